@@ -1,0 +1,1 @@
+api_dep = declare_dependency(dependencies: wire_dep)

@@ -1,0 +1,6 @@
+#include <stdio.h>
+
+int main(void)
+{
+    return puts("berth " BERTH_VERSION) < 0;
+}

@@ -1,0 +1,28 @@
+/* The server's settings. Each is a key in the home's berth.conf and a flag of berth serve. */
+#pragma once
+
+#include "base/json.h"
+
+struct config {
+    char *listen;
+    char *vmm;
+    char *accel;
+    char *upstream_ca;   /* or NULL */
+    char *mirror;        /* for berth setup; NULL for Debian's own */
+    json_t *resolve;     /* {NAME: ADDRESS} */
+    json_t *open_ranges; /* [CIDR]: private ranges that a policy may allow */
+    int64_t pool;        /* warm sandboxes kept ready */
+    int64_t cpus;        /* of a sandbox that names none, as are the next two */
+    int64_t memory_mib;
+    int64_t disk_mib;
+    int64_t max_sandboxes;  /* with a live VM */
+    int64_t max_memory_mib; /* promised to live VMs in all; 0 for four times the host's memory */
+    int64_t process_output_mib;
+    int64_t sandbox_output_mib;
+};
+
+/* The defaults, then berth.conf if there is one. Errors name the line. */
+int config_load(int home, struct config *ret, struct error *err);
+/* key is a flag's name without its dashes. List keys add to what is there. */
+int config_set(struct config *config, const char *key, const char *value, struct error *err);
+void config_free(struct config *config);

@@ -1,0 +1,1 @@
+control_dep = declare_dependency(dependencies: wire_dep)

@@ -1,0 +1,1 @@
+gateway_dep = declare_dependency(dependencies: wire_dep)

@@ -1,0 +1,1 @@
+http_dep = declare_dependency(dependencies: wire_dep)

@@ -1,0 +1,35 @@
+/* What berth setup leaves in the node's folder, and the node reads.
+ *
+ *   assets/DIGEST                    immutable files, mode 0444, named by their SHA-256
+ *   kernel.json                      {format, release, kernel, boot_modules, modules}
+ *   templates/PROJECT/NAME/TAG.json  {format, name, tag, aliases, digest, image, size_bytes,
+ *                                     created_at_ms, env, user, workdir}
+ *
+ * kernel, boot_modules, modules and image are assets. A template's digest is "sha256:" and the
+ * hash of its image and settings. */
+#pragma once
+
+#include "base/json.h"
+
+#define DEFAULT_PROJECT "default"
+#define DIGEST_SIZE 65
+
+void digest_of(struct bytes content, char ret[DIGEST_SIZE]);
+
+/* ENOPKG, with the reason "not_set_up", before berth setup has run. */
+int catalog_kernel(int node_dir, json_t **ret, struct error *err);
+
+/* An array, by name and tag. */
+int catalog_templates(int node_dir, const char *project, json_t **ret, struct error *err);
+
+/* reference is NAME, NAME:TAG or NAME@sha256:PREFIX, and NAME may be an alias. A miss is ENOENT
+ * with the reason "template_not_found" or "template_release_not_found". */
+int catalog_find_template(int node_dir, const char *project, const char *reference, json_t **ret,
+                          struct error *err);
+
+/* Stores the initramfs made of the kernel's boot_modules and this berth's agent as an asset. */
+int catalog_make_initramfs(int node_dir, const json_t *kernel, char ret[DIGEST_SIZE],
+                           struct error *err);
+
+/* An empty, sparse ext4 disk that takes little room and is quick to copy. */
+int disk_format(int dir, const char *name, int64_t size_mib, struct error *err);

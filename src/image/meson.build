@@ -1,0 +1,1 @@
+image_dep = declare_dependency(dependencies: wire_dep)

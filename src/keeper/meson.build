@@ -1,0 +1,1 @@
+keeper_dep = declare_dependency(dependencies: wire_dep)

@@ -1,0 +1,1 @@
+network_dep = declare_dependency(dependencies: wire_dep)

@@ -1,0 +1,28 @@
+/* The keeper's side of a sandbox's network: the namespace, the gateway process (started again if
+ * it dies) and the dialler that checks each destination once more. Thread-safe.
+ *
+ * The table of synthetic addresses is the append-only file "names" in dir. Snapshots copy it. */
+#pragma once
+
+#include "base/json.h"
+#include "base/namespaces.h"
+
+#define NETWORK_NAMES_FILE "names"
+
+/* A namespace with the tap, the redirect and nothing else. */
+int network_make_namespaces(struct namespaces *ret, struct error *err);
+
+struct network;
+
+/* Takes the namespaces, new or adopted. The network is closed until a policy is set. */
+int network_start(int dir, struct namespaces namespaces, struct network **ret, struct error *err);
+
+/* Returns once it is enforced. rules and operator are as docs/protocols.md gives them. */
+int network_set_policy(struct network *network, const json_t *rules, const json_t *operator,
+                       struct error * err);
+
+/* {tx_bytes, rx_bytes, active_connections, total_connections, denied_connections, gateway_up} */
+json_t *network_counters(struct network *network);
+
+/* Ends the gateway and its connections. Takes NULL. */
+void network_stop(struct network *network);

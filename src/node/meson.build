@@ -1,0 +1,1 @@
+node_dep = declare_dependency(dependencies: wire_dep)

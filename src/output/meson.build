@@ -1,0 +1,1 @@
+output_dep = declare_dependency(dependencies: wire_dep)

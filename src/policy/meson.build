@@ -1,0 +1,1 @@
+policy_dep = declare_dependency(dependencies: wire_dep)

@@ -1,0 +1,1 @@
+server_dep = declare_dependency(dependencies: wire_dep)

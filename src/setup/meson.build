@@ -1,0 +1,1 @@
+setup_dep = declare_dependency(dependencies: wire_dep)

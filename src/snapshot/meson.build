@@ -1,0 +1,1 @@
+snapshot_dep = declare_dependency(dependencies: wire_dep)

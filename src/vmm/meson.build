@@ -1,0 +1,1 @@
+vmm_dep = declare_dependency(dependencies: wire_dep)

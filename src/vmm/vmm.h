@@ -1,0 +1,77 @@
+/* One virtual machine in a jail. Only this folder knows which VMM runs it.
+ * Calls on one struct vmm must not overlap, except vmm_exit_fd and vmm_usage. */
+#pragma once
+
+#include "base/json.h"
+#include "base/namespaces.h"
+#include "wire/machine.h"
+
+/* An engine is a JSON object that pins all that a snapshot needs of its VMM. Equal engines restore
+ * each other's snapshots. Callers store it, compare it, and read only "vmm" ("qemu" or
+ * "firecracker"), "accel" ("tcg" or "kvm"), "version", and "files": the name of the entry in the
+ * node's engines/ folder that it needs, if any.
+ *
+ * vmm and accel are the operator's words, "auto" included. The choice is never made by booting. */
+int vmm_choose_engine(int node_dir, const char *vmm, const char *accel, json_t **ret,
+                      struct error *err);
+
+/* Paths are relative to dir, and may begin with "../../", which is the node's folder. dir can be
+ * renamed to the same depth while the VM runs. The driver keeps its sockets, its bounded logs and
+ * what vmm_adopt needs in dir/vm/. */
+struct vmm_spec {
+    int dir;
+    const json_t *engine;
+    int vcpus;
+    int memory_mib;
+    const char *kernel;
+    const char *initramfs;
+    const char *image;
+    const char *modules;
+    const char *disk;
+    struct namespaces namespaces; /* borrowed; they hold the persistent tap GUEST_TAP_NAME */
+};
+
+struct vmm;
+
+/* Starts from the kernel and the disk. The guest is running on return. */
+int vmm_boot(const struct vmm_spec *spec, struct vmm **ret, struct error *err);
+
+/* Starts from the files "memory" and "state" in the folder snapshot, and leaves the guest paused
+ * with its disk untouched. Neither file is written, and both may be unlinked afterwards. */
+int vmm_restore(const struct vmm_spec *spec, const char *snapshot, struct vmm **ret,
+                struct error *err);
+
+/* Takes over the VM that an earlier keeper left in spec->dir; ESRCH if it is gone.
+ * spec->namespaces is ignored: the caller receives the VM's own. */
+int vmm_adopt(const struct vmm_spec *spec, struct vmm **ret, struct namespaces *ret_namespaces,
+              bool *ret_paused, struct error *err);
+
+/* A fresh pipe to the guest agent, for link_connect. The guest must be running. */
+int vmm_open_link(struct vmm *vmm, int timeout_ms, struct error *err);
+/* Whether a pause or a save cuts that pipe, so that it must be opened again after vmm_resume. */
+bool vmm_pause_cuts_link(const struct vmm *vmm);
+
+int vmm_pause(struct vmm *vmm, struct error *err);
+int vmm_resume(struct vmm *vmm, struct error *err);
+
+/* With the guest paused, flushes its drives' requests and writes "memory" and "state" into the
+ * folder. They stand alone, though only changed pages are written where the filesystem can share
+ * the rest. The caller syncs them. After a failure the guest can still resume and be saved. */
+int vmm_save(struct vmm *vmm, int folder, struct error *err);
+
+/* Readable once the VMM has exited. */
+int vmm_exit_fd(const struct vmm *vmm);
+/* Why it exited, or why its guest is silent: the end of its log and console, made printable. */
+void vmm_explain(struct vmm *vmm, struct error *ret);
+
+struct vmm_usage {
+    int64_t cpu_usec;
+    int64_t memory_bytes;
+};
+
+int vmm_usage(struct vmm *vmm, struct vmm_usage *ret, struct error *err);
+
+/* Kills the VM, waits for it, removes its cgroup and frees vmm, which may be NULL. */
+void vmm_destroy(struct vmm *vmm);
+/* The same for whatever an earlier keeper left in dir, at whatever instant it died. */
+void vmm_sweep(int dir);

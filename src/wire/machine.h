@@ -1,0 +1,28 @@
+/* What every guest finds, under any VMM. Snapshots depend on these values: they never change. */
+#pragma once
+
+/* Drives, in the order in which the guest sees them: /dev/vda, /dev/vdb and so on. */
+enum guest_drive {
+    DRIVE_IMAGE,   /* the template's root: EROFS, read-only, shared */
+    DRIVE_DISK,    /* ext4, the sandbox's own: the overlay's upper layer */
+    DRIVE_MODULES, /* the content of /lib/modules/RELEASE: EROFS, read-only, shared */
+    DRIVE_FIRST_VOLUME,
+};
+
+/* Placeholder drives, swapped for volumes after a restore. */
+#define GUEST_VOLUME_SLOTS 4
+
+/* The kernel's command line says berth.link=serial or berth.link=vsock. */
+#define GUEST_LINK_SERIAL_NAME "berth.link"
+#define GUEST_LINK_VSOCK_PORT 1024
+
+/* The initramfs holds the agent as /init, and modules in this folder to load in name order. */
+#define GUEST_BOOT_MODULES "/modules"
+
+/* Every guest has the same addresses, each in a network namespace of its own. */
+#define GUEST_ADDRESS "169.254.77.2"
+#define GUEST_GATEWAY "169.254.77.1" /* also its DNS server */
+#define GUEST_PREFIX_LENGTH 30
+#define GUEST_MAC "06:00:a9:fe:4d:02"
+#define GUEST_GATEWAY_MAC "06:00:a9:fe:4d:01"
+#define GUEST_TAP_NAME "tap0"

@@ -1,0 +1,20 @@
+/* Tags of the operations that concern the guest as a whole. Each answers one MESSAGE_FIELDS. */
+#pragma once
+
+/* LINK_PING takes nothing. The agent answers only once the guest has booted. */
+
+/* LINK_PREPARE comes after every boot, restore, claim and resume, before any command. */
+enum prepare_tag {
+    PREPARE_WALL_NS = 1,
+    PREPARE_ENTROPY = 2, /* credited, then the kernel's generator is reseeded */
+    /* The identity. Without PREPARE_HOSTNAME the guest keeps the one it has. */
+    PREPARE_HOSTNAME = 3,
+    PREPARE_ENV = 4,     /* repeated NAME=VALUE: the template's, then the sandbox's */
+    PREPARE_USER = 5,    /* for commands and files that name none; root if missing */
+    PREPARE_WORKDIR = 6, /* for commands that name none; the user's home if missing */
+};
+
+/* LINK_SYNC writes every filesystem's dirty data to its drive. */
+enum sync_tag {
+    SYNC_FOR_STOP = 1, /* first end all processes: SIGTERM, 2 s of grace, SIGKILL */
+};

@@ -1,0 +1,85 @@
+#include "unit.h"
+
+#include "base/json.h"
+#include "base/program.h"
+#include "base/unix_socket.h"
+#include "base/uuid.h"
+
+static void errors_gain_context(void **state)
+{
+    struct error err;
+
+    assert_int_equal(error_set(&err, EFBIG, "resize %s", "disk"), -EFBIG);
+    assert_int_equal(error_wrap(&err, "start %d", 7), -EFBIG);
+    assert_string_equal(err.text, "start 7: resize disk: File too large");
+}
+
+static void any_bytes_become_a_json_string(void **state)
+{
+    unsigned seed = 1;
+    auto_json json_t *mixed = json_from_bytes(bytes_of("\xe2\x82\xac\xff\0a", 6));
+
+    assert_string_equal(json_string_value(mixed), "\xe2\x82\xac\xef\xbf\xbd\xef\xbf\xbd"
+                                                  "a");
+    for (int round = 0; round < 20000; round++) {
+        uint8_t raw[5];
+        for (size_t i = 0; i < sizeof(raw); i++)
+            raw[i] = (uint8_t)(rand_r(&seed) | 0x80);
+        auto_json json_t *text = json_from_bytes(bytes_of(raw, sizeof(raw)));
+        assert_non_null(text);
+    }
+}
+
+static void uuids_are_checked_and_lowered(void **state)
+{
+    struct uuid id;
+
+    assert_true(uuid_parse(uuid_new().text, &id));
+    assert_int_equal(id.text[14], '7');
+    assert_true(uuid_parse("0190ABCD-0000-7000-8000-00000000BEEF", &id));
+    assert_string_equal(uuid_short(id.text), "00000000beef");
+    assert_false(uuid_parse("../../../../../../../../../../../etc", &id));
+}
+
+static void a_long_folder_holds_sockets_and_documents(void **state)
+{
+    char top[] = "/tmp/berth-unit-XXXXXX";
+    struct error err;
+    auto_free char *path = text_format("%s/%0200d/%0200d", mkdtemp(top), 1, 2);
+    auto_fd int dir = folder_make(AT_FDCWD, path, 0700, &err);
+    auto_fd int listener = unix_listen(dir, "socket", &err);
+    auto_fd int client = unix_connect(dir, "socket", &err);
+    auto_fd int served = unix_accept(listener, 1000);
+    auto_json json_t *document = json_pack("{s:i}", "format", 2);
+    auto_json json_t *loaded = NULL;
+
+    assert_int_equal(unix_send_fd(client, dir, 1000), 0);
+    auto_fd int passed = unix_receive_fd(served, 1000);
+    assert_int_equal(json_write_file(passed, "a.json", document, SURVIVES_POWER_CUT, &err), 0);
+    assert_int_equal(json_read_file(dir, "a.json", 1, &loaded, &err), -EPROTONOSUPPORT);
+    assert_int_equal(json_read_file(dir, "a.json", 2, &loaded, &err), 0);
+    assert_int_equal(tree_remove(AT_FDCWD, top, &err), 0);
+    assert_false(file_exists(AT_FDCWD, top));
+}
+
+static void a_failed_program_is_quoted(void **state)
+{
+    const char *const argv[] = {"sh", "-c", "echo broken >&2; exit 3", NULL};
+    struct error err;
+
+    assert_int_equal(program_run(AT_FDCWD, argv, NULL, &err), -EIO);
+    assert_string_equal(err.text, "sh failed: broken\n");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(errors_gain_context),
+        cmocka_unit_test(any_bytes_become_a_json_string),
+        cmocka_unit_test(uuids_are_checked_and_lowered),
+        cmocka_unit_test(a_long_folder_holds_sockets_and_documents),
+        cmocka_unit_test(a_failed_program_is_quoted),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
