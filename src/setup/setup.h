@@ -1,0 +1,18 @@
+/* Making a host ready: berth setup and berth doctor. */
+#pragma once
+
+#include "config/config.h"
+
+struct setup_options {
+    const char *kernel; /* --kernel FILE: an ELF or bzImage with its drivers built in; or NULL */
+    bool rebuild;       /* --rebuild: build again what is there, from today's packages */
+};
+
+/* Builds what the home lacks of the guest kernel, the base template and the default boot snapshot.
+ * Progress goes to stderr. */
+int setup_run(int home, const struct config *config, const struct setup_options *options,
+              struct error *err);
+
+/* Prints the findings on stdout and changes nothing, so the home need not exist. Returns the exit
+ * code: 1 if something keeps sandboxes from running, else 0. */
+int doctor_run(bool json);
