@@ -1,5 +1,8 @@
+# These need libc alone, so the guest agent compiles them too.
+wire_libc_sources = files('fields.c')
+
 wire_dep = declare_dependency(
-  link_with: static_library('wire', 'channel.c', dependencies: base_dep),
+  link_with: static_library('wire', wire_libc_sources, 'channel.c', dependencies: base_dep),
   dependencies: base_dep)
 
 fuzz_targets += {'channel': [wire_dep]}

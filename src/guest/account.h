@@ -1,0 +1,24 @@
+/* The guest's accounts, read afresh from /etc/passwd and /etc/group at each call. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct account {
+    char *name;
+    uid_t uid;
+    gid_t gid;
+    gid_t *groups; /* for setgroups: gid, then the groups that list the account */
+    size_t group_count;
+    char *home;
+    char *shell;
+};
+
+#define auto_account __attribute__((cleanup(account_free)))
+
+/* user is NAME, UID or USER:GROUP; NULL or "" is the sandbox's default user. A number needs no
+ * entry, and neither does root. Anything else without one fails with the reason unknown_user. */
+int account_find(const char *user, struct account *ret, struct error *err);
+/* Takes a zeroed account too. */
+void account_free(struct account *account);
