@@ -1,1 +1,1 @@
-control_dep = declare_dependency(dependencies: wire_dep)
+control_dep = declare_dependency(dependencies: [wire_dep, store_dep])

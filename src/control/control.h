@@ -1,0 +1,62 @@
+/* Control: what every API dialect translates onto. It records intent in the store, acts through
+ * the node, and keeps the two in step. Everything here is thread-safe. Ids are bare lower-case
+ * UUIDs (from uuid_parse), JSON arguments are borrowed, and results belong to the caller.
+ *
+ * Errors, from a call or as an operation's failure. Dialects go by the reason:
+ *
+ *   unauthorized           EACCES     a wrong or expired token
+ *   sandbox_not_found, operation_not_found, session_not_found
+ *                          ENOENT     also for a deleted one and another project's
+ *   template_not_found     ENOENT     from a create, at once
+ *   template_release_not_found        an unknown tag or digest: as the create's failure
+ *   bad_size               EINVAL     outside the limits in control/sandboxes.h
+ *   idempotency_conflict   EEXIST     the key was used for another request
+ *   session_ended          ESTALE     a repeated command whose session is over
+ *   sandbox_not_running    EBUSY      control_state_of gives the state
+ *   wrong_state            EBUSY      the action does not apply in this state
+ *   canceled               ECANCELED  a delete overtook the operation
+ *   not_ready              EAGAIN     the sandbox is still on its way up; try again
+ *   no_capacity            EAGAIN     too many VMs, or too little memory; try again
+ *   too_many               EAGAIN     a limit on one sandbox's operations, processes or streams
+ *   node_unavailable, disconnected, shutting_down
+ *                          EAGAIN, ECONNRESET, ESHUTDOWN: try again
+ *   host_disk_full         ENOSPC     nothing was recorded; deleting still works
+ *
+ * The node's other reasons (docs/protocols.md) pass through. No reason means an internal fault. */
+#pragma once
+
+#include "config/config.h"
+#include "store/records.h"
+
+struct control;
+
+/* Who is asking. Every call sees that project's objects only. */
+struct caller {
+    char project[PROJECT_SIZE];
+};
+
+/* Opens berth.db in control_dir and starts to follow the node at node.sock in socket_dir, which
+ * need not be up yet. It copies what it needs, the descriptors included. */
+int control_open(int control_dir, int socket_dir, const char *operator_token,
+                 const struct config *config, struct control **ret, struct error *err);
+/* No call may be in progress. Unfinished operations go on at the next open. Takes NULL. */
+void control_close(struct control *control);
+
+/* token may be NULL. */
+int control_authenticate(struct control *control, const char *token, struct caller *ret,
+                         struct error *err);
+
+/* 0 if the node is up, its sandboxes are accounted for and work is accepted; else why not. */
+int control_ready(struct control *control, struct error *err);
+/* The result of node.info, with "version". */
+int control_server_info(struct control *control, json_t **ret, struct error *err);
+
+/* An array of the documents in image/catalog.h, by name and tag; and one of them. */
+int control_list_templates(struct control *control, const struct caller *caller, json_t **ret,
+                           struct error *err);
+int control_find_template(struct control *control, const struct caller *caller,
+                          const char *reference, json_t **ret, struct error *err);
+
+/* Refuses new work, empties the pool and suspends every live sandbox. The caller then exits. If a
+ * sandbox cannot be suspended, this fails with its name, and work is accepted again. */
+int control_shutdown(struct control *control, struct error *err);

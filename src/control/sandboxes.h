@@ -1,0 +1,63 @@
+/* Sandboxes, and the operations that change them. One sandbox's operations run in order. */
+#pragma once
+
+#include "control/idempotency.h"
+
+#define SANDBOX_MAX_VCPUS 32
+#define SANDBOX_MIN_MEMORY_MIB 128
+#define SANDBOX_MAX_MEMORY_MIB 65536
+#define SANDBOX_MAX_DISK_MIB 1048576
+
+/* All but the template may be NULL or 0. */
+struct sandbox_request {
+    const char *template; /* NAME, NAME:TAG or NAME@sha256:PREFIX */
+    const char *name;
+    struct sandbox_size size;
+    json_t *env; /* {NAME: VALUE} */
+    json_t *metadata;
+    json_t *policy; /* as the client wrote it; only kept */
+    json_t *rules;  /* what it compiles to; NULL is closed */
+};
+
+/* These two return once the intent is on disk and then either the operation has ended or wait_ms
+ * has passed; *ret is the operation as it then stands. Passing the wait here is faster than
+ * control_get_operation afterwards. A repeat gives the first request's operation. */
+int control_create(struct control *control, const struct caller *caller,
+                   const struct sandbox_request *request, const struct idempotency *idempotency,
+                   int wait_ms, struct operation_record *ret, struct error *err);
+
+struct action_request {
+    const char *sandbox;
+    enum operation_kind kind; /* any but OPERATION_CREATE */
+    bool cold;                /* of a wake: boot from the disk alone */
+};
+
+/* Whether the action applies is judged when its turn comes: if not, the operation fails. */
+int control_act(struct control *control, const struct caller *caller,
+                const struct action_request *request, const struct idempotency *idempotency,
+                int wait_ms, struct operation_record *ret, struct error *err);
+
+/* Waits up to wait_ms for the operation to end. Running out of time is no error. */
+int control_get_operation(struct control *control, const struct caller *caller, const char *id,
+                          int wait_ms, struct operation_record *ret, struct error *err);
+/* An array of {sequence, type, created_at_ms} with sequences above after; they count from 1. The
+ * types are created, claimed, requeued, completed, failed and canceled. */
+int control_operation_events(struct control *control, const struct caller *caller, const char *id,
+                             int64_t after, json_t **ret, struct error *err);
+
+int control_get(struct control *control, const struct caller *caller, const char *id,
+                struct sandbox_record *ret, struct error *err);
+/* The state alone; SANDBOX_DELETED if there is no such sandbox. */
+enum sandbox_state control_state_of(struct control *control, const struct caller *caller,
+                                    const char *id);
+
+struct sandbox_query {
+    const char *after; /* the last id of the page before, or NULL */
+    /* NULL, or a name, a UUID with or without "sbx_", or the first 4 to 12 digits of a short id */
+    const char *ref;
+    size_t limit;
+};
+
+/* Newest first. A page ends early at about 8 MiB. */
+int control_list(struct control *control, const struct caller *caller,
+                 const struct sandbox_query *query, struct sandbox_page *ret, struct error *err);

@@ -1,0 +1,130 @@
+/* What the store keeps, as control and the API dialects see it. Ids are bare UUIDs. Times are
+ * wall-clock milliseconds, and 0 means "not yet". A record starts as {0} and owns what it points
+ * to. */
+#pragma once
+
+#include "base/json.h"
+#include "base/uuid.h"
+
+#define PROJECT_SIZE 64
+#define WORD_SIZE 48
+
+enum sandbox_state {
+    SANDBOX_CREATING,
+    SANDBOX_STARTING,
+    SANDBOX_RUNNING,
+    SANDBOX_PAUSING,
+    SANDBOX_PAUSED,
+    SANDBOX_RESUMING,
+    SANDBOX_SUSPENDING,
+    SANDBOX_SUSPENDED,
+    SANDBOX_RESTORING,
+    SANDBOX_STOPPING,
+    SANDBOX_STOPPED,
+    SANDBOX_FAILED,
+    SANDBOX_DELETING,
+    SANDBOX_DELETED,
+};
+
+enum operation_kind {
+    OPERATION_CREATE,
+    OPERATION_PAUSE,
+    OPERATION_RESUME, /* as a wake */
+    OPERATION_SUSPEND,
+    OPERATION_WAKE,
+    OPERATION_STOP,
+    OPERATION_KILL, /* a stop that does not wait for the guest */
+    OPERATION_START,
+    OPERATION_DELETE,
+};
+
+enum operation_state {
+    OPERATION_QUEUED,
+    OPERATION_RUNNING,
+    OPERATION_SUCCEEDED,
+    OPERATION_FAILED,
+    OPERATION_CANCELED, /* overtaken by a delete */
+};
+
+/* The last word of each constant, in lower case. These are what is stored. */
+const char *sandbox_state_name(enum sandbox_state state);
+const char *operation_kind_name(enum operation_kind kind);
+const char *operation_state_name(enum operation_state state);
+/* False for a word that this version does not know. */
+bool sandbox_state_parse(const char *name, enum sandbox_state *ret);
+bool operation_kind_parse(const char *name, enum operation_kind *ret);
+bool operation_state_parse(const char *name, enum operation_state *ret);
+
+/* In a request, 0 asks for the default. */
+struct sandbox_size {
+    int64_t vcpus;
+    int64_t memory_mib;
+    int64_t disk_mib;
+};
+
+struct sandbox_record {
+    struct uuid id;
+    char project[PROJECT_SIZE];
+    char *name; /* or NULL */
+    enum sandbox_state state;
+    char reason[WORD_SIZE]; /* empty unless something other than a call brought the state about */
+    char *message;          /* the same for people, or NULL */
+    char *template;         /* as it was asked for */
+    char *template_digest;
+    struct sandbox_size requested;
+    struct sandbox_size effective;
+    char vmm[WORD_SIZE];
+    char accel[WORD_SIZE];
+    json_t *metadata; /* an object */
+    json_t *policy;   /* the network policy as the client wrote it, or NULL */
+    int64_t created_at_ms;
+    int64_t updated_at_ms;
+};
+
+struct sandbox_page {
+    struct sandbox_record *items;
+    size_t count;
+    bool more; /* the last item's id is then the next page's cursor */
+};
+
+struct operation_record {
+    struct uuid id;
+    struct uuid sandbox;
+    char project[PROJECT_SIZE];
+    enum operation_kind kind;
+    enum operation_state state;
+    bool cold;
+    enum sandbox_state result; /* where it left the sandbox, once it has ended */
+    struct error failure;      /* of one that failed or was canceled */
+    int64_t created_at_ms;
+    int64_t started_at_ms;
+    int64_t completed_at_ms;
+    int64_t updated_at_ms;
+};
+
+static inline bool operation_has_ended(const struct operation_record *operation)
+{
+    return operation->state != OPERATION_QUEUED && operation->state != OPERATION_RUNNING;
+}
+
+/* The right to attach to one process. A command's first session has the process's id. */
+struct session_record {
+    struct uuid id;
+    struct uuid process;
+    struct uuid sandbox;
+    char project[PROJECT_SIZE];
+    bool pty;
+    bool has_stdin;
+    bool started;
+    json_t *start; /* the arguments of process.start, until the process has started */
+    int64_t created_at_ms;
+    int64_t expires_at_ms;
+};
+
+#define auto_sandbox_record __attribute__((cleanup(sandbox_record_free)))
+#define auto_sandbox_page __attribute__((cleanup(sandbox_page_free)))
+#define auto_session_record __attribute__((cleanup(session_record_free)))
+
+void sandbox_record_free(struct sandbox_record *sandbox);
+void sandbox_page_free(struct sandbox_page *page);
+void session_record_free(struct session_record *session);
