@@ -1,0 +1,93 @@
+"""Fixtures of the end-to-end tests. harness/settings.py lists the variables that steer them."""
+
+import contextlib
+
+import pytest
+from harness import Namespace, Server
+
+LOGS_SHOWN = 8
+LOG_TAIL = 6000
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes over about 20 s of CPU")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = (yield).get_result()
+    if report.failed:
+        for server in Server.open_servers:
+            logs = [(name, text) for name, text in server.logs().items() if text]
+            for index, (name, text) in enumerate(logs):
+                if "serve" in name or index >= len(logs) - LOGS_SHOWN:
+                    report.sections.append((f"{server.url} {name}", text[-LOG_TAIL:]))
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_report():
+    """Blames the test in which a report appears, not the last one to use the server."""
+    yield
+    reports = [text for server in Server.open_servers for text in server.new_sanitizer_reports()]
+    assert not reports, "\n".join(reports)
+
+
+@pytest.fixture(scope="session")
+def server():
+    """Shared by all tests. One that kills or configures a server uses make_server."""
+    with contextlib.closing(Server()) as shared:
+        yield shared.start()
+
+
+@pytest.fixture
+def api(server):
+    return server.api
+
+
+@pytest.fixture
+def make_sandbox(server):
+    """Takes the fields of the API's Create, and gives the id of a sandbox on the shared server."""
+    with contextlib.ExitStack() as cleanup:
+
+        def make(**fields):
+            sandbox = server.api.create(**fields)
+            cleanup.callback(server.api.delete, sandbox)
+            return sandbox
+
+        yield make
+
+
+@pytest.fixture
+def sandbox(make_sandbox):
+    return make_sandbox()
+
+
+def servers_and_namespaces():
+    with contextlib.ExitStack() as cleanup:
+
+        def make(*flags, isolated=False, start=True, **options):
+            if isolated:
+                options["namespace"] = cleanup.enter_context(contextlib.closing(new_namespace()))
+            made = cleanup.enter_context(contextlib.closing(Server(*flags, **options)))
+            return made.start() if start else made
+
+        yield make
+
+
+def new_namespace():
+    try:
+        return Namespace()
+    except PermissionError:
+        pytest.skip("making a network namespace needs root")
+
+
+@pytest.fixture
+def make_server():
+    """Takes what Server takes. `isolated=True` puts it in a new namespace, `server.namespace`."""
+    yield from servers_and_namespaces()
+
+
+@pytest.fixture(scope="module")
+def make_module_server():
+    """As make_server, for a fixture that a whole file shares."""
+    yield from servers_and_namespaces()

@@ -1,0 +1,224 @@
+"""A real `berth serve` with a home of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+from typing import Any, ClassVar
+
+import requests
+
+from .api import Api
+from .home import SANITIZER_REPORT, fill_home, keep_logs, make_scratch, read_logs
+from .namespace import Namespace, inside
+from .processes import Process, processes_of
+from .settings import ACCEL, BERTH, VMM, scaled, wait_until
+
+
+class Server:
+    """`flags` go to `berth serve`, and `config` to berth.conf. There is no pool unless asked for.
+
+    `home` is the home's path within the scratch folder. `env` reaches the server and the CLI.
+    """
+
+    open_servers: ClassVar[list[Server]] = []
+
+    def __init__(
+        self,
+        *flags: Any,
+        namespace: Namespace | None = None,
+        config: dict[str, Any] | None = None,
+        env: dict[str, str] | None = None,
+        home: str = "home",
+    ) -> None:
+        self.flags = [str(flag) for flag in flags]
+        self.namespace = namespace
+        self.scratch = make_scratch()
+        self.home = self.scratch / home
+        self.process: subprocess.Popen[bytes] | None = None
+        self._extra_env = env or {}
+        self._logs = self.scratch / "logs"
+        self._seen: set[Process] = set()
+        self._clients: list[subprocess.Popen[Any]] = []
+        self._reported: set[str] = set()
+
+        with inside(namespace), socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port: int = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        fill_home(self.home)
+        # These are in the file too, so that a server that the CLI starts obeys them.
+        self._pinned = {"listen": f"127.0.0.1:{self.port}", "vmm": VMM, "accel": ACCEL}
+        settings = {**self._pinned, "pool": 0, **(config or {})}
+        (self.home / "berth.conf").write_text("".join(f"{k} = {v}\n" for k, v in settings.items()))
+        self.token = (self.home / "token").read_text().strip()
+        self.api = Api(self.url, self.token, namespace)
+        Server.open_servers.append(self)
+
+    def environment(self, local: bool = False) -> dict[str, str]:
+        """With `local` there is no BERTH_URL: the CLI finds the home's server, or starts one."""
+        env = {name: value for name, value in os.environ.items() if not name.startswith("BERTH_")}
+        env["BERTH_HOME"] = str(self.home)
+        if not local:
+            env.update(BERTH_URL=self.url, BERTH_TOKEN=self.token)
+        for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+            env[name] = f"{env.get(name, '')}:log_path={self._logs}/sanitizer".lstrip(":")
+        return {**env, **self._extra_env}
+
+    def ready(self) -> bool:
+        try:
+            return self.api.request("GET", "/readyz", timeout=10).ok
+        except requests.RequestException:
+            return False
+
+    def start(self) -> Server:
+        """Returns once it is ready. Every start uses the same home and port."""
+        pinned = [word for key, value in self._pinned.items() for word in (f"--{key}", value)]
+        with inside(self.namespace), (self._logs / "serve.log").open("ab") as log:
+            process = self.process = subprocess.Popen(
+                [str(BERTH), "serve", *pinned, *self.flags],
+                env=self.environment(local=True),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        wait_until(lambda: process.poll() is not None or self.ready(), "the server to start", 120)
+        assert process.poll() is None, f"berth serve exited {process.returncode}:\n{self.log()}"
+        return self
+
+    def kill(self) -> None:
+        """kill -9 of `berth serve`. Its node and API must go with it; sandboxes live on."""
+        assert self.process
+        self.processes()
+        halves = self.children()
+        self.process.kill()
+        self.process.wait()
+        wait_until(lambda: not any(p.alive() for p in halves), "the node and the API to end", 20)
+
+    def restart(self) -> None:
+        self.kill()
+        self.start()
+
+    def shutdown(self) -> None:
+        """Suspends every sandbox and waits for a clean exit."""
+        self.processes()
+        self.api.checked("POST", "/v1/server:shutdown", timeout=300)
+        if self.process and self.process.returncode is None:
+            assert self.process.wait(scaled(60)) == 0, self.log()
+
+    def children(self) -> list[Process]:
+        """The node and the API."""
+        supervisor = Process.of(self.process.pid) if self.process else None
+        return [p for p in supervisor.children() if "keeper" not in p.name] if supervisor else []
+
+    def processes(self) -> set[Process]:
+        """Every live process of this home, even one that has lost its parent since last seen."""
+        keep_logs(self.home, self._logs)
+        self._seen = {process for process in self._seen if process.alive()}
+        self._seen |= processes_of(self.home)
+        return set(self._seen)
+
+    def folder(self, sandbox: str) -> Path:
+        return self.home / "node" / "sandboxes" / sandbox.removeprefix("sbx_")
+
+    def keeper(self, sandbox: str) -> Process | None:
+        pid = (self.folder(sandbox) / "keeper.lock").read_text().strip()
+        keeper = Process.of(int(pid)) if pid else None
+        return keeper if keeper and keeper.uses(self.home) else None
+
+    def spawn(
+        self, *arguments: Any, local: bool = False, env: Any = None, **options: Any
+    ) -> subprocess.Popen[Any]:
+        """Starts the CLI with pipes of bytes, and does not wait for it."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        options = {**pipes, "env": {**self.environment(local), **(env or {})}, **options}
+        with inside(self.namespace):
+            client = subprocess.Popen([str(BERTH), *map(str, arguments)], **options)
+        self._clients.append(client)
+        return client
+
+    def berth(
+        self,
+        *arguments: Any,
+        input: str | bytes | None = None,
+        check: bool = True,
+        timeout: float = 180,
+        **options: Any,
+    ) -> subprocess.CompletedProcess[Any]:
+        """Runs the CLI to its end. Output is text, unless `text=False` or the input is bytes."""
+        options.setdefault("text", not isinstance(input, bytes))
+        if input is None:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        client = self.spawn(*arguments, **options)
+        stdout, stderr = client.communicate(input, scaled(timeout))
+        self._clients.remove(client)
+        assert not check or client.returncode == 0, (
+            f"berth {arguments} exited {client.returncode}:\n{stderr}\n{(stdout or '')[-2000:]}"
+        )
+        return subprocess.CompletedProcess(client.args, client.returncode, stdout, stderr)
+
+    def log(self) -> str:
+        """All that the server has written, over all its starts."""
+        return "".join(text for name, text in self.logs().items() if "serve" in name)
+
+    def logs(self) -> dict[str, str]:
+        keep_logs(self.home, self._logs)
+        return read_logs(self._logs)
+
+    def new_sanitizer_reports(self) -> list[str]:
+        reports = []
+        for name, text in self.logs().items():
+            if name not in self._reported and (match := SANITIZER_REPORT.search(text)):
+                self._reported.add(name)
+                reports.append(f"sanitizer report in {name}:\n{text[match.start() :][:6000]}")
+        return reports
+
+    def _empty_and_shut_down(self) -> None:
+        if not self.ready():
+            if not any(self.home.glob("node/sandboxes/*")) and not self.processes():
+                return
+            if self.process and self.process.poll() is None:
+                self.kill()
+            self.start()
+        for sandbox in self.api.sandboxes():
+            self.api.delete(sandbox["id"])
+        self.shutdown()
+        left = [path.name for path in self.home.glob("node/sandboxes/*")]
+        assert not left, f"leaked sandbox folders: {left}"
+
+    def _end_what_is_left(self) -> list[str]:
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: not self.processes(), timeout=10)
+        left = self.processes()
+        for process in left:
+            process.kill()
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+        wait_until(lambda: not any(process.alive() for process in left), "killed processes to end")
+        return [f"leaked process: {process}" for process in left]
+
+    def close(self) -> None:
+        """Removes everything, and fails on a leak or a sanitizer report."""
+        if self not in Server.open_servers:
+            return
+        Server.open_servers.remove(self)
+        for client in self._clients:
+            client.kill()
+            with contextlib.suppress(BrokenPipeError), client:
+                pass
+        faults = []
+        try:
+            self.processes()
+            self._empty_and_shut_down()
+        except (AssertionError, OSError, subprocess.TimeoutExpired) as error:
+            faults.append(f"no clean shutdown: {error}")
+        finally:
+            faults += self._end_what_is_left() + self.new_sanitizer_reports()
+            log = self.log()
+            shutil.rmtree(self.scratch)
+        assert not faults, "\n".join([*faults, "server log:", log[-4000:]])
