@@ -1,0 +1,18 @@
+/* A request's target, split and percent-decoded. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+struct http_target {
+    struct buffer path;  /* an encoded slash stays encoded, so it cannot make a segment */
+    struct buffer query; /* each name and value, terminated */
+};
+
+/* Refuses bad escapes and NUL. Free the result either way. */
+int http_target_parse(const char *text, struct http_target *ret, struct error *err);
+void http_target_free(struct http_target *target);
+
+/* The first parameter of that name, or NULL. */
+const char *http_query(const struct http_target *target, const char *name);
+size_t http_query_count(const struct http_target *target, const char *name);
