@@ -1,1 +1,4 @@
-policy_dep = declare_dependency(dependencies: wire_dep)
+policy_dep = declare_dependency(
+  link_with: static_library('policy', 'address.c', 'compile.c', 'guard.c', 'hosts.c', 'rules.c',
+    'text.c', dependencies: base_dep),
+  dependencies: wire_dep)

@@ -1,0 +1,51 @@
+#include "policy/guard.h"
+
+bool guard_resolve(const json_t *settings, const char *name, struct address *ret)
+{
+    return address_parse(json_get_text(json_object_get(settings, "resolve"), name, ""), ret);
+}
+
+static bool is_pinned(const json_t *settings, struct target target)
+{
+    struct address pinned;
+
+    return target.name && guard_resolve(settings, target.name, &pinned) &&
+           memcmp(&pinned, target.address, sizeof(pinned)) == 0;
+}
+
+/* Opening a network does not open the host that stands in it: that takes its exact address. */
+static bool is_opened(const json_t *settings, const struct address *address, bool is_own)
+{
+    const json_t *ranges = json_object_get(settings, "open_ranges");
+
+    for (size_t i = 0; i < json_array_size(ranges); i++) {
+        const char *text = json_string_value(json_array_get(ranges, i));
+        struct range range;
+        if (text && range_parse(text, &range) && range_contains(&range, address) &&
+            (!is_own || range.prefix == 128))
+            return true;
+    }
+    return false;
+}
+
+int guard_check(const struct rules *rules, const json_t *settings, struct target target,
+                bool is_own, struct error *err)
+{
+    const struct rule *rule = rules_match(rules, target);
+    char text[RULE_TEXT_SIZE];
+
+    if (!rule_allows(rule)) {
+        rule_explain_refusal(rule, text);
+        return error_say(err, EACCES, "%s", text);
+    }
+    if (is_pinned(settings, target) || (!is_own && address_is_public(target.address)))
+        return 0;
+
+    address_format(target.address, text);
+    if (!is_opened(settings, target.address, is_own))
+        return error_say(err, EACCES, "%s is %s, and the operator has not opened it", text,
+                         is_own ? "the host's own address" : "not a public address");
+    if (rule->hosts.kind == HOSTS_ANY)
+        return error_say(err, EACCES, "'*' does not cover %s; allow it by name or address", text);
+    return 0;
+}

@@ -1,0 +1,13 @@
+/* What no sandbox's policy can open: special addresses, and the host's own. Only the operator's
+ * settings, {resolve: {NAME: ADDRESS}, open_ranges: [CIDR]}, make exceptions. */
+#pragma once
+
+#include "policy/rules.h"
+
+/* The address that the operator gave this name, if any. */
+bool guard_resolve(const json_t *settings, const char *name, struct address *ret);
+
+/* Why the rules or the guard refuse a target, whose address must be known: EACCES, or 0 if they do
+ * not. is_own says whether the address is one of the host's. */
+int guard_check(const struct rules *rules, const json_t *settings, struct target target,
+                bool is_own, struct error *err);
