@@ -14,6 +14,8 @@
 #define LINK_MESSAGE_LIMIT MIB
 /* Bulk data sent in messages of this size needs no joining. */
 #define LINK_CHUNK (64 * KIB)
+/* More are refused with the reason too_many. */
+#define LINK_STREAM_LIMIT 2048
 
 /* Numbers are never reused: a suspended guest keeps its agent for good. */
 enum link_operation {
@@ -40,7 +42,7 @@ struct link *link_new_host(void);
 int link_connect(struct link *link, int fd, int timeout_ms, struct error *err);
 /* Drops the pipe. Streams wait for the next link_connect. */
 void link_disconnect(struct link *link);
-/* Ends every stream, now and later, with this error. */
+/* Ends every stream, now and later, with this error. What has arrived can still be received. */
 void link_fail(struct link *link, const struct error *why);
 /* Readable once the pipe was lost or the guest broke the protocol; link_trouble then gives
  * ECONNRESET or EPROTO, and 0 if all is well. link_connect and link_disconnect clear ECONNRESET. */
@@ -62,16 +64,27 @@ struct link_handler {
     int (*run)(struct stream *stream, struct bytes request, struct error *err);
 };
 
+/* The list of tables ends with NULL, and must outlive the link. */
+struct link *link_new_guest(const struct link_handler *const tables[]);
+/* Takes a new pipe in place of the last. Not while link_serve runs. */
+void link_attach(struct link *link, int fd);
+/* Serves the pipe until it reports an end (-ECONNRESET), a write fails, or rival_fd, which may be
+ * -1, is readable (-ECANCELED). A later call goes on from the same byte. */
+int link_serve(struct link *link, int rival_fd);
+/* A handler's last message, as MESSAGE_FIELDS. It leaves in one write with the stream's close. */
+int stream_reply(struct stream *stream, struct bytes fields, struct error *err);
+
 /* Both ends. One thread may send while another receives. */
 
-/* Waits for credit. Fails once the peer has closed the stream. */
+/* Waits for credit, then sends all of the message; after ETIMEDOUT none of it was sent. Fails once
+ * the peer has closed the stream. */
 int stream_send(struct stream *stream, enum message_type type, struct bytes payload, int timeout_ms,
                 struct error *err);
 /* Replaces the payload's content and returns the message's type. After the last message it gives
  * the peer's error, or ECONNRESET. ETIMEDOUT leaves the stream usable. */
 int stream_receive(struct stream *stream, struct buffer *payload, int timeout_ms,
                    struct error *err);
-/* Makes calls that wait on the stream in other threads fail with ECANCELED. */
+/* Makes calls on the stream, now and later, fail with ECANCELED. */
 void stream_cancel(struct stream *stream);
 /* What was sent still arrives. Takes NULL. */
 void stream_close(struct stream *stream);

@@ -1,8 +1,10 @@
 # These need libc alone, so the guest agent compiles them too.
-wire_libc_sources = files('fields.c')
+wire_libc_sources = files('fields.c', 'link_frame.c', 'link_guest.c', 'link_pipe.c',
+  'link_stream.c')
 
 wire_dep = declare_dependency(
-  link_with: static_library('wire', wire_libc_sources, 'channel.c', dependencies: base_dep),
+  link_with: static_library('wire', wire_libc_sources, 'channel.c', 'link_host.c',
+    dependencies: base_dep),
   dependencies: base_dep)
 
 fuzz_targets += {'channel': [wire_dep]}
