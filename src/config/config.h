@@ -4,7 +4,7 @@
 #include "base/json.h"
 
 struct config {
-    char *listen;
+    char *listen; /* ADDRESS:PORT, or NULL for loopback and whichever port server_run finds */
     char *vmm;
     char *accel;
     char *upstream_ca;   /* or NULL */
@@ -23,6 +23,11 @@ struct config {
 
 /* The defaults, then berth.conf if there is one. Errors name the line. */
 int config_load(int home, struct config *ret, struct error *err);
+/* config_load's two parts. Neither reads berth.conf. */
+struct config config_defaults(void);
+int config_parse(struct config *config, struct bytes text, struct error *err);
 /* key is a flag's name without its dashes. List keys add to what is there. */
 int config_set(struct config *config, const char *key, const char *value, struct error *err);
 void config_free(struct config *config);
+
+#define auto_config __attribute__((cleanup(config_free)))

@@ -10,8 +10,21 @@ char *home_path(void);
  * refuses one from a newer berth untouched. */
 int home_open(struct error *err);
 
+/* ENOENT if the folder is no home yet. */
+int home_check_format(int home, struct error *err);
+
 /* The operator's token. The caller frees it. */
 int home_token(int home, char **ret, struct error *err);
 
 /* The URL of the server that is serving this home; ESRCH if none is. The caller frees it. */
 int home_server_url(int home, char **ret, struct error *err);
+
+/* Waits briefly for a server that is on its way out. The home is this server's for as long as any
+ * process holds the descriptor that comes back. EBUSY, with the reason "already_serving". */
+int home_claim(int home, struct error *err);
+
+/* Writes server.json. home_server_url gives url until the descriptor that comes back is closed. */
+int home_announce(int home, const char *url, struct error *err);
+
+/* The port that the last server announced, or 0. */
+int home_last_port(int home);

@@ -6,15 +6,32 @@
  *                                     created_at_ms, env, user, workdir}
  *
  * kernel, boot_modules, modules and image are assets. A template's digest is "sha256:" and the
- * hash of its image and settings. */
+ * hash of its image and settings. Its aliases are an array, and its env is {NAME: VALUE}.
+ * Without a workdir, commands start in their user's home. */
 #pragma once
 
 #include "base/json.h"
 
 #define DEFAULT_PROJECT "default"
+#define DEFAULT_TEMPLATE "base"
+#define DEFAULT_TAG "latest"
 #define DIGEST_SIZE 65
+#define DISK_MIN_MIB 32
+#define DISK_MAX_MIB (128 * KIB)
 
 void digest_of(struct bytes content, char ret[DIGEST_SIZE]);
+
+/* Both make the asset durable, and leave one that is already there as it is. The second turns
+ * path itself into the asset, so nothing may write to it afterwards. */
+int asset_store(int node_dir, struct bytes content, char ret[DIGEST_SIZE], struct error *err);
+int asset_store_file(int node_dir, int dir, const char *path, char ret[DIGEST_SIZE],
+                     struct error *err);
+bool asset_exists(int node_dir, const char *digest);
+
+/* These publish a document whose assets are stored, in place of any earlier one. They add format,
+ * and to a template also digest, size_bytes and created_at_ms. */
+int catalog_set_kernel(int node_dir, json_t *kernel, struct error *err);
+int catalog_add_template(int node_dir, const char *project, json_t *template, struct error *err);
 
 /* ENOPKG, with the reason "not_set_up", before berth setup has run. */
 int catalog_kernel(int node_dir, json_t **ret, struct error *err);

@@ -1,1 +1,8 @@
-setup_dep = declare_dependency(dependencies: wire_dep)
+configure_file(input: 'berth-setup.sh', output: 'berth-setup', copy: true,
+  install: true, install_dir: libexec_dir, install_mode: 'rwxr-xr-x')
+
+setup_needs = [config_dep, image_dep, node_dep, vmm_dep]
+setup_dep = declare_dependency(
+  link_with: static_library('setup', 'requirements.c', 'setup.c', 'workshop.c',
+    dependencies: setup_needs),
+  dependencies: setup_needs)

@@ -16,3 +16,6 @@ int setup_run(int home, const struct config *config, const struct setup_options 
 /* Prints the findings on stdout and changes nothing, so the home need not exist. Returns the exit
  * code: 1 if something keeps sandboxes from running, else 0. */
 int doctor_run(bool json);
+
+/* Whether the node's folder has the guest kernel and the base template, with their files. */
+bool setup_is_done(int node_dir);

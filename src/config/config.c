@@ -1,0 +1,220 @@
+/* The keys, their defaults and what each accepts. */
+#include "config/config.h"
+
+#include <ctype.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+#include "config/address.h"
+#include "image/catalog.h"
+
+#define LIST_LIMIT 1024
+#define HOST_NAME_LIMIT 253
+#define CA_FILE_LIMIT (4 * MIB)
+
+struct key {
+    const char *name;
+    int (*set)(const struct key *key, void *field, const char *value, struct error *err);
+    size_t offset;
+    int64_t min, max;
+    const char *words[3];
+};
+
+static char *lower_case(const char *text)
+{
+    char *copy = text_copy(text);
+
+    for (char *at = copy; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return copy;
+}
+
+static int replace_text(char **field, const char *value)
+{
+    free(*field);
+    *field = text_copy(value);
+    return 0;
+}
+
+static int set_number(const struct key *key, void *field, const char *value, struct error *err)
+{
+    if (!text_to_integer(value, key->min, key->max, field))
+        return error_say(err, EINVAL, "%s takes a whole number from %lld to %lld, not \"%.64s\"",
+                         key->name, (long long)key->min, (long long)key->max, value);
+    return 0;
+}
+
+static int set_word(const struct key *key, void *field, const char *value, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(key->words); i++) {
+        if (strcasecmp(value, key->words[i]) == 0)
+            return replace_text(field, key->words[i]);
+    }
+    return error_say(err, EINVAL, "%s takes %s, %s or %s, not \"%.64s\"", key->name, key->words[0],
+                     key->words[1], key->words[2], value);
+}
+
+static int set_listen(const struct key *key, void *field, const char *value, struct error *err)
+{
+    union socket_address address;
+
+    if (!address_parse_listen(value, &address))
+        return error_say(err, EINVAL,
+                         "listen takes a numeric ADDRESS:PORT, such as 127.0.0.1:7420 or "
+                         "[::1]:7420, not \"%.64s\"",
+                         value);
+    return replace_text(field, value);
+}
+
+/* The value is never quoted: a mistaken one may hold a password. */
+static int set_mirror(const struct key *key, void *field, const char *value, struct error *err)
+{
+    auto_free char *url = lower_case(value);
+    size_t plain = strspn(url, "abcdefghijklmnopqrstuvwxyz0123456789-._~:/%+[]");
+
+    if (!(text_starts_with(url, "http://") || text_starts_with(url, "https://")) || url[plain])
+        return error_say(err, EINVAL,
+                         "mirror takes the http or https URL of a Debian archive, with no "
+                         "password or query");
+    /* apt knows only lower-case schemes, and the path's case matters. */
+    size_t scheme = strcspn(url, ":");
+    memcpy(url + scheme, value + scheme, strlen(value) - scheme + 1);
+    return replace_text(field, url);
+}
+
+static bool holds_certificate(struct bytes pem)
+{
+    BIO *input = BIO_new_mem_buf(pem.ptr, (int)pem.len);
+    X509 *certificate = input ? PEM_read_bio_X509(input, NULL, NULL, (void *)"") : NULL;
+    bool found = certificate != NULL;
+
+    X509_free(certificate);
+    BIO_free(input);
+    ERR_clear_error();
+    return found;
+}
+
+static int set_ca_file(const struct key *key, void *field, const char *value, struct error *err)
+{
+    auto_free char *path = realpath(value, NULL);
+    auto_buffer struct buffer pem = {0};
+    struct stat status;
+
+    if (!path || stat(path, &status) < 0)
+        return error_set(err, errno, "%s: %.256s", key->name, value);
+    if (S_ISREG(status.st_mode) && file_read(AT_FDCWD, path, CA_FILE_LIMIT, &pem, err) < 0)
+        return error_wrap(err, "%s", key->name);
+    if (!pem.len || !holds_certificate(buffer_bytes(&pem)))
+        return error_say(err, EINVAL, "%s: %.256s is not a file of PEM certificates", key->name,
+                         value);
+    return replace_text(field, path);
+}
+
+static int refuse_long_list(const struct key *key, struct error *err)
+{
+    return error_say(err, E2BIG, "%s takes at most %d entries", key->name, LIST_LIMIT);
+}
+
+static int add_resolve(const struct key *key, void *field, const char *value, struct error *err)
+{
+    json_t *names = *(json_t **)field;
+    auto_free char *name = lower_case(value);
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-._");
+    const char *equals = name + length + strspn(name + length, " \t");
+    const char *address = *equals == '=' ? equals + 1 + strspn(equals + 1, " \t") : "";
+
+    if (length && name[length - 1] == '.')
+        length--;
+    if (!length || length > HOST_NAME_LIMIT || !address_bits(address))
+        return error_say(err, EINVAL,
+                         "resolve takes NAME=ADDRESS, such as git.example.com=10.0.0.7, not "
+                         "\"%.64s\"",
+                         value);
+    if (json_object_size(names) >= LIST_LIMIT)
+        return refuse_long_list(key, err);
+    name[length] = '\0';
+    json_object_set_new(names, name, json_string(address));
+    return 0;
+}
+
+static int add_range(const struct key *key, void *field, const char *value, struct error *err)
+{
+    json_t *ranges = *(json_t **)field;
+    const char *slash = strchrnul(value, '/');
+    auto_free char *address = bytes_to_text(bytes_of(value, slash - value));
+    int64_t bits = address_bits(address);
+
+    if (!bits || (*slash && !text_to_integer(slash + 1, 0, bits, &bits)))
+        return error_say(err, EINVAL,
+                         "%s takes an address or a range, such as 10.0.0.0/8, not \"%.64s\"",
+                         key->name, value);
+    if (json_array_size(ranges) >= LIST_LIMIT)
+        return refuse_long_list(key, err);
+    json_array_append_new(ranges, json_sprintf("%s/%d", address, (int)bits));
+    return 0;
+}
+
+#define FIELD(name) offsetof(struct config, name)
+
+static const struct key keys[] = {
+    {"listen", set_listen, FIELD(listen)},
+    {"vmm", set_word, FIELD(vmm), .words = {"auto", "firecracker", "qemu"}},
+    {"accel", set_word, FIELD(accel), .words = {"auto", "kvm", "tcg"}},
+    {"pool", set_number, FIELD(pool), 0, 256},
+    {"resolve", add_resolve, FIELD(resolve)},
+    {"open-range", add_range, FIELD(open_ranges)},
+    {"upstream-ca", set_ca_file, FIELD(upstream_ca)},
+    {"mirror", set_mirror, FIELD(mirror)},
+    {"cpus", set_number, FIELD(cpus), 1, 32},
+    {"memory", set_number, FIELD(memory_mib), 128, 64 * KIB},
+    {"disk", set_number, FIELD(disk_mib), DISK_MIN_MIB, DISK_MAX_MIB},
+    {"max-sandboxes", set_number, FIELD(max_sandboxes), 1, 10000},
+    {"max-memory", set_number, FIELD(max_memory_mib), 0, GIB},
+    {"process-output", set_number, FIELD(process_output_mib), 1, MIB},
+    {"sandbox-output", set_number, FIELD(sandbox_output_mib), 1, MIB},
+};
+
+int config_set(struct config *config, const char *key, const char *value, struct error *err)
+{
+    auto_free char *name = lower_case(key);
+    auto_buffer struct buffer known = {0};
+
+    for (char *at = name; (at = strchr(at, '_'));)
+        *at = '-';
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (text_equal(name, keys[i].name))
+            return keys[i].set(&keys[i], (char *)config + keys[i].offset, value, err);
+        buffer_printf(&known, "%s%s", i ? ", " : "", keys[i].name);
+    }
+    return error_say(err, EINVAL, "there is no setting \"%.64s\"; the settings are %s", key,
+                     buffer_text(&known));
+}
+
+struct config config_defaults(void)
+{
+    return (struct config){
+        .vmm = text_copy("auto"),
+        .accel = text_copy("auto"),
+        .resolve = json_object(),
+        .open_ranges = json_array(),
+        .pool = 2,
+        .cpus = 1,
+        .memory_mib = 512,
+        .disk_mib = 8192,
+        .max_sandboxes = 256,
+        .process_output_mib = 64,
+        .sandbox_output_mib = 1024,
+    };
+}
+
+void config_free(struct config *config)
+{
+    free(config->listen);
+    free(config->vmm);
+    free(config->accel);
+    free(config->upstream_ca);
+    free(config->mirror);
+    json_decref(config->resolve);
+    json_decref(config->open_ranges);
+    *config = (struct config){0};
+}
