@@ -1,1 +1,10 @@
-keeper_dep = declare_dependency(dependencies: wire_dep)
+keeper_sources = files(
+  'guest.c',
+  'keeper.c',
+  'lifecycle.c',
+  'main.c',
+  'start.c',
+)
+
+static_library('keeper', keeper_sources,
+  dependencies: [wire_dep, output_dep, vmm_dep, network_dep, snapshot_dep])

@@ -1,1 +1,5 @@
-snapshot_dep = declare_dependency(dependencies: wire_dep)
+zlib = dependency('zlib')
+
+snapshot_dep = declare_dependency(
+  link_with: static_library('snapshot', 'snapshot.c', dependencies: [base_dep, zlib]),
+  dependencies: [base_dep, zlib])

@@ -1,0 +1,63 @@
+#include "base/copy.h"
+
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+
+static int copy_extent(int from, int to, off_t start, off_t end)
+{
+    if (lseek(to, start, SEEK_SET) < 0)
+        return -errno;
+    while (start < end) {
+        ssize_t copied = sendfile(to, from, &start, end - start);
+        if (copied == 0)
+            return -ENODATA;
+        if (copied < 0 && errno != EINTR)
+            return -errno;
+    }
+    return 0;
+}
+
+static int copy_sparsely(int from, int to)
+{
+    struct stat status;
+
+    if (fstat(from, &status) < 0 || ftruncate(to, status.st_size) < 0)
+        return -errno;
+    for (off_t end = 0; end < status.st_size;) {
+        off_t start = lseek(from, end, SEEK_DATA);
+        if (start < 0)
+            return errno == ENXIO ? 0 : -errno;
+        end = lseek(from, start, SEEK_HOLE);
+        int result = end < 0 ? -errno : copy_extent(from, to, start, end);
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
+
+int file_clone(int from_fd, int dir, const char *name, mode_t mode, struct error *err)
+{
+    /* A new inode, since the old one may have other names or be mapped. */
+    (void)unlinkat(dir, name, 0);
+    auto_fd int fd = openat(dir, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0)
+        return error_set(err, errno, "create %s", name);
+
+    int result = ioctl(fd, FICLONE, from_fd) == 0 ? 0 : copy_sparsely(from_fd, fd);
+    if (result < 0) {
+        (void)unlinkat(dir, name, 0);
+        return error_set(err, result, "copy to %s", name);
+    }
+    return take_fd(&fd);
+}
+
+int file_copy(int from_dir, const char *from, int to_dir, const char *to, struct error *err)
+{
+    auto_fd int source = openat(from_dir, from, O_RDONLY | O_CLOEXEC);
+    if (source < 0)
+        return error_set(err, errno, "open %s", from);
+
+    auto_fd int copy = file_clone(source, to_dir, to, 0600, err);
+    return copy < 0 ? error_pass(err) : 0;
+}

@@ -1,0 +1,29 @@
+/* What the node and a keeper agree on. The keeper runs in its sandbox's folder, and the files there
+ * tell a new node or a new keeper what is true. */
+#pragma once
+
+#define KEEPER_SOCKET "keeper.sock"
+#define KEEPER_LOG "keeper.log"
+/* Locked for as long as a keeper lives; holds its pid. */
+#define KEEPER_LOCK "keeper.lock"
+
+#define SANDBOX_DISK "disk"
+/* A snapshot that goes with the disk. While it exists the sandbox is suspended, and any VM is
+ * stale. It is renamed to SANDBOX_SPENT before the guest runs again. */
+#define SANDBOX_SAVED "saved"
+#define SANDBOX_SPENT "spent"
+/* A snapshot being written. */
+#define SANDBOX_DRAFT "draft"
+/* Present while the guest is meant to be paused, as against paused for a save. */
+#define SANDBOX_PAUSED "paused"
+/* {format, state, reason, message}: why there is no VM. Without it, the VM was lost. */
+#define SANDBOX_ENDED "ended.json"
+#define ENDED_FORMAT 1
+
+/* The descriptors that a keeper starts with. */
+enum keeper_descriptor {
+    KEEPER_LISTENER_FD = 3,
+    KEEPER_LOCK_FD,
+    /* A pipe that closes when the node dies. A keeper with no sandbox yet ends then. */
+    KEEPER_NODE_FD,
+};

@@ -1,0 +1,99 @@
+#include "keeper/guest.h"
+
+#include "base/log.h"
+#include "wire/fields.h"
+#include "wire/system_ops.h"
+
+#define SYNC_TIMEOUT_MS 20000
+#define ENTROPY_BYTES 64
+
+int guest_connect(struct keeper *keeper, int timeout_ms, struct error *err)
+{
+    struct error account;
+    int pipe = vmm_open_link(keeper->vmm, timeout_ms, err);
+
+    if (pipe >= 0 && link_connect(keeper->link, pipe, timeout_ms, err) >= 0)
+        return 0;
+    vmm_explain(keeper->vmm, &account);
+    return error_say(err, EIO, "the guest did not answer (%s): %s", err->text, account.text);
+}
+
+static void add_environment(struct buffer *fields, json_t *env)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (env, name, value) {
+        auto_free char *entry =
+            text_format("%s=%s", name, json_is_string(value) ? json_string_value(value) : "");
+        fields_add_text(fields, PREPARE_ENV, entry);
+    }
+}
+
+static void add_identity(struct buffer *fields, const json_t *template, const json_t *identity)
+{
+    const char *user = json_get_text(template, "user", "");
+    const char *workdir = json_get_text(template, "workdir", "");
+
+    fields_add_text(fields, PREPARE_HOSTNAME, json_get_text(identity, "hostname", "berth"));
+    add_environment(fields, json_object_get(template, "env"));
+    add_environment(fields, json_object_get(identity, "env"));
+    if (*user)
+        fields_add_text(fields, PREPARE_USER, user);
+    if (*workdir)
+        fields_add_text(fields, PREPARE_WORKDIR, workdir);
+}
+
+int guest_prepare(struct keeper *keeper, const json_t *identity, struct error *err)
+{
+    auto_buffer struct buffer fields = {0};
+    uint8_t entropy[ENTROPY_BYTES];
+
+    random_fill(entropy, sizeof(entropy));
+    fields_add(&fields, PREPARE_ENTROPY, bytes_of(entropy, sizeof(entropy)));
+    if (identity)
+        add_identity(&fields, json_object_get(keeper->machine, "template"), identity);
+    fields_add_integer(&fields, PREPARE_WALL_NS, clock_wall_ns());
+    if (link_call(keeper->link, LINK_PREPARE, buffer_bytes(&fields), NULL, GUEST_ANSWER_TIMEOUT_MS,
+                  err) < 0)
+        return error_say(err, EIO, "prepare the guest: %s", err->text);
+    return 0;
+}
+
+void guest_sync(struct keeper *keeper, bool for_stop)
+{
+    auto_buffer struct buffer fields = {0};
+    struct error err;
+
+    if (for_stop)
+        fields_add_integer(&fields, SYNC_FOR_STOP, 1);
+    if (link_call(keeper->link, LINK_SYNC, buffer_bytes(&fields), NULL, SYNC_TIMEOUT_MS, &err) < 0)
+        log_warning("the guest did not sync its disk: %s", err.text);
+}
+
+int guest_freeze(struct keeper *keeper, struct error *err)
+{
+    if (vmm_pause(keeper->vmm, err) < 0)
+        return error_pass(err);
+    if (vmm_pause_cuts_link(keeper->vmm))
+        link_disconnect(keeper->link);
+    return 0;
+}
+
+int guest_thaw(struct keeper *keeper, struct error *err)
+{
+    if (vmm_resume(keeper->vmm, err) < 0)
+        return error_pass(err);
+    if (vmm_pause_cuts_link(keeper->vmm) && guest_connect(keeper, GUEST_ANSWER_TIMEOUT_MS, err) < 0)
+        return error_pass(err);
+    return guest_prepare(keeper, NULL, err);
+}
+
+int guest_warm_up(struct keeper *keeper, struct error *err)
+{
+    auto_json json_t *identity = json_object();
+
+    if (guest_prepare(keeper, identity, err) < 0)
+        return error_pass(err);
+    return processes_warm_up(keeper->processes, err);
+}

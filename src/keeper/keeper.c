@@ -1,0 +1,91 @@
+/* The keeper's state, and its end. */
+#include "keeper/keeper.h"
+
+#include <poll.h>
+
+#include "base/log.h"
+#include "keeper/guest.h"
+
+/* A VM that is exiting closes its link first. */
+#define EXIT_GRACE_MS 250
+
+void keeper_set_state(struct keeper *keeper, enum keeper_state state)
+{
+    scoped_lock(&keeper->state_lock);
+    keeper->state = state;
+    pthread_cond_broadcast(&keeper->state_changed);
+}
+
+enum keeper_state keeper_await_state(struct keeper *keeper)
+{
+    scoped_lock(&keeper->state_lock);
+    while (keeper->state == KEEPER_STARTING)
+        condition_wait(&keeper->state_changed, &keeper->state_lock, FOREVER);
+    return keeper->state;
+}
+
+void keeper_end(struct keeper *keeper)
+{
+    struct error why;
+
+    keeper_set_state(keeper, KEEPER_ENDING);
+    (void)error_refuse(&why, EBUSY, "sandbox_not_running", "the sandbox is no longer running");
+    link_fail(keeper->link, &why);
+    vmm_destroy(take_pointer(keeper->vmm));
+    network_stop(take_pointer(keeper->network));
+    if (keeper->processes)
+        processes_finish(keeper->processes);
+}
+
+void keeper_record_end(struct keeper *keeper, const char *state, const char *reason,
+                       const char *message)
+{
+    auto_json json_t *ended =
+        json_pack("{s:i, s:s, s:s, s:o}", "format", ENDED_FORMAT, "state", state, "reason", reason,
+                  "message", json_from_bytes(bytes_of_text(message)));
+    struct error err;
+
+    log_warning("%s: %s", reason, message);
+    if (json_write_file(keeper->dir, SANDBOX_ENDED, ended, SURVIVES_POWER_CUT, &err) < 0)
+        log_error("%s", err.text);
+}
+
+/* True if the VM can go on. Otherwise the reason is on record. */
+static bool survives_trouble(struct keeper *keeper)
+{
+    struct error why;
+    int trouble = link_trouble(keeper->link, &why);
+    int64_t grace = deadline_after(trouble == -ECONNRESET ? EXIT_GRACE_MS : 0);
+
+    if (io_wait(vmm_exit_fd(keeper->vmm), POLLIN, grace) > 0) {
+        vmm_explain(keeper->vmm, &why);
+        keeper_record_end(keeper, "stopped",
+                          text_equal(why.reason, "vm_exited") ? "vm_exited" : "vm_lost", why.text);
+        return false;
+    }
+    if (trouble == 0)
+        return true;
+    if (trouble == -ECONNRESET && guest_connect(keeper, GUEST_ANSWER_TIMEOUT_MS, &why) >= 0)
+        return true;
+    (void)error_wrap(
+        &why, "the link to the guest failed; the disk is kept, and `berth start` boots from it");
+    keeper_record_end(keeper, "failed", "guest_fault", why.text);
+    return false;
+}
+
+void *keeper_watch_vm(void *argument)
+{
+    struct keeper *keeper = argument;
+    struct pollfd watches[] = {{.events = POLLIN},
+                               {.fd = link_trouble_fd(keeper->link), .events = POLLIN}};
+
+    pthread_mutex_lock(&keeper->lifecycle);
+    watches[0].fd = vmm_exit_fd(keeper->vmm);
+    do {
+        pthread_mutex_unlock(&keeper->lifecycle);
+        (void)poll(watches, COUNT_OF(watches), FOREVER);
+        pthread_mutex_lock(&keeper->lifecycle);
+    } while (survives_trouble(keeper));
+    keeper_end(keeper);
+    exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,51 @@
+/* The keeper owns one VM, its network, the link to its guest and its output logs. */
+#pragma once
+
+#include "base/thread.h"
+#include "keeper/folder.h"
+#include "keeper/processes.h"
+#include "network/network.h"
+#include "vmm/vmm.h"
+
+enum keeper_state {
+    KEEPER_STARTING,
+    KEEPER_RUNNING,
+    KEEPER_PAUSED,
+    KEEPER_ENDING
+};
+
+struct keeper {
+    int dir;
+    struct link *link;
+
+    /* Held through each lifecycle call. The rest is written only under it. */
+    pthread_mutex_t lifecycle;
+    json_t *machine;
+    struct vmm *vmm;
+    struct network *network;
+    struct processes *processes;
+    _Atomic bool claimed;
+
+    /* Held briefly, so that other calls can read the state during a lifecycle call. */
+    pthread_mutex_t state_lock;
+    pthread_cond_t state_changed;
+    enum keeper_state state;
+};
+
+void keeper_set_state(struct keeper *keeper, enum keeper_state state);
+/* Waits out KEEPER_STARTING. */
+enum keeper_state keeper_await_state(struct keeper *keeper);
+
+/* With the lifecycle lock held: frees the VM and the network and closes the logs. The process
+ * exits next. */
+void keeper_end(struct keeper *keeper);
+/* Writes SANDBOX_ENDED. */
+void keeper_record_end(struct keeper *keeper, const char *state, const char *reason,
+                       const char *message);
+
+/* A thread that ends the keeper when its VM exits or its guest breaks the protocol. */
+void *keeper_watch_vm(void *keeper);
+
+/* The context is the keeper, and the lifecycle lock is held. */
+int keeper_start_vm(void *context, struct call *call, struct error *err);
+extern const struct call_handler lifecycle_calls[];

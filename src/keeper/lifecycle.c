@@ -1,0 +1,165 @@
+/* The calls that change a started VM's state. */
+#include "base/copy.h"
+#include "keeper/guest.h"
+#include "snapshot/snapshot.h"
+
+static int report_status(void *context, struct call *call, struct error *err)
+{
+    struct keeper *keeper = context;
+
+    call->result = json_pack("{s:b}", "paused", keeper->state == KEEPER_PAUSED);
+    return 0;
+}
+
+static int set_policy(void *context, struct call *call, struct error *err)
+{
+    struct keeper *keeper = context;
+
+    return network_set_policy(keeper->network, json_object_get(call->request, "rules"),
+                              json_object_get(call->request, "operator"), err);
+}
+
+static int claim(void *context, struct call *call, struct error *err)
+{
+    struct keeper *keeper = context;
+
+    if (keeper->claimed)
+        return error_refuse(err, EBUSY, "wrong_state", "this VM already belongs to a sandbox");
+    keeper->claimed = true;
+    if (set_policy(keeper, call, err) < 0)
+        return error_pass(err);
+    return guest_prepare(keeper, json_object_get(call->request, "identity"), err);
+}
+
+static int pause_vm(void *context, struct call *call, struct error *err)
+{
+    struct keeper *keeper = context;
+
+    if (keeper->state == KEEPER_PAUSED)
+        return 0;
+    /* A paused guest cannot sync, and may be suspended or stopped next. */
+    guest_sync(keeper, false);
+    if (file_replace(keeper->dir, SANDBOX_PAUSED, bytes_of_text(""), 0600, SURVIVES_CRASH, err) < 0)
+        return error_pass(err);
+    if (guest_freeze(keeper, err) < 0) {
+        (void)unlinkat(keeper->dir, SANDBOX_PAUSED, 0);
+        return error_pass(err);
+    }
+    keeper_set_state(keeper, KEEPER_PAUSED);
+    return 0;
+}
+
+/* A guest that cannot go on must not be shown as running. */
+static int thaw_or_fail(struct keeper *keeper, struct error *err)
+{
+    if (guest_thaw(keeper, err) >= 0)
+        return 0;
+    keeper_record_end(keeper, "failed", "guest_fault", err->text);
+    keeper_end(keeper);
+    return error_pass(err);
+}
+
+static int resume_vm(void *context, struct call *call, struct error *err)
+{
+    struct keeper *keeper = context;
+
+    if (keeper->state != KEEPER_PAUSED)
+        return 0;
+    if (tree_remove(keeper->dir, SANDBOX_PAUSED, err) < 0 || thaw_or_fail(keeper, err) < 0)
+        return error_pass(err);
+    keeper_set_state(keeper, KEEPER_RUNNING);
+    return 0;
+}
+
+static int write_draft(struct keeper *keeper, struct error *err)
+{
+    auto_fd int draft = snapshot_draft(keeper->dir, SANDBOX_DRAFT, err);
+
+    if (draft < 0 || vmm_save(keeper->vmm, draft, err) < 0)
+        return error_pass(err);
+    return file_copy(keeper->dir, NETWORK_NAMES_FILE, draft, NETWORK_NAMES_FILE, err);
+}
+
+static int freeze_for_save(struct keeper *keeper, struct error *err)
+{
+    if (keeper->state == KEEPER_PAUSED)
+        return 0;
+    guest_sync(keeper, false);
+    return guest_freeze(keeper, err);
+}
+
+/* Puts the guest back as it was before freeze_for_save, and passes on the save's result. */
+static int go_on_after_save(struct keeper *keeper, int result, struct error *err)
+{
+    struct error ignored;
+
+    if (result < 0)
+        (void)tree_remove(keeper->dir, SANDBOX_DRAFT, &ignored);
+    if (keeper->state == KEEPER_RUNNING && thaw_or_fail(keeper, err) < 0)
+        return error_pass(err);
+    return result;
+}
+
+/* Leaves the files in SANDBOX_DRAFT for the node to commit, so the guest waits for no sync. */
+static int snapshot_vm(void *context, struct call *call, struct error *err)
+{
+    struct keeper *keeper = context;
+
+    if (freeze_for_save(keeper, err) < 0)
+        return error_pass(err);
+    int result = write_draft(keeper, err);
+    if (result >= 0)
+        result =
+            file_copy(keeper->dir, SANDBOX_DISK, keeper->dir, SANDBOX_DRAFT "/" SNAPSHOT_DISK, err);
+    return go_on_after_save(keeper, result, err);
+}
+
+static int suspend_vm(void *context, struct call *call, struct error *err)
+{
+    struct keeper *keeper = context;
+    struct error ignored;
+
+    if (freeze_for_save(keeper, err) < 0)
+        return error_pass(err);
+    if (write_draft(keeper, err) < 0 || file_sync(keeper->dir, SANDBOX_DISK, err) < 0 ||
+        snapshot_commit(keeper->dir, SANDBOX_DRAFT, keeper->machine, keeper->dir, SANDBOX_SAVED,
+                        err) < 0) {
+        (void)tree_remove(keeper->dir, SANDBOX_SAVED, &ignored);
+        return go_on_after_save(keeper, error_pass(err), err);
+    }
+    keeper_end(keeper);
+    return 0;
+}
+
+static int stop_vm(void *context, struct call *call, struct error *err)
+{
+    struct keeper *keeper = context;
+
+    if (keeper->state == KEEPER_RUNNING && !json_get_flag(call->request, "kill", false))
+        guest_sync(keeper, true);
+    keeper_end(keeper);
+    return 0;
+}
+
+static int report_stats(void *context, struct call *call, struct error *err)
+{
+    struct keeper *keeper = context;
+    struct vmm_usage usage;
+
+    if (vmm_usage(keeper->vmm, &usage, err) < 0)
+        return error_pass(err);
+    call->result =
+        json_pack("{s:I, s:I, s:I, s:o}", "cpu_usec", (json_int_t)usage.cpu_usec, "memory_bytes",
+                  (json_int_t)usage.memory_bytes, "last_command_activity_ms",
+                  (json_int_t)processes_last_activity(keeper->processes), "network",
+                  network_counters(keeper->network));
+    return 0;
+}
+
+const struct call_handler lifecycle_calls[] = {
+    {"vm.status", report_status},    {"vm.claim", claim},
+    {"vm.set_policy", set_policy},   {"vm.pause", pause_vm},
+    {"vm.resume", resume_vm},        {"vm.snapshot", snapshot_vm},
+    {"vm.suspend", suspend_vm},      {"vm.stop", stop_vm},
+    {"sandbox.stats", report_stats}, {NULL},
+};

@@ -1,0 +1,142 @@
+/* berth-keeper: serves each call from the node on a thread of its own. */
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/unix_socket.h"
+#include "keeper/files.h"
+#include "keeper/keeper.h"
+
+#define HANDOVER_TIMEOUT_MS 10000
+#define GUEST_CALL_LIMIT 1024
+
+static struct keeper the_keeper = {
+    .lifecycle = PTHREAD_MUTEX_INITIALIZER,
+    .state_lock = PTHREAD_MUTEX_INITIALIZER,
+};
+static _Atomic int guest_calls;
+
+static void serve_lifecycle_call(struct keeper *keeper, const struct call_handler *handler, int fd,
+                                 json_t *request)
+{
+    scoped_lock(&keeper->lifecycle);
+    (void)call_serve(handler, keeper, fd, request);
+    /* Exiting with the lock held, so that nothing finds the VM gone. */
+    if (keeper->state == KEEPER_ENDING)
+        exit(EXIT_SUCCESS);
+}
+
+static bool only_reads_logs(const struct call_handler *handler, const json_t *request)
+{
+    return text_equal(handler->name, "process.list") || text_equal(handler->name, "process.get") ||
+           (text_equal(handler->name, "process.read") && !json_object_get(request, "start"));
+}
+
+static void serve_guest_call(struct keeper *keeper, enum keeper_state state, int fd,
+                             json_t *request)
+{
+    const struct call_handler *process_call = call_find(process_calls, request);
+    bool possible = state == KEEPER_RUNNING ||
+                    (keeper->processes && process_call && only_reads_logs(process_call, request));
+    struct error err = {0};
+
+    if (++guest_calls > GUEST_CALL_LIMIT)
+        (void)error_refuse(&err, EAGAIN, "too_many",
+                           "the sandbox has %d streams and calls open; close some",
+                           GUEST_CALL_LIMIT);
+    else if (!possible)
+        (void)error_refuse(&err, EBUSY, "sandbox_not_running", "the sandbox is not running");
+    else if (process_call)
+        (void)call_serve(process_call, keeper->processes, fd, request);
+    else
+        (void)call_serve(call_find(file_calls, request), keeper->link, fd, request);
+    if (err.code)
+        channel_fail(fd, &err);
+    guest_calls--;
+}
+
+static void *serve_connection(void *argument)
+{
+    static const struct call_handler first_call[] = {{"vm.start", keeper_start_vm}, {NULL}};
+    struct keeper *keeper = &the_keeper;
+    auto_fd int fd = (int)(intptr_t)argument;
+    auto_json json_t *request = NULL;
+    struct error err;
+
+    if (channel_take_request(fd, &request, &err) < 0) {
+        channel_fail(fd, &err);
+        return NULL;
+    }
+    if (json_get_flag(request, "handed_over", false)) {
+        int caller = unix_receive_fd(fd, HANDOVER_TIMEOUT_MS);
+        if (caller < 0)
+            return NULL;
+        close_fd(&fd);
+        fd = caller;
+    }
+    if (call_find(first_call, request)) {
+        serve_lifecycle_call(keeper, first_call, fd, request);
+        return NULL;
+    }
+
+    enum keeper_state state = keeper_await_state(keeper);
+    const struct call_handler *handler = call_find(lifecycle_calls, request);
+    if (handler)
+        serve_lifecycle_call(keeper, handler, fd, request);
+    else
+        serve_guest_call(keeper, state, fd, request);
+    return NULL;
+}
+
+static void *end_with_node_unless_claimed(void *argument)
+{
+    struct keeper *keeper = argument;
+
+    (void)io_wait(KEEPER_NODE_FD, POLLIN, FOREVER);
+    scoped_lock(&keeper->lifecycle);
+    if (keeper->claimed)
+        return NULL;
+    keeper_end(keeper);
+    exit(EXIT_SUCCESS);
+}
+
+static int set_up(struct keeper *keeper, struct error *err)
+{
+    char pid[16];
+
+    (void)signal(SIGPIPE, SIG_IGN);
+    for (int fd = KEEPER_LISTENER_FD; fd <= KEEPER_NODE_FD; fd++) {
+        if (fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
+            return error_say(err, EINVAL, "this program is started by berth serve");
+    }
+    int length = snprintf(pid, sizeof(pid), "%-10d\n", getpid());
+    if (pwrite(KEEPER_LOCK_FD, pid, length, 0) < 0)
+        return error_set(err, errno, "write " KEEPER_LOCK);
+
+    condition_init(&keeper->state_changed);
+    keeper->link = link_new_host();
+    keeper->dir = folder_open(AT_FDCWD, ".", err);
+    if (keeper->dir < 0)
+        return error_pass(err);
+    int result = thread_start(end_with_node_unless_claimed, keeper, NULL);
+    return result < 0 ? error_set(err, result, "start a thread") : 0;
+}
+
+int main(void)
+{
+    struct error err;
+
+    log_set_name("keeper");
+    if (set_up(&the_keeper, &err) < 0) {
+        log_error("%s", err.text);
+        return EXIT_FAILURE;
+    }
+    for (;;) {
+        int fd = unix_accept(KEEPER_LISTENER_FD, FOREVER);
+        if (fd < 0)
+            clock_sleep_ms(100); /* out of descriptors, until some call ends */
+        else if (thread_start(serve_connection, (void *)(intptr_t)fd, NULL) < 0)
+            close_fd(&fd);
+    }
+}

@@ -1,0 +1,142 @@
+/* vm.start, a keeper's first call: boot, restore or adopt a VM, and meet its guest. */
+#include <stdio.h>
+
+#include "keeper/guest.h"
+
+#define ASSET_PATH_SIZE 96
+
+struct asset_paths {
+    char kernel[ASSET_PATH_SIZE];
+    char initramfs[ASSET_PATH_SIZE];
+    char image[ASSET_PATH_SIZE];
+    char modules[ASSET_PATH_SIZE];
+};
+
+static const char *asset_path(char ret[ASSET_PATH_SIZE], const json_t *owner, const char *key)
+{
+    (void)snprintf(ret, ASSET_PATH_SIZE, "../../assets/%s", json_get_text(owner, key, ""));
+    return ret;
+}
+
+static struct vmm_spec describe_vm(const struct keeper *keeper, struct asset_paths *paths)
+{
+    const json_t *machine = keeper->machine;
+
+    return (struct vmm_spec){
+        .dir = keeper->dir,
+        .engine = json_object_get(machine, "engine"),
+        .vcpus = (int)json_get_integer(machine, "vcpus", 0),
+        .memory_mib = (int)json_get_integer(machine, "memory_mib", 0),
+        .kernel = asset_path(paths->kernel, machine, "kernel"),
+        .initramfs = asset_path(paths->initramfs, machine, "initramfs"),
+        .modules = asset_path(paths->modules, machine, "modules"),
+        .image = asset_path(paths->image, json_object_get(machine, "template"), "image"),
+        .disk = SANDBOX_DISK,
+    };
+}
+
+/* Once the guest runs, its disk no longer matches the saved memory. */
+static int spend_saved_state(struct keeper *keeper, struct error *err)
+{
+    if (tree_remove(keeper->dir, SANDBOX_SPENT, err) < 0)
+        return error_pass(err);
+    if (renameat(keeper->dir, SANDBOX_SAVED, keeper->dir, SANDBOX_SPENT) < 0)
+        return error_set(err, errno, "retire the saved state");
+    return file_sync(keeper->dir, ".", err);
+}
+
+static int apply_policy(struct keeper *keeper, const json_t *request, struct error *err)
+{
+    const json_t *rules = json_object_get(request, "rules");
+
+    if (!rules)
+        return 0;
+    return network_set_policy(keeper->network, rules, json_object_get(request, "operator"), err);
+}
+
+static int start_new(struct keeper *keeper, struct vmm_spec *spec, const json_t *request,
+                     struct error *err)
+{
+    const char *snapshot = json_get_text(request, "restore", NULL);
+
+    /* The policy comes first, since a restored guest's processes connect as soon as they run. */
+    if (network_make_namespaces(&spec->namespaces, err) < 0 ||
+        network_start(keeper->dir, spec->namespaces, &keeper->network, err) < 0 ||
+        apply_policy(keeper, request, err) < 0)
+        return error_pass(err);
+    if (!snapshot) {
+        if (vmm_boot(spec, &keeper->vmm, err) < 0)
+            return error_pass(err);
+        return guest_connect(keeper, GUEST_BOOT_TIMEOUT_MS, err);
+    }
+    if (vmm_restore(spec, snapshot, &keeper->vmm, err) < 0 ||
+        (text_equal(snapshot, SANDBOX_SAVED) && spend_saved_state(keeper, err) < 0) ||
+        vmm_resume(keeper->vmm, err) < 0)
+        return error_pass(err);
+    return guest_connect(keeper, GUEST_ANSWER_TIMEOUT_MS, err);
+}
+
+/* A paused guest must run for a moment to meet its new keeper. */
+static int start_adopted(struct keeper *keeper, struct vmm_spec *spec, const json_t *request,
+                         struct error *err)
+{
+    struct namespaces namespaces;
+    bool paused = false;
+
+    if (vmm_adopt(spec, &keeper->vmm, &namespaces, &paused, err) < 0 ||
+        network_start(keeper->dir, namespaces, &keeper->network, err) < 0 ||
+        apply_policy(keeper, request, err) < 0 || (paused && vmm_resume(keeper->vmm, err) < 0))
+        return error_pass(err);
+    return guest_connect(keeper, GUEST_ANSWER_TIMEOUT_MS, err);
+}
+
+static enum guest_history history_of(const json_t *request)
+{
+    const char *word = json_get_text(request, "history", "fresh");
+
+    return text_equal(word, "continued")  ? HISTORY_CONTINUED
+           : text_equal(word, "branched") ? HISTORY_BRANCHED
+                                          : HISTORY_FRESH;
+}
+
+static int start(struct keeper *keeper, const json_t *request, struct error *err)
+{
+    const json_t *identity = json_object_get(request, "identity");
+    const json_t *output = json_object_get(request, "output");
+    struct output_limits limits = {json_get_integer(output, "process_bytes", 0),
+                                   json_get_integer(output, "sandbox_bytes", 0)};
+    bool adopt = json_get_flag(request, "adopt", false);
+    struct asset_paths paths;
+    struct vmm_spec spec = describe_vm(keeper, &paths);
+
+    if ((adopt ? start_adopted : start_new)(keeper, &spec, request, err) < 0 ||
+        (identity && guest_prepare(keeper, identity, err) < 0) ||
+        processes_start(keeper->dir, keeper->link, history_of(request), limits, &keeper->processes,
+                        err) < 0 ||
+        (!identity && guest_warm_up(keeper, err) < 0))
+        return error_pass(err);
+
+    bool paused = adopt && file_exists(keeper->dir, SANDBOX_PAUSED);
+    if (paused && guest_freeze(keeper, err) < 0)
+        return error_pass(err);
+    int result = thread_start(keeper_watch_vm, keeper, NULL);
+    if (result < 0)
+        return error_set(err, result, "watch the VM");
+    keeper_set_state(keeper, paused ? KEEPER_PAUSED : KEEPER_RUNNING);
+    return 0;
+}
+
+int keeper_start_vm(void *context, struct call *call, struct error *err)
+{
+    struct keeper *keeper = context;
+
+    if (keeper->machine)
+        return error_refuse(err, EBUSY, "wrong_state", "this keeper already has a VM");
+    keeper->machine = json_incref(json_object_get(call->request, "machine"));
+    keeper->claimed = json_object_get(call->request, "identity") != NULL;
+    if (start(keeper, call->request, err) < 0) {
+        keeper_end(keeper);
+        return error_pass(err);
+    }
+    return 0;
+}
