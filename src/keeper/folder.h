@@ -2,6 +2,8 @@
  * tell a new node or a new keeper what is true. */
 #pragma once
 
+#include "base/json.h"
+
 #define KEEPER_SOCKET "keeper.sock"
 #define KEEPER_LOG "keeper.log"
 /* Locked for as long as a keeper lives; holds its pid. */
@@ -19,6 +21,16 @@
 /* {format, state, reason, message}: why there is no VM. Without it, the VM was lost. */
 #define SANDBOX_ENDED "ended.json"
 #define ENDED_FORMAT 1
+
+static inline int record_end(int dir, const char *state, const char *reason, const char *message,
+                             struct error *err)
+{
+    auto_json json_t *ended =
+        json_pack("{s:i, s:s, s:s, s:o}", "format", ENDED_FORMAT, "state", state, "reason", reason,
+                  "message", json_from_bytes(bytes_of_text(message)));
+
+    return json_write_file(dir, SANDBOX_ENDED, ended, SURVIVES_POWER_CUT, err);
+}
 
 /* The descriptors that a keeper starts with. */
 enum keeper_descriptor {

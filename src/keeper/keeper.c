@@ -40,13 +40,10 @@ void keeper_end(struct keeper *keeper)
 void keeper_record_end(struct keeper *keeper, const char *state, const char *reason,
                        const char *message)
 {
-    auto_json json_t *ended =
-        json_pack("{s:i, s:s, s:s, s:o}", "format", ENDED_FORMAT, "state", state, "reason", reason,
-                  "message", json_from_bytes(bytes_of_text(message)));
     struct error err;
 
     log_warning("%s: %s", reason, message);
-    if (json_write_file(keeper->dir, SANDBOX_ENDED, ended, SURVIVES_POWER_CUT, &err) < 0)
+    if (record_end(keeper->dir, state, reason, message, &err) < 0)
         log_error("%s", err.text);
 }
 

@@ -56,28 +56,21 @@ static void serve_guest_call(struct keeper *keeper, enum keeper_state state, int
     guest_calls--;
 }
 
-static void *serve_connection(void *argument)
+static void serve_request(int fd, json_t *request)
 {
     static const struct call_handler first_call[] = {{"vm.start", keeper_start_vm}, {NULL}};
     struct keeper *keeper = &the_keeper;
-    auto_fd int fd = (int)(intptr_t)argument;
-    auto_json json_t *request = NULL;
-    struct error err;
+    auto_fd int caller = -1;
 
-    if (channel_take_request(fd, &request, &err) < 0) {
-        channel_fail(fd, &err);
-        return NULL;
-    }
     if (json_get_flag(request, "handed_over", false)) {
-        int caller = unix_receive_fd(fd, HANDOVER_TIMEOUT_MS);
+        caller = unix_receive_fd(fd, HANDOVER_TIMEOUT_MS);
         if (caller < 0)
-            return NULL;
-        close_fd(&fd);
+            return;
         fd = caller;
     }
     if (call_find(first_call, request)) {
         serve_lifecycle_call(keeper, first_call, fd, request);
-        return NULL;
+        return;
     }
 
     enum keeper_state state = keeper_await_state(keeper);
@@ -86,7 +79,6 @@ static void *serve_connection(void *argument)
         serve_lifecycle_call(keeper, handler, fd, request);
     else
         serve_guest_call(keeper, state, fd, request);
-    return NULL;
 }
 
 static void *end_with_node_unless_claimed(void *argument)
@@ -132,11 +124,5 @@ int main(void)
         log_error("%s", err.text);
         return EXIT_FAILURE;
     }
-    for (;;) {
-        int fd = unix_accept(KEEPER_LISTENER_FD, FOREVER);
-        if (fd < 0)
-            clock_sleep_ms(100); /* out of descriptors, until some call ends */
-        else if (thread_start(serve_connection, (void *)(intptr_t)fd, NULL) < 0)
-            close_fd(&fd);
-    }
+    channel_serve_forever(KEEPER_LISTENER_FD, serve_request);
 }

@@ -1,5 +1,8 @@
 #include "wire/channel.h"
 
+#include "base/thread.h"
+#include "base/unix_socket.h"
+
 #define HEADER_SIZE 5
 #define EXCHANGE_TIMEOUT_MS 30000
 
@@ -139,6 +142,33 @@ void channel_fail(int fd, const struct error *failure)
     struct error ignored;
 
     (void)channel_send_json(fd, reply, EXCHANGE_TIMEOUT_MS, &ignored);
+}
+
+static void (*serve_request)(int fd, json_t *request);
+
+static void *serve_connection(void *argument)
+{
+    auto_fd int fd = (int)(intptr_t)argument;
+    auto_json json_t *request = NULL;
+    struct error err;
+
+    if (channel_take_request(fd, &request, &err) < 0)
+        channel_fail(fd, &err);
+    else
+        serve_request(fd, request);
+    return NULL;
+}
+
+void channel_serve_forever(int listener, void (*serve)(int fd, json_t *request))
+{
+    serve_request = serve;
+    for (;;) {
+        int fd = unix_accept(listener, FOREVER);
+        if (fd < 0)
+            clock_sleep_ms(100); /* out of descriptors, until some call ends */
+        else if (thread_start(serve_connection, (void *)(intptr_t)fd, NULL) < 0)
+            close_fd(&fd);
+    }
 }
 
 const struct call_handler *call_find(const struct call_handler *table, const json_t *request)

@@ -39,6 +39,9 @@ int channel_take_request(int fd, json_t **ret, struct error *err);
 int channel_reply(int fd, json_t *result, struct error *err);
 void channel_fail(int fd, const struct error *failure);
 
+/* Takes each connection's request and serves it on a thread of its own. Once in a process. */
+_Noreturn void channel_serve_forever(int listener, void (*serve)(int fd, json_t *request));
+
 /* One call in progress. A handler sets result, or replies by itself and goes on streaming. */
 struct call {
     int fd;

@@ -1,0 +1,17 @@
+/* A base is the snapshot of a machine that has just booted. Each is made on first use, and the
+ * least recently used go when there are too many. */
+#pragma once
+
+#include "image/catalog.h"
+#include "node/slot.h"
+
+struct base {
+    char path[sizeof(BASES_FOLDER "/") + DIGEST_SIZE]; /* in the node's folder */
+};
+
+/* Where the base for this project and machine is, or would be. */
+struct base base_for(const char *project, const json_t *machine);
+
+/* Boots the machine if the base is missing or damaged. */
+int base_ensure(const struct node *node, const struct base *base, json_t *machine,
+                struct error *err);

@@ -1,0 +1,20 @@
+/* The node protocol's handlers. The context is the struct node. */
+#pragma once
+
+#include "node/sandbox.h"
+
+extern const struct call_handler create_calls[];
+extern const struct call_handler lifecycle_calls[];
+extern const struct call_handler snapshot_calls[];
+extern const struct call_handler query_calls[];
+
+/* Serves any other call about a sandbox: by its keeper, or from its folder. */
+int forward_call(void *context, struct call *call, struct error *err);
+
+/* Brings a sandbox to running from any state, keeping its memory if it has any. */
+int sandbox_run(struct sandbox *sandbox, struct error *err);
+
+/* Runs a repeatable step on the request's sandbox, again if its keeper dies meanwhile, and
+ * replies with the status. */
+typedef int step_function(struct sandbox *sandbox, const json_t *request, struct error *err);
+int run_step(const struct node *node, struct call *call, step_function *step, struct error *err);

@@ -1,0 +1,158 @@
+/* sandbox.create and sandbox.delete. */
+#include <stdio.h>
+
+#include "base/log.h"
+#include "node/calls.h"
+#include "node/capacity.h"
+#include "node/machine.h"
+#include "node/pool.h"
+#include "node/settle.h"
+#include "snapshot/snapshot.h"
+
+static json_t *new_record(const json_t *request, json_t *machine)
+{
+    return json_pack("{s:i, s:s, s:O, s:{s:s, s:O*}, s:O*}", "format", RECORD_FORMAT, "project",
+                     json_get_text(request, "project", DEFAULT_PROJECT), "machine", machine,
+                     "identity", "hostname", json_get_text(request, "hostname", "berth"), "env",
+                     json_object_get(request, "env"), "rules", json_object_get(request, "rules"));
+}
+
+static bool claim_from_pool(const struct node *node, const struct base *base, json_t *arguments,
+                            struct slot *ret)
+{
+    struct error err;
+
+    while (pool_take(base, ret)) {
+        if (keeper_call(ret->dir, "vm.claim", arguments, NULL, &err) >= 0)
+            return true;
+        log_warning("a warm VM was of no use: %s", err.text);
+        slot_discard(node, ret);
+    }
+    return false;
+}
+
+static int start_from_template(struct sandbox *sandbox, const json_t *request, struct slot *ret,
+                               struct error *err)
+{
+    const struct node *node = sandbox->node;
+    const char *project = json_get_text(request, "project", DEFAULT_PROJECT);
+    auto_json json_t *template = NULL;
+    auto_json json_t *machine = NULL;
+
+    if (catalog_find_template(node->dir, project, json_get_text(request, "template", ""), &template,
+                              err) < 0 ||
+        machine_compose(node, template, request, &machine, err) < 0 ||
+        capacity_admit(sandbox, machine, err) < 0)
+        return error_pass(err);
+
+    sandbox->record = new_record(request, machine);
+    auto_json json_t *arguments = sandbox_start_arguments(node, sandbox->record, "fresh");
+    struct base base = base_for(project, machine);
+    if (claim_from_pool(node, &base, arguments, ret))
+        return 0;
+    if (base_ensure(node, &base, machine, err) < 0)
+        return error_pass(err);
+    return slot_restore(node, base.path, arguments, ret, err);
+}
+
+static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, struct slot *ret,
+                               struct error *err)
+{
+    auto_json json_t *manifest = NULL;
+    struct uuid id;
+
+    if (request_id(request, "snapshot", &id, err) < 0)
+        return error_pass(err);
+    auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id.text);
+    if (snapshot_check(sandbox->node->dir, path, &manifest, err) < 0 ||
+        capacity_admit(sandbox, json_object_get(manifest, "machine"), err) < 0)
+        return error_pass(err);
+
+    sandbox->record = new_record(request, json_object_get(manifest, "machine"));
+    auto_json json_t *arguments =
+        sandbox_start_arguments(sandbox->node, sandbox->record, "branched");
+    return slot_restore(sandbox->node, path, arguments, ret, err);
+}
+
+/* The rename is the one step that makes a slot a sandbox. */
+static int commit(struct sandbox *sandbox, struct slot *slot, struct error *err)
+{
+    const struct node *node = sandbox->node;
+
+    if (json_write_file(slot->dir, SANDBOX_RECORD, sandbox->record, SURVIVES_CRASH, err) < 0)
+        return error_pass(err);
+    if (renameat(node->pool_dir, slot->name.text, node->sandboxes_dir, sandbox->id.text) < 0)
+        return error_set(err, errno, "create the sandbox's folder");
+    close_fd(&sandbox->dir);
+    sandbox->dir = take_fd(&slot->dir);
+    sandbox_go_live(sandbox, take_fd(&slot->keeper), STATE_RUNNING);
+    return 0;
+}
+
+/* After the reply: until this is done the sandbox holds nothing that a repeat would not make. */
+static void make_durable(struct sandbox *sandbox)
+{
+    struct error err;
+
+    if (file_sync(sandbox->dir, SANDBOX_DISK, &err) < 0 ||
+        file_sync(sandbox->dir, SANDBOX_RECORD, &err) < 0 ||
+        file_sync(sandbox->dir, ".", &err) < 0 ||
+        file_sync(sandbox->node->sandboxes_dir, ".", &err) < 0)
+        log_warning("sandbox %s: %s", sandbox->id.text, err.text);
+}
+
+static int create_sandbox(void *context, struct call *call, struct error *err)
+{
+    struct slot slot = SLOT_EMPTY;
+    struct uuid id;
+
+    if (request_id(call->request, "sandbox", &id, err) < 0)
+        return error_pass(err);
+    auto_sandbox struct sandbox *sandbox = sandbox_acquire(context, &id);
+    if (sandbox->state != STATE_ABSENT) {
+        if (sandbox_load_record(sandbox, err) < 0 || sandbox_run(sandbox, err) < 0)
+            return error_pass(err);
+        call->result = sandbox_status(sandbox);
+        return 0;
+    }
+
+    bool is_fork = json_object_get(call->request, "snapshot") != NULL;
+    if ((is_fork ? start_from_snapshot : start_from_template)(sandbox, call->request, &slot, err) <
+            0 ||
+        commit(sandbox, &slot, err) < 0) {
+        slot_discard(context, &slot);
+        capacity_release(sandbox);
+        return error_pass(err);
+    }
+    call->result = sandbox_status(sandbox);
+    int result = call_reply(call, err);
+    make_durable(sandbox);
+    pool_refill();
+    return result;
+}
+
+static int delete_sandbox(void *context, struct call *call, struct error *err)
+{
+    const struct node *node = context;
+    struct uuid id;
+
+    if (request_id(call->request, "sandbox", &id, err) < 0)
+        return error_pass(err);
+
+    /* Without its record the sandbox is gone, even if the node dies here. Nothing needs room. */
+    auto_free char *record = text_format("%s/" SANDBOX_RECORD, id.text);
+    if (tree_remove(node->sandboxes_dir, record, err) < 0)
+        return error_pass(err);
+    auto_sandbox struct sandbox *sandbox = sandbox_seize(node, &id);
+    if (sandbox->dir >= 0)
+        keeper_dismiss(sandbox->dir, &sandbox->keeper);
+    capacity_release(sandbox);
+    sandbox_publish(sandbox, STATE_ABSENT, "", "");
+    return tree_remove(node->sandboxes_dir, id.text, err);
+}
+
+const struct call_handler create_calls[] = {
+    {"sandbox.create", create_sandbox},
+    {"sandbox.delete", delete_sandbox},
+    {NULL},
+};

@@ -1,0 +1,223 @@
+/* The calls that move an existing sandbox between states. */
+#include <stdio.h>
+
+#include "base/copy.h"
+#include "network/network.h"
+#include "node/calls.h"
+#include "node/capacity.h"
+#include "node/machine.h"
+#include "node/settle.h"
+#include "snapshot/snapshot.h"
+
+/* How often a step is made again when its keeper is killed under it. */
+#define ATTEMPTS 3
+
+static int refuse_in_state(const struct sandbox *sandbox, const char *action, struct error *err)
+{
+    return error_refuse(err, EBUSY, "wrong_state", "cannot %s a sandbox that is %s; start it first",
+                        action, sandbox_state_name(sandbox->state));
+}
+
+static int call_and_settle(struct sandbox *sandbox, const char *call, json_t *arguments,
+                           struct error *err)
+{
+    int result = keeper_call(sandbox->dir, call, arguments, NULL, err);
+
+    sandbox_settle(sandbox);
+    return result;
+}
+
+static int start_keeper(struct sandbox *sandbox, json_t *machine, const char *history,
+                        const char *restore, struct error *err)
+{
+    if (!json_equal(machine, sandbox_machine(sandbox))) {
+        json_object_set(sandbox->record, "machine", machine);
+        if (sandbox_save_record(sandbox, err) < 0)
+            return error_pass(err);
+    }
+    auto_json json_t *arguments = sandbox_start_arguments(sandbox->node, sandbox->record, history);
+    if (restore)
+        json_object_set_new(arguments, "restore", json_string(restore));
+    if (capacity_admit(sandbox, machine, err) < 0)
+        return error_pass(err);
+
+    int keeper = tree_remove(sandbox->dir, SANDBOX_ENDED, err);
+    if (keeper >= 0)
+        keeper = keeper_start(sandbox->node, sandbox->dir, arguments, err);
+    if (keeper >= 0) {
+        sandbox_go_live(sandbox, keeper, STATE_RUNNING);
+        return 0;
+    }
+    /* So that a guest that cannot boot is not taken for a lost one, and booted without end. */
+    if (!restore && !text_equal(err->reason, "disconnected")) {
+        struct error ignored;
+        (void)record_end(sandbox->dir, "failed", "guest_fault", err->text, &ignored);
+    }
+    sandbox_settle(sandbox);
+    return error_pass(err);
+}
+
+/* With today's VMM, kernel and agent: only the memory needs the old ones. */
+static int boot_from_disk(struct sandbox *sandbox, struct error *err)
+{
+    const json_t *old = sandbox_machine(sandbox);
+    auto_json json_t *machine = NULL;
+
+    if (machine_compose(sandbox->node, json_object_get(old, "template"), old, &machine, err) < 0)
+        return error_pass(err);
+    return start_keeper(sandbox, machine, "fresh", NULL, err);
+}
+
+static int restore_saved(struct sandbox *sandbox, struct error *err)
+{
+    bool rolled_back = file_exists(sandbox->dir, SANDBOX_SAVED "/" ROLLBACK_MARK);
+    auto_json json_t *manifest = NULL;
+
+    if (snapshot_check(sandbox->dir, SANDBOX_SAVED, &manifest, err) < 0)
+        return error_wrap(err,
+                          "the memory of sandbox %s cannot be restored, but `berth wake --cold` "
+                          "starts it from its disk",
+                          sandbox->id.text);
+    if (rolled_back && file_copy(sandbox->dir, SANDBOX_SAVED "/" NETWORK_NAMES_FILE, sandbox->dir,
+                                 NETWORK_NAMES_FILE, err) < 0)
+        return error_pass(err);
+    return start_keeper(sandbox, json_object_get(manifest, "machine"),
+                        rolled_back ? "branched" : "continued", SANDBOX_SAVED, err);
+}
+
+int sandbox_run(struct sandbox *sandbox, struct error *err)
+{
+    switch (sandbox->state) {
+    case STATE_RUNNING:
+        return 0;
+    case STATE_PAUSED:
+        return call_and_settle(sandbox, "vm.resume", NULL, err);
+    case STATE_SUSPENDED:
+        return restore_saved(sandbox, err);
+    default:
+        return boot_from_disk(sandbox, err);
+    }
+}
+
+static int start_step(struct sandbox *sandbox, const json_t *request, struct error *err)
+{
+    return sandbox_run(sandbox, err);
+}
+
+static int pause_step(struct sandbox *sandbox, const json_t *request, struct error *err)
+{
+    if (!sandbox_is_live(sandbox))
+        return refuse_in_state(sandbox, "pause", err);
+    return call_and_settle(sandbox, "vm.pause", NULL, err);
+}
+
+static int suspend_step(struct sandbox *sandbox, const json_t *request, struct error *err)
+{
+    if (sandbox->state == STATE_SUSPENDED)
+        return 0;
+    if (!sandbox_is_live(sandbox))
+        return refuse_in_state(sandbox, "suspend", err);
+    return call_and_settle(sandbox, "vm.suspend", NULL, err);
+}
+
+static int stop_step(struct sandbox *sandbox, const json_t *request, struct error *err)
+{
+    struct error ignored;
+
+    if (sandbox_is_live(sandbox) && !json_get_flag(request, "kill", false))
+        (void)keeper_call(sandbox->dir, "vm.stop", NULL, NULL, &ignored);
+    keeper_dismiss(sandbox->dir, &sandbox->keeper);
+
+    /* The memory goes first, which on a full disk makes room for the rest. */
+    int result = tree_remove(sandbox->dir, SANDBOX_SPENT, err);
+    if (result >= 0 && renameat(sandbox->dir, SANDBOX_SAVED, sandbox->dir, SANDBOX_SPENT) < 0 &&
+        errno != ENOENT)
+        result = error_set(err, errno, "drop the saved memory");
+    if (result >= 0 && (tree_remove(sandbox->dir, SANDBOX_SPENT, err) < 0 ||
+                        file_sync(sandbox->dir, SANDBOX_DISK, err) < 0 ||
+                        record_end(sandbox->dir, "stopped", "", "", err) < 0))
+        result = error_pass(err);
+    sandbox_settle(sandbox);
+    return result;
+}
+
+static int wake_step(struct sandbox *sandbox, const json_t *request, struct error *err)
+{
+    if (json_get_flag(request, "cold", false) && sandbox->state != STATE_RUNNING) {
+        if (stop_step(sandbox, NULL, err) < 0)
+            return error_pass(err);
+    } else if (!sandbox_is_live(sandbox) && sandbox->state != STATE_SUSPENDED) {
+        return refuse_in_state(sandbox, "wake", err);
+    }
+    return sandbox_run(sandbox, err);
+}
+
+static int set_policy_step(struct sandbox *sandbox, const json_t *request, struct error *err)
+{
+    auto_json json_t *arguments = json_object();
+
+    keeper_add_policy(sandbox->node, arguments, json_object_get(request, "rules"));
+    json_object_set(sandbox->record, "rules", json_object_get(arguments, "rules"));
+    if (sandbox_save_record(sandbox, err) < 0)
+        return error_pass(err);
+    return sandbox_is_live(sandbox) ? call_and_settle(sandbox, "vm.set_policy", arguments, err) : 0;
+}
+
+int run_step(const struct node *node, struct call *call, step_function *step, struct error *err)
+{
+    auto_sandbox struct sandbox *sandbox = NULL;
+
+    if (sandbox_acquire_existing(node, call->request, &sandbox, err) < 0)
+        return error_pass(err);
+    if (sandbox->keeper >= 0 && keeper_has_exited(sandbox->keeper))
+        sandbox_settle(sandbox);
+    for (int attempt = 1; step(sandbox, call->request, err) < 0; attempt++) {
+        if (attempt == ATTEMPTS || !text_equal(err->reason, "disconnected"))
+            return error_pass(err);
+    }
+    call->result = sandbox_status(sandbox);
+    if (call_reply(call, err) < 0)
+        return error_pass(err);
+    /* Freeing a large file takes a while, so it comes after the reply. */
+    return tree_remove(sandbox->dir, SANDBOX_SPENT, err);
+}
+
+static int pause_call(void *node, struct call *call, struct error *err)
+{
+    return run_step(node, call, pause_step, err);
+}
+
+static int suspend_call(void *node, struct call *call, struct error *err)
+{
+    return run_step(node, call, suspend_step, err);
+}
+
+static int wake_call(void *node, struct call *call, struct error *err)
+{
+    return run_step(node, call, wake_step, err);
+}
+
+static int stop_call(void *node, struct call *call, struct error *err)
+{
+    return run_step(node, call, stop_step, err);
+}
+
+static int start_call(void *node, struct call *call, struct error *err)
+{
+    return run_step(node, call, start_step, err);
+}
+
+static int set_policy_call(void *node, struct call *call, struct error *err)
+{
+    return run_step(node, call, set_policy_step, err);
+}
+
+const struct call_handler lifecycle_calls[] = {
+    {"sandbox.pause", pause_call},
+    {"sandbox.suspend", suspend_call},
+    {"sandbox.wake", wake_call},
+    {"sandbox.stop", stop_call},
+    {"sandbox.start", start_call},
+    {"sandbox.set_policy", set_policy_call},
+    {NULL},
+};

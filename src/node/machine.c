@@ -1,0 +1,55 @@
+#include "node/machine.h"
+
+#include "image/catalog.h"
+
+/* Smaller disks cannot hold a journal. */
+#define SMALLEST_DISK_MIB 32
+
+/* The initramfs changes only with the kernel or with berth itself. */
+static int find_initramfs(const struct node *node, json_t *kernel, char ret[DIGEST_SIZE],
+                          struct error *err)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static json_t *made_for;
+    static char digest[DIGEST_SIZE];
+
+    scoped_lock(&lock);
+    if (!json_equal(kernel, made_for)) {
+        json_decref(take_pointer(made_for));
+        if (catalog_make_initramfs(node->dir, kernel, digest, err) < 0)
+            return error_pass(err);
+        made_for = json_deep_copy(kernel);
+    }
+    memcpy(ret, digest, DIGEST_SIZE);
+    return 0;
+}
+
+int machine_compose(const struct node *node, const json_t *template, const json_t *wanted,
+                    json_t **ret, struct error *err)
+{
+    const struct config *config = node->config;
+    int64_t disk_mib = json_get_integer(wanted, "disk_mib", config->disk_mib);
+    auto_json json_t *kernel = NULL;
+    char initramfs[DIGEST_SIZE];
+
+    if (catalog_kernel(node->dir, &kernel, err) < 0 ||
+        find_initramfs(node, kernel, initramfs, err) < 0)
+        return error_pass(err);
+    *ret = json_pack(
+        "{s:o, s:I, s:I, s:I, s:s, s:s, s:s, s:o*}", "engine", json_deep_copy(node->engine),
+        "vcpus", (json_int_t)json_get_integer(wanted, "vcpus", config->cpus), "memory_mib",
+        (json_int_t)json_get_integer(wanted, "memory_mib", config->memory_mib), "disk_mib",
+        (json_int_t)(disk_mib < SMALLEST_DISK_MIB ? SMALLEST_DISK_MIB : disk_mib), "kernel",
+        json_get_text(kernel, "kernel", ""), "initramfs", initramfs, "modules",
+        json_get_text(kernel, "modules", ""), "template", json_deep_copy(template));
+    return 0;
+}
+
+int machine_default(const struct node *node, json_t **ret, struct error *err)
+{
+    auto_json json_t *template = NULL;
+
+    if (catalog_find_template(node->dir, DEFAULT_PROJECT, "base", &template, err) < 0)
+        return error_pass(err);
+    return machine_compose(node, template, NULL, ret, err);
+}

@@ -1,0 +1,11 @@
+/* A machine is all that a VM is made of; snapshot/snapshot.h lists its keys. */
+#pragma once
+
+#include "node/state.h"
+
+/* This node's engine, kernel and agent, with the template and the three sizes in wanted. */
+int machine_compose(const struct node *node, const json_t *template, const json_t *wanted,
+                    json_t **ret, struct error *err);
+
+/* The default template in the default size. */
+int machine_default(const struct node *node, json_t **ret, struct error *err);

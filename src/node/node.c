@@ -1,0 +1,78 @@
+/* The node's start, and its loop: a thread for each call. */
+#include "node/node.h"
+
+#include <signal.h>
+#include <sys/file.h>
+
+#include "base/log.h"
+#include "base/program.h"
+#include "node/calls.h"
+#include "node/machine.h"
+#include "node/pool.h"
+#include "node/settle.h"
+#include "vmm/vmm.h"
+
+static struct node the_node;
+
+static void serve_request(int fd, json_t *request)
+{
+    static const struct call_handler *const tables[] = {create_calls, lifecycle_calls,
+                                                        snapshot_calls, query_calls};
+    static const struct call_handler forwarded = {"", forward_call};
+    const struct call_handler *handler = NULL;
+
+    for (size_t i = 0; !handler && i < COUNT_OF(tables); i++)
+        handler = call_find(tables[i], request);
+    (void)call_serve(handler ? handler : &forwarded, &the_node, fd, request);
+}
+
+static int open_node(int home, const struct config *config, struct node *node, struct error *err)
+{
+    (void)signal(SIGPIPE, SIG_IGN);
+    node->config = config;
+    node->dir = folder_make(home, "node", 0700, err);
+    node->pool_dir = node->dir < 0 ? -1 : folder_make(node->dir, POOL_FOLDER, 0700, err);
+    node->sandboxes_dir =
+        node->pool_dir < 0 ? -1 : folder_make(node->dir, SANDBOXES_FOLDER, 0700, err);
+    if (node->sandboxes_dir < 0 || program_find_own("berth-keeper", &node->keeper_program, err) < 0)
+        return error_pass(err);
+    if (pipe2(node->life_pipe, O_CLOEXEC) < 0)
+        return error_set(err, errno, "create a pipe");
+    return vmm_choose_engine(node->dir, config->vmm, config->accel, &node->engine, err);
+}
+
+int node_prepare(int home, const struct config *config, struct error *err)
+{
+    auto_json json_t *machine = NULL;
+
+    if (open_node(home, config, &the_node, err) < 0 ||
+        machine_default(&the_node, &machine, err) < 0)
+        return error_pass(err);
+    struct base base = base_for(DEFAULT_PROJECT, machine);
+    return base_ensure(&the_node, &base, machine, err);
+}
+
+int node_run(int home, const struct config *config, int listener, int ready_fd, struct error *err)
+{
+    struct node *node = &the_node;
+
+    log_set_name("node");
+    if (open_node(home, config, node, err) < 0)
+        return error_pass(err);
+    /* A killed server's node may take a moment to die. */
+    if (flock(node->sandboxes_dir, LOCK_EX) < 0)
+        return error_set(err, errno, "lock the node's folder");
+    if (sandbox_table_start(node, err) < 0)
+        return error_pass(err);
+    if (text_equal(config->accel, "auto") &&
+        text_equal(json_get_text(node->engine, "accel", ""), "tcg"))
+        log_info("this host has no usable KVM, so sandboxes run under QEMU's slower emulator");
+    settle_all(node);
+    if (pool_start(node, err) < 0)
+        return error_pass(err);
+    int result = io_write_all(ready_fd, bytes_of("", 1), FOREVER);
+    if (result < 0)
+        return error_set(err, result, "tell the server that the node is ready");
+
+    channel_serve_forever(listener, serve_request);
+}

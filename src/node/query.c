@@ -1,0 +1,69 @@
+/* Calls about the node as a whole. */
+#include <poll.h>
+
+#include "node/calls.h"
+#include "node/capacity.h"
+#include "node/pool.h"
+
+#define WATCHER_CHECK_MS 10000
+
+static int report_info(void *context, struct call *call, struct error *err)
+{
+    const struct node *node = context;
+
+    call->result = json_pack(
+        "{s:s, s:s, s:s, s:i, s:i, s:I}", "vmm", json_get_text(node->engine, "vmm", ""), "accel",
+        json_get_text(node->engine, "accel", ""), "vmm_version",
+        json_get_text(node->engine, "version", ""), "live_sandboxes", capacity_live_count(),
+        "pool_ready", pool_ready_count(), "pool_size", (json_int_t)node->config->pool);
+    return 0;
+}
+
+static int watch_sandboxes(void *context, struct call *call, struct error *err)
+{
+    int64_t revision = 0;
+
+    call->result = json_pack("{s:o}", "sandboxes", sandbox_changes_since(&revision, 0));
+    if (call_reply(call, err) < 0)
+        return error_pass(err);
+    while (io_wait(call->fd, POLLIN, deadline_after(0)) == -ETIMEDOUT) {
+        auto_json json_t *changes = sandbox_changes_since(&revision, WATCHER_CHECK_MS);
+        for (size_t i = 0; i < json_array_size(changes); i++) {
+            if (channel_send_json(call->fd, json_array_get(changes, i), FOREVER, err) < 0)
+                return error_pass(err);
+        }
+    }
+    return 0;
+}
+
+static int drain(void *context, struct call *call, struct error *err)
+{
+    pool_drain(context);
+    return 0;
+}
+
+static int list_templates(void *context, struct call *call, struct error *err)
+{
+    const struct node *node = context;
+    json_t *templates = NULL;
+
+    if (catalog_templates(node->dir, json_get_text(call->request, "project", DEFAULT_PROJECT),
+                          &templates, err) < 0)
+        return error_pass(err);
+    call->result = json_pack("{s:o}", "templates", templates);
+    return 0;
+}
+
+static int find_template(void *context, struct call *call, struct error *err)
+{
+    const struct node *node = context;
+
+    return catalog_find_template(node->dir,
+                                 json_get_text(call->request, "project", DEFAULT_PROJECT),
+                                 json_get_text(call->request, "reference", ""), &call->result, err);
+}
+
+const struct call_handler query_calls[] = {
+    {"node.info", report_info},        {"node.watch", watch_sandboxes},  {"node.drain", drain},
+    {"template.list", list_templates}, {"template.find", find_template}, {NULL},
+};

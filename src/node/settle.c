@@ -1,0 +1,259 @@
+#include "node/settle.h"
+
+#include <poll.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "node/capacity.h"
+#include "node/slot.h"
+#include "output/offline.h"
+#include "snapshot/snapshot.h"
+#include "vmm/vmm.h"
+
+/* A guest that kills each keeper it gets is given up. */
+#define ADOPTION_LIMIT 20
+#define ADOPTION_PERIOD_MS 10000
+#define SETTLING_THREADS 16
+
+struct keeper_watch {
+    const struct node *node;
+    struct uuid id;
+    int keeper;
+};
+
+static void *settle_after_exit(void *argument)
+{
+    auto_free struct keeper_watch *watch = argument;
+
+    (void)io_wait(watch->keeper, POLLIN, FOREVER);
+    close_fd(&watch->keeper);
+    auto_sandbox struct sandbox *sandbox = sandbox_acquire(watch->node, &watch->id);
+    if (sandbox->keeper >= 0 && keeper_has_exited(sandbox->keeper))
+        sandbox_settle(sandbox);
+    return NULL;
+}
+
+void sandbox_go_live(struct sandbox *sandbox, int keeper, enum sandbox_state state)
+{
+    if (keeper != sandbox->keeper) {
+        struct keeper_watch *watch = alloc_zeroed(sizeof(*watch));
+
+        *watch =
+            (struct keeper_watch){sandbox->node, sandbox->id, fcntl(keeper, F_DUPFD_CLOEXEC, 0)};
+        sandbox->keeper = keeper;
+        if (watch->keeper < 0 || thread_start(settle_after_exit, watch, NULL) < 0) {
+            log_warning("sandbox %s: out of threads or descriptors; its VM's end will show only at "
+                        "the next call",
+                        sandbox->id.text);
+            close_fd(&watch->keeper);
+            free(watch);
+        }
+    }
+    capacity_count(sandbox, sandbox_machine(sandbox));
+    sandbox_publish(sandbox, state, "", "");
+}
+
+json_t *sandbox_start_arguments(const struct node *node, const json_t *record, const char *history)
+{
+    json_t *arguments =
+        json_pack("{s:O*, s:O*, s:s}", "machine", json_object_get(record, "machine"), "identity",
+                  json_object_get(record, "identity"), "history", history);
+
+    keeper_add_policy(node, arguments, json_object_get(record, "rules"));
+    return arguments;
+}
+
+/* True if the sandbox has a keeper, from this node or an earlier one, whose VM is its own. */
+static bool settle_with_keeper(struct sandbox *sandbox)
+{
+    auto_json json_t *status = NULL;
+    struct error err;
+    int keeper = sandbox->keeper >= 0 ? sandbox->keeper : keeper_find(sandbox->dir);
+
+    if (keeper < 0)
+        return false;
+    /* The answer waits for any lifecycle call that the keeper is still in. */
+    bool answered = keeper_call(sandbox->dir, "vm.status", NULL, &status, &err) >= 0;
+    if (answered && !file_exists(sandbox->dir, SANDBOX_SAVED)) {
+        sandbox_go_live(sandbox, keeper,
+                        json_get_flag(status, "paused", false) ? STATE_PAUSED : STATE_RUNNING);
+        return true;
+    }
+    sandbox->keeper = -1;
+    if (answered)
+        keeper_dismiss(sandbox->dir, &keeper);
+    keeper_reap(&keeper);
+    return false;
+}
+
+static bool may_adopt(struct sandbox *sandbox)
+{
+    if (clock_steady_ms() - sandbox->recent_adoptions_since > ADOPTION_PERIOD_MS) {
+        sandbox->recent_adoptions_since = clock_steady_ms();
+        sandbox->recent_adoptions = 0;
+    }
+    return ++sandbox->recent_adoptions <= ADOPTION_LIMIT;
+}
+
+/* True if the VM outlived its keeper, and has a new one. */
+static bool settle_by_adoption(struct sandbox *sandbox)
+{
+    auto_json json_t *arguments =
+        sandbox_start_arguments(sandbox->node, sandbox->record, "continued");
+    struct error err;
+
+    json_object_set_new(arguments, "adopt", json_true());
+    while (may_adopt(sandbox)) {
+        int keeper = keeper_start(sandbox->node, sandbox->dir, arguments, &err);
+        if (keeper >= 0) {
+            log_info("sandbox %s has a new keeper", sandbox->id.text);
+            sandbox_go_live(sandbox, keeper,
+                            file_exists(sandbox->dir, SANDBOX_PAUSED) ? STATE_PAUSED
+                                                                      : STATE_RUNNING);
+            return true;
+        }
+        if (!text_equal(err.reason, "disconnected")) {
+            log_warning("sandbox %s lost its VM: %s", sandbox->id.text, err.text);
+            break;
+        }
+    }
+    return false;
+}
+
+/* A rollback commits its disk inside the saved state, so that both change in one rename. */
+static int settle_suspended(struct sandbox *sandbox, struct error *err)
+{
+    if (renameat(sandbox->dir, SANDBOX_SAVED "/" ROLLBACK_DISK, sandbox->dir, SANDBOX_DISK) == 0)
+        return file_sync(sandbox->dir, ".", err);
+    return errno == ENOENT ? 0 : error_set(err, errno, "put the rolled-back disk in place");
+}
+
+static void settle_without_vm(struct sandbox *sandbox)
+{
+    static const char *const leftovers[] = {SANDBOX_DRAFT, SANDBOX_SPENT, SANDBOX_PAUSED,
+                                            KEEPER_SOCKET, KEEPER_LOCK};
+    auto_json json_t *ended = NULL;
+    struct error err;
+
+    vmm_sweep(sandbox->dir);
+    capacity_release(sandbox);
+    for (size_t i = 0; i < COUNT_OF(leftovers); i++)
+        (void)tree_remove(sandbox->dir, leftovers[i], &err);
+
+    if (file_exists(sandbox->dir, SANDBOX_SAVED)) {
+        if (settle_suspended(sandbox, &err) < 0)
+            sandbox_publish(sandbox, STATE_FAILED, "host_fault", err.text);
+        else
+            sandbox_publish(sandbox, STATE_SUSPENDED, "", "");
+        return;
+    }
+    if (output_end_all(sandbox->dir, &err) < 0)
+        log_warning("sandbox %s: %s", sandbox->id.text, err.text);
+    (void)json_read_file(sandbox->dir, SANDBOX_ENDED, ENDED_FORMAT, &ended, &err);
+    sandbox_publish(sandbox,
+                    text_equal(json_get_text(ended, "state", ""), "failed") ? STATE_FAILED
+                                                                            : STATE_STOPPED,
+                    json_get_text(ended, "reason", "vm_lost"),
+                    json_get_text(ended, "message",
+                                  "the VM was lost, as when the host restarts; the disk is kept"));
+}
+
+void sandbox_settle(struct sandbox *sandbox)
+{
+    struct error err;
+
+    if (sandbox_load_record(sandbox, &err) < 0) {
+        sandbox_publish(sandbox, STATE_FAILED, "host_fault", err.text);
+        return;
+    }
+    if (settle_with_keeper(sandbox))
+        return;
+    bool vm_may_live = file_exists(sandbox->dir, KEEPER_LOCK) &&
+                       !file_exists(sandbox->dir, SANDBOX_SAVED) &&
+                       !file_exists(sandbox->dir, SANDBOX_ENDED);
+    if (!vm_may_live || !settle_by_adoption(sandbox))
+        settle_without_vm(sandbox);
+}
+
+static void settle_stored(const struct node *node, const struct uuid *id)
+{
+    auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, id);
+    struct stat record;
+    struct error err;
+
+    /* An empty record is what a power cut leaves of a create. */
+    if (fstatat(sandbox->dir, SANDBOX_RECORD, &record, 0) == 0 ? record.st_size > 0
+                                                               : errno != ENOENT) {
+        sandbox_settle(sandbox);
+        (void)tree_remove(sandbox->dir, SANDBOX_DRAFT, &err);
+    } else if (folder_discard(node->sandboxes_dir, id->text, &err) < 0) {
+        log_warning("%s", err.text);
+    }
+}
+
+struct settling {
+    const struct node *node;
+    pthread_mutex_t lock;
+    DIR *listing;
+};
+
+static bool next_stored(struct settling *settling, struct uuid *ret)
+{
+    scoped_lock(&settling->lock);
+    for (const char *name; (name = folder_next(settling->listing));) {
+        if (uuid_parse(name, ret))
+            return true;
+    }
+    return false;
+}
+
+static void *settle_some(void *argument)
+{
+    struct settling *settling = argument;
+
+    for (struct uuid id; next_stored(settling, &id);)
+        settle_stored(settling->node, &id);
+    return NULL;
+}
+
+static void clear_slots(const struct node *node)
+{
+    auto_dir DIR *listing = folder_list(node->pool_dir, ".");
+    struct error err;
+
+    for (const char *name; (name = folder_next(listing));) {
+        if (folder_discard(node->pool_dir, name, &err) < 0)
+            log_warning("%s", err.text);
+    }
+}
+
+static void clear_half_removed_snapshots(const struct node *node)
+{
+    auto_dir DIR *listing = folder_list(node->dir, SNAPSHOTS_FOLDER);
+    struct error err;
+
+    for (const char *name; (name = folder_next(listing));) {
+        auto_free char *manifest = text_format("%s/" SNAPSHOT_MANIFEST, name);
+        if (!file_exists(dirfd(listing), manifest) && errno == ENOENT &&
+            tree_remove(dirfd(listing), name, &err) < 0)
+            log_warning("%s", err.text);
+    }
+}
+
+void settle_all(const struct node *node)
+{
+    struct settling settling = {node, PTHREAD_MUTEX_INITIALIZER,
+                                folder_list(node->sandboxes_dir, ".")};
+    pthread_t threads[SETTLING_THREADS];
+    int started = 0;
+
+    while (started < SETTLING_THREADS &&
+           thread_start(settle_some, &settling, &threads[started]) == 0)
+        started++;
+    clear_slots(node);
+    clear_half_removed_snapshots(node);
+    (void)settle_some(&settling);
+    while (started)
+        pthread_join(threads[--started], NULL);
+    folder_list_end(&settling.listing);
+}

@@ -1,0 +1,24 @@
+/* What the node's parts share. */
+#pragma once
+
+#include "base/thread.h"
+#include "config/config.h"
+#include "wire/channel.h"
+
+/* The node's own folders. Those in the first two are as deep as each other, so that a warm VM
+ * becomes a sandbox by one rename. */
+#define POOL_FOLDER "pool"
+#define SANDBOXES_FOLDER "sandboxes"
+#define BASES_FOLDER "bases"
+#define SNAPSHOTS_FOLDER "snapshots"
+
+/* Set before the first call is served, and constant from then on. */
+struct node {
+    const struct config *config;
+    int dir;
+    int sandboxes_dir;
+    int pool_dir;
+    int life_pipe[2]; /* keepers hold the read end, and see it close when the node dies */
+    char *keeper_program;
+    json_t *engine;
+};
