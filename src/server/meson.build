@@ -1,1 +1,5 @@
-server_dep = declare_dependency(dependencies: wire_dep)
+server_needs = [api_dep, config_dep, node_dep]
+server_dep = declare_dependency(
+  link_with: static_library('server', 'listener.c', 'privilege.c', 'server.c',
+    dependencies: server_needs),
+  dependencies: server_needs)
