@@ -1,6 +1,13 @@
 guest_sources = files(
   'account.c',
   'identity.c',
+  'interfaces.c',
+  'main.c',
+  'modules.c',
+  'mounts.c',
+  'names.c',
+  'system.c',
+  'transport.c',
 )
 
 # The agent runs under any image, so it is static, and built by musl's compiler with none of the
@@ -19,10 +26,12 @@ agent_compiler = generator(musl_gcc,
     '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
   ])
 
-agent_objects = custom_target('agent-objects',
+agent = custom_target('berth-agent',
   input: agent_compiler.process(base_libc_sources, wire_libc_sources, guest_sources),
-  output: 'agent.o',
-  command: [musl_gcc, '-r', '-nostdlib', '@INPUT@', '-o', '@OUTPUT@'],
-  build_by_default: true)
+  output: 'berth-agent',
+  command: [musl_gcc, '-static', '-s', '-Wl,--gc-sections', '@INPUT@', '-o', '@OUTPUT@'],
+  build_by_default: true,
+  install: true,
+  install_dir: libexec_dir)
 
 guest_dep = declare_dependency(dependencies: wire_dep)

@@ -1,0 +1,55 @@
+/* berth-agent: process 1 of every guest, and the program that its kernel runs to load a module. */
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "guest/interfaces.h"
+#include "guest/modules.h"
+#include "guest/mounts.h"
+#include "guest/names.h"
+#include "guest/system.h"
+#include "guest/transport.h"
+
+static const struct link_handler *const handler_tables[] = {system_handlers, NULL};
+
+/* The kernel never kills process 1 for memory. This keeps it out of any swap that a user adds. */
+static void lock_memory(void)
+{
+    if (mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) < 0)
+        log_warning("lock memory: %s", strerror(errno));
+}
+
+static int boot(struct error *err)
+{
+    umask(0);
+    if (mounts_prepare_initramfs(err) < 0 || modules_load_for_boot(err) < 0 ||
+        mounts_enter_root(err) < 0)
+        return error_pass(err);
+    umask(022);
+    if (interfaces_start(err) < 0)
+        log_warning("%s", err->text);
+    names_init();
+    lock_memory();
+    return system_init(err);
+}
+
+int main(int argc, char **argv)
+{
+    struct error err;
+
+    log_set_name("berth-agent");
+    if (getpid() == 1) {
+        if (boot(&err) == 0)
+            (void)transport_serve(link_new_guest(handler_tables), &err);
+        log_error("%s", err.text);
+        system_end_vm();
+    }
+    /* As the kernel calls modprobe. */
+    if (argc == 4 && text_equal(argv[1], "-q") && text_equal(argv[2], "--"))
+        return modules_load(argv[3], &err) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    log_error("this program runs only inside a sandbox, where berth starts it");
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,78 @@
+#include "guest/names.h"
+
+#include <limits.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "guest/mounts.h"
+#include "wire/machine.h"
+
+#define FIRST_HOSTNAME "sandbox"
+#define OWN_ADDRESS "127.0.1.1"
+#define HOSTS_LIMIT (16 * MIB)
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static char current[HOST_NAME_MAX + 1];
+static int hostname_fd = -1;
+static int hosts_fd = -1;
+
+/* In place, since the file is a mount point. */
+static void rewrite(int fd, struct bytes content)
+{
+    if (fd >= 0 && (pwrite(fd, content.ptr, content.len, 0) < 0 || ftruncate(fd, content.len) < 0))
+        log_warning("update a file in /etc: %s", strerror(errno));
+}
+
+static int provide(const char *name, const char *content)
+{
+    struct error err;
+    int fd = mounts_cover_setting(name, &err);
+
+    if (fd < 0)
+        log_warning("%s", err.text);
+    rewrite(fd, bytes_of_text(content));
+    return fd;
+}
+
+static void update_hosts(const char *hostname)
+{
+    auto_buffer struct buffer hosts = {0};
+    auto_free char *old_line = text_format("\n" OWN_ADDRESS "\t%s\n", current);
+
+    if (lseek(hosts_fd, 0, SEEK_SET) < 0 || io_read_to_end(hosts_fd, HOSTS_LIMIT, &hosts) < 0)
+        return;
+    const char *text = buffer_text(&hosts);
+    const char *found = strstr(text, old_line);
+    auto_free char *updated = text_format("%.*s\n" OWN_ADDRESS "\t%s\n%s",
+                                          (int)(found ? (size_t)(found - text) : hosts.len), text,
+                                          hostname, found ? found + strlen(old_line) : "");
+    rewrite(hosts_fd, bytes_of_text(updated));
+}
+
+int names_set_hostname(const char *hostname, struct error *err)
+{
+    scoped_lock(&lock);
+
+    if (text_equal(hostname, current))
+        return 0;
+    if (sethostname(hostname, strlen(hostname)) < 0)
+        return error_set(err, errno, "set the host name %s", hostname);
+
+    auto_free char *line = text_format("%s\n", hostname);
+    rewrite(hostname_fd, bytes_of_text(line));
+    update_hosts(hostname);
+    text_set(current, sizeof(current), hostname);
+    return 0;
+}
+
+void names_init(void)
+{
+    auto_fd int resolver = provide("resolv.conf", "nameserver " GUEST_GATEWAY "\n");
+    struct error err;
+
+    hostname_fd = provide("hostname", "");
+    hosts_fd = provide("hosts", "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback");
+    if (names_set_hostname(FIRST_HOSTNAME, &err) < 0)
+        log_warning("%s", err.text);
+}

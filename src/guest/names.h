@@ -1,0 +1,9 @@
+/* The host name, and the files in /etc that resolve names. */
+#pragma once
+
+#include "base/error.h"
+
+/* A file that cannot be provided is logged and done without. */
+void names_init(void);
+/* Keeps the lines that others have added to /etc/hosts. */
+int names_set_hostname(const char *hostname, struct error *err);

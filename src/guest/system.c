@@ -1,0 +1,118 @@
+#include "guest/system.h"
+
+#include <fcntl.h>
+#include <linux/random.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/reboot.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/thread.h"
+#include "guest/identity.h"
+#include "guest/names.h"
+#include "wire/fields.h"
+#include "wire/system_ops.h"
+
+#define ENTROPY_LIMIT 256
+#define NANOSECONDS 1000000000
+
+static int random_fd = -1;
+static sem_t end_wished;
+
+static int ping(struct stream *stream, struct bytes request, struct error *err)
+{
+    return stream_reply(stream, bytes_of(NULL, 0), err);
+}
+
+static int set_clock(int64_t wall_ns, struct error *err)
+{
+    struct timespec now = {wall_ns / NANOSECONDS, wall_ns % NANOSECONDS};
+
+    if (wall_ns > 0 && clock_settime(CLOCK_REALTIME, &now) < 0)
+        return error_set(err, errno, "set the clock");
+    return 0;
+}
+
+/* Copies of one snapshot would otherwise draw the same numbers for up to a minute. */
+static int reseed(struct bytes request, struct error *err)
+{
+    struct {
+        int bits;
+        int size;
+        uint8_t bytes[ENTROPY_LIMIT];
+    } gift;
+    struct bytes entropy;
+
+    if (!fields_next(&request, PREPARE_ENTROPY, &entropy))
+        return 0;
+    gift.size = (int)min_size(entropy.len, ENTROPY_LIMIT);
+    gift.bits = gift.size * 8;
+    memcpy(gift.bytes, entropy.ptr, gift.size);
+    if (ioctl(random_fd, RNDADDENTROPY, &gift) < 0 || ioctl(random_fd, RNDRESEEDCRNG) < 0)
+        return error_set(err, errno, "reseed the random generator");
+    return 0;
+}
+
+static int prepare(struct stream *stream, struct bytes request, struct error *err)
+{
+    auto_free char *hostname = fields_text(request, PREPARE_HOSTNAME);
+
+    if (set_clock(fields_integer(request, PREPARE_WALL_NS, 0), err) < 0 || reseed(request, err) < 0)
+        return error_pass(err);
+    if (hostname) {
+        if (names_set_hostname(hostname, err) < 0)
+            return error_pass(err);
+        identity_set(request);
+    }
+    return stream_reply(stream, bytes_of(NULL, 0), err);
+}
+
+static int sync_drives(struct stream *stream, struct bytes request, struct error *err)
+{
+    sync();
+    return stream_reply(stream, bytes_of(NULL, 0), err);
+}
+
+const struct link_handler system_handlers[] = {
+    {LINK_PING, ping},
+    {LINK_PREPARE, prepare},
+    {LINK_SYNC, sync_drives},
+    {0},
+};
+
+void system_end_vm(void)
+{
+    sync();
+    (void)reboot(RB_AUTOBOOT);
+    _exit(EXIT_FAILURE);
+}
+
+static void wish_end(int signal_number)
+{
+    sem_post(&end_wished);
+}
+
+static void *await_end(void *unused)
+{
+    while (sem_wait(&end_wished) < 0)
+        continue;
+    system_end_vm();
+}
+
+int system_init(struct error *err)
+{
+    const int signals[] = {SIGTERM, SIGUSR1, SIGUSR2};
+    const struct sigaction action = {.sa_handler = wish_end, .sa_flags = SA_RESTART};
+
+    random_fd = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
+    if (random_fd < 0)
+        return error_set(err, errno, "open /dev/urandom");
+
+    sem_init(&end_wished, 0, 0);
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        (void)sigaction(signals[i], &action, NULL);
+    int result = thread_start(await_end, NULL, NULL);
+    return result < 0 ? error_set(err, result, "start a thread") : 0;
+}
