@@ -15,6 +15,11 @@
 int vmm_choose_engine(int node_dir, const char *vmm, const char *accel, json_t **ret,
                       struct error *err);
 
+/* For the server to call once, before it starts any child. Cgroup v2 limits only the children of a
+ * cgroup with no process of its own, so this moves the caller into a leaf. After a failure VMs
+ * still run, without those limits. */
+int vmm_prepare_host(struct error *err);
+
 /* Paths are relative to dir, and may begin with "../../", which is the node's folder. dir can be
  * renamed to the same depth while the VM runs. The driver keeps its sockets, its bounded logs and
  * what vmm_adopt needs in dir/vm/. */
@@ -66,7 +71,7 @@ void vmm_explain(struct vmm *vmm, struct error *ret);
 
 struct vmm_usage {
     int64_t cpu_usec;
-    int64_t memory_bytes;
+    int64_t memory_bytes; /* resident, and shared with no other VM */
 };
 
 int vmm_usage(struct vmm *vmm, struct vmm_usage *ret, struct error *err);
