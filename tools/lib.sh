@@ -1,0 +1,167 @@
+# shellcheck shell=bash
+# What the scripts in tools/ share. Sourcing it moves to the top of the checkout.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Debian 12 and 13 both have this release of LLVM, so its tools judge alike on either.
+# shellcheck disable=SC2034
+readonly llvm=19
+readonly venv=$PWD/build/venv
+
+say() {
+    printf '==> %s\n' "$*" >&2
+}
+
+fail() {
+    printf '%s: %s\n' "$0" "$*" >&2
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        command -v sudo >/dev/null || fail "there is no sudo; as root, run: $*"
+        sudo "$@"
+    fi
+}
+
+apt_get() {
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get --quiet --yes --no-install-recommends \
+        -o DPkg::Lock::Timeout=300 -o Acquire::Retries=3 "$@" </dev/null >&2
+}
+
+# One broken third-party source must not stop an install that does not need it.
+refresh_package_lists() {
+    apt_get update || say "Some package lists are out of date; going on with them"
+}
+
+installed_version() {
+    dpkg-query --show --showformat='${db:Status-Status} ${Version}\n' "$1" 2>/dev/null |
+        sed -n 's/^installed //p' | head -n 1 || true
+}
+
+is_installed() {
+    [[ -n $(installed_version "$1") ]]
+}
+
+is_available() {
+    [[ $(LC_ALL=C apt-cache policy "$1") == *"Candidate: "[0-9]* ]]
+}
+
+# first_that TEST "a | b": prints the first name that passes.
+first_that() {
+    local name
+
+    for name in ${2//|/ }; do
+        if "$1" "$name"; then
+            echo "$name"
+            return
+        fi
+    done
+    return 1
+}
+
+# The lines of tools/packages under the given purposes.
+listed_packages() {
+    awk -v wanted=" $* " '
+        { sub(/[ \t]*#.*/, "") }
+        /^\[/ { chosen = index(wanted, " " substr($0, 2, length($0) - 2) " "); next }
+        chosen && NF' tools/packages
+}
+
+# install_packages PURPOSE...: needs neither root nor the network when nothing is missing.
+install_packages() {
+    local line missing=() names=()
+
+    command -v apt-get >/dev/null ||
+        fail "this needs apt; elsewhere, install the likes of tools/packages and build with meson"
+    while read -r line; do
+        first_that is_installed "$line" >/dev/null || missing+=("$line")
+    done < <(listed_packages "$@")
+    ((${#missing[@]})) || return 0
+
+    say "Installing packages"
+    refresh_package_lists
+    for line in "${missing[@]}"; do
+        names+=("$(first_that is_available "$line")") || fail "apt has no package $line"
+    done
+    apt_get install "${names[@]}"
+}
+
+add_bookworm_backports() {
+    local archive
+
+    [[ $(apt-cache policy) != *n=bookworm-backports* ]] || return 0
+    # shellcheck disable=SC2016 # apt expands it
+    archive=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' |
+        sed -n 1p)
+    say "Adding /etc/apt/sources.list.d/bookworm-backports.sources, for a newer QEMU"
+    as_root tee /etc/apt/sources.list.d/bookworm-backports.sources >/dev/null <<EOF
+Types: deb
+URIs: ${archive:-http://deb.debian.org/debian}
+Suites: bookworm-backports
+Components: main
+Signed-By: /usr/share/keyrings/debian-archive-keyring.gpg
+EOF
+    refresh_package_lists
+}
+
+# berth needs QEMU 8.2, and Debian 12 has 7.2.
+install_backported_qemu() {
+    grep -qx VERSION_CODENAME=bookworm /etc/os-release || return 0
+    dpkg --compare-versions "$(installed_version qemu-system-x86)" lt 1:8.2 || return 0
+
+    say "Installing QEMU from Debian's backports"
+    refresh_package_lists
+    add_bookworm_backports
+    apt_get install --target-release bookworm-backports qemu-system-x86
+}
+
+# install_host PURPOSE...: a QEMU that is new enough, what building takes, and those purposes.
+install_host() {
+    install_backported_qemu
+    install_packages build "$@"
+}
+
+# configure FOLDER [MESON OPTIONS]
+configure() {
+    [[ -e $1/build.ninja ]] || meson setup "$@" >&2
+}
+
+# build FOLDER [MESON OPTIONS]
+build() {
+    say "Building in $1/"
+    configure "$@"
+    ninja -C "$1" >&2
+}
+
+install_python_tools() {
+    ! cmp -s tools/requirements.txt "$venv/requirements.txt" || return 0
+
+    say "Installing Python tools in build/venv/"
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement tools/requirements.txt
+    cp tools/requirements.txt "$venv/"
+}
+
+# prepare_test_home BUILD_FOLDER: tests make their homes from this one, never from the user's.
+prepare_test_home() {
+    export BERTH_TEST_PREPARED=${BERTH_TEST_PREPARED:-$PWD/build/prepared}
+    say "Preparing the tests' home"
+    BERTH_HOME=$BERTH_TEST_PREPARED "$1/berth" setup --vmm "${BERTH_TEST_VMM:-qemu}" \
+        --accel "${BERTH_TEST_ACCEL:-tcg}"
+}
+
+# run_tests BUILD_FOLDER [PYTEST ARGS]
+run_tests() {
+    local folder=$1
+    shift
+
+    install_python_tools
+    say "Running the unit tests"
+    meson test -C "$folder" --print-errorlogs --timeout-multiplier "${BERTH_TEST_SLOWDOWN:-1}"
+    prepare_test_home "$folder"
+    say "Running the end-to-end tests"
+    BERTH_TEST_BUILD=$PWD/$folder PATH=$PATH:/usr/sbin:/sbin "$venv/bin/python" -m pytest "$@"
+}
