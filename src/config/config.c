@@ -5,8 +5,9 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
-#include "config/address.h"
+#include "config/listen.h"
 #include "image/catalog.h"
+#include "policy/address.h"
 
 #define LIST_LIMIT 1024
 #define HOST_NAME_LIMIT 253
@@ -58,7 +59,7 @@ static int set_listen(const struct key *key, void *field, const char *value, str
 {
     union socket_address address;
 
-    if (!address_parse_listen(value, &address))
+    if (!listen_parse(value, &address))
         return error_say(err, EINVAL,
                          "listen takes a numeric ADDRESS:PORT, such as 127.0.0.1:7420 or "
                          "[::1]:7420, not \"%.64s\"",
@@ -122,10 +123,11 @@ static int add_resolve(const struct key *key, void *field, const char *value, st
     size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-._");
     const char *equals = name + length + strspn(name + length, " \t");
     const char *address = *equals == '=' ? equals + 1 + strspn(equals + 1, " \t") : "";
+    struct address parsed;
 
     if (length && name[length - 1] == '.')
         length--;
-    if (!length || length > HOST_NAME_LIMIT || !address_bits(address))
+    if (!length || length > HOST_NAME_LIMIT || !address_parse(address, &parsed))
         return error_say(err, EINVAL,
                          "resolve takes NAME=ADDRESS, such as git.example.com=10.0.0.7, not "
                          "\"%.64s\"",
@@ -140,17 +142,17 @@ static int add_resolve(const struct key *key, void *field, const char *value, st
 static int add_range(const struct key *key, void *field, const char *value, struct error *err)
 {
     json_t *ranges = *(json_t **)field;
-    const char *slash = strchrnul(value, '/');
-    auto_free char *address = bytes_to_text(bytes_of(value, slash - value));
-    int64_t bits = address_bits(address);
+    char text[ADDRESS_TEXT_SIZE];
+    struct range range;
 
-    if (!bits || (*slash && !text_to_integer(slash + 1, 0, bits, &bits)))
+    if (!range_parse(value, &range))
         return error_say(err, EINVAL,
                          "%s takes an address or a range, such as 10.0.0.0/8, not \"%.64s\"",
                          key->name, value);
     if (json_array_size(ranges) >= LIST_LIMIT)
         return refuse_long_list(key, err);
-    json_array_append_new(ranges, json_sprintf("%s/%d", address, (int)bits));
+    range_format(&range, text);
+    json_array_append_new(ranges, json_string(text));
     return 0;
 }
 

@@ -1,11 +1,11 @@
-#include "config/address.h"
+#include "config/listen.h"
 
 #include <arpa/inet.h>
 #include <strings.h>
 
 #include "base/bytes.h"
 
-bool address_parse_listen(const char *text, union socket_address *ret)
+bool listen_parse(const char *text, union socket_address *ret)
 {
     const char *colon = strrchr(text, ':');
     union socket_address address = {.v6 = {0}};
@@ -23,26 +23,17 @@ bool address_parse_listen(const char *text, union socket_address *ret)
     if (inet_pton(address.any.sa_family, numeric,
                   bracketed ? (void *)&address.v6.sin6_addr : (void *)&address.v4.sin_addr) != 1)
         return false;
-    address_set_port(&address, (int)port);
+    listen_set_port(&address, (int)port);
     *ret = address;
     return true;
 }
 
-int address_bits(const char *text)
-{
-    struct in6_addr address;
-
-    if (inet_pton(AF_INET, text, &address) == 1)
-        return 32;
-    return inet_pton(AF_INET6, text, &address) == 1 ? 128 : 0;
-}
-
-int address_port(const union socket_address *address)
+int listen_port(const union socket_address *address)
 {
     return ntohs(address->any.sa_family == AF_INET ? address->v4.sin_port : address->v6.sin6_port);
 }
 
-void address_set_port(union socket_address *address, int port)
+void listen_set_port(union socket_address *address, int port)
 {
     if (address->any.sa_family == AF_INET)
         address->v4.sin_port = htons(port);
@@ -50,16 +41,16 @@ void address_set_port(union socket_address *address, int port)
         address->v6.sin6_port = htons(port);
 }
 
-char *address_to_url(const union socket_address *address)
+char *listen_url(const union socket_address *address)
 {
     char host[INET6_ADDRSTRLEN];
 
     if (address->any.sa_family == AF_INET) {
         inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof(host));
         return text_format("http://%s:%d", text_equal(host, "0.0.0.0") ? "127.0.0.1" : host,
-                           address_port(address));
+                           listen_port(address));
     }
     inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof(host));
     return text_format("http://[%s]:%d", text_equal(host, "::") ? "::1" : host,
-                       address_port(address));
+                       listen_port(address));
 }

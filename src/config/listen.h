@@ -1,4 +1,4 @@
-/* Numeric network addresses as the operator writes them. */
+/* The address on which the server listens. */
 #pragma once
 
 #include <netinet/in.h>
@@ -12,13 +12,10 @@ union socket_address {
 };
 
 /* IPV4:PORT, [IPV6]:PORT or localhost:PORT. */
-must_check bool address_parse_listen(const char *text, union socket_address *ret);
+must_check bool listen_parse(const char *text, union socket_address *ret);
 
-/* 32 for an IPv4 address, 128 for an IPv6 address, else 0. */
-int address_bits(const char *text);
-
-int address_port(const union socket_address *address);
-void address_set_port(union socket_address *address, int port);
+int listen_port(const union socket_address *address);
+void listen_set_port(union socket_address *address, int port);
 
 /* Where a client on this host reaches a server that listens there. The caller frees it. */
-char *address_to_url(const union socket_address *address);
+char *listen_url(const union socket_address *address);

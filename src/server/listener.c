@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
-#include "config/address.h"
+#include "config/listen.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:7420"
 #define BIND_ATTEMPTS 10
@@ -23,7 +23,7 @@ static int listen_once(const union socket_address *address)
 /* A dying server may give up the home an instant before its port. */
 static int listen_on(union socket_address address, int port)
 {
-    address_set_port(&address, port);
+    listen_set_port(&address, port);
     int fd = listen_once(&address);
 
     for (int attempt = 1; fd == -EADDRINUSE && attempt < BIND_ATTEMPTS; attempt++) {
@@ -40,14 +40,14 @@ int listener_open(const char *setting, int last_port, char **ret_url, struct err
     socklen_t size = sizeof(address);
     auto_fd int fd = -1;
 
-    if (!address_parse_listen(wanted, &address))
+    if (!listen_parse(wanted, &address))
         return error_say(err, EINVAL, "cannot listen on %s; give ADDRESS:PORT", wanted);
 
-    bool any_port = !setting || address_port(&address) == 0;
+    bool any_port = !setting || listen_port(&address) == 0;
     if (any_port && last_port)
         fd = listen_on(address, last_port);
     if (fd < 0)
-        fd = listen_on(address, address_port(&address));
+        fd = listen_on(address, listen_port(&address));
     if (fd == -EADDRINUSE && any_port)
         fd = listen_on(address, 0);
     if (fd < 0)
@@ -55,6 +55,6 @@ int listener_open(const char *setting, int last_port, char **ret_url, struct err
                          strerror(-fd));
     if (getsockname(fd, &address.any, &size) < 0)
         return error_set(err, errno, "listen on %s", wanted);
-    *ret_url = address_to_url(&address);
+    *ret_url = listen_url(&address);
     return take_fd(&fd);
 }

@@ -3,6 +3,6 @@ configure_file(input: 'berth-setup.sh', output: 'berth-setup', copy: true,
 
 setup_needs = [config_dep, image_dep, node_dep, vmm_dep]
 setup_dep = declare_dependency(
-  link_with: static_library('setup', 'requirements.c', 'setup.c', 'workshop.c',
+  link_with: static_library('setup', 'doctor.c', 'requirements.c', 'setup.c', 'workshop.c',
     dependencies: setup_needs),
   dependencies: setup_needs)

@@ -1,0 +1,160 @@
+#include <libgen.h>
+#include <linux/fs.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/statvfs.h>
+
+#include "config/home.h"
+#include "setup/requirements.h"
+#include "setup/setup.h"
+#include "vmm/vmm.h"
+
+#define SPACE_NEEDED (2 * GIB)
+#define SPACE_ADVISED (10 * GIB)
+
+/* The home, or -1 if there is none yet or it cannot be used. */
+static int check_home(json_t *findings, const char *path)
+{
+    const char *elsewhere = "set BERTH_HOME to a folder that this account can write to";
+    auto_fd int home = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct error err;
+
+    if (home < 0 && errno == ENOENT) {
+        finding_add(findings, "home", VERDICT_OK, NULL, "%s, which berth setup will make", path);
+    } else if (home < 0 || faccessat(home, ".", W_OK, 0) < 0) {
+        finding_add(findings, "home", VERDICT_PROBLEM, elsewhere, "%s: %s", path, strerror(errno));
+    } else if (home_check_format(home, &err) < 0 && err.code != ENOENT) {
+        finding_add(findings, "home", VERDICT_PROBLEM, elsewhere, "%s: %s", path, err.text);
+    } else {
+        finding_add(findings, "home", VERDICT_OK, NULL, "%s", path);
+        return take_fd(&home);
+    }
+    return -1;
+}
+
+/* The home, or the folder in which it would be made. */
+static int open_nearest(const char *path)
+{
+    auto_free char *copy = text_copy(path);
+    char *nearest = copy;
+    int fd;
+
+    while ((fd = open(nearest, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 && errno == ENOENT &&
+           strlen(nearest) > 1)
+        nearest = dirname(nearest);
+    return fd < 0 && errno == ENOENT ? open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : fd;
+}
+
+static void check_storage(json_t *findings, const char *path)
+{
+    auto_fd int folder = open_nearest(path);
+    auto_fd int source = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    auto_fd int clone = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    struct statvfs usage;
+
+    if (fstatvfs(folder, &usage) < 0)
+        return;
+
+    int64_t space = (int64_t)(usage.f_bavail * usage.f_frsize);
+    enum verdict verdict = space < SPACE_NEEDED    ? VERDICT_PROBLEM
+                           : space < SPACE_ADVISED ? VERDICT_WARNING
+                                                   : VERDICT_OK;
+    finding_add(findings, "space", verdict,
+                "free 10 GiB, or set BERTH_HOME to a folder on a larger disk", "%.1f GiB free",
+                (double)space / GIB);
+
+    if (source >= 0 && clone >= 0 && ioctl(clone, FICLONE, source) == 0)
+        finding_add(findings, "reflinks", VERDICT_OK, NULL, "snapshots share their blocks");
+    else
+        finding_add(findings, "reflinks", VERDICT_WARNING, "put BERTH_HOME on XFS or Btrfs",
+                    "this filesystem has none, so each snapshot is a copy");
+}
+
+static struct config check_settings(json_t *findings, int home)
+{
+    struct config config;
+    struct error err;
+
+    if (home < 0)
+        return config_defaults();
+    if (config_load(home, &config, &err) < 0) {
+        finding_add(findings, "settings", VERDICT_PROBLEM, "correct berth.conf in the home", "%s",
+                    err.text);
+        return config_defaults();
+    }
+    finding_add(findings, "settings", VERDICT_OK, NULL, "%s",
+                file_exists(home, "berth.conf") ? "berth.conf is valid" : "the defaults");
+    return config;
+}
+
+static void check_engine(json_t *findings, int node_dir, const struct config *config)
+{
+    auto_json json_t *engine = NULL;
+    struct error err;
+
+    if (vmm_choose_engine(node_dir, config->vmm, config->accel, &engine, &err) < 0) {
+        finding_add(findings, "vmm", VERDICT_PROBLEM, err.text, "no VMM can run (vmm %s, accel %s)",
+                    config->vmm, config->accel);
+        return;
+    }
+    finding_add(findings, "vmm", VERDICT_OK, NULL, "%s %s", json_get_text(engine, "vmm", ""),
+                json_get_text(engine, "version", ""));
+    if (text_equal(json_get_text(engine, "accel", ""), "kvm"))
+        finding_add(findings, "acceleration", VERDICT_OK, NULL, "KVM");
+    else
+        finding_add(findings, "acceleration", VERDICT_WARNING,
+                    text_equal(config->accel, "tcg")
+                        ? "take accel = tcg out of berth.conf"
+                        : "turn on virtualisation in the firmware, or nested virtualisation for "
+                          "this VM, so that the CPU has vmx or svm and /dev/kvm exists",
+                    "emulation (TCG): guests run several times slower, and only the VMM's jail "
+                    "is a security boundary");
+}
+
+static json_t *examine(void)
+{
+    json_t *findings = json_array();
+    auto_free char *path = home_path();
+    auto_fd int home = check_home(findings, path);
+    auto_fd int node_dir = openat(home, "node", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_config struct config config = check_settings(findings, home);
+    bool set_up = node_dir >= 0 && setup_is_done(node_dir);
+
+    finding_add(findings, "setup", set_up ? VERDICT_OK : VERDICT_PROBLEM, "run berth setup",
+                "the guest kernel and the base template are %s", set_up ? "ready" : "not built");
+    check_storage(findings, path);
+    check_engine(findings, node_dir, &config);
+    requirements_to_run(findings);
+    requirements_to_build(findings, set_up ? VERDICT_WARNING : VERDICT_PROBLEM);
+    return findings;
+}
+
+static void print_finding(const json_t *finding)
+{
+    const char *mend = json_get_text(finding, "mend", NULL);
+
+    printf("%-8s %-23s %s\n", json_get_text(finding, "status", ""),
+           json_get_text(finding, "check", ""), json_get_text(finding, "detail", ""));
+    if (mend)
+        printf("%-32s to mend: %s\n", "", mend);
+}
+
+int doctor_run(bool json)
+{
+    auto_json json_t *findings = examine();
+    const json_t *finding;
+    bool ready = true;
+    size_t i;
+
+    json_array_foreach (findings, i, finding) {
+        ready = ready && !finding_is_problem(finding);
+        if (!json)
+            print_finding(finding);
+    }
+    if (json) {
+        auto_json json_t *report = json_pack("{sb sO}", "ready", ready, "findings", findings);
+        (void)json_dumpf(report, stdout, JSON_INDENT(2));
+        putchar('\n');
+    }
+    return ready ? 0 : 1;
+}

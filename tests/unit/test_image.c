@@ -1,0 +1,156 @@
+#include "unit.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include "base/program.h"
+#include "image/catalog.h"
+#include "image/kernel.h"
+
+static const char elf[] = "\177ELF\2\1\1\0\0\0\0\0\0\0\0\0\2\0\x3e\0"
+                          "Linux version %s Linux version 6.12.1-test (someone)";
+static char top[] = "/tmp/berth-unit-XXXXXX";
+static struct error err;
+static int node_dir;
+
+static void add_template(const char *name, const char *tag, const char *alias)
+{
+    auto_free char *content = text_format("%s %s", name, tag);
+    char image[DIGEST_SIZE];
+
+    assert_int_equal(asset_store(node_dir, bytes_of_text(content), image, &err), 0);
+    auto_json json_t *template =
+        json_pack("{ss ss s[s*] ss}", "name", name, "tag", tag, "aliases", alias, "image", image);
+    assert_int_equal(catalog_add_template(node_dir, "p", template, &err), 0);
+}
+
+/* outcome is "NAME:TAG", or the reason for a refusal. */
+static void assert_finds(const char *reference, const char *outcome)
+{
+    auto_json json_t *found = NULL;
+
+    if (catalog_find_template(node_dir, "p", reference, &found, &err) < 0) {
+        assert_string_equal(err.reason, outcome);
+        return;
+    }
+    auto_free char *text =
+        text_format("%s:%s", json_get_text(found, "name", ""), json_get_text(found, "tag", ""));
+    assert_string_equal(text, outcome);
+}
+
+static void templates_are_found_by_name_alias_tag_and_digest(void **state)
+{
+    auto_json json_t *all = NULL;
+
+    assert_finds("base", "template_not_found");
+    add_template("node", "latest", "base");
+    add_template("base", "old", NULL);
+    add_template("base", "latest", "seed");
+    assert_int_equal(catalog_templates(node_dir, "p", &all, &err), 0);
+    auto_free char *pinned =
+        text_format("seed@%.15s", json_get_text(json_array_get(all, 1), "digest", ""));
+
+    assert_finds("base", "base:latest");
+    assert_finds("seed:old", "base:old");
+    assert_finds(pinned, "base:old");
+    assert_finds("base:new", "template_release_not_found");
+    assert_finds("base@sha256:", "template_release_not_found");
+    assert_finds("../p/base", "template_not_found");
+    assert_finds("", "template_not_found");
+    assert_int_equal(catalog_templates(node_dir, "..", &all, &err), -EINVAL);
+}
+
+static void a_missing_kernel_means_not_set_up(void **state)
+{
+    auto_json json_t *kernel = NULL;
+
+    assert_int_equal(catalog_kernel(node_dir, &kernel, &err), -ENOPKG);
+    assert_string_equal(err.reason, "not_set_up");
+}
+
+static void a_file_is_stored_under_its_sha256(void **state)
+{
+    char digest[DIGEST_SIZE];
+
+    assert_int_equal(file_replace(node_dir, "f", bytes_of_text("abc"), 0600, SURVIVES_CRASH, &err),
+                     0);
+    for (int time = 0; time < 2; time++)
+        assert_int_equal(asset_store_file(node_dir, node_dir, "f", digest, &err), 0);
+    assert_string_equal(digest, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+    assert_true(asset_exists(node_dir, digest));
+}
+
+static void make_bzimage(int filter, struct buffer *image)
+{
+    struct archive *writer = archive_write_new();
+    struct archive_entry *entry = archive_entry_new();
+    uint8_t *start = memset(buffer_reserve(image, 2048), 0, 2048);
+    size_t packed = 0;
+
+    archive_write_add_filter(writer, filter);
+    archive_write_set_format_raw(writer);
+    archive_write_open_memory(writer, start + 1024, 1000, &packed);
+    archive_entry_set_filetype(entry, AE_IFREG);
+    archive_write_header(writer, entry);
+    archive_write_data(writer, elf, sizeof(elf));
+    archive_write_free(writer);
+    archive_entry_free(entry);
+
+    size_t length = packed + (filter == ARCHIVE_FILTER_GZIP ? 0 : 4);
+    start[0x1f1] = 1;
+    store_integer(start + 0x202, 4, 0x48647253);
+    start[0x24c] = (uint8_t)length;
+    buffer_commit(image, 1024 + length);
+}
+
+static void a_bzimage_is_unpacked_unless_it_is_cut(void **state)
+{
+    const int filters[] = {ARCHIVE_FILTER_GZIP, ARCHIVE_FILTER_XZ, ARCHIVE_FILTER_ZSTD};
+
+    for (size_t i = 0; i < COUNT_OF(filters); i++) {
+        auto_buffer struct buffer image = {0};
+        auto_buffer struct buffer unpacked = {0};
+
+        make_bzimage(filters[i], &image);
+        for (size_t length = 0; length < image.len; length++)
+            assert_int_equal(kernel_unpack(bytes_of(image.ptr, length), &unpacked, &err), -ENOEXEC);
+        assert_int_equal(kernel_unpack(buffer_bytes(&image), &unpacked, &err), 0);
+        assert_int_equal(unpacked.len, sizeof(elf));
+        assert_memory_equal(unpacked.ptr, elf, sizeof(elf));
+        auto_free char *release = kernel_release(buffer_bytes(&unpacked));
+        assert_string_equal(release, "6.12.1-test");
+    }
+}
+
+static void disks_of_every_size_are_sound_and_sparse(void **state)
+{
+    const int64_t sizes[] = {DISK_MIN_MIB, 129, 8192, DISK_MAX_MIB};
+    const char *const check[] = {"e2fsck", "-fn", "disk", NULL};
+    struct stat status;
+
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        assert_int_equal(disk_format(node_dir, "disk", sizes[i], &err), 0);
+        assert_int_equal(fstatat(node_dir, "disk", &status, 0), 0);
+        assert_int_equal(status.st_size, sizes[i] * MIB);
+        assert_true(status.st_blocks * 512 < 2 * MIB);
+        assert_int_equal(program_run(node_dir, check, NULL, &err), 0);
+    }
+    assert_int_equal(disk_format(node_dir, "small", DISK_MIN_MIB - 1, &err), -EINVAL);
+    assert_false(file_exists(node_dir, "small"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(templates_are_found_by_name_alias_tag_and_digest),
+        cmocka_unit_test(a_missing_kernel_means_not_set_up),
+        cmocka_unit_test(a_file_is_stored_under_its_sha256),
+        cmocka_unit_test(a_bzimage_is_unpacked_unless_it_is_cut),
+        cmocka_unit_test(disks_of_every_size_are_sound_and_sparse),
+    };
+
+    if (!mkdtemp(top) || (node_dir = folder_open(AT_FDCWD, top, &err)) < 0)
+        return 1;
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    return tree_remove(AT_FDCWD, top, &err) < 0 || failures;
+}
