@@ -93,7 +93,6 @@ struct operation_record {
     char project[PROJECT_SIZE];
     enum operation_kind kind;
     enum operation_state state;
-    bool cold;
     enum sandbox_state result; /* where it left the sandbox, once it has ended */
     struct error failure;      /* of one that failed or was canceled */
     int64_t created_at_ms;

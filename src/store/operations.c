@@ -1,0 +1,139 @@
+#include "store/sql.h"
+
+static int add_event(struct store *store, const struct operation_record *operation,
+                     const char *type, struct error *err)
+{
+    return sql_change(store,
+                      "INSERT INTO operation_events (operation, sequence, project, type,"
+                      " created_at) VALUES ($1, (SELECT COALESCE(MAX(sequence), 0) + 1"
+                      "  FROM operation_events WHERE operation = $1), $2, $3, $4)",
+                      VALUES(TEXT(operation->id.text), TEXT(operation->project), TEXT(type),
+                             INTEGER(operation->updated_at_ms)),
+                      err);
+}
+
+int store_add_operation(struct store *store, const struct operation_record *operation,
+                        const json_t *arguments, struct error *err)
+{
+    if (sql_change(store,
+                   "INSERT INTO operations (id, project, sandbox, kind, state, arguments,"
+                   " created_at, updated_at, place) VALUES ($1, $2, $3, $4, 'queued', $5, $6, $6,"
+                   " (SELECT COALESCE(MAX(place), 0) + 1 FROM operations"
+                   "  WHERE sandbox = $3 AND completed_at IS NULL))",
+                   VALUES(TEXT(operation->id.text), TEXT(operation->project),
+                          TEXT(operation->sandbox.text), TEXT(operation_kind_name(operation->kind)),
+                          JSON(arguments), INTEGER(operation->created_at_ms)),
+                   err) < 0)
+        return error_pass(err);
+    return add_event(store, operation, "created", err);
+}
+
+int store_put_operation(struct store *store, const struct operation_record *operation,
+                        const char *event, struct error *err)
+{
+    bool ended = operation_has_ended(operation);
+
+    if (sql_change(store,
+                   "UPDATE operations SET state = $2, result = $3, failure_code = $4,"
+                   " failure_reason = $5, failure_text = $6, started_at = NULLIF($7, 0),"
+                   " completed_at = NULLIF($8, 0), updated_at = $9,"
+                   " arguments = CASE WHEN $8 = 0 THEN arguments END WHERE id = $1",
+                   VALUES(TEXT(operation->id.text), TEXT(operation_state_name(operation->state)),
+                          TEXT(ended ? sandbox_state_name(operation->result) : NULL),
+                          INTEGER(operation->failure.code), TEXT(operation->failure.reason),
+                          TEXT(operation->failure.text), INTEGER(operation->started_at_ms),
+                          INTEGER(operation->completed_at_ms), INTEGER(operation->updated_at_ms)),
+                   err) < 0)
+        return error_pass(err);
+    return add_event(store, operation, event, err);
+}
+
+struct operation_lookup {
+    struct operation_record *operation;
+    json_t **arguments;
+};
+
+static bool read_operation(struct row *row, void *context)
+{
+    const struct operation_lookup *lookup = context;
+    struct operation_record *operation = lookup->operation;
+
+    *operation = (struct operation_record){0};
+    row_expect(row, uuid_parse(row_text(row), &operation->id));
+    row_expect(row, uuid_parse(row_text(row), &operation->sandbox));
+    row_text_into(row, operation->project, sizeof(operation->project));
+    row_expect(row, operation_kind_parse(row_text(row), &operation->kind));
+    row_expect(row, operation_state_parse(row_text(row), &operation->state));
+    row_expect(row, sandbox_state_parse(row_text(row), &operation->result) ||
+                        !operation_has_ended(operation));
+    operation->failure.code = (int)row_integer(row);
+    row_text_into(row, operation->failure.reason, sizeof(operation->failure.reason));
+    row_text_into(row, operation->failure.text, sizeof(operation->failure.text));
+    operation->created_at_ms = row_integer(row);
+    operation->started_at_ms = row_integer(row);
+    operation->completed_at_ms = row_integer(row);
+    operation->updated_at_ms = row_integer(row);
+    if (lookup->arguments)
+        *lookup->arguments = row_json(row);
+    return false;
+}
+
+int store_get_operation(struct store *store, const char *id, struct operation_record *ret,
+                        json_t **ret_arguments, struct error *err)
+{
+    struct operation_lookup lookup = {ret, ret_arguments};
+
+    return sql_query(store,
+                     "SELECT id, sandbox, project, kind, state, result, failure_code,"
+                     " failure_reason, failure_text, created_at, started_at, completed_at,"
+                     " updated_at, arguments FROM operations WHERE id = $1",
+                     VALUES(TEXT(id)), read_operation, &lookup, err);
+}
+
+static bool add_to_backlog(struct row *row, void *context)
+{
+    struct backlog *backlog = context;
+    const char *id = row_text(row);
+
+    if (backlog->count++ == 0)
+        row_expect(row, uuid_parse(id, &backlog->first));
+    row_expect(row, operation_kind_parse(row_text(row), &backlog->last_kind));
+    if (backlog->last_kind == OPERATION_DELETE && !backlog->delete_asked_at_ms)
+        backlog->delete_asked_at_ms = row_integer(row);
+    return true;
+}
+
+int store_get_backlog(struct store *store, const char *sandbox, struct backlog *ret,
+                      struct error *err)
+{
+    *ret = (struct backlog){0};
+    return sql_query(store,
+                     "SELECT id, kind, created_at FROM operations"
+                     " WHERE sandbox = $1 AND completed_at IS NULL ORDER BY place",
+                     VALUES(TEXT(sandbox)), add_to_backlog, ret, err);
+}
+
+static bool add_event_to(struct row *row, void *events)
+{
+    json_t *event = json_object();
+
+    json_object_set_new(event, "sequence", json_integer(row_integer(row)));
+    json_object_set_new(event, "type", json_string(row_text(row)));
+    json_object_set_new(event, "created_at_ms", json_integer(row_integer(row)));
+    json_array_append_new(events, event);
+    return true;
+}
+
+int store_list_events(struct store *store, const char *operation, int64_t after, json_t **ret,
+                      struct error *err)
+{
+    auto_json json_t *events = json_array();
+
+    if (sql_query(store,
+                  "SELECT sequence, type, created_at FROM operation_events"
+                  " WHERE operation = $1 AND sequence > $2 ORDER BY sequence",
+                  VALUES(TEXT(operation), INTEGER(after)), add_event_to, events, err) < 0)
+        return error_pass(err);
+    *ret = take_pointer(events);
+    return 0;
+}

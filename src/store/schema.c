@@ -1,0 +1,102 @@
+/* The tables. A migration that has been released never changes: add another to the list. */
+#include "store/sql.h"
+
+static const char first_tables[] =
+    "CREATE TABLE migrations (version BIGINT PRIMARY KEY, applied_at BIGINT NOT NULL);"
+
+    "CREATE TABLE sandboxes ("
+    "  id TEXT PRIMARY KEY, project TEXT NOT NULL, short_id TEXT NOT NULL, name TEXT,"
+    "  state TEXT NOT NULL, desired TEXT NOT NULL, observed TEXT NOT NULL,"
+    "  revision BIGINT NOT NULL DEFAULT 0, activity TEXT, holds_vm BIGINT NOT NULL,"
+    "  reason TEXT NOT NULL DEFAULT '', message TEXT,"
+    "  vmm TEXT NOT NULL DEFAULT '', accel TEXT NOT NULL DEFAULT '',"
+    "  template TEXT NOT NULL, template_digest TEXT NOT NULL,"
+    "  requested_vcpus BIGINT NOT NULL, requested_memory_mib BIGINT NOT NULL,"
+    "  requested_disk_mib BIGINT NOT NULL,"
+    "  vcpus BIGINT NOT NULL, memory_mib BIGINT NOT NULL, disk_mib BIGINT NOT NULL,"
+    "  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL, deleted_at BIGINT,"
+    "  metadata TEXT, policy TEXT, rules TEXT);"
+    "CREATE INDEX sandboxes_by_age ON sandboxes (project, id) WHERE deleted_at IS NULL;"
+    "CREATE INDEX sandboxes_by_name ON sandboxes (project, name) WHERE name IS NOT NULL;"
+    "CREATE INDEX sandboxes_by_short_id ON sandboxes (project, short_id);"
+    "CREATE INDEX sandboxes_holding_vm ON sandboxes (memory_mib) WHERE holds_vm = 1;"
+    "CREATE INDEX sandboxes_deleted ON sandboxes (deleted_at) WHERE deleted_at IS NOT NULL;"
+
+    /* place orders a sandbox's unfinished operations, whatever the clock does. */
+    "CREATE TABLE operations ("
+    "  id TEXT PRIMARY KEY, project TEXT NOT NULL, sandbox TEXT NOT NULL, place BIGINT NOT NULL,"
+    "  kind TEXT NOT NULL, state TEXT NOT NULL, result TEXT,"
+    "  failure_code BIGINT, failure_reason TEXT, failure_text TEXT,"
+    "  created_at BIGINT NOT NULL, started_at BIGINT, completed_at BIGINT,"
+    "  updated_at BIGINT NOT NULL, arguments TEXT);"
+    "CREATE INDEX operations_unfinished ON operations (sandbox, place) WHERE completed_at IS NULL;"
+    "CREATE INDEX operations_ended ON operations (completed_at) WHERE completed_at IS NOT NULL;"
+
+    "CREATE TABLE operation_events ("
+    "  operation TEXT NOT NULL REFERENCES operations (id) ON DELETE CASCADE,"
+    "  sequence BIGINT NOT NULL, project TEXT NOT NULL, type TEXT NOT NULL,"
+    "  created_at BIGINT NOT NULL, PRIMARY KEY (operation, sequence));"
+
+    "CREATE TABLE sessions ("
+    "  id TEXT PRIMARY KEY, project TEXT NOT NULL, sandbox TEXT NOT NULL, process TEXT NOT NULL,"
+    "  pty BIGINT NOT NULL, has_stdin BIGINT NOT NULL,"
+    "  created_at BIGINT NOT NULL, expires_at BIGINT NOT NULL, start TEXT);"
+    "CREATE INDEX sessions_by_expiry ON sessions (expires_at);"
+    "CREATE INDEX sessions_unstarted ON sessions (sandbox) WHERE start IS NOT NULL;"
+
+    "CREATE TABLE attach_tokens ("
+    "  hash TEXT PRIMARY KEY, project TEXT NOT NULL, session TEXT NOT NULL,"
+    "  expires_at BIGINT NOT NULL);"
+    "CREATE INDEX attach_tokens_by_session ON attach_tokens (session);"
+    "CREATE INDEX attach_tokens_by_expiry ON attach_tokens (expires_at);"
+
+    "CREATE TABLE receipts ("
+    "  project TEXT NOT NULL, key_hash TEXT NOT NULL, request_hash TEXT NOT NULL,"
+    "  expires_at BIGINT NOT NULL, result TEXT NOT NULL, PRIMARY KEY (project, key_hash));"
+    "CREATE INDEX receipts_by_expiry ON receipts (expires_at);";
+
+/* Version N is the first N of these. */
+static const char *const migrations[] = {first_tables};
+
+static bool read_version(struct row *row, void *version)
+{
+    *(int64_t *)version = row_integer(row);
+    return false;
+}
+
+int schema_check(struct store *store, struct error *err)
+{
+    int64_t version = 0;
+    int found = sql_has_table(store, "migrations", err);
+
+    if (found <= 0)
+        return found;
+    if (sql_query(store, "SELECT MAX(version) FROM migrations", NO_VALUES, read_version, &version,
+                  err) < 0)
+        return error_pass(err);
+    if (version < 0 || version > (int64_t)COUNT_OF(migrations))
+        return error_say(err, EPROTONOSUPPORT,
+                         "it has version %lld, and this berth reads up to %zu; upgrade berth",
+                         (long long)version, COUNT_OF(migrations));
+    return (int)version;
+}
+
+static int apply_migrations(struct store *store, void *context, struct error *err)
+{
+    int version = schema_check(store, err);
+
+    if (version < 0)
+        return version;
+    for (; version < (int)COUNT_OF(migrations); version++) {
+        if (sql_script(store, migrations[version], err) < 0 ||
+            sql_change(store, "INSERT INTO migrations (version, applied_at) VALUES ($1, $2)",
+                       VALUES(INTEGER(version + 1), INTEGER(clock_wall_ms())), err) < 0)
+            return error_wrap(err, "migrate to version %d", version + 1);
+    }
+    return 0;
+}
+
+int schema_migrate(struct store *store, struct error *err)
+{
+    return store_transact(store, TRANSACTION_ESSENTIAL, apply_migrations, NULL, err);
+}

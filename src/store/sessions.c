@@ -1,0 +1,81 @@
+#include "store/sql.h"
+
+int store_add_session(struct store *store, const struct session_record *session, struct error *err)
+{
+    return sql_change(store,
+                      "INSERT INTO sessions (id, project, sandbox, process, pty, has_stdin, start,"
+                      " created_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+                      VALUES(TEXT(session->id.text), TEXT(session->project),
+                             TEXT(session->sandbox.text), TEXT(session->process.text),
+                             INTEGER(session->pty), INTEGER(session->has_stdin),
+                             JSON(session->start), INTEGER(session->created_at_ms),
+                             INTEGER(session->expires_at_ms)),
+                      err);
+}
+
+static bool read_session(struct row *row, void *context)
+{
+    struct session_record *session = context;
+
+    row_expect(row, uuid_parse(row_text(row), &session->id));
+    row_text_into(row, session->project, sizeof(session->project));
+    row_expect(row, uuid_parse(row_text(row), &session->sandbox));
+    row_expect(row, uuid_parse(row_text(row), &session->process));
+    session->pty = row_integer(row);
+    session->has_stdin = row_integer(row);
+    session->start = row_json(row);
+    session->started = !session->start;
+    session->created_at_ms = row_integer(row);
+    session->expires_at_ms = row_integer(row);
+    return false;
+}
+
+int store_get_session(struct store *store, const char *id, struct session_record *ret,
+                      struct error *err)
+{
+    struct session_record session = {0};
+    int found = sql_query(store,
+                          "SELECT id, project, sandbox, process, pty, has_stdin, start, created_at,"
+                          " expires_at FROM sessions WHERE id = $1 AND expires_at > $2",
+                          VALUES(TEXT(id), INTEGER(clock_wall_ms())), read_session, &session, err);
+
+    if (found > 0)
+        *ret = session;
+    else
+        session_record_free(&session);
+    return found;
+}
+
+int store_mark_started(struct store *store, const char *id, struct error *err)
+{
+    return sql_change(store, "UPDATE sessions SET start = NULL WHERE id = $1", VALUES(TEXT(id)),
+                      err);
+}
+
+int store_remove_session(struct store *store, const char *id, struct error *err)
+{
+    return sql_change(store, "DELETE FROM sessions WHERE id = $1", VALUES(TEXT(id)), err);
+}
+
+int store_add_token(struct store *store, const struct session_record *session, const char *hash,
+                    int64_t expires_at_ms, struct error *err)
+{
+    return sql_change(
+        store,
+        "INSERT INTO attach_tokens (hash, project, session, expires_at) VALUES ($1, $2, $3, $4)",
+        VALUES(TEXT(hash), TEXT(session->project), TEXT(session->id.text), INTEGER(expires_at_ms)),
+        err);
+}
+
+static bool read_id(struct row *row, void *id)
+{
+    row_expect(row, uuid_parse(row_text(row), id));
+    return false;
+}
+
+int store_find_token(struct store *store, const char *hash, struct uuid *ret_session,
+                     struct error *err)
+{
+    return sql_query(store, "SELECT session FROM attach_tokens WHERE hash = $1 AND expires_at > $2",
+                     VALUES(TEXT(hash), INTEGER(clock_wall_ms())), read_id, ret_session, err);
+}

@@ -1,0 +1,51 @@
+/* The SQLite engine's own state.
+ *
+ * One connection does all reads and writes, under a lock, and never flushes a commit. store_sync
+ * flushes the write-ahead log outside that lock, and a thread with a second connection moves the
+ * log into the database. So a write that need not be durable never waits for one that must. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "base/thread.h"
+#include "store/sql.h"
+
+#define DATABASE_NAME "berth.db"
+#define LOG_NAME DATABASE_NAME "-wal"
+
+struct prepared {
+    const char *text;
+    sqlite3_stmt *statement;
+};
+
+struct store {
+    int dir;
+    int log_fd;
+
+    pthread_mutex_t lock; /* recursive */
+    sqlite3 *connection;
+    struct prepared *prepared;
+    size_t prepared_count;
+
+    pthread_mutex_t sync_lock;
+    pthread_cond_t synced;
+    _Atomic uint64_t durable_commits;
+    uint64_t synced_commits;
+    bool syncing;
+
+    pthread_mutex_t upkeep_lock;
+    pthread_cond_t upkeep_wanted;
+    sqlite3 *upkeep_connection;
+    pthread_t upkeep_thread;
+    bool upkeep_running;
+    bool log_is_long;
+    bool closing;
+};
+
+/* Turns the connection's last failure into an error. */
+int engine_error(sqlite3 *connection, struct error *err);
+
+int upkeep_start(struct store *store, struct error *err);
+void upkeep_stop(struct store *store);
+/* Gives a piece of the reserve back to the filesystem. False if none is left. */
+bool reserve_release(int dir);

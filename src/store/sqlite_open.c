@@ -1,0 +1,131 @@
+#include <stdio.h>
+
+#include "store/sqlite.h"
+
+#define VFS_NAME "berth"
+#define BUSY_TIMEOUT_MS 5000
+
+/* Temporary tables stay in memory, since no folder for them may be writable. Freed space is
+ * zeroed, since it may have held a command's environment. */
+static const char settings[] = "PRAGMA journal_mode = WAL;"
+                               "PRAGMA synchronous = NORMAL;"
+                               "PRAGMA wal_autocheckpoint = 0;"
+                               "PRAGMA temp_store = MEMORY;"
+                               "PRAGMA secure_delete = ON;"
+                               "PRAGMA foreign_keys = ON;"
+                               "PRAGMA cache_size = -32768;";
+
+static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *ret)
+{
+    return text_set(ret, size, path) ? SQLITE_OK : SQLITE_CANTOPEN;
+}
+
+/* SQLite's own VFS would resolve /proc/self/fd/N to the folder's real path, which may be too long
+ * for it, or closed to this process. */
+static void register_vfs(void)
+{
+    static sqlite3_vfs vfs;
+
+    vfs = *sqlite3_vfs_find("unix");
+    vfs.zName = VFS_NAME;
+    vfs.xFullPathname = keep_path;
+    (void)sqlite3_vfs_register(&vfs, false);
+}
+
+static int open_connection(int dir, sqlite3 **connection, struct error *err)
+{
+    static pthread_once_t registered = PTHREAD_ONCE_INIT;
+    char path[64];
+
+    pthread_once(&registered, register_vfs);
+    (void)snprintf(path, sizeof(path), "/proc/self/fd/%d/" DATABASE_NAME, dir);
+    if (sqlite3_open_v2(path, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, VFS_NAME))
+        return engine_error(*connection, err);
+    (void)sqlite3_busy_timeout(*connection, BUSY_TIMEOUT_MS);
+    return 0;
+}
+
+/* SQLite would make it readable by all, and gives its other files the same mode. */
+static int make_private_file(int dir, struct error *err)
+{
+    auto_fd int fd = openat(dir, DATABASE_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    return fd < 0 && errno != EEXIST ? error_set(err, errno, "create it") : 0;
+}
+
+static int check_untouched(struct store *store, struct error *err)
+{
+    /* Closing would otherwise fold a log that a newer berth left into the database. */
+    (void)sqlite3_db_config(store->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE,
+                            (int)file_exists(store->dir, LOG_NAME), NULL);
+    if (schema_check(store, err) < 0)
+        return error_pass(err);
+    (void)sqlite3_db_config(store->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+    return 0;
+}
+
+static int set_up(struct store *store, struct error *err)
+{
+    if (make_private_file(store->dir, err) < 0 ||
+        open_connection(store->dir, &store->connection, err) < 0 ||
+        check_untouched(store, err) < 0 || sql_script(store, settings, err) < 0 ||
+        schema_migrate(store, err) < 0 ||
+        open_connection(store->dir, &store->upkeep_connection, err) < 0)
+        return error_pass(err);
+    if (sqlite3_exec(store->upkeep_connection, settings, NULL, NULL, NULL))
+        return engine_error(store->upkeep_connection, err);
+
+    /* The log stays the same file for as long as a connection is open. What the last process left
+     * in it may not have been flushed, and is about to be acted on. */
+    store->log_fd = openat(store->dir, LOG_NAME, O_RDWR | O_CLOEXEC);
+    if (store->log_fd < 0 || fdatasync(store->log_fd) < 0)
+        return error_set(err, errno, "flush " LOG_NAME);
+    if (file_sync(store->dir, ".", err) < 0)
+        return error_pass(err);
+    return upkeep_start(store, err);
+}
+
+static int try_open(int dir, struct store **ret, struct error *err)
+{
+    struct store *store = alloc_zeroed(sizeof(*store));
+
+    store->log_fd = -1;
+    store->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    pthread_mutex_init(&store->sync_lock, NULL);
+    pthread_mutex_init(&store->upkeep_lock, NULL);
+    condition_init(&store->synced);
+    condition_init(&store->upkeep_wanted);
+    store->dir = fcntl(dir, F_DUPFD_CLOEXEC, 3);
+
+    int result = store->dir < 0 ? error_set(err, errno, "keep its folder") : set_up(store, err);
+    if (result < 0) {
+        store_close(store);
+        return result;
+    }
+    *ret = store;
+    return 0;
+}
+
+int store_open(int dir, struct store **ret, struct error *err)
+{
+    while (try_open(dir, ret, err) < 0) {
+        if (err->code != ENOSPC || !reserve_release(dir))
+            return error_wrap(err, "open " DATABASE_NAME);
+    }
+    return 0;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    upkeep_stop(store);
+    for (size_t i = 0; i < store->prepared_count; i++)
+        (void)sqlite3_finalize(store->prepared[i].statement);
+    free(store->prepared);
+    (void)sqlite3_close(store->upkeep_connection);
+    (void)sqlite3_close(store->connection);
+    close_fd(&store->log_fd);
+    close_fd(&store->dir);
+    free(store);
+}
