@@ -9,7 +9,7 @@
  *                          ENOENT     also for a deleted one and another project's
  *   template_not_found     ENOENT     from a create, at once
  *   template_release_not_found        an unknown tag or digest: as the create's failure
- *   bad_size               EINVAL     outside the limits in control/sandboxes.h
+ *   bad_size               EINVAL     outside the limits in docs/limits.md
  *   idempotency_conflict   EEXIST     the key was used for another request
  *   session_ended          ESTALE     a repeated command whose session is over
  *   sandbox_not_running    EBUSY      control_state_of gives the state

@@ -6,7 +6,6 @@
 #define SANDBOX_MAX_VCPUS 32
 #define SANDBOX_MIN_MEMORY_MIB 128
 #define SANDBOX_MAX_MEMORY_MIB 65536
-#define SANDBOX_MAX_DISK_MIB 1048576
 
 /* All but the template may be NULL or 0. */
 struct sandbox_request {

@@ -1,0 +1,99 @@
+/* Process and file calls: whether a sandbox can take one, and making it. */
+#include "control/commands.h"
+#include "control/internal.h"
+#include "control/standing.h"
+
+#define WAY_UP_TIMEOUT_MS 120000
+/* Removing a large tree is one reply, so this is generous. */
+#define REPLY_TIMEOUT_MS (10 * 60 * 1000)
+
+static int not_running(enum sandbox_state state, struct error *err)
+{
+    const char *way_out = "";
+
+    if (state == SANDBOX_STOPPED || state == SANDBOX_STOPPING)
+        way_out = "; start it first";
+    else if (state != SANDBOX_FAILED && state != SANDBOX_DELETING)
+        way_out = "; wake it first";
+    return error_refuse(err, EBUSY, "sandbox_not_running", "the sandbox is %s%s",
+                        sandbox_state_name(state), way_out);
+}
+
+int standing_check_running(struct store *store, const struct caller *caller, const char *sandbox,
+                           struct error *err)
+{
+    struct standing standing;
+    struct backlog backlog;
+
+    /* In this order, an operation that ends in between is not missed. */
+    if (store_get_backlog(store, sandbox, &backlog, err) < 0 ||
+        find_standing(store, caller, sandbox, &standing, err) < 0)
+        return error_pass(err);
+    if (standing.state == SANDBOX_RUNNING)
+        return 1;
+    if (standing.state == SANDBOX_CREATING || standing.state == SANDBOX_STARTING ||
+        standing_needs_restart(&standing) ||
+        (backlog.count && goal_of(backlog.last_kind) == SANDBOX_RUNNING))
+        return 0;
+    return not_running(standing.state, err);
+}
+
+struct target {
+    const struct caller *caller;
+    const char *sandbox;
+};
+
+static int check_guest(struct control *control, void *context, struct error *err)
+{
+    const struct target *target = context;
+
+    return standing_check_running(control->store, target->caller, target->sandbox, err);
+}
+
+/* A process's record and output can be read in any state. */
+static int check_records(struct control *control, void *context, struct error *err)
+{
+    int running = check_guest(control, context, err);
+
+    return running < 0 && text_equal(err->reason, "sandbox_not_running") ? 1 : running;
+}
+
+static bool needs_guest(const char *call, const json_t *arguments)
+{
+    return json_object_get(arguments, "start") ||
+           !(text_equal(call, "process.list") || text_equal(call, "process.get") ||
+             text_equal(call, "process.read"));
+}
+
+int control_stream(struct control *control, const struct caller *caller, const char *sandbox,
+                   const char *call, json_t *arguments, json_t **ret, struct error *err)
+{
+    struct target target = {caller, sandbox};
+
+    node_client_await(control);
+    int ready =
+        change_await(control, sandbox, deadline_after(WAY_UP_TIMEOUT_MS),
+                     needs_guest(call, arguments) ? check_guest : check_records, &target, err);
+    if (ready < 0)
+        return ready;
+    if (!ready)
+        return error_refuse(err, EAGAIN, "not_ready", "the sandbox is still starting; try again");
+
+    auto_json json_t *request = json_pack("{s:s}", "sandbox", sandbox);
+    json_object_update_missing(request, arguments);
+    int fd = node_client_stream(control, call, request, REPLY_TIMEOUT_MS, ret, err);
+
+    /* A sandbox that has failed may be unknown to the node, but not to its owner. */
+    if (fd < 0 && text_equal(err->reason, "sandbox_not_found") &&
+        control_state_of(control, caller, sandbox) == SANDBOX_FAILED)
+        return not_running(SANDBOX_FAILED, err);
+    return fd;
+}
+
+int control_call(struct control *control, const struct caller *caller, const char *sandbox,
+                 const char *call, json_t *arguments, json_t **ret, struct error *err)
+{
+    auto_fd int fd = control_stream(control, caller, sandbox, call, arguments, ret, err);
+
+    return fd < 0 ? fd : 0;
+}

@@ -1,0 +1,118 @@
+/* What control's own files share.
+ *
+ * The store is the only truth, and also the queue: a request adds an operation to it, a lane
+ * (lane.c) works through one sandbox's operations, and the watcher (watcher.c) writes down what
+ * the node reports. Memory holds only who is working and who is waiting. */
+#pragma once
+
+#include "base/thread.h"
+#include "control/sandboxes.h"
+#include "image/catalog.h"
+#include "store/store.h"
+
+#define NODE_SOCKET "node.sock"
+#define STRIPE_COUNT 64
+
+/* Sandboxes are spread over these by id, so that a change wakes few waiters. */
+struct stripe {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    uint64_t changes;
+    struct lane *lanes;
+};
+
+struct control {
+    struct store *store;
+    int socket_dir;
+    char operator_hash[HASH_SIZE];
+    struct sandbox_size default_size;
+    struct usage capacity;
+
+    _Atomic bool closing;
+    int closing_fd; /* readable from then on */
+    _Atomic bool shutting_down;
+    pthread_rwlock_t admission; /* shared from the check of shutting_down to the commit */
+    pthread_mutex_t shutdown_lock;
+
+    pthread_t watcher;
+    bool watching;
+    struct stripe stripes[STRIPE_COUNT];
+
+    pthread_mutex_t lock; /* for the rest */
+    pthread_cond_t changed;
+    bool node_up;           /* and reconciled */
+    uint64_t node_arrivals; /* how often it came up */
+    int64_t node_due;       /* while it is down: callers wait for it up to this deadline */
+    json_t *strays;         /* {ID: true}: the node's sandboxes that have no row */
+    json_t *keys_in_use;    /* {HASH: true}: by control_once */
+};
+
+/* changes.c */
+
+struct stripe *stripe_of(struct control *control, const char *sandbox);
+void change_announce(struct control *control, const char *sandbox);
+/* Repeats the check, after each change of the sandbox, while it gives 0. Returns its last result,
+ * which is 0 once the deadline has passed. */
+typedef int (*change_check)(struct control *control, void *context, struct error *err);
+int change_await(struct control *control, const char *sandbox, int64_t deadline, change_check check,
+                 void *context, struct error *err);
+
+/* node_client.c */
+
+void node_client_set_up(struct control *control, bool up);
+/* Gives a node that is starting or restarting a few seconds to be reconciled. */
+void node_client_await(struct control *control);
+/* Returns the connection, after the first reply. ret may be NULL. */
+int node_client_stream(struct control *control, const char *call, json_t *arguments, int timeout_ms,
+                       json_t **ret, struct error *err);
+/* For calls that the node answers at once. */
+int node_client_call(struct control *control, const char *call, json_t *arguments, json_t **ret,
+                     struct error *err);
+
+/* lane.c */
+
+/* Sees to it that the sandbox's operations are being worked on. If nobody is at it, this thread
+ * does the first of them, for as long as the deadline allows. */
+void lane_work(struct control *control, const char *sandbox, int64_t deadline);
+/* The same for every sandbox that has work left. */
+int lane_resume_all(struct control *control, struct error *err);
+/* Once control is closing. */
+void lane_await_all(struct control *control);
+
+/* watcher.c */
+
+void *watcher_run(void *control);
+
+/* sandboxes.c */
+
+/* control_act, but also during a shutdown, and without the wait. */
+int queue_own_action(struct control *control, const struct caller *caller,
+                     const struct action_request *request, struct operation_record *ret,
+                     struct error *err);
+
+/* lookup.c */
+
+/* Of a sandbox that the caller may see. */
+int find_standing(struct store *store, const struct caller *caller, const char *id,
+                  struct standing *ret, struct error *err);
+
+/* guest_calls.c */
+
+/* 1 if the sandbox is running, 0 if it is on its way there, else an error with its state. */
+int standing_check_running(struct store *store, const struct caller *caller, const char *sandbox,
+                           struct error *err);
+
+/* control.c */
+
+int refuse_during_shutdown(const struct control *control, struct error *err);
+
+/* idempotency.c. With no key the receipt is blank: it is never found and never kept. */
+
+#define RECEIPT_LIFETIME_MS ((int64_t)24 * 3600 * 1000)
+
+struct receipt receipt_for(const struct caller *caller, const struct idempotency *idempotency);
+/* 1 with the id that the first such request made, 0 if this is the first. */
+int receipt_recall(struct store *store, const struct receipt *receipt, struct uuid *ret,
+                   struct error *err);
+int receipt_keep(struct store *store, const struct receipt *receipt, const struct uuid *made,
+                 struct error *err);

@@ -1,0 +1,336 @@
+/* A lane does one sandbox's operations, in order, and exists only while there are any.
+ *
+ * It is a state machine whose every wait has a deadline. That lets the thread of a request drive
+ * it, with no hand-off, and leave it to a thread of its own only if the node takes longer than the
+ * request will wait. */
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "base/log.h"
+#include "base/unix_socket.h"
+#include "control/internal.h"
+#include "control/progress.h"
+#include "wire/channel.h"
+
+/* How long a delete waits for the operations ahead of it. */
+#define DELETE_PATIENCE_MS 5000
+#define OPERATION_TIMEOUT_MS (15 * 60 * 1000)
+#define REPLY_TIMEOUT_MS 30000
+/* The watcher cuts this short when the node is back. */
+#define RETRY_DELAY_MS 500
+/* An operation that brings the node down is not repeated for ever. */
+#define MAX_LOST_REPLIES 8
+
+enum phase {
+    PHASE_CLAIM,
+    PHASE_SEND,
+    PHASE_AWAIT,
+    PHASE_RECORD,
+};
+
+struct lane {
+    struct control *control;
+    struct uuid sandbox;
+    struct lane *next; /* under the stripe's lock, as is the next one */
+    bool has_news;
+    int news_fd;
+
+    enum phase phase;
+    struct job job;
+    int connection;
+    int lost_replies;
+    bool complained;
+    int64_t not_before; /* the next step's time; while awaiting, when to give up */
+    int64_t overtaken_at;
+};
+
+/* True while a failed create is being undone. */
+static bool is_cleaning_up(const struct lane *lane)
+{
+    return lane->job.operation.failure.code != 0;
+}
+
+static void enter(struct lane *lane, enum phase phase, int delay_ms)
+{
+    if (phase != PHASE_AWAIT)
+        close_fd(&lane->connection);
+    lane->phase = phase;
+    lane->not_before = deadline_after(delay_ms);
+}
+
+static void retry_store(struct lane *lane, const struct error *err)
+{
+    if (!lane->complained)
+        log_error("sandbox %s is held up: %s", lane->sandbox.text, err->text);
+    lane->complained = true;
+    enter(lane, lane->phase, RETRY_DELAY_MS);
+}
+
+static void look_for_delete(struct lane *lane)
+{
+    struct backlog backlog;
+    struct error ignored;
+
+    if (lane->overtaken_at != FOREVER || lane->job.operation.kind == OPERATION_DELETE ||
+        store_get_backlog(lane->control->store, lane->sandbox.text, &backlog, &ignored) < 0 ||
+        !backlog.delete_asked_at_ms)
+        return;
+
+    int64_t waited = clock_wall_ms() - backlog.delete_asked_at_ms;
+    lane->overtaken_at = clock_steady_ms() + DELETE_PATIENCE_MS - (waited > 0 ? waited : 0);
+}
+
+/* False if there is nothing to do. */
+static bool claim(struct lane *lane)
+{
+    struct control *control = lane->control;
+    struct error err;
+    int found = progress_claim(control->store, lane->sandbox.text, !control->shutting_down,
+                               &lane->job, &err);
+
+    if (found < 0)
+        retry_store(lane, &err);
+    if (found <= 0)
+        return found < 0;
+
+    change_announce(control, lane->sandbox.text);
+    lane->lost_replies = 0;
+    lane->overtaken_at = FOREVER;
+    look_for_delete(lane);
+    /* The node must never do what a power cut could make control forget. */
+    store_sync(control->store);
+    enter(lane, PHASE_SEND, 0);
+    return true;
+}
+
+static void fail(struct lane *lane, const struct error *failure)
+{
+    struct operation_record *operation = &lane->job.operation;
+
+    if (text_equal(failure->reason, "disconnected") && ++lane->lost_replies < MAX_LOST_REPLIES) {
+        struct error ignored; /* only an event would be missing */
+
+        (void)progress_requeue(lane->control->store, &lane->job, &ignored);
+        enter(lane, PHASE_SEND, RETRY_DELAY_MS);
+        return;
+    }
+    if (!text_equal(failure->reason, "wrong_state"))
+        log_warning("%s sandbox %s: %s",
+                    is_cleaning_up(lane) ? "clean up" : operation_kind_name(operation->kind),
+                    lane->sandbox.text, failure->text);
+    if (is_cleaning_up(lane)) {
+        enter(lane, PHASE_RECORD, 0);
+        return;
+    }
+    operation->failure = *failure;
+    lane->lost_replies = 0;
+    enter(lane, operation->kind == OPERATION_CREATE ? PHASE_SEND : PHASE_RECORD, 0);
+}
+
+static void send_request(struct lane *lane)
+{
+    static const char *const calls[] = {
+        [OPERATION_CREATE] = "sandbox.create", [OPERATION_PAUSE] = "sandbox.pause",
+        [OPERATION_RESUME] = "sandbox.wake",   [OPERATION_SUSPEND] = "sandbox.suspend",
+        [OPERATION_WAKE] = "sandbox.wake",     [OPERATION_STOP] = "sandbox.stop",
+        [OPERATION_KILL] = "sandbox.stop",     [OPERATION_START] = "sandbox.start",
+        [OPERATION_DELETE] = "sandbox.delete",
+    };
+    auto_json json_t *arguments = json_pack("{s:s}", "sandbox", lane->sandbox.text);
+    enum operation_kind kind = is_cleaning_up(lane) ? OPERATION_DELETE : lane->job.operation.kind;
+    struct error err;
+
+    if (!is_cleaning_up(lane))
+        json_object_update_missing(arguments, lane->job.arguments);
+    lane->connection = unix_connect(lane->control->socket_dir, NODE_SOCKET, &err);
+    if (lane->connection < 0)
+        enter(lane, PHASE_SEND, RETRY_DELAY_MS);
+    else if (channel_request(lane->connection, calls[kind], arguments, &err) < 0)
+        fail(lane, &err);
+    else
+        enter(lane, PHASE_AWAIT, OPERATION_TIMEOUT_MS);
+}
+
+static void take_reply(struct lane *lane)
+{
+    auto_json json_t *status = NULL;
+    struct error err;
+    int timeout_ms = deadline_left(lane->not_before) ? REPLY_TIMEOUT_MS : 0;
+
+    if (channel_await(lane->connection, &status, timeout_ms, &err) < 0) {
+        fail(lane, &err);
+        return;
+    }
+    if (is_cleaning_up(lane))
+        lane->job.cleaned_up = true;
+    else
+        lane->job.status = take_pointer(status);
+    enter(lane, PHASE_RECORD, 0);
+}
+
+static void record(struct lane *lane)
+{
+    struct error err;
+
+    if (progress_end(lane->control->store, &lane->job, &err) < 0) {
+        retry_store(lane, &err);
+        return;
+    }
+    change_announce(lane->control, lane->sandbox.text);
+    enter(lane, PHASE_CLAIM, 0);
+}
+
+static int64_t earlier(int64_t a, int64_t b)
+{
+    return a == FOREVER || (b != FOREVER && b < a) ? b : a;
+}
+
+enum wait_result {
+    WAIT_READY,
+    WAIT_AGAIN,
+    WAIT_OUT_OF_TIME, /* the driving thread's, not the lane's */
+};
+
+static enum wait_result wait_for_turn(struct lane *lane, int64_t deadline)
+{
+    bool with_node = lane->phase == PHASE_SEND || lane->phase == PHASE_AWAIT;
+    int64_t overtaken_at = with_node ? lane->overtaken_at : FOREVER;
+    struct pollfd watch[] = {
+        {lane->connection, POLLIN}, {lane->news_fd, POLLIN}, {lane->control->closing_fd, POLLIN}};
+    eventfd_t count;
+
+    if (deadline_left(overtaken_at) == 0) {
+        if (!is_cleaning_up(lane))
+            (void)error_refuse(&lane->job.operation.failure, ECANCELED, "canceled",
+                               "the sandbox was deleted before this operation had finished");
+        enter(lane, PHASE_RECORD, 0);
+    }
+    if (deadline_left(lane->not_before) == 0)
+        return WAIT_READY;
+
+    int64_t until = earlier(earlier(lane->not_before, overtaken_at), deadline);
+    (void)poll(watch, COUNT_OF(watch), deadline_left(until));
+    if (watch[0].revents)
+        return WAIT_READY;
+    if (watch[1].revents && eventfd_read(lane->news_fd, &count) == 0) {
+        look_for_delete(lane);
+        return lane->phase == PHASE_AWAIT ? WAIT_AGAIN : WAIT_READY;
+    }
+    return deadline_left(deadline) == 0 ? WAIT_OUT_OF_TIME : WAIT_AGAIN;
+}
+
+/* Frees the lane, unless work may have come since its last look. */
+static bool retire(struct lane *lane)
+{
+    struct stripe *stripe = stripe_of(lane->control, lane->sandbox.text);
+    scoped_lock(&stripe->lock);
+
+    if (lane->has_news && !lane->control->closing) {
+        lane->has_news = false;
+        return false;
+    }
+    struct lane **link = &stripe->lanes;
+    while (*link != lane)
+        link = &(*link)->next;
+    *link = lane->next;
+    pthread_cond_broadcast(&stripe->changed);
+
+    job_free(&lane->job);
+    close_fd(&lane->connection);
+    close_fd(&lane->news_fd);
+    free(lane);
+    return true;
+}
+
+/* True if the lane is gone, false if the deadline came first. */
+static bool drive(struct lane *lane, int64_t deadline, bool one_job)
+{
+    while (!lane->control->closing) {
+        enum wait_result waited = wait_for_turn(lane, deadline);
+
+        if (waited == WAIT_OUT_OF_TIME)
+            return false;
+        if (waited == WAIT_AGAIN)
+            continue;
+        switch (lane->phase) {
+        case PHASE_CLAIM:
+            if (!claim(lane) && retire(lane))
+                return true;
+            break;
+        case PHASE_SEND:
+            send_request(lane);
+            break;
+        case PHASE_AWAIT:
+            take_reply(lane);
+            break;
+        case PHASE_RECORD:
+            record(lane);
+            deadline = one_job ? deadline_after(0) : deadline;
+            break;
+        }
+    }
+    return retire(lane);
+}
+
+static void *drive_to_end(void *lane)
+{
+    drive(lane, FOREVER, false);
+    return NULL;
+}
+
+/* NULL if the sandbox has a lane already, which is told to look at the store again. */
+static struct lane *open_lane(struct control *control, const char *sandbox)
+{
+    struct stripe *stripe = stripe_of(control, sandbox);
+    scoped_lock(&stripe->lock);
+
+    for (struct lane *lane = stripe->lanes; lane; lane = lane->next) {
+        if (text_equal(lane->sandbox.text, sandbox)) {
+            lane->has_news = true;
+            (void)eventfd_write(lane->news_fd, 1);
+            return NULL;
+        }
+    }
+    struct lane *lane = alloc_zeroed(sizeof(*lane));
+    lane->control = control;
+    text_set(lane->sandbox.text, sizeof(lane->sandbox.text), sandbox);
+    /* Without one the lane still works, but a delete cannot overtake the job at hand. */
+    lane->news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    lane->connection = -1;
+    lane->overtaken_at = FOREVER;
+    lane->next = stripe->lanes;
+    stripe->lanes = lane;
+    return lane;
+}
+
+void lane_work(struct control *control, const char *sandbox, int64_t deadline)
+{
+    struct lane *lane = open_lane(control, sandbox);
+
+    if (lane && !drive(lane, deadline, true) && thread_start(drive_to_end, lane, NULL) < 0)
+        drive_to_end(lane);
+}
+
+int lane_resume_all(struct control *control, struct error *err)
+{
+    auto_json json_t *unsettled = NULL;
+    const char *sandbox;
+    json_t *revision;
+
+    if (store_survey(control->store, SANDBOXES_UNSETTLED, &unsettled, err) < 0)
+        return error_pass(err);
+    json_object_foreach (unsettled, sandbox, revision)
+        lane_work(control, sandbox, deadline_after(0));
+    return 0;
+}
+
+void lane_await_all(struct control *control)
+{
+    for (size_t i = 0; i < STRIPE_COUNT; i++) {
+        struct stripe *stripe = &control->stripes[i];
+        scoped_lock(&stripe->lock);
+
+        while (stripe->lanes)
+            condition_wait(&stripe->changed, &stripe->lock, FOREVER);
+    }
+}

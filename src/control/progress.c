@@ -1,0 +1,186 @@
+#include "control/progress.h"
+
+#include "control/standing.h"
+
+void job_free(struct job *job)
+{
+    json_decref(job->arguments);
+    json_decref(job->status);
+    *job = (struct job){0};
+}
+
+int progress_queue(struct store *store, const struct standing *standing, enum operation_kind kind,
+                   const json_t *arguments, struct operation_record *ret, struct error *err)
+{
+    *ret = (struct operation_record){.id = uuid_new(), .sandbox = standing->id, .kind = kind};
+    ret->created_at_ms = ret->updated_at_ms = clock_wall_ms();
+    text_set(ret->project, sizeof(ret->project), standing->project);
+    return store_add_operation(store, ret, arguments, err);
+}
+
+/* Rows outlast their unfinished operations, so a miss means damage. */
+static int require(int found, struct error *err)
+{
+    return found ? found : error_say(err, EBADMSG, "the database lacks a row that it should have");
+}
+
+static int write_claim(struct store *store, void *context, struct error *err)
+{
+    struct operation_record *operation = context;
+
+    operation->updated_at_ms = clock_wall_ms();
+    if (operation->state == OPERATION_RUNNING &&
+        store_put_operation(store, operation, "requeued", err) < 0)
+        return error_pass(err);
+    operation->state = OPERATION_RUNNING;
+    if (!operation->started_at_ms)
+        operation->started_at_ms = operation->updated_at_ms;
+    return store_put_operation(store, operation, "claimed", err);
+}
+
+struct claim {
+    const char *sandbox;
+    bool may_restart;
+    struct job *job;
+};
+
+static int claim_next(struct store *store, void *context, struct error *err)
+{
+    const struct claim *claim = context;
+    struct job *job = claim->job;
+    struct standing standing;
+    struct backlog backlog;
+
+    job_free(job);
+    int found = store_get_standing(store, claim->sandbox, &standing, err);
+    if (found <= 0)
+        return found;
+    if (store_get_backlog(store, claim->sandbox, &backlog, err) < 0)
+        return error_pass(err);
+
+    if (backlog.count) {
+        found =
+            store_get_operation(store, backlog.first.text, &job->operation, &job->arguments, err);
+    } else if (claim->may_restart && standing_needs_restart(&standing)) {
+        job->arguments = json_pack("{s:s}", "cause", REASON_VM_LOST);
+        found =
+            progress_queue(store, &standing, OPERATION_START, job->arguments, &job->operation, err);
+    } else {
+        return 0;
+    }
+    if (require(found, err) < 0 || write_claim(store, &job->operation, err) < 0)
+        return error_pass(err);
+
+    standing.busy = true;
+    standing.activity = job->operation.kind;
+    if (backlog.delete_asked_at_ms)
+        standing.desired = SANDBOX_DELETED;
+    return standing_save(store, &standing, err) < 0 ? error_pass(err) : 1;
+}
+
+int progress_claim(struct store *store, const char *sandbox, bool may_restart, struct job *ret,
+                   struct error *err)
+{
+    struct claim claim = {sandbox, may_restart, ret};
+
+    return store_transact(store, TRANSACTION_ESSENTIAL, claim_next, &claim, err);
+}
+
+int progress_requeue(struct store *store, struct job *job, struct error *err)
+{
+    return store_transact(store, 0, write_claim, &job->operation, err);
+}
+
+static bool is_restart(const struct job *job)
+{
+    return text_equal(json_get_text(job->arguments, "cause", NULL), REASON_VM_LOST);
+}
+
+static void aim_at(struct standing *standing, enum sandbox_state state)
+{
+    if (standing->desired != SANDBOX_DELETED)
+        standing->desired = state;
+}
+
+static void apply_success(struct standing *standing, const struct job *job)
+{
+    if (job->operation.kind == OPERATION_DELETE)
+        standing->observed = SANDBOX_DELETED;
+    else
+        standing_observe(standing, job->status);
+    aim_at(standing, goal_of(job->operation.kind));
+    if (is_restart(job) && standing->observed == SANDBOX_RUNNING)
+        standing_explain(standing, REASON_VM_LOST,
+                         "its VM was lost, so it was started again from its disk; its files are "
+                         "there, its processes are not");
+}
+
+/* The request was at fault or came at a bad time, so there is nothing to look into. */
+static bool is_refusal(const struct error *failure)
+{
+    return text_equal(failure->reason, "no_capacity") ||
+           text_equal(failure->reason, "not_set_up") ||
+           text_starts_with(failure->reason, "template_");
+}
+
+static void apply_failed_create(struct standing *standing, const struct job *job)
+{
+    const struct error *failure = &job->operation.failure;
+
+    if (job->cleaned_up && is_refusal(failure)) {
+        standing->observed = standing->desired = SANDBOX_DELETED;
+        return;
+    }
+    standing_lose(standing);
+    standing_explain(standing, "create_failed", failure->text);
+    aim_at(standing, SANDBOX_FAILED);
+}
+
+static void apply_failure(struct standing *standing, const struct job *job, struct error *failure)
+{
+    if (job->operation.kind == OPERATION_CREATE) {
+        apply_failed_create(standing, job);
+    } else if (job->operation.kind == OPERATION_DELETE) {
+        standing->desired = standing->observed;
+    } else if (text_equal(failure->reason, "sandbox_not_found")) {
+        standing_lose(standing);
+        (void)error_refuse(failure, EBUSY, "wrong_state", "the sandbox has failed: %s",
+                           standing->message);
+    } else if (is_restart(job)) {
+        /* Once is enough: it stays stopped until somebody starts it. */
+        aim_at(standing, SANDBOX_STOPPED);
+        (void)error_wrap(failure, "its VM was lost, and it did not start from its disk");
+        standing_explain(standing, REASON_VM_LOST, failure->text);
+    }
+}
+
+int progress_write_end(struct store *store, void *context, struct error *err)
+{
+    const struct job *job = context;
+    struct operation_record operation = job->operation;
+    struct standing standing;
+
+    if (require(store_get_standing(store, operation.sandbox.text, &standing, err), err) < 0)
+        return error_pass(err);
+    standing.busy = false;
+    if (operation.failure.code)
+        apply_failure(&standing, job, &operation.failure);
+    else
+        apply_success(&standing, job);
+    if (standing_save(store, &standing, err) < 0)
+        return error_pass(err);
+
+    operation.state = !operation.failure.code                            ? OPERATION_SUCCEEDED
+                      : text_equal(operation.failure.reason, "canceled") ? OPERATION_CANCELED
+                                                                         : OPERATION_FAILED;
+    operation.result = standing.observed;
+    operation.completed_at_ms = operation.updated_at_ms = clock_wall_ms();
+    return store_put_operation(
+        store, &operation,
+        operation.failure.code ? operation_state_name(operation.state) : "completed", err);
+}
+
+int progress_end(struct store *store, struct job *job, struct error *err)
+{
+    return store_transact(store, TRANSACTION_ESSENTIAL, progress_write_end, job, err);
+}

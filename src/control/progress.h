@@ -1,0 +1,27 @@
+/* An operation's way through the store: queued, claimed, ended. Only the first step need be
+ * durable, since an operation whose later steps are lost is simply repeated. */
+#pragma once
+
+#include "store/store.h"
+
+/* An operation being worked on, and what came of it. */
+struct job {
+    struct operation_record operation; /* its failure is set as soon as there is one */
+    json_t *arguments;                 /* for the node */
+    json_t *status;                    /* the node's answer */
+    bool cleaned_up;                   /* a failed create has left nothing on the node */
+};
+
+void job_free(struct job *job);
+
+/* In a transaction. The arguments may be NULL. */
+int progress_queue(struct store *store, const struct standing *standing, enum operation_kind kind,
+                   const json_t *arguments, struct operation_record *ret, struct error *err);
+/* 1 with the sandbox's next job, 0 if it has none. */
+int progress_claim(struct store *store, const char *sandbox, bool may_restart, struct job *ret,
+                   struct error *err);
+/* Notes that the job is about to be tried again. */
+int progress_requeue(struct store *store, struct job *job, struct error *err);
+int progress_end(struct store *store, struct job *job, struct error *err);
+/* The body of progress_end, for use in a transaction. */
+int progress_write_end(struct store *store, void *job, struct error *err);
