@@ -1,1 +1,8 @@
-gateway_dep = declare_dependency(dependencies: wire_dep)
+gateway_dep = declare_dependency(
+  link_with: static_library('gateway', 'client_hello.c', 'confine.c', 'connection.c', 'dns.c',
+    'gateway.c', 'http_watch.c', 'inspector.c', 'names.c', 'protocol.c', 'relay.c',
+    dependencies: [policy_dep, libseccomp]),
+  dependencies: policy_dep)
+
+executable('berth-gateway', 'main.c', dependencies: gateway_dep, install: true,
+  install_dir: libexec_dir)

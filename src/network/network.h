@@ -14,12 +14,14 @@ int network_make_namespaces(struct namespaces *ret, struct error *err);
 
 struct network;
 
-/* Takes the namespaces, new or adopted. The network is closed until a policy is set. */
+/* Takes the namespaces, new or adopted, even if it fails. The network is closed until a policy is
+ * set. */
 int network_start(int dir, struct namespaces namespaces, struct network **ret, struct error *err);
 
-/* Returns once it is enforced. rules and operator are as docs/protocols.md gives them. */
-int network_set_policy(struct network *network, const json_t *rules, const json_t *operator,
-                       struct error * err);
+/* Returns once it is enforced. rules and settings (the operator's) are as docs/protocols.md gives
+ * them. */
+int network_set_policy(struct network *network, const json_t *rules, const json_t *settings,
+                       struct error *err);
 
 /* {tx_bytes, rx_bytes, active_connections, total_connections, denied_connections, gateway_up} */
 json_t *network_counters(struct network *network);

@@ -1,0 +1,14 @@
+/* Carries a TCP connection both ways, with splice wherever the bytes need no look. */
+#pragma once
+
+#include "gateway/inspector.h"
+
+enum relay_end {
+    RELAY_FINISHED, /* both sides closed cleanly */
+    RELAY_BROKEN,   /* a side was reset, or cut became readable: reset both */
+    RELAY_REFUSED,  /* by the inspector; err says why */
+};
+
+/* The sockets are non-blocking, and stay the caller's. */
+enum relay_end relay_run(int guest, int upstream, int cut, struct inspector *inspector,
+                         struct error *err);
