@@ -1,0 +1,16 @@
+/* The groups of commands. Each has a file of its own, and main.c lists them. */
+#pragma once
+
+#include "cli/arguments.h"
+
+extern const struct command run_commands[];
+extern const struct command process_commands[];
+extern const struct command sandbox_commands[];
+extern const struct command file_commands[];
+extern const struct command template_commands[];
+extern const struct command server_commands[];
+
+static const struct option_rule json_options[] = {
+    {"json", 0, NULL, "print JSON"},
+    {0},
+};

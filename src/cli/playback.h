@@ -1,0 +1,20 @@
+/* Plays a command's frames onto stdout and stderr, however they arrive. */
+#pragma once
+
+#include "base/json.h"
+
+struct playback {
+    int64_t last_event_id; /* starts at -1; where to resume */
+    bool is_terminal;
+    bool has_exited;
+    int exit_code;
+    bool reported_gap;
+
+    /* If set, called whenever a signal comes while a slow reader holds a write up. */
+    int (*on_signal)(void *context, struct error *err);
+    void *context;
+};
+
+/* Fails with the reason "stdout_closed", or as client.h describes if the frame ends the stream
+ * early. Frames that it does not know are ignored. */
+int playback_apply(struct playback *playback, const json_t *frame, struct error *err);

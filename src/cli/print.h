@@ -1,0 +1,35 @@
+/* What berth itself prints. Any text may come from a guest or another client, so nothing here lets
+ * a control character through. */
+#pragma once
+
+#include "base/json.h"
+
+/* A copy in which control characters, marks that reorder text and bytes that are not UTF-8 are
+ * replaced. The caller frees it. */
+char *text_defused(const char *text);
+/* Appends one word as a POSIX shell reads it back. */
+void append_shell_word(struct buffer *buffer, const char *word);
+
+/* One line on stderr. */
+__attribute__((format(printf, 1, 2))) void print_notice(const char *format, ...);
+/* These go to stdout. */
+void print_line(const char *text);
+void print_json(const json_t *value);
+
+#define TABLE_COLUMNS 8
+
+/* The first row is the heading. */
+struct table {
+    char *(*rows)[TABLE_COLUMNS];
+    size_t row_count;
+};
+
+/* cells ends with NULL. */
+void table_add(struct table *table, const char *const *cells);
+#define table_row(table, ...) table_add(table, (const char *[]){__VA_ARGS__, NULL})
+/* Prints it and frees its rows. */
+void table_finish(struct table *table);
+
+#define AGE_SIZE 32
+/* An RFC 3339 time in UTC as "5m ago", or "-". Returns ret. */
+const char *format_age(const char *timestamp, char ret[AGE_SIZE]);

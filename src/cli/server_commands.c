@@ -1,0 +1,193 @@
+/* Commands about the host and its server. */
+#include <stdio.h>
+
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/print.h"
+#include "config/home.h"
+#include "server/server.h"
+#include "setup/setup.h"
+
+#define EXIT_TIMEOUT_MS (60 * 1000)
+
+/* Each is also a key of berth.conf. */
+static const struct option_rule machine_settings[] = {
+    {"vmm", 0, "NAME", "auto, firecracker or qemu"},
+    {"accel", 0, "NAME", "auto, kvm or tcg (emulation)"},
+    {"cpus", 0, "N", "CPUs of a sandbox that names none"},
+    {"memory", 0, "MIB", "memory of a sandbox that names none"},
+    {"disk", 0, "MIB", "disk of a sandbox that names none"},
+    {0},
+};
+
+static const struct option_rule serve_settings[] = {
+    {"listen", 0, "ADDR:PORT", "where to listen; loopback by default"},
+    {"pool", 0, "N", "warm sandboxes to keep ready"},
+    {"resolve", 0, "NAME=ADDR", "send a name to an address, even a private one; repeatable"},
+    {"open-range", 0, "CIDR", "a private range that policies may allow; repeatable"},
+    {"upstream-ca", 0, "FILE", "more certificates to trust for outside hosts"},
+    {"max-sandboxes", 0, "N", "live VMs at once"},
+    {"max-memory", 0, "MIB", "memory promised to live VMs in all"},
+    {"process-output", 0, "MIB", "output kept of each command"},
+    {"sandbox-output", 0, "MIB", "output kept of each sandbox"},
+    {0},
+};
+
+static const struct option_rule setup_flags[] = {
+    {"mirror", 0, "URL", "a Debian mirror to take packages from"},
+    {"kernel", 0, "FILE", "another guest kernel, with its drivers built in"},
+    {"rebuild", 0, NULL, "build again what is there, from today's packages"},
+    {0},
+};
+
+static int load_settings(int home, const struct arguments *arguments, struct config *config,
+                         struct error *err)
+{
+    if (home < 0 || config_load(home, config, err) < 0)
+        return error_pass(err);
+    for (size_t i = 0; i < arguments->option_count; i++) {
+        const char *name = arguments->options[i].rule->name;
+        if (text_equal(name, "kernel") || text_equal(name, "rebuild"))
+            continue;
+        if (config_set(config, name, arguments->options[i].value, err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
+static int serve(const struct arguments *arguments, struct error *err)
+{
+    __attribute__((cleanup(config_free))) struct config config = {0};
+    auto_fd int home = home_open(err);
+
+    if (load_settings(home, arguments, &config, err) < 0)
+        return error_pass(err);
+    return server_run(home, &config, err);
+}
+
+static int setup(const struct arguments *arguments, struct error *err)
+{
+    __attribute__((cleanup(config_free))) struct config config = {0};
+    struct setup_options options = {.kernel = option_value(arguments, "kernel"),
+                                    .rebuild = option_given(arguments, "rebuild")};
+    auto_fd int home = home_open(err);
+
+    if (load_settings(home, arguments, &config, err) < 0)
+        return error_pass(err);
+    return setup_run(home, &config, &options, err);
+}
+
+static int doctor(const struct arguments *arguments, struct error *err)
+{
+    return doctor_run(option_given(arguments, "json"));
+}
+
+static bool still_serving(struct client *client)
+{
+    auto_free char *url = NULL;
+    struct error err;
+
+    if (client->home >= 0)
+        return home_server_url(client->home, &url, &err) == 0;
+    struct request probe = {"GET", "/healthz", .single_try = true};
+    return client_call(client, &probe, NULL, &err) == 0;
+}
+
+static int shut_down(const struct arguments *arguments, struct error *err)
+{
+    struct request request = {"POST", "/v1/server:shutdown", .single_try = true,
+                              .no_time_limit = true};
+    auto_client struct client client = CLIENT_CLOSED;
+    int result = client_open(&client, NEVER_START, err);
+
+    if (result == -ESRCH) {
+        print_notice("no server is running");
+        return 0;
+    }
+    if (result < 0 || client_call(&client, &request, NULL, err) < 0)
+        return error_pass(err);
+    for (int64_t deadline = deadline_after(EXIT_TIMEOUT_MS); still_serving(&client);) {
+        if (!deadline_left(deadline))
+            return error_say(err, ETIMEDOUT, "all is suspended, but the server has not exited");
+        clock_sleep_ms(20);
+    }
+    return 0;
+}
+
+static int print_environment(const struct arguments *arguments, struct error *err)
+{
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_json json_t *object = json_object();
+
+    if (client_open(&client, START_IF_NEEDED, err) < 0)
+        return error_pass(err);
+
+    const char *host = strstr(client.url, "://");
+    const char *variables[][2] = {
+        {"BERTH_URL", client.url},
+        {"BERTH_TOKEN", client.token},
+        {"SPACE_API_URL", client.url},
+        {"SPACE_DATA_PLANE_URL", client.url},
+        {"SPACE_API_TOKEN", client.token},
+        {"SPACE_TEMPLATE", "base"},
+        {"E2B_API_URL", client.url},
+        {"E2B_SANDBOX_URL", client.url},
+        {"E2B_VOLUME_API_URL", client.url},
+        {"E2B_DOMAIN", host ? host + strlen("://") : client.url},
+        {"E2B_API_KEY", client.token},
+    };
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        auto_buffer struct buffer value = {0};
+        append_shell_word(&value, variables[i][1]);
+        (void)json_object_set_new(object, variables[i][0], json_string(variables[i][1]));
+        if (!option_given(arguments, "json"))
+            printf("export %s=%s\n", variables[i][0], buffer_text(&value));
+    }
+    if (option_given(arguments, "json"))
+        print_json(object);
+    return 0;
+}
+
+static int print_version(const struct arguments *arguments, struct error *err)
+{
+    auto_json json_t *version = json_pack("{ss}", "version", BERTH_VERSION);
+
+    if (option_given(arguments, "json"))
+        print_json(version);
+    else
+        print_line("berth " BERTH_VERSION);
+    return 0;
+}
+
+const struct command server_commands[] = {
+    {.name = "setup",
+     .summary = "Prepare the guest kernel and the base template",
+     .details = "Builds only what BERTH_HOME lacks, so it can be repeated, and resumes if cut off.",
+     .options = {setup_flags, machine_settings},
+     .run = setup},
+    {.name = "doctor",
+     .summary = "Check this host, and say how to mend each finding",
+     .details = "Exits 1 if something keeps sandboxes from running.",
+     .options = {json_options},
+     .run = doctor},
+    {.name = "serve",
+     .summary = "Run the server in the foreground",
+     .details = "Each option is also a key of berth.conf in BERTH_HOME. Sandboxes keep running\n"
+                "when the server ends; `berth shutdown` suspends them first.",
+     .options = {serve_settings, machine_settings},
+     .run = serve},
+    {.name = "shutdown",
+     .summary = "Suspend every sandbox and end the server",
+     .details = "`berth wake` brings a sandbox back, with its memory and its processes.",
+     .run = shut_down},
+    {.name = "env",
+     .summary = "Print the variables that point clients at the server",
+     .details = "For berth's own, SPACE's and E2B's clients:\n  eval \"$(berth env)\"",
+     .options = {json_options},
+     .run = print_environment},
+    {.name = "version",
+     .summary = "Print berth's version",
+     .options = {json_options},
+     .run = print_version},
+    {0},
+};

@@ -1,0 +1,16 @@
+/* Streams files and folders between this host and a guest, named as `cp -r` names them: into the
+ * destination if that is a folder, else as the destination. "-" is stdin or stdout. */
+#pragma once
+
+#include "cli/client.h"
+
+struct guest_path {
+    const char *sandbox;
+    const char *path;
+    const char *user; /* or NULL */
+};
+
+int transfer_upload(struct client *client, const char *source, const struct guest_path *destination,
+                    struct error *err);
+int transfer_download(struct client *client, const struct guest_path *source,
+                      const char *destination, struct error *err);
