@@ -15,7 +15,7 @@
 static int refuse_in_state(const struct sandbox *sandbox, const char *action, struct error *err)
 {
     return error_refuse(err, EBUSY, "wrong_state", "cannot %s a sandbox that is %s; start it first",
-                        action, sandbox_state_name(sandbox->state));
+                        action, state_word(sandbox->state));
 }
 
 static int call_and_settle(struct sandbox *sandbox, const char *call, json_t *arguments,

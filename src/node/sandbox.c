@@ -148,7 +148,7 @@ int sandbox_acquire_existing(const struct node *node, const json_t *request, str
     return 0;
 }
 
-const char *sandbox_state_name(enum sandbox_state state)
+const char *state_word(enum sandbox_state state)
 {
     static const char *const names[] = {"absent",    "running", "paused",
                                         "suspended", "stopped", "failed"};
@@ -170,9 +170,9 @@ void sandbox_publish(struct sandbox *sandbox, enum sandbox_state state, const ch
         return;
     sandbox->status = json_pack(
         "{s:s, s:s, s:s, s:o, s:I, s:s, s:s}", "sandbox", sandbox->id.text, "state",
-        sandbox_state_name(state), "reason", reason, "message",
-        json_from_bytes(bytes_of_text(message)), "revision", (json_int_t)++table.revision, "vmm",
-        json_get_text(engine, "vmm", ""), "accel", json_get_text(engine, "accel", ""));
+        state_word(state), "reason", reason, "message", json_from_bytes(bytes_of_text(message)),
+        "revision", (json_int_t)++table.revision, "vmm", json_get_text(engine, "vmm", ""), "accel",
+        json_get_text(engine, "accel", ""));
     TAILQ_INSERT_TAIL(&table.by_revision, sandbox, by_revision);
     pthread_cond_broadcast(&table.changed);
 }

@@ -71,7 +71,7 @@ static inline bool sandbox_is_live(const struct sandbox *sandbox)
 void sandbox_publish(struct sandbox *sandbox, enum sandbox_state state, const char *reason,
                      const char *message);
 json_t *sandbox_status(struct sandbox *sandbox);
-const char *sandbox_state_name(enum sandbox_state state);
+const char *state_word(enum sandbox_state state);
 
 /* The statuses newer than *revision, oldest first, and moves it on. Waits until there is one. */
 json_t *sandbox_changes_since(int64_t *revision, int timeout_ms);

@@ -42,7 +42,7 @@ static int write_snapshot(struct sandbox *sandbox, const char *path, struct erro
     } else if (sandbox->state != STATE_SUSPENDED) {
         return error_refuse(err, EBUSY, "wrong_state",
                             "a %s sandbox has no memory to snapshot; start it first",
-                            sandbox_state_name(sandbox->state));
+                            state_word(sandbox->state));
     } else if (draft_from(sandbox, sandbox->dir, SANDBOX_SAVED, &manifest, err) < 0 ||
                file_copy(sandbox->dir, SANDBOX_DISK, sandbox->dir, SANDBOX_DRAFT "/" SNAPSHOT_DISK,
                          err) < 0) {
