@@ -1,4 +1,5 @@
 keeper_sources = files(
+  'files.c',
   'guest.c',
   'keeper.c',
   'lifecycle.c',

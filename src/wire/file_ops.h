@@ -1,0 +1,50 @@
+/* The link's file operations. Each takes FILE_PATH and FILE_USER, and acts with that user's
+ * permissions. docs/protocols.md says what they do. */
+#pragma once
+
+#define FILE_LIST_LIMIT 10000
+/* Of all the entries of one listing, as fields. */
+#define FILE_LIST_BYTES_LIMIT (8 * MIB)
+
+enum file_operation {
+    LINK_FILE_STAT = 64,  /* answers FILE_ENTRY */
+    LINK_FILE_LIST = 65,  /* answers FILE_ENTRY repeated, in several messages, then an end */
+    LINK_FILE_MKDIR = 66, /* these three answer nothing */
+    LINK_FILE_REMOVE = 67,
+    LINK_FILE_RENAME = 68,
+    /* These answer FILE_ENTRY, then send data and an end. */
+    LINK_FILE_READ = 69,
+    LINK_FILE_PACK = 70,
+    /* These answer nothing, take data and an end, then answer the totals. */
+    LINK_FILE_WRITE = 71,
+    LINK_FILE_UNPACK = 72,
+};
+
+enum file_tag {
+    FILE_PATH = 1,
+    FILE_USER = 2,
+    FILE_NEW_PATH = 3,
+    FILE_DEPTH = 4,
+    FILE_PARENTS = 5,
+    FILE_RECURSIVE = 6,
+    FILE_OFFSET = 7,
+    FILE_LENGTH = 8,
+    FILE_APPEND = 9,
+    FILE_MODE = 10,
+
+    FILE_ENTRY = 32,     /* fields with the tags below */
+    FILE_TRUNCATED = 33, /* a listing has reached a limit */
+    FILE_FILES_WRITTEN = 34,
+    FILE_BYTES_WRITTEN = 35,
+};
+
+enum file_entry_tag {
+    ENTRY_PATH = 1, /* absolute */
+    ENTRY_MODE = 2, /* st_mode, with the type */
+    ENTRY_SIZE = 3,
+    ENTRY_MODIFIED_MS = 4,
+    ENTRY_UID = 5,
+    ENTRY_GID = 6,
+    ENTRY_LINKS = 7,
+    ENTRY_TARGET = 8,
+};
