@@ -1,4 +1,5 @@
 #include <libgen.h>
+#include <limits.h>
 #include <linux/fs.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -7,6 +8,7 @@
 #include "config/home.h"
 #include "setup/requirements.h"
 #include "setup/setup.h"
+#include "vmm/protections.h"
 #include "vmm/vmm.h"
 
 #define SPACE_NEEDED (2 * GIB)
@@ -87,12 +89,30 @@ static struct config check_settings(json_t *findings, int home)
     return config;
 }
 
+/* Choosing an engine stores a copy of it, which must not be the start of a home. */
+static int choose_engine(int node_dir, const struct config *config, json_t **ret, struct error *err)
+{
+    char path[] = "/tmp/berth-doctor-XXXXXX";
+    struct error ignored;
+
+    if (node_dir >= 0)
+        return vmm_choose_engine(node_dir, config->vmm, config->accel, ret, err);
+    if (!mkdtemp(path))
+        return error_set(err, errno, "make a folder in /tmp");
+
+    auto_fd int scratch = folder_open(AT_FDCWD, path, err);
+    int result =
+        scratch < 0 ? scratch : vmm_choose_engine(scratch, config->vmm, config->accel, ret, err);
+    (void)tree_remove(AT_FDCWD, path, &ignored);
+    return result;
+}
+
 static void check_engine(json_t *findings, int node_dir, const struct config *config)
 {
     auto_json json_t *engine = NULL;
     struct error err;
 
-    if (vmm_choose_engine(node_dir, config->vmm, config->accel, &engine, &err) < 0) {
+    if (choose_engine(node_dir, config, &engine, &err) < 0) {
         finding_add(findings, "vmm", VERDICT_PROBLEM, err.text, "no VMM can run (vmm %s, accel %s)",
                     config->vmm, config->accel);
         return;
@@ -111,6 +131,27 @@ static void check_engine(json_t *findings, int node_dir, const struct config *co
                     "is a security boundary");
 }
 
+/* The detail of a missing protection is "why; how to get it". */
+static void check_protections(json_t *findings)
+{
+    auto_json json_t *protections = vmm_protections();
+    const json_t *protection;
+    size_t i;
+
+    json_array_foreach (protections, i, protection) {
+        const char *name = json_get_text(protection, "name", "");
+        const char *detail = json_get_text(protection, "detail", "");
+        const char *advice = strrchr(detail, ';');
+
+        if (json_get_flag(protection, "in_force", false))
+            finding_add(findings, name, VERDICT_OK, NULL, "%s", detail);
+        else
+            finding_add(findings, name, VERDICT_WARNING,
+                        advice ? advice + 1 + strspn(advice + 1, " ") : "see docs/security.md",
+                        "not in force: %.*s", (int)(advice ? advice - detail : INT_MAX), detail);
+    }
+}
+
 static json_t *examine(void)
 {
     json_t *findings = json_array();
@@ -126,6 +167,7 @@ static json_t *examine(void)
     check_engine(findings, node_dir, &config);
     requirements_to_run(findings);
     requirements_to_build(findings, set_up ? VERDICT_WARNING : VERDICT_PROBLEM);
+    check_protections(findings);
     return findings;
 }
 

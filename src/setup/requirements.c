@@ -152,9 +152,9 @@ static void check_subordinate_ids(json_t *findings, enum verdict lacking)
     if (try_namespaces() != 0)
         return;
     if (program_run(AT_FDCWD, argv, NULL, &err) == 0)
-        finding_add(findings, "subordinate ids", VERDICT_OK, NULL, "this account has a range");
+        finding_add(findings, "subordinate_ids", VERDICT_OK, NULL, "this account has a range");
     else
-        finding_add(findings, "subordinate ids", lacking, mend, "%.*s",
+        finding_add(findings, "subordinate_ids", lacking, mend, "%.*s",
                     (int)strcspn(err.text, "\n"), err.text);
 }
 

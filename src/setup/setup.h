@@ -13,7 +13,7 @@ struct setup_options {
 int setup_run(int home, const struct config *config, const struct setup_options *options,
               struct error *err);
 
-/* Prints the findings on stdout and changes nothing, so the home need not exist. Returns the exit
+/* Prints the findings on stdout. The home need not exist, and is not made. Returns the exit
  * code: 1 if something keeps sandboxes from running, else 0. */
 int doctor_run(bool json);
 
