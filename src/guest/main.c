@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "guest/files.h"
 #include "guest/interfaces.h"
 #include "guest/modules.h"
 #include "guest/mounts.h"
@@ -13,7 +14,7 @@
 #include "guest/system.h"
 #include "guest/transport.h"
 
-static const struct link_handler *const handler_tables[] = {system_handlers, NULL};
+static const struct link_handler *const handler_tables[] = {system_handlers, file_handlers, NULL};
 
 /* The kernel never kills process 1 for memory. This keeps it out of any swap that a user adds. */
 static void lock_memory(void)

@@ -1,6 +1,9 @@
+# These work in any process, so tests run them on the host, under the sanitizers.
+guest_file_sources = files('account.c', 'file_content.c', 'file_draft.c', 'file_pack.c',
+  'file_request.c', 'file_unpack.c', 'file_walk.c', 'files.c', 'identity.c', 'tar_read.c',
+  'tar_write.c')
+
 guest_sources = files(
-  'account.c',
-  'identity.c',
   'interfaces.c',
   'main.c',
   'modules.c',
@@ -27,11 +30,15 @@ agent_compiler = generator(musl_gcc,
   ])
 
 agent = custom_target('berth-agent',
-  input: agent_compiler.process(base_libc_sources, wire_libc_sources, guest_sources),
+  input: agent_compiler.process(base_libc_sources, wire_libc_sources, guest_file_sources,
+    guest_sources),
   output: 'berth-agent',
   command: [musl_gcc, '-static', '-s', '-Wl,--gc-sections', '@INPUT@', '-o', '@OUTPUT@'],
   build_by_default: true,
   install: true,
   install_dir: libexec_dir)
 
-guest_dep = declare_dependency(dependencies: wire_dep)
+guest_dep = declare_dependency(
+  link_with: static_library('guest', guest_file_sources, dependencies: wire_dep,
+    build_by_default: false),
+  dependencies: wire_dep)

@@ -1,0 +1,211 @@
+/* Reading and writing one file. */
+
+#include <libgen.h>
+
+#include "guest/file_draft.h"
+#include "guest/file_request.h"
+
+#define SYMLINK_LIMIT 40
+#define KEEP_MODE (-1)
+
+static int send_content(struct file_request *request, int fd, int64_t left, struct error *err)
+{
+    auto_free uint8_t *chunk = alloc_resize(NULL, LINK_CHUNK, 1);
+
+    while (left > 0) {
+        ssize_t got = read(fd, chunk, min_size(left, LINK_CHUNK));
+        /* Such as /proc/kmsg, with nothing more for now. */
+        if (got == 0 || (got < 0 && errno == EAGAIN))
+            break;
+        if (got < 0)
+            return path_error(err, errno, "read", request->path);
+        if (file_request_send(request, bytes_of(chunk, got), err) < 0)
+            return error_pass(err);
+        left -= got;
+    }
+    return file_request_send_end(request, err);
+}
+
+int file_serve_read(struct stream *stream, struct bytes fields, struct error *err)
+{
+    auto_request struct file_request request = {0};
+    int64_t offset = fields_integer(fields, FILE_OFFSET, 0);
+    int64_t length = fields_integer(fields, FILE_LENGTH, INT64_MAX);
+    struct stat status;
+
+    if (file_request_open(&request, stream, fields, err) < 0)
+        return error_pass(err);
+    auto_fd int fd = file_open_regular(AT_FDCWD, request.path, 0, request.path, &status, err);
+    if (fd < 0)
+        return fd;
+
+    /* A file that keeps growing would never end. */
+    if (!file_is_generated(fd) && length > status.st_size - offset)
+        length = status.st_size - offset;
+    if (offset && length > 0 && lseek(fd, offset, SEEK_SET) < 0)
+        return path_error(err, errno, "seek in", request.path);
+    if (file_request_announce(&request, &status, err) < 0)
+        return error_pass(err);
+    return send_content(&request, fd, length, err);
+}
+
+/* Where a write lands, and how it gets there. */
+struct destination {
+    int folder;
+    char *name;
+    bool exists;
+    struct stat status;
+    int64_t mode;
+    int pouring; /* O_APPEND or O_TRUNC for a file that is changed in place; 0 if it is replaced */
+    int staging; /* the draft's folder, when it cannot be beside the file */
+    struct draft draft;
+};
+
+static void destination_free(struct destination *destination)
+{
+    draft_discard(&destination->draft);
+    close_fd(&destination->folder);
+    close_fd(&destination->staging);
+    free(destination->name);
+}
+
+static int step_to(struct destination *destination, const char *path)
+{
+    auto_free char *parent = text_copy(path);
+    auto_free char *last = text_copy(path);
+    int folder = openat(destination->folder, dirname(parent), O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (folder < 0)
+        return -errno;
+    close_fd(&destination->folder);
+    destination->folder = folder;
+    free(destination->name);
+    destination->name = text_copy(basename(last));
+    return 0;
+}
+
+/* Follows links, even to what is not there yet, so that they stay links. */
+static int locate(struct destination *destination, const char *path)
+{
+    int result = step_to(destination, path);
+
+    for (int i = 0; result == 0 && i < SYMLINK_LIMIT; i++) {
+        auto_free char *target = file_link_target(destination->folder, destination->name);
+        if (!target)
+            return 0;
+        result = step_to(destination, target);
+    }
+    return result < 0 ? result : -ELOOP;
+}
+
+static int find_destination(struct file_request *request, struct destination *destination,
+                            struct error *err)
+{
+    auto_free char *parent = text_copy(request->path);
+    int result = file_request_names_folder(request) ? -EISDIR : 0;
+
+    if (result == 0 && fields_integer(request->fields, FILE_PARENTS, false))
+        result = file_make_folder(dirname(parent), true);
+    if (result < 0)
+        return path_error(err, result == -EEXIST ? ENOTDIR : result, "write", request->path);
+
+    destination->exists = stat(request->path, &destination->status) == 0;
+    if (!destination->exists && errno != ENOENT)
+        return path_error(err, errno, "write", request->path);
+    if (destination->exists &&
+        require_regular(&destination->status, "write", request->path, err) < 0)
+        return error_pass(err);
+    if (destination->exists && faccessat(AT_FDCWD, request->path, W_OK, AT_EACCESS) < 0)
+        return path_error(err, errno, "write", request->path);
+
+    result = locate(destination, request->path);
+    return result < 0 ? path_error(err, result, "write", request->path) : 0;
+}
+
+static int stage_elsewhere(struct destination *destination)
+{
+    static const char *const folders[] = {"/var/tmp", "/tmp", "/dev/shm"};
+    int result = -ENOENT;
+
+    for (size_t i = 0; result < 0 && i < COUNT_OF(folders); i++) {
+        close_fd(&destination->staging);
+        destination->staging = open(folders[i], O_PATH | O_DIRECTORY | O_CLOEXEC);
+        result = destination->staging < 0
+                     ? -errno
+                     : draft_begin(&destination->draft, destination->staging, 0600);
+    }
+    return result;
+}
+
+/* A user may be free to write a file, yet not to make one beside it or to give one its owner. */
+static int begin_draft(struct destination *destination)
+{
+    const struct stat *old = &destination->status;
+    bool gets_mode_later = destination->exists || destination->mode != KEEP_MODE;
+    int result =
+        draft_begin(&destination->draft, destination->folder, gets_mode_later ? 0600 : 0666);
+
+    if (!destination->exists)
+        return result;
+    if (result == 0 && fchown(destination->draft.fd, old->st_uid, old->st_gid) == 0)
+        return 0;
+    if (result == -ENOSPC)
+        return result;
+    if (!destination->pouring)
+        destination->pouring = O_TRUNC;
+    return result < 0 ? stage_elsewhere(destination) : 0;
+}
+
+static int commit(struct destination *destination)
+{
+    int64_t mode = destination->mode;
+
+    if (destination->pouring) {
+        int result = draft_pour(&destination->draft, destination->folder, destination->name,
+                                destination->pouring, mode == KEEP_MODE ? 0666 : mode & 0777);
+        if (result == 0 && mode != KEEP_MODE &&
+            fchmodat(destination->folder, destination->name, mode & 07777, 0) < 0)
+            return -errno;
+        return result;
+    }
+    if (mode == KEEP_MODE && destination->exists)
+        mode = destination->status.st_mode;
+    if (mode != KEEP_MODE && fchmod(destination->draft.fd, mode & 07777) < 0)
+        return -errno;
+    return draft_publish(&destination->draft, destination->name);
+}
+
+int file_serve_write(struct stream *stream, struct bytes fields, struct error *err)
+{
+    auto_request struct file_request request = {0};
+    __attribute__((cleanup(destination_free))) struct destination destination = {
+        .folder = -1,
+        .staging = -1,
+        .draft = NO_DRAFT,
+        .mode = fields_integer(fields, FILE_MODE, KEEP_MODE),
+        .pouring = fields_integer(fields, FILE_APPEND, false) ? O_APPEND : 0,
+    };
+    int64_t total = 0;
+    struct bytes data;
+
+    if (file_request_open(&request, stream, fields, err) < 0 ||
+        find_destination(&request, &destination, err) < 0)
+        return error_pass(err);
+    int result = begin_draft(&destination);
+    if (result == 0 && file_request_accept(&request, err) < 0)
+        return error_pass(err);
+
+    while (result == 0) {
+        int received = file_request_receive(&request, &data, err);
+        if (received < 0)
+            return received;
+        if (!received)
+            break;
+        result = io_write_all(destination.draft.fd, data, FOREVER);
+        total += (int64_t)data.len;
+    }
+    if (result == 0)
+        result = commit(&destination);
+    return result < 0 ? path_error(err, result, "write", request.path)
+                      : file_request_report(&request, 1, total, err);
+}

@@ -1,0 +1,30 @@
+/* A file that gets its name only once it is whole. Results are 0 or a negative errno. */
+#pragma once
+
+#include "base/file.h"
+
+#define DRAFT_NAME_SIZE 32
+
+struct draft {
+    int folder; /* borrowed */
+    int fd;
+    char name[DRAFT_NAME_SIZE]; /* empty while it has none, so that even a crash leaves nothing */
+};
+
+#define auto_draft __attribute__((cleanup(draft_discard)))
+#define NO_DRAFT                                                                                   \
+    {                                                                                              \
+        .fd = -1                                                                                   \
+    }
+
+/* A name that nothing in any folder has. */
+void draft_pick_name(char ret[DRAFT_NAME_SIZE]);
+
+int draft_begin(struct draft *draft, int folder, mode_t mode);
+/* Takes the place of what has this name in the draft's folder. A mount point, such as /etc/hosts,
+ * cannot be replaced and is overwritten. */
+int draft_publish(struct draft *draft, const char *name);
+/* Copies the content into a file. how is O_TRUNC, or O_APPEND to add all of it or nothing. */
+int draft_pour(struct draft *draft, int folder, const char *name, int how, mode_t new_mode);
+/* Removes what was not published. */
+void draft_discard(struct draft *draft);

@@ -1,0 +1,227 @@
+#include "guest/file_request.h"
+
+#include <limits.h>
+#include <linux/magic.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+/* Leaves room in an error for its cause. */
+#define SHOWN_PATH_LENGTH 600
+
+/* The system calls change one thread; libc's wrappers would change them all. An effective uid
+ * other than 0 also sets the capabilities aside, and the real one brings them back. */
+static bool set_credentials(uid_t uid, gid_t gid, const gid_t *groups, size_t group_count)
+{
+    return syscall(SYS_setresuid, -1, 0, -1) == 0 &&
+           syscall(SYS_setgroups, group_count, groups) == 0 &&
+           syscall(SYS_setresgid, -1, gid, -1) == 0 && syscall(SYS_setresuid, -1, uid, -1) == 0;
+}
+
+int file_request_path(const struct file_request *request, enum file_tag tag, char **ret,
+                      struct error *err)
+{
+    auto_free char *given = fields_text(request->fields, tag);
+    auto_buffer struct buffer path = {0};
+
+    if (!given || !*given)
+        return error_refuse(err, EINVAL, "guest_path", "a path must not be empty or hold a NUL");
+
+    auto_free char *steps = text_format("%s/%s", *given == '/' ? "" : request->account.home, given);
+    for (char *rest = steps, *step; (step = strsep(&rest, "/"));) {
+        if (*step && !text_equal(step, "."))
+            buffer_printf(&path, "/%s", step);
+    }
+    if (path.len >= PATH_MAX)
+        return path_error(err, ENAMETOOLONG, "use", given);
+    *ret = text_copy(path.len ? buffer_text(&path) : "/");
+    return 0;
+}
+
+bool file_request_names_folder(const struct file_request *request)
+{
+    auto_free char *given = fields_text(request->fields, FILE_PATH);
+    const char *slash = strrchr(given, '/');
+    const char *last = slash ? slash + 1 : given;
+
+    return !*last || text_equal(last, ".") || text_equal(last, "..");
+}
+
+int file_request_open(struct file_request *request, struct stream *stream, struct bytes fields,
+                      struct error *err)
+{
+    auto_free char *user = fields_text(fields, FILE_USER);
+    struct account *account = &request->account;
+    struct bytes named;
+
+    request->stream = stream;
+    request->fields = fields;
+    if (!user && fields_next(&fields, FILE_USER, &named))
+        return error_refuse(err, EINVAL, "unknown_user", "a user's name cannot hold a NUL");
+    if (account_find(user, account, err) < 0 ||
+        file_request_path(request, FILE_PATH, &request->path, err) < 0)
+        return error_pass(err);
+
+    request->disguised = account->uid != geteuid() || account->gid != getegid();
+    if (request->disguised &&
+        !set_credentials(account->uid, account->gid, account->groups, account->group_count))
+        return error_set(err, errno, "act as %s", account->name);
+    return 0;
+}
+
+void file_request_close(struct file_request *request)
+{
+    /* The thread goes on to serve others. */
+    while (request->disguised && !set_credentials(0, 0, NULL, 0) && errno == ENOMEM)
+        clock_sleep_ms(10);
+    account_free(&request->account);
+    free(request->path);
+    buffer_free(&request->message);
+}
+
+int file_request_announce(struct file_request *request, const struct stat *status,
+                          struct error *err)
+{
+    auto_buffer struct buffer reply = {0};
+
+    file_entry_add(&reply, request->path, status, NULL);
+    return stream_send(request->stream, MESSAGE_FIELDS, buffer_bytes(&reply), FOREVER, err);
+}
+
+int file_request_accept(struct file_request *request, struct error *err)
+{
+    return stream_send(request->stream, MESSAGE_FIELDS, bytes_of(NULL, 0), FOREVER, err);
+}
+
+int file_request_receive(void *context, struct bytes *ret, struct error *err)
+{
+    struct file_request *request = context;
+    int type = stream_receive(request->stream, &request->message, FOREVER, err);
+
+    if (type < 0)
+        return type;
+    *ret = buffer_bytes(&request->message);
+    if (type == MESSAGE_FIELDS)
+        return error_say(err, EPROTO, "received fields in place of data");
+    return type == MESSAGE_DATA;
+}
+
+int file_request_send(struct file_request *request, struct bytes data, struct error *err)
+{
+    struct bytes chunk;
+
+    while (data.len && bytes_take(&data, min_size(data.len, LINK_CHUNK), &chunk)) {
+        if (stream_send(request->stream, MESSAGE_DATA, chunk, FOREVER, err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
+int file_request_send_end(struct file_request *request, struct error *err)
+{
+    return stream_send(request->stream, MESSAGE_END, bytes_of(NULL, 0), FOREVER, err);
+}
+
+int file_request_report(struct file_request *request, int64_t files, int64_t bytes,
+                        struct error *err)
+{
+    auto_buffer struct buffer reply = {0};
+
+    fields_add_integer(&reply, FILE_FILES_WRITTEN, files);
+    fields_add_integer(&reply, FILE_BYTES_WRITTEN, bytes);
+    return stream_reply(request->stream, buffer_bytes(&reply), err);
+}
+
+static int64_t to_milliseconds(struct timespec time)
+{
+    const int64_t limit = INT64_MAX / 1000 - 1;
+
+    if (time.tv_sec > limit || time.tv_sec < -limit)
+        return 0;
+    return time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
+
+void file_entry_add(struct buffer *fields, const char *path, const struct stat *status,
+                    const char *target)
+{
+    auto_buffer struct buffer entry = {0};
+
+    fields_add_text(&entry, ENTRY_PATH, path);
+    fields_add_integer(&entry, ENTRY_MODE, status->st_mode);
+    fields_add_integer(&entry, ENTRY_SIZE, status->st_size);
+    fields_add_integer(&entry, ENTRY_MODIFIED_MS, to_milliseconds(status->st_mtim));
+    fields_add_integer(&entry, ENTRY_UID, status->st_uid);
+    fields_add_integer(&entry, ENTRY_GID, status->st_gid);
+    fields_add_integer(&entry, ENTRY_LINKS, (int64_t)status->st_nlink);
+    if (target)
+        fields_add_text(&entry, ENTRY_TARGET, target);
+    fields_add(fields, FILE_ENTRY, buffer_bytes(&entry));
+}
+
+char *file_link_target(int folder, const char *name)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlinkat(folder, name, target, sizeof(target) - 1);
+
+    return length < 0 ? NULL : bytes_to_text(bytes_of(target, length));
+}
+
+int file_make_folder(const char *path, bool with_parents)
+{
+    auto_free char *steps = text_copy(path);
+    struct stat status;
+
+    if (stat(path, &status) == 0)
+        return S_ISDIR(status.st_mode) ? 0 : -EEXIST;
+    for (char *end = steps; with_parents && (end = strchr(end + 1, '/'));) {
+        *end = '\0';
+        if (mkdir(steps, 0777) < 0 && errno != EEXIST)
+            return -errno;
+        *end = '/';
+    }
+    if (mkdir(path, 0777) == 0)
+        return 0;
+    int code = errno;
+    return code == EEXIST && stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? 0 : -code;
+}
+
+int file_open_regular(int folder, const char *name, int flags, const char *path, struct stat *ret,
+                      struct error *err)
+{
+    /* Merely opening a device can have effects, so look first; and again, for it may be swapped. */
+    if (fstatat(folder, name, ret, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0) < 0)
+        return path_error(err, errno, "read", path);
+    if (require_regular(ret, "read", path, err) < 0)
+        return error_pass(err);
+
+    auto_fd int fd = openat(folder, name, flags | O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, ret) < 0)
+        return path_error(err, errno, "read", path);
+    return require_regular(ret, "read", path, err) < 0 ? error_pass(err) : take_fd(&fd);
+}
+
+bool file_is_generated(int fd)
+{
+    struct statfs filesystem;
+
+    return fstatfs(fd, &filesystem) == 0 &&
+           (filesystem.f_type == PROC_SUPER_MAGIC || filesystem.f_type == SYSFS_MAGIC ||
+            filesystem.f_type == CGROUP2_SUPER_MAGIC);
+}
+
+int path_error(struct error *err, int code, const char *verb, const char *path)
+{
+    return error_refuse(err, code, "guest_path", "cannot %s %.*s: %s", verb, SHOWN_PATH_LENGTH,
+                        path, strerror(abs(code)));
+}
+
+int require_regular(const struct stat *status, const char *verb, const char *path,
+                    struct error *err)
+{
+    if (S_ISREG(status->st_mode))
+        return 0;
+    if (S_ISDIR(status->st_mode))
+        return path_error(err, EISDIR, verb, path);
+    return error_refuse(err, EINVAL, "guest_path",
+                        "cannot %s %.*s: it is a pipe, socket or device; use a command instead",
+                        verb, SHOWN_PATH_LENGTH, path);
+}

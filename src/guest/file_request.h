@@ -1,0 +1,65 @@
+/* What the file operations share. */
+#pragma once
+
+#include "base/file.h"
+#include "guest/account.h"
+#include "wire/fields.h"
+#include "wire/file_ops.h"
+#include "wire/link.h"
+
+/* While one is open, this thread alone has the account's permissions. */
+struct file_request {
+    struct stream *stream;
+    struct bytes fields;
+    struct account account;
+    char *path; /* absolute, with no "." step and no slash at the end */
+    bool disguised;
+    struct buffer message; /* the host's latest */
+};
+
+#define auto_request __attribute__((cleanup(file_request_close)))
+
+/* request starts as {0}, and must be closed even after a failure. */
+int file_request_open(struct file_request *request, struct stream *stream, struct bytes fields,
+                      struct error *err);
+void file_request_close(struct file_request *request);
+/* A path of the request in the form of request->path, to free. */
+int file_request_path(const struct file_request *request, enum file_tag tag, char **ret,
+                      struct error *err);
+/* Whether the path was written so that it can only mean a folder: "a/", "a/." or "a/..". */
+bool file_request_names_folder(const struct file_request *request);
+
+/* The first answer of a download and of an upload. */
+int file_request_announce(struct file_request *request, const struct stat *status,
+                          struct error *err);
+int file_request_accept(struct file_request *request, struct error *err);
+/* 1 with a piece of an upload, 0 at its end, or an error. Fits struct tar_reader. */
+int file_request_receive(void *request, struct bytes *ret, struct error *err);
+int file_request_send(struct file_request *request, struct bytes data, struct error *err);
+int file_request_send_end(struct file_request *request, struct error *err);
+int file_request_report(struct file_request *request, int64_t files, int64_t bytes,
+                        struct error *err);
+
+/* target is NULL for all but a symlink. */
+void file_entry_add(struct buffer *fields, const char *path, const struct stat *status,
+                    const char *target);
+/* To free; NULL with errno set if it is no symlink. */
+char *file_link_target(int folder, const char *name);
+/* One that exists is no error. 0 or a negative errno. */
+int file_make_folder(const char *path, bool with_parents);
+/* Opens a regular file to read, without waiting on anything else. flags may be O_NOFOLLOW. */
+int file_open_regular(int folder, const char *name, int flags, const char *path, struct stat *ret,
+                      struct error *err);
+/* Whether the size says nothing about the content, as in /proc and /sys. */
+bool file_is_generated(int fd);
+/* "cannot VERB PATH: CAUSE", with the reason guest_path. */
+int path_error(struct error *err, int code, const char *verb, const char *path);
+/* For a FIFO, socket or device, on which a thread could wait for ever, and for a folder. */
+int require_regular(const struct stat *status, const char *verb, const char *path,
+                    struct error *err);
+
+/* The operations that have files of their own. */
+int file_serve_read(struct stream *stream, struct bytes fields, struct error *err);
+int file_serve_write(struct stream *stream, struct bytes fields, struct error *err);
+int file_serve_pack(struct stream *stream, struct bytes fields, struct error *err);
+int file_serve_unpack(struct stream *stream, struct bytes fields, struct error *err);

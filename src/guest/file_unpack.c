@@ -1,0 +1,286 @@
+/* Unpacks a tar archive in a folder. The kernel confines each entry's path to that folder, and its
+ * last step is replaced, never followed, so no order of links leads outside. */
+
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+#include "guest/file_draft.h"
+#include "guest/file_request.h"
+#include "guest/tar.h"
+
+/* Of the names of the folders that one archive makes. */
+#define NEW_FOLDERS_LIMIT (32 * MIB)
+#define RESOLVE_ATTEMPTS 100
+
+/* It gets its mode and time last: both would suffer from what is put in it. */
+struct new_folder {
+    struct new_folder *earlier;
+    mode_t mode;
+    int64_t modified_s;
+    char path[];
+};
+
+struct unpacker {
+    struct file_request *request;
+    int top;
+    struct tar_reader reader;
+    struct new_folder *new_folders;
+    size_t new_folders_size;
+    int64_t files;
+    int64_t bytes;
+};
+
+/* A folder's descriptor or a negative errno, which is EXDEV for a path that leads outside. */
+static int open_beneath(const struct unpacker *unpacker, const char *path, int flags)
+{
+    bool is_root = text_equal(unpacker->request->path, "/");
+    struct open_how how = {.flags = flags | O_DIRECTORY | O_CLOEXEC,
+                           .resolve = (is_root ? RESOLVE_IN_ROOT : RESOLVE_BENEATH) |
+                                      RESOLVE_NO_MAGICLINKS};
+    long fd = -1;
+
+    /* A rename anywhere at the same instant makes the kernel give up on a "..". */
+    errno = EAGAIN;
+    for (int i = 0; fd < 0 && errno == EAGAIN && i < RESOLVE_ATTEMPTS; i++)
+        fd = syscall(SYS_openat2, unpacker->top, *path ? path : ".", &how, sizeof(how));
+    return fd < 0 ? -errno : (int)fd;
+}
+
+static const char *last_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+static int open_parent(const struct unpacker *unpacker, const char *path)
+{
+    auto_free char *parent = bytes_to_text(bytes_of(path, last_name(path) - path));
+
+    return open_beneath(unpacker, parent, O_PATH);
+}
+
+/* An archive need not have entries for its folders. */
+static int make_parent(const struct unpacker *unpacker, const char *path)
+{
+    int parent = open_parent(unpacker, path);
+
+    if (parent != -ENOENT)
+        return parent;
+    for (const char *end = path; (end = strchr(end, '/')); end++) {
+        auto_free char *step = bytes_to_text(bytes_of(path, end - path));
+        auto_fd int above = open_parent(unpacker, step);
+
+        if (above < 0)
+            return above;
+        if (mkdirat(above, last_name(step), 0777) < 0 && errno != EEXIST)
+            return -errno;
+    }
+    return open_parent(unpacker, path);
+}
+
+/* The entry will be this user's, who must not be lent to others by a bit meant for someone else. */
+static mode_t mode_of(const struct unpacker *unpacker, const struct tar_entry *entry)
+{
+    const struct account *account = &unpacker->request->account;
+    mode_t mode = entry->mode & 07777;
+
+    if (entry->uid != account->uid)
+        mode &= ~S_ISUID;
+    if (entry->gid != account->gid && entry->type != TAR_FOLDER)
+        mode &= ~S_ISGID;
+    return mode;
+}
+
+static int stamp(int fd, mode_t mode, int64_t modified_s)
+{
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {modified_s}};
+
+    return fchmod(fd, mode) < 0 || futimens(fd, times) < 0 ? -errno : 0;
+}
+
+/* One that exists keeps its mode and time. */
+static int make_folder(struct unpacker *unpacker, int parent, const char *path,
+                       const struct tar_entry *entry)
+{
+    size_t size = sizeof(struct new_folder) + strlen(path) + 1;
+
+    if (mkdirat(parent, last_name(path), (entry->mode & 0777) | S_IRWXU) < 0) {
+        auto_fd int existing = errno == EEXIST ? open_beneath(unpacker, path, O_PATH) : -errno;
+        return existing < 0 ? existing : 0;
+    }
+    unpacker->new_folders_size += size;
+    if (unpacker->new_folders_size > NEW_FOLDERS_LIMIT)
+        return -E2BIG;
+
+    struct new_folder *folder = alloc_zeroed(size);
+    folder->earlier = unpacker->new_folders;
+    folder->mode = mode_of(unpacker, entry);
+    folder->modified_s = entry->modified_s;
+    memcpy(folder->path, path, strlen(path) + 1);
+    unpacker->new_folders = folder;
+    return 0;
+}
+
+static int finish_folders(struct unpacker *unpacker)
+{
+    int failure = 0;
+
+    while (unpacker->new_folders) {
+        auto_free struct new_folder *folder = unpacker->new_folders;
+        auto_fd int fd = open_beneath(unpacker, folder->path, O_RDONLY | O_NOFOLLOW);
+        int result = fd < 0 ? fd : stamp(fd, folder->mode, folder->modified_s);
+
+        failure = failure ? failure : result;
+        unpacker->new_folders = folder->earlier;
+    }
+    return failure;
+}
+
+static int make_hard_link(const struct unpacker *unpacker, int parent, const char *name,
+                          const char *target)
+{
+    auto_free char *path = tar_confine(target);
+    auto_fd int source = path ? open_parent(unpacker, path) : -EXDEV;
+
+    if (source < 0)
+        return source;
+    return linkat(source, last_name(path), parent, name, 0) < 0 ? -errno : 0;
+}
+
+static int make_special(const struct unpacker *unpacker, int parent, const char *name,
+                        const struct tar_entry *entry)
+{
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {entry->modified_s}};
+    mode_t type = entry->type == TAR_FIFO           ? S_IFIFO
+                  : entry->type == TAR_BLOCK_DEVICE ? S_IFBLK
+                                                    : S_IFCHR;
+
+    if (entry->type == TAR_HARD_LINK)
+        return make_hard_link(unpacker, parent, name, entry->target);
+    int made = entry->type == TAR_SYMLINK
+                   ? symlinkat(entry->target, parent, name)
+                   : mknodat(parent, name, type | (entry->mode & 0777),
+                             makedev(entry->device_major, entry->device_minor));
+    return made < 0 || utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
+}
+
+static int put_special(const struct unpacker *unpacker, int parent, const char *name,
+                       const struct tar_entry *entry)
+{
+    char interim[DRAFT_NAME_SIZE];
+    int result = make_special(unpacker, parent, name, entry);
+
+    if (result != -EEXIST)
+        return result;
+    draft_pick_name(interim);
+    result = make_special(unpacker, parent, interim, entry);
+    if (result == 0 && renameat(parent, interim, parent, name) < 0)
+        result = -errno;
+    /* Also after a success: renaming a file onto another of its names does nothing. */
+    (void)unlinkat(parent, interim, 0);
+    return result;
+}
+
+static int entry_error(const struct tar_entry *entry, int code, struct error *err)
+{
+    if (code != -EXDEV)
+        return path_error(err, code, "unpack", entry->path);
+    return error_refuse(err, EINVAL, "guest_path",
+                        "an entry of the archive leads outside the folder: %s", entry->path);
+}
+
+/* What the reader refuses is the caller's fault, as a bad path is. */
+static int archive_error(struct error *err)
+{
+    if (err->code == EINVAL)
+        text_set(err->reason, sizeof(err->reason), "guest_path");
+    return error_pass(err);
+}
+
+static int put_file(struct unpacker *unpacker, int parent, const char *name,
+                    const struct tar_entry *entry, struct error *err)
+{
+    auto_draft struct draft draft = NO_DRAFT;
+    int result = draft_begin(&draft, parent, 0600);
+    struct bytes data;
+
+    for (int got; result == 0 && (got = tar_read(&unpacker->reader, &data, err));) {
+        if (got < 0)
+            return archive_error(err);
+        result = io_write_all(draft.fd, data, FOREVER);
+    }
+    if (result == 0)
+        result = stamp(draft.fd, mode_of(unpacker, entry), entry->modified_s);
+    if (result == 0)
+        result = draft_publish(&draft, name);
+    if (result < 0)
+        return entry_error(entry, result, err);
+    unpacker->bytes += entry->size;
+    return 0;
+}
+
+static int put_entry(struct unpacker *unpacker, const struct tar_entry *entry, struct error *err)
+{
+    auto_free char *path = tar_confine(entry->path);
+
+    if (!path)
+        return entry_error(entry, -EXDEV, err);
+    if (!*path)
+        return entry->type == TAR_FOLDER ? 0 : entry_error(entry, -EISDIR, err);
+    auto_fd int parent = make_parent(unpacker, path);
+    if (parent < 0)
+        return entry_error(entry, parent, err);
+
+    unpacker->files += entry->type != TAR_FOLDER;
+    if (entry->type == TAR_FILE)
+        return put_file(unpacker, parent, last_name(path), entry, err);
+    int result = entry->type == TAR_FOLDER ? make_folder(unpacker, parent, path, entry)
+                                           : put_special(unpacker, parent, last_name(path), entry);
+    return result < 0 ? entry_error(entry, result, err) : 0;
+}
+
+static int put_entries(struct unpacker *unpacker, struct error *err)
+{
+    struct tar_entry entry;
+    struct bytes trailing;
+    int result;
+
+    while ((result = tar_next(&unpacker->reader, &entry, err)) > 0) {
+        if (put_entry(unpacker, &entry, err) < 0)
+            return error_pass(err);
+    }
+    if (result < 0)
+        return archive_error(err);
+    while ((result = file_request_receive(unpacker->request, &trailing, err)) > 0)
+        continue;
+    return result;
+}
+
+int file_serve_unpack(struct stream *stream, struct bytes fields, struct error *err)
+{
+    auto_request struct file_request request = {0};
+
+    if (file_request_open(&request, stream, fields, err) < 0)
+        return error_pass(err);
+    int result = file_make_folder(request.path, true);
+    auto_fd int top = result < 0 ? -1 : open(request.path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (top < 0)
+        return path_error(err,
+                          result == -EEXIST ? ENOTDIR
+                          : result          ? result
+                                            : errno,
+                          "unpack in", request.path);
+    if (file_request_accept(&request, err) < 0)
+        return error_pass(err);
+
+    struct unpacker unpacker = {&request, top, {.more = file_request_receive, .context = &request}};
+    result = put_entries(&unpacker, err);
+    int finished = finish_folders(&unpacker);
+    tar_reader_free(&unpacker.reader);
+    if (result == 0 && finished < 0)
+        return path_error(err, finished, "set the modes of the folders in", request.path);
+    return result < 0 ? result : file_request_report(&request, unpacker.files, unpacker.bytes, err);
+}
