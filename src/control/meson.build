@@ -4,3 +4,5 @@ control_dep = declare_dependency(
     'shutdown.c', 'standing.c', 'watcher.c',
     dependencies: [wire_dep, image_dep, store_dep]),
   dependencies: [wire_dep, image_dep, store_dep])
+
+unit_tests += {'control': [control_dep]}

@@ -18,7 +18,7 @@ static bool is_live(enum sandbox_state state)
     return state == SANDBOX_RUNNING || state == SANDBOX_PAUSED;
 }
 
-/* An operation that has nothing to do, or does not apply, shows no transition. */
+/* An operation that has nothing to do shows no transition. */
 static enum sandbox_state transition(enum operation_kind kind, enum sandbox_state from)
 {
     enum sandbox_state goal = goal_of(kind);
@@ -37,7 +37,7 @@ static enum sandbox_state transition(enum operation_kind kind, enum sandbox_stat
         return SANDBOX_RESUMING;
     if (goal == SANDBOX_RUNNING && from == SANDBOX_SUSPENDED)
         return SANDBOX_RESTORING;
-    return kind == OPERATION_START ? SANDBOX_STARTING : from;
+    return goal == SANDBOX_RUNNING ? SANDBOX_STARTING : from;
 }
 
 static enum sandbox_state shown_state(const struct standing *standing)

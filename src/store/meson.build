@@ -5,3 +5,5 @@ store_dep = declare_dependency(
     'sandboxes.c', 'schema.c', 'sessions.c', 'sqlite_open.c', 'sqlite_query.c', 'sqlite_upkeep.c',
     dependencies: [base_dep, sqlite]),
   dependencies: [base_dep, sqlite])
+
+unit_tests += {'store': [store_dep]}
