@@ -38,6 +38,7 @@ struct store {
     sqlite3 *upkeep_connection;
     pthread_t upkeep_thread;
     bool upkeep_running;
+    _Atomic int log_pages;
     bool log_is_long;
     bool closing;
 };

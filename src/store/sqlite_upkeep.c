@@ -35,14 +35,26 @@ static void reserve_fill(struct store *store)
     }
 }
 
+/* SQLite flushes the header of a log that starts over. This write pays for that, so that no
+ * request has to. */
+static void prime_log(struct store *store)
+{
+    struct error ignored;
+
+    (void)sql_script(store, "PRAGMA user_version = 0", &ignored);
+}
+
 static void checkpoint(struct store *store, int last_mode)
 {
+    if (store->log_pages <= 1)
+        return;
     (void)sqlite3_wal_checkpoint(store->upkeep_connection, NULL);
 
     /* The log starts over only if a checkpoint catches up with it, so writers wait for the rest. */
     scoped_lock(&store->lock);
     (void)sqlite3_busy_timeout(store->upkeep_connection, 0);
     (void)sqlite3_wal_checkpoint_v2(store->upkeep_connection, NULL, last_mode, NULL, NULL);
+    prime_log(store);
 }
 
 static void tidy(struct store *store)
@@ -88,6 +100,7 @@ static int note_log_length(void *argument, sqlite3 *connection, const char *name
 {
     struct store *store = argument;
 
+    store->log_pages = pages;
     if (pages >= LONG_LOG_PAGES) {
         scoped_lock(&store->upkeep_lock);
         store->log_is_long = true;
@@ -100,6 +113,7 @@ int upkeep_start(struct store *store, struct error *err)
 {
     reserve_fill(store);
     (void)sqlite3_wal_hook(store->connection, note_log_length, store);
+    prime_log(store);
 
     int result = thread_start(keep_up, store, &store->upkeep_thread);
     if (result < 0)

@@ -158,6 +158,7 @@ static void a_lifecycle_call_flushes_once_and_a_command_never(void **state)
     auto_session_record struct session_record session = {0};
     struct attach_token token;
 
+    reopen();
     flushes = 0;
     struct operation_record created = create(PATIENCE_MS);
     assert_int_equal(created.state, OPERATION_SUCCEEDED);

@@ -299,6 +299,19 @@ static void ten_thousand_sandboxes_cost_what_one_thousand_do(void **state)
     assert_in_range(cost_of_everyday_work(), 1, small + small / 20);
 }
 
+static void a_long_log_starts_over(void **state)
+{
+    auto_free char *value = memset(alloc_zeroed(10 * MIB + 1), 'x', 10 * MIB);
+    auto_json json_t *metadata = json_pack("{s:s}", "key", value);
+    int64_t deadline = deadline_after(30000);
+
+    add_sandbox("p", NULL, metadata);
+    while (store->log_pages > 1 && deadline_left(deadline))
+        clock_sleep_ms(2);
+    assert_int_equal(store->log_pages, 1);
+    assert_true(file_holds(scratch.dir, DATABASE_NAME, "xxxxxxxx"));
+}
+
 #define store_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -313,6 +326,7 @@ int main(void)
         store_test(it_opens_under_a_long_path_that_is_closed_to_it),
         store_test(what_has_expired_is_collected),
         store_test(a_started_command_leaves_no_environment_in_the_file),
+        store_test(a_long_log_starts_over),
         store_test(ten_thousand_sandboxes_cost_what_one_thousand_do),
     };
 
