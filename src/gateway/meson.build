@@ -6,3 +6,8 @@ gateway_dep = declare_dependency(
 
 executable('berth-gateway', 'main.c', dependencies: gateway_dep, install: true,
   install_dir: libexec_dir)
+
+unit_tests += {'gateway': [gateway_dep]}
+foreach name : ['client_hello', 'dns', 'http_host', 'names']
+  fuzz_targets += {name: [gateway_dep]}
+endforeach

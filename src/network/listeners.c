@@ -9,6 +9,8 @@
 #include "wire/machine.h"
 
 #define PREDECESSOR_TIMEOUT_MS 3000
+/* Frees the place of a connection that the guest has forgotten. */
+#define KEEPALIVE_IDLE_SECONDS 300
 
 struct request {
     struct namespaces namespaces;
@@ -34,6 +36,7 @@ static const char *open_from_inside(void *argument)
     const struct request *request = argument;
     struct listeners *listeners = request->listeners;
     struct linger reset_on_close = {.l_onoff = 1};
+    int idle = KEEPALIVE_IDLE_SECONDS;
     int on = 1;
 
     if ((request->namespaces.user >= 0 && setns(request->namespaces.user, CLONE_NEWUSER) < 0) ||
@@ -47,6 +50,8 @@ static const char *open_from_inside(void *argument)
     if (tcp < 0 || listeners->dns < 0 ||
         setsockopt(tcp, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
         setsockopt(tcp, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
+        setsockopt(tcp, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on)) < 0 ||
+        setsockopt(tcp, IPPROTO_TCP, TCP_KEEPIDLE, &idle, sizeof(idle)) < 0 ||
         setsockopt(tcp, SOL_SOCKET, SO_LINGER, &reset_on_close, sizeof(reset_on_close)) < 0 ||
         bind_port(tcp, GATEWAY_PORT) < 0 || listen(tcp, GATEWAY_CONNECTION_LIMIT) < 0 ||
         bind_port(listeners->dns, GATEWAY_DNS_PORT) < 0)

@@ -5,3 +5,5 @@ network_dep = declare_dependency(
     'namespace.c', 'netlink.c', 'network.c', 'redirect.c', 'refusal_log.c', 'upstream.c',
     dependencies: [gateway_dep, libmnl]),
   dependencies: gateway_dep)
+
+unit_tests += {'network': [network_dep]}
