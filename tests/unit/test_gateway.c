@@ -155,13 +155,13 @@ static void test_plain_http(void **state)
         "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
         "SSH-2.0-OpenSSH\r\n\x01",
         "GET key\r\nanything: at all\r\n",
-        "EHLO me\r\n" EVIL,
+        "EHLO me\r\nHost: evil\r\n",
         "no newline",
         "\x16",
     };
     static const char *const other_host[] = {
         EVIL,
-        "\r\n " EVIL,
+        ("\r\n " EVIL),
         GOOD "\r\n" EVIL,
         GOOD "HOST: evil\r\n",
         GOOD "Upgrade: x\r\n\r\n" EVIL,

@@ -56,23 +56,10 @@ static void test_destinations_as_typed(void **state)
         {"2001:db8::/32:80", "{\"cidr\":\"2001:db8::/32\",\"port\":80}"},
         {"::ffff:10.0.0.1", "{\"ip\":\"10.0.0.1\"}"},
     };
-    static const char *const bad[] = {"",
-                                      ".",
-                                      "a..b",
-                                      "a.*.b",
-                                      "*a.b",
-                                      "a:0",
-                                      "a:65536",
-                                      "a:",
-                                      "a:http",
-                                      "1.2.3",
-                                      "0x7f000001",
-                                      "1.2.3.4/33",
-                                      "a b",
-                                      "a.b/c",
-                                      "[::1",
-                                      "b\xc3\xbc"
-                                      "cher.de"};
+    static const char *const bad[] = {"",       ".",     "a..b",       "a.*.b",
+                                      "*a.b",   "a:0",   "a:65536",    "a:",
+                                      "a:http", "1.2.3", "0x7f000001", "1.2.3.4/33",
+                                      "a b",    "a.b/c", "[::1",       "m\303\274nchen.de"};
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         auto_json json_t *destination = NULL;

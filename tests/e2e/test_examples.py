@@ -1,0 +1,139 @@
+"""The examples, run as a user would, against a signed apt repository in place of Debian's."""
+
+import email.utils
+import functools
+import hashlib
+import http.server
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from harness import BERTH, REPOSITORY
+
+EXAMPLE = REPOSITORY / "examples" / "run-tests"
+HOST_PACKAGES = Path("/usr/lib/python3/dist-packages")
+CONTROL = """Package: python3-semver
+Version: 2.0-1
+Architecture: all
+Maintainer: berth's tests
+Depends: python3
+Description: the host's python3-semver, packed again
+"""
+
+
+def tool(*argv):
+    return subprocess.run(argv, check=True, capture_output=True, text=True).stdout
+
+
+def build_package(tree, package):
+    (tree / "DEBIAN").mkdir(parents=True)
+    (tree / "DEBIAN").chmod(0o755)
+    (tree / "DEBIAN" / "control").write_text(CONTROL)
+    library = tree / HOST_PACKAGES.relative_to("/")
+    library.mkdir(parents=True)
+    if (HOST_PACKAGES / "semver").is_dir():
+        shutil.copytree(HOST_PACKAGES / "semver", library / "semver")
+    else:
+        shutil.copy(HOST_PACKAGES / "semver.py", library)
+    tool("dpkg-deb", "--root-owner-group", "--build", tree, package)
+
+
+def sign(release):
+    """Writes InRelease beside it with a new key, and returns that key's public half."""
+    with tempfile.TemporaryDirectory() as keys:
+        gpg = ("gpg", "--homedir", keys, "--batch", "--passphrase", "")
+        try:
+            tool(*gpg, "--quick-generate-key", "Test repository", "ed25519", "sign")
+            tool(*gpg, "--output", release.with_name("InRelease"), "--clearsign", release)
+            return tool(*gpg, "--armor", "--export")
+        finally:
+            tool("gpgconf", "--homedir", keys, "--kill", "gpg-agent")
+
+
+def size_and_hash(path):
+    return path.stat().st_size, hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def build_repository(folder):
+    """Returns the deb822 sources that trust it."""
+    suite = folder / "debian" / "dists" / "trixie"
+    index = suite / "main" / "binary-amd64" / "Packages"
+    index.parent.mkdir(parents=True)
+    build_package(folder / "tree", folder / "debian" / "semver.deb")
+    size, digest = size_and_hash(folder / "debian" / "semver.deb")
+    index.write_text(f"{CONTROL}Filename: semver.deb\nSize: {size}\nSHA256: {digest}\n")
+    size, digest = size_and_hash(index)
+    (suite / "Release").write_text(
+        "Codename: trixie\nComponents: main\nArchitectures: amd64\n"
+        f"Date: {email.utils.formatdate(usegmt=True)}\n"
+        f"SHA256:\n {digest} {size} {index.relative_to(suite)}\n"
+    )
+    key = "".join(f" {line or '.'}\n" for line in sign(suite / "Release").splitlines())
+    return (
+        "Types: deb\nURIs: http://deb.debian.org/debian\nSuites: trixie\nComponents: main\n"
+        f"Signed-By:\n{key}"
+    )
+
+
+@pytest.fixture(scope="module")
+def stage(make_module_server, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("repository")
+    sources = folder / "test.sources"
+    sources.write_text(build_repository(folder))
+    requests = []
+
+    class Mirror(http.server.SimpleHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def log_message(self, *_):
+            requests.append(self.path)
+
+    server = make_module_server("--resolve", "deb.debian.org=127.0.0.1", isolated=True)
+    handler = functools.partial(Mirror, directory=folder)
+    server.namespace.serve(http.server.ThreadingHTTPServer, ("127.0.0.1", 80), handler)
+
+    def run(*options):
+        requests.clear()
+        env = {**server.environment(), "BERTH": str(BERTH)}
+        argv = (EXAMPLE / "run", *options)
+        result = server.namespace.run(*argv, env=env, check=False, timeout=400, input="")
+        assert server.api.sandboxes() == []
+        return result
+
+    return SimpleNamespace(run=run, sources=sources, requests=requests)
+
+
+def test_the_project_passes_with_a_package_from_the_allowed_repository(stage):
+    result = stage.run("--sources", stage.sources)
+    assert result.returncode == 0, result
+    assert "Setting up python3-semver" in result.stdout
+    assert "Ran 5 tests" in result.stderr
+    assert "/debian/semver.deb" in stage.requests
+
+
+def test_without_allow_the_install_is_refused_by_name(stage):
+    result = stage.run("--closed", "--sources", stage.sources)
+    assert result.returncode == 100, result
+    assert "Could not resolve 'deb.debian.org'" in result.stderr
+    assert stage.requests == []
+
+
+@pytest.mark.slow
+def test_a_failing_test_gives_its_exit_code(stage, tmp_path):
+    project = shutil.copytree(EXAMPLE / "project", tmp_path / "project")
+    source = project / "next_release.py"
+    source.write_text(source.read_text().replace("bump_patch", "bump_major"))
+    result = stage.run("--sources", stage.sources, "--project", project)
+    assert result.returncode == 1, result
+    assert "FAIL: test_a_fix_raises_the_patch" in result.stderr
+
+
+@pytest.mark.slow
+def test_debians_own_keys_do_not_trust_the_stand_in(stage):
+    result = stage.run()
+    assert result.returncode == 100, result
+    assert "is not signed" in result.stderr
+    assert "/debian/semver.deb" not in stage.requests
