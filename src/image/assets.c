@@ -62,7 +62,10 @@ int asset_store_file(int node_dir, int dir, const char *path, char ret[DIGEST_SI
         return error_pass(err);
 
     auto_fd int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
-    int result = fd < 0 ? -errno : digest_of_file(fd, ret);
+    if (fd < 0)
+        return error_set(err, errno, "open %s", path);
+
+    int result = digest_of_file(fd, ret);
     if (result < 0)
         return error_set(err, result, "read %s", path);
     if (fchmod(fd, 0444) < 0 || fsync(fd) < 0 ||

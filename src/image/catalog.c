@@ -90,7 +90,7 @@ static int read_tags(int project_dir, const char *name, json_t *templates, struc
 {
     auto_dir DIR *listing = folder_list(project_dir, name);
 
-    for (const char *file; (file = folder_next(listing));) {
+    for (const char *file; listing && (file = folder_next(listing));) {
         auto_json json_t *template = NULL;
 
         if (!text_equal(strrchr(file, '.'), ".json"))
@@ -113,7 +113,7 @@ int catalog_templates(int node_dir, const char *project, json_t **ret, struct er
     auto_dir DIR *listing = folder_list(node_dir, path);
     if (!listing && errno != ENOENT)
         return error_set(err, errno, "list %s", path);
-    for (const char *name; (name = folder_next(listing));) {
+    for (const char *name; listing && (name = folder_next(listing));) {
         if (read_tags(dirfd(listing), name, templates, err) < 0)
             return error_pass(err);
     }

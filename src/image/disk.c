@@ -4,9 +4,9 @@
 /* With uninit_bg, and storage known to be zero, neither mke2fs nor the guest writes out unused
  * bitmaps, inode tables or journal. resize_inode would scatter blocks, and the kernel can grow a
  * filesystem without it. */
-#define FEATURES                                                                                   \
-    "none,has_journal,ext_attr,dir_index,filetype,extent,flex_bg,sparse_super,large_file,"         \
-    "huge_file,dir_nlink,extra_isize,uninit_bg"
+static const char features[] =
+    "none,has_journal,ext_attr,dir_index,filetype,extent,flex_bg,sparse_super,large_file,"
+    "huge_file,dir_nlink,extra_isize,uninit_bg";
 #define LAYOUT "assume_storage_prezeroed=1,nodiscard,root_owner=0:0"
 #define BYTES_PER_INODE "8192"
 
@@ -20,7 +20,7 @@ static int make_filesystem(int dir, const char *name, struct error *err)
     const char *const argv[] = {
         "env", "MKE2FS_CONFIG=/dev/null", mke2fs, "-q", "-F", "-T", "default",
         "-b", "4096", "-I", "256", "-i", BYTES_PER_INODE, "-m", "0", "-G", "1024",
-        "-O", FEATURES, "-E", LAYOUT, "--", name, NULL,
+        "-O", features, "-E", LAYOUT, "--", name, NULL,
     };
     /* clang-format on */
     return program_run(dir, argv, NULL, err);

@@ -68,7 +68,7 @@ int initramfs_pack_modules(int dir, const char *path, struct buffer *into, struc
     auto_cpio struct archive *cpio = cpio_new(into);
     if (cpio_add(cpio, GUEST_BOOT_MODULES, S_IFDIR | 0755, bytes_of(NULL, 0), err) < 0)
         return error_pass(err);
-    for (const char *module; (module = folder_next(listing));) {
+    for (const char *module; listing && (module = folder_next(listing));) {
         auto_free char *name = text_format("%s/%s", GUEST_BOOT_MODULES, module);
 
         if (cpio_add_file(cpio, name, 0644, dirfd(listing), module, err) < 0)
