@@ -6,6 +6,7 @@
 #define CONFIG_FILE "berth.conf"
 #define CONFIG_LIMIT MIB
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0" /* comes with text pasted from a web page */
 
 static char *trim(char *text)
 {
@@ -52,6 +53,8 @@ static char *unquote(char *value)
 
 static int parse_line(struct config *config, char *line, struct error *err)
 {
+    for (char *at = line; (at = strstr(at, NO_BREAK_SPACE));)
+        memset(at, ' ', strlen(NO_BREAK_SPACE));
     cut_comment(line);
     char *key = trim(strsep(&line, "="));
 

@@ -131,7 +131,8 @@ install_debian() {
         --setup-hook='mkdir -p "$1/var/cache/apt/archives"' \
         --setup-hook="mount -n --bind $work/packages"' "$1/var/cache/apt/archives"' \
         --customize-hook='umount -n "$1/var/cache/apt/archives"' \
-        "$suite" "$work/tree" - <apt/etc/sources.list.d/debian.sources
+        "$suite" "$work/tree" - <apt/etc/sources.list.d/debian.sources 2>&1 |
+        sed --unbuffered '/^I: running --.*-hook/d; /cannot infer signed-by/d; s/^I: /  /' >&2
 }
 
 # mmdebstrap copies in the host's name and resolver, and the sources that it was given.
