@@ -81,7 +81,8 @@ void lane_await_all(struct control *control);
 
 /* watcher.c */
 
-void *watcher_run(void *control);
+/* A thread; its argument is the control. */
+void *watcher_run(void *argument);
 
 /* sandboxes.c */
 

@@ -23,5 +23,5 @@ int progress_claim(struct store *store, const char *sandbox, bool may_restart, s
 /* Notes that the job is about to be tried again. */
 int progress_requeue(struct store *store, struct job *job, struct error *err);
 int progress_end(struct store *store, struct job *job, struct error *err);
-/* The body of progress_end, for use in a transaction. */
-int progress_write_end(struct store *store, void *job, struct error *err);
+/* The body of progress_end, for use in a transaction. Its context is the job. */
+int progress_write_end(struct store *store, void *context, struct error *err);

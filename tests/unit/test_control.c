@@ -21,10 +21,10 @@ static _Thread_local int flushes;
 #define assert_refused(call, why) assert_string_equal((call) < 0 ? err.reason : "accepted", why)
 
 /* These two take the place of libc's, for SQLite as well. */
-int fdatasync(int fd)
+int fdatasync(int fildes)
 {
     flushes++;
-    return (int)syscall(SYS_fdatasync, fd);
+    return (int)syscall(SYS_fdatasync, fildes);
 }
 
 int fsync(int fd)
