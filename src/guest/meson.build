@@ -1,4 +1,4 @@
-# These work in any process, so tests run them on the host, under the sanitizers.
+# These work in any process, so tests can run them on the host, under the sanitizers.
 guest_file_sources = files('account.c', 'file_content.c', 'file_draft.c', 'file_pack.c',
   'file_request.c', 'file_unpack.c', 'file_walk.c', 'files.c', 'identity.c', 'tar_read.c',
   'tar_write.c')
@@ -42,3 +42,5 @@ guest_dep = declare_dependency(
   link_with: static_library('guest', guest_file_sources, dependencies: wire_dep,
     build_by_default: false),
   dependencies: wire_dep)
+
+fuzz_targets += {'tar': [guest_dep]}

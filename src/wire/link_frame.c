@@ -4,8 +4,9 @@
 
 #define MAGIC_SIZE 8
 #define CHECK_SIZE 8
-/* No byte of a trailer is zero, so padding never completes one. */
-#define NONZERO_BYTES UINT64_C(0x0101010101010101)
+/* Set in each byte of a trailer, and neither in padding nor in a hello's first byte, so those never
+ * complete one. */
+#define MARK_BITS UINT64_C(0x4040404040404040)
 
 enum error_tag {
     ERROR_TAG_CODE = 1,
@@ -22,7 +23,7 @@ static uint64_t scramble(uint64_t value)
 
 static uint64_t trailer_of(struct link_place place)
 {
-    return scramble(place.epoch ^ scramble(place.offset + 1)) | NONZERO_BYTES;
+    return scramble(place.epoch ^ scramble(place.offset + 1)) | MARK_BITS;
 }
 
 /* For input whose length was checked. */
@@ -79,7 +80,7 @@ static uint64_t check_of(const uint8_t *hello)
 
     while (words.len)
         check = scramble(check ^ take_number(&words, 8));
-    return check | NONZERO_BYTES;
+    return check | MARK_BITS;
 }
 
 /* The first byte is no frame's kind. */

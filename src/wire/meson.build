@@ -7,4 +7,5 @@ wire_dep = declare_dependency(
     dependencies: base_dep),
   dependencies: base_dep)
 
-fuzz_targets += {'channel': [wire_dep]}
+unit_tests += {'link': [wire_dep]}
+fuzz_targets += {'channel': [wire_dep], 'link_guest': [wire_dep], 'link_host': [wire_dep]}
