@@ -1,1 +1,6 @@
-vmm_dep = declare_dependency(dependencies: wire_dep)
+vmm_dep = declare_dependency(
+  link_with: static_library('vmm', 'accel.c', 'cgroup.c', 'console.c', 'engine.c', 'engine_files.c',
+    'jail.c', 'jail_steps.c', 'memory_image.c', 'protections.c', 'qemu.c', 'qemu_command.c',
+    'qemu_engine.c', 'qemu_filter.c', 'qmp.c', 'vmm.c',
+    dependencies: [wire_dep, libcrypto]),
+  dependencies: [wire_dep, libcrypto])

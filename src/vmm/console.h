@@ -1,0 +1,19 @@
+/* What a VMM and its guest's console print, kept in a bounded log in VM_FOLDER. It passes through a
+ * named pipe, so a later keeper can take over; while there is none, output is dropped. */
+#pragma once
+
+#include "base/error.h"
+#include "base/io.h"
+
+struct console;
+
+int console_start(int dir, struct console **ret, struct error *err);
+/* The end to give to the VMM. */
+int console_open_writer(int dir, struct error *err);
+/* Appends the end of the log as one printable line of at most limit bytes. */
+void console_tail(struct console *console, size_t limit, struct buffer *into);
+/* Takes NULL. */
+void console_stop(struct console *console);
+
+/* The part of console_tail that picks from a log and cleans it. */
+void console_summarize(struct bytes log, size_t limit, struct buffer *into);
