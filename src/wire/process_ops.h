@@ -9,6 +9,8 @@
 
 /* Commands that run, or whose end the host has yet to log. */
 #define PROCESS_LIMIT 256
+/* The guest's own bound leaves room for releases that are on their way. */
+#define GUEST_PROCESS_LIMIT (2 * PROCESS_LIMIT)
 
 enum process_operation {
     /* Takes the id and the command. Starts it unless the id is known, then goes on as FOLLOW. */

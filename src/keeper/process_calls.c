@@ -1,0 +1,227 @@
+/* The process calls of docs/protocols.md, but for process.write. */
+#include "keeper/process_input.h"
+#include "keeper/process_messages.h"
+#include "keeper/process_pump.h"
+#include "output/offline.h"
+#include "output/replay.h"
+#include "wire/fields.h"
+#include "wire/process_ops.h"
+
+static int add_new(struct processes *table, struct uuid id, const json_t *start,
+                   struct process **ret, struct error *err)
+{
+    auto_buffer struct buffer request = {0};
+
+    if (table->finishing)
+        return output_not_running(err);
+    if (table->pumps >= PROCESS_LIMIT)
+        return error_refuse(err, EAGAIN, "too_many",
+                            "the sandbox already runs %d commands; wait for one, or kill one",
+                            PROCESS_LIMIT);
+    fields_add_text(&request, PROCESS_ID, id.text);
+    if (process_encode_start(start, &request, err) < 0)
+        return error_pass(err);
+
+    struct process *process = process_add(table, id);
+    process->argv = json_deep_copy(json_object_get(start, "argv"));
+    process->request = request;
+    request = (struct buffer){0};
+    pump_start(process);
+    *ret = process;
+    return 0;
+}
+
+static int find_or_start(struct processes *table, struct uuid id, const json_t *start,
+                         struct process **ret, struct error *err)
+{
+    auto_record struct record record = RECORD_EMPTY;
+
+    *ret = process_find(table, id);
+    if (*ret) {
+        (*ret)->users++;
+        return 0;
+    }
+    int result = record_open(table->dir, id, &record, err);
+    return result == -ENOENT && start ? add_new(table, id, start, ret, err) : result;
+}
+
+/* Gives NULL for a process that only the disk knows. The follower, if any, is in place before the
+ * first byte. The caller undoes both, also after a failure. */
+static int acquire(struct processes *table, struct call *call, const json_t *start,
+                   struct follower *follower, struct process **ret, struct error *err)
+{
+    scoped_lock(&table->lock);
+    struct uuid id;
+
+    if (record_id_of(call->request, &id, err) < 0 || find_or_start(table, id, start, ret, err) < 0)
+        return error_pass(err);
+
+    struct process *process = *ret;
+    if (!process)
+        return 0;
+    if (follower) {
+        follower->next = process->followers;
+        process->followers = follower;
+    }
+    while (process->state == PROCESS_STARTING) {
+        if (!condition_wait(&process->changed, &table->lock, deadline_after(CALLER_CHECK_MS)) &&
+            caller_has_left(call->fd))
+            return caller_left_error(err);
+    }
+    if (process->state == PROCESS_REFUSED) {
+        *err = process->failure;
+        return error_pass(err);
+    }
+    return 0;
+}
+
+static json_t *describe(struct process *process)
+{
+    scoped_lock(&process->table->lock);
+    json_t *description = json_copy(process->description);
+
+    if (process->exit)
+        json_object_set(description, "exit", process->exit);
+    return description;
+}
+
+static int serve_list(void *context, struct call *call, struct error *err)
+{
+    return output_serve_list(((struct processes *)context)->dir, call, err);
+}
+
+static int serve_get(void *context, struct call *call, struct error *err)
+{
+    return output_serve_get(((struct processes *)context)->dir, call, err);
+}
+
+static int serve_start(void *context, struct call *call, struct error *err)
+{
+    auto_process struct process *process = NULL;
+
+    if (acquire(context, call, call->request, NULL, &process, err) < 0)
+        return error_pass(err);
+    if (!process)
+        return serve_get(context, call, err);
+    call->result = describe(process);
+    return 0;
+}
+
+static uint64_t logged_end(struct process *process)
+{
+    scoped_lock(&process->table->lock);
+    return process->log_end;
+}
+
+/* Tells the pump how far the follower is, and waits until the log goes further. 0 if it never
+ * will, for the process is over. */
+static int await_more(struct process *process, struct follower *follower,
+                      const struct replay *replay, uint64_t *ret_end, struct error *err)
+{
+    scoped_lock(&process->table->lock);
+
+    follower->position = replay->reader.at.position;
+    if (process->held_back)
+        pthread_cond_broadcast(&process->changed);
+    while (follower->position >= process->log_end) {
+        if (process->state != PROCESS_RUNNING)
+            return process->exit ? 0 : output_not_running(err);
+        if (!condition_wait(&process->changed, &process->table->lock,
+                            deadline_after(CALLER_CHECK_MS)) &&
+            caller_has_left(replay->fd))
+            return caller_left_error(err);
+    }
+    *ret_end = process->log_end;
+    return 1;
+}
+
+static int follow(struct process *process, struct follower *follower, struct call *call,
+                  struct error *err)
+{
+    auto_replay struct replay replay = replay_new(call->fd, process->record.folder);
+    uint64_t end = logged_end(process);
+    int more;
+
+    call->result = describe(process);
+    if (call_reply(call, err) < 0 || replay_begin(&replay, call->request, end, err) < 0)
+        return error_pass(err);
+    while ((more = await_more(process, follower, &replay, &end, err)) > 0) {
+        if (replay_step(&replay, end, err) < 0)
+            return error_pass(err);
+    }
+    return more < 0 ? more : replay_finish(&replay, process->exit, err);
+}
+
+static void stop_following(struct process *process, struct follower *follower)
+{
+    scoped_lock(&process->table->lock);
+    struct follower **link = &process->followers;
+
+    while (*link != follower)
+        link = &(*link)->next;
+    *link = follower->next;
+    pthread_cond_broadcast(&process->changed);
+    pthread_cond_broadcast(&process->table->emptier);
+}
+
+static int serve_read(void *context, struct call *call, struct error *err)
+{
+    struct processes *table = context;
+    auto_process struct process *process = NULL;
+    json_t *start = json_object_get(call->request, "start");
+    bool follows = json_get_flag(call->request, "follow", false);
+    struct follower follower = {.position = LOG_FIRST_POSITION};
+
+    int result = acquire(table, call, json_is_object(start) ? start : NULL,
+                         follows ? &follower : NULL, &process, err);
+    if (!process || !follows)
+        return result < 0 ? result : output_serve_read(table->dir, call, err);
+    if (result == 0)
+        result = follow(process, &follower, call, err);
+    stop_following(process, &follower);
+    return result;
+}
+
+/* A process that has ended needs no telling, so a repeat of the call is a success too. */
+static int tell_guest(struct processes *table, struct call *call, uint16_t operation,
+                      struct buffer *request, struct error *err)
+{
+    auto_process struct process *process = NULL;
+    auto_stream struct stream *stream = NULL;
+    auto_buffer struct buffer reply = {0};
+
+    if (acquire(table, call, NULL, NULL, &process, err) < 0)
+        return error_pass(err);
+    if (!process)
+        return 0;
+    fields_add_text(request, PROCESS_ID, process->id.text);
+    if (link_open(table->link, operation, buffer_bytes(request), &stream, err) < 0 ||
+        await_guest(stream, call->fd, &reply, err) < 0)
+        return text_equal(err->reason, "process_not_found") ? 0 : error_pass(err);
+    return 0;
+}
+
+static int serve_signal(void *context, struct call *call, struct error *err)
+{
+    auto_buffer struct buffer request = {0};
+
+    if (process_encode_signal(call->request, &request, err) < 0)
+        return error_pass(err);
+    return tell_guest(context, call, LINK_PROCESS_SIGNAL, &request, err);
+}
+
+static int serve_resize(void *context, struct call *call, struct error *err)
+{
+    auto_buffer struct buffer request = {0};
+
+    if (process_encode_size(call->request, &request, err) < 0)
+        return error_pass(err);
+    return tell_guest(context, call, LINK_PROCESS_RESIZE, &request, err);
+}
+
+const struct call_handler process_calls[] = {
+    {"process.list", serve_list},           {"process.get", serve_get},
+    {"process.read", serve_read},           {"process.start", serve_start},
+    {"process.write", process_serve_write}, {"process.signal", serve_signal},
+    {"process.resize", serve_resize},       {NULL, NULL},
+};

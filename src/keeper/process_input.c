@@ -1,0 +1,182 @@
+/* The keeper holds no input: a byte counts as accepted once the guest has given it to the process.
+ * So a killed keeper loses none, and a fork has none to replay. */
+#include "keeper/process_input.h"
+
+#include "keeper/process_messages.h"
+#include "keeper/process_table.h"
+#include "output/offline.h"
+#include "wire/fields.h"
+#include "wire/process_ops.h"
+
+#define OFFSET_SIZE 8
+#define OFFSET_LIMIT ((uint64_t)1 << 53)
+#define TAKEOVER_MS (8 * CALLER_CHECK_MS)
+
+struct input {
+    int fd;
+    struct stream *stream; /* NULL for a process that has ended */
+    int64_t offset;
+    bool closed;
+};
+
+/* A writer that has hung up may still be waiting for the guest; it soon notices. */
+static int claim_input(struct processes *table, struct uuid id, int fd, struct process **ret,
+                       struct error *err)
+{
+    scoped_lock(&table->lock);
+    struct process *process = process_find(table, id);
+    int64_t deadline = deadline_after(TAKEOVER_MS);
+
+    if (!process)
+        return 0;
+    process->users++;
+    *ret = process;
+    while (process->state == PROCESS_STARTING) {
+        condition_wait(&process->changed, &table->lock, deadline_after(CALLER_CHECK_MS));
+        if (caller_has_left(fd))
+            return caller_left_error(err);
+    }
+    while (process->writer_fd >= 0) {
+        if (!caller_has_left(process->writer_fd) || !deadline_left(deadline))
+            return error_refuse(err, EBUSY, "already_attached",
+                                "process %s has a writer; detach that one first", id.text);
+        condition_wait(&process->changed, &table->lock, deadline);
+    }
+    process->writer_fd = fd;
+    return 0;
+}
+
+static void yield_input(struct process *process)
+{
+    scoped_lock(&process->table->lock);
+    process->writer_fd = -1;
+    pthread_cond_broadcast(&process->changed);
+}
+
+static int await_receipt(struct input *input, struct error *err)
+{
+    auto_buffer struct buffer receipt = {0};
+    int type = await_guest(input->stream, input->fd, &receipt, err);
+
+    if (type < 0)
+        return type;
+    input->offset = process_decode_offset(buffer_bytes(&receipt), PROCESS_STDIN_OFFSET);
+    input->closed = fields_integer(buffer_bytes(&receipt), PROCESS_STDIN_CLOSED, 0);
+    return type == MESSAGE_FIELDS && input->offset >= 0 ? 0 : process_guest_fault(err);
+}
+
+static int open_input(struct processes *table, struct uuid id, bool live, struct input *input,
+                      struct error *err)
+{
+    auto_record struct record record = RECORD_EMPTY;
+    auto_buffer struct buffer request = {0};
+
+    if (live) {
+        fields_add_text(&request, PROCESS_ID, id.text);
+        if (link_open(table->link, LINK_PROCESS_WRITE, buffer_bytes(&request), &input->stream,
+                      err) < 0)
+            return error_pass(err);
+        int result = await_receipt(input, err);
+        if (result == 0 || !text_equal(err->reason, "process_not_found"))
+            return result;
+        stream_close(take_pointer(input->stream));
+    }
+    if (record_open(table->dir, id, &record, err) < 0)
+        return error_pass(err);
+    if (!record_exit(&record))
+        return output_not_running(err);
+    input->offset = record.stdin_offset;
+    input->closed = true;
+    return 0;
+}
+
+/* With one message in flight at a time, there is always credit for it. */
+static int exchange(struct input *input, enum message_type type, struct bytes payload,
+                    struct error *err)
+{
+    if (stream_send(input->stream, type, payload, FOREVER, err) < 0)
+        return process_guest_error(err);
+    return await_receipt(input, err);
+}
+
+static int pass_data(struct input *input, struct bytes data, struct error *err)
+{
+    auto_buffer struct buffer message = {0};
+    struct bytes piece;
+    uint64_t offset;
+
+    if (!bytes_take_integer(&data, OFFSET_SIZE, &offset) || offset > OFFSET_LIMIT - data.len)
+        return error_say(err, EINVAL, "input needs an offset below 2^53");
+    if (!input->stream) {
+        if ((int64_t)(offset + data.len) > input->offset)
+            input->offset = (int64_t)(offset + data.len);
+        return 0;
+    }
+    if ((int64_t)offset > input->offset)
+        return error_say(err, EINVAL, "input at offset %lld leaves a gap; go on from %lld",
+                         (long long)offset, (long long)input->offset);
+    while (data.len && bytes_take(&data, min_size(data.len, LINK_CHUNK - OFFSET_SIZE), &piece)) {
+        message.len = 0;
+        buffer_append_integer(&message, OFFSET_SIZE, offset);
+        buffer_append(&message, piece);
+        if (exchange(input, MESSAGE_DATA, buffer_bytes(&message), err) < 0)
+            return error_pass(err);
+        offset += piece.len;
+    }
+    return 0;
+}
+
+static int pass_frame(struct input *input, int type, struct bytes frame, struct error *err)
+{
+    if (type == FRAME_DATA)
+        return pass_data(input, frame, err);
+    if (type != FRAME_END)
+        return error_say(err, EPROTO, "input is data frames and an end frame");
+    return input->stream ? exchange(input, MESSAGE_END, bytes_of("", 0), err) : 0;
+}
+
+static json_t *describe(const struct input *input)
+{
+    return json_pack("{s:I, s:b}", "stdin_offset", (json_int_t)input->offset, "closed",
+                     input->closed);
+}
+
+static int pass_all(struct processes *table, struct input *input, struct call *call,
+                    struct error *err)
+{
+    auto_buffer struct buffer frame = {0};
+    int type;
+
+    call->result = describe(input);
+    if (call_reply(call, err) < 0)
+        return error_pass(err);
+    while ((type = channel_receive(input->fd, &frame, FOREVER, err)) >= 0) {
+        processes_note_activity(table);
+        if (pass_frame(input, type, buffer_bytes(&frame), err) < 0)
+            return error_pass(err);
+
+        /* What a writer sent before it hung up still counts, so a failure here ends nothing. */
+        auto_json json_t *receipt = describe(input);
+        (void)channel_send_json(input->fd, receipt, FOREVER, err);
+    }
+    return type == -ECONNRESET ? 0 : type;
+}
+
+int process_serve_write(void *context, struct call *call, struct error *err)
+{
+    auto_process struct process *process = NULL;
+    struct input input = {.fd = call->fd};
+    struct uuid id;
+
+    if (record_id_of(call->request, &id, err) < 0 ||
+        claim_input(context, id, call->fd, &process, err) < 0)
+        return error_pass(err);
+
+    int result = open_input(context, id, process != NULL, &input, err);
+    if (result == 0)
+        result = pass_all(context, &input, call, err);
+    stream_close(input.stream);
+    if (process)
+        yield_input(process);
+    return result;
+}
