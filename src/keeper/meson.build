@@ -4,6 +4,12 @@ keeper_sources = files(
   'keeper.c',
   'lifecycle.c',
   'main.c',
+  'process_calls.c',
+  'process_input.c',
+  'process_messages.c',
+  'process_pump.c',
+  'process_table.c',
+  'processes.c',
   'start.c',
 )
 
