@@ -4,11 +4,13 @@
 
 #include "vmm/driver.h"
 
+/* The guest finds the 24 buses from the highest number down. */
+#define FIRST_BUS 23
 #define CALIBRATION_MS 20
 #define CALIBRATION_TRIES 16
 
 /* A triple fault needs no firmware, which a restored guest lacks. */
-#define KERNEL_ARGUMENTS GUEST_KERNEL_ARGUMENTS " reboot=t pci=off berth.link=serial"
+#define KERNEL_ARGUMENTS GUEST_KERNEL_ARGUMENTS " reboot=t berth.link=serial"
 /* The emulator does not speculate, and its timing is too uneven for the kernel's checks. */
 #define EMULATED_KERNEL_ARGUMENTS                                                                  \
     " mitigations=off init_on_alloc=0 cryptomgr.notests no_timer_check tsc=reliable nowatchdog"
@@ -107,13 +109,13 @@ static void add_drives(struct qemu_command *command)
         add_option(command, "-device",
                    "virtio-blk-device,id=blk%d,bus=virtio-mmio-bus.%d,drive=drive%d,"
                    "write-cache=on,werror=report,rerror=report",
-                   drive, drive, drive);
+                   drive, FIRST_BUS - drive, drive);
     }
 }
 
 static void add_streams(struct qemu_command *command)
 {
-    int bus = DRIVE_FIRST_VOLUME + GUEST_VOLUME_SLOTS;
+    int bus = FIRST_BUS - (DRIVE_FIRST_VOLUME + GUEST_VOLUME_SLOTS);
 
     add_option(command, "-netdev", "tap,id=net,fd=%d", JAIL_FIRST_FD + QEMU_FD_TAP);
     add_option(command, "-device",
@@ -122,7 +124,7 @@ static void add_streams(struct qemu_command *command)
     add_option(command, "-chardev", "socket,id=link,fd=%d,server=on,wait=off",
                JAIL_FIRST_FD + QEMU_FD_LINK);
     add_option(command, "-device", "virtio-serial-device,bus=virtio-mmio-bus.%d,max_ports=2",
-               bus + 1);
+               bus - 1);
     add_option(command, "-device", "virtserialport,chardev=link,name=" GUEST_LINK_SERIAL_NAME);
     add_option(command, "-chardev", "file,id=console,path=/dev/fdset/%d,append=on",
                QEMU_FD_CONSOLE);
