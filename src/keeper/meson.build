@@ -13,5 +13,5 @@ keeper_sources = files(
   'start.c',
 )
 
-static_library('keeper', keeper_sources,
+executable('berth-keeper', keeper_sources, install: true, install_dir: libexec_dir,
   dependencies: [wire_dep, output_dep, vmm_dep, network_dep, snapshot_dep])
