@@ -95,7 +95,8 @@ static void add_drives(struct qemu_command *command)
                    "a drive's number is its descriptor's");
 
     for (int drive = 0; drive < DRIVE_FIRST_VOLUME + GUEST_VOLUME_SLOTS; drive++) {
-        /* A placeholder's raw node stays when blockdev-reopen puts a volume beneath it. */
+        /* A placeholder's raw node stays when blockdev-reopen puts a volume beneath it. Without
+         * drop-cache=off, each restore would evict the shared image from the host's memory. */
         if (drive >= DRIVE_FIRST_VOLUME)
             add_option(command, "-blockdev",
                        "driver=raw,node-name=drive%d,discard=unmap,file.driver=null-co,"
@@ -103,8 +104,9 @@ static void add_drives(struct qemu_command *command)
                        drive);
         else
             add_option(command, "-blockdev",
-                       "driver=file,node-name=drive%d,filename=/dev/fdset/%d,locking=off,%s", drive,
-                       drive, drive == DRIVE_DISK ? "discard=unmap" : "read-only=on");
+                       "driver=file,node-name=drive%d,filename=/dev/fdset/%d,locking=off,"
+                       "drop-cache=off,%s",
+                       drive, drive, drive == DRIVE_DISK ? "discard=unmap" : "read-only=on");
         /* By default a full host disk would silently pause the guest. */
         add_option(command, "-device",
                    "virtio-blk-device,id=blk%d,bus=virtio-mmio-bus.%d,drive=drive%d,"

@@ -41,7 +41,8 @@ static struct sock_filter rules[] = {
     ALLOW_WITH(ioctl, 1, TUNGETIFF), ALLOW_WITH(ioctl, 1, TUNGETFEATURES),
     ALLOW_WITH(ioctl, 1, TUNSETOFFLOAD), ALLOW_WITH(ioctl, 1, TUNSETSNDBUF),
     ALLOW_WITH(ioctl, 1, TUNGETVNETHDRSZ), ALLOW_WITH(ioctl, 1, TUNSETVNETHDRSZ),
-    ALLOW_WITH(ioctl, 1, TUNSETVNETLE), ALLOW_WITH(ioctl, 1, FIONBIO),
+    ALLOW_WITH(ioctl, 1, TUNSETVNETLE), ALLOW_WITH(ioctl, 1, TUNSETSTEERINGEBPF),
+    ALLOW_WITH(ioctl, 1, FIONBIO),
 
     /* Waiting and time. */
     ALLOW(futex), ALLOW(ppoll), ALLOW(poll), ALLOW(epoll_create1), ALLOW(epoll_ctl),
@@ -64,7 +65,7 @@ static struct sock_filter rules[] = {
 
     /* Memory. */
     ALLOW(brk), ALLOW(mmap), ALLOW(munmap), ALLOW(mremap), ALLOW(mprotect), ALLOW(madvise),
-    ALLOW(membarrier),
+    ALLOW(msync), ALLOW(membarrier),
 
     /* Threads, but no processes. Its pid namespace holds nothing else to signal. */
     ALLOW_MASKED(clone, 0, CLONE_THREAD, CLONE_THREAD), ALLOW(set_tid_address),
