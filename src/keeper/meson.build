@@ -15,3 +15,5 @@ keeper_sources = files(
 
 executable('berth-keeper', keeper_sources, install: true, install_dir: libexec_dir,
   dependencies: [wire_dep, output_dep, vmm_dep, network_dep, snapshot_dep])
+
+unit_tests += {'files': [declare_dependency(sources: files('files.c'), dependencies: guest_dep)]}

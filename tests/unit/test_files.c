@@ -1,0 +1,213 @@
+/* The keeper's file calls against the agent's operations, and against a guest that lies. Both run
+ * in this process, where the sanitizers see them; tests/e2e/test_files.py covers the behaviour. */
+
+#include <signal.h>
+
+#include "base/thread.h"
+#include "base/unix_socket.h"
+#include "guest/file_request.h"
+#include "guest/files.h"
+#include "keeper/files.h"
+#include "unit.h"
+
+#define PATIENCE_MS 30000
+
+static struct {
+    struct link *host, *guest;
+    pthread_t guest_thread, keeper_thread;
+    int caller, callee;
+    char folder[32];
+} rig;
+
+static void *run_guest(void *unused)
+{
+    (void)link_serve(rig.guest, -1);
+    return NULL;
+}
+
+static void *run_keeper(void *unused)
+{
+    auto_json json_t *request = NULL;
+    struct error err;
+
+    if (channel_take_request(rig.callee, &request, &err) == 0)
+        (void)call_serve(call_find(file_calls, request), rig.host, rig.callee, request);
+    close_fd(&rig.callee);
+    return NULL;
+}
+
+static void hang_up(void)
+{
+    if (rig.caller < 0)
+        return;
+    close_fd(&rig.caller);
+    pthread_join(rig.keeper_thread, NULL);
+}
+
+/* The state is the guest's tables of handlers. */
+static int set_up(void **state)
+{
+    struct error err;
+    int ends[2];
+
+    rig.host = link_new_host();
+    rig.guest = link_new_guest(*state);
+    rig.caller = -1;
+    text_set(rig.folder, sizeof(rig.folder), "/tmp/berth-files-XXXXXX");
+    if (!mkdtemp(rig.folder) || chdir(rig.folder) < 0 || unix_pair(ends, &err) < 0)
+        return -1;
+    link_attach(rig.guest, ends[1]);
+    if (thread_start(run_guest, NULL, &rig.guest_thread) < 0)
+        return -1;
+    return link_connect(rig.host, ends[0], PATIENCE_MS, &err);
+}
+
+static int tear_down(void **state)
+{
+    struct error err;
+
+    hang_up();
+    link_free(rig.host);
+    pthread_join(rig.guest_thread, NULL);
+    link_free(rig.guest);
+    return tree_remove(AT_FDCWD, rig.folder, &err);
+}
+
+static void begin_call(const char *call, const char *name)
+{
+    auto_free char *user = text_format("%u:%u", geteuid(), getegid());
+    auto_json json_t *arguments =
+        json_pack("{s:s++, s:s, s:i, s:i, s:b, s:b}", "path", rig.folder, "/", name, "user", user,
+                  "depth", 9, "length", 100, "parents", true, "recursive", true);
+    struct error err;
+    int ends[2];
+
+    if (!text_equal(call, "file.read"))
+        json_object_del(arguments, "length");
+    hang_up();
+    assert_int_equal(unix_pair(ends, &err), 0);
+    rig.caller = ends[0];
+    rig.callee = ends[1];
+    assert_int_equal(thread_start(run_keeper, NULL, &rig.keeper_thread), 0);
+    assert_int_equal(channel_request(rig.caller, call, arguments, &err), 0);
+}
+
+static int ask(const char *call, const char *name, json_t **ret)
+{
+    struct error err;
+
+    begin_call(call, name);
+    return channel_await(rig.caller, ret, PATIENCE_MS, &err);
+}
+
+static void upload(const char *call, const char *name, struct bytes data)
+{
+    struct error err;
+
+    assert_int_equal(ask(call, name, NULL), 0);
+    assert_int_equal(channel_send(rig.caller, FRAME_DATA, data, PATIENCE_MS, &err), 0);
+    assert_int_equal(channel_send(rig.caller, FRAME_END, bytes_of(NULL, 0), PATIENCE_MS, &err), 0);
+    assert_int_equal(channel_await(rig.caller, NULL, PATIENCE_MS, &err), 0);
+}
+
+/* The type of the frame after the data. */
+static int download(const char *call, const char *name, struct buffer *into)
+{
+    auto_buffer struct buffer frame = {0};
+    struct error err;
+    int type;
+
+    assert_int_equal(ask(call, name, NULL), 0);
+    while ((type = channel_receive(rig.caller, &frame, PATIENCE_MS, &err)) == FRAME_DATA)
+        buffer_append(into, buffer_bytes(&frame));
+    return type;
+}
+
+static void a_tree_survives_packing_and_unpacking(void **state)
+{
+    auto_free char *content = text_format("%*s", 300000, "end");
+    auto_buffer struct buffer archive = {0};
+    auto_buffer struct buffer copied = {0};
+    auto_json json_t *listing = NULL;
+    struct stat status;
+    struct error err;
+
+    upload("file.write", "tree/sub/file", bytes_of_text("old"));
+    upload("file.write", "tree/sub/file", bytes_of_text(content));
+    assert_int_equal(link("tree/sub/file", "tree/hard"), 0);
+    assert_int_equal(symlink("sub/file", "tree/soft"), 0);
+    assert_int_equal(download("file.pack", "tree", &archive), FRAME_END);
+    for (int again = 0; again < 2; again++)
+        upload("file.unpack", "copy", buffer_bytes(&archive));
+
+    assert_int_equal(file_read(AT_FDCWD, "copy/tree/soft", MIB, &copied, &err), 0);
+    assert_string_equal(buffer_text(&copied), content);
+    assert_int_equal(stat("copy/tree/hard", &status), 0);
+    assert_int_equal(status.st_nlink, 2);
+    assert_int_equal(ask("file.list", "copy", &listing), 0);
+    assert_int_equal(json_array_size(json_object_get(listing, "entries")), 5);
+    assert_int_equal(ask("file.remove", "copy", NULL), 0);
+    assert_int_equal(ask("file.stat", "copy", NULL), -ENOENT);
+}
+
+static int lie_about_path(struct stream *stream, struct bytes request, struct error *err)
+{
+    auto_buffer struct buffer reply = {0};
+
+    file_entry_add(&reply, "not absolute", &(struct stat){0}, NULL);
+    return stream_reply(stream, buffer_bytes(&reply), err);
+}
+
+/* One entry, then more of the same, or data, for ever. */
+static int never_stop(struct stream *stream, struct bytes request, struct error *err)
+{
+    enum message_type type =
+        fields_integer(request, FILE_LENGTH, 0) ? MESSAGE_DATA : MESSAGE_FIELDS;
+    auto_buffer struct buffer reply = {0};
+
+    file_entry_add(&reply, "/file", &(struct stat){0}, NULL);
+    int result = stream_send(stream, MESSAGE_FIELDS, buffer_bytes(&reply), FOREVER, err);
+    while (result == 0)
+        result = stream_send(stream, type, buffer_bytes(&reply), FOREVER, err);
+    return result;
+}
+
+static int never_answer(struct stream *stream, struct bytes request, struct error *err)
+{
+    auto_buffer struct buffer message = {0};
+
+    return stream_receive(stream, &message, FOREVER, err);
+}
+
+static void lies_are_errors(void **state)
+{
+    auto_buffer struct buffer data = {0};
+
+    assert_int_equal(ask("file.stat", "file", NULL), -EPROTO);
+    assert_int_equal(ask("file.list", "file", NULL), -EPROTO);
+    assert_int_equal(download("file.read", "file", &data), FRAME_JSON);
+    assert_true(data.len <= 100);
+
+    /* Returns only if the keeper notices that its caller has left. */
+    begin_call("file.mkdir", "folder");
+    hang_up();
+}
+
+int main(void)
+{
+    static const struct link_handler lying_handlers[] = {{LINK_FILE_STAT, lie_about_path},
+                                                         {LINK_FILE_LIST, never_stop},
+                                                         {LINK_FILE_READ, never_stop},
+                                                         {LINK_FILE_MKDIR, never_answer},
+                                                         {0}};
+    const struct link_handler *honest[] = {file_handlers, NULL};
+    const struct link_handler *lying[] = {lying_handlers, NULL};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate_setup_teardown(a_tree_survives_packing_and_unpacking, set_up,
+                                                 tear_down, honest),
+        cmocka_unit_test_prestate_setup_teardown(lies_are_errors, set_up, tear_down, lying),
+    };
+
+    (void)signal(SIGPIPE, SIG_IGN);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
