@@ -117,18 +117,9 @@ static const int plain_calls[] = {
 #endif
 };
 
-#define EQUALS(argument, value)                                                                    \
-    {                                                                                              \
-        argument, SCMP_CMP_EQ, value, 0                                                            \
-    }
-#define HAS(argument, bits)                                                                        \
-    {                                                                                              \
-        argument, SCMP_CMP_MASKED_EQ, bits, bits                                                   \
-    }
-#define LACKS(argument, bits)                                                                      \
-    {                                                                                              \
-        argument, SCMP_CMP_MASKED_EQ, bits, 0                                                      \
-    }
+#define EQUALS(argument, value) {argument, SCMP_CMP_EQ, value, 0}
+#define HAS(argument, bits) {argument, SCMP_CMP_MASKED_EQ, bits, bits}
+#define LACKS(argument, bits) {argument, SCMP_CMP_MASKED_EQ, bits, 0}
 
 static const struct {
     int call;
