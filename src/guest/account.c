@@ -14,7 +14,7 @@ enum column {
     COLUMN_MEMBERS = 3,
     COLUMN_HOME = 5,
     COLUMN_SHELL = 6,
-    COLUMN_COUNT
+    COLUMN_COUNT = 7,
 };
 
 struct row {

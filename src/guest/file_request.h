@@ -33,8 +33,9 @@ bool file_request_names_folder(const struct file_request *request);
 int file_request_announce(struct file_request *request, const struct stat *status,
                           struct error *err);
 int file_request_accept(struct file_request *request, struct error *err);
-/* 1 with a piece of an upload, 0 at its end, or an error. Fits struct tar_reader. */
-int file_request_receive(void *request, struct bytes *ret, struct error *err);
+/* 1 with a piece of an upload, 0 at its end, or an error. The context is the request, which
+ * makes this a source for struct tar_reader. */
+int file_request_receive(void *context, struct bytes *ret, struct error *err);
 int file_request_send(struct file_request *request, struct bytes data, struct error *err);
 int file_request_send_end(struct file_request *request, struct error *err);
 int file_request_report(struct file_request *request, int64_t files, int64_t bytes,

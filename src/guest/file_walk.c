@@ -75,13 +75,14 @@ static int walk_listing(DIR *listing, const char *path, int depth, const struct 
                         struct error *err)
 {
     __attribute__((cleanup(names_free))) struct names names = {0};
+    int folder = dirfd(listing);
     int result = read_names(listing, &names);
 
-    if (result < 0 && (depth == 1 || !walker->skips_unreadable))
+    if (folder < 0 || (result < 0 && (depth == 1 || !walker->skips_unreadable)))
         return path_error(err, result, "read", path);
     for (size_t i = 0; i < names.count; i++) {
         auto_free char *below = text_format("%s/%s", path[1] ? path : "", names.items[i]);
-        struct walk_item item = {dirfd(listing), names.items[i], below, depth};
+        struct walk_item item = {folder, names.items[i], below, depth};
 
         result = walk_item(&item, walker, err);
         if (result < 0 || result == WALK_STOP)

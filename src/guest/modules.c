@@ -33,8 +33,11 @@ int modules_load_for_boot(struct error *err)
 {
     auto_fd int folder = open(GUEST_BOOT_MODULES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     auto_free struct dirent **entries = NULL;
-    int count = scandir(GUEST_BOOT_MODULES, &entries, NULL, alphasort);
 
+    /* A kernel may have all that it needs built in. */
+    if (folder < 0)
+        return 0;
+    int count = scandir(GUEST_BOOT_MODULES, &entries, NULL, alphasort);
     for (int i = 0; i < count; i++) {
         /* One may be for a CPU or a VMM other than this. What matters fails later, by name. */
         if (entries[i]->d_name[0] != '.' && insert(folder, entries[i]->d_name, err) < 0)

@@ -73,6 +73,8 @@ int mounts_prepare_initramfs(struct error *err)
         return error_pass(err);
 
     int null = open("/dev/null", O_RDWR);
+    if (null < 0)
+        return error_set(err, errno, "open /dev/null");
     int console = open("/dev/console", O_WRONLY | O_NOCTTY);
     (void)dup2(console < 0 ? null : console, STDERR_FILENO);
     (void)dup2(null, STDIN_FILENO);

@@ -21,9 +21,9 @@ static void append_zeros(struct buffer *out, size_t count)
     buffer_commit(out, count);
 }
 
-static void append_block(struct buffer *out, const struct tar_entry *entry)
+static void append_block(struct buffer *out, char type, const struct tar_entry *entry)
 {
-    struct tar_header header = {.type = (char)entry->type, .magic = "ustar  "};
+    struct tar_header header = {.type = type, .magic = "ustar  "};
 
     memcpy(header.name, entry->path, strnlen(entry->path, sizeof(header.name)));
     memcpy(header.target, entry->target, strnlen(entry->target, sizeof(header.target)));
@@ -41,14 +41,12 @@ static void append_block(struct buffer *out, const struct tar_entry *entry)
 
 static void append_if_long(struct buffer *out, enum tar_extension type, const char *name)
 {
-    struct tar_entry extension = {.type = (enum tar_type)type,
-                                  .path = "././@LongLink",
-                                  .target = "",
-                                  .size = (int64_t)strlen(name) + 1};
+    struct tar_entry extension = {
+        .path = "././@LongLink", .target = "", .size = (int64_t)strlen(name) + 1};
 
     if (strlen(name) < sizeof((struct tar_header){0}.name))
         return;
-    append_block(out, &extension);
+    append_block(out, (char)type, &extension);
     buffer_append(out, bytes_of(name, extension.size));
     tar_append_padding(out, extension.size);
 }
@@ -57,7 +55,7 @@ void tar_append_header(struct buffer *out, const struct tar_entry *entry)
 {
     append_if_long(out, TAR_LONG_TARGET, entry->target);
     append_if_long(out, TAR_LONG_PATH, entry->path);
-    append_block(out, entry);
+    append_block(out, (char)entry->type, entry);
 }
 
 void tar_append_padding(struct buffer *out, int64_t content_size)
