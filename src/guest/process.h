@@ -1,0 +1,13 @@
+/* The commands that the host runs, and the duties of process 1 towards all other processes. */
+#pragma once
+
+#include "wire/link.h"
+
+/* Once the root and /sys/fs/cgroup are mounted, and before there is a second thread. From here on
+ * every child is reaped: nothing else may wait for one. */
+int process_init(struct error *err);
+
+extern const struct link_handler process_handlers[];
+
+/* SIGTERM to every process, up to 2 s of grace, then SIGKILL. */
+void process_end_all(void);

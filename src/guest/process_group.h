@@ -1,0 +1,24 @@
+/* A cgroup for each command, beneath one whose limits leave the agent room to work. Making a cgroup
+ * is slow, so one that a command left empty and unharmed serves the next. Thread-safe. */
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+
+struct group;
+
+int groups_init(struct error *err);
+/* Readable when a group has reached its limit of tasks; groups_kill_runaways then ends it. */
+int groups_alarm_fd(void);
+void groups_kill_runaways(void);
+
+/* With dies_whole, the kernel kills all of the group when it kills one process for memory. */
+int group_take(bool dies_whole, struct group **ret, struct error *err);
+/* The processes in it live on. Takes NULL. */
+void group_give_back(struct group *group);
+/* Keeps the group from being used again. */
+void group_spoil(struct group *group);
+
+int group_fd(const struct group *group);
+void group_kill(struct group *group);
+bool group_ran_out_of_memory(struct group *group);

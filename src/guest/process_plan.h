@@ -1,0 +1,25 @@
+/* What a request to run a command comes to, once its user and the sandbox's identity are added. */
+#pragma once
+
+#include "base/bytes.h"
+#include "guest/account.h"
+
+/* Ends with NULL, as execve wants it. */
+struct texts {
+    char **items;
+    size_t count;
+};
+
+struct plan {
+    struct account account;
+    struct texts argv;
+    struct texts env;
+    struct texts programs; /* the paths to try, in order */
+    char *cwd;
+};
+
+#define auto_plan __attribute__((cleanup(plan_free)))
+
+/* Starts from a zeroed plan, which needs freeing after a failure too. */
+int plan_make(struct bytes request, struct plan *plan, struct error *err);
+void plan_free(struct plan *plan);
