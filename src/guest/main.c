@@ -11,10 +11,12 @@
 #include "guest/modules.h"
 #include "guest/mounts.h"
 #include "guest/names.h"
+#include "guest/process.h"
 #include "guest/system.h"
 #include "guest/transport.h"
 
-static const struct link_handler *const handler_tables[] = {system_handlers, file_handlers, NULL};
+static const struct link_handler *const handler_tables[] = {system_handlers, process_handlers,
+                                                            file_handlers, NULL};
 
 /* The kernel never kills process 1 for memory. This keeps it out of any swap that a user adds. */
 static void lock_memory(void)
@@ -34,7 +36,7 @@ static int boot(struct error *err)
         log_warning("%s", err->text);
     names_init();
     lock_memory();
-    return system_init(err);
+    return process_init(err) < 0 ? error_pass(err) : system_init(err);
 }
 
 int main(int argc, char **argv)

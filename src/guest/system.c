@@ -12,6 +12,7 @@
 #include "base/thread.h"
 #include "guest/identity.h"
 #include "guest/names.h"
+#include "guest/process.h"
 #include "wire/fields.h"
 #include "wire/system_ops.h"
 
@@ -71,6 +72,8 @@ static int prepare(struct stream *stream, struct bytes request, struct error *er
 
 static int sync_drives(struct stream *stream, struct bytes request, struct error *err)
 {
+    if (fields_integer(request, SYNC_FOR_STOP, 0))
+        process_end_all();
     sync();
     return stream_reply(stream, bytes_of(NULL, 0), err);
 }
@@ -98,6 +101,7 @@ static void *await_end(void *unused)
 {
     while (sem_wait(&end_wished) < 0)
         continue;
+    process_end_all();
     system_end_vm();
 }
 
