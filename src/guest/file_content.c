@@ -206,6 +206,8 @@ int file_serve_write(struct stream *stream, struct bytes fields, struct error *e
     }
     if (result == 0)
         result = commit(&destination);
+    /* A program cannot be run while it is open for writing. */
+    draft_discard(&destination.draft);
     return result < 0 ? path_error(err, result, "write", request.path)
                       : file_request_report(&request, 1, total, err);
 }
