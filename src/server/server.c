@@ -17,6 +17,7 @@
 #include "node/node.h"
 #include "server/listener.h"
 #include "server/privilege.h"
+#include "vmm/vmm.h"
 
 /* A child that dies sooner than this after its start waits longer each time. */
 #define STEADY_MS 2000
@@ -235,6 +236,8 @@ static int restart_what_is_due(struct server *server)
 
 static int supervise(struct server *server, struct error *err)
 {
+    if (vmm_prepare_host(err) < 0)
+        log_warning("%s", err->text);
     if (child_start(server, &server->node, err) < 0)
         return error_pass(err);
     while (!server->stopping) {

@@ -81,7 +81,8 @@ static void add_machine(struct qemu_command *command, const struct vmm_spec *spe
     add_option(command, "-L", QEMU_FIRMWARE);
     add_option(command, "-bios", "qboot.rom");
     add_option(command, "-global", "apic-common.vapic=off");
-    add_option(command, "-global", "virtio-mmio.force-legacy=off");
+    /* The modern transport saves 1,024 queues for each device, and every restore parses them. */
+    add_option(command, "-global", "virtio-mmio.force-legacy=on");
     add_option(command, "-display", "none");
     add(command, "-nodefaults", NULL);
     add(command, "-no-user-config", NULL);

@@ -101,10 +101,10 @@ int qemu_engine(int node_dir, bool kvm, json_t **ret, struct error *err)
         return error_pass(err);
 
     auto_free char *host_cpu = kvm ? accel_host_cpu() : NULL;
-    json_object_update_new(engine,
-                           json_pack("{s:s, s:s, s:i, s:s, s:s*}", "vmm", "qemu", "accel",
-                                     kvm ? "kvm" : "tcg", "devices", QEMU_DEVICES_VERSION, "cpu",
-                                     kvm ? "host" : EMULATED_CPU, "host_cpu", host_cpu));
+    json_object_update_new(engine, json_pack("{s:s, s:s, s:s, s:i, s:s, s:s*}", "vmm", "qemu",
+                                             "machine", "microvm", "accel", kvm ? "kvm" : "tcg",
+                                             "devices", QEMU_DEVICES_VERSION, "cpu",
+                                             kvm ? "host" : EMULATED_CPU, "host_cpu", host_cpu));
     *ret = engine;
     return 0;
 }

@@ -75,7 +75,8 @@ static struct sock_filter rules[] = {
     ALLOW_WITH(prctl, 0, PR_SET_NAME), ALLOW_WITH(prctl, 0, PR_SET_TIMERSLACK),
 
     /* Facts about itself. */
-    ALLOW(getpid), ALLOW(gettid), ALLOW(getuid), ALLOW(geteuid), ALLOW(getgid), ALLOW(getegid),
+    ALLOW(getpid), ALLOW(getppid), ALLOW(gettid),
+    ALLOW(getuid), ALLOW(geteuid), ALLOW(getgid), ALLOW(getegid),
     ALLOW(prlimit64), ALLOW(sched_getaffinity), ALLOW(uname), ALLOW(sysinfo), ALLOW(getrandom),
 
     RETURN(SECCOMP_RET_ERRNO | ENOSYS),
