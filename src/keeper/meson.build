@@ -17,3 +17,7 @@ executable('berth-keeper', keeper_sources, install: true, install_dir: libexec_d
   dependencies: [wire_dep, output_dep, vmm_dep, network_dep, snapshot_dep])
 
 unit_tests += {'files': [declare_dependency(sources: files('files.c'), dependencies: guest_dep)]}
+fuzz_targets += {
+  'process_messages': [
+    declare_dependency(sources: files('process_messages.c'), dependencies: wire_dep)],
+}
