@@ -14,10 +14,13 @@
 static int release_in_guest(struct processes *table, struct uuid id, struct error *err)
 {
     auto_buffer struct buffer request = {0};
-    auto_stream struct stream *stream = NULL;
 
     fields_add_text(&request, PROCESS_ID, id.text);
-    return link_open(table->link, LINK_PROCESS_RELEASE, buffer_bytes(&request), &stream, err);
+    if (link_call(table->link, LINK_PROCESS_RELEASE, buffer_bytes(&request), NULL, GUEST_TIMEOUT_MS,
+                  err) < 0 &&
+        !text_equal(err->reason, "process_not_found"))
+        return process_guest_error(err);
+    return 0;
 }
 
 static bool has_true_end(const struct record *record)
