@@ -287,6 +287,7 @@ static int connect_until_done(struct attachment *attachment, struct error *err)
     int64_t taken_until = deadline_after(2000);
 
     while (connect_once(attachment, err) < 0) {
+        terminal_allow_interrupt();
         if (is_taken(err) && attachment->plan.has_joined && !attachment->was_attached &&
             !deadline_left(taken_until))
             return error_say(err, EBUSY,

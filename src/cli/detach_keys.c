@@ -21,9 +21,9 @@ int detach_keys_parse(const char *text, struct detach_keys *ret, struct error *e
     char *rest = strcasecmp(text, "none") == 0 ? NULL : copy;
     struct detach_keys keys = {0};
 
-    while (rest) {
+    for (; rest; keys.count++) {
         if (keys.count == sizeof(keys.keys) ||
-            !parse_key(strsep(&rest, ","), &keys.keys[keys.count++]))
+            !parse_key(strsep(&rest, ","), &keys.keys[keys.count]))
             return error_say(err, EINVAL,
                              "--detach-keys takes up to %zu keys, such as " DEFAULT_DETACH_KEYS
                              ", or none",

@@ -43,7 +43,7 @@ void input_send(struct input *input, struct websocket *socket)
         bytes_to_base64(bytes_of(input->unconfirmed.ptr + input->sent, count), &text);
         websocket_send(socket, json_pack("{ss sI sI ss}", "type", "input", "seq",
                                          (json_int_t)++input->sequence, "offset",
-                                         (json_int_t)(input->offset + input->sent), "data_base64",
+                                         input->offset + (json_int_t)input->sent, "data_base64",
                                          buffer_text(&text)));
         input->sent += count;
     }

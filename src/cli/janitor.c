@@ -11,12 +11,15 @@ static void serve(int orders)
 {
     auto_client struct client client = CLIENT_CLOSED;
     auto_buffer struct buffer sandbox = {0};
+    int nowhere = open("/dev/null", O_WRONLY);
     struct error err;
 
+    if (nowhere < 0)
+        return;
     /* A signal to the parent's group must miss us, and its pipes must close when it ends. */
     (void)setsid();
     (void)dup2(orders, STDIN_FILENO);
-    (void)dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
+    (void)dup2(nowhere, STDOUT_FILENO);
     (void)dup2(STDOUT_FILENO, STDERR_FILENO);
     closefrom(STDERR_FILENO + 1);
 

@@ -23,7 +23,7 @@ static int make_home_absolute(struct error *err)
 
     if (path[0] == '/')
         return 0;
-    auto_free char *here = getcwd(NULL, 0);
+    auto_free char *here = get_current_dir_name();
     if (!here)
         return error_set(err, errno, "find the working folder");
     auto_free char *absolute = text_format("%s/%s", here, path);

@@ -9,3 +9,6 @@ cli_client_dep = declare_dependency(
 
 cli_main = files('main.c')
 cli_dep = declare_dependency(dependencies: wire_dep)
+
+unit_tests += {'cli': [cli_client_dep], 'cli_tar': [cli_client_dep]}
+fuzz_targets += {'cli': [cli_client_dep], 'cli_tar': [cli_client_dep]}

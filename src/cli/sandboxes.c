@@ -22,7 +22,7 @@ const struct option_rule create_options[] = {
     {"disk", 0, "MIB", "disk"},
     {"env", 'e', "KEY[=VALUE]", "set a variable, or pass on yours; repeatable"},
     {"copy", 0, "SRC:DST", "copy a file or folder in, as `berth cp` does; repeatable"},
-    {"allow", 0, "DEST", "open NAME, *.NAME, ADDRESS, CIDR or *, each with an optional :PORT"},
+    {"allow", 0, "DEST", "open NAME, *.NAME, ADDRESS, CIDR or *, with an optional :PORT"},
     {"deny", 0, "DEST", "close part of what --allow opens; both are repeatable"},
     {0},
 };

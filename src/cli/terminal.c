@@ -67,7 +67,7 @@ void terminal_make_raw(void)
     struct sigaction action = {.sa_handler = on_crash, .sa_flags = SA_RESETHAND};
     struct sigaction old;
 
-    if (is_raw || tcgetattr(STDIN_FILENO, &original) < 0)
+    if (!is_raw && tcgetattr(STDIN_FILENO, &original) < 0)
         return;
     for (size_t i = 0; i < COUNT_OF(crashes); i++) {
         if (sigaction(crashes[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
@@ -77,6 +77,17 @@ void terminal_make_raw(void)
     cfmakeraw(&raw);
     is_raw = true;
     (void)tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+}
+
+void terminal_allow_interrupt(void)
+{
+    struct termios current;
+
+    if (!is_raw || tcgetattr(STDIN_FILENO, &current) < 0)
+        return;
+    current.c_lflag |= ISIG;
+    current.c_cc[VSUSP] = _POSIX_VDISABLE;
+    (void)tcsetattr(STDIN_FILENO, TCSANOW, &current);
 }
 
 static void note_modes(bool set)
@@ -91,11 +102,11 @@ static void note_modes(bool set)
 
 void terminal_observe(struct bytes output)
 {
-    static const char opening[] = "\033[?";
+    static const uint8_t opening[] = "\033[?";
 
     for (size_t i = 0; i < output.len; i++) {
         uint8_t byte = output.ptr[i];
-        bool open = sequence.matched == strlen(opening);
+        bool open = sequence.matched == sizeof(opening) - 1;
         int *number = &sequence.numbers[sequence.last];
 
         if (!open && byte == opening[sequence.matched]) {

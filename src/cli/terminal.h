@@ -15,6 +15,8 @@ const char *terminal_type(void);
 
 /* Does nothing unless stdin is a terminal. */
 void terminal_make_raw(void);
+/* Lets Ctrl-C reach berth itself, until terminal_make_raw is called again. */
+void terminal_allow_interrupt(void);
 /* Follows the modes that the guest's output sets. */
 void terminal_observe(struct bytes output);
 /* Undoes raw mode, and the modes that the guest has left set. */

@@ -9,6 +9,7 @@
 #include "cli/tar.h"
 
 #define PIPE_SIZE ((int)MIB)
+#define LINK_LIMIT 40
 #define FULL_PERMISSIONS 0777
 
 /* libcurl and libarchive each want to drive, so the archive gets a thread and a pipe. */
@@ -168,24 +169,35 @@ struct guest_entry {
     mode_t mode;
 };
 
-/* A link to a folder counts as the folder. */
+static char *link_destination(const char *link, const char *target)
+{
+    auto_free char *copy = text_copy(link);
+
+    return *target == '/' ? text_copy(target) : text_format("%s/%s", dirname(copy), target);
+}
+
+/* A link counts as what it leads to. */
 static int stat_in_guest(struct client *client, const struct guest_path *where,
                          struct guest_entry *ret, struct error *err)
 {
-    auto_free char *through_link = text_format("%s/.", where->path);
-    auto_json json_t *entry = NULL;
-    auto_json json_t *target = NULL;
+    auto_free char *path = text_copy(where->path);
 
-    if (stat_once(client, where, where->path, &entry, err) < 0)
-        return error_pass(err);
-    bool is_link = text_equal(json_get_text(entry, "file_type", NULL), "symlink");
-    if (is_link)
-        (void)stat_once(client, where, through_link, &target, err);
+    for (int links = 0; links < LINK_LIMIT; links++) {
+        auto_json json_t *entry = NULL;
+        if (stat_once(client, where, path, &entry, err) < 0)
+            return error_pass(err);
 
-    const json_t *found = is_link ? target : entry;
-    ret->is_folder = text_equal(json_get_text(found, "file_type", NULL), "directory");
-    ret->mode = json_get_integer(found, "mode", 0666) & FULL_PERMISSIONS;
-    return 0;
+        const char *type = json_get_text(entry, "file_type", NULL);
+        if (!text_equal(type, "symlink")) {
+            ret->is_folder = text_equal(type, "directory");
+            ret->mode = json_get_integer(entry, "mode", 0666) & FULL_PERMISSIONS;
+            return 0;
+        }
+        auto_free char *link = take_pointer(path);
+        path = link_destination(json_get_text(entry, "path", link),
+                                json_get_text(entry, "symlink_target", ""));
+    }
+    return error_set(err, ELOOP, "%s", where->path);
 }
 
 /* The source's name comes from the user, never from the guest. "DIR/." means what DIR holds. */
@@ -243,9 +255,6 @@ int transfer_upload(struct client *client, const char *source, const struct gues
 static int download_folder(struct client *client, const struct guest_path *source, mode_t mode,
                            const char *path, struct error *err)
 {
-    /* The dot takes the guest through a link to the folder. */
-    auto_free char *contents = text_format("%s/.", source->path);
-    struct guest_path where = {source->sandbox, contents, source->user};
     bool is_new = mkdir(path, mode | S_IRWXU) == 0;
 
     if (!is_new && errno != EEXIST)
@@ -254,7 +263,7 @@ static int download_folder(struct client *client, const struct guest_path *sourc
     if (folder < 0)
         return error_set(err, errno, "open the folder %s", path);
 
-    int result = call_with_archive(client, &where, &(struct archiver){.folder = folder}, err);
+    int result = call_with_archive(client, source, &(struct archiver){.folder = folder}, err);
     if (result < 0 && is_new)
         (void)rmdir(path);
     return result;

@@ -9,10 +9,6 @@ LOGS_SHOWN = 8
 LOG_TAIL = 6000
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: takes over about 20 s of CPU")
-
-
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item, call):
     report = (yield).get_result()

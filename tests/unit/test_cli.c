@@ -1,0 +1,137 @@
+#include "unit.h"
+
+#include <signal.h>
+
+#include "cli/detach_keys.h"
+#include "cli/input.h"
+#include "cli/print.h"
+#include "cli/replies.h"
+#include "cli/sandboxes.h"
+#include "cli/signals.h"
+
+#define WORDS(...) ((const char *[]){__VA_ARGS__, NULL})
+
+static const struct option_rule rules[] = {
+    {"tty", 't'}, {"interactive", 'i'}, {"user", 'u', "USER"}, {0}};
+static const struct command exec = {
+    .options = {rules}, .min_operands = 1, .max_operands = ANY_NUMBER, .program_operand = 2};
+
+static void options_end_where_the_program_begins(void **state)
+{
+    auto_arguments struct arguments parsed = {0};
+    struct error err;
+
+    assert_int_equal(
+        arguments_parse(&exec, WORDS("-ituroot", "box", "--user=me", "ls", "-t", "--", "--help"),
+                        &parsed, &err),
+        0);
+    assert_true(option_given(&parsed, "tty") && option_given(&parsed, "interactive"));
+    assert_string_equal(option_value(&parsed, "user"), "me");
+    assert_int_equal(parsed.operand_count, 5);
+    assert_string_equal(parsed.operands[3], "--");
+    assert_false(parsed.wants_help);
+}
+
+static void bad_options_are_named(void **state)
+{
+    static const char *const cases[][2] = {{"--nope", "unknown option --nope"},
+                                           {"-tx", "unknown option -x"},
+                                           {"--user", "--user needs a value: USER"},
+                                           {"--tty=1", "--tty takes no value"},
+                                           {"-t", "too few arguments"}};
+    struct error err;
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        auto_arguments struct arguments parsed = {0};
+        assert_int_equal(arguments_parse(&exec, WORDS(cases[i][0]), &parsed, &err), -EINVAL);
+        assert_string_equal(err.text, cases[i][1]);
+    }
+}
+
+static void defused_text_cannot_drive_a_terminal(void **state)
+{
+    auto_free char *text = text_defused("a\033[2J\n\xc2\x9b\xe2\x80\xae\x9b \xc3\xa9\xe2\x80\xac");
+
+    assert_string_equal(text, "a?[2J???\xef\xbf\xbd \xc3\xa9?");
+}
+
+static void detach_keys_hold_back_only_their_own_prefix(void **state)
+{
+    auto_buffer struct buffer out = {0};
+    struct detach_keys keys;
+    struct error err;
+
+    assert_int_equal(detach_keys_parse("CTRL-P,ctrl-q", &keys, &err), 0);
+    assert_false(detach_keys_filter(&keys, bytes_of_text("a\020b\021\020\020"), &out));
+    assert_true(detach_keys_filter(&keys, bytes_of_text("\021"), &out));
+    assert_string_equal(buffer_text(&out), "a\020b\021\020");
+    assert_int_equal(detach_keys_parse("ctrl-", &keys, &err), -EINVAL);
+    assert_int_equal(detach_keys_parse("a,b,c,d,e,f,g,h,i", &keys, &err), -EINVAL);
+}
+
+static void input_resumes_at_the_servers_offset(void **state)
+{
+    struct input input = {0};
+
+    input_resume(&input, 100);
+    buffer_append(&input.unconfirmed, bytes_of_text("abcdef"));
+    input.sent = 6;
+    input_confirm(&input, 102);
+    input_resume(&input, 104);
+    assert_string_equal(buffer_text(&input.unconfirmed), "ef");
+    assert_int_equal(input.offset, 104);
+    assert_int_equal(input.sent, 0);
+    buffer_free(&input.unconfirmed);
+}
+
+static void events_parse_however_they_are_cut(void **state)
+{
+    static const char stream[] = ": ping\n\nid: 7\r\nevent: stdout\r\ndata: {\"seq\":1}\r\n\r\n";
+    struct error err;
+
+    for (size_t cut = 0; cut <= strlen(stream); cut++) {
+        struct bytes in = bytes_of(stream, cut);
+        auto_json json_t *frame = NULL;
+        assert_int_equal(event_take(&in, &frame, &err), cut == strlen(stream));
+        assert_int_equal(json_get_integer(frame, "id", 0), frame ? 7 : 0);
+    }
+}
+
+static void a_refused_handshake_gives_the_servers_reason(void **state)
+{
+    const char *body = "{\"error\":{\"code\":\"not_found\",\"message\":\"no such program\","
+                       "\"details\":[{\"key\":\"reason\",\"value\":\"command_not_found\"}]}}";
+    auto_free char *answer =
+        text_format("HTTP/1.1 404 Not Found\r\ncontent-length: %zu\r\n\r\n%s", strlen(body), body);
+    struct error err;
+
+    for (size_t cut = 0; cut < strlen(answer); cut++)
+        assert_int_equal(handshake_parse(bytes_of(answer, cut), "key", &err), 0);
+    assert_int_equal(handshake_parse(bytes_of_text(answer), "key", &err), -ENOENT);
+    assert_string_equal(err.reason, "command_not_found");
+    assert_string_equal(err.text, "no such program");
+}
+
+static void signals_go_by_name_or_number(void **state)
+{
+    int number = 0;
+
+    assert_true(signal_parse("sigTerm", &number) && number == SIGTERM);
+    assert_true(signal_parse("64", &number) && number == 64);
+    assert_false(signal_parse("0", &number) || signal_parse("SIG", &number));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(options_end_where_the_program_begins),
+        cmocka_unit_test(bad_options_are_named),
+        cmocka_unit_test(defused_text_cannot_drive_a_terminal),
+        cmocka_unit_test(detach_keys_hold_back_only_their_own_prefix),
+        cmocka_unit_test(input_resumes_at_the_servers_offset),
+        cmocka_unit_test(events_parse_however_they_are_cut),
+        cmocka_unit_test(a_refused_handshake_gives_the_servers_reason),
+        cmocka_unit_test(signals_go_by_name_or_number),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
