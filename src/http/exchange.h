@@ -60,7 +60,12 @@ int http_read_body(struct http_exchange *exchange, struct bytes *ret, struct err
 /* EFBIG past the limit, before any of it is read if the head gives it away. */
 int http_read_whole_body(struct http_exchange *exchange, size_t limit, struct buffer *into,
                          struct error *err);
-bool http_client_left(const struct http_exchange *exchange);
+
+/* A poll on it shows POLLRDHUP once the client has left. */
+static inline int http_client_fd(const struct http_exchange *exchange)
+{
+    return exchange->connection->transport.fd;
+}
 
 /* For the reply to come. Control characters in the value are replaced. */
 void http_add_field(struct http_exchange *exchange, const char *name, const char *value);

@@ -1,5 +1,3 @@
-#include <poll.h>
-
 #include "http/exchange.h"
 
 #define FIRST_READ_SIZE (4 * KIB)
@@ -124,9 +122,4 @@ int http_read_whole_body(struct http_exchange *exchange, size_t limit, struct bu
         buffer_append(into, piece);
     }
     return error_say(err, EFBIG, "the request's body is larger than %zu bytes", limit);
-}
-
-bool http_client_left(const struct http_exchange *exchange)
-{
-    return io_wait(exchange->connection->transport.fd, POLLRDHUP, 0) > 0;
 }

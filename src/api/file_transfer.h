@@ -1,0 +1,15 @@
+/* File content between HTTP and the request's sandbox, in pieces, whatever its size. call and
+ * arguments are those of docs/protocols.md. */
+#pragma once
+
+#include "api/request.h"
+
+/* Replies 200 with the data. A failure after the first byte leaves the reply unfinished. */
+int file_download(struct api_request *request, const char *call, json_t *arguments,
+                  const char *media_type, struct error *err);
+
+/* These two give the call's second reply. The first sends the request's body. */
+int file_upload(struct api_request *request, const char *call, json_t *arguments, json_t **ret,
+                struct error *err);
+int file_upload_bytes(struct api_request *request, json_t *arguments, struct bytes content,
+                      json_t **ret, struct error *err);

@@ -1,0 +1,60 @@
+/* One call to the API, as every dialect's handlers see it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "control/commands.h"
+#include "http/exchange.h"
+
+#define REQUEST_ID_LIMIT 128
+#define ROUTE_PARAMETER_LIMIT 2
+
+struct api_server {
+    struct control *control;
+    int stop_fd;             /* readable once the server is shutting down */
+    atomic_int unidentified; /* WebSockets that have yet to send their token */
+};
+
+struct api_request {
+    struct api_server *server;
+    struct control *control;
+    struct http_exchange *http;
+    char id[REQUEST_ID_LIMIT + 1];
+    const char *path; /* without the dialect's alias */
+
+    const struct route *route;
+    struct bytes parameters[ROUTE_PARAMETER_LIMIT];
+
+    /* Set by the authorisation check; the session only for an attach token. */
+    bool authorized;
+    struct caller caller;
+    struct session_record session;
+
+    /* Set by the dialect, where the route has them. */
+    struct uuid sandbox;
+    struct uuid object; /* the process, operation or session in the path */
+    json_t *body;
+    struct idempotency idempotency;
+    struct buffer idempotency_text; /* what the above points into */
+};
+
+void request_begin(struct api_request *request, struct api_server *server,
+                   struct http_exchange *http);
+void request_end(struct api_request *request);
+
+/* The token of "Authorization: Bearer", or NULL. */
+const char *request_bearer(const struct api_request *request);
+
+/* Errors of the client's making have the reasons body_too_large, not_json and bad_request. */
+int request_read_piece(struct api_request *request, struct bytes *ret, struct error *err);
+/* Sets request->body to an object. If it is optional, no body at all is an empty object. */
+int request_read_json(struct api_request *request, size_t limit, bool optional, struct error *err);
+
+/* Checks the key and fills request->idempotency from the route, the ids and the body. */
+int request_take_key(struct api_request *request, const char *key, struct error *err);
+
+/* How long "Prefer: wait" asks the server to hold the reply; 0 without it. */
+int request_wait_ms(const struct api_request *request);
+
+/* Takes the reference. Returns 0, so that a handler can end with it. */
+int reply_json(struct api_request *request, int status, json_t *body);

@@ -1,0 +1,93 @@
+#include "api/router.h"
+
+#include "base/log.h"
+
+bool route_matches(const char *pattern, const char *path, struct bytes ret[ROUTE_PARAMETER_LIMIT])
+{
+    size_t count = 0;
+
+    while (*pattern) {
+        if (*pattern != '{') {
+            if (*pattern++ != *path++)
+                return false;
+            continue;
+        }
+        size_t length = strcspn(path, "/:");
+        if (!length || count == ROUTE_PARAMETER_LIMIT)
+            return false;
+        ret[count++] = bytes_of(path, length);
+        path += length;
+        pattern = strchr(pattern, '}') + 1;
+    }
+    return !*path;
+}
+
+static bool takes_method(const struct route *route, const char *method)
+{
+    /* Health checkers use HEAD. Elsewhere a GET may start a process or never end. */
+    return text_equal(route->method, method) ||
+           (route->access == ACCESS_PUBLIC && text_equal(method, "HEAD"));
+}
+
+static int find_route(const struct dialect *dialect, struct api_request *request, struct error *err)
+{
+    const char *method = request->http->head->method;
+    auto_buffer struct buffer allowed = {0};
+
+    if (text_starts_with(request->path, dialect->alias))
+        request->path += strlen(dialect->alias);
+    for (const struct route *route = dialect->routes; route->method; route++) {
+        if (!route_matches(route->pattern, request->path, request->parameters))
+            continue;
+        if (takes_method(route, method)) {
+            request->route = route;
+            return 0;
+        }
+        buffer_printf(&allowed, "%s%s", allowed.len ? ", " : "", route->method);
+    }
+    if (!allowed.len)
+        return error_refuse(err, ENOENT, "no_route", "no such route; /openapi.json lists them");
+    http_add_field(request->http, "Allow", buffer_text(&allowed));
+    return error_refuse(err, EINVAL, "wrong_method", "this route takes %s, not %s",
+                        buffer_text(&allowed), method);
+}
+
+int router_authorize(struct api_request *request, const char *token, struct error *err)
+{
+    int result = request->route->access == ACCESS_API_TOKEN
+                     ? control_authenticate(request->control, token, &request->caller, err)
+                     : control_open_session(request->control, request->object.text, token,
+                                            &request->session, &request->caller, err);
+
+    request->authorized = result >= 0;
+    return result;
+}
+
+static int check_access(const struct dialect *dialect, struct api_request *request,
+                        struct error *err)
+{
+    auto_buffer struct buffer storage = {0};
+    const char *token = NULL;
+
+    if (request->route->access == ACCESS_PUBLIC)
+        return 0;
+    if (dialect->find_token(request, &storage, &token, err) < 0)
+        return error_pass(err);
+    if (!token && request->route->access == ACCESS_ATTACH_TOKEN_OR_LATER)
+        return 0;
+    return router_authorize(request, token, err);
+}
+
+void router_dispatch(const struct dialect *dialect, struct api_request *request)
+{
+    struct error err = {0};
+
+    if (find_route(dialect, request, &err) >= 0 && check_access(dialect, request, &err) >= 0 &&
+        dialect->prepare(request, &err) >= 0 && request->route->handle(request, &err) >= 0)
+        return;
+
+    if (request->http->reply_stage == REPLY_NONE)
+        dialect->report(request, &err);
+    else if (request->http->reply_stage == REPLY_STREAMING)
+        log_warning("%s: the reply was cut: %s", request->id, err.text);
+}

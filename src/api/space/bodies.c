@@ -1,0 +1,213 @@
+#include "api/space/bodies.h"
+
+#include "api/input.h"
+#include "policy/policy.h"
+
+#define NAME_LIMIT 256
+#define TEMPLATE_PART_LIMIT 255
+#define TEMPLATE_CHARACTERS LETTERS_AND_DIGITS "._-"
+#define ARGUMENT_COUNT_LIMIT 4096
+#define ARGUMENT_BYTES_LIMIT (256 * KIB)
+#define KEY_BYTES_LIMIT 128
+
+struct map_limits {
+    size_t count;
+    size_t value_bytes;
+    size_t total_bytes;
+};
+
+static json_t *read_map(struct input *input, const char *field, struct map_limits limits)
+{
+    json_t *map = input_object(input, field), *value;
+    const char *key;
+    size_t total = 0;
+
+    if (json_object_size(map) > limits.count)
+        input_reject(input, field, "must have at most %zu entries", limits.count);
+    json_object_foreach (map, key, value) {
+        if (!*key || strlen(key) > KEY_BYTES_LIMIT)
+            input_reject(input, field, "keys must be 1 to %d bytes long", KEY_BYTES_LIMIT);
+        if (json_string_length(value) > limits.value_bytes)
+            input_reject(input, field, "values must be at most %zu bytes long", limits.value_bytes);
+        total += strlen(key) + json_string_length(value);
+    }
+    if (total > limits.total_bytes)
+        input_reject(input, field, "must be at most %zu bytes in all", limits.total_bytes);
+    return map;
+}
+
+static bool is_identifier(const char *text)
+{
+    return !strspn(text, DIGITS) && !text[strspn(text, LETTERS_AND_DIGITS "_")];
+}
+
+static json_t *read_env(struct input *input, bool identifiers_only)
+{
+    json_t *env = read_map(input, "env", (struct map_limits){256, 8 * KIB, 64 * KIB}), *value;
+    const char *key;
+
+    json_object_foreach (env, key, value) {
+        if (!json_is_string(value))
+            input_reject_shape(input, "env", "an object of strings");
+        if (strchr(key, '='))
+            input_reject(input, "env", "keys must not hold \"=\"");
+        if (identifiers_only && !is_identifier(key))
+            input_reject(input, "env", "keys must be letters, digits and _, with no digit first");
+    }
+    return env;
+}
+
+static json_t *read_metadata(struct input *input)
+{
+    json_t *metadata = read_map(input, "metadata", (struct map_limits){64, KIB, 16 * KIB}), *value;
+    const char *key;
+
+    json_object_foreach (metadata, key, value)
+        if (!json_is_string(value) && !json_is_integer(value) && !json_is_boolean(value))
+            input_reject_shape(input, "metadata", "an object of strings, integers and booleans");
+    return metadata;
+}
+
+static bool is_run_of(const char *text, const char *characters, size_t min, size_t max)
+{
+    size_t length = strspn(text, characters);
+
+    return !text[length] && length >= min && length <= max;
+}
+
+static bool is_template_reference(const char *text)
+{
+    static const char digest_mark[] = "@sha256:";
+    size_t name_length = strspn(text, TEMPLATE_CHARACTERS);
+    const char *rest = text + name_length;
+
+    if (!name_length || name_length > TEMPLATE_PART_LIMIT)
+        return false;
+    if (text_starts_with(rest, digest_mark))
+        return is_run_of(rest + strlen(digest_mark), DIGITS "abcdefABCDEF", 12, 64);
+    return !*rest ||
+           (*rest == ':' && is_run_of(rest + 1, TEMPLATE_CHARACTERS, 1, TEMPLATE_PART_LIMIT));
+}
+
+static void check_runtime(struct input *input)
+{
+    const char *runtime = input_text(input, "runtime", 0, SIZE_MAX);
+
+    if (!runtime || text_equal(runtime, "fc") || text_equal(runtime, "firecracker"))
+        return;
+    if (text_equal(runtime, "ch") || text_equal(runtime, "cloud-hypervisor") ||
+        text_equal(runtime, "gv") || text_equal(runtime, "gvisor"))
+        input_reject(input, "runtime",
+                     "%s is not supported; leave it out or send \"fc\" for this host's best VMM",
+                     runtime);
+    input_reject_shape(input, "runtime", "\"fc\" or \"firecracker\": this host's best VMM");
+}
+
+/* Ignoring one of these would break its promise in silence. */
+static void refuse_unsupported(struct input *input)
+{
+    static const char *const fields[] = {"idle_timeout", "idle_action", "auto_lifecycle",
+                                         "volume_mounts"};
+
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (input_has(input, fields[i]))
+            input_reject(input, fields[i], "is not supported by this server; leave it out");
+}
+
+static struct sandbox_size read_size(struct input *outer)
+{
+    struct input input = input_within(outer, "resources", input_object(outer, "resources"));
+    struct sandbox_size size;
+
+    size.vcpus = input_integer(&input, "vcpu", 1, 32, 0);
+    size.memory_mib = input_integer(&input, "memory_mib", 512, 8192, 0);
+    size.disk_mib = input_integer(&input, "disk_mib", 1, 131072, 0);
+    return size;
+}
+
+int space_parse_create(const json_t *body, struct sandbox_request *ret, struct error *err)
+{
+    struct input input = input_of(body, err);
+    struct sandbox_request request = {0};
+    struct error refusal;
+
+    input_require(&input, "template");
+    request.template = input_text(&input, "template", 0, SIZE_MAX);
+    if (request.template && !is_template_reference(request.template))
+        input_reject(
+            &input, "template",
+            "must be NAME, NAME:TAG or NAME@sha256:DIGEST, where a name or tag is up to %d "
+            "letters, digits and ._- and a digest is 12 to 64 hex digits",
+            TEMPLATE_PART_LIMIT);
+    check_runtime(&input);
+    refuse_unsupported(&input);
+    request.name = input_text(&input, "name", 0, NAME_LIMIT);
+    if (text_equal(request.name, ""))
+        request.name = NULL;
+    request.size = read_size(&input);
+    request.env = read_env(&input, false);
+    request.metadata = read_metadata(&input);
+    request.policy = input_object(&input, "network_policy");
+    if (input_result(&input) < 0)
+        return error_pass(err);
+
+    if (policy_compile(request.policy, &request.rules, &refusal) < 0)
+        return error_refuse(err, EINVAL, "bad_value", "%s%s",
+                            text_starts_with(refusal.text, "network_policy") ? ""
+                                                                             : "network_policy: ",
+                            refusal.text);
+    *ret = request;
+    return 0;
+}
+
+static json_t *read_argv(struct input *input)
+{
+    json_t *argv = input_array(input, "command", 1, ARGUMENT_COUNT_LIMIT), *argument;
+    size_t index, total = 0;
+
+    input_require(input, "command");
+    json_array_foreach (argv, index, argument) {
+        if (!json_is_string(argument))
+            input_reject_shape(input, "command", "an array of strings");
+        if (index == 0 && !json_string_length(argument))
+            input_reject(input, "command", "must start with a program's name");
+        total += json_string_length(argument);
+    }
+    if (total > ARGUMENT_BYTES_LIMIT)
+        input_reject(input, "command", "must be at most %d bytes in all; put more in a file",
+                     (int)ARGUMENT_BYTES_LIMIT);
+    return argv;
+}
+
+static json_t *read_terminal(struct input *outer)
+{
+    struct input input = input_within(outer, "pty", input_object(outer, "pty"));
+    int64_t cols = input_integer(&input, "cols", 0, TERMINAL_SIZE_LIMIT, 0);
+    int64_t rows = input_integer(&input, "rows", 0, TERMINAL_SIZE_LIMIT, 0);
+
+    if (!input.object)
+        return NULL;
+    return json_pack("{s:i, s:i}", "cols", cols ? (int)cols : 80, "rows", rows ? (int)rows : 24);
+}
+
+int space_parse_command(const json_t *body, json_t **ret_start, bool *ret_detach, struct error *err)
+{
+    struct input input = input_of(body, err);
+    json_t *argv = read_argv(&input);
+    json_t *env = read_env(&input, true);
+    const char *cwd = input_text(&input, "cwd", 0, PATH_LIMIT);
+    const char *user = input_text(&input, "user", 0, USER_LIMIT);
+    int64_t timeout_ms = input_duration(&input, "timeout");
+    bool has_stdin = input_flag(&input, "stdin", false);
+    bool detach = input_flag(&input, "detach", false);
+    auto_json json_t *pty = read_terminal(&input);
+
+    if (input_result(&input) < 0)
+        return error_pass(err);
+    *ret_start =
+        json_pack("{s:O, s:O*, s:s*, s:s*, s:o*, s:b, s:O*}", "argv", argv, "env", env, "cwd",
+                  cwd && *cwd ? cwd : NULL, "user", user && *user ? user : NULL, "timeout_ms",
+                  timeout_ms ? json_integer(timeout_ms) : NULL, "stdin", has_stdin, "pty", pty);
+    *ret_detach = detach;
+    return 0;
+}

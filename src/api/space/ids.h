@@ -1,0 +1,19 @@
+/* How SPACE spells ids and attach tokens. */
+#pragma once
+
+#include "base/json.h"
+#include "base/uuid.h"
+#include "http/parser.h"
+
+#define SANDBOX_PREFIX "sbx_"
+#define OPERATION_PREFIX "op_"
+#define PROCESS_PREFIX "proc_" /* of sessions too */
+#define ATTACH_TOKEN_PREFIX "dpt_"
+
+json_t *space_id(const char *prefix, const char *uuid);
+must_check bool space_parse_id(struct bytes text, const char *prefix, struct uuid *ret);
+
+/* As control knows it. Text without the prefix gives a token that opens nothing. */
+const char *space_bare_token(const char *token);
+/* Appends the WebSocket subprotocol that carries an attach token, if the client offers one. */
+bool space_token_subprotocol(const struct http_head *head, struct buffer *into);

@@ -1,0 +1,199 @@
+# The document's head, what all routes share, and the server's own routes. embed.py merges the files
+# of this folder and expands x-errors.
+openapi: 3.1.0
+info:
+  title: berth
+  summary: A microVM for each task.
+  description: >-
+    SPACE's native API with berth's additions. Every path also answers under /api. Unknown request
+    fields are ignored, and null counts as missing. Lengths of strings are in bytes, and no string
+    may hold a NUL. Replies may gain fields, enum values and frame types.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+servers: [{url: /}]
+security: [{apiToken: []}]
+
+paths:
+  /healthz:
+    get:
+      operationId: getHealth
+      tags: [server]
+      summary: Whether the API answers
+      security: []
+      responses: {"200": {$ref: "#/components/responses/Ok"}}
+  /readyz:
+    get:
+      operationId: getReadiness
+      tags: [server]
+      summary: Whether the server accepts work
+      security: []
+      responses: {"200": {$ref: "#/components/responses/Ok"}}
+      x-errors: [503]
+  /openapi.json:
+    get:
+      operationId: getOpenApi
+      tags: [server]
+      summary: This document
+      security: []
+      responses:
+        "200":
+          description: The document
+          content: {application/json: {schema: {type: object}}}
+  /v1/server:
+    get:
+      operationId: getServer
+      tags: [server]
+      summary: The server's version, VMM and load
+      responses:
+        "200":
+          description: The server
+          content: {application/json: {schema: {$ref: "#/components/schemas/Server"}}}
+  /v1/server:shutdown:
+    post:
+      operationId: shutDown
+      tags: [server]
+      summary: Suspend every sandbox, answer, and exit
+      responses: {"200": {$ref: "#/components/responses/Ok"}}
+      x-errors: [409, 412]
+  /v1/templates:
+    get:
+      operationId: listTemplates
+      tags: [templates]
+      summary: List templates by name
+      parameters:
+        - $ref: "#/components/parameters/Limit"
+        - name: cursor
+          in: query
+          description: The next_cursor of the page before.
+          schema: {type: string, pattern: '^pc1_templates\.[0-9a-f]{1,512}$'}
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, next_cursor]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/Template"}}
+                  next_cursor: {type: [string, "null"]}
+      x-errors: [412]
+  /v1/templates/{name}:
+    get:
+      operationId: getTemplate
+      tags: [templates]
+      summary: Get a template by name or alias
+      parameters:
+        - name: name
+          in: path
+          required: true
+          schema: {type: string, pattern: '^[A-Za-z0-9._-]{1,255}$', examples: [base]}
+      responses:
+        "200":
+          description: The template
+          content: {application/json: {schema: {$ref: "#/components/schemas/Template"}}}
+      x-errors: [404, 412]
+
+components:
+  securitySchemes:
+    apiToken: {type: http, scheme: bearer, description: What `berth env` prints as BERTH_TOKEN.}
+    attachToken: {type: http, scheme: bearer, description: A Command's attach.token.}
+
+  parameters:
+    Limit:
+      name: limit
+      in: query
+      description: Items on a page. 0 means 100, and more than 1000 means 1000.
+      schema: {type: integer, minimum: 0, default: 100}
+    IdempotencyKey:
+      name: Idempotency-Key
+      in: header
+      required: true
+      description: New for each request, and the same for its retries, which then take no effect.
+      schema: {type: string, maxLength: 1024, pattern: '^[\t ]*[!-~][\t -~]*$'}
+
+  responses:
+    Ok:
+      description: Done
+      content:
+        application/json:
+          schema: {type: object, required: [ok], properties: {ok: {const: true}}}
+    Error:
+      description: An error
+      headers:
+        x-request-id:
+          description: The request's own x-request-id or x-correlation-id, or a new id.
+          required: true
+          schema: {type: string}
+        Retry-After: {description: Seconds to wait after 429 and 503., schema: {type: integer}}
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    StreamError:
+      description: An error, in the shape of the routes under /v1/sessions
+      content: {application/json: {schema: {$ref: "#/components/schemas/StreamError"}}}
+
+  schemas:
+    Time: {type: string, format: date-time}
+    OptionalTime: {type: [string, "null"], format: date-time}
+    Error:
+      type: object
+      required: [code, message, request_id, retryable, details]
+      properties:
+        code:
+          type: string
+          examples: [invalid_request, unauthorized, forbidden, not_found, conflict,
+                     idempotency_conflict, failed_precondition, rate_limited, internal,
+                     capacity_unavailable, service_unavailable]
+        message: {type: string}
+        request_id: {type: string}
+        retryable: {type: boolean}
+        details:
+          type: array
+          items:
+            type: object
+            required: [key, value]
+            properties:
+              key: {type: string, examples: [field, reason, resource, state, wake]}
+              value: {type: string}
+    StreamError:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [code, message, retryable]
+          properties:
+            code: {type: string}
+            message: {type: string}
+            retryable: {type: boolean}
+            details: {type: object, additionalProperties: {type: string}}
+    Server:
+      type: object
+      required: [version, vmm, accel, pool_ready, pool_size, live_sandboxes]
+      properties:
+        version: {type: string}
+        vmm: {type: string, examples: [firecracker, qemu]}
+        vmm_version: {type: string}
+        accel: {type: string, examples: [kvm, tcg]}
+        pool_ready: {type: integer}
+        pool_size: {type: integer}
+        live_sandboxes: {type: integer}
+    Template:
+      type: object
+      required: [name, aliases, description, created_at, updated_at, variants]
+      properties:
+        name: {type: string}
+        aliases: {type: array, items: {type: string}}
+        description: {type: [string, "null"]}
+        created_at: {$ref: "#/components/schemas/OptionalTime"}
+        updated_at: {$ref: "#/components/schemas/OptionalTime"}
+        variants:
+          type: array
+          items:
+            type: object
+            required: [reference, content_hash, runtime, arch, built_at, artifact_size_bytes]
+            properties:
+              reference: {type: string}
+              content_hash: {type: string}
+              runtime: {type: [string, "null"], description: "Null: it runs on any VMM."}
+              arch: {type: string}
+              built_at: {$ref: "#/components/schemas/OptionalTime"}
+              artifact_size_bytes: {type: integer}

@@ -1,0 +1,142 @@
+#include "api/input.h"
+#include "api/space/dialect.h"
+#include "api/space/errors.h"
+#include "api/space/handlers.h"
+#include "api/space/ids.h"
+
+#define BODY_LIMIT (2 * MIB)
+/* Room for the base64 of the largest write and of the largest batch. */
+#define WRITE_BODY_LIMIT (24 * MIB)
+#define BATCH_BODY_LIMIT (6 * MIB)
+
+enum needs {
+    KEY = 1 << 0,
+    BODY = 1 << 1,
+    OPTIONAL_BODY = 1 << 2,
+    WRITE_BODY = 1 << 3,
+    BATCH_BODY = 1 << 4,
+};
+
+#define SANDBOX "/v1/sandboxes/{sandbox_id}"
+#define PROCESS SANDBOX "/processes/{process_id}"
+#define SESSION "/v1/sessions/{session_id}"
+
+static const struct route routes[] = {
+    {"GET", "/healthz", space_health, .access = ACCESS_PUBLIC},
+    {"GET", "/readyz", space_readiness, .access = ACCESS_PUBLIC},
+    {"GET", "/openapi.json", space_openapi, .access = ACCESS_PUBLIC},
+    {"GET", "/v1/server", space_server_info},
+    {"POST", "/v1/server:shutdown", space_shutdown},
+    {"GET", "/v1/templates", space_list_templates},
+    {"GET", "/v1/templates/{name}", space_get_template},
+
+    {"POST", "/v1/sandboxes", space_create, KEY | BODY},
+    {"GET", "/v1/sandboxes", space_list},
+    {"GET", SANDBOX, space_get},
+    {"DELETE", SANDBOX, space_act, KEY, .variant = OPERATION_DELETE},
+    {"POST", SANDBOX ":pause", space_act, KEY, .variant = OPERATION_PAUSE},
+    {"POST", SANDBOX ":resume", space_act, KEY, .variant = OPERATION_RESUME},
+    {"POST", SANDBOX ":suspend", space_act, KEY, .variant = OPERATION_SUSPEND},
+    {"POST", SANDBOX ":wake", space_act, KEY | OPTIONAL_BODY, .variant = OPERATION_WAKE},
+    {"POST", SANDBOX ":stop", space_act, KEY, .variant = OPERATION_STOP},
+    {"POST", SANDBOX ":start", space_act, KEY, .variant = OPERATION_START},
+    {"POST", SANDBOX ":kill", space_act, KEY, .variant = OPERATION_KILL},
+    {"GET", "/v1/operations/{operation_id}", space_get_operation},
+
+    {"POST", SANDBOX "/commands", space_create_command, KEY | BODY},
+    {"GET", SANDBOX "/processes", space_list_processes},
+    {"GET", PROCESS, space_get_process},
+    {"POST", PROCESS ":kill", space_kill},
+    {"POST", PROCESS ":signal", space_signal, BODY},
+    {"POST", PROCESS ":attach", space_create_session},
+    {"GET", PROCESS "/events", space_process_events},
+    {"GET", SESSION "/events", space_session_events, .access = ACCESS_ATTACH_TOKEN},
+    {"GET", SESSION "/attach", space_attach, .access = ACCESS_ATTACH_TOKEN_OR_LATER},
+
+    {"POST", SANDBOX "/files:stat", space_stat, BODY},
+    {"POST", SANDBOX "/files:list", space_list_files, BODY},
+    {"POST", SANDBOX "/files:read", space_read, BODY},
+    {"POST", SANDBOX "/files:write", space_write, KEY | WRITE_BODY},
+    {"POST", SANDBOX "/files:write_batch", space_write_batch, KEY | BATCH_BODY},
+    {"POST", SANDBOX "/files:mkdir", space_mkdir, KEY | BODY},
+    {"POST", SANDBOX "/files:remove", space_remove, KEY | BODY},
+    {"POST", SANDBOX "/files:rename", space_rename, KEY | BODY},
+    {"POST", SANDBOX "/files:changes_enable", space_watch_changes},
+    {"POST", SANDBOX "/files:changes_disable", space_watch_changes},
+    {"POST", SANDBOX "/files:modified", space_watch_changes},
+    {"PUT", SANDBOX "/files/content", space_upload, .variant = TRANSFER_CONTENT},
+    {"GET", SANDBOX "/files/content", space_download, .variant = TRANSFER_CONTENT},
+    {"PUT", SANDBOX "/files/archive", space_upload, .variant = TRANSFER_ARCHIVE},
+    {"GET", SANDBOX "/files/archive", space_download, .variant = TRANSFER_ARCHIVE},
+    {NULL},
+};
+
+static int read_ids(struct api_request *request, struct error *err)
+{
+    const struct {
+        const char *name;
+        const char *prefix;
+        struct uuid *into;
+    } kinds[] = {
+        {"sandbox_id", SANDBOX_PREFIX, &request->sandbox},
+        {"process_id", PROCESS_PREFIX, &request->object},
+        {"session_id", PROCESS_PREFIX, &request->object},
+        {"operation_id", OPERATION_PREFIX, &request->object},
+    };
+    const struct bytes *value = request->parameters;
+
+    for (const char *at = request->route->pattern; (at = strchr(at, '{')); value++) {
+        at++;
+        for (size_t i = 0; i < COUNT_OF(kinds); i++)
+            if (text_starts_with(at, kinds[i].name) &&
+                !space_parse_id(*value, kinds[i].prefix, kinds[i].into))
+                return bad_value(err, kinds[i].name, "must be %s and a UUID", kinds[i].prefix);
+    }
+    return 0;
+}
+
+static int find_token(struct api_request *request, struct buffer *storage, const char **ret,
+                      struct error *err)
+{
+    const struct http_target *target = &request->http->target;
+    const char *token = request_bearer(request);
+
+    if (request->route->access == ACCESS_API_TOKEN) {
+        *ret = token;
+        return 0;
+    }
+    if (read_ids(request, err) < 0)
+        return error_pass(err);
+    if (http_query(target, "token") || http_query(target, "access_token") ||
+        strstr(request->http->head->target, ATTACH_TOKEN_PREFIX))
+        return bad_value(err, "token",
+                         "must not be in the URL, which gets logged; send it as a Bearer token");
+    if (!token && space_token_subprotocol(request->http->head, storage))
+        token = strstr(buffer_text(storage), ATTACH_TOKEN_PREFIX);
+    *ret = token ? space_bare_token(token) : NULL;
+    return 0;
+}
+
+static int prepare(struct api_request *request, struct error *err)
+{
+    unsigned needs = request->route->needs;
+    size_t limit = needs & WRITE_BODY   ? WRITE_BODY_LIMIT
+                   : needs & BATCH_BODY ? BATCH_BODY_LIMIT
+                                        : BODY_LIMIT;
+
+    if (read_ids(request, err) < 0)
+        return error_pass(err);
+    if (needs & ~KEY && request_read_json(request, limit, needs & OPTIONAL_BODY, err) < 0)
+        return error_pass(err);
+    if (needs & KEY)
+        return request_take_key(request, http_field(request->http->head, "Idempotency-Key"), err);
+    return 0;
+}
+
+const struct dialect space_dialect = {
+    .routes = routes,
+    .alias = "/api",
+    .find_token = find_token,
+    .prepare = prepare,
+    .report = space_report,
+};

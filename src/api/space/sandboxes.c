@@ -1,0 +1,74 @@
+#include "api/input.h"
+#include "api/query.h"
+#include "api/space/bodies.h"
+#include "api/space/handlers.h"
+#include "api/space/paging.h"
+#include "api/space/views.h"
+
+int space_create(struct api_request *request, struct error *err)
+{
+    struct sandbox_request wanted;
+    struct operation_record operation = {0};
+
+    if (space_parse_create(request->body, &wanted, err) < 0)
+        return error_pass(err);
+    int result = control_create(request->control, &request->caller, &wanted, &request->idempotency,
+                                request_wait_ms(request), &operation, err);
+    json_decref(wanted.rules);
+    return result < 0 ? result : reply_json(request, 202, view_handle(&operation));
+}
+
+int space_act(struct api_request *request, struct error *err)
+{
+    struct input input = input_of(request->body, err);
+    struct action_request action = {.sandbox = request->sandbox.text,
+                                    .kind = request->route->variant,
+                                    .cold = input_flag(&input, "cold", false)};
+    struct operation_record operation = {0};
+
+    if (input_result(&input) < 0 ||
+        control_act(request->control, &request->caller, &action, &request->idempotency,
+                    request_wait_ms(request), &operation, err) < 0)
+        return error_pass(err);
+    return reply_json(request, 202, view_handle(&operation));
+}
+
+int space_get_operation(struct api_request *request, struct error *err)
+{
+    struct operation_record operation = {0};
+
+    if (control_get_operation(request->control, &request->caller, request->object.text,
+                              request_wait_ms(request), &operation, err) < 0)
+        return error_pass(err);
+    return reply_json(request, 200, view_operation(&operation));
+}
+
+int space_get(struct api_request *request, struct error *err)
+{
+    auto_sandbox_record struct sandbox_record sandbox = {0};
+
+    if (control_get(request->control, &request->caller, request->sandbox.text, &sandbox, err) < 0)
+        return error_pass(err);
+    return reply_json(request, 200, view_sandbox(&sandbox));
+}
+
+int space_list(struct api_request *request, struct error *err)
+{
+    const struct http_target *target = &request->http->target;
+    auto_sandbox_page struct sandbox_page found = {0};
+    struct page_request page;
+    const char *ref;
+
+    if (page_parse(target, "sandboxes", page_position_is_uuid, &page, err) < 0 ||
+        query_text(target, "ref", &ref, err) < 0)
+        return error_pass(err);
+    struct sandbox_query query = {.after = page.after, .ref = ref, .limit = page.limit};
+    if (control_list(request->control, &request->caller, &query, &found, err) < 0)
+        return error_pass(err);
+
+    json_t *items = json_array();
+    for (size_t i = 0; i < found.count; i++)
+        json_array_append_new(items, view_sandbox(&found.items[i]));
+    return page_reply(request, &page, items,
+                      found.more && found.count ? found.items[found.count - 1].id.text : NULL);
+}
