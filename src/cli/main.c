@@ -1,6 +1,161 @@
+/* Finds the command, prints help, and turns a failure into a message and an exit code. */
+#include <signal.h>
 #include <stdio.h>
 
-int main(void)
+#include "cli/commands.h"
+#include "cli/print.h"
+#include "cli/signals.h"
+
+#define HELP_COLUMN 28
+
+static const struct {
+    const char *title;
+    const struct command *commands;
+} groups[] = {
+    {"Run commands", run_commands},   {"Follow commands", process_commands},
+    {"Sandboxes", sandbox_commands},  {"Files", file_commands},
+    {"Templates", template_commands}, {"The server", server_commands},
+};
+
+static void print_overview(FILE *out)
 {
-    return puts("berth " BERTH_VERSION) < 0;
+    fputs("usage: berth COMMAND [OPTIONS] [ARGUMENTS]\n\n"
+          "Runs tasks in microVMs of their own. To begin:\n"
+          "  berth setup\n"
+          "  berth run -- uname -a\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        fprintf(out, "\n%s:\n", groups[i].title);
+        for (const struct command *command = groups[i].commands; command->name; command++)
+            fprintf(out, "  %-13s %s\n", command->name, command->summary);
+    }
+    fputs("\nA name or a short id stands for a sandbox's id. `berth COMMAND --help` says more.\n"
+          "BERTH_URL and BERTH_TOKEN choose a server. Without them berth uses the one that serves\n"
+          "BERTH_HOME, and starts it if need be.\n",
+          out);
+}
+
+static void print_usage(FILE *out, const struct command *command)
+{
+    fprintf(out, "usage: berth %s%s%s%s\n", command->name, command->options[0] ? " [OPTIONS]" : "",
+            command->synopsis ? " " : "", command->synopsis ? command->synopsis : "");
+}
+
+static void print_help(const struct command *command)
+{
+    print_usage(stdout, command);
+    printf("\n%s.\n", command->summary);
+    if (command->details)
+        printf("\n%s\n", command->details);
+    if (command->options[0])
+        puts("\nOptions:");
+    for (size_t i = 0; i < COUNT_OF(command->options); i++) {
+        for (const struct option_rule *rule = command->options[i]; rule && rule->name; rule++) {
+            printf(rule->letter ? "  -%c, " : "      ", rule->letter);
+            int width = printf("--%s %s", rule->name, rule->value ? rule->value : "");
+            printf("%*s %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", rule->help);
+        }
+    }
+}
+
+/* Moves words past the command's name. */
+static const struct command *find_command(const char *const **words)
+{
+    const char *first = text_equal(**words, "--version") ? "version" : **words;
+    auto_free char *both = text_format("%s %s", first, (*words)[1] ? (*words)[1] : "");
+
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        for (const struct command *command = groups[i].commands; command->name; command++) {
+            bool two_words = strchr(command->name, ' ');
+            if (text_equal(command->name, two_words ? both : first)) {
+                *words += two_words ? 2 : 1;
+                return command;
+            }
+        }
+    }
+    return NULL;
+}
+
+static bool is_help(const char *word)
+{
+    return text_equal(word, "help") || text_equal(word, "--help") || text_equal(word, "-h");
+}
+
+/* The word may still be the first of a name of two, as "template" is. */
+static int explain_unknown(const char *word, bool wants_help)
+{
+    auto_free char *prefix = text_format("%s ", word);
+    bool found = false;
+
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        for (const struct command *command = groups[i].commands; command->name; command++) {
+            if (text_starts_with(command->name, prefix)) {
+                print_usage(wants_help ? stdout : stderr, command);
+                found = true;
+            }
+        }
+    }
+    if (!found)
+        print_notice("unknown command '%s'; `berth --help` lists them", word);
+    return found && wants_help ? 0 : EXIT_OWN_FAILURE;
+}
+
+static int report(const struct error *err)
+{
+    if (err->code == EINTR && signals_stop_pending())
+        return EXIT_SIGNALED(signals_stop_pending());
+    if (text_equal(err->reason, "stdout_closed"))
+        return EXIT_SIGNALED(SIGPIPE);
+
+    print_notice("%s", err->text);
+    if (text_equal(err->reason, "command_not_found"))
+        return EXIT_NOT_FOUND;
+    if (text_equal(err->reason, "command_not_executable"))
+        return EXIT_NOT_EXECUTABLE;
+    return EXIT_OWN_FAILURE;
+}
+
+static int dispatch(const char *const *words)
+{
+    auto_arguments struct arguments arguments = {0};
+    bool wants_help = is_help(*words);
+    struct error err;
+
+    words += wants_help;
+    if (!*words) {
+        print_overview(wants_help ? stdout : stderr);
+        return wants_help ? 0 : EXIT_OWN_FAILURE;
+    }
+    const struct command *command = find_command(&words);
+    if (!command)
+        return explain_unknown(words[0], wants_help || is_help(words[1]));
+    if (!wants_help && arguments_parse(command, words, &arguments, &err) < 0) {
+        print_notice("%s; see `berth %s --help`", err.text, command->name);
+        print_usage(stderr, command);
+        return EXIT_OWN_FAILURE;
+    }
+    if (wants_help || arguments.wants_help) {
+        print_help(command);
+        return 0;
+    }
+    int code = command->run(&arguments, &err);
+    return code < 0 ? report(&err) : code;
+}
+
+int main(int argc, char **argv)
+{
+    /* A socket must never take the number of a standard stream that the caller closed. */
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return EXIT_OWN_FAILURE;
+    }
+    (void)signal(SIGPIPE, SIG_IGN);
+
+    int code = dispatch((const char *const *)argv + (argc > 0));
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return code;
+    if (errno == EPIPE)
+        return EXIT_SIGNALED(SIGPIPE);
+    print_notice("write to stdout: %s", strerror(errno));
+    return EXIT_OWN_FAILURE;
 }

@@ -7,8 +7,9 @@ cli_client_dep = declare_dependency(
     dependencies: cli_client_needs),
   dependencies: cli_client_needs)
 
-cli_main = files('main.c')
-cli_dep = declare_dependency(dependencies: wire_dep)
+cli_main = files('main.c', 'file_commands.c', 'process_commands.c', 'run_commands.c',
+  'sandbox_commands.c', 'server_commands.c', 'template_commands.c')
+cli_dep = declare_dependency(dependencies: [cli_client_dep, server_dep, setup_dep])
 
 unit_tests += {'cli': [cli_client_dep], 'cli_tar': [cli_client_dep]}
 fuzz_targets += {'cli': [cli_client_dep], 'cli_tar': [cli_client_dep]}
