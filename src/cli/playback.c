@@ -73,10 +73,12 @@ int playback_apply(struct playback *playback, const json_t *frame, struct error 
     if (playback->has_exited)
         return 0;
     if (text_equal(type, "error"))
-        return refusal_to_error(0, frame, err);
-    if (text_equal(type, "closed"))
-        return error_say(err, ECONNRESET, "the server closed the stream (%s)",
-                         json_get_text(frame, "reason", "no reason"));
+        (void)refusal_to_error(0, frame, &playback->complaint);
+    if (text_equal(type, "closed") && playback->complaint.code &&
+        text_equal(json_get_text(frame, "reason", NULL), "error")) {
+        *err = playback->complaint;
+        return error_pass(err);
+    }
 
     if ((is_stdout || text_equal(type, "stderr")) &&
         play_output(playback, is_stdout ? STDOUT_FILENO : STDERR_FILENO, frame, err) < 0)

@@ -9,12 +9,13 @@ struct playback {
     bool has_exited;
     int exit_code;
     bool reported_gap;
+    struct error complaint; /* the latest error frame, which counts only if the stream closes */
 
     /* If set, called whenever a signal comes while a slow reader holds a write up. */
     int (*on_signal)(void *context, struct error *err);
     void *context;
 };
 
-/* Fails with the reason "stdout_closed", or as client.h describes if the frame ends the stream
- * early. Frames that it does not know are ignored. */
+/* Fails with the reason "stdout_closed", or as client.h describes if the server closes the
+ * stream with an error. Frames that it does not know are ignored. */
 int playback_apply(struct playback *playback, const json_t *frame, struct error *err);

@@ -142,8 +142,7 @@ static int on_events(void *context, struct bytes piece, struct error *err)
         auto_json json_t *frame = NULL;
         int64_t before = reader->playback.last_event_id;
         result = event_take(&rest, &frame, err);
-        if (result > 0 && !text_equal(json_get_text(frame, "type", NULL), "closed") &&
-            playback_apply(&reader->playback, frame, err) < 0)
+        if (result > 0 && playback_apply(&reader->playback, frame, err) < 0)
             return error_pass(err);
         /* Output, or a heartbeat, shows that the stream is healthy. */
         if (reader->playback.last_event_id != before || piece.ptr[0] == ':')

@@ -17,7 +17,8 @@ struct websocket {
     struct buffer received;
     struct bytes unparsed; /* the rest of received */
     bool drained;          /* the last read found nothing, in the TLS layer either */
-    json_t *frames;        /* where an exchange collects them */
+    bool is_garbled;
+    json_t *frames; /* where an exchange collects them */
 };
 
 static int receive_more(struct websocket *socket, struct error *err)
@@ -79,12 +80,11 @@ static void on_message(wslay_event_context_ptr framing,
     json_t *frame = NULL;
     struct error err;
 
-    if (message->opcode != WSLAY_TEXT_FRAME)
+    if (message->opcode != WSLAY_TEXT_FRAME || socket->is_garbled)
         return;
-    /* Skipping it might lose output unnoticed. */
-    if (json_parse(bytes_of(message->msg, message->msg_length), &frame, &err) < 0)
-        frame = json_pack("{ss ss}", "type", "error", "message", "the server sent a broken frame");
-    (void)json_array_append_new(socket->frames, frame);
+    socket->is_garbled = json_parse(bytes_of(message->msg, message->msg_length), &frame, &err) < 0;
+    if (frame)
+        (void)json_array_append_new(socket->frames, frame);
 }
 
 static int await_socket(const struct websocket *socket, short events, int64_t deadline,
@@ -238,7 +238,7 @@ int websocket_exchange(struct websocket *socket, json_t *frames, struct error *e
     socket->frames = frames;
     if (wslay_event_recv(socket->framing) != 0 || !wslay_event_want_read(socket->framing))
         return error_say(err, ECONNRESET, "the server closed the connection");
-    return 0;
+    return socket->is_garbled ? error_say(err, EPROTO, "the server sent a broken frame") : 0;
 }
 
 bool websocket_watch(const struct websocket *socket, struct pollfd *ret)
