@@ -1,0 +1,1 @@
+executable('bare', 'bare.c', dependencies: [vmm_dep, network_dep])
