@@ -4,3 +4,6 @@ vmm_dep = declare_dependency(
     'qemu_engine.c', 'qemu_filter.c', 'qmp.c', 'vmm.c',
     dependencies: [wire_dep, libcrypto]),
   dependencies: [wire_dep, libcrypto])
+
+unit_tests += {'vmm': [vmm_dep]}
+fuzz_targets += {'qmp': [vmm_dep], 'vmm_text': [vmm_dep]}

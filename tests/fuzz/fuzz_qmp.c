@@ -1,0 +1,17 @@
+#include <sys/mman.h>
+
+#include "vmm/qmp.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct qmp qmp = {.fd = memfd_create("monitor", 0), .last_id = 1};
+    auto_json json_t *result = NULL;
+    struct error err;
+
+    if (pwrite(qmp.fd, data, size, 0) < 0)
+        abort();
+    (void)qmp_await(&qmp, &result, &err);
+    (void)qmp_await_loaded(&qmp, &err);
+    qmp_close(&qmp);
+    return 0;
+}

@@ -1,0 +1,30 @@
+/* The small parsers of what a guest, a VMM, the loader or the kernel prints. */
+#include "vmm/cgroup.h"
+#include "vmm/console.h"
+#include "vmm/engine_files.h"
+#include "vmm/memory_image.h"
+#include "vmm/qemu_engine.h"
+
+#define SUMMARY_LIMIT 40
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    auto_free char *text = bytes_to_text(bytes_of(data, size));
+    auto_buffer struct buffer summary = {0};
+    auto_json json_t *content = json_object();
+    auto_free char *version = NULL;
+    struct error err;
+    uint64_t address;
+
+    console_summarize(bytes_of(data, size), SUMMARY_LIMIT, &summary);
+    for (size_t i = 0; i < summary.len; i++) {
+        if (i >= SUMMARY_LIMIT || summary.ptr[i] < ' ' || summary.ptr[i] > '~')
+            abort();
+    }
+    if (memory_image_locate(text, "vm/memory", 4096, &address) && !strstr(text, "vm/memory"))
+        abort();
+    (void)qemu_check_version(text, &version, &err);
+    (void)engine_files_add_listed(content, text, &err);
+    json_decref(cgroup_plan_from(text, "vm"));
+    return 0;
+}

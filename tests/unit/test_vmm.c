@@ -1,0 +1,170 @@
+#include "unit.h"
+
+#include <sys/inotify.h>
+
+#include "base/unix_socket.h"
+#include "vmm/accel.h"
+#include "vmm/console.h"
+#include "vmm/engine_files.h"
+#include "vmm/memory_image.h"
+#include "vmm/qemu_engine.h"
+#include "vmm/qmp.h"
+
+#define PLAIN_CPU "model\t\t: 1\nflags\t\t: fpu svm_lock xvmx sse2\nvmx flags\t: vmx ept\n"
+#define VIRTUALIZING_CPU "model\t\t: 1\nflags\t\t: fpu sse2 svm\n"
+
+static char scratch[] = "/tmp/berth-vmm-XXXXXX";
+static struct error err;
+
+static char *scratch_file(const char *name, const char *content)
+{
+    char *path = text_format("%s/%s", scratch, name);
+
+    assert_int_equal(
+        file_replace(AT_FDCWD, path, bytes_of_text(content), 0600, SURVIVES_CRASH, &err), 0);
+    return path;
+}
+
+static void test_kvm_is_opened_only_with_the_cpu_flag(void **state)
+{
+    auto_free char *stand_in = scratch_file("kvm", "");
+    auto_fd int opens = inotify_init1(IN_NONBLOCK);
+    struct inotify_event event;
+
+    assert_true(inotify_add_watch(opens, stand_in, IN_OPEN) >= 0);
+    assert_int_equal(accel_choose_from("auto", PLAIN_CPU, stand_in, &err), 0);
+    assert_int_equal(accel_choose_from("kvm", PLAIN_CPU, stand_in, &err), -ENOTSUP);
+    assert_int_equal(accel_choose_from("tcg", VIRTUALIZING_CPU, stand_in, &err), 0);
+    assert_int_equal(accel_choose_from("fast", VIRTUALIZING_CPU, stand_in, &err), -EINVAL);
+    assert_int_equal(read(opens, &event, sizeof(event)), -1);
+
+    assert_int_equal(accel_choose_from("auto", VIRTUALIZING_CPU, stand_in, &err), 1);
+    assert_int_equal(read(opens, &event, sizeof(event)), sizeof(event));
+}
+
+static void test_a_missing_device_falls_back_and_a_forbidden_one_stops(void **state)
+{
+    auto_free char *stand_in = scratch_file("forbidden", "");
+    auto_free char *missing = text_format("%s/missing", scratch);
+    bool root = geteuid() == 0;
+
+    assert_int_equal(accel_choose_from("auto", VIRTUALIZING_CPU, missing, &err), 0);
+    assert_int_equal(accel_choose_from("kvm", VIRTUALIZING_CPU, missing, &err), -ENOTSUP);
+
+    assert_int_equal(chmod(stand_in, 0), 0);
+    assert_true(!root || seteuid(65534) == 0);
+    int result = accel_choose_from("auto", VIRTUALIZING_CPU, stand_in, &err);
+    assert_true(!root || seteuid(0) == 0);
+    assert_int_equal(result, -EACCES);
+    assert_non_null(strstr(err.text, "usermod"));
+}
+
+static void test_old_qemu_is_refused(void **state)
+{
+    auto_free char *version = NULL;
+
+    assert_int_equal(qemu_check_version("QEMU emulator version 7.2.19", &version, &err), -ENOPKG);
+    assert_int_equal(qemu_check_version("QEMU emulator version 8.1.5", &version, &err), -ENOPKG);
+    assert_int_equal(qemu_check_version("no such thing", &version, &err), -ENOEXEC);
+    assert_int_equal(qemu_check_version("QEMU emulator version 8.2.2 (x)", &version, &err), 0);
+    assert_string_equal(version, "8.2.2");
+}
+
+static json_t *store(int node, const char *program)
+{
+    auto_json json_t *content = json_pack("{s:s, s:s}", "bin/vmm", program, "dev/", "");
+    json_t *stored = NULL;
+
+    assert_int_equal(engine_files_store(node, "test1", "1.0", content, &stored, &err), 0);
+    return stored;
+}
+
+static void test_an_engine_is_named_by_content_and_outlives_an_upgrade(void **state)
+{
+    auto_fd int node = folder_open(AT_FDCWD, scratch, &err);
+    auto_free char *program = scratch_file("program", "old");
+    auto_json json_t *first = store(node, program);
+    auto_json json_t *found = engine_files_find(node, "test1", program);
+    assert_true(json_equal(first, found));
+
+    free(scratch_file("program", "old"));
+    auto_json json_t *reinstalled = store(node, program);
+    assert_true(json_equal(first, reinstalled));
+
+    free(scratch_file("program", "newer"));
+    assert_null(engine_files_find(node, "test1", program));
+    auto_json json_t *upgraded = store(node, program);
+    assert_false(json_equal(first, upgraded));
+
+    auto_free char *kept =
+        text_format("engines/%s/root/bin/vmm", json_get_text(first, "files", ""));
+    auto_buffer struct buffer content = {0};
+    assert_int_equal(file_read(node, kept, KIB, &content, &err), 0);
+    assert_string_equal(buffer_text(&content), "old");
+}
+
+static void test_the_guests_memory_is_found_among_the_mappings(void **state)
+{
+    const char *maps = "1000-3000 rw-p 00000000 00:00 0\n"
+                       "4000-6000 rw-s 00000000 fe:00 7   /vm/memory\n"
+                       "7000-9000 rw-p 00000000 fe:00 7   /vm/memory (deleted)\n";
+    uint64_t address = 0;
+
+    assert_true(memory_image_locate(maps, "vm/memory", 0x2000, &address));
+    assert_int_equal(address, 0x7000);
+    assert_false(memory_image_locate(maps, "vm/memory", 0x3000, &address));
+}
+
+static void test_a_panic_is_quoted_from_its_cause(void **state)
+{
+    auto_buffer struct buffer summary = {0};
+
+    console_summarize(bytes_of_text("boot\r\nKernel panic: \033[2Jno init\r\nRAX: 0 RBX: 0"), 25,
+                      &summary);
+    assert_string_equal(buffer_text(&summary), "Kernel panic: [2Jno init");
+}
+
+static void test_the_monitor_skips_stale_replies_and_bounds_messages(void **state)
+{
+    const char *script = "{\"id\":6,\"return\":1}\r\n{\"event\":\"STOP\"}\r\n"
+                         "{\"id\":7,\"return\":2}\r\n";
+    auto_free uint8_t *endless = alloc_zeroed(100 * KIB);
+    auto_json json_t *result = NULL;
+    int ends[2];
+
+    assert_int_equal(unix_pair(ends, &err), 0);
+    auto_fd int qemu = ends[1];
+    struct qmp qmp = {.fd = ends[0], .last_id = 7};
+    assert_int_equal(io_write_all(qemu, bytes_of_text(script), 0), 0);
+    assert_int_equal(qmp_await(&qmp, &result, &err), 0);
+    assert_int_equal(json_integer_value(result), 2);
+
+    assert_int_equal(io_write_all(qemu, bytes_of(endless, 100 * KIB), 0), 0);
+    assert_int_equal(qmp_await(&qmp, NULL, &err), -EPROTO);
+    qmp_close(&qmp);
+}
+
+static int make_scratch(void **state)
+{
+    return mkdtemp(scratch) ? 0 : -1;
+}
+
+static int remove_scratch(void **state)
+{
+    return tree_remove(AT_FDCWD, scratch, &err);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_kvm_is_opened_only_with_the_cpu_flag),
+        cmocka_unit_test(test_a_missing_device_falls_back_and_a_forbidden_one_stops),
+        cmocka_unit_test(test_old_qemu_is_refused),
+        cmocka_unit_test(test_an_engine_is_named_by_content_and_outlives_an_upgrade),
+        cmocka_unit_test(test_the_guests_memory_is_found_among_the_mappings),
+        cmocka_unit_test(test_a_panic_is_quoted_from_its_cause),
+        cmocka_unit_test(test_the_monitor_skips_stale_replies_and_bounds_messages),
+    };
+
+    return cmocka_run_group_tests(tests, make_scratch, remove_scratch);
+}
