@@ -1,0 +1,167 @@
+"""berth setup, berth doctor, berth.conf, and an installed berth."""
+
+import functools
+import http.server
+import json
+import os
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+from harness import BUILD, scaled, wait_until
+
+
+@pytest.fixture
+def idle(make_server):
+    """A prepared home with no server."""
+    return make_server(start=False)
+
+
+@pytest.fixture
+def bare(idle):
+    """A home in which setup has not run."""
+    shutil.rmtree(idle.home / "node")
+    return idle
+
+
+def doctor(server, **options):
+    done = server.berth("doctor", "--json", check=False, **options)
+    report = json.loads(done.stdout)
+    assert done.returncode == (0 if report["ready"] else 1)
+    return report["ready"], {finding["check"]: finding for finding in report["findings"]}
+
+
+def test_doctor_passes_a_prepared_home_and_gives_every_warning_a_mend(idle):
+    ready, findings = doctor(idle)
+    assert ready, findings
+    for check in ("setup", "vmm", "namespaces", "tun", "nftables", "redirect", "seccomp"):
+        assert findings[check]["status"] == "ok"
+    assert all(bool(f.get("mend")) == (f["status"] != "ok") for f in findings.values())
+
+
+def test_doctor_sends_a_new_user_to_setup_and_makes_no_home(idle):
+    home = idle.scratch / "not" / "yet"
+    ready, findings = doctor(idle, env={"BERTH_HOME": str(home)})
+    assert not ready
+    assert findings["setup"]["mend"] == "run berth setup"
+    assert "GiB free" in findings["space"]["detail"]
+    assert not home.parent.exists()
+
+
+def test_a_mistake_in_the_settings_is_named_by_line(idle):
+    with (idle.home / "berth.conf").open("a") as settings:
+        settings.write("\r\nmemory = lots\r\n")
+    line = len((idle.home / "berth.conf").read_text().splitlines())
+    for command in ("serve", "setup"):
+        done = idle.berth(command, check=False)
+        assert done.returncode == 125
+        assert f"berth.conf line {line}: memory takes a whole number" in done.stderr
+    ready, findings = doctor(idle)
+    assert not ready
+    assert f"line {line}" in findings["settings"]["detail"]
+
+
+def test_upstream_ca_must_hold_a_certificate(idle):
+    done = idle.berth("serve", "--upstream-ca", idle.home / "FORMAT", check=False)
+    assert done.returncode == 125
+    assert "not a file of PEM certificates" in done.stderr
+
+
+def test_setup_builds_nothing_twice(idle):
+    before = (idle.home / "node" / "kernel.json").stat().st_ino
+    done = idle.berth("setup", "--mirror", f"{idle.url}/nothing-listens-here")
+    assert "Guest kernel: ready" in done.stderr
+    assert "Template base: ready" in done.stderr
+    assert done.stdout == ""
+    assert (idle.home / "node" / "kernel.json").stat().st_ino == before
+
+
+def test_a_file_that_is_no_kernel_changes_nothing(idle):
+    before = (idle.home / "node" / "kernel.json").read_text()
+    done = idle.berth("setup", "--kernel", idle.home / "FORMAT", check=False)
+    assert done.returncode == 125
+    assert "not an x86-64 Linux kernel" in done.stderr
+    assert (idle.home / "node" / "kernel.json").read_text() == before
+
+
+def test_a_mirror_that_debian_did_not_sign_is_refused(bare, tmp_path):
+    suite = tmp_path / "debian" / "dists" / "trixie"
+    suite.mkdir(parents=True)
+    (suite / "Release").write_text("Codename: trixie\nComponents: main\nArchitectures: amd64\n")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as mirror:
+        threading.Thread(target=mirror.serve_forever).start()
+        try:
+            url = f"http://127.0.0.1:{mirror.server_port}/debian"
+            done = bare.berth("setup", "--mirror", url, check=False, env={"no_proxy": "127.0.0.1"})
+        finally:
+            mirror.shutdown()
+    assert done.returncode == 125
+    assert "is not signed" in done.stderr
+    assert not (bare.home / "node" / "kernel.json").exists()
+
+
+def test_the_base_template_is_as_documented(api, sandbox):
+    script = """set -e
+        . /etc/os-release; echo $VERSION_ID $(whoami) $LANG
+        for tool in bash git curl pip ps ip less; do command -v $tool >/dev/null; done
+        test -s /etc/ssl/certs/ca-certificates.crt
+        test -d /usr/lib/python3/dist-packages/pip/__pycache__
+        test -d /usr/lib/python3.13/ensurepip/__pycache__
+        ls /etc/apt/sources.list.d
+        stat -c %U /home/user"""
+    assert api.output(sandbox, script) == "13 root C.UTF-8\ndebian.sources\nuser\n"
+    as_user = api.run(sandbox, "whoami; sudo -n whoami", user="user")
+    assert (as_user.stdout, as_user.stderr) == (b"user\nroot\n", b"")
+
+
+def test_an_installed_berth_needs_nothing_of_the_checkout(idle):
+    """The copy is outside the checkout, and finds its helpers only by its own place."""
+    stage = idle.scratch / "stage"
+    install = ["meson", "install", "-C", BUILD, "--no-rebuild", "--quiet", "--destdir", stage]
+    subprocess.run(install, check=True)
+    [installed] = stage.glob("**/bin/berth")
+
+    def berth(*arguments):
+        options = {"env": idle.environment(local=True), "cwd": "/", "timeout": scaled(180)}
+        return subprocess.check_output([installed, *arguments], text=True, **options)
+
+    helpers = {path.name for path in installed.parent.parent.glob("libexec/berth/*")}
+    assert helpers >= {"berth-agent", "berth-gateway", "berth-keeper", "berth-setup"}
+    sandbox = berth("create").strip()
+    assert berth("exec", sandbox, "--", "echo", "installed") == "installed\n"
+    assert Path(f"/proc/{idle.keeper(sandbox).pid}/exe").resolve().is_relative_to(stage)
+    for process in idle.processes():
+        assert str(BUILD / "src") not in Path(f"/proc/{process.pid}/maps").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_a_setup_that_was_killed_goes_on_from_there(bare):
+    """This one downloads from Debian, as the set-up of tools/test does."""
+    work = bare.home / "setup" / "work"
+    mounts = Path("/proc/self/mounts").read_text().count(str(bare.scratch))
+    first = bare.spawn("setup", stderr=subprocess.DEVNULL)
+    wait_until(lambda: first.poll() is not None or (work / "tree/bin/sh").exists(), timeout=900)
+    assert first.poll() is None
+    first.kill()
+    first.wait()
+    assert Path("/proc/self/mounts").read_text().count(str(bare.scratch)) == mounts
+    # A link shows whether a download is replaced.
+    kept = bare.scratch / "kept.deb"
+    os.link(package := next(work.glob("packages/git_*.deb")), kept)
+
+    def start():
+        return bare.spawn("setup", stdout=subprocess.DEVNULL, text=True)
+
+    both = [start(), start()]
+    wait_until(lambda: (work / "tree/usr/bin/git").exists(), "git to be unpacked", 900)
+    assert package.samefile(kept)
+    said = [setup.communicate(timeout=scaled(900))[1] for setup in both]
+    assert [setup.returncode for setup in both] == [0, 0], said
+    assert all("Guest kernel: ready" in text for text in said)
+    assert sum("Template base: ready" in text for text in said) == 1
+    assert not work.parent.exists()
+    assert bare.start().berth("run", "--", "git", "--version").stdout.startswith("git version")
