@@ -31,7 +31,7 @@ struct attachment {
     struct input input;
     struct retry retry;
 
-    struct websocket *socket;
+    struct websocket_client *socket;
     bool is_attached; /* on this connection */
     bool was_attached;
     bool detached;
@@ -70,8 +70,9 @@ static void send_size(struct attachment *attachment, int more_rows)
 {
     struct terminal_size size = terminal_size();
 
-    websocket_send(attachment->socket, json_pack("{ss si si}", "type", "resize", "cols",
-                                                 size.columns, "rows", size.rows + more_rows));
+    websocket_client_send(attachment->socket,
+                          json_pack("{ss si si}", "type", "resize", "cols", size.columns, "rows",
+                                    size.rows + more_rows));
 }
 
 /* Over HTTP, since the socket may be full of stdin that the command does not read. */
@@ -189,9 +190,10 @@ static int send_what_is_due(struct attachment *attachment)
         detach_keys_release(&attachment->plan.detach_keys, &attachment->input.unconfirmed);
     if (is_due(&attachment->heartbeat_at, &timeout_ms)) {
         attachment->heartbeat_at = deadline_after(HEARTBEAT_MS);
-        if (!websocket_has_unsent(attachment->socket))
-            websocket_send(attachment->socket, json_pack("{ss sI}", "type", "heartbeat", "seq",
-                                                         (json_int_t)++attachment->input.sequence));
+        if (!websocket_client_has_unsent(attachment->socket))
+            websocket_client_send(attachment->socket,
+                                  json_pack("{ss sI}", "type", "heartbeat", "seq",
+                                            (json_int_t)++attachment->input.sequence));
     }
     input_send(&attachment->input, attachment->socket);
     return timeout_ms;
@@ -201,7 +203,7 @@ static int exchange_frames(struct attachment *attachment, struct error *err)
 {
     auto_json json_t *frames = json_array();
     struct error broken;
-    int result = websocket_exchange(attachment->socket, frames, &broken);
+    int result = websocket_client_exchange(attachment->socket, frames, &broken);
 
     for (size_t i = 0; i < json_array_size(frames); i++) {
         if (on_frame(attachment, json_array_get(frames, i), err) < 0)
@@ -227,7 +229,7 @@ static int converse(struct attachment *attachment, struct error *err)
 
         if (!attached && signals_check(err) < 0)
             return error_pass(err);
-        bool waits = websocket_watch(attachment->socket, &watched[2]);
+        bool waits = websocket_client_watch(attachment->socket, &watched[2]);
         (void)poll(watched, COUNT_OF(watched), waits ? timeout_ms : 0);
         /* A connection that breaks at once, each time, must still run out of tries. */
         if (attached && !deadline_left(steady_at))
@@ -248,9 +250,9 @@ static int open_socket(struct attachment *attachment, struct error *err)
 {
     const json_t *attach = json_object_get(attachment->command, "attach");
 
-    return websocket_open(attachment->client, json_get_text(attach, "url", "/"),
-                          json_get_text(attach, "token", ""), attachment->playback.last_event_id,
-                          &attachment->socket, err);
+    return websocket_client_open(attachment->client, json_get_text(attach, "url", "/"),
+                                 json_get_text(attach, "token", ""),
+                                 attachment->playback.last_event_id, &attachment->socket, err);
 }
 
 static int connect_once(struct attachment *attachment, struct error *err)
@@ -270,7 +272,7 @@ static int connect_once(struct attachment *attachment, struct error *err)
     }
     if (result == 0)
         result = converse(attachment, err);
-    websocket_close(take_pointer(attachment->socket));
+    websocket_client_close(take_pointer(attachment->socket));
     attachment->is_attached = false;
     return result;
 }

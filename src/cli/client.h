@@ -26,10 +26,7 @@ enum client_mode {
 };
 
 #define auto_client __attribute__((cleanup(client_close)))
-#define CLIENT_CLOSED                                                                              \
-    {                                                                                              \
-        .home = -1                                                                                 \
-    }
+#define CLIENT_CLOSED {.home = -1}
 
 int client_open(struct client *client, enum client_mode mode, struct error *err);
 void client_close(struct client *client);

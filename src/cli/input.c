@@ -34,22 +34,22 @@ void input_resume(struct input *input, int64_t offset)
     input->end_sent = false;
 }
 
-void input_send(struct input *input, struct websocket *socket)
+void input_send(struct input *input, struct websocket_client *socket)
 {
     while (input->sent < input->unconfirmed.len) {
         size_t count = min_size(input->unconfirmed.len - input->sent, FRAME_SIZE);
         auto_buffer struct buffer text = {0};
 
         bytes_to_base64(bytes_of(input->unconfirmed.ptr + input->sent, count), &text);
-        websocket_send(socket, json_pack("{ss sI sI ss}", "type", "input", "seq",
-                                         (json_int_t)++input->sequence, "offset",
-                                         input->offset + (json_int_t)input->sent, "data_base64",
-                                         buffer_text(&text)));
+        websocket_client_send(socket, json_pack("{ss sI sI ss}", "type", "input", "seq",
+                                                (json_int_t)++input->sequence, "offset",
+                                                input->offset + (json_int_t)input->sent,
+                                                "data_base64", buffer_text(&text)));
         input->sent += count;
     }
     if (input->has_ended && !input->end_sent) {
-        websocket_send(socket, json_pack("{ss sI}", "type", "close_stdin", "seq",
-                                         (json_int_t)++input->sequence));
+        websocket_client_send(socket, json_pack("{ss sI}", "type", "close_stdin", "seq",
+                                                (json_int_t)++input->sequence));
         input->end_sent = true;
     }
 }

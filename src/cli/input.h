@@ -2,7 +2,7 @@
  * its offset, so a new connection can take up exactly where the old one broke. */
 #pragma once
 
-#include "cli/websocket.h"
+#include "cli/websocket_client.h"
 
 /* Starts as {0}. */
 struct input {
@@ -21,4 +21,4 @@ size_t input_room(const struct input *input);
 void input_resume(struct input *input, int64_t offset);
 void input_confirm(struct input *input, int64_t offset);
 /* Queues what this connection has not yet carried. */
-void input_send(struct input *input, struct websocket *socket);
+void input_send(struct input *input, struct websocket_client *socket);

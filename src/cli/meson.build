@@ -3,7 +3,7 @@ cli_client_needs = [config_dep, policy_dep, libarchive, libcrypto, libcurl,
 cli_client_dep = declare_dependency(
   link_with: static_library('cli', 'arguments.c', 'attachment.c', 'client.c', 'detach_keys.c',
     'input.c', 'janitor.c', 'local_server.c', 'playback.c', 'print.c', 'replies.c', 'sandboxes.c',
-    'signals.c', 'tar_pack.c', 'tar_unpack.c', 'terminal.c', 'transfer.c', 'websocket.c',
+    'signals.c', 'tar_pack.c', 'tar_unpack.c', 'terminal.c', 'transfer.c', 'websocket_client.c',
     dependencies: cli_client_needs),
   dependencies: cli_client_needs)
 

@@ -20,10 +20,7 @@ struct draft {
     char name[32];
 };
 
-#define DRAFT_NONE                                                                                 \
-    {                                                                                              \
-        .fd = -1                                                                                   \
-    }
+#define DRAFT_NONE {.fd = -1}
 #define auto_draft __attribute__((cleanup(draft_discard)))
 
 int draft_open(struct draft *draft, int folder, mode_t mode, struct error *err);

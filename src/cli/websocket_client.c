@@ -1,4 +1,4 @@
-#include "cli/websocket.h"
+#include "cli/websocket_client.h"
 
 #include <openssl/sha.h>
 #include <wslay/wslay.h>
@@ -10,7 +10,7 @@
 #define HANDSHAKE_TIMEOUT_MS (120 * 1000)
 #define ACCEPT_SUFFIX "258EAFA5-E914-47DA-95CA-C5AB0DC85B11" /* RFC 6455 */
 
-struct websocket {
+struct websocket_client {
     CURL *curl;
     curl_socket_t fd;
     wslay_event_context_ptr framing;
@@ -21,7 +21,7 @@ struct websocket {
     json_t *frames; /* where an exchange collects them */
 };
 
-static int receive_more(struct websocket *socket, struct error *err)
+static int receive_more(struct websocket_client *socket, struct error *err)
 {
     size_t count = 0;
     CURLcode code = curl_easy_recv(socket->curl, buffer_reserve(&socket->received, READ_SIZE),
@@ -39,7 +39,7 @@ static int receive_more(struct websocket *socket, struct error *err)
 static ssize_t on_bytes_wanted(wslay_event_context_ptr framing, uint8_t *into, size_t size,
                                int flags, void *context)
 {
-    struct websocket *socket = context;
+    struct websocket_client *socket = context;
     struct bytes piece;
 
     if (!socket->unparsed.len ||
@@ -54,7 +54,7 @@ static ssize_t on_bytes_wanted(wslay_event_context_ptr framing, uint8_t *into, s
 static ssize_t on_bytes_to_send(wslay_event_context_ptr framing, const uint8_t *data, size_t size,
                                 int flags, void *context)
 {
-    struct websocket *socket = context;
+    struct websocket_client *socket = context;
     size_t count = 0;
     CURLcode code = curl_easy_send(socket->curl, data, size, &count);
 
@@ -76,7 +76,7 @@ static int on_mask_wanted(wslay_event_context_ptr framing, uint8_t *into, size_t
 static void on_message(wslay_event_context_ptr framing,
                        const struct wslay_event_on_msg_recv_arg *message, void *context)
 {
-    struct websocket *socket = context;
+    struct websocket_client *socket = context;
     json_t *frame = NULL;
     struct error err;
 
@@ -87,7 +87,7 @@ static void on_message(wslay_event_context_ptr framing,
         (void)json_array_append_new(socket->frames, frame);
 }
 
-static int await_socket(const struct websocket *socket, short events, int64_t deadline,
+static int await_socket(const struct websocket_client *socket, short events, int64_t deadline,
                         struct error *err)
 {
     struct pollfd watched = {socket->fd, events};
@@ -99,7 +99,7 @@ static int await_socket(const struct websocket *socket, short events, int64_t de
     return 0;
 }
 
-static int send_request(struct websocket *socket, struct bytes request, int64_t deadline,
+static int send_request(struct websocket_client *socket, struct bytes request, int64_t deadline,
                         struct error *err)
 {
     while (request.len) {
@@ -126,7 +126,7 @@ static void make_keys(struct buffer *key, struct buffer *accept_key)
     bytes_to_base64(bytes_of(digest, sizeof(digest)), accept_key);
 }
 
-static int shake_hands(struct websocket *socket, const char *url, const char *path,
+static int shake_hands(struct websocket_client *socket, const char *url, const char *path,
                        const char *token, int64_t last_event_id, struct error *err)
 {
     auto_buffer struct buffer key = {0};
@@ -163,7 +163,8 @@ static int shake_hands(struct websocket *socket, const char *url, const char *pa
     return 0;
 }
 
-static int connect_to(struct websocket *socket, const struct client *client, struct error *err)
+static int connect_to(struct websocket_client *socket, const struct client *client,
+                      struct error *err)
 {
     static const struct wslay_event_callbacks callbacks = {.recv_callback = on_bytes_wanted,
                                                            .send_callback = on_bytes_to_send,
@@ -184,21 +185,21 @@ static int connect_to(struct websocket *socket, const struct client *client, str
     return code == CURLE_OK ? 0 : client_transport_error(client, code, err);
 }
 
-int websocket_open(struct client *client, const char *path, const char *token,
-                   int64_t last_event_id, struct websocket **ret, struct error *err)
+int websocket_client_open(struct client *client, const char *path, const char *token,
+                          int64_t last_event_id, struct websocket_client **ret, struct error *err)
 {
-    struct websocket *socket = alloc_zeroed(sizeof(*socket));
+    struct websocket_client *socket = alloc_zeroed(sizeof(*socket));
 
     if (connect_to(socket, client, err) < 0 ||
         shake_hands(socket, client->url, path, token, last_event_id, err) < 0) {
-        websocket_close(socket);
+        websocket_client_close(socket);
         return error_pass(err);
     }
     *ret = socket;
     return 0;
 }
 
-void websocket_close(struct websocket *socket)
+void websocket_client_close(struct websocket_client *socket)
 {
     if (!socket)
         return;
@@ -209,7 +210,7 @@ void websocket_close(struct websocket *socket)
     free(socket);
 }
 
-void websocket_send(struct websocket *socket, json_t *frame)
+void websocket_client_send(struct websocket_client *socket, json_t *frame)
 {
     auto_buffer struct buffer text = {0};
 
@@ -220,12 +221,12 @@ void websocket_send(struct websocket *socket, json_t *frame)
                                 &(struct wslay_event_msg){WSLAY_TEXT_FRAME, text.ptr, text.len});
 }
 
-bool websocket_has_unsent(const struct websocket *socket)
+bool websocket_client_has_unsent(const struct websocket_client *socket)
 {
     return wslay_event_want_write(socket->framing);
 }
 
-int websocket_exchange(struct websocket *socket, json_t *frames, struct error *err)
+int websocket_client_exchange(struct websocket_client *socket, json_t *frames, struct error *err)
 {
     /* After a failed send, what the server said before it closed is still worth reading. */
     (void)wslay_event_send(socket->framing);
@@ -241,8 +242,9 @@ int websocket_exchange(struct websocket *socket, json_t *frames, struct error *e
     return socket->is_garbled ? error_say(err, EPROTO, "the server sent a broken frame") : 0;
 }
 
-bool websocket_watch(const struct websocket *socket, struct pollfd *ret)
+bool websocket_client_watch(const struct websocket_client *socket, struct pollfd *ret)
 {
-    *ret = (struct pollfd){socket->fd, POLLIN | (websocket_has_unsent(socket) ? POLLOUT : 0)};
+    *ret =
+        (struct pollfd){socket->fd, POLLIN | (websocket_client_has_unsent(socket) ? POLLOUT : 0)};
     return socket->drained;
 }
