@@ -4,16 +4,32 @@
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 
+/* A reflink where the filesystem can, else a copy within the kernel. */
 static int copy_extent(int from, int to, off_t start, off_t end)
 {
-    if (lseek(to, start, SEEK_SET) < 0)
-        return -errno;
     while (start < end) {
-        ssize_t copied = sendfile(to, from, &start, end - start);
+        off_t target = start;
+        ssize_t copied = copy_file_range(from, &start, to, &target, end - start, 0);
+        if (copied < 0 && errno == EXDEV && lseek(to, start, SEEK_SET) >= 0)
+            copied = sendfile(to, from, &start, end - start);
         if (copied == 0)
             return -ENODATA;
         if (copied < 0 && errno != EINTR)
             return -errno;
+    }
+    return 0;
+}
+
+int file_lay_over(int from, int to, off_t size)
+{
+    for (off_t end = 0; end < size;) {
+        off_t start = lseek(from, end, SEEK_DATA);
+        if (start < 0)
+            return errno == ENXIO ? 0 : -errno;
+        end = lseek(from, start, SEEK_HOLE);
+        int result = end < 0 ? -errno : copy_extent(from, to, start, end < size ? end : size);
+        if (result < 0)
+            return result;
     }
     return 0;
 }
@@ -24,16 +40,7 @@ static int copy_sparsely(int from, int to)
 
     if (fstat(from, &status) < 0 || ftruncate(to, status.st_size) < 0)
         return -errno;
-    for (off_t end = 0; end < status.st_size;) {
-        off_t start = lseek(from, end, SEEK_DATA);
-        if (start < 0)
-            return errno == ENXIO ? 0 : -errno;
-        end = lseek(from, start, SEEK_HOLE);
-        int result = end < 0 ? -errno : copy_extent(from, to, start, end);
-        if (result < 0)
-            return result;
-    }
-    return 0;
+    return file_lay_over(from, to, status.st_size);
 }
 
 int file_clone(int from_fd, int dir, const char *name, mode_t mode, struct error *err)

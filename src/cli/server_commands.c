@@ -14,6 +14,7 @@
 static const struct option_rule machine_settings[] = {
     {"vmm", 0, "NAME", "auto, firecracker or qemu"},
     {"accel", 0, "NAME", "auto, kvm or tcg (emulation)"},
+    {"unfiltered-firecracker", 0, "WORD", "allow or refuse a build with no seccomp filter"},
     {"cpus", 0, "N", "CPUs of a sandbox that names none"},
     {"memory", 0, "MIB", "memory of a sandbox that names none"},
     {"disk", 0, "MIB", "disk of a sandbox that names none"},
@@ -30,12 +31,17 @@ static const struct option_rule serve_settings[] = {
     {"max-memory", 0, "MIB", "memory promised to live VMs in all"},
     {"process-output", 0, "MIB", "output kept of each command"},
     {"sandbox-output", 0, "MIB", "output kept of each sandbox"},
+    {"disk-rate", 0, "MIB", "disk traffic of each sandbox in a second"},
+    {"disk-iops", 0, "N", "disk requests of each sandbox in a second"},
+    {"network-rate", 0, "MIB", "network traffic of each Firecracker sandbox in a second"},
     {0},
 };
 
 static const struct option_rule setup_flags[] = {
     {"mirror", 0, "URL", "a Debian mirror to take packages from"},
     {"kernel", 0, "FILE", "another guest kernel, with its drivers built in"},
+    {"firecracker", 0, "FILE|URL", "a Firecracker binary or release, in place of the pinned one"},
+    {"firecracker-sha256", 0, "HEX", "the digest that it must have"},
     {"rebuild", 0, NULL, "build again what is there, from today's packages"},
     {0},
 };
@@ -47,7 +53,8 @@ static int load_settings(int home, const struct arguments *arguments, struct con
         return error_pass(err);
     for (size_t i = 0; i < arguments->option_count; i++) {
         const char *name = arguments->options[i].rule->name;
-        if (text_equal(name, "kernel") || text_equal(name, "rebuild"))
+        if (text_equal(name, "kernel") || text_equal(name, "rebuild") ||
+            text_starts_with(name, "firecracker"))
             continue;
         if (config_set(config, name, arguments->options[i].value, err) < 0)
             return error_pass(err);
@@ -69,7 +76,10 @@ static int setup(const struct arguments *arguments, struct error *err)
 {
     __attribute__((cleanup(config_free))) struct config config = {0};
     struct setup_options options = {.kernel = option_value(arguments, "kernel"),
-                                    .rebuild = option_given(arguments, "rebuild")};
+                                    .rebuild = option_given(arguments, "rebuild"),
+                                    .firecracker = option_value(arguments, "firecracker"),
+                                    .firecracker_sha256 =
+                                        option_value(arguments, "firecracker-sha256")};
     auto_fd int home = home_open(err);
 
     if (load_settings(home, arguments, &config, err) < 0)

@@ -47,10 +47,13 @@ static int set_number(const struct key *key, void *field, const char *value, str
 
 static int set_word(const struct key *key, void *field, const char *value, struct error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(key->words); i++) {
+    for (size_t i = 0; i < COUNT_OF(key->words) && key->words[i]; i++) {
         if (strcasecmp(value, key->words[i]) == 0)
             return replace_text(field, key->words[i]);
     }
+    if (!key->words[2])
+        return error_say(err, EINVAL, "%s takes %s or %s, not \"%.64s\"", key->name, key->words[0],
+                         key->words[1], value);
     return error_say(err, EINVAL, "%s takes %s, %s or %s, not \"%.64s\"", key->name, key->words[0],
                      key->words[1], key->words[2], value);
 }
@@ -162,6 +165,8 @@ static const struct key keys[] = {
     {"listen", set_listen, FIELD(listen)},
     {"vmm", set_word, FIELD(vmm), .words = {"auto", "firecracker", "qemu"}},
     {"accel", set_word, FIELD(accel), .words = {"auto", "kvm", "tcg"}},
+    {"unfiltered-firecracker", set_word, FIELD(unfiltered_firecracker),
+     .words = {"allow", "refuse"}},
     {"pool", set_number, FIELD(pool), 0, 256},
     {"resolve", add_resolve, FIELD(resolve)},
     {"open-range", add_range, FIELD(open_ranges)},
@@ -174,6 +179,9 @@ static const struct key keys[] = {
     {"max-memory", set_number, FIELD(max_memory_mib), 0, GIB},
     {"process-output", set_number, FIELD(process_output_mib), 1, MIB},
     {"sandbox-output", set_number, FIELD(sandbox_output_mib), 1, MIB},
+    {"disk-rate", set_number, FIELD(disk_rate_mib), 0, MIB},
+    {"disk-iops", set_number, FIELD(disk_iops), 0, GIB},
+    {"network-rate", set_number, FIELD(network_rate_mib), 0, MIB},
 };
 
 int config_set(struct config *config, const char *key, const char *value, struct error *err)
@@ -214,9 +222,16 @@ void config_free(struct config *config)
     free(config->listen);
     free(config->vmm);
     free(config->accel);
+    free(config->unfiltered_firecracker);
     free(config->upstream_ca);
     free(config->mirror);
     json_decref(config->resolve);
     json_decref(config->open_ranges);
     *config = (struct config){0};
+}
+
+struct engine_wish config_engine_wish(const struct config *config)
+{
+    return (struct engine_wish){config->vmm, config->accel,
+                                text_equal(config->unfiltered_firecracker, "allow")};
 }

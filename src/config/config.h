@@ -2,23 +2,29 @@
 #pragma once
 
 #include "base/json.h"
+#include "vmm/vmm.h"
 
 struct config {
     char *listen; /* ADDRESS:PORT, or NULL for loopback and whichever port server_run finds */
     char *vmm;
     char *accel;
-    char *upstream_ca;   /* or NULL */
-    char *mirror;        /* for berth setup; NULL for Debian's own */
-    json_t *resolve;     /* {NAME: ADDRESS} */
-    json_t *open_ranges; /* [CIDR]: private ranges that a policy may allow */
-    int64_t pool;        /* warm sandboxes kept ready */
-    int64_t cpus;        /* of a sandbox that names none, as are the next two */
+    char *unfiltered_firecracker; /* "allow", "refuse" or NULL */
+    char *upstream_ca;            /* or NULL */
+    char *mirror;                 /* for berth setup; NULL for Debian's own */
+    json_t *resolve;              /* {NAME: ADDRESS} */
+    json_t *open_ranges;          /* [CIDR]: private ranges that a policy may allow */
+    int64_t pool;                 /* warm sandboxes kept ready */
+    int64_t cpus;                 /* of a sandbox that names none, as are the next two */
     int64_t memory_mib;
     int64_t disk_mib;
     int64_t max_sandboxes;  /* with a live VM */
     int64_t max_memory_mib; /* promised to live VMs in all; 0 for four times the host's memory */
     int64_t process_output_mib;
     int64_t sandbox_output_mib;
+    int64_t
+        disk_rate_mib; /* of each sandbox, for one second, as are the next two; 0 for no limit */
+    int64_t disk_iops;
+    int64_t network_rate_mib;
 };
 
 /* The defaults, then berth.conf if there is one. Errors name the line. */
@@ -31,3 +37,6 @@ int config_set(struct config *config, const char *key, const char *value, struct
 void config_free(struct config *config);
 
 #define auto_config __attribute__((cleanup(config_free)))
+
+/* Borrows from config. */
+struct engine_wish config_engine_wish(const struct config *config);

@@ -5,15 +5,22 @@
 #include "wire/system_ops.h"
 
 #define SYNC_TIMEOUT_MS 20000
+#define CONNECT_ATTEMPTS 5
 #define ENTROPY_BYTES 64
 
 int guest_connect(struct keeper *keeper, int timeout_ms, struct error *err)
 {
+    int64_t deadline = deadline_after(timeout_ms);
     struct error account;
-    int pipe = vmm_open_link(keeper->vmm, timeout_ms, err);
 
-    if (pipe >= 0 && link_connect(keeper->link, pipe, timeout_ms, err) >= 0)
-        return 0;
+    /* A guest that has just resumed may reset a pipe that was opened a moment too soon. */
+    for (int attempt = 0; attempt < CONNECT_ATTEMPTS; attempt++) {
+        int pipe = vmm_open_link(keeper->vmm, deadline_left(deadline), err);
+        if (pipe >= 0 && link_connect(keeper->link, pipe, deadline_left(deadline), err) >= 0)
+            return 0;
+        if (pipe < 0 || err->code != ECONNRESET)
+            break;
+    }
     vmm_explain(keeper->vmm, &account);
     return error_say(err, EIO, "the guest did not answer (%s): %s", err->text, account.text);
 }

@@ -54,6 +54,17 @@ static int apply_policy(struct keeper *keeper, const json_t *request, struct err
     return network_set_policy(keeper->network, rules, json_object_get(request, "operator"), err);
 }
 
+static int apply_rates(struct keeper *keeper, const json_t *request, struct error *err)
+{
+    const json_t *rates = json_object_get(request, "rates");
+
+    return vmm_limit(keeper->vmm,
+                     &(struct vmm_rates){json_get_integer(rates, "disk_bytes", 0),
+                                         json_get_integer(rates, "disk_operations", 0),
+                                         json_get_integer(rates, "network_bytes", 0)},
+                     err);
+}
+
 static int start_new(struct keeper *keeper, struct vmm_spec *spec, const json_t *request,
                      struct error *err)
 {
@@ -65,11 +76,12 @@ static int start_new(struct keeper *keeper, struct vmm_spec *spec, const json_t 
         apply_policy(keeper, request, err) < 0)
         return error_pass(err);
     if (!snapshot) {
-        if (vmm_boot(spec, &keeper->vmm, err) < 0)
+        if (vmm_boot(spec, &keeper->vmm, err) < 0 || apply_rates(keeper, request, err) < 0)
             return error_pass(err);
         return guest_connect(keeper, GUEST_BOOT_TIMEOUT_MS, err);
     }
     if (vmm_restore(spec, snapshot, &keeper->vmm, err) < 0 ||
+        apply_rates(keeper, request, err) < 0 ||
         (text_equal(snapshot, SANDBOX_SAVED) && spend_saved_state(keeper, err) < 0) ||
         vmm_resume(keeper->vmm, err) < 0)
         return error_pass(err);

@@ -98,6 +98,11 @@ int keeper_start(const struct node *node, int dir, json_t *arguments, struct err
                                   (json_int_t)(node->config->process_output_mib * MIB),
                                   "sandbox_bytes",
                                   (json_int_t)(node->config->sandbox_output_mib * MIB)));
+    json_object_set_new(
+        arguments, "rates",
+        json_pack("{s:I, s:I, s:I}", "disk_bytes", (json_int_t)(node->config->disk_rate_mib * MIB),
+                  "disk_operations", (json_int_t)node->config->disk_iops, "network_bytes",
+                  (json_int_t)(node->config->network_rate_mib * MIB)));
     if (keeper_call(dir, "vm.start", arguments, NULL, err) < 0) {
         keeper_reap(&keeper);
         /* A killed keeper's VM may hold a sandbox's only memory, and the next keeper adopts it. */

@@ -38,7 +38,8 @@ static int open_node(int home, const struct config *config, struct node *node, s
         return error_pass(err);
     if (pipe2(node->life_pipe, O_CLOEXEC) < 0)
         return error_set(err, errno, "create a pipe");
-    return vmm_choose_engine(node->dir, config->vmm, config->accel, &node->engine, err);
+    struct engine_wish wish = config_engine_wish(config);
+    return vmm_choose_engine(node->dir, &wish, &node->engine, err);
 }
 
 int node_prepare(int home, const struct config *config, struct error *err)
@@ -64,9 +65,6 @@ int node_run(int home, const struct config *config, int listener, int ready_fd, 
         return error_set(err, errno, "lock the node's folder");
     if (sandbox_table_start(node, err) < 0)
         return error_pass(err);
-    if (text_equal(config->accel, "auto") &&
-        text_equal(json_get_text(node->engine, "accel", ""), "tcg"))
-        log_info("this host has no usable KVM, so sandboxes run under QEMU's slower emulator");
     settle_all(node);
     if (pool_start(node, err) < 0)
         return error_pass(err);

@@ -92,17 +92,17 @@ static struct config check_settings(json_t *findings, int home)
 /* Choosing an engine stores a copy of it, which must not be the start of a home. */
 static int choose_engine(int node_dir, const struct config *config, json_t **ret, struct error *err)
 {
+    struct engine_wish wish = config_engine_wish(config);
     char path[] = "/tmp/berth-doctor-XXXXXX";
     struct error ignored;
 
     if (node_dir >= 0)
-        return vmm_choose_engine(node_dir, config->vmm, config->accel, ret, err);
+        return vmm_choose_engine(node_dir, &wish, ret, err);
     if (!mkdtemp(path))
         return error_set(err, errno, "make a folder in /tmp");
 
     auto_fd int scratch = folder_open(AT_FDCWD, path, err);
-    int result =
-        scratch < 0 ? scratch : vmm_choose_engine(scratch, config->vmm, config->accel, ret, err);
+    int result = scratch < 0 ? scratch : vmm_choose_engine(scratch, &wish, ret, err);
     (void)tree_remove(AT_FDCWD, path, &ignored);
     return result;
 }

@@ -6,6 +6,7 @@
 #include "image/initramfs.h"
 #include "image/kernel.h"
 #include "node/node.h"
+#include "setup/firecracker.h"
 #include "setup/requirements.h"
 #include "setup/workshop.h"
 
@@ -138,6 +139,7 @@ int setup_run(int home, const struct config *config, const struct setup_options 
     auto_json json_t *earlier = NULL;
     if (workshop_open(home, config->mirror, &shop, err) < 0 ||
         catalog_kernel(node_dir, &earlier, err) == -EPROTONOSUPPORT ||
+        setup_firecracker(node_dir, config, options, err) < 0 ||
         set_up_kernel(&shop, node_dir, options, err) < 0 ||
         set_up_template(&shop, node_dir, options, err) < 0 || workshop_clear(&shop, err) < 0)
         return error_pass(err);

@@ -18,6 +18,7 @@ struct vmm {
     void *state; /* the driver's */
     int dir;
     int memory_mib;
+    char version[32]; /* the VMM's */
     struct jail jail;
     struct console *console;
 };
@@ -34,9 +35,11 @@ struct vmm_driver {
     int (*pause)(struct vmm *vmm, struct error *err);
     int (*resume)(struct vmm *vmm, struct error *err);
     int (*save)(struct vmm *vmm, int folder, struct error *err);
+    int (*limit)(struct vmm *vmm, const struct vmm_rates *rates, struct error *err);
     void (*release)(struct vmm *vmm);
 };
 
+extern const struct vmm_driver firecracker_driver;
 extern const struct vmm_driver qemu_driver;
 
 /* Starts the VMM. The plan comes with argv, mounts, devices, descriptors and filter; this adds the

@@ -176,6 +176,15 @@ bool jail_has_exited(const struct jail *jail, int timeout_ms)
     return jail->pidfd < 0 || io_wait(jail->pidfd, POLLIN, deadline_after(timeout_ms)) > 0;
 }
 
+bool jail_exited_cleanly(const struct jail *jail)
+{
+    siginfo_t ended = {0};
+
+    return jail->pidfd >= 0 &&
+           waitid(P_PIDFD, jail->pidfd, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           ended.si_code == CLD_EXITED && ended.si_status == 0;
+}
+
 int jail_open_proc(const struct jail *jail, const char *name, struct error *err)
 {
     auto_free char *path = text_format("/proc/%d/%s", jail->pid, name);

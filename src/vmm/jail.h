@@ -50,6 +50,8 @@ int jail_start(const struct jail_plan *plan, struct jail *ret, struct error *err
 int jail_find(int dir, struct jail *ret, struct error *err);
 int jail_namespaces(const struct jail *jail, struct namespaces *ret, struct error *err);
 bool jail_has_exited(const struct jail *jail, int timeout_ms);
+/* False for an adopted process, whose exit status only its parent can see. */
+bool jail_exited_cleanly(const struct jail *jail);
 /* Opens an entry of the process's folder in /proc for reading. */
 int jail_open_proc(const struct jail *jail, const char *name, struct error *err);
 

@@ -245,6 +245,21 @@ static int qemu_save(struct vmm *vmm, int folder, struct error *err)
     return file_replace(folder, "state", buffer_bytes(&state), 0444, SURVIVES_CRASH, err);
 }
 
+static int qemu_limit(struct vmm *vmm, const struct vmm_rates *rates, struct error *err)
+{
+    _Static_assert(DRIVE_DISK == 1, "the disk's id is spelled out below");
+
+    /* QEMU's snapshots hold no limits. */
+    if (!rates->disk_bytes && !rates->disk_operations)
+        return 0;
+    return qmp_call(monitor_of(vmm), "block_set_io_throttle",
+                    json_pack("{s:s, s:I, s:I, s:i, s:i, s:i, s:i}", "id", "blk1", "bps",
+                              (json_int_t)rates->disk_bytes, "iops",
+                              (json_int_t)rates->disk_operations, "bps_rd", 0, "bps_wr", 0,
+                              "iops_rd", 0, "iops_wr", 0),
+                    NULL, err);
+}
+
 static void qemu_release(struct vmm *vmm)
 {
     auto_free struct qemu *qemu = take_pointer(vmm->state);
@@ -264,5 +279,6 @@ const struct vmm_driver qemu_driver = {
     .pause = qemu_pause,
     .resume = qemu_resume,
     .save = qemu_save,
+    .limit = qemu_limit,
     .release = qemu_release,
 };

@@ -17,7 +17,7 @@
 #define QUOTED_LOG 400
 #define EXIT_GRACE_MS 1000
 
-static const struct vmm_driver *const drivers[] = {&qemu_driver};
+static const struct vmm_driver *const drivers[] = {&firecracker_driver, &qemu_driver};
 
 static int vmm_new(const struct vmm_spec *spec, struct vmm **ret, struct error *err)
 {
@@ -37,6 +37,7 @@ static int vmm_new(const struct vmm_spec *spec, struct vmm **ret, struct error *
     *ret = alloc_zeroed(sizeof(**ret));
     **ret = (struct vmm){
         .driver = driver, .dir = dir, .memory_mib = spec->memory_mib, .jail.pidfd = -1};
+    text_set((*ret)->version, sizeof((*ret)->version), json_get_text(spec->engine, "version", ""));
     return 0;
 }
 
@@ -195,6 +196,11 @@ bool vmm_pause_cuts_link(const struct vmm *vmm)
     return vmm->driver->pause_cuts_link;
 }
 
+int vmm_limit(struct vmm *vmm, const struct vmm_rates *rates, struct error *err)
+{
+    return vmm->driver->limit(vmm, rates, err) < 0 ? error_wrap(err, "limit the VM's I/O") : 0;
+}
+
 int vmm_pause(struct vmm *vmm, struct error *err)
 {
     return vmm->driver->pause(vmm, err) < 0 ? error_wrap(err, "pause the VM") : 0;
@@ -227,7 +233,9 @@ int vmm_exit_fd(const struct vmm *vmm)
 
 void vmm_explain(struct vmm *vmm, struct error *ret)
 {
-    if (jail_has_exited(&vmm->jail, 0))
+    if (jail_exited_cleanly(&vmm->jail))
+        (void)error_refuse(ret, ESRCH, "vm_exited", "the guest shut down or panicked");
+    else if (jail_has_exited(&vmm->jail, 0))
         (void)error_say(ret, ESRCH, "the VMM has exited");
     else
         (void)error_say(ret, ETIMEDOUT, "the VMM is still running");

@@ -6,13 +6,20 @@
 #include "base/namespaces.h"
 #include "wire/machine.h"
 
+/* The operator's words, "auto" included. */
+struct engine_wish {
+    const char *vmm;
+    const char *accel;
+    bool allow_unfiltered; /* a Firecracker whose seccomp filter is empty */
+};
+
 /* An engine is a JSON object that pins all that a snapshot needs of its VMM. Equal engines restore
  * each other's snapshots. Callers store it, compare it, and read only "vmm" ("qemu" or
  * "firecracker"), "accel" ("tcg" or "kvm"), "version", and "files": the name of the entry in the
  * node's engines/ folder that it needs, if any.
  *
- * vmm and accel are the operator's words, "auto" included. The choice is never made by booting. */
-int vmm_choose_engine(int node_dir, const char *vmm, const char *accel, json_t **ret,
+ * The choice is never made by booting. */
+int vmm_choose_engine(int node_dir, const struct engine_wish *wish, json_t **ret,
                       struct error *err);
 
 /* For the server to call once, before it starts any child. Cgroup v2 limits only the children of a
@@ -56,6 +63,16 @@ int vmm_open_link(struct vmm *vmm, int timeout_ms, struct error *err);
 /* Whether a pause or a save cuts that pipe, so that it must be opened again after vmm_resume. */
 bool vmm_pause_cuts_link(const struct vmm *vmm);
 
+/* Each is for one second; 0 is no limit. Only Firecracker limits the network. */
+struct vmm_rates {
+    int64_t disk_bytes;
+    int64_t disk_operations;
+    int64_t network_bytes; /* in each direction */
+};
+
+/* Replaces whatever limits the VM had, or its snapshot. */
+int vmm_limit(struct vmm *vmm, const struct vmm_rates *rates, struct error *err);
+
 int vmm_pause(struct vmm *vmm, struct error *err);
 int vmm_resume(struct vmm *vmm, struct error *err);
 
@@ -66,7 +83,8 @@ int vmm_save(struct vmm *vmm, int folder, struct error *err);
 
 /* Readable once the VMM has exited. */
 int vmm_exit_fd(const struct vmm *vmm);
-/* Why it exited, or why its guest is silent: the end of its log and console, made printable. */
+/* Why it exited, or why its guest is silent: the end of its log and console, made printable. The
+ * reason is "vm_exited" if the guest ended it. */
 void vmm_explain(struct vmm *vmm, struct error *ret);
 
 struct vmm_usage {

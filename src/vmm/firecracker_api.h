@@ -1,0 +1,18 @@
+/* A client of Firecracker's API: HTTP/1.1 with a length on every body. The guest may have taken
+ * Firecracker over, so replies are bounded in size and time. */
+#pragma once
+
+#include "base/json.h"
+
+/* Takes the body, which may be NULL, as may ret. A refusal is EIO with Firecracker's own words,
+ * and a closed connection ECONNRESET. */
+int firecracker_call(int fd, const char *method, const char *path, json_t *body, json_t **ret,
+                     struct error *err);
+
+struct firecracker_reply {
+    int status;
+    struct bytes body;
+};
+
+/* 1 if input holds a whole reply, 0 if more must come, or -EPROTO. */
+int firecracker_parse_reply(struct bytes input, struct firecracker_reply *ret);

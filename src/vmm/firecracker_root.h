@@ -1,0 +1,22 @@
+/* What Firecracker finds in its jail. Snapshots hold these paths and ids, so they never change. */
+#pragma once
+
+#define FIRECRACKER_PROGRAM "firecracker"
+#define FIRECRACKER_KERNEL "kernel"
+#define FIRECRACKER_INITRAMFS "initramfs"
+#define FIRECRACKER_MEMORY "memory"
+#define FIRECRACKER_STATE "state"
+#define FIRECRACKER_IMAGE "image"
+#define FIRECRACKER_DISK "disk"
+#define FIRECRACKER_MODULES "modules"
+
+/* The one folder that it can write, and so the one whose entries cannot be trusted. */
+#define FIRECRACKER_RUN "run"
+#define FIRECRACKER_API_SOCKET "api.sock"
+#define FIRECRACKER_LINK_SOCKET "link.sock"
+#define FIRECRACKER_PLACEHOLDER "placeholder"
+#define FIRECRACKER_NEW_MEMORY "new-memory"
+#define FIRECRACKER_NEW_STATE "new-state"
+
+/* Changes whenever the devices that a boot sets up do. */
+#define FIRECRACKER_DEVICES_VERSION 1

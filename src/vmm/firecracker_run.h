@@ -1,0 +1,16 @@
+/* Reaching what Firecracker made in its writable folder. It could have planted a link or a pipe
+ * under any name, so each entry is checked for its type and never followed. dir is the VM's. */
+#pragma once
+
+#include "base/file.h"
+#include "vmm/firecracker_root.h"
+#include "vmm/jail.h"
+
+#define FIRECRACKER_RUN_FOLDER VM_FOLDER "/" FIRECRACKER_RUN
+
+/* Both return a descriptor. */
+int firecracker_run_connect(int dir, const char *name, struct error *err);
+/* Opens a file for reading, and removes its name. */
+int firecracker_run_take(int dir, const char *name, struct error *err);
+
+void firecracker_run_remove(int dir, const char *name);
