@@ -3,8 +3,6 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#define PACKET_LIMIT 2048
-
 union attachment {
     struct cmsghdr header;
     char space[CMSG_SPACE(sizeof(int))];
@@ -18,7 +16,7 @@ int packet_pair(int ret[2])
 int packet_send(int socket, json_t *message, int fd, int timeout_ms)
 {
     int64_t deadline = deadline_after(timeout_ms);
-    char text[PACKET_LIMIT];
+    char text[GATEWAY_PACKET_LIMIT];
     struct iovec part = {text, json_dumpb(message, text, sizeof(text), JSON_COMPACT)};
     struct msghdr packet = {.msg_iov = &part, .msg_iovlen = 1};
     union attachment attachment = {.space = {0}};
@@ -44,7 +42,7 @@ int packet_send(int socket, json_t *message, int fd, int timeout_ms)
 int packet_receive(int socket, json_t **ret, int *ret_fd, int timeout_ms)
 {
     int64_t deadline = deadline_after(timeout_ms);
-    char text[PACKET_LIMIT];
+    char text[GATEWAY_PACKET_LIMIT];
     struct iovec part = {text, sizeof(text)};
     union attachment attachment = {.space = {0}};
     /* The kernel closes whatever descriptors do not fit. */
