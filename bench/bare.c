@@ -65,6 +65,8 @@ static void open_files(const char *base, const json_t *machine, int *fds)
     fds[QEMU_FD_STATE] = must(openat(dir, "state", O_RDONLY | O_CLOEXEC), "state");
     fds[QEMU_FD_MONITOR] = must(unix_listen(AT_FDCWD, "monitor", &err), "monitor");
     fds[QEMU_FD_LINK] = must(unix_listen(AT_FDCWD, "link", &err), "link");
+    for (int slot = 0; slot < GUEST_VOLUME_SLOTS; slot++)
+        fds[QEMU_FD_FIRST_VOLUME + slot] = must(open("/dev/null", O_RDONLY | O_CLOEXEC), "volume");
     must(network_make_namespaces(&namespaces, &err), "namespace");
     must(namespaces.user < 0 ? 0 : setns(namespaces.user, CLONE_NEWUSER), "user namespace");
     must(setns(namespaces.net, CLONE_NEWNET), "network namespace");

@@ -4,8 +4,11 @@
 #include <zlib.h>
 
 #include "base/copy.h"
+#include "snapshot/seal.h"
 
 #define MANIFEST_FORMAT 1
+/* Many a snapshot is gone by then. */
+#define SEAL_DELAY_MS 60000
 #define SMALL_FILE_LIMIT (64 * MIB)
 
 static const struct part {
@@ -45,6 +48,7 @@ int snapshot_commit(int dir, const char *draft, const json_t *machine, int to_di
                     struct error *err)
 {
     auto_json json_t *files = json_object();
+    auto_json json_t *stamps = json_object();
     auto_fd int folder = folder_open(dir, draft, err);
     if (folder < 0)
         return error_pass(err);
@@ -57,11 +61,14 @@ int snapshot_commit(int dir, const char *draft, const json_t *machine, int to_di
             describe_part(folder, part, &description, err) < 0)
             return error_pass(err);
         json_object_set_new(files, part->name, description);
+        if (!part->small)
+            seal_add_stamp(folder, part->name, stamps);
     }
 
     auto_json json_t *manifest =
-        json_pack("{s:i, s:I, s:o, s:O}", "format", MANIFEST_FORMAT, "created_at_ms",
-                  (json_int_t)clock_wall_ms(), "machine", json_deep_copy(machine), "files", files);
+        json_pack("{s:i, s:I, s:o, s:O, s:O}", "format", MANIFEST_FORMAT, "created_at_ms",
+                  (json_int_t)clock_wall_ms(), "machine", json_deep_copy(machine), "files", files,
+                  "stamps", stamps);
     if (json_write_file(folder, SNAPSHOT_MANIFEST, manifest, SURVIVES_POWER_CUT, err) < 0)
         return error_pass(err);
     if (renameat(dir, draft, to_dir, name) < 0)
@@ -96,7 +103,8 @@ int snapshot_check(int dir, const char *path, json_t **ret, struct error *err)
     if (folder < 0)
         return error_pass(err);
     if (json_read_file(folder, SNAPSHOT_MANIFEST, MANIFEST_FORMAT, &manifest, err) < 0 ||
-        check_parts(folder, json_object_get(manifest, "files"), err) < 0) {
+        check_parts(folder, json_object_get(manifest, "files"), err) < 0 ||
+        seal_check(folder, json_object_get(manifest, "stamps"), err) < 0) {
         if (err->code != ENOENT && err->code != EBADMSG && err->code != EIO)
             return error_wrap(err, "check snapshot %s", name);
         return error_refuse(err, EBADMSG, "snapshot_damaged", "snapshot %s is damaged: %s", name,
@@ -104,6 +112,22 @@ int snapshot_check(int dir, const char *path, json_t **ret, struct error *err)
     }
     *ret = take_pointer(manifest);
     return 0;
+}
+
+int snapshot_seal(int dir, const char *path, struct error *err)
+{
+    auto_json json_t *manifest = NULL;
+    auto_fd int folder = folder_open(dir, path, err);
+
+    if (folder < 0)
+        return error_pass(err);
+    if (seal_exists(folder))
+        return 0;
+    if (snapshot_check(folder, ".", &manifest, err) < 0)
+        return error_pass(err);
+    if (clock_wall_ms() - json_get_integer(manifest, "created_at_ms", 0) < SEAL_DELAY_MS)
+        return 0;
+    return seal_write(folder, json_object_get(manifest, "stamps"), err);
 }
 
 int snapshot_copy_writable(int from, int to, struct error *err)

@@ -4,11 +4,13 @@
  *   state          the VMM's device state
  *   names          the gateway's table of synthetic addresses
  *   disk           the writable disk; a suspended sandbox keeps its own beside the folder instead
- *   manifest.json  {format, created_at_ms, machine, files: {NAME: {size, crc32?}}}
+ *   manifest.json  {format, created_at_ms, machine, files: {NAME: {size, crc32?}}, stamps}
+ *   seal.json      {format, sums: {NAME: N}}: checksums of the large files, added later
  *
  * machine pins what the snapshot needs to run: {engine, vcpus, memory_mib, disk_mib, kernel,
- * initramfs, modules, template}. Small files are checked by CRC and large ones by size, since
- * reading all of a guest's memory would cost more than restoring it. */
+ * initramfs, modules, template}. Small files are checked by CRC. Reading all of a large one would
+ * cost more than restoring it, so it is checked by its size and its stamp, and against the seal
+ * only if the stamp has changed. */
 #pragma once
 
 #include "base/json.h"
@@ -26,6 +28,10 @@ int snapshot_commit(int dir, const char *draft, const json_t *machine, int to_di
 /* Checks the files and gives the manifest. The reasons are "snapshot_not_found" and
  * "snapshot_damaged". */
 int snapshot_check(int dir, const char *path, json_t **ret, struct error *err);
+
+/* Adds the seal, unless it is there or the snapshot is under a minute old. Reads all of its data.
+ */
+int snapshot_seal(int dir, const char *path, struct error *err);
 
 /* Fills a draft with a snapshot's files: a copy of the disk and the names, and links to the rest,
  * so that all who restore it share its page cache. */

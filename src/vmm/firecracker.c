@@ -5,7 +5,7 @@
 #include "vmm/firecracker_save.h"
 
 #define OVERHEAD_MIB 64
-#define PLACEHOLDER_SIZE MIB
+#define FIXED_MOUNTS 6
 #define GUEST_CID 3
 #define START_TIMEOUT_MS 60000
 #define FIRST_RETRY_US 200
@@ -75,12 +75,38 @@ static int make_run_folder(int dir, struct error *err)
     if (run < 0)
         return error_pass(err);
 
-    /* Open to the VMM's user, which is not known yet. The folder keeps all others out. */
     auto_fd int placeholder =
         openat(run, FIRECRACKER_PLACEHOLDER, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (placeholder < 0 || fchmod(placeholder, 0666) < 0 ||
-        ftruncate(placeholder, PLACEHOLDER_SIZE) < 0)
-        return error_set(err, errno, "create " FIRECRACKER_PLACEHOLDER);
+    return placeholder < 0 ? error_set(err, errno, "create " FIRECRACKER_PLACEHOLDER) : 0;
+}
+
+static const char *const drive_files[] = {
+    FIRECRACKER_IMAGE,      FIRECRACKER_DISK,       FIRECRACKER_MODULES,    FIRECRACKER_VOLUME "0",
+    FIRECRACKER_VOLUME "1", FIRECRACKER_VOLUME "2", FIRECRACKER_VOLUME "3", FIRECRACKER_VOLUME "4",
+    FIRECRACKER_VOLUME "5", FIRECRACKER_VOLUME "6", FIRECRACKER_VOLUME "7",
+};
+_Static_assert(COUNT_OF(drive_files) == DRIVE_FIRST_VOLUME + GUEST_VOLUME_SLOTS, "a file each");
+
+/* A read-only slot's empty mount point is its own placeholder. */
+static int add_volume_mounts(const struct vmm_spec *spec, struct jail_mount *mounts,
+                             struct error *err)
+{
+    for (int slot = 0; slot < GUEST_VOLUME_SLOTS; slot++) {
+        const char *source = spec->volumes[slot];
+        bool writable = slot < GUEST_WRITABLE_SLOTS;
+        struct stat status;
+
+        /* The VMM's user opens it itself. The folders above it keep other users out. */
+        if (source && !writable &&
+            (fstatat(spec->dir, source, &status, 0) < 0 ||
+             (!(status.st_mode & S_IROTH) && fchmodat(spec->dir, source, 0644, 0) < 0)))
+            return error_set(err, errno, "make %s readable", source);
+        if (!source && writable)
+            source = FIRECRACKER_RUN_FOLDER "/" FIRECRACKER_PLACEHOLDER;
+        if (source)
+            *mounts++ =
+                (struct jail_mount){source, drive_files[DRIVE_FIRST_VOLUME + slot], writable};
+    }
     return 0;
 }
 
@@ -88,14 +114,13 @@ static int make_run_folder(int dir, struct error *err)
 static int spawn(struct vmm *vmm, const struct vmm_spec *spec, struct jail_mount first,
                  struct jail_mount second, struct error *err)
 {
-    const struct jail_mount mounts[] = {
+    struct jail_mount mounts[FIXED_MOUNTS + GUEST_VOLUME_SLOTS + 1] = {
         first,
         second,
         {spec->image, FIRECRACKER_IMAGE},
         {spec->modules, FIRECRACKER_MODULES},
         {spec->disk, FIRECRACKER_DISK, .writable = true},
         {FIRECRACKER_RUN_FOLDER, FIRECRACKER_RUN, .writable = true},
-        {NULL},
     };
     static const char program[] = "/" FIRECRACKER_PROGRAM;
     static const char socket[] = FIRECRACKER_RUN "/" FIRECRACKER_API_SOCKET;
@@ -108,26 +133,24 @@ static int spawn(struct vmm *vmm, const struct vmm_spec *spec, struct jail_mount
 
     if (json_get_integer(spec->engine, "devices", 0) != FIRECRACKER_DEVICES_VERSION)
         return error_say(err, EPROTONOSUPPORT, "a newer berth made this VM; upgrade berth");
-    if (make_run_folder(vmm->dir, err) < 0 || driver_launch(vmm, spec, plan, OVERHEAD_MIB, err) < 0)
+    if (make_run_folder(vmm->dir, err) < 0 ||
+        add_volume_mounts(spec, mounts + FIXED_MOUNTS, err) < 0 ||
+        driver_launch(vmm, spec, plan, OVERHEAD_MIB, err) < 0)
         return error_pass(err);
     return open_api(vmm, err);
 }
 
 static int add_drive(struct vmm *vmm, int drive, struct error *err)
 {
-    static const char *const files[] = {[DRIVE_IMAGE] = FIRECRACKER_IMAGE,
-                                        [DRIVE_DISK] = FIRECRACKER_DISK,
-                                        [DRIVE_MODULES] = FIRECRACKER_MODULES};
-    bool is_shared = drive == DRIVE_IMAGE || drive == DRIVE_MODULES;
+    bool is_shared = drive == DRIVE_IMAGE || drive == DRIVE_MODULES ||
+                     drive >= DRIVE_FIRST_VOLUME + GUEST_WRITABLE_SLOTS;
     auto_free char *path = text_format("/drives/drive%d", drive);
 
     /* Under the default cache type, a guest's flush would stop at the host's page cache. */
     return put(vmm, path,
                json_pack("{s:s, s:s, s:b, s:b, s:s}", "drive_id", strrchr(path, '/') + 1,
-                         "path_on_host",
-                         drive < DRIVE_FIRST_VOLUME ? files[drive]
-                                                    : FIRECRACKER_RUN "/" FIRECRACKER_PLACEHOLDER,
-                         "is_root_device", false, "is_read_only", is_shared, "cache_type",
+                         "path_on_host", drive_files[drive], "is_root_device", false,
+                         "is_read_only", is_shared, "cache_type",
                          is_shared ? "Unsafe" : "Writeback"),
                err);
 }

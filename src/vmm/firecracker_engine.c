@@ -99,6 +99,10 @@ static int copy_binary(int node_dir, const char *program, struct bytes binary, j
         return error_pass(err);
     for (size_t i = 0; i < COUNT_OF(mount_points); i++)
         json_object_set_new(content, mount_points[i], json_string(""));
+    for (int slot = 0; slot < GUEST_VOLUME_SLOTS; slot++) {
+        auto_free char *mount_point = text_format(FIRECRACKER_VOLUME "%d", slot);
+        json_object_set_new(content, mount_point, json_string(""));
+    }
     return engine_files_store(node_dir, RECIPE, version, content, ret, err);
 }
 

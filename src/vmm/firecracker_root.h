@@ -9,6 +9,8 @@
 #define FIRECRACKER_IMAGE "image"
 #define FIRECRACKER_DISK "disk"
 #define FIRECRACKER_MODULES "modules"
+/* Followed by the slot's number. */
+#define FIRECRACKER_VOLUME "volume"
 
 /* The one folder that it can write, and so the one whose entries cannot be trusted. */
 #define FIRECRACKER_RUN "run"

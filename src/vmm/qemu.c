@@ -66,6 +66,14 @@ static int open_descriptors(int dir, const struct vmm_spec *spec, const char *st
         (fds[QEMU_FD_MONITOR] = unix_listen(dir, MONITOR_SOCKET, err)) < 0 ||
         (fds[QEMU_FD_LINK] = unix_listen(dir, LINK_SOCKET, err)) < 0)
         return error_pass(err);
+    for (int slot = 0; slot < GUEST_VOLUME_SLOTS; slot++) {
+        const char *volume = spec->volumes[slot];
+        int access = volume && slot < GUEST_WRITABLE_SLOTS ? O_RDWR : O_RDONLY;
+        fds[QEMU_FD_FIRST_VOLUME + slot] =
+            open_file(dir, volume ? volume : "/dev/null", access, err);
+        if (fds[QEMU_FD_FIRST_VOLUME + slot] < 0)
+            return error_pass(err);
+    }
     return mkfifoat(dir, STATE_PIPE, 0600) < 0 ? error_set(err, errno, "create " STATE_PIPE) : 0;
 }
 

@@ -89,25 +89,33 @@ static void add_machine(struct qemu_command *command, const struct vmm_spec *spe
     add(command, "-no-reboot", NULL);
 }
 
-static void add_drives(struct qemu_command *command)
+static void add_descriptor(struct qemu_command *command, int fd)
 {
-    _Static_assert((int)QEMU_FD_IMAGE == DRIVE_IMAGE && (int)QEMU_FD_DISK == DRIVE_DISK &&
-                       (int)QEMU_FD_MODULES == DRIVE_MODULES,
-                   "a drive's number is its descriptor's");
+    add_option(command, "-add-fd", "fd=%d,set=%d", JAIL_FIRST_FD + fd, fd);
+}
 
-    for (int drive = 0; drive < DRIVE_FIRST_VOLUME + GUEST_VOLUME_SLOTS; drive++) {
-        /* A placeholder's raw node stays when blockdev-reopen puts a volume beneath it. Without
-         * drop-cache=off, each restore would evict the shared image from the host's memory. */
-        if (drive >= DRIVE_FIRST_VOLUME)
-            add_option(command, "-blockdev",
-                       "driver=raw,node-name=drive%d,discard=unmap,file.driver=null-co,"
-                       "file.size=1048576,file.read-zeroes=on",
-                       drive);
+/* Without drop-cache=off, each restore would evict the shared image from the host's memory. */
+static void add_file(struct qemu_command *command, int drive, int fd, bool writable)
+{
+    add_descriptor(command, fd);
+    add_option(command, "-blockdev",
+               "driver=file,node-name=drive%d,filename=/dev/fdset/%d,locking=off,drop-cache=off,%s",
+               drive, fd, writable ? "discard=unmap" : "read-only=on");
+}
+
+static void add_drives(struct qemu_command *command, const struct vmm_spec *spec)
+{
+    add_file(command, DRIVE_IMAGE, QEMU_FD_IMAGE, false);
+    add_file(command, DRIVE_DISK, QEMU_FD_DISK, true);
+    add_file(command, DRIVE_MODULES, QEMU_FD_MODULES, false);
+    for (int slot = 0; slot < GUEST_VOLUME_SLOTS; slot++) {
+        int drive = DRIVE_FIRST_VOLUME + slot;
+        if (spec->volumes[slot])
+            add_file(command, drive, QEMU_FD_FIRST_VOLUME + slot, slot < GUEST_WRITABLE_SLOTS);
         else
-            add_option(command, "-blockdev",
-                       "driver=file,node-name=drive%d,filename=/dev/fdset/%d,locking=off,"
-                       "drop-cache=off,%s",
-                       drive, drive, drive == DRIVE_DISK ? "discard=unmap" : "read-only=on");
+            add_option(command, "-blockdev", "driver=null-co,node-name=drive%d,size=0", drive);
+    }
+    for (int drive = 0; drive < DRIVE_FIRST_VOLUME + GUEST_VOLUME_SLOTS; drive++) {
         /* By default a full host disk would silently pause the guest. */
         add_option(command, "-device",
                    "virtio-blk-device,id=blk%d,bus=virtio-mmio-bus.%d,drive=drive%d,"
@@ -165,10 +173,10 @@ void qemu_command_build(const struct vmm_spec *spec, bool boot, struct qemu_comm
 {
     *ret = (struct qemu_command){0};
     add(ret, "/" QEMU_PROGRAM, NULL);
-    for (int fd = QEMU_FD_IMAGE; fd <= QEMU_FD_STATE; fd++)
-        add_option(ret, "-add-fd", "fd=%d,set=%d", JAIL_FIRST_FD + fd, fd);
+    add_descriptor(ret, QEMU_FD_CONSOLE);
+    add_descriptor(ret, QEMU_FD_STATE);
     add_machine(ret, spec);
-    add_drives(ret);
+    add_drives(ret, spec);
     add_streams(ret);
     if (boot)
         add_kernel(ret, spec);

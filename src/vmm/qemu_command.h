@@ -19,23 +19,24 @@
 /* The emulator's cache of translated code. */
 #define QEMU_CODE_CACHE_MIB 256
 
-/* What QEMU inherits, from JAIL_FIRST_FD on. Those of the drives are also their fdset's number. */
+/* What QEMU inherits, from JAIL_FIRST_FD on. That of a file is also its fdset's number. */
 enum qemu_fd {
     QEMU_FD_IMAGE,
     QEMU_FD_DISK,
     QEMU_FD_MODULES,
     QEMU_FD_CONSOLE,
-    QEMU_FD_STATE,   /* the snapshot's; any file at a boot */
-    QEMU_FD_MONITOR, /* a listening socket */
-    QEMU_FD_LINK,    /* a listening socket */
-    QEMU_FD_TAP,
+    QEMU_FD_STATE,        /* the snapshot's; any file at a boot */
+    QEMU_FD_MONITOR,      /* a listening socket */
+    QEMU_FD_LINK,         /* a listening socket */
+    QEMU_FD_FIRST_VOLUME, /* any file for a placeholder */
+    QEMU_FD_TAP = QEMU_FD_FIRST_VOLUME + GUEST_VOLUME_SLOTS,
 };
 
 /* The argument of migrate-incoming that loads QEMU_FD_STATE. */
 #define QEMU_STATE_URI "file:/dev/fdset/4"
 _Static_assert(QEMU_FD_STATE == 4, "QEMU_STATE_URI names this descriptor");
 
-#define QEMU_MOST_ARGUMENTS 128
+#define QEMU_MOST_ARGUMENTS 160
 
 struct qemu_command {
     char *argv[QEMU_MOST_ARGUMENTS + 1];
@@ -44,6 +45,7 @@ struct qemu_command {
 
 #define auto_qemu_command __attribute__((cleanup(qemu_command_free)))
 
-/* Reads the spec's engine and sizes. Without boot, QEMU waits, paused, for a state to load. */
+/* Reads the spec's engine, sizes and volumes. Without boot, QEMU waits, paused, for a state to
+ * load. */
 void qemu_command_build(const struct vmm_spec *spec, bool boot, struct qemu_command *ret);
 void qemu_command_free(struct qemu_command *command);

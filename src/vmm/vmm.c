@@ -51,18 +51,32 @@ static void vmm_free(struct vmm *vmm)
     free(vmm);
 }
 
+static int allow_size_of(int dir, const char *drive, struct jail_plan *plan, struct error *err)
+{
+    struct stat status;
+
+    if (fstatat(dir, drive, &status, 0) < 0)
+        return error_set(err, errno, "open %s", drive);
+    if (plan->largest_file < status.st_size)
+        plan->largest_file = status.st_size;
+    return 0;
+}
+
 int driver_launch(struct vmm *vmm, const struct vmm_spec *spec, struct jail_plan plan,
                   int overhead_mib, struct error *err)
 {
     auto_free char *root = text_format("../../" ENGINES_FOLDER "/%s/" ENGINE_ROOT,
                                        json_get_text(spec->engine, "files", ""));
     int64_t memory = spec->memory_mib * MIB;
-    struct stat disk;
 
     if (!file_exists(vmm->dir, root))
         return error_say(err, ENOENT, "the VMM that this VM needs is missing: %s", root);
-    if (fstatat(vmm->dir, spec->disk, &disk, 0) < 0)
-        return error_set(err, errno, "open %s", spec->disk);
+    if (allow_size_of(vmm->dir, spec->disk, &plan, err) < 0)
+        return error_pass(err);
+    for (int slot = 0; slot < GUEST_WRITABLE_SLOTS; slot++) {
+        if (spec->volumes[slot] && allow_size_of(vmm->dir, spec->volumes[slot], &plan, err) < 0)
+            return error_pass(err);
+    }
     auto_fd int output = console_open_writer(vmm->dir, err);
     if (output < 0)
         return error_pass(err);
@@ -71,8 +85,6 @@ int driver_launch(struct vmm *vmm, const struct vmm_spec *spec, struct jail_plan
     plan.root = root;
     plan.namespaces = spec->namespaces;
     plan.output = output;
-    if (plan.largest_file < disk.st_size)
-        plan.largest_file = disk.st_size;
     plan.limits = (struct cgroup_limits){
         .memory_bytes = memory + memory / PAGE_TABLE_SHARE + overhead_mib * MIB,
         .cpu_percent = 100 * spec->vcpus + EXTRA_CPU_PERCENT,

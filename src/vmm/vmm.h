@@ -40,6 +40,7 @@ struct vmm_spec {
     const char *image;
     const char *modules;
     const char *disk;
+    const char *volumes[GUEST_VOLUME_SLOTS]; /* NULL for a placeholder */
     struct namespaces namespaces; /* borrowed; they hold the persistent tap GUEST_TAP_NAME */
 };
 

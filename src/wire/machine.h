@@ -9,8 +9,10 @@ enum guest_drive {
     DRIVE_FIRST_VOLUME,
 };
 
-/* Placeholder drives, swapped for volumes after a restore. */
-#define GUEST_VOLUME_SLOTS 4
+/* Drives that hold a volume or a placeholder, which can differ at each restore. So the guest leaves
+ * one alone until it mounts it. The first are writable and the rest read-only. */
+#define GUEST_VOLUME_SLOTS 8
+#define GUEST_WRITABLE_SLOTS 4
 
 /* The kernel's command line says berth.link=serial or berth.link=vsock. */
 #define GUEST_LINK_SERIAL_NAME "berth.link"

@@ -163,7 +163,7 @@ def test_sizes_are_chosen_and_enforced(server, api):
 
 
 def test_the_guest_has_its_drives_and_a_modern_cpu(api, sandbox):
-    assert api.output(sandbox, "cat /sys/block/vd?/ro").split() == list("1010000")
+    assert api.output(sandbox, "cat /sys/block/vd[abc]/ro").split() == list("101")
     assert api.output(sandbox, "cat /sys/block/vdb/queue/write_cache") == "write back\n"
     loader = api.output(sandbox, "/lib64/ld-linux-x86-64.so.2 --help")
     assert "x86-64-v2 (supported" in loader

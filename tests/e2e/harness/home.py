@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .settings import PREPARED
 
-SHARED = ("assets", "engines", "bases", "templates", "kernel.json")
+SHARED = ("assets", "engines", "bases", "templates", "kernel.json", "firecracker.json")
 SANITIZER_REPORT = re.compile(
     r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|Sanitizer has encountered|: runtime error: "
     r"|==ERROR: Can't open file"

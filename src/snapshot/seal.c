@@ -1,0 +1,108 @@
+#include "snapshot/seal.h"
+
+#include <zlib.h>
+
+#define SEAL "seal.json"
+#define SEAL_FORMAT 1
+#define BLOCK 4096
+#define CHUNK (256 * KIB)
+
+static json_t *stamp_of(int folder, const char *name)
+{
+    struct stat status;
+
+    if (fstatat(folder, name, &status, 0) < 0)
+        return NULL;
+    return json_pack("{s:I, s:I}", "inode", (json_int_t)status.st_ino, "written_ns",
+                     (json_int_t)status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec);
+}
+
+void seal_add_stamp(int folder, const char *name, json_t *stamps)
+{
+    json_object_set_new(stamps, name, stamp_of(folder, name));
+}
+
+/* Blocks of zeros do not count, so the sum is the same however a copy places its holes. */
+static uLong add_blocks(uLong sum, const uint8_t *data, size_t length, off_t offset)
+{
+    for (size_t at = 0; at < length; at += BLOCK) {
+        size_t size = min_size(BLOCK, length - at);
+        uint8_t place[sizeof(uint64_t)];
+
+        if (data[at] == 0 && memcmp(data + at, data + at + 1, size - 1) == 0)
+            continue;
+        store_integer(place, sizeof(place), offset + at);
+        sum = crc32_z(crc32_z(sum, place, sizeof(place)), data + at, size);
+    }
+    return sum;
+}
+
+static int64_t sum_of(int folder, const char *name, struct error *err)
+{
+    auto_fd int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    auto_free uint8_t *chunk = alloc_zeroed(CHUNK);
+    uLong sum = 0;
+
+    if (fd < 0)
+        return error_set(err, errno, "open %s", name);
+    for (off_t at = 0; (at = lseek(fd, at, SEEK_DATA)) >= 0; at += CHUNK) {
+        at -= at % BLOCK;
+        ssize_t got = pread(fd, chunk, CHUNK, at);
+        if (got < 0)
+            return error_set(err, errno, "read %s", name);
+        sum = add_blocks(sum, chunk, got, at);
+    }
+    return errno == ENXIO ? (int64_t)sum : error_set(err, errno, "read %s", name);
+}
+
+bool seal_exists(int folder)
+{
+    return file_exists(folder, SEAL);
+}
+
+int seal_write(int folder, const json_t *stamps, struct error *err)
+{
+    auto_json json_t *seal = json_pack("{s:i, s:{}}", "format", SEAL_FORMAT, "sums");
+    const char *name;
+    json_t *stamp;
+
+    json_object_foreach ((json_t *)stamps, name, stamp) {
+        int64_t sum = sum_of(folder, name, err);
+        if (sum < 0)
+            return error_pass(err);
+        json_object_set_new(json_object_get(seal, "sums"), name, json_integer(sum));
+    }
+    return json_write_file(folder, SEAL, seal, SURVIVES_POWER_CUT, err);
+}
+
+/* 1 if the file is as it was, 0 if not. */
+static int is_unchanged(int folder, const char *name, const json_t *stamp, struct error *err)
+{
+    auto_json json_t *found = stamp_of(folder, name);
+    auto_json json_t *seal = NULL;
+
+    if (json_equal(found, stamp))
+        return 1;
+    if (!seal_exists(folder))
+        return !json_equal(json_object_get(found, "inode"), json_object_get(stamp, "inode"));
+    if (json_read_file(folder, SEAL, SEAL_FORMAT, &seal, err) < 0)
+        return error_pass(err);
+    int64_t sum = sum_of(folder, name, err);
+    return sum < 0 ? error_pass(err)
+                   : sum == json_get_integer(json_object_get(seal, "sums"), name, -1);
+}
+
+int seal_check(int folder, const json_t *stamps, struct error *err)
+{
+    const char *name;
+    json_t *stamp;
+
+    json_object_foreach ((json_t *)stamps, name, stamp) {
+        int unchanged = is_unchanged(folder, name, stamp, err);
+        if (unchanged < 0)
+            return error_pass(err);
+        if (!unchanged)
+            return error_say(err, EBADMSG, "its file \"%s\" has changed", name);
+    }
+    return 0;
+}
