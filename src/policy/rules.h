@@ -1,10 +1,10 @@
-/* Compiled rules (policy/policy.h), loaded for matching. */
+/* Compiled rules (policy/policy.h), loaded for matching. Decisions are in policy/access.h. */
 #pragma once
 
-#include "base/json.h"
-#include "policy/hosts.h"
+#include "policy/scope.h"
 
-#define RULE_TEXT_SIZE (HOSTS_TEXT_SIZE + 32)
+#define RULE_LABEL_SIZE (SCOPE_TEXT_SIZE + 32)
+#define RULE_TEXT_SIZE (RULE_LABEL_SIZE + 64)
 
 struct rule {
     bool allow;
@@ -18,13 +18,6 @@ struct rule {
 struct rules {
     struct rule *list;
     size_t count;
-};
-
-/* What a guest dials: a name, a literal address, or a name and what it resolved to. */
-struct target {
-    const char *name;              /* or NULL */
-    const struct address *address; /* or NULL */
-    int port;
 };
 
 #define auto_rules __attribute__((cleanup(rules_free)))

@@ -1,0 +1,63 @@
+/* A sandbox's secrets, as the keeper and the gateway hold them. A secret is
+ *
+ *     {name, value | aws: {access_key_id, secret_access_key, session_token?},
+ *      hosts: ["HOST[:PORT]"], methods?: [METHOD], paths?: [PATTERN],
+ *      plain_http?: false, expires_at_ms?, attached?: true}
+ *
+ * A host is a name, "*.NAME" or one address. With no port it means 443, and with plain_http 80 too.
+ * An attached secret has a placeholder in the guest, and allows what it is bound to. One that is
+ * not attached serves only the credential rules that name it. policy/access.h says which request
+ * gets which secret. */
+#pragma once
+
+#include "policy/scope.h"
+
+#define SECRET_COUNT_LIMIT 64 /* in one sandbox */
+#define SECRET_NAME_SIZE 129
+#define SECRET_VALUE_MIN 4
+#define SECRET_VALUE_LIMIT 16384
+#define SECRET_HOST_LIMIT 32
+#define SECRET_PATH_LIMIT 32
+#define PLACEHOLDER_SIZE 64
+
+/* No text here holds a control character. */
+struct secret {
+    char name[SECRET_NAME_SIZE];
+    /* For a key pair it stands for both halves, so it is the key id in a request's signature. */
+    char placeholder[PLACEHOLDER_SIZE];
+    char *value;             /* of a key pair, the secret access key */
+    char *aws_key_id;        /* NULL unless it is a key pair */
+    char *aws_session_token; /* or NULL */
+    struct scope *scopes;
+    size_t scope_count;
+    bool plain_http;
+    bool attached;
+    int64_t expires_at_ms; /* wall clock; 0 for never */
+};
+
+struct secrets {
+    struct secret *list;
+    size_t count;
+};
+
+#define auto_secrets __attribute__((cleanup(secrets_free)))
+
+/* These refuse with EINVAL, naming the field and quoting no value. list may be NULL. */
+int secret_check(const json_t *secret, struct error *err);
+int secrets_load(const json_t *list, struct secrets *ret, struct error *err);
+/* Wipes the values. */
+void secrets_free(struct secrets *secrets);
+
+/* The name of an environment variable. */
+bool secret_is_name(const char *text);
+const struct secret *secrets_find(const struct secrets *secrets, const char *name);
+bool secret_has_expired(const struct secret *secret);
+
+/* Letters, digits, '-' and '_'. No placeholder is part of another. */
+void secret_placeholder(const char *name, char ret[PLACEHOLDER_SIZE]);
+/* Sets the guest's variables for a secret in the object env: its name, and for a key pair also
+ * AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY unless they are set. */
+void secret_add_variables(json_t *env, const char *name, bool is_key_pair);
+
+/* From now on jansson wipes whatever it frees. For a process that parses secrets. */
+void secrets_make_json_wipe(void);
