@@ -42,6 +42,7 @@ static const struct option_rule setup_flags[] = {
     {"kernel", 0, "FILE", "another guest kernel, with its drivers built in"},
     {"firecracker", 0, "FILE|URL", "a Firecracker binary or release, in place of the pinned one"},
     {"firecracker-sha256", 0, "HEX", "the digest that it must have"},
+    {"btrfs", 0, "SIZE", "keep sandboxes on a btrfs volume of this size, such as 200G"},
     {"rebuild", 0, NULL, "build again what is there, from today's packages"},
     {0},
 };
@@ -54,7 +55,7 @@ static int load_settings(int home, const struct arguments *arguments, struct con
     for (size_t i = 0; i < arguments->option_count; i++) {
         const char *name = arguments->options[i].rule->name;
         if (text_equal(name, "kernel") || text_equal(name, "rebuild") ||
-            text_starts_with(name, "firecracker"))
+            text_equal(name, "btrfs") || text_starts_with(name, "firecracker"))
             continue;
         if (config_set(config, name, arguments->options[i].value, err) < 0)
             return error_pass(err);
@@ -77,6 +78,7 @@ static int setup(const struct arguments *arguments, struct error *err)
     __attribute__((cleanup(config_free))) struct config config = {0};
     struct setup_options options = {.kernel = option_value(arguments, "kernel"),
                                     .rebuild = option_given(arguments, "rebuild"),
+                                    .btrfs = option_value(arguments, "btrfs"),
                                     .firecracker = option_value(arguments, "firecracker"),
                                     .firecracker_sha256 =
                                         option_value(arguments, "firecracker-sha256")};

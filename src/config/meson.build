@@ -1,6 +1,6 @@
 config_needs = [wire_dep, policy_dep, libcrypto]
 config_dep = declare_dependency(
-  link_with: static_library('config', 'config.c', 'config_file.c', 'home.c', 'listen.c',
+  link_with: static_library('config', 'btrfs.c', 'config.c', 'config_file.c', 'home.c', 'listen.c',
     dependencies: config_needs),
   dependencies: config_needs)
 

@@ -13,6 +13,7 @@
 #include "api/api.h"
 #include "base/log.h"
 #include "base/unix_socket.h"
+#include "config/btrfs.h"
 #include "config/home.h"
 #include "node/node.h"
 #include "server/listener.h"
@@ -283,7 +284,8 @@ static int server_open(struct server *server, struct error *err)
 {
     int home = server->home;
 
-    if ((server->claim = home_claim(home, err)) < 0 || home_token(home, &server->token, err) < 0)
+    if ((server->claim = home_claim(home, err)) < 0 || btrfs_mount_home(home, err) < 0 ||
+        home_token(home, &server->token, err) < 0)
         return error_pass(err);
     server->listener =
         listener_open(server->config->listen, home_last_port(home), &server->url, err);

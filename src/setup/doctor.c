@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/statvfs.h>
 
+#include "config/btrfs.h"
 #include "config/home.h"
 #include "setup/requirements.h"
 #include "setup/setup.h"
@@ -47,9 +48,8 @@ static int open_nearest(const char *path)
     return fd < 0 && errno == ENOENT ? open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : fd;
 }
 
-static void check_storage(json_t *findings, const char *path)
+static void check_storage(json_t *findings, int folder)
 {
-    auto_fd int folder = open_nearest(path);
     auto_fd int source = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     auto_fd int clone = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     struct statvfs usage;
@@ -68,7 +68,8 @@ static void check_storage(json_t *findings, const char *path)
     if (source >= 0 && clone >= 0 && ioctl(clone, FICLONE, source) == 0)
         finding_add(findings, "reflinks", VERDICT_OK, NULL, "snapshots share their blocks");
     else
-        finding_add(findings, "reflinks", VERDICT_WARNING, "put BERTH_HOME on XFS or Btrfs",
+        finding_add(findings, "reflinks", VERDICT_WARNING,
+                    "put BERTH_HOME on btrfs or XFS, or run berth setup --btrfs SIZE",
                     "this filesystem has none, so each snapshot is a copy");
 }
 
@@ -158,13 +159,19 @@ static json_t *examine(void)
     auto_free char *path = home_path();
     auto_fd int home = check_home(findings, path);
     auto_fd int node_dir = openat(home, "node", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_fd int nearest = open_nearest(path);
     auto_config struct config config = check_settings(findings, home);
     bool set_up = node_dir >= 0 && setup_is_done(node_dir);
 
-    finding_add(findings, "setup", set_up ? VERDICT_OK : VERDICT_PROBLEM, "run berth setup",
-                "the guest kernel and the base template are %s", set_up ? "ready" : "not built");
-    check_storage(findings, path);
-    check_engine(findings, node_dir, &config);
+    if (btrfs_awaits_mount(home))
+        finding_add(findings, "setup", VERDICT_WARNING, "berth serve and berth setup mount it",
+                    "the home's btrfs volume is not mounted");
+    else
+        finding_add(findings, "setup", set_up ? VERDICT_OK : VERDICT_PROBLEM, "run berth setup",
+                    "the guest kernel and the base template are %s",
+                    set_up ? "ready" : "not built");
+    check_storage(findings, node_dir >= 0 ? node_dir : nearest);
+    check_engine(findings, btrfs_awaits_mount(home) ? -1 : node_dir, &config);
     requirements_to_run(findings);
     requirements_to_build(findings, set_up ? VERDICT_WARNING : VERDICT_PROBLEM);
     check_protections(findings);

@@ -2,10 +2,12 @@
 
 #include <stdio.h>
 
+#include "config/btrfs.h"
 #include "image/catalog.h"
 #include "image/initramfs.h"
 #include "image/kernel.h"
 #include "node/node.h"
+#include "setup/btrfs.h"
 #include "setup/firecracker.h"
 #include "setup/requirements.h"
 #include "setup/workshop.h"
@@ -131,6 +133,8 @@ static void put_back_kernel(int node_dir, json_t *earlier)
 int setup_run(int home, const struct config *config, const struct setup_options *options,
               struct error *err)
 {
+    if ((options->btrfs ? setup_btrfs(home, options->btrfs, err) : btrfs_mount_home(home, err)) < 0)
+        return error_pass(err);
     auto_fd int node_dir = folder_make(home, "node", 0700, err);
     if (node_dir < 0)
         return error_pass(err);

@@ -57,7 +57,7 @@ def cgroup_limits(folder):
 
 def protections():
     report = subprocess.run([BERTH, "doctor", "--json"], capture_output=True, text=True).stdout
-    return {item["name"]: item["in_force"] for item in json.loads(report)["protections"]}
+    return {item["check"]: item["status"] == "ok" for item in json.loads(report)["findings"]}
 
 
 def assert_confined(proc):
