@@ -47,3 +47,9 @@ int control_call(struct control *control, const struct caller *caller, const cha
                  const char *call, json_t *arguments, json_t **ret, struct error *err);
 int control_stream(struct control *control, const struct caller *caller, const char *sandbox,
                    const char *call, json_t *arguments, json_t **ret, struct error *err);
+
+/* Each call above counts as an access at that moment, and wakes a sandbox whose idle policy says
+ * so. Put these two around whatever goes on using a connection (an attach, an event stream, a
+ * transfer), so that the sandbox is not idle meanwhile. The caller must have the right to it. */
+void control_hold(struct control *control, const char *sandbox);
+void control_release(struct control *control, const char *sandbox);

@@ -5,22 +5,27 @@
  * Errors, from a call or as an operation's failure. Dialects go by the reason:
  *
  *   unauthorized           EACCES     a wrong or expired token
- *   sandbox_not_found, operation_not_found, session_not_found
+ *   sandbox_not_found, operation_not_found, session_not_found, snapshot_not_found, volume_not_found
  *                          ENOENT     also for a deleted one and another project's
  *   template_not_found     ENOENT     from a create, at once
  *   template_release_not_found        an unknown tag or digest: as the create's failure
  *   bad_size               EINVAL     outside the limits in docs/limits.md
+ *   bad_value              EINVAL     the text starts with the field's name
+ *   name_taken             EEXIST     of a snapshot in its sandbox, or of a volume
+ *   volume_in_use          EBUSY      it has a holder that rules this out
+ *   writable_volume        EBUSY      no snapshot, fork or rollback while one is mounted
+ *   snapshot_mismatch      EINVAL     another template, size or volumes; a failed precondition
+ *   snapshot_failed        EBADMSG    it was never taken; a failed precondition
  *   idempotency_conflict   EEXIST     the key was used for another request
  *   session_ended          ESTALE     a repeated command whose session is over
  *   sandbox_not_running    EBUSY      control_state_of gives the state
  *   wrong_state            EBUSY      the action does not apply in this state
  *   canceled               ECANCELED  a delete overtook the operation
- *   not_ready              EAGAIN     the sandbox is still on its way up; try again
- *   no_capacity            EAGAIN     too many VMs, or too little memory; try again
- *   too_many               EAGAIN     a limit on one sandbox's operations, processes or streams
- *   node_unavailable, disconnected, shutting_down
- *                          EAGAIN, ECONNRESET, ESHUTDOWN: try again
- *   host_disk_full         ENOSPC     nothing was recorded; deleting still works
+ *   not_ready              EAGAIN     the sandbox, snapshot or volume is still being made; try
+ * again no_capacity            EAGAIN     too many VMs, or too little memory; try again too_many
+ * EAGAIN     a limit on operations, processes, streams or snapshots node_unavailable, disconnected,
+ * shutting_down EAGAIN, ECONNRESET, ESHUTDOWN: try again host_disk_full         ENOSPC     nothing
+ * was recorded; deleting still works
  *
  * The node's other reasons (docs/protocols.md) pass through. No reason means an internal fault. */
 #pragma once

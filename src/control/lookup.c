@@ -105,7 +105,7 @@ int control_get_operation(struct control *control, const struct caller *caller, 
 }
 
 int control_operation_events(struct control *control, const struct caller *caller, const char *id,
-                             int64_t after, json_t **ret, struct error *err)
+                             int64_t after, int wait_ms, json_t **ret, struct error *err)
 {
     struct operation_record operation;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/idempotency.h"
+#include "control/idle.h"
 
 #define SANDBOX_MAX_VCPUS 32
 #define SANDBOX_MIN_MEMORY_MIB 128
@@ -16,6 +17,8 @@ struct sandbox_request {
     json_t *metadata;
     json_t *policy; /* as the client wrote it; only kept */
     json_t *rules;  /* what it compiles to; NULL is closed */
+    const struct idle_policy *idle;
+    json_t *volumes; /* [{volume, mount, read_only}]; control checks the paths and the counts */
 };
 
 /* These two return once the intent is on disk and then either the operation has ended or wait_ms
@@ -27,7 +30,7 @@ int control_create(struct control *control, const struct caller *caller,
 
 struct action_request {
     const char *sandbox;
-    enum operation_kind kind; /* any but OPERATION_CREATE */
+    enum operation_kind kind; /* from OPERATION_PAUSE to OPERATION_RESTORE */
     bool cold;                /* of a wake: boot from the disk alone */
 };
 
@@ -36,13 +39,45 @@ int control_act(struct control *control, const struct caller *caller,
                 const struct action_request *request, const struct idempotency *idempotency,
                 int wait_ms, struct operation_record *ret, struct error *err);
 
+/* What is NULL or false stays as it is. */
+struct update_request {
+    const char *sandbox;
+    json_t *metadata; /* replaces */
+    bool sets_policy; /* to these two, as in a create */
+    json_t *policy;
+    json_t *rules;
+    bool sets_idle; /* to this one; NULL is the default */
+    const struct idle_policy *idle;
+};
+
+/* The change shows, and the operation ends, once the node enforces it. */
+int control_update(struct control *control, const struct caller *caller,
+                   const struct update_request *request, const struct idempotency *idempotency,
+                   int wait_ms, struct operation_record *ret, struct error *err);
+
+/* Replaces the idle policy with this timeout, counted from now. The idle action is kept. */
+int control_set_timeout(struct control *control, const struct caller *caller, const char *sandbox,
+                        int64_t timeout_ms, const struct idempotency *idempotency,
+                        struct sandbox_record *ret, struct error *err);
+
+/* The node's sandbox.stats, of a running or paused sandbox. It neither wakes it nor keeps it
+ * awake. */
+int control_stats(struct control *control, const struct caller *caller, const char *sandbox,
+                  json_t **ret, struct error *err);
+
 /* Waits up to wait_ms for the operation to end. Running out of time is no error. */
 int control_get_operation(struct control *control, const struct caller *caller, const char *id,
                           int wait_ms, struct operation_record *ret, struct error *err);
-/* An array of {sequence, type, created_at_ms} with sequences above after; they count from 1. The
- * types are created, claimed, requeued, completed, failed and canceled. */
+/* An array of {operation, kind, sequence, type, created_at_ms} with sequences above after; they
+ * count from 1. The types are created, claimed, requeued, and last completed, failed or canceled.
+ * Waits up to wait_ms for there to be one, unless the operation has ended. */
 int control_operation_events(struct control *control, const struct caller *caller, const char *id,
-                             int64_t after, json_t **ret, struct error *err);
+                             int64_t after, int wait_ms, json_t **ret, struct error *err);
+/* The same for all of a sandbox's operations, up to 1,000 at a time, in one sequence. Each also has
+ * the sandbox's "state" at the time. After a deleted sandbox's last one comes sandbox_not_found. */
+int control_lifecycle_events(struct control *control, const struct caller *caller,
+                             const char *sandbox, int64_t after, int wait_ms, json_t **ret,
+                             struct error *err);
 
 int control_get(struct control *control, const struct caller *caller, const char *id,
                 struct sandbox_record *ret, struct error *err);

@@ -11,9 +11,23 @@ static const char *const sandbox_states[] = {
 };
 
 static const char *const operation_kinds[] = {
-    [OPERATION_CREATE] = "create",   [OPERATION_PAUSE] = "pause", [OPERATION_RESUME] = "resume",
-    [OPERATION_SUSPEND] = "suspend", [OPERATION_WAKE] = "wake",   [OPERATION_STOP] = "stop",
-    [OPERATION_KILL] = "kill",       [OPERATION_START] = "start", [OPERATION_DELETE] = "delete",
+    [OPERATION_CREATE] = "create",
+    [OPERATION_PAUSE] = "pause",
+    [OPERATION_RESUME] = "resume",
+    [OPERATION_SUSPEND] = "suspend",
+    [OPERATION_WAKE] = "wake",
+    [OPERATION_STOP] = "stop",
+    [OPERATION_KILL] = "kill",
+    [OPERATION_START] = "start",
+    [OPERATION_DELETE] = "delete",
+    [OPERATION_RESTORE] = "restore",
+    [OPERATION_SNAPSHOT] = "snapshot",
+    [OPERATION_ROLLBACK] = "rollback",
+    [OPERATION_UPDATE] = "update",
+    [OPERATION_ENABLE_SNAPSHOTS] = "enable_snapshots",
+    [OPERATION_DISABLE_SNAPSHOTS] = "disable_snapshots",
+    [OPERATION_CREATE_VOLUME] = "create_volume",
+    [OPERATION_DELETE_VOLUME] = "delete_volume",
 };
 
 static const char *const operation_states[] = {
@@ -22,20 +36,18 @@ static const char *const operation_states[] = {
     [OPERATION_CANCELED] = "canceled",
 };
 
-const char *sandbox_state_name(enum sandbox_state state)
-{
-    return sandbox_states[state];
-}
+static const char *const snapshot_kinds[] = {
+    [SNAPSHOT_MANUAL] = "manual", [SNAPSHOT_PERIODIC] = "periodic", [SNAPSHOT_FORK] = "fork"};
 
-const char *operation_kind_name(enum operation_kind kind)
-{
-    return operation_kinds[kind];
-}
+static const char *const snapshot_states[] = {
+    [SNAPSHOT_CREATING] = "creating", [SNAPSHOT_READY] = "ready", [SNAPSHOT_FAILED] = "failed"};
 
-const char *operation_state_name(enum operation_state state)
-{
-    return operation_states[state];
-}
+static const char *const volume_states[] = {
+    [VOLUME_PROVISIONING] = "provisioning",
+    [VOLUME_AVAILABLE] = "available",
+    [VOLUME_ATTACHED] = "attached",
+    [VOLUME_DELETING] = "deleting",
+};
 
 static int position_of(const char *name, const char *const names[], size_t count)
 {
@@ -46,32 +58,26 @@ static int position_of(const char *name, const char *const names[], size_t count
     return -1;
 }
 
-bool sandbox_state_parse(const char *name, enum sandbox_state *ret)
-{
-    int position = position_of(name, sandbox_states, COUNT_OF(sandbox_states));
+/* Defines TYPE_name and TYPE_parse from the table TYPEs. */
+#define DEFINE_WORDS(type)                                                                         \
+    const char *type##_name(enum type value)                                                       \
+    {                                                                                              \
+        return type##s[value];                                                                     \
+    }                                                                                              \
+    bool type##_parse(const char *name, enum type *ret)                                            \
+    {                                                                                              \
+        int position = position_of(name, type##s, COUNT_OF(type##s));                              \
+        if (position >= 0)                                                                         \
+            *ret = position;                                                                       \
+        return position >= 0;                                                                      \
+    }
 
-    if (position >= 0)
-        *ret = position;
-    return position >= 0;
-}
-
-bool operation_kind_parse(const char *name, enum operation_kind *ret)
-{
-    int position = position_of(name, operation_kinds, COUNT_OF(operation_kinds));
-
-    if (position >= 0)
-        *ret = position;
-    return position >= 0;
-}
-
-bool operation_state_parse(const char *name, enum operation_state *ret)
-{
-    int position = position_of(name, operation_states, COUNT_OF(operation_states));
-
-    if (position >= 0)
-        *ret = position;
-    return position >= 0;
-}
+DEFINE_WORDS(sandbox_state)
+DEFINE_WORDS(operation_kind)
+DEFINE_WORDS(operation_state)
+DEFINE_WORDS(snapshot_kind)
+DEFINE_WORDS(snapshot_state)
+DEFINE_WORDS(volume_state)
 
 void sandbox_record_free(struct sandbox_record *sandbox)
 {
@@ -81,6 +87,8 @@ void sandbox_record_free(struct sandbox_record *sandbox)
     free(sandbox->template_digest);
     json_decref(sandbox->metadata);
     json_decref(sandbox->policy);
+    json_decref(sandbox->volumes);
+    json_decref(sandbox->auto_lifecycle);
     *sandbox = (struct sandbox_record){0};
 }
 
@@ -90,6 +98,38 @@ void sandbox_page_free(struct sandbox_page *page)
         sandbox_record_free(&page->items[i]);
     free(page->items);
     *page = (struct sandbox_page){0};
+}
+
+void snapshot_record_free(struct snapshot_record *snapshot)
+{
+    free(snapshot->name);
+    free(snapshot->failure);
+    free(snapshot->template);
+    free(snapshot->template_digest);
+    *snapshot = (struct snapshot_record){0};
+}
+
+void snapshot_page_free(struct snapshot_page *page)
+{
+    for (size_t i = 0; i < page->count; i++)
+        snapshot_record_free(&page->items[i]);
+    free(page->items);
+    *page = (struct snapshot_page){0};
+}
+
+void volume_record_free(struct volume_record *volume)
+{
+    free(volume->name);
+    json_decref(volume->holders);
+    *volume = (struct volume_record){0};
+}
+
+void volume_page_free(struct volume_page *page)
+{
+    for (size_t i = 0; i < page->count; i++)
+        volume_record_free(&page->items[i]);
+    free(page->items);
+    *page = (struct volume_page){0};
 }
 
 void session_record_free(struct session_record *session)

@@ -36,6 +36,14 @@ enum operation_kind {
     OPERATION_KILL, /* a stop that does not wait for the guest */
     OPERATION_START,
     OPERATION_DELETE,
+    OPERATION_RESTORE, /* as a wake */
+    OPERATION_SNAPSHOT,
+    OPERATION_ROLLBACK,
+    OPERATION_UPDATE,
+    OPERATION_ENABLE_SNAPSHOTS,
+    OPERATION_DISABLE_SNAPSHOTS,
+    OPERATION_CREATE_VOLUME,
+    OPERATION_DELETE_VOLUME,
 };
 
 enum operation_state {
@@ -46,20 +54,59 @@ enum operation_state {
     OPERATION_CANCELED, /* overtaken by a delete */
 };
 
-/* The last word of each constant, in lower case. These are what is stored. */
+/* What keeps a sandbox from being idle. */
+enum activity {
+    ACTIVITY_ACCESS,  /* a process or file call, an attached stream, a transfer */
+    ACTIVITY_COMMAND, /* a command that is running */
+    ACTIVITY_GUEST,   /* the guest's own use of its CPUs or network */
+    ACTIVITY_COUNT,
+};
+
+enum snapshot_kind {
+    SNAPSHOT_MANUAL,   /* stays until it is deleted */
+    SNAPSHOT_PERIODIC, /* goes by its schedule's retention rule, or with its sandbox */
+    SNAPSHOT_FORK,     /* goes once it is no sandbox's origin */
+};
+
+enum snapshot_state {
+    SNAPSHOT_CREATING,
+    SNAPSHOT_READY,
+    SNAPSHOT_FAILED,
+};
+
+enum volume_state {
+    VOLUME_PROVISIONING,
+    VOLUME_AVAILABLE,
+    VOLUME_ATTACHED,
+    VOLUME_DELETING,
+};
+
+/* Each constant without its first word, in lower case. These are what is stored. */
 const char *sandbox_state_name(enum sandbox_state state);
 const char *operation_kind_name(enum operation_kind kind);
 const char *operation_state_name(enum operation_state state);
+const char *snapshot_kind_name(enum snapshot_kind kind);
+const char *snapshot_state_name(enum snapshot_state state);
+const char *volume_state_name(enum volume_state state);
 /* False for a word that this version does not know. */
 bool sandbox_state_parse(const char *name, enum sandbox_state *ret);
 bool operation_kind_parse(const char *name, enum operation_kind *ret);
 bool operation_state_parse(const char *name, enum operation_state *ret);
+bool snapshot_kind_parse(const char *name, enum snapshot_kind *ret);
+bool snapshot_state_parse(const char *name, enum snapshot_state *ret);
+bool volume_state_parse(const char *name, enum volume_state *ret);
 
 /* In a request, 0 asks for the default. */
 struct sandbox_size {
     int64_t vcpus;
     int64_t memory_mib;
     int64_t disk_mib;
+};
+
+/* Of periodic snapshots. An interval of 0 means that there are none. */
+struct snapshot_schedule {
+    int64_t interval_ms;
+    int64_t keep;
 };
 
 struct sandbox_record {
@@ -77,6 +124,16 @@ struct sandbox_record {
     char accel[WORD_SIZE];
     json_t *metadata; /* an object */
     json_t *policy;   /* the network policy as the client wrote it, or NULL */
+    json_t *volumes;  /* [{volume, mount, read_only}], or NULL */
+    /* The snapshot that it was forked from or last rolled back to, and that snapshot's sandbox.
+     * Either may have been deleted. Both are empty if it comes from its template. */
+    struct uuid origin;
+    struct uuid origin_sandbox;
+    struct snapshot_schedule schedule;
+    json_t *auto_lifecycle;          /* as the client wrote it, or NULL */
+    int64_t idle_timeout_ms;         /* 0 if it has an auto_lifecycle */
+    enum operation_kind idle_action; /* suspend or delete */
+    int64_t expires_at_ms;           /* when idle_action is due, or 0 */
     int64_t created_at_ms;
     int64_t updated_at_ms;
 };
@@ -89,7 +146,12 @@ struct sandbox_page {
 
 struct operation_record {
     struct uuid id;
-    struct uuid sandbox;
+    union {
+        struct uuid target;
+        struct uuid sandbox;
+        struct uuid volume; /* if operation_is_on_volume */
+    };
+    struct uuid snapshot; /* that it takes, forks from or rolls back to; else empty */
     char project[PROJECT_SIZE];
     enum operation_kind kind;
     enum operation_state state;
@@ -105,6 +167,53 @@ static inline bool operation_has_ended(const struct operation_record *operation)
 {
     return operation->state != OPERATION_QUEUED && operation->state != OPERATION_RUNNING;
 }
+
+static inline bool operation_is_on_volume(const struct operation_record *operation)
+{
+    return operation->kind == OPERATION_CREATE_VOLUME || operation->kind == OPERATION_DELETE_VOLUME;
+}
+
+struct snapshot_record {
+    struct uuid id;
+    struct uuid sandbox; /* which may have been deleted */
+    struct uuid origin;  /* that sandbox's, at the time; or empty */
+    char project[PROJECT_SIZE];
+    char *name; /* or NULL */
+    enum snapshot_kind kind;
+    enum snapshot_state state;
+    char *failure; /* why it failed, or NULL */
+    bool deleted;  /* never in what control returns */
+    int64_t size_bytes;
+    char *template;
+    char *template_digest;
+    struct sandbox_size requested;
+    struct sandbox_size effective;
+    int64_t created_at_ms;
+};
+
+struct snapshot_page {
+    struct snapshot_record *items;
+    size_t count;
+    bool more;
+};
+
+struct volume_record {
+    struct uuid id;
+    char project[PROJECT_SIZE];
+    char *name; /* or NULL */
+    enum volume_state state;
+    int64_t size_mib;
+    int64_t writers; /* how many it has ever had */
+    json_t *holders; /* [{sandbox, mount, read_only}] */
+    int64_t created_at_ms;
+    int64_t updated_at_ms;
+};
+
+struct volume_page {
+    struct volume_record *items;
+    size_t count;
+    bool more;
+};
 
 /* The right to attach to one process. A command's first session has the process's id. */
 struct session_record {
@@ -122,8 +231,16 @@ struct session_record {
 
 #define auto_sandbox_record __attribute__((cleanup(sandbox_record_free)))
 #define auto_sandbox_page __attribute__((cleanup(sandbox_page_free)))
+#define auto_snapshot_record __attribute__((cleanup(snapshot_record_free)))
+#define auto_snapshot_page __attribute__((cleanup(snapshot_page_free)))
+#define auto_volume_record __attribute__((cleanup(volume_record_free)))
+#define auto_volume_page __attribute__((cleanup(volume_page_free)))
 #define auto_session_record __attribute__((cleanup(session_record_free)))
 
 void sandbox_record_free(struct sandbox_record *sandbox);
 void sandbox_page_free(struct sandbox_page *page);
+void snapshot_record_free(struct snapshot_record *snapshot);
+void snapshot_page_free(struct snapshot_page *page);
+void volume_record_free(struct volume_record *volume);
+void volume_page_free(struct volume_page *page);
 void session_record_free(struct session_record *session);

@@ -115,7 +115,7 @@ static void expect_events(struct operation_record operation, const char *types)
     auto_json json_t *events = NULL;
     auto_buffer struct buffer seen = {0};
 
-    assert_ok(control_operation_events(control, &me, operation.id.text, 0, &events, &err));
+    assert_ok(control_operation_events(control, &me, operation.id.text, 0, 0, &events, &err));
     for (size_t i = 0; i < json_array_size(events); i++)
         buffer_printf(&seen, i ? " %s" : "%s",
                       json_get_text(json_array_get(events, i), "type", ""));

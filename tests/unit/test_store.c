@@ -186,7 +186,7 @@ static struct uuid add_session(const struct uuid *sandbox, int64_t token_lifetim
 
 static struct uuid add_operation(const struct uuid *sandbox, bool ended)
 {
-    struct operation_record operation = {uuid_new(), *sandbox};
+    struct operation_record operation = {.id = uuid_new(), .sandbox = *sandbox};
 
     assert_ok(store_add_operation(store, &operation, NULL, &err));
     operation.state = ended ? OPERATION_SUCCEEDED : OPERATION_RUNNING;
