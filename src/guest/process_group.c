@@ -113,7 +113,10 @@ int groups_init(struct error *err)
     int64_t tasks = threads < pids ? threads : pids;
     int64_t reserve = AGENT_RESERVE + memory / 64;
 
-    if (root < 0 || enable_controllers(root, err) < 0)
+    /* By default the kernel refuses one huge allocation, and the command dies unmarked. This way
+     * memory runs out in one place, at the limit below. */
+    if (root < 0 || enable_controllers(root, err) < 0 ||
+        file_poke(AT_FDCWD, "/proc/sys/vm/overcommit_memory", "1", err) < 0)
         return error_pass(err);
     parent = folder_make(root, PARENT_NAME, 0755, err);
     if (parent < 0 || enable_controllers(parent, err) < 0 ||
