@@ -1,6 +1,7 @@
 # The system's own Python comes first: one from a virtual environment may lack python3-yaml.
 openapi_source = custom_target('openapi', output: 'openapi.c',
-  input: files('space/openapi/server.yaml'),
+  input: files('space/openapi/server.yaml', 'space/openapi/sandboxes.yaml',
+    'space/openapi/processes.yaml', 'space/openapi/files.yaml'),
   command: [find_program('/usr/bin/python3', 'python3'), files('space/openapi/embed.py'),
             meson.project_version(), '@OUTPUT@', '@INPUT@'])
 
@@ -13,3 +14,6 @@ api_dep = declare_dependency(
     'space/routes.c', 'space/sandboxes.c', 'space/server.c', 'space/views.c', openapi_source,
     dependencies: api_needs),
   dependencies: api_needs)
+
+unit_tests += {'api': [api_dep], 'openapi': [api_dep]}
+fuzz_targets += {'api_body': [api_dep], 'api_head': [api_dep]}

@@ -54,7 +54,9 @@ const char *request_bearer(const struct api_request *request)
 static int blame_client(struct error *err)
 {
     text_set(err->reason, sizeof(err->reason),
-             err->code == EFBIG ? "body_too_large" : "bad_request");
+             err->code == EFBIG       ? "body_too_large"
+             : err->code == ETIMEDOUT ? "request_timeout"
+                                      : "bad_request");
     return error_pass(err);
 }
 
@@ -79,6 +81,18 @@ int request_read_json(struct api_request *request, size_t limit, bool optional, 
                             "send a JSON body with the header Content-Type: application/json");
     if (input_parse(buffer_bytes(&text), &request->body, err) < 0)
         return error_pass(err);
+    return 0;
+}
+
+int request_read_loose_json(struct api_request *request, size_t limit, struct error *err)
+{
+    auto_buffer struct buffer text = {0};
+    struct error ignored;
+
+    if (http_read_whole_body(request->http, limit, &text, err) < 0)
+        return blame_client(err);
+    if (input_parse(buffer_bytes(&text), &request->body, &ignored) < 0)
+        request->body = json_object();
     return 0;
 }
 

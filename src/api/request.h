@@ -45,10 +45,13 @@ void request_end(struct api_request *request);
 /* The token of "Authorization: Bearer", or NULL. */
 const char *request_bearer(const struct api_request *request);
 
-/* Errors of the client's making have the reasons body_too_large, not_json and bad_request. */
+/* Errors of the client's making have the reasons body_too_large, not_json, request_timeout and
+ * bad_request. */
 int request_read_piece(struct api_request *request, struct bytes *ret, struct error *err);
 /* Sets request->body to an object. If it is optional, no body at all is an empty object. */
 int request_read_json(struct api_request *request, size_t limit, bool optional, struct error *err);
+/* For a route whose body SPACE ignores: whatever is no JSON object counts as an empty one. */
+int request_read_loose_json(struct api_request *request, size_t limit, struct error *err);
 
 /* Checks the key and fills request->idempotency from the route, the ids and the body. */
 int request_take_key(struct api_request *request, const char *key, struct error *err);

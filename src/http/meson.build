@@ -18,3 +18,6 @@ http_dep = declare_dependency(
   link_with: static_library('http', 'parser.c', 'reply.c', 'request.c', 'server.c', 'sse.c',
     'target.c', 'transport.c', 'websocket.c', dependencies: http_needs),
   dependencies: http_needs)
+
+unit_tests += {'http': [http_dep]}
+fuzz_targets += {'http': [http_dep]}

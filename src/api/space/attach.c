@@ -9,6 +9,8 @@
 #include "api/space/ids.h"
 
 #define FIRST_FRAME_TIMEOUT_MS 5000
+/* Parsed JSON can take 50 times the room of its text, and this frame comes from anybody. */
+#define FIRST_FRAME_LIMIT 4096
 /* Each may make the server hold a whole frame, before it has shown a token. */
 #define UNIDENTIFIED_LIMIT 128
 #define FRAMES_PER_TURN 64
@@ -79,7 +81,13 @@ static int identify(struct attachment *attachment, struct error *err)
     request->server->unidentified++;
     int result = await_message(attachment, FIRST_FRAME_TIMEOUT_MS, err);
     request->server->unidentified--;
-    if (result < 0 || client_frame_parse(buffer_bytes(&attachment->message), &frame, err) < 0)
+    if (result < 0)
+        return error_pass(err);
+    if (attachment->message.len > FIRST_FRAME_LIMIT)
+        return error_refuse(err, EINVAL, "bad_request",
+                            "the first frame must be an attach of at most %d bytes",
+                            FIRST_FRAME_LIMIT);
+    if (client_frame_parse(buffer_bytes(&attachment->message), &frame, err) < 0)
         return error_pass(err);
     if (frame.type != CLIENT_ATTACH)
         return bad_value(err, "type", "must be attach in the first frame, with the token");

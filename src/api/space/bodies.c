@@ -1,6 +1,7 @@
 #include "api/space/bodies.h"
 
 #include "api/input.h"
+#include "image/catalog.h"
 #include "policy/policy.h"
 
 #define NAME_LIMIT 256
@@ -119,9 +120,10 @@ static struct sandbox_size read_size(struct input *outer)
     struct input input = input_within(outer, "resources", input_object(outer, "resources"));
     struct sandbox_size size;
 
-    size.vcpus = input_integer(&input, "vcpu", 1, 32, 0);
-    size.memory_mib = input_integer(&input, "memory_mib", 512, 8192, 0);
-    size.disk_mib = input_integer(&input, "disk_mib", 1, 131072, 0);
+    size.vcpus = input_integer(&input, "vcpu", 1, SANDBOX_MAX_VCPUS, 0);
+    size.memory_mib =
+        input_integer(&input, "memory_mib", SANDBOX_MIN_MEMORY_MIB, SANDBOX_MAX_MEMORY_MIB, 0);
+    size.disk_mib = input_integer(&input, "disk_mib", DISK_MIN_MIB, DISK_MAX_MIB, 0);
     return size;
 }
 

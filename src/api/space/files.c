@@ -7,7 +7,7 @@
 #define CONTENT_LIMIT (16 * MIB)
 #define BATCH_COUNT_LIMIT 256
 #define BATCH_BYTES_LIMIT (3 * MIB)
-#define DEPTH_LIMIT 64
+#define DEPTH_LIMIT 512
 #define OCTET_STREAM "application/octet-stream"
 
 /* A change to make at most once for its idempotency key. */
@@ -67,9 +67,10 @@ int space_list_files(struct api_request *request, struct error *err)
     struct input input = input_of(request->body, err);
     auto_json json_t *arguments = read_arguments(&input, "path");
     auto_json json_t *found = NULL;
-    int64_t depth = input_integer(&input, "depth", 0, DEPTH_LIMIT, 1);
+    int64_t depth = input_integer(&input, "depth", 0, INT64_MAX, 1);
 
-    json_object_set_new(arguments, "depth", json_integer(depth ? depth : 1));
+    json_object_set_new(arguments, "depth",
+                        json_integer(depth ? (json_int_t)min_size(depth, DEPTH_LIMIT) : 1));
     if (input_result(&input) < 0 || call_guest(request, "file.list", arguments, &found, err) < 0)
         return error_pass(err);
 
@@ -77,7 +78,9 @@ int space_list_files(struct api_request *request, struct error *err)
     size_t index;
     json_array_foreach (json_object_get(found, "entries"), index, entry)
         json_array_append_new(entries, view_file_entry(entry));
-    return reply_json(request, 200, json_pack("{s:o}", "entries", entries));
+    return reply_json(request, 200,
+                      json_pack("{s:o, s:b}", "entries", entries, "truncated",
+                                json_get_flag(found, "truncated", false)));
 }
 
 int space_read(struct api_request *request, struct error *err)

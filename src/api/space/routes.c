@@ -9,14 +9,6 @@
 #define WRITE_BODY_LIMIT (24 * MIB)
 #define BATCH_BODY_LIMIT (6 * MIB)
 
-enum needs {
-    KEY = 1 << 0,
-    BODY = 1 << 1,
-    OPTIONAL_BODY = 1 << 2,
-    WRITE_BODY = 1 << 3,
-    BATCH_BODY = 1 << 4,
-};
-
 #define SANDBOX "/v1/sandboxes/{sandbox_id}"
 #define PROCESS SANDBOX "/processes/{process_id}"
 #define SESSION "/v1/sessions/{session_id}"
@@ -25,6 +17,7 @@ static const struct route routes[] = {
     {"GET", "/healthz", space_health, .access = ACCESS_PUBLIC},
     {"GET", "/readyz", space_readiness, .access = ACCESS_PUBLIC},
     {"GET", "/openapi.json", space_openapi, .access = ACCESS_PUBLIC},
+    {"GET", "/openapi-m1.json", space_openapi, .access = ACCESS_PUBLIC},
     {"GET", "/v1/server", space_server_info},
     {"POST", "/v1/server:shutdown", space_shutdown},
     {"GET", "/v1/templates", space_list_templates},
@@ -37,7 +30,7 @@ static const struct route routes[] = {
     {"POST", SANDBOX ":pause", space_act, KEY, .variant = OPERATION_PAUSE},
     {"POST", SANDBOX ":resume", space_act, KEY, .variant = OPERATION_RESUME},
     {"POST", SANDBOX ":suspend", space_act, KEY, .variant = OPERATION_SUSPEND},
-    {"POST", SANDBOX ":wake", space_act, KEY | OPTIONAL_BODY, .variant = OPERATION_WAKE},
+    {"POST", SANDBOX ":wake", space_act, KEY | LOOSE_BODY, .variant = OPERATION_WAKE},
     {"POST", SANDBOX ":stop", space_act, KEY, .variant = OPERATION_STOP},
     {"POST", SANDBOX ":start", space_act, KEY, .variant = OPERATION_START},
     {"POST", SANDBOX ":kill", space_act, KEY, .variant = OPERATION_KILL},
@@ -117,16 +110,22 @@ static int find_token(struct api_request *request, struct buffer *storage, const
     return 0;
 }
 
-static int prepare(struct api_request *request, struct error *err)
+static int read_body(struct api_request *request, unsigned needs, struct error *err)
 {
-    unsigned needs = request->route->needs;
     size_t limit = needs & WRITE_BODY   ? WRITE_BODY_LIMIT
                    : needs & BATCH_BODY ? BATCH_BODY_LIMIT
                                         : BODY_LIMIT;
 
-    if (read_ids(request, err) < 0)
-        return error_pass(err);
-    if (needs & ~KEY && request_read_json(request, limit, needs & OPTIONAL_BODY, err) < 0)
+    if (needs & LOOSE_BODY)
+        return request_read_loose_json(request, limit, err);
+    return needs & ~KEY ? request_read_json(request, limit, needs & OPTIONAL_BODY, err) : 0;
+}
+
+static int prepare(struct api_request *request, struct error *err)
+{
+    unsigned needs = request->route->needs;
+
+    if (read_ids(request, err) < 0 || read_body(request, needs, err) < 0)
         return error_pass(err);
     if (needs & KEY)
         return request_take_key(request, http_field(request->http->head, "Idempotency-Key"), err);

@@ -15,6 +15,11 @@ int space_create(struct api_request *request, struct error *err)
     int result = control_create(request->control, &request->caller, &wanted, &request->idempotency,
                                 request_wait_ms(request), &operation, err);
     json_decref(wanted.rules);
+    /* The route exists, so SPACE's create never answers 404. */
+    if (result < 0 && text_equal(err->reason, "template_not_found")) {
+        text_set(err->reason, sizeof(err->reason), "bad_value");
+        return error_wrap(err, "template");
+    }
     return result < 0 ? result : reply_json(request, 202, view_handle(&operation));
 }
 

@@ -1,5 +1,5 @@
 # The document's head, what all routes share, and the server's own routes. embed.py merges the files
-# of this folder and expands x-errors.
+# of this folder and expands the shorthands that start with x-.
 openapi: 3.1.0
 info:
   title: berth
@@ -19,14 +19,14 @@ paths:
       tags: [server]
       summary: Whether the API answers
       security: []
-      responses: {"200": {$ref: "#/components/responses/Ok"}}
+      x-replies: {200: Ok}
   /readyz:
     get:
       operationId: getReadiness
       tags: [server]
       summary: Whether the server accepts work
       security: []
-      responses: {"200": {$ref: "#/components/responses/Ok"}}
+      x-replies: {200: Ok}
       x-errors: [503]
   /openapi.json:
     get:
@@ -34,48 +34,42 @@ paths:
       tags: [server]
       summary: This document
       security: []
-      responses:
+      responses: &document
         "200":
           description: The document
           content: {application/json: {schema: {type: object}}}
+  /openapi-m1.json:
+    get:
+      operationId: getStableOpenApi
+      tags: [server]
+      summary: This document, where SPACE has that of its stable routes
+      security: []
+      responses: *document
   /v1/server:
     get:
       operationId: getServer
       tags: [server]
       summary: The server's version, VMM and load
-      responses:
-        "200":
-          description: The server
-          content: {application/json: {schema: {$ref: "#/components/schemas/Server"}}}
+      x-replies: {200: Server}
   /v1/server:shutdown:
     post:
       operationId: shutDown
       tags: [server]
       summary: Suspend every sandbox, answer, and exit
-      responses: {"200": {$ref: "#/components/responses/Ok"}}
+      x-replies: {200: Ok}
       x-errors: [409, 412]
   /v1/templates:
     get:
       operationId: listTemplates
       tags: [templates]
       summary: List templates by name
+      x-takes: [Limit]
       parameters:
-        - $ref: "#/components/parameters/Limit"
         - name: cursor
           in: query
           description: The next_cursor of the page before.
           schema: {type: string, pattern: '^pc1_templates\.[0-9a-f]{1,512}$'}
-      responses:
-        "200":
-          description: A page
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [data, next_cursor]
-                properties:
-                  data: {type: array, items: {$ref: "#/components/schemas/Template"}}
-                  next_cursor: {type: [string, "null"]}
+      x-page: Template
       x-errors: [412]
   /v1/templates/{name}:
     get:
@@ -87,11 +81,8 @@ paths:
           in: path
           required: true
           schema: {type: string, pattern: '^[A-Za-z0-9._-]{1,255}$', examples: [base]}
-      responses:
-        "200":
-          description: The template
-          content: {application/json: {schema: {$ref: "#/components/schemas/Template"}}}
-      x-errors: [404, 412]
+      x-replies: {200: Template}
+      x-errors: [412]
 
 components:
   securitySchemes:
@@ -110,13 +101,15 @@ components:
       required: true
       description: New for each request, and the same for its retries, which then take no effect.
       schema: {type: string, maxLength: 1024, pattern: '^[\t ]*[!-~][\t -~]*$'}
+    Prefer:
+      name: Prefer
+      in: header
+      description: >-
+        `wait` holds the reply until the operation has ended, for 600 s at most; `wait=N` for N
+        seconds. Other preferences are ignored.
+      schema: {type: string}
 
   responses:
-    Ok:
-      description: Done
-      content:
-        application/json:
-          schema: {type: object, required: [ok], properties: {ok: {const: true}}}
     Error:
       description: An error
       headers:
@@ -131,6 +124,7 @@ components:
       content: {application/json: {schema: {$ref: "#/components/schemas/StreamError"}}}
 
   schemas:
+    Ok: {type: object, required: [ok], properties: {ok: {const: true}}}
     Time: {type: string, format: date-time}
     OptionalTime: {type: [string, "null"], format: date-time}
     Error:

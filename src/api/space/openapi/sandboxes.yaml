@@ -1,0 +1,228 @@
+# Sandboxes and their operations.
+paths:
+  /v1/sandboxes:
+    post:
+      operationId: createSandbox
+      tags: [sandboxes]
+      summary: Create a sandbox
+      x-takes: [IdempotencyKey, Prefer]
+      x-body: Create
+      x-replies: {202: Handle}
+      x-errors: [412]
+    get:
+      operationId: listSandboxes
+      tags: [sandboxes]
+      summary: List sandboxes, newest first
+      x-takes: [Limit, Ref]
+      parameters:
+        - name: cursor
+          in: query
+          description: The next_cursor of the page before.
+          schema: {type: string, pattern: '^pc1_sandboxes\.[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$'}
+      x-page: Sandbox
+  /v1/sandboxes/{sandbox_id}:
+    get:
+      operationId: getSandbox
+      tags: [sandboxes]
+      summary: Get a sandbox
+      x-replies: {200: Sandbox}
+    delete: &action
+      operationId: deleteSandbox
+      tags: [sandboxes]
+      summary: Delete a sandbox, with its disk and its output
+      x-takes: [IdempotencyKey, Prefer]
+      x-replies: {202: Handle}
+      x-errors: [429]
+  /v1/sandboxes/{sandbox_id}:pause:
+    post: {<<: *action, operationId: pauseSandbox, summary: Freeze it in memory}
+  /v1/sandboxes/{sandbox_id}:resume:
+    post: {<<: *action, operationId: resumeSandbox, summary: The same as wake}
+  /v1/sandboxes/{sandbox_id}:suspend:
+    post: {<<: *action, operationId: suspendSandbox, summary: "Save its memory, and free the VM"}
+  /v1/sandboxes/{sandbox_id}:wake:
+    post:
+      <<: *action
+      operationId: wakeSandbox
+      summary: Let a paused or suspended sandbox run again
+      x-optional-body: Wake
+  /v1/sandboxes/{sandbox_id}:stop:
+    post: {<<: *action, operationId: stopSandbox, summary: "Shut it down, and keep only the disk"}
+  /v1/sandboxes/{sandbox_id}:kill:
+    post: {<<: *action, operationId: killSandbox, summary: Stop it without waiting for the guest}
+  /v1/sandboxes/{sandbox_id}:start:
+    post: {<<: *action, operationId: startSandbox, summary: Boot a stopped sandbox from its disk}
+  /v1/operations/{operation_id}:
+    get:
+      operationId: getOperation
+      tags: [operations]
+      summary: Get an operation
+      x-takes: [Prefer]
+      x-replies: {200: Operation}
+
+components:
+  parameters:
+    sandbox_id:
+      {name: sandbox_id, in: path, required: true, schema: {$ref: "#/components/schemas/SandboxId"}}
+    operation_id:
+      {name: operation_id, in: path, required: true, schema: {$ref: "#/components/schemas/OperationId"}}
+    Ref:
+      name: ref
+      in: query
+      description: Only those with this name or id, or whose short id starts with these 4 to 12 digits.
+      schema: {type: string}
+
+  schemas:
+    SandboxId: {type: string, pattern: '^sbx_[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$'}
+    OperationId: {type: string, pattern: '^op_[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$'}
+    Duration:
+      description: Positive.
+      type: [string, "null"]
+      pattern: '^[0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)$'
+      not: {type: string, pattern: '^[0.]+[a-z]+$'}
+      examples: [30s, 1.5m, 2d]
+    Name: {type: [string, "null"], maxLength: 256}
+    Env:
+      description: At most 64 KiB in all.
+      type: [object, "null"]
+      maxProperties: 256
+      propertyNames: {pattern: '^[^=]{1,128}$'}
+      additionalProperties: {type: string, maxLength: 8192}
+    Metadata:
+      description: At most 16 KiB in all.
+      type: [object, "null"]
+      maxProperties: 64
+      propertyNames: {minLength: 1, maxLength: 128}
+      additionalProperties:
+        anyOf: [{type: string, maxLength: 1024}, {type: integer, format: int64}, {type: boolean}]
+    Resources:
+      type: [object, "null"]
+      properties:
+        vcpu: {type: [integer, "null"], minimum: 1, maximum: 32}
+        memory_mib: {type: [integer, "null"], minimum: 128, maximum: 65536}
+        disk_mib: {type: [integer, "null"], minimum: 32, maximum: 131072}
+    NetworkPolicy:
+      description: Without one, the network is closed.
+      type: [object, "null"]
+      required: [egress]
+      additionalProperties: false
+      properties:
+        version: {enum: [v1, null]}
+        egress:
+          type: object
+          required: [default_action]
+          additionalProperties: false
+          properties:
+            default_action: {enum: [allow, deny]}
+            allow: &destinations
+              {type: [array, "null"], maxItems: 1024, items: {$ref: "#/components/schemas/Destination"}}
+            deny: *destinations
+        tls_interception: {enum: ["off", null]}
+        tls_interception_exemptions: {type: [array, "null"], maxItems: 0}
+        network_credential_rules: {type: [array, "null"], maxItems: 0}
+    Destination:
+      description: Exactly one of ip, cidr, domain and wildcard_domain.
+      type: object
+      additionalProperties: false
+      properties:
+        ip: {type: [string, "null"]}
+        cidr: {type: [string, "null"]}
+        domain: {type: [string, "null"]}
+        wildcard_domain: {type: [string, "null"], description: "* or *.NAME"}
+        port: {type: [integer, "null"], minimum: 1, maximum: 65535}
+      examples: [{domain: example.com, port: 443}]
+    Create:
+      type: object
+      required: [template]
+      properties:
+        template:
+          type: string
+          pattern: '^[A-Za-z0-9._-]{1,255}(:[A-Za-z0-9._-]{1,255}|@sha256:[0-9a-fA-F]{12,64})?$'
+          examples: [base]
+        runtime: {enum: [fc, firecracker, null], description: "Either means this host's best VMM."}
+        name: {$ref: "#/components/schemas/Name"}
+        env: {$ref: "#/components/schemas/Env"}
+        metadata: {$ref: "#/components/schemas/Metadata"}
+        resources: {$ref: "#/components/schemas/Resources"}
+        network_policy: {$ref: "#/components/schemas/NetworkPolicy"}
+    Wake:
+      description: A body that is no JSON object is ignored.
+      properties:
+        cold: {type: [boolean, "null"], description: "Drop the saved memory, and boot from the disk."}
+    Handle:
+      type: object
+      required: [operation_id, sandbox_id]
+      properties:
+        operation_id: {$ref: "#/components/schemas/OperationId"}
+        sandbox_id: {$ref: "#/components/schemas/SandboxId"}
+        operation: {$ref: "#/components/schemas/Operation", description: Only if it has ended.}
+    SandboxState:
+      type: string
+      examples: [creating, starting, running, pausing, paused, resuming, suspending, suspended,
+                 restoring, stopping, stopped, failed, deleting, deleted]
+    Sandbox:
+      type: object
+      x-all-required: true
+      properties:
+        id: {$ref: "#/components/schemas/SandboxId"}
+        name: {type: [string, "null"]}
+        state: {$ref: "#/components/schemas/SandboxState"}
+        state_reason:
+          type: [string, "null"]
+          description: Null unless something other than a call brought the state about.
+          examples: [vm_lost, vm_exited, guest_fault, host_fault]
+        state_message: {type: [string, "null"]}
+        failure_code: {type: [string, "null"], examples: [runtime_failure]}
+        conditions:
+          type: array
+          items:
+            type: object
+            x-all-required: true
+            properties:
+              condition_type: {type: string, examples: [ready, network_ready]}
+              status: {enum: ["true", "false", unknown]}
+              reason: {type: string}
+              message: {type: string}
+        template: {type: [string, "null"]}
+        template_digest: {type: [string, "null"]}
+        runtime: {type: [string, "null"], description: The VMM that ran., examples: [firecracker, qemu]}
+        accel: {type: [string, "null"], examples: [kvm, tcg]}
+        resources: {$ref: "#/components/schemas/Resources", description: As requested.}
+        effective_resources: {$ref: "#/components/schemas/Resources"}
+        metadata: {$ref: "#/components/schemas/Metadata"}
+        expires_at: {$ref: "#/components/schemas/OptionalTime"}
+        idle_timeout: {$ref: "#/components/schemas/Duration"}
+        idle_action: {type: [string, "null"], examples: [suspend, delete]}
+        created_at: {$ref: "#/components/schemas/Time"}
+        updated_at: {$ref: "#/components/schemas/Time"}
+    Operation:
+      type: object
+      x-all-required: true
+      properties:
+        id: {$ref: "#/components/schemas/OperationId"}
+        kind: {type: string, examples: [create_sandbox, suspend_sandbox]}
+        state: {type: string, examples: [queued, running, succeeded, failed, canceled]}
+        target_type: {type: string, examples: [sandbox]}
+        target_id: {type: string}
+        progress_message: {type: string}
+        terminal_error_code: {type: [string, "null"], description: "An Error's code, or operation_failed."}
+        terminal_error:
+          type: [object, "null"]
+          required: [operation_id, kind, message]
+          properties:
+            operation_id: {$ref: "#/components/schemas/OperationId"}
+            kind: {type: string}
+            message: {type: string}
+            reason: {type: string}
+        result:
+          type: [object, "null"]
+          required: [type]
+          properties:
+            type: {type: string, examples: [sandbox]}
+            sandbox_id: {$ref: "#/components/schemas/SandboxId"}
+            state: {$ref: "#/components/schemas/SandboxState"}
+            action: {type: string}
+            controller_response: {type: "null"}
+        created_at: {$ref: "#/components/schemas/Time"}
+        started_at: {$ref: "#/components/schemas/OptionalTime"}
+        completed_at: {$ref: "#/components/schemas/OptionalTime"}
+        updated_at: {$ref: "#/components/schemas/Time"}

@@ -1,0 +1,64 @@
+/* What the API reads from a request's target and headers. The input stands for each of them. */
+#include "api/query.h"
+#include "api/space/dialect.h"
+#include "api/space/frames.h"
+#include "api/space/ids.h"
+#include "api/space/paging.h"
+
+static void read_target(const char *text)
+{
+    struct bytes parameters[ROUTE_PARAMETER_LIMIT];
+    struct http_target target;
+    struct page_request page;
+    struct error err;
+    bool flag;
+
+    if (http_target_parse(text, &target, &err) == 0) {
+        for (const struct route *route = space_dialect.routes; route->method; route++)
+            (void)route_matches(route->pattern, buffer_text(&target.path), parameters);
+        if (page_parse(&target, "list", page_position_is_uuid, &page, &err) == 0 &&
+            (page.limit < 1 || page.limit > 1000))
+            abort();
+        (void)query_flag(&target, "follow", &flag, &err);
+    }
+    http_target_free(&target);
+}
+
+static void read_headers(const char *text)
+{
+    struct http_head head = {.fields = {{"Authorization", text},
+                                        {"Prefer", text},
+                                        {"X-Request-Id", text},
+                                        {"Last-Event-ID", text},
+                                        {"Sec-WebSocket-Protocol", text}},
+                             .field_count = 5};
+    struct http_exchange http = {.head = &head};
+    auto_buffer struct buffer subprotocol = {0};
+    struct api_server server = {0};
+    struct api_request request;
+    struct error err;
+    int64_t after;
+
+    request_begin(&request, &server, &http);
+    request.route = space_dialect.routes;
+    if (request_wait_ms(&request) < 0)
+        abort();
+    (void)request_bearer(&request);
+    (void)request_take_key(&request, text, &err);
+    (void)frames_last_event_id(&request, &after, &err);
+    (void)space_token_subprotocol(&head, &subprotocol);
+    request_end(&request);
+    http_exchange_end(&http);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    auto_free char *text = bytes_to_text(bytes_of(data, size));
+    struct uuid id;
+
+    read_target(text);
+    read_headers(text);
+    if (space_parse_id(bytes_of(data, size), SANDBOX_PREFIX, &id) && strlen(id.text) != UUID_LENGTH)
+        abort();
+    return 0;
+}
