@@ -33,10 +33,7 @@ struct process_feed {
 };
 
 #define auto_process_feed __attribute__((cleanup(process_feed_close)))
-#define PROCESS_FEED_CLOSED                                                                        \
-    {                                                                                              \
-        .fd = -1                                                                                   \
-    }
+#define PROCESS_FEED_CLOSED {.fd = -1}
 
 /* Starts the session's command if nothing has yet. */
 int process_feed_attach(struct process_feed *feed, struct control *control,

@@ -15,10 +15,7 @@ struct process_stdin {
 };
 
 #define auto_process_stdin __attribute__((cleanup(process_stdin_hang_up)))
-#define PROCESS_STDIN_CLOSED                                                                       \
-    {                                                                                              \
-        .fd = -1                                                                                   \
-    }
+#define PROCESS_STDIN_CLOSED {.fd = -1}
 
 /* For the feed's process. */
 int process_stdin_open(struct process_stdin *input, const struct process_feed *feed,

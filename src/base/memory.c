@@ -39,6 +39,11 @@ char *text_format(const char *format, ...)
     return checked(length < 0 ? NULL : text);
 }
 
+bool text_equal(const char *a, const char *b)
+{
+    return a && b && strcmp(a, b) == 0;
+}
+
 bool text_set(char *buffer, size_t size, const char *text)
 {
     size_t length = strnlen(text, size - 1);

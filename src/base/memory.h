@@ -34,10 +34,7 @@ static inline size_t min_size(size_t a, size_t b)
 }
 
 /* NULL equals nothing. */
-static inline bool text_equal(const char *a, const char *b)
-{
-    return a && b && strcmp(a, b) == 0;
-}
+bool text_equal(const char *a, const char *b);
 
 static inline bool text_starts_with(const char *text, const char *prefix)
 {

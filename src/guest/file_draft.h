@@ -12,10 +12,7 @@ struct draft {
 };
 
 #define auto_draft __attribute__((cleanup(draft_discard)))
-#define NO_DRAFT                                                                                   \
-    {                                                                                              \
-        .fd = -1                                                                                   \
-    }
+#define NO_DRAFT {.fd = -1}
 
 /* A name that nothing in any folder has. */
 void draft_pick_name(char ret[DRAFT_NAME_SIZE]);

@@ -25,10 +25,7 @@ struct cgroup_entry {
     bool limited[CONTROLLER_COUNT];
 };
 
-#define CGROUP_ENTRY_NONE                                                                          \
-    {                                                                                              \
-        .unified = -1, .tasks = { -1, -1, -1 }                                                     \
-    }
+#define CGROUP_ENTRY_NONE {.unified = -1, .tasks = {-1, -1, -1}}
 #define auto_cgroup_entry __attribute__((cleanup(cgroup_entry_close)))
 
 void cgroup_entry_close(struct cgroup_entry *entry);

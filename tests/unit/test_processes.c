@@ -104,7 +104,7 @@ static void keep(enum guest_history history, struct script played)
 static uint64_t retell(int type, struct bytes frame, struct buffer *story)
 {
     auto_json json_t *message = NULL;
-    struct output_event event;
+    struct output_event event = {0};
 
     if (type == FRAME_DATA) {
         assert_true(output_event_decode(frame, &event));
