@@ -3,10 +3,14 @@
 #include <llhttp.h>
 #include <strings.h>
 
+#define METHOD_LIMIT 32
+
 struct http_parser {
     llhttp_t machine;
     enum http_stage stage;
     struct http_head head;
+    char method[METHOD_LIMIT + 1];
+    bool has_method;
     struct buffer text; /* the target, then each name and value, all terminated */
     size_t field_count;
     size_t overhead; /* bytes since the start, or since the last byte of the body */
@@ -64,7 +68,7 @@ static int on_head_end(llhttp_t *machine)
         head->fields[head->field_count].name = text = text_after(text);
         head->fields[head->field_count].value = text = text_after(text);
     }
-    head->method = llhttp_method_name(machine->method);
+    head->method = parser->method;
     head->body_length = machine->flags & F_CHUNKED ? -1 : (int64_t)machine->content_length;
     head->is_http_1_0 = machine->http_minor == 0;
     head->keep_alive = !head->is_http_1_0 && llhttp_should_keep_alive(machine);
@@ -115,6 +119,26 @@ void http_parser_free(struct http_parser *parser)
     free(parser);
 }
 
+/* llhttp refuses a method that it does not know, and its releases know different ones. A request's
+ * framing does not depend on its method, so that is read here and llhttp is always told POST. */
+static int feed_method(struct http_parser *parser, struct bytes *input, struct error *err)
+{
+    size_t length = strlen(parser->method);
+    char next = (char)input->ptr[0];
+    bool is_blank_line = !length && (next == '\r' || next == '\n');
+
+    if (next == ' ' && length) {
+        parser->has_method = llhttp_execute(&parser->machine, "POST ", 5) == HPE_OK;
+    } else if (length < METHOD_LIMIT && ((next >= 'A' && next <= 'Z') || next == '-')) {
+        parser->method[length] = next;
+    } else if (!is_blank_line || parser->overhead + METHOD_LIMIT >= HTTP_HEAD_LIMIT - 1) {
+        return error_say(err, EBADMSG, "the request is not valid HTTP/1.1: it has no method");
+    }
+    parser->overhead++;
+    *input = bytes_of(input->ptr + 1, input->len - 1);
+    return 0;
+}
+
 /* Never passes more than the limit has room for, so a head cannot end beyond it. */
 static int feed_piece(struct http_parser *parser, struct bytes *input, struct error *err)
 {
@@ -147,7 +171,7 @@ int http_parser_feed(struct http_parser *parser, struct bytes *input, struct buf
 {
     parser->body = body;
     while (input->len && parser->stage != HTTP_COMPLETE)
-        if (feed_piece(parser, input, err) < 0)
+        if ((parser->has_method ? feed_piece : feed_method)(parser, input, err) < 0)
             return error_pass(err);
     return (int)parser->stage;
 }

@@ -29,7 +29,7 @@ static void expect(struct bytes input, size_t replies, const char *const texts[]
 static void test_requests_follow_each_other_on_one_connection(void **state)
 {
     EXPECT(LITERAL("GET /a%20b%2Fc?x&q=1+%2B2 HTTP/1.1\r\nEmpty:\r\n\r\n"
-                   "POST /sized HTTP/1.1\r\ncontent-length: 3\r\n\r\nabc"
+                   "\r\nQUERY /sized HTTP/1.1\r\ncontent-length: 3\r\n\r\nabc"
                    "PUT http://host/chunked HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
                    "2\r\nde\r\n1;x=y\r\nf\r\n0\r\nTrailer: 1\r\n\r\n"
                    "GET /last HTTP/1.1\r\nConnection: close\r\n\r\n"

@@ -96,7 +96,7 @@ paths:
       <<: *transfer
       operationId: uploadArchive
       summary: Unpack a tar archive in a folder, which is made if it is missing
-      requestBody: {required: true, content: {application/x-tar: *binary}}
+      requestBody: {required: true, content: {application/octet-stream: *binary}}
       responses: {}
       x-replies: {200: Written}
 
