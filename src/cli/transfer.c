@@ -10,6 +10,7 @@
 
 #define PIPE_SIZE ((int)MIB)
 #define LINK_LIMIT 40
+#define SIGNAL_CHECK_MS 100
 #define FULL_PERMISSIONS 0777
 
 /* libcurl and libarchive each want to drive, so the archive gets a thread and a pipe. */
@@ -89,6 +90,11 @@ static ssize_t read_body(void *context, void *into, size_t size, struct error *e
     struct stream *stream = context;
     ssize_t count;
 
+    /* A signal that came just before a blocking read would not interrupt it. */
+    while (io_wait(stream->fd, POLLIN, deadline_after(SIGNAL_CHECK_MS)) == -ETIMEDOUT) {
+        if (signals_check(err) < 0)
+            return error_pass(err);
+    }
     while ((count = read(stream->fd, into, size)) < 0) {
         if (await_stream(stream, POLLIN, err) < 0)
             return error_pass(err);
@@ -220,7 +226,7 @@ int transfer_upload(struct client *client, const char *source, const struct gues
                     struct error *err)
 {
     bool is_stdin = text_equal(source, "-");
-    auto_fd int fd = is_stdin ? dup(STDIN_FILENO) : open(source, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    auto_fd int fd = is_stdin ? dup(STDIN_FILENO) : open(source, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
     struct guest_entry there = {0};
     struct stat status;
 
