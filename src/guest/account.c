@@ -1,10 +1,13 @@
 #include "guest/account.h"
 
 #include "base/file.h"
+#include "base/thread.h"
 #include "guest/identity.h"
 
 #define DATABASE_LIMIT (16 * MIB)
 #define GROUP_LIMIT 65536
+/* A file that changed this recently could change again with the same time stamp. */
+#define SETTLING_S 2
 
 /* The columns of both files begin alike. */
 enum column {
@@ -119,9 +122,9 @@ static void add_memberships(struct account *account)
     }
 }
 
-int account_find(const char *user, struct account *ret, struct error *err)
+static int look_up(const char *user, struct account *ret, struct error *err)
 {
-    auto_free char *wanted = user && *user ? text_copy(user) : identity_user();
+    auto_free char *wanted = text_copy(user);
     auto_account struct account account = {0};
     char *group = wanted;
     const char *name = strsep(&group, ":");
@@ -141,6 +144,74 @@ int account_find(const char *user, struct account *ret, struct error *err)
         add_memberships(&account);
     *ret = account;
     account = (struct account){0};
+    return 0;
+}
+
+/* Tells whether the two files have changed. */
+struct stamps {
+    struct {
+        ino_t inode;
+        struct timespec changed;
+    } files[2];
+};
+
+static bool take_stamps(struct stamps *ret)
+{
+    static const char *const paths[] = {"/etc/passwd", "/etc/group"};
+    struct stat status;
+
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        if (stat(paths[i], &status) < 0)
+            return false;
+        ret->files[i].inode = status.st_ino;
+        ret->files[i].changed = status.st_ctim;
+    }
+    return true;
+}
+
+static bool have_settled(const struct stamps *stamps)
+{
+    int64_t limit = clock_wall_ms() / 1000 - SETTLING_S;
+
+    return stamps->files[0].changed.tv_sec < limit && stamps->files[1].changed.tv_sec < limit;
+}
+
+static struct account copy_of(const struct account *account)
+{
+    struct account copy = {.name = text_copy(account->name),
+                           .uid = account->uid,
+                           .gid = account->gid,
+                           .home = text_copy(account->home),
+                           .shell = text_copy(account->shell)};
+
+    for (size_t i = 0; i < account->group_count; i++)
+        add_group(&copy, account->groups[i]);
+    return copy;
+}
+
+/* The last answer is kept, since every command and file call asks, mostly for the same user. */
+int account_find(const char *user, struct account *ret, struct error *err)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct stamps known_stamps;
+    static struct account known;
+    static char *known_user;
+    auto_free char *wanted = user && *user ? text_copy(user) : identity_user();
+    struct stamps stamps;
+
+    if (!take_stamps(&stamps))
+        return look_up(wanted, ret, err);
+
+    scoped_lock(&lock);
+    if (!text_equal(wanted, known_user) || memcmp(&stamps, &known_stamps, sizeof(stamps)) != 0) {
+        free(take_pointer(known_user));
+        account_free(&known);
+        if (look_up(wanted, &known, err) < 0)
+            return error_pass(err);
+        known_stamps = stamps;
+        known_user = have_settled(&stamps) ? take_pointer(wanted) : NULL;
+    }
+    *ret = copy_of(&known);
     return 0;
 }
 

@@ -17,6 +17,19 @@ static bool set_credentials(uid_t uid, gid_t gid, const gid_t *groups, size_t gr
            syscall(SYS_setresgid, -1, gid, -1) == 0 && syscall(SYS_setresuid, -1, uid, -1) == 0;
 }
 
+static void append_steps(struct buffer *path, const char *steps)
+{
+    while (*steps) {
+        size_t length = strcspn(steps, "/");
+
+        if (length > 1 || (length == 1 && *steps != '.')) {
+            buffer_append(path, bytes_of_text("/"));
+            buffer_append(path, bytes_of(steps, length));
+        }
+        steps += length + (steps[length] != '\0');
+    }
+}
+
 int file_request_path(const struct file_request *request, enum file_tag tag, char **ret,
                       struct error *err)
 {
@@ -26,11 +39,9 @@ int file_request_path(const struct file_request *request, enum file_tag tag, cha
     if (!given || !*given)
         return error_refuse(err, EINVAL, "guest_path", "a path must not be empty or hold a NUL");
 
-    auto_free char *steps = text_format("%s/%s", *given == '/' ? "" : request->account.home, given);
-    for (char *rest = steps, *step; (step = strsep(&rest, "/"));) {
-        if (*step && !text_equal(step, "."))
-            buffer_printf(&path, "/%s", step);
-    }
+    if (*given != '/')
+        append_steps(&path, request->account.home);
+    append_steps(&path, given);
     if (path.len >= PATH_MAX)
         return path_error(err, ENAMETOOLONG, "use", given);
     *ret = text_copy(path.len ? buffer_text(&path) : "/");

@@ -8,8 +8,11 @@
 #include "guest/mounts.h"
 #include "wire/machine.h"
 
-#define FIRST_HOSTNAME "sandbox"
+/* As long as a short id, for replace_in_place. */
+#define FIRST_HOSTNAME "sandbox-base"
 #define OWN_ADDRESS "127.0.1.1"
+#define LOCAL_HOSTS "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback"
+#define HOSTS_START LOCAL_HOSTS "\n" OWN_ADDRESS "\t"
 #define HOSTS_LIMIT (16 * MIB)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -50,6 +53,20 @@ static void update_hosts(const char *hostname)
     rewrite(hosts_fd, bytes_of_text(updated));
 }
 
+/* The usual case, in two system calls: every create waits for it, and an emulator has to translate
+ * each kernel path that it takes. */
+static bool replace_in_place(int fd, const char *before, const char *hostname)
+{
+    size_t offset = strlen(before), length = strlen(current);
+    char found[sizeof(HOSTS_START) + sizeof(current)];
+
+    return length == strlen(hostname) &&
+           pread(fd, found, offset + length + 1, 0) == (ssize_t)(offset + length + 1) &&
+           memcmp(found, before, offset) == 0 && memcmp(found + offset, current, length) == 0 &&
+           found[offset + length] == '\n' &&
+           pwrite(fd, hostname, length, (off_t)offset) == (ssize_t)length;
+}
+
 int names_set_hostname(const char *hostname, struct error *err)
 {
     scoped_lock(&lock);
@@ -59,9 +76,12 @@ int names_set_hostname(const char *hostname, struct error *err)
     if (sethostname(hostname, strlen(hostname)) < 0)
         return error_set(err, errno, "set the host name %s", hostname);
 
-    auto_free char *line = text_format("%s\n", hostname);
-    rewrite(hostname_fd, bytes_of_text(line));
-    update_hosts(hostname);
+    if (!replace_in_place(hostname_fd, "", hostname)) {
+        auto_free char *line = text_format("%s\n", hostname);
+        rewrite(hostname_fd, bytes_of_text(line));
+    }
+    if (!replace_in_place(hosts_fd, HOSTS_START, hostname))
+        update_hosts(hostname);
     text_set(current, sizeof(current), hostname);
     return 0;
 }
@@ -72,7 +92,7 @@ void names_init(void)
     struct error err;
 
     hostname_fd = provide("hostname", "");
-    hosts_fd = provide("hosts", "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback");
+    hosts_fd = provide("hosts", LOCAL_HOSTS);
     if (names_set_hostname(FIRST_HOSTNAME, &err) < 0)
         log_warning("%s", err.text);
 }

@@ -98,7 +98,8 @@ int guest_thaw(struct keeper *keeper, struct error *err)
 
 int guest_warm_up(struct keeper *keeper, struct error *err)
 {
-    auto_json json_t *identity = json_object();
+    /* As long as a short id, so that it takes the path that a claim will. */
+    auto_json json_t *identity = json_pack("{s:s}", "hostname", "sandbox-warm");
 
     if (guest_prepare(keeper, identity, err) < 0)
         return error_pass(err);
