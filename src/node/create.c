@@ -78,27 +78,22 @@ static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, s
 static int commit(struct sandbox *sandbox, struct slot *slot, struct error *err)
 {
     const struct node *node = sandbox->node;
+    struct error ignored;
 
-    if (json_write_file(slot->dir, SANDBOX_RECORD, sandbox->record, SURVIVES_CRASH, err) < 0)
+    if (file_sync(slot->dir, SANDBOX_DISK, err) < 0 ||
+        json_write_file(slot->dir, SANDBOX_RECORD, sandbox->record, SURVIVES_POWER_CUT, err) < 0)
         return error_pass(err);
     if (renameat(node->pool_dir, slot->name.text, node->sandboxes_dir, sandbox->id.text) < 0)
         return error_set(err, errno, "create the sandbox's folder");
+    if (file_sync(node->sandboxes_dir, ".", err) < 0) {
+        keeper_dismiss(slot->dir, &slot->keeper);
+        (void)tree_remove(node->sandboxes_dir, sandbox->id.text, &ignored);
+        return error_pass(err);
+    }
     close_fd(&sandbox->dir);
     sandbox->dir = take_fd(&slot->dir);
     sandbox_go_live(sandbox, take_fd(&slot->keeper), STATE_RUNNING);
     return 0;
-}
-
-/* After the reply: until this is done the sandbox holds nothing that a repeat would not make. */
-static void make_durable(struct sandbox *sandbox)
-{
-    struct error err;
-
-    if (file_sync(sandbox->dir, SANDBOX_DISK, &err) < 0 ||
-        file_sync(sandbox->dir, SANDBOX_RECORD, &err) < 0 ||
-        file_sync(sandbox->dir, ".", &err) < 0 ||
-        file_sync(sandbox->node->sandboxes_dir, ".", &err) < 0)
-        log_warning("sandbox %s: %s", sandbox->id.text, err.text);
 }
 
 static int create_sandbox(void *context, struct call *call, struct error *err)
@@ -126,7 +121,6 @@ static int create_sandbox(void *context, struct call *call, struct error *err)
     }
     call->result = sandbox_status(sandbox);
     int result = call_reply(call, err);
-    make_durable(sandbox);
     pool_refill();
     return result;
 }

@@ -178,12 +178,9 @@ void sandbox_settle(struct sandbox *sandbox)
 static void settle_stored(const struct node *node, const struct uuid *id)
 {
     auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, id);
-    struct stat record;
     struct error err;
 
-    /* An empty record is what a power cut leaves of a create. */
-    if (fstatat(sandbox->dir, SANDBOX_RECORD, &record, 0) == 0 ? record.st_size > 0
-                                                               : errno != ENOENT) {
+    if (file_exists(sandbox->dir, SANDBOX_RECORD) || errno != ENOENT) {
         sandbox_settle(sandbox);
         (void)tree_remove(sandbox->dir, SANDBOX_DRAFT, &err);
     } else if (folder_discard(node->sandboxes_dir, id->text, &err) < 0) {

@@ -15,6 +15,14 @@ int slot_make(const struct node *node, struct slot *ret, struct error *err)
     return 0;
 }
 
+static void *flush_disk(void *slot)
+{
+    struct error ignored;
+
+    (void)file_sync(((struct slot *)slot)->dir, SANDBOX_DISK, &ignored);
+    return NULL;
+}
+
 static int restore_in(const struct node *node, struct slot *slot, const char *snapshot,
                       json_t *arguments, struct error *err)
 {
@@ -22,8 +30,14 @@ static int restore_in(const struct node *node, struct slot *slot, const char *sn
 
     if (source < 0 || snapshot_copy_writable(source, slot->dir, err) < 0)
         return error_pass(err);
+
+    /* The disk is flushed while the VM starts, which leaves a create little to wait for. */
+    pthread_t flusher;
+    bool flushing = thread_start(flush_disk, slot, &flusher) == 0;
     json_object_set_new(arguments, "restore", json_sprintf("../../%s", snapshot));
     slot->keeper = keeper_start(node, slot->dir, arguments, err);
+    if (flushing)
+        pthread_join(flusher, NULL);
     return slot->keeper < 0 ? error_pass(err) : 0;
 }
 
