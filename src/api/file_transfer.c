@@ -2,10 +2,21 @@
 
 #include <poll.h>
 
+#include "control/review.h"
 #include "wire/channel.h"
 
 #define GUEST_TIMEOUT_MS (300 * 1000)
 #define PIECE_LIMIT (256 * KIB)
+
+int file_call_open(struct api_request *request, const char *call, json_t *arguments, json_t **ret,
+                   struct error *err)
+{
+    if (*request->sandbox.text)
+        return control_stream(request->control, &request->caller, request->sandbox.text, call,
+                              arguments, ret, err);
+    return control_snapshot_stream(request->control, &request->caller, request->object.text, call,
+                                   arguments, ret, err);
+}
 
 /* The next piece, or false at the end. An error can take the place of any frame. */
 static int receive_piece(int fd, struct buffer *piece, struct error *err)
@@ -26,10 +37,15 @@ static int receive_piece(int fd, struct buffer *piece, struct error *err)
 int file_download(struct api_request *request, const char *call, json_t *arguments,
                   const char *media_type, struct error *err)
 {
-    auto_fd int fd = control_stream(request->control, &request->caller, request->sandbox.text, call,
-                                    arguments, NULL, err);
+    auto_fd int fd = file_call_open(request, call, arguments, NULL, err);
+
+    return fd < 0 ? fd : file_relay(request, fd, media_type, err);
+}
+
+int file_relay(struct api_request *request, int fd, const char *media_type, struct error *err)
+{
     auto_buffer struct buffer piece = {0};
-    int more = fd < 0 ? fd : receive_piece(fd, &piece, err);
+    int more = receive_piece(fd, &piece, err);
 
     if (more < 0)
         return error_pass(err);
@@ -77,8 +93,7 @@ static int finish_upload(int fd, json_t **ret, struct error *err)
 int file_upload(struct api_request *request, const char *call, json_t *arguments, json_t **ret,
                 struct error *err)
 {
-    auto_fd int fd = control_stream(request->control, &request->caller, request->sandbox.text, call,
-                                    arguments, NULL, err);
+    auto_fd int fd = file_call_open(request, call, arguments, NULL, err);
     struct bytes piece = {0};
 
     if (fd < 0)
@@ -93,8 +108,7 @@ int file_upload(struct api_request *request, const char *call, json_t *arguments
 int file_upload_bytes(struct api_request *request, json_t *arguments, struct bytes content,
                       json_t **ret, struct error *err)
 {
-    auto_fd int fd = control_stream(request->control, &request->caller, request->sandbox.text,
-                                    "file.write", arguments, NULL, err);
+    auto_fd int fd = file_call_open(request, "file.write", arguments, NULL, err);
 
     if (fd < 0 || send_data(fd, content, err) < 0)
         return error_pass(err);

@@ -4,9 +4,15 @@
 
 #include "api/request.h"
 
+/* Makes the call on the request's sandbox, or else its snapshot, and returns the connection. */
+int file_call_open(struct api_request *request, const char *call, json_t *arguments, json_t **ret,
+                   struct error *err);
+
 /* Replies 200 with the data. A failure after the first byte leaves the reply unfinished. */
 int file_download(struct api_request *request, const char *call, json_t *arguments,
                   const char *media_type, struct error *err);
+/* The same from a connection whose data frames come next. */
+int file_relay(struct api_request *request, int fd, const char *media_type, struct error *err);
 
 /* These two give the call's second reply. The first sends the request's body. */
 int file_upload(struct api_request *request, const char *call, json_t *arguments, json_t **ret,

@@ -240,7 +240,7 @@ static void set_body(CURL *curl, struct exchange *exchange)
         curl_easy_setopt(curl, CURLOPT_READDATA, exchange);
         /* libcurl could not rewind the body if a reused connection turned out to be dead. */
         curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, 1L);
-    } else if (text_equal(request->method, "POST")) {
+    } else if (text_equal(request->method, "POST") || request->body) {
         if (request->body)
             json_append_to(&body, request->body);
         curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, body.len ? buffer_text(&body) : "{}");

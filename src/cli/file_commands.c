@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 #include "cli/sandboxes.h"
 #include "cli/signals.h"
-#include "cli/transfer.h"
+#include "cli/workspace.h"
 
 static const struct option_rule copy_options[] = {
     {"user", 'u', "USER", "the account that reads or owns the files in the sandbox"},
@@ -16,42 +16,101 @@ static const char *find_colon(const char *operand)
     return *colon == ':' && colon != operand ? colon : NULL;
 }
 
+struct end {
+    char *id;
+    struct guest_path where;
+};
+
+#define auto_end __attribute__((cleanup(end_free)))
+
+static void end_free(struct end *end)
+{
+    free(end->id);
+}
+
+/* Leaves ret empty for a path on this host. Only the source can be a snapshot. */
+static int find_end(struct client *client, const struct arguments *arguments, size_t index,
+                    struct end *ret, struct error *err)
+{
+    const char *operand = arguments->operands[index];
+    const char *colon = find_colon(operand);
+
+    if (!colon)
+        return 0;
+    auto_free char *reference = bytes_to_text(bytes_of(operand, colon - operand));
+    if ((index == 0 ? source_find : sandbox_find)(client, reference, &ret->id, err) < 0)
+        return error_pass(err);
+    ret->where =
+        (struct guest_path){ret->id, colon[1] ? colon + 1 : ".", option_value(arguments, "user")};
+    return 0;
+}
+
 static int copy(const struct arguments *arguments, struct error *err)
 {
+    const char *source = arguments->operands[0], *destination = arguments->operands[1];
     auto_client struct client client = CLIENT_CLOSED;
-    auto_free char *sandbox = NULL;
-    bool uploads = find_colon(arguments->operands[1]);
-    const char *local = arguments->operands[!uploads];
-    const char *remote = arguments->operands[uploads];
-    const char *colon = find_colon(remote);
+    auto_end struct end from = {0};
+    auto_end struct end to = {0};
 
-    if (!colon || find_colon(local) || !*local)
+    if ((!find_colon(source) && !find_colon(destination)) || !*source || !*destination)
         return error_say(err, EINVAL,
-                         "one of the two paths must be ID:PATH and the other on this host; put ./ "
-                         "before a local name with a colon");
-    auto_free char *reference = bytes_to_text(bytes_of(remote, colon - remote));
+                         "at least one of the two paths must be ID:PATH, and neither empty");
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        sandbox_find(&client, reference, &sandbox, err) < 0 || signals_catch(err) < 0)
+        find_end(&client, arguments, 0, &from, err) < 0 ||
+        find_end(&client, arguments, 1, &to, err) < 0 || signals_catch(err) < 0)
         return error_pass(err);
+    if (from.id && to.id)
+        return transfer_between(&client, &from.where, &to.where, err);
+    return to.id ? transfer_upload(&client, source, &to.where, err)
+                 : transfer_download(&client, &from.where, destination, err);
+}
 
-    struct guest_path where = {sandbox, colon[1] ? colon + 1 : ".",
-                               option_value(arguments, "user")};
-    return uploads ? transfer_upload(&client, local, &where, err)
-                   : transfer_download(&client, &where, local, err);
+static const struct option_rule pull_options[] = {
+    {"dry-run", 'n', NULL, "only show the changes"},
+    {"keep-local", 0, NULL, "at a conflict keep what is here, and apply the rest"},
+    {0},
+};
+
+static int pull(const struct arguments *arguments, struct error *err)
+{
+    struct pull_options options = {option_given(arguments, "dry-run"),
+                                   option_given(arguments, "keep-local")};
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_json json_t *sandbox = NULL;
+    auto_free char *id = NULL;
+
+    if (client_open(&client, START_IF_NEEDED, err) < 0 ||
+        (arguments->operand_count ? sandbox_find(&client, arguments->operands[0], &id, err)
+                                  : workspace_find_sandbox(&client, &id, err)) < 0 ||
+        client_get(&client, &sandbox, err, "/v1/sandboxes/%s", id) < 0 || signals_catch(err) < 0)
+        return error_pass(err);
+    return workspace_pull(&client, sandbox, options, err);
 }
 
 const struct command file_commands[] = {
     {.name = "cp",
      .synopsis = "SRC DST",
      .summary = "Copy a file or a folder into or out of a sandbox",
-     .details = "One of the two is ID:PATH. As with cp -r, the copy goes into DST if that is a\n"
-                "folder, and is named DST otherwise. DIR/. stands for what DIR holds, and - for\n"
-                "stdin or stdout.\n\n"
-                "  berth cp ./project box:/work\n"
-                "  berth cp box:/work/report.xml .",
+     .details =
+         "SRC, DST or both are ID:PATH, and SRC can be SNAPSHOT:PATH. As with cp -r, the copy\n"
+         "goes into DST if that is a folder, and is named DST otherwise. DIR/. stands for what\n"
+         "DIR holds, and - for stdin or stdout. Put ./ before a local name with a colon.\n\n"
+         "  berth cp ./project box:/work\n"
+         "  berth cp box:/work/report.xml .\n"
+         "  berth cp before:/work/main.c box:/work",
      .options = {copy_options},
      .min_operands = 2,
      .max_operands = 2,
      .run = copy},
+    {.name = "pull",
+     .synopsis = "[ID]",
+     .summary = "Apply a sandbox's changes to the folder that --workspace copied in",
+     .details =
+         "Without ID, the one sandbox that was made from the current folder. Nothing named .git\n"
+         "is touched. If a file has changed both here and there, nothing is applied and the\n"
+         "exit code is 1.",
+     .options = {pull_options},
+     .max_operands = 1,
+     .run = pull},
     {0},
 };

@@ -67,6 +67,13 @@ void print_line(const char *text)
     puts(safe);
 }
 
+void print_change(const char *change, const char *path)
+{
+    auto_free char *line = text_format("%-8s %s", change, path);
+
+    print_line(line);
+}
+
 void print_json(const json_t *value)
 {
     (void)json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
@@ -111,6 +118,18 @@ void table_finish(struct table *table)
     }
     free(table->rows);
     *table = (struct table){0};
+}
+
+const char *format_size(int64_t bytes, char ret[SIZE_TEXT_SIZE])
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    double amount = (double)bytes;
+    size_t unit = 0;
+
+    for (; amount >= KIB && unit + 1 < COUNT_OF(units); unit++)
+        amount /= KIB;
+    (void)snprintf(ret, SIZE_TEXT_SIZE, "%.*f %s", unit && amount < 10, amount, units[unit]);
+    return ret;
 }
 
 const char *format_age(const char *timestamp, char ret[AGE_SIZE])

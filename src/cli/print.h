@@ -14,6 +14,8 @@ void append_shell_word(struct buffer *buffer, const char *word);
 __attribute__((format(printf, 1, 2))) void print_notice(const char *format, ...);
 /* These go to stdout. */
 void print_line(const char *text);
+/* "added", "changed" and so on, and the path. */
+void print_change(const char *change, const char *path);
 void print_json(const json_t *value);
 
 #define TABLE_COLUMNS 8
@@ -29,6 +31,10 @@ void table_add(struct table *table, const char *const *cells);
 #define table_row(table, ...) table_add(table, (const char *[]){__VA_ARGS__, NULL})
 /* Prints it and frees its rows. */
 void table_finish(struct table *table);
+
+#define SIZE_TEXT_SIZE 16
+/* Such as "1.5 GiB". Returns ret. */
+const char *format_size(int64_t bytes, char ret[SIZE_TEXT_SIZE]);
 
 #define AGE_SIZE 32
 /* An RFC 3339 time in UTC as "5m ago", or "-". Returns ret. */

@@ -6,6 +6,7 @@
 #include "cli/sandboxes.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
+#include "cli/workspace.h"
 
 #define EXIT_CODES_HELP                                                                            \
     "The exit code is the command's, or 124 if it timed out, 126 if it cannot be run,\n"           \
@@ -57,14 +58,11 @@ static int add_program(const char *const *words, bool is_terminal, json_t *reque
 
 static int add_timeout(const char *text, json_t *request, struct error *err)
 {
-    const char *unit = text + strspn(text, "0123456789.");
-    char *end = NULL;
+    json_t *duration = NULL;
 
-    if (strtod(text, &end) <= 0 || end != unit || (*unit && (unit[1] || !strchr("smhd", *unit))))
-        return error_say(err, EINVAL,
-                         "--timeout takes a time such as 30s, 5m, 1.5h or 2d, not '%s'", text);
-    (void)json_object_set_new(request, "timeout", json_sprintf("%s%s", text, *unit ? "" : "s"));
-    return 0;
+    if (parse_duration("--timeout", text, &duration, err) < 0)
+        return error_pass(err);
+    return json_object_set_new(request, "timeout", duration);
 }
 
 static int add_text(const struct arguments *arguments, const char *option, json_t *request,
@@ -90,6 +88,8 @@ static int launch_prepare(const struct arguments *arguments, const char *const *
                                   json_pack("{si si}", "cols", size.columns, "rows", size.rows));
         (void)json_object_set_new(request, "env", json_pack("{ss}", "TERM", terminal_type()));
     }
+    if (option_given(arguments, "workspace"))
+        (void)json_object_set_new(request, "cwd", json_string(WORKSPACE_PATH));
     if (attachment_plan(arguments, is_terminal, &launch->plan, err) < 0 ||
         add_program(program, is_terminal, request, err) < 0 ||
         add_text(arguments, "user", request, "user", err) < 0 ||
@@ -133,14 +133,12 @@ static int exec(const struct arguments *arguments, struct error *err)
     return attachment_run(&client, command, &launch.plan, NULL, err);
 }
 
-static int run_in(struct client *client, const json_t *handle, const struct arguments *arguments,
+static int run_in(struct client *client, const char *sandbox, const struct arguments *arguments,
                   const struct launch *launch, bool *ret_kept, struct error *err)
 {
-    const char *sandbox = json_get_text(handle, "sandbox_id", "");
     auto_json json_t *command = NULL;
 
-    if (sandbox_furnish(client, handle, arguments, err) < 0 ||
-        launch_send(client, sandbox, launch, &command, err) < 0)
+    if (launch_send(client, sandbox, launch, &command, err) < 0)
         return error_pass(err);
     if (!option_given(arguments, "detach"))
         return attachment_run(client, command, &launch->plan, ret_kept, err);
@@ -167,7 +165,17 @@ static int run(const struct arguments *arguments, struct error *err)
 
     const char *sandbox = json_get_text(handle, "sandbox_id", "");
     janitor_watch(janitor, sandbox);
-    int code = run_in(&client, handle, arguments, &launch, &kept, err);
+    int code = sandbox_furnish(&client, description, handle, arguments, err);
+    if (code == 0 && workspace_of(description)) {
+        /* From here on it may hold the only copy of somebody's work. */
+        janitor_dismiss(janitor);
+        code = run_in(&client, sandbox, arguments, &launch, &kept, err);
+        print_notice("`berth pull %s` applies its changes here; it stays until `berth rm %s`",
+                     short_id(sandbox), short_id(sandbox));
+        return code;
+    }
+    if (code == 0)
+        code = run_in(&client, sandbox, arguments, &launch, &kept, err);
     if (kept && !option_given(arguments, "detach"))
         print_notice("the sandbox stays until `berth rm %s`", short_id(sandbox));
     if (kept || sandbox_discard(&client, sandbox))
@@ -180,7 +188,8 @@ const struct command run_commands[] = {
      .synopsis = "-- COMMAND...",
      .summary = "Run a command in a new sandbox, then delete the sandbox",
      .details = "The network is closed but for what --allow opens. With -d the sandbox stays, and\n"
-                "its id is printed.\n\n"
+                "its id is printed. With --workspace it stays too, and the command runs in that "
+                "folder.\n\n"
                 "  berth run --copy .:/work -w /work --allow deb.debian.org -- make "
                 "test\n\n" EXIT_CODES_HELP,
      .options = {create_options, attachment_options, program_options},

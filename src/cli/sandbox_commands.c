@@ -41,7 +41,7 @@ static int create(const struct arguments *arguments, struct error *err)
         return error_pass(err);
 
     const char *id = json_get_text(handle, "sandbox_id", "");
-    if (sandbox_furnish(&client, handle, arguments, err) < 0) {
+    if (sandbox_furnish(&client, description, handle, arguments, err) < 0) {
         (void)sandbox_discard(&client, id);
         return error_pass(err);
     }
@@ -99,6 +99,40 @@ static int inspect(const struct arguments *arguments, struct error *err)
         sandbox_find(&client, arguments->operands[0], &id, err) < 0)
         return error_pass(err);
     return print_sandbox(&client, id, err);
+}
+
+static int show_stats(const struct arguments *arguments, struct error *err)
+{
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_json json_t *stats = NULL;
+    auto_free char *id = NULL;
+
+    if (client_open(&client, START_IF_NEEDED, err) < 0 ||
+        sandbox_find(&client, arguments->operands[0], &id, err) < 0 ||
+        client_get(&client, &stats, err, "/v1/sandboxes/%s/stats", id) < 0)
+        return error_pass(err);
+    print_json(stats);
+    return 0;
+}
+
+static int set_idle_timeout(const struct arguments *arguments, struct error *err)
+{
+    bool never = text_equal(arguments->operands[1], "never");
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_json json_t *duration = NULL;
+    auto_free char *id = NULL;
+
+    if ((!never && parse_duration("the timeout", arguments->operands[1], &duration, err) < 0) ||
+        client_open(&client, START_IF_NEEDED, err) < 0 ||
+        sandbox_find(&client, arguments->operands[0], &id, err) < 0)
+        return error_pass(err);
+
+    auto_free char *path = text_format("/v1/sandboxes/%s%s", id, never ? "" : ":set_timeout");
+    auto_json json_t *body =
+        never ? json_pack("{s{ss s{}}}", "auto_lifecycle", "mode", "set", "policy")
+              : json_pack("{sO}", "timeout", duration);
+    return never ? operate(&client, "PATCH", path, body, NULL, err)
+                 : client_call(&client, &(struct request){"POST", path, body}, NULL, err);
 }
 
 /* A failure does not keep the others from their turn. No action means delete. */
@@ -175,6 +209,19 @@ const struct command sandbox_commands[] = {
      .min_operands = 1,
      .max_operands = 1,
      .run = inspect},
+    {.name = "stats",
+     .synopsis = "ID",
+     .summary = "Show what a sandbox uses, as JSON",
+     .options = {json_options},
+     .min_operands = 1,
+     .max_operands = 1,
+     .run = show_stats},
+    {.name = "idle",
+     .synopsis = "ID DURATION|never",
+     .summary = "Set how long a sandbox may go unused, counted from now",
+     .min_operands = 2,
+     .max_operands = 2,
+     .run = set_idle_timeout},
     {.name = "rm",
      EACH_SANDBOX,
      .summary = "Delete sandboxes in any state, with their disks and output",

@@ -1,30 +1,25 @@
-/* Finding, making and changing sandboxes, and finding their commands. Ids are the API's, with
+/* Making and changing sandboxes, and finding their commands. Ids are the API's, with
  * their prefixes; the caller frees those that come back. */
 #pragma once
 
-#include "cli/arguments.h"
-#include "cli/client.h"
-
-extern const struct option_rule create_options[];
+#include "cli/description.h"
+#include "cli/references.h"
 
 /* The tail of an id, for tables and hints. */
 const char *short_id(const char *id);
 
-/* reference is a name, an id or a short id. */
-int sandbox_find(struct client *client, const char *reference, char **ret_id, struct error *err);
-
-/* Checks create_options, and makes the API's Create of them. */
-int sandbox_describe(const struct arguments *arguments, json_t **ret, struct error *err);
-/* Adds each --env to the object's "env". */
-int add_environment(const struct arguments *arguments, json_t *object, struct error *err);
 /* Asks for a sandbox. From here on it must be deleted, whether or not it comes up. */
-int sandbox_request(struct client *client, const json_t *description, json_t **ret_handle,
+int sandbox_request(struct client *client, json_t *description, json_t **ret_handle,
                     struct error *err);
-/* Waits for it to run, and carries out each --copy. */
-int sandbox_furnish(struct client *client, const json_t *handle, const struct arguments *arguments,
-                    struct error *err);
+/* Waits for it to run, and carries out --workspace and each --copy. */
+int sandbox_furnish(struct client *client, const json_t *description, const json_t *handle,
+                    const struct arguments *arguments, struct error *err);
 
-/* Both wait for the operation's end. body may be NULL. */
+/* A handle is {operation_id, operation?}. An operation that does not succeed is an error. */
+int await_operation(struct client *client, const json_t *handle, struct error *err);
+/* These three wait for the operation's end. body and ret_handle may be NULL. */
+int operate(struct client *client, const char *method, const char *path, const json_t *body,
+            json_t **ret_handle, struct error *err);
 int sandbox_act(struct client *client, const char *id, const char *action, const json_t *body,
                 struct error *err);
 int sandbox_delete(struct client *client, const char *id, struct error *err);

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "base/thread.h"
+#include "cli/references.h"
 #include "cli/signals.h"
 #include "cli/tar.h"
 
@@ -129,8 +130,8 @@ static int call(struct client *client, bool uploads, const char *route,
 {
     auto_free char *path = url_escaped(where->path);
     auto_free char *user = url_escaped(where->user ? where->user : "");
-    auto_free char *target = text_format("/v1/sandboxes/%s/files/%spath=%s%s%s", where->sandbox,
-                                         route, path, *user ? "&user=" : "", user);
+    auto_free char *target = text_format("%s/%s/files/%spath=%s%s%s", collection_of(where->sandbox),
+                                         where->sandbox, route, path, *user ? "&user=" : "", user);
     struct request request = {uploads ? "PUT" : "GET",
                               target,
                               .single_try = true,
@@ -158,7 +159,8 @@ static int call_with_archive(struct client *client, const struct guest_path *whe
 static int stat_once(struct client *client, const struct guest_path *where, const char *path,
                      json_t **ret, struct error *err)
 {
-    auto_free char *route = text_format("/v1/sandboxes/%s/files:stat", where->sandbox);
+    auto_free char *route =
+        text_format("%s/%s/files:stat", collection_of(where->sandbox), where->sandbox);
     auto_json json_t *body = json_pack("{ss}", "path", path);
     auto_json json_t *reply = NULL;
 
@@ -226,7 +228,8 @@ int transfer_upload(struct client *client, const char *source, const struct gues
                     struct error *err)
 {
     bool is_stdin = text_equal(source, "-");
-    auto_fd int fd = is_stdin ? dup(STDIN_FILENO) : open(source, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
+    auto_fd int fd =
+        is_stdin ? dup(STDIN_FILENO) : open(source, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
     struct guest_entry there = {0};
     struct stat status;
 
@@ -337,4 +340,43 @@ int transfer_download(struct client *client, const struct guest_path *source,
     if (!text_equal(path, destination) && lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
         return error_say(err, ENOTDIR, "%s is a link here, and not a folder", path);
     return download_folder(client, source, there.mode, path, err);
+}
+
+int scratch_make(char **ret, struct error *err)
+{
+    const char *chosen = getenv("TMPDIR");
+    auto_free char *path = text_format("%s/berth-XXXXXX", chosen && *chosen ? chosen : "/var/tmp");
+
+    if (!mkdtemp(path))
+        return error_set(err, errno, "make the folder %s (TMPDIR chooses another place)", path);
+    *ret = take_pointer(path);
+    return 0;
+}
+
+void scratch_remove(char **path)
+{
+    struct error ignored;
+
+    if (*path)
+        (void)tree_remove(AT_FDCWD, *path, &ignored);
+    free(*path);
+}
+
+int transfer_between(struct client *client, const struct guest_path *source,
+                     const struct guest_path *destination, struct error *err)
+{
+    auto_scratch char *scratch = NULL;
+
+    if (scratch_make(&scratch, err) < 0)
+        return error_pass(err);
+    /* The copy keeps the guest's modes, whatever they would be on this host. */
+    mode_t usual = umask(0);
+    int result = transfer_download(client, source, scratch, err);
+    umask(usual);
+
+    auto_free char *copy = name_within(scratch, source->path);
+    auto_free char *content = text_format("%s/.", scratch);
+    return result < 0 ? result
+                      : transfer_upload(client, text_equal(copy, scratch) ? content : copy,
+                                        destination, err);
 }

@@ -79,7 +79,8 @@ static int write_command(struct store *store, void *context, struct error *err)
 
     if (repeat != 0)
         return repeat < 0 ? repeat : write_repeat(store, grant, first.text, err);
-    if (standing_check_running(store, grant->caller, command->sandbox, err) < 0)
+    if (standing_check_running(store, grant->caller, command->sandbox, err) < 0 ||
+        store_note_access(store, grant->caller->project, command->sandbox, err) < 0)
         return error_pass(err);
 
     *session = new_session(grant->caller, command->sandbox);
@@ -146,9 +147,14 @@ int control_create_command(struct control *control, const struct caller *caller,
     auto_grant struct grant grant = {caller, request, receipt_for(caller, idempotency)};
 
     node_client_await(control);
-    if (refuse_during_shutdown(control, err) < 0 ||
-        store_transact(control->store, 0, write_command, &grant, err) < 0)
+    if (refuse_during_shutdown(control, err) < 0)
         return error_pass(err);
+    int result = store_transact(control->store, 0, write_command, &grant, err);
+    if (result < 0 && text_equal(err->reason, "sandbox_not_running") &&
+        idle_wake(control, caller, request->sandbox, true))
+        result = store_transact(control->store, 0, write_command, &grant, err);
+    if (result < 0)
+        return result;
     if (request->detach && !grant.session.started && start_detached(control, &grant, err) < 0)
         return error_pass(err);
     hand_over(&grant, ret, ret_token);

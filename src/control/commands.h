@@ -40,16 +40,11 @@ int control_attach(struct control *control, struct session_record *session, int6
                    json_t **ret_process, struct error *err);
 
 /* Any process.* or file.* call of docs/protocols.md; "sandbox" is added to the arguments, which
- * may be NULL, as may ret. A call that needs the guest waits for a sandbox that is on its way up.
+ * may be NULL, as may ret. A call that needs the guest waits for a sandbox that is on its way up,
+ * and wakes one whose idle policy says so.
  * control_stream returns the connection after the first reply, for the caller to go on with
  * wire/channel.h and to close. */
 int control_call(struct control *control, const struct caller *caller, const char *sandbox,
                  const char *call, json_t *arguments, json_t **ret, struct error *err);
 int control_stream(struct control *control, const struct caller *caller, const char *sandbox,
                    const char *call, json_t *arguments, json_t **ret, struct error *err);
-
-/* Each call above counts as an access at that moment, and wakes a sandbox whose idle policy says
- * so. Put these two around whatever goes on using a connection (an attach, an event stream, a
- * transfer), so that the sandbox is not idle meanwhile. The caller must have the right to it. */
-void control_hold(struct control *control, const char *sandbox);
-void control_release(struct control *control, const char *sandbox);

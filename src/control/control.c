@@ -25,6 +25,7 @@ static struct control *control_new(const char *operator_token, const struct conf
     control->keys_in_use = json_object();
     pthread_rwlock_init(&control->admission, NULL);
     pthread_mutex_init(&control->shutdown_lock, NULL);
+    pthread_mutex_init(&control->volume_lock, NULL);
     pthread_mutex_init(&control->lock, NULL);
     condition_init(&control->changed);
     for (size_t i = 0; i < STRIPE_COUNT; i++) {
@@ -47,8 +48,10 @@ static int start_watching(struct control *control, int socket_dir, struct error 
     int result = thread_start(watcher_run, control, &control->watcher);
     if (result < 0)
         return error_set(err, result, "start a thread");
-    control->watching = true;
-    return 0;
+    control->watching = control->untidy = true;
+    result = thread_start(upkeep_run, control, &control->upkeep);
+    control->keeping_up = result == 0;
+    return result < 0 ? error_set(err, result, "start a thread") : 0;
 }
 
 int control_open(int control_dir, int socket_dir, const char *operator_token,
@@ -73,6 +76,8 @@ void control_close(struct control *control)
         control->closing = true;
         (void)eventfd_write(control->closing_fd, 1);
         pthread_join(control->watcher, NULL);
+        if (control->keeping_up)
+            pthread_join(control->upkeep, NULL);
         lane_await_all(control);
     }
     store_close(control->store);

@@ -12,6 +12,7 @@
  *   bad_size               EINVAL     outside the limits in docs/limits.md
  *   bad_value              EINVAL     the text starts with the field's name
  *   name_taken             EEXIST     of a snapshot in its sandbox, or of a volume
+ *   over_quota             EDQUOT     a limit that waiting does not lift
  *   volume_in_use          EBUSY      it has a holder that rules this out
  *   writable_volume        EBUSY      no snapshot, fork or rollback while one is mounted
  *   snapshot_mismatch      EINVAL     another template, size or volumes; a failed precondition
@@ -21,11 +22,13 @@
  *   sandbox_not_running    EBUSY      control_state_of gives the state
  *   wrong_state            EBUSY      the action does not apply in this state
  *   canceled               ECANCELED  a delete overtook the operation
- *   not_ready              EAGAIN     the sandbox, snapshot or volume is still being made; try
- * again no_capacity            EAGAIN     too many VMs, or too little memory; try again too_many
- * EAGAIN     a limit on operations, processes, streams or snapshots node_unavailable, disconnected,
- * shutting_down EAGAIN, ECONNRESET, ESHUTDOWN: try again host_disk_full         ENOSPC     nothing
- * was recorded; deleting still works
+ *   not_ready              EAGAIN     the sandbox, snapshot or volume is still being made
+ *   no_capacity            EAGAIN     too many VMs, or too little memory
+ *   too_many               EAGAIN     a limit on operations, processes, streams or reviews
+ *   node_unavailable       EAGAIN
+ *   disconnected           ECONNRESET
+ *   shutting_down          ESHUTDOWN
+ *   host_disk_full         ENOSPC     nothing was recorded; deleting still works
  *
  * The node's other reasons (docs/protocols.md) pass through. No reason means an internal fault. */
 #pragma once
@@ -38,6 +41,14 @@ struct control;
 /* Who is asking. Every call sees that project's objects only. */
 struct caller {
     char project[PROJECT_SIZE];
+};
+
+struct list_query {
+    const char *after; /* the last id of the page before, or NULL */
+    /* NULL, or a name, a UUID with or without its prefix, or the first 4 to 12 digits of a short id
+     */
+    const char *ref;
+    size_t limit;
 };
 
 /* Opens berth.db in control_dir and starts to follow the node at node.sock in socket_dir, which

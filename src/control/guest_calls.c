@@ -33,7 +33,7 @@ int standing_check_running(struct store *store, const struct caller *caller, con
         return 1;
     if (standing.state == SANDBOX_CREATING || standing.state == SANDBOX_STARTING ||
         standing_needs_restart(&standing) ||
-        (backlog.count && goal_of(backlog.last_kind) == SANDBOX_RUNNING))
+        (backlog.moves && goal_of(backlog.last_kind) == SANDBOX_RUNNING))
         return 0;
     return not_running(standing.state, err);
 }
@@ -65,12 +65,10 @@ static bool needs_guest(const char *call, const json_t *arguments)
              text_equal(call, "process.read"));
 }
 
-int control_stream(struct control *control, const struct caller *caller, const char *sandbox,
-                   const char *call, json_t *arguments, json_t **ret, struct error *err)
+static int try_call(struct control *control, const struct caller *caller, const char *sandbox,
+                    const char *call, json_t *arguments, json_t **ret, struct error *err)
 {
     struct target target = {caller, sandbox};
-
-    node_client_await(control);
     int ready =
         change_await(control, sandbox, deadline_after(WAY_UP_TIMEOUT_MS),
                      needs_guest(call, arguments) ? check_guest : check_records, &target, err);
@@ -88,6 +86,35 @@ int control_stream(struct control *control, const struct caller *caller, const c
         control_state_of(control, caller, sandbox) == SANDBOX_FAILED)
         return not_running(SANDBOX_FAILED, err);
     return fd;
+}
+
+int control_stream(struct control *control, const struct caller *caller, const char *sandbox,
+                   const char *call, json_t *arguments, json_t **ret, struct error *err)
+{
+    bool starts = json_object_get(arguments, "start") || text_equal(call, "process.start");
+    struct error ignored;
+
+    node_client_await(control);
+    (void)store_note_access(control->store, caller->project, sandbox, &ignored);
+    int fd = try_call(control, caller, sandbox, call, arguments, ret, err);
+    if (fd < 0 && text_equal(err->reason, "sandbox_not_running") && needs_guest(call, arguments) &&
+        idle_wake(control, caller, sandbox, starts))
+        return try_call(control, caller, sandbox, call, arguments, ret, err);
+    return fd;
+}
+
+int control_stats(struct control *control, const struct caller *caller, const char *sandbox,
+                  json_t **ret, struct error *err)
+{
+    auto_json json_t *request = json_pack("{s:s, s:b}", "sandbox", sandbox, "guest", true);
+    struct standing standing;
+
+    node_client_await(control);
+    if (find_standing(control->store, caller, sandbox, &standing, err) < 0)
+        return error_pass(err);
+    if (standing.observed != SANDBOX_RUNNING && standing.observed != SANDBOX_PAUSED)
+        return not_running(standing.state, err);
+    return node_client_call(control, "sandbox.stats", request, ret, err);
 }
 
 int control_call(struct control *control, const struct caller *caller, const char *sandbox,

@@ -17,8 +17,8 @@ struct receipt receipt_for(const struct caller *caller, const struct idempotency
     return receipt;
 }
 
-static int recall_result(struct store *store, const struct receipt *receipt, json_t **ret,
-                         struct error *err)
+int receipt_recall_result(struct store *store, const struct receipt *receipt, json_t **ret,
+                          struct error *err)
 {
     struct receipt kept = *receipt;
     auto_json json_t *result = NULL;
@@ -37,21 +37,27 @@ int receipt_recall(struct store *store, const struct receipt *receipt, struct uu
                    struct error *err)
 {
     auto_json json_t *result = NULL;
-    int found = recall_result(store, receipt, &result, err);
+    int found = receipt_recall_result(store, receipt, &result, err);
 
     if (found > 0 && !uuid_parse(json_get_text(result, "id", NULL), ret))
         return error_say(err, EBADMSG, "the record of this idempotency key is damaged");
     return found;
 }
 
-int receipt_keep(struct store *store, const struct receipt *receipt, const struct uuid *made,
-                 struct error *err)
+int receipt_keep_result(struct store *store, const struct receipt *receipt, const json_t *result,
+                        struct error *err)
 {
     if (!*receipt->key)
         return 0;
-
-    auto_json json_t *result = json_pack("{s:s}", "id", made->text);
     return store_put_receipt(store, receipt, result, clock_wall_ms() + RECEIPT_LIFETIME_MS, err);
+}
+
+int receipt_keep(struct store *store, const struct receipt *receipt, const struct uuid *made,
+                 struct error *err)
+{
+    auto_json json_t *result = json_pack("{s:s}", "id", made->text);
+
+    return receipt_keep_result(store, receipt, result, err);
 }
 
 static void hold_key(struct control *control, const char *key)
@@ -89,7 +95,7 @@ int control_once(struct control *control, const struct caller *caller,
 
     struct receipt receipt = receipt_for(caller, idempotency);
     hold_key(control, receipt.key);
-    int result = recall_result(control->store, &receipt, ret, err);
+    int result = receipt_recall_result(control->store, &receipt, ret, err);
     if (result == 0) {
         result = action(context, ret, err);
         if (result >= 0)

@@ -1,5 +1,10 @@
-/* What happens to a sandbox that nobody uses. With no policy, it is suspended after six hours
- * without access, and only a wake wakes it. */
+/* What happens to a sandbox that nobody uses. An idle policy is
+ *
+ *   {stages: [{source, after_ms, action}], wakes_on_access?, wakes_on_command?,
+ *    timeout_ms?, auto_lifecycle?}
+ *
+ * A stage's action (pause, suspend, stop or delete) is due after so long without activity of its
+ * source (access, command or guest). The last two members only say how the client put it. */
 #pragma once
 
 #include "store/records.h"
@@ -9,22 +14,10 @@
 #define IDLE_MAX_MS ((int64_t)3650 * 24 * 3600 * 1000)
 #define IDLE_MAX_STAGES 100
 
-struct idle_stage {
-    enum activity source;
-    int64_t after_ms;           /* without such activity; rises among the stages of one source */
-    enum operation_kind action; /* pause, suspend, stop or delete */
-};
+/* One stage, on access. A timeout of 0 gives the default one, after which only a wake wakes the
+ * sandbox; after any other, an access does. */
+json_t *idle_from_timeout(int64_t timeout_ms, bool deletes);
 
-/* Control checks the times, and refuses with bad_value. */
-struct idle_policy {
-    /* Without auto_lifecycle, only these two count. A timeout of 0 is the default one; any other
-     * also wakes the sandbox on access. */
-    int64_t timeout_ms;
-    bool deletes; /* in place of a suspend */
-
-    json_t *auto_lifecycle; /* as the client wrote it; only kept. The rest is what it means. */
-    bool wakes_on_access;
-    bool wakes_on_command;
-    size_t stage_count;
-    struct idle_stage stages[IDLE_MAX_STAGES];
-};
+/* Of a policy that is a timeout: whether it deletes, and when it is due, or 0. */
+bool idle_deletes(const json_t *idle);
+int64_t idle_expiry(const struct sandbox_record *sandbox);

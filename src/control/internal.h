@@ -36,6 +36,10 @@ struct control {
 
     pthread_t watcher;
     bool watching;
+    pthread_t upkeep;
+    bool keeping_up;
+    _Atomic bool untidy; /* a snapshot may no longer be needed, or a volume have work left */
+    pthread_mutex_t volume_lock;
     struct stripe stripes[STRIPE_COUNT];
 
     pthread_mutex_t lock; /* for the rest */
@@ -68,6 +72,9 @@ int node_client_stream(struct control *control, const char *call, json_t *argume
 /* For calls that the node answers at once. */
 int node_client_call(struct control *control, const char *call, json_t *arguments, json_t **ret,
                      struct error *err);
+/* For those that work through files. */
+int node_client_slow_call(struct control *control, const char *call, json_t *arguments,
+                          json_t **ret, struct error *err);
 
 /* lane.c */
 
@@ -84,6 +91,39 @@ void lane_await_all(struct control *control);
 /* A thread; its argument is the control. */
 void *watcher_run(void *argument);
 
+/* upkeep.c */
+
+/* A thread, which does what is due by the clock; its argument is the control. */
+void *upkeep_run(void *argument);
+
+/* idle.c */
+
+/* Takes the action that is due, if any, and sets the time of the next look. */
+int idle_review(struct control *control, const char *sandbox, struct error *err);
+/* After a call found the sandbox not running: true if its policy has it on its way up now. */
+bool idle_wake(struct control *control, const struct caller *caller, const char *sandbox,
+               bool for_command);
+int idle_check(const json_t *idle, struct error *err);
+
+/* snapshots.c */
+
+int snapshots_take_periodic(struct control *control, const char *sandbox, struct error *err);
+/* Removes those that nothing needs any more. */
+int snapshots_tidy(struct control *control, struct error *err);
+/* One that the caller may see. ret_heritage may be NULL. */
+int find_snapshot(struct store *store, const struct caller *caller, const char *id,
+                  struct snapshot_record *ret, json_t **ret_heritage, struct error *err);
+int require_ready(const struct snapshot_record *snapshot, struct error *err);
+
+/* volumes.c */
+
+int volumes_check_mounts(const json_t *mounts, struct error *err);
+/* In a transaction: makes the sandbox a holder of each of its volumes. */
+int volumes_hold(struct store *store, const struct sandbox_record *sandbox, struct error *err);
+int volumes_refuse_writable(const json_t *mounts, const char *action, struct error *err);
+/* Does the unfinished operations on volumes. */
+int volumes_work(struct control *control, struct error *err);
+
 /* sandboxes.c */
 
 /* control_act, but also during a shutdown, and without the wait. */
@@ -96,6 +136,21 @@ int queue_own_action(struct control *control, const struct caller *caller,
 /* Of a sandbox that the caller may see. */
 int find_standing(struct store *store, const struct caller *caller, const char *id,
                   struct standing *ret, struct error *err);
+
+int find_sandbox(struct store *store, const struct caller *caller, const char *id,
+                 struct sandbox_record *ret, struct error *err);
+/* Whose sandbox it is, for work that control starts by itself. */
+int find_owner(struct store *store, const char *sandbox, struct caller *ret, struct error *err);
+
+/* A filter, with room for what it points to. */
+struct parsed_query {
+    struct list_filter filter;
+    struct uuid id;
+    char short_prefix[SHORT_ID_LENGTH + 1];
+};
+
+void query_parse(const struct caller *caller, const struct list_query *query, const char *id_prefix,
+                 struct parsed_query *ret);
 
 /* guest_calls.c */
 
@@ -117,3 +172,8 @@ int receipt_recall(struct store *store, const struct receipt *receipt, struct uu
                    struct error *err);
 int receipt_keep(struct store *store, const struct receipt *receipt, const struct uuid *made,
                  struct error *err);
+/* The same for a request that makes more than one thing. */
+int receipt_recall_result(struct store *store, const struct receipt *receipt, json_t **ret,
+                          struct error *err);
+int receipt_keep_result(struct store *store, const struct receipt *receipt, const json_t *result,
+                        struct error *err);

@@ -127,19 +127,51 @@ static void fail(struct lane *lane, const struct error *failure)
     enter(lane, operation->kind == OPERATION_CREATE ? PHASE_SEND : PHASE_RECORD, 0);
 }
 
+/* False while a fork's snapshot is still being taken, and after it has failed. */
+static bool has_its_snapshot(struct lane *lane)
+{
+    const struct operation_record *operation = &lane->job.operation;
+    auto_snapshot_record struct snapshot_record snapshot = {0};
+    struct error err;
+
+    if (operation->kind != OPERATION_CREATE || !*operation->snapshot.text || is_cleaning_up(lane))
+        return true;
+    if (store_get_snapshot(lane->control->store, operation->snapshot.text, &snapshot, NULL, &err) <
+        0)
+        retry_store(lane, &err);
+    else if (require_ready(&snapshot, &err) == 0)
+        return true;
+    else if (err.code == EAGAIN)
+        enter(lane, PHASE_SEND, RETRY_DELAY_MS);
+    else
+        fail(lane, &err);
+    return false;
+}
+
 static void send_request(struct lane *lane)
 {
     static const char *const calls[] = {
-        [OPERATION_CREATE] = "sandbox.create", [OPERATION_PAUSE] = "sandbox.pause",
-        [OPERATION_RESUME] = "sandbox.wake",   [OPERATION_SUSPEND] = "sandbox.suspend",
-        [OPERATION_WAKE] = "sandbox.wake",     [OPERATION_STOP] = "sandbox.stop",
-        [OPERATION_KILL] = "sandbox.stop",     [OPERATION_START] = "sandbox.start",
-        [OPERATION_DELETE] = "sandbox.delete",
+        [OPERATION_CREATE] = "sandbox.create",     [OPERATION_PAUSE] = "sandbox.pause",
+        [OPERATION_RESUME] = "sandbox.wake",       [OPERATION_SUSPEND] = "sandbox.suspend",
+        [OPERATION_WAKE] = "sandbox.wake",         [OPERATION_STOP] = "sandbox.stop",
+        [OPERATION_KILL] = "sandbox.stop",         [OPERATION_START] = "sandbox.start",
+        [OPERATION_DELETE] = "sandbox.delete",     [OPERATION_RESTORE] = "sandbox.wake",
+        [OPERATION_ROLLBACK] = "sandbox.rollback", [OPERATION_SNAPSHOT] = "snapshot.create",
+        [OPERATION_UPDATE] = "sandbox.set_policy",
     };
-    auto_json json_t *arguments = json_pack("{s:s}", "sandbox", lane->sandbox.text);
+    auto_json json_t *arguments = json_pack("{s:s, s:s}", "sandbox", lane->sandbox.text,
+                                            "operation", lane->job.operation.id.text);
     enum operation_kind kind = is_cleaning_up(lane) ? OPERATION_DELETE : lane->job.operation.kind;
     struct error err;
 
+    /* Of a sandbox's settings, only its rules concern the node. */
+    if (json_object_get(lane->job.arguments, "changes") &&
+        !json_object_get(lane->job.arguments, "rules")) {
+        enter(lane, PHASE_RECORD, 0);
+        return;
+    }
+    if (!has_its_snapshot(lane))
+        return;
     if (!is_cleaning_up(lane))
         json_object_update_missing(arguments, lane->job.arguments);
     lane->connection = unix_connect(lane->control->socket_dir, NODE_SOCKET, &err);
@@ -168,8 +200,20 @@ static void take_reply(struct lane *lane)
     enter(lane, PHASE_RECORD, 0);
 }
 
+/* Those that miss this look again after RETRY_DELAY_MS. */
+static void release_forks(struct control *control, const char *snapshot)
+{
+    auto_json json_t *children = NULL;
+    struct error ignored;
+
+    (void)store_list_awaiting(control->store, snapshot, &children, &ignored);
+    for (size_t i = 0; i < json_array_size(children); i++)
+        lane_work(control, json_string_value(json_array_get(children, i)), deadline_after(0));
+}
+
 static void record(struct lane *lane)
 {
+    const struct operation_record *operation = &lane->job.operation;
     struct error err;
 
     if (progress_end(lane->control->store, &lane->job, &err) < 0) {
@@ -177,6 +221,11 @@ static void record(struct lane *lane)
         return;
     }
     change_announce(lane->control, lane->sandbox.text);
+    if (operation->kind == OPERATION_SNAPSHOT)
+        release_forks(lane->control, operation->snapshot.text);
+    if (*operation->snapshot.text || operation->kind == OPERATION_DELETE ||
+        operation->kind == OPERATION_ENABLE_SNAPSHOTS)
+        lane->control->untidy = true;
     enter(lane, PHASE_CLAIM, 0);
 }
 

@@ -22,13 +22,29 @@ int find_standing(struct store *store, const struct caller *caller, const char *
     return 0;
 }
 
+int find_sandbox(struct store *store, const struct caller *caller, const char *id,
+                 struct sandbox_record *ret, struct error *err)
+{
+    int found = store_get_sandbox(store, caller->project, id, ret, err);
+
+    return found < 0 ? found : found ? 0 : no_such_sandbox(id, err);
+}
+
+int find_owner(struct store *store, const char *sandbox, struct caller *ret, struct error *err)
+{
+    struct standing standing = {0};
+
+    if (store_get_standing(store, sandbox, &standing, err) < 0)
+        return error_pass(err);
+    text_set(ret->project, sizeof(ret->project), standing.project);
+    return 0;
+}
+
 int control_get(struct control *control, const struct caller *caller, const char *id,
                 struct sandbox_record *ret, struct error *err)
 {
     node_client_await(control);
-
-    int found = store_get_sandbox(control->store, caller->project, id, ret, err);
-    return found < 0 ? found : found ? 0 : no_such_sandbox(id, err);
+    return find_sandbox(control->store, caller, id, ret, err);
 }
 
 enum sandbox_state control_state_of(struct control *control, const struct caller *caller,
@@ -53,21 +69,27 @@ static bool parse_short_prefix(const char *text, char ret[SHORT_ID_LENGTH + 1])
     return true;
 }
 
-int control_list(struct control *control, const struct caller *caller,
-                 const struct sandbox_query *query, struct sandbox_page *ret, struct error *err)
+void query_parse(const struct caller *caller, const struct list_query *query, const char *id_prefix,
+                 struct parsed_query *ret)
 {
-    struct sandbox_filter filter = {caller->project, query->after, query->ref,
-                                    .limit = query->limit};
     const char *ref = query->ref;
-    char prefix[SHORT_ID_LENGTH + 1];
-    struct uuid id;
 
-    if (ref && uuid_parse(text_starts_with(ref, "sbx_") ? ref + strlen("sbx_") : ref, &id))
-        filter.id = id.text;
-    if (ref && parse_short_prefix(ref, prefix))
-        filter.short_prefix = prefix;
+    ret->filter = (struct list_filter){caller->project, query->after, ref, .limit = query->limit};
+    if (ref &&
+        uuid_parse(ref + (text_starts_with(ref, id_prefix) ? strlen(id_prefix) : 0), &ret->id))
+        ret->filter.id = ret->id.text;
+    if (ref && parse_short_prefix(ref, ret->short_prefix))
+        ret->filter.short_prefix = ret->short_prefix;
+}
+
+int control_list(struct control *control, const struct caller *caller,
+                 const struct list_query *query, struct sandbox_page *ret, struct error *err)
+{
+    struct parsed_query parsed;
+
+    query_parse(caller, query, "sbx_", &parsed);
     node_client_await(control);
-    return store_list_sandboxes(control->store, &filter, ret, err);
+    return store_list_sandboxes(control->store, &parsed.filter, ret, err);
 }
 
 struct operation_wait {
@@ -104,12 +126,66 @@ int control_get_operation(struct control *control, const struct caller *caller, 
     return 0;
 }
 
+struct event_wait {
+    const struct caller *caller;
+    const char *id;
+    int64_t after;
+    json_t *events;
+};
+
+static int check_operation_events(struct control *control, void *context, struct error *err)
+{
+    struct event_wait *wait = context;
+    int ended = check_ended(control, &(struct operation_wait){wait->caller, wait->id}, err);
+
+    json_decref(take_pointer(wait->events));
+    if (ended < 0 ||
+        store_list_events(control->store, wait->id, wait->after, &wait->events, err) < 0)
+        return error_pass(err);
+    return ended || json_array_size(wait->events);
+}
+
 int control_operation_events(struct control *control, const struct caller *caller, const char *id,
                              int64_t after, int wait_ms, json_t **ret, struct error *err)
 {
+    struct event_wait wait = {caller, id, after};
     struct operation_record operation;
 
-    if (control_get_operation(control, caller, id, 0, &operation, err) < 0)
+    if (control_get_operation(control, caller, id, 0, &operation, err) < 0 ||
+        change_await(control, operation.target.text, deadline_after(wait_ms),
+                     check_operation_events, &wait, err) < 0)
         return error_pass(err);
-    return store_list_events(control->store, id, after, ret, err);
+    *ret = wait.events;
+    return 0;
+}
+
+static int check_sandbox_events(struct control *control, void *context, struct error *err)
+{
+    struct event_wait *wait = context;
+    struct standing standing = {0};
+
+    json_decref(take_pointer(wait->events));
+    if (store_get_standing(control->store, wait->id, &standing, err) < 0)
+        return error_pass(err);
+    if (!text_equal(standing.project, wait->caller->project))
+        return no_such_sandbox(wait->id, err);
+    if (store_list_sandbox_events(control->store, wait->id, wait->after, &wait->events, err) < 0)
+        return error_pass(err);
+    if (json_array_size(wait->events) || standing.state != SANDBOX_DELETED)
+        return json_array_size(wait->events) > 0;
+    json_decref(take_pointer(wait->events));
+    return no_such_sandbox(wait->id, err);
+}
+
+int control_lifecycle_events(struct control *control, const struct caller *caller,
+                             const char *sandbox, int64_t after, int wait_ms, json_t **ret,
+                             struct error *err)
+{
+    struct event_wait wait = {caller, sandbox, after};
+
+    if (change_await(control, sandbox, deadline_after(wait_ms), check_sandbox_events, &wait, err) <
+        0)
+        return error_pass(err);
+    *ret = wait.events;
+    return 0;
 }

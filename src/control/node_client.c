@@ -5,6 +5,7 @@
 
 #define NODE_GRACE_MS 5000
 #define QUICK_CALL_TIMEOUT_MS 30000
+#define SLOW_CALL_TIMEOUT_MS (5 * 60 * 1000)
 
 void node_client_set_up(struct control *control, bool up)
 {
@@ -65,6 +66,14 @@ int node_client_call(struct control *control, const char *call, json_t *argument
                      struct error *err)
 {
     auto_fd int fd = node_client_stream(control, call, arguments, QUICK_CALL_TIMEOUT_MS, ret, err);
+
+    return fd < 0 ? fd : 0;
+}
+
+int node_client_slow_call(struct control *control, const char *call, json_t *arguments,
+                          json_t **ret, struct error *err)
+{
+    auto_fd int fd = node_client_stream(control, call, arguments, SLOW_CALL_TIMEOUT_MS, ret, err);
 
     return fd < 0 ? fd : 0;
 }

@@ -15,6 +15,7 @@ int progress_queue(struct store *store, const struct standing *standing, enum op
     *ret = (struct operation_record){.id = uuid_new(), .sandbox = standing->id, .kind = kind};
     ret->created_at_ms = ret->updated_at_ms = clock_wall_ms();
     text_set(ret->project, sizeof(ret->project), standing->project);
+    (void)uuid_parse(json_get_text(arguments, "snapshot", NULL), &ret->snapshot);
     return store_add_operation(store, ret, arguments, err);
 }
 
@@ -68,14 +69,16 @@ static int claim_next(struct store *store, void *context, struct error *err)
     } else {
         return 0;
     }
-    if (require(found, err) < 0 || write_claim(store, &job->operation, err) < 0)
+    if (require(found, err) < 0)
         return error_pass(err);
 
     standing.busy = true;
     standing.activity = job->operation.kind;
     if (backlog.delete_asked_at_ms)
         standing.desired = SANDBOX_DELETED;
-    return standing_save(store, &standing, err) < 0 ? error_pass(err) : 1;
+    if (standing_save(store, &standing, err) < 0 || write_claim(store, &job->operation, err) < 0)
+        return error_pass(err);
+    return 1;
 }
 
 int progress_claim(struct store *store, const char *sandbox, bool may_restart, struct job *ret,
@@ -108,7 +111,10 @@ static void apply_success(struct standing *standing, const struct job *job)
         standing->observed = SANDBOX_DELETED;
     else
         standing_observe(standing, job->status);
-    aim_at(standing, goal_of(job->operation.kind));
+    if (!json_get_flag(job->arguments, "run", true))
+        aim_at(standing, SANDBOX_SUSPENDED);
+    else if (operation_moves(job->operation.kind))
+        aim_at(standing, goal_of(job->operation.kind));
     if (is_restart(job) && standing->observed == SANDBOX_RUNNING)
         standing_explain(standing, REASON_VM_LOST,
                          "its VM was lost, so it was started again from its disk; its files are "
@@ -120,7 +126,9 @@ static bool is_refusal(const struct error *failure)
 {
     return text_equal(failure->reason, "no_capacity") ||
            text_equal(failure->reason, "not_set_up") ||
-           text_starts_with(failure->reason, "template_");
+           text_starts_with(failure->reason, "template_") ||
+           text_starts_with(failure->reason, "snapshot_") ||
+           text_starts_with(failure->reason, "volume_");
 }
 
 static void apply_failed_create(struct standing *standing, const struct job *job)
@@ -154,6 +162,31 @@ static void apply_failure(struct standing *standing, const struct job *job, stru
     }
 }
 
+/* What the operation leaves in the store besides the sandbox's state. */
+static int write_effects(struct store *store, const struct job *job, const struct error *failure,
+                         struct error *err)
+{
+    const char *sandbox = job->operation.sandbox.text;
+    const json_t *changes = failure->code ? NULL : json_object_get(job->arguments, "changes");
+    const json_t *schedule = json_object_get(changes, "schedule");
+    int64_t now = clock_wall_ms();
+    /* What control does by itself is nobody's activity. */
+    int64_t active = json_object_get(job->arguments, "cause") ? 0 : now;
+
+    if (job->operation.kind == OPERATION_SNAPSHOT &&
+        store_finish_snapshot(store, job->operation.snapshot.text,
+                              json_get_integer(job->status, "size_bytes", 0),
+                              failure->code ? failure->text : NULL, err) < 0)
+        return error_pass(err);
+    if (store_change_sandbox(store, sandbox, changes, err) < 0 ||
+        (schedule &&
+         store_put_snapshot_due(store, sandbox, now + json_get_integer(schedule, "interval_ms", 0),
+                                err) < 0))
+        return error_pass(err);
+    return store_put_activity(store, sandbox, (int64_t[ACTIVITY_COUNT]){active, active, active},
+                              now, err);
+}
+
 int progress_write_end(struct store *store, void *context, struct error *err)
 {
     const struct job *job = context;
@@ -167,7 +200,8 @@ int progress_write_end(struct store *store, void *context, struct error *err)
         apply_failure(&standing, job, &operation.failure);
     else
         apply_success(&standing, job);
-    if (standing_save(store, &standing, err) < 0)
+    if (standing_save(store, &standing, err) < 0 ||
+        write_effects(store, job, &operation.failure, err) < 0)
         return error_pass(err);
 
     operation.state = !operation.failure.code                            ? OPERATION_SUCCEEDED

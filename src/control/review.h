@@ -7,7 +7,7 @@
 #define TREE_MAX_NODES 50000
 
 /* An array of {id, type: sandbox|snapshot, name?, kind?, state, parent?, deleted, created_at_ms},
- * parents first. A parent is always of the other type. Deleted ones appear only if something living
+ * oldest first. A parent is always of the other type. Deleted ones appear only if something living
  * descends from them. of is a sandbox or a snapshot whose family is wanted, or NULL for all. */
 int control_tree(struct control *control, const struct caller *caller, const char *of, json_t **ret,
                  struct error *err);

@@ -15,9 +15,9 @@ struct sandbox_request {
     struct sandbox_size size;
     json_t *env; /* {NAME: VALUE} */
     json_t *metadata;
-    json_t *policy; /* as the client wrote it; only kept */
-    json_t *rules;  /* what it compiles to; NULL is closed */
-    const struct idle_policy *idle;
+    json_t *policy;  /* as the client wrote it; only kept */
+    json_t *rules;   /* what it compiles to; NULL is closed */
+    json_t *idle;    /* NULL is the default */
     json_t *volumes; /* [{volume, mount, read_only}]; control checks the paths and the counts */
 };
 
@@ -46,8 +46,7 @@ struct update_request {
     bool sets_policy; /* to these two, as in a create */
     json_t *policy;
     json_t *rules;
-    bool sets_idle; /* to this one; NULL is the default */
-    const struct idle_policy *idle;
+    json_t *idle;
 };
 
 /* The change shows, and the operation ends, once the node enforces it. */
@@ -68,13 +67,13 @@ int control_stats(struct control *control, const struct caller *caller, const ch
 /* Waits up to wait_ms for the operation to end. Running out of time is no error. */
 int control_get_operation(struct control *control, const struct caller *caller, const char *id,
                           int wait_ms, struct operation_record *ret, struct error *err);
-/* An array of {operation, kind, sequence, type, created_at_ms} with sequences above after; they
- * count from 1. The types are created, claimed, requeued, and last completed, failed or canceled.
- * Waits up to wait_ms for there to be one, unless the operation has ended. */
+/* An array of {operation, kind, sequence, type, state, created_at_ms} with sequences above after;
+ * they count from 1. The types are created, claimed, requeued, and last completed, failed or
+ * canceled. Waits up to wait_ms for there to be one, unless the operation has ended. */
 int control_operation_events(struct control *control, const struct caller *caller, const char *id,
                              int64_t after, int wait_ms, json_t **ret, struct error *err);
-/* The same for all of a sandbox's operations, up to 1,000 at a time, in one sequence. Each also has
- * the sandbox's "state" at the time. After a deleted sandbox's last one comes sandbox_not_found. */
+/* The same for all of a sandbox's operations, up to 1,000 at a time, in one sequence. After a
+ * deleted sandbox's last one comes sandbox_not_found. */
 int control_lifecycle_events(struct control *control, const struct caller *caller,
                              const char *sandbox, int64_t after, int wait_ms, json_t **ret,
                              struct error *err);
@@ -85,13 +84,6 @@ int control_get(struct control *control, const struct caller *caller, const char
 enum sandbox_state control_state_of(struct control *control, const struct caller *caller,
                                     const char *id);
 
-struct sandbox_query {
-    const char *after; /* the last id of the page before, or NULL */
-    /* NULL, or a name, a UUID with or without "sbx_", or the first 4 to 12 digits of a short id */
-    const char *ref;
-    size_t limit;
-};
-
 /* Newest first. A page ends early at about 8 MiB. */
 int control_list(struct control *control, const struct caller *caller,
-                 const struct sandbox_query *query, struct sandbox_page *ret, struct error *err);
+                 const struct list_query *query, struct sandbox_page *ret, struct error *err);

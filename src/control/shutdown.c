@@ -3,17 +3,6 @@
 
 #define STRAY_TIMEOUT_MS 120000
 
-static int find_owner(struct control *control, const char *sandbox, struct caller *ret,
-                      struct error *err)
-{
-    struct standing standing = {0};
-
-    if (store_get_standing(control->store, sandbox, &standing, err) < 0)
-        return error_pass(err);
-    text_set(ret->project, sizeof(ret->project), standing.project);
-    return 0;
-}
-
 /* A sandbox that is being deleted, or is gone, needs no suspend. */
 static int queue_suspend(struct control *control, const char *sandbox, struct error *err)
 {
@@ -21,7 +10,7 @@ static int queue_suspend(struct control *control, const char *sandbox, struct er
     struct operation_record operation;
     struct caller owner;
 
-    if (find_owner(control, sandbox, &owner, err) < 0)
+    if (find_owner(control->store, sandbox, &owner, err) < 0)
         return error_pass(err);
     if (queue_own_action(control, &owner, &request, &operation, err) < 0 &&
         !text_equal(err->reason, "wrong_state") && !text_equal(err->reason, "sandbox_not_found"))

@@ -7,6 +7,7 @@
 #define SNAPSHOT_MAX_NAME 256
 #define SNAPSHOT_MAX_COUNT 1000 /* manual ones, of one sandbox */
 #define SCHEDULE_DEFAULT_INTERVAL_MS ((int64_t)5 * 60 * 1000)
+#define SCHEDULE_MIN_INTERVAL_MS 1000
 #define SCHEDULE_DEFAULT_KEEP 5
 #define SCHEDULE_MAX_KEEP 100
 #define FORK_MAX_COUNT 100
@@ -16,7 +17,13 @@ int control_snapshot(struct control *control, const struct caller *caller, const
                      const char *name, const struct idempotency *idempotency, int wait_ms,
                      struct operation_record *ret, struct error *err);
 
-/* NULL ends the periodic snapshots, and keeps those taken. A field that is 0 gets its default. */
+/* Of periodic snapshots. A field that is 0 gets its default. */
+struct snapshot_schedule {
+    int64_t interval_ms;
+    int64_t keep;
+};
+
+/* NULL ends the periodic snapshots, and keeps those taken. */
 int control_schedule_snapshots(struct control *control, const struct caller *caller,
                                const char *sandbox, const struct snapshot_schedule *schedule,
                                const struct idempotency *idempotency, int wait_ms,
@@ -25,17 +32,10 @@ int control_schedule_snapshots(struct control *control, const struct caller *cal
 int control_get_snapshot(struct control *control, const struct caller *caller, const char *id,
                          struct snapshot_record *ret, struct error *err);
 
-struct snapshot_query {
-    const char *sandbox; /* which must exist; NULL for the whole project */
-    const char *after;   /* these two as in struct sandbox_query, with "snap_" */
-    const char *ref;
-    size_t limit;
-};
-
-/* Newest first. */
+/* Newest first: of a sandbox, which must exist, or with NULL of the whole project. */
 int control_list_snapshots(struct control *control, const struct caller *caller,
-                           const struct snapshot_query *query, struct snapshot_page *ret,
-                           struct error *err);
+                           const char *sandbox, const struct list_query *query,
+                           struct snapshot_page *ret, struct error *err);
 
 /* It is gone at once. Its files stay until the forks and rollbacks already asked for are done. */
 int control_delete_snapshot(struct control *control, const struct caller *caller, const char *id,

@@ -3,11 +3,12 @@
 enum sandbox_state goal_of(enum operation_kind kind)
 {
     static const enum sandbox_state goals[] = {
-        [OPERATION_CREATE] = SANDBOX_RUNNING, [OPERATION_PAUSE] = SANDBOX_PAUSED,
-        [OPERATION_RESUME] = SANDBOX_RUNNING, [OPERATION_SUSPEND] = SANDBOX_SUSPENDED,
-        [OPERATION_WAKE] = SANDBOX_RUNNING,   [OPERATION_STOP] = SANDBOX_STOPPED,
-        [OPERATION_KILL] = SANDBOX_STOPPED,   [OPERATION_START] = SANDBOX_RUNNING,
-        [OPERATION_DELETE] = SANDBOX_DELETED,
+        [OPERATION_CREATE] = SANDBOX_RUNNING,   [OPERATION_PAUSE] = SANDBOX_PAUSED,
+        [OPERATION_RESUME] = SANDBOX_RUNNING,   [OPERATION_SUSPEND] = SANDBOX_SUSPENDED,
+        [OPERATION_WAKE] = SANDBOX_RUNNING,     [OPERATION_STOP] = SANDBOX_STOPPED,
+        [OPERATION_KILL] = SANDBOX_STOPPED,     [OPERATION_START] = SANDBOX_RUNNING,
+        [OPERATION_DELETE] = SANDBOX_DELETED,   [OPERATION_RESTORE] = SANDBOX_RUNNING,
+        [OPERATION_ROLLBACK] = SANDBOX_RUNNING,
     };
 
     return goals[kind];
@@ -21,10 +22,12 @@ static bool is_live(enum sandbox_state state)
 /* An operation that has nothing to do shows no transition. */
 static enum sandbox_state transition(enum operation_kind kind, enum sandbox_state from)
 {
-    enum sandbox_state goal = goal_of(kind);
+    enum sandbox_state goal = operation_moves(kind) ? goal_of(kind) : from;
 
     if (kind == OPERATION_CREATE)
         return SANDBOX_CREATING;
+    if (kind == OPERATION_ROLLBACK)
+        return SANDBOX_RESTORING;
     if (from == goal)
         return from;
     if (goal == SANDBOX_PAUSED && from == SANDBOX_RUNNING)

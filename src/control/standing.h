@@ -16,5 +16,5 @@ void standing_lose(struct standing *standing);
 /* It should be running, and lost its VM. */
 bool standing_needs_restart(const struct standing *standing);
 
-/* Where an operation leads. */
+/* Where an operation leads, if operation_moves. */
 enum sandbox_state goal_of(enum operation_kind kind);

@@ -1,6 +1,6 @@
 /* Volumes: disks that outlive sandboxes. One has a writer, or any number of readers, each from its
- * create to its delete. Calls that give an operation wait and repeat as control_create does; the
- * volume's id is ret->volume. */
+ * create to its delete. Calls that give an operation do its work before they return, unless the
+ * node is away; the volume's id is ret->volume. */
 #pragma once
 
 #include "control/idempotency.h"
@@ -10,22 +10,16 @@
 
 /* name may be NULL. If the operation fails, there is no volume. */
 int control_create_volume(struct control *control, const struct caller *caller, const char *name,
-                          int64_t size_mib, const struct idempotency *idempotency, int wait_ms,
+                          int64_t size_mib, const struct idempotency *idempotency,
                           struct operation_record *ret, struct error *err);
 int control_delete_volume(struct control *control, const struct caller *caller, const char *id,
-                          const struct idempotency *idempotency, int wait_ms,
-                          struct operation_record *ret, struct error *err);
+                          const struct idempotency *idempotency, struct operation_record *ret,
+                          struct error *err);
 
 int control_get_volume(struct control *control, const struct caller *caller, const char *id,
                        struct volume_record *ret, struct error *err);
 
-struct volume_query {
-    const char *after; /* these two as in struct sandbox_query, with no prefix */
-    const char *ref;
-    size_t limit;
-};
-
 /* Newest first. */
 int control_list_volumes(struct control *control, const struct caller *caller,
-                         const struct volume_query *query, struct volume_page *ret,
+                         const struct list_query *query, struct volume_page *ret,
                          struct error *err);

@@ -17,7 +17,7 @@ static bool set_credentials(uid_t uid, gid_t gid, const gid_t *groups, size_t gr
            syscall(SYS_setresgid, -1, gid, -1) == 0 && syscall(SYS_setresuid, -1, uid, -1) == 0;
 }
 
-static void append_steps(struct buffer *path, const char *steps)
+void path_append_steps(struct buffer *path, const char *steps)
 {
     while (*steps) {
         size_t length = strcspn(steps, "/");
@@ -40,8 +40,8 @@ int file_request_path(const struct file_request *request, enum file_tag tag, cha
         return error_refuse(err, EINVAL, "guest_path", "a path must not be empty or hold a NUL");
 
     if (*given != '/')
-        append_steps(&path, request->account.home);
-    append_steps(&path, given);
+        path_append_steps(&path, request->account.home);
+    path_append_steps(&path, given);
     if (path.len >= PATH_MAX)
         return path_error(err, ENAMETOOLONG, "use", given);
     *ret = text_copy(path.len ? buffer_text(&path) : "/");

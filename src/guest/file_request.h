@@ -41,6 +41,9 @@ int file_request_send_end(struct file_request *request, struct error *err);
 int file_request_report(struct file_request *request, int64_t files, int64_t bytes,
                         struct error *err);
 
+/* Appends "/NAME" for each step other than "." and an empty one. */
+void path_append_steps(struct buffer *path, const char *steps);
+
 /* target is NULL for all but a symlink. */
 void file_entry_add(struct buffer *fields, const char *path, const struct stat *status,
                     const char *target);

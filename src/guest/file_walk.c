@@ -2,12 +2,7 @@
 
 #include "guest/file_request.h"
 
-struct names {
-    char **items;
-    size_t count;
-};
-
-static void names_free(struct names *names)
+void names_free(struct names *names)
 {
     for (size_t i = 0; i < names->count; i++)
         free(names->items[i]);
@@ -19,10 +14,9 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-/* 0 or a negative errno: a listing that broke off must not pass for a whole one. */
-static int read_names(DIR *listing, struct names *names)
+int names_read(DIR *listing, struct names *names)
 {
-    size_t capacity = 0;
+    size_t capacity = names->count;
 
     for (;;) {
         errno = 0;
@@ -74,9 +68,9 @@ static int walk_item(struct walk_item *item, const struct walker *walker, struct
 static int walk_listing(DIR *listing, const char *path, int depth, const struct walker *walker,
                         struct error *err)
 {
-    __attribute__((cleanup(names_free))) struct names names = {0};
+    auto_names struct names names = {0};
     int folder = dirfd(listing);
-    int result = read_names(listing, &names);
+    int result = names_read(listing, &names);
 
     if (folder < 0 || (result < 0 && (depth == 1 || !walker->skips_unreadable)))
         return path_error(err, result, "read", path);

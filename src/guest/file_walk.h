@@ -31,3 +31,15 @@ struct walker {
 
 /* Visits what is in the folder at path, which may be a link to it. */
 int file_walk(const char *path, const struct walker *walker, struct error *err);
+
+struct names {
+    char **items;
+    size_t count;
+};
+
+#define auto_names __attribute__((cleanup(names_free)))
+
+/* Adds a folder's names, and sorts them all. 0 or a negative errno: a listing that broke off must
+ * not pass for a whole one. */
+int names_read(DIR *listing, struct names *names);
+void names_free(struct names *names);

@@ -12,11 +12,12 @@
 #include "guest/mounts.h"
 #include "guest/names.h"
 #include "guest/process.h"
+#include "guest/review.h"
 #include "guest/system.h"
 #include "guest/transport.h"
 
 static const struct link_handler *const handler_tables[] = {system_handlers, process_handlers,
-                                                            file_handlers, NULL};
+                                                            file_handlers, review_handlers, NULL};
 
 /* The kernel never kills process 1 for memory. This keeps it out of any swap that a user adds. */
 static void lock_memory(void)

@@ -1,7 +1,7 @@
 # These work in any process, so tests can run them on the host, under the sanitizers.
 guest_file_sources = files('account.c', 'file_content.c', 'file_draft.c', 'file_pack.c',
-  'file_request.c', 'file_unpack.c', 'file_walk.c', 'files.c', 'identity.c', 'tar_read.c',
-  'tar_write.c')
+  'file_request.c', 'file_unpack.c', 'file_walk.c', 'files.c', 'identity.c', 'patch.c',
+  'tar_read.c', 'tar_write.c', 'tree_diff.c')
 
 guest_sources = files(
   'interfaces.c',
@@ -17,8 +17,10 @@ guest_sources = files(
   'process_spawn.c',
   'process_start.c',
   'process_table.c',
+  'review.c',
   'system.c',
   'transport.c',
+  'volumes.c',
 )
 
 # The agent runs under any image, so it is static, and built by musl's compiler with none of the

@@ -9,10 +9,12 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/thread.h"
 #include "guest/identity.h"
 #include "guest/names.h"
 #include "guest/process.h"
+#include "guest/volumes.h"
 #include "wire/fields.h"
 #include "wire/system_ops.h"
 
@@ -66,6 +68,8 @@ static int prepare(struct stream *stream, struct bytes request, struct error *er
         if (names_set_hostname(hostname, err) < 0)
             return error_pass(err);
         identity_set(request);
+        if (volumes_prepare(request, err) < 0)
+            return error_pass(err);
     }
     return stream_reply(stream, bytes_of(NULL, 0), err);
 }
@@ -78,10 +82,34 @@ static int sync_drives(struct stream *stream, struct bytes request, struct error
     return stream_reply(stream, bytes_of(NULL, 0), err);
 }
 
+/* The number that follows the label in a file of /proc, or 0. */
+static int64_t read_number(const char *path, const char *label)
+{
+    auto_buffer struct buffer text = {0};
+    struct error ignored;
+
+    (void)file_read(AT_FDCWD, path, 64 * KIB, &text, &ignored);
+    const char *found = strstr(buffer_text(&text), label);
+    return found ? strtoll(found + strlen(label), NULL, 10) : 0;
+}
+
+static int report_usage(struct stream *stream, struct bytes request, struct error *err)
+{
+    auto_buffer struct buffer reply = {0};
+    int64_t used_kib =
+        read_number("/proc/meminfo", "MemTotal:") - read_number("/proc/meminfo", "MemAvailable:");
+
+    fields_add_integer(&reply, USAGE_TASKS, read_number("/proc/loadavg", "/"));
+    fields_add_integer(&reply, USAGE_TASK_LIMIT, read_number("/proc/sys/kernel/threads-max", ""));
+    fields_add_integer(&reply, USAGE_MEMORY_BYTES, used_kib * KIB);
+    return stream_reply(stream, buffer_bytes(&reply), err);
+}
+
 const struct link_handler system_handlers[] = {
     {LINK_PING, ping},
     {LINK_PREPARE, prepare},
     {LINK_SYNC, sync_drives},
+    {LINK_USAGE, report_usage},
     {0},
 };
 

@@ -14,7 +14,7 @@ void digest_of(struct bytes content, char ret[DIGEST_SIZE])
     bytes_to_hex(bytes_of(hash, sizeof(hash)), ret);
 }
 
-static int digest_of_file(int fd, char ret[DIGEST_SIZE])
+int digest_of_file(int fd, char ret[DIGEST_SIZE])
 {
     auto_free uint8_t *piece = alloc_zeroed(READ_SIZE);
     EVP_MD_CTX *context = EVP_MD_CTX_new();

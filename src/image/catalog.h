@@ -20,6 +20,8 @@
 #define DISK_MAX_MIB (128 * KIB)
 
 void digest_of(struct bytes content, char ret[DIGEST_SIZE]);
+/* 0 or a negative errno. */
+int digest_of_file(int fd, char ret[DIGEST_SIZE]);
 
 /* Both make the asset durable, and leave one that is already there as it is. The second turns
  * path itself into the asset, so nothing may write to it afterwards. */

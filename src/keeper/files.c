@@ -3,32 +3,10 @@
 #include <limits.h>
 #include <poll.h>
 
+#include "keeper/transfer.h"
 #include "wire/fields.h"
 #include "wire/file_ops.h"
 #include "wire/link.h"
-
-/* A call may take any time, since the guest can be paused. This is how often a wait on one side
- * looks whether the other has gone. */
-#define GLANCE_MS 500
-
-struct transfer {
-    struct call *call;
-    struct stream *stream;
-    struct buffer message; /* the guest's latest */
-};
-
-#define auto_transfer __attribute__((cleanup(transfer_end)))
-
-static void transfer_end(struct transfer *transfer)
-{
-    stream_close(transfer->stream);
-    buffer_free(&transfer->message);
-}
-
-static int malformed(struct error *err)
-{
-    return error_say(err, EPROTO, "the guest's answer to a file call is malformed");
-}
 
 static int add_argument(struct buffer *request, enum file_tag tag, const char *key,
                         const json_t *value, struct error *err)
@@ -70,48 +48,6 @@ static int transfer_begin(struct transfer *transfer, struct link *link,
     return link_open(link, operation, buffer_bytes(&request), &transfer->stream, err);
 }
 
-/* A wait that timed out goes on for as long as the caller stays. */
-static bool should_wait_on(const struct transfer *transfer, int result)
-{
-    return result == -ETIMEDOUT && io_wait(transfer->call->fd, 0, deadline_after(0)) == -ETIMEDOUT;
-}
-
-static int receive(struct transfer *transfer, struct error *err)
-{
-    int type;
-
-    do
-        type = stream_receive(transfer->stream, &transfer->message, GLANCE_MS, err);
-    while (should_wait_on(transfer, type));
-    return type;
-}
-
-static int receive_fields(struct transfer *transfer, struct error *err)
-{
-    int type = receive(transfer, err);
-
-    return type < 0 ? type : type == MESSAGE_FIELDS ? 0 : malformed(err);
-}
-
-static int send_message(struct transfer *transfer, enum message_type type, struct bytes payload,
-                        struct error *err)
-{
-    int result;
-
-    do
-        result = stream_send(transfer->stream, type, payload, GLANCE_MS, err);
-    while (should_wait_on(transfer, result));
-    return result;
-}
-
-static const char *type_name(int64_t mode)
-{
-    return S_ISREG(mode)   ? "file"
-           : S_ISDIR(mode) ? "directory"
-           : S_ISLNK(mode) ? "symlink"
-                           : "other";
-}
-
 static bool copy_number(json_t *object, const char *key, struct bytes fields, uint16_t tag,
                         int64_t max)
 {
@@ -133,10 +69,11 @@ static json_t *parse_entry(struct bytes fields)
         return NULL;
 
     const char *name = path[1] ? strrchr(path, '/') + 1 : path;
-    auto_json json_t *entry = json_pack(
-        "{s:o, s:o, s:s, s:i, s:I}", "path", json_from_bytes(bytes_of_text(path)), "name",
-        json_from_bytes(bytes_of_text(name)), "type", type_name(mode), "mode", (int)(mode & 07777),
-        "modified_at_ms", (json_int_t)fields_integer(fields, ENTRY_MODIFIED_MS, 0));
+    auto_json json_t *entry =
+        json_pack("{s:o, s:o, s:s, s:i, s:I}", "path", json_from_bytes(bytes_of_text(path)), "name",
+                  json_from_bytes(bytes_of_text(name)), "type", transfer_type_name(mode), "mode",
+                  (int)(mode & 07777), "modified_at_ms",
+                  (json_int_t)fields_integer(fields, ENTRY_MODIFIED_MS, 0));
     if (target && S_ISLNK(mode))
         json_object_set_new(entry, "target", json_from_bytes(bytes_of_text(target)));
     bool sound = copy_number(entry, "size", fields, ENTRY_SIZE, INT64_MAX) &&
@@ -150,12 +87,12 @@ static int receive_entry(struct transfer *transfer, struct error *err)
 {
     struct bytes fields;
 
-    if (receive_fields(transfer, err) < 0)
+    if (transfer_receive_fields(transfer, err) < 0)
         return error_pass(err);
     struct bytes reply = buffer_bytes(&transfer->message);
     json_t *entry = fields_next(&reply, FILE_ENTRY, &fields) ? parse_entry(fields) : NULL;
     if (!entry)
-        return malformed(err);
+        return transfer_malformed(err);
     transfer->call->result = json_pack("{s:o}", "entry", entry);
     return 0;
 }
@@ -167,21 +104,21 @@ static int receive_listing(struct transfer *transfer, struct error *err)
     size_t total = 0;
     int type;
 
-    while ((type = receive(transfer, err)) == MESSAGE_FIELDS) {
+    while ((type = transfer_receive(transfer, err)) == MESSAGE_FIELDS) {
         struct bytes rest = buffer_bytes(&transfer->message), fields;
 
         total += rest.len;
         if (!rest.len || total > FILE_LIST_BYTES_LIMIT)
-            return malformed(err);
+            return transfer_malformed(err);
         truncated = fields_integer(rest, FILE_TRUNCATED, 0);
         while (fields_next(&rest, FILE_ENTRY, &fields)) {
             if (json_array_size(entries) == FILE_LIST_LIMIT ||
                 json_array_append_new(entries, parse_entry(fields)) < 0)
-                return malformed(err);
+                return transfer_malformed(err);
         }
     }
     if (type != MESSAGE_END)
-        return type < 0 ? type : malformed(err);
+        return type < 0 ? type : transfer_malformed(err);
     transfer->call->result = json_pack("{s:O, s:b}", "entries", entries, "truncated", truncated);
     return 0;
 }
@@ -189,32 +126,19 @@ static int receive_listing(struct transfer *transfer, struct error *err)
 static int download(struct transfer *transfer, struct error *err)
 {
     struct call *call = transfer->call;
-    int64_t allowed = json_get_integer(call->request, "length", INT64_MAX);
-    int type;
 
     if (receive_entry(transfer, err) < 0 || call_reply(call, err) < 0)
         return error_pass(err);
-    while ((type = receive(transfer, err)) == MESSAGE_DATA) {
-        struct bytes data = buffer_bytes(&transfer->message);
-
-        allowed -= (int64_t)data.len;
-        if (!data.len || allowed < 0)
-            return malformed(err);
-        if (channel_send(call->fd, FRAME_DATA, data, FOREVER, err) < 0)
-            return error_pass(err);
-    }
-    if (type != MESSAGE_END)
-        return type < 0 ? type : malformed(err);
-    return channel_send(call->fd, FRAME_END, bytes_of(NULL, 0), FOREVER, err);
+    return transfer_relay_data(transfer, json_get_integer(call->request, "length", INT64_MAX), err);
 }
 
 /* The guest has nothing to say before the end of an upload, unless it fails. */
 static int receive_from_caller(struct transfer *transfer, struct buffer *frame, struct error *err)
 {
-    while (io_wait(transfer->call->fd, POLLIN, deadline_after(GLANCE_MS)) == -ETIMEDOUT) {
+    while (io_wait(transfer->call->fd, POLLIN, deadline_after(TRANSFER_GLANCE_MS)) == -ETIMEDOUT) {
         int type = stream_receive(transfer->stream, &transfer->message, 0, err);
         if (type != -ETIMEDOUT)
-            return type < 0 ? type : malformed(err);
+            return type < 0 ? type : transfer_malformed(err);
     }
     return channel_receive(transfer->call->fd, frame, FOREVER, err);
 }
@@ -228,27 +152,27 @@ static int forward_upload(struct transfer *transfer, struct error *err)
         struct bytes rest = buffer_bytes(&frame), chunk;
 
         while (rest.len && bytes_take(&rest, min_size(rest.len, LINK_CHUNK), &chunk)) {
-            if (send_message(transfer, MESSAGE_DATA, chunk, err) < 0)
+            if (transfer_send(transfer, MESSAGE_DATA, chunk, err) < 0)
                 return error_pass(err);
         }
     }
     if (type != FRAME_END)
         return type < 0 ? type : error_say(err, EPROTO, "received a message in place of data");
-    return send_message(transfer, MESSAGE_END, bytes_of(NULL, 0), err);
+    return transfer_send(transfer, MESSAGE_END, bytes_of(NULL, 0), err);
 }
 
 static int upload(struct transfer *transfer, struct error *err)
 {
     auto_json json_t *result = json_object();
 
-    if (receive_fields(transfer, err) < 0 || call_reply(transfer->call, err) < 0 ||
-        forward_upload(transfer, err) < 0 || receive_fields(transfer, err) < 0)
+    if (transfer_receive_fields(transfer, err) < 0 || call_reply(transfer->call, err) < 0 ||
+        forward_upload(transfer, err) < 0 || transfer_receive_fields(transfer, err) < 0)
         return error_pass(err);
 
     struct bytes totals = buffer_bytes(&transfer->message);
     if (!copy_number(result, "files_written", totals, FILE_FILES_WRITTEN, INT64_MAX) ||
         !copy_number(result, "bytes_written", totals, FILE_BYTES_WRITTEN, INT64_MAX))
-        return malformed(err);
+        return transfer_malformed(err);
     return channel_reply(transfer->call->fd, result, err);
 }
 
@@ -275,17 +199,17 @@ static int serve_list(void *link, struct call *call, struct error *err)
 
 static int serve_mkdir(void *link, struct call *call, struct error *err)
 {
-    return serve(link, call, LINK_FILE_MKDIR, receive_fields, err);
+    return serve(link, call, LINK_FILE_MKDIR, transfer_receive_fields, err);
 }
 
 static int serve_remove(void *link, struct call *call, struct error *err)
 {
-    return serve(link, call, LINK_FILE_REMOVE, receive_fields, err);
+    return serve(link, call, LINK_FILE_REMOVE, transfer_receive_fields, err);
 }
 
 static int serve_rename(void *link, struct call *call, struct error *err)
 {
-    return serve(link, call, LINK_FILE_RENAME, receive_fields, err);
+    return serve(link, call, LINK_FILE_RENAME, transfer_receive_fields, err);
 }
 
 static int serve_read(void *link, struct call *call, struct error *err)

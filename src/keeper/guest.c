@@ -37,8 +37,21 @@ static void add_environment(struct buffer *fields, json_t *env)
     }
 }
 
-static void add_identity(struct buffer *fields, const json_t *template, const json_t *identity)
+static void add_volumes(struct buffer *fields, const json_t *volumes)
 {
+    for (size_t i = 0; i < json_array_size(volumes); i++) {
+        const json_t *volume = json_array_get(volumes, i);
+        auto_buffer struct buffer entry = {0};
+
+        fields_add_integer(&entry, VOLUME_SLOT, json_get_integer(volume, "slot", -1));
+        fields_add_text(&entry, VOLUME_MOUNT, json_get_text(volume, "mount", ""));
+        fields_add(fields, PREPARE_VOLUME, buffer_bytes(&entry));
+    }
+}
+
+static void add_identity(struct buffer *fields, const json_t *machine, const json_t *identity)
+{
+    const json_t *template = json_object_get(machine, "template");
     const char *user = json_get_text(template, "user", "");
     const char *workdir = json_get_text(template, "workdir", "");
 
@@ -49,6 +62,7 @@ static void add_identity(struct buffer *fields, const json_t *template, const js
         fields_add_text(fields, PREPARE_USER, user);
     if (*workdir)
         fields_add_text(fields, PREPARE_WORKDIR, workdir);
+    add_volumes(fields, json_object_get(machine, "volumes"));
 }
 
 int guest_prepare(struct keeper *keeper, const json_t *identity, struct error *err)
@@ -59,7 +73,7 @@ int guest_prepare(struct keeper *keeper, const json_t *identity, struct error *e
     random_fill(entropy, sizeof(entropy));
     fields_add(&fields, PREPARE_ENTROPY, bytes_of(entropy, sizeof(entropy)));
     if (identity)
-        add_identity(&fields, json_object_get(keeper->machine, "template"), identity);
+        add_identity(&fields, keeper->machine, identity);
     fields_add_integer(&fields, PREPARE_WALL_NS, clock_wall_ns());
     if (link_call(keeper->link, LINK_PREPARE, buffer_bytes(&fields), NULL, GUEST_ANSWER_TIMEOUT_MS,
                   err) < 0)

@@ -14,6 +14,14 @@ enum keeper_state {
     KEEPER_ENDING
 };
 
+/* The VM's use of the host when it was last looked at, and when that use last showed it at work. */
+struct guest_activity {
+    int64_t sampled_at_ms;
+    int64_t cpu_usec;
+    int64_t network_use;
+    int64_t last_ms;
+};
+
 struct keeper {
     int dir;
     struct link *link;
@@ -25,6 +33,11 @@ struct keeper {
     struct network *network;
     struct processes *processes;
     _Atomic bool claimed;
+    struct guest_activity activity;
+
+    /* Process and file calls. */
+    _Atomic int open_calls;
+    _Atomic int64_t last_call_ms;
 
     /* Held briefly, so that other calls can read the state during a lifecycle call. */
     pthread_mutex_t state_lock;
@@ -48,4 +61,5 @@ void *keeper_watch_vm(void *keeper);
 
 /* The context is the keeper, and the lifecycle lock is held. */
 int keeper_start_vm(void *context, struct call *call, struct error *err);
+int keeper_report_stats(void *context, struct call *call, struct error *err);
 extern const struct call_handler lifecycle_calls[];

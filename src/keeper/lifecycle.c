@@ -114,6 +114,19 @@ static int snapshot_vm(void *context, struct call *call, struct error *err)
     return go_on_after_save(keeper, result, err);
 }
 
+/* As snapshot_vm, without the memory. */
+static int copy_disk(void *context, struct call *call, struct error *err)
+{
+    struct keeper *keeper = context;
+
+    if (freeze_for_save(keeper, err) < 0)
+        return error_pass(err);
+    auto_fd int draft = snapshot_draft(keeper->dir, SANDBOX_DRAFT, err);
+    return go_on_after_save(
+        keeper, draft < 0 ? draft : file_copy(keeper->dir, SANDBOX_DISK, draft, SNAPSHOT_DISK, err),
+        err);
+}
+
 static int suspend_vm(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
@@ -141,25 +154,16 @@ static int stop_vm(void *context, struct call *call, struct error *err)
     return 0;
 }
 
-static int report_stats(void *context, struct call *call, struct error *err)
-{
-    struct keeper *keeper = context;
-    struct vmm_usage usage;
-
-    if (vmm_usage(keeper->vmm, &usage, err) < 0)
-        return error_pass(err);
-    call->result =
-        json_pack("{s:I, s:I, s:I, s:o}", "cpu_usec", (json_int_t)usage.cpu_usec, "memory_bytes",
-                  (json_int_t)usage.memory_bytes, "last_command_activity_ms",
-                  (json_int_t)processes_last_activity(keeper->processes), "network",
-                  network_counters(keeper->network));
-    return 0;
-}
-
 const struct call_handler lifecycle_calls[] = {
-    {"vm.status", report_status},    {"vm.claim", claim},
-    {"vm.set_policy", set_policy},   {"vm.pause", pause_vm},
-    {"vm.resume", resume_vm},        {"vm.snapshot", snapshot_vm},
-    {"vm.suspend", suspend_vm},      {"vm.stop", stop_vm},
-    {"sandbox.stats", report_stats}, {NULL},
+    {"vm.status", report_status},
+    {"vm.claim", claim},
+    {"vm.set_policy", set_policy},
+    {"vm.pause", pause_vm},
+    {"vm.resume", resume_vm},
+    {"vm.snapshot", snapshot_vm},
+    {"vm.suspend", suspend_vm},
+    {"vm.stop", stop_vm},
+    {"vm.copy_disk", copy_disk},
+    {"sandbox.stats", keeper_report_stats},
+    {NULL},
 };

@@ -7,6 +7,7 @@
 #include "base/unix_socket.h"
 #include "keeper/files.h"
 #include "keeper/keeper.h"
+#include "keeper/review.h"
 
 #define HANDOVER_TIMEOUT_MS 10000
 #define GUEST_CALL_LIMIT 1024
@@ -15,7 +16,6 @@ static struct keeper the_keeper = {
     .lifecycle = PTHREAD_MUTEX_INITIALIZER,
     .state_lock = PTHREAD_MUTEX_INITIALIZER,
 };
-static _Atomic int guest_calls;
 
 static void serve_lifecycle_call(struct keeper *keeper, const struct call_handler *handler, int fd,
                                  json_t *request)
@@ -39,9 +39,11 @@ static void serve_guest_call(struct keeper *keeper, enum keeper_state state, int
     const struct call_handler *process_call = call_find(process_calls, request);
     bool possible = state == KEEPER_RUNNING ||
                     (keeper->processes && process_call && only_reads_logs(process_call, request));
+    const struct call_handler *review_call =
+        keeper->claimed ? NULL : call_find(review_calls, request);
     struct error err = {0};
 
-    if (++guest_calls > GUEST_CALL_LIMIT)
+    if (++keeper->open_calls > GUEST_CALL_LIMIT)
         (void)error_refuse(&err, EAGAIN, "too_many",
                            "the sandbox has %d streams and calls open; close some",
                            GUEST_CALL_LIMIT);
@@ -50,10 +52,12 @@ static void serve_guest_call(struct keeper *keeper, enum keeper_state state, int
     else if (process_call)
         (void)call_serve(process_call, keeper->processes, fd, request);
     else
-        (void)call_serve(call_find(file_calls, request), keeper->link, fd, request);
+        (void)call_serve(review_call ? review_call : call_find(file_calls, request), keeper->link,
+                         fd, request);
     if (err.code)
         channel_fail(fd, &err);
-    guest_calls--;
+    keeper->last_call_ms = clock_wall_ms();
+    keeper->open_calls--;
 }
 
 static void serve_request(int fd, json_t *request)

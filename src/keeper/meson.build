@@ -10,18 +10,24 @@ keeper_sources = files(
   'process_pump.c',
   'process_table.c',
   'processes.c',
+  'review.c',
   'start.c',
+  'stats.c',
+  'transfer.c',
 )
 
 executable('berth-keeper', keeper_sources, install: true, install_dir: libexec_dir,
   dependencies: [wire_dep, output_dep, vmm_dep, network_dep, snapshot_dep])
 
-unit_tests += {'files': [declare_dependency(sources: files('files.c'), dependencies: guest_dep)]}
+unit_tests += {
+  'files': [declare_dependency(sources: files('files.c', 'transfer.c'), dependencies: guest_dep)],
+}
 unit_tests += {
   'processes': [declare_dependency(dependencies: output_dep,
     sources: files('process_messages.c', 'process_pump.c', 'process_table.c', 'processes.c'))],
 }
 fuzz_targets += {
+  'changes': [declare_dependency(sources: files('review.c', 'transfer.c'), dependencies: wire_dep)],
   'process_messages': [
     declare_dependency(sources: files('process_messages.c'), dependencies: wire_dep)],
 }

@@ -168,6 +168,12 @@ int64_t processes_last_activity(struct processes *table)
     return table->last_activity_ms;
 }
 
+int processes_running(struct processes *table)
+{
+    scoped_lock(&table->lock);
+    return table->pumps;
+}
+
 static void end_pumps(struct processes *table)
 {
     scoped_lock(&table->lock);

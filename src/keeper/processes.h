@@ -29,6 +29,8 @@ int processes_warm_up(struct processes *processes, struct error *err);
 /* When a command last started, ended, or had input or output: wall time in milliseconds. */
 int64_t processes_last_activity(struct processes *processes);
 
+int processes_running(struct processes *processes);
+
 /* After link_fail, before the keeper exits: makes the logs durable, and lets readers take what
  * was logged for up to a second. */
 void processes_finish(struct processes *processes);

@@ -21,8 +21,9 @@ static const char *asset_path(char ret[ASSET_PATH_SIZE], const json_t *owner, co
 static struct vmm_spec describe_vm(const struct keeper *keeper, struct asset_paths *paths)
 {
     const json_t *machine = keeper->machine;
+    const json_t *volumes = json_object_get(machine, "volumes");
 
-    return (struct vmm_spec){
+    struct vmm_spec spec = {
         .dir = keeper->dir,
         .engine = json_object_get(machine, "engine"),
         .vcpus = (int)json_get_integer(machine, "vcpus", 0),
@@ -33,6 +34,13 @@ static struct vmm_spec describe_vm(const struct keeper *keeper, struct asset_pat
         .image = asset_path(paths->image, json_object_get(machine, "template"), "image"),
         .disk = SANDBOX_DISK,
     };
+    for (size_t i = 0; i < json_array_size(volumes); i++) {
+        const json_t *volume = json_array_get(volumes, i);
+        int64_t slot = json_get_integer(volume, "slot", -1);
+        if (slot >= 0 && slot < GUEST_VOLUME_SLOTS)
+            spec.volumes[slot] = json_get_text(volume, "file", NULL);
+    }
+    return spec;
 }
 
 /* Once the guest runs, its disk no longer matches the saved memory. */
@@ -125,7 +133,7 @@ static int start(struct keeper *keeper, const json_t *request, struct error *err
         (identity && guest_prepare(keeper, identity, err) < 0) ||
         processes_start(keeper->dir, keeper->link, history_of(request), limits, &keeper->processes,
                         err) < 0 ||
-        (!identity && guest_warm_up(keeper, err) < 0))
+        (!identity && !json_get_flag(request, "helper", false) && guest_warm_up(keeper, err) < 0))
         return error_pass(err);
 
     bool paused = adopt && file_exists(keeper->dir, SANDBOX_PAUSED);

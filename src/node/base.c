@@ -38,7 +38,8 @@ static void warm_up(const struct slot *slot)
     json_object_set_new(arguments, "version", json_integer(CHANNEL_VERSION));
     if (unix_pair(ends, &err) < 0)
         return;
-    int result = keeper_hand_over(slot->dir, ends[1], arguments, &err);
+    auto_fd int connection = keeper_hand_over(slot->dir, ends[1], arguments, &err);
+    int result = connection < 0 ? connection : 0;
     close_fd(&ends[1]);
     while (result >= 0 && result != FRAME_END)
         result = channel_receive(ends[0], &frame, WARM_UP_TIMEOUT_MS, &err);

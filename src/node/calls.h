@@ -7,6 +7,23 @@ extern const struct call_handler create_calls[];
 extern const struct call_handler lifecycle_calls[];
 extern const struct call_handler snapshot_calls[];
 extern const struct call_handler query_calls[];
+extern const struct call_handler volume_calls[];
+extern const struct call_handler diff_calls[];
+extern const struct call_handler storage_calls[];
+extern const struct call_handler collect_calls[];
+
+/* Around a call that may make a sandbox or a snapshot depend on an asset. */
+void collect_hold_off(void);
+void collect_allow(void);
+
+/* Serves a file call that names a snapshot. */
+int review_snapshot_file(const struct node *node, struct call *call, struct error *err);
+
+/* What removing a file or folder would free. */
+int64_t storage_exclusive_bytes(int dir, const char *path);
+
+/* The UUIDs in one of the node's folders. */
+json_t *folder_ids(const struct node *node, const char *folder);
 
 /* Serves any other call about a sandbox: by its keeper, or from its folder. */
 int forward_call(void *context, struct call *call, struct error *err);

@@ -7,7 +7,10 @@
 #include "node/machine.h"
 #include "node/pool.h"
 #include "node/settle.h"
+#include "node/volumes.h"
 #include "snapshot/snapshot.h"
+
+#define FLUSH_TIMEOUT_MS 30000
 
 static json_t *new_record(const json_t *request, json_t *machine)
 {
@@ -45,13 +48,21 @@ static int start_from_template(struct sandbox *sandbox, const json_t *request, s
         capacity_admit(sandbox, machine, err) < 0)
         return error_pass(err);
 
+    /* Volumes go into the base's empty drives, which rules out a VM that is running already. */
+    const json_t *volumes = json_object_get(request, "volumes");
+    struct base base = base_for(project, machine);
+    if (json_array_size(volumes) && (base_ensure(node, &base, machine, err) < 0 ||
+                                     volumes_attach(node, volumes, machine, err) < 0))
+        return error_pass(err);
+
     sandbox->record = new_record(request, machine);
     auto_json json_t *arguments = sandbox_start_arguments(node, sandbox->record, "fresh");
-    struct base base = base_for(project, machine);
-    if (claim_from_pool(node, &base, arguments, ret))
-        return 0;
-    if (base_ensure(node, &base, machine, err) < 0)
-        return error_pass(err);
+    if (!json_array_size(volumes)) {
+        if (claim_from_pool(node, &base, arguments, ret))
+            return 0;
+        if (base_ensure(node, &base, machine, err) < 0)
+            return error_pass(err);
+    }
     return slot_restore(node, base.path, arguments, ret, err);
 }
 
@@ -65,6 +76,7 @@ static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, s
         return error_pass(err);
     auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id.text);
     if (snapshot_check(sandbox->node->dir, path, &manifest, err) < 0 ||
+        volumes_check_unchanged(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
         capacity_admit(sandbox, json_object_get(manifest, "machine"), err) < 0)
         return error_pass(err);
 
@@ -125,6 +137,18 @@ static int create_sandbox(void *context, struct call *call, struct error *err)
     return result;
 }
 
+/* What a guest wrote to a volume outlives it, so it gets the chance to sync. */
+static void flush_volumes(const struct node *node, const struct uuid *id)
+{
+    auto_json json_t *record = NULL;
+    struct error ignored;
+    auto_fd int dir = folder_open(node->sandboxes_dir, id->text, &ignored);
+
+    if (dir >= 0 && json_read_file(dir, SANDBOX_RECORD, RECORD_FORMAT, &record, &ignored) == 0 &&
+        machine_has_writable_volume(json_object_get(record, "machine")))
+        (void)keeper_call_within(dir, "vm.stop", NULL, NULL, FLUSH_TIMEOUT_MS, &ignored);
+}
+
 static int delete_sandbox(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
@@ -132,6 +156,8 @@ static int delete_sandbox(void *context, struct call *call, struct error *err)
 
     if (request_id(call->request, "sandbox", &id, err) < 0)
         return error_pass(err);
+
+    flush_volumes(node, &id);
 
     /* Without its record the sandbox is gone, even if the node dies here. Nothing needs room. */
     auto_free char *record = text_format("%s/" SANDBOX_RECORD, id.text);

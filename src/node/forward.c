@@ -5,7 +5,9 @@
 
 static int hand_over(int dir, struct call *call, struct error *err)
 {
-    if (keeper_hand_over(dir, call->fd, call->request, err) < 0)
+    auto_fd int connection = keeper_hand_over(dir, call->fd, call->request, err);
+
+    if (connection < 0)
         return error_pass(err);
     call->replied = true;
     return 0;
@@ -39,6 +41,8 @@ int forward_call(void *context, struct call *call, struct error *err)
     if (!text_starts_with(name, "process.") && !text_starts_with(name, "file.") &&
         !text_equal(name, "sandbox.stats"))
         return error_say(err, ENOSYS, "the node has no call %s; upgrade berth on it", name);
+    if (json_object_get(call->request, "snapshot"))
+        return review_snapshot_file(node, call, err);
     if (request_id(call->request, "sandbox", &id, err) < 0)
         return error_pass(err);
 

@@ -143,7 +143,7 @@ int keeper_find(int dir)
     return -1;
 }
 
-static int call_within(int dir, const char *call, json_t *arguments, json_t **ret, int timeout_ms,
+int keeper_call_within(int dir, const char *call, json_t *arguments, json_t **ret, int timeout_ms,
                        struct error *err)
 {
     auto_fd int fd = unix_connect(dir, KEEPER_SOCKET, err);
@@ -156,7 +156,7 @@ static int call_within(int dir, const char *call, json_t *arguments, json_t **re
 
 int keeper_call(int dir, const char *call, json_t *arguments, json_t **ret, struct error *err)
 {
-    return call_within(dir, call, arguments, ret, CALL_TIMEOUT_MS, err);
+    return keeper_call_within(dir, call, arguments, ret, CALL_TIMEOUT_MS, err);
 }
 
 void keeper_add_policy(const struct node *node, json_t *arguments, const json_t *rules)
@@ -176,7 +176,7 @@ int keeper_hand_over(int dir, int caller, const json_t *request, struct error *e
     if (fd < 0 || channel_send_json(fd, marked, PROMPT_TIMEOUT_MS, err) < 0)
         return error_pass(err);
     int result = unix_send_fd(fd, caller, PROMPT_TIMEOUT_MS);
-    return result < 0 ? error_set(err, result, "reach the sandbox's keeper") : 0;
+    return result < 0 ? error_set(err, result, "reach the sandbox's keeper") : take_fd(&fd);
 }
 
 bool keeper_has_exited(int keeper)
@@ -210,7 +210,7 @@ void keeper_dismiss(int dir, int *keeper)
     struct error ignored;
 
     if (*keeper >= 0 &&
-        call_within(dir, "vm.stop", arguments, NULL, PROMPT_TIMEOUT_MS, &ignored) < 0)
+        keeper_call_within(dir, "vm.stop", arguments, NULL, PROMPT_TIMEOUT_MS, &ignored) < 0)
         keeper_kill(*keeper);
     keeper_reap(keeper);
     vmm_sweep(dir);

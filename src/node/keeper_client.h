@@ -13,11 +13,14 @@ int keeper_start(const struct node *node, int dir, json_t *arguments, struct err
 int keeper_find(int dir);
 
 int keeper_call(int dir, const char *call, json_t *arguments, json_t **ret, struct error *err);
+int keeper_call_within(int dir, const char *call, json_t *arguments, json_t **ret, int timeout_ms,
+                       struct error *err);
 
 /* Adds rules, and the operator's settings that go with them. */
 void keeper_add_policy(const struct node *node, json_t *arguments, const json_t *rules);
 
-/* Passes a caller's connection and request to the keeper. */
+/* Passes a caller's connection and request to the keeper. Returns a descriptor, which becomes
+ * readable once the keeper has served it. */
 int keeper_hand_over(int dir, int caller, const json_t *request, struct error *err);
 
 bool keeper_has_exited(int keeper);

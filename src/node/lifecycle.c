@@ -65,6 +65,7 @@ static int boot_from_disk(struct sandbox *sandbox, struct error *err)
 
     if (machine_compose(sandbox->node, json_object_get(old, "template"), old, &machine, err) < 0)
         return error_pass(err);
+    (void)json_object_set(machine, "volumes", json_object_get(old, "volumes"));
     return start_keeper(sandbox, machine, "fresh", NULL, err);
 }
 

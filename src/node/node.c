@@ -16,20 +16,35 @@ static struct node the_node;
 
 static void serve_request(int fd, json_t *request)
 {
-    static const struct call_handler *const tables[] = {create_calls, lifecycle_calls,
-                                                        snapshot_calls, query_calls};
+    static const struct {
+        const struct call_handler *calls;
+        bool moves_references; /* so a collection must not overlap it */
+    } tables[] = {
+        {create_calls, true}, {lifecycle_calls, true}, {snapshot_calls, true},
+        {query_calls},        {volume_calls},          {diff_calls},
+        {storage_calls},      {collect_calls},
+    };
     static const struct call_handler forwarded = {"", forward_call};
-    const struct call_handler *handler = NULL;
 
-    for (size_t i = 0; !handler && i < COUNT_OF(tables); i++)
-        handler = call_find(tables[i], request);
-    (void)call_serve(handler ? handler : &forwarded, &the_node, fd, request);
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        const struct call_handler *handler = call_find(tables[i].calls, request);
+        if (!handler)
+            continue;
+        if (tables[i].moves_references)
+            collect_hold_off();
+        (void)call_serve(handler, &the_node, fd, request);
+        if (tables[i].moves_references)
+            collect_allow();
+        return;
+    }
+    (void)call_serve(&forwarded, &the_node, fd, request);
 }
 
 static int open_node(int home, const struct config *config, struct node *node, struct error *err)
 {
     (void)signal(SIGPIPE, SIG_IGN);
     node->config = config;
+    node->home = home;
     node->dir = folder_make(home, "node", 0700, err);
     node->pool_dir = node->dir < 0 ? -1 : folder_make(node->dir, POOL_FOLDER, 0700, err);
     node->sandboxes_dir =

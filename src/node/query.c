@@ -63,7 +63,31 @@ static int find_template(void *context, struct call *call, struct error *err)
                                  json_get_text(call->request, "reference", ""), &call->result, err);
 }
 
+json_t *folder_ids(const struct node *node, const char *folder)
+{
+    auto_dir DIR *listing = folder_list(node->dir, folder);
+    json_t *ids = json_array();
+    struct uuid id;
+
+    for (const char *name; (name = folder_next(listing));) {
+        if (uuid_parse(name, &id))
+            json_array_append_new(ids, json_string(id.text));
+    }
+    return ids;
+}
+
+static int list_snapshots(void *node, struct call *call, struct error *err)
+{
+    call->result = json_pack("{s:o}", "snapshots", folder_ids(node, SNAPSHOTS_FOLDER));
+    return 0;
+}
+
 const struct call_handler query_calls[] = {
-    {"node.info", report_info},        {"node.watch", watch_sandboxes},  {"node.drain", drain},
-    {"template.list", list_templates}, {"template.find", find_template}, {NULL},
+    {"node.info", report_info},
+    {"node.watch", watch_sandboxes},
+    {"node.drain", drain},
+    {"template.list", list_templates},
+    {"template.find", find_template},
+    {"snapshot.list", list_snapshots},
+    {NULL},
 };

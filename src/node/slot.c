@@ -23,8 +23,8 @@ static void *flush_disk(void *slot)
     return NULL;
 }
 
-static int restore_in(const struct node *node, struct slot *slot, const char *snapshot,
-                      json_t *arguments, struct error *err)
+int slot_restore_in(const struct node *node, struct slot *slot, const char *snapshot,
+                    json_t *arguments, struct error *err)
 {
     auto_fd int source = folder_open(node->dir, snapshot, err);
 
@@ -48,7 +48,7 @@ int slot_restore(const struct node *node, const char *snapshot, json_t *argument
 
     if (slot_make(node, &slot, err) < 0)
         return error_pass(err);
-    if (restore_in(node, &slot, snapshot, arguments, err) < 0) {
+    if (slot_restore_in(node, &slot, snapshot, arguments, err) < 0) {
         slot_discard(node, &slot);
         return error_pass(err);
     }

@@ -18,6 +18,10 @@ int slot_make(const struct node *node, struct slot *ret, struct error *err);
 int slot_restore(const struct node *node, const char *snapshot, json_t *arguments, struct slot *ret,
                  struct error *err);
 
+/* The same in a slot that is made already, and that the caller discards after a failure. */
+int slot_restore_in(const struct node *node, struct slot *slot, const char *snapshot,
+                    json_t *arguments, struct error *err);
+
 /* Ends the VM and removes the folder. Takes an empty slot. */
 void slot_discard(const struct node *node, struct slot *slot);
 

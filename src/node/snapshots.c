@@ -4,6 +4,7 @@
 #include "base/copy.h"
 #include "node/calls.h"
 #include "node/settle.h"
+#include "node/volumes.h"
 #include "snapshot/snapshot.h"
 
 static int snapshot_path(const json_t *request, char **ret, struct error *err)
@@ -98,6 +99,7 @@ static int install_as_saved(struct sandbox *sandbox, const char *path, struct er
     int dir = sandbox->dir;
 
     if (draft_from(sandbox, sandbox->node->dir, path, &manifest, err) < 0 ||
+        volumes_check_unchanged(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
         file_sync(dir, SANDBOX_DRAFT "/" SNAPSHOT_DISK, err) < 0 ||
         file_replace(dir, SANDBOX_DRAFT "/" ROLLBACK_MARK, bytes_of_text(""), 0600, SURVIVES_CRASH,
                      err) < 0 ||
@@ -106,13 +108,14 @@ static int install_as_saved(struct sandbox *sandbox, const char *path, struct er
     if (renameat(dir, SANDBOX_DRAFT "/" SNAPSHOT_DISK, dir, SANDBOX_DRAFT "/" ROLLBACK_DISK) < 0)
         return error_set(err, errno, "stage the snapshot's disk");
 
-    bool replaces = renameat(dir, SANDBOX_SAVED, dir, SANDBOX_SPENT) == 0;
+    /* One rename, so that no instant has neither the old saved state nor the new. */
     if (snapshot_commit(dir, SANDBOX_DRAFT, json_object_get(manifest, "machine"), dir,
-                        SANDBOX_SAVED, err) >= 0)
-        return 0;
-    if (replaces)
-        (void)renameat(dir, SANDBOX_SPENT, dir, SANDBOX_SAVED);
-    return error_pass(err);
+                        SANDBOX_SPENT, err) < 0)
+        return error_pass(err);
+    if (renameat2(dir, SANDBOX_SPENT, dir, SANDBOX_SAVED,
+                  file_exists(dir, SANDBOX_SAVED) ? RENAME_EXCHANGE : 0) < 0)
+        return error_set(err, errno, "put the snapshot in place");
+    return file_sync(dir, ".", err);
 }
 
 static int rollback_step(struct sandbox *sandbox, const json_t *request, struct error *err)
@@ -133,7 +136,7 @@ static int rollback_step(struct sandbox *sandbox, const json_t *request, struct 
         if (sandbox_save_record(sandbox, err) < 0)
             return error_pass(err);
     }
-    return sandbox_run(sandbox, err);
+    return json_get_flag(request, "run", true) ? sandbox_run(sandbox, err) : 0;
 }
 
 static int roll_back(void *node, struct call *call, struct error *err)

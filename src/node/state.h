@@ -11,10 +11,12 @@
 #define SANDBOXES_FOLDER "sandboxes"
 #define BASES_FOLDER "bases"
 #define SNAPSHOTS_FOLDER "snapshots"
+#define VOLUMES_FOLDER "volumes"
 
 /* Set before the first call is served, and constant from then on. */
 struct node {
     const struct config *config;
+    int home;
     int dir;
     int sandboxes_dir;
     int pool_dir;

@@ -20,7 +20,13 @@ static const char *const sweeps[] = {
     "DELETE FROM operations WHERE id IN"
     " (SELECT id FROM operations WHERE completed_at <= $2 LIMIT $3)",
 
+    /* These two stay for as long as anything descends from them. */
+    "DELETE FROM snapshots WHERE id IN (SELECT id FROM snapshots WHERE deleted_at <= $2"
+    " AND has_files = 0 AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE origin = snapshots.id)"
+    " LIMIT $3)",
+
     "DELETE FROM sandboxes WHERE id IN (SELECT id FROM sandboxes WHERE deleted_at <= $2"
+    " AND NOT EXISTS (SELECT 1 FROM snapshots WHERE sandbox = sandboxes.id)"
     " AND NOT EXISTS (SELECT 1 FROM operations"
     "  WHERE sandbox = sandboxes.id AND completed_at IS NULL) LIMIT $3)",
 };

@@ -3,13 +3,17 @@
 static int add_event(struct store *store, const struct operation_record *operation,
                      const char *type, struct error *err)
 {
-    return sql_change(store,
-                      "INSERT INTO operation_events (operation, sequence, project, type,"
-                      " created_at) VALUES ($1, (SELECT COALESCE(MAX(sequence), 0) + 1"
-                      "  FROM operation_events WHERE operation = $1), $2, $3, $4)",
-                      VALUES(TEXT(operation->id.text), TEXT(operation->project), TEXT(type),
-                             INTEGER(operation->updated_at_ms)),
-                      err);
+    /* A position is at least the time, so it still rises after old events were collected. */
+    return sql_change(
+        store,
+        "INSERT INTO operation_events (operation, sequence, project, type, created_at, sandbox,"
+        " position, state) VALUES ($1,"
+        " (SELECT COALESCE(MAX(sequence), 0) + 1 FROM operation_events WHERE operation = $1),"
+        " $2, $3, $4, $5, (SELECT COALESCE(MAX(position) + 1, $4) FROM operation_events"
+        "  WHERE sandbox = $5 AND position >= $4), (SELECT state FROM sandboxes WHERE id = $5))",
+        VALUES(TEXT(operation->id.text), TEXT(operation->project), TEXT(type),
+               INTEGER(operation->updated_at_ms), TEXT(operation->sandbox.text)),
+        err);
 }
 
 int store_add_operation(struct store *store, const struct operation_record *operation,
@@ -17,12 +21,14 @@ int store_add_operation(struct store *store, const struct operation_record *oper
 {
     if (sql_change(store,
                    "INSERT INTO operations (id, project, sandbox, kind, state, arguments,"
-                   " created_at, updated_at, place) VALUES ($1, $2, $3, $4, 'queued', $5, $6, $6,"
+                   " created_at, updated_at, snapshot, place)"
+                   " VALUES ($1, $2, $3, $4, 'queued', $5, $6, $6, NULLIF($7, ''),"
                    " (SELECT COALESCE(MAX(place), 0) + 1 FROM operations"
                    "  WHERE sandbox = $3 AND completed_at IS NULL))",
                    VALUES(TEXT(operation->id.text), TEXT(operation->project),
                           TEXT(operation->sandbox.text), TEXT(operation_kind_name(operation->kind)),
-                          JSON(arguments), INTEGER(operation->created_at_ms)),
+                          JSON(arguments), INTEGER(operation->created_at_ms),
+                          TEXT(operation->snapshot.text)),
                    err) < 0)
         return error_pass(err);
     return add_event(store, operation, "created", err);
@@ -73,6 +79,7 @@ static bool read_operation(struct row *row, void *context)
     operation->started_at_ms = row_integer(row);
     operation->completed_at_ms = row_integer(row);
     operation->updated_at_ms = row_integer(row);
+    row_id(row, &operation->snapshot);
     if (lookup->arguments)
         *lookup->arguments = row_json(row);
     return false;
@@ -86,7 +93,7 @@ int store_get_operation(struct store *store, const char *id, struct operation_re
     return sql_query(store,
                      "SELECT id, sandbox, project, kind, state, result, failure_code,"
                      " failure_reason, failure_text, created_at, started_at, completed_at,"
-                     " updated_at, arguments FROM operations WHERE id = $1",
+                     " updated_at, snapshot, arguments FROM operations WHERE id = $1",
                      VALUES(TEXT(id)), read_operation, &lookup, err);
 }
 
@@ -94,11 +101,16 @@ static bool add_to_backlog(struct row *row, void *context)
 {
     struct backlog *backlog = context;
     const char *id = row_text(row);
+    enum operation_kind kind = OPERATION_UPDATE;
 
     if (backlog->count++ == 0)
         row_expect(row, uuid_parse(id, &backlog->first));
-    row_expect(row, operation_kind_parse(row_text(row), &backlog->last_kind));
-    if (backlog->last_kind == OPERATION_DELETE && !backlog->delete_asked_at_ms)
+    row_expect(row, operation_kind_parse(row_text(row), &kind));
+    if (operation_moves(kind)) {
+        backlog->moves = true;
+        backlog->last_kind = kind;
+    }
+    if (kind == OPERATION_DELETE && !backlog->delete_asked_at_ms)
         backlog->delete_asked_at_ms = row_integer(row);
     return true;
 }
@@ -115,25 +127,62 @@ int store_get_backlog(struct store *store, const char *sandbox, struct backlog *
 
 static bool add_event_to(struct row *row, void *events)
 {
-    json_t *event = json_object();
+    json_t *event = json_pack("{s:I}", "sequence", (json_int_t)row_integer(row));
 
-    json_object_set_new(event, "sequence", json_integer(row_integer(row)));
-    json_object_set_new(event, "type", json_string(row_text(row)));
+    row_text_to(row, event, "operation");
+    row_text_to(row, event, "kind");
+    row_text_to(row, event, "type");
+    row_text_to(row, event, "state");
     json_object_set_new(event, "created_at_ms", json_integer(row_integer(row)));
     json_array_append_new(events, event);
     return true;
 }
 
-int store_list_events(struct store *store, const char *operation, int64_t after, json_t **ret,
-                      struct error *err)
+static int list_events(struct store *store, const char *statement, const char *id, int64_t after,
+                       json_t **ret, struct error *err)
 {
     auto_json json_t *events = json_array();
 
-    if (sql_query(store,
-                  "SELECT sequence, type, created_at FROM operation_events"
-                  " WHERE operation = $1 AND sequence > $2 ORDER BY sequence",
-                  VALUES(TEXT(operation), INTEGER(after)), add_event_to, events, err) < 0)
+    if (sql_query(store, statement, VALUES(TEXT(id), INTEGER(after)), add_event_to, events, err) <
+        0)
         return error_pass(err);
     *ret = take_pointer(events);
     return 0;
+}
+
+#define EVENT_COLUMNS                                                                              \
+    " operation, kind, type, e.state, e.created_at"                                                \
+    " FROM operation_events e JOIN operations ON id = operation"
+
+int store_list_events(struct store *store, const char *operation, int64_t after, json_t **ret,
+                      struct error *err)
+{
+    return list_events(store,
+                       "SELECT sequence," EVENT_COLUMNS
+                       " WHERE operation = $1 AND sequence > $2 ORDER BY sequence",
+                       operation, after, ret, err);
+}
+
+int store_list_sandbox_events(struct store *store, const char *sandbox, int64_t after, json_t **ret,
+                              struct error *err)
+{
+    return list_events(store,
+                       "SELECT position," EVENT_COLUMNS
+                       " WHERE e.sandbox = $1 AND position > $2 ORDER BY position LIMIT 1000",
+                       sandbox, after, ret, err);
+}
+
+int store_list_awaiting(struct store *store, const char *snapshot, json_t **ret, struct error *err)
+{
+    return sql_list(store,
+                    "SELECT sandbox FROM operations WHERE snapshot = $1 AND completed_at IS NULL",
+                    VALUES(TEXT(snapshot)), ret, err);
+}
+
+int store_list_volume_work(struct store *store, json_t **ret, struct error *err)
+{
+    return sql_list(store,
+                    "SELECT id FROM operations WHERE completed_at IS NULL"
+                    " AND kind IN ('create_volume', 'delete_volume') ORDER BY sandbox, place",
+                    NO_VALUES, ret, err);
 }

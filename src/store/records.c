@@ -88,7 +88,8 @@ void sandbox_record_free(struct sandbox_record *sandbox)
     json_decref(sandbox->metadata);
     json_decref(sandbox->policy);
     json_decref(sandbox->volumes);
-    json_decref(sandbox->auto_lifecycle);
+    json_decref(sandbox->schedule);
+    json_decref(sandbox->idle);
     *sandbox = (struct sandbox_record){0};
 }
 

@@ -37,8 +37,8 @@ enum operation_kind {
     OPERATION_START,
     OPERATION_DELETE,
     OPERATION_RESTORE, /* as a wake */
-    OPERATION_SNAPSHOT,
     OPERATION_ROLLBACK,
+    OPERATION_SNAPSHOT,
     OPERATION_UPDATE,
     OPERATION_ENABLE_SNAPSHOTS,
     OPERATION_DISABLE_SNAPSHOTS,
@@ -103,12 +103,6 @@ struct sandbox_size {
     int64_t disk_mib;
 };
 
-/* Of periodic snapshots. An interval of 0 means that there are none. */
-struct snapshot_schedule {
-    int64_t interval_ms;
-    int64_t keep;
-};
-
 struct sandbox_record {
     struct uuid id;
     char project[PROJECT_SIZE];
@@ -125,15 +119,13 @@ struct sandbox_record {
     json_t *metadata; /* an object */
     json_t *policy;   /* the network policy as the client wrote it, or NULL */
     json_t *volumes;  /* [{volume, mount, read_only}], or NULL */
-    /* The snapshot that it was forked from or last rolled back to, and that snapshot's sandbox.
-     * Either may have been deleted. Both are empty if it comes from its template. */
+    /* The snapshot that it was forked from, and that snapshot's sandbox. Either may have been
+     * deleted. Both are empty if it comes from its template. */
     struct uuid origin;
     struct uuid origin_sandbox;
-    struct snapshot_schedule schedule;
-    json_t *auto_lifecycle;          /* as the client wrote it, or NULL */
-    int64_t idle_timeout_ms;         /* 0 if it has an auto_lifecycle */
-    enum operation_kind idle_action; /* suspend or delete */
-    int64_t expires_at_ms;           /* when idle_action is due, or 0 */
+    json_t *schedule; /* of periodic snapshots: {interval_ms, keep}, or NULL */
+    json_t *idle;     /* as in control/idle.h */
+    int64_t active_at_ms[ACTIVITY_COUNT];
     int64_t created_at_ms;
     int64_t updated_at_ms;
 };
@@ -168,6 +160,12 @@ static inline bool operation_has_ended(const struct operation_record *operation)
     return operation->state != OPERATION_QUEUED && operation->state != OPERATION_RUNNING;
 }
 
+/* Whether it leads to a state, as against leaving the sandbox in the one it has. */
+static inline bool operation_moves(enum operation_kind kind)
+{
+    return kind <= OPERATION_ROLLBACK;
+}
+
 static inline bool operation_is_on_volume(const struct operation_record *operation)
 {
     return operation->kind == OPERATION_CREATE_VOLUME || operation->kind == OPERATION_DELETE_VOLUME;
@@ -176,7 +174,7 @@ static inline bool operation_is_on_volume(const struct operation_record *operati
 struct snapshot_record {
     struct uuid id;
     struct uuid sandbox; /* which may have been deleted */
-    struct uuid origin;  /* that sandbox's, at the time; or empty */
+    struct uuid origin;  /* that sandbox's, or empty */
     char project[PROJECT_SIZE];
     char *name; /* or NULL */
     enum snapshot_kind kind;
@@ -203,7 +201,6 @@ struct volume_record {
     char *name; /* or NULL */
     enum volume_state state;
     int64_t size_mib;
-    int64_t writers; /* how many it has ever had */
     json_t *holders; /* [{sandbox, mount, read_only}] */
     int64_t created_at_ms;
     int64_t updated_at_ms;

@@ -3,41 +3,36 @@
 #define PAGE_SIZE_LIMIT (8 * MIB)
 /* What a sandbox adds to a page besides its metadata and policy, at most. */
 #define BARE_SANDBOX_SIZE (2 * KIB)
-/* Sorts after every id and every hex digit. */
-#define PAST_ANY_ID "g"
 
 #define SELECT_SANDBOX                                                                             \
     "SELECT id, project, name, state, reason, message, template, template_digest,"                 \
     " requested_vcpus, requested_memory_mib, requested_disk_mib, vcpus, memory_mib, disk_mib,"     \
-    " vmm, accel, metadata, policy, created_at, updated_at,"                                       \
+    " vmm, accel, metadata, policy, created_at, updated_at, volumes, schedule, idle,"              \
+    " accessed_at, command_at, guest_at, origin,"                                                  \
+    " (SELECT sandbox FROM snapshots WHERE snapshots.id = origin),"                                \
     " COALESCE(LENGTH(metadata), 0) + COALESCE(LENGTH(policy), 0) FROM sandboxes"
 
 int store_add_sandbox(struct store *store, const struct sandbox_record *sandbox,
-                      const json_t *rules, struct error *err)
+                      const json_t *rules, const json_t *env, struct error *err)
 {
     return sql_change(
         store,
         "INSERT INTO sandboxes (id, project, short_id, name, template, template_digest,"
         " requested_vcpus, requested_memory_mib, requested_disk_mib, vcpus, memory_mib, disk_mib,"
-        " metadata, policy, rules, created_at, updated_at,"
-        " state, desired, observed, activity, holds_vm)"
+        " metadata, policy, rules, created_at, updated_at, accessed_at, command_at, guest_at,"
+        " env, volumes, idle, origin, state, desired, observed, activity, holds_vm)"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $16,"
-        " 'creating', 'running', 'creating', 'create', 1)",
+        " $16, $16, $16, $17, $18, $19, NULLIF($20, ''), 'creating', 'running', 'creating', "
+        "'create', 1)",
         VALUES(TEXT(sandbox->id.text), TEXT(sandbox->project), TEXT(uuid_short(sandbox->id.text)),
                TEXT(sandbox->name), TEXT(sandbox->template), TEXT(sandbox->template_digest),
                INTEGER(sandbox->requested.vcpus), INTEGER(sandbox->requested.memory_mib),
                INTEGER(sandbox->requested.disk_mib), INTEGER(sandbox->effective.vcpus),
                INTEGER(sandbox->effective.memory_mib), INTEGER(sandbox->effective.disk_mib),
                JSON(sandbox->metadata), JSON(sandbox->policy), JSON(rules),
-               INTEGER(sandbox->created_at_ms)),
+               INTEGER(sandbox->created_at_ms), JSON(env), JSON(sandbox->volumes),
+               JSON(sandbox->idle), TEXT(sandbox->origin.text)),
         err);
-}
-
-static void read_size(struct row *row, struct sandbox_size *size)
-{
-    size->vcpus = row_integer(row);
-    size->memory_mib = row_integer(row);
-    size->disk_mib = row_integer(row);
 }
 
 static bool read_sandbox(struct row *row, void *context)
@@ -52,8 +47,8 @@ static bool read_sandbox(struct row *row, void *context)
     sandbox->message = row_text_copy(row);
     sandbox->template = row_text_copy(row);
     sandbox->template_digest = row_text_copy(row);
-    read_size(row, &sandbox->requested);
-    read_size(row, &sandbox->effective);
+    row_size(row, &sandbox->requested);
+    row_size(row, &sandbox->effective);
     row_text_into(row, sandbox->vmm, sizeof(sandbox->vmm));
     row_text_into(row, sandbox->accel, sizeof(sandbox->accel));
     sandbox->metadata = row_json(row);
@@ -62,6 +57,13 @@ static bool read_sandbox(struct row *row, void *context)
     sandbox->policy = row_json(row);
     sandbox->created_at_ms = row_integer(row);
     sandbox->updated_at_ms = row_integer(row);
+    sandbox->volumes = row_json(row);
+    sandbox->schedule = row_json(row);
+    sandbox->idle = row_json(row);
+    for (size_t i = 0; i < ACTIVITY_COUNT; i++)
+        sandbox->active_at_ms[i] = row_integer(row);
+    row_id(row, &sandbox->origin);
+    row_id(row, &sandbox->origin_sandbox);
     return false;
 }
 
@@ -101,7 +103,7 @@ static bool add_to_page(struct row *row, void *context)
     return true;
 }
 
-int store_list_sandboxes(struct store *store, const struct sandbox_filter *filter,
+int store_list_sandboxes(struct store *store, const struct list_filter *filter,
                          struct sandbox_page *ret, struct error *err)
 {
     static const char all[] = SELECT_SANDBOX
@@ -116,11 +118,8 @@ int store_list_sandboxes(struct store *store, const struct sandbox_filter *filte
                        " AND deleted_at IS NULL AND id < $2 ORDER BY id DESC LIMIT $3";
     struct listing listing = {.limit = filter->limit};
 
-    if (sql_query(store, filter->name ? matching : all,
-                  VALUES(TEXT(filter->project), TEXT(filter->before ? filter->before : PAST_ANY_ID),
-                         INTEGER((int64_t)filter->limit + 1), TEXT(filter->name), TEXT(filter->id),
-                         TEXT(filter->short_prefix)),
-                  add_to_page, &listing, err) < 0) {
+    if (sql_query(store, filter->name ? matching : all, FILTER_VALUES(filter), add_to_page,
+                  &listing, err) < 0) {
         sandbox_page_free(&listing.page);
         return error_pass(err);
     }
@@ -160,8 +159,10 @@ static int strip_deleted(struct store *store, const char *id, struct error *err)
 {
     if (sql_change(store,
                    "UPDATE sandboxes SET deleted_at = updated_at, name = NULL, metadata = NULL,"
-                   " policy = NULL, rules = NULL WHERE id = $1",
-                   VALUES(TEXT(id)), err) < 0)
+                   " policy = NULL, rules = NULL, env = NULL, idle = NULL, volumes = NULL,"
+                   " schedule = NULL, idle_due_at = NULL, snapshot_due_at = NULL WHERE id = $1",
+                   VALUES(TEXT(id)), err) < 0 ||
+        sql_change(store, "DELETE FROM mounts WHERE sandbox = $1", VALUES(TEXT(id)), err) < 0)
         return error_pass(err);
     return sql_change(store, "DELETE FROM sessions WHERE sandbox = $1 AND start IS NOT NULL",
                       VALUES(TEXT(id)), err);
@@ -220,10 +221,13 @@ int store_survey(struct store *store, enum sandbox_set set, json_t **ret, struct
             "SELECT id, revision FROM sandboxes"
             " WHERE id IN (SELECT sandbox FROM operations WHERE completed_at IS NULL)"
             " OR (desired = 'running' AND observed = 'stopped')",
+        [SANDBOXES_IDLE_DUE] = "SELECT id, revision FROM sandboxes WHERE idle_due_at <= $1",
+        [SANDBOXES_SNAPSHOT_DUE] = "SELECT id, revision FROM sandboxes WHERE snapshot_due_at <= $1",
     };
     auto_json json_t *revisions = json_object();
 
-    if (sql_query(store, statements[set], NO_VALUES, add_revision, revisions, err) < 0)
+    if (sql_query(store, statements[set], VALUES(INTEGER(clock_wall_ms())), add_revision, revisions,
+                  err) < 0)
         return error_pass(err);
     *ret = take_pointer(revisions);
     return 0;

@@ -44,12 +44,34 @@ void row_text_into(struct row *row, char *buffer, size_t size);
 /* Fails the query, unless the row's content is sound. */
 void row_expect(struct row *row, bool sound);
 
+/* Leaves ret empty for null. */
+void row_id(struct row *row, struct uuid *ret);
+void row_size(struct row *row, struct sandbox_size *ret);
+/* Sets the member, unless the column is null. */
+void row_text_to(struct row *row, json_t *object, const char *key);
+
+/* Sorts after every id and every hex digit. */
+#define PAST_ANY_ID "g"
+
+/* For a table's alias, with FILTER_VALUES. */
+#define MATCHES_FILTER(table)                                                                      \
+    " " table ".project = $1 AND " table ".id < $2 AND ($4 IS NULL OR " table ".name = $4"         \
+    " OR " table ".id = $5 OR (" table ".short_id >= $6"                                           \
+    " AND " table ".short_id < $6 || '" PAST_ANY_ID "'))"
+#define FILTER_VALUES(filter)                                                                      \
+    VALUES(TEXT((filter)->project), TEXT((filter)->before ? (filter)->before : PAST_ANY_ID),       \
+           INTEGER((int64_t)(filter)->limit + 1), TEXT((filter)->name), TEXT((filter)->id),        \
+           TEXT((filter)->short_prefix), TEXT((filter)->sandbox))
+
 /* False to read no further. */
 typedef bool (*row_reader)(struct row *row, void *context);
 
 /* The number of rows read. */
 int sql_query(struct store *store, const char *statement, struct sql_values values,
               row_reader reader, void *context, struct error *err);
+/* The first column of each row, as an array of strings. */
+int sql_list(struct store *store, const char *statement, struct sql_values values, json_t **ret,
+             struct error *err);
 /* The number of rows changed. */
 int sql_change(struct store *store, const char *statement, struct sql_values values,
                struct error *err);

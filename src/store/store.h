@@ -52,14 +52,15 @@ struct standing {
     char accel[WORD_SIZE];
 };
 
-struct sandbox_filter {
+struct list_filter {
     const char *project;
     const char *before; /* an id, or NULL */
-    /* With a name, the sandboxes that match any of these three; the other two may be NULL. */
+    /* With a name, those that match any of these three; the other two may be NULL. */
     const char *name;
     const char *id;
     const char *short_prefix;
     size_t limit;
+    const char *sandbox; /* of snapshots; NULL for any */
 };
 
 struct usage {
@@ -71,15 +72,29 @@ enum sandbox_set {
     SANDBOXES_CREATED,    /* those that the node should have */
     SANDBOXES_HOLDING_VM, /* or about to */
     SANDBOXES_UNSETTLED,  /* with an unfinished operation, or stopped against their desire */
+    SANDBOXES_IDLE_DUE,   /* whose idle policy is to be looked at now */
+    SANDBOXES_SNAPSHOT_DUE,
 };
 
 /* As creating, and holding a VM. */
 int store_add_sandbox(struct store *store, const struct sandbox_record *sandbox,
-                      const json_t *rules, struct error *err);
+                      const json_t *rules, const json_t *env, struct error *err);
+/* What a fork inherits: {env, rules, policy, metadata, idle, volumes}, less those that are null. */
+int store_get_heritage(struct store *store, const char *id, json_t **ret, struct error *err);
+/* Sets those of metadata, policy, rules, idle and schedule that changes has. */
+int store_change_sandbox(struct store *store, const char *id, const json_t *changes,
+                         struct error *err);
+/* Moves the times of activity on, never back. A due time of 0 means never. */
+int store_put_activity(struct store *store, const char *id, const int64_t at_ms[ACTIVITY_COUNT],
+                       int64_t idle_due_at_ms, struct error *err);
+/* Writes at most once a second. */
+int store_note_access(struct store *store, const char *project, const char *id, struct error *err);
+int store_put_snapshot_due(struct store *store, const char *id, int64_t due_at_ms,
+                           struct error *err);
 /* These two leave deleted sandboxes out. */
 int store_get_sandbox(struct store *store, const char *project, const char *id,
                       struct sandbox_record *ret, struct error *err);
-int store_list_sandboxes(struct store *store, const struct sandbox_filter *filter,
+int store_list_sandboxes(struct store *store, const struct list_filter *filter,
                          struct sandbox_page *ret, struct error *err);
 int store_get_standing(struct store *store, const char *id, struct standing *ret,
                        struct error *err);
@@ -96,8 +111,9 @@ int store_survey(struct store *store, enum sandbox_set set, json_t **ret, struct
 struct backlog {
     int64_t count;
     struct uuid first;
-    enum operation_kind last_kind;
-    int64_t delete_asked_at_ms; /* of the first delete among them, or 0 */
+    bool moves;                    /* one of them leads to a state, */
+    enum operation_kind last_kind; /* and this is the last such */
+    int64_t delete_asked_at_ms;    /* of the first delete among them, or 0 */
 };
 
 /* These two go in a transaction. An operation joins the end of its sandbox's line. Its arguments,
@@ -112,9 +128,56 @@ int store_get_operation(struct store *store, const char *id, struct operation_re
                         json_t **ret_arguments, struct error *err);
 int store_get_backlog(struct store *store, const char *sandbox, struct backlog *ret,
                       struct error *err);
-/* An array of {sequence, type, created_at_ms}. */
+/* Each gives an array of {operation, kind, sequence, type, state, created_at_ms}. The second has a
+ * sequence of its own, which rises by steps of any size, and gives up to 1,000. */
 int store_list_events(struct store *store, const char *operation, int64_t after, json_t **ret,
                       struct error *err);
+int store_list_sandbox_events(struct store *store, const char *sandbox, int64_t after, json_t **ret,
+                              struct error *err);
+/* Arrays of ids: the sandboxes with an unfinished operation on this snapshot, and the unfinished
+ * operations on volumes. */
+int store_list_awaiting(struct store *store, const char *snapshot, json_t **ret, struct error *err);
+int store_list_volume_work(struct store *store, json_t **ret, struct error *err);
+
+/* Snapshots. A deleted one keeps a bare row for as long as anything descends from it. */
+
+/* In a transaction. It is being created, and has its sandbox's heritage. */
+int store_add_snapshot(struct store *store, const struct snapshot_record *snapshot,
+                       struct error *err);
+/* Deleted ones too, of any project. ret_heritage may be NULL. */
+int store_get_snapshot(struct store *store, const char *id, struct snapshot_record *ret,
+                       json_t **ret_heritage, struct error *err);
+int store_list_snapshots(struct store *store, const struct list_filter *filter,
+                         struct snapshot_page *ret, struct error *err);
+int store_count_snapshots(struct store *store, const char *sandbox, enum snapshot_kind kind,
+                          struct error *err);
+/* It is ready, unless there is a failure. */
+int store_finish_snapshot(struct store *store, const char *id, int64_t size_bytes,
+                          const char *failure, struct error *err);
+int store_delete_snapshot(struct store *store, const char *id, struct error *err);
+/* Deletes those that their kind no longer keeps, and gives the ids of all whose files can go. */
+int store_retire_snapshots(struct store *store, json_t **ret, struct error *err);
+int store_note_files_gone(struct store *store, const char *snapshot, struct error *err);
+/* 1 if the snapshot's files were noted as gone. */
+int store_are_files_gone(struct store *store, const char *snapshot, struct error *err);
+/* {id, type, name, kind, state, parent, deleted, created_at_ms} of each, deleted ones too, oldest
+ * first. Null members are left out. */
+int store_list_family(struct store *store, const char *project, int64_t limit, json_t **ret,
+                      struct error *err);
+
+/* Volumes. */
+
+int store_add_volume(struct store *store, const struct volume_record *volume, struct error *err);
+int store_get_volume(struct store *store, const char *project, const char *id,
+                     struct volume_record *ret, struct error *err);
+int store_list_volumes(struct store *store, const struct list_filter *filter,
+                       struct volume_page *ret, struct error *err);
+int store_put_volume_state(struct store *store, const char *id, enum volume_state state,
+                           struct error *err);
+int store_remove_volume(struct store *store, const char *id, struct error *err);
+/* mount is {volume, mount, read_only}. It lasts until the sandbox is deleted. */
+int store_add_mount(struct store *store, const struct sandbox_record *sandbox, const json_t *mount,
+                    struct error *err);
 
 /* Sessions and their tokens. Lookups leave out what has expired. A command that has not started
  * expires with its last token. */

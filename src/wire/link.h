@@ -22,7 +22,9 @@ enum link_operation {
     LINK_PING = 1,
     LINK_PREPARE = 2,
     LINK_SYNC = 3,
-    /* 32 to 63 are in wire/process_ops.h, 64 to 95 in wire/file_ops.h. */
+    LINK_USAGE = 4,
+    /* In wire/: 32 to 63 are in process_ops.h, 64 to 95 in file_ops.h, 96 to 127 in review_ops.h.
+     */
 };
 
 enum message_type {

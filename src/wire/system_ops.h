@@ -12,9 +12,22 @@ enum prepare_tag {
     PREPARE_ENV = 4,     /* repeated NAME=VALUE: the template's, then the sandbox's */
     PREPARE_USER = 5,    /* for commands and files that name none; root if missing */
     PREPARE_WORKDIR = 6, /* for commands that name none; the user's home if missing */
+    PREPARE_VOLUME = 7,  /* repeated fields; one that is mounted already stays as it is */
+};
+
+enum volume_tag {
+    VOLUME_SLOT = 1, /* which also says whether it is writable */
+    VOLUME_MOUNT = 2,
 };
 
 /* LINK_SYNC writes every filesystem's dirty data to its drive. */
 enum sync_tag {
     SYNC_FOR_STOP = 1, /* first end all processes: SIGTERM, 2 s of grace, SIGKILL */
+};
+
+/* LINK_USAGE takes nothing, and answers these. */
+enum usage_tag {
+    USAGE_TASKS = 1,
+    USAGE_TASK_LIMIT = 2,
+    USAGE_MEMORY_BYTES = 3,
 };

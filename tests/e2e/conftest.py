@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from harness import Namespace, Server
+from harness import Namespace, Server, why_not
 
 LOGS_SHOWN = 8
 LOG_TAIL = 6000
@@ -54,6 +54,13 @@ def make_sandbox(server):
 
 
 @pytest.fixture
+def tidy(server):
+    """The shared server, which is emptied after the test."""
+    yield server
+    server.api.clear()
+
+
+@pytest.fixture
 def sandbox(make_sandbox):
     return make_sandbox()
 
@@ -62,6 +69,8 @@ def servers_and_namespaces():
     with contextlib.ExitStack() as cleanup:
 
         def make(*flags, isolated=False, start=True, **options):
+            if "disk" in options and (reason := why_not(options["disk"][0])):
+                pytest.skip(reason)
             if isolated:
                 options["namespace"] = cleanup.enter_context(contextlib.closing(new_namespace()))
             made = cleanup.enter_context(contextlib.closing(Server(*flags, **options)))

@@ -5,8 +5,10 @@
 #include "api/space/client_frame.h"
 
 static const char *const fields[] = {
-    "template", "runtime", "name", "env",     "metadata", "resources", "network_policy",
-    "command",  "cwd",     "pty",  "timeout", "type",     "token",     "data_base64",
+    "template",     "runtime",        "name",    "env",         "metadata",
+    "resources",    "network_policy", "command", "cwd",         "pty",
+    "timeout",      "type",           "token",   "data_base64", "auto_lifecycle",
+    "idle_timeout", "volume_mounts",  "count",
 };
 
 static void parse(const json_t *body)
@@ -18,8 +20,10 @@ static void parse(const json_t *body)
     struct error err;
     bool detach;
 
-    if (space_parse_create(body, &create, &err) == 0)
-        json_decref(create.rules);
+    auto_json json_t *made = json_array();
+    (void)space_parse_create(body, made, &create, &err);
+    (void)space_parse_update(body, made, &(struct update_request){0}, &err);
+    (void)space_parse_fork(body, made, &(struct fork_request){0}, &err);
     if (space_parse_command(body, &start, &detach, &err) == 0 && !start)
         abort();
     json_append_to(&text, body);

@@ -126,7 +126,7 @@ static size_t count_matching(const char *ref)
 {
     auto_sandbox_page struct sandbox_page page = {0};
 
-    assert_ok(control_list(control, &me, &(struct sandbox_query){NULL, ref, 100}, &page, &err));
+    assert_ok(control_list(control, &me, &(struct list_query){NULL, ref, 100}, &page, &err));
     return page.count;
 }
 

@@ -36,7 +36,7 @@ static struct uuid add_sandbox(const char *project, const char *name, json_t *me
                                      .metadata = metadata};
 
     text_set(sandbox.project, sizeof(sandbox.project), project);
-    assert_ok(store_add_sandbox(store, &sandbox, NULL, &err));
+    assert_ok(store_add_sandbox(store, &sandbox, NULL, NULL, &err));
     return sandbox.id;
 }
 
@@ -47,7 +47,7 @@ static void put_state(const struct uuid *id, enum sandbox_state state)
     assert_ok(store_put_standing(store, &standing, &err));
 }
 
-static size_t count_listed(struct sandbox_filter filter)
+static size_t count_listed(struct list_filter filter)
 {
     auto_sandbox_page struct sandbox_page page = {0};
 
@@ -67,15 +67,15 @@ static void text_stays_text(void **state)
     assert_int_equal(store_get_sandbox(store, "p", id.text, &sandbox, &err), 1);
     assert_string_equal(sandbox.name, name);
     assert_true(json_equal(sandbox.metadata, metadata));
-    assert_int_equal(count_listed((struct sandbox_filter){"p", .name = name}), 1);
-    assert_int_equal(count_listed((struct sandbox_filter){"p", .name = "%"}), 0);
+    assert_int_equal(count_listed((struct list_filter){"p", .name = name}), 1);
+    assert_int_equal(count_listed((struct list_filter){"p", .name = "%"}), 0);
 }
 
 static void pages_go_newest_first_and_skip_the_deleted(void **state)
 {
     auto_sandbox_page struct sandbox_page first = {0};
     auto_sandbox_page struct sandbox_page second = {0};
-    struct sandbox_filter filter = {"p", .limit = 2};
+    struct list_filter filter = {"p", .limit = 2};
     struct uuid ids[5];
 
     for (size_t i = 0; i < COUNT_OF(ids); i++)
@@ -100,7 +100,7 @@ static void a_page_of_large_sandboxes_ends_early(void **state)
 
     for (int i = 0; i < 10; i++)
         add_sandbox("p", NULL, metadata);
-    assert_int_equal(count_listed((struct sandbox_filter){"p"}), 8);
+    assert_int_equal(count_listed((struct list_filter){"p"}), 8);
 }
 
 static int add_then_fail(struct store *in, void *context, struct error *failure)
@@ -112,7 +112,7 @@ static int add_then_fail(struct store *in, void *context, struct error *failure)
 static void a_failed_transaction_leaves_nothing(void **state)
 {
     assert_int_equal(store_transact(store, 0, add_then_fail, NULL, &err), -EPERM);
-    assert_int_equal(count_listed((struct sandbox_filter){"p"}), 0);
+    assert_int_equal(count_listed((struct list_filter){"p"}), 0);
 }
 
 static void a_newer_database_is_refused_untouched(void **state)
@@ -166,7 +166,7 @@ static void it_opens_under_a_long_path_that_is_closed_to_it(void **state)
     assert_int_equal(waitpid(child, &status, 0), child);
     assert_int_equal(status, 0);
     assert_ok(store_open(dir, &store, &err));
-    assert_int_equal(count_listed((struct sandbox_filter){"p"}), 1);
+    assert_int_equal(count_listed((struct list_filter){"p"}), 1);
 }
 
 static struct uuid add_session(const struct uuid *sandbox, int64_t token_lifetime_ms)
@@ -281,9 +281,9 @@ static int cost_of_everyday_work(void)
     assert_ok(store_get_backlog(store, id.text, &backlog, &err));
     assert_ok(store_get_usage(store, &usage, &err));
     assert_int_equal(usage.sandboxes, 1);
-    assert_int_equal(count_listed((struct sandbox_filter){"p"}), 100);
+    assert_int_equal(count_listed((struct list_filter){"p"}), 100);
     assert_int_equal(
-        count_listed((struct sandbox_filter){"p", NULL, "mine", id.text, uuid_short(id.text)}), 1);
+        count_listed((struct list_filter){"p", NULL, "mine", id.text, uuid_short(id.text)}), 1);
     put_state(&id, SANDBOX_DELETED);
     assert_ok(store_collect(store, clock_wall_ms(), &err));
     return steps_since_last_count();

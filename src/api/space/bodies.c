@@ -1,6 +1,8 @@
 #include "api/space/bodies.h"
 
 #include "api/input.h"
+#include "api/space/idle_body.h"
+#include "control/volumes.h"
 #include "image/catalog.h"
 #include "policy/policy.h"
 
@@ -104,15 +106,58 @@ static void check_runtime(struct input *input)
     input_reject_shape(input, "runtime", "\"fc\" or \"firecracker\": this host's best VMM");
 }
 
-/* Ignoring one of these would break its promise in silence. */
-static void refuse_unsupported(struct input *input)
+/* Hands a new value, which may be NULL, to the array that owns it. */
+static json_t *keep(json_t *made, json_t *value)
 {
-    static const char *const fields[] = {"idle_timeout", "idle_action", "auto_lifecycle",
-                                         "volume_mounts"};
+    return json_array_append_new(made, value) == 0 ? value : NULL;
+}
 
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        if (input_has(input, fields[i]))
-            input_reject(input, fields[i], "is not supported by this server; leave it out");
+static json_t *read_mounts(struct input *outer)
+{
+    json_t *given = input_array(outer, "volume_mounts", 0, 2 * VOLUME_MAX_MOUNTS), *entry;
+    json_t *mounts = json_array();
+    size_t index;
+
+    json_array_foreach (given, index, entry) {
+        struct input input = input_within(outer, "volume_mounts", entry);
+        const char *access = input_text(&input, "permissions", 0, SIZE_MAX);
+        struct uuid volume = {0};
+
+        input_require(&input, "volume_id");
+        input_require(&input, "mount");
+        if (!uuid_parse(input_text(&input, "volume_id", 0, SIZE_MAX), &volume))
+            input_reject(&input, "volume_id", "must be a UUID");
+        if (access && !text_equal(access, "read_only") && !text_equal(access, "read_write"))
+            input_reject_shape(&input, "permissions", "read_write or read_only");
+        json_array_append_new(mounts, json_pack("{s:s, s:s*, s:b}", "volume", volume.text, "mount",
+                                                input_text(&input, "mount", 1, PATH_LIMIT),
+                                                "read_only", text_equal(access, "read_only")));
+    }
+    return mounts;
+}
+
+/* Also ends the reading: a policy is compiled only if nothing else was at fault. */
+static int compile_policy(const struct input *input, const json_t *policy, json_t *made,
+                          json_t **ret_rules, struct error *err)
+{
+    struct error refusal;
+
+    if (input_result(input) < 0)
+        return error_pass(err);
+    if (policy_compile(policy, ret_rules, &refusal) < 0)
+        return error_refuse(err, EINVAL, "bad_value", "%s%s",
+                            text_starts_with(refusal.text, "network_policy") ? ""
+                                                                             : "network_policy: ",
+                            refusal.text);
+    (void)keep(made, *ret_rules);
+    return 0;
+}
+
+static const char *read_name(struct input *input, size_t limit)
+{
+    const char *name = input_text(input, "name", 0, limit);
+
+    return name && *name ? name : NULL;
 }
 
 static struct sandbox_size read_size(struct input *outer)
@@ -127,11 +172,11 @@ static struct sandbox_size read_size(struct input *outer)
     return size;
 }
 
-int space_parse_create(const json_t *body, struct sandbox_request *ret, struct error *err)
+int space_parse_create(const json_t *body, json_t *made, struct sandbox_request *ret,
+                       struct error *err)
 {
     struct input input = input_of(body, err);
     struct sandbox_request request = {0};
-    struct error refusal;
 
     input_require(&input, "template");
     request.template = input_text(&input, "template", 0, SIZE_MAX);
@@ -142,24 +187,63 @@ int space_parse_create(const json_t *body, struct sandbox_request *ret, struct e
             "letters, digits and ._- and a digest is 12 to 64 hex digits",
             TEMPLATE_PART_LIMIT);
     check_runtime(&input);
-    refuse_unsupported(&input);
-    request.name = input_text(&input, "name", 0, NAME_LIMIT);
-    if (text_equal(request.name, ""))
-        request.name = NULL;
+    request.name = read_name(&input, NAME_LIMIT);
     request.size = read_size(&input);
     request.env = read_env(&input, false);
     request.metadata = read_metadata(&input);
+    request.idle = keep(made, space_read_idle(&input));
+    request.volumes = keep(made, read_mounts(&input));
     request.policy = input_object(&input, "network_policy");
-    if (input_result(&input) < 0)
-        return error_pass(err);
-
-    if (policy_compile(request.policy, &request.rules, &refusal) < 0)
-        return error_refuse(err, EINVAL, "bad_value", "%s%s",
-                            text_starts_with(refusal.text, "network_policy") ? ""
-                                                                             : "network_policy: ",
-                            refusal.text);
     *ret = request;
-    return 0;
+    return compile_policy(&input, request.policy, made, &ret->rules, err);
+}
+
+/* A member of the form {mode, policy}. True if it was given; the policy is NULL for the default. */
+static bool read_setting(struct input *outer, const char *key, json_t **ret_policy)
+{
+    struct input input = input_within(outer, key, input_object(outer, key));
+    const char *mode = input_text(&input, "mode", 0, SIZE_MAX);
+
+    *ret_policy = NULL;
+    if (text_equal(mode, "set")) {
+        input_require(&input, "policy");
+        *ret_policy = input_object(&input, "policy");
+    } else if (input.object && !text_equal(mode, "inherit_template_default")) {
+        input_reject_shape(&input, "mode", "set or inherit_template_default");
+    }
+    return input.object != NULL;
+}
+
+int space_parse_update(const json_t *body, json_t *made, struct update_request *ret,
+                       struct error *err)
+{
+    struct input input = input_of(body, err);
+    json_t *lifecycle;
+
+    if (input_has(&input, "resources"))
+        input_reject(&input, "resources", "are fixed when a sandbox is created; create another");
+    ret->metadata = read_metadata(&input);
+    if (read_setting(&input, "auto_lifecycle", &lifecycle))
+        ret->idle = keep(made, lifecycle ? space_read_lifecycle(&input, lifecycle)
+                                         : idle_from_timeout(0, false));
+    ret->sets_policy = read_setting(&input, "network_policy", &ret->policy);
+    return compile_policy(&input, ret->policy, made, &ret->rules, err);
+}
+
+int space_parse_fork(const json_t *body, json_t *made, struct fork_request *ret, struct error *err)
+{
+    struct input input = input_of(body, err);
+    bool is_closed = input_flag(&input, "network_closed", false);
+
+    ret->count = input_integer(&input, "count", 1, FORK_MAX_COUNT, 1);
+    ret->name = read_name(&input, NAME_LIMIT - strlen("-100"));
+    ret->env = read_env(&input, false);
+    ret->metadata = read_metadata(&input);
+    ret->policy = input_object(&input, "network_policy");
+    ret->sets_policy = is_closed || ret->policy;
+    if (is_closed && ret->policy)
+        input_reject(&input, "network_closed", "does not go with a network_policy");
+    return compile_policy(&input, ret->policy, made, &ret->rules, err);
 }
 
 static json_t *read_argv(struct input *input)

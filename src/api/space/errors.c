@@ -31,6 +31,8 @@ static const struct {
     {"session_not_found", {404, "not_found"}},
     {"process_not_found", {404, "not_found"}},
     {"snapshot_not_found", {404, "not_found"}},
+    {"policy_not_found", {404, "not_found"}},
+    {"volume_not_found", {404, "not_found"}},
     {"template_not_found", {404, "not_found"}},
     {"command_not_found", {404, "not_found"}},
     {"idempotency_conflict", {409, "idempotency_conflict"}},
@@ -38,9 +40,18 @@ static const struct {
     {"sandbox_not_running", {409, "conflict"}},
     {"wrong_state", {409, "conflict"}},
     {"canceled", {409, "conflict"}},
+    {"name_taken", {409, "conflict"}},
+    {"volume_in_use", {409, "conflict"}},
+    {"writable_volume", {409, "conflict"}},
+    {"setup_running", {409, "conflict", RETRY}},
     {"already_attached", {409, "conflict", RETRY}},
     {"template_release_not_found", {412, "failed_precondition"}},
     {"snapshot_damaged", {412, "failed_precondition"}},
+    {"snapshot_failed", {412, "failed_precondition"}},
+    {"snapshot_mismatch", {412, "failed_precondition"}},
+    {"volume_changed", {412, "failed_precondition"}},
+    {"volume_damaged", {412, "failed_precondition"}},
+    {"over_quota", {429, "quota_exceeded"}},
     {"not_set_up", {412, "failed_precondition"}},
     {"too_many", {429, "rate_limited", RETRY}},
     {"no_capacity", {503, "capacity_unavailable", RETRY}},
@@ -86,6 +97,8 @@ struct space_error space_classify(const struct error *failure)
             return meanings[i].meaning;
     if (text_equal(failure->reason, "guest_path"))
         return classify_guest_path(failure->code);
+    if (failure->code == ENOSPC || failure->code == EDQUOT)
+        return (struct space_error){503, "capacity_unavailable", RETRY};
     if (failure->code == ETIMEDOUT || failure->code == ECONNRESET)
         return (struct space_error){503, "service_unavailable", RETRY};
     return (struct space_error){500, "internal"};

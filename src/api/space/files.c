@@ -45,8 +45,9 @@ static void copy_integer(json_t *arguments, struct input *input, const char *key
 static int call_guest(struct api_request *request, const char *call, json_t *arguments,
                       json_t **ret, struct error *err)
 {
-    return control_call(request->control, &request->caller, request->sandbox.text, call, arguments,
-                        ret, err);
+    auto_fd int fd = file_call_open(request, call, arguments, ret, err);
+
+    return fd < 0 ? fd : 0;
 }
 
 int space_stat(struct api_request *request, struct error *err)

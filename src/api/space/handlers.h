@@ -10,7 +10,22 @@ space_handler space_health, space_readiness, space_openapi, space_server_info, s
     space_list_templates, space_get_template;
 
 /* sandboxes.c. The variant of space_act is an enum operation_kind. */
-space_handler space_create, space_list, space_get, space_act, space_get_operation;
+space_handler space_create, space_list, space_get, space_act, space_update, space_set_timeout,
+    space_get_policy, space_get_operation;
+
+/* monitoring.c */
+space_handler space_operation_events, space_lifecycle_events, space_stats, space_metrics_stream;
+
+/* snapshots.c */
+space_handler space_checkpoint, space_enable_snapshots, space_disable_snapshots, space_rollback,
+    space_fork, space_list_snapshots, space_get_snapshot, space_delete_snapshot;
+
+/* review.c */
+space_handler space_tree, space_diff;
+
+/* storage.c */
+space_handler space_create_volume, space_list_volumes, space_get_volume, space_delete_volume,
+    space_storage, space_collect;
 
 /* processes.c */
 space_handler space_create_command, space_create_session, space_list_processes, space_get_process,

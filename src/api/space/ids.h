@@ -7,6 +7,7 @@
 
 #define SANDBOX_PREFIX "sbx_"
 #define OPERATION_PREFIX "op_"
+#define SNAPSHOT_PREFIX "snap_"
 #define PROCESS_PREFIX "proc_" /* of sessions too */
 #define ATTACH_TOKEN_PREFIX "dpt_"
 

@@ -11,6 +11,8 @@
 
 #define SANDBOX "/v1/sandboxes/{sandbox_id}"
 #define PROCESS SANDBOX "/processes/{process_id}"
+#define SNAPSHOT "/v1/snapshots/{snapshot_id}"
+#define VOLUME "/v1/volumes/{volume_id}"
 #define SESSION "/v1/sessions/{session_id}"
 
 static const struct route routes[] = {
@@ -34,7 +36,41 @@ static const struct route routes[] = {
     {"POST", SANDBOX ":stop", space_act, KEY, .variant = OPERATION_STOP},
     {"POST", SANDBOX ":start", space_act, KEY, .variant = OPERATION_START},
     {"POST", SANDBOX ":kill", space_act, KEY, .variant = OPERATION_KILL},
+    {"POST", SANDBOX ":restore", space_act, KEY, .variant = OPERATION_RESTORE},
+    {"PATCH", SANDBOX, space_update, KEY | BODY},
+    {"POST", SANDBOX ":set_timeout", space_set_timeout, KEY | BODY},
+    {"GET", SANDBOX "/network-policy", space_get_policy},
     {"GET", "/v1/operations/{operation_id}", space_get_operation},
+
+    {"GET", "/v1/operations/{operation_id}/events", space_operation_events},
+    {"GET", SANDBOX "/lifecycle-events", space_lifecycle_events},
+    {"GET", SANDBOX "/stats", space_stats},
+    {"GET", SANDBOX "/metrics-stream", space_metrics_stream},
+
+    {"POST", SANDBOX ":checkpoint", space_checkpoint, KEY | LOOSE_BODY},
+    {"POST", SANDBOX ":enable_snapshots", space_enable_snapshots, KEY | LOOSE_BODY},
+    {"POST", SANDBOX ":disable_snapshots", space_disable_snapshots, KEY},
+    {"POST", SANDBOX ":rollback", space_rollback, KEY | BODY},
+    {"POST", SANDBOX ":fork", space_fork, KEY | OPTIONAL_BODY},
+    {"GET", SANDBOX "/snapshots", space_list_snapshots},
+    {"GET", SANDBOX "/snapshots/{snapshot_id}", space_get_snapshot},
+    {"GET", "/v1/snapshots", space_list_snapshots},
+    {"GET", SNAPSHOT, space_get_snapshot},
+    {"DELETE", SNAPSHOT, space_delete_snapshot, KEY},
+    {"POST", SNAPSHOT ":fork", space_fork, KEY | OPTIONAL_BODY},
+    {"POST", SNAPSHOT "/files:stat", space_stat, BODY},
+    {"POST", SNAPSHOT "/files:list", space_list_files, BODY},
+    {"GET", SNAPSHOT "/files/content", space_download, .variant = TRANSFER_CONTENT},
+    {"GET", SNAPSHOT "/files/archive", space_download, .variant = TRANSFER_ARCHIVE},
+    {"GET", "/v1/tree", space_tree},
+    {"GET", "/v1/diff", space_diff},
+
+    {"POST", "/v1/volumes", space_create_volume, KEY | BODY},
+    {"GET", "/v1/volumes", space_list_volumes},
+    {"GET", VOLUME, space_get_volume},
+    {"DELETE", VOLUME, space_delete_volume, KEY},
+    {"GET", "/v1/storage", space_storage},
+    {"POST", "/v1/storage:collect", space_collect},
 
     {"POST", SANDBOX "/commands", space_create_command, KEY | BODY},
     {"GET", SANDBOX "/processes", space_list_processes},
@@ -75,6 +111,8 @@ static int read_ids(struct api_request *request, struct error *err)
         {"process_id", PROCESS_PREFIX, &request->object},
         {"session_id", PROCESS_PREFIX, &request->object},
         {"operation_id", OPERATION_PREFIX, &request->object},
+        {"snapshot_id", SNAPSHOT_PREFIX, &request->object},
+        {"volume_id", "", &request->object},
     };
     const struct bytes *value = request->parameters;
 
@@ -83,7 +121,8 @@ static int read_ids(struct api_request *request, struct error *err)
         for (size_t i = 0; i < COUNT_OF(kinds); i++)
             if (text_starts_with(at, kinds[i].name) &&
                 !space_parse_id(*value, kinds[i].prefix, kinds[i].into))
-                return bad_value(err, kinds[i].name, "must be %s and a UUID", kinds[i].prefix);
+                return bad_value(err, kinds[i].name, "must be %s%sa UUID", kinds[i].prefix,
+                                 *kinds[i].prefix ? " and " : "");
     }
     return 0;
 }

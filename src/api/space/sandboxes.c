@@ -4,21 +4,24 @@
 #include "api/space/handlers.h"
 #include "api/space/paging.h"
 #include "api/space/views.h"
+#include "image/catalog.h"
 
 int space_create(struct api_request *request, struct error *err)
 {
-    struct sandbox_request wanted;
+    auto_json json_t *made = json_array();
+    struct sandbox_request wanted = {0};
     struct operation_record operation = {0};
 
-    if (space_parse_create(request->body, &wanted, err) < 0)
+    if (space_parse_create(request->body, made, &wanted, err) < 0)
         return error_pass(err);
     int result = control_create(request->control, &request->caller, &wanted, &request->idempotency,
                                 request_wait_ms(request), &operation, err);
-    json_decref(wanted.rules);
     /* The route exists, so SPACE's create never answers 404. */
-    if (result < 0 && text_equal(err->reason, "template_not_found")) {
+    if (result < 0 && err->code == ENOENT && *err->reason) {
+        const char *field =
+            text_equal(err->reason, "volume_not_found") ? "volume_mounts" : "template";
         text_set(err->reason, sizeof(err->reason), "bad_value");
-        return error_wrap(err, "template");
+        return error_wrap(err, "%s", field);
     }
     return result < 0 ? result : reply_json(request, 202, view_handle(&operation));
 }
@@ -36,6 +39,55 @@ int space_act(struct api_request *request, struct error *err)
                     request_wait_ms(request), &operation, err) < 0)
         return error_pass(err);
     return reply_json(request, 202, view_handle(&operation));
+}
+
+int space_update(struct api_request *request, struct error *err)
+{
+    auto_json json_t *made = json_array();
+    struct update_request update = {request->sandbox.text};
+    struct operation_record operation = {0};
+
+    if (space_parse_update(request->body, made, &update, err) < 0 ||
+        control_update(request->control, &request->caller, &update, &request->idempotency,
+                       request_wait_ms(request), &operation, err) < 0)
+        return error_pass(err);
+    return reply_json(request, 202, view_handle(&operation));
+}
+
+int space_set_timeout(struct api_request *request, struct error *err)
+{
+    struct input input = input_of(request->body, err);
+    auto_sandbox_record struct sandbox_record sandbox = {0};
+    int64_t timeout_ms = input_duration(&input, "timeout");
+
+    input_require(&input, "timeout");
+    if (input_result(&input) < 0 ||
+        control_set_timeout(request->control, &request->caller, request->sandbox.text, timeout_ms,
+                            &request->idempotency, &sandbox, err) < 0)
+        return error_pass(err);
+    auto_json json_t *view = view_sandbox(&sandbox);
+    return reply_json(request, 200,
+                      json_pack("{s:O, s:O, s:O}", "sandbox_id", json_object_get(view, "id"),
+                                "idle_timeout", json_object_get(view, "idle_timeout"), "expires_at",
+                                json_object_get(view, "expires_at")));
+}
+
+int space_get_policy(struct api_request *request, struct error *err)
+{
+    auto_sandbox_record struct sandbox_record sandbox = {0};
+    char digest[DIGEST_SIZE];
+
+    if (control_get(request->control, &request->caller, request->sandbox.text, &sandbox, err) < 0)
+        return error_pass(err);
+    if (!sandbox.policy)
+        return error_refuse(err, ENOENT, "policy_not_found",
+                            "the sandbox has no network policy, so its network is closed");
+
+    auto_free char *text = json_dumps(sandbox.policy, JSON_COMPACT | JSON_SORT_KEYS);
+    digest_of(bytes_of_text(text), digest);
+    auto_free char *tag = text_format("\"%s\"", digest);
+    http_add_field(request->http, "ETag", tag);
+    return reply_json(request, 200, json_incref(sandbox.policy));
 }
 
 int space_get_operation(struct api_request *request, struct error *err)
@@ -67,7 +119,7 @@ int space_list(struct api_request *request, struct error *err)
     if (page_parse(target, "sandboxes", page_position_is_uuid, &page, err) < 0 ||
         query_text(target, "ref", &ref, err) < 0)
         return error_pass(err);
-    struct sandbox_query query = {.after = page.after, .ref = ref, .limit = page.limit};
+    struct list_query query = {.after = page.after, .ref = ref, .limit = page.limit};
     if (control_list(request->control, &request->caller, &query, &found, err) < 0)
         return error_pass(err);
 

@@ -2,6 +2,7 @@
 
 #include "api/space/errors.h"
 #include "api/space/ids.h"
+#include "control/idle.h"
 
 json_t *view_time(int64_t wall_ms)
 {
@@ -43,6 +44,84 @@ static json_t *view_condition(const char *type, const struct sandbox_record *san
                      json_from_bytes(bytes_of_text(sandbox->message ? sandbox->message : "")));
 }
 
+static json_t *id_or_null(const char *prefix, const struct uuid *id)
+{
+    return *id->text ? space_id(prefix, id->text) : json_null();
+}
+
+static json_t *view_duration(int64_t milliseconds)
+{
+    if (milliseconds % 1000)
+        return json_sprintf("%lld.%03ds", (long long)(milliseconds / 1000),
+                            (int)(milliseconds % 1000));
+    return milliseconds ? json_sprintf("%llds", (long long)(milliseconds / 1000)) : json_null();
+}
+
+static void put_idle(json_t *view, const struct sandbox_record *sandbox)
+{
+    int64_t timeout_ms = json_get_integer(sandbox->idle, "timeout_ms", 0);
+    json_t *lifecycle = json_object_get(sandbox->idle, "auto_lifecycle");
+
+    put(view, "expires_at", view_time(idle_expiry(sandbox)));
+    put(view, "idle_timeout", view_duration(timeout_ms));
+    put(view, "idle_action",
+        text_or_null(!timeout_ms                   ? ""
+                     : idle_deletes(sandbox->idle) ? "delete"
+                                                   : "suspend"));
+    put(view, "auto_lifecycle", lifecycle ? json_incref(lifecycle) : json_null());
+}
+
+/* other is the member that names the mount's other end: "volume" or "sandbox". */
+static json_t *view_mounts(const json_t *mounts, const char *other, const char *prefix)
+{
+    json_t *views = json_array(), *mount;
+    size_t index;
+
+    json_array_foreach (mounts, index, mount)
+        json_array_append_new(
+            views,
+            json_pack("{s+:o, s:O, s:s}", other, "_id",
+                      space_id(prefix, json_get_text(mount, other, "")), "mount",
+                      json_object_get(mount, "mount"), "permissions",
+                      json_get_flag(mount, "read_only", false) ? "read_only" : "read_write"));
+    return views;
+}
+
+json_t *view_snapshot(const struct snapshot_record *snapshot)
+{
+    json_t *view = json_object();
+
+    put(view, "id", space_id(SNAPSHOT_PREFIX, snapshot->id.text));
+    put(view, "sandbox_id", space_id(SANDBOX_PREFIX, snapshot->sandbox.text));
+    put(view, "snapshot_type", json_string("full"));
+    put(view, "state", json_string(snapshot_state_name(snapshot->state)));
+    put(view, "label", text_or_null(snapshot->name));
+    put(view, "retention_tier", json_string(snapshot_kind_name(snapshot->kind)));
+    put(view, "size_bytes", count_or_null(snapshot->size_bytes));
+    put(view, "resources", view_size(&snapshot->effective));
+    put(view, "template", text_or_null(snapshot->template));
+    put(view, "template_digest", text_or_null(snapshot->template_digest));
+    put(view, "failure_reason", text_or_null(snapshot->failure));
+    put(view, "created_at", view_time(snapshot->created_at_ms));
+    return view;
+}
+
+json_t *view_volume(const struct volume_record *volume)
+{
+    json_t *view = json_object();
+
+    put(view, "id", json_string(volume->id.text));
+    put(view, "name", text_or_null(volume->name));
+    put(view, "type", json_string("ebs"));
+    put(view, "state", json_string(volume_state_name(volume->state)));
+    put(view, "size_gib", json_integer((volume->size_mib + KIB - 1) / KIB));
+    put(view, "size_mib", json_integer(volume->size_mib));
+    put(view, "mounts", view_mounts(volume->holders, "sandbox", SANDBOX_PREFIX));
+    put(view, "created_at", view_time(volume->created_at_ms));
+    put(view, "updated_at", view_time(volume->updated_at_ms));
+    return view;
+}
+
 json_t *view_sandbox(const struct sandbox_record *sandbox)
 {
     json_t *view = json_object();
@@ -64,9 +143,16 @@ json_t *view_sandbox(const struct sandbox_record *sandbox)
     put(view, "resources", view_size(&sandbox->requested));
     put(view, "effective_resources", view_size(&sandbox->effective));
     put(view, "metadata", sandbox->metadata ? json_incref(sandbox->metadata) : json_object());
-    put(view, "expires_at", json_null());
-    put(view, "idle_timeout", json_null());
-    put(view, "idle_action", json_null());
+    put_idle(view, sandbox);
+    put(view, "volume_mounts", view_mounts(sandbox->volumes, "volume", ""));
+    put(view, "origin_snapshot_id", id_or_null(SNAPSHOT_PREFIX, &sandbox->origin));
+    put(view, "origin_sandbox_id", id_or_null(SANDBOX_PREFIX, &sandbox->origin_sandbox));
+    put(view, "snapshot_schedule",
+        sandbox->schedule
+            ? json_pack("{s:o, s:O}", "interval",
+                        view_duration(json_get_integer(sandbox->schedule, "interval_ms", 0)),
+                        "keep", json_object_get(sandbox->schedule, "keep"))
+            : json_null());
     put(view, "created_at", view_time(sandbox->created_at_ms));
     put(view, "updated_at", view_time(sandbox->updated_at_ms));
     return view;
@@ -86,27 +172,53 @@ static void put_failure(json_t *view, const struct operation_record *operation)
                   failure->reason[0] ? failure->reason : NULL));
 }
 
+json_t *view_operation_kind(enum operation_kind kind)
+{
+    switch (kind) {
+    case OPERATION_SNAPSHOT:
+        return json_string("checkpoint_sandbox");
+    case OPERATION_ENABLE_SNAPSHOTS:
+        return json_string("enable_sandbox_snapshots");
+    case OPERATION_DISABLE_SNAPSHOTS:
+        return json_string("disable_sandbox_snapshots");
+    case OPERATION_CREATE_VOLUME:
+    case OPERATION_DELETE_VOLUME:
+        return json_string(operation_kind_name(kind));
+    default:
+        return json_sprintf("%s_sandbox", operation_kind_name(kind));
+    }
+}
+
+static json_t *view_result(const struct operation_record *operation)
+{
+    if (operation_is_on_volume(operation))
+        return json_pack("{s:s, s:s}", "type", "volume", "volume_id", operation->volume.text);
+    return json_pack("{s:s, s:o, s:s, s:s, s:n, s:o*}", "type", "sandbox", "sandbox_id",
+                     space_id(SANDBOX_PREFIX, operation->sandbox.text), "state",
+                     sandbox_state_name(operation->result), "action",
+                     operation_kind_name(operation->kind), "controller_response", "snapshot_id",
+                     *operation->snapshot.text ? space_id(SNAPSHOT_PREFIX, operation->snapshot.text)
+                                               : NULL);
+}
+
 json_t *view_operation(const struct operation_record *operation)
 {
     const char *action = operation_kind_name(operation->kind);
     const char *state = operation_state_name(operation->state);
+    bool on_volume = operation_is_on_volume(operation);
     json_t *view = json_object();
 
     put(view, "id", space_id(OPERATION_PREFIX, operation->id.text));
-    put(view, "kind", json_sprintf("%s_sandbox", action));
+    put(view, "kind", view_operation_kind(operation->kind));
     put(view, "state", json_string(state));
-    put(view, "target_type", json_string("sandbox"));
-    put(view, "target_id", space_id(SANDBOX_PREFIX, operation->sandbox.text));
+    put(view, "target_type", json_string(on_volume ? "volume" : "sandbox"));
+    put(view, "target_id", space_id(on_volume ? "" : SANDBOX_PREFIX, operation->target.text));
     put(view, "progress_message", json_sprintf("%s %s", action, state));
     put(view, "terminal_error_code", json_null());
     put(view, "terminal_error", json_null());
     put(view, "result", json_null());
     if (operation->state == OPERATION_SUCCEEDED)
-        put(view, "result",
-            json_pack("{s:s, s:O, s:s, s:s, s:n}", "type", "sandbox", "sandbox_id",
-                      json_object_get(view, "target_id"), "state",
-                      sandbox_state_name(operation->result), "action", action,
-                      "controller_response"));
+        put(view, "result", view_result(operation));
     else if (operation_has_ended(operation))
         put_failure(view, operation);
     put(view, "created_at", view_time(operation->created_at_ms));
@@ -118,10 +230,11 @@ json_t *view_operation(const struct operation_record *operation)
 
 json_t *view_handle(const struct operation_record *operation)
 {
-    return json_pack("{s:o, s:o, s:o*}", "operation_id",
-                     space_id(OPERATION_PREFIX, operation->id.text), "sandbox_id",
-                     space_id(SANDBOX_PREFIX, operation->sandbox.text), "operation",
-                     operation_has_ended(operation) ? view_operation(operation) : NULL);
+    return json_pack(
+        "{s:o, s:o, s:o*, s:o*}", "operation_id", space_id(OPERATION_PREFIX, operation->id.text),
+        "sandbox_id", space_id(SANDBOX_PREFIX, operation->sandbox.text), "snapshot_id",
+        *operation->snapshot.text ? space_id(SNAPSHOT_PREFIX, operation->snapshot.text) : NULL,
+        "operation", operation_has_ended(operation) ? view_operation(operation) : NULL);
 }
 
 json_t *view_command(const struct session_record *session, const struct attach_token *token)

@@ -1,6 +1,7 @@
 """What the end-to-end tests share: real servers, clients for them, and namespaces to run in."""
 
 from .api import Api, ApiError, Attachment, Outcome, collect, read_events
+from .disk import why_not
 from .namespace import Namespace
 from .processes import Process
 from .server import Server
@@ -24,4 +25,5 @@ __all__ = [
     "read_events",
     "scaled",
     "wait_until",
+    "why_not",
 ]

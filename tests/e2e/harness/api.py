@@ -162,6 +162,32 @@ class Api:
         """pause, suspend, wake, stop, start and so on, to a successful end."""
         self._operate("POST", f"/v1/sandboxes/{sandbox}:{action}", fields)
 
+    def snapshot(self, sandbox: str, **fields: Any) -> str:
+        handle = self.post(f"/v1/sandboxes/{sandbox}:checkpoint", fields)
+        operation = self.wait(handle)
+        assert operation["state"] == "succeeded", operation
+        return str(handle["snapshot_id"])
+
+    def fork(self, source: str, **fields: Any) -> list[str]:
+        """The ids of running children of a sandbox or a snapshot."""
+        collection = "snapshots" if source.startswith("snap_") else "sandboxes"
+        forks = self.post(f"/v1/{collection}/{source}:fork", fields, headers={"Prefer": "wait"})
+        for handle in forks["children"]:
+            assert handle["operation"]["state"] == "succeeded", handle
+        return [handle["sandbox_id"] for handle in forks["children"]]
+
+    def snapshots(self) -> list[Json]:
+        return list(self.get("/v1/snapshots", limit=1000)["data"])
+
+    def clear(self) -> None:
+        """Deletes every sandbox, snapshot and volume."""
+        for sandbox in self.sandboxes():
+            self.delete(sandbox["id"])
+        for snapshot in self.snapshots():
+            self.request("DELETE", f"/v1/snapshots/{snapshot['id']}")
+        for volume in self.get("/v1/volumes", limit=1000)["volumes"]:
+            self.checked("DELETE", f"/v1/volumes/{volume['id']}")
+
     def delete(self, sandbox: str) -> None:
         """A sandbox that is gone already is no error."""
         try:

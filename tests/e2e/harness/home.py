@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -41,16 +42,18 @@ def fill_home(home: Path) -> None:
         shutil.copy(PREPARED / name, home / name)
     for name in SHARED:
         source = PREPARED / "node" / name
-        if source.is_dir():
-            shutil.copytree(source, home / "node" / name, symlinks=True, copy_function=os.link)
-        elif source.exists():
-            os.link(source, home / "node" / name)
+        if source.exists():
+            how = "--link" if source.stat().st_dev == home.stat().st_dev else "--sparse=always"
+            subprocess.run(["cp", "--archive", how, source, home / "node"], check=True)
 
 
 def keep_logs(home: Path, logs: Path) -> None:
     """A link keeps what a keeper writes while its folder is deleted, such as a leak report."""
-    for log in [*home.glob("server.log"), *home.glob("node/*/*/keeper.log")]:
-        with contextlib.suppress(FileExistsError, FileNotFoundError):
+    found: list[Path] = []
+    with contextlib.suppress(OSError):
+        found = [*home.glob("server.log"), *home.glob("node/*/*/keeper.log")]
+    for log in found:
+        with contextlib.suppress(OSError):
             owner = "detached" if log.parent == home else log.parent.name
             os.link(log, logs / f"{owner}-{log.stat().st_ino}-{log.name}")
 

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import requests
 
 from .api import Api
+from .disk import Disk
 from .home import SANITIZER_REPORT, fill_home, keep_logs, make_scratch, read_logs
 from .namespace import Namespace, inside
 from .processes import Process, processes_of
@@ -23,6 +24,7 @@ class Server:
     """`flags` go to `berth serve`, and `config` to berth.conf. There is no pool unless asked for.
 
     `home` is the home's path within the scratch folder. `env` reaches the server and the CLI.
+    `disk` is a filesystem and a size in MiB, for a home on a disk of its own.
     """
 
     open_servers: ClassVar[list[Server]] = []
@@ -34,11 +36,13 @@ class Server:
         config: dict[str, Any] | None = None,
         env: dict[str, str] | None = None,
         home: str = "home",
+        disk: tuple[str, int] | None = None,
     ) -> None:
         self.flags = [str(flag) for flag in flags]
         self.namespace = namespace
         self.scratch = make_scratch()
         self.home = self.scratch / home
+        self.disk = Disk(self.home, *disk) if disk else None
         self.process: subprocess.Popen[bytes] | None = None
         self._extra_env = env or {}
         self._logs = self.scratch / "logs"
@@ -184,11 +188,11 @@ class Server:
             if self.process and self.process.poll() is None:
                 self.kill()
             self.start()
-        for sandbox in self.api.sandboxes():
-            self.api.delete(sandbox["id"])
+        self.api.clear()
+        wait_until(lambda: not any(self.home.glob("node/snapshots/*")), "snapshots to go")
         self.shutdown()
-        left = [path.name for path in self.home.glob("node/sandboxes/*")]
-        assert not left, f"leaked sandbox folders: {left}"
+        left = [path.name for path in (*self.home.glob("node/sandboxes/*"), *self.home.glob("node/volumes/*"))]
+        assert not left, f"leaked folders: {left}"
 
     def _end_what_is_left(self) -> list[str]:
         with contextlib.suppress(AssertionError):
@@ -220,5 +224,7 @@ class Server:
         finally:
             faults += self._end_what_is_left() + self.new_sanitizer_reports()
             log = self.log()
+            if self.disk:
+                self.disk.unmount()
             shutil.rmtree(self.scratch)
         assert not faults, "\n".join([*faults, "server log:", log[-4000:]])

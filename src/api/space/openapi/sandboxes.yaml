@@ -33,6 +33,11 @@ paths:
       x-takes: [IdempotencyKey, Prefer]
       x-replies: {202: Handle}
       x-errors: [429]
+    patch:
+      <<: *action
+      operationId: updateSandbox
+      summary: Change its metadata or policies; the operation ends once they are in force
+      x-body: Update
   /v1/sandboxes/{sandbox_id}:pause:
     post: {<<: *action, operationId: pauseSandbox, summary: Freeze it in memory}
   /v1/sandboxes/{sandbox_id}:resume:
@@ -51,6 +56,53 @@ paths:
     post: {<<: *action, operationId: killSandbox, summary: Stop it without waiting for the guest}
   /v1/sandboxes/{sandbox_id}:start:
     post: {<<: *action, operationId: startSandbox, summary: Boot a stopped sandbox from its disk}
+  /v1/sandboxes/{sandbox_id}:restore:
+    post: {<<: *action, operationId: restoreSandbox, summary: The same as wake}
+  /v1/sandboxes/{sandbox_id}:set_timeout:
+    post:
+      operationId: setTimeout
+      tags: [sandboxes]
+      summary: Replace its idle policy with a timeout, counted from now
+      x-takes: [IdempotencyKey]
+      x-body: SetTimeout
+      x-replies: {200: Timeout}
+  /v1/sandboxes/{sandbox_id}/network-policy:
+    get:
+      operationId: getNetworkPolicy
+      tags: [sandboxes]
+      summary: Get its network policy, with an ETag; 404 if it has none
+      x-replies: {200: NetworkPolicy}
+  /v1/sandboxes/{sandbox_id}/stats:
+    get:
+      operationId: getStats
+      tags: [sandboxes]
+      summary: What a running or paused sandbox uses. This is no access.
+      x-replies: {200: Stats}
+      x-errors: [409]
+  /v1/sandboxes/{sandbox_id}/metrics-stream:
+    get:
+      operationId: streamStats
+      tags: [sandboxes]
+      summary: Stats as the event `metrics`, once a second, for as long as it has a VM
+      responses: &stream
+        "200": {description: The stream, content: {text/event-stream: {schema: {type: string}}}}
+      x-errors: [409]
+  /v1/sandboxes/{sandbox_id}/lifecycle-events:
+    get:
+      operationId: streamLifecycleEvents
+      tags: [sandboxes]
+      summary: Each OperationEvent of the sandbox, past and to come, until it is deleted
+      description: Sequences rise by steps of any size. Last-Event-ID resumes.
+      responses: *stream
+  /v1/operations/{operation_id}/events:
+    get:
+      operationId: listOperationEvents
+      tags: [operations]
+      summary: "An operation's events: a page, or with Accept: text/event-stream a stream to its end"
+      x-takes: [Limit]
+      parameters:
+        - {name: cursor, in: query, schema: {type: string, pattern: '^pc1_events\.[0-9]{1,9}$'}}
+      x-page: OperationEvent
   /v1/operations/{operation_id}:
     get:
       operationId: getOperation
@@ -144,6 +196,95 @@ components:
         metadata: {$ref: "#/components/schemas/Metadata"}
         resources: {$ref: "#/components/schemas/Resources"}
         network_policy: {$ref: "#/components/schemas/NetworkPolicy"}
+        idle_timeout:
+          $ref: "#/components/schemas/Duration"
+          description: From 1s to 3650d. Without it, 6h, and an access does not wake the sandbox.
+        idle_action: {enum: [suspend, delete, null]}
+        auto_lifecycle: {$ref: "#/components/schemas/AutoLifecycle"}
+        volume_mounts:
+          type: [array, "null"]
+          maxItems: 8
+          items: {$ref: "#/components/schemas/VolumeMount"}
+    AutoLifecycle:
+      description: In place of idle_timeout and idle_action. With no stage, nothing ever happens.
+      type: [object, "null"]
+      properties:
+        wake:
+          type: [object, "null"]
+          properties: {"on": {type: [array, "null"], maxItems: 2, items: {enum: [access, command]}}}
+        condition_sets:
+          type: [object, "null"]
+          description: "By name: {kind: inactivity, activity_source: access, command or guest}."
+        stages:
+          type: [array, "null"]
+          maxItems: 100
+          items:
+            type: object
+            required: [condition_set, at, action]
+            properties:
+              condition_set: {type: string, examples: [access_idle, command_idle, guest_activity]}
+              at: {$ref: "#/components/schemas/Duration"}
+              action: {enum: [pause, suspend, stop, delete]}
+    Update:
+      type: object
+      properties:
+        metadata: {$ref: "#/components/schemas/Metadata", description: Replaces the old.}
+        network_policy:
+          type: [object, "null"]
+          required: [mode]
+          properties:
+            mode: &mode {enum: [set, inherit_template_default]}
+            policy: {$ref: "#/components/schemas/NetworkPolicy"}
+        auto_lifecycle:
+          type: [object, "null"]
+          required: [mode]
+          properties: {mode: *mode, policy: {$ref: "#/components/schemas/AutoLifecycle"}}
+    SetTimeout:
+      type: object
+      required: [timeout]
+      properties: {timeout: {$ref: "#/components/schemas/Duration"}}
+    Timeout:
+      type: object
+      x-all-required: true
+      properties:
+        sandbox_id: {$ref: "#/components/schemas/SandboxId"}
+        idle_timeout: {$ref: "#/components/schemas/Duration"}
+        expires_at: {$ref: "#/components/schemas/OptionalTime"}
+    Stats:
+      type: object
+      x-all-required: true
+      properties:
+        sandbox_id: {$ref: "#/components/schemas/SandboxId"}
+        cpu_max: {type: string, examples: ["100000 100000"]}
+        cpu_usage_usec: &count {type: integer}
+        memory_max: *count
+        memory_current: &guests {type: [integer, "null"], description: "The guest's word, or null."}
+        host_memory_bytes: {type: integer, description: What the VM shares with no other.}
+        pids_max: *guests
+        pids_current: *guests
+        network_tx_bytes: *count
+        network_rx_bytes: *count
+        net_gateway_reachable: {type: boolean}
+        tcp_active_connections: *count
+        tcp_total_connections: *count
+        tcp_denied_connections: *count
+        udp_active_mappings: {const: 0, description: No UDP is forwarded.}
+        bytes_forwarded: *count
+    OperationEvent:
+      type: object
+      x-all-required: true
+      properties:
+        operation_id: {$ref: "#/components/schemas/OperationId"}
+        sequence: {type: integer}
+        event_type:
+          type: string
+          examples: [operation.created, operation.claimed, operation.requeued, operation.completed,
+                     operation.failed, operation.canceled]
+        event:
+          type: object
+          required: [kind]
+          properties: {kind: {type: string}, sandbox_state: {$ref: "#/components/schemas/SandboxState"}}
+        created_at: {$ref: "#/components/schemas/Time"}
     Wake:
       description: A body that is no JSON object is ignored.
       properties:
@@ -154,6 +295,7 @@ components:
       properties:
         operation_id: {$ref: "#/components/schemas/OperationId"}
         sandbox_id: {$ref: "#/components/schemas/SandboxId"}
+        snapshot_id: {$ref: "#/components/schemas/SnapshotId"}
         operation: {$ref: "#/components/schemas/Operation", description: Only if it has ended.}
     SandboxState:
       type: string
@@ -192,6 +334,11 @@ components:
         expires_at: {$ref: "#/components/schemas/OptionalTime"}
         idle_timeout: {$ref: "#/components/schemas/Duration"}
         idle_action: {type: [string, "null"], examples: [suspend, delete]}
+        auto_lifecycle: {$ref: "#/components/schemas/AutoLifecycle"}
+        volume_mounts: {type: array, items: {$ref: "#/components/schemas/VolumeMount"}}
+        origin_snapshot_id: {type: [string, "null"], description: What it was forked from.}
+        origin_sandbox_id: {type: [string, "null"], description: That snapshot's sandbox.}
+        snapshot_schedule: {$ref: "#/components/schemas/Schedule"}
         created_at: {$ref: "#/components/schemas/Time"}
         updated_at: {$ref: "#/components/schemas/Time"}
     Operation:
@@ -201,7 +348,7 @@ components:
         id: {$ref: "#/components/schemas/OperationId"}
         kind: {type: string, examples: [create_sandbox, suspend_sandbox]}
         state: {type: string, examples: [queued, running, succeeded, failed, canceled]}
-        target_type: {type: string, examples: [sandbox]}
+        target_type: {type: string, examples: [sandbox, volume]}
         target_id: {type: string}
         progress_message: {type: string}
         terminal_error_code: {type: [string, "null"], description: "An Error's code, or operation_failed."}
@@ -217,10 +364,12 @@ components:
           type: [object, "null"]
           required: [type]
           properties:
-            type: {type: string, examples: [sandbox]}
+            type: {type: string, examples: [sandbox, volume]}
             sandbox_id: {$ref: "#/components/schemas/SandboxId"}
             state: {$ref: "#/components/schemas/SandboxState"}
             action: {type: string}
+            snapshot_id: {$ref: "#/components/schemas/SnapshotId"}
+            volume_id: {$ref: "#/components/schemas/VolumeId"}
             controller_response: {type: "null"}
         created_at: {$ref: "#/components/schemas/Time"}
         started_at: {$ref: "#/components/schemas/OptionalTime"}

@@ -1,0 +1,184 @@
+/* The events of operations, and what a sandbox uses. */
+#include <poll.h>
+
+#include "api/input.h"
+#include "api/space/frames.h"
+#include "api/space/handlers.h"
+#include "api/space/ids.h"
+#include "api/space/paging.h"
+#include "api/space/views.h"
+#include "control/sandboxes.h"
+#include "http/sse.h"
+
+/* How long a wait for events keeps a stream from noticing that it should end. */
+#define GLANCE_MS 1000
+#define METRICS_INTERVAL_MS 1000
+#define CPU_PERIOD_USEC 100000
+
+static void add_record(struct api_request *request, const char *name, int64_t id, json_t *data)
+{
+    sse_open_record(request->http, name, id);
+    json_append_to(&request->http->output, data);
+    sse_close_record(request->http);
+    json_decref(data);
+}
+
+/* Sends what was added. False if the client has left or the server is stopping within the pause. */
+static bool flush_and_pause(struct api_request *request, int pause_ms)
+{
+    struct pollfd watched[] = {{http_client_fd(request->http), POLLRDHUP},
+                               {request->server->stop_fd, POLLIN}};
+    struct error ignored;
+
+    return http_stream_flush(request->http, (struct bytes){0}, &ignored) >= 0 &&
+           poll(watched, COUNT_OF(watched), pause_ms) <= 0;
+}
+
+static json_t *view_event(const json_t *event)
+{
+    enum operation_kind kind = OPERATION_CREATE;
+
+    (void)operation_kind_parse(json_get_text(event, "kind", NULL), &kind);
+    return json_pack("{s:o, s:O, s:s+, s:{s:o, s:O*}, s:o}", "operation_id",
+                     space_id(OPERATION_PREFIX, json_get_text(event, "operation", "")), "sequence",
+                     json_object_get(event, "sequence"), "event_type", "operation.",
+                     json_get_text(event, "type", ""), "event", "kind", view_operation_kind(kind),
+                     "sandbox_state", json_object_get(event, "state"), "created_at",
+                     view_time(json_get_integer(event, "created_at_ms", 0)));
+}
+
+/* 1 with events, or none yet; 0 once none will come. */
+static int fetch_events(struct api_request *request, int64_t after, int wait_ms, json_t **ret,
+                        struct error *err)
+{
+    struct operation_record operation;
+
+    if (*request->sandbox.text)
+        return control_lifecycle_events(request->control, &request->caller, request->sandbox.text,
+                                        after, wait_ms, ret, err) < 0
+                   ? error_pass(err)
+                   : 1;
+    if (control_get_operation(request->control, &request->caller, request->object.text, 0,
+                              &operation, err) < 0 ||
+        control_operation_events(request->control, &request->caller, request->object.text, after,
+                                 wait_ms, ret, err) < 0)
+        return error_pass(err);
+    return json_array_size(*ret) || !operation_has_ended(&operation);
+}
+
+int space_lifecycle_events(struct api_request *request, struct error *err)
+{
+    int64_t after, heartbeat_at = deadline_after(HEARTBEAT_MS);
+
+    if (frames_last_event_id(request, &after, err) < 0)
+        return error_pass(err);
+    for (bool begun = false;; begun = true) {
+        auto_json json_t *events = NULL;
+        int more = fetch_events(request, after, begun ? GLANCE_MS : 0, &events, err);
+
+        if (more < 0 && !(begun && err->code == ENOENT))
+            return more;
+        if (!begun)
+            sse_begin(request->http, 200);
+        for (size_t i = 0; i < json_array_size(events); i++) {
+            json_t *view = view_event(json_array_get(events, i));
+            after = json_get_integer(view, "sequence", after);
+            add_record(request, json_get_text(view, "event_type", ""), after, view);
+        }
+        if (deadline_left(heartbeat_at) == 0) {
+            sse_add_heartbeat(request->http);
+            heartbeat_at = deadline_after(HEARTBEAT_MS);
+        }
+        if (more <= 0)
+            return http_stream_end(request->http, err);
+        if (!flush_and_pause(request, 0))
+            return 0;
+    }
+}
+
+static bool is_sequence(const char *text)
+{
+    int64_t number;
+
+    return text_to_integer(text, 0, INT32_MAX, &number);
+}
+
+int space_operation_events(struct api_request *request, struct error *err)
+{
+    auto_json json_t *events = NULL;
+    struct page_request page;
+
+    if (http_field_has(request->http->head, "Accept", SSE_MEDIA_TYPE))
+        return space_lifecycle_events(request, err);
+    if (page_parse(&request->http->target, "events", is_sequence, &page, err) < 0)
+        return error_pass(err);
+    int64_t after = page.after ? strtoll(page.after, NULL, 10) : 0;
+    if (fetch_events(request, after, 0, &events, err) < 0)
+        return error_pass(err);
+
+    json_t *items = json_array();
+    for (size_t i = 0; i < min_size(json_array_size(events), page.limit); i++)
+        json_array_append_new(items, view_event(json_array_get(events, i)));
+    auto_free char *last = text_format("%lld", (long long)after + (long long)page.limit);
+    return page_reply(request, &page, items, json_array_size(events) > page.limit ? last : NULL);
+}
+
+static int fetch_stats(struct api_request *request, json_t **ret, struct error *err)
+{
+    static const char *const renamed[][2] = {
+        {"cpu_usage_usec", "cpu_usec"},
+        {"memory_max", "memory_max_bytes"},
+        {"memory_current", "guest_memory_bytes"},
+        {"host_memory_bytes", "memory_bytes"},
+        {"pids_max", "pids_max"},
+        {"pids_current", "pids_current"},
+        {"network_tx_bytes", "tx_bytes"},
+        {"network_rx_bytes", "rx_bytes"},
+        {"net_gateway_reachable", "gateway_up"},
+        {"tcp_active_connections", "active_connections"},
+        {"tcp_total_connections", "total_connections"},
+        {"tcp_denied_connections", "denied_connections"},
+    };
+    auto_json json_t *stats = NULL;
+
+    if (control_stats(request->control, &request->caller, request->sandbox.text, &stats, err) < 0)
+        return error_pass(err);
+    json_object_update(stats, json_object_get(stats, "network"));
+    *ret = json_pack("{s:o, s:o, s:i, s:I}", "sandbox_id",
+                     space_id(SANDBOX_PREFIX, request->sandbox.text), "cpu_max",
+                     json_sprintf("%lld %d",
+                                  (long long)json_get_integer(stats, "vcpus", 0) * CPU_PERIOD_USEC,
+                                  CPU_PERIOD_USEC),
+                     "udp_active_mappings", 0, "bytes_forwarded",
+                     (json_int_t)(json_get_integer(stats, "tx_bytes", 0) +
+                                  json_get_integer(stats, "rx_bytes", 0)));
+    for (size_t i = 0; i < COUNT_OF(renamed); i++) {
+        json_t *value = json_object_get(stats, renamed[i][1]);
+        json_object_set(*ret, renamed[i][0], value ? value : json_null());
+    }
+    return 0;
+}
+
+int space_stats(struct api_request *request, struct error *err)
+{
+    json_t *stats = NULL;
+
+    return fetch_stats(request, &stats, err) < 0 ? error_pass(err)
+                                                 : reply_json(request, 200, stats);
+}
+
+/* It ends when the sandbox no longer has a VM. */
+int space_metrics_stream(struct api_request *request, struct error *err)
+{
+    json_t *stats = NULL;
+
+    if (fetch_stats(request, &stats, err) < 0)
+        return error_pass(err);
+    sse_begin(request->http, 200);
+    do {
+        add_record(request, "metrics", SSE_NO_ID, stats);
+        if (!flush_and_pause(request, METRICS_INTERVAL_MS))
+            return 0;
+    } while (fetch_stats(request, &stats, err) >= 0);
+    return http_stream_end(request->http, err);
+}

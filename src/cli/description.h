@@ -1,0 +1,19 @@
+/* From options to the API's description of a sandbox. Nothing here calls the server. */
+#pragma once
+
+#include "base/json.h"
+#include "cli/arguments.h"
+
+extern const struct option_rule create_options[];
+
+/* Checks create_options, and makes the API's Create of them. */
+int sandbox_describe(const struct arguments *arguments, json_t **ret, struct error *err);
+/* Adds each --env to the object's "env". */
+int add_environment(const struct arguments *arguments, json_t *object, struct error *err);
+/* Adds a "network_policy" if there is an --allow or a --deny. */
+int add_policy(const struct arguments *arguments, json_t *description, struct error *err);
+
+/* Gives the DST of a --copy, and its SRC for the caller to free. */
+const char *split_copy(const char *pair, char **ret_source);
+/* As the API takes it. what names the option for an error. */
+int parse_duration(const char *what, const char *text, json_t **ret, struct error *err);

@@ -1,0 +1,69 @@
+/* What control does by the clock: idle policies, periodic snapshots and collection. */
+#include <poll.h>
+
+#include "base/log.h"
+#include "control/internal.h"
+#include "control/storage.h"
+
+#define TICK_MS 250
+#define COLLECT_INTERVAL_MS (10 * 60 * 1000)
+#define COMPLAINT_INTERVAL_MS 60000
+
+typedef int sandbox_task(struct control *control, const char *sandbox, struct error *err);
+
+/* One sandbox's trouble does not keep the others from their turn. */
+static int run_for_each(struct control *control, enum sandbox_set set, sandbox_task *task,
+                        struct error *err)
+{
+    auto_json json_t *due = NULL;
+    const char *sandbox;
+    json_t *revision;
+    struct error failure;
+    int result = store_survey(control->store, set, &due, err);
+
+    json_object_foreach (due, sandbox, revision) {
+        if (!control->closing && task(control, sandbox, &failure) < 0 && failure.code != ENOENT) {
+            *err = failure;
+            result = error_wrap(err, "sandbox %s", sandbox);
+        }
+    }
+    return result;
+}
+
+static int tidy(struct control *control, struct error *err)
+{
+    if (!control->untidy)
+        return 0;
+    control->untidy = false;
+    if (volumes_work(control, err) >= 0 && snapshots_tidy(control, err) >= 0)
+        return 0;
+    control->untidy = true;
+    return error_pass(err);
+}
+
+void *upkeep_run(void *argument)
+{
+    struct control *control = argument;
+    int64_t collect_at = deadline_after(COLLECT_INTERVAL_MS);
+    int64_t quiet_until = 0;
+
+    while (io_wait(control->closing_fd, POLLIN, deadline_after(TICK_MS)) == -ETIMEDOUT) {
+        struct error err;
+
+        if (control_ready(control, &err) < 0)
+            continue;
+        bool failed = run_for_each(control, SANDBOXES_IDLE_DUE, idle_review, &err) < 0;
+        failed |= run_for_each(control, SANDBOXES_SNAPSHOT_DUE, snapshots_take_periodic, &err) < 0;
+        failed |= tidy(control, &err) < 0;
+        if (deadline_left(collect_at) == 0) {
+            auto_json json_t *result = NULL;
+            failed |= control_collect(control, &result, &err) < 0;
+            collect_at = deadline_after(COLLECT_INTERVAL_MS);
+        }
+        if (failed && deadline_left(quiet_until) == 0) {
+            log_warning("upkeep: %s", err.text);
+            quiet_until = deadline_after(COMPLAINT_INTERVAL_MS);
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,33 @@
+/* The paths in which two roots differ: in type, mode, owner or content. Times do not count. */
+#pragma once
+
+#include "base/file.h"
+
+struct diff_tree {
+    char *root;
+    char *upper; /* the overlay layer with all that differs from the image; NULL if nothing does */
+};
+
+#define auto_diff_tree __attribute__((cleanup(diff_tree_free)))
+
+void diff_tree_free(struct diff_tree *tree);
+
+struct change {
+    const char *path;
+    const struct stat *before; /* either is NULL if that side lacks the path */
+    const struct stat *after;
+    const char *before_file; /* where each can be opened */
+    const char *after_file;
+};
+
+struct tree_diff {
+    const struct diff_tree *before;
+    const struct diff_tree *after;
+    bool same_image;    /* then only what the upper layers name is looked at */
+    const char *within; /* an absolute path, which one side must have */
+    /* In name order, each folder just before its content. */
+    int (*report)(void *context, const struct change *change, struct error *err);
+    void *context;
+};
+
+int tree_diff_run(const struct tree_diff *diff, struct error *err);

@@ -1,0 +1,117 @@
+/* review.diff, and file calls on a snapshot. A helper VM does both on copies of the disks. */
+#include <poll.h>
+#include <stdio.h>
+
+#include "base/copy.h"
+#include "node/calls.h"
+#include "node/helper.h"
+#include "node/settle.h"
+#include "snapshot/snapshot.h"
+#include "wire/machine.h"
+
+static int copy_snapshot_disk(struct helper *helper, const json_t *side, const char *name,
+                              json_t **ret_machine, struct error *err)
+{
+    auto_json json_t *manifest = NULL;
+    struct uuid id;
+
+    if (request_id(side, "snapshot", &id, err) < 0)
+        return error_pass(err);
+    auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id.text);
+    auto_free char *disk = text_format("%s/" SNAPSHOT_DISK, path);
+    if (snapshot_check(helper->node->dir, path, &manifest, err) < 0 ||
+        file_copy(helper->node->dir, disk, helper->slot.dir, name, err) < 0)
+        return error_pass(err);
+    *ret_machine = json_incref(json_object_get(manifest, "machine"));
+    return 0;
+}
+
+static int copy_sandbox_disk(struct helper *helper, const json_t *side, const char *name,
+                             json_t **ret_machine, struct error *err)
+{
+    auto_sandbox struct sandbox *sandbox = NULL;
+
+    if (sandbox_acquire_existing(helper->node, side, &sandbox, err) < 0)
+        return error_pass(err);
+    *ret_machine = json_incref(sandbox_machine(sandbox));
+    if (!sandbox_is_live(sandbox))
+        return file_copy(sandbox->dir, SANDBOX_DISK, helper->slot.dir, name, err);
+    if (keeper_call(sandbox->dir, "vm.copy_disk", NULL, NULL, err) < 0) {
+        sandbox_settle(sandbox);
+        return error_pass(err);
+    }
+    if (renameat(sandbox->dir, SANDBOX_DRAFT "/" SNAPSHOT_DISK, helper->slot.dir, name) < 0)
+        return error_set(err, errno, "take the copy of the disk");
+    return tree_remove(sandbox->dir, SANDBOX_DRAFT, err);
+}
+
+static void attach_image(struct helper *helper, int number, const char *image)
+{
+    auto_free char *file = text_format("../../assets/%s", image);
+
+    helper_attach(helper, GUEST_WRITABLE_SLOTS + number, file);
+}
+
+/* Gives the digest of the side's image, for the caller to free. */
+static int attach_side(struct helper *helper, int number, const json_t *side, char **ret_image,
+                       struct error *err)
+{
+    auto_free char *name = text_format("side%d", number);
+    auto_json json_t *machine = NULL;
+
+    if ((json_object_get(side, "snapshot") ? copy_snapshot_disk : copy_sandbox_disk)(
+            helper, side, name, &machine, err) < 0)
+        return error_pass(err);
+    *ret_image = text_copy(json_get_text(json_object_get(machine, "template"), "image", ""));
+    helper_attach(helper, number, name);
+    attach_image(helper, number, *ret_image);
+    return 0;
+}
+
+static int let_helper_serve(struct helper *helper, struct call *call, struct error *err)
+{
+    auto_fd int served = keeper_hand_over(helper->slot.dir, call->fd, call->request, err);
+
+    if (served < 0)
+        return error_pass(err);
+    call->replied = true;
+    (void)io_wait(served, POLLIN, FOREVER);
+    return 0;
+}
+
+int review_snapshot_file(const struct node *node, struct call *call, struct error *err)
+{
+    auto_helper struct helper helper = {0};
+    auto_free char *image = NULL;
+
+    if (helper_open(node, &helper, err) < 0 ||
+        attach_side(&helper, 0, call->request, &image, err) < 0 || helper_start(&helper, err) < 0 ||
+        keeper_call(helper.slot.dir, "review.enter", NULL, NULL, err) < 0)
+        return error_pass(err);
+    return let_helper_serve(&helper, call, err);
+}
+
+static int diff(void *node, struct call *call, struct error *err)
+{
+    const json_t *from = json_object_get(call->request, "from");
+    bool from_image = json_get_flag(from, "template", false);
+    auto_helper struct helper helper = {0};
+    auto_free char *old_image = NULL;
+    auto_free char *new_image = NULL;
+
+    if (helper_open(node, &helper, err) < 0 ||
+        (!from_image && attach_side(&helper, 0, from, &old_image, err) < 0) ||
+        attach_side(&helper, 1, json_object_get(call->request, "to"), &new_image, err) < 0)
+        return error_pass(err);
+    if (from_image)
+        attach_image(&helper, 0, new_image);
+    json_object_set_new(call->request, "from_image", json_boolean(from_image));
+    json_object_set_new(call->request, "same_image",
+                        json_boolean(from_image || text_equal(old_image, new_image)));
+    return helper_start(&helper, err) < 0 ? error_pass(err) : let_helper_serve(&helper, call, err);
+}
+
+const struct call_handler diff_calls[] = {
+    {"review.diff", diff},
+    {NULL},
+};

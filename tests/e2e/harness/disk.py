@@ -1,0 +1,57 @@
+"""A filesystem of a test's own, on a loop device, that no other process on the host can see."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import struct
+import subprocess
+from pathlib import Path
+
+from .namespace import libc
+from .settings import wait_until
+
+CLONE_NEWNS = 0x00020000
+EXT4_IOC_SHUTDOWN = 0x8004587D
+WITHOUT_FLUSHING_THE_JOURNAL = 2
+FORMAT = {"ext4": ["-q", "-m", "0"], "btrfs": ["-q"]}
+
+
+def why_not(filesystem: str) -> str | None:
+    """Why this host cannot make one, if it cannot."""
+    if os.geteuid() != 0 or not Path("/dev/loop-control").exists():
+        return "mounting a loop device needs root and /dev/loop-control"
+    if f"\t{filesystem}\n" not in Path("/proc/filesystems").read_text():
+        return f"the kernel has no {filesystem}"
+    return None
+
+
+class Disk:
+    def __init__(self, folder: Path, filesystem: str, size_mib: int) -> None:
+        if libc.unshare(CLONE_NEWNS) != 0:
+            raise PermissionError("unshare the mounts")
+        subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+        self.folder = folder
+        self.image = folder.with_name("disk.img")
+        with self.image.open("wb") as image:
+            image.truncate(size_mib << 20)
+        subprocess.run([f"mkfs.{filesystem}", *FORMAT[filesystem], self.image], check=True)
+        folder.mkdir()
+        self.mount()
+
+    def mount(self) -> None:
+        subprocess.run(["mount", "-o", "loop", self.image, self.folder], check=True)
+
+    def unmount(self) -> None:
+        def done() -> bool:
+            return subprocess.run(["umount", self.folder], capture_output=True).returncode == 0
+
+        wait_until(done, "the disk to be free")
+
+    def cut_power(self) -> None:
+        """On ext4: what has not reached the device never will, and all later I/O fails."""
+        folder = os.open(self.folder, os.O_RDONLY)
+        try:
+            fcntl.ioctl(folder, EXT4_IOC_SHUTDOWN, struct.pack("I", WITHOUT_FLUSHING_THE_JOURNAL))
+        finally:
+            os.close(folder)
