@@ -63,7 +63,9 @@ static int boot_from_disk(struct sandbox *sandbox, struct error *err)
     const json_t *old = sandbox_machine(sandbox);
     auto_json json_t *machine = NULL;
 
-    if (machine_compose(sandbox->node, json_object_get(old, "template"), old, &machine, err) < 0)
+    /* A new guest knows no synthetic address, and a power cut may have torn their table. */
+    if (tree_remove(sandbox->dir, NETWORK_NAMES_FILE, err) < 0 ||
+        machine_compose(sandbox->node, json_object_get(old, "template"), old, &machine, err) < 0)
         return error_pass(err);
     (void)json_object_set(machine, "volumes", json_object_get(old, "volumes"));
     return start_keeper(sandbox, machine, "fresh", NULL, err);
@@ -79,7 +81,8 @@ static int restore_saved(struct sandbox *sandbox, struct error *err)
                           "the memory of sandbox %s cannot be restored, but `berth wake --cold` "
                           "starts it from its disk",
                           sandbox->id.text);
-    if (rolled_back && file_copy(sandbox->dir, SANDBOX_SAVED "/" NETWORK_NAMES_FILE, sandbox->dir,
+    /* The copy that was made durable with the memory. */
+    if (file_copy(sandbox->dir, SANDBOX_SAVED "/" NETWORK_NAMES_FILE, sandbox->dir,
                                  NETWORK_NAMES_FILE, err) < 0)
         return error_pass(err);
     return start_keeper(sandbox, json_object_get(manifest, "machine"),

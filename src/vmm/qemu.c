@@ -17,7 +17,6 @@
 
 #define OVERHEAD_MIB 192
 #define STATE_LIMIT (16 * MIB)
-#define STATE_TIMEOUT_MS 60000
 #define SMALLEST_PIPE 4096
 
 struct qemu {
@@ -205,18 +204,28 @@ static int qemu_resume(struct vmm *vmm, struct error *err)
     return qmp_call(monitor_of(vmm), "cont", NULL, NULL, err);
 }
 
-static int read_state(int reader, struct buffer *into, struct error *err)
+/* False once the pipe has no writer. */
+static bool drain(int reader, struct buffer *into)
 {
-    int64_t deadline = deadline_after(STATE_TIMEOUT_MS);
+    ssize_t got = 1;
 
-    while (into->len <= STATE_LIMIT && io_wait(reader, POLLIN, deadline) > 0) {
-        ssize_t got = read(reader, buffer_reserve(into, SMALLEST_PIPE), SMALLEST_PIPE);
-        if (got == 0)
-            return 0;
-        if (got > 0)
-            buffer_commit(into, got);
+    while (into->len <= STATE_LIMIT &&
+           (got = read(reader, buffer_reserve(into, SMALLEST_PIPE), SMALLEST_PIPE)) > 0)
+        buffer_commit(into, got);
+    return got != 0;
+}
+
+/* Up to QEMU's reply, and not the pipe's end: after a save that failed, it never closes the pipe. */
+static int read_state(struct qmp *monitor, int reader, struct buffer *into, struct error *err)
+{
+    int writing = 1;
+
+    while (drain(reader, into) && writing > 0) {
+        if (into->len > STATE_LIMIT)
+            return error_say(err, EPROTO, "QEMU's device state does not end");
+        writing = qmp_await_or_readable(monitor, reader, err);
     }
-    return error_say(err, EPROTO, "QEMU's device state does not end");
+    return writing > 0 ? qmp_await(monitor, NULL, err) : writing;
 }
 
 /* Even with the guest paused, QEMU moves the link's bytes into guest memory and advances its
@@ -230,6 +239,9 @@ static int qemu_save(struct vmm *vmm, int folder, struct error *err)
 
     if (reader < 0)
         return error_pass(err);
+    /* What a killed keeper left unread. */
+    (void)drain(reader, &state);
+    state.len = 0;
     if (fcntl(reader, F_SETPIPE_SZ, SMALLEST_PIPE) < 0)
         return error_set(err, errno, "shrink " STATE_PIPE);
     /* Despite its name, this needs no Xen. It is the one command that leaves memory out. */
@@ -245,7 +257,7 @@ static int qemu_save(struct vmm *vmm, int folder, struct error *err)
     /* QEMU is let go even after a failure, so that the guest can resume. */
     struct error later;
     struct error *report = copied < 0 ? &later : err;
-    if (read_state(reader, &state, report) < 0 || qmp_await(monitor, NULL, report) < 0 ||
+    if (read_state(monitor, reader, &state, report) < 0 ||
         copied < 0)
         return error_pass(err);
     if (state.len <= SMALLEST_PIPE)
