@@ -37,8 +37,8 @@ unit_tests = {}
 fuzz_targets = {}
 
 # In dependency order: a folder includes only from those before it.
-foreach folder : ['base', 'wire', 'guest', 'output', 'vmm', 'policy', 'gateway', 'network', 'image',
-                  'snapshot', 'keeper', 'config', 'node', 'store', 'control', 'http', 'api',
+foreach folder : ['base', 'wire', 'guest', 'output', 'vmm', 'policy', 'http', 'gateway', 'network',
+                  'image', 'snapshot', 'signer', 'keeper', 'config', 'node', 'store', 'control', 'api',
                   'server', 'setup', 'cli']
   subdir('src' / folder)
 endforeach

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "api/base64.h"
+#include "http/base64.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DURATION_DIGITS 9

@@ -32,7 +32,7 @@ struct api_request {
 
     /* Set by the dialect, where the route has them. */
     struct uuid sandbox;
-    struct uuid object; /* the process, operation, session, snapshot or volume in the path */
+    struct uuid object; /* any other id in the path */
     json_t *body;
     struct idempotency idempotency;
     struct buffer idempotency_text; /* what the above points into */

@@ -17,7 +17,8 @@ const struct option_rule create_options[] = {
     {"idle-timeout", 0, "DURATION",
      "suspend it after so long unused, until the next use; or never"},
     {"idle-action", 0, "ACTION", "suspend, or delete"},
-    {"allow", 0, "DEST", "open NAME, *.NAME, ADDRESS, CIDR or *, with an optional :PORT"},
+    {"secret", 0, "NAME", "open its hosts, and set NAME to its placeholder; repeatable"},
+    {"allow", 0, "DEST", "open @PROFILE, or NAME, *.NAME, ADDRESS, CIDR or *, with :PORT"},
     {"deny", 0, "DEST", "close part of what --allow opens; both are repeatable"},
     {0},
 };
@@ -44,6 +45,18 @@ int add_environment(const struct arguments *arguments, json_t *object, struct er
             return error_say(err, EINVAL, "--env %s has no =VALUE, and is not set here", name);
         if (json_object_set_new(member(object, "env", json_object), name, json_string(value)) < 0)
             return error_say(err, EINVAL, "--env %s is not UTF-8", name);
+    }
+    return 0;
+}
+
+int add_option_list(const struct arguments *arguments, const char *option, json_t *object,
+                    const char *key, struct error *err)
+{
+    size_t position = 0;
+
+    for (const char *text; (text = option_next(arguments, option, &position));) {
+        if (json_array_append_new(member(object, key, json_array), json_string(text)) < 0)
+            return error_say(err, EINVAL, "--%s is not UTF-8", option);
     }
     return 0;
 }
@@ -198,6 +211,7 @@ int sandbox_describe(const struct arguments *arguments, json_t **ret, struct err
         add_policy(arguments, description, err) < 0 || check_copies(arguments, err) < 0 ||
         add_idle_policy(arguments, description, err) < 0 ||
         add_volumes(arguments, description, err) < 0 ||
+        add_option_list(arguments, "secret", description, "secrets", err) < 0 ||
         add_workspace(arguments, description, err) < 0)
         return error_pass(err);
     *ret = take_pointer(description);

@@ -17,3 +17,6 @@ int add_policy(const struct arguments *arguments, json_t *description, struct er
 const char *split_copy(const char *pair, char **ret_source);
 /* As the API takes it. what names the option for an error. */
 int parse_duration(const char *what, const char *text, json_t **ret, struct error *err);
+/* Sets the member to the option's values, if it has any. */
+int add_option_list(const struct arguments *arguments, const char *option, json_t *object,
+                    const char *key, struct error *err);

@@ -15,6 +15,7 @@ static const struct {
     {"Run commands", run_commands},  {"Follow commands", process_commands},
     {"Sandboxes", sandbox_commands}, {"Branches", branch_commands},
     {"Review", review_commands},     {"Files", file_commands},
+    {"Secrets", secret_commands},    {"Network", network_commands},
     {"Storage", storage_commands},   {"Templates", template_commands},
     {"The server", server_commands},
 };

@@ -152,3 +152,14 @@ const char *format_age(const char *timestamp, char ret[AGE_SIZE])
                    units[unit].letter);
     return ret;
 }
+
+char *format_list(const json_t *texts)
+{
+    auto_buffer struct buffer joined = {0};
+
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        const char *text = json_string_value(json_array_get(texts, i));
+        buffer_printf(&joined, "%s%s", i ? "," : "", text ? text : "");
+    }
+    return text_copy(buffer_text(&joined));
+}

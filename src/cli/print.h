@@ -39,3 +39,6 @@ const char *format_size(int64_t bytes, char ret[SIZE_TEXT_SIZE]);
 #define AGE_SIZE 32
 /* An RFC 3339 time in UTC as "5m ago", or "-". Returns ret. */
 const char *format_age(const char *timestamp, char ret[AGE_SIZE]);
+
+/* An array of strings, with commas between. The caller frees it. */
+char *format_list(const json_t *texts);

@@ -27,13 +27,17 @@ static const struct option_rule serve_settings[] = {
     {"resolve", 0, "NAME=ADDR", "send a name to an address, even a private one; repeatable"},
     {"open-range", 0, "CIDR", "a private range that policies may allow; repeatable"},
     {"upstream-ca", 0, "FILE", "more certificates to trust for outside hosts"},
+    {"upstream-proxy", 0, "URL", "an HTTP proxy for outside hosts; a password goes in berth.conf"},
+    {"ceiling-allow", 0, "DEST", "no sandbox reaches more than these; repeatable"},
+    {"ceiling-deny", 0, "DEST", "no sandbox reaches these; repeatable"},
+    {"max-connections", 0, "N", "open connections of each sandbox"},
     {"max-sandboxes", 0, "N", "live VMs at once"},
     {"max-memory", 0, "MIB", "memory promised to live VMs in all"},
     {"process-output", 0, "MIB", "output kept of each command"},
     {"sandbox-output", 0, "MIB", "output kept of each sandbox"},
     {"disk-rate", 0, "MIB", "disk traffic of each sandbox in a second"},
     {"disk-iops", 0, "N", "disk requests of each sandbox in a second"},
-    {"network-rate", 0, "MIB", "network traffic of each Firecracker sandbox in a second"},
+    {"network-rate", 0, "MIB", "network traffic of each sandbox in a second"},
     {0},
 };
 

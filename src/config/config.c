@@ -6,8 +6,10 @@
 #include <openssl/pem.h>
 
 #include "config/listen.h"
+#include "config/proxy_url.h"
 #include "image/catalog.h"
 #include "policy/address.h"
+#include "policy/policy.h"
 
 #define LIST_LIMIT 1024
 #define HOST_NAME_LIMIT 253
@@ -159,6 +161,29 @@ static int add_range(const struct key *key, void *field, const char *value, stru
     return 0;
 }
 
+static int add_destination(const struct key *key, void *field, const char *value, struct error *err)
+{
+    json_t *list = *(json_t **)field, *destination = NULL;
+
+    if (json_array_size(list) >= LIST_LIMIT)
+        return refuse_long_list(key, err);
+    if (policy_parse_destination(value, &destination, err) < 0)
+        return error_wrap(err, "%s", key->name);
+    return json_array_append_new(list, destination);
+}
+
+/* The value is never quoted: it may hold a password. */
+static int set_proxy(const struct key *key, void *field, const char *value, struct error *err)
+{
+    json_t *proxy = proxy_url_parse(value);
+
+    if (!proxy)
+        return error_say(err, EINVAL, "%s takes http://[USER:PASSWORD@]HOST:PORT", key->name);
+    json_decref(*(json_t **)field);
+    *(json_t **)field = proxy;
+    return 0;
+}
+
 #define FIELD(name) offsetof(struct config, name)
 
 static const struct key keys[] = {
@@ -171,6 +196,10 @@ static const struct key keys[] = {
     {"resolve", add_resolve, FIELD(resolve)},
     {"open-range", add_range, FIELD(open_ranges)},
     {"upstream-ca", set_ca_file, FIELD(upstream_ca)},
+    {"upstream-proxy", set_proxy, FIELD(upstream_proxy)},
+    {"ceiling-allow", add_destination, FIELD(ceiling_allow)},
+    {"ceiling-deny", add_destination, FIELD(ceiling_deny)},
+    {"max-connections", set_number, FIELD(max_connections), 1, POLICY_CONNECTION_LIMIT},
     {"mirror", set_mirror, FIELD(mirror)},
     {"cpus", set_number, FIELD(cpus), 1, 32},
     {"memory", set_number, FIELD(memory_mib), 128, 64 * KIB},
@@ -207,6 +236,9 @@ struct config config_defaults(void)
         .accel = text_copy("auto"),
         .resolve = json_object(),
         .open_ranges = json_array(),
+        .ceiling_allow = json_array(),
+        .ceiling_deny = json_array(),
+        .max_connections = POLICY_CONNECTION_LIMIT,
         .pool = 2,
         .cpus = 1,
         .memory_mib = 512,
@@ -227,6 +259,9 @@ void config_free(struct config *config)
     free(config->mirror);
     json_decref(config->resolve);
     json_decref(config->open_ranges);
+    json_decref(config->ceiling_allow);
+    json_decref(config->ceiling_deny);
+    json_decref(config->upstream_proxy);
     *config = (struct config){0};
 }
 
@@ -234,4 +269,16 @@ struct engine_wish config_engine_wish(const struct config *config)
 {
     return (struct engine_wish){config->vmm, config->accel,
                                 text_equal(config->unfiltered_firecracker, "allow")};
+}
+
+int config_compile_ceiling(const struct config *config, json_t **ret, struct error *err)
+{
+    int64_t rate = config->network_rate_mib * MIB;
+    auto_json json_t *policy = json_pack(
+        "{s{ss sO sO} s{sI so*}}", "egress", "default_action",
+        json_array_size(config->ceiling_allow) ? "deny" : "allow", "allow", config->ceiling_allow,
+        "deny", config->ceiling_deny, "limits", "connections", (json_int_t)config->max_connections,
+        "bytes_per_second", rate ? json_integer(rate) : NULL);
+
+    return policy_compile(policy, ret, err) < 0 ? error_wrap(err, "the ceiling") : 0;
 }

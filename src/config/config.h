@@ -13,8 +13,12 @@ struct config {
     char *mirror;                 /* for berth setup; NULL for Debian's own */
     json_t *resolve;              /* {NAME: ADDRESS} */
     json_t *open_ranges;          /* [CIDR]: private ranges that a policy may allow */
-    int64_t pool;                 /* warm sandboxes kept ready */
-    int64_t cpus;                 /* of a sandbox that names none, as are the next two */
+    json_t *ceiling_allow;        /* destinations; if there are any, no policy allows more */
+    json_t *ceiling_deny;
+    json_t *upstream_proxy;  /* or NULL */
+    int64_t max_connections; /* of each sandbox */
+    int64_t pool;            /* warm sandboxes kept ready */
+    int64_t cpus;            /* of a sandbox that names none, as are the next two */
     int64_t memory_mib;
     int64_t disk_mib;
     int64_t max_sandboxes;  /* with a live VM */
@@ -40,3 +44,6 @@ void config_free(struct config *config);
 
 /* Borrows from config. */
 struct engine_wish config_engine_wish(const struct config *config);
+
+/* The rules above every sandbox's. */
+int config_compile_ceiling(const struct config *config, json_t **ret, struct error *err);

@@ -38,6 +38,9 @@ static int adjust_heritage(json_t *heritage, const struct fork_request *request,
         json_object_set(heritage, "env", request->env);
     if (request->metadata)
         json_object_set(heritage, "metadata", request->metadata);
+    /* A secret allows its hosts, so a closed network has none. */
+    if (request->sets_policy && !request->policy)
+        json_object_del(heritage, "secrets");
     if (request->sets_policy) {
         json_object_del(heritage, "policy");
         json_object_del(heritage, "rules");
@@ -64,6 +67,7 @@ static int write_child(struct store *store, const struct snapshot_record *snapsh
                                    .policy = json_object_get(heritage, "policy"),
                                    .volumes = json_object_get(heritage, "volumes"),
                                    .idle = json_object_get(heritage, "idle"),
+                                   .secrets = json_object_get(heritage, "secrets"),
                                    .origin = snapshot->id,
                                    .created_at_ms = clock_wall_ms()};
     auto_json json_t *source = json_pack("{s:s}", "snapshot", snapshot->id.text);

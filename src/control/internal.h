@@ -124,6 +124,17 @@ int volumes_refuse_writable(const json_t *mounts, const char *action, struct err
 /* Does the unfinished operations on volumes. */
 int volumes_work(struct control *control, struct error *err);
 
+/* secrets.c and references.c */
+
+/* Refuses a name that none of the project's secrets has. */
+int secrets_require(struct store *store, const char *project, const json_t *names,
+                    struct error *err);
+/* [{name, sealed, attached?}] for the operation's sandbox. new_rules, if given, replace its own. */
+int secrets_for_node(struct store *store, const struct operation_record *operation,
+                     const json_t *new_rules, json_t **ret, struct error *err);
+/* In a transaction: gives each rule that has a reference the name of its secret. */
+int references_bind(struct store *store, const char *project, json_t *rules, struct error *err);
+
 /* sandboxes.c */
 
 /* control_act, but also during a shutdown, and without the wait. */

@@ -148,6 +148,18 @@ static bool has_its_snapshot(struct lane *lane)
     return false;
 }
 
+/* Read now and not when the operation was queued, so that a revoked one never comes back. */
+static int add_secrets(struct lane *lane, json_t *arguments, struct error *err)
+{
+    json_t *secrets = NULL;
+
+    if (secrets_for_node(lane->control->store, &lane->job.operation,
+                         json_object_get(arguments, "rules"), &secrets, err) < 0)
+        return error_pass(err);
+    json_object_set_new(arguments, "secrets", secrets);
+    return 0;
+}
+
 static void send_request(struct lane *lane)
 {
     static const char *const calls[] = {
@@ -174,6 +186,10 @@ static void send_request(struct lane *lane)
         return;
     if (!is_cleaning_up(lane))
         json_object_update_missing(arguments, lane->job.arguments);
+    if (kind != OPERATION_DELETE && add_secrets(lane, arguments, &err) < 0) {
+        retry_store(lane, &err);
+        return;
+    }
     lane->connection = unix_connect(lane->control->socket_dir, NODE_SOCKET, &err);
     if (lane->connection < 0)
         enter(lane, PHASE_SEND, RETRY_DELAY_MS);

@@ -1,6 +1,7 @@
 /* Requests that make or change a sandbox. */
 #include "control/progress.h"
 #include "control/submission.h"
+#include "image/catalog.h"
 
 struct creation {
     const struct sandbox_request *request;
@@ -20,6 +21,7 @@ static int write_create(struct store *store, void *context, struct error *err)
         return repeat;
     if ((!creation->doomed.code &&
          check_capacity(submission->control, 1, &sandbox->effective, err) < 0) ||
+        secrets_require(store, sandbox->project, sandbox->secrets, err) < 0 ||
         write_new_sandbox(store, sandbox, creation->source, creation->request->rules,
                           creation->request->env, &submission->operation, err) < 0 ||
         receipt_keep(store, &submission->receipt, &submission->operation.id, err) < 0)
@@ -88,6 +90,7 @@ static int submit_create(struct submission *submission, const struct sandbox_req
     sandbox.metadata = json_incref(request->metadata);
     sandbox.policy = json_incref(request->policy);
     sandbox.volumes = json_array_size(request->volumes) ? json_incref(request->volumes) : NULL;
+    sandbox.secrets = json_incref(request->secrets);
     sandbox.idle = request->idle ? json_incref(request->idle) : idle_from_timeout(0, false);
     sandbox.created_at_ms = clock_wall_ms();
 
@@ -141,15 +144,59 @@ int queue_own_action(struct control *control, const struct caller *caller,
     return submission_see_through(&submission, 0, ret, err);
 }
 
+char *policy_tag(const json_t *policy)
+{
+    auto_free char *text = json_dumps(policy, JSON_COMPACT | JSON_SORT_KEYS);
+    char digest[DIGEST_SIZE];
+
+    digest_of(bytes_of_text(text ? text : ""), digest);
+    return text_format("\"%s\"", digest);
+}
+
+static int check_tag(struct store *store, const struct submission *submission, const char *expected,
+                     struct error *err)
+{
+    auto_sandbox_record struct sandbox_record sandbox = {0};
+    struct backlog backlog;
+
+    if (find_sandbox(store, submission->caller, submission->sandbox, &sandbox, err) < 0 ||
+        store_get_backlog(store, submission->sandbox, &backlog, err) < 0)
+        return error_pass(err);
+    /* One of them might change the policy. */
+    if (backlog.count)
+        return error_refuse(err, EAGAIN, "operation_pending",
+                            "the sandbox has operations waiting; try again when they are done");
+
+    auto_free char *tag = policy_tag(sandbox.policy);
+    return text_equal(tag, expected)
+               ? 0
+               : error_refuse(err, EBUSY, "policy_changed",
+                              "the policy has changed since it was read; read it again");
+}
+
+static int prepare_update(struct store *store, struct submission *submission, struct error *err)
+{
+    const struct update_request *request = submission->context;
+
+    if (request->expected_tag && check_tag(store, submission, request->expected_tag, err) < 0)
+        return error_pass(err);
+    return references_bind(store, submission->caller->project, request->rules, err);
+}
+
 int control_update(struct control *control, const struct caller *caller,
                    const struct update_request *request, const struct idempotency *idempotency,
                    int wait_ms, struct operation_record *ret, struct error *err)
 {
     auto_json json_t *arguments = json_pack("{s:{s:O*, s:O*}}", "changes", "metadata",
                                             request->metadata, "idle", request->idle);
-    struct submission submission = {
-        control,          caller,   receipt_for(caller, idempotency), .sandbox = request->sandbox,
-        OPERATION_UPDATE, arguments};
+    struct submission submission = {control,
+                                    caller,
+                                    receipt_for(caller, idempotency),
+                                    .sandbox = request->sandbox,
+                                    OPERATION_UPDATE,
+                                    arguments,
+                                    prepare_update,
+                                    (void *)request};
 
     if (idle_check(request->idle, err) < 0)
         return error_pass(err);

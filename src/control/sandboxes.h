@@ -18,6 +18,7 @@ struct sandbox_request {
     json_t *policy;  /* as the client wrote it; only kept */
     json_t *rules;   /* what it compiles to; NULL is closed */
     json_t *idle;    /* NULL is the default */
+    json_t *secrets; /* names of the project's */
     json_t *volumes; /* [{volume, mount, read_only}]; control checks the paths and the counts */
 };
 
@@ -47,7 +48,11 @@ struct update_request {
     json_t *policy;
     json_t *rules;
     json_t *idle;
+    const char *expected_tag; /* refuse it unless the policy has this one */
 };
+
+/* A quoted digest that changes with the policy, which may be NULL. The caller frees it. */
+char *policy_tag(const json_t *policy);
 
 /* The change shows, and the operation ends, once the node enforces it. */
 int control_update(struct control *control, const struct caller *caller,

@@ -125,7 +125,8 @@ int write_new_sandbox(struct store *store, const struct sandbox_record *sandbox,
 
     json_object_update(arguments, (json_t *)source);
     text_set(standing.project, sizeof(standing.project), sandbox->project);
-    if (store_add_sandbox(store, sandbox, rules, env, err) < 0 ||
+    if (references_bind(store, sandbox->project, rules, err) < 0 ||
+        store_add_sandbox(store, sandbox, rules, env, err) < 0 ||
         volumes_hold(store, sandbox, err) < 0)
         return error_pass(err);
     return progress_queue(store, &standing, OPERATION_CREATE, arguments, ret, err);

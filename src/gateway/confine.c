@@ -29,8 +29,11 @@
 /* The sanitizer's runtime makes calls of its own, and copes when they fail. */
 #ifdef __SANITIZE_ADDRESS__
 #define OTHER_CALLS SCMP_ACT_ERRNO(EPERM)
+#define MEMORY_LIMIT RLIM_INFINITY
 #else
 #define OTHER_CALLS SCMP_ACT_KILL_PROCESS
+/* Over half of it is for the stacks of its threads, which are barely touched. */
+#define MEMORY_LIMIT GIB
 #endif
 
 static int become(uid_t id)
@@ -73,7 +76,8 @@ int confine_process(struct error *err)
         return error_pass(err);
     /* A keeper that died before this is noticed on the control socket. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
-        setrlimit(RLIMIT_FSIZE, &names_size) < 0)
+        setrlimit(RLIMIT_FSIZE, &names_size) < 0 ||
+        setrlimit(RLIMIT_DATA, &(struct rlimit){MEMORY_LIMIT, MEMORY_LIMIT}) < 0)
         return error_set(err, errno, "limit the gateway");
     return 0;
 }
@@ -91,6 +95,7 @@ static const int plain_calls[] = {
     SCMP_SYS(getrandom),
     SCMP_SYS(getsockopt),
     SCMP_SYS(gettid),
+    SCMP_SYS(gettimeofday),
     SCMP_SYS(madvise),
     SCMP_SYS(mremap),
     SCMP_SYS(munmap),
@@ -109,6 +114,7 @@ static const int plain_calls[] = {
     SCMP_SYS(set_robust_list),
     SCMP_SYS(shutdown),
     SCMP_SYS(splice),
+    SCMP_SYS(time),
     SCMP_SYS(write),
     SCMP_SYS(writev),
 #ifdef __SANITIZE_ADDRESS__
@@ -139,11 +145,13 @@ static const struct {
 
 static int add_rules(scmp_filter_ctx filter)
 {
-    /* The C library tries these and does without: clone3, and reading tunables in /proc. */
+    /* Libraries try these and do without, as they do with clone3. */
+    static const int spared[] = {SCMP_SYS(openat), SCMP_SYS(newfstatat), SCMP_SYS(sysinfo),
+                                 SCMP_SYS(uname)};
     int result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
 
-    if (result == 0)
-        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EACCES), SCMP_SYS(openat), 0);
+    for (size_t i = 0; result == 0 && i < COUNT_OF(spared); i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EACCES), spared[i], 0);
     for (size_t i = 0; result == 0 && i < COUNT_OF(plain_calls); i++)
         result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, plain_calls[i], 0);
     for (size_t i = 0; result == 0 && i < COUNT_OF(narrowed_calls); i++)

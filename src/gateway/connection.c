@@ -5,16 +5,32 @@
 #include <sys/socket.h>
 
 #include "gateway/protocol.h"
-#include "gateway/relay.h"
+#include "gateway/pump.h"
+#include "gateway/tls.h"
 
 /* From linux/netfilter_ipv4.h, which clashes with the C library's headers. */
 #define SO_ORIGINAL_DST 80
 #define DNS_IDLE_MS 10000
+/* How long a refused guest has to show that it speaks HTTP. In other protocols it may be waiting
+ * for the server. TLS clients load their roots in between, which an emulator makes slow. */
+#define FIRST_WORD_MS 1000
+#define FIRST_WORD_ON_WEB_PORTS_MS 20000
+#define TLS_HANDSHAKE_RECORD 22
 
 struct connection {
     struct gateway *gateway;
     int guest;
-    struct destination destination;
+    int64_t number;
+    struct proxy proxy;
+    struct meter meter;
+    int ticket;
+    int upstream;
+};
+
+enum speech {
+    SPEECH_OTHER,
+    SPEECH_HTTP,
+    SPEECH_TLS,
 };
 
 /* The guest's sockets are born set to reset on close, so a gateway that dies cannot make a cut
@@ -47,74 +63,218 @@ static void serve_dns(struct connection *connection)
     allow_clean_close(connection->guest);
 }
 
-/* The ticket for a dial that the keeper now works on, or a negative errno. */
-static int request_dial(struct connection *connection)
+static void report(void *context, json_t *entry)
 {
-    const struct destination *to = &connection->destination;
-    int ends[2];
-    int result = packet_pair(ends);
+    struct connection *connection = context;
+    const struct destination *to = &connection->proxy.to;
 
-    if (result < 0)
-        return result;
+    json_object_update_new(entry, json_pack("{ss si sI}", "host", to->host, "port", to->port,
+                                            "connection", (json_int_t)connection->number));
+    gateway_report(connection->gateway, entry);
+}
 
-    auto_fd int ticket = ends[0];
-    auto_fd int keepers_end = ends[1];
-    result = packet_send(connection->gateway->control,
-                         json_pack("{sssssi}", "type", "dial", "host", to->host, "port", to->port),
-                         keepers_end, FOREVER);
-    return result < 0 ? result : take_fd(&ticket);
+static void report_trouble(struct connection *connection, const char *verdict, const char *why)
+{
+    report(connection, json_pack("{ss ss so}", "kind", "connection", "verdict", verdict, "why",
+                                 json_from_bytes(bytes_of_text(why))));
+}
+
+static struct view *current_view(void *context)
+{
+    return gateway_view(((struct connection *)context)->gateway);
 }
 
 static int check_claim(void *context, struct bytes host, struct error *err)
 {
     struct connection *connection = context;
+    auto_view struct view *view = gateway_view(connection->gateway);
 
-    return gateway_check_claim(connection->gateway, &connection->destination, host, err);
+    return view_check_claim(view, &connection->proxy.to, host, err);
 }
 
-/* Dials before the guest has said anything, since in many protocols the server speaks first. Only a
- * refusal of the gateway's own is an error: the keeper logs the rest. */
-static int pass_through(struct connection *connection, struct error *err)
+/* Whoever speaks first decides, and nothing is consumed. */
+static enum speech listen_for_speech(const struct connection *connection, int timeout_ms)
+{
+    struct pollfd watches[] = {
+        {connection->guest, POLLIN}, {connection->upstream, POLLIN}, {connection->ticket, POLLIN}};
+    char start[sizeof("OPTIONS ")] = "";
+
+    if (poll(watches, COUNT_OF(watches), timeout_ms) <= 0 || !watches[0].revents ||
+        recv(connection->guest, start, sizeof(start) - 1, MSG_PEEK) <= 0)
+        return SPEECH_OTHER;
+    if (start[0] == TLS_HANDSHAKE_RECORD)
+        return SPEECH_TLS;
+
+    size_t method = strspn(start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    bool is_http =
+        method && (!start[method] || (start[method] == ' ' &&
+                                      (!start[method + 1] || strchr("/h", start[method + 1]))));
+    return is_http ? SPEECH_HTTP : SPEECH_OTHER;
+}
+
+static enum relay_end run_session(struct connection *connection, struct transport sides[2],
+                                  bool is_http2)
+{
+    struct session *session =
+        (is_http2 ? http2_session_new : http1_session_new)(&connection->proxy);
+    enum relay_end end = pump_run(session, sides, connection->ticket, &connection->meter);
+
+    session->free(session);
+    return end;
+}
+
+static enum relay_end read_through(struct connection *connection, enum speech speech,
+                                   struct error *err)
+{
+    __attribute__((cleanup(tls_close))) struct opened_tls tls = {0};
+    struct proxy *proxy = &connection->proxy;
+
+    if (speech == SPEECH_HTTP)
+        return run_session(connection,
+                           (struct transport[]){transport_of_socket(connection->guest),
+                                                transport_of_socket(connection->upstream)},
+                           false);
+    if (tls_open(connection->gateway, &proxy->to, connection->guest, connection->upstream, &tls,
+                 err) < 0)
+        return RELAY_REFUSED;
+    proxy->is_tls = true;
+    if (tls.upstream_failure.code) {
+        proxy->local_status = STATUS_BAD_GATEWAY;
+        text_set(proxy->local_verdict.why, sizeof(proxy->local_verdict.why),
+                 tls.upstream_failure.text);
+    }
+    return run_session(connection, (struct transport[]){tls.guest, tls.upstream}, tls.is_http2);
+}
+
+static bool can_read(const struct view *view, const struct connection *connection,
+                     enum speech speech)
+{
+    return speech == SPEECH_HTTP ||
+           (speech == SPEECH_TLS &&
+            access_may_open_tls(&view->access, target_of(&connection->proxy.to)));
+}
+
+/* HTTP gets a 403, and anything else a reset. */
+static void refuse(struct connection *connection, const struct view *view,
+                   const struct verdict *verdict)
+{
+    int port = connection->proxy.to.port;
+    struct error ignored;
+
+    report(connection, entry_of_verdict("connection", verdict));
+    close_fd(&connection->ticket);
+    connection->proxy.local_status = STATUS_FORBIDDEN;
+    connection->proxy.local_verdict = *verdict;
+
+    enum speech speech = listen_for_speech(
+        connection, port == 80 || port == 443 ? FIRST_WORD_ON_WEB_PORTS_MS : FIRST_WORD_MS);
+    if (can_read(view, connection, speech) &&
+        read_through(connection, speech, &ignored) == RELAY_FINISHED)
+        allow_clean_close(connection->guest);
+}
+
+static enum relay_end carry(struct connection *connection, const struct view *view, bool reads,
+                            struct error *err)
 {
     struct inspector inspector = {.check = {check_claim, connection}};
-    auto_fd int ticket = request_dial(connection);
-    auto_json json_t *answer = NULL;
-    auto_fd int upstream = -1;
+    enum speech speech = reads ? listen_for_speech(connection, FOREVER) : SPEECH_OTHER;
+    enum reading reading =
+        access_reading(&view->access, target_of(&connection->proxy.to), speech == SPEECH_TLS);
 
-    if (ticket < 0)
-        return error_set(err, ticket, "ask the keeper to dial");
-    if (packet_receive(ticket, &answer, &upstream, FOREVER) < 0 || upstream < 0)
-        return 0;
-
-    enum relay_end end = relay_run(connection->guest, upstream, ticket, &inspector, err);
+    if (reading != READING_NONE && can_read(view, connection, speech))
+        return read_through(connection, speech, err);
+    if (reading == READING_REQUIRED) {
+        (void)error_say(
+            err, EACCES,
+            "the policy has methods or paths here, and this is not HTTP that berth may read");
+        return RELAY_REFUSED;
+    }
+    enum relay_end end = relay_run(connection->guest, connection->upstream, connection->ticket,
+                                   &inspector, &connection->meter, err);
     inspector_free(&inspector);
+    return end;
+}
+
+static void finish(struct connection *connection, enum relay_end end, const struct error *err)
+{
+    auto_json json_t *last_word = NULL;
+
     if (end == RELAY_FINISHED) {
         allow_clean_close(connection->guest);
-        (void)packet_send(ticket, json_pack("{ss}", "type", "finished"), -1, 0);
+        (void)packet_send(connection->ticket, json_pack("{ss}", "type", "finished"), -1, 0);
     }
-    return end == RELAY_REFUSED ? error_pass(err) : 0;
+    (void)packet_receive(connection->ticket, &last_word, NULL, 0);
+
+    const char *why = end == RELAY_REFUSED ? err->text : json_get_text(last_word, "why", NULL);
+    report(connection, json_pack("{ss ss so* sI sI}", "kind", "connection", "verdict",
+                                 end == RELAY_REFUSED ? "refused"
+                                 : why                ? "cut"
+                                                      : "closed",
+                                 "why", why ? json_from_bytes(bytes_of_text(why)) : NULL, "sent",
+                                 (json_int_t)connection->meter.bytes[0], "received",
+                                 (json_int_t)connection->meter.bytes[1]));
+}
+
+/* Dials before the guest has said anything, since in many protocols the server speaks first. The
+ * keeper asks for a fresh start if a new policy has overtaken this one. */
+static int try_to_serve(struct connection *connection)
+{
+    const struct destination *to = &connection->proxy.to;
+    auto_view struct view *view = gateway_view(connection->gateway);
+    struct verdict verdict = access_judge(&view->access, target_of(to));
+    enum reading reading = access_reading(&view->access, target_of(to), false);
+    auto_json json_t *answer = NULL;
+    struct error err;
+
+    if (!verdict.allowed) {
+        refuse(connection, view, &verdict);
+        return 0;
+    }
+    close_fd(&connection->ticket);
+    connection->ticket = gateway_ask(connection->gateway,
+                                     json_pack("{ss ss si si}", "type", "dial", "host", to->host,
+                                               "port", to->port, "reading", reading),
+                                     &answer, &connection->upstream, &err);
+    if (packet_is(answer, "outdated"))
+        return -EAGAIN;
+    if (packet_is(answer, "refused")) {
+        verdict = (struct verdict){0};
+        text_set(verdict.why, sizeof(verdict.why), json_get_text(answer, "why", ""));
+        refuse(connection, view, &verdict);
+    } else if (connection->upstream < 0) {
+        report_trouble(connection, "failed",
+                       connection->ticket < 0
+                           ? err.text
+                           : json_get_text(answer, "why", "the gateway is out of descriptors"));
+    } else {
+        report(connection, entry_of_verdict("connection", &verdict));
+        finish(connection, carry(connection, view, reading != READING_NONE, &err), &err);
+    }
+    return 0;
 }
 
 static void serve(struct connection *connection)
 {
-    struct destination *to = &connection->destination;
     struct sockaddr_in dialled;
     socklen_t size = sizeof(dialled);
-    struct error err;
 
     if (getsockopt(connection->guest, IPPROTO_IP, SO_ORIGINAL_DST, &dialled, &size) < 0)
         return;
-    if (ntohs(dialled.sin_port) == GATEWAY_DNS_PORT)
+    if (ntohs(dialled.sin_port) == GATEWAY_DNS_PORT) {
         serve_dns(connection);
-    else if (gateway_admit(connection->gateway, ntohl(dialled.sin_addr.s_addr),
-                           ntohs(dialled.sin_port), to, &err) < 0 ||
-             pass_through(connection, &err) < 0)
-        gateway_report_refusal(connection->gateway, to->host, to->port, err.text);
+        return;
+    }
+    connection->proxy.to = gateway_destination(connection->gateway, ntohl(dialled.sin_addr.s_addr),
+                                               ntohs(dialled.sin_port));
+    while (try_to_serve(connection) == -EAGAIN)
+        continue;
 }
 
 static void connection_free(struct connection *connection)
 {
     close_fd(&connection->guest);
+    close_fd(&connection->upstream);
+    close_fd(&connection->ticket);
     connection->gateway->connections--;
     free(connection);
 }
@@ -130,9 +290,19 @@ void connection_start(struct gateway *gateway, int guest)
 {
     /* The keeper's cap comes first and names what it refuses; this one bounds the threads. */
     const int thread_limit = GATEWAY_CONNECTION_LIMIT + 128;
+    static int64_t last_number;
     struct connection *connection = alloc_zeroed(sizeof(*connection));
 
-    *connection = (struct connection){.gateway = gateway, .guest = guest};
+    /* By the clock, so that it is new also after another gateway. Only one thread comes here. */
+    last_number = last_number < clock_wall_ms() ? clock_wall_ms() : last_number + 1;
+    *connection = (struct connection){
+        .gateway = gateway,
+        .guest = guest,
+        .number = last_number,
+        .proxy = {.context = connection, .current_view = current_view, .report = report},
+        .meter = {&gateway->throttle},
+        .ticket = -1,
+        .upstream = -1};
     if (++gateway->connections > thread_limit || thread_start(run, connection, NULL) < 0)
         connection_free(connection);
 }

@@ -8,27 +8,31 @@
 #define POLICY_SIZE_LIMIT (16 * MIB)
 #define REPORT_TIMEOUT_MS 1000
 
-/* A policy that cannot be read closes the network. */
 static void load_policy(struct gateway *gateway, int fd)
 {
     auto_buffer struct buffer text = {0};
     auto_json json_t *policy = NULL;
+    auto_view struct view *earlier = gateway->view;
     struct error err;
 
-    rules_free(&gateway->rules);
-    if (io_read_to_end(fd, POLICY_SIZE_LIMIT, &text) == 0 &&
-        json_parse(buffer_bytes(&text), &policy, &err) == 0)
-        (void)rules_load(json_object_get(policy, "rules"), &gateway->rules, &err);
+    if (io_read_to_end(fd, POLICY_SIZE_LIMIT, &text) == 0)
+        (void)json_parse(buffer_bytes(&text), &policy, &err);
+    gateway->view = view_new(policy, earlier);
+    gateway->throttle.bytes_per_second = access_rate_limit(&gateway->view->access);
 }
 
-static void catch_up_locked(struct gateway *gateway)
+struct view *gateway_view(struct gateway *gateway)
 {
+    scoped_lock(&gateway->lock);
+
+    if (!gateway->view)
+        gateway->view = view_new(NULL, NULL);
     for (;;) {
         auto_json json_t *message = NULL;
         auto_fd int fd = -1;
         int result = packet_receive(gateway->control, &message, &fd, 0);
         if (result == -ETIMEDOUT)
-            return;
+            return view_hold(gateway->view);
         if (result < 0)
             _exit(EXIT_FAILURE);
         if (packet_is(message, "policy"))
@@ -36,109 +40,95 @@ static void catch_up_locked(struct gateway *gateway)
     }
 }
 
-void gateway_catch_up(struct gateway *gateway)
+int gateway_ask(struct gateway *gateway, json_t *message, json_t **ret, int *ret_fd,
+                struct error *err)
 {
-    scoped_lock(&gateway->lock);
-    catch_up_locked(gateway);
+    auto_json json_t *request = message;
+    int ends[2];
+    int result = packet_pair(ends);
+
+    if (result < 0)
+        return error_set(err, result, "ask the keeper");
+
+    auto_fd int ticket = ends[0];
+    result = packet_send(gateway->control, take_pointer(request), ends[1], FOREVER);
+    close_fd(&ends[1]);
+    if (result == 0)
+        result = packet_receive(ticket, ret, ret_fd, FOREVER);
+    return result < 0 ? error_set(err, result, "ask the keeper") : take_fd(&ticket);
 }
 
-void gateway_report_refusal(struct gateway *gateway, const char *host, int port, const char *why)
+void gateway_report(struct gateway *gateway, json_t *entry)
 {
-    json_t *message = json_pack("{sssssiso}", "type", "refused", "host", host, "port", port, "why",
-                                json_from_bytes(bytes_of_text(why)));
-
-    (void)packet_send(gateway->control, message, -1, REPORT_TIMEOUT_MS);
+    json_object_set_new(entry, "type", json_string("report"));
+    (void)packet_send(gateway->control, entry, -1, REPORT_TIMEOUT_MS);
 }
 
-static int look_up(struct gateway *gateway, const struct dns_query *query, uint32_t *ret_address,
-                   struct error *err)
+static json_t *text_if_any(const char *text)
 {
-    char why[RULE_TEXT_SIZE];
+    return *text ? json_from_bytes(bytes_of_text(text)) : NULL;
+}
 
+json_t *entry_of_verdict(const char *kind, const struct verdict *verdict)
+{
+    return json_pack("{ss ss so* so* so*}", "kind", kind, "verdict",
+                     verdict->allowed ? "allowed" : "refused", "rule", text_if_any(verdict->rule),
+                     "why", text_if_any(verdict->why), "wanted", text_if_any(verdict->wanted));
+}
+
+/* A name that is refused gets an address too, so that its connection can be told why. Those have
+ * half of the table. */
+static enum dns_code look_up(struct gateway *gateway, const char *name, struct verdict *verdict,
+                             uint32_t *ret_address)
+{
     scoped_lock(&gateway->lock);
-    catch_up_locked(gateway);
-    if (!rules_allow_lookup(&gateway->rules, query->name)) {
-        rule_explain_refusal(rules_match(&gateway->rules, (struct target){.name = query->name}),
-                             why);
-        return error_say(err, EACCES, "%s", why);
-    }
+    int result = names_assign(gateway->names, name,
+                              verdict->allowed ? NAMES_LIMIT : NAMES_LIMIT / 2, ret_address);
 
-    int result =
-        query->type == DNS_TYPE_A ? names_assign(gateway->names, query->name, ret_address) : 0;
-    if (result == -ENOBUFS)
-        return error_say(err, result, "the sandbox has looked up %d names, the most that it can",
-                         NAMES_LIMIT);
-    return result < 0 ? error_say(err, result, "the table of names cannot be written") : 0;
+    if (result >= 0)
+        return DNS_OK;
+    /* Clients take "no such name" as final, and would try a refusal again. */
+    if (!verdict->allowed)
+        return DNS_NO_SUCH_NAME;
+    verdict->allowed = false;
+    text_set(verdict->why, sizeof(verdict->why),
+             result == -ENOBUFS
+                 ? "the sandbox has looked up as many names as it can; stop and start it"
+                 : "the table of names cannot be written");
+    return DNS_FAILED;
 }
 
 void gateway_answer(struct gateway *gateway, struct bytes message, struct buffer *reply)
 {
     struct dns_query query;
-    struct error err;
     uint32_t address = 0;
     int code = dns_parse_query(message, &query);
 
     if (code < 0)
         return;
-    if (code == DNS_OK && look_up(gateway, &query, &address, &err) < 0) {
-        /* Clients take "no such name" as final, and would try a refusal again. */
-        code = err.code == EACCES ? DNS_NO_SUCH_NAME : DNS_FAILED;
-        if (query.type == DNS_TYPE_A)
-            gateway_report_refusal(gateway, query.name, 0, err.text);
+    if (code == DNS_OK && query.type == DNS_TYPE_A) {
+        auto_view struct view *view = gateway_view(gateway);
+        struct verdict verdict = access_judge_lookup(&view->access, query.name);
+
+        code = look_up(gateway, query.name, &verdict, &address);
+        json_t *entry = entry_of_verdict("lookup", &verdict);
+        json_object_set_new(entry, "host", json_string(query.name));
+        gateway_report(gateway, entry);
     }
     dns_write_reply(&query, code, address, reply);
 }
 
-int gateway_admit(struct gateway *gateway, uint32_t address, int port, struct destination *ret,
-                  struct error *err)
+struct destination gateway_destination(struct gateway *gateway, uint32_t address, int port)
 {
     uint32_t on_wire = htonl(address);
-    struct address literal = address_of_ipv4(&on_wire);
-    char why[RULE_TEXT_SIZE];
+    struct destination to = {.address = address_of_ipv4(&on_wire), .port = port};
 
     scoped_lock(&gateway->lock);
-    catch_up_locked(gateway);
-
     const char *name = names_find(gateway->names, address);
-    *ret = (struct destination){.is_name = name != NULL, .port = port};
+    to.is_name = name != NULL;
     if (name)
-        text_set(ret->host, sizeof(ret->host), name);
+        text_set(to.host, sizeof(to.host), name);
     else
-        address_format(&literal, ret->host);
-
-    const struct rule *rule =
-        rules_match(&gateway->rules, (struct target){name, name ? NULL : &literal, port});
-    if (rule_allows(rule))
-        return 0;
-    rule_explain_refusal(rule, why);
-    return error_say(err, EACCES, "%s", why);
-}
-
-/* A literal address may serve any name, save one that a rule denies in so many words. */
-static int check_claim_at_address(struct gateway *gateway, const char *name, int port,
-                                  struct error *err)
-{
-    scoped_lock(&gateway->lock);
-    catch_up_locked(gateway);
-
-    const struct rule *rule = rules_match(&gateway->rules, (struct target){name, NULL, port});
-    if (rule && !rule->allow && rule->hosts.kind != HOSTS_ANY)
-        return error_say(err, EACCES, "it asks for %s, which a rule denies", name);
-    return 0;
-}
-
-int gateway_check_claim(struct gateway *gateway, const struct destination *destination,
-                        struct bytes host, struct error *err)
-{
-    auto_free char *text = bytes_to_text(bytes_of(host.ptr, min_size(host.len, NAME_SIZE)));
-    char name[NAME_SIZE];
-    struct address address;
-    bool is_name = name_parse(host, name);
-
-    if (is_name && !destination->is_name)
-        return check_claim_at_address(gateway, name, destination->port, err);
-    if (is_name ? text_equal(name, destination->host)
-                : !destination->is_name && address_parse(text, &address))
-        return 0;
-    return error_say(err, EACCES, "it asks for another host, %s", text);
+        address_format(&to.address, to.host);
+    return to;
 }

@@ -1,37 +1,31 @@
 /* What the gateway's threads share: the policy, the table of names and the line to the keeper. */
 #pragma once
 
-#include "base/thread.h"
+#include "gateway/meter.h"
 #include "gateway/names.h"
-#include "policy/rules.h"
+#include "gateway/view.h"
 
 struct gateway {
     int control;
     pthread_mutex_t lock;
-    struct rules rules;
+    struct throttle throttle;
+    struct view *view;
     struct names *names;
     _Atomic int connections;
 };
 
-/* Where the guest meant to connect. */
-struct destination {
-    char host[NAME_SIZE]; /* a name, or a literal address */
-    bool is_name;
-    int port;
-};
-
-/* Takes in what the keeper has sent, and exits if it is gone. Each decision below does so first,
- * which is why the keeper need not wait for a policy to be acknowledged. */
-void gateway_catch_up(struct gateway *gateway);
+/* The policy, after taking in what the keeper has sent; it exits if the keeper is gone. Each
+ * decision starts here, which is why the keeper need not wait for a policy to be acknowledged. */
+struct view *gateway_view(struct gateway *gateway);
 
 /* Appends the reply to a DNS message, if it deserves one. */
 void gateway_answer(struct gateway *gateway, struct bytes message, struct buffer *reply);
-/* Fills ret for the address (in host byte order) that the guest dialled, then applies the policy.
- */
-int gateway_admit(struct gateway *gateway, uint32_t address, int port, struct destination *ret,
-                  struct error *err);
-/* Judges a host that the guest names, by SNI or Host, on a connection to destination. */
-int gateway_check_claim(struct gateway *gateway, const struct destination *destination,
-                        struct bytes host, struct error *err);
-/* Tells the keeper, for its log and counters. */
-void gateway_report_refusal(struct gateway *gateway, const char *host, int port, const char *why);
+/* What the address (in host byte order) that the guest dialled stands for. */
+struct destination gateway_destination(struct gateway *gateway, uint32_t address, int port);
+
+/* These two take the message. The first waits for the keeper's answer, and returns the ticket. */
+int gateway_ask(struct gateway *gateway, json_t *message, json_t **ret, int *ret_fd,
+                struct error *err);
+void gateway_report(struct gateway *gateway, json_t *entry);
+/* An entry for the log, with what the verdict says. */
+json_t *entry_of_verdict(const char *kind, const struct verdict *verdict);

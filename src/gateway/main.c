@@ -56,7 +56,7 @@ static int serve(struct gateway *gateway, struct error *err)
         if (poll(watches, COUNT_OF(watches), FOREVER) < 0 && errno != EINTR)
             return error_set(err, errno, "wait for the guest");
         if (watches[0].revents)
-            gateway_catch_up(gateway);
+            view_release(&(struct view *){gateway_view(gateway)});
         if (watches[1].revents)
             answer_datagram(gateway);
         if (watches[2].revents)
@@ -66,7 +66,8 @@ static int serve(struct gateway *gateway, struct error *err)
 
 int main(int argc, char **argv)
 {
-    static struct gateway gateway = {GATEWAY_FD_CONTROL, PTHREAD_MUTEX_INITIALIZER};
+    static struct gateway gateway = {
+        GATEWAY_FD_CONTROL, PTHREAD_MUTEX_INITIALIZER, {PTHREAD_MUTEX_INITIALIZER}};
     struct error err;
 
     log_set_name("berth-gateway");

@@ -110,12 +110,12 @@ static int append_line(struct names *names, const char *name)
     return put <= 0 || names->torn ? -EIO : 0;
 }
 
-int names_assign(struct names *names, const char *name, uint32_t *ret_address)
+int names_assign(struct names *names, const char *name, size_t limit, uint32_t *ret_address)
 {
     struct name_line wanted = {.name = name};
     struct name_line **found = tfind(&wanted, &names->tree, compare_entries);
 
-    if (!found && names->count == NAMES_LIMIT)
+    if (!found && names->count >= min_size(limit, NAMES_LIMIT))
         return -ENOBUFS;
     if (!found && append_line(names, name) < 0)
         return -EIO;

@@ -21,7 +21,7 @@ int names_prepare_file(int fd, struct error *err);
 int names_load(struct bytes content, int fd, struct names **ret, struct error *err);
 void names_free(struct names *names);
 
-/* Addresses are in host byte order. -ENOBUFS when the table is full. */
-int names_assign(struct names *names, const char *name, uint32_t *ret_address);
+/* Addresses are in host byte order. -ENOBUFS for a new name once the table has limit of them. */
+int names_assign(struct names *names, const char *name, size_t limit, uint32_t *ret_address);
 /* NULL if no name has this address. The text lasts as long as the table. */
 const char *names_find(const struct names *names, uint32_t address);

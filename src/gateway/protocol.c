@@ -1,6 +1,7 @@
 #include "gateway/protocol.h"
 
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 union attachment {
@@ -37,6 +38,16 @@ int packet_send(int socket, json_t *message, int fd, int timeout_ms)
             return waited;
     }
     return 0;
+}
+
+int packet_send_file(int socket, json_t *message, struct bytes content)
+{
+    auto_fd int fd = memfd_create("packet", MFD_CLOEXEC);
+
+    if (fd >= 0 && pwrite(fd, content.ptr, content.len, 0) == (ssize_t)content.len)
+        return packet_send(socket, message, fd, 0);
+    json_decref(message);
+    return -ENOMEM;
 }
 
 int packet_receive(int socket, json_t **ret, int *ret_fd, int timeout_ms)

@@ -17,7 +17,8 @@ struct flow {
     int from;
     int to;
     struct inspector *inspector; /* or NULL */
-    struct buffer seen;          /* read for the inspector */
+    struct meter *meter;
+    struct buffer seen; /* read for the inspector */
     bool held;
     int pipe[2];
     size_t piped;
@@ -48,8 +49,9 @@ static ssize_t splice_in(struct flow *flow, uint64_t limit)
     if (flow->pipe[0] < 0 && pipe2(flow->pipe, O_CLOEXEC | O_NONBLOCK) < 0)
         return -1;
 
-    ssize_t got = splice(flow->from, NULL, flow->pipe[1], NULL, min_size(limit, SPLICE_SIZE),
-                         SPLICE_F_NONBLOCK);
+    ssize_t got =
+        splice(flow->from, NULL, flow->pipe[1], NULL,
+               meter_portion(flow->meter, min_size(limit, SPLICE_SIZE)), SPLICE_F_NONBLOCK);
     if (got > 0) {
         flow->piped = got;
         if (flow->inspector)
@@ -64,6 +66,8 @@ static int take_input(struct flow *flow, struct error *err)
     uint8_t *room = unwatched ? NULL : buffer_reserve(&flow->seen, READ_SIZE);
     ssize_t got = room ? read(flow->from, room, READ_SIZE) : splice_in(flow, unwatched);
 
+    if (got > 0)
+        meter_count(flow->meter, !flow->inspector, got);
     if (got == 0 || (got < 0 && errno != EAGAIN)) {
         flow->ended = true;
         flow->source_reset |= got < 0;
@@ -103,8 +107,7 @@ static struct pollfd watch_source(const struct flow *flow, const struct flow *ba
     return (struct pollfd){.fd = events || !flow->source_hung ? flow->from : -1, .events = events};
 }
 
-/* A reset throws away what has not been sent, such as the error that a server gave as it left. */
-static void let_last_words_out(int socket)
+void let_last_words_out(int socket)
 {
     int nothing_unsent = 1;
 
@@ -124,12 +127,12 @@ static int advance(struct flow *flow, struct flow *back, short source_events, st
 }
 
 enum relay_end relay_run(int guest, int upstream, int cut, struct inspector *inspector,
-                         struct error *err)
+                         struct meter *meter, struct error *err)
 {
     __attribute__((cleanup(flow_free))) struct flow out = {
-        .from = guest, .to = upstream, .inspector = inspector, .pipe = {-1, -1}};
+        .from = guest, .to = upstream, .inspector = inspector, .meter = meter, .pipe = {-1, -1}};
     __attribute__((cleanup(flow_free))) struct flow in = {
-        .from = upstream, .to = guest, .pipe = {-1, -1}};
+        .from = upstream, .to = guest, .meter = meter, .pipe = {-1, -1}};
 
     while (!out.ended || !in.ended) {
         struct pollfd watches[] = {watch_source(&out, &in), watch_source(&in, &out), {cut, POLLIN}};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gateway/inspector.h"
+#include "gateway/meter.h"
 
 enum relay_end {
     RELAY_FINISHED, /* both sides closed cleanly */
@@ -11,4 +12,7 @@ enum relay_end {
 
 /* The sockets are non-blocking, and stay the caller's. */
 enum relay_end relay_run(int guest, int upstream, int cut, struct inspector *inspector,
-                         struct error *err);
+                         struct meter *meter, struct error *err);
+
+/* Before a reset, which throws away what has not been sent: the error that a server gave, say. */
+void let_last_words_out(int socket);

@@ -1,6 +1,7 @@
 #include "guest/identity.h"
 
 #include "base/thread.h"
+#include "guest/trust.h"
 #include "wire/fields.h"
 #include "wire/system_ops.h"
 
@@ -12,6 +13,7 @@ void identity_set(struct bytes request)
     scoped_lock(&lock);
 
     fields.len = 0;
+    trust_add_environment(&fields);
     buffer_append(&fields, request);
 }
 

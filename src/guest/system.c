@@ -14,6 +14,7 @@
 #include "guest/identity.h"
 #include "guest/names.h"
 #include "guest/process.h"
+#include "guest/trust.h"
 #include "guest/volumes.h"
 #include "wire/fields.h"
 #include "wire/system_ops.h"
@@ -74,6 +75,12 @@ static int prepare(struct stream *stream, struct bytes request, struct error *er
     return stream_reply(stream, bytes_of(NULL, 0), err);
 }
 
+static int trust(struct stream *stream, struct bytes request, struct error *err)
+{
+    trust_install(request);
+    return stream_reply(stream, bytes_of(NULL, 0), err);
+}
+
 static int sync_drives(struct stream *stream, struct bytes request, struct error *err)
 {
     if (fields_integer(request, SYNC_FOR_STOP, 0))
@@ -106,11 +113,8 @@ static int report_usage(struct stream *stream, struct bytes request, struct erro
 }
 
 const struct link_handler system_handlers[] = {
-    {LINK_PING, ping},
-    {LINK_PREPARE, prepare},
-    {LINK_SYNC, sync_drives},
-    {LINK_USAGE, report_usage},
-    {0},
+    {LINK_PING, ping},          {LINK_PREPARE, prepare}, {LINK_SYNC, sync_drives},
+    {LINK_USAGE, report_usage}, {LINK_TRUST, trust},     {0},
 };
 
 void system_end_vm(void)

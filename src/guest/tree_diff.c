@@ -6,6 +6,7 @@
 
 #include "guest/file_request.h"
 #include "guest/file_walk.h"
+#include "guest/trust.h"
 
 /* Leaves room for the root's own path. */
 #define DIFF_PATH_LIMIT (PATH_MAX - 64)
@@ -187,8 +188,10 @@ static int compare(struct walk *walk, const char *path, const struct entry *befo
 {
     struct change change = {path, before->exists ? &before->status : NULL,
                             after->exists ? &after->status : NULL, before->file, after->file};
-    bool counts = is_below(path, walk->within) && !(change.after && !walk->diff->before->upper &&
-                                                    is_mount_point(path, change.after));
+    bool is_agents = change.after && !walk->diff->before->upper &&
+                     (is_mount_point(path, change.after) ||
+                      trust_explains(path, before->exists ? before->file : NULL, after->file));
+    bool counts = is_below(path, walk->within) && !is_agents;
     int different = counts ? differ(path, before, after, err) : false;
 
     walk->found |= counts && (before->exists || after->exists);

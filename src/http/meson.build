@@ -15,7 +15,7 @@ endif
 
 http_needs = [base_dep, libcrypto, llhttp, cc.find_library('wslay', has_headers: 'wslay/wslay.h')]
 http_dep = declare_dependency(
-  link_with: static_library('http', 'parser.c', 'reply.c', 'request.c', 'server.c', 'sse.c',
+  link_with: static_library('http', 'base64.c', 'parser.c', 'reply.c', 'request.c', 'server.c', 'sse.c',
     'target.c', 'transport.c', 'websocket.c', dependencies: http_needs),
   dependencies: http_needs)
 

@@ -11,6 +11,8 @@ struct http_parser {
     struct http_head head;
     char method[METHOD_LIMIT + 1];
     bool has_method;
+    bool answers_head;
+    bool has_status_line;
     struct buffer text; /* the target, then each name and value, all terminated */
     size_t field_count;
     size_t overhead; /* bytes since the start, or since the last byte of the body */
@@ -42,6 +44,20 @@ static int on_text_end(llhttp_t *machine)
     return 0;
 }
 
+/* A status line can end with no reason phrase, and then no callback says that it has. */
+static void end_status_line(struct http_parser *parser)
+{
+    if (parser->machine.type == HTTP_RESPONSE && !parser->has_status_line)
+        buffer_append_integer(&parser->text, 1, 0);
+    parser->has_status_line = true;
+}
+
+static int on_field_text(llhttp_t *machine, const char *at, size_t length)
+{
+    end_status_line(machine->data);
+    return on_text(machine, at, length);
+}
+
 static int on_field_end(llhttp_t *machine)
 {
     struct http_parser *parser = machine->data;
@@ -63,6 +79,7 @@ static int on_head_end(llhttp_t *machine)
 
     if (machine->http_major != 1 || machine->content_length > INT64_MAX)
         return -1;
+    end_status_line(parser);
     const char *text = head->target = (const char *)parser->text.ptr;
     for (; head->field_count < parser->field_count; head->field_count++) {
         head->fields[head->field_count].name = text = text_after(text);
@@ -72,8 +89,13 @@ static int on_head_end(llhttp_t *machine)
     head->body_length = machine->flags & F_CHUNKED ? -1 : (int64_t)machine->content_length;
     head->is_http_1_0 = machine->http_minor == 0;
     head->keep_alive = !head->is_http_1_0 && llhttp_should_keep_alive(machine);
+    head->status = machine->status_code;
+    if (head->status && !(machine->flags & F_CONTENT_LENGTH))
+        head->body_length = -1;
     parser->stage = HTTP_IN_BODY;
-    return 0;
+    /* To llhttp, 1 means that no body follows. */
+    return head->status && (parser->answers_head || head->status < 200 || head->status == 204 ||
+                            head->status == 304);
 }
 
 static int on_body(llhttp_t *machine, const char *at, size_t length)
@@ -92,12 +114,13 @@ static int on_message_end(llhttp_t *machine)
     return HPE_PAUSED;
 }
 
-struct http_parser *http_parser_new(void)
+static struct http_parser *parser_new(llhttp_type_t type)
 {
     static const llhttp_settings_t settings = {
         .on_url = on_text,
         .on_url_complete = on_text_end,
-        .on_header_field = on_text,
+        .on_status = on_text,
+        .on_header_field = on_field_text,
         .on_header_field_complete = on_text_end,
         .on_header_value = on_text,
         .on_header_value_complete = on_field_end,
@@ -107,9 +130,30 @@ struct http_parser *http_parser_new(void)
     };
     struct http_parser *parser = alloc_zeroed(sizeof(*parser));
 
-    llhttp_init(&parser->machine, HTTP_REQUEST, &settings);
+    llhttp_init(&parser->machine, type, &settings);
     parser->machine.data = parser;
     return parser;
+}
+
+struct http_parser *http_parser_new(void)
+{
+    return parser_new(HTTP_REQUEST);
+}
+
+struct http_parser *http_parser_new_response(bool answers_head)
+{
+    struct http_parser *parser = parser_new(HTTP_RESPONSE);
+
+    parser->has_method = true;
+    parser->answers_head = answers_head;
+    return parser;
+}
+
+bool http_parser_finish(struct http_parser *parser)
+{
+    if (parser->stage == HTTP_IN_BODY)
+        (void)llhttp_finish(&parser->machine);
+    return parser->stage == HTTP_COMPLETE;
 }
 
 void http_parser_free(struct http_parser *parser)
@@ -148,15 +192,15 @@ static int feed_piece(struct http_parser *parser, struct bytes *input, struct er
     const char *start = (const char *)input->ptr;
 
     if (!length)
-        return error_say(err, EMSGSIZE, "the request's head or trailer is larger than %d KiB",
+        return error_say(err, EMSGSIZE, "the message's head or trailer is larger than %d KiB",
                          (int)(HTTP_HEAD_LIMIT / KIB));
     llhttp_errno_t fault = llhttp_execute(&parser->machine, start, length);
     if (parser->field_count > HTTP_FIELD_LIMIT)
-        return error_say(err, EMSGSIZE, "the request has more than %d headers", HTTP_FIELD_LIMIT);
+        return error_say(err, EMSGSIZE, "the message has more than %d headers", HTTP_FIELD_LIMIT);
     if (parser->stage == HTTP_COMPLETE)
         length = llhttp_get_error_pos(&parser->machine) - start;
     else if (fault != HPE_OK)
-        return error_say(err, EBADMSG, "the request is not valid HTTP/1.1: %s",
+        return error_say(err, EBADMSG, "the message is not valid HTTP/1.1: %s",
                          llhttp_get_error_reason(&parser->machine));
 
     bool advanced =

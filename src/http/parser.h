@@ -1,4 +1,4 @@
-/* One HTTP/1 request, from bytes to a head and a body. It does no I/O. */
+/* One HTTP/1 request or response, from bytes to a head and a body. It does no I/O. */
 #pragma once
 
 #include "base/bytes.h"
@@ -15,10 +15,11 @@ struct http_field {
 
 struct http_head {
     const char *method;
-    const char *target;
+    const char *target; /* of a response, the reason phrase */
+    int status;
     struct http_field fields[HTTP_FIELD_LIMIT];
     size_t field_count;
-    int64_t body_length; /* -1 if it is chunked */
+    int64_t body_length; /* -1 if it is chunked, or ends with the connection */
     bool is_http_1_0;
     bool keep_alive;
 };
@@ -32,6 +33,9 @@ enum http_stage {
 struct http_parser;
 
 struct http_parser *http_parser_new(void);
+struct http_parser *http_parser_new_response(bool answers_head);
+/* At the end of the input: whether that completes the message. */
+bool http_parser_finish(struct http_parser *parser);
 void http_parser_free(struct http_parser *parser);
 
 /* Consumes input up to the end of the message, appends what it holds of the body, and returns the

@@ -49,8 +49,9 @@ static void add_volumes(struct buffer *fields, const json_t *volumes)
     }
 }
 
-static void add_identity(struct buffer *fields, const json_t *machine, const json_t *identity)
+static void add_identity(struct buffer *fields, const struct keeper *keeper)
 {
+    const json_t *machine = keeper->machine, *identity = keeper->identity;
     const json_t *template = json_object_get(machine, "template");
     const char *user = json_get_text(template, "user", "");
     const char *workdir = json_get_text(template, "workdir", "");
@@ -58,6 +59,7 @@ static void add_identity(struct buffer *fields, const json_t *machine, const jso
     fields_add_text(fields, PREPARE_HOSTNAME, json_get_text(identity, "hostname", "berth"));
     add_environment(fields, json_object_get(template, "env"));
     add_environment(fields, json_object_get(identity, "env"));
+    add_environment(fields, keeper->placeholders);
     if (*user)
         fields_add_text(fields, PREPARE_USER, user);
     if (*workdir)
@@ -72,12 +74,30 @@ int guest_prepare(struct keeper *keeper, const json_t *identity, struct error *e
 
     random_fill(entropy, sizeof(entropy));
     fields_add(&fields, PREPARE_ENTROPY, bytes_of(entropy, sizeof(entropy)));
-    if (identity)
-        add_identity(&fields, keeper->machine, identity);
+    if (identity) {
+        json_decref(keeper->identity);
+        keeper->identity = json_deep_copy(identity);
+    }
+    if (identity || keeper->placeholders_are_new)
+        add_identity(&fields, keeper);
     fields_add_integer(&fields, PREPARE_WALL_NS, clock_wall_ns());
     if (link_call(keeper->link, LINK_PREPARE, buffer_bytes(&fields), NULL, GUEST_ANSWER_TIMEOUT_MS,
                   err) < 0)
         return error_say(err, EIO, "prepare the guest: %s", err->text);
+    keeper->placeholders_are_new = false;
+    return 0;
+}
+
+int guest_trust(struct keeper *keeper, struct error *err)
+{
+    const json_t *authority = json_object_get(keeper->machine, "authority");
+    auto_buffer struct buffer fields = {0};
+
+    fields_add_text(&fields, TRUST_CERTIFICATE, json_get_text(authority, "certificate", ""));
+    fields_add_text(&fields, TRUST_HASH, json_get_text(authority, "hash", ""));
+    if (link_call(keeper->link, LINK_TRUST, buffer_bytes(&fields), NULL, GUEST_ANSWER_TIMEOUT_MS,
+                  err) < 0)
+        return error_say(err, EIO, "give the guest its project's certificate: %s", err->text);
     return 0;
 }
 

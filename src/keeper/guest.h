@@ -12,6 +12,9 @@ int guest_connect(struct keeper *keeper, int timeout_ms, struct error *err);
 /* Sets the clock and reseeds; and sets identity, {hostname, env}, if it is not NULL. */
 int guest_prepare(struct keeper *keeper, const json_t *identity, struct error *err);
 
+/* After a boot: installs the authority that the machine names. */
+int guest_trust(struct keeper *keeper, struct error *err);
+
 /* Waits a bounded time: a hung guest must not prevent a suspend or a stop. */
 void guest_sync(struct keeper *keeper, bool for_stop);
 

@@ -29,6 +29,9 @@ struct keeper {
     /* Held through each lifecycle call. The rest is written only under it. */
     pthread_mutex_t lifecycle;
     json_t *machine;
+    json_t *identity;     /* the last that the guest was given */
+    json_t *placeholders; /* the variables that stand for its secrets */
+    bool placeholders_are_new;
     struct vmm *vmm;
     struct network *network;
     struct processes *processes;
@@ -61,5 +64,7 @@ void *keeper_watch_vm(void *keeper);
 
 /* The context is the keeper, and the lifecycle lock is held. */
 int keeper_start_vm(void *context, struct call *call, struct error *err);
+/* From a request's {policy, operator}. The guest learns of new placeholders at its next prepare. */
+int keeper_apply_policy(struct keeper *keeper, const json_t *request, struct error *err);
 int keeper_report_stats(void *context, struct call *call, struct error *err);
 extern const struct call_handler lifecycle_calls[];

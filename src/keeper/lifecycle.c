@@ -1,5 +1,6 @@
 /* The calls that change a started VM's state. */
 #include "base/copy.h"
+#include "base/log.h"
 #include "keeper/guest.h"
 #include "snapshot/snapshot.h"
 
@@ -15,8 +16,13 @@ static int set_policy(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
 
-    return network_set_policy(keeper->network, json_object_get(call->request, "rules"),
-                              json_object_get(call->request, "operator"), err);
+    if (keeper_apply_policy(keeper, call->request, err) < 0)
+        return error_pass(err);
+    /* The policy holds even if the guest does not answer. */
+    if (keeper->placeholders_are_new && keeper->state == KEEPER_RUNNING &&
+        guest_prepare(keeper, NULL, err) < 0)
+        log_warning("%s", err->text);
+    return 0;
 }
 
 static int claim(void *context, struct call *call, struct error *err)
@@ -26,7 +32,7 @@ static int claim(void *context, struct call *call, struct error *err)
     if (keeper->claimed)
         return error_refuse(err, EBUSY, "wrong_state", "this VM already belongs to a sandbox");
     keeper->claimed = true;
-    if (set_policy(keeper, call, err) < 0)
+    if (keeper_apply_policy(keeper, call->request, err) < 0)
         return error_pass(err);
     return guest_prepare(keeper, json_object_get(call->request, "identity"), err);
 }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "keeper/guest.h"
+#include "policy/secrets.h"
 
 #define ASSET_PATH_SIZE 96
 
@@ -53,13 +54,32 @@ static int spend_saved_state(struct keeper *keeper, struct error *err)
     return file_sync(keeper->dir, ".", err);
 }
 
-static int apply_policy(struct keeper *keeper, const json_t *request, struct error *err)
+static json_t *placeholders_of(const json_t *secrets)
 {
-    const json_t *rules = json_object_get(request, "rules");
+    json_t *variables = json_object();
 
-    if (!rules)
+    for (size_t i = 0; i < json_array_size(secrets); i++) {
+        const json_t *secret = json_array_get(secrets, i);
+        if (json_get_flag(secret, "attached", true))
+            secret_add_variables(variables, json_get_text(secret, "name", ""),
+                                 json_is_object(json_object_get(secret, "aws")));
+    }
+    return variables;
+}
+
+int keeper_apply_policy(struct keeper *keeper, const json_t *request, struct error *err)
+{
+    const json_t *policy = json_object_get(request, "policy");
+
+    if (!policy)
         return 0;
-    return network_set_policy(keeper->network, rules, json_object_get(request, "operator"), err);
+    if (network_set_policy(keeper->network, policy, json_object_get(request, "operator"), err) < 0)
+        return error_pass(err);
+
+    auto_json json_t *earlier = keeper->placeholders;
+    keeper->placeholders = placeholders_of(json_object_get(policy, "secrets"));
+    keeper->placeholders_are_new |= !json_equal(earlier, keeper->placeholders);
+    return 0;
 }
 
 static int apply_rates(struct keeper *keeper, const json_t *request, struct error *err)
@@ -81,12 +101,13 @@ static int start_new(struct keeper *keeper, struct vmm_spec *spec, const json_t 
     /* The policy comes first, since a restored guest's processes connect as soon as they run. */
     if (network_make_namespaces(&spec->namespaces, err) < 0 ||
         network_start(keeper->dir, spec->namespaces, &keeper->network, err) < 0 ||
-        apply_policy(keeper, request, err) < 0)
+        keeper_apply_policy(keeper, request, err) < 0)
         return error_pass(err);
     if (!snapshot) {
-        if (vmm_boot(spec, &keeper->vmm, err) < 0 || apply_rates(keeper, request, err) < 0)
+        if (vmm_boot(spec, &keeper->vmm, err) < 0 || apply_rates(keeper, request, err) < 0 ||
+            guest_connect(keeper, GUEST_BOOT_TIMEOUT_MS, err) < 0)
             return error_pass(err);
-        return guest_connect(keeper, GUEST_BOOT_TIMEOUT_MS, err);
+        return guest_trust(keeper, err);
     }
     if (vmm_restore(spec, snapshot, &keeper->vmm, err) < 0 ||
         apply_rates(keeper, request, err) < 0 ||
@@ -105,7 +126,8 @@ static int start_adopted(struct keeper *keeper, struct vmm_spec *spec, const jso
 
     if (vmm_adopt(spec, &keeper->vmm, &namespaces, &paused, err) < 0 ||
         network_start(keeper->dir, namespaces, &keeper->network, err) < 0 ||
-        apply_policy(keeper, request, err) < 0 || (paused && vmm_resume(keeper->vmm, err) < 0))
+        keeper_apply_policy(keeper, request, err) < 0 ||
+        (paused && vmm_resume(keeper->vmm, err) < 0))
         return error_pass(err);
     return guest_connect(keeper, GUEST_ANSWER_TIMEOUT_MS, err);
 }

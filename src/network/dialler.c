@@ -5,7 +5,7 @@
 
 #include "base/thread.h"
 #include "gateway/protocol.h"
-#include "network/refusal_log.h"
+#include "network/proxy.h"
 #include "network/upstream.h"
 #include "policy/guard.h"
 
@@ -15,7 +15,9 @@ struct dial {
     char host[NAME_SIZE];
     bool is_name;
     int port;
+    enum reading reading;   /* that the gateway does */
     struct address address; /* the literal, or once connected the one that answered */
+    bool has_address;       /* false if only the proxy can resolve the name */
     bool is_own;
     int ticket;
     int upstream; /* -1 unless connected */
@@ -24,14 +26,12 @@ struct dial {
 struct dialler {
     pthread_mutex_t lock;
     bool abandoned; /* the last dial frees it */
-    struct rules rules;
+    struct access access;
     json_t *settings;
     LIST_HEAD(, dial) dials;
     int dial_count;
     struct traffic ended_traffic;
     int64_t connected_count;
-    int64_t denied_count;
-    struct refusal_log log;
 };
 
 struct dialler *dialler_new(void)
@@ -55,12 +55,42 @@ static void unlock_and_collect(struct dialler *dialler)
     free(dialler);
 }
 
+static struct target target_at(const struct dial *dial, const struct address *address)
+{
+    return (struct target){dial->is_name ? dial->host : NULL, address, dial->port};
+}
+
+/* address may be NULL. */
 static int check_locked(const struct dial *dial, const struct address *address, bool is_own,
                         struct error *err)
 {
-    struct target target = {dial->is_name ? dial->host : NULL, address, dial->port};
+    const struct dialler *dialler = dial->dialler;
 
-    return guard_check(&dial->dialler->rules, dial->dialler->settings, target, is_own, err);
+    if (address)
+        return guard_check(&dialler->access, dialler->settings, target_at(dial, address), is_own,
+                           err);
+
+    struct verdict verdict = access_judge(&dialler->access, target_at(dial, NULL));
+    return verdict.allowed ? 0 : error_say(err, EACCES, "%s", verdict.why);
+}
+
+/* A policy may have come since the dial began. */
+static int check_again_locked(const struct dial *dial, struct error *err)
+{
+    struct target target = target_at(dial, dial->is_name ? NULL : &dial->address);
+
+    if (check_locked(dial, dial->has_address ? &dial->address : NULL, dial->is_own, err) < 0)
+        return error_pass(err);
+    if (access_reading(&dial->dialler->access, target, false) > dial->reading)
+        return error_say(err, ESTALE, "its requests must now be read");
+    return 0;
+}
+
+static void tell(int ticket, const char *type, const char *why)
+{
+    (void)packet_send(
+        ticket, json_pack("{ss so}", "type", type, "why", json_from_bytes(bytes_of_text(why))), -1,
+        0);
 }
 
 static void add_traffic(struct traffic *total, int socket)
@@ -88,19 +118,14 @@ static void end_locked(struct dial *dial, bool is_clean)
 static int find_addresses(struct dial *dial, struct addresses *ret, struct error *err)
 {
     struct dialler *dialler = dial->dialler;
-    char why[RULE_TEXT_SIZE];
 
     *ret = (struct addresses){.list = {dial->address}, .count = 1};
     if (!dial->is_name)
         return 0;
     {
         scoped_lock(&dialler->lock);
-        const struct rule *rule =
-            rules_match(&dialler->rules, (struct target){dial->host, NULL, dial->port});
-        if (!rule_allows(rule)) {
-            rule_explain_refusal(rule, why);
-            return error_say(err, EACCES, "%s", why);
-        }
+        if (check_locked(dial, NULL, false, err) < 0)
+            return error_pass(err);
         if (guard_resolve(dialler->settings, dial->host, &ret->list[0]))
             return 0;
     }
@@ -122,23 +147,48 @@ static int drop_forbidden(struct dial *dial, struct addresses *addresses, struct
     return kept ? 0 : error_pass(err);
 }
 
-static int connect_and_hand_over(struct dial *dial, struct error *err)
+static json_t *proxy_for(struct dial *dial)
 {
+    struct address pinned;
+
+    scoped_lock(&dial->dialler->lock);
+    if (guard_resolve(dial->dialler->settings, dial->host, &pinned))
+        return NULL;
+    return json_deep_copy(json_object_get(dial->dialler->settings, "proxy"));
+}
+
+/* The proxy takes public addresses, and names that the host cannot resolve. */
+static int connect_upstream(struct dial *dial, struct error *err)
+{
+    auto_json json_t *proxy = proxy_for(dial);
     struct addresses addresses;
     size_t winner = 0;
 
-    if (find_addresses(dial, &addresses, err) < 0 || drop_forbidden(dial, &addresses, err) < 0)
+    if (find_addresses(dial, &addresses, err) < 0)
+        return proxy && err->code == EHOSTUNREACH
+                   ? proxy_connect(proxy, dial->host, dial->port, dial->ticket, err)
+                   : error_pass(err);
+    if (drop_forbidden(dial, &addresses, err) < 0)
         return error_pass(err);
 
-    auto_fd int upstream = upstream_connect(&addresses, dial->port, dial->ticket, &winner, err);
+    int upstream = proxy && address_is_public(&addresses.list[0])
+                       ? proxy_connect(proxy, dial->host, dial->port, dial->ticket, err)
+                       : upstream_connect(&addresses, dial->port, dial->ticket, &winner, err);
+    dial->address = addresses.list[winner];
+    dial->has_address = true;
+    dial->is_own = upstream_is_own(&dial->address);
+    return upstream;
+}
+
+static int connect_and_hand_over(struct dial *dial, struct error *err)
+{
+    auto_fd int upstream = connect_upstream(dial, err);
+
     if (upstream < 0)
         return error_pass(err);
-    dial->address = addresses.list[winner];
-    dial->is_own = upstream_is_own(&dial->address);
 
-    /* The policy may have changed meanwhile. */
     scoped_lock(&dial->dialler->lock);
-    if (check_locked(dial, &dial->address, dial->is_own, err) < 0)
+    if (check_again_locked(dial, err) < 0)
         return error_pass(err);
     if (packet_send(dial->ticket, json_pack("{ss}", "type", "connected"), upstream, 0) < 0)
         return error_say(err, ECANCELED, "it was given up");
@@ -166,14 +216,14 @@ static void *run_dial(void *argument)
     auto_json json_t *last_word = NULL;
     struct error err;
 
-    if (connect_and_hand_over(dial, &err) == 0) {
+    if (connect_and_hand_over(dial, &err) == 0)
         (void)packet_receive(dial->ticket, &last_word, NULL, FOREVER);
-    } else if (err.code == EACCES) {
-        dialler_note_refusal(dial->dialler, dial->host, dial->port, err.text);
-    } else if (err.code != ECANCELED) {
-        scoped_lock(&dial->dialler->lock);
-        refusal_log_write(&dial->dialler->log, "could not reach", dial->host, dial->port, err.text);
-    }
+    else
+        tell(dial->ticket,
+             err.code == EACCES   ? "refused"
+             : err.code == ESTALE ? "outdated"
+                                  : "unreachable",
+             err.text);
     forget(dial, packet_is(last_word, "finished"));
     return NULL;
 }
@@ -189,60 +239,60 @@ static int enrol(struct dial *dial, const char *host, struct error *err)
         return error_say(err, EINVAL, "it is no destination");
 
     scoped_lock(&dialler->lock);
-    if (dialler->dial_count >= GATEWAY_CONNECTION_LIMIT)
-        return error_say(err, EAGAIN, "the sandbox has %d connections open, the most that it can",
-                         GATEWAY_CONNECTION_LIMIT);
+    if (dialler->dial_count >= access_connection_limit(&dialler->access))
+        return error_say(err, EAGAIN, "the sandbox has %d connections open, the most that it may",
+                         dialler->dial_count);
     LIST_INSERT_HEAD(&dialler->dials, dial, siblings);
     dialler->dial_count++;
     return 0;
 }
 
-void dialler_dial(struct dialler *dialler, const char *host, int port, int ticket)
+void dialler_dial(struct dialler *dialler, const char *host, int port, enum reading reading,
+                  int ticket)
 {
     struct dial *dial = alloc_zeroed(sizeof(*dial));
     struct error err;
 
-    *dial = (struct dial){.dialler = dialler, .port = port, .ticket = ticket, .upstream = -1};
+    *dial = (struct dial){
+        .dialler = dialler, .port = port, .reading = reading, .ticket = ticket, .upstream = -1};
     if (enrol(dial, host, &err) < 0) {
-        dialler_note_refusal(dialler, host, port, err.text);
+        tell(ticket, "refused", err.text);
         close_fd(&dial->ticket);
         free(dial);
     } else if (thread_start(run_dial, dial, NULL) < 0) {
-        dialler_note_refusal(dialler, host, port, "the host is out of threads");
+        tell(ticket, "unreachable", "the host is out of threads");
         forget(dial, false);
     }
 }
 
-void dialler_note_refusal(struct dialler *dialler, const char *host, int port, const char *why)
+static void cut_if_forbidden_locked(struct dial *dial, const struct access *earlier)
 {
-    scoped_lock(&dialler->lock);
-    dialler->denied_count++;
-    refusal_log_write(&dialler->log, "refused", host, port, why);
+    struct target target = target_at(dial, dial->is_name ? NULL : &dial->address);
+    struct error why;
+
+    if (check_again_locked(dial, &why) < 0)
+        tell(dial->ticket, "cut", why.text);
+    else if (access_narrows(earlier, &dial->dialler->access, target))
+        tell(dial->ticket, "cut", "its rules or secrets have changed");
+    else
+        return;
+    end_locked(dial, false);
 }
 
-int dialler_set_policy(struct dialler *dialler, const json_t *rules, const json_t *settings,
-                       struct error *err)
+void dialler_set_policy(struct dialler *dialler, struct access access, const json_t *settings)
 {
-    struct rules loaded;
-    struct error why;
     struct dial *dial;
 
-    if (rules_load(rules, &loaded, err) < 0)
-        return error_pass(err);
-
     scoped_lock(&dialler->lock);
-    rules_free(&dialler->rules);
+    auto_access struct access earlier = dialler->access;
     json_decref(dialler->settings);
-    dialler->rules = loaded;
+    dialler->access = access;
     dialler->settings = json_deep_copy(settings);
     LIST_FOREACH(dial, &dialler->dials, siblings)
     {
-        if (dial->upstream >= 0 && check_locked(dial, &dial->address, dial->is_own, &why) < 0) {
-            refusal_log_write(&dialler->log, "cut", dial->host, dial->port, why.text);
-            end_locked(dial, false);
-        }
+        if (dial->upstream >= 0)
+            cut_if_forbidden_locked(dial, &earlier);
     }
-    return 0;
 }
 
 json_t *dialler_counters(struct dialler *dialler)
@@ -259,10 +309,9 @@ json_t *dialler_counters(struct dialler *dialler)
             active++;
         }
     }
-    return json_pack("{sIsIsisIsI}", "tx_bytes", (json_int_t)traffic.sent, "rx_bytes",
+    return json_pack("{sIsIsisI}", "tx_bytes", (json_int_t)traffic.sent, "rx_bytes",
                      (json_int_t)traffic.received, "active_connections", active,
-                     "total_connections", (json_int_t)dialler->connected_count,
-                     "denied_connections", (json_int_t)dialler->denied_count);
+                     "total_connections", (json_int_t)dialler->connected_count);
 }
 
 void dialler_free(struct dialler *dialler)
@@ -272,7 +321,7 @@ void dialler_free(struct dialler *dialler)
     if (!dialler)
         return;
     pthread_mutex_lock(&dialler->lock);
-    rules_free(&dialler->rules);
+    access_free(&dialler->access);
     dialler->abandoned = true;
     LIST_FOREACH(dial, &dialler->dials, siblings)
     end_locked(dial, false);

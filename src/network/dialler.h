@@ -2,19 +2,17 @@
  * resolves and dials, and then keeps the socket so that it can be counted and cut. Thread-safe. */
 #pragma once
 
-#include "base/json.h"
+#include "policy/access.h"
 
 struct dialler;
 
 /* Closed until it has a policy. */
 struct dialler *dialler_new(void);
-/* Cuts what the new policy forbids before it returns. A bad one leaves the old in force. */
-int dialler_set_policy(struct dialler *dialler, const json_t *rules, const json_t *settings,
-                       struct error *err);
+/* Takes the access, and cuts what it forbids or must read before it returns. */
+void dialler_set_policy(struct dialler *dialler, struct access access, const json_t *settings);
 /* Takes the ticket (gateway/protocol.h). */
-void dialler_dial(struct dialler *dialler, const char *host, int port, int ticket);
-/* Counts and logs a refusal of the gateway's own. Port 0 is a lookup. */
-void dialler_note_refusal(struct dialler *dialler, const char *host, int port, const char *why);
+void dialler_dial(struct dialler *dialler, const char *host, int port, enum reading reading,
+                  int ticket);
 json_t *dialler_counters(struct dialler *dialler);
 /* Cuts every connection. A thread that waits for the resolver is left to end by itself. */
 void dialler_free(struct dialler *dialler);

@@ -2,7 +2,6 @@
 #include "network/network.h"
 
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -11,7 +10,9 @@
 #include "base/program.h"
 #include "base/thread.h"
 #include "gateway/protocol.h"
+#include "network/credentials.h"
 #include "network/dialler.h"
+#include "network/journal.h"
 #include "network/launch.h"
 #include "policy/rules.h"
 
@@ -23,6 +24,8 @@
 struct network {
     struct launch launch;
     struct dialler *dialler;
+    struct journal *journal;
+    _Atomic int64_t denied_count;
     pthread_t supervisor;
 
     pthread_mutex_t lock;
@@ -30,16 +33,13 @@ struct network {
     bool stopping;
     int control;          /* -1 between gateways */
     struct buffer policy; /* as the gateway reads it */
+    json_t *settings;
 };
 
 static int send_policy_locked(struct network *network)
 {
-    auto_fd int fd = memfd_create("policy", MFD_CLOEXEC);
-    struct buffer *text = &network->policy;
-
-    if (fd < 0 || pwrite(fd, text->ptr, text->len, 0) != (ssize_t)text->len)
-        return -ENOMEM;
-    return packet_send(network->control, json_pack("{ss}", "type", "policy"), fd, 0);
+    return packet_send_file(network->control, json_pack("{ss}", "type", "policy"),
+                            buffer_bytes(&network->policy));
 }
 
 /* The gateway's end of a new control socket, with the policy waiting in it. */
@@ -58,6 +58,26 @@ static int open_control(struct network *network, struct error *err)
     return result < 0 ? error_set(err, result, "send the policy") : take_fd(&gateways_end);
 }
 
+static void send_credentials(struct network *network, const json_t *request, int ticket)
+{
+    pthread_mutex_lock(&network->lock);
+    auto_json json_t *settings = json_deep_copy(network->settings);
+    pthread_mutex_unlock(&network->lock);
+
+    if (packet_is(request, "sign"))
+        credentials_send_leaf(network->launch.dir, settings, json_get_text(request, "host", ""),
+                              ticket);
+    else
+        credentials_send_roots(settings, ticket);
+}
+
+static void take_report(struct network *network, const json_t *entry)
+{
+    network->denied_count += text_equal(json_get_text(entry, "kind", ""), "connection") &&
+                             text_equal(json_get_text(entry, "verdict", ""), "refused");
+    journal_add(network->journal, entry);
+}
+
 static int take_request(struct network *network, struct error *err)
 {
     auto_json json_t *message = NULL;
@@ -71,10 +91,14 @@ static int take_request(struct network *network, struct error *err)
         return error_say(err, result, "%s", result == -EBADMSG ? "it sent garbage" : "it ended");
     if (packet_is(message, "failed"))
         return error_say(err, EIO, "%s", why);
-    if (packet_is(message, "refused"))
-        dialler_note_refusal(network->dialler, host, port, why);
+    if (packet_is(message, "report"))
+        take_report(network, message);
     else if (packet_is(message, "dial") && fd >= 0)
-        dialler_dial(network->dialler, host, port, take_fd(&fd));
+        dialler_dial(network->dialler, host, port,
+                     (enum reading)json_get_integer(message, "reading", READING_NONE),
+                     take_fd(&fd));
+    else if ((packet_is(message, "sign") || packet_is(message, "roots")) && fd >= 0)
+        send_credentials(network, message, fd);
     return 0;
 }
 
@@ -155,6 +179,8 @@ static int prepare_launch(struct launch *launch, int dir, struct error *err)
 static void network_free(struct network *network)
 {
     dialler_free(network->dialler);
+    journal_free(network->journal);
+    json_decref(network->settings);
     close_fd(&network->launch.listeners.tcp);
     close_fd(&network->launch.listeners.dns);
     close_fd(&network->launch.namespaces.net);
@@ -173,6 +199,7 @@ int network_start(int dir, struct namespaces namespaces, struct network **ret, s
 
     network->launch = (struct launch){.dir = -1, .namespaces = namespaces, .listeners = {-1, -1}};
     network->dialler = dialler_new();
+    network->journal = journal_new(dir);
     network->control = -1;
     pthread_mutex_init(&network->lock, NULL);
     condition_init(&network->stop_requested);
@@ -189,19 +216,24 @@ int network_start(int dir, struct namespaces namespaces, struct network **ret, s
     return 0;
 }
 
-int network_set_policy(struct network *network, const json_t *rules, const json_t *settings,
+int network_set_policy(struct network *network, const json_t *policy, const json_t *settings,
                        struct error *err)
 {
-    auto_json json_t *policy = json_pack("{sO?}", "rules", rules);
+    struct access access;
+
+    if (access_load(policy, &access, err) < 0)
+        return error_pass(err);
 
     scoped_lock(&network->lock);
-    if (dialler_set_policy(network->dialler, rules, settings, err) < 0)
-        return error_pass(err);
+    json_decref(network->settings);
+    network->settings = json_deep_copy(settings);
     buffer_free(&network->policy);
     json_append_to(&network->policy, policy);
-    /* A gateway that does not take it is replaced by one that starts with it. */
+    /* A gateway that does not take it is replaced by one that starts with it. It goes first, so
+     * that a dial which the dialler finds outdated starts afresh under it. */
     if (network->control >= 0 && send_policy_locked(network) < 0)
         (void)shutdown(network->control, SHUT_RDWR);
+    dialler_set_policy(network->dialler, access, settings);
     return 0;
 }
 
@@ -210,6 +242,7 @@ json_t *network_counters(struct network *network)
     json_t *counters = dialler_counters(network->dialler);
 
     scoped_lock(&network->lock);
+    json_object_set_new(counters, "denied_connections", json_integer(network->denied_count));
     json_object_set_new(counters, "gateway_up", json_boolean(network->control >= 0));
     return counters;
 }

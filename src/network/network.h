@@ -18,9 +18,9 @@ struct network;
  * set. */
 int network_start(int dir, struct namespaces namespaces, struct network **ret, struct error *err);
 
-/* Returns once it is enforced. rules and settings (the operator's) are as docs/protocols.md gives
- * them. */
-int network_set_policy(struct network *network, const json_t *rules, const json_t *settings,
+/* Returns once it is enforced. A bad one leaves the old in force. policy is the gateway's, as in
+ * gateway/protocol.h; settings are the operator's, as in docs/protocols.md. */
+int network_set_policy(struct network *network, const json_t *policy, const json_t *settings,
                        struct error *err);
 
 /* {tx_bytes, rx_bytes, active_connections, total_connections, denied_connections, gateway_up} */

@@ -4,6 +4,7 @@
 #include "node/sandbox.h"
 
 extern const struct call_handler create_calls[];
+extern const struct call_handler egress_calls[];
 extern const struct call_handler lifecycle_calls[];
 extern const struct call_handler snapshot_calls[];
 extern const struct call_handler query_calls[];

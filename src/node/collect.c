@@ -5,6 +5,7 @@
 #include <sys/file.h>
 
 #include "base/log.h"
+#include "image/catalog.h"
 #include "node/calls.h"
 #include "node/machine.h"
 #include "snapshot/snapshot.h"
@@ -83,7 +84,7 @@ static int add_current(const struct node *node, json_t *set, struct error *err)
 {
     auto_json json_t *machine = NULL;
 
-    if (machine_compose(node, NULL, NULL, &machine, err) < 0 ||
+    if (machine_compose(node, DEFAULT_PROJECT, NULL, NULL, &machine, err) < 0 ||
         add_document(node->dir, "kernel.json", set, err) < 0 ||
         add_document(node->dir, "firecracker.json", set, err) < 0)
         return error_pass(err);

@@ -14,10 +14,12 @@
 
 static json_t *new_record(const json_t *request, json_t *machine)
 {
-    return json_pack("{s:i, s:s, s:O, s:{s:s, s:O*}, s:O*}", "format", RECORD_FORMAT, "project",
-                     json_get_text(request, "project", DEFAULT_PROJECT), "machine", machine,
-                     "identity", "hostname", json_get_text(request, "hostname", "berth"), "env",
-                     json_object_get(request, "env"), "rules", json_object_get(request, "rules"));
+    return json_pack("{s:i, s:s, s:O, s:{s:s, s:O*}, s:O*, s:O*}", "format", RECORD_FORMAT,
+                     "project", json_get_text(request, "project", DEFAULT_PROJECT), "machine",
+                     machine, "identity", "hostname", json_get_text(request, "hostname", "berth"),
+                     "env", json_object_get(request, "env"), "rules",
+                     json_object_get(request, "rules"), "secrets",
+                     json_object_get(request, "secrets"));
 }
 
 static bool claim_from_pool(const struct node *node, const struct base *base, json_t *arguments,
@@ -44,7 +46,7 @@ static int start_from_template(struct sandbox *sandbox, const json_t *request, s
 
     if (catalog_find_template(node->dir, project, json_get_text(request, "template", ""), &template,
                               err) < 0 ||
-        machine_compose(node, template, request, &machine, err) < 0 ||
+        machine_compose(node, project, template, request, &machine, err) < 0 ||
         capacity_admit(sandbox, machine, err) < 0)
         return error_pass(err);
 

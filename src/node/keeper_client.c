@@ -159,14 +159,6 @@ int keeper_call(int dir, const char *call, json_t *arguments, json_t **ret, stru
     return keeper_call_within(dir, call, arguments, ret, CALL_TIMEOUT_MS, err);
 }
 
-void keeper_add_policy(const struct node *node, json_t *arguments, const json_t *rules)
-{
-    json_object_set_new(arguments, "rules", rules ? json_deep_copy(rules) : json_array());
-    json_object_set_new(arguments, "operator",
-                        json_pack("{s:O*, s:O*}", "resolve", node->config->resolve, "open_ranges",
-                                  node->config->open_ranges));
-}
-
 int keeper_hand_over(int dir, int caller, const json_t *request, struct error *err)
 {
     auto_json json_t *marked = json_copy((json_t *)request);

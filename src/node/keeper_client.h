@@ -16,9 +16,6 @@ int keeper_call(int dir, const char *call, json_t *arguments, json_t **ret, stru
 int keeper_call_within(int dir, const char *call, json_t *arguments, json_t **ret, int timeout_ms,
                        struct error *err);
 
-/* Adds rules, and the operator's settings that go with them. */
-void keeper_add_policy(const struct node *node, json_t *arguments, const json_t *rules);
-
 /* Passes a caller's connection and request to the keeper. Returns a descriptor, which becomes
  * readable once the keeper has served it. */
 int keeper_hand_over(int dir, int caller, const json_t *request, struct error *err);

@@ -65,7 +65,8 @@ static int boot_from_disk(struct sandbox *sandbox, struct error *err)
 
     /* A new guest knows no synthetic address, and a power cut may have torn their table. */
     if (tree_remove(sandbox->dir, NETWORK_NAMES_FILE, err) < 0 ||
-        machine_compose(sandbox->node, json_object_get(old, "template"), old, &machine, err) < 0)
+        machine_compose(sandbox->node, json_get_text(sandbox->record, "project", ""),
+                        json_object_get(old, "template"), old, &machine, err) < 0)
         return error_pass(err);
     (void)json_object_set(machine, "volumes", json_object_get(old, "volumes"));
     return start_keeper(sandbox, machine, "fresh", NULL, err);
@@ -83,7 +84,7 @@ static int restore_saved(struct sandbox *sandbox, struct error *err)
                           sandbox->id.text);
     /* The copy that was made durable with the memory. */
     if (file_copy(sandbox->dir, SANDBOX_SAVED "/" NETWORK_NAMES_FILE, sandbox->dir,
-                                 NETWORK_NAMES_FILE, err) < 0)
+                  NETWORK_NAMES_FILE, err) < 0)
         return error_pass(err);
     return start_keeper(sandbox, json_object_get(manifest, "machine"),
                         rolled_back ? "branched" : "continued", SANDBOX_SAVED, err);
@@ -156,15 +157,28 @@ static int wake_step(struct sandbox *sandbox, const json_t *request, struct erro
     return sandbox_run(sandbox, err);
 }
 
+/* Enforced before it is saved, so that a full disk cannot keep a secret from being revoked. */
 static int set_policy_step(struct sandbox *sandbox, const json_t *request, struct error *err)
 {
-    auto_json json_t *arguments = json_object();
-
-    keeper_add_policy(sandbox->node, arguments, json_object_get(request, "rules"));
-    json_object_set(sandbox->record, "rules", json_object_get(arguments, "rules"));
-    if (sandbox_save_record(sandbox, err) < 0)
+    (void)json_object_set(sandbox->record, "rules", json_object_get(request, "rules"));
+    (void)json_object_set(sandbox->record, "secrets", json_object_get(request, "secrets"));
+    if (sandbox_is_live(sandbox) && sandbox_enforce_policy(sandbox, err) < 0) {
+        sandbox_settle(sandbox);
         return error_pass(err);
-    return sandbox_is_live(sandbox) ? call_and_settle(sandbox, "vm.set_policy", arguments, err) : 0;
+    }
+    return sandbox_save_record(sandbox, err);
+}
+
+/* Control names the secrets in each call that may start a VM, in case it could not before. */
+static int renew_secrets(struct sandbox *sandbox, const json_t *request, struct error *err)
+{
+    json_t *secrets = json_object_get(request, "secrets");
+
+    if (!secrets || sandbox_is_live(sandbox) ||
+        json_equal(secrets, json_object_get(sandbox->record, "secrets")))
+        return 0;
+    json_object_set(sandbox->record, "secrets", secrets);
+    return sandbox_save_record(sandbox, err);
 }
 
 int run_step(const struct node *node, struct call *call, step_function *step, struct error *err)
@@ -175,6 +189,8 @@ int run_step(const struct node *node, struct call *call, step_function *step, st
         return error_pass(err);
     if (sandbox->keeper >= 0 && keeper_has_exited(sandbox->keeper))
         sandbox_settle(sandbox);
+    if (renew_secrets(sandbox, call->request, err) < 0)
+        return error_pass(err);
     for (int attempt = 1; step(sandbox, call->request, err) < 0; attempt++) {
         if (attempt == ATTEMPTS || !text_equal(err->reason, "disconnected"))
             return error_pass(err);

@@ -1,6 +1,7 @@
 #include "node/machine.h"
 
 #include "image/catalog.h"
+#include "node/vault.h"
 
 /* Smaller disks cannot hold a journal. */
 #define SMALLEST_DISK_MIB 32
@@ -24,24 +25,27 @@ static int find_initramfs(const struct node *node, json_t *kernel, char ret[DIGE
     return 0;
 }
 
-int machine_compose(const struct node *node, const json_t *template, const json_t *wanted,
-                    json_t **ret, struct error *err)
+int machine_compose(const struct node *node, const char *project, const json_t *template,
+                    const json_t *wanted, json_t **ret, struct error *err)
 {
     const struct config *config = node->config;
     int64_t disk_mib = json_get_integer(wanted, "disk_mib", config->disk_mib);
     auto_json json_t *kernel = NULL;
+    auto_json json_t *authority = NULL;
     char initramfs[DIGEST_SIZE];
 
     if (catalog_kernel(node->dir, &kernel, err) < 0 ||
+        vault_authority(node, project, &authority, err) < 0 ||
         find_initramfs(node, kernel, initramfs, err) < 0)
         return error_pass(err);
     *ret = json_pack(
-        "{s:o, s:I, s:I, s:I, s:s, s:s, s:s, s:o*}", "engine", json_deep_copy(node->engine),
+        "{s:o, s:I, s:I, s:I, s:s, s:s, s:s, s:o*, s:O}", "engine", json_deep_copy(node->engine),
         "vcpus", (json_int_t)json_get_integer(wanted, "vcpus", config->cpus), "memory_mib",
         (json_int_t)json_get_integer(wanted, "memory_mib", config->memory_mib), "disk_mib",
         (json_int_t)(disk_mib < SMALLEST_DISK_MIB ? SMALLEST_DISK_MIB : disk_mib), "kernel",
         json_get_text(kernel, "kernel", ""), "initramfs", initramfs, "modules",
-        json_get_text(kernel, "modules", ""), "template", json_deep_copy(template));
+        json_get_text(kernel, "modules", ""), "template", json_deep_copy(template), "authority",
+        authority);
     return 0;
 }
 
@@ -51,5 +55,5 @@ int machine_default(const struct node *node, json_t **ret, struct error *err)
 
     if (catalog_find_template(node->dir, DEFAULT_PROJECT, "base", &template, err) < 0)
         return error_pass(err);
-    return machine_compose(node, template, NULL, ret, err);
+    return machine_compose(node, DEFAULT_PROJECT, template, NULL, ret, err);
 }

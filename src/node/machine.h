@@ -4,8 +4,8 @@
 #include "node/state.h"
 
 /* This node's engine, kernel and agent, with the template and the three sizes in wanted. */
-int machine_compose(const struct node *node, const json_t *template, const json_t *wanted,
-                    json_t **ret, struct error *err);
+int machine_compose(const struct node *node, const char *project, const json_t *template,
+                    const json_t *wanted, json_t **ret, struct error *err);
 
 /* The default template in the default size. */
 int machine_default(const struct node *node, json_t **ret, struct error *err);

@@ -22,7 +22,7 @@ static void serve_request(int fd, json_t *request)
     } tables[] = {
         {create_calls, true}, {lifecycle_calls, true}, {snapshot_calls, true},
         {query_calls},        {volume_calls},          {diff_calls},
-        {storage_calls},      {collect_calls},
+        {storage_calls},      {collect_calls},         {egress_calls},
     };
     static const struct call_handler forwarded = {"", forward_call};
 
@@ -50,6 +50,8 @@ static int open_node(int home, const struct config *config, struct node *node, s
     node->sandboxes_dir =
         node->pool_dir < 0 ? -1 : folder_make(node->dir, SANDBOXES_FOLDER, 0700, err);
     if (node->sandboxes_dir < 0 || program_find_own("berth-keeper", &node->keeper_program, err) < 0)
+        return error_pass(err);
+    if (config_compile_ceiling(config, &node->ceiling, err) < 0)
         return error_pass(err);
     if (pipe2(node->life_pipe, O_CLOEXEC) < 0)
         return error_set(err, errno, "create a pipe");

@@ -5,8 +5,8 @@
 
 #include "node/keeper_client.h"
 
-/* {format, project, machine, identity: {hostname, env}, rules, rollback?}. A folder without it is
- * half made or half deleted. */
+/* {format, project, machine, identity: {hostname, env}, rules, secrets, rollback?}. A folder
+ * without it is half made or half deleted. */
 #define SANDBOX_RECORD "sandbox.json"
 #define RECORD_FORMAT 1
 

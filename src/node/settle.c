@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "node/capacity.h"
+#include "node/egress.h"
 #include "node/slot.h"
 #include "output/offline.h"
 #include "snapshot/snapshot.h"
@@ -59,8 +60,16 @@ json_t *sandbox_start_arguments(const struct node *node, const json_t *record, c
         json_pack("{s:O*, s:O*, s:s}", "machine", json_object_get(record, "machine"), "identity",
                   json_object_get(record, "identity"), "history", history);
 
-    keeper_add_policy(node, arguments, json_object_get(record, "rules"));
+    egress_add_policy(node, record, arguments);
     return arguments;
+}
+
+int sandbox_enforce_policy(struct sandbox *sandbox, struct error *err)
+{
+    auto_json json_t *arguments = json_object();
+
+    egress_add_policy(sandbox->node, sandbox->record, arguments);
+    return keeper_call(sandbox->dir, "vm.set_policy", arguments, NULL, err);
 }
 
 /* True if the sandbox has a keeper, from this node or an earlier one, whose VM is its own. */
@@ -183,6 +192,9 @@ static void settle_stored(const struct node *node, const struct uuid *id)
     if (file_exists(sandbox->dir, SANDBOX_RECORD) || errno != ENOENT) {
         sandbox_settle(sandbox);
         (void)tree_remove(sandbox->dir, SANDBOX_DRAFT, &err);
+        /* The operator's settings may have changed since its keeper started. */
+        if (sandbox_is_live(sandbox) && sandbox_enforce_policy(sandbox, &err) < 0)
+            log_warning("sandbox %s: %s", id->text, err.text);
     } else if (folder_discard(node->sandboxes_dir, id->text, &err) < 0) {
         log_warning("%s", err.text);
     }

@@ -19,3 +19,6 @@ json_t *sandbox_start_arguments(const struct node *node, const json_t *record, c
 
 /* At the node's start: clears what is half made, and settles every sandbox. */
 void settle_all(const struct node *node);
+
+/* Gives a live sandbox's keeper the policy in its record. */
+int sandbox_enforce_policy(struct sandbox *sandbox, struct error *err);

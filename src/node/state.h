@@ -23,4 +23,5 @@ struct node {
     int life_pipe[2]; /* keepers hold the read end, and see it close when the node dies */
     char *keeper_program;
     json_t *engine;
+    json_t *ceiling; /* rules, or NULL */
 };

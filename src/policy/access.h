@@ -24,6 +24,7 @@ struct verdict {
     bool allowed;
     /* The deciding rule, such as "deny *:25", "allow @pypi" or "secret API_KEY"; or empty. */
     char rule[RULE_LABEL_SIZE];
+    bool by_star; /* the allow names no host */
     /* The rest are for a refusal. */
     char why[RULE_TEXT_SIZE];
     bool by_ceiling;              /* so no edit of the sandbox's policy helps */
@@ -35,9 +36,9 @@ struct verdict access_judge_lookup(const struct access *access, const char *name
 /* A connection is allowed if any request on it could be; access_reading then says whether each
  * must be judged, by giving the target a method and a path. */
 struct verdict access_judge(const struct access *access, struct target target);
-/* A name that the guest gives, by SNI or Host, on a connection to a literal address. It is refused
- * if a rule denies it, or some of its requests, in so many words. */
-struct verdict access_judge_claim(const struct access *access, const char *name, int port);
+/* A name that the guest gives, by SNI or Host, on a connection to a literal address. False if a
+ * rule denies it, or some of its requests, in so many words. */
+bool access_allows_claim(const struct access *access, const char *name, int port);
 
 enum reading {
     READING_NONE,     /* pass it through */
@@ -49,9 +50,11 @@ enum reading {
 enum reading access_reading(const struct access *access, struct target target, bool is_tls);
 /* False if the policy or the ceiling exempts it. That holds for explaining a refusal too. */
 bool access_may_open_tls(const struct access *access, struct target target);
-/* Whether the policy has a use for a certificate for this host: it opens or refuses the port, or
- * with port 0 any port. */
-bool access_needs_certificate(const struct access *access, struct target target);
+/* Whether a connection that both allow may be doing what the later one forbids, or would read. */
+bool access_narrows(const struct access *earlier, const struct access *later, struct target target);
+/* The lowest cap of the policy and the ceiling. A rate of 0 is none. */
+int64_t access_connection_limit(const struct access *access);
+int64_t access_rate_limit(const struct access *access);
 
 /* The rest are for an allowed request. is_tls says that the upstream was verified as the target. */
 

@@ -28,16 +28,14 @@ static bool is_opened(const json_t *settings, const struct address *address, boo
     return false;
 }
 
-int guard_check(const struct rules *rules, const json_t *settings, struct target target,
+int guard_check(const struct access *access, const json_t *settings, struct target target,
                 bool is_own, struct error *err)
 {
-    const struct rule *rule = rules_match(rules, target);
-    char text[RULE_TEXT_SIZE];
+    struct verdict verdict = access_judge(access, target);
+    char text[ADDRESS_TEXT_SIZE];
 
-    if (!rule_allows(rule)) {
-        rule_explain_refusal(rule, text);
-        return error_say(err, EACCES, "%s", text);
-    }
+    if (!verdict.allowed)
+        return error_say(err, EACCES, "%s", verdict.why);
     if (is_pinned(settings, target) || (!is_own && address_is_public(target.address)))
         return 0;
 
@@ -45,7 +43,7 @@ int guard_check(const struct rules *rules, const json_t *settings, struct target
     if (!is_opened(settings, target.address, is_own))
         return error_say(err, EACCES, "%s is %s, and the operator has not opened it", text,
                          is_own ? "the host's own address" : "not a public address");
-    if (rule->hosts.kind == HOSTS_ANY)
+    if (verdict.by_star)
         return error_say(err, EACCES, "'*' does not cover %s; allow it by name or address", text);
     return 0;
 }

@@ -2,12 +2,12 @@
  * settings, {resolve: {NAME: ADDRESS}, open_ranges: [CIDR]}, make exceptions. */
 #pragma once
 
-#include "policy/rules.h"
+#include "policy/access.h"
 
 /* The address that the operator gave this name, if any. */
 bool guard_resolve(const json_t *settings, const char *name, struct address *ret);
 
-/* Why the rules or the guard refuse a target, whose address must be known: EACCES, or 0 if they do
- * not. is_own says whether the address is one of the host's. */
-int guard_check(const struct rules *rules, const json_t *settings, struct target target,
+/* Why the policy or the guard refuses a target, whose address must be known: EACCES, or 0 if they
+ * do not. is_own says whether the address is one of the host's. */
+int guard_check(const struct access *access, const json_t *settings, struct target target,
                 bool is_own, struct error *err);

@@ -24,9 +24,11 @@ struct scope {
     char *path;       /* a pattern, or NULL for any */
 };
 
-/* The bit of a method in upper case, or 0 if rules cannot name it. */
+/* The bit of a method, or 0 if rules cannot name it. */
 uint32_t method_bit(const char *method);
 json_t *methods_to_json(uint32_t methods);
+/* False unless it is missing, or a list of one or more methods in any letter case. */
+must_check bool methods_from_json(const json_t *list, uint32_t *ret);
 
 static inline bool scope_is_for_requests(const struct scope *scope)
 {

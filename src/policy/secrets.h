@@ -1,10 +1,11 @@
 /* A sandbox's secrets, as the keeper and the gateway hold them. A secret is
  *
  *     {name, value | aws: {access_key_id, secret_access_key, session_token?},
- *      hosts: ["HOST[:PORT]"], methods?: [METHOD], paths?: [PATTERN],
+ *      hosts: ["HOST[:PORT]"], methods?: [METHOD], paths?: [PATTERN], headers?: [NAME],
  *      plain_http?: false, expires_at_ms?, attached?: true}
  *
  * A host is a name, "*.NAME" or one address. With no port it means 443, and with plain_http 80 too.
+ * With headers, its placeholder is replaced in those alone, and not in a query.
  * An attached secret has a placeholder in the guest, and allows what it is bound to. One that is
  * not attached serves only the credential rules that name it. policy/access.h says which request
  * gets which secret. */
@@ -12,9 +13,9 @@
 
 #include "policy/scope.h"
 
-#define SECRET_COUNT_LIMIT 64 /* in one sandbox */
+#define SECRET_COUNT_LIMIT 64 /* of a sandbox: so many of the project's, and of its own */
 #define SECRET_NAME_SIZE 129
-#define SECRET_VALUE_MIN 4
+#define SECRET_VALUE_MIN 8 /* a shorter one would be masked in innocent bytes */
 #define SECRET_VALUE_LIMIT 16384
 #define SECRET_HOST_LIMIT 32
 #define SECRET_PATH_LIMIT 32
@@ -30,6 +31,7 @@ struct secret {
     char *aws_session_token; /* or NULL */
     struct scope *scopes;
     size_t scope_count;
+    char *headers; /* each followed by a comma, or NULL */
     bool plain_http;
     bool attached;
     int64_t expires_at_ms; /* wall clock; 0 for never */
@@ -51,6 +53,8 @@ void secrets_free(struct secrets *secrets);
 /* The name of an environment variable. */
 bool secret_is_name(const char *text);
 const struct secret *secrets_find(const struct secrets *secrets, const char *name);
+/* header is NULL for a query. */
+bool secret_may_go_in(const struct secret *secret, const char *header);
 bool secret_has_expired(const struct secret *secret);
 
 /* Letters, digits, '-' and '_'. No placeholder is part of another. */
@@ -58,6 +62,3 @@ void secret_placeholder(const char *name, char ret[PLACEHOLDER_SIZE]);
 /* Sets the guest's variables for a secret in the object env: its name, and for a key pair also
  * AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY unless they are set. */
 void secret_add_variables(json_t *env, const char *name, bool is_key_pair);
-
-/* From now on jansson wipes whatever it frees. For a process that parses secrets. */
-void secrets_make_json_wipe(void);

@@ -1,7 +1,7 @@
 /* Destinations and operator settings as people type them. */
 #include <ctype.h>
 
-#include "policy/hosts.h"
+#include "policy/destination.h"
 #include "policy/policy.h"
 
 static char *trim(char *text)
@@ -59,27 +59,124 @@ static json_t *destination_of(const struct hosts *hosts, bool has_prefix)
     return json_pack("{ss}", field, text);
 }
 
+/* Cuts off the path and returns a copy, or NULL. The first slash after a bare address is a CIDR's.
+ */
+static char *split_path(char *host)
+{
+    char *slash = strchr(host, '/');
+    struct address address;
+
+    if (slash) {
+        *slash = '\0';
+        bool is_range = address_parse(host, &address);
+        *slash = '/';
+        slash = is_range ? strchr(slash + 1, '/') : slash;
+    }
+    char *path = slash ? text_copy(slash) : NULL;
+    if (slash)
+        *slash = '\0';
+    return path;
+}
+
+/* Cuts off "GET,POST ". False if what stands before a space is not that. */
+static bool split_methods(char **text, uint32_t *ret)
+{
+    char *space = strchr(*text, ' '), *list = *text;
+
+    if (!space)
+        return true;
+    *space = '\0';
+    *text = trim(space + 1);
+    for (const char *method; (method = strsep(&list, ","));) {
+        if (!method_bit(method))
+            return false;
+        *ret |= method_bit(method);
+    }
+    return true;
+}
+
+static int parse_profile(char *name, json_t **ret, struct error *err)
+{
+    for (char *at = name; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    if (!profile_destinations(name))
+        return profile_refuse("a profile", err);
+    *ret = json_pack("{ss}", "profile", name);
+    return 0;
+}
+
 int policy_parse_destination(const char *text, json_t **ret, struct error *err)
 {
     auto_free char *copy = text_copy(text);
     char *host = trim(copy);
+    uint32_t methods = 0;
+    bool has_sound_methods = split_methods(&host, &methods);
+    auto_free char *path = split_path(host);
     const char *port_text = split_port(&host);
     struct hosts hosts;
     int64_t port = 0;
 
     if (strstr(text, "://"))
         return refuse_url(text, err);
-    if (!hosts_parse(host, &hosts))
+    if (*host == '@' && has_sound_methods && !methods && !path && !port_text)
+        return parse_profile(host + 1, ret, err);
+    if (!has_sound_methods || !hosts_parse(host, &hosts))
         return error_say(err, EINVAL,
                          "\"%.300s\" is not a destination: write a name (example.com), "
-                         "'*.example.com', '*', an address or a CIDR range, with :PORT if you like",
+                         "'*.example.com', '*', an address, a CIDR range or a @profile; in full, "
+                         "'GET,POST example.com:443/path'",
                          text);
     if (port_text && !text_to_integer(port_text, 1, UINT16_MAX, &port))
         return error_say(err, EINVAL, "the port in \"%.300s\" must be from 1 to 65535", text);
+    if (path && !path_is_pattern(path))
+        return error_say(err, EINVAL,
+                         "the path of a destination must be whole segments such as /v1/*/issues, "
+                         "with no %%, ;, ? or dot segment");
     *ret = destination_of(&hosts, strchr(host, '/'));
+    if (methods)
+        json_object_set_new(*ret, "methods", methods_to_json(methods));
+    if (path)
+        json_object_set_new(*ret, "path", json_string(path));
     if (port)
         json_object_set_new(*ret, "port", json_integer(port));
     return 0;
+}
+
+static bool includes(const json_t *outer, const json_t *inner)
+{
+    struct scope wide = {0}, narrow = {0};
+    struct error ignored;
+    bool does = destination_read(outer, "", &wide, &ignored) == 0 &&
+                destination_read(inner, "", &narrow, &ignored) == 0 &&
+                scope_includes(&wide, &narrow);
+
+    free(wide.path);
+    free(narrow.path);
+    return does || json_equal(outer, inner);
+}
+
+int policy_amend(json_t *network_policy, const char *action, json_t *destination, struct error *err)
+{
+    json_t *egress = json_object_get(network_policy, "egress");
+    bool denies = text_equal(action, "deny");
+    json_t *opposite = json_object_get(egress, denies ? "allow" : "deny");
+
+    /* An allow keeps the narrower denies, which were exceptions on purpose. */
+    for (size_t i = json_array_size(opposite); i--;) {
+        const json_t *other = json_array_get(opposite, i);
+        if (includes(destination, other) && (denies || includes(other, destination)))
+            json_array_remove(opposite, i);
+    }
+    if (!json_is_array(json_object_get(egress, action)) &&
+        json_object_set_new(egress, action, json_array()) < 0)
+        return error_say(err, EINVAL, "the policy has no egress");
+
+    json_t *list = json_object_get(egress, action);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (json_equal(json_array_get(list, i), destination))
+            return 0;
+    }
+    return json_array_append(list, destination);
 }
 
 int policy_add_resolve(json_t *resolve, const char *text, struct error *err)

@@ -88,6 +88,7 @@ void sandbox_record_free(struct sandbox_record *sandbox)
     json_decref(sandbox->metadata);
     json_decref(sandbox->policy);
     json_decref(sandbox->volumes);
+    json_decref(sandbox->secrets);
     json_decref(sandbox->schedule);
     json_decref(sandbox->idle);
     *sandbox = (struct sandbox_record){0};

@@ -119,6 +119,7 @@ struct sandbox_record {
     json_t *metadata; /* an object */
     json_t *policy;   /* the network policy as the client wrote it, or NULL */
     json_t *volumes;  /* [{volume, mount, read_only}], or NULL */
+    json_t *secrets;  /* the names of the project's that it has, or NULL */
     /* The snapshot that it was forked from, and that snapshot's sandbox. Either may have been
      * deleted. Both are empty if it comes from its template. */
     struct uuid origin;

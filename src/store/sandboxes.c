@@ -7,7 +7,7 @@
 #define SELECT_SANDBOX                                                                             \
     "SELECT id, project, name, state, reason, message, template, template_digest,"                 \
     " requested_vcpus, requested_memory_mib, requested_disk_mib, vcpus, memory_mib, disk_mib,"     \
-    " vmm, accel, metadata, policy, created_at, updated_at, volumes, schedule, idle,"              \
+    " vmm, accel, metadata, policy, created_at, updated_at, volumes, schedule, idle, secrets,"     \
     " accessed_at, command_at, guest_at, origin,"                                                  \
     " (SELECT sandbox FROM snapshots WHERE snapshots.id = origin),"                                \
     " COALESCE(LENGTH(metadata), 0) + COALESCE(LENGTH(policy), 0) FROM sandboxes"
@@ -20,10 +20,10 @@ int store_add_sandbox(struct store *store, const struct sandbox_record *sandbox,
         "INSERT INTO sandboxes (id, project, short_id, name, template, template_digest,"
         " requested_vcpus, requested_memory_mib, requested_disk_mib, vcpus, memory_mib, disk_mib,"
         " metadata, policy, rules, created_at, updated_at, accessed_at, command_at, guest_at,"
-        " env, volumes, idle, origin, state, desired, observed, activity, holds_vm)"
+        " env, volumes, idle, origin, secrets, state, desired, observed, activity, holds_vm)"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $16,"
-        " $16, $16, $16, $17, $18, $19, NULLIF($20, ''), 'creating', 'running', 'creating', "
-        "'create', 1)",
+        " $16, $16, $16, $17, $18, $19, NULLIF($20, ''), $21,"
+        " 'creating', 'running', 'creating', 'create', 1)",
         VALUES(TEXT(sandbox->id.text), TEXT(sandbox->project), TEXT(uuid_short(sandbox->id.text)),
                TEXT(sandbox->name), TEXT(sandbox->template), TEXT(sandbox->template_digest),
                INTEGER(sandbox->requested.vcpus), INTEGER(sandbox->requested.memory_mib),
@@ -31,7 +31,7 @@ int store_add_sandbox(struct store *store, const struct sandbox_record *sandbox,
                INTEGER(sandbox->effective.memory_mib), INTEGER(sandbox->effective.disk_mib),
                JSON(sandbox->metadata), JSON(sandbox->policy), JSON(rules),
                INTEGER(sandbox->created_at_ms), JSON(env), JSON(sandbox->volumes),
-               JSON(sandbox->idle), TEXT(sandbox->origin.text)),
+               JSON(sandbox->idle), TEXT(sandbox->origin.text), JSON(sandbox->secrets)),
         err);
 }
 
@@ -60,6 +60,7 @@ static bool read_sandbox(struct row *row, void *context)
     sandbox->volumes = row_json(row);
     sandbox->schedule = row_json(row);
     sandbox->idle = row_json(row);
+    sandbox->secrets = row_json(row);
     for (size_t i = 0; i < ACTIVITY_COUNT; i++)
         sandbox->active_at_ms[i] = row_integer(row);
     row_id(row, &sandbox->origin);
@@ -160,8 +161,10 @@ static int strip_deleted(struct store *store, const char *id, struct error *err)
     if (sql_change(store,
                    "UPDATE sandboxes SET deleted_at = updated_at, name = NULL, metadata = NULL,"
                    " policy = NULL, rules = NULL, env = NULL, idle = NULL, volumes = NULL,"
-                   " schedule = NULL, idle_due_at = NULL, snapshot_due_at = NULL WHERE id = $1",
+                   " schedule = NULL, secrets = NULL, idle_due_at = NULL, snapshot_due_at = NULL "
+                   "WHERE id = $1",
                    VALUES(TEXT(id)), err) < 0 ||
+        sql_change(store, "DELETE FROM secrets WHERE sandbox = $1", VALUES(TEXT(id)), err) < 0 ||
         sql_change(store, "DELETE FROM mounts WHERE sandbox = $1", VALUES(TEXT(id)), err) < 0)
         return error_pass(err);
     return sql_change(store, "DELETE FROM sessions WHERE sandbox = $1 AND start IS NOT NULL",

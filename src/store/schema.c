@@ -17,7 +17,8 @@ static const char first_tables[] =
     "  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL, deleted_at BIGINT,"
     "  accessed_at BIGINT NOT NULL, command_at BIGINT NOT NULL, guest_at BIGINT NOT NULL,"
     "  idle_due_at BIGINT, snapshot_due_at BIGINT, origin TEXT,"
-    "  schedule TEXT, idle TEXT, volumes TEXT, metadata TEXT, policy TEXT, rules TEXT, env TEXT);"
+    "  schedule TEXT, idle TEXT, volumes TEXT, metadata TEXT, policy TEXT, rules TEXT, env TEXT,"
+    "  secrets TEXT);"
     "CREATE INDEX sandboxes_by_origin ON sandboxes (origin) WHERE origin IS NOT NULL;"
     "CREATE INDEX sandboxes_idle_due ON sandboxes (idle_due_at) WHERE idle_due_at IS NOT NULL;"
     "CREATE INDEX sandboxes_snapshot_due ON sandboxes (snapshot_due_at)"
@@ -67,6 +68,15 @@ static const char first_tables[] =
     "  volume TEXT NOT NULL, sandbox TEXT NOT NULL, project TEXT NOT NULL, mount TEXT NOT NULL,"
     "  read_only BIGINT NOT NULL, PRIMARY KEY (volume, sandbox));"
     "CREATE INDEX mounts_by_sandbox ON mounts (sandbox);"
+
+    /* sandbox is empty for a project's. Only the node can open sealed. */
+    "CREATE TABLE secrets ("
+    "  project TEXT NOT NULL, sandbox TEXT NOT NULL, name TEXT NOT NULL, sealed TEXT NOT NULL,"
+    "  description TEXT NOT NULL, PRIMARY KEY (sandbox, project, name));"
+
+    "CREATE TABLE credential_references ("
+    "  id TEXT PRIMARY KEY, project TEXT NOT NULL, request TEXT NOT NULL, secret TEXT NOT NULL,"
+    "  UNIQUE (project, request));"
 
     "CREATE TABLE sessions ("
     "  id TEXT PRIMARY KEY, project TEXT NOT NULL, sandbox TEXT NOT NULL, process TEXT NOT NULL,"

@@ -79,7 +79,8 @@ enum sandbox_set {
 /* As creating, and holding a VM. */
 int store_add_sandbox(struct store *store, const struct sandbox_record *sandbox,
                       const json_t *rules, const json_t *env, struct error *err);
-/* What a fork inherits: {env, rules, policy, metadata, idle, volumes}, less those that are null. */
+/* What a fork inherits: {env, rules, policy, metadata, idle, volumes, secrets}, less those that are
+ * null. */
 int store_get_heritage(struct store *store, const char *id, json_t **ret, struct error *err);
 /* Sets those of metadata, policy, rules, idle and schedule that changes has. */
 int store_change_sandbox(struct store *store, const char *id, const json_t *changes,

@@ -215,7 +215,8 @@ static bool drain(int reader, struct buffer *into)
     return got != 0;
 }
 
-/* Up to QEMU's reply, and not the pipe's end: after a save that failed, it never closes the pipe. */
+/* Up to QEMU's reply, and not the pipe's end: after a save that failed, it never closes the pipe.
+ */
 static int read_state(struct qmp *monitor, int reader, struct buffer *into, struct error *err)
 {
     int writing = 1;
@@ -257,8 +258,7 @@ static int qemu_save(struct vmm *vmm, int folder, struct error *err)
     /* QEMU is let go even after a failure, so that the guest can resume. */
     struct error later;
     struct error *report = copied < 0 ? &later : err;
-    if (read_state(monitor, reader, &state, report) < 0 ||
-        copied < 0)
+    if (read_state(monitor, reader, &state, report) < 0 || copied < 0)
         return error_pass(err);
     if (state.len <= SMALLEST_PIPE)
         return error_say(err, EPROTO, "QEMU's device state is too short to be whole");

@@ -23,6 +23,7 @@ enum link_operation {
     LINK_PREPARE = 2,
     LINK_SYNC = 3,
     LINK_USAGE = 4,
+    LINK_TRUST = 5,
     /* In wire/: 32 to 63 are in process_ops.h, 64 to 95 in file_ops.h, 96 to 127 in review_ops.h.
      */
 };

@@ -31,3 +31,9 @@ enum usage_tag {
     USAGE_TASK_LIMIT = 2,
     USAGE_MEMORY_BYTES = 3,
 };
+
+/* LINK_TRUST comes once after a boot, before the first LINK_PREPARE. */
+enum trust_tag {
+    TRUST_CERTIFICATE = 1, /* the project's authority, as PEM */
+    TRUST_HASH = 2,        /* of its subject, by which OpenSSL finds it in a folder */
+};

@@ -85,8 +85,14 @@ def test_snapshots_stand_alone_and_go_in_any_order(host):
         taken[word] = api.snapshot(box, name=word)
         api.act(box, "wake")
     assert [s["label"] for s in api.get(f"/v1/sandboxes/{box}/snapshots")["data"]] == [
-        "three", "two", "one"]
-    assert reason(api.request("POST", f"/v1/sandboxes/{box}:checkpoint", json={"name": "one"})) == "name_taken"
+        "three",
+        "two",
+        "one",
+    ]
+    assert (
+        reason(api.request("POST", f"/v1/sandboxes/{box}:checkpoint", json={"name": "one"}))
+        == "name_taken"
+    )
     api.delete(box)
 
     for word in ("one", "three", "two"):

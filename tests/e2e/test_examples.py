@@ -117,7 +117,7 @@ def test_the_project_passes_with_a_package_from_the_allowed_repository(stage):
 def test_without_allow_the_install_is_refused_by_name(stage):
     result = stage.run("--closed", "--sources", stage.sources)
     assert result.returncode == 100, result
-    assert "Could not resolve 'deb.debian.org'" in result.stderr
+    assert "403  Forbidden (berth net log says why)" in result.stdout + result.stderr
     assert stage.requests == []
 
 

@@ -48,14 +48,22 @@ def test_a_timeout_can_delete_and_can_be_set_anew(server, api):
 def test_stages_follow_each_other_across_a_restart(make_server):
     server = make_server()
     policy = stages(
-        ("access_idle", "1s", "pause"), ("access_idle", "3s", "suspend"), ("access_idle", "6s", "delete"))
+        ("access_idle", "1s", "pause"),
+        ("access_idle", "3s", "suspend"),
+        ("access_idle", "6s", "delete"),
+    )
     box = server.api.create(auto_lifecycle=policy)
     assert server.api.sandbox(box)["auto_lifecycle"] == policy
     await_state(server.api, box, "paused")
     server.restart()
     events = server.api.checked("GET", f"/v1/sandboxes/{box}/lifecycle-events", stream=True)
     done = [e["event"] for e in read_events(events) if e["event_type"] == "operation.completed"]
-    assert [event["sandbox_state"] for event in done] == ["running", "paused", "suspended", "deleted"]
+    assert [event["sandbox_state"] for event in done] == [
+        "running",
+        "paused",
+        "suspended",
+        "deleted",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -79,8 +87,14 @@ def test_work_in_the_guest_puts_a_stage_off(api, make_sandbox, source, script):
         ({"idle_timeout": "0.5s"}, "idle_timeout"),
         ({"idle_action": "explode"}, "idle_action"),
         ({"idle_timeout": "1m", "auto_lifecycle": {}}, "auto_lifecycle"),
-        ({"auto_lifecycle": stages(("nothing", "1m", "stop"))}, "auto_lifecycle.stages.condition_set"),
-        ({"auto_lifecycle": stages(("access", "2m", "pause"), ("access", "1m", "stop"))}, "auto_lifecycle"),
+        (
+            {"auto_lifecycle": stages(("nothing", "1m", "stop"))},
+            "auto_lifecycle.stages.condition_set",
+        ),
+        (
+            {"auto_lifecycle": stages(("access", "2m", "pause"), ("access", "1m", "stop"))},
+            "auto_lifecycle",
+        ),
     ],
 )
 def test_a_bad_policy_is_refused_by_its_field(api, fields, field):
@@ -110,16 +124,23 @@ def test_an_operations_events_come_as_pages_and_as_a_stream(api, sandbox):
     path = f"/v1/operations/{api.post(f'/v1/sandboxes/{sandbox}:suspend')['operation_id']}/events"
     stream = api.checked("GET", path, headers={"Accept": "text/event-stream"}, stream=True)
     assert [(event["id"], event["event_type"]) for event in read_events(stream)] == [
-        (1, "operation.created"), (2, "operation.claimed"), (3, "operation.completed")]
+        (1, "operation.created"),
+        (2, "operation.claimed"),
+        (3, "operation.completed"),
+    ]
     first = api.get(path, limit=2)
-    assert [event["sequence"] for event in api.get(path, cursor=first["next_cursor"])["data"]] == [3]
+    assert [event["sequence"] for event in api.get(path, cursor=first["next_cursor"])["data"]] == [
+        3
+    ]
 
 
 def test_stats_follow_what_the_guest_does(api, sandbox):
     path = f"/v1/sandboxes/{sandbox}"
     api.output(sandbox, "true")
     before = api.get(f"{path}/stats")
-    api.output(sandbox, "head -c 64M /dev/zero > /dev/shm/x; for i in 1 2 3 4 5 6 7 8; do sleep 99 & done")
+    api.output(
+        sandbox, "head -c 64M /dev/zero > /dev/shm/x; for i in 1 2 3 4 5 6 7 8; do sleep 99 & done"
+    )
     stream = api.checked("GET", f"{path}/metrics-stream", stream=True)
     _, after = itertools.islice(read_events(stream), 2)
     stream.close()

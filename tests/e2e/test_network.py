@@ -34,14 +34,14 @@ ZONE = {
 DOWNLOAD = random.Random(1).randbytes(8 << 20)
 CLONE_NEWNS = 0x20000
 
-# Says of each HOST:PORT whether it was unknown, refused, or greeted the guest. Bash starts far
+# Says of each HOST:PORT whether it was refused, or greeted the guest. Bash starts far
 # sooner than Python under emulation.
 PROBE = """
 for target; do
     if ! error=$({ exec 3<>"/dev/tcp/${target%:*}/${target##*:}" &&
-                   printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&3 && read -rt 20 line <&3; } 2>&1); then
+                   printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&3 && read -rt 20 line <&3 &&
+                   if [[ $line = *" 403 "* ]]; then echo refused; false; fi; } 2>&1); then
         case $error in
-        *"not known"*) echo unknown ;;
         *reset* | *refused* | *"Broken pipe"*) echo refused ;;
         *) echo "failed:${error// /_}" ;;
         esac
@@ -178,8 +178,7 @@ class Guest:
         assert dict(zip(verdicts, found, strict=True)) == verdicts
 
     def await_log(self, text):
-        log = self.server.folder(self.id) / "keeper.log"
-        wait_until(lambda: text in log.read_text(), f"{text!r} in the keeper's log")
+        wait_until(lambda: text in self.server.berth("net", "log", self.id).stdout, repr(text))
 
     def gateway(self):
         children = self.server.keeper(self.id).children()
@@ -207,9 +206,9 @@ def guest(world):
 
 def test_closed_by_default(world, guest):
     closed = guest()
-    closed.expect({"a.test:7000": "unknown", "pinned.test:7002": "unknown"})
+    closed.expect({"a.test:7000": "refused", "pinned.test:7002": "refused"})
     closed.expect({f"{PUBLIC}:7000": "refused"})
-    closed.await_log("refused a lookup of a.test: no rule allows it")
+    closed.await_log("refused lookup     a.test (no rule allows it)")
     assert world.resolver.names == []
     guest("*").expect({"a.test:7000": "open", f"{PUBLIC}:7000": "open"})
 
@@ -219,15 +218,15 @@ def test_allow_by_name_wildcard_address_and_port(world, guest):
     sandbox.expect(
         {
             "a.test:7000": "open",
-            "sub.a.test:7000": "unknown",
+            "sub.a.test:7000": "refused",
             "x.y.wild.test:7000": "open",
-            "wild.test:7000": "unknown",
+            "wild.test:7000": "refused",
             "port.test:7001": "open",
             "port.test:7000": "refused",
             f"{OTHER_PUBLIC}:7000": "open",
             f"{OTHER_PUBLIC}:7001": "refused",
             f"{PUBLIC}:7000": "refused",
-            "other.test:7000": "unknown",
+            "other.test:7000": "refused",
         }
     )
     assert set(world.resolver.names) == {"a.test", "x.y.wild.test", "port.test"}
@@ -244,8 +243,8 @@ def test_deny_by_name_wildcard_address_and_port(world, guest):
     sandbox.expect(
         {
             "a.test:7000": "open",
-            "bad.test:7000": "unknown",
-            "x.wild.test:7000": "unknown",
+            "bad.test:7000": "refused",
+            "x.wild.test:7000": "refused",
             "ok.wild.test:7000": "open",
             "ok.wild.test:7001": "refused",
             f"{PUBLIC}:7000": "open",
@@ -253,7 +252,7 @@ def test_deny_by_name_wildcard_address_and_port(world, guest):
             "other.test:7000": "refused",
         }
     )
-    sandbox.await_log(f"refused other.test:7000: a rule denies {OTHER_PUBLIC}/32")
+    sandbox.await_log(f"other.test:7000 (a rule denies {OTHER_PUBLIC}/32")
     assert sandbox.output(f"curl -s -H 'Host: a.test' http://{PUBLIC}/") == "welcome"
     assert sandbox.run(f"curl -s -H 'Host: bad.test' http://{PUBLIC}/").exit_code != 0
     assert "bad.test" not in world.resolver.names + world.site.hosts
@@ -280,8 +279,8 @@ def test_everything_allowed_is_not_the_host(world, guest):
     targets = [f"{host}:{port}" for host in hosts for port in (HOST_ONLY, server.port)]
     targets += [f"{PRIVATE}:7000", "private.test:7000", f"{GATEWAY}:1025", "198.18.9.9:7000"]
     sandbox.expect(dict.fromkeys(targets, "refused"))
-    sandbox.await_log(f"refused host.test:{HOST_ONLY}: {HOST} is the host's own address")
-    sandbox.await_log(f"refused private.test:7000: {PRIVATE} is not a public address")
+    sandbox.await_log(f"host.test:{HOST_ONLY} ({HOST} is the host's own address")
+    sandbox.await_log(f"private.test:7000 ({PRIVATE} is not a public address")
 
 
 def test_host_files_are_out_of_reach(world, guest, tmp_path):
@@ -322,7 +321,7 @@ def test_sni_and_host_must_match_the_name_dialled(world, guest):
         "curl -s http://a.test/ --next -H 'Host: tenant.test' http://a.test/",
     ):
         assert sandbox.run(command).exit_code != 0
-    sandbox.await_log("refused a.test:443: it asks for another host, tenant.test")
+    sandbox.await_log("(it asks for another host, tenant.test")
     assert "tenant.test" not in world.site.hosts + world.secure_site.hosts
 
 
@@ -384,4 +383,4 @@ def test_policy_and_addresses_outlast_a_suspend(world, guest):
     world.server.api.act(sandbox.id, "suspend")
     wait_until(lambda: not gateway.alive(), "the gateway to end")
     world.server.api.act(sandbox.id, "wake")
-    sandbox.expect({f"{address}:7000": "open", "b.test:7000": "unknown"})
+    sandbox.expect({f"{address}:7000": "open", "b.test:7000": "refused"})

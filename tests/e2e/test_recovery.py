@@ -104,7 +104,9 @@ class Workload:
     def roll_back(self, box, snapshot):
         old, new = self.sandboxes[box], replace(self.snapshots[snapshot], state="running")
         done = self.operate("POST", f"/v1/sandboxes/{box}:rollback", {"snapshot_name": snapshot})
-        self.sandboxes[box] = new if done else Known(old.disk | new.disk, old.memory | new.memory, "")
+        self.sandboxes[box] = (
+            new if done else Known(old.disk | new.disk, old.memory | new.memory, "")
+        )
 
     def delete(self, box):
         assert self.operate("DELETE", f"/v1/sandboxes/{box}")
@@ -141,10 +143,18 @@ class Workload:
             if known.state != "suspended":
                 self.sandboxes[box] = replace(known.rebooted(), state="")
 
+    def restart_those_with_failed_writes(self):
+        """After an I/O error a guest shuts its filesystem down, and a boot recovers it."""
+        for box, known in list(self.sandboxes.items()):
+            if len(known.disk) > 1:
+                self.move(box, "stop", "stopped")
+
     def check(self):
         """Leaves every sandbox running."""
         wait_until(self.server.ready, "the server")
-        assert {box["id"] for box in self.insist("GET", "/v1/sandboxes").json()["data"]} == set(self.sandboxes)
+        assert {box["id"] for box in self.insist("GET", "/v1/sandboxes").json()["data"]} == set(
+            self.sandboxes
+        )
         listed = self.api.snapshots()
         assert {s["id"] for s in listed if s["retention_tier"] == "manual"} == set(self.snapshots)
         for box, known in self.sandboxes.items():
@@ -161,7 +171,9 @@ class Workload:
         self.check()
         self.api.clear()
         node = self.server.home / "node"
-        wait_until(lambda: not any(node.glob("s*/*")) and not any(node.glob("pool/*")), "an empty node")
+        wait_until(
+            lambda: not any(node.glob("s*/*")) and not any(node.glob("pool/*")), "an empty node"
+        )
         wait_until(lambda: len(self.server.processes()) == 3, "only the server to be left")
 
 
@@ -195,7 +207,9 @@ def test_kill_9_of_any_process_loses_nothing(make_server, rounds):
     work, chance = Workload(server, rounds), random.Random(rounds)
 
     def kill_one():
-        victims = sorted((p for p in server.processes() if p.name.startswith("berth")), key=lambda p: p.started)
+        victims = sorted(
+            (p for p in server.processes() if p.name.startswith("berth")), key=lambda p: p.started
+        )
         victim = chance.choice(victims)
         print("kill", victim.name)
         if victim.pid == server.process.pid:
@@ -259,6 +273,7 @@ def test_a_full_host_disk_loses_nothing(make_server, rounds):
                 os.posix_fallocate(file.fileno(), 0, free.f_bavail * free.f_frsize - room)
         work.step()
         filler.unlink()
+        work.restart_those_with_failed_writes()
         work.check()
     work.finish()
     assert work.refusals or rounds < 10

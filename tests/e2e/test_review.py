@@ -62,13 +62,17 @@ def test_the_patch_turns_one_side_into_the_other(server, pair, tmp_path):
 
     subprocess.run(["git", "apply"], cwd=tmp_path / "old", input=patch, check=True)
 
-    subprocess.run(["git", "diff", "--no-index", "--exit-code", "old", "new"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["git", "diff", "--no-index", "--exit-code", "old", "new"], cwd=tmp_path, check=True
+    )
     assert b"-50\n+fifty\n" in patch
 
 
 def test_diff_can_be_held_to_a_path(server, pair):
     assert changes(server, "--path", "/w/gone/deep/", *pair) == [
-        ("deleted", "/w/gone/deep"), ("deleted", "/w/gone/deep/f")]
+        ("deleted", "/w/gone/deep"),
+        ("deleted", "/w/gone/deep/f"),
+    ]
     assert changes(server, "--path", "/usr/bin", *pair) == []
     missing = server.berth("diff", "--path", "/w/typo", *pair, check=False)
     assert missing.returncode == 125 and "/w/typo" in missing.stderr
@@ -86,7 +90,9 @@ def test_diff_goes_against_the_origin_and_wakes_nothing(server, pair, make_sandb
     assert {("changed", "/w/binary"), ("deleted", "/etc/issue")} < set(found)
     assert {("deleted", "/etc/skel/.bashrc"), ("added", "/etc/moved/.bashrc")} < set(found)
     assert ("added", "/w/edited") in set(changes(server, "--template", child)) - set(found)
-    assert "Binary files a/w/binary and b/w/binary differ" in server.berth("diff", "-p", child).stdout
+    assert (
+        "Binary files a/w/binary and b/w/binary differ" in server.berth("diff", "-p", child).stdout
+    )
     assert api.sandbox(child)["state"] == "suspended"
 
 

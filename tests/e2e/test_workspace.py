@@ -19,7 +19,9 @@ def project(tmp_path):
 
 
 def work(server, project, script):
-    result = server.berth("run", "--name", "agent", "--workspace", project, "--", "sh", "-ec", script)
+    result = server.berth(
+        "run", "--name", "agent", "--workspace", project, "--", "sh", "-ec", script
+    )
     assert "berth pull" in result.stderr
 
 
@@ -32,10 +34,14 @@ def tree(folder):
 
 
 def test_pull_shows_the_changes_and_applies_them(tidy, project):
-    work(tidy, project, r"""
+    work(
+        tidy,
+        project,
+        r"""
         echo fixed > src/main.c; rm src/old.c; rm -r docs; echo file > docs; echo more >> notes
         mkdir -p new/deep; echo '#!' > new/deep/run; chmod +x new/deep/run; ln -s src link
-        echo odd > "$(printf 'caf\351')" """)
+        echo odd > "$(printf 'caf\351')" """,
+    )
     (project / "mine").write_text("mine\n")
     before = tree(project)
 
@@ -43,7 +49,9 @@ def test_pull_shows_the_changes_and_applies_them(tidy, project):
     assert tree(project) == before
     assert tidy.berth("pull", cwd=project).stdout == shown
 
-    assert {"changed  src/main.c", "deleted  src/old.c", "added    new/deep/run"} < set(shown.splitlines())
+    assert {"changed  src/main.c", "deleted  src/old.c", "added    new/deep/run"} < set(
+        shown.splitlines()
+    )
     del before["src/old.c"], before["docs/a"]
     assert tree(project) == {
         **before,
@@ -81,10 +89,14 @@ def test_pull_leaves_git_alone_and_writes_through_no_link(tidy, project, tmp_pat
     outside = tmp_path / "outside"
     outside.mkdir()
     (outside / "main.c").write_text("outside\n")
-    work(tidy, project, f"""
+    work(
+        tidy,
+        project,
+        f"""
         echo evil > .git/hooks/pre-commit; echo evil >> .git/config
         mkdir -p sub/.git .GIT; echo evil | tee sub/.git/config .GIT/config
-        rm -r src; ln -s {outside} src""")
+        rm -r src; ln -s {outside} src""",
+    )
     tidy.berth("pull", "agent")
     assert "evil" not in "".join(tree(project).values())
     assert os.readlink(project / "src") == str(outside)
@@ -116,7 +128,10 @@ def test_the_example_pulls_the_one_fix_that_passes(tidy, tmp_path):
 
     assert result.returncode == 0, result
     assert [line for line in result.stdout.splitlines() if line.startswith("fix ")] == [
-        "fix 1: fails", "fix 2: passes", "fix 3: fails"]
+        "fix 1: fails",
+        "fix 2: passes",
+        "fix 3: fails",
+    ]
     assert "changed  median.py" in result.stdout
     assert subprocess.run(tests, cwd=project, capture_output=True).returncode == 0
     assert tidy.api.sandboxes() == []

@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (names_load(buffer_bytes(&content), additions, &names, &err) < 0)
         abort();
 
-    bool added = names_assign(names, "a.test", &address) == 0;
+    bool added = names_assign(names, "a.test", NAMES_LIMIT, &address) == 0;
     names_free(names);
     if (lseek(additions, 0, SEEK_SET) < 0 || io_read_to_end(additions, SIZE_MAX, &content) < 0 ||
         names_load(buffer_bytes(&content), -1, &names, &err) < 0 ||

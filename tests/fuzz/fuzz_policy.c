@@ -1,5 +1,5 @@
+#include "policy/access.h"
 #include "policy/policy.h"
-#include "policy/rules.h"
 
 /* Whatever compiles must load. */
 static bool compiles(const json_t *policy)
@@ -22,6 +22,23 @@ static json_t *policy_with(json_t *destination)
                      "deny", destination);
 }
 
+/* No spelling of a path outside the prefix may pass. */
+static void judge_path(struct bytes path)
+{
+    static struct access access;
+    struct error err;
+
+    if (!access.rules.count) {
+        auto_json json_t *policy =
+            json_pack("{s[{ss ss ss}]}", "rules", "action", "allow", "to", "a.test", "path", "/v1");
+        if (access_load(policy, &access, &err) < 0)
+            abort();
+    }
+    if (access_judge(&access, (struct target){"a.test", NULL, 443, "GET", path}).allowed &&
+        (path.len < 3 || memcmp(path.ptr, "/v1", 3) != 0 || memmem(path.ptr, path.len, "/../", 4)))
+        abort();
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     auto_free char *text = bytes_to_text(bytes_of(data, size));
@@ -37,7 +54,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         (void)compiles(document);
         (void)compiles(policy);
         (void)rules_load(document, &rules, &err);
+        (void)secret_check(document, &err);
     }
+    judge_path(bytes_of(data, size));
     if (policy_parse_destination(text, &destination, &err) == 0) {
         auto_json json_t *policy = policy_with(destination);
         if (!compiles(policy))

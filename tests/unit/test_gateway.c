@@ -60,7 +60,7 @@ static uint32_t assign(struct names *names, const char *name)
 {
     uint32_t address = 0;
 
-    assert_int_equal(names_assign(names, name, &address), 0);
+    assert_int_equal(names_assign(names, name, NAMES_LIMIT, &address), 0);
     return address;
 }
 
@@ -97,7 +97,7 @@ static void test_names_are_capped_and_versioned(void **state)
         auto_free char *name = text_format("n%d.test", i);
         assert_int_equal(assign(names, name), 0xc6120000 + i);
     }
-    assert_int_equal(names_assign(names, "more.test", &address), -ENOBUFS);
+    assert_int_equal(names_assign(names, "more.test", NAMES_LIMIT, &address), -ENOBUFS);
     assert_int_equal(assign(names, "n7.test"), 0xc6120007);
     assert_null(names_find(names, 0xc6120000));
     names_free(names);

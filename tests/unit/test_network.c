@@ -20,6 +20,7 @@
 #include "base/thread.h"
 #include "gateway/protocol.h"
 #include "network/dialler.h"
+#include "network/journal.h"
 #include "network/network.h"
 #include "wire/machine.h"
 
@@ -137,10 +138,10 @@ static void make_host(void)
 
 static int set_policy(const char *text)
 {
-    auto_json json_t *rules = json_loads(text, 0, NULL);
+    auto_json json_t *policy = json_pack("{so}", "rules", json_loads(text, 0, NULL));
     auto_json json_t *settings = json_loads(SETTINGS, 0, NULL);
 
-    return network_set_policy(rig.network, rules, settings, &err);
+    return network_set_policy(rig.network, policy, settings, &err);
 }
 
 static void start(const char *rules)
@@ -247,9 +248,11 @@ static int64_t counter(const char *name)
 static void test_closed_until_a_policy_is_set(void **state)
 {
     start(NULL);
-    assert_int_equal(look_up(SOCK_DGRAM), 0);
-    assert_int_equal(look_up(SOCK_STREAM), 0);
+    auto_fd int refused = dial(SOCK_STREAM, look_up(SOCK_DGRAM), SERVER_PORT);
+    assert_int_equal(ending(refused), -ECONNRESET);
+    assert_int_equal(counter("total_connections"), 0);
     succeed(set_policy(ALLOW_SERVER));
+    CONNECT(client, server);
     assert_int_equal(look_up(SOCK_DGRAM), inet_addr("198.18.0.1"));
     assert_int_equal(look_up(SOCK_STREAM), inet_addr("198.18.0.1"));
 }
@@ -332,6 +335,18 @@ static void test_a_later_request_for_another_host_never_arrives(void **state)
     assert_int_equal(ending(client), -ECONNRESET);
 }
 
+static struct dialler *open_dialler(void)
+{
+    auto_json json_t *policy = json_pack("{so}", "rules", json_loads(ALLOW_ALL, 0, NULL));
+    auto_json json_t *settings = json_loads(SETTINGS, 0, NULL);
+    struct dialler *dialler = dialler_new();
+    struct access access;
+
+    succeed(access_load(policy, &access, &err));
+    dialler_set_policy(dialler, access, settings);
+    return dialler;
+}
+
 /* Plays a gateway that has been taken over, and asks for whatever it likes. */
 static void test_the_keeper_trusts_no_gateway(void **state)
 {
@@ -339,18 +354,15 @@ static void test_the_keeper_trusts_no_gateway(void **state)
                                         "2130706433", "0x7f.1",           "",        "server.test"};
     make_host();
 
-    auto_json json_t *rules = json_loads(ALLOW_ALL, 0, NULL);
-    auto_json json_t *settings = json_loads(SETTINGS, 0, NULL);
-    struct dialler *dialler = dialler_new();
-    succeed(dialler_set_policy(dialler, rules, settings, &err));
+    struct dialler *dialler = open_dialler();
     for (size_t i = 0; i < COUNT_OF(hosts); i++) {
         auto_json json_t *answer = NULL;
         auto_fd int upstream = -1;
         int ends[2];
         succeed(packet_pair(ends));
-        dialler_dial(dialler, hosts[i], SERVER_PORT, ends[1]);
-        int result = packet_receive(ends[0], &answer, &upstream, PATIENCE_MS);
-        assert_int_equal(result, text_equal(hosts[i], "server.test") ? 0 : -ECONNRESET);
+        dialler_dial(dialler, hosts[i], SERVER_PORT, READING_NONE, ends[1]);
+        succeed(packet_receive(ends[0], &answer, &upstream, PATIENCE_MS));
+        assert_int_equal(upstream >= 0, text_equal(hosts[i], "server.test"));
         close(ends[0]);
         if (upstream >= 0) {
             /* Keeping the socket after giving up the ticket gains nothing. */
@@ -366,19 +378,16 @@ static void test_connections_are_capped(void **state)
     int tickets[GATEWAY_CONNECTION_LIMIT + 1];
 
     start(NULL);
-    auto_json json_t *rules = json_loads(ALLOW_ALL, 0, NULL);
-    auto_json json_t *settings = json_loads(SETTINGS, 0, NULL);
-    struct dialler *dialler = dialler_new();
+    struct dialler *dialler = open_dialler();
     succeed(listen(rig.server, 2 * GATEWAY_CONNECTION_LIMIT));
-    succeed(dialler_set_policy(dialler, rules, settings, &err));
     for (size_t i = 0; i < COUNT_OF(tickets); i++) {
         auto_json json_t *answer = NULL;
         int ends[2];
         succeed(packet_pair(ends));
-        dialler_dial(dialler, "server.test", SERVER_PORT, ends[1]);
+        dialler_dial(dialler, "server.test", SERVER_PORT, READING_NONE, ends[1]);
         tickets[i] = ends[0];
-        assert_int_equal(packet_receive(tickets[i], &answer, NULL, PATIENCE_MS),
-                         i < GATEWAY_CONNECTION_LIMIT ? 0 : -ECONNRESET);
+        succeed(packet_receive(tickets[i], &answer, NULL, PATIENCE_MS));
+        assert_true(packet_is(answer, i < GATEWAY_CONNECTION_LIMIT ? "connected" : "refused"));
     }
     dialler_free(dialler);
     for (size_t i = 0; i < COUNT_OF(tickets); i++)
@@ -443,6 +452,40 @@ static void test_without_root(void **state)
     pass(again, accepted, "back\n");
 }
 
+static void test_the_log_is_bounded_and_keeps_the_newest(void **state)
+{
+    auto_free char *long_text = text_format("%2000s", "");
+    const int total = 20000;
+    int64_t after = 0, last = -1, count = 0;
+
+    text_set(rig.path, sizeof(rig.path), "/tmp/berth-network-XXXXXX");
+    auto_fd int dir = folder_open(AT_FDCWD, mkdtemp(rig.path), &err);
+    for (int i = 0; i < total;) {
+        struct journal *journal = journal_new(dir);
+        do {
+            auto_json json_t *entry =
+                json_pack("{ss si ss}", "why", long_text, "sent", i, "stray", "x");
+            journal_add(journal, entry);
+        } while (++i % 1000);
+        journal_free(journal);
+    }
+    for (size_t got = 1; got;) {
+        auto_json json_t *entries = journal_read(dir, after, 777);
+        json_t *entry;
+        json_array_foreach (entries, got, entry) {
+            assert_true(last < 0 || json_get_integer(entry, "sent", 0) == last + 1);
+            assert_int_equal(strlen(json_get_text(entry, "why", "")), JOURNAL_TEXT_LIMIT);
+            assert_null(json_object_get(entry, "stray"));
+            last = json_get_integer(entry, "sent", 0);
+            after = json_get_integer(entry, "id", 0);
+            count++;
+        }
+    }
+    assert_int_equal(last, total - 1);
+    assert_in_range(count, 10000,
+                    JOURNAL_SEGMENTS_KEPT * JOURNAL_SEGMENT_SIZE / JOURNAL_TEXT_LIMIT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -456,6 +499,7 @@ int main(void)
         cmocka_unit_test_teardown(test_a_later_request_for_another_host_never_arrives, take_down),
         cmocka_unit_test_teardown(test_the_keeper_trusts_no_gateway, take_down),
         cmocka_unit_test_teardown(test_connections_are_capped, take_down),
+        cmocka_unit_test_teardown(test_the_log_is_bounded_and_keeps_the_newest, take_down),
     };
 
     (void)signal(SIGPIPE, SIG_IGN);

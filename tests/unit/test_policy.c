@@ -40,7 +40,8 @@ static bool reaches(const struct rules *rules, const char *settings_text, const 
     struct address address;
 
     assert_true(address_parse(address_text, &address));
-    return guard_check(rules, settings, (struct target){name, &address, 443}, is_own, &err) == 0;
+    return guard_check(&(struct access){*rules}, settings, (struct target){name, &address, 443},
+                       is_own, &err) == 0;
 }
 
 static void test_destinations_as_typed(void **state)
@@ -54,12 +55,16 @@ static void test_destinations_as_typed(void **state)
         {"2001:DB8::1", "{\"ip\":\"2001:db8::1\"}"},
         {"[2001:db8::1]:80", "{\"ip\":\"2001:db8::1\",\"port\":80}"},
         {"2001:db8::/32:80", "{\"cidr\":\"2001:db8::/32\",\"port\":80}"},
+        {"@PyPI", "{\"profile\":\"pypi\"}"},
+        {"post,GET a.b:81/v1/*",
+         "{\"domain\":\"a.b\",\"methods\":[\"GET\",\"POST\"],\"path\":\"/v1/*\",\"port\":81}"},
+        {"192.0.2.1:80/24", "{\"ip\":\"192.0.2.1\",\"path\":\"/24\",\"port\":80}"},
         {"::ffff:10.0.0.1", "{\"ip\":\"10.0.0.1\"}"},
     };
-    static const char *const bad[] = {"",       ".",     "a..b",       "a.*.b",
-                                      "*a.b",   "a:0",   "a:65536",    "a:",
-                                      "a:http", "1.2.3", "0x7f000001", "1.2.3.4/33",
-                                      "a b",    "a.b/c", "[::1",       "m\303\274nchen.de"};
+    static const char *const bad[] = {
+        "",        ".",          "a..b",     "a.*.b",     "*a.b",       "a:0",
+        "a:65536", "a:",         "a:http",   "1.2.3",     "0x7f000001", "1.2.3.4/33",
+        "a b",     "a.b/c/../d", "@nothing", "FETCH a.b", "[::1",       "m\303\274nchen.de"};
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         auto_json json_t *destination = NULL;
@@ -88,12 +93,12 @@ static void test_a_bad_policy_names_its_field(void **state)
         {"{" EGRESS ",'deny':{}}}", "egress.deny must"},
         {"{" EGRESS ",'allow':[{'ip':'1.1.1.1'},{}]}}", "allow[1] must have exactly one"},
         {"{" EGRESS ",'allow':[{'ip':'1.1.1.1','domain':'a'}]}}", "allow[0] must have exactly"},
-        {"{" EGRESS ",'allow':[{'domain':'a','path':'/'}]}}", "allow[0].path"},
+        {"{" EGRESS ",'allow':[{'domain':'a','path':'/%41'}]}}", "allow[0].path"},
         {"{" EGRESS ",'allow':[{'domain':'*.a'}]}}", "allow[0].domain"},
         {"{" EGRESS ",'deny':[{'ip':'1.1.1.0/24'}]}}", "deny[0].ip"},
         {"{" EGRESS ",'deny':[{'domain':'a','port':'80'}]}}", "deny[0].port"},
-        {"{" EGRESS "},'tls_interception':'on'}", "not supported"},
-        {"{" EGRESS "},'network_credential_rules':[{}]}", "not supported"},
+        {"{" EGRESS "},'tls_interception':'maybe'}", "tls_interception must"},
+        {"{" EGRESS "},'network_credential_rules':[{}]}", "needs tls_interception"},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -235,7 +240,7 @@ static void test_a_deny_beats_any_allow_that_is_not_narrower(void **state)
                              target.name, target.port);
                 any_port |= allowed;
             }
-            assert_int_equal(rules_allow_lookup(&rules, names[name]), any_port);
+            assert_int_equal(rules_allow_lookup(&rules, names[name]) != NULL, any_port);
         }
     }
 }

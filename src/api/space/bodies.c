@@ -5,6 +5,7 @@
 #include "control/volumes.h"
 #include "image/catalog.h"
 #include "policy/policy.h"
+#include "policy/secrets.h"
 
 #define NAME_LIMIT 256
 #define TEMPLATE_PART_LIMIT 255
@@ -172,6 +173,18 @@ static struct sandbox_size read_size(struct input *outer)
     return size;
 }
 
+static json_t *read_secret_names(struct input *input)
+{
+    json_t *names = input_array(input, "secrets", 0, SECRET_COUNT_LIMIT), *name;
+    size_t index;
+
+    json_array_foreach (names, index, name) {
+        if (!json_is_string(name) || !secret_is_name(json_string_value(name)))
+            input_reject_shape(input, "secrets", "an array of the names of secrets");
+    }
+    return names;
+}
+
 int space_parse_create(const json_t *body, json_t *made, struct sandbox_request *ret,
                        struct error *err)
 {
@@ -193,6 +206,7 @@ int space_parse_create(const json_t *body, json_t *made, struct sandbox_request 
     request.metadata = read_metadata(&input);
     request.idle = keep(made, space_read_idle(&input));
     request.volumes = keep(made, read_mounts(&input));
+    request.secrets = read_secret_names(&input);
     request.policy = input_object(&input, "network_policy");
     *ret = request;
     return compile_policy(&input, request.policy, made, &ret->rules, err);

@@ -1,10 +1,10 @@
 #include "api/space/frames.h"
 
-#include "api/base64.h"
 #include "api/input.h"
 #include "api/space/errors.h"
 #include "api/space/ids.h"
 #include "base/log.h"
+#include "http/base64.h"
 #include "http/sse.h"
 
 int frames_last_event_id(const struct api_request *request, int64_t *ret, struct error *err)

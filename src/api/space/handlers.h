@@ -14,7 +14,8 @@ space_handler space_create, space_list, space_get, space_act, space_update, spac
     space_get_policy, space_get_operation;
 
 /* monitoring.c */
-space_handler space_operation_events, space_lifecycle_events, space_stats, space_metrics_stream;
+space_handler space_operation_events, space_lifecycle_events, space_stats, space_metrics_stream,
+    space_network_log;
 
 /* snapshots.c */
 space_handler space_checkpoint, space_enable_snapshots, space_disable_snapshots, space_rollback,
@@ -26,6 +27,10 @@ space_handler space_tree, space_diff;
 /* storage.c */
 space_handler space_create_volume, space_list_volumes, space_get_volume, space_delete_volume,
     space_storage, space_collect;
+
+/* secrets.c */
+space_handler space_put_secret, space_list_secrets, space_delete_secret, space_create_reference,
+    space_delete_reference;
 
 /* processes.c */
 space_handler space_create_command, space_create_session, space_list_processes, space_get_process,

@@ -1,4 +1,4 @@
-/* The events of operations, and what a sandbox uses. */
+/* The events of operations, what a sandbox uses, and its network log. */
 #include <poll.h>
 
 #include "api/input.h"
@@ -8,11 +8,14 @@
 #include "api/space/paging.h"
 #include "api/space/views.h"
 #include "control/sandboxes.h"
+#include "control/secrets.h"
 #include "http/sse.h"
 
 /* How long a wait for events keeps a stream from noticing that it should end. */
 #define GLANCE_MS 1000
 #define METRICS_INTERVAL_MS 1000
+#define LOG_INTERVAL_MS 250
+#define LOG_BATCH 500
 #define CPU_PERIOD_USEC 100000
 
 static void add_record(struct api_request *request, const char *name, int64_t id, json_t *data)
@@ -181,4 +184,74 @@ int space_metrics_stream(struct api_request *request, struct error *err)
             return 0;
     } while (fetch_stats(request, &stats, err) >= 0);
     return http_stream_end(request->http, err);
+}
+
+static int fetch_log(struct api_request *request, int64_t after, size_t limit, json_t **ret,
+                     struct error *err)
+{
+    json_t *entry;
+    size_t i;
+
+    if (control_network_log(request->control, &request->caller, request->sandbox.text, after, limit,
+                            ret, err) < 0)
+        return error_pass(err);
+    json_array_foreach (*ret, i, entry) {
+        json_object_set_new(entry, "time", view_time(json_get_integer(entry, "time_ms", 0)));
+        (void)json_object_del(entry, "time_ms");
+    }
+    return 0;
+}
+
+/* It ends when the sandbox is deleted. */
+static int follow_log(struct api_request *request, struct error *err)
+{
+    int64_t after, heartbeat_at = deadline_after(HEARTBEAT_MS);
+
+    if (frames_last_event_id(request, &after, err) < 0)
+        return error_pass(err);
+    for (bool begun = false;; begun = true) {
+        auto_json json_t *entries = NULL;
+
+        if (fetch_log(request, after, LOG_BATCH, &entries, err) < 0)
+            return begun && err->code == ENOENT ? http_stream_end(request->http, err)
+                                                : error_pass(err);
+        if (!begun)
+            sse_begin(request->http, 200);
+        for (size_t i = 0; i < json_array_size(entries); i++) {
+            json_t *entry = json_array_get(entries, i);
+            after = json_get_integer(entry, "id", after);
+            add_record(request, "network", after, json_incref(entry));
+        }
+        if (deadline_left(heartbeat_at) == 0) {
+            sse_add_heartbeat(request->http);
+            heartbeat_at = deadline_after(HEARTBEAT_MS);
+        }
+        if (!flush_and_pause(request, json_array_size(entries) == LOG_BATCH ? 0 : LOG_INTERVAL_MS))
+            return 0;
+    }
+}
+
+static bool is_log_position(const char *text)
+{
+    int64_t number;
+
+    return text_to_integer(text, 0, INT64_MAX, &number);
+}
+
+int space_network_log(struct api_request *request, struct error *err)
+{
+    json_t *entries = NULL;
+    struct page_request page;
+
+    if (http_field_has(request->http->head, "Accept", SSE_MEDIA_TYPE))
+        return follow_log(request, err);
+    if (page_parse(&request->http->target, "network", is_log_position, &page, err) < 0 ||
+        fetch_log(request, page.after ? strtoll(page.after, NULL, 10) : 0, page.limit + 1, &entries,
+                  err) < 0)
+        return error_pass(err);
+
+    bool more = json_array_remove(entries, page.limit) == 0;
+    auto_free char *last = text_format(
+        "%lld", (long long)json_get_integer(json_array_get(entries, page.limit - 1), "id", 0));
+    return page_reply(request, &page, entries, more ? last : NULL);
 }

@@ -72,6 +72,16 @@ static const struct route routes[] = {
     {"GET", "/v1/storage", space_storage},
     {"POST", "/v1/storage:collect", space_collect},
 
+    {"GET", "/v1/secrets", space_list_secrets},
+    {"PUT", "/v1/secrets/{name}", space_put_secret, BODY},
+    {"DELETE", "/v1/secrets/{name}", space_delete_secret},
+    {"GET", SANDBOX "/secrets", space_list_secrets},
+    {"PUT", SANDBOX "/secrets/{name}", space_put_secret, BODY},
+    {"DELETE", SANDBOX "/secrets/{name}", space_delete_secret},
+    {"POST", "/v1/credential-references", space_create_reference, BODY},
+    {"DELETE", "/v1/credential-references/{reference_id}", space_delete_reference},
+    {"GET", SANDBOX "/network-log", space_network_log},
+
     {"POST", SANDBOX "/commands", space_create_command, KEY | BODY},
     {"GET", SANDBOX "/processes", space_list_processes},
     {"GET", PROCESS, space_get_process},
@@ -113,6 +123,7 @@ static int read_ids(struct api_request *request, struct error *err)
         {"operation_id", OPERATION_PREFIX, &request->object},
         {"snapshot_id", SNAPSHOT_PREFIX, &request->object},
         {"volume_id", "", &request->object},
+        {"reference_id", "", &request->object},
     };
     const struct bytes *value = request->parameters;
 

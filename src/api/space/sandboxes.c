@@ -4,7 +4,6 @@
 #include "api/space/handlers.h"
 #include "api/space/paging.h"
 #include "api/space/views.h"
-#include "image/catalog.h"
 
 int space_create(struct api_request *request, struct error *err)
 {
@@ -18,8 +17,9 @@ int space_create(struct api_request *request, struct error *err)
                                 request_wait_ms(request), &operation, err);
     /* The route exists, so SPACE's create never answers 404. */
     if (result < 0 && err->code == ENOENT && *err->reason) {
-        const char *field =
-            text_equal(err->reason, "volume_not_found") ? "volume_mounts" : "template";
+        const char *field = text_equal(err->reason, "volume_not_found")   ? "volume_mounts"
+                            : text_equal(err->reason, "secret_not_found") ? "secrets"
+                                                                          : "template";
         text_set(err->reason, sizeof(err->reason), "bad_value");
         return error_wrap(err, "%s", field);
     }
@@ -44,7 +44,8 @@ int space_act(struct api_request *request, struct error *err)
 int space_update(struct api_request *request, struct error *err)
 {
     auto_json json_t *made = json_array();
-    struct update_request update = {request->sandbox.text};
+    struct update_request update = {request->sandbox.text,
+                                    .expected_tag = http_field(request->http->head, "If-Match")};
     struct operation_record operation = {0};
 
     if (space_parse_update(request->body, made, &update, err) < 0 ||
@@ -75,18 +76,16 @@ int space_set_timeout(struct api_request *request, struct error *err)
 int space_get_policy(struct api_request *request, struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
-    char digest[DIGEST_SIZE];
 
     if (control_get(request->control, &request->caller, request->sandbox.text, &sandbox, err) < 0)
         return error_pass(err);
-    if (!sandbox.policy)
-        return error_refuse(err, ENOENT, "policy_not_found",
-                            "the sandbox has no network policy, so its network is closed");
 
-    auto_free char *text = json_dumps(sandbox.policy, JSON_COMPACT | JSON_SORT_KEYS);
-    digest_of(bytes_of_text(text), digest);
-    auto_free char *tag = text_format("\"%s\"", digest);
+    auto_free char *tag = policy_tag(sandbox.policy);
     http_add_field(request->http, "ETag", tag);
+    if (!sandbox.policy)
+        return error_refuse(
+            err, ENOENT, "policy_not_found",
+            "the sandbox has no network policy, so only its secrets' hosts are open");
     return reply_json(request, 200, json_incref(sandbox.policy));
 }
 

@@ -145,6 +145,7 @@ json_t *view_sandbox(const struct sandbox_record *sandbox)
     put(view, "metadata", sandbox->metadata ? json_incref(sandbox->metadata) : json_object());
     put_idle(view, sandbox);
     put(view, "volume_mounts", view_mounts(sandbox->volumes, "volume", ""));
+    put(view, "secrets", sandbox->secrets ? json_incref(sandbox->secrets) : json_array());
     put(view, "origin_snapshot_id", id_or_null(SNAPSHOT_PREFIX, &sandbox->origin));
     put(view, "origin_sandbox_id", id_or_null(SANDBOX_PREFIX, &sandbox->origin_sandbox));
     put(view, "snapshot_schedule",

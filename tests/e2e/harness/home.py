@@ -12,7 +12,15 @@ from pathlib import Path
 
 from .settings import PREPARED
 
-SHARED = ("assets", "engines", "bases", "templates", "kernel.json", "firecracker.json")
+SHARED = (
+    "assets",
+    "engines",
+    "bases",
+    "templates",
+    "authorities",
+    "kernel.json",
+    "firecracker.json",
+)
 SANITIZER_REPORT = re.compile(
     r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|Sanitizer has encountered|: runtime error: "
     r"|==ERROR: Can't open file"

@@ -191,7 +191,10 @@ class Server:
         self.api.clear()
         wait_until(lambda: not any(self.home.glob("node/snapshots/*")), "snapshots to go")
         self.shutdown()
-        left = [path.name for path in (*self.home.glob("node/sandboxes/*"), *self.home.glob("node/volumes/*"))]
+        left = [
+            path.name
+            for path in (*self.home.glob("node/sandboxes/*"), *self.home.glob("node/volumes/*"))
+        ]
         assert not left, f"leaked folders: {left}"
 
     def _end_what_is_left(self) -> list[str]:

@@ -152,36 +152,6 @@ components:
         vcpu: {type: [integer, "null"], minimum: 1, maximum: 32}
         memory_mib: {type: [integer, "null"], minimum: 128, maximum: 65536}
         disk_mib: {type: [integer, "null"], minimum: 32, maximum: 131072}
-    NetworkPolicy:
-      description: Without one, the network is closed.
-      type: [object, "null"]
-      required: [egress]
-      additionalProperties: false
-      properties:
-        version: {enum: [v1, null]}
-        egress:
-          type: object
-          required: [default_action]
-          additionalProperties: false
-          properties:
-            default_action: {enum: [allow, deny]}
-            allow: &destinations
-              {type: [array, "null"], maxItems: 1024, items: {$ref: "#/components/schemas/Destination"}}
-            deny: *destinations
-        tls_interception: {enum: ["off", null]}
-        tls_interception_exemptions: {type: [array, "null"], maxItems: 0}
-        network_credential_rules: {type: [array, "null"], maxItems: 0}
-    Destination:
-      description: Exactly one of ip, cidr, domain and wildcard_domain.
-      type: object
-      additionalProperties: false
-      properties:
-        ip: {type: [string, "null"]}
-        cidr: {type: [string, "null"]}
-        domain: {type: [string, "null"]}
-        wildcard_domain: {type: [string, "null"], description: "* or *.NAME"}
-        port: {type: [integer, "null"], minimum: 1, maximum: 65535}
-      examples: [{domain: example.com, port: 443}]
     Create:
       type: object
       required: [template]
@@ -196,6 +166,10 @@ components:
         metadata: {$ref: "#/components/schemas/Metadata"}
         resources: {$ref: "#/components/schemas/Resources"}
         network_policy: {$ref: "#/components/schemas/NetworkPolicy"}
+        secrets:
+          type: [array, "null"]
+          maxItems: 64
+          items: {$ref: "#/components/schemas/SecretName"}
         idle_timeout:
           $ref: "#/components/schemas/Duration"
           description: From 1s to 3650d. Without it, 6h, and an access does not wake the sandbox.
@@ -336,6 +310,7 @@ components:
         idle_action: {type: [string, "null"], examples: [suspend, delete]}
         auto_lifecycle: {$ref: "#/components/schemas/AutoLifecycle"}
         volume_mounts: {type: array, items: {$ref: "#/components/schemas/VolumeMount"}}
+        secrets: {type: array, items: {type: string}, description: Those of the project.}
         origin_snapshot_id: {type: [string, "null"], description: What it was forked from.}
         origin_sandbox_id: {type: [string, "null"], description: That snapshot's sandbox.}
         snapshot_schedule: {$ref: "#/components/schemas/Schedule"}

@@ -1,4 +1,4 @@
-#include "api/base64.h"
+#include "http/base64.h"
 
 #include <openssl/evp.h>
 

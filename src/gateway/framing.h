@@ -1,0 +1,26 @@
+/* Masks within the messages of gRPC, or the frames that a WebSocket server sends. Each goes on as
+ * soon as it is whole, since its reader may be waiting to answer it. No I/O. */
+#pragma once
+
+#include "base/error.h"
+#include "gateway/mask.h"
+
+#define FRAME_HEADER_LIMIT 10
+
+/* Starts as {is_websocket}. */
+struct framing {
+    bool is_websocket;
+    uint8_t header[FRAME_HEADER_LIMIT];
+    size_t header_length;
+    uint64_t left; /* of the payload that is passing */
+    bool is_last;  /* that payload ends a message */
+    /* Headers that wait behind held bytes: for each, the payload offset that it precedes, its
+     * length and its bytes. */
+    struct buffer waiting;
+    uint64_t taken;
+    uint64_t given;
+};
+
+int framing_feed(struct framing *framing, struct masker *masker, struct bytes input,
+                 struct buffer *out, struct error *err);
+void framing_free(struct framing *framing);

@@ -1,0 +1,15 @@
+/* Puts secrets in the place of their placeholders: in headers, Basic auth and the query. No I/O. */
+#pragma once
+
+#include "gateway/message.h"
+#include "policy/access.h"
+
+struct injected {
+    json_t *names;                 /* an array, of the secrets used */
+    const struct secret *key_pair; /* that must sign the request, or NULL */
+};
+
+/* where is the request, with its path as the guest sent it. EACCES says which secret may not go
+ * with it, and the request is then of no more use. */
+int inject_secrets(const struct access *access, struct target where, bool is_tls,
+                   struct message *request, struct injected *ret, struct error *err);

@@ -1,0 +1,19 @@
+/* Opens TLS: a server towards the guest, with a certificate from the keeper, and a client that
+ * verifies the upstream. The guest is offered the version of HTTP that the upstream chose. */
+#pragma once
+
+#include "gateway/gateway.h"
+#include "http/transport.h"
+
+struct opened_tls {
+    struct transport guest;
+    struct transport upstream; /* its fd is -1 if there is none, or if that handshake failed */
+    struct error upstream_failure;
+    bool is_http2;
+};
+
+/* upstream is a socket, or -1 to talk to the guest alone. The sockets stay the caller's. An error
+ * is from the guest's side. Close ret, which starts as {0}, either way. */
+int tls_open(struct gateway *gateway, const struct destination *to, int guest, int upstream,
+             struct opened_tls *ret, struct error *err);
+void tls_close(struct opened_tls *opened);

@@ -1,0 +1,18 @@
+/* The node's keys: one that seals secrets, and an authority for each project.
+ *
+ * A sealed secret is base64 of a format byte, a nonce, AES-256-GCM of the secret's JSON and the
+ * tag. Its hosts are sealed with its value, and the project is authenticated too. */
+#pragma once
+
+#include "node/state.h"
+
+#define VAULT_KEY_FILE "secret.key"
+#define AUTHORITIES_FOLDER "authorities"
+
+int vault_seal(const struct node *node, const char *project, const json_t *secret, json_t **ret,
+               struct error *err);
+int vault_unseal(const struct node *node, const char *project, const char *sealed, json_t **ret,
+                 struct error *err);
+
+/* The public part, {file, certificate, hash}, of an authority that is made on first use. */
+int vault_authority(const struct node *node, const char *project, json_t **ret, struct error *err);

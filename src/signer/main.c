@@ -1,0 +1,24 @@
+/* berth-signer AUTHORITY HOST prints a key and a certificate. It is a program of its own so that no
+ * process that reads a guest's bytes ever holds an authority's key. */
+#include <stdio.h>
+
+#include "signer/authority.h"
+
+int main(int argc, char **argv)
+{
+    auto_json json_t *authority = NULL;
+    auto_buffer struct buffer pem = {0};
+    struct error err;
+
+    if (argc != 3) {
+        (void)fputs("berth starts this program by itself\n", stderr);
+        return EXIT_FAILURE;
+    }
+    if (json_read_file(AT_FDCWD, argv[1], AUTHORITY_FORMAT, &authority, &err) < 0 ||
+        authority_sign(authority, argv[2], &pem, &err) < 0) {
+        (void)fputs(err.text, stderr);
+        return EXIT_FAILURE;
+    }
+    return io_write_all(STDOUT_FILENO, buffer_bytes(&pem), FOREVER) < 0 ? EXIT_FAILURE
+                                                                        : EXIT_SUCCESS;
+}
