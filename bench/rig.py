@@ -32,6 +32,7 @@ class Row:
     baseline_name: str
     baseline: Side
     target: float | None = None  # the most that berth's median may be, in baseline medians
+    remark: Callable[[], str] | None = None  # measures something more, after the samples
 
 
 class Client(contextlib.AbstractContextManager["Client"]):

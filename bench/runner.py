@@ -45,6 +45,7 @@ def measure(row: Row, rounds: int) -> dict[str, Any]:
         "baseline": {"name": row.baseline_name, **baseline},
         "ratio": berth["median_ms"] / baseline["median_ms"],
         "target": row.target,
+        "remark": row.remark and row.remark(),
     }
 
 
@@ -67,6 +68,8 @@ def print_table(results: list[dict[str, Any]]) -> None:
     table.insert(1, ["-" * width for width in widths])
     for line in table:
         print("|", " | ".join(map(str.ljust, line, widths)), "|")
+    for remark in filter(None, (result["remark"] for result in results)):
+        print(f"\n{remark}")
 
 
 def describe_host() -> dict[str, Any]:

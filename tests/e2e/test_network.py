@@ -252,7 +252,7 @@ def test_deny_by_name_wildcard_address_and_port(world, guest):
             "other.test:7000": "refused",
         }
     )
-    sandbox.await_log(f"other.test:7000 (a rule denies {OTHER_PUBLIC}/32")
+    sandbox.await_log( f'other.test:7000 (the rule "deny {OTHER_PUBLIC}' )
     assert sandbox.output(f"curl -s -H 'Host: a.test' http://{PUBLIC}/") == "welcome"
     assert sandbox.run(f"curl -s -H 'Host: bad.test' http://{PUBLIC}/").exit_code != 0
     assert "bad.test" not in world.resolver.names + world.site.hosts
