@@ -34,25 +34,40 @@ class Egress:
         if os.geteuid() != 0:
             raise Unavailable("making a network namespace needs root")
         authority = Authority(Path(rig.enter_context(tempfile.TemporaryDirectory())))
-        sites = {"http": functools.partial(Site), "https": functools.partial(Site, certificate=authority.issue("opened.test"))}
+        sites = {
+            "http": functools.partial(Site),
+            "https": functools.partial(Site, certificate=authority.issue("opened.test")),
+        }
         host = rig.enter_context(contextlib.closing(Namespace()))
         host.serve(sites["http"], ("127.0.0.1", 80), Blocks)
         host.serve(sites["https"], ("127.0.0.1", 443), Blocks)
 
-        flags = ["--resolve=passed.test=127.0.0.1", "--resolve=opened.test=127.0.0.1", f"--upstream-ca={authority.certificate}"]
-        self.server = rig.enter_context(contextlib.closing(Server(*flags, config={"pool": 0}, namespace=host))).start()
+        flags = [
+            "--resolve=passed.test=127.0.0.1",
+            "--resolve=opened.test=127.0.0.1",
+            f"--upstream-ca={authority.certificate}",
+        ]
+        self.server = rig.enter_context(
+            contextlib.closing(Server(*flags, config={"pool": 0}, namespace=host))
+        ).start()
         self.server.berth("secret", "set", "KEY", "--host", "opened.test", input="a value to mask")
-        self.sandbox = self.server.berth("create", "--allow", "passed.test", "--secret", "KEY").stdout.strip()
+        self.sandbox = self.server.berth(
+            "create", "--allow", "passed.test", "--secret", "KEY"
+        ).stdout.strip()
         self.download("http://passed.test", 1)
         keeper = self.server.keeper(self.sandbox)
         assert keeper
-        self.gateway = next(child.pid for child in keeper.children() if child.name == "berth-gateway")
+        self.gateway = next(
+            child.pid for child in keeper.children() if child.name == "berth-gateway"
+        )
 
         # The same servers at the other end of the guest's tap, on ports that skip the redirect.
         for scheme, port in DIRECT_PORTS.items():
             host.serve(functools.partial(self._in_sandbox, sites[scheme]), (GATEWAY, port), Blocks)
             rule = f"insert rule ip berth guest tcp dport {port} accept"
-            subprocess.run(["nsenter", "--net", f"--target={self.gateway}", "/usr/sbin/nft", rule], check=True)
+            subprocess.run(
+                ["nsenter", "--net", f"--target={self.gateway}", "/usr/sbin/nft", rule], check=True
+            )
 
     def _in_sandbox(self, site: functools.partial[Site], *arguments: object) -> Site:
         with open(f"/proc/{self.gateway}/ns/net") as sandboxes:
@@ -62,7 +77,9 @@ class Egress:
     def download(self, origin: str, mib: int) -> float:
         report = "%{size_download} %{time_starttransfer} %{time_total}"
         command = ["curl", "-fsSk", "-o", "/dev/null", "-w", report, f"{origin}/{mib}"]
-        size, first_byte, last_byte = map(float, self.server.api.output(self.sandbox, command).split())
+        size, first_byte, last_byte = map(
+            float, self.server.api.output(self.sandbox, command).split()
+        )
         assert size == mib * len(BLOCK)
         return last_byte - first_byte
 

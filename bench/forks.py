@@ -16,7 +16,9 @@ CHANGE_PAGES = "head -c 16M /dev/urandom >/dev/shm/changed"
 def btrfs_server(rig: Rig) -> Server:
     if reason := why_not("btrfs"):
         raise Unavailable(reason)
-    return rig.enter_context(contextlib.closing(Server(config={"pool": 0}, disk=("btrfs", 16384)))).start()
+    return rig.enter_context(
+        contextlib.closing(Server(config={"pool": 0}, disk=("btrfs", 16384)))
+    ).start()
 
 
 def fork_side(server: Server, sandbox: str) -> Side:
@@ -24,7 +26,9 @@ def fork_side(server: Server, sandbox: str) -> Side:
         server.api.output(sandbox, CHANGE_PAGES)
         with Client(server) as client:
             start = time.perf_counter()
-            child = client.post(f"/v1/sandboxes/{sandbox}:fork", {"count": 1})["children"][0]["sandbox_id"]
+            child = client.post(f"/v1/sandboxes/{sandbox}:fork", {"count": 1})["children"][0][
+                "sandbox_id"
+            ]
             first_reply(client, child)
             elapsed = time.perf_counter() - start
         server.api.delete(child)

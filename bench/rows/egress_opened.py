@@ -11,4 +11,10 @@ def make(rig: Rig) -> Row:
         egress.download("http://passed.test", 1024)
         return f"The gateway's peak memory: {before} KiB after 100 MiB transfers, {egress.peak_kib()} KiB after 1 GiB."
 
-    return Row("Download 100 MiB, TLS opened", egress.side("https://opened.test"), "TLS, no gateway", egress.direct_side("https"), remark=memory)
+    return Row(
+        "Download 100 MiB, TLS opened",
+        egress.side("https://opened.test"),
+        "TLS, no gateway",
+        egress.direct_side("https"),
+        remark=memory,
+    )

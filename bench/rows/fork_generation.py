@@ -10,4 +10,10 @@ def make(rig: Rig) -> Row:
         server.api.output(parent, CHANGE_PAGES)
         (last,) = server.api.fork(parent)
         server.api.delete(parent)
-    return Row("Fork in the 50th generation", fork_side(server, last), "in the first", fork_side(server, first), 1.2)
+    return Row(
+        "Fork in the 50th generation",
+        fork_side(server, last),
+        "in the first",
+        fork_side(server, first),
+        1.2,
+    )

@@ -129,7 +129,8 @@ int volumes_work(struct control *control, struct error *err);
 /* Refuses a name that none of the project's secrets has. */
 int secrets_require(struct store *store, const char *project, const json_t *names,
                     struct error *err);
-/* [{name, sealed, attached?}] for the operation's sandbox. new_rules, if given, replace its own. */
+/* [{name, sealed, attached?, own?}] for the operation's sandbox. new_rules, if given, replace its
+ * own. */
 int secrets_for_node(struct store *store, const struct operation_record *operation,
                      const json_t *new_rules, json_t **ret, struct error *err);
 /* In a transaction: gives each rule that has a reference the name of its secret. */

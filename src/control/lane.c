@@ -114,6 +114,12 @@ static void fail(struct lane *lane, const struct error *failure)
         enter(lane, PHASE_SEND, RETRY_DELAY_MS);
         return;
     }
+    /* It is enforced already, and a restart would undo it until the node has stored it too. */
+    if (operation->kind == OPERATION_UPDATE && failure->code == ENOSPC) {
+        retry_store(lane, failure);
+        enter(lane, PHASE_SEND, RETRY_DELAY_MS);
+        return;
+    }
     if (!text_equal(failure->reason, "wrong_state"))
         log_warning("%s sandbox %s: %s",
                     is_cleaning_up(lane) ? "clean up" : operation_kind_name(operation->kind),

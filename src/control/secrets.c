@@ -210,6 +210,8 @@ int secrets_for_node(struct store *store, const struct operation_record *operati
         store_read_secrets(store, &(struct secret_key){project, operation->sandbox.text}, secrets,
                            err) < 0)
         return error_pass(err);
+    json_object_foreach (secrets, name, item)
+        json_object_set_new(item, "own", json_true());
     json_array_foreach (json_object_get(settings, "secrets"), i, item) {
         if (add_named(store, project, json_string_value(item), secrets, err) < 0)
             return error_pass(err);

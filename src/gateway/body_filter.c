@@ -59,6 +59,11 @@ static void only_look(void *context, struct bytes piece)
     masker_feed(&filter->masker, piece, false, &unwanted);
 }
 
+static int refuse_secret(struct error *err)
+{
+    return error_say(err, EACCES, "a compressed response of over 1 MiB holds a secret");
+}
+
 /* Input waits for as long as what it decodes to may be the start of a secret. What does not decode
  * is passed on, masked as it is: a range of a compressed file, say. */
 static int watch(struct body_filter *filter, struct bytes input, struct error *err)
@@ -69,7 +74,7 @@ static int watch(struct body_filter *filter, struct bytes input, struct error *e
     filter->decoded = 0;
     int result = decoder_feed(filter->decoder, input, only_look, filter, err);
     if (filter->masker.found)
-        return error_say(err, EACCES, "a compressed response of over 1 MiB holds a secret");
+        return refuse_secret(err);
     if (result == -EBADMSG) {
         filter->masker.held.len = 0;
         filter->mode = BODY_PLAIN;
@@ -131,6 +136,11 @@ int body_filter_end(struct body_filter *filter, struct error *err)
     if (filter->mode == BODY_HELD)
         return release_held(filter, err);
     if (filter->mode == BODY_WATCHED) {
+        auto_buffer struct buffer unwanted = {0};
+
+        masker_feed(&filter->masker, bytes_of("", 0), true, &unwanted);
+        if (filter->masker.found)
+            return refuse_secret(err);
         buffer_append(filter->out, buffer_bytes(&filter->held));
         return 0;
     }

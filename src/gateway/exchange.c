@@ -143,15 +143,25 @@ static void keep_readable(struct message *request, bool masks)
         message_set(request, "grpc-accept-encoding", "identity");
 }
 
+/* The guest decides how long a request waits for its body, so the pair may be out of date. */
+static int sign(struct exchange *exchange, const struct secret *pair, struct error *err)
+{
+    auto_view struct view *now = exchange->proxy->current_view(exchange->proxy->context);
+    const struct secret *current = secrets_find(&now->access.secrets, pair->name);
+
+    if (!current || secret_has_expired(current) || !text_equal(current->value, pair->value))
+        return error_say(err, EACCES, "the secret %s has changed or expired meanwhile", pair->name);
+    if (!message_get(&exchange->request, "authorization"))
+        return error_say(err, EINVAL, "it has no signature");
+    return sigv4_sign(&exchange->request, pair, buffer_bytes(&exchange->upload), err);
+}
+
 static void sign_and_release(struct exchange *exchange)
 {
     const struct secret *pair = exchange->injected.key_pair;
     struct error err;
 
-    if (pair &&
-        (!message_get(&exchange->request, "authorization")
-             ? error_say(&err, EINVAL, "it has no signature")
-             : sigv4_sign(&exchange->request, pair, buffer_bytes(&exchange->upload), &err)) < 0)
+    if (pair && sign(exchange, pair, &err) < 0)
         refuse(exchange, STATUS_FORBIDDEN, err.text);
     else
         exchange->request_ready = true;

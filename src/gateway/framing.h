@@ -5,7 +5,8 @@
 #include "base/error.h"
 #include "gateway/mask.h"
 
-#define FRAME_HEADER_LIMIT 10
+/* A control frame may come in mid-message, so all of it is treated as a header. */
+#define FRAME_HEADER_LIMIT 127
 
 /* Starts as {is_websocket}. */
 struct framing {

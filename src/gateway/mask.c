@@ -1,6 +1,7 @@
 #include "gateway/mask.h"
 
 #include <ctype.h>
+#include <openssl/crypto.h>
 
 #include "gateway/message.h"
 #include "http/base64.h"
@@ -19,6 +20,7 @@ static void add_needle(struct needles *needles, struct bytes needle)
     needles->list = alloc_resize(needles->list, needles->count + 1, sizeof(*needles->list));
     needles->list[needles->count] = (struct buffer){0};
     buffer_append(&needles->list[needles->count++], needle);
+    needles->longest = needle.len > needles->longest ? needle.len : needles->longest;
 
     unsigned start = needle.ptr[0] << 8 | needle.ptr[1];
     needles->starts[start / 8] |= 1 << start % 8;
@@ -84,21 +86,30 @@ void needles_free(struct needles *needles)
     free(needles->list);
 }
 
-/* The length of the longest needle that starts here. *ret_partial if the text ends within one. */
-static size_t match_at(const struct needles *needles, struct bytes text, bool *ret_partial)
+/* The length of the longest needle that starts here. */
+static size_t match_at(const struct needles *needles, struct bytes text)
 {
     size_t longest = 0;
 
     for (size_t i = 0; i < needles->count; i++) {
         const struct buffer *needle = &needles->list[i];
-        if (memcmp(needle->ptr, text.ptr, min_size(needle->len, text.len)) != 0)
-            continue;
-        if (needle->len > text.len)
-            *ret_partial = true;
-        else if (needle->len > longest)
+        if (needle->len <= text.len && needle->len > longest &&
+            CRYPTO_memcmp(needle->ptr, text.ptr, needle->len) == 0)
             longest = needle->len;
     }
     return longest;
+}
+
+/* No needle holds a control character. Holding back only what does begin one would let a guest that
+ * can steer an answer guess a secret a byte at a time. */
+static size_t undecided_tail(const struct needles *needles, struct bytes text)
+{
+    size_t length = 0;
+
+    while (length < min_size(text.len, needles->longest - 1) &&
+           !iscntrl(text.ptr[text.len - 1 - length]))
+        length++;
+    return length;
 }
 
 static size_t next_candidate(const struct needles *needles, struct bytes text, size_t at)
@@ -123,21 +134,18 @@ void masker_feed(struct masker *masker, struct bytes input, bool flush, struct b
         return;
 
     uint8_t *copy = memcpy(buffer_reserve(out, text.len), text.ptr, text.len);
-    size_t at = 0;
+    size_t end = text.len - (flush ? 0 : undecided_tail(masker->needles, text));
     memset(copy, '*', masker->covered);
-    for (; (at = next_candidate(masker->needles, text, at)) < text.len; at++) {
-        bool partial = false;
-        size_t length = match_at(masker->needles, bytes_of(text.ptr + at, text.len - at), &partial);
+    for (size_t at = 0; (at = next_candidate(masker->needles, text, at)) < end; at++) {
+        size_t length = match_at(masker->needles, bytes_of(text.ptr + at, text.len - at));
 
         memset(copy + at, '*', length);
         masker->found |= length > 0;
         masker->covered = length && at + length > masker->covered ? at + length : masker->covered;
-        if (partial && !flush)
-            break;
     }
-    buffer_commit(out, at);
-    buffer_drop_front(&masker->held, at);
-    masker->covered -= min_size(masker->covered, at);
+    buffer_commit(out, end);
+    buffer_drop_front(&masker->held, end);
+    masker->covered -= min_size(masker->covered, end);
 }
 
 void masker_free(struct masker *masker)

@@ -7,6 +7,7 @@
 struct needles {
     struct buffer *list;
     size_t count;
+    size_t longest;
     uint8_t starts[(1 << 16) / 8]; /* a bit for the first two bytes of each */
 };
 
@@ -17,7 +18,7 @@ void needles_free(struct needles *needles);
 /* Starts as {needles}. */
 struct masker {
     const struct needles *needles;
-    struct buffer held; /* what may be the start of a needle */
+    struct buffer held; /* what might be the start of some secret */
     size_t covered;     /* how much of that an earlier needle has reached into */
     bool found;
 };

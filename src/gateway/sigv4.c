@@ -1,5 +1,7 @@
 #include "gateway/sigv4.h"
 
+#include "http/parser.h"
+
 #include <ctype.h>
 #include <openssl/hmac.h>
 #include <stdio.h>
@@ -217,6 +219,11 @@ int sigv4_sign(struct message *request, const struct secret *pair, struct bytes 
             words_add(&headers, name);
     }
     words_sort(&headers);
+    for (size_t i = 1; i < headers.count; i++) {
+        if (strcasecmp(headers.items[i - 1], headers.items[i]) == 0 ||
+            headers.count > HTTP_FIELD_LIMIT)
+            return error_say(err, EINVAL, "its signature names a header twice, or too many");
+    }
     hash_to_hex(body, hex);
     canonicalize(request, scope, &headers, payload ? payload : hex, &canonical, &signed_headers);
     sign(pair->value, scope, date, buffer_bytes(&canonical), hex);

@@ -4,23 +4,24 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "guest/file_request.h"
 #include "wire/fields.h"
 #include "wire/system_ops.h"
 
 #define BUNDLE_LIMIT (16 * MIB)
 #define CERTIFICATES "/etc/ssl/certs"
-#define OWN_COPY CERTIFICATES "/berth.pem"
+#define DEBIAN_COPY "/usr/local/share/ca-certificates/berth.crt"
 
 static const char *const bundles[] = {CERTIFICATES "/ca-certificates.crt",
                                       "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
                                       "/etc/ssl/cert.pem"};
 
-/* Written once, before any other request. The last two copies are where the tools that rebuild a
- * bundle look. */
-static char hashed_copy[64];
-static const char *const copies[] = {OWN_COPY, hashed_copy,
-                                     "/usr/local/share/ca-certificates/berth.crt",
-                                     "/etc/pki/ca-trust/source/anchors/berth.crt"};
+/* Where the tools that rebuild a bundle look. */
+static const char *const copies[] = {DEBIAN_COPY, "/etc/pki/ca-trust/source/anchors/berth.crt"};
+
+/* Written once, before any other request. Debian's Java takes only what such a link names. */
+static char hashed_link[64];
+static const char *const links[] = {CERTIFICATES "/berth.pem", hashed_link};
 static char *certificate;
 static const char *first_bundle;
 
@@ -50,7 +51,7 @@ void trust_install(struct bytes request)
 
     if (certificate || !hash || !(certificate = fields_text(request, TRUST_CERTIFICATE)))
         return;
-    (void)snprintf(hashed_copy, sizeof(hashed_copy), CERTIFICATES "/%s.0", hash);
+    (void)snprintf(hashed_link, sizeof(hashed_link), CERTIFICATES "/%s.0", hash);
 
     auto_free char *addition = text_format("\n%s", certificate);
     for (size_t i = 0; i < COUNT_OF(bundles); i++) {
@@ -64,6 +65,10 @@ void trust_install(struct bytes request)
         auto_free char *content = content_of(copies[i]);
         if (!text_equal(content, certificate))
             write_file(copies[i], O_CREAT | O_TRUNC, certificate);
+    }
+    for (size_t i = 0; i < COUNT_OF(links) && file_exists(AT_FDCWD, DEBIAN_COPY); i++) {
+        if (symlink(DEBIAN_COPY, links[i]) < 0 && errno != EEXIST)
+            log_warning("link %s: %s", links[i], strerror(errno));
     }
 }
 
@@ -89,6 +94,10 @@ bool trust_explains(const char *path, const char *before, const char *after)
 {
     bool is_bundle = is_among(path, bundles, COUNT_OF(bundles));
 
+    if (is_among(path, links, COUNT_OF(links))) {
+        auto_free char *target = file_link_target(AT_FDCWD, after);
+        return text_equal(target, DEBIAN_COPY);
+    }
     if (!certificate || !(is_bundle || is_among(path, copies, COUNT_OF(copies))))
         return false;
 

@@ -23,6 +23,7 @@ static json_t *unseal_all(const struct node *node, const json_t *record)
         }
         json_object_set_new(secret, "attached",
                             json_boolean(json_get_flag(entry, "attached", false)));
+        json_object_set_new(secret, "own", json_boolean(json_get_flag(entry, "own", false)));
         json_array_append_new(secrets, secret);
     }
     return secrets;

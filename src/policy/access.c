@@ -223,6 +223,7 @@ static bool rules_narrow(const struct rules *earlier, const struct rules *later,
                          struct target target)
 {
     return has_uncovered(earlier, RULE_INJECT, later, target) ||
+           has_uncovered(later, RULE_EXEMPT, earlier, target) ||
            (rules_judge_requests(later, target) &&
             (has_uncovered(earlier, RULE_ALLOW, later, target) ||
              has_uncovered(later, RULE_DENY, earlier, target)));
@@ -231,6 +232,9 @@ static bool rules_narrow(const struct rules *earlier, const struct rules *later,
 static bool secret_narrows(const struct secret *earlier, const struct secret *later,
                            struct target target)
 {
+    /* The project's of the same name is another secret. */
+    if (later && earlier->is_own && !later->is_own)
+        later = NULL;
     for (size_t i = 0; i < earlier->scope_count; i++) {
         bool covered = !scope_surely_holds(&earlier->scopes[i], target);
         for (size_t j = 0; later && !covered && j < later->scope_count; j++)

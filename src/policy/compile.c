@@ -18,6 +18,11 @@ static int add_rule(struct rules *rules, enum rule_action action, const json_t *
         return error_pass(err);
     if (action == RULE_EXEMPT && scope_is_for_requests(&rule->scope))
         return error_say(err, EINVAL, "%s must have no methods or path, which TLS hides", path);
+    /* Only the keeper learns a name's address, and only the gateway sees requests. */
+    if (action == RULE_DENY && rule->scope.hosts.kind == HOSTS_RANGE &&
+        scope_is_for_requests(&rule->scope))
+        return error_say(err, EINVAL,
+                         "%s can deny methods or a path by name, but an address only whole", path);
     return 0;
 }
 

@@ -148,9 +148,11 @@ bool path_may_match(const char *pattern, struct bytes path)
     path = without_query(path);
     decode_fully(path, &decoded);
     struct bytes rest = buffer_bytes(&decoded);
-    /* With a hidden slash, servers disagree on which segment a star stands for. */
+    /* With a hidden slash, servers disagree on what a star stands for, and where a parameter ends.
+     */
     if (!path.len || path.ptr[0] != '/' || may_climb(rest) ||
-        (strchr(pattern, '*') && count_slashes(path) != count_slashes(rest)))
+        ((strchr(pattern, '*') || memchr(rest.ptr, ';', rest.len)) &&
+         count_slashes(path) != count_slashes(rest)))
         return true;
     while (next_wanted(&left, &wanted)) {
         do {

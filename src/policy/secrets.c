@@ -167,6 +167,7 @@ static int load_secret(const json_t *stored, struct secret *secret, struct error
     secret_placeholder(name, secret->placeholder);
     secret->plain_http = json_get_flag(stored, "plain_http", false);
     secret->attached = json_get_flag(stored, "attached", true);
+    secret->is_own = json_get_flag(stored, "own", false);
     secret->expires_at_ms = json_get_integer(stored, "expires_at_ms", 0);
     return read_values(stored, secret, err) < 0 ? error_pass(err)
                                                 : read_binding(stored, secret, err);

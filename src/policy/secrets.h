@@ -2,7 +2,7 @@
  *
  *     {name, value | aws: {access_key_id, secret_access_key, session_token?},
  *      hosts: ["HOST[:PORT]"], methods?: [METHOD], paths?: [PATTERN], headers?: [NAME],
- *      plain_http?: false, expires_at_ms?, attached?: true}
+ *      plain_http?: false, expires_at_ms?, attached?: true, own?: false}
  *
  * A host is a name, "*.NAME" or one address. With no port it means 443, and with plain_http 80 too.
  * With headers, its placeholder is replaced in those alone, and not in a query.
@@ -34,6 +34,7 @@ struct secret {
     char *headers; /* each followed by a comma, or NULL */
     bool plain_http;
     bool attached;
+    bool is_own;           /* the sandbox's, and not its project's */
     int64_t expires_at_ms; /* wall clock; 0 for never */
 };
 

@@ -152,21 +152,58 @@ static bool includes(const json_t *outer, const json_t *inner)
 
     free(wide.path);
     free(narrow.path);
-    return does || json_equal(outer, inner);
+    return does;
+}
+
+/* A profile's destinations, or else the one. */
+static json_t *parts_of(json_t *destination)
+{
+    const char *listed = profile_destinations(json_get_text(destination, "profile", NULL));
+    auto_free char *words = listed ? text_copy(listed) : NULL;
+    json_t *parts = listed ? json_array() : json_pack("[O]", destination), *part;
+    struct error ignored;
+
+    for (char *rest = words, *word; (word = strsep(&rest, " "));) {
+        if (policy_parse_destination(word, &part, &ignored) == 0)
+            json_array_append_new(parts, part);
+    }
+    return parts;
+}
+
+/* An allow keeps the narrower denies, which were exceptions on purpose. */
+static bool is_voided(const json_t *other, const json_t *parts, bool denies)
+{
+    for (size_t i = 0; i < json_array_size(parts); i++) {
+        const json_t *part = json_array_get(parts, i);
+        if (includes(part, other) && (denies || includes(other, part)))
+            return true;
+    }
+    return false;
+}
+
+static void take_away(json_t *opposite, json_t *destination, bool denies)
+{
+    auto_json json_t *parts = parts_of(destination);
+
+    for (size_t i = json_array_size(opposite); i--;) {
+        auto_json json_t *kept = parts_of(json_array_get(opposite, i));
+        size_t whole = json_array_size(kept);
+
+        for (size_t j = whole; j--;) {
+            if (is_voided(json_array_get(kept, j), parts, denies))
+                json_array_remove(kept, j);
+        }
+        if (json_array_size(kept) < whole && json_array_remove(opposite, i) == 0)
+            json_array_extend(opposite, kept);
+    }
 }
 
 int policy_amend(json_t *network_policy, const char *action, json_t *destination, struct error *err)
 {
     json_t *egress = json_object_get(network_policy, "egress");
     bool denies = text_equal(action, "deny");
-    json_t *opposite = json_object_get(egress, denies ? "allow" : "deny");
 
-    /* An allow keeps the narrower denies, which were exceptions on purpose. */
-    for (size_t i = json_array_size(opposite); i--;) {
-        const json_t *other = json_array_get(opposite, i);
-        if (includes(destination, other) && (denies || includes(other, destination)))
-            json_array_remove(opposite, i);
-    }
+    take_away(json_object_get(egress, denies ? "allow" : "deny"), destination, denies);
     if (!json_is_array(json_object_get(egress, action)) &&
         json_object_set_new(egress, action, json_array()) < 0)
         return error_say(err, EINVAL, "the policy has no egress");

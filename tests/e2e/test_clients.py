@@ -43,13 +43,22 @@ def npm_files():
     manifest = {"name": "tiny", "version": "1.0.0"}
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w:gz") as archive:
-        for name, text in {"package.json": json.dumps(manifest), "index.js": "console.log('installed')"}.items():
+        for name, text in {
+            "package.json": json.dumps(manifest),
+            "index.js": "console.log('installed')",
+        }.items():
             entry = tarfile.TarInfo(f"package/{name}")
             entry.size = len(text)
             archive.addfile(entry, io.BytesIO(text.encode()))
-    manifest["dist"] = {"tarball": f"https://{HOST}/npm/tiny.tgz", "shasum": hashlib.sha1(content.getvalue()).hexdigest()}
+    manifest["dist"] = {
+        "tarball": f"https://{HOST}/npm/tiny.tgz",
+        "shasum": hashlib.sha1(content.getvalue()).hexdigest(),
+    }
     index = {"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": manifest}}
-    return {"/npm/tiny": ("application/json", json.dumps(index).encode()), "/npm/tiny.tgz": ("application/gzip", content.getvalue())}
+    return {
+        "/npm/tiny": ("application/json", json.dumps(index).encode()),
+        "/npm/tiny.tgz": ("application/gzip", content.getvalue()),
+    }
 
 
 FILES = {
@@ -88,15 +97,22 @@ class Service(Handler):
             "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
             "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
         }
-        output = subprocess.check_output(["git", "http-backend"], input=body, env={**os.environ, **env})
+        output = subprocess.check_output(
+            ["git", "http-backend"], input=body, env={**os.environ, **env}
+        )
         head, _, content = output.partition(b"\r\n\r\n")
-        self.reply(content, headers=dict(line.split(": ", 1) for line in head.decode().splitlines()))
+        self.reply(
+            content, headers=dict(line.split(": ", 1) for line in head.decode().splitlines())
+        )
 
     def stream_words(self):
         """The second word waits until the client has shown the first."""
         self.begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
         for word in ("first", "second"):
-            self.send_chunk(b"data: %s\n\n" % json.dumps({"choices": [{"index": 0, "delta": {"content": word}}]}).encode())
+            self.send_chunk(
+                b"data: %s\n\n"
+                % json.dumps({"choices": [{"index": 0, "delta": {"content": word}}]}).encode()
+            )
             assert self.server.shown.wait(scaled(120))
         self.send_chunk(b"data: [DONE]\n\n")
         self.send_chunk(b"")
@@ -107,13 +123,24 @@ def world(make_module_server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("service")
     authority = Authority(folder)
     certificate = authority.issue(HOST)
-    server = make_module_server("--resolve", f"{HOST}=127.0.0.1", "--upstream-ca", str(authority.certificate), isolated=True)
-    site = server.namespace.serve(functools.partial(Site, certificate=certificate), ("127.0.0.1", 443), Service)
+    server = make_module_server(
+        "--resolve", f"{HOST}=127.0.0.1", "--upstream-ca", str(authority.certificate), isolated=True
+    )
+    site = server.namespace.serve(
+        functools.partial(Site, certificate=certificate), ("127.0.0.1", 443), Service
+    )
     site.repositories, site.shown = folder, threading.Event()
     hosts = [word for port in (443, 7001, 7002) for word in ("--host", f"{HOST}:{port}")]
     server.berth("secret", "set", "KEY", *hosts, input=TOKEN)
     box = server.berth("create", "--secret", "KEY", "--memory", "1024").stdout.strip()
-    return SimpleNamespace(server=server, site=site, folder=folder, certificate=certificate, box=box, output=functools.partial(server.api.output, box, user="root"))
+    return SimpleNamespace(
+        server=server,
+        site=site,
+        folder=folder,
+        certificate=certificate,
+        box=box,
+        output=functools.partial(server.api.output, box, user="root"),
+    )
 
 
 def fetched(name):
@@ -161,6 +188,20 @@ def test_npm_installs(world):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1200)
+def test_java_fetches(world):
+    source = f"""class Get {{ public static void main(String[] words) throws Exception {{
+        var peer = new java.net.URI("https://{HOST}/simple/tiny/").toURL().openConnection();
+        peer.setRequestProperty("Authorization", "Bearer " + System.getenv("KEY"));
+        peer.getInputStream().transferTo(System.out); System.out.flush(); }} }}"""
+    world.server.berth("cp", fetched("java"), f"{world.box}:/tmp/java")
+    world.server.berth("cp", "-", f"{world.box}:/tmp/Get.java", input=source)
+    script = "dpkg -iEG /tmp/java/*.deb >&2 && java /tmp/Get.java"
+    output = world.server.berth("exec", world.box, "--", "sh", "-c", script, timeout=1100).stdout
+    assert output.encode() == FILES["/simple/tiny/"][1]
+
+
+@pytest.mark.slow
 def test_a_model_sdk_streams(world, python):
     script = f"""
 import openai, os
@@ -179,7 +220,9 @@ for chunk in client.chat.completions.create(model="m", messages=[], stream=True)
 def test_grpc_and_websockets_stream_both_ways(world, python):
     program = Path(__file__).parent / "servers" / "streams.py"
     env = {**os.environ, "PYTHONPATH": str(fetched("host"))}
-    servers = world.server.namespace.spawn(sys.executable, program, world.certificate, TOKEN, env=env, stdout=subprocess.PIPE)
+    servers = world.server.namespace.spawn(
+        sys.executable, program, world.certificate, TOKEN, env=env, stdout=subprocess.PIPE
+    )
     assert servers.stdout.readline() == b"ready\n"
     script = f"""
 import grpc, os, queue
@@ -202,18 +245,35 @@ with connect("wss://{HOST}:7002", additional_headers={{"Authorization": token}},
     print(peer.recv())
 """
     masked = f"Bearer {'*' * len(TOKEN)}"
-    assert world.output(python(script)).splitlines() == [f"{masked} [] OK {{'verdict': 'done'}}", masked]
+    assert world.output(python(script)).splitlines() == [
+        f"{masked} [] OK {{'verdict': 'done'}}",
+        masked,
+    ]
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_boto3_signs_for_a_real_bucket(world, python, tmp_path):
     server, key_id = world.server, "AKIAREALKEYID0001"
-    identity = {"name": "me", "credentials": [{"accessKey": key_id, "secretKey": TOKEN}], "actions": ["Admin", "Read", "Write", "List"]}
+    identity = {
+        "name": "me",
+        "credentials": [{"accessKey": key_id, "secretKey": TOKEN}],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
     (tmp_path / "s3.json").write_text(json.dumps({"identities": [identity]}))
     store = server.namespace.spawn(
-        fetched("seaweedfs") / "bin/weed", "server", "-ip=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=64", f"-dir={tmp_path}", "-s3", "-s3.config=s3.json",
-        f"-s3.cert.file={world.certificate}", f"-s3.key.file={world.certificate.with_suffix('.key')}", cwd=tmp_path)
+        fetched("seaweedfs") / "bin/weed",
+        "server",
+        "-ip=127.0.0.1",
+        "-master.telemetry=false",
+        "-master.volumeSizeLimitMB=64",
+        f"-dir={tmp_path}",
+        "-s3",
+        "-s3.config=s3.json",
+        f"-s3.cert.file={world.certificate}",
+        f"-s3.key.file={world.certificate.with_suffix('.key')}",
+        cwd=tmp_path,
+    )
 
     def listens():
         with contextlib.suppress(OSError), server.namespace.connect("127.0.0.1", 8333):
@@ -235,6 +295,10 @@ print([item["Key"] for item in s3.list_objects_v2(Bucket="work", Prefix="a b")["
 """
     for secret_key, expected in [("a-wrong-key", "SignatureDoesNotMatch"), (TOKEN, "['a b+c/é']")]:
         pair = {"access_key_id": key_id, "secret_access_key": secret_key}
-        server.api.checked("PUT", f"/v1/sandboxes/{world.box}/secrets/BUCKET", json={"aws": pair, "hosts": [f"{HOST}:8333"]})
+        server.api.checked(
+            "PUT",
+            f"/v1/sandboxes/{world.box}/secrets/BUCKET",
+            json={"aws": pair, "hosts": [f"{HOST}:8333"]},
+        )
         assert world.output(python(script)).strip() == expected
     store.kill()

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import requests
 from harness import collect, wait_until
+from harness.sites import Handler, Site
 
 BASE = {"template": "base"}
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
@@ -264,14 +265,26 @@ def test_a_lost_database_costs_no_sandbox(make_server):
     assert find_marks(server.api, sandbox, pid) == ["on-disk", "in-memory", "process"]
 
 
+class Welcome(Handler):
+    def do_GET(self):
+        self.reply(b"welcome")
+
+
 def test_a_crash_leaks_nothing(make_server):
-    server = make_server()
-    api = server.api
-    boots = {sandbox: api.output(sandbox, BOOT_ID) for sandbox in (api.create() for _ in range(5))}
+    server = make_server("--resolve", "site.test=127.0.0.1", isolated=True)
+    server.namespace.serve(Site, ("127.0.0.1", 80), Welcome)
+    api, policy = server.api, {"egress": {"default_action": "allow"}}
+    boots = {
+        sandbox: api.output(sandbox, BOOT_ID)
+        for sandbox in (api.create(network_policy=policy) for _ in range(5))
+    }
     unfinished = api.post("/v1/sandboxes", BASE)
     server.restart()
 
     assert {sandbox: api.output(sandbox, BOOT_ID) for sandbox in boots} == boots
+    assert [api.output(sandbox, "curl -s http://site.test/") for sandbox in boots] == [
+        "welcome"
+    ] * 5
     assert api.wait(unfinished)["state"] == "succeeded"
     assert api.output(unfinished["sandbox_id"], "echo up") == "up\n"
     for sandbox in [*boots, unfinished["sandbox_id"]]:

@@ -252,7 +252,7 @@ def test_deny_by_name_wildcard_address_and_port(world, guest):
             "other.test:7000": "refused",
         }
     )
-    sandbox.await_log( f'other.test:7000 (the rule "deny {OTHER_PUBLIC}' )
+    sandbox.await_log(f'other.test:7000 (the rule "deny {OTHER_PUBLIC}')
     assert sandbox.output(f"curl -s -H 'Host: a.test' http://{PUBLIC}/") == "welcome"
     assert sandbox.run(f"curl -s -H 'Host: bad.test' http://{PUBLIC}/").exit_code != 0
     assert "bad.test" not in world.resolver.names + world.site.hosts
@@ -281,6 +281,24 @@ def test_everything_allowed_is_not_the_host(world, guest):
     sandbox.expect(dict.fromkeys(targets, "refused"))
     sandbox.await_log(f"host.test:{HOST_ONLY} ({HOST} is the host's own address")
     sandbox.await_log(f"private.test:7000 ({PRIVATE} is not a public address")
+
+
+def test_a_changed_dns_answer_is_checked_again(world, guest, monkeypatch):
+    sandbox = guest("moving.test")
+    sandbox.expect({"moving.test:7000": "open"})
+    monkeypatch.setitem(ZONE, "moving.test", PRIVATE)
+    sandbox.expect({"moving.test:7000": "refused"})
+
+
+def test_a_cap_on_bandwidth_holds(world, guest):
+    policy = {"egress": {"default_action": "allow"}, "limits": {"bytes_per_second": 100_000}}
+    capped = Guest(world.server, world.server.api.create(network_policy=policy))
+    report = capped.run(
+        "curl -s -m 4 -o /dev/null -w '%{size_download} %{time_total}' http://a.test/download"
+    )
+    size, seconds = map(float, report.text.split())
+    assert size <= 100_000 * (seconds + 2)
+    assert size > 0
 
 
 def test_host_files_are_out_of_reach(world, guest, tmp_path):

@@ -26,7 +26,9 @@ WITH_KEY = 'curl -sS -H "Authorization: Bearer $KEY"'
 class Echo(Handler):
     def answer(self):
         body = self.read_body()
-        self.server.seen.append(SimpleNamespace(line=self.requestline, headers=self.headers, body=body))
+        self.server.seen.append(
+            SimpleNamespace(line=self.requestline, headers=self.headers, body=body)
+        )
         echo = f"<{self.headers['Authorization']}>".encode()
         if self.path == "/echo/plain":
             self.reply(echo, headers={"X-Echo": echo.decode()})
@@ -55,7 +57,10 @@ def world(make_module_server, tmp_path_factory):
     flags += ["--upstream-ca", str(authority.certificate), "--ceiling-deny", "banned.test"]
     server = make_module_server(*flags, isolated=True)
     secure = functools.partial(Site, certificate=authority.issue("api.test", "other.test"))
-    sites = [server.namespace.serve(kind, ("127.0.0.1", port), Echo) for kind, port in [(secure, 443), (Site, 80), (secure, LIAR_PORT)]]
+    sites = [
+        server.namespace.serve(kind, ("127.0.0.1", port), Echo)
+        for kind, port in [(secure, 443), (Site, 80), (secure, LIAR_PORT)]
+    ]
     for site in sites:
         site.seen = sites[0].seen
     return SimpleNamespace(server=server, seen=sites[0].seen)
@@ -63,7 +68,12 @@ def world(make_module_server, tmp_path_factory):
 
 class Stage:
     def __init__(self, world):
-        self.server, self.api, self.berth, self.seen = world.server, world.server.api, world.server.berth, world.seen
+        self.server, self.api, self.berth, self.seen = (
+            world.server,
+            world.server.api,
+            world.server.berth,
+            world.seen,
+        )
 
     def secret(self, *flags, name="KEY"):
         value = f"real-{uuid.uuid4().hex}"
@@ -84,7 +94,11 @@ class Stage:
         return self.api.get(f"/v1/sandboxes/{self.id}/network-log", limit=1000)["data"]
 
     def await_entry(self, **fields):
-        return wait_until(lambda: [e for e in self.log() if fields.items() <= e.items()], f"an entry with {fields}", 20)[0]
+        return wait_until(
+            lambda: [e for e in self.log() if fields.items() <= e.items()],
+            f"an entry with {fields}",
+            20,
+        )[0]
 
     def arrived(self):
         return "\n".join(f"{request.line}\n{request.headers}" for request in self.seen)
@@ -102,12 +116,25 @@ def stage(world):
 def test_headers_basic_auth_and_queries_get_the_value(stage):
     value = stage.secret("--host", "api.test")
     stage.create("--secret", "KEY")
-    assert stage.output("echo $KEY").strip() == stage.api.get("/v1/secrets")["data"][0]["placeholder"]
-    assert stage.output(f'{WITH_KEY} "https://api.test/a?key=$KEY" --next -su "me:$KEY" https://api.test/b') == "welcome" * 2
+    assert (
+        stage.output("echo $KEY").strip() == stage.api.get("/v1/secrets")["data"][0]["placeholder"]
+    )
+    assert (
+        stage.output(
+            f'{WITH_KEY} "https://api.test/a?key=$KEY" --next -su "me:$KEY" https://api.test/b'
+        )
+        == "welcome" * 2
+    )
     first, second = stage.seen
-    assert (first.line, first.headers["Authorization"]) == (f"GET /a?key={value} HTTP/1.1", f"Bearer {value}")
+    assert (first.line, first.headers["Authorization"]) == (
+        f"GET /a?key={value} HTTP/1.1",
+        f"Bearer {value}",
+    )
     assert base64.b64decode(second.headers["Authorization"].split()[1]).decode() == f"me:{value}"
-    assert stage.await_entry(kind="request", path="/a").items() >= {"secrets": ["KEY"], "status": 200, "received": 7, "rule": "secret KEY"}.items()
+    assert (
+        stage.await_entry(kind="request", path="/a").items()
+        >= {"secrets": ["KEY"], "status": 200, "received": 7, "rule": "secret KEY"}.items()
+    )
 
 
 def test_strict_python_trusts_the_gateway_also_without_the_environment(stage):
@@ -134,7 +161,9 @@ def test_tls_stays_closed_where_no_rule_needs_it(stage):
 def test_an_echo_is_masked(stage):
     value = stage.secret("--host", "api.test")
     stage.create("--secret", "KEY")
-    output = stage.output(f"{WITH_KEY} -i --compressed https://api.test/echo/plain https://api.test/echo/gzip https://api.test/echo/pieces")
+    output = stage.output(
+        f"{WITH_KEY} -i --compressed https://api.test/echo/plain https://api.test/echo/gzip https://api.test/echo/pieces"
+    )
     assert output.count(f"<Bearer {'*' * len(value)}>") == 4
     assert value not in output
     assert stage.await_entry(path="/echo/pieces")["masked"]
@@ -154,7 +183,18 @@ def test_bodies_pass_unaltered(stage):
 
 
 def test_nothing_carries_a_secret_elsewhere(stage):
-    value = stage.secret("--host", "api.test", "--host", f"liar.test:{LIAR_PORT}", "--path", "/v1", "--path", "/to", "--method", "GET")
+    value = stage.secret(
+        "--host",
+        "api.test",
+        "--host",
+        f"liar.test:{LIAR_PORT}",
+        "--path",
+        "/v1",
+        "--path",
+        "/to",
+        "--method",
+        "GET",
+    )
     stage.create("--secret", "KEY", "--allow", "*")
     attempts = [
         "-k --location-trusted https://api.test/to/other.test",
@@ -169,11 +209,26 @@ def test_nothing_carries_a_secret_elsewhere(stage):
         f"https://liar.test:{LIAR_PORT}/v1",
         "-X DELETE https://api.test/v1",
         "-H 'X-HTTP-Method-Override: DELETE' https://api.test/v2",
-        *(f"--path-as-is 'https://api.test{path}'" for path in ["/v1/../admin", "/v1/%2e%2e/admin", "/v1%2f..%2fadmin", "/v1x", "//v1/..;/admin", "/v1/..\\admin", "/V1"]),
+        *(
+            f"--path-as-is 'https://api.test{path}'"
+            for path in [
+                "/v1/../admin",
+                "/v1/%2e%2e/admin",
+                "/v1%2f..%2fadmin",
+                "/v1x",
+                "//v1/..;/admin",
+                "/v1/..\\admin",
+                "/V1",
+            ]
+        ),
     ]
-    stage.output(";".join(f"{WITH_KEY} -m 20 {attempt} >/dev/null" for attempt in attempts) + "; true")
+    stage.output(
+        ";".join(f"{WITH_KEY} -m 20 {attempt} >/dev/null" for attempt in attempts) + "; true"
+    )
     carriers = [r for r in stage.seen if value in str(r.headers)]
-    assert [(r.line, r.headers["Host"]) for r in carriers] == [("GET /to/other.test HTTP/1.1", "api.test")]
+    assert [(r.line, r.headers["Host"]) for r in carriers] == [
+        ("GET /to/other.test HTTP/1.1", "api.test")
+    ]
     assert any(r.headers["Host"] == "other.test" for r in stage.seen)
     assert "certificate" in stage.await_entry(kind="request", host="liar.test")["why"]
 
@@ -194,10 +249,15 @@ def test_rotation_and_revocation_reach_running_and_suspended_sandboxes(stage):
     newer = stage.secret()
     stage.api.act(stage.id, "wake")
     assert stage.status(f"{WITH_KEY} https://api.test/") == "200"
-    assert [r.headers["Authorization"] for r in stage.seen] == [f"Bearer {value}", f"Bearer {newer}"]
+    assert [r.headers["Authorization"] for r in stage.seen] == [
+        f"Bearer {value}",
+        f"Bearer {newer}",
+    ]
 
     snapshot = stage.api.snapshot(stage.id)
-    with stage.api.attach(stage.api.command(stage.id, f"{WITH_KEY} -N https://api.test/events; echo cut $?")) as stream:
+    with stage.api.attach(
+        stage.api.command(stage.id, f"{WITH_KEY} -N https://api.test/events; echo cut $?")
+    ) as stream:
         stream.read_until(b"data: first")
         stage.berth("secret", "rm", "KEY")
         stream.read_until(b"cut 56")
@@ -223,28 +283,54 @@ def test_forks_inherit_a_projects_secret_but_not_a_sandboxes(stage):
     assert stage.status(request) == "200"
     (stage.id,) = stage.api.fork(parent)
     assert stage.status(request) == "200"
-    assert [(r.headers["Authorization"][7:], r.headers["X-Own"]) for r in stage.seen] == [(shared, own), (shared, placeholder)]
+    assert [(r.headers["Authorization"][7:], r.headers["X-Own"]) for r in stage.seen] == [
+        (shared, own),
+        (shared, placeholder),
+    ]
     (stage.id,) = stage.api.fork(parent, network_closed=True)
     assert stage.status(request) == "403"
 
 
 def holders(needle, paths):
-    found = subprocess.run(["grep", "-rlsaF", "--devices=skip", "--exclude-dir=assets", "--exclude-dir=bases", "-f", "-", *paths], input=needle, capture_output=True, text=True, env={**os.environ, "LC_ALL": "C"})
+    found = subprocess.run(
+        [
+            "grep",
+            "-rlsaF",
+            "--devices=skip",
+            "--exclude-dir=assets",
+            "--exclude-dir=bases",
+            "-f",
+            "-",
+            *paths,
+        ],
+        input=needle,
+        capture_output=True,
+        text=True,
+        env={**os.environ, "LC_ALL": "C"},
+    )
     return {Path(line).name for line in found.stdout.split()}
 
 
 def test_the_value_is_nowhere_to_be_found(stage):
     value, planted = stage.secret("--host", "api.test"), f"planted-{uuid.uuid4().hex}"
     stage.create("--secret", "KEY", "--disk", "64", "--memory", "256", "-e", f"CONTROL={planted}")
-    stage.output(f"{WITH_KEY} https://api.test/echo/plain https://api.test/$CONTROL | tee /root/out; env | tee -a /root/out; sync")
+    stage.output(
+        f"{WITH_KEY} https://api.test/echo/plain https://api.test/$CONTROL | tee /root/out; env | tee -a /root/out; sync"
+    )
     assert value in stage.arrived()
     stage.await_entry(path=f"/{planted}")
     processes = [Path(f"/proc/{process.pid}") for process in stage.server.processes()]
-    assert not holders(value, [folder / name for folder in processes for name in ("cmdline", "environ")])
+    assert not holders(
+        value, [folder / name for folder in processes for name in ("cmdline", "environ")]
+    )
     snapshot = stage.api.snapshot(stage.id)
     stage.api.act(stage.id, "suspend")
     home = stage.server.home
-    places = [*(p for p in home.iterdir() if p.name != "node"), stage.server.folder(stage.id), home / "node/snapshots" / snapshot.split("_")[1]]
+    places = [
+        *(p for p in home.iterdir() if p.name != "node"),
+        stage.server.folder(stage.id),
+        home / "node/snapshots" / snapshot.split("_")[1],
+    ]
     control = holders(planted, places)
     assert control >= {"memory", "disk", "sandbox.json", "1"}
     assert any(name.startswith("berth.db") for name in control)
@@ -266,7 +352,9 @@ def test_a_refusal_explains_itself_and_its_command_works(stage):
 
 def test_a_redirect_to_an_unlisted_host_fails_each_time(stage):
     stage.create("--allow", "api.test")
-    codes = stage.output("curl -sk -m 60 -L -w '\n%{http_code}\n' -H 'Connection: close' 'https://api.test/to/unlisted.test?[1-50]'")
+    codes = stage.output(
+        "curl -sk -m 60 -L -w '\n%{http_code}\n' -H 'Connection: close' 'https://api.test/to/unlisted.test?[1-50]'"
+    )
     assert codes.splitlines().count("403") == 50
     assert stage.await_entry(kind="connection", host="unlisted.test")["why"] == "no rule allows it"
 
@@ -274,7 +362,9 @@ def test_a_redirect_to_an_unlisted_host_fails_each_time(stage):
 def test_an_edit_cuts_what_it_forbids_and_the_ceiling_holds(stage):
     stage.create("--allow", "*")
     assert "operator" in stage.output("curl -s http://banned.test/")
-    with stage.api.attach(stage.api.command(stage.id, "curl -skN https://api.test/events; echo cut $?")) as stream:
+    with stage.api.attach(
+        stage.api.command(stage.id, "curl -skN https://api.test/events; echo cut $?")
+    ) as stream:
         stream.read_until(b"data: first")
         stage.berth("net", "deny", stage.id, "api.test")
         assert stage.api.get(f"/v1/sandboxes/{stage.id}/stats")["tcp_active_connections"] == 0
@@ -284,9 +374,16 @@ def test_an_edit_cuts_what_it_forbids_and_the_ceiling_holds(stage):
     path = f"/v1/sandboxes/{stage.id}"
     before = stage.api.get(f"{path}/network-policy")
     bad = {"egress": {"default_action": "allow", "deny": [{"domain": "a.test", "methods": ["GO"]}]}}
-    reply = stage.api.request("PATCH", path, json={"network_policy": {"mode": "set", "policy": bad}})
+    reply = stage.api.request(
+        "PATCH", path, json={"network_policy": {"mode": "set", "policy": bad}}
+    )
     assert (reply.status_code, "egress.deny[0].methods" in reply.text) == (400, True)
-    reply = stage.api.request("PATCH", path, json={"network_policy": {"mode": "inherit_template_default"}}, headers={"If-Match": '"stale"'})
+    reply = stage.api.request(
+        "PATCH",
+        path,
+        json={"network_policy": {"mode": "inherit_template_default"}},
+        headers={"If-Match": '"stale"'},
+    )
     assert reply.status_code == 412
     assert stage.api.get(f"{path}/network-policy") == before
 
@@ -295,34 +392,71 @@ def test_the_log_can_be_followed_and_turned_into_a_policy(stage):
     stage.create("--allow", "*")
     follower = stage.server.spawn("net", "log", "--follow", "--json", stage.id)
     stage.output("curl -sk https://api.test/ http://other.test/ http://banned.test/")
-    assert json.loads(follower.stdout.readline()).items() >= {"kind": "lookup", "host": "api.test"}.items()
+    assert (
+        json.loads(follower.stdout.readline()).items()
+        >= {"kind": "lookup", "host": "api.test"}.items()
+    )
     closed = stage.await_entry(verdict="closed", host="other.test")
     assert closed["received"] > len("welcome")
     first = stage.log()[0]["id"]
     headers = {"Accept": "text/event-stream", "Last-Event-ID": str(first)}
-    with stage.api.request("GET", f"/v1/sandboxes/{stage.id}/network-log", headers=headers, stream=True) as events:
+    with stage.api.request(
+        "GET", f"/v1/sandboxes/{stage.id}/network-log", headers=headers, stream=True
+    ) as events:
         assert next(read_events(events))["host"] == "api.test"
     stage.api.act(stage.id, "stop")
-    assert stage.berth("net", "suggest", stage.id).stdout == "--allow api.test:443 --allow other.test:80\n"
+    assert (
+        stage.berth("net", "suggest", stage.id).stdout
+        == "--allow api.test:443 --allow other.test:80\n"
+    )
     stage.api.delete(stage.id)
     assert follower.wait(60) == 0
 
 
 def test_connections_are_capped(stage):
-    stage.id = stage.api.create(network_policy={"egress": {"default_action": "allow"}, "limits": {"connections": 1}})
-    page = stage.output(["bash", "-c", "exec 3<>/dev/tcp/api.test/80; printf 'GET /events HTTP/1.1\\r\\nHost: api.test\\r\\n\\r\\n' >&3; read <&3; curl -s http://api.test/"])
+    stage.id = stage.api.create(
+        network_policy={"egress": {"default_action": "allow"}, "limits": {"connections": 1}}
+    )
+    page = stage.output(
+        [
+            "bash",
+            "-c",
+            "exec 3<>/dev/tcp/api.test/80; printf 'GET /events HTTP/1.1\\r\\nHost: api.test\\r\\n\\r\\n' >&3; read <&3; curl -s http://api.test/",
+        ]
+    )
     assert "1 connections open" in page
 
 
 def test_a_credential_rule_sets_its_header(stage):
     value = stage.secret("--host", "api.test")
-    body = {"provider": "aws_secrets_manager", "request_id": str(uuid.uuid4()), "secret_arn": "arn:aws:secretsmanager:r:1:secret:KEY"}
+    body = {
+        "provider": "aws_secrets_manager",
+        "request_id": str(uuid.uuid4()),
+        "secret_arn": "arn:aws:secretsmanager:r:1:secret:KEY",
+    }
     reference = stage.api.post("/v1/credential-references", body)
     assert stage.api.post("/v1/credential-references", body) == reference
-    rule = {"rule_id": "r", "destination": {"exact_host": "api.test", "path_prefix": "/v1"}, "supported_http_methods": ["GET"], "credential_header_bindings": [{"header_name": "X-Key", **reference}]}
-    stage.id = stage.api.create(network_policy={"version": "v1", "egress": {"default_action": "deny", "allow": [{"domain": "api.test"}]}, "tls_interception": "on", "network_credential_rules": [rule]})
+    rule = {
+        "rule_id": "r",
+        "destination": {"exact_host": "api.test", "path_prefix": "/v1"},
+        "supported_http_methods": ["GET"],
+        "credential_header_bindings": [{"header_name": "X-Key", **reference}],
+    }
+    stage.id = stage.api.create(
+        network_policy={
+            "version": "v1",
+            "egress": {"default_action": "deny", "allow": [{"domain": "api.test"}]},
+            "tls_interception": "on",
+            "network_credential_rules": [rule],
+        }
+    )
     newer = stage.secret()
-    assert stage.output("echo $KEY; curl -s -H 'X-Key: mine' https://api.test/v1/a https://api.test/v2") == "\n" + "welcome" * 2
+    assert (
+        stage.output(
+            "echo $KEY; curl -s -H 'X-Key: mine' https://api.test/v1/a https://api.test/v2"
+        )
+        == "\n" + "welcome" * 2
+    )
     assert [r.headers.get_all("X-Key") for r in stage.seen] == [[newer], ["mine"]]
     assert value != newer
     path = f"/v1/credential-references/{reference['credential_reference_id']}"
@@ -348,7 +482,9 @@ def test_a_bad_secret_is_refused_by_its_field(stage, body, field):
 
 
 def test_a_value_is_taken_as_an_editor_saves_it(stage):
-    stage.berth("secret", "set", "KEY", "--host", "API.test", input=b"\xef\xbb\xbfsaved-value\r\n\r\n")
+    stage.berth(
+        "secret", "set", "KEY", "--host", "API.test", input=b"\xef\xbb\xbfsaved-value\r\n\r\n"
+    )
     stage.create("--secret", "KEY")
     stage.output(f"{WITH_KEY} https://api.test/")
     assert stage.seen[0].headers["Authorization"] == "Bearer saved-value"
@@ -359,15 +495,75 @@ class Tunnel(Handler):
         self.server.seen.append((self.path, self.headers["Proxy-Authorization"]))
         with socket.create_connection(("127.0.0.1", 80)) as upstream:
             self.begin(200, {})
-            threading.Thread(target=lambda: upstream.sendall(self.connection.recv(4096)), daemon=True).start()
+            threading.Thread(
+                target=lambda: upstream.sendall(self.connection.recv(4096)), daemon=True
+            ).start()
             while data := upstream.recv(4096):
                 self.wfile.write(data)
 
 
 def test_an_upstream_proxy_carries_what_is_allowed(make_server):
-    server = make_server(isolated=True, config={"upstream-proxy": "http://me:p%40ss@127.0.0.1:3128"})
+    server = make_server(
+        isolated=True, config={"upstream-proxy": "http://me:p%40ss@127.0.0.1:3128"}
+    )
     server.namespace.serve(Site, ("127.0.0.1", 80), Echo)
     proxy = server.namespace.serve(Site, ("127.0.0.1", 3128), Tunnel)
     script = "curl -s http://far.test/; curl -s -o /dev/null -w '%{http_code}' http://other.test/"
-    assert server.berth("run", "--allow", "far.test", "--", "sh", "-c", script).stdout == "welcome403"
+    assert (
+        server.berth("run", "--allow", "far.test", "--", "sh", "-c", script).stdout == "welcome403"
+    )
     assert proxy.seen == [("far.test:80", f"Basic {base64.b64encode(b'me:p@ss').decode()}")]
+
+
+def test_a_new_ceiling_reaches_a_running_sandbox(make_server):
+    server = make_server("--resolve=a.test=127.0.0.1", "--resolve=b.test=127.0.0.1", isolated=True)
+    server.namespace.serve(Site, ("127.0.0.1", 80), Echo)
+    box = server.berth("create", "--allow", "*").stdout.strip()
+    script = "for host in a b; do curl -s -o /dev/null -w '%{http_code} ' http://$host.test/; done"
+    assert server.api.output(box, script) == "200 200 "
+    server.flags.append("--ceiling-allow=a.test")
+    server.restart()
+    assert server.api.output(box, script) == "200 403 "
+
+
+def test_an_exempt_host_is_not_opened_and_gets_no_secret(stage):
+    value = stage.secret("--host", "api.test")
+    policy = {
+        "egress": {"default_action": "allow"},
+        "tls_interception_exemptions": [{"domain": "api.test"}],
+    }
+    stage.id = stage.api.create(secrets=["KEY"], network_policy=policy)
+    assert stage.output(f"{WITH_KEY} -k https://api.test/") == "welcome"
+    assert "berth-secret-" in stage.arrived()
+    assert value not in stage.arrived()
+
+
+def test_revoking_a_sandboxes_secret_cuts_though_the_projects_remains(stage):
+    shared = stage.secret("--host", "api.test")
+    stage.create("--secret", "KEY")
+    own = stage.secret("--host", "api.test", "--sandbox", stage.id)
+    command = stage.api.command(stage.id, f"{WITH_KEY} -N https://api.test/events; echo cut $?")
+    with stage.api.attach(command) as stream:
+        stream.read_until(b"data: first")
+        stage.berth("secret", "rm", "--sandbox", stage.id, "KEY")
+        stream.read_until(b"cut 56")
+    stage.output(f"{WITH_KEY} https://api.test/")
+    assert [r.headers["Authorization"][7:] for r in stage.seen] == [own, shared]
+
+
+def test_a_revocation_on_a_full_disk_holds_over_a_restart(make_server):
+    server = make_server("--resolve=api.test=127.0.0.1", isolated=True, disk=("ext4", 3072))
+    server.namespace.serve(Site, ("127.0.0.1", 80), Echo)
+    server.berth("secret", "set", "KEY", "--host=api.test", "--plain-http", input="a-real-value")
+    box = server.berth("create", "--secret", "KEY").stdout.strip()
+    status = "curl -s -o /dev/null -w '%{http_code}' http://api.test/"
+    assert server.api.output(box, status) == "200"
+
+    filler = server.home / "filler"
+    subprocess.run(["dd", "if=/dev/zero", f"of={filler}", "bs=1M"], capture_output=True)
+    revocation = server.spawn("secret", "rm", "KEY")
+    wait_until(lambda: "is held up" in server.log() or revocation.poll() is not None)
+    filler.unlink()
+    assert revocation.wait(90) == 0
+    server.restart()
+    assert server.api.output(box, status) == "403"

@@ -59,7 +59,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     judge_path(bytes_of(data, size));
     if (policy_parse_destination(text, &destination, &err) == 0) {
         auto_json json_t *policy = policy_with(destination);
-        if (!compiles(policy))
+        /* An address cannot be denied by method or path. */
+        if (!compiles(policy) && !json_object_get(destination, "methods") &&
+            !json_object_get(destination, "path"))
             abort();
     }
     (void)policy_add_resolve(resolve, text, &err);

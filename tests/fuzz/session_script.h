@@ -78,7 +78,8 @@ static void run_script(struct session *(*make)(struct proxy *), const struct byt
     }
     struct buffer *seen = &session->out[SIDE_GUEST];
     /* Frames pass with their headers, which a script can make of the secret's bytes. */
-    if (!strstr(buffer_text(seen), "HTTP/1.1 101") && !strcasestr(buffer_text(seen), "grpc") && memmem(buffer_text(seen), seen->len, SECRET, strlen(SECRET)))
+    if (!strstr(buffer_text(seen), "HTTP/1.1 101") && !strcasestr(buffer_text(seen), "grpc") &&
+        memmem(buffer_text(seen), seen->len, SECRET, strlen(SECRET)))
         abort();
     session->free(session);
 }

@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include "policy/guard.h"
+#include "policy/path.h"
 #include "policy/policy.h"
 
 static struct error err;
@@ -111,6 +112,31 @@ static void test_a_bad_policy_names_its_field(void **state)
         assert_non_null(strstr(err.text, cases[i][1]));
         assert_null(rules);
     }
+}
+
+static void test_no_spelling_slips_past_a_path(void **state)
+{
+    static const char *const doubtful[] = {"/api/x/../admin",  "/API/admin",   "//api/admin",
+                                           "/api%2fadmin",     "/api;x/admin", "/api;x%2fy/admin",
+                                           "/;%2fx/api/admin", "/api\\admin",  "/api/%2561dmin"};
+
+    for (size_t i = 0; i < COUNT_OF(doubtful); i++) {
+        assert_true(path_may_match("/api/admin", bytes_of_text(doubtful[i])));
+        assert_false(path_surely_matches("/api/admin", bytes_of_text(doubtful[i])));
+    }
+    assert_true(path_surely_matches("/api/admin", bytes_of_text("/api/admin/a%2fb?c=..")));
+    assert_false(path_may_match("/api/admin", bytes_of_text("/api/administrator")));
+}
+
+static void test_a_deny_takes_hosts_out_of_an_allowed_profile(void **state)
+{
+    auto_json json_t *policy = json_pack("{s{ss so}}", "egress", "default_action", "deny", "allow",
+                                         destinations("@pypi @npm"));
+    auto_json json_t *denied = destinations("*.pythonhosted.org");
+    auto_json json_t *expected = destinations("@npm pypi.org:443");
+
+    assert_int_equal(policy_amend(policy, "deny", json_array_get(denied, 0), &err), 0);
+    assert_true(json_equal(json_object_get(json_object_get(policy, "egress"), "allow"), expected));
 }
 
 static void test_wildcards_stop_at_labels(void **state)
@@ -250,6 +276,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_destinations_as_typed),
         cmocka_unit_test(test_a_bad_policy_names_its_field),
+        cmocka_unit_test(test_no_spelling_slips_past_a_path),
+        cmocka_unit_test(test_a_deny_takes_hosts_out_of_an_allowed_profile),
         cmocka_unit_test(test_wildcards_stop_at_labels),
         cmocka_unit_test(test_ranges_allow_literals_and_deny_resolved_addresses),
         cmocka_unit_test(test_no_policy_opens_special_addresses),

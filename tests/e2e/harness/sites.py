@@ -21,14 +21,25 @@ class Authority:
         request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
         path = self.folder / f"{name}.pem"
         files = ["-out", path, "-keyout", path.with_suffix(".key")]
-        subprocess.run([*request.split(), "-subj", f"/CN={name}", *files, *options], check=True, capture_output=True)
+        subprocess.run(
+            [*request.split(), "-subj", f"/CN={name}", *files, *options],
+            check=True,
+            capture_output=True,
+        )
         return path
 
     def issue(self, *hosts: str) -> Path:
         """The key is beside it, with the suffix .key."""
         names = ",".join(f"DNS:{host}" for host in hosts)
         issuer = ["-CA", self.certificate, "-CAkey", self.certificate.with_suffix(".key")]
-        return self._make(hosts[0], *issuer, "-addext", f"subjectAltName={names}", "-addext", "basicConstraints=CA:FALSE")
+        return self._make(
+            hosts[0],
+            *issuer,
+            "-addext",
+            f"subjectAltName={names}",
+            "-addext",
+            "basicConstraints=CA:FALSE",
+        )
 
 
 class Site(http.server.ThreadingHTTPServer):
@@ -40,7 +51,9 @@ class Site(http.server.ThreadingHTTPServer):
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate, certificate.with_suffix(".key"))
-            self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+            self.socket = context.wrap_socket(
+                self.socket, server_side=True, do_handshake_on_connect=False
+            )
 
     def server_bind(self) -> None:
         """Without the base class's look-up of its own name."""
@@ -68,7 +81,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
 
-    def reply(self, body: bytes = b"", status: int = 200, headers: dict[str, str] | None = None) -> None:
+    def reply(
+        self, body: bytes = b"", status: int = 200, headers: dict[str, str] | None = None
+    ) -> None:
         self.begin(status, {"Content-Length": str(len(body)), **(headers or {})})
         self.wfile.write(body)
 

@@ -27,8 +27,12 @@ def echo(peer):
 
 
 methods = {"Chat": grpc.stream_stream_rpc_method_handler(chat)}
-server = grpc.server(ThreadPoolExecutor(), [grpc.method_handlers_generic_handler("t.Echo", methods)])
-server.add_secure_port("127.0.0.1:7001", grpc.ssl_server_credentials([(key.read_bytes(), certificate.read_bytes())]))
+server = grpc.server(
+    ThreadPoolExecutor(), [grpc.method_handlers_generic_handler("t.Echo", methods)]
+)
+server.add_secure_port(
+    "127.0.0.1:7001", grpc.ssl_server_credentials([(key.read_bytes(), certificate.read_bytes())])
+)
 server.start()
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 context.load_cert_chain(certificate, key)

@@ -113,7 +113,7 @@ components:
         port: &port {type: [integer, "null"], minimum: 1, maximum: 65535}
         methods: &methods
           {type: [array, "null"], items: {enum: [GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS]}}
-        path_prefix: &prefix
+        path: &prefix
           {type: [string, "null"], pattern: '^/', description: Whole segments; * is any one.}
       examples: [{domain: example.com, port: 443}]
     CredentialRule:
