@@ -9,7 +9,8 @@ def make(rig: Rig) -> Row:
         before = egress.peak_kib()
         egress.download("https://opened.test", 1024)
         egress.download("http://passed.test", 1024)
-        return f"The gateway's peak memory: {before} KiB after 100 MiB transfers, {egress.peak_kib()} KiB after 1 GiB."
+        after = egress.peak_kib()
+        return f"The gateway's peak memory: {before} KiB after 100 MiB, {after} KiB after 1 GiB."
 
     return Row(
         "Download 100 MiB, TLS opened",

@@ -71,6 +71,8 @@ static void add_change(struct buffer *fields, const struct change *change)
     const struct stat *status = change->after ? change->after : change->before;
     auto_buffer struct buffer entry = {0};
 
+    if (!status)
+        return;
     fields_add_text(&entry, CHANGE_PATH, change->path);
     fields_add_integer(&entry, CHANGE_KIND,
                        !change->before  ? CHANGE_ADDED

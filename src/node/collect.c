@@ -70,8 +70,8 @@ static int add_templates(int dir, const char *path, int depth, json_t *set, stru
         return text_equal(strrchr(path, '.'), ".json") ? add_document(dir, path, set, err) : 0;
 
     auto_dir DIR *listing = folder_list(dir, path);
-    if (!listing && errno != ENOENT)
-        return error_set(err, errno, "list %s", path);
+    if (!listing)
+        return errno == ENOENT ? 0 : error_set(err, errno, "list %s", path);
     for (const char *name; (name = folder_next(listing));) {
         if (add_templates(dirfd(listing), name, depth + 1, set, err) < 0)
             return error_pass(err);

@@ -1,4 +1,4 @@
-"""Unmodified clients, with placeholders and no flags, against servers that demand the real value."""
+"""Unmodified clients, with placeholders and no flags, against servers that need the real value."""
 
 import base64
 import contextlib
@@ -172,7 +172,10 @@ def test_git_pushes_and_clones(world):
 
 @pytest.mark.slow
 def test_pip_installs(world):
-    script = f"pip install -q --target /tmp/lib -i https://me:$KEY@{HOST}/simple tiny && cd /tmp/lib && python3 -c 'import tiny; print(tiny.WORD)'"
+    script = (
+        f"pip install -q --target /tmp/lib -i https://me:$KEY@{HOST}/simple tiny && "
+        "cd /tmp/lib && python3 -c 'import tiny; print(tiny.WORD)'"
+    )
     assert world.output(script) == "installed\n"
 
 
@@ -181,8 +184,10 @@ def test_pip_installs(world):
 def test_npm_installs(world):
     world.server.berth("cp", fetched("nodejs"), f"{world.box}:/opt/node", timeout=600)
     script = (
-        f"PATH=/opt/node/bin:$PATH; mkdir /tmp/app; cd /tmp/app; echo //{HOST}/npm/:_authToken=$KEY >.npmrc;"
-        f"npm install --no-audit --registry https://{HOST}/npm/ tiny >&2 && node -e 'require(\"tiny\")'"
+        "PATH=/opt/node/bin:$PATH; mkdir /tmp/app; cd /tmp/app;"
+        f"echo //{HOST}/npm/:_authToken=$KEY >.npmrc;"
+        f"npm install --no-audit --registry https://{HOST}/npm/ tiny >&2 && "
+        "node -e 'require(\"tiny\")'"
     )
     assert world.output(script) == "installed\n"
 
@@ -230,14 +235,16 @@ from websockets.sync.client import connect
 token = "Bearer " + os.environ["KEY"]
 outbox = queue.Queue()
 channel = grpc.secure_channel("{HOST}:7001", grpc.ssl_channel_credentials())
-call = channel.stream_stream("/t.Echo/Chat")(iter(outbox.get, None), metadata=[("authorization", token)])
+chat = channel.stream_stream("/t.Echo/Chat")
+call = chat(iter(outbox.get, None), metadata=[("authorization", token)])
 messages = [b"small", os.urandom(1 << 20), b"last"]
 for message in messages:
     outbox.put(message)
     assert next(call) == message
 outbox.put(None)
 print(next(call).decode(), list(call), call.code().name, dict(call.trailing_metadata()))
-with connect("wss://{HOST}:7002", additional_headers={{"Authorization": token}}, open_timeout=120) as peer:
+headers = {{"Authorization": token}}
+with connect("wss://{HOST}:7002", additional_headers=headers, open_timeout=120) as peer:
     for message in messages:
         peer.send(message)
         assert peer.recv() == message

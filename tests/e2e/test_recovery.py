@@ -15,7 +15,7 @@ from harness import ApiError, wait_until
 MOST_SANDBOXES = 3
 MOST_SNAPSHOTS = 3
 # Each is written to the disk and to memory. The command can be run twice with no harm.
-WRITE = "echo $0 > /root/new && sync /root/new && mv /root/new /root/mark && sync && echo $0 > /dev/shm/mark"
+WRITE = "cd /root; echo $0 >new && sync new && mv new mark && sync && echo $0 >/dev/shm/mark"
 
 
 @dataclass(frozen=True)

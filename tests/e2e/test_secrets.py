@@ -143,7 +143,8 @@ def test_strict_python_trusts_the_gateway_also_without_the_environment(stage):
     script = (
         "import ssl, socket; context = ssl.create_default_context();"
         "context.verify_flags |= ssl.VERIFY_X509_STRICT;"
-        "peer = context.wrap_socket(socket.create_connection(('api.test', 443)), server_hostname='api.test');"
+        "plain = socket.create_connection(('api.test', 443));"
+        "peer = context.wrap_socket(plain, server_hostname='api.test');"
         "print(peer.getpeercert()['issuer'])"
     )
     assert "berth CA" in stage.output(["env", "-i", "/usr/bin/python3", "-c", script])
@@ -205,7 +206,8 @@ def test_nothing_carries_a_secret_elsewhere(stage):
         "-k --connect-to ::other.test: https://api.test/v1",
         "-k --connect-to ::api.test: https://other.test/v1",
         "--request-target https://other.test/v1 https://api.test/",
-        "-H 'Host: api.test' -H 'host: other.test' -H 'Content-Length: 1' -H 'Transfer-Encoding: chunked' https://api.test/v1",
+        "-H 'Host: api.test' -H 'host: other.test' https://api.test/v1",
+        "-H 'Content-Length: 1' -H 'Transfer-Encoding: chunked' https://api.test/v1",
         f"https://liar.test:{LIAR_PORT}/v1",
         "-X DELETE https://api.test/v1",
         "-H 'X-HTTP-Method-Override: DELETE' https://api.test/v2",
@@ -315,7 +317,8 @@ def test_the_value_is_nowhere_to_be_found(stage):
     value, planted = stage.secret("--host", "api.test"), f"planted-{uuid.uuid4().hex}"
     stage.create("--secret", "KEY", "--disk", "64", "--memory", "256", "-e", f"CONTROL={planted}")
     stage.output(
-        f"{WITH_KEY} https://api.test/echo/plain https://api.test/$CONTROL | tee /root/out; env | tee -a /root/out; sync"
+        f"{WITH_KEY} https://api.test/echo/plain https://api.test/$CONTROL | tee /root/out;"
+        "env | tee -a /root/out; sync"
     )
     assert value in stage.arrived()
     stage.await_entry(path=f"/{planted}")
@@ -421,7 +424,9 @@ def test_connections_are_capped(stage):
         [
             "bash",
             "-c",
-            "exec 3<>/dev/tcp/api.test/80; printf 'GET /events HTTP/1.1\\r\\nHost: api.test\\r\\n\\r\\n' >&3; read <&3; curl -s http://api.test/",
+            "exec 3<>/dev/tcp/api.test/80;"
+            "printf 'GET /events HTTP/1.1\\r\\nHost: api.test\\r\\n\\r\\n' >&3;"
+            "read <&3; curl -s http://api.test/",
         ]
     )
     assert "1 connections open" in page
