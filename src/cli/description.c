@@ -18,7 +18,7 @@ const struct option_rule create_options[] = {
      "suspend it after so long unused, until the next use; or never"},
     {"idle-action", 0, "ACTION", "suspend, or delete"},
     {"secret", 0, "NAME", "open its hosts, and set NAME to its placeholder; repeatable"},
-    {"allow", 0, "DEST", "open @PROFILE, or NAME, *.NAME, ADDRESS, CIDR or *, with :PORT"},
+    {"allow", 0, "DEST", "open NAME, *.NAME, ADDRESS, CIDR or * [:PORT], or @PROFILE"},
     {"deny", 0, "DEST", "close part of what --allow opens; both are repeatable"},
     {0},
 };

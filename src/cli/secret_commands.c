@@ -20,7 +20,7 @@ static const struct option_rule set_options[] = {
     {"plain-http", 0, NULL, "also without TLS"},
     {"expires", 0, "DURATION", "stop using it after so long"},
     {"from-env", 0, "VARIABLE", "take the value from there, not from stdin"},
-    {"aws", 0, NULL, "take a key pair from the AWS_ variables, and sign requests with it"},
+    {"aws", 0, NULL, "sign requests with the key pair in your AWS_ variables"},
     {0},
 };
 

@@ -11,7 +11,7 @@ static const struct option_rule volume_options[] = {
 };
 
 static const struct option_rule df_options[] = {
-    {"collect", 0, NULL, "first remove what nothing needs, which the server does every 10 minutes"},
+    {"collect", 0, NULL, "first remove what nothing needs, as is done every 10 minutes"},
     {0},
 };
 

@@ -206,8 +206,6 @@ def test_nothing_carries_a_secret_elsewhere(stage):
         "-k --connect-to ::other.test: https://api.test/v1",
         "-k --connect-to ::api.test: https://other.test/v1",
         "--request-target https://other.test/v1 https://api.test/",
-        "-H 'Host: api.test' -H 'host: other.test' https://api.test/v1",
-        "-H 'Content-Length: 1' -H 'Transfer-Encoding: chunked' https://api.test/v1",
         f"https://liar.test:{LIAR_PORT}/v1",
         "-X DELETE https://api.test/v1",
         "-H 'X-HTTP-Method-Override: DELETE' https://api.test/v2",
@@ -233,6 +231,30 @@ def test_nothing_carries_a_secret_elsewhere(stage):
     ]
     assert any(r.headers["Host"] == "other.test" for r in stage.seen)
     assert "certificate" in stage.await_entry(kind="request", host="liar.test")["why"]
+
+
+def test_a_malformed_request_goes_nowhere(stage):
+    stage.secret("--host", "api.test", "--plain-http")
+    stage.create("--secret", "KEY")
+    faults = [
+        "Host: other.test",
+        "Content-Length: 1\\r\\nTransfer-Encoding: chunked",
+        "Content-Length: 0\\r\\nContent-Length: 1",
+        "Transfer-Encoding: gzip, chunked",
+        "Host : other.test",
+        "X: a\\rHost: other.test",
+    ]
+    script = r"""
+    for field; do
+        exec 3<>/dev/tcp/api.test/80
+        printf 'POST / HTTP/1.1\r\nHost: api.test\r\nX-Key: %s\r\n%b\r\n\r\n' "$KEY" "$field" >&3
+        read -r _ status _ <&3; echo "$status"
+    done"""
+    command = ["bash", "-c", f"trap '' PIPE; {script}", "send", *faults, "X: fine"]
+    *refused, control = stage.output(command).split()
+    assert (len(refused), control) == (len(faults), "200")
+    assert set(refused) <= {"400", "403"}
+    assert [request.headers["X"] for request in stage.seen] == ["fine"]
 
 
 def test_plain_http_takes_the_owners_choice(stage):
