@@ -139,12 +139,17 @@ def test_an_installed_berth_needs_nothing_of_the_checkout(idle):
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
+@pytest.mark.skipif(
+    not os.environ.get("BERTH_TEST_DOWNLOADS"),
+    reason="it downloads from Debian, and tests keep to loopback; set BERTH_TEST_DOWNLOADS=1",
+)
 def test_a_setup_that_was_killed_goes_on_from_there(bare):
-    """This one downloads from Debian, as the set-up of tools/test does."""
     work = bare.home / "setup" / "work"
     mounts = Path("/proc/self/mounts").read_text().count(str(bare.scratch))
     first = bare.spawn("setup", stderr=subprocess.DEVNULL)
-    wait_until(lambda: first.poll() is not None or (work / "tree/bin/sh").exists(), timeout=900)
+    # Some releases of mmdebstrap download git only after the essential packages are installed.
+    for wanted in ("tree/bin/sh", "packages/git_*.deb"):
+        wait_until(lambda w=wanted: first.poll() is not None or any(work.glob(w)), timeout=900)
     assert first.poll() is None
     first.kill()
     first.wait()
