@@ -59,16 +59,22 @@ static bool take_until(struct bytes *in, const char *separator, struct bytes *re
     return at && bytes_take(in, at - in->ptr, ret) && bytes_take(in, strlen(separator), &skipped);
 }
 
+/* Only what is unfinished is bounded here: any number of frames may come along with a 101. */
+static int await_more(struct bytes answer, struct error *err)
+{
+    return answer.len > HANDSHAKE_LIMIT
+               ? error_say(err, EPROTO, "the server's answer to an attach is too large")
+               : 0;
+}
+
 int handshake_parse(struct bytes answer, const char *accept_key, struct error *err)
 {
     static const char length_header[] = "\r\nContent-Length:";
     struct bytes body = answer;
     struct bytes head;
 
-    if (answer.len > HANDSHAKE_LIMIT)
-        return error_say(err, EPROTO, "the server's answer to an attach is too large");
     if (!take_until(&body, "\r\n\r\n", &head))
-        return 0;
+        return await_more(answer, err);
 
     auto_free char *text = bytes_to_text(head);
     if (!text_starts_with(text, "HTTP/1.") || strlen(text) < strlen("HTTP/1.1 101"))
@@ -80,7 +86,7 @@ int handshake_parse(struct bytes answer, const char *accept_key, struct error *e
 
     const char *length = strcasestr(text, length_header);
     if (length && body.len < strtoull(length + strlen(length_header), NULL, 10))
-        return 0;
+        return await_more(answer, err);
     return reply_to_error(status, body, err);
 }
 

@@ -215,6 +215,8 @@ def test_berth_works_without_root(make_server):
         pytest.skip("this host gives users no user namespaces")
 
     server = make_server(start=False)
+    if subprocess.run([*wrapper, "test", "-x", server.scratch]).returncode:
+        pytest.skip("the build folder is closed to other users")
     programs = server.scratch / "programs"
     programs.mkdir()
     for program in [BERTH, *BUILD.glob("src/*/berth-*")]:

@@ -121,9 +121,21 @@ static void signals_go_by_name_or_number(void **state)
     assert_false(signal_parse("0", &number) || signal_parse("SIG", &number));
 }
 
+static void test_frames_that_come_with_a_handshake_are_not_part_of_it(void **state)
+{
+    static const char head[] = "HTTP/1.1 101 OK\r\nSec-WebSocket-Accept: key\r\n\r\n";
+    auto_free char *answer = text_format("%s%200000s", head, "");
+    struct error failure;
+
+    assert_int_equal(handshake_parse(bytes_of_text(answer), "key", &failure), strlen(head));
+    assert_int_equal(handshake_parse(bytes_of_text(answer + strlen(head)), "key", &failure),
+                     -EPROTO);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_frames_that_come_with_a_handshake_are_not_part_of_it),
         cmocka_unit_test(options_end_where_the_program_begins),
         cmocka_unit_test(bad_options_are_named),
         cmocka_unit_test(defused_text_cannot_drive_a_terminal),
