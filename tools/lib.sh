@@ -145,6 +145,27 @@ install_python_tools() {
     cp tools/requirements.txt "$venv/"
 }
 
+# unpack_package NAME: into build/packages/, since installing a server's package would start it.
+unpack_package() {
+    local folder=build/packages/$1
+
+    [[ ! -d $folder ]] || return 0
+    say "Unpacking $1"
+    mkdir -p "$folder.new"
+    is_available "$1" || refresh_package_lists
+    (cd "$folder.new" && apt-get -qq download "$1" 2>/dev/null && dpkg-deb --extract "$1"_*.deb .)
+    mv "$folder.new" "$folder"
+}
+
+# template_packages FOLDER...: the Debian packages that their Dockerfiles install.
+template_packages() {
+    local folder
+
+    for folder; do
+        sed -n 's/^ARG PACKAGES="\(.*\)"$/\1/p' "$folder/Dockerfile"
+    done
+}
+
 # prepare_test_home BUILD_FOLDER: tests make their homes from this one, never from the user's.
 prepare_test_home() {
     export BERTH_TEST_PREPARED=${BERTH_TEST_PREPARED:-$PWD/build/prepared}
@@ -159,6 +180,7 @@ run_tests() {
     shift
 
     install_python_tools
+    unpack_package docker-registry
     say "Running the unit tests"
     meson test -C "$folder" --print-errorlogs --timeout-multiplier "${BERTH_TEST_SLOWDOWN:-1}"
     prepare_test_home "$folder"

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include "api/ingress.h"
 #include "api/space/dialect.h"
 #include "base/log.h"
 #include "http/server.h"
@@ -18,7 +19,10 @@ static void handle(void *server, struct http_exchange *exchange)
     struct api_request request;
 
     request_begin(&request, server, exchange);
-    router_dispatch(&space_dialect, &request);
+    if (ingress_claims(&request))
+        ingress_serve(&request, &space_dialect);
+    else
+        router_dispatch(&space_dialect, &request);
     request_end(&request);
 }
 
@@ -52,12 +56,13 @@ static size_t claim_connections(void)
 int api_run(const struct api_options *options, struct error *err)
 {
     auto_fd int stop_fd = eventfd(0, EFD_CLOEXEC);
-    struct api_server server = {.stop_fd = stop_fd};
+    struct api_server server = {.options = options, .stop_fd = stop_fd};
     struct http_service service = {.context = &server,
                                    .handle = handle,
                                    .refuse = refuse,
                                    .connection_limit = claim_connections(),
-                                   .head_timeout_ms = HEAD_TIMEOUT_MS};
+                                   .head_timeout_ms = HEAD_TIMEOUT_MS,
+.tls = options->tls};
 
     if (stop_fd < 0)
         return error_set(err, errno, "create the API's stop signal");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "http/tls.h"
 
 /* All of it is borrowed until api_run returns. */
 struct api_options {
@@ -10,6 +11,8 @@ struct api_options {
     int node_socket_dir; /* holds node.sock */
     const char *token;   /* the operator's */
     const struct config *config;
+    SSL_CTX *tls;            /* or NULL */
+    const char *upstream_ca; /* PEM, or empty */
 };
 
 /* Opens control and serves. Returns 0 after POST /v1/server:shutdown has been answered. */

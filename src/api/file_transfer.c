@@ -18,22 +18,6 @@ int file_call_open(struct api_request *request, const char *call, json_t *argume
                                    arguments, ret, err);
 }
 
-/* The next piece, or false at the end. An error can take the place of any frame. */
-static int receive_piece(int fd, struct buffer *piece, struct error *err)
-{
-    auto_json json_t *message = NULL;
-    int type = channel_receive(fd, piece, GUEST_TIMEOUT_MS, err);
-
-    if (type < 0)
-        return error_pass(err);
-    if (type != FRAME_JSON)
-        return type == FRAME_DATA;
-    if (json_parse(buffer_bytes(piece), &message, err) < 0 ||
-        channel_unwrap(message, NULL, err) < 0)
-        return error_pass(err);
-    return error_say(err, EPROTO, "the keeper sent a reply in the middle of a file");
-}
-
 int file_download(struct api_request *request, const char *call, json_t *arguments,
                   const char *media_type, struct error *err)
 {
@@ -45,7 +29,7 @@ int file_download(struct api_request *request, const char *call, json_t *argumen
 int file_relay(struct api_request *request, int fd, const char *media_type, struct error *err)
 {
     auto_buffer struct buffer piece = {0};
-    int more = receive_piece(fd, &piece, err);
+    int more = channel_download(fd, &piece, GUEST_TIMEOUT_MS, err);
 
     if (more < 0)
         return error_pass(err);
@@ -55,22 +39,10 @@ int file_relay(struct api_request *request, int fd, const char *media_type, stru
     http_stream_begin(request->http, 200, media_type, HTTP_UNKNOWN_LENGTH);
     while (more) {
         if (http_stream_flush(request->http, buffer_bytes(&piece), err) < 0 ||
-            (more = receive_piece(fd, &piece, err)) < 0)
+            (more = channel_download(fd, &piece, GUEST_TIMEOUT_MS, err)) < 0)
             return error_pass(err);
     }
     return http_stream_end(request->http, err);
-}
-
-/* Once the keeper has refused, its reason is worth more than that of the failed send. */
-static int send_frame(int fd, enum frame_type type, struct bytes payload, struct error *err)
-{
-    int sent = channel_send(fd, type, payload, GUEST_TIMEOUT_MS, err);
-
-    if ((sent < 0 || type == FRAME_DATA) && io_wait(fd, POLLIN, 0) > 0)
-        return channel_await(fd, NULL, GUEST_TIMEOUT_MS, err) < 0
-                   ? error_pass(err)
-                   : error_say(err, EPROTO, "the keeper replied before it had the whole file");
-    return sent;
 }
 
 static int send_data(int fd, struct bytes data, struct error *err)
@@ -78,14 +50,14 @@ static int send_data(int fd, struct bytes data, struct error *err)
     struct bytes piece;
 
     while (data.len && bytes_take(&data, min_size(data.len, PIECE_LIMIT), &piece))
-        if (send_frame(fd, FRAME_DATA, piece, err) < 0)
+        if (channel_upload(fd, FRAME_DATA, piece, GUEST_TIMEOUT_MS, err) < 0)
             return error_pass(err);
     return 0;
 }
 
 static int finish_upload(int fd, json_t **ret, struct error *err)
 {
-    if (send_frame(fd, FRAME_END, (struct bytes){0}, err) < 0)
+    if (channel_upload(fd, FRAME_END, (struct bytes){0}, GUEST_TIMEOUT_MS, err) < 0)
         return error_pass(err);
     return channel_await(fd, ret, GUEST_TIMEOUT_MS, err);
 }

@@ -5,7 +5,6 @@
 
 #include "http/base64.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DURATION_DIGITS 9
 #define DAY_MS (INT64_C(24) * 3600 * 1000)
 

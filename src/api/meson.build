@@ -2,18 +2,21 @@
 openapi_source = custom_target('openapi', output: 'openapi.c',
   input: files('space/openapi/server.yaml', 'space/openapi/sandboxes.yaml',
     'space/openapi/processes.yaml', 'space/openapi/files.yaml', 'space/openapi/branches.yaml',
-    'space/openapi/storage.yaml', 'space/openapi/network.yaml'),
+    'space/openapi/storage.yaml', 'space/openapi/network.yaml', 'space/openapi/ports.yaml',
+    'space/openapi/templates.yaml'),
   command: [find_program('/usr/bin/python3', 'python3'), files('space/openapi/embed.py'),
             meson.project_version(), '@OUTPUT@', '@INPUT@'])
 
-api_needs = [control_dep, http_dep, policy_dep, wire_dep]
+api_needs = [builder_dep, control_dep, http_dep, policy_dep, wire_dep]
 api_dep = declare_dependency(
-  link_with: static_library('api', 'api.c', 'file_transfer.c', 'input.c',
+  link_with: static_library('api', 'api.c', 'file_transfer.c', 'ingress.c', 'ingress_fields.c',
+    'input.c', 'jobs.c',
     'process_feed.c', 'process_stdin.c', 'query.c', 'request.c', 'router.c',
     'space/attach.c', 'space/bodies.c', 'space/client_frame.c', 'space/errors.c', 'space/events.c',
     'space/files.c', 'space/frames.c', 'space/ids.c', 'space/paging.c', 'space/processes.c',
     'space/idle_body.c', 'space/monitoring.c', 'space/review.c', 'space/snapshots.c',
-    'space/secrets.c', 'space/storage.c',
+    'space/ports.c', 'space/secrets.c', 'space/storage.c', 'space/tunnel.c',
+    'space/templates.c', 'space/template_jobs.c',
     'space/routes.c', 'space/sandboxes.c', 'space/server.c', 'space/views.c', openapi_source,
     dependencies: api_needs),
   dependencies: api_needs)

@@ -40,6 +40,14 @@ void request_end(struct api_request *request)
     buffer_free(&request->idempotency_text);
 }
 
+const char *request_scheme(const struct api_request *request)
+{
+    return request->http->connection->transport.is_secure ||
+                   http_field_has(request->http->head, "X-Forwarded-Proto", "https")
+               ? "https"
+               : "http";
+}
+
 const char *request_bearer(const struct api_request *request)
 {
     static const char scheme[] = "Bearer ";

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "api/api.h"
 #include "control/commands.h"
 #include "http/exchange.h"
 
@@ -10,6 +11,7 @@
 #define ROUTE_PARAMETER_LIMIT 2
 
 struct api_server {
+    const struct api_options *options;
     struct control *control;
     int stop_fd;             /* readable once the server is shutting down */
     atomic_int unidentified; /* WebSockets that have yet to send their token */
@@ -33,6 +35,7 @@ struct api_request {
     /* Set by the dialect, where the route has them. */
     struct uuid sandbox;
     struct uuid object; /* any other id in the path */
+    int port;           /* of a request to a port's host name */
     json_t *body;
     struct idempotency idempotency;
     struct buffer idempotency_text; /* what the above points into */
@@ -41,6 +44,9 @@ struct api_request {
 void request_begin(struct api_request *request, struct api_server *server,
                    struct http_exchange *http);
 void request_end(struct api_request *request);
+
+/* "http" or "https": what the client used, even if a proxy in front ended its TLS. */
+const char *request_scheme(const struct api_request *request);
 
 /* The token of "Authorization: Bearer", or NULL. */
 const char *request_bearer(const struct api_request *request);

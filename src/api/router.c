@@ -12,8 +12,9 @@ bool route_matches(const char *pattern, const char *path, struct bytes ret[ROUTE
                 return false;
             continue;
         }
-        size_t length = strcspn(path, "/:");
-        if (!length || count == ROUTE_PARAMETER_LIMIT)
+        bool is_rest = text_equal(pattern, "{rest}");
+        size_t length = strcspn(path, is_rest ? "" : "/:");
+        if ((!length && !is_rest) || count == ROUTE_PARAMETER_LIMIT)
             return false;
         ret[count++] = bytes_of(path, length);
         path += length;
@@ -25,7 +26,7 @@ bool route_matches(const char *pattern, const char *path, struct bytes ret[ROUTE
 static bool takes_method(const struct route *route, const char *method)
 {
     /* Health checkers use HEAD. Elsewhere a GET may start a process or never end. */
-    return text_equal(route->method, method) ||
+    return text_equal(route->method, method) || text_equal(route->method, "*") ||
            (route->access == ACCESS_PUBLIC && text_equal(method, "HEAD"));
 }
 

@@ -13,8 +13,8 @@ enum access {
 };
 
 struct route {
-    const char *method;
-    const char *pattern; /* {name} stands for any text without "/" or ":" */
+    const char *method;  /* "*" for any */
+    const char *pattern; /* {name} stands for any text without "/" or ":", and {rest} for all */
     /* Replies, or fails with nothing sent. A failure in mid-reply cuts the connection. */
     int (*handle)(struct api_request *request, struct error *err);
     unsigned needs; /* the dialect's flags */

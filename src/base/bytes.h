@@ -3,6 +3,8 @@
 
 #include "base/memory.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 struct bytes {
     const uint8_t *ptr;
     size_t len;

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #define OUTPUT_LIMIT (16 * MIB)
@@ -56,7 +57,7 @@ char *program_find(const char *name)
     return NULL;
 }
 
-static int spawn(int dir, const char *path, const char *const argv[], int output, pid_t *ret)
+static int spawn(int dir, const char *path, const char *const argv[], int input, int output, pid_t *ret)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -66,8 +67,12 @@ static int spawn(int dir, const char *path, const char *const argv[], int output
     if (dir != AT_FDCWD)
         posix_spawn_file_actions_addfchdir_np(&actions, dir);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (input >= 0) {
+        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    } else {
+        posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    }
     posix_spawnattr_init(&attributes);
     sigemptyset(&signals);
     posix_spawnattr_setsigmask(&attributes, &signals);
@@ -81,7 +86,7 @@ static int spawn(int dir, const char *path, const char *const argv[], int output
     return -failure;
 }
 
-int program_run(int dir, const char *const argv[], struct buffer *output, struct error *err)
+static int run(int dir, const char *const argv[], int input, struct buffer *output, struct error *err)
 {
     auto_free char *path = strchr(argv[0], '/') ? text_copy(argv[0]) : program_find(argv[0]);
     auto_buffer struct buffer unwanted = {0};
@@ -97,7 +102,7 @@ int program_run(int dir, const char *const argv[], struct buffer *output, struct
     if (!output)
         output = &unwanted;
 
-    int started = spawn(dir, path, argv, ends[1], &child);
+    int started = spawn(dir, path, argv, input, ends[1], &child);
     close_fd(&ends[1]);
     int result = started < 0 ? started : io_read_to_end(ends[0], OUTPUT_LIMIT, output);
     close_fd(&ends[0]);
@@ -109,4 +114,19 @@ int program_run(int dir, const char *const argv[], struct buffer *output, struct
         return error_say(err, EIO, "%s failed: %s", argv[0],
                          buffer_text(output) + output->len - min_size(output->len, QUOTED_OUTPUT));
     return 0;
+}
+
+int program_run(int dir, const char *const argv[], struct buffer *output, struct error *err)
+{
+    return run(dir, argv, -1, output, err);
+}
+
+int program_ask(const char *const argv[], const char *question, struct buffer *answer,
+                struct error *err)
+{
+    auto_fd int input = memfd_create("question", MFD_CLOEXEC);
+
+    if (input < 0 || pwrite(input, question, strlen(question), 0) < 0)
+        return error_set(err, errno, "run %s", argv[0]);
+    return run(AT_FDCWD, argv, input, answer, err);
 }

@@ -13,3 +13,6 @@ char *program_find(const char *name);
 /* Runs argv in dir to its end. Its stdout and stderr are appended to output, if given. A non-zero
  * exit is an error that quotes the end of them. */
 int program_run(int dir, const char *const argv[], struct buffer *output, struct error *err);
+/* The same with the question as its stdin, and with stderr left as it is. */
+int program_ask(const char *const argv[], const char *question, struct buffer *answer,
+                struct error *err);

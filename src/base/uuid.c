@@ -38,3 +38,24 @@ bool uuid_parse(const char *text, struct uuid *ret)
     *ret = id;
     return true;
 }
+
+struct uuid uuid_plain(const char *text)
+{
+    struct uuid plain = {0};
+
+    for (size_t length = 0; *text && length < UUID_LENGTH; text++) {
+        if (*text != '-')
+            plain.text[length++] = *text;
+    }
+    return plain;
+}
+
+bool uuid_parse_plain(const char *text, struct uuid *ret)
+{
+    if (!text || strlen(text) != UUID_LENGTH - 4)
+        return false;
+
+    auto_free char *hyphenated = text_format("%.8s-%.4s-%.4s-%.4s-%s", text, text + 8, text + 12,
+                                             text + 16, text + 20);
+    return uuid_parse(hyphenated, ret);
+}

@@ -15,6 +15,10 @@ struct uuid uuid_new(void);
 /* Takes either letter case and gives lower case. NULL is not a UUID. */
 bool uuid_parse(const char *text, struct uuid *ret);
 
+/* The spelling without hyphens, for host names. */
+struct uuid uuid_plain(const char *text);
+bool uuid_parse_plain(const char *text, struct uuid *ret);
+
 /* The random tail, which people use as a short id. */
 static inline const char *uuid_short(const char *uuid)
 {

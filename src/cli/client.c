@@ -113,6 +113,7 @@ void client_close(struct client *client)
 void client_aim(const struct client *client, CURL *curl, const char *path)
 {
     auto_free char *url = text_format("%s%s", client->url, path);
+    const char *authorities = getenv("SSL_CERT_FILE");
 
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
@@ -121,6 +122,8 @@ void client_aim(const struct client *client, CURL *curl, const char *path)
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, 15L);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, 5L);
+    if (authorities && *authorities)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
     if (client->home >= 0 || url_is_loopback(client->url))
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
 }
@@ -131,11 +134,26 @@ int client_transport_error(const struct client *client, CURLcode code, struct er
 
     if (code == CURLE_URL_MALFORMAT)
         return error_say(err, EINVAL, "BERTH_URL is not a URL such as http://HOST:PORT");
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        return error_say(err, EINVAL,
+                         "the certificate of %s is not trusted; set SSL_CERT_FILE to its CA's",
+                         client->url);
     if (code != CURLE_COULDNT_CONNECT && code != CURLE_COULDNT_RESOLVE_HOST)
         return error_say(err, ECONNRESET, "the connection to %s failed: %s", client->url, cause);
     return error_say(err, ECONNREFUSED, "no server answers at %s: %s; %s", client->url, cause,
                      client->home < 0 ? "start it, or unset BERTH_URL to use a local one"
                                       : "see server.log in the home");
+}
+
+int client_connect(const struct client *client, CURL *curl, curl_socket_t *ret, struct error *err)
+{
+    client_aim(client, curl, "/");
+    curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    CURLcode code = curl_easy_perform(curl);
+    if (code == CURLE_OK)
+        code = curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, ret);
+    return code == CURLE_OK ? 0 : client_transport_error(client, code, err);
 }
 
 int client_retry(struct client *client, struct retry *retry, struct error *err)

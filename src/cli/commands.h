@@ -11,6 +11,7 @@ extern const struct command review_commands[];
 extern const struct command file_commands[];
 extern const struct command secret_commands[];
 extern const struct command network_commands[];
+extern const struct command port_commands[];
 extern const struct command storage_commands[];
 extern const struct command template_commands[];
 extern const struct command server_commands[];

@@ -6,6 +6,7 @@
 
 const struct option_rule create_options[] = {
     {"template", 0, "NAME", "what to start from (default: base)"},
+    {"image", 0, "REF", "or an image in a registry, which is imported on first use"},
     {"name", 0, "NAME", "a name to use in place of the id"},
     {"cpus", 0, "N", "virtual CPUs"},
     {"memory", 0, "MIB", "memory"},
@@ -33,19 +34,35 @@ static json_t *member(json_t *object, const char *key, json_t *(*empty)(void))
 
 int add_environment(const struct arguments *arguments, json_t *object, struct error *err)
 {
+    return add_variables(arguments, "env", object, "env", err);
+}
+
+int add_variables(const struct arguments *arguments, const char *option, json_t *object,
+                  const char *key, struct error *err)
+{
     size_t position = 0;
 
-    for (const char *pair; (pair = option_next(arguments, "env", &position));) {
+    for (const char *pair; (pair = option_next(arguments, option, &position));) {
         size_t length = strcspn(pair, "=");
         auto_free char *name = bytes_to_text(bytes_of(pair, length));
         const char *value = pair[length] ? pair + length + 1 : getenv(name);
         if (!length)
-            return error_say(err, EINVAL, "--env takes KEY=VALUE, and the key is missing");
+            return error_say(err, EINVAL, "--%s takes KEY=VALUE, and the key is missing", option);
         if (!value)
-            return error_say(err, EINVAL, "--env %s has no =VALUE, and is not set here", name);
-        if (json_object_set_new(member(object, "env", json_object), name, json_string(value)) < 0)
-            return error_say(err, EINVAL, "--env %s is not UTF-8", name);
+            return error_say(err, EINVAL, "--%s %s has no =VALUE, and is not set here", option, name);
+        if (json_object_set_new(member(object, key, json_object), name, json_string(value)) < 0)
+            return error_say(err, EINVAL, "--%s %s is not UTF-8", option, name);
     }
+    return 0;
+}
+
+int add_option_text(const struct arguments *arguments, const char *option, json_t *object,
+                    const char *key, struct error *err)
+{
+    const char *value = option_value(arguments, option);
+
+    if (value && json_object_set_new(object, key, json_string(value)) < 0)
+        return error_say(err, EINVAL, "--%s is not UTF-8", option);
     return 0;
 }
 
@@ -61,7 +78,7 @@ int add_option_list(const struct arguments *arguments, const char *option, json_
     return 0;
 }
 
-static int add_resources(const struct arguments *arguments, json_t *description, struct error *err)
+int add_resources(const struct arguments *arguments, json_t *description, struct error *err)
 {
     static const char *const fields[][2] = {
         {"cpus", "vcpu"}, {"memory", "memory_mib"}, {"disk", "disk_mib"}};
@@ -206,7 +223,10 @@ int sandbox_describe(const struct arguments *arguments, json_t **ret, struct err
 
     if (!description || (name && json_object_set_new(description, "name", json_string(name)) < 0))
         return error_say(err, EINVAL, "--template and --name must be UTF-8");
-    if (add_resources(arguments, description, err) < 0 ||
+    if (template && option_given(arguments, "image"))
+        return error_say(err, EINVAL, "give --template or --image, not both");
+    if (add_option_text(arguments, "image", description, "image", err) < 0 ||
+        add_resources(arguments, description, err) < 0 ||
         add_environment(arguments, description, err) < 0 ||
         add_policy(arguments, description, err) < 0 || check_copies(arguments, err) < 0 ||
         add_idle_policy(arguments, description, err) < 0 ||

@@ -10,6 +10,10 @@ extern const struct option_rule create_options[];
 int sandbox_describe(const struct arguments *arguments, json_t **ret, struct error *err);
 /* Adds each --env to the object's "env". */
 int add_environment(const struct arguments *arguments, json_t *object, struct error *err);
+int add_variables(const struct arguments *arguments, const char *option, json_t *object,
+                  const char *key, struct error *err);
+/* Adds "resources" for --cpus, --memory and --disk. */
+int add_resources(const struct arguments *arguments, json_t *description, struct error *err);
 /* Adds a "network_policy" if there is an --allow or a --deny. */
 int add_policy(const struct arguments *arguments, json_t *description, struct error *err);
 
@@ -19,4 +23,7 @@ const char *split_copy(const char *pair, char **ret_source);
 int parse_duration(const char *what, const char *text, json_t **ret, struct error *err);
 /* Sets the member to the option's values, if it has any. */
 int add_option_list(const struct arguments *arguments, const char *option, json_t *object,
+                    const char *key, struct error *err);
+/* The same with its last value. */
+int add_option_text(const struct arguments *arguments, const char *option, json_t *object,
                     const char *key, struct error *err);

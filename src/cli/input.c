@@ -40,7 +40,7 @@ void input_send(struct input *input, struct websocket_client *socket)
         size_t count = min_size(input->unconfirmed.len - input->sent, FRAME_SIZE);
         auto_buffer struct buffer text = {0};
 
-        bytes_to_base64(bytes_of(input->unconfirmed.ptr + input->sent, count), &text);
+        base64_encode(bytes_of(input->unconfirmed.ptr + input->sent, count), &text);
         websocket_client_send(socket, json_pack("{ss sI sI ss}", "type", "input", "seq",
                                                 (json_int_t)++input->sequence, "offset",
                                                 input->offset + (json_int_t)input->sent,

@@ -16,7 +16,7 @@ static const struct {
     {"Sandboxes", sandbox_commands}, {"Branches", branch_commands},
     {"Review", review_commands},     {"Files", file_commands},
     {"Secrets", secret_commands},    {"Network", network_commands},
-    {"Storage", storage_commands},   {"Templates", template_commands},
+    {"Ports", port_commands}, {"Storage", storage_commands},   {"Templates", template_commands},
     {"The server", server_commands},
 };
 
@@ -30,7 +30,7 @@ static void print_overview(FILE *out)
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
         fprintf(out, "\n%s:\n", groups[i].title);
         for (const struct command *command = groups[i].commands; command->name; command++)
-            fprintf(out, "  %-14s %s\n", command->name, command->summary);
+            fprintf(out, "  %-16s %s\n", command->name, command->summary);
     }
     fputs("\nA name or a short id stands for a sandbox's id. `berth COMMAND --help` says more.\n"
           "BERTH_URL and BERTH_TOKEN choose a server. Without them berth uses the one that serves\n"

@@ -1,16 +1,20 @@
-cli_client_needs = [config_dep, image_dep, policy_dep, libarchive, libcrypto, libcurl,
+cli_client_needs = [config_dep, dockerfile_dep, http_dep, image_dep, registry_dep,
+  policy_dep, libarchive, libcrypto, libcurl,
   cc.find_library('wslay', has_headers: 'wslay/wslay.h')]
 cli_client_dep = declare_dependency(
   link_with: static_library('cli', 'arguments.c', 'attachment.c', 'client.c', 'detach_keys.c',
-    'description.c', 'inventory.c', 'references.c', 'workspace.c',
+    'description.c', 'docker_login.c', 'jobs.c', 'local_image.c',
+    'inventory.c', 'references.c', 'workspace.c',
     'input.c', 'janitor.c', 'local_server.c', 'playback.c', 'print.c', 'replies.c', 'sandboxes.c',
-    'signals.c', 'tar_pack.c', 'tar_unpack.c', 'terminal.c', 'transfer.c', 'websocket_client.c',
+    'signals.c', 'tar_pack.c', 'tar_unpack.c', 'terminal.c', 'transfer.c', 'tunnel.c',
+    'websocket_client.c',
     dependencies: cli_client_needs),
   dependencies: cli_client_needs)
 
 cli_main = files('main.c', 'file_commands.c', 'process_commands.c', 'run_commands.c',
   'sandbox_commands.c', 'server_commands.c', 'template_commands.c', 'branch_commands.c',
-  'review_commands.c', 'storage_commands.c', 'network_commands.c', 'secret_commands.c')
+  'review_commands.c', 'storage_commands.c', 'network_commands.c', 'secret_commands.c',
+  'port_commands.c')
 cli_dep = declare_dependency(dependencies: [cli_client_dep, server_dep, setup_dep])
 
 unit_tests += {'cli': [cli_client_dep], 'cli_tar': [cli_client_dep]}

@@ -33,7 +33,7 @@ static int play_output(struct playback *playback, int fd, const json_t *frame, s
 {
     auto_buffer struct buffer output = {0};
 
-    if (!base64_to_bytes(json_get_text(frame, "data_base64", ""), &output))
+    if (!base64_decode(bytes_of_text(json_get_text(frame, "data_base64", "")), &output))
         return error_say(err, EPROTO, "the server sent output that is not base64");
     if (playback->is_terminal)
         terminal_observe(buffer_bytes(&output));

@@ -127,26 +127,3 @@ int event_take(struct bytes *in, json_t **ret_frame, struct error *err)
     }
     return in->len > FRAME_LIMIT ? error_say(err, EPROTO, "an event is too large") : 0;
 }
-
-bool base64_to_bytes(const char *text, struct buffer *out)
-{
-    size_t length = strlen(text);
-
-    if (length == 0)
-        return true;
-    if (length % 4 || length > FRAME_LIMIT)
-        return false;
-    int count = EVP_DecodeBlock(buffer_reserve(out, length), (const uint8_t *)text, (int)length);
-    int padding = (text[length - 1] == '=') + (text[length - 2] == '=');
-    if (count < padding)
-        return false;
-    buffer_commit(out, count - padding);
-    return true;
-}
-
-void bytes_to_base64(struct bytes bytes, struct buffer *out)
-{
-    uint8_t *into = buffer_reserve(out, bytes.len / 3 * 4 + 5);
-
-    buffer_commit(out, EVP_EncodeBlock(into, bytes.ptr, (int)bytes.len));
-}

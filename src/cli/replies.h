@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "http/base64.h"
 
 #define FRAME_LIMIT (4 * MIB)
 
@@ -16,7 +17,3 @@ int handshake_parse(struct bytes answer, const char *accept_key, struct error *e
 /* Takes the first whole server-sent event from in, and puts its `id:` into the frame as "id".
  * Returns 1, or 0 if more is needed. Comments are skipped. */
 int event_take(struct bytes *in, json_t **ret_frame, struct error *err);
-
-/* Both append to out. */
-must_check bool base64_to_bytes(const char *text, struct buffer *out);
-void bytes_to_base64(struct bytes bytes, struct buffer *out);

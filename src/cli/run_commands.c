@@ -42,8 +42,9 @@ static void launch_free(struct launch *launch)
 static int add_program(const char *const *words, bool is_terminal, json_t *request,
                        struct error *err)
 {
+    /* A login shell would replace the template's PATH with that of /etc/profile. */
     static const char *const shell[] = {
-        "sh", "-c", "command -v bash >/dev/null && exec bash -l || exec sh -l", NULL};
+        "sh", "-c", "command -v bash >/dev/null && exec bash || exec sh", NULL};
     auto_json json_t *argv = json_array();
 
     if (!*words && !is_terminal)
@@ -65,16 +66,6 @@ static int add_timeout(const char *text, json_t *request, struct error *err)
     return json_object_set_new(request, "timeout", duration);
 }
 
-static int add_text(const struct arguments *arguments, const char *option, json_t *request,
-                    const char *field, struct error *err)
-{
-    const char *value = option_value(arguments, option);
-
-    if (value && json_object_set_new(request, field, json_string(value)) < 0)
-        return error_say(err, EINVAL, "--%s is not UTF-8", option);
-    return 0;
-}
-
 static int launch_prepare(const struct arguments *arguments, const char *const *program,
                           struct launch *launch, struct error *err)
 {
@@ -92,8 +83,8 @@ static int launch_prepare(const struct arguments *arguments, const char *const *
         (void)json_object_set_new(request, "cwd", json_string(WORKSPACE_PATH));
     if (attachment_plan(arguments, is_terminal, &launch->plan, err) < 0 ||
         add_program(program, is_terminal, request, err) < 0 ||
-        add_text(arguments, "user", request, "user", err) < 0 ||
-        add_text(arguments, "workdir", request, "cwd", err) < 0 ||
+        add_option_text(arguments, "user", request, "user", err) < 0 ||
+        add_option_text(arguments, "workdir", request, "cwd", err) < 0 ||
         add_environment(arguments, request, err) < 0 ||
         (timeout && add_timeout(timeout, request, err) < 0))
         return error_pass(err);

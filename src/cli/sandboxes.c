@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/uuid.h"
+#include "cli/jobs.h"
 #include "cli/print.h"
 #include "cli/signals.h"
 #include "cli/transfer.h"
@@ -53,13 +54,26 @@ static int look_up_volumes(struct client *client, json_t *description, struct er
     return 0;
 }
 
+static int look_up_image(struct client *client, json_t *description, struct error *err)
+{
+    auto_json json_t *options = json_pack("{sO}", "image", json_object_get(description, "image"));
+    auto_json json_t *variant = NULL;
+
+    if (!options)
+        return 0;
+    if (job_import(client, options, &variant, err) < 0)
+        return error_pass(err);
+    (void)json_object_del(description, "image");
+    return json_object_set(description, "template", json_object_get(variant, "reference"));
+}
+
 int sandbox_request(struct client *client, json_t *description, json_t **ret_handle,
                     struct error *err)
 {
     struct request request = {"POST", "/v1/sandboxes", description, CREATE_PREFERENCE,
                               .ignores_signals = true};
 
-    if (look_up_volumes(client, description, err) < 0 || signals_check(err) < 0)
+    if (look_up_volumes(client, description, err) < 0 || look_up_image(client, description, err) < 0 || signals_check(err) < 0)
         return error_pass(err);
     return client_call(client, &request, ret_handle, err);
 }

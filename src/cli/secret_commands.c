@@ -4,7 +4,6 @@
 #include "cli/sandboxes.h"
 #include "policy/secrets.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t\r\n"
 
 static const struct option_rule owner_options[] = {

@@ -23,6 +23,9 @@ static const struct option_rule machine_settings[] = {
 
 static const struct option_rule serve_settings[] = {
     {"listen", 0, "ADDR:PORT", "where to listen; loopback by default"},
+    {"domain", 0, "NAME", "a port's host name is PORT-ID.NAME (default: localhost)"},
+    {"tls-cert", 0, "FILE", "speak TLS, with this PEM chain"},
+    {"tls-key", 0, "FILE", "its PEM key"},
     {"pool", 0, "N", "warm sandboxes to keep ready"},
     {"resolve", 0, "NAME=ADDR", "send a name to an address, even a private one; repeatable"},
     {"open-range", 0, "CIDR", "a private range that policies may allow; repeatable"},
@@ -33,6 +36,8 @@ static const struct option_rule serve_settings[] = {
     {"max-connections", 0, "N", "open connections of each sandbox"},
     {"max-sandboxes", 0, "N", "live VMs at once"},
     {"max-memory", 0, "MIB", "memory promised to live VMs in all"},
+    {"cache", 0, "MIB", "disk for image layers and build steps"},
+    {"max-image", 0, "MIB", "the files of one template"},
     {"process-output", 0, "MIB", "output kept of each command"},
     {"sandbox-output", 0, "MIB", "output kept of each sandbox"},
     {"disk-rate", 0, "MIB", "disk traffic of each sandbox in a second"},

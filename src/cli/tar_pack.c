@@ -2,14 +2,17 @@
 #include <archive_entry.h>
 #include <limits.h>
 
+#include "builder/context.h"
 #include "cli/print.h"
 #include "cli/tar.h"
+#include "dockerfile/ignore.h"
 
 #define PIECE_SIZE (256 * KIB)
 
 struct packer {
     struct archive *archive;
     uint8_t *piece;
+    const json_t *ignored; /* patterns, or NULL */
 };
 
 static int write_failed(const struct packer *packer, const char *path, struct error *err)
@@ -68,6 +71,10 @@ static int pack_entry(struct packer *packer, int folder, const char *name, const
 
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return error_set(err, errno, "read %s", path);
+
+    bool is_ignored = ignore_excludes(packer->ignored, path + strlen("./"));
+    if (is_ignored && !(S_ISDIR(status.st_mode) && ignore_has_exceptions(packer->ignored)))
+        return 0;
     if (S_ISREG(status.st_mode))
         return pack_file(packer, folder, name, path, err);
     if (S_ISLNK(status.st_mode)) {
@@ -83,8 +90,8 @@ static int pack_entry(struct packer *packer, int folder, const char *name, const
 
     auto_fd int child = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (child < 0)
-        return error_set(err, errno, "read %s", path);
-    if (write_header(packer, path, &status, NULL, err) < 0)
+        return is_ignored ? 0 : error_set(err, errno, "read %s", path);
+    if (!is_ignored && write_header(packer, path, &status, NULL, err) < 0)
         return error_pass(err);
     return pack_contents(packer, child, path, depth + 1, err);
 }
@@ -106,8 +113,8 @@ static int pack_contents(struct packer *packer, int folder, const char *path, in
     return 0;
 }
 
-static int pack_all(struct packer *packer, int folder, bool with_own_entry, int out,
-                    struct error *err)
+static int pack_all(struct packer *packer, int folder, bool with_own_entry, const char *dockerfile,
+                    int out, struct error *err)
 {
     struct stat status;
 
@@ -120,6 +127,7 @@ static int pack_all(struct packer *packer, int folder, bool with_own_entry, int 
     if (fstat(folder, &status) < 0)
         return error_set(err, errno, "read the folder");
     if ((with_own_entry && write_header(packer, ".", &status, NULL, err) < 0) ||
+        (dockerfile && pack_file(packer, AT_FDCWD, dockerfile, CONTEXT_HIDDEN_DOCKERFILE, err) < 0) ||
         pack_contents(packer, folder, ".", 0, err) < 0)
         return error_pass(err);
     if (archive_write_close(packer->archive) != ARCHIVE_OK)
@@ -127,11 +135,12 @@ static int pack_all(struct packer *packer, int folder, bool with_own_entry, int 
     return 0;
 }
 
-int tar_pack(int folder, bool with_own_entry, int out, struct error *err)
+static int pack(int folder, bool with_own_entry, const json_t *ignored, const char *dockerfile,
+                int out, struct error *err)
 {
     auto_free uint8_t *piece = alloc_zeroed(PIECE_SIZE);
-    struct packer packer = {archive_write_new(), piece};
-    int result = pack_all(&packer, folder, with_own_entry, out, err);
+    struct packer packer = {archive_write_new(), piece, ignored};
+    int result = pack_all(&packer, folder, with_own_entry, dockerfile, out, err);
 
     /* Closing pads a half-written file with zeros, which must not pass for its content. */
     if (result < 0) {
@@ -140,4 +149,15 @@ int tar_pack(int folder, bool with_own_entry, int out, struct error *err)
     }
     (void)archive_write_free(packer.archive);
     return result;
+}
+
+int tar_pack(int folder, bool with_own_entry, int out, struct error *err)
+{
+    return pack(folder, with_own_entry, NULL, NULL, out, err);
+}
+
+int tar_pack_context(int folder, const json_t *ignored, const char *dockerfile, int out,
+                     struct error *err)
+{
+    return pack(folder, false, ignored, dockerfile, out, err);
 }

@@ -120,10 +120,10 @@ static void make_keys(struct buffer *key, struct buffer *accept_key)
     uint8_t digest[SHA_DIGEST_LENGTH];
 
     random_fill(nonce, sizeof(nonce));
-    bytes_to_base64(bytes_of(nonce, sizeof(nonce)), key);
+    base64_encode(bytes_of(nonce, sizeof(nonce)), key);
     auto_free char *proof = text_format("%s" ACCEPT_SUFFIX, buffer_text(key));
     SHA1((const uint8_t *)proof, strlen(proof), digest);
-    bytes_to_base64(bytes_of(digest, sizeof(digest)), accept_key);
+    base64_encode(bytes_of(digest, sizeof(digest)), accept_key);
 }
 
 static int shake_hands(struct websocket_client *socket, const char *url, const char *path,
@@ -176,13 +176,7 @@ static int connect_to(struct websocket_client *socket, const struct client *clie
         return error_set(err, ENOMEM, "attach");
     wslay_event_config_set_max_recv_msg_length(socket->framing, FRAME_LIMIT);
 
-    client_aim(client, socket->curl, "/");
-    curl_easy_setopt(socket->curl, CURLOPT_CONNECT_ONLY, 1L);
-    curl_easy_setopt(socket->curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
-    CURLcode code = curl_easy_perform(socket->curl);
-    if (code == CURLE_OK)
-        code = curl_easy_getinfo(socket->curl, CURLINFO_ACTIVESOCKET, &socket->fd);
-    return code == CURLE_OK ? 0 : client_transport_error(client, code, err);
+    return client_connect(client, socket->curl, &socket->fd, err);
 }
 
 int websocket_client_open(struct client *client, const char *path, const char *token,

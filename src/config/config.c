@@ -116,6 +116,26 @@ static int set_ca_file(const struct key *key, void *field, const char *value, st
     return replace_text(field, path);
 }
 
+static int set_file(const struct key *key, void *field, const char *value, struct error *err)
+{
+    /* Links stay, since renewing a certificate often repoints one. */
+    auto_free char *folder = *value == '/' ? NULL : getcwd(NULL, 0);
+    auto_free char *path = text_format("%s%s%s", folder ? folder : "", folder ? "/" : "", value);
+
+    return replace_text(field, path);
+}
+
+static int set_domain(const struct key *key, void *field, const char *value, struct error *err)
+{
+    auto_free char *name = lower_case(value);
+
+    if (!*name || *name == '.' || strlen(name) > HOST_NAME_LIMIT ||
+        name[strlen(name) - 1] == '.' || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.")])
+        return error_say(err, EINVAL, "domain takes a name such as sandboxes.example.com, not \"%.64s\"",
+                         value);
+    return replace_text(field, name);
+}
+
 static int refuse_long_list(const struct key *key, struct error *err)
 {
     return error_say(err, E2BIG, "%s takes at most %d entries", key->name, LIST_LIMIT);
@@ -123,42 +143,16 @@ static int refuse_long_list(const struct key *key, struct error *err)
 
 static int add_resolve(const struct key *key, void *field, const char *value, struct error *err)
 {
-    json_t *names = *(json_t **)field;
-    auto_free char *name = lower_case(value);
-    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-._");
-    const char *equals = name + length + strspn(name + length, " \t");
-    const char *address = *equals == '=' ? equals + 1 + strspn(equals + 1, " \t") : "";
-    struct address parsed;
-
-    if (length && name[length - 1] == '.')
-        length--;
-    if (!length || length > HOST_NAME_LIMIT || !address_parse(address, &parsed))
-        return error_say(err, EINVAL,
-                         "resolve takes NAME=ADDRESS, such as git.example.com=10.0.0.7, not "
-                         "\"%.64s\"",
-                         value);
-    if (json_object_size(names) >= LIST_LIMIT)
+    if (json_object_size(*(json_t **)field) >= LIST_LIMIT)
         return refuse_long_list(key, err);
-    name[length] = '\0';
-    json_object_set_new(names, name, json_string(address));
-    return 0;
+    return policy_add_resolve(*(json_t **)field, value, err) < 0 ? error_wrap(err, "%s", key->name) : 0;
 }
 
 static int add_range(const struct key *key, void *field, const char *value, struct error *err)
 {
-    json_t *ranges = *(json_t **)field;
-    char text[ADDRESS_TEXT_SIZE];
-    struct range range;
-
-    if (!range_parse(value, &range))
-        return error_say(err, EINVAL,
-                         "%s takes an address or a range, such as 10.0.0.0/8, not \"%.64s\"",
-                         key->name, value);
-    if (json_array_size(ranges) >= LIST_LIMIT)
+    if (json_array_size(*(json_t **)field) >= LIST_LIMIT)
         return refuse_long_list(key, err);
-    range_format(&range, text);
-    json_array_append_new(ranges, json_string(text));
-    return 0;
+    return policy_add_open_range(*(json_t **)field, value, err) < 0 ? error_wrap(err, "%s", key->name) : 0;
 }
 
 static int add_destination(const struct key *key, void *field, const char *value, struct error *err)
@@ -188,6 +182,9 @@ static int set_proxy(const struct key *key, void *field, const char *value, stru
 
 static const struct key keys[] = {
     {"listen", set_listen, FIELD(listen)},
+    {"domain", set_domain, FIELD(domain)},
+    {"tls-cert", set_file, FIELD(tls_certificate)},
+    {"tls-key", set_file, FIELD(tls_key)},
     {"vmm", set_word, FIELD(vmm), .words = {"auto", "firecracker", "qemu"}},
     {"accel", set_word, FIELD(accel), .words = {"auto", "kvm", "tcg"}},
     {"unfiltered-firecracker", set_word, FIELD(unfiltered_firecracker),
@@ -206,6 +203,8 @@ static const struct key keys[] = {
     {"disk", set_number, FIELD(disk_mib), DISK_MIN_MIB, DISK_MAX_MIB},
     {"max-sandboxes", set_number, FIELD(max_sandboxes), 1, 10000},
     {"max-memory", set_number, FIELD(max_memory_mib), 0, GIB},
+    {"cache", set_number, FIELD(cache_mib), 0, GIB},
+    {"max-image", set_number, FIELD(max_image_mib), 1, MIB},
     {"process-output", set_number, FIELD(process_output_mib), 1, MIB},
     {"sandbox-output", set_number, FIELD(sandbox_output_mib), 1, MIB},
     {"disk-rate", set_number, FIELD(disk_rate_mib), 0, MIB},
@@ -232,6 +231,9 @@ int config_set(struct config *config, const char *key, const char *value, struct
 struct config config_defaults(void)
 {
     return (struct config){
+        .domain = text_copy("localhost"),
+        .cache_mib = 20 * KIB,
+        .max_image_mib = 64 * KIB,
         .vmm = text_copy("auto"),
         .accel = text_copy("auto"),
         .resolve = json_object(),
@@ -252,6 +254,9 @@ struct config config_defaults(void)
 void config_free(struct config *config)
 {
     free(config->listen);
+    free(config->domain);
+    free(config->tls_certificate);
+    free(config->tls_key);
     free(config->vmm);
     free(config->accel);
     free(config->unfiltered_firecracker);

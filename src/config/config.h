@@ -10,6 +10,9 @@ struct config {
     char *accel;
     char *unfiltered_firecracker; /* "allow", "refuse" or NULL */
     char *upstream_ca;            /* or NULL */
+    char *domain;                 /* under which ports have host names */
+    char *tls_certificate;        /* paths; both or neither */
+    char *tls_key;
     char *mirror;                 /* for berth setup; NULL for Debian's own */
     json_t *resolve;              /* {NAME: ADDRESS} */
     json_t *open_ranges;          /* [CIDR]: private ranges that a policy may allow */
@@ -23,6 +26,8 @@ struct config {
     int64_t disk_mib;
     int64_t max_sandboxes;  /* with a live VM */
     int64_t max_memory_mib; /* promised to live VMs in all; 0 for four times the host's memory */
+    int64_t cache_mib;      /* of image layers and build steps */
+    int64_t max_image_mib;  /* of a template's files */
     int64_t process_output_mib;
     int64_t sandbox_output_mib;
     int64_t

@@ -5,7 +5,6 @@
 
 #define CONFIG_FILE "berth.conf"
 #define CONFIG_LIMIT MIB
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0" /* comes with text pasted from a web page */
 
 static char *trim(char *text)

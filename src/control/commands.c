@@ -1,4 +1,4 @@
-/* Nothing here is flushed to disk: a power cut ends every process anyway. */
+/* Only a revocation is flushed to disk: a power cut ends every process anyway. */
 #include "control/commands.h"
 
 #include "base/log.h"
@@ -12,6 +12,7 @@ struct grant {
     const struct caller *caller;
     const struct command_request *command;
     struct receipt receipt;
+    const struct port_request *port;
     struct session_record session;
     struct attach_token token;
 };
@@ -30,7 +31,7 @@ static int add_token(struct store *store, struct grant *grant, struct error *err
 
     random_fill(secret, sizeof(secret));
     bytes_to_hex(bytes_of(secret, sizeof(secret)), grant->token.text);
-    grant->token.expires_at_ms = clock_wall_ms() + TOKEN_LIFETIME_MS;
+    grant->token.expires_at_ms = grant->session.port ? grant->session.expires_at_ms : clock_wall_ms() + TOKEN_LIFETIME_MS;
     digest_of(bytes_of_text(grant->token.text), hash);
     return store_add_token(store, &grant->session, hash, grant->token.expires_at_ms, err);
 }
@@ -180,6 +181,79 @@ int control_create_session(struct control *control, const struct caller *caller,
     return 0;
 }
 
+static int write_port_session(struct store *store, void *context, struct error *err)
+{
+    struct grant *grant = context;
+    struct session_record *session = &grant->session;
+    struct standing standing;
+    struct uuid first;
+    int repeat = receipt_recall(store, &grant->receipt, &first, err);
+
+    if (repeat != 0)
+        return repeat < 0 ? repeat : write_repeat(store, grant, first.text, err);
+    *session = new_session(grant->caller, grant->port->sandbox);
+    session->process = session->id;
+    session->port = grant->port->port;
+    text_set(session->protocol, sizeof(session->protocol), grant->port->protocol);
+    if (find_standing(store, grant->caller, session->sandbox.text, &standing, err) < 0 ||
+        write_session(store, grant, err) < 0)
+        return error_pass(err);
+    return receipt_keep(store, &grant->receipt, &session->id, err);
+}
+
+int control_create_port_session(struct control *control, const struct caller *caller,
+                                const struct port_request *request,
+                                const struct idempotency *idempotency, struct session_record *ret,
+                                struct attach_token *ret_token, struct error *err)
+{
+    auto_grant struct grant grant = {caller, NULL, receipt_for(caller, idempotency), request};
+
+    if (store_transact(control->store, 0, write_port_session, &grant, err) < 0)
+        return error_pass(err);
+    hand_over(&grant, ret, ret_token);
+    return 0;
+}
+
+int control_list_sessions(struct control *control, const struct caller *caller, const char *sandbox,
+                          const struct list_query *query, bool of_ports, json_t **ret,
+                          struct error *err)
+{
+    struct standing standing;
+
+    if (find_standing(control->store, caller, sandbox, &standing, err) < 0)
+        return error_pass(err);
+    return store_list_sessions(control->store, sandbox, query->after, of_ports, query->limit, ret,
+                               err);
+}
+
+int control_get_session(struct control *control, const struct caller *caller, const char *sandbox,
+                        const char *id, struct session_record *ret, struct error *err)
+{
+    struct standing standing;
+    int found = find_standing(control->store, caller, sandbox, &standing, err);
+
+    if (found < 0 || (found = store_get_session(control->store, id, ret, err)) < 0)
+        return error_pass(err);
+    if (!found || !text_equal(ret->sandbox.text, sandbox))
+        return error_refuse(err, ENOENT, "session_not_found", "the sandbox has no such session");
+    return 0;
+}
+
+static int erase_session(struct store *store, void *id, struct error *err)
+{
+    return store_remove_session(store, id, err);
+}
+
+int control_revoke_session(struct control *control, const struct session_record *session,
+                           struct error *err)
+{
+    if (store_transact(control->store, TRANSACTION_DURABLE | TRANSACTION_ESSENTIAL, erase_session,
+                       (void *)session->id.text, err) < 0)
+        return error_pass(err);
+    store_sync(control->store);
+    return 0;
+}
+
 int control_open_session(struct control *control, const char *id, const char *token,
                          struct session_record *ret, struct caller *ret_caller, struct error *err)
 {
@@ -190,15 +264,16 @@ int control_open_session(struct control *control, const char *id, const char *to
     int found = store_find_token(control->store, hash, &owner, err);
     if (found < 0)
         return found;
-    if (!found || !text_equal(owner.text, id))
+    if (!found || (id && !text_equal(owner.text, id)))
         return error_refuse(err, EACCES, "unauthorized",
                             "the attach token is wrong or has expired; ask for a new one");
 
-    found = store_get_session(control->store, id, ret, err);
+    found = store_get_session(control->store, owner.text, ret, err);
     if (found < 0)
         return found;
     if (!found)
         return error_refuse(err, ENOENT, "session_not_found", "the session is over");
+    *ret_caller = (struct caller){0};
     text_set(ret_caller->project, sizeof(ret_caller->project), ret->project);
     return 0;
 }
@@ -208,8 +283,10 @@ int control_attach(struct control *control, struct session_record *session, int6
 {
     auto_json json_t *arguments = json_pack("{s:s, s:b, s:O*}", "process", session->process.text,
                                             "follow", true, "start", session->start);
-    struct caller caller;
+    struct caller caller = {0};
 
+    if (session->port)
+        return error_refuse(err, EINVAL, "bad_request", "this session is for a port, not a command");
     text_set(caller.project, sizeof(caller.project), session->project);
     if (after >= 0)
         json_object_set_new(arguments, "after", json_integer(after));

@@ -28,7 +28,28 @@ int control_create_session(struct control *control, const struct caller *caller,
                            const char *sandbox, const char *process, struct session_record *ret,
                            struct attach_token *ret_token, struct error *err);
 
-/* Checks an attach token, which may be NULL. ret_caller is good for calls on the session's own
+struct port_request {
+    const char *sandbox;
+    int port;
+    const char *protocol;
+};
+
+/* Its token lasts as long as the session. A repeat gives the same session with a new token. */
+int control_create_port_session(struct control *control, const struct caller *caller,
+                                const struct port_request *request,
+                                const struct idempotency *idempotency, struct session_record *ret,
+                                struct attach_token *ret_token, struct error *err);
+/* Ids, oldest first. */
+int control_list_sessions(struct control *control, const struct caller *caller, const char *sandbox,
+                          const struct list_query *query, bool of_ports, json_t **ret,
+                          struct error *err);
+int control_get_session(struct control *control, const struct caller *caller, const char *sandbox,
+                        const char *id, struct session_record *ret, struct error *err);
+/* Its tokens open nothing more. Connections that are open stay so. */
+int control_revoke_session(struct control *control, const struct session_record *session,
+                           struct error *err);
+
+/* Checks an attach token, which may be NULL; with a NULL id, any session's will do. ret_caller is good for calls on the session's own
  * sandbox and process: process.write, process.signal and process.resize. */
 int control_open_session(struct control *control, const char *id, const char *token,
                          struct session_record *ret, struct caller *ret_caller, struct error *err);

@@ -100,7 +100,7 @@ int control_authenticate(struct control *control, const char *token, struct call
     if (CRYPTO_memcmp(hash, control->operator_hash, HASH_SIZE) != 0)
         return error_refuse(err, EACCES, "unauthorized",
                             "the token is not valid here; berth env prints the right one");
-    *ret = (struct caller){DEFAULT_PROJECT};
+    *ret = (struct caller){DEFAULT_PROJECT, .is_operator = true};
     return 0;
 }
 
@@ -128,28 +128,4 @@ int control_server_info(struct control *control, json_t **ret, struct error *err
         return error_pass(err);
     json_object_set_new(*ret, "version", json_string(BERTH_VERSION));
     return 0;
-}
-
-int control_list_templates(struct control *control, const struct caller *caller, json_t **ret,
-                           struct error *err)
-{
-    auto_json json_t *arguments = json_pack("{s:s}", "project", caller->project);
-    auto_json json_t *result = NULL;
-
-    if (node_client_call(control, "template.list", arguments, &result, err) < 0)
-        return error_pass(err);
-    json_t *templates = json_object_get(result, "templates");
-    if (!json_is_array(templates))
-        return error_say(err, EPROTO, "the node's list of templates is malformed");
-    *ret = json_incref(templates);
-    return 0;
-}
-
-int control_find_template(struct control *control, const struct caller *caller,
-                          const char *reference, json_t **ret, struct error *err)
-{
-    auto_json json_t *arguments = json_pack("{s:s, s:o}", "project", caller->project, "reference",
-                                            json_from_bytes(bytes_of_text(reference)));
-
-    return node_client_call(control, "template.find", arguments, ret, err);
 }

@@ -41,6 +41,7 @@ struct control;
 /* Who is asking. Every call sees that project's objects only. */
 struct caller {
     char project[PROJECT_SIZE];
+    bool is_operator;
 };
 
 struct list_query {
@@ -66,12 +67,6 @@ int control_authenticate(struct control *control, const char *token, struct call
 int control_ready(struct control *control, struct error *err);
 /* The result of node.info, with "version". */
 int control_server_info(struct control *control, json_t **ret, struct error *err);
-
-/* An array of the documents in image/catalog.h, by name and tag; and one of them. */
-int control_list_templates(struct control *control, const struct caller *caller, json_t **ret,
-                           struct error *err);
-int control_find_template(struct control *control, const struct caller *caller,
-                          const char *reference, json_t **ret, struct error *err);
 
 /* Refuses new work, empties the pool and suspends every live sandbox. The caller then exits. If a
  * sandbox cannot be suspended, this fails with its name, and work is accepted again. */

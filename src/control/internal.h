@@ -66,6 +66,7 @@ int change_await(struct control *control, const char *sandbox, int64_t deadline,
 void node_client_set_up(struct control *control, bool up);
 /* Gives a node that is starting or restarting a few seconds to be reconciled. */
 void node_client_await(struct control *control);
+int node_client_connect(struct control *control, struct error *err);
 /* Returns the connection, after the first reply. ret may be NULL. */
 int node_client_stream(struct control *control, const char *call, json_t *arguments, int timeout_ms,
                        json_t **ret, struct error *err);
@@ -133,6 +134,9 @@ int secrets_require(struct store *store, const char *project, const json_t *name
  * own. */
 int secrets_for_node(struct store *store, const struct operation_record *operation,
                      const json_t *new_rules, json_t **ret, struct error *err);
+/* The same for a VM that has no row: settings has its secrets and its rules. */
+int secrets_for_build(struct store *store, const char *project, const json_t *settings, json_t **ret,
+                      struct error *err);
 /* In a transaction: gives each rule that has a reference the name of its secret. */
 int references_bind(struct store *store, const char *project, json_t *rules, struct error *err);
 

@@ -26,7 +26,7 @@ void node_client_await(struct control *control)
         continue;
 }
 
-static int connect_to_node(struct control *control, struct error *err)
+int node_client_connect(struct control *control, struct error *err)
 {
     pthread_mutex_lock(&control->lock);
     uint64_t arrivals = control->node_arrivals;
@@ -55,7 +55,7 @@ static int connect_to_node(struct control *control, struct error *err)
 int node_client_stream(struct control *control, const char *call, json_t *arguments, int timeout_ms,
                        json_t **ret, struct error *err)
 {
-    auto_fd int fd = connect_to_node(control, err);
+    auto_fd int fd = node_client_connect(control, err);
 
     if (fd < 0 || channel_call(fd, call, arguments, ret, timeout_ms, err) < 0)
         return error_pass(err);

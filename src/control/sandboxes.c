@@ -1,6 +1,7 @@
 /* Requests that make or change a sandbox. */
 #include "control/progress.h"
 #include "control/submission.h"
+#include "control/templates.h"
 #include "image/catalog.h"
 
 struct creation {
@@ -55,6 +56,16 @@ static int resolve_size(const struct sandbox_size *asked, const struct sandbox_s
     return check_range("disk_mib", ret->disk_mib, DISK_MIN_MIB, DISK_MAX_MIB, err);
 }
 
+static struct sandbox_size default_size_of(const struct control *control, const json_t *template)
+{
+    const json_t *wanted = json_object_get(template, "resources");
+    const struct sandbox_size *usual = &control->default_size;
+
+    return (struct sandbox_size){json_get_integer(wanted, "vcpus", usual->vcpus),
+                                 json_get_integer(wanted, "memory_mib", usual->memory_mib),
+                                 json_get_integer(wanted, "disk_mib", usual->disk_mib)};
+}
+
 static json_t *describe_source(const struct sandbox_record *sandbox, const json_t *template)
 {
     const struct sandbox_size *size = &sandbox->effective;
@@ -73,14 +84,16 @@ static int submit_create(struct submission *submission, const struct sandbox_req
     struct creation creation = {request, &sandbox};
     auto_json json_t *template = NULL;
 
-    if (resolve_size(&request->size, &control->default_size, &sandbox.effective, err) < 0 ||
-        idle_check(request->idle, err) < 0 || volumes_check_mounts(request->volumes, err) < 0)
+    if (idle_check(request->idle, err) < 0 || volumes_check_mounts(request->volumes, err) < 0)
         return error_pass(err);
     if (control_find_template(control, submission->caller, request->template, &template, err) < 0) {
         if (!text_equal(err->reason, "template_release_not_found"))
             return error_pass(err);
         creation.doomed = *err;
     }
+    struct sandbox_size fallback = default_size_of(control, template);
+    if (resolve_size(&request->size, &fallback, &sandbox.effective, err) < 0)
+        return error_pass(err);
 
     sandbox.id = uuid_new();
     text_set(sandbox.project, sizeof(sandbox.project), submission->caller->project);

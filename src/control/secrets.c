@@ -197,21 +197,14 @@ static int add_named(struct store *store, const char *project, const char *name,
                : store_read_secrets(store, &(struct secret_key){project, "", name}, secrets, err);
 }
 
-int secrets_for_node(struct store *store, const struct operation_record *operation,
-                     const json_t *new_rules, json_t **ret, struct error *err)
+/* secrets holds the sandbox's own already. */
+static int gather(struct store *store, const char *project, const json_t *settings,
+                  const json_t *new_rules, json_t *secrets, json_t **ret, struct error *err)
 {
-    const char *project = operation->project, *name;
-    auto_json json_t *settings = NULL;
-    auto_json json_t *secrets = json_object();
+    const char *name;
     json_t *item;
     size_t i;
 
-    if (store_get_heritage(store, operation->sandbox.text, &settings, err) < 0 ||
-        store_read_secrets(store, &(struct secret_key){project, operation->sandbox.text}, secrets,
-                           err) < 0)
-        return error_pass(err);
-    json_object_foreach (secrets, name, item)
-        json_object_set_new(item, "own", json_true());
     json_array_foreach (json_object_get(settings, "secrets"), i, item) {
         if (add_named(store, project, json_string_value(item), secrets, err) < 0)
             return error_pass(err);
@@ -230,6 +223,34 @@ int secrets_for_node(struct store *store, const struct operation_record *operati
         json_array_append(*ret, item);
     }
     return 0;
+}
+
+int secrets_for_node(struct store *store, const struct operation_record *operation,
+                     const json_t *new_rules, json_t **ret, struct error *err)
+{
+    struct secret_key own = {operation->project, operation->sandbox.text};
+    auto_json json_t *settings = NULL;
+    auto_json json_t *secrets = json_object();
+    const char *name;
+    json_t *item;
+
+    if (store_get_heritage(store, operation->sandbox.text, &settings, err) < 0 ||
+        store_read_secrets(store, &own, secrets, err) < 0)
+        return error_pass(err);
+    json_object_foreach (secrets, name, item)
+        json_object_set_new(item, "own", json_true());
+    return gather(store, operation->project, settings, new_rules, secrets, ret, err);
+}
+
+int secrets_for_build(struct store *store, const char *project, const json_t *settings, json_t **ret,
+                      struct error *err)
+{
+    auto_json json_t *secrets = json_object();
+
+    if (secrets_require(store, project, json_object_get(settings, "secrets"), err) < 0 ||
+        references_bind(store, project, json_object_get(settings, "rules"), err) < 0)
+        return error_pass(err);
+    return gather(store, project, settings, NULL, secrets, ret, err);
 }
 
 int control_network_log(struct control *control, const struct caller *caller, const char *sandbox,

@@ -30,6 +30,8 @@ struct unpacker {
     size_t new_folders_size;
     int64_t files;
     int64_t bytes;
+    bool keeps_owners;
+    struct account owner; /* of everything, if it has a name */
 };
 
 /* A folder's descriptor or a negative errno, which is EXDEV for a path that leads outside. */
@@ -62,6 +64,21 @@ static int open_parent(const struct unpacker *unpacker, const char *path)
     return open_beneath(unpacker, parent, O_PATH);
 }
 
+/* entry is NULL for a folder that the archive only implies. An empty name is the descriptor. */
+static int give(const struct unpacker *unpacker, int folder, const char *name,
+                const struct tar_entry *entry)
+{
+    const struct account *owner = &unpacker->owner;
+
+    if (!owner->name && !(unpacker->keeps_owners && entry))
+        return 0;
+    return fchownat(folder, name, owner->name ? owner->uid : (uid_t)entry->uid,
+                    owner->name ? owner->gid : (gid_t)entry->gid,
+                    AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0
+               ? -errno
+               : 0;
+}
+
 /* An archive need not have entries for its folders. */
 static int make_parent(const struct unpacker *unpacker, const char *path)
 {
@@ -75,8 +92,11 @@ static int make_parent(const struct unpacker *unpacker, const char *path)
 
         if (above < 0)
             return above;
-        if (mkdirat(above, last_name(step), 0777) < 0 && errno != EEXIST)
-            return -errno;
+        int result = mkdirat(above, last_name(step), 0777) < 0
+                         ? -errno
+                         : give(unpacker, above, last_name(step), NULL);
+        if (result < 0 && result != -EEXIST)
+            return result;
     }
     return open_parent(unpacker, path);
 }
@@ -87,6 +107,8 @@ static mode_t mode_of(const struct unpacker *unpacker, const struct tar_entry *e
     const struct account *account = &unpacker->request->account;
     mode_t mode = entry->mode & 07777;
 
+    if (unpacker->keeps_owners)
+        return mode;
     if (entry->uid != account->uid)
         mode &= ~S_ISUID;
     if (entry->gid != account->gid && entry->type != TAR_FOLDER)
@@ -121,7 +143,7 @@ static int make_folder(struct unpacker *unpacker, int parent, const char *path,
     folder->modified_s = entry->modified_s;
     memcpy(folder->path, path, strlen(path) + 1);
     unpacker->new_folders = folder;
-    return 0;
+    return give(unpacker, parent, last_name(path), entry);
 }
 
 static int finish_folders(struct unpacker *unpacker)
@@ -164,7 +186,7 @@ static int make_special(const struct unpacker *unpacker, int parent, const char 
                    ? symlinkat(entry->target, parent, name)
                    : mknodat(parent, name, type | (entry->mode & 0777),
                              makedev(entry->device_major, entry->device_minor));
-    return made < 0 || utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
+    return made < 0 || utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : give(unpacker, parent, name, entry);
 }
 
 static int put_special(const struct unpacker *unpacker, int parent, const char *name,
@@ -212,6 +234,8 @@ static int put_file(struct unpacker *unpacker, int parent, const char *name,
             return archive_error(err);
         result = io_write_all(draft.fd, data, FOREVER);
     }
+    if (result == 0)
+        result = give(unpacker, draft.fd, "", entry);
     if (result == 0)
         result = stamp(draft.fd, mode_of(unpacker, entry), entry->modified_s);
     if (result == 0)
@@ -262,6 +286,8 @@ static int put_entries(struct unpacker *unpacker, struct error *err)
 int file_serve_unpack(struct stream *stream, struct bytes fields, struct error *err)
 {
     auto_request struct file_request request = {0};
+    auto_free char *owner_name = fields_text(fields, FILE_OWNER);
+    auto_account struct account owner = {0};
 
     if (file_request_open(&request, stream, fields, err) < 0)
         return error_pass(err);
@@ -273,10 +299,12 @@ int file_serve_unpack(struct stream *stream, struct bytes fields, struct error *
                           : result          ? result
                                             : errno,
                           "unpack in", request.path);
-    if (file_request_accept(&request, err) < 0)
+    if ((owner_name && account_find(owner_name, &owner, err) < 0) ||
+        file_request_accept(&request, err) < 0)
         return error_pass(err);
 
-    struct unpacker unpacker = {&request, top, {.more = file_request_receive, .context = &request}};
+    struct unpacker unpacker = {&request, top, {.more = file_request_receive, .context = &request},
+        .keeps_owners = fields_integer(fields, FILE_KEEP_OWNERS, false), .owner = owner};
     result = put_entries(&unpacker, err);
     int finished = finish_folders(&unpacker);
     tar_reader_free(&unpacker.reader);

@@ -6,18 +6,20 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "guest/build.h"
 #include "guest/files.h"
 #include "guest/interfaces.h"
 #include "guest/modules.h"
 #include "guest/mounts.h"
 #include "guest/names.h"
+#include "guest/ports.h"
 #include "guest/process.h"
 #include "guest/review.h"
 #include "guest/system.h"
 #include "guest/transport.h"
 
 static const struct link_handler *const handler_tables[] = {system_handlers, process_handlers,
-                                                            file_handlers, review_handlers, NULL};
+                                                            file_handlers, review_handlers, port_handlers, build_handlers, NULL};
 
 /* The kernel never kills process 1 for memory. This keeps it out of any swap that a user adds. */
 static void lock_memory(void)

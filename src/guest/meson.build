@@ -4,11 +4,14 @@ guest_file_sources = files('account.c', 'file_content.c', 'file_draft.c', 'file_
   'tar_read.c', 'tar_write.c', 'tree_diff.c', 'trust.c')
 
 guest_sources = files(
+  'build.c',
+  'build_export.c',
   'interfaces.c',
   'main.c',
   'modules.c',
   'mounts.c',
   'names.c',
+  'ports.c',
   'process.c',
   'process_group.c',
   'process_input.c',

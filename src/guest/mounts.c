@@ -9,6 +9,7 @@
 #include "wire/machine.h"
 
 #define SETTINGS_FOLDER "/run/berth"
+#define UPPER_OPTIONS "upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on"
 #define NO_PROGRAMS (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
 struct mount {
@@ -18,6 +19,8 @@ struct mount {
     unsigned long flags;
     const char *options;
 };
+
+static struct root_layers layers;
 
 static const struct mount kernel_mounts[] = {
     {"devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "mode=755"},
@@ -100,19 +103,31 @@ static void set_reserve(const char *clusters, struct buffer *ret_previous)
 
 static int mount_layers(struct buffer *ret_reserve, struct error *err)
 {
+    auto_free char *under_device = text_format("/dev/vd%c", 'a' + DRIVE_UNDER);
+    bool has_under = file_exists(AT_FDCWD, under_device);
     const struct mount image = {.target = "/image", .type = "erofs", .flags = MS_RDONLY};
+    const struct mount under = {under_device, "/under", "erofs", MS_RDONLY};
     /* Inode tables read as zeros already. Writing them out would fill the host's sparse file. */
     const struct mount disk = {.target = "/disk", .type = "ext4", .options = "noinit_itable"};
-    const struct mount root = {
-        "overlay", "/root", "overlay", 0,
-        "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on"};
+    const struct mount root = {"overlay", "/root", "overlay", 0,
+                               has_under ? "lowerdir=/image:/under," UPPER_OPTIONS
+                                         : "lowerdir=/image," UPPER_OPTIONS};
 
-    if (mount_drive(DRIVE_IMAGE, image, err) < 0 || mount_drive(DRIVE_DISK, disk, err) < 0)
+    if (mount_drive(DRIVE_IMAGE, image, err) < 0 || (has_under && mount_one(under, err) < 0) ||
+        mount_drive(DRIVE_DISK, disk, err) < 0)
         return error_pass(err);
     set_reserve("0", ret_reserve);
     if (make_folder("/disk/upper", 0755, err) < 0 || make_folder("/disk/work", 0700, err) < 0)
         return error_pass(err);
+    layers = (struct root_layers){open("/disk/upper", O_PATH | O_CLOEXEC),
+                                  has_under ? open("/image", O_PATH | O_CLOEXEC) : -1,
+                                  open(has_under ? "/under" : "/image", O_PATH | O_CLOEXEC)};
     return mount_one(root, err);
+}
+
+struct root_layers mounts_layers(void)
+{
+    return layers;
 }
 
 /* A container engine cannot put an overlay of its own on this one. */

@@ -19,18 +19,24 @@ static char *side_path(int side, const char *name)
 static int mount_side(int side, bool has_disk, struct diff_tree *ret, struct error *err)
 {
     auto_free char *image = side_path(side, "image");
+    auto_free char *under = side_path(side, "under");
     auto_free char *disk = side_path(side, "disk");
     auto_free char *upper = side_path(side, "disk/upper");
     auto_free char *root = side_path(side, "root");
-    auto_free char *options = text_format("lowerdir=%s:%s,redirect_dir=follow", upper, image);
+    /* A slot with no image in it does not mount. */
+    bool has_under = volume_mount(REVIEW_UNDER_SLOT(side), "erofs", under, err) >= 0;
+    bool is_overlay = has_disk || has_under;
+    auto_free char *options =
+        text_format("lowerdir=%s%s%s%s%s,redirect_dir=follow", has_disk ? upper : "",
+                    has_disk ? ":" : "", image, has_under ? ":" : "", has_under ? under : "");
 
-    if (volume_mount(GUEST_WRITABLE_SLOTS + side, "erofs", image, err) < 0 ||
+    if (volume_mount(REVIEW_IMAGE_SLOT(side), "erofs", image, err) < 0 ||
         (has_disk && volume_mount(side, "ext4", disk, err) < 0))
         return error_pass(err);
-    if (has_disk && (mkdir(root, 0755) < 0 ||
-                     mount("overlay", root, "overlay", MS_RDONLY | MS_NODEV, options) < 0))
+    if (is_overlay && (mkdir(root, 0755) < 0 ||
+                       mount("overlay", root, "overlay", MS_RDONLY | MS_NODEV, options) < 0))
         return error_set(err, errno, "put the disk's changes over the image");
-    ret->root = text_copy(has_disk ? root : image);
+    ret->root = text_copy(is_overlay ? root : image);
     ret->upper = has_disk ? take_pointer(upper) : NULL;
     return 0;
 }

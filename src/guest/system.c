@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/thread.h"
+#include "guest/file_request.h"
 #include "guest/identity.h"
 #include "guest/names.h"
 #include "guest/process.h"
@@ -71,6 +72,10 @@ static int prepare(struct stream *stream, struct bytes request, struct error *er
         identity_set(request);
         if (volumes_prepare(request, err) < 0)
             return error_pass(err);
+        /* An image may name one that it does not have. */
+        auto_free char *workdir = identity_workdir();
+        if (workdir)
+            (void)file_make_folder(workdir, true);
     }
     return stream_reply(stream, bytes_of(NULL, 0), err);
 }

@@ -32,6 +32,9 @@ struct tar_entry {
 
 /* The caller appends a file's content, then its padding. */
 void tar_append_header(struct buffer *out, const struct tar_entry *entry);
+/* Adds a file's extended attribute to records, which go before its header. */
+void tar_add_attribute(struct buffer *records, const char *name, struct bytes value);
+void tar_append_records(struct buffer *out, struct bytes records);
 void tar_append_padding(struct buffer *out, int64_t content_size);
 void tar_append_end(struct buffer *out);
 

@@ -58,6 +58,28 @@ void tar_append_header(struct buffer *out, const struct tar_entry *entry)
     append_block(out, (char)entry->type, entry);
 }
 
+void tar_add_attribute(struct buffer *records, const char *name, struct bytes value)
+{
+    size_t rest = strlen(" SCHILY.xattr.=\n") + strlen(name) + value.len, digits = 1;
+
+    /* The length counts its own digits. */
+    for (size_t limit = 10; rest + digits >= limit; limit *= 10)
+        digits++;
+    buffer_printf(records, "%zu SCHILY.xattr.%s=", rest + digits, name);
+    buffer_append(records, value);
+    buffer_printf(records, "\n");
+}
+
+void tar_append_records(struct buffer *out, struct bytes records)
+{
+    if (!records.len)
+        return;
+    append_block(out, 'x',
+                 &(struct tar_entry){.path = "PaxHeader", .target = "", .size = (int64_t)records.len});
+    buffer_append(out, records);
+    tar_append_padding(out, (int64_t)records.len);
+}
+
 void tar_append_padding(struct buffer *out, int64_t content_size)
 {
     append_zeros(out, tar_padding(content_size));

@@ -10,7 +10,8 @@
 
 #define BUNDLE_LIMIT (16 * MIB)
 #define CERTIFICATES "/etc/ssl/certs"
-#define DEBIAN_COPY "/usr/local/share/ca-certificates/berth.crt"
+#define DEBIAN_FOLDER "/usr/local/share/ca-certificates"
+#define DEBIAN_COPY DEBIAN_FOLDER "/berth.crt"
 
 static const char *const bundles[] = {CERTIFICATES "/ca-certificates.crt",
                                       "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
@@ -52,6 +53,8 @@ void trust_install(struct bytes request)
     if (certificate || !hash || !(certificate = fields_text(request, TRUST_CERTIFICATE)))
         return;
     (void)snprintf(hashed_link, sizeof(hashed_link), CERTIFICATES "/%s.0", hash);
+    if (fields_integer(request, TRUST_FOR_BUILD, false) && file_exists(AT_FDCWD, "/usr/bin"))
+        (void)file_make_folder(DEBIAN_FOLDER, true);
 
     auto_free char *addition = text_format("\n%s", certificate);
     for (size_t i = 0; i < COUNT_OF(bundles); i++) {

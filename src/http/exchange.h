@@ -57,6 +57,8 @@ void http_exchange_end(struct http_exchange *exchange);
 
 /* The next piece of the body, valid until the next call, and empty at the end. */
 int http_read_body(struct http_exchange *exchange, struct bytes *ret, struct error *err);
+/* The same, but ETIMEDOUT if none is here yet. */
+int http_poll_body(struct http_exchange *exchange, struct bytes *ret, struct error *err);
 /* EFBIG past the limit, before any of it is read if the head gives it away. */
 int http_read_whole_body(struct http_exchange *exchange, size_t limit, struct buffer *into,
                          struct error *err);

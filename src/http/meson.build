@@ -13,11 +13,11 @@ if not llhttp.found()
     include_directories: llhttp_include)
 endif
 
-http_needs = [base_dep, libcrypto, llhttp, cc.find_library('wslay', has_headers: 'wslay/wslay.h')]
+http_needs = [base_dep, libcrypto, dependency('libssl'), llhttp, cc.find_library('wslay', has_headers: 'wslay/wslay.h')]
 http_dep = declare_dependency(
-  link_with: static_library('http', 'base64.c', 'parser.c', 'reply.c', 'request.c', 'server.c', 'sse.c',
-    'target.c', 'transport.c', 'websocket.c', dependencies: http_needs),
+  link_with: static_library('http', 'base64.c', 'parser.c', 'proxy.c', 'relay.c', 'reply.c', 'request.c',
+    'server.c', 'sse.c', 'target.c', 'tls.c', 'transport.c', 'websocket.c', dependencies: http_needs),
   dependencies: http_needs)
 
 unit_tests += {'http': [http_dep]}
-fuzz_targets += {'http': [http_dep]}
+fuzz_targets += {'http': [http_dep], 'http_proxy': [http_dep]}

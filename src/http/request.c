@@ -92,7 +92,8 @@ static int invite_body(struct http_exchange *exchange, struct error *err)
     return 0;
 }
 
-int http_read_body(struct http_exchange *exchange, struct bytes *ret, struct error *err)
+static int read_body(struct http_exchange *exchange, int timeout_ms, struct bytes *ret,
+ struct error *err)
 {
     if (exchange->body_handed_out)
         exchange->body.len = 0;
@@ -102,11 +103,21 @@ int http_read_body(struct http_exchange *exchange, struct bytes *ret, struct err
         if (exchange->owes_continue && exchange->reply_stage == REPLY_NONE &&
             invite_body(exchange, err) < 0)
             return error_pass(err);
-        if (parse_more(exchange, deadline_after(exchange->stall_timeout_ms), err) < 0)
+        if (parse_more(exchange, deadline_after(timeout_ms), err) < 0)
             return error_pass(err);
     }
     *ret = buffer_bytes(&exchange->body);
     return 0;
+}
+
+int http_read_body(struct http_exchange *exchange, struct bytes *ret, struct error *err)
+{
+    return read_body(exchange, exchange->stall_timeout_ms, ret, err);
+}
+
+int http_poll_body(struct http_exchange *exchange, struct bytes *ret, struct error *err)
+{
+    return read_body(exchange, 0, ret, err);
 }
 
 int http_read_whole_body(struct http_exchange *exchange, size_t limit, struct buffer *into,

@@ -116,11 +116,61 @@ static void remove_client(struct client *client)
         pthread_cond_signal(&server->emptied);
 }
 
+static bool is_from_loopback(int fd)
+{
+    union {
+        struct sockaddr any;
+        struct sockaddr_in ipv4;
+        struct sockaddr_in6 ipv6;
+    } peer = {.ipv6 = {0}};
+    const struct in6_addr *ipv6 = &peer.ipv6.sin6_addr;
+
+    if (getpeername(fd, &peer.any, &(socklen_t){sizeof(peer)}) < 0)
+        return false;
+    if (peer.any.sa_family == AF_INET)
+        return ntohl(peer.ipv4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    return IN6_IS_ADDR_LOOPBACK(ipv6) ||
+           (IN6_IS_ADDR_V4MAPPED(ipv6) && ipv6->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+static void demand_tls(void *context, struct http_exchange *exchange)
+{
+    const struct http_service *service = context;
+
+    exchange->keep_alive = false;
+    service->refuse(service->context, exchange, 400, "this server speaks TLS; use https://");
+}
+
+static void refuse_without_tls(void *context, struct http_exchange *exchange, int status,
+                               const char *why)
+{
+    demand_tls(context, exchange);
+}
+
+static void serve_socket(struct http_service *service, struct client *client)
+{
+    int64_t deadline = deadline_after(service->head_timeout_ms);
+    struct transport transport = transport_of_socket(client->fd);
+
+    if (service->tls && tls_is_offered(client->fd, deadline)) {
+        if (!tls_accept(service->tls, client->fd, deadline, &transport))
+            return;
+        serve_client(service, client, transport);
+        tls_free(&transport);
+    } else if (service->tls && !is_from_loopback(client->fd)) {
+        serve_client(&(struct http_service){service, demand_tls, refuse_without_tls,
+                                            .head_timeout_ms = deadline_left(deadline)},
+                     client, transport);
+    } else {
+        serve_client(service, client, transport);
+    }
+}
+
 static void *run_client(void *argument)
 {
     struct client *client = argument;
 
-    serve_client(&client->server->service, client, transport_of_socket(client->fd));
+    serve_socket(&client->server->service, client);
     remove_client(client);
     return NULL;
 }

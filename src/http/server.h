@@ -2,6 +2,7 @@
 #pragma once
 
 #include "http/exchange.h"
+#include "http/tls.h"
 
 struct http_service {
     void *context;
@@ -14,6 +15,8 @@ struct http_service {
     size_t connection_limit;
     /* For a whole head, counted from the end of the last reply. */
     int head_timeout_ms;
+    /* Or NULL. With it, only a client on loopback may leave TLS out. */
+    SSL_CTX *tls;
 };
 
 /* Serves one connection to its end, on any transport. */

@@ -11,6 +11,7 @@ struct transport {
     ssize_t (*read)(struct transport *transport, void *into, size_t size);
     ssize_t (*write)(struct transport *transport, const struct iovec *parts, int count);
     void (*close_write)(struct transport *transport);
+    bool is_secure;
 };
 
 /* Borrows a non-blocking socket. */

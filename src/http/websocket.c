@@ -136,6 +136,11 @@ void websocket_queue_text(struct websocket *socket, struct bytes text)
     queue(socket, WSLAY_TEXT_FRAME, text);
 }
 
+void websocket_queue_binary(struct websocket *socket, struct bytes data)
+{
+    queue(socket, WSLAY_BINARY_FRAME, data);
+}
+
 void websocket_queue_ping(struct websocket *socket)
 {
     queue(socket, WSLAY_PING, bytes_of_text(""));

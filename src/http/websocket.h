@@ -27,6 +27,7 @@ void websocket_close(struct websocket *socket, enum websocket_status status);
 int websocket_receive(struct websocket *socket, struct buffer *message);
 
 void websocket_queue_text(struct websocket *socket, struct bytes text);
+void websocket_queue_binary(struct websocket *socket, struct bytes data);
 void websocket_queue_ping(struct websocket *socket);
 /* Sends as much of the queue as the client takes now. */
 must_check int websocket_flush(struct websocket *socket);

@@ -14,21 +14,47 @@ void digest_of(struct bytes content, char ret[DIGEST_SIZE])
     bytes_to_hex(bytes_of(hash, sizeof(hash)), ret);
 }
 
+bool digest_is_valid(const char *hex)
+{
+    return hex && strspn(hex, "0123456789abcdef") == DIGEST_SIZE - 1 && !hex[DIGEST_SIZE - 1];
+}
+
+struct digester *digester_new(void)
+{
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+
+    if (!context || !EVP_DigestInit(context, EVP_sha256()))
+        abort();
+    return (struct digester *)context;
+}
+
+void digester_add(struct digester *digester, struct bytes piece)
+{
+    if (!EVP_DigestUpdate((EVP_MD_CTX *)digester, piece.ptr, piece.len))
+        abort();
+}
+
+void digester_end(struct digester *digester, char ret[DIGEST_SIZE])
+{
+    uint8_t hash[HASH_SIZE];
+
+    if (!EVP_DigestFinal((EVP_MD_CTX *)digester, hash, NULL))
+        abort();
+    EVP_MD_CTX_free((EVP_MD_CTX *)digester);
+    if (ret)
+        bytes_to_hex(bytes_of(hash, sizeof(hash)), ret);
+}
+
 int digest_of_file(int fd, char ret[DIGEST_SIZE])
 {
     auto_free uint8_t *piece = alloc_zeroed(READ_SIZE);
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
-    bool hashing = context && EVP_DigestInit(context, EVP_sha256());
-    uint8_t hash[HASH_SIZE];
-    ssize_t count = 0;
+    struct digester *digester = digester_new();
+    ssize_t count;
 
-    while (hashing && (count = read(fd, piece, READ_SIZE)) > 0)
-        hashing = EVP_DigestUpdate(context, piece, count);
+    while ((count = read(fd, piece, READ_SIZE)) > 0)
+        digester_add(digester, bytes_of(piece, count));
     int result = count < 0 ? -errno : 0;
-    if (!hashing || !EVP_DigestFinal(context, hash, NULL))
-        abort();
-    EVP_MD_CTX_free(context);
-    bytes_to_hex(bytes_of(hash, sizeof(hash)), ret);
+    digester_end(digester, ret);
     return result;
 }
 

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "keeper/transfer.h"
+#include "wire/build_ops.h"
 #include "wire/fields.h"
 #include "wire/file_ops.h"
 #include "wire/link.h"
@@ -27,7 +28,7 @@ static int add_argument(struct buffer *request, enum file_tag tag, const char *k
 }
 
 static int transfer_begin(struct transfer *transfer, struct link *link,
-                          enum file_operation operation, struct error *err)
+                          uint16_t operation, struct error *err)
 {
     static const struct {
         const char *key;
@@ -36,7 +37,7 @@ static int transfer_begin(struct transfer *transfer, struct link *link,
         {"path", FILE_PATH},     {"user", FILE_USER},       {"new_path", FILE_NEW_PATH},
         {"depth", FILE_DEPTH},   {"parents", FILE_PARENTS}, {"recursive", FILE_RECURSIVE},
         {"offset", FILE_OFFSET}, {"length", FILE_LENGTH},   {"append", FILE_APPEND},
-        {"mode", FILE_MODE},
+        {"mode", FILE_MODE}, {"owner", FILE_OWNER}, {"keep_owners", FILE_KEEP_OWNERS},
     };
     auto_buffer struct buffer request = {0};
 
@@ -177,7 +178,7 @@ static int upload(struct transfer *transfer, struct error *err)
 }
 
 /* Opens the operation's stream, and lets carry_on do the rest. */
-static int serve(struct link *link, struct call *call, enum file_operation operation,
+static int serve(struct link *link, struct call *call, uint16_t operation,
                  int (*carry_on)(struct transfer *, struct error *), struct error *err)
 {
     auto_transfer struct transfer transfer = {.call = call};
@@ -232,10 +233,28 @@ static int serve_unpack(void *link, struct call *call, struct error *err)
     return serve(link, call, LINK_FILE_UNPACK, upload, err);
 }
 
+static int relay_export(struct transfer *transfer, struct error *err)
+{
+    if (transfer_receive_fields(transfer, err) < 0 || call_reply(transfer->call, err) < 0)
+        return error_pass(err);
+    return transfer_relay_data(transfer, INT64_MAX, err);
+}
+
+static int serve_export(void *link, struct call *call, struct error *err)
+{
+    return serve(link, call, LINK_BUILD_EXPORT, relay_export, err);
+}
+
+static int serve_mount(void *link, struct call *call, struct error *err)
+{
+    return serve(link, call, LINK_BUILD_MOUNT, transfer_receive_fields, err);
+}
+
 const struct call_handler file_calls[] = {
     {"file.stat", serve_stat},     {"file.list", serve_list},
     {"file.mkdir", serve_mkdir},   {"file.remove", serve_remove},
     {"file.rename", serve_rename}, {"file.read", serve_read},
     {"file.pack", serve_pack},     {"file.write", serve_write},
-    {"file.unpack", serve_unpack}, {0},
+    {"file.unpack", serve_unpack}, {"file.export", serve_export},
+{"file.mount", serve_mount}, {0},
 };

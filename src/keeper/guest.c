@@ -95,6 +95,7 @@ int guest_trust(struct keeper *keeper, struct error *err)
 
     fields_add_text(&fields, TRUST_CERTIFICATE, json_get_text(authority, "certificate", ""));
     fields_add_text(&fields, TRUST_HASH, json_get_text(authority, "hash", ""));
+    fields_add_integer(&fields, TRUST_FOR_BUILD, json_get_flag(keeper->machine, "builds", false));
     if (link_call(keeper->link, LINK_TRUST, buffer_bytes(&fields), NULL, GUEST_ANSWER_TIMEOUT_MS,
                   err) < 0)
         return error_say(err, EIO, "give the guest its project's certificate: %s", err->text);

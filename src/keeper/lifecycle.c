@@ -125,6 +125,8 @@ static int copy_disk(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
 
+    if (json_get_flag(call->request, "end_processes", false))
+        guest_sync(keeper, true);
     if (freeze_for_save(keeper, err) < 0)
         return error_pass(err);
     auto_fd int draft = snapshot_draft(keeper->dir, SANDBOX_DRAFT, err);

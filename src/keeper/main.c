@@ -7,6 +7,7 @@
 #include "base/unix_socket.h"
 #include "keeper/files.h"
 #include "keeper/keeper.h"
+#include "keeper/ports.h"
 #include "keeper/review.h"
 
 #define HANDOVER_TIMEOUT_MS 10000
@@ -33,14 +34,20 @@ static bool only_reads_logs(const struct call_handler *handler, const json_t *re
            (text_equal(handler->name, "process.read") && !json_object_get(request, "start"));
 }
 
+static const struct call_handler *find_link_call(const struct keeper *keeper, const json_t *request)
+{
+    const struct call_handler *handler = keeper->claimed ? NULL : call_find(review_calls, request);
+
+    handler = handler ? handler : call_find(port_calls, request);
+    return handler ? handler : call_find(file_calls, request);
+}
+
 static void serve_guest_call(struct keeper *keeper, enum keeper_state state, int fd,
                              json_t *request)
 {
     const struct call_handler *process_call = call_find(process_calls, request);
     bool possible = state == KEEPER_RUNNING ||
                     (keeper->processes && process_call && only_reads_logs(process_call, request));
-    const struct call_handler *review_call =
-        keeper->claimed ? NULL : call_find(review_calls, request);
     struct error err = {0};
 
     if (++keeper->open_calls > GUEST_CALL_LIMIT)
@@ -52,8 +59,7 @@ static void serve_guest_call(struct keeper *keeper, enum keeper_state state, int
     else if (process_call)
         (void)call_serve(process_call, keeper->processes, fd, request);
     else
-        (void)call_serve(review_call ? review_call : call_find(file_calls, request), keeper->link,
-                         fd, request);
+        (void)call_serve(find_link_call(keeper, request), keeper->link, fd, request);
     if (err.code)
         channel_fail(fd, &err);
     keeper->last_call_ms = clock_wall_ms();

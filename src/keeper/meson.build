@@ -4,6 +4,7 @@ keeper_sources = files(
   'keeper.c',
   'lifecycle.c',
   'main.c',
+  'ports.c',
   'process_calls.c',
   'process_input.c',
   'process_messages.c',

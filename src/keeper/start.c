@@ -10,6 +10,7 @@ struct asset_paths {
     char kernel[ASSET_PATH_SIZE];
     char initramfs[ASSET_PATH_SIZE];
     char image[ASSET_PATH_SIZE];
+    char under[ASSET_PATH_SIZE];
     char modules[ASSET_PATH_SIZE];
 };
 
@@ -22,6 +23,7 @@ static const char *asset_path(char ret[ASSET_PATH_SIZE], const json_t *owner, co
 static struct vmm_spec describe_vm(const struct keeper *keeper, struct asset_paths *paths)
 {
     const json_t *machine = keeper->machine;
+    const json_t *template = json_object_get(machine, "template");
     const json_t *volumes = json_object_get(machine, "volumes");
 
     struct vmm_spec spec = {
@@ -32,7 +34,8 @@ static struct vmm_spec describe_vm(const struct keeper *keeper, struct asset_pat
         .kernel = asset_path(paths->kernel, machine, "kernel"),
         .initramfs = asset_path(paths->initramfs, machine, "initramfs"),
         .modules = asset_path(paths->modules, machine, "modules"),
-        .image = asset_path(paths->image, json_object_get(machine, "template"), "image"),
+        .image = asset_path(paths->image, template, "image"),
+        .under = json_object_get(template, "under") ? asset_path(paths->under, template, "under") : NULL,
         .disk = SANDBOX_DISK,
     };
     for (size_t i = 0; i < json_array_size(volumes); i++) {
@@ -135,7 +138,12 @@ static int start_adopted(struct keeper *keeper, struct vmm_spec *spec, const jso
 static enum guest_history history_of(const json_t *request)
 {
     const char *word = json_get_text(request, "history", "fresh");
+    const json_t *template = json_object_get(json_object_get(request, "machine"), "template");
 
+    /* Such a base holds a command that is running, as a fork's source may. */
+    if (text_equal(word, "fresh") && json_object_get(request, "restore") &&
+        json_object_get(template, "start"))
+        return HISTORY_BRANCHED;
     return text_equal(word, "continued")  ? HISTORY_CONTINUED
            : text_equal(word, "branched") ? HISTORY_BRANCHED
                                           : HISTORY_FRESH;

@@ -4,13 +4,12 @@
 
 #include "base/log.h"
 #include "base/unix_socket.h"
+#include "node/startup.h"
 #include "snapshot/snapshot.h"
 
 #define BASES_KEPT 16
-#define WARM_UP_TIMEOUT_MS 120000
-
-/* What this touches is in the page cache of every sandbox, shared and already read. */
-static const char warm_up_script[] = "bash -lc true; python3 -c pass; ls / | cat";
+/* Each takes a core for seconds, and many would starve the sandboxes. */
+#define BOOTS_AT_ONCE 2
 
 struct base base_for(const char *project, const json_t *machine)
 {
@@ -22,28 +21,6 @@ struct base base_for(const char *project, const json_t *machine)
     digest_of(bytes_of_text(key), digest);
     (void)snprintf(base.path, sizeof(base.path), BASES_FOLDER "/%s", digest);
     return base;
-}
-
-/* An image with no shell makes a colder base, and nothing worse. */
-static void warm_up(const struct slot *slot)
-{
-    auto_json json_t *arguments = json_pack(
-        "{s:s, s:b, s:{s:[s, s, s], s:i}}", "process", uuid_new().text, "follow", true, "start",
-        "argv", "/bin/sh", "-c", warm_up_script, "timeout_ms", WARM_UP_TIMEOUT_MS);
-    auto_buffer struct buffer frame = {0};
-    struct error err;
-    int ends[2];
-
-    json_object_set_new(arguments, "call", json_string("process.read"));
-    json_object_set_new(arguments, "version", json_integer(CHANNEL_VERSION));
-    if (unix_pair(ends, &err) < 0)
-        return;
-    auto_fd int connection = keeper_hand_over(slot->dir, ends[1], arguments, &err);
-    int result = connection < 0 ? connection : 0;
-    close_fd(&ends[1]);
-    while (result >= 0 && result != FRAME_END)
-        result = channel_receive(ends[0], &frame, WARM_UP_TIMEOUT_MS, &err);
-    close_fd(&ends[0]);
 }
 
 static int boot_and_save(const struct node *node, struct slot *slot, const struct base *base,
@@ -58,8 +35,8 @@ static int boot_and_save(const struct node *node, struct slot *slot, const struc
     slot->keeper = keeper_start(node, slot->dir, arguments, err);
     if (slot->keeper < 0)
         return error_pass(err);
-    warm_up(slot);
-    if (keeper_call(slot->dir, "vm.snapshot", NULL, NULL, err) < 0)
+    startup_warm_up(slot->dir);
+    if (startup_run(slot->dir, json_object_get(machine, "template"), true, err) < 0 || keeper_call(slot->dir, "vm.snapshot", NULL, NULL, err) < 0)
         return error_pass(err);
     keeper_dismiss(slot->dir, &slot->keeper);
 
@@ -102,18 +79,9 @@ static bool is_usable(const struct node *node, const struct base *base)
     return true;
 }
 
-int base_ensure(const struct node *node, const struct base *base, json_t *machine,
-                struct error *err)
+static int boot(const struct node *node, const struct base *base, json_t *machine, struct error *err)
 {
-    /* One boot at a time: each takes a core for seconds, and many would starve the sandboxes. */
-    static pthread_mutex_t booting = PTHREAD_MUTEX_INITIALIZER;
     struct slot slot;
-
-    if (is_usable(node, base))
-        return 0;
-    scoped_lock(&booting);
-    if (is_usable(node, base))
-        return 0;
 
     const char *template = json_get_text(json_object_get(machine, "template"), "name", "");
     log_info("booting template %s once for %d CPUs, %d MiB of memory and %d MiB of disk", template,
@@ -128,4 +96,42 @@ int base_ensure(const struct node *node, const struct base *base, json_t *machin
         return error_wrap(err, "boot template %s", template);
     evict_least_recently_used(node);
     return 0;
+}
+
+static pthread_mutex_t boots_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t boot_ended = PTHREAD_COND_INITIALIZER;
+static const char *booting[BOOTS_AT_ONCE];
+
+/* Waits for a free place, and for another boot of the same base to end. */
+static const char **await_turn(const struct base *base)
+{
+    scoped_lock(&boots_lock);
+
+    for (;; pthread_cond_wait(&boot_ended, &boots_lock)) {
+        const char **place = NULL;
+        bool is_taken = false;
+
+        for (size_t i = 0; i < BOOTS_AT_ONCE; i++) {
+            place = booting[i] ? place : &booting[i];
+            is_taken |= text_equal(booting[i], base->path);
+        }
+        if (place && !is_taken) {
+            *place = base->path;
+            return place;
+        }
+    }
+}
+
+int base_ensure(const struct node *node, const struct base *base, json_t *machine,
+                struct error *err)
+{
+    if (is_usable(node, base))
+        return 0;
+
+    const char **place = await_turn(base);
+    int result = is_usable(node, base) ? 0 : boot(node, base, machine, err);
+    scoped_lock(&boots_lock);
+    *place = NULL;
+    pthread_cond_broadcast(&boot_ended);
+    return result;
 }

@@ -12,10 +12,18 @@ extern const struct call_handler volume_calls[];
 extern const struct call_handler diff_calls[];
 extern const struct call_handler storage_calls[];
 extern const struct call_handler collect_calls[];
+extern const struct call_handler template_calls[];
+extern const struct call_handler cache_calls[];
+extern const struct call_handler bench_calls[];
 
 /* Around a call that may make a sandbox or a snapshot depend on an asset. */
 void collect_hold_off(void);
 void collect_allow(void);
+/* Removes what nothing needs, unless that would mean waiting. */
+void collect_if_quiet(const struct node *node);
+
+/* The folder of the request's bench. */
+int bench_folder(const struct node *node, const json_t *request, struct error *err);
 
 /* Serves a file call that names a snapshot. */
 int review_snapshot_file(const struct node *node, struct call *call, struct error *err);

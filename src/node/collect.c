@@ -160,14 +160,15 @@ static int remove_garbage(const struct node *node, json_t *garbage, int64_t *fre
 }
 
 /* The first look needs no lock, and mostly finds nothing. */
-static int collect_unneeded(const struct node *node, int64_t *freed, struct error *err)
+static int collect_unneeded(const struct node *node, int patience_s, int64_t *freed, struct error *err)
 {
     auto_fd int setup = openat(node->home, "setup.lock", O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     auto_json json_t *garbage = json_array();
-    struct timespec until = {.tv_sec = clock_wall_ms() / 1000 + QUIET_TIMEOUT_S};
+    struct timespec until = {.tv_sec = clock_wall_ms() / 1000 + patience_s};
 
     if (setup < 0 || flock(setup, LOCK_SH | LOCK_NB) < 0)
         return error_refuse(err, EBUSY, "setup_running", "berth setup is running; try again later");
+    catalog_expire(node->dir);
     if (find_garbage(node, garbage, err) < 0)
         return error_pass(err);
     if (!json_array_size(garbage))
@@ -177,6 +178,14 @@ static int collect_unneeded(const struct node *node, int64_t *freed, struct erro
     int result = remove_garbage(node, garbage, freed, err);
     collect_allow();
     return result;
+}
+
+void collect_if_quiet(const struct node *node)
+{
+    int64_t freed = 0;
+    struct error ignored;
+
+    (void)collect_unneeded(node, 0, &freed, &ignored);
 }
 
 static void seal_each(const struct node *node, const char *folder, const char *inner)
@@ -197,7 +206,7 @@ static int collect(void *node, struct call *call, struct error *err)
     int64_t freed = 0;
 
     scoped_lock(&one_at_a_time);
-    if (collect_unneeded(node, &freed, err) < 0)
+    if (collect_unneeded(node, QUIET_TIMEOUT_S, &freed, err) < 0)
         return error_pass(err);
     call->result = json_pack("{s:I}", "freed_bytes", (json_int_t)freed);
     if (call_reply(call, err) < 0)

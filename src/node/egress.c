@@ -63,12 +63,13 @@ static int read_log(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
     struct uuid id;
+    bool is_bench = json_object_get(call->request, "bench");
 
-    if (request_id(call->request, "sandbox", &id, err) < 0)
+    if (!is_bench && request_id(call->request, "sandbox", &id, err) < 0)
         return error_pass(err);
 
     /* A sandbox that is still being made has no folder, and an empty log. */
-    auto_fd int dir = folder_open(node->sandboxes_dir, id.text, err);
+    auto_fd int dir = is_bench ? bench_folder(node, call->request, err) : folder_open(node->sandboxes_dir, id.text, err);
     call->result =
         json_pack("{so}", "entries",
                   dir < 0 ? json_array()

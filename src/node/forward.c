@@ -39,10 +39,15 @@ int forward_call(void *context, struct call *call, struct error *err)
     struct uuid id;
 
     if (!text_starts_with(name, "process.") && !text_starts_with(name, "file.") &&
+        !text_equal(name, "port.connect") &&
         !text_equal(name, "sandbox.stats"))
         return error_say(err, ENOSYS, "the node has no call %s; upgrade berth on it", name);
     if (json_object_get(call->request, "snapshot"))
         return review_snapshot_file(node, call, err);
+    if (json_object_get(call->request, "bench")) {
+        auto_fd int bench = bench_folder(node, call->request, err);
+        return bench < 0 ? bench : hand_over(bench, call, err);
+    }
     if (request_id(call->request, "sandbox", &id, err) < 0)
         return error_pass(err);
 

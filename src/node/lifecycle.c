@@ -2,11 +2,13 @@
 #include <stdio.h>
 
 #include "base/copy.h"
+#include "base/log.h"
 #include "network/network.h"
 #include "node/calls.h"
 #include "node/capacity.h"
 #include "node/machine.h"
 #include "node/settle.h"
+#include "node/startup.h"
 #include "snapshot/snapshot.h"
 
 /* How often a step is made again when its keeper is killed under it. */
@@ -69,7 +71,12 @@ static int boot_from_disk(struct sandbox *sandbox, struct error *err)
                         json_object_get(old, "template"), old, &machine, err) < 0)
         return error_pass(err);
     (void)json_object_set(machine, "volumes", json_object_get(old, "volumes"));
-    return start_keeper(sandbox, machine, "fresh", NULL, err);
+    if (start_keeper(sandbox, machine, "fresh", NULL, err) < 0)
+        return error_pass(err);
+    /* Its owner must be able to get in, and mend what keeps the command from starting. */
+    if (startup_run(sandbox->dir, json_object_get(machine, "template"), false, err) < 0)
+        log_warning("sandbox %s: %s", sandbox->id.text, err->text);
+    return 0;
 }
 
 static int restore_saved(struct sandbox *sandbox, struct error *err)

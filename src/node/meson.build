@@ -1,7 +1,8 @@
 node_dependencies = [wire_dep, output_dep, vmm_dep, image_dep, snapshot_dep, config_dep,
   network_dep, signer_dep]
 node_dep = declare_dependency(
-  link_with: static_library('node', 'base.c', 'capacity.c', 'collect.c', 'create.c', 'egress.c',
+  link_with: static_library('node', 'base.c', 'bench.c', 'cache.c', 'capacity.c',
+    'packing.c', 'startup.c', 'templates.c', 'collect.c', 'create.c', 'egress.c',
     'forward.c', 'helper.c', 'keeper_client.c', 'lifecycle.c', 'machine.c', 'node.c', 'pool.c',
     'query.c', 'review.c', 'sandbox.c', 'settle.c', 'slot.c', 'snapshots.c', 'storage.c',
     'vault.c', 'volumes.c', dependencies: node_dependencies),

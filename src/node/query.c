@@ -42,27 +42,6 @@ static int drain(void *context, struct call *call, struct error *err)
     return 0;
 }
 
-static int list_templates(void *context, struct call *call, struct error *err)
-{
-    const struct node *node = context;
-    json_t *templates = NULL;
-
-    if (catalog_templates(node->dir, json_get_text(call->request, "project", DEFAULT_PROJECT),
-                          &templates, err) < 0)
-        return error_pass(err);
-    call->result = json_pack("{s:o}", "templates", templates);
-    return 0;
-}
-
-static int find_template(void *context, struct call *call, struct error *err)
-{
-    const struct node *node = context;
-
-    return catalog_find_template(node->dir,
-                                 json_get_text(call->request, "project", DEFAULT_PROJECT),
-                                 json_get_text(call->request, "reference", ""), &call->result, err);
-}
-
 json_t *folder_ids(const struct node *node, const char *folder)
 {
     auto_dir DIR *listing = folder_list(node->dir, folder);
@@ -86,8 +65,6 @@ const struct call_handler query_calls[] = {
     {"node.info", report_info},
     {"node.watch", watch_sandboxes},
     {"node.drain", drain},
-    {"template.list", list_templates},
-    {"template.find", find_template},
     {"snapshot.list", list_snapshots},
     {NULL},
 };

@@ -3,10 +3,12 @@
 #include <stdio.h>
 
 #include "base/copy.h"
+#include "image/catalog.h"
 #include "node/calls.h"
 #include "node/helper.h"
 #include "node/settle.h"
 #include "snapshot/snapshot.h"
+#include "wire/review_ops.h"
 #include "wire/machine.h"
 
 static int copy_snapshot_disk(struct helper *helper, const json_t *side, const char *name,
@@ -45,15 +47,19 @@ static int copy_sandbox_disk(struct helper *helper, const json_t *side, const ch
     return tree_remove(sandbox->dir, SANDBOX_DRAFT, err);
 }
 
-static void attach_image(struct helper *helper, int number, const char *image)
+static void attach_images(struct helper *helper, int number, const json_t *images)
 {
-    auto_free char *file = text_format("../../assets/%s", image);
+    const char *under = json_get_text(images, "under", NULL);
+    auto_free char *image_file = text_format("../../assets/%s", json_get_text(images, "image", ""));
+    auto_free char *under_file = text_format("../../assets/%s", under ? under : "");
 
-    helper_attach(helper, GUEST_WRITABLE_SLOTS + number, file);
+    helper_attach(helper, REVIEW_IMAGE_SLOT(number), image_file);
+    if (under)
+        helper_attach(helper, REVIEW_UNDER_SLOT(number), under_file);
 }
 
-/* Gives the digest of the side's image, for the caller to free. */
-static int attach_side(struct helper *helper, int number, const json_t *side, char **ret_image,
+/* Gives the side's {image, under?}. */
+static int attach_side(struct helper *helper, int number, const json_t *side, json_t **ret_images,
                        struct error *err)
 {
     auto_free char *name = text_format("side%d", number);
@@ -62,9 +68,9 @@ static int attach_side(struct helper *helper, int number, const json_t *side, ch
     if ((json_object_get(side, "snapshot") ? copy_snapshot_disk : copy_sandbox_disk)(
             helper, side, name, &machine, err) < 0)
         return error_pass(err);
-    *ret_image = text_copy(json_get_text(json_object_get(machine, "template"), "image", ""));
+    *ret_images = template_images(json_object_get(machine, "template"));
     helper_attach(helper, number, name);
-    attach_image(helper, number, *ret_image);
+    attach_images(helper, number, *ret_images);
     return 0;
 }
 
@@ -82,7 +88,7 @@ static int let_helper_serve(struct helper *helper, struct call *call, struct err
 int review_snapshot_file(const struct node *node, struct call *call, struct error *err)
 {
     auto_helper struct helper helper = {0};
-    auto_free char *image = NULL;
+    auto_json json_t *image = NULL;
 
     if (helper_open(node, &helper, err) < 0 ||
         attach_side(&helper, 0, call->request, &image, err) < 0 || helper_start(&helper, err) < 0 ||
@@ -96,18 +102,18 @@ static int diff(void *node, struct call *call, struct error *err)
     const json_t *from = json_object_get(call->request, "from");
     bool from_image = json_get_flag(from, "template", false);
     auto_helper struct helper helper = {0};
-    auto_free char *old_image = NULL;
-    auto_free char *new_image = NULL;
+    auto_json json_t *old_image = NULL;
+    auto_json json_t *new_image = NULL;
 
     if (helper_open(node, &helper, err) < 0 ||
         (!from_image && attach_side(&helper, 0, from, &old_image, err) < 0) ||
         attach_side(&helper, 1, json_object_get(call->request, "to"), &new_image, err) < 0)
         return error_pass(err);
     if (from_image)
-        attach_image(&helper, 0, new_image);
+        attach_images(&helper, 0, new_image);
     json_object_set_new(call->request, "from_image", json_boolean(from_image));
     json_object_set_new(call->request, "same_image",
-                        json_boolean(from_image || text_equal(old_image, new_image)));
+                        json_boolean(from_image || json_equal(old_image, new_image)));
     return helper_start(&helper, err) < 0 ? error_pass(err) : let_helper_serve(&helper, call, err);
 }
 

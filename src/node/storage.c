@@ -6,6 +6,7 @@
 #include <sys/vfs.h>
 
 #include "image/catalog.h"
+#include "node/cache.h"
 #include "node/calls.h"
 
 #define EXTENT_BATCH 256
@@ -92,6 +93,10 @@ static json_t *label_assets(const struct node *node, const char *project)
                                       "/", kernel_parts[i]));
     for (size_t i = 0; i < json_array_size(templates); i++) {
         const json_t *template = json_array_get(templates, i);
+        auto_json json_t *shared = json_pack("{s[ss]}", json_get_text(template, "under", ""),
+                                             "template", "shared layers");
+
+        json_object_update_missing(labels, shared);
         json_object_set_new(labels, json_get_text(template, "image", ""),
                             json_pack("[s, s++]", "template", json_get_text(template, "name", ""),
                                       ":", json_get_text(template, "tag", "")));
@@ -137,6 +142,7 @@ static int report_storage(void *context, struct call *call, struct error *err)
     add_items(node, VOLUMES_FOLDER, "volume", NULL, items);
     add_items(node, POOL_FOLDER, "pool", NULL, items);
     add_items(node, BASES_FOLDER, "base", NULL, items);
+    add_items(node, CACHE_FOLDER, "cache", NULL, items);
     add_items(node, "engines", "engine", NULL, items);
     add_items(node, "assets", "asset", labels, items);
     call->result =

@@ -13,11 +13,8 @@ static bool is_pinned(const json_t *settings, struct target target)
            memcmp(&pinned, target.address, sizeof(pinned)) == 0;
 }
 
-/* Opening a network does not open the host that stands in it: that takes its exact address. */
-static bool is_opened(const json_t *settings, const struct address *address, bool is_own)
+bool guard_is_opened(const json_t *ranges, const struct address *address, bool is_own)
 {
-    const json_t *ranges = json_object_get(settings, "open_ranges");
-
     for (size_t i = 0; i < json_array_size(ranges); i++) {
         const char *text = json_string_value(json_array_get(ranges, i));
         struct range range;
@@ -40,7 +37,7 @@ int guard_check(const struct access *access, const json_t *settings, struct targ
         return 0;
 
     address_format(target.address, text);
-    if (!is_opened(settings, target.address, is_own))
+    if (!guard_is_opened(json_object_get(settings, "open_ranges"), target.address, is_own))
         return error_say(err, EACCES, "%s is %s, and the operator has not opened it", text,
                          is_own ? "the host's own address" : "not a public address");
     if (verdict.by_star)

@@ -24,6 +24,7 @@
 #define STEADY_MS 2000
 #define FIRST_DELAY_MS 50
 #define LONGEST_DELAY_MS 5000
+#define PEM_LIMIT (4 * MIB)
 #define DESCRIPTOR_LIMIT (1 << 20)
 
 struct server;
@@ -70,9 +71,27 @@ static int run_node(struct server *server, struct error *err)
     return node_run(server->home, server->config, server->node_listener, server->ready[1], err);
 }
 
+/* While the process may still read them. */
+static int load_tls(const struct config *config, SSL_CTX **ret, struct error *err)
+{
+    auto_buffer struct buffer chain = {0};
+    auto_buffer struct buffer key = {0};
+
+    if (!config->tls_certificate != !config->tls_key)
+        return error_say(err, EINVAL, "give both tls-cert and tls-key, or neither");
+    if (!config->tls_key)
+        return 0;
+    if (file_read(AT_FDCWD, config->tls_certificate, PEM_LIMIT, &chain, err) < 0 ||
+        file_read(AT_FDCWD, config->tls_key, PEM_LIMIT, &key, err) < 0)
+        return error_pass(err);
+    return tls_context_new(bytes_of_text(buffer_text(&chain)), bytes_of_text(buffer_text(&key)), ret, err);
+}
+
 static int run_api(struct server *server, struct error *err)
 {
-    const struct api_options options = {.listener = server->listener,
+    const char *ca_file = server->config->upstream_ca;
+    auto_buffer struct buffer upstream_ca = {0};
+    struct api_options options = {.listener = server->listener,
                                         .control_dir = server->control_dir,
                                         .node_socket_dir = server->socket_dir,
                                         .token = server->token,
@@ -81,8 +100,11 @@ static int run_api(struct server *server, struct error *err)
     close_fd(&server->home);
     close_fd(&server->node_listener);
     close_fd(&server->ready[1]);
-    if (privilege_drop(err) < 0)
+    if (load_tls(server->config, &options.tls, err) < 0 ||
+        (ca_file && file_read(AT_FDCWD, ca_file, PEM_LIMIT, &upstream_ca, err) < 0) ||
+        privilege_drop(err) < 0)
         return error_pass(err);
+    options.upstream_ca = buffer_text(&upstream_ca);
     die_with_supervisor(server);
     return api_run(&options, err);
 }

@@ -213,12 +213,14 @@ struct volume_page {
     bool more;
 };
 
-/* The right to attach to one process. A command's first session has the process's id. */
+/* The right to attach to one process, or to one port. A command's first session has the process's id. */
 struct session_record {
     struct uuid id;
     struct uuid process;
     struct uuid sandbox;
     char project[PROJECT_SIZE];
+    int port;                 /* or 0 */
+    char protocol[WORD_SIZE]; /* of a port: http, tcp or cdp */
     bool pty;
     bool has_stdin;
     bool started;

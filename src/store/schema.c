@@ -96,8 +96,19 @@ static const char first_tables[] =
     "  expires_at BIGINT NOT NULL, result TEXT NOT NULL, PRIMARY KEY (project, key_hash));"
     "CREATE INDEX receipts_by_expiry ON receipts (expires_at);";
 
+/* A session with a port attaches to that, and not to a process. A row of ports with the port 0
+ * stands for all that have none. */
+static const char ingress_tables[] =
+    "ALTER TABLE sessions ADD COLUMN port BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sessions ADD COLUMN protocol TEXT NOT NULL DEFAULT '';"
+    "CREATE INDEX sessions_by_sandbox ON sessions (sandbox, id);"
+
+    "CREATE TABLE ports ("
+    "  sandbox TEXT NOT NULL, port BIGINT NOT NULL, project TEXT NOT NULL, access TEXT NOT NULL,"
+    "  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL, PRIMARY KEY (sandbox, port));";
+
 /* Version N is the first N of these. */
-static const char *const migrations[] = {first_tables};
+static const char *const migrations[] = {first_tables, ingress_tables};
 
 static bool read_version(struct row *row, void *version)
 {

@@ -4,12 +4,13 @@ int store_add_session(struct store *store, const struct session_record *session,
 {
     return sql_change(store,
                       "INSERT INTO sessions (id, project, sandbox, process, pty, has_stdin, start,"
-                      " created_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+                      " created_at, expires_at, port, protocol)"
+ " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
                       VALUES(TEXT(session->id.text), TEXT(session->project),
                              TEXT(session->sandbox.text), TEXT(session->process.text),
                              INTEGER(session->pty), INTEGER(session->has_stdin),
                              JSON(session->start), INTEGER(session->created_at_ms),
-                             INTEGER(session->expires_at_ms)),
+                             INTEGER(session->expires_at_ms), INTEGER(session->port), TEXT(session->protocol)),
                       err);
 }
 
@@ -27,6 +28,8 @@ static bool read_session(struct row *row, void *context)
     session->started = !session->start;
     session->created_at_ms = row_integer(row);
     session->expires_at_ms = row_integer(row);
+    session->port = (int)row_integer(row);
+    row_text_into(row, session->protocol, sizeof(session->protocol));
     return false;
 }
 
@@ -36,7 +39,8 @@ int store_get_session(struct store *store, const char *id, struct session_record
     struct session_record session = {0};
     int found = sql_query(store,
                           "SELECT id, project, sandbox, process, pty, has_stdin, start, created_at,"
-                          " expires_at FROM sessions WHERE id = $1 AND expires_at > $2",
+                          " expires_at, port, protocol FROM sessions"
+" WHERE id = $1 AND expires_at > $2",
                           VALUES(TEXT(id), INTEGER(clock_wall_ms())), read_session, &session, err);
 
     if (found > 0)
@@ -44,6 +48,17 @@ int store_get_session(struct store *store, const char *id, struct session_record
     else
         session_record_free(&session);
     return found;
+}
+
+int store_list_sessions(struct store *store, const char *sandbox, const char *after, bool of_ports,
+                        size_t limit, json_t **ret, struct error *err)
+{
+    return sql_list(store,
+                    "SELECT id FROM sessions WHERE sandbox = $1 AND id > $2 AND expires_at > $3"
+                    " AND port >= $4 ORDER BY id LIMIT $5",
+                    VALUES(TEXT(sandbox), TEXT(after ? after : ""), INTEGER(clock_wall_ms()),
+                           INTEGER(of_ports), INTEGER((int64_t)limit)),
+                    ret, err);
 }
 
 int store_mark_started(struct store *store, const char *id, struct error *err)

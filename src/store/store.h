@@ -186,6 +186,9 @@ int store_add_mount(struct store *store, const struct sandbox_record *sandbox, c
 int store_add_session(struct store *store, const struct session_record *session, struct error *err);
 int store_get_session(struct store *store, const char *id, struct session_record *ret,
                       struct error *err);
+/* Ids, oldest first. */
+int store_list_sessions(struct store *store, const char *sandbox, const char *after, bool of_ports,
+                        size_t limit, json_t **ret, struct error *err);
 /* Drops the start arguments. */
 int store_mark_started(struct store *store, const char *id, struct error *err);
 int store_remove_session(struct store *store, const char *id, struct error *err);

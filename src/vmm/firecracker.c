@@ -83,9 +83,9 @@ static int make_run_folder(int dir, struct error *err)
 static const char *const drive_files[] = {
     FIRECRACKER_IMAGE,      FIRECRACKER_DISK,       FIRECRACKER_MODULES,    FIRECRACKER_VOLUME "0",
     FIRECRACKER_VOLUME "1", FIRECRACKER_VOLUME "2", FIRECRACKER_VOLUME "3", FIRECRACKER_VOLUME "4",
-    FIRECRACKER_VOLUME "5", FIRECRACKER_VOLUME "6", FIRECRACKER_VOLUME "7",
+    FIRECRACKER_VOLUME "5", FIRECRACKER_VOLUME "6", FIRECRACKER_VOLUME "7", FIRECRACKER_UNDER,
 };
-_Static_assert(COUNT_OF(drive_files) == DRIVE_FIRST_VOLUME + GUEST_VOLUME_SLOTS, "a file each");
+_Static_assert(COUNT_OF(drive_files) == DRIVE_UNDER + 1, "a file each");
 
 /* A read-only slot's empty mount point is its own placeholder. */
 static int add_volume_mounts(const struct vmm_spec *spec, struct jail_mount *mounts,
@@ -107,6 +107,8 @@ static int add_volume_mounts(const struct vmm_spec *spec, struct jail_mount *mou
             *mounts++ =
                 (struct jail_mount){source, drive_files[DRIVE_FIRST_VOLUME + slot], writable};
     }
+    if (spec->under)
+        *mounts = (struct jail_mount){spec->under, FIRECRACKER_UNDER};
     return 0;
 }
 
@@ -114,7 +116,7 @@ static int add_volume_mounts(const struct vmm_spec *spec, struct jail_mount *mou
 static int spawn(struct vmm *vmm, const struct vmm_spec *spec, struct jail_mount first,
                  struct jail_mount second, struct error *err)
 {
-    struct jail_mount mounts[FIXED_MOUNTS + GUEST_VOLUME_SLOTS + 1] = {
+    struct jail_mount mounts[FIXED_MOUNTS + GUEST_VOLUME_SLOTS + 2] = {
         first,
         second,
         {spec->image, FIRECRACKER_IMAGE},
@@ -155,9 +157,9 @@ static int add_drive(struct vmm *vmm, int drive, struct error *err)
                err);
 }
 
-static int add_devices(struct vmm *vmm, struct error *err)
+static int add_devices(struct vmm *vmm, const struct vmm_spec *spec, struct error *err)
 {
-    for (int drive = 0; drive < DRIVE_FIRST_VOLUME + GUEST_VOLUME_SLOTS; drive++) {
+    for (int drive = 0; drive < DRIVE_UNDER + (spec->under != NULL); drive++) {
         if (add_drive(vmm, drive, err) < 0)
             return error_pass(err);
     }
@@ -187,7 +189,7 @@ static int firecracker_boot(struct vmm *vmm, const struct vmm_spec *spec, struct
             json_pack("{s:s, s:s, s:s}", "kernel_image_path", FIRECRACKER_KERNEL, "initrd_path",
                       FIRECRACKER_INITRAMFS, "boot_args", KERNEL_ARGUMENTS),
             err) < 0 ||
-        add_devices(vmm, err) < 0)
+        add_devices(vmm, spec, err) < 0)
         return error_pass(err);
     return put(vmm, "/actions", json_pack("{s:s}", "action_type", "InstanceStart"), err);
 }

@@ -22,7 +22,7 @@
 static const char *const mount_points[] = {
     FIRECRACKER_KERNEL,  FIRECRACKER_INITRAMFS, FIRECRACKER_MEMORY,
     FIRECRACKER_STATE,   FIRECRACKER_IMAGE,     FIRECRACKER_DISK,
-    FIRECRACKER_MODULES, (FIRECRACKER_RUN "/"), "dev/"};
+    FIRECRACKER_MODULES, FIRECRACKER_UNDER, (FIRECRACKER_RUN "/"), "dev/"};
 
 int firecracker_check_version(const char *banner, char **ret, struct error *err)
 {

@@ -7,6 +7,7 @@
 #define FIRECRACKER_MEMORY "memory"
 #define FIRECRACKER_STATE "state"
 #define FIRECRACKER_IMAGE "image"
+#define FIRECRACKER_UNDER "under"
 #define FIRECRACKER_DISK "disk"
 #define FIRECRACKER_MODULES "modules"
 /* Followed by the slot's number. */

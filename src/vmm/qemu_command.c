@@ -6,6 +6,8 @@
 
 /* The guest finds the 24 buses from the highest number down. */
 #define FIRST_BUS 23
+/* The network's and the link's, which follow the volumes'. */
+#define STREAM_BUSES 2
 #define CALIBRATION_MS 20
 #define CALIBRATION_TRIES 16
 
@@ -115,12 +117,14 @@ static void add_drives(struct qemu_command *command, const struct vmm_spec *spec
         else
             add_option(command, "-blockdev", "driver=null-co,node-name=drive%d,size=0", drive);
     }
-    for (int drive = 0; drive < DRIVE_FIRST_VOLUME + GUEST_VOLUME_SLOTS; drive++) {
+    if (spec->under)
+        add_file(command, DRIVE_UNDER, QEMU_FD_UNDER, false);
+    for (int drive = 0; drive < DRIVE_UNDER + (spec->under != NULL); drive++) {
         /* By default a full host disk would silently pause the guest. */
         add_option(command, "-device",
                    "virtio-blk-device,id=blk%d,bus=virtio-mmio-bus.%d,drive=drive%d,"
                    "write-cache=on,werror=report,rerror=report",
-                   drive, FIRST_BUS - drive, drive);
+                   drive, FIRST_BUS - drive - (drive == DRIVE_UNDER ? STREAM_BUSES : 0), drive);
     }
 }
 

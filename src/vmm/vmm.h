@@ -38,6 +38,7 @@ struct vmm_spec {
     const char *kernel;
     const char *initramfs;
     const char *image;
+    const char *under; /* or NULL */
     const char *modules;
     const char *disk;
     const char *volumes[GUEST_VOLUME_SLOTS]; /* NULL for a placeholder */

@@ -1,5 +1,6 @@
 #include "wire/channel.h"
 
+#include <poll.h>
 #include "base/thread.h"
 #include "base/unix_socket.h"
 
@@ -109,6 +110,32 @@ int channel_call(int fd, const char *call, json_t *arguments, json_t **ret, int 
     if (channel_request(fd, call, arguments, err) < 0)
         return error_pass(err);
     return channel_await(fd, ret, timeout_ms, err);
+}
+
+int channel_upload(int fd, enum frame_type type, struct bytes payload, int timeout_ms,
+                   struct error *err)
+{
+    int sent = channel_send(fd, type, payload, timeout_ms, err);
+
+    if ((sent < 0 || type == FRAME_DATA) && io_wait(fd, POLLIN, 0) > 0)
+        return channel_await(fd, NULL, timeout_ms, err) < 0
+                   ? error_pass(err)
+                   : error_say(err, EPROTO, "a reply came before all data was sent");
+    return sent;
+}
+
+int channel_download(int fd, struct buffer *piece, int timeout_ms, struct error *err)
+{
+    auto_json json_t *message = NULL;
+    int type = channel_receive(fd, piece, timeout_ms, err);
+
+    if (type < 0)
+        return error_pass(err);
+    if (type != FRAME_JSON)
+        return type == FRAME_DATA;
+    if (json_parse(buffer_bytes(piece), &message, err) < 0 || channel_unwrap(message, NULL, err) < 0)
+        return error_pass(err);
+    return error_say(err, EPROTO, "a reply came in the middle of data");
 }
 
 int channel_take_request(int fd, json_t **ret, struct error *err)

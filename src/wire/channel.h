@@ -34,6 +34,12 @@ int channel_call(int fd, const char *call, json_t *arguments, json_t **ret, int 
 /* Opens a reply that arrived in the middle of a stream. */
 int channel_unwrap(const json_t *reply, json_t **ret, struct error *err);
 
+/* Sends data or its end. If the callee has refused meanwhile, that is the error. */
+int channel_upload(int fd, enum frame_type type, struct bytes payload, int timeout_ms,
+                   struct error *err);
+/* 1 with the next piece of data, 0 at its end, or the error that came in its place. */
+int channel_download(int fd, struct buffer *piece, int timeout_ms, struct error *err);
+
 /* The callee's side. A NULL result is an empty one. */
 int channel_take_request(int fd, json_t **ret, struct error *err);
 int channel_reply(int fd, json_t *result, struct error *err);

@@ -31,6 +31,9 @@ enum file_tag {
     FILE_LENGTH = 8,
     FILE_APPEND = 9,
     FILE_MODE = 10,
+    /* Of an unpack as root: entries keep their owners, or all get that of FILE_OWNER. */
+    FILE_KEEP_OWNERS = 11,
+    FILE_OWNER = 12,
 
     FILE_ENTRY = 32,     /* fields with the tags below */
     FILE_TRUNCATED = 33, /* a listing has reached a limit */

@@ -24,8 +24,8 @@ enum link_operation {
     LINK_SYNC = 3,
     LINK_USAGE = 4,
     LINK_TRUST = 5,
-    /* In wire/: 32 to 63 are in process_ops.h, 64 to 95 in file_ops.h, 96 to 127 in review_ops.h.
-     */
+    /* In wire/: 32 to 63 are in process_ops.h, 64 to 95 in file_ops.h, 96 to 127 in review_ops.h,
+     * 128 to 159 in port_ops.h and 160 to 191 in build_ops.h. */
 };
 
 enum message_type {

@@ -14,6 +14,10 @@ enum guest_drive {
 #define GUEST_VOLUME_SLOTS 8
 #define GUEST_WRITABLE_SLOTS 4
 
+/* Only in a machine whose template has one: an image that lies under DRIVE_IMAGE, which then holds
+ * an overlay's whiteouts. Templates share it. */
+#define DRIVE_UNDER (DRIVE_FIRST_VOLUME + GUEST_VOLUME_SLOTS)
+
 /* The kernel's command line says berth.link=serial or berth.link=vsock. */
 #define GUEST_LINK_SERIAL_NAME "berth.link"
 #define GUEST_LINK_VSOCK_PORT 1024

@@ -1,7 +1,12 @@
 /* The link's operations in a helper: a VM that lives for one call, and reads other guests' disks so
- * that the host need not. Side N has a copy of its disk in writable volume slot N, and its image in
- * read-only slot N. */
+ * that the host need not. Side N has a copy of its disk in writable volume slot N, and its images in
+ * two of the read-only slots. */
 #pragma once
+
+#include "wire/machine.h"
+
+#define REVIEW_IMAGE_SLOT(side) (GUEST_WRITABLE_SLOTS + (side))
+#define REVIEW_UNDER_SLOT(side) (GUEST_WRITABLE_SLOTS + 2 + (side))
 
 enum review_operation {
     /* Makes side 0 the root of all later file operations. Answers nothing. */

@@ -35,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     if (handshake_parse(input, "key", &err) > (int)size || reply_to_error(409, input, &err) >= 0)
         abort();
-    if (base64_to_bytes(text, &out) && out.len > size)
+    if (base64_decode(bytes_of_text(text), &out) && out.len > size)
         abort();
     if (detach_keys_parse(text, &keys, &err) == 0)
         (void)detach_keys_filter(&keys, input, &out);

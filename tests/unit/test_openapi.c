@@ -33,7 +33,7 @@ static json_t *follow(const char *reference)
 
 static json_t *operation_of(const struct route *route)
 {
-    auto_free char *method = text_copy(route->method);
+    auto_free char *method = text_copy(text_equal(route->method, "*") ? "GET" : route->method);
 
     for (char *at = method; *at; at++)
         *at = (char)tolower(*at);

@@ -22,6 +22,7 @@ enum progress {
     GOING_ON,
     PROCESS_ENDED,
     CLIENT_CLOSED,
+    TUNNEL_ENDED,
 };
 
 /* A frame that is acknowledged once the guest has it. */
@@ -95,6 +96,9 @@ static int identify(struct attachment *attachment, struct error *err)
         attachment->after = frame.last_event_id;
     if (router_authorize(request, space_bare_token(buffer_text(&frame.data)), err) < 0)
         return error_pass(err);
+    if (request->session.port)
+        return space_tunnel(request, attachment->sink.socket, err) < 0 ? error_pass(err)
+                                                                       : TUNNEL_ENDED;
     return connect_process(attachment, err);
 }
 
@@ -302,15 +306,19 @@ int space_attach(struct api_request *request, struct error *err)
                                     .input = PROCESS_STDIN_CLOSED,
                                     .writer_deadline = FOREVER};
     enum websocket_status status = WEBSOCKET_NORMAL;
-    int result = upgrade(&attachment, err);
 
+    if (request->session.port)
+        return space_tunnel(request, NULL, err);
+
+    int result = upgrade(&attachment, err);
     if (result >= 0) {
         int progress = request->authorized ? GOING_ON : identify(&attachment, err);
-        if (progress >= 0)
+        if (progress == GOING_ON)
             progress = converse(&attachment, err);
         if (progress == CLIENT_CLOSED)
             process_stdin_deliver(&attachment.input);
-        status = say_goodbye(&attachment, progress, err);
+        if (progress != TUNNEL_ENDED)
+            status = say_goodbye(&attachment, progress, err);
     }
     /* The keeper goes first, so a client that has seen the end finds the writer's place free. */
     process_stdin_hang_up(&attachment.input);

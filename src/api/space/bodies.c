@@ -212,6 +212,67 @@ int space_parse_create(const json_t *body, json_t *made, struct sandbox_request 
     return compile_policy(&input, request.policy, made, &ret->rules, err);
 }
 
+static json_t *read_command(struct input *input, const char *key)
+{
+    json_t *given = json_object_get(input->object, key), *word;
+    size_t index;
+
+    if (json_is_string(given))
+        return argv_of_text(json_string_value(given));
+    json_array_foreach (input_array(input, key, 0, ARGUMENT_COUNT_LIMIT), index, word) {
+        if (!json_is_string(word))
+            input_reject_shape(input, key, "a string or an array of strings");
+    }
+    return json_is_array(given) ? json_incref(given) : NULL;
+}
+
+static json_t *number_if_set(int64_t number)
+{
+    return number ? json_integer(number) : NULL;
+}
+
+int space_parse_job(const json_t *body, json_t *made, struct job *job, struct error *err)
+{
+    struct input input = input_of(body, err);
+    struct sandbox_size size = read_size(&input);
+    int64_t timeout_ms = input_duration(&input, "ready_timeout");
+
+    if (timeout_ms > READY_TIMEOUT_LIMIT_MS)
+        input_reject(&input, "ready_timeout", "must be at most %d s", READY_TIMEOUT_LIMIT_MS / 1000);
+    job->name = input_text(&input, "name", 1, SIZE_MAX);
+    job->credentials = input_object(&input, "registry_credentials");
+    job->allows_http = input_flag(&input, "insecure", false);
+    job->pulls = input_flag(&input, "pull", false);
+    job->wishes = keep(made, json_pack("{so* so* so* so* so* so*}", "start", read_command(&input, "start"),
+                                       "ready", read_command(&input, "ready"), "timeout_ms",
+                                       number_if_set(timeout_ms), "vcpus", number_if_set(size.vcpus),
+                                       "memory_mib", number_if_set(size.memory_mib), "disk_mib",
+                                       number_if_set(size.disk_mib)));
+    return input_result(&input);
+}
+
+int space_parse_build(const json_t *body, json_t *made, struct build_request *ret, struct error *err)
+{
+    struct input input = input_of(body, err);
+    json_t *arguments = read_map(&input, "build_args", (struct map_limits){256, 32 * KIB, 64 * KIB});
+    json_t *rules = NULL, *value;
+    const char *key;
+
+    json_object_foreach (arguments, key, value) {
+        if (!json_is_string(value))
+            input_reject_shape(&input, "build_args", "an object of strings");
+    }
+    input_require(&input, "name");
+    ret->arguments = arguments;
+    ret->target = input_text(&input, "target", 1, NAME_LIMIT);
+    ret->secrets = read_secret_names(&input);
+    ret->skips_cache = input_flag(&input, "no_cache", false);
+
+    int result = compile_policy(&input, input_object(&input, "network_policy"), made, &rules, err);
+    ret->rules = rules;
+    return result;
+}
+
 /* A member of the form {mode, policy}. True if it was given; the policy is NULL for the default. */
 static bool read_setting(struct input *outer, const char *key, json_t **ret_policy)
 {

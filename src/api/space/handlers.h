@@ -2,12 +2,18 @@
 #pragma once
 
 #include "api/router.h"
+#include "http/websocket.h"
 
 typedef int space_handler(struct api_request *request, struct error *err);
 
 /* server.c */
-space_handler space_health, space_readiness, space_openapi, space_server_info, space_shutdown,
-    space_list_templates, space_get_template;
+space_handler space_health, space_readiness, space_openapi, space_server_info, space_shutdown;
+
+/* templates.c */
+space_handler space_list_templates, space_get_template, space_delete_template;
+
+/* template_jobs.c */
+space_handler space_import, space_build, space_tag, space_prune, space_find_layer, space_put_layer;
 
 /* sandboxes.c. The variant of space_act is an enum operation_kind. */
 space_handler space_create, space_list, space_get, space_act, space_update, space_set_timeout,
@@ -38,6 +44,13 @@ space_handler space_create_command, space_create_session, space_list_processes, 
 
 /* events.c and attach.c */
 space_handler space_session_events, space_process_events, space_attach;
+
+/* ports.c. The variants say: for the DevTools protocol, revoke it, and open it. */
+space_handler space_create_port_session, space_list_sessions, space_get_session, space_list_ports,
+    space_set_port, space_proxy;
+
+/* tunnel.c. socket is NULL unless the handshake was answered before the token came. */
+int space_tunnel(struct api_request *request, struct websocket *socket, struct error *err);
 
 /* files.c. The variant of the last two is an enum transfer_kind. */
 enum transfer_kind {

@@ -1,6 +1,7 @@
 /* How SPACE spells ids and attach tokens. */
 #pragma once
 
+#include "api/ingress.h"
 #include "base/json.h"
 #include "base/uuid.h"
 #include "http/parser.h"
@@ -9,7 +10,9 @@
 #define OPERATION_PREFIX "op_"
 #define SNAPSHOT_PREFIX "snap_"
 #define PROCESS_PREFIX "proc_" /* of sessions too */
-#define ATTACH_TOKEN_PREFIX "dpt_"
+#define PORT_SESSION_PREFIX "port_"
+#define CDP_SESSION_PREFIX "proto_"
+#define ATTACH_TOKEN_PREFIX PORT_TOKEN_PREFIX
 
 json_t *space_id(const char *prefix, const char *uuid);
 must_check bool space_parse_id(struct bytes text, const char *prefix, struct uuid *ret);

@@ -1,3 +1,4 @@
+#include "api/ingress_fields.h"
 #include "api/input.h"
 #include "api/space/dialect.h"
 #include "api/space/errors.h"
@@ -24,6 +25,13 @@ static const struct route routes[] = {
     {"POST", "/v1/server:shutdown", space_shutdown},
     {"GET", "/v1/templates", space_list_templates},
     {"GET", "/v1/templates/{name}", space_get_template},
+    {"DELETE", "/v1/templates/{name}", space_delete_template},
+    {"POST", "/v1/templates:import", space_import, BATCH_BODY},
+    {"POST", "/v1/templates:build", space_build},
+    {"POST", "/v1/templates:tag", space_tag, BODY},
+    {"POST", "/v1/templates:prune", space_prune},
+    {"GET", "/v1/layers/{digest}", space_find_layer},
+    {"POST", "/v1/layers", space_put_layer},
 
     {"POST", "/v1/sandboxes", space_create, KEY | BODY},
     {"GET", "/v1/sandboxes", space_list},
@@ -92,6 +100,17 @@ static const struct route routes[] = {
     {"GET", SESSION "/events", space_session_events, .access = ACCESS_ATTACH_TOKEN},
     {"GET", SESSION "/attach", space_attach, .access = ACCESS_ATTACH_TOKEN_OR_LATER},
 
+    {"POST", SANDBOX "/port-sessions", space_create_port_session, KEY | BODY},
+    {"POST", SANDBOX "/protocol-sessions", space_create_port_session, KEY | BODY, .variant = true},
+    {"GET", SANDBOX "/sessions", space_list_sessions},
+    {"GET", SANDBOX "/sessions/{session_id}", space_get_session},
+    {"DELETE", SANDBOX "/sessions/{session_id}", space_get_session, .variant = true},
+    {"GET", SANDBOX "/ports", space_list_ports},
+    {"POST", SANDBOX "/ports/{port}/open", space_set_port, KEY | OPTIONAL_BODY, .variant = true},
+    {"POST", SANDBOX "/ports/{port}/close", space_set_port, KEY},
+    {"*", SESSION "/proxy", space_proxy, .access = ACCESS_ATTACH_TOKEN},
+    {"*", SESSION "/proxy/{rest}", space_proxy, .access = ACCESS_ATTACH_TOKEN},
+
     {"POST", SANDBOX "/files:stat", space_stat, BODY},
     {"POST", SANDBOX "/files:list", space_list_files, BODY},
     {"POST", SANDBOX "/files:read", space_read, BODY},
@@ -109,6 +128,13 @@ static const struct route routes[] = {
     {"GET", SANDBOX "/files/archive", space_download, .variant = TRANSFER_ARCHIVE},
     {NULL},
 };
+
+static bool read_port_session(struct api_request *request, const char *name, struct bytes value)
+{
+    return text_starts_with(name, "session_id") &&
+           (space_parse_id(value, PORT_SESSION_PREFIX, &request->object) ||
+            space_parse_id(value, CDP_SESSION_PREFIX, &request->object));
+}
 
 static int read_ids(struct api_request *request, struct error *err)
 {
@@ -130,7 +156,7 @@ static int read_ids(struct api_request *request, struct error *err)
     for (const char *at = request->route->pattern; (at = strchr(at, '{')); value++) {
         at++;
         for (size_t i = 0; i < COUNT_OF(kinds); i++)
-            if (text_starts_with(at, kinds[i].name) &&
+            if (text_starts_with(at, kinds[i].name) && !read_port_session(request, at, *value) &&
                 !space_parse_id(*value, kinds[i].prefix, kinds[i].into))
                 return bad_value(err, kinds[i].name, "must be %s%sa UUID", kinds[i].prefix,
                                  *kinds[i].prefix ? " and " : "");
@@ -142,15 +168,18 @@ static int find_token(struct api_request *request, struct buffer *storage, const
                       struct error *err)
 {
     const struct http_target *target = &request->http->target;
-    const char *token = request_bearer(request);
+    const char *token = http_field(request->http->head, INGRESS_TOKEN_FIELD);
 
+    token = token ? token : request_bearer(request);
     if (request->route->access == ACCESS_API_TOKEN) {
         *ret = token;
         return 0;
     }
     if (read_ids(request, err) < 0)
         return error_pass(err);
-    if (http_query(target, "token") || http_query(target, "access_token") ||
+    /* Behind the proxy, the query is the guest's. */
+    bool owns_query = request->route->handle != space_proxy;
+    if ((owns_query && (http_query(target, "token") || http_query(target, "access_token"))) ||
         strstr(request->http->head->target, ATTACH_TOKEN_PREFIX))
         return bad_value(err, "token",
                          "must not be in the URL, which gets logged; send it as a Bearer token");

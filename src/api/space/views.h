@@ -8,6 +8,7 @@ json_t *view_time(int64_t wall_ms);
 
 json_t *view_sandbox(const struct sandbox_record *sandbox);
 json_t *view_snapshot(const struct snapshot_record *snapshot);
+json_t *view_variant(const json_t *release);
 json_t *view_volume(const struct volume_record *volume);
 json_t *view_operation_kind(enum operation_kind kind);
 json_t *view_operation(const struct operation_record *operation);

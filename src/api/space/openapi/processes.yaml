@@ -89,7 +89,8 @@ paths:
       summary: Start the command if nothing has, and attach a WebSocket to it
       description: >-
         Text messages are a ClientFrame one way and a ServerFrame the other. The token can also come
-        as a subprotocol, or in a first frame of type attach.
+        as a subprotocol, or in a first frame of type attach. For a port's session, binary messages
+        carry TCP; or send `Upgrade: tcp`, and the connection itself does.
       security: [{attachToken: []}, {}]
       x-takes: [LastEventId]
       responses: {"101": {description: The WebSocket}}
@@ -100,7 +101,7 @@ components:
     process_id:
       {name: process_id, in: path, required: true, schema: {$ref: "#/components/schemas/ProcessId"}}
     session_id:
-      {name: session_id, in: path, required: true, schema: {$ref: "#/components/schemas/ProcessId"}}
+      {name: session_id, in: path, required: true, schema: {$ref: "#/components/schemas/SessionId"}}
     LastEventId:
       name: Last-Event-ID
       in: header

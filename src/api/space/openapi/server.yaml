@@ -58,31 +58,6 @@ paths:
       summary: Suspend every sandbox, answer, and exit
       x-replies: {200: Ok}
       x-errors: [409, 412]
-  /v1/templates:
-    get:
-      operationId: listTemplates
-      tags: [templates]
-      summary: List templates by name
-      x-takes: [Limit]
-      parameters:
-        - name: cursor
-          in: query
-          description: The next_cursor of the page before.
-          schema: {type: string, pattern: '^pc1_templates\.[0-9a-f]{1,512}$'}
-      x-page: Template
-      x-errors: [412]
-  /v1/templates/{name}:
-    get:
-      operationId: getTemplate
-      tags: [templates]
-      summary: Get a template by name or alias
-      parameters:
-        - name: name
-          in: path
-          required: true
-          schema: {type: string, pattern: '^[A-Za-z0-9._-]{1,255}$', examples: [base]}
-      x-replies: {200: Template}
-      x-errors: [412]
 
 components:
   securitySchemes:
@@ -170,24 +145,3 @@ components:
         pool_ready: {type: integer}
         pool_size: {type: integer}
         live_sandboxes: {type: integer}
-    Template:
-      type: object
-      required: [name, aliases, description, created_at, updated_at, variants]
-      properties:
-        name: {type: string}
-        aliases: {type: array, items: {type: string}}
-        description: {type: [string, "null"]}
-        created_at: {$ref: "#/components/schemas/OptionalTime"}
-        updated_at: {$ref: "#/components/schemas/OptionalTime"}
-        variants:
-          type: array
-          items:
-            type: object
-            required: [reference, content_hash, runtime, arch, built_at, artifact_size_bytes]
-            properties:
-              reference: {type: string}
-              content_hash: {type: string}
-              runtime: {type: [string, "null"], description: "Null: it runs on any VMM."}
-              arch: {type: string}
-              built_at: {$ref: "#/components/schemas/OptionalTime"}
-              artifact_size_bytes: {type: integer}

@@ -1,0 +1,166 @@
+/* A port's host name, and who may use it. */
+#include "api/ingress.h"
+
+#include <strings.h>
+
+#include "api/ingress_fields.h"
+#include "api/input.h"
+#include "control/ports.h"
+
+static const char *host_of(const struct api_request *request)
+{
+    const char *host = http_field(request->http->head, "Host");
+
+    return host ? host : "";
+}
+
+bool ingress_claims(struct api_request *request)
+{
+    const char *host = host_of(request), *domain = request->server->options->config->domain;
+    size_t digits = strspn(host, DIGITS), label = strcspn(host, ".");
+    const char *rest = host + label + (host[label] == '.');
+
+    if (!digits || host[digits] != '-' || strncasecmp(rest, domain, strlen(domain)) != 0)
+        return false;
+    rest += strlen(domain);
+    rest += *rest == '.';
+    if (*rest && *rest != ':')
+        return false;
+
+    auto_free char *id = bytes_to_text(bytes_of(host + digits + 1, label - digits - 1));
+    long port = digits <= 5 ? strtol(host, NULL, 10) : 0;
+    if (port <= UINT16_MAX && uuid_parse_plain(id, &request->sandbox))
+        request->port = (int)port;
+    return true;
+}
+
+char *ingress_url(const struct api_request *request, const char *sandbox, int port)
+{
+    const char *host = host_of(request), *colon = strrchr(host, ':');
+    bool has_port = colon && colon[1] && !colon[1 + strspn(colon + 1, DIGITS)];
+
+    return text_format("%s://%d-%s.%s%.6s", request_scheme(request), port, uuid_plain(sandbox).text,
+                       request->server->options->config->domain, has_port ? colon : "");
+}
+
+static bool opens_port(struct api_request *request, const char *token)
+{
+    auto_session_record struct session_record session = {0};
+    struct error ignored;
+
+    return token && text_starts_with(token, PORT_TOKEN_PREFIX) &&
+           control_open_session(request->control, NULL, token + strlen(PORT_TOKEN_PREFIX), &session,
+                                &request->caller, &ignored) >= 0 &&
+           session.port == request->port && text_equal(session.sandbox.text, request->sandbox.text);
+}
+
+static bool has_token_in_head(struct api_request *request)
+{
+    const struct http_head *head = request->http->head;
+    const char *tokens[] = {http_field(head, INGRESS_TOKEN_FIELD), request_bearer(request)};
+    auto_free char *offer = ingress_token_subprotocol(head);
+    struct error ignored;
+
+    for (size_t i = 0; i < COUNT_OF(tokens); i++) {
+        if (opens_port(request, tokens[i]) ||
+            (tokens[i] &&
+             control_authenticate(request->control, tokens[i], &request->caller, &ignored) >= 0))
+            return true;
+    }
+    return offer && opens_port(request, strstr(offer, PORT_TOKEN_PREFIX));
+}
+
+/* To a browser all ports under one domain are one site, so it sends the cookie along with what
+ * another sandbox's page asks for. Only following a link may do that. */
+static bool is_from_another_page(const struct api_request *request)
+{
+    const struct http_head *head = request->http->head;
+    const char *origin = http_field(head, "Origin"), *site = http_field(head, "Sec-Fetch-Site");
+    const char *origin_host = origin ? strstr(origin, "://") : NULL;
+
+    if (origin)
+        return !origin_host || strcasecmp(origin_host + strlen("://"), host_of(request)) != 0;
+    return site && !text_equal(site, "same-origin") && !text_equal(site, "none") &&
+           !text_equal(http_field(head, "Sec-Fetch-Mode"), "navigate");
+}
+
+static bool has_cookie(struct api_request *request)
+{
+    const char *cookies = http_field(request->http->head, "Cookie");
+    int tries = 4;
+
+    /* Another port's page can plant one of the same name. */
+    for (const char *at = cookies; at && tries-- && (at = strstr(at, INGRESS_COOKIE "="));) {
+        at += strlen(INGRESS_COOKIE "=");
+        auto_free char *token = bytes_to_text(bytes_of(at, strcspn(at, "; ")));
+        if (opens_port(request, token))
+            return !is_from_another_page(request);
+    }
+    return false;
+}
+
+/* The caller frees it. */
+static char *target_without_token(const char *target)
+{
+    auto_buffer struct buffer out = {0};
+    const char *at = target + strcspn(target, "?");
+
+    buffer_append(&out, bytes_of(target, at - target));
+    for (char separator = '?'; *at; at += strcspn(at, "&")) {
+        at++;
+        if (text_starts_with(at, PORT_TOKEN_PARAMETER "="))
+            continue;
+        buffer_printf(&out, "%c%.*s", separator, (int)strcspn(at, "&"), at);
+        separator = '&';
+    }
+    return text_copy(buffer_text(&out));
+}
+
+/* A browser trades the token in the URL for a cookie, so that the guest's page never sees it. */
+static bool redirects_with_cookie(struct api_request *request, const char *token,
+                                  const char *target)
+{
+    struct http_exchange *http = request->http;
+
+    if (!text_equal(http->head->method, "GET") || !http_field_has(http->head, "Accept", "text/html"))
+        return false;
+
+    auto_free char *cookie =
+        text_format(INGRESS_COOKIE "=%s; Path=/; HttpOnly; SameSite=Lax%s", token,
+                    text_equal(request_scheme(request), "https") ? "; Secure" : "");
+    /* Two slashes in front would name another host. */
+    auto_free char *location = text_format("/%s", target + strspn(target, "/\\"));
+    http_add_field(http, "Set-Cookie", cookie);
+    http_add_field(http, "Location", location);
+    http_add_field(http, "Cache-Control", "no-store");
+    http_reply(http, 302, NULL, bytes_of(NULL, 0));
+    return true;
+}
+
+static int serve(struct api_request *request, struct error *err)
+{
+    const char *token = http_query(&request->http->target, PORT_TOKEN_PARAMETER);
+    auto_free char *target = target_without_token(request->http->head->target);
+
+    if (!request->port || *target != '/')
+        return error_refuse(err, ENOENT, "sandbox_not_found",
+                            "this names no sandbox's port; `berth port ID PORT` prints a URL");
+    if (opens_port(request, token)) {
+        if (redirects_with_cookie(request, token, target))
+            return 0;
+    } else if (!control_port_is_public(request->control, request->sandbox.text, request->port,
+                                       &request->caller) &&
+               !has_token_in_head(request) && !has_cookie(request)) {
+        return error_refuse(err, EACCES, "unauthorized",
+                            "this port is private; `berth port ID PORT` prints a URL that opens it");
+    }
+    return ingress_forward(request, target, ORIGIN_OF_PORT, err);
+}
+
+void ingress_serve(struct api_request *request, const struct dialect *dialect)
+{
+    struct error err = {0};
+
+    if (serve(request, &err) < 0 && request->http->reply_stage == REPLY_NONE)
+        dialect->report(request, &err);
+}

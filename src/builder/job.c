@@ -1,0 +1,82 @@
+#include "builder/job.h"
+
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "wire/channel.h"
+
+#define PULSE_MS 1000
+#define FRAME_TIMEOUT_MS (300 * 1000)
+#define PIECE_LIMIT (256 * KIB)
+
+int job_begin(const struct job *job, struct error *err)
+{
+    if (job->name && job_check_name(job->name, err) < 0)
+        return error_pass(err);
+    return job_stream(job, "cache.hold", json_object(), NULL, err);
+}
+
+int job_say(const struct job *job, struct error *err, const char *format, ...)
+{
+    char line[512];
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(line, sizeof(line), format, arguments);
+    va_end(arguments);
+    return job->report(job->context, NEWS_PROGRESS, bytes_of_text(line), err);
+}
+
+int job_await(const struct job *job, int fd, struct error *err)
+{
+    while (io_wait(fd, POLLIN, deadline_after(PULSE_MS)) == -ETIMEDOUT) {
+        if (job->report(job->context, NEWS_PULSE, bytes_of(NULL, 0), err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
+static int await_reply(const struct job *job, int fd, json_t **ret, struct error *err)
+{
+    return job_await(job, fd, err) < 0 ? error_pass(err) : channel_await(fd, ret, FRAME_TIMEOUT_MS, err);
+}
+
+int job_stream(const struct job *job, const char *call, json_t *arguments, json_t **ret,
+               struct error *err)
+{
+    auto_json json_t *owned = arguments;
+
+    if (!owned)
+        return error_refuse(err, EINVAL, "bad_value", "path and every name must be UTF-8");
+
+    auto_fd int fd = control_send_for_template(job->control, job->caller, call, owned, err);
+    if (fd < 0 || await_reply(job, fd, ret, err) < 0)
+        return error_pass(err);
+    return take_fd(&fd);
+}
+
+int job_call(const struct job *job, const char *call, json_t *arguments, json_t **ret,
+             struct error *err)
+{
+    auto_fd int fd = job_stream(job, call, arguments, ret, err);
+
+    return fd < 0 ? fd : 0;
+}
+
+int job_send(const struct job *job, int fd, struct bytes data, struct error *err)
+{
+    for (struct bytes piece; data.len && bytes_take(&data, min_size(data.len, PIECE_LIMIT), &piece);) {
+        if (job->report(job->context, NEWS_PULSE, bytes_of(NULL, 0), err) < 0 ||
+            channel_upload(fd, FRAME_DATA, piece, FRAME_TIMEOUT_MS, err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
+int job_finish(const struct job *job, int fd, json_t **ret, struct error *err)
+{
+    if (channel_upload(fd, FRAME_END, bytes_of(NULL, 0), FRAME_TIMEOUT_MS, err) < 0)
+        return error_pass(err);
+    return await_reply(job, fd, ret, err);
+}

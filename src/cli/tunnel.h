@@ -1,0 +1,8 @@
+/* One TCP connection to a sandbox's port, by way of the server. */
+#pragma once
+
+#include "cli/client.h"
+
+/* Carries the non-blocking socket's bytes both ways until they end. attach is that of a session
+ * for TCP. Several threads may call this with one client. */
+int tunnel_carry(const struct client *client, const json_t *attach, int socket, struct error *err);

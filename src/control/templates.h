@@ -1,0 +1,18 @@
+/* Templates. The documents are those of image/catalog.h. */
+#pragma once
+
+#include "control/control.h"
+
+/* An array, by name and tag; and one of them. */
+int control_list_templates(struct control *control, const struct caller *caller, json_t **ret,
+                           struct error *err);
+int control_find_template(struct control *control, const struct caller *caller,
+                          const char *reference, json_t **ret, struct error *err);
+/* One tag, or all if that is NULL. Sandboxes keep what they were made from. */
+int control_delete_template(struct control *control, const struct caller *caller, const char *name,
+                            const char *tag, struct error *err);
+
+/* Sends a call that makes templates (docs/protocols.md) for the caller's project, and returns the
+ * connection without waiting for the reply. "secrets" holds names, which become sealed values. */
+int control_send_for_template(struct control *control, const struct caller *caller,
+                              const char *call, const json_t *arguments, struct error *err);

@@ -1,0 +1,8 @@
+/* The agent's part in building a template. */
+#pragma once
+
+#include "wire/link.h"
+
+extern const struct link_handler build_handlers[];
+
+int build_serve_export(struct stream *stream, struct bytes request, struct error *err);

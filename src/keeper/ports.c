@@ -1,0 +1,30 @@
+#include "keeper/ports.h"
+
+#include "keeper/transfer.h"
+#include "wire/fields.h"
+#include "wire/port_ops.h"
+
+#define PATIENCE_MS 30000
+
+static int connect_port(void *link, struct call *call, struct error *err)
+{
+    auto_transfer struct transfer transfer = {.call = call};
+    auto_buffer struct buffer request = {0};
+    int port = (int)json_get_integer(call->request, "port", 0);
+
+    fields_add_integer(&request, PORT_NUMBER, port);
+    if (link_open(link, LINK_PORT_CONNECT, buffer_bytes(&request), &transfer.stream, err) < 0)
+        return error_pass(err);
+    if (transfer_receive_fields(&transfer, err) < 0) {
+        if (err->code == ECONNREFUSED)
+            return error_refuse(err, ECONNREFUSED, "port_unreachable",
+                                "nothing in the sandbox listens on port %d", port);
+        return error_pass(err);
+    }
+    if (call_reply(call, err) < 0)
+        return error_pass(err);
+    stream_relay(transfer.stream, call->fd, PATIENCE_MS);
+    return 0;
+}
+
+const struct call_handler port_calls[] = {{"port.connect", connect_port}, {NULL}};

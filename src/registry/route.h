@@ -1,0 +1,18 @@
+/* How the server reaches registries: by the operator's settings for outbound traffic. */
+#pragma once
+
+#include <curl/curl.h>
+
+#include "base/json.h"
+
+struct registry_route {
+    const json_t *resolve;     /* {NAME: ADDRESS} */
+    const json_t *open_ranges; /* [CIDR] */
+    const json_t *proxy;       /* or NULL */
+    const char *authorities;   /* more to trust, as PEM */
+    /* Keep to what a sandbox could be allowed: a reference may name any host, as may a redirect. */
+    bool is_guarded;
+};
+
+/* Returns a list that must outlive the transfer, for curl_slist_free_all. */
+struct curl_slist *route_apply(const struct registry_route *route, CURL *curl);
