@@ -90,11 +90,13 @@ class Rig(contextlib.ExitStack):
             300,
         )
 
-    def time_create(self, pool: int, then: Callable[[Client, str], None]) -> float:
+    def time_create(
+        self, pool: int, then: Callable[[Client, str], None], template: str = "base"
+    ) -> float:
         server = self.server(pool)
         with Client(server) as client:
             start = time.perf_counter()
-            sandbox = client.post("/v1/sandboxes", {"template": "base"})["sandbox_id"]
+            sandbox = client.post("/v1/sandboxes", {"template": template})["sandbox_id"]
             then(client, sandbox)
             elapsed = time.perf_counter() - start
         server.api.delete(sandbox)

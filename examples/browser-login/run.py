@@ -40,7 +40,9 @@ def page_of(playwright: Playwright, sandbox: str) -> Iterator[Page]:
 
 def main(url: str, folder: str, *options: str) -> None:
     with contextlib.ExitStack() as cleanup, sync_playwright() as playwright:
-        original = berth("create", "--template", "browser", "--allow", urlsplit(url).netloc, *options)
+        original = berth(
+            "create", "--template", "browser", "--allow", urlsplit(url).netloc, *options
+        )
         cleanup.callback(berth, "rm", original)
         with page_of(playwright, original) as page:
             page.goto(url)

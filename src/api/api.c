@@ -3,6 +3,8 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include "api/console.h"
+#include "api/e2b/dialect.h"
 #include "api/ingress.h"
 #include "api/space/dialect.h"
 #include "base/log.h"
@@ -14,15 +16,30 @@
 #define HEAD_TIMEOUT_MS (60 * 1000)
 #define SHUTDOWN_GRACE_MS 2000
 
+const struct dialect *const api_dialects[] = {&e2b_dialect, &envd_dialect, &console_dialect,
+                                              &space_dialect, NULL};
+
+/* The last one also words the refusal of a path that none has. */
+static const struct dialect *dialect_of(const char *path)
+{
+    const struct dialect *const *dialect = api_dialects;
+
+    while (dialect[1] && !dialect_has_path(*dialect, path))
+        dialect++;
+    return *dialect;
+}
+
 static void handle(void *server, struct http_exchange *exchange)
 {
     struct api_request request;
 
     request_begin(&request, server, exchange);
-    if (ingress_claims(&request))
-        ingress_serve(&request, &space_dialect);
+    if (!ingress_claims(&request))
+        router_dispatch(dialect_of(request.path), &request);
+    else if (request.port == ENVD_PORT)
+        router_dispatch(&envd_dialect, &request);
     else
-        router_dispatch(&space_dialect, &request);
+        ingress_serve(&request, &space_dialect);
     request_end(&request);
 }
 
@@ -62,7 +79,7 @@ int api_run(const struct api_options *options, struct error *err)
                                    .refuse = refuse,
                                    .connection_limit = claim_connections(),
                                    .head_timeout_ms = HEAD_TIMEOUT_MS,
-.tls = options->tls};
+                                   .tls = options->tls};
 
     if (stop_fd < 0)
         return error_set(err, errno, "create the API's stop signal");
@@ -76,6 +93,8 @@ int api_run(const struct api_options *options, struct error *err)
         log_warning("exiting at once: %s", err->text);
         _exit(0);
     }
+    e2b_end_builds();
+    envd_end_watchers();
     control_close(server.control);
     return result;
 }

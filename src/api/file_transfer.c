@@ -45,7 +45,7 @@ int file_relay(struct api_request *request, int fd, const char *media_type, stru
     return http_stream_end(request->http, err);
 }
 
-static int send_data(int fd, struct bytes data, struct error *err)
+int file_send_data(int fd, struct bytes data, struct error *err)
 {
     struct bytes piece;
 
@@ -55,7 +55,7 @@ static int send_data(int fd, struct bytes data, struct error *err)
     return 0;
 }
 
-static int finish_upload(int fd, json_t **ret, struct error *err)
+int file_finish_upload(int fd, json_t **ret, struct error *err)
 {
     if (channel_upload(fd, FRAME_END, (struct bytes){0}, GUEST_TIMEOUT_MS, err) < 0)
         return error_pass(err);
@@ -71,10 +71,10 @@ int file_upload(struct api_request *request, const char *call, json_t *arguments
     if (fd < 0)
         return error_pass(err);
     do {
-        if (request_read_piece(request, &piece, err) < 0 || send_data(fd, piece, err) < 0)
+        if (request_read_piece(request, &piece, err) < 0 || file_send_data(fd, piece, err) < 0)
             return error_pass(err);
     } while (piece.len);
-    return finish_upload(fd, ret, err);
+    return file_finish_upload(fd, ret, err);
 }
 
 int file_upload_bytes(struct api_request *request, json_t *arguments, struct bytes content,
@@ -82,7 +82,7 @@ int file_upload_bytes(struct api_request *request, json_t *arguments, struct byt
 {
     auto_fd int fd = file_call_open(request, "file.write", arguments, NULL, err);
 
-    if (fd < 0 || send_data(fd, content, err) < 0)
+    if (fd < 0 || file_send_data(fd, content, err) < 0)
         return error_pass(err);
-    return finish_upload(fd, ret, err);
+    return file_finish_upload(fd, ret, err);
 }

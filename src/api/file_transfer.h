@@ -14,6 +14,10 @@ int file_download(struct api_request *request, const char *call, json_t *argumen
 /* The same from a connection whose data frames come next. */
 int file_relay(struct api_request *request, int fd, const char *media_type, struct error *err);
 
+/* The steps of an upload, on the connection of its call. */
+int file_send_data(int fd, struct bytes data, struct error *err);
+int file_finish_upload(int fd, json_t **ret, struct error *err);
+
 /* These two give the call's second reply. The first sends the request's body. */
 int file_upload(struct api_request *request, const char *call, json_t *arguments, json_t **ret,
                 struct error *err);

@@ -6,6 +6,7 @@
 #include "api/ingress_fields.h"
 #include "api/input.h"
 #include "control/ports.h"
+#include "control/sandboxes.h"
 
 static const char *host_of(const struct api_request *request)
 {
@@ -14,7 +15,7 @@ static const char *host_of(const struct api_request *request)
     return host ? host : "";
 }
 
-bool ingress_claims(struct api_request *request)
+static bool read_host(struct api_request *request)
 {
     const char *host = host_of(request), *domain = request->server->options->config->domain;
     size_t digits = strspn(host, DIGITS), label = strcspn(host, ".");
@@ -34,24 +35,53 @@ bool ingress_claims(struct api_request *request)
     return true;
 }
 
-char *ingress_url(const struct api_request *request, const char *sandbox, int port)
+bool ingress_claims(struct api_request *request)
 {
-    const char *host = host_of(request), *colon = strrchr(host, ':');
+    const char *id = http_field(request->http->head, "E2b-Sandbox-Id");
+    const char *text = http_field(request->http->head, "E2b-Sandbox-Port");
+    int64_t port = ENVD_PORT;
+
+    if (read_host(request))
+        return true;
+    if (id && (!text || text_to_integer(text, 1, UINT16_MAX, &port)))
+        request->port = uuid_parse_plain(id, &request->sandbox) ? (int)port : 0;
+    return id;
+}
+
+char *ingress_domain(const struct api_request *request)
+{
+    const char *colon = strrchr(host_of(request), ':');
     bool has_port = colon && colon[1] && !colon[1 + strspn(colon + 1, DIGITS)];
 
-    return text_format("%s://%d-%s.%s%.6s", request_scheme(request), port, uuid_plain(sandbox).text,
-                       request->server->options->config->domain, has_port ? colon : "");
+    return text_format("%s%.6s", request->server->options->config->domain, has_port ? colon : "");
+}
+
+char *ingress_url(const struct api_request *request, const char *sandbox, int port)
+{
+    auto_free char *domain = ingress_domain(request);
+
+    return text_format("%s://%d-%s.%s", request_scheme(request), port, uuid_plain(sandbox).text,
+                       domain);
 }
 
 static bool opens_port(struct api_request *request, const char *token)
 {
     auto_session_record struct session_record session = {0};
+    struct caller caller;
     struct error ignored;
 
     return token && text_starts_with(token, PORT_TOKEN_PREFIX) &&
            control_open_session(request->control, NULL, token + strlen(PORT_TOKEN_PREFIX), &session,
-                                &request->caller, &ignored) >= 0 &&
+                                &caller, &ignored) >= 0 &&
            session.port == request->port && text_equal(session.sandbox.text, request->sandbox.text);
+}
+
+/* Otherwise whoever has the URL of a public preview could run code. The SDKs send that token with
+ * all but their calls about contexts. */
+static bool needs_envd_token(const struct api_request *request)
+{
+    return request->port == INTERPRETER_PORT &&
+           !text_starts_with(request->http->head->target, "/contexts");
 }
 
 static bool has_token_in_head(struct api_request *request)
@@ -59,14 +89,24 @@ static bool has_token_in_head(struct api_request *request)
     const struct http_head *head = request->http->head;
     const char *tokens[] = {http_field(head, INGRESS_TOKEN_FIELD), request_bearer(request)};
     auto_free char *offer = ingress_token_subprotocol(head);
+    struct caller caller;
     struct error ignored;
 
     for (size_t i = 0; i < COUNT_OF(tokens); i++) {
         if (opens_port(request, tokens[i]) ||
             (tokens[i] &&
-             control_authenticate(request->control, tokens[i], &request->caller, &ignored) >= 0))
+             control_authenticate(request->control, tokens[i], &caller, &ignored) >= 0 &&
+             !caller.is_read_only &&
+             (caller.is_operator || control_state_of(request->control, &caller,
+                                                     request->sandbox.text) != SANDBOX_DELETED)))
             return true;
     }
+    if (control_is_derived_token(request->control, ENVD_PURPOSE, request->sandbox.text,
+                                 http_field(head, ENVD_TOKEN_FIELD)) ||
+        (!needs_envd_token(request) &&
+         control_is_derived_token(request->control, TRAFFIC_PURPOSE, request->sandbox.text,
+                                  http_field(head, TRAFFIC_TOKEN_FIELD))))
+        return true;
     return offer && opens_port(request, strstr(offer, PORT_TOKEN_PREFIX));
 }
 
@@ -122,7 +162,8 @@ static bool redirects_with_cookie(struct api_request *request, const char *token
 {
     struct http_exchange *http = request->http;
 
-    if (!text_equal(http->head->method, "GET") || !http_field_has(http->head, "Accept", "text/html"))
+    if (!text_equal(http->head->method, "GET") ||
+        !http_field_has(http->head, "Accept", "text/html"))
         return false;
 
     auto_free char *cookie =
@@ -137,30 +178,58 @@ static bool redirects_with_cookie(struct api_request *request, const char *token
     return true;
 }
 
-static int serve(struct api_request *request, struct error *err)
+/* Each sandbox that E2B's API makes has one setting for all of its ports. */
+static bool is_e2b_style(const json_t *setting)
+{
+    return json_get_integer(setting, "port", -1) == ANY_PORT;
+}
+
+static int serve(struct api_request *request, const json_t *setting, struct error *err)
 {
     const char *token = http_query(&request->http->target, PORT_TOKEN_PARAMETER);
     auto_free char *target = target_without_token(request->http->head->target);
+    enum ingress_origin origin = read_host(request) ? ORIGIN_OF_PORT : ORIGIN_OF_API;
+    bool is_public =
+        text_equal(json_get_text(setting, "access", NULL), "public") && !needs_envd_token(request);
 
-    if (!request->port || *target != '/')
-        return error_refuse(err, ENOENT, "sandbox_not_found",
-                            "this names no sandbox's port; `berth port ID PORT` prints a URL");
-    if (opens_port(request, token)) {
+    if (*target != '/')
+        return error_refuse(err, EINVAL, "bad_request", "the request's target must be a path");
+    if (origin == ORIGIN_OF_PORT && opens_port(request, token)) {
         if (redirects_with_cookie(request, token, target))
             return 0;
-    } else if (!control_port_is_public(request->control, request->sandbox.text, request->port,
-                                       &request->caller) &&
-               !has_token_in_head(request) && !has_cookie(request)) {
-        return error_refuse(err, EACCES, "unauthorized",
-                            "this port is private; `berth port ID PORT` prints a URL that opens it");
+    } else if (!is_public && !has_token_in_head(request) && !has_cookie(request)) {
+        return error_refuse(
+            err, EACCES, is_e2b_style(setting) ? "forbidden" : "unauthorized",
+            "this port is private; `berth port ID PORT` prints a URL that opens it");
     }
-    return ingress_forward(request, target, ORIGIN_OF_PORT, err);
+    return ingress_forward(request, target, origin, json_get_text(setting, "host", NULL), err);
+}
+
+void ingress_report_gone(struct api_request *request, const struct error *failure)
+{
+    bool is_port = text_equal(failure->reason, "port_unreachable");
+
+    (void)reply_json(request, 502,
+                     json_pack("{si ss ss}", "code", 502, "sandboxId",
+                               uuid_plain(request->sandbox.text).text, "message",
+                               is_port ? "The sandbox is running but the port is not open"
+                                       : "The sandbox was not found"));
 }
 
 void ingress_serve(struct api_request *request, const struct dialect *dialect)
 {
+    auto_json json_t *setting = NULL;
     struct error err = {0};
 
-    if (serve(request, &err) < 0 && request->http->reply_stage == REPLY_NONE)
+    if ((control_find_port(request->control, request->sandbox.text, request->port, &setting,
+                           &request->caller, &err) >= 0 &&
+         serve(request, setting, &err) >= 0) ||
+        request->http->reply_stage != REPLY_NONE)
+        return;
+    if (text_equal(err.reason, "sandbox_not_found") ||
+        (is_e2b_style(setting) && (text_equal(err.reason, "sandbox_not_running") ||
+                                   text_equal(err.reason, "port_unreachable"))))
+        ingress_report_gone(request, &err);
+    else
         dialect->report(request, &err);
 }

@@ -48,6 +48,9 @@ static bool holds_api_token(struct api_request *request, const struct http_field
     struct caller caller;
     struct error ignored;
 
+    if (strcasecmp(field->name, ENVD_TOKEN_FIELD) == 0)
+        return control_is_derived_token(request->control, ENVD_PURPOSE, request->sandbox.text,
+                                        field->value);
     return is_among(field->name, (const char *[]){"Authorization", "X-API-Key", NULL}) &&
            control_authenticate(request->control, space ? space + 1 : field->value, &caller,
                                 &ignored) >= 0;
@@ -72,16 +75,26 @@ static void add_items_without_tokens(struct buffer *out, const struct http_field
         buffer_printf(out, "\r\n");
 }
 
-static void add_request_fields(struct api_request *request, enum ingress_origin origin,
-                               struct buffer *out)
+static void add_masked_host(struct buffer *out, const char *mask, int port, const char *host)
 {
-    static const char *const ours[] = {INGRESS_TOKEN_FIELD, "X-Forwarded-Host", "X-Forwarded-Proto",
-                                       NULL};
+    buffer_printf(out, "Host: ");
+    for (const char *mark; (mark = strstr(mask, "${PORT}")); mask = mark + strlen("${PORT}"))
+        buffer_printf(out, "%.*s%d", (int)(mark - mask), mask, port);
+    buffer_printf(out, "%s\r\nX-Forwarded-Host: %s\r\n", mask, host);
+}
+
+static void add_request_fields(struct api_request *request, enum ingress_origin origin,
+                               const char *mask, struct buffer *out)
+{
+    static const char *const ours[] = {INGRESS_TOKEN_FIELD, TRAFFIC_TOKEN_FIELD, "X-Forwarded-Host",
+                                       "X-Forwarded-Proto", NULL};
     const struct http_head *head = request->http->head;
     const char *host = http_field(head, "Host");
 
     /* Development servers and Chromium refuse a Host that they do not take for local. */
-    if (origin == ORIGIN_OF_API || !host)
+    if (mask && origin == ORIGIN_OF_PORT)
+        add_masked_host(out, mask, request->port, host);
+    else if (origin == ORIGIN_OF_API || !host)
         buffer_printf(out, "Host: localhost:%d\r\n", request->port);
     else
         buffer_printf(out, "Host: %s\r\nX-Forwarded-Host: %s\r\n", host, host);
@@ -104,10 +117,16 @@ static void add_request_fields(struct api_request *request, enum ingress_origin 
 /* Of a reply in the API's origin, these would act on that origin or its host. */
 static bool has_power_over_origin(const char *name)
 {
-    static const char *const names[] = {
-        "Set-Cookie", "Clear-Site-Data", "Service-Worker-Allowed", "Strict-Transport-Security",
-        "Alt-Svc",    "NEL",             "Report-To",              "WWW-Authenticate",
-        "Accept-CH",  NULL};
+    static const char *const names[] = {"Set-Cookie",
+                                        "Clear-Site-Data",
+                                        "Service-Worker-Allowed",
+                                        "Strict-Transport-Security",
+                                        "Alt-Svc",
+                                        "NEL",
+                                        "Report-To",
+                                        "WWW-Authenticate",
+                                        "Accept-CH",
+                                        NULL};
 
     return is_among(name, names);
 }
@@ -135,7 +154,7 @@ static void pass_reply_fields(void *context, struct http_exchange *exchange,
 }
 
 int ingress_forward(struct api_request *request, const char *target, enum ingress_origin origin,
-                    struct error *err)
+                    const char *mask, struct error *err)
 {
     auto_buffer struct buffer fields = {0};
 
@@ -146,7 +165,7 @@ int ingress_forward(struct api_request *request, const char *target, enum ingres
                                           request->port, err);
     if (fd < 0)
         return error_pass(err);
-    add_request_fields(request, origin, &fields);
+    add_request_fields(request, origin, mask, &fields);
     return proxy_exchange(
         request->http, fd,
         &(struct proxy_plan){target, buffer_bytes(&fields), pass_reply_fields, &origin}, err);

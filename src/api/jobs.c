@@ -2,6 +2,10 @@
 
 #include <poll.h>
 
+#include "api/gunzip.h"
+
+#define GZIP_FIRST_BYTE 0x1f
+
 static int check_client(void *context, enum job_news news, struct bytes text, struct error *err)
 {
     const struct api_request *request = context;
@@ -19,22 +23,44 @@ struct job job_for(struct api_request *request)
                         options->upstream_ca, check_client,     request};
 }
 
-int request_spool_body(struct api_request *request, struct error *err)
+struct spool {
+    int fd;
+    int64_t room;
+};
+
+static int store_piece(void *context, struct bytes piece, struct error *err)
+{
+    struct spool *spool = context;
+
+    if ((spool->room -= (int64_t)piece.len) < 0)
+        return error_refuse(err, EFBIG, "body_too_large",
+                            "the files are over this server's max-image");
+
+    int result = io_write_all(spool->fd, piece, FOREVER);
+    return result < 0 ? error_set(err, result, "store the files") : 0;
+}
+
+int make_scratch_file(const struct api_options *options, struct error *err)
+{
+    int fd = openat(options->control_dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+
+    return fd < 0 ? error_set(err, errno, "store the files") : fd;
+}
+
+int request_spool_body(struct api_request *request, bool may_be_gzip, struct error *err)
 {
     const struct api_options *options = request->server->options;
-    auto_fd int fd = openat(options->control_dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    int64_t limit = options->config->max_image_mib * MIB, size = 0;
-    int result = fd < 0 ? -errno : 0;
+    auto_fd int fd = make_scratch_file(options, err);
+    struct spool spool = {fd, options->config->max_image_mib * MIB};
+    auto_gunzip struct gunzip gunzip = {0};
 
-    for (struct bytes piece = {.len = 1}; result == 0 && piece.len;) {
-        if (request->http->head->body_length > limit || size > limit)
-            return error_refuse(err, EFBIG, "body_too_large",
-                                "the files are over this server's max-image of %lld MiB",
-                                (long long)options->config->max_image_mib);
-        if (request_read_piece(request, &piece, err) < 0)
+    for (struct bytes piece = {.len = 1}; piece.len; may_be_gzip = false) {
+        if (fd < 0 || request_read_piece(request, &piece, err) < 0)
             return error_pass(err);
-        size += (int64_t)piece.len;
-        result = io_write_all(fd, piece, FOREVER);
+        if ((gunzip.has_begun || (may_be_gzip && piece.len && piece.ptr[0] == GZIP_FIRST_BYTE)
+                 ? gunzip_feed(&gunzip, piece, store_piece, &spool, err)
+                 : store_piece(&spool, piece, err)) < 0)
+            return error_pass(err);
     }
-    return result < 0 ? error_set(err, result, "store the files") : take_fd(&fd);
+    return take_fd(&fd);
 }

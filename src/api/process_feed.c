@@ -47,6 +47,24 @@ int process_feed_open(struct process_feed *feed, struct control *control,
     return connect_feed(feed, &feed->process, err);
 }
 
+int process_feed_start(struct process_feed *feed, struct control *control,
+                       const struct caller *caller, struct uuid sandbox, const json_t *start,
+                       struct error *err)
+{
+    *feed = (struct process_feed){.last_id = FEED_FROM_START,
+                                  .control = control,
+                                  .caller = *caller,
+                                  .sandbox = sandbox,
+                                  .process_id = uuid_new(),
+                                  .follow = true};
+
+    auto_json json_t *arguments = json_pack("{s:s, s:b, s:O}", "process", feed->process_id.text,
+                                            "follow", true, "start", start);
+    feed->fd = control_stream(control, caller, sandbox.text, "process.read", arguments,
+                              &feed->process, err);
+    return feed->fd < 0 ? error_pass(err) : 0;
+}
+
 void process_feed_close(struct process_feed *feed)
 {
     close_fd(&feed->fd);

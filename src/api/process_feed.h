@@ -39,6 +39,10 @@ struct process_feed {
 int process_feed_attach(struct process_feed *feed, struct control *control,
                         const struct caller *caller, struct session_record *session, int64_t after,
                         struct error *err);
+/* Starts a command that needs no session. start is the arguments of process.start. */
+int process_feed_start(struct process_feed *feed, struct control *control,
+                       const struct caller *caller, struct uuid sandbox, const json_t *start,
+                       struct error *err);
 /* Only reads. */
 int process_feed_open(struct process_feed *feed, struct control *control,
                       const struct caller *caller, struct uuid sandbox, struct uuid process,

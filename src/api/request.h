@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "api/api.h"
+#include "control/access.h"
 #include "control/commands.h"
 #include "http/exchange.h"
 

@@ -35,7 +35,7 @@ static int find_route(const struct dialect *dialect, struct api_request *request
     const char *method = request->http->head->method;
     auto_buffer struct buffer allowed = {0};
 
-    if (text_starts_with(request->path, dialect->alias))
+    if (dialect->alias && text_starts_with(request->path, dialect->alias))
         request->path += strlen(dialect->alias);
     for (const struct route *route = dialect->routes; route->method; route++) {
         if (!route_matches(route->pattern, request->path, request->parameters))
@@ -53,10 +53,39 @@ static int find_route(const struct dialect *dialect, struct api_request *request
                         buffer_text(&allowed), method);
 }
 
+bool dialect_has_path(const struct dialect *dialect, const char *path)
+{
+    struct bytes parameters[ROUTE_PARAMETER_LIMIT];
+    const struct route *route = dialect->routes;
+
+    while (route->method && !route_matches(route->pattern, path, parameters))
+        route++;
+    return route->method;
+}
+
+static int check_api_token(struct api_request *request, const char *token, struct error *err)
+{
+    const char *project = http_field(request->http->head, "X-Berth-Project");
+    const struct route *route = request->route;
+    struct caller *caller = &request->caller;
+
+    if (control_authenticate(request->control, token, caller, err) < 0 ||
+        (project && control_enter_project(request->control, caller, project, err) < 0))
+        return error_pass(err);
+    if (route->rights & FOR_OPERATOR && !caller->is_operator)
+        return error_refuse(err, EACCES, "forbidden", "this call needs the operator's token");
+    if (*caller->sandbox.text && !(route->rights & FOR_SANDBOX))
+        return error_refuse(err, EACCES, "forbidden",
+                            "the token is for one sandbox, and not for this call");
+    if (caller->is_read_only && !text_equal(route->method, "GET") && !(route->rights & ONLY_READS))
+        return error_refuse(err, EACCES, "forbidden", "the token is read-only");
+    return 0;
+}
+
 int router_authorize(struct api_request *request, const char *token, struct error *err)
 {
     int result = request->route->access == ACCESS_API_TOKEN
-                     ? control_authenticate(request->control, token, &request->caller, err)
+                     ? check_api_token(request, token, err)
                      : control_open_session(request->control, request->object.text, token,
                                             &request->session, &request->caller, err);
 
@@ -72,6 +101,8 @@ static int check_access(const struct dialect *dialect, struct api_request *reque
 
     if (request->route->access == ACCESS_PUBLIC)
         return 0;
+    if (request->route->access == ACCESS_DERIVED)
+        return dialect->check_derived(request, err);
     if (dialect->find_token(request, &storage, &token, err) < 0)
         return error_pass(err);
     if (!token && request->route->access == ACCESS_ATTACH_TOKEN_OR_LATER)
@@ -84,7 +115,8 @@ void router_dispatch(const struct dialect *dialect, struct api_request *request)
     struct error err = {0};
 
     if (find_route(dialect, request, &err) >= 0 && check_access(dialect, request, &err) >= 0 &&
-        dialect->prepare(request, &err) >= 0 && request->route->handle(request, &err) >= 0)
+        (!dialect->prepare || dialect->prepare(request, &err) >= 0) &&
+        request->route->handle(request, &err) >= 0)
         return;
 
     if (request->http->reply_stage == REPLY_NONE)

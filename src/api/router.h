@@ -10,6 +10,15 @@ enum access {
     /* Without a token the handler still runs, and must get one for router_authorize. */
     ACCESS_ATTACH_TOKEN_OR_LATER,
     ACCESS_PUBLIC,
+    ACCESS_DERIVED, /* a token for one object, which the dialect checks */
+};
+
+/* Of a route that takes the API token. One that says nothing is for a whole project's token, and
+ * changes something unless its method is GET. */
+enum rights {
+    FOR_SANDBOX = 1 << 0, /* also a token for the sandbox that it names */
+    FOR_OPERATOR = 1 << 1,
+    ONLY_READS = 1 << 2,
 };
 
 struct route {
@@ -20,6 +29,7 @@ struct route {
     unsigned needs; /* the dialect's flags */
     enum access access;
     int variant; /* for a handler that serves several routes */
+    unsigned rights;
 };
 
 struct dialect {
@@ -32,10 +42,16 @@ struct dialect {
     /* Reads what the route needs, once the request is authorised. */
     int (*prepare)(struct api_request *request, struct error *err);
     void (*report)(struct api_request *request, const struct error *failure);
+    /* For ACCESS_DERIVED: sets the request's caller, or fails. */
+    int (*check_derived)(struct api_request *request, struct error *err);
 };
+
+/* All that the server speaks. It ends with NULL. */
+extern const struct dialect *const api_dialects[];
 
 /* The router's own errors have the reasons no_route and wrong_method. */
 void router_dispatch(const struct dialect *dialect, struct api_request *request);
 int router_authorize(struct api_request *request, const char *token, struct error *err);
 
+bool dialect_has_path(const struct dialect *dialect, const char *path);
 bool route_matches(const char *pattern, const char *path, struct bytes ret[ROUTE_PARAMETER_LIMIT]);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 static int64_t read_clock(clockid_t clock)
@@ -63,4 +64,25 @@ void clock_format(int64_t wall_ms, char ret[TIMESTAMP_SIZE])
 
     size_t length = strftime(ret, TIMESTAMP_SIZE, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
     (void)snprintf(ret + length, TIMESTAMP_SIZE - length, ".%03dZ", (int)(shown % 1000));
+}
+
+bool clock_parse(const char *text, int64_t *ret_wall_ms)
+{
+    struct tm parts = {0};
+    int fraction_ms = 0;
+
+    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
+    if (rest && *rest == '.') {
+        size_t digits = strspn(++rest, "0123456789");
+        for (size_t i = 0; i < 3; i++)
+            fraction_ms = fraction_ms * 10 + (i < digits ? rest[i] - '0' : 0);
+        rest += digits;
+    }
+    rest = rest ? strptime(rest, "%z", &parts) : NULL;
+    if (!rest || *rest)
+        return false;
+    /* timegm() overwrites it. */
+    long offset = parts.tm_gmtoff;
+    *ret_wall_ms = (timegm(&parts) - offset) * 1000 + fraction_ms;
+    return true;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Timeouts are milliseconds; this one never ends. */
@@ -19,3 +20,5 @@ int deadline_left(int64_t deadline);
 #define TIMESTAMP_SIZE 32
 /* RFC 3339 in UTC, with milliseconds. */
 void clock_format(int64_t wall_ms, char ret[TIMESTAMP_SIZE]);
+/* RFC 3339 with any fraction and zone. */
+bool clock_parse(const char *text, int64_t *ret_wall_ms);

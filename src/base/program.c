@@ -57,7 +57,8 @@ char *program_find(const char *name)
     return NULL;
 }
 
-static int spawn(int dir, const char *path, const char *const argv[], int input, int output, pid_t *ret)
+static int spawn(int dir, const char *path, const char *const argv[], int input, int output,
+                 pid_t *ret)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -86,7 +87,8 @@ static int spawn(int dir, const char *path, const char *const argv[], int input,
     return -failure;
 }
 
-static int run(int dir, const char *const argv[], int input, struct buffer *output, struct error *err)
+static int run(int dir, const char *const argv[], int input, struct buffer *output,
+               struct error *err)
 {
     auto_free char *path = strchr(argv[0], '/') ? text_copy(argv[0]) : program_find(argv[0]);
     auto_buffer struct buffer unwanted = {0};

@@ -55,7 +55,7 @@ bool uuid_parse_plain(const char *text, struct uuid *ret)
     if (!text || strlen(text) != UUID_LENGTH - 4)
         return false;
 
-    auto_free char *hyphenated = text_format("%.8s-%.4s-%.4s-%.4s-%s", text, text + 8, text + 12,
-                                             text + 16, text + 20);
+    auto_free char *hyphenated =
+        text_format("%.8s-%.4s-%.4s-%.4s-%s", text, text + 8, text + 12, text + 16, text + 20);
     return uuid_parse(hyphenated, ret);
 }

@@ -17,7 +17,8 @@ static int open_bench(struct stage *stage, struct error *err)
         json_pack("{so sO ss* sO* so}", "images", template_images(stage->template), "resources",
                   build->resources, "step", *stage->key ? stage->key : NULL, "rules",
                   build->request->rules, "secrets",
-                  build->request->secrets ? json_incref((json_t *)build->request->secrets) : json_array()),
+                  build->request->secrets ? json_incref((json_t *)build->request->secrets)
+                                          : json_array()),
         &opened, err);
     if (stage->bench < 0)
         return error_pass(err);
@@ -81,13 +82,16 @@ static void tell_refusals(struct stage *stage)
     const json_t *entry;
     size_t index;
 
-    (void)bench_call(stage, "network.log", json_pack("{si si}", "after", 0, "limit", LOG_PAGE), &log, &ignored);
+    (void)bench_call(stage, "network.log", json_pack("{si si}", "after", 0, "limit", LOG_PAGE),
+                     &log, &ignored);
     json_array_foreach (json_object_get(log, "entries"), index, entry) {
         const char *host = json_get_text(entry, "host", "");
 
-        if (text_equal(json_get_text(entry, "verdict", ""), "refused") && !json_object_get(hosts, host) &&
-            json_object_size(hosts) < REFUSALS_SHOWN && json_object_set(hosts, host, json_true()) == 0)
-            (void)job_say(stage->build->job, &ignored, "The network policy refused %s; see --allow", host);
+        if (text_equal(json_get_text(entry, "verdict", ""), "refused") &&
+            !json_object_get(hosts, host) && json_object_size(hosts) < REFUSALS_SHOWN &&
+            json_object_set(hosts, host, json_true()) == 0)
+            (void)job_say(stage->build->job, &ignored, "The network policy refused %s; see --allow",
+                          host);
     }
 }
 
@@ -98,7 +102,8 @@ int bench_run(struct stage *stage, json_t *start, struct error *err)
     int64_t code = -1;
     auto_fd int fd = bench_stream(
         stage, "process.read",
-        json_pack("{ss sb so}", "process", uuid_new().text, "follow", true, "start", start), NULL, err);
+        json_pack("{ss sb so}", "process", uuid_new().text, "follow", true, "start", start), NULL,
+        err);
 
     for (int type = 0; type != FRAME_END;) {
         auto_json json_t *message = NULL;
@@ -114,10 +119,12 @@ int bench_run(struct stage *stage, json_t *start, struct error *err)
         const json_t *exit = json_object_get(message, "exit");
         code = json_get_integer(exit, "code", code);
         if (code && json_get_flag(exit, "out_of_memory", false))
-            return error_refuse(err, ENOMEM, "build_failed", "the command ran out of memory; see --memory");
+            return error_refuse(err, ENOMEM, "build_failed",
+                                "the command ran out of memory; see --memory");
     }
     if (code == 0)
         return 0;
     tell_refusals(stage);
-    return error_refuse(err, EINVAL, "build_failed", "the command exited with %lld", (long long)code);
+    return error_refuse(err, EINVAL, "build_failed", "the command exited with %lld",
+                        (long long)code);
 }

@@ -36,15 +36,16 @@ int stage_flag(const struct stage *stage, const json_t *instruction, const char 
 
 char *stage_path(const struct stage *stage, const char *path)
 {
-    auto_free char *joined =
-        text_format("%s/%s", *path == '/' ? "" : json_get_text(stage->template, "workdir", ""), path);
+    auto_free char *joined = text_format(
+        "%s/%s", *path == '/' ? "" : json_get_text(stage->template, "workdir", ""), path);
     auto_free char *clean = path_simplified(joined);
 
     return text_format("/%s", clean);
 }
 
 /* Of ENV, LABEL and ARG. A name alone gets null. All are expanded before any is set. */
-static int read_pairs(const struct stage *stage, const json_t *instruction, json_t *pairs, struct error *err)
+static int read_pairs(const struct stage *stage, const json_t *instruction, json_t *pairs,
+                      struct error *err)
 {
     const char *text = json_get_text(instruction, "text", "");
     bool is_argument = text_equal(json_get_text(instruction, "keyword", ""), "ARG");
@@ -52,7 +53,8 @@ static int read_pairs(const struct stage *stage, const json_t *instruction, json
     auto_json json_t *words =
         is_argument || text[first] == '=' || !text[first]
             ? words_split(text, stage->build->escape)
-            : json_pack("[o]", json_sprintf("%.*s=%s", (int)first, text, text + first + strspn(text + first, " \t")));
+            : json_pack("[o]", json_sprintf("%.*s=%s", (int)first, text,
+                                            text + first + strspn(text + first, " \t")));
 
     for (size_t i = 0; i < json_array_size(words); i++) {
         auto_free char *word = text_copy(json_string_value(json_array_get(words, i)));
@@ -63,8 +65,10 @@ static int read_pairs(const struct stage *stage, const json_t *instruction, json
             (given && stage_expand(stage, given, &value, err) < 0))
             return error_pass(err);
         if (!*name || (!given && !is_argument))
-            return bad_dockerfile(err, "write NAME=VALUE, with quotes around a value that has spaces");
-        json_object_set_new(pairs, name, value ? json_from_bytes(bytes_of_text(value)) : json_null());
+            return bad_dockerfile(err,
+                                  "write NAME=VALUE, with quotes around a value that has spaces");
+        json_object_set_new(pairs, name,
+                            value ? json_from_bytes(bytes_of_text(value)) : json_null());
         if (json_dumpb(pairs, NULL, 0, JSON_COMPACT) > VARIABLES_LIMIT)
             return bad_dockerfile(err, "the values have over %d bytes", (int)VARIABLES_LIMIT);
     }
@@ -83,9 +87,14 @@ static int set_pairs(struct stage *stage, const json_t *instruction, struct erro
     if (read_pairs(stage, instruction, pairs, err) < 0)
         return error_pass(err);
     json_object_foreach (pairs, name, value) {
-        json_t *given = into == stage->arguments ? json_object_get(stage->build->request->arguments, name) : NULL;
+        json_t *given = into == stage->arguments
+                            ? json_object_get(stage->build->request->arguments, name)
+                            : NULL;
 
-        (void)json_object_set(into, name, given ? given : json_is_null(value) ? json_object_get(stage->build->arguments, name) : value);
+        (void)json_object_set(into, name,
+                              given                 ? given
+                              : json_is_null(value) ? json_object_get(stage->build->arguments, name)
+                                                    : value);
     }
     if (json_dumpb(into, NULL, 0, JSON_COMPACT) > VARIABLES_LIMIT)
         return bad_dockerfile(err, "the values have over %d bytes", (int)VARIABLES_LIMIT);
@@ -109,7 +118,8 @@ static int set_user_or_workdir(struct stage *stage, const json_t *instruction, s
 
     auto_free char *path = stage_path(stage, word);
     json_object_set_new(stage->template, "workdir", json_from_bytes(bytes_of_text(path)));
-    return stage_step(stage, json_pack("[s O?]", path, json_object_get(stage->template, "user")), make_workdir, NULL, err);
+    return stage_step(stage, json_pack("[s O?]", path, json_object_get(stage->template, "user")),
+                      make_workdir, NULL, err);
 }
 
 static int set_shell(struct stage *stage, const json_t *instruction, struct error *err)
@@ -127,9 +137,15 @@ static int carry_out(struct stage *stage, const json_t *instruction, struct erro
         const char *keyword;
         int (*run)(struct stage *stage, const json_t *instruction, struct error *err);
     } actions[] = {
-        {"RUN", stage_run}, {"COPY", stage_copy}, {"ADD", stage_copy},
-        {"ARG", set_pairs}, {"ENV", set_pairs},   {"LABEL", set_pairs},
-        {"USER", set_user_or_workdir}, {"WORKDIR", set_user_or_workdir}, {"SHELL", set_shell},
+        {"RUN", stage_run},
+        {"COPY", stage_copy},
+        {"ADD", stage_copy},
+        {"ARG", set_pairs},
+        {"ENV", set_pairs},
+        {"LABEL", set_pairs},
+        {"USER", set_user_or_workdir},
+        {"WORKDIR", set_user_or_workdir},
+        {"SHELL", set_shell},
     };
     const char *keyword = json_get_text(instruction, "keyword", "");
 
@@ -138,16 +154,23 @@ static int carry_out(struct stage *stage, const json_t *instruction, struct erro
             return actions[i].run(stage, instruction, err);
     }
     return job_say(stage->build->job, err, "  no effect in a template%s",
-                   text_equal(keyword, "CMD") || text_equal(keyword, "ENTRYPOINT") ? "; see --start" : "");
+                   text_equal(keyword, "CMD") || text_equal(keyword, "ENTRYPOINT") ? "; see --start"
+                                                                                   : "");
 }
 
-static struct stage *add_stage(struct build *build, const json_t *from, size_t first, const char *name)
+static struct stage *add_stage(struct build *build, const json_t *from, size_t first,
+                               const char *name)
 {
     struct stage *stage = &build->stages[build->stage_count++];
 
-    *stage = (struct stage){build, from, first, name ? text_copy(name) : NULL,
-                            .arguments = json_object(), .labels = json_object(),
-                            .shell = json_pack("[ss]", "/bin/sh", "-c"), .bench = -1};
+    *stage = (struct stage){build,
+                            from,
+                            first,
+                            name ? text_copy(name) : NULL,
+                            .arguments = json_object(),
+                            .labels = json_object(),
+                            .shell = json_pack("[ss]", "/bin/sh", "-c"),
+                            .bench = -1};
     return stage;
 }
 
@@ -162,7 +185,8 @@ static int begin_from_image(struct stage *stage, const char *name, struct error 
     stage->is_from_scratch = text_equal(name, "scratch");
     if (stage->is_from_scratch
             ? job_call(&unnamed, "template.pack", json_pack("{s[]}", "layers"), &base, err) < 0
-            : (strchr(name, '/') || control_find_template(unnamed.control, unnamed.caller, name, &base, err) < 0) &&
+            : (strchr(name, '/') ||
+               control_find_template(unnamed.control, unnamed.caller, name, &base, err) < 0) &&
                   import_image(&unnamed, name, &base, err) < 0)
         return error_pass(err);
 
@@ -197,7 +221,8 @@ static int begin_stage(struct stage *stage, struct error *err)
     if (stage_expand(&outside, json_string_value(json_array_get(words, 0)), &name, err) < 0 ||
         stage_flag(&outside, stage->from, "platform", 0, &platform, err) < 0)
         return error_pass(err);
-    if (platform && !text_starts_with(platform, "linux/amd64") && !text_equal(platform, "linux/x86_64"))
+    if (platform && !text_starts_with(platform, "linux/amd64") &&
+        !text_equal(platform, "linux/x86_64"))
         return bad_dockerfile(err, "berth runs linux/amd64, not %.64s", platform);
 
     struct stage *parent = find_named(build, 0, stage - build->stages, name);
@@ -227,10 +252,12 @@ static int build_stage(struct stage *stage, struct error *err)
         int line = (int)json_get_integer(instruction, "line", 0);
 
         stage->is_done = i > stage->first && text_equal(keyword, "FROM");
-        if (!stage->is_done &&
-            (job_say(build->job, err, "[line %d] %s %s", line, keyword, json_get_text(instruction, "text", "")) < 0 ||
-             (i == stage->first ? begin_stage(stage, err) : carry_out(stage, instruction, err)) < 0))
-            return text_starts_with(err->text, "line ") || text_equal(err->reason, "registry_unauthorized")
+        if (!stage->is_done && (job_say(build->job, err, "[line %d] %s %s", line, keyword,
+                                        json_get_text(instruction, "text", "")) < 0 ||
+                                (i == stage->first ? begin_stage(stage, err)
+                                                   : carry_out(stage, instruction, err)) < 0))
+            return text_starts_with(err->text, "line ") ||
+                           text_equal(err->reason, "registry_unauthorized")
                        ? error_pass(err)
                        : error_wrap(err, "line %d", line);
     }
@@ -242,8 +269,9 @@ int stage_find_source(struct stage *stage, const char *name, struct stage **ret,
     struct build *build = stage->build;
     size_t own = stage - build->stages;
     int64_t number;
-    struct stage *found = text_to_integer(name, 0, (int64_t)own - 1, &number) ? &build->stages[number]
-                                                                            : find_named(build, 0, own, name);
+    struct stage *found = text_to_integer(name, 0, (int64_t)own - 1, &number)
+                              ? &build->stages[number]
+                              : find_named(build, 0, own, name);
 
     if (!found && find_named(build, own, build->declared_count, name))
         return bad_dockerfile(err, "the stage %.64s must come before this one", name);
@@ -272,7 +300,8 @@ static int declare_stages(struct build *build, struct error *err)
     size_t index;
 
     json_array_foreach (build->instructions, index, instruction) {
-        auto_json json_t *words = words_split(json_get_text(instruction, "text", ""), build->escape);
+        auto_json json_t *words =
+            words_split(json_get_text(instruction, "text", ""), build->escape);
         const char *as = json_string_value(json_array_get(words, 1));
         int line = (int)json_get_integer(instruction, "line", 0);
 
@@ -333,17 +362,22 @@ int build_template(const struct job *job, const struct build_request *request, j
         return error_pass(err);
 
     __attribute__((cleanup(build_free))) struct build build = {
-        job, request, json_object_get(parsed, "instructions"), (char)json_get_integer(parsed, "escape", 0),
-        json_pack("{ss ss ss ss ss ss ss}", "TARGETPLATFORM", "linux/amd64", "TARGETOS", "linux", "TARGETARCH",
-                  "amd64", "TARGETVARIANT", "", "BUILDPLATFORM", "linux/amd64", "BUILDOS", "linux", "BUILDARCH", "amd64"),
+        job,
+        request,
+        json_object_get(parsed, "instructions"),
+        (char)json_get_integer(parsed, "escape", 0),
+        json_pack("{ss ss ss ss ss ss ss}", "TARGETPLATFORM", "linux/amd64", "TARGETOS", "linux",
+                  "TARGETARCH", "amd64", "TARGETVARIANT", "", "BUILDPLATFORM", "linux/amd64",
+                  "BUILDOS", "linux", "BUILDARCH", "amd64"),
         json_pack("{sI sI sI}", "vcpus", bench_size(job, "vcpus", job->config->cpus), "memory_mib",
                   bench_size(job, "memory_mib", BENCH_MEMORY_MIB), "disk_mib",
                   bench_size(job, "disk_mib", job->config->disk_mib))};
     if (declare_stages(&build, err) < 0)
         return error_pass(err);
 
-    struct stage *last = request->target ? find_named(&build, 0, build.declared_count, request->target)
-                                         : &build.stages[build.declared_count - 1];
+    struct stage *last = request->target
+                             ? find_named(&build, 0, build.declared_count, request->target)
+                             : &build.stages[build.declared_count - 1];
     if (!last)
         return bad_dockerfile(err, "the Dockerfile has no stage %.64s", request->target);
     if (build_stage(last, err) < 0 || (*last->key && take_changes(last, err) < 0))

@@ -25,6 +25,10 @@ struct context {
 int context_open(int fd, struct context *context, struct error *err);
 void context_free(struct context *context);
 
+/* Appends its files to an archive that is being written, in a folder. */
+int context_append_to(const struct context *context, const char *folder, int archive,
+                      struct error *err);
+
 /* Follows links. NULL if the path leads to nothing. */
 const struct context_file *context_find(const struct context *context, const char *path);
 

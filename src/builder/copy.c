@@ -48,10 +48,12 @@ static char *destination_of(const struct copier *copier, const char *name, bool 
     return text_format("%s%s", copier->plan->destination, rest ? rest : "");
 }
 
-static int emit_header(struct copier *copier, struct tar_entry entry, const char *name, struct error *err)
+static int emit_header(struct copier *copier, struct tar_entry entry, const char *name,
+                       struct error *err)
 {
     auto_free char *path = destination_of(copier, name, entry.type == TAR_FOLDER);
-    auto_free char *twin = entry.type == TAR_HARD_LINK ? destination_of(copier, entry.target, false) : NULL;
+    auto_free char *twin =
+        entry.type == TAR_HARD_LINK ? destination_of(copier, entry.target, false) : NULL;
 
     entry.path = path;
     entry.target = twin ? twin : entry.target;
@@ -86,10 +88,11 @@ static int emit_context_file(void *context, const struct context_file *file, con
 static int emit_text(struct copier *copier, const json_t *text, struct error *err)
 {
     struct bytes content = bytes_of_text(json_get_text(text, "content", ""));
-    struct tar_entry entry = {TAR_FILE, "", "", 0644, .size = (int64_t)content.len,
-                              .modified_s = clock_wall_ms() / 1000};
+    struct tar_entry entry = {
+        TAR_FILE, "", "", 0644, .size = (int64_t)content.len, .modified_s = clock_wall_ms() / 1000};
 
-    if (emit_header(copier, entry, json_get_text(text, "name", ""), err) < 0 || emit(copier, content, err) < 0)
+    if (emit_header(copier, entry, json_get_text(text, "name", ""), err) < 0 ||
+        emit(copier, content, err) < 0)
         return error_pass(err);
     tar_append_padding(&copier->out, entry.size);
     return 1;
@@ -106,7 +109,8 @@ static int download_more(void *context, struct bytes *ret, struct error *err)
     struct download *download = context;
     int more = job_await(download->job, download->fd, err);
 
-    more = more < 0 ? more : channel_download(download->fd, &download->piece, FRAME_TIMEOUT_MS, err);
+    more =
+        more < 0 ? more : channel_download(download->fd, &download->piece, FRAME_TIMEOUT_MS, err);
     *ret = buffer_bytes(&download->piece);
     return more;
 }
@@ -135,7 +139,8 @@ static int emit_archive(struct copier *copier, struct tar_reader *reader, struct
 static int emit_from_stage(struct copier *copier, const char *pattern, struct error *err)
 {
     auto_free char *path = path_simplified(pattern);
-    auto_fd int fd = bench_stream(copier->plan->from, "file.export", json_pack("{ss+}", "path", "/", path), NULL, err);
+    auto_fd int fd = bench_stream(copier->plan->from, "file.export",
+                                  json_pack("{ss+}", "path", "/", path), NULL, err);
     struct download download = {copier->stage->build->job, fd};
     struct tar_reader reader = {download_more, &download};
     int found = fd < 0 ? fd : emit_archive(copier, &reader, err);
@@ -159,13 +164,15 @@ static int emit_sources(struct copier *copier, struct error *err)
         if (found < 0)
             return error_pass(err);
         if (!found && pattern && !strpbrk(pattern, "*?["))
-            return bad_dockerfile(err, "the build's folder has no %.200s, or .dockerignore leaves it out", pattern);
+            return bad_dockerfile(
+                err, "the build's folder has no %.200s, or .dockerignore leaves it out", pattern);
     }
     tar_append_end(&copier->out);
     return flush(copier, err);
 }
 
-int copy_describe(struct stage *stage, const struct copy_plan *plan, json_t **ret, struct error *err)
+int copy_describe(struct stage *stage, const struct copy_plan *plan, json_t **ret,
+                  struct error *err)
 {
     struct copier copier = {stage, plan, .digester = digester_new()};
     int result = plan->from ? 0 : emit_sources(&copier, err);
@@ -191,7 +198,8 @@ static bool is_folder(struct stage *stage, const char *path)
     const char *type = json_get_text(json_object_get(found, "entry"), "type", "");
     return text_equal(type, "directory") ||
            (text_equal(type, "symlink") &&
-            bench_call(stage, "file.list", json_pack("{ss si}", "path", path, "depth", 1), NULL, &ignored) >= 0);
+            bench_call(stage, "file.list", json_pack("{ss si}", "path", path, "depth", 1), NULL,
+                       &ignored) >= 0);
 }
 
 static int begin_upload(struct stage *stage, const char *owner, struct error *err)
@@ -201,7 +209,9 @@ static int begin_upload(struct stage *stage, const char *owner, struct error *er
 
     return bench_stream(stage, "file.unpack",
                         json_pack("{ss sb so*}", "path", "/", "keep_owners", true, "owner",
-                                  owner ? json_sprintf("%s%s%s", owner, is_number ? ":" : "", is_number ? owner : "") : NULL),
+                                  owner ? json_sprintf("%s%s%s", owner, is_number ? ":" : "",
+                                                       is_number ? owner : "")
+                                        : NULL),
                         NULL, err);
 }
 
@@ -213,7 +223,8 @@ int copy_perform(struct stage *stage, void *context, struct error *err)
     if (upload < 0)
         return error_pass(err);
 
-    struct copier copier = {stage, plan, plan->is_into_folder || is_folder(stage, plan->destination), upload};
+    struct copier copier = {stage, plan,
+                            plan->is_into_folder || is_folder(stage, plan->destination), upload};
     int result = emit_sources(&copier, err);
     buffer_free(&copier.out);
     return result < 0 ? error_pass(err) : job_finish(stage->build->job, upload, NULL, err);
@@ -225,7 +236,8 @@ int copy_make_folder(struct stage *stage, const char *path, const char *owner, i
     auto_fd int upload = begin_upload(stage, owner, err);
     auto_buffer struct buffer archive = {0};
 
-    tar_append_header(&archive, &(struct tar_entry){TAR_FOLDER, path, "", mode, .modified_s = clock_wall_ms() / 1000});
+    tar_append_header(&archive, &(struct tar_entry){TAR_FOLDER, path, "", mode,
+                                                    .modified_s = clock_wall_ms() / 1000});
     tar_append_end(&archive);
     if (upload < 0 || job_send(stage->build->job, upload, buffer_bytes(&archive), err) < 0)
         return error_pass(err);
@@ -244,18 +256,20 @@ int copy_parse_mode(const char *text, int64_t *ret, struct error *err)
 
 static bool names_archive(const char *path)
 {
-    static const char *const endings[] = {".tar",    ".tgz",     ".txz",     ".tbz2",
+    static const char *const endings[] = {".tar",    ".tgz",     ".txz",    ".tbz2",
                                           ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst"};
 
     for (size_t i = 0; path && i < COUNT_OF(endings); i++) {
-        if (strlen(path) > strlen(endings[i]) && text_equal(path + strlen(path) - strlen(endings[i]), endings[i]))
+        if (strlen(path) > strlen(endings[i]) &&
+            text_equal(path + strlen(path) - strlen(endings[i]), endings[i]))
             return true;
     }
     return false;
 }
 
 /* The image's own tar unpacks it, so the host parses nothing compressed. */
-static int add_archive(struct stage *stage, const struct copy_plan *plan, json_t *source, struct error *err)
+static int add_archive(struct stage *stage, const struct copy_plan *plan, json_t *source,
+                       struct error *err)
 {
     /* BusyBox's must be told of the compression. */
     static const char script[] =
@@ -263,12 +277,19 @@ static int add_archive(struct stage *stage, const struct copy_plan *plan, json_t
         " tar -xp${z}f \"$each\" -C \"$1\" || exit; done; rm -r \"$0\"";
     auto_json json_t *sources = json_pack("[O]", source);
 
-    if (copy_perform(stage, &(struct copy_plan){.sources = sources, .destination = ADDED_ARCHIVE, .is_into_folder = true, .mode = -1}, err) < 0 ||
+    if (copy_perform(stage,
+                     &(struct copy_plan){.sources = sources,
+                                         .destination = ADDED_ARCHIVE,
+                                         .is_into_folder = true,
+                                         .mode = -1},
+                     err) < 0 ||
         copy_make_folder(stage, plan->destination, plan->owner, 0755, err) < 0 ||
-        bench_run(stage, json_pack("{s[sssss]}", "argv", "/bin/sh", "-c",
-                                   script,
-                                   ADDED_ARCHIVE, plan->destination), err) < 0)
-        return error_wrap(err, "unpack %.200s with the image's sh and tar", json_string_value(source));
+        bench_run(stage,
+                  json_pack("{s[sssss]}", "argv", "/bin/sh", "-c", script, ADDED_ARCHIVE,
+                            plan->destination),
+                  err) < 0)
+        return error_wrap(err, "unpack %.200s with the image's sh and tar",
+                          json_string_value(source));
     return 0;
 }
 
@@ -298,21 +319,27 @@ static int read_text(struct stage *stage, const json_t *heredoc, json_t *words, 
     if (json_get_flag(heredoc, "expands", false) &&
         word_expand(content, &(struct expansion){variables, '\\', true}, &expanded, err) < 0)
         return error_pass(err);
-    return json_array_append_new(words, json_pack("{sO so}", "name", json_object_get(heredoc, "name"), "content",
-                                                  json_from_bytes(bytes_of_text(expanded ? expanded : content))));
+    return json_array_append_new(
+        words, json_pack("{sO so}", "name", json_object_get(heredoc, "name"), "content",
+                         json_from_bytes(bytes_of_text(expanded ? expanded : content))));
 }
 
-static int read_words(struct stage *stage, const json_t *instruction, json_t *words, struct error *err)
+static int read_words(struct stage *stage, const json_t *instruction, json_t *words,
+                      struct error *err)
 {
     json_t *list = json_object_get(instruction, "list");
-    auto_json json_t *given = list ? json_incref(list) : words_split(json_get_text(instruction, "text", ""), stage->build->escape);
+    auto_json json_t *given =
+        list ? json_incref(list)
+             : words_split(json_get_text(instruction, "text", ""), stage->build->escape);
 
     for (size_t i = 0, texts = 0; i < json_array_size(given); i++) {
         const char *word = json_string_value(json_array_get(given, i));
         auto_free char *heredoc = list ? NULL : heredoc_name(word);
         auto_free char *expanded = NULL;
 
-        if (heredoc ? read_text(stage, json_array_get(json_object_get(instruction, "heredocs"), texts++), words, err) < 0
+        if (heredoc ? read_text(stage,
+                                json_array_get(json_object_get(instruction, "heredocs"), texts++),
+                                words, err) < 0
                     : stage_expand(stage, word, &expanded, err) < 0)
             return error_pass(err);
         if (expanded && (strstr(expanded, "://") || text_starts_with(expanded, "git@")))
@@ -320,7 +347,8 @@ static int read_words(struct stage *stage, const json_t *instruction, json_t *wo
         if (expanded)
             json_array_append_new(words, json_from_bytes(bytes_of_text(expanded)));
     }
-    if (json_array_size(words) < 2 || !json_is_string(json_array_get(words, json_array_size(words) - 1)))
+    if (json_array_size(words) < 2 ||
+        !json_is_string(json_array_get(words, json_array_size(words) - 1)))
         return bad_dockerfile(err, "give one or more sources, and a destination");
     return 0;
 }
@@ -330,8 +358,10 @@ int stage_copy(struct stage *stage, const json_t *instruction, struct error *err
     bool adds = text_equal(json_get_text(instruction, "keyword", ""), "ADD");
     auto_json json_t *words = json_array();
     auto_free char *from = NULL, *owner = NULL, *mode = NULL, *parents = NULL;
-    struct copy_plan plan = {.sources = words, .mode = -1,
-                             .excludes = json_object_get(json_object_get(instruction, "flags"), "exclude")};
+    struct copy_plan plan = {.sources = words,
+                             .mode = -1,
+                             .excludes =
+                                 json_object_get(json_object_get(instruction, "flags"), "exclude")};
     json_t *description = NULL;
 
     if (read_words(stage, instruction, words, err) < 0 ||
@@ -356,5 +386,6 @@ int stage_copy(struct stage *stage, const json_t *instruction, struct error *err
     json_array_remove(words, json_array_size(words) - 1);
     if (copy_describe(stage, &plan, &description, err) < 0)
         return error_pass(err);
-    return stage_step(stage, json_pack("[b o]", adds, description), adds ? add_perform : copy_perform, &plan, err);
+    return stage_step(stage, json_pack("[b o]", adds, description),
+                      adds ? add_perform : copy_perform, &plan, err);
 }

@@ -42,7 +42,8 @@ static int fetch_layer(const struct job *job, struct registry *registry, const j
     auto_json json_t *answer = NULL;
 
     if (size > job->config->max_image_mib * MIB)
-        return error_refuse(err, EFBIG, "bad_image", "layer %zu is over this server's max-image", index + 1);
+        return error_refuse(err, EFBIG, "bad_image", "layer %zu is over this server's max-image",
+                            index + 1);
     if (job_call(job, "cache.find", json_pack("{ss}", "layer", digest), &answer, err) < 0)
         return error_pass(err);
 
@@ -70,7 +71,8 @@ static int pack_and_publish(const struct job *job, json_t *layers, const json_t 
         return error_pass(err);
     json_object_update_new(template, config_settings(config));
     json_object_update_new(template, json_pack("{ss*}", "source", source));
-    return job_publish(job, template, json_object_get(json_object_get(config, "config"), "Labels"), ret, err);
+    return job_publish(job, template, json_object_get(json_object_get(config, "config"), "Labels"),
+                       ret, err);
 }
 
 int import_image(const struct job *job, const char *image, json_t **ret, struct error *err)
@@ -78,8 +80,8 @@ int import_image(const struct job *job, const char *image, json_t **ret, struct 
     const struct config *config = job->config;
     struct registry_route route = {config->resolve, config->open_ranges, config->upstream_proxy,
                                    job->authorities, !job->caller->is_operator};
-    auto_registry struct registry registry = {.route = &route, .allows_http = job->allows_http,
-                                              .pulse = pulse, .context = (void *)job};
+    auto_registry struct registry registry = {
+        .route = &route, .allows_http = job->allows_http, .pulse = pulse, .context = (void *)job};
     auto_buffer struct buffer text = {0};
     auto_json json_t *top = NULL;
     auto_json json_t *found = NULL;
@@ -92,7 +94,8 @@ int import_image(const struct job *job, const char *image, json_t **ret, struct 
     auto_free char *source = reference_format(&registry.reference);
     struct job named = *job;
     named.name = job->name ? job->name : own_name;
-    if (!job->name && !job->pulls && control_find_template(job->control, job->caller, own_name, ret, err) >= 0)
+    if (!job->name && !job->pulls &&
+        control_find_template(job->control, job->caller, own_name, ret, err) >= 0)
         return 0;
 
     if (job_say(job, err, "Importing %s", source) < 0 ||

@@ -39,7 +39,8 @@ int job_await(const struct job *job, int fd, struct error *err)
 
 static int await_reply(const struct job *job, int fd, json_t **ret, struct error *err)
 {
-    return job_await(job, fd, err) < 0 ? error_pass(err) : channel_await(fd, ret, FRAME_TIMEOUT_MS, err);
+    return job_await(job, fd, err) < 0 ? error_pass(err)
+                                       : channel_await(fd, ret, FRAME_TIMEOUT_MS, err);
 }
 
 int job_stream(const struct job *job, const char *call, json_t *arguments, json_t **ret,
@@ -66,7 +67,8 @@ int job_call(const struct job *job, const char *call, json_t *arguments, json_t 
 
 int job_send(const struct job *job, int fd, struct bytes data, struct error *err)
 {
-    for (struct bytes piece; data.len && bytes_take(&data, min_size(data.len, PIECE_LIMIT), &piece);) {
+    for (struct bytes piece;
+         data.len && bytes_take(&data, min_size(data.len, PIECE_LIMIT), &piece);) {
         if (job->report(job->context, NEWS_PULSE, bytes_of(NULL, 0), err) < 0 ||
             channel_upload(fd, FRAME_DATA, piece, FRAME_TIMEOUT_MS, err) < 0)
             return error_pass(err);

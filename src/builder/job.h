@@ -37,7 +37,8 @@ __attribute__((format(printf, 3, 4))) int job_say(const struct job *job, struct 
 /* Waits, however long, for something to read. */
 int job_await(const struct job *job, int fd, struct error *err);
 
-/* Both take the reference to the arguments, and ret may be NULL. The first returns the connection. */
+/* Both take the reference to the arguments, and ret may be NULL. The first returns the connection.
+ */
 int job_stream(const struct job *job, const char *call, json_t *arguments, json_t **ret,
                struct error *err);
 int job_call(const struct job *job, const char *call, json_t *arguments, json_t **ret,

@@ -60,7 +60,8 @@ static int plan_secret(struct stage *stage, struct run *run, json_t *options, st
     char placeholder[PLACEHOLDER_SIZE];
     size_t index = 0;
 
-    while (index < json_array_size(names) && !text_equal(json_string_value(json_array_get(names, index)), id))
+    while (index < json_array_size(names) &&
+           !text_equal(json_string_value(json_array_get(names, index)), id))
         index++;
     if (index == json_array_size(names))
         return text_equal(json_get_text(options, "required", ""), "true")
@@ -81,10 +82,12 @@ static int plan_secret(struct stage *stage, struct run *run, json_t *options, st
 static int plan_source(struct stage *stage, struct run *run, json_t *options, struct mount *mount,
                        struct error *err)
 {
-    const char *type = json_get_text(options, "type", "bind"), *from = json_get_text(options, "from", NULL);
+    const char *type = json_get_text(options, "type", "bind"),
+               *from = json_get_text(options, "from", NULL);
     char digest[DIGEST_SIZE];
 
-    digest_of(bytes_of_text(json_get_text(options, "id", json_get_text(options, "target", ""))), digest);
+    digest_of(bytes_of_text(json_get_text(options, "id", json_get_text(options, "target", ""))),
+              digest);
     mount->source = text_equal(type, "cache") ? text_format(BUILD_SCRATCH "/cache/%s", digest)
                                               : text_format(STEP_SCRATCH "/%zu", run->mount_count);
     mount->plan = (struct copy_plan){.destination = mount->source,
@@ -93,14 +96,17 @@ static int plan_source(struct stage *stage, struct run *run, json_t *options, st
         return plan_secret(stage, run, options, mount, err);
     if (text_equal(type, "bind")) {
         mount->plan.sources = json_pack("[s]", json_get_text(options, "source", "."));
-        return from && stage_find_source(stage, from, &mount->plan.from, err) < 0 ? error_pass(err) : 1;
+        return from && stage_find_source(stage, from, &mount->plan.from, err) < 0 ? error_pass(err)
+                                                                                  : 1;
     }
     if (from || (!text_equal(type, "cache") && !text_equal(type, "tmpfs")))
-        return bad_dockerfile(err, "--mount=type=%.32s%s is not supported", type, from ? " with from" : "");
+        return bad_dockerfile(err, "--mount=type=%.32s%s is not supported", type,
+                              from ? " with from" : "");
     return 1;
 }
 
-static int plan_mount(struct stage *stage, struct run *run, char *text, json_t *descriptions, struct error *err)
+static int plan_mount(struct stage *stage, struct run *run, char *text, json_t *descriptions,
+                      struct error *err)
 {
     auto_json json_t *options = parse_options(text);
     json_t *description = NULL;
@@ -116,8 +122,8 @@ static int plan_mount(struct stage *stage, struct run *run, char *text, json_t *
         return bad_dockerfile(err, "a mount needs a target");
     mount->target = stage_path(stage, json_get_text(options, "target", ""));
     if (json_object_get(options, "uid") || json_object_get(options, "gid"))
-        mount->plan.owner = mount->owner =
-            text_format("%s:%s", json_get_text(options, "uid", "0"), json_get_text(options, "gid", "0"));
+        mount->plan.owner = mount->owner = text_format("%s:%s", json_get_text(options, "uid", "0"),
+                                                       json_get_text(options, "gid", "0"));
     if (copy_parse_mode(json_get_text(options, "mode", NULL), &mount->plan.mode, err) < 0 ||
         (mount->plan.sources && copy_describe(stage, &mount->plan, &description, err) < 0))
         return error_pass(err);
@@ -133,7 +139,8 @@ static json_t *plan_argv(const struct stage *stage, const json_t *instruction, s
 
     if (json_object_get(instruction, "list"))
         return json_incref(json_object_get(instruction, "list"));
-    buffer_printf(&script, "%s", lone ? json_get_text(json_array_get(heredocs, 0), "content", "") : text);
+    buffer_printf(&script, "%s",
+                  lone ? json_get_text(json_array_get(heredocs, 0), "content", "") : text);
     for (size_t i = 0; !lone && i < json_array_size(heredocs); i++)
         buffer_printf(&script, "\n%s%s", json_get_text(json_array_get(heredocs, i), "content", ""),
                       json_get_text(json_array_get(heredocs, i), "name", ""));
@@ -152,9 +159,12 @@ static int attach(struct stage *stage, struct mount *mount, struct error *err)
     struct copy_plan *plan = &mount->plan;
 
     if ((plan->sources ? copy_perform(stage, plan, err)
-                       : copy_make_folder(stage, mount->source, mount->owner, plan->mode < 0 ? 0755 : plan->mode, err)) < 0)
+                       : copy_make_folder(stage, mount->source, mount->owner,
+                                          plan->mode < 0 ? 0755 : plan->mode, err)) < 0)
         return error_pass(err);
-    return bench_call(stage, "file.mount", json_pack("{ss ss}", "path", mount->target, "new_path", mount->source), NULL, err);
+    return bench_call(stage, "file.mount",
+                      json_pack("{ss ss}", "path", mount->target, "new_path", mount->source), NULL,
+                      err);
 }
 
 static int perform(struct stage *stage, void *context, struct error *err)
@@ -162,7 +172,10 @@ static int perform(struct stage *stage, void *context, struct error *err)
     struct run *run = context;
 
     if (run->script &&
-        copy_perform(stage, &(struct copy_plan){.sources = run->script, .destination = SCRIPT_PATH, .mode = 0755}, err) < 0)
+        copy_perform(
+            stage,
+            &(struct copy_plan){.sources = run->script, .destination = SCRIPT_PATH, .mode = 0755},
+            err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < run->mount_count; i++) {
         if (run->mounts[i].target && attach(stage, &run->mounts[i], err) < 0)
@@ -172,11 +185,15 @@ static int perform(struct stage *stage, void *context, struct error *err)
         return error_pass(err);
     for (size_t i = run->mount_count; i--;) {
         if (run->mounts[i].target &&
-            bench_call(stage, "file.mount", json_pack("{ss}", "path", run->mounts[i].target), NULL, err) < 0)
+            bench_call(stage, "file.mount", json_pack("{ss}", "path", run->mounts[i].target), NULL,
+                       err) < 0)
             return error_pass(err);
     }
-    return run->mount_count ? bench_call(stage, "file.remove", json_pack("{ss sb}", "path", STEP_SCRATCH, "recursive", true), NULL, err)
-                            : 0;
+    return run->mount_count
+               ? bench_call(stage, "file.remove",
+                            json_pack("{ss sb}", "path", STEP_SCRATCH, "recursive", true), NULL,
+                            err)
+               : 0;
 }
 
 int stage_run(struct stage *stage, const json_t *instruction, struct error *err)
@@ -188,10 +205,13 @@ int stage_run(struct stage *stage, const json_t *instruction, struct error *err)
     if (stage_flag(stage, instruction, "network", 0, &network, err) < 0)
         return error_pass(err);
     if (network && !text_equal(network, "default"))
-        return bad_dockerfile(err, "RUN --network=%.32s is not supported; the build's policy holds for every step", network);
-    run.start = json_pack("{so so ss ss}", "argv", plan_argv(stage, instruction, &run), "env",
-                          stage_variables(stage), "cwd", json_get_text(stage->template, "workdir", "/"),
-                          "user", json_get_text(stage->template, "user", "root"));
+        return bad_dockerfile(
+            err, "RUN --network=%.32s is not supported; the build's policy holds for every step",
+            network);
+    run.start =
+        json_pack("{so so ss ss}", "argv", plan_argv(stage, instruction, &run), "env",
+                  stage_variables(stage), "cwd", json_get_text(stage->template, "workdir", "/"),
+                  "user", json_get_text(stage->template, "user", "root"));
     for (size_t i = 0;; i++) {
         auto_free char *options = NULL;
 
@@ -201,5 +221,6 @@ int stage_run(struct stage *stage, const json_t *instruction, struct error *err)
         if (!options)
             break;
     }
-    return stage_step(stage, json_pack("[O O? O]", run.start, run.script, mounts), perform, &run, err);
+    return stage_step(stage, json_pack("[O O? O]", run.start, run.script, mounts), perform, &run,
+                      err);
 }

@@ -24,7 +24,9 @@ json_t *argv_of_text(const char *text)
         if (!json_is_string(json_array_get(list, i)))
             json_decref(take_pointer(list));
     }
-    return list ? take_pointer(list) : *text ? json_pack("[sss]", "/bin/sh", "-c", text) : json_array();
+    return list    ? take_pointer(list)
+           : *text ? json_pack("[sss]", "/bin/sh", "-c", text)
+                   : json_array();
 }
 
 static int read_labels(const json_t *labels, json_t *wishes, struct error *err)
@@ -51,7 +53,8 @@ static int read_labels(const json_t *labels, json_t *wishes, struct error *err)
             return error_refuse(err, EINVAL, "bad_image", "the label %s must be from %lld to %lld",
                                 known[i].label, (long long)known[i].min, (long long)known[i].max);
         json_object_set_new(wishes, known[i].wish,
-                            known[i].unit ? json_integer(number * known[i].unit) : argv_of_text(text));
+                            known[i].unit ? json_integer(number * known[i].unit)
+                                          : argv_of_text(text));
     }
     return 0;
 }
@@ -83,7 +86,8 @@ static int grant_wishes(json_t *template, const json_t *wishes, struct error *er
     if (start && json_object_get(wishes, "ready"))
         set_unless_empty(start, "ready", json_incref(json_object_get(wishes, "ready")));
     (void)json_object_set(start, "timeout_ms", json_object_get(wishes, "timeout_ms"));
-    set_unless_empty(template, "start", json_array_size(json_object_get(start, "argv")) ? take_pointer(start) : NULL);
+    set_unless_empty(template, "start",
+                     json_array_size(json_object_get(start, "argv")) ? take_pointer(start) : NULL);
     return 0;
 }
 
@@ -99,10 +103,12 @@ int job_publish(const struct job *job, json_t *template, const json_t *labels, j
     if (grant_wishes(template, wishes, err) < 0)
         return error_pass(err);
     (void)json_object_del(template, "aliases");
-    json_object_update_new(template, json_pack("{ss% ss}", "name", job->name, (size_t)(colon - job->name),
-                                               "tag", *colon ? colon + 1 : DEFAULT_TAG));
+    json_object_update_new(template,
+                           json_pack("{ss% ss}", "name", job->name, (size_t)(colon - job->name),
+                                     "tag", *colon ? colon + 1 : DEFAULT_TAG));
     if (json_dumpb(template, NULL, 0, JSON_COMPACT) > ENV_LIMIT)
-        return error_refuse(err, EINVAL, "bad_image", "a template's settings have at most %d bytes", (int)ENV_LIMIT);
+        return error_refuse(err, EINVAL, "bad_image", "a template's settings have at most %d bytes",
+                            (int)ENV_LIMIT);
     if (json_object_get(template, "start") &&
         job_say(job, err, "Booting it, and waiting for its start command to be ready") < 0)
         return error_pass(err);

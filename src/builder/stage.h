@@ -29,8 +29,8 @@ struct build {
     const struct build_request *request;
     const json_t *instructions;
     char escape;
-    json_t *arguments; /* from before the first FROM */
-    json_t *resources; /* of a bench */
+    json_t *arguments;                    /* from before the first FROM */
+    json_t *resources;                    /* of a bench */
     struct stage stages[2 * STAGE_LIMIT]; /* then those that stand for an image in a --from */
     size_t stage_count, declared_count;
 };
@@ -78,7 +78,8 @@ struct copy_plan {
 };
 
 /* All that decides the copy's result. */
-int copy_describe(struct stage *stage, const struct copy_plan *plan, json_t **ret, struct error *err);
+int copy_describe(struct stage *stage, const struct copy_plan *plan, json_t **ret,
+                  struct error *err);
 int copy_perform(struct stage *stage, void *plan, struct error *err);
 int copy_make_folder(struct stage *stage, const char *path, const char *owner, int64_t mode,
                      struct error *err);

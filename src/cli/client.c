@@ -233,6 +233,10 @@ static struct curl_slist *make_headers(const struct client *client, const struct
 {
     auto_free char *authorization = text_format("Authorization: Bearer %s", client->token);
     auto_free char *key = text_format("Idempotency-Key: %s", uuid_new().text);
+    const char *project = client->project ? client->project : getenv("BERTH_PROJECT");
+    auto_free char *in_project =
+        text_format("X-Berth-Project: %.*s", project ? (int)strcspn(project, "\r\n") : 0,
+                    project ? project : "");
     struct curl_slist *headers = curl_slist_append(NULL, authorization);
 
     if (!text_equal(request->method, "GET")) {
@@ -241,6 +245,8 @@ static struct curl_slist *make_headers(const struct client *client, const struct
             curl_slist_append(headers, request->read_body ? "Content-Type: application/octet-stream"
                                                           : "Content-Type: application/json");
     }
+    if (project && *project)
+        headers = curl_slist_append(headers, in_project);
     if (request->header)
         headers = curl_slist_append(headers, request->header);
     return curl_slist_append(headers, "Expect:");

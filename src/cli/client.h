@@ -14,10 +14,11 @@ struct client {
     CURL *curl;
     char *url; /* with no slash at its end */
     char *token;
-    int home;       /* -1 when BERTH_URL names the server */
-    bool may_start; /* a local server */
-    bool started;   /* this process started it */
-    bool reached;   /* it has answered before, so it is worth waiting for */
+    const char *project; /* for the operator to act in, in place of BERTH_PROJECT; borrowed */
+    int home;            /* -1 when BERTH_URL names the server */
+    bool may_start;      /* a local server */
+    bool started;        /* this process started it */
+    bool reached;        /* it has answered before, so it is worth waiting for */
 };
 
 enum client_mode {

@@ -49,7 +49,8 @@ int add_variables(const struct arguments *arguments, const char *option, json_t 
         if (!length)
             return error_say(err, EINVAL, "--%s takes KEY=VALUE, and the key is missing", option);
         if (!value)
-            return error_say(err, EINVAL, "--%s %s has no =VALUE, and is not set here", option, name);
+            return error_say(err, EINVAL, "--%s %s has no =VALUE, and is not set here", option,
+                             name);
         if (json_object_set_new(member(object, key, json_object), name, json_string(value)) < 0)
             return error_say(err, EINVAL, "--%s %s is not UTF-8", option, name);
     }

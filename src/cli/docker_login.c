@@ -48,13 +48,17 @@ static int from_helper(const char *name, const char *host, json_t **ret, struct 
     struct error ignored;
 
     if (!path)
-        return error_say(err, ENOENT, "Docker's config.json names %s, which is not on PATH", program);
-    /* A helper fails when it has nothing. What it says may hold the secret, so it is never shown. */
-    if (program_ask((const char *[]){path, "get", NULL}, text_equal(host, DOCKER_HUB) ? DOCKER_HUB_KEY : host, &said, &ignored) < 0 ||
+        return error_say(err, ENOENT, "Docker's config.json names %s, which is not on PATH",
+                         program);
+    /* A helper fails when it has nothing. What it says may hold the secret, so it is never shown.
+     */
+    if (program_ask((const char *[]){path, "get", NULL},
+                    text_equal(host, DOCKER_HUB) ? DOCKER_HUB_KEY : host, &said, &ignored) < 0 ||
         json_parse(buffer_bytes(&said), &answer, &ignored) < 0)
         return 0;
 
-    const char *user = json_get_text(answer, "Username", ""), *secret = json_get_text(answer, "Secret", "");
+    const char *user = json_get_text(answer, "Username", ""),
+               *secret = json_get_text(answer, "Secret", "");
     *ret = text_equal(user, "<token>") ? json_pack("{ss}", "identity_token", secret)
                                        : json_pack("{ss ss}", "username", user, "password", secret);
     return 0;
@@ -63,8 +67,9 @@ static int from_helper(const char *name, const char *host, json_t **ret, struct 
 int docker_login_find(const char *host, json_t **ret, struct error *err)
 {
     const char *folder = getenv("DOCKER_CONFIG"), *home = getenv("HOME");
-    auto_free char *path = folder && *folder ? text_format("%s/config.json", folder)
-                                             : text_format("%s/.docker/config.json", home ? home : "");
+    auto_free char *path = folder && *folder
+                               ? text_format("%s/config.json", folder)
+                               : text_format("%s/.docker/config.json", home ? home : "");
     auto_buffer struct buffer text = {0};
     auto_json json_t *config = NULL;
 
@@ -77,7 +82,8 @@ int docker_login_find(const char *host, json_t **ret, struct error *err)
     if (json_parse(buffer_bytes(&text), &config, err) < 0)
         return error_say(err, EINVAL, "%s is not JSON", path);
 
-    const char *helper = json_string_value(find_entry(json_object_get(config, "credHelpers"), host));
+    const char *helper =
+        json_string_value(find_entry(json_object_get(config, "credHelpers"), host));
     helper = helper ? helper : json_get_text(config, "credsStore", "");
     if (*helper && from_helper(helper, host, ret, err) < 0)
         return error_pass(err);

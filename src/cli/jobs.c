@@ -47,13 +47,18 @@ static int follow(void *context, struct bytes piece, struct error *err)
     }
 }
 
-static int try_job(struct client *client, const json_t *options, int files, json_t **ret, struct error *err)
+static int try_job(struct client *client, const json_t *options, int files, json_t **ret,
+                   struct error *err)
 {
     auto_free char *text = json_dumps(options, JSON_COMPACT | JSON_ENSURE_ASCII);
     auto_free char *header = text_format("X-Berth-Options: %s", text);
     struct follower follower = {files};
-    struct request request = {"POST", "/v1/templates:import", options, .single_try = true,
-                              .write_reply = follow, .context = &follower};
+    struct request request = {"POST",
+                              "/v1/templates:import",
+                              options,
+                              .single_try = true,
+                              .write_reply = follow,
+                              .context = &follower};
 
     if (files >= 0) {
         (void)lseek(files, 0, SEEK_SET);
@@ -90,8 +95,8 @@ int job_build(struct client *client, json_t *options, int files, json_t **ret, s
         /* A guest's command that was not found is a failed build. */
         if (text_starts_with(err->reason, "command_not_"))
             *err->reason = '\0';
-        if (!text_equal(err->reason, "registry_unauthorized") || json_object_get(credentials, host) ||
-            docker_login_find(host, &credential, err) < 0)
+        if (!text_equal(err->reason, "registry_unauthorized") ||
+            json_object_get(credentials, host) || docker_login_find(host, &credential, err) < 0)
             return error_pass(err);
         if (!credential) {
             *err = refusal;

@@ -31,7 +31,8 @@ static int archive_fault(struct archive *archive, struct error *err)
 {
     const char *cause = archive_error_string(archive);
 
-    return error_say(err, EINVAL, "the archive is damaged or cut short: %s", cause ? cause : "it ends early");
+    return error_say(err, EINVAL, "the archive is damaged or cut short: %s",
+                     cause ? cause : "it ends early");
 }
 
 static bool open_archive(const char *path, struct member *member)
@@ -48,13 +49,15 @@ static bool open_archive(const char *path, struct member *member)
 static char *next_name(struct member *member, struct archive_entry **ret)
 {
     int result = archive_read_next_header(member->archive, ret);
-    const char *name = result == ARCHIVE_OK || result == ARCHIVE_WARN ? archive_entry_pathname(*ret) : NULL;
+    const char *name =
+        result == ARCHIVE_OK || result == ARCHIVE_WARN ? archive_entry_pathname(*ret) : NULL;
 
     return name ? path_simplified(name) : NULL;
 }
 
 /* `docker save` writes a link for a layer that an image has twice. */
-static int seek_member(const char *path, const char *name, int links_left, struct member *member, struct error *err)
+static int seek_member(const char *path, const char *name, int links_left, struct member *member,
+                       struct error *err)
 {
     auto_free char *wanted = path_simplified(name);
     struct archive_entry *entry;
@@ -73,9 +76,8 @@ static int seek_member(const char *path, const char *name, int links_left, struc
         member_close(member);
         return seek_member(path, target, links_left - 1, member, err);
     }
-    return archive_errno(member->archive)
-               ? archive_fault(member->archive, err)
-               : error_say(err, ENOENT, "%s has no %.200s", path, name);
+    return archive_errno(member->archive) ? archive_fault(member->archive, err)
+                                          : error_say(err, ENOENT, "%s has no %.200s", path, name);
 }
 
 static int member_open(const char *path, const char *name, struct member *member, struct error *err)
@@ -108,7 +110,9 @@ static int read_whole(const char *path, const char *name, struct buffer *into, s
     while (count >= 0 && into->len <= DOCUMENT_LIMIT &&
            (count = member_read(&member, buffer_reserve(into, READ_SIZE), READ_SIZE, err)) > 0)
         buffer_commit(into, count);
-    return count < 0 ? (int)count : count ? error_say(err, EFBIG, "%.200s is too large for a document", name) : 0;
+    return count < 0 ? (int)count
+           : count   ? error_say(err, EFBIG, "%.200s is too large for a document", name)
+                     : 0;
 }
 
 static int read_document(const char *path, const char *name, json_t **ret, struct error *err)
@@ -121,7 +125,8 @@ static int read_document(const char *path, const char *name, json_t **ret, struc
     return document_parse(buffer_bytes(&text), digest_is_valid(digits) ? digits : "", ret, err);
 }
 
-static int read_blob(void *path, const char *digest, bool is_manifest, struct buffer *into, struct error *err)
+static int read_blob(void *path, const char *digest, bool is_manifest, struct buffer *into,
+                     struct error *err)
 {
     auto_free char *name = text_format("blobs/sha256/%s", digest);
 
@@ -138,7 +143,8 @@ static bool is_saved_image(const char *path)
         auto_free char *name = next_name(&member, &entry);
 
         if (name && (text_equal(name, "oci-layout") || text_equal(name, "manifest.json") ||
-                     text_starts_with(name, "blobs/sha256/") || strspn(name, "0123456789abcdef") == DIGEST_SIZE - 1))
+                     text_starts_with(name, "blobs/sha256") ||
+                     strspn(name, "0123456789abcdef") == DIGEST_SIZE - 1))
             return true;
         is_open = name && (!*name || text_equal(name, "blobs") || text_equal(name, "index.json") ||
                            text_equal(name, "repositories"));
@@ -149,12 +155,15 @@ static bool is_saved_image(const char *path)
 /* The names that an entry of index.json or manifest.json goes by, each with a space before it. */
 static void append_names(const json_t *image, struct buffer *names)
 {
-    const json_t *notes = json_object_get(image, "annotations"), *tags = json_object_get(image, "RepoTags");
+    const json_t *notes = json_object_get(image, "annotations"),
+                 *tags = json_object_get(image, "RepoTags");
     const char *noted[] = {json_get_text(notes, "org.opencontainers.image.ref.name", NULL),
                            json_get_text(notes, "io.containerd.image.name", NULL)};
 
     for (size_t i = 0; i < COUNT_OF(noted) + json_array_size(tags); i++) {
-        const char *name = i < COUNT_OF(noted) ? noted[i] : json_string_value(json_array_get(tags, i - COUNT_OF(noted)));
+        const char *name = i < COUNT_OF(noted)
+                               ? noted[i]
+                               : json_string_value(json_array_get(tags, i - COUNT_OF(noted)));
         if (name)
             buffer_printf(names, " %.200s ", name);
     }
@@ -177,12 +186,14 @@ static int choose_image(json_t *images, const char *choice, struct error *err)
             json_array_remove(images, i);
     }
     if (!json_array_size(images) || (!choice && named > 1))
-        return error_say(err, EINVAL, "write PATH:NAME, with one of the names of its images:%.500s", buffer_text(&all));
+        return error_say(err, EINVAL, "write PATH:NAME, with one of the names of its images:%.500s",
+                         buffer_text(&all));
     return 0;
 }
 
 /* Gives {config, layers: [{file, digest?}]}. */
-static int describe_layout(const char *path, json_t *index, const char *choice, json_t **ret, struct error *err)
+static int describe_layout(const char *path, json_t *index, const char *choice, json_t **ret,
+                           struct error *err)
 {
     json_t *layer;
     size_t i;
@@ -191,7 +202,8 @@ static int describe_layout(const char *path, json_t *index, const char *choice, 
         manifest_resolve(index, read_blob, (void *)path, ret, err) < 0)
         return error_pass(err);
     json_array_foreach (json_object_get(*ret, "layers"), i, layer)
-        json_object_set_new(layer, "file", json_sprintf("blobs/sha256/%s", json_get_text(layer, "digest", "")));
+        json_object_set_new(layer, "file",
+                            json_sprintf("blobs/sha256/%s", json_get_text(layer, "digest", "")));
     return 0;
 }
 
@@ -204,9 +216,15 @@ static int describe_saved(const char *path, const char *choice, json_t **ret, st
     size_t i;
 
     if (read_document(path, "manifest.json", &images, err) < 0)
-        return err->code == ENOENT ? error_say(err, ENOENT, "%s has neither index.json nor manifest.json; give a root as a tarball", path) : error_pass(err);
+        return err->code == ENOENT
+                   ? error_say(
+                         err, ENOENT,
+                         "%s has neither index.json nor manifest.json; give a root as a tarball",
+                         path)
+                   : error_pass(err);
     if (choose_image(images, choice, err) < 0 ||
-        read_document(path, json_get_text(json_array_get(images, 0), "Config", ""), &config, err) < 0)
+        read_document(path, json_get_text(json_array_get(images, 0), "Config", ""), &config, err) <
+            0)
         return error_pass(err);
     json_array_foreach (json_object_get(json_array_get(images, 0), "Layers"), i, file)
         json_array_append_new(layers, json_pack("{sO}", "file", file));
@@ -216,17 +234,23 @@ static int describe_saved(const char *path, const char *choice, json_t **ret, st
     return 0;
 }
 
-static int upload(struct client *client, struct member *member, const char *digest, json_t *digests, struct error *err)
+static int upload(struct client *client, struct member *member, const char *digest, json_t *digests,
+                  struct error *err)
 {
-    auto_free char *path = text_format("/v1/layers%s%s", digest ? "?digest=sha256:" : "", digest ? digest : "");
+    auto_free char *path =
+        text_format("/v1/layers%s%s", digest ? "?digest=sha256:" : "", digest ? digest : "");
     auto_json json_t *stored = NULL;
 
-    if (client_call(client, &(struct request){"POST", path, .single_try = true, .read_body = member_read, .context = member}, &stored, err) < 0)
+    if (client_call(client,
+                    &(struct request){"POST", path, .single_try = true, .read_body = member_read,
+                                      .context = member},
+                    &stored, err) < 0)
         return error_pass(err);
     return json_array_append_new(digests, json_string(json_get_text(stored, "digest", "")));
 }
 
-static int send_layer(struct client *client, const char *path, const json_t *layers, size_t index, json_t *digests, struct error *err)
+static int send_layer(struct client *client, const char *path, const json_t *layers, size_t index,
+                      json_t *digests, struct error *err)
 {
     const json_t *layer = json_array_get(layers, index);
     const char *digest = json_get_text(layer, "digest", NULL);
@@ -239,7 +263,8 @@ static int send_layer(struct client *client, const char *path, const json_t *lay
         return error_pass(err);
 
     bool is_there = json_get_flag(answer, "found", false);
-    fprintf(stderr, "Layer %zu of %zu: %s\n", index + 1, json_array_size(layers), is_there ? "here already" : "sending");
+    fprintf(stderr, "Layer %zu of %zu: %s\n", index + 1, json_array_size(layers),
+            is_there ? "here already" : "sending");
     if (is_there)
         return json_array_append_new(digests, json_sprintf("sha256:%s", likely));
     if (member_open(path, json_get_text(layer, "file", ""), &member, err) < 0)
@@ -250,7 +275,8 @@ static int send_layer(struct client *client, const char *path, const json_t *lay
 int local_image_send(struct client *client, const char *path, const char *choice, json_t *options,
                      struct error *err)
 {
-    auto_member struct member whole = {text_equal(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC)};
+    auto_member struct member whole = {text_equal(path, "-") ? dup(STDIN_FILENO)
+                                                             : open(path, O_RDONLY | O_CLOEXEC)};
     auto_json json_t *index = NULL;
     auto_json json_t *image = NULL;
     json_t *digests = json_array();
@@ -259,12 +285,16 @@ int local_image_send(struct client *client, const char *path, const char *choice
     json_object_set_new(options, "layers", digests);
     if (whole.fd < 0 || fstat(whole.fd, &status) < 0)
         return error_set(err, errno, "open %s", path);
-    if (!S_ISDIR(status.st_mode) && (text_equal(path, "-") || !S_ISREG(status.st_mode) || !is_saved_image(path)))
-        return client_get(client, NULL, err, "/v1/server") < 0 ? error_pass(err) : upload(client, &whole, NULL, digests, err);
+    if (!S_ISDIR(status.st_mode) &&
+        (text_equal(path, "-") || !S_ISREG(status.st_mode) || !is_saved_image(path)))
+        return client_get(client, NULL, err, "/v1/server") < 0
+                   ? error_pass(err)
+                   : upload(client, &whole, NULL, digests, err);
 
     int found = read_document(path, "index.json", &index, err);
     if ((found < 0 && found != -ENOENT) ||
-        (index ? describe_layout(path, index, choice, &image, err) : describe_saved(path, choice, &image, err)) < 0)
+        (index ? describe_layout(path, index, choice, &image, err)
+               : describe_saved(path, choice, &image, err)) < 0)
         return error_pass(err);
 
     const json_t *layers = json_object_get(image, "layers");

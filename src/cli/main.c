@@ -12,11 +12,12 @@ static const struct {
     const char *title;
     const struct command *commands;
 } groups[] = {
-    {"Run commands", run_commands},  {"Follow commands", process_commands},
-    {"Sandboxes", sandbox_commands}, {"Branches", branch_commands},
-    {"Review", review_commands},     {"Files", file_commands},
-    {"Secrets", secret_commands},    {"Network", network_commands},
-    {"Ports", port_commands}, {"Storage", storage_commands},   {"Templates", template_commands},
+    {"Run commands", run_commands},   {"Follow commands", process_commands},
+    {"Sandboxes", sandbox_commands},  {"Branches", branch_commands},
+    {"Review", review_commands},      {"Files", file_commands},
+    {"Secrets", secret_commands},     {"Network", network_commands},
+    {"Ports", port_commands},         {"Storage", storage_commands},
+    {"Templates", template_commands}, {"Access", project_commands},
     {"The server", server_commands},
 };
 

@@ -14,7 +14,7 @@ cli_client_dep = declare_dependency(
 cli_main = files('main.c', 'file_commands.c', 'process_commands.c', 'run_commands.c',
   'sandbox_commands.c', 'server_commands.c', 'template_commands.c', 'branch_commands.c',
   'review_commands.c', 'storage_commands.c', 'network_commands.c', 'secret_commands.c',
-  'port_commands.c')
+  'port_commands.c', 'project_commands.c')
 cli_dep = declare_dependency(dependencies: [cli_client_dep, server_dep, setup_dep])
 
 unit_tests += {'cli': [cli_client_dep], 'cli_tar': [cli_client_dep]}

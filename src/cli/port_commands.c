@@ -59,7 +59,8 @@ static int show_port(const struct arguments *arguments, struct error *err)
     auto_free char *path =
         text_format("/v1/sandboxes/%s/ports/%d/%s", sandbox, port, closes ? "close" : "open");
     auto_json json_t *body = json_pack("{ss}", "visibility", is_public ? "public" : "private");
-    if ((changes && client_call(&client, &(struct request){"POST", path, body}, &setting, err) < 0) ||
+    if ((changes &&
+         client_call(&client, &(struct request){"POST", path, body}, &setting, err) < 0) ||
         (!is_public && !closes && open_session(&client, sandbox, port, "http", &session, err) < 0))
         return error_pass(err);
     if (option_given(arguments, "json"))
@@ -103,8 +104,9 @@ static int listen_locally(int port, struct error *err)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
         bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) < 0)
-        return error_say(err, errno, "cannot listen on port %d: %s; give LOCAL:PORT, or 0:PORT for any",
-                         port, strerror(errno));
+        return error_say(err, errno,
+                         "cannot listen on port %d: %s; give LOCAL:PORT, or 0:PORT for any", port,
+                         strerror(errno));
     printf("127.0.0.1:%d\n", ntohs(address.sin_port));
     (void)fflush(stdout);
     return take_fd(&fd);
@@ -161,7 +163,8 @@ const struct command port_commands[] = {
     {.name = "forward",
      .synopsis = "ID [LOCAL:]PORT",
      .summary = "Carry TCP from a port on this host's loopback to one in a sandbox",
-     .details = "Prints the local address, and runs until it is ended. A LOCAL of 0 takes any port.",
+     .details =
+         "Prints the local address, and runs until it is ended. A LOCAL of 0 takes any port.",
      .min_operands = 2,
      .max_operands = 2,
      .run = forward},

@@ -114,3 +114,8 @@ int remove_all(const char *const *references, reference_finder *find_id, remover
     }
     return code;
 }
+
+int delete_path(struct client *client, const char *path, struct error *err)
+{
+    return client_call(client, &(struct request){"DELETE", path}, NULL, err);
+}

@@ -15,6 +15,8 @@ int source_find(struct client *client, const char *reference, char **ret_id, str
 typedef int reference_finder(struct client *client, const char *reference, char **ret_id,
                              struct error *err);
 typedef int remover(struct client *client, const char *id, struct error *err);
+/* A remover for a finder that gives the path of a route. */
+remover delete_path;
 int remove_all(const char *const *references, reference_finder *find_id, remover *remove_one,
                struct error *err);
 

@@ -43,8 +43,8 @@ static int add_program(const char *const *words, bool is_terminal, json_t *reque
                        struct error *err)
 {
     /* A login shell would replace the template's PATH with that of /etc/profile. */
-    static const char *const shell[] = {
-        "sh", "-c", "command -v bash >/dev/null && exec bash || exec sh", NULL};
+    static const char *const shell[] = {"sh", "-c",
+                                        "command -v bash >/dev/null && exec bash || exec sh", NULL};
     auto_json json_t *argv = json_array();
 
     if (!*words && !is_terminal)

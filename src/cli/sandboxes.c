@@ -73,7 +73,8 @@ int sandbox_request(struct client *client, json_t *description, json_t **ret_han
     struct request request = {"POST", "/v1/sandboxes", description, CREATE_PREFERENCE,
                               .ignores_signals = true};
 
-    if (look_up_volumes(client, description, err) < 0 || look_up_image(client, description, err) < 0 || signals_check(err) < 0)
+    if (look_up_volumes(client, description, err) < 0 ||
+        look_up_image(client, description, err) < 0 || signals_check(err) < 0)
         return error_pass(err);
     return client_call(client, &request, ret_handle, err);
 }

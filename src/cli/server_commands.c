@@ -138,23 +138,28 @@ static int shut_down(const struct arguments *arguments, struct error *err)
 static int print_environment(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *object = json_object();
+    auto_json json_t *object = json_object(), *server = NULL;
 
     if (client_open(&client, START_IF_NEEDED, err) < 0)
         return error_pass(err);
 
-    const char *host = strstr(client.url, "://");
+    /* E2B's SDKs send no header that names a project. */
+    if (getenv("BERTH_PROJECT"))
+        print_notice(
+            "BERTH_PROJECT holds for berth alone; give other clients that project's token");
+    if (client_get(&client, &server, err, "/v1/server") < 0)
+        return error_pass(err);
+
+    const char *host = strstr(client.url, "://") + strlen("://"), *port = strrchr(host, ':');
+    auto_free char *domain =
+        text_format("%s%.*s", json_get_text(server, "domain", "localhost"),
+                    port && !strchr(port, ']') ? (int)strcspn(port, "/") : 0, port ? port : "");
     const char *variables[][2] = {
-        {"BERTH_URL", client.url},
-        {"BERTH_TOKEN", client.token},
-        {"SPACE_API_URL", client.url},
-        {"SPACE_DATA_PLANE_URL", client.url},
-        {"SPACE_API_TOKEN", client.token},
-        {"SPACE_TEMPLATE", "base"},
-        {"E2B_API_URL", client.url},
-        {"E2B_SANDBOX_URL", client.url},
-        {"E2B_VOLUME_API_URL", client.url},
-        {"E2B_DOMAIN", host ? host + strlen("://") : client.url},
+        {"BERTH_URL", client.url},          {"BERTH_TOKEN", client.token},
+        {"SPACE_API_URL", client.url},      {"SPACE_DATA_PLANE_URL", client.url},
+        {"SPACE_API_TOKEN", client.token},  {"SPACE_TEMPLATE", "base"},
+        {"E2B_API_URL", client.url},        {"E2B_SANDBOX_URL", client.url},
+        {"E2B_VOLUME_API_URL", client.url}, {"E2B_DOMAIN", domain},
         {"E2B_API_KEY", client.token},
     };
     for (size_t i = 0; i < COUNT_OF(variables); i++) {

@@ -127,7 +127,8 @@ static int pack_all(struct packer *packer, int folder, bool with_own_entry, cons
     if (fstat(folder, &status) < 0)
         return error_set(err, errno, "read the folder");
     if ((with_own_entry && write_header(packer, ".", &status, NULL, err) < 0) ||
-        (dockerfile && pack_file(packer, AT_FDCWD, dockerfile, CONTEXT_HIDDEN_DOCKERFILE, err) < 0) ||
+        (dockerfile &&
+         pack_file(packer, AT_FDCWD, dockerfile, CONTEXT_HIDDEN_DOCKERFILE, err) < 0) ||
         pack_contents(packer, folder, ".", 0, err) < 0)
         return error_pass(err);
     if (archive_write_close(packer->archive) != ARCHIVE_OK)

@@ -78,7 +78,8 @@ static const struct option_rule build_options[] = {
     {0},
 };
 
-static int describe(const struct arguments *arguments, const char *name, json_t *options, struct error *err)
+static int describe(const struct arguments *arguments, const char *name, json_t *options,
+                    struct error *err)
 {
     const char *timeout = option_value(arguments, "ready-timeout");
     json_t *duration = NULL;
@@ -90,8 +91,9 @@ static int describe(const struct arguments *arguments, const char *name, json_t 
         add_resources(arguments, options, err) < 0 ||
         (timeout && parse_duration("--ready-timeout", timeout, &duration, err) < 0))
         return error_pass(err);
-    return json_object_update_new(options, json_pack("{so* sb}", "ready_timeout", duration, "insecure",
-                                                     option_given(arguments, "insecure")));
+    return json_object_update_new(options,
+                                  json_pack("{so* sb}", "ready_timeout", duration, "insecure",
+                                            option_given(arguments, "insecure")));
 }
 
 static int print_variant(const struct arguments *arguments, const json_t *variant)
@@ -140,7 +142,8 @@ static int import(const struct arguments *arguments, struct error *err)
     auto_free char *path = local_path(arguments->operands[1], &choice);
 
     if (!path)
-        json_object_set_new(options, "image", json_from_bytes(bytes_of_text(arguments->operands[1])));
+        json_object_set_new(options, "image",
+                            json_from_bytes(bytes_of_text(arguments->operands[1])));
     if (describe(arguments, arguments->operands[0], options, err) < 0 ||
         client_open(&client, START_IF_NEEDED, err) < 0 ||
         (path && local_image_send(&client, path, choice, options, err) < 0) ||
@@ -174,10 +177,12 @@ static int pack_context(const char *given, const char *folder_path, struct error
         return error_pass(err);
     if (!dockerfile)
         return given ? error_set(err, errno, "--file %s", given)
- : error_say(err, ENOENT, "%s has no Dockerfile; name one with --file", folder_path);
+                     : error_say(err, ENOENT, "%s has no Dockerfile; name one with --file",
+                                 folder_path);
 
     auto_free char *own_list = text_format("%s.dockerignore", dockerfile);
-    if (file_read(folder, file_exists(folder, own_list) ? own_list : ".dockerignore", DOCKERFILE_LIMIT, &patterns, err) < 0 &&
+    if (file_read(folder, file_exists(folder, own_list) ? own_list : ".dockerignore",
+                  DOCKERFILE_LIMIT, &patterns, err) < 0 &&
         err->code != ENOENT)
         return error_pass(err);
     /* Read as bytes it would exclude nothing, and what it should hide would be sent. */
@@ -185,18 +190,21 @@ static int pack_context(const char *given, const char *folder_path, struct error
         return error_say(err, EINVAL, ".dockerignore holds a NUL; save it as UTF-8, not UTF-16");
 
     auto_json json_t *ignored = ignore_parse(buffer_bytes(&patterns));
-    auto_fd int files = open(scratch && *scratch ? scratch : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    auto_fd int files =
+        open(scratch && *scratch ? scratch : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (files < 0)
         return error_set(err, errno, "make a file under TMPDIR");
-    return tar_pack_context(folder, ignored, dockerfile, files, err) < 0 ? error_pass(err) : take_fd(&files);
+    return tar_pack_context(folder, ignored, dockerfile, files, err) < 0 ? error_pass(err)
+                                                                         : take_fd(&files);
 }
 
 static int build(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
     auto_json json_t *variant = NULL;
-    auto_json json_t *options = json_pack("{ss sb sb}", "dockerfile", CONTEXT_HIDDEN_DOCKERFILE, "no_cache",
-                                          option_given(arguments, "no-cache"), "pull", option_given(arguments, "pull"));
+    auto_json json_t *options =
+        json_pack("{ss sb sb}", "dockerfile", CONTEXT_HIDDEN_DOCKERFILE, "no_cache",
+                  option_given(arguments, "no-cache"), "pull", option_given(arguments, "pull"));
 
     if (describe(arguments, arguments->operands[0], options, err) < 0 ||
         add_option_text(arguments, "target", options, "target", err) < 0 ||
@@ -216,11 +224,14 @@ static int tag(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
     auto_json json_t *variant = NULL;
-    auto_json json_t *options = json_pack("{so}", "source", json_from_bytes(bytes_of_text(arguments->operands[0])));
+    auto_json json_t *options =
+        json_pack("{so}", "source", json_from_bytes(bytes_of_text(arguments->operands[0])));
 
     if (describe(arguments, arguments->operands[1], options, err) < 0 ||
         client_open(&client, START_IF_NEEDED, err) < 0 ||
-        client_call(&client, &(struct request){"POST", "/v1/templates:tag", options, .no_time_limit = true}, &variant, err) < 0)
+        client_call(&client,
+                    &(struct request){"POST", "/v1/templates:tag", options, .no_time_limit = true},
+                    &variant, err) < 0)
         return error_pass(err);
     return print_variant(arguments, variant);
 }
@@ -236,14 +247,9 @@ static int find_path(struct client *client, const char *reference, char **ret, s
     return 0;
 }
 
-static int delete_one(struct client *client, const char *path, struct error *err)
-{
-    return client_call(client, &(struct request){"DELETE", path}, NULL, err);
-}
-
 static int remove_templates(const struct arguments *arguments, struct error *err)
 {
-    return remove_all(arguments->operands, find_path, delete_one, err);
+    return remove_all(arguments->operands, find_path, delete_path, err);
 }
 
 static int prune(const struct arguments *arguments, struct error *err)
@@ -263,9 +269,10 @@ const struct command template_commands[] = {
     {.name = "template import",
      .synopsis = "NAME[:TAG] SOURCE",
      .summary = "Make a template of a container image",
-     .details = "SOURCE is an image in a registry, or a path: an OCI layout, what `docker save`\n"
-                "writes, or a tarball of a root (- for stdin). PATH:NAME picks one of several images.\n\n"
-                "  berth template import python python:3.13-slim",
+     .details =
+         "SOURCE is an image in a registry, or a path: an OCI layout, what `docker save`\n"
+         "writes, or a tarball of a root (- for stdin). PATH:NAME picks one of several images.\n\n"
+         "  berth template import python python:3.13-slim",
      .options = {registry_options, template_options},
      .min_operands = 2,
      .max_operands = 2,
@@ -273,9 +280,10 @@ const struct command template_commands[] = {
     {.name = "template build",
      .synopsis = "NAME[:TAG] DIR",
      .summary = "Make a template of a Dockerfile",
-     .details = "Its commands run in a VM whose network is closed but for what --allow opens. FROM\n"
-                "takes a template or an image.\n\n"
-                "  berth template build app . --allow deb.debian.org --start 'app serve'",
+     .details =
+         "Its commands run in a VM whose network is closed but for what --allow opens. FROM\n"
+         "takes a template or an image.\n\n"
+         "  berth template build app . --allow deb.debian.org --start 'app serve'",
      .options = {build_options, registry_options, template_options},
      .min_operands = 2,
      .max_operands = 2,
@@ -298,6 +306,8 @@ const struct command template_commands[] = {
      .min_operands = 1,
      .max_operands = ANY_NUMBER,
      .run = remove_templates},
-    {.name = "template prune", .summary = "Empty the cache of layers and build steps", .run = prune},
+    {.name = "template prune",
+     .summary = "Empty the cache of layers and build steps",
+     .run = prune},
     {0},
 };

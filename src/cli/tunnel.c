@@ -57,7 +57,8 @@ static int upgrade(const struct client *client, struct transport *server, const 
                         HANDSHAKE_TIMEOUT_MS) < 0)
         return error_say(err, ECONNRESET, "the server closed the connection");
     while (length == 0) {
-        ssize_t got = transport_read(server, buffer_reserve(answer, READ_SIZE), READ_SIZE, deadline);
+        ssize_t got =
+            transport_read(server, buffer_reserve(answer, READ_SIZE), READ_SIZE, deadline);
         if (got <= 0)
             return error_say(err, ECONNRESET, "the server did not answer");
         buffer_commit(answer, got);
@@ -76,7 +77,8 @@ int tunnel_carry(const struct client *client, const json_t *attach, int socket, 
 
     if (length < 0 || (length = upgrade(client, &server, attach, &answer, err)) < 0)
         return error_pass(err);
-    transport_relay((struct relay_end){&local},
-                    (struct relay_end){&server, bytes_of(answer.ptr + length, answer.len - length)});
+    transport_relay(
+        (struct relay_end){&local},
+        (struct relay_end){&server, bytes_of(answer.ptr + length, answer.len - length)});
     return 0;
 }

@@ -129,10 +129,10 @@ static int set_domain(const struct key *key, void *field, const char *value, str
 {
     auto_free char *name = lower_case(value);
 
-    if (!*name || *name == '.' || strlen(name) > HOST_NAME_LIMIT ||
-        name[strlen(name) - 1] == '.' || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.")])
-        return error_say(err, EINVAL, "domain takes a name such as sandboxes.example.com, not \"%.64s\"",
-                         value);
+    if (!*name || *name == '.' || strlen(name) > HOST_NAME_LIMIT || name[strlen(name) - 1] == '.' ||
+        name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.")])
+        return error_say(err, EINVAL,
+                         "domain takes a name such as sandboxes.example.com, not \"%.64s\"", value);
     return replace_text(field, name);
 }
 
@@ -145,14 +145,17 @@ static int add_resolve(const struct key *key, void *field, const char *value, st
 {
     if (json_object_size(*(json_t **)field) >= LIST_LIMIT)
         return refuse_long_list(key, err);
-    return policy_add_resolve(*(json_t **)field, value, err) < 0 ? error_wrap(err, "%s", key->name) : 0;
+    return policy_add_resolve(*(json_t **)field, value, err) < 0 ? error_wrap(err, "%s", key->name)
+                                                                 : 0;
 }
 
 static int add_range(const struct key *key, void *field, const char *value, struct error *err)
 {
     if (json_array_size(*(json_t **)field) >= LIST_LIMIT)
         return refuse_long_list(key, err);
-    return policy_add_open_range(*(json_t **)field, value, err) < 0 ? error_wrap(err, "%s", key->name) : 0;
+    return policy_add_open_range(*(json_t **)field, value, err) < 0
+               ? error_wrap(err, "%s", key->name)
+               : 0;
 }
 
 static int add_destination(const struct key *key, void *field, const char *value, struct error *err)

@@ -13,10 +13,10 @@ struct config {
     char *domain;                 /* under which ports have host names */
     char *tls_certificate;        /* paths; both or neither */
     char *tls_key;
-    char *mirror;                 /* for berth setup; NULL for Debian's own */
-    json_t *resolve;              /* {NAME: ADDRESS} */
-    json_t *open_ranges;          /* [CIDR]: private ranges that a policy may allow */
-    json_t *ceiling_allow;        /* destinations; if there are any, no policy allows more */
+    char *mirror;          /* for berth setup; NULL for Debian's own */
+    json_t *resolve;       /* {NAME: ADDRESS} */
+    json_t *open_ranges;   /* [CIDR]: private ranges that a policy may allow */
+    json_t *ceiling_allow; /* destinations; if there are any, no policy allows more */
     json_t *ceiling_deny;
     json_t *upstream_proxy;  /* or NULL */
     int64_t max_connections; /* of each sandbox */

@@ -31,7 +31,8 @@ static int add_token(struct store *store, struct grant *grant, struct error *err
 
     random_fill(secret, sizeof(secret));
     bytes_to_hex(bytes_of(secret, sizeof(secret)), grant->token.text);
-    grant->token.expires_at_ms = grant->session.port ? grant->session.expires_at_ms : clock_wall_ms() + TOKEN_LIFETIME_MS;
+    grant->token.expires_at_ms =
+        grant->session.port ? grant->session.expires_at_ms : clock_wall_ms() + TOKEN_LIFETIME_MS;
     digest_of(bytes_of_text(grant->token.text), hash);
     return store_add_token(store, &grant->session, hash, grant->token.expires_at_ms, err);
 }
@@ -247,11 +248,7 @@ static int erase_session(struct store *store, void *id, struct error *err)
 int control_revoke_session(struct control *control, const struct session_record *session,
                            struct error *err)
 {
-    if (store_transact(control->store, TRANSACTION_DURABLE | TRANSACTION_ESSENTIAL, erase_session,
-                       (void *)session->id.text, err) < 0)
-        return error_pass(err);
-    store_sync(control->store);
-    return 0;
+    return commit_durably(control, erase_session, (void *)session->id.text, err);
 }
 
 int control_open_session(struct control *control, const char *id, const char *token,
@@ -273,7 +270,7 @@ int control_open_session(struct control *control, const char *id, const char *to
         return found;
     if (!found)
         return error_refuse(err, ENOENT, "session_not_found", "the session is over");
-    *ret_caller = (struct caller){0};
+    *ret_caller = (struct caller){.sandbox = ret->sandbox};
     text_set(ret_caller->project, sizeof(ret_caller->project), ret->project);
     return 0;
 }
@@ -286,7 +283,8 @@ int control_attach(struct control *control, struct session_record *session, int6
     struct caller caller = {0};
 
     if (session->port)
-        return error_refuse(err, EINVAL, "bad_request", "this session is for a port, not a command");
+        return error_refuse(err, EINVAL, "bad_request",
+                            "this session is for a port, not a command");
     text_set(caller.project, sizeof(caller.project), session->project);
     if (after >= 0)
         json_object_set_new(arguments, "after", json_integer(after));

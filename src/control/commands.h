@@ -49,8 +49,9 @@ int control_get_session(struct control *control, const struct caller *caller, co
 int control_revoke_session(struct control *control, const struct session_record *session,
                            struct error *err);
 
-/* Checks an attach token, which may be NULL; with a NULL id, any session's will do. ret_caller is good for calls on the session's own
- * sandbox and process: process.write, process.signal and process.resize. */
+/* Checks an attach token, which may be NULL; with a NULL id, any session's will do. ret_caller is
+ * good for calls on the session's own sandbox and process: process.write, process.signal and
+ * process.resize. */
 int control_open_session(struct control *control, const char *id, const char *token,
                          struct session_record *ret, struct caller *ret_caller, struct error *err);
 

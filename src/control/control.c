@@ -88,19 +88,12 @@ void control_close(struct control *control)
     free(control);
 }
 
-int control_authenticate(struct control *control, const char *token, struct caller *ret,
-                         struct error *err)
+int commit_durably(struct control *control, transaction_body body, void *context, struct error *err)
 {
-    char hash[HASH_SIZE];
-
-    if (!token || !*token)
-        return error_refuse(err, EACCES, "unauthorized",
-                            "this call needs a token; berth env prints it");
-    digest_of(bytes_of_text(token), hash);
-    if (CRYPTO_memcmp(hash, control->operator_hash, HASH_SIZE) != 0)
-        return error_refuse(err, EACCES, "unauthorized",
-                            "the token is not valid here; berth env prints the right one");
-    *ret = (struct caller){DEFAULT_PROJECT, .is_operator = true};
+    if (store_transact(control->store, TRANSACTION_DURABLE | TRANSACTION_ESSENTIAL, body, context,
+                       err) < 0)
+        return error_pass(err);
+    store_sync(control->store);
     return 0;
 }
 

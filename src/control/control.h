@@ -38,10 +38,13 @@
 
 struct control;
 
-/* Who is asking. Every call sees that project's objects only. */
+/* Who is asking. Every call sees that project's objects only. The router, and not control, keeps
+ * a caller from calls that it may not make. */
 struct caller {
     char project[PROJECT_SIZE];
     bool is_operator;
+    bool is_read_only;
+    struct uuid sandbox; /* the only one that it sees, or empty */
 };
 
 struct list_query {
@@ -58,10 +61,6 @@ int control_open(int control_dir, int socket_dir, const char *operator_token,
                  const struct config *config, struct control **ret, struct error *err);
 /* No call may be in progress. Unfinished operations go on at the next open. Takes NULL. */
 void control_close(struct control *control);
-
-/* token may be NULL. */
-int control_authenticate(struct control *control, const char *token, struct caller *ret,
-                         struct error *err);
 
 /* 0 if the node is up, its sandboxes are accounted for and work is accepted; else why not. */
 int control_ready(struct control *control, struct error *err);

@@ -38,6 +38,9 @@ static int adjust_heritage(json_t *heritage, const struct fork_request *request,
         json_object_set(heritage, "env", request->env);
     if (request->metadata)
         json_object_set(heritage, "metadata", request->metadata);
+    if (request->idle)
+        json_object_set(heritage, "idle", request->idle);
+    lease_restart(json_object_get(heritage, "idle"));
     /* A secret allows its hosts, so a closed network has none. */
     if (request->sets_policy && !request->policy)
         json_object_del(heritage, "secrets");
@@ -55,7 +58,8 @@ static int adjust_heritage(json_t *heritage, const struct fork_request *request,
 }
 
 static int write_child(struct store *store, const struct snapshot_record *snapshot,
-                       const json_t *heritage, char *name, json_t *operations, struct error *err)
+                       const json_t *heritage, const struct port_setting *ports, char *name,
+                       json_t *operations, struct error *err)
 {
     struct sandbox_record child = {.id = uuid_new(),
                                    .name = name,
@@ -75,7 +79,8 @@ static int write_child(struct store *store, const struct snapshot_record *snapsh
 
     text_set(child.project, sizeof(child.project), snapshot->project);
     if (write_new_sandbox(store, &child, source, json_object_get(heritage, "rules"),
-                          json_object_get(heritage, "env"), &operation, err) < 0)
+                          json_object_get(heritage, "env"), &operation, err) < 0 ||
+        (ports && store_put_port(store, child.project, child.id.text, ports, err) < 0))
         return error_pass(err);
     return json_array_append_new(operations, json_string(operation.id.text));
 }
@@ -99,7 +104,7 @@ static int write_fork(struct store *store, void *context, struct error *err)
         find_snapshot(store, submission->caller, request->sandbox ? taken.text : request->snapshot,
                       &snapshot, &heritage, err) < 0 ||
         (!request->sandbox && require_ready(&snapshot, err) < 0) ||
-        check_capacity(submission->control, count, &snapshot.effective, err) < 0 ||
+        check_capacity(submission, count, &snapshot.effective, err) < 0 ||
         adjust_heritage(heritage, request, err) < 0)
         return error_pass(err);
 
@@ -107,8 +112,8 @@ static int write_fork(struct store *store, void *context, struct error *err)
     for (int number = 1; number <= count; number++) {
         auto_free char *name =
             request->name ? text_format(count > 1 ? "%s-%d" : "%s", request->name, number) : NULL;
-        if (write_child(store, &snapshot, heritage, name, json_object_get(fork->made, "operations"),
-                        err) < 0)
+        if (write_child(store, &snapshot, heritage, request->ports, name,
+                        json_object_get(fork->made, "operations"), err) < 0)
             return error_pass(err);
     }
     return receipt_keep_result(store, &submission->receipt, fork->made, err);

@@ -61,10 +61,21 @@ bool idle_deletes(const json_t *idle)
            stage.action == OPERATION_DELETE;
 }
 
+/* 0 if no lease runs. */
+static int64_t lease_end(const struct sandbox_record *sandbox)
+{
+    bool runs =
+        depth_of(sandbox->state) <= depth_of(SANDBOX_PAUSED) || sandbox->state == SANDBOX_FAILED;
+
+    return runs ? json_get_integer(json_object_get(sandbox->idle, "lease"), "ends_at_ms", 0) : 0;
+}
+
 int64_t idle_expiry(const struct sandbox_record *sandbox)
 {
     struct stage stage;
 
+    if (lease_end(sandbox))
+        return lease_end(sandbox);
     if (!json_object_get(sandbox->idle, "timeout_ms") || !stage_at(sandbox->idle, 0, &stage) ||
         depth_of(goal_of(stage.action)) <= depth_of(sandbox->state))
         return 0;
@@ -99,8 +110,15 @@ static struct verdict judge(const struct sandbox_record *sandbox, int64_t now)
 {
     int depth = depth_of(sandbox->state);
     struct verdict verdict = {0};
+    const char *at_end = json_get_text(json_object_get(sandbox->idle, "lease"), "action", NULL);
     struct stage stage;
 
+    if (lease_end(sandbox) && operation_kind_parse(at_end, &verdict.action) &&
+        depth_of(goal_of(verdict.action)) > depth) {
+        verdict.next_look_ms = lease_end(sandbox);
+        verdict.acts = verdict.next_look_ms <= now;
+        depth = verdict.acts ? depth_of(goal_of(verdict.action)) : depth;
+    }
     for (size_t i = 0; stage_at(sandbox->idle, i, &stage); i++) {
         int64_t due = sandbox->active_at_ms[stage.source] + stage.after_ms;
 

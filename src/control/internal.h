@@ -135,8 +135,8 @@ int secrets_require(struct store *store, const char *project, const json_t *name
 int secrets_for_node(struct store *store, const struct operation_record *operation,
                      const json_t *new_rules, json_t **ret, struct error *err);
 /* The same for a VM that has no row: settings has its secrets and its rules. */
-int secrets_for_build(struct store *store, const char *project, const json_t *settings, json_t **ret,
-                      struct error *err);
+int secrets_for_build(struct store *store, const char *project, const json_t *settings,
+                      json_t **ret, struct error *err);
 /* In a transaction: gives each rule that has a reference the name of its secret. */
 int references_bind(struct store *store, const char *project, json_t *rules, struct error *err);
 
@@ -174,8 +174,26 @@ void query_parse(const struct caller *caller, const struct list_query *query, co
 int standing_check_running(struct store *store, const struct caller *caller, const char *sandbox,
                            struct error *err);
 
+/* projects.c */
+
+int require_project(struct store *store, const char *name, struct error *err);
+/* In a transaction: refuses so much more of something if the project's quota has no room for it. */
+int quota_check(struct store *store, const char *project, const char *quota, int64_t more,
+                struct error *err);
+
+/* lease.c */
+
+/* In the transaction that queues a wake or a start. */
+int lease_renew_if_over(struct store *store, const struct caller *caller, const char *sandbox,
+                        struct error *err);
+/* For a fork: the policy's lease, if it has one, starts now. */
+void lease_restart(json_t *idle);
+
 /* control.c */
 
+/* A small change that must work on a full disk too, and is on disk when this returns. */
+int commit_durably(struct control *control, transaction_body body, void *context,
+                   struct error *err);
 int refuse_during_shutdown(const struct control *control, struct error *err);
 
 /* idempotency.c. With no key the receipt is blank: it is never found and never kept. */

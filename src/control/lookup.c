@@ -10,6 +10,11 @@ static int no_such_sandbox(const char *id, struct error *err)
     return error_refuse(err, ENOENT, "sandbox_not_found", "there is no sandbox %s", id);
 }
 
+static bool is_in_reach(const struct caller *caller, const char *sandbox)
+{
+    return !*caller->sandbox.text || text_equal(caller->sandbox.text, sandbox);
+}
+
 int find_standing(struct store *store, const struct caller *caller, const char *id,
                   struct standing *ret, struct error *err)
 {
@@ -17,7 +22,8 @@ int find_standing(struct store *store, const struct caller *caller, const char *
 
     if (found < 0)
         return found;
-    if (!found || !text_equal(ret->project, caller->project) || ret->state == SANDBOX_DELETED)
+    if (!found || !text_equal(ret->project, caller->project) || !is_in_reach(caller, id) ||
+        ret->state == SANDBOX_DELETED)
         return no_such_sandbox(id, err);
     return 0;
 }
@@ -25,7 +31,8 @@ int find_standing(struct store *store, const struct caller *caller, const char *
 int find_sandbox(struct store *store, const struct caller *caller, const char *id,
                  struct sandbox_record *ret, struct error *err)
 {
-    int found = store_get_sandbox(store, caller->project, id, ret, err);
+    int found =
+        is_in_reach(caller, id) ? store_get_sandbox(store, caller->project, id, ret, err) : 0;
 
     return found < 0 ? found : found ? 0 : no_such_sandbox(id, err);
 }
@@ -36,6 +43,7 @@ int find_owner(struct store *store, const char *sandbox, struct caller *ret, str
 
     if (store_get_standing(store, sandbox, &standing, err) < 0)
         return error_pass(err);
+    *ret = (struct caller){0};
     text_set(ret->project, sizeof(ret->project), standing.project);
     return 0;
 }
@@ -89,7 +97,20 @@ int control_list(struct control *control, const struct caller *caller,
 
     query_parse(caller, query, "sbx_", &parsed);
     node_client_await(control);
-    return store_list_sandboxes(control->store, &parsed.filter, ret, err);
+    if (!*caller->sandbox.text)
+        return store_list_sandboxes(control->store, &parsed.filter, ret, err);
+
+    struct list_filter own = {caller->project, query->after, "", caller->sandbox.text, .limit = 1};
+    if (store_list_sandboxes(control->store, query->ref ? &parsed.filter : &own, ret, err) < 0)
+        return error_pass(err);
+    for (size_t i = ret->count; i--;) {
+        if (!is_in_reach(caller, ret->items[i].id.text)) {
+            sandbox_record_free(&ret->items[i]);
+            ret->items[i] = ret->items[--ret->count];
+        }
+    }
+    ret->more = false;
+    return 0;
 }
 
 struct operation_wait {
@@ -105,7 +126,8 @@ static int check_ended(struct control *control, void *context, struct error *err
 
     if (found < 0)
         return found;
-    if (!found || !text_equal(wait->operation.project, wait->caller->project))
+    if (!found || !text_equal(wait->operation.project, wait->caller->project) ||
+        !is_in_reach(wait->caller, wait->operation.target.text))
         return error_refuse(err, ENOENT, "operation_not_found", "there is no operation %s",
                             wait->id);
     return operation_has_ended(&wait->operation);

@@ -20,11 +20,12 @@ static int write_create(struct store *store, void *context, struct error *err)
 
     if (repeat != 0)
         return repeat;
-    if ((!creation->doomed.code &&
-         check_capacity(submission->control, 1, &sandbox->effective, err) < 0) ||
+    if ((!creation->doomed.code && check_capacity(submission, 1, &sandbox->effective, err) < 0) ||
         secrets_require(store, sandbox->project, sandbox->secrets, err) < 0 ||
         write_new_sandbox(store, sandbox, creation->source, creation->request->rules,
                           creation->request->env, &submission->operation, err) < 0 ||
+        (creation->request->ports && store_put_port(store, sandbox->project, sandbox->id.text,
+                                                    creation->request->ports, err) < 0) ||
         receipt_keep(store, &submission->receipt, &submission->operation.id, err) < 0)
         return error_pass(err);
     if (!creation->doomed.code)

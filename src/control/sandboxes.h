@@ -3,6 +3,7 @@
 
 #include "control/idempotency.h"
 #include "control/idle.h"
+#include "store/ports.h"
 
 #define SANDBOX_MAX_VCPUS 32
 #define SANDBOX_MIN_MEMORY_MIB 128
@@ -20,6 +21,7 @@ struct sandbox_request {
     json_t *idle;    /* NULL is the default */
     json_t *secrets; /* names of the project's */
     json_t *volumes; /* [{volume, mount, read_only}]; control checks the paths and the counts */
+    const struct port_setting *ports;
 };
 
 /* These two return once the intent is on disk and then either the operation has ended or wait_ms

@@ -119,6 +119,18 @@ static int submit_change(struct control *control, const struct caller *caller, s
     return deliver(control, caller, deliveries, err);
 }
 
+int control_seal(struct control *control, const struct caller *caller, const json_t *secret,
+                 json_t **ret, struct error *err)
+{
+    auto_json json_t *arguments =
+        json_pack("{ss sO}", "project", caller->project, "secret", secret);
+    struct error fault;
+
+    if (secret_check(secret, &fault) < 0)
+        return error_refuse(err, EINVAL, "bad_value", "%s", fault.text);
+    return node_client_call(control, "secret.seal", arguments, ret, err);
+}
+
 int control_put_secret(struct control *control, const struct caller *caller, const char *sandbox,
                        const json_t *secret, json_t **ret_description, struct error *err)
 {
@@ -126,18 +138,13 @@ int control_put_secret(struct control *control, const struct caller *caller, con
     auto_json json_t *whole = json_copy((json_t *)secret);
     auto_json json_t *earlier = json_object();
     auto_json json_t *answer = NULL;
-    struct error fault;
 
     if (!json_object_get(secret, "hosts") &&
         store_read_secrets(control->store, &key, earlier, err) < 0)
         return error_pass(err);
     (void)json_object_update_missing(
         whole, json_object_get(json_object_get(earlier, key.name), "description"));
-    if (secret_check(whole, &fault) < 0)
-        return error_refuse(err, EINVAL, "bad_value", "%s", fault.text);
-
-    auto_json json_t *arguments = json_pack("{ss sO}", "project", caller->project, "secret", whole);
-    if (node_client_call(control, "secret.seal", arguments, &answer, err) < 0)
+    if (control_seal(control, caller, whole, &answer, err) < 0)
         return error_pass(err);
     json_object_update_new(whole, json_pack("{ss sI}", "kind",
                                             json_object_get(secret, "aws") ? "aws" : "value",
@@ -197,6 +204,25 @@ static int add_named(struct store *store, const char *project, const char *name,
                : store_read_secrets(store, &(struct secret_key){project, "", name}, secrets, err);
 }
 
+static int add_for_rule(struct store *store, const char *project, const json_t *rule,
+                        json_t *secrets, struct error *err)
+{
+    const json_t *own = json_object_get(rule, "sealed"), *uses = json_object_get(own, "uses");
+    const char *name = json_get_text(rule, "secret", NULL);
+
+    if (!own)
+        return add_named(store, project, name, secrets, err);
+    for (size_t i = 0; i < json_array_size(uses); i++) {
+        if (add_named(store, project, json_string_value(json_array_get(uses, i)), secrets, err) < 0)
+            return error_pass(err);
+    }
+    if (!json_object_get(secrets, name))
+        json_object_set_new(secrets, name,
+                            json_pack("{ss ss sb}", "name", name, "sealed",
+                                      json_get_text(own, "sealed", ""), "quotes", true));
+    return 0;
+}
+
 /* secrets holds the sandbox's own already. */
 static int gather(struct store *store, const char *project, const json_t *settings,
                   const json_t *new_rules, json_t *secrets, json_t **ret, struct error *err)
@@ -214,7 +240,7 @@ static int gather(struct store *store, const char *project, const json_t *settin
 
     const json_t *rules = new_rules ? new_rules : json_object_get(settings, "rules");
     json_array_foreach (rules, i, item) {
-        if (add_named(store, project, json_get_text(item, "secret", NULL), secrets, err) < 0)
+        if (add_for_rule(store, project, item, secrets, err) < 0)
             return error_pass(err);
     }
     *ret = json_array();
@@ -242,8 +268,8 @@ int secrets_for_node(struct store *store, const struct operation_record *operati
     return gather(store, operation->project, settings, new_rules, secrets, ret, err);
 }
 
-int secrets_for_build(struct store *store, const char *project, const json_t *settings, json_t **ret,
-                      struct error *err)
+int secrets_for_build(struct store *store, const char *project, const json_t *settings,
+                      json_t **ret, struct error *err)
 {
     auto_json json_t *secrets = json_object();
 

@@ -14,6 +14,9 @@ int control_put_secret(struct control *control, const struct caller *caller, con
                        const json_t *secret, json_t **ret_description, struct error *err);
 int control_delete_secret(struct control *control, const struct caller *caller, const char *sandbox,
                           const char *name, struct error *err);
+/* Gives {sealed}, for a rule that carries its own secret. */
+int control_seal(struct control *control, const struct caller *caller, const json_t *secret,
+                 json_t **ret, struct error *err);
 /* Descriptions, by name. */
 int control_list_secrets(struct control *control, const struct caller *caller, const char *sandbox,
                          json_t **ret, struct error *err);

@@ -62,6 +62,10 @@ int prepare_snapshot(struct store *store, struct submission *submission, struct 
         return error_refuse(err, EDQUOT, "over_quota", "the sandbox has %d snapshots; delete some",
                             SNAPSHOT_MAX_COUNT);
 
+    if (snapshot->kind == SNAPSHOT_MANUAL &&
+        quota_check(store, sandbox.project, "snapshots", 1, err) < 0)
+        return error_pass(err);
+
     snapshot->id = uuid_new();
     snapshot->sandbox = sandbox.id;
     snapshot->created_at_ms = clock_wall_ms();

@@ -62,6 +62,8 @@ struct fork_request {
     bool sets_policy; /* to these two, as in a create; with both NULL the network is closed */
     json_t *policy;
     json_t *rules;
+    json_t *idle;
+    const struct port_setting *ports; /* which are otherwise private */
 };
 
 struct fork_result {

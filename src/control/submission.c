@@ -68,6 +68,9 @@ int write_action(struct store *store, void *context, struct error *err)
                             MAX_BACKLOG);
     if (submission->prepare && submission->prepare(store, submission, err) < 0)
         return error_pass(err);
+    if (operation_moves(kind) && goal_of(kind) == SANDBOX_RUNNING &&
+        lease_renew_if_over(store, submission->caller, submission->sandbox, err) < 0)
+        return error_pass(err);
     if (kind == OPERATION_DELETE) {
         standing.desired = SANDBOX_DELETED;
         if (standing_save(store, &standing, err) < 0)
@@ -89,13 +92,17 @@ int submit_action(struct submission *submission, int wait_ms, struct operation_r
     return submission_see_through(submission, wait_ms, ret, err);
 }
 
-int check_capacity(struct control *control, int64_t count, const struct sandbox_size *size,
-                   struct error *err)
+int check_capacity(const struct submission *submission, int64_t count,
+                   const struct sandbox_size *size, struct error *err)
 {
+    const struct control *control = submission->control;
     const struct usage *capacity = &control->capacity;
+    const char *project = submission->caller->project;
     struct usage usage;
 
-    if (store_get_usage(control->store, &usage, err) < 0)
+    if (quota_check(control->store, project, "sandboxes", count, err) < 0 ||
+        quota_check(control->store, project, "memory_mib", count * size->memory_mib, err) < 0 ||
+        store_get_usage(control->store, &usage, err) < 0)
         return error_pass(err);
     if (usage.sandboxes + count > capacity->sandboxes)
         return error_refuse(

@@ -30,10 +30,9 @@ int control_find_template(struct control *control, const struct caller *caller,
 int control_delete_template(struct control *control, const struct caller *caller, const char *name,
                             const char *tag, struct error *err)
 {
-    auto_json json_t *arguments =
-        json_pack("{s:s, s:o, s:o*}", "project", caller->project, "name",
-                  json_from_bytes(bytes_of_text(name)), "tag",
-                  tag ? json_from_bytes(bytes_of_text(tag)) : NULL);
+    auto_json json_t *arguments = json_pack("{s:s, s:o, s:o*}", "project", caller->project, "name",
+                                            json_from_bytes(bytes_of_text(name)), "tag",
+                                            tag ? json_from_bytes(bytes_of_text(tag)) : NULL);
 
     return node_client_slow_call(control, "template.delete", arguments, NULL, err);
 }
@@ -51,7 +50,8 @@ int control_send_for_template(struct control *control, const struct caller *call
     json_object_update_missing(request, (json_t *)arguments);
 
     auto_fd int fd = node_client_connect(control, err);
-    if (fd < 0 || refuse_during_shutdown(control, err) < 0 || channel_request(fd, call, request, err) < 0)
+    if (fd < 0 || refuse_during_shutdown(control, err) < 0 ||
+        channel_request(fd, call, request, err) < 0)
         return error_pass(err);
     return take_fd(&fd);
 }

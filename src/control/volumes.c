@@ -170,7 +170,8 @@ static int add_volume(struct store *store, const struct volume_record *volume, s
     struct list_filter filter = {volume->project, .name = volume->name, .limit = 1};
     auto_volume_page struct volume_page namesakes = {0};
 
-    if (volume->name && store_list_volumes(store, &filter, &namesakes, err) < 0)
+    if (quota_check(store, volume->project, "volume_mib", volume->size_mib, err) < 0 ||
+        (volume->name && store_list_volumes(store, &filter, &namesakes, err) < 0))
         return error_pass(err);
     if (namesakes.count)
         return error_refuse(err, EEXIST, "name_taken", "there is a volume named %s already",

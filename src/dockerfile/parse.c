@@ -10,8 +10,18 @@ static const char *const keywords[][2] = {
     {"COPY", " from chown chmod link parents exclude "},
     {"ADD", " chown chmod link exclude "},
     {"HEALTHCHECK", " interval timeout start-period start-interval retries "},
-    {"ARG"}, {"ENV"}, {"LABEL"}, {"USER"}, {"WORKDIR"}, {"SHELL"}, {"CMD"}, {"ENTRYPOINT"},
-    {"EXPOSE"}, {"VOLUME"}, {"STOPSIGNAL"}, {"MAINTAINER"},
+    {"ARG"},
+    {"ENV"},
+    {"LABEL"},
+    {"USER"},
+    {"WORKDIR"},
+    {"SHELL"},
+    {"CMD"},
+    {"ENTRYPOINT"},
+    {"EXPOSE"},
+    {"VOLUME"},
+    {"STOPSIGNAL"},
+    {"MAINTAINER"},
 };
 
 struct reader {
@@ -56,7 +66,8 @@ static int read_directives(struct reader *reader, struct error *err)
         if (strcasecmp(name, "escape") == 0 && (text_equal(value, "`") || text_equal(value, "\\")))
             reader->escape = *value;
         else if (strcasecmp(name, "syntax") == 0 && !strstr(value, "docker/dockerfile"))
-            return bad_dockerfile(err, "line %d: only Docker's own syntax is supported", reader->line);
+            return bad_dockerfile(err, "line %d: only Docker's own syntax is supported",
+                                  reader->line);
     }
     return 0;
 }
@@ -86,7 +97,8 @@ static int read_flags(char **text, const char *keyword, const char *known, char 
     auto_json json_t *words = words_split(*text, escape);
 
     for (size_t i = 0; text_starts_with(*text, "--"); i++) {
-        const char *word = json_string_value(json_array_get(words, i)), *equals = strchrnul(word, '=');
+        const char *word = json_string_value(json_array_get(words, i)),
+                   *equals = strchrnul(word, '=');
         auto_free char *name = bytes_to_text(bytes_of(word + 2, equals - word - 2));
         auto_free char *spaced = text_format(" %s ", name);
 
@@ -94,7 +106,8 @@ static int read_flags(char **text, const char *keyword, const char *known, char 
             return bad_dockerfile(err, "%s --%.64s is not supported", keyword, name);
         if (!json_object_get(flags, name))
             json_object_set_new(flags, name, json_array());
-        json_array_append_new(json_object_get(flags, name), json_string(*equals ? equals + 1 : "true"));
+        json_array_append_new(json_object_get(flags, name),
+                              json_string(*equals ? equals + 1 : "true"));
         *text = skip_spaces(*text + strlen(word));
     }
     return 0;
@@ -112,7 +125,8 @@ static json_t *read_list(const char *text)
     return take_pointer(list);
 }
 
-static int read_heredocs(struct reader *reader, const char *text, json_t *heredocs, struct error *err)
+static int read_heredocs(struct reader *reader, const char *text, json_t *heredocs,
+                         struct error *err)
 {
     auto_json json_t *words = words_split(text, reader->escape);
 
@@ -131,21 +145,24 @@ static int read_heredocs(struct reader *reader, const char *text, json_t *heredo
         }
         if (!line)
             return bad_dockerfile(err, "no line %.64s ends the heredoc", name);
-        json_array_append_new(heredocs, json_pack("{ss ss sb}", "name", name, "content",
-                                                  buffer_text(&content), "expands", !strpbrk(word, "'\"")));
+        json_array_append_new(heredocs,
+                              json_pack("{ss ss sb}", "name", name, "content",
+                                        buffer_text(&content), "expands", !strpbrk(word, "'\"")));
     }
     return 0;
 }
 
-static int read_instruction(struct reader *reader, char *text, json_t *instruction, struct error *err)
+static int read_instruction(struct reader *reader, char *text, json_t *instruction,
+                            struct error *err)
 {
     size_t length = strcspn(text = skip_spaces(text), " \t"), kind = 0;
 
-    while (kind < COUNT_OF(keywords) &&
-           (strlen(keywords[kind][0]) != length || strncasecmp(text, keywords[kind][0], length) != 0))
+    while (kind < COUNT_OF(keywords) && (strlen(keywords[kind][0]) != length ||
+                                         strncasecmp(text, keywords[kind][0], length) != 0))
         kind++;
     if (kind == COUNT_OF(keywords))
-        return bad_dockerfile(err, "%.*s is not a supported instruction", (int)min_size(length, 64), text);
+        return bad_dockerfile(err, "%.*s is not a supported instruction", (int)min_size(length, 64),
+                              text);
 
     const char *keyword = keywords[kind][0];
     json_t *flags = json_object(), *heredocs = json_array();
@@ -160,12 +177,14 @@ static int read_instruction(struct reader *reader, char *text, json_t *instructi
 
     json_t *list = read_list(text);
     json_object_update_new(instruction, json_pack("{ss so*}", "text", text, "list", list));
-    if (!list && (text_equal(keyword, "RUN") || text_equal(keyword, "COPY") || text_equal(keyword, "ADD")))
+    if (!list &&
+        (text_equal(keyword, "RUN") || text_equal(keyword, "COPY") || text_equal(keyword, "ADD")))
         return read_heredocs(reader, text, heredocs, err);
     return 0;
 }
 
-static int check_place(const json_t *instructions, const char *keyword, int *stages, struct error *err)
+static int check_place(const json_t *instructions, const char *keyword, int *stages,
+                       struct error *err)
 {
     *stages += text_equal(keyword, "FROM");
     if (!*stages && !text_equal(keyword, "ARG"))
@@ -187,7 +206,8 @@ int dockerfile_parse(struct bytes text, json_t **ret, struct error *err)
     auto_json json_t *unicode = json_from_bytes(text);
     auto_free char *copy = text_copy(json_string_value(unicode));
     auto_json json_t *instructions = json_array();
-    struct reader reader = {copy + (text_starts_with(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0), 0, '\\'};
+    struct reader reader = {
+        copy + (text_starts_with(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0), 0, '\\'};
     int stages = 0;
 
     if (read_directives(&reader, err) < 0)

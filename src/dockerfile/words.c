@@ -50,13 +50,15 @@ struct scanner {
 static int scan(struct scanner *scanner, char stop, struct buffer *out, struct error *err);
 
 /* mark is # or %, doubled for the longest match. */
-static void append_trimmed(const char *value, const char *mark, const char *pattern, struct buffer *out)
+static void append_trimmed(const char *value, const char *mark, const char *pattern,
+                           struct buffer *out)
 {
     size_t length = strlen(value);
 
     for (size_t i = 0; length <= TRIMMED_LIMIT && i <= length; i++) {
         size_t size = mark[1] == mark[0] ? length - i : i;
-        auto_free char *part = bytes_to_text(bytes_of(*mark == '#' ? value : value + length - size, size));
+        auto_free char *part =
+            bytes_to_text(bytes_of(*mark == '#' ? value : value + length - size, size));
 
         if (fnmatch(pattern, part, 0) == 0) {
             buffer_append(out, bytes_of(*mark == '#' ? value + size : value, length - size));
@@ -84,7 +86,10 @@ static int scan_modifier(struct scanner *scanner, const char *name, const char *
     if (*mark == '#' || *mark == '%')
         append_trimmed(value ? value : "", mark, buffer_text(&word), out);
     else
-        buffer_printf(out, "%s", *mark == '+' ? is_set ? buffer_text(&word) : "" : is_set ? value : buffer_text(&word));
+        buffer_printf(out, "%s",
+                      *mark == '+' ? is_set ? buffer_text(&word) : ""
+                      : is_set     ? value
+                                   : buffer_text(&word));
     return 0;
 }
 
@@ -107,7 +112,8 @@ static int scan_variable(struct scanner *scanner, struct buffer *out, struct err
 static int scan(struct scanner *scanner, char stop, struct buffer *out, struct error *err)
 {
     const struct expansion *how = scanner->how;
-    int result = ++scanner->depth > NESTING_LIMIT ? bad_dockerfile(err, "a word nests too deep") : 0;
+    int result =
+        ++scanner->depth > NESTING_LIMIT ? bad_dockerfile(err, "a word nests too deep") : 0;
 
     while (result == 0 && *scanner->at != stop) {
         char next = *scanner->at;

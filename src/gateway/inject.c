@@ -117,8 +117,9 @@ int inject_secrets(const struct access *access, struct target where, bool is_tls
             return error_pass(err);
     }
     for (size_t i = 0; i < count; i++) {
-        message_set(request, injections[i].header, injections[i].secret->value);
-        note_use(&job, injections[i].secret);
+        message_set(request, injections[i].header, injections[i].value);
+        if (injections[i].secret)
+            note_use(&job, injections[i].secret);
     }
     buffer_append(&target, bytes_of(request->target, path_length));
     if (replace(&job, request->target + path_length, NULL, &target, err) < 0)

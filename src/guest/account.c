@@ -190,7 +190,7 @@ static struct account copy_of(const struct account *account)
 }
 
 /* The last answer is kept, since every command and file call asks, mostly for the same user. */
-int account_find(const char *user, struct account *ret, struct error *err)
+static int find_cached(const char *user, struct account *ret, struct error *err)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static struct stamps known_stamps;
@@ -222,4 +222,15 @@ void account_free(struct account *account)
     free(account->home);
     free(account->shell);
     *account = (struct account){0};
+}
+
+int account_find(const char *user, struct account *ret, struct error *err)
+{
+    if (!user || *user != '?')
+        return find_cached(user, ret, err);
+
+    auto_free char *usual = identity_user();
+    return text_equal(usual, "root") && find_cached(user + 1, ret, err) == 0
+               ? 0
+               : find_cached(NULL, ret, err);
 }

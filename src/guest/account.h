@@ -17,7 +17,8 @@ struct account {
 
 #define auto_account __attribute__((cleanup(account_free)))
 
-/* user is NAME, UID or USER:GROUP; NULL or "" is the sandbox's default user. A number needs no
+/* user is NAME, UID or USER:GROUP; NULL or "" is the sandbox's default user. ?NAME is that
+ * account if it exists and the default is root, and else the default. A number needs no
  * entry, and neither does root. Anything else without one fails with the reason unknown_user. */
 int account_find(const char *user, struct account *ret, struct error *err);
 /* Takes a zeroed account too. */

@@ -16,7 +16,8 @@
 #define ATTRIBUTE_LIMIT (64 * KIB)
 #define CLONE_OF_MOUNT 1 /* OPEN_TREE_CLONE */
 
-struct export {
+struct export
+{
     struct stream *stream;
     struct buffer out;
     struct buffer path; /* of the entry at hand */

@@ -1,6 +1,7 @@
 /* Reading and writing one file. */
 
 #include <libgen.h>
+#include <sys/xattr.h>
 
 #include "guest/file_draft.h"
 #include "guest/file_request.h"
@@ -175,6 +176,19 @@ static int commit(struct destination *destination)
     return draft_publish(&destination->draft, destination->name);
 }
 
+static int attach_notes(int fd, struct bytes fields)
+{
+    for (struct bytes note; fields_next(&fields, FILE_NOTE, &note);) {
+        auto_free char *name = text_format(NOTE_PREFIX "%.*s", (int)note.len, note.ptr);
+        char *value = name;
+
+        strsep(&value, "=");
+        if (value && fsetxattr(fd, name, value, strlen(value), 0) < 0)
+            return -errno;
+    }
+    return 0;
+}
+
 int file_serve_write(struct stream *stream, struct bytes fields, struct error *err)
 {
     auto_request struct file_request request = {0};
@@ -204,6 +218,8 @@ int file_serve_write(struct stream *stream, struct bytes fields, struct error *e
         result = io_write_all(destination.draft.fd, data, FOREVER);
         total += (int64_t)data.len;
     }
+    if (result == 0)
+        result = attach_notes(destination.draft.fd, fields);
     if (result == 0)
         result = commit(&destination);
     /* A program cannot be run while it is open for writing. */

@@ -13,7 +13,7 @@ static pthread_mutex_t append_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void draft_pick_name(char ret[DRAFT_NAME_SIZE])
 {
-    (void)snprintf(ret, DRAFT_NAME_SIZE, ".berth-%s", uuid_short(uuid_new().text));
+    (void)snprintf(ret, DRAFT_NAME_SIZE, DRAFT_PREFIX "%s", uuid_short(uuid_new().text));
 }
 
 int draft_begin(struct draft *draft, int folder, mode_t mode)

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 
+#define DRAFT_PREFIX ".berth-"
 #define DRAFT_NAME_SIZE 32
 
 struct draft {

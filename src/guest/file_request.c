@@ -1,6 +1,7 @@
 #include "guest/file_request.h"
 
 #include <limits.h>
+#include <linux/capability.h>
 #include <linux/magic.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -15,6 +16,18 @@ static bool set_credentials(uid_t uid, gid_t gid, const gid_t *groups, size_t gr
     return syscall(SYS_setresuid, -1, 0, -1) == 0 &&
            syscall(SYS_setgroups, group_count, groups) == 0 &&
            syscall(SYS_setresgid, -1, gid, -1) == 0 && syscall(SYS_setresuid, -1, uid, -1) == 0;
+}
+
+/* The thread's saved user is still root, so it has only set them aside. */
+static bool regain_capabilities(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return false;
+    sets[0].effective = sets[0].permitted;
+    return syscall(SYS_capset, &header, sets) == 0;
 }
 
 void path_append_steps(struct buffer *path, const char *steps)
@@ -76,6 +89,9 @@ int file_request_open(struct file_request *request, struct stream *stream, struc
     if (request->disguised &&
         !set_credentials(account->uid, account->gid, account->groups, account->group_count))
         return error_set(err, errno, "act as %s", account->name);
+    if (request->disguised && fields_integer(request->fields, FILE_PRIVILEGED, false) &&
+        !regain_capabilities())
+        return error_set(err, errno, "act for %s", account->name);
     return 0;
 }
 
@@ -94,7 +110,7 @@ int file_request_announce(struct file_request *request, const struct stat *statu
 {
     auto_buffer struct buffer reply = {0};
 
-    file_entry_add(&reply, request->path, status, NULL);
+    file_entry_add(&reply, request->path, status, NULL, false);
     return stream_send(request->stream, MESSAGE_FIELDS, buffer_bytes(&reply), FOREVER, err);
 }
 
@@ -140,32 +156,6 @@ int file_request_report(struct file_request *request, int64_t files, int64_t byt
     fields_add_integer(&reply, FILE_FILES_WRITTEN, files);
     fields_add_integer(&reply, FILE_BYTES_WRITTEN, bytes);
     return stream_reply(request->stream, buffer_bytes(&reply), err);
-}
-
-static int64_t to_milliseconds(struct timespec time)
-{
-    const int64_t limit = INT64_MAX / 1000 - 1;
-
-    if (time.tv_sec > limit || time.tv_sec < -limit)
-        return 0;
-    return time.tv_sec * 1000 + time.tv_nsec / 1000000;
-}
-
-void file_entry_add(struct buffer *fields, const char *path, const struct stat *status,
-                    const char *target)
-{
-    auto_buffer struct buffer entry = {0};
-
-    fields_add_text(&entry, ENTRY_PATH, path);
-    fields_add_integer(&entry, ENTRY_MODE, status->st_mode);
-    fields_add_integer(&entry, ENTRY_SIZE, status->st_size);
-    fields_add_integer(&entry, ENTRY_MODIFIED_MS, to_milliseconds(status->st_mtim));
-    fields_add_integer(&entry, ENTRY_UID, status->st_uid);
-    fields_add_integer(&entry, ENTRY_GID, status->st_gid);
-    fields_add_integer(&entry, ENTRY_LINKS, (int64_t)status->st_nlink);
-    if (target)
-        fields_add_text(&entry, ENTRY_TARGET, target);
-    fields_add(fields, FILE_ENTRY, buffer_bytes(&entry));
 }
 
 char *file_link_target(int folder, const char *name)

@@ -46,7 +46,7 @@ void path_append_steps(struct buffer *path, const char *steps);
 
 /* target is NULL for all but a symlink. */
 void file_entry_add(struct buffer *fields, const char *path, const struct stat *status,
-                    const char *target);
+                    const char *target, bool is_detailed);
 /* To free; NULL with errno set if it is no symlink. */
 char *file_link_target(int folder, const char *name);
 /* One that exists is no error. 0 or a negative errno. */
@@ -65,5 +65,6 @@ int require_regular(const struct stat *status, const char *verb, const char *pat
 /* The operations that have files of their own. */
 int file_serve_read(struct stream *stream, struct bytes fields, struct error *err);
 int file_serve_write(struct stream *stream, struct bytes fields, struct error *err);
+int file_serve_watch(struct stream *stream, struct bytes fields, struct error *err);
 int file_serve_pack(struct stream *stream, struct bytes fields, struct error *err);
 int file_serve_unpack(struct stream *stream, struct bytes fields, struct error *err);

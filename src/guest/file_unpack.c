@@ -186,7 +186,9 @@ static int make_special(const struct unpacker *unpacker, int parent, const char 
                    ? symlinkat(entry->target, parent, name)
                    : mknodat(parent, name, type | (entry->mode & 0777),
                              makedev(entry->device_major, entry->device_minor));
-    return made < 0 || utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : give(unpacker, parent, name, entry);
+    return made < 0 || utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) < 0
+               ? -errno
+               : give(unpacker, parent, name, entry);
 }
 
 static int put_special(const struct unpacker *unpacker, int parent, const char *name,
@@ -303,8 +305,11 @@ int file_serve_unpack(struct stream *stream, struct bytes fields, struct error *
         file_request_accept(&request, err) < 0)
         return error_pass(err);
 
-    struct unpacker unpacker = {&request, top, {.more = file_request_receive, .context = &request},
-        .keeps_owners = fields_integer(fields, FILE_KEEP_OWNERS, false), .owner = owner};
+    struct unpacker unpacker = {&request,
+                                top,
+                                {.more = file_request_receive, .context = &request},
+                                .keeps_owners = fields_integer(fields, FILE_KEEP_OWNERS, false),
+                                .owner = owner};
     result = put_entries(&unpacker, err);
     int finished = finish_folders(&unpacker);
     tar_reader_free(&unpacker.reader);

@@ -25,13 +25,15 @@ static int serve_stat(struct stream *stream, struct bytes fields, struct error *
 
     auto_free char *target =
         S_ISLNK(status.st_mode) ? file_link_target(AT_FDCWD, request.path) : NULL;
-    file_entry_add(&reply, request.path, &status, target);
+    file_entry_add(&reply, request.path, &status, target,
+                   fields_integer(fields, FILE_DETAILED, false));
     return stream_reply(stream, buffer_bytes(&reply), err);
 }
 
 struct listing {
     struct stream *stream;
     int64_t depth;
+    bool is_detailed;
     struct buffer batch;
     size_t bytes_sent;
     size_t count;
@@ -62,7 +64,7 @@ static int list_item(void *context, const struct walk_item *item, struct error *
 
     auto_free char *target =
         S_ISLNK(item->status.st_mode) ? file_link_target(item->folder, item->name) : NULL;
-    file_entry_add(&listing->batch, item->path, &item->status, target);
+    file_entry_add(&listing->batch, item->path, &item->status, target, listing->is_detailed);
     listing->count++;
     if (listing->batch.len >= LINK_CHUNK / 2 && send_batch(listing, err) < 0)
         return error_pass(err);
@@ -72,7 +74,8 @@ static int list_item(void *context, const struct walk_item *item, struct error *
 static int serve_list(struct stream *stream, struct bytes fields, struct error *err)
 {
     auto_request struct file_request request = {0};
-    struct listing listing = {stream, fields_integer(fields, FILE_DEPTH, 1)};
+    struct listing listing = {stream, fields_integer(fields, FILE_DEPTH, 1),
+                              fields_integer(fields, FILE_DETAILED, false)};
     struct walker walker = {.visit = list_item, .context = &listing, .skips_unreadable = true};
 
     if (file_request_open(&request, stream, fields, err) < 0)
@@ -157,9 +160,15 @@ static int serve_rename(struct stream *stream, struct bytes fields, struct error
 }
 
 const struct link_handler file_handlers[] = {
-    {LINK_FILE_STAT, serve_stat},          {LINK_FILE_LIST, serve_list},
-    {LINK_FILE_MKDIR, serve_mkdir},        {LINK_FILE_REMOVE, serve_remove},
-    {LINK_FILE_RENAME, serve_rename},      {LINK_FILE_READ, file_serve_read},
-    {LINK_FILE_PACK, file_serve_pack},     {LINK_FILE_WRITE, file_serve_write},
-    {LINK_FILE_UNPACK, file_serve_unpack}, {0},
+    {LINK_FILE_STAT, serve_stat},
+    {LINK_FILE_LIST, serve_list},
+    {LINK_FILE_MKDIR, serve_mkdir},
+    {LINK_FILE_REMOVE, serve_remove},
+    {LINK_FILE_RENAME, serve_rename},
+    {LINK_FILE_READ, file_serve_read},
+    {LINK_FILE_PACK, file_serve_pack},
+    {LINK_FILE_WRITE, file_serve_write},
+    {LINK_FILE_UNPACK, file_serve_unpack},
+    {LINK_FILE_WATCH, file_serve_watch},
+    {0},
 };

@@ -18,8 +18,9 @@
 #include "guest/system.h"
 #include "guest/transport.h"
 
-static const struct link_handler *const handler_tables[] = {system_handlers, process_handlers,
-                                                            file_handlers, review_handlers, port_handlers, build_handlers, NULL};
+static const struct link_handler *const handler_tables[] = {
+    system_handlers, process_handlers, file_handlers, review_handlers,
+    port_handlers,   build_handlers,   NULL};
 
 /* The kernel never kills process 1 for memory. This keeps it out of any swap that a user adds. */
 static void lock_memory(void)

@@ -1,5 +1,6 @@
 # These work in any process, so tests can run them on the host, under the sanitizers.
-guest_file_sources = files('account.c', 'file_content.c', 'file_draft.c', 'file_pack.c',
+guest_file_sources = files('account.c', 'file_content.c', 'file_draft.c', 'file_entry.c',
+  'file_watch.c', 'file_pack.c',
   'file_request.c', 'file_unpack.c', 'file_walk.c', 'files.c', 'identity.c', 'patch.c',
   'tar_read.c', 'tar_write.c', 'tree_diff.c', 'trust.c')
 

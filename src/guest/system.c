@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/reboot.h>
+#include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -60,6 +61,17 @@ static int reseed(struct bytes request, struct error *err)
     return 0;
 }
 
+/* A template's start command began before the sandbox had its variables. One that wants them makes
+ * this file. */
+static void publish_environment(void)
+{
+    auto_fd int fd = open("/run/berth/environ", O_WRONLY | O_TRUNC | O_NONBLOCK | O_CLOEXEC);
+    auto_free char **env = fd < 0 ? NULL : identity_env();
+
+    for (char **at = env; at && *at && io_write_all(fd, bytes_of(*at, strlen(*at) + 1), 0) == 0;)
+        at++;
+}
+
 static int prepare(struct stream *stream, struct bytes request, struct error *err)
 {
     auto_free char *hostname = fields_text(request, PREPARE_HOSTNAME);
@@ -70,6 +82,7 @@ static int prepare(struct stream *stream, struct bytes request, struct error *er
         if (names_set_hostname(hostname, err) < 0)
             return error_pass(err);
         identity_set(request);
+        publish_environment();
         if (volumes_prepare(request, err) < 0)
             return error_pass(err);
         /* An image may name one that it does not have. */
@@ -108,12 +121,19 @@ static int64_t read_number(const char *path, const char *label)
 static int report_usage(struct stream *stream, struct bytes request, struct error *err)
 {
     auto_buffer struct buffer reply = {0};
+    struct statvfs disk;
     int64_t used_kib =
         read_number("/proc/meminfo", "MemTotal:") - read_number("/proc/meminfo", "MemAvailable:");
 
     fields_add_integer(&reply, USAGE_TASKS, read_number("/proc/loadavg", "/"));
     fields_add_integer(&reply, USAGE_TASK_LIMIT, read_number("/proc/sys/kernel/threads-max", ""));
     fields_add_integer(&reply, USAGE_MEMORY_BYTES, used_kib * KIB);
+    fields_add_integer(&reply, USAGE_CACHE_BYTES, read_number("/proc/meminfo", "\nCached:") * KIB);
+    if (statvfs("/", &disk) == 0) {
+        fields_add_integer(&reply, USAGE_DISK_BYTES,
+                           (int64_t)((disk.f_blocks - disk.f_bfree) * disk.f_frsize));
+        fields_add_integer(&reply, USAGE_DISK_LIMIT, (int64_t)(disk.f_blocks * disk.f_frsize));
+    }
     return stream_reply(stream, buffer_bytes(&reply), err);
 }
 

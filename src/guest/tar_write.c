@@ -74,8 +74,9 @@ void tar_append_records(struct buffer *out, struct bytes records)
 {
     if (!records.len)
         return;
-    append_block(out, 'x',
-                 &(struct tar_entry){.path = "PaxHeader", .target = "", .size = (int64_t)records.len});
+    append_block(
+        out, 'x',
+        &(struct tar_entry){.path = "PaxHeader", .target = "", .size = (int64_t)records.len});
     buffer_append(out, records);
     tar_append_padding(out, (int64_t)records.len);
 }

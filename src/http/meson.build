@@ -15,9 +15,9 @@ endif
 
 http_needs = [base_dep, libcrypto, dependency('libssl'), llhttp, cc.find_library('wslay', has_headers: 'wslay/wslay.h')]
 http_dep = declare_dependency(
-  link_with: static_library('http', 'base64.c', 'parser.c', 'proxy.c', 'relay.c', 'reply.c', 'request.c',
+  link_with: static_library('http', 'base64.c', 'multipart.c', 'parser.c', 'proxy.c', 'relay.c', 'reply.c', 'request.c',
     'server.c', 'sse.c', 'target.c', 'tls.c', 'transport.c', 'websocket.c', dependencies: http_needs),
   dependencies: http_needs)
 
 unit_tests += {'http': [http_dep]}
-fuzz_targets += {'http': [http_dep], 'http_proxy': [http_dep]}
+fuzz_targets += {'http': [http_dep], 'http_proxy': [http_dep], 'multipart': [http_dep]}

@@ -67,8 +67,9 @@ static int read_request(struct proxy *proxy, struct error *err)
     if (proxy->has_read_all || proxy->has_sent_all || proxy->unsent.len)
         return 0;
     if (http_poll_body(proxy->exchange, &piece, err) < 0)
-        return err->code == ETIMEDOUT ? 0 : error_refuse(err, EINVAL, "bad_request", "%s",
-                                                         "the request's body is malformed or cut");
+        return err->code == ETIMEDOUT ? 0
+                                      : error_refuse(err, EINVAL, "bad_request", "%s",
+                                                     "the request's body is malformed or cut");
     if (is_chunked)
         buffer_printf(&proxy->unsent, "%zx\r\n", piece.len);
     buffer_append(&proxy->unsent, piece);
@@ -103,7 +104,8 @@ static int switch_protocols(struct proxy *proxy, struct error *err)
 
     if (!proxy->offers_upgrade)
         return blame_server("switched protocols unasked", err);
-    proxy->plan->pass_fields(proxy->plan->context, proxy->exchange, http_parser_head(proxy->parser));
+    proxy->plan->pass_fields(proxy->plan->context, proxy->exchange,
+                             http_parser_head(proxy->parser));
     if (http_switch_protocols(proxy->exchange, "websocket", err) < 0)
         return error_pass(err);
     transport_relay((struct relay_end){&client->transport, client->unread},
@@ -149,7 +151,8 @@ static int read_reply(struct proxy *proxy, struct error *err)
     if (reply->status < 200) {
         http_parser_free(proxy->parser);
         proxy->parser = http_parser_new_response(exchange->omits_body);
-        return ++proxy->interim_count > INTERIM_LIMIT ? blame_server("gave no final reply", err) : 1;
+        return ++proxy->interim_count > INTERIM_LIMIT ? blame_server("gave no final reply", err)
+                                                      : 1;
     }
     if (exchange->reply_stage == REPLY_NONE)
         begin_reply(proxy, reply);
@@ -179,7 +182,9 @@ int proxy_exchange(struct http_exchange *exchange, int server, const struct prox
                    struct error *err)
 {
     __attribute__((cleanup(proxy_free))) struct proxy proxy = {
-        exchange, plan, {transport_of_socket(server)},
+        exchange,
+        plan,
+        {transport_of_socket(server)},
         http_parser_new_response(exchange->omits_body)};
 
     compose_request(&proxy);

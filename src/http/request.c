@@ -93,7 +93,7 @@ static int invite_body(struct http_exchange *exchange, struct error *err)
 }
 
 static int read_body(struct http_exchange *exchange, int timeout_ms, struct bytes *ret,
- struct error *err)
+                     struct error *err)
 {
     if (exchange->body_handed_out)
         exchange->body.len = 0;

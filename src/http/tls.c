@@ -35,11 +35,10 @@ static bool use_key(SSL_CTX *context, struct bytes pem)
 int tls_context_new(struct bytes chain, struct bytes key, SSL_CTX **ret, struct error *err)
 {
     SSL_CTX *context = SSL_CTX_new(TLS_server_method());
-    const char *fault = !context || !use_chain(context, chain)
-                            ? "tls-cert must be a PEM file of certificates"
-                        : !use_key(context, key)
-                            ? "tls-key must be the PEM key of tls-cert, with no passphrase"
-                            : NULL;
+    const char *fault =
+        !context || !use_chain(context, chain) ? "tls-cert must be a PEM file of certificates"
+        : !use_key(context, key) ? "tls-key must be the PEM key of tls-cert, with no passphrase"
+                                 : NULL;
 
     ERR_clear_error();
     if (fault) {
@@ -67,7 +66,7 @@ static ssize_t outcome(SSL *session, int result)
     int cause = SSL_get_error(session, result);
 
     ERR_clear_error();
-    return cause == SSL_ERROR_NONE                                        ? result
+    return cause == SSL_ERROR_NONE                                         ? result
            : cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE ? -EAGAIN
            : cause == SSL_ERROR_ZERO_RETURN                                ? 0
                                                                            : -ECONNRESET;

@@ -24,7 +24,8 @@ int catalog_set_kernel(int node_dir, json_t *kernel, struct error *err)
 /* Projects, names and tags each become one step of a path. */
 int catalog_check_name(const char *kind, const char *name, struct error *err)
 {
-    size_t length = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-");
+    size_t length =
+        strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-");
 
     if (!length || length > NAME_LIMIT || name[0] == '.' || name[length])
         return error_refuse(err, EINVAL, "bad_value",
@@ -35,7 +36,8 @@ int catalog_check_name(const char *kind, const char *name, struct error *err)
 
 static json_t *template_digest(const json_t *template)
 {
-    static const char *const parts[] = {"image", "under", "env", "user", "workdir", "start", "resources"};
+    static const char *const parts[] = {"image",   "under", "env",      "user",
+                                        "workdir", "start", "resources"};
     auto_json json_t *content = json_object();
     char digest[DIGEST_SIZE];
 
@@ -49,9 +51,9 @@ static json_t *template_digest(const json_t *template)
 /* NULL if there is none. */
 static json_t *read_tag(int node_dir, const char *project, const json_t *template)
 {
-    auto_free char *path = text_format("templates/%s/%s/%s.json", project,
-                                       json_get_text(template, "name", ""),
-                                       json_get_text(template, "tag", ""));
+    auto_free char *path =
+        text_format("templates/%s/%s/%s.json", project, json_get_text(template, "name", ""),
+                    json_get_text(template, "tag", ""));
     json_t *stored = NULL;
     struct error ignored;
 
@@ -71,7 +73,8 @@ int catalog_complete_template(int node_dir, const char *project, json_t *templat
     const char *name = json_get_text(template, "name", "");
     int64_t size = 0;
 
-    if (catalog_check_name("project", project, err) < 0 || catalog_check_name("name", name, err) < 0 ||
+    if (catalog_check_name("project", project, err) < 0 ||
+        catalog_check_name("name", name, err) < 0 ||
         catalog_check_name("tag", json_get_text(template, "tag", ""), err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < COUNT_OF(images) && (!i || json_object_get(template, images[i])); i++) {
@@ -87,16 +90,18 @@ int catalog_complete_template(int node_dir, const char *project, json_t *templat
     json_object_set_new(template, "size_bytes", json_integer(size));
 
     auto_json json_t *earlier = read_tag(node_dir, project, template);
-    auto_json json_t *defaults = json_pack(
-        "{sO* sI}", "aliases", json_object_get(earlier, "aliases"), "created_at_ms",
-        (json_int_t)(is_same_release(earlier, template) ? json_get_integer(earlier, "created_at_ms", 0)
-                                                        : clock_wall_ms()));
+    auto_json json_t *defaults =
+        json_pack("{sO* sI}", "aliases", json_object_get(earlier, "aliases"), "created_at_ms",
+                  (json_int_t)(is_same_release(earlier, template)
+                                   ? json_get_integer(earlier, "created_at_ms", 0)
+                                   : clock_wall_ms()));
     return json_object_update_missing(template, defaults);
 }
 
 int catalog_add_template(int node_dir, const char *project, json_t *template, struct error *err)
 {
-    auto_free char *path = text_format("templates/%s/%s", project, json_get_text(template, "name", ""));
+    auto_free char *path =
+        text_format("templates/%s/%s", project, json_get_text(template, "name", ""));
     auto_free char *file = text_format("%s.json", json_get_text(template, "tag", ""));
 
     if (catalog_complete_template(node_dir, project, template, err) < 0)
@@ -122,7 +127,8 @@ int catalog_remove_template(int node_dir, const char *project, const char *name,
     auto_free char *path = tag ? text_format("%s/%s.json", folder, tag) : text_copy(folder);
     auto_free char *parent = tag ? text_copy(folder) : text_format("templates/%s", project);
 
-    if (catalog_check_name("project", project, err) < 0 || catalog_check_name("name", name, err) < 0 ||
+    if (catalog_check_name("project", project, err) < 0 ||
+        catalog_check_name("name", name, err) < 0 ||
         (tag && catalog_check_name("tag", tag, err) < 0))
         return error_pass(err);
     if (!file_exists(node_dir, path))
@@ -169,7 +175,8 @@ static void insert_in_order(json_t *templates, json_t *template)
     json_array_insert(templates, place, template);
 }
 
-static int read_tags(int project_dir, const char *name, bool retired, json_t *templates, struct error *err)
+static int read_tags(int project_dir, const char *name, bool retired, json_t *templates,
+                     struct error *err)
 {
     auto_dir DIR *listing = folder_list(project_dir, name);
 
@@ -264,7 +271,8 @@ static int read_candidates(int node_dir, const char *project, const char *word, 
     auto_free char *path = text_format("templates/%s/%s", project, word);
     auto_json json_t *templates = json_array();
 
-    if (catalog_check_name("project", project, err) == 0 && catalog_check_name("name", word, err) == 0 &&
+    if (catalog_check_name("project", project, err) == 0 &&
+        catalog_check_name("name", word, err) == 0 &&
         (read_tags(node_dir, path, false, templates, err) < 0 ||
          (with_retired && read_tags(node_dir, path, true, templates, err) < 0)))
         return error_pass(err);

@@ -18,6 +18,10 @@ static int add_argument(struct buffer *request, enum file_tag tag, const char *k
     if (json_integer_value(value) < 0)
         return error_say(err, EINVAL, "%s must not be negative", key);
 
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (add_argument(request, tag, key, json_array_get(value, i), err) < 0)
+            return error_pass(err);
+    }
     if (json_is_string(value))
         fields_add(request, tag, bytes_of(json_string_value(value), json_string_length(value)));
     else if (json_is_integer(value))
@@ -27,17 +31,28 @@ static int add_argument(struct buffer *request, enum file_tag tag, const char *k
     return 0;
 }
 
-static int transfer_begin(struct transfer *transfer, struct link *link,
-                          uint16_t operation, struct error *err)
+static int transfer_begin(struct transfer *transfer, struct link *link, uint16_t operation,
+                          struct error *err)
 {
     static const struct {
         const char *key;
         enum file_tag tag;
     } arguments[] = {
-        {"path", FILE_PATH},     {"user", FILE_USER},       {"new_path", FILE_NEW_PATH},
-        {"depth", FILE_DEPTH},   {"parents", FILE_PARENTS}, {"recursive", FILE_RECURSIVE},
-        {"offset", FILE_OFFSET}, {"length", FILE_LENGTH},   {"append", FILE_APPEND},
-        {"mode", FILE_MODE}, {"owner", FILE_OWNER}, {"keep_owners", FILE_KEEP_OWNERS},
+        {"path", FILE_PATH},
+        {"user", FILE_USER},
+        {"new_path", FILE_NEW_PATH},
+        {"depth", FILE_DEPTH},
+        {"parents", FILE_PARENTS},
+        {"recursive", FILE_RECURSIVE},
+        {"offset", FILE_OFFSET},
+        {"length", FILE_LENGTH},
+        {"append", FILE_APPEND},
+        {"mode", FILE_MODE},
+        {"owner", FILE_OWNER},
+        {"keep_owners", FILE_KEEP_OWNERS},
+        {"privileged", FILE_PRIVILEGED},
+        {"detailed", FILE_DETAILED},
+        {"notes", FILE_NOTE},
     };
     auto_buffer struct buffer request = {0};
 
@@ -56,6 +71,33 @@ static bool copy_number(json_t *object, const char *key, struct bytes fields, ui
 
     json_object_set_new(object, key, json_integer(number));
     return number >= 0 && number <= max;
+}
+
+static void copy_text(json_t *object, const char *key, struct bytes fields, uint16_t tag)
+{
+    struct bytes text;
+
+    if (fields_next(&fields, tag, &text))
+        json_object_set_new(object, key, json_from_bytes(text));
+}
+
+static void copy_details(json_t *entry, struct bytes fields)
+{
+    int64_t final_mode = fields_integer(fields, ENTRY_FINAL_MODE, -1);
+    auto_json json_t *notes = json_array();
+
+    copy_text(entry, "owner", fields, ENTRY_OWNER);
+    copy_text(entry, "group", fields, ENTRY_GROUP);
+    copy_text(entry, "final_path", fields, ENTRY_FINAL_PATH);
+    if (final_mode >= 0)
+        json_object_update_new(entry,
+                               json_pack("{ss si}", "final_type", transfer_type_name(final_mode),
+                                         "final_mode", (int)(final_mode & 07777)));
+    for (struct bytes note;
+         json_array_size(notes) < NOTES_LIMIT && fields_next(&fields, ENTRY_NOTE, &note);)
+        json_array_append_new(notes, json_from_bytes(note));
+    if (json_array_size(notes))
+        json_object_set(entry, "notes", notes);
 }
 
 /* NULL if it is malformed. */
@@ -77,6 +119,7 @@ static json_t *parse_entry(struct bytes fields)
                   (json_int_t)fields_integer(fields, ENTRY_MODIFIED_MS, 0));
     if (target && S_ISLNK(mode))
         json_object_set_new(entry, "target", json_from_bytes(bytes_of_text(target)));
+    copy_details(entry, fields);
     bool sound = copy_number(entry, "size", fields, ENTRY_SIZE, INT64_MAX) &&
                  copy_number(entry, "uid", fields, ENTRY_UID, UINT32_MAX) &&
                  copy_number(entry, "gid", fields, ENTRY_GID, UINT32_MAX) &&
@@ -233,6 +276,34 @@ static int serve_unpack(void *link, struct call *call, struct error *err)
     return serve(link, call, LINK_FILE_UNPACK, upload, err);
 }
 
+static int relay_changes(struct transfer *transfer, struct error *err)
+{
+    static const char *const kinds[] = {"created", "modified", "removed", "renamed", "chmod"};
+
+    if (transfer_receive_fields(transfer, err) < 0 || call_reply(transfer->call, err) < 0)
+        return error_pass(err);
+    while (transfer_receive_fields(transfer, err) >= 0) {
+        struct bytes fields = buffer_bytes(&transfer->message), entry;
+        uint64_t kind = fields_integer(fields, FILE_CHANGE, -1);
+        auto_json json_t *change = json_object();
+
+        if (kind >= COUNT_OF(kinds))
+            return transfer_malformed(err);
+        copy_text(change, "path", fields, FILE_CHANGED);
+        json_object_set_new(change, "kind", json_string(kinds[kind]));
+        if (fields_next(&fields, FILE_ENTRY, &entry))
+            (void)json_object_set_new(change, "entry", parse_entry(entry));
+        if (channel_send_json(transfer->call->fd, change, FOREVER, err) < 0)
+            break;
+    }
+    return error_pass(err);
+}
+
+static int serve_watch(void *link, struct call *call, struct error *err)
+{
+    return serve(link, call, LINK_FILE_WATCH, relay_changes, err);
+}
+
 static int relay_export(struct transfer *transfer, struct error *err)
 {
     if (transfer_receive_fields(transfer, err) < 0 || call_reply(transfer->call, err) < 0)
@@ -251,10 +322,17 @@ static int serve_mount(void *link, struct call *call, struct error *err)
 }
 
 const struct call_handler file_calls[] = {
-    {"file.stat", serve_stat},     {"file.list", serve_list},
-    {"file.mkdir", serve_mkdir},   {"file.remove", serve_remove},
-    {"file.rename", serve_rename}, {"file.read", serve_read},
-    {"file.pack", serve_pack},     {"file.write", serve_write},
-    {"file.unpack", serve_unpack}, {"file.export", serve_export},
-{"file.mount", serve_mount}, {0},
+    {"file.stat", serve_stat},
+    {"file.list", serve_list},
+    {"file.mkdir", serve_mkdir},
+    {"file.remove", serve_remove},
+    {"file.rename", serve_rename},
+    {"file.read", serve_read},
+    {"file.pack", serve_pack},
+    {"file.write", serve_write},
+    {"file.unpack", serve_unpack},
+    {"file.export", serve_export},
+    {"file.mount", serve_mount},
+    {"file.watch", serve_watch},
+    {0},
 };

@@ -35,7 +35,8 @@ static struct vmm_spec describe_vm(const struct keeper *keeper, struct asset_pat
         .initramfs = asset_path(paths->initramfs, machine, "initramfs"),
         .modules = asset_path(paths->modules, machine, "modules"),
         .image = asset_path(paths->image, template, "image"),
-        .under = json_object_get(template, "under") ? asset_path(paths->under, template, "under") : NULL,
+        .under =
+            json_object_get(template, "under") ? asset_path(paths->under, template, "under") : NULL,
         .disk = SANDBOX_DISK,
     };
     for (size_t i = 0; i < json_array_size(volumes); i++) {

@@ -43,6 +43,9 @@ static void add_guest_usage(struct keeper *keeper, json_t *stats)
     put_number(stats, "pids_current", fields_integer(usage, USAGE_TASKS, 0));
     put_number(stats, "pids_max", fields_integer(usage, USAGE_TASK_LIMIT, 0));
     put_number(stats, "guest_memory_bytes", fields_integer(usage, USAGE_MEMORY_BYTES, 0));
+    put_number(stats, "guest_cache_bytes", fields_integer(usage, USAGE_CACHE_BYTES, 0));
+    put_number(stats, "disk_bytes", fields_integer(usage, USAGE_DISK_BYTES, 0));
+    put_number(stats, "disk_max_bytes", fields_integer(usage, USAGE_DISK_LIMIT, 0));
 }
 
 int keeper_report_stats(void *context, struct call *call, struct error *err)

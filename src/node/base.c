@@ -36,7 +36,8 @@ static int boot_and_save(const struct node *node, struct slot *slot, const struc
     if (slot->keeper < 0)
         return error_pass(err);
     startup_warm_up(slot->dir);
-    if (startup_run(slot->dir, json_object_get(machine, "template"), true, err) < 0 || keeper_call(slot->dir, "vm.snapshot", NULL, NULL, err) < 0)
+    if (startup_run(slot->dir, json_object_get(machine, "template"), true, err) < 0 ||
+        keeper_call(slot->dir, "vm.snapshot", NULL, NULL, err) < 0)
         return error_pass(err);
     keeper_dismiss(slot->dir, &slot->keeper);
 
@@ -79,7 +80,8 @@ static bool is_usable(const struct node *node, const struct base *base)
     return true;
 }
 
-static int boot(const struct node *node, const struct base *base, json_t *machine, struct error *err)
+static int boot(const struct node *node, const struct base *base, json_t *machine,
+                struct error *err)
 {
     struct slot slot;
 

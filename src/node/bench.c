@@ -45,7 +45,8 @@ static int run_bench(struct sandbox *stand_in, struct slot *slot, struct call *c
         return error_pass(err);
     json_object_set_new(machine, "builds", json_true());
 
-    auto_json json_t *record = json_pack("{sO s{ss}}", "machine", machine, "identity", "hostname", "build");
+    auto_json json_t *record =
+        json_pack("{sO s{ss}}", "machine", machine, "identity", "hostname", "build");
     json_object_update_missing(record, call->request);
     auto_json json_t *arguments = sandbox_start_arguments(node, record, "fresh");
     slot->keeper = keeper_start(node, slot->dir, arguments, err);
@@ -87,7 +88,8 @@ static int keep_step(void *node, struct call *call, struct error *err)
     auto_free char *path = NULL;
 
     if (dir < 0 ||
-        cache_path(call->request, "step", json_get_text(call->request, "step", NULL), &path, err) < 0 ||
+        cache_path(call->request, "step", json_get_text(call->request, "step", NULL), &path, err) <
+            0 ||
         keeper_call(dir, "vm.copy_disk", arguments, NULL, err) < 0)
         return error_pass(err);
     return cache_adopt(node, dir, SANDBOX_DRAFT "/" SNAPSHOT_DISK, path, err);
@@ -116,5 +118,7 @@ static int export_changes(void *context, struct call *call, struct error *err)
     return 0;
 }
 
-const struct call_handler bench_calls[] = {
-    {"bench.open", open_bench}, {"bench.keep", keep_step}, {"bench.export", export_changes}, {NULL}};
+const struct call_handler bench_calls[] = {{"bench.open", open_bench},
+                                           {"bench.keep", keep_step},
+                                           {"bench.export", export_changes},
+                                           {NULL}};

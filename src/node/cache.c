@@ -161,7 +161,8 @@ static int64_t trim(const struct node *node, int64_t room, int grace_s)
     int64_t freed = 0;
 
     scoped_lock(&lock);
-    time_t spared_s = (TAILQ_EMPTY(&jobs) ? time(NULL) + 1 : TAILQ_FIRST(&jobs)->began_s - 1) - grace_s;
+    time_t spared_s =
+        (TAILQ_EMPTY(&jobs) ? time(NULL) + 1 : TAILQ_FIRST(&jobs)->began_s - 1) - grace_s;
     list_items(node, &list);
 
     struct item *items = (struct item *)list.ptr;
@@ -221,6 +222,9 @@ static int hold(void *context, struct call *call, struct error *err)
 }
 
 const struct call_handler cache_calls[] = {
-    {"cache.hold", hold},   {"cache.find", find}, {"cache.put", put_layer},
-    {"cache.clear", clear}, {NULL},
+    {"cache.hold", hold},
+    {"cache.find", find},
+    {"cache.put", put_layer},
+    {"cache.clear", clear},
+    {NULL},
 };

@@ -160,7 +160,8 @@ static int remove_garbage(const struct node *node, json_t *garbage, int64_t *fre
 }
 
 /* The first look needs no lock, and mostly finds nothing. */
-static int collect_unneeded(const struct node *node, int patience_s, int64_t *freed, struct error *err)
+static int collect_unneeded(const struct node *node, int patience_s, int64_t *freed,
+                            struct error *err)
 {
     auto_fd int setup = openat(node->home, "setup.lock", O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     auto_json json_t *garbage = json_array();

@@ -5,6 +5,42 @@
 #include "network/journal.h"
 #include "node/calls.h"
 #include "node/vault.h"
+#include "policy/secrets.h"
+
+static const char *quotable_value(const json_t *secrets, struct bytes name)
+{
+    auto_free char *wanted = bytes_to_text(name);
+    auto_json json_t *nowhere = json_pack("[s]", QUOTABLE_HOST);
+
+    for (size_t i = 0; i < json_array_size(secrets); i++) {
+        const json_t *secret = json_array_get(secrets, i);
+
+        if (text_equal(json_get_text(secret, "name", NULL), wanted) &&
+            json_equal(json_object_get(secret, "hosts"), nowhere))
+            return json_get_text(secret, "value", NULL);
+    }
+    return NULL;
+}
+
+/* False if it quotes a secret that is gone. */
+static bool fill_quotes(json_t *secret, const json_t *secrets)
+{
+    const char *rest = json_get_text(secret, "value", "");
+    auto_buffer struct buffer filled = {0};
+
+    for (const char *mark; (mark = strstr(rest, QUOTE_MARK)) && filled.len <= SECRET_VALUE_LIMIT;) {
+        const char *name = mark + strlen(QUOTE_MARK), *end = strchrnul(name, '}');
+        const char *value = quotable_value(secrets, bytes_of(name, end - name));
+
+        if (!value)
+            return false;
+        buffer_printf(&filled, "%.*s%s", (int)(mark - rest), rest, value);
+        rest = end + (*end == '}');
+    }
+    buffer_printf(&filled, "%s", rest);
+    return filled.len <= SECRET_VALUE_LIMIT &&
+           json_object_set_new(secret, "value", json_string(buffer_text(&filled))) == 0;
+}
 
 static json_t *unseal_all(const struct node *node, const json_t *record)
 {
@@ -24,7 +60,14 @@ static json_t *unseal_all(const struct node *node, const json_t *record)
         json_object_set_new(secret, "attached",
                             json_boolean(json_get_flag(entry, "attached", false)));
         json_object_set_new(secret, "own", json_boolean(json_get_flag(entry, "own", false)));
+        json_object_set_new(secret, "quotes", json_boolean(json_get_flag(entry, "quotes", false)));
         json_array_append_new(secrets, secret);
+    }
+    for (size_t i = json_array_size(secrets); i--;) {
+        json_t *secret = json_array_get(secrets, i);
+
+        if (json_get_flag(secret, "quotes", false) && !fill_quotes(secret, secrets))
+            json_array_remove(secrets, i);
     }
     return secrets;
 }
@@ -69,7 +112,8 @@ static int read_log(void *context, struct call *call, struct error *err)
         return error_pass(err);
 
     /* A sandbox that is still being made has no folder, and an empty log. */
-    auto_fd int dir = is_bench ? bench_folder(node, call->request, err) : folder_open(node->sandboxes_dir, id.text, err);
+    auto_fd int dir = is_bench ? bench_folder(node, call->request, err)
+                               : folder_open(node->sandboxes_dir, id.text, err);
     call->result =
         json_pack("{so}", "entries",
                   dir < 0 ? json_array()

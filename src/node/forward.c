@@ -39,8 +39,7 @@ int forward_call(void *context, struct call *call, struct error *err)
     struct uuid id;
 
     if (!text_starts_with(name, "process.") && !text_starts_with(name, "file.") &&
-        !text_equal(name, "port.connect") &&
-        !text_equal(name, "sandbox.stats"))
+        !text_equal(name, "port.connect") && !text_equal(name, "sandbox.stats"))
         return error_say(err, ENOSYS, "the node has no call %s; upgrade berth on it", name);
     if (json_object_get(call->request, "snapshot"))
         return review_snapshot_file(node, call, err);

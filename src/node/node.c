@@ -23,7 +23,7 @@ static void serve_request(int fd, json_t *request)
         {create_calls, true}, {lifecycle_calls, true}, {snapshot_calls, true},
         {query_calls},        {volume_calls},          {diff_calls},
         {storage_calls},      {collect_calls},         {egress_calls},
- {template_calls}, {cache_calls}, {bench_calls},
+        {template_calls},     {cache_calls},           {bench_calls},
     };
     static const struct call_handler forwarded = {"", forward_call};
 

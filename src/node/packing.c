@@ -75,7 +75,8 @@ static int take_report(const struct buffer *report, struct error *err)
     memcpy(&said, report->ptr, sizeof(said));
     said.text[sizeof(said.text) - 1] = '\0';
     if (said.code == ENOSPC || said.code == EDQUOT)
-        return error_refuse(err, ENOSPC, "host_disk_full", "the host's disk has no room for the image");
+        return error_refuse(err, ENOSPC, "host_disk_full",
+                            "the host's disk has no room for the image");
     return error_refuse(err, EINVAL, said.code == EXDEV ? PACKER_CANNOT_SPLIT : "bad_image", "%s",
                         said.text);
 }
@@ -128,10 +129,11 @@ static struct kinship find_kin(const json_t *templates, const json_t *ids)
     struct kinship kin = {0};
 
     for (size_t i = 0; i < json_array_size(templates); i++) {
-        const json_t *other = json_array_get(templates, i), *theirs = json_object_get(other, "layers");
+        const json_t *other = json_array_get(templates, i),
+                     *theirs = json_object_get(other, "layers");
         const char *under = json_get_text(other, "under", NULL);
-        size_t bottom = under ? (size_t)json_get_integer(other, "under_layers", 0)
-                              : json_array_size(theirs);
+        size_t bottom =
+            under ? (size_t)json_get_integer(other, "under_layers", 0) : json_array_size(theirs);
         size_t common = 0;
 
         while (json_equal(json_array_get(ids, common), json_array_get(theirs, common)))
@@ -154,7 +156,8 @@ static int64_t size_of_layers(const struct node *node, const json_t *layers, siz
     int64_t size = 0;
 
     for (; from < to; from++) {
-        if (fstatat(node->dir, json_get_text(json_array_get(layers, from), "path", ""), &status, 0) == 0)
+        if (fstatat(node->dir, json_get_text(json_array_get(layers, from), "path", ""), &status,
+                    0) == 0)
             size += status.st_size;
     }
     return size;

@@ -8,8 +8,8 @@
 #include "node/helper.h"
 #include "node/settle.h"
 #include "snapshot/snapshot.h"
-#include "wire/review_ops.h"
 #include "wire/machine.h"
+#include "wire/review_ops.h"
 
 static int copy_snapshot_disk(struct helper *helper, const json_t *side, const char *name,
                               json_t **ret_machine, struct error *err)

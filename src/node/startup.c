@@ -27,7 +27,8 @@ static int64_t read_process(int dir, json_t *arguments, int timeout_ms, struct b
         buffer_printf(output, "%s", err.text);
         return 127;
     }
-    for (int type; (type = channel_receive(fd, &frame, timeout_ms, &err)) >= 0 && type != FRAME_END;) {
+    for (int type;
+         (type = channel_receive(fd, &frame, timeout_ms, &err)) >= 0 && type != FRAME_END;) {
         auto_json json_t *message = NULL;
         struct output_event event;
 
@@ -42,8 +43,9 @@ static int64_t read_process(int dir, json_t *arguments, int timeout_ms, struct b
 
 static int64_t run_to_end(int dir, const json_t *argv, int timeout_ms, struct buffer *output)
 {
-    auto_json json_t *arguments = json_pack("{ss sb s{sO si}}", "process", uuid_new().text, "follow",
-                                            true, "start", "argv", argv, "timeout_ms", timeout_ms);
+    auto_json json_t *arguments =
+        json_pack("{ss sb s{sO si}}", "process", uuid_new().text, "follow", true, "start", "argv",
+                  argv, "timeout_ms", timeout_ms);
 
     output->len = 0;
     return read_process(dir, arguments, timeout_ms + FRAME_MARGIN_MS, output);
@@ -71,8 +73,9 @@ static int await_ready(int dir, const char *process, const json_t *start, struct
         bool is_ready = !ready || run_to_end(dir, ready, deadline_left(deadline) + 1, &probed) == 0;
         int64_t code = read_process(dir, glance, FRAME_MARGIN_MS, &said);
         if (code > 0)
-            return error_refuse(err, EINVAL, "start_failed", "the start command exited with %lld: %s",
-                                (long long)code, buffer_text(&said));
+            return error_refuse(err, EINVAL, "start_failed",
+                                "the start command exited with %lld: %s", (long long)code,
+                                buffer_text(&said));
         if (is_ready)
             return 0;
         if (!deadline_left(deadline))

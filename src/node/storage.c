@@ -93,8 +93,8 @@ static json_t *label_assets(const struct node *node, const char *project)
                                       "/", kernel_parts[i]));
     for (size_t i = 0; i < json_array_size(templates); i++) {
         const json_t *template = json_array_get(templates, i);
-        auto_json json_t *shared = json_pack("{s[ss]}", json_get_text(template, "under", ""),
-                                             "template", "shared layers");
+        auto_json json_t *shared =
+            json_pack("{s[ss]}", json_get_text(template, "under", ""), "template", "shared layers");
 
         json_object_update_missing(labels, shared);
         json_object_set_new(labels, json_get_text(template, "image", ""),

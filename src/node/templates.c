@@ -65,8 +65,8 @@ static int add_template(void *context, struct call *call, struct error *err)
     if (catalog_complete_template(node->dir, project_of(call), template, err) < 0)
         return error_pass(err);
     if (json_object_get(template, "start")) {
-        if (machine_compose(node, project_of(call), template, json_object_get(template, "resources"),
-                            &machine, err) < 0)
+        if (machine_compose(node, project_of(call), template,
+                            json_object_get(template, "resources"), &machine, err) < 0)
             return error_pass(err);
         struct base base = base_for(project_of(call), machine);
         if (base_ensure(node, &base, machine, err) < 0)
@@ -97,6 +97,10 @@ static int delete_template(void *context, struct call *call, struct error *err)
 }
 
 const struct call_handler template_calls[] = {
-    {"template.list", list_templates}, {"template.find", find_template},     {"template.pack", pack},
-    {"template.add", add_template},    {"template.delete", delete_template}, {NULL},
+    {"template.list", list_templates},
+    {"template.find", find_template},
+    {"template.pack", pack},
+    {"template.add", add_template},
+    {"template.delete", delete_template},
+    {NULL},
 };

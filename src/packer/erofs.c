@@ -160,7 +160,8 @@ static void render_folder(struct inode *folder, struct buffer *out)
                 break;
         }
         pad_to(out, round_up(out->len, BLOCK_SIZE));
-        for (size_t i = first, offset = (last - first) * sizeof(struct stored_entry); i < last; i++) {
+        for (size_t i = first, offset = (last - first) * sizeof(struct stored_entry); i < last;
+             i++) {
             static const uint8_t types[] = {[DT_REG] = 1, [DT_DIR] = 2,  [DT_CHR] = 3,
                                             [DT_BLK] = 4, [DT_FIFO] = 5, [DT_LNK] = 7};
             struct stored_entry stored = {entries[i].inode->place, offset,
@@ -205,7 +206,8 @@ static int give_place(struct writer *writer, struct inode *inode, struct error *
     inode->place = writer->end / SLOT_SIZE;
     writer->end = round_up(writer->end + size, SLOT_SIZE);
     if ((writer->count & (writer->count - 1)) == 0)
-        writer->inodes = alloc_resize(writer->inodes, 2 * writer->count + 1, sizeof(struct inode *));
+        writer->inodes =
+            alloc_resize(writer->inodes, 2 * writer->count + 1, sizeof(struct inode *));
     writer->inodes[writer->count++] = inode;
     return 0;
 }
@@ -232,11 +234,13 @@ static int write_inode(struct writer *writer, struct inode *inode, struct error 
     if (content.len && !is_inline(inode)) {
         inode->block = (uint32_t)tree->next_block;
         tree->next_block += round_up(content.len, BLOCK_SIZE) / BLOCK_SIZE;
-        if (erofs_put(tree->image, buffer_bytes(&content), (off_t)inode->block * BLOCK_SIZE, err) < 0)
+        if (erofs_put(tree->image, buffer_bytes(&content), (off_t)inode->block * BLOCK_SIZE, err) <
+            0)
             return error_pass(err);
     }
 
-    struct stored_inode stored = {.format = FORMAT_EXTENDED | (is_inline(inode) ? FORMAT_INLINE : 0),
+    struct stored_inode stored = {.format =
+                                      FORMAT_EXTENDED | (is_inline(inode) ? FORMAT_INLINE : 0),
                                   .attribute_words = attributes ? attributes / 4 + 1 : 0,
                                   .mode = inode->mode,
                                   .size = inode->size,
@@ -300,5 +304,6 @@ int erofs_finish(struct tree *tree, struct error *err)
     if (erofs_put(tree->image, buffer_bytes(&writer.table), (off_t)tree->next_block * BLOCK_SIZE,
                   err) < 0)
         return error_pass(err);
-    return erofs_put(tree->image, bytes_of(&superblock, sizeof(superblock)), SUPERBLOCK_OFFSET, err);
+    return erofs_put(tree->image, bytes_of(&superblock, sizeof(superblock)), SUPERBLOCK_OFFSET,
+                     err);
 }

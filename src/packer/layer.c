@@ -36,8 +36,8 @@ static la_ssize_t read_tar(struct archive *tar, void *context, const void **ret)
     struct layer *layer = context;
     size_t size = 0;
     la_int64_t offset;
-    int result =
-        layer->is_empty ? ARCHIVE_EOF : archive_read_data_block(layer->compressed, ret, &size, &offset);
+    int result = layer->is_empty ? ARCHIVE_EOF
+                                 : archive_read_data_block(layer->compressed, ret, &size, &offset);
 
     if (result == ARCHIVE_EOF) {
         layer->is_empty = true;
@@ -111,7 +111,8 @@ static int take_content(struct layer *layer, struct inode *inode, struct error *
         if (count <= 0)
             return refuse_archive(layer, err);
         bool is_hole = !layer->piece[0] && !memcmp(layer->piece, layer->piece + 1, count - 1);
-        if (!is_hole && erofs_put(tree->image, bytes_of(layer->piece, count), start + (off_t)done, err) < 0)
+        if (!is_hole &&
+            erofs_put(tree->image, bytes_of(layer->piece, count), start + (off_t)done, err) < 0)
             return error_pass(err);
         done += count;
     }
@@ -126,7 +127,8 @@ static int take_attributes(struct archive_entry *header, struct inode *inode, st
 
     if (archive_entry_uid(header) >> 32 || archive_entry_gid(header) >> 32)
         return bad_image(err, "its owner does not fit in 32 bits");
-    inode->mode = (inode->mode & S_IFMT) | (S_ISLNK(inode->mode) ? 0777 : archive_entry_perm(header) & 07777);
+    inode->mode =
+        (inode->mode & S_IFMT) | (S_ISLNK(inode->mode) ? 0777 : archive_entry_perm(header) & 07777);
     inode->uid = (uint32_t)archive_entry_uid(header);
     inode->gid = (uint32_t)archive_entry_gid(header);
     inode->modified =
@@ -226,8 +228,9 @@ static int apply_entry(struct layer *layer, struct archive_entry *header, const 
         return bad_image(err, "its path leads out of the image, or is too long");
     const char *name = split_path(path, &above);
     if (!*name)
-        return S_ISDIR(archive_entry_filetype(header)) ? take_attributes(header, tree->root, err)
-                                                       : bad_image(err, "the root must be a folder");
+        return S_ISDIR(archive_entry_filetype(header))
+                   ? take_attributes(header, tree->root, err)
+                   : bad_image(err, "the root must be a folder");
 
     bool is_whiteout = text_starts_with(name, WHITEOUT);
     if (tree_find_folder(tree, above, !is_whiteout, &folder, err) < 0)
@@ -240,7 +243,8 @@ static int apply_entry(struct layer *layer, struct archive_entry *header, const 
     if (text_equal(name, OPAQUE_MARK))
         folder_clear(tree, folder);
     name += strlen(WHITEOUT);
-    if (text_starts_with(name, WHITEOUT) || !*name || text_equal(name, ".") || text_equal(name, ".."))
+    if (text_starts_with(name, WHITEOUT) || !*name || text_equal(name, ".") ||
+        text_equal(name, ".."))
         return 0;
     return folder_remove(tree, folder, name, err);
 }
@@ -263,7 +267,8 @@ static int open_layer(struct layer *layer, int fd, struct error *err)
 
     int result = archive_read_next_header(layer->compressed, &header);
     layer->is_empty = result == ARCHIVE_EOF;
-    if (result < ARCHIVE_OK || archive_read_open(layer->tar, layer, NULL, read_tar, NULL) != ARCHIVE_OK)
+    if (result < ARCHIVE_OK ||
+        archive_read_open(layer->tar, layer, NULL, read_tar, NULL) != ARCHIVE_OK)
         return refuse_archive(layer, err);
     return 0;
 }
@@ -289,9 +294,12 @@ static int check_hash(struct layer *layer, const char *diff_id, struct error *er
 
 int layer_apply(struct tree *tree, int fd, const char *diff_id, struct error *err)
 {
-    __attribute__((cleanup(layer_free))) struct layer layer = {
-        tree, archive_read_new(), archive_read_new(), EVP_MD_CTX_new(), alloc_zeroed(PIECE_SIZE),
-        2 * tree->bytes_left + 64 * MIB};
+    __attribute__((cleanup(layer_free))) struct layer layer = {tree,
+                                                               archive_read_new(),
+                                                               archive_read_new(),
+                                                               EVP_MD_CTX_new(),
+                                                               alloc_zeroed(PIECE_SIZE),
+                                                               2 * tree->bytes_left + 64 * MIB};
     struct archive_entry *header;
     int result;
 

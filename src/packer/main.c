@@ -20,10 +20,11 @@
 #endif
 
 static const int allowed_calls[] = {
-    SCMP_SYS(read),   SCMP_SYS(write), SCMP_SYS(writev),  SCMP_SYS(pwrite64),   SCMP_SYS(lseek),
-    SCMP_SYS(close),  SCMP_SYS(fstat),  SCMP_SYS(newfstatat), SCMP_SYS(fallocate),
-    SCMP_SYS(brk),    SCMP_SYS(munmap), SCMP_SYS(mremap),     SCMP_SYS(madvise),
-    SCMP_SYS(futex),  SCMP_SYS(exit),   SCMP_SYS(exit_group), SCMP_SYS(rt_sigreturn),
+    SCMP_SYS(read),         SCMP_SYS(write), SCMP_SYS(writev), SCMP_SYS(pwrite64),
+    SCMP_SYS(lseek),        SCMP_SYS(close), SCMP_SYS(fstat),  SCMP_SYS(newfstatat),
+    SCMP_SYS(fallocate),    SCMP_SYS(brk),   SCMP_SYS(munmap), SCMP_SYS(mremap),
+    SCMP_SYS(madvise),      SCMP_SYS(futex), SCMP_SYS(exit),   SCMP_SYS(exit_group),
+    SCMP_SYS(rt_sigreturn),
 };
 
 /* Other calls fail, since libraries try some and do without. */

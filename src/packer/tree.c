@@ -77,7 +77,8 @@ static struct entry *add_entry(struct inode *folder, const char *name)
     size_t at = position_of(folder, name), count = folder->entry_count++;
 
     if ((count & (count - 1)) == 0)
-        folder->entries = alloc_resize(folder->entries, count ? 2 * count : 1, sizeof(struct entry));
+        folder->entries =
+            alloc_resize(folder->entries, count ? 2 * count : 1, sizeof(struct entry));
     memmove(&folder->entries[at + 1], &folder->entries[at], (count - at) * sizeof(struct entry));
     folder->entries[at] = (struct entry){text_copy(name)};
     return &folder->entries[at];

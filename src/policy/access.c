@@ -200,7 +200,8 @@ static bool has_cover(const struct rules *rules, const struct rule *wanted)
     for (size_t i = 0; i < rules->count; i++) {
         const struct rule *rule = &rules->list[i];
         if (rule->action == wanted->action && scope_includes(&rule->scope, &wanted->scope) &&
-            (rule->action != RULE_INJECT || text_equal(rule->secret, wanted->secret)))
+            (rule->action != RULE_INJECT || text_equal(rule->secret, wanted->secret) ||
+             text_equal(rule->value, wanted->value)))
             return true;
     }
     return false;
@@ -299,14 +300,16 @@ size_t access_injections(const struct access *access, struct target request, boo
             rule->action == RULE_INJECT ? secrets_find(&access->secrets, rule->secret) : NULL;
         size_t earlier = 0;
 
-        if (!secret || secret->aws_key_id || !scope_surely_holds(&rule->scope, request) ||
-            !secret_may_go_in(secret, rule->header) ||
-            access_check_secret(secret, request, is_tls, &ignored) < 0)
+        if (rule->action != RULE_INJECT || !scope_surely_holds(&rule->scope, request) ||
+            (!rule->value &&
+             (!secret || secret->aws_key_id || !secret_may_go_in(secret, rule->header) ||
+              access_check_secret(secret, request, is_tls, &ignored) < 0)))
             continue;
         while (earlier < count && !text_equal(ret[earlier].header, rule->header))
             earlier++;
         if (earlier == count)
-            ret[count++] = (struct injection){rule->header, secret, rule->label};
+            ret[count++] = (struct injection){rule->header, secret, rule->label,
+                                              secret ? secret->value : rule->value};
     }
     return count;
 }

@@ -64,9 +64,10 @@ int access_check_secret(const struct secret *secret, struct target request, bool
 
 /* A header that a credential rule sets, in place of any that the guest sent. */
 struct injection {
-    const char *header; /* in lower case */
-    const struct secret *secret;
+    const char *header;          /* in lower case */
+    const struct secret *secret; /* NULL if the rule has the value */
     const char *rule;
+    const char *value;
 };
 
 #define INJECTION_LIMIT 32

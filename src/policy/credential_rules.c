@@ -7,6 +7,7 @@
 #include "policy/destination.h"
 #include "policy/policy.h"
 #include "policy/rules.h"
+#include "policy/secrets.h"
 
 #define WORD_LIMIT 128
 #define HTTPS_PORT 443
@@ -40,7 +41,8 @@ static int read_rule(const json_t *rule, const char *path, json_t **ret, struct 
 {
     static const char *const fields[] = {"rule_id", "destination", "credential_header_bindings",
                                          "supported_http_methods", NULL};
-    static const char *const destination_fields[] = {"exact_host", "port", "path_prefix", NULL};
+    static const char *const destination_fields[] = {"exact_host", "wildcard_host", "port",
+                                                     "path_prefix", NULL};
     const json_t *destination = policy_member(rule, "destination"),
                  *port = policy_member(destination, "port");
     const char *id = json_get_text(rule, "rule_id", ""),
@@ -55,7 +57,11 @@ static int read_rule(const json_t *rule, const char *path, json_t **ret, struct 
         return error_pass(err);
     if (!*id || strlen(id) > WORD_LIMIT)
         return error_say(err, EINVAL, "%s.rule_id must be 1 to %d bytes long", path, WORD_LIMIT);
-    if (!name_parse(bytes_of_text(json_get_text(destination, "exact_host", "")), host))
+    const char *wildcard = json_get_text(destination, "wildcard_host", "");
+    bool is_wild = text_starts_with(wildcard, "*.");
+    if (!name_parse(
+            bytes_of_text(is_wild ? wildcard + 2 : json_get_text(destination, "exact_host", "")),
+            host))
         return error_say(err, EINVAL, "%s.exact_host must be a host name", inner);
     if (port && !port_from_json(port))
         return error_say(err, EINVAL, "%s.port must be a whole number from 1 to 65535", inner);
@@ -64,18 +70,36 @@ static int read_rule(const json_t *rule, const char *path, json_t **ret, struct 
     if (!methods_from_json(policy_member(rule, "supported_http_methods"), &methods) || !methods)
         return error_say(err, EINVAL, "%s.supported_http_methods must list methods such as GET",
                          path);
-    *ret = json_pack("{ss ss si so ss* ss}", "action", "inject", "to", host, "port",
-                     port ? port_from_json(port) : HTTPS_PORT, "methods", methods_to_json(methods),
-                     "path", has_prefix ? prefix : NULL, "label", id);
+    *ret = json_pack("{ss ss+ si so ss* ss}", "action", "inject", "to", is_wild ? "*." : "", host,
+                     "port", port ? port_from_json(port) : HTTPS_PORT, "methods",
+                     methods_to_json(methods), "path", has_prefix ? prefix : NULL, "label", id);
     return 0;
+}
+
+/* Where the header's value comes from, as a rule's fields. NULL if the binding has no sound one. */
+static json_t *read_source(const json_t *binding)
+{
+    const char *value = json_get_text(binding, "value", NULL);
+    json_t *sealed = json_object_get(binding, "sealed");
+    struct uuid reference;
+
+    if (uuid_parse(json_get_text(binding, "credential_reference_id", NULL), &reference))
+        return json_pack("{ss}", "reference", reference.text);
+    if (secret_is_name(json_get_text(sealed, "name", "")))
+        return json_pack("{sO sO}", "secret", json_object_get(sealed, "name"), "sealed", sealed);
+    for (const char *at = value; at && *at; at++) {
+        if (!isprint((unsigned char)*at))
+            return NULL;
+    }
+    return value && strlen(value) < SECRET_VALUE_MIN ? json_pack("{ss}", "value", value) : NULL;
 }
 
 static int add_binding(const json_t *binding, const char *path, json_t *shared, json_t *stored,
                        struct error *err)
 {
-    static const char *const fields[] = {"header_name", "credential_reference_id", NULL};
+    static const char *const fields[] = {"header_name", "credential_reference_id", "value",
+                                         "sealed", NULL};
     auto_free char *header = text_copy(json_get_text(binding, "header_name", ""));
-    struct uuid reference;
 
     if (policy_check_object(binding, path, fields, err) < 0)
         return error_pass(err);
@@ -83,12 +107,13 @@ static int add_binding(const json_t *binding, const char *path, json_t *shared, 
         return error_say(
             err, EINVAL,
             "%s.header_name must name a header that neither frames nor routes a request", path);
-    if (!uuid_parse(json_get_text(binding, "credential_reference_id", NULL), &reference))
-        return error_say(err, EINVAL, "%s.credential_reference_id must be a UUID", path);
     for (char *at = header; *at; at++)
         *at = (char)tolower((unsigned char)*at);
 
-    json_t *rule = json_pack("{ss ss}", "header", header, "reference", reference.text);
+    json_t *rule = read_source(binding);
+    if (!rule)
+        return error_say(err, EINVAL, "%s.credential_reference_id must be a UUID", path);
+    json_object_set_new(rule, "header", json_string(header));
     json_object_update(rule, shared);
     return json_array_append_new(stored, rule);
 }

@@ -3,14 +3,17 @@
  * Rules are an array of
  *
  *     {action: allow | deny, to: HOSTS, port?, except_ports?, methods?, path?, label?}
- *     {action: inject, to, port, methods, path?, label, header, reference, secret?}
+ *     {action: inject, to, port, methods, path?, label, header,
+ *      reference, secret? | secret, sealed: {name, sealed, uses} | value}
  *     {action: exempt, to, port?}
  *     {action: limit, connections?, bytes_per_second?}
  *
  * where HOSTS is "*", "*.NAME", NAME or a CIDR range. Among the allows and denies with no methods
  * or path, the first match wins, and no match denies. Control gives each inject the name of the
- * secret that its reference stands for. Rules gain fields but never change their meaning, and a
- * reader refuses a field that it does not know, since it might narrow an allow. */
+ * secret that its reference stands for. A rule may also carry a secret of its own, whose
+ * value can quote the project's secrets that it uses, or a value too short to be a secret. Rules
+ * gain fields but never change their meaning, and a reader refuses a field that it does not know,
+ * since it might narrow an allow. */
 #pragma once
 
 #include "base/json.h"

@@ -36,9 +36,9 @@ static char *copy_member(const json_t *stored, const char *key)
 
 static bool load_rule(const json_t *stored, struct rule *rule)
 {
-    static const char *const fields[] = {"action",    "to",     "port",  "except_ports",
-                                         "methods",   "path",   "label", "header",
-                                         "reference", "secret", NULL};
+    static const char *const fields[] = {"action", "to",    "port",   "except_ports", "methods",
+                                         "path",   "label", "header", "reference",    "secret",
+                                         "sealed", "value", NULL};
     const json_t *port = json_object_get(stored, "port");
     const json_t *exceptions = json_object_get(stored, "except_ports");
 
@@ -50,6 +50,7 @@ static bool load_rule(const json_t *stored, struct rule *rule)
     rule->label = copy_member(stored, "label");
     rule->header = copy_member(stored, "header");
     rule->secret = copy_member(stored, "secret");
+    rule->value = copy_member(stored, "value");
     rule->except_count = json_array_size(exceptions);
     if (rule->except_count)
         rule->except_ports = alloc_resize(NULL, rule->except_count, sizeof(uint16_t));
@@ -97,6 +98,7 @@ void rules_free(struct rules *rules)
         free(rule->label);
         free(rule->header);
         free(rule->secret);
+        free(rule->value);
     }
     free(rules->list);
     *rules = (struct rules){0};

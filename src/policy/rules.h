@@ -19,7 +19,8 @@ struct rule {
     uint16_t *except_ports;
     size_t except_count;
     char *label;  /* a profile, or a credential rule's id; or NULL */
-    char *header; /* these two of RULE_INJECT */
+    char *header; /* these three of RULE_INJECT */
+    char *value;
     char *secret;
 };
 

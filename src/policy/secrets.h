@@ -20,6 +20,10 @@
 #define SECRET_HOST_LIMIT 32
 #define SECRET_PATH_LIMIT 32
 #define PLACEHOLDER_SIZE 64
+/* A secret with this host alone goes nowhere by itself, and a rule's own secret may quote it by
+ * writing the mark, its name and a closing brace. One that is bound to real hosts stays bound. */
+#define QUOTABLE_HOST "rules.invalid"
+#define QUOTE_MARK "${berth.secret:"
 
 /* No text here holds a control character. */
 struct secret {

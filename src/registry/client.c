@@ -39,7 +39,8 @@ char *challenge_parameter(const char *challenge, const char *name)
 
         at += length + (at[length] == '=');
         bool is_quoted = *at == '"';
-        struct bytes value = bytes_of(at + is_quoted, strcspn(at + is_quoted, is_quoted ? "\"" : " ,"));
+        struct bytes value =
+            bytes_of(at + is_quoted, strcspn(at + is_quoted, is_quoted ? "\"" : " ,"));
         at = (const char *)value.ptr + value.len;
         at += *at == '"';
         if (length == strlen(name) && strncasecmp(key, name, length) == 0)
@@ -61,7 +62,8 @@ static size_t on_data(char *data, size_t unit, size_t count, void *context)
 
     /* A registry may ignore the range, and start again from the first byte. */
     size_t repeated = download->position < download->taken
-                          ? min_size(count, download->taken - download->position) : 0;
+                          ? min_size(count, download->taken - download->position)
+                          : 0;
     struct bytes piece = bytes_of(data + repeated, count - repeated);
     download->position += (int64_t)count;
     download->taken += (int64_t)piece.len;
@@ -74,7 +76,8 @@ static size_t on_data(char *data, size_t unit, size_t count, void *context)
     return download->failed ? 0 : count;
 }
 
-static int on_progress(void *context, curl_off_t due, curl_off_t got, curl_off_t unsent, curl_off_t sent)
+static int on_progress(void *context, curl_off_t due, curl_off_t got, curl_off_t unsent,
+                       curl_off_t sent)
 {
     struct download *download = context;
 
@@ -132,8 +135,8 @@ static int append_piece(void *buffer, struct bytes piece, struct error *err)
 static int refuse_access(const struct registry *registry, struct error *err)
 {
     return error_refuse(err, EACCES, "registry_unauthorized",
-                        "%s: %s does not exist, or needs %s; see docker login", registry->reference.host,
-                        registry->reference.repository,
+                        "%s: %s does not exist, or needs %s; see docker login",
+                        registry->reference.host, registry->reference.repository,
                         registry->credential ? "other credentials" : "credentials");
 }
 
@@ -145,7 +148,8 @@ static char *basic_authorization(const json_t *credential)
     auto_buffer struct buffer encoded = {0};
 
     base64_encode(bytes_of_text(pair), &encoded);
-    return json_object_get(credential, "password") ? text_format("Basic %s", buffer_text(&encoded)) : NULL;
+    return json_object_get(credential, "password") ? text_format("Basic %s", buffer_text(&encoded))
+                                                   : NULL;
 }
 
 static void add_parameter(struct buffer *query, const char *name, const char *value)
@@ -178,7 +182,8 @@ static int fetch_token(struct registry *registry, const char *challenge, struct 
         add_parameter(&query, "client_id", "berth");
         add_parameter(&query, "refresh_token", identity);
     }
-    auto_free char *url = text_format("%s%c%s", realm, strchr(realm, '?') ? '&' : '?', buffer_text(&query));
+    auto_free char *url =
+        text_format("%s%c%s", realm, strchr(realm, '?') ? '&' : '?', buffer_text(&query));
     (void)attempt(&download, identity ? realm : url, identity ? NULL : basic,
                   identity ? buffer_text(&query) : NULL);
     if (download.failed)
@@ -201,13 +206,15 @@ static int authenticate(struct registry *registry, struct error *err)
     struct curl_header *header = NULL;
 
     /* A host that a redirect led to has no say in where the credentials go. */
-    if (curl_easy_header(registry->curl, "WWW-Authenticate", 0, CURLH_HEADER, 0, &header) != CURLHE_OK)
+    if (curl_easy_header(registry->curl, "WWW-Authenticate", 0, CURLH_HEADER, 0, &header) !=
+        CURLHE_OK)
         return refuse_access(registry, err);
 
     auto_free char *challenge = text_copy(header->value);
     if (strncasecmp(challenge, "Bearer", strlen("Bearer")) == 0)
         return fetch_token(registry, challenge, err);
-    if (registry->authorization || !(registry->authorization = basic_authorization(registry->credential)))
+    if (registry->authorization ||
+        !(registry->authorization = basic_authorization(registry->credential)))
         return refuse_access(registry, err);
     return 0;
 }
@@ -232,13 +239,16 @@ static int give_up(const struct download *download, CURLcode code, struct error 
         (download->status == 429 && !download->registry->credential))
         return refuse_access(download->registry, err);
     if (download->status == 404)
-        return error_refuse(err, ENOENT, "image_not_found", "the registry has no %s, or not all of it", name);
+        return error_refuse(err, ENOENT, "image_not_found",
+                            "the registry has no %s, or not all of it", name);
     if (download->status >= 300)
-        return error_refuse(err, EIO, "registry_failed", "%s answered with status %ld; try again later",
-                            reference->host, download->status);
-    return error_refuse(err, EIO, "registry_failed", "the download from %s failed: %s%s", reference->host,
+        return error_refuse(err, EIO, "registry_failed",
+                            "%s answered with status %ld; try again later", reference->host,
+                            download->status);
+    return error_refuse(err, EIO, "registry_failed", "the download from %s failed: %s%s",
+                        reference->host,
                         code == CURLE_OK ? "it was cut short" : curl_easy_strerror(code),
-                        code == CURLE_SSL_CONNECT_ERROR          ? "; for plain HTTP give --insecure"
+                        code == CURLE_SSL_CONNECT_ERROR ? "; for plain HTTP give --insecure"
                         : code == CURLE_PEER_FAILED_VERIFICATION ? "; see the setting upstream-ca"
                                                                  : "");
 }
@@ -250,9 +260,10 @@ static int fetch(struct download *download, const char *kind, const char *name, 
     const char *host = registry->reference.host;
 
     for (int failures = 0, challenges = 0;;) {
-        auto_free char *url = text_format("http%s://%s%s/v2/%s/%s/%s", registry->uses_http ? "" : "s",
-                                          text_equal(host, DOCKER_HUB) ? "registry-1." : "", host,
-                                          registry->reference.repository, kind, name);
+        auto_free char *url =
+            text_format("http%s://%s%s/v2/%s/%s/%s", registry->uses_http ? "" : "s",
+                        text_equal(host, DOCKER_HUB) ? "registry-1." : "", host,
+                        registry->reference.repository, kind, name);
         int64_t before = download->taken;
         CURLcode code = attempt(download, url, registry->authorization, NULL);
         long status = download->status;
@@ -283,7 +294,8 @@ int registry_read_document(void *context, const char *digest, bool is_manifest, 
                            struct error *err)
 {
     struct registry *registry = context;
-    auto_free char *name = *digest ? text_format("sha256:%s", digest) : text_copy(registry->reference.tag);
+    auto_free char *name =
+        *digest ? text_format("sha256:%s", digest) : text_copy(registry->reference.tag);
 
     return fetch(&(struct download){registry, append_piece, into, DOCUMENT_LIMIT, .err = err},
                  is_manifest ? "manifests" : "blobs", name, -1);
@@ -294,5 +306,6 @@ int registry_read_blob(struct registry *registry, const char *digest, int64_t si
 {
     auto_free char *name = text_format("sha256:%s", digest);
 
-    return fetch(&(struct download){registry, take, context, size, .err = err}, "blobs", name, size);
+    return fetch(&(struct download){registry, take, context, size, .err = err}, "blobs", name,
+                 size);
 }

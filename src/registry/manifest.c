@@ -8,7 +8,8 @@
 
 const char *digest_digits(const char *text)
 {
-    const char *digits = text && text_starts_with(text, "sha256:") ? text + strlen("sha256:") : NULL;
+    const char *digits =
+        text && text_starts_with(text, "sha256:") ? text + strlen("sha256:") : NULL;
 
     return digest_is_valid(digits) ? digits : NULL;
 }
@@ -20,8 +21,9 @@ int document_parse(struct bytes text, const char *digest, json_t **ret, struct e
 
     digest_of(text, found);
     if (*digest && !text_equal(digest, found))
-        return bad_image(err, "the document sha256:%s has the digest sha256:%s; it is damaged at its source",
-                         digest, found);
+        return bad_image(
+            err, "the document sha256:%s has the digest sha256:%s; it is damaged at its source",
+            digest, found);
     if (json_parse(text, ret, &fault) < 0)
         return bad_image(err, "a document of the image is malformed: %.200s", fault.text);
     return 0;
@@ -56,13 +58,16 @@ static int choose_manifest(const json_t *manifests, const json_t **ret, struct e
         const json_t *platform = json_object_get(json_array_get(manifests, i), "platform");
 
         /* A later variant needs more of the CPU. */
-        if (runs_here(platform) && (!*ret || text_equal(json_get_text(platform, "variant", "v1"), "v1")))
+        if (runs_here(platform) &&
+            (!*ret || text_equal(json_get_text(platform, "variant", "v1"), "v1")))
             *ret = json_array_get(manifests, i);
         if (others.len < 200)
             buffer_printf(&others, " %.16s/%.16s", json_get_text(platform, "os", "?"),
                           json_get_text(platform, "architecture", "?"));
     }
-    return *ret ? 0 : bad_image(err, "the image has nothing for linux/amd64, only for:%s", buffer_text(&others));
+    return *ret ? 0
+                : bad_image(err, "the image has nothing for linux/amd64, only for:%s",
+                            buffer_text(&others));
 }
 
 int manifest_resolve(json_t *top, document_reader read, void *context, json_t **ret,
@@ -110,8 +115,9 @@ int config_match_layers(const json_t *config, json_t *layers, struct error *err)
     if (json_array_size(layers) > LAYER_LIMIT)
         return bad_image(err, "an image has at most %d layers", LAYER_LIMIT);
     if (json_array_size(ids) != json_array_size(layers))
-        return bad_image(err, "the image has %zu layers, and its config lists %zu; it may be no "
-                              "container image",
+        return bad_image(err,
+                         "the image has %zu layers, and its config lists %zu; it may be no "
+                         "container image",
                          json_array_size(layers), json_array_size(ids));
     for (size_t i = 0; i < json_array_size(ids); i++) {
         const char *id = digest_digits(json_string_value(json_array_get(ids, i)));
@@ -126,7 +132,8 @@ int config_match_layers(const json_t *config, json_t *layers, struct error *err)
 json_t *config_settings(const json_t *config)
 {
     const json_t *inner = json_object_get(config, "config"), *list = json_object_get(inner, "Env");
-    const char *user = json_get_text(inner, "User", ""), *workdir = json_get_text(inner, "WorkingDir", "");
+    const char *user = json_get_text(inner, "User", ""),
+               *workdir = json_get_text(inner, "WorkingDir", "");
     json_t *env = json_object();
 
     for (size_t i = 0; i < json_array_size(list); i++) {

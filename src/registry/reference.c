@@ -28,17 +28,19 @@ int reference_parse(const char *text, struct reference *ret, struct error *err)
     char *digest = copy, *name = strsep(&digest, "@"), *slash = strchr(name, '/');
     const char *host = DOCKER_HUB;
 
-    if (slash && (strcspn(name, ".:" UPPER) < (size_t)(slash - name) || text_starts_with(name, "localhost/")))
+    if (slash && (strcspn(name, ".:" UPPER) < (size_t)(slash - name) ||
+                  text_starts_with(name, "localhost/")))
         host = strsep(&name, "/");
     char *tag = name;
     name = strsep(&tag, ":");
     host = text_equal(host, "index." DOCKER_HUB) ? DOCKER_HUB : host;
 
-    auto_free char *repository =
-        text_format("%s%s", text_equal(host, DOCKER_HUB) && !strchr(name, '/') ? "library/" : "", name);
+    auto_free char *repository = text_format(
+        "%s%s", text_equal(host, DOCKER_HUB) && !strchr(name, '/') ? "library/" : "", name);
     *ret = (struct reference){0};
-    if (*host == '.' || !is_made_of(host, LOWER UPPER ".-:[]") || !text_set(ret->host, sizeof(ret->host), host) ||
-        !is_repository(repository) || !text_set(ret->repository, sizeof(ret->repository), repository) ||
+    if (*host == '.' || !is_made_of(host, LOWER UPPER ".-:[]") ||
+        !text_set(ret->host, sizeof(ret->host), host) || !is_repository(repository) ||
+        !text_set(ret->repository, sizeof(ret->repository), repository) ||
         (tag && (!is_made_of(tag, LOWER UPPER "._-") || *tag == '.')) ||
         !text_set(ret->tag, sizeof(ret->tag), tag ? tag : DEFAULT_TAG) ||
         (digest && (!text_starts_with(digest, "sha256:") || !digest_is_valid(digest + 7))))
@@ -46,7 +48,7 @@ int reference_parse(const char *text, struct reference *ret, struct error *err)
                             "\"%.200s\" names no image; write [HOST/]NAME[:TAG][@sha256:DIGEST], "
                             "with the name in lower case",
                             /* What stands before an @ may be a password. */
- strchr(text, '@') ? strrchr(text, '@') : text);
+                            strchr(text, '@') ? strrchr(text, '@') : text);
     text_set(ret->digest, sizeof(ret->digest), digest ? digest + 7 : "");
     return 0;
 }

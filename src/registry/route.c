@@ -15,7 +15,8 @@ static bool is_pinned(const json_t *resolve, const struct address *address)
     struct address pinned;
 
     json_object_foreach ((json_t *)resolve, name, text) {
-        if (address_parse(json_string_value(text), &pinned) && !memcmp(&pinned, address, sizeof(pinned)))
+        if (address_parse(json_string_value(text), &pinned) &&
+            !memcmp(&pinned, address, sizeof(pinned)))
             return true;
     }
     return false;
@@ -56,7 +57,8 @@ static CURLcode trust_more(CURL *curl, void *context, void *pem)
 
 static void use_proxy(const json_t *proxy, const char *exempt, CURL *curl)
 {
-    const char *host = json_get_text(proxy, "host", ""), *basic = json_get_text(proxy, "authorization", NULL);
+    const char *host = json_get_text(proxy, "host", ""),
+               *basic = json_get_text(proxy, "authorization", NULL);
     auto_free char *url = text_format(strchr(host, ':') ? "http://[%s]:%d" : "http://%s:%d", host,
                                       (int)json_get_integer(proxy, "port", 0));
     auto_buffer struct buffer pair = {0};
@@ -82,7 +84,8 @@ struct curl_slist *route_apply(const struct registry_route *route, CURL *curl)
     buffer_printf(&exempt, "%s", route->is_guarded ? "" : "localhost,127.0.0.1,::1");
     json_object_foreach ((json_t *)route->resolve, name, value) {
         const char *address = json_string_value(value);
-        auto_free char *pin = text_format(strchr(address, ':') ? "%s::[%s]:" : "%s::%s:", name, address);
+        auto_free char *pin =
+            text_format(strchr(address, ':') ? "%s::[%s]:" : "%s::%s:", name, address);
 
         pins = curl_slist_append(pins, pin);
         buffer_printf(&exempt, ",%s", name);

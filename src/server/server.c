@@ -84,7 +84,8 @@ static int load_tls(const struct config *config, SSL_CTX **ret, struct error *er
     if (file_read(AT_FDCWD, config->tls_certificate, PEM_LIMIT, &chain, err) < 0 ||
         file_read(AT_FDCWD, config->tls_key, PEM_LIMIT, &key, err) < 0)
         return error_pass(err);
-    return tls_context_new(bytes_of_text(buffer_text(&chain)), bytes_of_text(buffer_text(&key)), ret, err);
+    return tls_context_new(bytes_of_text(buffer_text(&chain)), bytes_of_text(buffer_text(&key)),
+                           ret, err);
 }
 
 static int run_api(struct server *server, struct error *err)
@@ -92,10 +93,10 @@ static int run_api(struct server *server, struct error *err)
     const char *ca_file = server->config->upstream_ca;
     auto_buffer struct buffer upstream_ca = {0};
     struct api_options options = {.listener = server->listener,
-                                        .control_dir = server->control_dir,
-                                        .node_socket_dir = server->socket_dir,
-                                        .token = server->token,
-                                        .config = server->config};
+                                  .control_dir = server->control_dir,
+                                  .node_socket_dir = server->socket_dir,
+                                  .token = server->token,
+                                  .config = server->config};
 
     close_fd(&server->home);
     close_fd(&server->node_listener);

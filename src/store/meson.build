@@ -1,7 +1,7 @@
 sqlite = dependency('sqlite3')
 
 store_dep = declare_dependency(
-  link_with: static_library('store', 'collect.c', 'operations.c', 'ports.c', 'receipts.c', 'records.c',
+  link_with: static_library('store', 'collect.c', 'operations.c', 'ports.c', 'projects.c', 'receipts.c', 'records.c',
     'rows.c', 'sandboxes.c', 'schema.c', 'secrets.c', 'sessions.c', 'settings.c', 'snapshots.c',
     'sqlite_open.c', 'sqlite_query.c', 'sqlite_upkeep.c', 'volumes.c',
     dependencies: [base_dep, sqlite]),

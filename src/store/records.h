@@ -213,7 +213,8 @@ struct volume_page {
     bool more;
 };
 
-/* The right to attach to one process, or to one port. A command's first session has the process's id. */
+/* The right to attach to one process, or to one port. A command's first session has the process's
+ * id. */
 struct session_record {
     struct uuid id;
     struct uuid process;

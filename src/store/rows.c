@@ -40,3 +40,19 @@ int sql_list(struct store *store, const char *statement, struct sql_values value
     *ret = take_pointer(list);
     return 0;
 }
+
+void row_integer_to(struct row *row, json_t *object, const char *key)
+{
+    json_object_set_new(object, key, json_integer(row_integer(row)));
+}
+
+int sql_gather(struct store *store, const char *statement, struct sql_values values,
+               row_reader reader, json_t **ret, struct error *err)
+{
+    auto_json json_t *items = json_array();
+
+    if (sql_query(store, statement, values, reader, items, err) < 0)
+        return error_pass(err);
+    *ret = take_pointer(items);
+    return 0;
+}

@@ -105,10 +105,21 @@ static const char ingress_tables[] =
 
     "CREATE TABLE ports ("
     "  sandbox TEXT NOT NULL, port BIGINT NOT NULL, project TEXT NOT NULL, access TEXT NOT NULL,"
-    "  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL, PRIMARY KEY (sandbox, port));";
+    "  host TEXT, created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL, PRIMARY KEY (sandbox, "
+    "port));";
+
+/* The default project needs no row until it has quotas. */
+static const char project_tables[] =
+    "CREATE TABLE projects (name TEXT PRIMARY KEY, quotas TEXT NOT NULL, created_at BIGINT NOT "
+    "NULL);"
+
+    "CREATE TABLE tokens ("
+    "  id TEXT PRIMARY KEY, hash TEXT NOT NULL UNIQUE, project TEXT NOT NULL, name TEXT,"
+    "  sandbox TEXT, read_only BIGINT NOT NULL, created_at BIGINT NOT NULL,"
+    "  expires_at BIGINT NOT NULL);";
 
 /* Version N is the first N of these. */
-static const char *const migrations[] = {first_tables, ingress_tables};
+static const char *const migrations[] = {first_tables, ingress_tables, project_tables};
 
 static bool read_version(struct row *row, void *version)
 {

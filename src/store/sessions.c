@@ -2,16 +2,16 @@
 
 int store_add_session(struct store *store, const struct session_record *session, struct error *err)
 {
-    return sql_change(store,
-                      "INSERT INTO sessions (id, project, sandbox, process, pty, has_stdin, start,"
-                      " created_at, expires_at, port, protocol)"
- " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
-                      VALUES(TEXT(session->id.text), TEXT(session->project),
-                             TEXT(session->sandbox.text), TEXT(session->process.text),
-                             INTEGER(session->pty), INTEGER(session->has_stdin),
-                             JSON(session->start), INTEGER(session->created_at_ms),
-                             INTEGER(session->expires_at_ms), INTEGER(session->port), TEXT(session->protocol)),
-                      err);
+    return sql_change(
+        store,
+        "INSERT INTO sessions (id, project, sandbox, process, pty, has_stdin, start,"
+        " created_at, expires_at, port, protocol)"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+        VALUES(TEXT(session->id.text), TEXT(session->project), TEXT(session->sandbox.text),
+               TEXT(session->process.text), INTEGER(session->pty), INTEGER(session->has_stdin),
+               JSON(session->start), INTEGER(session->created_at_ms),
+               INTEGER(session->expires_at_ms), INTEGER(session->port), TEXT(session->protocol)),
+        err);
 }
 
 static bool read_session(struct row *row, void *context)
@@ -40,7 +40,7 @@ int store_get_session(struct store *store, const char *id, struct session_record
     int found = sql_query(store,
                           "SELECT id, project, sandbox, process, pty, has_stdin, start, created_at,"
                           " expires_at, port, protocol FROM sessions"
-" WHERE id = $1 AND expires_at > $2",
+                          " WHERE id = $1 AND expires_at > $2",
                           VALUES(TEXT(id), INTEGER(clock_wall_ms())), read_session, &session, err);
 
     if (found > 0)

@@ -49,6 +49,7 @@ void row_id(struct row *row, struct uuid *ret);
 void row_size(struct row *row, struct sandbox_size *ret);
 /* Sets the member, unless the column is null. */
 void row_text_to(struct row *row, json_t *object, const char *key);
+void row_integer_to(struct row *row, json_t *object, const char *key);
 
 /* Sorts after every id and every hex digit. */
 #define PAST_ANY_ID "g"
@@ -69,6 +70,9 @@ typedef bool (*row_reader)(struct row *row, void *context);
 /* The number of rows read. */
 int sql_query(struct store *store, const char *statement, struct sql_values values,
               row_reader reader, void *context, struct error *err);
+/* The reader appends to a new array. */
+int sql_gather(struct store *store, const char *statement, struct sql_values values,
+               row_reader reader, json_t **ret, struct error *err);
 /* The first column of each row, as an array of strings. */
 int sql_list(struct store *store, const char *statement, struct sql_values values, json_t **ret,
              struct error *err);

@@ -19,10 +19,11 @@
 #define LOADER_NAME "/lib64/ld-linux-x86-64.so.2"
 #define LOADER_NAME_WITHIN (4 * KIB)
 
-static const char *const mount_points[] = {
-    FIRECRACKER_KERNEL,  FIRECRACKER_INITRAMFS, FIRECRACKER_MEMORY,
-    FIRECRACKER_STATE,   FIRECRACKER_IMAGE,     FIRECRACKER_DISK,
-    FIRECRACKER_MODULES, FIRECRACKER_UNDER, (FIRECRACKER_RUN "/"), "dev/"};
+static const char *const mount_points[] = {FIRECRACKER_KERNEL,    FIRECRACKER_INITRAMFS,
+                                           FIRECRACKER_MEMORY,    FIRECRACKER_STATE,
+                                           FIRECRACKER_IMAGE,     FIRECRACKER_DISK,
+                                           FIRECRACKER_MODULES,   FIRECRACKER_UNDER,
+                                           (FIRECRACKER_RUN "/"), "dev/"};
 
 int firecracker_check_version(const char *banner, char **ret, struct error *err)
 {

@@ -28,7 +28,7 @@ enum qemu_fd {
     QEMU_FD_STATE,        /* the snapshot's; any file at a boot */
     QEMU_FD_MONITOR,      /* a listening socket */
     QEMU_FD_LINK,         /* a listening socket */
-    QEMU_FD_UNDER, /* any file if there is none */
+    QEMU_FD_UNDER,        /* any file if there is none */
     QEMU_FD_FIRST_VOLUME, /* any file for a placeholder */
     QEMU_FD_TAP = QEMU_FD_FIRST_VOLUME + GUEST_VOLUME_SLOTS,
 };

@@ -1,8 +1,8 @@
 #include "wire/channel.h"
 
-#include <poll.h>
 #include "base/thread.h"
 #include "base/unix_socket.h"
+#include <poll.h>
 
 #define HEADER_SIZE 5
 #define EXCHANGE_TIMEOUT_MS 30000
@@ -133,7 +133,8 @@ int channel_download(int fd, struct buffer *piece, int timeout_ms, struct error 
         return error_pass(err);
     if (type != FRAME_JSON)
         return type == FRAME_DATA;
-    if (json_parse(buffer_bytes(piece), &message, err) < 0 || channel_unwrap(message, NULL, err) < 0)
+    if (json_parse(buffer_bytes(piece), &message, err) < 0 ||
+        channel_unwrap(message, NULL, err) < 0)
         return error_pass(err);
     return error_say(err, EPROTO, "a reply came in the middle of data");
 }

@@ -18,6 +18,9 @@ enum file_operation {
     /* These answer nothing, take data and an end, then answer the totals. */
     LINK_FILE_WRITE = 71,
     LINK_FILE_UNPACK = 72,
+    /* Answers nothing, then FILE_CHANGED and FILE_CHANGE for each change in a folder, with
+     * FILE_ENTRY if the file is still there. */
+    LINK_FILE_WATCH = 73,
 };
 
 enum file_tag {
@@ -34,12 +37,29 @@ enum file_tag {
     /* Of an unpack as root: entries keep their owners, or all get that of FILE_OWNER. */
     FILE_KEEP_OWNERS = 11,
     FILE_OWNER = 12,
+    FILE_PRIVILEGED = 13, /* no permission is checked, though what is made is the user's */
+    FILE_DETAILED = 14,   /* entries get the tags from ENTRY_OWNER on */
+    FILE_NOTE = 15,       /* of a write: repeated NAME=VALUE, kept as extended attributes */
 
     FILE_ENTRY = 32,     /* fields with the tags below */
     FILE_TRUNCATED = 33, /* a listing has reached a limit */
     FILE_FILES_WRITTEN = 34,
     FILE_BYTES_WRITTEN = 35,
+    FILE_CHANGED = 36, /* a path within the watched folder */
+    FILE_CHANGE = 37,
 };
+
+enum file_change {
+    FILE_CREATED,
+    FILE_MODIFIED,
+    FILE_REMOVED,
+    FILE_RENAMED,
+    FILE_MODE_CHANGED,
+};
+
+/* The name that programs written for E2B look for. */
+#define NOTE_PREFIX "user.e2b."
+#define NOTES_LIMIT 4096
 
 enum file_entry_tag {
     ENTRY_PATH = 1, /* absolute */
@@ -50,4 +70,9 @@ enum file_entry_tag {
     ENTRY_GID = 6,
     ENTRY_LINKS = 7,
     ENTRY_TARGET = 8,
+    ENTRY_OWNER = 9,
+    ENTRY_GROUP = 10,
+    ENTRY_FINAL_PATH = 11, /* these two of what a link leads to, if that exists */
+    ENTRY_FINAL_MODE = 12,
+    ENTRY_NOTE = 13,
 };

@@ -4,7 +4,8 @@
 #include "wire/link.h"
 
 enum port_operation {
-    /* Answers empty fields once connected. Then each end sends data, and an end for a half-close. */
+    /* Answers empty fields once connected. Then each end sends data, and an end for a half-close.
+     */
     LINK_PORT_CONNECT = 128,
 };
 

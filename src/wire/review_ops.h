@@ -1,6 +1,6 @@
 /* The link's operations in a helper: a VM that lives for one call, and reads other guests' disks so
- * that the host need not. Side N has a copy of its disk in writable volume slot N, and its images in
- * two of the read-only slots. */
+ * that the host need not. Side N has a copy of its disk in writable volume slot N, and its images
+ * in two of the read-only slots. */
 #pragma once
 
 #include "wire/machine.h"

@@ -30,6 +30,9 @@ enum usage_tag {
     USAGE_TASKS = 1,
     USAGE_TASK_LIMIT = 2,
     USAGE_MEMORY_BYTES = 3,
+    USAGE_CACHE_BYTES = 4,
+    USAGE_DISK_BYTES = 5,
+    USAGE_DISK_LIMIT = 6,
 };
 
 /* LINK_TRUST comes once after a boot, before the first LINK_PREPARE. */

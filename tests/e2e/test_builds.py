@@ -81,7 +81,9 @@ def world(make_module_server, tmp_path_factory):
     server.namespace.serve(site, ("127.0.0.1", 443), Guarded)
     layout = Layout(folder / "layout")
     small = layout.name("small", layout.image(busybox_layer(), layer(member("etc/moved/file"))))
-    return SimpleNamespace(server=server, image=Registry(server.namespace, folder).push(small, "small"))
+    return SimpleNamespace(
+        server=server, image=Registry(server.namespace, folder).push(small, "small")
+    )
 
 
 def build(world, folder, dockerfile, *options, name="built", check=True):
@@ -90,7 +92,13 @@ def build(world, folder, dockerfile, *options, name="built", check=True):
 
 
 def test_a_dockerfile_builds_and_is_cached(world, tmp_path):
-    files = {"a.txt": "a\n", "b.txt": "b\n", "sub/deep.txt": "deep\n", "secret.txt": "no", ".git/x": ""}
+    files = {
+        "a.txt": "a\n",
+        "b.txt": "b\n",
+        "sub/deep.txt": "deep\n",
+        "secret.txt": "no",
+        ".git/x": "",
+    }
     for name, text in {**files, ".dockerignore": "\ufeff.git\r\n?*.txt\r\n!?.txt\r\n"}.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
@@ -120,7 +128,9 @@ def test_a_dockerfile_builds_and_is_cached(world, tmp_path):
 
 
 def test_a_changed_file_runs_its_step_again_and_a_failure_keeps_the_steps_before(world, tmp_path):
-    dockerfile = f"FROM {world.image}\nRUN echo first-ran\nCOPY code /\nRUN cat /code; exit $(cat /code)"
+    dockerfile = (
+        f"FROM {world.image}\nRUN echo first-ran\nCOPY code /\nRUN cat /code; exit $(cat /code)"
+    )
     (tmp_path / "code").write_text("7")
     failed = build(world, tmp_path, dockerfile, name="mended", check=False)
     assert failed.returncode == 125
@@ -139,12 +149,16 @@ RUN --mount=type=secret,id=KEY cp /run/secrets/KEY /given \\
     closed = build(world, tmp_path, "FROM base\nRUN curl -fsS https://api.test/", check=False)
     assert "policy refused api.test" in closed.stderr
     build(world, tmp_path, dockerfile, "--secret", "KEY", name="fetched")
-    kept = world.server.berth("run", "--template", "fetched", "--", "cat", "/answer", "/given").stdout
+    kept = world.server.berth(
+        "run", "--template", "fetched", "--", "cat", "/answer", "/given"
+    ).stdout
     assert kept.startswith("welcome") and len(kept) > 20 and SECRET not in kept
 
 
 def test_from_scratch(world, tmp_path):
-    build(world, tmp_path, f"FROM scratch\nCOPY --from={world.image} /bin/busybox /echo", name="bare")
+    build(
+        world, tmp_path, f"FROM scratch\nCOPY --from={world.image} /bin/busybox /echo", name="bare"
+    )
     assert world.server.berth("run", "--template", "bare", "--", "/echo", "hi").stdout == "hi\n"
 
 

@@ -32,7 +32,9 @@ def world(make_module_server, tmp_path_factory):
     )
     lister = folder / "list_tree"
     source = Path(__file__).parent / "programs/list_tree.c"
-    subprocess.run(["musl-gcc", "-static", "-O2", "-D_GNU_SOURCE", source, "-o", lister], check=True)
+    subprocess.run(
+        ["musl-gcc", "-static", "-O2", "-D_GNU_SOURCE", source, "-o", lister], check=True
+    )
     return SimpleNamespace(
         server=server,
         api=server.api,
@@ -165,10 +167,18 @@ def test_every_kind_of_file_gives_the_same_template(world, layout, tmp_path):
     source = layout.name("x", layout.image(busybox_layer(), twice, twice, Env=["A=1"]))
     world.registry.copy(source, f"docker-archive:{tmp_path}/saved.tar:app:1")
     world.registry.copy(source, f"oci-archive:{tmp_path}/oci.tar:x")
-    world.registry.copy("--dest-compress-format=zstd", f"docker-archive:{tmp_path}/saved.tar", f"oci:{tmp_path}/zstd:x")
+    world.registry.copy(
+        "--dest-compress-format=zstd",
+        f"docker-archive:{tmp_path}/saved.tar",
+        f"oci:{tmp_path}/zstd:x",
+    )
     (tmp_path / "saved.tgz").write_bytes(gzip.compress((tmp_path / "saved.tar").read_bytes()))
     found = []
-    for path in source, layout.folder, *(tmp_path / x for x in ("saved.tar", "saved.tgz", "oci.tar", "zstd")):
+    for path in (
+        source,
+        layout.folder,
+        *(tmp_path / x for x in ("saved.tar", "saved.tgz", "oci.tar", "zstd")),
+    ):
         world.server.berth("template", "import", "kind", path)
         found.append(document(world, "kind") | {"created_at_ms": 0})
         world.server.berth("template", "rm", "kind")
@@ -184,7 +194,9 @@ def test_every_kind_of_file_gives_the_same_template(world, layout, tmp_path):
 def test_moving_a_tag_or_deleting_a_template_harms_no_sandbox(world, layout):
     def publish(word):
         source = layout.name(word, layout.image(busybox_layer(), layer(member("v", word.encode()))))
-        return json.loads(world.server.berth("template", "import", "--json", "app:v1", source).stdout)
+        return json.loads(
+            world.server.berth("template", "import", "--json", "app:v1", source).stdout
+        )
 
     old = publish("old")
     sandbox = world.api.create(template="app:v1")
@@ -192,7 +204,10 @@ def test_moving_a_tag_or_deleting_a_template_harms_no_sandbox(world, layout):
     assert publish("new")["content_hash"] != old["content_hash"]
     by_digest = world.api.create(template=f"app@{old['content_hash']}")
     world.server.berth("template", "tag", "app:v1", "app:stable")
-    assert [v["reference"] for v in world.api.get("/v1/templates/app")["variants"]] == ["app:stable", "app:v1"]
+    assert [v["reference"] for v in world.api.get("/v1/templates/app")["variants"]] == [
+        "app:stable",
+        "app:v1",
+    ]
     world.server.berth("template", "rm", "app")
     world.api.post("/v1/storage:collect")
     world.api.act(sandbox, "wake")
@@ -246,7 +261,9 @@ def test_hostile_archives_touch_nothing_outside(world, tmp_path):
     assert [(path.name, path.read_text()) for path in outside.iterdir()] == [("kept", "kept")]
 
     packer = zlib.compressobj(1, wbits=31)
-    bomb = packer.compress(member("huge", size=1 << 40)[0].tobuf(tarfile.GNU_FORMAT) + bytes(1 << 20))
+    bomb = packer.compress(
+        member("huge", size=1 << 40)[0].tobuf(tarfile.GNU_FORMAT) + bytes(1 << 20)
+    )
     assert "max-image" in refusal(world, "-", input=bomb + packer.flush()).decode()
     endless = layer(member("x")) + bytes(1 << 20)
     assert "max-image" in refusal(world, "-", input=gzip.compress(endless) * 1200).decode()
@@ -254,13 +271,21 @@ def test_hostile_archives_touch_nothing_outside(world, tmp_path):
 
 def test_a_damaged_or_foreign_image_is_refused(world, layout, tmp_path):
     noise = layer(member("noise", os.urandom(100_000)))
-    assert "linux/arm64" in refusal(world, layout.name("arm", layout.image(noise, architecture="arm64")))
+    assert "linux/arm64" in refusal(
+        world, layout.name("arm", layout.image(noise, architecture="arm64"))
+    )
     index = layout.index(layout.image(noise, architecture="s390x"))
-    assert "linux/s390x" in refusal(world, world.registry.push(layout.name("i", index), "foreign", "--all"))
-    assert "not the image's" in refusal(world, layout.name("id", layout.image(noise, diff_ids=[digest(b"")])))
+    assert "linux/s390x" in refusal(
+        world, world.registry.push(layout.name("i", index), "foreign", "--all")
+    )
+    assert "not the image's" in refusal(
+        world, layout.name("id", layout.image(noise, diff_ids=[digest(b"")]))
+    )
     assert "no whole tar" in refusal(world, "-", input=gzip.compress(noise)[:50_000]).decode()
     assert "no whole tar" in refusal(world, "-", input=b"plain words\n" * 100).decode()
-    assert "has no 127.0.0.1:5000/nothing:latest" in refusal(world, f"{world.registry.host}/nothing")
+    assert "has no 127.0.0.1:5000/nothing:latest" in refusal(
+        world, f"{world.registry.host}/nothing"
+    )
     assert "lower case" in refusal(world, "host.test/Capitals")
     assert "hunter2" not in refusal(world, "me:hunter2@host.test/x")
 
@@ -291,7 +316,11 @@ class Front(Handler):
 
     def relay(self, faults):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", 5000)) as real:
-            real.request("GET", self.path, headers={k: v for k in ("Accept", "Range") if (v := self.headers[k])})
+            real.request(
+                "GET",
+                self.path,
+                headers={k: v for k in ("Accept", "Range") if (v := self.headers[k])},
+            )
             answer = real.getresponse()
             body = answer.read()
         fault = faults.pop(0) if faults and len(body) > 5000 else None
@@ -305,7 +334,9 @@ class Front(Handler):
 def test_tokens_redirects_and_retries(world, layout, tmp_path):
     def push(name):
         image = layout.image(layer(member(name, os.urandom(300_000))))
-        return world.registry.push(layout.name(name, image), name).replace(world.registry.host, "hub.test")
+        return world.registry.push(layout.name(name, image), name).replace(
+            world.registry.host, "hub.test"
+        )
 
     def site(*arguments):
         return Site(*arguments, certificate=world.certificate)
@@ -318,7 +349,9 @@ def test_tokens_redirects_and_retries(world, layout, tmp_path):
 
     def log_in(password):
         entry = {"auth": base64.b64encode(f"me:{password}".encode()).decode()}
-        (tmp_path / "config.json").write_text(json.dumps({"auths": {"https://hub.test/v1/": entry}}))
+        (tmp_path / "config.json").write_text(
+            json.dumps({"auths": {"https://hub.test/v1/": entry}})
+        )
 
     log_in("wrong")
     assert "other credentials" in refusal(world, image, env=env)

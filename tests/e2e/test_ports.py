@@ -26,7 +26,9 @@ class Guest:
         events.close()
 
     def session(self, port=8000, protocol="http"):
-        return self.api.post(f"/v1/sandboxes/{self.id}/port-sessions", {"port": port, "protocol": protocol})
+        return self.api.post(
+            f"/v1/sandboxes/{self.id}/port-sessions", {"port": port, "protocol": protocol}
+        )
 
     def host(self, port=8000):
         return f"{port}-{self.id[4:].replace('-', '')}.localhost:{self.server.port}"
@@ -37,7 +39,9 @@ class Guest:
 
     def websocket(self, url, **options):
         connection = socket.create_connection(("127.0.0.1", self.server.port), 60)
-        return websocket.create_connection(url, 60, socket=connection, suppress_origin=True, **options)
+        return websocket.create_connection(
+            url, 60, socket=connection, suppress_origin=True, **options
+        )
 
 
 @pytest.fixture(scope="module")
@@ -56,17 +60,24 @@ def test_a_port_is_private_until_it_is_opened(guest, token, make_sandbox):
     assert guest.get().status_code == 401
     assert guest.get(token=token).ok and guest.get(token=guest.api.token).ok
     assert guest.get(port=8001, token=token).status_code == 401
-    stranger = guest.api.post(f"/v1/sandboxes/{make_sandbox()}/port-sessions", {"port": 8000, "protocol": "http"})
+    stranger = guest.api.post(
+        f"/v1/sandboxes/{make_sandbox()}/port-sessions", {"port": 8000, "protocol": "http"}
+    )
     assert guest.get(token=stranger["attach"]["token"]).status_code == 401
     assert guest.get("/v1/sandboxes", token=guest.api.token).json()["path"] == "/v1/sandboxes"
 
-    assert guest.server.berth("port", "--public", guest.id, 8001).stdout == f"http://{guest.host(8001)}\n"
+    assert (
+        guest.server.berth("port", "--public", guest.id, 8001).stdout
+        == f"http://{guest.host(8001)}\n"
+    )
     assert guest.get(port=8001).ok and guest.get().status_code == 401
     guest.server.berth("port", "--close", guest.id, 8001)
     assert guest.get(port=8001, token=guest.api.token).status_code == 403
     guest.server.berth("port", "--private", guest.id, 8001)
     assert guest.get(port=8001).status_code == 401
-    assert [each["port"] for each in guest.api.get(f"/v1/sandboxes/{guest.id}/ports")["exposures"]] == [8001]
+    assert [
+        each["port"] for each in guest.api.get(f"/v1/sandboxes/{guest.id}/ports")["exposures"]
+    ] == [8001]
 
 
 def test_a_revoked_session_opens_nothing(guest):
@@ -81,12 +92,16 @@ def test_a_revoked_session_opens_nothing(guest):
 def test_no_token_reaches_the_guest(guest, token):
     own = {"X-Berth-Token": token, "Authorization": "Bearer its-own"}
     assert ["Authorization", "Bearer its-own"] in guest.get(**own).json()["headers"]
-    cookie = guest.get(Cookie=f"a=1; berth_port={token}; b=2", Referer=f"http://x/?berth_token={token}")
+    cookie = guest.get(
+        Cookie=f"a=1; berth_port={token}; b=2", Referer=f"http://x/?berth_token={token}"
+    )
     assert ["Cookie", "a=1; b=2"] in cookie.json()["headers"]
     assert cookie.headers["Set-Cookie"] == "own=1"
     query = guest.get(f"/x?a=%20&berth_token={token}&b")
     assert query.json()["path"] == "/x?a=%20&b"
-    both = guest.get(token=guest.api.token, **{"X-Berth-Token": token, "X-API-Key": guest.api.token})
+    both = guest.get(
+        token=guest.api.token, **{"X-Berth-Token": token, "X-API-Key": guest.api.token}
+    )
     for reply in cookie, query, both, guest.get(token=token):
         assert reply.ok and token not in reply.text and guest.api.token not in reply.text
 
@@ -202,7 +217,16 @@ def test_tls(make_server, tmp_path):
 
     url = server.berth("port", guest.id, 8000, env=env).stdout.strip()
     assert url.startswith("https://8000-") and ".boxes.test:" in url
-    curl = ["curl", "-sS", "--noproxy", "*", "--cacert", authority.certificate, "--connect-to", "::127.0.0.1:"]
+    curl = [
+        "curl",
+        "-sS",
+        "--noproxy",
+        "*",
+        "--cacert",
+        authority.certificate,
+        "--connect-to",
+        "::127.0.0.1:",
+    ]
     assert '"X-Forwarded-Proto", "https"' in server.namespace.run(*curl, url).stdout
     forward = server.spawn("forward", guest.id, "7000", env=env)
     forward.stdout.readline()
@@ -210,6 +234,9 @@ def test_tls(make_server, tmp_path):
         shout(connection)
 
     server.namespace.add_address("192.0.2.1")
-    assert "use https" in server.namespace.run(*curl, "--interface", "192.0.2.1", f"{server.url}/healthz").stdout
+    assert (
+        "use https"
+        in server.namespace.run(*curl, "--interface", "192.0.2.1", f"{server.url}/healthz").stdout
+    )
     with pytest.raises(ssl.SSLError), server.namespace.connect("127.0.0.1", server.port) as plain:
         ssl.create_default_context().wrap_socket(plain, server_hostname="localhost")

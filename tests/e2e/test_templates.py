@@ -17,7 +17,9 @@ KEY = "the-real-key-of-the-site"
 
 class Shop(Handler):
     def page(self, html):
-        self.reply(html.encode(), headers={"Content-Type": "text/html", "Cache-Control": "no-store"})
+        self.reply(
+            html.encode(), headers={"Content-Type": "text/html", "Cache-Control": "no-store"}
+        )
 
     def do_GET(self):
         if self.path.startswith("/account") and self.headers["Cookie"] in self.server.seen:
@@ -32,7 +34,9 @@ class Shop(Handler):
         if parse_qs(self.read_body().decode()) != {"user": ["ada"], "password": ["lovelace"]}:
             return self.page("<h1>Wrong</h1>")
         self.server.seen.append(f"session={secrets.token_hex()}")
-        return self.reply(status=303, headers={"Set-Cookie": self.server.seen[-1], "Location": "/account"})
+        return self.reply(
+            status=303, headers={"Set-Cookie": self.server.seen[-1], "Location": "/account"}
+        )
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +74,9 @@ def test_a_forked_browser_is_still_logged_in(server, tmp_path):
     sandbox = server.api.create(template="browser", secrets=["SHOP_KEY"])
     issuer = server.api.output(sandbox, "curl -sSv https://shop.test/ 2>&1 | grep issuer:")
     assert "berth" in issuer
-    fill = "dd if=/dev/zero of=/dev/shm/fill bs=1M count=512 && curl -sS 127.0.0.1:9222/json/version"
+    fill = (
+        "dd if=/dev/zero of=/dev/shm/fill bs=1M count=512 && curl -sS 127.0.0.1:9222/json/version"
+    )
     assert "Chrome" in server.api.output(sandbox, fill)
 
 

@@ -35,7 +35,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (http_exchange_begin(&exchange, &connection, 0, &err) < 0)
         abort();
     exchange.stall_timeout_ms = 0;
-    (void)proxy_exchange(&exchange, server[1], &(struct proxy_plan){"/", .pass_fields = pass_all}, &err);
+    (void)proxy_exchange(&exchange, server[1], &(struct proxy_plan){"/", .pass_fields = pass_all},
+                         &err);
     http_exchange_end(&exchange);
     buffer_free(&connection.input);
     close_fd(&client[0]);

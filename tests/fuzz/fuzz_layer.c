@@ -33,7 +33,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         }
         enum tar_type type = TAR_FILE + (uint8_t)*line++ % 7;
         const char *name = strsep(&line, " ");
-        auto_free char *path = text_format("%s%s", *name == '!' ? ".wh." : "", name + (*name == '!'));
+        auto_free char *path =
+            text_format("%s%s", *name == '!' ? ".wh." : "", name + (*name == '!'));
         tar_append_header(&layer, &(struct tar_entry){type, path, line ? line : "", 0755});
     }
     apply(&tree, bytes_of(data, size));

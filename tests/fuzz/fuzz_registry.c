@@ -2,7 +2,8 @@
 #include "registry/client.h"
 #include "registry/manifest.h"
 
-static int read_again(void *text, const char *digest, bool is_manifest, struct buffer *into, struct error *err)
+static int read_again(void *text, const char *digest, bool is_manifest, struct buffer *into,
+                      struct error *err)
 {
     buffer_append(into, bytes_of_text(text));
     return 0;

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+#include "control/access.h"
 #include "control/commands.h"
 #include "control/sandboxes.h"
 #include "scratch_folder.h"

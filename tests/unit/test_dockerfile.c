@@ -6,9 +6,9 @@
 static void test_words_expand_as_in_docker(void **state)
 {
     static const char *const cases[][2] = {
-        {"$A/${A}x", "a b/a bx"},     {"'$A'\"$A\"", "$Aa b"},     {"\\$A", "$A"},
-        {"${NONE:-$A}", "a b"},       {"${EMPTY:-d}${EMPTY-d}", "d"}, {"${A:+y}${NONE:+n}", "y"},
-        {"${V%.*} ${V%%.*}", "1.2 1"}, {"${V#*.} ${V##*.}", "2.3 3"}, {"\"a\\nb\\\"\"", "a\\nb\""},
+        {"$A/${A}x", "a b/a bx"},      {"'$A'\"$A\"", "$Aa b"},        {"\\$A", "$A"},
+        {"${NONE:-$A}", "a b"},        {"${EMPTY:-d}${EMPTY-d}", "d"}, {"${A:+y}${NONE:+n}", "y"},
+        {"${V%.*} ${V%%.*}", "1.2 1"}, {"${V#*.} ${V##*.}", "2.3 3"},  {"\"a\\nb\\\"\"", "a\\nb\""},
         {"5$ $NONE.", "5$ ."},
     };
     static const char *const faulty[] = {"\"open", "${A", "${A/b/c}", "${NONE:?needed}"};
@@ -61,18 +61,22 @@ static void test_a_refusal_names_its_line(void **state)
     struct error err;
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_int_equal(dockerfile_parse(bytes_of_text(cases[i][0]), &(json_t *){NULL}, &err), -EINVAL);
+        assert_int_equal(dockerfile_parse(bytes_of_text(cases[i][0]), &(json_t *){NULL}, &err),
+                         -EINVAL);
         assert_non_null(strstr(err.text, cases[i][1]));
     }
 }
 
 static void test_ignored_paths(void **state)
 {
-    static const char *const excluded[] = {".git/config", "a.log", "src/x/node_modules/y", "node_modules",
-                                           "docs/b.md",   "x/y/z.pyc", "build/out"};
-    static const char *const kept[] = {"src/a.log", "docs/keep.md", ".github", "src/build", "#comment"};
+    static const char *const excluded[] = {".git/config",  "a.log",     "src/x/node_modules/y",
+                                           "node_modules", "docs/b.md", "x/y/z.pyc",
+                                           "build/out"};
+    static const char *const kept[] = {"src/a.log", "docs/keep.md", ".github", "src/build",
+                                       "#comment"};
     auto_json json_t *patterns = ignore_parse(bytes_of_text(
-        BYTE_ORDER_MARK ".git\r\n#comment\r\n*.log \r\n\r\n**/node_modules\n./docs/\n!docs/keep.md\n**.pyc\n/build/**"));
+        BYTE_ORDER_MARK ".git\r\n#comment\r\n*.log "
+                        "\r\n\r\n**/node_modules\n./docs/\n!docs/keep.md\n**.pyc\n/build/**"));
 
     for (size_t i = 0; i < COUNT_OF(excluded); i++)
         assert_true(ignore_excludes(patterns, excluded[i]));

@@ -154,7 +154,7 @@ static int lie_about_path(struct stream *stream, struct bytes request, struct er
 {
     auto_buffer struct buffer reply = {0};
 
-    file_entry_add(&reply, "not absolute", &(struct stat){0}, NULL);
+    file_entry_add(&reply, "not absolute", &(struct stat){0}, NULL, false);
     return stream_reply(stream, buffer_bytes(&reply), err);
 }
 
@@ -165,7 +165,7 @@ static int never_stop(struct stream *stream, struct bytes request, struct error 
         fields_integer(request, FILE_LENGTH, 0) ? MESSAGE_DATA : MESSAGE_FIELDS;
     auto_buffer struct buffer reply = {0};
 
-    file_entry_add(&reply, "/file", &(struct stat){0}, NULL);
+    file_entry_add(&reply, "/file", &(struct stat){0}, NULL, false);
     int result = stream_send(stream, MESSAGE_FIELDS, buffer_bytes(&reply), FOREVER, err);
     while (result == 0)
         result = stream_send(stream, type, buffer_bytes(&reply), FOREVER, err);

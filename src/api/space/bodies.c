@@ -1,6 +1,6 @@
 #include "api/space/bodies.h"
 
-#include "api/input.h"
+#include "api/input_maps.h"
 #include "api/space/idle_body.h"
 #include "control/volumes.h"
 #include "image/catalog.h"
@@ -12,65 +12,6 @@
 #define TEMPLATE_CHARACTERS LETTERS_AND_DIGITS "._-"
 #define ARGUMENT_COUNT_LIMIT 4096
 #define ARGUMENT_BYTES_LIMIT (256 * KIB)
-#define KEY_BYTES_LIMIT 128
-
-struct map_limits {
-    size_t count;
-    size_t value_bytes;
-    size_t total_bytes;
-};
-
-static json_t *read_map(struct input *input, const char *field, struct map_limits limits)
-{
-    json_t *map = input_object(input, field), *value;
-    const char *key;
-    size_t total = 0;
-
-    if (json_object_size(map) > limits.count)
-        input_reject(input, field, "must have at most %zu entries", limits.count);
-    json_object_foreach (map, key, value) {
-        if (!*key || strlen(key) > KEY_BYTES_LIMIT)
-            input_reject(input, field, "keys must be 1 to %d bytes long", KEY_BYTES_LIMIT);
-        if (json_string_length(value) > limits.value_bytes)
-            input_reject(input, field, "values must be at most %zu bytes long", limits.value_bytes);
-        total += strlen(key) + json_string_length(value);
-    }
-    if (total > limits.total_bytes)
-        input_reject(input, field, "must be at most %zu bytes in all", limits.total_bytes);
-    return map;
-}
-
-static bool is_identifier(const char *text)
-{
-    return !strspn(text, DIGITS) && !text[strspn(text, LETTERS_AND_DIGITS "_")];
-}
-
-static json_t *read_env(struct input *input, bool identifiers_only)
-{
-    json_t *env = read_map(input, "env", (struct map_limits){256, 8 * KIB, 64 * KIB}), *value;
-    const char *key;
-
-    json_object_foreach (env, key, value) {
-        if (!json_is_string(value))
-            input_reject_shape(input, "env", "an object of strings");
-        if (strchr(key, '='))
-            input_reject(input, "env", "keys must not hold \"=\"");
-        if (identifiers_only && !is_identifier(key))
-            input_reject(input, "env", "keys must be letters, digits and _, with no digit first");
-    }
-    return env;
-}
-
-static json_t *read_metadata(struct input *input)
-{
-    json_t *metadata = read_map(input, "metadata", (struct map_limits){64, KIB, 16 * KIB}), *value;
-    const char *key;
-
-    json_object_foreach (metadata, key, value)
-        if (!json_is_string(value) && !json_is_integer(value) && !json_is_boolean(value))
-            input_reject_shape(input, "metadata", "an object of strings, integers and booleans");
-    return metadata;
-}
 
 static bool is_run_of(const char *text, const char *characters, size_t min, size_t max)
 {
@@ -202,8 +143,8 @@ int space_parse_create(const json_t *body, json_t *made, struct sandbox_request 
     check_runtime(&input);
     request.name = read_name(&input, NAME_LIMIT);
     request.size = read_size(&input);
-    request.env = read_env(&input, false);
-    request.metadata = read_metadata(&input);
+    request.env = input_env(&input, "env", false);
+    request.metadata = input_metadata(&input);
     request.idle = keep(made, space_read_idle(&input));
     request.volumes = keep(made, read_mounts(&input));
     request.secrets = read_secret_names(&input);
@@ -238,23 +179,26 @@ int space_parse_job(const json_t *body, json_t *made, struct job *job, struct er
     int64_t timeout_ms = input_duration(&input, "ready_timeout");
 
     if (timeout_ms > READY_TIMEOUT_LIMIT_MS)
-        input_reject(&input, "ready_timeout", "must be at most %d s", READY_TIMEOUT_LIMIT_MS / 1000);
+        input_reject(&input, "ready_timeout", "must be at most %d s",
+                     READY_TIMEOUT_LIMIT_MS / 1000);
     job->name = input_text(&input, "name", 1, SIZE_MAX);
     job->credentials = input_object(&input, "registry_credentials");
     job->allows_http = input_flag(&input, "insecure", false);
     job->pulls = input_flag(&input, "pull", false);
-    job->wishes = keep(made, json_pack("{so* so* so* so* so* so*}", "start", read_command(&input, "start"),
-                                       "ready", read_command(&input, "ready"), "timeout_ms",
-                                       number_if_set(timeout_ms), "vcpus", number_if_set(size.vcpus),
-                                       "memory_mib", number_if_set(size.memory_mib), "disk_mib",
-                                       number_if_set(size.disk_mib)));
+    job->wishes = keep(
+        made, json_pack("{so* so* so* so* so* so*}", "start", read_command(&input, "start"),
+                        "ready", read_command(&input, "ready"), "timeout_ms",
+                        number_if_set(timeout_ms), "vcpus", number_if_set(size.vcpus), "memory_mib",
+                        number_if_set(size.memory_mib), "disk_mib", number_if_set(size.disk_mib)));
     return input_result(&input);
 }
 
-int space_parse_build(const json_t *body, json_t *made, struct build_request *ret, struct error *err)
+int space_parse_build(const json_t *body, json_t *made, struct build_request *ret,
+                      struct error *err)
 {
     struct input input = input_of(body, err);
-    json_t *arguments = read_map(&input, "build_args", (struct map_limits){256, 32 * KIB, 64 * KIB});
+    json_t *arguments =
+        input_map(&input, "build_args", (struct map_limits){256, 32 * KIB, 64 * KIB});
     json_t *rules = NULL, *value;
     const char *key;
 
@@ -297,7 +241,7 @@ int space_parse_update(const json_t *body, json_t *made, struct update_request *
 
     if (input_has(&input, "resources"))
         input_reject(&input, "resources", "are fixed when a sandbox is created; create another");
-    ret->metadata = read_metadata(&input);
+    ret->metadata = input_metadata(&input);
     if (read_setting(&input, "auto_lifecycle", &lifecycle))
         ret->idle = keep(made, lifecycle ? space_read_lifecycle(&input, lifecycle)
                                          : idle_from_timeout(0, false));
@@ -312,8 +256,8 @@ int space_parse_fork(const json_t *body, json_t *made, struct fork_request *ret,
 
     ret->count = input_integer(&input, "count", 1, FORK_MAX_COUNT, 1);
     ret->name = read_name(&input, NAME_LIMIT - strlen("-100"));
-    ret->env = read_env(&input, false);
-    ret->metadata = read_metadata(&input);
+    ret->env = input_env(&input, "env", false);
+    ret->metadata = input_metadata(&input);
     ret->policy = input_object(&input, "network_policy");
     ret->sets_policy = is_closed || ret->policy;
     if (is_closed && ret->policy)
@@ -355,7 +299,7 @@ int space_parse_command(const json_t *body, json_t **ret_start, bool *ret_detach
 {
     struct input input = input_of(body, err);
     json_t *argv = read_argv(&input);
-    json_t *env = read_env(&input, true);
+    json_t *env = input_env(&input, "env", true);
     const char *cwd = input_text(&input, "cwd", 0, PATH_LIMIT);
     const char *user = input_text(&input, "user", 0, USER_LIMIT);
     int64_t timeout_ms = input_duration(&input, "timeout");

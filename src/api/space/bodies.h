@@ -15,7 +15,8 @@ int space_parse_update(const json_t *body, json_t *made, struct update_request *
                        struct error *err);
 int space_parse_fork(const json_t *body, json_t *made, struct fork_request *ret, struct error *err);
 int space_parse_job(const json_t *body, json_t *made, struct job *job, struct error *err);
-int space_parse_build(const json_t *body, json_t *made, struct build_request *ret, struct error *err);
+int space_parse_build(const json_t *body, json_t *made, struct build_request *ret,
+                      struct error *err);
 /* ret_start is the arguments of process.start. */
 int space_parse_command(const json_t *body, json_t **ret_start, bool *ret_detach,
                         struct error *err);

@@ -44,6 +44,8 @@ static const struct {
     {"snapshot_not_found", {404, "not_found"}},
     {"policy_not_found", {404, "not_found"}},
     {"secret_not_found", {404, "not_found"}},
+    {"project_not_found", {404, "not_found"}},
+    {"token_not_found", {404, "not_found"}},
     {"volume_not_found", {404, "not_found"}},
     {"template_not_found", {404, "not_found"}},
     {"command_not_found", {404, "not_found"}},

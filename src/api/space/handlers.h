@@ -17,7 +17,11 @@ space_handler space_import, space_build, space_tag, space_prune, space_find_laye
 
 /* sandboxes.c. The variant of space_act is an enum operation_kind. */
 space_handler space_create, space_list, space_get, space_act, space_update, space_set_timeout,
-    space_get_policy, space_get_operation;
+    space_get_policy, space_allow, space_get_operation;
+
+/* projects.c */
+space_handler space_list_projects, space_put_project, space_delete_project, space_create_token,
+    space_list_tokens, space_revoke_token;
 
 /* monitoring.c */
 space_handler space_operation_events, space_lifecycle_events, space_stats, space_metrics_stream,

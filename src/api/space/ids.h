@@ -10,6 +10,7 @@
 #define OPERATION_PREFIX "op_"
 #define SNAPSHOT_PREFIX "snap_"
 #define PROCESS_PREFIX "proc_" /* of sessions too */
+#define TOKEN_ID_PREFIX "tok_"
 #define PORT_SESSION_PREFIX "port_"
 #define CDP_SESSION_PREFIX "proto_"
 #define ATTACH_TOKEN_PREFIX PORT_TOKEN_PREFIX

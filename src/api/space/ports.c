@@ -21,17 +21,18 @@ static json_t *view_session(const struct session_record *session, const char *st
                          : text_equal(session->protocol, "cdp") ? CDP_SESSION_PREFIX
                                                                 : PORT_SESSION_PREFIX;
 
-    return json_pack("{so so ss ss si sn s[s+] so ss? sn sn so so so}", "id",
-                     space_id(prefix, session->id.text), "sandbox_id",
-                     space_id(SANDBOX_PREFIX, session->sandbox.text), "kind", kind_of(session),
-                     "state", state ? state : session->start ? "pending" : "open",
-                     "reconnect_count", 0, "last_reconnect_reason", "scopes", kind_of(session),
-                     ":connect", "target_port",
-                     session->port ? json_integer(session->port) : json_null(), "target_protocol",
-                     session->port ? session->protocol : NULL, "target_path", "attach", "created_at",
-                     view_time(session->created_at_ms), "updated_at",
-                     view_time(session->created_at_ms), "expires_at",
-                     view_time(session->expires_at_ms));
+    return json_pack(
+        "{so so ss ss si sn s[s+] so ss? sn sn so so so}", "id", space_id(prefix, session->id.text),
+        "sandbox_id", space_id(SANDBOX_PREFIX, session->sandbox.text), "kind", kind_of(session),
+        "state",
+        state            ? state
+        : session->start ? "pending"
+                         : "open",
+        "reconnect_count", 0, "last_reconnect_reason", "scopes", kind_of(session), ":connect",
+        "target_port", session->port ? json_integer(session->port) : json_null(), "target_protocol",
+        session->port ? session->protocol : NULL, "target_path", "attach", "created_at",
+        view_time(session->created_at_ms), "updated_at", view_time(session->created_at_ms),
+        "expires_at", view_time(session->expires_at_ms));
 }
 
 static json_t *view_attach(const struct api_request *request, const char *id,
@@ -40,13 +41,13 @@ static json_t *view_attach(const struct api_request *request, const char *id,
     auto_free char *origin = ingress_url(request, session->sandbox.text, session->port);
     bool is_tcp = text_equal(session->protocol, "tcp");
 
-    return json_pack(
-        "{so sn so so s[sss] so}", "url",
-        json_sprintf("/v1/sessions/%s/%s", id, is_tcp ? "attach" : "proxy"), "events_url", "token",
-        space_id(ATTACH_TOKEN_PREFIX, token->text), "expires_at", view_time(token->expires_at_ms),
-        "token_transport", "first_frame", "sec_websocket_protocol", "authorization_header",
-        "host_url",
-        json_sprintf("%s/?" PORT_TOKEN_PARAMETER "=" ATTACH_TOKEN_PREFIX "%s", origin, token->text));
+    return json_pack("{so sn so so s[sss] so}", "url",
+                     json_sprintf("/v1/sessions/%s/%s", id, is_tcp ? "attach" : "proxy"),
+                     "events_url", "token", space_id(ATTACH_TOKEN_PREFIX, token->text),
+                     "expires_at", view_time(token->expires_at_ms), "token_transport",
+                     "first_frame", "sec_websocket_protocol", "authorization_header", "host_url",
+                     json_sprintf("%s/?" PORT_TOKEN_PARAMETER "=" ATTACH_TOKEN_PREFIX "%s", origin,
+                                  token->text));
 }
 
 int space_create_port_session(struct api_request *request, struct error *err)
@@ -159,10 +160,10 @@ int space_set_port(struct api_request *request, struct error *err)
     if (protocol && !text_equal(protocol, "tcp"))
         input_reject_shape(&input, "protocol", "tcp");
     if (input_result(&input) < 0 ||
-        control_set_port(request->control, &request->caller, request->sandbox.text, (int)port,
-                         !request->route->variant ? "closed"
-                         : visibility             ? visibility
-                                                  : "private",
+        control_set_port(request->control, &request->caller, request->sandbox.text,
+                         &(struct port_setting){(int)port, !request->route->variant ? "closed"
+                                                           : visibility             ? visibility
+                                                                                    : "private"},
                          &setting, err) < 0)
         return error_pass(err);
     return reply_json(request, 200, json_pack("{so}", "exposure", view_exposure(request, setting)));
@@ -179,5 +180,5 @@ int space_proxy(struct api_request *request, struct error *err)
     auto_free char *target = text_format("%s%s", *rest == '/' ? "" : "/", rest);
     request->sandbox = request->session.sandbox;
     request->port = request->session.port;
-    return ingress_forward(request, target, ORIGIN_OF_API, err);
+    return ingress_forward(request, target, ORIGIN_OF_API, NULL, err);
 }

@@ -4,6 +4,7 @@
 #include "api/space/handlers.h"
 #include "api/space/paging.h"
 #include "api/space/views.h"
+#include "policy/policy.h"
 
 int space_create(struct api_request *request, struct error *err)
 {
@@ -87,6 +88,36 @@ int space_get_policy(struct api_request *request, struct error *err)
             err, ENOENT, "policy_not_found",
             "the sandbox has no network policy, so only its secrets' hosts are open");
     return reply_json(request, 200, json_incref(sandbox.policy));
+}
+
+int space_allow(struct api_request *request, struct error *err)
+{
+    struct input input = input_of(request->body, err);
+    const char *text = input_text(&input, "destination", 1, PATH_LIMIT);
+    auto_sandbox_record struct sandbox_record sandbox = {0};
+    struct operation_record operation = {0};
+    auto_json json_t *destination = NULL, *rules = NULL;
+    struct error fault;
+
+    input_require(&input, "destination");
+    if (input_result(&input) < 0 ||
+        control_get(request->control, &request->caller, request->sandbox.text, &sandbox, err) < 0)
+        return error_pass(err);
+
+    auto_free char *tag = policy_tag(sandbox.policy);
+    auto_json json_t *policy = sandbox.policy ? json_deep_copy(sandbox.policy)
+                                              : json_pack("{ss s{ss}}", "version", "v1", "egress",
+                                                          "default_action", "deny");
+    if (policy_parse_destination(text, &destination, &fault) < 0 ||
+        policy_amend(policy, "allow", destination, &fault) < 0 ||
+        policy_compile(policy, &rules, &fault) < 0)
+        return bad_value(err, "destination", "is of no use: %s", fault.text);
+    if (control_update(request->control, &request->caller,
+                       &(struct update_request){sandbox.id.text, NULL, true, policy, rules,
+                                                .expected_tag = tag},
+                       NULL, request_wait_ms(request), &operation, err) < 0)
+        return error_pass(err);
+    return reply_json(request, 202, view_handle(&operation));
 }
 
 int space_get_operation(struct api_request *request, struct error *err)

@@ -33,6 +33,9 @@ int space_server_info(struct api_request *request, struct error *err)
 
     if (control_server_info(request->control, &info, err) < 0)
         return error_pass(err);
+    json_object_update_new(info,
+                           json_pack("{ss ss}", "domain", request->server->options->config->domain,
+                                     "project", request->caller.project));
     return reply_json(request, 200, info);
 }
 

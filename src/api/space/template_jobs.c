@@ -38,10 +38,13 @@ static int report(void *context, enum job_news news, struct bytes text, struct e
     auto_buffer struct buffer encoded = {0};
 
     if (news == NEWS_PROGRESS)
-        return send_event(http, json_pack("{ss so}", "type", "progress", "message", json_from_bytes(text)), err);
+        return send_event(
+            http, json_pack("{ss so}", "type", "progress", "message", json_from_bytes(text)), err);
     if (news == NEWS_OUTPUT) {
         base64_encode(text, &encoded);
-        return send_event(http, json_pack("{ss ss}", "type", "output", "data_base64", buffer_text(&encoded)), err);
+        return send_event(
+            http, json_pack("{ss ss}", "type", "output", "data_base64", buffer_text(&encoded)),
+            err);
     }
     if (deadline_left(feed->next_heartbeat))
         return feed->silent.report(feed->silent.context, news, text, err);
@@ -61,12 +64,14 @@ static void begin_feed(struct api_request *request, struct job *job, struct news
 /* template is NULL after a failure, which err then holds. */
 static int end_feed(struct api_request *request, const json_t *template, struct error *err)
 {
-    json_t *event = template ? json_pack("{ss so}", "type", "done", "template", view_variant(template))
-                             : json_pack("{ss ss so sb so}", "type", "error", "code", space_classify(err).code,
-                                         "message", json_from_bytes(bytes_of_text(err->text)), "retryable",
-                                         false, "details", space_error_details(request, err));
+    json_t *event =
+        template ? json_pack("{ss so}", "type", "done", "template", view_variant(template))
+                 : json_pack("{ss ss so sb so}", "type", "error", "code", space_classify(err).code,
+                             "message", json_from_bytes(bytes_of_text(err->text)), "retryable",
+                             false, "details", space_error_details(request, err));
 
-    return send_event(request->http, event, err) < 0 ? error_pass(err) : http_stream_end(request->http, err);
+    return send_event(request->http, event, err) < 0 ? error_pass(err)
+                                                     : http_stream_end(request->http, err);
 }
 
 static json_t *read_layers(struct input *input)
@@ -105,7 +110,8 @@ int space_import(struct api_request *request, struct error *err)
     if (hold < 0)
         return error_pass(err);
     begin_feed(request, &job, &feed);
-    (void)(image ? import_image(&job, image, &template, err) : import_layers(&job, digests, config, &template, err));
+    (void)(image ? import_image(&job, image, &template, err)
+                 : import_layers(&job, digests, config, &template, err));
     return end_feed(request, template, err);
 }
 
@@ -115,12 +121,14 @@ static int append_piece(void *buffer, struct bytes piece, struct error *err)
     return 0;
 }
 
-static int read_dockerfile(const struct context *context, const char *path, struct buffer *into, struct error *err)
+static int read_dockerfile(const struct context *context, const char *path, struct buffer *into,
+                           struct error *err)
 {
     const struct context_file *file = context_find(context, path);
 
     if (!file || file->entry.type != TAR_FILE || file->entry.size > DOCKERFILE_LIMIT)
-        return bad_value(err, "dockerfile", "must name a file in the archive, of up to %d bytes", (int)DOCKERFILE_LIMIT);
+        return bad_value(err, "dockerfile", "must name a file in the archive, of up to %d bytes",
+                         (int)DOCKERFILE_LIMIT);
     return context_read(context, file, append_piece, into, err);
 }
 
@@ -143,9 +151,10 @@ int space_build(struct api_request *request, struct error *err)
         return error_pass(err);
 
     auto_fd int hold = job_begin(&job, err);
-    auto_fd int files = hold < 0 ? hold : request_spool_body(request, err);
+    auto_fd int files = hold < 0 ? hold : request_spool_body(request, true, err);
     if (files < 0 || context_open(files, &context, err) < 0 ||
-        read_dockerfile(&context, json_get_text(request->body, "dockerfile", "Dockerfile"), &dockerfile, err) < 0)
+        read_dockerfile(&context, json_get_text(request->body, "dockerfile", "Dockerfile"),
+                        &dockerfile, err) < 0)
         return error_pass(err);
     wanted.dockerfile = buffer_bytes(&dockerfile);
     begin_feed(request, &job, &feed);
@@ -169,7 +178,8 @@ int space_tag(struct api_request *request, struct error *err)
     input_require(&input, "name");
 
     auto_fd int hold = input_result(&input) < 0 ? -1 : job_begin(&job, err);
-    if (hold < 0 || control_find_template(request->control, &request->caller, reference, &source, err) < 0 ||
+    if (hold < 0 ||
+        control_find_template(request->control, &request->caller, reference, &source, err) < 0 ||
         job_publish(&job, source, NULL, &template, err) < 0)
         return error_pass(err);
     return reply_json(request, 200, view_variant(template));
@@ -190,7 +200,9 @@ int space_find_layer(struct api_request *request, struct error *err)
     struct job job = job_for(request);
     json_t *result = NULL;
 
-    if (job_call(&job, "cache.find", json_pack("{so}", "layer", json_from_bytes(request->parameters[0])), &result, err) < 0)
+    if (job_call(&job, "cache.find",
+                 json_pack("{so}", "layer", json_from_bytes(request->parameters[0])), &result,
+                 err) < 0)
         return error_pass(err);
     return reply_json(request, 200, result);
 }
@@ -204,12 +216,15 @@ int space_put_layer(struct api_request *request, struct error *err)
     if (claimed && !digest_digits(claimed))
         return bad_value(err, "digest", "must be sha256:HEX");
 
-    auto_fd int node = job_stream(&job, "cache.put", json_pack("{ss*}", "layer", digest_digits(claimed)), NULL, err);
+    auto_fd int node = job_stream(&job, "cache.put",
+                                  json_pack("{ss*}", "layer", digest_digits(claimed)), NULL, err);
     for (struct bytes piece = {.len = 1}; piece.len;) {
-        if (node < 0 || request_read_piece(request, &piece, err) < 0 || job_send(&job, node, piece, err) < 0)
+        if (node < 0 || request_read_piece(request, &piece, err) < 0 ||
+            job_send(&job, node, piece, err) < 0)
             return error_pass(err);
     }
     if (job_finish(&job, node, &result, err) < 0)
         return error_pass(err);
-    return reply_json(request, 201, json_pack("{ss+}", "digest", "sha256:", json_get_text(result, "layer", "")));
+    return reply_json(request, 201,
+                      json_pack("{ss+}", "digest", "sha256:", json_get_text(result, "layer", "")));
 }

@@ -21,8 +21,8 @@ json_t *view_variant(const json_t *release)
                      "source", json_object_get(release, "source"), "resources", "vcpu",
                      json_object_get(resources, "vcpus"), "memory_mib",
                      json_object_get(resources, "memory_mib"), "disk_mib",
-                     json_object_get(resources, "disk_mib"), "start", json_object_get(start, "argv"),
-                     "ready", json_object_get(start, "ready"));
+                     json_object_get(resources, "disk_mib"), "start",
+                     json_object_get(start, "argv"), "ready", json_object_get(start, "ready"));
 }
 
 /* The catalog has a document for each tag; SPACE has one for each name. */

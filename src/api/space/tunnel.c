@@ -25,13 +25,15 @@ static void carry_messages(struct websocket *socket, int guest)
         int received = unsent.len ? 0 : websocket_receive(socket, &unsent);
         if (received < 0)
             return;
-        ssize_t put = unsent.len ? port.write(&port, &(struct iovec){unsent.ptr, unsent.len}, 1) : 0;
+        ssize_t put =
+            unsent.len ? port.write(&port, &(struct iovec){unsent.ptr, unsent.len}, 1) : 0;
         if (put && put != -EAGAIN)
             buffer_drop_front(&unsent, put < 0 ? unsent.len : (size_t)put);
         if (got > 0 || received || (put && put != -EAGAIN))
             continue;
 
-        short events = (short)((websocket_backlog(socket) ? 0 : POLLIN) | (unsent.len ? POLLOUT : 0));
+        short events =
+            (short)((websocket_backlog(socket) ? 0 : POLLIN) | (unsent.len ? POLLOUT : 0));
         struct pollfd watched[] = {websocket_watch(socket, !unsent.len),
                                    {events ? guest : -1, events}};
         (void)poll(watched, COUNT_OF(watched), FOREVER);
@@ -61,9 +63,9 @@ int space_tunnel(struct api_request *request, struct websocket *socket, struct e
     if (!is_raw && websocket_check(head, &refusal) < 0)
         return error_refuse(err, EINVAL, "bad_request", "%s", refusal.text);
 
-    auto_fd int guest = control_connect_port(request->control, &request->caller,
-                                             request->session.sandbox.text, request->session.port,
-                                             err);
+    auto_fd int guest =
+        control_connect_port(request->control, &request->caller, request->session.sandbox.text,
+                             request->session.port, err);
     if (guest < 0)
         return error_pass(err);
     if (is_raw)

@@ -87,9 +87,20 @@ class Layout:
             "schemaVersion": 2,
             "mediaType": f"{OCI}.manifest.v1+json",
             "config": self._store("config.v1+json", {**platform, "config": config, "rootfs": root}),
-            "layers": [self._store("layer.v1.tar+gzip", gzip.compress(x, 1, mtime=0)) for x in layers],
+            "layers": [
+                self._store("layer.v1.tar+gzip", gzip.compress(x, 1, mtime=0)) for x in layers
+            ],
         }
         return {**self._store("manifest.v1+json", manifest), "platform": platform}
+
+    def over(self, base: Any, more: bytes) -> Any:
+        """The image with one more layer."""
+        manifest = json.loads(self.blob(base).read_bytes())
+        config = json.loads(self.blob(manifest["config"]).read_bytes())
+        config["rootfs"]["diff_ids"].append(digest(more))
+        manifest["config"] = self._store("config.v1+json", config)
+        manifest["layers"].append(self._store("layer.v1.tar+gzip", gzip.compress(more, 1)))
+        return {**base, **self._store("manifest.v1+json", manifest)}
 
     def index(self, *images: Any) -> Any:
         content = {"schemaVersion": 2, "mediaType": f"{OCI}.index.v1+json", "manifests": images}
@@ -97,7 +108,9 @@ class Layout:
 
     def name(self, tag: str, descriptor: Any) -> str:
         """Gives the name by which skopeo and berth both know it."""
-        self._names.append({**descriptor, "annotations": {"org.opencontainers.image.ref.name": tag}})
+        self._names.append(
+            {**descriptor, "annotations": {"org.opencontainers.image.ref.name": tag}}
+        )
         index = {"schemaVersion": 2, "manifests": self._names}
         (self.folder / "index.json").write_text(json.dumps(index))
         return f"oci:{self.folder}:{tag}"

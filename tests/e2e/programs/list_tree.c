@@ -27,8 +27,8 @@ static int describe(const char *path, const struct stat *status, int kind, struc
     printf("%s %o %u:%u %lx %.*s", path, status->st_mode, status->st_uid, status->st_gid,
            (unsigned long)status->st_rdev, (int)(target < 0 ? 0 : target), value);
     if (S_ISREG(status->st_mode))
-        printf(" %ld %lx %ld links:%lu", (long)status->st_size, hash_of(path), (long)status->st_mtime,
-               (unsigned long)status->st_nlink);
+        printf(" %ld %lx %ld links:%lu", (long)status->st_size, hash_of(path),
+               (long)status->st_mtime, (unsigned long)status->st_nlink);
     printf("\n");
     for (const char *name = names; length > 0 && name < names + length; name += strlen(name) + 1) {
         ssize_t size = lgetxattr(path, name, value, sizeof(value));

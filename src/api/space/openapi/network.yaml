@@ -1,5 +1,13 @@
 # Policies, secrets and the network log.
 paths:
+  /v1/sandboxes/{sandbox_id}/network-policy:allow:
+    post:
+      operationId: allowDestination
+      tags: [network]
+      summary: Add a destination to the policy, as `berth net allow` does
+      x-body: Allow
+      x-replies: {202: Handle}
+      x-errors: [409, 412]
   /v1/secrets:
     get: &list
       operationId: listSecrets
@@ -74,6 +82,10 @@ components:
       {name: reference_id, in: path, required: true, schema: {type: string, format: uuid}}
 
   schemas:
+    Allow:
+      type: object
+      x-all-required: true
+      properties: {destination: {type: string, examples: ["pypi.org:443"]}}
     NetworkPolicy:
       description: Without one, only the hosts of the sandbox's secrets are open.
       type: [object, "null"]

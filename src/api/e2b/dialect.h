@@ -1,0 +1,11 @@
+/* E2B's API, as a translation onto control. docs/e2b.md lists what differs. */
+#pragma once
+
+#include "api/router.h"
+
+/* Its REST API, and what its daemon in a sandbox would serve. */
+extern const struct dialect e2b_dialect, envd_dialect;
+
+/* Ends the builds and watchers that are left, before control closes. */
+void e2b_end_builds(void);
+void envd_end_watchers(void);
