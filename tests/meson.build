@@ -11,3 +11,5 @@ if get_option('fuzz')
       c_args: '-Wno-missing-prototypes', link_args: '-fsanitize=fuzzer')
   endforeach
 endif
+
+executable('list_routes', 'e2e/programs/list_routes.c', dependencies: api_dep)

@@ -166,6 +166,32 @@ template_packages() {
     done
 }
 
+# A root with the code interpreter's packages, which an emulated guest is too slow to install.
+make_interpreter_root() {
+    local root=build/interpreter-root.tar keyring
+
+    [[ ! -e $root ]] || return 0
+    say "Making a root for the code interpreter's tests"
+    keyring=$(find /usr/share/keyrings/debian-archive-keyring.* | head -n 1)
+    mmdebstrap --quiet --mode=unshare --variant=essential --keyring="$keyring" \
+        --aptopt='Acquire::Retries "3"' --dpkgopt=force-unsafe-io \
+        --include="curl $(template_packages templates/code-interpreter-v1)" \
+        trixie - "deb http://deb.debian.org/debian trixie main" >"$root.part"
+    mv "$root.part" "$root"
+}
+
+install_node_tools() {
+    ! cmp -s tools/package-lock.json build/node/package-lock.json || return 0
+
+    command -v npm >/dev/null || install_packages node
+    say "Installing JavaScript tools in build/node/"
+    mkdir -p build/node.part
+    cp tools/package{,-lock}.json build/node.part/
+    npm ci --prefix build/node.part --silent --ignore-scripts --no-audit --no-fund
+    rm -rf build/node
+    mv build/node.part build/node
+}
+
 # prepare_test_home BUILD_FOLDER: tests make their homes from this one, never from the user's.
 prepare_test_home() {
     export BERTH_TEST_PREPARED=${BERTH_TEST_PREPARED:-$PWD/build/prepared}
@@ -180,7 +206,9 @@ run_tests() {
     shift
 
     install_python_tools
+    install_node_tools
     unpack_package docker-registry
+    make_interpreter_root
     say "Running the unit tests"
     meson test -C "$folder" --print-errorlogs --timeout-multiplier "${BERTH_TEST_SLOWDOWN:-1}"
     prepare_test_home "$folder"

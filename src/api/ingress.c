@@ -80,8 +80,10 @@ static bool opens_port(struct api_request *request, const char *token)
  * all but their calls about contexts. */
 static bool needs_envd_token(const struct api_request *request)
 {
+    const char *target = request->http->head->target;
+
     return request->port == INTERPRETER_PORT &&
-           !text_starts_with(request->http->head->target, "/contexts");
+           (!text_starts_with(target, "/contexts") || strpbrk(target, ".%\\"));
 }
 
 static bool has_token_in_head(struct api_request *request)

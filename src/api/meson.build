@@ -7,17 +7,20 @@ openapi_source = custom_target('openapi', output: 'openapi.c',
   command: [find_program('/usr/bin/python3', 'python3'), files('space/openapi/embed.py'),
             meson.project_version(), '@OUTPUT@', '@INPUT@'])
 
-xterm = '/usr/share/javascript/xterm'
-if not import('fs').is_file(xterm / 'xterm.js')
-  error('xterm.js is missing: install libjs-xterm')
+xterm = '/usr/share/nodejs/xterm'
+if not import('fs').is_file(xterm / 'lib/xterm.js')
+  error('xterm.js is missing: install node-xterm')
 endif
-console_files = files(xterm / 'xterm.js', xterm / 'xterm.css')
+xterm_script = custom_target('xterm', output: 'xterm.js', input: xterm / 'lib/xterm.js',
+  command: [find_program('python3'), files('../../console/bundle.py'), '@OUTPUT@', '@INPUT@'])
+xterm_style = import('fs').is_dir(xterm / 'css') ? 'css/xterm.css' : 'lib/xterm.css'
+console_files = [xterm_script, files(xterm / xterm_style)]
 foreach name : ['index.html', 'style.css', 'api.js', 'dom.js', 'main.js', 'lists.js', 'sandbox.js',
                 'terminal.js', 'processes.js', 'files.js', 'branches.js', 'network.js']
   console_files += files('../../console' / name)
 endforeach
 console_source = custom_target('console', output: 'console_files.c', input: console_files,
-  command: [find_program('python3'), files('../../console/embed.py'), '@OUTPUT@', '@INPUT@'])
+  command: [find_program('python3'), files('../../console/pack.py'), '@OUTPUT@', '@INPUT@'])
 
 api_needs = [dependency('zlib'), builder_dep, control_dep, http_dep, policy_dep, wire_dep]
 api_dep = declare_dependency(

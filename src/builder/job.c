@@ -9,11 +9,18 @@
 #define PULSE_MS 1000
 #define FRAME_TIMEOUT_MS (300 * 1000)
 #define PIECE_LIMIT (256 * KIB)
+/* A job holds off all collection, so it must end. */
+#define JOB_LIMIT_HOURS 6
+
+/* Of the job on this thread. */
+static _Thread_local int64_t job_deadline = FOREVER;
 
 int job_begin(const struct job *job, struct error *err)
 {
-    if (job->name && job_check_name(job->name, err) < 0)
+    if (job->name && (job_check_name(job->name, err) < 0 ||
+                      control_check_template_change(job->caller, job->name, err) < 0))
         return error_pass(err);
+    job_deadline = deadline_after(JOB_LIMIT_HOURS * 3600 * 1000);
     return job_stream(job, "cache.hold", json_object(), NULL, err);
 }
 
@@ -30,11 +37,15 @@ int job_say(const struct job *job, struct error *err, const char *format, ...)
 
 int job_await(const struct job *job, int fd, struct error *err)
 {
-    while (io_wait(fd, POLLIN, deadline_after(PULSE_MS)) == -ETIMEDOUT) {
+    while (deadline_left(job_deadline)) {
+        if (io_wait(fd, POLLIN, deadline_after(PULSE_MS)) != -ETIMEDOUT)
+            return 0;
         if (job->report(job->context, NEWS_PULSE, bytes_of(NULL, 0), err) < 0)
             return error_pass(err);
     }
-    return 0;
+    job_deadline = FOREVER;
+    return error_refuse(err, EINVAL, "build_failed",
+                        "an import or a build may take at most %d hours", JOB_LIMIT_HOURS);
 }
 
 static int await_reply(const struct job *job, int fd, json_t **ret, struct error *err)

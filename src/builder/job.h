@@ -34,7 +34,7 @@ struct job {
 int job_begin(const struct job *job, struct error *err);
 __attribute__((format(printf, 3, 4))) int job_say(const struct job *job, struct error *err,
                                                   const char *format, ...);
-/* Waits, however long, for something to read. */
+/* Waits for something to read, as long as the job may take. */
 int job_await(const struct job *job, int fd, struct error *err);
 
 /* Both take the reference to the arguments, and ret may be NULL. The first returns the connection.

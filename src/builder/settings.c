@@ -97,7 +97,8 @@ int job_publish(const struct job *job, json_t *template, const json_t *labels, j
     auto_json json_t *wishes = json_object();
     const char *colon = strchrnul(job->name, ':');
 
-    if (read_labels(labels, wishes, err) < 0)
+    if (control_check_template_change(job->caller, job->name, err) < 0 ||
+        read_labels(labels, wishes, err) < 0)
         return error_pass(err);
     (void)json_object_update(wishes, job->wishes);
     if (grant_wishes(template, wishes, err) < 0)

@@ -18,7 +18,7 @@ static const struct {
     {"Secrets", secret_commands},     {"Network", network_commands},
     {"Ports", port_commands},         {"Storage", storage_commands},
     {"Templates", template_commands}, {"Access", project_commands},
-    {"The server", server_commands},
+    {"Clients", client_commands},     {"The server", server_commands},
 };
 
 static void print_overview(FILE *out)

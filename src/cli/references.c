@@ -29,8 +29,10 @@ static int find(struct client *client, const struct kind *kind, const char *refe
     auto_json json_t *page = NULL;
     struct uuid uuid;
 
-    if (text_starts_with(reference, kind->prefix) &&
-        uuid_parse(reference + strlen(kind->prefix), &uuid)) {
+    /* The second form is E2B's. */
+    if ((text_starts_with(reference, kind->prefix) &&
+         uuid_parse(reference + strlen(kind->prefix), &uuid)) ||
+        (kind == &sandboxes && uuid_parse_plain(reference, &uuid))) {
         *ret_id = text_format("%s%s", kind->prefix, uuid.text);
         return 0;
     }

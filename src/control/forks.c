@@ -57,9 +57,24 @@ static int adjust_heritage(json_t *heritage, const struct fork_request *request,
     return 0;
 }
 
+static int copy_ports(struct store *store, const struct sandbox_record *child, const json_t *ports,
+                      struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(ports); i++) {
+        const json_t *port = json_array_get(ports, i);
+        struct port_setting setting = {(int)json_get_integer(port, "port", 0),
+                                       json_get_text(port, "access", "private"),
+                                       json_get_text(port, "host", NULL)};
+
+        if (store_put_port(store, child->project, child->id.text, &setting, err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
 static int write_child(struct store *store, const struct snapshot_record *snapshot,
-                       const json_t *heritage, const struct port_setting *ports, char *name,
-                       json_t *operations, struct error *err)
+                       const json_t *heritage, const json_t *ports, char *name, json_t *operations,
+                       struct error *err)
 {
     struct sandbox_record child = {.id = uuid_new(),
                                    .name = name,
@@ -80,7 +95,7 @@ static int write_child(struct store *store, const struct snapshot_record *snapsh
     text_set(child.project, sizeof(child.project), snapshot->project);
     if (write_new_sandbox(store, &child, source, json_object_get(heritage, "rules"),
                           json_object_get(heritage, "env"), &operation, err) < 0 ||
-        (ports && store_put_port(store, child.project, child.id.text, ports, err) < 0))
+        copy_ports(store, &child, ports, err) < 0)
         return error_pass(err);
     return json_array_append_new(operations, json_string(operation.id.text));
 }

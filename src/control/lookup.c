@@ -189,7 +189,8 @@ static int check_sandbox_events(struct control *control, void *context, struct e
     json_decref(take_pointer(wait->events));
     if (store_get_standing(control->store, wait->id, &standing, err) < 0)
         return error_pass(err);
-    if (!text_equal(standing.project, wait->caller->project))
+    if (!text_equal(standing.project, wait->caller->project) ||
+        !is_in_reach(wait->caller, wait->id))
         return no_such_sandbox(wait->id, err);
     if (store_list_sandbox_events(control->store, wait->id, wait->after, &wait->events, err) < 0)
         return error_pass(err);

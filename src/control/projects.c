@@ -109,7 +109,7 @@ static int refuse_in_use(const char *what, struct error *err)
                         what);
 }
 
-static int erase_project(struct store *store, void *name, struct error *err)
+static int check_empty(struct store *store, const char *name, struct error *err)
 {
     auto_json json_t *usage = NULL;
 
@@ -118,7 +118,13 @@ static int erase_project(struct store *store, void *name, struct error *err)
     if (json_get_integer(usage, "sandboxes", 0) || json_get_integer(usage, "snapshots", 0) ||
         json_get_integer(usage, "volume_mib", 0))
         return refuse_in_use("sandboxes, snapshots or volumes", err);
-    return store_remove_project(store, name, err);
+    return 0;
+}
+
+static int erase_project(struct store *store, void *name, struct error *err)
+{
+    return check_empty(store, name, err) < 0 ? error_pass(err)
+                                             : store_remove_project(store, name, err);
 }
 
 int control_delete_project(struct control *control, const char *name, struct error *err)
@@ -136,7 +142,11 @@ int control_delete_project(struct control *control, const char *name, struct err
                         DEFAULT_TEMPLATE))
             return refuse_in_use("templates", err);
     }
-    /* A base of its own must not pass to a later project of this name. */
+    /* What the node has of it must not pass to a later project of this name. */
+    auto_json json_t *arguments = json_pack("{ss}", "project", name);
+    if (check_empty(control->store, name, err) < 0 ||
+        node_client_slow_call(control, "project.forget", arguments, NULL, err) < 0)
+        return error_pass(err);
     if (control_delete_template(control, &member, DEFAULT_TEMPLATE, NULL, err) < 0 &&
         err->code != ENOENT)
         return error_pass(err);

@@ -63,7 +63,7 @@ struct fork_request {
     json_t *policy;
     json_t *rules;
     json_t *idle;
-    const struct port_setting *ports; /* which are otherwise private */
+    const json_t *ports; /* as store_list_ports gives them, or NULL */
 };
 
 struct fork_result {

@@ -1,6 +1,7 @@
 #include "control/templates.h"
 
 #include "control/internal.h"
+#include "image/catalog.h"
 #include "wire/channel.h"
 
 int control_list_templates(struct control *control, const struct caller *caller, json_t **ret,
@@ -27,6 +28,18 @@ int control_find_template(struct control *control, const struct caller *caller,
     return node_client_call(control, "template.find", arguments, ret, err);
 }
 
+int control_check_template_change(const struct caller *caller, const char *name, struct error *err)
+{
+    auto_free char *bare = bytes_to_text(bytes_of(name, strcspn(name, ":")));
+
+    if (caller->is_operator || !text_equal(caller->project, DEFAULT_PROJECT) ||
+        !text_equal(bare, DEFAULT_TEMPLATE))
+        return 0;
+    return error_refuse(
+        err, EACCES, "forbidden",
+        "all projects use this base, so only the operator may change it; choose another name");
+}
+
 int control_delete_template(struct control *control, const struct caller *caller, const char *name,
                             const char *tag, struct error *err)
 {
@@ -34,6 +47,8 @@ int control_delete_template(struct control *control, const struct caller *caller
                                             json_from_bytes(bytes_of_text(name)), "tag",
                                             tag ? json_from_bytes(bytes_of_text(tag)) : NULL);
 
+    if (control_check_template_change(caller, name, err) < 0)
+        return error_pass(err);
     return node_client_slow_call(control, "template.delete", arguments, NULL, err);
 }
 

@@ -16,3 +16,6 @@ int control_delete_template(struct control *control, const struct caller *caller
  * connection without waiting for the reply. "secrets" holds names, which become sealed values. */
 int control_send_for_template(struct control *control, const struct caller *caller,
                               const char *call, const json_t *arguments, struct error *err);
+
+/* Every project starts from the default one's base, so only the operator may change that. */
+int control_check_template_change(const struct caller *caller, const char *name, struct error *err);

@@ -163,6 +163,8 @@ static void refuse(struct connection *connection, const struct view *view,
 
     report(connection, entry_of_verdict("connection", verdict));
     close_fd(&connection->ticket);
+    if (view->access.rules.has_quiet_refusals)
+        return;
     connection->proxy.local_status = STATUS_FORBIDDEN;
     connection->proxy.local_verdict = *verdict;
 

@@ -80,5 +80,6 @@ int catalog_find_template(int node_dir, const char *project, const char *referen
 int catalog_make_initramfs(int node_dir, const json_t *kernel, char ret[DIGEST_SIZE],
                            struct error *err);
 
-/* An empty, sparse ext4 disk that takes little room and is quick to copy. */
-int disk_format(int dir, const char *name, int64_t size_mib, struct error *err);
+/* An empty, sparse ext4 disk that takes little room and is quick to copy. owner is the user and
+ * the group of its top folder. */
+int disk_format(int dir, const char *name, int64_t size_mib, int owner, struct error *err);

@@ -7,11 +7,12 @@
 static const char features[] =
     "none,has_journal,ext_attr,dir_index,filetype,extent,flex_bg,sparse_super,large_file,"
     "huge_file,dir_nlink,extra_isize,uninit_bg";
-#define LAYOUT "assume_storage_prezeroed=1,nodiscard,root_owner=0:0"
+#define LAYOUT "assume_storage_prezeroed=1,nodiscard,root_owner="
 #define BYTES_PER_INODE "8192"
 
-static int make_filesystem(int dir, const char *name, struct error *err)
+static int make_filesystem(int dir, const char *name, int owner, struct error *err)
 {
+    auto_free char *layout = text_format(LAYOUT "%d:%d", owner, owner);
     auto_free char *mke2fs = program_find("mke2fs");
     if (!mke2fs)
         return error_say(err, ENOPKG, "mke2fs is not installed; install the package e2fsprogs");
@@ -20,13 +21,13 @@ static int make_filesystem(int dir, const char *name, struct error *err)
     const char *const argv[] = {
         "env", "MKE2FS_CONFIG=/dev/null", mke2fs, "-q", "-F", "-T", "default",
         "-b", "4096", "-I", "256", "-i", BYTES_PER_INODE, "-m", "0", "-G", "1024",
-        "-O", features, "-E", LAYOUT, "--", name, NULL,
+        "-O", features, "-E", layout, "--", name, NULL,
     };
     /* clang-format on */
     return program_run(dir, argv, NULL, err);
 }
 
-int disk_format(int dir, const char *name, int64_t size_mib, struct error *err)
+int disk_format(int dir, const char *name, int64_t size_mib, int owner, struct error *err)
 {
     if (size_mib < DISK_MIN_MIB || size_mib > DISK_MAX_MIB)
         return error_say(err, EINVAL, "a disk has from %d to %lld MiB, not %lld", DISK_MIN_MIB,
@@ -37,7 +38,7 @@ int disk_format(int dir, const char *name, int64_t size_mib, struct error *err)
         return error_set(err, errno, "create %s", name);
 
     int result = ftruncate(fd, size_mib * MIB) < 0 ? error_set(err, errno, "resize %s", name)
-                                                   : make_filesystem(dir, name, err);
+                                                   : make_filesystem(dir, name, owner, err);
     if (result < 0)
         (void)unlinkat(dir, name, 0);
     return result;

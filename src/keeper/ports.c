@@ -1,12 +1,16 @@
 #include "keeper/ports.h"
 
+#include <stdatomic.h>
+
 #include "keeper/transfer.h"
 #include "wire/fields.h"
 #include "wire/port_ops.h"
 
 #define PATIENCE_MS 30000
+/* Half of the link's streams, so that visitors cannot crowd out commands and files. */
+#define CONNECTION_LIMIT 1024
 
-static int connect_port(void *link, struct call *call, struct error *err)
+static int carry(void *link, struct call *call, struct error *err)
 {
     auto_transfer struct transfer transfer = {.call = call};
     auto_buffer struct buffer request = {0};
@@ -25,6 +29,19 @@ static int connect_port(void *link, struct call *call, struct error *err)
         return error_pass(err);
     stream_relay(transfer.stream, call->fd, PATIENCE_MS);
     return 0;
+}
+
+static int connect_port(void *link, struct call *call, struct error *err)
+{
+    static atomic_int count;
+    int result =
+        ++count > CONNECTION_LIMIT
+            ? error_refuse(err, EAGAIN, "too_many",
+                           "the sandbox's ports have %d connections; try again", CONNECTION_LIMIT)
+            : carry(link, call, err);
+
+    count--;
+    return result;
 }
 
 const struct call_handler port_calls[] = {{"port.connect", connect_port}, {NULL}};

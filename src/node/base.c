@@ -30,7 +30,7 @@ static int boot_and_save(const struct node *node, struct slot *slot, const struc
     auto_fd int bases = folder_make(node->dir, BASES_FOLDER, 0700, err);
 
     if (bases < 0 ||
-        disk_format(slot->dir, SANDBOX_DISK, json_get_integer(machine, "disk_mib", 0), err) < 0)
+        disk_format(slot->dir, SANDBOX_DISK, json_get_integer(machine, "disk_mib", 0), 0, err) < 0)
         return error_pass(err);
     slot->keeper = keeper_start(node, slot->dir, arguments, err);
     if (slot->keeper < 0)
@@ -104,8 +104,9 @@ static pthread_mutex_t boots_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t boot_ended = PTHREAD_COND_INITIALIZER;
 static const char *booting[BOOTS_AT_ONCE];
 
-/* Waits for a free place, and for another boot of the same base to end. */
-static const char **await_turn(const struct base *base)
+/* Waits for a free place, and for another boot of the same base to end. A start command can take
+ * very long, so such a boot leaves the first place to others. */
+static const char **await_turn(const struct base *base, bool has_start)
 {
     scoped_lock(&boots_lock);
 
@@ -114,7 +115,7 @@ static const char **await_turn(const struct base *base)
         bool is_taken = false;
 
         for (size_t i = 0; i < BOOTS_AT_ONCE; i++) {
-            place = booting[i] ? place : &booting[i];
+            place = booting[i] || (has_start && !i) ? place : &booting[i];
             is_taken |= text_equal(booting[i], base->path);
         }
         if (place && !is_taken) {
@@ -130,7 +131,8 @@ int base_ensure(const struct node *node, const struct base *base, json_t *machin
     if (is_usable(node, base))
         return 0;
 
-    const char **place = await_turn(base);
+    const char **place =
+        await_turn(base, json_object_get(json_object_get(machine, "template"), "start") != NULL);
     int result = is_usable(node, base) ? 0 : boot(node, base, machine, err);
     scoped_lock(&boots_lock);
     *place = NULL;

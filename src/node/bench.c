@@ -24,7 +24,7 @@ static int make_disk(const struct node *node, const json_t *request, const json_
     auto_free char *path = NULL;
 
     if (!step)
-        return disk_format(dir, SANDBOX_DISK, json_get_integer(machine, "disk_mib", 0), err);
+        return disk_format(dir, SANDBOX_DISK, json_get_integer(machine, "disk_mib", 0), 0, err);
     if (cache_path(request, "step", step, &path, err) < 0)
         return error_pass(err);
     return file_copy(node->dir, path, dir, SANDBOX_DISK, err);

@@ -7,14 +7,17 @@
 #include "base/thread.h"
 #include "node/calls.h"
 #include "node/slot.h"
+#include "node/vault.h"
 
 #define JOB_LIMIT 16
+#define PROJECT_JOB_LIMIT 8
 #define FRAME_TIMEOUT_MS (15 * 60 * 1000)
 /* A client sends an image's layers before the job that uses them begins. */
 #define GRACE_S 600
 
 struct job {
     time_t began_s;
+    const char *project;
     TAILQ_ENTRY(job) link;
 };
 
@@ -100,18 +103,6 @@ static int receive_layer(const struct node *node, struct call *call, int dir, st
                                                           : channel_reply(call->fd, result, err);
 }
 
-/* A slot's folder is cleared after a crash, so no half layer stays. */
-static int put_layer(void *node, struct call *call, struct error *err)
-{
-    struct slot slot;
-
-    if (slot_make(node, &slot, err) < 0)
-        return error_pass(err);
-    int result = receive_layer(node, call, slot.dir, err);
-    slot_discard(node, &slot);
-    return result;
-}
-
 static int find(void *node, struct call *call, struct error *err)
 {
     const char *kind = json_object_get(call->request, "step") ? "step" : "layer";
@@ -154,11 +145,14 @@ static void list_items(const struct node *node, struct buffer *items)
     }
 }
 
-/* Gives the bytes freed. */
-static int64_t trim(const struct node *node, int64_t room, int grace_s)
+struct trimmed {
+    int64_t freed, kept; /* bytes */
+};
+
+static struct trimmed trim(const struct node *node, int64_t room, int grace_s)
 {
     auto_buffer struct buffer list = {0};
-    int64_t freed = 0;
+    struct trimmed trimmed = {0};
 
     scoped_lock(&lock);
     time_t spared_s =
@@ -172,22 +166,68 @@ static int64_t trim(const struct node *node, int64_t room, int grace_s)
     for (size_t i = 0; i < count; i++) {
         if ((room -= items[i].bytes) < 0 && items[i].used_s < spared_s &&
             unlinkat(node->dir, items[i].path, 0) == 0)
-            freed += items[i].bytes;
+            trimmed.freed += items[i].bytes;
+        else
+            trimmed.kept += items[i].bytes;
         free(items[i].path);
     }
-    return freed;
+    return trimmed;
+}
+
+/* A slot's folder is cleared after a crash, so no half layer stays. */
+static int put_layer(void *context, struct call *call, struct error *err)
+{
+    const struct node *node = context;
+    struct slot slot;
+
+    if (trim(node, node->config->cache_mib * MIB, GRACE_S).kept >
+        (node->config->cache_mib + node->config->max_image_mib) * MIB)
+        return error_refuse(err, EAGAIN, "no_capacity",
+                            "recent layers fill the cache; try again later, or raise cache");
+    if (slot_make(node, &slot, err) < 0)
+        return error_pass(err);
+    int result = receive_layer(node, call, slot.dir, err);
+    slot_discard(node, &slot);
+    return result;
 }
 
 static int clear(void *node, struct call *call, struct error *err)
 {
-    call->result = json_pack("{sI}", "freed_bytes", (json_int_t)trim(node, 0, 0));
+    call->result = json_pack("{sI}", "freed_bytes", (json_int_t)trim(node, 0, 0).freed);
     return 0;
+}
+
+static int jobs_of(const char *project)
+{
+    const struct job *job;
+    int count = 0;
+
+    TAILQ_FOREACH (job, &jobs, link)
+        count += text_equal(job->project, project);
+    return count;
+}
+
+/* Nothing of a project may pass to a later one of its name. */
+static int forget_project(void *context, struct call *call, struct error *err)
+{
+    const struct node *node = context;
+    const char *project = json_get_text(call->request, "project", "");
+    auto_free char *folder = text_format(CACHE_FOLDER "/%s", project);
+
+    if (catalog_check_name("project", project, err) < 0)
+        return error_pass(err);
+    scoped_lock(&lock);
+    if (jobs_of(project))
+        return error_refuse(err, EBUSY, "wrong_state",
+                            "the project has an import or a build in progress; wait for it");
+    return tree_remove(node->dir, folder, err) < 0 ? error_pass(err)
+                                                   : vault_forget_authority(node, project, err);
 }
 
 static bool enlist(struct job *job)
 {
     scoped_lock(&lock);
-    if (job_count == JOB_LIMIT)
+    if (job_count == JOB_LIMIT || jobs_of(job->project) == PROJECT_JOB_LIMIT)
         return false;
     job_count++;
     TAILQ_INSERT_TAIL(&jobs, job, link);
@@ -205,11 +245,13 @@ static void discharge(struct job *job)
 static int hold(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    struct job job = {time(NULL)};
+    struct job job = {time(NULL), json_get_text(call->request, "project", "")};
 
     if (!enlist(&job))
-        return error_refuse(err, EAGAIN, "too_many",
-                            "%d imports and builds are in progress; try again", JOB_LIMIT);
+        return error_refuse(
+            err, EAGAIN, "too_many",
+            "the server runs %d imports and builds at once, and %d for a project; try again",
+            JOB_LIMIT, PROJECT_JOB_LIMIT);
     collect_hold_off();
     int result = call_reply(call, err);
     if (result >= 0)
@@ -226,5 +268,6 @@ const struct call_handler cache_calls[] = {
     {"cache.find", find},
     {"cache.put", put_layer},
     {"cache.clear", clear},
+    {"project.forget", forget_project},
     {NULL},
 };

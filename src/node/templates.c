@@ -4,6 +4,7 @@
 #include "node/base.h"
 #include "node/cache.h"
 #include "node/calls.h"
+#include "node/capacity.h"
 #include "node/machine.h"
 #include "node/packing.h"
 
@@ -69,7 +70,12 @@ static int add_template(void *context, struct call *call, struct error *err)
                             json_object_get(template, "resources"), &machine, err) < 0)
             return error_pass(err);
         struct base base = base_for(project_of(call), machine);
-        if (base_ensure(node, &base, machine, err) < 0)
+        struct sandbox stand_in = {.node = context};
+        bool failed = capacity_admit(&stand_in, machine, err) < 0 ||
+                      base_ensure(node, &base, machine, err) < 0;
+
+        capacity_release(&stand_in);
+        if (failed)
             return error_pass(err);
     }
     if (io_wait(call->fd, POLLIN, deadline_after(0)) != -ETIMEDOUT)

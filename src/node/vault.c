@@ -123,3 +123,12 @@ int vault_authority(const struct node *node, const char *project, json_t **ret, 
                      json_object_get(authority, "hash"));
     return 0;
 }
+
+int vault_forget_authority(const struct node *node, const char *project, struct error *err)
+{
+    char digest[DIGEST_SIZE];
+
+    digest_of(bytes_of_text(project), digest);
+    auto_free char *path = text_format(AUTHORITIES_FOLDER "/%s", digest);
+    return tree_remove(node->dir, path, err);
+}

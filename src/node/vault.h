@@ -16,3 +16,4 @@ int vault_unseal(const struct node *node, const char *project, const char *seale
 
 /* The public part, {file, certificate, hash}, of an authority that is made on first use. */
 int vault_authority(const struct node *node, const char *project, json_t **ret, struct error *err);
+int vault_forget_authority(const struct node *node, const char *project, struct error *err);

@@ -10,6 +10,9 @@
 #define VOLUME_DISK "disk"
 
 /* Held for every change to a volume's files. */
+/* A new volume is this account's, so that it is of use without root. */
+#define FIRST_USER 1000
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static char *volume_file(const char *id, const char *name)
@@ -143,7 +146,8 @@ static int create_volume(void *context, struct call *call, struct error *err)
     if (folder >= 0 && file_exists(folder, VOLUME_RECORD))
         return 0;
     if (folder < 0 ||
-        disk_format(folder, VOLUME_DISK, json_get_integer(call->request, "size_mib", 0), err) < 0 ||
+        disk_format(folder, VOLUME_DISK, json_get_integer(call->request, "size_mib", 0), FIRST_USER,
+                    err) < 0 ||
         file_sync(folder, VOLUME_DISK, err) < 0 || save_record(node, id.text, 0, 0, err) < 0)
         return error_pass(err);
     return file_sync(node->dir, VOLUMES_FOLDER, err);

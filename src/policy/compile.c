@@ -64,9 +64,10 @@ static int read_list(const json_t *list, const char *field, enum rule_action act
 
 static int add_limits(const json_t *limits, json_t *stored, struct error *err)
 {
-    static const char *const fields[] = {"connections", "bytes_per_second", NULL};
+    static const char *const fields[] = {"connections", "bytes_per_second", "quiet_refusals", NULL};
     const json_t *connections = policy_member(limits, fields[0]),
-                 *rate = policy_member(limits, fields[1]);
+                 *rate = policy_member(limits, fields[1]),
+                 *quiet = policy_member(limits, fields[2]);
 
     if (!limits)
         return 0;
@@ -79,8 +80,10 @@ static int add_limits(const json_t *limits, json_t *stored, struct error *err)
     if (rate && json_integer_value(rate) < SLOWEST_RATE)
         return error_say(err, EINVAL,
                          "network_policy.limits.bytes_per_second must be 1024 or more");
-    return json_array_append_new(stored, json_pack("{ss sO* sO*}", "action", "limit", fields[0],
-                                                   connections, fields[1], rate));
+    if (quiet && !json_is_boolean(quiet))
+        return error_say(err, EINVAL, "network_policy.limits.quiet_refusals must be true or false");
+    return json_array_append_new(stored, json_pack("{ss sO* sO* sO*}", "action", "limit", fields[0],
+                                                   connections, fields[1], rate, fields[2], quiet));
 }
 
 static int check_outline(const json_t *policy, struct error *err)

@@ -6,7 +6,7 @@
  *     {action: inject, to, port, methods, path?, label, header,
  *      reference, secret? | secret, sealed: {name, sealed, uses} | value}
  *     {action: exempt, to, port?}
- *     {action: limit, connections?, bytes_per_second?}
+ *     {action: limit, connections?, bytes_per_second?, quiet_refusals?}
  *
  * where HOSTS is "*", "*.NAME", NAME or a CIDR range. Among the allows and denies with no methods
  * or path, the first match wins, and no match denies. Control gives each inject the name of the

@@ -81,6 +81,7 @@ int rules_load(const json_t *stored, struct rules *ret, struct error *err)
         if (text_equal(json_get_text(entry, "action", NULL), "limit")) {
             rules.max_connections = json_get_integer(entry, "connections", 0);
             rules.max_bytes_per_second = json_get_integer(entry, "bytes_per_second", 0);
+            rules.has_quiet_refusals = json_get_flag(entry, "quiet_refusals", false);
         } else if (!load_rule(entry, &rules.list[rules.count++])) {
             rules_free(&rules);
             return error_say(err, EINVAL, "network rule %zu is damaged, or from a newer berth", i);

@@ -30,6 +30,7 @@ struct rules {
     size_t count;
     int64_t max_connections; /* 0 for no limit of their own, as is the next */
     int64_t max_bytes_per_second;
+    bool has_quiet_refusals; /* a refused connection is reset, and not told why */
 };
 
 #define auto_rules __attribute__((cleanup(rules_free)))

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 from harness import Namespace, Server, why_not
+from harness.sites import Authority
 
 LOGS_SHOWN = 8
 LOG_TAIL = 6000
@@ -96,3 +97,15 @@ def make_server():
 def make_module_server():
     """As make_server, for a fixture that a whole file shares."""
     yield from servers_and_namespaces()
+
+
+@pytest.fixture(scope="session")
+def e2b_server(tmp_path_factory):
+    """E2B's sandboxes have an open network, so it has no uplink. It is shared, since the SDKs' own
+    threads stay in the first namespace that they were used in."""
+    authority = Authority(tmp_path_factory.mktemp("authority"))
+    flags = ["--resolve=api.test=127.0.0.1", "--upstream-ca", authority.certificate]
+    for make in servers_and_namespaces():
+        made = make(*flags, isolated=True)
+        made.authority = authority
+        yield made

@@ -62,7 +62,8 @@ FACTS = {
     "stat -c '%u:%g %a' '/owned/re named'": "1234:77 640\n",
     "cat /added/inner /texts/ONE /texts/TWO /script /piped": "in\nx y\n$A\nhi\nhi\n",
     "ls /etc/here; ls /bin/vi /etc/moved /cache /bound /src 2>&1 | grep -c 'No such'": "file\n5\n",
-    'echo "$A|$B|$C|$GREETING|$(id -un)|$PWD|$(ls)"': "x y|hi|the outer rest||app|/home/app/made|own\n",
+    'echo "$A|$B|$C|$GREETING"': "x y|hi|the outer rest|\n",
+    'echo "$(id -un)|$PWD|$(ls)"': "app|/home/app/made|own\n",
 }
 
 

@@ -87,3 +87,13 @@ def test_a_gap_in_the_output_is_reported(make_server):
     assert (len(whole.stdout), whole.stderr) == (4 << 20, "")
     kept = server.berth("logs", sandbox)
     assert 0 < len(kept.stdout) < 4 << 20 and "gap" in kept.stderr
+
+
+def test_console_keeps_the_token_off_the_command_line(server, tmp_path):
+    browser = tmp_path / "browser"
+    browser.write_text('#!/bin/sh\necho "$* $(stat -c %a "$1")"\ncat "$1"\nkill $PPID\n')
+    browser.chmod(0o755)
+    given, page = server.berth("console", env={"BROWSER": str(browser)}).stdout.splitlines()
+    url = server.berth("console", "--print").stdout.strip()
+    assert url == f"{server.url}/console/#token={server.token}" and url in page
+    assert given.endswith(".html 600") and server.token not in given

@@ -129,13 +129,13 @@ static void disks_of_every_size_are_sound_and_sparse(void **state)
     struct stat status;
 
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        assert_int_equal(disk_format(node_dir, "disk", sizes[i], &err), 0);
+        assert_int_equal(disk_format(node_dir, "disk", sizes[i], 0, &err), 0);
         assert_int_equal(fstatat(node_dir, "disk", &status, 0), 0);
         assert_int_equal(status.st_size, sizes[i] * MIB);
         assert_true(status.st_blocks * 512 < 2 * MIB);
         assert_int_equal(program_run(node_dir, check, NULL, &err), 0);
     }
-    assert_int_equal(disk_format(node_dir, "small", DISK_MIN_MIB - 1, &err), -EINVAL);
+    assert_int_equal(disk_format(node_dir, "small", DISK_MIN_MIB - 1, 0, &err), -EINVAL);
     assert_false(file_exists(node_dir, "small"));
 }
 

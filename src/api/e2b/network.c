@@ -141,8 +141,8 @@ static int add_rule(struct api_request *request, const char *host, const json_t 
 int e2b_read_network(struct api_request *request, struct input *network, bool has_internet,
                      json_t **ret_policy, json_t **ret_rules, struct error *err)
 {
-    auto_json json_t *policy =
-        json_pack("{ss s{s[] s[]}}", "version", "v1", "egress", "allow", "deny");
+    auto_json json_t *policy = json_pack("{ss s{s[] s[]} s{sb}}", "version", "v1", "egress",
+                                         "allow", "deny", "limits", "quiet_refusals", true);
     auto_json json_t *rules = json_array();
     json_t *transforms = input_object(network, "rules"), *listed;
     size_t room = POLICY_BINDING_LIMIT;

@@ -66,6 +66,8 @@ static int create_from_snapshot(struct api_request *request, const struct sandbo
 {
     auto_json json_t *none = json_object();
     auto_fork_result struct fork_result made = {0};
+    auto_json json_t *ports = json_pack("[{si ss ss*}]", "port", ANY_PORT, "access",
+                                        wanted->ports->access, "host", wanted->ports->host);
     struct fork_request fork = {.snapshot = snapshot,
                                 .env = wanted->env,
                                 .metadata = wanted->metadata ? wanted->metadata : none,
@@ -73,7 +75,7 @@ static int create_from_snapshot(struct api_request *request, const struct sandbo
                                 .policy = wanted->policy,
                                 .rules = wanted->rules,
                                 .idle = wanted->idle,
-                                .ports = wanted->ports};
+                                .ports = ports};
 
     if (json_array_size(wanted->volumes) || wanted->size.vcpus || wanted->size.memory_mib)
         return bad_value(err, "volumeMounts",
@@ -203,12 +205,11 @@ int e2b_fork(struct api_request *request, struct error *err)
                                 .count = input_integer(&input, "count", 1, FORK_MAX_COUNT, 1)};
     auto_sandbox_record struct sandbox_record source = {0};
     auto_fork_result struct fork_result made = {0};
-    auto_json json_t *setting = NULL;
-    struct caller owner;
+    auto_json json_t *ports = NULL;
 
     if (input_result(&input) < 0 ||
         control_get(request->control, &request->caller, fork.sandbox, &source, err) < 0 ||
-        control_find_port(request->control, fork.sandbox, ANY_PORT, &setting, &owner, err) < 0)
+        control_list_ports(request->control, &request->caller, fork.sandbox, &ports, err) < 0)
         return error_pass(err);
 
     enum operation_kind at_end = OPERATION_DELETE;
@@ -216,8 +217,7 @@ int e2b_fork(struct api_request *request, struct error *err)
         json_get_text(json_object_get(source.idle, "lease"), "action", "delete"), &at_end);
     auto_json json_t *idle = fork.idle =
         idle_from_lease(timeout_ms, at_end, json_get_flag(source.idle, "wakes_on_access", false));
-    fork.ports = &(struct port_setting){ANY_PORT, json_get_text(setting, "access", "private"),
-                                        json_get_text(setting, "host", NULL)};
+    fork.ports = ports;
     if (control_fork(request->control, &request->caller, &fork, NULL, E2B_WAIT_MS, &made, err) < 0)
         return error_pass(err);
 

@@ -126,11 +126,12 @@ int e2b_delete_template(struct api_request *request, struct error *err)
     struct uuid snapshot;
     int found = e2b_find_snapshot(request, given, &snapshot, err);
 
-    name[strcspn(name, ":")] = '\0';
+    char *tag = name;
+    (void)strsep(&tag, ":");
     if (found < 0 ||
         (found
              ? control_delete_snapshot(request->control, &request->caller, snapshot.text, NULL, err)
-             : control_delete_template(request->control, &request->caller, name, NULL, err)) < 0)
+             : control_delete_template(request->control, &request->caller, name, tag, err)) < 0)
         return error_pass(err);
     return e2b_no_content(request);
 }
@@ -140,8 +141,10 @@ json_t *e2b_read_tags(struct input *input)
     json_t *tags = input_array(input, "tags", 0, TAG_LIMIT);
 
     for (size_t i = 0; i < json_array_size(tags); i++) {
-        if (!json_is_string(json_array_get(tags, i)))
-            input_reject_shape(input, "tags", "an array of strings");
+        const char *tag = json_string_value(json_array_get(tags, i));
+
+        if (!tag || catalog_check_name("tag", tag, &(struct error){0}) < 0)
+            input_reject_shape(input, "tags", "an array of names of letters, digits and ._-");
     }
     return tags;
 }

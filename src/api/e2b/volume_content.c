@@ -193,6 +193,8 @@ int e2b_volume_content(struct api_request *request, struct error *err)
     auto_volume_record struct volume_record volume = {0};
     struct error ignored;
 
+    if (request->route->variant == VOLUME_REMOVE && !clean[strspn(clean, "/.")])
+        return bad_value(err, "path", "must name something in the volume, not all of it");
     scoped_lock(&turns[strtoul(request->object.text + UUID_LENGTH - 2, NULL, 16)]);
     if (control_get_volume(request->control, &request->caller, request->object.text, &volume, err) <
         0)

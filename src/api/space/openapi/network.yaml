@@ -112,6 +112,7 @@ components:
           properties:
             connections: {type: [integer, "null"], minimum: 1, maximum: 1024}
             bytes_per_second: {type: [integer, "null"], minimum: 1024}
+            quiet_refusals: {type: [boolean, "null"], description: Reset a refused connection at once.}
     Destination:
       description: Exactly one of ip, cidr, domain, wildcard_domain and profile.
       type: object

@@ -1,4 +1,4 @@
-"""Writes the console's files as a C table: embed.py OUTPUT FILE..."""
+"""Writes the console's files as a C table: pack.py OUTPUT FILE..."""
 
 import sys
 from pathlib import Path

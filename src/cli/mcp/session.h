@@ -1,0 +1,25 @@
+/* What one `berth mcp` may make, and what it has made. Its tools reach nothing else. */
+#pragma once
+
+#include <pthread.h>
+
+#include "cli/arguments.h"
+#include "cli/client.h"
+
+#define MCP_OWNED_LIMIT 256
+
+struct mcp_session {
+    const struct arguments *arguments;
+    json_t *description; /* of each new sandbox */
+    pthread_mutex_t mutex;
+    json_t *owned; /* its keys are ids of sandboxes and snapshots */
+};
+
+void mcp_own(struct mcp_session *session, const char *id);
+void mcp_disown(struct mcp_session *session, const char *id);
+bool mcp_owns(struct mcp_session *session, const char *id);
+int mcp_check_room(struct mcp_session *session, struct error *err);
+int mcp_delete(struct mcp_session *session, struct client *client, const char *id,
+               struct error *err);
+/* Reports each failure itself. */
+void mcp_delete_all(struct mcp_session *session, struct client *client);

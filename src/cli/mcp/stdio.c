@@ -1,0 +1,89 @@
+#include <poll.h>
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/thread.h"
+#include "cli/mcp/protocol.h"
+#include "cli/mcp/transports.h"
+#include "cli/signals.h"
+
+#define READ_SIZE (64 * KIB)
+/* For calls under way to end, so that what they make is deleted too. */
+#define GRACE_MS 1500
+
+static pthread_mutex_t output_mutex = PTHREAD_MUTEX_INITIALIZER;
+static atomic_int calls;
+
+struct message {
+    struct mcp_session *session;
+    struct buffer text;
+};
+
+static void send_reply(json_t *taken)
+{
+    auto_json json_t *reply = taken;
+    auto_buffer struct buffer line = {0};
+
+    if (!reply)
+        return;
+    json_append_to(&line, reply);
+    buffer_append(&line, bytes_of_text("\n"));
+    scoped_lock(&output_mutex);
+    /* A client that has left also ends the input. */
+    (void)!io_write_all(STDOUT_FILENO, buffer_bytes(&line), FOREVER);
+}
+
+static void *answer(void *argument)
+{
+    auto_free struct message *message = argument;
+
+    send_reply(mcp_answer(message->session, buffer_bytes(&message->text)));
+    buffer_free(&message->text);
+    calls--;
+    return NULL;
+}
+
+static void dispatch(struct mcp_session *session, struct bytes line)
+{
+    struct message *message = alloc_zeroed(sizeof(*message));
+
+    message->session = session;
+    buffer_append(&message->text, line);
+    if (++calls > MCP_CALLS_AT_ONCE || thread_start(answer, message, NULL) < 0)
+        (void)answer(message);
+}
+
+int mcp_serve_stdio(struct mcp_session *session, struct error *err)
+{
+    struct pollfd watched[] = {{STDIN_FILENO, POLLIN}, {signals_fd(), POLLIN}};
+    auto_buffer struct buffer input = {0};
+    bool is_skipping = false;
+
+    while (!signals_stop_pending()) {
+        if (poll(watched, COUNT_OF(watched), FOREVER) < 0 || !watched[0].revents) {
+            if (!signals_stop_pending() && signal_asks_to_stop(signals_take()))
+                break;
+            continue;
+        }
+        ssize_t count = read(STDIN_FILENO, buffer_reserve(&input, READ_SIZE), READ_SIZE);
+        if (count == 0 || (count < 0 && errno != EINTR && errno != EAGAIN))
+            break;
+        buffer_commit(&input, count < 0 ? 0 : count);
+        for (uint8_t *end; (end = memchr(input.ptr, '\n', input.len)); is_skipping = false) {
+            size_t length = end - input.ptr;
+            if (!is_skipping && strspn(buffer_text(&input), " \t\r") < length)
+                dispatch(session, bytes_of(input.ptr, length));
+            buffer_drop_front(&input, length + 1);
+        }
+        if (input.len > MCP_MESSAGE_LIMIT) {
+            if (!is_skipping)
+                send_reply(mcp_failure(NULL, RPC_INVALID_REQUEST, "a message is at most 8 MiB"));
+            is_skipping = true;
+            input.len = 0;
+        }
+    }
+    for (int64_t deadline = deadline_after(GRACE_MS); calls && deadline_left(deadline);)
+        clock_sleep_ms(10);
+    return 0;
+}

@@ -1,0 +1,34 @@
+"""Points E2B's SDKs at a server, as a user does."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+from typing import Any
+
+import pytest
+
+from .server import Server
+from .settings import REPOSITORY, scaled
+
+
+def use_environment(server: Server, monkeypatch: Any) -> None:
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    for name, value in json.loads(server.berth("env", "--json").stdout).items():
+        monkeypatch.setenv(name, value)
+
+
+def run_javascript(scenario: str) -> None:
+    version = subprocess.check_output(["node", "--version"], text=True)
+    if int(version[1:].split(".")[0]) < 20:
+        pytest.skip(f"E2B's SDK needs Node.js 20, and this is {version.strip()}")
+    ran = subprocess.run(
+        ["node", REPOSITORY / "tests/e2e/programs/e2b_sdk.mjs", scenario],
+        env={**os.environ, "NODE_PATH": str(REPOSITORY / "build/node/node_modules")},
+        capture_output=True,
+        text=True,
+        timeout=scaled(240),
+    )
+    assert ran.stdout == "passed\n", ran.stderr

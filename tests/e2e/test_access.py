@@ -1,0 +1,267 @@
+"""Projects, tokens and quotas, on every route of every dialect."""
+
+import hashlib
+import json
+import re
+import subprocess
+
+import pytest
+from harness import wait_until
+from harness.api import Api
+from harness.images import busybox_layer
+from harness.settings import BUILD
+
+PUBLIC = {"/", "/console", "/console/{rest}", "/health", "/healthz", "/readyz"}
+PUBLIC |= {"/openapi.json", "/openapi-m1.json"}
+# They name nobody's object, so another project is served, with what is its own.
+OWN = {
+    "GET /sandboxes", "GET /v2/sandboxes", "GET /snapshots", "GET /templates", "GET /secrets",
+    "GET /volumes", "POST /secrets", "POST /volumes", "POST /v3/templates",
+    "GET /v1/server", "GET /v1/templates", "GET /v1/sandboxes", "GET /v1/snapshots", "GET /v1/tree",
+    "GET /v1/volumes", "POST /v1/volumes", "GET /v1/secrets", "PUT /v1/secrets/{name}",
+    "POST /v1/credential-references", "POST /v1/layers", "POST /v1/templates:import",
+    "POST /v1/templates:build",
+}  # fmt: skip
+NAME = "hidden"
+
+
+def connect(server, *flags, project=None):
+    env = {"BERTH_PROJECT": project} if project else {}
+    made = json.loads(server.berth("token", "create", "--json", *flags, env=env).stdout)
+    return Api(server.url, made["token"]), made["id"]
+
+
+@pytest.fixture(scope="module")
+def server(make_module_server):
+    made = make_module_server()
+    for project in "owner", "other":
+        made.berth("project", "set", project)
+    return made
+
+
+@pytest.fixture(scope="module")
+def owner(server):
+    api, _ = connect(server, project="owner")
+    yield api
+    api.clear()
+
+
+@pytest.fixture(scope="module")
+def other(server):
+    api, _ = connect(server, project="other")
+    yield api
+    api.clear()
+
+
+@pytest.fixture(scope="module")
+def things(server, owner, tmp_path_factory):
+    """One of each of the owner's objects, by the names that routes have for them."""
+    root = tmp_path_factory.mktemp("root") / "root.tar"
+    root.write_bytes(busybox_layer())
+    env = {"BERTH_TOKEN": owner.token}
+    server.berth("template", "import", NAME, root, env=env)
+    server.berth("secret", "set", NAME, "--host", "a.test", input="the-owners-secret", env=env)
+    owner.post("/secrets", {"name": NAME, "value": "the-owners-other-secret"})
+    handle = owner.post("/v1/sandboxes", {"template": "base"}, headers={"Prefer": "wait"})
+    sandbox = handle["sandbox_id"]
+    process = owner.command(sandbox, "touch /hidden; sleep 1000", detach=True)["process_id"]
+    volume = owner.post("/volumes", {"name": NAME})["volumeID"]
+    session = owner.post(f"/v1/sandboxes/{sandbox}/port-sessions", {"port": 80, "protocol": "http"})
+    reference = owner.post("/v1/credential-references", {"request_id": "1", "secret_arn": NAME})
+    build = owner.post("/v3/templates", {"name": f"{NAME}-build"})
+    return {
+        "sandbox_id": sandbox,
+        "sandboxID": owner.get("/sandboxes")[0]["sandboxID"],
+        "process_id": process,
+        "session_id": session["attach"]["url"].split("/")[3],
+        "operation_id": handle["operation_id"],
+        "snapshot_id": owner.snapshot(sandbox),
+        "volume_id": owner.get("/v1/volumes")["volumes"][0]["id"],
+        "volumeID": volume,
+        "token_id": connect(server, project="owner")[1],
+        "reference_id": reference["credential_reference_id"],
+        "templateID": NAME,
+        "buildID": build["buildID"],
+        "digest": hashlib.sha256(root.read_bytes()).hexdigest(),
+        "hash": "1" * 64,
+        "name": NAME,
+        "rest": NAME,
+        "port": "80",
+    }
+
+
+def bodies(things):
+    """Valid ones, so that a refusal is for whose object it is. By the end of the route."""
+    path = {"path": "/hidden"}
+    secret = {"value": "a-value-of-the-other", "hosts": ["a.test"]}
+    return {
+        "POST /v1/sandboxes": {"template": NAME},
+        "sandboxes": {"templateID": NAME},
+        "/timeout": {"timeout": 1},
+        "/connect": {"timeout": 1},
+        "/resume": {"timeout": 1},
+        "POST /templates/tags": {"target": NAME, "tags": ["x"]},
+        "DELETE /templates/tags": {"name": NAME, "tags": ["latest"]},
+        "POST /secrets/{rest}": {"value": "a-value-of-the-other"},
+        "/builds/{buildID}": {"fromTemplate": "base"},
+        ":tag": {"source": NAME, "name": "copy"},
+        "PATCH /v1/sandboxes/{sandbox_id}": {"name": "renamed"},
+        ":set_timeout": {"timeout": "1s"},
+        ":allow": {"destination": "a.test"},
+        ":enable_snapshots": {"interval": "5m"},
+        ":rollback": {"snapshot_name": things["snapshot_id"]},
+        "/secrets/{name}": secret,
+        "/commands": {"command": ["true"]},
+        ":signal": {"signal": 9},
+        "/port-sessions": {"port": 80, "protocol": "http"},
+        "/protocol-sessions": {"port": 80, "protocol": "cdp"},
+        ":stat": path,
+        ":list": path,
+        ":mkdir": path,
+        ":remove": path,
+        ":read": {**path, "length": 1},
+        ":write": {**path, "data_base64": ""},
+        ":write_batch": {"entries": [{**path, "data_base64": ""}]},
+        ":rename": {"old_path": "/hidden", "new_path": "/moved"},
+    }
+
+
+def routes():
+    listed = subprocess.run([BUILD / "tests/list_routes"], capture_output=True, text=True)
+    assert listed.stdout.count("\n") > 150, listed
+    return [line for line in listed.stdout.splitlines() if line.split()[1] not in PUBLIC]
+
+
+def call(server, route, things, token):
+    """A parameter that `things` lacks fails the test."""
+    method, pattern = route.split()
+    path = re.sub(r"{(\w+)}", lambda name: things[name[1]], pattern)
+    body = next((body for end, body in bodies(things).items() if route.endswith(end)), {})
+    headers = {"Authorization": token and f"Bearer {token}"}
+    if not pattern.startswith("/v1/"):
+        headers |= {"X-API-Key": token, "X-Access-Token": token}
+    if pattern == "/files" or pattern.startswith(("/process.", "/filesystem.")):
+        headers |= {"E2b-Sandbox-Id": things["sandboxID"], "E2b-Sandbox-Port": "49983"}
+    query = {"path": "/hidden"} if re.search("content|archive|^/files", pattern) else {}
+    query |= {"to": things["sandbox_id"]} if pattern == "/v1/diff" else {}
+    method = method.replace("*", "GET")
+    sent = None if method == "GET" else body
+    return Api(server.url, "").request(method, path, json=sent, params=query, headers=headers)
+
+
+def assert_untouched(owner, things):
+    sandbox = things["sandbox_id"]
+    assert owner.output(sandbox, "ls /hidden; pgrep -c sleep || grep -l ^sleep /proc/*/comm")
+    assert [each["id"] for each in owner.sandboxes()] == [sandbox]
+    assert [each["id"] for each in owner.snapshots()] == [things["snapshot_id"]]
+    assert [each["volumeID"] for each in owner.get("/volumes")] == [things["volumeID"]]
+    assert owner.get(f"/v1/templates/{NAME}") and owner.get(f"/secrets/{NAME}")
+
+
+def test_no_token_and_a_revoked_one_get_nothing(server, owner, things):
+    revoked, token_id = connect(server, project="owner")
+    assert revoked.sandbox(things["sandbox_id"])
+    server.berth("token", "revoke", token_id, env={"BERTH_PROJECT": "owner"})
+    wrong = {}
+    for route in routes():
+        for token in None, revoked.token:
+            reply = call(server, route, things, token)
+            if reply.status_code != 401:
+                wrong[route] = reply.status_code, reply.text
+    # A WebSocket may bring its token in its first frame; this request is no WebSocket.
+    assert wrong.pop("GET /v1/sessions/{session_id}/attach")[0] in (400, 426)
+    assert not wrong, wrong
+    assert_untouched(owner, things)
+
+
+def test_another_project_gets_nothing(server, owner, other, things):
+    ids = [value[-12:] for value in things.values() if len(value) > 20 and "1111" not in value]
+    assert set(routes()) >= OWN
+    wrong = {}
+    # Those that make things go last, so that the others find nothing of the same name.
+    for route in sorted(routes(), key=lambda route: route in OWN and not route.startswith("GET")):
+        reply = call(server, route, things, other.token)
+        if route in OWN:
+            markers = [*ids, NAME] if route.startswith("GET") else ids
+            is_right = reply.status_code < 500 and not any(each in reply.text for each in markers)
+        elif route == "GET /v1/layers/{digest}":
+            is_right = (
+                not reply.json()["found"]
+                and call(server, route, things, owner.token).json()["found"]
+            )
+        else:
+            is_right = reply.status_code in (401, 403, 404) or "is no template" in reply.text
+        if not is_right:
+            wrong[route] = reply.status_code, reply.text
+    assert not wrong, "\n".join(f"{route}: {what}" for route, what in wrong.items())
+    assert_untouched(owner, things)
+    posing = other.request("GET", "/v1/sandboxes", headers={"X-Berth-Project": "owner"})
+    assert posing.status_code == 403
+
+
+def test_a_read_only_token_changes_nothing(server, owner, things):
+    reader, _ = connect(server, "--read-only", project="owner")
+    reads = ("files:stat", "files:list", "files:read")
+    for route in routes():
+        if not route.startswith("GET") and not route.endswith(reads):
+            assert call(server, route, things, reader.token).status_code in (401, 403), route
+    assert reader.post(f"/v1/sandboxes/{things['sandbox_id']}/files:stat", {"path": "/hidden"})
+    for path in f"/sandboxes/{things['sandboxID']}", f"/volumes/{things['volumeID']}":
+        assert not any(value for key, value in reader.get(path).items() if "token" in key.lower())
+        assert any(value for key, value in owner.get(path).items() if "token" in key.lower())
+    assert_untouched(owner, things)
+
+
+def test_a_token_for_one_sandbox(server, owner, things):
+    second = owner.create()
+    narrow, _ = connect(server, "--sandbox", second, project="owner")
+    assert narrow.output(second, "echo mine") == "mine\n"
+    assert [each["id"] for each in narrow.sandboxes()] == [second]
+    served = {
+        r
+        for r in routes()
+        if call(server, r, things, narrow.token).status_code not in (401, 403, 404)
+    }
+    assert served == {"GET /v1/server", "GET /sandboxes", "GET /v2/sandboxes", "GET /v1/sandboxes"}
+    owner.delete(second)
+    assert_untouched(owner, things)
+
+
+def test_tokens_expire_and_are_stored_hashed(server):
+    brief, _ = connect(server, "--expires", "2s")
+    assert brief.request("GET", "/v1/sandboxes").ok
+    stored = b"".join(path.read_bytes() for path in (server.home / "control").glob("*.db*"))
+    assert b"owner" in stored and brief.token[-32:].encode() not in stored
+    wait_until(lambda: brief.request("GET", "/v1/sandboxes").status_code == 401, "the expiry")
+
+
+def test_quotas_hold_in_both_dialects(server):
+    server.api.checked(
+        "PUT", "/v1/projects/small", json={"quotas": {"sandboxes": 1, "snapshots": 0}}
+    )
+    small, _ = connect(server, project="small")
+    sandbox = small.create()
+    for path, body in [
+        ("/v1/sandboxes", {"template": "base"}),
+        ("/v2/sandboxes", {"templateID": "base"}),
+        (f"/v1/sandboxes/{sandbox}:fork", {}),
+        (f"/v1/sandboxes/{sandbox}:checkpoint", {}),
+    ]:
+        refusal = small.request("POST", path, json=body)
+        assert not refusal.ok and "quota" in refusal.text, path
+    assert server.berth("project", "rm", "small", check=False).returncode
+    authority = server.home / "node/authorities" / hashlib.sha256(b"small").hexdigest()
+    assert authority.exists()
+    small.delete(sandbox)
+    small.delete(small.create())
+    server.berth("project", "rm", "small")
+    assert small.request("GET", "/v1/sandboxes").status_code == 401
+    assert not authority.exists()
+
+
+def test_only_the_operator_changes_the_common_base(server):
+    member, _ = connect(server)
+    server.berth("template", "tag", "base", "mine", env={"BERTH_TOKEN": member.token})
+    for command in ("tag", "mine", "base"), ("rm", "base:latest"):
+        refusal = server.berth("template", *command, env={"BERTH_TOKEN": member.token}, check=False)
+        assert refusal.returncode and "only the operator" in refusal.stderr

@@ -1,0 +1,72 @@
+"""The code-interpreter-v1 template, through both of E2B's SDKs for it."""
+
+import asyncio
+
+import pytest
+from e2b import TimeoutException
+from e2b_code_interpreter import AsyncSandbox, Sandbox
+from harness import REPOSITORY
+from harness.e2b import run_javascript, use_environment
+from harness.namespace import inside
+
+ROOT = REPOSITORY / "build/interpreter-root.tar"
+pytestmark = pytest.mark.timeout(900)
+
+
+@pytest.fixture(scope="module")
+def server(e2b_server):
+    if not ROOT.exists():
+        pytest.skip("tools/test has not made build/interpreter-root.tar")
+    made = e2b_server
+    made.berth("template", "import", "packages", ROOT)
+    folder = REPOSITORY / "templates/code-interpreter-v1"
+    made.berth(
+        "template", "build", folder.name, folder, "--build-arg", "BASE=packages", timeout=600
+    )
+    return made
+
+
+@pytest.fixture(autouse=True)
+def environment(tidy, monkeypatch):
+    use_environment(tidy, monkeypatch)
+    with inside(tidy.namespace):
+        yield
+
+
+def test_javascript():
+    run_javascript("interpreter")
+
+
+def test_state_errors_tables_and_charts():
+    box = Sandbox.create(envs={"LASTING": "a"})
+    box.run_code("import os, pandas, matplotlib.pyplot as p; x = 20")
+    assert box.run_code("x + 22").text == "42"
+    show = "print(os.environ['LASTING'], os.environ.get('ONCE'))"
+    assert "".join(box.run_code(show, envs={"ONCE": "b"}).logs.stdout) == "a b\n"
+    assert "".join(box.run_code(show).logs.stdout) == "a None\n"
+    error = box.run_code("1 / 0").error
+    assert (error.name, error.value) == ("ZeroDivisionError", "division by zero")
+    assert "".join(box.run_code("echo $LASTING", language="bash").logs.stdout) == "a\n"
+
+    (table,) = box.run_code("pandas.DataFrame({'a': [1, None]})").results
+    assert table.data == {"a": [1, None]} and "<table" in table.html
+    (plot,) = box.run_code("p.bar(['u', 'v'], [3, 4]); p.ylabel('Time (s)'); p.show()").results
+    assert plot.png.startswith("iVBOR") and plot.chart.y_unit == "s"
+    assert [(bar.label, bar.value) for bar in plot.chart.elements] == [("u", 3), ("v", 4)]
+
+    with pytest.raises(TimeoutException):
+        box.run_code("while True: pass", timeout=2)
+    assert box.run_code("x").text == "20"
+
+
+def test_async_contexts_and_fresh_randomness():
+    async def main():
+        boxes = [await AsyncSandbox.create() for _ in range(2)]
+        draw = "import numpy; numpy.random.rand()"
+        assert len({(await box.run_code(draw)).text for box in boxes}) == 2
+        context = await boxes[0].create_code_context(cwd="/tmp")
+        assert (await boxes[0].run_code("numpy", context=context)).error.name == "NameError"
+        await boxes[0].remove_code_context(context)
+        assert context.id not in [each.id for each in await boxes[0].list_code_contexts()]
+
+    asyncio.run(main())
