@@ -374,6 +374,8 @@ int build_template(const struct job *job, const struct build_request *request, j
                   bench_size(job, "disk_mib", job->config->disk_mib))};
     if (declare_stages(&build, err) < 0)
         return error_pass(err);
+    if (!build.stages[0].build)
+        return bad_dockerfile(err, "the Dockerfile has no FROM");
 
     struct stage *last = request->target
                              ? find_named(&build, 0, build.declared_count, request->target)
