@@ -39,7 +39,8 @@ fuzz_targets = {}
 # In dependency order: a folder includes only from those before it.
 foreach folder : ['base', 'wire', 'guest', 'output', 'vmm', 'policy', 'http', 'gateway', 'network',
                   'image', 'packer', 'registry', 'dockerfile', 'snapshot', 'signer', 'keeper',
-                  'config', 'node', 'store', 'control', 'builder', 'api', 'server', 'setup', 'cli']
+                  'config', 'backup',
+                  'node', 'store', 'control', 'builder', 'api', 'server', 'setup', 'cli']
   subdir('src' / folder)
 endforeach
 

@@ -1,5 +1,7 @@
 #include "api/router.h"
 
+#include "api/audit.h"
+#include "api/metrics.h"
 #include "base/log.h"
 
 bool route_matches(const char *pattern, const char *path, struct bytes ret[ROUTE_PARAMETER_LIMIT])
@@ -110,7 +112,7 @@ static int check_access(const struct dialect *dialect, struct api_request *reque
     return router_authorize(request, token, err);
 }
 
-void router_dispatch(const struct dialect *dialect, struct api_request *request)
+static void serve(const struct dialect *dialect, struct api_request *request)
 {
     struct error err = {0};
 
@@ -123,4 +125,13 @@ void router_dispatch(const struct dialect *dialect, struct api_request *request)
         dialect->report(request, &err);
     else if (request->http->reply_stage == REPLY_STREAMING)
         log_warning("%s: the reply was cut: %s", request->id, err.text);
+}
+
+void router_dispatch(const struct dialect *dialect, struct api_request *request)
+{
+    int64_t began_ns = clock_steady_ns();
+
+    serve(dialect, request);
+    metrics_count(request, began_ns);
+    audit_record(request);
 }

@@ -1,6 +1,7 @@
 #include "cli/description.h"
 
 #include "base/uuid.h"
+#include "cli/text_files.h"
 #include "cli/workspace.h"
 #include "policy/policy.h"
 
@@ -12,6 +13,8 @@ const struct option_rule create_options[] = {
     {"memory", 0, "MIB", "memory"},
     {"disk", 0, "MIB", "disk"},
     {"env", 'e', "KEY[=VALUE]", "set a variable, or pass on yours; repeatable"},
+    {"env-file", 0, "FILE", "set a variable for each line KEY=VALUE; --env outranks it"},
+    {"label", 'l', "KEY=VALUE", "add to its metadata, for `berth ls` and `berth rm`; repeatable"},
     {"copy", 0, "SRC:DST", "copy a file or folder in, as `berth cp` does; repeatable"},
     {"workspace", 0, "DIR", "copy a folder to " WORKSPACE_PATH ", for `berth pull` to bring back"},
     {"volume", 0, "NAME:PATH[:ro]", "mount a volume; repeatable"},
@@ -21,6 +24,7 @@ const struct option_rule create_options[] = {
     {"secret", 0, "NAME", "open its hosts, and set NAME to its placeholder; repeatable"},
     {"allow", 0, "DEST", "open NAME, *.NAME, ADDRESS, CIDR or * [:PORT], or @PROFILE"},
     {"deny", 0, "DEST", "close part of what --allow opens; both are repeatable"},
+    {"policy", 0, "FILE", "a network policy in JSON, in place of those two"},
     {0},
 };
 
@@ -34,6 +38,15 @@ static json_t *member(json_t *object, const char *key, json_t *(*empty)(void))
 
 int add_environment(const struct arguments *arguments, json_t *object, struct error *err)
 {
+    size_t position = 0;
+
+    for (const char *file; (file = option_next(arguments, "env-file", &position));) {
+        auto_buffer struct buffer text = {0};
+
+        if (read_text_file(file, &text, err) < 0 ||
+            env_file_parse(buffer_bytes(&text), member(object, "env", json_object), err) < 0)
+            return error_wrap(err, "--env-file %s", file);
+    }
     return add_variables(arguments, "env", object, "env", err);
 }
 
@@ -98,6 +111,16 @@ int add_resources(const struct arguments *arguments, json_t *description, struct
     return 0;
 }
 
+int add_labels(const struct arguments *arguments, json_t *object, struct error *err)
+{
+    size_t position = 0;
+
+    for (const char *pair; (pair = option_next(arguments, "label", &position));)
+        if (!strchr(pair, '='))
+            return error_say(err, EINVAL, "--label takes KEY=VALUE, not '%s'", pair);
+    return add_variables(arguments, "label", object, "metadata", err);
+}
+
 static int add_destinations(const struct arguments *arguments, const char *verdict, json_t *egress,
                             struct error *err)
 {
@@ -119,6 +142,20 @@ int add_policy(const struct arguments *arguments, json_t *description, struct er
     if (add_destinations(arguments, "allow", egress, err) < 0 ||
         add_destinations(arguments, "deny", egress, err) < 0)
         return error_pass(err);
+
+    const char *file = option_value(arguments, "policy");
+    if (file && json_object_size(egress) > 1)
+        return error_say(err, EINVAL, "give --policy, or --allow and --deny, but not both");
+    if (file) {
+        auto_buffer struct buffer text = {0};
+        auto_json json_t *policy = NULL, *rules = NULL;
+
+        if (read_text_file(file, &text, err) < 0 ||
+            json_parse(buffer_bytes(&text), &policy, err) < 0 ||
+            policy_compile(policy, &rules, err) < 0)
+            return error_wrap(err, "--policy %s", file);
+        return json_object_set(description, "network_policy", policy);
+    }
     if (json_object_size(egress) > 1)
         (void)json_object_set_new(description, "network_policy",
                                   json_pack("{ss sO}", "version", "v1", "egress", egress));
@@ -229,6 +266,7 @@ int sandbox_describe(const struct arguments *arguments, json_t **ret, struct err
     if (add_option_text(arguments, "image", description, "image", err) < 0 ||
         add_resources(arguments, description, err) < 0 ||
         add_environment(arguments, description, err) < 0 ||
+        add_labels(arguments, description, err) < 0 ||
         add_policy(arguments, description, err) < 0 || check_copies(arguments, err) < 0 ||
         add_idle_policy(arguments, description, err) < 0 ||
         add_volumes(arguments, description, err) < 0 ||

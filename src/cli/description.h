@@ -12,6 +12,8 @@ int sandbox_describe(const struct arguments *arguments, json_t **ret, struct err
 int add_environment(const struct arguments *arguments, json_t *object, struct error *err);
 int add_variables(const struct arguments *arguments, const char *option, json_t *object,
                   const char *key, struct error *err);
+/* Adds each --label to its "metadata". */
+int add_labels(const struct arguments *arguments, json_t *object, struct error *err);
 /* Adds "resources" for --cpus, --memory and --disk. */
 int add_resources(const struct arguments *arguments, json_t *description, struct error *err);
 /* Adds a "network_policy" if there is an --allow or a --deny. */

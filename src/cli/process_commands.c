@@ -19,6 +19,7 @@ static const struct option_rule list_options[] = {
 
 static const struct option_rule logs_options[] = {
     {"follow", 'f', NULL, "go on until the command ends"},
+    {"system", 0, NULL, "print the VM's console and berth's own log of it instead"},
     {0},
 };
 
@@ -171,12 +172,39 @@ static int read_log(struct target *target, struct log_reader *reader, struct err
     return result;
 }
 
+static int system_logs(const char *reference, struct error *err)
+{
+    static const char *const parts[][2] = {{"console", "The console and the VMM"},
+                                           {"host", "The keeper and the gateway"}};
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_json json_t *reply = NULL;
+    auto_free char *id = NULL;
+
+    if (client_open(&client, START_IF_NEEDED, err) < 0 ||
+        sandbox_find(&client, reference, &id, err) < 0 ||
+        client_get(&client, &reply, err, "/v1/sandboxes/%s/system-logs", id) < 0)
+        return error_pass(err);
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        auto_free char *text = text_copy(json_get_text(reply, parts[i][0], ""));
+        char *rest = NULL;
+
+        printf("==> %s\n", parts[i][1]);
+        for (char *line = strtok_r(text, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest))
+            print_line(line);
+    }
+    return 0;
+}
+
 static int logs(const struct arguments *arguments, struct error *err)
 {
     auto_target struct target target = {CLIENT_CLOSED};
     struct log_reader reader = {.playback = {-1}, .follows = option_given(arguments, "follow")};
     int result;
 
+    if (option_given(arguments, "system"))
+        return reader.follows || arguments->operand_count > 1
+                   ? error_say(err, EINVAL, "--system takes no --follow and no PROCESS")
+                   : system_logs(arguments->operands[0], err);
     if (target_open(arguments, THE_LATEST_ONE, &target, err) < 0)
         return error_pass(err);
     reader.playback.is_terminal = json_get_flag(target.process, "pty", false);

@@ -9,6 +9,12 @@ static const struct option_rule list_options[] = {
     {0},
 };
 
+static const struct option_rule filter_options[] = {
+    {"label", 'l', "KEY=VALUE", "those with this label; with several, those that have all"},
+    {"state", 0, "STATE", "those in this state, such as running or suspended"},
+    {0},
+};
+
 static const struct option_rule wake_options[] = {
     {"cold", 0, NULL, "drop the saved memory and boot from the disk"},
     {0},
@@ -67,6 +73,34 @@ static void add_row(struct table *table, const json_t *sandbox)
               cpus, memory, format_age(json_get_text(sandbox, "created_at", NULL), age));
 }
 
+static bool fits(const json_t *sandbox, const char *state, json_t *labels)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (labels, key, value)
+        if (!json_equal(value, json_object_get(json_object_get(sandbox, "metadata"), key)))
+            return false;
+    return !state || text_equal(state, json_get_text(sandbox, "state", NULL));
+}
+
+static int list_filtered(struct client *client, const struct arguments *arguments, json_t **ret,
+                         struct error *err)
+{
+    auto_json json_t *wanted = json_object(), *all = NULL;
+    json_t *sandbox;
+    size_t i;
+
+    if (add_labels(arguments, wanted, err) < 0 ||
+        client_list(client, "/v1/sandboxes", "", &all, err) < 0)
+        return error_pass(err);
+    *ret = json_array();
+    json_array_foreach (all, i, sandbox)
+        if (fits(sandbox, option_value(arguments, "state"), json_object_get(wanted, "metadata")))
+            json_array_append(*ret, sandbox);
+    return 0;
+}
+
 static int list(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
@@ -74,7 +108,7 @@ static int list(const struct arguments *arguments, struct error *err)
     struct table table = {0};
 
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        client_list(&client, "/v1/sandboxes", "", &sandboxes, err) < 0)
+        list_filtered(&client, arguments, &sandboxes, err) < 0)
         return error_pass(err);
     if (option_given(arguments, "json")) {
         print_json(sandboxes);
@@ -160,7 +194,23 @@ static int act_on_each(const struct arguments *arguments, const char *action, co
 
 static int remove_each(const struct arguments *arguments, struct error *err)
 {
-    return act_on_each(arguments, NULL, NULL, err);
+    bool filters = option_given(arguments, "label") || option_given(arguments, "state");
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_json json_t *sandboxes = NULL;
+
+    if (filters == (arguments->operand_count > 0))
+        return error_say(err, EINVAL, "usage: berth rm ID..., or berth rm with --label or --state");
+    if (!filters)
+        return act_on_each(arguments, NULL, NULL, err);
+    if (client_open(&client, START_IF_NEEDED, err) < 0 ||
+        list_filtered(&client, arguments, &sandboxes, err) < 0)
+        return error_pass(err);
+
+    auto_free const char **ids =
+        (const char **)alloc_zeroed((json_array_size(sandboxes) + 1) * sizeof(*ids));
+    for (size_t i = 0; i < json_array_size(sandboxes); i++)
+        ids[i] = json_get_text(json_array_get(sandboxes, i), "id", "");
+    return act_on_each(&(struct arguments){.operands = ids}, NULL, NULL, err);
 }
 
 static int pause_each(const struct arguments *arguments, struct error *err)
@@ -200,7 +250,7 @@ const struct command sandbox_commands[] = {
      .run = create},
     {.name = "ls",
      .summary = "List the sandboxes, newest first",
-     .options = {list_options, json_options},
+     .options = {list_options, filter_options, json_options},
      .run = list},
     {.name = "inspect",
      .synopsis = "ID",
@@ -223,7 +273,9 @@ const struct command sandbox_commands[] = {
      .max_operands = 2,
      .run = set_idle_timeout},
     {.name = "rm",
-     EACH_SANDBOX,
+     .synopsis = "[ID...]",
+     .options = {filter_options},
+     .max_operands = ANY_NUMBER,
      .summary = "Delete sandboxes in any state, with their disks and output",
      .run = remove_each},
     {.name = "pause", EACH_SANDBOX, .summary = "Freeze sandboxes in memory", .run = pause_each},

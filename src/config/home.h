@@ -3,6 +3,12 @@
 
 #include "base/error.h"
 
+/* Where the server leaves a backup's content: in node/, and in control/. */
+#define STAGED_FOLDER "staged"
+#define STAGED_DATABASE "staged.db"
+/* In the home; held while those two are in use. */
+#define BACKUP_LOCK "backup.lock"
+
 /* BERTH_HOME, else berth under XDG_DATA_HOME or ~/.local/share. The caller frees it. */
 char *home_path(void);
 

@@ -24,6 +24,7 @@ static struct control *control_new(const char *operator_token, const struct conf
     control->strays = json_object();
     control->keys_in_use = json_object();
     pthread_rwlock_init(&control->admission, NULL);
+    pthread_rwlock_init(&control->stillness, NULL);
     pthread_mutex_init(&control->shutdown_lock, NULL);
     pthread_mutex_init(&control->volume_lock, NULL);
     pthread_mutex_init(&control->lock, NULL);

@@ -45,6 +45,7 @@ struct caller {
     bool is_operator;
     bool is_read_only;
     struct uuid sandbox; /* the only one that it sees, or empty */
+    struct uuid token;   /* the id of its API token, or empty */
 };
 
 struct list_query {

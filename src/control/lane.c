@@ -18,6 +18,7 @@
 #define REPLY_TIMEOUT_MS 30000
 /* The watcher cuts this short when the node is back. */
 #define RETRY_DELAY_MS 500
+#define BACKUP_GLANCE_MS 50
 /* An operation that brings the node down is not repeated for ever. */
 #define MAX_LOST_REPLIES 8
 
@@ -85,8 +86,14 @@ static bool claim(struct lane *lane)
 {
     struct control *control = lane->control;
     struct error err;
+
+    if (pthread_rwlock_tryrdlock(&control->stillness) != 0) {
+        enter(lane, PHASE_CLAIM, BACKUP_GLANCE_MS);
+        return true;
+    }
     int found = progress_claim(control->store, lane->sandbox.text, !control->shutting_down,
                                &lane->job, &err);
+    pthread_rwlock_unlock(&control->stillness);
 
     if (found < 0)
         retry_store(lane, &err);

@@ -205,6 +205,7 @@ int snapshots_tidy(struct control *control, struct error *err)
 {
     auto_json json_t *unneeded = NULL;
 
+    scoped_read_lock(&control->stillness);
     if (store_transact(control->store, TRANSACTION_DURABLE | TRANSACTION_ESSENTIAL,
                        write_retirement, &unneeded, err) < 0)
         return error_pass(err);

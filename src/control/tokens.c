@@ -35,6 +35,7 @@ int control_authenticate(struct control *control, const char *token, struct call
         return error_refuse(err, EACCES, "unauthorized",
                             "the token has expired; ask for a new one");
     *ret = (struct caller){.is_read_only = json_get_flag(found, "read_only", true)};
+    text_set(ret->token.text, sizeof(ret->token.text), json_get_text(found, "id", ""));
     text_set(ret->project, sizeof(ret->project), json_get_text(found, "project", ""));
     text_set(ret->sandbox.text, sizeof(ret->sandbox.text), json_get_text(found, "sandbox", ""));
     return 0;

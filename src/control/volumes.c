@@ -153,6 +153,7 @@ int volumes_work(struct control *control, struct error *err)
 {
     auto_json json_t *work = NULL;
 
+    scoped_read_lock(&control->stillness);
     scoped_lock(&control->volume_lock);
     if (store_list_volume_work(control->store, &work, err) < 0)
         return error_pass(err);

@@ -189,29 +189,33 @@ static struct account copy_of(const struct account *account)
     return copy;
 }
 
-/* The last answer is kept, since every command and file call asks, mostly for the same user. */
+/* The last answers for root and for another user are kept, since every command and file call asks.
+ */
 static int find_cached(const char *user, struct account *ret, struct error *err)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct stamps known_stamps;
-    static struct account known;
-    static char *known_user;
+    static struct answer {
+        struct stamps stamps;
+        struct account account;
+        char *user;
+    } answers[2];
     auto_free char *wanted = user && *user ? text_copy(user) : identity_user();
     struct stamps stamps;
 
     if (!take_stamps(&stamps))
         return look_up(wanted, ret, err);
 
+    struct answer *known = &answers[text_equal(wanted, "root")];
     scoped_lock(&lock);
-    if (!text_equal(wanted, known_user) || memcmp(&stamps, &known_stamps, sizeof(stamps)) != 0) {
-        free(take_pointer(known_user));
-        account_free(&known);
-        if (look_up(wanted, &known, err) < 0)
+    if (!text_equal(wanted, known->user) || memcmp(&stamps, &known->stamps, sizeof(stamps)) != 0) {
+        free(take_pointer(known->user));
+        account_free(&known->account);
+        if (look_up(wanted, &known->account, err) < 0)
             return error_pass(err);
-        known_stamps = stamps;
-        known_user = have_settled(&stamps) ? take_pointer(wanted) : NULL;
+        known->stamps = stamps;
+        known->user = have_settled(&stamps) ? take_pointer(wanted) : NULL;
     }
-    *ret = copy_of(&known);
+    *ret = copy_of(&known->account);
     return 0;
 }
 

@@ -33,6 +33,8 @@ struct http_exchange {
     struct http_target target;
     struct buffer output; /* of a streamed reply: append here, then flush */
     enum http_reply_stage reply_stage;
+    int status; /* of the reply, once it has begun at the steady time below */
+    int64_t replied_at_ns;
     int stall_timeout_ms;
     bool keep_alive;
 

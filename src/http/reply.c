@@ -58,6 +58,8 @@ static void compose_head(struct http_exchange *exchange, int status)
     char date[40];
 
     (void)strftime(date, sizeof(date), "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&now, &parts));
+    exchange->status = status;
+    exchange->replied_at_ns = clock_steady_ns();
     buffer_printf(&exchange->reply_head, "HTTP/1.1 %d %s\r\nDate: %s\r\n%s\r\n", status,
                   status_phrase(status), date, buffer_text(&exchange->reply_fields));
     exchange->reply_stage = REPLY_STREAMING;

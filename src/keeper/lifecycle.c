@@ -1,6 +1,7 @@
 /* The calls that change a started VM's state. */
 #include "base/copy.h"
 #include "base/log.h"
+#include "base/tree.h"
 #include "keeper/guest.h"
 #include "snapshot/snapshot.h"
 
@@ -117,6 +118,16 @@ static int snapshot_vm(void *context, struct call *call, struct error *err)
     if (result >= 0)
         result =
             file_copy(keeper->dir, SANDBOX_DISK, keeper->dir, SANDBOX_DRAFT "/" SNAPSHOT_DISK, err);
+
+    const json_t *companions = json_object_get(call->request, "companions");
+    for (size_t i = 0; result >= 0 && i < json_array_size(companions); i++) {
+        const json_t *names = json_array_get(companions, i);
+        auto_free char *to =
+            text_format(SANDBOX_DRAFT "/%s", json_string_value(json_array_get(names, 1)));
+
+        result = tree_copy(keeper->dir, json_string_value(json_array_get(names, 0)), keeper->dir,
+                           to, false, err);
+    }
     return go_on_after_save(keeper, result, err);
 }
 

@@ -130,9 +130,8 @@ int processes_start(int dir, struct link *link, enum guest_history history,
     return 0;
 }
 
-int processes_warm_up(struct processes *table, struct error *err)
+static int rehearse(struct processes *table, const json_t *start, struct error *err)
 {
-    auto_json json_t *start = json_pack("{s:[s]}", "argv", "true");
     auto_buffer struct buffer message = {0};
     auto_stream struct stream *stream = NULL;
     int64_t deadline = deadline_after(GUEST_TIMEOUT_MS);
@@ -160,6 +159,16 @@ int processes_warm_up(struct processes *table, struct error *err)
     /* The guest closes the stream once it has forgotten the command; a snapshot may come next. */
     int last = stream_receive(stream, &message, deadline_left(deadline), err);
     return last == -ECONNRESET ? 0 : process_guest_fault(err);
+}
+
+/* E2B's commands run as user and with stdin, which takes other code in the guest. */
+int processes_warm_up(struct processes *table, struct error *err)
+{
+    auto_json json_t *plain = json_pack("{s[s]}", "argv", "true");
+    auto_json json_t *as_user =
+        json_pack("{s[s] ss sb}", "argv", "true", "user", "?user", "stdin", true);
+
+    return rehearse(table, as_user, err) < 0 ? error_pass(err) : rehearse(table, plain, err);
 }
 
 int64_t processes_last_activity(struct processes *table)

@@ -15,6 +15,8 @@ extern const struct call_handler collect_calls[];
 extern const struct call_handler template_calls[];
 extern const struct call_handler cache_calls[];
 extern const struct call_handler bench_calls[];
+extern const struct call_handler staging_calls[];
+extern const struct call_handler inspection_calls[];
 
 /* Around a call that may make a sandbox or a snapshot depend on an asset. */
 void collect_hold_off(void);

@@ -1,6 +1,8 @@
 /* The node's start, and its loop: a thread for each call. */
 #include "node/node.h"
 
+#include "config/home.h"
+
 #include <signal.h>
 #include <sys/file.h>
 
@@ -20,10 +22,11 @@ static void serve_request(int fd, json_t *request)
         const struct call_handler *calls;
         bool moves_references; /* so a collection must not overlap it */
     } tables[] = {
-        {create_calls, true}, {lifecycle_calls, true}, {snapshot_calls, true},
-        {query_calls},        {volume_calls},          {diff_calls},
-        {storage_calls},      {collect_calls},         {egress_calls},
-        {template_calls},     {cache_calls},           {bench_calls},
+        {create_calls, true},  {lifecycle_calls, true}, {snapshot_calls, true},
+        {query_calls},         {volume_calls},          {diff_calls},
+        {storage_calls},       {collect_calls},         {egress_calls},
+        {template_calls},      {cache_calls},           {bench_calls},
+        {staging_calls, true}, {inspection_calls},
     };
     static const struct call_handler forwarded = {"", forward_call};
 
@@ -84,6 +87,11 @@ int node_run(int home, const struct config *config, int listener, int ready_fd, 
     if (sandbox_table_start(node, err) < 0)
         return error_pass(err);
     settle_all(node);
+    /* It would keep the room of files that have been deleted since. */
+    auto_fd int backup = openat(home, BACKUP_LOCK, O_RDONLY | O_CLOEXEC);
+    if (flock(backup, LOCK_SH | LOCK_NB) == 0)
+        (void)tree_remove(node->dir, STAGED_FOLDER, err);
+    close_fd(&backup);
     if (pool_start(node, err) < 0)
         return error_pass(err);
     int result = io_write_all(ready_fd, bytes_of("", 1), FOREVER);

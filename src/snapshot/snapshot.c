@@ -114,6 +114,24 @@ int snapshot_check(int dir, const char *path, json_t **ret, struct error *err)
     return 0;
 }
 
+int snapshot_verify(int dir, const char *path, json_t **ret, struct error *err)
+{
+    auto_json json_t *manifest = NULL, *no_stamps = json_object();
+    const char *name;
+    json_t *stamp;
+
+    if (snapshot_check(dir, path, &manifest, err) < 0)
+        return error_pass(err);
+    json_object_foreach (json_object_get(manifest, "stamps"), name, stamp)
+        json_object_set_new(no_stamps, name, json_null());
+
+    auto_fd int folder = folder_open(dir, path, err);
+    if (folder < 0 || seal_check(folder, no_stamps, err) < 0)
+        return error_pass(err);
+    *ret = take_pointer(manifest);
+    return 0;
+}
+
 int snapshot_seal(int dir, const char *path, struct error *err)
 {
     auto_json json_t *manifest = NULL;

@@ -29,6 +29,9 @@ int snapshot_commit(int dir, const char *draft, const json_t *machine, int to_di
  * "snapshot_damaged". */
 int snapshot_check(int dir, const char *path, json_t **ret, struct error *err);
 
+/* The same, but it reads all that has a seal. */
+int snapshot_verify(int dir, const char *path, json_t **ret, struct error *err);
+
 /* Adds the seal, unless it is there or the snapshot is under a minute old. Reads all of its data.
  */
 int snapshot_seal(int dir, const char *path, struct error *err);

@@ -46,6 +46,8 @@ struct store {
 /* Turns the connection's last failure into an error. */
 int engine_error(sqlite3 *connection, struct error *err);
 
+int open_connection(int dir, sqlite3 **connection, struct error *err);
+
 int upkeep_start(struct store *store, struct error *err);
 void upkeep_stop(struct store *store);
 /* Gives a piece of the reserve back to the filesystem. False if none is left. */

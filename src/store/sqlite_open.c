@@ -32,7 +32,7 @@ static void register_vfs(void)
     (void)sqlite3_vfs_register(&vfs, false);
 }
 
-static int open_connection(int dir, sqlite3 **connection, struct error *err)
+int open_connection(int dir, sqlite3 **connection, struct error *err)
 {
     static pthread_once_t registered = PTHREAD_ONCE_INIT;
     char path[64];

@@ -138,7 +138,7 @@ def call(server, route, things, token):
     path = re.sub(r"{(\w+)}", lambda name: things[name[1]], pattern)
     body = next((body for end, body in bodies(things).items() if route.endswith(end)), {})
     headers = {"Authorization": token and f"Bearer {token}"}
-    if not pattern.startswith("/v1/"):
+    if not pattern.startswith(("/v1/", "/metrics")):
         headers |= {"X-API-Key": token, "X-Access-Token": token}
     if pattern == "/files" or pattern.startswith(("/process.", "/filesystem.")):
         headers |= {"E2b-Sandbox-Id": things["sandboxID"], "E2b-Sandbox-Port": "49983"}

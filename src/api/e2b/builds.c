@@ -141,7 +141,8 @@ int e2b_request_build(struct api_request *request, struct error *err)
     if (input_result(&input) < 0 || job_check_name(name, err) < 0)
         return error_pass(err);
     if (colon || !json_array_size(tags))
-        json_array_insert_new(tags, 0, json_string(colon && given ? strrchr(given, ':') + 1 : "default"));
+        json_array_insert_new(tags, 0,
+                              json_string(colon && given ? strrchr(given, ':') + 1 : "default"));
     name[strcspn(name, ":")] = '\0';
 
     auto_fd int files = make_scratch_file(request->server->options, err);

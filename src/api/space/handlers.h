@@ -8,6 +8,8 @@ typedef int space_handler(struct api_request *request, struct error *err);
 
 /* server.c */
 space_handler space_health, space_readiness, space_openapi, space_server_info, space_shutdown;
+/* care.c */
+space_handler space_stage_backup, space_check, space_system_logs, space_metrics;
 
 /* templates.c */
 space_handler space_list_templates, space_get_template, space_delete_template;
