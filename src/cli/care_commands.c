@@ -166,7 +166,7 @@ static int check_config(const struct arguments *arguments, struct error *err)
         if (file_read(AT_FDCWD, file, MIB, &text, err) < 0)
             return error_pass(err);
         if (config_parse(&config, buffer_bytes(&text), err) < 0)
-            return error_wrap(err, "%s", file);
+            return error_pass(err);
     } else if (home < 0 || config_load(home, &config, err) < 0) {
         return error_pass(err);
     }

@@ -33,14 +33,25 @@ static int parse_line(char *line, json_t *into, struct error *err)
 
     if (!value || !*name || name[strspn(name, NAME_CHARACTERS)])
         return error_say(err, EINVAL, "write KEY=VALUE, where KEY has letters, digits and _");
-    value = trimmed(value);
 
-    size_t length = strlen(value);
-    bool is_quoted = *value == '"' || *value == '\'';
-    if (is_quoted && (length < 2 || value[length - 1] != *value))
-        return error_say(err, EINVAL, "the value must end with its quote, on the same line");
-    if (json_object_set_new(into, name,
-                            json_stringn(value + is_quoted, length - (is_quoted ? 2 : 0))) < 0)
+    char *start = value + strspn(value, " \t"), *rest = value;
+    bool is_quoted = *start == '"' || *start == '\'';
+    if (is_quoted) {
+        rest = strchr(start + 1, *start);
+        if (!rest)
+            return error_say(err, EINVAL, "the value must end with its quote, on the same line");
+        *rest++ = '\0';
+    }
+    for (char *at = rest; (at = strchr(at, '#')); at++) {
+        if (at > rest && isblank((unsigned char)at[-1])) {
+            *at = '\0';
+            break;
+        }
+    }
+    if (is_quoted && *trimmed(rest))
+        return error_say(err, EINVAL,
+                         "text follows the closing quote; use the other kind of quote");
+    if (json_object_set_new(into, name, json_string(is_quoted ? start + 1 : trimmed(value))) < 0)
         return error_say(err, EINVAL, "it is not UTF-8; save the file as that");
     return 0;
 }

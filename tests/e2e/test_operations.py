@@ -203,7 +203,7 @@ def test_files_as_people_save_them(tidy, tmp_path, start, end):
         (tmp_path / name).write_bytes((start + end.join(lines) + end).encode())
         return tmp_path / name
 
-    env = save("env", "A=1", "# a comment", 'export B = "é $A=2 "', "C=", "D=file")
+    env = save("env", "A=1 # one", "# a comment", 'export B = "é $A=2 "', "C=", "D=file")
     policy = save(
         "policy", '{"egress": {"default_action": "deny",', '"allow": [{"domain": "a.test"}]}}'
     )
