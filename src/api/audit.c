@@ -47,7 +47,7 @@ void audit_record(const struct api_request *request)
     /* A "*" route's path is the guest's, and may hold anything. */
     if (!route || text_equal(route->method, "*") ||
         (status != 401 && status != 403 &&
-         (text_equal(route->method, "GET") || route->rights & ONLY_READS)))
+         ((text_equal(route->method, "GET") && status != 101) || route->rights & ONLY_READS)))
         return;
     clock_format(clock_wall_ms(), now);
 

@@ -17,6 +17,8 @@
 struct backup_source {
     int dir;
     const char *path, *place;
+    bool is_optional;
+    bool tells_whose; /* a backup in which it differs is another home's */
 };
 
 struct backup_totals {

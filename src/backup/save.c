@@ -30,9 +30,10 @@ static int store(struct saving *saving, int fd, off_t size, char sum[DIGEST_SIZE
         openat(saving->objects, DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     int64_t poured = draft < 0 ? -errno : backup_pour(fd, draft, sum);
 
-    if (poured < 0 || has_object(saving, sum, size))
-        return poured < 0 ? (int)poured : 0;
-    saving->totals.new_bytes += poured;
+    if (poured < 0)
+        return (int)poured;
+    /* One that is there is replaced all the same, in case it is damaged. */
+    saving->totals.new_bytes += has_object(saving, sum, size) ? 0 : poured;
     return fsync(draft) < 0 || renameat(saving->objects, DRAFT, saving->objects, sum) < 0 ? -errno
                                                                                           : 0;
 }
@@ -66,7 +67,9 @@ static int add(struct saving *saving, struct backup_source source, struct error 
     struct stat status;
 
     if (fstatat(source.dir, source.path, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == ENOENT ? 0 : error_set(err, errno, "find %s", source.place);
+        return errno == ENOENT && source.is_optional
+                   ? 0
+                   : error_set(err, errno, "find %s", source.place);
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return error_say(err, EINVAL, "%s is neither a file nor a folder; put the real one there",
                          source.place);
@@ -80,13 +83,18 @@ static int add(struct saving *saving, struct backup_source source, struct error 
     auto_dir DIR *listing = folder_list(source.dir, source.path);
     if (!listing)
         return error_set(err, errno, "list %s", source.place);
-    for (const char *name; (name = folder_next(listing));) {
+    for (const char *name; (errno = 0, name = folder_next(listing));) {
         auto_free char *place = text_format("%s/%s", source.place, name);
 
         if (add(saving, (struct backup_source){dirfd(listing), name, place}, err) < 0)
             return error_pass(err);
     }
-    return 0;
+    return errno ? error_set(err, errno, "list %s", source.place) : 0;
+}
+
+static const char *sum_in(const json_t *list, const char *place)
+{
+    return json_get_text(json_object_get(list, place), "sum", "");
 }
 
 static int remove_unlisted(const struct saving *saving, const char *list_sum, struct error *err)
@@ -150,9 +158,16 @@ int backup_save(int backup, const struct backup_source *sources, struct backup_t
         return objects;
     if (flock(objects, LOCK_EX | LOCK_NB) < 0)
         return error_say(err, EBUSY, "another backup is being written there");
-    for (; sources->path; sources++)
+    for (; sources->path; sources++) {
         if (add(&saving, *sources, err) < 0)
             return error_pass(err);
+        if (earlier && sources->tells_whose &&
+            !text_equal(sum_in(earlier, sources->place), sum_in(list, sources->place)))
+            return error_say(err, EEXIST,
+                             "it holds the backup of a home with another %s; check BERTH_HOME, or "
+                             "choose an empty folder",
+                             sources->place);
+    }
     if (commit(&saving, backup, err) < 0)
         return error_pass(err);
     *ret = saving.totals;

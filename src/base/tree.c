@@ -36,7 +36,8 @@ int tree_copy(int from_dir, const char *from, int to_dir, const char *to, bool l
                    ? 0
                    : copy_file(from_dir, from, to_dir, to, &status, err);
     if (!S_ISDIR(status.st_mode))
-        return 0;
+        return error_say(err, EINVAL, "%s is neither a file nor a folder; put the real one there",
+                         from);
 
     auto_dir DIR *listing = folder_list(from_dir, from);
     if (!listing)

@@ -52,9 +52,9 @@ static int back_up(const struct arguments *arguments, struct error *err)
         return error_say(err, EBUSY, "another backup of this home is in progress");
 
     const struct backup_source sources[] = {{home, "FORMAT", "FORMAT"},
-                                            {home, "token", "token"},
-                                            {home, "berth.conf", "berth.conf"},
-                                            {home, "workspaces", "workspaces"},
+                                            {home, "token", "token", .tells_whose = true},
+                                            {home, "berth.conf", "berth.conf", .is_optional = true},
+                                            {home, "workspaces", "workspaces", .is_optional = true},
                                             {home, "node/" STAGED_FOLDER, "node"},
                                             {home, "control/" STAGED_DATABASE, "control/berth.db"},
                                             {0}};

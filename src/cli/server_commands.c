@@ -147,8 +147,9 @@ static int print_environment(const struct arguments *arguments, struct error *er
     if (getenv("BERTH_PROJECT"))
         print_notice(
             "BERTH_PROJECT holds for berth alone; give other clients that project's token");
-    if (client_get(&client, &server, err, "/v1/server") < 0)
-        return error_pass(err);
+    if (client_call(&client, &(struct request){"GET", "/v1/server", .single_try = true}, &server,
+                    err) < 0)
+        print_notice("E2B_DOMAIN is a guess: %s", err->text);
 
     const char *host = strstr(client.url, "://") + strlen("://"), *port = strrchr(host, ':');
     auto_free char *domain =

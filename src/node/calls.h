@@ -24,6 +24,9 @@ void collect_allow(void);
 /* Removes what nothing needs, unless that would mean waiting. */
 void collect_if_quiet(const struct node *node);
 
+/* Removes what a backup that was cut off has left. */
+void staging_clear(const struct node *node);
+
 /* The folder of the request's bench. */
 int bench_folder(const struct node *node, const json_t *request, struct error *err);
 

@@ -207,6 +207,7 @@ static int collect(void *node, struct call *call, struct error *err)
     int64_t freed = 0;
 
     scoped_lock(&one_at_a_time);
+    staging_clear(node);
     if (collect_unneeded(node, QUIET_TIMEOUT_S, &freed, err) < 0)
         return error_pass(err);
     call->result = json_pack("{s:I}", "freed_bytes", (json_int_t)freed);

@@ -28,8 +28,10 @@ static void check_assets(const struct node *node, json_t *findings)
         auto_free char *path = text_format("assets/%s", name);
         auto_fd int fd = digest_is_valid(name) ? openat(node->dir, path, O_RDONLY | O_CLOEXEC) : -1;
 
-        if (fd >= 0 && (digest_of_file(fd, digest) < 0 || !text_equal(digest, name)))
-            report(findings, path, "its content has changed; copy it back from a backup", false);
+        if (digest_is_valid(name) && (fd >= 0 || errno != ENOENT) &&
+            (digest_of_file(fd, digest) < 0 || !text_equal(digest, name)))
+            report(findings, path, "it has changed or cannot be read; copy it back from a backup",
+                   false);
     }
 }
 
@@ -67,12 +69,54 @@ static void check_snapshots(const struct node *node, const char *folder, const c
     }
 }
 
+static void report_missing(const struct node *node, const char *path, const json_t *machine,
+                           json_t *findings)
+{
+    const char *lost = missing_asset(node, machine);
+    auto_free char *problem =
+        lost ? text_format("it needs node/assets/%s, which is missing", lost) : NULL;
+
+    if (problem)
+        report(findings, path, problem, false);
+}
+
+static void check_images(const struct node *node, json_t *findings)
+{
+    auto_dir DIR *projects = folder_list(node->dir, "templates");
+    auto_dir DIR *sandboxes = folder_list(node->dir, SANDBOXES_FOLDER);
+    struct error err;
+
+    for (const char *project; (project = folder_next(projects));) {
+        auto_free char *path = text_format("templates/%s", project);
+        auto_json json_t *templates = NULL;
+
+        if (catalog_templates(node->dir, project, &templates, &err) < 0)
+            report(findings, path, err.text, false);
+        for (size_t i = 0; i < json_array_size(templates); i++) {
+            auto_json json_t *machine = json_pack("{sO}", "template", json_array_get(templates, i));
+            auto_free char *own =
+                text_format("%s/%s", path, json_get_text(json_array_get(templates, i), "name", ""));
+
+            report_missing(node, own, machine, findings);
+        }
+    }
+    for (const char *id; (id = folder_next(sandboxes));) {
+        auto_free char *path = text_format(SANDBOXES_FOLDER "/%s/" SANDBOX_RECORD, id);
+        auto_json json_t *record = NULL;
+
+        if (json_read_file(node->dir, path, RECORD_FORMAT, &record, &err) < 0 && err.code != ENOENT)
+            report(findings, path, err.text, false);
+        report_missing(node, path, json_object_get(record, "machine"), findings);
+    }
+}
+
 static int check(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
     json_t *findings = json_array();
 
     check_assets(node, findings);
+    check_images(node, findings);
     check_snapshots(node, BASES_FOLDER, "", json_get_flag(call->request, "repair", false),
                     findings);
     check_snapshots(node, SNAPSHOTS_FOLDER, "", false, findings);

@@ -1,8 +1,6 @@
 /* The node's start, and its loop: a thread for each call. */
 #include "node/node.h"
 
-#include "config/home.h"
-
 #include <signal.h>
 #include <sys/file.h>
 
@@ -87,11 +85,7 @@ int node_run(int home, const struct config *config, int listener, int ready_fd, 
     if (sandbox_table_start(node, err) < 0)
         return error_pass(err);
     settle_all(node);
-    /* It would keep the room of files that have been deleted since. */
-    auto_fd int backup = openat(home, BACKUP_LOCK, O_RDONLY | O_CLOEXEC);
-    if (flock(backup, LOCK_SH | LOCK_NB) == 0)
-        (void)tree_remove(node->dir, STAGED_FOLDER, err);
-    close_fd(&backup);
+    staging_clear(node);
     if (pool_start(node, err) < 0)
         return error_pass(err);
     int result = io_write_all(ready_fd, bytes_of("", 1), FOREVER);

@@ -60,6 +60,7 @@ class Context:
         self.language = language
         self.cwd = cwd
         self._lock = threading.Lock()
+        self._is_closed = False
         self._start()
 
     def _start(self) -> None:
@@ -77,13 +78,20 @@ class Context:
         return {"id": self.id, "language": self.language, "cwd": self.cwd}
 
     def close(self) -> None:
+        self._is_closed = True
         self._manager.shutdown_kernel(now=True)
         with self._lock:
             self._client.stop_channels()
 
     def restart(self) -> None:
-        self.close()
+        """The end of the kernel also ends a run that holds the lock."""
+        self._manager.shutdown_kernel(now=True)
         with self._lock:
+            self._revive()
+
+    def _revive(self) -> None:
+        if not self._manager.is_alive():
+            self._client.stop_channels()
             self._start()
 
     def _run(self, code: str, silent: bool) -> Iterator[Event | None]:
@@ -123,9 +131,9 @@ class Context:
         if self.language == "bash":
             code = f"%%bash --no-raise-error\n{code}\n"
         with self._lock:
-            if not self._manager.is_alive():
-                self._client.stop_channels()
-                self._start()
+            if self._is_closed or has_left():
+                raise ConnectionError
+            self._revive()
             self.run_quietly(f"__import__('interpreter_kernel').prepare({lasting!r}, {passing!r})")
             last_sent = time.monotonic()
             try:

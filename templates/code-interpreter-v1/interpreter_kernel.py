@@ -39,7 +39,9 @@ def prepare(lasting: dict[str, str], passing: dict[str, str]) -> None:
 def describe_table(table: Any) -> Any:
     if table.size > CELL_LIMIT:
         return None
-    split = json.loads(table.to_json(orient="split", date_format="iso", default_handler=str))
+    split = json.loads(
+        table.to_json(orient="split", date_format="iso", default_handler=str, double_precision=15)
+    )
     return {str(name): [row[i] for row in split["data"]] for i, name in enumerate(split["columns"])}
 
 

@@ -3,6 +3,7 @@
 import json
 import select
 import socket
+import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -12,6 +13,7 @@ from interpreter_context import Context
 
 PORT = 49999
 BODY_LIMIT = 64 << 20
+CONTEXT_LIMIT = 16
 LANGUAGES = ("python", "bash")
 DEFAULT_FOLDER = "/home/user"
 # berth fills it with a sandbox's variables, which a process from before the snapshot lacks.
@@ -19,6 +21,7 @@ ENVIRON = Path("/run/berth/environ")
 
 contexts: dict[str, Context] = {}
 defaults: dict[str, str] = {}
+making = threading.RLock()
 
 
 class Refusal(Exception):
@@ -35,8 +38,11 @@ def check_language(language: str | None) -> str:
 def make_context(language: str, cwd: str) -> Context:
     if not Path(cwd).is_dir():
         raise Refusal(400, f"cwd {cwd} is not a folder")
-    context = Context(str(uuid.uuid4()), language, cwd)
-    contexts[context.id] = context
+    with making:
+        if len(contexts) >= CONTEXT_LIMIT:
+            raise Refusal(400, f"there are {CONTEXT_LIMIT} contexts already; remove one")
+        context = Context(str(uuid.uuid4()), language, cwd)
+        contexts[context.id] = context
     return context
 
 
@@ -47,9 +53,10 @@ def find_context(name: str) -> Context:
 
 
 def default_context(language: str) -> Context:
-    if defaults.get(language) not in contexts:
-        defaults[language] = make_context(language, DEFAULT_FOLDER).id
-    return contexts[defaults[language]]
+    with making:
+        if defaults.get(language) not in contexts:
+            defaults[language] = make_context(language, DEFAULT_FOLDER).id
+        return contexts[defaults[language]]
 
 
 def sandbox_variables() -> dict[str, str]:

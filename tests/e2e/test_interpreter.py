@@ -66,6 +66,9 @@ def test_async_contexts_and_fresh_randomness():
         assert len({(await box.run_code(draw)).text for box in boxes}) == 2
         context = await boxes[0].create_code_context(cwd="/tmp")
         assert (await boxes[0].run_code("numpy", context=context)).error.name == "NameError"
+        await boxes[0].run_code("kept = 1", context=context)
+        await boxes[0].restart_code_context(context)
+        assert (await boxes[0].run_code("kept", context=context)).error.name == "NameError"
         await boxes[0].remove_code_context(context)
         assert context.id not in [each.id for each in await boxes[0].list_code_contexts()]
 

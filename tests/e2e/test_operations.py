@@ -83,6 +83,10 @@ def test_a_backup_under_load_restores_at_another_path(make_server, tmp_path):
 
     new = make_server(*flags, namespace=old.namespace, home="some/other place", start=False)
     assert "empty folder" in new.berth("restore", backup, local=True, check=False).stderr
+    (new.home / "token").write_text(new.token[::-1])
+    new.token = new.api.token = new.token[::-1]
+    assert "another token" in new.start().berth("backup", backup, check=False).stderr
+    new.shutdown()
     shutil.rmtree(new.home)
     damaged = backup / "objects" / files["node/secret.key"]["sum"]
     whole = damaged.read_bytes()

@@ -110,7 +110,11 @@ static int run(struct tool_call *call, struct error *err)
 
     if (tool_post(call, "/commands", body, &command, err) < 0)
         return error_pass(err);
-    return report(call, json_get_text(command, "process_id", ""), err);
+
+    const char *process = json_get_text(command, "process_id", "");
+    return report(call, process, err) < 0
+               ? error_wrap(err, "it was started as %s, so call `output`, not `run`", process)
+               : 0;
 }
 
 static int output(struct tool_call *call, struct error *err)

@@ -1,11 +1,15 @@
 /* Tools for a sandbox's files. */
 #include <inttypes.h>
 
+#include "base/thread.h"
 #include "cli/mcp/tools.h"
 #include "http/base64.h"
 
 /* Of an image, and of a file to edit. */
 #define WHOLE_LIMIT (3 * MIB)
+
+/* Calls come side by side, and two edits of one file must both count. */
+static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER;
 
 static const char *path_of(const struct tool_call *call)
 {
@@ -102,6 +106,7 @@ static int store(struct tool_call *call, struct bytes content, struct error *err
 
 static int write_file(struct tool_call *call, struct error *err)
 {
+    scoped_lock(&changing);
     return store(call, bytes_of_text(json_get_text(call->arguments, "content", "")), err);
 }
 
@@ -110,6 +115,7 @@ static int edit_file(struct tool_call *call, struct error *err)
     struct bytes old = bytes_of_text(json_get_text(call->arguments, "old", ""));
     auto_buffer struct buffer content = {0}, edited = {0};
 
+    scoped_lock(&changing);
     if (read_part(call, 0, WHOLE_LIMIT + 1, &content, err) < 0)
         return error_pass(err);
 

@@ -6,7 +6,7 @@
 #include "http/server.h"
 
 #define HEAD_TIMEOUT_MS (60 * 1000)
-#define GRACE_MS 1000
+#define GRACE_MS 3000
 
 struct endpoint {
     struct mcp_session *session;

@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 #include "base/clock.h"
@@ -46,12 +47,29 @@ static void *answer(void *argument)
 
 static void dispatch(struct mcp_session *session, struct bytes line)
 {
+    if (calls >= MCP_CALLS_AT_ONCE) {
+        auto_json json_t *request = json_loadb((const char *)line.ptr, line.len, 0, NULL);
+        json_t *id = json_object_get(request, "id");
+
+        send_reply(id ? mcp_failure(id, RPC_INVALID_REQUEST,
+                                    "32 calls are in progress; wait for one to end")
+                      : NULL);
+        return;
+    }
+
     struct message *message = alloc_zeroed(sizeof(*message));
 
     message->session = session;
     buffer_append(&message->text, line);
-    if (++calls > MCP_CALLS_AT_ONCE || thread_start(answer, message, NULL) < 0)
+    calls++;
+    if (thread_start(answer, message, NULL) < 0)
         (void)answer(message);
+}
+
+static void await_calls(int timeout_ms)
+{
+    for (int64_t deadline = deadline_after(timeout_ms); calls && deadline_left(deadline);)
+        clock_sleep_ms(10);
 }
 
 int mcp_serve_stdio(struct mcp_session *session, struct error *err)
@@ -83,7 +101,9 @@ int mcp_serve_stdio(struct mcp_session *session, struct error *err)
             input.len = 0;
         }
     }
-    for (int64_t deadline = deadline_after(GRACE_MS); calls && deadline_left(deadline);)
-        clock_sleep_ms(10);
+    await_calls(GRACE_MS);
+    /* This ends all but those that are about to learn the id of what they made. */
+    if (calls && raise(SIGTERM) == 0)
+        await_calls(2 * GRACE_MS);
     return 0;
 }

@@ -51,6 +51,5 @@ int tool_post(struct tool_call *call, const char *below, json_t *body, json_t **
     auto_json json_t *taken = body;
     auto_free char *path = text_format("/v1/sandboxes/%s%s", call->sandbox, below);
 
-    return client_call(call->client, &(struct request){"POST", path, taken, "Prefer: wait=30"}, ret,
-                       err);
+    return client_call(call->client, &(struct request){"POST", path, taken}, ret, err);
 }
