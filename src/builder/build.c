@@ -269,14 +269,15 @@ int stage_find_source(struct stage *stage, const char *name, struct stage **ret,
     struct build *build = stage->build;
     size_t own = stage - build->stages;
     int64_t number;
-    struct stage *found = text_to_integer(name, 0, (int64_t)own - 1, &number)
-                              ? &build->stages[number]
-                              : find_named(build, 0, own, name);
+    bool is_number = text_to_integer(name, 0, (int64_t)own - 1, &number);
+    bool is_later = find_named(build, own, build->declared_count, name) != NULL;
+    struct stage *found = is_number ? &build->stages[number] : find_named(build, 0, own, name);
 
-    if (!found && find_named(build, own, build->declared_count, name))
+    if (!is_number && !found && is_later)
         return bad_dockerfile(err, "the stage %.64s must come before this one", name);
-    found = found ? found : find_named(build, build->declared_count, build->stage_count, name);
-    if (!found) {
+    if (!is_number && !found)
+        found = find_named(build, build->declared_count, build->stage_count, name);
+    if (!is_number && !found) {
         if (build->stage_count == COUNT_OF(build->stages))
             return bad_dockerfile(err, "a Dockerfile copies from at most %d images", STAGE_LIMIT);
         found = add_stage(build, NULL, 0, name);

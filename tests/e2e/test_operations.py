@@ -71,13 +71,16 @@ def test_a_backup_under_load_restores_at_another_path(make_server, tmp_path):
     try:
         old.berth("backup", backup)
         first, disk = objects(backup), f"node/sandboxes/{asleep[4:]}/disk"
+        earlier = listing(backup)
         old.berth("backup", backup)
     finally:
         stop.set()
         load.join()
     assert rounds[-1] == "ended well" and len(rounds) > 2
     files, second = listing(backup), objects(backup)
-    kept = [files[path]["sum"] for path in files if path == disk or path.startswith("node/assets/")]
+    # A fork's disk can equal this one, and then rewrites its object.
+    assert files[disk] == earlier[disk]
+    kept = [files[path]["sum"] for path in files if path.startswith("node/assets/")]
     assert len(kept) > 3 and all(second[name] == first[name] for name in kept)
     assert first.keys() - second.keys() and not (old.home / "node/staged").exists()
 
