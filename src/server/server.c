@@ -2,6 +2,7 @@
  * for a child that is restarting and are not refused. */
 #include "server/server.h"
 
+#include <openssl/ssl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -107,7 +108,10 @@ static int run_api(struct server *server, struct error *err)
         return error_pass(err);
     options.upstream_ca = buffer_text(&upstream_ca);
     die_with_supervisor(server);
-    return api_run(&options, err);
+
+    int result = api_run(&options, err);
+    SSL_CTX_free(options.tls);
+    return result;
 }
 
 /* Keeps the claim on the home, so that the next server waits until this child is gone too. */
