@@ -79,6 +79,10 @@ int metrics_write(struct control *control, struct buffer *into, struct error *er
         write_gauge(into, "live_vms", "VMs that count against max-sandboxes.",
                     json_get_integer(node, "live_sandboxes", 0));
         write_gauge(into, "pool_ready", "Warm sandboxes.", json_get_integer(node, "pool_ready", 0));
+        write_gauge(into, "memory_promised_bytes", "Memory that counts against max-memory.",
+                    json_get_integer(node, "promised_mib", 0) * MIB);
+        write_gauge(into, "memory_room_bytes", "Real memory that is free beyond the reserve.",
+                    json_get_integer(node, "room_mib", 0) * MIB);
     }
     write_requests(into);
     return 0;

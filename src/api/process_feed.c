@@ -122,7 +122,8 @@ int process_feed_next(struct process_feed *feed, struct error *err)
 
     /* The log outlives the keeper: it may hold more output, and the exit that a stop caused. */
     int64_t now = clock_steady_ms();
-    if (feed->reconnected_at_ms && now - feed->reconnected_at_ms < RECONNECT_PAUSE_MS)
+    if (feed->reconnected_at_ms && now - feed->reconnected_at_ms < RECONNECT_PAUSE_MS &&
+        !control_await_return(feed->control, &feed->caller, feed->sandbox.text))
         return item;
     feed->reconnected_at_ms = now;
     close_fd(&feed->fd);

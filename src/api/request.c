@@ -31,10 +31,12 @@ void request_begin(struct api_request *request, struct api_server *server,
     else
         (void)snprintf(request->id, sizeof(request->id), "req_%s", uuid_new().text);
     http_add_field(http, "x-request-id", request->id);
+    log_set_request(request->id);
 }
 
 void request_end(struct api_request *request)
 {
+    log_set_request("");
     session_record_free(&request->session);
     json_decref(request->body);
     buffer_free(&request->idempotency_text);

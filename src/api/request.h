@@ -4,11 +4,11 @@
 #include <stdatomic.h>
 
 #include "api/api.h"
+#include "base/log.h"
 #include "control/access.h"
 #include "control/commands.h"
 #include "http/exchange.h"
 
-#define REQUEST_ID_LIMIT 128
 #define ROUTE_PARAMETER_LIMIT 2
 
 struct api_server {

@@ -124,7 +124,7 @@ static void serve(const struct dialect *dialect, struct api_request *request)
     if (request->http->reply_stage == REPLY_NONE)
         dialect->report(request, &err);
     else if (request->http->reply_stage == REPLY_STREAMING)
-        log_warning("%s: the reply was cut: %s", request->id, err.text);
+        log_warning("the reply was cut: %s", err.text);
 }
 
 void router_dispatch(const struct dialect *dialect, struct api_request *request)
@@ -134,4 +134,8 @@ void router_dispatch(const struct dialect *dialect, struct api_request *request)
     serve(dialect, request);
     metrics_count(request, began_ns);
     audit_record(request);
+    /* The pattern, since a path can hold what a guest's page put there. */
+    if (text_equal(request->server->options->config->log_requests, "yes") && request->route)
+        log_info("%s %s: %d in %.1f ms", request->route->method, request->route->pattern,
+                 request->http->status, (double)(clock_steady_ns() - began_ns) / 1e6);
 }

@@ -1,5 +1,7 @@
 #include "base/json.h"
 
+#include "base/log.h"
+
 #define DOCUMENT_LIMIT (16 * MIB)
 
 const char *json_get_text(const json_t *object, const char *key, const char *fallback)
@@ -116,4 +118,16 @@ int json_write_file(int dir, const char *path, const json_t *value, enum durabil
     json_append_to(&text, value);
     buffer_append(&text, bytes_of_text("\n"));
     return file_replace(dir, path, buffer_bytes(&text), 0600, durability, err);
+}
+
+char *log_as_json(const struct log_message *entry)
+{
+    auto_json json_t *object =
+        json_pack("{ss ss ss ss* so}", "time", entry->time, "program", entry->program, "level",
+                  entry->level, "request_id", *entry->request ? entry->request : NULL, "message",
+                  json_from_bytes(bytes_of_text(entry->message)));
+    auto_buffer struct buffer text = {0};
+
+    json_append_to(&text, object);
+    return text_copy(buffer_text(&text));
 }

@@ -2,9 +2,24 @@
  * client cannot forge a line or drive a terminal. */
 #pragma once
 
+#define REQUEST_ID_LIMIT 128
+
 void log_set_name(const char *program);
+/* What this thread logs from now on is on behalf of that request, or with "" of none. */
+void log_set_request(const char *id);
+const char *log_request(void);
+
 __attribute__((format(printf, 2, 3))) void log_line(const char *level, const char *format, ...);
 
 #define log_info(...) log_line("info", __VA_ARGS__)
 #define log_warning(...) log_line("warning", __VA_ARGS__)
 #define log_error(...) log_line("error", __VA_ARGS__)
+
+struct log_message {
+    const char *time, *program, *level, *request, *message;
+};
+
+/* In place of plain text. It gives the line without its end, for the caller to free. */
+void log_set_format(char *(*format)(const struct log_message *entry));
+/* One such, which is in json.c since the guest's agent has no JSON. */
+char *log_as_json(const struct log_message *entry);

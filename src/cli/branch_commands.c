@@ -17,6 +17,8 @@ static const struct option_rule fork_options[] = {
     {"closed", 0, NULL, "close the network, so that no copy repeats an outside action"},
     {"allow", 0, "DEST", "in place of the inherited policy, as for `berth create`"},
     {"deny", 0, "DEST", "close part of what --allow opens"},
+    LIFETIME_OPTION,
+    ROOM_OPTION,
     {0},
 };
 
@@ -173,7 +175,7 @@ static int make_forks(const struct arguments *arguments, struct error *err)
 
     if (add_count(arguments, "count", body, err) < 0 || add_name(arguments, body, err) < 0 ||
         add_environment(arguments, body, err) < 0 || add_policy(arguments, body, err) < 0 ||
-        client_open(&client, START_IF_NEEDED, err) < 0 ||
+        add_times(arguments, body, err) < 0 || client_open(&client, START_IF_NEEDED, err) < 0 ||
         source_find(&client, arguments->operands[0], &source, err) < 0)
         return error_pass(err);
 

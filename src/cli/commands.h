@@ -17,6 +17,7 @@ extern const struct command template_commands[];
 extern const struct command project_commands[];
 extern const struct command client_commands[];
 extern const struct command care_commands[];
+extern const struct command event_commands[];
 extern const struct command server_commands[];
 
 static const struct option_rule json_options[] = {

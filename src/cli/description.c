@@ -21,6 +21,8 @@ const struct option_rule create_options[] = {
     {"idle-timeout", 0, "DURATION",
      "suspend it after so long unused, until the next use; or never"},
     {"idle-action", 0, "ACTION", "suspend, or delete"},
+    LIFETIME_OPTION,
+    ROOM_OPTION,
     {"secret", 0, "NAME", "open its hosts, and set NAME to its placeholder; repeatable"},
     {"allow", 0, "DEST", "open NAME, *.NAME, ADDRESS, CIDR or * [:PORT], or @PROFILE"},
     {"deny", 0, "DEST", "close part of what --allow opens; both are repeatable"},
@@ -199,6 +201,22 @@ int parse_duration(const char *what, const char *text, json_t **ret, struct erro
     return 0;
 }
 
+int add_times(const struct arguments *arguments, json_t *description, struct error *err)
+{
+    static const char *const fields[][2] = {{"--max-lifetime", "max_lifetime"},
+                                            {"--wait", "wait_for_room"}};
+
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        const char *text = option_value(arguments, fields[i][0] + strlen("--"));
+        json_t *duration = NULL;
+
+        if (text && parse_duration(fields[i][0], text, &duration, err) < 0)
+            return error_pass(err);
+        (void)json_object_set_new(description, fields[i][1], duration);
+    }
+    return 0;
+}
+
 static int add_idle_policy(const struct arguments *arguments, json_t *description,
                            struct error *err)
 {
@@ -269,6 +287,7 @@ int sandbox_describe(const struct arguments *arguments, json_t **ret, struct err
         add_labels(arguments, description, err) < 0 ||
         add_policy(arguments, description, err) < 0 || check_copies(arguments, err) < 0 ||
         add_idle_policy(arguments, description, err) < 0 ||
+        add_times(arguments, description, err) < 0 ||
         add_volumes(arguments, description, err) < 0 ||
         add_option_list(arguments, "secret", description, "secrets", err) < 0 ||
         add_workspace(arguments, description, err) < 0)

@@ -4,6 +4,9 @@
 #include "base/json.h"
 #include "cli/arguments.h"
 
+#define LIFETIME_OPTION {"max-lifetime", 0, "DURATION", "delete it after so long, whatever it does"}
+#define ROOM_OPTION {"wait", 0, "DURATION", "if the host is full, stand in line for so long"}
+
 extern const struct option_rule create_options[];
 
 /* Checks create_options, and makes the API's Create of them. */
@@ -16,6 +19,8 @@ int add_variables(const struct arguments *arguments, const char *option, json_t 
 int add_labels(const struct arguments *arguments, json_t *object, struct error *err);
 /* Adds "resources" for --cpus, --memory and --disk. */
 int add_resources(const struct arguments *arguments, json_t *description, struct error *err);
+/* Adds what those of LIFETIME_OPTION and ROOM_OPTION that were given say. */
+int add_times(const struct arguments *arguments, json_t *description, struct error *err);
 /* Adds a "network_policy" if there is an --allow or a --deny. */
 int add_policy(const struct arguments *arguments, json_t *description, struct error *err);
 

@@ -25,7 +25,7 @@ static void serve(int orders)
 
     if (io_read_to_end(STDIN_FILENO, ORDERS_LIMIT, &sandbox) == 0 && sandbox.len &&
         !strchr(buffer_text(&sandbox), DISMISSAL) && client_open(&client, NEVER_START, &err) == 0)
-        (void)sandbox_delete(&client, buffer_text(&sandbox), &err);
+        (void)sandbox_delete(&client, buffer_text(&sandbox), false, &err);
 }
 
 int janitor_start(struct error *err)

@@ -19,7 +19,7 @@ static const struct {
     {"Ports", port_commands},         {"Storage", storage_commands},
     {"Templates", template_commands}, {"Access", project_commands},
     {"Clients", client_commands},     {"The server", server_commands},
-    {"Upkeep", care_commands},
+    {"Upkeep", care_commands},        {"History", event_commands},
 };
 
 static void print_overview(FILE *out)

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "cli/journal.h"
 #include "cli/print.h"
-#include "cli/replies.h"
 #include "cli/sandboxes.h"
 #include "control/sandboxes.h"
 #include "policy/policy.h"
@@ -83,54 +83,6 @@ static void print_entry(const struct arguments *arguments, const json_t *entry)
     print_line(buffer_text(&line));
 }
 
-struct follower {
-    const struct arguments *arguments;
-    struct buffer unread;
-    int64_t last_id;
-};
-
-/* After a lost connection the log comes from its start again. */
-static int print_events(void *context, struct bytes piece, struct error *err)
-{
-    struct follower *follower = context;
-    int taken;
-
-    buffer_append(&follower->unread, piece);
-
-    struct bytes rest = buffer_bytes(&follower->unread);
-    for (json_t *entry; (taken = event_take(&rest, &entry, err)) > 0; json_decref(entry)) {
-        if (json_get_integer(entry, "id", 0) <= follower->last_id)
-            continue;
-        follower->last_id = json_get_integer(entry, "id", 0);
-        print_entry(follower->arguments, entry);
-    }
-    memmove(follower->unread.ptr, rest.ptr, rest.len);
-    follower->unread.len = rest.len;
-    (void)fflush(stdout);
-    return taken;
-}
-
-static int follow_log(struct client *client, const char *path, const struct arguments *arguments,
-                      struct error *err)
-{
-    struct follower follower = {arguments};
-    struct request request = {"GET",
-                              path,
-                              .header = "Accept: text/event-stream",
-                              .single_try = true,
-                              .no_time_limit = true,
-                              .write_reply = print_events,
-                              .context = &follower};
-    struct retry retry = {0};
-    int result;
-
-    while ((result = client_call(client, &request, NULL, err)) < 0 &&
-           client_retry(client, &retry, err) == 0)
-        follower.unread.len = 0;
-    buffer_free(&follower.unread);
-    return result < 0 ? error_pass(err) : 0;
-}
-
 static int show_log(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
@@ -140,7 +92,7 @@ static int show_log(const struct arguments *arguments, struct error *err)
     if (open_sandbox(&client, arguments, "/network-log", &path, err) < 0)
         return error_pass(err);
     if (option_given(arguments, "follow"))
-        return follow_log(&client, path, arguments, err);
+        return journal_follow(&client, path, arguments, print_entry, err);
     if (client_list(&client, path, "", &entries, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < json_array_size(entries); i++)

@@ -12,6 +12,8 @@
     "The exit code is the command's, or 124 if it timed out, 126 if it cannot be run,\n"           \
     "127 if it was not found, and 125 if berth itself failed."
 
+#define ABANDONED_AFTER "1h"
+
 static const struct option_rule program_options[] = {
     {"tty", 't', NULL, "give the command a terminal; with no command, a shell"},
     {"detach", 'd', NULL, "leave the command running, and print an id"},
@@ -138,6 +140,19 @@ static int run_in(struct client *client, const char *sandbox, const struct argum
     return 0;
 }
 
+/* The janitor cannot help if it dies with its whole machine, so the server keeps watch too. */
+static bool is_disposable(const struct arguments *arguments)
+{
+    static const char *const keepers[] = {"detach", "tty", "workspace", "idle-timeout",
+                                          "idle-action"};
+
+    for (size_t i = 0; i < COUNT_OF(keepers); i++) {
+        if (option_given(arguments, keepers[i]))
+            return false;
+    }
+    return true;
+}
+
 static int run(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
@@ -149,6 +164,10 @@ static int run(const struct arguments *arguments, struct error *err)
     if (launch_prepare(arguments, arguments->operands, &launch, err) < 0 ||
         sandbox_describe(arguments, &description, err) < 0)
         return error_pass(err);
+    if (is_disposable(arguments))
+        (void)json_object_update_new(
+            description,
+            json_pack("{ss ss}", "idle_timeout", ABANDONED_AFTER, "idle_action", "delete"));
     auto_fd int janitor = janitor_start(err);
     if (janitor < 0 || signals_catch(err) < 0 || client_open(&client, START_IF_NEEDED, err) < 0 ||
         sandbox_request(&client, description, &handle, err) < 0)

@@ -17,6 +17,12 @@ static const struct option_rule filter_options[] = {
 
 static const struct option_rule wake_options[] = {
     {"cold", 0, NULL, "drop the saved memory and boot from the disk"},
+    ROOM_OPTION,
+    {0},
+};
+
+static const struct option_rule remove_options[] = {
+    {"force", 'f', NULL, "wait for nothing; volumes lose what the guest has not written out"},
     {0},
 };
 
@@ -73,32 +79,23 @@ static void add_row(struct table *table, const json_t *sandbox)
               cpus, memory, format_age(json_get_text(sandbox, "created_at", NULL), age));
 }
 
-static bool fits(const json_t *sandbox, const char *state, json_t *labels)
-{
-    const char *key;
-    json_t *value;
-
-    json_object_foreach (labels, key, value)
-        if (!json_equal(value, json_object_get(json_object_get(sandbox, "metadata"), key)))
-            return false;
-    return !state || text_equal(state, json_get_text(sandbox, "state", NULL));
-}
-
 static int list_filtered(struct client *client, const struct arguments *arguments, json_t **ret,
                          struct error *err)
 {
-    auto_json json_t *wanted = json_object(), *all = NULL;
-    json_t *sandbox;
-    size_t i;
+    auto_buffer struct buffer query = {0};
+    auto_json json_t *checked = json_object();
 
-    if (add_labels(arguments, wanted, err) < 0 ||
-        client_list(client, "/v1/sandboxes", "", &all, err) < 0)
+    if (add_labels(arguments, checked, err) < 0)
         return error_pass(err);
-    *ret = json_array();
-    json_array_foreach (all, i, sandbox)
-        if (fits(sandbox, option_value(arguments, "state"), json_object_get(wanted, "metadata")))
-            json_array_append(*ret, sandbox);
-    return 0;
+    for (const struct option_rule *rule = filter_options; rule->name; rule++) {
+        size_t position = 0;
+
+        for (const char *value; (value = option_next(arguments, rule->name, &position));) {
+            auto_free char *escaped = url_escaped(value);
+            buffer_printf(&query, "%s=%s&", rule->name, escaped);
+        }
+    }
+    return client_list(client, "/v1/sandboxes", buffer_text(&query), ret, err);
 }
 
 static int list(const struct arguments *arguments, struct error *err)
@@ -183,8 +180,9 @@ static int act_on_each(const struct arguments *arguments, const char *action, co
         if (sandbox_find(&client, *reference, &id, err) < 0) {
             print_notice("%s", err->text);
             code = EXIT_OWN_FAILURE;
-        } else if (action ? sandbox_act(&client, id, action, body, err) < 0
-                          : sandbox_delete(&client, id, err) < 0) {
+        } else if (action
+                       ? sandbox_act(&client, id, action, body, err) < 0
+                       : sandbox_delete(&client, id, option_given(arguments, "force"), err) < 0) {
             print_notice("%s %s: %s", action ? action : "delete", *reference, err->text);
             code = EXIT_OWN_FAILURE;
         }
@@ -210,7 +208,8 @@ static int remove_each(const struct arguments *arguments, struct error *err)
         (const char **)alloc_zeroed((json_array_size(sandboxes) + 1) * sizeof(*ids));
     for (size_t i = 0; i < json_array_size(sandboxes); i++)
         ids[i] = json_get_text(json_array_get(sandboxes, i), "id", "");
-    return act_on_each(&(struct arguments){.operands = ids}, NULL, NULL, err);
+    return act_on_each(&(struct arguments){arguments->options, arguments->option_count, ids}, NULL,
+                       NULL, err);
 }
 
 static int pause_each(const struct arguments *arguments, struct error *err)
@@ -227,7 +226,8 @@ static int wake_each(const struct arguments *arguments, struct error *err)
 {
     auto_json json_t *body = json_pack("{sb}", "cold", option_given(arguments, "cold"));
 
-    return act_on_each(arguments, "wake", body, err);
+    return add_times(arguments, body, err) < 0 ? error_pass(err)
+                                               : act_on_each(arguments, "wake", body, err);
 }
 
 static int stop_each(const struct arguments *arguments, struct error *err)
@@ -274,7 +274,7 @@ const struct command sandbox_commands[] = {
      .run = set_idle_timeout},
     {.name = "rm",
      .synopsis = "[ID...]",
-     .options = {filter_options},
+     .options = {filter_options, remove_options},
      .max_operands = ANY_NUMBER,
      .summary = "Delete sandboxes in any state, with their disks and output",
      .run = remove_each},

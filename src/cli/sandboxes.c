@@ -124,9 +124,9 @@ int sandbox_act(struct client *client, const char *id, const char *action, const
     return operate(client, "POST", path, body, NULL, err);
 }
 
-int sandbox_delete(struct client *client, const char *id, struct error *err)
+int sandbox_delete(struct client *client, const char *id, bool force, struct error *err)
 {
-    auto_free char *path = text_format("/v1/sandboxes/%s", id);
+    auto_free char *path = text_format("/v1/sandboxes/%s%s", id, force ? "?force=true" : "");
 
     return operate(client, "DELETE", path, NULL, NULL, err);
 }
@@ -139,7 +139,7 @@ bool sandbox_discard(struct client *client, const char *id)
     /* The signal that brought us here must not cut the deletion short. Another may. */
     while (signals_take())
         continue;
-    bool gone = sandbox_delete(client, id, &err) == 0 || err.code == ENOENT;
+    bool gone = sandbox_delete(client, id, false, &err) == 0 || err.code == ENOENT;
     if (!gone)
         print_notice("the sandbox may remain, and `berth rm %s` deletes it: %s", short_id(id),
                      err.text);

@@ -22,7 +22,7 @@ int operate(struct client *client, const char *method, const char *path, const j
             json_t **ret_handle, struct error *err);
 int sandbox_act(struct client *client, const char *id, const char *action, const json_t *body,
                 struct error *err);
-int sandbox_delete(struct client *client, const char *id, struct error *err);
+int sandbox_delete(struct client *client, const char *id, bool force, struct error *err);
 /* Deletes a sandbox on the way out, and reports a failure itself. True if it is gone. */
 bool sandbox_discard(struct client *client, const char *id);
 

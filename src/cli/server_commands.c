@@ -1,6 +1,7 @@
 /* Commands about the host and its server. */
 #include <stdio.h>
 
+#include "base/log.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/print.h"
@@ -36,6 +37,10 @@ static const struct option_rule serve_settings[] = {
     {"max-connections", 0, "N", "open connections of each sandbox"},
     {"max-sandboxes", 0, "N", "live VMs at once"},
     {"max-memory", 0, "MIB", "memory promised to live VMs in all"},
+    {"memory-reserve", 0, "MIB", "real memory to keep free, by suspending sandboxes"},
+    {"disk-reserve", 0, "MIB", "free disk below which no VM is started"},
+    {"log-format", 0, "WORD", "text or json"},
+    {"log-requests", 0, "WORD", "yes for a line about each request"},
     {"cache", 0, "MIB", "disk for image layers and build steps"},
     {"max-image", 0, "MIB", "the files of one template"},
     {"process-output", 0, "MIB", "output kept of each command"},
@@ -56,6 +61,11 @@ static const struct option_rule setup_flags[] = {
     {0},
 };
 
+static const struct option_rule shutdown_flags[] = {
+    {"wake-later", 0, NULL, "have the next server wake those that were running"},
+    {0},
+};
+
 static int load_settings(int home, const struct arguments *arguments, struct config *config,
                          struct error *err)
 {
@@ -69,6 +79,8 @@ static int load_settings(int home, const struct arguments *arguments, struct con
         if (config_set(config, name, arguments->options[i].value, err) < 0)
             return error_pass(err);
     }
+    if (text_equal(config->log_format, "json"))
+        log_set_format(log_as_json);
     return 0;
 }
 
@@ -116,7 +128,8 @@ static bool still_serving(struct client *client)
 
 static int shut_down(const struct arguments *arguments, struct error *err)
 {
-    struct request request = {"POST", "/v1/server:shutdown", .single_try = true,
+    auto_json json_t *body = json_pack("{sb}", "wake_later", option_given(arguments, "wake-later"));
+    struct request request = {"POST", "/v1/server:shutdown", body, .single_try = true,
                               .no_time_limit = true};
     auto_client struct client client = CLIENT_CLOSED;
     int result = client_open(&client, NEVER_START, err);
@@ -206,6 +219,7 @@ const struct command server_commands[] = {
     {.name = "shutdown",
      .summary = "Suspend every sandbox and end the server",
      .details = "`berth wake` brings a sandbox back, with its memory and its processes.",
+     .options = {shutdown_flags},
      .run = shut_down},
     {.name = "env",
      .summary = "Print the variables that point clients at the server",

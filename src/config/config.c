@@ -11,6 +11,7 @@
 #include "policy/address.h"
 #include "policy/policy.h"
 
+#define DEFAULT_OVERCOMMIT 4
 #define LIST_LIMIT 1024
 #define HOST_NAME_LIMIT 253
 #define CA_FILE_LIMIT (4 * MIB)
@@ -206,6 +207,10 @@ static const struct key keys[] = {
     {"disk", set_number, FIELD(disk_mib), DISK_MIN_MIB, DISK_MAX_MIB},
     {"max-sandboxes", set_number, FIELD(max_sandboxes), 1, 10000},
     {"max-memory", set_number, FIELD(max_memory_mib), 0, GIB},
+    {"memory-reserve", set_number, FIELD(memory_reserve_mib), 0, GIB},
+    {"disk-reserve", set_number, FIELD(disk_reserve_mib), 0, GIB},
+    {"log-format", set_word, FIELD(log_format), .words = {"text", "json"}},
+    {"log-requests", set_word, FIELD(log_requests), .words = {"yes", "no"}},
     {"cache", set_number, FIELD(cache_mib), 0, GIB},
     {"max-image", set_number, FIELD(max_image_mib), 1, MIB},
     {"process-output", set_number, FIELD(process_output_mib), 1, MIB},
@@ -265,12 +270,21 @@ void config_free(struct config *config)
     free(config->unfiltered_firecracker);
     free(config->upstream_ca);
     free(config->mirror);
+    free(config->log_format);
+    free(config->log_requests);
     json_decref(config->resolve);
     json_decref(config->open_ranges);
     json_decref(config->ceiling_allow);
     json_decref(config->ceiling_deny);
     json_decref(config->upstream_proxy);
     *config = (struct config){0};
+}
+
+int64_t config_memory_limit_mib(const struct config *config)
+{
+    if (config->max_memory_mib)
+        return config->max_memory_mib;
+    return DEFAULT_OVERCOMMIT * ((int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / MIB);
 }
 
 struct engine_wish config_engine_wish(const struct config *config)

@@ -26,8 +26,12 @@ struct config {
     int64_t disk_mib;
     int64_t max_sandboxes;  /* with a live VM */
     int64_t max_memory_mib; /* promised to live VMs in all; 0 for four times the host's memory */
-    int64_t cache_mib;      /* of image layers and build steps */
-    int64_t max_image_mib;  /* of a template's files */
+    int64_t memory_reserve_mib; /* these two are 0 for a share of the whole */
+    int64_t disk_reserve_mib;
+    char *log_format; /* these two may be NULL */
+    char *log_requests;
+    int64_t cache_mib;     /* of image layers and build steps */
+    int64_t max_image_mib; /* of a template's files */
     int64_t process_output_mib;
     int64_t sandbox_output_mib;
     int64_t
@@ -46,6 +50,9 @@ int config_set(struct config *config, const char *key, const char *value, struct
 void config_free(struct config *config);
 
 #define auto_config __attribute__((cleanup(config_free)))
+
+/* max-memory, with its default worked out. */
+int64_t config_memory_limit_mib(const struct config *config);
 
 /* Borrows from config. */
 struct engine_wish config_engine_wish(const struct config *config);

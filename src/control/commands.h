@@ -70,3 +70,6 @@ int control_call(struct control *control, const struct caller *caller, const cha
                  const char *call, json_t *arguments, json_t **ret, struct error *err);
 int control_stream(struct control *control, const struct caller *caller, const char *sandbox,
                    const char *call, json_t *arguments, json_t **ret, struct error *err);
+
+/* After the node has said that the sandbox has no VM: true if it will run again by itself. */
+bool control_await_return(struct control *control, const struct caller *caller, const char *id);

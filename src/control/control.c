@@ -3,15 +3,6 @@
 
 #include "control/internal.h"
 
-#define DEFAULT_OVERCOMMIT 4
-
-static int64_t memory_limit_mib(const struct config *config)
-{
-    if (config->max_memory_mib)
-        return config->max_memory_mib;
-    return DEFAULT_OVERCOMMIT * ((int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / MIB);
-}
-
 static struct control *control_new(const char *operator_token, const struct config *config)
 {
     struct control *control = alloc_zeroed(sizeof(*control));
@@ -20,7 +11,7 @@ static struct control *control_new(const char *operator_token, const struct conf
     digest_of(bytes_of_text(operator_token), control->operator_hash);
     control->default_size =
         (struct sandbox_size){config->cpus, config->memory_mib, config->disk_mib};
-    control->capacity = (struct usage){config->max_sandboxes, memory_limit_mib(config)};
+    control->capacity = (struct usage){config->max_sandboxes, config_memory_limit_mib(config)};
     control->strays = json_object();
     control->keys_in_use = json_object();
     pthread_rwlock_init(&control->admission, NULL);

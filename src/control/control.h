@@ -54,6 +54,9 @@ struct list_query {
      */
     const char *ref;
     size_t limit;
+    /* These two are of sandboxes, and may be NULL. */
+    const char *state;
+    json_t *labels; /* {KEY: TEXT}, all of which its metadata must have */
 };
 
 /* Opens berth.db in control_dir and starts to follow the node at node.sock in socket_dir, which
@@ -69,5 +72,6 @@ int control_ready(struct control *control, struct error *err);
 int control_server_info(struct control *control, json_t **ret, struct error *err);
 
 /* Refuses new work, empties the pool and suspends every live sandbox. The caller then exits. If a
- * sandbox cannot be suspended, this fails with its name, and work is accepted again. */
-int control_shutdown(struct control *control, struct error *err);
+ * sandbox cannot be suspended, this fails with its name, and work is accepted again. With
+ * wakes_later, the next server wakes those that were running. */
+int control_shutdown(struct control *control, bool wakes_later, struct error *err);

@@ -40,6 +40,8 @@ static int adjust_heritage(json_t *heritage, const struct fork_request *request,
         json_object_set(heritage, "metadata", request->metadata);
     if (request->idle)
         json_object_set(heritage, "idle", request->idle);
+    if (request->lifetime_ms)
+        json_object_set_new(heritage, "lifetime", json_integer(request->lifetime_ms));
     lease_restart(json_object_get(heritage, "idle"));
     /* A secret allows its hosts, so a closed network has none. */
     if (request->sets_policy && !request->policy)
@@ -73,8 +75,8 @@ static int copy_ports(struct store *store, const struct sandbox_record *child, c
 }
 
 static int write_child(struct store *store, const struct snapshot_record *snapshot,
-                       const json_t *heritage, const json_t *ports, char *name, json_t *operations,
-                       struct error *err)
+                       const json_t *heritage, const struct fork_request *request, char *name,
+                       json_t *operations, struct error *err)
 {
     struct sandbox_record child = {.id = uuid_new(),
                                    .name = name,
@@ -87,15 +89,17 @@ static int write_child(struct store *store, const struct snapshot_record *snapsh
                                    .volumes = json_object_get(heritage, "volumes"),
                                    .idle = json_object_get(heritage, "idle"),
                                    .secrets = json_object_get(heritage, "secrets"),
+                                   .lifetime_ms = json_get_integer(heritage, "lifetime", 0),
                                    .origin = snapshot->id,
                                    .created_at_ms = clock_wall_ms()};
     auto_json json_t *source = json_pack("{s:s}", "snapshot", snapshot->id.text);
     struct operation_record operation;
 
+    room_allow_wait(source, request->room_wait_ms);
     text_set(child.project, sizeof(child.project), snapshot->project);
     if (write_new_sandbox(store, &child, source, json_object_get(heritage, "rules"),
                           json_object_get(heritage, "env"), &operation, err) < 0 ||
-        copy_ports(store, &child, ports, err) < 0)
+        copy_ports(store, &child, request->ports, err) < 0)
         return error_pass(err);
     return json_array_append_new(operations, json_string(operation.id.text));
 }
@@ -119,7 +123,7 @@ static int write_fork(struct store *store, void *context, struct error *err)
         find_snapshot(store, submission->caller, request->sandbox ? taken.text : request->snapshot,
                       &snapshot, &heritage, err) < 0 ||
         (!request->sandbox && require_ready(&snapshot, err) < 0) ||
-        check_capacity(submission, count, &snapshot.effective, err) < 0 ||
+        check_capacity(submission, count, &snapshot.effective, request->room_wait_ms, err) < 0 ||
         adjust_heritage(heritage, request, err) < 0)
         return error_pass(err);
 
@@ -127,7 +131,7 @@ static int write_fork(struct store *store, void *context, struct error *err)
     for (int number = 1; number <= count; number++) {
         auto_free char *name =
             request->name ? text_format(count > 1 ? "%s-%d" : "%s", request->name, number) : NULL;
-        if (write_child(store, &snapshot, heritage, request->ports, name,
+        if (write_child(store, &snapshot, heritage, request, name,
                         json_object_get(fork->made, "operations"), err) < 0)
             return error_pass(err);
     }

@@ -3,6 +3,8 @@
 #include "control/internal.h"
 #include "control/standing.h"
 
+/* For the watcher to hear what the node has just told a caller. */
+#define REPORT_TIMEOUT_MS 1000
 #define WAY_UP_TIMEOUT_MS 120000
 /* Removing a large tree is one reply, so this is generous. */
 #define REPLY_TIMEOUT_MS (10 * 60 * 1000)
@@ -32,29 +34,68 @@ int standing_check_running(struct store *store, const struct caller *caller, con
     if (standing.state == SANDBOX_RUNNING)
         return 1;
     if (standing.state == SANDBOX_CREATING || standing.state == SANDBOX_STARTING ||
-        standing_needs_restart(&standing) ||
+        standing_needs_restart(&standing) || standing_is_displaced(&standing) ||
         (backlog.moves && goal_of(backlog.last_kind) == SANDBOX_RUNNING))
         return 0;
     return not_running(standing.state, err);
 }
 
+static int check_not_running(struct control *control, void *sandbox, struct error *err)
+{
+    struct standing standing = {0};
+
+    if (store_get_standing(control->store, sandbox, &standing, err) < 0)
+        return error_pass(err);
+    return standing.state != SANDBOX_RUNNING;
+}
+
+bool control_await_return(struct control *control, const struct caller *caller, const char *id)
+{
+    struct error ignored;
+
+    return change_await(control, id, deadline_after(REPORT_TIMEOUT_MS), check_not_running,
+                        (void *)id, &ignored) > 0 &&
+           standing_check_running(control->store, caller, id, &ignored) >= 0;
+}
+
 struct target {
     const struct caller *caller;
     const char *sandbox;
+    bool follows;
 };
+
+static bool is_displaced(struct control *control, const char *sandbox)
+{
+    struct standing standing;
+    struct error ignored;
+
+    return store_get_standing(control->store, sandbox, &standing, &ignored) > 0 &&
+           standing_is_displaced(&standing);
+}
 
 static int check_guest(struct control *control, void *context, struct error *err)
 {
     const struct target *target = context;
+    int running = standing_check_running(control->store, target->caller, target->sandbox, err);
 
-    return standing_check_running(control->store, target->caller, target->sandbox, err);
+    if (running == 0 && is_displaced(control, target->sandbox) &&
+        room_recall(control, target->sandbox, err) < 0)
+        return error_pass(err);
+    return running;
 }
 
 /* A process's record and output can be read in any state. */
 static int check_records(struct control *control, void *context, struct error *err)
 {
-    int running = check_guest(control, context, err);
+    const struct target *target = context;
+    struct standing standing;
 
+    if (!target->follows && is_displaced(control, target->sandbox))
+        return find_standing(control->store, target->caller, target->sandbox, &standing, err) < 0
+                   ? error_pass(err)
+                   : 1;
+
+    int running = check_guest(control, context, err);
     return running < 0 && text_equal(err->reason, "sandbox_not_running") ? 1 : running;
 }
 
@@ -68,14 +109,15 @@ static bool needs_guest(const char *call, const json_t *arguments)
 static int try_call(struct control *control, const struct caller *caller, const char *sandbox,
                     const char *call, json_t *arguments, json_t **ret, struct error *err)
 {
-    struct target target = {caller, sandbox};
+    struct target target = {caller, sandbox, json_get_flag(arguments, "follow", false)};
     int ready =
         change_await(control, sandbox, deadline_after(WAY_UP_TIMEOUT_MS),
                      needs_guest(call, arguments) ? check_guest : check_records, &target, err);
     if (ready < 0)
         return ready;
     if (!ready)
-        return error_refuse(err, EAGAIN, "not_ready", "the sandbox is still starting; try again");
+        return error_refuse(err, EAGAIN, "not_ready",
+                            "the sandbox is still starting, or waiting for room; try again");
 
     auto_json json_t *request = json_pack("{s:s}", "sandbox", sandbox);
     json_object_update_missing(request, arguments);
@@ -98,7 +140,8 @@ int control_stream(struct control *control, const struct caller *caller, const c
     (void)store_note_access(control->store, caller->project, sandbox, &ignored);
     int fd = try_call(control, caller, sandbox, call, arguments, ret, err);
     if (fd < 0 && text_equal(err->reason, "sandbox_not_running") && needs_guest(call, arguments) &&
-        idle_wake(control, caller, sandbox, starts))
+        (idle_wake(control, caller, sandbox, starts) ||
+         control_await_return(control, caller, sandbox)))
         return try_call(control, caller, sandbox, call, arguments, ret, err);
     return fd;
 }

@@ -107,6 +107,20 @@ bool idle_wake(struct control *control, const struct caller *caller, const char 
                bool for_command);
 int idle_check(const json_t *idle, struct error *err);
 
+/* room.c */
+
+/* Lets the operation with these arguments wait so long for room; 0 for not at all. */
+void room_allow_wait(json_t *arguments, int64_t wait_ms);
+bool room_may_wait(const struct control *control, const json_t *arguments);
+/* Whether nobody older is in line. */
+bool room_is_turn(struct control *control, const struct operation_record *operation);
+int room_join_line(struct control *control, const struct operation_record *operation,
+                   struct error *err);
+void room_call_next(struct control *control);
+/* Puts a wake in line, if the sandbox is displaced. */
+int room_recall(struct control *control, const char *sandbox, struct error *err);
+int room_recall_displaced(struct control *control, struct error *err);
+
 /* snapshots.c */
 
 int snapshots_take_periodic(struct control *control, const char *sandbox, struct error *err);

@@ -41,7 +41,9 @@ struct lane {
     int connection;
     int lost_replies;
     bool complained;
-    int64_t not_before; /* the next step's time; while awaiting, when to give up */
+    bool is_in_line;
+    char request[REQUEST_ID_LIMIT + 1]; /* that opened the lane, for the log */
+    int64_t not_before;                 /* the next step's time; while awaiting, when to give up */
     int64_t overtaken_at;
 };
 
@@ -72,13 +74,16 @@ static void look_for_delete(struct lane *lane)
     struct backlog backlog;
     struct error ignored;
 
-    if (lane->overtaken_at != FOREVER || lane->job.operation.kind == OPERATION_DELETE ||
+    if (lane->job.operation.kind == OPERATION_DELETE ||
         store_get_backlog(lane->control->store, lane->sandbox.text, &backlog, &ignored) < 0 ||
         !backlog.delete_asked_at_ms)
         return;
 
     int64_t waited = clock_wall_ms() - backlog.delete_asked_at_ms;
-    lane->overtaken_at = clock_steady_ms() + DELETE_PATIENCE_MS - (waited > 0 ? waited : 0);
+    if (backlog.delete_is_forced || (lane->is_in_line && lane->phase == PHASE_SEND))
+        lane->overtaken_at = clock_steady_ms();
+    else if (lane->overtaken_at == FOREVER)
+        lane->overtaken_at = clock_steady_ms() + DELETE_PATIENCE_MS - (waited > 0 ? waited : 0);
 }
 
 /* False if there is nothing to do. */
@@ -102,6 +107,7 @@ static bool claim(struct lane *lane)
 
     change_announce(control, lane->sandbox.text);
     lane->lost_replies = 0;
+    lane->is_in_line = false;
     lane->overtaken_at = FOREVER;
     look_for_delete(lane);
     /* The node must never do what a power cut could make control forget. */
@@ -110,10 +116,30 @@ static bool claim(struct lane *lane)
     return true;
 }
 
+static bool may_wait(const struct lane *lane)
+{
+    return !is_cleaning_up(lane) && room_may_wait(lane->control, lane->job.arguments);
+}
+
+static void wait_in_line(struct lane *lane)
+{
+    struct error err;
+
+    if (!lane->is_in_line && room_join_line(lane->control, &lane->job.operation, &err) < 0)
+        retry_store(lane, &err);
+    else
+        lane->is_in_line = true;
+    enter(lane, PHASE_SEND, RETRY_DELAY_MS);
+}
+
 static void fail(struct lane *lane, const struct error *failure)
 {
     struct operation_record *operation = &lane->job.operation;
 
+    if (text_equal(failure->reason, "no_capacity") && may_wait(lane)) {
+        wait_in_line(lane);
+        return;
+    }
     if (text_equal(failure->reason, "disconnected") && ++lane->lost_replies < MAX_LOST_REPLIES) {
         struct error ignored; /* only an event would be missing */
 
@@ -197,6 +223,10 @@ static void send_request(struct lane *lane)
     }
     if (!has_its_snapshot(lane))
         return;
+    if (may_wait(lane) && !room_is_turn(lane->control, &lane->job.operation)) {
+        wait_in_line(lane);
+        return;
+    }
     if (!is_cleaning_up(lane))
         json_object_update_missing(arguments, lane->job.arguments);
     if (kind != OPERATION_DELETE && add_secrets(lane, arguments, &err) < 0) {
@@ -255,6 +285,9 @@ static void record(struct lane *lane)
     if (*operation->snapshot.text || operation->kind == OPERATION_DELETE ||
         operation->kind == OPERATION_ENABLE_SNAPSHOTS)
         lane->control->untidy = true;
+    if (lane->is_in_line ||
+        (operation_moves(operation->kind) && operation->kind != OPERATION_CREATE))
+        room_call_next(lane->control);
     enter(lane, PHASE_CLAIM, 0);
 }
 
@@ -352,6 +385,7 @@ static bool drive(struct lane *lane, int64_t deadline, bool one_job)
 
 static void *drive_to_end(void *lane)
 {
+    log_set_request(((struct lane *)lane)->request);
     drive(lane, FOREVER, false);
     return NULL;
 }
@@ -371,6 +405,7 @@ static struct lane *open_lane(struct control *control, const char *sandbox)
     }
     struct lane *lane = alloc_zeroed(sizeof(*lane));
     lane->control = control;
+    text_set(lane->request, sizeof(lane->request), log_request());
     text_set(lane->sandbox.text, sizeof(lane->sandbox.text), sandbox);
     /* Without one the lane still works, but a delete cannot overtake the job at hand. */
     lane->news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

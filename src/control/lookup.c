@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "control/internal.h"
+#include "store/state_changes.h"
 
 #define MIN_SHORT_PREFIX 4
 
@@ -90,27 +91,66 @@ void query_parse(const struct caller *caller, const struct list_query *query, co
         ret->filter.short_prefix = ret->short_prefix;
 }
 
+static bool has_label(const json_t *metadata, const char *key, const json_t *wanted)
+{
+    const json_t *value = json_object_get(metadata, key);
+    auto_free char *spelled = value ? json_dumps(value, JSON_ENCODE_ANY) : NULL;
+
+    return text_equal(json_is_string(value) ? json_string_value(value) : spelled,
+                      json_string_value(wanted));
+}
+
+static bool fits(const struct sandbox_record *sandbox, const struct caller *caller,
+                 const struct list_query *query)
+{
+    const char *key;
+    json_t *wanted;
+
+    json_object_foreach (query->labels, key, wanted) {
+        if (!has_label(sandbox->metadata, key, wanted))
+            return false;
+    }
+    return is_in_reach(caller, sandbox->id.text) &&
+           (!query->state || text_equal(query->state, sandbox_state_name(sandbox->state)));
+}
+
 int control_list(struct control *control, const struct caller *caller,
                  const struct list_query *query, struct sandbox_page *ret, struct error *err)
 {
     struct parsed_query parsed;
+    struct uuid last;
 
     query_parse(caller, query, "sbx_", &parsed);
+    if (*caller->sandbox.text && !query->ref)
+        parsed.filter = (struct list_filter){caller->project, query->after, "",
+                                             caller->sandbox.text, .limit = 1};
     node_client_await(control);
-    if (!*caller->sandbox.text)
-        return store_list_sandboxes(control->store, &parsed.filter, ret, err);
 
-    struct list_filter own = {caller->project, query->after, "", caller->sandbox.text, .limit = 1};
-    if (store_list_sandboxes(control->store, query->ref ? &parsed.filter : &own, ret, err) < 0)
-        return error_pass(err);
-    for (size_t i = ret->count; i--;) {
-        if (!is_in_reach(caller, ret->items[i].id.text)) {
-            sandbox_record_free(&ret->items[i]);
-            ret->items[i] = ret->items[--ret->count];
+    /* Pages in which nothing fits are passed over, so that a cursor is always an item's id. */
+    for (;; parsed.filter.before = last.text) {
+        size_t kept = 0;
+
+        if (store_list_sandboxes(control->store, &parsed.filter, ret, err) < 0)
+            return error_pass(err);
+        for (size_t i = 0; i < ret->count; i++) {
+            last = ret->items[i].id;
+            if (fits(&ret->items[i], caller, query))
+                ret->items[kept++] = ret->items[i];
+            else
+                sandbox_record_free(&ret->items[i]);
         }
+        ret->count = kept;
+        if (kept || !ret->more)
+            return 0;
+        sandbox_page_free(ret);
     }
-    ret->more = false;
-    return 0;
+}
+
+int control_state_changes(struct control *control, const struct caller *caller, const char *sandbox,
+                          int64_t after, size_t limit, json_t **ret, struct error *err)
+{
+    return store_list_state_changes(control->store, caller->project, sandbox, after, limit, ret,
+                                    err);
 }
 
 struct operation_wait {

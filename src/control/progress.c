@@ -105,20 +105,44 @@ static void aim_at(struct standing *standing, enum sandbox_state state)
         standing->desired = state;
 }
 
+/* Of an operation that control began by itself; NULL if the cause explains no state. */
+static const char *message_of(const char *cause)
+{
+    static const char *const messages[][2] = {
+        {REASON_VM_LOST, "its VM was lost, so it was started again from its disk; its files are "
+                         "there, its processes are not"},
+        {"idle", "it went unused for as long as its idle policy or its timeout allows"},
+        {"shutdown", "`berth shutdown` suspended it"},
+        {"lifetime", "its maximum lifetime was over"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(messages); i++) {
+        if (text_equal(cause, messages[i][0]))
+            return messages[i][1];
+    }
+    return NULL;
+}
+
 static void apply_success(struct standing *standing, const struct job *job)
 {
-    if (job->operation.kind == OPERATION_DELETE)
+    const char *cause = json_get_text(job->arguments, "cause", NULL);
+    enum operation_kind kind = job->operation.kind;
+
+    if (kind == OPERATION_DELETE) {
         standing->observed = SANDBOX_DELETED;
-    else
+        standing_explain(standing, "", "");
+    } else {
         standing_observe(standing, job->status);
-    if (!json_get_flag(job->arguments, "run", true))
-        aim_at(standing, SANDBOX_SUSPENDED);
-    else if (operation_moves(job->operation.kind))
-        aim_at(standing, goal_of(job->operation.kind));
-    if (is_restart(job) && standing->observed == SANDBOX_RUNNING)
-        standing_explain(standing, REASON_VM_LOST,
-                         "its VM was lost, so it was started again from its disk; its files are "
-                         "there, its processes are not");
+    }
+    if (!operation_moves(kind) || displacement_message(cause))
+        return;
+
+    bool runs = json_get_flag(job->arguments, "run", true);
+    aim_at(standing, runs ? goal_of(kind) : SANDBOX_SUSPENDED);
+    if (standing->desired != SANDBOX_RUNNING && displacement_message(standing->reason))
+        standing_explain(standing, "", "");
+    if (message_of(cause) && standing->observed == goal_of(kind))
+        standing_explain(standing, cause, message_of(cause));
 }
 
 /* The request was at fault or came at a bad time, so there is nothing to look into. */
@@ -154,6 +178,10 @@ static void apply_failure(struct standing *standing, const struct job *job, stru
         standing_lose(standing);
         (void)error_refuse(failure, EBUSY, "wrong_state", "the sandbox has failed: %s",
                            standing->message);
+    } else if (standing_is_displaced(standing) && job->operation.kind == OPERATION_WAKE &&
+               failure->code != EAGAIN) {
+        /* Or it would be woken, and fail, for ever. */
+        standing_explain(standing, "wake_failed", failure->text);
     } else if (is_restart(job)) {
         /* Once is enough: it stays stopped until somebody starts it. */
         aim_at(standing, SANDBOX_STOPPED);

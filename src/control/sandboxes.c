@@ -20,7 +20,8 @@ static int write_create(struct store *store, void *context, struct error *err)
 
     if (repeat != 0)
         return repeat;
-    if ((!creation->doomed.code && check_capacity(submission, 1, &sandbox->effective, err) < 0) ||
+    if ((!creation->doomed.code && check_capacity(submission, 1, &sandbox->effective,
+                                                  creation->request->room_wait_ms, err) < 0) ||
         secrets_require(store, sandbox->project, sandbox->secrets, err) < 0 ||
         write_new_sandbox(store, sandbox, creation->source, creation->request->rules,
                           creation->request->env, &submission->operation, err) < 0 ||
@@ -106,9 +107,11 @@ static int submit_create(struct submission *submission, const struct sandbox_req
     sandbox.volumes = json_array_size(request->volumes) ? json_incref(request->volumes) : NULL;
     sandbox.secrets = json_incref(request->secrets);
     sandbox.idle = request->idle ? json_incref(request->idle) : idle_from_timeout(0, false);
+    sandbox.lifetime_ms = request->lifetime_ms;
     sandbox.created_at_ms = clock_wall_ms();
 
     auto_json json_t *source = creation.source = describe_source(&sandbox, template);
+    room_allow_wait(source, request->room_wait_ms);
     submission->context = &creation;
     int result = submission_admit(submission, 0, write_create, err);
     submission->context = NULL;
@@ -130,9 +133,13 @@ int control_create(struct control *control, const struct caller *caller,
 
 static json_t *action_arguments(const struct action_request *request)
 {
-    if (request->kind == OPERATION_KILL)
-        return json_pack("{s:b}", "kill", true);
-    return request->cold ? json_pack("{s:b}", "cold", true) : NULL;
+    json_t *arguments =
+        json_pack("{so* so* so* ss*}", "kill", request->kind == OPERATION_KILL ? json_true() : NULL,
+                  "cold", request->cold ? json_true() : NULL, "force",
+                  request->force ? json_true() : NULL, "cause", request->cause);
+
+    room_allow_wait(arguments, request->room_wait_ms);
+    return arguments;
 }
 
 int control_act(struct control *control, const struct caller *caller,
@@ -151,7 +158,9 @@ int queue_own_action(struct control *control, const struct caller *caller,
                      const struct action_request *request, struct operation_record *ret,
                      struct error *err)
 {
-    struct submission submission = {control, caller, .sandbox = request->sandbox, request->kind};
+    auto_json json_t *arguments = action_arguments(request);
+    struct submission submission = {control, caller, .sandbox = request->sandbox, request->kind,
+                                    arguments};
 
     if (store_transact(control->store, TRANSACTION_DURABLE, write_action, &submission, err) < 0)
         return error_pass(err);

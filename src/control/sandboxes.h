@@ -22,6 +22,8 @@ struct sandbox_request {
     json_t *secrets; /* names of the project's */
     json_t *volumes; /* [{volume, mount, read_only}]; control checks the paths and the counts */
     const struct port_setting *ports;
+    int64_t lifetime_ms;
+    int64_t room_wait_ms; /* how long it may stand in line */
 };
 
 /* These two return once the intent is on disk and then either the operation has ended or wait_ms
@@ -35,6 +37,9 @@ struct action_request {
     const char *sandbox;
     enum operation_kind kind; /* from OPERATION_PAUSE to OPERATION_RESTORE */
     bool cold;                /* of a wake: boot from the disk alone */
+    bool force;               /* of a delete: wait for nothing */
+    int64_t room_wait_ms;
+    const char *cause; /* if control acts by itself */
 };
 
 /* Whether the action applies is judged when its turn comes: if not, the operation fails. */
@@ -90,6 +95,10 @@ int control_get(struct control *control, const struct caller *caller, const char
 /* The state alone; SANDBOX_DELETED if there is no such sandbox. */
 enum sandbox_state control_state_of(struct control *control, const struct caller *caller,
                                     const char *id);
+
+/* The project's changes of state, as in store/state_changes.h. sandbox may be NULL. */
+int control_state_changes(struct control *control, const struct caller *caller, const char *sandbox,
+                          int64_t after, size_t limit, json_t **ret, struct error *err);
 
 /* Newest first. A page ends early at about 8 MiB. */
 int control_list(struct control *control, const struct caller *caller,

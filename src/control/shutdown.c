@@ -1,12 +1,14 @@
 #include "base/log.h"
 #include "control/internal.h"
+#include "wire/displacement.h"
 
 #define STRAY_TIMEOUT_MS 120000
 
 /* A sandbox that is being deleted, or is gone, needs no suspend. */
-static int queue_suspend(struct control *control, const char *sandbox, struct error *err)
+static int queue_suspend(struct control *control, const char *sandbox, const char *cause,
+                         struct error *err)
 {
-    struct action_request request = {sandbox, OPERATION_SUSPEND};
+    struct action_request request = {sandbox, OPERATION_SUSPEND, .cause = cause};
     struct operation_record operation;
     struct caller owner;
 
@@ -54,7 +56,7 @@ static void suspend_strays(struct control *control)
     }
 }
 
-static int suspend_all(struct control *control, struct error *err)
+static int suspend_all(struct control *control, const char *cause, struct error *err)
 {
     auto_json json_t *sandboxes = NULL;
     auto_json json_t *live = NULL;
@@ -69,7 +71,7 @@ static int suspend_all(struct control *control, struct error *err)
     json_object_update(sandboxes, live);
 
     json_object_foreach (sandboxes, sandbox, revision) {
-        if (queue_suspend(control, sandbox, err) < 0)
+        if (queue_suspend(control, sandbox, cause, err) < 0)
             return error_wrap(err, "suspend sandbox %s", sandbox);
     }
     suspend_strays(control);
@@ -80,7 +82,7 @@ static int suspend_all(struct control *control, struct error *err)
     return 0;
 }
 
-int control_shutdown(struct control *control, struct error *err)
+int control_shutdown(struct control *control, bool wakes_later, struct error *err)
 {
     scoped_lock(&control->shutdown_lock);
     struct error ignored;
@@ -90,7 +92,7 @@ int control_shutdown(struct control *control, struct error *err)
     /* Lets requests that were admitted reach the store. */
     pthread_rwlock_wrlock(&control->admission);
     pthread_rwlock_unlock(&control->admission);
-    if (suspend_all(control, err) == 0)
+    if (suspend_all(control, wakes_later ? DISPLACED_BY_SHUTDOWN : "shutdown", err) == 0)
         return 0;
 
     control->shutting_down = false;

@@ -64,6 +64,8 @@ struct fork_request {
     json_t *rules;
     json_t *idle;
     const json_t *ports; /* as store_list_ports gives them, or NULL */
+    int64_t lifetime_ms;
+    int64_t room_wait_ms;
 };
 
 struct fork_result {

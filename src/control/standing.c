@@ -111,3 +111,10 @@ bool standing_needs_restart(const struct standing *standing)
     return standing->desired == SANDBOX_RUNNING && standing->observed == SANDBOX_STOPPED &&
            text_equal(standing->reason, REASON_VM_LOST);
 }
+
+bool standing_is_displaced(const struct standing *standing)
+{
+    return standing->desired == SANDBOX_RUNNING &&
+           (standing->observed == SANDBOX_SUSPENDED || standing->observed == SANDBOX_PAUSED) &&
+           displacement_message(standing->reason);
+}

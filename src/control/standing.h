@@ -2,6 +2,7 @@
 #pragma once
 
 #include "store/store.h"
+#include "wire/displacement.h"
 
 #define REASON_VM_LOST "vm_lost"
 
@@ -15,6 +16,8 @@ void standing_explain(struct standing *standing, const char *reason, const char 
 void standing_lose(struct standing *standing);
 /* It should be running, and lost its VM. */
 bool standing_needs_restart(const struct standing *standing);
+/* It should be running, and was put away for a reason of wire/displacement.h. */
+bool standing_is_displaced(const struct standing *standing);
 
 /* Where an operation leads, if operation_moves. */
 enum sandbox_state goal_of(enum operation_kind kind);

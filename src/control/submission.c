@@ -4,6 +4,7 @@
 #include "control/standing.h"
 
 #define MAX_BACKLOG 64
+#define LONGEST_LINE 1000
 
 int submission_recall(struct store *store, struct submission *submission, struct error *err)
 {
@@ -93,7 +94,7 @@ int submit_action(struct submission *submission, int wait_ms, struct operation_r
 }
 
 int check_capacity(const struct submission *submission, int64_t count,
-                   const struct sandbox_size *size, struct error *err)
+                   const struct sandbox_size *size, bool waits, struct error *err)
 {
     const struct control *control = submission->control;
     const struct usage *capacity = &control->capacity;
@@ -104,6 +105,9 @@ int check_capacity(const struct submission *submission, int64_t count,
         quota_check(control->store, project, "memory_mib", count * size->memory_mib, err) < 0 ||
         store_get_usage(control->store, &usage, err) < 0)
         return error_pass(err);
+    if (waits && size->memory_mib <= capacity->memory_mib &&
+        usage.sandboxes + count <= capacity->sandboxes + LONGEST_LINE)
+        return 0;
     if (usage.sandboxes + count > capacity->sandboxes)
         return error_refuse(
             err, EAGAIN, "no_capacity",

@@ -33,9 +33,10 @@ int submit_action(struct submission *submission, int wait_ms, struct operation_r
 /* Its transaction's body. */
 int write_action(struct store *store, void *submission, struct error *err);
 
-/* In a transaction: refuses so many more VMs if there is no room for them. */
+/* In a transaction: refuses so many more VMs if there is no room for them, or, if they
+ * wait, none in the line. */
 int check_capacity(const struct submission *submission, int64_t count,
-                   const struct sandbox_size *size, struct error *err);
+                   const struct sandbox_size *size, bool waits, struct error *err);
 /* In a transaction: adds the sandbox, its hold on its volumes, and its create. */
 int write_new_sandbox(struct store *store, const struct sandbox_record *sandbox,
                       const json_t *source, json_t *rules, json_t *env,

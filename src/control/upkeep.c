@@ -1,4 +1,5 @@
-/* What control does by the clock: idle policies, periodic snapshots and collection. */
+/* What control does by the clock: idle policies, lifetimes, periodic snapshots, the wakes of
+ * displaced sandboxes, and collection. */
 #include <poll.h>
 
 #include "base/log.h"
@@ -30,6 +31,16 @@ static int run_for_each(struct control *control, enum sandbox_set set, sandbox_t
     return result;
 }
 
+static int end_life(struct control *control, const char *sandbox, struct error *err)
+{
+    struct action_request request = {sandbox, OPERATION_DELETE, .cause = "lifetime"};
+    struct caller owner;
+
+    if (find_owner(control->store, sandbox, &owner, err) < 0)
+        return error_pass(err);
+    return control_act(control, &owner, &request, NULL, 0, NULL, err);
+}
+
 static int tidy(struct control *control, struct error *err)
 {
     if (!control->untidy)
@@ -54,6 +65,8 @@ void *upkeep_run(void *argument)
             continue;
         bool failed = run_for_each(control, SANDBOXES_IDLE_DUE, idle_review, &err) < 0;
         failed |= run_for_each(control, SANDBOXES_SNAPSHOT_DUE, snapshots_take_periodic, &err) < 0;
+        failed |= run_for_each(control, SANDBOXES_OUTLIVED, end_life, &err) < 0;
+        failed |= room_recall_displaced(control, &err) < 0;
         failed |= tidy(control, &err) < 0;
         if (deadline_left(collect_at) == 0) {
             auto_json json_t *result = NULL;

@@ -83,11 +83,18 @@ static const char *next_value(const struct http_target *target, const char *name
     return NULL;
 }
 
-const char *http_query(const struct http_target *target, const char *name)
+const char *http_query_at(const struct http_target *target, const char *name, size_t skipped)
 {
     size_t offset = 0;
 
+    while (skipped && next_value(target, name, &offset))
+        skipped--;
     return next_value(target, name, &offset);
+}
+
+const char *http_query(const struct http_target *target, const char *name)
+{
+    return http_query_at(target, name, 0);
 }
 
 size_t http_query_count(const struct http_target *target, const char *name)

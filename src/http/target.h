@@ -15,4 +15,6 @@ void http_target_free(struct http_target *target);
 
 /* The first parameter of that name, or NULL. */
 const char *http_query(const struct http_target *target, const char *name);
+/* The same after so many others of that name. */
+const char *http_query_at(const struct http_target *target, const char *name, size_t skipped);
 size_t http_query_count(const struct http_target *target, const char *name);

@@ -87,11 +87,12 @@ static int write_draft(struct keeper *keeper, struct error *err)
     return file_copy(keeper->dir, NETWORK_NAMES_FILE, draft, NETWORK_NAMES_FILE, err);
 }
 
-static int freeze_for_save(struct keeper *keeper, struct error *err)
+static int freeze_for_save(struct keeper *keeper, const json_t *request, struct error *err)
 {
     if (keeper->state == KEEPER_PAUSED)
         return 0;
-    guest_sync(keeper, false);
+    if (!json_get_flag(request, "hurry", false))
+        guest_sync(keeper, false);
     return guest_freeze(keeper, err);
 }
 
@@ -112,7 +113,7 @@ static int snapshot_vm(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
 
-    if (freeze_for_save(keeper, err) < 0)
+    if (freeze_for_save(keeper, call->request, err) < 0)
         return error_pass(err);
     int result = write_draft(keeper, err);
     if (result >= 0)
@@ -138,7 +139,7 @@ static int copy_disk(void *context, struct call *call, struct error *err)
 
     if (json_get_flag(call->request, "end_processes", false))
         guest_sync(keeper, true);
-    if (freeze_for_save(keeper, err) < 0)
+    if (freeze_for_save(keeper, call->request, err) < 0)
         return error_pass(err);
     auto_fd int draft = snapshot_draft(keeper->dir, SANDBOX_DRAFT, err);
     return go_on_after_save(
@@ -151,7 +152,7 @@ static int suspend_vm(void *context, struct call *call, struct error *err)
     struct keeper *keeper = context;
     struct error ignored;
 
-    if (freeze_for_save(keeper, err) < 0)
+    if (freeze_for_save(keeper, call->request, err) < 0)
         return error_pass(err);
     if (write_draft(keeper, err) < 0 || file_sync(keeper->dir, SANDBOX_DISK, err) < 0 ||
         snapshot_commit(keeper->dir, SANDBOX_DRAFT, keeper->machine, keeper->dir, SANDBOX_SAVED,

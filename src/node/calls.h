@@ -2,6 +2,7 @@
 #pragma once
 
 #include "node/sandbox.h"
+#include "wire/displacement.h"
 
 extern const struct call_handler create_calls[];
 extern const struct call_handler egress_calls[];
@@ -44,6 +45,10 @@ int forward_call(void *context, struct call *call, struct error *err);
 
 /* Brings a sandbox to running from any state, keeping its memory if it has any. */
 int sandbox_run(struct sandbox *sandbox, struct error *err);
+
+/* Suspends a live sandbox for a reason of wire/displacement.h. */
+int sandbox_displace(const struct node *node, const struct uuid *id, const char *reason,
+                     struct error *err);
 
 /* Runs a repeatable step on the request's sandbox, again if its keeper dies meanwhile, and
  * replies with the status. */

@@ -2,39 +2,88 @@
 
 #include <sys/statvfs.h>
 
-#define DEFAULT_OVERCOMMIT 4
-#define DISK_RESERVE_MIB 64
+#include "vmm/host_memory.h"
+
+/* What a VM takes before its guest has written anything. */
+#define START_BYTES (64 * MIB)
+#define MEMORY_RESERVE_SHARE 10
+#define LEAST_MEMORY_RESERVE (256 * MIB)
+#define DISK_RESERVE_SHARE 50
+#define LEAST_DISK_RESERVE (64 * MIB)
+#define MOST_DISK_RESERVE (2 * GIB)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int live_count;
+static int starting_count; /* admitted, and not in the last measurement yet */
+static int started_count;  /* the part of those that the next measurement will cover */
 static int64_t promised_mib;
+static struct headroom headroom = {0, INT64_MAX};
 
-static void count_in(struct sandbox *sandbox, int64_t memory_mib)
+struct headroom capacity_measure(const struct config *config)
+{
+    struct host_memory memory = host_memory_measure();
+    int64_t reserve = memory.total_bytes / MEMORY_RESERVE_SHARE;
+
+    if (reserve < LEAST_MEMORY_RESERVE)
+        reserve = LEAST_MEMORY_RESERVE;
+    if (config->memory_reserve_mib)
+        reserve = config->memory_reserve_mib * MIB;
+
+    scoped_lock(&lock);
+    starting_count -= started_count;
+    started_count = 0;
+    return headroom = (struct headroom){reserve, memory.available_bytes - reserve};
+}
+
+static int64_t room_bytes(void)
+{
+    return headroom.room_bytes - starting_count * START_BYTES;
+}
+
+bool capacity_is_ample(void)
+{
+    scoped_lock(&lock);
+    return room_bytes() >= headroom.reserve_bytes;
+}
+
+static void count_in(struct sandbox *sandbox, int64_t memory_mib, bool is_starting)
 {
     live_count += (memory_mib > 0) - (sandbox->admitted_mib > 0);
     promised_mib += memory_mib - sandbox->admitted_mib;
+    starting_count += is_starting && !sandbox->is_starting;
+    started_count += !is_starting && sandbox->is_starting;
     sandbox->admitted_mib = memory_mib;
+    sandbox->is_starting = is_starting;
 }
 
-static int64_t memory_limit_mib(const struct config *config)
+static int check_disk(const struct node *node, struct error *err)
 {
-    if (config->max_memory_mib)
-        return config->max_memory_mib;
-    return DEFAULT_OVERCOMMIT * sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / MIB;
+    struct statvfs disk;
+
+    if (fstatvfs(node->dir, &disk) < 0)
+        return 0;
+
+    int64_t share =
+        (int64_t)min_size(disk.f_blocks * disk.f_frsize / DISK_RESERVE_SHARE, MOST_DISK_RESERVE);
+    int64_t reserve = node->config->disk_reserve_mib ? node->config->disk_reserve_mib * MIB
+                      : share < LEAST_DISK_RESERVE   ? LEAST_DISK_RESERVE
+                                                     : share;
+    if ((int64_t)(disk.f_bavail * disk.f_frsize) < reserve)
+        return error_refuse(err, EAGAIN, "no_capacity",
+                            "the host's disk has under %lld MiB free; delete sandboxes, make room, "
+                            "or lower disk-reserve",
+                            (long long)(reserve / MIB));
+    return 0;
 }
 
 int capacity_admit(struct sandbox *sandbox, const json_t *machine, struct error *err)
 {
     const struct config *config = sandbox->node->config;
     int64_t wanted_mib = json_get_integer(machine, "memory_mib", 0);
-    int64_t limit_mib = memory_limit_mib(config);
-    struct statvfs disk;
+    int64_t limit_mib = config_memory_limit_mib(config);
 
-    if (fstatvfs(sandbox->node->dir, &disk) == 0 &&
-        disk.f_bavail * disk.f_frsize < DISK_RESERVE_MIB * MIB)
-        return error_refuse(err, EAGAIN, "no_capacity",
-                            "the host's disk has under %d MiB free; delete sandboxes or make room",
-                            DISK_RESERVE_MIB);
+    if (check_disk(sandbox->node, err) < 0)
+        return error_pass(err);
 
     scoped_lock(&lock);
     if (!sandbox->admitted_mib && live_count >= config->max_sandboxes)
@@ -47,14 +96,20 @@ int capacity_admit(struct sandbox *sandbox, const json_t *machine, struct error 
                             "live sandboxes have %lld of the %lld MiB of memory allowed, and this "
                             "one needs %lld; suspend or delete one, or raise max-memory",
                             (long long)promised_mib, (long long)limit_mib, (long long)wanted_mib);
-    count_in(sandbox, wanted_mib);
+    if (!sandbox->admitted_mib && room_bytes() < START_BYTES)
+        return error_refuse(
+            err, EAGAIN, "no_capacity",
+            "the host has no memory to spare beyond its memory-reserve of %lld MiB; "
+            "try again, or suspend or delete a sandbox",
+            (long long)(headroom.reserve_bytes / MIB));
+    count_in(sandbox, wanted_mib, true);
     return 0;
 }
 
 void capacity_count(struct sandbox *sandbox, const json_t *machine)
 {
     scoped_lock(&lock);
-    count_in(sandbox, json_get_integer(machine, "memory_mib", 0));
+    count_in(sandbox, json_get_integer(machine, "memory_mib", 0), false);
 }
 
 void capacity_release(struct sandbox *sandbox)
@@ -62,8 +117,14 @@ void capacity_release(struct sandbox *sandbox)
     capacity_count(sandbox, NULL);
 }
 
-int capacity_live_count(void)
+void capacity_describe(const struct config *config, json_t *info)
 {
+    bool is_ample = capacity_is_ample();
+
     scoped_lock(&lock);
-    return live_count;
+    json_object_update_new(
+        info, json_pack("{si sI sI sI sI sb}", "live_sandboxes", live_count, "max_sandboxes",
+                        (json_int_t)config->max_sandboxes, "promised_mib", (json_int_t)promised_mib,
+                        "max_memory_mib", (json_int_t)config_memory_limit_mib(config), "room_mib",
+                        (json_int_t)(headroom.room_bytes / MIB), "ample", is_ample));
 }

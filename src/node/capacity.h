@@ -1,7 +1,17 @@
-/* How many VMs are live, and how much memory they were promised. */
+/* How many VMs are live, how much memory they were promised, and how much the host really has. */
 #pragma once
 
 #include "node/sandbox.h"
+
+struct headroom {
+    int64_t reserve_bytes; /* what is to stay free */
+    int64_t room_bytes;    /* what is free beyond that; may be negative */
+};
+
+/* Looks at the host again. Admission goes by the latest look. */
+struct headroom capacity_measure(const struct config *config);
+/* Whether there is room for what can wait: the pool, and sandboxes that pressure has suspended. */
+bool capacity_is_ample(void);
 
 /* Counts the sandbox in before its VM starts, or refuses with the reason "no_capacity". */
 int capacity_admit(struct sandbox *sandbox, const json_t *machine, struct error *err);
@@ -9,4 +19,5 @@ int capacity_admit(struct sandbox *sandbox, const json_t *machine, struct error 
 void capacity_count(struct sandbox *sandbox, const json_t *machine);
 void capacity_release(struct sandbox *sandbox);
 
-int capacity_live_count(void);
+/* Adds what node.info says of all this. */
+void capacity_describe(const struct config *config, json_t *info);

@@ -159,12 +159,16 @@ static int delete_sandbox(void *context, struct call *call, struct error *err)
     if (request_id(call->request, "sandbox", &id, err) < 0)
         return error_pass(err);
 
-    flush_volumes(node, &id);
+    bool is_forced = json_get_flag(call->request, "force", false);
+    if (!is_forced)
+        flush_volumes(node, &id);
 
     /* Without its record the sandbox is gone, even if the node dies here. Nothing needs room. */
     auto_free char *record = text_format("%s/" SANDBOX_RECORD, id.text);
     if (tree_remove(node->sandboxes_dir, record, err) < 0)
         return error_pass(err);
+    if (is_forced)
+        sandbox_kill_keeper(node, &id);
     auto_sandbox struct sandbox *sandbox = sandbox_seize(node, &id);
     if (sandbox->dir >= 0)
         keeper_dismiss(sandbox->dir, &sandbox->keeper);

@@ -123,13 +123,51 @@ static int pause_step(struct sandbox *sandbox, const json_t *request, struct err
     return call_and_settle(sandbox, "vm.pause", NULL, err);
 }
 
+static int suspend_for(struct sandbox *sandbox, const char *reason, struct error *err)
+{
+    /* A guest that is asked to sync first would go on taking memory meanwhile. */
+    auto_json json_t *arguments =
+        json_pack("{sb}", "hurry", text_equal(reason, DISPLACED_BY_PRESSURE));
+    int result = keeper_call(sandbox->dir, "vm.suspend", arguments, NULL, err);
+    struct error ignored;
+
+    if (result >= 0 && displacement_message(reason))
+        (void)file_replace(sandbox->dir, SANDBOX_SAVED "/" DISPLACED_MARK, bytes_of_text(reason),
+                           0600, SURVIVES_POWER_CUT, &ignored);
+    sandbox_settle(sandbox);
+    return result;
+}
+
 static int suspend_step(struct sandbox *sandbox, const json_t *request, struct error *err)
 {
-    if (sandbox->state == STATE_SUSPENDED)
-        return 0;
-    if (!sandbox_is_live(sandbox))
+    const char *cause = json_get_text(request, "cause", NULL);
+
+    if (sandbox_is_live(sandbox))
+        return suspend_for(sandbox, cause, err);
+    if (sandbox->state != STATE_SUSPENDED)
         return refuse_in_state(sandbox, "suspend", err);
-    return call_and_settle(sandbox, "vm.suspend", NULL, err);
+    if (!displacement_message(cause) &&
+        unlinkat(sandbox->dir, SANDBOX_SAVED "/" DISPLACED_MARK, 0) == 0)
+        sandbox_settle(sandbox);
+    return 0;
+}
+
+int sandbox_displace(const struct node *node, const struct uuid *id, const char *reason,
+                     struct error *err)
+{
+    struct error ignored;
+
+    collect_hold_off();
+    auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, id);
+    int result = sandbox_is_live(sandbox) ? suspend_for(sandbox, reason, err) : 0;
+
+    /* With nowhere to write its memory, it can at least be kept from taking more. */
+    if (result < 0 && sandbox->state == STATE_RUNNING &&
+        text_equal(reason, DISPLACED_BY_PRESSURE) &&
+        keeper_call(sandbox->dir, "vm.pause", NULL, NULL, &ignored) >= 0)
+        sandbox_publish(sandbox, STATE_PAUSED, reason, displacement_message(reason));
+    collect_allow();
+    return result;
 }
 
 static int stop_step(struct sandbox *sandbox, const json_t *request, struct error *err)

@@ -4,6 +4,6 @@ node_dep = declare_dependency(
   link_with: static_library('node', 'base.c', 'bench.c', 'cache.c', 'capacity.c',
     'packing.c', 'startup.c', 'templates.c', 'collect.c', 'create.c', 'egress.c',
     'forward.c', 'helper.c', 'keeper_client.c', 'lifecycle.c', 'machine.c', 'node.c', 'pool.c',
-    'query.c', 'review.c', 'sandbox.c', 'settle.c', 'slot.c', 'snapshots.c', 'storage.c',
+    'pressure.c', 'query.c', 'review.c', 'sandbox.c', 'settle.c', 'slot.c', 'snapshots.c', 'storage.c',
     'inspection.c', 'staging.c', 'vault.c', 'volumes.c', dependencies: node_dependencies),
   dependencies: node_dependencies)

@@ -9,6 +9,7 @@
 #include "node/calls.h"
 #include "node/machine.h"
 #include "node/pool.h"
+#include "node/pressure.h"
 #include "node/settle.h"
 #include "vmm/vmm.h"
 
@@ -86,7 +87,7 @@ int node_run(int home, const struct config *config, int listener, int ready_fd, 
         return error_pass(err);
     settle_all(node);
     staging_clear(node);
-    if (pool_start(node, err) < 0)
+    if (pressure_start(node, err) < 0 || pool_start(node, err) < 0)
         return error_pass(err);
     int result = io_write_all(ready_fd, bytes_of("", 1), FOREVER);
     if (result < 0)

@@ -3,6 +3,7 @@
 #include <sys/queue.h>
 
 #include "base/log.h"
+#include "node/capacity.h"
 #include "node/machine.h"
 
 /* How often the pool looks for a new template, a dead member, or the end of a failure. */
@@ -80,7 +81,7 @@ static int add_member(const struct node *node, const struct base *base, json_t *
 static bool has_room(const struct node *node)
 {
     scoped_lock(&pool.lock);
-    return !pool.draining && pool.count < node->config->pool;
+    return !pool.draining && pool.count < node->config->pool && capacity_is_ample();
 }
 
 static int fill(const struct node *node, struct error *err)
@@ -140,6 +141,16 @@ void pool_refill(void)
     scoped_lock(&pool.lock);
     pool.wanted = true;
     pthread_cond_broadcast(&pool.changed);
+}
+
+bool pool_shed(const struct node *node)
+{
+    struct slot slot;
+
+    if (!take_member(NULL, false, &slot))
+        return false;
+    slot_discard(node, &slot);
+    return true;
 }
 
 void pool_drain(const struct node *node)

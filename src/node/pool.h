@@ -11,6 +11,8 @@ bool pool_take(const struct base *base, struct slot *ret);
 /* Called once a create is done, so that the refill does not compete with it. */
 void pool_refill(void);
 
+/* Ends one waiting VM, for its memory. False if there is none. */
+bool pool_shed(const struct node *node);
 /* Ends the waiting VMs, and makes no more. */
 void pool_drain(const struct node *node);
 

@@ -11,11 +11,12 @@ static int report_info(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
 
-    call->result = json_pack(
-        "{s:s, s:s, s:s, s:i, s:i, s:I}", "vmm", json_get_text(node->engine, "vmm", ""), "accel",
-        json_get_text(node->engine, "accel", ""), "vmm_version",
-        json_get_text(node->engine, "version", ""), "live_sandboxes", capacity_live_count(),
-        "pool_ready", pool_ready_count(), "pool_size", (json_int_t)node->config->pool);
+    call->result =
+        json_pack("{s:s, s:s, s:s, s:i, s:I}", "vmm", json_get_text(node->engine, "vmm", ""),
+                  "accel", json_get_text(node->engine, "accel", ""), "vmm_version",
+                  json_get_text(node->engine, "version", ""), "pool_ready", pool_ready_count(),
+                  "pool_size", (json_int_t)node->config->pool);
+    capacity_describe(node->config, call->result);
     return 0;
 }
 

@@ -74,7 +74,7 @@ struct sandbox *sandbox_acquire(const struct node *node, const struct uuid *id)
     return open_folder(sandbox);
 }
 
-static void kill_keeper_in(const struct node *node, const struct uuid *id)
+void sandbox_kill_keeper(const struct node *node, const struct uuid *id)
 {
     auto_fd int dir = openat(node->sandboxes_dir, id->text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     auto_fd int keeper = dir < 0 ? -1 : keeper_find(dir);
@@ -91,7 +91,7 @@ struct sandbox *sandbox_seize(const struct node *node, const struct uuid *id)
         struct timespec until = {.tv_sec = clock_wall_ms() / 1000 + SEIZE_PATIENCE_S};
         if (pthread_mutex_timedlock(&sandbox->busy, &until) == 0)
             return open_folder(sandbox);
-        kill_keeper_in(node, id);
+        sandbox_kill_keeper(node, id);
     }
 }
 
@@ -202,4 +202,19 @@ json_t *sandbox_changes_since(int64_t *revision, int timeout_ms)
         json_array_append_new(changes, json_deep_copy(sandbox->status));
     *revision = table.revision;
     return changes;
+}
+
+json_t *sandbox_live_ids(void)
+{
+    json_t *ids = json_array();
+    struct sandbox *sandbox;
+
+    scoped_lock(&table.lock);
+    TAILQ_FOREACH (sandbox, &table.by_revision, by_revision) {
+        const char *state = json_get_text(sandbox->status, "state", NULL);
+
+        if (text_equal(state, "running") || text_equal(state, "paused"))
+            json_array_append_new(ids, json_string(sandbox->id.text));
+    }
+    return ids;
 }

@@ -29,6 +29,7 @@ struct sandbox {
     json_t *record;
     enum sandbox_state state;
     int64_t admitted_mib;
+    bool is_starting;
     int64_t recent_adoptions_since;
     int recent_adoptions;
     int keeper;
@@ -45,6 +46,7 @@ int sandbox_table_start(const struct node *node, struct error *err);
 struct sandbox *sandbox_acquire(const struct node *node, const struct uuid *id);
 /* The same, but a call that holds the sandbox for long is cut short by killing the keeper. */
 struct sandbox *sandbox_seize(const struct node *node, const struct uuid *id);
+void sandbox_kill_keeper(const struct node *node, const struct uuid *id);
 void sandbox_release(struct sandbox **sandbox);
 #define auto_sandbox __attribute__((cleanup(sandbox_release)))
 
@@ -75,3 +77,4 @@ const char *state_word(enum sandbox_state state);
 
 /* The statuses newer than *revision, oldest first, and moves it on. Waits until there is one. */
 json_t *sandbox_changes_since(int64_t *revision, int timeout_ms);
+json_t *sandbox_live_ids(void);

@@ -10,6 +10,7 @@
 #include "output/offline.h"
 #include "snapshot/snapshot.h"
 #include "vmm/vmm.h"
+#include "wire/displacement.h"
 
 /* A guest that kills each keeper it gets is given up. */
 #define ADOPTION_LIMIT 20
@@ -137,6 +138,17 @@ static int settle_suspended(struct sandbox *sandbox, struct error *err)
     return errno == ENOENT ? 0 : error_set(err, errno, "put the rolled-back disk in place");
 }
 
+static void publish_suspended(struct sandbox *sandbox)
+{
+    auto_buffer struct buffer reason = {0};
+    struct error ignored;
+
+    (void)file_read(sandbox->dir, SANDBOX_SAVED "/" DISPLACED_MARK, KIB, &reason, &ignored);
+    const char *message = displacement_message(buffer_text(&reason));
+    sandbox_publish(sandbox, STATE_SUSPENDED, message ? buffer_text(&reason) : "",
+                    message ? message : "");
+}
+
 static void settle_without_vm(struct sandbox *sandbox)
 {
     static const char *const leftovers[] = {SANDBOX_DRAFT, SANDBOX_SPENT, SANDBOX_PAUSED,
@@ -153,7 +165,7 @@ static void settle_without_vm(struct sandbox *sandbox)
         if (settle_suspended(sandbox, &err) < 0)
             sandbox_publish(sandbox, STATE_FAILED, "host_fault", err.text);
         else
-            sandbox_publish(sandbox, STATE_SUSPENDED, "", "");
+            publish_suspended(sandbox);
         return;
     }
     if (output_end_all(sandbox->dir, &err) < 0)

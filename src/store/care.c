@@ -7,8 +7,9 @@ int store_list_stored(struct store *store, json_t **ret, struct error *err)
     return sql_list(store,
                     "SELECT 'sandboxes/' || id FROM sandboxes WHERE state IN ('running', 'paused', "
                     "'suspended', 'stopped')"
-                    " UNION ALL SELECT 'snapshots/' || id FROM snapshots WHERE state = 'ready'"
-                    " UNION ALL SELECT 'volumes/' || id FROM volumes WHERE state = 'ready'",
+                    " UNION ALL SELECT 'snapshots/' || id FROM snapshots"
+                    "  WHERE state = 'ready' AND deleted_at IS NULL"
+                    " UNION ALL SELECT 'volumes/' || id FROM volumes WHERE state = 'available'",
                     NO_VALUES, ret, err);
 }
 

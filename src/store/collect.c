@@ -20,6 +20,10 @@ static const char *const sweeps[] = {
     "DELETE FROM operations WHERE id IN"
     " (SELECT id FROM operations WHERE completed_at <= $2 LIMIT $3)",
 
+    "DELETE FROM state_changes WHERE sequence IN"
+    " (SELECT sequence FROM state_changes WHERE sequence <= CAST($2 AS BIGINT) * 1000 ORDER BY "
+    "sequence LIMIT $3)",
+
     /* These two stay for as long as anything descends from them. */
     "DELETE FROM snapshots WHERE id IN (SELECT id FROM snapshots WHERE deleted_at <= $2"
     " AND has_files = 0 AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE origin = snapshots.id)"

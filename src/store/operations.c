@@ -110,8 +110,14 @@ static bool add_to_backlog(struct row *row, void *context)
         backlog->moves = true;
         backlog->last_kind = kind;
     }
-    if (kind == OPERATION_DELETE && !backlog->delete_asked_at_ms)
-        backlog->delete_asked_at_ms = row_integer(row);
+    if (kind != OPERATION_DELETE)
+        return true;
+
+    int64_t asked_at_ms = row_integer(row);
+    auto_json json_t *arguments = row_json(row);
+    if (!backlog->delete_asked_at_ms)
+        backlog->delete_asked_at_ms = asked_at_ms;
+    backlog->delete_is_forced |= json_get_flag(arguments, "force", false);
     return true;
 }
 
@@ -120,9 +126,34 @@ int store_get_backlog(struct store *store, const char *sandbox, struct backlog *
 {
     *ret = (struct backlog){0};
     return sql_query(store,
-                     "SELECT id, kind, created_at FROM operations"
+                     "SELECT id, kind, created_at, arguments FROM operations"
                      " WHERE sandbox = $1 AND completed_at IS NULL ORDER BY place",
                      VALUES(TEXT(sandbox)), add_to_backlog, ret, err);
+}
+
+int store_put_waiting(struct store *store, const char *operation, bool waits, struct error *err)
+{
+    return sql_change(store, "UPDATE operations SET waits = $2 WHERE id = $1",
+                      VALUES(TEXT(operation), INTEGER(waits)), err);
+}
+
+static bool read_two_ids(struct row *row, void *context)
+{
+    struct uuid **ids = context;
+
+    row_id(row, ids[0]);
+    row_id(row, ids[1]);
+    return false;
+}
+
+int store_get_first_waiting(struct store *store, struct uuid *ret_operation,
+                            struct uuid *ret_sandbox, struct error *err)
+{
+    return sql_query(store,
+                     "SELECT id, sandbox FROM operations WHERE waits = 1 AND completed_at IS NULL"
+                     " ORDER BY id LIMIT 1",
+                     NO_VALUES, read_two_ids, (void *)(struct uuid *[]){ret_operation, ret_sandbox},
+                     err);
 }
 
 static bool add_event_to(struct row *row, void *events)

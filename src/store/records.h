@@ -127,6 +127,7 @@ struct sandbox_record {
     json_t *schedule; /* of periodic snapshots: {interval_ms, keep}, or NULL */
     json_t *idle;     /* as in control/idle.h */
     int64_t active_at_ms[ACTIVITY_COUNT];
+    int64_t lifetime_ms; /* it is deleted so long after its create; 0 for never */
     int64_t created_at_ms;
     int64_t updated_at_ms;
 };

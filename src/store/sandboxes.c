@@ -1,4 +1,6 @@
 #include "store/sql.h"
+#include "store/state_changes.h"
+#include "wire/displacement.h"
 
 #define PAGE_SIZE_LIMIT (8 * MIB)
 /* What a sandbox adds to a page besides its metadata and policy, at most. */
@@ -8,21 +10,23 @@
     "SELECT id, project, name, state, reason, message, template, template_digest,"                 \
     " requested_vcpus, requested_memory_mib, requested_disk_mib, vcpus, memory_mib, disk_mib,"     \
     " vmm, accel, metadata, policy, created_at, updated_at, volumes, schedule, idle, secrets,"     \
-    " accessed_at, command_at, guest_at, origin,"                                                  \
+    " accessed_at, command_at, guest_at, lifetime, origin,"                                        \
     " (SELECT sandbox FROM snapshots WHERE snapshots.id = origin),"                                \
     " COALESCE(LENGTH(metadata), 0) + COALESCE(LENGTH(policy), 0) FROM sandboxes"
 
 int store_add_sandbox(struct store *store, const struct sandbox_record *sandbox,
                       const json_t *rules, const json_t *env, struct error *err)
 {
-    return sql_change(
+    int64_t ends_at_ms = sandbox->lifetime_ms ? sandbox->created_at_ms + sandbox->lifetime_ms : 0;
+    int result = sql_change(
         store,
         "INSERT INTO sandboxes (id, project, short_id, name, template, template_digest,"
         " requested_vcpus, requested_memory_mib, requested_disk_mib, vcpus, memory_mib, disk_mib,"
         " metadata, policy, rules, created_at, updated_at, accessed_at, command_at, guest_at,"
-        " env, volumes, idle, origin, secrets, state, desired, observed, activity, holds_vm)"
+        " env, volumes, idle, origin, secrets, lifetime, ends_at,"
+        " state, desired, observed, activity, holds_vm)"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $16,"
-        " $16, $16, $16, $17, $18, $19, NULLIF($20, ''), $21,"
+        " $16, $16, $16, $17, $18, $19, NULLIF($20, ''), $21, NULLIF($22, 0), NULLIF($23, 0),"
         " 'creating', 'running', 'creating', 'create', 1)",
         VALUES(TEXT(sandbox->id.text), TEXT(sandbox->project), TEXT(uuid_short(sandbox->id.text)),
                TEXT(sandbox->name), TEXT(sandbox->template), TEXT(sandbox->template_digest),
@@ -31,8 +35,11 @@ int store_add_sandbox(struct store *store, const struct sandbox_record *sandbox,
                INTEGER(sandbox->effective.memory_mib), INTEGER(sandbox->effective.disk_mib),
                JSON(sandbox->metadata), JSON(sandbox->policy), JSON(rules),
                INTEGER(sandbox->created_at_ms), JSON(env), JSON(sandbox->volumes),
-               JSON(sandbox->idle), TEXT(sandbox->origin.text), JSON(sandbox->secrets)),
+               JSON(sandbox->idle), TEXT(sandbox->origin.text), JSON(sandbox->secrets),
+               INTEGER(sandbox->lifetime_ms), INTEGER(ends_at_ms)),
         err);
+
+    return result < 0 ? result : store_note_creation(store, sandbox, err);
 }
 
 static bool read_sandbox(struct row *row, void *context)
@@ -63,6 +70,7 @@ static bool read_sandbox(struct row *row, void *context)
     sandbox->secrets = row_json(row);
     for (size_t i = 0; i < ACTIVITY_COUNT; i++)
         sandbox->active_at_ms[i] = row_integer(row);
+    sandbox->lifetime_ms = row_integer(row);
     row_id(row, &sandbox->origin);
     row_id(row, &sandbox->origin_sandbox);
     return false;
@@ -161,7 +169,8 @@ static int strip_deleted(struct store *store, const char *id, struct error *err)
     if (sql_change(store,
                    "UPDATE sandboxes SET deleted_at = updated_at, name = NULL, metadata = NULL,"
                    " policy = NULL, rules = NULL, env = NULL, idle = NULL, volumes = NULL,"
-                   " schedule = NULL, secrets = NULL, idle_due_at = NULL, snapshot_due_at = NULL "
+                   " schedule = NULL, secrets = NULL, idle_due_at = NULL, snapshot_due_at = NULL, "
+                   "ends_at = NULL "
                    "WHERE id = $1",
                    VALUES(TEXT(id)), err) < 0 ||
         sql_change(store, "DELETE FROM secrets WHERE sandbox = $1", VALUES(TEXT(id)), err) < 0 ||
@@ -174,7 +183,8 @@ static int strip_deleted(struct store *store, const char *id, struct error *err)
 
 int store_put_standing(struct store *store, const struct standing *standing, struct error *err)
 {
-    if (sql_change(store,
+    if (store_note_state(store, standing, err) < 0 ||
+        sql_change(store,
                    "UPDATE sandboxes SET state = $2, desired = $3, observed = $4, revision = $5,"
                    " activity = $6, holds_vm = $7, reason = $8, message = NULLIF($9, ''),"
                    " vmm = $10, accel = $11, updated_at = $12 WHERE id = $1",
@@ -227,6 +237,12 @@ int store_survey(struct store *store, enum sandbox_set set, json_t **ret, struct
             " OR (desired = 'running' AND observed = 'stopped')",
         [SANDBOXES_IDLE_DUE] = "SELECT id, revision FROM sandboxes WHERE idle_due_at <= $1",
         [SANDBOXES_SNAPSHOT_DUE] = "SELECT id, revision FROM sandboxes WHERE snapshot_due_at <= $1",
+        [SANDBOXES_OUTLIVED] =
+            "SELECT id, revision FROM sandboxes WHERE ends_at <= $1 AND desired <> 'deleted'",
+        [SANDBOXES_DISPLACED] =
+            "SELECT id, revision FROM sandboxes WHERE desired = 'running' AND reason <> ''"
+            " AND reason IN ('" DISPLACED_BY_PRESSURE "', '" DISPLACED_BY_SHUTDOWN "')"
+            " AND state IN ('suspended', 'paused') ORDER BY updated_at LIMIT 64",
     };
     auto_json json_t *revisions = json_object();
 

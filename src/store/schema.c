@@ -118,8 +118,24 @@ static const char project_tables[] =
     "  sandbox TEXT, read_only BIGINT NOT NULL, created_at BIGINT NOT NULL,"
     "  expires_at BIGINT NOT NULL);";
 
+/* An operation waits while it stands in line for room. A change's sequence is at least its time in
+ * microseconds, so that it still rises after old ones were collected. */
+static const char upkeep_tables[] =
+    "ALTER TABLE sandboxes ADD COLUMN lifetime BIGINT;"
+    "ALTER TABLE sandboxes ADD COLUMN ends_at BIGINT;"
+    "CREATE INDEX sandboxes_ending ON sandboxes (ends_at) WHERE ends_at IS NOT NULL;"
+    "CREATE INDEX sandboxes_astray ON sandboxes (updated_at)"
+    "  WHERE desired = 'running' AND reason <> '';"
+    "ALTER TABLE operations ADD COLUMN waits BIGINT NOT NULL DEFAULT 0;"
+    "CREATE INDEX operations_in_line ON operations (id) WHERE waits = 1 AND completed_at IS NULL;"
+
+    "CREATE TABLE state_changes ("
+    "  sequence BIGINT PRIMARY KEY, project TEXT NOT NULL, sandbox TEXT NOT NULL, name TEXT,"
+    "  state TEXT NOT NULL, reason TEXT NOT NULL, message TEXT, created_at BIGINT NOT NULL);";
+
 /* Version N is the first N of these. */
-static const char *const migrations[] = {first_tables, ingress_tables, project_tables};
+static const char *const migrations[] = {first_tables, ingress_tables, project_tables,
+                                         upkeep_tables};
 
 static bool read_version(struct row *row, void *version)
 {

@@ -5,8 +5,8 @@
 
 static bool read_heritage(struct row *row, void *heritage)
 {
-    static const char *const keys[] = {"env",  "rules",   "policy", "metadata",
-                                       "idle", "volumes", "secrets"};
+    static const char *const keys[] = {"env",  "rules",   "policy",  "metadata",
+                                       "idle", "volumes", "secrets", "lifetime"};
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         (void)json_object_set_new(heritage, keys[i], row_json(row));
@@ -17,7 +17,7 @@ int store_get_heritage(struct store *store, const char *id, json_t **ret, struct
 {
     auto_json json_t *heritage = json_object();
     int found = sql_query(store,
-                          "SELECT env, rules, policy, metadata, idle, volumes, secrets"
+                          "SELECT env, rules, policy, metadata, idle, volumes, secrets, lifetime"
                           " FROM sandboxes"
                           " WHERE id = $1",
                           VALUES(TEXT(id)), read_heritage, heritage, err);

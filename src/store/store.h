@@ -74,13 +74,15 @@ enum sandbox_set {
     SANDBOXES_UNSETTLED,  /* with an unfinished operation, or stopped against their desire */
     SANDBOXES_IDLE_DUE,   /* whose idle policy is to be looked at now */
     SANDBOXES_SNAPSHOT_DUE,
+    SANDBOXES_OUTLIVED,
+    SANDBOXES_DISPLACED, /* the 64 that have been so for longest, in that order */
 };
 
 /* As creating, and holding a VM. */
 int store_add_sandbox(struct store *store, const struct sandbox_record *sandbox,
                       const json_t *rules, const json_t *env, struct error *err);
-/* What a fork inherits: {env, rules, policy, metadata, idle, volumes, secrets}, less those that are
- * null. */
+/* What a fork inherits: {env, rules, policy, metadata, idle, volumes, secrets, lifetime}, less
+ * those that are null. */
 int store_get_heritage(struct store *store, const char *id, json_t **ret, struct error *err);
 /* Sets those of metadata, policy, rules, idle and schedule that changes has. */
 int store_change_sandbox(struct store *store, const char *id, const json_t *changes,
@@ -115,6 +117,7 @@ struct backlog {
     bool moves;                    /* one of them leads to a state, */
     enum operation_kind last_kind; /* and this is the last such */
     int64_t delete_asked_at_ms;    /* of the first delete among them, or 0 */
+    bool delete_is_forced;
 };
 
 /* These two go in a transaction. An operation joins the end of its sandbox's line. Its arguments,
@@ -129,6 +132,11 @@ int store_get_operation(struct store *store, const char *id, struct operation_re
                         json_t **ret_arguments, struct error *err);
 int store_get_backlog(struct store *store, const char *sandbox, struct backlog *ret,
                       struct error *err);
+/* The line for room goes by age. An operation leaves it when it is done, or told to. */
+int store_put_waiting(struct store *store, const char *operation, bool waits, struct error *err);
+/* 1 with the sandbox of the first in line. */
+int store_get_first_waiting(struct store *store, struct uuid *ret_operation,
+                            struct uuid *ret_sandbox, struct error *err);
 /* Each gives an array of {operation, kind, sequence, type, state, created_at_ms}. The second has a
  * sequence of its own, which rises by steps of any size, and gives up to 1,000. */
 int store_list_events(struct store *store, const char *operation, int64_t after, json_t **ret,

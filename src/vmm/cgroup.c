@@ -6,7 +6,6 @@
 #include "base/uuid.h"
 #include "vmm/vmm.h"
 
-#define MOUNT "/sys/fs/cgroup"
 /* On v2, where berth's own processes live. The VMs' cgroups are its siblings. */
 #define LEAF "berth-server"
 #define CPU_PERIOD_USEC 100000
@@ -49,21 +48,21 @@ static char *legacy_parent(const char *membership, const char *controller)
         return NULL;
 
     /* A container sees its own cgroup at the top of the mount, whatever the path says. */
-    auto_free char *parent = text_format(MOUNT "/%s%s", controller, path);
+    auto_free char *parent = text_format(CGROUP_MOUNT "/%s%s", controller, path);
     return file_exists(AT_FDCWD, parent) ? take_pointer(parent)
-                                         : text_format(MOUNT "/%s", controller);
+                                         : text_format(CGROUP_MOUNT "/%s", controller);
 }
 
 static char *unified_parent(const char *membership)
 {
     auto_free char *path = find_path(membership, "");
-    if (!path || !file_exists(AT_FDCWD, MOUNT "/cgroup.controllers"))
+    if (!path || !file_exists(AT_FDCWD, CGROUP_MOUNT "/cgroup.controllers"))
         return NULL;
 
     char *last = strrchr(path, '/');
     if (text_equal(last, "/" LEAF))
         *last = '\0';
-    return text_format(MOUNT "%s", path);
+    return text_format(CGROUP_MOUNT "%s", path);
 }
 
 static char *read_text(int dir, const char *path)
@@ -197,7 +196,7 @@ void cgroup_remove(const json_t *plan)
 
     for (int i = 0; i < CONTROLLER_COUNT; i++) {
         const char *path = json_get_text(json_object_get(plan, controller_names[i]), "path", "");
-        if (!text_starts_with(path, MOUNT "/"))
+        if (!text_starts_with(path, CGROUP_MOUNT "/"))
             continue;
         /* A process leaves its cgroup a moment after its exit is announced. */
         while (rmdir(path) < 0 && errno == EBUSY) {

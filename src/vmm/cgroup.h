@@ -4,6 +4,8 @@
 
 #include "base/json.h"
 
+#define CGROUP_MOUNT "/sys/fs/cgroup"
+
 enum controller {
     CONTROLLER_MEMORY,
     CONTROLLER_CPU,

@@ -254,16 +254,16 @@ void vmm_explain(struct vmm *vmm, struct error *ret)
     append_log(vmm, ret);
 }
 
-int vmm_usage(struct vmm *vmm, struct vmm_usage *ret, struct error *err)
+static int measure(const struct jail *jail, struct vmm_usage *ret, struct error *err)
 {
-    auto_fd int statm = jail_open_proc(&vmm->jail, "statm", err);
+    auto_fd int statm = jail_open_proc(jail, "statm", err);
     auto_buffer struct buffer text = {0};
     struct timespec used;
     clockid_t clock;
 
     if (statm < 0)
         return error_pass(err);
-    if (io_read_to_end(statm, KIB, &text) < 0 || clock_getcpuclockid(vmm->jail.pid, &clock) != 0 ||
+    if (io_read_to_end(statm, KIB, &text) < 0 || clock_getcpuclockid(jail->pid, &clock) != 0 ||
         clock_gettime(clock, &used) < 0)
         return error_say(err, ESRCH, "the VMM is gone");
 
@@ -274,6 +274,22 @@ int vmm_usage(struct vmm *vmm, struct vmm_usage *ret, struct error *err)
     ret->cpu_usec = used.tv_sec * 1000000 + used.tv_nsec / 1000;
     ret->memory_bytes = (resident_pages - shared_pages) * getpagesize();
     return 0;
+}
+
+int vmm_usage(struct vmm *vmm, struct vmm_usage *ret, struct error *err)
+{
+    return measure(&vmm->jail, ret, err);
+}
+
+int vmm_usage_in(int dir, struct vmm_usage *ret, struct error *err)
+{
+    struct jail jail;
+
+    if (jail_find(dir, &jail, err) < 0)
+        return error_pass(err);
+    int result = measure(&jail, ret, err);
+    close_fd(&jail.pidfd);
+    return result;
 }
 
 void vmm_destroy(struct vmm *vmm)

@@ -1,5 +1,6 @@
 #include "wire/channel.h"
 
+#include "base/log.h"
 #include "base/thread.h"
 #include "base/unix_socket.h"
 #include <poll.h>
@@ -76,6 +77,8 @@ int channel_request(int fd, const char *call, json_t *arguments, struct error *e
 
     json_object_set_new(request, "call", json_string(call));
     json_object_set_new(request, "version", json_integer(CHANNEL_VERSION));
+    if (*log_request())
+        json_object_set_new(request, "request_id", json_string(log_request()));
     return channel_send_json(fd, request, EXCHANGE_TIMEOUT_MS, err);
 }
 
@@ -150,6 +153,7 @@ int channel_take_request(int fd, json_t **ret, struct error *err)
             err, EPROTONOSUPPORT,
             "this process speaks version %d of berth's protocol; upgrade the older side",
             CHANNEL_VERSION);
+    log_set_request(json_get_text(request, "request_id", ""));
     *ret = take_pointer(request);
     return 0;
 }

@@ -20,7 +20,7 @@ OWN = {
     "GET /v1/server", "GET /v1/templates", "GET /v1/sandboxes", "GET /v1/snapshots", "GET /v1/tree",
     "GET /v1/volumes", "POST /v1/volumes", "GET /v1/secrets", "PUT /v1/secrets/{name}",
     "POST /v1/credential-references", "POST /v1/layers", "POST /v1/templates:import",
-    "POST /v1/templates:build",
+    "POST /v1/templates:build", "GET /v1/events",
 }  # fmt: skip
 NAME = "hidden"
 

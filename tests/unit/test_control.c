@@ -345,7 +345,7 @@ static void a_lost_database_deletes_nothing(void **state)
     assert_int_equal(unlinkat(scratch.dir, "berth.db", 0), 0);
     reopen();
     reopen();
-    assert_ok(control_shutdown(control, &err));
+    assert_ok(control_shutdown(control, false, &err));
     assert_int_equal(node_count("sandbox.delete", NULL), 0);
     assert_int_equal(node_count("sandbox.suspend", NULL), 1);
 }
@@ -402,11 +402,11 @@ static void shutdown_suspends_all_or_says_which_it_could_not(void **state)
     struct operation_record operation = create(PATIENCE_MS);
 
     node_script("sandbox.suspend", "host_fault");
-    assert_true(control_shutdown(control, &err) < 0);
+    assert_true(control_shutdown(control, false, &err) < 0);
     assert_non_null(strstr(err.text, operation.sandbox.text));
 
     struct uuid late = create(0).sandbox;
-    assert_ok(control_shutdown(control, &err));
+    assert_ok(control_shutdown(control, false, &err));
     expect_state(operation.sandbox, SANDBOX_SUSPENDED, "");
     expect_state(late, SANDBOX_SUSPENDED, "");
     assert_refused(control_create(control, &me, &plain, NULL, 0, &operation, &err),

@@ -77,7 +77,7 @@ void e2b_report(struct api_request *request, const struct error *failure)
     int status = e2b_status(failure);
 
     if (status == 500)
-        log_error("%s: %s", request->id, failure->text);
+        log_error("%s", failure->text);
     (void)reply_json(request, status,
                      json_pack("{si so}", "code", status, "message",
                                json_from_bytes(bytes_of_text(failure->text))));

@@ -7,6 +7,7 @@
 #include "policy/policy.h"
 #include "policy/secrets.h"
 
+#define DAY_MS ((int64_t)24 * 3600 * 1000)
 #define NAME_LIMIT 256
 #define TEMPLATE_PART_LIMIT 255
 #define TEMPLATE_CHARACTERS LETTERS_AND_DIGITS "._-"
@@ -126,6 +127,25 @@ static json_t *read_secret_names(struct input *input)
     return names;
 }
 
+static int64_t read_bounded_duration(struct input *input, const char *key, int64_t most_days)
+{
+    int64_t milliseconds = input_duration(input, key);
+
+    if (milliseconds > most_days * DAY_MS)
+        input_reject(input, key, "must be at most %lldd", (long long)most_days);
+    return milliseconds;
+}
+
+static int64_t read_lifetime(struct input *input)
+{
+    return read_bounded_duration(input, "max_lifetime", IDLE_MAX_MS / DAY_MS);
+}
+
+int64_t space_read_room_wait(struct input *input)
+{
+    return read_bounded_duration(input, "wait_for_room", 1);
+}
+
 int space_parse_create(const json_t *body, json_t *made, struct sandbox_request *ret,
                        struct error *err)
 {
@@ -148,6 +168,8 @@ int space_parse_create(const json_t *body, json_t *made, struct sandbox_request 
     request.idle = keep(made, space_read_idle(&input));
     request.volumes = keep(made, read_mounts(&input));
     request.secrets = read_secret_names(&input);
+    request.lifetime_ms = read_lifetime(&input);
+    request.room_wait_ms = space_read_room_wait(&input);
     request.policy = input_object(&input, "network_policy");
     *ret = request;
     return compile_policy(&input, request.policy, made, &ret->rules, err);
@@ -258,6 +280,8 @@ int space_parse_fork(const json_t *body, json_t *made, struct fork_request *ret,
     ret->name = read_name(&input, NAME_LIMIT - strlen("-100"));
     ret->env = input_env(&input, "env", false);
     ret->metadata = input_metadata(&input);
+    ret->lifetime_ms = read_lifetime(&input);
+    ret->room_wait_ms = space_read_room_wait(&input);
     ret->policy = input_object(&input, "network_policy");
     ret->sets_policy = is_closed || ret->policy;
     if (is_closed && ret->policy)

@@ -1,6 +1,7 @@
 /* The larger request bodies, checked against SPACE's limits. No I/O. */
 #pragma once
 
+#include "api/input.h"
 #include "builder/build.h"
 #include "control/snapshots.h"
 
@@ -20,3 +21,6 @@ int space_parse_build(const json_t *body, json_t *made, struct build_request *re
 /* ret_start is the arguments of process.start. */
 int space_parse_command(const json_t *body, json_t **ret_start, bool *ret_detach,
                         struct error *err);
+
+/* The member wait_for_room, in milliseconds. */
+int64_t space_read_room_wait(struct input *input);

@@ -198,7 +198,7 @@ void space_report(struct api_request *request, const struct error *failure)
     auto_json json_t *details = space_error_details(request, failure);
 
     if (meaning.status == 500)
-        log_error("%s: %s", request->id, failure->text);
+        log_error("%s", failure->text);
     if (meaning.status == 401)
         http_add_field(request->http, "WWW-Authenticate", "Bearer");
     if (meaning.status == 429 || meaning.status == 503)

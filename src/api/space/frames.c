@@ -134,7 +134,7 @@ void frames_add_error(struct frame_sink *sink, const struct error *failure)
     bool retryable = meaning.retryable || text_equal(failure->reason, "sandbox_not_running");
 
     if (meaning.status == 500)
-        log_error("%s: %s", sink->request->id, failure->text);
+        log_error("%s", failure->text);
     frames_add(sink, json_pack("{s:s, s:s, s:o, s:b, s:o}", "type", "error", "code",
                                stream_code(failure, meaning), "message",
                                json_from_bytes(bytes_of_text(failure->text)), "retryable",

@@ -26,8 +26,8 @@ space_handler space_list_projects, space_put_project, space_delete_project, spac
     space_list_tokens, space_revoke_token;
 
 /* monitoring.c */
-space_handler space_operation_events, space_lifecycle_events, space_stats, space_metrics_stream,
-    space_network_log;
+space_handler space_operation_events, space_state_events, space_lifecycle_events, space_stats,
+    space_metrics_stream, space_network_log;
 
 /* snapshots.c */
 space_handler space_checkpoint, space_enable_snapshots, space_disable_snapshots, space_rollback,

@@ -1,7 +1,8 @@
-/* The events of operations, what a sandbox uses, and its network log. */
+/* The events of operations and states, what a sandbox uses, and its network log. */
 #include <poll.h>
 
 #include "api/input.h"
+#include "api/query.h"
 #include "api/space/frames.h"
 #include "api/space/handlers.h"
 #include "api/space/ids.h"
@@ -202,17 +203,24 @@ static int fetch_log(struct api_request *request, int64_t after, size_t limit, j
     return 0;
 }
 
-/* It ends when the sandbox is deleted. */
-static int follow_log(struct api_request *request, struct error *err)
-{
-    int64_t after, heartbeat_at = deadline_after(HEARTBEAT_MS);
+struct journal {
+    const char *event;
+    /* Up to a batch of entries, each with an "id" above after. */
+    int (*fetch)(struct api_request *request, int64_t after, size_t limit, json_t **ret,
+                 struct error *err);
+    size_t batch;
+};
 
-    if (frames_last_event_id(request, &after, err) < 0)
-        return error_pass(err);
+/* It ends when what it is about is gone. */
+static int follow(struct api_request *request, const struct journal *journal, int64_t after,
+                  struct error *err)
+{
+    int64_t heartbeat_at = deadline_after(HEARTBEAT_MS);
+
     for (bool begun = false;; begun = true) {
         auto_json json_t *entries = NULL;
 
-        if (fetch_log(request, after, LOG_BATCH, &entries, err) < 0)
+        if (journal->fetch(request, after, journal->batch, &entries, err) < 0)
             return begun && err->code == ENOENT ? http_stream_end(request->http, err)
                                                 : error_pass(err);
         if (!begun)
@@ -220,13 +228,14 @@ static int follow_log(struct api_request *request, struct error *err)
         for (size_t i = 0; i < json_array_size(entries); i++) {
             json_t *entry = json_array_get(entries, i);
             after = json_get_integer(entry, "id", after);
-            add_record(request, "network", after, json_incref(entry));
+            add_record(request, journal->event, after, json_incref(entry));
         }
         if (deadline_left(heartbeat_at) == 0) {
             sse_add_heartbeat(request->http);
             heartbeat_at = deadline_after(HEARTBEAT_MS);
         }
-        if (!flush_and_pause(request, json_array_size(entries) == LOG_BATCH ? 0 : LOG_INTERVAL_MS))
+        if (!flush_and_pause(request,
+                             json_array_size(entries) == journal->batch ? 0 : LOG_INTERVAL_MS))
             return 0;
     }
 }
@@ -238,20 +247,73 @@ static bool is_log_position(const char *text)
     return text_to_integer(text, 0, INT64_MAX, &number);
 }
 
-int space_network_log(struct api_request *request, struct error *err)
+/* A page, or for a client that takes events a stream. start is where a first one begins. */
+static int serve_journal(struct api_request *request, const struct journal *journal, int64_t start,
+                         struct error *err)
 {
     json_t *entries = NULL;
     struct page_request page;
+    int64_t resumed;
 
     if (http_field_has(request->http->head, "Accept", SSE_MEDIA_TYPE))
-        return follow_log(request, err);
-    if (page_parse(&request->http->target, "network", is_log_position, &page, err) < 0 ||
-        fetch_log(request, page.after ? strtoll(page.after, NULL, 10) : 0, page.limit + 1, &entries,
-                  err) < 0)
+        return frames_last_event_id(request, &resumed, err) < 0
+                   ? error_pass(err)
+                   : follow(request, journal, resumed < 0 ? start : resumed, err);
+    if (page_parse(&request->http->target, journal->event, is_log_position, &page, err) < 0 ||
+        journal->fetch(request, page.after ? strtoll(page.after, NULL, 10) : start, page.limit + 1,
+                       &entries, err) < 0)
         return error_pass(err);
 
     bool more = json_array_remove(entries, page.limit) == 0;
     auto_free char *last = text_format(
         "%lld", (long long)json_get_integer(json_array_get(entries, page.limit - 1), "id", 0));
     return page_reply(request, &page, entries, more ? last : NULL);
+}
+
+int space_network_log(struct api_request *request, struct error *err)
+{
+    return serve_journal(request, &(struct journal){"network", fetch_log, LOG_BATCH}, 0, err);
+}
+
+static int fetch_states(struct api_request *request, int64_t after, size_t limit, json_t **ret,
+                        struct error *err)
+{
+    auto_json json_t *changes = NULL;
+    json_t *change;
+    size_t i;
+
+    if (control_state_changes(request->control, &request->caller,
+                              *request->sandbox.text ? request->sandbox.text : NULL, after, limit,
+                              &changes, err) < 0)
+        return error_pass(err);
+    *ret = json_array();
+    json_array_foreach (changes, i, change) {
+        const char *reason = json_get_text(change, "reason", "");
+
+        json_array_append_new(
+            *ret,
+            json_pack("{sO so so sO? sO ss? sO?}", "id", json_object_get(change, "sequence"),
+                      "time", view_time(json_get_integer(change, "created_at_ms", 0)), "sandbox_id",
+                      space_id(SANDBOX_PREFIX, json_get_text(change, "sandbox", "")), "name",
+                      json_object_get(change, "name"), "state", json_object_get(change, "state"),
+                      "state_reason", *reason ? reason : NULL, "state_message",
+                      json_object_get(change, "message")));
+    }
+    return 0;
+}
+
+int space_state_events(struct api_request *request, struct error *err)
+{
+    const char *sandbox, *since;
+    int64_t since_ms = 0;
+
+    if (query_text(&request->http->target, "sandbox", &sandbox, err) < 0 ||
+        query_text(&request->http->target, "since", &since, err) < 0)
+        return error_pass(err);
+    if (sandbox && !space_parse_id(bytes_of_text(sandbox), SANDBOX_PREFIX, &request->sandbox))
+        return bad_value(err, "sandbox", "must be " SANDBOX_PREFIX " and a UUID");
+    if (since && !clock_parse(since, &since_ms))
+        return bad_value(err, "since", "must be a time such as 2030-01-31T12:00:00Z");
+    return serve_journal(request, &(struct journal){"state", fetch_states, LOG_BATCH},
+                         since_ms * 1000 - 1, err);
 }

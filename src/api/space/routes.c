@@ -22,7 +22,7 @@ static const struct route routes[] = {
     {"GET", "/openapi.json", space_openapi, .access = ACCESS_PUBLIC},
     {"GET", "/openapi-m1.json", space_openapi, .access = ACCESS_PUBLIC},
     {"GET", "/v1/server", space_server_info, .rights = FOR_SANDBOX},
-    {"POST", "/v1/server:shutdown", space_shutdown, .rights = FOR_OPERATOR},
+    {"POST", "/v1/server:shutdown", space_shutdown, LOOSE_BODY, .rights = FOR_OPERATOR},
     {"POST", "/v1/server:stage_backup", space_stage_backup, .rights = FOR_OPERATOR},
     {"POST", "/v1/server:check", space_check, OPTIONAL_BODY, .rights = FOR_OPERATOR},
     {"GET", "/metrics", space_metrics, .rights = FOR_OPERATOR},
@@ -59,6 +59,7 @@ static const struct route routes[] = {
 
     {"GET", "/v1/operations/{operation_id}/events", space_operation_events, .rights = FOR_SANDBOX},
     {"GET", SANDBOX "/lifecycle-events", space_lifecycle_events},
+    {"GET", "/v1/events", space_state_events},
     {"GET", SANDBOX "/stats", space_stats, .rights = FOR_SANDBOX},
     {"GET", SANDBOX "/metrics-stream", space_metrics_stream, .rights = FOR_SANDBOX},
 

@@ -6,6 +6,8 @@
 #include "api/space/views.h"
 #include "policy/policy.h"
 
+#define LABEL_FILTER_LIMIT 64
+
 int space_create(struct api_request *request, struct error *err)
 {
     auto_json json_t *made = json_array();
@@ -32,10 +34,13 @@ int space_act(struct api_request *request, struct error *err)
     struct input input = input_of(request->body, err);
     struct action_request action = {.sandbox = request->sandbox.text,
                                     .kind = request->route->variant,
-                                    .cold = input_flag(&input, "cold", false)};
+                                    .cold = input_flag(&input, "cold", false),
+                                    .room_wait_ms = space_read_room_wait(&input)};
     struct operation_record operation = {0};
 
     if (input_result(&input) < 0 ||
+        (action.kind == OPERATION_DELETE &&
+         query_flag(&request->http->target, "force", &action.force, err) < 0) ||
         control_act(request->control, &request->caller, &action, &request->idempotency,
                     request_wait_ms(request), &operation, err) < 0)
         return error_pass(err);
@@ -139,6 +144,26 @@ int space_get(struct api_request *request, struct error *err)
     return reply_json(request, 200, view_sandbox(&sandbox));
 }
 
+static int read_filters(const struct http_target *target, struct list_query *query,
+                        struct error *err)
+{
+    enum sandbox_state state;
+
+    if (query_text(target, "state", &query->state, err) < 0)
+        return error_pass(err);
+    if (query->state && !sandbox_state_parse(query->state, &state))
+        return bad_value(err, "state", "must be one such as running, paused, suspended or stopped");
+    for (size_t i = 0; i < http_query_count(target, "label"); i++) {
+        const char *pair = http_query_at(target, "label", i), *equals = strchr(pair, '=');
+
+        if (!equals || i == LABEL_FILTER_LIMIT ||
+            json_object_setn_new(query->labels, pair, equals - pair, json_string(equals + 1)) < 0)
+            return bad_value(err, "label", "must be KEY=VALUE in UTF-8, up to %d times",
+                             LABEL_FILTER_LIMIT);
+    }
+    return 0;
+}
+
 int space_list(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
@@ -149,8 +174,10 @@ int space_list(struct api_request *request, struct error *err)
     if (page_parse(target, "sandboxes", page_position_is_uuid, &page, err) < 0 ||
         query_text(target, "ref", &ref, err) < 0)
         return error_pass(err);
-    struct list_query query = {.after = page.after, .ref = ref, .limit = page.limit};
-    if (control_list(request->control, &request->caller, &query, &found, err) < 0)
+    auto_json json_t *labels = json_object();
+    struct list_query query = {page.after, ref, page.limit, .labels = labels};
+    if (read_filters(target, &query, err) < 0 ||
+        control_list(request->control, &request->caller, &query, &found, err) < 0)
         return error_pass(err);
 
     json_t *items = json_array();

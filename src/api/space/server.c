@@ -41,7 +41,10 @@ int space_server_info(struct api_request *request, struct error *err)
 
 int space_shutdown(struct api_request *request, struct error *err)
 {
-    if (control_shutdown(request->control, err) < 0)
+    struct input input = input_of(request->body, err);
+    bool wakes_later = input_flag(&input, "wake_later", false);
+
+    if (input_result(&input) < 0 || control_shutdown(request->control, wakes_later, err) < 0)
         return error_pass(err);
     request->http->keep_alive = false;
     (void)space_health(request, err);

@@ -144,6 +144,9 @@ json_t *view_sandbox(const struct sandbox_record *sandbox)
     put(view, "effective_resources", view_size(&sandbox->effective));
     put(view, "metadata", sandbox->metadata ? json_incref(sandbox->metadata) : json_object());
     put_idle(view, sandbox);
+    put(view, "max_lifetime", view_duration(sandbox->lifetime_ms));
+    put(view, "ends_at",
+        view_time(sandbox->lifetime_ms ? sandbox->created_at_ms + sandbox->lifetime_ms : 0));
     put(view, "volume_mounts", view_mounts(sandbox->volumes, "volume", ""));
     put(view, "secrets", sandbox->secrets ? json_incref(sandbox->secrets) : json_array());
     put(view, "origin_snapshot_id", id_or_null(SNAPSHOT_PREFIX, &sandbox->origin));

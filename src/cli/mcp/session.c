@@ -37,7 +37,7 @@ int mcp_delete(struct mcp_session *session, struct client *client, const char *i
 {
     auto_free char *path = text_format("%s/%s", collection_of(id), id);
     int result = text_starts_with(id, "snap_") ? delete_path(client, path, err)
-                                               : sandbox_delete(client, id, err);
+                                               : sandbox_delete(client, id, false, err);
 
     if (result < 0 && err->code != ENOENT)
         return error_pass(err);

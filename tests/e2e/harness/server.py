@@ -44,6 +44,7 @@ class Server:
         self.home = self.scratch / home
         self.disk = Disk(self.home, *disk) if disk else None
         self.process: subprocess.Popen[bytes] | None = None
+        self.wrapper: list[str] = []
         self._extra_env = env or {}
         self._logs = self.scratch / "logs"
         self._seen: set[Process] = set()
@@ -83,7 +84,7 @@ class Server:
         pinned = [word for key, value in self._pinned.items() for word in (f"--{key}", value)]
         with inside(self.namespace), (self._logs / "serve.log").open("ab") as log:
             process = self.process = subprocess.Popen(
-                [str(BERTH), "serve", *pinned, *self.flags],
+                [*self.wrapper, str(BERTH), "serve", *pinned, *self.flags],
                 env=self.environment(local=True),
                 stdin=subprocess.DEVNULL,
                 stdout=log,

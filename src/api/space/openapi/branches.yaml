@@ -160,6 +160,8 @@ components:
         env: {$ref: "#/components/schemas/Env", description: "Added, for new commands."}
         metadata: {$ref: "#/components/schemas/Metadata"}
         network_policy: {$ref: "#/components/schemas/NetworkPolicy"}
+        max_lifetime: {$ref: "#/components/schemas/Lifetime"}
+        wait_for_room: {$ref: "#/components/schemas/RoomWait"}
         network_closed: {type: [boolean, "null"], default: false}
     Forks:
       type: object

@@ -15,6 +15,11 @@ paths:
       summary: List sandboxes, newest first
       x-takes: [Limit, Ref]
       parameters:
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/SandboxState"}}
+        - name: label
+          in: query
+          description: KEY=VALUE in its metadata. With a filter, a page may be short and not the last.
+          schema: {type: array, maxItems: 64, items: {type: string, pattern: "="}}
         - name: cursor
           in: query
           description: The next_cursor of the page before.
@@ -26,13 +31,19 @@ paths:
       tags: [sandboxes]
       summary: Get a sandbox
       x-replies: {200: Sandbox}
-    delete: &action
+    delete:
+      <<: &action
+        tags: [sandboxes]
+        x-takes: [IdempotencyKey, Prefer]
+        x-replies: {202: Handle}
+        x-errors: [429]
       operationId: deleteSandbox
-      tags: [sandboxes]
       summary: Delete a sandbox, with its disk and its output
-      x-takes: [IdempotencyKey, Prefer]
-      x-replies: {202: Handle}
-      x-errors: [429]
+      parameters:
+        - name: force
+          in: query
+          description: Wait neither for earlier operations nor for the guest to write out its volumes.
+          schema: {type: boolean}
     patch:
       <<: *action
       operationId: updateSandbox
@@ -94,6 +105,17 @@ paths:
       summary: Each OperationEvent of the sandbox, past and to come, until it is deleted
       description: Sequences rise by steps of any size. Last-Event-ID resumes.
       responses: *stream
+  /v1/events:
+    get:
+      operationId: listStateEvents
+      tags: [sandboxes]
+      summary: "A week of the project's changes of state: a page, or with Accept: text/event-stream a stream"
+      x-takes: [Limit]
+      parameters:
+        - {name: sandbox, in: query, schema: {$ref: "#/components/schemas/SandboxId"}}
+        - {name: since, in: query, schema: {$ref: "#/components/schemas/Time"}}
+        - {name: cursor, in: query, schema: {type: string, pattern: '^pc1_state\.[0-9]{1,18}$'}}
+      x-page: StateEvent
   /v1/operations/{operation_id}/events:
     get:
       operationId: listOperationEvents
@@ -132,6 +154,12 @@ components:
       pattern: '^[0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)$'
       not: {type: string, pattern: '^[0.]+[a-z]+$'}
       examples: [30s, 1.5m, 2d]
+    Lifetime:
+      $ref: "#/components/schemas/Duration"
+      description: It is deleted so long after its create, in any state. At most 3650d.
+    RoomWait:
+      $ref: "#/components/schemas/Duration"
+      description: How long to stand in line if the host is full. At most 1d.
     Name: {type: [string, "null"], maxLength: 256}
     Env:
       description: At most 64 KiB in all.
@@ -175,6 +203,8 @@ components:
           description: From 1s to 3650d. Without it, 6h, and an access does not wake the sandbox.
         idle_action: {enum: [suspend, delete, null]}
         auto_lifecycle: {$ref: "#/components/schemas/AutoLifecycle"}
+        max_lifetime: {$ref: "#/components/schemas/Lifetime"}
+        wait_for_room: {$ref: "#/components/schemas/RoomWait"}
         volume_mounts:
           type: [array, "null"]
           maxItems: 8
@@ -259,10 +289,22 @@ components:
           required: [kind]
           properties: {kind: {type: string}, sandbox_state: {$ref: "#/components/schemas/SandboxState"}}
         created_at: {$ref: "#/components/schemas/Time"}
+    StateEvent:
+      type: object
+      x-all-required: true
+      properties:
+        id: {type: integer, description: Rises by steps of any size.}
+        time: {$ref: "#/components/schemas/Time"}
+        sandbox_id: {$ref: "#/components/schemas/SandboxId"}
+        name: {type: [string, "null"]}
+        state: {$ref: "#/components/schemas/SandboxState"}
+        state_reason: {type: [string, "null"]}
+        state_message: {type: [string, "null"]}
     Wake:
       description: A body that is no JSON object is ignored.
       properties:
         cold: {type: [boolean, "null"], description: "Drop the saved memory, and boot from the disk."}
+        wait_for_room: {$ref: "#/components/schemas/RoomWait"}
     Handle:
       type: object
       required: [operation_id, sandbox_id]
@@ -285,7 +327,8 @@ components:
         state_reason:
           type: [string, "null"]
           description: Null unless something other than a call brought the state about.
-          examples: [vm_lost, vm_exited, guest_fault, host_fault]
+          examples: [vm_lost, vm_exited, guest_fault, host_fault, idle, shutdown, host_shutdown,
+                     memory_pressure, waiting_for_room, wake_failed]
         state_message: {type: [string, "null"]}
         failure_code: {type: [string, "null"], examples: [runtime_failure]}
         conditions:
@@ -311,6 +354,8 @@ components:
         auto_lifecycle: {$ref: "#/components/schemas/AutoLifecycle"}
         volume_mounts: {type: array, items: {$ref: "#/components/schemas/VolumeMount"}}
         secrets: {type: array, items: {type: string}, description: Those of the project.}
+        max_lifetime: {$ref: "#/components/schemas/Lifetime"}
+        ends_at: {$ref: "#/components/schemas/OptionalTime"}
         origin_snapshot_id: {type: [string, "null"], description: What it was forked from.}
         origin_sandbox_id: {type: [string, "null"], description: That snapshot's sandbox.}
         snapshot_schedule: {$ref: "#/components/schemas/Schedule"}

@@ -56,6 +56,7 @@ paths:
       operationId: shutDown
       tags: [server]
       summary: Suspend every sandbox, answer, and exit
+      x-optional-body: Shutdown
       x-replies: {200: Ok}
       x-errors: [409, 412]
 
@@ -134,6 +135,9 @@ components:
             message: {type: string}
             retryable: {type: boolean}
             details: {type: object, additionalProperties: {type: string}}
+    Shutdown:
+      properties:
+        wake_later: {type: [boolean, "null"], description: The next server wakes those that ran.}
     Server:
       type: object
       required: [version, vmm, accel, pool_ready, pool_size, live_sandboxes]
@@ -145,3 +149,7 @@ components:
         pool_ready: {type: integer}
         pool_size: {type: integer}
         live_sandboxes: {type: integer}
+        max_sandboxes: {type: integer}
+        promised_mib: {type: integer}
+        max_memory_mib: {type: integer}
+        room_mib: {type: integer, description: Real memory that is free beyond the reserve.}

@@ -1,0 +1,114 @@
+/* Waiting for room, and the return of sandboxes that were put away to make it.
+ *
+ * An operation with "wait_until_ms" that finds no room joins a line, and only the first in line
+ * asks the node again. */
+#include "control/standing.h"
+#include "control/submission.h"
+
+#define WAKE_PATIENCE_MS (10 * 60 * 1000)
+
+void room_allow_wait(json_t *arguments, int64_t wait_ms)
+{
+    if (wait_ms)
+        json_object_set_new(arguments, "wait_until_ms", json_integer(clock_wall_ms() + wait_ms));
+}
+
+bool room_may_wait(const struct control *control, const json_t *arguments)
+{
+    return !control->shutting_down &&
+           json_get_integer(arguments, "wait_until_ms", 0) > clock_wall_ms();
+}
+
+bool room_is_turn(struct control *control, const struct operation_record *operation)
+{
+    struct uuid first, sandbox;
+    struct error ignored;
+
+    return store_get_first_waiting(control->store, &first, &sandbox, &ignored) <= 0 ||
+           strcmp(operation->id.text, first.text) <= 0;
+}
+
+static int write_waiting(struct store *store, void *context, struct error *err)
+{
+    const struct operation_record *operation = context;
+    struct standing standing;
+
+    if (store_put_waiting(store, operation->id.text, true, err) < 0 ||
+        store_get_standing(store, operation->sandbox.text, &standing, err) < 0)
+        return error_pass(err);
+    if (operation->kind != OPERATION_CREATE)
+        return 0;
+    standing_explain(&standing, "waiting_for_room", "it stands in line until the host has room");
+    return standing_save(store, &standing, err);
+}
+
+int room_join_line(struct control *control, const struct operation_record *operation,
+                   struct error *err)
+{
+    return store_transact(control->store, 0, write_waiting, (void *)operation, err);
+}
+
+void room_call_next(struct control *control)
+{
+    struct uuid operation, sandbox;
+    struct error ignored;
+
+    if (store_get_first_waiting(control->store, &operation, &sandbox, &ignored) > 0)
+        lane_work(control, sandbox.text, deadline_after(0));
+}
+
+static int confirm_displaced(struct store *store, struct submission *submission, struct error *err)
+{
+    struct standing standing;
+    struct backlog backlog;
+
+    if (find_standing(store, submission->caller, submission->sandbox, &standing, err) < 0 ||
+        store_get_backlog(store, submission->sandbox, &backlog, err) < 0)
+        return error_pass(err);
+    return backlog.count || !standing_is_displaced(&standing)
+               ? error_say(err, EALREADY, "it needs no wake")
+               : 0;
+}
+
+int room_recall(struct control *control, const char *sandbox, struct error *err)
+{
+    auto_json json_t *arguments = json_pack("{ss}", "cause", "room");
+    struct caller owner;
+    struct submission submission = {control,        &owner,    .sandbox = sandbox,
+                                    OPERATION_WAKE, arguments, confirm_displaced};
+
+    room_allow_wait(arguments, WAKE_PATIENCE_MS);
+    if (find_owner(control->store, sandbox, &owner, err) < 0 ||
+        submit_action(&submission, 0, NULL, err) < 0)
+        return err->code == EALREADY ? 0 : error_pass(err);
+    return 0;
+}
+
+/* One at a time, since a woken sandbox takes its memory back only little by little. */
+int room_recall_displaced(struct control *control, struct error *err)
+{
+    auto_json json_t *displaced = NULL;
+    bool has_tried_one = false;
+    const char *sandbox;
+    json_t *revision;
+
+    if (store_survey(control->store, SANDBOXES_DISPLACED, &displaced, err) < 0)
+        return error_pass(err);
+    json_object_foreach (displaced, sandbox, revision) {
+        auto_json json_t *info = NULL;
+        struct standing standing = {0};
+
+        if (store_get_standing(control->store, sandbox, &standing, err) < 0)
+            return error_pass(err);
+        if (text_equal(standing.reason, DISPLACED_BY_PRESSURE)) {
+            if (has_tried_one)
+                continue;
+            has_tried_one = true;
+            if (node_client_call(control, "node.info", NULL, &info, err) < 0)
+                return error_pass(err);
+        }
+        if (json_get_flag(info, "ample", true) && room_recall(control, sandbox, err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
