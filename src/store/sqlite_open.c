@@ -20,13 +20,53 @@ static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *ret)
     return text_set(ret, size, path) ? SQLITE_OK : SQLITE_CANTOPEN;
 }
 
+static sqlite3_vfs *system_vfs;
+
+/* The methods of one kind of file, with the read replaced. */
+struct file_methods {
+    sqlite3_io_methods own;
+    const sqlite3_io_methods *system;
+};
+
+/* SQLite would report EIO, among others, as a damaged database. */
+static int read_file(sqlite3_file *file, void *into, int count, sqlite3_int64 offset)
+{
+    const struct file_methods *methods = (const struct file_methods *)file->pMethods;
+    int result = methods->system->xRead(file, into, count, offset);
+
+    return result == SQLITE_IOERR_CORRUPTFS ? SQLITE_IOERR_READ : result;
+}
+
+static int open_file(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int flags,
+                     int *ret_flags)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct file_methods kinds[4];
+    int result = system_vfs->xOpen(vfs, name, file, flags, ret_flags);
+    scoped_lock(&lock);
+
+    for (size_t i = 0; result == SQLITE_OK && i < COUNT_OF(kinds); i++) {
+        if (!kinds[i].system) {
+            kinds[i] = (struct file_methods){*file->pMethods, file->pMethods};
+            kinds[i].own.xRead = read_file;
+        }
+        if (kinds[i].system == file->pMethods) {
+            file->pMethods = &kinds[i].own;
+            break;
+        }
+    }
+    return result;
+}
+
 /* SQLite's own VFS would resolve /proc/self/fd/N to the folder's real path, which may be too long
  * for it, or closed to this process. */
 static void register_vfs(void)
 {
     static sqlite3_vfs vfs;
 
-    vfs = *sqlite3_vfs_find("unix");
+    system_vfs = sqlite3_vfs_find("unix");
+    vfs = *system_vfs;
+    vfs.xOpen = open_file;
     vfs.zName = VFS_NAME;
     vfs.xFullPathname = keep_path;
     (void)sqlite3_vfs_register(&vfs, false);

@@ -141,6 +141,30 @@ static void a_file_that_is_no_database_is_named(void **state)
     assert_non_null(strstr(err.text, "berth.db: the database is damaged"));
 }
 
+static ssize_t fail_to_read(void)
+{
+    errno = EIO;
+    return -1;
+}
+
+static void a_failing_disk_is_not_called_damage(void **state)
+{
+    static const char *const reads[] = {"read", "pread", "pread64"};
+    sqlite3_vfs *vfs = sqlite3_vfs_find("unix");
+    struct uuid id = add_sandbox("p", NULL, NULL);
+    struct standing standing;
+
+    assert_ok(sql_script(store, "PRAGMA shrink_memory", &err));
+    for (size_t i = 0; i < COUNT_OF(reads); i++)
+        (void)vfs->xSetSystemCall(vfs, reads[i], (sqlite3_syscall_ptr)fail_to_read);
+    int result = store_get_standing(store, id.text, &standing, &err);
+    (void)vfs->xSetSystemCall(vfs, NULL, NULL);
+
+    assert_string_equal(err.text, "database: disk I/O error: Input/output error");
+    assert_int_equal(result, -EIO);
+    assert_int_equal(store_get_standing(store, id.text, &standing, &err), 1);
+}
+
 /* The child ends without closing, so the parent also has to recover its log. */
 static void it_opens_under_a_long_path_that_is_closed_to_it(void **state)
 {
@@ -323,6 +347,7 @@ int main(void)
         store_test(a_failed_transaction_leaves_nothing),
         store_test(a_newer_database_is_refused_untouched),
         store_test(a_file_that_is_no_database_is_named),
+        store_test(a_failing_disk_is_not_called_damage),
         store_test(it_opens_under_a_long_path_that_is_closed_to_it),
         store_test(what_has_expired_is_collected),
         store_test(a_started_command_leaves_no_environment_in_the_file),
