@@ -12,4 +12,7 @@ if get_option('fuzz')
   endforeach
 endif
 
+# It needs a PostgreSQL, so an end-to-end test runs it.
+executable('test_store_cluster', 'unit/test_store_cluster.c', dependencies: [cmocka, store_dep])
+
 executable('list_routes', 'e2e/programs/list_routes.c', dependencies: api_dep)

@@ -157,6 +157,12 @@ unpack_package() {
     mv "$folder.new" "$folder"
 }
 
+# The server's package has the release's version in its name.
+unpack_postgresql() {
+    is_available postgresql || refresh_package_lists
+    unpack_package "$(apt-cache depends postgresql | grep -om 1 'postgresql-[0-9][0-9]*')"
+}
+
 # template_packages FOLDER...: the Debian packages that their Dockerfiles install.
 template_packages() {
     local folder

@@ -10,7 +10,7 @@ int control_stage_backup(struct control *control, struct error *err)
 {
     node_client_await(control);
     pthread_rwlock_wrlock(&control->stillness);
-    int result = store_copy(control->store, STAGED_DATABASE, err);
+    int result = store_stage(control->store, STAGED_DATABASE, err);
     auto_fd int fd =
         result < 0 ? result : node_client_stream(control, "node.stage", NULL, FOREVER, NULL, err);
     pthread_rwlock_unlock(&control->stillness);

@@ -1,4 +1,8 @@
 sqlite = dependency('sqlite3')
+libpq = dependency('libpq', version: '>=14')
+
+store_engines = files('copy.c', 'engine.c', 'postgres_care.c', 'postgres_connection.c',
+  'postgres_news.c', 'postgres_open.c', 'postgres_query.c')
 
 store_dep = declare_dependency(
   link_with: static_library('store', 'care.c', 'collect.c', 'operations.c', 'ports.c', 'projects.c',
@@ -6,7 +10,8 @@ store_dep = declare_dependency(
     'rows.c', 'sandboxes.c', 'schema.c', 'secrets.c', 'sessions.c', 'settings.c', 'snapshots.c',
     'state_changes.c',
     'sqlite_open.c', 'sqlite_query.c', 'sqlite_upkeep.c', 'volumes.c',
-    dependencies: [base_dep, sqlite]),
-  dependencies: [base_dep, sqlite])
+    store_engines, dependencies: [base_dep, sqlite, libpq]),
+  dependencies: [base_dep, sqlite, libpq])
 
-unit_tests += {'store': [store_dep]}
+unit_tests += {'store': [store_dep], 'store_queries': [store_dep]}
+fuzz_targets += {'database_url': [store_dep]}

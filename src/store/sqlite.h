@@ -8,7 +8,7 @@
 #include <sqlite3.h>
 
 #include "base/thread.h"
-#include "store/sql.h"
+#include "store/engine.h"
 
 #define DATABASE_NAME "berth.db"
 #define LOG_NAME DATABASE_NAME "-wal"
@@ -18,7 +18,8 @@ struct prepared {
     sqlite3_stmt *statement;
 };
 
-struct store {
+struct sqlite {
+    struct store base;
     int dir;
     int log_fd;
 
@@ -43,12 +44,25 @@ struct store {
     bool closing;
 };
 
+static inline struct sqlite *sqlite_of(struct store *store)
+{
+    return (struct sqlite *)store;
+}
+
+int sqlite_run(struct store *base, const struct query *query, struct error *err);
+int sqlite_script(struct store *base, const char *statements, struct error *err);
+int sqlite_transact(struct store *base, int flags, transaction_body body, void *context,
+                    struct error *err);
+void sqlite_sync(struct store *base);
+int sqlite_stage(struct store *base, const char *name, struct error *err);
+int sqlite_verify(struct store *base, json_t **ret, struct error *err);
+
 /* Turns the connection's last failure into an error. */
-int engine_error(sqlite3 *connection, struct error *err);
+int sqlite_error(sqlite3 *connection, struct error *err);
 
 int open_connection(int dir, sqlite3 **connection, struct error *err);
 
-int upkeep_start(struct store *store, struct error *err);
-void upkeep_stop(struct store *store);
+int upkeep_start(struct sqlite *store, struct error *err);
+void upkeep_stop(struct sqlite *store);
 /* Gives a piece of the reserve back to the filesystem. False if none is left. */
 bool reserve_release(int dir);

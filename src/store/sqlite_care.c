@@ -1,5 +1,4 @@
 #include "base/file.h"
-#include "store/care.h"
 #include "store/sqlite.h"
 
 static void close_connection(sqlite3 **connection)
@@ -9,8 +8,9 @@ static void close_connection(sqlite3 **connection)
 
 #define auto_connection __attribute__((cleanup(close_connection)))
 
-int store_copy(struct store *store, const char *name, struct error *err)
+int sqlite_stage(struct store *base, const char *name, struct error *err)
 {
+    struct sqlite *store = sqlite_of(base);
     auto_free char *statement = text_format(
         "PRAGMA temp_store = MEMORY; VACUUM INTO '/proc/self/fd/%d/%s'", store->dir, name);
     auto_connection sqlite3 *connection = NULL;
@@ -18,7 +18,7 @@ int store_copy(struct store *store, const char *name, struct error *err)
     if (file_replace(store->dir, name, bytes_of_text(""), 0600, SURVIVES_CRASH, err) < 0 ||
         open_connection(store->dir, &connection, err) < 0)
         return error_pass(err);
-    return sqlite3_exec(connection, statement, NULL, NULL, NULL) ? engine_error(connection, err)
+    return sqlite3_exec(connection, statement, NULL, NULL, NULL) ? sqlite_error(connection, err)
                                                                  : 0;
 }
 
@@ -29,8 +29,9 @@ static int add_fault(void *faults, int count, char **values, char **names)
     return 0;
 }
 
-int store_verify(struct store *store, json_t **ret, struct error *err)
+int sqlite_verify(struct store *base, json_t **ret, struct error *err)
 {
+    struct sqlite *store = sqlite_of(base);
     static const char checks[] = "PRAGMA temp_store = MEMORY; PRAGMA integrity_check;"
                                  "SELECT DISTINCT \"table\" || ' names a row that ' || parent || ' "
                                  "lacks' FROM pragma_foreign_key_check";

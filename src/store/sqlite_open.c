@@ -80,7 +80,7 @@ int open_connection(int dir, sqlite3 **connection, struct error *err)
     pthread_once(&registered, register_vfs);
     (void)snprintf(path, sizeof(path), "/proc/self/fd/%d/" DATABASE_NAME, dir);
     if (sqlite3_open_v2(path, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, VFS_NAME))
-        return engine_error(*connection, err);
+        return sqlite_error(*connection, err);
     (void)sqlite3_busy_timeout(*connection, BUSY_TIMEOUT_MS);
     return 0;
 }
@@ -93,27 +93,27 @@ static int make_private_file(int dir, struct error *err)
     return fd < 0 && errno != EEXIST ? error_set(err, errno, "create it") : 0;
 }
 
-static int check_untouched(struct store *store, struct error *err)
+static int check_untouched(struct sqlite *store, struct error *err)
 {
     /* Closing would otherwise fold a log that a newer berth left into the database. */
     (void)sqlite3_db_config(store->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE,
                             (int)file_exists(store->dir, LOG_NAME), NULL);
-    if (schema_check(store, err) < 0)
+    if (schema_check(&store->base, err) < 0)
         return error_pass(err);
     (void)sqlite3_db_config(store->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
     return 0;
 }
 
-static int set_up(struct store *store, struct error *err)
+static int set_up(struct sqlite *store, struct error *err)
 {
     if (make_private_file(store->dir, err) < 0 ||
         open_connection(store->dir, &store->connection, err) < 0 ||
-        check_untouched(store, err) < 0 || sql_script(store, settings, err) < 0 ||
-        schema_migrate(store, err) < 0 ||
+        check_untouched(store, err) < 0 || sql_script(&store->base, settings, err) < 0 ||
+        schema_migrate(&store->base, err) < 0 ||
         open_connection(store->dir, &store->upkeep_connection, err) < 0)
         return error_pass(err);
     if (sqlite3_exec(store->upkeep_connection, settings, NULL, NULL, NULL))
-        return engine_error(store->upkeep_connection, err);
+        return sqlite_error(store->upkeep_connection, err);
 
     /* The log stays the same file for as long as a connection is open. What the last process left
      * in it may not have been flushed, and is about to be acted on. */
@@ -125,10 +125,37 @@ static int set_up(struct store *store, struct error *err)
     return upkeep_start(store, err);
 }
 
+static void sqlite_close(struct store *base)
+{
+    struct sqlite *store = sqlite_of(base);
+
+    upkeep_stop(store);
+    for (size_t i = 0; i < store->prepared_count; i++)
+        (void)sqlite3_finalize(store->prepared[i].statement);
+    free(store->prepared);
+    (void)sqlite3_close(store->upkeep_connection);
+    (void)sqlite3_close(store->connection);
+    close_fd(&store->log_fd);
+    close_fd(&store->dir);
+    free(store);
+}
+
+static const struct engine engine = {
+    .run = sqlite_run,
+    .script = sqlite_script,
+    .transact = sqlite_transact,
+    .sync = sqlite_sync,
+    .stage = sqlite_stage,
+    .verify = sqlite_verify,
+    .close = sqlite_close,
+    .find_table = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = $1",
+};
+
 static int try_open(int dir, struct store **ret, struct error *err)
 {
-    struct store *store = alloc_zeroed(sizeof(*store));
+    struct sqlite *store = alloc_zeroed(sizeof(*store));
 
+    store->base.engine = &engine;
     store->log_fd = -1;
     store->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     pthread_mutex_init(&store->sync_lock, NULL);
@@ -139,10 +166,10 @@ static int try_open(int dir, struct store **ret, struct error *err)
 
     int result = store->dir < 0 ? error_set(err, errno, "keep its folder") : set_up(store, err);
     if (result < 0) {
-        store_close(store);
+        store_close(&store->base);
         return result;
     }
-    *ret = store;
+    *ret = &store->base;
     return 0;
 }
 
@@ -153,19 +180,4 @@ int store_open(int dir, struct store **ret, struct error *err)
             return error_wrap(err, "open " DATABASE_NAME);
     }
     return 0;
-}
-
-void store_close(struct store *store)
-{
-    if (!store)
-        return;
-    upkeep_stop(store);
-    for (size_t i = 0; i < store->prepared_count; i++)
-        (void)sqlite3_finalize(store->prepared[i].statement);
-    free(store->prepared);
-    (void)sqlite3_close(store->upkeep_connection);
-    (void)sqlite3_close(store->connection);
-    close_fd(&store->log_fd);
-    close_fd(&store->dir);
-    free(store);
 }

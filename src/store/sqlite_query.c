@@ -2,13 +2,12 @@
 #include "base/log.h"
 #include "store/sqlite.h"
 
-struct row {
+struct sqlite_row {
+    struct row base;
     sqlite3_stmt *statement;
-    int column;
-    bool damaged;
 };
 
-int engine_error(sqlite3 *connection, struct error *err)
+int sqlite_error(sqlite3 *connection, struct error *err)
 {
     int code = sqlite3_errcode(connection);
     int system_code = sqlite3_system_errno(connection);
@@ -25,45 +24,17 @@ int engine_error(sqlite3 *connection, struct error *err)
     return error_say(err, EIO, "database: %s", sqlite3_errmsg(connection));
 }
 
-const char *row_text(struct row *row)
+static const char *column_text(const struct row *row, int column)
 {
-    return (const char *)sqlite3_column_text(row->statement, row->column++);
+    return (const char *)sqlite3_column_text(((const struct sqlite_row *)row)->statement, column);
 }
 
-int64_t row_integer(struct row *row)
+static int64_t column_integer(const struct row *row, int column)
 {
-    return sqlite3_column_int64(row->statement, row->column++);
+    return sqlite3_column_int64(((const struct sqlite_row *)row)->statement, column);
 }
 
-char *row_text_copy(struct row *row)
-{
-    const char *text = row_text(row);
-
-    return text ? text_copy(text) : NULL;
-}
-
-json_t *row_json(struct row *row)
-{
-    const char *text = row_text(row);
-    json_t *value = text ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL;
-
-    row_expect(row, value || !text);
-    return value;
-}
-
-void row_text_into(struct row *row, char *buffer, size_t size)
-{
-    const char *text = row_text(row);
-
-    text_set(buffer, size, text ? text : "");
-}
-
-void row_expect(struct row *row, bool sound)
-{
-    row->damaged |= !sound;
-}
-
-static sqlite3_stmt *prepare(struct store *store, const char *text)
+static sqlite3_stmt *prepare(struct sqlite *store, const char *text)
 {
     sqlite3_stmt *statement;
 
@@ -104,89 +75,78 @@ static int bind_values(sqlite3_stmt *statement, struct sql_values values, struct
         if (!text_to_integer(name + 1, 1, (int64_t)values.count, &number))
             return error_say(err, EINVAL, "database: no value for %s", name);
         if (bind_value(statement, slot, &values.items[number - 1]))
-            return engine_error(sqlite3_db_handle(statement), err);
+            return sqlite_error(sqlite3_db_handle(statement), err);
     }
     return 0;
 }
 
-static int read_rows(sqlite3_stmt *statement, row_reader reader, void *context, struct error *err)
+static int read_rows(sqlite3_stmt *statement, const struct query *query, struct error *err)
 {
     int count = 0;
     int step;
 
     while ((step = sqlite3_step(statement)) == SQLITE_ROW) {
-        struct row row = {statement};
-        bool more = !reader || reader(&row, context);
+        struct sqlite_row row = {{column_text, column_integer}, statement};
+        int more = row_deliver(&row.base, query, err);
 
-        if (row.damaged)
-            return error_say(err, EBADMSG,
-                             "the database holds a damaged row; restore it from a backup");
         count++;
-        if (!more)
-            return count;
+        if (more <= 0)
+            return more < 0 ? more : count;
     }
-    return step == SQLITE_DONE ? count : engine_error(sqlite3_db_handle(statement), err);
+    return step == SQLITE_DONE ? count : sqlite_error(sqlite3_db_handle(statement), err);
 }
 
-int sql_query(struct store *store, const char *statement, struct sql_values values,
-              row_reader reader, void *context, struct error *err)
+int sqlite_run(struct store *base, const struct query *query, struct error *err)
 {
+    struct sqlite *store = sqlite_of(base);
     scoped_lock(&store->lock);
-    sqlite3_stmt *prepared = prepare(store, statement);
+    sqlite3_stmt *prepared = NULL;
 
+    if (query->is_transient)
+        (void)sqlite3_prepare_v2(store->connection, query->statement, -1, &prepared, NULL);
+    else
+        prepared = prepare(store, query->statement);
     if (!prepared)
-        return engine_error(store->connection, err);
-    int result = bind_values(prepared, values, err);
+        return sqlite_error(store->connection, err);
+    int result = bind_values(prepared, query->values, err);
     if (result == 0)
-        result = read_rows(prepared, reader, context, err);
+        result = read_rows(prepared, query, err);
     (void)sqlite3_reset(prepared);
     (void)sqlite3_clear_bindings(prepared);
-    return result;
+    if (query->is_transient)
+        (void)sqlite3_finalize(prepared);
+    return result >= 0 && query->counts_changes ? sqlite3_changes(store->connection) : result;
 }
 
-int sql_change(struct store *store, const char *statement, struct sql_values values,
-               struct error *err)
+int sqlite_script(struct store *base, const char *statements, struct error *err)
 {
-    scoped_lock(&store->lock);
-
-    if (sql_query(store, statement, values, NULL, NULL, err) < 0)
-        return error_pass(err);
-    return sqlite3_changes(store->connection);
-}
-
-int sql_script(struct store *store, const char *statements, struct error *err)
-{
+    struct sqlite *store = sqlite_of(base);
     scoped_lock(&store->lock);
 
     if (sqlite3_exec(store->connection, statements, NULL, NULL, NULL))
-        return engine_error(store->connection, err);
+        return sqlite_error(store->connection, err);
     return 0;
 }
 
-int sql_has_table(struct store *store, const char *name, struct error *err)
-{
-    return sql_query(store, "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = $1",
-                     VALUES(TEXT(name)), NULL, NULL, err);
-}
-
-static int try_transaction(struct store *store, transaction_body body, void *context,
+static int try_transaction(struct sqlite *store, transaction_body body, void *context,
                            struct error *err)
 {
     struct error ignored;
 
-    if (sql_change(store, "BEGIN IMMEDIATE", NO_VALUES, err) < 0)
+    if (sql_change(&store->base, "BEGIN IMMEDIATE", NO_VALUES, err) < 0)
         return error_pass(err);
-    int result = body(store, context, err);
-    if (result >= 0 && sql_change(store, "COMMIT", NO_VALUES, err) < 0)
+    int result = body(&store->base, context, err);
+    if (result >= 0 && sql_change(&store->base, "COMMIT", NO_VALUES, err) < 0)
         result = error_pass(err);
     if (!sqlite3_get_autocommit(store->connection))
-        (void)sql_change(store, "ROLLBACK", NO_VALUES, &ignored);
+        (void)sql_change(&store->base, "ROLLBACK", NO_VALUES, &ignored);
     return result;
 }
 
-int store_transact(struct store *store, int flags, transaction_body body, void *context,
-                   struct error *err)
+int sqlite_transact(struct store *base, int flags, transaction_body body, void *context,
+                    struct error *err)
 {
+    struct sqlite *store = sqlite_of(base);
     scoped_lock(&store->lock);
     int result = try_transaction(store, body, context, err);
 
@@ -204,7 +164,7 @@ int store_transact(struct store *store, int flags, transaction_body body, void *
     return result;
 }
 
-static void flush_log(const struct store *store)
+static void flush_log(const struct sqlite *store)
 {
     if (fdatasync(store->log_fd) == 0)
         return;
@@ -213,8 +173,10 @@ static void flush_log(const struct store *store)
     _exit(EXIT_FAILURE);
 }
 
-void store_sync(struct store *store)
+void sqlite_sync(struct store *base)
 {
+    struct sqlite *store = sqlite_of(base);
+
     /* Under the lock, so that a commit which the caller could have seen is counted. */
     pthread_mutex_lock(&store->lock);
     uint64_t needed = store->durable_commits;

@@ -21,7 +21,7 @@ bool reserve_release(int dir)
 }
 
 /* Takes what there is room for. */
-static void reserve_fill(struct store *store)
+static void reserve_fill(struct sqlite *store)
 {
     scoped_lock(&store->lock);
     auto_fd int fd = openat(store->dir, RESERVE_NAME, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -37,14 +37,14 @@ static void reserve_fill(struct store *store)
 
 /* SQLite flushes the header of a log that starts over. This write pays for that, so that no
  * request has to. */
-static void prime_log(struct store *store)
+static void prime_log(struct sqlite *store)
 {
     struct error ignored;
 
-    (void)sql_script(store, "PRAGMA user_version = 0", &ignored);
+    (void)sql_script(&store->base, "PRAGMA user_version = 0", &ignored);
 }
 
-static void checkpoint(struct store *store, int last_mode)
+static void checkpoint(struct sqlite *store, int last_mode)
 {
     if (store->log_pages <= 1)
         return;
@@ -57,11 +57,11 @@ static void checkpoint(struct store *store, int last_mode)
     prime_log(store);
 }
 
-static void tidy(struct store *store)
+static void tidy(struct sqlite *store)
 {
     struct error err;
 
-    if (store_collect(store, clock_wall_ms(), &err) < 0)
+    if (store_collect(&store->base, clock_wall_ms(), &err) < 0)
         log_warning("collect expired records: %s", err.text);
     /* Old pages in the log may hold environments that the database has dropped. */
     checkpoint(store, SQLITE_CHECKPOINT_TRUNCATE);
@@ -69,7 +69,7 @@ static void tidy(struct store *store)
 }
 
 /* False when the store is closing. */
-static bool wait_for_work(struct store *store, int64_t deadline)
+static bool wait_for_work(struct sqlite *store, int64_t deadline)
 {
     scoped_lock(&store->upkeep_lock);
 
@@ -82,7 +82,7 @@ static bool wait_for_work(struct store *store, int64_t deadline)
 
 static void *keep_up(void *argument)
 {
-    struct store *store = argument;
+    struct sqlite *store = argument;
     int64_t next_tidy = deadline_after(UPKEEP_INTERVAL_MS);
 
     while (wait_for_work(store, next_tidy)) {
@@ -98,7 +98,7 @@ static void *keep_up(void *argument)
 
 static int note_log_length(void *argument, sqlite3 *connection, const char *name, int pages)
 {
-    struct store *store = argument;
+    struct sqlite *store = argument;
 
     store->log_pages = pages;
     if (pages >= LONG_LOG_PAGES) {
@@ -109,7 +109,7 @@ static int note_log_length(void *argument, sqlite3 *connection, const char *name
     return SQLITE_OK;
 }
 
-int upkeep_start(struct store *store, struct error *err)
+int upkeep_start(struct sqlite *store, struct error *err)
 {
     reserve_fill(store);
     (void)sqlite3_wal_hook(store->connection, note_log_length, store);
@@ -122,7 +122,7 @@ int upkeep_start(struct store *store, struct error *err)
     return 0;
 }
 
-void upkeep_stop(struct store *store)
+void upkeep_stop(struct sqlite *store)
 {
     if (!store->upkeep_running)
         return;

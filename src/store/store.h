@@ -12,8 +12,29 @@ struct store;
 /* Opens or makes berth.db in the folder. One from a newer berth is refused untouched, with
  * EPROTONOSUPPORT. */
 int store_open(int dir, struct store **ret, struct error *err);
+/* The same in the PostgreSQL database at a libpq URL, which replicas may share. While it cannot be
+ * reached, this and every other call fail with EAGAIN and the reason "store_unavailable". A write
+ * that fails so may have been committed; the store never repeats it. */
+int store_open_postgres(const char *url, struct store **ret, struct error *err);
 /* Takes NULL. */
 void store_close(struct store *store);
+
+bool store_is_shared(const struct store *store);
+/* The database's wall clock, on which all replicas agree. */
+int store_clock(struct store *store, int64_t *ret_ms, struct error *err);
+/* Every row, from SQLite into a shared store that has none (else ENOTEMPTY), all or nothing. */
+int store_copy(struct store *from, struct store *to, struct error *err);
+
+#define ANNOUNCEMENT_SIZE 256
+
+/* message is NULL when some may have been missed. It runs on a thread of the store. */
+typedef void (*store_hearer)(void *context, const char *message);
+
+/* Tells the other replicas, if it can, and never waits. It is no part of a transaction, so announce
+ * a change after its commit. A message is not empty; equal ones may be heard as one. */
+void store_announce(struct store *store, const char *message);
+/* Once for each store. hear may be called until store_close returns. */
+int store_listen(struct store *store, store_hearer hear, void *context, struct error *err);
 
 /* A commit always survives the process. */
 enum transaction_flags {

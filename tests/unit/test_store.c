@@ -1,44 +1,11 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "scratch_folder.h"
 #include "store/sqlite.h"
+#include "store_fixture.h"
 
 #define DAY_MS ((int64_t)24 * 3600 * 1000)
 #define NOBODY 65534
-
-static struct scratch scratch;
-static struct store *store;
-static struct error err;
-
-#define assert_ok(call) assert_string_equal((call) < 0 ? err.text : "", "")
-
-static int set_up(void **state)
-{
-    scratch_make(&scratch);
-    return store_open(scratch.dir, &store, &err);
-}
-
-static int tear_down(void **state)
-{
-    store_close(take_pointer(store));
-    scratch_remove(&scratch);
-    return 0;
-}
-
-static struct uuid add_sandbox(const char *project, const char *name, json_t *metadata)
-{
-    struct sandbox_record sandbox = {.id = uuid_new(),
-                                     .name = (char *)name,
-                                     .template = "base",
-                                     .template_digest = "sha256:00",
-                                     .effective = {1, 512, 1024},
-                                     .metadata = metadata};
-
-    text_set(sandbox.project, sizeof(sandbox.project), project);
-    assert_ok(store_add_sandbox(store, &sandbox, NULL, NULL, &err));
-    return sandbox.id;
-}
 
 static void put_state(const struct uuid *id, enum sandbox_state state)
 {
@@ -219,8 +186,6 @@ static struct uuid add_operation(const struct uuid *sandbox, bool ended)
     return operation.id;
 }
 
-#define count_rows(table) sql_query(store, "SELECT 1 FROM " table, NO_VALUES, NULL, NULL, &err)
-
 static void what_has_expired_is_collected(void **state)
 {
     struct uuid kept = add_sandbox("p", NULL, NULL);
@@ -283,22 +248,37 @@ static int add_thousand(struct store *in, void *context, struct error *failure)
     return 0;
 }
 
-static int steps_since_last_count(void)
+static bool read_steps(struct row *row, void *steps)
+{
+    *(int *)steps = (int)row_integer(row);
+    return false;
+}
+
+/* Rows that PostgreSQL has visited, or instructions of SQLite's virtual machine. Unlike time, they
+ * do not vary. */
+static int steps_so_far(void)
 {
     int steps = 0;
 
-    for (size_t i = 0; i < store->prepared_count; i++)
-        steps += sqlite3_stmt_status(store->prepared[i].statement, SQLITE_STMTSTATUS_VM_STEP, true);
+    if (database_url()) {
+        assert_ok(sql_query(store,
+                            "SELECT SUM(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class"
+                            " WHERE relnamespace = CAST('public' AS regnamespace)",
+                            NO_VALUES, read_steps, &steps, &err));
+        return steps;
+    }
+    for (size_t i = 0; i < sqlite_of(store)->prepared_count; i++)
+        steps += sqlite3_stmt_status(sqlite_of(store)->prepared[i].statement,
+                                     SQLITE_STMTSTATUS_VM_STEP, false);
     return steps;
 }
 
-/* In instructions of SQLite's virtual machine, which unlike time do not vary. */
-static int cost_of_everyday_work(void)
+static int do_everyday_work(struct store *in, void *context, struct error *failure)
 {
     struct backlog backlog;
     struct usage usage;
 
-    steps_since_last_count();
+    int before = steps_so_far();
     struct uuid id = add_sandbox("p", "mine", NULL);
     add_operation(&id, true);
     add_session(&id, DAY_MS);
@@ -310,7 +290,15 @@ static int cost_of_everyday_work(void)
         count_listed((struct list_filter){"p", NULL, "mine", id.text, uuid_short(id.text)}), 1);
     put_state(&id, SANDBOX_DELETED);
     assert_ok(store_collect(store, clock_wall_ms(), &err));
-    return steps_since_last_count();
+    return steps_so_far() - before;
+}
+
+static int cost_of_everyday_work(void)
+{
+    /* Autovacuum would, within a minute. */
+    if (database_url())
+        run_aside("VACUUM ANALYZE");
+    return store_transact(store, 0, do_everyday_work, NULL, &err);
 }
 
 static void ten_thousand_sandboxes_cost_what_one_thousand_do(void **state)
@@ -330,30 +318,31 @@ static void a_long_log_starts_over(void **state)
     int64_t deadline = deadline_after(30000);
 
     add_sandbox("p", NULL, metadata);
-    while (store->log_pages > 1 && deadline_left(deadline))
+    while (sqlite_of(store)->log_pages > 1 && deadline_left(deadline))
         clock_sleep_ms(2);
-    assert_int_equal(store->log_pages, 1);
+    assert_int_equal(sqlite_of(store)->log_pages, 1);
     assert_true(file_holds(scratch.dir, DATABASE_NAME, "xxxxxxxx"));
 }
 
-#define store_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
-
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
+    const struct CMUnitTest on_both[] = {
         store_test(text_stays_text),
         store_test(pages_go_newest_first_and_skip_the_deleted),
         store_test(a_page_of_large_sandboxes_ends_early),
         store_test(a_failed_transaction_leaves_nothing),
+        store_test(what_has_expired_is_collected),
+        store_test(ten_thousand_sandboxes_cost_what_one_thousand_do),
+    };
+    const struct CMUnitTest on_sqlite[] = {
         store_test(a_newer_database_is_refused_untouched),
         store_test(a_file_that_is_no_database_is_named),
         store_test(a_failing_disk_is_not_called_damage),
         store_test(it_opens_under_a_long_path_that_is_closed_to_it),
-        store_test(what_has_expired_is_collected),
         store_test(a_started_command_leaves_no_environment_in_the_file),
         store_test(a_long_log_starts_over),
-        store_test(ten_thousand_sandboxes_cost_what_one_thousand_do),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(on_both, NULL, NULL) ||
+           (!database_url() && cmocka_run_group_tests(on_sqlite, NULL, NULL));
 }

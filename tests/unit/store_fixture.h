@@ -1,0 +1,69 @@
+/* A fresh store for each test: SQLite, or the PostgreSQL database whose URL is in
+ * BERTH_TEST_DATABASE, which is emptied. */
+#pragma once
+
+#include "scratch_folder.h"
+#include "store/postgres.h"
+
+static struct scratch scratch;
+static struct store *store;
+static struct error err;
+
+#define assert_ok(call) assert_string_equal((call) < 0 ? err.text : "", "")
+#define count_rows(table) sql_query(store, "SELECT 1 FROM " table, NO_VALUES, NULL, NULL, &err)
+#define store_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+static inline const char *database_url(void)
+{
+    return getenv("BERTH_TEST_DATABASE");
+}
+
+static inline int open_store(struct store **ret)
+{
+    return database_url() ? store_open_postgres(database_url(), ret, &err)
+                          : store_open(scratch.dir, ret, &err);
+}
+
+static inline void run_aside(const char *statements)
+{
+    struct connection connection = {0};
+
+    assert_ok(connection_ensure(&connection, database_url(), &err));
+    assert_ok(connection_script(&connection, statements, ANSWER_TIMEOUT_MS, &err));
+    connection_close(&connection);
+}
+
+static inline void empty_database(void)
+{
+    run_aside("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
+}
+
+static inline int set_up(void **state)
+{
+    scratch_make(&scratch);
+    if (database_url())
+        empty_database();
+    assert_ok(open_store(&store));
+    return 0;
+}
+
+static inline int tear_down(void **state)
+{
+    store_close(take_pointer(store));
+    scratch_remove(&scratch);
+    return 0;
+}
+
+static inline struct uuid add_sandbox(const char *project, const char *name, json_t *metadata)
+{
+    struct sandbox_record sandbox = {.id = uuid_new(),
+                                     .name = (char *)name,
+                                     .template = "base",
+                                     .template_digest = "sha256:00",
+                                     .effective = {1, 512, 1024},
+                                     .metadata = metadata};
+
+    text_set(sandbox.project, sizeof(sandbox.project), project);
+    assert_ok(store_add_sandbox(store, &sandbox, NULL, NULL, &err));
+    return sandbox.id;
+}

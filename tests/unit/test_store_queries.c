@@ -1,0 +1,248 @@
+/* Each query gives the same on both engines. tests/e2e/test_cluster_store.py fails if PostgreSQL
+ * has not seen one of them. */
+#include "store/ports.h"
+#include "store/projects.h"
+#include "store/secrets.h"
+#include "store_fixture.h"
+
+/* The call fills `got`. */
+#define assert_gives(call, ...)                                                                    \
+    do {                                                                                           \
+        auto_json json_t *got = NULL;                                                              \
+        assert_ok(call);                                                                           \
+        assert_holds(got, json_pack(__VA_ARGS__));                                                 \
+    } while (0)
+
+/* Objects may have more members than the wanted ones. */
+static bool holds(const json_t *got, json_t *wanted)
+{
+    const char *key;
+    json_t *member;
+    size_t index;
+
+    if (!got || json_typeof(got) != json_typeof(wanted) ||
+        json_array_size(got) != json_array_size(wanted))
+        return false;
+    json_object_foreach (wanted, key, member) {
+        if (!holds(json_object_get(got, key), member))
+            return false;
+    }
+    json_array_foreach (wanted, index, member) {
+        if (!holds(json_array_get(got, index), member))
+            return false;
+    }
+    return json_is_array(wanted) || json_object_size(wanted) || json_equal(got, wanted);
+}
+
+static void assert_holds(const json_t *got, json_t *wanted)
+{
+    assert_non_null(wanted);
+    if (!holds(got, wanted))
+        fail_msg("%s lacks %s", json_dumps(got, 0), json_dumps(wanted, 0));
+    json_decref(wanted);
+}
+
+static void settings_and_times_are_kept(void **state)
+{
+    struct uuid id = add_sandbox("p", NULL, NULL);
+    auto_json json_t *changes = json_pack("{s:{s:s}, s:[i], s:[s], s:[i], s:n}", "metadata", "a",
+                                          "b", "policy", 1, "rules", "KEY", "idle", 2, "schedule");
+    auto_sandbox_record struct sandbox_record sandbox = {0};
+    int64_t late = (int64_t)1 << 50;
+
+    assert_ok(store_change_sandbox(store, id.text, changes, &err));
+    json_object_del(changes, "schedule");
+    assert_gives(store_get_heritage(store, id.text, &got, &err), "O", changes);
+    assert_gives(store_list_mentioning(store, "p", "KEY", &got, &err), "[s]", id.text);
+    assert_gives(store_list_mentioning(store, "p", "KE", &got, &err), "[]");
+
+    assert_int_equal(store_note_access(store, "p", id.text, &err), 1);
+    assert_ok(store_put_activity(store, id.text, (int64_t[]){1, late, 3}, 5, &err));
+    assert_ok(store_put_snapshot_due(store, id.text, late, &err));
+    assert_int_equal(store_get_sandbox(store, "p", id.text, &sandbox, &err), 1);
+    assert_true(sandbox.active_at_ms[0] > 1 && sandbox.active_at_ms[1] == late);
+    assert_gives(store_survey(store, SANDBOXES_IDLE_DUE, &got, &err), "{s:i}", id.text, 0);
+    assert_gives(store_survey(store, SANDBOXES_SNAPSHOT_DUE, &got, &err), "{}");
+    assert_gives(store_survey(store, SANDBOXES_HOLDING_VM, &got, &err), "{s:i}", id.text, 0);
+    assert_gives(store_survey(store, SANDBOXES_CREATED, &got, &err), "{}");
+    assert_gives(store_count_states(store, &got, &err), "{s:i}", "creating", 1);
+}
+
+static void operations_keep_their_order_and_events(void **state)
+{
+    struct uuid id = add_sandbox("p", NULL, NULL);
+    struct operation_record first = {uuid_new(), .sandbox = id, .snapshot = uuid_new()};
+    struct operation_record second = {uuid_new(), .volume = uuid_new(),
+                                      .kind = OPERATION_CREATE_VOLUME};
+    struct operation_record read;
+
+    assert_ok(store_add_operation(store, &first, NULL, &err));
+    assert_ok(store_add_operation(store, &second, NULL, &err));
+    assert_gives(store_survey(store, SANDBOXES_UNSETTLED, &got, &err), "{s:i}", id.text, 0);
+    assert_gives(store_list_awaiting(store, first.snapshot.text, &got, &err), "[s]", id.text);
+    assert_gives(store_list_volume_work(store, &got, &err), "[s]", second.id.text);
+
+    first.state = OPERATION_FAILED;
+    first.completed_at_ms = first.updated_at_ms = clock_wall_ms();
+    (void)error_say(&first.failure, EIO, "cut in a character: \xe2\x82");
+    assert_ok(store_put_operation(store, &first, "failed", &err));
+    assert_int_equal(store_get_operation(store, first.id.text, &read, NULL, &err), 1);
+    assert_true(text_starts_with(read.failure.text, "cut in a character: "));
+    assert_gives(store_list_events(store, first.id.text, 1, &got, &err), "[{s:i, s:s}]", "sequence",
+                 2, "type", "failed");
+    assert_gives(store_list_sandbox_events(store, id.text, 1, &got, &err), "[{s:I}]", "sequence",
+                 (json_int_t)first.updated_at_ms);
+}
+
+static struct uuid add_snapshot(const struct uuid *sandbox, enum snapshot_kind kind)
+{
+    struct snapshot_record snapshot = {uuid_new(), *sandbox, .project = "p", "name", kind};
+
+    assert_ok(store_add_snapshot(store, &snapshot, &err));
+    assert_ok(store_finish_snapshot(store, snapshot.id.text, 5 * GIB, NULL, &err));
+    return snapshot.id;
+}
+
+static size_t count_snapshots(struct list_filter filter)
+{
+    auto_snapshot_page struct snapshot_page page = {0};
+
+    filter.limit = 10;
+    assert_ok(store_list_snapshots(store, &filter, &page, &err));
+    return page.count;
+}
+
+static void snapshots_retire_unless_they_are_an_origin(void **state)
+{
+    struct uuid id = add_sandbox("p", NULL, NULL);
+    struct uuid origin = add_snapshot(&id, SNAPSHOT_PERIODIC);
+    struct uuid old = add_snapshot(&id, SNAPSHOT_PERIODIC);
+    struct uuid newest = add_snapshot(&id, SNAPSHOT_PERIODIC);
+    struct sandbox_record child = {uuid_new(), "p", .template = "", .template_digest = "",
+                                   .origin = origin};
+    auto_json json_t *changes = json_pack("{s:{s:i}}", "schedule", "keep", 1);
+    auto_snapshot_record struct snapshot_record read = {0};
+
+    assert_ok(store_add_sandbox(store, &child, NULL, NULL, &err));
+    assert_ok(store_change_sandbox(store, id.text, changes, &err));
+    assert_gives(store_retire_snapshots(store, &got, &err), "[s]", old.text);
+    assert_ok(store_note_files_gone(store, old.text, &err));
+    assert_int_equal(store_are_files_gone(store, old.text, &err), 1);
+    assert_int_equal(store_count_snapshots(store, id.text, SNAPSHOT_PERIODIC, &err), 2);
+    assert_int_equal(store_get_snapshot(store, newest.text, &read, NULL, &err), 1);
+    assert_int_equal(read.size_bytes, 5 * GIB);
+    assert_int_equal(count_snapshots((struct list_filter){"p", .sandbox = id.text}), 2);
+    assert_int_equal(count_snapshots((struct list_filter){"p", .name = "",
+                                                          .short_prefix = uuid_short(origin.text)}),
+                     1);
+    assert_gives(store_list_family(store, "p", 2, &got, &err), "[{s:s}, {s:s}]", "id", id.text,
+                 "parent", id.text);
+}
+
+static void volumes_know_their_holders(void **state)
+{
+    struct volume_record volume = {uuid_new(), "p", "data", .size_mib = 64};
+    struct sandbox_record sandbox = {uuid_new(), "p"};
+    auto_json json_t *mount = json_pack("{s:s, s:s}", "volume", volume.id.text, "mount", "/d");
+    auto_free char *stored = text_format("volumes/%s", volume.id.text);
+    auto_volume_record struct volume_record read = {0};
+    auto_volume_page struct volume_page page = {0};
+
+    assert_ok(store_add_volume(store, &volume, &err));
+    assert_ok(store_put_volume_state(store, volume.id.text, VOLUME_AVAILABLE, &err));
+    assert_ok(store_add_mount(store, &sandbox, mount, &err));
+    assert_int_equal(store_get_volume(store, "p", volume.id.text, &read, &err), 1);
+    assert_holds(read.holders, json_pack("[{s:s}]", "mount", "/d"));
+    assert_ok(store_list_volumes(store, &(struct list_filter){"p", .limit = 5}, &page, &err));
+    assert_int_equal(page.count, 1);
+    assert_gives(store_measure_project(store, "p", &got, &err), "{s:i}", "volume_mib", 64);
+    assert_gives(store_list_stored(store, &got, &err), "[s]", stored);
+    assert_int_equal(store_remove_volume(store, volume.id.text, &err), 1);
+}
+
+static void sessions_ports_and_receipts_come_and_go(void **state)
+{
+    struct session_record session = {uuid_new(), uuid_new(), uuid_new(), .port = 80,
+                                     .expires_at_ms = INT64_MAX};
+    const char *sandbox = session.sandbox.text;
+    auto_session_record struct session_record read = {0};
+    auto_json json_t *result = json_pack("[i]", 1);
+    struct receipt receipt = {"p", "key", "request"};
+
+    assert_ok(store_add_session(store, &session, &err));
+    assert_int_equal(store_get_session(store, session.id.text, &read, &err), 1);
+    assert_int_equal(read.expires_at_ms, INT64_MAX);
+    assert_gives(store_list_sessions(store, sandbox, NULL, true, 5, &got, &err), "[s]",
+                 session.id.text);
+    assert_int_equal(store_remove_session(store, session.id.text, &err), 1);
+
+    assert_ok(store_put_port(store, "p", sandbox, &(struct port_setting){80, "closed"}, &err));
+    assert_ok(store_put_port(store, "p", sandbox, &(struct port_setting){80, "public"}, &err));
+    assert_gives(store_list_ports(store, sandbox, -1, &got, &err), "[{s:s}]", "access", "public");
+
+    assert_ok(store_put_receipt(store, &receipt, result, INT64_MAX, &err));
+    assert_gives(store_get_receipt(store, &receipt, &got, &err), "O", result);
+    assert_int_equal(store_remove_receipt(store, &receipt, &err), 1);
+}
+
+static void a_project_goes_with_its_secrets_and_tokens(void **state)
+{
+    auto_json json_t *token = json_pack("{s:s, s:s}", "id", "t", "project", "p");
+    auto_json json_t *secrets = json_object();
+    struct secret_key key = {"p", "", "KEY"};
+
+    assert_ok(store_put_project(store, "p", token, &err));
+    assert_gives(store_list_projects(store, "p", &got, &err), "[{s:O}]", "quotas", token);
+    assert_ok(store_add_api_token(store, "hash", token, &err));
+    assert_gives(store_list_api_tokens(store, "hash", &got, &err), "[O]", token);
+    assert_ok(store_put_secret(store, &key, "sealed", token, &err));
+    assert_int_equal(store_read_secrets(store, &key, secrets, &err), 1);
+    assert_ok(store_add_reference(store, "p", "id", "request", "KEY", &err));
+    assert_gives(store_find_reference(store, "p", NULL, "request", &got, &err), "{s:s}", "id",
+                 "id");
+
+    assert_int_equal(store_remove_project(store, "p", &err), 1);
+    assert_gives(store_list_api_tokens(store, NULL, &got, &err), "[]");
+    assert_int_equal(store_read_secrets(store, &(struct secret_key){"p", ""}, secrets, &err), 0);
+    assert_int_equal(store_remove_api_token(store, "t", &err), 0);
+    assert_int_equal(store_remove_secret(store, &key, &err), 0);
+    assert_int_equal(store_remove_reference(store, "p", "id", &err), 0);
+}
+
+static void text_sorts_by_bytes(void **state)
+{
+    static const char *const names[] = {"a_b", "a", "B", "a-c"};
+    auto_json json_t *quotas = json_object();
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        assert_ok(store_put_project(store, names[i], quotas, &err));
+    assert_gives(store_list_projects(store, NULL, &got, &err), "[{s:s}, {s:s}, {s:s}, {s:s}]",
+                 "name", "B", "name", "a", "name", "a-c", "name", "a_b");
+}
+
+static void a_sound_store_has_no_faults_and_tells_the_time(void **state)
+{
+    int64_t before = clock_wall_ms();
+    int64_t now;
+
+    assert_ok(store_clock(store, &now, &err));
+    assert_in_range(now, before, clock_wall_ms() + 1);
+    assert_gives(store_verify(store, &got, &err), "[]");
+    assert_int_equal(store_is_shared(store), database_url() != NULL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        store_test(settings_and_times_are_kept),
+        store_test(operations_keep_their_order_and_events),
+        store_test(snapshots_retire_unless_they_are_an_origin),
+        store_test(volumes_know_their_holders),
+        store_test(sessions_ports_and_receipts_come_and_go),
+        store_test(a_project_goes_with_its_secrets_and_tokens),
+        store_test(text_sorts_by_bytes),
+        store_test(a_sound_store_has_no_faults_and_tells_the_time),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
