@@ -52,7 +52,8 @@ def test_cluster_store_runs_every_statement_on_postgresql():
         seen = set(re.findall(r"execute s\d+: (.*)", postgres.log.read_text()))
     statements = set(shared_statements())
     assert len(statements) > 80
-    assert not (unseen := statements - seen), f"add to test_store_queries.c: {unseen}"
+    unseen = statements - seen
+    assert not unseen, f"add to test_store_queries.c: {unseen}"
 
 
 def test_cluster_store_is_shared_and_outlives_faults():

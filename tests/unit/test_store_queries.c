@@ -3,7 +3,9 @@
 #include "store/ports.h"
 #include "store/projects.h"
 #include "store/secrets.h"
+#include "store/state_changes.h"
 #include "store_fixture.h"
+#include "wire/displacement.h"
 
 /* The call fills `got`. */
 #define assert_gives(call, ...)                                                                    \
@@ -68,6 +70,28 @@ static void settings_and_times_are_kept(void **state)
     assert_gives(store_count_states(store, &got, &err), "{s:i}", "creating", 1);
 }
 
+static void states_leave_a_history(void **state)
+{
+    struct sandbox_record sandbox = {uuid_new(), "p", .template = "", .template_digest = "",
+                                     .lifetime_ms = 1};
+    const char *id = sandbox.id.text;
+    struct standing standing;
+
+    assert_ok(store_add_sandbox(store, &sandbox, NULL, NULL, &err));
+    assert_int_equal(store_get_standing(store, id, &standing, &err), 1);
+    standing.state = SANDBOX_SUSPENDED;
+    text_set(standing.reason, sizeof(standing.reason), DISPLACED_BY_PRESSURE);
+    assert_ok(store_put_standing(store, &standing, &err));
+    assert_ok(store_put_standing(store, &standing, &err));
+    store_close(take_pointer(store));
+    assert_ok(open_store(&store));
+
+    assert_gives(store_list_state_changes(store, "p", NULL, 0, 9, &got, &err), "[{s:s}, {s:s}]",
+                 "state", "creating", "state", "suspended");
+    assert_gives(store_survey(store, SANDBOXES_OUTLIVED, &got, &err), "{s:i}", id, 0);
+    assert_gives(store_survey(store, SANDBOXES_DISPLACED, &got, &err), "{s:i}", id, 0);
+}
+
 static void operations_keep_their_order_and_events(void **state)
 {
     struct uuid id = add_sandbox("p", NULL, NULL);
@@ -81,6 +105,10 @@ static void operations_keep_their_order_and_events(void **state)
     assert_gives(store_survey(store, SANDBOXES_UNSETTLED, &got, &err), "{s:i}", id.text, 0);
     assert_gives(store_list_awaiting(store, first.snapshot.text, &got, &err), "[s]", id.text);
     assert_gives(store_list_volume_work(store, &got, &err), "[s]", second.id.text);
+
+    assert_ok(store_put_waiting(store, first.id.text, true, &err));
+    assert_int_equal(store_get_first_waiting(store, &read.id, &read.sandbox, &err), 1);
+    assert_string_equal(read.sandbox.text, id.text);
 
     first.state = OPERATION_FAILED;
     first.completed_at_ms = first.updated_at_ms = clock_wall_ms();
@@ -235,6 +263,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         store_test(settings_and_times_are_kept),
+        store_test(states_leave_a_history),
         store_test(operations_keep_their_order_and_events),
         store_test(snapshots_retire_unless_they_are_an_origin),
         store_test(volumes_know_their_holders),

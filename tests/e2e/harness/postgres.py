@@ -124,7 +124,8 @@ class Postgres:
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
         """Its connections stay open, and nothing answers."""
-        assert self._process and (leader := Process.of(self._process.pid))
+        leader = Process.of(self._process.pid) if self._process else None
+        assert leader
         leader.kill(signal.SIGSTOP)
         children = leader.children()
         try:
