@@ -10,6 +10,8 @@ int64_t clock_wall_ms(void);
 int64_t clock_wall_ns(void);
 int64_t clock_steady_ms(void);
 int64_t clock_steady_ns(void);
+/* Like the steady clock, but it runs on while the host sleeps. */
+int64_t clock_boot_ms(void);
 void clock_sleep_ms(int milliseconds);
 
 /* A deadline is a steady time, or FOREVER. */

@@ -56,6 +56,10 @@ static int find_local_server(struct client *client, bool start, struct error *er
         return result;
     free(client->url);
     client->url = url;
+    if (text_starts_with(url, NODE_URL_PREFIX))
+        return error_say(err, EINVAL,
+                         "this home is a cluster's node, which has no API; set BERTH_URL and "
+                         "BERTH_TOKEN to the cluster's");
     /* It holds the home's lock, so it is at worst still starting. */
     client->reached = true;
     return 0;

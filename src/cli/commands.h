@@ -4,6 +4,7 @@
 #include "cli/arguments.h"
 
 extern const struct command run_commands[];
+extern const struct command cluster_commands[];
 extern const struct command process_commands[];
 extern const struct command sandbox_commands[];
 extern const struct command branch_commands[];

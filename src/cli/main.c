@@ -20,6 +20,7 @@ static const struct {
     {"Templates", template_commands}, {"Access", project_commands},
     {"Clients", client_commands},     {"The server", server_commands},
     {"Upkeep", care_commands},        {"History", event_commands},
+    {"Cluster", cluster_commands},
 };
 
 static void print_overview(FILE *out)
@@ -63,22 +64,29 @@ static void print_help(const struct command *command)
     }
 }
 
-/* Moves words past the command's name. */
+static const struct command *command_named(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        for (const struct command *command = groups[i].commands; command->name; command++) {
+            if (text_equal(command->name, name))
+                return command;
+        }
+    }
+    return NULL;
+}
+
+/* Moves words past the command's name. A name of two words goes before its first alone. */
 static const struct command *find_command(const char *const **words)
 {
     const char *first = text_equal(**words, "--version") ? "version" : **words;
     auto_free char *both = text_format("%s %s", first, (*words)[1] ? (*words)[1] : "");
+    const struct command *command = command_named(both);
 
-    for (size_t i = 0; i < COUNT_OF(groups); i++) {
-        for (const struct command *command = groups[i].commands; command->name; command++) {
-            bool two_words = strchr(command->name, ' ');
-            if (text_equal(command->name, two_words ? both : first)) {
-                *words += two_words ? 2 : 1;
-                return command;
-            }
-        }
-    }
-    return NULL;
+    if (command)
+        *words += 2;
+    else if ((command = command_named(first)))
+        *words += 1;
+    return command;
 }
 
 static bool is_help(const char *word)

@@ -12,7 +12,7 @@ cli_client_dep = declare_dependency(
     dependencies: cli_client_needs),
   dependencies: cli_client_needs)
 
-cli_main = files('main.c', 'file_commands.c', 'process_commands.c', 'run_commands.c',
+cli_main = files('main.c', 'cluster_commands.c', 'file_commands.c', 'process_commands.c', 'run_commands.c',
   'sandbox_commands.c', 'server_commands.c', 'template_commands.c', 'branch_commands.c',
   'review_commands.c', 'storage_commands.c', 'network_commands.c', 'secret_commands.c',
   'port_commands.c', 'project_commands.c', 'client_commands.c', 'care_commands.c',

@@ -27,6 +27,18 @@ static const struct option_rule serve_settings[] = {
     {"domain", 0, "NAME", "a port's host name is PORT-ID.NAME (default: localhost)"},
     {"tls-cert", 0, "FILE", "speak TLS, with this PEM chain"},
     {"tls-key", 0, "FILE", "its PEM key"},
+    {0},
+};
+
+static const struct option_rule node_settings[] = {
+    {"listen", 0, "ADDR:PORT", "where servers reach it (default: 127.0.0.1:7421)"},
+    {0},
+};
+
+static const struct option_rule host_settings[] = {
+    {"cluster-ca", 0, "FILE", "in a cluster: the PEM certificate of its CA"},
+    {"cluster-cert", 0, "FILE", "this server's or node's PEM certificate"},
+    {"cluster-key", 0, "FILE", "its PEM key"},
     {"pool", 0, "N", "warm sandboxes to keep ready"},
     {"resolve", 0, "NAME=ADDR", "send a name to an address, even a private one; repeatable"},
     {"open-range", 0, "CIDR", "a private range that policies may allow; repeatable"},
@@ -84,14 +96,24 @@ static int load_settings(int home, const struct arguments *arguments, struct con
     return 0;
 }
 
-static int serve(const struct arguments *arguments, struct error *err)
+static int run_in_foreground(const struct arguments *arguments, bool is_node, struct error *err)
 {
     __attribute__((cleanup(config_free))) struct config config = {0};
     auto_fd int home = home_open(err);
 
     if (load_settings(home, arguments, &config, err) < 0)
         return error_pass(err);
-    return server_run(home, &config, err);
+    return (is_node ? server_run_node : server_run)(home, &config, err);
+}
+
+static int serve(const struct arguments *arguments, struct error *err)
+{
+    return run_in_foreground(arguments, false, err);
+}
+
+static int serve_as_node(const struct arguments *arguments, struct error *err)
+{
+    return run_in_foreground(arguments, true, err);
 }
 
 static int setup(const struct arguments *arguments, struct error *err)
@@ -214,8 +236,15 @@ const struct command server_commands[] = {
      .summary = "Run the server in the foreground",
      .details = "Each option is also a key of berth.conf in BERTH_HOME. Sandboxes keep running\n"
                 "when the server ends; `berth shutdown` suspends them first.",
-     .options = {serve_settings, machine_settings},
+     .options = {serve_settings, host_settings, machine_settings},
      .run = serve},
+    {.name = "node",
+     .summary = "Run a cluster's node in the foreground",
+     .details =
+         "It runs sandboxes for the cluster's servers, and has no API of its own. Each option\n"
+         "is also a key of berth.conf in BERTH_HOME.",
+     .options = {node_settings, host_settings, machine_settings},
+     .run = serve_as_node},
     {.name = "shutdown",
      .summary = "Suspend every sandbox and end the server",
      .details = "`berth wake` brings a sandbox back, with its memory and its processes.",

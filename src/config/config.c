@@ -189,6 +189,9 @@ static const struct key keys[] = {
     {"domain", set_domain, FIELD(domain)},
     {"tls-cert", set_file, FIELD(tls_certificate)},
     {"tls-key", set_file, FIELD(tls_key)},
+    {"cluster-ca", set_file, FIELD(cluster_ca)},
+    {"cluster-cert", set_file, FIELD(cluster_certificate)},
+    {"cluster-key", set_file, FIELD(cluster_key)},
     {"vmm", set_word, FIELD(vmm), .words = {"auto", "firecracker", "qemu"}},
     {"accel", set_word, FIELD(accel), .words = {"auto", "kvm", "tcg"}},
     {"unfiltered-firecracker", set_word, FIELD(unfiltered_firecracker),
@@ -265,6 +268,9 @@ void config_free(struct config *config)
     free(config->domain);
     free(config->tls_certificate);
     free(config->tls_key);
+    free(config->cluster_ca);
+    free(config->cluster_certificate);
+    free(config->cluster_key);
     free(config->vmm);
     free(config->accel);
     free(config->unfiltered_firecracker);

@@ -13,6 +13,9 @@ struct config {
     char *domain;                 /* under which ports have host names */
     char *tls_certificate;        /* paths; both or neither */
     char *tls_key;
+    char *cluster_ca; /* paths, or NULL */
+    char *cluster_certificate;
+    char *cluster_key;
     char *mirror;          /* for berth setup; NULL for Debian's own */
     json_t *resolve;       /* {NAME: ADDRESS} */
     json_t *open_ranges;   /* [CIDR]: private ranges that a policy may allow */

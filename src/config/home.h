@@ -29,6 +29,9 @@ int home_server_url(int home, char **ret, struct error *err);
  * process holds the descriptor that comes back. EBUSY, with the reason "already_serving". */
 int home_claim(int home, struct error *err);
 
+/* What berth node announces before its address. */
+#define NODE_URL_PREFIX "node://"
+
 /* Writes server.json. home_server_url gives url until the descriptor that comes back is closed. */
 int home_announce(int home, const char *url, struct error *err);
 

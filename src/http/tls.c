@@ -7,7 +7,7 @@
 
 #define HANDSHAKE_RECORD 0x16
 
-static bool use_chain(SSL_CTX *context, struct bytes pem)
+bool tls_use_chain(SSL_CTX *context, struct bytes pem)
 {
     BIO *input = BIO_new_mem_buf(pem.ptr, (int)pem.len);
     X509 *certificate = PEM_read_bio_X509(input, NULL, NULL, (void *)"");
@@ -20,7 +20,7 @@ static bool use_chain(SSL_CTX *context, struct bytes pem)
     return is_sound;
 }
 
-static bool use_key(SSL_CTX *context, struct bytes pem)
+bool tls_use_key(SSL_CTX *context, struct bytes pem)
 {
     BIO *input = BIO_new_mem_buf(pem.ptr, (int)pem.len);
     EVP_PKEY *key = PEM_read_bio_PrivateKey(input, NULL, NULL, (void *)"");
@@ -36,9 +36,9 @@ int tls_context_new(struct bytes chain, struct bytes key, SSL_CTX **ret, struct 
 {
     SSL_CTX *context = SSL_CTX_new(TLS_server_method());
     const char *fault =
-        !context || !use_chain(context, chain) ? "tls-cert must be a PEM file of certificates"
-        : !use_key(context, key) ? "tls-key must be the PEM key of tls-cert, with no passphrase"
-                                 : NULL;
+        !context || !tls_use_chain(context, chain) ? "tls-cert must be a PEM file of certificates"
+        : !tls_use_key(context, key) ? "tls-key must be the PEM key of tls-cert, with no passphrase"
+                                     : NULL;
 
     ERR_clear_error();
     if (fault) {

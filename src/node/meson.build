@@ -5,5 +5,5 @@ node_dep = declare_dependency(
     'packing.c', 'startup.c', 'templates.c', 'collect.c', 'create.c', 'egress.c',
     'forward.c', 'helper.c', 'keeper_client.c', 'lifecycle.c', 'machine.c', 'node.c', 'pool.c',
     'pressure.c', 'query.c', 'review.c', 'sandbox.c', 'settle.c', 'slot.c', 'snapshots.c', 'storage.c',
-    'inspection.c', 'staging.c', 'vault.c', 'volumes.c', dependencies: node_dependencies),
+    'identity.c', 'inspection.c', 'staging.c', 'vault.c', 'volumes.c', dependencies: node_dependencies),
   dependencies: node_dependencies)

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/program.h"
 #include "node/calls.h"
+#include "node/identity.h"
 #include "node/machine.h"
 #include "node/pool.h"
 #include "node/pressure.h"
@@ -83,7 +84,7 @@ int node_run(int home, const struct config *config, int listener, int ready_fd, 
     /* A killed server's node may take a moment to die. */
     if (flock(node->sandboxes_dir, LOCK_EX) < 0)
         return error_set(err, errno, "lock the node's folder");
-    if (sandbox_table_start(node, err) < 0)
+    if (identity_load(node->dir, &node->id, err) < 0 || sandbox_table_start(node, err) < 0)
         return error_pass(err);
     settle_all(node);
     staging_clear(node);

@@ -17,6 +17,8 @@ static int report_info(void *context, struct call *call, struct error *err)
                   json_get_text(node->engine, "version", ""), "pool_ready", pool_ready_count(),
                   "pool_size", (json_int_t)node->config->pool);
     capacity_describe(node->config, call->result);
+    json_object_set_new(call->result, "node", json_string(node->id.text));
+    json_object_set_new(call->result, "clock_ms", json_integer(clock_boot_ms()));
     return 0;
 }
 

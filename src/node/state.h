@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/thread.h"
+#include "base/uuid.h"
 #include "config/config.h"
 #include "wire/channel.h"
 
@@ -16,6 +17,7 @@
 /* Set before the first call is served, and constant from then on. */
 struct node {
     const struct config *config;
+    struct uuid id;
     int home;
     int dir;
     int sandboxes_dir;

@@ -14,6 +14,9 @@
 #include "api/api.h"
 #include "base/log.h"
 #include "base/unix_socket.h"
+#include "cluster/gate.h"
+#include "cluster/keys.h"
+#include "cluster/trust.h"
 #include "config/btrfs.h"
 #include "config/home.h"
 #include "node/node.h"
@@ -25,6 +28,7 @@
 #define STEADY_MS 2000
 #define FIRST_DELAY_MS 50
 #define LONGEST_DELAY_MS 5000
+#define DEFAULT_NODE_LISTEN "127.0.0.1:7421"
 #define PEM_LIMIT (4 * MIB)
 #define DESCRIPTOR_LIMIT (1 << 20)
 
@@ -51,8 +55,9 @@ struct server {
     int claim, announcement;
     int listener, node_listener;
     int signals;
-    int ready[2]; /* the node writes a byte once it serves */
-    struct child node, api;
+    int ready[2];             /* the node writes a byte once it serves */
+    struct child node, front; /* the API, or a cluster node's gate */
+    bool is_cluster_node;
     bool stopping;
 };
 
@@ -114,6 +119,29 @@ static int run_api(struct server *server, struct error *err)
     return result;
 }
 
+static int load_trust(const struct config *config, SSL_CTX **ret, struct error *err)
+{
+    auto_cluster_keys struct cluster_keys keys = {0};
+
+    if (cluster_keys_read(config, &keys, err) < 0)
+        return error_pass(err);
+    return trust_new(ROLE_NODE, buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
+                     buffer_bytes(&keys.key), ret, err);
+}
+
+static int run_gate(struct server *server, struct error *err)
+{
+    SSL_CTX *context = NULL;
+
+    close_fd(&server->home);
+    close_fd(&server->node_listener);
+    close_fd(&server->ready[1]);
+    if (load_trust(server->config, &context, err) < 0 || privilege_drop(err) < 0)
+        return error_pass(err);
+    die_with_supervisor(server);
+    gate_run(server->listener, server->socket_dir, context);
+}
+
 /* Keeps the claim on the home, so that the next server waits until this child is gone too. */
 __attribute__((noreturn)) static void become_child(struct server *server, struct child *child,
                                                    int report)
@@ -128,7 +156,7 @@ __attribute__((noreturn)) static void become_child(struct server *server, struct
     close_fd(&server->signals);
     close_fd(&server->ready[0]);
     close_fd(&server->node.report);
-    close_fd(&server->api.report);
+    close_fd(&server->front.report);
     (void)sigprocmask(SIG_SETMASK, &server->first_mask, NULL);
 
     if (child->run(server, &err) == 0)
@@ -198,7 +226,7 @@ static bool child_explain(const struct child *child, int status, struct error *r
 static int child_ended(struct server *server, struct child *child, int status, struct error *err)
 {
     child->pid = 0;
-    if (child == &server->api && status == 0) {
+    if (child == &server->front && status == 0) {
         server->stopping = true;
         return 0;
     }
@@ -219,7 +247,7 @@ static int handle_signals(struct server *server, struct error *err)
         server->stopping |= info.ssi_signo != SIGCHLD;
     /* As PID 1 of a container, the server also inherits keepers. */
     for (pid_t pid; !server->stopping && (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        struct child *child = pid == server->node.pid ? &server->node : &server->api;
+        struct child *child = pid == server->node.pid ? &server->node : &server->front;
 
         if (pid == child->pid && child_ended(server, child, status, err) < 0)
             return error_pass(err);
@@ -233,12 +261,12 @@ static int handle_node_ready(struct server *server, struct error *err)
 
     if (read(server->ready[0], &byte, 1) != 1 || server->announcement >= 0)
         return 0;
-    if (child_start(server, &server->api, err) < 0)
+    if (child_start(server, &server->front, err) < 0)
         return error_pass(err);
     server->announcement = home_announce(server->home, server->url, err);
     if (server->announcement < 0)
         return error_pass(err);
-    printf("%s\n", server->url);
+    printf("%s\n", server->url + (server->is_cluster_node ? strlen(NODE_URL_PREFIX) : 0));
     (void)fflush(stdout);
     return 0;
 }
@@ -246,7 +274,7 @@ static int handle_node_ready(struct server *server, struct error *err)
 /* Returns how long it is until the next restart. */
 static int restart_what_is_due(struct server *server)
 {
-    struct child *children[] = {&server->node, &server->api};
+    struct child *children[] = {&server->node, &server->front};
     int timeout_ms = FOREVER;
     struct error err;
 
@@ -272,7 +300,7 @@ static int supervise(struct server *server, struct error *err)
         struct pollfd watched[] = {{server->signals, POLLIN}, {server->ready[0], POLLIN}};
 
         if (poll(watched, COUNT_OF(watched), restart_what_is_due(server)) < 0 && errno != EINTR)
-            return error_set(err, errno, "wait for the node and the API");
+            return error_set(err, errno, "wait for the server's children");
         if (handle_signals(server, err) < 0 ||
             (!server->stopping && handle_node_ready(server, err) < 0))
             return error_pass(err);
@@ -303,7 +331,32 @@ static int watch_children(struct server *server, struct error *err)
     (void)sigprocmask(SIG_BLOCK, &signals, NULL);
     server->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     if (server->signals < 0 || pipe2(server->ready, O_CLOEXEC | O_NONBLOCK) < 0)
-        return error_set(err, errno, "watch the node and the API");
+        return error_set(err, errno, "watch the server's children");
+    return 0;
+}
+
+static int open_for_api(struct server *server, struct error *err)
+{
+    int home = server->home;
+
+    if (home_token(home, &server->token, err) < 0)
+        return error_pass(err);
+    server->listener =
+        listener_open(server->config->listen, home_last_port(home), &server->url, err);
+    if (server->listener < 0 || (server->control_dir = folder_make(home, "control", 0700, err)) < 0)
+        return error_pass(err);
+    return privilege_give_folder(server->control_dir, err);
+}
+
+static int open_for_gate(struct server *server, struct error *err)
+{
+    const char *listen = server->config->listen ? server->config->listen : DEFAULT_NODE_LISTEN;
+    auto_free char *url = NULL;
+
+    server->listener = listener_open(listen, home_last_port(server->home), &url, err);
+    if (server->listener < 0)
+        return error_pass(err);
+    server->url = text_format(NODE_URL_PREFIX "%s", url + strlen("http://"));
     return 0;
 }
 
@@ -312,14 +365,7 @@ static int server_open(struct server *server, struct error *err)
     int home = server->home;
 
     if ((server->claim = home_claim(home, err)) < 0 || btrfs_mount_home(home, err) < 0 ||
-        home_token(home, &server->token, err) < 0)
-        return error_pass(err);
-    server->listener =
-        listener_open(server->config->listen, home_last_port(home), &server->url, err);
-    if (server->listener < 0)
-        return error_pass(err);
-    if ((server->control_dir = folder_make(home, "control", 0700, err)) < 0 ||
-        privilege_give_folder(server->control_dir, err) < 0)
+        (server->is_cluster_node ? open_for_gate : open_for_api)(server, err) < 0)
         return error_pass(err);
     if ((server->socket_dir = folder_make(home, "run", 0700, err)) < 0 ||
         (server->node_listener = unix_listen(server->socket_dir, "node.sock", err)) < 0 ||
@@ -331,7 +377,7 @@ static int server_open(struct server *server, struct error *err)
 static void server_close(struct server *server)
 {
     close_fd(&server->announcement);
-    child_stop(&server->api);
+    child_stop(&server->front);
     child_stop(&server->node);
     close_fd(&server->listener);
     close_fd(&server->node_listener);
@@ -345,7 +391,7 @@ static void server_close(struct server *server)
     free(server->url);
 }
 
-int server_run(int home, const struct config *config, struct error *err)
+static int run(int home, const struct config *config, bool is_cluster_node, struct error *err)
 {
     struct server server = {
         .config = config,
@@ -360,7 +406,11 @@ int server_run(int home, const struct config *config, struct error *err)
         .signals = -1,
         .ready = {-1, -1},
         .node = {.name = "node", .run = run_node, .report = -1, .restart_at = FOREVER},
-        .api = {.name = "api", .run = run_api, .report = -1, .restart_at = FOREVER},
+        .front = {.name = is_cluster_node ? "gate" : "api",
+                  .run = is_cluster_node ? run_gate : run_api,
+                  .report = -1,
+                  .restart_at = FOREVER},
+        .is_cluster_node = is_cluster_node,
     };
 
     (void)sigprocmask(SIG_BLOCK, NULL, &server.first_mask);
@@ -368,4 +418,20 @@ int server_run(int home, const struct config *config, struct error *err)
     int result = server_open(&server, err) < 0 ? error_pass(err) : supervise(&server, err);
     server_close(&server);
     return result;
+}
+
+int server_run(int home, const struct config *config, struct error *err)
+{
+    return run(home, config, false, err);
+}
+
+int server_run_node(int home, const struct config *config, struct error *err)
+{
+    SSL_CTX *context = NULL;
+
+    /* A mistake shows before the home is touched. The gate loads them again at each start. */
+    if (load_trust(config, &context, err) < 0)
+        return error_pass(err);
+    SSL_CTX_free(context);
+    return run(home, config, true, err);
 }

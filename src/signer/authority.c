@@ -10,6 +10,7 @@
 #define DAY_SECONDS 86400L
 #define AUTHORITY_DAYS (30L * 365)
 #define LEAF_DAYS 30
+#define ROLE_DAYS 3653
 #define SERIAL_BITS 127
 
 struct keypair {
@@ -136,5 +137,19 @@ int authority_sign(const json_t *authority, const char *host, struct buffer *pem
         !finish(leaf.certificate, &issuer, "critical,CA:FALSE", "critical,digitalSignature") ||
         !append_pem(leaf.key, NULL, pem) || !append_pem(NULL, leaf.certificate, pem))
         return error_say(err, EIO, "OpenSSL cannot make a certificate for %s", host);
+    return 0;
+}
+
+int authority_sign_role(const json_t *authority, const char *name, const char *usage,
+                        struct buffer *key, struct buffer *certificate, struct error *err)
+{
+    auto_keypair struct keypair issuer = {0};
+    auto_keypair struct keypair leaf = {0};
+
+    if (!load(authority, &issuer) || !begin(&leaf, name, ROLE_DAYS) ||
+        !extend(leaf.certificate, &issuer, NID_ext_key_usage, usage) ||
+        !finish(leaf.certificate, &issuer, "critical,CA:FALSE", "critical,digitalSignature") ||
+        !append_pem(leaf.key, NULL, key) || !append_pem(NULL, leaf.certificate, certificate))
+        return error_say(err, EIO, "OpenSSL cannot make a certificate for %s", name);
     return 0;
 }
