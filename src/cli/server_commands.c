@@ -40,6 +40,7 @@ static const struct option_rule host_settings[] = {
     {"cluster-cert", 0, "FILE", "this server's or node's PEM certificate"},
     {"cluster-key", 0, "FILE", "its PEM key"},
     {"pool", 0, "N", "warm sandboxes to keep ready"},
+    {"cgroup", 0, "DIR", "a delegated cgroup for sandboxes, in place of the server's own"},
     {"resolve", 0, "NAME=ADDR", "send a name to an address, even a private one; repeatable"},
     {"open-range", 0, "CIDR", "a private range that policies may allow; repeatable"},
     {"upstream-ca", 0, "FILE", "more certificates to trust for outside hosts"},

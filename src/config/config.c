@@ -196,6 +196,7 @@ static const struct key keys[] = {
     {"accel", set_word, FIELD(accel), .words = {"auto", "kvm", "tcg"}},
     {"unfiltered-firecracker", set_word, FIELD(unfiltered_firecracker),
      .words = {"allow", "refuse"}},
+    {"cgroup", set_file, FIELD(cgroup)},
     {"pool", set_number, FIELD(pool), 0, 256},
     {"resolve", add_resolve, FIELD(resolve)},
     {"open-range", add_range, FIELD(open_ranges)},
@@ -275,6 +276,7 @@ void config_free(struct config *config)
     free(config->accel);
     free(config->unfiltered_firecracker);
     free(config->upstream_ca);
+    free(config->cgroup);
     free(config->mirror);
     free(config->log_format);
     free(config->log_requests);

@@ -10,6 +10,7 @@ struct config {
     char *accel;
     char *unfiltered_firecracker; /* "allow", "refuse" or NULL */
     char *upstream_ca;            /* or NULL */
+    char *cgroup;                 /* or NULL */
     char *domain;                 /* under which ports have host names */
     char *tls_certificate;        /* paths; both or neither */
     char *tls_key;

@@ -9,6 +9,8 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "api/api.h"
@@ -68,12 +70,25 @@ static void die_with_supervisor(const struct server *server)
         _exit(1);
 }
 
+static void prepare_cgroups(void)
+{
+    struct error err;
+
+    if (vmm_prepare_host(&err) < 0)
+        log_warning("%s", err.text);
+}
+
 static int run_node(struct server *server, struct error *err)
 {
     close_fd(&server->listener);
     close_fd(&server->control_dir);
     close_fd(&server->socket_dir);
     die_with_supervisor(server);
+    if (server->config->cgroup) {
+        if (vmm_move_to_cgroup(server->config->cgroup, err) < 0)
+            return error_pass(err);
+        prepare_cgroups();
+    }
     return node_run(server->home, server->config, server->node_listener, server->ready[1], err);
 }
 
@@ -255,6 +270,22 @@ static int handle_signals(struct server *server, struct error *err)
     return 0;
 }
 
+/* The protocol of sd_notify(3). A leading @ stands for the abstract namespace. */
+static void tell_systemd_ready(void)
+{
+    const char *path = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    if (!path || strlen(path) >= sizeof(address.sun_path))
+        return;
+    text_set(address.sun_path, sizeof(address.sun_path), path);
+    if (*path == '@')
+        address.sun_path[0] = '\0';
+    auto_fd int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    (void)sendto(fd, "READY=1", strlen("READY=1"), 0, (struct sockaddr *)&address,
+                 offsetof(struct sockaddr_un, sun_path) + strlen(path));
+}
+
 static int handle_node_ready(struct server *server, struct error *err)
 {
     char byte;
@@ -268,6 +299,7 @@ static int handle_node_ready(struct server *server, struct error *err)
         return error_pass(err);
     printf("%s\n", server->url + (server->is_cluster_node ? strlen(NODE_URL_PREFIX) : 0));
     (void)fflush(stdout);
+    tell_systemd_ready();
     return 0;
 }
 
@@ -292,8 +324,8 @@ static int restart_what_is_due(struct server *server)
 
 static int supervise(struct server *server, struct error *err)
 {
-    if (vmm_prepare_host(err) < 0)
-        log_warning("%s", err->text);
+    if (!server->config->cgroup)
+        prepare_cgroups();
     if (child_start(server, &server->node, err) < 0)
         return error_pass(err);
     while (!server->stopping) {

@@ -222,13 +222,29 @@ static void list_missing_controllers(int parent, struct buffer *into)
     }
 }
 
+static int enter_leaf(int parent, struct error *err)
+{
+    if (mkdirat(parent, LEAF, 0755) < 0 && errno != EEXIST)
+        return error_set(err, errno, "create " LEAF);
+    return file_poke(parent, LEAF "/cgroup.procs", "0", err);
+}
+
+int vmm_move_to_cgroup(const char *path, struct error *err)
+{
+    auto_fd int parent = folder_open(AT_FDCWD, path, err);
+
+    if (parent >= 0 && !file_exists(parent, "cgroup.controllers"))
+        return error_say(err, EINVAL, "%s is not a cgroup of version 2", path);
+    if (parent < 0 || enter_leaf(parent, err) < 0)
+        return error_wrap(err, "move to the cgroup %s", path);
+    return 0;
+}
+
 static int enable_from_leaf(int parent, const char *controllers, struct error *err)
 {
     struct error ignored;
 
-    if (mkdirat(parent, LEAF, 0755) < 0 && errno != EEXIST)
-        return error_set(err, errno, "create " LEAF);
-    if (file_poke(parent, LEAF "/cgroup.procs", "0", err) == 0 &&
+    if (enter_leaf(parent, err) == 0 &&
         file_poke(parent, "cgroup.subtree_control", controllers, err) == 0)
         return 0;
     (void)file_poke(parent, "cgroup.procs", "0", &ignored);

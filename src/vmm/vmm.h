@@ -27,6 +27,10 @@ int vmm_choose_engine(int node_dir, const struct engine_wish *wish, json_t **ret
  * still run, without those limits. */
 int vmm_prepare_host(struct error *err);
 
+/* Moves the caller into a leaf of that v2 cgroup, a folder that must exist. Keepers and VMs that it
+ * starts then outlive the cgroup that it came from. */
+int vmm_move_to_cgroup(const char *path, struct error *err);
+
 /* Paths are relative to dir, and may begin with "../../", which is the node's folder. dir can be
  * renamed to the same depth while the VM runs. The driver keeps its sockets, its bounded logs and
  * what vmm_adopt needs in dir/vm/. */
