@@ -51,13 +51,14 @@ static int back_up(const struct arguments *arguments, struct error *err)
     if (flock(lock, LOCK_EX | LOCK_NB) < 0)
         return error_say(err, EBUSY, "another backup of this home is in progress");
 
-    const struct backup_source sources[] = {{home, "FORMAT", "FORMAT"},
-                                            {home, "token", "token", .tells_whose = true},
-                                            {home, "berth.conf", "berth.conf", .is_optional = true},
-                                            {home, "workspaces", "workspaces", .is_optional = true},
-                                            {home, "node/" STAGED_FOLDER, "node"},
-                                            {home, "control/" STAGED_DATABASE, "control/berth.db"},
-                                            {0}};
+    const struct backup_source sources[] = {
+        {home, "FORMAT", "FORMAT"},
+        {home, "token", "token", .tells_whose = true},
+        {home, home_settings_file(home), "berth.conf", .is_optional = true},
+        {home, "workspaces", "workspaces", .is_optional = true},
+        {home, "node/" STAGED_FOLDER, "node"},
+        {home, "control/" STAGED_DATABASE, "control/berth.db"},
+        {0}};
     int result = stage(home, err);
     if (result >= 0 && backup_save(folder, sources, &totals, err) < 0)
         result = error_wrap(err, "back up to %s", path);

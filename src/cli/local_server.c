@@ -133,6 +133,9 @@ static int start_alone(int home, int64_t deadline, char **ret_url, struct error 
 
 int local_server_start(int home, char **ret_url, struct error *err)
 {
+    if (home_allows_start(home, err) < 0)
+        return error_pass(err);
+
     auto_fd int lock = openat(home, "start.lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     int64_t deadline = deadline_after(START_TIMEOUT_MS);
 

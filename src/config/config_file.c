@@ -1,6 +1,7 @@
 /* berth.conf: "key = value" lines, as any editor saves them. */
 #include "config/config.h"
 
+#include "config/home.h"
 #include <ctype.h>
 
 #define CONFIG_FILE "berth.conf"
@@ -85,7 +86,7 @@ int config_load(int home, struct config *ret, struct error *err)
 {
     auto_config struct config config = config_defaults();
     auto_buffer struct buffer text = {0};
-    int result = file_read(home, CONFIG_FILE, CONFIG_LIMIT, &text, err);
+    int result = file_read(home, home_settings_file(home), CONFIG_LIMIT, &text, err);
 
     if (result == -EFBIG)
         return error_say(err, EFBIG, CONFIG_FILE " is larger than 1 MiB; shorten it");

@@ -16,6 +16,45 @@
 #define CLAIM_TIMEOUT_MS 3000
 #define CLAIM_RETRY_MS 10
 
+/* As deploy/debian installs them. */
+#define SERVICE_HOME "/var/lib/berth"
+#define SERVICE_SETTINGS "/etc/berth/berth.conf"
+#define SERVICE_SCRIPT "/usr/libexec/berth/berth-service"
+
+static bool service_is_installed(void)
+{
+    return file_exists(AT_FDCWD, SERVICE_SCRIPT);
+}
+
+static bool belongs_to_service(int home)
+{
+    struct stat ours;
+    struct stat theirs;
+
+    return service_is_installed() && fstat(home, &ours) == 0 && stat(SERVICE_HOME, &theirs) == 0 &&
+           ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+}
+
+const char *home_settings_file(int home)
+{
+    return belongs_to_service(home) ? SERVICE_SETTINGS : "berth.conf";
+}
+
+int home_allows_start(int home, struct error *err)
+{
+    const char *chosen = getenv("BERTH_HOME");
+
+    if (belongs_to_service(home))
+        return error_say(err, ESRCH,
+                         "the berth service is not running; start it with `sudo systemctl start "
+                         "berth`, and see `sudo journalctl -u 'berth*'` if that fails");
+    if (service_is_installed() && !(chosen && *chosen))
+        return error_say(err, EPERM,
+                         "this host has a berth service: use sudo, or set BERTH_URL and "
+                         "BERTH_TOKEN. For a server of your own, set BERTH_HOME");
+    return 0;
+}
+
 char *home_path(void)
 {
     const char *chosen = getenv("BERTH_HOME");
@@ -24,6 +63,8 @@ char *home_path(void)
 
     if (chosen && *chosen)
         return text_copy(chosen);
+    if (geteuid() == 0 && service_is_installed())
+        return text_copy(SERVICE_HOME);
     if (data && *data == '/')
         return text_format("%s/berth", data);
     if (!home || !*home) {

@@ -9,8 +9,16 @@
 /* In the home; held while those two are in use. */
 #define BACKUP_LOCK "backup.lock"
 
-/* BERTH_HOME, else berth under XDG_DATA_HOME or ~/.local/share. The caller frees it. */
+/* BERTH_HOME; else for root the system service's, if that is installed; else berth under
+ * XDG_DATA_HOME or ~/.local/share. The caller frees it. */
 char *home_path(void);
+
+/* The path of its berth.conf, for use with the home's descriptor. */
+const char *home_settings_file(int home);
+
+/* Whether a client may start a server for this home. ESRCH if that is systemd's job, and EPERM if
+ * the caller chose no home, and so may have meant the system service. */
+int home_allows_start(int home, struct error *err);
 
 /* Returns a descriptor. Makes a missing or empty home, with its format mark and its token, and
  * refuses one from a newer berth untouched. */

@@ -81,12 +81,12 @@ static struct config check_settings(json_t *findings, int home)
     if (home < 0)
         return config_defaults();
     if (config_load(home, &config, &err) < 0) {
-        finding_add(findings, "settings", VERDICT_PROBLEM, "correct berth.conf in the home", "%s",
-                    err.text);
+        finding_add(findings, "settings", VERDICT_PROBLEM, "correct berth.conf", "%s", err.text);
         return config_defaults();
     }
     finding_add(findings, "settings", VERDICT_OK, NULL, "%s",
-                file_exists(home, "berth.conf") ? "berth.conf is valid" : "the defaults");
+                file_exists(home, home_settings_file(home)) ? "berth.conf is valid"
+                                                            : "the defaults");
     return config;
 }
 
