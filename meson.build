@@ -46,6 +46,9 @@ endforeach
 
 # Declared here so that it is build/berth.
 berth = executable('berth', cli_main, dependencies: cli_dep, install: true)
+if not get_option('fuzz')
+  subdir('deploy/manual')
+endif
 
 if get_option('tests')
   subdir('tests')
