@@ -108,8 +108,8 @@ def roff_head(name: str, section: int, summary: str) -> list[str]:
 
 ENVIRONMENT = {
     "`BERTH_URL`, `BERTH_TOKEN`": "The server to use, and the token for it.",
-    "`BERTH_HOME`": "The folder that holds all state. Without `BERTH_URL`, berth uses the server of "
-    "that home. For root it is /var/lib/berth if the service is installed; otherwise it is "
+    "`BERTH_HOME`": "The folder that holds all state. Without `BERTH_URL`, berth uses the server "
+    "of that home. For root it is /var/lib/berth if the service is installed; otherwise it is "
     "$XDG_DATA_HOME/berth or ~/.local/share/berth.",
     "`BERTH_PROJECT`": "The project in which the operator acts.",
 }
