@@ -188,6 +188,8 @@ def test_people_reach_the_service_and_its_jails_hold(host):
     # The gateway answers this itself, through the tap.
     host.run(alice + "berth exec own -- getent hosts example.test", "alice")
     host.run(alice + "berth volume create data; berth snapshot own", "alice")
+    host.run("cd; printf 'FROM base\\nRUN touch /built\\n' >Dockerfile", "alice")
+    host.run(alice + "berth template build mine ~; berth run --template mine -- ls /built", "alice")
     assert admin(host, 'eval "$(sudo berth env)"; berth ls -q') == ""
 
     pid = vmm_pid(host)
