@@ -2,10 +2,14 @@
 
 #include "backup/backup.h"
 #include "base/io.h"
+#include "base/sparse.h"
 #include "image/catalog.h"
 
-#define BLOCK (4 * KIB)
-#define CHUNK MIB
+struct pouring {
+    int to;
+    struct digester *digester;
+    int64_t poured;
+};
 
 static void add_number(struct digester *digester, uint64_t number)
 {
@@ -15,31 +19,18 @@ static void add_number(struct digester *digester, uint64_t number)
     digester_add(digester, bytes_of(bytes, sizeof(bytes)));
 }
 
-static int64_t pour_blocks(int from, int to, struct digester *digester)
+static int pour_block(void *context, int64_t offset, struct bytes block)
 {
-    auto_free uint8_t *chunk = alloc_zeroed(CHUNK);
-    int64_t poured = 0;
+    struct pouring *pouring = context;
 
-    for (off_t start = 0; (start = lseek(from, start, SEEK_DATA)) >= 0; start += CHUNK) {
-        start -= start % BLOCK;
-        ssize_t count = pread(from, chunk, CHUNK, start);
-        if (count < 0)
-            return -errno;
-        for (ssize_t at = 0; at < count; at += BLOCK) {
-            struct bytes block = bytes_of(chunk + at, min_size(BLOCK, count - at));
-
-            if (!block.ptr[0] && !memcmp(block.ptr, block.ptr + 1, block.len - 1))
-                continue;
-            add_number(digester, start + at);
-            digester_add(digester, block);
-            ssize_t written =
-                to < 0 ? (ssize_t)block.len : pwrite(to, block.ptr, block.len, start + at);
-            if (written != (ssize_t)block.len)
-                return written < 0 ? -errno : -ENOSPC;
-            poured += written;
-        }
-    }
-    return errno == ENXIO ? poured : -errno;
+    add_number(pouring->digester, offset);
+    digester_add(pouring->digester, block);
+    ssize_t written =
+        pouring->to < 0 ? (ssize_t)block.len : pwrite(pouring->to, block.ptr, block.len, offset);
+    if (written != (ssize_t)block.len)
+        return written < 0 ? -errno : -ENOSPC;
+    pouring->poured += written;
+    return 0;
 }
 
 int64_t backup_pour(int from, int to, char ret_sum[DIGEST_SIZE])
@@ -49,11 +40,11 @@ int64_t backup_pour(int from, int to, char ret_sum[DIGEST_SIZE])
     if (fstat(from, &status) < 0 || (to >= 0 && ftruncate(to, status.st_size) < 0))
         return -errno;
 
-    struct digester *digester = digester_new();
-    add_number(digester, status.st_size);
-    int64_t result = pour_blocks(from, to, digester);
-    digester_end(digester, ret_sum);
-    return result;
+    struct pouring pouring = {to, digester_new()};
+    add_number(pouring.digester, status.st_size);
+    int result = sparse_walk(from, SPARSE_BLOCK, pour_block, &pouring);
+    digester_end(pouring.digester, ret_sum);
+    return result < 0 ? result : pouring.poured;
 }
 
 int backup_check_list(const json_t *list, struct error *err)

@@ -3,8 +3,8 @@ base_libc_sources = files('bytes.c', 'clock.c', 'error.c', 'file.c', 'io.c', 'lo
   'thread.c', 'uuid.c')
 
 base_dep = declare_dependency(
-  link_with: static_library('base', base_libc_sources, 'copy.c', 'json.c', 'program.c', 'tree.c',
-    'unix_socket.c',
+  link_with: static_library('base', base_libc_sources, 'copy.c', 'json.c', 'program.c', 'sparse.c',
+    'tree.c', 'unix_socket.c',
     include_directories: src_include, dependencies: [jansson, threads]),
   include_directories: src_include,
   dependencies: [jansson, threads])

@@ -2,10 +2,10 @@
 
 #include <zlib.h>
 
+#include "base/sparse.h"
+
 #define SEAL "seal.json"
 #define SEAL_FORMAT 1
-#define BLOCK 4096
-#define CHUNK (256 * KIB)
 
 static json_t *stamp_of(int folder, const char *name)
 {
@@ -23,36 +23,25 @@ void seal_add_stamp(int folder, const char *name, json_t *stamps)
 }
 
 /* Blocks of zeros do not count, so the sum is the same however a copy places its holes. */
-static uLong add_blocks(uLong sum, const uint8_t *data, size_t length, off_t offset)
+static int add_block(void *context, int64_t offset, struct bytes block)
 {
-    for (size_t at = 0; at < length; at += BLOCK) {
-        size_t size = min_size(BLOCK, length - at);
-        uint8_t place[sizeof(uint64_t)];
+    uLong *sum = context;
+    uint8_t place[sizeof(uint64_t)];
 
-        if (data[at] == 0 && memcmp(data + at, data + at + 1, size - 1) == 0)
-            continue;
-        store_integer(place, sizeof(place), offset + at);
-        sum = crc32_z(crc32_z(sum, place, sizeof(place)), data + at, size);
-    }
-    return sum;
+    store_integer(place, sizeof(place), offset);
+    *sum = crc32_z(crc32_z(*sum, place, sizeof(place)), block.ptr, block.len);
+    return 0;
 }
 
 static int64_t sum_of(int folder, const char *name, struct error *err)
 {
     auto_fd int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
-    auto_free uint8_t *chunk = alloc_zeroed(CHUNK);
     uLong sum = 0;
 
     if (fd < 0)
         return error_set(err, errno, "open %s", name);
-    for (off_t at = 0; (at = lseek(fd, at, SEEK_DATA)) >= 0; at += CHUNK) {
-        at -= at % BLOCK;
-        ssize_t got = pread(fd, chunk, CHUNK, at);
-        if (got < 0)
-            return error_set(err, errno, "read %s", name);
-        sum = add_blocks(sum, chunk, got, at);
-    }
-    return errno == ENXIO ? (int64_t)sum : error_set(err, errno, "read %s", name);
+    int result = sparse_walk(fd, SPARSE_BLOCK, add_block, &sum);
+    return result < 0 ? error_set(err, result, "read %s", name) : (int64_t)sum;
 }
 
 bool seal_exists(int folder)
