@@ -39,7 +39,7 @@ fuzz_targets = {}
 # In dependency order: a folder includes only from those before it.
 foreach folder : ['base', 'wire', 'guest', 'output', 'vmm', 'policy', 'http', 'gateway', 'network',
                   'image', 'packer', 'registry', 'dockerfile', 'snapshot', 'signer', 'keeper',
-                  'config', 'backup', 'cluster',
+                  'config', 'backup', 'bucket', 'cluster',
                   'node', 'store', 'control', 'builder', 'api', 'server', 'setup', 'cli']
   subdir('src' / folder)
 endforeach

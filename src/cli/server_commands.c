@@ -19,6 +19,10 @@ static const struct option_rule machine_settings[] = {
     {"cpus", 0, "N", "CPUs of a sandbox that names none"},
     {"memory", 0, "MIB", "memory of a sandbox that names none"},
     {"disk", 0, "MIB", "disk of a sandbox that names none"},
+    {"bucket", 0, "URL", "an S3 bucket that nodes share, with an optional prefix"},
+    {"bucket-region", 0, "NAME", "its region (default: us-east-1)"},
+    {"bucket-credentials", 0, "FILE", "its key pair (default: the AWS_* variables)"},
+    {"secret-key", 0, "FILE", "the key that seals secrets, the same on all nodes"},
     {0},
 };
 

@@ -5,6 +5,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include "config/bucket_url.h"
 #include "config/listen.h"
 #include "config/proxy_url.h"
 #include "image/catalog.h"
@@ -182,6 +183,29 @@ static int set_proxy(const struct key *key, void *field, const char *value, stru
     return 0;
 }
 
+/* The value is never quoted: a mistaken one may hold a password. */
+static int set_bucket(const struct key *key, void *field, const char *value, struct error *err)
+{
+    json_t *bucket = bucket_url_parse(value);
+
+    if (!bucket)
+        return error_say(err, EINVAL,
+                         "bucket takes http[s]://HOST[:PORT]/BUCKET[/PREFIX], with no password "
+                         "and a path of up to %d letters, digits and ._-/",
+                         BUCKET_PATH_LIMIT);
+    json_decref(*(json_t **)field);
+    *(json_t **)field = bucket;
+    return 0;
+}
+
+static int set_region(const struct key *key, void *field, const char *value, struct error *err)
+{
+    if (!*value || value[strspn(value, BUCKET_WORD_CHARACTERS)])
+        return error_say(err, EINVAL, "%s takes a name such as us-east-1, not \"%.64s\"", key->name,
+                         value);
+    return replace_text(field, value);
+}
+
 #define FIELD(name) offsetof(struct config, name)
 
 static const struct key keys[] = {
@@ -206,6 +230,10 @@ static const struct key keys[] = {
     {"ceiling-deny", add_destination, FIELD(ceiling_deny)},
     {"max-connections", set_number, FIELD(max_connections), 1, POLICY_CONNECTION_LIMIT},
     {"mirror", set_mirror, FIELD(mirror)},
+    {"bucket", set_bucket, FIELD(bucket)},
+    {"bucket-region", set_region, FIELD(bucket_region)},
+    {"bucket-credentials", set_file, FIELD(bucket_credentials)},
+    {"secret-key", set_file, FIELD(secret_key)},
     {"cpus", set_number, FIELD(cpus), 1, 32},
     {"memory", set_number, FIELD(memory_mib), 128, 64 * KIB},
     {"disk", set_number, FIELD(disk_mib), DISK_MIN_MIB, DISK_MAX_MIB},
@@ -244,6 +272,7 @@ struct config config_defaults(void)
 {
     return (struct config){
         .domain = text_copy("localhost"),
+        .bucket_region = text_copy("us-east-1"),
         .cache_mib = 20 * KIB,
         .max_image_mib = 64 * KIB,
         .vmm = text_copy("auto"),
@@ -280,6 +309,10 @@ void config_free(struct config *config)
     free(config->mirror);
     free(config->log_format);
     free(config->log_requests);
+    free(config->bucket_region);
+    free(config->bucket_credentials);
+    free(config->secret_key);
+    json_decref(config->bucket);
     json_decref(config->resolve);
     json_decref(config->open_ranges);
     json_decref(config->ceiling_allow);

@@ -22,10 +22,14 @@ struct config {
     json_t *open_ranges;   /* [CIDR]: private ranges that a policy may allow */
     json_t *ceiling_allow; /* destinations; if there are any, no policy allows more */
     json_t *ceiling_deny;
-    json_t *upstream_proxy;  /* or NULL */
-    int64_t max_connections; /* of each sandbox */
-    int64_t pool;            /* warm sandboxes kept ready */
-    int64_t cpus;            /* of a sandbox that names none, as are the next two */
+    json_t *upstream_proxy; /* or NULL */
+    json_t *bucket;         /* as in config/bucket_url.h, or NULL */
+    char *bucket_region;
+    char *bucket_credentials; /* a path, or NULL for the environment's */
+    char *secret_key;         /* a path, or NULL for the node's own key */
+    int64_t max_connections;  /* of each sandbox */
+    int64_t pool;             /* warm sandboxes kept ready */
+    int64_t cpus;             /* of a sandbox that names none, as are the next two */
     int64_t memory_mib;
     int64_t disk_mib;
     int64_t max_sandboxes;  /* with a live VM */

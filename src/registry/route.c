@@ -43,7 +43,7 @@ static curl_socket_t open_guarded(void *route, curlsocktype purpose, struct curl
                : CURL_SOCKET_BAD;
 }
 
-static CURLcode trust_more(CURL *curl, void *context, void *pem)
+CURLcode route_trust_more(CURL *curl, void *context, void *pem)
 {
     BIO *input = BIO_new_mem_buf(pem, -1);
 
@@ -98,7 +98,7 @@ struct curl_slist *route_apply(const struct registry_route *route, CURL *curl)
         curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_guarded);
         curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, route);
     }
-    curl_easy_setopt(curl, CURLOPT_SSL_CTX_FUNCTION, trust_more);
+    curl_easy_setopt(curl, CURLOPT_SSL_CTX_FUNCTION, route_trust_more);
     curl_easy_setopt(curl, CURLOPT_SSL_CTX_DATA, route->authorities);
     return pins;
 }

@@ -16,3 +16,6 @@ struct registry_route {
 
 /* Returns a list that must outlive the transfer, for curl_slist_free_all. */
 struct curl_slist *route_apply(const struct registry_route *route, CURL *curl);
+
+/* A CURLOPT_SSL_CTX_FUNCTION that adds the certificates in the text pem to the host's roots. */
+CURLcode route_trust_more(CURL *curl, void *context, void *pem);

@@ -1,0 +1,25 @@
+/* A bucket's URL, its credentials, its answers and the names of its objects. */
+#include "bucket/answer.h"
+#include "bucket/credentials.h"
+#include "bucket/parcel.h"
+#include "config/bucket_url.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    auto_free char *text = bytes_to_text(bytes_of(data, size));
+    auto_json json_t *answer = answer_parse(bytes_of(data, size));
+    auto_json json_t *url = bucket_url_parse(text);
+    auto_json json_t *objects = json_pack("[{so}]", "key", json_from_bytes(bytes_of(data, size)));
+    auto_json json_t *copies = parcel_group(objects);
+    struct secret pair = {0};
+    struct error err;
+
+    if (credentials_parse(bytes_of(data, size), &pair, &err) == 0 &&
+        strpbrk(pair.aws_key_id, "\r\n"))
+        abort();
+    credentials_free(&pair);
+    if ((answer && !json_get_text(answer, "root", NULL)) ||
+        ((url || json_object_size(copies)) && (strstr(text, "/../") || strchr(text, '@'))))
+        abort();
+    return 0;
+}
