@@ -29,9 +29,6 @@ struct visit {
 int visit_check(const struct visit *visit, struct error *err);
 
 int bucket_put(const struct visit *visit, const char *key, struct bytes content, struct error *err);
-/* EEXIST if the key is taken, which may be by an earlier attempt of this very call. */
-int bucket_put_new(const struct visit *visit, const char *key, struct bytes content,
-                   struct error *err);
 /* Both replace the buffer's content. ENOENT if there is no such object. */
 int bucket_get(const struct visit *visit, const char *key, struct buffer *into, struct error *err);
 int bucket_get_range(const struct visit *visit, const char *key, int64_t offset, size_t length,
@@ -44,6 +41,9 @@ int bucket_get_json(const struct visit *visit, const char *key, int newest_forma
                     struct error *err);
 int bucket_put_json(const struct visit *visit, const char *key, const json_t *value,
                     struct error *err);
+/* EEXIST if the key is taken, which may be by an earlier attempt of this very call. */
+int bucket_put_new_json(const struct visit *visit, const char *key, const json_t *value,
+                        struct error *err);
 
 /* EBADMSG with the reason "bucket_damaged". */
 int bucket_refuse_damaged(const char *key, const char *how, struct error *err);

@@ -2,7 +2,7 @@ bucket_needs = [config_dep, image_dep, gateway_dep, registry_dep, libcurl, depen
   dependency('libzstd')]
 bucket_dep = declare_dependency(
   link_with: static_library('bucket', 'answer.c', 'archive_pack.c', 'archive_unpack.c',
-    'credentials.c', 'objects.c', 'parcel.c', 'request.c', 'survey.c', 'upload.c',
+    'credentials.c', 'entry.c', 'objects.c', 'parcel.c', 'request.c', 'survey.c', 'upload.c',
     dependencies: bucket_needs),
   dependencies: bucket_needs)
 

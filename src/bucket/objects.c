@@ -12,15 +12,6 @@ int bucket_put(const struct visit *visit, const char *key, struct bytes content,
     return request_send(visit, &request, err);
 }
 
-int bucket_put_new(const struct visit *visit, const char *key, struct bytes content,
-                   struct error *err)
-{
-    auto_request struct request request = {"PUT", key, .header = "If-None-Match: *",
-                                           .body = content};
-
-    return request_send(visit, &request, err);
-}
-
 static int get(const struct visit *visit, const char *key, const char *header, size_t limit,
                struct buffer *into, struct error *err)
 {
@@ -74,15 +65,30 @@ int bucket_get_json(const struct visit *visit, const char *key, int newest_forma
     return 0;
 }
 
-int bucket_put_json(const struct visit *visit, const char *key, const json_t *value,
-                    struct error *err)
+static int put_json(const struct visit *visit, const char *key, const char *header,
+                    const json_t *value, struct error *err)
 {
     auto_buffer struct buffer text = {0};
 
     json_append_to(&text, value);
     if (text.len > BUCKET_DOCUMENT_LIMIT)
         return error_say(err, EFBIG, "%s is over %d MiB", key, (int)(BUCKET_DOCUMENT_LIMIT / MIB));
-    return bucket_put(visit, key, buffer_bytes(&text), err);
+
+    auto_request struct request request = {"PUT", key, .header = header,
+                                           .body = buffer_bytes(&text)};
+    return request_send(visit, &request, err);
+}
+
+int bucket_put_json(const struct visit *visit, const char *key, const json_t *value,
+                    struct error *err)
+{
+    return put_json(visit, key, NULL, value, err);
+}
+
+int bucket_put_new_json(const struct visit *visit, const char *key, const json_t *value,
+                        struct error *err)
+{
+    return put_json(visit, key, "If-None-Match: *", value, err);
 }
 
 /* How S3 words one kind of list. */

@@ -1,4 +1,5 @@
 #include "node/cache.h"
+#include "node/shared.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -7,7 +8,6 @@
 #include "base/thread.h"
 #include "node/calls.h"
 #include "node/slot.h"
-#include "node/vault.h"
 
 #define JOB_LIMIT 16
 #define PROJECT_JOB_LIMIT 8
@@ -221,7 +221,7 @@ static int forget_project(void *context, struct call *call, struct error *err)
         return error_refuse(err, EBUSY, "wrong_state",
                             "the project has an import or a build in progress; wait for it");
     return tree_remove(node->dir, folder, err) < 0 ? error_pass(err)
-                                                   : vault_forget_authority(node, project, err);
+                                                   : shared_forget_authority(node, project, err);
 }
 
 static bool enlist(struct job *job)

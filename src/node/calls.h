@@ -18,12 +18,19 @@ extern const struct call_handler cache_calls[];
 extern const struct call_handler bench_calls[];
 extern const struct call_handler staging_calls[];
 extern const struct call_handler inspection_calls[];
+extern const struct call_handler publish_calls[];
+extern const struct call_handler shared_collect_calls[];
+extern const struct call_handler shared_sandbox_calls[];
+extern const struct call_handler shared_snapshot_calls[];
 
 /* Around a call that may make a sandbox or a snapshot depend on an asset. */
 void collect_hold_off(void);
 void collect_allow(void);
 /* Removes what nothing needs, unless that would mean waiting. */
 void collect_if_quiet(const struct node *node);
+
+/* Adds to a set the strings by which a document may name an asset or an engine. */
+void collect_add_strings(json_t *value, json_t *set);
 
 /* Removes what a backup that was cut off has left. */
 void staging_clear(const struct node *node);
@@ -42,6 +49,11 @@ json_t *folder_ids(const struct node *node, const char *folder);
 
 /* Serves any other call about a sandbox: by its keeper, or from its folder. */
 int forward_call(void *context, struct call *call, struct error *err);
+
+/* From the arguments of sandbox.create. */
+json_t *sandbox_new_record(const json_t *request, json_t *machine);
+/* Makes the snapshot the sandbox's saved state. A failure before the commit changes nothing. */
+int snapshot_install_as_saved(struct sandbox *sandbox, const char *path, struct error *err);
 
 /* Brings a sandbox to running from any state, keeping its memory if it has any. */
 int sandbox_run(struct sandbox *sandbox, struct error *err);

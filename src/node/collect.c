@@ -8,10 +8,12 @@
 #include "image/catalog.h"
 #include "node/calls.h"
 #include "node/machine.h"
+#include "node/shared.h"
 #include "snapshot/snapshot.h"
 
 #define QUIET_TIMEOUT_S 10
 #define DOCUMENT_DEPTH 3
+#define UNUSED_MS 3600000
 
 /* Readers come first, so a collection that waits holds up no create. */
 static pthread_rwlock_t references = PTHREAD_RWLOCK_INITIALIZER;
@@ -26,7 +28,7 @@ void collect_allow(void)
     pthread_rwlock_unlock(&references);
 }
 
-static void add_strings(json_t *value, json_t *set)
+void collect_add_strings(json_t *value, json_t *set)
 {
     const char *key;
     json_t *inner;
@@ -34,7 +36,7 @@ static void add_strings(json_t *value, json_t *set)
     if (json_is_string(value))
         json_object_set(set, json_string_value(value), json_true());
     json_object_foreach (value, key, inner)
-        add_strings(inner, set);
+        collect_add_strings(inner, set);
 }
 
 /* One that cannot be read may need anything, so that ends the collection. */
@@ -44,7 +46,7 @@ static int add_document(int dir, const char *path, json_t *set, struct error *er
 
     if (json_read_file(dir, path, INT32_MAX, &document, err) < 0)
         return err->code == ENOENT ? 0 : error_wrap(err, "nothing was collected");
-    add_strings(document, set);
+    collect_add_strings(document, set);
     return 0;
 }
 
@@ -88,7 +90,8 @@ static int add_current(const struct node *node, json_t *set, struct error *err)
         add_document(node->dir, "kernel.json", set, err) < 0 ||
         add_document(node->dir, "firecracker.json", set, err) < 0)
         return error_pass(err);
-    add_strings(machine, set);
+    collect_add_strings(machine, set);
+    shared_add_cached(node, set);
     return add_templates(node->dir, "templates", 0, set, err);
 }
 
@@ -208,7 +211,9 @@ static int collect(void *node, struct call *call, struct error *err)
 
     scoped_lock(&one_at_a_time);
     staging_clear(node);
-    if (collect_unneeded(node, QUIET_TIMEOUT_S, &freed, err) < 0)
+    if (shared_evict(node, json_get_integer(call->request, "unused_ms", UNUSED_MS), &freed, err) <
+            0 ||
+        collect_unneeded(node, QUIET_TIMEOUT_S, &freed, err) < 0)
         return error_pass(err);
     call->result = json_pack("{s:I}", "freed_bytes", (json_int_t)freed);
     if (call_reply(call, err) < 0)

@@ -7,12 +7,13 @@
 #include "node/machine.h"
 #include "node/pool.h"
 #include "node/settle.h"
+#include "node/shared.h"
 #include "node/volumes.h"
 #include "snapshot/snapshot.h"
 
 #define FLUSH_TIMEOUT_MS 30000
 
-static json_t *new_record(const json_t *request, json_t *machine)
+json_t *sandbox_new_record(const json_t *request, json_t *machine)
 {
     return json_pack("{s:i, s:s, s:O, s:{s:s, s:O*}, s:O*, s:O*}", "format", RECORD_FORMAT,
                      "project", json_get_text(request, "project", DEFAULT_PROJECT), "machine",
@@ -41,11 +42,13 @@ static int start_from_template(struct sandbox *sandbox, const json_t *request, s
 {
     const struct node *node = sandbox->node;
     const char *project = json_get_text(request, "project", DEFAULT_PROJECT);
+    const char *reference = json_get_text(request, "template", "");
     auto_json json_t *template = NULL;
     auto_json json_t *machine = NULL;
 
-    if (catalog_find_template(node->dir, project, json_get_text(request, "template", ""), &template,
-                              err) < 0 ||
+    if (shared_find_template(node, project, reference,
+                             strchr(reference, '@') ? FOREVER : TEMPLATE_AGE_MS, &template,
+                             err) < 0 ||
         machine_compose(node, project, template, request, &machine, err) < 0 ||
         capacity_admit(sandbox, machine, err) < 0)
         return error_pass(err);
@@ -57,7 +60,7 @@ static int start_from_template(struct sandbox *sandbox, const json_t *request, s
                                      volumes_attach(node, volumes, machine, err) < 0))
         return error_pass(err);
 
-    sandbox->record = new_record(request, machine);
+    sandbox->record = sandbox_new_record(request, machine);
     auto_json json_t *arguments = sandbox_start_arguments(node, sandbox->record, "fresh");
     if (!json_array_size(volumes)) {
         if (claim_from_pool(node, &base, arguments, ret))
@@ -77,12 +80,14 @@ static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, s
     if (request_id(request, "snapshot", &id, err) < 0)
         return error_pass(err);
     auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id.text);
-    if (snapshot_check(sandbox->node->dir, path, &manifest, err) < 0 ||
+    if (shared_need_snapshot(sandbox->node, path, err) < 0 ||
+        snapshot_check(sandbox->node->dir, path, &manifest, err) < 0 ||
+        shared_check_host(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
         volumes_check_unchanged(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
         capacity_admit(sandbox, json_object_get(manifest, "machine"), err) < 0)
         return error_pass(err);
 
-    sandbox->record = new_record(request, json_object_get(manifest, "machine"));
+    sandbox->record = sandbox_new_record(request, json_object_get(manifest, "machine"));
     auto_json json_t *arguments =
         sandbox_start_arguments(sandbox->node, sandbox->record, "branched");
     return slot_restore(sandbox->node, path, arguments, ret, err);

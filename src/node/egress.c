@@ -1,4 +1,5 @@
 #include "node/egress.h"
+#include "node/shared.h"
 
 #include "base/log.h"
 #include "image/catalog.h"
@@ -76,6 +77,7 @@ void egress_add_policy(const struct node *node, const json_t *record, json_t *ar
 {
     const struct config *config = node->config;
     const json_t *authority = json_object_get(json_object_get(record, "machine"), "authority");
+    auto_free char *authority_path = shared_authority_path(node, authority);
 
     json_object_set_new(
         arguments, "policy",
@@ -84,11 +86,9 @@ void egress_add_policy(const struct node *node, const json_t *record, json_t *ar
                   json_object_get(record, "rules"), "ceiling", json_deep_copy(node->ceiling),
                   "secrets", unseal_all(node, record)));
     json_object_set_new(arguments, "operator",
-                        json_pack("{sO* sO* sO* ss* ss+}", "resolve", config->resolve,
-                                  "open_ranges", config->open_ranges, "proxy",
-                                  config->upstream_proxy, "upstream_ca", config->upstream_ca,
-                                  "authority", "../../" AUTHORITIES_FOLDER "/",
-                                  json_get_text(authority, "file", "")));
+                        json_pack("{sO* sO* sO* ss* ss}", "resolve", config->resolve, "open_ranges",
+                                  config->open_ranges, "proxy", config->upstream_proxy,
+                                  "upstream_ca", config->upstream_ca, "authority", authority_path));
 }
 
 static int seal_secret(void *node, struct call *call, struct error *err)

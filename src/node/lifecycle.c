@@ -8,6 +8,7 @@
 #include "node/capacity.h"
 #include "node/machine.h"
 #include "node/settle.h"
+#include "node/shared.h"
 #include "node/startup.h"
 #include "snapshot/snapshot.h"
 
@@ -89,6 +90,8 @@ static int restore_saved(struct sandbox *sandbox, struct error *err)
                           "the memory of sandbox %s cannot be restored, but `berth wake --cold` "
                           "starts it from its disk",
                           sandbox->id.text);
+    if (shared_check_host(sandbox->node, json_object_get(manifest, "machine"), err) < 0)
+        return error_pass(err);
     /* The copy that was made durable with the memory. */
     if (file_copy(sandbox->dir, SANDBOX_SAVED "/" NETWORK_NAMES_FILE, sandbox->dir,
                   NETWORK_NAMES_FILE, err) < 0)

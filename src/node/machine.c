@@ -1,7 +1,7 @@
 #include "node/machine.h"
+#include "node/shared.h"
 
 #include "image/catalog.h"
-#include "node/vault.h"
 
 /* Smaller disks cannot hold a journal. */
 #define SMALLEST_DISK_MIB 32
@@ -34,8 +34,8 @@ int machine_compose(const struct node *node, const char *project, const json_t *
     auto_json json_t *authority = NULL;
     char initramfs[DIGEST_SIZE];
 
-    if (catalog_kernel(node->dir, &kernel, err) < 0 ||
-        vault_authority(node, project, &authority, err) < 0 ||
+    if (shared_kernel(node, template, &kernel, err) < 0 ||
+        shared_authority(node, project, &authority, err) < 0 ||
         find_initramfs(node, kernel, initramfs, err) < 0)
         return error_pass(err);
     *ret = json_pack(
@@ -53,7 +53,7 @@ int machine_default(const struct node *node, json_t **ret, struct error *err)
 {
     auto_json json_t *template = NULL;
 
-    if (catalog_find_template(node->dir, DEFAULT_PROJECT, "base", &template, err) < 0)
+    if (shared_find_template(node, DEFAULT_PROJECT, "base", FOREVER, &template, err) < 0)
         return error_pass(err);
     return machine_compose(node, DEFAULT_PROJECT, template, NULL, ret, err);
 }

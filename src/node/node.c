@@ -1,5 +1,6 @@
 /* The node's start, and its loop: a thread for each call. */
 #include "node/node.h"
+#include "node/shared.h"
 
 #include <signal.h>
 #include <sys/file.h>
@@ -11,6 +12,7 @@
 #include "node/machine.h"
 #include "node/pool.h"
 #include "node/pressure.h"
+#include "node/publish.h"
 #include "node/settle.h"
 #include "vmm/vmm.h"
 
@@ -22,14 +24,16 @@ static void serve_request(int fd, json_t *request)
         const struct call_handler *calls;
         bool moves_references; /* so a collection must not overlap it */
     } tables[] = {
-        {create_calls, true},  {lifecycle_calls, true}, {snapshot_calls, true},
-        {query_calls},         {volume_calls},          {diff_calls},
-        {storage_calls},       {collect_calls},         {egress_calls},
-        {template_calls},      {cache_calls},           {bench_calls},
-        {staging_calls, true}, {inspection_calls},
+        {create_calls, true},   {lifecycle_calls, true}, {snapshot_calls, true},
+        {query_calls},          {volume_calls},          {diff_calls},
+        {storage_calls},        {collect_calls},         {egress_calls},
+        {template_calls},       {cache_calls},           {bench_calls},
+        {staging_calls, true},  {inspection_calls},      {publish_calls},
+        {shared_collect_calls}, {shared_sandbox_calls},  {shared_snapshot_calls},
     };
     static const struct call_handler forwarded = {"", forward_call};
 
+    shared_notice_call(&the_node, request);
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         const struct call_handler *handler = call_find(tables[i].calls, request);
         if (!handler)
@@ -55,7 +59,7 @@ static int open_node(int home, const struct config *config, struct node *node, s
         node->pool_dir < 0 ? -1 : folder_make(node->dir, SANDBOXES_FOLDER, 0700, err);
     if (node->sandboxes_dir < 0 || program_find_own("berth-keeper", &node->keeper_program, err) < 0)
         return error_pass(err);
-    if (config_compile_ceiling(config, &node->ceiling, err) < 0)
+    if (config_compile_ceiling(config, &node->ceiling, err) < 0 || shared_open(node, err) < 0)
         return error_pass(err);
     if (pipe2(node->life_pipe, O_CLOEXEC) < 0)
         return error_set(err, errno, "create a pipe");
@@ -67,11 +71,23 @@ int node_prepare(int home, const struct config *config, struct error *err)
 {
     auto_json json_t *machine = NULL;
 
-    if (open_node(home, config, &the_node, err) < 0 ||
-        machine_default(&the_node, &machine, err) < 0)
+    if (open_node(home, config, &the_node, err) < 0)
+        return error_pass(err);
+
+    /* What is tried here is the home's own kernel and template, not the bucket's. */
+    struct node alone = the_node;
+    alone.bucket = NULL;
+    if (machine_default(&alone, &machine, err) < 0)
         return error_pass(err);
     struct base base = base_for(DEFAULT_PROJECT, machine);
-    return base_ensure(&the_node, &base, machine, err);
+    return base_ensure(&alone, &base, machine, err);
+}
+
+int node_publish(int home, const struct config *config, enum publishing what, struct error *err)
+{
+    if (!the_node.config && open_node(home, config, &the_node, err) < 0)
+        return error_pass(err);
+    return publish_alone(&the_node, what, err);
 }
 
 int node_run(int home, const struct config *config, int listener, int ready_fd, struct error *err)
@@ -84,7 +100,8 @@ int node_run(int home, const struct config *config, int listener, int ready_fd, 
     /* A killed server's node may take a moment to die. */
     if (flock(node->sandboxes_dir, LOCK_EX) < 0)
         return error_set(err, errno, "lock the node's folder");
-    if (identity_load(node->dir, &node->id, err) < 0 || sandbox_table_start(node, err) < 0)
+    if (identity_load(node->dir, &node->id, err) < 0 || sandbox_table_start(node, err) < 0 ||
+        shared_start(node, err) < 0)
         return error_pass(err);
     settle_all(node);
     staging_clear(node);

@@ -10,3 +10,14 @@ int node_run(int home, const struct config *config, int listener, int ready_fd, 
 /* Makes the default template's boot snapshot in the default size, so that the first create is
  * quick. A server may be running. */
 int node_prepare(int home, const struct config *config, struct error *err);
+
+enum publishing {
+    PUBLISH_FIRST,   /* the kernel and the base template, where the bucket has none */
+    PUBLISH_KERNEL,  /* the same, but the kernel takes the place of the bucket's */
+    PUBLISH_REBUILT, /* both do */
+    PUBLISH_ALL,     /* as node.publish */
+};
+
+/* Gives the bucket what this home has. A server may be running. The process must have no other
+ * threads. */
+int node_publish(int home, const struct config *config, enum publishing what, struct error *err);

@@ -194,7 +194,7 @@ int pack_template(const struct node *node, const char *project, const json_t *la
         (void)json_array_append(ids, json_object_get(json_array_get(layers, i), "diff_id"));
     if (!json_array_size(ids) || json_array_size(ids) < json_array_size(layers))
         return pack_over_kin(node, layers, (struct kinship){0}, template, err);
-    if (catalog_templates(node->dir, project, &templates, err) < 0)
+    if (catalog_templates(node->catalog, project, &templates, err) < 0)
         return error_pass(err);
 
     struct kinship kin = find_kin(templates, ids);

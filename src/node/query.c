@@ -4,6 +4,7 @@
 #include "node/calls.h"
 #include "node/capacity.h"
 #include "node/pool.h"
+#include "node/shared.h"
 
 #define WATCHER_CHECK_MS 10000
 
@@ -19,6 +20,7 @@ static int report_info(void *context, struct call *call, struct error *err)
     capacity_describe(node->config, call->result);
     json_object_set_new(call->result, "node", json_string(node->id.text));
     json_object_set_new(call->result, "clock_ms", json_integer(clock_boot_ms()));
+    shared_describe(node, call->result);
     return 0;
 }
 

@@ -7,6 +7,7 @@
 #include "node/calls.h"
 #include "node/helper.h"
 #include "node/settle.h"
+#include "node/shared.h"
 #include "snapshot/snapshot.h"
 #include "wire/machine.h"
 #include "wire/review_ops.h"
@@ -21,7 +22,8 @@ static int copy_snapshot_disk(struct helper *helper, const json_t *side, const c
         return error_pass(err);
     auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id.text);
     auto_free char *disk = text_format("%s/" SNAPSHOT_DISK, path);
-    if (snapshot_check(helper->node->dir, path, &manifest, err) < 0 ||
+    if (shared_need_snapshot(helper->node, path, err) < 0 ||
+        snapshot_check(helper->node->dir, path, &manifest, err) < 0 ||
         file_copy(helper->node->dir, disk, helper->slot.dir, name, err) < 0)
         return error_pass(err);
     *ret_machine = json_incref(json_object_get(manifest, "machine"));

@@ -4,6 +4,7 @@
 #include "base/copy.h"
 #include "node/calls.h"
 #include "node/settle.h"
+#include "node/shared.h"
 #include "node/volumes.h"
 #include "snapshot/snapshot.h"
 
@@ -92,13 +93,13 @@ static int delete_snapshot(void *context, struct call *call, struct error *err)
     return snapshot_remove(node->dir, path, err);
 }
 
-/* Makes the snapshot the sandbox's saved state. A failure before the commit changes nothing. */
-static int install_as_saved(struct sandbox *sandbox, const char *path, struct error *err)
+int snapshot_install_as_saved(struct sandbox *sandbox, const char *path, struct error *err)
 {
     auto_json json_t *manifest = NULL;
     int dir = sandbox->dir;
 
-    if (draft_from(sandbox, sandbox->node->dir, path, &manifest, err) < 0 ||
+    if (shared_need_snapshot(sandbox->node, path, err) < 0 ||
+        draft_from(sandbox, sandbox->node->dir, path, &manifest, err) < 0 ||
         volumes_check_unchanged(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
         file_sync(dir, SANDBOX_DRAFT "/" SNAPSHOT_DISK, err) < 0 ||
         file_replace(dir, SANDBOX_DRAFT "/" ROLLBACK_MARK, bytes_of_text(""), 0600, SURVIVES_CRASH,
@@ -127,7 +128,7 @@ static int rollback_step(struct sandbox *sandbox, const json_t *request, struct 
     if (!json_equal(operation, json_object_get(sandbox->record, "rollback"))) {
         if (snapshot_path(request, &path, err) < 0)
             return error_pass(err);
-        int result = install_as_saved(sandbox, path, err);
+        int result = snapshot_install_as_saved(sandbox, path, err);
         (void)tree_remove(sandbox->dir, SANDBOX_DRAFT, &ignored);
         sandbox_settle(sandbox);
         if (result < 0)

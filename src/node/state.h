@@ -25,5 +25,8 @@ struct node {
     int life_pipe[2]; /* keepers hold the read end, and see it close when the node dies */
     char *keeper_program;
     json_t *engine;
-    json_t *ceiling; /* rules, or NULL */
+    json_t *ceiling;       /* rules, or NULL */
+    struct bucket *bucket; /* or NULL */
+    char *bucket_mark;     /* tells that bucket from any other */
+    int catalog;           /* the folder with the kernel's and templates' documents */
 };

@@ -85,8 +85,8 @@ static json_t *label_assets(const struct node *node, const char *project)
     json_t *labels = json_object();
     struct error ignored;
 
-    (void)catalog_kernel(node->dir, &kernel, &ignored);
-    (void)catalog_templates(node->dir, project, &templates, &ignored);
+    (void)catalog_kernel(node->catalog, &kernel, &ignored);
+    (void)catalog_templates(node->catalog, project, &templates, &ignored);
     for (size_t i = 0; i < COUNT_OF(kernel_parts); i++)
         json_object_set_new(labels, json_get_text(kernel, kernel_parts[i], ""),
                             json_pack("[s, s++]", "kernel", json_get_text(kernel, "release", ""),

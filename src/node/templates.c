@@ -7,6 +7,7 @@
 #include "node/capacity.h"
 #include "node/machine.h"
 #include "node/packing.h"
+#include "node/shared.h"
 
 static const char *project_of(const struct call *call)
 {
@@ -18,7 +19,7 @@ static int list_templates(void *context, struct call *call, struct error *err)
     const struct node *node = context;
     json_t *templates = NULL;
 
-    if (catalog_templates(node->dir, project_of(call), &templates, err) < 0)
+    if (shared_list_templates(node, project_of(call), &templates, err) < 0)
         return error_pass(err);
     call->result = json_pack("{s:o}", "templates", templates);
     return 0;
@@ -28,8 +29,9 @@ static int find_template(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
 
-    return catalog_find_template(node->dir, project_of(call),
-                                 json_get_text(call->request, "reference", ""), &call->result, err);
+    return shared_find_template(
+        node, project_of(call), json_get_text(call->request, "reference", ""),
+        json_get_flag(call->request, "fresh", false) ? 0 : TEMPLATE_AGE_MS, &call->result, err);
 }
 
 static int pack(void *node, struct call *call, struct error *err)
@@ -63,7 +65,7 @@ static int add_template(void *context, struct call *call, struct error *err)
     auto_json json_t *machine = NULL;
 
     (void)json_object_del(template, "created_at_ms");
-    if (catalog_complete_template(node->dir, project_of(call), template, err) < 0)
+    if (shared_complete_template(node, project_of(call), template, err) < 0)
         return error_pass(err);
     if (json_object_get(template, "start")) {
         if (machine_compose(node, project_of(call), template,
@@ -80,7 +82,7 @@ static int add_template(void *context, struct call *call, struct error *err)
     }
     if (io_wait(call->fd, POLLIN, deadline_after(0)) != -ETIMEDOUT)
         return error_say(err, ECANCELED, "the caller has left");
-    if (catalog_add_template(node->dir, project_of(call), template, err) < 0)
+    if (shared_add_template(node, project_of(call), template, err) < 0)
         return error_pass(err);
     call->result = json_incref(template);
     return 0;
@@ -96,7 +98,7 @@ static int delete_template(void *context, struct call *call, struct error *err)
         (!tag || text_equal(tag, DEFAULT_TAG)))
         return error_refuse(err, EBUSY, "wrong_state",
                             "berth itself needs base:latest; it can be replaced, but not deleted");
-    if (catalog_remove_template(node->dir, project_of(call), name, tag, err) < 0)
+    if (shared_remove_template(node, project_of(call), name, tag, err) < 0)
         return error_pass(err);
     collect_if_quiet(node);
     return 0;

@@ -11,6 +11,7 @@
 #define KEY_FORMAT 1
 #define SEALED_FORMAT 1
 #define KEY_SIZE 32
+#define KEY_FILE_LIMIT (4 * KIB)
 #define NONCE_SIZE 12
 #define TAG_SIZE 16
 #define HEAD_SIZE (1 + NONCE_SIZE)
@@ -45,21 +46,70 @@ static int key_new(json_t **ret, struct error *err)
     return 0;
 }
 
+/* A key's file is JSON, or from an operator also bare base64. */
+static int read_key(int dir, const char *path, struct buffer *key, struct error *err)
+{
+    auto_buffer struct buffer text = {0};
+    auto_json json_t *stored = NULL;
+
+    if (file_read(dir, path, KEY_FILE_LIMIT, &text, err) < 0)
+        return error_pass(err);
+
+    const char *encoded = buffer_text(&text);
+    if (*encoded == '{' && json_read_file(dir, path, KEY_FORMAT, &stored, err) == -EPROTONOSUPPORT)
+        return error_pass(err);
+    encoded = json_get_text(stored, "key", encoded);
+    if (base64_decode(bytes_of(encoded, strcspn(encoded, " \r\n")), key) && key->len == KEY_SIZE)
+        return 0;
+    if (dir == AT_FDCWD)
+        return error_say(err, EBADMSG,
+                         "secret-key %s is neither a copy of node/" VAULT_KEY_FILE
+                         " nor %d bytes in base64",
+                         path, KEY_SIZE);
+    return error_say(err, EBADMSG,
+                     VAULT_KEY_FILE
+                     " is damaged; put a copy back, or delete it and set each secret again");
+}
+
+static int load_key(const struct node *node, bool may_make, struct buffer *key, struct error *err)
+{
+    auto_json json_t *stored = NULL;
+
+    if (node->config->secret_key)
+        return read_key(AT_FDCWD, node->config->secret_key, key, err);
+    if (may_make && !file_exists(node->dir, VAULT_KEY_FILE) &&
+        read_or_make(node->dir, VAULT_KEY_FILE, KEY_FORMAT, key_new, &stored, err) < 0)
+        return error_pass(err);
+    return read_key(node->dir, VAULT_KEY_FILE, key, err);
+}
+
+int vault_check_key(const struct node *node, struct error *err)
+{
+    auto_buffer struct buffer key = {0};
+
+    return load_key(node, false, &key, err);
+}
+
+bool vault_has_one_key(const struct node *node)
+{
+    auto_buffer struct buffer own = {0};
+    auto_buffer struct buffer used = {0};
+    struct error ignored;
+
+    return !file_exists(node->dir, VAULT_KEY_FILE) ||
+           (read_key(node->dir, VAULT_KEY_FILE, &own, &ignored) == 0 &&
+            load_key(node, false, &used, &ignored) == 0 &&
+            !CRYPTO_memcmp(own.ptr, used.ptr, KEY_SIZE));
+}
+
 /* Works in place on a whole sealed message, and sets or checks its tag. */
 static int run_cipher(const struct node *node, const char *project, bool seals,
                       struct buffer *message, struct error *err)
 {
-    auto_json json_t *stored = NULL;
     auto_buffer struct buffer key = {0};
 
-    if ((seals ? read_or_make(node->dir, VAULT_KEY_FILE, KEY_FORMAT, key_new, &stored, err)
-               : json_read_file(node->dir, VAULT_KEY_FILE, KEY_FORMAT, &stored, err)) < 0)
+    if (load_key(node, seals, &key, err) < 0)
         return error_pass(err);
-    if (!base64_decode(bytes_of_text(json_get_text(stored, "key", "")), &key) ||
-        key.len != KEY_SIZE)
-        return error_say(err, EBADMSG,
-                         VAULT_KEY_FILE
-                         " is damaged; put a copy back, or delete it and set each secret again");
 
     EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
     uint8_t *body = message->ptr + HEAD_SIZE, *tag = message->ptr + message->len - TAG_SIZE;
@@ -108,6 +158,13 @@ int vault_unseal(const struct node *node, const char *project, const char *seale
                       err);
 }
 
+json_t *vault_public_part(const char *file, const json_t *authority)
+{
+    return json_pack("{ss sO* sO*}", "file", file, "certificate",
+                     json_object_get(authority, "certificate"), "hash",
+                     json_object_get(authority, "hash"));
+}
+
 int vault_authority(const struct node *node, const char *project, json_t **ret, struct error *err)
 {
     auto_fd int folder = folder_make(node->dir, AUTHORITIES_FOLDER, 0700, err);
@@ -118,9 +175,7 @@ int vault_authority(const struct node *node, const char *project, json_t **ret, 
     if (folder < 0 ||
         read_or_make(folder, digest, AUTHORITY_FORMAT, authority_new, &authority, err) < 0)
         return error_pass(err);
-    *ret = json_pack("{ss sO* sO*}", "file", digest, "certificate",
-                     json_object_get(authority, "certificate"), "hash",
-                     json_object_get(authority, "hash"));
+    *ret = vault_public_part(digest, authority);
     return 0;
 }
 

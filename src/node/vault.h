@@ -9,6 +9,11 @@
 #define VAULT_KEY_FILE "secret.key"
 #define AUTHORITIES_FOLDER "authorities"
 
+/* Whether the key can be read. */
+int vault_check_key(const struct node *node, struct error *err);
+/* False if the home has a key of its own, and the setting secret-key names another. */
+bool vault_has_one_key(const struct node *node);
+
 int vault_seal(const struct node *node, const char *project, const json_t *secret, json_t **ret,
                struct error *err);
 int vault_unseal(const struct node *node, const char *project, const char *sealed, json_t **ret,
@@ -16,4 +21,5 @@ int vault_unseal(const struct node *node, const char *project, const char *seale
 
 /* The public part, {file, certificate, hash}, of an authority that is made on first use. */
 int vault_authority(const struct node *node, const char *project, json_t **ret, struct error *err);
+json_t *vault_public_part(const char *file, const json_t *authority);
 int vault_forget_authority(const struct node *node, const char *project, struct error *err);

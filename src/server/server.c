@@ -19,6 +19,7 @@
 #include "cluster/gate.h"
 #include "cluster/keys.h"
 #include "cluster/trust.h"
+#include "bucket/bucket.h"
 #include "config/btrfs.h"
 #include "config/home.h"
 #include "node/node.h"
@@ -119,6 +120,8 @@ static int run_api(struct server *server, struct error *err)
                                   .token = server->token,
                                   .config = server->config};
 
+    if (server->config->bucket)
+        bucket_forget_environment();
     close_fd(&server->home);
     close_fd(&server->node_listener);
     close_fd(&server->ready[1]);

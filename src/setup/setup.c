@@ -154,6 +154,15 @@ int setup_run(int home, const struct config *config, const struct setup_options 
             put_back_kernel(node_dir, earlier);
         return error_wrap(err, "make the boot snapshot");
     }
+    if (config->bucket) {
+        fputs("Giving the bucket what it needs of these\n", stderr);
+        if (node_publish(home, config,
+                         options->rebuild  ? PUBLISH_REBUILT
+                         : options->kernel ? PUBLISH_KERNEL
+                                           : PUBLISH_FIRST,
+                         err) < 0)
+            return error_pass(err);
+    }
     fputs("berth is ready. Try: berth run -- uname -a\n", stderr);
     return 0;
 }

@@ -148,6 +148,22 @@ int snapshot_seal(int dir, const char *path, struct error *err)
     return seal_write(folder, json_object_get(manifest, "stamps"), err);
 }
 
+int snapshot_restamp(int dir, const char *path, struct error *err)
+{
+    auto_json json_t *manifest = NULL, *stamps = json_object();
+    auto_fd int folder = folder_open(dir, path, err);
+
+    if (folder < 0 ||
+        json_read_file(folder, SNAPSHOT_MANIFEST, MANIFEST_FORMAT, &manifest, err) < 0)
+        return error_pass(err);
+    for (const struct part *part = parts; part < parts + COUNT_OF(parts); part++) {
+        if (!part->small)
+            seal_add_stamp(folder, part->name, stamps);
+    }
+    json_object_set(manifest, "stamps", stamps);
+    return json_write_file(folder, SNAPSHOT_MANIFEST, manifest, SURVIVES_POWER_CUT, err);
+}
+
 int snapshot_copy_writable(int from, int to, struct error *err)
 {
     for (const struct part *part = parts; part < parts + COUNT_OF(parts); part++) {

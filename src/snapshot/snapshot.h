@@ -36,6 +36,9 @@ int snapshot_verify(int dir, const char *path, json_t **ret, struct error *err);
  */
 int snapshot_seal(int dir, const char *path, struct error *err);
 
+/* For a copy that was checked in another way: makes its files' stamps the true ones. */
+int snapshot_restamp(int dir, const char *path, struct error *err);
+
 /* Fills a draft with a snapshot's files: a copy of the disk and the names, and links to the rest,
  * so that all who restore it share its page cache. */
 int snapshot_share(int from, int draft, struct error *err);

@@ -22,3 +22,20 @@ int vmm_choose_engine(int node_dir, const struct engine_wish *wish, json_t **ret
     }
     return qemu_engine(node_dir, kvm, ret, err);
 }
+
+json_t *vmm_host(const json_t *engine)
+{
+    return json_pack("{ss ss ss sI}", "vmm", json_get_text(engine, "vmm", ""), "accel",
+                     json_get_text(engine, "accel", ""), "cpu",
+                     json_get_text(engine, "host_cpu", json_get_text(engine, "cpu", "")), "devices",
+                     (json_int_t)json_get_integer(engine, "devices", 0));
+}
+
+json_t *vmm_host_class(const json_t *engine)
+{
+    auto_json json_t *host = vmm_host(engine);
+
+    return json_sprintf("%s/%s/%d/%s", json_get_text(host, "vmm", ""),
+                        json_get_text(host, "accel", ""), (int)json_get_integer(host, "devices", 0),
+                        json_get_text(host, "cpu", ""));
+}

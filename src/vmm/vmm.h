@@ -22,6 +22,11 @@ struct engine_wish {
 int vmm_choose_engine(int node_dir, const struct engine_wish *wish, json_t **ret,
                       struct error *err);
 
+/* {vmm, accel, cpu, devices}: what two hosts must share for one to restore the other's snapshots,
+ * once it has the engine's files. The second gives the same as one string. */
+json_t *vmm_host(const json_t *engine);
+json_t *vmm_host_class(const json_t *engine);
+
 /* For the server to call once, before it starts any child. Cgroup v2 limits only the children of a
  * cgroup with no process of its own, so this moves the caller into a leaf. After a failure VMs
  * still run, without those limits. */

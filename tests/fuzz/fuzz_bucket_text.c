@@ -1,6 +1,7 @@
-/* A bucket's URL, its credentials, its answers and the names of its objects. */
+/* A bucket's URL, its credentials, its answers, the names of its objects and its catalog. */
 #include "bucket/answer.h"
 #include "bucket/credentials.h"
+#include "bucket/entry.h"
 #include "bucket/parcel.h"
 #include "config/bucket_url.h"
 
@@ -12,8 +13,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     auto_json json_t *objects = json_pack("[{so}]", "key", json_from_bytes(bytes_of(data, size)));
     auto_json json_t *copies = parcel_group(objects);
     struct secret pair = {0};
+    auto_json json_t *document = NULL;
     struct error err;
 
+    if ((entry_kind_of(text) != ENTRY_UNKNOWN || entry_is_pin(text)) &&
+        (*text == '/' || strstr(text, "/.")))
+        abort();
+    if (json_parse(bytes_of(data, size), &document, &err) >= 0 &&
+        entry_is_valid("templates/p/n/t.json", document)) {
+        auto_json json_t *pins = entry_pins(document);
+        if (!entry_is_pin(json_string_value(json_array_get(pins, 0))))
+            abort();
+    }
     if (credentials_parse(bytes_of(data, size), &pair, &err) == 0 &&
         strpbrk(pair.aws_key_id, "\r\n"))
         abort();
