@@ -18,6 +18,7 @@ static struct {
     json_t *etags;            /* {PATH: ETAG} of each file in the folder */
     int64_t rest_until;
     struct error failure;
+    bool failed_in_a_hurry;
 
     /* These two are replaced, never changed. */
     pthread_mutex_t lock;
@@ -174,6 +175,7 @@ static int refresh(const struct node *node, bool is_hurried, struct error *err)
     mirror.entries = entries;
     if (result < 0) {
         mirror.failure = *err;
+        mirror.failed_in_a_hurry = is_hurried;
         mirror.rest_until = deadline_after(REST_MS);
         return result;
     }
@@ -204,7 +206,9 @@ int mirror_refresh(const struct node *node, int max_age_ms, bool is_hurried, str
         return error_refuse(err, EAGAIN, "bucket_unavailable", "the bucket is slow to answer");
 
     /* Those who queued behind a failure share it, and do not each wait for their own. */
-    bool has_just_failed = mirror.rest_until - (is_hurried ? 0 : REST_MS) > asked;
+    bool has_just_failed = is_hurried
+                               ? mirror.rest_until > asked
+                               : !mirror.failed_in_a_hurry && mirror.rest_until - REST_MS > asked;
     if (!is_as_of(since_ns) && has_just_failed) {
         *err = mirror.failure;
         result = error_pass(err);

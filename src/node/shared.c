@@ -57,18 +57,18 @@ static int begin_bucket(const struct node *node, const struct visit *visit, stru
                                                                                   : 0;
 }
 
-int shared_join(const struct node *node, json_t **ret_mark, struct error *err)
+int shared_join(const struct node *node, const struct visit *visit, json_t **ret_mark,
+                struct error *err)
 {
-    struct visit visit = {node->bucket};
     auto_json json_t *mark = NULL;
 
-    if (bucket_get_json(&visit, MARK, MARK_FORMAT, &mark, err) < 0 &&
-        (err->code != ENOENT || begin_bucket(node, &visit, err) < 0 ||
-         bucket_get_json(&visit, MARK, MARK_FORMAT, &mark, err) < 0))
+    if (bucket_get_json(visit, MARK, MARK_FORMAT, &mark, err) < 0 &&
+        (err->code != ENOENT || begin_bucket(node, visit, err) < 0 ||
+         bucket_get_json(visit, MARK, MARK_FORMAT, &mark, err) < 0))
         return error_pass(err);
     if (check_proof(node, mark, err) < 0)
         return error_pass(err);
-    if (bucket_put_new_json(&visit, MARK, mark, err) >= 0)
+    if (bucket_put_new_json(visit, MARK, mark, err) >= 0)
         return error_say(err, ENOTSUP,
                          "the bucket's server ignores If-None-Match on a PUT, so nodes could not "
                          "agree on a certificate authority; upgrade it");
@@ -78,11 +78,12 @@ int shared_join(const struct node *node, json_t **ret_mark, struct error *err)
     return 0;
 }
 
-static int catch_up(const struct node *node, json_t **ret_origin, struct error *err)
+static int catch_up(const struct node *node, bool is_known, json_t **ret_origin, struct error *err)
 {
+    struct visit visit = {node->bucket, .is_hurried = is_known};
     auto_json json_t *mark = NULL;
 
-    if (shared_join(node, &mark, err) < 0 || publish_first(node, err) < 0 ||
+    if (shared_join(node, &visit, &mark, err) < 0 || publish_first(node, err) < 0 ||
         mirror_refresh(node, 0, false, err) < 0)
         return error_pass(err);
     json_object_set(mark, "bucket", node->config->bucket);
@@ -104,9 +105,11 @@ int shared_start(struct node *node, struct error *err)
     if (node->catalog < 0 ||
         json_read_file(node->catalog, ORIGIN, MARK_FORMAT, &origin, err) == -EPROTONOSUPPORT)
         return error_pass(err);
-    if (catch_up(node, &origin, err) < 0) {
-        if (!text_equal(err->reason, "bucket_unavailable") ||
-            !json_equal(json_object_get(origin, "bucket"), node->config->bucket) ||
+
+    /* Running sandboxes wait for the node, so one that knows its bucket does not wait for that. */
+    bool is_known = json_equal(json_object_get(origin, "bucket"), node->config->bucket);
+    if (catch_up(node, is_known, &origin, err) < 0) {
+        if (!text_equal(err->reason, "bucket_unavailable") || !is_known ||
             check_proof(node, origin, err) < 0)
             return error_pass(err);
         log_warning("%s; going on with the templates that this node knows", err->text);

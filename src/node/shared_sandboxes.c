@@ -248,14 +248,16 @@ static int make_from_state(const struct node *node, const struct visit *visit, c
                : 0;
 }
 
-static int make_from_snapshot(const struct node *node, const json_t *request, const char *path,
-                              int scratch, struct error *err)
+static int make_from_snapshot(const struct node *node, const struct visit *visit,
+                              const json_t *request, const char *path, int scratch,
+                              struct error *err)
 {
     auto_fd int dir = folder_make(scratch, CONTENT, 0700, err);
     struct sandbox stand_in = {.node = node, .dir = dir};
     auto_json json_t *manifest = NULL;
 
-    if (dir < 0 || snapshot_install_as_saved(&stand_in, path, err) < 0 ||
+    if (dir < 0 || shared_fetch_snapshot(node, visit, path, err) < 0 ||
+        snapshot_install_as_saved(&stand_in, path, err) < 0 ||
         snapshot_check(dir, SANDBOX_SAVED, &manifest, err) < 0)
         return error_pass(err);
 
@@ -318,7 +320,8 @@ static int fetch(const struct node *node, struct transfer *transfer, struct call
         if (slot_make(node, scratch, err) < 0 ||
             (parcel_is_key(source)
                  ? make_from_state(node, &transfer->visit, source, scratch->dir, err)
-                 : make_from_snapshot(node, call->request, source, scratch->dir, err)) < 0 ||
+                 : make_from_snapshot(node, &transfer->visit, call->request, source, scratch->dir,
+                                      err)) < 0 ||
             visit_check(&transfer->visit, err) < 0 || replace(sandbox, scratch->dir, err) < 0)
             return error_pass(err);
         note_twin(sandbox, source);

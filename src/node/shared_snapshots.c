@@ -77,13 +77,17 @@ static int download(const struct node *node, const struct visit *visit, const ch
     return result;
 }
 
+int shared_fetch_snapshot(const struct node *node, const struct visit *visit, const char *path,
+                          struct error *err)
+{
+    return note_use(node, path) ? 0 : shelf_take_turn(node, visit, path, download, err);
+}
+
 int shared_need_snapshot(const struct node *node, const char *path, struct error *err)
 {
     struct visit visit = {node->bucket};
 
-    if (!node->bucket || note_use(node, path))
-        return 0;
-    return shelf_take_turn(node, &visit, path, download, err);
+    return node->bucket ? shared_fetch_snapshot(node, &visit, path, err) : 0;
 }
 
 static bool is_left_out(const char *path)

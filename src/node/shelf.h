@@ -8,7 +8,11 @@
  * reason for a failure is "no_bucket". */
 int shared_visit(const struct node *node, struct call *call, struct visit *ret, struct error *err);
 /* Checks the secret key against the bucket's mark, which it writes in an empty one. */
-int shared_join(const struct node *node, json_t **ret_mark, struct error *err);
+int shared_join(const struct node *node, const struct visit *visit, json_t **ret_mark,
+                struct error *err);
+/* As shared_need_snapshot, for work that can be canceled. */
+int shared_fetch_snapshot(const struct node *node, const struct visit *visit, const char *path,
+                          struct error *err);
 
 /* Runs work on a name while no other thread does. Those who waited share its failure, or else run
  * it in turn, so it must see quickly that it is done. */
