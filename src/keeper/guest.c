@@ -1,7 +1,9 @@
 #include "keeper/guest.h"
 
 #include "base/log.h"
+#include "keeper/fence.h"
 #include "wire/fields.h"
+#include "wire/lease.h"
 #include "wire/system_ops.h"
 
 #define SYNC_TIMEOUT_MS 20000
@@ -107,6 +109,8 @@ void guest_sync(struct keeper *keeper, bool for_stop)
     auto_buffer struct buffer fields = {0};
     struct error err;
 
+    if (keeper->is_fenced || fence_has_halted())
+        return;
     if (for_stop)
         fields_add_integer(&fields, SYNC_FOR_STOP, 1);
     if (link_call(keeper->link, LINK_SYNC, buffer_bytes(&fields), NULL, SYNC_TIMEOUT_MS, &err) < 0)
@@ -115,8 +119,13 @@ void guest_sync(struct keeper *keeper, bool for_stop)
 
 int guest_freeze(struct keeper *keeper, struct error *err)
 {
+    if (keeper->is_fenced)
+        return 0;
+    if (fence_has_halted())
+        return error_fenced(err);
     if (vmm_pause(keeper->vmm, err) < 0)
         return error_pass(err);
+    fence_note_cpus_stopped();
     if (vmm_pause_cuts_link(keeper->vmm))
         link_disconnect(keeper->link);
     return 0;
@@ -124,6 +133,9 @@ int guest_freeze(struct keeper *keeper, struct error *err)
 
 int guest_thaw(struct keeper *keeper, struct error *err)
 {
+    keeper->is_fenced = !fence_lets_cpus_start();
+    if (keeper->is_fenced)
+        return 0;
     if (vmm_resume(keeper->vmm, err) < 0)
         return error_pass(err);
     if (vmm_pause_cuts_link(keeper->vmm) && guest_connect(keeper, GUEST_ANSWER_TIMEOUT_MS, err) < 0)

@@ -18,7 +18,8 @@ int guest_trust(struct keeper *keeper, struct error *err);
 /* Waits a bounded time: a hung guest must not prevent a suspend or a stop. */
 void guest_sync(struct keeper *keeper, bool for_stop);
 
-/* Stop and start the guest's CPUs, and mend the link where that cuts it. */
+/* Stop and start the guest's CPUs, and mend the link where that cuts it. Without a lease, a thaw
+ * is put off until there is one. */
 int guest_freeze(struct keeper *keeper, struct error *err);
 int guest_thaw(struct keeper *keeper, struct error *err);
 

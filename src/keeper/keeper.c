@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "base/log.h"
+#include "keeper/fence.h"
 #include "keeper/guest.h"
 
 /* A VM that is exiting closes its link first. */
@@ -31,6 +32,7 @@ void keeper_end(struct keeper *keeper)
     keeper_set_state(keeper, KEEPER_ENDING);
     (void)error_refuse(&why, EBUSY, "sandbox_not_running", "the sandbox is no longer running");
     link_fail(keeper->link, &why);
+    fence_let_go();
     vmm_destroy(take_pointer(keeper->vmm));
     network_stop(take_pointer(keeper->network));
     if (keeper->processes)

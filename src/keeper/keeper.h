@@ -36,6 +36,7 @@ struct keeper {
     struct network *network;
     struct processes *processes;
     _Atomic bool claimed;
+    _Atomic bool is_fenced; /* running, but with its CPUs stopped for want of a lease */
     struct guest_activity activity;
 
     /* Process and file calls. */

@@ -2,6 +2,7 @@
 #include "base/copy.h"
 #include "base/log.h"
 #include "base/tree.h"
+#include "keeper/fence.h"
 #include "keeper/guest.h"
 #include "snapshot/snapshot.h"
 
@@ -20,8 +21,8 @@ static int set_policy(void *context, struct call *call, struct error *err)
     if (keeper_apply_policy(keeper, call->request, err) < 0)
         return error_pass(err);
     /* The policy holds even if the guest does not answer. */
-    if (keeper->placeholders_are_new && keeper->state == KEEPER_RUNNING &&
-        guest_prepare(keeper, NULL, err) < 0)
+    if (keeper->placeholders_are_new && keeper->state == KEEPER_RUNNING && !keeper->is_fenced &&
+        !fence_has_halted() && guest_prepare(keeper, NULL, err) < 0)
         log_warning("%s", err->text);
     return 0;
 }
@@ -33,7 +34,7 @@ static int claim(void *context, struct call *call, struct error *err)
     if (keeper->claimed)
         return error_refuse(err, EBUSY, "wrong_state", "this VM already belongs to a sandbox");
     keeper->claimed = true;
-    if (keeper_apply_policy(keeper, call->request, err) < 0)
+    if (fence_admit(err) < 0 || keeper_apply_policy(keeper, call->request, err) < 0)
         return error_pass(err);
     return guest_prepare(keeper, json_object_get(call->request, "identity"), err);
 }
@@ -52,6 +53,7 @@ static int pause_vm(void *context, struct call *call, struct error *err)
         (void)unlinkat(keeper->dir, SANDBOX_PAUSED, 0);
         return error_pass(err);
     }
+    keeper->is_fenced = false;
     keeper_set_state(keeper, KEEPER_PAUSED);
     return 0;
 }
@@ -72,7 +74,8 @@ static int resume_vm(void *context, struct call *call, struct error *err)
 
     if (keeper->state != KEEPER_PAUSED)
         return 0;
-    if (tree_remove(keeper->dir, SANDBOX_PAUSED, err) < 0 || thaw_or_fail(keeper, err) < 0)
+    if (fence_admit(err) < 0 || tree_remove(keeper->dir, SANDBOX_PAUSED, err) < 0 ||
+        thaw_or_fail(keeper, err) < 0)
         return error_pass(err);
     keeper_set_state(keeper, KEEPER_RUNNING);
     return 0;

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/unix_socket.h"
+#include "keeper/fence.h"
 #include "keeper/files.h"
 #include "keeper/keeper.h"
 #include "keeper/ports.h"
@@ -42,26 +43,36 @@ static const struct call_handler *find_link_call(const struct keeper *keeper, co
     return handler ? handler : call_find(file_calls, request);
 }
 
+static int admit_to_guest(enum keeper_state state, struct error *err)
+{
+    if (state != KEEPER_RUNNING)
+        return error_refuse(err, EBUSY, "sandbox_not_running", "the sandbox is not running");
+    if (fence_admit(err) < 0)
+        return error_pass(err);
+    fence_await_thaw();
+    return 0;
+}
+
 static void serve_guest_call(struct keeper *keeper, enum keeper_state state, int fd,
                              json_t *request)
 {
     const struct call_handler *process_call = call_find(process_calls, request);
-    bool possible = state == KEEPER_RUNNING ||
-                    (keeper->processes && process_call && only_reads_logs(process_call, request));
+    bool reads_logs = keeper->processes && process_call && only_reads_logs(process_call, request);
     struct error err = {0};
 
     if (++keeper->open_calls > GUEST_CALL_LIMIT)
         (void)error_refuse(&err, EAGAIN, "too_many",
                            "the sandbox has %d streams and calls open; close some",
                            GUEST_CALL_LIMIT);
-    else if (!possible)
-        (void)error_refuse(&err, EBUSY, "sandbox_not_running", "the sandbox is not running");
+    else if (!reads_logs)
+        (void)admit_to_guest(state, &err);
+
+    if (err.code)
+        channel_fail(fd, &err);
     else if (process_call)
         (void)call_serve(process_call, keeper->processes, fd, request);
     else
         (void)call_serve(find_link_call(keeper, request), keeper->link, fd, request);
-    if (err.code)
-        channel_fail(fd, &err);
     keeper->last_call_ms = clock_wall_ms();
     keeper->open_calls--;
 }
@@ -80,6 +91,9 @@ static void serve_request(int fd, json_t *request)
     }
     if (call_find(first_call, request)) {
         serve_lifecycle_call(keeper, first_call, fd, request);
+        /* Nothing would enforce the lease on a VM with no keeper, so it ends with this thread. */
+        while (fence_is_in_use())
+            (void)pause();
         return;
     }
 
@@ -119,7 +133,7 @@ static int set_up(struct keeper *keeper, struct error *err)
     condition_init(&keeper->state_changed);
     keeper->link = link_new_host();
     keeper->dir = folder_open(AT_FDCWD, ".", err);
-    if (keeper->dir < 0)
+    if (keeper->dir < 0 || fence_start(keeper, err) < 0)
         return error_pass(err);
     int result = thread_start(end_with_node_unless_claimed, keeper, NULL);
     return result < 0 ? error_set(err, result, "start a thread") : 0;

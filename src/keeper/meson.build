@@ -1,4 +1,5 @@
 keeper_sources = files(
+  'fence.c',
   'files.c',
   'guest.c',
   'keeper.c',

@@ -1,6 +1,7 @@
 /* vm.start, a keeper's first call: boot, restore or adopt a VM, and meet its guest. */
 #include <stdio.h>
 
+#include "keeper/fence.h"
 #include "keeper/guest.h"
 #include "policy/secrets.h"
 
@@ -38,6 +39,7 @@ static struct vmm_spec describe_vm(const struct keeper *keeper, struct asset_pat
         .under =
             json_object_get(template, "under") ? asset_path(paths->under, template, "under") : NULL,
         .disk = SANDBOX_DISK,
+        .ends_with_thread = fence_is_in_use(),
     };
     for (size_t i = 0; i < json_array_size(volumes); i++) {
         const json_t *volume = json_array_get(volumes, i);
@@ -108,13 +110,14 @@ static int start_new(struct keeper *keeper, struct vmm_spec *spec, const json_t 
         keeper_apply_policy(keeper, request, err) < 0)
         return error_pass(err);
     if (!snapshot) {
-        if (vmm_boot(spec, &keeper->vmm, err) < 0 || apply_rates(keeper, request, err) < 0 ||
+        if (fence_admit(err) < 0 || vmm_boot(spec, &keeper->vmm, err) < 0 || fence_guard(err) < 0 ||
+            apply_rates(keeper, request, err) < 0 ||
             guest_connect(keeper, GUEST_BOOT_TIMEOUT_MS, err) < 0)
             return error_pass(err);
         return guest_trust(keeper, err);
     }
     if (vmm_restore(spec, snapshot, &keeper->vmm, err) < 0 ||
-        apply_rates(keeper, request, err) < 0 ||
+        apply_rates(keeper, request, err) < 0 || fence_admit(err) < 0 || fence_guard(err) < 0 ||
         (text_equal(snapshot, SANDBOX_SAVED) && spend_saved_state(keeper, err) < 0) ||
         vmm_resume(keeper->vmm, err) < 0)
         return error_pass(err);
@@ -128,6 +131,8 @@ static int start_adopted(struct keeper *keeper, struct vmm_spec *spec, const jso
     struct namespaces namespaces;
     bool paused = false;
 
+    if (fence_is_in_use())
+        return error_say(err, ESRCH, "on a cluster's node, a VM ends with its keeper");
     if (vmm_adopt(spec, &keeper->vmm, &namespaces, &paused, err) < 0 ||
         network_start(keeper->dir, namespaces, &keeper->network, err) < 0 ||
         keeper_apply_policy(keeper, request, err) < 0 ||

@@ -29,8 +29,9 @@ struct network {
     pthread_t supervisor;
 
     pthread_mutex_t lock;
-    pthread_cond_t stop_requested;
+    pthread_cond_t wish_changed;
     bool stopping;
+    bool is_held;
     int control;          /* -1 between gateways */
     struct buffer policy; /* as the gateway reads it */
     json_t *settings;
@@ -54,7 +55,7 @@ static int open_control(struct network *network, struct error *err)
     auto_fd int gateways_end = ends[1];
     scoped_lock(&network->lock);
     network->control = ends[0];
-    result = network->stopping ? -ECANCELED : send_policy_locked(network);
+    result = network->stopping || network->is_held ? -ECANCELED : send_policy_locked(network);
     return result < 0 ? error_set(err, result, "send the policy") : take_fd(&gateways_end);
 }
 
@@ -128,10 +129,14 @@ static bool pause_before_restart(struct network *network, int delay_ms, const st
 
     scoped_lock(&network->lock);
     close_fd(&network->control);
-    if (!network->stopping)
+    if (network->is_held)
+        deadline = deadline_after(0);
+    else if (!network->stopping)
         log_warning("network: starting the gateway again: %s", cause->text);
-    while (!network->stopping && condition_wait(&network->stop_requested, &network->lock, deadline))
+    while (!network->stopping && condition_wait(&network->wish_changed, &network->lock, deadline))
         continue;
+    while (!network->stopping && network->is_held)
+        condition_wait(&network->wish_changed, &network->lock, FOREVER);
     return !network->stopping;
 }
 
@@ -188,7 +193,7 @@ static void network_free(struct network *network)
     close_fd(&network->launch.dir);
     free(network->launch.program);
     buffer_free(&network->policy);
-    pthread_cond_destroy(&network->stop_requested);
+    pthread_cond_destroy(&network->wish_changed);
     pthread_mutex_destroy(&network->lock);
     free(network);
 }
@@ -202,7 +207,7 @@ int network_start(int dir, struct namespaces namespaces, struct network **ret, s
     network->journal = journal_new(dir);
     network->control = -1;
     pthread_mutex_init(&network->lock, NULL);
-    condition_init(&network->stop_requested);
+    condition_init(&network->wish_changed);
     buffer_printf(&network->policy, "{}");
 
     int result = prepare_launch(&network->launch, dir, err);
@@ -237,6 +242,16 @@ int network_set_policy(struct network *network, const json_t *policy, const json
     return 0;
 }
 
+void network_hold(struct network *network, bool holds)
+{
+    scoped_lock(&network->lock);
+
+    network->is_held = holds;
+    if (holds && network->control >= 0)
+        (void)shutdown(network->control, SHUT_RDWR);
+    pthread_cond_signal(&network->wish_changed);
+}
+
 json_t *network_counters(struct network *network)
 {
     json_t *counters = dialler_counters(network->dialler);
@@ -255,7 +270,7 @@ void network_stop(struct network *network)
     network->stopping = true;
     if (network->control >= 0)
         (void)shutdown(network->control, SHUT_RDWR);
-    pthread_cond_signal(&network->stop_requested);
+    pthread_cond_signal(&network->wish_changed);
     pthread_mutex_unlock(&network->lock);
     pthread_join(network->supervisor, NULL);
     network_free(network);

@@ -23,6 +23,9 @@ int network_start(int dir, struct namespaces namespaces, struct network **ret, s
 int network_set_policy(struct network *network, const json_t *policy, const json_t *settings,
                        struct error *err);
 
+/* Ends the gateway and its connections, and starts no other until it is called with false. */
+void network_hold(struct network *network, bool holds);
+
 /* {tx_bytes, rx_bytes, active_connections, total_connections, denied_connections, gateway_up} */
 json_t *network_counters(struct network *network);
 

@@ -52,7 +52,8 @@ static int start_keeper(struct sandbox *sandbox, json_t *machine, const char *hi
         return 0;
     }
     /* So that a guest that cannot boot is not taken for a lost one, and booted without end. */
-    if (!restore && !text_equal(err->reason, "disconnected")) {
+    if (!restore && !text_equal(err->reason, "disconnected") &&
+        !text_equal(err->reason, "fenced")) {
         struct error ignored;
         (void)record_end(sandbox->dir, "failed", "guest_fault", err->text, &ignored);
     }

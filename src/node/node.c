@@ -9,6 +9,7 @@
 #include "base/program.h"
 #include "node/calls.h"
 #include "node/identity.h"
+#include "node/lease.h"
 #include "node/machine.h"
 #include "node/pool.h"
 #include "node/pressure.h"
@@ -30,9 +31,15 @@ static void serve_request(int fd, json_t *request)
         {template_calls},       {cache_calls},           {bench_calls},
         {staging_calls, true},  {inspection_calls},      {publish_calls},
         {shared_collect_calls}, {shared_sandbox_calls},  {shared_snapshot_calls},
+        {lease_calls},
     };
     static const struct call_handler forwarded = {"", forward_call};
+    struct error err;
 
+    if (lease_admit(request, &err) < 0) {
+        channel_fail(fd, &err);
+        return;
+    }
     shared_notice_call(&the_node, request);
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         const struct call_handler *handler = call_find(tables[i].calls, request);
@@ -90,7 +97,8 @@ int node_publish(int home, const struct config *config, enum publishing what, st
     return publish_alone(&the_node, what, err);
 }
 
-int node_run(int home, const struct config *config, int listener, int ready_fd, struct error *err)
+int node_run(int home, const struct config *config, bool is_leased, int listener, int ready_fd,
+             struct error *err)
 {
     struct node *node = &the_node;
 
@@ -100,8 +108,8 @@ int node_run(int home, const struct config *config, int listener, int ready_fd, 
     /* A killed server's node may take a moment to die. */
     if (flock(node->sandboxes_dir, LOCK_EX) < 0)
         return error_set(err, errno, "lock the node's folder");
-    if (identity_load(node->dir, &node->id, err) < 0 || sandbox_table_start(node, err) < 0 ||
-        shared_start(node, err) < 0)
+    if (lease_start(node, is_leased, err) < 0 || identity_load(node->dir, &node->id, err) < 0 ||
+        sandbox_table_start(node, err) < 0 || shared_start(node, err) < 0)
         return error_pass(err);
     settle_all(node);
     staging_clear(node);

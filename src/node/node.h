@@ -4,8 +4,10 @@
 #include "config/config.h"
 
 /* Serves the node protocol on the listener, and returns only if it cannot start. The process
- * must have no other threads. Keepers outlive it. A byte on ready_fd says that it is serving. */
-int node_run(int home, const struct config *config, int listener, int ready_fd, struct error *err);
+ * must have no other threads. Keepers outlive it. A byte on ready_fd says that it is serving.
+ * is_leased is for a cluster's node; see node/lease.h. */
+int node_run(int home, const struct config *config, bool is_leased, int listener, int ready_fd,
+             struct error *err);
 
 /* Makes the default template's boot snapshot in the default size, so that the first create is
  * quick. A server may be running. */

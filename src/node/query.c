@@ -3,6 +3,7 @@
 
 #include "node/calls.h"
 #include "node/capacity.h"
+#include "node/lease.h"
 #include "node/pool.h"
 #include "node/shared.h"
 
@@ -19,7 +20,7 @@ static int report_info(void *context, struct call *call, struct error *err)
                   "pool_size", (json_int_t)node->config->pool);
     capacity_describe(node->config, call->result);
     json_object_set_new(call->result, "node", json_string(node->id.text));
-    json_object_set_new(call->result, "clock_ms", json_integer(clock_boot_ms()));
+    lease_describe(call->result);
     shared_describe(node, call->result);
     return 0;
 }

@@ -16,10 +16,10 @@
 #include "api/api.h"
 #include "base/log.h"
 #include "base/unix_socket.h"
+#include "bucket/bucket.h"
 #include "cluster/gate.h"
 #include "cluster/keys.h"
 #include "cluster/trust.h"
-#include "bucket/bucket.h"
 #include "config/btrfs.h"
 #include "config/home.h"
 #include "node/node.h"
@@ -90,7 +90,8 @@ static int run_node(struct server *server, struct error *err)
             return error_pass(err);
         prepare_cgroups();
     }
-    return node_run(server->home, server->config, server->node_listener, server->ready[1], err);
+    return node_run(server->home, server->config, server->is_cluster_node, server->node_listener,
+                    server->ready[1], err);
 }
 
 /* While the process may still read them. */

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -29,6 +30,14 @@ static const char *arrange_fds(int *fds, int count, int *parent)
             return "pass descriptors";
     }
     return close_range(count, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ? "close descriptors" : NULL;
+}
+
+/* After the change of user, which would undo it. The socket tells if the parent is gone already. */
+static const char *tie_to_parent(int parent)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&(struct pollfd){.fd = parent}, 1, 0) != 0)
+        return "tie the VMM to its keeper";
+    return NULL;
 }
 
 static const char *become_vmm(const struct jail_plan *plan, const struct cgroup_entry *cgroup,
@@ -57,6 +66,7 @@ static const char *become_vmm(const struct jail_plan *plan, const struct cgroup_
     (void)sigprocmask(SIG_SETMASK, &no_signals, NULL);
     if ((failed = jail_enter_root(plan, id)) || (failed = arrange_fds(fds, count, parent)) ||
         (failed = jail_limit_resources(plan)) || (failed = jail_drop_privileges(id)) ||
+        (plan->ends_with_thread && (failed = tie_to_parent(*parent))) ||
         (plan->filter && (failed = jail_install_filter(plan->filter))))
         return failed;
     execve(plan->argv[0], (char *const *)plan->argv, (char *const[]){NULL});

@@ -35,6 +35,7 @@ struct jail_plan {
     const struct sock_fprog *filter; /* NULL for a VMM that installs its own */
     struct cgroup_limits limits;
     int64_t largest_file;
+    bool ends_with_thread; /* in place of outliving the caller */
 };
 
 struct jail {

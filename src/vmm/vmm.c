@@ -85,6 +85,7 @@ int driver_launch(struct vmm *vmm, const struct vmm_spec *spec, struct jail_plan
     plan.root = root;
     plan.namespaces = spec->namespaces;
     plan.output = output;
+    plan.ends_with_thread = spec->ends_with_thread;
     plan.limits = (struct cgroup_limits){
         .memory_bytes = memory + memory / PAGE_TABLE_SHARE + overhead_mib * MIB,
         .cpu_percent = 100 * spec->vcpus + EXTRA_CPU_PERCENT,

@@ -52,6 +52,7 @@ struct vmm_spec {
     const char *disk;
     const char *volumes[GUEST_VOLUME_SLOTS]; /* NULL for a placeholder */
     struct namespaces namespaces; /* borrowed; they hold the persistent tap GUEST_TAP_NAME */
+    bool ends_with_thread;        /* the VMM is killed when the thread that starts it ends */
 };
 
 struct vmm;
@@ -92,7 +93,7 @@ int vmm_resume(struct vmm *vmm, struct error *err);
  * the rest. The caller syncs them. After a failure the guest can still resume and be saved. */
 int vmm_save(struct vmm *vmm, int folder, struct error *err);
 
-/* Readable once the VMM has exited. */
+/* A pidfd: readable once the VMM has exited. */
 int vmm_exit_fd(const struct vmm *vmm);
 /* Why it exited, or why its guest is silent: the end of its log and console, made printable. The
  * reason is "vm_exited" if the guest ended it. */
