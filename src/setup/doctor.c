@@ -161,7 +161,7 @@ static json_t *examine(void)
     auto_fd int node_dir = openat(home, "node", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     auto_fd int nearest = open_nearest(path);
     auto_config struct config config = check_settings(findings, home);
-    bool set_up = node_dir >= 0 && setup_is_done(node_dir);
+    bool set_up = config.bucket || (node_dir >= 0 && setup_is_done(node_dir));
 
     if (btrfs_awaits_mount(home))
         finding_add(findings, "setup", VERDICT_WARNING, "berth serve and berth setup mount it",
@@ -169,7 +169,9 @@ static json_t *examine(void)
     else
         finding_add(findings, "setup", set_up ? VERDICT_OK : VERDICT_PROBLEM, "run berth setup",
                     "the guest kernel and the base template are %s",
-                    set_up ? "ready" : "not built");
+                    config.bucket ? "the bucket's"
+                    : set_up      ? "ready"
+                                  : "not built");
     check_storage(findings, node_dir >= 0 ? node_dir : nearest);
     check_engine(findings, btrfs_awaits_mount(home) ? -1 : node_dir, &config);
     requirements_to_run(findings);
