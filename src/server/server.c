@@ -152,6 +152,8 @@ static int run_gate(struct server *server, struct error *err)
 {
     SSL_CTX *context = NULL;
 
+    if (server->config->bucket)
+        bucket_forget_environment();
     close_fd(&server->home);
     close_fd(&server->node_listener);
     close_fd(&server->ready[1]);
