@@ -84,7 +84,7 @@ int api_run(const struct api_options *options, struct error *err)
     if (stop_fd < 0)
         return error_set(err, errno, "create the API's stop signal");
     if (control_open(options->control_dir, options->node_socket_dir, options->token,
-                     options->config, &server.control, err) < 0)
+                     options->config, options->dialler, &server.control, err) < 0)
         return error_pass(err);
 
     int result = http_serve(&service, options->listener, stop_fd, SHUTDOWN_GRACE_MS, err);

@@ -31,7 +31,7 @@ api_dep = declare_dependency(
     'space/files.c', 'space/frames.c', 'space/ids.c', 'space/paging.c', 'space/processes.c',
     'space/idle_body.c', 'space/monitoring.c', 'space/review.c', 'space/snapshots.c',
     'space/ports.c', 'space/secrets.c', 'space/storage.c', 'space/tunnel.c',
-    'console.c', console_source, 'gunzip.c', 'audit.c', 'metrics.c', 'space/care.c',
+    'console.c', console_source, 'gunzip.c', 'audit.c', 'metrics.c', 'space/care.c', 'space/nodes.c',
     'e2b/builds.c', 'e2b/envd.c', 'e2b/envd_files.c', 'e2b/envd_filesystem.c',
     'e2b/envd_processes.c', 'e2b/envd_watch.c', 'e2b/network.c', 'e2b/recipe.c', 'e2b/routes.c',
     'e2b/sandboxes.c', 'e2b/secrets.c', 'e2b/snapshots.c', 'e2b/templates.c', 'e2b/views.c',

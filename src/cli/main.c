@@ -8,6 +8,7 @@
 
 #define HELP_COLUMN 28
 
+/* A name of two words comes before the name that it begins with. */
 static const struct {
     const char *title;
     const struct command *commands;
@@ -18,9 +19,9 @@ static const struct {
     {"Secrets", secret_commands},     {"Network", network_commands},
     {"Ports", port_commands},         {"Storage", storage_commands},
     {"Templates", template_commands}, {"Access", project_commands},
-    {"Clients", client_commands},     {"The server", server_commands},
+    {"Clients", client_commands},     {"Nodes", node_commands},
+    {"Cluster", cluster_commands},    {"The server", server_commands},
     {"Upkeep", care_commands},        {"History", event_commands},
-    {"Cluster", cluster_commands},
 };
 
 static void print_overview(FILE *out)

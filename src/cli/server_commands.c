@@ -31,11 +31,15 @@ static const struct option_rule serve_settings[] = {
     {"domain", 0, "NAME", "a port's host name is PORT-ID.NAME (default: localhost)"},
     {"tls-cert", 0, "FILE", "speak TLS, with this PEM chain"},
     {"tls-key", 0, "FILE", "its PEM key"},
+    {"database", 0, "URL", "be a replica on this PostgreSQL; a password goes in PGPASSWORD"},
+    {"node", 0, "HOST:PORT", "nodes, at each address of that name; repeatable"},
+    {"node-lease", 0, "SECONDS", "how long a node runs sandboxes with no word from a replica"},
     {0},
 };
 
 static const struct option_rule node_settings[] = {
     {"listen", 0, "ADDR:PORT", "where servers reach it (default: 127.0.0.1:7421)"},
+    {"node-name", 0, "NAME", "what `berth node ls` calls it (default: the host's name)"},
     {0},
 };
 

@@ -206,6 +206,40 @@ static int set_region(const struct key *key, void *field, const char *value, str
     return replace_text(field, value);
 }
 
+/* The value is never quoted: it may hold a password. */
+static int set_database(const struct key *key, void *field, const char *value, struct error *err)
+{
+    if (!text_starts_with(value, "postgres://") && !text_starts_with(value, "postgresql://"))
+        return error_say(err, EINVAL, "database takes postgresql://USER@HOST:PORT/NAME");
+    return replace_text(field, value);
+}
+
+static int set_name(const struct key *key, void *field, const char *value, struct error *err)
+{
+    if (!*value || strlen(value) > HOST_NAME_LIMIT)
+        return error_say(err, EINVAL, "%s takes 1 to %d characters", key->name, HOST_NAME_LIMIT);
+    return replace_text(field, value);
+}
+
+static int add_node(const struct key *key, void *field, const char *value, struct error *err)
+{
+    auto_free char *name = lower_case(value);
+    const char *colon = strrchr(name, ':');
+    size_t length = colon ? (size_t)(colon - name) : 0;
+    bool is_bracketed = length > 2 && *name == '[' && colon[-1] == ']';
+    int64_t port;
+
+    if (json_array_size(*(json_t **)field) >= LIST_LIMIT)
+        return refuse_long_list(key, err);
+    if (!length || !text_to_integer(colon + 1, 1, UINT16_MAX, &port) ||
+        (is_bracketed ? strspn(name + 1, "0123456789abcdef:.") + 2
+                      : strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-._")) != length)
+        return error_say(err, EINVAL,
+                         "node takes HOST:PORT, such as nodes.example.com:7421, not \"%.64s\"",
+                         value);
+    return json_array_append_new(*(json_t **)field, json_string(name));
+}
+
 #define FIELD(name) offsetof(struct config, name)
 
 static const struct key keys[] = {
@@ -243,6 +277,10 @@ static const struct key keys[] = {
     {"disk-reserve", set_number, FIELD(disk_reserve_mib), 0, GIB},
     {"log-format", set_word, FIELD(log_format), .words = {"text", "json"}},
     {"log-requests", set_word, FIELD(log_requests), .words = {"yes", "no"}},
+    {"database", set_database, FIELD(database)},
+    {"node", add_node, FIELD(nodes)},
+    {"node-lease", set_number, FIELD(node_lease_s), 3, 1800},
+    {"node-name", set_name, FIELD(node_name)},
     {"cache", set_number, FIELD(cache_mib), 0, GIB},
     {"max-image", set_number, FIELD(max_image_mib), 1, MIB},
     {"process-output", set_number, FIELD(process_output_mib), 1, MIB},
@@ -278,6 +316,8 @@ struct config config_defaults(void)
         .vmm = text_copy("auto"),
         .accel = text_copy("auto"),
         .resolve = json_object(),
+        .nodes = json_array(),
+        .node_lease_s = 30,
         .open_ranges = json_array(),
         .ceiling_allow = json_array(),
         .ceiling_deny = json_array(),
@@ -307,6 +347,9 @@ void config_free(struct config *config)
     free(config->upstream_ca);
     free(config->cgroup);
     free(config->mirror);
+    free(config->database);
+    free(config->node_name);
+    json_decref(config->nodes);
     free(config->log_format);
     free(config->log_requests);
     free(config->bucket_region);

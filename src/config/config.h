@@ -36,6 +36,10 @@ struct config {
     int64_t max_memory_mib; /* promised to live VMs in all; 0 for four times the host's memory */
     int64_t memory_reserve_mib; /* these two are 0 for a share of the whole */
     int64_t disk_reserve_mib;
+    char *database; /* a URL, which makes the server a replica of a cluster; or NULL */
+    json_t *nodes;  /* [HOST:PORT] */
+    int64_t node_lease_s;
+    char *node_name;  /* or NULL for the host's */
     char *log_format; /* these two may be NULL */
     char *log_requests;
     int64_t cache_mib;     /* of image layers and build steps */

@@ -36,24 +36,27 @@ static json_t *as_set(const json_t *texts, const char *prefix, json_t *set)
 int control_check(struct control *control, bool repairs, json_t **ret, struct error *err)
 {
     auto_json json_t *request = json_pack("{sb}", "repair", repairs);
-    auto_json json_t *faults = NULL, *before = NULL, *after = NULL, *node = NULL;
+    auto_json json_t *faults = NULL, *before = NULL, *after = NULL, *nodes = NULL;
 
     if (store_verify(control->store, &faults, err) < 0)
         return error_pass(err);
     node_client_await(control);
     /* Only what was to be there both before and after the node looked is missing. */
     bool is_sound = !json_array_size(faults);
-    auto_fd int fd = is_sound && store_list_stored(control->store, &before, err) < 0
-                         ? -1
-                         : node_client_stream(control, "node.check", request, FOREVER, &node, err);
-    if (fd < 0 || (is_sound && store_list_stored(control->store, &after, err) < 0))
+    if ((is_sound && store_list_stored(control->store, &before, err) < 0) ||
+        node_client_call_all(control, "node.check", request, FOREVER, &nodes, err) < 0 ||
+        (is_sound && store_list_stored(control->store, &after, err) < 0))
         return error_pass(err);
 
     auto_json json_t *expected = as_set(before, "", json_object()), *found = json_object();
-    json_t *findings = json_incref(json_object_get(node, "findings"));
-    as_set(json_object_get(node, "sandboxes"), "sandboxes/", found);
-    as_set(json_object_get(node, "snapshots"), "snapshots/", found);
-    as_set(json_object_get(node, "volumes"), "volumes/", found);
+    json_t *findings = json_array(), *node;
+    const char *id;
+    json_object_foreach (nodes, id, node) {
+        json_array_extend(findings, json_object_get(node, "findings"));
+        as_set(json_object_get(node, "sandboxes"), "sandboxes/", found);
+        as_set(json_object_get(node, "snapshots"), "snapshots/", found);
+        as_set(json_object_get(node, "volumes"), "volumes/", found);
+    }
     for (size_t i = 0; i < json_array_size(faults); i++)
         report(findings, json_string("control/berth.db"),
                json_string_value(json_array_get(faults, i)));

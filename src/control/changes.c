@@ -1,6 +1,9 @@
 /* Waiting for a sandbox or its operations to change. */
 #include "control/internal.h"
 
+/* Word from another replica can get lost. */
+#define CLUSTER_GLANCE_MS 1000
+
 struct stripe *stripe_of(struct control *control, const char *sandbox)
 {
     unsigned hash = 0;
@@ -10,13 +13,30 @@ struct stripe *stripe_of(struct control *control, const char *sandbox)
     return &control->stripes[hash % STRIPE_COUNT];
 }
 
-void change_announce(struct control *control, const char *sandbox)
+static void wake_waiters(struct stripe *stripe)
 {
-    struct stripe *stripe = stripe_of(control, sandbox);
     scoped_lock(&stripe->lock);
 
     stripe->changes++;
     pthread_cond_broadcast(&stripe->changed);
+}
+
+void change_announce(struct control *control, const char *sandbox)
+{
+    wake_waiters(stripe_of(control, sandbox));
+    store_announce(control->store, sandbox);
+}
+
+void change_hear(void *context, const char *sandbox)
+{
+    struct control *control = context;
+
+    for (size_t i = 0; !sandbox && i < STRIPE_COUNT; i++)
+        wake_waiters(&control->stripes[i]);
+    if (sandbox) {
+        wake_waiters(stripe_of(control, sandbox));
+        lane_nudge(control, sandbox);
+    }
 }
 
 static uint64_t count_changes(struct stripe *stripe)
@@ -45,6 +65,8 @@ int change_await(struct control *control, const char *sandbox, int64_t deadline,
 
         if (result != 0 || deadline_left(deadline) == 0)
             return result;
-        wait_for_change(stripe, seen, deadline);
+        bool is_long = deadline == FOREVER || deadline_left(deadline) > CLUSTER_GLANCE_MS;
+        wait_for_change(stripe, seen,
+                        control->dialler && is_long ? deadline_after(CLUSTER_GLANCE_MS) : deadline);
     }
 }

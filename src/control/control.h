@@ -25,7 +25,9 @@
  *   not_ready              EAGAIN     the sandbox, snapshot or volume is still being made
  *   no_capacity            EAGAIN     too many VMs, or too little memory
  *   too_many               EAGAIN     a limit on operations, processes, streams or reviews
- *   node_unavailable       EAGAIN
+ *   node_unavailable, store_unavailable, bucket_unavailable, fenced
+ *                          EAGAIN
+ *   node_lost              EBUSY      only a node that was given up has the sandbox
  *   disconnected           ECONNRESET
  *   shutting_down          ESHUTDOWN
  *   host_disk_full         ENOSPC     nothing was recorded; deleting still works
@@ -37,6 +39,7 @@
 #include "store/records.h"
 
 struct control;
+struct node_dialler;
 
 /* Who is asking. Every call sees that project's objects only. The router, and not control, keeps
  * a caller from calls that it may not make. */
@@ -59,10 +62,13 @@ struct list_query {
     json_t *labels; /* {KEY: TEXT}, all of which its metadata must have */
 };
 
-/* Opens berth.db in control_dir and starts to follow the node at node.sock in socket_dir, which
- * need not be up yet. It copies what it needs, the descriptors included. */
+/* Opens the database of a cluster, if the settings name one, and follows its nodes through the
+ * dialler, which it then owns. Otherwise the dialler is NULL: it opens berth.db in control_dir and
+ * starts to follow the node at node.sock in socket_dir, which need not be up yet. It copies what it
+ * needs, the descriptors included. */
 int control_open(int control_dir, int socket_dir, const char *operator_token,
-                 const struct config *config, struct control **ret, struct error *err);
+                 const struct config *config, struct node_dialler *dialler, struct control **ret,
+                 struct error *err);
 /* No call may be in progress. Unfinished operations go on at the next open. Takes NULL. */
 void control_close(struct control *control);
 
@@ -73,5 +79,6 @@ int control_server_info(struct control *control, json_t **ret, struct error *err
 
 /* Refuses new work, empties the pool and suspends every live sandbox. The caller then exits. If a
  * sandbox cannot be suspended, this fails with its name, and work is accepted again. With
- * wakes_later, the next server wakes those that were running. */
+ * wakes_later, the next server wakes those that were running. A replica of a cluster suspends
+ * nothing. */
 int control_shutdown(struct control *control, bool wakes_later, struct error *err);

@@ -157,7 +157,10 @@ int control_fork(struct control *control, const struct caller *caller,
     struct submission submission = {control, caller, receipt_for(caller, idempotency),
                                     .context = &fork};
     int64_t deadline = deadline_after(wait_ms);
-    int result = submission_admit(&submission, 0, write_fork, err);
+    int result = control->dialler || request->room_wait_ms ? 0 : placement_check_host(control, err);
+
+    if (result == 0)
+        result = submission_admit(&submission, 0, write_fork, err);
     auto_json json_t *made = fork.made;
     const json_t *ids = json_object_get(made, "operations");
 

@@ -4,7 +4,7 @@
 #include "control/standing.h"
 
 /* For the watcher to hear what the node has just told a caller. */
-#define REPORT_TIMEOUT_MS 1000
+#define REPORT_TIMEOUT_MS 2000
 #define WAY_UP_TIMEOUT_MS 120000
 /* Removing a large tree is one reply, so this is generous. */
 #define REPLY_TIMEOUT_MS (10 * 60 * 1000)
@@ -46,7 +46,7 @@ static int check_not_running(struct control *control, void *sandbox, struct erro
 
     if (store_get_standing(control->store, sandbox, &standing, err) < 0)
         return error_pass(err);
-    return standing.state != SANDBOX_RUNNING;
+    return standing.state != SANDBOX_RUNNING && standing.state != SANDBOX_SUSPENDING;
 }
 
 bool control_await_return(struct control *control, const struct caller *caller, const char *id)

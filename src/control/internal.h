@@ -2,7 +2,7 @@
  *
  * The store is the only truth, and also the queue: a request adds an operation to it, a lane
  * (lane.c) works through one sandbox's operations, and the watcher (watcher.c) writes down what
- * the node reports. Memory holds only who is working and who is waiting. */
+ * a node reports. Memory holds only who is working and who is waiting. */
 #pragma once
 
 #include "base/thread.h"
@@ -12,6 +12,11 @@
 
 #define NODE_SOCKET "node.sock"
 #define STRIPE_COUNT 64
+/* How long callers wait for a node that is starting or restarting. */
+#define NODE_GRACE_MS 5000
+#define SLOW_CALL_TIMEOUT_MS (5 * 60 * 1000)
+#define REASON_NODE_LOST "node_lost"
+#define CAUSE_RELOCATION "relocation"
 
 /* Sandboxes are spread over these by id, so that a change wakes few waiters. */
 struct stripe {
@@ -35,27 +40,47 @@ struct control {
     pthread_mutex_t shutdown_lock;
     pthread_rwlock_t stillness; /* shared to begin any work on the node; a backup holds it alone */
 
-    pthread_t watcher;
-    bool watching;
+    /* In a cluster only. */
+    struct node_dialler *dialler;
+    json_t *node_names; /* HOST:PORT */
+    int64_t lease_ms;
+    pthread_t roster_thread; /* the next two are its own */
+    int64_t longest_lease_ms;
+    json_t *sightings;
+    bool has_roster_thread;
+
     pthread_t upkeep;
     bool keeping_up;
+    int64_t recalled_at; /* that thread's own */
     _Atomic bool untidy; /* a snapshot may no longer be needed, or a volume have work left */
     pthread_mutex_t volume_lock;
     struct stripe stripes[STRIPE_COUNT];
 
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t changed;
-    bool node_up;           /* and reconciled */
-    uint64_t node_arrivals; /* how often it came up */
-    int64_t node_due;       /* while it is down: callers wait for it up to this deadline */
-    json_t *strays;         /* {ID: true}: the node's sandboxes that have no row */
-    json_t *keys_in_use;    /* {HASH: true}: by control_once */
+    struct member **members;
+    size_t member_count;
+    json_t *up_members;      /* {ID: POINTER} */
+    uint64_t node_arrivals;  /* how often one came up */
+    int64_t node_due;        /* while none is up: callers wait up to this deadline */
+    struct node_row *roster; /* by id */
+    size_t roster_count;
+    int64_t roster_at; /* a steady time from before it was read */
+    struct uuid self;
+    int64_t self_until;
+    bool leads;
+    json_t *copying; /* {ID: DEADLINE}: what is not to be copied now */
+    int copy_count;
+    json_t *strays;      /* {ID: true}: the node's sandboxes that have no row */
+    json_t *keys_in_use; /* {HASH: true}: by control_once */
 };
 
 /* changes.c */
 
 struct stripe *stripe_of(struct control *control, const char *sandbox);
 void change_announce(struct control *control, const char *sandbox);
+/* For store_listen; the context is the control. */
+void change_hear(void *context, const char *sandbox);
 /* Repeats the check, after each change of the sandbox, while it gives 0. Returns its last result,
  * which is 0 once the deadline has passed. */
 typedef int (*change_check)(struct control *control, void *context, struct error *err);
@@ -64,10 +89,13 @@ int change_await(struct control *control, const char *sandbox, int64_t deadline,
 
 /* node_client.c */
 
-void node_client_set_up(struct control *control, bool up);
 /* Gives a node that is starting or restarting a few seconds to be reconciled. */
 void node_client_await(struct control *control);
-int node_client_connect(struct control *control, struct error *err);
+/* These two try once. */
+int node_client_dial_address(struct control *control, const char *address, struct error *err);
+int node_client_dial(struct control *control, const char *node, struct error *err);
+/* From here on, placement_route says which node the arguments are for. */
+int node_client_connect(struct control *control, const json_t *arguments, struct error *err);
 /* Returns the connection, after the first reply. ret may be NULL. */
 int node_client_stream(struct control *control, const char *call, json_t *arguments, int timeout_ms,
                        json_t **ret, struct error *err);
@@ -78,20 +106,71 @@ int node_client_call(struct control *control, const char *call, json_t *argument
 int node_client_slow_call(struct control *control, const char *call, json_t *arguments,
                           json_t **ret, struct error *err);
 
+/* {NODE: RESULT} of each node that is up. ret may be NULL. */
+int node_client_call_all(struct control *control, const char *call, const json_t *arguments,
+                         int timeout_ms, json_t **ret, struct error *err);
+
+/* placement.c */
+
+struct need {
+    int64_t memory_mib;
+    const char *template_digest;
+    const char *host_class; /* these three may be NULL */
+    const char *preferred;
+    const char *only;
+    bool runs; /* or else it needs no room */
+};
+
+/* These refuse with the reason "no_capacity". The last is for direct mode. */
+int placement_choose(struct control *control, const struct need *need, struct uuid *ret,
+                     struct error *err);
+int placement_for_sandbox(struct control *control, const struct sandbox_record *sandbox,
+                          const struct snapshot_record *origin, struct uuid *ret,
+                          struct error *err);
+int placement_check_host(struct control *control, struct error *err);
+/* Whether it is up, and neither draining nor leaving. */
+bool placement_is_open(struct control *control, const char *node);
+int placement_home_of(struct control *control, const char *project, struct uuid *ret,
+                      struct error *err);
+/* By the first that a call's arguments have of "node", "sandbox", "snapshot" and "project". */
+int placement_route(struct control *control, const json_t *arguments, struct uuid *ret,
+                    struct error *err);
+
+/* passage.c */
+
+/* In the transaction that gives the node up: fails the sandboxes that only it has. */
+int passage_mourn(struct store *store, const char *node, struct error *err);
+
+/* 1 if the node has been given up, or forgotten. */
+int passage_is_lost(struct store *store, const char *node, struct error *err);
+
+/* copies.c and nodes.c, in a cluster only */
+
+int copies_start(struct control *control, struct error *err);
+/* Sees to it that the node can get the snapshot. */
+int copies_ensure_snapshot(struct control *control, const char *id, const char *node,
+                           struct error *err);
+/* Gives {freed_bytes}. */
+int copies_collect(struct control *control, json_t **ret, struct error *err);
+int nodes_drain(struct control *control, struct error *err);
+
 /* lane.c */
 
 /* Sees to it that the sandbox's operations are being worked on. If nobody is at it, this thread
  * does the first of them, for as long as the deadline allows. */
 void lane_work(struct control *control, const char *sandbox, int64_t deadline);
-/* The same for every sandbox that has work left. */
-int lane_resume_all(struct control *control, struct error *err);
+/* The same for every sandbox of the set. */
+int lane_resume_all(struct control *control, enum sandbox_set set, struct error *err);
+/* Has the sandbox's lane, if it has one here, look at the store again. */
+void lane_nudge(struct control *control, const char *sandbox);
 /* Once control is closing. */
 void lane_await_all(struct control *control);
 
 /* watcher.c */
 
-/* A thread; its argument is the control. */
-void *watcher_run(void *argument);
+/* Deletes a copy that is no longer the sandbox, unless it has changed since that revision. */
+int watcher_remove_leftover(struct control *control, const char *node, const char *sandbox,
+                            int64_t revision, struct error *err);
 
 /* upkeep.c */
 

@@ -7,9 +7,8 @@
 #include <sys/eventfd.h>
 
 #include "base/log.h"
-#include "base/unix_socket.h"
-#include "control/internal.h"
-#include "control/progress.h"
+#include "control/members.h"
+#include "control/passage.h"
 #include "wire/channel.h"
 
 /* How long a delete waits for the operations ahead of it. */
@@ -18,9 +17,12 @@
 #define REPLY_TIMEOUT_MS 30000
 /* The watcher cuts this short when the node is back. */
 #define RETRY_DELAY_MS 500
+#define BUCKET_PATIENCE_MS 120000
 #define BACKUP_GLANCE_MS 50
 /* An operation that brings the node down is not repeated for ever. */
 #define MAX_LOST_REPLIES 8
+/* How many nodes are tried that turn out to be full. */
+#define MAX_REFUSALS 4
 
 enum phase {
     PHASE_CLAIM,
@@ -40,6 +42,7 @@ struct lane {
     struct job job;
     int connection;
     int lost_replies;
+    int refusals;
     bool complained;
     bool is_in_line;
     char request[REQUEST_ID_LIMIT + 1]; /* that opened the lane, for the log */
@@ -63,6 +66,10 @@ static void enter(struct lane *lane, enum phase phase, int delay_ms)
 
 static void retry_store(struct lane *lane, const struct error *err)
 {
+    if (err->code == ESTALE) {
+        enter(lane, PHASE_CLAIM, 0);
+        return;
+    }
     if (!lane->complained)
         log_error("sandbox %s is held up: %s", lane->sandbox.text, err->text);
     lane->complained = true;
@@ -96,8 +103,8 @@ static bool claim(struct lane *lane)
         enter(lane, PHASE_CLAIM, BACKUP_GLANCE_MS);
         return true;
     }
-    int found = progress_claim(control->store, lane->sandbox.text, !control->shutting_down,
-                               &lane->job, &err);
+    int found = progress_claim(control->store, lane->sandbox.text, roster_self(control, NULL),
+                               !control->shutting_down, &lane->job, &err);
     pthread_rwlock_unlock(&control->stillness);
 
     if (found < 0)
@@ -106,7 +113,7 @@ static bool claim(struct lane *lane)
         return found < 0;
 
     change_announce(control, lane->sandbox.text);
-    lane->lost_replies = 0;
+    lane->lost_replies = lane->refusals = 0;
     lane->is_in_line = false;
     lane->overtaken_at = FOREVER;
     look_for_delete(lane);
@@ -132,10 +139,20 @@ static void wait_in_line(struct lane *lane)
     enter(lane, PHASE_SEND, RETRY_DELAY_MS);
 }
 
+static bool is_young(const struct operation_record *operation)
+{
+    return clock_wall_ms() - operation->started_at_ms < BUCKET_PATIENCE_MS;
+}
+
 static void fail(struct lane *lane, const struct error *failure)
 {
     struct operation_record *operation = &lane->job.operation;
 
+    if (text_equal(failure->reason, "fenced") ||
+        (text_equal(failure->reason, "bucket_unavailable") && is_young(operation))) {
+        enter(lane, PHASE_SEND, RETRY_DELAY_MS);
+        return;
+    }
     if (text_equal(failure->reason, "no_capacity") && may_wait(lane)) {
         wait_in_line(lane);
         return;
@@ -199,6 +216,25 @@ static int add_secrets(struct lane *lane, json_t *arguments, struct error *err)
     return 0;
 }
 
+/* False if there is no call to make now. */
+static bool has_its_node(struct lane *lane, enum operation_kind kind)
+{
+    struct error err;
+    int passage =
+        lane->control->dialler ? passage_plan(lane->control, &lane->job, kind, &err) : PASSAGE_CALL;
+
+    if (passage < 0)
+        retry_store(lane, &err);
+    else if (passage == PASSAGE_FAILED)
+        fail(lane, &err);
+    else if (passage == PASSAGE_WAIT)
+        enter(lane, PHASE_SEND, RETRY_DELAY_MS);
+    else if (passage == PASSAGE_DONE)
+        enter(lane, PHASE_RECORD, 0);
+    lane->job.cleaned_up |= passage == PASSAGE_DONE && is_cleaning_up(lane);
+    return passage == PASSAGE_CALL || passage == PASSAGE_FETCH;
+}
+
 static void send_request(struct lane *lane)
 {
     static const char *const calls[] = {
@@ -227,19 +263,38 @@ static void send_request(struct lane *lane)
         wait_in_line(lane);
         return;
     }
+    if (!has_its_node(lane, kind))
+        return;
     if (!is_cleaning_up(lane))
-        json_object_update_missing(arguments, lane->job.arguments);
+        json_object_update_missing(arguments,
+                                   lane->job.fetch ? lane->job.fetch : lane->job.arguments);
     if (kind != OPERATION_DELETE && add_secrets(lane, arguments, &err) < 0) {
         retry_store(lane, &err);
         return;
     }
-    lane->connection = unix_connect(lane->control->socket_dir, NODE_SOCKET, &err);
+    if (lane->control->dialler)
+        passage_stamp(lane->control, &lane->job, arguments);
+    lane->connection = node_client_dial(lane->control, lane->job.node.text, &err);
     if (lane->connection < 0)
         enter(lane, PHASE_SEND, RETRY_DELAY_MS);
-    else if (channel_request(lane->connection, calls[kind], arguments, &err) < 0)
+    else if (channel_request(lane->connection, lane->job.fetch ? "sandbox.fetch" : calls[kind],
+                             arguments, &err) < 0)
         fail(lane, &err);
     else
         enter(lane, PHASE_AWAIT, OPERATION_TIMEOUT_MS);
+}
+
+static void arrive(struct lane *lane, const json_t *status)
+{
+    auto_json json_t *arguments =
+        json_pack("{sO*}", "rules", json_object_get(lane->job.fetch, "rules"));
+    struct error err;
+
+    enter(lane, PHASE_SEND, 0);
+    if (add_secrets(lane, arguments, &err) < 0 ||
+        passage_arrive(lane->control, &lane->job, status, json_object_get(arguments, "secrets"),
+                       &err) < 0)
+        retry_store(lane, &err);
 }
 
 static void take_reply(struct lane *lane)
@@ -249,7 +304,15 @@ static void take_reply(struct lane *lane)
     int timeout_ms = deadline_left(lane->not_before) ? REPLY_TIMEOUT_MS : 0;
 
     if (channel_await(lane->connection, &status, timeout_ms, &err) < 0) {
-        fail(lane, &err);
+        if (lane->control->dialler && text_equal(err.reason, "no_capacity") &&
+            passage_turn_back(lane->control, &lane->job) && ++lane->refusals < MAX_REFUSALS)
+            enter(lane, PHASE_SEND, 0);
+        else
+            fail(lane, &err);
+        return;
+    }
+    if (lane->job.fetch) {
+        arrive(lane, status);
         return;
     }
     if (is_cleaning_up(lane))
@@ -390,19 +453,36 @@ static void *drive_to_end(void *lane)
     return NULL;
 }
 
+/* Under the stripe's lock. */
+static bool tell_news(const struct stripe *stripe, const char *sandbox)
+{
+    for (struct lane *lane = stripe->lanes; lane; lane = lane->next) {
+        if (text_equal(lane->sandbox.text, sandbox)) {
+            lane->has_news = true;
+            (void)eventfd_write(lane->news_fd, 1);
+            return true;
+        }
+    }
+    return false;
+}
+
+void lane_nudge(struct control *control, const char *sandbox)
+{
+    struct stripe *stripe = stripe_of(control, sandbox);
+    scoped_lock(&stripe->lock);
+
+    (void)tell_news(stripe, sandbox);
+}
+
 /* NULL if the sandbox has a lane already, which is told to look at the store again. */
 static struct lane *open_lane(struct control *control, const char *sandbox)
 {
     struct stripe *stripe = stripe_of(control, sandbox);
     scoped_lock(&stripe->lock);
 
-    for (struct lane *lane = stripe->lanes; lane; lane = lane->next) {
-        if (text_equal(lane->sandbox.text, sandbox)) {
-            lane->has_news = true;
-            (void)eventfd_write(lane->news_fd, 1);
-            return NULL;
-        }
-    }
+    if (tell_news(stripe, sandbox))
+        return NULL;
+
     struct lane *lane = alloc_zeroed(sizeof(*lane));
     lane->control = control;
     text_set(lane->request, sizeof(lane->request), log_request());
@@ -424,13 +504,13 @@ void lane_work(struct control *control, const char *sandbox, int64_t deadline)
         drive_to_end(lane);
 }
 
-int lane_resume_all(struct control *control, struct error *err)
+int lane_resume_all(struct control *control, enum sandbox_set set, struct error *err)
 {
     auto_json json_t *unsettled = NULL;
     const char *sandbox;
     json_t *revision;
 
-    if (store_survey(control->store, SANDBOXES_UNSETTLED, &unsettled, err) < 0)
+    if (store_survey(control->store, set, &unsettled, err) < 0)
         return error_pass(err);
     json_object_foreach (unsettled, sandbox, revision)
         lane_work(control, sandbox, deadline_after(0));

@@ -1,11 +1,14 @@
 #include "control/progress.h"
 
+#include "control/internal.h"
 #include "control/standing.h"
+#include "store/cluster.h"
 
 void job_free(struct job *job)
 {
     json_decref(job->arguments);
     json_decref(job->status);
+    json_decref(job->fetch);
     *job = (struct job){0};
 }
 
@@ -41,6 +44,7 @@ static int write_claim(struct store *store, void *context, struct error *err)
 
 struct claim {
     const char *sandbox;
+    struct uuid worker;
     bool may_restart;
     struct job *job;
 };
@@ -56,6 +60,10 @@ static int claim_next(struct store *store, void *context, struct error *err)
     int found = store_get_standing(store, claim->sandbox, &standing, err);
     if (found <= 0)
         return found;
+    if (standing.busy && *standing.worker.text &&
+        !text_equal(standing.worker.text, claim->worker.text) &&
+        (found = store_has_replica(store, standing.worker.text, err)) != 0)
+        return found < 0 ? found : 0;
     if (store_get_backlog(store, claim->sandbox, &backlog, err) < 0)
         return error_pass(err);
 
@@ -73,6 +81,7 @@ static int claim_next(struct store *store, void *context, struct error *err)
         return error_pass(err);
 
     standing.busy = true;
+    standing.worker = job->worker = claim->worker;
     standing.activity = job->operation.kind;
     if (backlog.delete_asked_at_ms)
         standing.desired = SANDBOX_DELETED;
@@ -81,17 +90,37 @@ static int claim_next(struct store *store, void *context, struct error *err)
     return 1;
 }
 
-int progress_claim(struct store *store, const char *sandbox, bool may_restart, struct job *ret,
-                   struct error *err)
+int progress_claim(struct store *store, const char *sandbox, struct uuid worker, bool may_restart,
+                   struct job *ret, struct error *err)
 {
-    struct claim claim = {sandbox, may_restart, ret};
+    struct claim claim = {sandbox, worker, may_restart, ret};
 
     return store_transact(store, TRANSACTION_ESSENTIAL, claim_next, &claim, err);
 }
 
+int progress_check_owner(struct store *store, const struct job *job, struct standing *ret,
+                         struct error *err)
+{
+    if (require(store_get_standing(store, job->operation.sandbox.text, ret, err), err) < 0)
+        return error_pass(err);
+    if (*job->worker.text && !(ret->busy && text_equal(ret->worker.text, job->worker.text)))
+        return error_say(err, ESTALE, "another replica has taken its operation over");
+    return 0;
+}
+
+static int write_requeue(struct store *store, void *context, struct error *err)
+{
+    struct job *job = context;
+    struct standing standing;
+
+    return progress_check_owner(store, job, &standing, err) < 0
+               ? error_pass(err)
+               : write_claim(store, &job->operation, err);
+}
+
 int progress_requeue(struct store *store, struct job *job, struct error *err)
 {
-    return store_transact(store, 0, write_claim, &job->operation, err);
+    return store_transact(store, 0, write_requeue, job, err);
 }
 
 static bool is_restart(const struct job *job)
@@ -134,7 +163,8 @@ static void apply_success(struct standing *standing, const struct job *job)
     } else {
         standing_observe(standing, job->status);
     }
-    if (!operation_moves(kind) || displacement_message(cause))
+    if (!operation_moves(kind) || displacement_message(cause) ||
+        text_equal(cause, CAUSE_RELOCATION))
         return;
 
     bool runs = json_get_flag(job->arguments, "run", true);
@@ -143,6 +173,15 @@ static void apply_success(struct standing *standing, const struct job *job)
         standing_explain(standing, "", "");
     if (message_of(cause) && standing->observed == goal_of(kind))
         standing_explain(standing, cause, message_of(cause));
+    if (job->recovered_from_ms) {
+        char time[TIMESTAMP_SIZE];
+
+        clock_format(job->recovered_from_ms, time);
+        auto_free char *message = text_format(
+            "its node was lost, so it went back to its state of %s, which was %lld s old", time,
+            (long long)((job->operation.started_at_ms - job->recovered_from_ms) / 1000));
+        standing_explain(standing, "recovered", message);
+    }
 }
 
 /* The request was at fault or came at a bad time, so there is nothing to look into. */
@@ -182,7 +221,7 @@ static void apply_failure(struct standing *standing, const struct job *job, stru
                failure->code != EAGAIN) {
         /* Or it would be woken, and fail, for ever. */
         standing_explain(standing, "wake_failed", failure->text);
-    } else if (is_restart(job)) {
+    } else if (is_restart(job) && !text_equal(failure->reason, REASON_NODE_LOST)) {
         /* Once is enough: it stays stopped until somebody starts it. */
         aim_at(standing, SANDBOX_STOPPED);
         (void)error_wrap(failure, "its VM was lost, and it did not start from its disk");
@@ -206,6 +245,9 @@ static int write_effects(struct store *store, const struct job *job, const struc
                               json_get_integer(job->status, "size_bytes", 0),
                               failure->code ? failure->text : NULL, err) < 0)
         return error_pass(err);
+    if (job->operation.kind == OPERATION_SNAPSHOT && *job->node.text &&
+        store_put_snapshot_node(store, job->operation.snapshot.text, job->node.text, err) < 0)
+        return error_pass(err);
     if (store_change_sandbox(store, sandbox, changes, err) < 0 ||
         (schedule &&
          store_put_snapshot_due(store, sandbox, now + json_get_integer(schedule, "interval_ms", 0),
@@ -221,7 +263,7 @@ int progress_write_end(struct store *store, void *context, struct error *err)
     struct operation_record operation = job->operation;
     struct standing standing;
 
-    if (require(store_get_standing(store, operation.sandbox.text, &standing, err), err) < 0)
+    if (progress_check_owner(store, job, &standing, err) < 0)
         return error_pass(err);
     standing.busy = false;
     if (operation.failure.code)
@@ -244,5 +286,8 @@ int progress_write_end(struct store *store, void *context, struct error *err)
 
 int progress_end(struct store *store, struct job *job, struct error *err)
 {
-    return store_transact(store, TRANSACTION_ESSENTIAL, progress_write_end, job, err);
+    /* In a cluster the node may be gone before a lost end could be repeated. */
+    int flags = TRANSACTION_ESSENTIAL | (*job->worker.text ? TRANSACTION_DURABLE : 0);
+
+    return store_transact(store, flags, progress_write_end, job, err);
 }

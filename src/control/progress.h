@@ -10,6 +10,15 @@ struct job {
     json_t *arguments;                 /* for the node */
     json_t *status;                    /* the node's answer */
     bool cleaned_up;                   /* a failed create has left nothing on the node */
+
+    /* In a cluster; see passage.h. */
+    struct uuid worker;
+    struct uuid node;
+    json_t *fetch;
+    bool has_arrived;
+    bool had_copy; /* the bucket had the state that the call is about to change */
+    bool leaves_lost_node;
+    int64_t recovered_from_ms;
 };
 
 void job_free(struct job *job);
@@ -17,9 +26,12 @@ void job_free(struct job *job);
 /* In a transaction. The arguments may be NULL. */
 int progress_queue(struct store *store, const struct standing *standing, enum operation_kind kind,
                    const json_t *arguments, struct operation_record *ret, struct error *err);
-/* 1 with the sandbox's next job, 0 if it has none. */
-int progress_claim(struct store *store, const char *sandbox, bool may_restart, struct job *ret,
-                   struct error *err);
+/* 1 with the sandbox's next job, 0 if it has none or another replica is at it. */
+int progress_claim(struct store *store, const char *sandbox, struct uuid worker, bool may_restart,
+                   struct job *ret, struct error *err);
+/* Gives the standing, or ESTALE if another replica has taken the job over. */
+int progress_check_owner(struct store *store, const struct job *job, struct standing *ret,
+                         struct error *err);
 /* Notes that the job is about to be tried again. */
 int progress_requeue(struct store *store, struct job *job, struct error *err);
 int progress_end(struct store *store, struct job *job, struct error *err);

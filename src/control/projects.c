@@ -145,7 +145,8 @@ int control_delete_project(struct control *control, const char *name, struct err
     /* What the node has of it must not pass to a later project of this name. */
     auto_json json_t *arguments = json_pack("{ss}", "project", name);
     if (check_empty(control->store, name, err) < 0 ||
-        node_client_slow_call(control, "project.forget", arguments, NULL, err) < 0)
+        node_client_call_all(control, "project.forget", arguments, SLOW_CALL_TIMEOUT_MS, NULL,
+                             err) < 0)
         return error_pass(err);
     if (control_delete_template(control, &member, DEFAULT_TEMPLATE, NULL, err) < 0 &&
         err->code != ENOENT)

@@ -95,6 +95,29 @@ static int resolve_side(struct store *store, const struct caller *caller, struct
     return 0;
 }
 
+/* Names the node in arguments: a sandbox's, since a snapshot can come to it. */
+static int bring_together(struct control *control, const json_t *from, const json_t *to,
+                          json_t *arguments, struct error *err)
+{
+    bool from_leads = json_object_get(from, "sandbox") && !json_object_get(to, "sandbox");
+    const json_t *follower = from_leads ? to : from;
+    const char *snapshot = json_get_text(follower, "snapshot", NULL);
+    struct uuid node, other;
+
+    if (placement_route(control, from_leads ? from : to, &node, err) < 0 ||
+        (snapshot && copies_ensure_snapshot(control, snapshot, node.text, err) < 0))
+        return error_pass(err);
+    json_object_set_new(arguments, "node", json_string(node.text));
+    if (!json_object_get(follower, "sandbox"))
+        return 0;
+    if (placement_route(control, follower, &other, err) < 0)
+        return error_pass(err);
+    return text_equal(node.text, other.text)
+               ? 0
+               : error_refuse(err, EBUSY, "wrong_state",
+                              "the sandboxes are on different nodes; compare a snapshot of one");
+}
+
 int control_diff(struct control *control, const struct caller *caller,
                  const struct diff_request *request, struct error *err)
 {
@@ -115,6 +138,8 @@ int control_diff(struct control *control, const struct caller *caller,
 
     auto_json json_t *arguments = json_pack("{s:O, s:O, s:s*, s:b}", "from", from, "to", to, "path",
                                             request->path, "patch", request->patch);
+    if (control->dialler && bring_together(control, from, to, arguments, err) < 0)
+        return error_pass(err);
     return node_client_stream(control, "review.diff", arguments, REVIEW_TIMEOUT_MS, NULL, err);
 }
 

@@ -2,6 +2,7 @@
  *
  * An operation with "wait_until_ms" that finds no room joins a line, and only the first in line
  * asks the node again. */
+#include "control/members.h"
 #include "control/standing.h"
 #include "control/submission.h"
 
@@ -57,6 +58,18 @@ void room_call_next(struct control *control)
         lane_work(control, sandbox.text, deadline_after(0));
 }
 
+/* It waits for the bucket, or it would wake where it is. Volumes keep it there in any case. */
+static bool is_leaving(struct control *control, const struct standing *standing)
+{
+    if (!control->dialler || standing->custody != CUSTODY_NODE)
+        return false;
+    if (text_equal(standing->reason, DISPLACED_BY_DRAIN))
+        return !placement_is_open(control, standing->node.text);
+
+    auto_json json_t *info = member_info(control, standing->node.text);
+    return !info || json_get_flag(info, "leaving", false);
+}
+
 static int confirm_displaced(struct store *store, struct submission *submission, struct error *err)
 {
     struct standing standing;
@@ -65,7 +78,8 @@ static int confirm_displaced(struct store *store, struct submission *submission,
     if (find_standing(store, submission->caller, submission->sandbox, &standing, err) < 0 ||
         store_get_backlog(store, submission->sandbox, &backlog, err) < 0)
         return error_pass(err);
-    return backlog.count || !standing_is_displaced(&standing)
+    return backlog.count || !standing_is_displaced(&standing) ||
+                   is_leaving(submission->control, &standing)
                ? error_say(err, EALREADY, "it needs no wake")
                : 0;
 }
@@ -84,30 +98,45 @@ int room_recall(struct control *control, const char *sandbox, struct error *err)
     return 0;
 }
 
-/* One at a time, since a woken sandbox takes its memory back only little by little. */
+static bool has_ample_node(struct control *control, const struct standing *standing)
+{
+    scoped_lock(&control->lock);
+
+    for (size_t i = 0; i < control->member_count; i++) {
+        const struct member *member = control->members[i];
+
+        if (member->up && json_get_flag(member->info, "ample", false) &&
+            (standing->custody != CUSTODY_NODE ||
+             text_equal(member->id.text, standing->node.text)) &&
+            member->heard_at > control->recalled_at)
+            return true;
+    }
+    return false;
+}
+
+/* For want of memory, one for each report of ample room, since a woken sandbox takes its memory
+ * back only little by little. */
 int room_recall_displaced(struct control *control, struct error *err)
 {
     auto_json json_t *displaced = NULL;
-    bool has_tried_one = false;
     const char *sandbox;
     json_t *revision;
 
     if (store_survey(control->store, SANDBOXES_DISPLACED, &displaced, err) < 0)
         return error_pass(err);
     json_object_foreach (displaced, sandbox, revision) {
-        auto_json json_t *info = NULL;
         struct standing standing = {0};
 
         if (store_get_standing(control->store, sandbox, &standing, err) < 0)
             return error_pass(err);
         if (text_equal(standing.reason, DISPLACED_BY_PRESSURE)) {
-            if (has_tried_one)
+            if (!has_ample_node(control, &standing))
                 continue;
-            has_tried_one = true;
-            if (node_client_call(control, "node.info", NULL, &info, err) < 0)
-                return error_pass(err);
+            control->recalled_at = clock_steady_ms();
+        } else if (is_leaving(control, &standing)) {
+            continue;
         }
-        if (json_get_flag(info, "ample", true) && room_recall(control, sandbox, err) < 0)
+        if (room_recall(control, sandbox, err) < 0)
             return error_pass(err);
     }
     return 0;

@@ -110,6 +110,12 @@ static int submit_create(struct submission *submission, const struct sandbox_req
     sandbox.lifetime_ms = request->lifetime_ms;
     sandbox.created_at_ms = clock_wall_ms();
 
+    /* One that may wait finds its node when its turn has come. */
+    if (!creation.doomed.code && !request->room_wait_ms &&
+        (control->dialler ? placement_for_sandbox(control, &sandbox, NULL, &sandbox.node, err)
+                          : placement_check_host(control, err)) < 0)
+        return error_pass(err);
+
     auto_json json_t *source = creation.source = describe_source(&sandbox, template);
     room_allow_wait(source, request->room_wait_ms);
     submission->context = &creation;

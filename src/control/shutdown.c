@@ -92,10 +92,11 @@ int control_shutdown(struct control *control, bool wakes_later, struct error *er
     /* Lets requests that were admitted reach the store. */
     pthread_rwlock_wrlock(&control->admission);
     pthread_rwlock_unlock(&control->admission);
-    if (suspend_all(control, wakes_later ? DISPLACED_BY_SHUTDOWN : "shutdown", err) == 0)
+    if (control->dialler ||
+        suspend_all(control, wakes_later ? DISPLACED_BY_SHUTDOWN : "shutdown", err) == 0)
         return 0;
 
     control->shutting_down = false;
-    (void)lane_resume_all(control, &ignored);
+    (void)lane_resume_all(control, SANDBOXES_UNSETTLED, &ignored);
     return error_pass(err);
 }

@@ -216,7 +216,8 @@ int snapshots_tidy(struct control *control, struct error *err)
         const char *id = json_string_value(json_array_get(unneeded, i));
         auto_json json_t *request = json_pack("{s:s}", "snapshot", id);
 
-        if (node_client_slow_call(control, "snapshot.delete", request, NULL, err) < 0 ||
+        if (node_client_call_all(control, "snapshot.delete", request, SLOW_CALL_TIMEOUT_MS, NULL,
+                                 err) < 0 ||
             store_transact(control->store, TRANSACTION_ESSENTIAL, write_files_gone, (void *)id,
                            err) < 0)
             return error_pass(err);

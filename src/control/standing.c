@@ -94,6 +94,15 @@ bool standing_observe(struct standing *standing, const json_t *status)
     return true;
 }
 
+void standing_arrive(struct standing *standing, const json_t *status)
+{
+    struct standing before = *standing;
+
+    standing->revision = 0;
+    standing_observe(standing, status);
+    standing_explain(standing, before.reason, before.message);
+}
+
 void standing_lose(struct standing *standing)
 {
     if (standing->observed == SANDBOX_DELETED)

@@ -11,6 +11,8 @@ int standing_save(struct store *store, struct standing *standing, struct error *
 
 /* Takes in a status of the node protocol, if it is newer. True if anything changed. */
 bool standing_observe(struct standing *standing, const json_t *status);
+/* The same from a node that has just fetched the sandbox, and knows nothing of its past. */
+void standing_arrive(struct standing *standing, const json_t *status);
 void standing_explain(struct standing *standing, const char *reason, const char *message);
 /* The node no longer has the sandbox. */
 void standing_lose(struct standing *standing);

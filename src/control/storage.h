@@ -10,3 +10,5 @@ int control_storage(struct control *control, const struct caller *caller, json_t
 
 /* Does now what control does by itself every ten minutes. Gives {freed_bytes}. */
 int control_collect(struct control *control, json_t **ret, struct error *err);
+/* Drops the layers and build steps that no job holds. Gives {freed_bytes}. */
+int control_clear_cache(struct control *control, json_t **ret, struct error *err);

@@ -2,6 +2,7 @@
 
 #include "control/progress.h"
 #include "control/standing.h"
+#include "store/cluster.h"
 
 #define MAX_BACKLOG 64
 #define LONGEST_LINE 1000
@@ -102,12 +103,20 @@ int check_capacity(const struct submission *submission, int64_t count,
     struct usage usage;
 
     if (quota_check(control->store, project, "sandboxes", count, err) < 0 ||
-        quota_check(control->store, project, "memory_mib", count * size->memory_mib, err) < 0 ||
-        store_get_usage(control->store, &usage, err) < 0)
+        quota_check(control->store, project, "memory_mib", count * size->memory_mib, err) < 0)
         return error_pass(err);
-    if (waits && size->memory_mib <= capacity->memory_mib &&
-        usage.sandboxes + count <= capacity->sandboxes + LONGEST_LINE)
+
+    int waiting = waits ? store_count_waiting(control->store, err) : 0;
+    if (waiting < 0)
+        return waiting;
+    if (waiting + count > LONGEST_LINE)
+        return error_refuse(err, EAGAIN, "too_many",
+                            "%d operations are waiting for room already; try again", waiting);
+    /* In a cluster, each node has limits of its own. */
+    if (control->dialler || (waits && size->memory_mib <= capacity->memory_mib))
         return 0;
+    if (store_get_usage(control->store, &usage, err) < 0)
+        return error_pass(err);
     if (usage.sandboxes + count > capacity->sandboxes)
         return error_refuse(
             err, EAGAIN, "no_capacity",

@@ -64,7 +64,7 @@ int control_send_for_template(struct control *control, const struct caller *call
     (void)json_object_set_new(request, "secrets", secrets);
     json_object_update_missing(request, (json_t *)arguments);
 
-    auto_fd int fd = node_client_connect(control, err);
+    auto_fd int fd = node_client_connect(control, request, err);
     if (fd < 0 || refuse_during_shutdown(control, err) < 0 ||
         channel_request(fd, call, request, err) < 0)
         return error_pass(err);

@@ -4,9 +4,11 @@
 
 #include "base/log.h"
 #include "control/internal.h"
+#include "control/members.h"
 #include "control/storage.h"
 
 #define TICK_MS 250
+#define SLOW_TICK_MS 1000
 #define COLLECT_INTERVAL_MS (10 * 60 * 1000)
 #define COMPLAINT_INTERVAL_MS 60000
 
@@ -52,23 +54,41 @@ static int tidy(struct control *control, struct error *err)
     return error_pass(err);
 }
 
+/* Operations whose replica has gone, and in direct mode the host's room. */
+static int look_around(struct control *control, struct error *err)
+{
+    if (!control->dialler)
+        return member_refresh(control, "", err);
+    if (lane_resume_all(control, SANDBOXES_WITH_WORK, err) < 0 || volumes_work(control, err) < 0)
+        return error_pass(err);
+    return nodes_drain(control, err);
+}
+
 void *upkeep_run(void *argument)
 {
     struct control *control = argument;
     int64_t collect_at = deadline_after(COLLECT_INTERVAL_MS);
-    int64_t quiet_until = 0;
+    int64_t look_at = 0, quiet_until = 0;
 
     while (io_wait(control->closing_fd, POLLIN, deadline_after(TICK_MS)) == -ETIMEDOUT) {
         struct error err;
 
         if (control_ready(control, &err) < 0)
             continue;
-        bool failed = run_for_each(control, SANDBOXES_IDLE_DUE, idle_review, &err) < 0;
-        failed |= run_for_each(control, SANDBOXES_SNAPSHOT_DUE, snapshots_take_periodic, &err) < 0;
-        failed |= run_for_each(control, SANDBOXES_OUTLIVED, end_life, &err) < 0;
-        failed |= room_recall_displaced(control, &err) < 0;
-        failed |= tidy(control, &err) < 0;
-        if (deadline_left(collect_at) == 0) {
+        bool failed = tidy(control, &err) < 0, leads = roster_is_leader(control);
+        if (leads) {
+            failed |= run_for_each(control, SANDBOXES_IDLE_DUE, idle_review, &err) < 0;
+            failed |=
+                run_for_each(control, SANDBOXES_SNAPSHOT_DUE, snapshots_take_periodic, &err) < 0;
+            failed |= run_for_each(control, SANDBOXES_OUTLIVED, end_life, &err) < 0;
+            failed |= room_recall_displaced(control, &err) < 0;
+            failed |= control->dialler && copies_start(control, &err) < 0;
+        }
+        if (leads && deadline_left(look_at) == 0) {
+            failed |= look_around(control, &err) < 0;
+            look_at = deadline_after(SLOW_TICK_MS);
+        }
+        if (leads && deadline_left(collect_at) == 0) {
             auto_json json_t *result = NULL;
             failed |= control_collect(control, &result, &err) < 0;
             collect_at = deadline_after(COLLECT_INTERVAL_MS);

@@ -1,5 +1,6 @@
 #include "control/volumes.h"
 
+#include "control/members.h"
 #include "control/progress.h"
 #include "control/submission.h"
 
@@ -116,8 +117,14 @@ static int write_outcome(struct store *store, void *context, struct error *err)
 {
     struct operation_record *operation = context;
     bool failed = operation->failure.code != 0;
+    struct operation_record stored;
     bool stays = (operation->kind == OPERATION_CREATE_VOLUME) != failed;
 
+    /* Another replica may have been quicker. */
+    if (store_get_operation(store, operation->id.text, &stored, NULL, err) < 0)
+        return error_pass(err);
+    if (operation_has_ended(&stored))
+        return 0;
     operation->state = failed ? OPERATION_FAILED : OPERATION_SUCCEEDED;
     operation->started_at_ms = operation->created_at_ms;
     operation->completed_at_ms = operation->updated_at_ms = clock_wall_ms();
@@ -135,8 +142,19 @@ static int work_on(struct control *control, const char *id, struct error *err)
     if (store_get_operation(control->store, id, &operation, &arguments, err) < 0)
         return error_pass(err);
     bool creates = operation.kind == OPERATION_CREATE_VOLUME;
-    if (node_client_slow_call(control, creates ? "volume.create" : "volume.delete", arguments, NULL,
-                              err) < 0) {
+    if (operation_has_ended(&operation))
+        return 0;
+
+    const char *node = json_get_text(arguments, "node", "");
+    if (control->dialler && !member_is_up(control, node)) {
+        int lost = passage_is_lost(control->store, node, err);
+        if (lost <= 0)
+            return lost;
+        if (creates)
+            (void)error_refuse(&operation.failure, EAGAIN, "node_unavailable",
+                               "its node is lost; try again");
+    } else if (node_client_slow_call(control, creates ? "volume.create" : "volume.delete",
+                                     arguments, NULL, err) < 0) {
         operation.failure = *err;
         /* A node that is away leaves the operation for later. */
         if (err->code == EAGAIN || err->code == ECONNRESET ||
@@ -196,8 +214,9 @@ static int write_request(struct store *store, void *context, struct error *err)
     struct submission *submission = context;
     const struct volume_record *volume = submission->context;
     struct standing target = {.id = volume->id};
-    auto_json json_t *arguments = json_pack("{s:s, s:I}", "volume", volume->id.text, "size_mib",
-                                            (json_int_t)volume->size_mib);
+    auto_json json_t *arguments =
+        json_pack("{s:s, s:s, s:I}", "volume", volume->id.text, "node", volume->node.text,
+                  "size_mib", (json_int_t)volume->size_mib);
     int repeat = submission_recall(store, submission, err);
 
     if (repeat != 0)
@@ -211,6 +230,25 @@ static int write_request(struct store *store, void *context, struct error *err)
     return receipt_keep(store, &submission->receipt, &submission->operation.id, err);
 }
 
+/* A new one joins the project's latest, so that a sandbox can mount both. */
+static int find_its_node(struct control *control, struct volume_record *volume, struct error *err)
+{
+    struct list_filter latest = {volume->project, .limit = 1};
+    auto_volume_record struct volume_record stored = {0};
+    auto_volume_page struct volume_page others = {0};
+
+    if (store_get_volume(control->store, volume->project, volume->id.text, &stored, err) < 0 ||
+        store_list_volumes(control->store, &latest, &others, err) < 0)
+        return error_pass(err);
+    if (*stored.node.text)
+        volume->node = stored.node;
+    else if (others.count && placement_is_open(control, others.items[0].node.text))
+        volume->node = others.items[0].node;
+    else
+        return placement_home_of(control, volume->project, &volume->node, err);
+    return 0;
+}
+
 static int submit(struct submission submission, struct volume_record *volume,
                   struct operation_record *ret, struct error *err)
 {
@@ -220,6 +258,8 @@ static int submit(struct submission submission, struct volume_record *volume,
 
     text_set(volume->project, sizeof(volume->project), submission.caller->project);
     submission.context = volume;
+    if (control->dialler && find_its_node(control, volume, err) < 0)
+        return error_pass(err);
     if (submission_admit(&submission, flags, write_request, err) < 0)
         return error_pass(err);
     if (volumes_work(control, &later) < 0)

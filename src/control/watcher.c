@@ -1,19 +1,22 @@
-/* Follows node.watch, so that each state shown is true. Whenever the node comes up, its full list
- * of sandboxes is reconciled with the store. */
+/* Follows a node's node.watch, so that each state shown is true. Whenever the node comes up, its
+ * full list of sandboxes is reconciled with the store. In a cluster this also renews the node's
+ * lease. */
 #include <poll.h>
 
 #include "base/log.h"
-#include "base/unix_socket.h"
 #include "control/internal.h"
+#include "control/members.h"
 #include "control/progress.h"
 #include "control/standing.h"
 #include "wire/channel.h"
 
+#define BEATS_IN_A_LEASE 10
 #define FRAME_TIMEOUT_MS 30000
 #define FIRST_RETRY_MS 5
 #define LAST_RETRY_MS 500
 
 struct report {
+    const char *node;
     const char *sandbox;
     const json_t *status; /* NULL if the node does not have the sandbox */
     /* For the full list: the row's revision before the list was asked for. If it is still that,
@@ -26,6 +29,7 @@ enum finding {
     FINDING_CHANGE,
     FINDING_WORK,
     FINDING_STRAY,
+    FINDING_LEFTOVER, /* of a sandbox that has gone elsewhere, or has been deleted */
 };
 
 static int queue_leftover_delete(struct store *store, const struct standing *standing,
@@ -56,11 +60,17 @@ static int write_report(struct store *store, void *context, struct error *err)
 
     if (found <= 0)
         return found < 0 ? found : report->status ? FINDING_STRAY : FINDING_NONE;
+    if (*report->node &&
+        (standing.observed == SANDBOX_DELETED || !text_equal(standing.node.text, report->node)))
+        return report->status ? FINDING_LEFTOVER : FINDING_NONE;
+    if (standing.custody == CUSTODY_BUCKET)
+        return FINDING_NONE;
     if (standing.observed == SANDBOX_DELETED)
         return report->status ? queue_leftover_delete(store, &standing, err) : FINDING_NONE;
 
     bool unchanged =
         report->revision_before && json_integer_value(report->revision_before) == standing.revision;
+    bool was_lost = text_equal(standing.reason, REASON_NODE_LOST);
     if (report->status) {
         if (unchanged && !says_the_same(&standing, report->status))
             standing.revision = -1;
@@ -70,11 +80,19 @@ static int write_report(struct store *store, void *context, struct error *err)
         if (!unchanged || standing.revision == INT64_MAX || standing.desired == SANDBOX_DELETED)
             return FINDING_NONE;
         log_warning("the node no longer has sandbox %s", report->sandbox);
-        standing_lose(&standing);
+        if (standing.custody == CUSTODY_BOTH)
+            standing.custody = CUSTODY_BUCKET;
+        else
+            standing_lose(&standing);
     }
-    if (standing_save(store, &standing, err) < 0)
+
+    /* Its secrets may have changed while it was away. */
+    auto_json json_t *cause = was_lost ? json_pack("{ss}", "cause", REASON_NODE_LOST) : NULL;
+    struct operation_record update;
+    if (standing_save(store, &standing, err) < 0 ||
+        (was_lost && progress_queue(store, &standing, OPERATION_UPDATE, cause, &update, err) < 0))
         return error_pass(err);
-    return standing_needs_restart(&standing) ? FINDING_WORK : FINDING_CHANGE;
+    return was_lost || standing_needs_restart(&standing) ? FINDING_WORK : FINDING_CHANGE;
 }
 
 /* A row is on disk before the node hears of its sandbox, and stays after the delete. So a sandbox
@@ -90,12 +108,59 @@ static void note_stray(struct control *control, const char *sandbox)
     json_object_set_new(control->strays, sandbox, json_true());
 }
 
-static int take_report(struct control *control, struct report *report, struct error *err)
+static int call_about(struct control *control, const char *address, const char *call,
+                      const char *sandbox, int64_t revision, struct error *err)
 {
-    int finding = store_transact(control->store, TRANSACTION_ESSENTIAL, write_report, report, err);
+    auto_json json_t *arguments = json_pack("{ss sI sb}", "sandbox", sandbox, "if_revision",
+                                            (json_int_t)revision, "force", true);
+    auto_fd int fd = node_client_dial_address(control, address, err);
+
+    return fd < 0 ? fd : channel_call(fd, call, arguments, NULL, FRAME_TIMEOUT_MS, err);
+}
+
+int watcher_remove_leftover(struct control *control, const char *node, const char *sandbox,
+                            int64_t revision, struct error *err)
+{
+    auto_json json_t *arguments = json_pack("{ss ss sI}", "node", node, "sandbox", sandbox,
+                                            "if_revision", (json_int_t)revision);
+
+    return node_client_call(control, "sandbox.delete", arguments, NULL, err);
+}
+
+/* Most reports say what an operation has recorded, or a create is about to, and need no turn at
+ * writing. */
+static bool is_old_news(struct control *control, const struct report *report)
+{
+    struct standing standing;
+    struct error ignored;
+
+    return control->dialler && report->status &&
+           store_get_standing(control->store, report->sandbox, &standing, &ignored) > 0 &&
+           text_equal(standing.node.text, report->node) && standing.observed != SANDBOX_DELETED &&
+           (says_the_same(&standing, report->status) ||
+            (standing.busy && standing.observed == SANDBOX_CREATING &&
+             text_equal(json_get_text(report->status, "state", NULL), "running")));
+}
+
+static int take_report(const struct member *member, struct report *report, struct error *err)
+{
+    struct control *control = member->control;
+    int finding =
+        is_old_news(control, report)
+            ? FINDING_NONE
+            : store_transact(control->store, TRANSACTION_ESSENTIAL, write_report, report, err);
+    int64_t revision = json_get_integer(report->status, "revision", 0);
 
     if (finding == FINDING_STRAY)
         note_stray(control, report->sandbox);
+    /* It may be the twin of one that was deleted long ago, so it gets no lease to run on. */
+    if (finding == FINDING_STRAY && control->dialler &&
+        text_equal(json_get_text(report->status, "state", NULL), "running"))
+        return call_about(control, member->address, "sandbox.suspend", report->sandbox, revision,
+                          err);
+    if (finding == FINDING_LEFTOVER)
+        return call_about(control, member->address, "sandbox.delete", report->sandbox, revision,
+                          err);
     if (finding == FINDING_WORK)
         lane_work(control, report->sandbox, deadline_after(0));
     if (finding == FINDING_WORK || finding == FINDING_CHANGE)
@@ -104,7 +169,7 @@ static int take_report(struct control *control, struct report *report, struct er
 }
 
 /* Strikes the sandbox off expected, which may be NULL. */
-static int take_status(struct control *control, const json_t *status, json_t *expected,
+static int take_status(const struct member *member, const json_t *status, json_t *expected,
                        struct error *err)
 {
     struct uuid id;
@@ -112,8 +177,8 @@ static int take_status(struct control *control, const json_t *status, json_t *ex
     if (!uuid_parse(json_get_text(status, "sandbox", NULL), &id))
         return 0;
 
-    struct report report = {id.text, status, json_object_get(expected, id.text)};
-    int result = take_report(control, &report, err);
+    struct report report = {member->id.text, id.text, status, json_object_get(expected, id.text)};
+    int result = take_report(member, &report, err);
     json_object_del(expected, id.text);
     return result;
 }
@@ -128,8 +193,9 @@ static bool wait_for_input(const struct control *control, int fd, int timeout_ms
     return !control->closing;
 }
 
-static int reconcile(struct control *control, int fd, struct error *err)
+static int reconcile(const struct member *member, int fd, struct error *err)
 {
+    struct control *control = member->control;
     auto_json json_t *expected = NULL;
     auto_json json_t *result = NULL;
     const char *sandbox;
@@ -137,7 +203,8 @@ static int reconcile(struct control *control, int fd, struct error *err)
     size_t i;
 
     /* Asked first: a sandbox created after the node made its list is not missing. */
-    if (store_survey(control->store, SANDBOXES_CREATED, &expected, err) < 0 ||
+    if ((control->dialler ? store_survey_node(control->store, member->id.text, &expected, err)
+                          : store_survey(control->store, SANDBOXES_CREATED, &expected, err)) < 0 ||
         channel_request(fd, "node.watch", NULL, err) < 0)
         return error_pass(err);
     if (!wait_for_input(control, fd, FOREVER))
@@ -149,49 +216,113 @@ static int reconcile(struct control *control, int fd, struct error *err)
     if (!json_is_array(statuses))
         return error_say(err, EPROTO, "the node's list of sandboxes is malformed");
     json_array_foreach (statuses, i, value) {
-        if (take_status(control, value, expected, err) < 0)
+        if (take_status(member, value, expected, err) < 0)
             return error_pass(err);
     }
     json_object_foreach (expected, sandbox, value) {
-        if (take_report(control, &(struct report){sandbox, NULL, value}, err) < 0)
+        if (take_report(member, &(struct report){member->id.text, sandbox, NULL, value}, err) < 0)
             return error_pass(err);
     }
-    return lane_resume_all(control, err);
+    return control->dialler ? 0 : lane_resume_all(control, SANDBOXES_UNSETTLED, err);
 }
 
-static void follow(struct control *control, int fd, struct error *err)
+/* The lease is in the node's own time, counted from what its clock last read. */
+static int beat(struct member *member, int fd, struct error *err)
 {
-    while (wait_for_input(control, fd, FOREVER)) {
+    struct control *control = member->control;
+    auto_json json_t *grant = json_object(), *info = NULL;
+    int64_t until;
+
+    if (roster_grant(control, member->id.text, &until, err) < 0)
+        return error_pass(err);
+    pthread_mutex_lock(&control->lock);
+    int64_t offset = json_get_integer(member->info, "clock_ms", 0) - member->heard_at;
+    pthread_mutex_unlock(&control->lock);
+
+    if (until)
+        json_object_set_new(grant, "until_ms", json_integer(until + offset));
+    if (channel_send_json(fd, grant, FRAME_TIMEOUT_MS, err) < 0 ||
+        channel_await(fd, &info, (int)control->lease_ms / 3, err) < 0)
+        return error_pass(err);
+    member_note_info(member, info);
+    return 0;
+}
+
+/* Returns the connection on which the lease is renewed. */
+static int greet(struct member *member, struct node_row *ret, struct error *err)
+{
+    auto_fd int fd = node_client_dial_address(member->control, member->address, err);
+    auto_json json_t *info = NULL;
+    struct uuid id;
+
+    if (fd < 0 || channel_call(fd, "node.lease", NULL, &info, FRAME_TIMEOUT_MS, err) < 0)
+        return error_pass(err);
+    if (!uuid_parse(json_get_text(info, "node", NULL), &id))
+        return error_say(err, EPROTO, "the node has no id");
+    member_note_info(member, info);
+    return roster_greet(member->control, info, ret, err) < 0 ? error_pass(err) : take_fd(&fd);
+}
+
+/* A report that cannot be stored is fetched again, with the full list. */
+static void follow(struct member *member, int fd, int heart, struct error *err)
+{
+    struct control *control = member->control;
+    int interval_ms = heart < 0 ? FOREVER : (int)control->lease_ms / BEATS_IN_A_LEASE;
+
+    for (int64_t due = deadline_after(interval_ms);
+         wait_for_input(control, fd, deadline_left(due));) {
         auto_json json_t *status = NULL;
 
-        if (channel_receive_json(fd, &status, FRAME_TIMEOUT_MS, err) < 0 ||
-            take_status(control, status, NULL, err) < 0)
+        if (!deadline_left(due)) {
+            if (beat(member, heart, err) < 0)
+                return;
+            due = deadline_after(interval_ms);
+        } else if (channel_receive_json(fd, &status, FRAME_TIMEOUT_MS, err) < 0 ||
+                   (take_status(member, status, NULL, err) < 0 && err->code != EBUSY)) {
             return;
+        }
     }
+}
+
+/* True if the node was up. */
+static bool watch_once(struct member *member, int fd, struct error *err)
+{
+    struct control *control = member->control;
+    struct node_row greeted;
+    auto_fd int heart = control->dialler ? greet(member, &greeted, err) : -1;
+
+    if ((control->dialler && heart < 0) || reconcile(member, fd, err) < 0 ||
+        (control->dialler &&
+         (roster_admit(control, &greeted, err) < 0 || beat(member, heart, err) < 0)))
+        return false;
+    member_set_up(member, true);
+    follow(member, fd, heart, err);
+    member_set_up(member, false);
+    return true;
 }
 
 void *watcher_run(void *argument)
 {
-    struct control *control = argument;
+    struct member *member = argument;
+    struct control *control = member->control;
     int delay_ms = 0;
     bool complained = false;
 
-    while (wait_for_input(control, -1, delay_ms)) {
+    while (!member->unwanted && wait_for_input(control, -1, delay_ms)) {
         struct error err = {0};
-        auto_fd int fd = unix_connect(control->socket_dir, NODE_SOCKET, &err);
+        auto_fd int fd = node_client_dial_address(control, member->address, &err);
 
         delay_ms = (int)min_size(2 * delay_ms + FIRST_RETRY_MS, LAST_RETRY_MS);
-        if (fd >= 0 && reconcile(control, fd, &err) == 0) {
-            node_client_set_up(control, true);
-            follow(control, fd, &err);
-            node_client_set_up(control, false);
+        if (fd >= 0 && watch_once(member, fd, &err)) {
             delay_ms = FIRST_RETRY_MS;
             complained = false;
         }
         if (!complained && !control->closing && (fd >= 0 || delay_ms == LAST_RETRY_MS)) {
-            log_warning("follow the node: %s", err.text);
+            log_warning("follow the node%s%s: %s", *member->address ? " at " : "", member->address,
+                        err.text);
             complained = true;
         }
     }
+    member->ended = !control->closing;
     return NULL;
 }

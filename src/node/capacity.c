@@ -17,6 +17,7 @@ static int live_count;
 static int starting_count; /* admitted, and not in the last measurement yet */
 static int started_count;  /* the part of those that the next measurement will cover */
 static int64_t promised_mib;
+static bool is_leaving;
 static struct headroom headroom = {0, INT64_MAX};
 
 struct headroom capacity_measure(const struct config *config)
@@ -76,6 +77,20 @@ static int check_disk(const struct node *node, struct error *err)
     return 0;
 }
 
+/* Under the lock. */
+static int check_host(struct error *err)
+{
+    if (is_leaving)
+        return error_refuse(err, EAGAIN, "no_capacity", "the node is shutting down; try again");
+    if (room_bytes() < START_BYTES)
+        return error_refuse(
+            err, EAGAIN, "no_capacity",
+            "the host has no memory to spare beyond its memory-reserve of %lld MiB; "
+            "try again, or suspend or delete a sandbox",
+            (long long)(headroom.reserve_bytes / MIB));
+    return 0;
+}
+
 int capacity_admit(struct sandbox *sandbox, const json_t *machine, struct error *err)
 {
     const struct config *config = sandbox->node->config;
@@ -96,14 +111,17 @@ int capacity_admit(struct sandbox *sandbox, const json_t *machine, struct error 
                             "live sandboxes have %lld of the %lld MiB of memory allowed, and this "
                             "one needs %lld; suspend or delete one, or raise max-memory",
                             (long long)promised_mib, (long long)limit_mib, (long long)wanted_mib);
-    if (!sandbox->admitted_mib && room_bytes() < START_BYTES)
-        return error_refuse(
-            err, EAGAIN, "no_capacity",
-            "the host has no memory to spare beyond its memory-reserve of %lld MiB; "
-            "try again, or suspend or delete a sandbox",
-            (long long)(headroom.reserve_bytes / MIB));
+    if (!sandbox->admitted_mib && check_host(err) < 0)
+        return error_pass(err);
     count_in(sandbox, wanted_mib, true);
     return 0;
+}
+
+int capacity_close(void)
+{
+    scoped_lock(&lock);
+    is_leaving = true;
+    return live_count;
 }
 
 void capacity_count(struct sandbox *sandbox, const json_t *machine)
@@ -117,14 +135,18 @@ void capacity_release(struct sandbox *sandbox)
     capacity_count(sandbox, NULL);
 }
 
-void capacity_describe(const struct config *config, json_t *info)
+void capacity_describe(const struct node *node, json_t *info)
 {
-    bool is_ample = capacity_is_ample();
+    const struct config *config = node->config;
+    struct error shortage;
+    bool is_ample = capacity_is_ample(), is_short = check_disk(node, &shortage) < 0;
 
     scoped_lock(&lock);
+    is_short = is_short || check_host(&shortage) < 0;
     json_object_update_new(
-        info, json_pack("{si sI sI sI sI sb}", "live_sandboxes", live_count, "max_sandboxes",
+        info, json_pack("{si sI sI sI sI sb sb ss*}", "live_sandboxes", live_count, "max_sandboxes",
                         (json_int_t)config->max_sandboxes, "promised_mib", (json_int_t)promised_mib,
                         "max_memory_mib", (json_int_t)config_memory_limit_mib(config), "room_mib",
-                        (json_int_t)(headroom.room_bytes / MIB), "ample", is_ample));
+                        (json_int_t)(headroom.room_bytes / MIB), "ample", is_ample && !is_short,
+                        "leaving", is_leaving, "shortage", is_short ? shortage.text : NULL));
 }

@@ -19,5 +19,8 @@ int capacity_admit(struct sandbox *sandbox, const json_t *machine, struct error 
 void capacity_count(struct sandbox *sandbox, const json_t *machine);
 void capacity_release(struct sandbox *sandbox);
 
+/* Admits nothing more, and says how many VMs are live or starting. */
+int capacity_close(void);
+
 /* Adds what node.info says of all this. */
-void capacity_describe(const struct config *config, json_t *info);
+void capacity_describe(const struct node *node, json_t *info);

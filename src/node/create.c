@@ -156,12 +156,31 @@ static void flush_volumes(const struct node *node, const struct uuid *id)
         (void)keeper_call_within(dir, "vm.stop", NULL, NULL, FLUSH_TIMEOUT_MS, &ignored);
 }
 
+/* Control may have brought the sandbox back here since it decided that this copy is a leftover. */
+static int check_revision(const struct node *node, const struct uuid *id, const json_t *request,
+                          struct error *err)
+{
+    if (!json_object_get(request, "if_revision"))
+        return 0;
+
+    auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, id);
+    auto_json json_t *status = sandbox_status(sandbox);
+    auto_free char *record = text_format("%s/" SANDBOX_RECORD, id->text);
+    if (status &&
+        !json_equal(json_object_get(status, "revision"), json_object_get(request, "if_revision")))
+        return error_refuse(err, EBUSY, "wrong_state", "the sandbox has changed since");
+    return tree_remove(node->sandboxes_dir, record, err);
+}
+
 static int delete_sandbox(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
     struct uuid id;
 
     if (request_id(call->request, "sandbox", &id, err) < 0)
+        return error_pass(err);
+
+    if (check_revision(node, &id, call->request, err) < 0)
         return error_pass(err);
 
     bool is_forced = json_get_flag(call->request, "force", false);

@@ -48,6 +48,9 @@ int lease_admit(const json_t *request, struct error *err)
                                           "bench.open"};
     const char *call = json_get_text(request, "call", "");
 
+    if (json_get_integer(request, "valid_until_ms", INT64_MAX) <= clock_boot_ms())
+        return error_refuse(err, EAGAIN, "fenced",
+                            "the call came after its server's own lease had run out");
     if (file.fd < 0 || clock_boot_ms() < until_ms)
         return 0;
     bool runs = text_equal(call, "sandbox.rollback") && json_get_flag(request, "run", true);
@@ -65,28 +68,22 @@ void lease_describe(json_t *into)
     json_object_set_new(into, "until_ms", json_integer(until_ms));
 }
 
-static int renew(void *node, struct call *call, struct error *err)
+int lease_extend(const json_t *grant, struct error *err)
 {
-    int64_t wanted = json_get_integer(call->request, "until_ms", -1);
+    int64_t wanted = json_get_integer(grant, "until_ms", 0);
     scoped_lock(&renewal_lock);
 
     if (file.fd < 0)
         return error_say(err, EINVAL, "only berth node takes a lease");
-    if (wanted < 0)
-        return error_say(err, EINVAL, "a lease needs until_ms");
-    if (!text_equal(json_get_text(call->request, "boot", file.boot.text), file.boot.text) ||
+    if (!text_equal(json_get_text(grant, "boot", file.boot.text), file.boot.text) ||
         wanted > clock_boot_ms() + LONGEST_LEASE_MS)
         return error_refuse(err, EINVAL, "wrong_clock",
                             "a lease lasts at most an hour, by the clock of this boot; read "
                             "clock_ms again");
-    if (wanted > until_ms) {
-        if (lease_write(&file, wanted, err) < 0)
-            return error_pass(err);
-        until_ms = wanted;
-    }
-    call->result = json_object();
-    lease_describe(call->result);
+    if (wanted <= until_ms)
+        return 0;
+    if (lease_write(&file, wanted, err) < 0)
+        return error_pass(err);
+    until_ms = wanted;
     return 0;
 }
-
-const struct call_handler lease_calls[] = {{"node.lease", renew}, {NULL}};

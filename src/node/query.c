@@ -1,4 +1,5 @@
 /* Calls about the node as a whole. */
+#include <limits.h>
 #include <poll.h>
 
 #include "node/calls.h"
@@ -7,21 +8,48 @@
 #include "node/pool.h"
 #include "node/shared.h"
 
+#define LEAVE_GLANCE_MS 20
 #define WATCHER_CHECK_MS 10000
 
-static int report_info(void *context, struct call *call, struct error *err)
+static json_t *describe(const struct node *node)
 {
-    const struct node *node = context;
-
-    call->result =
+    json_t *info =
         json_pack("{s:s, s:s, s:s, s:i, s:I}", "vmm", json_get_text(node->engine, "vmm", ""),
                   "accel", json_get_text(node->engine, "accel", ""), "vmm_version",
                   json_get_text(node->engine, "version", ""), "pool_ready", pool_ready_count(),
                   "pool_size", (json_int_t)node->config->pool);
-    capacity_describe(node->config, call->result);
-    json_object_set_new(call->result, "node", json_string(node->id.text));
-    lease_describe(call->result);
-    shared_describe(node, call->result);
+    char host[HOST_NAME_MAX + 1] = "";
+
+    (void)gethostname(host, sizeof(host) - 1);
+    json_object_set_new(info, "node", json_string(node->id.text));
+    json_object_set_new(
+        info, "name",
+        json_from_bytes(bytes_of_text(node->config->node_name ? node->config->node_name : host)));
+    capacity_describe(node, info);
+    lease_describe(info);
+    shared_describe(node, info);
+    return info;
+}
+
+static int report_info(void *node, struct call *call, struct error *err)
+{
+    call->result = describe(node);
+    return 0;
+}
+
+/* Further grants follow on the same connection, and each is answered like the first. */
+static int take_leases(void *node, struct call *call, struct error *err)
+{
+    auto_json json_t *grant = json_incref(call->request);
+
+    call->replied = true;
+    do {
+        auto_json json_t *info = lease_extend(grant, err) < 0 ? NULL : describe(node);
+
+        if (!info || channel_reply(call->fd, info, err) < 0)
+            return error_pass(err);
+        json_decref(take_pointer(grant));
+    } while (channel_receive_json(call->fd, &grant, FOREVER, err) >= 0);
     return 0;
 }
 
@@ -48,6 +76,23 @@ static int drain(void *context, struct call *call, struct error *err)
     return 0;
 }
 
+/* It goes round again for VMs that were still starting. */
+static int leave(void *node, struct call *call, struct error *err)
+{
+    pool_drain(node);
+    for (; capacity_close(); clock_sleep_ms(LEAVE_GLANCE_MS)) {
+        auto_json json_t *live = sandbox_live_ids();
+        struct uuid id;
+
+        for (size_t i = 0; i < json_array_size(live); i++) {
+            if (uuid_parse(json_string_value(json_array_get(live, i)), &id) &&
+                sandbox_displace(node, &id, DISPLACED_BY_SHUTDOWN, err) < 0)
+                return error_wrap(err, "suspend sandbox %s", id.text);
+        }
+    }
+    return 0;
+}
+
 json_t *folder_ids(const struct node *node, const char *folder)
 {
     auto_dir DIR *listing = folder_list(node->dir, folder);
@@ -70,7 +115,9 @@ static int list_snapshots(void *node, struct call *call, struct error *err)
 const struct call_handler query_calls[] = {
     {"node.info", report_info},
     {"node.watch", watch_sandboxes},
+    {"node.lease", take_leases},
     {"node.drain", drain},
+    {"node.leave", leave},
     {"snapshot.list", list_snapshots},
     {NULL},
 };

@@ -17,6 +17,7 @@
 #include "base/log.h"
 #include "base/unix_socket.h"
 #include "bucket/bucket.h"
+#include "cluster/dialler.h"
 #include "cluster/gate.h"
 #include "cluster/keys.h"
 #include "cluster/trust.h"
@@ -111,6 +112,20 @@ static int load_tls(const struct config *config, SSL_CTX **ret, struct error *er
                            ret, err);
 }
 
+static int load_dialler(const struct config *config, struct node_dialler **ret, struct error *err)
+{
+    auto_cluster_keys struct cluster_keys keys = {0};
+
+    if (!config->database != !json_array_size(config->nodes))
+        return error_say(err, EINVAL, "a replica of a cluster needs both database and node");
+    if (!config->database)
+        return 0;
+    if (cluster_keys_read(config, &keys, err) < 0)
+        return error_pass(err);
+    return node_dialler_new(buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
+                            buffer_bytes(&keys.key), ret, err);
+}
+
 static int run_api(struct server *server, struct error *err)
 {
     const char *ca_file = server->config->upstream_ca;
@@ -127,6 +142,7 @@ static int run_api(struct server *server, struct error *err)
     close_fd(&server->node_listener);
     close_fd(&server->ready[1]);
     if (load_tls(server->config, &options.tls, err) < 0 ||
+        load_dialler(server->config, &options.dialler, err) < 0 ||
         (ca_file && file_read(AT_FDCWD, ca_file, PEM_LIMIT, &upstream_ca, err) < 0) ||
         privilege_drop(err) < 0)
         return error_pass(err);
@@ -292,12 +308,8 @@ static void tell_systemd_ready(void)
                  offsetof(struct sockaddr_un, sun_path) + strlen(path));
 }
 
-static int handle_node_ready(struct server *server, struct error *err)
+static int open_front(struct server *server, struct error *err)
 {
-    char byte;
-
-    if (read(server->ready[0], &byte, 1) != 1 || server->announcement >= 0)
-        return 0;
     if (child_start(server, &server->front, err) < 0)
         return error_pass(err);
     server->announcement = home_announce(server->home, server->url, err);
@@ -307,6 +319,15 @@ static int handle_node_ready(struct server *server, struct error *err)
     (void)fflush(stdout);
     tell_systemd_ready();
     return 0;
+}
+
+static int handle_node_ready(struct server *server, struct error *err)
+{
+    char byte;
+
+    return read(server->ready[0], &byte, 1) == 1 && server->announcement < 0
+               ? open_front(server, err)
+               : 0;
 }
 
 /* Returns how long it is until the next restart. */
@@ -330,9 +351,11 @@ static int restart_what_is_due(struct server *server)
 
 static int supervise(struct server *server, struct error *err)
 {
-    if (!server->config->cgroup)
+    bool is_replica = server->config->database && !server->is_cluster_node;
+
+    if (!server->config->cgroup && !is_replica)
         prepare_cgroups();
-    if (child_start(server, &server->node, err) < 0)
+    if ((is_replica ? open_front(server, err) : child_start(server, &server->node, err)) < 0)
         return error_pass(err);
     while (!server->stopping) {
         struct pollfd watched[] = {{server->signals, POLLIN}, {server->ready[0], POLLIN}};

@@ -6,9 +6,9 @@ int store_list_stored(struct store *store, json_t **ret, struct error *err)
 {
     return sql_list(store,
                     "SELECT 'sandboxes/' || id FROM sandboxes WHERE state IN ('running', 'paused', "
-                    "'suspended', 'stopped')"
+                    "'suspended', 'stopped') AND custody = 0"
                     " UNION ALL SELECT 'snapshots/' || id FROM snapshots"
-                    "  WHERE state = 'ready' AND deleted_at IS NULL"
+                    "  WHERE state = 'ready' AND deleted_at IS NULL AND copied_at = 0"
                     " UNION ALL SELECT 'volumes/' || id FROM volumes WHERE state = 'available'",
                     NO_VALUES, ret, err);
 }

@@ -1,4 +1,5 @@
 /* Moves a home's rows from SQLite to PostgreSQL, a batch of JSON objects at a time. */
+#include "store/cluster.h"
 #include "store/engine.h"
 
 #define BATCH_SIZE MIB
@@ -6,6 +7,7 @@
 struct copy {
     struct store *from;
     struct store *to;
+    const char *node;
     const char *table;
     json_t *columns;
     json_t *batch;
@@ -87,7 +89,8 @@ static int copy_tables(struct store *to, void *context, struct error *err)
         if (copy_table(copy, err) < 0)
             return error_wrap(err, "copy the table %s", copy->table);
     }
-    return 0;
+    return store_add_node(to, copy->node, "", err) < 0 ? error_pass(err)
+                                                       : store_assign_all(to, copy->node, err);
 }
 
 static int hold_source(struct store *from, void *context, struct error *err)
@@ -97,12 +100,12 @@ static int hold_source(struct store *from, void *context, struct error *err)
     return store_transact(copy->to, TRANSACTION_DURABLE, copy_tables, copy, err);
 }
 
-int store_copy(struct store *from, struct store *to, struct error *err)
+int store_copy(struct store *from, struct store *to, const char *node, struct error *err)
 {
     if (store_is_shared(from) || !store_is_shared(to))
         return error_say(err, EINVAL, "a store is copied only from SQLite to PostgreSQL");
 
-    struct copy copy = {from, to, .batch = json_array(), .err = err};
+    struct copy copy = {from, to, node, .batch = json_array(), .err = err};
     int result = store_transact(from, 0, hold_source, &copy, err);
 
     json_decref(copy.columns);

@@ -8,6 +8,7 @@
 
 #define PROJECT_SIZE 64
 #define WORD_SIZE 48
+#define CLASS_SIZE 256
 
 enum sandbox_state {
     SANDBOX_CREATING,
@@ -81,6 +82,13 @@ enum volume_state {
     VOLUME_DELETING,
 };
 
+/* Who has a sandbox's present state. The numbers are stored. */
+enum custody {
+    CUSTODY_NODE,
+    CUSTODY_BOTH,
+    CUSTODY_BUCKET, /* a node that it is assigned to has yet to fetch it */
+};
+
 /* Each constant without its first word, in lower case. These are what is stored. */
 const char *sandbox_state_name(enum sandbox_state state);
 const char *operation_kind_name(enum operation_kind kind);
@@ -127,7 +135,10 @@ struct sandbox_record {
     json_t *schedule; /* of periodic snapshots: {interval_ms, keep}, or NULL */
     json_t *idle;     /* as in control/idle.h */
     int64_t active_at_ms[ACTIVITY_COUNT];
-    int64_t lifetime_ms; /* it is deleted so long after its create; 0 for never */
+    struct uuid node; /* empty in direct mode */
+    enum custody custody;
+    int64_t copied_at_ms; /* when a state of it last went into the bucket */
+    int64_t lifetime_ms;  /* it is deleted so long after its create; 0 for never */
     int64_t created_at_ms;
     int64_t updated_at_ms;
 };
@@ -189,6 +200,9 @@ struct snapshot_record {
     struct sandbox_size requested;
     struct sandbox_size effective;
     int64_t created_at_ms;
+    struct uuid node; /* that took it */
+    int64_t copied_at_ms;
+    char host_class[CLASS_SIZE]; /* known once it is copied */
 };
 
 struct snapshot_page {
@@ -203,6 +217,7 @@ struct volume_record {
     char *name; /* or NULL */
     enum volume_state state;
     int64_t size_mib;
+    struct uuid node;
     json_t *holders; /* [{sandbox, mount, read_only}] */
     int64_t created_at_ms;
     int64_t updated_at_ms;

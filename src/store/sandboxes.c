@@ -10,7 +10,8 @@
     "SELECT id, project, name, state, reason, message, template, template_digest,"                 \
     " requested_vcpus, requested_memory_mib, requested_disk_mib, vcpus, memory_mib, disk_mib,"     \
     " vmm, accel, metadata, policy, created_at, updated_at, volumes, schedule, idle, secrets,"     \
-    " accessed_at, command_at, guest_at, lifetime, origin,"                                        \
+    " accessed_at, command_at, guest_at, lifetime, NULLIF(node, ''), custody, copied_at,"          \
+    " origin,"                                                                                     \
     " (SELECT sandbox FROM snapshots WHERE snapshots.id = origin),"                                \
     " COALESCE(LENGTH(metadata), 0) + COALESCE(LENGTH(policy), 0) FROM sandboxes"
 
@@ -23,10 +24,10 @@ int store_add_sandbox(struct store *store, const struct sandbox_record *sandbox,
         "INSERT INTO sandboxes (id, project, short_id, name, template, template_digest,"
         " requested_vcpus, requested_memory_mib, requested_disk_mib, vcpus, memory_mib, disk_mib,"
         " metadata, policy, rules, created_at, updated_at, accessed_at, command_at, guest_at,"
-        " env, volumes, idle, origin, secrets, lifetime, ends_at,"
+        " env, volumes, idle, origin, secrets, lifetime, ends_at, node,"
         " state, desired, observed, activity, holds_vm)"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $16,"
-        " $16, $16, $16, $17, $18, $19, NULLIF($20, ''), $21, NULLIF($22, 0), NULLIF($23, 0),"
+        " $16, $16, $16, $17, $18, $19, NULLIF($20, ''), $21, NULLIF($22, 0), NULLIF($23, 0), $24,"
         " 'creating', 'running', 'creating', 'create', 1)",
         VALUES(TEXT(sandbox->id.text), TEXT(sandbox->project), TEXT(uuid_short(sandbox->id.text)),
                TEXT(sandbox->name), TEXT(sandbox->template), TEXT(sandbox->template_digest),
@@ -36,7 +37,7 @@ int store_add_sandbox(struct store *store, const struct sandbox_record *sandbox,
                JSON(sandbox->metadata), JSON(sandbox->policy), JSON(rules),
                INTEGER(sandbox->created_at_ms), JSON(env), JSON(sandbox->volumes),
                JSON(sandbox->idle), TEXT(sandbox->origin.text), JSON(sandbox->secrets),
-               INTEGER(sandbox->lifetime_ms), INTEGER(ends_at_ms)),
+               INTEGER(sandbox->lifetime_ms), INTEGER(ends_at_ms), TEXT(sandbox->node.text)),
         err);
 
     return result < 0 ? result : store_note_creation(store, sandbox, err);
@@ -71,6 +72,9 @@ static bool read_sandbox(struct row *row, void *context)
     for (size_t i = 0; i < ACTIVITY_COUNT; i++)
         sandbox->active_at_ms[i] = row_integer(row);
     sandbox->lifetime_ms = row_integer(row);
+    row_id(row, &sandbox->node);
+    sandbox->custody = (enum custody)row_integer(row);
+    sandbox->copied_at_ms = row_integer(row);
     row_id(row, &sandbox->origin);
     row_id(row, &sandbox->origin_sandbox);
     return false;
@@ -153,6 +157,9 @@ static bool read_standing(struct row *row, void *context)
     row_text_into(row, standing->message, sizeof(standing->message));
     row_text_into(row, standing->vmm, sizeof(standing->vmm));
     row_text_into(row, standing->accel, sizeof(standing->accel));
+    row_id(row, &standing->node);
+    row_id(row, &standing->worker);
+    standing->custody = (enum custody)row_integer(row);
     return false;
 }
 
@@ -160,7 +167,8 @@ int store_get_standing(struct store *store, const char *id, struct standing *ret
 {
     return sql_query(store,
                      "SELECT id, project, state, desired, observed, revision, activity, holds_vm,"
-                     " reason, message, vmm, accel FROM sandboxes WHERE id = $1",
+                     " reason, message, vmm, accel, NULLIF(node, ''), NULLIF(worker, ''), custody"
+                     " FROM sandboxes WHERE id = $1",
                      VALUES(TEXT(id)), read_standing, ret, err);
 }
 
@@ -187,14 +195,16 @@ int store_put_standing(struct store *store, const struct standing *standing, str
         sql_change(store,
                    "UPDATE sandboxes SET state = $2, desired = $3, observed = $4, revision = $5,"
                    " activity = $6, holds_vm = $7, reason = $8, message = NULLIF($9, ''),"
-                   " vmm = $10, accel = $11, updated_at = $12 WHERE id = $1",
+                   " vmm = $10, accel = $11, updated_at = $12, node = $13, worker = $14,"
+                   " custody = $15 WHERE id = $1",
                    VALUES(TEXT(standing->id.text), TEXT(sandbox_state_name(standing->state)),
                           TEXT(sandbox_state_name(standing->desired)),
                           TEXT(sandbox_state_name(standing->observed)), INTEGER(standing->revision),
                           TEXT(standing->busy ? operation_kind_name(standing->activity) : NULL),
                           INTEGER(standing->holds_vm), TEXT(standing->reason),
                           TEXT(standing->message), TEXT(standing->vmm), TEXT(standing->accel),
-                          INTEGER(clock_wall_ms())),
+                          INTEGER(clock_wall_ms()), TEXT(standing->node.text),
+                          TEXT(standing->worker.text), INTEGER(standing->custody)),
                    err) < 0)
         return error_pass(err);
     return standing->state == SANDBOX_DELETED ? strip_deleted(store, standing->id.text, err) : 0;
@@ -237,12 +247,16 @@ int store_survey(struct store *store, enum sandbox_set set, json_t **ret, struct
             " OR (desired = 'running' AND observed = 'stopped')",
         [SANDBOXES_IDLE_DUE] = "SELECT id, revision FROM sandboxes WHERE idle_due_at <= $1",
         [SANDBOXES_SNAPSHOT_DUE] = "SELECT id, revision FROM sandboxes WHERE snapshot_due_at <= $1",
+        [SANDBOXES_WITH_WORK] =
+            "SELECT id, revision FROM sandboxes"
+            " WHERE id IN (SELECT sandbox FROM operations WHERE completed_at IS NULL)",
         [SANDBOXES_OUTLIVED] =
             "SELECT id, revision FROM sandboxes WHERE ends_at <= $1 AND desired <> 'deleted'",
         [SANDBOXES_DISPLACED] =
             "SELECT id, revision FROM sandboxes WHERE desired = 'running' AND reason <> ''"
-            " AND reason IN ('" DISPLACED_BY_PRESSURE "', '" DISPLACED_BY_SHUTDOWN "')"
-            " AND state IN ('suspended', 'paused') ORDER BY updated_at LIMIT 64",
+            " AND reason IN ('" DISPLACED_BY_PRESSURE "', '" DISPLACED_BY_SHUTDOWN
+            "', '" DISPLACED_BY_DRAIN "')"
+            " AND state IN ('suspended', 'paused') ORDER BY updated_at",
     };
     auto_json json_t *revisions = json_object();
 

@@ -133,9 +133,34 @@ static const char upkeep_tables[] =
     "  sequence BIGINT PRIMARY KEY, project TEXT NOT NULL, sandbox TEXT NOT NULL, name TEXT,"
     "  state TEXT NOT NULL, reason TEXT NOT NULL, message TEXT, created_at BIGINT NOT NULL);";
 
+/* In direct mode these tables are empty, and each node is ''. store/cluster.h explains the rest. */
+static const char cluster_tables[] =
+    "CREATE TABLE nodes ("
+    "  id TEXT PRIMARY KEY, name TEXT NOT NULL, status TEXT NOT NULL, turn BIGINT NOT NULL,"
+    "  draining BIGINT NOT NULL, changed_at BIGINT NOT NULL);"
+    "CREATE TABLE replicas (id TEXT PRIMARY KEY, beat BIGINT NOT NULL, lease BIGINT NOT NULL);"
+
+    "ALTER TABLE sandboxes ADD COLUMN node TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN worker TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN custody BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN copy_key TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN copy_class TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN copied_at BIGINT NOT NULL DEFAULT 0;"
+    "CREATE INDEX sandboxes_by_node ON sandboxes (node) WHERE node <> '' AND deleted_at IS NULL;"
+    "CREATE INDEX sandboxes_uncopied ON sandboxes (updated_at) WHERE node <> '' AND custody = 0"
+    "  AND volumes IS NULL AND state IN ('suspended', 'stopped');"
+
+    "ALTER TABLE snapshots ADD COLUMN node TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE snapshots ADD COLUMN copy_class TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE snapshots ADD COLUMN copied_at BIGINT NOT NULL DEFAULT 0;"
+    "CREATE INDEX snapshots_uncopied ON snapshots (node)"
+    "  WHERE node <> '' AND copied_at = 0 AND has_files = 1;"
+
+    "ALTER TABLE volumes ADD COLUMN node TEXT NOT NULL DEFAULT '';";
+
 /* Version N is the first N of these. */
 static const char *const migrations[] = {first_tables, ingress_tables, project_tables,
-                                         upkeep_tables};
+                                         upkeep_tables, cluster_tables};
 
 static bool read_version(struct row *row, void *version)
 {

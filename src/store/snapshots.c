@@ -4,7 +4,7 @@
     "SELECT s.id, s.project, s.name, s.sandbox, b.origin, s.kind, s.state, s.failure,"             \
     " s.deleted_at, s.size_bytes, b.template, b.template_digest, b.requested_vcpus,"               \
     " b.requested_memory_mib, b.requested_disk_mib, b.vcpus, b.memory_mib, b.disk_mib,"            \
-    " s.created_at"
+    " s.created_at, NULLIF(s.node, ''), s.copied_at, s.copy_class"
 #define SNAPSHOT_TABLES " FROM snapshots s JOIN sandboxes b ON b.id = s.sandbox"
 
 int store_add_snapshot(struct store *store, const struct snapshot_record *snapshot,
@@ -41,6 +41,9 @@ static void read_snapshot(struct row *row, struct snapshot_record *snapshot)
     row_size(row, &snapshot->requested);
     row_size(row, &snapshot->effective);
     snapshot->created_at_ms = row_integer(row);
+    row_id(row, &snapshot->node);
+    snapshot->copied_at_ms = row_integer(row);
+    row_text_into(row, snapshot->host_class, sizeof(snapshot->host_class));
 }
 
 struct lookup {

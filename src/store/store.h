@@ -22,8 +22,9 @@ void store_close(struct store *store);
 bool store_is_shared(const struct store *store);
 /* The database's wall clock, on which all replicas agree. */
 int store_clock(struct store *store, int64_t *ret_ms, struct error *err);
-/* Every row, from SQLite into a shared store that has none (else ENOTEMPTY), all or nothing. */
-int store_copy(struct store *from, struct store *to, struct error *err);
+/* Every row, from SQLite into a shared store that has none (else ENOTEMPTY), all or nothing.
+ * All that is copied is then on that node. */
+int store_copy(struct store *from, struct store *to, const char *node, struct error *err);
 
 #define ANNOUNCEMENT_SIZE 256
 
@@ -71,6 +72,9 @@ struct standing {
     char message[768];
     char vmm[WORD_SIZE];
     char accel[WORD_SIZE];
+    struct uuid node;   /* these two are empty in direct mode */
+    struct uuid worker; /* the replica that is at its operation */
+    enum custody custody;
 };
 
 struct list_filter {
@@ -96,7 +100,8 @@ enum sandbox_set {
     SANDBOXES_IDLE_DUE,   /* whose idle policy is to be looked at now */
     SANDBOXES_SNAPSHOT_DUE,
     SANDBOXES_OUTLIVED,
-    SANDBOXES_DISPLACED, /* the 64 that have been so for longest, in that order */
+    SANDBOXES_WITH_WORK, /* with an unfinished operation */
+    SANDBOXES_DISPLACED, /* first those that have been so for longest */
 };
 
 /* As creating, and holding a VM. */

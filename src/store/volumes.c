@@ -1,16 +1,18 @@
 #include "store/sql.h"
 
 #define SELECT_VOLUME                                                                              \
-    "SELECT id, project, name, state, size_mib, created_at, updated_at FROM volumes v"
+    "SELECT id, project, name, state, size_mib, created_at, updated_at, NULLIF(node, '') FROM "    \
+    "volumes v"
 
 int store_add_volume(struct store *store, const struct volume_record *volume, struct error *err)
 {
     return sql_change(
         store,
         "INSERT INTO volumes (id, project, short_id, name, state, size_mib,"
-        " created_at, updated_at) VALUES ($1, $2, $3, $4, 'provisioning', $5, $6, $6)",
+        " created_at, updated_at, node) VALUES ($1, $2, $3, $4, 'provisioning', $5, $6, $6, $7)",
         VALUES(TEXT(volume->id.text), TEXT(volume->project), TEXT(uuid_short(volume->id.text)),
-               TEXT(volume->name), INTEGER(volume->size_mib), INTEGER(volume->created_at_ms)),
+               TEXT(volume->name), INTEGER(volume->size_mib), INTEGER(volume->created_at_ms),
+               TEXT(volume->node.text)),
         err);
 }
 
@@ -25,6 +27,7 @@ static bool read_volume(struct row *row, void *context)
     volume->size_mib = row_integer(row);
     volume->created_at_ms = row_integer(row);
     volume->updated_at_ms = row_integer(row);
+    row_id(row, &volume->node);
     return false;
 }
 

@@ -1,9 +1,14 @@
 """Fixtures of the end-to-end tests. harness/settings.py lists the variables that steer them."""
 
 import contextlib
+import functools
+import os
 
 import pytest
 from harness import Namespace, Server, why_not
+from harness.bucket import WEED
+from harness.cluster import Cluster, Services
+from harness.settings import ON_CLUSTER
 from harness.sites import Authority
 
 LOGS_SHOWN = 8
@@ -21,6 +26,33 @@ def pytest_runtest_makereport(item, call):
                     report.sections.append((f"{server.url} {name}", text[-LOG_TAIL:]))
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if ON_CLUSTER and (mark := item.get_closest_marker("direct")):
+            item.add_marker(pytest.mark.skip(f"only in direct mode: {mark.args[0]}"))
+
+
+@functools.cache
+def services():
+    if os.geteuid() or not WEED.exists():
+        pytest.skip("a cluster needs root, and the SeaweedFS that tools/fetch-clients gets")
+    return Services()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionfinish():
+    if services.cache_info().currsize:
+        services().close()
+
+
+def new_server(*flags, **options):
+    if not ON_CLUSTER:
+        return Server(*flags, **options)
+    if {"disk", "home"} & set(options):
+        pytest.skip("only in direct mode: it chooses the place of the one home")
+    return Cluster(services(), *flags, **options)
+
+
 @pytest.fixture(autouse=True)
 def no_sanitizer_report():
     """Blames the test in which a report appears, not the last one to use the server."""
@@ -32,7 +64,7 @@ def no_sanitizer_report():
 @pytest.fixture(scope="session")
 def server():
     """Shared by all tests. One that kills or configures a server uses make_server."""
-    with contextlib.closing(Server()) as shared:
+    with contextlib.closing(new_server()) as shared:
         yield shared.start()
 
 
@@ -66,7 +98,7 @@ def sandbox(make_sandbox):
     return make_sandbox()
 
 
-def servers_and_namespaces():
+def servers_and_namespaces(new=new_server):
     with contextlib.ExitStack() as cleanup:
 
         def make(*flags, isolated=False, start=True, **options):
@@ -74,7 +106,7 @@ def servers_and_namespaces():
                 pytest.skip(reason)
             if isolated:
                 options["namespace"] = cleanup.enter_context(contextlib.closing(new_namespace()))
-            made = cleanup.enter_context(contextlib.closing(Server(*flags, **options)))
+            made = cleanup.enter_context(contextlib.closing(new(*flags, **options)))
             return made.start() if start else made
 
         yield make
@@ -91,6 +123,12 @@ def new_namespace():
 def make_server():
     """Takes what Server takes. `isolated=True` puts it in a new namespace, `server.namespace`."""
     yield from servers_and_namespaces()
+
+
+@pytest.fixture
+def make_cluster():
+    """As make_server. `size` is the number of replicas and of nodes."""
+    yield from servers_and_namespaces(lambda *flags, **more: Cluster(services(), *flags, **more))
 
 
 @pytest.fixture(scope="module")

@@ -87,6 +87,7 @@ def things(server, owner, tmp_path_factory):
         "name": NAME,
         "rest": NAME,
         "port": "80",
+        "node_id": sandbox.removeprefix("sbx_"),
     }
 
 

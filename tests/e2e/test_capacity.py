@@ -95,6 +95,7 @@ def test_the_pool_goes_first_then_an_idle_sandbox_and_then_creates_are_refused(l
     time.sleep(1)
     leave_room(-150)
     wait_until(lambda: standing(server, busy) == ("suspended", "memory_pressure"), "busy to go")
+    time.sleep(1.5)  # until then a create is taken, and its operation fails
     refused = api.request("POST", "/v1/sandboxes", json={"template": "base"})
     assert (refused.status_code, refused.headers["Retry-After"]) == (503, "2"), refused.text
     assert "memory-reserve" in refused.json()["message"]

@@ -40,7 +40,7 @@ static void reopen(void)
         .cpus = 1, .memory_mib = 512, .disk_mib = 1024, .max_sandboxes = 3, .max_memory_mib = 4096};
 
     control_close(take_pointer(control));
-    assert_ok(control_open(scratch.dir, scratch.dir, "operator", &config, &control, &err));
+    assert_ok(control_open(scratch.dir, scratch.dir, "operator", &config, NULL, &control, &err));
     /* A lookup waits for the node. */
     assert_refused(control_get(control, &me, "", &(struct sandbox_record){0}, &err),
                    "sandbox_not_found");

@@ -250,11 +250,11 @@ static void a_home_is_copied_whole_or_not_at_all(void **state)
     struct store *home = store;
     store = shared;
 
-    assert_int_equal(store_copy(home, store, &err), -EIO);
+    assert_int_equal(store_copy(home, store, uuid_new().text, &err), -EIO);
     assert_int_equal(count_rows("sandboxes"), 0);
     run_aside(later);
-    assert_ok(store_copy(home, store, &err));
-    assert_int_equal(store_copy(home, store, &err), -ENOTEMPTY);
+    assert_ok(store_copy(home, store, uuid_new().text, &err));
+    assert_int_equal(store_copy(home, store, uuid_new().text, &err), -ENOTEMPTY);
     store_close(home);
 
     assert_int_equal(count_rows("sandboxes"), 2);

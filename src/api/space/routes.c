@@ -14,6 +14,7 @@
 #define PROCESS SANDBOX "/processes/{process_id}"
 #define SNAPSHOT "/v1/snapshots/{snapshot_id}"
 #define VOLUME "/v1/volumes/{volume_id}"
+#define NODE "/v1/nodes/{node_id}"
 #define SESSION "/v1/sessions/{session_id}"
 
 static const struct route routes[] = {
@@ -27,6 +28,11 @@ static const struct route routes[] = {
     {"POST", "/v1/server:check", space_check, OPTIONAL_BODY, .rights = FOR_OPERATOR},
     {"GET", "/metrics", space_metrics, .rights = FOR_OPERATOR},
     {"GET", SANDBOX "/system-logs", space_system_logs, .rights = FOR_OPERATOR},
+    {"GET", "/v1/nodes", space_list_nodes, .rights = FOR_OPERATOR},
+    {"GET", NODE, space_list_nodes, .rights = FOR_OPERATOR},
+    {"POST", NODE ":drain", space_drain_node, .variant = true, .rights = FOR_OPERATOR},
+    {"POST", NODE ":resume", space_drain_node, .rights = FOR_OPERATOR},
+    {"DELETE", NODE, space_forget_node, .rights = FOR_OPERATOR},
     {"GET", "/v1/templates", space_list_templates},
     {"GET", "/v1/templates/{name}", space_get_template},
     {"DELETE", "/v1/templates/{name}", space_delete_template},
@@ -170,6 +176,7 @@ static int read_ids(struct api_request *request, struct error *err)
         {"session_id", PROCESS_PREFIX, &request->object},
         {"operation_id", OPERATION_PREFIX, &request->object},
         {"snapshot_id", SNAPSHOT_PREFIX, &request->object},
+        {"node_id", "", &request->object},
         {"volume_id", "", &request->object},
         {"token_id", TOKEN_ID_PREFIX, &request->object},
         {"reference_id", "", &request->object},

@@ -6,6 +6,7 @@
 #include "api/space/handlers.h"
 #include "api/space/views.h"
 #include "builder/import.h"
+#include "control/storage.h"
 #include "dockerfile/dockerfile.h"
 #include "http/base64.h"
 #include "http/sse.h"
@@ -187,10 +188,9 @@ int space_tag(struct api_request *request, struct error *err)
 
 int space_prune(struct api_request *request, struct error *err)
 {
-    struct job job = job_for(request);
     json_t *result = NULL;
 
-    if (job_call(&job, "cache.clear", json_object(), &result, err) < 0)
+    if (control_clear_cache(request->control, &result, err) < 0)
         return error_pass(err);
     return reply_json(request, 200, result);
 }

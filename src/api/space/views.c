@@ -101,6 +101,7 @@ json_t *view_snapshot(const struct snapshot_record *snapshot)
     put(view, "resources", view_size(&snapshot->effective));
     put(view, "template", text_or_null(snapshot->template));
     put(view, "template_digest", text_or_null(snapshot->template_digest));
+    put(view, "stored_in", json_string(snapshot->copied_at_ms ? "bucket" : "node"));
     put(view, "failure_reason", text_or_null(snapshot->failure));
     put(view, "created_at", view_time(snapshot->created_at_ms));
     return view;
@@ -116,6 +117,7 @@ json_t *view_volume(const struct volume_record *volume)
     put(view, "state", json_string(volume_state_name(volume->state)));
     put(view, "size_gib", json_integer((volume->size_mib + KIB - 1) / KIB));
     put(view, "size_mib", json_integer(volume->size_mib));
+    put(view, "node_id", id_or_null("", &volume->node));
     put(view, "mounts", view_mounts(volume->holders, "sandbox", SANDBOX_PREFIX));
     put(view, "created_at", view_time(volume->created_at_ms));
     put(view, "updated_at", view_time(volume->updated_at_ms));
@@ -144,6 +146,9 @@ json_t *view_sandbox(const struct sandbox_record *sandbox)
     put(view, "effective_resources", view_size(&sandbox->effective));
     put(view, "metadata", sandbox->metadata ? json_incref(sandbox->metadata) : json_object());
     put_idle(view, sandbox);
+    put(view, "node_id", id_or_null("", &sandbox->node));
+    put(view, "stored_in", json_string(sandbox->custody == CUSTODY_NODE ? "node" : "bucket"));
+    put(view, "last_stored_at", view_time(sandbox->copied_at_ms));
     put(view, "max_lifetime", view_duration(sandbox->lifetime_ms));
     put(view, "ends_at",
         view_time(sandbox->lifetime_ms ? sandbox->created_at_ms + sandbox->lifetime_ms : 0));

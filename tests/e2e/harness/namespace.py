@@ -62,6 +62,15 @@ class Namespace:
     def ip(self, *arguments: str) -> Any:
         return self.run(shutil.which("ip") or "/sbin/ip", *arguments)
 
+    def path(self) -> str:
+        """For `ip ... netns`."""
+        return f"/proc/{os.getpid()}/fd/{self._descriptor}"
+
+    def set(self, setting: str, value: int) -> None:
+        """One of the namespace's own settings, such as ipv4/ip_forward."""
+        with self.entered(), open(f"/proc/sys/net/{setting}", "w") as file:
+            file.write(str(value))
+
     def add_address(self, address: str) -> None:
         """Makes an address local. To berth it is then one of the host's own."""
         self.ip("address", "add", address, "dev", "lo")

@@ -39,18 +39,8 @@ class Server:
         disk: tuple[str, int] | None = None,
     ) -> None:
         self.flags = [str(flag) for flag in flags]
-        self.namespace = namespace
-        self.scratch = make_scratch()
-        self.home = self.scratch / home
+        self._begin(make_scratch(), home, namespace, env)
         self.disk = Disk(self.home, *disk) if disk else None
-        self.process: subprocess.Popen[bytes] | None = None
-        self.wrapper: list[str] = []
-        self._extra_env = env or {}
-        self._logs = self.scratch / "logs"
-        self._seen: set[Process] = set()
-        self._clients: list[subprocess.Popen[Any]] = []
-        self._reported: set[str] = set()
-
         with inside(namespace), socket.create_server(("127.0.0.1", 0)) as probe:
             self.port: int = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
@@ -62,6 +52,22 @@ class Server:
         self.token = (self.home / "token").read_text().strip()
         self.api = Api(self.url, self.token, namespace)
         Server.open_servers.append(self)
+
+    def _begin(
+        self, scratch: Path, home: str, namespace: Namespace | None, env: dict[str, str] | None
+    ) -> None:
+        self.namespace, self.scratch, self.home = namespace, scratch, scratch / home
+        self.disk = None
+        self.process: subprocess.Popen[bytes] | None = None
+        self.wrapper: list[str] = []
+        self._extra_env = env or {}
+        self._logs = scratch / "logs"
+        self._seen: set[Process] = set()
+        self._clients: list[subprocess.Popen[Any]] = []
+        self._reported: set[str] = set()
+
+    def _homes(self) -> list[Path]:
+        return [self.home]
 
     def environment(self, local: bool = False) -> dict[str, str]:
         """With `local` there is no BERTH_URL: the CLI finds the home's server, or starts one."""
@@ -122,9 +128,10 @@ class Server:
 
     def processes(self) -> set[Process]:
         """Every live process of this home, even one that has lost its parent since last seen."""
-        keep_logs(self.home, self._logs)
         self._seen = {process for process in self._seen if process.alive()}
-        self._seen |= processes_of(self.home)
+        for home in self._homes():
+            keep_logs(home, self._logs)
+            self._seen |= processes_of(home)
         return set(self._seen)
 
     def folder(self, sandbox: str) -> Path:
@@ -133,7 +140,7 @@ class Server:
     def keeper(self, sandbox: str) -> Process | None:
         pid = (self.folder(sandbox) / "keeper.lock").read_text().strip()
         keeper = Process.of(int(pid)) if pid else None
-        return keeper if keeper and keeper.uses(self.home) else None
+        return keeper if keeper and any(map(keeper.uses, self._homes())) else None
 
     def spawn(
         self, *arguments: Any, local: bool = False, env: Any = None, **options: Any
@@ -171,7 +178,8 @@ class Server:
         return "".join(text for name, text in self.logs().items() if "serve" in name)
 
     def logs(self) -> dict[str, str]:
-        keep_logs(self.home, self._logs)
+        for home in self._homes():
+            keep_logs(home, self._logs)
         return read_logs(self._logs)
 
     def new_sanitizer_reports(self) -> list[str]:

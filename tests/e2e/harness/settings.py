@@ -17,6 +17,8 @@ BERTH = BUILD / "berth"
 PREPARED = Path(os.environ.get("BERTH_TEST_PREPARED") or BUILD / "prepared").resolve()
 VMM = os.environ.get("BERTH_TEST_VMM") or "qemu"
 ACCEL = os.environ.get("BERTH_TEST_ACCEL") or "tcg"
+# With 1, each test that can has two replicas and three nodes in place of its server.
+ON_CLUSTER = os.environ.get("BERTH_TEST_CLUSTER") == "1"
 SLOWDOWN = float(os.environ.get("BERTH_TEST_SLOWDOWN") or 1)
 
 if "auto" in (VMM, ACCEL):

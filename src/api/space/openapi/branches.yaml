@@ -180,6 +180,7 @@ components:
         label: &text {type: [string, "null"]}
         retention_tier: {type: string, examples: [manual, periodic, fork]}
         size_bytes: {type: [integer, "null"]}
+        stored_in: {enum: [node, bucket]}
         resources: {$ref: "#/components/schemas/Resources"}
         template: *text
         template_digest: *text

@@ -29,9 +29,58 @@ paths:
       tags: [server]
       summary: The last 64 KiB of a sandbox's console and of its processes on the host
       x-replies: {200: SystemLogs}
+  /v1/nodes:
+    get:
+      operationId: listNodes
+      tags: [server]
+      summary: The nodes of a cluster, in one page
+      x-page: Node
+  /v1/nodes/{node_id}:
+    get: &node
+      operationId: getNode
+      tags: [server]
+      summary: Get a node
+      x-replies: {200: Node}
+    delete:
+      <<: *node
+      operationId: forgetNode
+      summary: Strike a lost node off the list
+      x-replies: {200: Ok}
+      x-errors: [409]
+  /v1/nodes/{node_id}:drain:
+    post:
+      <<: *node
+      operationId: drainNode
+      summary: Begin to move its sandboxes to other nodes; that is done when unsafe is 0
+      x-errors: [409]
+  /v1/nodes/{node_id}:resume:
+    post: {<<: *node, operationId: resumeNode, summary: Let a drained node take sandboxes again}
 
 components:
+  parameters:
+    node_id: {name: node_id, in: path, required: true, schema: {type: string, format: uuid}}
   schemas:
+    Node:
+      type: object
+      x-all-required: true
+      properties:
+        id: {type: string}
+        name: {type: string}
+        status: {type: string, examples: [ready, silent, lost, returning]}
+        status_since: {$ref: "#/components/schemas/Time"}
+        draining: {type: boolean}
+        sandboxes: {type: integer}
+        unsafe: {type: integer, description: Sandboxes and snapshots that only it has; not the pinned.}
+        pinned: {type: integer, description: Sandboxes that its volumes keep on it.}
+        volumes: {type: integer}
+        vmm: &word {type: [string, "null"], description: Null while it does not answer.}
+        accel: *word
+        host_class: *word
+        live_sandboxes: &count {type: [integer, "null"]}
+        pool_ready: *count
+        promised_mib: *count
+        max_memory_mib: *count
+        room_mib: *count
     Check: {type: object, properties: {repair: {type: [boolean, "null"]}}}
     Findings:
       type: object

@@ -328,7 +328,7 @@ components:
           type: [string, "null"]
           description: Null unless something other than a call brought the state about.
           examples: [vm_lost, vm_exited, guest_fault, host_fault, idle, shutdown, host_shutdown,
-                     memory_pressure, waiting_for_room, wake_failed]
+                     memory_pressure, waiting_for_room, wake_failed, node_drain, node_lost, recovered]
         state_message: {type: [string, "null"]}
         failure_code: {type: [string, "null"], examples: [runtime_failure]}
         conditions:
@@ -355,6 +355,9 @@ components:
         volume_mounts: {type: array, items: {$ref: "#/components/schemas/VolumeMount"}}
         secrets: {type: array, items: {type: string}, description: Those of the project.}
         max_lifetime: {$ref: "#/components/schemas/Lifetime"}
+        node_id: {type: [string, "null"], description: In a cluster.}
+        stored_in: {enum: [node, bucket], description: Whether its present state would outlast its node.}
+        last_stored_at: {$ref: "#/components/schemas/OptionalTime", description: In the bucket.}
         ends_at: {$ref: "#/components/schemas/OptionalTime"}
         origin_snapshot_id: {type: [string, "null"], description: What it was forked from.}
         origin_sandbox_id: {type: [string, "null"], description: That snapshot's sandbox.}

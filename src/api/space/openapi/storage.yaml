@@ -74,6 +74,7 @@ components:
         state: {type: string, examples: [provisioning, available, attached, deleting]}
         size_gib: {type: integer, description: Rounded up.}
         size_mib: {type: integer}
+        node_id: {type: [string, "null"], description: In a cluster.}
         mounts:
           type: array
           items:

@@ -1,0 +1,78 @@
+/* What replicas of a cluster share besides the objects themselves: who is alive, and what is where.
+ * No time in here is compared between hosts; a replica goes by how long it has seen a row
+ * unchanged. */
+#pragma once
+
+#include "store/store.h"
+
+#define COPY_KEY_SIZE 160
+
+enum node_status {
+    NODE_READY,
+    NODE_SILENT,    /* a replica cannot reach it, so none renews its lease */
+    NODE_LOST,      /* its lease has surely run out, and its sandboxes may go elsewhere */
+    NODE_RETURNING, /* it is being rid of those that did */
+};
+
+const char *node_status_name(enum node_status status);
+
+struct node_row {
+    struct uuid id;
+    char name[CLASS_SIZE];
+    enum node_status status;
+    int64_t turn; /* rises with each change of status */
+    bool draining;
+    int64_t changed_at_ms;
+};
+
+/* An array by id, for the caller to free. Returns the count. With an id, only that one. */
+int store_list_nodes(struct store *store, const char *id, struct node_row **ret, struct error *err);
+/* Adds it as returning, or only notes its name. */
+int store_add_node(struct store *store, const char *id, const char *name, struct error *err);
+/* 1 if the node was still in that turn, and so has changed. */
+int store_turn_node(struct store *store, const struct node_row *node, enum node_status status,
+                    struct error *err);
+int store_put_draining(struct store *store, const char *id, bool draining, struct error *err);
+int store_remove_node(struct store *store, const char *id, struct error *err);
+
+/* {ID: {beat, lease_ms}} */
+int store_list_replicas(struct store *store, json_t **ret, struct error *err);
+int store_add_replica(struct store *store, const char *id, int64_t lease_ms, struct error *err);
+/* These two give 0 if it has no row. */
+int store_beat(struct store *store, const char *id, struct error *err);
+int store_has_replica(struct store *store, const char *id, struct error *err);
+/* Unless it has beaten since. */
+int store_remove_replica(struct store *store, const char *id, int64_t beat, struct error *err);
+
+/* A sandbox's state in the bucket. */
+struct bucket_copy {
+    char key[COPY_KEY_SIZE];     /* empty if there is none */
+    char host_class[CLASS_SIZE]; /* empty if it has no memory */
+    int64_t at_ms;
+};
+
+int store_get_copy(struct store *store, const char *sandbox, struct bucket_copy *ret,
+                   struct error *err);
+int store_put_copy(struct store *store, const char *sandbox, const struct bucket_copy *copy,
+                   struct error *err);
+int store_put_snapshot_copy(struct store *store, const char *snapshot, const char *host_class,
+                            struct error *err);
+/* In the transaction that finishes it. */
+int store_put_snapshot_node(struct store *store, const char *snapshot, const char *node,
+                            struct error *err);
+/* 1 with the sandbox's newest snapshot that is in the bucket. */
+int store_find_copied_snapshot(struct store *store, const char *sandbox, struct uuid *ret,
+                               struct error *err);
+/* [{kind, id, node}] of what ready nodes alone have and could copy; kind is sandbox or snapshot. */
+int store_list_uncopied(struct store *store, size_t limit, json_t **ret, struct error *err);
+/* {keys, snapshots}: all that the bucket must keep. */
+int store_list_copies(struct store *store, json_t **ret, struct error *err);
+
+/* {ID: REVISION} of the sandboxes that the node should have. */
+int store_survey_node(struct store *store, const char *node, json_t **ret, struct error *err);
+/* {sandboxes, unsafe, pinned, volumes}: unsafe counts the sandboxes and snapshots that only the
+ * node has, less the pinned sandboxes, which have volumes. */
+int store_measure_node(struct store *store, const char *node, json_t **ret, struct error *err);
+/* Gives the node all that has none, as when a home moves into a cluster. */
+int store_assign_all(struct store *store, const char *node, struct error *err);
+int store_count_waiting(struct store *store, struct error *err);
