@@ -135,7 +135,8 @@ def command_page(commands: list[Command]) -> list[str]:
     return [*lines, ".SH SEE ALSO", roff("`berth.conf`(5), and the manual in /usr/share/doc/berth")]
 
 
-def settings_page(configuration: str) -> list[str]:
+def settings_page(configuration: str, serve: Command) -> list[str]:
+    """A key that the table of settings lacks gets the help of its flag."""
     lines = roff_head("berth.conf", 5, "settings of the berth server")
     lines += [".SH SYNOPSIS", roff("`/etc/berth/berth.conf` for the service"), ".br"]
     lines += [roff("`$BERTH_HOME/berth.conf` for any other server"), ".SH DESCRIPTION"]
@@ -145,9 +146,12 @@ def settings_page(configuration: str) -> list[str]:
         if paragraph.startswith("```"):
             lines += [".PP", ".RS", ".EX", *map(roff, rows[1:-1]), ".EE", ".RE"]
         elif paragraph.startswith("|"):
+            unlisted = {f"`{option.name}`": option.help for option in serve.options}
             for row in rows[2:]:
                 key, default, meaning = (cell.strip() for cell in re.split(r"(?<!\\)\|", row)[1:-1])
                 lines += roff_list({f"{key} (default: {default})" if default else key: meaning})
+                unlisted = {name: text for name, text in unlisted.items() if name not in key}
+            lines += roff_list(unlisted)
         else:
             lines += [".PP", roff(" ".join(rows))]
     return [*lines, ".SH SEE ALSO", roff("`berth`(1)")]
@@ -231,11 +235,13 @@ def fish(commands: list[Command]) -> list[str]:
 
 
 def main(output: Path, berth: Path, configuration: Path) -> None:
+    commands = read_commands(str(berth.absolute()))
     if output.name == "berth.conf.5":
-        lines = settings_page(configuration.read_text(encoding="utf-8"))
+        serve = next(command for command in commands if command.name == "serve")
+        lines = settings_page(configuration.read_text(encoding="utf-8"), serve)
     else:
         writers = {"berth.1": command_page, "berth": bash, "_berth": zsh, "berth.fish": fish}
-        lines = writers[output.name](read_commands(str(berth.absolute())))
+        lines = writers[output.name](commands)
     output.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
