@@ -6,16 +6,16 @@ import contextlib
 import functools
 import http.client
 import json
-import subprocess
-import tempfile
 import time
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import BUILD, Server, wait_until
+from bare import Bare, base_of, running, time_restores
+from harness import Server, wait_until
 
 # Takes one sample, in seconds, and leaves the machine idle again.
 Side = Callable[[], float]
@@ -33,42 +33,57 @@ class Row:
     baseline: Side
     target: float | None = None  # the most that berth's median may be, in baseline medians
     remark: Callable[[], str] | None = None  # measures something more, after the samples
+    rounds: int | None = None  # the most that are worth their time
+    unit: str = "ms"  # or MiB, which its sides then give in place of seconds
 
 
 class Client(contextlib.AbstractContextManager["Client"]):
     """One connection to the public API, opened before any clock starts."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, address: tuple[str, int] | None = None) -> None:
         self.server = server
-        self.connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=300)
+        address = address or ("127.0.0.1", server.port)
+        self.connection = http.client.HTTPConnection(*address, timeout=300)
         self.connection.connect()
 
     def __exit__(self, *_: object) -> None:
         self.connection.close()
 
     def request(
-        self, method: str, path: str, body: Any = None, token: str = ""
+        self, method: str, path: str, body: Any = None, **more_headers: str
     ) -> http.client.HTTPResponse:
         headers = {
-            "Authorization": f"Bearer {token or self.server.token}",
+            "Authorization": f"Bearer {self.server.token}",
             "Content-Type": "application/json",
             "Idempotency-Key": str(uuid.uuid4()),
             "Prefer": "wait",
+            **more_headers,
         }
-        self.connection.request(method, path, body and json.dumps(body).encode(), headers)
+        data = json.dumps(body).encode() if isinstance(body, dict) else body
+        self.connection.request(method, path, data, headers)
         response = self.connection.getresponse()
         if response.status >= 300:
             raise RuntimeError(f"{method} {path}: {response.status} {response.read()!r}")
         return response
 
+    def reconnect(self) -> None:
+        """After a reply that was not read to its end."""
+        self.connection.close()
+        self.connection.connect()
+
     def post(self, path: str, body: Any) -> Any:
         return json.load(self.request("POST", path, body))
+
+    def stream(self, sandbox: str, *command: str) -> http.client.HTTPResponse:
+        path, body = f"/v1/sandboxes/{sandbox}/commands", {"command": command}
+        return self.request("POST", path, body, Accept="text/event-stream")
 
 
 class Rig(contextlib.ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._servers: dict[int, Server] = {}
+        self.row = contextlib.ExitStack()  # what one row alone needs
 
     def server(self, pool: int) -> Server:
         """A server whose base snapshot has been made."""
@@ -105,19 +120,51 @@ class Rig(contextlib.ExitStack):
 
     @functools.cached_property
     def base(self) -> Path:
-        """The snapshot that a create restores: the one whose memory its VMM maps."""
+        """The snapshot that a create restores."""
         server = self.server(0)
         sandbox = server.api.create()
-        pid = json.loads((server.folder(sandbox) / "vm/process.json").read_text())["pid"]
-        files = server.home.glob("node/bases/*/memory")
-        base = next(file.parent for file in files if file.samefile(f"/proc/{pid}/root/vm/memory"))
+        base = base_of(server, sandbox)
         server.api.delete(sandbox)
         return base
 
     def time_bare_restore(self) -> float:
-        with tempfile.TemporaryDirectory(dir=self.server(0).scratch) as folder:
-            command = [BUILD / "bench" / "bare", self.base]
-            return int(subprocess.check_output(command, cwd=folder)) / 1e9
+        return time_restores(self.base)
+
+    def pair(self) -> tuple[Server, str, Bare]:
+        """A sandbox and a bare VM, which last until the row's end."""
+        server = self.server(0)
+        sandbox = server.api.create()
+        self.row.callback(server.api.delete, sandbox)
+        return server, sandbox, self.row.enter_context(running(self.base))
+
+
+def at_once(
+    server: Server, count: int, work: Callable[[Client, int], Any]
+) -> tuple[float, list[Any]]:
+    """Each on a connection of its own: the time until the last is done, and what they gave."""
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(count) as threads:
+        clients = [stack.enter_context(Client(server)) for _ in range(count)]
+        start = time.perf_counter()
+        results = list(threads.map(work, clients, range(count)))
+        return time.perf_counter() - start, results
+
+
+def timed(server: Server, work: Callable[[Client], object]) -> Side:
+    def sample() -> float:
+        with Client(server) as client:
+            start = time.perf_counter()
+            work(client)
+            return time.perf_counter() - start
+
+    return sample
+
+
+def run_true(client: Client, sandbox: str) -> None:
+    for line in client.stream(sandbox, "true"):
+        if b"process_exited" in line and line.startswith(b"data:"):
+            assert json.loads(line[5:])["exit_code"] == 0, line
+            return
+    raise RuntimeError("true did not end")
 
 
 def first_reply(client: Client, sandbox: str) -> None:

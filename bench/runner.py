@@ -1,4 +1,4 @@
-"""Samples the rows, prints the table and writes the JSON."""
+"""Samples the rows, prints the table and writes the JSON and the plot."""
 
 from __future__ import annotations
 
@@ -17,7 +17,9 @@ from typing import Any
 
 import rows
 from harness import ACCEL, BUILD, VMM
+from plot import draw
 from rig import Rig, Row, Unavailable
+from soak import soak
 
 WARM_UP_ROUNDS = 2
 
@@ -25,9 +27,9 @@ WARM_UP_ROUNDS = 2
 def summarize(samples: list[float]) -> dict[str, Any]:
     ordered = sorted(samples)
     return {
-        "median_ms": statistics.median(ordered),
-        "p95_ms": ordered[math.ceil(0.95 * len(ordered)) - 1],
-        "samples_ms": samples,
+        "median": statistics.median(ordered),
+        "p95": ordered[math.ceil(0.95 * len(ordered)) - 1],
+        "samples": samples,
     }
 
 
@@ -35,15 +37,17 @@ def measure(row: Row, rounds: int) -> dict[str, Any]:
     """The sides take turns, and turns at going first, so that drift and caches favour neither."""
     sides = {"berth": row.berth, "baseline": row.baseline}
     samples: dict[str, list[float]] = {name: [] for name in sides}
-    for number in range(WARM_UP_ROUNDS + rounds):
+    warm_up = 1 if row.rounds else WARM_UP_ROUNDS
+    for number in range(warm_up + min(rounds, row.rounds or rounds)):
         for name in sorted(sides, reverse=number % 2 == 1):
-            samples[name].append(sides[name]() * 1000)
-    berth, baseline = (summarize(samples[name][WARM_UP_ROUNDS:]) for name in sides)
+            samples[name].append(sides[name]() * (1000 if row.unit == "ms" else 1))
+    berth, baseline = (summarize(samples[name][warm_up:]) for name in sides)
     return {
         "title": row.title,
+        "unit": row.unit,
         "berth": berth,
         "baseline": {"name": row.baseline_name, **baseline},
-        "ratio": berth["median_ms"] / baseline["median_ms"],
+        "ratio": berth["median"] / baseline["median"],
         "target": row.target,
         "remark": row.remark and row.remark(),
     }
@@ -54,15 +58,16 @@ def missed(result: dict[str, Any]) -> bool:
 
 
 def print_table(results: list[dict[str, Any]]) -> None:
-    def times(side: dict[str, Any]) -> str:
-        return f"{side['median_ms']:.1f} / {side['p95_ms']:.1f}"
+    def figures(side: dict[str, Any], unit: str) -> str:
+        return f"{side['median']:.1f} / {side['p95']:.1f} {unit}"
 
-    table = [["", "berth, ms (median / p95)", "Baseline", "Baseline, ms", "Ratio", "Target"]]
+    table = [["", "berth (median / p95)", "Baseline", "", "Ratio", "Target"]]
     for result in results:
         baseline = result["baseline"]
         verdict = "missed" if missed(result) else "met"
         target = "" if result["target"] is None else f"{result['target']}, {verdict}"
-        cells = [times(result["berth"]), baseline["name"], times(baseline)]
+        unit = result["unit"]
+        cells = [figures(result["berth"], unit), baseline["name"], figures(baseline, unit)]
         table.append([result["title"], *cells, f"{result['ratio']:.2f}", target])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     table.insert(1, ["-" * width for width in widths])
@@ -91,6 +96,9 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=30, help="samples of each side (30)")
     parser.add_argument("--json", type=Path, default=BUILD / "bench.json", metavar="FILE")
     parser.add_argument("--check", action="store_true", help="exit 1 if a target is missed")
+    parser.add_argument(
+        "--soak", nargs=2, type=int, metavar=("AT_ONCE", "CYCLES"), help="in place of the rows"
+    )
     options = parser.parse_args()
     if unknown := set(options.rows) - set(known):
         parser.error(f"no row is named {', '.join(sorted(unknown))}; there are {', '.join(known)}")
@@ -98,17 +106,25 @@ def main() -> int:
         parser.error("--rounds is at least 1")
 
     host = describe_host()
+    if options.soak:
+        with Rig() as rig:
+            soaked = {"format": 2, "host": host, "soak": soak(rig, *options.soak)}
+        options.json.write_text(json.dumps(soaked, indent=2) + "\n")
+        return 0
+
     results, skipped = {}, {}
     with Rig() as rig:
         for name in options.rows or known:
             print(f"measuring {name}", file=sys.stderr)
             try:
-                row = importlib.import_module(f"rows.{name}").make(rig)
-                results[name] = measure(row, options.rounds)
+                with rig.row:
+                    row = importlib.import_module(f"rows.{name}").make(rig)
+                    results[name] = measure(row, options.rounds)
             except Unavailable as why:
                 skipped[name] = str(why)
                 print(f"skipped {name}: {why}", file=sys.stderr)
     print_table(list(results.values()))
-    report = {"format": 1, "host": host, "rows": results, "skipped": skipped}
+    report = {"format": 2, "host": host, "rows": results, "skipped": skipped}
     options.json.write_text(json.dumps(report, indent=2) + "\n")
+    options.json.with_suffix(".svg").write_text(draw(results))
     return int(options.check and any(map(missed, results.values())))

@@ -7,5 +7,5 @@ def make(rig: Rig) -> Row:
         berth=lambda: rig.time_create(0, first_reply),
         baseline_name="bare restore",
         baseline=rig.time_bare_restore,
-        target=1.5,
+        target=1.15,
     )

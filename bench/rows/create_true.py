@@ -7,16 +7,7 @@ import time
 import uuid
 from pathlib import Path
 
-from rig import Client, Rig, Row, Unavailable
-
-
-def run_true(client: Client, sandbox: str) -> None:
-    attach = client.post(f"/v1/sandboxes/{sandbox}/commands", {"command": ["true"]})["attach"]
-    for line in client.request("GET", attach["events_url"], token=attach["token"]):
-        if line.startswith(b"data:") and (event := json.loads(line[5:])).get("exit_code") == 0:
-            assert event["type"] == "process_exited", event
-            return
-    raise RuntimeError("true did not succeed")
+from rig import Rig, Row, Unavailable, run_true
 
 
 def make_bundle(bundle: Path) -> None:
@@ -48,4 +39,5 @@ def make(rig: Rig) -> Row:
         berth=lambda: rig.time_create(1, run_true),
         baseline_name="runc run",
         baseline=time_runc,
+        target=0.7,
     )

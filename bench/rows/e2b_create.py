@@ -1,9 +1,7 @@
 import json
 import time
 
-from rig import Client, Rig, Row
-
-from rows.create_true import run_true
+from rig import Client, Rig, Row, run_true
 
 START = json.dumps({"process": {"cmd": "true"}}).encode()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from rig import Client, Rig, Row, first_reply
 
 
-def wake_row(rig: Rig, title: str, prepare: Callable[[Path], None]) -> Row:
+def wake_row(rig: Rig, title: str, prepare: Callable[[Path], None], target: float) -> Row:
     """prepare gets the folder of the snapshot that is about to be restored."""
     server = rig.server(0)
 
@@ -25,8 +25,8 @@ def wake_row(rig: Rig, title: str, prepare: Callable[[Path], None]) -> Row:
         prepare(rig.base)
         return rig.time_bare_restore()
 
-    return Row(title, wake, "bare restore", restore, 1.5)
+    return Row(title, wake, "bare restore", restore, target)
 
 
 def make(rig: Rig) -> Row:
-    return wake_row(rig, "Wake to first reply", lambda _: None)
+    return wake_row(rig, "Wake to first reply", lambda _: None, 1.15)

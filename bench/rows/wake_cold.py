@@ -13,4 +13,4 @@ def evict(snapshot: Path) -> None:
 
 
 def make(rig: Rig) -> Row:
-    return wake_row(rig, "Wake to first reply, cold page cache", evict)
+    return wake_row(rig, "Wake to first reply, cold page cache", evict, 1.5)

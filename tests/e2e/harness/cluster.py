@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import tempfile
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ class Services:
     """The PostgreSQL, the S3 server and the certificates that clusters share."""
 
     def __init__(self) -> None:
+        self._free_prefixes: list[str] = []
         with contextlib.ExitStack() as stack:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="berth-")))
             self.namespace = stack.enter_context(contextlib.closing(Namespace()))
@@ -41,6 +43,16 @@ class Services:
                 [BERTH, "cluster", "certs", self.folder], check=True, capture_output=True
             )
             self._cleanup = stack.pop_all()
+
+    @contextlib.contextmanager
+    def prefix(self) -> Iterator[str]:
+        """An empty place in the bucket, but for images: uploading those takes a while."""
+        prefix = self._free_prefixes.pop() if self._free_prefixes else uuid.uuid4().hex
+        yield prefix
+        while doomed := [key for key in self.bucket.keys(f"{prefix}/") if "/assets/" not in key]:
+            for key in doomed:
+                self.bucket.request("DELETE", key).raise_for_status()
+        self._free_prefixes.append(prefix)
 
     def keys(self, role: str) -> dict[str, Any]:
         files = {"ca": "ca.pem", "cert": f"{role}.pem", "key": f"{role}.key"}
@@ -144,7 +156,8 @@ class Cluster(Server):
         Server.open_servers.append(self)
 
     def _configure(self, settings: list[tuple[str, Any]]) -> None:
-        shared = self.services.bucket.settings(uuid.uuid4().hex) | self.services.keys("node")
+        prefix = self._cleanup.enter_context(self.services.prefix())
+        shared = self.services.bucket.settings(prefix) | self.services.keys("node")
         self.node_settings = [*shared.items(), *settings]
         for node in self.nodes:
             if node.home != self.home:

@@ -1,0 +1,46 @@
+import shutil
+import time
+
+from bare import base_of, running, time_restores
+from forks import CHANGE_PAGES, btrfs_server
+from rig import Client, Rig, Row, at_once, first_reply
+
+COUNT = 16
+
+
+def make(rig: Rig) -> Row:
+    server = btrfs_server(rig)
+    sandbox = server.api.create()
+    rig.row.callback(server.api.delete, sandbox)
+    base = base_of(server, sandbox)
+    bare = rig.row.enter_context(running(base))
+    server.api.output(sandbox, CHANGE_PAGES)
+    bare.time("run", "sh", "-c", CHANGE_PAGES)
+
+    def fork() -> float:
+        with Client(server) as client:
+            start = time.perf_counter()
+            path = f"/v1/sandboxes/{sandbox}:fork"
+            children = [c["sandbox_id"] for c in client.post(path, {"count": COUNT})["children"]]
+            elapsed = time.perf_counter() - start
+        elapsed += at_once(server, COUNT, lambda client, n: first_reply(client, children[n]))[0]
+        for child in children:
+            server.api.delete(child)
+        return elapsed
+
+    def snapshot_and_restore() -> float:
+        snapshot = server.home / "node/bare/snapshot"
+        snapshot.mkdir(parents=True)
+        shutil.copy(base / "manifest.json", snapshot)
+        elapsed = bare.time("save-changes", snapshot) + time_restores(snapshot, COUNT)
+        shutil.rmtree(snapshot.parent)
+        return elapsed
+
+    return Row(
+        f"Fork {COUNT}, to each one's first reply",
+        fork,
+        f"a snapshot and {COUNT} bare restores",
+        snapshot_and_restore,
+        1.1,
+        rounds=5,
+    )

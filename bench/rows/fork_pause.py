@@ -1,0 +1,46 @@
+import itertools
+import threading
+import time
+
+from bare import base_of, running
+from forks import btrfs_server
+from rig import Client, Rig, Row
+
+CHANGE_PAGES = ["sh", "-c", "head -c 64M /dev/zero | tr -c x y >/dev/shm/changed"]
+TICKER = "import os, time\nwhile True: os.write(1, b'.'); time.sleep(0.005)"
+
+
+def make(rig: Rig) -> Row:
+    server = btrfs_server(rig)
+    sandbox = server.api.create(resources={"memory_mib": 2048})
+    rig.row.callback(server.api.delete, sandbox)
+    bare = rig.row.enter_context(running(base_of(server, sandbox)))
+    server.api.output(sandbox, CHANGE_PAGES)
+    bare.time("run", *CHANGE_PAGES)
+
+    def longest_silence() -> float:
+        """Of a process in the source, as a client of its output sees it."""
+        with Client(server) as listener:
+            events, arrivals = listener.stream(sandbox, "python3", "-c", TICKER), []
+            fork = threading.Thread(target=server.api.fork, args=(sandbox,))
+            for line in events:
+                if b"stdout" in line:
+                    arrivals.append(time.perf_counter())
+                if len(arrivals) == 50 and not fork.ident:
+                    fork.start()
+                if fork.ident and not fork.is_alive():
+                    break
+        server.api.run(sandbox, ["pkill", "python3"])
+        for other in server.api.sandboxes():
+            if other["origin_sandbox_id"] == sandbox:
+                server.api.delete(other["id"])
+        return max(later - earlier for earlier, later in itertools.pairwise(arrivals[49:]))
+
+    return Row(
+        "A fork's pause, 64 MiB of 2 GiB changed",
+        longest_silence,
+        "QEMU's full snapshot",
+        lambda: bare.time("save-all"),
+        0.1,
+        rounds=5,
+    )
