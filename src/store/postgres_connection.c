@@ -236,8 +236,9 @@ static int receive(struct connection *connection, const struct expected *expecte
         if (PQresultStatus(result) == PGRES_FATAL_ERROR && outcome == 0)
             outcome = explain(result, err);
         /* Names are given in order, so those that were not prepared are the last ones. */
-        if (received < expected->count && expected->prepares[received++] && outcome < 0)
+        if (received < expected->count && expected->prepares[received] && outcome < 0)
             connection->prepared_count--;
+        received++;
         PQclear(*last);
         *last = take_pointer(result);
     }
