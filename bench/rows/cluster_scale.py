@@ -11,11 +11,11 @@ from simulated_nodes import SANDBOXES_EACH, address_of
 
 # As simulated_nodes.id_of spells them.
 FILL = """
-INSERT INTO sandboxes (id, project, short_id, state, desired, observed, revision, holds_vm, template,
-  template_digest, requested_vcpus, requested_memory_mib, requested_disk_mib, vcpus, memory_mib,
-  disk_mib, created_at, updated_at, accessed_at, command_at, guest_at, node)
-SELECT prefix || 'b000-' || lpad(to_hex(n), 12, '0'), 'default', lpad(to_hex(n), 12, '0'), 'running',
-  'running', 'running', 1, 1, 'base', '', 0, 0, 0, 1, 512, 8192, 1, 1, 1, 1, 1,
+INSERT INTO sandboxes (id, project, short_id, state, desired, observed, revision, holds_vm,
+  template, template_digest, requested_vcpus, requested_memory_mib, requested_disk_mib, vcpus,
+  memory_mib, disk_mib, created_at, updated_at, accessed_at, command_at, guest_at, node)
+SELECT prefix || 'b000-' || lpad(to_hex(n), 12, '0'), 'default', lpad(to_hex(n), 12, '0'),
+  'running', 'running', 'running', 1, 1, 'base', '', 0, 0, 0, 1, 512, 8192, 1, 1, 1, 1, 1,
   prefix || 'a000-' || lpad(to_hex(n / {each} * {each}), 12, '0')
 FROM generate_series(0, {count} - 1) n,
   concat('00000000-', lpad(to_hex(n / {each}), 4, '0'), '-7000-') prefix;

@@ -167,7 +167,8 @@ int client_retry(struct client *client, struct retry *retry, struct error *err)
 
     if (!(away || err->code == EAGAIN) || !client->reached)
         return error_pass(err);
-    if (!retry->since)
+    /* A sandbox can wait for room for long, and giving up might delete it. */
+    if (!retry->since || text_equal(err->reason, "not_ready"))
         retry->since = clock_steady_ms();
     int64_t waited = clock_steady_ms() - retry->since;
     if (waited > PATIENCE_MS)

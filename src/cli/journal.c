@@ -9,6 +9,7 @@ struct follower {
     entry_printer *print;
     struct buffer unread;
     int64_t last_id;
+    struct retry retry;
 };
 
 /* After a lost connection the log comes from its start again. */
@@ -17,6 +18,7 @@ static int print_events(void *context, struct bytes piece, struct error *err)
     struct follower *follower = context;
     int taken;
 
+    follower->retry = (struct retry){0};
     buffer_append(&follower->unread, piece);
 
     struct bytes rest = buffer_bytes(&follower->unread);
@@ -43,11 +45,10 @@ int journal_follow(struct client *client, const char *path, const struct argumen
                               .no_time_limit = true,
                               .write_reply = print_events,
                               .context = &follower};
-    struct retry retry = {0};
     int result;
 
     while ((result = client_call(client, &request, NULL, err)) < 0 &&
-           client_retry(client, &retry, err) == 0)
+           client_retry(client, &follower.retry, err) == 0)
         follower.unread.len = 0;
     buffer_free(&follower.unread);
     return result < 0 ? error_pass(err) : 0;

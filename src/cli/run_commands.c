@@ -165,9 +165,10 @@ static int run(const struct arguments *arguments, struct error *err)
         sandbox_describe(arguments, &description, err) < 0)
         return error_pass(err);
     if (is_disposable(arguments))
-        (void)json_object_update_new(
-            description,
-            json_pack("{ss ss}", "idle_timeout", ABANDONED_AFTER, "idle_action", "delete"));
+        (void)json_object_set_new(description, "auto_lifecycle",
+                                  json_pack("{sb s[{ss ss ss}]}", "inheritable", false, "stages",
+                                            "condition_set", "access_idle", "at", ABANDONED_AFTER,
+                                            "action", "delete"));
     auto_fd int janitor = janitor_start(err);
     if (janitor < 0 || signals_catch(err) < 0 || client_open(&client, START_IF_NEEDED, err) < 0 ||
         sandbox_request(&client, description, &handle, err) < 0)

@@ -95,7 +95,12 @@ static int list_filtered(struct client *client, const struct arguments *argument
             buffer_printf(&query, "%s=%s&", rule->name, escaped);
         }
     }
-    return client_list(client, "/v1/sandboxes", buffer_text(&query), ret, err);
+    if (client_list(client, "/v1/sandboxes", buffer_text(&query), ret, err) < 0)
+        return error_pass(err);
+    /* A server from before this member ignores the filters too, and all would be deleted. */
+    if (query.len && json_array_size(*ret) && !json_object_get(json_array_get(*ret, 0), "ends_at"))
+        return error_say(err, ENOTSUP, "the server is too old to filter; upgrade or restart it");
+    return 0;
 }
 
 static int list(const struct arguments *arguments, struct error *err)

@@ -140,12 +140,12 @@ int control_ready(struct control *control, struct error *err)
 {
     scoped_lock(&control->lock);
 
-    if (control->dialler && !deadline_left(control->self_until))
-        return error_refuse(err, EAGAIN, "store_unavailable",
-                            "the database does not answer; try again, or see the server's log");
     if (!json_object_size(control->up_members))
         return error_refuse(err, EAGAIN, "node_unavailable",
                             "the node is not up yet; try again, or see the server's log");
+    if (control->dialler && !deadline_left(control->self_until))
+        return error_refuse(err, EAGAIN, "store_unavailable",
+                            "the database does not answer; try again, or see the server's log");
     return refuse_during_shutdown(control, err);
 }
 

@@ -38,6 +38,9 @@ static int adjust_heritage(json_t *heritage, const struct fork_request *request,
         json_object_set(heritage, "env", request->env);
     if (request->metadata)
         json_object_set(heritage, "metadata", request->metadata);
+    if (!json_get_flag(json_object_get(json_object_get(heritage, "idle"), "auto_lifecycle"),
+                       "inheritable", true))
+        json_object_set_new(heritage, "idle", idle_from_timeout(0, false));
     if (request->idle)
         json_object_set(heritage, "idle", request->idle);
     if (request->lifetime_ms)

@@ -64,21 +64,12 @@ struct target {
     bool follows;
 };
 
-static bool is_displaced(struct control *control, const char *sandbox)
-{
-    struct standing standing;
-    struct error ignored;
-
-    return store_get_standing(control->store, sandbox, &standing, &ignored) > 0 &&
-           standing_is_displaced(&standing);
-}
-
 static int check_guest(struct control *control, void *context, struct error *err)
 {
     const struct target *target = context;
     int running = standing_check_running(control->store, target->caller, target->sandbox, err);
 
-    if (running == 0 && is_displaced(control, target->sandbox) &&
+    if (running == 0 && room_is_displaced(control, target->sandbox) &&
         room_recall(control, target->sandbox, err) < 0)
         return error_pass(err);
     return running;
@@ -90,7 +81,7 @@ static int check_records(struct control *control, void *context, struct error *e
     const struct target *target = context;
     struct standing standing;
 
-    if (!target->follows && is_displaced(control, target->sandbox))
+    if (!target->follows && room_is_displaced(control, target->sandbox))
         return find_standing(control->store, target->caller, target->sandbox, &standing, err) < 0
                    ? error_pass(err)
                    : 1;

@@ -233,8 +233,10 @@ static int review(struct control *control, const char *id, struct look *look, st
 
     struct verdict first = judge(sandbox, clock_wall_ms());
     bool is_live = sandbox->state == SANDBOX_RUNNING || sandbox->state == SANDBOX_PAUSED;
-    look->is_busy = backlog.count || (is_live && (first.acts || first.wants_sample) &&
-                                      learn_activity(control, sandbox, err) < 0);
+    /* What it was doing when it was put away is unknown until it is back. */
+    look->is_busy = backlog.count || room_is_displaced(control, id) ||
+                    (is_live && (first.acts || first.wants_sample) &&
+                     learn_activity(control, sandbox, err) < 0);
     if (store_transact(control->store, 0, write_look, look, err) < 0)
         return error_pass(err);
     if (look->is_busy || !first.acts || !look->verdict.acts)

@@ -196,6 +196,7 @@ bool room_is_turn(struct control *control, const struct operation_record *operat
 int room_join_line(struct control *control, const struct operation_record *operation,
                    struct error *err);
 void room_call_next(struct control *control);
+bool room_is_displaced(struct control *control, const char *sandbox);
 /* Puts a wake in line, if the sandbox is displaced. */
 int room_recall(struct control *control, const char *sandbox, struct error *err);
 int room_recall_displaced(struct control *control, struct error *err);

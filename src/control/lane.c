@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "control/members.h"
 #include "control/passage.h"
+#include "control/standing.h"
 #include "wire/channel.h"
 
 /* How long a delete waits for the operations ahead of it. */
@@ -76,20 +77,31 @@ static void retry_store(struct lane *lane, const struct error *err)
     enter(lane, lane->phase, RETRY_DELAY_MS);
 }
 
-static void look_for_delete(struct lane *lane)
+/* A wake that stands in line gives way to a stop, say, and one of control's own to anything. */
+static bool gives_way(const struct lane *lane, const struct backlog *backlog)
 {
+    if (!lane->is_in_line || lane->phase != PHASE_SEND || backlog->count < 2)
+        return false;
+    if (lane->job.operation.kind == OPERATION_CREATE)
+        return backlog->delete_asked_at_ms;
+    return json_object_get(lane->job.arguments, "cause") ||
+           goal_of(backlog->last_kind) != SANDBOX_RUNNING;
+}
+
+static void look_behind(struct lane *lane)
+{
+    bool deletes = lane->job.operation.kind == OPERATION_DELETE;
     struct backlog backlog;
     struct error ignored;
 
-    if (lane->job.operation.kind == OPERATION_DELETE ||
-        store_get_backlog(lane->control->store, lane->sandbox.text, &backlog, &ignored) < 0 ||
-        !backlog.delete_asked_at_ms)
+    if (json_get_flag(lane->job.arguments, "force", false) ||
+        store_get_backlog(lane->control->store, lane->sandbox.text, &backlog, &ignored) < 0)
         return;
 
     int64_t waited = clock_wall_ms() - backlog.delete_asked_at_ms;
-    if (backlog.delete_is_forced || (lane->is_in_line && lane->phase == PHASE_SEND))
+    if (backlog.delete_is_forced || gives_way(lane, &backlog))
         lane->overtaken_at = clock_steady_ms();
-    else if (lane->overtaken_at == FOREVER)
+    else if (backlog.delete_asked_at_ms && !deletes && lane->overtaken_at == FOREVER)
         lane->overtaken_at = clock_steady_ms() + DELETE_PATIENCE_MS - (waited > 0 ? waited : 0);
 }
 
@@ -116,7 +128,7 @@ static bool claim(struct lane *lane)
     lane->lost_replies = lane->refusals = 0;
     lane->is_in_line = false;
     lane->overtaken_at = FOREVER;
-    look_for_delete(lane);
+    look_behind(lane);
     /* The node must never do what a power cut could make control forget. */
     store_sync(control->store);
     enter(lane, PHASE_SEND, 0);
@@ -137,6 +149,7 @@ static void wait_in_line(struct lane *lane)
     else
         lane->is_in_line = true;
     enter(lane, PHASE_SEND, RETRY_DELAY_MS);
+    look_behind(lane);
 }
 
 static bool is_young(const struct operation_record *operation)
@@ -376,7 +389,7 @@ static enum wait_result wait_for_turn(struct lane *lane, int64_t deadline)
     if (deadline_left(overtaken_at) == 0) {
         if (!is_cleaning_up(lane))
             (void)error_refuse(&lane->job.operation.failure, ECANCELED, "canceled",
-                               "the sandbox was deleted before this operation had finished");
+                               "a delete or another later call overtook this operation");
         enter(lane, PHASE_RECORD, 0);
     }
     if (deadline_left(lane->not_before) == 0)
@@ -387,7 +400,7 @@ static enum wait_result wait_for_turn(struct lane *lane, int64_t deadline)
     if (watch[0].revents)
         return WAIT_READY;
     if (watch[1].revents && eventfd_read(lane->news_fd, &count) == 0) {
-        look_for_delete(lane);
+        look_behind(lane);
         return lane->phase == PHASE_AWAIT ? WAIT_AGAIN : WAIT_READY;
     }
     return deadline_left(deadline) == 0 ? WAIT_OUT_OF_TIME : WAIT_AGAIN;

@@ -4,7 +4,8 @@
 #include "control/members.h"
 #include "control/standing.h"
 
-#define SNAPSHOT_KEY_PREFIX "snapshot:"
+/* Of an operation, for a node that this replica cannot reach and that others keep alive. */
+#define REACH_PATIENCE_MS (5 * 60 * 1000)
 
 /* Changes a sandbox's whereabouts, if its job is still this replica's. */
 struct move {
@@ -23,6 +24,20 @@ int passage_is_lost(struct store *store, const char *node, struct error *err)
     return found < 0 ? found : !found || row->status == NODE_LOST;
 }
 
+static int fall_back(struct store *store, struct standing *standing, const struct bucket_copy *copy,
+                     struct error *err)
+{
+    char time[TIMESTAMP_SIZE];
+
+    clock_format(copy->at_ms, time);
+    auto_free char *message =
+        text_format("its node was lost, so it went back to its state of %s, which was %lld s old",
+                    time, (long long)((clock_wall_ms() - copy->at_ms) / 1000));
+    standing->observed = SANDBOX_SUSPENDED;
+    standing_explain(standing, REASON_RECOVERED, message);
+    return store_put_copy(store, standing->id.text, copy, err);
+}
+
 static int write_move(struct store *store, void *context, struct error *err)
 {
     const struct move *move = context;
@@ -35,12 +50,8 @@ static int write_move(struct store *store, void *context, struct error *err)
         if (lost <= 0)
             return lost < 0 ? lost : error_say(err, ESTALE, "its node is back");
     }
-    if (move->fallback && store_put_copy(store, standing.id.text, move->fallback, err) < 0)
+    if (move->fallback && fall_back(store, &standing, move->fallback, err) < 0)
         return error_pass(err);
-    if (move->fallback) {
-        standing.observed = SANDBOX_SUSPENDED;
-        standing_explain(&standing, "", "");
-    }
     if (move->custody == CUSTODY_BUCKET || !text_equal(move->node.text, standing.node.text))
         standing.revision = 0;
     standing.node = move->node;
@@ -67,6 +78,12 @@ static int failed(struct error *err)
     return text_equal(err->reason, "store_unavailable") ? error_pass(err) : PASSAGE_FAILED;
 }
 
+static int give_up(const char *reason, const char *why, struct error *err)
+{
+    (void)error_refuse(err, EAGAIN, reason, "%s; try again", why);
+    return PASSAGE_FAILED;
+}
+
 static int read_sandbox(struct control *control, const struct job *job, struct sandbox_record *ret,
                         struct error *err)
 {
@@ -85,7 +102,7 @@ static int place_new(struct control *control, struct job *job, struct error *err
         return error_pass(err);
     if (placement_for_sandbox(control, &sandbox, *snapshot.id.text ? &snapshot : NULL, &node, err) <
         0)
-        return text_equal(err->reason, "not_ready") ? PASSAGE_WAIT : failed(err);
+        return failed(err);
     return move_to(control, job, (struct move){.node = node}, err) < 0 ? error_pass(err)
                                                                        : PASSAGE_CALL;
 }
@@ -134,12 +151,19 @@ static int find_fallback(struct store *store, const char *sandbox, const char *w
                          struct bucket_copy *ret, struct error *err)
 {
     auto_snapshot_record struct snapshot_record snapshot = {0};
+    auto_json json_t *heritage = NULL;
     struct uuid newest = {0};
 
-    if (store_get_copy(store, sandbox, ret, err) < 0 ||
+    if (store_get_heritage(store, sandbox, &heritage, err) < 0 ||
+        store_get_copy(store, sandbox, ret, err) < 0 ||
         store_find_copied_snapshot(store, sandbox, &newest, err) < 0 ||
         store_get_snapshot(store, *wanted ? wanted : newest.text, &snapshot, NULL, err) < 0)
         return error_pass(err);
+    if (json_object_get(heritage, "volumes") || (*wanted && !snapshot.copied_at_ms))
+        return 0;
+    /* That of an earlier recovery may have been deleted since. */
+    if (text_starts_with(ret->key, SNAPSHOT_KEY_PREFIX))
+        *ret = (struct bucket_copy){0};
     if (snapshot.copied_at_ms && (*wanted || snapshot.created_at_ms > ret->at_ms)) {
         auto_free char *key = text_format(SNAPSHOT_KEY_PREFIX "%s", snapshot.id.text);
 
@@ -166,7 +190,7 @@ static int mourn_one(struct store *store, const char *sandbox, struct error *err
     auto_free char *message = text_format(
         found ? "its node is lost; it goes on if that returns, or `berth start` takes it "
                 "back to its state of %s"
-              : "its node is lost, and it has no state in the bucket; it goes on if the "
+              : "its node is lost, and it has volumes or no state in the bucket; it goes on if the "
                 "node returns",
         time);
     standing.observed = SANDBOX_FAILED;
@@ -193,11 +217,13 @@ int passage_mourn(struct store *store, const char *node, struct error *err)
 static int plan_without_node(struct control *control, struct job *job, enum operation_kind kind,
                              const struct standing *standing, struct error *err)
 {
-    bool recovers = (kind == OPERATION_START && !json_object_get(job->arguments, "cause")) ||
-                    kind == OPERATION_ROLLBACK;
+    bool recovers = json_get_flag(job->arguments, "recover", false) || kind == OPERATION_ROLLBACK;
     int lost = passage_is_lost(control->store, standing->node.text, err);
     struct bucket_copy copy = {0};
 
+    if (lost == 0 && kind != OPERATION_CREATE &&
+        clock_wall_ms() - job->operation.started_at_ms > REACH_PATIENCE_MS + 2 * control->lease_ms)
+        return give_up("node_unavailable", "its node cannot be reached from this replica", err);
     if (lost <= 0)
         return lost < 0 ? lost : PASSAGE_WAIT;
     job->leaves_lost_node = true;
@@ -218,7 +244,6 @@ static int plan_without_node(struct control *control, struct job *job, enum oper
     if (found < 0 ||
         move_to(control, job, (struct move){.custody = CUSTODY_BUCKET, .fallback = &copy}, err) < 0)
         return error_pass(err);
-    job->recovered_from_ms = kind == OPERATION_START ? copy.at_ms : 0;
     log_warning("sandbox %s leaves its lost node for an older state", standing->id.text);
     return PASSAGE_WAIT;
 }
@@ -232,11 +257,10 @@ static int await_snapshot(struct control *control, const struct job *job, struct
         return error_pass(err);
     if (snapshot.copied_at_ms || text_equal(snapshot.node.text, job->node.text))
         return PASSAGE_CALL;
-    if (member_is_up(control, snapshot.node.text))
-        return PASSAGE_WAIT;
-    (void)error_refuse(err, EAGAIN, "node_unavailable",
-                       "only a node that does not answer has the snapshot; try again");
-    return PASSAGE_FAILED;
+    return member_is_up(control, snapshot.node.text)
+               ? give_up("bucket_unavailable", "the snapshot is not in the bucket yet", err)
+               : give_up("node_unavailable", "only a node that does not answer has the snapshot",
+                         err);
 }
 
 static bool changes_state(const struct job *job, const struct standing *standing)
@@ -283,6 +307,8 @@ int passage_plan(struct control *control, struct job *job, enum operation_kind k
 
     json_decref(take_pointer(job->fetch));
     job->had_copy = false;
+    if (!text_equal(roster_self(control, NULL).text, job->worker.text))
+        return error_say(err, ESTALE, "this replica has begun anew");
     if (progress_check_owner(control->store, job, &standing, err) < 0)
         return error_pass(err);
     job->node = standing.node;

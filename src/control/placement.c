@@ -172,7 +172,9 @@ int placement_for_sandbox(struct control *control, const struct sandbox_record *
 
     int result = placement_choose(control, &need, ret, err);
     if (result < 0 && origin && need.only == origin->node.text && member_is_up(control, need.only))
-        return error_refuse(err, EAGAIN, "not_ready", "the snapshot is not in the bucket yet");
+        return error_refuse(
+            err, EAGAIN, "bucket_unavailable",
+            "the snapshot's node is full, and it is not in the bucket yet; try again");
     return result;
 }
 

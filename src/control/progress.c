@@ -173,15 +173,6 @@ static void apply_success(struct standing *standing, const struct job *job)
         standing_explain(standing, "", "");
     if (message_of(cause) && standing->observed == goal_of(kind))
         standing_explain(standing, cause, message_of(cause));
-    if (job->recovered_from_ms) {
-        char time[TIMESTAMP_SIZE];
-
-        clock_format(job->recovered_from_ms, time);
-        auto_free char *message = text_format(
-            "its node was lost, so it went back to its state of %s, which was %lld s old", time,
-            (long long)((job->operation.started_at_ms - job->recovered_from_ms) / 1000));
-        standing_explain(standing, "recovered", message);
-    }
 }
 
 /* The request was at fault or came at a bad time, so there is nothing to look into. */
@@ -212,13 +203,13 @@ static void apply_failure(struct standing *standing, const struct job *job, stru
     if (job->operation.kind == OPERATION_CREATE) {
         apply_failed_create(standing, job);
     } else if (job->operation.kind == OPERATION_DELETE) {
-        standing->desired = standing->observed;
+        standing->desired = failure->code == ECANCELED ? SANDBOX_DELETED : standing->observed;
     } else if (text_equal(failure->reason, "sandbox_not_found")) {
         standing_lose(standing);
         (void)error_refuse(failure, EBUSY, "wrong_state", "the sandbox has failed: %s",
                            standing->message);
     } else if (standing_is_displaced(standing) && job->operation.kind == OPERATION_WAKE &&
-               failure->code != EAGAIN) {
+               failure->code != EAGAIN && failure->code != ECANCELED) {
         /* Or it would be woken, and fail, for ever. */
         standing_explain(standing, "wake_failed", failure->text);
     } else if (is_restart(job) && !text_equal(failure->reason, REASON_NODE_LOST)) {
@@ -237,8 +228,9 @@ static int write_effects(struct store *store, const struct job *job, const struc
     const json_t *changes = failure->code ? NULL : json_object_get(job->arguments, "changes");
     const json_t *schedule = json_object_get(changes, "schedule");
     int64_t now = clock_wall_ms();
-    /* What control does by itself is nobody's activity. */
-    int64_t active = json_object_get(job->arguments, "cause") ? 0 : now;
+    /* What control does by itself is nobody's activity, but time away does not count as idle. */
+    const char *cause = json_get_text(job->arguments, "cause", NULL);
+    int64_t active = cause && !text_equal(cause, CAUSE_RETURN) ? 0 : now;
 
     if (job->operation.kind == OPERATION_SNAPSHOT &&
         store_finish_snapshot(store, job->operation.snapshot.text,

@@ -18,7 +18,6 @@ struct job {
     bool has_arrived;
     bool had_copy; /* the bucket had the state that the call is about to change */
     bool leaves_lost_node;
-    int64_t recovered_from_ms;
 };
 
 void job_free(struct job *job);

@@ -70,6 +70,15 @@ static bool is_leaving(struct control *control, const struct standing *standing)
     return !info || json_get_flag(info, "leaving", false);
 }
 
+bool room_is_displaced(struct control *control, const char *sandbox)
+{
+    struct standing standing;
+    struct error ignored;
+
+    return store_get_standing(control->store, sandbox, &standing, &ignored) > 0 &&
+           standing_is_displaced(&standing);
+}
+
 static int confirm_displaced(struct store *store, struct submission *submission, struct error *err)
 {
     struct standing standing;
@@ -86,7 +95,7 @@ static int confirm_displaced(struct store *store, struct submission *submission,
 
 int room_recall(struct control *control, const char *sandbox, struct error *err)
 {
-    auto_json json_t *arguments = json_pack("{ss}", "cause", "room");
+    auto_json json_t *arguments = json_pack("{ss}", "cause", CAUSE_RETURN);
     struct caller owner;
     struct submission submission = {control,        &owner,    .sandbox = sandbox,
                                     OPERATION_WAKE, arguments, confirm_displaced};

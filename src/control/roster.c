@@ -63,11 +63,22 @@ static int write_beat(struct store *store, void *context, struct error *err)
     return store_add_replica(store, beat->self.text, beat->lease_ms, err);
 }
 
+/* One that reaches no node lets the others give it up, or it would keep work from them. */
+static bool is_stranded(struct control *control)
+{
+    scoped_lock(&control->lock);
+
+    return !json_object_size(control->up_members) &&
+           clock_steady_ms() - control->node_due > control->lease_ms;
+}
+
 static int renew_self(struct control *control, struct error *err)
 {
     struct beat beat = {roster_self(control, NULL), control->lease_ms};
     int64_t began = clock_steady_ms();
 
+    if (is_stranded(control))
+        return 0;
     if (commit_durably(control, write_beat, &beat, err) < 0)
         return error_pass(err);
 

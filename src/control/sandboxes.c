@@ -148,14 +148,29 @@ static json_t *action_arguments(const struct action_request *request)
     return arguments;
 }
 
+/* Only an owner who could have seen what it costs takes a sandbox back in time. */
+static int note_recovery(struct store *store, struct submission *submission, struct error *err)
+{
+    struct standing standing;
+
+    if (find_standing(store, submission->caller, submission->sandbox, &standing, err) < 0)
+        return error_pass(err);
+    return json_object_set_new(submission->arguments, "recover",
+                               json_boolean(text_equal(standing.reason, REASON_NODE_LOST)));
+}
+
 int control_act(struct control *control, const struct caller *caller,
                 const struct action_request *request, const struct idempotency *idempotency,
                 int wait_ms, struct operation_record *ret, struct error *err)
 {
     auto_json json_t *arguments = action_arguments(request);
-    struct submission submission = {
-        control,       caller,   receipt_for(caller, idempotency), .sandbox = request->sandbox,
-        request->kind, arguments};
+    struct submission submission = {control,
+                                    caller,
+                                    receipt_for(caller, idempotency),
+                                    .sandbox = request->sandbox,
+                                    request->kind,
+                                    arguments,
+                                    request->may_recover ? note_recovery : NULL};
 
     return submit_action(&submission, wait_ms, ret, err);
 }

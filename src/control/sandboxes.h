@@ -39,6 +39,7 @@ struct action_request {
     bool cold;                /* of a wake: boot from the disk alone */
     bool force;               /* of a delete: wait for nothing */
     int64_t room_wait_ms;
+    bool may_recover;  /* of a start: from an older state, if its node is lost */
     const char *cause; /* if control acts by itself */
 };
 

@@ -85,7 +85,8 @@ bool standing_observe(struct standing *standing, const json_t *status)
         return false;
 
     /* The node does not know why a sandbox was restarted, so its silence erases nothing. */
-    if (state != standing->observed || *reason)
+    bool goes_on = text_equal(standing->reason, REASON_RECOVERED) && state == SANDBOX_RUNNING;
+    if ((state != standing->observed && !goes_on) || *reason)
         standing_explain(standing, reason, json_get_text(status, "message", ""));
     standing->observed = state;
     standing->revision = revision;

@@ -5,6 +5,7 @@
 #include "wire/displacement.h"
 
 #define REASON_VM_LOST "vm_lost"
+#define REASON_RECOVERED "recovered"
 
 /* Derives the state that clients see, and stores the row. In a transaction. */
 int standing_save(struct store *store, struct standing *standing, struct error *err);

@@ -70,8 +70,11 @@ static int write_report(struct store *store, void *context, struct error *err)
 
     bool unchanged =
         report->revision_before && json_integer_value(report->revision_before) == standing.revision;
-    bool was_lost = text_equal(standing.reason, REASON_NODE_LOST);
     if (report->status) {
+        /* The operation's end says it, together with why. */
+        if (standing.busy && standing.state == SANDBOX_SUSPENDING &&
+            text_equal(json_get_text(report->status, "state", NULL), "suspended"))
+            return FINDING_NONE;
         if (unchanged && !says_the_same(&standing, report->status))
             standing.revision = -1;
         if (!standing_observe(&standing, report->status))
@@ -85,14 +88,9 @@ static int write_report(struct store *store, void *context, struct error *err)
         else
             standing_lose(&standing);
     }
-
-    /* Its secrets may have changed while it was away. */
-    auto_json json_t *cause = was_lost ? json_pack("{ss}", "cause", REASON_NODE_LOST) : NULL;
-    struct operation_record update;
-    if (standing_save(store, &standing, err) < 0 ||
-        (was_lost && progress_queue(store, &standing, OPERATION_UPDATE, cause, &update, err) < 0))
+    if (standing_save(store, &standing, err) < 0)
         return error_pass(err);
-    return was_lost || standing_needs_restart(&standing) ? FINDING_WORK : FINDING_CHANGE;
+    return standing_needs_restart(&standing) ? FINDING_WORK : FINDING_CHANGE;
 }
 
 /* A row is on disk before the node hears of its sandbox, and stays after the delete. So a sandbox
@@ -108,14 +106,28 @@ static void note_stray(struct control *control, const char *sandbox)
     json_object_set_new(control->strays, sandbox, json_true());
 }
 
-static int call_about(struct control *control, const char *address, const char *call,
-                      const char *sandbox, int64_t revision, struct error *err)
+/* For a node that may not be up yet. Takes the arguments. */
+static int call_member(const struct member *member, const char *call, json_t *arguments,
+                       struct error *err)
 {
-    auto_json json_t *arguments = json_pack("{ss sI sb}", "sandbox", sandbox, "if_revision",
-                                            (json_int_t)revision, "force", true);
-    auto_fd int fd = node_client_dial_address(control, address, err);
+    auto_json json_t *request = arguments;
+    auto_fd int fd = node_client_dial_address(member->control, member->address, err);
 
-    return fd < 0 ? fd : channel_call(fd, call, arguments, NULL, FRAME_TIMEOUT_MS, err);
+    return fd < 0 ? fd : channel_call(fd, call, request, NULL, FRAME_TIMEOUT_MS, err);
+}
+
+/* A secret may have been revoked while the node was lost, so this comes before its lease. */
+static int renew_secrets(const struct member *member, const struct standing *standing,
+                         struct error *err)
+{
+    struct operation_record update = {.sandbox = standing->id, .kind = OPERATION_UPDATE};
+    json_t *secrets = NULL;
+
+    text_set(update.project, sizeof(update.project), standing->project);
+    if (secrets_for_node(member->control->store, &update, NULL, &secrets, err) < 0)
+        return error_pass(err);
+    return call_member(member, "sandbox.set_policy",
+                       json_pack("{ss so}", "sandbox", standing->id.text, "secrets", secrets), err);
 }
 
 int watcher_remove_leftover(struct control *control, const char *node, const char *sandbox,
@@ -129,38 +141,52 @@ int watcher_remove_leftover(struct control *control, const char *node, const cha
 
 /* Most reports say what an operation has recorded, or a create is about to, and need no turn at
  * writing. */
-static bool is_old_news(struct control *control, const struct report *report)
+static bool is_old_news(const struct standing *standing, const json_t *status)
 {
-    struct standing standing;
-    struct error ignored;
+    return standing->observed != SANDBOX_DELETED &&
+           (says_the_same(standing, status) ||
+            (standing->busy && standing->observed == SANDBOX_CREATING &&
+             text_equal(json_get_text(status, "state", NULL), "running")));
+}
 
-    return control->dialler && report->status &&
-           store_get_standing(control->store, report->sandbox, &standing, &ignored) > 0 &&
-           text_equal(standing.node.text, report->node) && standing.observed != SANDBOX_DELETED &&
-           (says_the_same(&standing, report->status) ||
-            (standing.busy && standing.observed == SANDBOX_CREATING &&
-             text_equal(json_get_text(report->status, "state", NULL), "running")));
+static int weigh_report(const struct member *member, struct report *report, struct error *err)
+{
+    struct control *control = member->control;
+    struct standing standing = {0};
+
+    if (!control->dialler)
+        return store_transact(control->store, TRANSACTION_ESSENTIAL, write_report, report, err);
+    if (store_get_standing(control->store, report->sandbox, &standing, err) < 0)
+        return error_pass(err);
+    if (report->status && text_equal(standing.node.text, report->node)) {
+        if (is_old_news(&standing, report->status))
+            return FINDING_NONE;
+        if (text_equal(standing.reason, REASON_NODE_LOST) &&
+            renew_secrets(member, &standing, err) < 0)
+            return error_pass(err);
+    }
+    /* The node outlasts a crash of the database, and does not say it again. */
+    return store_transact(control->store, TRANSACTION_DURABLE, write_report, report, err);
 }
 
 static int take_report(const struct member *member, struct report *report, struct error *err)
 {
     struct control *control = member->control;
-    int finding =
-        is_old_news(control, report)
-            ? FINDING_NONE
-            : store_transact(control->store, TRANSACTION_ESSENTIAL, write_report, report, err);
-    int64_t revision = json_get_integer(report->status, "revision", 0);
+    json_t *revision = json_object_get(report->status, "revision");
+    int finding = weigh_report(member, report, err);
 
     if (finding == FINDING_STRAY)
         note_stray(control, report->sandbox);
     /* It may be the twin of one that was deleted long ago, so it gets no lease to run on. */
     if (finding == FINDING_STRAY && control->dialler &&
         text_equal(json_get_text(report->status, "state", NULL), "running"))
-        return call_about(control, member->address, "sandbox.suspend", report->sandbox, revision,
-                          err);
+        return call_member(member, "sandbox.suspend", json_pack("{ss}", "sandbox", report->sandbox),
+                           err);
     if (finding == FINDING_LEFTOVER)
-        return call_about(control, member->address, "sandbox.delete", report->sandbox, revision,
-                          err);
+        return call_member(member, "sandbox.delete",
+                           json_pack("{ss sO* sb}", "sandbox", report->sandbox, "if_revision",
+                                     revision, "force", true),
+                           err);
     if (finding == FINDING_WORK)
         lane_work(control, report->sandbox, deadline_after(0));
     if (finding == FINDING_WORK || finding == FINDING_CHANGE)

@@ -14,6 +14,8 @@
  * stale. It is renamed to SANDBOX_SPENT before the guest runs again. */
 #define SANDBOX_SAVED "saved"
 #define SANDBOX_SPENT "spent"
+/* In a saved state: a reason of wire/displacement.h. */
+#define DISPLACED_MARK "displaced"
 /* A snapshot being written. */
 #define SANDBOX_DRAFT "draft"
 /* Present while the guest is meant to be paused, as against paused for a save. */

@@ -157,7 +157,11 @@ static int suspend_vm(void *context, struct call *call, struct error *err)
 
     if (freeze_for_save(keeper, call->request, err) < 0)
         return error_pass(err);
-    if (write_draft(keeper, err) < 0 || file_sync(keeper->dir, SANDBOX_DISK, err) < 0 ||
+    const char *displaced = json_get_text(call->request, "displaced", NULL);
+    if (write_draft(keeper, err) < 0 ||
+        (displaced && file_replace(keeper->dir, SANDBOX_DRAFT "/" DISPLACED_MARK,
+                                   bytes_of_text(displaced), 0600, SURVIVES_POWER_CUT, err) < 0) ||
+        file_sync(keeper->dir, SANDBOX_DISK, err) < 0 ||
         snapshot_commit(keeper->dir, SANDBOX_DRAFT, keeper->machine, keeper->dir, SANDBOX_SAVED,
                         err) < 0) {
         (void)tree_remove(keeper->dir, SANDBOX_SAVED, &ignored);

@@ -91,6 +91,12 @@ static int check_host(struct error *err)
     return 0;
 }
 
+int capacity_check_host(struct error *err)
+{
+    scoped_lock(&lock);
+    return check_host(err);
+}
+
 int capacity_admit(struct sandbox *sandbox, const json_t *machine, struct error *err)
 {
     const struct config *config = sandbox->node->config;

@@ -13,6 +13,8 @@ struct headroom capacity_measure(const struct config *config);
 /* Whether there is room for what can wait: the pool, and sandboxes that pressure has suspended. */
 bool capacity_is_ample(void);
 
+/* Refuses as the next does, if the host has no memory to spare. */
+int capacity_check_host(struct error *err);
 /* Counts the sandbox in before its VM starts, or refuses with the reason "no_capacity". */
 int capacity_admit(struct sandbox *sandbox, const json_t *machine, struct error *err);
 /* Counts in a VM that is live already. */

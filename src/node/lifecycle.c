@@ -131,11 +131,14 @@ static int suspend_for(struct sandbox *sandbox, const char *reason, struct error
 {
     /* A guest that is asked to sync first would go on taking memory meanwhile. */
     auto_json json_t *arguments =
-        json_pack("{sb}", "hurry", text_equal(reason, DISPLACED_BY_PRESSURE));
+        json_pack("{sb ss*}", "hurry", text_equal(reason, DISPLACED_BY_PRESSURE), "displaced",
+                  displacement_message(reason) ? reason : NULL);
     int result = keeper_call(sandbox->dir, "vm.suspend", arguments, NULL, err);
     struct error ignored;
 
-    if (result >= 0 && displacement_message(reason))
+    /* A keeper from before an upgrade may not have. */
+    if (result >= 0 && displacement_message(reason) &&
+        !file_exists(sandbox->dir, SANDBOX_SAVED "/" DISPLACED_MARK))
         (void)file_replace(sandbox->dir, SANDBOX_SAVED "/" DISPLACED_MARK, bytes_of_text(reason),
                            0600, SURVIVES_POWER_CUT, &ignored);
     sandbox_settle(sandbox);
@@ -203,6 +206,10 @@ static int wake_step(struct sandbox *sandbox, const json_t *request, struct erro
     } else if (!sandbox_is_live(sandbox) && sandbox->state != STATE_SUSPENDED) {
         return refuse_in_state(sandbox, "wake", err);
     }
+    if (sandbox->state == STATE_PAUSED &&
+        text_equal(json_get_text(request, "cause", NULL), CAUSE_RETURN) &&
+        capacity_check_host(err) < 0)
+        return error_pass(err);
     return sandbox_run(sandbox, err);
 }
 

@@ -63,7 +63,7 @@ static bool start_eviction(const struct node *node, const struct tenant *tenant)
 {
     scoped_lock(&lock);
     if (json_object_get(leaving, tenant->id.text) ||
-        deadline_left(json_get_integer(spared, tenant->id.text, 0)))
+        (!tenant->is_growing && deadline_left(json_get_integer(spared, tenant->id.text, 0))))
         return false;
 
     struct eviction *eviction = alloc_zeroed(sizeof(*eviction));
@@ -156,7 +156,7 @@ static void relieve(const struct node *node, struct tenants *tenants, struct hea
     int64_t half = headroom.reserve_bytes / 2;
     int64_t coming = headroom.room_bytes + bytes_leaving();
 
-    if (headroom.room_bytes < half + half / 2 && pool_shed(node))
+    if (headroom.room_bytes < half + half / 2 && pool_shed(node) && headroom.room_bytes >= 0)
         return;
     survey(node, tenants);
     qsort(tenants->items, tenants->count, sizeof(*tenants->items), by_turn);

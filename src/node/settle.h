@@ -9,9 +9,6 @@
 /* Stays there, to say that the guest goes on from another point than its logs. */
 #define ROLLBACK_MARK "rolled-back"
 
-/* In a saved state: a reason of wire/displacement.h. */
-#define DISPLACED_MARK "displaced"
-
 void sandbox_settle(struct sandbox *sandbox);
 
 /* Takes a keeper whose VM is live, and settles the sandbox again when it exits. */

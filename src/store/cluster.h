@@ -6,6 +6,8 @@
 #include "store/store.h"
 
 #define COPY_KEY_SIZE 160
+/* With an id, the key of a sandbox that is to go on from a snapshot. */
+#define SNAPSHOT_KEY_PREFIX "snapshot:"
 
 enum node_status {
     NODE_READY,
@@ -71,7 +73,7 @@ int store_list_copies(struct store *store, json_t **ret, struct error *err);
 /* {ID: REVISION} of the sandboxes that the node should have. */
 int store_survey_node(struct store *store, const char *node, json_t **ret, struct error *err);
 /* {sandboxes, unsafe, pinned, volumes}: unsafe counts the sandboxes and snapshots that only the
- * node has, less the pinned sandboxes, which have volumes. */
+ * node has, less failed sandboxes and the pinned ones, which have volumes. */
 int store_measure_node(struct store *store, const char *node, json_t **ret, struct error *err);
 /* Gives the node all that has none, as when a home moves into a cluster. */
 int store_assign_all(struct store *store, const char *node, struct error *err);

@@ -36,6 +36,7 @@ int store_remove_project(struct store *store, const char *name, struct error *er
 {
     static const char *const statements[] = {
         "DELETE FROM tokens WHERE project = $1",
+        "DELETE FROM state_changes WHERE project = $1",
         "DELETE FROM secrets WHERE project = $1",
         "DELETE FROM credential_references WHERE project = $1",
         "DELETE FROM receipts WHERE project = $1",

@@ -249,7 +249,9 @@ int store_survey(struct store *store, enum sandbox_set set, json_t **ret, struct
         [SANDBOXES_SNAPSHOT_DUE] = "SELECT id, revision FROM sandboxes WHERE snapshot_due_at <= $1",
         [SANDBOXES_WITH_WORK] =
             "SELECT id, revision FROM sandboxes"
-            " WHERE id IN (SELECT sandbox FROM operations WHERE completed_at IS NULL)",
+            " WHERE id IN (SELECT sandbox FROM operations WHERE completed_at IS NULL)"
+            " UNION SELECT id, revision FROM sandboxes WHERE desired = 'running' AND reason <> ''"
+            " AND reason = 'vm_lost' AND observed = 'stopped'",
         [SANDBOXES_OUTLIVED] =
             "SELECT id, revision FROM sandboxes WHERE ends_at <= $1 AND desired <> 'deleted'",
         [SANDBOXES_DISPLACED] =

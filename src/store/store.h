@@ -100,7 +100,8 @@ enum sandbox_set {
     SANDBOXES_IDLE_DUE,   /* whose idle policy is to be looked at now */
     SANDBOXES_SNAPSHOT_DUE,
     SANDBOXES_OUTLIVED,
-    SANDBOXES_WITH_WORK, /* with an unfinished operation */
+    SANDBOXES_WITH_WORK, /* as the unsettled, but only of those that can be acted on, and by index
+                          */
     SANDBOXES_DISPLACED, /* first those that have been so for longest */
 };
 

@@ -87,7 +87,8 @@ int store_list_copies(struct store *store, json_t **ret, struct error *err)
     auto_json json_t *keys = NULL, *snapshots = NULL;
 
     if (sql_list(store,
-                 "SELECT copy_key FROM sandboxes WHERE copy_key <> '' AND deleted_at IS NULL",
+                 "SELECT copy_key FROM sandboxes WHERE copy_key <> '' AND deleted_at IS NULL"
+                 " AND copy_key NOT LIKE '" SNAPSHOT_KEY_PREFIX "%'",
                  NO_VALUES, &keys, err) < 0 ||
         sql_list(store, "SELECT id FROM snapshots WHERE has_files = 1", NO_VALUES, &snapshots,
                  err) < 0)
@@ -131,7 +132,8 @@ int store_measure_node(struct store *store, const char *node, json_t **ret, stru
 
     if (sql_query(store,
                   "SELECT (SELECT COUNT(*)" OF_NODE "),"
-                  " (SELECT COUNT(*)" OF_NODE " AND custody = 0 AND volumes IS NULL)"
+                  " (SELECT COUNT(*)" OF_NODE " AND custody = 0 AND volumes IS NULL"
+                  " AND state <> 'failed')"
                   " + (SELECT COUNT(*) FROM snapshots WHERE node <> '' AND copied_at = 0"
                   "    AND has_files = 1 AND node = $1 AND state = 'ready'),"
                   " (SELECT COUNT(*)" OF_NODE " AND volumes IS NOT NULL),"

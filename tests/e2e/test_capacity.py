@@ -101,7 +101,9 @@ def test_the_pool_goes_first_then_an_idle_sandbox_and_then_creates_are_refused(l
     assert "memory-reserve" in refused.json()["message"]
     assert server.berth("ps", busy).stdout.count("while") == 1
 
+    waiting = api.post(f"/v1/sandboxes/{busy}:wake", {"wait_for_room": "1h"})
     api.act(busy, "suspend")
+    assert api.wait(waiting)["state"] == "canceled"
     reader = server.spawn("exec", idle, "--", "cat", "/dev/shm/note")
     wait_until(lambda: standing(server, idle)[0] == "restoring", "the wake to join the line")
     server.limit.set(4096)

@@ -126,6 +126,8 @@ def test_a_cluster_fences_a_node_that_is_cut_off(make_cluster):
     node, old_folder = cluster.nodes[0], cluster.folder(moved)
 
     node.connect(False)
+    too_early = api.post(f"/v1/sandboxes/{moved}:start")
+    assert api.wait(too_early)["terminal_error"]["reason"] == "node_lost"
     assert (
         "`berth start` takes it back"
         in await_state(cluster, moved, "failed", "node_lost")["state_message"]
@@ -138,6 +140,7 @@ def test_a_cluster_fences_a_node_that_is_cut_off(make_cluster):
     assert api.output(moved, "ls /early /late; true") == "/early\n"
     assert [path.stat().st_mtime_ns for path in old_folder.glob("processes/**/*")] == written
 
+    api.post("/v1/storage:collect")
     node.connect(True)
     await_state(cluster, waited, "running")
     assert_counts_on(cluster, waited)

@@ -90,7 +90,10 @@ def test_a_run_is_deleted_by_the_server_if_its_client_vanishes(tidy):
     client = tidy.spawn("run", "--", "sh", "-c", "echo up; sleep 1000")
     assert client.stdout.readline() == b"up\n"
     (box,) = tidy.api.sandboxes()
-    assert (box["idle_timeout"], box["idle_action"]) == ("3600s", "delete")
+    assert [(s["at"], s["action"]) for s in box["auto_lifecycle"]["stages"]] == [("1h", "delete")]
+    (fork,) = tidy.api.fork(box["id"])
+    assert tidy.api.sandbox(fork)["idle_action"] == "suspend"
+    tidy.api.delete(fork)
     client.kill()
     wait_until(lambda: not tidy.api.sandboxes(), "the janitor")
 

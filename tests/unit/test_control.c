@@ -407,8 +407,8 @@ static void shutdown_suspends_all_or_says_which_it_could_not(void **state)
 
     struct uuid late = create(0).sandbox;
     assert_ok(control_shutdown(control, false, &err));
-    expect_state(operation.sandbox, SANDBOX_SUSPENDED, "");
-    expect_state(late, SANDBOX_SUSPENDED, "");
+    expect_state(operation.sandbox, SANDBOX_SUSPENDED, "shutdown");
+    expect_state(late, SANDBOX_SUSPENDED, "shutdown");
     assert_refused(control_create(control, &me, &plain, NULL, 0, &operation, &err),
                    "shutting_down");
 }

@@ -1,5 +1,6 @@
 /* Each query gives the same on both engines. tests/e2e/test_cluster_store.py fails if PostgreSQL
  * has not seen one of them. */
+#include "store/cluster.h"
 #include "store/ports.h"
 #include "store/projects.h"
 #include "store/secrets.h"
@@ -259,6 +260,71 @@ static void a_sound_store_has_no_faults_and_tells_the_time(void **state)
     assert_int_equal(store_is_shared(store), database_url() != NULL);
 }
 
+static void a_node_or_a_replica_changes_only_from_where_it_was_seen(void **state)
+{
+    struct uuid id = uuid_new();
+    auto_free struct node_row *seen = NULL, *all = NULL;
+
+    assert_ok(store_add_node(store, id.text, "old", &err));
+    assert_int_equal(store_list_nodes(store, id.text, &seen, &err), 1);
+    assert_int_equal(store_turn_node(store, seen, NODE_SILENT, &err), 1);
+    assert_int_equal(store_turn_node(store, seen, NODE_READY, &err), 0);
+    assert_ok(store_add_node(store, id.text, "new", &err));
+    assert_ok(store_put_draining(store, id.text, true, &err));
+    assert_int_equal(store_list_nodes(store, NULL, &all, &err), 1);
+    assert_true(all->status == NODE_SILENT && all->draining && text_equal(all->name, "new"));
+    assert_int_equal(store_remove_node(store, id.text, &err), 1);
+
+    assert_int_equal(store_beat(store, "r", &err), 0);
+    assert_ok(store_add_replica(store, "r", 30, &err));
+    assert_int_equal(store_beat(store, "r", &err), 1);
+    assert_gives(store_list_replicas(store, &got, &err), "{s{si si}}", "r", "beat", 1, "lease_ms",
+                 30);
+    assert_int_equal(store_remove_replica(store, "r", 0, &err), 0);
+    assert_int_equal(store_has_replica(store, "r", &err), 1);
+    assert_int_equal(store_remove_replica(store, "r", 1, &err), 1);
+}
+
+static void what_only_a_node_has_is_listed_until_it_is_copied(void **state)
+{
+    struct uuid node = uuid_new(), id = add_sandbox("p", NULL, NULL), found;
+    struct snapshot_record snapshot = {uuid_new(), id, .project = "p", .created_at_ms = 1};
+    struct bucket_copy copy = {"key", "class", 5}, read;
+    auto_free struct node_row *row = NULL;
+    struct standing standing;
+
+    assert_ok(store_assign_all(store, node.text, &err));
+    assert_ok(store_get_standing(store, id.text, &standing, &err));
+    standing.state = standing.observed = SANDBOX_SUSPENDED;
+    assert_ok(store_put_standing(store, &standing, &err));
+    assert_ok(store_add_snapshot(store, &snapshot, &err));
+    assert_ok(store_finish_snapshot(store, snapshot.id.text, 1, NULL, &err));
+    assert_ok(store_put_snapshot_node(store, snapshot.id.text, node.text, &err));
+    assert_gives(store_list_uncopied(store, 9, &got, &err), "[]");
+    assert_ok(store_add_node(store, node.text, "", &err));
+    assert_ok(store_list_nodes(store, node.text, &row, &err));
+    assert_ok(store_turn_node(store, row, NODE_READY, &err));
+    assert_gives(store_list_uncopied(store, 9, &got, &err), "[{ss}{ss}]", "id", snapshot.id.text,
+                 "id", id.text);
+    assert_gives(store_measure_node(store, node.text, &got, &err), "{si si}", "sandboxes", 1,
+                 "unsafe", 2);
+    assert_gives(store_survey_node(store, node.text, &got, &err), "{si}", id.text, 0);
+    assert_int_equal(store_find_copied_snapshot(store, id.text, &found, &err), 0);
+
+    standing.custody = CUSTODY_BOTH;
+    assert_ok(store_put_standing(store, &standing, &err));
+    assert_ok(store_put_copy(store, id.text, &copy, &err));
+    assert_ok(store_put_snapshot_copy(store, snapshot.id.text, "class", &err));
+    assert_gives(store_list_uncopied(store, 9, &got, &err), "[]");
+    assert_gives(store_list_copies(store, &got, &err), "{s[s] s[s]}", "keys", "key", "snapshots",
+                 snapshot.id.text);
+    assert_int_equal(store_find_copied_snapshot(store, id.text, &found, &err), 1);
+    assert_ok(store_get_copy(store, id.text, &read, &err));
+    assert_true(text_equal(read.host_class, "class") && read.at_ms == 5);
+    assert_int_equal(store_count_waiting(store, &err), 0);
+    assert_gives(store_survey(store, SANDBOXES_WITH_WORK, &got, &err), "{}");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -269,6 +335,8 @@ int main(void)
         store_test(volumes_know_their_holders),
         store_test(sessions_ports_and_receipts_come_and_go),
         store_test(a_project_goes_with_its_secrets_and_tokens),
+        store_test(a_node_or_a_replica_changes_only_from_where_it_was_seen),
+        store_test(what_only_a_node_has_is_listed_until_it_is_copied),
         store_test(text_sorts_by_bytes),
         store_test(a_sound_store_has_no_faults_and_tells_the_time),
     };

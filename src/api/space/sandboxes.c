@@ -35,7 +35,8 @@ int space_act(struct api_request *request, struct error *err)
     struct action_request action = {.sandbox = request->sandbox.text,
                                     .kind = request->route->variant,
                                     .cold = input_flag(&input, "cold", false),
-                                    .room_wait_ms = space_read_room_wait(&input)};
+                                    .room_wait_ms = space_read_room_wait(&input),
+                                    .may_recover = request->route->variant == OPERATION_START};
     struct operation_record operation = {0};
 
     if (input_result(&input) < 0 ||

@@ -15,7 +15,7 @@ _subnets = itertools.count(1)
 
 
 class Fabric:
-    """The hosts have no loopback of their own: 127.0.0.1 is the hub's, where a test has its sites."""
+    """Hosts have no loopback of their own: 127.0.0.1 is the hub's, where tests have sites."""
 
     def __init__(self, hub: Namespace, services: Namespace) -> None:
         self.hub = hub

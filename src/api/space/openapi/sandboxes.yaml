@@ -216,6 +216,7 @@ components:
         wake:
           type: [object, "null"]
           properties: {"on": {type: [array, "null"], maxItems: 2, items: {enum: [access, command]}}}
+        inheritable: {type: [boolean, "null"], description: "If false, forks get the default policy."}
         condition_sets:
           type: [object, "null"]
           description: "By name: {kind: inactivity, activity_source: access, command or guest}."
