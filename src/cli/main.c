@@ -13,15 +13,15 @@ static const struct {
     const char *title;
     const struct command *commands;
 } groups[] = {
-    {"Run commands", run_commands},   {"Follow commands", process_commands},
+    {"Commands", run_commands},       {"Commands", process_commands},
     {"Sandboxes", sandbox_commands},  {"Branches", branch_commands},
-    {"Review", review_commands},      {"Files", file_commands},
+    {"Branches", review_commands},    {"Files", file_commands},
     {"Secrets", secret_commands},     {"Network", network_commands},
     {"Ports", port_commands},         {"Storage", storage_commands},
     {"Templates", template_commands}, {"Access", project_commands},
-    {"Clients", client_commands},     {"Nodes", node_commands},
+    {"Clients", client_commands},     {"Cluster", node_commands},
     {"Cluster", cluster_commands},    {"The server", server_commands},
-    {"Upkeep", care_commands},        {"History", event_commands},
+    {"Upkeep", event_commands},       {"Upkeep", care_commands},
 };
 
 static void print_overview(FILE *out)
@@ -32,7 +32,8 @@ static void print_overview(FILE *out)
           "  berth run -- uname -a\n",
           out);
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
-        fprintf(out, "\n%s:\n", groups[i].title);
+        if (i == 0 || !text_equal(groups[i].title, groups[i - 1].title))
+            fprintf(out, "\n%s:\n", groups[i].title);
         for (const struct command *command = groups[i].commands; command->name; command++)
             fprintf(out, "  %-16s %s\n", command->name, command->summary);
     }

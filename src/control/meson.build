@@ -1,7 +1,8 @@
 control_needs = [wire_dep, cluster_dep, config_dep, image_dep, policy_dep, store_dep]
 control_dep = declare_dependency(
   link_with: static_library('control', 'care.c', 'changes.c', 'commands.c', 'control.c', 'forks.c',
-    'guest_calls.c', 'idempotency.c', 'idle.c', 'lane.c', 'lookup.c', 'node_client.c', 'ports.c',
+    'guest_calls.c', 'idempotency.c', 'idle.c', 'lane.c', 'lane_steps.c', 'lookup.c',
+    'node_client.c', 'ports.c',
     'progress.c', 'projects.c', 'tokens.c', 'lease.c',
     'references.c', 'copies.c', 'members.c', 'nodes.c', 'passage.c', 'placement.c', 'roster.c',
     'review.c', 'room.c', 'sandboxes.c', 'secrets.c', 'shutdown.c', 'snapshots.c',

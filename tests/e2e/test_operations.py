@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import threading
 
 import pytest
-from harness import REPOSITORY, wait_until
+from harness import BERTH, REPOSITORY, wait_until
 from harness.api import Api
 from harness.sites import Authority, Handler, Site
 from prometheus_client.parser import text_string_to_metric_families
@@ -247,3 +248,24 @@ def test_the_example_harness_survives_a_restart(make_server, count):
     assert run.returncode == 0
     assert sorted(lines) == sorted(f"{n} {n * n} 1\n" for n in range(count))
     assert not server.api.sandboxes() and not any(server.home.glob("node/sandboxes/*"))
+
+
+@pytest.mark.slow
+@pytest.mark.direct("it shuts down and backs up the one home")
+def test_every_command_in_the_manual_runs(make_server, tmp_path):
+    server = make_server()
+    server.berth("create", "--name", "box")
+    (tmp_path / "task.env").write_text("MODE=test\n")
+    (tmp_path / "policy.json").write_text("{}")
+    env = server.environment(local=True)
+    env["PATH"] = f"{BERTH.parent}:{env['PATH']}"
+
+    page = (REPOSITORY / "docs/operations.md").read_text()
+    lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines()
+    assert len(lines) > 10
+    for line in lines:
+        here = re.sub(r"/mnt/backups|/srv", str(tmp_path), line)
+        done = subprocess.run(here, shell=True, cwd=tmp_path, env=env, capture_output=True)
+        assert done.returncode == 0, (line, done.stdout, done.stderr)
+    assert (tmp_path / "new-home/control/berth.db").exists()
+    assert not server.api.sandboxes()
