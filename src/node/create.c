@@ -24,12 +24,12 @@ json_t *sandbox_new_record(const json_t *request, json_t *machine)
 }
 
 static bool claim_from_pool(const struct node *node, const struct base *base, json_t *arguments,
-                            struct slot *ret)
+                            const json_t *record, struct slot *ret)
 {
     struct error err;
 
     while (pool_take(base, ret)) {
-        if (keeper_call(ret->dir, "vm.claim", arguments, NULL, &err) >= 0)
+        if (slot_claim(ret, arguments, record, &err) >= 0)
             return true;
         log_warning("a warm VM was of no use: %s", err.text);
         slot_discard(node, ret);
@@ -63,12 +63,12 @@ static int start_from_template(struct sandbox *sandbox, const json_t *request, s
     sandbox->record = sandbox_new_record(request, machine);
     auto_json json_t *arguments = sandbox_start_arguments(node, sandbox->record, "fresh");
     if (!json_array_size(volumes)) {
-        if (claim_from_pool(node, &base, arguments, ret))
+        if (claim_from_pool(node, &base, arguments, sandbox->record, ret))
             return 0;
         if (base_ensure(node, &base, machine, err) < 0)
             return error_pass(err);
     }
-    return slot_restore(node, base.path, arguments, ret, err);
+    return slot_restore(node, base.path, arguments, sandbox->record, ret, err);
 }
 
 static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, struct slot *ret,
@@ -90,7 +90,7 @@ static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, s
     sandbox->record = sandbox_new_record(request, json_object_get(manifest, "machine"));
     auto_json json_t *arguments =
         sandbox_start_arguments(sandbox->node, sandbox->record, "branched");
-    return slot_restore(sandbox->node, path, arguments, ret, err);
+    return slot_restore(sandbox->node, path, arguments, sandbox->record, ret, err);
 }
 
 /* The rename is the one step that makes a slot a sandbox. */
@@ -99,9 +99,6 @@ static int commit(struct sandbox *sandbox, struct slot *slot, struct error *err)
     const struct node *node = sandbox->node;
     struct error ignored;
 
-    if (file_sync(slot->dir, SANDBOX_DISK, err) < 0 ||
-        json_write_file(slot->dir, SANDBOX_RECORD, sandbox->record, SURVIVES_POWER_CUT, err) < 0)
-        return error_pass(err);
     if (renameat(node->pool_dir, slot->name.text, node->sandboxes_dir, sandbox->id.text) < 0)
         return error_set(err, errno, "create the sandbox's folder");
     if (file_sync(node->sandboxes_dir, ".", err) < 0) {

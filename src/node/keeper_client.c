@@ -143,15 +143,27 @@ int keeper_find(int dir)
     return -1;
 }
 
-int keeper_call_within(int dir, const char *call, json_t *arguments, json_t **ret, int timeout_ms,
-                       struct error *err)
+int keeper_ask(int dir, const char *call, json_t *arguments, struct error *err)
 {
     auto_fd int fd = unix_connect(dir, KEEPER_SOCKET, err);
 
     if (fd < 0)
         return error_refuse(err, ECONNRESET, "disconnected",
                             "the sandbox's keeper is gone; try again");
-    return channel_call(fd, call, arguments, ret, timeout_ms, err);
+    return channel_request(fd, call, arguments, err) < 0 ? error_pass(err) : take_fd(&fd);
+}
+
+int keeper_await(int call, struct error *err)
+{
+    return channel_await(call, NULL, CALL_TIMEOUT_MS, err);
+}
+
+int keeper_call_within(int dir, const char *call, json_t *arguments, json_t **ret, int timeout_ms,
+                       struct error *err)
+{
+    auto_fd int fd = keeper_ask(dir, call, arguments, err);
+
+    return fd < 0 ? fd : channel_await(fd, ret, timeout_ms, err);
 }
 
 int keeper_call(int dir, const char *call, json_t *arguments, json_t **ret, struct error *err)

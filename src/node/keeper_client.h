@@ -12,6 +12,10 @@ int keeper_start(const struct node *node, int dir, json_t *arguments, struct err
 /* The keeper that an earlier node started here, or -1. */
 int keeper_find(int dir);
 
+/* A call in two halves, with a descriptor between them. */
+int keeper_ask(int dir, const char *call, json_t *arguments, struct error *err);
+int keeper_await(int call, struct error *err);
+
 int keeper_call(int dir, const char *call, json_t *arguments, json_t **ret, struct error *err);
 int keeper_call_within(int dir, const char *call, json_t *arguments, json_t **ret, int timeout_ms,
                        struct error *err);

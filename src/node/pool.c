@@ -68,7 +68,7 @@ static int add_member(const struct node *node, const struct base *base, json_t *
 
     member->base = *base;
     if (base_ensure(node, base, machine, err) < 0 ||
-        slot_restore(node, base->path, arguments, &member->slot, err) < 0)
+        slot_restore(node, base->path, arguments, NULL, &member->slot, err) < 0)
         return error_pass(err);
 
     scoped_lock(&pool.lock);

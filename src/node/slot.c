@@ -1,6 +1,7 @@
 #include "node/slot.h"
 
 #include "base/log.h"
+#include "node/sandbox.h"
 #include "snapshot/snapshot.h"
 
 int slot_make(const struct node *node, struct slot *ret, struct error *err)
@@ -15,39 +16,70 @@ int slot_make(const struct node *node, struct slot *ret, struct error *err)
     return 0;
 }
 
-static void *flush_disk(void *slot)
-{
-    struct error ignored;
+struct flush {
+    const struct slot *slot;
+    struct error err;
+};
 
-    (void)file_sync(((struct slot *)slot)->dir, SANDBOX_DISK, &ignored);
+static void *flush_files(void *argument)
+{
+    struct flush *flush = argument;
+    const struct slot *slot = flush->slot;
+
+    if (file_sync(slot->dir, SANDBOX_DISK, &flush->err) == 0 && slot->record)
+        (void)json_write_file(slot->dir, SANDBOX_RECORD, slot->record, SURVIVES_POWER_CUT,
+                              &flush->err);
     return NULL;
+}
+
+static int outcome_of(const struct flush *flush, struct error *err)
+{
+    if (!flush->err.code)
+        return 0;
+    *err = flush->err;
+    return error_pass(err);
 }
 
 int slot_restore_in(const struct node *node, struct slot *slot, const char *snapshot,
                     json_t *arguments, struct error *err)
 {
     auto_fd int source = folder_open(node->dir, snapshot, err);
+    struct flush flush = {slot};
+    pthread_t flusher;
 
     if (source < 0 || snapshot_copy_writable(source, slot->dir, err) < 0)
         return error_pass(err);
-
-    /* The disk is flushed while the VM starts, which leaves a create little to wait for. */
-    pthread_t flusher;
-    bool flushing = thread_start(flush_disk, slot, &flusher) == 0;
     json_object_set_new(arguments, "restore", json_sprintf("../../%s", snapshot));
+
+    bool flushing = thread_start(flush_files, &flush, &flusher) == 0;
     slot->keeper = keeper_start(node, slot->dir, arguments, err);
     if (flushing)
         pthread_join(flusher, NULL);
-    return slot->keeper < 0 ? error_pass(err) : 0;
+    else
+        flush_files(&flush);
+    return slot->keeper < 0 ? error_pass(err) : outcome_of(&flush, err);
 }
 
-int slot_restore(const struct node *node, const char *snapshot, json_t *arguments, struct slot *ret,
-                 struct error *err)
+int slot_claim(struct slot *slot, json_t *arguments, const json_t *record, struct error *err)
+{
+    auto_fd int call = keeper_ask(slot->dir, "vm.claim", arguments, err);
+    struct flush flush = {slot};
+
+    if (call < 0)
+        return error_pass(err);
+    slot->record = record;
+    flush_files(&flush);
+    return keeper_await(call, err) < 0 ? error_pass(err) : outcome_of(&flush, err);
+}
+
+int slot_restore(const struct node *node, const char *snapshot, json_t *arguments,
+                 const json_t *record, struct slot *ret, struct error *err)
 {
     struct slot slot;
 
     if (slot_make(node, &slot, err) < 0)
         return error_pass(err);
+    slot.record = record;
     if (slot_restore_in(node, &slot, snapshot, arguments, err) < 0) {
         slot_discard(node, &slot);
         return error_pass(err);

@@ -8,15 +8,20 @@ struct slot {
     struct uuid name;
     int dir;
     int keeper;
+    const json_t *record; /* of the sandbox that it is to become, if that is known */
 };
 
 #define SLOT_EMPTY ((struct slot){.dir = -1, .keeper = -1})
 
 int slot_make(const struct node *node, struct slot *ret, struct error *err);
 
-/* Restores the snapshot at this path in the node's folder. arguments go to vm.start. */
-int slot_restore(const struct node *node, const char *snapshot, json_t *arguments, struct slot *ret,
-                 struct error *err);
+/* Restores the snapshot at this path in the node's folder. arguments go to vm.start. The disk and
+ * the record, if any, are made durable meanwhile. */
+int slot_restore(const struct node *node, const char *snapshot, json_t *arguments,
+                 const json_t *record, struct slot *ret, struct error *err);
+
+/* The same for a warm VM. arguments go to vm.claim. */
+int slot_claim(struct slot *slot, json_t *arguments, const json_t *record, struct error *err);
 
 /* The same in a slot that is made already, and that the caller discards after a failure. */
 int slot_restore_in(const struct node *node, struct slot *slot, const char *snapshot,

@@ -228,6 +228,7 @@ def test_a_token_for_one_sandbox(server, owner, things):
     assert_untouched(owner, things)
 
 
+@pytest.mark.direct("it reads SQLite's file")
 def test_tokens_expire_and_are_stored_hashed(server):
     brief, _ = connect(server, "--expires", "2s")
     assert brief.request("GET", "/v1/sandboxes").ok
@@ -251,13 +252,13 @@ def test_quotas_hold_in_both_dialects(server):
         refusal = small.request("POST", path, json=body)
         assert not refusal.ok and "quota" in refusal.text, path
     assert server.berth("project", "rm", "small", check=False).returncode
-    authority = server.home / "node/authorities" / hashlib.sha256(b"small").hexdigest()
-    assert authority.exists()
+    authority = f"node/**/authorities/{hashlib.sha256(b'small').hexdigest()}"
+    assert server.find(authority)
     small.delete(sandbox)
     small.delete(small.create())
     server.berth("project", "rm", "small")
     assert small.request("GET", "/v1/sandboxes").status_code == 401
-    assert not authority.exists()
+    wait_until(lambda: not server.find(authority), "its certificate authority to go")
 
 
 def test_only_the_operator_changes_the_common_base(server):

@@ -145,7 +145,7 @@ def test_a_damaged_snapshot_is_refused_by_name(tidy, part):
     snapshot = api.snapshot(box)
     mark(api, box, "kept")
     name = snapshot.removeprefix("snap_")
-    with (tidy.home / "node/snapshots" / name / part).open("r+b") as file:
+    with tidy.find(f"node/snapshots/{name}/{part}")[0].open("r+b") as file:
         file.seek(5000)
         file.write(b"damage")
 

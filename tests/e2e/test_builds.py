@@ -184,6 +184,6 @@ def test_a_build_ends_with_its_client(world, tmp_path):
     (tmp_path / "Dockerfile").write_text(f"FROM {world.image}\nRUN echo waiting; sleep 1000")
     client = world.server.spawn("template", "build", "left", tmp_path)
     next(line for line in client.stderr if line == b"waiting\n")
-    assert any(world.server.home.glob("node/pool/*"))
+    assert world.server.find("node/pool/*")
     client.kill()
-    wait_until(lambda: not any(world.server.home.glob("node/pool/*")), "its VM to go")
+    wait_until(lambda: not world.server.find("node/pool/*"), "its VM to go")

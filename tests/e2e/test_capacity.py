@@ -9,6 +9,8 @@ import pytest
 from harness import Server, wait_until
 from harness.cgroup import MemoryLimit, own_memory_cgroup
 
+pytestmark = pytest.mark.direct("it limits the one host's memory")
+
 
 @pytest.fixture
 def limited():
@@ -112,6 +114,7 @@ def test_the_pool_goes_first_then_an_idle_sandbox_and_then_creates_are_refused(l
     assert standing(server, busy) == ("suspended", None)
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     ("count", "mib"), [(6, 768), pytest.param(50, 1536, marks=pytest.mark.slow)]
 )

@@ -4,7 +4,10 @@ import json
 import socket
 import threading
 
+import pytest
 from harness import Process, scaled, wait_until
+
+pytestmark = pytest.mark.direct("the CLI starts only a local server")
 
 
 def test_clients_that_race_start_one_server_and_shutdown_ends_it(make_server):

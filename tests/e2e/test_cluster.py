@@ -69,8 +69,8 @@ def test_a_sandbox_wakes_on_another_node_after_its_own_is_gone(make_cluster):
     cluster.start()
     for node in set(cluster.nodes) - {first}:
         cluster.berth("node", "drain", node.id)
+    wait_until(lambda: cluster.node_of(box) is first, "the move")
     await_state(cluster, box, "running")
-    assert cluster.node_of(box) is first
     assert_counts_on(cluster, box)
     wait_until(lambda: api.get(f"/v1/nodes/{old_id}")["status"] == "lost", "the old id to be lost")
     cluster.berth("node", "rm", old_id)
@@ -172,7 +172,9 @@ def test_a_cluster_takes_over_the_work_of_a_replica_that_stalls(make_cluster):
 def test_a_cluster_loses_nothing_as_each_part_is_rolled(make_cluster):
     cluster = make_cluster(config={"max-sandboxes": 2}, size=(2, 2))
     boxes = [start_counting(cluster) for _ in range(4)]
-    refused = cluster.api.request("POST", "/v1/sandboxes", json={"template": "base"})
+    # A replica that has yet to hear that the nodes are full finds it out from them.
+    while (refused := cluster.api.request("POST", "/v1/sandboxes", json={"template": "base"})).ok:
+        assert cluster.api.wait(refused.json())["state"] == "failed"
     assert (refused.status_code, refused.headers["Retry-After"]) == (503, "2")
     cluster.api.delete(boxes.pop())
     for node in cluster.nodes:

@@ -279,6 +279,7 @@ def test_output_crosses_pause_suspend_and_wake(api, sandbox):
     assert_counted_once(logged(api, command, follow=True))
 
 
+@pytest.mark.direct("a cluster's VM ends with its keeper")
 def test_output_crosses_a_killed_keeper(server, api, sandbox):
     command = api.command(sandbox, COUNTER, detach=True)
     for _ in range(3):

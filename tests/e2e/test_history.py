@@ -5,6 +5,7 @@ import os
 import re
 import signal
 
+import pytest
 from harness import REPOSITORY, wait_until
 
 
@@ -38,6 +39,7 @@ def test_events_say_why_and_a_lifetime_ends_even_a_suspended_sandbox(tidy):
     follower.kill()
 
 
+@pytest.mark.direct("a cluster has `berth node leave`")
 def test_a_shutdown_can_have_running_sandboxes_come_back(make_server):
     server = make_server()
     running, paused, asleep = (server.api.create() for _ in range(3))
@@ -105,7 +107,9 @@ def test_a_request_id_is_in_the_logs_of_the_api_and_the_node(make_server):
     server.api.post("/v1/sandboxes", {"template": "base", "resources": size}, headers=headers)
 
     def programs():
-        lines = [json.loads(line) for line in server.log().splitlines() if line != server.url]
+        lines = [
+            json.loads(line) for line in server.log().splitlines() if not line.startswith("http:")
+        ]
         return {line["program"] for line in lines if line.get("request_id") == "mine-1"}
 
     wait_until(lambda: programs() == {"api", "node"}, "a line from each")

@@ -54,18 +54,19 @@ def names(world):
 
 
 def document(world, name, tag="latest"):
-    return json.loads((world.server.home / f"node/templates/default/{name}/{tag}.json").read_text())
+    copies = world.server.find(f"node/**/templates/default/{name}/{tag}.json")
+    return json.loads(max(copies, key=lambda path: path.stat().st_mtime).read_text())
 
 
 def refusal(world, source, *options, **more):
     """The import fails, and leaves nothing."""
-    home = world.server.home
-    assets = set(home.glob("node/assets/*"))
+    find = world.server.find
+    assets = set(find("node/assets/*"))
     failed = world.server.berth("template", "import", "half", source, *options, check=False, **more)
     assert failed.returncode == 125, failed
     assert "half" not in names(world)
-    wait_until(lambda: not any(home.glob("node/pool/*")), "drafts to go")
-    wait_until(lambda: set(home.glob("node/assets/*")) <= assets, "images to go")
+    wait_until(lambda: not find("node/pool/*"), "drafts to go")
+    wait_until(lambda: set(find("node/assets/*")) <= assets, "images to go")
     return failed.stderr
 
 
@@ -139,7 +140,7 @@ def test_an_image_gives_the_tree_that_umoci_does(world, layout, tmp_path):
         assert b"./capable user.note=c3a90a" in listed
         assert b"./setuid 104755 1234:4000000" in listed
         assert name == "linked" or not any(x in listed for x in (b".wh.", b"./a ", b"/old"))
-    image = (world.server.home / "node/assets" / document(world, "flat")["image"]).read_bytes()
+    image = world.server.find(f"node/assets/{document(world, 'flat')['image']}")[0].read_bytes()
     assert b"before the mark" in image and b"deleted later" not in image
 
 

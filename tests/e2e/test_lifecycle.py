@@ -1,6 +1,5 @@
 """States, the operations between them, and what is left of both after a crash."""
 
-import os
 import random
 import shutil
 import time
@@ -45,7 +44,7 @@ def refused_command(api, sandbox):
 
 
 def sandbox_processes(server):
-    return {p for p in server.processes() if p.pid != server.process.pid} - set(server.children())
+    return {p for p in server.processes() if not server.is_supervisor(p)} - set(server.children())
 
 
 def lose_vms(server):
@@ -61,8 +60,7 @@ def assert_nothing_left(server):
     assert server.api.sandboxes() == []
     wait_until(lambda: not sandbox_processes(server), "keepers, VMMs and gateways to end")
     for folder in ("sandboxes", "pool"):
-        path = server.home / "node" / folder
-        wait_until(lambda path=path: not os.listdir(path), f"{path} to be empty")
+        wait_until(lambda name=folder: not server.find(f"node/{name}/*"), f"{folder} to be empty")
     # A namespace lasts only through a process or a mount.
     assert str(server.home) not in Path("/proc/self/mountinfo").read_text()
 
@@ -151,7 +149,7 @@ def test_concurrent_repeats_make_one_sandbox(api):
 def test_the_pool_hands_no_sandbox_out_twice(make_server):
     server = make_server(config={"pool": 2})
     api = server.api
-    wait_until(lambda: api.get("/v1/server")["pool_ready"] == 2, "the pool to fill", 180)
+    wait_until(lambda: api.get("/v1/server")["pool_ready"] >= 2, "the pool to fill", 180)
 
     def claim(number):
         sandbox = api.create(env={"OWNER": str(number)})
@@ -164,6 +162,7 @@ def test_the_pool_hands_no_sandbox_out_twice(make_server):
     assert len({server.keeper(sandbox) for sandbox in sandboxes}) == 5
 
 
+@pytest.mark.direct("each node has its own limits")
 def test_no_capacity_is_refused_at_once_and_leaves_nothing(make_server):
     server = make_server(config={"max-sandboxes": 1, "max-memory": 1024})
     api = server.api
@@ -246,6 +245,7 @@ def test_after_a_host_restart_each_state_is_true(make_server):
     assert find_marks(api, suspended, pids[suspended]) == ["on-disk", "in-memory", "process"]
 
 
+@pytest.mark.direct("it moves SQLite's file")
 def test_a_lost_database_costs_no_sandbox(make_server):
     server = make_server()
     sandbox = server.api.create()
@@ -296,7 +296,7 @@ def kill_part(server, part):
     if part == "server":
         server.restart()
         return
-    (victim,) = (child for child in server.children() if part in child.name)
+    victim = next(child for child in server.children() if part in child.name)
     victim.kill()
     wait_until(lambda: not victim.alive(), f"the {part} to end")
     wait_until(server.ready, f"the {part} to come back")

@@ -130,6 +130,9 @@ def join(host, internet):
     for namespace in (host, internet):
         namespace.ip("link", "set", "wire", "up")
     host.ip("route", "add", "default", "via", PUBLIC)
+    # For a cluster's nodes, which lie behind the host.
+    host.set("ipv4/ip_forward", 1)
+    internet.ip("route", "add", "default", "via", HOST)
 
 
 def start_with_own_resolver(server, folder):
@@ -267,6 +270,7 @@ def test_a_bad_policy_is_refused_whole(world):
     assert world.server.api.sandboxes() == []
 
 
+@pytest.mark.direct("the test's host is not a node")
 def test_everything_allowed_is_not_the_host(world, guest):
     server = world.server
     for address, port in [(HOST, HOST_ONLY), ("127.0.0.1", HOST_ONLY), (PRIVATE, GREETER)]:

@@ -40,6 +40,7 @@ def spoil(path):
     path.write_bytes(content)
 
 
+@pytest.mark.direct("it works on the one home")
 def test_a_backup_under_load_restores_at_another_path(make_server, tmp_path):
     authority = Authority(tmp_path)
     flags = ["--resolve=api.test=127.0.0.1", "--upstream-ca", authority.certificate]
@@ -127,12 +128,14 @@ def test_a_backup_under_load_restores_at_another_path(make_server, tmp_path):
     assert new.berth("check").stdout == ""
 
 
+@pytest.mark.direct("it works on the one home")
 def test_a_backup_leaves_other_folders_alone(server, tmp_path):
     (tmp_path / "mine").touch()
     assert "choose an empty folder" in server.berth("backup", tmp_path, check=False).stderr
     assert os.listdir(tmp_path) == ["mine"]
 
 
+@pytest.mark.direct("it works on the one home")
 def test_check_names_what_is_damaged_and_repairs_bases(make_server):
     server = make_server()
     sandbox = server.api.create()
@@ -154,6 +157,7 @@ def test_check_names_what_is_damaged_and_repairs_bases(make_server):
     }
 
 
+@pytest.mark.direct("each replica has its own")
 def test_metrics_and_the_audit_log(server, sandbox):
     def metrics():
         families = text_string_to_metric_families(server.api.checked("GET", "/metrics").text)
@@ -247,7 +251,7 @@ def test_the_example_harness_survives_a_restart(make_server, count):
         lines += run.stdout.readlines()
     assert run.returncode == 0
     assert sorted(lines) == sorted(f"{n} {n * n} 1\n" for n in range(count))
-    assert not server.api.sandboxes() and not any(server.home.glob("node/sandboxes/*"))
+    assert not server.api.sandboxes() and not server.find("node/sandboxes/*")
 
 
 @pytest.mark.slow

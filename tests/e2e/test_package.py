@@ -13,7 +13,7 @@ from harness import REPOSITORY, wait_until
 from harness.container import Container, cgroup2_folder, make_root
 from harness.home import fill_home, make_scratch
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800), pytest.mark.direct("it has its own")]
 
 OLD, NEW = "0~test1", "0~test2"
 SETTINGS = "vmm = qemu\naccel = tcg\npool = 1\n"

@@ -12,6 +12,8 @@ import pytest
 import requests
 from harness import ApiError, wait_until
 
+pytestmark = pytest.mark.direct("test_cluster_faults.py has the faults of a cluster")
+
 MOST_SANDBOXES = 3
 MOST_SNAPSHOTS = 3
 # Each is written to the disk and to memory. The command can be run twice with no harm.

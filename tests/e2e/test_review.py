@@ -104,4 +104,4 @@ def test_cp_from_a_snapshot_undoes_one_file(server, pair):
 
     assert server.berth("cp", "before:/w/empty", "-", check=False).returncode == 125
     assert server.berth("cp", "/etc/hostname", "before:/x", check=False).returncode == 125
-    wait_until(lambda: not any(server.home.glob("node/pool/*")), "the helpers to end")
+    wait_until(lambda: not server.find("node/pool/*"), "the helpers to end")

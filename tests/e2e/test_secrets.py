@@ -335,6 +335,7 @@ def holders(needle, paths):
     return {Path(line).name for line in found.stdout.split()}
 
 
+@pytest.mark.direct("it reads SQLite's file")
 def test_the_value_is_nowhere_to_be_found(stage):
     value, planted = stage.secret("--host", "api.test"), f"planted-{uuid.uuid4().hex}"
     stage.create("--secret", "KEY", "--disk", "64", "--memory", "256", "-e", f"CONTROL={planted}")

@@ -6,8 +6,11 @@ import signal
 import socket
 from pathlib import Path
 
+import pytest
 from harness import scaled, wait_until
 from harness.namespace import inside
+
+pytestmark = pytest.mark.direct("it is about the one server's own processes")
 
 
 def child(server, name):

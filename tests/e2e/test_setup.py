@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 from harness import BUILD, scaled, wait_until
 
+pytestmark = pytest.mark.direct("it sets up the one home")
+
 
 @pytest.fixture
 def idle(make_server):

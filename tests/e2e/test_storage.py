@@ -53,7 +53,7 @@ def test_a_snapshot_does_not_start_on_a_volume_that_has_changed(tidy):
     assert "has had a writer" in refusal(tidy, "fork", snapshot)
     tidy.berth("volume", "rm", "data")
     assert "no volume" in refusal(tidy, "fork", snapshot)
-    assert api.sandboxes() == [] and not list(tidy.home.glob("node/volumes/*"))
+    assert api.sandboxes() == [] and not tidy.find("node/volumes/*")
 
 
 def test_a_sandbox_takes_several_volumes_and_refuses_bad_mounts(tidy):
@@ -73,6 +73,7 @@ def storage(server, *options):
     return json.loads(server.berth("df", "--json", *options).stdout)
 
 
+@pytest.mark.direct("test_cluster_bucket.py has a cluster's collection")
 def test_collection_removes_only_what_nothing_needs(make_server):
     server = make_server()
     node = server.home / "node"
@@ -102,6 +103,7 @@ def test_collection_removes_only_what_nothing_needs(make_server):
 
 
 @pytest.mark.slow
+@pytest.mark.direct("it sets up the one home")
 def test_setup_btrfs_keeps_the_home_and_makes_snapshots_small(make_server):
     if reason := why_not("btrfs"):
         pytest.skip(reason)

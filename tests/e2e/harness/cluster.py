@@ -214,6 +214,9 @@ class Cluster(Server):
     def _homes(self) -> list[Path]:
         return [host.home for host in self.hosts()]
 
+    def is_supervisor(self, process: Process) -> bool:
+        return any(host.process and host.process.pid == process.pid for host in self.hosts())
+
     def node_of(self, sandbox: str) -> Host:
         wanted = self.api.sandbox(sandbox)["node_id"]
         return next(node for node in self.nodes if node.id == wanted)
@@ -224,17 +227,13 @@ class Cluster(Server):
         ]
         return next((place for place in places if place.exists()), places[0])
 
-    def _left(self, *kinds: str) -> list[Path]:
-        return [
-            p for node in self.nodes for kind in kinds for p in node.home.glob(f"node/{kind}/*")
-        ]
-
     def _empty_and_shut_down(self) -> None:
         for host in self.hosts():
             host.connect(True)
         self.start()
         self.api.clear()
-        wait_until(lambda: not self._left("sandboxes", "snapshots", "volumes"), "folders to go")
+        for kind in "sandboxes", "snapshots", "volumes":
+            wait_until(lambda kind=kind: not self.find(f"node/{kind}/*"), f"{kind} to go")
         self.shutdown()
 
     def close(self) -> None:

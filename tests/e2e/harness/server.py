@@ -134,6 +134,13 @@ class Server:
             self._seen |= processes_of(home)
         return set(self._seen)
 
+    def find(self, pattern: str) -> list[Path]:
+        """What matches in any of its homes."""
+        return [path for home in self._homes() for path in home.glob(pattern)]
+
+    def is_supervisor(self, process: Process) -> bool:
+        return bool(self.process and self.process.pid == process.pid)
+
     def folder(self, sandbox: str) -> Path:
         return self.home / "node" / "sandboxes" / sandbox.removeprefix("sbx_")
 
