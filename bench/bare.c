@@ -68,6 +68,7 @@ static void open_files(const char *base, const json_t *machine, int *fds)
     must(file_copy(dir, "disk", AT_FDCWD, "disk", &err), "disk");
     fds[QEMU_FD_IMAGE] = open_asset(base, json_object_get(machine, "template"), "image");
     fds[QEMU_FD_MODULES] = open_asset(base, machine, "modules");
+    fds[QEMU_FD_UNDER] = must(open("/dev/null", O_RDONLY | O_CLOEXEC), "under");
     fds[QEMU_FD_DISK] = must(open("disk", O_RDWR | O_CLOEXEC), "disk");
     fds[QEMU_FD_CONSOLE] = must(open("/dev/null", O_WRONLY | O_CLOEXEC), "console");
     fds[QEMU_FD_STATE] = must(openat(dir, "state", O_RDONLY | O_CLOEXEC), "state");

@@ -38,7 +38,9 @@ class Bare(contextlib.ExitStack):
 
     def answer(self) -> float:
         assert self.process.stdout
-        return int(self.process.stdout.readline()) / 1e9
+        line = self.process.stdout.readline()
+        assert line, f"bare exited {self.process.wait()}"
+        return int(line) / 1e9
 
     def time(self, *words: object) -> float:
         self.order(*words)

@@ -11,7 +11,7 @@ def draw(results: dict[str, dict[str, Any]]) -> str:
     bottom = TOP + LINE * len(results)
     parts = [
         '<rect width="100%" height="100%" fill="white"/>',
-        f'<text x="{LEFT}" y="18">berth in baselines: shorter is better. The mark is the target.</text>',
+        f'<text x="{LEFT}" y="18">berth in baselines. The mark is the target.</text>',
         f'<path d="M{LEFT + ONE} {TOP - 4}V{bottom}" stroke="#bbb"/>',
         f'<text x="{LEFT + ONE}" y="{bottom + 14}" text-anchor="middle">1</text>',
     ]
