@@ -79,6 +79,7 @@ static const struct option_rule setup_flags[] = {
     {"firecracker-sha256", 0, "HEX", "the digest that it must have"},
     {"btrfs", 0, "SIZE", "keep sandboxes on a btrfs volume of this size, such as 200G"},
     {"rebuild", 0, NULL, "build again what is there, from today's packages"},
+    {"unless-shared", 0, NULL, "do nothing if the bucket has a kernel and the base template"},
     {0},
 };
 
@@ -95,7 +96,8 @@ static int load_settings(int home, const struct arguments *arguments, struct con
     for (size_t i = 0; i < arguments->option_count; i++) {
         const char *name = arguments->options[i].rule->name;
         if (text_equal(name, "kernel") || text_equal(name, "rebuild") ||
-            text_equal(name, "btrfs") || text_starts_with(name, "firecracker"))
+            text_equal(name, "unless-shared") || text_equal(name, "btrfs") ||
+            text_starts_with(name, "firecracker"))
             continue;
         if (config_set(config, name, arguments->options[i].value, err) < 0)
             return error_pass(err);
@@ -130,6 +132,7 @@ static int setup(const struct arguments *arguments, struct error *err)
     __attribute__((cleanup(config_free))) struct config config = {0};
     struct setup_options options = {.kernel = option_value(arguments, "kernel"),
                                     .rebuild = option_given(arguments, "rebuild"),
+                                    .unless_shared = option_given(arguments, "unless-shared"),
                                     .btrfs = option_value(arguments, "btrfs"),
                                     .firecracker = option_value(arguments, "firecracker"),
                                     .firecracker_sha256 =

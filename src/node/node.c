@@ -11,6 +11,7 @@
 #include "node/identity.h"
 #include "node/lease.h"
 #include "node/machine.h"
+#include "node/mirror.h"
 #include "node/pool.h"
 #include "node/pressure.h"
 #include "node/publish.h"
@@ -87,6 +88,23 @@ int node_prepare(int home, const struct config *config, struct error *err)
         return error_pass(err);
     struct base base = base_for(DEFAULT_PROJECT, machine);
     return base_ensure(&alone, &base, machine, err);
+}
+
+int node_bucket_is_set_up(const struct config *config, struct error *err)
+{
+    static const char *const keys[] = {CATALOG_PREFIX KERNEL_ENTRY, CATALOG_PREFIX BASE_ENTRY};
+
+    /* It stays open, since credentials can be taken from the environment only once. */
+    if (bucket_open(config, &the_node.bucket, err) < 0)
+        return error_pass(err);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        struct visit visit = {the_node.bucket};
+        auto_json json_t *entry = NULL;
+
+        if (bucket_get_json(&visit, keys[i], ENTRY_FORMAT, &entry, err) < 0)
+            return err->code == ENOENT ? 0 : error_pass(err);
+    }
+    return 1;
 }
 
 int node_publish(int home, const struct config *config, enum publishing what, struct error *err)

@@ -23,3 +23,6 @@ enum publishing {
 /* Gives the bucket what this home has. A server may be running. The process must have no other
  * threads. */
 int node_publish(int home, const struct config *config, enum publishing what, struct error *err);
+
+/* 1 if the bucket has a kernel and the base template, 0 if it lacks either. */
+int node_bucket_is_set_up(const struct config *config, struct error *err);

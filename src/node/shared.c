@@ -30,7 +30,7 @@ int shared_open(struct node *node, struct error *err)
                          "a copy of node/secret.key or the output of `openssl rand -base64 32`");
     if (config->secret_key && vault_check_key(node, err) < 0)
         return error_pass(err);
-    return config->bucket ? bucket_open(config, &node->bucket, err) : 0;
+    return config->bucket && !node->bucket ? bucket_open(config, &node->bucket, err) : 0;
 }
 
 static int check_proof(const struct node *node, const json_t *mark, struct error *err)

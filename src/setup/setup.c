@@ -133,6 +133,15 @@ static void put_back_kernel(int node_dir, json_t *earlier)
 int setup_run(int home, const struct config *config, const struct setup_options *options,
               struct error *err)
 {
+    int is_shared =
+        options->unless_shared && config->bucket ? node_bucket_is_set_up(config, err) : 0;
+
+    if (is_shared < 0)
+        return error_pass(err);
+    if (is_shared) {
+        fputs("The bucket has a guest kernel and the base template\n", stderr);
+        return 0;
+    }
     if ((options->btrfs ? setup_btrfs(home, options->btrfs, err) : btrfs_mount_home(home, err)) < 0)
         return error_pass(err);
     auto_fd int node_dir = folder_make(home, "node", 0700, err);

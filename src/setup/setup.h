@@ -6,6 +6,7 @@
 struct setup_options {
     const char *kernel; /* --kernel FILE: an ELF or bzImage with its drivers built in; or NULL */
     bool rebuild;       /* --rebuild: build again what is there, from today's packages */
+    bool unless_shared; /* --unless-shared: do nothing if the bucket is set up */
     const char *btrfs;  /* --btrfs SIZE; or NULL */
     const char *firecracker; /* --firecracker: the path or URL of a binary or a release; or NULL */
     const char *firecracker_sha256; /* of that; or NULL */
