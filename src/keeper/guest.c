@@ -146,9 +146,15 @@ int guest_thaw(struct keeper *keeper, struct error *err)
 int guest_warm_up(struct keeper *keeper, struct error *err)
 {
     /* As long as a short id, so that it takes the path that a claim will. */
-    auto_json json_t *identity = json_pack("{s:s}", "hostname", "sandbox-warm");
+    static const char *const names[] = {"sandbox-cool", "sandbox-warm"};
 
-    if (guest_prepare(keeper, identity, err) < 0)
-        return error_pass(err);
-    return processes_warm_up(keeper->processes, err);
+    /* Twice, since the first time takes paths of its own, and misses some of the usual ones. */
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        auto_json json_t *identity = json_pack("{s:s}", "hostname", names[i]);
+
+        if (guest_prepare(keeper, identity, err) < 0 ||
+            processes_warm_up(keeper->processes, err) < 0)
+            return error_pass(err);
+    }
+    return 0;
 }

@@ -27,6 +27,15 @@ static int set_policy(void *context, struct call *call, struct error *err)
     return 0;
 }
 
+/* A guest that cannot go on must not be shown as running. */
+static int fail_guest(struct keeper *keeper, struct error *err)
+{
+    keeper_record_end(keeper, "failed", "guest_fault", err->text);
+    keeper_end(keeper);
+    return error_pass(err);
+}
+
+/* The guest learns who it is while the reply travels to the client. Later calls wait for that. */
 static int claim(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
@@ -34,9 +43,15 @@ static int claim(void *context, struct call *call, struct error *err)
     if (keeper->claimed)
         return error_refuse(err, EBUSY, "wrong_state", "this VM already belongs to a sandbox");
     keeper->claimed = true;
-    if (fence_admit(err) < 0 || keeper_apply_policy(keeper, call->request, err) < 0)
+    if (fence_admit(err) < 0 || link_trouble(keeper->link, err) < 0 ||
+        keeper_apply_policy(keeper, call->request, err) < 0)
         return error_pass(err);
-    return guest_prepare(keeper, json_object_get(call->request, "identity"), err);
+    keeper_set_state(keeper, KEEPER_STARTING);
+    (void)call_reply(call, err);
+    if (guest_prepare(keeper, json_object_get(call->request, "identity"), err) < 0)
+        return fail_guest(keeper, err);
+    keeper_set_state(keeper, KEEPER_RUNNING);
+    return 0;
 }
 
 static int pause_vm(void *context, struct call *call, struct error *err)
@@ -58,14 +73,9 @@ static int pause_vm(void *context, struct call *call, struct error *err)
     return 0;
 }
 
-/* A guest that cannot go on must not be shown as running. */
 static int thaw_or_fail(struct keeper *keeper, struct error *err)
 {
-    if (guest_thaw(keeper, err) >= 0)
-        return 0;
-    keeper_record_end(keeper, "failed", "guest_fault", err->text);
-    keeper_end(keeper);
-    return error_pass(err);
+    return guest_thaw(keeper, err) < 0 ? fail_guest(keeper, err) : 0;
 }
 
 static int resume_vm(void *context, struct call *call, struct error *err)

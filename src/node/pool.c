@@ -8,6 +8,8 @@
 
 /* How often the pool looks for a new template, a dead member, or the end of a failure. */
 #define REVIEW_INTERVAL_MS 5000
+/* A first command follows most creates, and should not have to share the CPUs with a refill. */
+#define REFILL_DELAY_MS 50
 
 struct member {
     struct slot slot;
@@ -108,6 +110,9 @@ static bool await_work(void)
     pool.filling = false;
     pthread_cond_broadcast(&pool.changed);
     while (!pool.wanted && !pool.draining && condition_wait(&pool.changed, &pool.lock, deadline))
+        continue;
+    deadline = deadline_after(REFILL_DELAY_MS);
+    while (!pool.draining && condition_wait(&pool.changed, &pool.lock, deadline))
         continue;
     pool.wanted = false;
     pool.filling = !pool.draining;

@@ -252,7 +252,7 @@ def test_quotas_hold_in_both_dialects(server):
         refusal = small.request("POST", path, json=body)
         assert not refusal.ok and "quota" in refusal.text, path
     assert server.berth("project", "rm", "small", check=False).returncode
-    authority = f"node/**/authorities/{hashlib.sha256(b'small').hexdigest()}"
+    authority = f"node/**/authorities/{hashlib.sha256(b'small').hexdigest()}*"
     assert server.find(authority)
     small.delete(sandbox)
     small.delete(small.create())
