@@ -8,6 +8,9 @@ import signal
 import pytest
 from harness import REPOSITORY, wait_until
 
+# What each program prints on stdout.
+ADDRESS = re.compile(r"\S+:\d+")
+
 
 def events_of(server, *arguments):
     lines = server.berth("events", "--json", *arguments).stdout.splitlines()
@@ -107,9 +110,7 @@ def test_a_request_id_is_in_the_logs_of_the_api_and_the_node(make_server):
     server.api.post("/v1/sandboxes", {"template": "base", "resources": size}, headers=headers)
 
     def programs():
-        lines = [
-            json.loads(line) for line in server.log().splitlines() if not line.startswith("http:")
-        ]
+        lines = [json.loads(x) for x in server.log().splitlines() if not ADDRESS.fullmatch(x)]
         return {line["program"] for line in lines if line.get("request_id") == "mine-1"}
 
     wait_until(lambda: programs() == {"api", "node"}, "a line from each")

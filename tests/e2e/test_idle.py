@@ -5,6 +5,7 @@ import time
 
 import pytest
 from harness import read_events, wait_until
+from harness.settings import ON_CLUSTER
 
 
 def await_state(api, sandbox, state):
@@ -47,10 +48,12 @@ def test_a_timeout_can_delete_and_can_be_set_anew(server, api):
 
 def test_stages_follow_each_other_across_a_restart(make_server):
     server = make_server()
+    # New replicas first wait for the old ones to be given up.
+    away = 30 if ON_CLUSTER else 0
     policy = stages(
         ("access_idle", "1s", "pause"),
-        ("access_idle", "3s", "suspend"),
-        ("access_idle", "6s", "delete"),
+        ("access_idle", f"{away + 3}s", "suspend"),
+        ("access_idle", f"{away + 6}s", "delete"),
     )
     box = server.api.create(auto_lifecycle=policy)
     assert server.api.sandbox(box)["auto_lifecycle"] == policy

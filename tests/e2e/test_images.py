@@ -218,6 +218,7 @@ def test_moving_a_tag_or_deleting_a_template_harms_no_sandbox(world, layout):
     assert "needs base" in world.server.berth("template", "rm", "base", check=False).stderr
 
 
+@pytest.mark.direct("each node runs the start command for its own base")
 def test_a_sandbox_begins_with_its_start_command_up(world, layout):
     start = "echo up; cat /proc/sys/kernel/random/uuid > /run/index.html; httpd -f -p 81 -h /run"
     labels = {"berth.start": start, "berth.ready": "wget -qO- 127.0.0.1:81", "berth.memory": "256"}

@@ -209,6 +209,7 @@ def test_a_command_and_its_token_survive_a_restart(make_server):
     assert server.api.output(sandbox, "cat /root/runs") == "once\n"
 
 
+@pytest.mark.direct("a cluster has `berth node leave`")
 def test_shutdown_suspends_all(make_server):
     server = make_server()
     api = server.api
