@@ -201,8 +201,7 @@ const struct command run_commands[] = {
      .details = "The network is closed but for what --allow opens. With -d the sandbox stays, and\n"
                 "its id is printed. With --workspace it stays too, and the command runs in that "
                 "folder.\n\n"
-                "  berth run --copy .:/work -w /work --allow deb.debian.org -- make "
-                "test\n\n" EXIT_CODES_HELP,
+                "  berth run --copy .:/work -w /work -- python3 -m unittest\n\n" EXIT_CODES_HELP,
      .options = {create_options, attachment_options, program_options},
      .max_operands = ANY_NUMBER,
      .program_operand = 1,
