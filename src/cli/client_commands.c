@@ -118,7 +118,8 @@ static int open_console(const struct arguments *arguments, struct error *err)
 const struct command client_commands[] = {
     {.name = "mcp",
      .summary = "Give a model sandboxes, as an MCP server",
-     .details = "The options hold for each sandbox that it makes, and no tool can change them.",
+     .details = "The options hold for each sandbox that it makes, and no tool can change them.\n"
+                "--name is refused, since the tools make many.",
      .options = {mcp_options, create_options},
      .run = serve_mcp},
     {.name = "console",
