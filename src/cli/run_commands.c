@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/janitor.h"
 #include "cli/print.h"
+#include "cli/refusals.h"
 #include "cli/sandboxes.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
@@ -187,6 +188,8 @@ static int run(const struct arguments *arguments, struct error *err)
     }
     if (code == 0)
         code = run_in(&client, sandbox, arguments, &launch, &kept, err);
+    if (code > 0 && code < 128 && !kept)
+        refusals_print(&client, sandbox);
     if (kept && !option_given(arguments, "detach"))
         print_notice("the sandbox stays until `berth rm %s`", short_id(sandbox));
     if (kept || sandbox_discard(&client, sandbox))

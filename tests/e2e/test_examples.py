@@ -118,6 +118,7 @@ def test_without_allow_the_install_is_refused_by_name(stage):
     result = stage.run("--closed", "--sources", stage.sources)
     assert result.returncode == 100, result
     assert "403  Forbidden (berth net log says why)" in result.stdout + result.stderr
+    assert result.stderr.count("the network refused deb.debian.org (no rule allows it)") == 1
     assert stage.requests == []
 
 

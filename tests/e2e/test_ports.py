@@ -203,6 +203,7 @@ def test_a_request_wakes_a_sandbox_only_if_its_policy_says_so(guest, token, sand
     assert guest.get(token=guest.api.token, Host=host).status_code == 409
 
 
+@pytest.mark.direct("the harness reaches replicas over plain HTTP")
 def test_tls(make_server, tmp_path):
     authority = Authority(tmp_path)
     certificate = authority.issue("localhost", "*.boxes.test")
