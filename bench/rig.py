@@ -111,10 +111,11 @@ class Rig(contextlib.ExitStack):
         server = self.server(pool)
         with Client(server) as client:
             start = time.perf_counter()
-            sandbox = client.post("/v1/sandboxes", {"template": template})["sandbox_id"]
-            then(client, sandbox)
+            handle = client.post("/v1/sandboxes", {"template": template})
+            then(client, handle["sandbox_id"])
             elapsed = time.perf_counter() - start
-        server.api.delete(sandbox)
+        assert handle["operation"]["state"] == "succeeded", handle
+        server.api.delete(handle["sandbox_id"])
         self.settle()
         return elapsed
 

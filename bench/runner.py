@@ -19,7 +19,7 @@ import rows
 from harness import ACCEL, BUILD, VMM
 from plot import draw
 from rig import Rig, Row, Unavailable
-from soak import soak
+from soak import has_grown, soak
 
 WARM_UP_ROUNDS = 2
 
@@ -95,7 +95,7 @@ def main() -> int:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(known)}; or all")
     parser.add_argument("--rounds", type=int, default=30, help="samples of each side (30)")
     parser.add_argument("--json", type=Path, default=BUILD / "bench.json", metavar="FILE")
-    parser.add_argument("--check", action="store_true", help="exit 1 if a target is missed")
+    parser.add_argument("--check", action="store_true", help="exit 1 on a miss, a skip or growth")
     parser.add_argument(
         "--soak", nargs=2, type=int, metavar=("AT_ONCE", "CYCLES"), help="in place of the rows"
     )
@@ -108,9 +108,11 @@ def main() -> int:
     host = describe_host()
     if options.soak:
         with Rig() as rig:
-            soaked = {"format": 2, "host": host, "soak": soak(rig, *options.soak)}
+            found = soak(rig, *options.soak)
+        soaked = {"format": 2, "host": host, "soak": found}
         options.json.write_text(json.dumps(soaked, indent=2) + "\n")
-        return 0
+        print("Grew:", ", ".join(has_grown(found)) or "nothing")
+        return int(options.check and bool(has_grown(found)))
 
     results, skipped = {}, {}
     with Rig() as rig:
@@ -127,4 +129,4 @@ def main() -> int:
     report = {"format": 2, "host": host, "rows": results, "skipped": skipped}
     options.json.write_text(json.dumps(report, indent=2) + "\n")
     options.json.with_suffix(".svg").write_text(draw(results))
-    return int(options.check and any(map(missed, results.values())))
+    return int(options.check and (bool(skipped) or any(map(missed, results.values()))))

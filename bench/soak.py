@@ -15,6 +15,7 @@ from rig import Client, Rig, at_once, run_true
 
 CLIENTS = 2
 PARTS = 10
+GROWTH_ALLOWED = 1.2
 
 
 def crowd(server: Server, count: int) -> dict[str, Any]:
@@ -36,6 +37,13 @@ def footprint(server: Server) -> dict[str, float]:
         figures[f"{name}_rss_mib"] = int(re.findall(r"RssAnon:\s*(\d+)", status)[0]) / 1024
         figures[f"{name}_descriptors"] = len(os.listdir(f"/proc/{child.pid}/fd"))
     return figures | {"processes": len(server.processes())}
+
+
+def has_grown(report: dict[str, Any]) -> list[str]:
+    """What ended higher than after the first tenth. The database keeps a week of history."""
+    first, last = report["parts"][0], report["parts"][-1]
+    watched = first.keys() - {"cycles", "control_mib"}
+    return sorted(key for key in watched if last[key] > first[key] * GROWTH_ALLOWED + 2)
 
 
 def soak(rig: Rig, at_once_count: int, cycles: int) -> dict[str, Any]:

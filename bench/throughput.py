@@ -10,8 +10,8 @@ TARGET = 1.25
 ROUNDS = 10
 
 
-def drain(response: http.client.HTTPResponse) -> None:
+def drain(response: http.client.HTTPResponse, least: int = SIZE) -> None:
     total, room = 0, bytearray(1 << 20)
     while count := response.readinto(room):
         total += count
-    assert total >= SIZE, total
+    assert total >= least, total

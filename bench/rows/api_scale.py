@@ -1,14 +1,18 @@
+import collections
 import contextlib
+import json
 import os
 import shutil
 import sqlite3
+import statistics
+import time
 import uuid
 
 from harness import Server
 from rig import Client, Rig, Row, Side, timed
 
 
-def with_stored(rig: Rig, count: int) -> Side:
+def with_stored(rig: Rig, count: int, times: dict[str, list[float]]) -> Side:
     """One real stopped sandbox, and copies of its row and of its folder, made of hard links."""
     server = Server(config={"pool": 0})
     rig.row.enter_context(contextlib.closing(server)).start()
@@ -41,19 +45,35 @@ def with_stored(rig: Rig, count: int) -> Side:
 
     def calls(client: Client) -> None:
         target = ids[len(ids) // 2]
-        for path in "?limit=20", f"?ref=box-{target}", f"/sbx_{target}":
-            client.request("GET", f"/v1/sandboxes{path}").read()
-        client.request("PATCH", f"/v1/sandboxes/sbx_{target}", {"metadata": {"a": "b"}}).read()
+        requests = {
+            "list": ("GET", "?limit=20", None),
+            "find": ("GET", f"?ref=box-{target}", None),
+            "get": ("GET", f"/sbx_{target}", None),
+            "update": ("PATCH", f"/sbx_{target}", {"metadata": {"a": "b"}}),
+        }
+        for name, (method, path, body) in requests.items():
+            start = time.perf_counter()
+            reply = json.load(client.request(method, f"/v1/sandboxes{path}", body))
+            times[name].append(time.perf_counter() - start)
+            assert reply.get("data") != [], name
 
     rig.row.callback(unmake)
     return timed(server, calls)
 
 
 def make(rig: Rig) -> Row:
+    many: dict[str, list[float]] = collections.defaultdict(list)
+    few: dict[str, list[float]] = collections.defaultdict(list)
+
+    def each_call() -> str:
+        ratios = (f"{n} {statistics.median(many[n]) / statistics.median(few[n]):.2f}" for n in few)
+        return f"With 10,000 stored, each call's ratio is: {', '.join(ratios)}."
+
     return Row(
         "List, find, get and update, 10,000 stored",
-        with_stored(rig, 10_000),
+        with_stored(rig, 10_000, many),
         "with 1,000",
-        with_stored(rig, 1000),
+        with_stored(rig, 1000, few),
         1.3,
+        remark=each_call,
     )

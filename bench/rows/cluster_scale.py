@@ -9,6 +9,7 @@ from harness import Server, wait_until
 from rig import Client, Rig, Row, Side
 from simulated_nodes import SANDBOXES_EACH, address_of
 
+ROUNDS = 30
 # As simulated_nodes.id_of spells them.
 FILL = """
 INSERT INTO sandboxes (id, project, short_id, state, desired, observed, revision, holds_vm,
@@ -46,8 +47,12 @@ def replica_of(rig: Rig, nodes: int, port: int) -> Side:
     services.postgres.sql(FILL.format(each=SANDBOXES_EACH, count=nodes * SANDBOXES_EACH), name)
     server.flags = flags
     server.start()
-    whole = nodes * 10000
-    wait_until(lambda: server.api.get("/v1/server")["max_sandboxes"] == whole, "all nodes", 600)
+
+    def is_whole() -> bool:
+        reply = server.api.request("GET", "/v1/server")
+        return bool(reply.ok and reply.json()["max_sandboxes"] == nodes * 10000)
+
+    wait_until(is_whole, "all nodes", 240)
 
     def create() -> float:
         with namespace.entered():
@@ -66,10 +71,15 @@ def replica_of(rig: Rig, nodes: int, port: int) -> Side:
 def make(rig: Rig) -> Row:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # Not in turns: the large cluster's heartbeats would slow the small one too.
+    with rig.row:
+        small = replica_of(rig, 10, 7432)
+        samples = [small() for _ in range(1 + ROUNDS)]
     return Row(
         "Control's share of a create, 1,000 simulated nodes and 100,000 sandboxes",
         replica_of(rig, 1000, 7431),
         "10 simulated nodes",
-        replica_of(rig, 10, 7432),
+        iter(samples).__next__,
         2,
+        rounds=ROUNDS,
     )

@@ -17,5 +17,6 @@ def make(rig: Rig) -> Row:
         egress.side("https://opened.test"),
         "TLS, no gateway",
         egress.direct_side("https"),
+        1.25,
         remark=memory,
     )

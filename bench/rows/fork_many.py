@@ -1,9 +1,11 @@
+import contextlib
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from bare import base_of, running, time_restores
 from forks import CHANGE_PAGES, btrfs_server
-from rig import Client, Rig, Row, at_once, first_reply
+from rig import Client, Rig, Row, first_reply
 
 COUNT = 16
 
@@ -18,12 +20,13 @@ def make(rig: Rig) -> Row:
     bare.time("run", "sh", "-c", CHANGE_PAGES)
 
     def fork() -> float:
-        with Client(server) as client:
+        with contextlib.ExitStack() as stack, ThreadPoolExecutor(COUNT) as threads:
+            clients = [stack.enter_context(Client(server)) for _ in range(COUNT)]
             start = time.perf_counter()
-            path = f"/v1/sandboxes/{sandbox}:fork"
-            children = [c["sandbox_id"] for c in client.post(path, {"count": COUNT})["children"]]
+            forked = clients[0].post(f"/v1/sandboxes/{sandbox}:fork", {"count": COUNT})
+            children = [child["sandbox_id"] for child in forked["children"]]
+            list(threads.map(first_reply, clients, children))
             elapsed = time.perf_counter() - start
-        elapsed += at_once(server, COUNT, lambda client, n: first_reply(client, children[n]))[0]
         for child in children:
             server.api.delete(child)
         return elapsed

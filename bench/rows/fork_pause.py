@@ -1,6 +1,6 @@
 import itertools
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from bare import base_of, running
 from forks import btrfs_server
@@ -20,16 +20,17 @@ def make(rig: Rig) -> Row:
 
     def longest_silence() -> float:
         """Of a process in the source, as a client of its output sees it."""
-        with Client(server) as listener:
-            events, arrivals = listener.stream(sandbox, "python3", "-c", TICKER), []
-            fork = threading.Thread(target=server.api.fork, args=(sandbox,))
-            for line in events:
-                if b"stdout" in line:
-                    arrivals.append(time.perf_counter())
-                if len(arrivals) == 50 and not fork.ident:
-                    fork.start()
-                if fork.ident and not fork.is_alive():
+        with Client(server) as listener, ThreadPoolExecutor(1) as thread:
+            arrivals, fork = [], None
+            for line in listener.stream(sandbox, "python3", "-c", TICKER):
+                if b"data_base64" not in line:
+                    continue
+                arrivals.append(time.perf_counter())
+                if len(arrivals) == 50:
+                    fork = thread.submit(server.api.fork, sandbox)
+                if fork and fork.done():
                     break
+        assert fork and fork.result()
         server.api.run(sandbox, ["pkill", "python3"])
         for other in server.api.sandboxes():
             if other["origin_sandbox_id"] == sandbox:

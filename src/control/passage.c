@@ -221,7 +221,8 @@ static int plan_without_node(struct control *control, struct job *job, enum oper
     int lost = passage_is_lost(control->store, standing->node.text, err);
     struct bucket_copy copy = {0};
 
-    if (lost == 0 && kind != OPERATION_CREATE &&
+    /* An update may be a secret's revocation, which nothing else would deliver. */
+    if (lost == 0 && kind != OPERATION_CREATE && kind != OPERATION_UPDATE &&
         clock_wall_ms() - job->operation.started_at_ms > REACH_PATIENCE_MS + 2 * control->lease_ms)
         return give_up("node_unavailable", "its node cannot be reached from this replica", err);
     if (lost <= 0)

@@ -152,6 +152,26 @@ static const char *message_of(const char *cause)
     return NULL;
 }
 
+static void explain_cause(struct standing *standing, enum operation_kind kind, const char *cause)
+{
+    if (operation_moves(kind) && message_of(cause) && standing->observed == goal_of(kind))
+        standing_explain(standing, cause, message_of(cause));
+}
+
+int progress_explain_early(struct store *store, struct standing *standing, struct error *err)
+{
+    struct operation_record operation = {0};
+    auto_json json_t *arguments = NULL;
+    struct backlog backlog;
+
+    if (store_get_backlog(store, standing->id.text, &backlog, err) < 0 ||
+        (backlog.count &&
+         store_get_operation(store, backlog.first.text, &operation, &arguments, err) < 0))
+        return error_pass(err);
+    explain_cause(standing, operation.kind, json_get_text(arguments, "cause", NULL));
+    return 0;
+}
+
 static void apply_success(struct standing *standing, const struct job *job)
 {
     const char *cause = json_get_text(job->arguments, "cause", NULL);
@@ -171,8 +191,7 @@ static void apply_success(struct standing *standing, const struct job *job)
     aim_at(standing, runs ? goal_of(kind) : SANDBOX_SUSPENDED);
     if (standing->desired != SANDBOX_RUNNING && displacement_message(standing->reason))
         standing_explain(standing, "", "");
-    if (message_of(cause) && standing->observed == goal_of(kind))
-        standing_explain(standing, cause, message_of(cause));
+    explain_cause(standing, kind, cause);
 }
 
 /* The request was at fault or came at a bad time, so there is nothing to look into. */

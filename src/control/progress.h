@@ -36,3 +36,7 @@ int progress_requeue(struct store *store, struct job *job, struct error *err);
 int progress_end(struct store *store, struct job *job, struct error *err);
 /* The body of progress_end, for use in a transaction. Its context is the job. */
 int progress_write_end(struct store *store, void *context, struct error *err);
+
+/* The node's report of an operation's outcome may come before its reply, and gets the same reason.
+ */
+int progress_explain_early(struct store *store, struct standing *standing, struct error *err);

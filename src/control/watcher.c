@@ -14,6 +14,8 @@
 #define FRAME_TIMEOUT_MS 30000
 #define FIRST_RETRY_MS 5
 #define LAST_RETRY_MS 500
+#define STAGGER_MS 15
+#define MOST_STAGGER_MS 15000
 
 struct report {
     const char *node;
@@ -68,17 +70,16 @@ static int write_report(struct store *store, void *context, struct error *err)
     if (standing.observed == SANDBOX_DELETED)
         return report->status ? queue_leftover_delete(store, &standing, err) : FINDING_NONE;
 
+    bool was_lost = text_equal(standing.reason, REASON_NODE_LOST);
     bool unchanged =
         report->revision_before && json_integer_value(report->revision_before) == standing.revision;
     if (report->status) {
-        /* The operation's end says it, together with why. */
-        if (standing.busy && standing.state == SANDBOX_SUSPENDING &&
-            text_equal(json_get_text(report->status, "state", NULL), "suspended"))
-            return FINDING_NONE;
         if (unchanged && !says_the_same(&standing, report->status))
             standing.revision = -1;
         if (!standing_observe(&standing, report->status))
             return FINDING_NONE;
+        if (standing.busy && progress_explain_early(store, &standing, err) < 0)
+            return error_pass(err);
     } else {
         if (!unchanged || standing.revision == INT64_MAX || standing.desired == SANDBOX_DELETED)
             return FINDING_NONE;
@@ -88,9 +89,14 @@ static int write_report(struct store *store, void *context, struct error *err)
         else
             standing_lose(&standing);
     }
-    if (standing_save(store, &standing, err) < 0)
+
+    /* In case renew_secrets could not store them, or a later change overtook it. */
+    auto_json json_t *cause = was_lost ? json_pack("{ss}", "cause", REASON_NODE_LOST) : NULL;
+    struct operation_record update;
+    if (standing_save(store, &standing, err) < 0 ||
+        (was_lost && progress_queue(store, &standing, OPERATION_UPDATE, cause, &update, err) < 0))
         return error_pass(err);
-    return standing_needs_restart(&standing) ? FINDING_WORK : FINDING_CHANGE;
+    return was_lost || standing_needs_restart(&standing) ? FINDING_WORK : FINDING_CHANGE;
 }
 
 /* A row is on disk before the node hears of its sandbox, and stays after the delete. So a sandbox
@@ -149,6 +155,13 @@ static bool is_old_news(const struct standing *standing, const json_t *status)
              text_equal(json_get_text(status, "state", NULL), "running")));
 }
 
+static bool has_vm(const json_t *status)
+{
+    const char *state = json_get_text(status, "state", NULL);
+
+    return text_equal(state, "running") || text_equal(state, "paused");
+}
+
 static int weigh_report(const struct member *member, struct report *report, struct error *err)
 {
     struct control *control = member->control;
@@ -161,8 +174,9 @@ static int weigh_report(const struct member *member, struct report *report, stru
     if (report->status && text_equal(standing.node.text, report->node)) {
         if (is_old_news(&standing, report->status))
             return FINDING_NONE;
-        if (text_equal(standing.reason, REASON_NODE_LOST) &&
-            renew_secrets(member, &standing, err) < 0)
+        /* On a full disk they are enforced all the same. */
+        if (text_equal(standing.reason, REASON_NODE_LOST) && has_vm(report->status) &&
+            renew_secrets(member, &standing, err) < 0 && err->code != ENOSPC)
             return error_pass(err);
     }
     /* The node outlasts a crash of the database, and does not say it again. */
@@ -327,6 +341,17 @@ static bool watch_once(struct member *member, int fd, struct error *err)
     return true;
 }
 
+/* A large cluster's handshakes, if all were begun at once, would all time out. */
+static int stagger_ms(struct control *control)
+{
+    scoped_lock(&control->lock);
+    size_t others_away = control->member_count - json_object_size(control->up_members) - 1;
+
+    return others_away < control->member_count
+               ? (int)arc4random_uniform(min_size(others_away * STAGGER_MS, MOST_STAGGER_MS))
+               : 0;
+}
+
 void *watcher_run(void *argument)
 {
     struct member *member = argument;
@@ -334,7 +359,7 @@ void *watcher_run(void *argument)
     int delay_ms = 0;
     bool complained = false;
 
-    while (!member->unwanted && wait_for_input(control, -1, delay_ms)) {
+    while (!member->unwanted && wait_for_input(control, -1, delay_ms + stagger_ms(control))) {
         struct error err = {0};
         auto_fd int fd = node_client_dial_address(control, member->address, &err);
 

@@ -27,14 +27,6 @@ static int set_policy(void *context, struct call *call, struct error *err)
     return 0;
 }
 
-/* A guest that cannot go on must not be shown as running. */
-static int fail_guest(struct keeper *keeper, struct error *err)
-{
-    keeper_record_end(keeper, "failed", "guest_fault", err->text);
-    keeper_end(keeper);
-    return error_pass(err);
-}
-
 /* The guest learns who it is while the reply travels to the client. Later calls wait for that. */
 static int claim(void *context, struct call *call, struct error *err)
 {
@@ -48,8 +40,12 @@ static int claim(void *context, struct call *call, struct error *err)
         return error_pass(err);
     keeper_set_state(keeper, KEEPER_STARTING);
     (void)call_reply(call, err);
-    if (guest_prepare(keeper, json_object_get(call->request, "identity"), err) < 0)
-        return fail_guest(keeper, err);
+    if (guest_prepare(keeper, json_object_get(call->request, "identity"), err) < 0) {
+        /* The sandbox has done nothing yet, so a boot from its disk loses nothing. */
+        keeper_record_end(keeper, "stopped", "vm_lost", err->text);
+        keeper_end(keeper);
+        return error_pass(err);
+    }
     keeper_set_state(keeper, KEEPER_RUNNING);
     return 0;
 }
@@ -73,9 +69,14 @@ static int pause_vm(void *context, struct call *call, struct error *err)
     return 0;
 }
 
+/* A guest that cannot go on must not be shown as running. */
 static int thaw_or_fail(struct keeper *keeper, struct error *err)
 {
-    return guest_thaw(keeper, err) < 0 ? fail_guest(keeper, err) : 0;
+    if (guest_thaw(keeper, err) >= 0)
+        return 0;
+    keeper_record_end(keeper, "failed", "guest_fault", err->text);
+    keeper_end(keeper);
+    return error_pass(err);
 }
 
 static int resume_vm(void *context, struct call *call, struct error *err)

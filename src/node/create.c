@@ -26,9 +26,9 @@ json_t *sandbox_new_record(const json_t *request, json_t *machine)
 static bool claim_from_pool(const struct node *node, const struct base *base, json_t *arguments,
                             const json_t *record, struct slot *ret)
 {
-    struct error err;
+    struct error err = {0};
 
-    while (pool_take(base, ret)) {
+    while (err.code != ENOSPC && pool_take(base, ret)) {
         if (slot_claim(ret, arguments, record, &err) >= 0)
             return true;
         log_warning("a warm VM was of no use: %s", err.text);

@@ -76,19 +76,32 @@ static int drain(void *context, struct call *call, struct error *err)
     return 0;
 }
 
+/* One that fails does not keep the others from being saved. */
+static int suspend_all(struct node *node, struct error *err)
+{
+    auto_json json_t *live = sandbox_live_ids();
+    int result = 0;
+    struct uuid id;
+
+    for (size_t i = 0; i < json_array_size(live); i++) {
+        struct error failure;
+
+        if (uuid_parse(json_string_value(json_array_get(live, i)), &id) &&
+            sandbox_displace(node, &id, DISPLACED_BY_SHUTDOWN, &failure) < 0) {
+            *err = failure;
+            result = error_wrap(err, "suspend sandbox %s", id.text);
+        }
+    }
+    return result;
+}
+
 /* It goes round again for VMs that were still starting. */
 static int leave(void *node, struct call *call, struct error *err)
 {
     pool_drain(node);
     for (; capacity_close(); clock_sleep_ms(LEAVE_GLANCE_MS)) {
-        auto_json json_t *live = sandbox_live_ids();
-        struct uuid id;
-
-        for (size_t i = 0; i < json_array_size(live); i++) {
-            if (uuid_parse(json_string_value(json_array_get(live, i)), &id) &&
-                sandbox_displace(node, &id, DISPLACED_BY_SHUTDOWN, err) < 0)
-                return error_wrap(err, "suspend sandbox %s", id.text);
-        }
+        if (suspend_all(node, err) < 0)
+            return error_pass(err);
     }
     return 0;
 }

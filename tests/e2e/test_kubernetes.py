@@ -237,6 +237,7 @@ def test_a_kubernetes_release_comes_back_with_secrets_of_ones_own(release, tmp_p
         ("database.url=postgres:5432", "must be a URL"),
         ("database.url=postgresql://berth:hunter2@postgres/berth", "has a password"),
         ("settings.upstream-proxy=http://me:hunter2@proxy:3128", "has a password"),
+        ("settings.mirror=http://me:hunter2@mirror/debian", "has a password"),
         ("bucket.url=s3://berth", "/bucket/url"),
         ("bucket.existingSecret=", "AWS_ACCESS_KEY_ID"),
         ("settings.listen=0.0.0.0:80", "use service.port"),

@@ -543,6 +543,7 @@ def test_an_upstream_proxy_carries_what_is_allowed(make_server):
     assert proxy.seen == [("far.test:80", f"Basic {base64.b64encode(b'me:p@ss').decode()}")]
 
 
+@pytest.mark.direct("it changes the one server's flags")
 def test_a_new_ceiling_reaches_a_running_sandbox(make_server):
     server = make_server("--resolve=a.test=127.0.0.1", "--resolve=b.test=127.0.0.1", isolated=True)
     server.namespace.serve(Site, ("127.0.0.1", 80), Echo)

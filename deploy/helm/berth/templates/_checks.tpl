@@ -9,11 +9,14 @@
 {{- if not (regexMatch "^postgres(ql)?://\\S+$" .Values.database.url) }}
 {{- fail "database.url must be a URL such as postgresql://berth@postgres:5432/berth" }}
 {{- end }}
-{{- if regexMatch "://[^/@]*:[^/]*@|[?&]password=" .Values.database.url }}
+{{- if regexMatch "://[^/@]*:[^/]*@|[?&](ssl)?password=" .Values.database.url }}
 {{- fail "database.url has a password; put it in database.existingSecret" }}
 {{- end }}
 {{- if regexMatch "@" (toString (get .Values.settings "upstream-proxy")) }}
 {{- fail "settings.upstream-proxy has a password; put the line in the berth.conf of filesSecret" }}
+{{- end }}
+{{- if regexMatch "@" (toString (get .Values.settings "mirror")) }}
+{{- fail "settings.mirror has a password, which berth setup does not take" }}
 {{- end }}
 {{- $instead := dict "listen" "service.port" "database" "database.url" "node" "node.nodeSelector" "node-name" "the host's name" "cgroup" "node.resources" "accel" "node.kvm" "secret-key" "secretKey.existingSecret" "bucket" "bucket.url" "bucket-region" "bucket.region" "bucket-credentials" "bucket.existingSecret" "tls-cert" "server.tlsSecret" "tls-key" "server.tlsSecret" "cluster-ca" "certificates.existingSecret" "cluster-cert" "certificates.existingSecret" "cluster-key" "certificates.existingSecret" }}
 {{- range $key, $_ := .Values.settings }}
