@@ -207,9 +207,9 @@ static void save_changes(const char *base, int64_t memory_mib, const char *path)
     must(qmp_call(&monitor, "xen-save-devices-state",
                   json_pack("{ss sb}", "filename", state, "live", false), NULL, &err),
          "save the devices");
-    must(memory_image_save(&(struct jail){qemu, pidfd}, mapped, memory_mib * MIB, folder, "memory",
-                           &err),
-         "save the memory");
+    auto_fd int image = must(memory_image_save(&(struct jail){qemu, pidfd}, mapped,
+                                               memory_mib * MIB, folder, "memory", &err),
+                             "save the memory");
     must(file_copy(AT_FDCWD, "disk", folder, "disk", &err), "save the disk");
     must(qmp_call(&monitor, "cont", NULL, NULL, &err), "resume");
 }

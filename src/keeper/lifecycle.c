@@ -92,11 +92,9 @@ static int resume_vm(void *context, struct call *call, struct error *err)
     return 0;
 }
 
-static int write_draft(struct keeper *keeper, struct error *err)
+static int write_draft(struct keeper *keeper, int draft, int ahead, struct error *err)
 {
-    auto_fd int draft = snapshot_draft(keeper->dir, SANDBOX_DRAFT, err);
-
-    if (draft < 0 || vmm_save(keeper->vmm, draft, err) < 0)
+    if (vmm_save(keeper->vmm, draft, ahead, err) < 0)
         return error_pass(err);
     return file_copy(keeper->dir, NETWORK_NAMES_FILE, draft, NETWORK_NAMES_FILE, err);
 }
@@ -126,10 +124,14 @@ static int go_on_after_save(struct keeper *keeper, int result, struct error *err
 static int snapshot_vm(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
+    auto_fd int draft = snapshot_draft(keeper->dir, SANDBOX_DRAFT, err);
 
+    if (draft < 0)
+        return error_pass(err);
+    auto_fd int ahead = keeper->state == KEEPER_RUNNING ? vmm_save_ahead(keeper->vmm, draft) : -1;
     if (freeze_for_save(keeper, call->request, err) < 0)
         return error_pass(err);
-    int result = write_draft(keeper, err);
+    int result = write_draft(keeper, draft, ahead, err);
     if (result >= 0)
         result =
             file_copy(keeper->dir, SANDBOX_DISK, keeper->dir, SANDBOX_DRAFT "/" SNAPSHOT_DISK, err);
@@ -169,7 +171,8 @@ static int suspend_vm(void *context, struct call *call, struct error *err)
     if (freeze_for_save(keeper, call->request, err) < 0)
         return error_pass(err);
     const char *displaced = json_get_text(call->request, "displaced", NULL);
-    if (write_draft(keeper, err) < 0 ||
+    auto_fd int draft = snapshot_draft(keeper->dir, SANDBOX_DRAFT, err);
+    if (draft < 0 || write_draft(keeper, draft, -1, err) < 0 ||
         (displaced && file_replace(keeper->dir, SANDBOX_DRAFT "/" DISPLACED_MARK,
                                    bytes_of_text(displaced), 0600, SURVIVES_POWER_CUT, err) < 0) ||
         file_sync(keeper->dir, SANDBOX_DISK, err) < 0 ||

@@ -276,7 +276,7 @@ static int firecracker_resume(struct vmm *vmm, struct error *err)
     return patch(vmm, "/vm", json_pack("{s:s}", "state", "Resumed"), err);
 }
 
-static int save(struct vmm *vmm, int folder, struct error *err)
+static int save(struct vmm *vmm, int folder, int ahead, struct error *err)
 {
     if (firecracker_save(vmm, state_of(vmm)->api, folder, err) < 0)
         return error_pass(err);

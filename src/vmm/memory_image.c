@@ -4,7 +4,8 @@
 
 #define PAGE 4096
 #define BATCH_PAGES 16384
-#define RUN_PAGES 256
+#define RUN_PAGES 64
+#define RUN_SIZE ((size_t)RUN_PAGES * PAGE)
 #define MAPS_LIMIT (16 * MIB)
 
 #define PAGE_PRESENT (1ULL << 63)
@@ -15,7 +16,8 @@ struct copy {
     pid_t pid;
     uint64_t address;
     int image;
-    uint8_t *run; /* room for RUN_PAGES */
+    bool amends;  /* an earlier pass has put most pages there already */
+    uint8_t *run; /* room for RUN_PAGES, twice */
 };
 
 bool memory_image_locate(const char *maps, const char *mapped, int64_t size, uint64_t *ret)
@@ -56,6 +58,21 @@ static int store(int image, struct bytes pages, bool zero, off_t offset)
     return lseek(image, offset, SEEK_SET) < 0 ? -errno : io_write_all(image, pages, FOREVER);
 }
 
+enum page_kind {
+    PAGE_SAME,
+    PAGE_ZERO,
+    PAGE_DATA
+};
+
+static enum page_kind kind_of(const struct copy *copy, size_t index)
+{
+    const uint8_t *page = copy->run + index * PAGE;
+
+    if (copy->amends && memcmp(page, page + RUN_SIZE, PAGE) == 0)
+        return PAGE_SAME;
+    return is_zero(page) ? PAGE_ZERO : PAGE_DATA;
+}
+
 static int copy_run(const struct copy *copy, size_t first_page, size_t count, struct error *err)
 {
     struct iovec here = {copy->run, count * PAGE};
@@ -65,12 +82,17 @@ static int copy_run(const struct copy *copy, size_t first_page, size_t count, st
 
     if (got != (ssize_t)here.iov_len)
         return error_set(err, got < 0 ? errno : EFAULT, "read the guest's memory");
+    if (copy->amends &&
+        pread(copy->image, copy->run + RUN_SIZE, here.iov_len, (off_t)(first_page * PAGE)) != got)
+        return error_set(err, errno ? errno : EIO, "read the copy of the guest's memory");
     for (size_t start = 0, end; start < count; start = end) {
-        bool zero = is_zero(copy->run + start * PAGE);
-        for (end = start + 1; end < count && is_zero(copy->run + end * PAGE) == zero;)
+        enum page_kind kind = kind_of(copy, start);
+        for (end = start + 1; end < count && kind_of(copy, end) == kind;)
             end++;
+        if (kind == PAGE_SAME)
+            continue;
         int result = store(copy->image, bytes_of(copy->run + start * PAGE, (end - start) * PAGE),
-                           zero, (off_t)((first_page + start) * PAGE));
+                           kind == PAGE_ZERO, (off_t)((first_page + start) * PAGE));
         if (result < 0)
             return error_set(err, result, "write the guest's memory");
     }
@@ -114,21 +136,34 @@ static int find_mapping(const struct jail *jail, const char *mapped, int64_t siz
     return 0;
 }
 
+static int lay_over(const struct jail *jail, const char *mapped, int64_t size, int image,
+                    bool amends, struct error *err)
+{
+    auto_free uint8_t *run = alloc_resize(NULL, 2, RUN_SIZE);
+    struct copy copy = {.pid = jail->pid, .image = image, .amends = amends, .run = run};
+    auto_fd int pagemap = jail_open_proc(jail, "pagemap", err);
+
+    if (pagemap < 0 || find_mapping(jail, mapped, size, &copy.address, err) < 0 ||
+        copy_written_pages(&copy, pagemap, size / PAGE, err) < 0)
+        return error_pass(err);
+    /* A dying process loses its pages, which would then pass for unchanged. */
+    return find_mapping(jail, mapped, size, &copy.address, err);
+}
+
 int memory_image_save(const struct jail *jail, const char *mapped, int64_t size, int folder,
                       const char *name, struct error *err)
 {
     auto_free char *path = text_format("root/%s", mapped);
-    auto_free uint8_t *run = alloc_resize(NULL, RUN_PAGES, PAGE);
-    struct copy copy = {.pid = jail->pid, .run = run};
+    auto_fd int base = jail_open_proc(jail, path, err);
+    auto_fd int image = base < 0 ? base : file_clone(base, folder, name, 0444, err);
 
-    auto_fd int pagemap = jail_open_proc(jail, "pagemap", err);
-    auto_fd int base = pagemap < 0 ? -1 : jail_open_proc(jail, path, err);
-    if (base < 0 || find_mapping(jail, mapped, size, &copy.address, err) < 0)
+    if (image < 0 || lay_over(jail, mapped, size, image, false, err) < 0)
         return error_pass(err);
+    return take_fd(&image);
+}
 
-    auto_fd int image = copy.image = file_clone(base, folder, name, 0444, err);
-    if (image < 0 || copy_written_pages(&copy, pagemap, size / PAGE, err) < 0)
-        return error_pass(err);
-    /* A dying process loses its pages, which would then pass for unchanged. */
-    return find_mapping(jail, mapped, size, &copy.address, err);
+int memory_image_amend(const struct jail *jail, const char *mapped, int64_t size, int image,
+                       struct error *err)
+{
+    return lay_over(jail, mapped, size, image, true, err);
 }

@@ -5,9 +5,14 @@
 #include "vmm/jail.h"
 
 /* mapped is the file's path in the jail's root, where it stays even once its name on the host is
- * gone. Nothing may write to the guest's memory meanwhile. */
+ * gone. Returns the image, which is exact only if nothing wrote to the guest's memory meanwhile. */
 int memory_image_save(const struct jail *jail, const char *mapped, int64_t size, int folder,
                       const char *name, struct error *err);
+
+/* Makes such an image exact, while nothing writes. A page that was written once counts as written
+ * for good, since the guest has no balloon. */
+int memory_image_amend(const struct jail *jail, const char *mapped, int64_t size, int image,
+                       struct error *err);
 
 /* Finds the address of the whole file's private mapping in the text of /proc/PID/maps. */
 must_check bool memory_image_locate(const char *maps, const char *mapped, int64_t size,

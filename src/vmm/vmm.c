@@ -224,18 +224,20 @@ int vmm_resume(struct vmm *vmm, struct error *err)
     return vmm->driver->resume(vmm, err) < 0 ? error_wrap(err, "resume the VM") : 0;
 }
 
-static void remove_saved_files(int folder)
+int vmm_save_ahead(struct vmm *vmm, int folder)
 {
-    (void)unlinkat(folder, "memory", 0);
-    (void)unlinkat(folder, "state", 0);
+    struct error ignored;
+    int ahead = vmm->driver->save_ahead ? vmm->driver->save_ahead(vmm, folder, &ignored) : -1;
+
+    return ahead < 0 ? -1 : ahead;
 }
 
-int vmm_save(struct vmm *vmm, int folder, struct error *err)
+int vmm_save(struct vmm *vmm, int folder, int ahead, struct error *err)
 {
-    remove_saved_files(folder);
-    if (vmm->driver->save(vmm, folder, err) == 0)
+    if (vmm->driver->save(vmm, folder, ahead, err) == 0)
         return 0;
-    remove_saved_files(folder);
+    (void)unlinkat(folder, "memory", 0);
+    (void)unlinkat(folder, "state", 0);
     return error_wrap(err, "save the VM");
 }
 

@@ -88,10 +88,14 @@ int vmm_limit(struct vmm *vmm, const struct vmm_rates *rates, struct error *err)
 int vmm_pause(struct vmm *vmm, struct error *err);
 int vmm_resume(struct vmm *vmm, struct error *err);
 
-/* With the guest paused, flushes its drives' requests and writes "memory" and "state" into the
+/* Does what it can of vmm_save while the guest still runs, to shorten its pause. Returns a
+ * descriptor to pass as ahead, which is otherwise -1. */
+int vmm_save_ahead(struct vmm *vmm, int folder);
+
+/* With the guest paused, flushes its drives' requests and writes "memory" and "state" into a new
  * folder. They stand alone, though only changed pages are written where the filesystem can share
  * the rest. The caller syncs them. After a failure the guest can still resume and be saved. */
-int vmm_save(struct vmm *vmm, int folder, struct error *err);
+int vmm_save(struct vmm *vmm, int folder, int ahead, struct error *err);
 
 /* A pidfd: readable once the VMM has exited. */
 int vmm_exit_fd(const struct vmm *vmm);
