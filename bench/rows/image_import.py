@@ -42,5 +42,11 @@ def make(rig: Rig) -> Row:
         )
 
     return Row(
-        "Import Debian's root from a registry", berth, "skopeo and umoci", others, 1.5, fifty
+        "Import Debian's root from a registry",
+        berth,
+        "skopeo and umoci",
+        others,
+        1.5,
+        fifty,
+        rounds=3,
     )
