@@ -23,6 +23,7 @@ struct spare {
     union socket_address address;
     struct line line; /* open from the handshake's end until it is taken */
     bool is_unwanted;
+    bool is_awaited; /* a call is about to need it, and its handshake is under way */
     pthread_cond_t released;
     struct spare *next;
 };
@@ -30,7 +31,7 @@ struct spare {
 struct node_dialler {
     SSL_CTX *context;
     pthread_mutex_t lock;
-    pthread_cond_t spare_ended;
+    pthread_cond_t spares_changed;
     struct spare *spares; /* newest first */
 };
 
@@ -63,6 +64,8 @@ static void *keep_spare(void *argument)
     scoped_lock(&dialler->lock);
 
     spare->line = line;
+    spare->is_awaited = false;
+    pthread_cond_broadcast(&dialler->spares_changed);
     while (is_open && !spare->is_unwanted &&
            condition_wait(&spare->released, &dialler->lock, expiry))
         continue;
@@ -72,7 +75,7 @@ static void *keep_spare(void *argument)
     while (*link != spare)
         link = &(*link)->next;
     *link = spare->next;
-    pthread_cond_signal(&dialler->spare_ended);
+    pthread_cond_broadcast(&dialler->spares_changed);
     return NULL;
 }
 
@@ -88,19 +91,20 @@ static void release(struct spare *spare)
     pthread_cond_signal(&spare->released);
 }
 
-/* Adds one for the line just used and one more, so that steady calls build up a stock. */
-static void restock(struct node_dialler *dialler, const union socket_address *address)
+/* Adds up to so many spares, if the address has fewer than most. */
+static void restock(struct node_dialler *dialler, const union socket_address *address, int count,
+                    int most)
 {
     scoped_lock(&dialler->lock);
     int all = 0, own = 0;
 
     for (const struct spare *spare = dialler->spares; spare; spare = spare->next, all++)
         own += leads_to(spare, address);
-    for (int added = 0; added < 2 && own + added < SPARES_FOR_EACH && all + added < SPARE_LIMIT;
-         added++) {
+    for (int added = 0; added < count && own + added < most && all + added < SPARE_LIMIT; added++) {
         struct spare *spare = alloc_zeroed(sizeof(*spare));
 
-        *spare = (struct spare){dialler, *address, LINE_CLOSED, .next = dialler->spares};
+        *spare = (struct spare){dialler, *address, LINE_CLOSED, .is_awaited = most == 1,
+                                .next = dialler->spares};
         condition_init(&spare->released);
         if (thread_start(keep_spare, spare, NULL) < 0) {
             free(spare);
@@ -110,16 +114,27 @@ static void restock(struct node_dialler *dialler, const union socket_address *ad
     }
 }
 
-/* The oldest. */
-static bool take_spare(struct node_dialler *dialler, const union socket_address *address,
-                       struct line *ret)
+/* The oldest that is open, or else one that is worth waiting for. */
+static struct spare *find_spare(struct node_dialler *dialler, const union socket_address *address)
 {
-    scoped_lock(&dialler->lock);
     struct spare *found = NULL;
 
     for (struct spare *spare = dialler->spares; spare; spare = spare->next) {
-        if (spare->line.session && leads_to(spare, address))
+        if ((spare->line.session || (spare->is_awaited && !found)) && leads_to(spare, address))
             found = spare;
+    }
+    return found;
+}
+
+static bool take_spare(struct node_dialler *dialler, const union socket_address *address,
+                       int64_t deadline, struct line *ret)
+{
+    scoped_lock(&dialler->lock);
+    struct spare *found;
+
+    while ((found = find_spare(dialler, address)) && found->is_awaited) {
+        if (!condition_wait(&dialler->spares_changed, &dialler->lock, deadline))
+            return false;
     }
     if (!found)
         return false;
@@ -142,7 +157,7 @@ static int open_line(struct node_dialler *dialler, const union socket_address *a
     int64_t deadline = deadline_after(CONNECT_TIMEOUT_MS);
     int64_t spares_deadline = deadline_after(SPARE_TIMEOUT_MS);
 
-    while (deadline_left(spares_deadline) && take_spare(dialler, address, line)) {
+    while (deadline_left(spares_deadline) && take_spare(dialler, address, spares_deadline, line)) {
         if (greet(line, spares_deadline, err) == 0)
             return 0;
         line_close(line);
@@ -201,9 +216,17 @@ int node_dialler_connect(struct node_dialler *dialler, const char *address, stru
                  : start_relay(passage, err);
     if (fd < 0)
         passage_free(passage);
-    else
-        restock(dialler, &parsed);
+    else /* one for the line just used and one more, so that steady calls build up a stock */
+        restock(dialler, &parsed, 2, SPARES_FOR_EACH);
     return fd;
+}
+
+void node_dialler_expect(struct node_dialler *dialler, const char *address)
+{
+    union socket_address parsed;
+
+    if (listen_parse(address, &parsed))
+        restock(dialler, &parsed, 1, 1);
 }
 
 int node_dialler_new(struct bytes ca, struct bytes chain, struct bytes key,
@@ -214,7 +237,7 @@ int node_dialler_new(struct bytes ca, struct bytes chain, struct bytes key,
     if (trust_new(ROLE_SERVER, ca, chain, key, &dialler->context, err) < 0)
         return error_pass(err);
     pthread_mutex_init(&dialler->lock, NULL);
-    condition_init(&dialler->spare_ended);
+    condition_init(&dialler->spares_changed);
     *ret = take_pointer(dialler);
     return 0;
 }
@@ -227,7 +250,7 @@ void node_dialler_free(struct node_dialler *dialler)
     for (struct spare *spare = dialler->spares; spare; spare = spare->next)
         release(spare);
     while (dialler->spares)
-        condition_wait(&dialler->spare_ended, &dialler->lock, FOREVER);
+        condition_wait(&dialler->spares_changed, &dialler->lock, FOREVER);
     pthread_mutex_unlock(&dialler->lock);
     SSL_CTX_free(dialler->context);
     free(dialler);

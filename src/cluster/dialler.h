@@ -14,4 +14,7 @@ int node_dialler_new(struct bytes ca, struct bytes chain, struct bytes key,
  * the node has then seen no call. */
 int node_dialler_connect(struct node_dialler *dialler, const char *address, struct error *err);
 /* Takes NULL. Sockets that were handed out stay open. */
+/* Begins a handshake for a call that is about to be made, unless a line is ready. */
+void node_dialler_expect(struct node_dialler *dialler, const char *address);
+
 void node_dialler_free(struct node_dialler *dialler);

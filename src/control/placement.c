@@ -1,9 +1,12 @@
 /* Which node a call goes to, and which gets a new sandbox. */
+#include "cluster/dialler.h"
 #include "control/internal.h"
 #include "control/members.h"
 
 /* So many nodes with room are compared, however many there are. */
 #define CANDIDATES 8
+/* Any node that takes newcomers outweighs any that does not. */
+#define OPEN_WEIGHT (1ULL << 63)
 #define RELOCATION_TIMEOUT_MS 120000
 
 /* What looks at a member needs control's lock. */
@@ -104,6 +107,7 @@ static bool pick(struct control *control, const struct need *need, struct uuid *
     }
     if (!best)
         return false;
+    node_dialler_expect(control->dialler, best->address);
     best->newcomers += need->runs;
     *ret = best->id;
     return true;
@@ -214,7 +218,9 @@ int placement_home_of(struct control *control, const char *project, struct uuid 
             weight = (weight ^ (unsigned char)*at) * 1099511628211ULL;
         for (const char *at = member->id.text; *at; at++)
             weight = (weight ^ (unsigned char)*at) * 1099511628211ULL;
-        weight = weight >> 2 | 1 | (takes_newcomers(control, member) ? 1ULL << 63 : 0);
+        weight = weight >> 2 | 1;
+        if ((weight | OPEN_WEIGHT) > best && takes_newcomers(control, member))
+            weight |= OPEN_WEIGHT;
         if (member->up && weight > best) {
             best = weight;
             *ret = member->id;
