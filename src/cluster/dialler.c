@@ -15,6 +15,8 @@
 /* Leaves time for a new line after a spare that has died in silence. */
 #define SPARE_TIMEOUT_MS 1000
 #define SPARE_LIFETIME_MS 10000
+/* A handshake takes milliseconds of CPU at both ends, so it lets the call at hand finish first. */
+#define RESTOCK_DELAY_MS 25
 #define SPARES_FOR_EACH 4
 #define SPARE_LIMIT 256
 
@@ -58,6 +60,9 @@ static void *keep_spare(void *argument)
     struct node_dialler *dialler = spare->dialler;
     struct line line = LINE_CLOSED;
     struct error ignored;
+
+    if (!spare->is_awaited)
+        clock_sleep_ms(RESTOCK_DELAY_MS);
     bool is_open = dial(dialler->context, &spare->address, deadline_after(CONNECT_TIMEOUT_MS),
                         &line, &ignored) == 0;
     int64_t expiry = deadline_after(SPARE_LIFETIME_MS);
@@ -91,19 +96,21 @@ static void release(struct spare *spare)
     pthread_cond_signal(&spare->released);
 }
 
-/* Adds up to so many spares, if the address has fewer than most. */
-static void restock(struct node_dialler *dialler, const union socket_address *address, int count,
-                    int most)
+/* Adds one for the line just used and one more, so that steady calls build up a stock. An urgent
+ * wish is for one line, now. */
+static void restock(struct node_dialler *dialler, const union socket_address *address,
+                    bool is_urgent)
 {
+    int most = is_urgent ? 1 : SPARES_FOR_EACH;
     scoped_lock(&dialler->lock);
     int all = 0, own = 0;
 
     for (const struct spare *spare = dialler->spares; spare; spare = spare->next, all++)
-        own += leads_to(spare, address);
-    for (int added = 0; added < count && own + added < most && all + added < SPARE_LIMIT; added++) {
+        own += leads_to(spare, address) && (!is_urgent || spare->line.session || spare->is_awaited);
+    for (int added = 0; added < 2 && own + added < most && all + added < SPARE_LIMIT; added++) {
         struct spare *spare = alloc_zeroed(sizeof(*spare));
 
-        *spare = (struct spare){dialler, *address, LINE_CLOSED, .is_awaited = most == 1,
+        *spare = (struct spare){dialler, *address, LINE_CLOSED, .is_awaited = is_urgent,
                                 .next = dialler->spares};
         condition_init(&spare->released);
         if (thread_start(keep_spare, spare, NULL) < 0) {
@@ -216,8 +223,8 @@ int node_dialler_connect(struct node_dialler *dialler, const char *address, stru
                  : start_relay(passage, err);
     if (fd < 0)
         passage_free(passage);
-    else /* one for the line just used and one more, so that steady calls build up a stock */
-        restock(dialler, &parsed, 2, SPARES_FOR_EACH);
+    else
+        restock(dialler, &parsed, false);
     return fd;
 }
 
@@ -226,7 +233,7 @@ void node_dialler_expect(struct node_dialler *dialler, const char *address)
     union socket_address parsed;
 
     if (listen_parse(address, &parsed))
-        restock(dialler, &parsed, 1, 1);
+        restock(dialler, &parsed, true);
 }
 
 int node_dialler_new(struct bytes ca, struct bytes chain, struct bytes key,
