@@ -39,6 +39,12 @@ def footprint(server: Server) -> dict[str, float]:
     return figures | {"processes": len(server.processes())}
 
 
+def cpu_ms(server: Server) -> float:
+    """Of the API and the node, so far. Other work on the host disturbs it less than latency."""
+    stats = [Path(f"/proc/{child.pid}/stat").read_text().split() for child in server.children()]
+    return sum(int(stat[13]) + int(stat[14]) for stat in stats) * 1000 / os.sysconf("SC_CLK_TCK")
+
+
 def has_grown(report: dict[str, Any]) -> list[str]:
     """What ended higher than after the first tenth. The database keeps a week of history."""
     first, last = report["parts"][0], report["parts"][-1]
@@ -64,9 +70,11 @@ def soak(rig: Rig, at_once_count: int, cycles: int) -> dict[str, Any]:
     print(report["at_once"], flush=True)
     done = 0
     for _ in range(PARTS):
+        cpu_before = cpu_ms(server)
         times = [each for own in at_once(server, CLIENTS, cycle_on)[1] for each in own]
         done += len(times)
         part = {"cycles": done, "median_ms": statistics.median(times) * 1000, **footprint(server)}
+        part["server_cpu_ms"] = (cpu_ms(server) - cpu_before) / len(times)
         report["parts"].append(part)
         print(", ".join(f"{key} {round(value, 1)}" for key, value in part.items()), flush=True)
     return report
