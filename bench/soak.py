@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import statistics
@@ -53,7 +54,11 @@ def has_grown(report: dict[str, Any]) -> list[str]:
 
 
 def soak(rig: Rig, at_once_count: int, cycles: int) -> dict[str, Any]:
-    server = rig.server(0)
+    config = {
+        "max-sandboxes": at_once_count + CLIENTS,
+        "max-memory": (at_once_count + CLIENTS) * 512,
+    }
+    server = rig.enter_context(contextlib.closing(Server(config=config))).start()
 
     def cycle_on(client: Client, _: int) -> list[float]:
         times = []
