@@ -184,6 +184,7 @@ def test_the_console_log_is_bounded(server, api, sandbox):
     assert sum(log.stat().st_size for log in vm.glob("console.log*")) <= 256 * 1024
 
 
+@pytest.mark.direct("a cluster's VM ends with its keeper")
 def test_an_adopted_vm_can_be_saved(server, api, sandbox):
     api.output(sandbox, "echo kept > /dev/shm/mark")
     # Waking removes the name of the memory file that the VMM maps.
@@ -209,6 +210,7 @@ exec setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups "$@"
 
 @needs_root
 @pytest.mark.skipif((VMM, ACCEL) != ("qemu", "tcg"), reason="nobody may not open /dev/kvm")
+@pytest.mark.direct("it starts the one server as another user")
 def test_berth_works_without_root(make_server):
     wrapper = ["unshare", "--mount", "sh", "-c", AS_NOBODY, "sh"]
     if subprocess.run([*wrapper, "unshare", "--user", "true"]).returncode:
