@@ -34,7 +34,7 @@ def test_the_settings_page_has_every_flag_of_the_server():
     page = man("berth.conf.5")
     keys = re.findall(r"^ +--(\S+)", run(BERTH, "serve", "--help"), re.MULTILINE)
     assert "listen" in keys
-    assert [key for key in keys if not re.search(rf"^ {{7}}(\S+, )?{key}\b", page, re.M)] == []
+    assert [key for key in keys if not re.search(rf"^ {{7}}(\S+, )*{key}\b", page, re.M)] == []
 
 
 @pytest.mark.parametrize(

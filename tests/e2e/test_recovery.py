@@ -3,6 +3,8 @@
 import contextlib
 import os
 import random
+import signal
+import subprocess
 import threading
 import time
 import uuid
@@ -236,6 +238,11 @@ def test_a_power_cut_loses_nothing(make_server, rounds):
     os.sync()
 
     def cut():
+        # Without power nothing answers, but here the API would live to report the dead disk.
+        (api,) = (child for child in server.children() if "api" in child.name)
+        api.kill(signal.SIGSTOP)
+        states = ["ps", "-L", "-o", "state=", "-p", str(api.pid)]
+        wait_until(lambda: set(subprocess.check_output(states).split()) == {b"T"}, "it to stop")
         server.disk.cut_power()
         while left := server.processes():
             for process in left:
