@@ -260,7 +260,7 @@ def test_every_command_in_the_manual_runs(make_server, tmp_path):
     server = make_server()
     server.berth("create", "--name", "box")
     (tmp_path / "task.env").write_text("MODE=test\n")
-    (tmp_path / "policy.json").write_text("{}")
+    (tmp_path / "policy.json").write_text(json.dumps({"egress": {"default_action": "deny"}}))
     env = server.environment(local=True)
     env["PATH"] = f"{BERTH.parent}:{env['PATH']}"
 
