@@ -13,7 +13,7 @@ from typing import Any
 from .namespace import inside
 from .node import Node
 from .server import Server
-from .settings import BERTH, scaled, wait_until
+from .settings import BERTH, scaled
 
 
 def make_certificates(folder: Path) -> Path:
@@ -32,17 +32,7 @@ class ClusterNode(Server):
                 settings.write(f"cluster-{key} = {certificates / name}\n")
 
     def start(self) -> ClusterNode:
-        with inside(self.namespace), (self._logs / "serve.log").open("ab") as log:
-            process = self.process = subprocess.Popen(
-                [str(BERTH), "node", *self.flags],
-                env=self.environment(local=True),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        wait_until(lambda: process.poll() is not None or self.ready(), "the node to start", 120)
-        assert process.poll() is None, f"berth node exited {process.returncode}:\n{self.log()}"
+        self._launch("node")
         return self
 
     def ready(self) -> bool:

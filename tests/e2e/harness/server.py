@@ -88,18 +88,21 @@ class Server:
     def start(self) -> Server:
         """Returns once it is ready. Every start uses the same home and port."""
         pinned = [word for key, value in self._pinned.items() for word in (f"--{key}", value)]
+        self._launch("serve", *pinned)
+        return self
+
+    def _launch(self, command: str, *own_flags: str) -> None:
         with inside(self.namespace), (self._logs / "serve.log").open("ab") as log:
             process = self.process = subprocess.Popen(
-                [*self.wrapper, str(BERTH), "serve", *pinned, *self.flags],
+                [*self.wrapper, str(BERTH), command, *own_flags, *self.flags],
                 env=self.environment(local=True),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
-        wait_until(lambda: process.poll() is not None or self.ready(), "the server to start", 120)
-        assert process.poll() is None, f"berth serve exited {process.returncode}:\n{self.log()}"
-        return self
+        wait_until(lambda: process.poll() is not None or self.ready(), f"berth {command}", 120)
+        assert process.poll() is None, f"berth {command} exited {process.returncode}:\n{self.log()}"
 
     def kill(self) -> None:
         """kill -9 of `berth serve`. Its node and API must go with it; sandboxes live on."""
