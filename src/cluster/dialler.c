@@ -1,9 +1,9 @@
-/* Each spare line has a thread that shakes hands, offers it for a while and then closes it. Each
- * line in use has one that relays. */
+/* A thread shakes hands for each spare line, and one relays for each line in use. */
 #include "cluster/dialler.h"
 
 #include <openssl/ssl.h>
 #include <poll.h>
+#include <search.h>
 
 #include "base/thread.h"
 #include "base/unix_socket.h"
@@ -14,27 +14,27 @@
 #define CONNECT_TIMEOUT_MS 3000
 /* Leaves time for a new line after a spare that has died in silence. */
 #define SPARE_TIMEOUT_MS 1000
-#define SPARE_LIFETIME_MS 10000
 /* A handshake takes milliseconds of CPU at both ends, so it lets the call at hand finish first. */
 #define RESTOCK_DELAY_MS 25
 #define SPARES_FOR_EACH 4
-#define SPARE_LIMIT 256
 
-struct spare {
+/* The spare lines to one node. */
+struct stock {
+    union socket_address address; /* first, as it is the key */
     struct node_dialler *dialler;
-    union socket_address address;
-    struct line line; /* open from the handshake's end until it is taken */
-    bool is_unwanted;
-    bool is_awaited; /* a call is about to need it, and its handshake is under way */
-    pthread_cond_t released;
-    struct spare *next;
+    struct line spares[SPARES_FOR_EACH];
+    int count;
+    int under_way;
+    int goal;       /* for their sum; it rises whenever a call finds none */
+    bool is_closed; /* the last handshake under way frees it */
 };
 
 struct node_dialler {
     SSL_CTX *context;
     pthread_mutex_t lock;
-    pthread_cond_t spares_changed;
-    struct spare *spares; /* newest first */
+    pthread_cond_t handshake_ended;
+    void *stocks; /* a tree of search.h */
+    int under_way;
 };
 
 static int dial(SSL_CTX *context, const union socket_address *address, int64_t deadline,
@@ -54,101 +54,79 @@ static int dial(SSL_CTX *context, const union socket_address *address, int64_t d
     return line_shake_hands(line, context, deadline, err);
 }
 
-static void *keep_spare(void *argument)
+static int by_address(const void *a, const void *b)
 {
-    auto_free struct spare *spare = argument;
-    struct node_dialler *dialler = spare->dialler;
+    return memcmp(a, b, sizeof(struct sockaddr_in6));
+}
+
+/* These two need the dialler's lock. */
+static struct stock *find_stock(struct node_dialler *dialler, const union socket_address *address)
+{
+    struct stock **found = (struct stock **)tfind(address, &dialler->stocks, by_address);
+
+    return found ? *found : NULL;
+}
+
+static void close_stock(void *argument)
+{
+    struct stock *stock = argument;
+
+    while (stock->count)
+        line_close(&stock->spares[--stock->count]);
+    stock->is_closed = true;
+    if (!stock->under_way)
+        free(stock);
+}
+
+static void *add_spare(void *argument)
+{
+    struct stock *stock = argument;
+    struct node_dialler *dialler = stock->dialler;
     struct line line = LINE_CLOSED;
     struct error ignored;
 
-    if (!spare->is_awaited)
-        clock_sleep_ms(RESTOCK_DELAY_MS);
-    bool is_open = dial(dialler->context, &spare->address, deadline_after(CONNECT_TIMEOUT_MS),
-                        &line, &ignored) == 0;
-    int64_t expiry = deadline_after(SPARE_LIFETIME_MS);
+    clock_sleep_ms(RESTOCK_DELAY_MS);
+    int result = dial(dialler->context, &stock->address, deadline_after(CONNECT_TIMEOUT_MS), &line,
+                      &ignored);
     scoped_lock(&dialler->lock);
 
-    spare->line = line;
-    spare->is_awaited = false;
-    pthread_cond_broadcast(&dialler->spares_changed);
-    while (is_open && !spare->is_unwanted &&
-           condition_wait(&spare->released, &dialler->lock, expiry))
-        continue;
-    line_close(&spare->line);
-
-    struct spare **link = &dialler->spares;
-    while (*link != spare)
-        link = &(*link)->next;
-    *link = spare->next;
-    pthread_cond_broadcast(&dialler->spares_changed);
+    if (result < 0)
+        line_close(&line);
+    else
+        stock->spares[stock->count++] = line;
+    stock->under_way--;
+    if (stock->is_closed)
+        close_stock(stock);
+    dialler->under_way--;
+    pthread_cond_broadcast(&dialler->handshake_ended);
     return NULL;
 }
 
-static bool leads_to(const struct spare *spare, const union socket_address *address)
+static void restock(struct node_dialler *dialler, const union socket_address *address)
 {
-    return !spare->is_unwanted &&
-           memcmp(&spare->address.v6, &address->v6, sizeof(address->v6)) == 0;
-}
-
-static void release(struct spare *spare)
-{
-    spare->is_unwanted = true;
-    pthread_cond_signal(&spare->released);
-}
-
-/* Adds one for the line just used and one more, so that steady calls build up a stock. An urgent
- * wish is for one line, now. */
-static void restock(struct node_dialler *dialler, const union socket_address *address,
-                    bool is_urgent)
-{
-    int most = is_urgent ? 1 : SPARES_FOR_EACH;
     scoped_lock(&dialler->lock);
-    int all = 0, own = 0;
+    struct stock *stock = find_stock(dialler, address);
 
-    for (const struct spare *spare = dialler->spares; spare; spare = spare->next, all++)
-        own += leads_to(spare, address) && (!is_urgent || spare->line.session || spare->is_awaited);
-    for (int added = 0; added < 2 && own + added < most && all + added < SPARE_LIMIT; added++) {
-        struct spare *spare = alloc_zeroed(sizeof(*spare));
-
-        *spare = (struct spare){dialler, *address, LINE_CLOSED, .is_awaited = is_urgent,
-                                .next = dialler->spares};
-        condition_init(&spare->released);
-        if (thread_start(keep_spare, spare, NULL) < 0) {
-            free(spare);
-            return;
-        }
-        dialler->spares = spare;
+    while (stock && stock->count + stock->under_way < stock->goal &&
+           thread_start(add_spare, stock, NULL) == 0) {
+        stock->under_way++;
+        dialler->under_way++;
     }
-}
-
-/* The oldest that is open, or else one that is worth waiting for. */
-static struct spare *find_spare(struct node_dialler *dialler, const union socket_address *address)
-{
-    struct spare *found = NULL;
-
-    for (struct spare *spare = dialler->spares; spare; spare = spare->next) {
-        if ((spare->line.session || (spare->is_awaited && !found)) && leads_to(spare, address))
-            found = spare;
-    }
-    return found;
 }
 
 static bool take_spare(struct node_dialler *dialler, const union socket_address *address,
-                       int64_t deadline, struct line *ret)
+                       struct line *ret)
 {
     scoped_lock(&dialler->lock);
-    struct spare *found;
+    struct stock *stock = find_stock(dialler, address);
 
-    while ((found = find_spare(dialler, address)) && found->is_awaited) {
-        if (!condition_wait(&dialler->spares_changed, &dialler->lock, deadline))
-            return false;
+    if (stock && stock->count) {
+        *ret = stock->spares[--stock->count];
+        return true;
     }
-    if (!found)
-        return false;
-    *ret = found->line;
-    found->line = LINE_CLOSED;
-    release(found);
-    return true;
+    if (stock && stock->goal < SPARES_FOR_EACH)
+        stock->goal++;
+    return false;
 }
 
 static int greet(struct line *line, int64_t deadline, struct error *err)
@@ -164,7 +142,7 @@ static int open_line(struct node_dialler *dialler, const union socket_address *a
     int64_t deadline = deadline_after(CONNECT_TIMEOUT_MS);
     int64_t spares_deadline = deadline_after(SPARE_TIMEOUT_MS);
 
-    while (deadline_left(spares_deadline) && take_spare(dialler, address, spares_deadline, line)) {
+    while (deadline_left(spares_deadline) && take_spare(dialler, address, line)) {
         if (greet(line, spares_deadline, err) == 0)
             return 0;
         line_close(line);
@@ -224,16 +202,29 @@ int node_dialler_connect(struct node_dialler *dialler, const char *address, stru
     if (fd < 0)
         passage_free(passage);
     else
-        restock(dialler, &parsed, false);
+        restock(dialler, &parsed);
     return fd;
 }
 
-void node_dialler_expect(struct node_dialler *dialler, const char *address)
+void node_dialler_keep_spares(struct node_dialler *dialler, const char *address, bool keeps)
 {
     union socket_address parsed;
 
-    if (listen_parse(address, &parsed))
-        restock(dialler, &parsed, true);
+    if (!listen_parse(address, &parsed))
+        return;
+    pthread_mutex_lock(&dialler->lock);
+    struct stock *stock = find_stock(dialler, &parsed);
+    if (stock && !keeps) {
+        (void)tdelete(stock, &dialler->stocks, by_address);
+        close_stock(stock);
+    } else if (!stock && keeps) {
+        stock = alloc_zeroed(sizeof(*stock));
+        *stock = (struct stock){parsed, dialler, .goal = 1};
+        if (!tsearch(stock, &dialler->stocks, by_address))
+            free(stock);
+    }
+    pthread_mutex_unlock(&dialler->lock);
+    restock(dialler, &parsed);
 }
 
 int node_dialler_new(struct bytes ca, struct bytes chain, struct bytes key,
@@ -244,7 +235,7 @@ int node_dialler_new(struct bytes ca, struct bytes chain, struct bytes key,
     if (trust_new(ROLE_SERVER, ca, chain, key, &dialler->context, err) < 0)
         return error_pass(err);
     pthread_mutex_init(&dialler->lock, NULL);
-    condition_init(&dialler->spares_changed);
+    condition_init(&dialler->handshake_ended);
     *ret = take_pointer(dialler);
     return 0;
 }
@@ -254,10 +245,9 @@ void node_dialler_free(struct node_dialler *dialler)
     if (!dialler)
         return;
     pthread_mutex_lock(&dialler->lock);
-    for (struct spare *spare = dialler->spares; spare; spare = spare->next)
-        release(spare);
-    while (dialler->spares)
-        condition_wait(&dialler->spares_changed, &dialler->lock, FOREVER);
+    tdestroy(dialler->stocks, close_stock);
+    while (dialler->under_way)
+        condition_wait(&dialler->handshake_ended, &dialler->lock, FOREVER);
     pthread_mutex_unlock(&dialler->lock);
     SSL_CTX_free(dialler->context);
     free(dialler);

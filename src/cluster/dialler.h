@@ -13,8 +13,7 @@ int node_dialler_new(struct bytes ca, struct bytes chain, struct bytes key,
  * it does a Unix socket. Within 3 s it fails with EHOSTUNREACH and the reason "node_unreachable";
  * the node has then seen no call. */
 int node_dialler_connect(struct node_dialler *dialler, const char *address, struct error *err);
+/* Begins or ends keeping lines to that node ready, so that a call to it needs no handshake. */
+void node_dialler_keep_spares(struct node_dialler *dialler, const char *address, bool keeps);
 /* Takes NULL. Sockets that were handed out stay open. */
-/* Begins a handshake for a call that is about to be made, unless a line is ready. */
-void node_dialler_expect(struct node_dialler *dialler, const char *address);
-
 void node_dialler_free(struct node_dialler *dialler);

@@ -9,8 +9,6 @@
 
 #define CONNECTION_LIMIT 8192
 #define HANDSHAKE_TIMEOUT_MS 5000
-/* Longer than a server keeps a spare line. */
-#define GREETING_TIMEOUT_MS 30000
 #define WARNING_INTERVAL_MS 10000
 #define OUT_OF_DESCRIPTORS_PAUSE_MS 100
 
@@ -37,8 +35,9 @@ static void serve(int fd)
     auto_line struct line line = {fd};
     struct error err;
 
+    /* Only a server gets past the handshake, and keepalive ends the spares of one that is gone. */
     if (line_shake_hands(&line, gate.context, deadline_after(HANDSHAKE_TIMEOUT_MS), &err) < 0 ||
-        line_await_greeting(&line, deadline_after(GREETING_TIMEOUT_MS), &err) < 0) {
+        line_await_greeting(&line, FOREVER, &err) < 0) {
         /* Probes and unused spares just hang up. */
         if (err.code != ECONNRESET)
             warn_of_refusal(err.text);

@@ -1,5 +1,6 @@
 #include "control/members.h"
 
+#include "cluster/dialler.h"
 #include "control/internal.h"
 
 #define REFRESH_TIMEOUT_MS 2000
@@ -87,8 +88,11 @@ struct member *member_find(const struct control *control, const char *node)
 void member_set_up(struct member *member, bool up)
 {
     struct control *control = member->control;
-    scoped_lock(&control->lock);
 
+    if (control->dialler)
+        node_dialler_keep_spares(control->dialler, member->address, up);
+
+    scoped_lock(&control->lock);
     member->up = up;
     if (up)
         json_object_set_new(control->up_members, member->id.text, json_integer((intptr_t)member));

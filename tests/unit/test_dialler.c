@@ -202,6 +202,7 @@ static void a_reader_may_hold_back_for_longer_than_a_cut_takes_to_show(void **st
 
 static void spares_need_no_new_connection_and_stale_ones_fail_no_call(void **state)
 {
+    node_dialler_keep_spares(dialler, address, true);
     auto_ends struct ends first = open_call();
 
     /* Forking is safe once the spares' threads are at rest. */
@@ -235,6 +236,26 @@ static void each_side_refuses_another_cluster(void **state)
     assert_int_equal(use_dialler("ca.pem", "node"), -EINVAL);
 }
 
+static void a_first_call_finds_a_spare(void **state)
+{
+    node_dialler_keep_spares(dialler, address, true);
+    clock_sleep_ms(1000);
+    assert_int_equal(shutdown(listener, SHUT_RD), 0);
+    auto_ends struct ends ends = open_call();
+    assert_passes(ends.node, ends.caller);
+}
+
+static void spares_end_with_their_stock_even_while_they_are_under_way(void **state)
+{
+    for (int wait_ms = 0; wait_ms <= 1000; wait_ms += 1000) {
+        node_dialler_keep_spares(dialler, address, true);
+        clock_sleep_ms(wait_ms);
+        node_dialler_keep_spares(dialler, address, false);
+    }
+    assert_int_equal(shutdown(listener, SHUT_RD), 0);
+    assert_unreachable("Connection refused");
+}
+
 static void a_silent_node_is_given_up(void **state)
 {
     assert_int_equal(kill(gate, SIGSTOP), 0);
@@ -252,6 +273,8 @@ int main(void)
         dialler_test(a_blocked_writer_learns_of_a_hang_up),
         dialler_test(a_reader_may_hold_back_for_longer_than_a_cut_takes_to_show),
         dialler_test(a_silent_node_is_given_up),
+        dialler_test(a_first_call_finds_a_spare),
+        dialler_test(spares_end_with_their_stock_even_while_they_are_under_way),
         dialler_test(spares_need_no_new_connection_and_stale_ones_fail_no_call),
     };
 
