@@ -1,11 +1,16 @@
 #include "vmm/memory_image.h"
 
+#include <sched.h>
+#include <stdatomic.h>
+
 #include "base/copy.h"
+#include "base/thread.h"
 
 #define PAGE 4096
-#define BATCH_PAGES 16384
+#define BATCH_PAGES 1024
 #define RUN_PAGES 64
 #define RUN_SIZE ((size_t)RUN_PAGES * PAGE)
+#define MOST_THREADS 4
 #define MAPS_LIMIT (16 * MIB)
 
 #define PAGE_PRESENT (1ULL << 63)
@@ -15,9 +20,20 @@
 struct copy {
     pid_t pid;
     uint64_t address;
+    size_t pages;
+    int pagemap;
     int image;
-    bool amends;  /* an earlier pass has put most pages there already */
-    uint8_t *run; /* room for RUN_PAGES, twice */
+    bool amends; /* an earlier pass has put most pages there already */
+    _Atomic size_t next_page;
+};
+
+/* One of the threads that share a copy, batch by batch. */
+struct copier {
+    struct copy *copy;
+    uint64_t entries[BATCH_PAGES];
+    uint8_t run[RUN_SIZE], earlier[RUN_SIZE];
+    pthread_t thread;
+    struct error err;
 };
 
 bool memory_image_locate(const char *maps, const char *mapped, int64_t size, uint64_t *ret)
@@ -55,7 +71,15 @@ static int store(int image, struct bytes pages, bool zero, off_t offset)
     if (zero &&
         fallocate(image, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, (off_t)pages.len) == 0)
         return 0;
-    return lseek(image, offset, SEEK_SET) < 0 ? -errno : io_write_all(image, pages, FOREVER);
+    while (pages.len) {
+        ssize_t put = pwrite(image, pages.ptr, pages.len, offset);
+
+        if (put <= 0)
+            return put < 0 ? -errno : -EIO;
+        pages = bytes_of(pages.ptr + put, pages.len - put);
+        offset += put;
+    }
+    return 0;
 }
 
 enum page_kind {
@@ -64,18 +88,19 @@ enum page_kind {
     PAGE_DATA
 };
 
-static enum page_kind kind_of(const struct copy *copy, size_t index)
+static enum page_kind kind_of(const struct copier *copier, size_t index)
 {
-    const uint8_t *page = copy->run + index * PAGE;
+    const uint8_t *page = copier->run + index * PAGE;
 
-    if (copy->amends && memcmp(page, page + RUN_SIZE, PAGE) == 0)
+    if (copier->copy->amends && memcmp(page, copier->earlier + index * PAGE, PAGE) == 0)
         return PAGE_SAME;
     return is_zero(page) ? PAGE_ZERO : PAGE_DATA;
 }
 
-static int copy_run(const struct copy *copy, size_t first_page, size_t count, struct error *err)
+static int copy_run(struct copier *copier, size_t first_page, size_t count, struct error *err)
 {
-    struct iovec here = {copy->run, count * PAGE};
+    const struct copy *copy = copier->copy;
+    struct iovec here = {copier->run, count * PAGE};
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process. */
     struct iovec there = {(void *)(copy->address + first_page * PAGE), count * PAGE};
     ssize_t got = process_vm_readv(copy->pid, &here, 1, &there, 1, 0);
@@ -83,15 +108,15 @@ static int copy_run(const struct copy *copy, size_t first_page, size_t count, st
     if (got != (ssize_t)here.iov_len)
         return error_set(err, got < 0 ? errno : EFAULT, "read the guest's memory");
     if (copy->amends &&
-        pread(copy->image, copy->run + RUN_SIZE, here.iov_len, (off_t)(first_page * PAGE)) != got)
+        pread(copy->image, copier->earlier, here.iov_len, (off_t)(first_page * PAGE)) != got)
         return error_set(err, errno ? errno : EIO, "read the copy of the guest's memory");
     for (size_t start = 0, end; start < count; start = end) {
-        enum page_kind kind = kind_of(copy, start);
-        for (end = start + 1; end < count && kind_of(copy, end) == kind;)
+        enum page_kind kind = kind_of(copier, start);
+        for (end = start + 1; end < count && kind_of(copier, end) == kind;)
             end++;
         if (kind == PAGE_SAME)
             continue;
-        int result = store(copy->image, bytes_of(copy->run + start * PAGE, (end - start) * PAGE),
+        int result = store(copy->image, bytes_of(copier->run + start * PAGE, (end - start) * PAGE),
                            kind == PAGE_ZERO, (off_t)((first_page + start) * PAGE));
         if (result < 0)
             return error_set(err, result, "write the guest's memory");
@@ -99,24 +124,64 @@ static int copy_run(const struct copy *copy, size_t first_page, size_t count, st
     return 0;
 }
 
-static int copy_written_pages(const struct copy *copy, int pagemap, size_t pages, struct error *err)
+static int copy_batch(struct copier *copier, size_t base, struct error *err)
 {
-    auto_free uint64_t *entries = alloc_resize(NULL, BATCH_PAGES, sizeof(*entries));
+    const struct copy *copy = copier->copy;
+    size_t count = min_size(BATCH_PAGES, copy->pages - base);
+    ssize_t got = pread(copy->pagemap, copier->entries, count * sizeof(uint64_t),
+                        (off_t)((copy->address / PAGE + base) * sizeof(uint64_t)));
 
-    for (size_t base = 0; base < pages; base += BATCH_PAGES) {
-        size_t count = min_size(BATCH_PAGES, pages - base);
-        ssize_t got = pread(pagemap, entries, count * sizeof(*entries),
-                            (off_t)((copy->address / PAGE + base) * sizeof(*entries)));
-        if (got != (ssize_t)(count * sizeof(*entries)))
-            return error_set(err, got < 0 ? errno : ESRCH, "read the VMM's page map");
+    if (got != (ssize_t)(count * sizeof(uint64_t)))
+        return error_set(err, got < 0 ? errno : ESRCH, "read the VMM's page map");
+    for (size_t start = 0; start < count;) {
+        size_t run = 0;
+        while (start + run < count && run < RUN_PAGES && was_written(copier->entries[start + run]))
+            run++;
+        if (run && copy_run(copier, base + start, run, err) < 0)
+            return error_pass(err);
+        start += run ? run : 1;
+    }
+    return 0;
+}
 
-        for (size_t start = 0; start < count;) {
-            size_t run = 0;
-            while (start + run < count && run < RUN_PAGES && was_written(entries[start + run]))
-                run++;
-            if (run && copy_run(copy, base + start, run, err) < 0)
-                return error_pass(err);
-            start += run ? run : 1;
+static void *copy_batches(void *argument)
+{
+    struct copier *copier = argument;
+    size_t base;
+
+    while ((base = atomic_fetch_add(&copier->copy->next_page, BATCH_PAGES)) < copier->copy->pages &&
+           copy_batch(copier, base, &copier->err) == 0)
+        continue;
+    return NULL;
+}
+
+/* Only comparing gains from threads: writers to one file take turns. */
+static size_t threads_for(const struct copy *copy)
+{
+    cpu_set_t cpus;
+
+    return copy->amends && sched_getaffinity(0, sizeof(cpus), &cpus) == 0
+               ? min_size(CPU_COUNT(&cpus), MOST_THREADS)
+               : 1;
+}
+
+static int copy_written_pages(struct copy *copy, struct error *err)
+{
+    size_t wanted = threads_for(copy), started = 1;
+    auto_free struct copier *copiers = alloc_zeroed(wanted * sizeof(*copiers));
+
+    for (size_t i = 0; i < wanted; i++)
+        copiers[i].copy = copy;
+    while (started < wanted &&
+           thread_start(copy_batches, &copiers[started], &copiers[started].thread) == 0)
+        started++;
+    copy_batches(copiers);
+    for (size_t i = 1; i < started; i++)
+        pthread_join(copiers[i].thread, NULL);
+    for (size_t i = 0; i < started; i++) {
+        if (copiers[i].err.code) {
+            *err = copiers[i].err;
+            return error_pass(err);
         }
     }
     return 0;
@@ -139,12 +204,11 @@ static int find_mapping(const struct jail *jail, const char *mapped, int64_t siz
 static int lay_over(const struct jail *jail, const char *mapped, int64_t size, int image,
                     bool amends, struct error *err)
 {
-    auto_free uint8_t *run = alloc_resize(NULL, 2, RUN_SIZE);
-    struct copy copy = {.pid = jail->pid, .image = image, .amends = amends, .run = run};
     auto_fd int pagemap = jail_open_proc(jail, "pagemap", err);
+    struct copy copy = {jail->pid, .pages = size / PAGE, pagemap, image, amends};
 
     if (pagemap < 0 || find_mapping(jail, mapped, size, &copy.address, err) < 0 ||
-        copy_written_pages(&copy, pagemap, size / PAGE, err) < 0)
+        copy_written_pages(&copy, err) < 0)
         return error_pass(err);
     /* A dying process loses its pages, which would then pass for unchanged. */
     return find_mapping(jail, mapped, size, &copy.address, err);

@@ -7,7 +7,7 @@ vmm_dep = declare_dependency(
     dependencies: [wire_dep, libcrypto]),
   dependencies: [wire_dep, libcrypto])
 
-unit_tests += {'vmm': [vmm_dep]}
+unit_tests += {'vmm': [vmm_dep], 'memory_image': [vmm_dep]}
 fuzz_targets += {'qmp': [vmm_dep], 'vmm_text': [vmm_dep]}
 unit_tests += {'firecracker': [vmm_dep]}
 fuzz_targets += {'firecracker': [vmm_dep]}
