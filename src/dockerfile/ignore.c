@@ -27,8 +27,8 @@ json_t *ignore_parse(struct bytes text)
     char *rest = copy + (text_starts_with(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
     json_t *patterns = json_array();
 
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        for (size_t length = strlen(line); length && strchr(" \t\r", line[length - 1]);)
+    for (char *line; (line = strsep(&rest, "\r\n"));) {
+        for (size_t length = strlen(line); length && strchr(" \t", line[length - 1]);)
             line[--length] = '\0';
         line += strspn(line, " \t");
 

@@ -28,11 +28,12 @@ struct reader {
     char *rest;
     int line;
     char escape;
+    const char *line_end;
 };
 
 static char *next_line(struct reader *reader)
 {
-    char *line = strsep(&reader->rest, "\n");
+    char *line = strsep(&reader->rest, reader->line_end);
     size_t length = line ? strlen(line) : 0;
 
     reader->line += line != NULL;
@@ -207,7 +208,8 @@ int dockerfile_parse(struct bytes text, json_t **ret, struct error *err)
     auto_free char *copy = text_copy(json_string_value(unicode));
     auto_json json_t *instructions = json_array();
     struct reader reader = {
-        copy + (text_starts_with(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0), 0, '\\'};
+        copy + (text_starts_with(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0), 0, '\\',
+        strchr(copy, '\n') ? "\n" : "\r"};
     int stages = 0;
 
     if (read_directives(&reader, err) < 0)

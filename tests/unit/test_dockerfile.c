@@ -30,7 +30,7 @@ static void test_line_ends_and_a_mark_change_nothing(void **state)
     static const char text[] = "# escape=`\nfrom base\n\nRUN --mount=type=cache,target=/c a `\n"
                                "# between\n\n  b <<-'E'\n\t$x\n\tE\nCOPY [\"a b\", \"c\"]\n";
     auto_buffer struct buffer saved = {0};
-    auto_json json_t *plain = NULL, *windows = NULL;
+    auto_json json_t *plain = NULL, *windows = NULL, *old_mac = NULL;
     struct error err;
 
     buffer_printf(&saved, BYTE_ORDER_MARK);
@@ -39,6 +39,12 @@ static void test_line_ends_and_a_mark_change_nothing(void **state)
     assert_int_equal(dockerfile_parse(bytes_of_text(text), &plain, &err), 0);
     assert_int_equal(dockerfile_parse(buffer_bytes(&saved), &windows, &err), 0);
     assert_true(json_equal(plain, windows));
+
+    saved.len = 0;
+    for (const char *at = text; *at; at++)
+        buffer_printf(&saved, "%c", *at == '\n' ? '\r' : *at);
+    assert_int_equal(dockerfile_parse(buffer_bytes(&saved), &old_mac, &err), 0);
+    assert_true(json_equal(plain, old_mac));
 
     const json_t *run = json_array_get(json_object_get(plain, "instructions"), 1);
     const json_t *heredoc = json_array_get(json_object_get(run, "heredocs"), 0);
@@ -76,7 +82,7 @@ static void test_ignored_paths(void **state)
                                        "#comment"};
     auto_json json_t *patterns = ignore_parse(bytes_of_text(
         BYTE_ORDER_MARK ".git\r\n#comment\r\n*.log "
-                        "\r\n\r\n**/node_modules\n./docs/\n!docs/keep.md\n**.pyc\n/build/**"));
+                        "\r\n\r\n**/node_modules\r./docs/\n!docs/keep.md\n**.pyc\n/build/**"));
 
     for (size_t i = 0; i < COUNT_OF(excluded); i++)
         assert_true(ignore_excludes(patterns, excluded[i]));
