@@ -25,6 +25,9 @@ static const int allowed_calls[] = {
     SCMP_SYS(fallocate),    SCMP_SYS(brk),   SCMP_SYS(munmap), SCMP_SYS(mremap),
     SCMP_SYS(madvise),      SCMP_SYS(futex), SCMP_SYS(exit),   SCMP_SYS(exit_group),
     SCMP_SYS(rt_sigreturn),
+#ifdef __SANITIZE_ADDRESS__
+    SCMP_SYS(sigaltstack),
+#endif
 };
 
 /* Other calls fail, since libraries try some and do without. */
