@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/journal.h"
 #include "cli/print.h"
+#include "cli/refusals.h"
 #include "cli/sandboxes.h"
 #include "control/sandboxes.h"
 #include "policy/policy.h"
@@ -32,11 +33,6 @@ static int open_sandbox(struct client *client, const struct arguments *arguments
         return error_pass(err);
     *ret_path = text_format("/v1/sandboxes/%s%s", id, part);
     return 0;
-}
-
-static bool is_refusal(const json_t *entry)
-{
-    return text_equal(json_get_text(entry, "verdict", ""), "refused");
 }
 
 static char *place_of(const json_t *entry)

@@ -4,6 +4,11 @@
 
 #define MOST_SHOWN 5
 
+bool is_refusal(const json_t *entry)
+{
+    return text_equal(json_get_text(entry, "verdict", ""), "refused");
+}
+
 void refusals_print(struct client *client, const char *sandbox)
 {
     auto_json json_t *shown = json_object();
@@ -16,8 +21,7 @@ void refusals_print(struct client *client, const char *sandbox)
         const json_t *entry = json_array_get(entries, i);
         const char *host = json_get_text(entry, "host", "");
 
-        if (!text_equal(json_get_text(entry, "verdict", ""), "refused") ||
-            json_object_get(shown, host))
+        if (!is_refusal(entry) || json_object_get(shown, host))
             continue;
         (void)json_object_set_new(shown, host, json_true());
         print_notice("the network refused %s (%s); see --allow", host,

@@ -15,7 +15,7 @@
 static const struct option_rule machine_settings[] = {
     {"vmm", 0, "NAME", "auto, firecracker or qemu"},
     {"accel", 0, "NAME", "auto, kvm or tcg (emulation)"},
-    {"unfiltered-firecracker", 0, "WORD", "allow or refuse a build with no seccomp filter"},
+    {"unfiltered-firecracker", 0, "HOW", "allow or refuse a build with no seccomp filter"},
     {"cpus", 0, "N", "CPUs of a sandbox that names none"},
     {"memory", 0, "MIB", "memory of a sandbox that names none"},
     {"disk", 0, "MIB", "disk of a sandbox that names none"},

@@ -1,4 +1,4 @@
-/* The guest's accounts, read afresh from /etc/passwd and /etc/group at each call. */
+/* The guest's accounts, as /etc/passwd and /etc/group have them at each call. */
 #pragma once
 
 #include <sys/types.h>

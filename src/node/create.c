@@ -153,20 +153,25 @@ static void flush_volumes(const struct node *node, const struct uuid *id)
         (void)keeper_call_within(dir, "vm.stop", NULL, NULL, FLUSH_TIMEOUT_MS, &ignored);
 }
 
-/* Control may have brought the sandbox back here since it decided that this copy is a leftover. */
-static int check_revision(const struct node *node, const struct uuid *id, const json_t *request,
-                          struct error *err)
+/* Without its record the sandbox is gone, even if the node dies next. Nothing needs room. */
+static int remove_record(const struct node *node, const struct uuid *id, struct error *err)
 {
-    if (!json_object_get(request, "if_revision"))
-        return 0;
+    auto_free char *record = text_format("%s/" SANDBOX_RECORD, id->text);
 
+    return tree_remove(node->sandboxes_dir, record, err);
+}
+
+/* Control may have brought the sandbox back here since it decided that this copy is a leftover, so
+ * the check and the removal happen under one hold. */
+static int remove_record_at(const struct node *node, const struct uuid *id, const json_t *revision,
+                            struct error *err)
+{
     auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, id);
     auto_json json_t *status = sandbox_status(sandbox);
-    auto_free char *record = text_format("%s/" SANDBOX_RECORD, id->text);
-    if (status &&
-        !json_equal(json_object_get(status, "revision"), json_object_get(request, "if_revision")))
+
+    if (status && !json_equal(json_object_get(status, "revision"), revision))
         return error_refuse(err, EBUSY, "wrong_state", "the sandbox has changed since");
-    return tree_remove(node->sandboxes_dir, record, err);
+    return remove_record(node, id, err);
 }
 
 static int delete_sandbox(void *context, struct call *call, struct error *err)
@@ -177,16 +182,11 @@ static int delete_sandbox(void *context, struct call *call, struct error *err)
     if (request_id(call->request, "sandbox", &id, err) < 0)
         return error_pass(err);
 
-    if (check_revision(node, &id, call->request, err) < 0)
-        return error_pass(err);
-
+    const json_t *revision = json_object_get(call->request, "if_revision");
     bool is_forced = json_get_flag(call->request, "force", false);
-    if (!is_forced)
+    if (!is_forced && !revision)
         flush_volumes(node, &id);
-
-    /* Without its record the sandbox is gone, even if the node dies here. Nothing needs room. */
-    auto_free char *record = text_format("%s/" SANDBOX_RECORD, id.text);
-    if (tree_remove(node->sandboxes_dir, record, err) < 0)
+    if ((revision ? remove_record_at(node, &id, revision, err) : remove_record(node, &id, err)) < 0)
         return error_pass(err);
     if (is_forced)
         sandbox_kill_keeper(node, &id);

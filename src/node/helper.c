@@ -58,7 +58,7 @@ int helper_start(struct helper *helper, struct error *err)
 
     json_object_set(machine, "volumes", helper->drives);
     auto_json json_t *arguments = json_pack("{s:O, s:b}", "machine", machine, "helper", true);
-    return slot_restore_in(helper->node, &helper->slot, base.path, arguments, err);
+    return slot_restore_in(helper->node, &helper->slot, base.path, arguments, NULL, err);
 }
 
 void helper_close(struct helper *helper)

@@ -17,17 +17,17 @@ int slot_make(const struct node *node, struct slot *ret, struct error *err)
 }
 
 struct flush {
-    const struct slot *slot;
+    int dir;
+    const json_t *record; /* or NULL */
     struct error err;
 };
 
 static void *flush_files(void *argument)
 {
     struct flush *flush = argument;
-    const struct slot *slot = flush->slot;
 
-    if (file_sync(slot->dir, SANDBOX_DISK, &flush->err) == 0 && slot->record)
-        (void)json_write_file(slot->dir, SANDBOX_RECORD, slot->record, SURVIVES_POWER_CUT,
+    if (file_sync(flush->dir, SANDBOX_DISK, &flush->err) == 0 && flush->record)
+        (void)json_write_file(flush->dir, SANDBOX_RECORD, flush->record, SURVIVES_POWER_CUT,
                               &flush->err);
     return NULL;
 }
@@ -41,10 +41,10 @@ static int outcome_of(const struct flush *flush, struct error *err)
 }
 
 int slot_restore_in(const struct node *node, struct slot *slot, const char *snapshot,
-                    json_t *arguments, struct error *err)
+                    json_t *arguments, const json_t *record, struct error *err)
 {
     auto_fd int source = folder_open(node->dir, snapshot, err);
-    struct flush flush = {slot};
+    struct flush flush = {slot->dir, record};
     pthread_t flusher;
 
     if (source < 0 || snapshot_copy_writable(source, slot->dir, err) < 0)
@@ -63,11 +63,10 @@ int slot_restore_in(const struct node *node, struct slot *slot, const char *snap
 int slot_claim(struct slot *slot, json_t *arguments, const json_t *record, struct error *err)
 {
     auto_fd int call = keeper_ask(slot->dir, "vm.claim", arguments, err);
-    struct flush flush = {slot};
+    struct flush flush = {slot->dir, record};
 
     if (call < 0)
         return error_pass(err);
-    slot->record = record;
     flush_files(&flush);
     return keeper_await(call, err) < 0 ? error_pass(err) : outcome_of(&flush, err);
 }
@@ -79,8 +78,7 @@ int slot_restore(const struct node *node, const char *snapshot, json_t *argument
 
     if (slot_make(node, &slot, err) < 0)
         return error_pass(err);
-    slot.record = record;
-    if (slot_restore_in(node, &slot, snapshot, arguments, err) < 0) {
+    if (slot_restore_in(node, &slot, snapshot, arguments, record, err) < 0) {
         slot_discard(node, &slot);
         return error_pass(err);
     }

@@ -8,7 +8,6 @@ struct slot {
     struct uuid name;
     int dir;
     int keeper;
-    const json_t *record; /* of the sandbox that it is to become, if that is known */
 };
 
 #define SLOT_EMPTY ((struct slot){.dir = -1, .keeper = -1})
@@ -25,7 +24,7 @@ int slot_claim(struct slot *slot, json_t *arguments, const json_t *record, struc
 
 /* The same in a slot that is made already, and that the caller discards after a failure. */
 int slot_restore_in(const struct node *node, struct slot *slot, const char *snapshot,
-                    json_t *arguments, struct error *err);
+                    json_t *arguments, const json_t *record, struct error *err);
 
 /* Ends the VM and removes the folder. Takes an empty slot. */
 void slot_discard(const struct node *node, struct slot *slot);
