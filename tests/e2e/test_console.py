@@ -294,6 +294,29 @@ def test_branches_and_diffs(page, visit, api, agent):
     expect(page.locator(".relative", has_text="fix-totals")).to_have_count(0)
 
 
+def test_a_snapshot_a_rollback_and_a_stop(page, visit, api):
+    box = api.create(name="draft")
+    api.output(box, "echo kept >/note")
+    visit(f"/sandboxes/{box}/branches")
+    press(page, "Snapshot")
+    page.get_by_label("Name").fill("good")
+    press(page.get_by_role("dialog"), "Snapshot")
+    snapshot = page.locator(".relative.snapshot", has_text="good")
+    expect(snapshot).to_contain_text("snapshot")
+
+    api.output(box, "echo spoilt >/note")
+    press(snapshot, "Roll back")
+    with page.expect_response("**/*:rollback"):
+        press(page.get_by_role("dialog"), "Roll back")
+    wait_until(lambda: api.sandbox(box)["state"] == "running", "the rollback")
+    assert api.output(box, "cat /note") == "kept\n"
+
+    press(page, "Stop")
+    press(page.get_by_role("dialog"), "Stop")
+    expect(page.locator("h1")).to_have_text("draftstopped")
+    api.delete(box)
+
+
 def test_a_refusal_is_logged_and_allowed(page, visit, api, agent):
     visit(f"/sandboxes/{agent}/network")
     expect(page.get_by_text("Nothing is logged yet")).to_be_visible()

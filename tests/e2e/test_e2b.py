@@ -20,8 +20,7 @@ from e2b import (
     Volume,
 )
 from harness import wait_until
-from harness.e2b import run_javascript, use_environment
-from harness.namespace import inside
+from harness.e2b import as_client_of, run_javascript
 from harness.sites import Handler, Site
 
 
@@ -38,8 +37,7 @@ def server(e2b_server):
 
 @pytest.fixture(autouse=True)
 def environment(tidy, monkeypatch):
-    use_environment(tidy, monkeypatch)
-    with inside(tidy.namespace):
+    with as_client_of(tidy, monkeypatch):
         yield
 
 

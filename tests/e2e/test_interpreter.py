@@ -6,8 +6,7 @@ import pytest
 from e2b import TimeoutException
 from e2b_code_interpreter import AsyncSandbox, Sandbox
 from harness import REPOSITORY
-from harness.e2b import run_javascript, use_environment
-from harness.namespace import inside
+from harness.e2b import as_client_of, run_javascript
 
 ROOT = REPOSITORY / "build/interpreter-root.tar"
 pytestmark = pytest.mark.timeout(900)
@@ -28,8 +27,7 @@ def server(e2b_server):
 
 @pytest.fixture(autouse=True)
 def environment(tidy, monkeypatch):
-    use_environment(tidy, monkeypatch)
-    with inside(tidy.namespace):
+    with as_client_of(tidy, monkeypatch):
         yield
 
 

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import subprocess
+from collections.abc import Iterator
 from typing import Any
 
 import pytest
 
+from .namespace import inside
 from .server import Server
 from .settings import REPOSITORY, scaled
 
 
-def use_environment(server: Server, monkeypatch: Any) -> None:
+@contextlib.contextmanager
+def as_client_of(server: Server, monkeypatch: Any) -> Iterator[None]:
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     for name, value in json.loads(server.berth("env", "--json").stdout).items():
         monkeypatch.setenv(name, value)
+    with inside(server.namespace):
+        yield
 
 
 def run_javascript(scenario: str) -> None:
