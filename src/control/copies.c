@@ -69,9 +69,15 @@ static int copy_now(struct control *control, json_t *item, struct error *err)
     (void)poll(watch, COUNT_OF(watch), COPY_TIMEOUT_MS);
     if (channel_await(fd, &result, watch[0].revents ? NODE_GRACE_MS : 0, err) < 0)
         return error_pass(err);
-    return commit_durably(control,
-                          text_equal(kind, "sandbox") ? write_sandbox_copy : write_snapshot_copy,
-                          &(struct upload){control, item, result}, err);
+
+    bool is_snapshot = text_equal(kind, "snapshot");
+    if (commit_durably(control, is_snapshot ? write_snapshot_copy : write_sandbox_copy,
+                       &(struct upload){control, item, result}, err) < 0)
+        return error_pass(err);
+    /* An expired one may have been kept until now. */
+    if (is_snapshot)
+        control->untidy = true;
+    return 0;
 }
 
 int copies_ensure_snapshot(struct control *control, const char *id, const char *node,
@@ -152,12 +158,54 @@ int copies_start(struct control *control, struct error *err)
     return 0;
 }
 
-int copies_collect(struct control *control, json_t **ret, struct error *err)
+/* 1 if the database says that the bucket's KIND/ID has been deleted. One that it does not know
+ * means that it is new, or older than the bucket. */
+static int is_gone(struct store *store, const char *name, struct error *err)
+{
+    const char *slash = strchr(name, '/');
+    struct standing standing = {0};
+    struct uuid id;
+
+    if (!slash || !uuid_parse(slash + 1, &id))
+        return 0;
+    if (text_starts_with(name, "snapshots/"))
+        return store_are_files_gone(store, id.text, err);
+    return store_get_standing(store, id.text, &standing, err) < 0
+               ? error_pass(err)
+               : standing.observed == SANDBOX_DELETED;
+}
+
+static int collect_once(struct control *control, json_t *gone, json_t **ret, struct error *err)
 {
     auto_json json_t *arguments = NULL;
 
     if (store_list_copies(control->store, &arguments, err) < 0)
         return error_pass(err);
     json_object_set_new(arguments, "older_than_ms", json_integer(GARBAGE_AGE_MS));
+    json_object_set(arguments, "gone", gone);
     return node_client_slow_call(control, "bucket.collect", arguments, ret, err);
+}
+
+int copies_collect(struct control *control, json_t **ret, struct error *err)
+{
+    auto_json json_t *gone = json_object(), *first = NULL, *second = NULL;
+    const char *name;
+    json_t *unused;
+
+    if (collect_once(control, gone, &first, err) < 0)
+        return error_pass(err);
+    json_object_foreach (json_object_get(first, "spared"), name, unused) {
+        int found = is_gone(control->store, name, err);
+
+        if (found < 0)
+            return found;
+        if (found)
+            json_object_set(gone, name, json_true());
+    }
+    if (json_object_size(gone) && collect_once(control, gone, &second, err) < 0)
+        return error_pass(err);
+    *ret = json_pack("{sI}", "freed_bytes",
+                     (json_int_t)(json_get_integer(first, "freed_bytes", 0) +
+                                  json_get_integer(second, "freed_bytes", 0)));
+    return 0;
 }

@@ -130,6 +130,8 @@ int placement_for_sandbox(struct control *control, const struct sandbox_record *
 int placement_check_host(struct control *control, struct error *err);
 /* Whether it is up, and neither draining nor leaving. */
 bool placement_is_open(struct control *control, const char *node);
+/* Whether any such node has room, by what it last said. */
+bool placement_has_room(struct control *control, int64_t memory_mib);
 int placement_home_of(struct control *control, const char *project, struct uuid *ret,
                       struct error *err);
 /* By the first that a call's arguments have of "node", "sandbox", "snapshot" and "project". */
@@ -166,12 +168,6 @@ void lane_nudge(struct control *control, const char *sandbox);
 /* Once control is closing. */
 void lane_await_all(struct control *control);
 
-/* watcher.c */
-
-/* Deletes a copy that is no longer the sandbox, unless it has changed since that revision. */
-int watcher_remove_leftover(struct control *control, const char *node, const char *sandbox,
-                            int64_t revision, struct error *err);
-
 /* upkeep.c */
 
 /* A thread, which does what is due by the clock; its argument is the control. */
@@ -195,6 +191,10 @@ bool room_may_wait(const struct control *control, const json_t *arguments);
 bool room_is_turn(struct control *control, const struct operation_record *operation);
 int room_join_line(struct control *control, const struct operation_record *operation,
                    struct error *err);
+/* After a refusal. One that only some nodes can take lets others pass while there is room
+ * elsewhere, and goes on asking. */
+void room_review_place(struct control *control, const struct operation_record *operation,
+                       bool *lets_pass);
 void room_call_next(struct control *control);
 bool room_is_displaced(struct control *control, const char *sandbox);
 /* Puts a wake in line, if the sandbox is displaced. */

@@ -92,7 +92,7 @@ static bool claim(struct lane *lane)
 
     change_announce(control, lane->sandbox.text);
     lane->lost_replies = lane->refusals = 0;
-    lane->is_in_line = false;
+    lane->is_in_line = lane->lets_pass = false;
     lane->overtaken_at = FOREVER;
     lane_look_behind(lane);
     /* The node must never do what a power cut could make control forget. */
@@ -134,6 +134,7 @@ static void fail(struct lane *lane, const struct error *failure)
     }
     if (text_equal(failure->reason, "no_capacity") && may_wait(lane)) {
         wait_in_line(lane);
+        room_review_place(lane->control, operation, &lane->lets_pass);
         return;
     }
     if (text_equal(failure->reason, "disconnected") && ++lane->lost_replies < MAX_LOST_REPLIES) {
@@ -283,6 +284,9 @@ static void take_reply(struct lane *lane)
     int timeout_ms = deadline_left(lane->not_before) ? REPLY_TIMEOUT_MS : 0;
 
     if (channel_await(lane->connection, &status, timeout_ms, &err) < 0) {
+        struct error ignored; /* record tries again */
+
+        (void)passage_retreat(lane->control, &lane->job, &ignored);
         if (lane->control->dialler && text_equal(err.reason, "no_capacity") &&
             passage_turn_back(lane->control, &lane->job) && ++lane->refusals < MAX_REFUSALS)
             enter(lane, PHASE_SEND, 0);
@@ -317,7 +321,8 @@ static void record(struct lane *lane)
     const struct operation_record *operation = &lane->job.operation;
     struct error err;
 
-    if (progress_end(lane->control->store, &lane->job, &err) < 0) {
+    if (passage_retreat(lane->control, &lane->job, &err) < 0 ||
+        progress_end(lane->control->store, &lane->job, &err) < 0) {
         retry_store(lane, &err);
         return;
     }

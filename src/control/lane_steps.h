@@ -25,6 +25,7 @@ struct lane {
     int refusals;
     bool complained;
     bool is_in_line;
+    bool lets_pass;
     char request[REQUEST_ID_LIMIT + 1]; /* that opened the lane, for the log */
     int64_t not_before;                 /* the next step's time; while awaiting, when to give up */
     int64_t overtaken_at;

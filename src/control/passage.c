@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "control/members.h"
+#include "control/reports.h"
 #include "control/standing.h"
 
 /* Of an operation, for a node that this replica cannot reach and that others keep alive. */
@@ -14,6 +15,7 @@ struct move {
     enum custody custody;
     const struct bucket_copy *fallback; /* an older state, in place of that on a lost node */
     const json_t *status;               /* of the node that has fetched it */
+    int64_t revision;                   /* on a node that it goes back to */
 };
 
 int passage_is_lost(struct store *store, const char *node, struct error *err)
@@ -38,6 +40,21 @@ static int fall_back(struct store *store, struct standing *standing, const struc
     return store_put_copy(store, standing->id.text, copy, err);
 }
 
+/* Nothing holds a snapshot that the operation does not name, until the move is committed. */
+static int check_fallback(struct store *store, const struct move *move, struct error *err)
+{
+    const char *key = move->fallback->key;
+    struct uuid newest = {0};
+
+    if (*move->job->operation.snapshot.text || !text_starts_with(key, SNAPSHOT_KEY_PREFIX))
+        return 0;
+    if (store_find_copied_snapshot(store, move->job->operation.sandbox.text, &newest, err) < 0)
+        return error_pass(err);
+    return text_equal(newest.text, key + strlen(SNAPSHOT_KEY_PREFIX))
+               ? 0
+               : error_say(err, ESTALE, "its snapshots have changed");
+}
+
 static int write_move(struct store *store, void *context, struct error *err)
 {
     const struct move *move = context;
@@ -50,10 +67,12 @@ static int write_move(struct store *store, void *context, struct error *err)
         if (lost <= 0)
             return lost < 0 ? lost : error_say(err, ESTALE, "its node is back");
     }
-    if (move->fallback && fall_back(store, &standing, move->fallback, err) < 0)
+    if (move->fallback && (check_fallback(store, move, err) < 0 ||
+                           fall_back(store, &standing, move->fallback, err) < 0))
         return error_pass(err);
-    if (move->custody == CUSTODY_BUCKET || !text_equal(move->node.text, standing.node.text))
-        standing.revision = 0;
+    if (move->revision || move->custody == CUSTODY_BUCKET ||
+        !text_equal(move->node.text, standing.node.text))
+        standing.revision = move->revision;
     standing.node = move->node;
     standing.custody = move->custody;
     if (move->status)
@@ -132,9 +151,10 @@ static int plan_fetch(struct control *control, struct job *job, const struct sta
         return PASSAGE_CALL;
     if (move_to(control, job, (struct move){.node = node, .custody = CUSTODY_BUCKET}, err) < 0)
         return error_pass(err);
-    if (standing->custody == CUSTODY_BOTH && member_is_up(control, standing->node.text))
-        (void)watcher_remove_leftover(control, standing->node.text, standing->id.text,
-                                      standing->revision, err);
+    if (standing->custody == CUSTODY_BOTH) {
+        job->source = standing->node;
+        job->source_revision = standing->revision;
+    }
 
     bool is_snapshot = text_starts_with(copy.key, SNAPSHOT_KEY_PREFIX);
     json_decref(job->fetch);
@@ -344,6 +364,20 @@ int passage_arrive(struct control *control, struct job *job, const json_t *statu
         move_to(control, job, (struct move){NULL, job->node, custody, .status = status}, err) < 0)
         return error_pass(err);
     job->has_arrived = true;
+    if (!text_equal(job->source.text, job->node.text) && member_is_up(control, job->source.text))
+        (void)reports_remove_leftover(control, job->source.text, job->operation.sandbox.text,
+                                      job->source_revision, err);
+    job->source = (struct uuid){0};
+    return 0;
+}
+
+int passage_retreat(struct control *control, struct job *job, struct error *err)
+{
+    struct move back = {NULL, job->source, CUSTODY_BOTH, .revision = job->source_revision};
+
+    if (*job->source.text && move_to(control, job, back, err) < 0)
+        return error_pass(err);
+    job->source = (struct uuid){0};
     return 0;
 }
 

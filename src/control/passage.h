@@ -18,6 +18,8 @@ int passage_plan(struct control *control, struct job *job, enum operation_kind k
                  struct error *err);
 int passage_arrive(struct control *control, struct job *job, const json_t *status, json_t *secrets,
                    struct error *err);
+/* If a fetch has not succeeded, gives the sandbox back to the node that still has it. */
+int passage_retreat(struct control *control, struct job *job, struct error *err);
 /* After the node has said that it has no room, and so has done nothing. True if another may have.
  */
 bool passage_turn_back(struct control *control, struct job *job);

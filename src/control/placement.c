@@ -1,5 +1,4 @@
 /* Which node a call goes to, and which gets a new sandbox. */
-#include "cluster/dialler.h"
 #include "control/internal.h"
 #include "control/members.h"
 
@@ -107,7 +106,6 @@ static bool pick(struct control *control, const struct need *need, struct uuid *
     }
     if (!best)
         return false;
-    node_dialler_expect(control->dialler, best->address);
     best->newcomers += need->runs;
     *ret = best->id;
     return true;
@@ -192,6 +190,18 @@ int placement_check_host(struct control *control, struct error *err)
     auto_json json_t *info = member_info(control, "");
     const char *shortage = json_get_text(info, "shortage", NULL);
     return shortage ? error_refuse(err, EAGAIN, "no_capacity", "%s", shortage) : 0;
+}
+
+bool placement_has_room(struct control *control, int64_t memory_mib)
+{
+    scoped_lock(&control->lock);
+
+    for (size_t i = 0; i < control->member_count; i++) {
+        if (takes_newcomers(control, control->members[i]) &&
+            has_room(control->members[i], memory_mib))
+            return true;
+    }
+    return false;
 }
 
 bool placement_is_open(struct control *control, const char *node)

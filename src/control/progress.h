@@ -15,6 +15,8 @@ struct job {
     struct uuid worker;
     struct uuid node;
     json_t *fetch;
+    struct uuid source; /* the node that keeps its copy until the fetch has succeeded */
+    int64_t source_revision;
     bool has_arrived;
     bool had_copy; /* the bucket had the state that the call is about to change */
     bool leaves_lost_node;

@@ -49,6 +49,35 @@ int room_join_line(struct control *control, const struct operation_record *opera
     return store_transact(control->store, 0, write_waiting, (void *)operation, err);
 }
 
+struct passing {
+    const char *operation;
+    bool lets_pass;
+};
+
+static int write_passing(struct store *store, void *context, struct error *err)
+{
+    const struct passing *passing = context;
+
+    return store_put_waiting(store, passing->operation, !passing->lets_pass, err);
+}
+
+void room_review_place(struct control *control, const struct operation_record *operation,
+                       bool *lets_pass)
+{
+    auto_sandbox_record struct sandbox_record sandbox = {0};
+    struct error ignored; /* the next refusal brings it here again */
+
+    if (!control->dialler || store_get_sandbox(control->store, operation->project,
+                                               operation->sandbox.text, &sandbox, &ignored) <= 0)
+        return;
+
+    struct passing passing = {operation->id.text,
+                              placement_has_room(control, sandbox.effective.memory_mib)};
+    if (passing.lets_pass != *lets_pass &&
+        store_transact(control->store, 0, write_passing, &passing, &ignored) >= 0)
+        *lets_pass = passing.lets_pass;
+}
+
 void room_call_next(struct control *control)
 {
     struct uuid operation, sandbox;

@@ -173,7 +173,8 @@ static int review_node(struct control *control, const struct node_row *node, jso
     int64_t waited = time_unchanged(control->sightings, seen, node->id.text, node->turn);
     if (node->status == NODE_READY && waited >= control->lease_ms / REPLICA_LEASE_SHARE)
         return turn_to(control, node, NODE_SILENT, err);
-    if (!is_heard && waited >= control->longest_lease_ms + FENCE_MARGIN_MS)
+    if (!is_heard && waited >= control->longest_lease_ms + FENCE_MARGIN_MS &&
+        waited >= node->old_lease_ms + FENCE_MARGIN_MS)
         return turn_to(control, node, NODE_LOST, err);
     return 0;
 }
@@ -294,8 +295,11 @@ static int write_greeting(struct store *store, void *context, struct error *err)
 {
     const struct greeting *greeting = context;
     const char *id = json_get_text(greeting->info, "node", "");
+    int64_t until = json_get_integer(greeting->info, "until_ms", 0);
+    int64_t now = json_get_integer(greeting->info, "clock_ms", 0);
 
-    if (store_add_node(store, id, json_get_text(greeting->info, "name", ""), err) < 0 ||
+    if (store_add_node(store, id, json_get_text(greeting->info, "name", ""),
+                       now > 0 && until > now ? until - now : 0, err) < 0 ||
         read_node(store, id, greeting->node, err) < 0 ||
         (greeting->node->status == NODE_LOST &&
          store_turn_node(store, greeting->node, NODE_RETURNING, err) < 0))

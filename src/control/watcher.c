@@ -6,8 +6,7 @@
 #include "base/log.h"
 #include "control/internal.h"
 #include "control/members.h"
-#include "control/progress.h"
-#include "control/standing.h"
+#include "control/reports.h"
 #include "wire/channel.h"
 
 #define BEATS_IN_A_LEASE 10
@@ -16,212 +15,6 @@
 #define LAST_RETRY_MS 500
 #define STAGGER_MS 15
 #define MOST_STAGGER_MS 15000
-
-struct report {
-    const char *node;
-    const char *sandbox;
-    const json_t *status; /* NULL if the node does not have the sandbox */
-    /* For the full list: the row's revision before the list was asked for. If it is still that,
-     * the list is the later word, even from a node whose revisions were set back. */
-    const json_t *revision_before;
-};
-
-enum finding {
-    FINDING_NONE,
-    FINDING_CHANGE,
-    FINDING_WORK,
-    FINDING_STRAY,
-    FINDING_LEFTOVER, /* of a sandbox that has gone elsewhere, or has been deleted */
-};
-
-static int queue_leftover_delete(struct store *store, const struct standing *standing,
-                                 struct error *err)
-{
-    struct operation_record operation;
-    struct backlog backlog;
-
-    if (store_get_backlog(store, standing->id.text, &backlog, err) < 0)
-        return error_pass(err);
-    if (backlog.count == 0 &&
-        progress_queue(store, standing, OPERATION_DELETE, NULL, &operation, err) < 0)
-        return error_pass(err);
-    return FINDING_WORK;
-}
-
-static bool says_the_same(const struct standing *standing, const json_t *status)
-{
-    return json_get_integer(status, "revision", 0) == standing->revision &&
-           text_equal(json_get_text(status, "state", NULL), sandbox_state_name(standing->observed));
-}
-
-static int write_report(struct store *store, void *context, struct error *err)
-{
-    const struct report *report = context;
-    struct standing standing;
-    int found = store_get_standing(store, report->sandbox, &standing, err);
-
-    if (found <= 0)
-        return found < 0 ? found : report->status ? FINDING_STRAY : FINDING_NONE;
-    if (*report->node &&
-        (standing.observed == SANDBOX_DELETED || !text_equal(standing.node.text, report->node)))
-        return report->status ? FINDING_LEFTOVER : FINDING_NONE;
-    if (standing.custody == CUSTODY_BUCKET)
-        return FINDING_NONE;
-    if (standing.observed == SANDBOX_DELETED)
-        return report->status ? queue_leftover_delete(store, &standing, err) : FINDING_NONE;
-
-    bool was_lost = text_equal(standing.reason, REASON_NODE_LOST);
-    bool unchanged =
-        report->revision_before && json_integer_value(report->revision_before) == standing.revision;
-    if (report->status) {
-        if (unchanged && !says_the_same(&standing, report->status))
-            standing.revision = -1;
-        if (!standing_observe(&standing, report->status))
-            return FINDING_NONE;
-        if (standing.busy && progress_explain_early(store, &standing, err) < 0)
-            return error_pass(err);
-    } else {
-        if (!unchanged || standing.revision == INT64_MAX || standing.desired == SANDBOX_DELETED)
-            return FINDING_NONE;
-        log_warning("the node no longer has sandbox %s", report->sandbox);
-        if (standing.custody == CUSTODY_BOTH)
-            standing.custody = CUSTODY_BUCKET;
-        else
-            standing_lose(&standing);
-    }
-
-    /* In case renew_secrets could not store them, or a later change overtook it. */
-    auto_json json_t *cause = was_lost ? json_pack("{ss}", "cause", REASON_NODE_LOST) : NULL;
-    struct operation_record update;
-    if (standing_save(store, &standing, err) < 0 ||
-        (was_lost && progress_queue(store, &standing, OPERATION_UPDATE, cause, &update, err) < 0))
-        return error_pass(err);
-    return was_lost || standing_needs_restart(&standing) ? FINDING_WORK : FINDING_CHANGE;
-}
-
-/* A row is on disk before the node hears of its sandbox, and stays after the delete. So a sandbox
- * with no row at all means that the database is new, or older than the node's files. */
-static void note_stray(struct control *control, const char *sandbox)
-{
-    scoped_lock(&control->lock);
-
-    if (!json_object_get(control->strays, sandbox))
-        log_warning("the database does not know sandbox %s, so it is left alone; restore "
-                    "control/berth.db, or shut down and remove node/sandboxes/%s",
-                    sandbox, sandbox);
-    json_object_set_new(control->strays, sandbox, json_true());
-}
-
-/* For a node that may not be up yet. Takes the arguments. */
-static int call_member(const struct member *member, const char *call, json_t *arguments,
-                       struct error *err)
-{
-    auto_json json_t *request = arguments;
-    auto_fd int fd = node_client_dial_address(member->control, member->address, err);
-
-    return fd < 0 ? fd : channel_call(fd, call, request, NULL, FRAME_TIMEOUT_MS, err);
-}
-
-/* A secret may have been revoked while the node was lost, so this comes before its lease. */
-static int renew_secrets(const struct member *member, const struct standing *standing,
-                         struct error *err)
-{
-    struct operation_record update = {.sandbox = standing->id, .kind = OPERATION_UPDATE};
-    json_t *secrets = NULL;
-
-    text_set(update.project, sizeof(update.project), standing->project);
-    if (secrets_for_node(member->control->store, &update, NULL, &secrets, err) < 0)
-        return error_pass(err);
-    return call_member(member, "sandbox.set_policy",
-                       json_pack("{ss so}", "sandbox", standing->id.text, "secrets", secrets), err);
-}
-
-int watcher_remove_leftover(struct control *control, const char *node, const char *sandbox,
-                            int64_t revision, struct error *err)
-{
-    auto_json json_t *arguments = json_pack("{ss ss sI}", "node", node, "sandbox", sandbox,
-                                            "if_revision", (json_int_t)revision);
-
-    return node_client_call(control, "sandbox.delete", arguments, NULL, err);
-}
-
-/* Most reports say what an operation has recorded, or a create is about to, and need no turn at
- * writing. */
-static bool is_old_news(const struct standing *standing, const json_t *status)
-{
-    return standing->observed != SANDBOX_DELETED &&
-           (says_the_same(standing, status) ||
-            (standing->busy && standing->observed == SANDBOX_CREATING &&
-             text_equal(json_get_text(status, "state", NULL), "running")));
-}
-
-static bool has_vm(const json_t *status)
-{
-    const char *state = json_get_text(status, "state", NULL);
-
-    return text_equal(state, "running") || text_equal(state, "paused");
-}
-
-static int weigh_report(const struct member *member, struct report *report, struct error *err)
-{
-    struct control *control = member->control;
-    struct standing standing = {0};
-
-    if (!control->dialler)
-        return store_transact(control->store, TRANSACTION_ESSENTIAL, write_report, report, err);
-    if (store_get_standing(control->store, report->sandbox, &standing, err) < 0)
-        return error_pass(err);
-    if (report->status && text_equal(standing.node.text, report->node)) {
-        if (is_old_news(&standing, report->status))
-            return FINDING_NONE;
-        /* On a full disk they are enforced all the same. */
-        if (text_equal(standing.reason, REASON_NODE_LOST) && has_vm(report->status) &&
-            renew_secrets(member, &standing, err) < 0 && err->code != ENOSPC)
-            return error_pass(err);
-    }
-    /* The node outlasts a crash of the database, and does not say it again. */
-    return store_transact(control->store, TRANSACTION_DURABLE, write_report, report, err);
-}
-
-static int take_report(const struct member *member, struct report *report, struct error *err)
-{
-    struct control *control = member->control;
-    json_t *revision = json_object_get(report->status, "revision");
-    int finding = weigh_report(member, report, err);
-
-    if (finding == FINDING_STRAY)
-        note_stray(control, report->sandbox);
-    /* It may be the twin of one that was deleted long ago, so it gets no lease to run on. */
-    if (finding == FINDING_STRAY && control->dialler &&
-        text_equal(json_get_text(report->status, "state", NULL), "running"))
-        return call_member(member, "sandbox.suspend", json_pack("{ss}", "sandbox", report->sandbox),
-                           err);
-    if (finding == FINDING_LEFTOVER)
-        return call_member(member, "sandbox.delete",
-                           json_pack("{ss sO* sb}", "sandbox", report->sandbox, "if_revision",
-                                     revision, "force", true),
-                           err);
-    if (finding == FINDING_WORK)
-        lane_work(control, report->sandbox, deadline_after(0));
-    if (finding == FINDING_WORK || finding == FINDING_CHANGE)
-        change_announce(control, report->sandbox);
-    return finding < 0 ? finding : 0;
-}
-
-/* Strikes the sandbox off expected, which may be NULL. */
-static int take_status(const struct member *member, const json_t *status, json_t *expected,
-                       struct error *err)
-{
-    struct uuid id;
-
-    if (!uuid_parse(json_get_text(status, "sandbox", NULL), &id))
-        return 0;
-
-    struct report report = {member->id.text, id.text, status, json_object_get(expected, id.text)};
-    int result = take_report(member, &report, err);
-    json_object_del(expected, id.text);
-    return result;
-}
 
 /* False when control is closing. */
 static bool wait_for_input(const struct control *control, int fd, int timeout_ms)
@@ -238,9 +31,6 @@ static int reconcile(const struct member *member, int fd, struct error *err)
     struct control *control = member->control;
     auto_json json_t *expected = NULL;
     auto_json json_t *result = NULL;
-    const char *sandbox;
-    json_t *value;
-    size_t i;
 
     /* Asked first: a sandbox created after the node made its list is not missing. */
     if ((control->dialler ? store_survey_node(control->store, member->id.text, &expected, err)
@@ -252,17 +42,8 @@ static int reconcile(const struct member *member, int fd, struct error *err)
     if (channel_await(fd, &result, FRAME_TIMEOUT_MS, err) < 0)
         return error_pass(err);
 
-    json_t *statuses = json_object_get(result, "sandboxes");
-    if (!json_is_array(statuses))
-        return error_say(err, EPROTO, "the node's list of sandboxes is malformed");
-    json_array_foreach (statuses, i, value) {
-        if (take_status(member, value, expected, err) < 0)
-            return error_pass(err);
-    }
-    json_object_foreach (expected, sandbox, value) {
-        if (take_report(member, &(struct report){member->id.text, sandbox, NULL, value}, err) < 0)
-            return error_pass(err);
-    }
+    if (reports_take_list(member, json_object_get(result, "sandboxes"), expected, err) < 0)
+        return error_pass(err);
     return control->dialler ? 0 : lane_resume_all(control, SANDBOXES_UNSETTLED, err);
 }
 
@@ -299,6 +80,11 @@ static int greet(struct member *member, struct node_row *ret, struct error *err)
         return error_pass(err);
     if (!uuid_parse(json_get_text(info, "node", NULL), &id))
         return error_say(err, EPROTO, "the node has no id");
+
+    auto_json json_t *holder = member_info(member->control, id.text);
+    if (holder && !text_equal(json_get_text(holder, "run", ""), json_get_text(info, "run", "")))
+        return error_say(err, EEXIST,
+                         "another node has its id, %s; if its home is a copy, empty that", id.text);
     member_note_info(member, info);
     return roster_greet(member->control, info, ret, err) < 0 ? error_pass(err) : take_fd(&fd);
 }
@@ -318,7 +104,7 @@ static void follow(struct member *member, int fd, int heart, struct error *err)
                 return;
             due = deadline_after(interval_ms);
         } else if (channel_receive_json(fd, &status, FRAME_TIMEOUT_MS, err) < 0 ||
-                   (take_status(member, status, NULL, err) < 0 && err->code != EBUSY)) {
+                   (reports_take_status(member, status, NULL, err) < 0 && err->code != EBUSY)) {
             return;
         }
     }
@@ -357,7 +143,7 @@ void *watcher_run(void *argument)
     struct member *member = argument;
     struct control *control = member->control;
     int delay_ms = 0;
-    bool complained = false;
+    int complaint = 0; /* the code of the last failure that was logged */
 
     while (!member->unwanted && wait_for_input(control, -1, delay_ms + stagger_ms(control))) {
         struct error err = {0};
@@ -366,12 +152,13 @@ void *watcher_run(void *argument)
         delay_ms = (int)min_size(2 * delay_ms + FIRST_RETRY_MS, LAST_RETRY_MS);
         if (fd >= 0 && watch_once(member, fd, &err)) {
             delay_ms = FIRST_RETRY_MS;
-            complained = false;
+            complaint = 0;
         }
-        if (!complained && !control->closing && (fd >= 0 || delay_ms == LAST_RETRY_MS)) {
+        if (!control->closing &&
+            (fd >= 0 ? err.code != complaint : !complaint && delay_ms == LAST_RETRY_MS)) {
             log_warning("follow the node%s%s: %s", *member->address ? " at " : "", member->address,
                         err.text);
-            complained = true;
+            complaint = err.code;
         }
     }
     member->ended = !control->closing;

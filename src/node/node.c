@@ -125,6 +125,7 @@ int node_run(int home, const struct config *config, bool is_leased, int listener
     /* A killed server's node may take a moment to die. */
     if (flock(node->sandboxes_dir, LOCK_EX) < 0)
         return error_set(err, errno, "lock the node's folder");
+    node->run = uuid_new();
     if (lease_start(node, is_leased, err) < 0 || identity_load(node->dir, &node->id, err) < 0 ||
         sandbox_table_start(node, err) < 0 || shared_start(node, err) < 0)
         return error_pass(err);

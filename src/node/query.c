@@ -22,6 +22,7 @@ static json_t *describe(const struct node *node)
 
     (void)gethostname(host, sizeof(host) - 1);
     json_object_set_new(info, "node", json_string(node->id.text));
+    json_object_set_new(info, "run", json_string(node->run.text));
     json_object_set_new(
         info, "name",
         json_from_bytes(bytes_of_text(node->config->node_name ? node->config->node_name : host)));

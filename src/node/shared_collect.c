@@ -11,6 +11,8 @@ struct collection {
     struct visit visit;
     int64_t older_than_ms;
     json_t *listed; /* a set of keys and of snapshots' names */
+    json_t *gone; /* the only names that may lose their last copy; NULL for all that are unlisted */
+    json_t *spared; /* the names that keep a copy for that reason alone */
     int64_t freed;
 };
 
@@ -22,9 +24,9 @@ static bool is_safe(const json_t *copy)
     return parcel_is_whole(copy) && !parcel_is_doomed(copy);
 }
 
-/* Of a name that is needed, the newest safe copy stays, or else every whole one. */
+/* Of a name that is needed or not gone, the newest safe copy stays, or else every whole one. */
 static int add_unneeded(struct collection *collection, const char *prefix, const json_t *needed,
-                        json_t *garbage, struct error *err)
+                        const json_t *gone, json_t *garbage, struct error *err)
 {
     auto_json json_t *copies = NULL, *best = json_object();
     const char *key;
@@ -40,11 +42,14 @@ static int add_unneeded(struct collection *collection, const char *prefix, const
     }
     json_object_foreach (copies, key, copy) {
         const char *name = json_get_text(copy, "name", "");
-        bool stays = json_object_get(needed, key) ||
-                     (json_object_get(needed, name) && parcel_is_whole(copy) &&
-                      text_equal(json_get_text(best, name, key), key));
+        bool is_last = parcel_is_whole(copy) && text_equal(json_get_text(best, name, key), key);
 
-        if (!stays && json_get_integer(copy, "age_ms", 0) >= collection->older_than_ms)
+        if (json_object_get(needed, key) || (is_last && json_object_get(needed, name)) ||
+            json_get_integer(copy, "age_ms", 0) < collection->older_than_ms)
+            continue;
+        if (is_last && gone && !json_object_get(gone, name))
+            json_object_set(collection->spared, name, json_true());
+        else
             json_object_set(garbage, key, copy);
     }
     return 0;
@@ -52,9 +57,11 @@ static int add_unneeded(struct collection *collection, const char *prefix, const
 
 static int find_unlisted(struct collection *collection, json_t *garbage, struct error *err)
 {
-    if (add_unneeded(collection, SANDBOXES_FOLDER "/", collection->listed, garbage, err) < 0)
+    if (add_unneeded(collection, SANDBOXES_FOLDER "/", collection->listed, collection->gone,
+                     garbage, err) < 0)
         return error_pass(err);
-    return add_unneeded(collection, SNAPSHOTS_FOLDER "/", collection->listed, garbage, err);
+    return add_unneeded(collection, SNAPSHOTS_FOLDER "/", collection->listed, collection->gone,
+                        garbage, err);
 }
 
 static int add_pins_under(const struct visit *visit, const char *prefix, json_t *pinned,
@@ -86,9 +93,9 @@ static int find_unpinned(struct collection *collection, json_t *garbage, struct 
         for (size_t i = 0; i < json_array_size(pins); i++)
             json_object_set(pinned, json_string_value(json_array_get(pins, i)), json_true());
     }
-    if (add_unneeded(collection, "assets/", pinned, garbage, err) < 0)
+    if (add_unneeded(collection, "assets/", pinned, NULL, garbage, err) < 0)
         return error_pass(err);
-    return add_unneeded(collection, "engines/", pinned, garbage, err);
+    return add_unneeded(collection, "engines/", pinned, NULL, garbage, err);
 }
 
 static int sweep(struct collection *collection, garbage_finder *find, struct error *err)
@@ -191,10 +198,10 @@ static bool read_lists(const json_t *request, json_t *listed)
 
 static int collect(void *node, struct call *call, struct error *err)
 {
-    auto_json json_t *listed = json_object();
+    auto_json json_t *listed = json_object(), *spared = json_object();
     struct collection collection = {
         node, .older_than_ms = json_get_integer(call->request, "older_than_ms", -1),
-        .listed = listed};
+        .listed = listed, .gone = json_object_get(call->request, "gone"), .spared = spared};
 
     if (shared_visit(node, call, &collection.visit, err) < 0)
         return error_pass(err);
@@ -204,7 +211,8 @@ static int collect(void *node, struct call *call, struct error *err)
     if (abort_uploads(&collection, err) < 0 || expire_releases(&collection, err) < 0 ||
         sweep(&collection, find_unlisted, err) < 0 || sweep(&collection, find_unpinned, err) < 0)
         return error_pass(err);
-    call->result = json_pack("{sI}", "freed_bytes", (json_int_t)collection.freed);
+    call->result =
+        json_pack("{sI sO}", "freed_bytes", (json_int_t)collection.freed, "spared", spared);
     return 0;
 }
 

@@ -18,6 +18,7 @@
 struct node {
     const struct config *config;
     struct uuid id;
+    struct uuid run; /* new at each start, which tells it from a copy of its home */
     int home;
     int dir;
     int sandboxes_dir;

@@ -25,12 +25,14 @@ struct node_row {
     int64_t turn; /* rises with each change of status */
     bool draining;
     int64_t changed_at_ms;
+    int64_t old_lease_ms; /* the longest that it may hold from replicas that are gone */
 };
 
 /* An array by id, for the caller to free. Returns the count. With an id, only that one. */
 int store_list_nodes(struct store *store, const char *id, struct node_row **ret, struct error *err);
-/* Adds it as returning, or only notes its name. */
-int store_add_node(struct store *store, const char *id, const char *name, struct error *err);
+/* Adds it as returning, or only notes its name and what is left of its lease. */
+int store_add_node(struct store *store, const char *id, const char *name, int64_t lease_ms,
+                   struct error *err);
 /* 1 if the node was still in that turn, and so has changed. */
 int store_turn_node(struct store *store, const struct node_row *node, enum node_status status,
                     struct error *err);
@@ -43,7 +45,7 @@ int store_add_replica(struct store *store, const char *id, int64_t lease_ms, str
 /* These two give 0 if it has no row. */
 int store_beat(struct store *store, const char *id, struct error *err);
 int store_has_replica(struct store *store, const char *id, struct error *err);
-/* Unless it has beaten since. */
+/* Unless it has beaten since. Each node is taken to hold a lease of its. */
 int store_remove_replica(struct store *store, const char *id, int64_t beat, struct error *err);
 
 /* A sandbox's state in the bucket. */

@@ -89,8 +89,8 @@ static int copy_tables(struct store *to, void *context, struct error *err)
         if (copy_table(copy, err) < 0)
             return error_wrap(err, "copy the table %s", copy->table);
     }
-    return store_add_node(to, copy->node, "", err) < 0 ? error_pass(err)
-                                                       : store_assign_all(to, copy->node, err);
+    return store_add_node(to, copy->node, "", 0, err) < 0 ? error_pass(err)
+                                                          : store_assign_all(to, copy->node, err);
 }
 
 static int hold_source(struct store *from, void *context, struct error *err)

@@ -31,10 +31,11 @@ static bool add_node(struct row *row, void *context)
     node->turn = row_integer(row);
     node->draining = row_integer(row);
     node->changed_at_ms = row_integer(row);
+    node->old_lease_ms = row_integer(row);
     return true;
 }
 
-#define SELECT_NODE "SELECT id, name, status, turn, draining, changed_at FROM nodes"
+#define SELECT_NODE "SELECT id, name, status, turn, draining, changed_at, old_lease FROM nodes"
 
 int store_list_nodes(struct store *store, const char *id, struct node_row **ret, struct error *err)
 {
@@ -49,16 +50,17 @@ int store_list_nodes(struct store *store, const char *id, struct node_row **ret,
     return count;
 }
 
-int store_add_node(struct store *store, const char *id, const char *name, struct error *err)
+int store_add_node(struct store *store, const char *id, const char *name, int64_t lease_ms,
+                   struct error *err)
 {
     int64_t now = clock_wall_ms();
 
     /* The first turn is the time, so that a forgotten node does not repeat its turns. */
     return sql_change(store,
-                      "INSERT INTO nodes (id, name, status, turn, draining, changed_at)"
-                      " VALUES ($1, $2, 'returning', $3, 0, $3)"
-                      " ON CONFLICT (id) DO UPDATE SET name = $2",
-                      VALUES(TEXT(id), TEXT(name), INTEGER(now)), err);
+                      "INSERT INTO nodes (id, name, status, turn, draining, changed_at, old_lease)"
+                      " VALUES ($1, $2, 'returning', $3, 0, $3, $4)"
+                      " ON CONFLICT (id) DO UPDATE SET name = $2, old_lease = $4",
+                      VALUES(TEXT(id), TEXT(name), INTEGER(now), INTEGER(lease_ms)), err);
 }
 
 int store_turn_node(struct store *store, const struct node_row *node, enum node_status status,
@@ -124,6 +126,11 @@ int store_has_replica(struct store *store, const char *id, struct error *err)
 
 int store_remove_replica(struct store *store, const char *id, int64_t beat, struct error *err)
 {
+    if (sql_change(store,
+                   "UPDATE nodes SET old_lease = (SELECT lease FROM replicas WHERE id = $1)"
+                   " WHERE old_lease < (SELECT lease FROM replicas WHERE id = $1)",
+                   VALUES(TEXT(id)), err) < 0)
+        return error_pass(err);
     return sql_change(store, "DELETE FROM replicas WHERE id = $1 AND beat = $2",
                       VALUES(TEXT(id), INTEGER(beat)), err);
 }

@@ -158,9 +158,13 @@ static const char cluster_tables[] =
 
     "ALTER TABLE volumes ADD COLUMN node TEXT NOT NULL DEFAULT '';";
 
+static const char recovery_tables[] =
+    "ALTER TABLE nodes ADD COLUMN old_lease BIGINT NOT NULL DEFAULT 0;"
+    "CREATE INDEX sandboxes_unfetched ON sandboxes (copy_key) WHERE custody = 2;";
+
 /* Version N is the first N of these. */
-static const char *const migrations[] = {first_tables, ingress_tables, project_tables,
-                                         upkeep_tables, cluster_tables};
+static const char *const migrations[] = {first_tables,  ingress_tables, project_tables,
+                                         upkeep_tables, cluster_tables, recovery_tables};
 
 static bool read_version(struct row *row, void *version)
 {

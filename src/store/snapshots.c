@@ -1,3 +1,4 @@
+#include "store/cluster.h"
 #include "store/sql.h"
 
 #define SNAPSHOT_COLUMNS                                                                           \
@@ -129,9 +130,11 @@ struct retention {
     json_t *expired;
     struct uuid sandbox;
     int64_t seen;
+    bool has_stored;
 };
 
-/* Rows come by sandbox, newest first. */
+/* Rows come by sandbox, newest first. The newest in the bucket is all that would outlast the node.
+ */
 static bool apply_retention(struct row *row, void *context)
 {
     struct retention *retention = context;
@@ -140,11 +143,16 @@ static bool apply_retention(struct row *row, void *context)
     row_id(row, &id);
     row_id(row, &sandbox);
     auto_json json_t *schedule = row_json(row);
+    bool is_stored = row_integer(row);
     bool is_origin = row_integer(row);
 
-    retention->seen = text_equal(sandbox.text, retention->sandbox.text) ? retention->seen + 1 : 1;
-    retention->sandbox = sandbox;
-    if (!is_origin && retention->seen > json_get_integer(schedule, "keep", INT64_MAX))
+    if (!text_equal(sandbox.text, retention->sandbox.text))
+        *retention = (struct retention){retention->expired, sandbox};
+
+    bool is_safest = is_stored && !retention->has_stored;
+    retention->has_stored |= is_stored;
+    if (++retention->seen > json_get_integer(schedule, "keep", INT64_MAX) && !is_origin &&
+        !is_safest)
         json_array_append_new(retention->expired, json_string(id.text));
     return true;
 }
@@ -157,7 +165,8 @@ static int delete_expired(struct store *store, struct error *err)
     auto_json json_t *expired = json_array();
 
     if (sql_query(store,
-                  "SELECT s.id, s.sandbox, b.schedule," IS_ORIGIN("s.id") SNAPSHOT_TABLES
+                  "SELECT s.id, s.sandbox, b.schedule, s.copied_at," IS_ORIGIN("s.id")
+                      SNAPSHOT_TABLES
                   " WHERE s.has_files = 1 AND s.kind = 'periodic' AND s.state = 'ready'"
                   " AND s.deleted_at IS NULL ORDER BY s.sandbox, s.id DESC",
                   NO_VALUES, apply_retention, &(struct retention){expired}, err) < 0)
@@ -176,13 +185,16 @@ int store_retire_snapshots(struct store *store, json_t **ret, struct error *err)
         " AND state <> 'creating' AND (state = 'failed' OR (NOT" IS_ORIGIN(
             "snapshots.id") "  AND (kind = 'fork' OR EXISTS (SELECT 1 FROM sandboxes"
                             "   WHERE id = snapshots.sandbox AND deleted_at IS NOT NULL))))";
-    /* The node may still be writing one whose operation was canceled, until its sandbox is gone. */
+    /* The node may still be writing one whose operation was canceled, until its sandbox is gone.
+     * And one may be all that is left of a sandbox, until a node has fetched it. */
     static const char list_free[] =
         "SELECT id FROM snapshots WHERE has_files = 1"
         " AND (deleted_at IS NOT NULL OR state = 'failed')"
         " AND NOT EXISTS (SELECT 1 FROM operations WHERE completed_at IS NULL"
         "  AND (snapshot = snapshots.id"
-        "   OR (snapshots.state = 'failed' AND sandbox = snapshots.sandbox)))";
+        "   OR (snapshots.state = 'failed' AND sandbox = snapshots.sandbox)))"
+        " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE custody = 2 AND deleted_at IS NULL"
+        "  AND copy_key = '" SNAPSHOT_KEY_PREFIX "' || snapshots.id)";
 
     if (delete_expired(store, err) < 0 ||
         sql_change(store, delete_unneeded, VALUES(INTEGER(clock_wall_ms())), err) < 0)

@@ -1,44 +1,14 @@
 """Two replicas and three nodes, on real PostgreSQL and S3."""
 
-import json
 import shutil
 import signal
 
 import pytest
 from harness import wait_until
+from harness.counting import assert_counts_on, await_state, await_stored, lines_of, start_counting
 from harness.processes import processes_of
 
 pytestmark = pytest.mark.slow
-COUNTER = "i=0; while :; do i=$((i + 1)); echo $i; sleep 0.1; done"
-
-
-def await_state(cluster, box, state, reason=None):
-    def is_there():
-        found = cluster.api.sandbox(box)
-        return (found["state"], found["state_reason"]) == (state, reason) and found
-
-    return wait_until(is_there, f"{box} to be {state} ({reason})", 120)
-
-
-def await_stored(cluster, path):
-    wait_until(lambda: cluster.api.get(path)["stored_in"] == "bucket", f"{path} to be stored", 120)
-
-
-def start_counting(cluster, **fields):
-    box = cluster.api.create(**fields)
-    cluster.api.command(box, COUNTER, detach=True)
-    return box
-
-
-def lines_of(cluster, box):
-    first = json.loads(cluster.berth("ps", "-a", "--json", box).stdout)[0]["process_id"]
-    return cluster.berth("logs", box, first).stdout.split()
-
-
-def assert_counts_on(cluster, box):
-    before = len(lines_of(cluster, box))
-    lines = wait_until(lambda: (now := lines_of(cluster, box))[before + 2 :] and now, "more lines")
-    assert lines == [str(number + 1) for number in range(len(lines))]
 
 
 def test_a_sandbox_wakes_on_another_node_after_its_own_is_gone(make_cluster):

@@ -4,18 +4,16 @@ import contextlib
 import errno
 import json
 import os
-import select
 import shutil
-import socket
-import socketserver
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import Server, wait_until
-from harness.bucket import PORT, TLS_PORT, WEED, Bucket
+from harness.bucket import TLS_PORT, WEED, Bucket
 from harness.images import Layout, busybox_layer, layer, member
+from harness.meter import meter_before
 from harness.node import Node, NodeError
 from harness.sites import Authority, Handler, Site
 
@@ -36,33 +34,6 @@ def refused(reason):
     with pytest.raises(NodeError) as caught:
         yield caught
     assert caught.value.reason == reason, caught.value
-
-
-class Meter(socketserver.BaseRequestHandler):
-    """Passes a node's requests to the bucket, notes them, and stalls once `allowance` is used."""
-
-    def handle(self):
-        meter = self.server
-        with (
-            contextlib.suppress(OSError),
-            socket.create_connection(("127.0.0.1", PORT)) as bucket,
-        ):
-            while True:
-                source = select.select([self.request, bucket], [], [])[0][0]
-                if not (data := source.recv(MIB)):
-                    return
-                if source is self.request:
-                    if data.startswith((b"GET /", b"PUT /", b"POST /", b"DELETE /")):
-                        meter.requests.append(data.split(b"\r\n")[0].decode())
-                    meter.allowance -= len(data)
-                    while meter.allowance < 0:
-                        time.sleep(0.05)
-                (bucket if source is self.request else self.request).sendall(data)
-
-
-class MeterServer(socketserver.ThreadingTCPServer):
-    daemon_threads = True
-    allowance = float("inf")
 
 
 class Member(Node):
@@ -114,8 +85,7 @@ class Cluster:
 
     def member(self, set_up=False, prefix=PREFIX, env=None, start=True, **config):
         namespace = self.bucket.namespace
-        meter = namespace.serve(MeterServer, ("127.0.0.1", 0), Meter)
-        meter.requests = []
+        meter = meter_before(self.bucket)
         config = {
             **self.bucket.settings(),
             "bucket": f"http://127.0.0.1:{meter.server_address[1]}/berth/{prefix}",

@@ -98,9 +98,9 @@ class Workload:
         if self.insist("POST", f"/v1/sandboxes/{box}/files:mkdir", {"path": f"/dev/shm/{note}"}).ok:
             self.notes[box].add(note)
 
-    def cycle(self, box):
+    def cycle(self, box, patience=5):
         if self.operate("POST", f"/v1/sandboxes/{box}:suspend"):
-            deadline = time.monotonic() + 5
+            deadline = time.monotonic() + patience
             while time.monotonic() < deadline and self.look(box)["stored_in"] != "bucket":
                 time.sleep(0.2)
             if self.look(box)["stored_in"] == "bucket":
@@ -111,14 +111,15 @@ class Workload:
         assert self.operate("DELETE", f"/v1/sandboxes/{box}")
         del self.notes[box]
 
-    def recover(self):
+    def recover(self, box):
         """Only this, which the owner asks for, may take a sandbox back in time."""
-        for box in self.notes:
-            if self.look(box)["state_reason"] == "node_lost" and self.chance.random() < 0.7:
-                self.operate("POST", f"/v1/sandboxes/{box}:start")
-                if self.look(box)["state_reason"] == "recovered":
-                    print("recovered", box)
-                    self.notes[box] = set(self.stored[box])
+        if self.look(box)["state_reason"] != "node_lost":
+            return False
+        self.operate("POST", f"/v1/sandboxes/{box}:start")
+        if recovered := self.look(box)["state_reason"] == "recovered":
+            print("recovered", box)
+            self.notes[box] = set(self.stored[box])
+        return recovered
 
     def step(self):
         actions = [self.write, self.write, self.cycle, self.cycle]
@@ -150,6 +151,28 @@ def faults_of(cluster, work):
     }
 
 
+def tempt_twins(cluster, work, witness):
+    """Chance need not bring this about: a sandbox goes on elsewhere while its old VM is there."""
+    box = next(iter(work.notes))
+    cluster.api.command(box, TICKER, detach=True)
+    work.cycle(box, patience=120)
+    node = cluster.node_of(box)
+
+    def await_ticks_on(host):
+        growth = witness.growth[box.removeprefix("sbx_")]
+        seen = len(growth)
+        wait_until(lambda: [name for _, name in growth[seen:]].count(host.name) >= 20, "ticks")
+
+    await_ticks_on(node)
+    node.connect(False)
+    wait_until(lambda: work.recover(box), "the recovery", 120)
+    await_ticks_on(cluster.node_of(box))
+    node.connect(True)
+    cluster.start()
+    await_ticks_on(cluster.node_of(box))
+    work.check()
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_cluster_loses_nothing_and_runs_nothing_twice(make_cluster, seed):
     cluster = make_cluster(config={"node-lease": LEASE_S})
@@ -176,11 +199,14 @@ def test_a_cluster_loses_nothing_and_runs_nothing_twice(make_cluster, seed):
             try:
                 while fault.is_alive():
                     work.step()
-                    work.recover()
+                    for box in work.notes:
+                        if work.chance.random() < 0.7:
+                            work.recover(box)
             finally:
                 fault.join()
             cluster.start()
             work.check()
+        tempt_twins(cluster, work, witness)
 
     assert not [box for box, growth in witness.growth.items() if runs_twice(growth)]
     # The control: different sandboxes, taken for one, do look like twins.

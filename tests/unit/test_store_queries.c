@@ -168,6 +168,47 @@ static void snapshots_retire_unless_they_are_an_origin(void **state)
                  "parent", id.text);
 }
 
+static void the_newest_stored_snapshot_outlasts_its_turn(void **state)
+{
+    struct uuid id = add_sandbox("p", NULL, NULL), snapshots[4];
+    auto_json json_t *changes = json_pack("{s:{s:i}}", "schedule", "keep", 1);
+
+    assert_ok(store_change_sandbox(store, id.text, changes, &err));
+    for (size_t i = 0; i < COUNT_OF(snapshots); i++)
+        snapshots[i] = add_snapshot(&id, SNAPSHOT_PERIODIC);
+    assert_ok(store_put_snapshot_copy(store, snapshots[0].text, "", &err));
+    for (int newest = 1; newest <= 3; newest += 2) {
+        auto_json json_t *retired = NULL;
+        struct uuid found;
+
+        assert_ok(store_put_snapshot_copy(store, snapshots[newest].text, "", &err));
+        assert_ok(store_retire_snapshots(store, &retired, &err));
+        assert_int_equal(json_array_size(retired), newest == 1 ? 2 : 3);
+        assert_int_equal(store_find_copied_snapshot(store, id.text, &found, &err), 1);
+        assert_string_equal(found.text, snapshots[newest].text);
+    }
+}
+
+static void a_deleted_snapshot_stays_until_the_sandbox_that_went_back_to_it_is_fetched(void **state)
+{
+    struct uuid id = add_sandbox("p", NULL, NULL), snapshot = add_snapshot(&id, SNAPSHOT_PERIODIC);
+    auto_free char *key = text_format(SNAPSHOT_KEY_PREFIX "%s", snapshot.text);
+    struct bucket_copy copy = {0};
+    struct standing standing;
+
+    text_set(copy.key, sizeof(copy.key), key);
+    assert_ok(store_put_copy(store, id.text, &copy, &err));
+    assert_ok(store_delete_snapshot(store, snapshot.text, &err));
+    assert_int_equal(store_get_standing(store, id.text, &standing, &err), 1);
+    standing.custody = CUSTODY_BUCKET;
+    assert_ok(store_put_standing(store, &standing, &err));
+    assert_gives(store_retire_snapshots(store, &got, &err), "[]");
+
+    standing.custody = CUSTODY_NODE;
+    assert_ok(store_put_standing(store, &standing, &err));
+    assert_gives(store_retire_snapshots(store, &got, &err), "[s]", snapshot.text);
+}
+
 static void volumes_know_their_holders(void **state)
 {
     struct volume_record volume = {uuid_new(), "p", "data", .size_mib = 64};
@@ -265,15 +306,15 @@ static void a_node_or_a_replica_changes_only_from_where_it_was_seen(void **state
     struct uuid id = uuid_new();
     auto_free struct node_row *seen = NULL, *all = NULL;
 
-    assert_ok(store_add_node(store, id.text, "old", &err));
+    assert_ok(store_add_node(store, id.text, "old", 50, &err));
     assert_int_equal(store_list_nodes(store, id.text, &seen, &err), 1);
     assert_int_equal(store_turn_node(store, seen, NODE_SILENT, &err), 1);
     assert_int_equal(store_turn_node(store, seen, NODE_READY, &err), 0);
-    assert_ok(store_add_node(store, id.text, "new", &err));
+    assert_ok(store_add_node(store, id.text, "new", 20, &err));
     assert_ok(store_put_draining(store, id.text, true, &err));
     assert_int_equal(store_list_nodes(store, NULL, &all, &err), 1);
     assert_true(all->status == NODE_SILENT && all->draining && text_equal(all->name, "new"));
-    assert_int_equal(store_remove_node(store, id.text, &err), 1);
+    assert_int_equal(all->old_lease_ms, 20);
 
     assert_int_equal(store_beat(store, "r", &err), 0);
     assert_ok(store_add_replica(store, "r", 30, &err));
@@ -283,6 +324,13 @@ static void a_node_or_a_replica_changes_only_from_where_it_was_seen(void **state
     assert_int_equal(store_remove_replica(store, "r", 0, &err), 0);
     assert_int_equal(store_has_replica(store, "r", &err), 1);
     assert_int_equal(store_remove_replica(store, "r", 1, &err), 1);
+
+    assert_ok(store_add_replica(store, "short", 10, &err));
+    assert_int_equal(store_remove_replica(store, "short", 0, &err), 1);
+    free(take_pointer(all));
+    assert_int_equal(store_list_nodes(store, NULL, &all, &err), 1);
+    assert_int_equal(all->old_lease_ms, 30);
+    assert_int_equal(store_remove_node(store, id.text, &err), 1);
 }
 
 static void what_only_a_node_has_is_listed_until_it_is_copied(void **state)
@@ -301,7 +349,7 @@ static void what_only_a_node_has_is_listed_until_it_is_copied(void **state)
     assert_ok(store_finish_snapshot(store, snapshot.id.text, 1, NULL, &err));
     assert_ok(store_put_snapshot_node(store, snapshot.id.text, node.text, &err));
     assert_gives(store_list_uncopied(store, 9, &got, &err), "[]");
-    assert_ok(store_add_node(store, node.text, "", &err));
+    assert_ok(store_add_node(store, node.text, "", 0, &err));
     assert_ok(store_list_nodes(store, node.text, &row, &err));
     assert_ok(store_turn_node(store, row, NODE_READY, &err));
     assert_gives(store_list_uncopied(store, 9, &got, &err), "[{ss}{ss}]", "id", snapshot.id.text,
@@ -332,6 +380,8 @@ int main(void)
         store_test(states_leave_a_history),
         store_test(operations_keep_their_order_and_events),
         store_test(snapshots_retire_unless_they_are_an_origin),
+        store_test(the_newest_stored_snapshot_outlasts_its_turn),
+        store_test(a_deleted_snapshot_stays_until_the_sandbox_that_went_back_to_it_is_fetched),
         store_test(volumes_know_their_holders),
         store_test(sessions_ports_and_receipts_come_and_go),
         store_test(a_project_goes_with_its_secrets_and_tokens),

@@ -20,7 +20,7 @@ from .namespace import Namespace
 from .node import Node
 from .postgres import Postgres
 from .processes import Process, processes_of
-from .server import Server
+from .server import Server, start_daemon
 from .settings import ACCEL, BERTH, VMM, wait_until
 
 PORT = 7420
@@ -89,11 +89,9 @@ class Host:
         return bool(self.process and self.process.poll() is None)
 
     def start(self) -> None:
-        with (self.cluster.scratch / "logs" / f"serve-{self.name}.log").open("ab") as log:
-            options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            self.process = self.namespace.spawn(
-                BERTH, self.command, env=self._environment(), start_new_session=True, **options
-            )
+        log = self.cluster.scratch / "logs" / f"serve-{self.name}.log"
+        argv = [str(BERTH), self.command]
+        self.process = start_daemon(self.namespace, argv, self._environment(), log)
 
     def has_started(self) -> bool:
         return not self.is_running() or any("gate" in child.name for child in self.children())
@@ -146,6 +144,7 @@ class Cluster(Server):
         self.nodes = [Host(self, f"node{n}", "node") for n in range(size[1])]
         for host in self.hosts():
             self._cleanup.callback(host.namespace.close)
+            self._cleanup.callback(host.kill)
         self.database = services.postgres.new_database()
         self._configure([*{"pool": 0, **(config or {})}.items(), *_as_settings(flags)])
 
@@ -156,8 +155,8 @@ class Cluster(Server):
         Server.open_servers.append(self)
 
     def _configure(self, settings: list[tuple[str, Any]]) -> None:
-        prefix = self._cleanup.enter_context(self.services.prefix())
-        shared = self.services.bucket.settings(prefix) | self.services.keys("node")
+        self.prefix = self._cleanup.enter_context(self.services.prefix())
+        shared = self.services.bucket.settings(self.prefix) | self.services.keys("node")
         self.node_settings = [*shared.items(), *settings]
         for node in self.nodes:
             if node.home != self.home:

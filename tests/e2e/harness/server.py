@@ -20,6 +20,20 @@ from .processes import Process, processes_of
 from .settings import ACCEL, BERTH, VMM, scaled, wait_until
 
 
+def start_daemon(
+    namespace: Namespace | None, argv: list[str], env: dict[str, str], log: Path
+) -> subprocess.Popen[bytes]:
+    with inside(namespace), log.open("ab") as file:
+        return subprocess.Popen(
+            argv,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
+            start_new_session=True,
+        )
+
+
 class Server:
     """`flags` go to `berth serve`, and `config` to berth.conf. There is no pool unless asked for.
 
@@ -92,15 +106,10 @@ class Server:
         return self
 
     def _launch(self, command: str, *own_flags: str) -> None:
-        with inside(self.namespace), (self._logs / "serve.log").open("ab") as log:
-            process = self.process = subprocess.Popen(
-                [*self.wrapper, str(BERTH), command, *own_flags, *self.flags],
-                env=self.environment(local=True),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+        argv = [*self.wrapper, str(BERTH), command, *own_flags, *self.flags]
+        process = self.process = start_daemon(
+            self.namespace, argv, self.environment(local=True), self._logs / "serve.log"
+        )
         wait_until(lambda: process.poll() is not None or self.ready(), f"berth {command}", 120)
         assert process.poll() is None, f"berth {command} exited {process.returncode}:\n{self.log()}"
 
