@@ -94,7 +94,6 @@ int api_run(const struct api_options *options, struct error *err)
         _exit(0);
     }
     e2b_end_builds();
-    envd_end_watchers();
     control_close(server.control);
     return result;
 }

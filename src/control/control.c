@@ -71,6 +71,7 @@ int control_open(int control_dir, int socket_dir, const char *operator_token,
     struct control *control = control_new(operator_token, config);
 
     control->dialler = dialler;
+    control->run = uuid_new();
     if ((dialler ? store_open_postgres(config->database, &control->store, err)
                  : store_open(control_dir, &control->store, err)) < 0 ||
         start_watching(control, socket_dir, err) < 0) {

@@ -32,6 +32,7 @@ struct control {
     char operator_hash[HASH_SIZE];
     struct sandbox_size default_size;
     struct usage capacity;
+    struct uuid run; /* new at each start */
 
     _Atomic bool closing;
     int closing_fd; /* readable from then on */

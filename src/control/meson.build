@@ -1,6 +1,7 @@
 control_needs = [wire_dep, cluster_dep, config_dep, image_dep, policy_dep, store_dep]
 control_dep = declare_dependency(
   link_with: static_library('control',
+    'builds.c',
     'care.c', 'changes.c', 'commands.c', 'control.c', 'copies.c', 'forks.c', 'guest_calls.c',
     'idempotency.c', 'idle.c', 'lane.c', 'lane_steps.c', 'lease.c', 'lookup.c', 'members.c',
     'node_client.c', 'nodes.c', 'passage.c', 'placement.c', 'ports.c', 'progress.c', 'projects.c',

@@ -9,6 +9,7 @@
 #include "node/calls.h"
 #include "node/slot.h"
 
+#define PIECE_SIZE (256 * KIB)
 #define JOB_LIMIT 16
 #define PROJECT_JOB_LIMIT 8
 #define FRAME_TIMEOUT_MS (15 * 60 * 1000)
@@ -111,6 +112,34 @@ static int find(void *node, struct call *call, struct error *err)
     if (cache_path(call->request, kind, json_get_text(call->request, kind, NULL), &path, err) < 0)
         return error_pass(err);
     call->result = json_pack("{sb}", "found", cache_touch(node, path));
+    return 0;
+}
+
+static int get_layer(void *context, struct call *call, struct error *err)
+{
+    const struct node *node = context;
+    auto_free uint8_t *piece = alloc_zeroed(PIECE_SIZE);
+    auto_free char *path = NULL;
+    ssize_t got;
+
+    if (cache_path(call->request, "layer", json_get_text(call->request, "layer", NULL), &path,
+                   err) < 0)
+        return error_pass(err);
+
+    auto_fd int file = openat(node->dir, path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return errno == ENOENT ? error_refuse(err, EINVAL, "build_failed",
+                                              "the files have left the build cache; build again")
+                               : error_set(err, errno, "open a layer");
+    if (call_reply(call, err) < 0)
+        return error_pass(err);
+    do {
+        if ((got = read(file, piece, PIECE_SIZE)) < 0)
+            return error_set(err, errno, "read a layer");
+        if (channel_send(call->fd, got ? FRAME_DATA : FRAME_END, bytes_of(piece, got),
+                         FRAME_TIMEOUT_MS, err) < 0)
+            return error_pass(err);
+    } while (got);
     return 0;
 }
 
@@ -267,6 +296,7 @@ const struct call_handler cache_calls[] = {
     {"cache.hold", hold},
     {"cache.find", find},
     {"cache.put", put_layer},
+    {"cache.get", get_layer},
     {"cache.clear", clear},
     {"project.forget", forget_project},
     {NULL},

@@ -19,6 +19,7 @@ extern const struct call_handler bench_calls[];
 extern const struct call_handler staging_calls[];
 extern const struct call_handler inspection_calls[];
 extern const struct call_handler publish_calls[];
+extern const struct call_handler watcher_calls[];
 extern const struct call_handler shared_collect_calls[];
 extern const struct call_handler shared_sandbox_calls[];
 extern const struct call_handler shared_snapshot_calls[];

@@ -32,6 +32,7 @@ static void serve_request(int fd, json_t *request)
         {template_calls},       {cache_calls},           {bench_calls},
         {staging_calls, true},  {inspection_calls},      {publish_calls},
         {shared_collect_calls}, {shared_sandbox_calls},  {shared_snapshot_calls},
+        {watcher_calls},
     };
     static const struct call_handler forwarded = {"", forward_call};
     struct error err;

@@ -17,6 +17,9 @@ static const char *const sweeps[] = {
     "DELETE FROM receipts WHERE (project, key_hash) IN"
     " (SELECT project, key_hash FROM receipts WHERE expires_at <= $1 LIMIT $3)",
 
+    "DELETE FROM builds WHERE id IN"
+    " (SELECT id FROM builds WHERE updated_at <= CAST($1 AS BIGINT) - 3600000 LIMIT $3)",
+
     "DELETE FROM operations WHERE id IN"
     " (SELECT id FROM operations WHERE completed_at <= $2 LIMIT $3)",
 

@@ -5,7 +5,8 @@ store_engines = files('copy.c', 'engine.c', 'postgres_care.c', 'postgres_connect
   'postgres_news.c', 'postgres_open.c', 'postgres_query.c')
 
 store_dep = declare_dependency(
-  link_with: static_library('store', 'care.c', 'collect.c', 'nodes.c', 'operations.c', 'ports.c', 'projects.c',
+  link_with: static_library('store', 'builds.c', 'care.c',
+    'collect.c', 'nodes.c', 'operations.c', 'ports.c', 'projects.c',
     'receipts.c', 'records.c', 'sqlite_care.c',
     'rows.c', 'sandboxes.c', 'schema.c', 'secrets.c', 'sessions.c', 'settings.c', 'snapshots.c',
     'state_changes.c',

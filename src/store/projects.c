@@ -39,6 +39,7 @@ int store_remove_project(struct store *store, const char *name, struct error *er
         "DELETE FROM state_changes WHERE project = $1",
         "DELETE FROM secrets WHERE project = $1",
         "DELETE FROM credential_references WHERE project = $1",
+        "DELETE FROM builds WHERE project = $1",
         "DELETE FROM receipts WHERE project = $1",
         "DELETE FROM projects WHERE name = $1",
     };

@@ -162,9 +162,19 @@ static const char recovery_tables[] =
     "ALTER TABLE nodes ADD COLUMN old_lease BIGINT NOT NULL DEFAULT 0;"
     "CREATE INDEX sandboxes_unfetched ON sandboxes (copy_key) WHERE custody = 2;";
 
+/* A row of build_logs holds a JSON array of lines, of which the last has the number `last`. */
+static const char build_tables[] =
+    "CREATE TABLE builds ("
+    "  id TEXT PRIMARY KEY, project TEXT NOT NULL, name TEXT NOT NULL, status TEXT NOT NULL,"
+    "  worker TEXT NOT NULL, failure TEXT, plan TEXT NOT NULL, updated_at BIGINT NOT NULL);"
+    "CREATE TABLE build_logs ("
+    "  build TEXT NOT NULL REFERENCES builds (id) ON DELETE CASCADE, last BIGINT NOT NULL,"
+    "  lines TEXT NOT NULL, PRIMARY KEY (build, last));";
+
 /* Version N is the first N of these. */
 static const char *const migrations[] = {first_tables,  ingress_tables, project_tables,
-                                         upkeep_tables, cluster_tables, recovery_tables};
+                                         upkeep_tables, cluster_tables, recovery_tables,
+                                         build_tables};
 
 static bool read_version(struct row *row, void *version)
 {

@@ -1,11 +1,14 @@
 """Two replicas and three nodes, on real PostgreSQL and S3."""
 
+import itertools
 import shutil
 import signal
+from urllib.parse import urlsplit
 
 import pytest
 from harness import wait_until
 from harness.counting import assert_counts_on, await_state, await_stored, lines_of, start_counting
+from harness.images import layer, member
 from harness.processes import processes_of
 
 pytestmark = pytest.mark.slow
@@ -191,3 +194,37 @@ def test_a_home_moves_into_a_cluster(make_server, make_cluster):
     assert cluster.api.output(cluster.api.fork(snapshot)[0], "printenv KEY").strip()
     assert cluster.berth("run", "--template", "mine", "--", "echo", "hi").stdout == "hi\n"
     assert "does not open" not in cluster.log()
+
+
+def test_a_cluster_serves_each_step_of_a_build_or_a_watch_at_any_replica(make_cluster):
+    cluster = make_cluster(size=(2, 1))
+    turns = itertools.cycle(replica.api for replica in cluster.replicas)
+    build = next(turns).post("/v3/templates", {"name": "mine"})["buildID"]
+    offer = urlsplit(next(turns).get("/templates/mine/files/abc")["url"])
+    files = layer(member("note", b"copied"))
+    next(turns).checked("PUT", f"{offer.path}?{offer.query}", data=files)
+    assert next(turns).get("/templates/mine/files/abc")["present"]
+    next(turns)
+    steps = [{"type": "COPY", "args": ["note", "/note"], "filesHash": "abc"}]
+    next(turns).post(f"/v2/templates/mine/builds/{build}", {"fromTemplate": "base", "steps": steps})
+    status, other = f"/templates/mine/builds/{build}/status", next(turns)
+    wait_until(lambda: other.get(status)["status"] != "building", "the build", 120)
+    assert other.get(status)["status"] == "ready", other.get(status)
+
+    made = next(turns).post("/sandboxes", {"templateID": "mine", "secure": True})
+    box = cluster.api.sandboxes()[0]["id"]
+    assert cluster.api.output(box, "cat /note") == "copied"
+    headers = {"E2b-Sandbox-Id": made["sandboxID"], "E2b-Sandbox-Port": "49983"}
+    headers["X-Access-Token"] = made["envdAccessToken"]
+
+    def ask(call, body):
+        path = f"/filesystem.Filesystem/{call}"
+        return next(turns).request("POST", path, json=body, headers=headers)
+
+    watcher = ask("CreateWatcher", {"path": "/tmp"}).json()
+    for name in "ab":
+        cluster.api.output(box, f"mkdir /tmp/{name}")
+        assert [each["name"] for each in ask("GetWatcherEvents", watcher).json()["events"]] == [
+            name
+        ]
+    assert [ask("RemoveWatcher", watcher).status_code for _ in range(2)] == [200, 404]

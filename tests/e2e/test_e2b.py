@@ -182,11 +182,36 @@ def test_a_template_build(tmp_path):
     template = (
         Template(file_context_path=tmp_path).from_template("base").copy("note", "/home/user/")
     )
-    template = template.run_cmd("echo built >/home/user/made").set_start_cmd(
+    template = template.run_cmd("echo built >/home/user/made; echo said once").set_start_cmd(
         "touch /tmp/up; sleep 1000", "test -e /tmp/up"
     )
-    Template.build(template, "mine", cpu_count=1, memory_mb=512)
+    lines = []
+    Template.build(template, "mine", cpu_count=1, memory_mb=512, on_build_logs=lines.append)
+    assert [line.message for line in lines].count("said once") == 1
     assert Sandbox.create("mine").commands.run("cat note made /tmp/up").stdout == "copiedbuilt\n"
+
+
+def test_a_build_that_waits_outlasts_a_restart_and_one_that_runs_fails(server):
+    api = server.api
+    waiting, running = (api.post("/v3/templates", {"name": name})["buildID"] for name in "ab")
+
+    def start(name, build, command):
+        recipe = {"fromTemplate": "base", "steps": [{"type": "RUN", "args": [command]}]}
+        api.post(f"/v2/templates/{name}/builds/{build}", recipe)
+
+    def await_status(name, build, wanted):
+        path = f"/templates/{name}/builds/{build}/status"
+        return wait_until(lambda: wanted in json.dumps(now := api.get(path)) and now, wanted, 120)
+
+    start("b", running, "echo so $((1 + 1)) far; sleep 600")
+    await_status("b", running, "so 2 far")
+    server.restart()
+    failed = await_status("b", running, '"status": "error"')
+    assert "build again" in failed["reason"]["message"]
+    assert "so 2 far" in [entry["message"] for entry in failed["logEntries"]]
+    start("a", waiting, "true")
+    await_status("a", waiting, '"status": "ready"')
+    server.berth("template", "rm", "a")
 
 
 def test_each_dialect_drives_the_others_sandboxes(server):

@@ -1,5 +1,6 @@
 /* Each query gives the same on both engines. tests/e2e/test_cluster_store.py fails if PostgreSQL
  * has not seen one of them. */
+#include "store/builds.h"
 #include "store/cluster.h"
 #include "store/ports.h"
 #include "store/projects.h"
@@ -373,6 +374,38 @@ static void what_only_a_node_has_is_listed_until_it_is_copied(void **state)
     assert_gives(store_survey(store, SANDBOXES_WITH_WORK, &got, &err), "{}");
 }
 
+static void a_build_is_found_and_its_log_is_read_in_pages(void **state)
+{
+    struct uuid id = uuid_new();
+    auto_json json_t *build = json_pack("{ss ss ss ss s{}}", "id", id.text, "project", "p", "name",
+                                        "mine", "status", BUILD_WAITING, "plan");
+    auto_json json_t *first = json_pack("[iii]", 1, 2, 3),
+                     *longer = json_pack("[iiii]", 1, 2, 3, 4);
+    auto_json json_t *last = json_pack("[ii]", 5, 6), *none = NULL;
+
+    assert_ok(store_put_build(store, build, &err));
+    assert_gives(store_find_build(store, "p", NULL, "mine", &got, &err), "{ss}", "id", id.text);
+    assert_int_equal(store_find_build(store, "other", id.text, NULL, &none, &err), 0);
+    json_object_set_new(build, "status", json_string(BUILD_RUNNING));
+    assert_ok(store_put_build(store, build, &err));
+    assert_int_equal(store_find_build(store, "p", NULL, "mine", &none, &err), 0);
+    assert_gives(store_find_build(store, NULL, id.text, NULL, &got, &err), "{ss}", "name", "mine");
+
+    /* A write whose outcome was not heard is repeated, with more lines. */
+    assert_ok(store_add_build_lines(store, id.text, 3, first, &err));
+    assert_ok(store_add_build_lines(store, id.text, 4, longer, &err));
+    assert_ok(store_add_build_lines(store, id.text, 6, last, &err));
+    assert_gives(store_list_build_lines(store, id.text, 1, 4, &got, &err), "[iiii]", 2, 3, 4, 5);
+    assert_gives(store_list_build_lines(store, id.text, 6, 4, &got, &err), "[]");
+
+    assert_int_equal(store_forget_builds(store, INT64_MAX, &err), 1);
+    assert_ok(store_collect(store, clock_wall_ms() + 3500 * 1000, &err));
+    assert_int_equal(store_forget_builds(store, 0, &err), 1);
+    assert_ok(store_collect(store, clock_wall_ms() + 3700 * 1000, &err));
+    assert_int_equal(store_forget_builds(store, 0, &err), 0);
+    assert_gives(store_list_build_lines(store, id.text, 0, 4, &got, &err), "[]");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -387,6 +420,7 @@ int main(void)
         store_test(a_project_goes_with_its_secrets_and_tokens),
         store_test(a_node_or_a_replica_changes_only_from_where_it_was_seen),
         store_test(what_only_a_node_has_is_listed_until_it_is_copied),
+        store_test(a_build_is_found_and_its_log_is_read_in_pages),
         store_test(text_sorts_by_bytes),
         store_test(a_sound_store_has_no_faults_and_tells_the_time),
     };

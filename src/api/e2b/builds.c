@@ -1,126 +1,13 @@
-/* E2B's builds: asked for, given their files, started, and then polled. They live in this process
- * alone, so a restart of the server ends them. */
-#include <sys/queue.h>
-
+/* E2B's builds: asked for, given their files, started, and then polled. Their files wait in the
+ * build cache. */
+#include "control/builds.h"
+#include "api/e2b/build_run.h"
 #include "api/e2b/shared.h"
 #include "api/jobs.h"
-#include "api/space/views.h"
-#include "base/thread.h"
-#include "builder/build.h"
-#include "registry/reference.h"
+#include "builder/context.h"
 
-#define BUILD_LIMIT 256
-#define KEPT_MS (3600 * 1000)
-#define LOG_LIMIT 20000
 #define LOG_PAGE 1000
-#define LINE_LIMIT 4096
-
-struct build_record {
-    struct uuid id;
-    struct caller caller;
-    struct job job;
-    char *name; /* without a tag */
-    json_t *tags;
-    int files;        /* an archive, with a folder for each upload */
-    json_t *uploaded; /* {HASH: true} */
-    json_t *recipe;   /* the request that started it */
-    json_t *log;
-    struct buffer line;
-    const char *status;
-    struct error failure;
-    int64_t used_at_ms;
-    TAILQ_ENTRY(build_record) link;
-};
-
-/* One lock for all: nothing under it waits for more than the disk. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t one_ended = PTHREAD_COND_INITIALIZER;
-static TAILQ_HEAD(, build_record) builds = TAILQ_HEAD_INITIALIZER(builds);
-static _Atomic bool closing;
-
-static bool is_running(const struct build_record *build)
-{
-    return text_equal(build->status, "building");
-}
-
-/* Gives how many are left. */
-static size_t forget_older_than(int64_t time_ms)
-{
-    size_t left = 0;
-
-    for (struct build_record *build = TAILQ_FIRST(&builds), *next; build; build = next) {
-        next = TAILQ_NEXT(build, link);
-        if (is_running(build) || build->used_at_ms >= time_ms) {
-            left++;
-            continue;
-        }
-        TAILQ_REMOVE(&builds, build, link);
-        close_fd(&build->files);
-        buffer_free(&build->line);
-        json_t *owned[] = {build->tags, build->uploaded, build->recipe, build->log,
-                           build->job.wishes};
-        for (size_t i = 0; i < COUNT_OF(owned); i++)
-            json_decref(owned[i]);
-        free(build->name);
-        free(build);
-    }
-    return left;
-}
-
-void e2b_end_builds(void)
-{
-    scoped_lock(&lock);
-    closing = true;
-    while (forget_older_than(INT64_MAX))
-        pthread_cond_wait(&one_ended, &lock);
-}
-
-/* By its id, or with none the newest that waits under this name. A NULL project is any. */
-static int find_build(const char *project, const char *id, const char *name,
-                      struct build_record **ret, struct error *err)
-{
-    struct build_record *build;
-
-    TAILQ_FOREACH (build, &builds, link) {
-        if ((!project || text_equal(build->caller.project, project)) &&
-            (id ? text_equal(build->id.text, id)
-                : text_equal(build->name, name) && build->files >= 0 && !build->recipe)) {
-            build->used_at_ms = clock_wall_ms();
-            *ret = build;
-            return 0;
-        }
-    }
-    return error_refuse(err, ENOENT, "template_not_found",
-                        "there is no such build; a restart of the server ends them");
-}
-
-static void add_line(struct build_record *build, struct bytes text)
-{
-    if (json_array_size(build->log) < LOG_LIMIT)
-        json_array_append_new(build->log,
-                              json_pack("{so ss so}", "timestamp", view_time(clock_wall_ms()),
-                                        "level", "info", "message", json_from_bytes(text)));
-}
-
-static int report(void *context, enum job_news news, struct bytes text, struct error *err)
-{
-    struct build_record *build = context;
-
-    if (closing)
-        return error_refuse(err, ESHUTDOWN, "shutting_down", "the server is shutting down");
-    scoped_lock(&lock);
-    if (news == NEWS_PROGRESS)
-        add_line(build, text);
-    for (size_t i = 0; news == NEWS_OUTPUT && i < text.len; i++) {
-        if (text.ptr[i] != '\n')
-            buffer_append(&build->line, bytes_of(text.ptr + i, 1));
-        if (text.ptr[i] == '\n' || build->line.len == LINE_LIMIT) {
-            add_line(build, bytes_of(buffer_text(&build->line), build->line.len));
-            build->line.len = 0;
-        }
-    }
-    return 0;
-}
+#define PIECE_SIZE (256 * KIB)
 
 int e2b_request_build(struct api_request *request, struct error *err)
 {
@@ -129,7 +16,7 @@ int e2b_request_build(struct api_request *request, struct error *err)
     auto_free char *name = e2b_template_reference(given ? given : "");
     json_t *listed = e2b_read_tags(&input);
     auto_json json_t *tags = listed ? json_copy(listed) : json_array();
-    auto_json json_t *wishes =
+    auto_json json_t *size =
         json_pack("{sI sI}", "vcpus",
                   (json_int_t)input_integer(&input, "cpuCount", 1, SANDBOX_MAX_VCPUS,
                                             request->server->options->config->cpus),
@@ -145,37 +32,21 @@ int e2b_request_build(struct api_request *request, struct error *err)
                               json_string(colon && given ? strrchr(given, ':') + 1 : "default"));
     name[strcspn(name, ":")] = '\0';
 
-    auto_fd int files = make_scratch_file(request->server->options, err);
-    struct uuid id = uuid_new();
-    if (files < 0)
+    auto_json json_t *build = json_pack("{ss ss s{sO sO}}", "project", request->caller.project,
+                                        "name", name, "plan", "tags", tags, "size", size);
+    if (control_add_build(request->control, build, err) < 0)
         return error_pass(err);
-    {
-        scoped_lock(&lock);
-        if (forget_older_than(clock_wall_ms() - KEPT_MS) >= BUILD_LIMIT &&
-            forget_older_than(clock_wall_ms() - KEPT_MS / 60) >= BUILD_LIMIT)
-            return error_refuse(err, EAGAIN, "too_many",
-                                "there are %d recent builds; try again in a minute", BUILD_LIMIT);
-
-        struct build_record *build = alloc_zeroed(sizeof(*build));
-        *build = (struct build_record){id,
-                                       request->caller,
-                                       job_for(request),
-                                       text_copy(name),
-                                       json_deep_copy(tags),
-                                       take_fd(&files),
-                                       json_object(),
-                                       .log = json_array(),
-                                       .status = "waiting",
-                                       .used_at_ms = clock_wall_ms()};
-        build->job.caller = &build->caller;
-        build->job.report = report;
-        build->job.context = build;
-        build->job.wishes = take_pointer(wishes);
-        TAILQ_INSERT_HEAD(&builds, build, link);
-    }
     return reply_json(request, 202,
-                      json_pack("{ss ss sb s[s] sO s[s]}", "templateID", name, "buildID", id.text,
-                                "public", false, "names", name, "tags", tags, "aliases", name));
+                      json_pack("{ss sO sb s[s] sO s[s]}", "templateID", name, "buildID",
+                                json_object_get(build, "id"), "public", false, "names", name,
+                                "tags", tags, "aliases", name));
+}
+
+static int check_hash(const char *hash, struct error *err)
+{
+    return strlen(hash) > 128 || hash[strspn(hash, LETTERS_AND_DIGITS)]
+               ? bad_value(err, "hash", "must be letters and digits")
+               : 0;
 }
 
 int e2b_offer_upload(struct api_request *request, struct error *err)
@@ -183,121 +54,66 @@ int e2b_offer_upload(struct api_request *request, struct error *err)
     auto_free char *name = e2b_parameter(request, 0), *hash = e2b_parameter(request, 1);
     const char *host = http_field(request->http->head, "Host");
     char signature[DERIVED_TOKEN_SIZE];
-    struct build_record *build;
-    json_t *offer;
+    auto_json json_t *build = NULL;
 
     /* The URL gives the right to write. */
     if (request->caller.is_read_only)
         return error_refuse(err, EACCES, "forbidden", "the token is read-only");
-    if (strlen(hash) > 128 || hash[strspn(hash, LETTERS_AND_DIGITS)])
-        return bad_value(err, "hash", "must be letters and digits");
-    {
-        scoped_lock(&lock);
-        if (find_build(request->caller.project, NULL, name, &build, err) < 0)
+    if (check_hash(hash, err) < 0 || job_check_name(name, err) < 0 ||
+        control_find_build(request->control, request->caller.project, NULL, name, &build, err) < 0)
+        return error_pass(err);
+
+    const char *id = json_get_text(build, "id", "");
+    const json_t *uploads = json_object_get(json_object_get(build, "plan"), "uploads");
+    control_derive_token(request->control, "upload", id, signature);
+    return reply_json(
+        request, 201,
+        json_pack("{sb so?}", "present", json_object_get(uploads, hash) != NULL, "url",
+                  json_sprintf("%s://%s/template-files/%s/%s?signature=%s", request_scheme(request),
+                               host ? host : "", id, hash, signature)));
+}
+
+/* Gives {layer, bytes}. */
+static int put_in_cache(const struct job *job, int file, json_t **ret, struct error *err)
+{
+    auto_fd int node = job_stream(job, "cache.put", json_object(), NULL, err);
+    auto_free uint8_t *piece = alloc_zeroed(PIECE_SIZE);
+    off_t sent = 0;
+
+    for (ssize_t got = 1; got; sent += got) {
+        if ((got = pread(file, piece, PIECE_SIZE, sent)) < 0)
+            return error_set(err, errno, "read the files");
+        if (node < 0 || job_send(job, node, bytes_of(piece, got), err) < 0)
             return error_pass(err);
-        control_derive_token(request->control, "upload", build->id.text, signature);
-        offer = json_pack(
-            "{sb so?}", "present", json_object_get(build->uploaded, hash) != NULL, "url",
-            json_sprintf("%s://%s/template-files/%s/%s?signature=%s", request_scheme(request),
-                         host ? host : "", build->id.text, hash, signature));
     }
-    return reply_json(request, 201, offer);
+    if (job_finish(job, node, ret, err) < 0)
+        return error_pass(err);
+    return json_object_set_new(*ret, "bytes", json_integer(sent));
 }
 
 int e2b_upload(struct api_request *request, struct error *err)
 {
     auto_free char *id = e2b_parameter(request, 0), *hash = e2b_parameter(request, 1);
+    auto_json json_t *build = NULL, *upload = NULL;
     auto_context struct context context = {0};
-    struct build_record *build;
-    {
-        scoped_lock(&lock);
-        if (find_build(NULL, id, NULL, &build, err) < 0)
-            return error_pass(err);
-    }
-    auto_fd int upload = request_spool_body(request, true, err);
-    if (upload < 0 || context_open(upload, &context, err) < 0)
+    struct job job = job_for(request);
+    struct caller owner = {0};
+
+    if (check_hash(hash, err) < 0 ||
+        control_find_build(request->control, NULL, id, NULL, &build, err) < 0)
         return error_pass(err);
-    {
-        scoped_lock(&lock);
-        if (find_build(NULL, id, NULL, &build, err) < 0)
-            return error_pass(err);
-        if (build->recipe)
-            return error_refuse(err, EBUSY, "wrong_state", "the build has started");
-        if (lseek(build->files, 0, SEEK_CUR) > build->job.config->max_image_mib * MIB)
-            return error_refuse(err, EFBIG, "body_too_large",
-                                "the files are over this server's max-image");
-        if (!json_object_get(build->uploaded, hash) &&
-            context_append_to(&context, hash, build->files, err) < 0)
-            return error_pass(err);
-        json_object_set(build->uploaded, hash, json_true());
-    }
+    if (!text_equal(json_get_text(build, "status", NULL), BUILD_WAITING))
+        return error_refuse(err, EBUSY, "wrong_state", "the build has started");
+    text_set(owner.project, sizeof(owner.project), json_get_text(build, "project", ""));
+    job.caller = &owner;
+
+    auto_fd int file = request_spool_body(request, true, err);
+    if (file < 0 || context_open(file, &context, err) < 0 ||
+        put_in_cache(&job, file, &upload, err) < 0 ||
+        control_add_upload(request->control, id, hash, upload, job.config->max_image_mib * MIB,
+                           err) < 0)
+        return error_pass(err);
     return reply_json(request, 200, json_object());
-}
-
-static json_t *credentials_of(const json_t *recipe)
-{
-    json_t *registry = json_object_get(recipe, "fromImageRegistry");
-    struct reference reference;
-    struct error ignored;
-
-    return registry && reference_parse(json_get_text(recipe, "fromImage", ""), &reference,
-                                       &ignored) == 0
-               ? json_pack("{sO}", reference.host, registry)
-               : NULL;
-}
-
-static bool forces(const json_t *recipe)
-{
-    const json_t *steps = json_object_get(recipe, "steps");
-    bool forced = json_get_flag(recipe, "force", false);
-
-    for (size_t i = 0; i < json_array_size(steps); i++)
-        forced |= json_get_flag(json_array_get(steps, i), "force", false);
-    return forced;
-}
-
-static int carry_out(struct build_record *build, struct error *err)
-{
-    auto_free char *tagged =
-        text_format("%s:%s", build->name, json_string_value(json_array_get(build->tags, 0)));
-    auto_free char *name = e2b_template_reference(tagged);
-    auto_json json_t *open = json_pack("[{ss ss}]", "action", "allow", "to", "*");
-    auto_json json_t *credentials = credentials_of(build->recipe), *template = NULL;
-    auto_buffer struct buffer dockerfile = {0}, end = {0};
-    auto_context struct context context = {0};
-    struct job job = build->job;
-
-    job.name = name;
-    job.credentials = credentials;
-    job.pulls = json_get_flag(build->recipe, "force", false);
-    tar_append_end(&end);
-    if (io_write_all(build->files, buffer_bytes(&end), FOREVER) < 0)
-        return error_set(err, errno, "store the build's files");
-
-    auto_fd int hold = job_begin(&job, err);
-    if (hold < 0 || context_open(build->files, &context, err) < 0 ||
-        e2b_write_dockerfile(build->recipe, &dockerfile, err) < 0 ||
-        build_template(&job,
-                       &(struct build_request){&context, buffer_bytes(&dockerfile), .rules = open,
-                                               .skips_cache = forces(build->recipe)},
-                       &template, err) < 0)
-        return error_pass(err);
-    json_array_remove(build->tags, 0);
-    return e2b_tag(job, template, build->tags, err);
-}
-
-static void *run_build(void *argument)
-{
-    struct build_record *build = argument;
-    bool failed = carry_out(build, &build->failure) < 0;
-
-    scoped_lock(&lock);
-    close_fd(&build->files);
-    json_object_clear(build->recipe);
-    build->status = failed ? "error" : "ready";
-    build->used_at_ms = clock_wall_ms();
-    pthread_cond_broadcast(&one_ended);
-    return NULL;
 }
 
 static json_t *in_bash(const char *command)
@@ -313,29 +129,16 @@ int e2b_start_build(struct api_request *request, struct error *err)
     auto_json json_t *start = in_bash(input_text(&input, "startCmd", 0, 64 * KIB));
     auto_free char *id = e2b_parameter(request, 1);
     auto_buffer struct buffer trial = {0};
-    struct build_record *build;
+    auto_json json_t *build = NULL;
 
     if (registry && !text_equal(json_get_text(registry, "type", NULL), "registry"))
         input_reject(&input, "fromImageRegistry", "supports only a user name and a password");
     if (input_result(&input) < 0 || e2b_write_dockerfile(request->body, &trial, err) < 0)
         return error_pass(err);
     start = start || !ready ? start : in_bash("true");
-    {
-        scoped_lock(&lock);
-        if (find_build(request->caller.project, id, NULL, &build, err) < 0)
-            return error_pass(err);
-        if (build->recipe || closing)
-            return error_refuse(err, EBUSY, "wrong_state", "the build has started");
-        json_object_update_new(
-            build->job.wishes,
-            json_pack("{so* so*}", "start", take_pointer(start), "ready", take_pointer(ready)));
-        build->recipe = json_deep_copy(request->body);
-        build->status = "building";
-        if (thread_start(run_build, build, NULL) < 0) {
-            build->status = "error";
-            return error_set(err, EAGAIN, "start the build");
-        }
-    }
+    if (control_start_build(request->control, request->caller.project, id, &build, err) < 0 ||
+        build_run_start(request, build, start, ready, err) < 0)
+        return error_pass(err);
     return reply_json(request, 202, json_object());
 }
 
@@ -343,22 +146,20 @@ int e2b_build_status(struct api_request *request, struct error *err)
 {
     const char *offset = http_query(&request->http->target, "logsOffset");
     auto_free char *id = e2b_parameter(request, 1);
-    auto_json json_t *entries = json_array();
-    struct build_record *build;
-    json_t *view;
-    {
-        scoped_lock(&lock);
-        if (find_build(request->caller.project, id, NULL, &build, err) < 0)
-            return error_pass(err);
-        for (size_t i = offset ? strtoul(offset, NULL, 10) : 0;
-             i < json_array_size(build->log) && json_array_size(entries) < LOG_PAGE; i++)
-            json_array_append_new(entries, json_deep_copy(json_array_get(build->log, i)));
-        view = json_pack("{ss ss ss s[] sO}", "templateID", build->name, "buildID", id, "status",
-                         build->status, "logs", "logEntries", entries);
-        if (text_equal(build->status, "error"))
-            json_object_set_new(
-                view, "reason",
-                json_pack("{so}", "message", json_from_bytes(bytes_of_text(build->failure.text))));
-    }
-    return reply_json(request, 200, view);
+    auto_json json_t *build = NULL, *lines = NULL;
+    int64_t skipped = 0;
+
+    if (offset && !text_to_integer(offset, 0, INT32_MAX, &skipped))
+        return bad_value(err, "logsOffset", "must be a count of lines");
+    /* In this order, a build that has ended has all its lines. */
+    if (control_find_build(request->control, request->caller.project, id, NULL, &build, err) < 0 ||
+        control_list_build_lines(request->control, id, skipped, LOG_PAGE, &lines, err) < 0)
+        return error_pass(err);
+
+    json_t *failure = json_object_get(build, "failure");
+    return reply_json(request, 200,
+                      json_pack("{sO ss sO s[] sO so*}", "templateID",
+                                json_object_get(build, "name"), "buildID", id, "status",
+                                json_object_get(build, "status"), "logs", "logEntries", lines,
+                                "reason", failure ? json_pack("{sO}", "message", failure) : NULL));
 }

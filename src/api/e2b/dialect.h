@@ -6,6 +6,5 @@
 /* Its REST API, and what its daemon in a sandbox would serve. */
 extern const struct dialect e2b_dialect, envd_dialect;
 
-/* Ends the builds and watchers that are left, before control closes. */
+/* Ends the builds that are left, before control closes. */
 void e2b_end_builds(void);
-void envd_end_watchers(void);

@@ -87,8 +87,6 @@ metadata:
   annotations: {{ toJson .Values.service.annotations }}
 spec:
   type: {{ .Values.service.type }}
-  # E2B's template builds and watchers live in one replica's memory.
-  sessionAffinity: ClientIP
   selector: {{- include "berth.selector" (list . "server") | nindent 4 }}
   ports:
     - name: api
