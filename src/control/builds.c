@@ -50,6 +50,11 @@ static struct uuid worker_of(struct control *control)
     return control->dialler ? roster_self(control, NULL) : control->run;
 }
 
+bool control_runs_build(struct control *control, const json_t *build)
+{
+    return text_equal(json_get_text(build, "worker", NULL), worker_of(control).text);
+}
+
 int control_find_build(struct control *control, const char *project, const char *id,
                        const char *name, json_t **ret, struct error *err)
 {
@@ -58,10 +63,10 @@ int control_find_build(struct control *control, const char *project, const char 
     if (find_build(control->store, project, id, name, &build, err) < 0)
         return error_pass(err);
 
-    const char *worker = json_get_text(build, "worker", "");
-    int is_tended = !has_status(build, BUILD_RUNNING) || text_equal(worker, worker_of(control).text)
-                        ? 1
-                        : store_has_replica(control->store, worker, err);
+    int is_tended =
+        !has_status(build, BUILD_RUNNING) || control_runs_build(control, build)
+            ? 1
+            : store_has_replica(control->store, json_get_text(build, "worker", ""), err);
     if (is_tended < 0)
         return is_tended;
     if (!is_tended)

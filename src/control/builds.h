@@ -16,6 +16,8 @@ int control_add_upload(struct control *control, const char *id, const char *hash
 /* Makes it this server's to run. */
 int control_start_build(struct control *control, const char *project, const char *id, json_t **ret,
                         struct error *err);
+/* False once this server has been given up by the others, which then show the build as failed. */
+bool control_runs_build(struct control *control, const json_t *build);
 /* Writes the build back, with more lines of its log. */
 int control_report_build(struct control *control, const json_t *build, int64_t last_line,
                          const json_t *lines, struct error *err);

@@ -90,11 +90,16 @@ static int check_records(struct control *control, void *context, struct error *e
     return running < 0 && text_equal(err->reason, "sandbox_not_running") ? 1 : running;
 }
 
+static bool tends_watcher(const char *call)
+{
+    return text_equal(call, "watcher.poll") || text_equal(call, "watcher.close");
+}
+
 static bool needs_guest(const char *call, const json_t *arguments)
 {
     return json_object_get(arguments, "start") ||
            !(text_equal(call, "process.list") || text_equal(call, "process.get") ||
-             text_equal(call, "process.read"));
+             text_equal(call, "process.read") || tends_watcher(call));
 }
 
 static int try_call(struct control *control, const struct caller *caller, const char *sandbox,
@@ -128,7 +133,8 @@ int control_stream(struct control *control, const struct caller *caller, const c
     struct error ignored;
 
     node_client_await(control);
-    (void)store_note_access(control->store, caller->project, sandbox, &ignored);
+    if (!tends_watcher(call))
+        (void)store_note_access(control->store, caller->project, sandbox, &ignored);
     int fd = try_call(control, caller, sandbox, call, arguments, ret, err);
     if (fd < 0 && text_equal(err->reason, "sandbox_not_running") && needs_guest(call, arguments) &&
         (idle_wake(control, caller, sandbox, starts) ||

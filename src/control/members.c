@@ -8,6 +8,7 @@
 static void member_free(struct member *member)
 {
     json_decref(member->info);
+    json_decref(member->reserves);
     free(member);
 }
 
@@ -36,10 +37,11 @@ int members_watch(struct control *control, const json_t *addresses, struct error
         struct member *member = alloc_zeroed(sizeof(*member));
 
         member->control = control;
+        member->reserves = json_object();
         text_set(member->address, sizeof(member->address), address);
         int result = thread_start(watcher_run, member, &member->watcher);
         if (result < 0) {
-            free(member);
+            member_free(member);
             return error_set(err, result, "start a thread");
         }
         control->members = (struct member **)alloc_resize(
@@ -75,8 +77,31 @@ void member_note_info(struct member *member, json_t *info)
     scoped_lock(&member->control->lock);
 
     note_info(member, info);
-    if (member->control->dialler && !member->up)
-        (void)uuid_parse(json_get_text(info, "node", NULL), &member->id);
+}
+
+bool member_claim_id(struct member *member, const struct uuid *id, json_t *info)
+{
+    struct control *control = member->control;
+    scoped_lock(&control->lock);
+
+    for (size_t i = 0; i < control->member_count; i++) {
+        const struct member *other = control->members[i];
+
+        /* One node may have several addresses. */
+        if (other->holds_id && text_equal(other->id.text, id->text) &&
+            !text_equal(json_get_text(other->info, "run", ""), json_get_text(info, "run", "")))
+            return false;
+    }
+    note_info(member, info);
+    member->id = *id;
+    member->holds_id = true;
+    return true;
+}
+
+void member_release_id(struct member *member)
+{
+    scoped_lock(&member->control->lock);
+    member->holds_id = false;
 }
 
 struct member *member_find(const struct control *control, const char *node)

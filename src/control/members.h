@@ -15,9 +15,11 @@ struct member {
     pthread_t watcher;
     _Atomic bool unwanted; /* its watcher is to end, once the node is not there */
     _Atomic bool ended;
+    json_t *reserves; /* the watcher's own: {ID: STATUS}, see reports.h */
 
     /* Under control's lock. */
     struct uuid id;
+    bool holds_id;
     bool up; /* and reconciled */
     json_t *info;
     int64_t heard_at;  /* steady time of that info */
@@ -32,6 +34,9 @@ void members_free(struct control *control);
 
 /* Takes a reference to a result of node.info. */
 void member_note_info(struct member *member, json_t *info);
+/* As member_note_info, at a greeting. False if another node that is being followed has its id. */
+bool member_claim_id(struct member *member, const struct uuid *id, json_t *info);
+void member_release_id(struct member *member);
 void member_set_up(struct member *member, bool up);
 
 /* These two need control's lock. NULL unless it is up; NULL if it has no row. */

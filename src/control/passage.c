@@ -15,7 +15,6 @@ struct move {
     enum custody custody;
     const struct bucket_copy *fallback; /* an older state, in place of that on a lost node */
     const json_t *status;               /* of the node that has fetched it */
-    int64_t revision;                   /* on a node that it goes back to */
 };
 
 int passage_is_lost(struct store *store, const char *node, struct error *err)
@@ -70,9 +69,8 @@ static int write_move(struct store *store, void *context, struct error *err)
     if (move->fallback && (check_fallback(store, move, err) < 0 ||
                            fall_back(store, &standing, move->fallback, err) < 0))
         return error_pass(err);
-    if (move->revision || move->custody == CUSTODY_BUCKET ||
-        !text_equal(move->node.text, standing.node.text))
-        standing.revision = move->revision;
+    if (move->custody == CUSTODY_BUCKET || !text_equal(move->node.text, standing.node.text))
+        standing.revision = 0;
     standing.node = move->node;
     standing.custody = move->custody;
     if (move->status)
@@ -371,11 +369,25 @@ int passage_arrive(struct control *control, struct job *job, const json_t *statu
     return 0;
 }
 
+/* An arrival, or an earlier retreat, may have been committed though its answer was lost. */
+static int write_retreat(struct store *store, void *context, struct error *err)
+{
+    const struct job *job = context;
+    struct standing standing;
+
+    if (progress_check_owner(store, job, &standing, err) < 0)
+        return error_pass(err);
+    if (standing.custody != CUSTODY_BUCKET)
+        return 0;
+    standing.node = job->source;
+    standing.revision = job->source_revision;
+    standing.custody = CUSTODY_BOTH;
+    return standing_save(store, &standing, err);
+}
+
 int passage_retreat(struct control *control, struct job *job, struct error *err)
 {
-    struct move back = {NULL, job->source, CUSTODY_BOTH, .revision = job->source_revision};
-
-    if (*job->source.text && move_to(control, job, back, err) < 0)
+    if (*job->source.text && commit_durably(control, write_retreat, job, err) < 0)
         return error_pass(err);
     job->source = (struct uuid){0};
     return 0;

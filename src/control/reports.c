@@ -23,6 +23,7 @@ enum finding {
     FINDING_WORK,
     FINDING_STRAY,
     FINDING_LEFTOVER, /* of a sandbox that has gone elsewhere, or has been deleted */
+    FINDING_RESERVE,  /* the same, but the node that it has gone to has yet to fetch it */
 };
 
 static int queue_leftover_delete(struct store *store, const struct standing *standing,
@@ -52,11 +53,10 @@ static bool has_vm(const json_t *status)
     return text_equal(state, "running") || text_equal(state, "paused");
 }
 
-/* A fetch that fails goes back to the copy that it was to replace. */
-static bool may_be_needed(const struct standing *standing, const json_t *status)
+static bool is_reserve(const struct standing *standing, const struct report *report)
 {
-    return standing->busy && standing->custody == CUSTODY_BUCKET && *standing->node.text &&
-           !has_vm(status);
+    return report->status && !has_vm(report->status) && standing->custody == CUSTODY_BUCKET &&
+           *standing->node.text && !text_equal(standing->node.text, report->node);
 }
 
 static int write_report(struct store *store, void *context, struct error *err)
@@ -69,8 +69,9 @@ static int write_report(struct store *store, void *context, struct error *err)
         return found < 0 ? found : report->status ? FINDING_STRAY : FINDING_NONE;
     if (*report->node &&
         (standing.observed == SANDBOX_DELETED || !text_equal(standing.node.text, report->node)))
-        return report->status && !may_be_needed(&standing, report->status) ? FINDING_LEFTOVER
-                                                                           : FINDING_NONE;
+        return is_reserve(&standing, report) ? FINDING_RESERVE
+               : report->status              ? FINDING_LEFTOVER
+                                             : FINDING_NONE;
     if (standing.custody == CUSTODY_BUCKET)
         return FINDING_NONE;
     if (standing.observed == SANDBOX_DELETED)
@@ -173,6 +174,8 @@ static int weigh_report(const struct member *member, struct report *report, stru
         return store_transact(control->store, TRANSACTION_ESSENTIAL, write_report, report, err);
     if (store_get_standing(control->store, report->sandbox, &standing, err) < 0)
         return error_pass(err);
+    if (is_reserve(&standing, report))
+        return FINDING_RESERVE;
     if (report->status && text_equal(standing.node.text, report->node)) {
         if (is_old_news(&standing, report->status))
             return FINDING_NONE;
@@ -191,6 +194,10 @@ static int take_report(const struct member *member, struct report *report, struc
     json_t *revision = json_object_get(report->status, "revision");
     int finding = weigh_report(member, report, err);
 
+    if (finding == FINDING_RESERVE)
+        json_object_set_new(member->reserves, report->sandbox, json_deep_copy(report->status));
+    else if (finding >= 0)
+        json_object_del(member->reserves, report->sandbox);
     if (finding == FINDING_STRAY)
         note_stray(control, report->sandbox);
     /* It may be the twin of one that was deleted long ago, so it gets no lease to run on. */
@@ -231,6 +238,7 @@ int reports_take_list(const struct member *member, const json_t *statuses, json_
     json_t *value;
     size_t i;
 
+    json_object_clear(member->reserves);
     if (!json_is_array(statuses))
         return error_say(err, EPROTO, "the node's list of sandboxes is malformed");
     json_array_foreach (statuses, i, value) {
@@ -239,6 +247,19 @@ int reports_take_list(const struct member *member, const json_t *statuses, json_
     }
     json_object_foreach (expected, sandbox, value) {
         if (take_report(member, &(struct report){member->id.text, sandbox, NULL, value}, err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
+int reports_review_reserves(const struct member *member, struct error *err)
+{
+    auto_json json_t *reserves = json_copy(member->reserves);
+    const char *sandbox;
+    json_t *status;
+
+    json_object_foreach (reserves, sandbox, status) {
+        if (reports_take_status(member, status, NULL, err) < 0 && err->code != EBUSY)
             return error_pass(err);
     }
     return 0;

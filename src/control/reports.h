@@ -11,6 +11,8 @@ int reports_take_list(const struct member *member, const json_t *statuses, json_
 /* Strikes the sandbox off expected, which may be NULL. */
 int reports_take_status(const struct member *member, const json_t *status, json_t *expected,
                         struct error *err);
+/* Removes the copies that were kept in case a fetch failed, once it has not. */
+int reports_review_reserves(const struct member *member, struct error *err);
 
 /* Deletes a copy that is no longer the sandbox, unless it has changed since that revision. */
 int reports_remove_leftover(struct control *control, const char *node, const char *sandbox,

@@ -80,12 +80,9 @@ static int greet(struct member *member, struct node_row *ret, struct error *err)
         return error_pass(err);
     if (!uuid_parse(json_get_text(info, "node", NULL), &id))
         return error_say(err, EPROTO, "the node has no id");
-
-    auto_json json_t *holder = member_info(member->control, id.text);
-    if (holder && !text_equal(json_get_text(holder, "run", ""), json_get_text(info, "run", "")))
+    if (!member_claim_id(member, &id, info))
         return error_say(err, EEXIST,
                          "another node has its id, %s; if its home is a copy, empty that", id.text);
-    member_note_info(member, info);
     return roster_greet(member->control, info, ret, err) < 0 ? error_pass(err) : take_fd(&fd);
 }
 
@@ -100,7 +97,7 @@ static void follow(struct member *member, int fd, int heart, struct error *err)
         auto_json json_t *status = NULL;
 
         if (!deadline_left(due)) {
-            if (beat(member, heart, err) < 0)
+            if (beat(member, heart, err) < 0 || reports_review_reserves(member, err) < 0)
                 return;
             due = deadline_after(interval_ms);
         } else if (channel_receive_json(fd, &status, FRAME_TIMEOUT_MS, err) < 0 ||
@@ -154,6 +151,7 @@ void *watcher_run(void *argument)
             delay_ms = FIRST_RETRY_MS;
             complaint = 0;
         }
+        member_release_id(member);
         if (!control->closing &&
             (fd >= 0 ? err.code != complaint : !complaint && delay_ms == LAST_RETRY_MS)) {
             log_warning("follow the node%s%s: %s", *member->address ? " at " : "", member->address,

@@ -24,11 +24,12 @@ static bool is_safe(const json_t *copy)
     return parcel_is_whole(copy) && !parcel_is_doomed(copy);
 }
 
-/* Of a name that is needed or not gone, the newest safe copy stays, or else every whole one. */
+/* Of a name that is needed or not gone, the newest safe copy stays, or else every whole one.
+ * So do all whole ones of a name that is neither gone nor in the lists. */
 static int add_unneeded(struct collection *collection, const char *prefix, const json_t *needed,
                         const json_t *gone, json_t *garbage, struct error *err)
 {
-    auto_json json_t *copies = NULL, *best = json_object();
+    auto_json json_t *copies = NULL, *best = json_object(), *known = json_object();
     const char *key;
     json_t *copy;
 
@@ -39,6 +40,8 @@ static int add_unneeded(struct collection *collection, const char *prefix, const
 
         if (is_safe(copy) && strcmp(key, json_get_text(best, name, "")) > 0)
             json_object_set_new(best, name, json_string(key));
+        if (json_object_get(needed, key) || json_object_get(needed, name))
+            json_object_set(known, name, json_true());
     }
     json_object_foreach (copies, key, copy) {
         const char *name = json_get_text(copy, "name", "");
@@ -47,7 +50,8 @@ static int add_unneeded(struct collection *collection, const char *prefix, const
         if (json_object_get(needed, key) || (is_last && json_object_get(needed, name)) ||
             json_get_integer(copy, "age_ms", 0) < collection->older_than_ms)
             continue;
-        if (is_last && gone && !json_object_get(gone, name))
+        if ((json_object_get(known, name) ? is_last : parcel_is_whole(copy)) && gone &&
+            !json_object_get(gone, name))
             json_object_set(collection->spared, name, json_true());
         else
             json_object_set(garbage, key, copy);

@@ -1,6 +1,7 @@
 """An operator's mistakes, and faults that come in pairs, cost a cluster nothing."""
 
 import shutil
+import signal
 import time
 
 import pytest
@@ -87,6 +88,27 @@ def test_a_cluster_keeps_a_nodes_copy_until_another_has_fetched_it(make_cluster)
     assert (cluster.node_of(box), api.sandbox(box)["state"]) == (first, "suspended")
     cluster.berth("node", "resume", first.id)
     wait_until(lambda: not is_refused(), "a wake on its own node")
+    assert_counts_on(cluster, box)
+
+
+def test_a_cluster_keeps_that_copy_over_a_restart_until_the_fetch_is_done(make_cluster):
+    cluster = make_cluster(config={"node-lease": 9}, size=(1, 2))
+    api, bucket, (replica,) = cluster.api, cluster.services.bucket, cluster.replicas
+    box = stored_sandbox(cluster)
+    first, old_folder = cluster.node_of(box), cluster.folder(box)
+    drain(cluster, first)
+
+    bucket.process.send_signal(signal.SIGSTOP)
+    try:
+        wake = api.post(f"/v1/sandboxes/{box}:wake")
+        wait_until(lambda: cluster.node_of(box) is not first, "the fetch to begin")
+        replica.kill()
+        cluster.start()
+        assert old_folder.exists()
+    finally:
+        bucket.process.send_signal(signal.SIGCONT)
+    assert api.wait(wake)["state"] == "succeeded"
+    wait_until(lambda: not old_folder.exists(), "the old copy to go")
     assert_counts_on(cluster, box)
 
 

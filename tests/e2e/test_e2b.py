@@ -95,7 +95,9 @@ def test_lifecycle_snapshots_and_forks():
     box = Sandbox.create(metadata={"task": "a b"}, timeout=600)
     sleeper = box.commands.run("sleep 1000", background=True)
     assert box.get_metrics()[0].mem_total > 0
+    watch = box.files.watch_dir("/tmp")
     box.pause()
+    watch.stop()
     listed = Sandbox.list(SandboxQuery(metadata={"task": "a b"})).next_items()
     assert [(each.sandbox_id, each.state) for each in listed] == [(box.sandbox_id, "paused")]
     box = Sandbox.connect(box.sandbox_id)

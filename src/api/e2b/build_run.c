@@ -78,6 +78,8 @@ static int report(void *context, enum job_news news, struct bytes text, struct e
 
     if (closing)
         return error_refuse(err, ESHUTDOWN, "shutting_down", "the server is shutting down");
+    if (!control_runs_build(run->job.control, run->build))
+        return error_say(err, ESTALE, "the server that ran it was given up; build again");
     if (news == NEWS_PROGRESS)
         add_line(run, text);
     for (size_t i = 0; news == NEWS_OUTPUT && i < text.len; i++) {
