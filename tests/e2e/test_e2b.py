@@ -209,7 +209,8 @@ def test_a_build_that_waits_outlasts_a_restart_and_one_that_runs_fails(server):
     await_status("b", running, "so 2 far")
     server.restart()
     failed = await_status("b", running, '"status": "error"')
-    assert "build again" in failed["reason"]["message"]
+    # Which advice it is depends on whether the node or the API ends first.
+    assert failed["reason"]["message"].endswith(("; build again", "; try again"))
     assert "so 2 far" in [entry["message"] for entry in failed["logEntries"]]
     start("a", waiting, "true")
     await_status("a", waiting, '"status": "ready"')
