@@ -39,7 +39,7 @@ class Workload:
         self.server, self.api = server, server.api
         self.random = random.Random(seed)
         self.sandboxes, self.snapshots = {}, {}
-        self.refusals = 0
+        self.refusals, self.restarted = 0, set()
 
     def insist(self, method, path, body=None):
         """The answer to a request that is repeated, under one key, for as long as that is asked."""
@@ -150,7 +150,8 @@ class Workload:
     def restart_those_with_failed_writes(self):
         """After an I/O error a guest shuts its filesystem down, and a boot recovers it."""
         for box, known in list(self.sandboxes.items()):
-            if len(known.disk) > 1:
+            if len(known.disk) > 1 and (box, known.disk) not in self.restarted:
+                self.restarted.add((box, known.disk))
                 self.move(box, "stop", "stopped")
 
     def check(self):
@@ -274,6 +275,8 @@ def test_a_full_host_disk_loses_nothing(make_server, rounds):
 
     for _ in range(rounds):
         work.step()
+        # The guest's journal may have failed in the last round, which only a write shows.
+        work.restart_those_with_failed_writes()
         work.check()
         with filler.open("wb") as file:
             free = os.statvfs(filler)
