@@ -82,7 +82,7 @@ static int greet(struct member *member, struct node_row *ret, struct error *err)
         return error_say(err, EPROTO, "the node has no id");
     if (!member_claim_id(member, &id, info))
         return error_say(err, EEXIST,
-                         "another node has its id, %s; if its home is a copy, empty that", id.text);
+                         "another node has its id, %s; end the one whose home is a copy", id.text);
     return roster_greet(member->control, info, ret, err) < 0 ? error_pass(err) : take_fd(&fd);
 }
 
