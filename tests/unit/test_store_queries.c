@@ -406,6 +406,28 @@ static void a_build_is_found_and_its_log_is_read_in_pages(void **state)
     assert_gives(store_list_build_lines(store, id.text, 0, 4, &got, &err), "[]");
 }
 
+static void rows_of_version_5_open_whole(void **state)
+{
+    struct uuid id = add_sandbox("p", "old", NULL), node = uuid_new();
+    auto_sandbox_record struct sandbox_record sandbox = {0};
+    auto_free struct node_row *row = NULL;
+
+    assert_ok(store_add_node(store, node.text, "first", 9, &err));
+    assert_ok(sql_script(store,
+                         "DROP TABLE build_logs; DROP TABLE builds; DROP INDEX sandboxes_unfetched;"
+                         "ALTER TABLE nodes DROP COLUMN old_lease;"
+                         "DELETE FROM migrations WHERE version > 5",
+                         &err));
+    store_close(take_pointer(store));
+
+    assert_ok(open_store(&store));
+    assert_int_equal(store_get_sandbox(store, "p", id.text, &sandbox, &err), 1);
+    assert_string_equal(sandbox.name, "old");
+    assert_int_equal(store_list_nodes(store, NULL, &row, &err), 1);
+    assert_true(text_equal(row->name, "first") && row->old_lease_ms == 0);
+    assert_int_equal(store_forget_builds(store, 0, &err), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -421,6 +443,7 @@ int main(void)
         store_test(a_node_or_a_replica_changes_only_from_where_it_was_seen),
         store_test(what_only_a_node_has_is_listed_until_it_is_copied),
         store_test(a_build_is_found_and_its_log_is_read_in_pages),
+        store_test(rows_of_version_5_open_whole),
         store_test(text_sorts_by_bytes),
         store_test(a_sound_store_has_no_faults_and_tells_the_time),
     };
