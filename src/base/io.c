@@ -88,6 +88,19 @@ int io_write_all(int fd, struct bytes bytes, int timeout_ms)
     return io_write_vector(fd, &part, bytes.len ? 1 : 0, timeout_ms);
 }
 
+int io_write_at(int fd, struct bytes bytes, off_t offset)
+{
+    while (bytes.len) {
+        ssize_t put = pwrite(fd, bytes.ptr, bytes.len, offset);
+
+        if (put <= 0)
+            return put < 0 ? -errno : -EIO;
+        bytes = bytes_of(bytes.ptr + put, bytes.len - put);
+        offset += put;
+    }
+    return 0;
+}
+
 int io_set_nonblocking(int fd)
 {
     int flags = fcntl(fd, F_GETFL);

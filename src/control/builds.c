@@ -10,7 +10,7 @@
 
 static int write_new(struct store *store, void *build, struct error *err)
 {
-    int count = store_forget_builds(store, 0, err);
+    int count = store_count_builds(store, err);
 
     if (count >= BUILD_LIMIT)
         count = store_forget_builds(store, clock_wall_ms() - SHORTEST_KEPT_MS, err);

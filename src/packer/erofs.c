@@ -64,15 +64,9 @@ static void pad_to(struct buffer *buffer, size_t length)
 
 int erofs_put(int image, struct bytes content, off_t offset, struct error *err)
 {
-    while (content.len) {
-        ssize_t put = pwrite(image, content.ptr, content.len, offset);
+    int result = io_write_at(image, content, offset);
 
-        if (put < 0)
-            return error_set(err, errno, "write the image");
-        content = bytes_of(content.ptr + put, content.len - put);
-        offset += put;
-    }
-    return 0;
+    return result < 0 ? error_set(err, result, "write the image") : 0;
 }
 
 static bool has_attribute(const struct buffer *attributes, int namespace, const char *name)

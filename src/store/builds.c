@@ -44,17 +44,22 @@ int store_find_build(struct store *store, const char *project, const char *id, c
     return found;
 }
 
+int store_count_builds(struct store *store, struct error *err)
+{
+    auto_json json_t *ids = NULL;
+
+    return sql_list(store, "SELECT id FROM builds", NO_VALUES, &ids, err) < 0
+               ? error_pass(err)
+               : (int)json_array_size(ids);
+}
+
 int store_forget_builds(struct store *store, int64_t changed_before_ms, struct error *err)
 {
-    if (sql_change(store,
-                   "DELETE FROM builds WHERE updated_at < $1 AND status <> '" BUILD_RUNNING "'",
-                   VALUES(INTEGER(changed_before_ms)), err) < 0)
-        return error_pass(err);
-
-    auto_json json_t *left = NULL;
-    return sql_list(store, "SELECT id FROM builds", NO_VALUES, &left, err) < 0
+    return sql_change(store,
+                      "DELETE FROM builds WHERE updated_at < $1 AND status <> '" BUILD_RUNNING "'",
+                      VALUES(INTEGER(changed_before_ms)), err) < 0
                ? error_pass(err)
-               : (int)json_array_size(left);
+               : store_count_builds(store, err);
 }
 
 int store_add_build_lines(struct store *store, const char *id, int64_t last, const json_t *lines,

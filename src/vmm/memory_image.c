@@ -71,15 +71,7 @@ static int store(int image, struct bytes pages, bool zero, off_t offset)
     if (zero &&
         fallocate(image, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, (off_t)pages.len) == 0)
         return 0;
-    while (pages.len) {
-        ssize_t put = pwrite(image, pages.ptr, pages.len, offset);
-
-        if (put <= 0)
-            return put < 0 ? -errno : -EIO;
-        pages = bytes_of(pages.ptr + put, pages.len - put);
-        offset += put;
-    }
-    return 0;
+    return io_write_at(image, pages, offset);
 }
 
 enum page_kind {

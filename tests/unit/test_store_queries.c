@@ -400,9 +400,9 @@ static void a_build_is_found_and_its_log_is_read_in_pages(void **state)
 
     assert_int_equal(store_forget_builds(store, INT64_MAX, &err), 1);
     assert_ok(store_collect(store, clock_wall_ms() + 3500 * 1000, &err));
-    assert_int_equal(store_forget_builds(store, 0, &err), 1);
+    assert_int_equal(store_count_builds(store, &err), 1);
     assert_ok(store_collect(store, clock_wall_ms() + 3700 * 1000, &err));
-    assert_int_equal(store_forget_builds(store, 0, &err), 0);
+    assert_int_equal(store_count_builds(store, &err), 0);
     assert_gives(store_list_build_lines(store, id.text, 0, 4, &got, &err), "[]");
 }
 
@@ -425,7 +425,7 @@ static void rows_of_version_5_open_whole(void **state)
     assert_string_equal(sandbox.name, "old");
     assert_int_equal(store_list_nodes(store, NULL, &row, &err), 1);
     assert_true(text_equal(row->name, "first") && row->old_lease_ms == 0);
-    assert_int_equal(store_forget_builds(store, 0, &err), 0);
+    assert_int_equal(store_count_builds(store, &err), 0);
 }
 
 int main(void)
