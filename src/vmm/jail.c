@@ -64,7 +64,8 @@ static const char *become_vmm(const struct jail_plan *plan, const struct cgroup_
 
     sigemptyset(&no_signals);
     (void)sigprocmask(SIG_SETMASK, &no_signals, NULL);
-    if ((failed = jail_enter_root(plan, id)) || (failed = arrange_fds(fds, count, parent)) ||
+    if ((!plan->open_tap && (failed = jail_hand_over_tap(id))) ||
+        (failed = jail_enter_root(plan, id)) || (failed = arrange_fds(fds, count, parent)) ||
         (failed = jail_limit_resources(plan)) || (failed = jail_drop_privileges(id)) ||
         (plan->ends_with_thread && (failed = tie_to_parent(*parent))) ||
         (plan->filter && (failed = jail_install_filter(plan->filter))))

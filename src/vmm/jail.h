@@ -31,7 +31,7 @@ struct jail_plan {
     int output;                      /* becomes stdout and stderr */
     const int *fds;                  /* become JAIL_FIRST_FD and up */
     int fd_count;
-    bool open_tap;                   /* as the descriptor after those */
+    bool open_tap;                   /* as the descriptor after those; else the VMM opens it */
     const struct sock_fprog *filter; /* NULL for a VMM that installs its own */
     struct cgroup_limits limits;
     int64_t largest_file;

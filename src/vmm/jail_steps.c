@@ -121,6 +121,18 @@ const char *jail_open_tap(int *ret)
     return ioctl(*ret, TUNSETIFF, &request) < 0 ? "attach to the tap" : NULL;
 }
 
+/* EINVAL says that this user namespace has no such id; the VMM then keeps berth's. */
+const char *jail_hand_over_tap(uid_t id)
+{
+    auto_fd int tap = -1;
+    const char *failed = jail_open_tap(&tap);
+
+    if (!failed && ioctl(tap, TUNSETOWNER, id) < 0 &&
+        (errno != EINVAL || ioctl(tap, TUNSETOWNER, geteuid()) < 0))
+        return "give the tap to the VMM's user";
+    return failed;
+}
+
 static int restrict_mount(int tree, uint64_t attributes)
 {
     struct mount_attr change = {.attr_set = attributes | MOUNT_ATTR_NOSUID};

@@ -6,6 +6,8 @@
 
 const char *jail_enter_namespaces(int dir);
 const char *jail_open_tap(int *ret);
+/* A process with no capability can attach only to a tap that it owns. */
+const char *jail_hand_over_tap(uid_t id);
 const char *jail_enter_root(const struct jail_plan *plan, uid_t id);
 const char *jail_limit_resources(const struct jail_plan *plan);
 /* Becomes the user id, unless berth lacks root or its user namespace lacks that id. */
