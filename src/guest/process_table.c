@@ -9,7 +9,10 @@
 #include "wire/fields.h"
 #include "wire/process_ops.h"
 
-#define LONGEST_SLEEP_MS 3600000
+/* While a command has a timeout, the clock is read this often. Firecracker's runs on through a
+ * pause, so a much longer gap between two readings is a pause, and counts only as this much. */
+#define GLANCE_MS 500
+#define PAUSE_MS 2000
 
 pthread_mutex_t commands_lock = PTHREAD_MUTEX_INITIALIZER;
 pthread_cond_t commands_changed;
@@ -67,9 +70,20 @@ struct command *command_find(struct uuid id)
     }
 }
 
+/* A clock that stands still while the VM does. The lock is held. */
+static int64_t running_ms(void)
+{
+    static int64_t last_reading, elapsed;
+    int64_t now = clock_steady_ms();
+
+    elapsed += now - last_reading > PAUSE_MS ? GLANCE_MS : now - last_reading;
+    last_reading = now;
+    return elapsed;
+}
+
 void command_set_timeout(struct command *command, int64_t timeout_ms)
 {
-    command->deadline = clock_steady_ms() + timeout_ms;
+    command->deadline = running_ms() + timeout_ms;
     (void)eventfd_write(new_deadline, 1);
 }
 
@@ -180,7 +194,7 @@ static void reap(void)
     pthread_cond_broadcast(&reaped);
 }
 
-/* Returns how long it is until the next one. */
+/* Returns how long it is until the next look. */
 static int enforce_timeouts(void)
 {
     scoped_lock(&commands_lock);
@@ -189,7 +203,7 @@ static int enforce_timeouts(void)
     for (struct command *command = commands; command; command = command->next) {
         if (command->deadline == FOREVER || command->ended || command->timed_out)
             continue;
-        int64_t left = command->deadline - clock_steady_ms();
+        int64_t left = command->deadline - running_ms();
         if (left <= 0) {
             command->timed_out = true;
             group_kill(command->group);
@@ -198,7 +212,7 @@ static int enforce_timeouts(void)
             sleep_ms = left;
         }
     }
-    return (int)(sleep_ms < LONGEST_SLEEP_MS ? sleep_ms : LONGEST_SLEEP_MS);
+    return (int)(sleep_ms < GLANCE_MS ? sleep_ms : GLANCE_MS);
 }
 
 static void *watch_over(void *unused)

@@ -48,7 +48,7 @@ struct command {
     int wake; /* an eventfd that tells the follower of the exit, or of a successor */
 
     struct group *group;
-    int64_t deadline;
+    int64_t deadline; /* by a clock that stands still in a pause */
     bool timed_out;
     bool ended;
     int wait_status;
