@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "cli/print.h"
+#include "cli/scope.h"
 #include "cli/signals.h"
 #include "config/home.h"
 
@@ -32,8 +33,11 @@ static int make_home_absolute(struct error *err)
 
 static int spawn_detached(int announcement, int log, pid_t *ret, struct error *err)
 {
+    /* systemd ends a user's scopes once the last process of their last login has gone. So setsid
+     * stays behind in this login for as long as the server runs, as the server itself would. */
+    const char *argv[3 + SCOPE_WORDS + 3] = {"setsid", "--fork", "--wait"};
+    const char **command = scope_prefix(argv + 3) ? argv + 3 + SCOPE_WORDS : argv;
     char self[PATH_MAX] = "";
-    char *argv[] = {self, "serve", NULL};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     sigset_t signals;
@@ -42,6 +46,7 @@ static int spawn_detached(int announcement, int log, pid_t *ret, struct error *e
         return error_set(err, errno, "find this program");
     if (make_home_absolute(err) < 0)
         return error_pass(err);
+    memcpy(command, (const char *[]){self, "serve", NULL}, 3 * sizeof(*command));
 
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -57,10 +62,10 @@ static int spawn_detached(int announcement, int log, pid_t *ret, struct error *e
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
-    int failure = posix_spawn(ret, self, &actions, &attributes, argv, environ);
+    int failure = posix_spawnp(ret, argv[0], &actions, &attributes, (char *const *)argv, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
-    return failure ? error_set(err, failure, "start %s", self) : 0;
+    return failure ? error_set(err, failure, "start %s", argv[0]) : 0;
 }
 
 static int open_log(int home, struct error *err)

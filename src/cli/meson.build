@@ -6,7 +6,7 @@ cli_client_dep = declare_dependency(
     'description.c', 'docker_login.c', 'jobs.c', 'local_image.c',
     'inventory.c', 'references.c', 'workspace.c',
     'input.c', 'janitor.c', 'journal.c', 'local_server.c', 'playback.c', 'print.c',
-    'refusals.c', 'replies.c', 'sandboxes.c',
+    'refusals.c', 'replies.c', 'sandboxes.c', 'scope.c',
     'signals.c', 'tar_pack.c', 'tar_unpack.c', 'terminal.c', 'text_files.c', 'transfer.c', 'tunnel.c',
     'websocket_client.c', 'mcp/command_tools.c', 'mcp/file_tools.c', 'mcp/http.c', 'mcp/protocol.c',
     'mcp/sandbox_tools.c', 'mcp/session.c', 'mcp/stdio.c', 'mcp/tools.c',

@@ -5,11 +5,13 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/print.h"
+#include "cli/scope.h"
 #include "config/home.h"
 #include "server/server.h"
 #include "setup/setup.h"
 
 #define EXIT_TIMEOUT_MS (60 * 1000)
+#define IN_SCOPE "BERTH_DOCTOR_IN_SCOPE"
 
 /* Each is also a key of berth.conf. */
 static const struct option_rule machine_settings[] = {
@@ -144,9 +146,19 @@ static int setup(const struct arguments *arguments, struct error *err)
     return setup_run(home, &config, &options, err);
 }
 
+/* It runs in a scope where a server that the CLI starts would, so that it finds the same limits. */
 static int doctor(const struct arguments *arguments, struct error *err)
 {
-    return doctor_run(option_given(arguments, "json"));
+    const char *argv[SCOPE_WORDS + 4] = {0};
+    bool json = option_given(arguments, "json");
+    auto_free char *self = realpath("/proc/self/exe", NULL);
+
+    if (self && !getenv(IN_SCOPE) && scope_prefix(argv) && setenv(IN_SCOPE, "1", 1) == 0) {
+        memcpy(argv + SCOPE_WORDS, (const char *[]){self, "doctor", json ? "--json" : NULL},
+               3 * sizeof(*argv));
+        execvp(argv[0], (char *const *)argv);
+    }
+    return doctor_run(json);
 }
 
 static bool still_serving(struct client *client)
