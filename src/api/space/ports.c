@@ -76,6 +76,14 @@ int space_create_port_session(struct api_request *request, struct error *err)
     return reply_json(request, 201, view);
 }
 
+static int check_kind(const char *kind, struct error *err)
+{
+    if (!kind || text_equal(kind, "process") || text_equal(kind, "terminal") ||
+        text_equal(kind, "port") || text_equal(kind, "protocol"))
+        return 0;
+    return bad_value(err, "kind", "must be process, terminal, port or protocol");
+}
+
 int space_list_sessions(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
@@ -84,7 +92,7 @@ int space_list_sessions(struct api_request *request, struct error *err)
     const char *kind, *last = NULL;
 
     if (page_parse(target, "sessions", page_position_is_uuid, &page, err) < 0 ||
-        query_text(target, "kind", &kind, err) < 0 ||
+        query_text(target, "kind", &kind, err) < 0 || check_kind(kind, err) < 0 ||
         control_list_sessions(request->control, &request->caller, request->sandbox.text,
                               &(struct list_query){.after = page.after, .limit = page.limit},
                               text_equal(kind, "port") || text_equal(kind, "protocol"), &ids,

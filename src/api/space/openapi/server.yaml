@@ -76,7 +76,7 @@ components:
       in: header
       required: true
       description: New for each request, and the same for its retries, which then take no effect.
-      schema: {type: string, maxLength: 1024, pattern: '^[\t ]*[!-~][\t -~]*$'}
+      schema: {type: string, maxLength: 1024, pattern: '^[!-~][\t -~]*$'}
     Prefer:
       name: Prefer
       in: header
