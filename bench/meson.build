@@ -1,1 +1,2 @@
-executable('bare', 'bare.c', dependencies: [vmm_dep, network_dep])
+executable('bare', 'bare.c', 'bare_firecracker.c', 'bare_qemu.c',
+  dependencies: [vmm_dep, network_dep])

@@ -1,6 +1,7 @@
 /* Which node a call goes to, and which gets a new sandbox. */
 #include "control/internal.h"
 #include "control/members.h"
+#include "wire/host_class.h"
 
 /* So many nodes with room are compared, however many there are. */
 #define CANDIDATES 8
@@ -73,7 +74,7 @@ static bool is_eligible(const struct control *control, const struct member *memb
         return member->up && text_equal(member->id.text, need->only);
     return takes_newcomers(control, member) &&
            (!need->host_class || !*need->host_class ||
-            text_equal(json_get_text(member->info, "host_class", NULL), need->host_class));
+            host_class_fits(need->host_class, json_get_text(member->info, "host_class", "")));
 }
 
 /* False if none has room by what it last said; full then lists some that are eligible. */

@@ -16,21 +16,23 @@ static char *side_path(int side, const char *name)
 }
 
 /* The root as its guest saw it, but read-only: the disk's upper folder is one more lower layer. */
-static int mount_side(int side, bool has_disk, struct diff_tree *ret, struct error *err)
+static int mount_side(int side, struct bytes request, struct diff_tree *ret, struct error *err)
 {
     auto_free char *image = side_path(side, "image");
     auto_free char *under = side_path(side, "under");
     auto_free char *disk = side_path(side, "disk");
     auto_free char *upper = side_path(side, "disk/upper");
     auto_free char *root = side_path(side, "root");
-    /* A slot with no image in it does not mount. */
-    bool has_under = volume_mount(REVIEW_UNDER_SLOT(side), "erofs", under, err) >= 0;
+    int64_t filled = fields_integer(request, REVIEW_FILLED_SLOTS, 0);
+    bool has_disk = filled >> side & 1;
+    bool has_under = filled >> REVIEW_UNDER_SLOT(side) & 1;
     bool is_overlay = has_disk || has_under;
     auto_free char *options =
         text_format("lowerdir=%s%s%s%s%s,redirect_dir=follow", has_disk ? upper : "",
                     has_disk ? ":" : "", image, has_under ? ":" : "", has_under ? under : "");
 
     if (volume_mount(REVIEW_IMAGE_SLOT(side), "erofs", image, err) < 0 ||
+        (has_under && volume_mount(REVIEW_UNDER_SLOT(side), "erofs", under, err) < 0) ||
         (has_disk && volume_mount(side, "ext4", disk, err) < 0))
         return error_pass(err);
     if (is_overlay && (mkdir(root, 0755) < 0 ||
@@ -45,7 +47,7 @@ static int enter(struct stream *stream, struct bytes request, struct error *err)
 {
     auto_diff_tree struct diff_tree tree = {0};
 
-    if (mount_side(0, true, &tree, err) < 0)
+    if (mount_side(0, request, &tree, err) < 0)
         return error_pass(err);
     if (chdir(tree.root) < 0 || chroot(".") < 0)
         return error_set(err, errno, "enter the root");
@@ -113,10 +115,9 @@ static int diff(struct stream *stream, struct bytes request, struct error *err)
                             .report = report_change,
                             .context = &report};
 
-    bool failed =
-        mount_side(0, !fields_integer(request, DIFF_FROM_IMAGE, false), &before, err) < 0 ||
-        mount_side(1, true, &after, err) < 0 || tree_diff_run(&job, err) < 0 ||
-        send_pending(&report, err) < 0;
+    bool failed = mount_side(0, request, &before, err) < 0 ||
+                  mount_side(1, request, &after, err) < 0 || tree_diff_run(&job, err) < 0 ||
+                  send_pending(&report, err) < 0;
     buffer_free(&report.pending);
     return failed ? error_pass(err)
                   : stream_send(stream, MESSAGE_END, bytes_of(NULL, 0), FOREVER, err);

@@ -8,6 +8,7 @@
 #include "wire/system_ops.h"
 
 #define DRIVER "/sys/bus/virtio/drivers/virtio_blk/"
+#define RESIZE_TIMEOUT_MS 60000
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* "virtio3" and so on. Unlike "vdd", these names outlast a new probe. */
@@ -29,7 +30,6 @@ static int find_devices(struct error *err)
     return 0;
 }
 
-/* The kernel still has the size and the pages of what was in the slot at boot. */
 static int probe_again(int slot, char **ret_path, struct error *err)
 {
     if (find_devices(err) < 0 || file_poke(AT_FDCWD, DRIVER "unbind", devices[slot], err) < 0 ||
@@ -45,6 +45,37 @@ static int probe_again(int slot, char **ret_path, struct error *err)
     return 0;
 }
 
+/* The kernel takes in the VMM's news on a thread of its own. */
+static int await_size(int slot, char **ret_path, struct error *err)
+{
+    auto_free char *size = text_format("/sys/block/vd%c/size", 'a' + DRIVE_FIRST_VOLUME + slot);
+
+    for (int64_t deadline = deadline_after(RESIZE_TIMEOUT_MS);; clock_sleep_ms(1)) {
+        auto_buffer struct buffer sectors = {0};
+
+        if (file_read(AT_FDCWD, size, KIB, &sectors, err) < 0)
+            return error_pass(err);
+        if (!text_equal(buffer_text(&sectors), "0\n"))
+            break;
+        if (!deadline_left(deadline))
+            return error_say(err, ENODEV, "the drive for volume %d stays empty", slot);
+    }
+    *ret_path = text_format("/dev/vd%c", 'a' + DRIVE_FIRST_VOLUME + slot);
+    return 0;
+}
+
+/* The kernel knew the slot as an empty drive when the boot snapshot was taken. */
+static int find_drive(int slot, char **ret_path, struct error *err)
+{
+    auto_buffer struct buffer command_line = {0};
+
+    if (file_read(AT_FDCWD, "/proc/cmdline", 64 * KIB, &command_line, err) < 0)
+        return error_pass(err);
+    return strstr(buffer_text(&command_line), GUEST_DRIVES_ARE_RESIZED)
+               ? await_size(slot, ret_path, err)
+               : probe_again(slot, ret_path, err);
+}
+
 int volume_mount(int slot, const char *type, const char *target, struct error *err)
 {
     auto_free char *device = NULL;
@@ -56,7 +87,7 @@ int volume_mount(int slot, const char *type, const char *target, struct error *e
     int result = file_make_folder(target, true);
     if (result < 0)
         return path_error(err, result, "mount a volume on", target);
-    if (probe_again(slot, &device, err) < 0)
+    if (find_drive(slot, &device, err) < 0)
         return error_pass(err);
     if (mount(device, target, type, slot < GUEST_WRITABLE_SLOTS ? 0 : MS_RDONLY,
               is_ext4 ? "noinit_itable" : NULL) < 0)

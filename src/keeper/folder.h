@@ -16,6 +16,8 @@
 #define SANDBOX_SPENT "spent"
 /* In a saved state: a reason of wire/displacement.h. */
 #define DISPLACED_MARK "displaced"
+/* In a saved state that a rollback made: the guest goes on from another point than its logs. */
+#define ROLLBACK_MARK "rolled-back"
 /* A snapshot being written. */
 #define SANDBOX_DRAFT "draft"
 /* Present while the guest is meant to be paused, as against paused for a save. */

@@ -24,7 +24,8 @@ int guest_connect(struct keeper *keeper, int timeout_ms, struct error *err)
             break;
     }
     vmm_explain(keeper->vmm, &account);
-    return error_say(err, EIO, "the guest did not answer (%s): %s", err->text, account.text);
+    return error_refuse(err, EIO, "guest_fault", "the guest did not answer (%s): %s", err->text,
+                        account.text);
 }
 
 static void add_environment(struct buffer *fields, json_t *env)

@@ -2,6 +2,7 @@
 #include "keeper/keeper.h"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 
 #include "base/log.h"
 #include "keeper/fence.h"
@@ -9,6 +10,7 @@
 
 /* A VM that is exiting closes its link first. */
 #define EXIT_GRACE_MS 250
+#define HALT_GRACE_MS 5000
 
 void keeper_set_state(struct keeper *keeper, enum keeper_state state)
 {
@@ -49,6 +51,22 @@ void keeper_record_end(struct keeper *keeper, const char *state, const char *rea
         log_error("%s", err.text);
 }
 
+/* The console's word counts only if the agent has fallen silent too. */
+static bool has_halted(struct keeper *keeper)
+{
+    int notices = vmm_halt_fd(keeper->vmm);
+    struct error err;
+    eventfd_t count;
+
+    if (eventfd_read(notices, &count) < 0 || keeper->state != KEEPER_RUNNING || keeper->is_fenced)
+        return false;
+    bool is_silent =
+        link_call(keeper->link, LINK_PING, bytes_of_text(""), NULL, HALT_GRACE_MS, &err) < 0;
+    /* A guest that goes on printing it must not keep the lock from others. */
+    (void)eventfd_read(notices, &count);
+    return is_silent && !fence_has_halted();
+}
+
 /* True if the VM can go on. Otherwise the reason is on record. */
 static bool survives_trouble(struct keeper *keeper)
 {
@@ -60,6 +78,10 @@ static bool survives_trouble(struct keeper *keeper)
         vmm_explain(keeper->vmm, &why);
         keeper_record_end(keeper, "stopped",
                           text_equal(why.reason, "vm_exited") ? "vm_exited" : "vm_lost", why.text);
+        return false;
+    }
+    if (has_halted(keeper)) {
+        keeper_record_end(keeper, "stopped", "vm_exited", "the guest powered off or halted");
         return false;
     }
     if (trouble == 0)
@@ -76,10 +98,12 @@ void *keeper_watch_vm(void *argument)
 {
     struct keeper *keeper = argument;
     struct pollfd watches[] = {{.events = POLLIN},
+                               {.events = POLLIN},
                                {.fd = link_trouble_fd(keeper->link), .events = POLLIN}};
 
     pthread_mutex_lock(&keeper->lifecycle);
     watches[0].fd = vmm_exit_fd(keeper->vmm);
+    watches[1].fd = vmm_halt_fd(keeper->vmm);
     do {
         pthread_mutex_unlock(&keeper->lifecycle);
         (void)poll(watches, COUNT_OF(watches), FOREVER);

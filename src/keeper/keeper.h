@@ -60,7 +60,7 @@ void keeper_end(struct keeper *keeper);
 void keeper_record_end(struct keeper *keeper, const char *state, const char *reason,
                        const char *message);
 
-/* A thread that ends the keeper when its VM exits or its guest breaks the protocol. */
+/* A thread that ends the keeper when its VM exits, or its guest halts or breaks the protocol. */
 void *keeper_watch_vm(void *keeper);
 
 /* The context is the keeper, and the lifecycle lock is held. */

@@ -4,6 +4,7 @@
 #include "base/tree.h"
 #include "keeper/fence.h"
 #include "keeper/guest.h"
+#include "keeper/saved.h"
 #include "snapshot/snapshot.h"
 
 static int report_status(void *context, struct call *call, struct error *err)
@@ -92,13 +93,6 @@ static int resume_vm(void *context, struct call *call, struct error *err)
     return 0;
 }
 
-static int write_draft(struct keeper *keeper, int draft, int ahead, struct error *err)
-{
-    if (vmm_save(keeper->vmm, draft, ahead, err) < 0)
-        return error_pass(err);
-    return file_copy(keeper->dir, NETWORK_NAMES_FILE, draft, NETWORK_NAMES_FILE, err);
-}
-
 static int freeze_for_save(struct keeper *keeper, const json_t *request, struct error *err)
 {
     if (keeper->state == KEEPER_PAUSED)
@@ -131,7 +125,7 @@ static int snapshot_vm(void *context, struct call *call, struct error *err)
     auto_fd int ahead = keeper->state == KEEPER_RUNNING ? vmm_save_ahead(keeper->vmm, draft) : -1;
     if (freeze_for_save(keeper, call->request, err) < 0)
         return error_pass(err);
-    int result = write_draft(keeper, draft, ahead, err);
+    int result = saved_write_draft(keeper, draft, ahead, err);
     if (result >= 0)
         result =
             file_copy(keeper->dir, SANDBOX_DISK, keeper->dir, SANDBOX_DRAFT "/" SNAPSHOT_DISK, err);
@@ -166,21 +160,13 @@ static int copy_disk(void *context, struct call *call, struct error *err)
 static int suspend_vm(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
-    struct error ignored;
+    auto_json json_t *marks =
+        json_pack("{ss*}", DISPLACED_MARK, json_get_text(call->request, "displaced", NULL));
 
     if (freeze_for_save(keeper, call->request, err) < 0)
         return error_pass(err);
-    const char *displaced = json_get_text(call->request, "displaced", NULL);
-    auto_fd int draft = snapshot_draft(keeper->dir, SANDBOX_DRAFT, err);
-    if (draft < 0 || write_draft(keeper, draft, -1, err) < 0 ||
-        (displaced && file_replace(keeper->dir, SANDBOX_DRAFT "/" DISPLACED_MARK,
-                                   bytes_of_text(displaced), 0600, SURVIVES_POWER_CUT, err) < 0) ||
-        file_sync(keeper->dir, SANDBOX_DISK, err) < 0 ||
-        snapshot_commit(keeper->dir, SANDBOX_DRAFT, keeper->machine, keeper->dir, SANDBOX_SAVED,
-                        err) < 0) {
-        (void)tree_remove(keeper->dir, SANDBOX_SAVED, &ignored);
+    if (saved_write(keeper, marks, err) < 0)
         return go_on_after_save(keeper, error_pass(err), err);
-    }
     keeper_end(keeper);
     return 0;
 }

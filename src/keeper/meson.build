@@ -13,6 +13,7 @@ keeper_sources = files(
   'process_table.c',
   'processes.c',
   'review.c',
+  'saved.c',
   'start.c',
   'stats.c',
   'transfer.c',

@@ -8,9 +8,18 @@
 
 #define MOUNT_TIMEOUT_MS 300000
 
+static void add_filled_slots(struct buffer *fields, const struct call *call)
+{
+    fields_add_integer(fields, REVIEW_FILLED_SLOTS,
+                       json_get_integer(call->request, "filled_slots", 0));
+}
+
 static int enter(void *link, struct call *call, struct error *err)
 {
-    return link_call(link, LINK_REVIEW_ENTER, bytes_of(NULL, 0), NULL, MOUNT_TIMEOUT_MS, err);
+    auto_buffer struct buffer request = {0};
+
+    add_filled_slots(&request, call);
+    return link_call(link, LINK_REVIEW_ENTER, buffer_bytes(&request), NULL, MOUNT_TIMEOUT_MS, err);
 }
 
 static int replay(void *link, struct call *call, struct error *err)
@@ -86,10 +95,9 @@ static int diff(void *link, struct call *call, struct error *err)
     auto_buffer struct buffer request = {0};
     bool is_patch = json_get_flag(call->request, "patch", false);
 
+    add_filled_slots(&request, call);
     fields_add_text(&request, DIFF_PATH, json_get_text(call->request, "path", "/"));
     fields_add_integer(&request, DIFF_PATCH, is_patch);
-    fields_add_integer(&request, DIFF_FROM_IMAGE,
-                       json_get_flag(call->request, "from_image", false));
     fields_add_integer(&request, DIFF_SAME_IMAGE,
                        json_get_flag(call->request, "same_image", false));
     if (link_open(link, LINK_REVIEW_DIFF, buffer_bytes(&request), &transfer.stream, err) < 0 ||

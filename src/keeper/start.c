@@ -3,6 +3,7 @@
 
 #include "keeper/fence.h"
 #include "keeper/guest.h"
+#include "keeper/saved.h"
 #include "policy/secrets.h"
 
 #define ASSET_PATH_SIZE 96
@@ -50,16 +51,6 @@ static struct vmm_spec describe_vm(const struct keeper *keeper, struct asset_pat
     return spec;
 }
 
-/* Once the guest runs, its disk no longer matches the saved memory. */
-static int spend_saved_state(struct keeper *keeper, struct error *err)
-{
-    if (tree_remove(keeper->dir, SANDBOX_SPENT, err) < 0)
-        return error_pass(err);
-    if (renameat(keeper->dir, SANDBOX_SAVED, keeper->dir, SANDBOX_SPENT) < 0)
-        return error_set(err, errno, "retire the saved state");
-    return file_sync(keeper->dir, ".", err);
-}
-
 static json_t *placeholders_of(const json_t *secrets)
 {
     json_t *variables = json_object();
@@ -100,7 +91,7 @@ static int apply_rates(struct keeper *keeper, const json_t *request, struct erro
 }
 
 static int start_new(struct keeper *keeper, struct vmm_spec *spec, const json_t *request,
-                     struct error *err)
+                     struct wake *wake, struct error *err)
 {
     const char *snapshot = json_get_text(request, "restore", NULL);
 
@@ -118,7 +109,7 @@ static int start_new(struct keeper *keeper, struct vmm_spec *spec, const json_t 
     }
     if (vmm_restore(spec, snapshot, &keeper->vmm, err) < 0 ||
         apply_rates(keeper, request, err) < 0 || fence_admit(err) < 0 || fence_guard(err) < 0 ||
-        (text_equal(snapshot, SANDBOX_SAVED) && spend_saved_state(keeper, err) < 0) ||
+        (text_equal(snapshot, SANDBOX_SAVED) && saved_spend(keeper, spec, wake, err) < 0) ||
         vmm_resume(keeper->vmm, err) < 0)
         return error_pass(err);
     return guest_connect(keeper, GUEST_ANSWER_TIMEOUT_MS, err);
@@ -155,17 +146,17 @@ static enum guest_history history_of(const json_t *request)
                                           : HISTORY_FRESH;
 }
 
-static int start(struct keeper *keeper, const json_t *request, struct error *err)
+static int start(struct keeper *keeper, struct vmm_spec *spec, const json_t *request,
+                 struct wake *wake, struct error *err)
 {
     const json_t *identity = json_object_get(request, "identity");
     const json_t *output = json_object_get(request, "output");
     struct output_limits limits = {json_get_integer(output, "process_bytes", 0),
                                    json_get_integer(output, "sandbox_bytes", 0)};
     bool adopt = json_get_flag(request, "adopt", false);
-    struct asset_paths paths;
-    struct vmm_spec spec = describe_vm(keeper, &paths);
 
-    if ((adopt ? start_adopted : start_new)(keeper, &spec, request, err) < 0 ||
+    if ((adopt ? start_adopted(keeper, spec, request, err)
+               : start_new(keeper, spec, request, wake, err)) < 0 ||
         (identity && guest_prepare(keeper, identity, err) < 0) ||
         processes_start(keeper->dir, keeper->link, history_of(request), limits, &keeper->processes,
                         err) < 0 ||
@@ -190,7 +181,12 @@ int keeper_start_vm(void *context, struct call *call, struct error *err)
         return error_refuse(err, EBUSY, "wrong_state", "this keeper already has a VM");
     keeper->machine = json_incref(json_object_get(call->request, "machine"));
     keeper->claimed = json_object_get(call->request, "identity") != NULL;
-    if (start(keeper, call->request, err) < 0) {
+
+    struct asset_paths paths;
+    struct vmm_spec spec = describe_vm(keeper, &paths);
+    struct wake wake = {0};
+    if (start(keeper, &spec, call->request, &wake, err) < 0) {
+        saved_recover(keeper, &spec, &wake);
         keeper_end(keeper);
         return error_pass(err);
     }

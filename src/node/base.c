@@ -69,15 +69,16 @@ static void evict_least_recently_used(const struct node *node)
         log_warning("%s", err.text);
 }
 
-static bool is_usable(const struct node *node, const struct base *base)
+/* When the base was made, which tells it from a later one; 0 if it is missing or damaged. */
+static int64_t edition_of(const struct node *node, const struct base *base)
 {
     auto_json json_t *manifest = NULL;
     struct error err;
 
     if (snapshot_check(node->dir, base->path, &manifest, &err) < 0)
-        return false;
+        return 0;
     (void)utimensat(node->dir, base->path, NULL, 0);
-    return true;
+    return json_get_integer(manifest, "created_at_ms", 0);
 }
 
 static int boot(const struct node *node, const struct base *base, json_t *machine,
@@ -125,17 +126,49 @@ static const char **await_turn(const struct base *base, bool has_start)
     }
 }
 
-int base_ensure(const struct node *node, const struct base *base, json_t *machine,
-                struct error *err)
+/* Boots unless another call has made a base meanwhile, in place of that edition. */
+static int replace(const struct node *node, const struct base *base, json_t *machine,
+                   int64_t edition, struct error *err)
 {
-    if (is_usable(node, base))
-        return 0;
-
     const char **place =
         await_turn(base, json_object_get(json_object_get(machine, "template"), "start") != NULL);
-    int result = is_usable(node, base) ? 0 : boot(node, base, machine, err);
+    int64_t found = edition_of(node, base);
+
+    if (found && found == edition)
+        log_warning("a boot snapshot no longer loads: %s", err->text);
+    int result = found && found != edition ? 0 : boot(node, base, machine, err);
     scoped_lock(&boots_lock);
     *place = NULL;
     pthread_cond_broadcast(&boot_ended);
     return result;
+}
+
+int base_ensure(const struct node *node, const struct base *base, json_t *machine,
+                struct error *err)
+{
+    return edition_of(node, base) ? 0 : replace(node, base, machine, 0, err);
+}
+
+/* ENOENT is for one that another call has just removed. */
+static bool is_fault_of_snapshot(const struct error *err)
+{
+    return text_equal(err->reason, "snapshot_damaged") || text_equal(err->reason, "guest_fault") ||
+           err->code == ENOENT;
+}
+
+int base_restore(const struct node *node, const char *project, struct slot *slot, json_t *arguments,
+                 const json_t *record, struct error *err)
+{
+    auto_json json_t *machine = json_copy(json_object_get(arguments, "machine"));
+
+    (void)json_object_del(machine, "volumes");
+    struct base base = base_for(project, machine);
+    int64_t edition = edition_of(node, &base);
+
+    if (edition && slot_restore(node, slot, base.path, arguments, record, err) == 0)
+        return 0;
+    if ((edition && (slot->keeper >= 0 || !is_fault_of_snapshot(err))) ||
+        replace(node, &base, machine, edition, err) < 0)
+        return error_pass(err);
+    return slot_restore(node, slot, base.path, arguments, record, err);
 }

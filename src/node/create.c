@@ -62,13 +62,11 @@ static int start_from_template(struct sandbox *sandbox, const json_t *request, s
 
     sandbox->record = sandbox_new_record(request, machine);
     auto_json json_t *arguments = sandbox_start_arguments(node, sandbox->record, "fresh");
-    if (!json_array_size(volumes)) {
-        if (claim_from_pool(node, &base, arguments, sandbox->record, ret))
-            return 0;
-        if (base_ensure(node, &base, machine, err) < 0)
-            return error_pass(err);
-    }
-    return slot_restore(node, base.path, arguments, sandbox->record, ret, err);
+    if (!json_array_size(volumes) && claim_from_pool(node, &base, arguments, sandbox->record, ret))
+        return 0;
+    if (slot_make(node, ret, err) < 0)
+        return error_pass(err);
+    return base_restore(node, project, ret, arguments, sandbox->record, err);
 }
 
 static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, struct slot *ret,
@@ -82,7 +80,7 @@ static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, s
     auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id.text);
     if (shared_need_snapshot(sandbox->node, path, err) < 0 ||
         snapshot_check(sandbox->node->dir, path, &manifest, err) < 0 ||
-        shared_check_host(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
+        machine_check_fit(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
         volumes_check_unchanged(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
         capacity_admit(sandbox, json_object_get(manifest, "machine"), err) < 0)
         return error_pass(err);
@@ -90,7 +88,9 @@ static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, s
     sandbox->record = sandbox_new_record(request, json_object_get(manifest, "machine"));
     auto_json json_t *arguments =
         sandbox_start_arguments(sandbox->node, sandbox->record, "branched");
-    return slot_restore(sandbox->node, path, arguments, sandbox->record, ret, err);
+    if (slot_make(sandbox->node, ret, err) < 0)
+        return error_pass(err);
+    return slot_restore(sandbox->node, ret, path, arguments, sandbox->record, err);
 }
 
 /* The rename is the one step that makes a slot a sandbox. */

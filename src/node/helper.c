@@ -42,6 +42,7 @@ int helper_open(const struct node *node, struct helper *ret, struct error *err)
 
 void helper_attach(struct helper *helper, int volume_slot, const char *file)
 {
+    helper->filled_slots |= 1 << volume_slot;
     json_array_append_new(helper->drives,
                           json_pack("{s:i, s:s}", "slot", volume_slot, "file", file));
 }
@@ -52,13 +53,10 @@ int helper_start(struct helper *helper, struct error *err)
 
     if (machine_default(helper->node, &machine, err) < 0)
         return error_pass(err);
-    struct base base = base_for(DEFAULT_PROJECT, machine);
-    if (base_ensure(helper->node, &base, machine, err) < 0)
-        return error_pass(err);
 
     json_object_set(machine, "volumes", helper->drives);
     auto_json json_t *arguments = json_pack("{s:O, s:b}", "machine", machine, "helper", true);
-    return slot_restore_in(helper->node, &helper->slot, base.path, arguments, NULL, err);
+    return base_restore(helper->node, DEFAULT_PROJECT, &helper->slot, arguments, NULL, err);
 }
 
 void helper_close(struct helper *helper)

@@ -8,6 +8,7 @@ struct helper {
     const struct node *node;
     struct slot slot;
     json_t *drives;
+    int filled_slots; /* a bit for each of those */
 };
 
 #define auto_helper __attribute__((cleanup(helper_close)))

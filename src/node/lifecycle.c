@@ -8,7 +8,6 @@
 #include "node/capacity.h"
 #include "node/machine.h"
 #include "node/settle.h"
-#include "node/shared.h"
 #include "node/startup.h"
 #include "snapshot/snapshot.h"
 
@@ -91,14 +90,19 @@ static int restore_saved(struct sandbox *sandbox, struct error *err)
                           "the memory of sandbox %s cannot be restored, but `berth wake --cold` "
                           "starts it from its disk",
                           sandbox->id.text);
-    if (shared_check_host(sandbox->node, json_object_get(manifest, "machine"), err) < 0)
+    if (machine_check_fit(sandbox->node, json_object_get(manifest, "machine"), err) < 0)
         return error_pass(err);
     /* The copy that was made durable with the memory. */
     if (file_copy(sandbox->dir, SANDBOX_SAVED "/" NETWORK_NAMES_FILE, sandbox->dir,
                   NETWORK_NAMES_FILE, err) < 0)
         return error_pass(err);
-    return start_keeper(sandbox, json_object_get(manifest, "machine"),
-                        rolled_back ? "branched" : "continued", SANDBOX_SAVED, err);
+    if (start_keeper(sandbox, json_object_get(manifest, "machine"),
+                     rolled_back ? "branched" : "continued", SANDBOX_SAVED, err) == 0)
+        return 0;
+    if (sandbox->state != STATE_SUSPENDED || err->code == EAGAIN)
+        return error_pass(err);
+    return error_wrap(err, "the sandbox did not wake; its memory is kept, and `berth wake --cold` "
+                           "starts it from its disk instead");
 }
 
 int sandbox_run(struct sandbox *sandbox, struct error *err)

@@ -1,7 +1,11 @@
 #include "node/machine.h"
-#include "node/shared.h"
 
 #include "image/catalog.h"
+#include "node/engine.h"
+#include "node/shared.h"
+#include "vmm/cpu.h"
+#include "vmm/vmm.h"
+#include "wire/host_class.h"
 
 /* Smaller disks cannot hold a journal. */
 #define SMALLEST_DISK_MIB 32
@@ -39,8 +43,8 @@ int machine_compose(const struct node *node, const char *project, const json_t *
         find_initramfs(node, kernel, initramfs, err) < 0)
         return error_pass(err);
     *ret = json_pack(
-        "{s:o, s:I, s:I, s:I, s:s, s:s, s:s, s:o*, s:O}", "engine", json_deep_copy(node->engine),
-        "vcpus", (json_int_t)json_get_integer(wanted, "vcpus", config->cpus), "memory_mib",
+        "{s:o, s:I, s:I, s:I, s:s, s:s, s:s, s:o*, s:O}", "engine", engine_current(node), "vcpus",
+        (json_int_t)json_get_integer(wanted, "vcpus", config->cpus), "memory_mib",
         (json_int_t)json_get_integer(wanted, "memory_mib", config->memory_mib), "disk_mib",
         (json_int_t)(disk_mib < SMALLEST_DISK_MIB ? SMALLEST_DISK_MIB : disk_mib), "kernel",
         json_get_text(kernel, "kernel", ""), "initramfs", initramfs, "modules",
@@ -56,4 +60,24 @@ int machine_default(const struct node *node, json_t **ret, struct error *err)
     if (shared_find_template(node, DEFAULT_PROJECT, "base", FOREVER, &template, err) < 0)
         return error_pass(err);
     return machine_compose(node, DEFAULT_PROJECT, template, NULL, ret, err);
+}
+
+int machine_check_fit(const struct node *node, const json_t *machine, struct error *err)
+{
+    const json_t *saved_with = json_object_get(machine, "engine");
+
+    if (cpu_check_fit(saved_with, err) < 0)
+        return error_pass(err);
+    /* A lone host runs what it has saved with the VMM of that time, whatever its settings now. */
+    if (!node->bucket)
+        return 0;
+
+    auto_json json_t *engine = engine_current(node);
+    auto_json json_t *own = vmm_host_class(engine), *needed = vmm_host_class(saved_with);
+    if (!host_class_fits(json_string_value(needed), json_string_value(own)))
+        return error_refuse(err, EBUSY, "wrong_host",
+                            "the memory was saved on a host of class %s, and this one is %s; use "
+                            "such a node, or wake the sandbox cold",
+                            json_string_value(needed), json_string_value(own));
+    return 0;
 }

@@ -7,7 +7,9 @@
 
 #include "base/log.h"
 #include "base/program.h"
+#include "node/base.h"
 #include "node/calls.h"
+#include "node/engine.h"
 #include "node/identity.h"
 #include "node/lease.h"
 #include "node/machine.h"
@@ -16,7 +18,6 @@
 #include "node/pressure.h"
 #include "node/publish.h"
 #include "node/settle.h"
-#include "vmm/vmm.h"
 
 static struct node the_node;
 
@@ -58,6 +59,10 @@ static void serve_request(int fd, json_t *request)
 
 static int open_node(int home, const struct config *config, struct node *node, struct error *err)
 {
+    static bool is_open;
+
+    if (is_open)
+        return 0;
     (void)signal(SIGPIPE, SIG_IGN);
     node->config = config;
     node->home = home;
@@ -71,11 +76,11 @@ static int open_node(int home, const struct config *config, struct node *node, s
         return error_pass(err);
     if (pipe2(node->life_pipe, O_CLOEXEC) < 0)
         return error_set(err, errno, "create a pipe");
-    struct engine_wish wish = config_engine_wish(config);
-    return vmm_choose_engine(node->dir, &wish, &node->engine, err);
+    is_open = true;
+    return 0;
 }
 
-int node_prepare(int home, const struct config *config, struct error *err)
+int node_try(int home, const struct config *config, const json_t *engine, struct error *err)
 {
     auto_json json_t *machine = NULL;
 
@@ -85,10 +90,16 @@ int node_prepare(int home, const struct config *config, struct error *err)
     /* What is tried here is the home's own kernel and template, not the bucket's. */
     struct node alone = the_node;
     alone.bucket = NULL;
-    if (machine_default(&alone, &machine, err) < 0)
+    alone.trial_engine = engine;
+    struct slot slot;
+    if (machine_default(&alone, &machine, err) < 0 || slot_make(&alone, &slot, err) < 0)
         return error_pass(err);
-    struct base base = base_for(DEFAULT_PROJECT, machine);
-    return base_ensure(&alone, &base, machine, err);
+
+    /* A VM that belongs to no sandbox runs a command as it starts. */
+    auto_json json_t *arguments = json_pack("{s:O}", "machine", machine);
+    int result = base_restore(&alone, DEFAULT_PROJECT, &slot, arguments, NULL, err);
+    slot_discard(&alone, &slot);
+    return result;
 }
 
 int node_bucket_is_set_up(const struct config *config, struct error *err)
@@ -110,7 +121,7 @@ int node_bucket_is_set_up(const struct config *config, struct error *err)
 
 int node_publish(int home, const struct config *config, enum publishing what, struct error *err)
 {
-    if (!the_node.config && open_node(home, config, &the_node, err) < 0)
+    if (open_node(home, config, &the_node, err) < 0 || engine_start(&the_node, err) < 0)
         return error_pass(err);
     return publish_alone(&the_node, what, err);
 }
@@ -121,7 +132,7 @@ int node_run(int home, const struct config *config, bool is_leased, int listener
     struct node *node = &the_node;
 
     log_set_name("node");
-    if (open_node(home, config, node, err) < 0)
+    if (open_node(home, config, node, err) < 0 || engine_start(node, err) < 0)
         return error_pass(err);
     /* A killed server's node may take a moment to die. */
     if (flock(node->sandboxes_dir, LOCK_EX) < 0)

@@ -9,9 +9,9 @@
 int node_run(int home, const struct config *config, bool is_leased, int listener, int ready_fd,
              struct error *err);
 
-/* Makes the default template's boot snapshot in the default size, so that the first create is
- * quick. A server may be running. */
-int node_prepare(int home, const struct config *config, struct error *err);
+/* Makes the default template's boot snapshot for that engine, so that the first create is quick,
+ * and runs a command in a VM restored from it. A server may be running. */
+int node_try(int home, const struct config *config, const json_t *engine, struct error *err);
 
 enum publishing {
     PUBLISH_FIRST,   /* the kernel and the base template, where the bucket has none */

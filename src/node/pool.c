@@ -69,9 +69,12 @@ static int add_member(const struct node *node, const struct base *base, json_t *
     auto_free struct member *member = alloc_zeroed(sizeof(*member));
 
     member->base = *base;
-    if (base_ensure(node, base, machine, err) < 0 ||
-        slot_restore(node, base->path, arguments, NULL, &member->slot, err) < 0)
+    if (slot_make(node, &member->slot, err) < 0)
         return error_pass(err);
+    if (base_restore(node, DEFAULT_PROJECT, &member->slot, arguments, NULL, err) < 0) {
+        slot_discard(node, &member->slot);
+        return error_pass(err);
+    }
 
     scoped_lock(&pool.lock);
     struct member *added = take_pointer(member);

@@ -4,20 +4,22 @@
 
 #include "node/calls.h"
 #include "node/capacity.h"
+#include "node/engine.h"
 #include "node/lease.h"
 #include "node/pool.h"
 #include "node/shared.h"
+#include "vmm/protections.h"
 
 #define LEAVE_GLANCE_MS 20
 #define WATCHER_CHECK_MS 10000
 
 static json_t *describe(const struct node *node)
 {
-    json_t *info =
-        json_pack("{s:s, s:s, s:s, s:i, s:I}", "vmm", json_get_text(node->engine, "vmm", ""),
-                  "accel", json_get_text(node->engine, "accel", ""), "vmm_version",
-                  json_get_text(node->engine, "version", ""), "pool_ready", pool_ready_count(),
-                  "pool_size", (json_int_t)node->config->pool);
+    auto_json json_t *engine = engine_current(node);
+    json_t *info = json_pack("{s:s, s:s, s:s, s:i, s:I}", "vmm", json_get_text(engine, "vmm", ""),
+                             "accel", json_get_text(engine, "accel", ""), "vmm_version",
+                             json_get_text(engine, "version", ""), "pool_ready", pool_ready_count(),
+                             "pool_size", (json_int_t)node->config->pool);
     char host[HOST_NAME_MAX + 1] = "";
 
     (void)gethostname(host, sizeof(host) - 1);
@@ -28,13 +30,21 @@ static json_t *describe(const struct node *node)
         json_from_bytes(bytes_of_text(node->config->node_name ? node->config->node_name : host)));
     capacity_describe(node, info);
     lease_describe(info);
-    shared_describe(node, info);
+    shared_describe(node, engine, info);
     return info;
 }
 
 static int report_info(void *node, struct call *call, struct error *err)
 {
     call->result = describe(node);
+    return 0;
+}
+
+/* For berth doctor, which has another cgroup and perhaps other rights than the server. */
+static int report_runtime(void *node, struct call *call, struct error *err)
+{
+    call->result =
+        json_pack("{so so}", "engine", engine_current(node), "protections", vmm_protections());
     return 0;
 }
 
@@ -128,6 +138,7 @@ static int list_snapshots(void *node, struct call *call, struct error *err)
 
 const struct call_handler query_calls[] = {
     {"node.info", report_info},
+    {"node.runtime", report_runtime},
     {"node.watch", watch_sandboxes},
     {"node.lease", take_leases},
     {"node.drain", drain},

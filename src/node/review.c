@@ -93,8 +93,11 @@ int review_snapshot_file(const struct node *node, struct call *call, struct erro
     auto_json json_t *image = NULL;
 
     if (helper_open(node, &helper, err) < 0 ||
-        attach_side(&helper, 0, call->request, &image, err) < 0 || helper_start(&helper, err) < 0 ||
-        keeper_call(helper.slot.dir, "review.enter", NULL, NULL, err) < 0)
+        attach_side(&helper, 0, call->request, &image, err) < 0 || helper_start(&helper, err) < 0)
+        return error_pass(err);
+
+    auto_json json_t *arguments = json_pack("{si}", "filled_slots", helper.filled_slots);
+    if (keeper_call(helper.slot.dir, "review.enter", arguments, NULL, err) < 0)
         return error_pass(err);
     return let_helper_serve(&helper, call, err);
 }
@@ -113,7 +116,7 @@ static int diff(void *node, struct call *call, struct error *err)
         return error_pass(err);
     if (from_image)
         attach_images(&helper, 0, new_image);
-    json_object_set_new(call->request, "from_image", json_boolean(from_image));
+    json_object_set_new(call->request, "filled_slots", json_integer(helper.filled_slots));
     json_object_set_new(call->request, "same_image",
                         json_boolean(from_image || json_equal(old_image, new_image)));
     return helper_start(&helper, err) < 0 ? error_pass(err) : let_helper_serve(&helper, call, err);

@@ -6,8 +6,6 @@
 
 /* In a saved state that a rollback made: the disk, until it is moved into place. */
 #define ROLLBACK_DISK "rollback-disk"
-/* Stays there, to say that the guest goes on from another point than its logs. */
-#define ROLLBACK_MARK "rolled-back"
 
 void sandbox_settle(struct sandbox *sandbox);
 

@@ -125,7 +125,7 @@ int shared_start(struct node *node, struct error *err)
     return 0;
 }
 
-void shared_describe(const struct node *node, json_t *info)
+void shared_describe(const struct node *node, const json_t *engine, json_t *info)
 {
     if (!node->bucket)
         return;
@@ -143,23 +143,7 @@ void shared_describe(const struct node *node, json_t *info)
         }
     }
     json_object_update_new(info, json_pack("{so so so}", "templates", digests, "host",
-                                           vmm_host(node->engine), "host_class",
-                                           vmm_host_class(node->engine)));
-}
-
-int shared_check_host(const struct node *node, const json_t *machine, struct error *err)
-{
-    if (!node->bucket)
-        return 0;
-
-    auto_json json_t *own = vmm_host_class(node->engine);
-    auto_json json_t *needed = vmm_host_class(json_object_get(machine, "engine"));
-    if (!json_equal(own, needed))
-        return error_refuse(err, EBUSY, "wrong_host",
-                            "the memory was saved on a host of class %s, and this one is %s; use "
-                            "such a node, or wake the sandbox cold",
-                            json_string_value(needed), json_string_value(own));
-    return 0;
+                                           vmm_host(engine), "host_class", vmm_host_class(engine)));
 }
 
 static bool caller_has_left(void *call)

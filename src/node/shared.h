@@ -11,9 +11,7 @@ int shared_open(struct node *node, struct error *err);
 int shared_start(struct node *node, struct error *err);
 
 /* Adds templates, host and host_class. */
-void shared_describe(const struct node *node, json_t *info);
-/* Refuses, with the reason "wrong_host", memory that another class of host saved. */
-int shared_check_host(const struct node *node, const json_t *machine, struct error *err);
+void shared_describe(const struct node *node, const json_t *engine, json_t *info);
 
 #define TEMPLATE_AGE_MS 2000
 

@@ -40,8 +40,8 @@ static int outcome_of(const struct flush *flush, struct error *err)
     return error_pass(err);
 }
 
-int slot_restore_in(const struct node *node, struct slot *slot, const char *snapshot,
-                    json_t *arguments, const json_t *record, struct error *err)
+int slot_restore(const struct node *node, struct slot *slot, const char *snapshot,
+                 json_t *arguments, const json_t *record, struct error *err)
 {
     auto_fd int source = folder_open(node->dir, snapshot, err);
     struct flush flush = {slot->dir, record};
@@ -69,21 +69,6 @@ int slot_claim(struct slot *slot, json_t *arguments, const json_t *record, struc
         return error_pass(err);
     flush_files(&flush);
     return keeper_await(call, err) < 0 ? error_pass(err) : outcome_of(&flush, err);
-}
-
-int slot_restore(const struct node *node, const char *snapshot, json_t *arguments,
-                 const json_t *record, struct slot *ret, struct error *err)
-{
-    struct slot slot;
-
-    if (slot_make(node, &slot, err) < 0)
-        return error_pass(err);
-    if (slot_restore_in(node, &slot, snapshot, arguments, record, err) < 0) {
-        slot_discard(node, &slot);
-        return error_pass(err);
-    }
-    *ret = slot;
-    return 0;
 }
 
 void slot_discard(const struct node *node, struct slot *slot)

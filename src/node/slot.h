@@ -16,15 +16,11 @@ int slot_make(const struct node *node, struct slot *ret, struct error *err);
 
 /* Restores the snapshot at this path in the node's folder. arguments go to vm.start. The disk and
  * the record, if any, are made durable meanwhile. */
-int slot_restore(const struct node *node, const char *snapshot, json_t *arguments,
-                 const json_t *record, struct slot *ret, struct error *err);
+int slot_restore(const struct node *node, struct slot *slot, const char *snapshot,
+                 json_t *arguments, const json_t *record, struct error *err);
 
 /* The same for a warm VM. arguments go to vm.claim. */
 int slot_claim(struct slot *slot, json_t *arguments, const json_t *record, struct error *err);
-
-/* The same in a slot that is made already, and that the caller discards after a failure. */
-int slot_restore_in(const struct node *node, struct slot *slot, const char *snapshot,
-                    json_t *arguments, const json_t *record, struct error *err);
 
 /* Ends the VM and removes the folder. Takes an empty slot. */
 void slot_discard(const struct node *node, struct slot *slot);

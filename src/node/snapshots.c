@@ -3,6 +3,7 @@
 
 #include "base/copy.h"
 #include "node/calls.h"
+#include "node/machine.h"
 #include "node/settle.h"
 #include "node/shared.h"
 #include "node/volumes.h"
@@ -119,6 +120,17 @@ int snapshot_install_as_saved(struct sandbox *sandbox, const char *path, struct 
     return file_sync(dir, ".", err);
 }
 
+/* Before a rollback gives up the sandbox's present state for it. */
+static int check_fit(const struct node *node, const char *path, struct error *err)
+{
+    auto_json json_t *manifest = NULL;
+
+    if (shared_need_snapshot(node, path, err) < 0 ||
+        snapshot_check(node->dir, path, &manifest, err) < 0)
+        return error_pass(err);
+    return machine_check_fit(node, json_object_get(manifest, "machine"), err);
+}
+
 static int rollback_step(struct sandbox *sandbox, const json_t *request, struct error *err)
 {
     json_t *operation = json_object_get(request, "operation");
@@ -126,7 +138,7 @@ static int rollback_step(struct sandbox *sandbox, const json_t *request, struct 
     struct error ignored;
 
     if (!json_equal(operation, json_object_get(sandbox->record, "rollback"))) {
-        if (snapshot_path(request, &path, err) < 0)
+        if (snapshot_path(request, &path, err) < 0 || check_fit(sandbox->node, path, err) < 0)
             return error_pass(err);
         int result = snapshot_install_as_saved(sandbox, path, err);
         (void)tree_remove(sandbox->dir, SANDBOX_DRAFT, &ignored);

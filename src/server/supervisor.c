@@ -27,7 +27,7 @@ void prepare_cgroups(void)
     struct error err;
 
     if (vmm_prepare_host(&err) < 0)
-        log_warning("%s", err.text);
+        log_warning("VMs get no cgroup limits, since %s; %s", err.text, vmm_cgroup_advice());
 }
 
 /* Keeps the claim on the home, so that the next server waits until this child is gone too. */

@@ -1,5 +1,4 @@
 #include <libgen.h>
-#include <limits.h>
 #include <linux/fs.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -7,10 +6,9 @@
 
 #include "config/btrfs.h"
 #include "config/home.h"
+#include "setup/doctor_vmm.h"
 #include "setup/requirements.h"
 #include "setup/setup.h"
-#include "vmm/protections.h"
-#include "vmm/vmm.h"
 
 #define SPACE_NEEDED (2 * GIB)
 #define SPACE_ADVISED (10 * GIB)
@@ -90,69 +88,6 @@ static struct config check_settings(json_t *findings, int home)
     return config;
 }
 
-/* Choosing an engine stores a copy of it, which must not be the start of a home. */
-static int choose_engine(int node_dir, const struct config *config, json_t **ret, struct error *err)
-{
-    struct engine_wish wish = config_engine_wish(config);
-    char path[] = "/tmp/berth-doctor-XXXXXX";
-    struct error ignored;
-
-    if (node_dir >= 0)
-        return vmm_choose_engine(node_dir, &wish, ret, err);
-    if (!mkdtemp(path))
-        return error_set(err, errno, "make a folder in /tmp");
-
-    auto_fd int scratch = folder_open(AT_FDCWD, path, err);
-    int result = scratch < 0 ? scratch : vmm_choose_engine(scratch, &wish, ret, err);
-    (void)tree_remove(AT_FDCWD, path, &ignored);
-    return result;
-}
-
-static void check_engine(json_t *findings, int node_dir, const struct config *config)
-{
-    auto_json json_t *engine = NULL;
-    struct error err;
-
-    if (choose_engine(node_dir, config, &engine, &err) < 0) {
-        finding_add(findings, "vmm", VERDICT_PROBLEM, err.text, "no VMM can run (vmm %s, accel %s)",
-                    config->vmm, config->accel);
-        return;
-    }
-    finding_add(findings, "vmm", VERDICT_OK, NULL, "%s %s", json_get_text(engine, "vmm", ""),
-                json_get_text(engine, "version", ""));
-    if (text_equal(json_get_text(engine, "accel", ""), "kvm"))
-        finding_add(findings, "acceleration", VERDICT_OK, NULL, "KVM");
-    else
-        finding_add(findings, "acceleration", VERDICT_WARNING,
-                    text_equal(config->accel, "tcg")
-                        ? "take accel = tcg out of berth.conf"
-                        : "turn on virtualisation in the firmware, or nested virtualisation for "
-                          "this VM, so that the CPU has vmx or svm and /dev/kvm exists",
-                    "emulation (TCG): guests run several times slower, and only the VMM's jail "
-                    "is a security boundary");
-}
-
-/* The detail of a missing protection is "why; how to get it". */
-static void check_protections(json_t *findings)
-{
-    auto_json json_t *protections = vmm_protections();
-    const json_t *protection;
-    size_t i;
-
-    json_array_foreach (protections, i, protection) {
-        const char *name = json_get_text(protection, "name", "");
-        const char *detail = json_get_text(protection, "detail", "");
-        const char *advice = strrchr(detail, ';');
-
-        if (json_get_flag(protection, "in_force", false))
-            finding_add(findings, name, VERDICT_OK, NULL, "%s", detail);
-        else
-            finding_add(findings, name, VERDICT_WARNING,
-                        advice ? advice + 1 + strspn(advice + 1, " ") : "see docs/security.md",
-                        "not in force: %.*s", (int)(advice ? advice - detail : INT_MAX), detail);
-    }
-}
-
 static json_t *examine(void)
 {
     json_t *findings = json_array();
@@ -173,10 +108,11 @@ static json_t *examine(void)
                     : set_up      ? "ready"
                                   : "not built");
     check_storage(findings, node_dir >= 0 ? node_dir : nearest);
-    check_engine(findings, btrfs_awaits_mount(home) ? -1 : node_dir, &config);
+    auto_json json_t *server = doctor_ask_server(home);
+    doctor_check_vmm(findings, btrfs_awaits_mount(home) ? -1 : node_dir, &config, server);
     requirements_to_run(findings);
     requirements_to_build(findings, set_up ? VERDICT_WARNING : VERDICT_PROBLEM);
-    check_protections(findings);
+    doctor_check_protections(findings, server);
     return findings;
 }
 

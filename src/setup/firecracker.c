@@ -7,13 +7,10 @@
 #include <stdio.h>
 
 #include "image/catalog.h"
+#include "setup/firecracker_release.h"
 #include "vmm/accel.h"
 #include "vmm/firecracker_engine.h"
 
-#define PINNED_URL                                                                                 \
-    "https://github.com/firecracker-microvm/firecracker/releases/download/v1.16.1/"                \
-    "firecracker-v1.16.1-x86_64.tgz"
-#define PINNED_SHA256 "382a02a869e4d6d5cb14c40577f9545e8458021ea8b0b2d3fc10ec14d9c242e6"
 #define BINARY_IN_RELEASE "release-v*-x86_64/firecracker-v*-x86_64"
 #define DOWNLOAD_LIMIT (256 * MIB)
 #define STALL_SECONDS 30L
@@ -102,7 +99,7 @@ static int extract_binary(struct bytes release, struct buffer *into, struct erro
     return found ? 0 : error_say(err, EBADMSG, "it is no release archive with " BINARY_IN_RELEASE);
 }
 
-static int install(int node_dir, struct bytes content, const struct config *config,
+static int examine(int node_dir, struct bytes content, const struct config *config, json_t **ret,
                    struct error *err)
 {
     auto_free char *draft = text_format("/proc/%d/fd/%d/" DRAFT, getpid(), node_dir);
@@ -114,13 +111,13 @@ static int install(int node_dir, struct bytes content, const struct config *conf
                      SURVIVES_CRASH, err) < 0)
         return error_pass(err);
     int result =
-        firecracker_install(node_dir, draft, config_engine_wish(config).allow_unfiltered, err);
+        firecracker_examine(node_dir, draft, config_engine_wish(config).allow_unfiltered, ret, err);
     (void)unlinkat(node_dir, DRAFT, 0);
     return result;
 }
 
 static int obtain(int node_dir, const char *source, const char *sha256, const struct config *config,
-                  struct error *err)
+                  json_t **ret, struct error *err)
 {
     auto_buffer struct buffer content = {0};
     bool is_url = strstr(source, "://");
@@ -128,15 +125,15 @@ static int obtain(int node_dir, const char *source, const char *sha256, const st
     if ((is_url ? download(source, &content, err)
                 : file_read(AT_FDCWD, source, DOWNLOAD_LIMIT, &content, err)) < 0 ||
         ((is_url || sha256) && verify(source, buffer_bytes(&content), sha256, err) < 0) ||
-        install(node_dir, buffer_bytes(&content), config, err) < 0)
+        examine(node_dir, buffer_bytes(&content), config, ret, err) < 0)
         return error_wrap(err, "install Firecracker");
     return 0;
 }
 
 int setup_firecracker(int node_dir, const struct config *config,
-                      const struct setup_options *options, struct error *err)
+                      const struct setup_options *options, json_t **ret, struct error *err)
 {
-    auto_json json_t *engine = NULL;
+    bool allow_unfiltered = config_engine_wish(config).allow_unfiltered;
     bool ruled_out = text_equal(config->vmm, "qemu") || text_equal(config->accel, "tcg");
 
     if (options->firecracker_sha256 && !options->firecracker)
@@ -148,14 +145,13 @@ int setup_firecracker(int node_dir, const struct config *config,
     if (accel_choose("kvm", err) < 0)
         return options->firecracker ? error_wrap(err, "Firecracker needs KVM") : 0;
     if (options->firecracker)
-        return obtain(node_dir, options->firecracker, options->firecracker_sha256, config, err);
-    if (!options->rebuild &&
-        firecracker_engine(node_dir, config_engine_wish(config).allow_unfiltered, &engine, err) >=
-            0)
+        return obtain(node_dir, options->firecracker, options->firecracker_sha256, config, ret,
+                      err);
+    if (!options->rebuild && firecracker_find(node_dir, allow_unfiltered, ret, err) >= 0)
         return 0;
 
-    fputs("Downloading " PINNED_URL "\n", stderr);
-    if (obtain(node_dir, PINNED_URL, PINNED_SHA256, config, err) >= 0)
+    fputs("Downloading " FIRECRACKER_URL "\n", stderr);
+    if (obtain(node_dir, FIRECRACKER_URL, FIRECRACKER_SHA256, config, ret, err) >= 0)
         return 0;
     if (text_equal(config->vmm, "firecracker"))
         return error_pass(err);

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/program.h"
+#include "network/network.h"
 
 #define KEYRING "/usr/share/keyrings/debian-archive-keyring.gpg"
 #define APPARMOR_RULE "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
@@ -84,7 +85,7 @@ static const char *namespace_mend(void)
            "user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1";
 }
 
-static void check_namespaces(json_t *findings)
+static bool check_namespaces(json_t *findings)
 {
     int failure = try_namespaces();
 
@@ -94,9 +95,10 @@ static void check_namespaces(json_t *findings)
     else
         finding_add(findings, "namespaces", VERDICT_OK, NULL, "%s",
                     geteuid() == 0 ? "made as root" : "made inside a user namespace");
+    return !failure;
 }
 
-static void check_tun(json_t *findings)
+static bool check_tun(json_t *findings)
 {
     auto_fd int fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
 
@@ -107,34 +109,32 @@ static void check_tun(json_t *findings)
                     errno == EACCES ? "sudo chmod 0666 /dev/net/tun"
                                     : "sudo modprobe tun; in a container, pass the device in",
                     "/dev/net/tun does not open: %s", strerror(errno));
+    return fd >= 0;
 }
 
-/* Loads a redirect in a network namespace that ends with the command. */
+/* Makes what each sandbox gets, in a namespace that ends at once. */
 static void check_redirect(json_t *findings)
 {
-    static const char rules[] = "table ip probe { chain in { type nat hook prerouting priority 0; "
-                                "meta l4proto tcp redirect to :1; }; }";
-    auto_free char *nft = program_find("nft");
-    const char *const argv[] = {"unshare", geteuid() == 0 ? "-n" : "-rn", nft, rules, NULL};
+    struct namespaces namespaces;
     struct error err;
 
-    if (!nft || try_namespaces() != 0)
-        return;
-    if (program_run(AT_FDCWD, argv, NULL, &err) == 0)
-        finding_add(findings, "redirect", VERDICT_OK, NULL, "the kernel takes nftables NAT rules");
-    else
+    if (network_make_namespaces(&namespaces, &err) < 0) {
         finding_add(findings, "redirect", VERDICT_PROBLEM,
                     "sudo modprobe -a nf_tables nft_chain_nat nft_redir",
-                    "the kernel refuses an nftables redirect: %.*s", (int)strcspn(err.text, "\n"),
-                    err.text);
+                    "a sandbox's network cannot be made: %s", err.text);
+        return;
+    }
+    close_fd(&namespaces.net);
+    close_fd(&namespaces.user);
+    finding_add(findings, "redirect", VERDICT_OK, NULL, "the kernel takes nftables NAT rules");
 }
 
 void requirements_to_run(json_t *findings)
 {
-    check_namespaces(findings);
-    check_tun(findings);
-    check_package(findings, "nftables", "nft", VERDICT_PROBLEM);
-    check_redirect(findings);
+    bool has_namespaces = check_namespaces(findings);
+
+    if (check_tun(findings) && has_namespaces)
+        check_redirect(findings);
     check_package(findings, "e2fsprogs", "mke2fs", VERDICT_PROBLEM);
 }
 
@@ -178,7 +178,7 @@ int requirements_check_setup(struct error *err)
     const json_t *finding;
     size_t i;
 
-    check_namespaces(findings);
+    (void)check_namespaces(findings);
     requirements_to_build(findings, VERDICT_PROBLEM);
     json_array_foreach (findings, i, finding) {
         if (finding_is_problem(finding))

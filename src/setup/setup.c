@@ -10,6 +10,7 @@
 #include "setup/btrfs.h"
 #include "setup/firecracker.h"
 #include "setup/requirements.h"
+#include "setup/trial.h"
 #include "setup/workshop.h"
 
 #define TEMPLATE_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -149,16 +150,16 @@ int setup_run(int home, const struct config *config, const struct setup_options 
         return error_pass(err);
 
     auto_workshop struct workshop shop;
-    auto_json json_t *earlier = NULL;
+    auto_json json_t *earlier = NULL, *firecracker = NULL;
     if (workshop_open(home, config->mirror, &shop, err) < 0 ||
         catalog_kernel(node_dir, &earlier, err) == -EPROTONOSUPPORT ||
-        setup_firecracker(node_dir, config, options, err) < 0 ||
+        setup_firecracker(node_dir, config, options, &firecracker, err) < 0 ||
         set_up_kernel(&shop, node_dir, options, err) < 0 ||
         set_up_template(&shop, node_dir, options, err) < 0 || workshop_clear(&shop, err) < 0)
         return error_pass(err);
 
     announce(3, "Boot snapshot", "booting the template, unless that was done");
-    if (node_prepare(home, config, err) < 0) {
+    if (trial_run(home, node_dir, config, firecracker, err) < 0) {
         if (earlier ? options->kernel || options->rebuild : options->kernel != NULL)
             put_back_kernel(node_dir, earlier);
         return error_wrap(err, "make the boot snapshot");

@@ -271,10 +271,12 @@ int vmm_prepare_host(struct error *err)
     int result = file_exists(parent, "cgroup.type")
                      ? enable_from_leaf(parent, buffer_text(&missing), err)
                      : file_poke(parent, "cgroup.subtree_control", buffer_text(&missing), err);
-    if (result < 0)
-        return error_wrap(err,
-                          "VMs get no cgroup limits until berth has a cgroup to itself, as under "
-                          "`systemd-run%s --scope -p Delegate=yes berth serve`; %s",
-                          geteuid() == 0 ? "" : " --user", path);
-    return 0;
+    return result < 0 ? error_wrap(err, "berth does not have the cgroup %s to itself", path) : 0;
+}
+
+const char *vmm_cgroup_advice(void)
+{
+    return geteuid() == 0
+               ? "start it with `systemd-run --scope -p Delegate=yes berth serve`"
+               : "start it with `systemd-run --user --scope -p Delegate=yes berth serve`";
 }

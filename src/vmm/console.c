@@ -15,6 +15,8 @@
 /* A rest between reads, so that a guest that floods its console costs the keeper little. */
 #define REST_MS 20
 #define PANIC_MARK "Kernel panic"
+/* More than the longest of the kernel's last words, which two reads may divide. */
+#define OVERLAP 32
 
 struct console {
     pthread_mutex_t lock;
@@ -22,7 +24,31 @@ struct console {
     int dir; /* borrowed */
     int pipe;
     int stop;
+    int halts;
+    struct buffer unsearched;
 };
+
+bool console_shows_halt(struct bytes output)
+{
+    static const char *const last_words[] = {"System halted", "reboot: Power down"};
+
+    for (size_t i = 0; output.len && i < COUNT_OF(last_words); i++) {
+        if (memmem(output.ptr, output.len, last_words[i], strlen(last_words[i])))
+            return true;
+    }
+    return false;
+}
+
+static void search_for_halt(struct console *console, struct bytes output)
+{
+    struct buffer *text = &console->unsearched;
+
+    buffer_append(text, output);
+    bool has_halted = console_shows_halt(buffer_bytes(text));
+    buffer_drop_front(text, has_halted ? text->len : text->len - min_size(text->len, OVERLAP));
+    if (has_halted)
+        (void)eventfd_write(console->halts, 1);
+}
 
 static void drain(struct console *console)
 {
@@ -38,6 +64,7 @@ static void drain(struct console *console)
     auto_fd int log = openat(console->dir, LOG, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     if (log >= 0)
         (void)!write(log, chunk, got);
+    search_for_halt(console, bytes_of(chunk, got));
 }
 
 static void *keep_draining(void *argument)
@@ -59,19 +86,29 @@ int console_start(int dir, struct console **ret, struct error *err)
     /* Open for writing too, so that the pipe never reports an end. */
     auto_fd int reader = openat(dir, PIPE, O_RDWR | O_NONBLOCK | O_CLOEXEC);
     auto_fd int stop = reader < 0 ? -1 : eventfd(0, EFD_CLOEXEC);
-    if (stop < 0)
+    auto_fd int halts = stop < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (halts < 0)
         return error_set(err, errno, "open " PIPE);
 
     auto_free struct console *console = alloc_zeroed(sizeof(*console));
-    *console = (struct console){
-        .lock = PTHREAD_MUTEX_INITIALIZER, .dir = dir, .pipe = reader, .stop = stop};
+    *console = (struct console){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                .dir = dir,
+                                .pipe = reader,
+                                .stop = stop,
+                                .halts = halts};
     int started = thread_start(keep_draining, console, &console->thread);
     if (started < 0)
         return error_set(err, started, "start the console's thread");
     take_fd(&reader);
     take_fd(&stop);
+    take_fd(&halts);
     *ret = take_pointer(console);
     return 0;
+}
+
+int console_halt_fd(const struct console *console)
+{
+    return console->halts;
 }
 
 int console_open_writer(int dir, struct error *err)
@@ -121,5 +158,7 @@ void console_stop(struct console *console)
     pthread_join(console->thread, NULL);
     close_fd(&console->pipe);
     close_fd(&console->stop);
+    close_fd(&console->halts);
+    buffer_free(&console->unsearched);
     free(console);
 }

@@ -8,6 +8,8 @@
 struct console;
 
 int console_start(int dir, struct console **ret, struct error *err);
+/* As vmm_halt_fd. */
+int console_halt_fd(const struct console *console);
 /* The end to give to the VMM. */
 int console_open_writer(int dir, struct error *err);
 /* Appends the end of the log as one printable line of at most limit bytes. */
@@ -17,3 +19,5 @@ void console_stop(struct console *console);
 
 /* The part of console_tail that picks from a log and cleans it. */
 void console_summarize(struct bytes log, size_t limit, struct buffer *into);
+/* Whether the output has what Linux prints as it halts or powers off. */
+bool console_shows_halt(struct bytes output);

@@ -26,6 +26,7 @@ struct vmm {
 /* As the calls of vmm.h. release follows the first three even if they fail. */
 struct vmm_driver {
     const char *name;
+    const char *memory_file; /* where its jail has a snapshot's memory */
     bool pause_cuts_link;
     int (*boot)(struct vmm *vmm, const struct vmm_spec *spec, struct error *err);
     int (*restore)(struct vmm *vmm, const struct vmm_spec *spec, const char *snapshot,
@@ -34,7 +35,7 @@ struct vmm_driver {
     int (*open_link)(struct vmm *vmm, int timeout_ms, struct error *err);
     int (*pause)(struct vmm *vmm, struct error *err);
     int (*resume)(struct vmm *vmm, struct error *err);
-    int (*save_ahead)(struct vmm *vmm, int folder, struct error *err); /* may be NULL */
+    int (*save_ahead)(struct vmm *vmm, int folder, struct error *err);
     int (*save)(struct vmm *vmm, int folder, int ahead, struct error *err);
     int (*limit)(struct vmm *vmm, const struct vmm_rates *rates, struct error *err);
     void (*release)(struct vmm *vmm);
@@ -47,6 +48,11 @@ extern const struct vmm_driver qemu_driver;
  * rest. overhead_mib is what the VMM may use beyond the guest's memory. */
 int driver_launch(struct vmm *vmm, const struct vmm_spec *spec, struct jail_plan plan,
                   int overhead_mib, struct error *err);
+
+/* For a VMM that maps its memory_file privately. The first gives the descriptor that vmm_save_ahead
+ * does. The second leaves an exact "memory" in the folder, while nothing writes to the guest's. */
+int driver_copy_memory(struct vmm *vmm, int folder, struct error *err);
+int driver_finish_memory(struct vmm *vmm, int folder, int ahead, struct error *err);
 
 static inline bool engine_uses_kvm(const json_t *engine)
 {

@@ -1,3 +1,4 @@
+#include "base/log.h"
 #include "vmm/accel.h"
 #include "vmm/firecracker_engine.h"
 #include "vmm/qemu_engine.h"
@@ -19,8 +20,14 @@ int vmm_choose_engine(int node_dir, const struct engine_wish *wish, json_t **ret
         int result = firecracker_engine(node_dir, wish->allow_unfiltered, ret, err);
         if (result >= 0 || only_firecracker || !text_equal(err->reason, "no_firecracker"))
             return result;
+        log_info("guests run in QEMU: %s", err->text);
     }
     return qemu_engine(node_dir, kvm, ret, err);
+}
+
+char *vmm_installation_stamp(int node_dir)
+{
+    return firecracker_stamp(node_dir);
 }
 
 json_t *vmm_host(const json_t *engine)
@@ -34,8 +41,9 @@ json_t *vmm_host(const json_t *engine)
 json_t *vmm_host_class(const json_t *engine)
 {
     auto_json json_t *host = vmm_host(engine);
+    const char *features = json_get_text(engine, "cpu_features", "");
 
-    return json_sprintf("%s/%s/%d/%s", json_get_text(host, "vmm", ""),
+    return json_sprintf("%s/%s/%d/%s%s%s", json_get_text(host, "vmm", ""),
                         json_get_text(host, "accel", ""), (int)json_get_integer(host, "devices", 0),
-                        json_get_text(host, "cpu", ""));
+                        json_get_text(host, "cpu", ""), *features ? "/" : "", features);
 }

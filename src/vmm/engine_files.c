@@ -64,11 +64,11 @@ int engine_files_add_libraries(json_t *content, const char *program, struct erro
     return 0;
 }
 
-static char *stamp_of(const char *path)
+char *engine_files_stamp(int dir, const char *path)
 {
     struct stat status;
 
-    if (stat(path, &status) < 0)
+    if (fstatat(dir, path, &status, 0) < 0)
         return NULL;
     return text_format("%llu %lld %lld.%09ld", (unsigned long long)status.st_ino,
                        (long long)status.st_size, (long long)status.st_mtim.tv_sec,
@@ -83,7 +83,7 @@ static bool is_current_copy(const json_t *record, const char *program)
 
     json_array_foreach (json_object_get(record, "sources"), index, source) {
         const char *path = json_get_text(source, "path", "");
-        auto_free char *stamp = stamp_of(path);
+        auto_free char *stamp = engine_files_stamp(AT_FDCWD, path);
         if (!text_equal(stamp, json_get_text(source, "stamp", NULL)))
             return false;
         has_program |= text_equal(path, program);
@@ -166,7 +166,7 @@ static int fill_draft(int engines, json_t *content, json_t *sources, char *ret_h
     json_object_foreach (content, target, source) {
         const char *path = json_string_value(source);
         /* Stamped first: a file that is replaced meanwhile then looks changed next time. */
-        auto_free char *stamp = stamp_of(path);
+        auto_free char *stamp = engine_files_stamp(AT_FDCWD, path);
         if (copy_entry(root, target, path, &index, err) < 0)
             return error_pass(err);
         if (stamp)

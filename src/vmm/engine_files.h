@@ -16,6 +16,9 @@ int engine_files_add_libraries(json_t *content, const char *program, struct erro
 /* The same from the loader's listing. */
 int engine_files_add_listed(json_t *content, const char *listing, struct error *err);
 
+/* A text that changes whenever the file does, or NULL if there is no file. The caller frees it. */
+char *engine_files_stamp(int dir, const char *path);
+
 /* recipe is a word for the VMM and for the way its content is chosen, such as "qemu1". Both calls
  * give {files, version}. */
 

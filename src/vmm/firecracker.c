@@ -1,5 +1,6 @@
 /* The Firecracker driver. */
 
+#include "vmm/cpu.h"
 #include "vmm/firecracker_api.h"
 #include "vmm/firecracker_run.h"
 #include "vmm/firecracker_save.h"
@@ -10,12 +11,11 @@
 #define START_TIMEOUT_MS 60000
 #define FIRST_RETRY_US 200
 #define LONGEST_RETRY_US 20000
-#define CONNECT_REPLY_LIMIT 32
 
 /* The keyboard controller serves only to reset, which ends Firecracker. */
 #define KERNEL_ARGUMENTS                                                                           \
-    GUEST_KERNEL_ARGUMENTS " reboot=k berth.link=vsock i8042.noaux i8042.nomux i8042.nopnp "       \
-                           "i8042.dumbkbd cryptomgr.notests"
+    GUEST_KERNEL_ARGUMENTS " reboot=k berth.link=vsock " GUEST_DRIVES_ARE_RESIZED                  \
+                           " i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd cryptomgr.notests"
 
 struct firecracker {
     int api;
@@ -142,11 +142,16 @@ static int spawn(struct vmm *vmm, const struct vmm_spec *spec, struct jail_mount
     return open_api(vmm, err);
 }
 
+static char *drive_path(int drive)
+{
+    return text_format("/drives/drive%d", drive);
+}
+
 static int add_drive(struct vmm *vmm, int drive, struct error *err)
 {
     bool is_shared = drive == DRIVE_IMAGE || drive == DRIVE_MODULES ||
                      drive >= DRIVE_FIRST_VOLUME + GUEST_WRITABLE_SLOTS;
-    auto_free char *path = text_format("/drives/drive%d", drive);
+    auto_free char *path = drive_path(drive);
 
     /* Under the default cache type, a guest's flush would stop at the host's page cache. */
     return put(vmm, path,
@@ -176,14 +181,17 @@ static int add_devices(struct vmm *vmm, const struct vmm_spec *spec, struct erro
 
 static int firecracker_boot(struct vmm *vmm, const struct vmm_spec *spec, struct error *err)
 {
-    if (firecracker_set_baseline(vmm, NULL, err) < 0 ||
+    auto_json json_t *cpu = NULL;
+
+    if (cpu_firecracker_template(&cpu, err) < 0 || firecracker_save_prepare_boot(vmm, err) < 0 ||
         spawn(vmm, spec, (struct jail_mount){spec->kernel, FIRECRACKER_KERNEL},
               (struct jail_mount){spec->initramfs, FIRECRACKER_INITRAMFS}, err) < 0)
         return error_pass(err);
     if (put(vmm, "/machine-config",
             json_pack("{s:i, s:i, s:b}", "vcpu_count", spec->vcpus, "mem_size_mib",
                       spec->memory_mib, "track_dirty_pages", true),
-            err) < 0)
+            err) < 0 ||
+        put(vmm, "/cpu-config", take_pointer(cpu), err) < 0)
         return error_pass(err);
     if (put(vmm, "/boot-source",
             json_pack("{s:s, s:s, s:s}", "kernel_image_path", FIRECRACKER_KERNEL, "initrd_path",
@@ -194,22 +202,39 @@ static int firecracker_boot(struct vmm *vmm, const struct vmm_spec *spec, struct
     return put(vmm, "/actions", json_pack("{s:s}", "action_type", "InstanceStart"), err);
 }
 
+/* The guest still knows the size of what was in each slot at its boot. It cannot probe a drive
+ * again, since Firecracker resets no device, so it is told that the size has changed. */
+static int announce_volumes(struct vmm *vmm, const struct vmm_spec *spec, struct error *err)
+{
+    for (int slot = 0; slot < GUEST_VOLUME_SLOTS; slot++) {
+        int drive = DRIVE_FIRST_VOLUME + slot;
+        auto_free char *path = drive_path(drive);
+
+        if (spec->volumes[slot] && patch(vmm, path,
+                                         json_pack("{s:s, s:s}", "drive_id", strrchr(path, '/') + 1,
+                                                   "path_on_host", drive_files[drive]),
+                                         err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
 static int firecracker_restore(struct vmm *vmm, const struct vmm_spec *spec, const char *snapshot,
                                struct error *err)
 {
     auto_free char *memory = text_format("%s/memory", snapshot);
     auto_free char *state = text_format("%s/state", snapshot);
 
-    if (firecracker_set_baseline(vmm, memory, err) < 0 ||
-        spawn(vmm, spec, (struct jail_mount){memory, FIRECRACKER_MEMORY},
+    if (spawn(vmm, spec, (struct jail_mount){memory, FIRECRACKER_MEMORY},
               (struct jail_mount){state, FIRECRACKER_STATE}, err) < 0)
         return error_pass(err);
     state_of(vmm)->vsock_was_reset = true;
-    return put(vmm, "/snapshot/load",
-               json_pack("{s:s, s:{s:s, s:s}, s:b}", "snapshot_path", FIRECRACKER_STATE,
-                         "mem_backend", "backend_type", "File", "backend_path", FIRECRACKER_MEMORY,
-                         "track_dirty_pages", true),
-               err);
+    if (put(vmm, "/snapshot/load",
+            json_pack("{s:s, s:{s:s, s:s}}", "snapshot_path", FIRECRACKER_STATE, "mem_backend",
+                      "backend_type", "File", "backend_path", FIRECRACKER_MEMORY),
+            err) < 0)
+        return error_refuse(err, EBADMSG, "snapshot_damaged", "%s", err->text);
+    return announce_volumes(vmm, spec, err);
 }
 
 static int firecracker_adopt(struct vmm *vmm, bool *ret_paused, struct error *err)
@@ -225,24 +250,13 @@ static int firecracker_adopt(struct vmm *vmm, bool *ret_paused, struct error *er
     return 0;
 }
 
-/* With no listener in the guest yet, Firecracker just hangs up. */
 static int try_link(struct vmm *vmm, int64_t deadline, struct error *err)
 {
     auto_fd int fd = firecracker_run_connect(vmm->dir, FIRECRACKER_LINK_SOCKET, err);
-    auto_free char *request = text_format("CONNECT %d\n", GUEST_LINK_VSOCK_PORT);
-    if (fd < 0)
-        return error_pass(err);
 
-    int result = io_write_all(fd, bytes_of_text(request), deadline_left(deadline));
-    /* Byte by byte, since the guest's own bytes may follow "OK PORT\n" at once. */
-    for (int count = 0; result >= 0 && count < CONNECT_REPLY_LIMIT; count++) {
-        char byte;
-        result = io_read_exactly(fd, &byte, 1, deadline_left(deadline));
-        if (result >= 0 && byte == '\n')
-            return take_fd(&fd);
-    }
-    return error_say(err, result == -ETIMEDOUT ? ETIMEDOUT : ECONNRESET,
-                     "the guest agent is not listening");
+    if (fd < 0 || firecracker_connect_port(fd, GUEST_LINK_VSOCK_PORT, deadline, err) < 0)
+        return error_pass(err);
+    return take_fd(&fd);
 }
 
 static int firecracker_open_link(struct vmm *vmm, int timeout_ms, struct error *err)
@@ -278,7 +292,7 @@ static int firecracker_resume(struct vmm *vmm, struct error *err)
 
 static int save(struct vmm *vmm, int folder, int ahead, struct error *err)
 {
-    if (firecracker_save(vmm, state_of(vmm)->api, folder, err) < 0)
+    if (firecracker_save(vmm, state_of(vmm)->api, folder, ahead, err) < 0)
         return error_pass(err);
     state_of(vmm)->vsock_was_reset = true;
     return 0;
@@ -316,6 +330,7 @@ static void firecracker_release(struct vmm *vmm)
 
 const struct vmm_driver firecracker_driver = {
     .name = "firecracker",
+    .memory_file = FIRECRACKER_MEMORY,
     .pause_cuts_link = true,
     .boot = firecracker_boot,
     .restore = firecracker_restore,
@@ -323,6 +338,7 @@ const struct vmm_driver firecracker_driver = {
     .open_link = firecracker_open_link,
     .pause = firecracker_pause,
     .resume = firecracker_resume,
+    .save_ahead = firecracker_save_ahead,
     .save = save,
     .limit = firecracker_limit,
     .release = firecracker_release,

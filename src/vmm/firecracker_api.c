@@ -6,6 +6,7 @@
 /* The longest call writes and syncs all of a guest's memory. */
 #define CALL_TIMEOUT_MS (10 * 60 * 1000)
 #define READ_STEP 4096
+#define CONNECT_REPLY_LIMIT 32
 
 int firecracker_parse_reply(struct bytes input, struct firecracker_reply *ret)
 {
@@ -73,4 +74,20 @@ int firecracker_call(int fd, const char *method, const char *path, json_t *body,
     if (ret)
         *ret = take_pointer(answer);
     return 0;
+}
+
+int firecracker_connect_port(int fd, int port, int64_t deadline, struct error *err)
+{
+    auto_free char *request = text_format("CONNECT %d\n", port);
+    int result = io_write_all(fd, bytes_of_text(request), deadline_left(deadline));
+
+    /* Byte by byte, since the guest's own bytes may follow "OK PORT\n" at once. */
+    for (int count = 0; result >= 0 && count < CONNECT_REPLY_LIMIT; count++) {
+        char byte;
+        result = io_read_exactly(fd, &byte, 1, deadline_left(deadline));
+        if (result >= 0 && byte == '\n')
+            return 0;
+    }
+    return error_say(err, result == -ETIMEDOUT ? ETIMEDOUT : ECONNRESET,
+                     "the guest agent is not listening");
 }

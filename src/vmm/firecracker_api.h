@@ -9,6 +9,10 @@
 int firecracker_call(int fd, const char *method, const char *path, json_t *body, json_t **ret,
                      struct error *err);
 
+/* Joins a new connection to the vsock device's socket with a port of the guest. ECONNRESET if
+ * nothing listens there yet. */
+int firecracker_connect_port(int fd, int port, int64_t deadline, struct error *err);
+
 struct firecracker_reply {
     int status;
     struct bytes body;

@@ -4,15 +4,17 @@
 #include <linux/seccomp.h>
 
 #include "base/program.h"
-#include "vmm/accel.h"
+#include "vmm/cpu.h"
 #include "vmm/driver.h"
 #include "vmm/engine_files.h"
 #include "vmm/firecracker_root.h"
 
 /* Changes whenever the content chosen below does. */
 #define RECIPE "firecracker1"
-#define CHOICE "firecracker.json"
-#define CHOICE_FORMAT 1
+#define INSTALLED "firecracker.json"
+#define FAILED "firecracker-failed"
+#define FORMAT 1
+#define SERIES "1.16."
 #define BINARY_LIMIT GIB
 /* The API's, the devices' and the vCPUs'. */
 #define THREAD_KINDS 3
@@ -25,6 +27,20 @@ static const char *const mount_points[] = {FIRECRACKER_KERNEL,    FIRECRACKER_IN
                                            FIRECRACKER_MODULES,   FIRECRACKER_UNDER,
                                            (FIRECRACKER_RUN "/"), "dev/"};
 
+/* 1.16.0 can hang a guest's link after a restore. */
+static int check_supported(const char *version, struct error *err)
+{
+    int64_t patch;
+
+    if (text_starts_with(version, SERIES) &&
+        text_to_integer(version + strlen(SERIES), 1, INT32_MAX, &patch))
+        return 0;
+    return error_say(err, ENOTSUP,
+                     "berth supports Firecracker 1.16.1 and later 1.16, not %s; `berth setup` "
+                     "downloads 1.16.1",
+                     version);
+}
+
 int firecracker_check_version(const char *banner, char **ret, struct error *err)
 {
     const char *mark = strstr(banner, "Firecracker v");
@@ -34,16 +50,8 @@ int firecracker_check_version(const char *banner, char **ret, struct error *err)
 
     if (!*version)
         return error_say(err, ENOEXEC, "it is not Firecracker: --version names no version");
-    if (text_equal(version, "1.16.0"))
-        return error_say(err, ENOTSUP,
-                         "Firecracker 1.16.0 can hang its guest's link after a restore; use "
-                         "1.16.1, which `berth setup --rebuild` downloads");
-    if ((!text_starts_with(version, "1.15.") && !text_starts_with(version, "1.16.")) ||
-        strchr(version, '-'))
-        return error_say(err, ENOTSUP,
-                         "berth supports Firecracker 1.15 and 1.16, not %s; `berth setup "
-                         "--rebuild` downloads one",
-                         version);
+    if (check_supported(version, err) < 0)
+        return error_pass(err);
     *ret = take_pointer(version);
     return 0;
 }
@@ -76,13 +84,20 @@ bool firecracker_has_filters(struct bytes binary)
     return trapping >= THREAD_KINDS;
 }
 
-static int check_filtered(const json_t *choice, bool allow_unfiltered, struct error *err)
+static int refuse_binary(struct error *err)
 {
-    if (json_get_flag(choice, "filtered", false) || allow_unfiltered)
+    return error_refuse(err, ENOTSUP, "no_firecracker", "%s", err->text);
+}
+
+static int check_usable(const json_t *build, bool allow_unfiltered, struct error *err)
+{
+    if (check_supported(json_get_text(build, "version", ""), err) < 0)
+        return refuse_binary(err);
+    if (json_get_flag(build, "filtered", false) || allow_unfiltered)
         return 0;
-    return error_say(err, EPERM,
-                     "this Firecracker has an empty seccomp filter, as debug and glibc builds do; "
-                     "use a release build, or set unfiltered-firecracker = allow");
+    return error_refuse(err, EPERM, "no_firecracker",
+                        "this Firecracker has an empty seccomp filter, as debug and glibc builds "
+                        "do; use a release build, or set unfiltered-firecracker = allow");
 }
 
 static int copy_binary(int node_dir, const char *program, struct bytes binary, json_t **ret,
@@ -97,7 +112,7 @@ static int copy_binary(int node_dir, const char *program, struct bytes binary, j
     if (program_run(AT_FDCWD, (const char *[]){program, "--version", NULL}, &banner, err) < 0 ||
         firecracker_check_version(buffer_text(&banner), &version, err) < 0 ||
         (is_dynamic && engine_files_add_libraries(content, program, err) < 0))
-        return error_pass(err);
+        return refuse_binary(err);
     for (size_t i = 0; i < COUNT_OF(mount_points); i++)
         json_object_set_new(content, mount_points[i], json_string(""));
     for (int slot = 0; slot < GUEST_VOLUME_SLOTS; slot++) {
@@ -107,56 +122,109 @@ static int copy_binary(int node_dir, const char *program, struct bytes binary, j
     return engine_files_store(node_dir, RECIPE, version, content, ret, err);
 }
 
-static int examine(int node_dir, const char *program, json_t **ret, struct error *err)
+int firecracker_examine(int node_dir, const char *program, bool allow_unfiltered, json_t **ret,
+                        struct error *err)
 {
     auto_buffer struct buffer binary = {0};
-    json_t *choice = engine_files_find(node_dir, RECIPE, program);
+    auto_json json_t *build = engine_files_find(node_dir, RECIPE, program);
 
-    if (file_read(AT_FDCWD, program, BINARY_LIMIT, &binary, err) < 0 ||
-        (!choice && copy_binary(node_dir, program, buffer_bytes(&binary), &choice, err) < 0)) {
-        json_decref(choice);
+    if (file_read(AT_FDCWD, program, BINARY_LIMIT, &binary, err) < 0)
+        return refuse_binary(err);
+    if (!build && copy_binary(node_dir, program, buffer_bytes(&binary), &build, err) < 0)
         return error_pass(err);
-    }
-    json_object_set_new(choice, "format", json_integer(CHOICE_FORMAT));
-    json_object_set_new(choice, "filtered",
+    json_object_set_new(build, "format", json_integer(FORMAT));
+    json_object_set_new(build, "filtered",
                         json_boolean(firecracker_has_filters(buffer_bytes(&binary))));
-    *ret = choice;
+    if (check_usable(build, allow_unfiltered, err) < 0)
+        return error_pass(err);
+    *ret = take_pointer(build);
     return 0;
 }
 
-int firecracker_install(int node_dir, const char *program, bool allow_unfiltered, struct error *err)
+int firecracker_find(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err)
 {
-    auto_json json_t *choice = NULL;
+    auto_json json_t *build = NULL;
 
-    if (examine(node_dir, program, &choice, err) < 0 ||
-        check_filtered(choice, allow_unfiltered, err) < 0)
-        return error_pass(err);
-    return json_write_file(node_dir, CHOICE, choice, SURVIVES_POWER_CUT, err);
-}
-
-static int find_choice(int node_dir, json_t **ret, struct error *err)
-{
-    if (json_read_file(node_dir, CHOICE, CHOICE_FORMAT, ret, err) != -ENOENT)
-        return *ret ? 0 : error_pass(err);
+    if (json_read_file(node_dir, INSTALLED, FORMAT, &build, err) != -ENOENT) {
+        if (!build || check_usable(build, allow_unfiltered, err) < 0)
+            return error_pass(err);
+        *ret = take_pointer(build);
+        return 0;
+    }
 
     auto_free char *program = program_find(FIRECRACKER_PROGRAM);
     if (!program)
         return error_refuse(err, ENOPKG, "no_firecracker",
                             "Firecracker is not installed; `berth setup` downloads it");
-    return examine(node_dir, program, ret, err) < 0 ? error_wrap(err, "%s", program) : 0;
+    if (firecracker_examine(node_dir, program, allow_unfiltered, ret, err) < 0)
+        return error_wrap(err, "%s", program);
+    return json_object_set_new(*ret, "on_path", json_true());
+}
+
+int firecracker_engine_of(const json_t *build, json_t **ret, struct error *err)
+{
+    auto_json json_t *engine =
+        json_pack("{s:s, s:s, s:s, s:s, s:i}", "vmm", "firecracker", "accel", "kvm", "version",
+                  json_get_text(build, "version", ""), "files", json_get_text(build, "files", ""),
+                  "devices", FIRECRACKER_DEVICES_VERSION);
+
+    if (cpu_describe(engine, err) < 0)
+        return error_pass(err);
+    *ret = take_pointer(engine);
+    return 0;
+}
+
+static char *failure_path(const json_t *build)
+{
+    return text_format(FAILED "/%s", json_get_text(build, "files", ""));
 }
 
 int firecracker_engine(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err)
 {
-    auto_json json_t *choice = NULL;
-    auto_free char *host_cpu = accel_host_cpu();
+    auto_json json_t *build = NULL;
+    auto_buffer struct buffer why = {0};
 
-    if (find_choice(node_dir, &choice, err) < 0 ||
-        check_filtered(choice, allow_unfiltered, err) < 0)
+    if (firecracker_find(node_dir, allow_unfiltered, &build, err) < 0)
         return error_pass(err);
-    *ret =
-        json_pack("{s:s, s:s, s:s, s:s, s:i, s:s}", "vmm", "firecracker", "accel", "kvm", "version",
-                  json_get_text(choice, "version", ""), "files", json_get_text(choice, "files", ""),
-                  "devices", FIRECRACKER_DEVICES_VERSION, "host_cpu", host_cpu);
-    return 0;
+    auto_free char *failure = failure_path(build);
+    if (file_read(node_dir, failure, sizeof(err->text), &why, err) == 0)
+        return error_refuse(err, ENOTSUP, "no_firecracker",
+                            "Firecracker failed its trial in `berth setup`: %s", buffer_text(&why));
+    return firecracker_engine_of(build, ret, err);
+}
+
+int firecracker_accept(int node_dir, const json_t *build, struct error *err)
+{
+    if (!json_get_flag(build, "on_path", false) &&
+        json_write_file(node_dir, INSTALLED, build, SURVIVES_POWER_CUT, err) < 0)
+        return error_pass(err);
+    return firecracker_forget_failure(node_dir, build, err);
+}
+
+int firecracker_set_aside(int node_dir, const json_t *build, const char *why, struct error *err)
+{
+    auto_fd int folder = folder_make(node_dir, FAILED, 0700, err);
+
+    if (folder < 0)
+        return error_pass(err);
+    return file_replace(folder, json_get_text(build, "files", ""), bytes_of_text(why), 0600,
+                        SURVIVES_POWER_CUT, err);
+}
+
+int firecracker_forget_failure(int node_dir, const json_t *build, struct error *err)
+{
+    auto_free char *failure = failure_path(build);
+
+    return tree_remove(node_dir, failure, err);
+}
+
+char *firecracker_stamp(int node_dir)
+{
+    auto_free char *installed = engine_files_stamp(node_dir, INSTALLED);
+    auto_free char *failed = engine_files_stamp(node_dir, FAILED);
+    auto_free char *program = installed ? NULL : program_find(FIRECRACKER_PROGRAM);
+    auto_free char *on_path = program ? engine_files_stamp(AT_FDCWD, program) : NULL;
+
+    return text_format("%s,%s,%s", installed ? installed : "", failed ? failed : "",
+                       on_path ? on_path : "");
 }

@@ -3,15 +3,30 @@
 
 #include "base/json.h"
 
-/* Checks the binary, copies it among the node's engines, and makes it the one that new VMs use.
- * Earlier ones stay for their snapshots. The choice is the node's firecracker.json:
- * {format, files, version, filtered}. */
-int firecracker_install(int node_dir, const char *program, bool allow_unfiltered,
+/* A build is {format, files, version, filtered}: a binary that was checked, and copied among the
+ * node's engines. The node's firecracker.json is the installed one. Earlier ones stay for their
+ * snapshots.
+ *
+ * A binary that berth cannot use is refused with the reason "no_firecracker". */
+int firecracker_examine(int node_dir, const char *program, bool allow_unfiltered, json_t **ret,
                         struct error *err);
 
-/* The installed binary, else the one on PATH. With neither, ENOPKG and the reason
- * "no_firecracker". */
+/* The installed build, else that of the binary on PATH, which has "on_path". */
+int firecracker_find(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err);
+
+int firecracker_engine_of(const json_t *build, json_t **ret, struct error *err);
+/* The engine of what firecracker_find gives, unless that was set aside. */
 int firecracker_engine(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err);
+
+/* After a trial. The first installs the build, unless it is on PATH. The second keeps it from use,
+ * by a file in firecracker-failed/ that says why, and the third undoes that. Those two also take
+ * the build's engine. */
+int firecracker_accept(int node_dir, const json_t *build, struct error *err);
+int firecracker_set_aside(int node_dir, const json_t *build, const char *why, struct error *err);
+int firecracker_forget_failure(int node_dir, const json_t *build, struct error *err);
+
+/* As vmm_installation_stamp. */
+char *firecracker_stamp(int node_dir);
 
 /* Takes the output of --version. The caller frees the version. */
 int firecracker_check_version(const char *banner, char **ret, struct error *err);

@@ -26,12 +26,11 @@ int firecracker_run_connect(int dir, const char *name, struct error *err)
     return path ? unix_connect(AT_FDCWD, path, err) : error_pass(err);
 }
 
-int firecracker_run_take(int dir, const char *name, struct error *err)
+int firecracker_run_open(int dir, const char *name, struct error *err)
 {
     auto_fd int held = -1;
     auto_free char *path = pin_entry(dir, name, S_IFREG, &held, err);
 
-    firecracker_run_remove(dir, name);
     if (!path)
         return error_pass(err);
     int fd = open(path, O_RDONLY | O_CLOEXEC);

@@ -10,7 +10,7 @@
 
 /* Both return a descriptor. */
 int firecracker_run_connect(int dir, const char *name, struct error *err);
-/* Opens a file for reading, and removes its name. */
-int firecracker_run_take(int dir, const char *name, struct error *err);
+/* For reading. */
+int firecracker_run_open(int dir, const char *name, struct error *err);
 
 void firecracker_run_remove(int dir, const char *name);

@@ -1,86 +1,121 @@
-/* Firecracker writes the pages changed since its last snapshot, and forgets them. They are laid
- * over a clone of the baseline: a link to the memory file of that last snapshot. The link is gone
- * while a save is under way, so after a failure or a kill the next save is a full one.
+/* A restored guest's memory is a private mapping of a file. It is copied as under QEMU, and
+ * Firecracker gives only the devices' state.
  *
- * Firecracker could merge into the clone itself, but might then keep it open for writing while
- * other sandboxes map it. */
+ * A booted guest's memory is anonymous, and cannot be told from Firecracker's own. So Firecracker
+ * keeps an image of it, which each save brings up to date with the changed pages, and the snapshot
+ * gets a copy. Either way a hole only ever stands for zeros, whatever the filesystem makes of it.
+ */
 #include "vmm/firecracker_save.h"
 
 #include "base/copy.h"
 #include "vmm/firecracker_api.h"
 #include "vmm/firecracker_run.h"
 
-#define BASELINE VM_FOLDER "/baseline"
+/* Present while Firecracker's image and its log of changed pages add up to the guest's memory. It
+ * is gone during a save, so after a failure or a kill the next one writes every page. */
+#define IMAGE_IS_TRACKED VM_FOLDER "/image-is-tracked"
 #define STATE_LIMIT (16 * MIB)
+#define NO_SUCH_PATH "/none/memory"
+#define MEMORY_DID_NOT_OPEN "Cannot perform open on the memory backing file"
 
-int firecracker_set_baseline(struct vmm *vmm, const char *memory, struct error *err)
+static int mark_tracked(struct vmm *vmm, struct error *err)
 {
-    if (memory) {
-        /* Without it the first save is a full one, and nothing worse. */
-        (void)!linkat(vmm->dir, memory, vmm->dir, BASELINE, 0);
-        return 0;
-    }
-    auto_fd int blank = openat(vmm->dir, BASELINE, O_WRONLY | O_CREAT | O_CLOEXEC, 0400);
-    if (blank < 0 || ftruncate(blank, vmm->memory_mib * MIB) < 0)
-        return error_set(err, errno, "create " BASELINE);
-    return 0;
+    return file_replace(vmm->dir, IMAGE_IS_TRACKED, bytes_of_text(""), 0600, SURVIVES_CRASH, err);
 }
 
-static int keep_memory(struct vmm *vmm, int baseline, int written, int folder, struct error *err)
+int firecracker_save_prepare_boot(struct vmm *vmm, struct error *err)
+{
+    return mark_tracked(vmm, err);
+}
+
+/* 1 or 0. In a booted VM's jail, nothing is mounted on the empty file. */
+static int was_restored(struct vmm *vmm, struct error *err)
+{
+    auto_fd int memory = jail_open_proc(&vmm->jail, "root/" FIRECRACKER_MEMORY, err);
+    struct stat status;
+
+    if (memory < 0)
+        return error_pass(err);
+    return fstat(memory, &status) < 0 ? error_set(err, errno, "examine the VM's memory")
+                                      : status.st_size > 0;
+}
+
+static int create_snapshot(int api, const char *type, const char *memory, struct error *err)
+{
+    if (firecracker_call(api, "PUT", "/snapshot/create",
+                         json_pack("{s:s, s:s, s:s}", "snapshot_type", type, "snapshot_path",
+                                   FIRECRACKER_RUN "/" FIRECRACKER_NEW_STATE, "mem_file_path",
+                                   memory),
+                         NULL, err) == 0)
+        return 0;
+    return strstr(err->text, "(os error 28)") ? error_set(err, ENOSPC, "write the guest's memory")
+                                              : error_pass(err);
+}
+
+/* Firecracker has written and synced the state by the time that it fails to open the memory file.
+ * Its devices stand still for as long as the guest is paused. */
+static int save_mapped_memory(struct vmm *vmm, int api, int folder, int ahead, struct error *err)
+{
+    if (create_snapshot(api, "Full", NO_SUCH_PATH, err) == 0)
+        return error_say(err, EPROTO, "Firecracker claims to have written " NO_SUCH_PATH);
+    if (!strstr(err->text, MEMORY_DID_NOT_OPEN))
+        return error_pass(err);
+    return driver_finish_memory(vmm, folder, ahead, err);
+}
+
+static int update_image(struct vmm *vmm, int api, struct error *err)
+{
+    bool is_tracked = unlinkat(vmm->dir, IMAGE_IS_TRACKED, 0) == 0;
+
+    if (create_snapshot(api, is_tracked ? "Diff" : "Full",
+                        FIRECRACKER_RUN "/" FIRECRACKER_NEW_MEMORY, err) == 0)
+        return mark_tracked(vmm, err);
+    firecracker_run_remove(vmm->dir, FIRECRACKER_NEW_MEMORY);
+    return error_pass(err);
+}
+
+/* A copy, since Firecracker can still write to its own. */
+static int save_anonymous_memory(struct vmm *vmm, int api, int folder, struct error *err)
 {
     struct stat status;
 
-    if (fstat(written, &status) < 0 || status.st_size != vmm->memory_mib * MIB)
-        return error_say(err, EPROTO, "Firecracker wrote a memory file of the wrong size");
-    auto_fd int memory =
-        file_clone(baseline >= 0 ? baseline : written, folder, "memory", 0444, err);
-    if (memory < 0)
+    if (update_image(vmm, api, err) < 0)
         return error_pass(err);
-    int result = baseline >= 0 ? file_lay_over(written, memory, status.st_size) : 0;
-    if (result < 0)
-        return error_set(err, result, "write the guest's memory");
-    (void)!linkat(folder, "memory", vmm->dir, BASELINE, 0);
-    return 0;
+    auto_fd int image = firecracker_run_open(vmm->dir, FIRECRACKER_NEW_MEMORY, err);
+    if (image < 0)
+        return error_pass(err);
+    if (fstat(image, &status) < 0 || status.st_size != vmm->memory_mib * MIB)
+        return error_say(err, EPROTO, "Firecracker wrote a memory file of the wrong size");
+
+    auto_fd int copy = file_clone(image, folder, "memory", 0444, err);
+    return copy < 0 ? error_pass(err) : 0;
 }
 
-static int keep_state(int written, int folder, struct error *err)
+static int keep_state(struct vmm *vmm, int folder, struct error *err)
 {
+    auto_fd int written = firecracker_run_open(vmm->dir, FIRECRACKER_NEW_STATE, err);
     auto_buffer struct buffer state = {0};
-    int result = io_read_to_end(written, STATE_LIMIT, &state);
 
+    if (written < 0)
+        return error_pass(err);
+    int result = io_read_to_end(written, STATE_LIMIT, &state);
     if (result < 0)
         return error_set(err, result, "read Firecracker's device state");
     return file_replace(folder, "state", buffer_bytes(&state), 0444, SURVIVES_CRASH, err);
 }
 
-static void remove_written_files(struct vmm *vmm)
+int firecracker_save_ahead(struct vmm *vmm, int folder, struct error *err)
 {
-    firecracker_run_remove(vmm->dir, FIRECRACKER_NEW_MEMORY);
-    firecracker_run_remove(vmm->dir, FIRECRACKER_NEW_STATE);
+    return was_restored(vmm, err) > 0 ? driver_copy_memory(vmm, folder, err) : -1;
 }
 
-int firecracker_save(struct vmm *vmm, int api, int folder, struct error *err)
+int firecracker_save(struct vmm *vmm, int api, int folder, int ahead, struct error *err)
 {
-    auto_fd int baseline = openat(vmm->dir, BASELINE, O_RDONLY | O_CLOEXEC);
+    int restored = was_restored(vmm, err);
 
-    if (tree_remove(vmm->dir, BASELINE, err) < 0)
+    firecracker_run_remove(vmm->dir, FIRECRACKER_NEW_STATE);
+    if (restored < 0 || (restored ? save_mapped_memory(vmm, api, folder, ahead, err)
+                                  : save_anonymous_memory(vmm, api, folder, err)) < 0)
         return error_pass(err);
-    remove_written_files(vmm);
-    if (firecracker_call(api, "PUT", "/snapshot/create",
-                         json_pack("{s:s, s:s, s:s}", "snapshot_type",
-                                   baseline >= 0 ? "Diff" : "Full", "snapshot_path",
-                                   FIRECRACKER_RUN "/" FIRECRACKER_NEW_STATE, "mem_file_path",
-                                   FIRECRACKER_RUN "/" FIRECRACKER_NEW_MEMORY),
-                         NULL, err) < 0) {
-        remove_written_files(vmm);
-        if (strstr(err->text, "(os error 28)"))
-            return error_set(err, ENOSPC, "write the guest's memory");
-        return error_pass(err);
-    }
-
-    auto_fd int memory = firecracker_run_take(vmm->dir, FIRECRACKER_NEW_MEMORY, err);
-    auto_fd int state = firecracker_run_take(vmm->dir, FIRECRACKER_NEW_STATE, err);
-    if (memory < 0 || state < 0 || keep_memory(vmm, baseline, memory, folder, err) < 0)
-        return error_pass(err);
-    return keep_state(state, folder, err);
+    return keep_state(vmm, folder, err);
 }

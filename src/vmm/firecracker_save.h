@@ -2,8 +2,9 @@
 
 #include "vmm/driver.h"
 
-/* Says which memory file the guest starts from: a snapshot's, or NULL at a boot. */
-int firecracker_set_baseline(struct vmm *vmm, const char *memory, struct error *err);
+/* Before a boot. */
+int firecracker_save_prepare_boot(struct vmm *vmm, struct error *err);
 
-/* As vmm_save. api is the connection to Firecracker. */
-int firecracker_save(struct vmm *vmm, int api, int folder, struct error *err);
+/* As the calls of vmm.h. api is the connection to Firecracker. */
+int firecracker_save_ahead(struct vmm *vmm, int folder, struct error *err);
+int firecracker_save(struct vmm *vmm, int api, int folder, int ahead, struct error *err);

@@ -20,6 +20,7 @@
 struct copy {
     pid_t pid;
     uint64_t address;
+    off_t offset; /* of that address in the image */
     size_t pages;
     int pagemap;
     int image;
@@ -36,23 +37,42 @@ struct copier {
     struct error err;
 };
 
-bool memory_image_locate(const char *maps, const char *mapped, int64_t size, uint64_t *ret)
+static bool covers_once(const struct memory_layout *layout, uint64_t size)
 {
+    uint64_t covered = 0;
+
+    for (size_t step = 0; step < layout->count; step++) {
+        size_t i = 0;
+        while (i < layout->count && layout->mappings[i].offset != covered)
+            i++;
+        if (i == layout->count || layout->mappings[i].size > size - covered)
+            return false;
+        covered += layout->mappings[i].size;
+    }
+    return covered == size;
+}
+
+bool memory_image_locate(const char *maps, const char *mapped, int64_t size,
+                         struct memory_layout *ret)
+{
+    static const char private[] = " rw-p ";
     auto_free char *lines = text_copy(maps);
     char *rest = NULL;
 
+    ret->count = 0;
     /* Each line is "START-END PERMISSIONS OFFSET DEVICE INODE PATH". */
     for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
         char *after;
         uint64_t start = strtoull(line, &after, 16);
         uint64_t end = *after == '-' ? strtoull(after + 1, &after, 16) : 0;
-        if (end > start && end - start == (uint64_t)size &&
-            text_starts_with(after, " rw-p 00000000 ") && strstr(after, mapped)) {
-            *ret = start;
-            return true;
-        }
+        if (end <= start || !text_starts_with(after, private) || !strstr(after, mapped))
+            continue;
+        if (ret->count == MEMORY_MOST_MAPPINGS)
+            return false;
+        ret->mappings[ret->count++] = (struct memory_mapping){
+            start, strtoull(after + strlen(private), NULL, 16), end - start};
     }
-    return false;
+    return covers_once(ret, size);
 }
 
 /* A written page of a private mapping is anonymous, whether in memory or in swap. */
@@ -92,6 +112,7 @@ static enum page_kind kind_of(const struct copier *copier, size_t index)
 static int copy_run(struct copier *copier, size_t first_page, size_t count, struct error *err)
 {
     const struct copy *copy = copier->copy;
+    off_t offset = copy->offset + (off_t)(first_page * PAGE);
     struct iovec here = {copier->run, count * PAGE};
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process. */
     struct iovec there = {(void *)(copy->address + first_page * PAGE), count * PAGE};
@@ -99,8 +120,7 @@ static int copy_run(struct copier *copier, size_t first_page, size_t count, stru
 
     if (got != (ssize_t)here.iov_len)
         return error_set(err, got < 0 ? errno : EFAULT, "read the guest's memory");
-    if (copy->amends &&
-        pread(copy->image, copier->earlier, here.iov_len, (off_t)(first_page * PAGE)) != got)
+    if (copy->amends && pread(copy->image, copier->earlier, here.iov_len, offset) != got)
         return error_set(err, errno ? errno : EIO, "read the copy of the guest's memory");
     for (size_t start = 0, end; start < count; start = end) {
         enum page_kind kind = kind_of(copier, start);
@@ -109,7 +129,7 @@ static int copy_run(struct copier *copier, size_t first_page, size_t count, stru
         if (kind == PAGE_SAME)
             continue;
         int result = store(copy->image, bytes_of(copier->run + start * PAGE, (end - start) * PAGE),
-                           kind == PAGE_ZERO, (off_t)((first_page + start) * PAGE));
+                           kind == PAGE_ZERO, offset + (off_t)(start * PAGE));
         if (result < 0)
             return error_set(err, result, "write the guest's memory");
     }
@@ -179,8 +199,8 @@ static int copy_written_pages(struct copy *copy, struct error *err)
     return 0;
 }
 
-static int find_mapping(const struct jail *jail, const char *mapped, int64_t size, uint64_t *ret,
-                        struct error *err)
+static int find_layout(const struct jail *jail, const char *mapped, int64_t size,
+                       struct memory_layout *ret, struct error *err)
 {
     auto_fd int fd = jail_open_proc(jail, "maps", err);
     auto_buffer struct buffer maps = {0};
@@ -197,13 +217,25 @@ static int lay_over(const struct jail *jail, const char *mapped, int64_t size, i
                     bool amends, struct error *err)
 {
     auto_fd int pagemap = jail_open_proc(jail, "pagemap", err);
-    struct copy copy = {jail->pid, .pages = size / PAGE, pagemap, image, amends};
+    struct memory_layout layout;
 
-    if (pagemap < 0 || find_mapping(jail, mapped, size, &copy.address, err) < 0 ||
-        copy_written_pages(&copy, err) < 0)
+    if (pagemap < 0 || find_layout(jail, mapped, size, &layout, err) < 0)
         return error_pass(err);
+    for (size_t i = 0; i < layout.count; i++) {
+        const struct memory_mapping *mapping = &layout.mappings[i];
+        struct copy copy = {jail->pid,
+                            mapping->address,
+                            (off_t)mapping->offset,
+                            mapping->size / PAGE,
+                            pagemap,
+                            image,
+                            amends};
+
+        if (copy_written_pages(&copy, err) < 0)
+            return error_pass(err);
+    }
     /* A dying process loses its pages, which would then pass for unchanged. */
-    return find_mapping(jail, mapped, size, &copy.address, err);
+    return find_layout(jail, mapped, size, &layout, err);
 }
 
 int memory_image_save(const struct jail *jail, const char *mapped, int64_t size, int folder,

@@ -14,6 +14,19 @@ int memory_image_save(const struct jail *jail, const char *mapped, int64_t size,
 int memory_image_amend(const struct jail *jail, const char *mapped, int64_t size, int image,
                        struct error *err);
 
-/* Finds the address of the whole file's private mapping in the text of /proc/PID/maps. */
+/* Firecracker maps what lies above 3 GiB, and above 255 GiB, apart from the rest. */
+#define MEMORY_MOST_MAPPINGS 8
+
+struct memory_layout {
+    size_t count;
+    struct memory_mapping {
+        uint64_t address;
+        uint64_t offset; /* in the file */
+        uint64_t size;
+    } mappings[MEMORY_MOST_MAPPINGS];
+};
+
+/* Finds the file's private mappings in the text of /proc/PID/maps. False unless they cover each of
+ * its bytes once. */
 must_check bool memory_image_locate(const char *maps, const char *mapped, int64_t size,
-                                    uint64_t *ret);
+                                    struct memory_layout *ret);

@@ -1,7 +1,7 @@
 vmm_dep = declare_dependency(
-  link_with: static_library('vmm', 'accel.c', 'cgroup.c', 'console.c', 'engine.c', 'engine_files.c',
-    'firecracker.c', 'firecracker_api.c', 'firecracker_engine.c', 'firecracker_run.c',
-    'firecracker_save.c',
+  link_with: static_library('vmm', 'accel.c', 'cgroup.c', 'console.c', 'cpu.c', 'engine.c',
+    'engine_files.c', 'firecracker.c', 'firecracker_api.c', 'firecracker_engine.c',
+    'firecracker_run.c', 'firecracker_save.c',
     'host_memory.c', 'jail.c', 'jail_steps.c', 'memory_image.c', 'protections.c', 'qemu.c', 'qemu_command.c',
     'qemu_engine.c', 'qemu_filter.c', 'qmp.c', 'vmm.c',
     dependencies: [wire_dep, libcrypto]),

@@ -102,14 +102,12 @@ static int run_trial(trial_function *trial, const void *argument, int cgroup, st
 }
 
 static void report(json_t *list, const char *name, const char *meaning, const struct error *failure,
-                   const char *advice)
+                   const char *mend)
 {
-    auto_free char *detail = failure
-                                 ? text_format("%s%s%s", failure->text, *advice ? "; " : "", advice)
-                                 : text_copy(meaning);
-
-    json_array_append_new(list, json_pack("{s:s, s:b, s:o}", "name", name, "in_force", !failure,
-                                          "detail", json_from_bytes(bytes_of_text(detail))));
+    json_array_append_new(
+        list,
+        json_pack("{s:s, s:b, s:o, s:s}", "name", name, "in_force", !failure, "detail",
+                  json_from_bytes(bytes_of_text(failure ? failure->text : meaning)), "mend", mend));
 }
 
 static void report_cgroups(json_t *list)
@@ -132,7 +130,8 @@ static void report_cgroups(json_t *list)
         (void)error_say(&err, EACCES, "berth may not use this cgroup controller");
     for (int i = 0; i < CONTROLLER_COUNT; i++)
         report(list, names[i][0], names[i][1], joined && entry.limited[i] ? NULL : &err,
-               prepared ? "run berth as root, or in a cgroup v2 that is delegated to it" : "");
+               prepared ? "run berth as root, or in a cgroup v2 that is delegated to it"
+                        : vmm_cgroup_advice());
 }
 
 json_t *vmm_protections(void)
@@ -141,10 +140,10 @@ json_t *vmm_protections(void)
         const char *name;
         trial_function *trial;
         const char *meaning;
-        const char *advice;
+        const char *mend;
     } trials[] = {
         {"own_user", try_own_user, "each VMM runs as a user of its own",
-         "VMMs share berth's user unless berth runs as the host's root"},
+         "run berth as the host's root, or else VMMs share its user"},
         {"namespaces", try_namespaces, "each VMM has its own mounts, pids, IPC, name and network",
          USER_NAMESPACE_ADVICE},
         {"empty_root", try_root, "a VMM sees only its own files, in a read-only root",
@@ -159,7 +158,7 @@ json_t *vmm_protections(void)
     for (size_t i = 0; i < COUNT_OF(trials); i++) {
         struct error err;
         bool failed = run_trial(trials[i].trial, NULL, -1, &err) < 0;
-        report(list, trials[i].name, trials[i].meaning, failed ? &err : NULL, trials[i].advice);
+        report(list, trials[i].name, trials[i].meaning, failed ? &err : NULL, trials[i].mend);
     }
     report_cgroups(list);
     return list;

@@ -5,7 +5,6 @@
 #include "base/unix_socket.h"
 #include "vmm/console.h"
 #include "vmm/driver.h"
-#include "vmm/memory_image.h"
 #include "vmm/qemu_command.h"
 #include "vmm/qemu_filter.h"
 #include "vmm/qmp.h"
@@ -231,20 +230,6 @@ static int read_state(struct qmp *monitor, int reader, struct buffer *into, stru
     return writing > 0 ? qmp_await(monitor, NULL, err) : writing;
 }
 
-static int copy_memory(struct vmm *vmm, int folder, struct error *err)
-{
-    return memory_image_save(&vmm->jail, QEMU_MEMORY, vmm->memory_mib * MIB, folder, "memory", err);
-}
-
-static int finish_memory(struct vmm *vmm, int folder, int ahead, struct error *err)
-{
-    if (ahead >= 0)
-        return memory_image_amend(&vmm->jail, QEMU_MEMORY, vmm->memory_mib * MIB, ahead, err);
-
-    auto_fd int image = copy_memory(vmm, folder, err);
-    return image < 0 ? image : 0;
-}
-
 /* Even with the guest paused, QEMU moves the link's bytes into guest memory and advances its
  * queues, which would set the memory at odds with the devices' state. So the state goes to a pipe
  * too small for it, and memory is copied while QEMU's main loop is stuck in that write. */
@@ -269,7 +254,7 @@ static int qemu_save(struct vmm *vmm, int folder, int ahead, struct error *err)
     if (writing <= 0)
         return writing < 0 ? writing : error_say(err, EPROTO, "QEMU wrote no device state");
 
-    int copied = finish_memory(vmm, folder, ahead, err);
+    int copied = driver_finish_memory(vmm, folder, ahead, err);
     /* QEMU is let go even after a failure, so that the guest can resume. */
     struct error later;
     struct error *report = copied < 0 ? &later : err;
@@ -307,13 +292,14 @@ static void qemu_release(struct vmm *vmm)
 
 const struct vmm_driver qemu_driver = {
     .name = "qemu",
+    .memory_file = QEMU_MEMORY,
     .boot = qemu_boot,
     .restore = qemu_restore,
     .adopt = qemu_adopt,
     .open_link = qemu_open_link,
     .pause = qemu_pause,
     .resume = qemu_resume,
-    .save_ahead = copy_memory,
+    .save_ahead = driver_copy_memory,
     .save = qemu_save,
     .limit = qemu_limit,
     .release = qemu_release,

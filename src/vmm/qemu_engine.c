@@ -3,7 +3,7 @@
 #include <libgen.h>
 
 #include "base/program.h"
-#include "vmm/accel.h"
+#include "vmm/cpu.h"
 #include "vmm/engine_files.h"
 #include "vmm/qemu_command.h"
 
@@ -96,15 +96,16 @@ int qemu_engine(int node_dir, bool kvm, json_t **ret, struct error *err)
     if (!program)
         return error_say(err, ENOPKG, "QEMU is not installed; install qemu-system-x86");
 
-    json_t *engine = engine_files_find(node_dir, RECIPE, program);
+    auto_json json_t *engine = engine_files_find(node_dir, RECIPE, program);
     if (!engine && copy_installation(node_dir, program, &engine, err) < 0)
         return error_pass(err);
 
-    auto_free char *host_cpu = kvm ? accel_host_cpu() : NULL;
-    json_object_update_new(engine, json_pack("{s:s, s:s, s:s, s:i, s:s, s:s*}", "vmm", "qemu",
-                                             "machine", "microvm", "accel", kvm ? "kvm" : "tcg",
-                                             "devices", QEMU_DEVICES_VERSION, "cpu",
-                                             kvm ? "host" : EMULATED_CPU, "host_cpu", host_cpu));
-    *ret = engine;
+    json_object_update_new(engine, json_pack("{s:s, s:s, s:s, s:i, s:s}", "vmm", "qemu", "machine",
+                                             "microvm", "accel", kvm ? "kvm" : "tcg", "devices",
+                                             QEMU_DEVICES_VERSION, "cpu",
+                                             kvm ? CPU_FOR_QEMU : EMULATED_CPU));
+    if (kvm && cpu_describe(engine, err) < 0)
+        return error_pass(err);
+    *ret = take_pointer(engine);
     return 0;
 }

@@ -5,6 +5,7 @@
 #include "vmm/accel.h"
 #include "vmm/console.h"
 #include "vmm/driver.h"
+#include "vmm/memory_image.h"
 
 #define MOST_VCPUS 64
 #define LEAST_MEMORY_MIB 64
@@ -92,6 +93,22 @@ int driver_launch(struct vmm *vmm, const struct vmm_spec *spec, struct jail_plan
         .threads = spec->vcpus + EXTRA_THREADS,
     };
     return jail_start(&plan, &vmm->jail, err);
+}
+
+int driver_copy_memory(struct vmm *vmm, int folder, struct error *err)
+{
+    return memory_image_save(&vmm->jail, vmm->driver->memory_file, vmm->memory_mib * MIB, folder,
+                             "memory", err);
+}
+
+int driver_finish_memory(struct vmm *vmm, int folder, int ahead, struct error *err)
+{
+    if (ahead >= 0)
+        return memory_image_amend(&vmm->jail, vmm->driver->memory_file, vmm->memory_mib * MIB,
+                                  ahead, err);
+
+    auto_fd int image = driver_copy_memory(vmm, folder, err);
+    return image < 0 ? image : 0;
 }
 
 static void append_log(struct vmm *vmm, struct error *err)
@@ -227,7 +244,7 @@ int vmm_resume(struct vmm *vmm, struct error *err)
 int vmm_save_ahead(struct vmm *vmm, int folder)
 {
     struct error ignored;
-    int ahead = vmm->driver->save_ahead ? vmm->driver->save_ahead(vmm, folder, &ignored) : -1;
+    int ahead = vmm->driver->save_ahead(vmm, folder, &ignored);
 
     return ahead < 0 ? -1 : ahead;
 }
@@ -244,6 +261,11 @@ int vmm_save(struct vmm *vmm, int folder, int ahead, struct error *err)
 int vmm_exit_fd(const struct vmm *vmm)
 {
     return vmm->jail.pidfd;
+}
+
+int vmm_halt_fd(const struct vmm *vmm)
+{
+    return console_halt_fd(vmm->console);
 }
 
 void vmm_explain(struct vmm *vmm, struct error *ret)

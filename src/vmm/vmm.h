@@ -18,12 +18,16 @@ struct engine_wish {
  * "firecracker"), "accel" ("tcg" or "kvm"), "version", and "files": the name of the entry in the
  * node's engines/ folder that it needs, if any.
  *
- * The choice is never made by booting. */
+ * The choice is never made by booting. Where vmm is "auto", QEMU stands in for a Firecracker that
+ * is missing or cannot be used. */
 int vmm_choose_engine(int node_dir, const struct engine_wish *wish, json_t **ret,
                       struct error *err);
 
-/* {vmm, accel, cpu, devices}: what two hosts must share for one to restore the other's snapshots,
- * once it has the engine's files. The second gives the same as one string. */
+/* Changes whenever Firecracker is installed, replaced or set aside. The caller frees it. */
+char *vmm_installation_stamp(int node_dir);
+
+/* {vmm, accel, cpu, devices}: the kind of host that the engine is for. The second gives that and
+ * the CPU's flags as a string of wire/host_class.h. */
 json_t *vmm_host(const json_t *engine);
 json_t *vmm_host_class(const json_t *engine);
 
@@ -31,6 +35,8 @@ json_t *vmm_host_class(const json_t *engine);
  * cgroup with no process of its own, so this moves the caller into a leaf. After a failure VMs
  * still run, without those limits. */
 int vmm_prepare_host(struct error *err);
+/* The way out of such a failure. */
+const char *vmm_cgroup_advice(void);
 
 /* Moves the caller into a leaf of that v2 cgroup, a folder that must exist. Keepers and VMs that it
  * starts then outlive the cgroup that it came from. */
@@ -99,6 +105,9 @@ int vmm_save(struct vmm *vmm, int folder, int ahead, struct error *err);
 
 /* A pidfd: readable once the VMM has exited. */
 int vmm_exit_fd(const struct vmm *vmm);
+/* An eventfd that counts the times that the guest's console said that it has halted. A halt ends no
+ * VMM, and under Firecracker neither does a power-off. Root in the guest can print the same. */
+int vmm_halt_fd(const struct vmm *vmm);
 /* Why it exited, or why its guest is silent: the end of its log and console, made printable. The
  * reason is "vm_exited" if the guest ended it. */
 void vmm_explain(struct vmm *vmm, struct error *ret);

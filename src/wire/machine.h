@@ -22,6 +22,10 @@ enum guest_drive {
 #define GUEST_LINK_SERIAL_NAME "berth.link"
 #define GUEST_LINK_VSOCK_PORT 1024
 
+/* On the kernel's command line: the VMM tells the guest when a slot's drive has a new size.
+ * Without it, the guest probes the drive again. */
+#define GUEST_DRIVES_ARE_RESIZED "berth.drives=resized"
+
 /* The initramfs holds the agent as /init, and modules in this folder to load in name order. */
 #define GUEST_BOOT_MODULES "/modules"
 

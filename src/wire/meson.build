@@ -3,8 +3,8 @@ wire_libc_sources = files('fields.c', 'link_frame.c', 'link_guest.c', 'link_pipe
   'link_stream.c', 'stream_relay.c')
 
 wire_dep = declare_dependency(
-  link_with: static_library('wire', wire_libc_sources, 'channel.c', 'lease.c', 'link_host.c',
-    dependencies: base_dep),
+  link_with: static_library('wire', wire_libc_sources, 'channel.c', 'host_class.c', 'lease.c',
+    'link_host.c', dependencies: base_dep),
   dependencies: base_dep)
 
 unit_tests += {'link': [wire_dep]}

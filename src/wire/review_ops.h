@@ -21,8 +21,8 @@ enum review_operation {
 enum diff_tag {
     DIFF_PATH = 1,
     DIFF_PATCH = 2,
-    DIFF_FROM_IMAGE = 3, /* side 0 has no disk */
     DIFF_SAME_IMAGE = 4,
+    REVIEW_FILLED_SLOTS = 5, /* a bit for each slot that has a drive; also in LINK_REVIEW_ENTER */
 
     DIFF_CHANGE = 32, /* fields with the tags below */
 };

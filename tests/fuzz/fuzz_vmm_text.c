@@ -4,6 +4,7 @@
 #include "vmm/engine_files.h"
 #include "vmm/memory_image.h"
 #include "vmm/qemu_engine.h"
+#include "wire/host_class.h"
 
 #define SUMMARY_LIMIT 40
 
@@ -14,14 +15,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     auto_json json_t *content = json_object();
     auto_free char *version = NULL;
     struct error err;
-    uint64_t address;
+    struct memory_layout layout;
 
     console_summarize(bytes_of(data, size), SUMMARY_LIMIT, &summary);
     for (size_t i = 0; i < summary.len; i++) {
         if (i >= SUMMARY_LIMIT || summary.ptr[i] < ' ' || summary.ptr[i] > '~')
             abort();
     }
-    if (memory_image_locate(text, "vm/memory", 4096, &address) && !strstr(text, "vm/memory"))
+    if (memory_image_locate(text, "vm/memory", 4096, &layout) && !strstr(text, "vm/memory"))
+        abort();
+    (void)console_shows_halt(bytes_of(data, size));
+    if (!host_class_fits(text, text))
         abort();
     (void)qemu_check_version(text, &version, &err);
     (void)engine_files_add_listed(content, text, &err);

@@ -10,16 +10,20 @@
 
 static void only_known_versions_pass(void **state)
 {
-    static const char *const refused[] = {"Firecracker v1.14.4\n",  "Firecracker v1.16.0\n",
-                                          "Firecracker v1.17.0\n",  "Firecracker v1.16.2-dev\n",
-                                          "Firecracker v1.150.0\n", "bash 5.2\n"};
+    static const char *const refused[] = {"Firecracker v1.15.1\n",
+                                          "Firecracker v1.16.0\n",
+                                          "Firecracker v1.17.0\n",
+                                          "Firecracker v1.16.2-dev\n",
+                                          "Firecracker v1.160.1\n",
+                                          "Firecracker v1.16.\n",
+                                          "bash 5.2\n"};
     auto_free char *old = NULL;
     auto_free char *new = NULL;
     struct error err;
 
-    assert_int_equal(firecracker_check_version("Firecracker v1.15.1\n\nlog", &old, &err), 0);
-    assert_string_equal(old, "1.15.1");
-    assert_int_equal(firecracker_check_version("Firecracker v1.16.1\n", &new, &err), 0);
+    assert_int_equal(firecracker_check_version("Firecracker v1.16.1\n\nlog", &old, &err), 0);
+    assert_string_equal(old, "1.16.1");
+    assert_int_equal(firecracker_check_version("Firecracker v1.16.12\n", &new, &err), 0);
     for (size_t i = 0; i < COUNT_OF(refused); i++)
         assert_true(firecracker_check_version(refused[i], &new, &err) < 0);
 }
@@ -78,8 +82,8 @@ static void links_in_the_run_folder_are_not_followed(void **state)
     assert_int_equal(symlinkat("../../other", run, "link"), 0);
     assert_int_equal(mkfifoat(run, "pipe", 0600), 0);
     assert_int_equal(firecracker_run_connect(dir, "link", &err), -EPROTO);
-    assert_int_equal(firecracker_run_take(dir, "link", &err), -EPROTO);
-    assert_int_equal(firecracker_run_take(dir, "pipe", &err), -EPROTO);
+    assert_int_equal(firecracker_run_open(dir, "link", &err), -EPROTO);
+    assert_int_equal(firecracker_run_open(dir, "pipe", &err), -EPROTO);
     assert_int_equal(tree_remove(AT_FDCWD, top, &err), 0);
 }
 

@@ -49,6 +49,8 @@ static void a_copy_and_each_amendment_equal_the_memory(void **state)
     auto_fd int base = open(path, O_RDONLY | O_CLOEXEC);
     uint8_t *memory = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE, base, 0);
     assert_true(memory != MAP_FAILED);
+    /* The kernel then lists two mappings. */
+    assert_int_equal(madvise(memory, 7 * MIB + PAGE, MADV_DONTFORK), 0);
 
     scribble(memory, &seed);
     auto_fd int image = memory_image_save(&jail, path, SIZE, scratch.dir, "image", &err);

@@ -5,10 +5,12 @@
 #include "base/unix_socket.h"
 #include "vmm/accel.h"
 #include "vmm/console.h"
+#include "vmm/cpu.h"
 #include "vmm/engine_files.h"
 #include "vmm/memory_image.h"
 #include "vmm/qemu_engine.h"
 #include "vmm/qmp.h"
+#include "wire/host_class.h"
 
 #define PLAIN_CPU "model\t\t: 1\nflags\t\t: fpu svm_lock xvmx sse2\nvmx flags\t: vmx ept\n"
 #define VIRTUALIZING_CPU "model\t\t: 1\nflags\t\t: fpu sse2 svm\n"
@@ -108,11 +110,54 @@ static void test_the_guests_memory_is_found_among_the_mappings(void **state)
     const char *maps = "1000-3000 rw-p 00000000 00:00 0\n"
                        "4000-6000 rw-s 00000000 fe:00 7   /vm/memory\n"
                        "7000-9000 rw-p 00000000 fe:00 7   /vm/memory (deleted)\n";
-    uint64_t address = 0;
+    const char *parts = "1000-2000 rw-p 00002000 fe:00 7   /memory\n"
+                        "7000-9000 rw-p 00000000 fe:00 7   /memory\n";
+    const char *twice = "1000-2000 rw-p 00000000 fe:00 7   /memory\n"
+                        "7000-8000 rw-p 00000000 fe:00 7   /memory\n";
+    struct memory_layout layout;
 
-    assert_true(memory_image_locate(maps, "vm/memory", 0x2000, &address));
-    assert_int_equal(address, 0x7000);
-    assert_false(memory_image_locate(maps, "vm/memory", 0x3000, &address));
+    assert_true(memory_image_locate(maps, "vm/memory", 0x2000, &layout));
+    assert_true(layout.count == 1 && layout.mappings[0].address == 0x7000);
+    assert_false(memory_image_locate(maps, "vm/memory", 0x3000, &layout));
+    assert_true(memory_image_locate(parts, "memory", 0x3000, &layout));
+    assert_true(layout.count == 2 && layout.mappings[0].offset == 0x2000);
+    assert_false(memory_image_locate(parts, "memory", 0x2000, &layout));
+    assert_false(memory_image_locate(twice, "memory", 0x2000, &layout));
+}
+
+static int compare_cpus(const char *model, const char *features)
+{
+    auto_json json_t *host = json_pack("{ss ss}", "host_cpu", "A 1", "cpu_features", "3.1.20");
+    auto_json json_t *saved = json_pack("{ss ss*}", "host_cpu", model, "cpu_features", features);
+
+    return cpu_compare(saved, host, &err);
+}
+
+static void test_memory_fits_a_cpu_of_its_model_with_all_its_flags(void **state)
+{
+    assert_int_equal(compare_cpus("A 1", "3.1.20"), 0);
+    assert_int_equal(compare_cpus("A 1", "2.0"), 0);
+    assert_int_equal(compare_cpus("A 1", NULL), 0);
+    assert_int_equal(compare_cpus("A 2", "3.1.20"), -ENOTSUP);
+    assert_int_equal(compare_cpus("A 1", "10000003.1.10020.0.4"), -ENOTSUP);
+    assert_non_null(strstr(err.text, "(avx, avx512f, CPUID 0x7.0 edx bit 2)"));
+}
+
+static void test_a_class_fits_by_flags_and_under_any_vmm(void **state)
+{
+    const char *offered = "firecracker/kvm/1/A 1/3.1.20";
+
+    assert_true(host_class_fits(offered, offered));
+    assert_true(host_class_fits("qemu/kvm/2/A 1/1.1", offered));
+    /* As a release wrote it. */
+    assert_true(host_class_fits("qemu/kvm/1/A 1", offered));
+    assert_false(host_class_fits("firecracker/kvm/1/A 1/3.1.21", offered));
+    assert_false(host_class_fits("firecracker/kvm/1/A 1/3.1.20.1", offered));
+    assert_false(host_class_fits("firecracker/kvm/2/A 1/3.1.20", offered));
+    assert_false(host_class_fits("firecracker/kvm/1/A 2/3.1.20", offered));
+    assert_false(host_class_fits("qemu/tcg/1/A 1", offered));
+    assert_false(host_class_fits(offered, "firecracker/kvm/1/A 1"));
+    assert_false(host_class_fits(offered, ""));
 }
 
 static void test_a_panic_is_quoted_from_its_cause(void **state)
@@ -162,6 +207,8 @@ int main(void)
         cmocka_unit_test(test_old_qemu_is_refused),
         cmocka_unit_test(test_an_engine_is_named_by_content_and_outlives_an_upgrade),
         cmocka_unit_test(test_the_guests_memory_is_found_among_the_mappings),
+        cmocka_unit_test(test_memory_fits_a_cpu_of_its_model_with_all_its_flags),
+        cmocka_unit_test(test_a_class_fits_by_flags_and_under_any_vmm),
         cmocka_unit_test(test_a_panic_is_quoted_from_its_cause),
         cmocka_unit_test(test_the_monitor_skips_stale_replies_and_bounds_messages),
     };
