@@ -1,4 +1,5 @@
 # From the top of the checkout: docker build --file deploy/Dockerfile --tag berth .
+# With --build-context firecracker=FOLDER, the binary `firecracker` there replaces the download.
 ARG BASE=debian:trixie-slim
 
 FROM $BASE AS debian
@@ -22,6 +23,15 @@ RUN find /installed/usr/bin /installed/usr/libexec -type f -exec ldd {} + 2>/dev
     | awk '$2 == "=>" { print $3 }' | sort -u | xargs realpath | xargs dpkg-query --search \
     | cut -d: -f1 | sort -u >/libraries
 
+FROM debian AS download
+RUN bash -c 'source tools/lib.sh && install_packages download' tools/install
+COPY deploy/fetch-firecracker deploy/
+COPY src/setup/firecracker_release.h src/setup/
+RUN deploy/fetch-firecracker /downloaded
+
+FROM scratch AS firecracker
+COPY --from=download /downloaded /
+
 FROM debian
 COPY --from=build /libraries ./
 RUN bash -c 'source tools/lib.sh && install_packages run && apt_get install openssl $(<libraries)' \
@@ -30,6 +40,7 @@ RUN bash -c 'source tools/lib.sh && install_packages run && apt_get install open
     && install -d -o 65530 -g 65530 -m 0700 /var/lib/berth
 COPY --from=build /installed/usr/bin /usr/bin
 COPY --from=build /installed/usr/libexec /usr/libexec
+COPY --from=firecracker / /usr/local/bin/
 WORKDIR /
 ENV BERTH_HOME=/var/lib/berth
 USER 65530:65530
