@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 from harness import BUILD, Process, Server
+from harness.vm import MEMORY_FILE, proc_of
 
 
 def base_of(server: Server, sandbox: str) -> Path:
     """The snapshot that it was restored from: the one whose memory its VMM maps."""
-    pid = json.loads((server.folder(sandbox) / "vm/process.json").read_text())["pid"]
+    mapped = proc_of(server.folder(sandbox)) / "root" / MEMORY_FILE
     files = server.home.glob("node/bases/*/memory")
-    return next(file.parent for file in files if file.samefile(f"/proc/{pid}/root/vm/memory"))
+    return next(file.parent for file in files if file.samefile(mapped))
 
 
 class Bare(contextlib.ExitStack):

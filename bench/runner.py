@@ -17,6 +17,7 @@ from typing import Any
 
 import rows
 from harness import ACCEL, BUILD, VMM
+from harness.settings import NESTED
 from plot import draw
 from rig import Rig, Row, Unavailable
 from soak import has_grown, soak
@@ -86,6 +87,7 @@ def describe_host() -> dict[str, Any]:
         "load": os.getloadavg()[0],
         "vmm": VMM,
         "accel": ACCEL,
+        "nested_emulation": NESTED,
     }
 
 
@@ -125,6 +127,8 @@ def main() -> int:
             except Unavailable as why:
                 skipped[name] = str(why)
                 print(f"skipped {name}: {why}", file=sys.stderr)
+    how = "KVM under nested emulation" if NESTED else {"tcg": "emulation", "kvm": "KVM"}[ACCEL]
+    print(f"On {VMM}, with {how}:\n")
     print_table(list(results.values()))
     report = {"format": 2, "host": host, "rows": results, "skipped": skipped}
     options.json.write_text(json.dumps(report, indent=2) + "\n")

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What the scripts in tools/ share. Sourcing it moves to the top of the checkout.
 set -euo pipefail
+readonly caller=$PWD
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # Debian 12 and 13 both have this release of LLVM, so its tools judge alike on either.
@@ -15,6 +16,11 @@ say() {
 fail() {
     printf '%s: %s\n' "$0" "$*" >&2
     exit 1
+}
+
+# A path that the user gave, made absolute.
+from_caller() {
+    [[ $1 == /* ]] && echo "$1" || echo "$caller/$1"
 }
 
 as_root() {
@@ -201,23 +207,35 @@ install_node_tools() {
 # prepare_test_home BUILD_FOLDER: tests make their homes from this one, never from the user's.
 prepare_test_home() {
     export BERTH_TEST_PREPARED=${BERTH_TEST_PREPARED:-$PWD/build/prepared}
+    local given=()
+
+    [[ ${BERTH_TEST_VMM:-} != firecracker || -z ${BERTH_TEST_FIRECRACKER:-} ]] ||
+        given=(--firecracker "$BERTH_TEST_FIRECRACKER")
     say "Preparing the tests' home"
     BERTH_HOME=$BERTH_TEST_PREPARED "$1/berth" setup --vmm "${BERTH_TEST_VMM:-qemu}" \
-        --accel "${BERTH_TEST_ACCEL:-tcg}"
+        --accel "${BERTH_TEST_ACCEL:-tcg}" "${given[@]}"
 }
 
-# run_tests BUILD_FOLDER [PYTEST ARGS]
-run_tests() {
-    local folder=$1
-    shift
-
+install_test_tools() {
     install_python_tools
     install_node_tools
     unpack_package docker-registry
     make_interpreter_root
+}
+
+# run_tests BUILD_FOLDER [PYTEST ARGS]
+run_tests() {
+    local folder=$1 scope=(systemd-run --quiet --no-ask-password --scope -p Delegate=yes)
+    shift
+
+    # On cgroup v2, the tests can limit their servers only from a cgroup of their own.
+    ((EUID == 0)) || scope+=(--user)
+    "${scope[@]}" true 2>/dev/null || scope=()
+    install_test_tools
     say "Running the unit tests"
     meson test -C "$folder" --print-errorlogs --timeout-multiplier "${BERTH_TEST_SLOWDOWN:-1}"
     prepare_test_home "$folder"
     say "Running the end-to-end tests"
-    BERTH_TEST_BUILD=$PWD/$folder PATH=$PATH:/usr/sbin:/sbin "$venv/bin/python" -m pytest "$@"
+    BERTH_TEST_BUILD=$PWD/$folder PATH=$PATH:/usr/sbin:/sbin \
+        "${scope[@]}" "$venv/bin/python" -m pytest "$@"
 }

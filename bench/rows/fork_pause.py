@@ -40,7 +40,7 @@ def make(rig: Rig) -> Row:
     return Row(
         "A fork's pause, 64 MiB of 2 GiB changed",
         longest_silence,
-        "QEMU's full snapshot",
+        "the VMM's full snapshot",
         lambda: bare.time("save-all"),
         0.1,
         rounds=5,

@@ -3,12 +3,14 @@
 import contextlib
 import functools
 import os
+from pathlib import Path
 
 import pytest
-from harness import Namespace, Server, why_not
+from harness import Namespace, Server, cgroup, scaled, why_not
 from harness.bucket import WEED
 from harness.cluster import Cluster, Services
-from harness.settings import ON_CLUSTER
+from harness.record import Record
+from harness.settings import ON_CLUSTER, RECORD
 from harness.sites import Authority
 
 LOGS_SHOWN = 8
@@ -26,8 +28,18 @@ def pytest_runtest_makereport(item, call):
                     report.sections.append((f"{server.url} {name}", text[-LOG_TAIL:]))
 
 
-def pytest_collection_modifyitems(items):
+def pytest_configure(config):
+    # Before there is a child to share this process's cgroup.
+    cgroup.parent()
+    if RECORD:
+        config.pluginmanager.register(Record(Path(RECORD)))
+
+
+def pytest_collection_modifyitems(config, items):
     for item in items:
+        limit = item.get_closest_marker("timeout")
+        seconds = limit.args[0] if limit else float(config.getini("timeout"))
+        item.add_marker(pytest.mark.timeout(scaled(seconds)), append=False)
         if ON_CLUSTER and (mark := item.get_closest_marker("direct")):
             item.add_marker(pytest.mark.skip(f"only in direct mode: {mark.args[0]}"))
 

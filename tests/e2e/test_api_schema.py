@@ -1,23 +1,19 @@
 """schemathesis, on the server's own OpenAPI document."""
 
-import os
+import json
 import subprocess
 import sys
-from pathlib import Path
 
+import jsonschema
 import pytest
 from harness import scaled
-
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("BERTH_TEST_SCHEMATHESIS"),
-    reason="a host went down during this test, cause unknown; on a spare machine, set "
-    "BERTH_TEST_SCHEMATHESIS=1",
-)
 
 SETTINGS = """
 headers = { Authorization = "Bearer ${BERTH_TOKEN}" }
 seed = 1
 request-timeout = 120
+# Some streams last for as long as their sandbox.
+max-stream-events = 1
 suppress-health-check = ["all"]
 
 [generation]
@@ -29,19 +25,21 @@ not_a_server_error.expected-statuses = ["2xx", "4xx", "503"]
 # No schema can say which templates, users and paths exist.
 positive_data_acceptance.enabled = false
 """
-# The first would end the server, and the others stream for as long as the sandbox lives.
-LEFT_OUT = ":shutdown$|metrics-stream$|lifecycle-events$|/network-log$"
+SHUTDOWN = "/v1/server:shutdown"
 # These would take the sandbox away from the routes that need it running.
-LIFECYCLE = r"\}(:\w+)?$"
+LIFECYCLE = r"/sbx_[0-9a-f-]+(:\w+)?$"
 
 
-def check(server, folder, settings, *flags):
-    (folder / "schemathesis.toml").write_text(SETTINGS + settings)
+def check(server, folder, document, *flags):
+    (folder / "schemathesis.toml").write_text(SETTINGS)
+    (folder / "openapi.json").write_text(json.dumps(document))
+    command = [sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", "--url", server.url]
+    env = {"BERTH_TOKEN": server.token, "NO_COLOR": "1", "COLUMNS": "200"}
     with server.namespace.entered():
         run = subprocess.run(
-            [Path(sys.executable).with_name("st"), "run", f"{server.url}/openapi.json", *flags],
+            [*command, *flags],
             cwd=folder,
-            env={"BERTH_TOKEN": server.token, "NO_COLOR": "1", "COLUMNS": "200"},
+            env=env,
             capture_output=True,
             text=True,
             timeout=scaled(800),
@@ -49,6 +47,20 @@ def check(server, folder, settings, *flags):
     assert run.returncode == 0, run.stdout[-20_000:] + run.stderr
     assert server.ready() and "restart" not in server.log()
     print(run.stdout[-2000:])
+
+
+def document_of(server):
+    return server.api.get("/openapi.json")
+
+
+def with_sandbox(document, sandbox):
+    """Only the paths that name a sandbox, with this one's id written into each."""
+    named = {"$ref": "#/components/parameters/sandbox_id"}
+    paths = {path: item for path, item in document["paths"].items() if "{sandbox_id}" in path}
+    for operation in (operation for item in paths.values() for operation in item.values()):
+        operation["parameters"].remove(named)
+    paths = {path.replace("{sandbox_id}", sandbox): item for path, item in paths.items()}
+    return {**document, "paths": paths}
 
 
 @pytest.fixture
@@ -65,20 +77,21 @@ def small_server(make_server):
     ],
 )
 def test_every_route_keeps_to_the_document(small_server, tmp_path, flags):
-    check(small_server, tmp_path, "", f"--exclude-path-regex={LEFT_OUT}", *flags)
+    check(small_server, tmp_path, document_of(small_server), f"--exclude-path={SHUTDOWN}", *flags)
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_routes_of_a_running_sandbox_keep_to_the_document(small_server, tmp_path):
-    settings = f'[parameters]\nsandbox_id = "{small_server.api.create()}"\n'
+    document = with_sandbox(document_of(small_server), small_server.api.create())
+    flags = [f"--exclude-path-regex={LIFECYCLE}", "--phases=coverage,fuzzing", "--max-examples=40"]
+    check(small_server, tmp_path, document, *flags)
 
-    check(
-        small_server,
-        tmp_path,
-        settings,
-        "--include-path-regex=sandbox_id",
-        f"--exclude-path-regex={LEFT_OUT}|{LIFECYCLE}",
-        "--phases=coverage,fuzzing",
-        "--max-examples=40",
-    )
+
+@pytest.mark.slow
+def test_a_shutdown_keeps_to_the_document(small_server, tmp_path):
+    """A valid request ends the server, so only the last one is valid."""
+    document = document_of(small_server)
+    check(small_server, tmp_path, document, f"--include-path={SHUTDOWN}", "--mode=negative")
+    reply = small_server.api.post(SHUTDOWN, {"wake_later": False})
+    jsonschema.validate(reply, document["components"]["schemas"]["Ok"])

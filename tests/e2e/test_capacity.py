@@ -1,32 +1,27 @@
 """Waiting for room, and a host whose memory runs short."""
 
 import collections
-import contextlib
 import json
 import time
 
 import pytest
-from harness import Server, wait_until
-from harness.cgroup import MemoryLimit, own_memory_cgroup
+from harness import cgroup, wait_until
 
 pytestmark = pytest.mark.direct("it limits the one host's memory")
 
 
 @pytest.fixture
-def limited():
+def limited(make_server):
     """Makes a server that the kernel allows so many MiB."""
-    parent = own_memory_cgroup()
-    if not parent:
-        pytest.skip("limiting a server's memory needs root and cgroup v1")
-    with contextlib.ExitStack() as cleanup:
+    if not cgroup.parent():
+        pytest.skip(f"limiting a server's memory: {cgroup.WHY_NOT}")
 
-        def make(mib, **config):
-            limit = cleanup.enter_context(contextlib.closing(MemoryLimit(parent, mib)))
-            server = cleanup.enter_context(contextlib.closing(Server(config=config)))
-            server.wrapper, server.limit = limit.wrapper(), limit
-            return server.start()
+    def make(mib, **config):
+        server = make_server(config=config, start=False)
+        server.cgroup.limit_memory(mib)
+        return server.start()
 
-        yield make
+    return make
 
 
 def standing(server, sandbox):
@@ -83,7 +78,7 @@ def test_the_pool_goes_first_then_an_idle_sandbox_and_then_creates_are_refused(l
     def leave_room(mib):
         nonlocal limit
         limit -= api.get("/v1/server")["room_mib"] - mib
-        server.limit.set(limit)
+        server.cgroup.limit_memory(limit)
 
     leave_room(330)
     wait_until(lambda: api.get("/v1/server")["pool_ready"] == 0, "the pool to end")
@@ -108,7 +103,7 @@ def test_the_pool_goes_first_then_an_idle_sandbox_and_then_creates_are_refused(l
     assert api.wait(waiting)["state"] == "canceled"
     reader = server.spawn("exec", idle, "--", "cat", "/dev/shm/note")
     wait_until(lambda: standing(server, idle)[0] == "restoring", "the wake to join the line")
-    server.limit.set(4096)
+    server.cgroup.limit_memory(4096)
     assert reader.communicate(timeout=60)[0] == b"kept\n"
     wait_until(lambda: api.get("/v1/server")["pool_ready"] == 1, "the pool to fill again")
     assert standing(server, busy) == ("suspended", None)

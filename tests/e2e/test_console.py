@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import scaled, wait_until
+from harness.settings import NESTED
 from playwright.sync_api import expect, sync_playwright
 
 WIDE, NARROW = {"width": 1200, "height": 760}, {"width": 390, "height": 800}
@@ -40,6 +41,8 @@ def agent(server):
 
 @pytest.fixture(scope="module")
 def browser():
+    if NESTED:
+        pytest.skip("Chromium is too slow for the emulated host")
     chromium = shutil.which("chromium")
     assert chromium, "install chromium"
     expect.set_options(timeout=scaled(30) * 1000)

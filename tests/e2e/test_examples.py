@@ -1,9 +1,12 @@
 """The examples, run as a user would, against a signed apt repository in place of Debian's."""
 
+import base64
+import contextlib
 import email.utils
 import functools
 import hashlib
 import http.server
+import re
 import shutil
 import subprocess
 import tempfile
@@ -11,7 +14,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from harness import BERTH, REPOSITORY
+from harness import ACCEL, BERTH, REPOSITORY, VMM, Namespace
+from harness.internet import PUBLIC, join, with_own_files
+from harness.sites import Authority, Site
 
 EXAMPLE = REPOSITORY / "examples" / "run-tests"
 HOST_PACKAGES = Path("/usr/lib/python3/dist-packages")
@@ -57,7 +62,7 @@ def size_and_hash(path):
     return path.stat().st_size, hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def build_repository(folder):
+def build_repository(folder, site="http://deb.debian.org"):
     """Returns the deb822 sources that trust it."""
     suite = folder / "debian" / "dists" / "trixie"
     index = suite / "main" / "binary-amd64" / "Packages"
@@ -72,10 +77,7 @@ def build_repository(folder):
         f"SHA256:\n {digest} {size} {index.relative_to(suite)}\n"
     )
     key = "".join(f" {line or '.'}\n" for line in sign(suite / "Release").splitlines())
-    return (
-        "Types: deb\nURIs: http://deb.debian.org/debian\nSuites: trixie\nComponents: main\n"
-        f"Signed-By:\n{key}"
-    )
+    return f"Types: deb\nURIs: {site}/debian\nSuites: trixie\nComponents: main\nSigned-By:\n{key}"
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +114,59 @@ def test_the_project_passes_with_a_package_from_the_allowed_repository(stage):
     assert "Setting up python3-semver" in result.stdout
     assert "Ran 5 tests" in result.stderr
     assert "/debian/semver.deb" in stage.requests
+
+
+@pytest.mark.direct("the CLI starts the one server")
+def test_the_main_job_needs_no_setting(make_server, tmp_path):
+    """The repository wants a password, and has a public address and a certificate that the host
+    trusts. Only a host without KVM is told which VMM to use."""
+    password, seen = "correct-horse-battery", []
+    server = make_server(isolated=True, start=False)
+    if (VMM, ACCEL) == ("firecracker", "kvm"):
+        (server.home / "berth.conf").unlink()
+        server.api.url = "http://127.0.0.1:7420"
+    authority = Authority(tmp_path)
+    (tmp_path / "sources").write_text(build_repository(tmp_path, "https://packages.example.com"))
+
+    class Private(http.server.SimpleHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            given = base64.b64decode(self.headers.get("Authorization", "Basic ")[6:]).decode()
+            seen.append((self.path, given))
+            return super().do_GET() if given == f"me:{password}" else self.send_error(401)
+
+    script = """echo "machine packages.example.com login me password $REPOSITORY_TOKEN" |
+            tee /etc/apt/auth.conf.d/private.conf
+        apt-get update -o Acquire::Retries=0 --error-on=any
+        apt-get install --yes --no-install-recommends python3-semver
+        python3 -m unittest
+        sed -i s/bump_patch/bump_major/ next_release.py
+        exec python3 -B -m unittest"""
+    host_files = {
+        "/etc/hosts": f"{PUBLIC} packages.example.com\n",
+        "/etc/ssl/certs/ca-certificates.crt": authority.certificate.read_text(),
+    }
+    with contextlib.closing(Namespace()) as internet:
+        join(server.namespace, internet)
+        site = functools.partial(Site, certificate=authority.issue("packages.example.com"))
+        internet.serve(site, (PUBLIC, 443), functools.partial(Private, directory=tmp_path))
+        secret = ("secret", "set", "REPOSITORY_TOKEN", "--host", "packages.example.com")
+        with_own_files(host_files, lambda: server.berth(*secret, input=password, local=True))
+        done = server.berth(
+            *("run", "--workspace", EXAMPLE / "project", "--workdir", "/workspace"),
+            *("--allow", "packages.example.com", "--secret", "REPOSITORY_TOKEN"),
+            *("--copy", f"{tmp_path}/sources:/etc/apt/sources.list.d/debian.sources"),
+            *("--", "sh", "-ec", script),
+            local=True,
+            check=False,
+            timeout=400,
+        )
+    assert done.returncode == 1, done
+    assert "Setting up python3-semver" in done.stdout and password not in done.stdout
+    assert re.search(r"Ran 5 tests.*\nOK\n.*FAIL: test_a_fix_raises_the", done.stderr, re.S), done
+    assert ("/debian/semver.deb", f"me:{password}") in seen
+    assert server.api.get("/v1/server")["vmm"] == VMM
 
 
 def test_without_allow_the_install_is_refused_by_name(stage):

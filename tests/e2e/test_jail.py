@@ -1,6 +1,5 @@
 """A running VMM, inspected from outside, and the sizes that a sandbox is held to."""
 
-import json
 import os
 import re
 import shutil
@@ -9,21 +8,18 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import ACCEL, BERTH, BUILD, VMM, Process, wait_until
+from harness import ACCEL, BERTH, BUILD, VMM, Process, cgroup, wait_until
+from harness.vm import MEMORY_FILE, proc_of, record
 
 MIB = 1 << 20
 JAIL_ID_BASE = 0x70000000
 NOBODY = 65534
+MOUNT_POINTS = {
+    "qemu": r"/vm/\w+|/dev(/kvm)?",
+    "firecracker": r"/(memory|state|image|modules|disk|run|volume[0-3]|dev(/kvm|/net/tun)?)",
+}
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-
-
-def record(folder, name):
-    return json.loads((folder / "vm" / f"{name}.json").read_text())
-
-
-def proc_of(folder):
-    return Path("/proc", str(record(folder, "process")["pid"]))
 
 
 def status_of(proc):
@@ -48,19 +44,15 @@ def cgroup_limits(folder):
         place = record(folder, "cgroup").get(controller)
         path = place and Path(place["path"], names[place["unified"]])
         if not path or not path.exists():
-            assert not protections()[controller.replace("pids", "thread") + "_limit"]
+            assert not cgroup.parent()
             pytest.skip(f"this host gives berth no {controller} cgroup")
         assert path.with_name("cgroup.procs").read_text().split() == [proc_of(folder).name]
         limits[controller] = int(path.read_text().split()[0])
     return limits
 
 
-def protections():
-    report = subprocess.run([BERTH, "doctor", "--json"], capture_output=True, text=True).stdout
-    return {item["check"]: item["status"] == "ok" for item in json.loads(report)["findings"]}
-
-
 def assert_confined(proc):
+    assert (proc / "comm").read_text().startswith(VMM)
     for thread in (proc / "task").iterdir():
         status = status_of(thread)
         for kind in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"):
@@ -76,7 +68,7 @@ def assert_confined(proc):
     mounts = [line.split() for line in (proc / "mountinfo").read_text().splitlines()]
     options = {mount[4]: mount[5].split(",") for mount in mounts}
     assert {"ro", "nosuid", "nodev"} <= set(options.pop("/"))
-    assert all(point.startswith(("/vm/", "/dev")) for point in options), options
+    assert all(re.fullmatch(MOUNT_POINTS[VMM], point) for point in options), options
     for hidden in ("proc", "sys", "etc", "home", "tmp", "bin/sh", "usr/bin/sh"):
         assert not (proc / "root" / hidden).exists(), hidden
 
@@ -115,17 +107,21 @@ def test_only_its_own_disk_is_open_for_writing(folders):
         if stat.S_ISREG(mode) and not os.readlink(fd).startswith("anon_inode:"):
             flags = re.search(r"flags:\s*(\d+)", (proc / "fdinfo" / fd.name).read_text())
             (written if int(flags[1], 8) & os.O_ACCMODE else read).add(identity(fd))
-    assert written == {identity(folders[0] / "disk")}
+    # Firecracker's empty volume slots share an empty file.
+    own = [folders[0] / "disk", *folders[0].glob("vm/run/placeholder")]
+    assert written == set(map(identity, own))
     assert read & {identity(asset) for asset in (folders[0] / "../../assets").iterdir()}
 
 
 def test_memory_is_shared_but_never_written(folders):
     first, second = map(proc_of, folders)
-    assert identity(first / "root/vm/memory") == identity(second / "root/vm/memory")
+    assert identity(first / "root" / MEMORY_FILE) == identity(second / "root" / MEMORY_FILE)
     maps = [line.split() for line in (first / "maps").read_text().splitlines()]
-    assert {line[1] for line in maps if line[5:6] == ["/vm/memory"]} == {"rw-p"}
-    assert not [line for line in maps if line[1] == "rw-s" and "anon_inode" not in line[-1]]
-    assert os.statvfs(first / "root/vm/memory").f_flag & os.ST_RDONLY
+    assert {line[1] for line in maps if line[5:6] == [f"/{MEMORY_FILE}"]} == {"rw-p"}
+    # Firecracker's network device has rings in memory of its own.
+    shared = {line[5] for line in maps if line[1] == "rw-s"} - {"/memfd:iov_deque"}
+    assert all(name.startswith("anon_inode:") for name in shared), shared
+    assert os.statvfs(first / "root" / MEMORY_FILE).f_flag & os.ST_RDONLY
 
 
 def test_resource_limits(folders):
@@ -200,16 +196,19 @@ def test_an_adopted_vm_can_be_saved(server, api, sandbox):
     assert api.output(sandbox, "cat /dev/shm/mark") == "kept\nmore\n"
 
 
-# In a mount namespace of its own, with a tun device that anyone may open.
+# In a mount namespace of its own, with devices that anyone may open.
 AS_NOBODY = f"""set -e
 mount -t tmpfs tun /dev/net
 mknod -m 666 /dev/net/tun c 10 200
+if [ {ACCEL} = kvm ]; then
+    mknod -m 666 /dev/net/kvm c 10 232
+    mount --bind /dev/net/kvm /dev/kvm
+fi
 exec setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups "$@"
 """
 
 
 @needs_root
-@pytest.mark.skipif((VMM, ACCEL) != ("qemu", "tcg"), reason="nobody may not open /dev/kvm")
 @pytest.mark.direct("it starts the one server as another user")
 def test_berth_works_without_root(make_server):
     wrapper = ["unshare", "--mount", "sh", "-c", AS_NOBODY, "sh"]

@@ -8,6 +8,7 @@ import os
 import subprocess
 
 import pytest
+import yaml
 from harness import Namespace, wait_until
 from harness.api import Api
 from harness.bucket import WEED, Bucket
@@ -17,7 +18,7 @@ from harness.postgres import Postgres
 from harness.settings import BERTH, REPOSITORY, scaled
 from harness.sites import Site
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(scaled(1200))]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 CHART = REPOSITORY / "deploy/helm/berth"
 COUNTER = "echo $$ >/dev/shm/pid; i=0; while :; do i=$((i + 1)); echo $i; sleep 0.1; done"
 VALUES = {
@@ -35,6 +36,13 @@ def render(*flags):
     argv = ["helm", "template", "berth", CHART, "--values=-", *flags]
     options = {"capture_output": True, "text": True, "env": {"PATH": PATH}}
     return subprocess.run(argv, input=json.dumps(VALUES), **options)
+
+
+def test_a_node_with_kvm_is_left_to_find_the_images_firecracker():
+    rendered = render("--set=node.kvm=privileged", "--show-only=templates/configmap.yaml").stdout
+    settings = yaml.safe_load(rendered)["data"]["node.conf"].splitlines()
+    assert "accel = kvm" in settings
+    assert not [line for line in settings if line.startswith("vmm")]
 
 
 class Release:

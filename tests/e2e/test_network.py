@@ -1,11 +1,9 @@
 """What a guest can and cannot reach.
 
-The server runs in a namespace with no uplink. A second one, at the end of a veth pair, plays the
-internet: addresses on the server's own loopback would count as the host's.
+The server runs in a namespace with no uplink. A second one plays the internet.
 """
 
 import contextlib
-import ctypes
 import functools
 import hashlib
 import http.server
@@ -15,14 +13,13 @@ import socket
 import socketserver
 import ssl
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from harness import Namespace, wait_until
+from harness.internet import HOST, OTHER_PUBLIC, PRIVATE, PUBLIC, join, with_own_files
 
-HOST, PUBLIC, OTHER_PUBLIC, PRIVATE = "11.0.0.1", "11.0.0.2", "11.0.0.3", "10.7.0.2"
 GUEST, GATEWAY = "169.254.77.2", "169.254.77.1"
 GREETER, OTHER_GREETER, HOST_ONLY = 7000, 7001, 7002
 ZONE = {
@@ -32,7 +29,6 @@ ZONE = {
     "private.test": PRIVATE,
 }
 DOWNLOAD = random.Random(1).randbytes(8 << 20)
-CLONE_NEWNS = 0x20000
 
 # Says of each HOST:PORT whether it was refused, or greeted the guest. Bash starts far
 # sooner than Python under emulation.
@@ -121,31 +117,6 @@ def make_certificate(path):
     return path
 
 
-def join(host, internet):
-    resident = internet.spawn("sleep", "infinity")
-    host.ip("link", "add", "wire", "type", "veth", "peer", "wire", "netns", str(resident.pid))
-    host.ip("address", "add", f"{HOST}/24", "dev", "wire")
-    for address in (PUBLIC, OTHER_PUBLIC, PRIVATE):
-        internet.ip("address", "add", f"{address}/24", "dev", "wire")
-    for namespace in (host, internet):
-        namespace.ip("link", "set", "wire", "up")
-    host.ip("route", "add", "default", "via", PUBLIC)
-    # For a cluster's nodes, which lie behind the host.
-    host.set("ipv4/ip_forward", 1)
-    internet.ip("route", "add", "default", "via", HOST)
-
-
-def start_with_own_resolver(server, folder):
-    """Gives the calling thread a mount namespace for good, so call it on a spare one."""
-    assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
-    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
-    files = {"resolv.conf": "nameserver 127.0.0.1\n", "nsswitch.conf": "hosts: dns\n"}
-    for name, text in files.items():
-        (folder / name).write_text(text)
-        subprocess.run(["mount", "--bind", folder / name, f"/etc/{name}"], check=True)
-    server.start()
-
-
 @pytest.fixture(scope="module")
 def world(make_module_server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("world")
@@ -161,8 +132,8 @@ def world(make_module_server, tmp_path_factory):
         site = internet.serve(Threaded, ("0.0.0.0", 80), Site)
         secure = functools.partial(Secure, certificate=make_certificate(folder / "site.pem"))
         secure_site = internet.serve(secure, ("0.0.0.0", 443), Site)
-        with ThreadPoolExecutor(1) as spare:
-            spare.submit(start_with_own_resolver, server, folder).result()
+        files = {"/etc/resolv.conf": "nameserver 127.0.0.1\n", "/etc/nsswitch.conf": "hosts: dns\n"}
+        with_own_files(files, server.start)
         yield SimpleNamespace(server=server, resolver=resolver, site=site, secure_site=secure_site)
 
 

@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import BUILD, scaled, wait_until
+from harness import BERTH, BUILD, scaled, wait_until
 
 pytestmark = pytest.mark.direct("it sets up the one home")
 
@@ -38,9 +38,21 @@ def doctor(server, **options):
 def test_doctor_passes_a_prepared_home_and_gives_every_warning_a_mend(idle):
     ready, findings = doctor(idle)
     assert ready, findings
-    for check in ("setup", "vmm", "namespaces", "tun", "nftables", "redirect", "seccomp"):
+    for check in ("setup", "vmm", "namespaces", "tun", "redirect", "seccomp"):
         assert findings[check]["status"] == "ok"
     assert all(bool(f.get("mend")) == (f["status"] != "ok") for f in findings.values())
+
+
+def test_doctor_needs_no_nft(idle):
+    if os.geteuid() != 0:
+        pytest.skip("hiding a program needs root")
+    programs = idle.scratch / "bin"
+    programs.mkdir()
+    shutil.copy("/usr/sbin/mke2fs", programs)
+    hide = 'mount -t tmpfs none /usr/sbin; cp -a "$0"/. /usr/sbin; exec "$@"'
+    argv = ["unshare", "--mount", "sh", "-ec", hide, programs, BERTH, "doctor"]
+    done = subprocess.run(argv, env=idle.environment(), capture_output=True, text=True)
+    assert done.returncode == 0 and "takes nftables NAT rules" in done.stdout, done
 
 
 def test_doctor_sends_a_new_user_to_setup_and_makes_no_home(idle):

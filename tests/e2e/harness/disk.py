@@ -1,4 +1,4 @@
-"""A filesystem of a test's own, on a loop device, that no other process on the host can see."""
+"""A filesystem of a test's own, on a loop device or in memory, that no other process can see."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ def why_not(filesystem: str) -> str | None:
         return "mounting a loop device needs root and /dev/loop-control"
     if f"\t{filesystem}\n" not in Path("/proc/filesystems").read_text():
         return f"the kernel has no {filesystem}"
+    if filesystem == "tmpfs" and not Path("/sys/kernel/mm/transparent_hugepage").exists():
+        return "the kernel has no huge pages for tmpfs"
     return None
 
 
@@ -32,11 +34,15 @@ class Disk:
             raise PermissionError("unshare the mounts")
         subprocess.run(["mount", "--make-rprivate", "/"], check=True)
         self.folder = folder
+        folder.mkdir()
+        if filesystem == "tmpfs":
+            options = f"size={size_mib}m,huge=always"
+            subprocess.run(["mount", "-t", "tmpfs", "-o", options, "disk", folder], check=True)
+            return
         self.image = folder.with_name("disk.img")
         with self.image.open("wb") as image:
             image.truncate(size_mib << 20)
         subprocess.run([f"mkfs.{filesystem}", *FORMAT[filesystem], self.image], check=True)
-        folder.mkdir()
         self.mount()
 
     def mount(self) -> None:

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import requests
 
+from . import cgroup
 from .api import Api
 from .disk import Disk
 from .home import SANITIZER_REPORT, fill_home, keep_logs, make_scratch, read_logs
@@ -55,6 +56,7 @@ class Server:
         self.flags = [str(flag) for flag in flags]
         self._begin(make_scratch(), home, namespace, env)
         self.disk = Disk(self.home, *disk) if disk else None
+        self.cgroup = cgroup.Cgroup(parent) if (parent := cgroup.parent()) else None
         with inside(namespace), socket.create_server(("127.0.0.1", 0)) as probe:
             self.port: int = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
@@ -71,10 +73,9 @@ class Server:
         self, scratch: Path, home: str, namespace: Namespace | None, env: dict[str, str] | None
     ) -> None:
         self.namespace, self.scratch, self.home = namespace, scratch, scratch / home
-        self.disk = None
+        self.disk = self.cgroup = None
         self.process: subprocess.Popen[bytes] | None = None
-        self.wrapper: list[str] = []
-        self._extra_env = env or {}
+        self.extra_env = dict(env or {})
         self._logs = scratch / "logs"
         self._seen: set[Process] = set()
         self._clients: list[subprocess.Popen[Any]] = []
@@ -82,6 +83,14 @@ class Server:
 
     def _homes(self) -> list[Path]:
         return [self.home]
+
+    def choose_vmm_itself(self) -> None:
+        """Leaves `vmm` and `accel` at their defaults, which only a host under test with KVM may."""
+        assert ACCEL == "kvm"
+        del self._pinned["vmm"], self._pinned["accel"]
+        settings = (self.home / "berth.conf").read_text().splitlines(keepends=True)
+        kept = (line for line in settings if not line.startswith(("vmm =", "accel =")))
+        (self.home / "berth.conf").write_text("".join(kept))
 
     def environment(self, local: bool = False) -> dict[str, str]:
         """With `local` there is no BERTH_URL: the CLI finds the home's server, or starts one."""
@@ -91,7 +100,7 @@ class Server:
             env.update(BERTH_URL=self.url, BERTH_TOKEN=self.token)
         for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
             env[name] = f"{env.get(name, '')}:log_path={self._logs}/sanitizer".lstrip(":")
-        return {**env, **self._extra_env}
+        return {**env, **self.extra_env}
 
     def ready(self) -> bool:
         try:
@@ -106,7 +115,8 @@ class Server:
         return self
 
     def _launch(self, command: str, *own_flags: str) -> None:
-        argv = [*self.wrapper, str(BERTH), command, *own_flags, *self.flags]
+        wrapper = self.cgroup.wrapper() if self.cgroup else []
+        argv = [*wrapper, str(BERTH), command, *own_flags, *self.flags]
         process = self.process = start_daemon(
             self.namespace, argv, self.environment(local=True), self._logs / "serve.log"
         )
@@ -257,5 +267,7 @@ class Server:
             log = self.log()
             if self.disk:
                 self.disk.unmount()
+            if self.cgroup:
+                self.cgroup.close()
             shutil.rmtree(self.scratch)
         assert not faults, "\n".join([*faults, "server log:", log[-4000:]])

@@ -1,0 +1,197 @@
+"""Random work on a server, and what it may hold afterwards by what was acknowledged."""
+
+import contextlib
+import random
+import threading
+import time
+import uuid
+from dataclasses import dataclass, replace
+
+import requests
+
+from .api import ApiError
+from .settings import wait_until
+
+MOST_SANDBOXES = 3
+MOST_SNAPSHOTS = 3
+# Each is written to the disk and to memory. The command can be run twice with no harm.
+WRITE = "cd /root; echo $0 >new && sync new && mv new mark && sync && echo $0 >/dev/shm/mark"
+
+
+@dataclass(frozen=True)
+class Known:
+    """What a sandbox or a snapshot may hold. An unanswered write leaves two possibilities."""
+
+    disk: frozenset = frozenset({""})
+    memory: frozenset = frozenset({""})
+    state: str = "running"
+
+    def rebooted(self):
+        return replace(self, memory=self.memory | {""})
+
+
+class Workload:
+    def __init__(self, server, seed, patience=180):
+        self.server, self.api, self.patience = server, server.api, patience
+        self.random = random.Random(seed)
+        self.sandboxes, self.snapshots = {}, {}
+        self.refusals, self.restarted = 0, set()
+
+    def insist(self, method, path, body=None):
+        """The answer to a request that is repeated, under one key, for as long as that is asked."""
+        headers = {"Idempotency-Key": str(uuid.uuid4())}
+
+        def attempt():
+            with contextlib.suppress(requests.RequestException):
+                response = self.api.request(method, path, json=body, headers=headers)
+                if "disk" in response.text or response.status_code != 503:
+                    return [response]
+            return None
+
+        (response,) = wait_until(attempt, f"{method} {path}", self.patience)
+        assert response.status_code != 500, response.text
+        return response
+
+    def succeeds(self, handle):
+        def ended():
+            operation = self.insist("GET", f"/v1/operations/{handle['operation_id']}").json()
+            return operation["state"] not in ("queued", "running") and operation
+
+        operation = wait_until(ended, "the operation to end", self.patience)
+        self.refusals += operation["state"] != "succeeded"
+        return operation["state"] == "succeeded"
+
+    def operate(self, method, path, body=None):
+        """The handle, if it succeeded."""
+        response = self.insist(method, path, body)
+        self.refusals += not response.ok
+        return response.json() if response.ok and self.succeeds(response.json()) else None
+
+    def adopt(self, handle, known):
+        if self.succeeds(handle):
+            self.sandboxes[handle["sandbox_id"]] = replace(known, state="running")
+        else:
+            self.operate("DELETE", f"/v1/sandboxes/{handle['sandbox_id']}")
+
+    def create(self):
+        if (response := self.insist("POST", "/v1/sandboxes", {"template": "base"})).ok:
+            self.adopt(response.json(), Known())
+
+    def fork(self, collection, source, known):
+        if (response := self.insist("POST", f"/v1/{collection}/{source}:fork", {})).ok:
+            self.adopt(response.json()["children"][0], known)
+
+    def write(self, box):
+        word, old = frozenset({uuid.uuid4().hex}), self.sandboxes[box]
+        self.sandboxes[box] = replace(old, disk=old.disk | word, memory=old.memory | word)
+        with contextlib.suppress(requests.RequestException, ApiError):
+            if self.api.run(box, ["sh", "-c", WRITE, *word]).exit_code == 0:
+                self.sandboxes[box] = replace(old, disk=word, memory=word)
+
+    def move(self, box, action, state):
+        old = self.sandboxes[box]
+        moved = self.operate("POST", f"/v1/sandboxes/{box}:{action}")
+        new = replace(old, state=state if moved else "")
+        self.sandboxes[box] = new.rebooted() if action == "stop" else new
+
+    def snapshot(self, box):
+        response = self.insist("POST", f"/v1/sandboxes/{box}:checkpoint")
+        if response.ok and self.succeeds(response.json()):
+            self.snapshots[response.json()["snapshot_id"]] = self.sandboxes[box]
+        elif response.ok:
+            self.insist("DELETE", f"/v1/snapshots/{response.json()['snapshot_id']}")
+
+    def roll_back(self, box, snapshot):
+        old, new = self.sandboxes[box], replace(self.snapshots[snapshot], state="running")
+        done = self.operate("POST", f"/v1/sandboxes/{box}:rollback", {"snapshot_name": snapshot})
+        self.sandboxes[box] = (
+            new if done else Known(old.disk | new.disk, old.memory | new.memory, "")
+        )
+
+    def delete(self, box):
+        assert self.operate("DELETE", f"/v1/sandboxes/{box}")
+        del self.sandboxes[box]
+
+    def forget(self, snapshot):
+        assert self.insist("DELETE", f"/v1/snapshots/{snapshot}").ok
+        del self.snapshots[snapshot]
+
+    def step(self):
+        if not self.sandboxes:
+            return self.create()
+        box = self.random.choice(list(self.sandboxes))
+        known = self.sandboxes[box]
+        moves = [("suspend", "suspended"), ("pause", "paused")]
+        choices = [(self.write, box)] * 3 + [(self.move, box, *move) for move in moves]
+        choices += [(self.delete, box)] if len(self.sandboxes) > 1 else []
+        choices += [(self.move, box, "stop", "stopped")] if self.random.random() < 0.3 else []
+        choices += [(self.snapshot, box)] * 2 if len(self.snapshots) < MOST_SNAPSHOTS else []
+        if len(self.sandboxes) < MOST_SANDBOXES:
+            choices += [(self.create,), (self.fork, "sandboxes", box, known)]
+        if self.snapshots:
+            snapshot = self.random.choice(list(self.snapshots))
+            choices += [(self.roll_back, box, snapshot), (self.forget, snapshot)]
+            if len(self.sandboxes) < MOST_SANDBOXES:
+                choices += [(self.fork, "snapshots", snapshot, self.snapshots[snapshot])]
+        action, *arguments = self.random.choice(choices)
+        print(action.__name__, *(a for a in arguments if isinstance(a, str)))
+        return action(*arguments)
+
+    def lose_vms(self):
+        """What had a VM comes back from its disk, and says so; a paused one stays stopped."""
+        for box, known in self.sandboxes.items():
+            if known.state != "suspended":
+                self.sandboxes[box] = replace(known.rebooted(), state="")
+
+    def lose_all_memory(self):
+        """After a step that a power cut fell into, which may have woken any of them."""
+        for box, known in self.sandboxes.items():
+            self.sandboxes[box] = replace(known.rebooted(), state="")
+
+    def restart_those_with_failed_writes(self):
+        """After an I/O error a guest shuts its filesystem down, and a boot recovers it."""
+        for box, known in list(self.sandboxes.items()):
+            if len(known.disk) > 1 and (box, known.disk) not in self.restarted:
+                self.restarted.add((box, known.disk))
+                self.move(box, "stop", "stopped")
+
+    def check(self):
+        """Leaves every sandbox running."""
+        wait_until(self.server.ready, "the server")
+        assert {box["id"] for box in self.insist("GET", "/v1/sandboxes").json()["data"]} == set(
+            self.sandboxes
+        )
+        listed = self.api.snapshots()
+        assert {s["id"] for s in listed if s["retention_tier"] == "manual"} == set(self.snapshots)
+        for box, known in self.sandboxes.items():
+            assert known.state in ("", self.api.sandbox(box)["state"])
+            self.api.act(box, "start")
+            script = 'echo "$(cat /root/mark),$(cat /dev/shm/mark)"'
+            disk, memory = self.api.output(box, script).strip().split(",")
+            assert disk in known.disk and memory in known.memory, (box, known, disk, memory)
+            self.sandboxes[box] = replace(known, state="running")
+
+    def check_snapshots(self):
+        for snapshot, known in list(self.snapshots.items()):
+            self.fork("snapshots", snapshot, known)
+        self.check()
+
+
+@contextlib.contextmanager
+def meanwhile(delay, action):
+    failures = []
+
+    def run():
+        time.sleep(delay)
+        try:
+            action()
+        except Exception as error:
+            failures.append(error)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+    assert not failures
