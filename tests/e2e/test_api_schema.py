@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 
-import jsonschema
 import pytest
 from harness import scaled
 
@@ -89,9 +88,35 @@ def test_the_routes_of_a_running_sandbox_keep_to_the_document(small_server, tmp_
 
 
 @pytest.mark.slow
-def test_a_shutdown_keeps_to_the_document(small_server, tmp_path):
-    """A valid request ends the server, so only the last one is valid."""
-    document = document_of(small_server)
-    check(small_server, tmp_path, document, f"--include-path={SHUTDOWN}", "--mode=negative")
-    reply = small_server.api.post(SHUTDOWN, {"wake_later": False})
-    jsonschema.validate(reply, document["components"]["schemas"]["Ok"])
+def test_a_shutdown_keeps_to_the_document(small_server):
+    """Each valid request ends the server, so it is started again between them."""
+    import hypothesis
+    import schemathesis
+    from schemathesis.specs.openapi import checks
+
+    server, statuses = small_server, set()
+    operation = schemathesis.openapi.from_dict(document_of(server))[SHUTDOWN]["POST"]
+    modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
+
+    @hypothesis.given(hypothesis.strategies.one_of(modes))
+    @hypothesis.settings(
+        max_examples=40,
+        derandomize=True,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    def try_case(case):
+        with server.namespace.entered():
+            response = case.call_and_validate(
+                base_url=server.url,
+                headers={"Authorization": f"Bearer {server.token}"},
+                # That one would send more requests, to a server that has ended.
+                excluded_checks=[checks.ignored_auth],
+            )
+        statuses.add(response.status_code)
+        if response.status_code == 200:
+            assert server.process.wait(scaled(60)) == 0
+            server.start()
+
+    try_case()
+    assert 200 in statuses and len(statuses) > 1

@@ -96,7 +96,7 @@ paths:
       tags: [sandboxes]
       summary: Stats as the event `metrics`, once a second, for as long as it has a VM
       responses: &stream
-        "200": {description: The stream, content: {text/event-stream: {schema: {type: string}}}}
+        "200": {description: The stream, content: {text/event-stream: {schema: {$ref: "#/components/schemas/StreamEvent"}}}}
       x-errors: [409]
   /v1/sandboxes/{sandbox_id}/lifecycle-events:
     get:

@@ -100,6 +100,14 @@ components:
       content: {application/json: {schema: {$ref: "#/components/schemas/StreamError"}}}
 
   schemas:
+    StreamEvent:
+      description: One of a stream's server-sent events.
+      type: object
+      required: [data]
+      properties:
+        event: {type: string}
+        id: {type: string}
+        data: {type: string, contentMediaType: application/json}
     Ok: {type: object, required: [ok], properties: {ok: {const: true}}}
     Time: {type: string, format: date-time}
     OptionalTime: {type: [string, "null"], format: date-time}

@@ -45,7 +45,7 @@ paths:
           description: >-
             Events of the types progress {message} and output {data_base64}, and last either done
             {template} or error {code, message, details}. The job ends if the client leaves.
-          content: {text/event-stream: {schema: {type: string}}}
+          content: {text/event-stream: {schema: {$ref: "#/components/schemas/StreamEvent"}}}
       x-errors: [429]
   /v1/templates:build:
     post:
