@@ -1,5 +1,5 @@
 /* Whether to use KVM. A /dev/kvm on a CPU without the vmx or svm flag is PVM, which needs a guest
- * kernel of its own and has brought hosts down when given another. It is never even opened. */
+ * kernel of its own and is unsafe with another. It is never even opened. */
 #pragma once
 
 #include "base/error.h"

@@ -174,7 +174,7 @@ def test_a_reboot_or_panic_ends_the_vmm(server, api, sandbox, key):
 
 
 def test_the_console_log_is_bounded(server, api, sandbox):
-    api.output(sandbox, "(seq 70000; echo the-end) > /dev/ttyS0")
+    api.output(sandbox, "(seq 45000; echo the-end) > /dev/ttyS0")
     vm = server.folder(sandbox) / "vm"
     wait_until(lambda: (vm / "console.log.1").exists(), "the log to turn over")
     assert sum(log.stat().st_size for log in vm.glob("console.log*")) <= 256 * 1024

@@ -1,16 +1,18 @@
 """berth setup, berth doctor, berth.conf, and an installed berth."""
 
 import functools
+import hashlib
 import http.server
 import json
 import os
+import re
 import shutil
 import subprocess
 import threading
 from pathlib import Path
 
 import pytest
-from harness import BERTH, BUILD, scaled, wait_until
+from harness import BERTH, BUILD, REPOSITORY, cgroup, scaled, wait_until
 
 pytestmark = pytest.mark.direct("it sets up the one home")
 
@@ -41,6 +43,17 @@ def test_doctor_passes_a_prepared_home_and_gives_every_warning_a_mend(idle):
     for check in ("setup", "vmm", "namespaces", "tun", "redirect", "seccomp"):
         assert findings[check]["status"] == "ok"
     assert all(bool(f.get("mend")) == (f["status"] != "ok") for f in findings.values())
+
+
+@pytest.mark.skipif(not cgroup.IS_UNIFIED, reason="only on cgroup v2 must berth be alone in one")
+def test_doctor_says_why_there_are_no_limits_and_then_how_to_get_them(idle):
+    """With no systemd to be found, it shares the cgroup of the tests."""
+    programs = idle.scratch / "bin"
+    programs.mkdir()
+    (programs / "systemd-run").symlink_to("/bin/false")
+    finding = doctor(idle, env={"PATH": f"{programs}:{os.environ['PATH']}"})[1]["memory_limit"]
+    assert "does not have the cgroup /sys/fs/cgroup" in finding["detail"]
+    assert finding["mend"].startswith("start it with `systemd-run")
 
 
 def test_doctor_needs_no_nft(idle):
@@ -98,6 +111,28 @@ def test_a_file_that_is_no_kernel_changes_nothing(idle):
     assert done.returncode == 125
     assert "not an x86-64 Linux kernel" in done.stderr
     assert (idle.home / "node" / "kernel.json").read_text() == before
+
+
+@pytest.mark.parametrize("is_right", [True, False], ids=["pinned", "altered"])
+def test_the_images_build_takes_only_the_pinned_firecracker(tmp_path, is_right):
+    release = tmp_path / "release-v1.16.1-x86_64"
+    release.mkdir()
+    for name in ("firecracker", "jailer"):
+        for suffix in ("", ".debug"):
+            (release / f"{name}-v1.16.1-x86_64{suffix}").write_text(name + suffix)
+    archive = Path(shutil.make_archive(tmp_path / "release", "gztar", tmp_path, release.name))
+    digest = hashlib.sha256(archive.read_bytes() if is_right else b"").hexdigest()
+    pinned = (REPOSITORY / "src/setup/firecracker_release.h").read_text()
+    for folder in ("deploy", "src/setup"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "src/setup/firecracker_release.h").write_text(
+        re.sub("https://[^\"]*", archive.as_uri(), re.sub("[0-9a-f]{64}", digest, pinned))
+    )
+    script = shutil.copy(REPOSITORY / "deploy/fetch-firecracker", tmp_path / "deploy")
+
+    done = subprocess.run([script, tmp_path / "out"], capture_output=True, text=True)
+    installed = [path.read_text() for path in tmp_path.glob("out/*")]
+    assert (done.returncode, installed) == ((0, ["firecracker"]) if is_right else (1, [])), done
 
 
 def test_a_mirror_that_debian_did_not_sign_is_refused(bare, tmp_path):

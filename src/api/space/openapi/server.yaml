@@ -144,6 +144,7 @@ components:
             retryable: {type: boolean}
             details: {type: object, additionalProperties: {type: string}}
     Shutdown:
+      type: object
       properties:
         wake_later: {type: [boolean, "null"], description: The next server wakes those that ran.}
     Server:
