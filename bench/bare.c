@@ -179,8 +179,8 @@ int main(int argc, char **argv)
     (void)signal(SIGPIPE, SIG_IGN);
     must(json_read_file(AT_FDCWD, manifest_path, 1, &manifest, &err), "manifest");
     const json_t *machine = json_object_get(manifest, "machine");
-    const json_t *engine = json_object_get(machine, "engine");
-    must(cpu_check_fit(engine, &err), "KVM");
+    json_t *engine = json_object_get(machine, "engine");
+    must(cpu_fit_to_host(engine, &err), "KVM");
     vmm = text_equal(json_get_text(engine, "vmm", ""), bare_firecracker.name) ? &bare_firecracker
                                                                               : &bare_qemu;
     prepare(argv[1], machine);

@@ -113,15 +113,17 @@ static int suspend_again(struct keeper *keeper, const struct vmm_spec *spec,
                          const struct wake *wake, struct error *err)
 {
     int dir = keeper->dir;
+    bool is_paused = guest_freeze(keeper, err) == 0;
 
-    if (guest_freeze(keeper, err) == 0 && !drives_are_untouched(dir, spec, wake)) {
-        auto_json json_t *marks = spent_marks(dir);
-        return saved_write(keeper, marks, err);
+    if (!is_paused) {
+        fence_let_go();
+        vmm_destroy(take_pointer(keeper->vmm));
     }
-    fence_let_go();
-    vmm_destroy(take_pointer(keeper->vmm));
-    if (!drives_are_untouched(dir, spec, wake))
-        return error_say(err, ESRCH, "the VM ended after it had written to its disk");
+    if (!drives_are_untouched(dir, spec, wake)) {
+        auto_json json_t *marks = spent_marks(dir);
+        return is_paused ? saved_write(keeper, marks, err)
+                         : error_wrap(err, "the guest has written to its disk");
+    }
     if (renameat(dir, SANDBOX_SPENT, dir, SANDBOX_SAVED) < 0)
         return error_set(err, errno, "put the saved state back");
     return file_sync(dir, ".", err);

@@ -10,6 +10,10 @@
 #define BASES_KEPT 16
 /* Each takes a core for seconds, and many would starve the sandboxes. */
 #define BOOTS_AT_ONCE 2
+/* If a base that is newer than this does not load, another boot would not help. */
+#define REMAKE_AFTER_MS (10 * 60 * 1000)
+
+static _Atomic int64_t first_boot_ms = INT64_MAX;
 
 struct base base_for(const char *project, const json_t *machine)
 {
@@ -41,9 +45,10 @@ static int boot_and_save(const struct node *node, struct slot *slot, const struc
         return error_pass(err);
     keeper_dismiss(slot->dir, &slot->keeper);
 
-    /* berth setup may have made the same base meanwhile. */
-    if (snapshot_commit(slot->dir, SANDBOX_DRAFT, machine, bases, strchr(base->path, '/') + 1,
-                        err) < 0 &&
+    /* berth setup may make the same base at the same instant. */
+    if ((snapshot_remove(node->dir, base->path, err) < 0 ||
+         snapshot_commit(slot->dir, SANDBOX_DRAFT, machine, bases, strchr(base->path, '/') + 1,
+                         err) < 0) &&
         err->code != ENOTEMPTY)
         return error_pass(err);
     return 0;
@@ -91,7 +96,9 @@ static int boot(const struct node *node, const struct base *base, json_t *machin
              (int)json_get_integer(machine, "vcpus", 0),
              (int)json_get_integer(machine, "memory_mib", 0),
              (int)json_get_integer(machine, "disk_mib", 0));
-    if (snapshot_remove(node->dir, base->path, err) < 0 || slot_make(node, &slot, err) < 0)
+    if (first_boot_ms == INT64_MAX)
+        first_boot_ms = clock_wall_ms();
+    if (slot_make(node, &slot, err) < 0)
         return error_pass(err);
     int result = boot_and_save(node, &slot, base, machine, err);
     slot_discard(node, &slot);
@@ -149,11 +156,15 @@ int base_ensure(const struct node *node, const struct base *base, json_t *machin
     return edition_of(node, base) ? 0 : replace(node, base, machine, 0, err);
 }
 
-/* ENOENT is for one that another call has just removed. */
-static bool is_fault_of_snapshot(const struct error *err)
+/* After a restore of that edition has failed. One that is gone was being replaced meanwhile. */
+static bool needs_another(const struct node *node, const struct base *base, int64_t edition,
+                          const struct error *err)
 {
-    return text_equal(err->reason, "snapshot_damaged") || text_equal(err->reason, "guest_fault") ||
-           err->code == ENOENT;
+    bool is_own_and_new = edition >= first_boot_ms && clock_wall_ms() - edition < REMAKE_AFTER_MS;
+
+    return edition_of(node, base) != edition ||
+           (!is_own_and_new && (text_equal(err->reason, "snapshot_damaged") ||
+                                text_equal(err->reason, "guest_fault")));
 }
 
 int base_restore(const struct node *node, const char *project, struct slot *slot, json_t *arguments,
@@ -167,7 +178,7 @@ int base_restore(const struct node *node, const char *project, struct slot *slot
 
     if (edition && slot_restore(node, slot, base.path, arguments, record, err) == 0)
         return 0;
-    if ((edition && (slot->keeper >= 0 || !is_fault_of_snapshot(err))) ||
+    if ((edition && (slot->keeper >= 0 || !needs_another(node, &base, edition, err))) ||
         replace(node, &base, machine, edition, err) < 0)
         return error_pass(err);
     return slot_restore(node, slot, base.path, arguments, record, err);

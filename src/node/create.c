@@ -80,7 +80,7 @@ static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, s
     auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id.text);
     if (shared_need_snapshot(sandbox->node, path, err) < 0 ||
         snapshot_check(sandbox->node->dir, path, &manifest, err) < 0 ||
-        machine_check_fit(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
+        machine_fit_to_host(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
         volumes_check_unchanged(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
         capacity_admit(sandbox, json_object_get(manifest, "machine"), err) < 0)
         return error_pass(err);

@@ -15,15 +15,15 @@ static int choose_if_changed(const struct node *node, struct error *err)
 
     if (text_equal(stamp, chosen_at))
         return 0;
+    free(chosen_at);
+    chosen_at = take_pointer(stamp);
     if (vmm_choose_engine(node->dir, &wish, &chosen, err) < 0)
         return error_pass(err);
     if (engine && !json_equal(engine, chosen))
         log_info("new sandboxes now run on %s %s", json_get_text(chosen, "vmm", ""),
                  json_get_text(chosen, "version", ""));
     json_decref(engine);
-    free(chosen_at);
     engine = take_pointer(chosen);
-    chosen_at = take_pointer(stamp);
     return 0;
 }
 
@@ -35,16 +35,13 @@ int engine_start(const struct node *node, struct error *err)
 
 json_t *engine_current(const struct node *node)
 {
-    static bool was_failing;
     struct error err;
 
     if (node->trial_engine)
         return json_deep_copy(node->trial_engine);
 
     scoped_lock(&lock);
-    bool fails = choose_if_changed(node, &err) < 0;
-    if (fails && !was_failing)
+    if (choose_if_changed(node, &err) < 0)
         log_warning("the earlier VMM stays in use: %s", err.text);
-    was_failing = fails;
     return json_deep_copy(engine);
 }

@@ -90,7 +90,7 @@ static int restore_saved(struct sandbox *sandbox, struct error *err)
                           "the memory of sandbox %s cannot be restored, but `berth wake --cold` "
                           "starts it from its disk",
                           sandbox->id.text);
-    if (machine_check_fit(sandbox->node, json_object_get(manifest, "machine"), err) < 0)
+    if (machine_fit_to_host(sandbox->node, json_object_get(manifest, "machine"), err) < 0)
         return error_pass(err);
     /* The copy that was made durable with the memory. */
     if (file_copy(sandbox->dir, SANDBOX_SAVED "/" NETWORK_NAMES_FILE, sandbox->dir,

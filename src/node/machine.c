@@ -62,11 +62,11 @@ int machine_default(const struct node *node, json_t **ret, struct error *err)
     return machine_compose(node, DEFAULT_PROJECT, template, NULL, ret, err);
 }
 
-int machine_check_fit(const struct node *node, const json_t *machine, struct error *err)
+int machine_fit_to_host(const struct node *node, json_t *machine, struct error *err)
 {
-    const json_t *saved_with = json_object_get(machine, "engine");
+    json_t *saved_with = json_object_get(machine, "engine");
 
-    if (cpu_check_fit(saved_with, err) < 0)
+    if (cpu_fit_to_host(saved_with, err) < 0)
         return error_pass(err);
     /* A lone host runs what it has saved with the VMM of that time, whatever its settings now. */
     if (!node->bucket)

@@ -10,5 +10,6 @@ int machine_compose(const struct node *node, const char *project, const json_t *
 /* The default template in the default size. */
 int machine_default(const struct node *node, json_t **ret, struct error *err);
 
-/* Refuses, with the reason "wrong_host", saved memory that cannot go on here. */
-int machine_check_fit(const struct node *node, const json_t *machine, struct error *err);
+/* Refuses, with the reason "wrong_host", saved memory that cannot go on here. Otherwise the
+ * machine then says which CPU flags its guest may see from now on. */
+int machine_fit_to_host(const struct node *node, json_t *machine, struct error *err);

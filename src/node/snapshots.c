@@ -128,7 +128,7 @@ static int check_fit(const struct node *node, const char *path, struct error *er
     if (shared_need_snapshot(node, path, err) < 0 ||
         snapshot_check(node->dir, path, &manifest, err) < 0)
         return error_pass(err);
-    return machine_check_fit(node, json_object_get(manifest, "machine"), err);
+    return machine_fit_to_host(node, json_object_get(manifest, "machine"), err);
 }
 
 static int rollback_step(struct sandbox *sandbox, const json_t *request, struct error *err)

@@ -133,6 +133,7 @@ static int obtain(int node_dir, const char *source, const char *sha256, const st
 int setup_firecracker(int node_dir, const struct config *config,
                       const struct setup_options *options, json_t **ret, struct error *err)
 {
+    auto_json json_t *engine = NULL;
     bool allow_unfiltered = config_engine_wish(config).allow_unfiltered;
     bool ruled_out = text_equal(config->vmm, "qemu") || text_equal(config->accel, "tcg");
 
@@ -147,16 +148,21 @@ int setup_firecracker(int node_dir, const struct config *config,
     if (options->firecracker)
         return obtain(node_dir, options->firecracker, options->firecracker_sha256, config, ret,
                       err);
-    if (!options->rebuild && firecracker_find(node_dir, allow_unfiltered, ret, err) >= 0)
-        return 0;
+    if (!options->rebuild && firecracker_engine(node_dir, allow_unfiltered, &engine, err) >= 0)
+        return firecracker_find(node_dir, allow_unfiltered, ret, err);
 
     fputs("Downloading " FIRECRACKER_URL "\n", stderr);
     if (obtain(node_dir, FIRECRACKER_URL, FIRECRACKER_SHA256, config, ret, err) >= 0)
         return 0;
-    if (text_equal(config->vmm, "firecracker"))
+
+    /* One that failed an earlier trial gets another. */
+    struct error ignored;
+    if (firecracker_find(node_dir, allow_unfiltered, ret, &ignored) < 0 &&
+        text_equal(config->vmm, "firecracker"))
         return error_pass(err);
     fprintf(stderr,
-            "Could not %s\nGoing on without it; `berth setup --firecracker FILE` adds it later\n",
+            "Could not %s\nGoing on without the download; `berth setup --firecracker FILE` takes a "
+            "file\n",
             err->text);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* The release that berth setup downloads. deploy/add-firecracker reads these lines too. */
+/* The release that berth setup downloads. deploy/fetch-firecracker reads these lines too. */
 #pragma once
 
 /* clang-format off */

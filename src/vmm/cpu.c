@@ -1,6 +1,5 @@
 #include "vmm/cpu.h"
 
-#include <linux/kvm.h>
 #include <sys/ioctl.h>
 
 #include "vmm/accel.h"
@@ -155,17 +154,19 @@ int cpu_compare(const json_t *engine, const json_t *host, struct error *err)
     return 0;
 }
 
-int cpu_check_fit(const json_t *engine, struct error *err)
+int cpu_fit_to_host(json_t *engine, struct error *err)
 {
     auto_json json_t *host = json_object();
 
-    if (!engine_uses_kvm(engine) ||
-        (cpu_describe(host, err) == 0 && cpu_compare(engine, host, err) == 0))
+    if (!engine_uses_kvm(engine))
         return 0;
-    return error_refuse(err, EBUSY, "wrong_host",
-                        "the memory does not fit this host: %s. It is kept for a host that fits; "
-                        "`berth wake --cold` starts a sandbox from its disk instead",
-                        err->text);
+    if (cpu_describe(host, err) < 0 || cpu_compare(engine, host, err) < 0)
+        return error_refuse(err, EBUSY, "wrong_host",
+                            "the memory does not fit this host: %s. It is kept for a host that "
+                            "fits; `berth wake --cold` starts a sandbox from its disk instead",
+                            err->text);
+    return text_equal(json_get_text(engine, "vmm", ""), "qemu") ? json_object_update(engine, host)
+                                                                : 0;
 }
 
 /* A character for each bit, from the highest: "0" clears it and "x" leaves it. */
@@ -178,14 +179,10 @@ static json_t *clearing_bitmap(uint32_t hidden)
     return json_sprintf("0b%s", bits);
 }
 
-int cpu_firecracker_template(json_t **ret, struct error *err)
+json_t *cpu_firecracker_template_for(const struct kvm_cpuid2 *leaves)
 {
-    auto_free struct kvm_cpuid2 *leaves = NULL;
-
-    if (ask_kvm(&leaves, err) < 0)
-        return error_pass(err);
-
     json_t *changes = json_array();
+
     for (const struct feature_word *word = words; word < words + COUNT_OF(words); word++) {
         /* Firecracker refuses a leaf that KVM lacks, and takes the leaf's flags from here. */
         const struct kvm_cpuid_entry2 *leaf = find_leaf(leaves, word);
@@ -197,7 +194,16 @@ int cpu_firecracker_template(json_t **ret, struct error *err)
                                                      register_names[word->place], "bitmap",
                                                      clearing_bitmap(word->hidden)));
     }
-    *ret = json_pack("{so}", "cpuid_modifiers", changes);
+    return json_pack("{so}", "cpuid_modifiers", changes);
+}
+
+int cpu_firecracker_template(json_t **ret, struct error *err)
+{
+    auto_free struct kvm_cpuid2 *leaves = NULL;
+
+    if (ask_kvm(&leaves, err) < 0)
+        return error_pass(err);
+    *ret = cpu_firecracker_template_for(leaves);
     return 0;
 }
 

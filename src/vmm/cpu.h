@@ -3,6 +3,8 @@
  * saves the state of neither. These calls open /dev/kvm only if the CPU has the vmx or svm flag. */
 #pragma once
 
+#include <linux/kvm.h>
+
 #include "base/json.h"
 
 /* The same choice in the words of QEMU's -cpu. */
@@ -13,13 +15,16 @@
 int cpu_describe(json_t *engine, struct error *err);
 
 /* Refuses, with the reason "wrong_host", an engine whose guests may have seen a CPU that this host
- * cannot show them. */
-int cpu_check_fit(const json_t *engine, struct error *err);
-/* The same against the two keys of cpu_describe. */
+ * cannot show them. Firecracker restores a guest's flags, but QEMU shows it this host's, so such an
+ * engine takes those on. */
+int cpu_fit_to_host(json_t *engine, struct error *err);
+/* Only the check, against the two keys of cpu_describe. */
 int cpu_compare(const json_t *engine, const json_t *host, struct error *err);
 
 /* The body of Firecracker's /cpu-config that hides those flags. */
 int cpu_firecracker_template(json_t **ret, struct error *err);
+/* The same for what KVM says that it supports. */
+json_t *cpu_firecracker_template_for(const struct kvm_cpuid2 *leaves);
 
 /* On AMD, KVM gives every guest four counters that no flag announces, unless its module forbids. */
 bool cpu_counters_stay_reachable(void);

@@ -18,7 +18,6 @@ struct vmm {
     void *state; /* the driver's */
     int dir;
     int memory_mib;
-    char version[32]; /* the VMM's */
     struct jail jail;
     struct console *console;
 };

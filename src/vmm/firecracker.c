@@ -284,7 +284,7 @@ static void reset_vsock(struct vmm *vmm)
 
 static int firecracker_resume(struct vmm *vmm, struct error *err)
 {
-    if (!state_of(vmm)->vsock_was_reset && text_starts_with(vmm->version, "1.16."))
+    if (!state_of(vmm)->vsock_was_reset)
         reset_vsock(vmm);
     state_of(vmm)->vsock_was_reset = false;
     return patch(vmm, "/vm", json_pack("{s:s}", "state", "Resumed"), err);

@@ -158,7 +158,7 @@ int firecracker_find(int node_dir, bool allow_unfiltered, json_t **ret, struct e
                             "Firecracker is not installed; `berth setup` downloads it");
     if (firecracker_examine(node_dir, program, allow_unfiltered, ret, err) < 0)
         return error_wrap(err, "%s", program);
-    return json_object_set_new(*ret, "on_path", json_true());
+    return 0;
 }
 
 int firecracker_engine_of(const json_t *build, json_t **ret, struct error *err)
@@ -195,8 +195,7 @@ int firecracker_engine(int node_dir, bool allow_unfiltered, json_t **ret, struct
 
 int firecracker_accept(int node_dir, const json_t *build, struct error *err)
 {
-    if (!json_get_flag(build, "on_path", false) &&
-        json_write_file(node_dir, INSTALLED, build, SURVIVES_POWER_CUT, err) < 0)
+    if (json_write_file(node_dir, INSTALLED, build, SURVIVES_POWER_CUT, err) < 0)
         return error_pass(err);
     return firecracker_forget_failure(node_dir, build, err);
 }

@@ -11,14 +11,14 @@
 int firecracker_examine(int node_dir, const char *program, bool allow_unfiltered, json_t **ret,
                         struct error *err);
 
-/* The installed build, else that of the binary on PATH, which has "on_path". */
+/* The installed build, else that of the binary on PATH. */
 int firecracker_find(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err);
 
 int firecracker_engine_of(const json_t *build, json_t **ret, struct error *err);
 /* The engine of what firecracker_find gives, unless that was set aside. */
 int firecracker_engine(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err);
 
-/* After a trial. The first installs the build, unless it is on PATH. The second keeps it from use,
+/* After a trial. The first installs the build. The second keeps it from use,
  * by a file in firecracker-failed/ that says why, and the third undoes that. Those two also take
  * the build's engine. */
 int firecracker_accept(int node_dir, const json_t *build, struct error *err);

@@ -7,25 +7,26 @@
  */
 #include "vmm/firecracker_save.h"
 
+#include <stdio.h>
+
 #include "base/copy.h"
 #include "vmm/firecracker_api.h"
 #include "vmm/firecracker_run.h"
 
 /* Present while Firecracker's image and its log of changed pages add up to the guest's memory. It
- * is gone during a save, so after a failure or a kill the next one writes every page. */
+ * has the second name during a save, so after a kill the next one writes every page. */
 #define IMAGE_IS_TRACKED VM_FOLDER "/image-is-tracked"
+#define IMAGE_IS_IN_DOUBT VM_FOLDER "/image-is-in-doubt"
 #define STATE_LIMIT (16 * MIB)
 #define NO_SUCH_PATH "/none/memory"
+/* Parts of Firecracker's messages. */
 #define MEMORY_DID_NOT_OPEN "Cannot perform open on the memory backing file"
-
-static int mark_tracked(struct vmm *vmm, struct error *err)
-{
-    return file_replace(vmm->dir, IMAGE_IS_TRACKED, bytes_of_text(""), 0600, SURVIVES_CRASH, err);
-}
+#define MEMORY_DID_NOT_SYNC "Cannot perform sync_all on the memory backing file"
+#define NO_SPACE "(os error 28)"
 
 int firecracker_save_prepare_boot(struct vmm *vmm, struct error *err)
 {
-    return mark_tracked(vmm, err);
+    return file_replace(vmm->dir, IMAGE_IS_TRACKED, bytes_of_text(""), 0600, SURVIVES_CRASH, err);
 }
 
 /* 1 or 0. In a booted VM's jail, nothing is mounted on the empty file. */
@@ -42,14 +43,11 @@ static int was_restored(struct vmm *vmm, struct error *err)
 
 static int create_snapshot(int api, const char *type, const char *memory, struct error *err)
 {
-    if (firecracker_call(api, "PUT", "/snapshot/create",
-                         json_pack("{s:s, s:s, s:s}", "snapshot_type", type, "snapshot_path",
-                                   FIRECRACKER_RUN "/" FIRECRACKER_NEW_STATE, "mem_file_path",
-                                   memory),
-                         NULL, err) == 0)
-        return 0;
-    return strstr(err->text, "(os error 28)") ? error_set(err, ENOSPC, "write the guest's memory")
-                                              : error_pass(err);
+    return firecracker_call(api, "PUT", "/snapshot/create",
+                            json_pack("{s:s, s:s, s:s}", "snapshot_type", type, "snapshot_path",
+                                      FIRECRACKER_RUN "/" FIRECRACKER_NEW_STATE, "mem_file_path",
+                                      memory),
+                            NULL, err);
 }
 
 /* Firecracker has written and synced the state by the time that it fails to open the memory file.
@@ -63,15 +61,23 @@ static int save_mapped_memory(struct vmm *vmm, int api, int folder, int ahead, s
     return driver_finish_memory(vmm, folder, ahead, err);
 }
 
+/* Firecracker keeps its log of changed pages when it finds no room for them. That matters, since a
+ * save of every page would need far more room than the one that failed. */
 static int update_image(struct vmm *vmm, int api, struct error *err)
 {
-    bool is_tracked = unlinkat(vmm->dir, IMAGE_IS_TRACKED, 0) == 0;
+    bool was_tracked = renameat(vmm->dir, IMAGE_IS_TRACKED, vmm->dir, IMAGE_IS_IN_DOUBT) == 0;
 
-    if (create_snapshot(api, is_tracked ? "Diff" : "Full",
-                        FIRECRACKER_RUN "/" FIRECRACKER_NEW_MEMORY, err) == 0)
-        return mark_tracked(vmm, err);
-    firecracker_run_remove(vmm->dir, FIRECRACKER_NEW_MEMORY);
-    return error_pass(err);
+    if (!was_tracked && errno != ENOENT)
+        return error_set(err, errno, "rename " IMAGE_IS_TRACKED);
+    int result = create_snapshot(api, was_tracked ? "Diff" : "Full",
+                                 FIRECRACKER_RUN "/" FIRECRACKER_NEW_MEMORY, err);
+
+    if (result == 0 ||
+        (was_tracked && strstr(err->text, NO_SPACE) && !strstr(err->text, MEMORY_DID_NOT_SYNC)))
+        (void)renameat(vmm->dir, IMAGE_IS_IN_DOUBT, vmm->dir, IMAGE_IS_TRACKED);
+    else
+        firecracker_run_remove(vmm->dir, FIRECRACKER_NEW_MEMORY);
+    return result;
 }
 
 /* A copy, since Firecracker can still write to its own. */
@@ -116,6 +122,7 @@ int firecracker_save(struct vmm *vmm, int api, int folder, int ahead, struct err
     firecracker_run_remove(vmm->dir, FIRECRACKER_NEW_STATE);
     if (restored < 0 || (restored ? save_mapped_memory(vmm, api, folder, ahead, err)
                                   : save_anonymous_memory(vmm, api, folder, err)) < 0)
-        return error_pass(err);
+        return strstr(err->text, NO_SPACE) ? error_set(err, ENOSPC, "write the guest's memory")
+                                           : error_pass(err);
     return keep_state(vmm, folder, err);
 }

@@ -38,7 +38,6 @@ static int vmm_new(const struct vmm_spec *spec, struct vmm **ret, struct error *
     *ret = alloc_zeroed(sizeof(**ret));
     **ret = (struct vmm){
         .driver = driver, .dir = dir, .memory_mib = spec->memory_mib, .jail.pidfd = -1};
-    text_set((*ret)->version, sizeof((*ret)->version), json_get_text(spec->engine, "version", ""));
     return 0;
 }
 

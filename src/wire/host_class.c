@@ -36,8 +36,9 @@ bool host_class_fits(const char *needed, const char *offered)
 
     if (!text_equal(need[PART_ACCEL], offer[PART_ACCEL]) ||
         !text_equal(need[PART_CPU], offer[PART_CPU]) ||
-        (text_equal(need[PART_VMM], offer[PART_VMM]) &&
-         !text_equal(need[PART_DEVICES], offer[PART_DEVICES])))
+        !(text_equal(need[PART_VMM], offer[PART_VMM])
+              ? text_equal(need[PART_DEVICES], offer[PART_DEVICES])
+              : text_equal(need[PART_VMM], "qemu")))
         return false;
     while (*need[PART_FEATURES]) {
         uint32_t wanted = host_features_next(&need[PART_FEATURES]);

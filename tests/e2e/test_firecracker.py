@@ -77,6 +77,9 @@ def test_a_firecracker_that_fails_its_trial_leaves_a_host_that_works_on_qemu(hos
 
     said = host.berth("setup").stderr
     assert "failed its trial" in said and "/dev/net/nut" in said and "qemu" in said
+    assert "Downloading" not in said
+    again = host.berth("setup").stderr
+    assert "Downloading" in again and "failed its trial" in again
     finding = vmm_finding(host)
     assert finding["status"] == "warning"
     assert finding["detail"].startswith("qemu") and "/dev/net/nut" in finding["detail"]

@@ -85,6 +85,7 @@ def test_a_revoked_session_opens_nothing(guest):
     sessions = f"/v1/sandboxes/{guest.id}/sessions"
     assert session["id"] in [each["id"] for each in guest.api.get(sessions, kind="port")["data"]]
     assert guest.get(token=session["attach"]["token"]).ok
+    assert guest.api.request("GET", sessions, params={"kind": "prot"}).status_code == 400
     guest.api.checked("DELETE", f"{sessions}/{session['id']}")
     assert guest.get(token=session["attach"]["token"]).status_code == 401
 

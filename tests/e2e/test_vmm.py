@@ -121,9 +121,10 @@ def test_the_save_after_a_failed_one_is_whole(make_server, origin):
         free = os.statvfs(filler)
         os.posix_fallocate(file.fileno(), 0, free.f_bavail * free.f_frsize - (8 << 20))
     assert "space" in failure(api, f"/v1/sandboxes/{sandbox}:suspend")["message"]
-    filler.unlink()
 
     for name in ("third", "fourth"):
+        # Less room than the guest has memory.
+        os.truncate(filler, filler.stat().st_size - (400 << 20))
         expected = scribble(api, sandbox, name)
         assert api.output(*api.fork(sandbox), SUM) == expected
 
@@ -185,15 +186,20 @@ def test_a_wake_that_fails_after_the_guest_ran_keeps_the_memory(server, api, san
     assert process.get("exit_code") is None, process
 
 
-@pytest.mark.direct("it changes the one host's boot snapshots")
-def test_a_boot_snapshot_that_no_longer_loads_is_made_again(make_server):
-    server = make_server(start=False)
+def spoil_boot_snapshots(server):
+    """Only the VMM can tell."""
     for base in server.find("node/bases/*"):
         state = (base / "state").read_bytes()[:3000]
         manifest = json.loads((base / "manifest.json").read_text())
         manifest["files"]["state"] = {"size": len(state), "crc32": zlib.crc32(state)}
         replace_file(base / "state", state)
         replace_file(base / "manifest.json", json.dumps(manifest).encode())
+
+
+@pytest.mark.direct("it changes the one host's boot snapshots")
+def test_a_boot_snapshot_that_no_longer_loads_is_made_again(make_server):
+    server = make_server(start=False)
+    spoil_boot_snapshots(server)
     api = server.start().api
 
     handles = [api.post("/v1/sandboxes", {"template": "base"}) for _ in range(3)]
@@ -201,6 +207,16 @@ def test_a_boot_snapshot_that_no_longer_loads_is_made_again(make_server):
         assert api.wait(handle)["state"] == "succeeded"
         assert api.output(handle["sandbox_id"], "echo up") == "up\n"
     assert server.log().count("no longer loads") == server.log().count("booting template") == 1
+
+
+@pytest.mark.direct("it changes the one host's boot snapshots")
+def test_a_new_boot_snapshot_that_does_not_load_is_not_made_again_at_once(make_server):
+    server = make_server()
+    small = {"template": "base", "resources": {"memory_mib": 256}}
+    server.api.create(**small)
+    spoil_boot_snapshots(server)
+    assert failure(server.api, "/v1/sandboxes", **small)["reason"] == "snapshot_damaged"
+    assert server.log().count("booting template") == 1
 
 
 @contextlib.contextmanager

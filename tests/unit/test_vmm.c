@@ -143,7 +143,7 @@ static void test_memory_fits_a_cpu_of_its_model_with_all_its_flags(void **state)
     assert_non_null(strstr(err.text, "(avx, avx512f, CPUID 0x7.0 edx bit 2)"));
 }
 
-static void test_a_class_fits_by_flags_and_under_any_vmm(void **state)
+static void test_a_class_fits_by_its_flags_and_its_vmm(void **state)
 {
     const char *offered = "firecracker/kvm/1/A 1/3.1.20";
 
@@ -157,7 +157,29 @@ static void test_a_class_fits_by_flags_and_under_any_vmm(void **state)
     assert_false(host_class_fits("firecracker/kvm/1/A 2/3.1.20", offered));
     assert_false(host_class_fits("qemu/tcg/1/A 1", offered));
     assert_false(host_class_fits(offered, "firecracker/kvm/1/A 1"));
+    assert_false(host_class_fits(offered, "qemu/kvm/1/A 1/3.1.20"));
     assert_false(host_class_fits(offered, ""));
+}
+
+/* As on Intel, which has none of AMD's last leaves. */
+static void test_firecracker_hides_flags_only_in_leaves_that_kvm_has(void **state)
+{
+    auto_free struct kvm_cpuid2 *leaves =
+        alloc_zeroed(sizeof(*leaves) + 3 * sizeof(leaves->entries[0]));
+
+    leaves->nent = 3;
+    leaves->entries[0] = (struct kvm_cpuid_entry2){.function = 1};
+    leaves->entries[1] = (struct kvm_cpuid_entry2){.function = 7, .index = 1, .flags = 1};
+    leaves->entries[2] = (struct kvm_cpuid_entry2){.function = 0xd, .flags = 1};
+    auto_json json_t *made = cpu_firecracker_template_for(leaves);
+    auto_json json_t *wanted =
+        json_pack("{s[{ss ss si s[{ss ss}]} {ss ss si s[{ss ss}]} {ss ss si s[{ss ss}]}]}",
+                  "cpuid_modifiers", "leaf", "0x1", "subleaf", "0x0", "flags", 0, "modifiers",
+                  "register", "ecx", "bitmap", "0bxxxxxxxxxxxxxxxx0xxxxxxxxx00x0xx", "leaf", "0x1",
+                  "subleaf", "0x0", "flags", 0, "modifiers", "register", "edx", "bitmap",
+                  "0bxxxxxxxxxx0xxxxxxxxxxxxxxxxxxxxx", "leaf", "0x7", "subleaf", "0x1", "flags", 1,
+                  "modifiers", "register", "eax", "bitmap", "0bxxxxxxxxxxxxxxxxxxxxxxx0xxxxxxxx");
+    assert_true(json_equal(made, wanted));
 }
 
 static void test_a_panic_is_quoted_from_its_cause(void **state)
@@ -208,7 +230,8 @@ int main(void)
         cmocka_unit_test(test_an_engine_is_named_by_content_and_outlives_an_upgrade),
         cmocka_unit_test(test_the_guests_memory_is_found_among_the_mappings),
         cmocka_unit_test(test_memory_fits_a_cpu_of_its_model_with_all_its_flags),
-        cmocka_unit_test(test_a_class_fits_by_flags_and_under_any_vmm),
+        cmocka_unit_test(test_a_class_fits_by_its_flags_and_its_vmm),
+        cmocka_unit_test(test_firecracker_hides_flags_only_in_leaves_that_kvm_has),
         cmocka_unit_test(test_a_panic_is_quoted_from_its_cause),
         cmocka_unit_test(test_the_monitor_skips_stale_replies_and_bounds_messages),
     };

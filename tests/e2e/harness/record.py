@@ -18,7 +18,7 @@ def version_of(file: Path) -> str:
 
 
 class Record:
-    """A test is left out if it passed or was skipped before, and its file has not changed."""
+    """A test is left out if it passed before, and its file has not changed."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -34,7 +34,7 @@ class Record:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[Any]) -> None:
         self.versions = {item.nodeid: version_of(item.path) for item in items}
-        done = {test for test, entry in self.entries().items() if entry["outcome"] != "failed"}
+        done = {test for test, entry in self.entries().items() if entry["outcome"] == "passed"}
         config.hook.pytest_deselected(items=[item for item in items if item.nodeid in done])
         items[:] = [item for item in items if item.nodeid not in done]
 
