@@ -126,7 +126,7 @@ def test_the_images_build_takes_only_the_pinned_firecracker(tmp_path, is_right):
     for folder in ("deploy", "src/setup"):
         (tmp_path / folder).mkdir(parents=True)
     (tmp_path / "src/setup/firecracker_release.h").write_text(
-        re.sub("https://[^\"]*", archive.as_uri(), re.sub("[0-9a-f]{64}", digest, pinned))
+        re.sub('https://[^"]*', archive.as_uri(), re.sub("[0-9a-f]{64}", digest, pinned))
     )
     script = shutil.copy(REPOSITORY / "deploy/fetch-firecracker", tmp_path / "deploy")
 
