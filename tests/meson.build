@@ -16,3 +16,7 @@ endif
 executable('test_store_cluster', 'unit/test_store_cluster.c', dependencies: [cmocka, store_dep])
 
 executable('list_routes', 'e2e/programs/list_routes.c', dependencies: api_dep)
+
+# It runs in guests whose image has no C library.
+executable('list_tree', 'e2e/programs/list_tree.c', link_args: '-static',
+  override_options: ['b_sanitize=none'])

@@ -9,11 +9,10 @@ import os
 import subprocess
 import tarfile
 import zlib
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from harness import wait_until
+from harness import BUILD, wait_until
 from harness.images import Layout, Registry, busybox_layer, digest, layer, link, member
 from harness.sites import Authority, Handler, Site
 
@@ -30,17 +29,12 @@ def world(make_module_server, tmp_path_factory):
     server = make_module_server(
         *flags, "--upstream-ca", authority.certificate, "--max-image", 512, isolated=True
     )
-    lister = folder / "list_tree"
-    source = Path(__file__).parent / "programs/list_tree.c"
-    subprocess.run(
-        ["musl-gcc", "-static", "-O2", "-D_GNU_SOURCE", source, "-o", lister], check=True
-    )
     return SimpleNamespace(
         server=server,
         api=server.api,
         registry=Registry(server.namespace, folder),
         certificate=authority.issue(*hosts),
-        lister=lister,
+        lister=BUILD / "tests/list_tree",
     )
 
 

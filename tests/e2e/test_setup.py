@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from harness import BERTH, BUILD, REPOSITORY, cgroup, scaled, wait_until
+from harness.settings import NESTED
 
 pytestmark = pytest.mark.direct("it sets up the one home")
 
@@ -166,6 +167,7 @@ def test_the_base_template_is_as_documented(api, sandbox):
     assert (as_user.stdout, as_user.stderr) == (b"user\nroot\n", b"")
 
 
+@pytest.mark.skipif(NESTED, reason="the emulated host has no meson")
 def test_an_installed_berth_needs_nothing_of_the_checkout(idle):
     """The copy is outside the checkout, and finds its helpers only by its own place."""
     stage = idle.scratch / "stage"

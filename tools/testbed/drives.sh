@@ -45,7 +45,7 @@ make_root() {
 
 # What the tests need from build/ that is large and seldom changes. Sets `tools_drive`.
 make_tools_drive() {
-    local parts=(build/{venv/lib,venv/requirements.txt,packages,interpreter-root.tar})
+    local parts=(build/{venv/lib,venv/requirements.txt,node,packages,interpreter-root.tar})
     local stage=$scratch/tools
 
     tools_drive=$cache/tools-$(stat --format='%n %Y' "${parts[@]}" | sha256sum | cut -c 1-16).ext4
@@ -58,6 +58,7 @@ make_tools_drive() {
     cp --archive --link --parents "${parts[@]}" "$stage"
     echo 'home = /usr/bin' >"$stage/build/venv/pyvenv.cfg"
     ln -s /usr/bin/python3 "$stage/build/venv/bin/python"
+    install -D "$(command -v node)" "$stage/build/node/bin/node"
     mke2fs -q -t ext4 -O ^has_journal -d "$stage" "$stage.ext4" 8G >/dev/null
     rm -rf "$stage" "$cache"/tools-*.ext4
     mv "$stage.ext4" "$tools_drive"

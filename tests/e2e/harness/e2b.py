@@ -13,7 +13,7 @@ import pytest
 
 from .namespace import inside
 from .server import Server
-from .settings import REPOSITORY, scaled
+from .settings import NESTED, REPOSITORY, scaled
 
 
 @contextlib.contextmanager
@@ -27,6 +27,8 @@ def as_client_of(server: Server, monkeypatch: Any) -> Iterator[None]:
 
 
 def run_javascript(scenario: str) -> None:
+    if NESTED and subprocess.run(["node", "--version"], capture_output=True).returncode:
+        pytest.skip("this Node.js needs libraries that the emulated host lacks")
     version = subprocess.check_output(["node", "--version"], text=True)
     if int(version[1:].split(".")[0]) < 20:
         pytest.skip(f"E2B's SDK needs Node.js 20, and this is {version.strip()}")

@@ -19,7 +19,7 @@ VMM = os.environ.get("BERTH_TEST_VMM") or "qemu"
 ACCEL = os.environ.get("BERTH_TEST_ACCEL") or "tcg"
 # With 1, each test that can has two replicas and three nodes in place of its server.
 ON_CLUSTER = os.environ.get("BERTH_TEST_CLUSTER") == "1"
-# With 1, this host is the emulated one of tools/kvm-testbed, which has no browser and no Node.js.
+# With 1, this host is the emulated one of tools/kvm-testbed.
 NESTED = os.environ.get("BERTH_TEST_NESTED") == "1"
 # A file of outcomes. Tests that have passed according to it are not run again.
 RECORD = os.environ.get("BERTH_TEST_RECORD")
