@@ -111,9 +111,9 @@ int console_halt_fd(const struct console *console)
     return console->halts;
 }
 
-int console_open_writer(int dir, struct error *err)
+int console_open_writer(int dir, int access, struct error *err)
 {
-    int fd = openat(dir, PIPE, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    int fd = openat(dir, PIPE, access | O_NONBLOCK | O_CLOEXEC);
 
     return fd < 0 ? error_set(err, errno, "open " PIPE) : fd;
 }

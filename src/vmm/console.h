@@ -1,5 +1,5 @@
 /* What a VMM and its guest's console print, kept in a bounded log in VM_FOLDER. It passes through a
- * named pipe, so a later keeper can take over; while there is none, output is dropped. */
+ * named pipe, so a later keeper can take over; while there is none, output waits in the pipe. */
 #pragma once
 
 #include "base/error.h"
@@ -10,8 +10,8 @@ struct console;
 int console_start(int dir, struct console **ret, struct error *err);
 /* As vmm_halt_fd. */
 int console_halt_fd(const struct console *console);
-/* The end to give to the VMM. */
-int console_open_writer(int dir, struct error *err);
+/* An end to give to the VMM. access is O_WRONLY or O_RDWR. */
+int console_open_writer(int dir, int access, struct error *err);
 /* Appends the end of the log as one printable line of at most limit bytes. */
 void console_tail(struct console *console, size_t limit, struct buffer *into);
 /* Takes NULL. */

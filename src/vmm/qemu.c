@@ -61,7 +61,7 @@ static int open_descriptors(int dir, const struct vmm_spec *spec, const char *st
         (fds[QEMU_FD_MODULES] = open_file(dir, spec->modules, O_RDONLY, err)) < 0 ||
         (fds[QEMU_FD_UNDER] =
              open_file(dir, spec->under ? spec->under : "/dev/null", O_RDONLY, err)) < 0 ||
-        (fds[QEMU_FD_CONSOLE] = console_open_writer(dir, err)) < 0 ||
+        (fds[QEMU_FD_CONSOLE] = console_open_writer(dir, O_WRONLY, err)) < 0 ||
         (fds[QEMU_FD_STATE] = open_file(dir, state ? state : "/dev/null", O_RDONLY, err)) < 0 ||
         (fds[QEMU_FD_MONITOR] = unix_listen(dir, MONITOR_SOCKET, err)) < 0 ||
         (fds[QEMU_FD_LINK] = unix_listen(dir, LINK_SOCKET, err)) < 0)

@@ -77,7 +77,9 @@ int driver_launch(struct vmm *vmm, const struct vmm_spec *spec, struct jail_plan
         if (spec->volumes[slot] && allow_size_of(vmm->dir, spec->volumes[slot], &plan, err) < 0)
             return error_pass(err);
     }
-    auto_fd int output = console_open_writer(vmm->dir, err);
+    /* For reading too, so that the pipe is not broken while there is no keeper. Firecracker logs
+     * each SIGPIPE to this same pipe, and would do nothing else from then on. */
+    auto_fd int output = console_open_writer(vmm->dir, O_RDWR, err);
     if (output < 0)
         return error_pass(err);
 

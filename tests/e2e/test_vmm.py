@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import time
 import zlib
 from pathlib import Path
@@ -69,6 +70,23 @@ def test_a_guest_that_only_prints_a_halt_goes_on(server, api, sandbox):
     log = server.folder(sandbox) / "vm/console.log"
     wait_until(lambda: log.exists() and b"halted" in log.read_bytes(), "the console's log")
     assert api.output(sandbox, "sleep 7; echo alive") == "alive\n"
+
+
+@pytest.mark.direct("a cluster's VM ends with its keeper")
+def test_a_guest_that_writes_to_its_console_while_it_has_no_keeper_goes_on(server, api, sandbox):
+    api.command(sandbox, "while :; do echo . >/dev/ttyS0; sleep 0.1; done", detach=True)
+    log = server.folder(sandbox) / "vm/console.log"
+    wait_until(log.exists, "the console's log")
+    (node,) = (child for child in server.children() if "node" in child.name)
+    node.kill(signal.SIGSTOP)
+    try:
+        server.keeper(sandbox).kill()
+        time.sleep(2)
+    finally:
+        node.kill(signal.SIGCONT)
+    size = log.stat().st_size
+    wait_until(lambda: log.stat().st_size > size + 100, "more on the console", 30)
+    assert api.output(sandbox, "echo alive") == "alive\n"
 
 
 @pytest.mark.parametrize("rests", [["pause"], ["pause", "suspend"]], ids="+".join)

@@ -167,7 +167,11 @@ class Server:
         return self.home / "node" / "sandboxes" / sandbox.removeprefix("sbx_")
 
     def keeper(self, sandbox: str) -> Process | None:
-        pid = (self.folder(sandbox) / "keeper.lock").read_text().strip()
+        try:
+            pid = (self.folder(sandbox) / "keeper.lock").read_text().strip()
+        except FileNotFoundError:
+            # The node makes a new one for each keeper.
+            return None
         keeper = Process.of(int(pid)) if pid else None
         return keeper if keeper and any(map(keeper.uses, self._homes())) else None
 
