@@ -53,8 +53,13 @@ def test_ten_real_power_cuts_lose_nothing(make_host, filesystem):
         host.serve()
 
     for _ in range(10):
-        for _ in range(3):
+        refusals = work.refusals
+        for _ in range(2):
             work.step()
+            work.check()
+        work.step()
+        # Only a step that the cut falls into, or that meets a stopped sandbox, may be refused.
+        assert work.refusals == refusals
         work.lose_vms()
         with meanwhile(chance.uniform(0, 2), cut):
             work.step()
@@ -62,7 +67,6 @@ def test_ten_real_power_cuts_lose_nothing(make_host, filesystem):
         work.check()
     assert {box["runtime"] for box in host.api.sandboxes()} == {VMM}
     work.check_snapshots()
-    assert not work.refusals
 
 
 def test_memory_waits_for_a_host_with_the_flags_that_it_was_saved_with(make_host):
