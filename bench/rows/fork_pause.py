@@ -4,10 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from bare import base_of, running
 from forks import btrfs_server
+from harness import scaled
 from rig import Client, Rig, Row
 
 CHANGE_PAGES = ["sh", "-c", "head -c 64M /dev/zero | tr -c x y >/dev/shm/changed"]
-TICKER = "import os, time\nwhile True: os.write(1, b'.'); time.sleep(0.005)"
+# On a slower host, the same rate would leave no CPU for the fork.
+TICKER = f"import os, time\nwhile True: os.write(1, b'.'); time.sleep({scaled(0.005)})"
 
 
 def make(rig: Rig) -> Row:
