@@ -18,5 +18,7 @@ executable('test_store_cluster', 'unit/test_store_cluster.c', dependencies: [cmo
 executable('list_routes', 'e2e/programs/list_routes.c', dependencies: api_dep)
 
 # It runs in guests whose image has no C library.
-executable('list_tree', 'e2e/programs/list_tree.c', link_args: '-static',
-  override_options: ['b_sanitize=none'])
+if not get_option('fuzz')
+  executable('list_tree', 'e2e/programs/list_tree.c', link_args: '-static',
+    override_options: ['b_sanitize=none'])
+endif
