@@ -5,7 +5,6 @@
 #include "vmm/firecracker_root.h"
 
 #define API_SOCKET FIRECRACKER_RUN "/" FIRECRACKER_API_SOCKET
-#define RETRY_US 200
 
 static char *program;
 static int api;
@@ -44,10 +43,11 @@ static int try_link(void)
 static int keep_trying(int (*attempt)(void), const char *what)
 {
     int64_t deadline = deadline_after(TIMEOUT_MS);
+    long pause_us = 0;
     int fd;
 
     while ((fd = attempt()) < 0 && deadline_left(deadline))
-        (void)usleep(RETRY_US);
+        firecracker_back_off(&pause_us);
     return must(fd, what);
 }
 

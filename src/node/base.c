@@ -27,8 +27,20 @@ struct base base_for(const char *project, const json_t *machine)
     return base;
 }
 
+/* When the base was made, which tells it from a later one; 0 if it is missing or damaged. */
+static int64_t edition_of(const struct node *node, const struct base *base)
+{
+    auto_json json_t *manifest = NULL;
+    struct error err;
+
+    if (snapshot_check(node->dir, base->path, &manifest, &err) < 0)
+        return 0;
+    (void)utimensat(node->dir, base->path, NULL, 0);
+    return json_get_integer(manifest, "created_at_ms", 0);
+}
+
 static int boot_and_save(const struct node *node, struct slot *slot, const struct base *base,
-                         json_t *machine, struct error *err)
+                         json_t *machine, int64_t replaced, struct error *err)
 {
     auto_json json_t *arguments = json_pack("{s:O}", "machine", machine);
     auto_fd int bases = folder_make(node->dir, BASES_FOLDER, 0700, err);
@@ -45,7 +57,10 @@ static int boot_and_save(const struct node *node, struct slot *slot, const struc
         return error_pass(err);
     keeper_dismiss(slot->dir, &slot->keeper);
 
-    /* berth setup may make the same base at the same instant. */
+    /* berth setup may have made the same base meanwhile, and be restoring it. */
+    int64_t found = edition_of(node, base);
+    if (found && found != replaced)
+        return 0;
     if ((snapshot_remove(node->dir, base->path, err) < 0 ||
          snapshot_commit(slot->dir, SANDBOX_DRAFT, machine, bases, strchr(base->path, '/') + 1,
                          err) < 0) &&
@@ -74,19 +89,7 @@ static void evict_least_recently_used(const struct node *node)
         log_warning("%s", err.text);
 }
 
-/* When the base was made, which tells it from a later one; 0 if it is missing or damaged. */
-static int64_t edition_of(const struct node *node, const struct base *base)
-{
-    auto_json json_t *manifest = NULL;
-    struct error err;
-
-    if (snapshot_check(node->dir, base->path, &manifest, &err) < 0)
-        return 0;
-    (void)utimensat(node->dir, base->path, NULL, 0);
-    return json_get_integer(manifest, "created_at_ms", 0);
-}
-
-static int boot(const struct node *node, const struct base *base, json_t *machine,
+static int boot(const struct node *node, const struct base *base, json_t *machine, int64_t replaced,
                 struct error *err)
 {
     struct slot slot;
@@ -100,7 +103,7 @@ static int boot(const struct node *node, const struct base *base, json_t *machin
         first_boot_ms = clock_wall_ms();
     if (slot_make(node, &slot, err) < 0)
         return error_pass(err);
-    int result = boot_and_save(node, &slot, base, machine, err);
+    int result = boot_and_save(node, &slot, base, machine, replaced, err);
     slot_discard(node, &slot);
     if (result < 0)
         return error_wrap(err, "boot template %s", template);
@@ -143,7 +146,7 @@ static int replace(const struct node *node, const struct base *base, json_t *mac
 
     if (found && found == edition)
         log_warning("a boot snapshot no longer loads: %s", err->text);
-    int result = found && found != edition ? 0 : boot(node, base, machine, err);
+    int result = found && found != edition ? 0 : boot(node, base, machine, edition, err);
     scoped_lock(&boots_lock);
     *place = NULL;
     pthread_cond_broadcast(&boot_ended);
@@ -167,6 +170,21 @@ static bool needs_another(const struct node *node, const struct base *base, int6
                                 text_equal(err->reason, "guest_fault")));
 }
 
+/* The disk and the memory are opened one after the other, and must be of one edition. */
+static int restore_edition(const struct node *node, const struct base *base, int64_t edition,
+                           struct slot *slot, json_t *arguments, const json_t *record,
+                           struct error *err)
+{
+    if (slot_restore(node, slot, base->path, arguments, record, err) < 0)
+        return error_pass(err);
+
+    int64_t found = edition_of(node, base);
+    if (!found || found == edition)
+        return 0;
+    keeper_dismiss(slot->dir, &slot->keeper);
+    return error_say(err, EAGAIN, "the boot snapshot was replaced meanwhile; try again");
+}
+
 int base_restore(const struct node *node, const char *project, struct slot *slot, json_t *arguments,
                  const json_t *record, struct error *err)
 {
@@ -176,10 +194,10 @@ int base_restore(const struct node *node, const char *project, struct slot *slot
     struct base base = base_for(project, machine);
     int64_t edition = edition_of(node, &base);
 
-    if (edition && slot_restore(node, slot, base.path, arguments, record, err) == 0)
+    if (edition && restore_edition(node, &base, edition, slot, arguments, record, err) == 0)
         return 0;
     if ((edition && (slot->keeper >= 0 || !needs_another(node, &base, edition, err))) ||
         replace(node, &base, machine, edition, err) < 0)
         return error_pass(err);
-    return slot_restore(node, slot, base.path, arguments, record, err);
+    return restore_edition(node, &base, edition_of(node, &base), slot, arguments, record, err);
 }

@@ -15,9 +15,14 @@ static int choose_if_changed(const struct node *node, struct error *err)
 
     if (text_equal(stamp, chosen_at))
         return 0;
-    free(chosen_at);
-    chosen_at = take_pointer(stamp);
-    if (vmm_choose_engine(node->dir, &wish, &chosen, err) < 0)
+    int result = vmm_choose_engine(node->dir, &wish, &chosen, err);
+
+    /* A binary that was refused stays so. Any other failure may pass. */
+    if (result >= 0 || text_equal(err->reason, "no_firecracker")) {
+        free(chosen_at);
+        chosen_at = take_pointer(stamp);
+    }
+    if (result < 0)
         return error_pass(err);
     if (engine && !json_equal(engine, chosen))
         log_info("new sandboxes now run on %s %s", json_get_text(chosen, "vmm", ""),

@@ -130,6 +130,23 @@ static int obtain(int node_dir, const char *source, const char *sha256, const st
     return 0;
 }
 
+/* One that came from PATH gives way to what is there now. */
+static int renew(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err)
+{
+    auto_json json_t *known = NULL;
+
+    if (firecracker_find(node_dir, allow_unfiltered, &known, err) < 0)
+        return error_pass(err);
+    if (json_get_flag(known, "on_path", false)) {
+        if (firecracker_find_on_path(node_dir, allow_unfiltered, ret, err) == 0)
+            return 0;
+        if (err->code != ENOPKG)
+            fprintf(stderr, "%s\nThe earlier Firecracker stays in use\n", err->text);
+    }
+    *ret = take_pointer(known);
+    return 0;
+}
+
 int setup_firecracker(int node_dir, const struct config *config,
                       const struct setup_options *options, json_t **ret, struct error *err)
 {
@@ -149,7 +166,7 @@ int setup_firecracker(int node_dir, const struct config *config,
         return obtain(node_dir, options->firecracker, options->firecracker_sha256, config, ret,
                       err);
     if (!options->rebuild && firecracker_engine(node_dir, allow_unfiltered, &engine, err) >= 0)
-        return firecracker_find(node_dir, allow_unfiltered, ret, err);
+        return renew(node_dir, allow_unfiltered, ret, err);
 
     fputs("Downloading " FIRECRACKER_URL "\n", stderr);
     if (obtain(node_dir, FIRECRACKER_URL, FIRECRACKER_SHA256, config, ret, err) >= 0)

@@ -9,8 +9,6 @@
 #define FIXED_MOUNTS 6
 #define GUEST_CID 3
 #define START_TIMEOUT_MS 60000
-#define FIRST_RETRY_US 200
-#define LONGEST_RETRY_US 20000
 
 /* The keyboard controller serves only to reset, which ends Firecracker. */
 #define KERNEL_ARGUMENTS                                                                           \
@@ -43,8 +41,7 @@ static int keep_trying(struct vmm *vmm, int (*attempt)(struct vmm *, int64_t, st
 {
     int64_t deadline = deadline_after(timeout_ms);
 
-    for (long pause_us = FIRST_RETRY_US;;
-         pause_us += pause_us < LONGEST_RETRY_US ? pause_us / 4 : 0) {
+    for (long pause_us = 0;;) {
         int fd = attempt(vmm, deadline, err);
         if (fd != -ENOENT && fd != -ECONNREFUSED && fd != -ECONNRESET)
             return fd;
@@ -52,7 +49,7 @@ static int keep_trying(struct vmm *vmm, int (*attempt)(struct vmm *, int64_t, st
             return error_say(err, ECONNRESET, "Firecracker exited");
         if (!deadline_left(deadline))
             return error_say(err, ETIMEDOUT, "%s", err->text);
-        (void)usleep(pause_us);
+        firecracker_back_off(&pause_us);
     }
 }
 

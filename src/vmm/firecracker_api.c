@@ -2,6 +2,8 @@
 
 #include <poll.h>
 
+#define FIRST_RETRY_US 200
+#define LONGEST_RETRY_US 20000
 #define REPLY_LIMIT (64 * KIB)
 /* The longest call writes and syncs all of a guest's memory. */
 #define CALL_TIMEOUT_MS (10 * 60 * 1000)
@@ -90,4 +92,11 @@ int firecracker_connect_port(int fd, int port, int64_t deadline, struct error *e
     }
     return error_say(err, result == -ETIMEDOUT ? ETIMEDOUT : ECONNRESET,
                      "the guest agent is not listening");
+}
+
+void firecracker_back_off(long *pause_us)
+{
+    if (*pause_us < LONGEST_RETRY_US)
+        *pause_us += *pause_us ? *pause_us / 4 : FIRST_RETRY_US;
+    (void)usleep(*pause_us);
 }

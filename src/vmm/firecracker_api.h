@@ -20,3 +20,6 @@ struct firecracker_reply {
 
 /* 1 if input holds a whole reply, 0 if more must come, or -EPROTO. */
 int firecracker_parse_reply(struct bytes input, struct firecracker_reply *ret);
+
+/* Sleeps before another try at one of Firecracker's sockets, longer each time. Starts from 0. */
+void firecracker_back_off(long *pause_us);

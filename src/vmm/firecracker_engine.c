@@ -141,23 +141,27 @@ int firecracker_examine(int node_dir, const char *program, bool allow_unfiltered
     return 0;
 }
 
-int firecracker_find(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err)
+int firecracker_find_on_path(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err)
 {
-    auto_json json_t *build = NULL;
-
-    if (json_read_file(node_dir, INSTALLED, FORMAT, &build, err) != -ENOENT) {
-        if (!build || check_usable(build, allow_unfiltered, err) < 0)
-            return error_pass(err);
-        *ret = take_pointer(build);
-        return 0;
-    }
-
     auto_free char *program = program_find(FIRECRACKER_PROGRAM);
+
     if (!program)
         return error_refuse(err, ENOPKG, "no_firecracker",
                             "Firecracker is not installed; `berth setup` downloads it");
     if (firecracker_examine(node_dir, program, allow_unfiltered, ret, err) < 0)
         return error_wrap(err, "%s", program);
+    return json_object_set_new(*ret, "on_path", json_true());
+}
+
+int firecracker_find(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err)
+{
+    auto_json json_t *build = NULL;
+
+    if (json_read_file(node_dir, INSTALLED, FORMAT, &build, err) == -ENOENT)
+        return firecracker_find_on_path(node_dir, allow_unfiltered, ret, err);
+    if (!build || check_usable(build, allow_unfiltered, err) < 0)
+        return error_pass(err);
+    *ret = take_pointer(build);
     return 0;
 }
 

@@ -3,14 +3,15 @@
 
 #include "base/json.h"
 
-/* A build is {format, files, version, filtered}: a binary that was checked, and copied among the
- * node's engines. The node's firecracker.json is the installed one. Earlier ones stay for their
- * snapshots.
+/* A build is {format, files, version, filtered, on_path?}: a binary that was checked, and copied
+ * among the node's engines. The node's firecracker.json is the installed one. Earlier ones stay for
+ * their snapshots.
  *
  * A binary that berth cannot use is refused with the reason "no_firecracker". */
 int firecracker_examine(int node_dir, const char *program, bool allow_unfiltered, json_t **ret,
                         struct error *err);
 
+int firecracker_find_on_path(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err);
 /* The installed build, else that of the binary on PATH. */
 int firecracker_find(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err);
 

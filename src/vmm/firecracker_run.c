@@ -26,14 +26,14 @@ int firecracker_run_connect(int dir, const char *name, struct error *err)
     return path ? unix_connect(AT_FDCWD, path, err) : error_pass(err);
 }
 
-int firecracker_run_open(int dir, const char *name, struct error *err)
+int firecracker_run_open(int dir, const char *name, int access, struct error *err)
 {
     auto_fd int held = -1;
     auto_free char *path = pin_entry(dir, name, S_IFREG, &held, err);
 
     if (!path)
         return error_pass(err);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open(path, access | O_CLOEXEC);
     return fd < 0 ? error_set(err, errno, "open %s", name) : fd;
 }
 

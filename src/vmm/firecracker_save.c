@@ -61,22 +61,64 @@ static int save_mapped_memory(struct vmm *vmm, int api, int folder, int ahead, s
     return driver_finish_memory(vmm, folder, ahead, err);
 }
 
+struct hole {
+    off_t start, end;
+};
+
+/* A missing image is one hole. */
+static void list_holes(struct vmm *vmm, struct buffer *into)
+{
+    struct error missing;
+    auto_fd int image = firecracker_run_open(vmm->dir, FIRECRACKER_NEW_MEMORY, O_RDONLY, &missing);
+    struct hole hole = {0, vmm->memory_mib * MIB};
+    const off_t size = hole.end;
+
+    if (image == -ENOENT)
+        buffer_append(into, bytes_of(&hole, sizeof(hole)));
+    for (hole.end = 0; image >= 0 && hole.end < size;) {
+        hole.start = lseek(image, hole.end, SEEK_HOLE);
+        hole.end = hole.start < 0 ? -1 : lseek(image, hole.start, SEEK_DATA);
+        if (hole.end < 0 && errno == ENXIO)
+            hole.end = size;
+        if (hole.start < 0 || hole.end <= hole.start)
+            return;
+        buffer_append(into, bytes_of(&hole, sizeof(hole)));
+    }
+}
+
+static void punch_holes(struct vmm *vmm, const struct buffer *holes)
+{
+    struct error missing;
+    auto_fd int image = firecracker_run_open(vmm->dir, FIRECRACKER_NEW_MEMORY, O_WRONLY, &missing);
+    const struct hole *hole = (const void *)holes->ptr;
+
+    for (size_t left = holes->len / sizeof(*hole); image >= 0 && left; left--, hole++)
+        (void)fallocate(image, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, hole->start,
+                        hole->end - hole->start);
+}
+
 /* Firecracker keeps its log of changed pages when it finds no room for them. That matters, since a
- * save of every page would need far more room than the one that failed. */
+ * save of every page would need far more room than the one that failed. The holes that it filled
+ * meanwhile are made again, so that other sandboxes get that room back. */
 static int update_image(struct vmm *vmm, int api, struct error *err)
 {
     bool was_tracked = renameat(vmm->dir, IMAGE_IS_TRACKED, vmm->dir, IMAGE_IS_IN_DOUBT) == 0;
+    auto_buffer struct buffer holes = {0};
 
     if (!was_tracked && errno != ENOENT)
         return error_set(err, errno, "rename " IMAGE_IS_TRACKED);
+    list_holes(vmm, &holes);
     int result = create_snapshot(api, was_tracked ? "Diff" : "Full",
                                  FIRECRACKER_RUN "/" FIRECRACKER_NEW_MEMORY, err);
 
-    if (result == 0 ||
-        (was_tracked && strstr(err->text, NO_SPACE) && !strstr(err->text, MEMORY_DID_NOT_SYNC)))
-        (void)renameat(vmm->dir, IMAGE_IS_IN_DOUBT, vmm->dir, IMAGE_IS_TRACKED);
-    else
+    if (result < 0 &&
+        (!was_tracked || !strstr(err->text, NO_SPACE) || strstr(err->text, MEMORY_DID_NOT_SYNC))) {
         firecracker_run_remove(vmm->dir, FIRECRACKER_NEW_MEMORY);
+        return result;
+    }
+    if (result < 0)
+        punch_holes(vmm, &holes);
+    (void)renameat(vmm->dir, IMAGE_IS_IN_DOUBT, vmm->dir, IMAGE_IS_TRACKED);
     return result;
 }
 
@@ -87,7 +129,7 @@ static int save_anonymous_memory(struct vmm *vmm, int api, int folder, struct er
 
     if (update_image(vmm, api, err) < 0)
         return error_pass(err);
-    auto_fd int image = firecracker_run_open(vmm->dir, FIRECRACKER_NEW_MEMORY, err);
+    auto_fd int image = firecracker_run_open(vmm->dir, FIRECRACKER_NEW_MEMORY, O_RDONLY, err);
     if (image < 0)
         return error_pass(err);
     if (fstat(image, &status) < 0 || status.st_size != vmm->memory_mib * MIB)
@@ -99,7 +141,7 @@ static int save_anonymous_memory(struct vmm *vmm, int api, int folder, struct er
 
 static int keep_state(struct vmm *vmm, int folder, struct error *err)
 {
-    auto_fd int written = firecracker_run_open(vmm->dir, FIRECRACKER_NEW_STATE, err);
+    auto_fd int written = firecracker_run_open(vmm->dir, FIRECRACKER_NEW_STATE, O_RDONLY, err);
     auto_buffer struct buffer state = {0};
 
     if (written < 0)

@@ -1,10 +1,11 @@
 """How a host comes to run Firecracker, and what it does when it cannot."""
 
 import json
+import os
 
 import pytest
 from harness import VMM
-from harness.vm import firecracker
+from harness.vm import firecracker, firecracker_version
 
 pytestmark = [
     pytest.mark.skipif(VMM != "firecracker", reason="it needs tools/test --firecracker"),
@@ -36,6 +37,14 @@ def without_a_network(path):
     return altered(path, b"/dev/net/tun", b"/dev/net/nut")
 
 
+def of_version(path, version):
+    return altered(path, firecracker_version().encode(), version.encode())
+
+
+def named():
+    return f"firecracker {firecracker_version()}"
+
+
 def vmm_finding(server):
     findings = json.loads(server.berth("doctor", "--json").stdout)["findings"]
     return next(finding for finding in findings if finding["check"] == "vmm")
@@ -57,7 +66,7 @@ def test_a_running_server_takes_up_what_setup_installs(host):
 
     host.berth("setup", "--firecracker", firecracker())
     finding = vmm_finding(host)
-    assert (finding["status"], finding["detail"]) == ("ok", "firecracker 1.16.1")
+    assert (finding["status"], finding["detail"]) == ("ok", named())
     assert runtime_of_a_new_sandbox(host) == "firecracker"
     assert host.children() == halves
     api.act(earlier, "wake")
@@ -66,7 +75,7 @@ def test_a_running_server_takes_up_what_setup_installs(host):
 
     # One that fails its trial does not take the place of one that works.
     said = host.berth("setup", "--firecracker", without_a_network(host.scratch / "broken")).stderr
-    assert "failed its trial" in said and "firecracker 1.16.1" in said
+    assert "failed its trial" in said and named() in said
     assert runtime_of_a_new_sandbox(host) == "firecracker"
 
 
@@ -90,11 +99,34 @@ def test_a_firecracker_that_fails_its_trial_leaves_a_host_that_works_on_qemu(hos
 
 
 def test_another_version_is_refused_by_name_and_is_not_used(host):
-    old = altered(host.scratch / "bin/firecracker", b"1.16.1", b"1.15.1")
+    version = firecracker_version().replace("1.16", "1.15")
+    old = of_version(host.scratch / "bin/firecracker", version)
     refused = host.berth("setup", "--firecracker", old, check=False)
-    assert refused.returncode == 125 and "not 1.15.1" in refused.stderr
+    assert refused.returncode == 125 and f"not {version}" in refused.stderr
     finding = vmm_finding(host)
-    assert finding["detail"].startswith("qemu") and "not 1.15.1" in finding["detail"]
+    assert finding["detail"].startswith("qemu") and f"not {version}" in finding["detail"]
+
+
+def test_setup_takes_up_a_new_firecracker_on_path(host):
+    for version in (firecracker_version(), firecracker_version()[:-1] + "9"):
+        of_version(host.scratch / "bin/firecracker", version)
+        host.berth("setup")
+        assert vmm_finding(host)["detail"] == f"firecracker {version}"
+
+    of_version(host.scratch / "bin/firecracker", version.replace("1.16", "1.17"))
+    assert "not 1.17" in host.berth("setup").stderr
+    assert vmm_finding(host)["detail"] == f"firecracker {version}"
+
+
+def test_a_server_that_could_not_read_what_setup_installed_tries_again(host):
+    host.start().berth("setup", "--firecracker", firecracker())
+    installed = host.home / "node/firecracker.json"
+    content, times = installed.read_bytes(), installed.stat()
+
+    for text, runtime in ((b"?" * len(content), "qemu"), (content, "firecracker")):
+        installed.write_bytes(text)
+        os.utime(installed, ns=(times.st_atime_ns, times.st_mtime_ns))
+        assert host.api.get("/v1/server")["vmm"] == runtime
 
 
 def test_doctor_names_the_vmm_of_a_server_that_has_other_settings(host):
@@ -102,4 +134,4 @@ def test_doctor_names_the_vmm_of_a_server_that_has_other_settings(host):
     host.flags = ["--vmm", "qemu"]
     finding = vmm_finding(host.start())
     assert finding["status"] == "warning"
-    assert finding["detail"].startswith("qemu") and "firecracker 1.16.1" in finding["detail"]
+    assert finding["detail"].startswith("qemu") and named() in finding["detail"]

@@ -78,10 +78,7 @@ def test_a_power_cut_loses_nothing(make_server, rounds):
             work.step()
             work.check()
         work.step()
-        work.lose_vms()
-        with meanwhile(chance.uniform(0, scaled(0.15)), cut):
-            work.step()
-        work.lose_all_memory()
+        work.step_into_power_cut(chance.uniform(0, scaled(0.15)), cut)
         work.check()
     finish(work)
 

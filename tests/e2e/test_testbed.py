@@ -13,7 +13,7 @@ from harness import REPOSITORY, wait_until
 from harness.counting import COUNTER
 from harness.settings import NESTED
 from harness.testbed import FIRECRACKER, VMM, Testbed
-from harness.workload import Workload, meanwhile
+from harness.workload import Workload
 
 pytestmark = [
     pytest.mark.slow,
@@ -52,7 +52,7 @@ def test_ten_real_power_cuts_lose_nothing(make_host, filesystem):
         host.boot()
         host.serve()
 
-    for _ in range(10):
+    for number in range(10):
         refusals = work.refusals
         for _ in range(2):
             work.step()
@@ -60,10 +60,11 @@ def test_ten_real_power_cuts_lose_nothing(make_host, filesystem):
         work.step()
         # Only a step that the cut falls into, or that meets a stopped sandbox, may be refused.
         assert work.refusals == refusals
-        work.lose_vms()
-        with meanwhile(chance.uniform(0, 2), cut):
-            work.step()
-        work.lose_all_memory()
+        # Chance alone would seldom leave a suspend for the cut to undo.
+        if number % 2:
+            work.check()
+            work.move(chance.choice(list(work.sandboxes)), "suspend", "suspended")
+        work.step_into_power_cut(chance.uniform(0, 2), cut)
         work.check()
     assert {box["runtime"] for box in host.api.sandboxes()} == {VMM}
     work.check_snapshots()

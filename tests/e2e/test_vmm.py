@@ -134,11 +134,13 @@ def test_the_save_after_a_failed_one_is_whole(make_server, origin):
     api.snapshot(sandbox)
 
     scribble(api, sandbox, "second")
-    api.output(sandbox, "yes | head -c 20M >/dev/shm/large; sync")
+    api.output(sandbox, "yes | head -c 60M >/dev/shm/large; sync")
     with filler.open("wb") as file:
         free = os.statvfs(filler)
         os.posix_fallocate(file.fileno(), 0, free.f_bavail * free.f_frsize - (8 << 20))
     assert "space" in failure(api, f"/v1/sandboxes/{sandbox}:suspend")["message"]
+    free = os.statvfs(filler)
+    assert free.f_bavail * free.f_frsize > 4 << 20, "the failed save has kept the last room"
 
     for name in ("third", "fourth"):
         # Less room than the guest has memory.
@@ -174,14 +176,15 @@ def test_memory_above_3_gib_is_saved(tidy):
 @pytest.mark.direct("it breaks the one host's folder")
 def test_a_wake_that_fails_after_the_guest_ran_keeps_the_memory(server, api, sandbox, guest):
     expected = scribble(api, sandbox, "mark")
-    # It ends when the disk holds another count than its memory.
+    # It writes its count to a ring of blocks, and ends if the disk is further on than its memory.
     counter = """use Fcntl; sysopen(F, "/count", O_RDWR | O_CREAT | 040000) or die;
+        truncate(F, 4096 * 64) or die;
         $block = "\\0" x 8192; $at = -unpack("Q", pack("p", $block)) & 4095;
         for ($n = 1; ; $n++) {
+            sysseek(F, ($n + 1) % 64 * 4096, 0); sysread(F, $block, 4096, $at) == 4096 or die $!;
+            unpack("Q", substr($block, $at, 8)) < $n or die "the disk has moved on";
             substr($block, $at, 8) = pack("Q", $n);
-            sysseek(F, 0, 0); syswrite(F, $block, 4096, $at) == 4096 or die $!;
-            sysseek(F, 0, 0); sysread(F, $block, 4096, $at) == 4096 or die $!;
-            unpack("Q", substr($block, $at, 8)) == $n or die "the disk has moved on" }"""
+            sysseek(F, $n % 64 * 4096, 0); syswrite(F, $block, 4096, $at) == 4096 or die $! }"""
     command = api.command(
         sandbox, ["perl", "-e", counter] if guest == "writing" else "sleep 999", detach=True
     )
@@ -235,6 +238,25 @@ def test_a_new_boot_snapshot_that_does_not_load_is_not_made_again_at_once(make_s
     spoil_boot_snapshots(server)
     assert failure(server.api, "/v1/sandboxes", **small)["reason"] == "snapshot_damaged"
     assert server.log().count("booting template") == 1
+
+
+@pytest.mark.direct("it runs setup on the one home")
+def test_of_two_that_make_a_boot_snapshot_at_once_the_first_stays(make_server):
+    server = make_server(config={"memory": 256})
+    earlier = set(server.find("node/bases/*/manifest.json"))
+    handle = server.api.post("/v1/sandboxes", {"template": "base"})
+    wait_until(lambda: "booting template" in server.log(), "the server's boot")
+    (node,) = (child for child in server.children() if "node" in child.name)
+    node.kill(signal.SIGSTOP)
+    try:
+        server.berth("setup", local=True)
+        (manifest,) = set(server.find("node/bases/*/manifest.json")) - earlier
+        first = manifest.read_text()
+    finally:
+        node.kill(signal.SIGCONT)
+    assert server.api.wait(handle)["state"] == "succeeded"
+    assert server.api.output(handle["sandbox_id"], "echo up") == "up\n"
+    assert manifest.read_text() == first
 
 
 @contextlib.contextmanager

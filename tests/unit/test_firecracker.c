@@ -82,8 +82,8 @@ static void links_in_the_run_folder_are_not_followed(void **state)
     assert_int_equal(symlinkat("../../other", run, "link"), 0);
     assert_int_equal(mkfifoat(run, "pipe", 0600), 0);
     assert_int_equal(firecracker_run_connect(dir, "link", &err), -EPROTO);
-    assert_int_equal(firecracker_run_open(dir, "link", &err), -EPROTO);
-    assert_int_equal(firecracker_run_open(dir, "pipe", &err), -EPROTO);
+    assert_int_equal(firecracker_run_open(dir, "link", O_RDONLY, &err), -EPROTO);
+    assert_int_equal(firecracker_run_open(dir, "pipe", O_RDONLY, &err), -EPROTO);
     assert_int_equal(tree_remove(AT_FDCWD, top, &err), 0);
 }
 

@@ -20,10 +20,17 @@ def proc_of(folder: Path) -> Path:
     return Path("/proc", str(record(folder, "process")["pid"]))
 
 
+def _installed() -> Any:
+    return json.loads((PREPARED / "node/firecracker.json").read_text())
+
+
 def firecracker() -> Path:
     """The binary under test."""
-    choice = json.loads((PREPARED / "node/firecracker.json").read_text())
-    return PREPARED / "node/engines" / str(choice["files"]) / "root/firecracker"
+    return PREPARED / "node/engines" / str(_installed()["files"]) / "root/firecracker"
+
+
+def firecracker_version() -> str:
+    return str(_installed()["version"])
 
 
 def replace_file(path: Path, content: bytes) -> None:

@@ -35,7 +35,7 @@ class Workload:
         self.server, self.api, self.patience = server, server.api, patience
         self.random = random.Random(seed)
         self.sandboxes, self.snapshots = {}, {}
-        self.refusals, self.restarted = 0, set()
+        self.refusals, self.restarted, self.touched = 0, set(), None
 
     def insist(self, method, path, body=None):
         """The answer to a request that is repeated, under one key, for as long as that is asked."""
@@ -135,6 +135,7 @@ class Workload:
                 choices += [(self.fork, "snapshots", snapshot, self.snapshots[snapshot])]
         action, *arguments = self.random.choice(choices)
         print(action.__name__, *(a for a in arguments if isinstance(a, str)))
+        self.touched = box if box in arguments else None
         return action(*arguments)
 
     def lose_vms(self):
@@ -143,10 +144,14 @@ class Workload:
             if known.state != "suspended":
                 self.sandboxes[box] = replace(known.rebooted(), state="")
 
-    def lose_all_memory(self):
-        """After a step that a power cut fell into, which may have woken any of them."""
-        for box, known in self.sandboxes.items():
-            self.sandboxes[box] = replace(known.rebooted(), state="")
+    def step_into_power_cut(self, delay, cut):
+        """The cut comes before, during or after the step, so its sandbox may have any state."""
+        self.lose_vms()
+        with meanwhile(delay, cut):
+            self.step()
+        if known := self.sandboxes.get(self.touched):
+            self.sandboxes[self.touched] = replace(known, state="")
+        self.lose_vms()
 
     def restart_those_with_failed_writes(self):
         """After an I/O error a guest shuts its filesystem down, and a boot recovers it."""
