@@ -11,11 +11,15 @@
 int file_call_open(struct api_request *request, const char *call, json_t *arguments, json_t **ret,
                    struct error *err)
 {
-    if (*request->sandbox.text)
+    bool is_sandbox = *request->sandbox.text;
+
+    if (is_sandbox && !json_get_flag(arguments, "from_disk", false))
         return control_stream(request->control, &request->caller, request->sandbox.text, call,
                               arguments, ret, err);
-    return control_snapshot_stream(request->control, &request->caller, request->object.text, call,
-                                   arguments, ret, err);
+    return control_disk_stream(request->control, &request->caller,
+                               is_sandbox ? (struct diff_side){SIDE_SANDBOX, request->sandbox.text}
+                                          : (struct diff_side){SIDE_SNAPSHOT, request->object.text},
+                               call, arguments, ret, err);
 }
 
 int file_download(struct api_request *request, const char *call, json_t *arguments,
@@ -62,19 +66,36 @@ int file_finish_upload(int fd, json_t **ret, struct error *err)
     return channel_await(fd, ret, GUEST_TIMEOUT_MS, err);
 }
 
-int file_upload(struct api_request *request, const char *call, json_t *arguments, json_t **ret,
-                struct error *err)
+static int send_body(struct api_request *request, int fd, struct error *err)
 {
-    auto_fd int fd = file_call_open(request, call, arguments, NULL, err);
     struct bytes piece = {0};
 
-    if (fd < 0)
-        return error_pass(err);
     do {
         if (request_read_piece(request, &piece, err) < 0 || file_send_data(fd, piece, err) < 0)
             return error_pass(err);
     } while (piece.len);
+    return 0;
+}
+
+int file_upload(struct api_request *request, const char *call, json_t *arguments, json_t **ret,
+                struct error *err)
+{
+    auto_fd int fd = file_call_open(request, call, arguments, NULL, err);
+
+    if (fd < 0 || send_body(request, fd, err) < 0)
+        return error_pass(err);
     return file_finish_upload(fd, ret, err);
+}
+
+int file_exchange(struct api_request *request, const char *call, json_t *arguments,
+                  const char *media_type, struct error *err)
+{
+    auto_fd int fd = file_call_open(request, call, arguments, NULL, err);
+
+    if (fd < 0 || send_body(request, fd, err) < 0 ||
+        channel_upload(fd, FRAME_END, (struct bytes){0}, GUEST_TIMEOUT_MS, err) < 0)
+        return error_pass(err);
+    return file_relay(request, fd, media_type, err);
 }
 
 int file_upload_bytes(struct api_request *request, json_t *arguments, struct bytes content,

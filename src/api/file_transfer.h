@@ -23,3 +23,7 @@ int file_upload(struct api_request *request, const char *call, json_t *arguments
                 struct error *err);
 int file_upload_bytes(struct api_request *request, json_t *arguments, struct bytes content,
                       json_t **ret, struct error *err);
+
+/* Sends the request's body, and replies 200 with the data that comes back. */
+int file_exchange(struct api_request *request, const char *call, json_t *arguments,
+                  const char *media_type, struct error *err);

@@ -79,7 +79,8 @@ static int check_api_token(struct api_request *request, const char *token, struc
     if (*caller->sandbox.text && !(route->rights & FOR_SANDBOX))
         return error_refuse(err, EACCES, "forbidden",
                             "the token is for one sandbox, and not for this call");
-    if (caller->is_read_only && !text_equal(route->method, "GET") && !(route->rights & ONLY_READS))
+    if (caller->is_read_only && !text_equal(route->method, "GET") &&
+        !(route->rights & (ONLY_READS | FOR_READERS)))
         return error_refuse(err, EACCES, "forbidden", "the token is read-only");
     return 0;
 }

@@ -19,6 +19,7 @@ enum rights {
     FOR_SANDBOX = 1 << 0, /* also a token for the sandbox that it names */
     FOR_OPERATOR = 1 << 1,
     ONLY_READS = 1 << 2,
+    FOR_READERS = 1 << 3, /* also a read-only token, which the handler must keep from changes */
 };
 
 struct route {

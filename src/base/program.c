@@ -18,7 +18,9 @@ int program_find_own(const char *name, char **ret, struct error *err)
         return error_set(err, errno, "find this program");
 
     const char *here = dirname(self);
-    const char *folder = text_equal(name, "berth-agent") ? "guest" : name + strlen("berth-");
+    const char *folder = text_equal(name, "berth-agent") || text_equal(name, "berth-account.shim")
+                             ? "guest"
+                             : name + strlen("berth-");
     char *places[] = {
         text_format("%s/%s", here, name),
         text_format("%s/src/%s/%s", here, folder, name),

@@ -136,23 +136,24 @@ int control_diff(struct control *control, const struct caller *caller,
                    ? error_pass(err)
                    : error_wrap(err, "its origin is gone; name another side, or the template");
 
-    auto_json json_t *arguments = json_pack("{s:O, s:O, s:s*, s:b}", "from", from, "to", to, "path",
-                                            request->path, "patch", request->patch);
+    auto_json json_t *arguments =
+        json_pack("{s:O, s:O, s:s*, s:s*, s:b}", "from", from, "to", to, "path", request->path,
+                  "exclude", request->exclude, "patch", request->patch);
     if (control->dialler && bring_together(control, from, to, arguments, err) < 0)
         return error_pass(err);
     return node_client_stream(control, "review.diff", arguments, REVIEW_TIMEOUT_MS, NULL, err);
 }
 
-int control_snapshot_stream(struct control *control, const struct caller *caller,
-                            const char *snapshot, const char *call, json_t *arguments, json_t **ret,
-                            struct error *err)
+int control_disk_stream(struct control *control, const struct caller *caller, struct diff_side side,
+                        const char *call, json_t *arguments, json_t **ret, struct error *err)
 {
     auto_json json_t *request = NULL;
     struct uuid origin;
 
-    if (resolve_side(control->store, caller, (struct diff_side){SIDE_SNAPSHOT, snapshot}, &request,
-                     &origin, err) < 0)
+    node_client_await(control);
+    if (resolve_side(control->store, caller, side, &request, &origin, err) < 0)
         return error_pass(err);
+    json_object_set_new(request, "from_disk", json_true());
     json_object_update_missing(request, arguments);
     return node_client_stream(control, call, request, REVIEW_TIMEOUT_MS, ret, err);
 }

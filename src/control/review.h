@@ -25,7 +25,8 @@ struct diff_side {
 struct diff_request {
     struct diff_side from;
     struct diff_side to;
-    const char *path; /* or NULL */
+    const char *path;    /* or NULL */
+    const char *exclude; /* or NULL */
     bool patch;
 };
 
@@ -33,7 +34,6 @@ struct diff_request {
 int control_diff(struct control *control, const struct caller *caller,
                  const struct diff_request *request, struct error *err);
 
-/* As control_stream, for file.stat, file.list, file.read and file.pack on a snapshot. */
-int control_snapshot_stream(struct control *control, const struct caller *caller,
-                            const char *snapshot, const char *call, json_t *arguments, json_t **ret,
-                            struct error *err);
+/* As control_stream, for a file call that reads a copy of the side's disk. */
+int control_disk_stream(struct control *control, const struct caller *caller, struct diff_side side,
+                        const char *call, json_t *arguments, json_t **ret, struct error *err);

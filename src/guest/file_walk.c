@@ -14,6 +14,12 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+void names_sort(struct names *names)
+{
+    if (names->count)
+        qsort(names->items, names->count, sizeof(char *), compare_names);
+}
+
 int names_read(DIR *listing, struct names *names)
 {
     size_t capacity = names->count;
@@ -30,8 +36,7 @@ int names_read(DIR *listing, struct names *names)
         names->items[names->count++] = text_copy(name);
     }
     int result = errno == ENOENT ? 0 : -errno;
-    if (names->count)
-        qsort(names->items, names->count, sizeof(char *), compare_names);
+    names_sort(names);
     return result;
 }
 

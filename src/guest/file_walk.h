@@ -42,4 +42,5 @@ struct names {
 /* Adds a folder's names, and sorts them all. 0 or a negative errno: a listing that broke off must
  * not pass for a whole one. */
 int names_read(DIR *listing, struct names *names);
+void names_sort(struct names *names);
 void names_free(struct names *names);

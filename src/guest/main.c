@@ -17,10 +17,11 @@
 #include "guest/review.h"
 #include "guest/system.h"
 #include "guest/transport.h"
+#include "guest/workspace.h"
 
 static const struct link_handler *const handler_tables[] = {
-    system_handlers, process_handlers, file_handlers, review_handlers,
-    port_handlers,   build_handlers,   NULL};
+    system_handlers, process_handlers, file_handlers,      review_handlers,
+    port_handlers,   build_handlers,   workspace_handlers, NULL};
 
 /* The kernel never kills process 1 for memory. This keeps it out of any swap that a user adds. */
 static void lock_memory(void)

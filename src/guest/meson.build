@@ -2,7 +2,8 @@
 guest_file_sources = files('account.c', 'file_content.c', 'file_draft.c', 'file_entry.c',
   'file_watch.c', 'file_pack.c',
   'file_request.c', 'file_unpack.c', 'file_walk.c', 'files.c', 'identity.c', 'patch.c',
-  'tar_read.c', 'tar_write.c', 'tree_diff.c', 'trust.c')
+  'tar_read.c', 'tar_write.c', 'tree_diff.c', 'trust.c', 'workspace.c', 'workspace_read.c',
+  'workspace_write.c')
 
 guest_sources = files(
   'build.c',
@@ -51,6 +52,10 @@ agent = custom_target('berth-agent',
   build_by_default: true,
   install: true,
   install_dir: libexec_dir)
+
+# It is loaded beside the host's own C library, so it is built as the host's programs are.
+shared_module('berth-account', 'account_shim.c', name_prefix: '', name_suffix: 'shim',
+  override_options: ['b_sanitize=none'], install: true, install_dir: libexec_dir)
 
 guest_dep = declare_dependency(
   link_with: static_library('guest', guest_file_sources, dependencies: wire_dep,

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "guest/modules.h"
+#include "guest/workspace.h"
 #include "wire/machine.h"
 
 #define SETTINGS_FOLDER "/run/berth"
@@ -200,6 +201,7 @@ int mounts_enter_root(struct error *err)
     furnish();
     mount_extras(disk);
     set_reserve(buffer_text(&reserve), NULL);
+    workspace_use_disk(take_fd(&disk), true);
     return 0;
 }
 

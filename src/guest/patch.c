@@ -103,8 +103,8 @@ static int append_hunks(struct buffer *out, const char *const arguments[4], stru
     if (failure || io_read_to_end(reader, 8 * PATCH_FILE_LIMIT, &output) < 0 ||
         output.len < strlen(ending) ||
         !text_equal(buffer_text(&output) + output.len - strlen(ending), ending))
-        return error_say(err, EIO, "diff(1) of the template base failed on %.400s", arguments[1]);
-    (void)waitpid(child, NULL, WNOHANG);
+        return error_say(err, EIO, "diff(1) failed on %.400s", arguments[1]);
+    (void)waitpid(child, NULL, 0);
     buffer_append(out, bytes_of(output.ptr, output.len - strlen(ending)));
     return 0;
 }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "guest/identity.h"
+#include "guest/workspace.h"
 #include "wire/fields.h"
 #include "wire/process_ops.h"
 
@@ -79,11 +80,16 @@ static void plan_programs(struct plan *plan)
 }
 
 /* Accounts such as nobody have no home, and still get to run commands. */
+static char *home_folder(const struct account *account)
+{
+    return text_copy(access(account->home, F_OK) == 0 ? account->home : "/");
+}
+
 static char *default_folder(const struct account *account)
 {
-    char *workdir = identity_workdir();
+    char *workdir = workspace_exists() ? text_copy(WORKSPACE_PATH) : identity_workdir();
 
-    return workdir ? workdir : text_copy(access(account->home, F_OK) == 0 ? account->home : "/");
+    return workdir ? workdir : home_folder(account);
 }
 
 static char *plan_folder(struct bytes request, const struct account *account)
@@ -92,6 +98,8 @@ static char *plan_folder(struct bytes request, const struct account *account)
 
     if (wanted && *wanted == '/')
         return take_pointer(wanted);
+    if (text_equal(wanted, "~"))
+        return home_folder(account);
 
     auto_free char *base = default_folder(account);
     if (!wanted || !*wanted)

@@ -4,6 +4,7 @@
 
 #include "guest/patch.h"
 #include "guest/volumes.h"
+#include "guest/workspace.h"
 #include "wire/fields.h"
 #include "wire/machine.h"
 #include "wire/review_ops.h"
@@ -46,9 +47,11 @@ static int mount_side(int side, struct bytes request, struct diff_tree *ret, str
 static int enter(struct stream *stream, struct bytes request, struct error *err)
 {
     auto_diff_tree struct diff_tree tree = {0};
+    auto_free char *disk = side_path(0, "disk");
 
     if (mount_side(0, request, &tree, err) < 0)
         return error_pass(err);
+    workspace_use_disk(open(disk, O_PATH | O_CLOEXEC), false);
     if (chdir(tree.root) < 0 || chroot(".") < 0)
         return error_set(err, errno, "enter the root");
     return stream_reply(stream, bytes_of(NULL, 0), err);
@@ -107,11 +110,13 @@ static int diff(struct stream *stream, struct bytes request, struct error *err)
     auto_diff_tree struct diff_tree before = {0};
     auto_diff_tree struct diff_tree after = {0};
     auto_free char *path = fields_text(request, DIFF_PATH);
+    auto_free char *excluded = fields_text(request, DIFF_EXCLUDED);
     struct report report = {stream, fields_integer(request, DIFF_PATCH, false)};
     struct tree_diff job = {.before = &before,
                             .after = &after,
                             .same_image = fields_integer(request, DIFF_SAME_IMAGE, false),
                             .within = path ? path : "/",
+                            .excluded = excluded,
                             .report = report_change,
                             .context = &report};
 

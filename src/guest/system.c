@@ -18,6 +18,7 @@
 #include "guest/process.h"
 #include "guest/trust.h"
 #include "guest/volumes.h"
+#include "guest/workspace.h"
 #include "wire/fields.h"
 #include "wire/system_ops.h"
 
@@ -78,6 +79,7 @@ static int prepare(struct stream *stream, struct bytes request, struct error *er
 
     if (set_clock(fields_integer(request, PREPARE_WALL_NS, 0), err) < 0 || reseed(request, err) < 0)
         return error_pass(err);
+    workspace_note_time();
     if (hostname) {
         if (names_set_hostname(hostname, err) < 0)
             return error_pass(err);

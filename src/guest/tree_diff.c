@@ -14,7 +14,8 @@
 
 struct walk {
     const struct tree_diff *diff;
-    char *within; /* with no slash at its end, so the root is "" */
+    char *within;         /* with no slash at its end, so the root is "" */
+    const char *excluded; /* in the same form */
     bool found;
 };
 
@@ -171,6 +172,7 @@ static int compare_contents(struct walk *walk, const char *path, const struct en
         auto_entry struct entry new = {0};
 
         if ((i && text_equal(names.items[i], names.items[i - 1])) ||
+            text_equal(below, walk->excluded) ||
             (!is_below(below, walk->within) && !is_below(walk->within, below)))
             continue;
         if (strlen(below) > DIFF_PATH_LIMIT)
@@ -204,13 +206,14 @@ static int compare(struct walk *walk, const char *path, const struct entry *befo
 
 int tree_diff_run(const struct tree_diff *diff, struct error *err)
 {
-    auto_buffer struct buffer steps = {0};
+    auto_buffer struct buffer steps = {0}, excluded = {0};
     struct entry before = {diff->before->root, true, {.st_mode = S_IFDIR}};
     struct entry after = {diff->after->root, true, {.st_mode = S_IFDIR}};
 
     path_append_steps(&steps, diff->within);
     auto_free char *within = text_copy(buffer_text(&steps));
-    struct walk walk = {diff, within};
+    path_append_steps(&excluded, diff->excluded ? diff->excluded : "");
+    struct walk walk = {diff, within, buffer_text(&excluded)};
     if (compare_contents(&walk, "", &before, &after, !diff->same_image, err) < 0)
         return error_pass(err);
 

@@ -23,8 +23,9 @@ struct change {
 struct tree_diff {
     const struct diff_tree *before;
     const struct diff_tree *after;
-    bool same_image;    /* then only what the upper layers name is looked at */
-    const char *within; /* an absolute path, which one side must have */
+    bool same_image;      /* then only what the upper layers name is looked at */
+    const char *within;   /* an absolute path, which one side must have */
+    const char *excluded; /* an absolute path that is left out with all below it, or NULL */
     /* In name order, each folder just before its content. */
     int (*report)(void *context, const struct change *change, struct error *err);
     void *context;

@@ -8,6 +8,7 @@
 #include "wire/fields.h"
 #include "wire/file_ops.h"
 #include "wire/link.h"
+#include "wire/workspace_ops.h"
 
 static int add_argument(struct buffer *request, enum file_tag tag, const char *key,
                         const json_t *value, struct error *err)
@@ -321,18 +322,25 @@ static int serve_mount(void *link, struct call *call, struct error *err)
     return serve(link, call, LINK_BUILD_MOUNT, transfer_receive_fields, err);
 }
 
+static int relay_both_ways(struct transfer *transfer, struct error *err)
+{
+    if (transfer_receive_fields(transfer, err) < 0 || call_reply(transfer->call, err) < 0 ||
+        forward_upload(transfer, err) < 0)
+        return error_pass(err);
+    return transfer_relay_data(transfer, INT64_MAX, err);
+}
+
+static int serve_workspace(void *link, struct call *call, struct error *err)
+{
+    return serve(link, call, LINK_WORKSPACE, relay_both_ways, err);
+}
+
 const struct call_handler file_calls[] = {
-    {"file.stat", serve_stat},
-    {"file.list", serve_list},
-    {"file.mkdir", serve_mkdir},
-    {"file.remove", serve_remove},
-    {"file.rename", serve_rename},
-    {"file.read", serve_read},
-    {"file.pack", serve_pack},
-    {"file.write", serve_write},
-    {"file.unpack", serve_unpack},
-    {"file.export", serve_export},
-    {"file.mount", serve_mount},
-    {"file.watch", serve_watch},
-    {0},
+    {"file.stat", serve_stat},           {"file.list", serve_list},
+    {"file.mkdir", serve_mkdir},         {"file.remove", serve_remove},
+    {"file.rename", serve_rename},       {"file.read", serve_read},
+    {"file.pack", serve_pack},           {"file.write", serve_write},
+    {"file.unpack", serve_unpack},       {"file.export", serve_export},
+    {"file.mount", serve_mount},         {"file.watch", serve_watch},
+    {"file.workspace", serve_workspace}, {0},
 };

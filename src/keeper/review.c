@@ -97,6 +97,7 @@ static int diff(void *link, struct call *call, struct error *err)
 
     add_filled_slots(&request, call);
     fields_add_text(&request, DIFF_PATH, json_get_text(call->request, "path", "/"));
+    fields_add_text(&request, DIFF_EXCLUDED, json_get_text(call->request, "exclude", ""));
     fields_add_integer(&request, DIFF_PATCH, is_patch);
     fields_add_integer(&request, DIFF_SAME_IMAGE,
                        json_get_flag(call->request, "same_image", false));

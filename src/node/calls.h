@@ -39,8 +39,8 @@ void staging_clear(const struct node *node);
 /* The folder of the request's bench. */
 int bench_folder(const struct node *node, const json_t *request, struct error *err);
 
-/* Serves a file call that names a snapshot. */
-int review_snapshot_file(const struct node *node, struct call *call, struct error *err);
+/* Serves a file call from a copy of a snapshot's or a sandbox's disk. */
+int review_file(const struct node *node, struct call *call, struct error *err);
 
 /* What removing a file or folder would free. */
 int64_t storage_exclusive_bytes(int dir, const char *path);

@@ -41,8 +41,9 @@ int forward_call(void *context, struct call *call, struct error *err)
     if (!text_starts_with(name, "process.") && !text_starts_with(name, "file.") &&
         !text_equal(name, "port.connect") && !text_equal(name, "sandbox.stats"))
         return error_say(err, ENOSYS, "the node has no call %s; upgrade berth on it", name);
-    if (json_object_get(call->request, "snapshot"))
-        return review_snapshot_file(node, call, err);
+    if (json_object_get(call->request, "snapshot") ||
+        json_get_flag(call->request, "from_disk", false))
+        return review_file(node, call, err);
     if (json_object_get(call->request, "bench")) {
         auto_fd int bench = bench_folder(node, call->request, err);
         return bench < 0 ? bench : hand_over(bench, call, err);

@@ -1,4 +1,4 @@
-/* review.diff, and file calls on a snapshot. A helper VM does both on copies of the disks. */
+/* review.diff, and file calls on a disk. A helper VM does both on copies of the disks. */
 #include <poll.h>
 #include <stdio.h>
 
@@ -87,7 +87,7 @@ static int let_helper_serve(struct helper *helper, struct call *call, struct err
     return 0;
 }
 
-int review_snapshot_file(const struct node *node, struct call *call, struct error *err)
+int review_file(const struct node *node, struct call *call, struct error *err)
 {
     auto_helper struct helper helper = {0};
     auto_json json_t *image = NULL;

@@ -94,8 +94,11 @@ int startup_run(int dir, const json_t *template, bool awaits, struct error *err)
 
     if (!start)
         return 0;
+    /* It starts where it did when the template was made, whatever working folder came later. */
+    const char *workdir = json_get_text(template, "workdir", "");
     auto_json json_t *arguments =
-        json_pack("{ss sO*}", "process", process.text, "argv", json_object_get(start, "argv"));
+        json_pack("{ss sO* ss}", "process", process.text, "argv", json_object_get(start, "argv"),
+                  "cwd", *workdir ? workdir : "~");
     if (keeper_call(dir, "process.start", arguments, NULL, &failure) < 0)
         return error_refuse(err, EINVAL, "start_failed", "the start command: %s", failure.text);
     return awaits ? await_ready(dir, process.text, start, err) : 0;

@@ -1,6 +1,6 @@
 # These need libc alone, so the guest agent compiles them too.
 wire_libc_sources = files('fields.c', 'link_frame.c', 'link_guest.c', 'link_pipe.c',
-  'link_stream.c', 'stream_relay.c')
+  'link_stream.c', 'stream_relay.c', 'workspace_ops.c')
 
 wire_dep = declare_dependency(
   link_with: static_library('wire', wire_libc_sources, 'channel.c', 'host_class.c', 'lease.c',

@@ -23,6 +23,7 @@ enum diff_tag {
     DIFF_PATCH = 2,
     DIFF_SAME_IMAGE = 4,
     REVIEW_FILLED_SLOTS = 5, /* a bit for each slot that has a drive; also in LINK_REVIEW_ENTER */
+    DIFF_EXCLUDED = 6,
 
     DIFF_CHANGE = 32, /* fields with the tags below */
 };

@@ -61,6 +61,7 @@ static const struct {
     {"operation_pending", {409, "conflict", RETRY}},
     {"already_attached", {409, "conflict", RETRY}},
     {"template_release_not_found", {412, "failed_precondition"}},
+    {"agent_too_old", {412, "failed_precondition"}},
     {"snapshot_damaged", {412, "failed_precondition"}},
     {"snapshot_failed", {412, "failed_precondition"}},
     {"snapshot_mismatch", {412, "failed_precondition"}},

@@ -299,3 +299,28 @@ int space_download(struct api_request *request, struct error *err)
         return file_download(request, "file.pack", arguments, "application/x-tar", err);
     return file_download(request, "file.read", arguments, OCTET_STREAM, err);
 }
+
+int space_exchange_workspace(struct api_request *request, struct error *err)
+{
+    const struct http_target *target = &request->http->target;
+    auto_json json_t *arguments = json_object();
+    bool from_disk = false;
+
+    if (copy_query_text(arguments, target, "user", err) < 0 ||
+        query_flag(target, "from_disk", &from_disk, err) < 0)
+        return error_pass(err);
+    /* What is written to a copy of the disk is thrown away. A host has few helpers, which one
+     * sandbox's token must not be able to hold. */
+    if (from_disk ? *request->caller.sandbox.text : request->caller.is_read_only)
+        return error_refuse(err, EACCES, "forbidden",
+                            from_disk ? "the token is for one sandbox, and needs that running"
+                                      : "the token is read-only");
+    json_object_set_new(arguments, "from_disk", json_boolean(from_disk));
+    if (file_exchange(request, "file.workspace", arguments, OCTET_STREAM, err) == 0)
+        return 0;
+    return err->code == ENOSYS
+               ? error_refuse(
+                     err, ENOSYS, "agent_too_old",
+                     "an older berth runs this sandbox; upgrade its node, then stop and start it")
+               : error_pass(err);
+}

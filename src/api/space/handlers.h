@@ -67,4 +67,5 @@ enum transfer_kind {
     TRANSFER_ARCHIVE
 };
 space_handler space_stat, space_list_files, space_read, space_write, space_write_batch, space_mkdir,
-    space_remove, space_rename, space_watch_changes, space_upload, space_download;
+    space_remove, space_rename, space_watch_changes, space_upload, space_download,
+    space_exchange_workspace;

@@ -124,12 +124,20 @@ static int relay_changes(struct api_request *request, int fd, struct error *err)
     }
 }
 
-static bool is_diff_path(const char *path)
+static int read_path(const struct http_target *target, const char *name, const char **ret,
+                     struct error *err)
 {
-    auto_json json_t *utf8 = json_string(path);
-    auto_free char *closed = text_format("%s/", path);
+    if (query_text(target, name, ret, err) < 0)
+        return error_pass(err);
+    if (!*ret)
+        return 0;
 
-    return utf8 && *path == '/' && strlen(path) < PATH_LIMIT && !strstr(closed, "/../");
+    auto_json json_t *utf8 = json_string(*ret);
+    auto_free char *closed = text_format("%s/", *ret);
+    if (!utf8 || **ret != '/' || strlen(*ret) >= PATH_LIMIT || strstr(closed, "/../"))
+        return bad_value(err, name, "must be absolute, UTF-8 and under %d bytes, with no ..",
+                         PATH_LIMIT);
+    return 0;
 }
 
 int space_diff(struct api_request *request, struct error *err)
@@ -139,14 +147,12 @@ int space_diff(struct api_request *request, struct error *err)
     struct side from, to;
 
     if (read_side(target, "from", &from, err) < 0 || read_side(target, "to", &to, err) < 0 ||
-        query_text(target, "path", &diff.path, err) < 0 ||
+        read_path(target, "path", &diff.path, err) < 0 ||
+        read_path(target, "exclude", &diff.exclude, err) < 0 ||
         query_flag(target, "patch", &diff.patch, err) < 0)
         return error_pass(err);
     if (!*to.id.text)
         return bad_value(err, "to", "must be given in the URL's query");
-    if (diff.path && !is_diff_path(diff.path))
-        return bad_value(err, "path", "must be absolute, UTF-8 and under %d bytes, with no ..",
-                         PATH_LIMIT);
     diff.from = from.side;
     diff.to = to.side;
 

@@ -154,6 +154,7 @@ static const struct route routes[] = {
      .rights = FOR_SANDBOX},
     {"GET", SANDBOX "/files/archive", space_download, .variant = TRANSFER_ARCHIVE,
      .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/workspace", space_exchange_workspace, .rights = FOR_SANDBOX | FOR_READERS},
     {NULL},
 };
 

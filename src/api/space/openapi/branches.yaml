@@ -116,6 +116,7 @@ paths:
           description: An id, or `template`. By default what `to` was forked or created from.
           schema: {type: string}
         - {name: path, in: query, description: Only this file or folder., schema: {type: string, pattern: '^/'}}
+        - {name: exclude, in: query, description: Not this file or folder., schema: {type: string, pattern: '^/'}}
         - {name: patch, in: query, description: Answer with a unified diff., schema: {type: boolean}}
       responses:
         "200":

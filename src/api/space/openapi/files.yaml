@@ -99,6 +99,21 @@ paths:
       requestBody: {required: true, content: {application/octet-stream: *binary}}
       responses: {}
       x-replies: {200: Written}
+  /v1/sandboxes/{sandbox_id}/workspace:
+    post:
+      operationId: exchangeWorkspace
+      tags: [files]
+      summary: List, read or change the working folder, as `berth pull` and `berth push` do
+      description: Both bodies are streams of the records that docs/link.md describes.
+      x-takes: [User]
+      parameters:
+        - name: from_disk
+          in: query
+          description: Read a copy of the disk, which works in any state and wakes nothing.
+          schema: {type: boolean}
+      requestBody: {content: {application/octet-stream: *binary}}
+      responses: *bytes
+      x-errors: [403, 409, 412, 429]
 
 components:
   parameters:
