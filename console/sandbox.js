@@ -123,7 +123,18 @@ function allButtons(sandbox, done) {
   }
   async function remove() {
     const loss = h("p", {}, "Its disk and its output go with it.");
-    if (!(await ask(`Delete ${nameOf(sandbox)}?`, "Delete", loss))) return;
+    // Only the machine that sent the folder knows what has been pulled.
+    const work =
+      Boolean(sandbox.metadata?.["berth.workspace"]) &&
+      h(
+        "p",
+        {},
+        "It has a working folder, and any work there that was never pulled is lost. ",
+        h("code", {}, `berth rm ${sandbox.id}`),
+        " checks for such work first, on the machine that sent the folder.",
+      );
+    if (!(await ask(`Delete ${nameOf(sandbox)}?`, work ? "Delete anyway" : "Delete", loss, work)))
+      return;
     await operate(route, undefined, "DELETE");
     location.hash = href("/sandboxes");
   }

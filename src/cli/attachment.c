@@ -101,6 +101,7 @@ static int on_signal(void *context, struct error *err)
         if (number == SIGALRM || signal_asks_to_stop(number)) {
             /* Closing the window of `berth attach` only detaches. */
             bool gives_up = attachment->stop_signal || number == SIGALRM ||
+                            attachment->plan.only_hangs_up ||
                             (attachment->plan.has_joined && number != SIGINT);
             if (!attachment->stop_signal)
                 attachment->stop_signal = number;
@@ -304,8 +305,12 @@ static int connect_until_done(struct attachment *attachment, struct error *err)
 static void abandon(struct attachment *attachment)
 {
     auto_free char *path =
-        text_format("/v1/sandboxes/%s/processes/%s:kill", attachment->sandbox, attachment->process);
-    struct request request = {"POST", path, .single_try = true};
+        text_format("/v1/sandboxes/%s/processes/%s:%s", attachment->sandbox, attachment->process,
+                    attachment->plan.only_hangs_up ? "signal" : "kill");
+    auto_json json_t *body =
+        attachment->plan.only_hangs_up ? json_pack("{si}", "signal", SIGHUP) : NULL;
+    struct request request = {"POST", path, body, .single_try = true,
+                              .ignores_signals = attachment->plan.only_hangs_up};
     struct error ignored;
 
     (void)client_call(attachment->client, &request, NULL, &ignored);

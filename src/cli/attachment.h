@@ -13,6 +13,7 @@ struct attachment_plan {
     bool is_terminal;
     bool has_joined; /* someone else started the command: it is redrawn, and never killed */
     struct detach_keys detach_keys;
+    bool only_hangs_up; /* when berth ends first, the command gets one SIGHUP and is never killed */
 };
 
 /* Reads attachment_options. */

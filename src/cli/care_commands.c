@@ -30,9 +30,9 @@ static int stage(int home, struct error *err)
                          "set and BERTH_URL unset");
     if (client_open(&client, START_IF_NEEDED, err) < 0)
         return error_pass(err);
-    return client_call(&client,
-                       &(struct request){"POST", "/v1/server:stage_backup", .no_time_limit = true},
-                       NULL, err);
+    return client_call(
+        &client, &(struct request){"POST", "/v1/server:stage_backup", .time_limit_s = FOREVER},
+        NULL, err);
 }
 
 static int back_up(const struct arguments *arguments, struct error *err)
@@ -134,7 +134,7 @@ static int check(const struct arguments *arguments, struct error *err)
 
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
         client_call(&client,
-                    &(struct request){"POST", "/v1/server:check", body, .no_time_limit = true},
+                    &(struct request){"POST", "/v1/server:check", body, .time_limit_s = FOREVER},
                     &reply, err) < 0)
         return error_pass(err);
     json_array_foreach (json_object_get(reply, "findings"), i, finding) {

@@ -289,7 +289,10 @@ static int try_once(struct client *client, const struct request *request,
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "berth/" BERTH_VERSION);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, streams || request->no_time_limit ? 0 : CALL_TIMEOUT_S);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT,
+                     request->time_limit_s > 0          ? (long)request->time_limit_s
+                     : streams || request->time_limit_s ? 0L
+                                                        : CALL_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_reply);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &exchange);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
@@ -369,5 +372,14 @@ char *url_escaped(const char *text)
     char *copy = text_copy(escaped ? escaped : "");
 
     curl_free(escaped);
+    return copy;
+}
+
+char *url_unescaped(const char *text)
+{
+    char *decoded = curl_easy_unescape(NULL, text, 0, NULL);
+    char *copy = text_copy(decoded ? decoded : "");
+
+    curl_free(decoded);
     return copy;
 }

@@ -39,7 +39,7 @@ struct request {
     const char *header; /* one more */
     bool single_try;
     bool ignores_signals; /* while in flight: the answer names something to clean up */
-    bool no_time_limit;
+    int time_limit_s;     /* FOREVER, or 0 for two minutes unless a body is streamed */
 
     /* A streamed body. Gives a count, 0 at the end, or a failure. */
     ssize_t (*read_body)(void *context, void *into, size_t size, struct error *err);
@@ -74,5 +74,6 @@ void client_aim(const struct client *client, CURL *curl, const char *path);
 int client_connect(const struct client *client, CURL *curl, curl_socket_t *ret, struct error *err);
 int client_transport_error(const struct client *client, CURLcode code, struct error *err);
 
-/* The caller frees it. */
+/* The caller frees these. */
 char *url_escaped(const char *text);
+char *url_unescaped(const char *text);

@@ -10,6 +10,8 @@ extern const struct command sandbox_commands[];
 extern const struct command branch_commands[];
 extern const struct command review_commands[];
 extern const struct command file_commands[];
+extern const struct command workspace_commands[];
+extern const struct command ssh_commands[];
 extern const struct command secret_commands[];
 extern const struct command network_commands[];
 extern const struct command port_commands[];

@@ -2,7 +2,7 @@
 
 #include "base/uuid.h"
 #include "cli/text_files.h"
-#include "cli/workspace.h"
+#include "cli/workspace/workspace.h"
 #include "policy/policy.h"
 
 const struct option_rule create_options[] = {
@@ -17,6 +17,7 @@ const struct option_rule create_options[] = {
     {"label", 'l', "KEY=VALUE", "add to its metadata, for `berth ls` and `berth rm`; repeatable"},
     {"copy", 0, "SRC:DST", "copy a file or folder in, as `berth cp` does; repeatable"},
     {"workspace", 0, "DIR", "copy a folder to " WORKSPACE_PATH ", for `berth pull` to bring back"},
+    PATTERN_OPTIONS,
     {"volume", 0, "NAME:PATH[:ro]", "mount a volume; repeatable"},
     {"idle-timeout", 0, "DURATION",
      "suspend it after so long unused, until the next use; or never"},
@@ -261,12 +262,21 @@ static int add_volumes(const struct arguments *arguments, json_t *description, s
 static int add_workspace(const struct arguments *arguments, json_t *description, struct error *err)
 {
     const char *folder = option_value(arguments, "workspace");
+    auto_json json_t *patterns = json_array();
 
+    if (patterns_add(arguments, patterns, err) < 0)
+        return error_pass(err);
     if (!folder)
-        return 0;
+        return json_array_size(patterns)
+                   ? error_say(err, EINVAL, "--include and --exclude go with --workspace")
+                   : 0;
     auto_fd int readable = folder_open(AT_FDCWD, folder, err);
     if (readable < 0)
         return error_wrap(err, "--workspace");
+    /* git refuses a repository of another account's, and commands may run as any. */
+    (void)json_object_update_missing_new(
+        member(description, "env", json_object),
+        json_pack("{ss}", "GIT_CONFIG_PARAMETERS", "'safe.directory=*'"));
     return json_object_set_new(member(description, "metadata", json_object), WORKSPACE_KEY,
                                json_string(uuid_new().text));
 }

@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 #include "cli/sandboxes.h"
 #include "cli/signals.h"
-#include "cli/workspace.h"
+#include "cli/transfer.h"
 
 static const struct option_rule copy_options[] = {
     {"user", 'u', "USER", "the account that reads or owns the files in the sandbox"},
@@ -65,28 +65,6 @@ static int copy(const struct arguments *arguments, struct error *err)
                  : transfer_download(&client, &from.where, destination, err);
 }
 
-static const struct option_rule pull_options[] = {
-    {"dry-run", 'n', NULL, "only show the changes"},
-    {"keep-local", 0, NULL, "at a conflict keep what is here, and apply the rest"},
-    {0},
-};
-
-static int pull(const struct arguments *arguments, struct error *err)
-{
-    struct pull_options options = {option_given(arguments, "dry-run"),
-                                   option_given(arguments, "keep-local")};
-    auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *sandbox = NULL;
-    auto_free char *id = NULL;
-
-    if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        (arguments->operand_count ? sandbox_find(&client, arguments->operands[0], &id, err)
-                                  : workspace_find_sandbox(&client, &id, err)) < 0 ||
-        client_get(&client, &sandbox, err, "/v1/sandboxes/%s", id) < 0 || signals_catch(err) < 0)
-        return error_pass(err);
-    return workspace_pull(&client, sandbox, options, err);
-}
-
 const struct command file_commands[] = {
     {.name = "cp",
      .synopsis = "SRC DST",
@@ -102,15 +80,5 @@ const struct command file_commands[] = {
      .min_operands = 2,
      .max_operands = 2,
      .run = copy},
-    {.name = "pull",
-     .synopsis = "[ID]",
-     .summary = "Apply a sandbox's changes to the folder that --workspace copied in",
-     .details =
-         "Without ID, the one sandbox that was made from the current folder. Nothing named .git\n"
-         "is touched. If a file has changed both here and there, nothing is applied and the\n"
-         "exit code is 1.",
-     .options = {pull_options},
-     .max_operands = 1,
-     .run = pull},
     {0},
 };

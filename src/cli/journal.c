@@ -42,7 +42,7 @@ int journal_follow(struct client *client, const char *path, const struct argumen
                               path,
                               .header = "Accept: text/event-stream",
                               .single_try = true,
-                              .no_time_limit = true,
+                              .time_limit_s = FOREVER,
                               .write_reply = print_events,
                               .context = &follower};
     int result;

@@ -31,15 +31,6 @@ static int parse_port(const char *text, int64_t lowest, int *ret, struct error *
     return 0;
 }
 
-static int open_session(struct client *client, const char *sandbox, int port, const char *protocol,
-                        json_t **ret, struct error *err)
-{
-    auto_free char *path = text_format("/v1/sandboxes/%s/port-sessions", sandbox);
-    auto_json json_t *body = json_pack("{si ss}", "port", port, "protocol", protocol);
-
-    return client_call(client, &(struct request){"POST", path, body}, ret, err);
-}
-
 static int show_port(const struct arguments *arguments, struct error *err)
 {
     bool is_public = option_given(arguments, "public"), closes = option_given(arguments, "close");
@@ -61,7 +52,8 @@ static int show_port(const struct arguments *arguments, struct error *err)
     auto_json json_t *body = json_pack("{ss}", "visibility", is_public ? "public" : "private");
     if ((changes &&
          client_call(&client, &(struct request){"POST", path, body}, &setting, err) < 0) ||
-        (!is_public && !closes && open_session(&client, sandbox, port, "http", &session, err) < 0))
+        (!is_public && !closes &&
+         port_session_open(&client, sandbox, port, "http", &session, err) < 0))
         return error_pass(err);
     if (option_given(arguments, "json"))
         print_json(session ? session : json_object_get(setting, "exposure"));
@@ -135,7 +127,7 @@ static int forward(const struct arguments *arguments, struct error *err)
             continue;
         if (!deadline_left(renewal)) {
             json_decref(take_pointer(session));
-            if (open_session(&client, sandbox, port, "tcp", &session, err) < 0)
+            if (port_session_open(&client, sandbox, port, "tcp", &session, err) < 0)
                 break;
             renewal = deadline_after(RENEWAL_MS);
         }

@@ -74,6 +74,47 @@ void print_change(const char *change, const char *path)
     print_line(line);
 }
 
+/* Of a patch, on a terminal. */
+#define LINE_LIMIT MIB
+
+static int write_raw(void *context, struct bytes piece, struct error *err)
+{
+    if (fwrite(piece.ptr, 1, piece.len, stdout) == piece.len)
+        return 0;
+    return errno == EPIPE ? error_refuse(err, EPIPE, "stdout_closed", "nothing reads the output")
+                          : error_set(err, errno, "write to stdout");
+}
+
+static void print_defused(struct buffer *line)
+{
+    auto_free char *text = text_copy(buffer_text(line));
+
+    for (char *rest = text, *cell; (cell = strsep(&rest, "\t"));) {
+        auto_free char *safe = text_defused(cell);
+        printf("%s%c", safe, rest ? '\t' : '\n');
+    }
+    line->len = 0;
+}
+
+/* A patch for a terminal must not be able to hide its own lines. */
+static int write_defused(void *context, struct bytes piece, struct error *err)
+{
+    struct buffer *line = context;
+
+    for (size_t i = 0; i < piece.len; i++) {
+        if (piece.ptr[i] != '\n')
+            buffer_append(line, bytes_of(piece.ptr[i] ? piece.ptr + i : (const uint8_t *)"?", 1));
+        if (piece.ptr[i] == '\n' || line->len == LINE_LIMIT)
+            print_defused(line);
+    }
+    return 0;
+}
+
+int print_patch_piece(void *line, struct bytes piece, struct error *err)
+{
+    return (isatty(STDOUT_FILENO) ? write_defused : write_raw)(line, piece, err);
+}
+
 void print_json(const json_t *value)
 {
     (void)json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);

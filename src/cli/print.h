@@ -16,6 +16,8 @@ __attribute__((format(printf, 1, 2))) void print_notice(const char *format, ...)
 void print_line(const char *text);
 /* "added", "changed" and so on, and the path. */
 void print_change(const char *change, const char *path);
+/* line is a buffer, which starts empty and holds the line that is not whole yet. */
+int print_patch_piece(void *line, struct bytes piece, struct error *err);
 void print_json(const json_t *value);
 
 #define TABLE_COLUMNS 8

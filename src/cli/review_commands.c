@@ -1,13 +1,11 @@
 /* tree and diff. */
-#include <stdio.h>
-
 #include "cli/commands.h"
+#include "cli/diff.h"
 #include "cli/print.h"
 #include "cli/sandboxes.h"
 
 /* Deeper than this a tree is drawn without further indent. */
 #define INDENT_LIMIT 400
-#define LINE_LIMIT MIB
 
 static const struct option_rule diff_options[] = {
     {"patch", 'p', NULL, "print a unified diff"},
@@ -88,65 +86,20 @@ static int show_tree(const struct arguments *arguments, struct error *err)
     return 0;
 }
 
-static int write_raw(void *context, struct bytes piece, struct error *err)
+static int print_changes(struct client *client, struct diff_query query, bool as_json,
+                         struct error *err)
 {
-    if (fwrite(piece.ptr, 1, piece.len, stdout) == piece.len)
-        return 0;
-    return errno == EPIPE ? error_refuse(err, EPIPE, "stdout_closed", "nothing reads the output")
-                          : error_set(err, errno, "write to stdout");
-}
-
-static void print_defused(struct buffer *line)
-{
-    auto_free char *text = text_copy(buffer_text(line));
-
-    for (char *rest = text, *cell; (cell = strsep(&rest, "\t"));) {
-        auto_free char *safe = text_defused(cell);
-        printf("%s%c", safe, rest ? '\t' : '\n');
-    }
-    line->len = 0;
-}
-
-/* A patch for a terminal must not be able to hide its own lines. */
-static int write_defused(void *context, struct bytes piece, struct error *err)
-{
-    struct buffer *line = context;
-
-    for (size_t i = 0; i < piece.len; i++) {
-        if (piece.ptr[i] != '\n')
-            buffer_append(line, bytes_of(piece.ptr[i] ? piece.ptr + i : (const uint8_t *)"?", 1));
-        if (piece.ptr[i] == '\n' || line->len == LINE_LIMIT)
-            print_defused(line);
-    }
-    return 0;
-}
-
-static int print_patch(struct client *client, const char *path, struct error *err)
-{
-    auto_buffer struct buffer line = {0};
-    struct request request = {"GET", path, .single_try = true,
-                              .write_reply = isatty(STDOUT_FILENO) ? write_defused : write_raw,
-                              .context = &line};
-
-    return client_call(client, &request, NULL, err);
-}
-
-static int print_changes(struct client *client, const char *path, bool as_json, struct error *err)
-{
-    auto_json json_t *diff = NULL;
+    auto_json json_t *changes = NULL;
     json_t *change;
     size_t i;
 
-    if (client_call(client,
-                    &(struct request){"GET", path, .single_try = true, .no_time_limit = true},
-                    &diff, err) < 0)
-        return err->code == EFBIG ? error_wrap(err, "narrow the diff with --path")
-                                  : error_pass(err);
+    if (diff_list(client, query, &changes, err) < 0)
+        return error_pass(err);
     if (as_json) {
-        print_json(json_object_get(diff, "changes"));
+        print_json(changes);
         return 0;
     }
-    json_array_foreach (json_object_get(diff, "changes"), i, change) {
+    json_array_foreach (changes, i, change) {
         bool is_folder = text_equal(json_get_text(change, "file_type", NULL), "directory");
         auto_free char *shown =
             text_format("%s%s", json_get_text(change, "path", ""), is_folder ? "/" : "");
@@ -171,12 +124,10 @@ static int show_diff(const struct arguments *arguments, struct error *err)
         source_find(&client, arguments->operands[has_two], &to, err) < 0)
         return error_pass(err);
 
-    auto_free char *escaped = url_escaped(within ? within : "/");
-    auto_free char *path =
-        text_format("/v1/diff?to=%s%s%s&path=%s&patch=%s", to, from ? "&from=" : "",
-                    from ? from : "", escaped, is_patch ? "true" : "false");
-    return is_patch ? print_patch(&client, path, err)
-                    : print_changes(&client, path, option_given(arguments, "json"), err);
+    struct diff_query query = {from, to, within ? within : "/"};
+    auto_buffer struct buffer line = {0};
+    return is_patch ? diff_write_patch(&client, query, print_patch_piece, &line, err)
+                    : print_changes(&client, query, option_given(arguments, "json"), err);
 }
 
 const struct command review_commands[] = {
@@ -190,8 +141,9 @@ const struct command review_commands[] = {
      .synopsis = "[FROM] TO",
      .summary = "List the paths in which two sandboxes or snapshots differ",
      .details =
-         "Without FROM, TO is compared with what it was forked or created from. A sandbox can be\n"
-         "in any state, and is not woken. The exit code is 0 whether or not anything differs.",
+         "Without FROM, TO is compared with what it was forked or created from, and a working\n"
+         "folder with what was sent. A sandbox can be in any state, and is not woken. The exit\n"
+         "code is 0 whether or not anything differs.",
      .options = {diff_options, json_options},
      .min_operands = 1,
      .max_operands = 2,

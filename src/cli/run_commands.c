@@ -7,7 +7,7 @@
 #include "cli/sandboxes.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
-#include "cli/workspace.h"
+#include "cli/workspace/workspace.h"
 
 #define EXIT_CODES_HELP                                                                            \
     "The exit code is the command's, or 124 if it timed out, 126 if it cannot be run,\n"           \
@@ -19,7 +19,7 @@ static const struct option_rule program_options[] = {
     {"tty", 't', NULL, "give the command a terminal; with no command, a shell"},
     {"detach", 'd', NULL, "leave the command running, and print an id"},
     {"user", 'u', "USER", "the account to run as (default: the template's)"},
-    {"workdir", 'w', "DIR", "where to run (default: the template's, or the user's home)"},
+    {"workdir", 'w', "DIR", "where to run (default: /workspace, the template's, or the home)"},
     {"timeout", 0, "DURATION", "kill the command after 30s, 5m, 1.5h or 2d"},
     {0},
 };
@@ -82,8 +82,6 @@ static int launch_prepare(const struct arguments *arguments, const char *const *
                                   json_pack("{si si}", "cols", size.columns, "rows", size.rows));
         (void)json_object_set_new(request, "env", json_pack("{ss}", "TERM", terminal_type()));
     }
-    if (option_given(arguments, "workspace"))
-        (void)json_object_set_new(request, "cwd", json_string(WORKSPACE_PATH));
     if (attachment_plan(arguments, is_terminal, &launch->plan, err) < 0 ||
         add_program(program, is_terminal, request, err) < 0 ||
         add_option_text(arguments, "user", request, "user", err) < 0 ||

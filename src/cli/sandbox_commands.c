@@ -3,6 +3,7 @@
 #include "cli/print.h"
 #include "cli/sandboxes.h"
 #include "cli/signals.h"
+#include "cli/workspace/work.h"
 
 static const struct option_rule list_options[] = {
     {"quiet", 'q', NULL, "print only the ids"},
@@ -22,7 +23,7 @@ static const struct option_rule wake_options[] = {
 };
 
 static const struct option_rule remove_options[] = {
-    {"force", 'f', NULL, "wait for nothing; volumes lose what the guest has not written out"},
+    {"force", 'f', NULL, "lose unpulled work, and volumes' unwritten data"},
     {0},
 };
 
@@ -171,6 +172,16 @@ static int set_idle_timeout(const struct arguments *arguments, struct error *err
                  : client_call(&client, &(struct request){"POST", path, body}, NULL, err);
 }
 
+static int remove_one(struct client *client, const char *id, bool is_forced, struct error *err)
+{
+    if (!is_forced && workspace_check_pulled(client, id, err) < 0)
+        return text_equal(err->reason, "unpulled_work")
+                   ? error_say(err, EBUSY, "%.640s; `berth pull` brings it, and --force deletes it",
+                               err->text)
+                   : error_pass(err);
+    return sandbox_delete(client, id, is_forced, err);
+}
+
 /* A failure does not keep the others from their turn. No action means delete. */
 static int act_on_each(const struct arguments *arguments, const char *action, const json_t *body,
                        struct error *err)
@@ -185,9 +196,8 @@ static int act_on_each(const struct arguments *arguments, const char *action, co
         if (sandbox_find(&client, *reference, &id, err) < 0) {
             print_notice("%s", err->text);
             code = EXIT_OWN_FAILURE;
-        } else if (action
-                       ? sandbox_act(&client, id, action, body, err) < 0
-                       : sandbox_delete(&client, id, option_given(arguments, "force"), err) < 0) {
+        } else if (action ? sandbox_act(&client, id, action, body, err) < 0
+                          : remove_one(&client, id, option_given(arguments, "force"), err) < 0) {
             print_notice("%s %s: %s", action ? action : "delete", *reference, err->text);
             code = EXIT_OWN_FAILURE;
         }

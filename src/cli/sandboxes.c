@@ -8,7 +8,7 @@
 #include "cli/print.h"
 #include "cli/signals.h"
 #include "cli/transfer.h"
-#include "cli/workspace.h"
+#include "cli/workspace/push.h"
 
 /* Short, since Ctrl-C waits for the answer that names the new sandbox. */
 #define CREATE_PREFERENCE "Prefer: wait=2"
@@ -82,15 +82,13 @@ int sandbox_request(struct client *client, json_t *description, json_t **ret_han
 int sandbox_furnish(struct client *client, const json_t *description, const json_t *handle,
                     const struct arguments *arguments, struct error *err)
 {
-    struct guest_path workspace = {json_get_text(handle, "sandbox_id", ""), WORKSPACE_PATH,
-                                   option_value(arguments, "user")};
     size_t position = 0;
 
     if (await_operation(client, handle, err) < 0)
         return error_pass(err);
     if (workspace_of(description) &&
-        workspace_send(client, workspace_of(description), option_value(arguments, "workspace"),
-                       &workspace, err) < 0)
+        workspace_send(client, workspace_of(description), json_get_text(handle, "sandbox_id", ""),
+                       arguments, err) < 0)
         return error_wrap(err, "--workspace");
     for (const char *pair; (pair = option_next(arguments, "copy", &position));) {
         auto_free char *source = NULL;

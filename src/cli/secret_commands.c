@@ -46,8 +46,8 @@ static int call_on_secret(const struct arguments *arguments, const char *method,
     if (find_collection(&client, arguments, &collection, err) < 0)
         return error_pass(err);
     auto_free char *path = text_format("%s/%s", collection, arguments->operands[0]);
-    return client_call(&client, &(struct request){method, path, body, .no_time_limit = true}, NULL,
-                       err);
+    return client_call(&client, &(struct request){method, path, body, .time_limit_s = FOREVER},
+                       NULL, err);
 }
 
 /* The word is not quoted: by mistake it may be NAME=VALUE. */

@@ -176,7 +176,7 @@ static int shut_down(const struct arguments *arguments, struct error *err)
 {
     auto_json json_t *body = json_pack("{sb}", "wake_later", option_given(arguments, "wake-later"));
     struct request request = {"POST", "/v1/server:shutdown", body, .single_try = true,
-                              .no_time_limit = true};
+                              .time_limit_s = FOREVER};
     auto_client struct client client = CLIENT_CLOSED;
     int result = client_open(&client, NEVER_START, err);
 

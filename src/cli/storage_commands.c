@@ -151,7 +151,7 @@ static int show_storage(const struct arguments *arguments, struct error *err)
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
         (option_given(arguments, "collect") &&
          client_call(&client,
-                     &(struct request){"POST", "/v1/storage:collect", .no_time_limit = true},
+                     &(struct request){"POST", "/v1/storage:collect", .time_limit_s = FOREVER},
                      &collected, err) < 0) ||
         client_get(&client, &storage, err, "/v1/storage") < 0)
         return error_pass(err);

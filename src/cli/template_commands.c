@@ -229,9 +229,10 @@ static int tag(const struct arguments *arguments, struct error *err)
 
     if (describe(arguments, arguments->operands[1], options, err) < 0 ||
         client_open(&client, START_IF_NEEDED, err) < 0 ||
-        client_call(&client,
-                    &(struct request){"POST", "/v1/templates:tag", options, .no_time_limit = true},
-                    &variant, err) < 0)
+        client_call(
+            &client,
+            &(struct request){"POST", "/v1/templates:tag", options, .time_limit_s = FOREVER},
+            &variant, err) < 0)
         return error_pass(err);
     return print_variant(arguments, variant);
 }

@@ -9,6 +9,15 @@
 #define HANDSHAKE_TIMEOUT_MS (120 * 1000)
 #define READ_SIZE (16 * KIB)
 
+int port_session_open(struct client *client, const char *sandbox, int port, const char *protocol,
+                      json_t **ret, struct error *err)
+{
+    auto_free char *path = text_format("/v1/sandboxes/%s/port-sessions", sandbox);
+    auto_json json_t *body = json_pack("{si ss}", "port", port, "protocol", protocol);
+
+    return client_call(client, &(struct request){"POST", path, body}, ret, err);
+}
+
 static ssize_t count_or_errno(CURLcode code, size_t count)
 {
     return code == CURLE_OK ? (ssize_t)count : code == CURLE_AGAIN ? -EAGAIN : -ECONNRESET;

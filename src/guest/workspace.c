@@ -107,7 +107,7 @@ static int take_content(void *context, struct bytes piece, bool is_last, struct 
     pthread_mutex_lock(&lock);
     int result = check_latest(exchange, err);
     struct record answer =
-        result < 0 ? (struct record){0} : workspace_write_finish(exchange->write);
+        result < 0 ? (struct record){RECORD_REFUSED} : workspace_write_finish(exchange->write);
     pthread_mutex_unlock(&lock);
     if (result < 0)
         return result;

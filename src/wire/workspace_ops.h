@@ -24,6 +24,7 @@ enum workspace_operation {
  * records that change something as they come, and answers them first. It then answers the others
  * in their order. */
 enum record_type {
+    RECORD_NONE = 0, /* is never sent */
     /* Is answered by RECORD_MARK with the mark, and with the time of the boot as changed_ns. */
     RECORD_ASK_MARK = 1,
     /* Keeps a later scan out of this folder. */

@@ -12,6 +12,7 @@ from harness.cluster import Cluster, Services
 from harness.record import Record
 from harness.settings import ON_CLUSTER, RECORD
 from harness.sites import Authority
+from harness.workspace import Project
 
 LOGS_SHOWN = 8
 LOG_TAIL = 6000
@@ -159,3 +160,14 @@ def e2b_server(tmp_path_factory):
         made = make(*flags, isolated=True)
         made.authority = authority
         yield made
+
+
+@pytest.fixture
+def project(tidy, tmp_path):
+    """An empty folder, for sandboxes on the shared server."""
+    return Project(tidy, tmp_path / "project")
+
+
+@pytest.fixture
+def repository(project):
+    return project.init()

@@ -166,6 +166,15 @@ def test_a_sandbox_is_made_watched_and_deleted(page, visit, api, agent):
     assert made not in [each["id"] for each in api.sandboxes()]
 
 
+def test_deleting_a_sandbox_with_a_working_folder_warns_of_its_work(page, visit, server, tmp_path):
+    box = server.berth("create", "--workspace", tmp_path).stdout.strip()
+    visit(f"/sandboxes/{box}")
+    press(page, "Delete")
+    expect(page.get_by_role("dialog")).to_contain_text("never pulled is lost")
+    press(page.get_by_role("dialog"), "Delete anyway")
+    wait_until(lambda: box not in [each["id"] for each in server.api.sandboxes()], "its end")
+
+
 def test_the_terminal(page, visit, api, agent):
     screen = page.locator(".xterm-rows")
 

@@ -17,6 +17,7 @@ import pytest
 from harness import ACCEL, BERTH, REPOSITORY, VMM, Namespace
 from harness.internet import PUBLIC, join, with_own_files
 from harness.sites import Authority, Site
+from harness.workspace import GIT_ENV
 
 EXAMPLE = REPOSITORY / "examples" / "run-tests"
 HOST_PACKAGES = Path("/usr/lib/python3/dist-packages")
@@ -193,3 +194,35 @@ def test_debians_own_keys_do_not_trust_the_stand_in(stage):
     assert result.returncode == 100, result
     assert "is not signed" in result.stderr
     assert "/debian/semver.deb" not in stage.requests
+
+
+def failing_project(project):
+    shutil.copytree(REPOSITORY / "examples/three-fixes/project", project.folder, dirs_exist_ok=True)
+    assert project.sh("python3 -B -m unittest 2>/dev/null || echo fails") == "fails\n"
+
+
+def verdicts_of(example, project):
+    env = {**project.server.environment(), **GIT_ENV, "BERTH": str(BERTH)}
+    script = REPOSITORY / "examples" / example / "run"
+    result = subprocess.run([script, project.folder], env=env, capture_output=True, text=True)
+    assert result.returncode == 0, result
+    project.sh("python3 -B -m unittest")
+    assert project.server.api.sandboxes() == []
+    return [line for line in result.stdout.splitlines() if line.startswith("fix ")]
+
+
+def test_the_one_fix_of_three_that_passes_is_pulled(project):
+    failing_project(project)
+    assert verdicts_of("three-fixes", project) == ["fix 1: fails", "fix 2: passes", "fix 3: fails"]
+
+
+def test_a_day_with_an_agent_ends_in_a_merge_of_its_commits(project):
+    failing_project(project)
+    project.init()
+    assert verdicts_of("agent-day", project) == ["fix 1: fails", "fix 2: passes", "fix 3: fails"]
+    assert project.sh("git log --format=%s; git status --short").splitlines() == [
+        "Fix the median, attempt 2",
+        "Describe the project",
+        "first",
+    ]
+    assert "yours" in project.read("README.md") and "agent's" in project.read("README.md")

@@ -86,6 +86,25 @@ def test_create_edit_test_fork_and_diff(tidy, transport):
     assert not tidy.api.sandboxes() and not tidy.api.snapshots()
 
 
+def test_a_sandbox_with_work_that_was_never_pulled_is_suspended_and_not_deleted(project):
+    async def scenario(_, call):
+        for word in ("deleted", "left", ""):
+            box = await call("create")
+            await call("run", sandbox=box, command=f"echo {word} >{word}" if word else "cat a")
+            if word == "deleted":
+                assert "+deleted" in (patch := await call("diff", sandbox=box))
+                assert "/workspace/a" not in patch
+                assert "suspended" in await call("delete", id=box)
+
+    project.write({"a": "1\n"})
+    drive(over_http(project.server, "--workspace", str(project.folder)), scenario)
+    left = project.server.api.sandboxes()
+    assert [box["state"] for box in left] == ["suspended"] * 2
+    for box in left:
+        project.berth("pull", box["id"])
+    assert set(project.tree()) == {"a", "deleted", "left"}
+
+
 def test_bounds_images_and_what_is_out_of_reach(tidy, tmp_path):
     stranger = tidy.api.create()
     (tmp_path / "private").write_text("the host's")

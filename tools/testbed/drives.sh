@@ -12,7 +12,7 @@ library_packages() {
 root_packages() {
     local line
 
-    listed_packages run test in-testbed | grep -vx 'chromium\|qemu-system-x86' |
+    listed_packages run suggested test in-testbed | grep -vx 'chromium\|qemu-system-x86' |
         while read -r line; do
             first_that is_installed "$line" || echo "${line%% *}"
         done

@@ -1,6 +1,7 @@
 /* Tools that make, branch and inspect whole sandboxes. */
 #include <inttypes.h>
 
+#include "cli/diff.h"
 #include "cli/mcp/tools.h"
 #include "cli/sandboxes.h"
 
@@ -25,7 +26,12 @@ static int create(struct tool_call *call, struct error *err)
 
 static int delete_one(struct tool_call *call, struct error *err)
 {
-    return mcp_delete(call->session, call->client, json_get_text(call->arguments, "id", ""), err);
+    int result =
+        mcp_retire(call->session, call->client, json_get_text(call->arguments, "id", ""), err);
+
+    if (result > 0)
+        buffer_printf(&call->text, "It is suspended instead, so that the user can pull its work.");
+    return result < 0 ? result : 0;
 }
 
 static int snapshot(struct tool_call *call, struct error *err)
@@ -64,15 +70,11 @@ static int roll_back(struct tool_call *call, struct error *err)
 
 static int diff(struct tool_call *call, struct error *err)
 {
-    const char *from = json_get_text(call->arguments, "from", NULL);
-    auto_free char *within = url_escaped(json_get_text(call->arguments, "path", "/"));
-    auto_free char *path = text_format("/v1/diff?to=%s%s%s&path=%s&patch=true", call->sandbox,
-                                       from ? "&from=" : "", from ? from : "", within);
+    struct diff_query query = {json_get_text(call->arguments, "from", NULL), call->sandbox,
+                               json_get_text(call->arguments, "path", "/")};
     struct page page = {json_get_integer(call->arguments, "offset", 0)};
-    struct request request = {"GET", path, .single_try = true, .write_reply = page_take,
-                              .context = &page};
 
-    int result = client_call(call->client, &request, NULL, err);
+    int result = diff_write_patch(call->client, query, page_take, &page, err);
     if (!page.total)
         buffer_printf(&call->text, "No file differs.");
     page_finish(&page, call, "diff");

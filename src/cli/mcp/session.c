@@ -4,6 +4,7 @@
 #include "cli/print.h"
 #include "cli/references.h"
 #include "cli/sandboxes.h"
+#include "cli/workspace/work.h"
 
 void mcp_own(struct mcp_session *session, const char *id)
 {
@@ -45,6 +46,21 @@ int mcp_delete(struct mcp_session *session, struct client *client, const char *i
     return 0;
 }
 
+int mcp_retire(struct mcp_session *session, struct client *client, const char *id,
+               struct error *err)
+{
+    struct error ignored;
+
+    if (text_starts_with(id, "snap_") || !workspace_of(session->description) ||
+        workspace_check_pulled(client, id, err) == 0 || err->code == ENOENT)
+        return mcp_delete(session, client, id, err);
+    print_notice("%s stays until `berth rm`: %s", short_id(id), err->text);
+    /* One that is stopped has nothing to suspend. */
+    (void)sandbox_act(client, id, "suspend", NULL, &ignored);
+    mcp_disown(session, id);
+    return 1;
+}
+
 static json_t *copy_owned(struct mcp_session *session)
 {
     scoped_lock(&session->mutex);
@@ -57,6 +73,6 @@ void mcp_delete_all(struct mcp_session *session, struct client *client)
     struct error err;
 
     for (void *at = json_object_iter(owned); at; at = json_object_iter_next(owned, at))
-        if (mcp_delete(session, client, json_object_iter_key(at), &err) < 0)
+        if (mcp_retire(session, client, json_object_iter_key(at), &err) < 0)
             print_notice("%s was not deleted: %s", json_object_iter_key(at), err.text);
 }

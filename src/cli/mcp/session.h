@@ -21,5 +21,9 @@ bool mcp_owns(struct mcp_session *session, const char *id);
 int mcp_check_room(struct mcp_session *session, struct error *err);
 int mcp_delete(struct mcp_session *session, struct client *client, const char *id,
                struct error *err);
-/* Reports each failure itself. */
+/* The same, but it returns 1 for a sandbox with work that was never pulled, and only suspends it.
+ */
+int mcp_retire(struct mcp_session *session, struct client *client, const char *id,
+               struct error *err);
+/* Retires them all, and reports each failure itself. */
 void mcp_delete_all(struct mcp_session *session, struct client *client);

@@ -1,0 +1,161 @@
+#include "cli/ssh/lending.h"
+
+#include "base/copy.h"
+#include "base/program.h"
+#include "cli/replies.h"
+#include "cli/ssh/child.h"
+#include "cli/transfer.h"
+#include "image/catalog.h"
+#include "vmm/engine_files.h"
+
+#define LOADER "ld-linux-x86-64.so.2"
+#define SHIM "berth-account.shim"
+#define PROBE_OUTPUT_LIMIT MIB
+
+static const struct loan {
+    const char *command;
+    const char *program; /* a name on PATH, or a path */
+    const char *package;
+    const char *first_argument;
+} loans[] = {
+    {SFTP_COMMAND, "/usr/lib/openssh/sftp-server", "openssh-sftp-server", ""},
+    {"scp", "scp", "openssh-client", ""},
+    {"rsync", "rsync", "rsync", ""},
+    {"git-upload-pack", "git", "git", "upload-pack"},
+    {"git-receive-pack", "git", "git", "receive-pack"},
+    {"git-upload-archive", "git", "git", "upload-archive"},
+};
+
+static int collect(void *context, struct bytes piece, struct error *err)
+{
+    struct buffer *events = context;
+
+    buffer_append(events, piece);
+    return events->len > PROBE_OUTPUT_LIMIT ? error_say(err, EFBIG, "its shell prints too much")
+                                            : 0;
+}
+
+static int guest_has(struct client *client, const char *sandbox, const char *name,
+                     struct error *err)
+{
+    auto_free char *path = text_format("/v1/sandboxes/%s/commands", sandbox);
+    auto_json json_t *body =
+        json_pack("{s[ssss]}", "command", "sh", "-c", LENT_ON_PATH "; command -v \"$0\"", name);
+    auto_buffer struct buffer events = {0};
+    struct request request = {"POST",
+                              path,
+                              body,
+                              "Accept: text/event-stream",
+                              .write_reply = collect,
+                              .context = &events};
+    int64_t code = -1;
+
+    if (client_call(client, &request, NULL, err) < 0)
+        return error_pass(err);
+    for (struct bytes rest = buffer_bytes(&events);;) {
+        auto_json json_t *frame = NULL;
+        int more = event_take(&rest, &frame, err);
+
+        if (more <= 0)
+            return more < 0 ? more : code == 0;
+        code = json_get_integer(frame, "exit_code", code);
+    }
+}
+
+static const char *last_name(const char *path)
+{
+    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+/* Clients with other libraries must not overwrite these, so the folder is named after them. */
+static int gather(const char *program, int dir, char ret_name[DIGEST_SIZE], struct error *err)
+{
+    auto_json json_t *files = json_pack("{ss}", "program", program);
+    auto_free char *shim = NULL;
+
+    if (program_find_own(SHIM, &shim, err) < 0 ||
+        engine_files_add_libraries(files, program, err) < 0)
+        return error_pass(err);
+    json_object_set_new(files, SHIM, json_string(shim));
+    for (void *at = json_object_iter(files); at; at = json_object_iter_next(files, at)) {
+        const char *source = json_string_value(json_object_iter_value(at));
+        bool is_program = text_equal(source, program);
+        auto_fd int fd = open(source, O_RDONLY | O_CLOEXEC);
+
+        if (fd < 0)
+            return error_set(err, errno, "read %s", source);
+        auto_fd int copy = file_clone(
+            fd, dir, last_name(is_program ? program : json_object_iter_key(at)), 0755, err);
+        if (copy < 0)
+            return error_pass(err);
+        if (fchmod(copy, 0755) < 0 ||
+            (text_equal(last_name(source), "libc.so.6") &&
+             (lseek(fd, 0, SEEK_SET) < 0 || digest_of_file(fd, ret_name) < 0)))
+            return error_set(err, errno, "copy %s", source);
+    }
+    return 0;
+}
+
+/* The script goes last, since it is what says that the program is there. */
+static int send_script(struct client *client, const char *sandbox, const char *scratch,
+                       const char *name, const char *text, struct error *err)
+{
+    auto_free char *source = text_format("%s/script", scratch);
+    auto_free char *path = text_format(LENT_FOLDER "/bin/%s", name);
+
+    if (file_replace(AT_FDCWD, source, bytes_of_text(text), 0755, SURVIVES_CRASH, err) < 0)
+        return error_pass(err);
+    if (chmod(source, 0755) < 0)
+        return error_set(err, errno, "write %s", source);
+    return transfer_upload(client, source, &(struct guest_path){sandbox, path, "root"}, err);
+}
+
+static int lend(struct client *client, const char *sandbox, const struct loan *loan,
+                struct error *err)
+{
+    auto_free char *program =
+        *loan->program == '/' ? text_copy(loan->program) : program_find(loan->program);
+    auto_scratch char *scratch = NULL;
+    char digest[DIGEST_SIZE] = "";
+
+    if (!program || access(program, X_OK) < 0)
+        return error_say(err, ENOPKG,
+                         "on this machine, run `apt-get install --no-install-recommends %s`",
+                         loan->package);
+    if (scratch_make(&scratch, err) < 0)
+        return error_pass(err);
+
+    auto_free char *files = text_format("%s/files/.", scratch);
+    auto_fd int dir = folder_make(AT_FDCWD, files, 0755, err);
+    if (dir < 0 || gather(program, dir, digest, err) < 0)
+        return error_pass(err);
+    (void)fchmod(dir, 0755);
+
+    const char *name = last_name(program);
+    auto_free char *folder = text_format(LENT_FOLDER "/%.12s", digest);
+    auto_free char *start =
+        text_format("#!/bin/sh\nexec %s/" LOADER " --library-path %s --preload %s/" SHIM " %s/%s",
+                    folder, folder, folder, folder, name);
+    auto_free char *plain = text_format("%s \"$@\"\n", start);
+    auto_free char *script = text_format("%s %s \"$@\"\n", start, loan->first_argument);
+    if (transfer_upload(client, files, &(struct guest_path){sandbox, folder, "root"}, err) < 0 ||
+        (*loan->first_argument && send_script(client, sandbox, scratch, name, plain, err) < 0))
+        return error_pass(err);
+    return send_script(client, sandbox, scratch, loan->command, script, err);
+}
+
+int lend_program_for(struct client *client, const char *sandbox, const char *command,
+                     struct error *err)
+{
+    auto_free char *first = bytes_to_text(bytes_of(command, strcspn(command, " ")));
+
+    for (const struct loan *loan = loans; loan < loans + COUNT_OF(loans); loan++) {
+        if (!text_equal(first, loan->command))
+            continue;
+        int is_there = guest_has(client, sandbox, first, err);
+        if (is_there < 0 || (!is_there && lend(client, sandbox, loan, err) < 0))
+            return error_wrap(err, "give the sandbox %s", last_name(loan->program));
+        return 1;
+    }
+    return 0;
+}

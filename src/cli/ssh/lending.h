@@ -1,0 +1,13 @@
+/* sftp, scp, rsync and git each start a program of theirs at the far end. If the image lacks that,
+ * this machine's is copied to the guest's memory, with its loader and libraries, so that it runs in
+ * any image. */
+#pragma once
+
+#include "cli/client.h"
+
+#define LENT_FOLDER "/run/berth/lent"
+#define LENT_ON_PATH "export PATH=\"$PATH:" LENT_FOLDER "/bin\""
+
+/* Returns 1 if the command begins with such a program, which LENT_ON_PATH then finds. */
+int lend_program_for(struct client *client, const char *sandbox, const char *command,
+                     struct error *err);

@@ -1,0 +1,132 @@
+#include "cli/workspace/commit_paths.h"
+
+#include <stdio.h>
+
+static bool is_submodule(const char *entry)
+{
+    return text_starts_with(entry, SUBMODULE_MODE);
+}
+
+/* Of several entries for one path, the one that would replace the most is kept. */
+static int list_paths(struct git_call git, const char *const *words, json_t *into,
+                      struct error *err)
+{
+    auto_buffer struct buffer output = {0};
+    size_t position = 0;
+
+    git.output = &output;
+    if (git_run_words(&git, words, err) < 0)
+        return error_pass(err);
+    for (const char *change; (change = git_next_field(&output, &position, '\0'));) {
+        const char *path = git_next_field(&output, &position, '\0');
+        char mode[8], id[65];
+
+        if (!path || sscanf(change, "%*s %7s %*s %64s", mode, id) != 2 ||
+            json_object_size(into) >= WORKSPACE_ENTRY_LIMIT || !workspace_path_is_plain(path))
+            return error_refuse(err, EFBIG, "git_failed",
+                                "they change over %d paths, or one that is too long",
+                                WORKSPACE_ENTRY_LIMIT);
+
+        const char *known = json_string_value(json_object_get(into, path));
+        bool is_deleted = *mode == '0';
+        if (!known || (!is_deleted && (!*known || is_submodule(known))))
+            json_object_set_new_nocheck(
+                into, path, is_deleted ? json_string("") : json_sprintf("%s %s", mode, id));
+    }
+    return 0;
+}
+
+#define DIFF_TREE "diff-tree", "-r", "-z", "--ignore-submodules=none"
+
+int commit_paths_between(struct git_call git, const char *from, const char *to, json_t *into,
+                         struct error *err)
+{
+    return list_paths(git, (const char *[]){DIFF_TREE, from, to, NULL}, into, err);
+}
+
+struct search {
+    struct workspace *workspace;
+    struct repository *repository;
+};
+
+/* git itself refuses to overwrite any other file that it could not restore. */
+static int refuse_ignored(void *context, const char *path, int parent, const struct stat *status,
+                          struct error *err)
+{
+    struct search *search = context;
+    auto_free char *inner = repository_path(search->repository, path);
+    bool is_folder = S_ISDIR(status->st_mode);
+    int is_left_out = path_is_reserved(path) ? true
+                                             : selection_leaves_out(&search->workspace->selection,
+                                                                    path, is_folder, err);
+    int is_tracked =
+        is_left_out > 0 ? repository_tracks(search->repository, inner, is_folder, err) : 0;
+
+    if (is_left_out < 0 || is_tracked < 0)
+        return error_pass(err);
+    if (is_left_out && !is_tracked)
+        return error_refuse(err, EEXIST, "git_failed",
+                            "merging them would overwrite %.300s, which is ignored here. Drop it "
+                            "from them, move yours away, or give --include",
+                            path);
+    return 1;
+}
+
+/* A commit's file takes the place of what is at its path, and of a file on the way there. */
+static int check_path(struct search *search, const char *path, const char *entry, struct error *err)
+{
+    int top = search->workspace->folder.top;
+    auto_free char *steps = repository_outer_path(search->repository, path);
+    struct stat status;
+
+    for (char *end = steps;; *end++ = '/') {
+        end = strchrnul(end, '/');
+        bool is_last = !*end;
+
+        *end = '\0';
+        if (fstatat(top, steps, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            return 0;
+        if (!S_ISDIR(status.st_mode))
+            return refuse_ignored(search, steps, -1, &status, err);
+        if (!is_last)
+            continue;
+        if (refuse_ignored(search, steps, -1, &status, err) < 0)
+            return error_pass(err);
+        /* For a submodule, git leaves the folder as it is. */
+        return is_submodule(entry) ? 0 : folder_walk(top, steps, refuse_ignored, search, err);
+    }
+}
+
+/* Any of the commits may be checked out, and one may stand on another branch, with other files. */
+int commit_paths_check(struct workspace *workspace, struct commits *commits, struct bytes new,
+                       struct error *err)
+{
+    struct search search = {workspace, commits->repository};
+    const char *head = commits->repository->head;
+    auto_json json_t *paths = json_object();
+    struct git_call each = commits->checked;
+    json_t *tips = commits->tips;
+
+    each.input = new;
+    if (list_paths(each,
+                   (const char *[]){DIFF_TREE, "--stdin", "-m", "--root", "--no-commit-id", NULL},
+                   paths, err) < 0)
+        return error_pass(err);
+    for (void *at = json_object_iter(tips); at && head; at = json_object_iter_next(tips, at)) {
+        const char *tip = json_string_value(json_object_iter_value(at));
+        auto_free char *base = NULL;
+
+        if (git_ask(commits->checked, &base, err, "merge-base", head, tip) < 0 ||
+            commit_paths_between(commits->checked, base ? base : head, tip, paths, err) < 0)
+            return error_pass(err);
+    }
+    for (void *at = json_object_iter(paths); at; at = json_object_iter_next(paths, at)) {
+        const char *path = json_object_iter_key(at);
+        const char *entry = json_string_value(json_object_iter_value(at));
+
+        commits->changes_ignore_files |= ignore_rules_are_in(commits->repository, path);
+        if (*entry && check_path(&search, path, entry, err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}

@@ -1,0 +1,15 @@
+/* What a sandbox's new commits would do to the user's work tree. */
+#pragma once
+
+#include "cli/workspace/commits.h"
+
+/* Adds the paths in which two commits differ to an object, as its keys. Each has the "MODE OID" of
+ * the later, or "" for none. */
+int commit_paths_between(struct git_call git, const char *from, const char *to, json_t *into,
+                         struct error *err);
+
+/* new has the commits, one on each line. Sets changes_ignore_files. Fails with the reason
+ * git_failed if a merge or a checkout would overwrite an ignored file, which git does without a
+ * word. */
+int commit_paths_check(struct workspace *workspace, struct commits *commits, struct bytes new,
+                       struct error *err);

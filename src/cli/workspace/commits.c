@@ -1,0 +1,413 @@
+/* Finds out what a sandbox has committed. */
+#include "cli/workspace/commits.h"
+
+#include <fnmatch.h>
+
+#include "cli/print.h"
+#include "cli/workspace/commit_paths.h"
+#include "cli/workspace/export.h"
+
+#define BRANCH_LIMIT 100
+/* Of each git that reads the guest's objects. It gets a second more for each MiB of them. */
+#define CPU_LIMIT_S 30
+#define MODULES ".git/modules/"
+
+void commits_free(struct commits **list)
+{
+    while (*list) {
+        auto_free struct commits *commits = *list;
+
+        *list = commits->next;
+        rows_free(&commits->files);
+        free(commits->scratch);
+        free(commits->variables[0]);
+        free(commits->ahead);
+        free(commits->merged);
+        json_decref(commits->tips);
+        json_decref(commits->waiting);
+    }
+}
+
+static bool matches(const char *pattern, const char *name)
+{
+    return fnmatch(pattern, name, FNM_PATHNAME) == 0;
+}
+
+static bool is_pack(const char *name)
+{
+    return matches("objects/pack/*.pack", name) && !matches("objects/pack/" SENT_PACK "-*", name);
+}
+
+static bool is_object(const char *name)
+{
+    return is_pack(name) || matches("objects/[0-9a-f][0-9a-f]/[0-9a-f]*", name);
+}
+
+static bool is_reference(const char *name)
+{
+    return text_equal(name, "HEAD") || text_equal(name, "packed-refs") ||
+           text_equal(name, "refs/stash") || text_starts_with(name, "refs/heads/");
+}
+
+static const json_t *sent_tips_of(const struct workspace *workspace, const char *place)
+{
+    auto_free char *key = url_escaped(place);
+
+    return json_object_get(workspace->sent_tips, key);
+}
+
+/* The folder whose repository lies at this path. git may have moved a submodule's into its
+ * parent's. */
+static char *place_of(const char *git)
+{
+    auto_buffer struct buffer place = {0};
+
+    for (const char *rest = git, *mark; *rest; rest = mark) {
+        mark = strstr(rest, MODULES) ? strstr(rest, MODULES) : strstr(rest, ".git/");
+        buffer_append(&place, bytes_of(rest, mark ? (size_t)(mark - rest) : strlen(rest)));
+        mark = !mark ? "" : mark + strlen(text_starts_with(mark, MODULES) ? MODULES : ".git/");
+    }
+    return bytes_to_text(bytes_of(place.ptr, place.len - (place.len > 0)));
+}
+
+/* A file of a repository, and how much of its path names that. */
+static size_t find_prefix(const char *path, const char *name)
+{
+    const char *found = NULL;
+
+    for (const char *at = path; (at = strstr(at, name)); at++)
+        found = at > path && at[-1] == '/' ? at : found;
+    return found ? (size_t)(found - path) : 0;
+}
+
+static int add_repository(struct workspace *workspace, const char *git, struct commits **list,
+                          struct rows *stranded, struct error *err)
+{
+    auto_free char *place = place_of(git);
+    auto_free char *git_folder = bytes_to_text(bytes_of(git, strlen(git) - 1));
+    const struct rows *all = &workspace->folder.table.all;
+    struct repository *repository = NULL;
+    int is_left_out = *place ? selection_leaves_out(&workspace->selection, place, true, err) : 0;
+
+    if (is_left_out)
+        return is_left_out < 0 ? is_left_out : 0;
+    if (repository_at(&workspace->repositories, place, &repository, err) < 0)
+        return error_pass(err);
+    for (const struct commits *other = *list; other; other = other->next)
+        repository = other->repository == repository ? NULL : repository;
+    if (!repository || repository->is_broken || *repository->inner ||
+        (workspace->sent_tips && !sent_tips_of(workspace, place))) {
+        rows_add(stranded, path_table_get(&workspace->folder.table, git_folder));
+        return 0;
+    }
+
+    struct commits *commits = alloc_zeroed(sizeof(*commits));
+    *commits = (struct commits){
+        *list,
+        repository,
+        .prefix_length = strlen(git),
+        .scratch = text_format("%s/%s", workspace->folder.scratch_path, uuid_new().text),
+        .tips = json_object(),
+        .waiting = json_object()};
+    commits->variables[0] = text_format("GIT_OBJECT_DIRECTORY=%s/checked", commits->scratch);
+    commits->checked =
+        (struct git_call){repository->path, .variables = (const char *const *)commits->variables,
+                          .cpu_limit_s = CPU_LIMIT_S};
+    *list = commits;
+    for (size_t i = 0; i < all->count; i++) {
+        struct row *row = all->items[i];
+
+        if (version_is_file(&row->guest.version) && text_starts_with(row->path, git) &&
+            (is_object(row->path + strlen(git)) || is_reference(row->path + strlen(git))))
+            rows_add(&commits->files, row);
+    }
+    return 0;
+}
+
+/* A repository with no object of its own has no new commit. */
+int commits_find(struct workspace *workspace, struct commits **ret, struct rows *unread,
+                 struct rows *stranded, struct error *err)
+{
+    const struct rows *all = &workspace->folder.table.all;
+    auto_json json_t *seen = json_object();
+
+    for (size_t i = 0; i < all->count; i++) {
+        const char *path = all->items[i]->path;
+        size_t length = strstr(path, ".git/") ? find_prefix(path, "objects/") : 0;
+        auto_free char *git = length ? bytes_to_text(bytes_of(path, length)) : NULL;
+
+        if (!git || !version_is_file(&all->items[i]->guest.version) || !is_object(path + length) ||
+            json_object_get(seen, git) ||
+            !(text_starts_with(git, ".git/") || strstr(git, "/.git/")))
+            continue;
+        json_object_set_new_nocheck(seen, git, json_true());
+        if (add_repository(workspace, git, ret, stranded, err) < 0)
+            return error_pass(err);
+    }
+    for (const struct commits *commits = *ret; commits; commits = commits->next) {
+        for (size_t i = 0; i < commits->files.count; i++) {
+            if (!objects_has(workspace->folder.objects, &commits->files.items[i]->guest.version))
+                rows_add(unread, commits->files.items[i]);
+        }
+    }
+    return 0;
+}
+
+/* The guest's own index of a pack could say anything, so git makes another. */
+static int add_pack(struct folder *folder, struct git_call git, int dir, const char *digest,
+                    struct error *err)
+{
+    auto_free char *pack = text_format("objects/pack/pack-%s.pack", digest);
+
+    if (objects_link(folder->objects, digest, dir, pack, err) < 0)
+        return error_pass(err);
+    return git_run(git, err, "index-pack", pack);
+}
+
+static int copy_guests(struct folder *folder, const struct commits *commits, struct git_call git,
+                       struct error *err)
+{
+    if (repository_make(git.git_dir, commits->repository, err) < 0)
+        return error_pass(err);
+
+    auto_fd int dir = folder_open(AT_FDCWD, git.git_dir, err);
+    for (size_t i = 0; dir >= 0 && i < commits->files.count; i++) {
+        const struct version *version = &commits->files.items[i]->guest.version;
+        const char *name = commits->files.items[i]->path + commits->prefix_length;
+
+        if (!version_is_file(version))
+            continue;
+        if (text_equal(name, "HEAD"))
+            (void)unlinkat(dir, name, 0);
+        if ((is_pack(name) ? add_pack(folder, git, dir, version->digest, err)
+                           : objects_link(folder->objects, version->digest, dir, name, err)) < 0)
+            return error_pass(err);
+    }
+    return dir < 0 ? dir : 0;
+}
+
+static bool was_sent(const struct workspace *workspace, const struct commits *commits,
+                     const char *tip)
+{
+    const json_t *tips = sent_tips_of(workspace, commits->repository->place);
+
+    for (size_t i = 0; i < json_array_size(tips); i++) {
+        if (text_equal(json_string_value(json_array_get(tips, i)), tip))
+            return true;
+    }
+    return false;
+}
+
+/* Gives {NAME: OID} for HEAD and for each branch that HEAD does not contain. */
+static int list_tips(const struct workspace *workspace, const struct commits *commits,
+                     struct git_call git, json_t *into, struct error *err)
+{
+    auto_buffer struct buffer listed = {0};
+    auto_free char *head = NULL;
+    size_t position = 0;
+
+    if (git_ask(git, &head, err, "rev-parse", "--verify", "-q", "HEAD") < 0)
+        return error_pass(err);
+    if (head && !was_sent(workspace, commits, head))
+        json_object_set_new(into, "", json_string(head));
+
+    auto_free char *filter =
+        head ? text_format("--no-merged=%s", head) : text_copy("--sort=refname");
+    git.output = &listed;
+    if (git_run(git, err, "for-each-ref", "--format=%(objectname) %(refname)", filter, "refs/heads",
+                "refs/stash") < 0)
+        return error_pass(err);
+    for (char *name; (name = git_next_field(&listed, &position, '\n'));) {
+        const char *tip = strsep(&name, " ");
+
+        if (!name || was_sent(workspace, commits, tip))
+            continue;
+        name += strlen(text_starts_with(name, "refs/heads/") ? "refs/heads/" : "refs/");
+        json_object_set_new_nocheck(into, name, json_string(tip));
+        if (json_object_size(into) > BRANCH_LIMIT)
+            return error_refuse(err, EFBIG, "git_failed", "it has over %d new branches",
+                                BRANCH_LIMIT);
+    }
+    return 0;
+}
+
+/* As rev-list takes it: the tips, without all that the user's references lead to. */
+static int list_range(const struct repository *repository, json_t *tips, struct buffer *into,
+                      struct error *err)
+{
+    struct git_call git = {repository->path, .output = into};
+
+    if (git_run(git, err, "for-each-ref", "--format=^%(objectname)", "refs/heads", "refs/tags",
+                "refs/remotes") < 0)
+        return error_pass(err);
+    if (repository->head)
+        buffer_printf(into, "^%s\n", repository->head);
+    for (void *at = json_object_iter(tips); at; at = json_object_iter_next(tips, at))
+        buffer_printf(into, "%s\n", json_string_value(json_object_iter_value(at)));
+    return 0;
+}
+
+/* Leaves the pack in the scratch folder, and its objects where `checked` finds them. */
+static int pack_and_check(struct commits *commits, struct git_call guests, struct buffer *ret_new,
+                          struct error *err)
+{
+    struct git_call checked = commits->checked;
+    auto_free char *pack = text_format("%s/new.pack", commits->scratch);
+    auto_free char *objects = text_format("%s/checked", commits->scratch);
+    struct git_call listing = checked;
+
+    guests.output_file = checked.input_file = pack;
+    listing.input = guests.input;
+    listing.output = ret_new;
+    if (repository_lend_objects(commits->repository, objects, err) < 0 ||
+        git_run(guests, err, "pack-objects", "--quiet", "--revs", "--stdout") < 0 ||
+        git_run(checked, err, "index-pack", "--fsck-objects", "--stdin") < 0 ||
+        git_run(listing, err, "rev-list", "--objects", "--quiet", "--stdin") < 0 ||
+        git_run(listing, err, "rev-list", "--stdin") < 0)
+        return error_pass(err);
+    commits->has_pack = ret_new->len > 0;
+    return 0;
+}
+
+/* git merges only into files that are unchanged or, in a fast-forward, staged as it wants them. */
+static int relate(struct commits *commits, struct git_call git, const char *tip,
+                  const json_t *record, struct error *err)
+{
+    const char *head = commits->repository->head;
+    auto_json json_t *theirs = json_object(), *different = json_object();
+    auto_free char *base = NULL;
+
+    if (head && git_ask(git, &base, err, "merge-base", head, tip) < 0)
+        return error_pass(err);
+    if (base && json_object_get(json_object_get(record, "pulled"), base))
+        commits->merged = text_copy(base);
+    if (text_equal(base, tip) || (head && !base))
+        return 0;
+    if (!head || text_equal(base, head)) {
+        commits->ahead = text_copy(tip);
+        return 0;
+    }
+    if (commit_paths_between(git, base, tip, theirs, err) < 0 ||
+        commit_paths_between(git, head, tip, different, err) < 0)
+        return error_pass(err);
+    for (void *at = json_object_iter(theirs); at; at = json_object_iter_next(theirs, at)) {
+        auto_free char *path = repository_outer_path(commits->repository, json_object_iter_key(at));
+
+        if (json_object_get(different, json_object_iter_key(at)))
+            json_object_set_nocheck(commits->waiting, path, json_object_iter_value(at));
+    }
+    return 0;
+}
+
+/* Returns whether the tip is on a branch here, or is about to be. One that came before and is on
+ * none now was deleted by the user. */
+static bool sort_tip(const struct workspace *workspace, struct commits *commits, const char *name,
+                     const char *tip, bool is_new, const json_t *record)
+{
+    auto_free char *key = commits_key(workspace, commits, name);
+    bool was_pulled = json_object_get(json_object_get(record, "pulled"), tip) != NULL;
+
+    if (text_equal(json_get_text(json_object_get(record, "branches"), key, NULL), tip))
+        return !is_new;
+    if (!is_new && !(was_pulled && !*name))
+        return false;
+    commits->has_unpulled |= !was_pulled;
+    json_object_set_new_nocheck(commits->tips, name, json_string(tip));
+    return true;
+}
+
+static int examine(struct workspace *workspace, struct commits *commits, const json_t *record,
+                   struct error *err)
+{
+    auto_free char *git_dir = text_format("%s/guests.git", commits->scratch);
+    struct git_call guests = {git_dir, git_dir, true};
+    auto_buffer struct buffer range = {0}, new = {0};
+    auto_json json_t *tips = json_object();
+
+    for (size_t i = 0; i < commits->files.count; i++)
+        commits->checked.cpu_limit_s += (int)(commits->files.items[i]->guest.version.size / MIB);
+    guests.cpu_limit_s = commits->checked.cpu_limit_s;
+    if (copy_guests(&workspace->folder, commits, guests, err) < 0 ||
+        list_tips(workspace, commits, guests, tips, err) < 0)
+        return error_pass(err);
+    if (!json_object_size(tips))
+        return 0;
+    if (list_range(commits->repository, tips, &range, err) < 0)
+        return error_pass(err);
+    guests.input = buffer_bytes(&range);
+    if (pack_and_check(commits, guests, &new, err) < 0)
+        return error_pass(err);
+    for (void *at = json_object_iter(tips); at; at = json_object_iter_next(tips, at)) {
+        const char *name = json_object_iter_key(at);
+        const char *tip = json_string_value(json_object_iter_value(at));
+
+        if (sort_tip(workspace, commits, name, tip, strstr(buffer_text(&new), tip), record) &&
+            !*name && relate(commits, commits->checked, tip, record, err) < 0)
+            return error_pass(err);
+    }
+    return json_object_size(commits->tips)
+               ? commit_paths_check(workspace, commits, buffer_bytes(&new), err)
+               : 0;
+}
+
+int commits_examine(struct workspace *workspace, struct commits *list, struct error *err)
+{
+    auto_json json_t *record = NULL;
+
+    if (commits_read_record(workspace, &record, err) < 0)
+        return error_pass(err);
+    selection_obey_guest(&workspace->selection, false);
+    for (struct commits *commits = list; commits; commits = commits->next) {
+        if (examine(workspace, commits, record, err) == 0)
+            continue;
+        if (!text_equal(err->reason, "git_failed"))
+            return error_pass(err);
+        print_notice("the sandbox's commits in %s are refused: %s", commits->repository->path,
+                     err->text);
+        commits->has_failed = true;
+        json_object_clear(commits->tips);
+        json_object_clear(commits->waiting);
+        free(take_pointer(commits->ahead));
+    }
+    return 0;
+}
+
+bool commits_bring(const struct commits *list, const char *path)
+{
+    while (list && !json_object_get(list->waiting, path))
+        list = list->next;
+    return list != NULL;
+}
+
+bool commits_bring_whole(const struct commits *list, const struct row *row, int objects)
+{
+    while (list && !json_object_get(list->waiting, row->path))
+        list = list->next;
+    return list && repository_entry_is(list->repository,
+                                       json_string_value(json_object_get(list->waiting, row->path)),
+                                       objects, &row->guest.version);
+}
+
+int commits_find_merged(struct workspace *workspace, const struct commits *list, const char *path,
+                        struct version *ret, struct error *err)
+{
+    struct repository *repository = NULL;
+    auto_buffer struct buffer content = {0};
+
+    if (repository_of(&workspace->repositories, path, &repository, err) < 0)
+        return error_pass(err);
+    while (list && list->repository != repository)
+        list = list->next;
+    if (!list || !list->merged)
+        return 0;
+
+    auto_free char *inner = repository_path(list->repository, path);
+    auto_free char *name = text_format("%s:%s", list->merged, inner);
+    struct git_call git = {list->repository->path, .output = &content};
+    if (git_run(git, err, "cat-file", "blob", name) < 0)
+        return text_equal(err->reason, "git_failed") ? 0 : error_pass(err);
+    return objects_add(workspace->folder.objects, buffer_bytes(&content), STORE_IF_SMALL, ret,
+                       err) < 0
+               ? error_pass(err)
+               : 1;
+}

@@ -1,0 +1,60 @@
+/* The commits that a sandbox has made in one of the folder's repositories.
+ *
+ * No git runs in the guest. Its objects and references, and nothing else, are copied into a scratch
+ * repository. What is new is packed from there, and git checks that pack before it is used.
+ *
+ *   commits.json   {format, pulled: {OID: true}, branches: {KEY: OID}}
+ *
+ * has the commits that have come back, and for each sandbox, repository and name the latest. */
+#pragma once
+
+#include "cli/workspace/workspace.h"
+
+struct commits {
+    struct commits *next;
+    struct repository *repository;
+    struct rows files;    /* of the guest's .git */
+    size_t prefix_length; /* of their paths, up to the names within that */
+    char *scratch;
+    /* Runs git in the user's repository, with the new objects beside its own. */
+    struct git_call checked;
+    char *variables[2];
+    bool has_failed;
+
+    json_t *tips; /* {NAME: OID} of what needs a branch here; "" is HEAD */
+    bool has_pack;
+    bool has_unpulled;
+    bool changes_ignore_files;
+
+    char *ahead;     /* the guest's HEAD, if a merge of it would be a fast-forward */
+    json_t *waiting; /* otherwise the paths that a merge would change, as keys */
+    char *merged;    /* a commit of the guest's that the user has merged; or NULL */
+};
+
+#define auto_commits __attribute__((cleanup(commits_free)))
+
+void commits_free(struct commits **list);
+
+/* After a scan: finds the repositories, and adds the files that must be read to unread.
+ * stranded gets each .git with commits that no repository here could take. */
+int commits_find(struct workspace *workspace, struct commits **ret, struct rows *unread,
+                 struct rows *stranded, struct error *err);
+/* Changes nothing of the user's. Commits that do not pass are reported, and set has_failed. */
+int commits_examine(struct workspace *workspace, struct commits *list, struct error *err);
+
+bool commits_bring(const struct commits *list, const char *path);
+/* The same, if the guest has not edited the file since. */
+bool commits_bring_whole(const struct commits *list, const struct row *row, int objects);
+/* 1 with the file as it is in the guest's commit that the user has merged, or 0. */
+int commits_find_merged(struct workspace *workspace, const struct commits *list, const char *path,
+                        struct version *ret, struct error *err);
+
+/* Adds the objects to the user's repositories, and moves berth's branches. */
+int commits_receive(struct workspace *workspace, const struct commits *list, struct error *err);
+
+/* The rest is shared by this module's files. */
+
+int commits_read_record(const struct workspace *workspace, json_t **ret, struct error *err);
+/* The caller frees it. */
+char *commits_key(const struct workspace *workspace, const struct commits *commits,
+                  const char *name);

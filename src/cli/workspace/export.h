@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cli/workspace/repository.h"
+
+#define SENT_PACK "pack-sent"
+
+/* Makes the .git that a sandbox gets, at this path in the scratch folder. It has the branches, tags
+ * and index, and of the settings only a few that run nothing and hold no credential. skipped has
+ * the tracked paths that are not sent, each ended by a NUL. Appends the branches' commits to tips.
+ */
+int export_repository(struct folder *folder, struct repository *repository, const char *path,
+                      struct bytes skipped, json_t *tips, struct error *err);
+
+/* NULL if it cannot be made safe. The caller frees it. */
+char *url_without_credentials(const char *url);

@@ -1,0 +1,338 @@
+#include "cli/workspace/pull.h"
+
+#include <stdio.h>
+
+#include "cli/print.h"
+#include "cli/signals.h"
+#include "cli/workspace/journal.h"
+#include "cli/workspace/patches.h"
+#include "cli/workspace/remote.h"
+#include "cli/workspace/staging.h"
+#include "dockerfile/ignore.h"
+
+const struct option_rule pull_options[] = {
+    {"dry-run", 'n', NULL, "only list the changes"},
+    {"patch", 'p', NULL, "show them as a unified diff; at a terminal, then ask"},
+    {"undo", 0, NULL, "take the last pull back"},
+    {"instead", 0, NULL, "take back what was pulled from its siblings"},
+    {"again", 0, NULL, "also bring what was pulled before and is not in the folder"},
+    {"delete", 0, NULL, "also delete files that git could not restore"},
+    {"this-branch", 0, NULL, "go on although the folder has changed its branch"},
+    SETTLING_OPTIONS,
+    PATTERN_OPTIONS,
+    {0},
+};
+
+/* A relative path starts at the current folder, if that lies in the working one. */
+static int resolve_path(const char *top, const char *given, json_t *into, struct error *err)
+{
+    auto_free char *here = realpath(".", NULL);
+    auto_free char *joined = text_format("%s/%s",
+                                         *given == '/'                       ? ""
+                                         : here && path_is_within(here, top) ? here
+                                                                             : top,
+                                         given);
+    auto_free char *simple = path_simplified(joined);
+    const char *start = path_is_within(simple, top + 1) ? top + 1 : &WORKSPACE_PATH[1];
+
+    if (!path_is_within(simple, start))
+        return error_say(err, EINVAL, "%s lies outside the working folder, %s", given, top);
+
+    const char *inner = simple + strlen(start);
+    return json_object_set_new_nocheck(into, inner + (*inner == '/'), json_string_nocheck(given));
+}
+
+static int check_paths_exist(const struct survey *survey, struct error *err)
+{
+    json_t *paths = (json_t *)survey->paths;
+
+    for (void *at = json_object_iter(paths); at; at = json_object_iter_next(paths, at)) {
+        const char *path = json_object_iter_key(at);
+        const struct row *row = path_table_find(&survey->workspace->folder.table, path);
+
+        if (*path && !(row && (row->guest.version.kind || row->base.kind || row->was_pulled)))
+            return error_say(err, ENOENT, "the sandbox has no %s to pull",
+                             json_string_value(json_object_iter_value(at)));
+    }
+    return 0;
+}
+
+/* It is undone first, so that the next pull starts from a folder that its records describe. */
+static int clear_unfinished(struct folder *folder, json_t **journals, struct error *err)
+{
+    for (json_t *unfinished;; json_decref(take_pointer(*journals))) {
+        if (journal_list(folder, journals, err) < 0)
+            return error_pass(err);
+        if (!(unfinished = journal_find_unfinished(*journals)))
+            return 0;
+        print_notice("an earlier pull was cut short, and is taken back first");
+        if (journal_undo(folder, unfinished, (struct settling){0}, false, true, err) < 0)
+            return error_pass(err);
+        path_table_free(&folder->table);
+    }
+}
+
+static int show_patch(const struct plan *plan, struct error *err)
+{
+    auto_buffer struct buffer line = {0};
+
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct step *step = &plan->steps[i];
+        auto_free char *path = text_format("/%s", step->row->path);
+
+        if (step->outcome == OUTCOME_APPLY &&
+            (folder_store(plan->folder, step->row, STORE_IF_SMALL, err) < 0 ||
+             patch_write(plan->folder, path, &step->target, &step->result, print_patch_piece, &line,
+                         err) < 0))
+            return error_pass(err);
+    }
+    return 0;
+}
+
+static bool is_confirmed(void)
+{
+    char answer[16] = "";
+
+    (void)fflush(stdout);
+    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
+        return false;
+    fputs("Apply this? [y/N] ", stderr);
+    return fgets(answer, sizeof(answer), stdin) && (*answer == 'y' || *answer == 'Y');
+}
+
+static void name_rows(const char *what, const struct rows *rows)
+{
+    auto_free char *names = rows_summary(rows, true);
+
+    if (rows->count)
+        print_notice("%s: %s", what, names);
+}
+
+static void explain(const struct survey *survey)
+{
+    const char *name = workspace_sandbox_name(survey->workspace);
+
+    (void)fflush(stdout);
+    name_rows("ignored, and left in the sandbox unless --include names it", &survey->left_out);
+    name_rows(
+        "no repository here can take these commits, but `git fetch` over `berth ssh-config` can",
+        &survey->stranded);
+    name_rows("staged as committed, which differs from the file; see `git diff --cached`",
+              &survey->staged_apart);
+    if (plan_count(&survey->plan, OUTCOME_KEPT))
+        print_notice("kept: deleted in the sandbox, but git could not restore it; `berth pull "
+                     "--delete %s` deletes it",
+                     name);
+    if (plan_count(&survey->plan, OUTCOME_LACKING))
+        print_notice("lacking: the sandbox has a change that was pulled before, and is not in the "
+                     "folder; `berth pull --again %s` brings it",
+                     name);
+    if (plan_count(&survey->plan, OUTCOME_WAITING))
+        print_notice("waiting: both sides have commits, so it comes when you merge the sandbox's "
+                     "branch; pull again after that");
+}
+
+static int retain_ignore_rules(struct survey *survey, struct error *err)
+{
+    struct workspace *workspace = survey->workspace;
+    const struct repository *last = NULL;
+
+    for (size_t i = 0; i < survey->plan.count; i++) {
+        const struct step *step = &survey->plan.steps[i];
+        struct repository *repository = NULL;
+
+        if (step->outcome != OUTCOME_APPLY)
+            continue;
+        if (repository_of(&workspace->repositories, step->row->path, &repository, err) < 0)
+            return error_pass(err);
+
+        auto_free char *path = repository ? repository_path(repository, step->row->path) : NULL;
+        if (!path || repository == last || !ignore_rules_are_in(repository, path))
+            continue;
+        if (ignore_rules_retain(&workspace->folder, repository, err) < 0)
+            return error_pass(err);
+        last = repository;
+    }
+    return 0;
+}
+
+static bool needs_sync(const struct survey *survey, const json_t *staged)
+{
+    const struct workspace *workspace = survey->workspace;
+    auto_buffer struct buffer changes = {0};
+
+    plan_list_changes(&survey->plan, &changes);
+    return changes.len || json_array_size(staged) || plan_count(&survey->plan, OUTCOME_APPLY) ||
+           (json_array_size(workspace->unwritten) && !workspace->from_disk);
+}
+
+static int carry_out(struct survey *survey, json_t *staged, bool changes_branch, struct error *err)
+{
+    struct workspace *workspace = survey->workspace;
+    auto_json json_t *extra = json_pack("{sb}", "unmarked", workspace->from_disk);
+    struct uuid sync;
+
+    if (retain_ignore_rules(survey, err) < 0 ||
+        commits_receive(workspace, survey->commits, err) < 0)
+        return error_pass(err);
+    if (!changes_branch && !needs_sync(survey, staged))
+        return 0;
+    if (history_add(workspace, "pull", extra, &sync, err) < 0 ||
+        history_set_last_pull(workspace->dir, workspace->sandbox_id, sync.text, err) < 0 ||
+        journal_apply(workspace, &survey->plan, staged, sync.text, err) < 0)
+        return error_pass(err);
+    if (!workspace->from_disk && remote_set_mark(workspace, sync.text, err) < 0)
+        print_notice(
+            "the sandbox has not noted this pull, so pull once more before you fork it: %s",
+            err->text);
+    return 0;
+}
+
+static int make_survey(struct survey *survey, struct error *err)
+{
+    if (survey_gather(survey, err) < 0 || history_require(survey->workspace, err) < 0 ||
+        check_paths_exist(survey, err) < 0 || survey_plan(survey, err) < 0)
+        return error_pass(err);
+    if (survey->is_empty && !survey->deletes && plan_count(&survey->plan, OUTCOME_APPLY))
+        return error_say(err, ENOENT,
+                         WORKSPACE_PATH " is empty or gone in the sandbox, so nothing was applied; "
+                                        "--delete does the same here");
+    return 0;
+}
+
+static int exit_code_of(const struct survey *survey)
+{
+    const struct commits *commits = survey->commits;
+
+    while (commits && !commits->has_failed)
+        commits = commits->next;
+    return commits ? EXIT_CONFLICT : 0;
+}
+
+static void announce_commits(const struct commits *commits)
+{
+    for (; commits; commits = commits->next) {
+        if (commits->has_unpulled)
+            print_notice("the sandbox has new commits for %s", commits->repository->path);
+    }
+}
+
+int workspace_pull(struct workspace *workspace, const struct arguments *arguments,
+                   const char *const *paths, struct error *err)
+{
+    bool shows_patch = option_given(arguments, "patch"),
+         only_shows = option_given(arguments, "dry-run");
+    auto_json json_t *named = *paths ? json_object() : NULL, *journals = NULL,
+                     *staged = json_array();
+    auto_survey struct survey survey = {
+        workspace, option_given(arguments, "instead") ? HISTORY_WITH_SIBLINGS : HISTORY_OWN, named,
+        .brings_again = option_given(arguments, "again"),
+        .deletes = option_given(arguments, "delete")};
+    struct folder *folder = &workspace->folder;
+    bool may_apply = !only_shows && (!shows_patch || isatty(STDIN_FILENO));
+
+    if (named && survey.scope == HISTORY_WITH_SIBLINGS)
+        return error_say(err, EINVAL, "--instead replaces whole pulls, so it takes no paths");
+    workspace->stores_large = may_apply;
+    for (; *paths; paths++) {
+        if (resolve_path(folder->path, *paths, named, err) < 0)
+            return error_pass(err);
+    }
+    workspace->selection.weak_patterns = json_array_size(workspace->patterns);
+    if (settling_parse(arguments, &survey.settling, err) < 0 || folder_require(folder, err) < 0 ||
+        workspace_add_patterns(workspace, arguments, false, err) < 0 ||
+        (may_apply ? clear_unfinished(folder, &journals, err)
+                   : journal_list(folder, &journals, err)) < 0 ||
+        make_survey(&survey, err) < 0 || staging_plan(&survey, journals, staged, err) < 0)
+        return error_pass(err);
+
+    int changes_branch =
+        history_check_branch(workspace, option_given(arguments, "this-branch"), err);
+    if (changes_branch < 0 || (shows_patch && show_patch(&survey.plan, err) < 0))
+        return error_pass(err);
+    plan_print(&survey.plan, shows_patch);
+    explain(&survey);
+    if (plan_count(&survey.plan, OUTCOME_CONFLICT)) {
+        print_notice("nothing was applied, because of conflicts: %zu. Settle them with "
+                     "--keep-local, --keep-sandbox or --markers",
+                     plan_count(&survey.plan, OUTCOME_CONFLICT));
+        return EXIT_CONFLICT;
+    }
+    if (!may_apply || shows_patch)
+        announce_commits(survey.commits);
+    if (!may_apply || (shows_patch && !is_confirmed())) {
+        if (!only_shows)
+            print_notice("nothing was applied; without --patch it is");
+        return signals_check(err) < 0 ? error_pass(err) : exit_code_of(&survey);
+    }
+    if (carry_out(&survey, staged, changes_branch, err) < 0)
+        return error_pass(err);
+    print_notice("changes applied to %s: %zu", folder->path,
+                 plan_count(&survey.plan, OUTCOME_APPLY));
+    return exit_code_of(&survey);
+}
+
+static int find_pulled_folder(char **ret, struct error *err)
+{
+    auto_fd int records = folder_open_records(err);
+    auto_free char *path = realpath(".", NULL);
+
+    if (records < 0)
+        return error_pass(err);
+    for (char *slash; path && (slash = strrchr(path, '/')); *slash = '\0') {
+        auto_free char *state = folder_state_name(path);
+        auto_free char *pulls = text_format("%s/" PULLS_FOLDER, state);
+
+        if (file_exists(records, pulls)) {
+            *ret = take_pointer(path);
+            return 0;
+        }
+    }
+    return error_say(err, ENOENT, "nothing has been pulled into this folder, so nothing is undone");
+}
+
+int workspace_undo(const char *path, const char *sandbox_id, const struct arguments *arguments,
+                   struct error *err)
+{
+    auto_folder struct folder folder = FOLDER_CLOSED;
+    auto_json json_t *journals = NULL;
+    auto_free char *found = NULL;
+    bool only_shows = option_given(arguments, "dry-run");
+    struct settling settling;
+
+    for (size_t i = 0; i < arguments->option_count; i++) {
+        const char *name = arguments->options[i].rule->name;
+
+        if (!text_equal(name, "undo") && !text_equal(name, "dry-run") &&
+            !text_equal(name, "keep-local") && !text_equal(name, "markers") &&
+            !text_equal(name, "this-branch"))
+            return error_say(err, EINVAL, "--undo does not go with --%s", name);
+    }
+    if (settling_parse(arguments, &settling, err) < 0 ||
+        (!path && find_pulled_folder(&found, err) < 0) ||
+        folder_attach(&folder, path ? path : found, FOLDER_EXCLUSIVE, err) < 0 ||
+        journal_list(&folder, &journals, err) < 0)
+        return error_pass(err);
+
+    json_t *journal = journal_find_unfinished(journals);
+    for (size_t i = json_array_size(journals); !journal && i--;) {
+        json_t *candidate = json_array_get(journals, i);
+
+        if (!sandbox_id || text_equal(json_get_text(candidate, "sandbox", NULL), sandbox_id))
+            journal = candidate;
+    }
+    if (!journal)
+        return error_say(err, ENOENT, "no pull%s into %s is left to undo",
+                         sandbox_id ? " from that sandbox" : "", folder.path);
+
+    __attribute__((cleanup(repositories_free))) struct repositories repositories = {&folder};
+    auto_free char *branch = path_from_json(journal, "branch");
+    if (repositories_check_branch(&repositories, branch, option_given(arguments, "this-branch"),
+                                  err) < 0)
+        return error_pass(err);
+
+    int code = journal_undo(&folder, journal, settling, only_shows, false, err);
+    if (code == 0 && !only_shows)
+        print_notice("the pull from %s is undone", json_get_text(journal, "name", ""));
+    return code;
+}

@@ -1,0 +1,75 @@
+/* The user's git repositories that a working folder lies in or holds. */
+#pragma once
+
+#include "cli/workspace/folder.h"
+#include "cli/workspace/git.h"
+
+#define SUBMODULE_MODE "160000"
+
+struct repository {
+    struct repository *next;
+    char *path;  /* of its work tree */
+    char *place; /* where the working folder has it: "" for the top, or for one above that */
+    char *inner; /* from such a one down to the working folder, with a slash at the end; or "" */
+    struct git_call git;
+    /* git cannot open it, so git_dir is an empty one, and only its ignore files count. */
+    bool is_broken;
+    char *git_dir, *common_dir, *object_format;
+    char *head;     /* NULL before the first commit */
+    char *branch;   /* its full name; NULL if HEAD is detached */
+    char *excludes; /* the user's ignore file for all repositories, or NULL */
+
+    /* The output of `git ls-files`, once it is needed. */
+    struct buffer index;
+    struct buffer index_lines;
+};
+
+/* Starts as {folder}. */
+struct repositories {
+    struct folder *folder;
+    json_t *places; /* for each folder that was looked at, whether it is one */
+    struct repository *first;
+};
+
+/* The innermost one that holds the path, or NULL. */
+int repository_of(struct repositories *all, const char *path, struct repository **ret,
+                  struct error *err);
+/* The one whose work tree is this folder, or NULL. For "" it may also lie above. */
+int repository_at(struct repositories *all, const char *place, struct repository **ret,
+                  struct error *err);
+/* That of the folder's own repository, or its commit if HEAD is detached; or NULL. */
+int repositories_find_branch(struct repositories *all, const char **ret, struct error *err);
+/* Fails if it is another than expected, unless that is accepted. Then it returns 1. */
+int repositories_check_branch(struct repositories *all, const char *expected, bool accepts,
+                              struct error *err);
+void repositories_free(struct repositories *all);
+
+/* From a path in the working folder to one in the repository, and back. The caller frees it. */
+char *repository_path(const struct repository *repository, const char *path);
+char *repository_outer_path(const struct repository *repository, const char *path);
+
+struct index_entry {
+    char tag;            /* as `git ls-files -t` has it */
+    struct bytes staged; /* "MODE OID STAGE" */
+    const char *path;
+};
+
+/* The number of entries. */
+ssize_t repository_read_index(struct repository *repository, struct error *err);
+struct index_entry repository_index_at(const struct repository *repository, size_t number);
+/* These take a path in the repository. The first gives "MODE OID", or NULL. The second returns
+ * whether the index has it as such a file, or as a folder. */
+int repository_find_staged(struct repository *repository, const char *path, char **ret,
+                           struct error *err);
+int repository_tracks(struct repository *repository, const char *path, bool is_folder,
+                      struct error *err);
+/* Whether "MODE OID", or "" for none, stands for the same bytes as a stored version. */
+bool repository_entry_is(const struct repository *repository, const char *entry, int objects,
+                         const struct version *version);
+
+/* Makes an empty repository at an absolute path. With a model, it has that one's kind of hash, its
+ * cut in the history, and its objects to borrow. */
+int repository_make(const char *git_dir, const struct repository *model, struct error *err);
+/* The same objects for a folder of objects alone. */
+int repository_lend_objects(const struct repository *repository, const char *objects,
+                            struct error *err);

@@ -1,0 +1,163 @@
+#include "cli/workspace/work.h"
+
+#include <sys/file.h>
+
+#include "cli/workspace/survey.h"
+#include "dockerfile/ignore.h"
+
+#define ANSWER_TIME_LIMIT_S 15
+#define LOCK_TIME_LIMIT_MS 60000
+/* For the server to hear from its node. */
+#define REPORT_WAIT_MS 1000
+
+static int describe_unpulled(struct workspace *workspace, struct buffer *into, struct error *err)
+{
+    auto_survey struct survey survey = {workspace};
+    auto_rows struct rows rows = {0};
+
+    workspace->time_limit_s = ANSWER_TIME_LIMIT_S;
+    workspace->selection.weak_patterns = json_array_size(workspace->patterns);
+    if (survey_gather(&survey, err) < 0 || survey_plan(&survey, err) < 0)
+        return error_pass(err);
+    for (size_t i = 0; i < survey.plan.count; i++) {
+        const struct step *step = &survey.plan.steps[i];
+
+        if ((step->outcome == OUTCOME_APPLY || step->outcome == OUTCOME_CONFLICT) &&
+            (version_has_content(&step->source) || version_has_content(&step->target)))
+            rows_add(&rows, step->row);
+        /* What is committed is on the branch, but later edits are not. */
+        if (step->outcome == OUTCOME_WAITING && version_has_content(&step->source) &&
+            !commits_bring_whole(survey.commits, step->row, workspace->folder.objects))
+            rows_add(&rows, step->row);
+    }
+    bool has_commits = survey.stranded.count > 0;
+    for (const struct commits *commits = survey.commits; commits; commits = commits->next)
+        has_commits |= commits->has_unpulled || commits->has_failed;
+
+    auto_free char *names = rows_summary(&rows, true);
+    buffer_printf(into, "%s%s%s", has_commits ? "commits" : "", has_commits && *names ? "; " : "",
+                  names);
+    return 0;
+}
+
+/* Says in ret_was_live whether the guest itself was asked. */
+static int check(struct client *client, const char *sandbox_id, struct buffer *unpulled,
+                 bool *ret_was_live, struct error *err)
+{
+    auto_workspace struct workspace workspace = WORKSPACE_CLOSED;
+
+    workspace.folder.patience_ms = LOCK_TIME_LIMIT_MS;
+    int result = workspace_open(&workspace, client, sandbox_id, err);
+    const char *state = json_get_text(workspace.sandbox, "state", "");
+
+    if (!workspace.sandbox)
+        return result;
+    if (!workspace_of(workspace.sandbox) || text_equal(state, "creating") ||
+        text_starts_with(state, "delet"))
+        return 0;
+    *ret_was_live = result == 0 && !workspace.from_disk;
+    if (result == 0)
+        result = describe_unpulled(&workspace, unpulled, err);
+    /* Its node has never had it. */
+    if (result >= 0 || text_equal(err->reason, "sandbox_not_found"))
+        return 0;
+    return err->code == EINTR ? result
+                              : error_refuse(err, EBUSY, "unpulled_work",
+                                             "it may have work that was never pulled, which could "
+                                             "not be checked (%.500s)",
+                                             err->text);
+}
+
+static bool has_failed(struct client *client, const char *sandbox_id)
+{
+    auto_json json_t *sandbox = NULL;
+    struct error ignored;
+
+    clock_sleep_ms(REPORT_WAIT_MS);
+    return client_get(client, &sandbox, &ignored, "/v1/sandboxes/%s", sandbox_id) == 0 &&
+           text_equal(json_get_text(sandbox, "state", NULL), "failed");
+}
+
+/* A guest that hangs is ended when it does not answer after the copy of its disk. The next copy
+ * then needs nothing of it. */
+int workspace_check_pulled(struct client *client, const char *sandbox_id, struct error *err)
+{
+    auto_buffer struct buffer unpulled = {0};
+    bool was_live = false;
+    int result = check(client, sandbox_id, &unpulled, &was_live, err);
+
+    if (result < 0 && was_live && err->code != EINTR && has_failed(client, sandbox_id))
+        result = check(client, sandbox_id, &unpulled, &was_live, err);
+    return unpulled.len
+               ? error_refuse(err, EBUSY, "unpulled_work", "it has work that was never pulled (%s)",
+                              buffer_text(&unpulled))
+               : result;
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp((*(struct row *const *)a)->path, (*(struct row *const *)b)->path);
+}
+
+static json_t *describe_change(const char *path, const struct version *old, const struct side *new)
+{
+    const struct version *shown = new->version.kind ? &new->version : old;
+    mode_t usual = shown->kind == KIND_FILE ? 0644 : shown->kind == KIND_LINK ? 0777 : 0755;
+
+    return json_pack("{so ss ss sI si}", "path", json_from_bytes(bytes_of_text(path)), "change",
+                     !old->kind          ? "added"
+                     : new->version.kind ? "changed"
+                                         : "deleted",
+                     "file_type",
+                     shown->kind == KIND_FOLDER ? "directory"
+                     : shown->kind == KIND_LINK ? "symlink"
+                                                : "file",
+                     "size_bytes",
+                     (json_int_t)(version_has_content(shown) && shown->size > 0 ? shown->size : 0),
+                     "mode", (int)(new->mode ? new->mode & 07777 : usual));
+}
+
+/* The folder itself may still have a version that was never stored. */
+static int store_if_here(struct folder *folder, struct row *row, const struct version *version,
+                         struct error *err)
+{
+    if (!version_has_content(version) || objects_has(folder->objects, version))
+        return 0;
+    return folder_look(folder, row, err);
+}
+
+int workspace_diff(struct workspace *workspace, const char *within, json_t *changes,
+                   patch_writer *write, void *context, struct error *err)
+{
+    auto_free char *simple = path_simplified(within);
+    const char *inner = *simple ? simple + strlen(&WORKSPACE_PATH[1]) : "";
+    auto_json json_t *paths = *inner ? json_object() : NULL;
+    auto_survey struct survey survey = {workspace, .paths = paths, .reads_all = true};
+
+    workspace->from_disk = true;
+    workspace->selection.weak_patterns = json_array_size(workspace->patterns);
+    if (paths)
+        json_object_set_new_nocheck(paths, inner + 1, json_true());
+    if (survey_gather(&survey, err) < 0)
+        return error_pass(err);
+    /* Whoever reads the patch may take long. */
+    (void)flock(workspace->folder.state, LOCK_UN);
+    if (survey.changed.count)
+        qsort((void *)survey.changed.items, survey.changed.count, sizeof(struct row *),
+              compare_paths);
+    for (size_t i = 0; i < survey.changed.count; i++) {
+        struct row *row = survey.changed.items[i];
+        const struct version *old = row->was_pulled ? &row->sent : &row->base;
+        auto_free char *path = text_format(WORKSPACE_PATH "/%s", row->path);
+
+        if (version_equal(old, &row->guest.version) || !survey_covers(&survey, row->path))
+            continue;
+        if (changes)
+            json_array_append_new(changes, describe_change(path, old, &row->guest));
+        else if (store_if_here(&workspace->folder, row, old, err) < 0 ||
+                 patch_write(&workspace->folder, path, old, &row->guest.version, write, context,
+                             err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
