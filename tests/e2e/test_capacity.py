@@ -110,9 +110,8 @@ def test_the_pool_goes_first_then_an_idle_sandbox_and_then_creates_are_refused(l
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(
-    ("count", "mib"), [(6, 768), pytest.param(50, 1536, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("count", "mib"), [(6, 768), (50, 1536)])
 def test_forks_that_dirty_more_than_the_host_allows_all_survive(limited, count, mib):
     server, dirtied = limited(mib), 100
     api = server.api

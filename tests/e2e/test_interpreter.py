@@ -9,7 +9,7 @@ from harness import REPOSITORY
 from harness.e2b import as_client_of, run_javascript
 
 ROOT = REPOSITORY / "build/interpreter-root.tar"
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 @pytest.fixture(scope="module")
