@@ -136,7 +136,9 @@ class Day:
 
     def run(self, *arguments, code=0):
         """All that the user has written must afterwards be in the folder, or be kept."""
-        before = {w for words in self.read_host().values() for w in words or () if "user" in w}
+        # A killed pull may have left a draft, which must be gone by the end of the step.
+        texts = [text for name, text in self.project.tree().items() if name in NAMES]
+        before = {word for word in "".join(texts).split() if "user" in word}
         start = time.monotonic()
         self.project.changes(*arguments, code=code)
         self.longest = time.monotonic() - start
