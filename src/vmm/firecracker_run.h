@@ -10,7 +10,6 @@
 
 /* Both return a descriptor. */
 int firecracker_run_connect(int dir, const char *name, struct error *err);
-/* For reading. */
 int firecracker_run_open(int dir, const char *name, int access, struct error *err);
 
 void firecracker_run_remove(int dir, const char *name);

@@ -5,6 +5,7 @@
 #include "cli/replies.h"
 #include "cli/ssh/child.h"
 #include "cli/transfer.h"
+#include "cli/workspace/table.h"
 #include "image/catalog.h"
 #include "vmm/engine_files.h"
 
@@ -62,11 +63,6 @@ static int guest_has(struct client *client, const char *sandbox, const char *nam
     }
 }
 
-static const char *last_name(const char *path)
-{
-    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
-
 /* Clients with other libraries must not overwrite these, so the folder is named after them. */
 static int gather(const char *program, int dir, char ret_name[DIGEST_SIZE], struct error *err)
 {
@@ -85,11 +81,11 @@ static int gather(const char *program, int dir, char ret_name[DIGEST_SIZE], stru
         if (fd < 0)
             return error_set(err, errno, "read %s", source);
         auto_fd int copy = file_clone(
-            fd, dir, last_name(is_program ? program : json_object_iter_key(at)), 0755, err);
+            fd, dir, path_last_name(is_program ? program : json_object_iter_key(at)), 0755, err);
         if (copy < 0)
             return error_pass(err);
         if (fchmod(copy, 0755) < 0 ||
-            (text_equal(last_name(source), "libc.so.6") &&
+            (text_equal(path_last_name(source), "libc.so.6") &&
              (lseek(fd, 0, SEEK_SET) < 0 || digest_of_file(fd, ret_name) < 0)))
             return error_set(err, errno, "copy %s", source);
     }
@@ -131,7 +127,7 @@ static int lend(struct client *client, const char *sandbox, const struct loan *l
         return error_pass(err);
     (void)fchmod(dir, 0755);
 
-    const char *name = last_name(program);
+    const char *name = path_last_name(program);
     auto_free char *folder = text_format(LENT_FOLDER "/%.12s", digest);
     auto_free char *start =
         text_format("#!/bin/sh\nexec %s/" LOADER " --library-path %s --preload %s/" SHIM " %s/%s",
@@ -154,7 +150,7 @@ int lend_program_for(struct client *client, const char *sandbox, const char *com
             continue;
         int is_there = guest_has(client, sandbox, first, err);
         if (is_there < 0 || (!is_there && lend(client, sandbox, loan, err) < 0))
-            return error_wrap(err, "give the sandbox %s", last_name(loan->program));
+            return error_wrap(err, "give the sandbox %s", path_last_name(loan->program));
         return 1;
     }
     return 0;

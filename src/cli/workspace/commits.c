@@ -372,17 +372,21 @@ int commits_examine(struct workspace *workspace, struct commits *list, struct er
     return 0;
 }
 
-bool commits_bring(const struct commits *list, const char *path)
+static const struct commits *find_bringer(const struct commits *list, const char *path)
 {
     while (list && !json_object_get(list->waiting, path))
         list = list->next;
-    return list != NULL;
+    return list;
+}
+
+bool commits_bring(const struct commits *list, const char *path)
+{
+    return find_bringer(list, path) != NULL;
 }
 
 bool commits_bring_whole(const struct commits *list, const struct row *row, int objects)
 {
-    while (list && !json_object_get(list->waiting, row->path))
-        list = list->next;
+    list = find_bringer(list, row->path);
     return list && repository_entry_is(list->repository,
                                        json_string_value(json_object_get(list->waiting, row->path)),
                                        objects, &row->guest.version);

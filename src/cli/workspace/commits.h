@@ -31,8 +31,6 @@ struct commits {
     char *merged;    /* a commit of the guest's that the user has merged; or NULL */
 };
 
-#define auto_commits __attribute__((cleanup(commits_free)))
-
 void commits_free(struct commits **list);
 
 /* After a scan: finds the repositories, and adds the files that must be read to unread.

@@ -15,8 +15,6 @@ struct host_scan {
     char fingerprint[DIGEST_SIZE];
 };
 
-#define auto_host_scan __attribute__((cleanup(host_scan_free)))
-
 /* Makes row->host current for all that is not left out. */
 int host_scan_run(struct host_scan *scan, struct error *err);
 void host_scan_free(struct host_scan *scan);
