@@ -4,23 +4,15 @@ import hashlib
 import json
 import os
 import pty
-import signal
-import struct
 import subprocess
 import urllib.parse
 import uuid
 
 import pytest
 from harness import wait_until
-from harness.vm import proc_of
-from harness.workspace import FORTY_LINES, GIT_ENV, Project
+from harness.workspace import GIT_ENV, Project, ends
 
 ODD_NAME = os.fsdecode(b"caf\xe9")
-
-
-def ends(text):
-    lines = text.split()
-    return lines[0], lines[-1]
 
 
 def test_a_plain_folder_goes_in_whole_and_its_changes_come_back(project):
@@ -166,74 +158,6 @@ def test_a_pull_deletes_only_what_git_can_restore_and_leaves_ignored_files(repos
     assert (repository / "logs").is_dir() and not (repository / "sub").exists()
 
 
-def test_a_lost_vm_costs_no_file(project):
-    project.write({f"f{number}": f"uncommitted {number}\n" for number in range(3)})
-    before = project.tree()
-    project.create()
-    project.berth("stop", "--kill", "box")
-    project.berth("start", "box")
-    assert project.changes("pull") == {} and project.inside("cat f0") == before["f0"]
-
-    # This is how a file is left whose new content had not reached the disk.
-    project.inside(": >f1; sync")
-    project.berth("stop", "--kill", "box")
-    project.berth("start", "box")
-    project.inside(": >f2")
-    assert project.changes("pull", code=1) == {"f1": "conflict", "f2": "changed"}
-    assert project.tree() == before
-    project.berth("pull", "--keep-local")
-    assert project.tree() == {**before, "f2": ""}
-
-
-def test_a_cut_copy_is_not_taken_for_deletions_and_a_push_completes_it(project):
-    for number in range(300):
-        (project / f"f{number}").write_bytes(os.urandom(50_000).hex().encode())
-    before = project.tree()
-    client = project.server.spawn("create", "--name", "box", "--workspace", project.folder)
-    has_begun = ("exec", "box", "--", "sh", "-c", "ls /workspace | grep -q .")
-    wait_until(lambda: project.berth(*has_begun, check=False).returncode == 0, "the first file")
-    client.kill()
-    assert client.wait() == -signal.SIGKILL, "the copy ended before it could be cut"
-
-    assert "berth push box" in project.refusal("pull", "--delete", "box")
-    assert project.tree() == before
-    project.berth("push", "box")
-    assert project.inside("ls | wc -l") == "300\n"
-    assert project.changes("pull", "--delete", "box") == {}
-
-
-def test_a_cut_push_is_not_taken_for_the_sandboxs_work(project):
-    names = [f"f{number:03}" for number in range(300)]
-    project.write(dict.fromkeys(names, "1\n"))
-    project.create()
-    project.write({name: os.urandom(50_000).hex() for name in names})
-    client = project.server.spawn("push", "box")
-    wait_until(lambda: project.inside("head -c 2 f000") != "1\n", "the first file")
-    client.kill()
-    assert client.wait() == -signal.SIGKILL, "the push ended before it could be cut"
-
-    project.write(dict.fromkeys(names, "1\n"))
-    assert project.changes("pull") == {}
-    project.berth("push")
-    assert project.inside("cat f* | uniq") == "1\n"
-
-
-def test_a_request_that_is_overtaken_changes_nothing_more(project):
-    def put(name):
-        return struct.pack(">HBIQQQ", len(name), 6, 0o100644, 0, 0, 0) + name
-
-    def slow_push():
-        yield put(b"early")
-        wait_until(lambda: "early" in project.inside("ls"), "the first file")
-        assert project.changes("pull") == {"early": "added"}
-        yield put(b"late")
-
-    project.write({"a": "1\n"})
-    box = project.berth("create", "--name", "box", "--workspace", ".").stdout.strip()
-    reply = project.server.api.request("POST", f"/v1/sandboxes/{box}/workspace", data=slow_push())
-    assert project.inside("ls") == "a\nearly\n" and "a later request" in reply.text
-
-
 def test_edits_go_both_ways_and_merge(repository):
     repository.write({"gone": "", "was-file": "", "was-folder/x": ""})
     repository.create()
@@ -346,104 +270,6 @@ def test_pull_takes_paths_and_shows_a_patch_first(repository):
         os.close(theirs)
 
 
-@pytest.mark.parametrize("state", ["running", "suspended"])
-def test_a_fork_can_take_back_what_was_pulled_from_its_parent(project, state):
-    project.write({"a": "v1\n"})
-    project.create()
-    project.inside("echo BUG >a")
-    if state == "suspended":
-        project.berth("suspend", "box")
-    assert project.changes("pull") == {"a": "changed"}
-    assert json.loads(project.berth("inspect", "box").stdout)["state"] == state
-    project.berth("fork", "--name", "fork", "box")
-    project.inside("echo v1 >a", "fork")
-    project.berth("pull", "fork")
-    assert project.read("a") == "v1\n"
-
-
-def test_a_rollback_takes_back_the_sandboxs_work_and_none_of_the_users(repository):
-    repository.create()
-    repository.berth("snapshot", "--name", "early", "box")
-    repository.inside("sed -i 40s/.*/agent/ a")
-    repository.berth("pull")
-    repository.sh("sed -i 1s/.*/host/ a; echo v2 >b; echo new >c")
-    repository.berth("push")
-    repository.berth("rollback", "box", "early")
-
-    assert repository.changes("pull", "--delete") == {"a": "merged"}
-    assert ends(repository.read("a")) == ("host", "40") and repository.read("b") == "v2\n"
-    assert repository.changes("push") == {"a": "changed", "b": "changed", "c": "added"}
-
-
-def test_siblings_merge_or_take_each_others_place(repository):
-    repository.create()
-    repository.berth("fork", "-n", "2", "--name", "try", "box")
-    repository.inside("sed -i 1s/.*/one/ a; echo 1 >one; git add -A; git commit -qm 1", "try-1")
-    repository.inside("sed -i 40s/.*/two/ a; echo 2 >two", "try-2")
-    start = repository.tree()
-    one = {**start, "a": FORTY_LINES.replace("1\n", "one\n", 1), "one": "1\n"}
-    two = {**start, "a": FORTY_LINES.replace("40\n", "two\n"), "two": "2\n"}
-
-    repository.berth("pull", "try-1")
-    repository.berth("pull", "try-2")
-    assert repository.tree() == {**one, **two, "a": one["a"].replace("40\n", "two\n")}
-    repository.berth("pull", "--undo")
-    for box, expected in (("try-2", two), ("try-1", one), ("try-2", two)):
-        repository.berth("pull", "--instead", box)
-        assert repository.tree() == expected
-    assert repository.sh("git status --short") == " M a\n?? two\n"
-
-
-def test_an_added_file_is_lacking_if_a_sibling_replaced_it_and_not_if_the_user_edits_it(repository):
-    repository.create()
-    repository.berth("fork", "--name", "other", "box")
-    for box in ("box", "other"):
-        repository.inside(f"echo {box} >new", box)
-    repository.berth("pull", "box")
-    repository.berth("pull", "--instead", "other")
-    assert repository.changes("pull", "box") == {"new": "lacking"}
-    repository.write({"new": "edited\n"})
-    assert repository.changes("pull", "other") == {}
-
-
-def test_instead_takes_back_all_that_was_merged_and_can_be_undone(repository):
-    repository.create()
-    repository.berth("fork", "-n", "3", "--name", "try", "box")
-    for number, line in ((1, 1), (2, 20), (3, 40)):
-        repository.inside(f"sed -i {line}s/.*/try/ a", f"try-{number}")
-    repository.berth("pull", "try-1")
-    repository.berth("pull", "try-2")
-    both = repository.read("a")
-
-    for _ in range(2):
-        repository.berth("pull", "--instead", "try-3")
-        assert repository.read("a") == FORTY_LINES.replace("40\n", "try\n")
-        repository.berth("pull", "--undo")
-        assert repository.read("a") == both
-    repository.berth("pull", "try-3")
-    assert repository.read("a") == both.replace("40\n", "try\n")
-    assert "no paths" in repository.refusal("pull", "--instead", "try-1", "a")
-
-
-def test_a_push_between_two_pulls_hides_neither_from_a_rollback_or_an_undo(repository):
-    repository.create()
-    repository.berth("snapshot", "--name", "early", "box")
-    repository.inside("sed -i 40s/.*/agent/ a")
-    repository.berth("pull")
-    repository.sh("sed -i 1s/.*/host/ a")
-    repository.berth("push")
-    repository.berth("pull", "--undo")
-    assert ends(repository.read("a")) == ("host", "40")
-    assert "never pulled (a)" in repository.refusal("rm", "box")
-    assert repository.changes("pull") == {"a": "changed"}
-
-    repository.inside("sed -i 20s/.*/more/ a")
-    repository.berth("pull")
-    repository.berth("rollback", "box", "early")
-    repository.berth("pull")
-    assert repository.read("a") == FORTY_LINES.replace("1\n", "host\n", 1)
-
-
 def test_a_large_file_comes_back_and_is_stored_only_for_the_undo(project):
     def large_objects():
         stored = project.server.home.glob("workspaces/folders/*/objects/*")
@@ -473,24 +299,6 @@ def test_a_change_of_branch_is_noticed(repository):
     assert "from other to main" in repository.refusal("pull", "--undo")
 
 
-@pytest.mark.parametrize("ending", ["pull", "undo"])
-def test_a_pull_that_is_killed_can_be_finished_or_undone(project, ending):
-    names = [f"f{number:04}" for number in range(1500)]
-    project.write(dict.fromkeys(names, "old\n"))
-    project.create()
-    project.inside("for f in f*; do echo new >$f; done")
-    client = project.server.spawn("pull", "box", stdout=subprocess.DEVNULL)
-    while project.read(names[0]) == "old\n":
-        assert client.poll() is None
-    client.kill()
-    client.wait()
-    assert set(project.tree().values()) >= {"old\n", "new\n"}, "it ended before it was killed"
-
-    assert "cut short" in project.refusal("push")
-    project.berth("pull", *(["--undo"] if ending == "undo" else []))
-    assert project.tree() == dict.fromkeys(names, "old\n" if ending == "undo" else "new\n")
-
-
 def test_a_watch_pushes_each_edit(repository):
     repository.create()
     client = repository.server.spawn("push", "--watch", "box", env=GIT_ENV)
@@ -501,82 +309,6 @@ def test_a_watch_pushes_each_edit(repository):
     wait_until(lambda: repository.inside("ls -A") == ".git\n.gitignore\na\n", "the deletion")
     client.terminate()
     assert client.communicate()[0] == b"changed  b\nchanged  b\ndeleted  b\n"
-
-
-def test_diff_shows_the_sandboxs_work_alone(repository):
-    repository.create()
-    repository.sh("echo pushed >c")
-    repository.berth("push")
-    repository.inside("echo v2 >b; git commit -qam two; mkdir .venv; echo 1 >/etc/made")
-    repository.berth("pull")
-    # Its size and its time of modification stay, and its time of change nearly does.
-    repository.inside(
-        """t=$(stat -c %y a); c=$(stat -c %z a); n=$(date +%s); date -s "$c" >/dev/null
-        printf X | dd of=a conv=notrunc 2>/dev/null; touch -d "$t" a; date -s @$n >/dev/null"""
-    )
-    assert repository.changes("diff", "box") == {
-        "/etc/made": "added",
-        "/workspace/a": "changed",
-        "/workspace/b": "changed",
-    }
-    repository.berth("stop", "box")
-    patch = repository.berth("diff", "--patch", "--path", "/workspace/b", "box").stdout
-    assert patch.endswith("--- a/workspace/b\n+++ b/workspace/b\n@@ -1 +1 @@\n-v1\n+v2\n")
-
-
-@pytest.mark.direct("it reads the one audit log")
-def test_a_narrow_token_can_do_no_more_than_elsewhere(repository):
-    box = repository.berth("create", "--name", "box", "--workspace", ".").stdout.strip()
-    repository.inside("echo v2 >b")
-    assert f"{box}/workspace" in (repository.server.home / "control/audit.log").read_text()
-    repository.write({"c": "new\n"})
-    made = json.loads(repository.berth("token", "create", "--json", "--read-only").stdout)
-    env = {"BERTH_TOKEN": made["token"]}
-    assert repository.berth("diff", "box", env=env).stdout == "changed  /workspace/b\n"
-    assert "read-only" in repository.berth("push", env=env, check=False).stderr
-    repository.inside("test ! -e c")
-
-    made = json.loads(repository.berth("token", "create", "--json", "--sandbox", "box").stdout)
-    repository.berth("suspend", "box")
-    done = repository.berth("pull", "box", env={"BERTH_TOKEN": made["token"]}, check=False)
-    assert "needs that running" in done.stderr and repository.read("b") == "v1\n"
-
-
-@pytest.mark.parametrize("state", ["running", "stopped"])
-def test_rm_refuses_work_that_was_never_pulled(repository, state):
-    for name in ("idle", "edits", "commits"):
-        repository.create(name=name)
-    repository.inside("mkdir .venv; touch .venv/x b", "idle")
-    repository.inside("echo v2 >b", "edits")
-    repository.inside("git commit -q --allow-empty -m work", "commits")
-    if state == "stopped":
-        repository.berth("stop", "idle", "edits", "commits")
-
-    said = repository.refusal("rm", "idle", "edits", "commits")
-    assert "never pulled (b)" in said and "never pulled (commits)" in said and "--force" in said
-    assert {box["name"] for box in repository.server.api.sandboxes()} == {"edits", "commits"}
-    repository.berth("pull", "commits")
-    repository.berth("rm", "commits")
-    repository.berth("rm", "--force", "edits")
-    assert repository.server.api.sandboxes() == []
-
-
-@pytest.mark.slow
-@pytest.mark.direct("it stops the VMM's process")
-def test_rm_deletes_a_sandbox_that_hangs(repository):
-    for name in ("guest", "vmm"):
-        repository.create(name=name)
-    boxes = {box["name"]: box["id"] for box in repository.server.api.sandboxes()}
-    # The kernel stops for good, and the VM runs on.
-    crash = "echo 0 >/proc/sys/kernel/panic; sleep 1; echo c >/proc/sysrq-trigger"
-    repository.berth("exec", "-d", "guest", "--", "sh", "-c", crash)
-    wait_until(lambda: "Kernel panic" in repository.berth("logs", "--system", "guest").stdout)
-    repository.berth("rm", "guest")
-
-    os.kill(int(proc_of(repository.server.folder(boxes["vmm"])).name), signal.SIGSTOP)
-    assert "could not be checked" in repository.refusal("rm", "vmm")
-    repository.berth("rm", "--force", "vmm")
-    assert repository.server.api.sandboxes() == []
 
 
 def test_a_folder_that_the_released_format_recorded_can_be_pulled(project):

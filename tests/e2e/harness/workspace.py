@@ -14,6 +14,11 @@ GIT_ENV = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
 FORTY_LINES = "".join(f"{number}\n" for number in range(1, 41))
 
 
+def ends(text: str) -> tuple[str, str]:
+    lines = text.split()
+    return lines[0], lines[-1]
+
+
 class Project:
     def __init__(self, server: Server, folder: Path) -> None:
         self.server, self.folder = server, folder
