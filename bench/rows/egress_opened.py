@@ -1,4 +1,5 @@
 from egress import egress_of
+from harness.settings import NESTED
 from rig import Rig, Row
 
 
@@ -18,5 +19,5 @@ def make(rig: Rig) -> Row:
         "TLS, no gateway",
         egress.direct_side("https"),
         1.25,
-        remark=memory,
+        remark=None if NESTED else memory,  # its 2 GiB take too long there
     )

@@ -1,4 +1,3 @@
-import contextlib
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,13 +18,17 @@ def make(rig: Rig) -> Row:
     server.api.output(sandbox, CHANGE_PAGES)
     bare.time("run", "sh", "-c", CHANGE_PAGES)
 
+    def greet(child: str) -> None:
+        # A connection that was opened before the fork could idle past the server's limit.
+        with Client(server) as client:
+            first_reply(client, child)
+
     def fork() -> float:
-        with contextlib.ExitStack() as stack, ThreadPoolExecutor(COUNT) as threads:
-            clients = [stack.enter_context(Client(server)) for _ in range(COUNT)]
+        with Client(server) as client, ThreadPoolExecutor(COUNT) as threads:
             start = time.perf_counter()
-            forked = clients[0].post(f"/v1/sandboxes/{sandbox}:fork", {"count": COUNT})
+            forked = client.post(f"/v1/sandboxes/{sandbox}:fork", {"count": COUNT})
             children = [child["sandbox_id"] for child in forked["children"]]
-            list(threads.map(first_reply, clients, children))
+            list(threads.map(greet, children))
             elapsed = time.perf_counter() - start
         for child in children:
             server.api.delete(child)
