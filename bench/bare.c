@@ -133,6 +133,20 @@ static void upload(const char *path, int64_t size)
     receive(stream, &message);
 }
 
+/* It asks for no durability, so the agent names each file at once and syncs nothing. */
+static void unpack(const char *archive, const char *path)
+{
+    auto_buffer struct buffer content = {0}, message = {0};
+    auto_stream struct stream *stream = open_file_stream(LINK_FILE_UNPACK, path, &message);
+
+    must(file_read(AT_FDCWD, archive, GIB, &content, &err), archive);
+    for (struct bytes rest = buffer_bytes(&content), piece;
+         rest.len && bytes_take(&rest, min_size(rest.len, LINK_CHUNK), &piece);)
+        send_message(stream, MESSAGE_DATA, piece);
+    send_message(stream, MESSAGE_END, bytes_of_text(""));
+    receive(stream, &message);
+}
+
 /* What a restore needs, less the manifest: devices, changed pages over a clone, and the disk. */
 static void save_changes(const char *base, int64_t memory_mib, const char *path)
 {
@@ -159,7 +173,10 @@ static void obey(const char *order, char *rest, const char *base, const json_t *
         download(rest);
     else if (text_equal(order, "upload") && rest && strchr(rest, '\t'))
         upload(strchr(rest, '\t') + 1, strtoll(rest, NULL, 10));
-    else if (text_equal(order, "save-all"))
+    else if (text_equal(order, "unpack") && rest && strchr(rest, '\t')) {
+        const char *archive = strsep(&rest, "\t");
+        unpack(archive, rest);
+    } else if (text_equal(order, "save-all"))
         vmm->save_all();
     else if (text_equal(order, "save-changes"))
         save_changes(base, json_get_integer(machine, "memory_mib", 0), rest);

@@ -5,6 +5,8 @@
 
 #include "base/uuid.h"
 
+#define REMOVAL_TRIES 3
+
 int file_read(int dir, const char *path, size_t limit, struct buffer *into, struct error *err)
 {
     auto_fd int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
@@ -83,7 +85,7 @@ int folder_make(int dir, const char *path, mode_t mode, struct error *err)
     return fd < 0 ? error_set(err, errno, "create folder %s", path) : fd;
 }
 
-int tree_remove(int dir, const char *path, struct error *err)
+static int remove_within(int dir, const char *path, int tries, struct error *err)
 {
     if (unlinkat(dir, path, 0) == 0 || errno == ENOENT)
         return 0;
@@ -95,9 +97,16 @@ int tree_remove(int dir, const char *path, struct error *err)
         if (tree_remove(dirfd(listing), name, err) < 0)
             return error_pass(err);
     }
-    if (unlinkat(dir, path, AT_REMOVEDIR) < 0 && errno != ENOENT)
-        return error_set(err, errno, "remove %s", path);
-    return 0;
+    if (unlinkat(dir, path, AT_REMOVEDIR) == 0 || errno == ENOENT)
+        return 0;
+    /* A file was added or renamed behind the listing. */
+    return errno == ENOTEMPTY && listing && tries > 1 ? remove_within(dir, path, tries - 1, err)
+                                                      : error_set(err, errno, "remove %s", path);
+}
+
+int tree_remove(int dir, const char *path, struct error *err)
+{
+    return remove_within(dir, path, REMOVAL_TRIES, err);
 }
 
 DIR *folder_list(int dir, const char *path)

@@ -138,23 +138,36 @@ static int stage_elsewhere(struct destination *destination)
     return result;
 }
 
-/* A user may be free to write a file, yet not to make one beside it or to give one its owner. */
-static int begin_draft(struct destination *destination)
+static int begin_owned_draft(struct destination *destination)
 {
     const struct stat *old = &destination->status;
-    bool gets_mode_later = destination->exists || destination->mode != KEEP_MODE;
-    int result =
-        draft_begin(&destination->draft, destination->folder, gets_mode_later ? 0600 : 0666);
+    int result = draft_begin(&destination->draft, destination->folder, 0600);
 
+    return result == 0 && fchown(destination->draft.fd, old->st_uid, old->st_gid) < 0 ? -errno
+                                                                                      : result;
+}
+
+static int begin_draft(struct file_request *request, struct destination *destination)
+{
     if (!destination->exists)
-        return result;
-    if (result == 0 && fchown(destination->draft.fd, old->st_uid, old->st_gid) == 0)
-        return 0;
-    if (result == -ENOSPC)
+        return draft_begin(&destination->draft, destination->folder,
+                           destination->mode == KEEP_MODE ? 0666 : 0600);
+
+    int result = begin_owned_draft(destination);
+    /* A user may be free to write a file, yet not to make one beside it or to give one its owner.
+     * The agent does that for them, since a crash could tear a file that is written in place. */
+    if ((result == -EACCES || result == -EPERM) && destination->mode == KEEP_MODE &&
+        !destination->pouring && file_request_gain_privilege(request)) {
+        draft_discard(&destination->draft);
+        /* A write by that user would have cleared these. */
+        destination->status.st_mode &= ~(S_ISUID | S_ISGID);
+        result = begin_owned_draft(destination);
+    }
+    if (result == 0 || result == -ENOSPC)
         return result;
     if (!destination->pouring)
         destination->pouring = O_TRUNC;
-    return result < 0 ? stage_elsewhere(destination) : 0;
+    return destination->draft.fd < 0 ? stage_elsewhere(destination) : 0;
 }
 
 static int commit(struct destination *destination)
@@ -205,7 +218,7 @@ int file_serve_write(struct stream *stream, struct bytes fields, struct error *e
     if (file_request_open(&request, stream, fields, err) < 0 ||
         find_destination(&request, &destination, err) < 0)
         return error_pass(err);
-    int result = begin_draft(&destination);
+    int result = begin_draft(&request, &destination);
     if (result == 0 && file_request_accept(&request, err) < 0)
         return error_pass(err);
 
@@ -220,10 +233,16 @@ int file_serve_write(struct stream *stream, struct bytes fields, struct error *e
     }
     if (result == 0)
         result = attach_notes(destination.draft.fd, fields);
+    if (result == 0 && request.durability != FILE_MAY_BE_LOST && !destination.pouring)
+        result = draft_write_out(&destination.draft);
     if (result == 0)
         result = commit(&destination);
     /* A program cannot be run while it is open for writing. */
     draft_discard(&destination.draft);
-    return result < 0 ? path_error(err, result, "write", request.path)
-                      : file_request_report(&request, 1, total, err);
+    if (result < 0)
+        return path_error(err, result, "write", request.path);
+    if (file_request_sync(&request, request.path, err) < 0 ||
+        file_request_sync_parent(&request, request.path, err) < 0)
+        return error_pass(err);
+    return file_request_report(&request, 1, total, err);
 }

@@ -1,6 +1,9 @@
 #include "guest/file_draft.h"
 
+#include <linux/fiemap.h>
+#include <linux/fs.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 
 #include "base/log.h"
 #include "base/thread.h"
@@ -31,6 +34,14 @@ int draft_begin(struct draft *draft, int folder, mode_t mode)
         return -errno;
     text_set(draft->name, sizeof(draft->name), name);
     return 0;
+}
+
+int draft_write_out(const struct draft *draft)
+{
+    /* sync_file_range is meant for this, but does nothing through an overlay. */
+    struct fiemap no_extents = {.fm_length = 1, .fm_flags = FIEMAP_FLAG_SYNC};
+
+    return ioctl(draft->fd, FS_IOC_FIEMAP, &no_extents) < 0 && errno != EOPNOTSUPP ? -errno : 0;
 }
 
 static int give_name(const struct draft *draft, const char *name)
@@ -85,9 +96,6 @@ static int append_content(int from, int to)
     off_t old_size = lseek(to, 0, SEEK_END);
     int result = copy_content(from, to);
 
-    /* Files of /proc and /sys cannot be synced. */
-    if (result == 0 && fsync(to) < 0 && errno != EINVAL)
-        result = -errno;
     if (result < 0 && old_size >= 0 && ftruncate(to, old_size) < 0)
         log_warning("undo a failed append: %s", strerror(errno));
     return result;

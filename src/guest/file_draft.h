@@ -19,6 +19,9 @@ struct draft {
 void draft_pick_name(char ret[DRAFT_NAME_SIZE]);
 
 int draft_begin(struct draft *draft, int folder, mode_t mode);
+/* Waits until the content has gone to the drive, without asking for a flush. The flush before the
+ * journal's next commit then covers it, so no crash leaves a name on a part of it. */
+int draft_write_out(const struct draft *draft);
 /* Takes the place of what has this name in the draft's folder. A mount point, such as /etc/hosts,
  * cannot be replaced and is overwritten. */
 int draft_publish(struct draft *draft, const char *name);

@@ -1,8 +1,10 @@
 #include "guest/file_request.h"
 
+#include <libgen.h>
 #include <limits.h>
 #include <linux/capability.h>
 #include <linux/magic.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
@@ -70,6 +72,40 @@ bool file_request_names_folder(const struct file_request *request)
     return !*last || text_equal(last, ".") || text_equal(last, "..");
 }
 
+static bool is_mount_point(int folder)
+{
+    struct stat own, above;
+
+    return fstat(folder, &own) == 0 && fstatat(folder, "..", &above, 0) == 0 &&
+           own.st_dev != above.st_dev;
+}
+
+static bool enter_root(int root)
+{
+    return fchdir(root) == 0 && chroot(".") == 0;
+}
+
+/* The thread gets a root of its own, so that no step of any operation can lead out. */
+static int confine(struct file_request *request, struct error *err)
+{
+    auto_free char *path = fields_text(request->fields, FILE_ROOT);
+
+    if (!path)
+        return 0;
+
+    auto_fd int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0 || !is_mount_point(root))
+        return error_refuse(err, EBUSY, "guest_path", "nothing is mounted at %.*s any more",
+                            SHOWN_PATH_LENGTH, path);
+
+    auto_fd int outer = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (outer < 0 || unshare(CLONE_FS) < 0)
+        return error_set(err, errno, "give a thread its own root");
+    request->outer_root = take_fd(&outer);
+    request->is_confined = true;
+    return enter_root(root) ? 0 : path_error(err, errno, "enter", path);
+}
+
 int file_request_open(struct file_request *request, struct stream *stream, struct bytes fields,
                       struct error *err)
 {
@@ -79,9 +115,10 @@ int file_request_open(struct file_request *request, struct stream *stream, struc
 
     request->stream = stream;
     request->fields = fields;
+    request->durability = fields_integer(fields, FILE_DURABILITY, FILE_MAY_BE_LOST);
     if (!user && fields_next(&fields, FILE_USER, &named))
         return error_refuse(err, EINVAL, "unknown_user", "a user's name cannot hold a NUL");
-    if (account_find(user, account, err) < 0 ||
+    if (account_find(user, account, err) < 0 || confine(request, err) < 0 ||
         file_request_path(request, FILE_PATH, &request->path, err) < 0)
         return error_pass(err);
 
@@ -89,8 +126,8 @@ int file_request_open(struct file_request *request, struct stream *stream, struc
     if (request->disguised &&
         !set_credentials(account->uid, account->gid, account->groups, account->group_count))
         return error_set(err, errno, "act as %s", account->name);
-    if (request->disguised && fields_integer(request->fields, FILE_PRIVILEGED, false) &&
-        !regain_capabilities())
+    if (fields_integer(request->fields, FILE_PRIVILEGED, false) &&
+        !file_request_gain_privilege(request))
         return error_set(err, errno, "act for %s", account->name);
     return 0;
 }
@@ -100,9 +137,49 @@ void file_request_close(struct file_request *request)
     /* The thread goes on to serve others. */
     while (request->disguised && !set_credentials(0, 0, NULL, 0) && errno == ENOMEM)
         clock_sleep_ms(10);
+    while (request->is_confined && !enter_root(request->outer_root) && errno == ENOMEM)
+        clock_sleep_ms(10);
+    if (request->is_confined)
+        close_fd(&request->outer_root);
     account_free(&request->account);
     free(request->path);
     buffer_free(&request->message);
+}
+
+bool file_request_gain_privilege(const struct file_request *request)
+{
+    return !request->disguised || regain_capabilities();
+}
+
+int file_request_sync(struct file_request *request, const char *path, struct error *err)
+{
+    if (request->durability != FILE_KEPT)
+        return 0;
+
+    /* A user may be free to write what they cannot read. */
+    (void)file_request_gain_privilege(request);
+    auto_fd int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    /* What has gone meanwhile, or cannot be opened, is left to the keeper's sync. */
+    request->is_synced = fd >= 0;
+    if (fd < 0)
+        request->durability = FILE_WHOLE_OR_LOST;
+    /* Files of /proc and /sys cannot be synced. */
+    return fd >= 0 && fsync(fd) < 0 && errno != EINVAL ? path_error(err, errno, "sync", path) : 0;
+}
+
+int file_request_sync_parent(struct file_request *request, const char *path, struct error *err)
+{
+    auto_free char *copy = text_copy(path);
+
+    return file_request_sync(request, dirname(copy), err);
+}
+
+int file_request_confirm(struct file_request *request, struct error *err)
+{
+    auto_buffer struct buffer reply = {0};
+
+    fields_add_integer(&reply, FILE_SYNCED, request->is_synced);
+    return stream_reply(request->stream, buffer_bytes(&reply), err);
 }
 
 int file_request_announce(struct file_request *request, const struct stat *status,
@@ -155,6 +232,7 @@ int file_request_report(struct file_request *request, int64_t files, int64_t byt
 
     fields_add_integer(&reply, FILE_FILES_WRITTEN, files);
     fields_add_integer(&reply, FILE_BYTES_WRITTEN, bytes);
+    fields_add_integer(&reply, FILE_SYNCED, request->is_synced);
     return stream_reply(request->stream, buffer_bytes(&reply), err);
 }
 

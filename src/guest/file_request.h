@@ -14,6 +14,10 @@ struct file_request {
     struct account account;
     char *path; /* absolute, with no "." step and no slash at the end */
     bool disguised;
+    enum file_durability durability;
+    bool is_confined;
+    int outer_root; /* while it is confined */
+    bool is_synced;
     struct buffer message; /* the host's latest */
 };
 
@@ -29,6 +33,14 @@ int file_request_path(const struct file_request *request, enum file_tag tag, cha
 /* Whether the path was written so that it can only mean a folder: "a/", "a/." or "a/..". */
 bool file_request_names_folder(const struct file_request *request);
 
+/* Sets the account's permissions aside for the rest of the request. */
+bool file_request_gain_privilege(const struct file_request *request);
+/* If the request asks for that, these sync what the path names, and the folder that holds it. */
+int file_request_sync(struct file_request *request, const char *path, struct error *err);
+int file_request_sync_parent(struct file_request *request, const char *path, struct error *err);
+
+/* The only answer of a change that takes no data. */
+int file_request_confirm(struct file_request *request, struct error *err);
 /* The first answer of a download and of an upload. */
 int file_request_announce(struct file_request *request, const struct stat *status,
                           struct error *err);

@@ -13,6 +13,9 @@
 /* Of the names of the folders that one archive makes. */
 #define NEW_FOLDERS_LIMIT (32 * MIB)
 #define RESOLVE_ATTEMPTS 100
+/* A batch holds a descriptor for each file, and room beside that of the files that it replaces. */
+#define BATCH_FILES 2048
+#define BATCH_BYTES (64 * MIB)
 
 /* It gets its mode and time last: both would suffer from what is put in it. */
 struct new_folder {
@@ -20,6 +23,22 @@ struct new_folder {
     mode_t mode;
     int64_t modified_s;
     char path[];
+};
+
+/* A file or a hard link that gets its name once its batch's content is on the drive. */
+struct unnamed {
+    char *path;
+    char *link_target; /* or NULL */
+    struct draft draft;
+    bool owns_folder; /* the last of those that share the draft's folder closes it */
+};
+
+struct batch {
+    struct unnamed items[BATCH_FILES];
+    size_t count;
+    int64_t bytes;
+    dev_t device;
+    bool has_current_folder; /* nothing has happened since the last item that could move a path */
 };
 
 struct unpacker {
@@ -32,6 +51,7 @@ struct unpacker {
     int64_t bytes;
     bool keeps_owners;
     struct account owner; /* of everything, if it has a name */
+    struct batch *batch;
 };
 
 /* A folder's descriptor or a negative errno, which is EXDEV for a path that leads outside. */
@@ -208,12 +228,12 @@ static int put_special(const struct unpacker *unpacker, int parent, const char *
     return result;
 }
 
-static int entry_error(const struct tar_entry *entry, int code, struct error *err)
+static int entry_error(const char *path, int code, struct error *err)
 {
     if (code != -EXDEV)
-        return path_error(err, code, "unpack", entry->path);
+        return path_error(err, code, "unpack", path);
     return error_refuse(err, EINVAL, "guest_path",
-                        "an entry of the archive leads outside the folder: %s", entry->path);
+                        "an entry of the archive leads outside the folder: %s", path);
 }
 
 /* What the reader refuses is the caller's fault, as a bad path is. */
@@ -224,28 +244,138 @@ static int archive_error(struct error *err)
     return error_pass(err);
 }
 
-static int put_file(struct unpacker *unpacker, int parent, const char *name,
-                    const struct tar_entry *entry, struct error *err)
+static int name_item(const struct unpacker *unpacker, struct unnamed *item)
 {
-    auto_draft struct draft draft = NO_DRAFT;
-    int result = draft_begin(&draft, parent, 0600);
+    const struct tar_entry link = {.type = TAR_HARD_LINK, .target = item->link_target};
+
+    return item->link_target
+               ? put_special(unpacker, item->draft.folder, last_name(item->path), &link)
+               : draft_publish(&item->draft, last_name(item->path));
+}
+
+/* Syncs the content of all its files at once, and names them in their order. */
+static int finish_batch(struct unpacker *unpacker, struct error *err)
+{
+    struct batch *batch = unpacker->batch;
+    bool needs_sync = unpacker->request->durability != FILE_MAY_BE_LOST;
+    int result = 0;
+
+    for (struct unnamed *item = batch->items; item < batch->items + batch->count; item++) {
+        if (needs_sync && item->draft.fd >= 0) {
+            needs_sync = false;
+            if (result == 0 && syncfs(item->draft.fd) < 0)
+                result = entry_error(item->path, -errno, err);
+        }
+        int named = result < 0 ? 0 : name_item(unpacker, item);
+        if (named < 0)
+            result = entry_error(item->path, named, err);
+        draft_discard(&item->draft);
+        if (item->owns_folder)
+            close_fd(&item->draft.folder);
+        free(item->path);
+        free(item->link_target);
+    }
+    batch->count = 0;
+    batch->bytes = 0;
+    return result;
+}
+
+static bool is_in_batch(const struct batch *batch, const char *path)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        if (text_equal(batch->items[i].path, path))
+            return true;
+    }
+    return false;
+}
+
+static bool are_siblings(const char *one, const char *other)
+{
+    size_t length = last_name(one) - one;
+
+    return other + length == last_name(other) && strncmp(one, other, length) == 0;
+}
+
+/* Adds an item, with its folder open. */
+static int begin_item(struct unpacker *unpacker, const char *path, struct unnamed **ret,
+                      struct error *err)
+{
+    struct batch *batch = unpacker->batch;
+    struct unnamed *last = batch->count ? &batch->items[batch->count - 1] : NULL;
+    struct stat status;
+    int folder;
+
+    if (last && batch->has_current_folder && are_siblings(last->path, path)) {
+        last->owns_folder = false;
+        folder = last->draft.folder;
+    } else {
+        auto_fd int parent = make_parent(unpacker, path);
+
+        if (parent < 0 || fstat(parent, &status) < 0)
+            return entry_error(path, parent < 0 ? parent : -errno, err);
+        /* One sync covers one filesystem. */
+        if (status.st_dev != batch->device && finish_batch(unpacker, err) < 0)
+            return error_pass(err);
+        batch->device = status.st_dev;
+        folder = take_fd(&parent);
+    }
+    batch->has_current_folder = true;
+    *ret = &batch->items[batch->count++];
+    **ret = (struct unnamed){text_copy(path), NULL, {.folder = folder, .fd = -1}, true};
+    return 0;
+}
+
+static void drop_last_item(struct batch *batch)
+{
+    struct unnamed *item = &batch->items[--batch->count];
+
+    draft_discard(&item->draft);
+    if (batch->count && !item[-1].owns_folder)
+        item[-1].owns_folder = true;
+    else
+        close_fd(&item->draft.folder);
+    free(item->path);
+}
+
+static int fill_file(struct unpacker *unpacker, struct draft *draft, const struct tar_entry *entry,
+                     struct error *err)
+{
+    int result = draft_begin(draft, draft->folder, 0600);
     struct bytes data;
 
     for (int got; result == 0 && (got = tar_read(&unpacker->reader, &data, err));) {
         if (got < 0)
             return archive_error(err);
-        result = io_write_all(draft.fd, data, FOREVER);
+        result = io_write_all(draft->fd, data, FOREVER);
     }
     if (result == 0)
-        result = give(unpacker, draft.fd, "", entry);
+        result = give(unpacker, draft->fd, "", entry);
     if (result == 0)
-        result = stamp(draft.fd, mode_of(unpacker, entry), entry->modified_s);
-    if (result == 0)
-        result = draft_publish(&draft, name);
-    if (result < 0)
-        return entry_error(entry, result, err);
-    unpacker->bytes += entry->size;
-    return 0;
+        result = stamp(draft->fd, mode_of(unpacker, entry), entry->modified_s);
+    return result < 0 ? entry_error(entry->path, result, err) : 0;
+}
+
+static int add_to_batch(struct unpacker *unpacker, const char *path, const struct tar_entry *entry,
+                        struct error *err)
+{
+    struct batch *batch = unpacker->batch;
+    struct unnamed *item = NULL;
+
+    if (begin_item(unpacker, path, &item, err) < 0)
+        return error_pass(err);
+    if (entry->type == TAR_HARD_LINK) {
+        item->link_target = text_copy(entry->target);
+    } else if (fill_file(unpacker, &item->draft, entry, err) < 0) {
+        drop_last_item(batch);
+        return error_pass(err);
+    } else {
+        unpacker->bytes += entry->size;
+        batch->bytes += entry->size;
+    }
+    return batch->count == BATCH_FILES || batch->bytes >= BATCH_BYTES ||
+                   unpacker->request->durability == FILE_MAY_BE_LOST
+               ? finish_batch(unpacker, err)
+               : 0;
 }
 
 static int put_entry(struct unpacker *unpacker, const struct tar_entry *entry, struct error *err)
@@ -253,19 +383,26 @@ static int put_entry(struct unpacker *unpacker, const struct tar_entry *entry, s
     auto_free char *path = tar_confine(entry->path);
 
     if (!path)
-        return entry_error(entry, -EXDEV, err);
+        return entry_error(entry->path, -EXDEV, err);
     if (!*path)
-        return entry->type == TAR_FOLDER ? 0 : entry_error(entry, -EISDIR, err);
-    auto_fd int parent = make_parent(unpacker, path);
-    if (parent < 0)
-        return entry_error(entry, parent, err);
-
+        return entry->type == TAR_FOLDER ? 0 : entry_error(entry->path, -EISDIR, err);
     unpacker->files += entry->type != TAR_FOLDER;
-    if (entry->type == TAR_FILE)
-        return put_file(unpacker, parent, last_name(path), entry, err);
-    int result = entry->type == TAR_FOLDER ? make_folder(unpacker, parent, path, entry)
-                                           : put_special(unpacker, parent, last_name(path), entry);
-    return result < 0 ? entry_error(entry, result, err) : 0;
+    if (entry->type == TAR_FILE || entry->type == TAR_HARD_LINK)
+        return add_to_batch(unpacker, path, entry, err);
+
+    /* Later paths may lead through this entry, so it cannot wait. It must still be the one that
+     * stays, if a file of the same name came before it. */
+    unpacker->batch->has_current_folder = false;
+    if (entry->type != TAR_FOLDER && is_in_batch(unpacker->batch, path) &&
+        finish_batch(unpacker, err) < 0)
+        return error_pass(err);
+
+    auto_fd int parent = make_parent(unpacker, path);
+    int result = parent < 0 ? parent
+                 : entry->type == TAR_FOLDER
+                     ? make_folder(unpacker, parent, path, entry)
+                     : put_special(unpacker, parent, last_name(path), entry);
+    return result < 0 ? entry_error(entry->path, result, err) : 0;
 }
 
 static int put_entries(struct unpacker *unpacker, struct error *err)
@@ -305,12 +442,17 @@ int file_serve_unpack(struct stream *stream, struct bytes fields, struct error *
         file_request_accept(&request, err) < 0)
         return error_pass(err);
 
+    auto_free struct batch *batch = alloc_zeroed(sizeof(*batch));
     struct unpacker unpacker = {&request,
                                 top,
                                 {.more = file_request_receive, .context = &request},
                                 .keeps_owners = fields_integer(fields, FILE_KEEP_OWNERS, false),
-                                .owner = owner};
+                                .owner = owner,
+                                .batch = batch};
     result = put_entries(&unpacker, err);
+    /* An entry of the last batch came before the one that failed, so its failure is the first. */
+    if (finish_batch(&unpacker, err) < 0)
+        result = error_pass(err);
     int finished = finish_folders(&unpacker);
     tar_reader_free(&unpacker.reader);
     if (result == 0 && finished < 0)

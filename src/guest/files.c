@@ -7,9 +7,12 @@
 #include "guest/file_request.h"
 #include "guest/file_walk.h"
 
-static int reply_nothing(struct stream *stream, struct error *err)
+/* For a change to the names in the folder that holds the request's path. */
+static int sync_and_confirm(struct file_request *request, struct error *err)
 {
-    return stream_reply(stream, bytes_of(NULL, 0), err);
+    return file_request_sync_parent(request, request->path, err) < 0
+               ? error_pass(err)
+               : file_request_confirm(request, err);
 }
 
 static int serve_stat(struct stream *stream, struct bytes fields, struct error *err)
@@ -96,7 +99,7 @@ static int serve_mkdir(struct stream *stream, struct bytes fields, struct error 
         return error_pass(err);
     int result = file_make_folder(request.path, fields_integer(fields, FILE_PARENTS, false));
     return result < 0 ? path_error(err, result, "create", request.path)
-                      : reply_nothing(stream, err);
+                      : sync_and_confirm(&request, err);
 }
 
 static int remove_item(void *context, const struct walk_item *item, struct error *err)
@@ -135,12 +138,12 @@ static int serve_remove(struct stream *stream, struct bytes fields, struct error
 
     struct walk_item top = {AT_FDCWD, request.path, request.path};
     if (lstat(request.path, &top.status) < 0)
-        return errno == ENOENT ? reply_nothing(stream, err)
+        return errno == ENOENT ? sync_and_confirm(&request, err)
                                : path_error(err, errno, "remove", request.path);
     if (S_ISDIR(top.status.st_mode) && fields_integer(fields, FILE_RECURSIVE, false) &&
         file_walk(request.path, &walker, err) < 0)
         return error_pass(err);
-    return remove_item(NULL, &top, err) < 0 ? error_pass(err) : reply_nothing(stream, err);
+    return remove_item(NULL, &top, err) < 0 ? error_pass(err) : sync_and_confirm(&request, err);
 }
 
 static int serve_rename(struct stream *stream, struct bytes fields, struct error *err)
@@ -152,23 +155,34 @@ static int serve_rename(struct stream *stream, struct bytes fields, struct error
         file_request_path(&request, FILE_NEW_PATH, &new_path, err) < 0)
         return error_pass(err);
     if (rename(request.path, new_path) == 0)
-        return reply_nothing(stream, err);
+        return file_request_sync_parent(&request, new_path, err) < 0
+                   ? error_pass(err)
+                   : sync_and_confirm(&request, err);
 
     int code = errno;
     auto_free char *both = text_format("%s to %s", request.path, new_path);
     return path_error(err, code, "rename", both);
 }
 
+static int serve_change(struct stream *stream, struct bytes fields, struct error *err)
+{
+    auto_request struct file_request request = {0};
+    int64_t uid = fields_integer(fields, FILE_UID, -1), gid = fields_integer(fields, FILE_GID, -1);
+    int64_t mode = fields_integer(fields, FILE_MODE, -1);
+
+    if (file_request_open(&request, stream, fields, err) < 0)
+        return error_pass(err);
+    if (((uid >= 0 || gid >= 0) && chown(request.path, (uid_t)uid, (gid_t)gid) < 0) ||
+        (mode >= 0 && chmod(request.path, mode & 07777) < 0))
+        return path_error(err, errno, "change", request.path);
+    return file_request_confirm(&request, err);
+}
+
 const struct link_handler file_handlers[] = {
-    {LINK_FILE_STAT, serve_stat},
-    {LINK_FILE_LIST, serve_list},
-    {LINK_FILE_MKDIR, serve_mkdir},
-    {LINK_FILE_REMOVE, serve_remove},
-    {LINK_FILE_RENAME, serve_rename},
-    {LINK_FILE_READ, file_serve_read},
-    {LINK_FILE_PACK, file_serve_pack},
-    {LINK_FILE_WRITE, file_serve_write},
-    {LINK_FILE_UNPACK, file_serve_unpack},
-    {LINK_FILE_WATCH, file_serve_watch},
-    {0},
+    {LINK_FILE_STAT, serve_stat},          {LINK_FILE_LIST, serve_list},
+    {LINK_FILE_MKDIR, serve_mkdir},        {LINK_FILE_REMOVE, serve_remove},
+    {LINK_FILE_RENAME, serve_rename},      {LINK_FILE_READ, file_serve_read},
+    {LINK_FILE_PACK, file_serve_pack},     {LINK_FILE_WRITE, file_serve_write},
+    {LINK_FILE_UNPACK, file_serve_unpack}, {LINK_FILE_WATCH, file_serve_watch},
+    {LINK_FILE_CHANGE, serve_change},      {0},
 };

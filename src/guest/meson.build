@@ -8,6 +8,7 @@ guest_file_sources = files('account.c', 'file_content.c', 'file_draft.c', 'file_
 guest_sources = files(
   'build.c',
   'build_export.c',
+  'filesystem_watch.c',
   'interfaces.c',
   'main.c',
   'modules.c',

@@ -22,6 +22,7 @@ struct mount {
 };
 
 static struct root_layers layers;
+static int own_disk = -1;
 
 static const struct mount kernel_mounts[] = {
     {"devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "mode=755"},
@@ -131,6 +132,11 @@ struct root_layers mounts_layers(void)
     return layers;
 }
 
+int mounts_disk(void)
+{
+    return own_disk;
+}
+
 /* A container engine cannot put an overlay of its own on this one. */
 static int mount_plain_folder(int disk, const char *name, struct error *err)
 {
@@ -201,7 +207,8 @@ int mounts_enter_root(struct error *err)
     furnish();
     mount_extras(disk);
     set_reserve(buffer_text(&reserve), NULL);
-    workspace_use_disk(take_fd(&disk), true);
+    own_disk = take_fd(&disk);
+    workspace_use_disk(own_disk, true);
     return 0;
 }
 

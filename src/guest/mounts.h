@@ -13,6 +13,8 @@ struct root_layers {
 };
 
 struct root_layers mounts_layers(void);
+/* The top folder of the sandbox's own disk; borrowed. */
+int mounts_disk(void);
 /* Lays a file in memory over /etc/NAME and returns a descriptor for it. Such a file can be written
  * when the disk is full, costs a new sandbox no disk write, and is no part of its changes. */
 int mounts_cover_setting(const char *name, struct error *err);

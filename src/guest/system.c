@@ -13,7 +13,9 @@
 #include "base/file.h"
 #include "base/thread.h"
 #include "guest/file_request.h"
+#include "guest/filesystem_watch.h"
 #include "guest/identity.h"
+#include "guest/mounts.h"
 #include "guest/names.h"
 #include "guest/process.h"
 #include "guest/trust.h"
@@ -80,6 +82,7 @@ static int prepare(struct stream *stream, struct bytes request, struct error *er
     if (set_clock(fields_integer(request, PREPARE_WALL_NS, 0), err) < 0 || reseed(request, err) < 0)
         return error_pass(err);
     workspace_note_time();
+    filesystem_watch_remind();
     if (hostname) {
         if (names_set_hostname(hostname, err) < 0)
             return error_pass(err);
@@ -106,6 +109,10 @@ static int sync_drives(struct stream *stream, struct bytes request, struct error
     if (fields_integer(request, SYNC_FOR_STOP, 0))
         process_end_all();
     sync();
+    /* sync reports no failure, and syncfs has little left to do but that. */
+    int result = syncfs(mounts_disk()) < 0 ? -errno : volumes_sync();
+    if (result < 0)
+        return path_error(err, result, "sync", "the sandbox's filesystems");
     return stream_reply(stream, bytes_of(NULL, 0), err);
 }
 
@@ -172,6 +179,9 @@ int system_init(struct error *err)
     random_fd = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
     if (random_fd < 0)
         return error_set(err, errno, "open /dev/urandom");
+
+    if (filesystem_watch_start(err) < 0)
+        return error_pass(err);
 
     sem_init(&end_wished, 0, 0);
     for (size_t i = 0; i < COUNT_OF(signals); i++)

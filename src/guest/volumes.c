@@ -13,7 +13,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* "virtio3" and so on. Unlike "vdd", these names outlast a new probe. */
 static char *devices[GUEST_VOLUME_SLOTS];
-static bool mounted[GUEST_VOLUME_SLOTS];
+static char *mounted[GUEST_VOLUME_SLOTS]; /* where, or NULL */
 
 static int find_devices(struct error *err)
 {
@@ -92,7 +92,20 @@ int volume_mount(int slot, const char *type, const char *target, struct error *e
     if (mount(device, target, type, slot < GUEST_WRITABLE_SLOTS ? 0 : MS_RDONLY,
               is_ext4 ? "noinit_itable" : NULL) < 0)
         return error_set(err, errno, "the filesystem for %s does not mount", target);
-    mounted[slot] = true;
+    mounted[slot] = text_copy(target);
+    return 0;
+}
+
+int volumes_sync(void)
+{
+    scoped_lock(&lock);
+
+    for (int slot = 0; slot < GUEST_WRITABLE_SLOTS; slot++) {
+        auto_fd int top = mounted[slot] ? open(mounted[slot], O_DIRECTORY | O_CLOEXEC) : -1;
+
+        if (top >= 0 && syncfs(top) < 0)
+            return -errno;
+    }
     return 0;
 }
 

@@ -9,3 +9,5 @@ int volume_mount(int slot, const char *type, const char *target, struct error *e
 
 /* Mounts each PREPARE_VOLUME of the request that is not mounted yet. */
 int volumes_prepare(struct bytes request, struct error *err);
+/* 0 or a negative errno. */
+int volumes_sync(void);

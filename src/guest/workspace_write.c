@@ -98,7 +98,7 @@ static int give_away(const struct workspace_write *write, int folder, const char
 }
 
 /* The time is finer than the one that a write gives, so any later write changes it. */
-static int publish_file(struct workspace_write *write)
+static int publish_file(struct workspace_write *write, bool replaces)
 {
     struct record *record = &write->record;
 
@@ -111,7 +111,9 @@ static int publish_file(struct workspace_write *write)
     int result = give_away(write, write->draft.fd, "");
     if (result < 0 || futimens(write->draft.fd, times) < 0)
         return result < 0 ? result : -errno;
-    return draft_publish(&write->draft, write->name);
+    /* The mark tells the next push or pull of new files that a crash may have torn. */
+    result = replaces ? draft_write_out(&write->draft) : 0;
+    return result < 0 ? result : draft_publish(&write->draft, write->name);
 }
 
 static int publish_link(struct workspace_write *write)
@@ -154,7 +156,7 @@ static int carry_out(struct workspace_write *write)
         return mkdirat(write->folder, write->name, mode_of(record) | S_IRWXU) < 0
                    ? -errno
                    : give_away(write, write->folder, write->name);
-    return S_ISREG(record->mode) ? publish_file(write) : publish_link(write);
+    return S_ISREG(record->mode) ? publish_file(write, old.st_mode) : publish_link(write);
 }
 
 struct record workspace_write_finish(struct workspace_write *write)

@@ -83,11 +83,8 @@ static void thaw(struct keeper *keeper)
     struct error err;
 
     fence.is_thawing = true;
-    if (guest_thaw(keeper, &err) < 0) {
-        keeper_record_end(keeper, "failed", "guest_fault", err.text);
-        keeper_end(keeper);
+    if (guest_thaw_or_fail(keeper, &err) < 0)
         exit(EXIT_SUCCESS);
-    }
     fence.is_thawing = false;
 }
 

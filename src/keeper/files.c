@@ -32,6 +32,14 @@ static int add_argument(struct buffer *request, enum file_tag tag, const char *k
     return 0;
 }
 
+/* A build's VM never outlives a crash. The caller of a batch ends it with file.sync. */
+static enum file_durability durability_of(const json_t *request)
+{
+    return json_object_get(request, "bench")          ? FILE_MAY_BE_LOST
+           : json_get_flag(request, "batched", false) ? FILE_WHOLE_OR_LOST
+                                                      : FILE_KEPT;
+}
+
 static int transfer_begin(struct transfer *transfer, struct link *link, uint16_t operation,
                           struct error *err)
 {
@@ -54,6 +62,9 @@ static int transfer_begin(struct transfer *transfer, struct link *link, uint16_t
         {"privileged", FILE_PRIVILEGED},
         {"detailed", FILE_DETAILED},
         {"notes", FILE_NOTE},
+        {"root", FILE_ROOT},
+        {"uid", FILE_UID},
+        {"gid", FILE_GID},
     };
     auto_buffer struct buffer request = {0};
 
@@ -62,7 +73,36 @@ static int transfer_begin(struct transfer *transfer, struct link *link, uint16_t
         if (add_argument(&request, arguments[i].tag, arguments[i].key, value, err) < 0)
             return error_pass(err);
     }
+    fields_add_integer(&request, FILE_DURABILITY, durability_of(transfer->call->request));
+    transfer->link = link;
     return link_open(link, operation, buffer_bytes(&request), &transfer->stream, err);
+}
+
+static int serve_sync(void *link, struct call *call, struct error *err)
+{
+    auto_transfer struct transfer transfer = {.call = call};
+
+    if (link_open(link, LINK_SYNC, bytes_of(NULL, 0), &transfer.stream, err) < 0)
+        return error_pass(err);
+    return transfer_receive_fields(&transfer, err);
+}
+
+/* Takes the guest's last answer about a change, and sees to it that the change outlasts a crash. */
+static int receive_outcome(struct transfer *transfer, struct error *err)
+{
+    if (transfer_receive_fields(transfer, err) < 0)
+        return error_pass(err);
+    if (durability_of(transfer->call->request) != FILE_KEPT ||
+        fields_integer(buffer_bytes(&transfer->message), FILE_SYNCED, false))
+        return 0;
+    return serve_sync(transfer->link, transfer->call, err);
+}
+
+/* Takes the result. The node's notice about a damaged snapshot goes with it. */
+static void set_result(struct call *call, json_t *result)
+{
+    (void)json_object_set(result, "notice", json_object_get(call->request, "notice"));
+    call->result = result;
 }
 
 static bool copy_number(json_t *object, const char *key, struct bytes fields, uint16_t tag,
@@ -138,7 +178,7 @@ static int receive_entry(struct transfer *transfer, struct error *err)
     json_t *entry = fields_next(&reply, FILE_ENTRY, &fields) ? parse_entry(fields) : NULL;
     if (!entry)
         return transfer_malformed(err);
-    transfer->call->result = json_pack("{s:o}", "entry", entry);
+    set_result(transfer->call, json_pack("{s:o}", "entry", entry));
     return 0;
 }
 
@@ -164,7 +204,7 @@ static int receive_listing(struct transfer *transfer, struct error *err)
     }
     if (type != MESSAGE_END)
         return type < 0 ? type : transfer_malformed(err);
-    transfer->call->result = json_pack("{s:O, s:b}", "entries", entries, "truncated", truncated);
+    set_result(transfer->call, json_pack("{s:O, s:b}", "entries", entries, "truncated", truncated));
     return 0;
 }
 
@@ -211,7 +251,7 @@ static int upload(struct transfer *transfer, struct error *err)
     auto_json json_t *result = json_object();
 
     if (transfer_receive_fields(transfer, err) < 0 || call_reply(transfer->call, err) < 0 ||
-        forward_upload(transfer, err) < 0 || transfer_receive_fields(transfer, err) < 0)
+        forward_upload(transfer, err) < 0 || receive_outcome(transfer, err) < 0)
         return error_pass(err);
 
     struct bytes totals = buffer_bytes(&transfer->message);
@@ -244,17 +284,22 @@ static int serve_list(void *link, struct call *call, struct error *err)
 
 static int serve_mkdir(void *link, struct call *call, struct error *err)
 {
-    return serve(link, call, LINK_FILE_MKDIR, transfer_receive_fields, err);
+    return serve(link, call, LINK_FILE_MKDIR, receive_outcome, err);
 }
 
 static int serve_remove(void *link, struct call *call, struct error *err)
 {
-    return serve(link, call, LINK_FILE_REMOVE, transfer_receive_fields, err);
+    return serve(link, call, LINK_FILE_REMOVE, receive_outcome, err);
 }
 
 static int serve_rename(void *link, struct call *call, struct error *err)
 {
-    return serve(link, call, LINK_FILE_RENAME, transfer_receive_fields, err);
+    return serve(link, call, LINK_FILE_RENAME, receive_outcome, err);
+}
+
+static int serve_change(void *link, struct call *call, struct error *err)
+{
+    return serve(link, call, LINK_FILE_CHANGE, receive_outcome, err);
 }
 
 static int serve_read(void *link, struct call *call, struct error *err)
@@ -342,5 +387,6 @@ const struct call_handler file_calls[] = {
     {"file.pack", serve_pack},           {"file.write", serve_write},
     {"file.unpack", serve_unpack},       {"file.export", serve_export},
     {"file.mount", serve_mount},         {"file.watch", serve_watch},
-    {"file.workspace", serve_workspace}, {0},
+    {"file.workspace", serve_workspace}, {"file.change", serve_change},
+    {"file.sync", serve_sync},           {0},
 };

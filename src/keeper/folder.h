@@ -36,6 +36,9 @@ static inline int record_end(int dir, const char *state, const char *reason, con
     return json_write_file(dir, SANDBOX_ENDED, ended, SURVIVES_POWER_CUT, err);
 }
 
+/* The free room that a guest needs to go on after a full disk, by the node's reserve. */
+#define DISK_ROOM_TO_GO_ON(reserve) ((reserve) / 4 * 3)
+
 /* The descriptors that a keeper starts with. */
 enum keeper_descriptor {
     KEEPER_LISTENER_FD = 3,

@@ -1,6 +1,7 @@
 #include "keeper/guest.h"
 
 #include "base/log.h"
+#include "keeper/disk_guard.h"
 #include "keeper/fence.h"
 #include "wire/fields.h"
 #include "wire/lease.h"
@@ -26,6 +27,27 @@ int guest_connect(struct keeper *keeper, int timeout_ms, struct error *err)
     vmm_explain(keeper->vmm, &account);
     return error_refuse(err, EIO, "guest_fault", "the guest did not answer (%s): %s", err->text,
                         account.text);
+}
+
+/* As link_call. The disk's guard cannot get the lock meanwhile, so this does its work. */
+static int call_guest(struct keeper *keeper, uint16_t operation, const struct buffer *fields,
+                      int timeout_ms, struct error *err)
+{
+    int64_t deadline = deadline_after(timeout_ms);
+    auto_stream struct stream *stream = NULL;
+    auto_buffer struct buffer reply = {0};
+    int result;
+
+    if (link_open_within(keeper->link, operation, buffer_bytes(fields), timeout_ms, &stream, err) <
+        0)
+        return error_pass(err);
+    while ((result = stream_receive(stream, &reply, DISK_GLANCE_MS, err)) == -ETIMEDOUT) {
+        if (keeper->state != KEEPER_STARTING && disk_guard_intervene(keeper))
+            return error_disk_full(err);
+        if (!deadline_left(deadline))
+            return error_say(err, ETIMEDOUT, "no answer came in %d s", timeout_ms / 1000);
+    }
+    return result < 0 ? result : 0;
 }
 
 static void add_environment(struct buffer *fields, json_t *env)
@@ -84,8 +106,7 @@ int guest_prepare(struct keeper *keeper, const json_t *identity, struct error *e
     if (identity || keeper->placeholders_are_new)
         add_identity(&fields, keeper);
     fields_add_integer(&fields, PREPARE_WALL_NS, clock_wall_ns());
-    if (link_call(keeper->link, LINK_PREPARE, buffer_bytes(&fields), NULL, GUEST_ANSWER_TIMEOUT_MS,
-                  err) < 0)
+    if (call_guest(keeper, LINK_PREPARE, &fields, GUEST_ANSWER_TIMEOUT_MS, err) < 0)
         return error_say(err, EIO, "prepare the guest: %s", err->text);
     keeper->placeholders_are_new = false;
     return 0;
@@ -105,22 +126,21 @@ int guest_trust(struct keeper *keeper, struct error *err)
     return 0;
 }
 
-void guest_sync(struct keeper *keeper, bool for_stop)
+int guest_sync(struct keeper *keeper, bool for_stop, struct error *err)
 {
     auto_buffer struct buffer fields = {0};
-    struct error err;
 
-    if (keeper->is_fenced || fence_has_halted())
-        return;
     if (for_stop)
         fields_add_integer(&fields, SYNC_FOR_STOP, 1);
-    if (link_call(keeper->link, LINK_SYNC, buffer_bytes(&fields), NULL, SYNC_TIMEOUT_MS, &err) < 0)
-        log_warning("the guest did not sync its disk: %s", err.text);
+    if (!keeper_is_frozen(keeper) && !fence_has_halted() &&
+        call_guest(keeper, LINK_SYNC, &fields, SYNC_TIMEOUT_MS, err) < 0)
+        log_warning("the guest did not sync its disk: %s", err->text);
+    return keeper->waits_for_disk ? error_disk_full(err) : 0;
 }
 
 int guest_freeze(struct keeper *keeper, struct error *err)
 {
-    if (keeper->is_fenced)
+    if (keeper_is_frozen(keeper))
         return 0;
     if (fence_has_halted())
         return error_fenced(err);
@@ -132,16 +152,29 @@ int guest_freeze(struct keeper *keeper, struct error *err)
     return 0;
 }
 
-int guest_thaw(struct keeper *keeper, struct error *err)
+static int thaw(struct keeper *keeper, struct error *err)
 {
+    keeper->waits_for_disk = disk_guard_objects(keeper);
     keeper->is_fenced = !fence_lets_cpus_start();
-    if (keeper->is_fenced)
+    if (keeper->waits_for_disk)
+        fence_note_cpus_stopped();
+    if (keeper_is_frozen(keeper))
         return 0;
     if (vmm_resume(keeper->vmm, err) < 0)
         return error_pass(err);
     if (vmm_pause_cuts_link(keeper->vmm) && guest_connect(keeper, GUEST_ANSWER_TIMEOUT_MS, err) < 0)
         return error_pass(err);
-    return guest_prepare(keeper, NULL, err);
+    /* One that was frozen again is prepared at its next thaw. */
+    return guest_prepare(keeper, NULL, err) < 0 && !keeper->waits_for_disk ? error_pass(err) : 0;
+}
+
+int guest_thaw_or_fail(struct keeper *keeper, struct error *err)
+{
+    if (thaw(keeper, err) >= 0)
+        return 0;
+    keeper_record_end(keeper, "failed", "guest_fault", err->text);
+    keeper_end(keeper);
+    return error_pass(err);
 }
 
 int guest_warm_up(struct keeper *keeper, struct error *err)

@@ -15,13 +15,15 @@ int guest_prepare(struct keeper *keeper, const json_t *identity, struct error *e
 /* After a boot: installs the authority that the machine names. */
 int guest_trust(struct keeper *keeper, struct error *err);
 
-/* Waits a bounded time: a hung guest must not prevent a suspend or a stop. */
-void guest_sync(struct keeper *keeper, bool for_stop);
+/* Waits a bounded time: a hung guest must not prevent a suspend or a stop. It fails only if the
+ * host's disk is full, since the guest then holds data that it can still write later. */
+int guest_sync(struct keeper *keeper, bool for_stop, struct error *err);
 
-/* Stop and start the guest's CPUs, and mend the link where that cuts it. Without a lease, a thaw
- * is put off until there is one. */
+/* Stop and start the guest's CPUs, and mend the link where that cuts it. Without a lease, or room
+ * on the host's disk, a thaw is put off until there is. */
 int guest_freeze(struct keeper *keeper, struct error *err);
-int guest_thaw(struct keeper *keeper, struct error *err);
+/* A failure ends the keeper, since a guest that cannot go on must not be shown as running. */
+int guest_thaw_or_fail(struct keeper *keeper, struct error *err);
 
 /* Takes a guest that nobody uses yet through a command, to warm the paths that one needs. */
 int guest_warm_up(struct keeper *keeper, struct error *err);

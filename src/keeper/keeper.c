@@ -19,6 +19,44 @@ void keeper_set_state(struct keeper *keeper, enum keeper_state state)
     pthread_cond_broadcast(&keeper->state_changed);
 }
 
+void keeper_set_condition(struct keeper *keeper, const char *condition)
+{
+    scoped_lock(&keeper->state_lock);
+
+    if (!text_equal(keeper->condition, condition))
+        pthread_cond_broadcast(&keeper->state_changed);
+    keeper->condition = condition;
+}
+
+/* NULL once a later watch has begun, since the node of this one is then gone. */
+static const char *await_other_condition(struct keeper *keeper, const char *known, int watch)
+{
+    scoped_lock(&keeper->state_lock);
+
+    while (text_equal(keeper->condition, known) && keeper->watch_count == watch)
+        condition_wait(&keeper->state_changed, &keeper->state_lock, FOREVER);
+    return keeper->watch_count == watch ? keeper->condition : NULL;
+}
+
+int keeper_report_conditions(void *context, struct call *call, struct error *err)
+{
+    struct keeper *keeper = context;
+
+    pthread_mutex_lock(&keeper->state_lock);
+    int watch = ++keeper->watch_count;
+    pthread_cond_broadcast(&keeper->state_changed);
+    pthread_mutex_unlock(&keeper->state_lock);
+
+    call->replied = true;
+    for (const char *known = ""; (known = await_other_condition(keeper, known, watch));) {
+        auto_json json_t *news = json_pack("{ss}", "condition", known);
+
+        if (channel_reply(call->fd, news, err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
 enum keeper_state keeper_await_state(struct keeper *keeper)
 {
     scoped_lock(&keeper->state_lock);
@@ -58,13 +96,14 @@ static bool has_halted(struct keeper *keeper)
     struct error err;
     eventfd_t count;
 
-    if (eventfd_read(notices, &count) < 0 || keeper->state != KEEPER_RUNNING || keeper->is_fenced)
+    if (eventfd_read(notices, &count) < 0 || keeper->state != KEEPER_RUNNING ||
+        keeper_is_frozen(keeper))
         return false;
     bool is_silent =
         link_call(keeper->link, LINK_PING, bytes_of_text(""), NULL, HALT_GRACE_MS, &err) < 0;
     /* A guest that goes on printing it must not keep the lock from others. */
     (void)eventfd_read(notices, &count);
-    return is_silent && !fence_has_halted();
+    return is_silent && !fence_has_halted() && !vmm_has_stalled(keeper->vmm);
 }
 
 /* True if the VM can go on. Otherwise the reason is on record. */

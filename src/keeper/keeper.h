@@ -36,7 +36,9 @@ struct keeper {
     struct network *network;
     struct processes *processes;
     _Atomic bool claimed;
-    _Atomic bool is_fenced; /* running, but with its CPUs stopped for want of a lease */
+    _Atomic bool is_fenced;      /* running, but with its CPUs stopped for want of a lease */
+    _Atomic bool waits_for_disk; /* the same, for want of room on the host */
+    int64_t disk_reserve_bytes;
     struct guest_activity activity;
 
     /* Process and file calls. */
@@ -47,9 +49,19 @@ struct keeper {
     pthread_mutex_t state_lock;
     pthread_cond_t state_changed;
     enum keeper_state state;
+    const char *condition; /* one of wire/condition.h, or empty */
+    int watch_count;
 };
 
+static inline bool keeper_is_frozen(const struct keeper *keeper)
+{
+    return keeper->is_fenced || keeper->waits_for_disk;
+}
+
 void keeper_set_state(struct keeper *keeper, enum keeper_state state);
+void keeper_set_condition(struct keeper *keeper, const char *condition);
+/* vm.watch, which needs no lifecycle lock. The context is the keeper. */
+int keeper_report_conditions(void *context, struct call *call, struct error *err);
 /* Waits out KEEPER_STARTING. */
 enum keeper_state keeper_await_state(struct keeper *keeper);
 

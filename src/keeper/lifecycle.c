@@ -2,6 +2,7 @@
 #include "base/copy.h"
 #include "base/log.h"
 #include "base/tree.h"
+#include "keeper/disk_guard.h"
 #include "keeper/fence.h"
 #include "keeper/guest.h"
 #include "keeper/saved.h"
@@ -22,8 +23,8 @@ static int set_policy(void *context, struct call *call, struct error *err)
     if (keeper_apply_policy(keeper, call->request, err) < 0)
         return error_pass(err);
     /* The policy holds even if the guest does not answer. */
-    if (keeper->placeholders_are_new && keeper->state == KEEPER_RUNNING && !keeper->is_fenced &&
-        !fence_has_halted() && guest_prepare(keeper, NULL, err) < 0)
+    if (keeper->placeholders_are_new && keeper->state == KEEPER_RUNNING &&
+        !keeper_is_frozen(keeper) && !fence_has_halted() && guest_prepare(keeper, NULL, err) < 0)
         log_warning("%s", err->text);
     return 0;
 }
@@ -35,6 +36,8 @@ static int claim(void *context, struct call *call, struct error *err)
 
     if (keeper->claimed)
         return error_refuse(err, EBUSY, "wrong_state", "this VM already belongs to a sandbox");
+    if (keeper->waits_for_disk)
+        return error_disk_full(err);
     keeper->claimed = true;
     if (fence_admit(err) < 0 || link_trouble(keeper->link, err) < 0 ||
         keeper_apply_policy(keeper, call->request, err) < 0)
@@ -58,8 +61,8 @@ static int pause_vm(void *context, struct call *call, struct error *err)
     if (keeper->state == KEEPER_PAUSED)
         return 0;
     /* A paused guest cannot sync, and may be suspended or stopped next. */
-    guest_sync(keeper, false);
-    if (file_replace(keeper->dir, SANDBOX_PAUSED, bytes_of_text(""), 0600, SURVIVES_CRASH, err) < 0)
+    if (guest_sync(keeper, false, err) < 0 ||
+        file_replace(keeper->dir, SANDBOX_PAUSED, bytes_of_text(""), 0600, SURVIVES_CRASH, err) < 0)
         return error_pass(err);
     if (guest_freeze(keeper, err) < 0) {
         (void)unlinkat(keeper->dir, SANDBOX_PAUSED, 0);
@@ -70,16 +73,6 @@ static int pause_vm(void *context, struct call *call, struct error *err)
     return 0;
 }
 
-/* A guest that cannot go on must not be shown as running. */
-static int thaw_or_fail(struct keeper *keeper, struct error *err)
-{
-    if (guest_thaw(keeper, err) >= 0)
-        return 0;
-    keeper_record_end(keeper, "failed", "guest_fault", err->text);
-    keeper_end(keeper);
-    return error_pass(err);
-}
-
 static int resume_vm(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
@@ -87,7 +80,7 @@ static int resume_vm(void *context, struct call *call, struct error *err)
     if (keeper->state != KEEPER_PAUSED)
         return 0;
     if (fence_admit(err) < 0 || tree_remove(keeper->dir, SANDBOX_PAUSED, err) < 0 ||
-        thaw_or_fail(keeper, err) < 0)
+        guest_thaw_or_fail(keeper, err) < 0)
         return error_pass(err);
     keeper_set_state(keeper, KEEPER_RUNNING);
     return 0;
@@ -97,8 +90,8 @@ static int freeze_for_save(struct keeper *keeper, const json_t *request, struct 
 {
     if (keeper->state == KEEPER_PAUSED)
         return 0;
-    if (!json_get_flag(request, "hurry", false))
-        guest_sync(keeper, false);
+    if (!json_get_flag(request, "hurry", false) && guest_sync(keeper, false, err) < 0)
+        return error_pass(err);
     return guest_freeze(keeper, err);
 }
 
@@ -109,7 +102,7 @@ static int go_on_after_save(struct keeper *keeper, int result, struct error *err
 
     if (result < 0)
         (void)tree_remove(keeper->dir, SANDBOX_DRAFT, &ignored);
-    if (keeper->state == KEEPER_RUNNING && thaw_or_fail(keeper, err) < 0)
+    if (keeper->state == KEEPER_RUNNING && guest_thaw_or_fail(keeper, err) < 0)
         return error_pass(err);
     return result;
 }
@@ -122,7 +115,10 @@ static int snapshot_vm(void *context, struct call *call, struct error *err)
 
     if (draft < 0)
         return error_pass(err);
-    auto_fd int ahead = keeper->state == KEEPER_RUNNING ? vmm_save_ahead(keeper->vmm, draft) : -1;
+    bool saves_ahead =
+        keeper->state == KEEPER_RUNNING && !keeper->waits_for_disk &&
+        disk_guard_allows(keeper, json_get_integer(keeper->machine, "memory_mib", 0) * MIB);
+    auto_fd int ahead = saves_ahead ? vmm_save_ahead(keeper->vmm, draft) : -1;
     if (freeze_for_save(keeper, call->request, err) < 0)
         return error_pass(err);
     int result = saved_write_draft(keeper, draft, ahead, err);
@@ -147,9 +143,9 @@ static int copy_disk(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
 
-    if (json_get_flag(call->request, "end_processes", false))
-        guest_sync(keeper, true);
-    if (freeze_for_save(keeper, call->request, err) < 0)
+    if ((json_get_flag(call->request, "end_processes", false) &&
+         guest_sync(keeper, true, err) < 0) ||
+        freeze_for_save(keeper, call->request, err) < 0)
         return error_pass(err);
     auto_fd int draft = snapshot_draft(keeper->dir, SANDBOX_DRAFT, err);
     return go_on_after_save(
@@ -163,7 +159,8 @@ static int suspend_vm(void *context, struct call *call, struct error *err)
     auto_json json_t *marks =
         json_pack("{ss*}", DISPLACED_MARK, json_get_text(call->request, "displaced", NULL));
 
-    if (freeze_for_save(keeper, call->request, err) < 0)
+    /* What a guest that waits for room has yet to write is saved with its memory. */
+    if (freeze_for_save(keeper, call->request, err) < 0 && !keeper->waits_for_disk)
         return error_pass(err);
     if (saved_write(keeper, marks, err) < 0)
         return go_on_after_save(keeper, error_pass(err), err);
@@ -175,8 +172,10 @@ static int stop_vm(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
 
-    if (keeper->state == KEEPER_RUNNING && !json_get_flag(call->request, "kill", false))
-        guest_sync(keeper, true);
+    if (keeper->state == KEEPER_RUNNING && !json_get_flag(call->request, "kill", false) &&
+        guest_sync(keeper, true, err) < 0)
+        return error_wrap(err, "a stop would lose what the guest has yet to write, so make room or "
+                               "add --kill");
     keeper_end(keeper);
     return 0;
 }

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/unix_socket.h"
+#include "keeper/disk_guard.h"
 #include "keeper/fence.h"
 #include "keeper/files.h"
 #include "keeper/keeper.h"
@@ -13,10 +14,13 @@
 
 #define HANDOVER_TIMEOUT_MS 10000
 #define GUEST_CALL_LIMIT 1024
+/* A disk is often full only until a copy that does not fit has failed. */
+#define DISK_PATIENCE_MS 5000
 
 static struct keeper the_keeper = {
     .lifecycle = PTHREAD_MUTEX_INITIALIZER,
     .state_lock = PTHREAD_MUTEX_INITIALIZER,
+    .condition = "",
 };
 
 static void serve_lifecycle_call(struct keeper *keeper, const struct call_handler *handler, int fd,
@@ -43,13 +47,18 @@ static const struct call_handler *find_link_call(const struct keeper *keeper, co
     return handler ? handler : call_find(file_calls, request);
 }
 
-static int admit_to_guest(enum keeper_state state, struct error *err)
+static int admit_to_guest(const struct keeper *keeper, enum keeper_state state, struct error *err)
 {
     if (state != KEEPER_RUNNING)
         return error_refuse(err, EBUSY, "sandbox_not_running", "the sandbox is not running");
     if (fence_admit(err) < 0)
         return error_pass(err);
     fence_await_thaw();
+    for (int64_t deadline = deadline_after(DISK_PATIENCE_MS); keeper->waits_for_disk;
+         clock_sleep_ms(DISK_GLANCE_MS)) {
+        if (!deadline_left(deadline))
+            return error_disk_full(err);
+    }
     return 0;
 }
 
@@ -65,7 +74,7 @@ static void serve_guest_call(struct keeper *keeper, enum keeper_state state, int
                            "the sandbox has %d streams and calls open; close some",
                            GUEST_CALL_LIMIT);
     else if (!reads_logs)
-        (void)admit_to_guest(state, &err);
+        (void)admit_to_guest(keeper, state, &err);
 
     if (err.code)
         channel_fail(fd, &err);
@@ -80,6 +89,7 @@ static void serve_guest_call(struct keeper *keeper, enum keeper_state state, int
 static void serve_request(int fd, json_t *request)
 {
     static const struct call_handler first_call[] = {{"vm.start", keeper_start_vm}, {NULL}};
+    static const struct call_handler watch[] = {{"vm.watch", keeper_report_conditions}, {NULL}};
     struct keeper *keeper = &the_keeper;
     auto_fd int caller = -1;
 
@@ -101,6 +111,8 @@ static void serve_request(int fd, json_t *request)
     const struct call_handler *handler = call_find(lifecycle_calls, request);
     if (handler)
         serve_lifecycle_call(keeper, handler, fd, request);
+    else if (call_find(watch, request))
+        (void)call_serve(watch, keeper, fd, request);
     else
         serve_guest_call(keeper, state, fd, request);
 }

@@ -1,4 +1,5 @@
 keeper_sources = files(
+  'disk_guard.c',
   'fence.c',
   'files.c',
   'guest.c',

@@ -1,6 +1,7 @@
 /* vm.start, a keeper's first call: boot, restore or adopt a VM, and meet its guest. */
 #include <stdio.h>
 
+#include "keeper/disk_guard.h"
 #include "keeper/fence.h"
 #include "keeper/guest.h"
 #include "keeper/saved.h"
@@ -167,6 +168,8 @@ static int start(struct keeper *keeper, struct vmm_spec *spec, const json_t *req
     if (paused && guest_freeze(keeper, err) < 0)
         return error_pass(err);
     int result = thread_start(keeper_watch_vm, keeper, NULL);
+    if (result == 0)
+        result = thread_start(disk_guard_run, keeper, NULL);
     if (result < 0)
         return error_set(err, result, "watch the VM");
     keeper_set_state(keeper, paused ? KEEPER_PAUSED : KEEPER_RUNNING);
@@ -181,6 +184,7 @@ int keeper_start_vm(void *context, struct call *call, struct error *err)
         return error_refuse(err, EBUSY, "wrong_state", "this keeper already has a VM");
     keeper->machine = json_incref(json_object_get(call->request, "machine"));
     keeper->claimed = json_object_get(call->request, "identity") != NULL;
+    keeper->disk_reserve_bytes = json_get_integer(call->request, "disk_reserve_bytes", 0);
 
     struct asset_paths paths;
     struct vmm_spec spec = describe_vm(keeper, &paths);

@@ -36,8 +36,9 @@ static void add_guest_usage(struct keeper *keeper, json_t *stats)
     auto_buffer struct buffer reply = {0};
     struct error ignored;
 
-    if (keeper->state != KEEPER_RUNNING || link_call(keeper->link, LINK_USAGE, bytes_of(NULL, 0),
-                                                     &reply, USAGE_TIMEOUT_MS, &ignored) < 0)
+    if (keeper->state != KEEPER_RUNNING || keeper->waits_for_disk ||
+        link_call(keeper->link, LINK_USAGE, bytes_of(NULL, 0), &reply, USAGE_TIMEOUT_MS, &ignored) <
+            0)
         return;
     struct bytes usage = buffer_bytes(&reply);
     put_number(stats, "pids_current", fields_integer(usage, USAGE_TASKS, 0));

@@ -10,6 +10,7 @@
 
 struct transfer {
     struct call *call;
+    struct link *link;
     struct stream *stream;
     struct buffer message; /* the guest's latest */
 };

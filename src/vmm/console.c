@@ -6,6 +6,7 @@
 
 #include "base/thread.h"
 #include "vmm/jail.h"
+#include "wire/condition.h"
 
 #define PIPE VM_FOLDER "/console.pipe"
 #define LOG VM_FOLDER "/console.log"
@@ -15,7 +16,7 @@
 /* A rest between reads, so that a guest that floods its console costs the keeper little. */
 #define REST_MS 20
 #define PANIC_MARK "Kernel panic"
-/* More than the longest of the kernel's last words, which two reads may divide. */
+/* More than the longest text that is searched for, which two reads may divide. */
 #define OVERLAP 32
 
 struct console {
@@ -25,6 +26,7 @@ struct console {
     int pipe;
     int stop;
     int halts;
+    _Atomic bool has_shown_failure;
     struct buffer unsearched;
 };
 
@@ -39,11 +41,14 @@ bool console_shows_halt(struct bytes output)
     return false;
 }
 
-static void search_for_halt(struct console *console, struct bytes output)
+static void search(struct console *console, struct bytes output)
 {
     struct buffer *text = &console->unsearched;
 
     buffer_append(text, output);
+    if (memmem(text->ptr, text->len, FILESYSTEM_FAILURE_NOTICE, strlen(FILESYSTEM_FAILURE_NOTICE)))
+        console->has_shown_failure = true;
+
     bool has_halted = console_shows_halt(buffer_bytes(text));
     buffer_drop_front(text, has_halted ? text->len : text->len - min_size(text->len, OVERLAP));
     if (has_halted)
@@ -64,7 +69,7 @@ static void drain(struct console *console)
     auto_fd int log = openat(console->dir, LOG, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     if (log >= 0)
         (void)!write(log, chunk, got);
-    search_for_halt(console, bytes_of(chunk, got));
+    search(console, bytes_of(chunk, got));
 }
 
 static void *keep_draining(void *argument)
@@ -109,6 +114,11 @@ int console_start(int dir, struct console **ret, struct error *err)
 int console_halt_fd(const struct console *console)
 {
     return console->halts;
+}
+
+bool console_has_shown_failure(const struct console *console)
+{
+    return console->has_shown_failure;
 }
 
 int console_open_writer(int dir, int access, struct error *err)

@@ -10,6 +10,8 @@ struct console;
 int console_start(int dir, struct console **ret, struct error *err);
 /* As vmm_halt_fd. */
 int console_halt_fd(const struct console *console);
+/* As vmm_filesystem_has_failed. */
+bool console_has_shown_failure(const struct console *console);
 /* An end to give to the VMM. access is O_WRONLY or O_RDWR. */
 int console_open_writer(int dir, int access, struct error *err);
 /* Appends the end of the log as one printable line of at most limit bytes. */

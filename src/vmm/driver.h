@@ -34,6 +34,7 @@ struct vmm_driver {
     int (*open_link)(struct vmm *vmm, int timeout_ms, struct error *err);
     int (*pause)(struct vmm *vmm, struct error *err);
     int (*resume)(struct vmm *vmm, struct error *err);
+    bool (*has_stalled)(struct vmm *vmm); /* NULL if it cannot */
     int (*save_ahead)(struct vmm *vmm, int folder, struct error *err);
     int (*save)(struct vmm *vmm, int folder, int ahead, struct error *err);
     int (*limit)(struct vmm *vmm, const struct vmm_rates *rates, struct error *err);

@@ -202,7 +202,16 @@ static int qemu_pause(struct vmm *vmm, struct error *err)
 
 static int qemu_resume(struct vmm *vmm, struct error *err)
 {
+    /* Events from before now are about writes that this repeats. */
+    qmp_take_events(monitor_of(vmm));
+    monitor_of(vmm)->stalled = false;
     return qmp_call(monitor_of(vmm), "cont", NULL, NULL, err);
+}
+
+static bool qemu_has_stalled(struct vmm *vmm)
+{
+    qmp_take_events(monitor_of(vmm));
+    return monitor_of(vmm)->stalled;
 }
 
 /* False once the pipe has no writer. */
@@ -299,6 +308,7 @@ const struct vmm_driver qemu_driver = {
     .open_link = qemu_open_link,
     .pause = qemu_pause,
     .resume = qemu_resume,
+    .has_stalled = qemu_has_stalled,
     .save_ahead = driver_copy_memory,
     .save = qemu_save,
     .limit = qemu_limit,

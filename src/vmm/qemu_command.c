@@ -120,10 +120,9 @@ static void add_drives(struct qemu_command *command, const struct vmm_spec *spec
     if (spec->under)
         add_file(command, DRIVE_UNDER, QEMU_FD_UNDER, false);
     for (int drive = 0; drive < DRIVE_UNDER + (spec->under != NULL); drive++) {
-        /* By default a full host disk would silently pause the guest. */
         add_option(command, "-device",
                    "virtio-blk-device,id=blk%d,bus=virtio-mmio-bus.%d,drive=drive%d,"
-                   "write-cache=on,werror=report,rerror=report",
+                   "write-cache=on,werror=enospc,rerror=report",
                    drive, FIRST_BUS - drive - (drive == DRIVE_UNDER ? STREAM_BUSES : 0), drive);
     }
 }

@@ -6,6 +6,9 @@
 #define READ_SIZE (4 * KIB)
 /* A pause waits for the guest's writes to reach the host's disk. */
 #define TIMEOUT_MS 120000
+#define EVENTS_AT_ONCE 64
+/* For the rest of one that has begun to arrive. */
+#define EVENT_TIMEOUT_MS 5
 
 static int read_more(struct qmp *qmp, int64_t deadline, struct error *err)
 {
@@ -45,7 +48,23 @@ static int next_message(struct qmp *qmp, int64_t deadline, json_t **ret, struct 
     if (text_equal(json_get_text(*ret, "event", ""), "MIGRATION") &&
         text_equal(json_get_text(json_object_get(*ret, "data"), "status", ""), "completed"))
         qmp->loaded = true;
+    if (text_equal(json_get_text(*ret, "event", ""), "BLOCK_IO_ERROR") &&
+        text_equal(json_get_text(json_object_get(*ret, "data"), "action", ""), "stop"))
+        qmp->stalled = true;
     return 0;
+}
+
+void qmp_take_events(struct qmp *qmp)
+{
+    struct error ignored;
+
+    for (int i = 0; i < EVENTS_AT_ONCE; i++) {
+        auto_json json_t *message = NULL;
+
+        if ((!find_line_end(qmp) && io_wait(qmp->fd, POLLIN, deadline_after(0)) < 0) ||
+            next_message(qmp, deadline_after(EVENT_TIMEOUT_MS), &message, &ignored) < 0)
+            return;
+    }
 }
 
 /* Reads one message: 1 if it was the awaited reply, 0 if another. */

@@ -8,7 +8,8 @@ struct qmp {
     int fd;
     struct buffer input;
     int64_t last_id;
-    bool loaded; /* an event has said that the incoming state is in place */
+    bool loaded;  /* an event has said that the incoming state is in place */
+    bool stalled; /* one has said that a failed write has stopped the guest */
 };
 
 /* Takes a connection, and returns once QEMU accepts commands on it. */
@@ -24,3 +25,5 @@ int qmp_await(struct qmp *qmp, json_t **ret, struct error *err);
 /* Waits for that reply, or until fd is readable, which gives 1. */
 int qmp_await_or_readable(struct qmp *qmp, int fd, struct error *err);
 int qmp_await_loaded(struct qmp *qmp, struct error *err);
+/* Takes in the events that have arrived, and waits for none. */
+void qmp_take_events(struct qmp *qmp);

@@ -7,9 +7,6 @@
 #include "vmm/driver.h"
 #include "vmm/memory_image.h"
 
-#define MOST_VCPUS 64
-#define LEAST_MEMORY_MIB 64
-#define MOST_MEMORY_MIB (512 * 1024)
 /* Beyond the vCPUs: the threads that emulate devices and do their I/O. */
 #define EXTRA_CPU_PERCENT 50
 #define EXTRA_THREADS 128
@@ -126,11 +123,12 @@ static void append_log(struct vmm *vmm, struct error *err)
 
 static int check_spec(const struct vmm_spec *spec, struct error *err)
 {
-    if (spec->vcpus < 1 || spec->vcpus > MOST_VCPUS)
-        return error_say(err, EINVAL, "a VM has 1 to %d CPUs, not %d", MOST_VCPUS, spec->vcpus);
-    if (spec->memory_mib < LEAST_MEMORY_MIB || spec->memory_mib > MOST_MEMORY_MIB)
-        return error_say(err, EINVAL, "a VM has %d to %d MiB of memory, not %d", LEAST_MEMORY_MIB,
-                         MOST_MEMORY_MIB, spec->memory_mib);
+    if (spec->vcpus < 1 || spec->vcpus > MACHINE_MOST_VCPUS)
+        return error_say(err, EINVAL, "a VM has 1 to %d CPUs, not %d", MACHINE_MOST_VCPUS,
+                         spec->vcpus);
+    if (spec->memory_mib < MACHINE_LEAST_MEMORY_MIB || spec->memory_mib > MACHINE_MOST_MEMORY_MIB)
+        return error_say(err, EINVAL, "a VM has %d to %d MiB of memory, not %d",
+                         MACHINE_LEAST_MEMORY_MIB, MACHINE_MOST_MEMORY_MIB, spec->memory_mib);
     /* The engine may come from a snapshot that another host made. */
     if (engine_uses_kvm(spec->engine) && !accel_cpu_virtualizes())
         return error_say(err, ENOTSUP, "this VM needs KVM, and the CPU has no vmx or svm flag");
@@ -242,6 +240,16 @@ int vmm_resume(struct vmm *vmm, struct error *err)
     return vmm->driver->resume(vmm, err) < 0 ? error_wrap(err, "resume the VM") : 0;
 }
 
+bool vmm_can_stall(const struct vmm *vmm)
+{
+    return vmm->driver->has_stalled;
+}
+
+bool vmm_has_stalled(struct vmm *vmm)
+{
+    return vmm_can_stall(vmm) && vmm->driver->has_stalled(vmm);
+}
+
 int vmm_save_ahead(struct vmm *vmm, int folder)
 {
     struct error ignored;
@@ -267,6 +275,11 @@ int vmm_exit_fd(const struct vmm *vmm)
 int vmm_halt_fd(const struct vmm *vmm)
 {
     return console_halt_fd(vmm->console);
+}
+
+bool vmm_filesystem_has_failed(const struct vmm *vmm)
+{
+    return console_has_shown_failure(vmm->console);
 }
 
 void vmm_explain(struct vmm *vmm, struct error *ret)

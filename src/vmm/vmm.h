@@ -94,6 +94,12 @@ int vmm_limit(struct vmm *vmm, const struct vmm_rates *rates, struct error *err)
 int vmm_pause(struct vmm *vmm, struct error *err);
 int vmm_resume(struct vmm *vmm, struct error *err);
 
+/* Whether the VMM stops its guest at a write that finds the host's disk full, and repeats that
+ * write at vmm_resume. Otherwise the guest gets an I/O error. */
+bool vmm_can_stall(const struct vmm *vmm);
+/* Whether that has happened since the last vmm_resume. It never waits. */
+bool vmm_has_stalled(struct vmm *vmm);
+
 /* Does what it can of vmm_save while the guest still runs, to shorten its pause. Returns a
  * descriptor to pass as ahead, which is otherwise -1. */
 int vmm_save_ahead(struct vmm *vmm, int folder);
@@ -108,6 +114,8 @@ int vmm_exit_fd(const struct vmm *vmm);
 /* An eventfd that counts the times that the guest's console said that it has halted. A halt ends no
  * VMM, and under Firecracker neither does a power-off. Root in the guest can print the same. */
 int vmm_halt_fd(const struct vmm *vmm);
+/* Whether the console has shown FILESYSTEM_FAILURE_NOTICE. */
+bool vmm_filesystem_has_failed(const struct vmm *vmm);
 /* Why it exited, or why its guest is silent: the end of its log and console, made printable. The
  * reason is "vm_exited" if the guest ended it. */
 void vmm_explain(struct vmm *vmm, struct error *ret);

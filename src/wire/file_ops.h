@@ -9,7 +9,7 @@
 enum file_operation {
     LINK_FILE_STAT = 64,  /* answers FILE_ENTRY */
     LINK_FILE_LIST = 65,  /* answers FILE_ENTRY repeated, in several messages, then an end */
-    LINK_FILE_MKDIR = 66, /* these three answer nothing */
+    LINK_FILE_MKDIR = 66, /* these three answer only FILE_SYNCED */
     LINK_FILE_REMOVE = 67,
     LINK_FILE_RENAME = 68,
     /* These answer FILE_ENTRY, then send data and an end. */
@@ -21,6 +21,9 @@ enum file_operation {
     /* Answers nothing, then FILE_CHANGED and FILE_CHANGE for each change in a folder, with
      * FILE_ENTRY if the file is still there. */
     LINK_FILE_WATCH = 73,
+    /* Sets those of FILE_UID, FILE_GID and FILE_MODE that are given, and answers nothing. An agent
+     * that knows this also obeys FILE_ROOT. */
+    LINK_FILE_CHANGE = 74,
 };
 
 enum file_tag {
@@ -40,6 +43,10 @@ enum file_tag {
     FILE_PRIVILEGED = 13, /* no permission is checked, though what is made is the user's */
     FILE_DETAILED = 14,   /* entries get the tags from ENTRY_OWNER on */
     FILE_NOTE = 15,       /* of a write: repeated NAME=VALUE, kept as extended attributes */
+    FILE_DURABILITY = 20,
+    FILE_ROOT = 21, /* a mount point that stands for "/" in the path, and in each link on it */
+    FILE_UID = 22,
+    FILE_GID = 23,
 
     FILE_ENTRY = 32,     /* fields with the tags below */
     FILE_TRUNCATED = 33, /* a listing has reached a limit */
@@ -47,6 +54,13 @@ enum file_tag {
     FILE_BYTES_WRITTEN = 35,
     FILE_CHANGED = 36, /* a path within the watched folder */
     FILE_CHANGE = 37,
+    FILE_SYNCED = 38, /* the change is on the drive, so it needs no LINK_SYNC */
+};
+
+enum file_durability {
+    FILE_MAY_BE_LOST,
+    FILE_WHOLE_OR_LOST, /* the content reaches the drive before the name can */
+    FILE_KEPT,          /* and the agent syncs the change, if it has a cheaper way than LINK_SYNC */
 };
 
 enum file_change {

@@ -56,6 +56,9 @@ void link_free(struct link *link);
 
 int link_open(struct link *link, uint16_t operation, struct bytes request, struct stream **ret,
               struct error *err);
+/* The same, but it waits only so long for a guest that reads nothing. */
+int link_open_within(struct link *link, uint16_t operation, struct bytes request, int timeout_ms,
+                     struct stream **ret, struct error *err);
 /* Opens a stream, takes one MESSAGE_FIELDS into reply (which may be NULL) and closes it. */
 int link_call(struct link *link, uint16_t operation, struct bytes request, struct buffer *reply,
               int timeout_ms, struct error *err);

@@ -228,8 +228,8 @@ int link_connect(struct link *link, int fd, int timeout_ms, struct error *err)
     return 0;
 }
 
-static int open_stream(struct link *link, uint16_t operation, struct bytes request, int timeout_ms,
-                       struct stream **ret, struct error *err)
+int link_open_within(struct link *link, uint16_t operation, struct bytes request, int timeout_ms,
+                     struct stream **ret, struct error *err)
 {
     scoped_lock(&link->lock);
     struct link_frame frame = {.kind = KIND_OPEN, .detail = operation, .payload = request};
@@ -256,7 +256,7 @@ static int open_stream(struct link *link, uint16_t operation, struct bytes reque
 int link_open(struct link *link, uint16_t operation, struct bytes request, struct stream **ret,
               struct error *err)
 {
-    return open_stream(link, operation, request, OPEN_TIMEOUT_MS, ret, err);
+    return link_open_within(link, operation, request, OPEN_TIMEOUT_MS, ret, err);
 }
 
 int link_call(struct link *link, uint16_t operation, struct bytes request, struct buffer *reply,
@@ -266,7 +266,7 @@ int link_call(struct link *link, uint16_t operation, struct bytes request, struc
     auto_stream struct stream *stream = NULL;
     auto_buffer struct buffer unwanted = {0};
 
-    if (open_stream(link, operation, request, timeout_ms, &stream, err) < 0)
+    if (link_open_within(link, operation, request, timeout_ms, &stream, err) < 0)
         return error_pass(err);
     int type = stream_receive(stream, reply ? reply : &unwanted, deadline_left(deadline), err);
     if (type < 0)

@@ -36,3 +36,7 @@ enum guest_drive {
 #define GUEST_MAC "06:00:a9:fe:4d:02"
 #define GUEST_GATEWAY_MAC "06:00:a9:fe:4d:01"
 #define GUEST_TAP_NAME "tap0"
+
+#define MACHINE_MOST_VCPUS 64
+#define MACHINE_LEAST_MEMORY_MIB 64
+#define MACHINE_MOST_MEMORY_MIB (512 * 1024)

@@ -20,7 +20,7 @@ enum volume_tag {
     VOLUME_MOUNT = 2,
 };
 
-/* LINK_SYNC writes every filesystem's dirty data to its drive. */
+/* LINK_SYNC writes every filesystem's dirty data to its drive, and fails if some did not arrive. */
 enum sync_tag {
     SYNC_FOR_STOP = 1, /* first end all processes: SIGTERM, 2 s of grace, SIGKILL */
 };

@@ -1,13 +1,13 @@
 """Random work under kill -9, power cuts and a full disk, checked against what was acknowledged."""
 
-import contextlib
 import os
 import random
 import signal
 import subprocess
+import time
 
 import pytest
-from harness import scaled, wait_until
+from harness import VMM, scaled, wait_until
 from harness.settings import NESTED
 from harness.workload import Workload, meanwhile
 
@@ -26,39 +26,33 @@ def rounds_of(few, many):
     return [few, pytest.param(many, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])]
 
 
-@pytest.mark.parametrize("rounds", rounds_of(12, 50 if NESTED else 200))
-def test_kill_9_of_any_process_loses_nothing(make_server, rounds):
-    server = make_server()
-    work, chance = Workload(server, rounds), random.Random(rounds)
+class Faults:
+    """Each of its rounds does some work under one kind of fault, and checks what is left."""
 
-    def kill_one():
-        victims = sorted(
-            (p for p in server.processes() if p.name.startswith("berth")), key=lambda p: p.started
-        )
-        victim = chance.choice(victims)
+    def __init__(self, server, seed):
+        self.server, self.work, self.chance = server, Workload(server, seed), random.Random(seed)
+
+    def _moment(self):
+        return self.chance.uniform(0, scaled(0.15))
+
+    def _kill_one(self):
+        own = (p for p in self.server.processes() if p.name.startswith("berth"))
+        victim = self.chance.choice(sorted(own, key=lambda p: p.started))
         print("kill", victim.name)
-        if victim.pid == server.process.pid:
-            server.kill()
-            server.start()
+        if victim.pid == self.server.process.pid:
+            self.server.kill()
+            self.server.start()
         else:
             victim.kill()
             wait_until(lambda: not victim.alive())
 
-    for _ in range(rounds):
-        with meanwhile(chance.uniform(0, scaled(0.15)), kill_one):
-            work.step()
-        work.check()
-    finish(work)
-    assert work.refusals <= rounds // 10
+    def kill(self):
+        with meanwhile(self._moment(), self._kill_one):
+            self.work.step()
+        self.work.check()
 
-
-@pytest.mark.parametrize("rounds", rounds_of(3, 25))
-def test_a_power_cut_loses_nothing(make_server, rounds):
-    server = make_server(disk=("ext4", 4096))
-    work, chance = Workload(server, rounds), random.Random(rounds)
-    os.sync()
-
-    def cut():
+    def _cut(self):
+        server = self.server
         # Without power nothing answers, but here the API would live to report the dead disk.
         (api,) = (child for child in server.children() if "api" in child.name)
         api.kill(signal.SIGSTOP)
@@ -73,35 +67,68 @@ def test_a_power_cut_loses_nothing(make_server, rounds):
         server.disk.mount()
         server.start()
 
-    for _ in range(rounds):
-        for _ in range(3):
+    def cut_power(self):
+        self.work.step()
+        self.work.step_into_power_cut(self._moment(), self._cut)
+        self.work.check()
+
+    def fill_disk(self):
+        """No guest is restarted: one that was would fail the check of its memory."""
+        work, disk = self.work, self.server.disk
+        disk.fill(self.chance.choice([0, 0, 1 << 20, 24 << 20, 70 << 20]))
+        if VMM == "firecracker":
+            # It cannot stall a write, so its keeper needs a moment to see the disk.
+            time.sleep(scaled(0.3))
+        with meanwhile(self.chance.uniform(0.1, 1), disk.make_room):
             work.step()
-            work.check()
-        work.step()
-        work.step_into_power_cut(chance.uniform(0, scaled(0.15)), cut)
+        wait_until(
+            lambda: all(box["state_reason"] != "host_disk_full" for box in work.api.sandboxes()),
+            "the guests to go on",
+        )
         work.check()
-    finish(work)
+        assert all(box["state_reason"] != "filesystem_failed" for box in work.api.sandboxes())
 
 
-@pytest.mark.parametrize("rounds", rounds_of(4, 40))
-def test_a_full_host_disk_loses_nothing(make_server, rounds):
-    server = make_server(disk=("ext4", 3072))
-    work, chance = Workload(server, rounds), random.Random(rounds)
-    filler = server.home / "filler"
-
+@pytest.mark.parametrize("rounds", rounds_of(12, 50 if NESTED else 200))
+def test_kill_9_of_any_process_loses_nothing(make_server, rounds):
+    faults = Faults(make_server(), rounds)
     for _ in range(rounds):
-        work.step()
-        # The guest's journal may have failed in the last round, which only a write shows.
-        work.restart_those_with_failed_writes()
-        work.check()
-        with filler.open("wb") as file:
-            free = os.statvfs(filler)
-            room = chance.choice([0, 0, 1 << 20, 70 << 20])
-            with contextlib.suppress(OSError):
-                os.posix_fallocate(file.fileno(), 0, free.f_bavail * free.f_frsize - room)
-        work.step()
-        filler.unlink()
-        work.restart_those_with_failed_writes()
-        work.check()
-    finish(work)
-    assert work.refusals or rounds < 10
+        faults.kill()
+    finish(faults.work)
+    assert faults.work.refusals <= rounds // 10
+
+
+def test_a_power_cut_loses_nothing(make_server):
+    faults = Faults(make_server(disk=("ext4", 4096)), 3)
+    os.sync()
+    for _ in range(3):
+        for _ in range(3):
+            faults.work.step()
+            faults.work.check()
+        faults.cut_power()
+    finish(faults.work)
+
+
+def test_a_full_host_disk_loses_nothing(make_server):
+    faults = Faults(make_server(disk=("ext4", 3072)), 4)
+    for _ in range(4):
+        faults.work.step()
+        faults.work.check()
+        faults.fill_disk()
+    finish(faults.work)
+
+
+# 1,000 rounds in all, or 30 in the emulated host.
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("seed", range(1 if NESTED else 10))
+def test_kills_power_cuts_and_full_disks_in_any_order_lose_nothing(make_server, seed):
+    faults = Faults(make_server(disk=("ext4", 4096)), f"mixed {seed}")
+    kills, fills, cuts = (15, 10, 5) if NESTED else (65, 28, 7)
+    rounds = [faults.kill] * kills + [faults.fill_disk] * fills + [faults.cut_power] * cuts
+    faults.chance.shuffle(rounds)
+    os.sync()
+    for fault in rounds:
+        print("round:", fault.__name__)
+        fault()
+    finish(faults.work)

@@ -2,11 +2,13 @@
  * in this process, where the sanitizers see them; tests/e2e/test_files.py covers the behaviour. */
 
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "base/thread.h"
 #include "base/unix_socket.h"
 #include "guest/file_request.h"
 #include "guest/files.h"
+#include "guest/tar.h"
 #include "keeper/files.h"
 #include "unit.h"
 
@@ -150,6 +152,68 @@ static void a_tree_survives_packing_and_unpacking(void **state)
     assert_int_equal(ask("file.stat", "copy", NULL), -ENOENT);
 }
 
+static int sync_count;
+
+static int count_sync(struct stream *stream, struct bytes request, struct error *err)
+{
+    sync_count++;
+    return stream_reply(stream, bytes_of(NULL, 0), err);
+}
+
+static void add_entry(struct buffer *archive, enum tar_type type, const char *path,
+                      const char *text)
+{
+    struct tar_entry entry = {type, path, type == TAR_FILE ? "" : text, 0755,
+                              .size = type == TAR_FILE ? (int64_t)strlen(text) : 0};
+
+    tar_append_header(archive, &entry);
+    buffer_append(archive, bytes_of(text, entry.size));
+    while (archive->len % TAR_BLOCK)
+        buffer_append_integer(archive, 1, 0);
+}
+
+static void assert_holds(const char *path, const char *text)
+{
+    auto_buffer struct buffer content = {0};
+    struct error err;
+
+    assert_int_equal(file_read(AT_FDCWD, path, KIB, &content, &err), 0);
+    assert_string_equal(buffer_text(&content), text);
+}
+
+static void an_archive_keeps_its_order_and_takes_one_sync(void **state)
+{
+    auto_buffer struct buffer archive = {0};
+    struct stat status;
+
+    add_entry(&archive, TAR_FILE, "one/twice", "first");
+    add_entry(&archive, TAR_HARD_LINK, "one/early", "one/twice");
+    add_entry(&archive, TAR_FILE, "one/twice", "second");
+    add_entry(&archive, TAR_FILE, "two/replaced", "by a link");
+    add_entry(&archive, TAR_SYMLINK, "two/replaced", "../one/twice");
+    add_entry(&archive, TAR_SYMLINK, "way", "one");
+    add_entry(&archive, TAR_FILE, "way/a", "in one");
+    add_entry(&archive, TAR_SYMLINK, "way", "two");
+    add_entry(&archive, TAR_FILE, "way/b", "in two");
+    for (int i = 0; i < 2100; i++) {
+        auto_free char *path = text_format("many/%d/%d", i / 700, i);
+        add_entry(&archive, TAR_FILE, path, path);
+    }
+    buffer_append(&archive, bytes_of((uint8_t[2 *TAR_BLOCK]){0}, 2 * (size_t)TAR_BLOCK));
+
+    sync_count = 0;
+    upload("file.write", "alone", bytes_of_text("the agent syncs this by itself"));
+    assert_int_equal(sync_count, 0);
+    upload("file.unpack", ".", buffer_bytes(&archive));
+    assert_int_equal(sync_count, 1);
+    assert_holds("one/early", "first");
+    assert_holds("two/replaced", "second");
+    assert_true(lstat("two/replaced", &status) == 0 && S_ISLNK(status.st_mode));
+    assert_holds("one/a", "in one");
+    assert_holds("two/b", "in two");
+    assert_holds("many/2/2099", "many/2/2099");
+}
+
 static int lie_about_path(struct stream *stream, struct bytes request, struct error *err)
 {
     auto_buffer struct buffer reply = {0};
@@ -200,14 +264,22 @@ int main(void)
                                                          {LINK_FILE_READ, never_stop},
                                                          {LINK_FILE_MKDIR, never_answer},
                                                          {0}};
-    const struct link_handler *honest[] = {file_handlers, NULL};
+    static const struct link_handler sync_handlers[] = {{LINK_SYNC, count_sync}, {0}};
+    const struct link_handler *honest[] = {file_handlers, sync_handlers, NULL};
     const struct link_handler *lying[] = {lying_handlers, NULL};
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate_setup_teardown(a_tree_survives_packing_and_unpacking, set_up,
                                                  tear_down, honest),
+        cmocka_unit_test_prestate_setup_teardown(an_archive_keeps_its_order_and_takes_one_sync,
+                                                 set_up, tear_down, honest),
         cmocka_unit_test_prestate_setup_teardown(lies_are_errors, set_up, tear_down, lying),
     };
 
+    struct rlimit files;
+
+    /* As the agent does, for the files of a batch. */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     (void)signal(SIGPIPE, SIG_IGN);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

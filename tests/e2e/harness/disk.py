@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import os
 import struct
@@ -53,6 +54,17 @@ class Disk:
             return subprocess.run(["umount", self.folder], capture_output=True).returncode == 0
 
         wait_until(done, "the disk to be free")
+
+    def fill(self, leaving: int = 0) -> None:
+        """Takes all the room but so many bytes, at once."""
+        with (self.folder / "filler").open("ab", buffering=0) as file:
+            free = os.statvfs(self.folder)
+            with contextlib.suppress(OSError):
+                size = free.f_bavail * free.f_frsize - leaving
+                os.posix_fallocate(file.fileno(), file.tell(), size)
+
+    def make_room(self) -> None:
+        (self.folder / "filler").unlink()
 
     def cut_power(self) -> None:
         """On ext4: what has not reached the device never will, and all later I/O fails."""

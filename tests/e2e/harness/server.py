@@ -76,6 +76,7 @@ class Server:
         self.disk = self.cgroup = None
         self.process: subprocess.Popen[bytes] | None = None
         self.extra_env = dict(env or {})
+        self.wrapper: list[str] = []  # a command that the server is started through
         self._logs = scratch / "logs"
         self._seen: set[Process] = set()
         self._clients: list[subprocess.Popen[Any]] = []
@@ -116,7 +117,7 @@ class Server:
 
     def _launch(self, command: str, *own_flags: str) -> None:
         wrapper = self.cgroup.wrapper() if self.cgroup else []
-        argv = [*wrapper, str(BERTH), command, *own_flags, *self.flags]
+        argv = [*wrapper, *self.wrapper, str(BERTH), command, *own_flags, *self.flags]
         process = self.process = start_daemon(
             self.namespace, argv, self.environment(local=True), self._logs / "serve.log"
         )

@@ -1,5 +1,6 @@
 """Random work on a server, and what it may hold afterwards by what was acknowledged."""
 
+import base64
 import contextlib
 import random
 import threading
@@ -10,12 +11,18 @@ from dataclasses import dataclass, replace
 import requests
 
 from .api import ApiError
+from .images import layer, member
 from .settings import wait_until
 
 MOST_SANDBOXES = 3
 MOST_SNAPSHOTS = 3
 # Each is written to the disk and to memory. The command can be run twice with no harm.
 WRITE = "cd /root; echo $0 >new && sync new && mv new mark && sync && echo $0 >/dev/shm/mark"
+# What berth writes, with no sync by the guest. Each file holds one word, so many times.
+FILES = ("a", "b", "c")
+REPEATS = 300
+READ = """echo "$(cat /root/mark),$(cat /dev/shm/mark)"
+cd /root; for name in a b c; do cat put/$name || printf none; echo; done"""
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,11 @@ class Known:
     disk: frozenset = frozenset({""})
     memory: frozenset = frozenset({""})
     state: str = "running"
+    files: tuple = (frozenset({"none"}),) * len(FILES)
+
+    def either(self, other):
+        files = tuple(map(frozenset.union, self.files, other.files))
+        return Known(self.disk | other.disk, self.memory | other.memory, "", files)
 
     def rebooted(self):
         return replace(self, memory=self.memory | {""})
@@ -35,7 +47,7 @@ class Workload:
         self.server, self.api, self.patience = server, server.api, patience
         self.random = random.Random(seed)
         self.sandboxes, self.snapshots = {}, {}
-        self.refusals, self.restarted, self.touched = 0, set(), None
+        self.refusals, self.touched = 0, None
 
     def insist(self, method, path, body=None):
         """The answer to a request that is repeated, under one key, for as long as that is asked."""
@@ -88,6 +100,30 @@ class Workload:
             if self.api.run(box, ["sh", "-c", WRITE, *word]).exit_code == 0:
                 self.sandboxes[box] = replace(old, disk=word, memory=word)
 
+    def _send_files(self, box, way, content):
+        route, encoded = f"/v1/sandboxes/{box}/files", base64.b64encode(content).decode()
+        if way == "content":
+            query = {"path": "/root/put/a", "parents": "true"}
+            return self.api.request("PUT", f"{route}/content", params=query, data=content)
+        if way == "batch":
+            entries = [{"path": f"/root/put/{name}", "data_base64": encoded} for name in FILES]
+            body = {"entries": entries, "parents": True}
+            return self.api.request("POST", f"{route}:write_batch", json=body)
+        archive = layer(*(member(name, content) for name in FILES))
+        return self.api.request(
+            "PUT", f"{route}/archive", params={"path": "/root/put"}, data=archive
+        )
+
+    def put(self, box):
+        word, old = uuid.uuid4().hex, self.sandboxes[box]
+        way = self.random.choice(["content", "batch", "archive"])
+        count = 1 if way == "content" else len(FILES)
+        new = replace(old, files=(frozenset({word}),) * count + old.files[count:])
+        self.sandboxes[box] = replace(old.either(new), state=old.state)
+        with contextlib.suppress(requests.RequestException):
+            if self._send_files(box, way, word.encode() * REPEATS).ok:
+                self.sandboxes[box] = new
+
     def move(self, box, action, state):
         old = self.sandboxes[box]
         moved = self.operate("POST", f"/v1/sandboxes/{box}:{action}")
@@ -104,9 +140,7 @@ class Workload:
     def roll_back(self, box, snapshot):
         old, new = self.sandboxes[box], replace(self.snapshots[snapshot], state="running")
         done = self.operate("POST", f"/v1/sandboxes/{box}:rollback", {"snapshot_name": snapshot})
-        self.sandboxes[box] = (
-            new if done else Known(old.disk | new.disk, old.memory | new.memory, "")
-        )
+        self.sandboxes[box] = new if done else old.either(new)
 
     def delete(self, box):
         assert self.operate("DELETE", f"/v1/sandboxes/{box}")
@@ -122,7 +156,8 @@ class Workload:
         box = self.random.choice(list(self.sandboxes))
         known = self.sandboxes[box]
         moves = [("suspend", "suspended"), ("pause", "paused")]
-        choices = [(self.write, box)] * 3 + [(self.move, box, *move) for move in moves]
+        choices = [(self.write, box)] * 2 + [(self.put, box)] * 3
+        choices += [(self.move, box, *move) for move in moves]
         choices += [(self.delete, box)] if len(self.sandboxes) > 1 else []
         choices += [(self.move, box, "stop", "stopped")] if self.random.random() < 0.3 else []
         choices += [(self.snapshot, box)] * 2 if len(self.snapshots) < MOST_SNAPSHOTS else []
@@ -153,13 +188,6 @@ class Workload:
             self.sandboxes[self.touched] = replace(known, state="")
         self.lose_vms()
 
-    def restart_those_with_failed_writes(self):
-        """After an I/O error a guest shuts its filesystem down, and a boot recovers it."""
-        for box, known in list(self.sandboxes.items()):
-            if len(known.disk) > 1 and (box, known.disk) not in self.restarted:
-                self.restarted.add((box, known.disk))
-                self.move(box, "stop", "stopped")
-
     def check(self):
         """Leaves every sandbox running."""
         wait_until(self.server.ready, "the server")
@@ -171,9 +199,12 @@ class Workload:
         for box, known in self.sandboxes.items():
             assert known.state in ("", self.api.sandbox(box)["state"])
             self.api.act(box, "start")
-            script = 'echo "$(cat /root/mark),$(cat /dev/shm/mark)"'
-            disk, memory = self.api.output(box, script).strip().split(",")
+            marks, *files = self.api.output(box, READ).splitlines()
+            disk, memory = marks.split(",")
             assert disk in known.disk and memory in known.memory, (box, known, disk, memory)
+            for content, words in zip(files, known.files, strict=True):
+                whole = {word if word == "none" else word * REPEATS for word in words}
+                assert content in whole, (box, words, len(content), content[:40])
             self.sandboxes[box] = replace(known, state="running")
 
     def check_snapshots(self):
