@@ -4,21 +4,24 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "control/access.h"
 #include "wire/channel.h"
 
 #define PULSE_MS 1000
 #define FRAME_TIMEOUT_MS (300 * 1000)
 #define PIECE_LIMIT (256 * KIB)
-/* A job holds off all collection, so it must end. */
+/* A job keeps what it uses from being collected, so it must end. */
 #define JOB_LIMIT_HOURS 6
 
 /* Of the job on this thread. */
-static _Thread_local int64_t job_deadline = FOREVER;
+static _Thread_local int64_t job_deadline = FOREVER, next_token_check;
 
 int job_begin(const struct job *job, struct error *err)
 {
     if (job->name && (job_check_name(job->name, err) < 0 ||
                       control_check_template_change(job->caller, job->name, err) < 0))
+        return error_pass(err);
+    if (control_check_room_for_template(job->control, job->caller, err) < 0)
         return error_pass(err);
     job_deadline = deadline_after(JOB_LIMIT_HOURS * 3600 * 1000);
     return job_stream(job, "cache.hold", json_object(), NULL, err);
@@ -37,7 +40,15 @@ int job_say(const struct job *job, struct error *err, const char *format, ...)
 
 int job_await(const struct job *job, int fd, struct error *err)
 {
+    struct credential credential = job->caller->credential;
+
     while (deadline_left(job_deadline)) {
+        /* A job may have no connection that a revocation could cut. */
+        if (!deadline_left(next_token_check)) {
+            next_token_check = deadline_after(PULSE_MS / 2);
+            if (control_check_credential(job->control, &credential, err) == -EACCES)
+                return error_pass(err);
+        }
         if (io_wait(fd, POLLIN, deadline_after(PULSE_MS)) != -ETIMEDOUT)
             return 0;
         if (job->report(job->context, NEWS_PULSE, bytes_of(NULL, 0), err) < 0)

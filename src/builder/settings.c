@@ -113,5 +113,8 @@ int job_publish(const struct job *job, json_t *template, const json_t *labels, j
     if (json_object_get(template, "start") &&
         job_say(job, err, "Booting it, and waiting for its start command to be ready") < 0)
         return error_pass(err);
-    return job_call(job, "template.add", json_pack("{sO}", "template", template), ret, err);
+    if (job_call(job, "template.add", json_pack("{sO}", "template", template), ret, err) < 0)
+        return error_pass(err);
+    control_measure_templates(job->control, job->caller->project);
+    return 0;
 }

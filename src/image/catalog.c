@@ -34,6 +34,17 @@ int catalog_check_name(const char *kind, const char *name, struct error *err)
     return 0;
 }
 
+int catalog_check_images(const json_t *template, struct error *err)
+{
+    const json_t *under = json_object_get(template, "under");
+
+    if (!digest_is_valid(json_get_text(template, "image", NULL)) ||
+        (under && !digest_is_valid(json_string_value(under))))
+        return error_refuse(err, EINVAL, "bad_value",
+                            "image and under must each be 64 lower-case hex digits");
+    return 0;
+}
+
 static json_t *template_digest(const json_t *template)
 {
     static const char *const parts[] = {"image",   "under", "env",      "user",

@@ -58,6 +58,9 @@ int catalog_remove_template(int node_dir, const char *project, const char *name,
 void catalog_expire(int node_dir);
 int catalog_check_name(const char *kind, const char *name, struct error *err);
 
+/* Refuses a template whose image or under is no asset's name. */
+int catalog_check_images(const json_t *template, struct error *err);
+
 /* Its {image, under?}. */
 static inline json_t *template_images(const json_t *template)
 {

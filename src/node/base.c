@@ -3,27 +3,81 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "base/share.h"
 #include "base/unix_socket.h"
+#include "node/pins.h"
 #include "node/startup.h"
 #include "snapshot/snapshot.h"
 
 #define BASES_KEPT 16
-/* Each takes a core for seconds, and many would starve the sandboxes. */
-#define BOOTS_AT_ONCE 2
+/* Each takes a core for seconds, and many would starve the sandboxes. One project's share is 2. */
+#define BOOTS_AT_ONCE 3
 /* If a base that is newer than this does not load, another boot would not help. */
 #define REMAKE_AFTER_MS (10 * 60 * 1000)
 
+/* A base that is being made. */
+struct making {
+    const struct base *base;
+    bool is_booting; /* as against running the template's commands */
+    LIST_ENTRY(making) link;
+};
+
 static _Atomic int64_t first_boot_ms = INT64_MAX;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static LIST_HEAD(, making) makings;
+
+static bool may_boot(const struct base *base)
+{
+    const struct making *other;
+    int own = 0, total = 0;
+
+    LIST_FOREACH(other, &makings, link)
+    {
+        if (text_equal(other->base->path, base->path))
+            return false;
+        total += other->is_booting;
+        own += other->is_booting && text_equal(other->base->project, base->project);
+    }
+    return share_admits(own, total, BOOTS_AT_ONCE);
+}
+
+/* Waits for a turn to boot, and for another making of the same base to end. */
+static void begin_making(struct making *making, const struct base *base)
+{
+    scoped_lock(&lock);
+
+    while (!may_boot(base))
+        pthread_cond_wait(&changed, &lock);
+    *making = (struct making){base, true};
+    LIST_INSERT_HEAD(&makings, making, link);
+}
+
+/* The template's own commands can take very long, and must hold up no other boot. */
+static void end_turn(struct making *making)
+{
+    scoped_lock(&lock);
+    making->is_booting = false;
+    pthread_cond_broadcast(&changed);
+}
+
+static void end_making(struct making *making)
+{
+    scoped_lock(&lock);
+    LIST_REMOVE(making, link);
+    pthread_cond_broadcast(&changed);
+}
 
 struct base base_for(const char *project, const json_t *machine)
 {
     auto_free char *canonical = json_dumps(machine, JSON_COMPACT | JSON_SORT_KEYS);
     auto_free char *key = text_format("%s\n%s", project, canonical);
     char digest[DIGEST_SIZE];
-    struct base base;
+    struct base base = {.project = project};
 
     digest_of(bytes_of_text(key), digest);
     (void)snprintf(base.path, sizeof(base.path), BASES_FOLDER "/%s", digest);
+    pins_add_name(digest);
     return base;
 }
 
@@ -39,9 +93,10 @@ static int64_t edition_of(const struct node *node, const struct base *base)
     return json_get_integer(manifest, "created_at_ms", 0);
 }
 
-static int boot_and_save(const struct node *node, struct slot *slot, const struct base *base,
+static int boot_and_save(const struct node *node, struct slot *slot, struct making *making,
                          json_t *machine, int64_t replaced, struct error *err)
 {
+    const struct base *base = making->base;
     auto_json json_t *arguments = json_pack("{s:O}", "machine", machine);
     auto_fd int bases = folder_make(node->dir, BASES_FOLDER, 0700, err);
 
@@ -51,6 +106,7 @@ static int boot_and_save(const struct node *node, struct slot *slot, const struc
     slot->keeper = keeper_start(node, slot->dir, arguments, err);
     if (slot->keeper < 0)
         return error_pass(err);
+    end_turn(making);
     startup_warm_up(slot->dir);
     if (startup_run(slot->dir, json_object_get(machine, "template"), true, err) < 0 ||
         keeper_call(slot->dir, "vm.snapshot", NULL, NULL, err) < 0)
@@ -66,6 +122,8 @@ static int boot_and_save(const struct node *node, struct slot *slot, const struc
                          err) < 0) &&
         err->code != ENOTEMPTY)
         return error_pass(err);
+    if (snapshot_seal(node->dir, base->path, err) < 0)
+        log_warning("add the checksums of %s: %s", base->path, err->text);
     return 0;
 }
 
@@ -89,7 +147,7 @@ static void evict_least_recently_used(const struct node *node)
         log_warning("%s", err.text);
 }
 
-static int boot(const struct node *node, const struct base *base, json_t *machine, int64_t replaced,
+static int boot(const struct node *node, struct making *making, json_t *machine, int64_t replaced,
                 struct error *err)
 {
     struct slot slot;
@@ -103,7 +161,7 @@ static int boot(const struct node *node, const struct base *base, json_t *machin
         first_boot_ms = clock_wall_ms();
     if (slot_make(node, &slot, err) < 0)
         return error_pass(err);
-    int result = boot_and_save(node, &slot, base, machine, replaced, err);
+    int result = boot_and_save(node, &slot, making, machine, replaced, err);
     slot_discard(node, &slot);
     if (result < 0)
         return error_wrap(err, "boot template %s", template);
@@ -111,45 +169,19 @@ static int boot(const struct node *node, const struct base *base, json_t *machin
     return 0;
 }
 
-static pthread_mutex_t boots_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t boot_ended = PTHREAD_COND_INITIALIZER;
-static const char *booting[BOOTS_AT_ONCE];
-
-/* Waits for a free place, and for another boot of the same base to end. A start command can take
- * very long, so such a boot leaves the first place to others. */
-static const char **await_turn(const struct base *base, bool has_start)
-{
-    scoped_lock(&boots_lock);
-
-    for (;; pthread_cond_wait(&boot_ended, &boots_lock)) {
-        const char **place = NULL;
-        bool is_taken = false;
-
-        for (size_t i = 0; i < BOOTS_AT_ONCE; i++) {
-            place = booting[i] || (has_start && !i) ? place : &booting[i];
-            is_taken |= text_equal(booting[i], base->path);
-        }
-        if (place && !is_taken) {
-            *place = base->path;
-            return place;
-        }
-    }
-}
-
 /* Boots unless another call has made a base meanwhile, in place of that edition. */
 static int replace(const struct node *node, const struct base *base, json_t *machine,
                    int64_t edition, struct error *err)
 {
-    const char **place =
-        await_turn(base, json_object_get(json_object_get(machine, "template"), "start") != NULL);
+    struct making making;
+
+    begin_making(&making, base);
     int64_t found = edition_of(node, base);
 
     if (found && found == edition)
         log_warning("a boot snapshot no longer loads: %s", err->text);
-    int result = found && found != edition ? 0 : boot(node, base, machine, edition, err);
-    scoped_lock(&boots_lock);
-    *place = NULL;
-    pthread_cond_broadcast(&boot_ended);
+    int result = found && found != edition ? 0 : boot(node, &making, machine, edition, err);
+    end_making(&making);
     return result;
 }
 

@@ -7,6 +7,7 @@
 
 struct base {
     char path[sizeof(BASES_FOLDER "/") + DIGEST_SIZE]; /* in the node's folder */
+    const char *project;                               /* borrowed */
 };
 
 /* Where the base for this project and machine is, or would be. */

@@ -16,6 +16,8 @@
 #include "snapshot/snapshot.h"
 
 #define EXPORT_TIMEOUT_MS 60000
+/* Tells its slot from those of warm VMs and helpers, which no caller may reach. */
+#define BENCH_MARK "bench"
 
 static int make_disk(const struct node *node, const json_t *request, const json_t *machine, int dir,
                      struct error *err)
@@ -41,6 +43,7 @@ static int run_bench(struct sandbox *stand_in, struct slot *slot, struct call *c
                         json_object_get(request, "images"), json_object_get(request, "resources"),
                         &machine, err) < 0 ||
         capacity_admit(stand_in, machine, err) < 0 ||
+        file_replace(slot->dir, BENCH_MARK, bytes_of_text(""), 0600, SURVIVES_CRASH, err) < 0 ||
         make_disk(node, request, machine, slot->dir, err) < 0)
         return error_pass(err);
     json_object_set_new(machine, "builds", json_true());
@@ -78,7 +81,11 @@ int bench_folder(const struct node *node, const json_t *request, struct error *e
 
     if (request_id(request, "bench", &id, err) < 0)
         return error_pass(err);
-    return folder_open(node->pool_dir, id.text, err);
+
+    auto_fd int folder = folder_open(node->pool_dir, id.text, err);
+    if (folder >= 0 && !file_exists(folder, BENCH_MARK))
+        return error_refuse(err, EINVAL, "bad_value", "bench names no VM of a build");
+    return folder < 0 ? folder : take_fd(&folder);
 }
 
 static int keep_step(void *node, struct call *call, struct error *err)

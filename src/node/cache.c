@@ -5,13 +5,13 @@
 #include <stdio.h>
 #include <sys/queue.h>
 
+#include "base/share.h"
 #include "base/thread.h"
 #include "node/calls.h"
 #include "node/slot.h"
 
 #define PIECE_SIZE (256 * KIB)
 #define JOB_LIMIT 16
-#define PROJECT_JOB_LIMIT 8
 #define FRAME_TIMEOUT_MS (15 * 60 * 1000)
 /* A client sends an image's layers before the job that uses them begins. */
 #define GRACE_S 600
@@ -256,7 +256,7 @@ static int forget_project(void *context, struct call *call, struct error *err)
 static bool enlist(struct job *job)
 {
     scoped_lock(&lock);
-    if (job_count == JOB_LIMIT || jobs_of(job->project) == PROJECT_JOB_LIMIT)
+    if (!share_admits(jobs_of(job->project), job_count, JOB_LIMIT))
         return false;
     job_count++;
     TAILQ_INSERT_TAIL(&jobs, job, link);
@@ -279,16 +279,14 @@ static int hold(void *context, struct call *call, struct error *err)
     if (!enlist(&job))
         return error_refuse(
             err, EAGAIN, "too_many",
-            "the server runs %d imports and builds at once, and %d for a project; try again",
-            JOB_LIMIT, PROJECT_JOB_LIMIT);
-    collect_hold_off();
+            "the project has its share of the %d imports and builds that run at once; try again",
+            JOB_LIMIT);
     int result = call_reply(call, err);
     if (result >= 0)
         (void)io_wait(call->fd, POLLIN, FOREVER);
-    collect_allow();
     discharge(&job);
     (void)trim(node, node->config->cache_mib * MIB, GRACE_S);
-    collect_if_quiet(node);
+    collect_now(node);
     return result;
 }
 

@@ -24,17 +24,11 @@ extern const struct call_handler shared_collect_calls[];
 extern const struct call_handler shared_sandbox_calls[];
 extern const struct call_handler shared_snapshot_calls[];
 
-/* Around a call that may make a sandbox or a snapshot depend on an asset. */
-void collect_hold_off(void);
-void collect_allow(void);
-/* Removes what nothing needs, unless that would mean waiting. */
-void collect_if_quiet(const struct node *node);
+/* Removes what nothing needs. A failure is left for the next node.collect. */
+void collect_now(const struct node *node);
 
 /* Adds to a set the strings by which a document may name an asset or an engine. */
 void collect_add_strings(json_t *value, json_t *set);
-
-/* Removes what a backup that was cut off has left. */
-void staging_clear(const struct node *node);
 
 /* The folder of the request's bench. */
 int bench_folder(const struct node *node, const json_t *request, struct error *err);

@@ -57,23 +57,30 @@ static void count_in(struct sandbox *sandbox, int64_t memory_mib, bool is_starti
     sandbox->is_starting = is_starting;
 }
 
-static int check_disk(const struct node *node, struct error *err)
+struct headroom capacity_measure_disk(const struct node *node)
 {
     struct statvfs disk;
 
     if (fstatvfs(node->dir, &disk) < 0)
-        return 0;
+        return (struct headroom){0, INT64_MAX};
 
     int64_t share =
         (int64_t)min_size(disk.f_blocks * disk.f_frsize / DISK_RESERVE_SHARE, MOST_DISK_RESERVE);
     int64_t reserve = node->config->disk_reserve_mib ? node->config->disk_reserve_mib * MIB
                       : share < LEAST_DISK_RESERVE   ? LEAST_DISK_RESERVE
                                                      : share;
-    if ((int64_t)(disk.f_bavail * disk.f_frsize) < reserve)
+    return (struct headroom){reserve, (int64_t)(disk.f_bavail * disk.f_frsize) - reserve};
+}
+
+static int check_disk(const struct node *node, struct error *err)
+{
+    struct headroom disk = capacity_measure_disk(node);
+
+    if (disk.room_bytes < 0)
         return error_refuse(err, EAGAIN, "no_capacity",
                             "the host's disk has under %lld MiB free; delete sandboxes, make room, "
                             "or lower disk-reserve",
-                            (long long)(reserve / MIB));
+                            (long long)(disk.reserve_bytes / MIB));
     return 0;
 }
 

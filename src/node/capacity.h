@@ -10,6 +10,7 @@ struct headroom {
 
 /* Looks at the host again. Admission goes by the latest look. */
 struct headroom capacity_measure(const struct config *config);
+struct headroom capacity_measure_disk(const struct node *node);
 /* Whether there is room for what can wait: the pool, and sandboxes that pressure has suspended. */
 bool capacity_is_ample(void);
 

@@ -1,32 +1,22 @@
-/* node.collect: removes the bases, assets and engines that nothing needs, and seals snapshots.
+/* node.collect: removes the bases, assets and engines that nothing needs.
  *
- * A thing is needed if a document names it. Every string of a document counts, so a field that is
- * added later protects its asset without this file knowing of it. */
+ * A thing is needed if it is pinned or a document names it. Every string of a document counts, so a
+ * field that is added later protects its asset without this file knowing of it. */
 #include <sys/file.h>
 
-#include "base/log.h"
 #include "image/catalog.h"
 #include "node/calls.h"
 #include "node/machine.h"
+#include "node/pins.h"
+#include "node/sealer.h"
 #include "node/shared.h"
+#include "node/staging.h"
 #include "snapshot/snapshot.h"
 
-#define QUIET_TIMEOUT_S 10
 #define DOCUMENT_DEPTH 3
 #define UNUSED_MS 3600000
 
-/* Readers come first, so a collection that waits holds up no create. */
-static pthread_rwlock_t references = PTHREAD_RWLOCK_INITIALIZER;
-
-void collect_hold_off(void)
-{
-    pthread_rwlock_rdlock(&references);
-}
-
-void collect_allow(void)
-{
-    pthread_rwlock_unlock(&references);
-}
+static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
 
 void collect_add_strings(json_t *value, json_t *set)
 {
@@ -134,7 +124,6 @@ static int find_garbage(const struct node *node, json_t *garbage, struct error *
     auto_json json_t *needed = json_object();
     int dir = node->dir;
 
-    json_array_clear(garbage);
     if (add_current(node, needed, err) < 0)
         return error_pass(err);
     add_outdated_bases(node, needed, garbage);
@@ -147,79 +136,59 @@ static int find_garbage(const struct node *node, json_t *garbage, struct error *
     return 0;
 }
 
-static int remove_garbage(const struct node *node, json_t *garbage, int64_t *freed,
-                          struct error *err)
+static int remove_garbage(const struct node *node, int64_t *freed, struct error *err)
 {
-    if (find_garbage(node, garbage, err) < 0)
-        return error_pass(err);
-    for (size_t i = 0; i < json_array_size(garbage); i++) {
+    auto_json json_t *garbage = json_array();
+    int result = find_garbage(node, garbage, err);
+
+    for (size_t i = 0; result >= 0 && i < json_array_size(garbage); i++) {
         const char *path = json_string_value(json_array_get(garbage, i));
 
+        if (!pins_begin_removal(strchr(path, '/') + 1))
+            continue;
         *freed += storage_exclusive_bytes(node->dir, path);
-        if (tree_remove(node->dir, path, err) < 0)
-            return error_pass(err);
+        result = tree_remove(node->dir, path, err);
+        pins_end_removal();
     }
-    return 0;
+    return result;
 }
 
-/* The first look needs no lock, and mostly finds nothing. */
-static int collect_unneeded(const struct node *node, int patience_s, int64_t *freed,
-                            struct error *err)
+static int collect_unneeded(const struct node *node, int64_t *freed, struct error *err)
 {
     auto_fd int setup = openat(node->home, "setup.lock", O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
-    auto_json json_t *garbage = json_array();
-    struct timespec until = {.tv_sec = clock_wall_ms() / 1000 + patience_s};
 
     if (setup < 0 || flock(setup, LOCK_SH | LOCK_NB) < 0)
         return error_refuse(err, EBUSY, "setup_running", "berth setup is running; try again later");
     catalog_expire(node->dir);
-    if (find_garbage(node, garbage, err) < 0)
-        return error_pass(err);
-    if (!json_array_size(garbage))
-        return 0;
-    if (pthread_rwlock_timedwrlock(&references, &until) != 0)
-        return error_refuse(err, EAGAIN, "too_many", "the node is too busy to collect; try again");
-    int result = remove_garbage(node, garbage, freed, err);
-    collect_allow();
+    pins_begin_collection();
+    int result = remove_garbage(node, freed, err);
+    pins_end_collection();
     return result;
 }
 
-void collect_if_quiet(const struct node *node)
+void collect_now(const struct node *node)
 {
     int64_t freed = 0;
     struct error ignored;
 
-    (void)collect_unneeded(node, 0, &freed, &ignored);
-}
-
-static void seal_each(const struct node *node, const char *folder, const char *inner)
-{
-    auto_dir DIR *listing = folder_list(node->dir, folder);
-    struct error err;
-
-    for (const char *name; (name = folder_next(listing));) {
-        auto_free char *path = text_format("%s/%s", name, inner);
-        if (snapshot_seal(dirfd(listing), path, &err) < 0 && err.code != ENOENT)
-            log_warning("seal %s/%s: %s", folder, name, err.text);
-    }
+    /* The caller's own work is over. */
+    pins_end();
+    scoped_lock(&one_at_a_time);
+    (void)collect_unneeded(node, &freed, &ignored);
 }
 
 static int collect(void *node, struct call *call, struct error *err)
 {
-    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     int64_t freed = 0;
 
     scoped_lock(&one_at_a_time);
     staging_clear(node);
+    sealer_add_all(node);
     if (shared_evict(node, json_get_integer(call->request, "unused_ms", UNUSED_MS), &freed, err) <
             0 ||
-        collect_unneeded(node, QUIET_TIMEOUT_S, &freed, err) < 0)
+        collect_unneeded(node, &freed, err) < 0)
         return error_pass(err);
     call->result = json_pack("{s:I}", "freed_bytes", (json_int_t)freed);
-    if (call_reply(call, err) < 0)
-        return error_pass(err);
-    seal_each(node, SNAPSHOTS_FOLDER, ".");
-    seal_each(node, SANDBOXES_FOLDER, SANDBOX_SAVED);
     return 0;
 }
 

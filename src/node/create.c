@@ -5,13 +5,18 @@
 #include "node/calls.h"
 #include "node/capacity.h"
 #include "node/machine.h"
+#include "node/pins.h"
 #include "node/pool.h"
 #include "node/settle.h"
 #include "node/shared.h"
+#include "node/staging.h"
 #include "node/volumes.h"
 #include "snapshot/snapshot.h"
 
 #define FLUSH_TIMEOUT_MS 30000
+/* How long a delete lets a backup copy its sandbox. */
+#define BACKUP_PATIENCE_MS (10 * 60 * 1000)
+#define FORCED_BACKUP_PATIENCE_MS 60000
 
 json_t *sandbox_new_record(const json_t *request, json_t *machine)
 {
@@ -57,7 +62,7 @@ static int start_from_template(struct sandbox *sandbox, const json_t *request, s
     const json_t *volumes = json_object_get(request, "volumes");
     struct base base = base_for(project, machine);
     if (json_array_size(volumes) && (base_ensure(node, &base, machine, err) < 0 ||
-                                     volumes_attach(node, volumes, machine, err) < 0))
+                                     volumes_attach(node, project, volumes, machine, err) < 0))
         return error_pass(err);
 
     sandbox->record = sandbox_new_record(request, machine);
@@ -79,8 +84,10 @@ static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, s
         return error_pass(err);
     auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id.text);
     if (shared_need_snapshot(sandbox->node, path, err) < 0 ||
-        snapshot_check(sandbox->node->dir, path, &manifest, err) < 0 ||
-        machine_fit_to_host(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
+        snapshot_check(sandbox->node->dir, path, &manifest, err) < 0)
+        return error_pass(err);
+    pins_add(manifest);
+    if (machine_fit_to_host(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
         volumes_check_unchanged(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
         capacity_admit(sandbox, json_object_get(manifest, "machine"), err) < 0)
         return error_pass(err);
@@ -184,6 +191,8 @@ static int delete_sandbox(void *context, struct call *call, struct error *err)
 
     const json_t *revision = json_object_get(call->request, "if_revision");
     bool is_forced = json_get_flag(call->request, "force", false);
+    staging_save_before_delete(node, &id,
+                               is_forced ? FORCED_BACKUP_PATIENCE_MS : BACKUP_PATIENCE_MS);
     if (!is_forced && !revision)
         flush_volumes(node, &id);
     if ((revision ? remove_record_at(node, &id, revision, err) : remove_record(node, &id, err)) < 0)

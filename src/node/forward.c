@@ -2,6 +2,7 @@
 #include "node/calls.h"
 #include "node/settle.h"
 #include "output/offline.h"
+#include "wire/condition.h"
 
 static int hand_over(int dir, struct call *call, struct error *err)
 {
@@ -25,6 +26,8 @@ static int hand_over_once_settled(const struct node *node, struct call *call, in
         return 0;
     if (sandbox_is_live(sandbox))
         sandbox_settle(sandbox);
+    if (sandbox_is_live(sandbox) && sandbox->keeper < 0)
+        return error_disk_full(err);
     if (sandbox_is_live(sandbox))
         return hand_over(sandbox->dir, call, err);
     *ret_dir = take_fd(&sandbox->dir);

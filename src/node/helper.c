@@ -1,42 +1,59 @@
 #include "node/helper.h"
 
+#include "base/share.h"
 #include "node/base.h"
 #include "node/machine.h"
 
-#define HELPER_LIMIT 4
+#define HELPER_LIMIT 8
 #define TURN_TIMEOUT_MS 60000
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t one_left;
-static int helper_count;
+static LIST_HEAD(, helper) helpers;
 
 static void prepare_condition(void)
 {
     condition_init(&one_left);
 }
 
-static int await_turn(struct error *err)
+static bool has_room_for(const char *project)
+{
+    const struct helper *other;
+    int own = 0, total = 0;
+
+    LIST_FOREACH(other, &helpers, link)
+    {
+        total++;
+        own += text_equal(other->project, project);
+    }
+    return share_admits(own, total, HELPER_LIMIT);
+}
+
+static int await_turn(struct helper *helper, struct error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int64_t deadline = deadline_after(TURN_TIMEOUT_MS);
 
     pthread_once(&once, prepare_condition);
     scoped_lock(&lock);
-    while (helper_count == HELPER_LIMIT) {
+    while (!has_room_for(helper->project)) {
         if (!condition_wait(&one_left, &lock, deadline))
             return error_refuse(err, EAGAIN, "too_many",
-                                "%d diffs and reads of snapshots are in progress; try again",
+                                "the project has its share of the %d diffs and reads of snapshots "
+                                "that run at once; try again",
                                 HELPER_LIMIT);
     }
-    helper_count++;
+    LIST_INSERT_HEAD(&helpers, helper, link);
     return 0;
 }
 
-int helper_open(const struct node *node, struct helper *ret, struct error *err)
+int helper_open(const struct node *node, const char *project, struct helper *ret, struct error *err)
 {
-    if (await_turn(err) < 0)
+    *ret = (struct helper){.project = project, .slot = SLOT_EMPTY};
+    if (await_turn(ret, err) < 0)
         return error_pass(err);
-    *ret = (struct helper){node, SLOT_EMPTY, json_array()};
+    ret->node = node;
+    ret->drives = json_array();
     return slot_make(node, &ret->slot, err);
 }
 
@@ -68,6 +85,6 @@ void helper_close(struct helper *helper)
     helper->node = NULL;
 
     scoped_lock(&lock);
-    helper_count--;
-    pthread_cond_signal(&one_left);
+    LIST_REMOVE(helper, link);
+    pthread_cond_broadcast(&one_left);
 }

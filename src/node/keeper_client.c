@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/unix_socket.h"
+#include "node/capacity.h"
 #include "vmm/vmm.h"
 
 /* The keeper bounds its own waits; this only catches one that hangs. */
@@ -103,6 +104,8 @@ int keeper_start(const struct node *node, int dir, json_t *arguments, struct err
         json_pack("{s:I, s:I, s:I}", "disk_bytes", (json_int_t)(node->config->disk_rate_mib * MIB),
                   "disk_operations", (json_int_t)node->config->disk_iops, "network_bytes",
                   (json_int_t)(node->config->network_rate_mib * MIB)));
+    json_object_set_new(arguments, "disk_reserve_bytes",
+                        json_integer(capacity_measure_disk(node).reserve_bytes));
     if (keeper_call(dir, "vm.start", arguments, NULL, err) < 0) {
         keeper_reap(&keeper);
         /* A killed keeper's VM may hold a sandbox's only memory, and the next keeper adopts it. */

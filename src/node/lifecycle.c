@@ -8,8 +8,10 @@
 #include "node/capacity.h"
 #include "node/machine.h"
 #include "node/settle.h"
+#include "node/staging.h"
 #include "node/startup.h"
 #include "snapshot/snapshot.h"
+#include "wire/condition.h"
 
 /* How often a step is made again when its keeper is killed under it. */
 #define ATTEMPTS 3
@@ -168,7 +170,6 @@ int sandbox_displace(const struct node *node, const struct uuid *id, const char 
 {
     struct error ignored;
 
-    collect_hold_off();
     auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, id);
     int result = sandbox_is_live(sandbox) ? suspend_for(sandbox, reason, err) : 0;
 
@@ -177,16 +178,16 @@ int sandbox_displace(const struct node *node, const struct uuid *id, const char 
         text_equal(reason, DISPLACED_BY_PRESSURE) &&
         keeper_call(sandbox->dir, "vm.pause", NULL, NULL, &ignored) >= 0)
         sandbox_publish(sandbox, STATE_PAUSED, reason, displacement_message(reason));
-    collect_allow();
     return result;
 }
 
 static int stop_step(struct sandbox *sandbox, const json_t *request, struct error *err)
 {
-    struct error ignored;
-
-    if (sandbox_is_live(sandbox) && !json_get_flag(request, "kill", false))
-        (void)keeper_call(sandbox->dir, "vm.stop", NULL, NULL, &ignored);
+    if (sandbox_is_live(sandbox) && !json_get_flag(request, "kill", false) &&
+        (sandbox->keeper < 0 ? error_disk_full(err)
+                             : keeper_call(sandbox->dir, "vm.stop", NULL, NULL, err)) < 0 &&
+        text_equal(err->reason, CONDITION_DISK_FULL))
+        return error_pass(err);
     keeper_dismiss(sandbox->dir, &sandbox->keeper);
 
     /* The memory goes first, which on a full disk makes room for the rest. */
@@ -249,6 +250,7 @@ int run_step(const struct node *node, struct call *call, step_function *step, st
         return error_pass(err);
     if (sandbox->keeper >= 0 && keeper_has_exited(sandbox->keeper))
         sandbox_settle(sandbox);
+    staging_save_sandbox(sandbox);
     if (renew_secrets(sandbox, call->request, err) < 0)
         return error_pass(err);
     for (int attempt = 1; step(sandbox, call->request, err) < 0; attempt++) {

@@ -2,6 +2,7 @@
 
 #include "image/catalog.h"
 #include "node/engine.h"
+#include "node/pins.h"
 #include "node/shared.h"
 #include "vmm/cpu.h"
 #include "vmm/vmm.h"
@@ -38,7 +39,9 @@ int machine_compose(const struct node *node, const char *project, const json_t *
     auto_json json_t *authority = NULL;
     char initramfs[DIGEST_SIZE];
 
-    if (shared_kernel(node, template, &kernel, err) < 0 ||
+    pins_add(template);
+    if ((template && catalog_check_images(template, err) < 0) ||
+        shared_kernel(node, template, &kernel, err) < 0 ||
         shared_authority(node, project, &authority, err) < 0 ||
         find_initramfs(node, kernel, initramfs, err) < 0)
         return error_pass(err);
@@ -50,6 +53,7 @@ int machine_compose(const struct node *node, const char *project, const json_t *
         json_get_text(kernel, "kernel", ""), "initramfs", initramfs, "modules",
         json_get_text(kernel, "modules", ""), "template", json_deep_copy(template), "authority",
         authority);
+    pins_add(*ret);
     return 0;
 }
 

@@ -14,10 +14,14 @@
 #include "node/lease.h"
 #include "node/machine.h"
 #include "node/mirror.h"
+#include "node/pins.h"
 #include "node/pool.h"
 #include "node/pressure.h"
 #include "node/publish.h"
+#include "node/request_check.h"
+#include "node/sealer.h"
 #include "node/settle.h"
+#include "node/staging.h"
 
 static struct node the_node;
 
@@ -25,36 +29,45 @@ static void serve_request(int fd, json_t *request)
 {
     static const struct {
         const struct call_handler *calls;
-        bool moves_references; /* so a collection must not overlap it */
+        enum pin_scope_kind pins;
     } tables[] = {
-        {create_calls, true},   {lifecycle_calls, true}, {snapshot_calls, true},
-        {query_calls},          {volume_calls},          {diff_calls},
-        {storage_calls},        {collect_calls},         {egress_calls},
-        {template_calls},       {cache_calls},           {bench_calls},
-        {staging_calls, true},  {inspection_calls},      {publish_calls},
-        {shared_collect_calls}, {shared_sandbox_calls},  {shared_snapshot_calls},
+        {create_calls},
+        {lifecycle_calls},
+        {snapshot_calls},
+        {query_calls},
+        {volume_calls},
+        {diff_calls},
+        {storage_calls},
+        {collect_calls},
+        {egress_calls},
+        {template_calls, PINS_OF_JOB_CALL},
+        {bench_calls, PINS_OF_JOB_CALL},
+        {cache_calls, PINS_OF_JOB},
+        {staging_calls},
+        {inspection_calls},
+        {publish_calls},
+        {shared_collect_calls},
+        {shared_sandbox_calls},
+        {shared_snapshot_calls},
         {watcher_calls},
     };
     static const struct call_handler forwarded = {"", forward_call};
+    const struct call_handler *handler = NULL;
+    struct pin_scope pins;
     struct error err;
+    size_t table = 0;
 
-    if (lease_admit(request, &err) < 0) {
+    if (request_check(request, &err) < 0 || lease_admit(request, &err) < 0) {
         channel_fail(fd, &err);
         return;
     }
     shared_notice_call(&the_node, request);
-    for (size_t i = 0; i < COUNT_OF(tables); i++) {
-        const struct call_handler *handler = call_find(tables[i].calls, request);
-        if (!handler)
-            continue;
-        if (tables[i].moves_references)
-            collect_hold_off();
-        (void)call_serve(handler, &the_node, fd, request);
-        if (tables[i].moves_references)
-            collect_allow();
-        return;
-    }
-    (void)call_serve(&forwarded, &the_node, fd, request);
+    while (table < COUNT_OF(tables) && !(handler = call_find(tables[table].calls, request)))
+        table++;
+    pins_begin(&pins, handler ? tables[table].pins : PINS_OF_CALL,
+               json_get_text(request, "project", DEFAULT_PROJECT));
+    (void)call_serve(handler ? handler : &forwarded, &the_node, fd, request);
+    pins_end();
 }
 
 static int open_node(int home, const struct config *config, struct node *node, struct error *err)
@@ -143,7 +156,7 @@ int node_run(int home, const struct config *config, bool is_leased, int listener
         return error_pass(err);
     settle_all(node);
     staging_clear(node);
-    if (pressure_start(node, err) < 0 || pool_start(node, err) < 0)
+    if (pressure_start(node, err) < 0 || pool_start(node, err) < 0 || sealer_start(node, err) < 0)
         return error_pass(err);
     int result = io_write_all(ready_fd, bytes_of("", 1), FOREVER);
     if (result < 0)

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/program.h"
+#include "node/pins.h"
 #include "node/slot.h"
 #include "packer/packer.h"
 
@@ -102,6 +103,15 @@ static int run_packer(const struct node *node, const json_t *layers, int under_c
     return status == 0 && result == 0 ? 0 : take_report(&report, err);
 }
 
+/* Its name is known only once it is stored, and the collector may take it just before the pin. */
+static int store_pinned(const struct node *node, int dir, char ret[DIGEST_SIZE], struct error *err)
+{
+    if (asset_store_file(node->dir, dir, "image", ret, err) < 0)
+        return error_pass(err);
+    pins_add_name(ret);
+    return asset_exists(node->dir, ret) ? 0 : asset_store_file(node->dir, dir, "image", ret, err);
+}
+
 int pack_image(const struct node *node, const json_t *layers, int under_count,
                char ret[DIGEST_SIZE], struct error *err)
 {
@@ -111,7 +121,7 @@ int pack_image(const struct node *node, const json_t *layers, int under_count,
         return error_pass(err);
     int result = run_packer(node, layers, under_count, slot.dir, err);
     if (result >= 0)
-        result = asset_store_file(node->dir, slot.dir, "image", ret, err);
+        result = store_pinned(node, slot.dir, ret, err);
     slot_discard(node, &slot);
     return result;
 }
@@ -198,6 +208,9 @@ int pack_template(const struct node *node, const char *project, const json_t *la
         return error_pass(err);
 
     struct kinship kin = find_kin(templates, ids);
+    pins_add(kin.twin);
+    if (kin.ready)
+        pins_add_name(kin.ready);
     json_object_set(template, "layers", ids);
     if (kin.twin) {
         (void)json_object_set(template, "under_layers", json_object_get(kin.twin, "under_layers"));

@@ -6,13 +6,32 @@
 #include "image/catalog.h"
 #include "node/calls.h"
 #include "node/helper.h"
+#include "node/pins.h"
 #include "node/settle.h"
 #include "node/shared.h"
 #include "snapshot/snapshot.h"
 #include "wire/machine.h"
 #include "wire/review_ops.h"
 
-static int copy_snapshot_disk(struct helper *helper, const json_t *side, const char *name,
+/* A file call may still save what it can of a damaged snapshot, and its answer then says so. */
+static int open_snapshot(const struct node *node, const char *path, json_t *side, json_t **ret,
+                         struct error *err)
+{
+    struct error unreadable;
+
+    if (shared_need_snapshot(node, path, err) == 0 &&
+        snapshot_check(node->dir, path, ret, err) == 0)
+        return 0;
+    if (!text_equal(err->reason, "snapshot_damaged") ||
+        !text_starts_with(json_get_text(side, "call", ""), "file.") ||
+        snapshot_read_manifest(node->dir, path, ret, &unreadable) < 0)
+        return error_pass(err);
+    json_object_set_new(side, "notice",
+                        json_sprintf("%s; its files may be damaged too", err->text));
+    return 0;
+}
+
+static int copy_snapshot_disk(struct helper *helper, json_t *side, const char *name,
                               json_t **ret_machine, struct error *err)
 {
     auto_json json_t *manifest = NULL;
@@ -22,15 +41,16 @@ static int copy_snapshot_disk(struct helper *helper, const json_t *side, const c
         return error_pass(err);
     auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id.text);
     auto_free char *disk = text_format("%s/" SNAPSHOT_DISK, path);
-    if (shared_need_snapshot(helper->node, path, err) < 0 ||
-        snapshot_check(helper->node->dir, path, &manifest, err) < 0 ||
-        file_copy(helper->node->dir, disk, helper->slot.dir, name, err) < 0)
+    if (open_snapshot(helper->node, path, side, &manifest, err) < 0)
+        return error_pass(err);
+    pins_add(manifest);
+    if (file_copy(helper->node->dir, disk, helper->slot.dir, name, err) < 0)
         return error_pass(err);
     *ret_machine = json_incref(json_object_get(manifest, "machine"));
     return 0;
 }
 
-static int copy_sandbox_disk(struct helper *helper, const json_t *side, const char *name,
+static int copy_sandbox_disk(struct helper *helper, json_t *side, const char *name,
                              json_t **ret_machine, struct error *err)
 {
     auto_sandbox struct sandbox *sandbox = NULL;
@@ -61,7 +81,7 @@ static void attach_images(struct helper *helper, int number, const json_t *image
 }
 
 /* Gives the side's {image, under?}. */
-static int attach_side(struct helper *helper, int number, const json_t *side, json_t **ret_images,
+static int attach_side(struct helper *helper, int number, json_t *side, json_t **ret_images,
                        struct error *err)
 {
     auto_free char *name = text_format("side%d", number);
@@ -92,7 +112,7 @@ int review_file(const struct node *node, struct call *call, struct error *err)
     auto_helper struct helper helper = {0};
     auto_json json_t *image = NULL;
 
-    if (helper_open(node, &helper, err) < 0 ||
+    if (helper_open(node, json_get_text(call->request, "project", ""), &helper, err) < 0 ||
         attach_side(&helper, 0, call->request, &image, err) < 0 || helper_start(&helper, err) < 0)
         return error_pass(err);
 
@@ -104,13 +124,13 @@ int review_file(const struct node *node, struct call *call, struct error *err)
 
 static int diff(void *node, struct call *call, struct error *err)
 {
-    const json_t *from = json_object_get(call->request, "from");
+    json_t *from = json_object_get(call->request, "from");
     bool from_image = json_get_flag(from, "template", false);
     auto_helper struct helper helper = {0};
     auto_json json_t *old_image = NULL;
     auto_json json_t *new_image = NULL;
 
-    if (helper_open(node, &helper, err) < 0 ||
+    if (helper_open(node, json_get_text(call->request, "project", ""), &helper, err) < 0 ||
         (!from_image && attach_side(&helper, 0, from, &old_image, err) < 0) ||
         attach_side(&helper, 1, json_object_get(call->request, "to"), &new_image, err) < 0)
         return error_pass(err);

@@ -2,10 +2,12 @@
 
 #include <search.h>
 
+#include "node/pins.h"
+
 /* Each start of the node begins a run of revisions above all earlier ones. */
 #define GENERATION_FILE "generation.json"
 #define GENERATION_SHIFT 30
-#define SEIZE_PATIENCE_S 2
+#define SEIZE_PATIENCE_MS 2000
 
 static struct {
     pthread_mutex_t lock;
@@ -83,16 +85,36 @@ void sandbox_kill_keeper(const struct node *node, const struct uuid *id)
         keeper_kill(keeper);
 }
 
-struct sandbox *sandbox_seize(const struct node *node, const struct uuid *id)
+static void drop_user(struct sandbox *sandbox)
+{
+    scoped_lock(&table.lock);
+
+    if (--sandbox->users == 0 && !sandbox->status) {
+        tdelete(sandbox, &table.by_id, compare_ids);
+        free(sandbox);
+    }
+}
+
+struct sandbox *sandbox_acquire_within(const struct node *node, const struct uuid *id,
+                                       int patience_ms)
 {
     struct sandbox *sandbox = find_or_add(node, id);
+    int64_t until_ms = clock_wall_ms() + patience_ms;
 
-    for (;;) {
-        struct timespec until = {.tv_sec = clock_wall_ms() / 1000 + SEIZE_PATIENCE_S};
-        if (pthread_mutex_timedlock(&sandbox->busy, &until) == 0)
-            return open_folder(sandbox);
+    if (pthread_mutex_timedlock(
+            &sandbox->busy, &(struct timespec){until_ms / 1000, until_ms % 1000 * 1000000}) == 0)
+        return open_folder(sandbox);
+    drop_user(sandbox);
+    return NULL;
+}
+
+struct sandbox *sandbox_seize(const struct node *node, const struct uuid *id)
+{
+    struct sandbox *sandbox;
+
+    while (!(sandbox = sandbox_acquire_within(node, id, SEIZE_PATIENCE_MS)))
         sandbox_kill_keeper(node, id);
-    }
+    return sandbox;
 }
 
 void sandbox_release(struct sandbox **held)
@@ -104,12 +126,7 @@ void sandbox_release(struct sandbox **held)
     close_fd(&sandbox->dir);
     json_decref(take_pointer(sandbox->record));
     pthread_mutex_unlock(&sandbox->busy);
-
-    scoped_lock(&table.lock);
-    if (--sandbox->users == 0 && !sandbox->status) {
-        tdelete(sandbox, &table.by_id, compare_ids);
-        free(sandbox);
-    }
+    drop_user(sandbox);
 }
 
 int request_id(const json_t *request, const char *key, struct uuid *ret, struct error *err)
@@ -123,7 +140,10 @@ int sandbox_load_record(struct sandbox *sandbox, struct error *err)
 {
     if (sandbox->record)
         return 0;
-    return json_read_file(sandbox->dir, SANDBOX_RECORD, RECORD_FORMAT, &sandbox->record, err);
+    if (json_read_file(sandbox->dir, SANDBOX_RECORD, RECORD_FORMAT, &sandbox->record, err) < 0)
+        return error_pass(err);
+    pins_add(sandbox_machine(sandbox));
+    return 0;
 }
 
 int sandbox_save_record(struct sandbox *sandbox, struct error *err)
@@ -216,5 +236,20 @@ json_t *sandbox_live_ids(void)
         if (text_equal(state, "running") || text_equal(state, "paused"))
             json_array_append_new(ids, json_string(sandbox->id.text));
     }
+    return ids;
+}
+
+static void add_id(const void *place, VISIT visit, void *ids)
+{
+    if (visit == postorder || visit == leaf)
+        json_array_append_new(ids, json_string((*(struct sandbox *const *)place)->id.text));
+}
+
+json_t *sandbox_all_ids(void)
+{
+    json_t *ids = json_array();
+
+    scoped_lock(&table.lock);
+    twalk_r(table.by_id, add_id, ids);
     return ids;
 }

@@ -33,6 +33,8 @@ struct sandbox {
     int64_t recent_adoptions_since;
     int recent_adoptions;
     int keeper;
+    char condition[32]; /* the last that its keeper reported */
+    bool awaits_adoption;
 
     /* Under the table's lock. */
     int users;
@@ -44,6 +46,9 @@ int sandbox_table_start(const struct node *node, struct error *err);
 
 /* Waits until no other call has the sandbox. One that does not exist comes back as STATE_ABSENT. */
 struct sandbox *sandbox_acquire(const struct node *node, const struct uuid *id);
+/* The same, but NULL if that takes longer. */
+struct sandbox *sandbox_acquire_within(const struct node *node, const struct uuid *id,
+                                       int patience_ms);
 /* The same, but a call that holds the sandbox for long is cut short by killing the keeper. */
 struct sandbox *sandbox_seize(const struct node *node, const struct uuid *id);
 void sandbox_kill_keeper(const struct node *node, const struct uuid *id);
@@ -78,3 +83,5 @@ const char *state_word(enum sandbox_state state);
 /* The statuses newer than *revision, oldest first, and moves it on. Waits until there is one. */
 json_t *sandbox_changes_since(int64_t *revision, int timeout_ms);
 json_t *sandbox_live_ids(void);
+/* With those that are still being made. */
+json_t *sandbox_all_ids(void);

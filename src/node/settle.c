@@ -6,16 +6,19 @@
 #include "base/log.h"
 #include "node/capacity.h"
 #include "node/egress.h"
+#include "node/sealer.h"
 #include "node/slot.h"
 #include "output/offline.h"
 #include "snapshot/snapshot.h"
 #include "vmm/vmm.h"
+#include "wire/condition.h"
 #include "wire/displacement.h"
 
 /* A guest that kills each keeper it gets is given up. */
 #define ADOPTION_LIMIT 20
 #define ADOPTION_PERIOD_MS 10000
 #define SETTLING_THREADS 16
+#define ROOM_GLANCE_MS 500
 
 struct keeper_watch {
     const struct node *node;
@@ -23,10 +26,43 @@ struct keeper_watch {
     int keeper;
 };
 
-static void *settle_after_exit(void *argument)
+static void publish_live(struct sandbox *sandbox, enum sandbox_state state)
+{
+    const char *message = state == STATE_RUNNING ? condition_message(sandbox->condition) : NULL;
+
+    sandbox_publish(sandbox, state, message ? sandbox->condition : "", message ? message : "");
+}
+
+static void take_condition(const struct keeper_watch *watch, const json_t *news)
+{
+    auto_sandbox struct sandbox *sandbox = sandbox_acquire(watch->node, &watch->id);
+    struct error ignored;
+
+    if (keeper_has_exited(watch->keeper) || sandbox_load_record(sandbox, &ignored) < 0)
+        return;
+    text_set(sandbox->condition, sizeof(sandbox->condition), json_get_text(news, "condition", ""));
+    if (sandbox->state == STATE_RUNNING)
+        publish_live(sandbox, STATE_RUNNING);
+}
+
+static void follow_conditions(const struct keeper_watch *watch)
+{
+    struct error ignored;
+    auto_fd int dir = folder_open(watch->node->sandboxes_dir, watch->id.text, &ignored);
+    auto_fd int call = dir < 0 ? dir : keeper_ask(dir, "vm.watch", NULL, &ignored);
+
+    close_fd(&dir);
+    for (json_t *news; call >= 0 && channel_await(call, &news, FOREVER, &ignored) >= 0;) {
+        take_condition(watch, news);
+        json_decref(news);
+    }
+}
+
+static void *follow_keeper(void *argument)
 {
     auto_free struct keeper_watch *watch = argument;
 
+    follow_conditions(watch);
     (void)io_wait(watch->keeper, POLLIN, FOREVER);
     close_fd(&watch->keeper);
     auto_sandbox struct sandbox *sandbox = sandbox_acquire(watch->node, &watch->id);
@@ -43,7 +79,8 @@ void sandbox_go_live(struct sandbox *sandbox, int keeper, enum sandbox_state sta
         *watch =
             (struct keeper_watch){sandbox->node, sandbox->id, fcntl(keeper, F_DUPFD_CLOEXEC, 0)};
         sandbox->keeper = keeper;
-        if (watch->keeper < 0 || thread_start(settle_after_exit, watch, NULL) < 0) {
+        *sandbox->condition = '\0';
+        if (watch->keeper < 0 || thread_start(follow_keeper, watch, NULL) < 0) {
             log_warning("sandbox %s: out of threads or descriptors; its VM's end will show only at "
                         "the next call",
                         sandbox->id.text);
@@ -52,7 +89,7 @@ void sandbox_go_live(struct sandbox *sandbox, int keeper, enum sandbox_state sta
         }
     }
     capacity_count(sandbox, sandbox_machine(sandbox));
-    sandbox_publish(sandbox, state, "", "");
+    publish_live(sandbox, state);
 }
 
 json_t *sandbox_start_arguments(const struct node *node, const json_t *record, const char *history)
@@ -105,6 +142,50 @@ static bool may_adopt(struct sandbox *sandbox)
     return ++sandbox->recent_adoptions <= ADOPTION_LIMIT;
 }
 
+static bool has_room_to_run(const struct node *node)
+{
+    struct headroom disk = capacity_measure_disk(node);
+
+    return disk.room_bytes >= DISK_ROOM_TO_GO_ON(disk.reserve_bytes) - disk.reserve_bytes;
+}
+
+static void *settle_once_there_is_room(void *argument)
+{
+    auto_free struct keeper_watch *watch = argument;
+
+    while (!has_room_to_run(watch->node))
+        clock_sleep_ms(ROOM_GLANCE_MS);
+    auto_sandbox struct sandbox *sandbox = sandbox_acquire(watch->node, &watch->id);
+    sandbox->awaits_adoption = false;
+    if (sandbox_is_live(sandbox) && sandbox->keeper < 0)
+        sandbox_settle(sandbox);
+    return NULL;
+}
+
+/* A new keeper needs room for its own files, and must let the guest run to meet it. */
+static bool put_off_adoption(struct sandbox *sandbox)
+{
+    struct vmm_usage usage;
+    struct error gone;
+
+    if (has_room_to_run(sandbox->node) || vmm_usage_in(sandbox->dir, &usage, &gone) < 0)
+        return false;
+    if (!sandbox->awaits_adoption) {
+        struct keeper_watch *watch = alloc_zeroed(sizeof(*watch));
+
+        *watch = (struct keeper_watch){sandbox->node, sandbox->id, -1};
+        if (thread_start(settle_once_there_is_room, watch, NULL) < 0) {
+            free(watch);
+            return false;
+        }
+    }
+    sandbox->awaits_adoption = true;
+    text_set(sandbox->condition, sizeof(sandbox->condition), CONDITION_DISK_FULL);
+    capacity_count(sandbox, sandbox_machine(sandbox));
+    publish_live(sandbox, file_exists(sandbox->dir, SANDBOX_PAUSED) ? STATE_PAUSED : STATE_RUNNING);
+    return true;
+}
+
 /* True if the VM outlived its keeper, and has a new one. */
 static bool settle_by_adoption(struct sandbox *sandbox)
 {
@@ -141,8 +222,10 @@ static int settle_suspended(struct sandbox *sandbox, struct error *err)
 static void publish_suspended(struct sandbox *sandbox)
 {
     auto_buffer struct buffer reason = {0};
+    auto_free char *path = text_format(SANDBOXES_FOLDER "/%s/" SANDBOX_SAVED, sandbox->id.text);
     struct error ignored;
 
+    sealer_add(path);
     (void)file_read(sandbox->dir, SANDBOX_SAVED "/" DISPLACED_MARK, KIB, &reason, &ignored);
     const char *message = displacement_message(buffer_text(&reason));
     sandbox_publish(sandbox, STATE_SUSPENDED, message ? buffer_text(&reason) : "",
@@ -192,7 +275,7 @@ void sandbox_settle(struct sandbox *sandbox)
     bool vm_may_live = file_exists(sandbox->dir, KEEPER_LOCK) &&
                        !file_exists(sandbox->dir, SANDBOX_SAVED) &&
                        !file_exists(sandbox->dir, SANDBOX_ENDED);
-    if (!vm_may_live || !settle_by_adoption(sandbox))
+    if (!vm_may_live || (!put_off_adoption(sandbox) && !settle_by_adoption(sandbox)))
         settle_without_vm(sandbox);
 }
 

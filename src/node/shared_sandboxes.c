@@ -337,9 +337,7 @@ static int fetch_sandbox(void *node, struct call *call, struct error *err)
 
     if (transfer_begin(node, call, &transfer, err) < 0)
         return error_pass(err);
-    collect_hold_off();
     int result = fetch(node, &transfer, call, &scratch, err);
-    collect_allow();
     transfer_end(&transfer);
     slot_discard(node, &scratch);
     return result;

@@ -6,6 +6,7 @@
 #include "bucket/entry.h"
 #include "image/catalog.h"
 #include "node/calls.h"
+#include "node/pins.h"
 #include "node/slot.h"
 
 #define CANCEL_CHECK_MS 100
@@ -227,6 +228,7 @@ int shelf_fetch(const struct node *node, const struct visit *visit, const json_t
             return error_refuse(err, EBADMSG, "bucket_damaged",
                                 "a parcel in the bucket pins neither an asset nor an engine");
         note_use(strchr(name, '/') + 1);
+        pins_add_name(strchr(name, '/') + 1);
         if (!file_exists(node->dir, name) && shelf_take_turn(node, visit, name, download, err) < 0)
             return error_pass(err);
     }

@@ -4,8 +4,11 @@
 #include "base/copy.h"
 #include "node/calls.h"
 #include "node/machine.h"
+#include "node/pins.h"
+#include "node/sealer.h"
 #include "node/settle.h"
 #include "node/shared.h"
+#include "node/staging.h"
 #include "node/volumes.h"
 #include "snapshot/snapshot.h"
 
@@ -25,6 +28,7 @@ static int draft_from(struct sandbox *sandbox, int dir, const char *path, json_t
 {
     if (snapshot_check(dir, path, ret, err) < 0)
         return error_pass(err);
+    pins_add(*ret);
     auto_fd int source = folder_open(dir, path, err);
     auto_fd int draft = source < 0 ? source : snapshot_draft(sandbox->dir, SANDBOX_DRAFT, err);
     return draft < 0 ? error_pass(err) : snapshot_share(source, draft, err);
@@ -80,6 +84,7 @@ static int create_snapshot(void *context, struct call *call, struct error *err)
         sandbox_acquire_existing(node, call->request, &sandbox, err) < 0 ||
         snapshot_step(sandbox, call->request, err) < 0)
         return error_pass(err);
+    sealer_add(path);
     call->result = json_pack("{s:I}", "size_bytes", (json_int_t)snapshot_size(node->dir, path));
     return 0;
 }
@@ -91,6 +96,10 @@ static int delete_snapshot(void *context, struct call *call, struct error *err)
 
     if (snapshot_path(call->request, &path, err) < 0)
         return error_pass(err);
+
+    auto_fd int folder = folder_lock_for_change(node, path, err);
+    if (folder < 0)
+        return err->code == ENOENT ? 0 : error_pass(err);
     return snapshot_remove(node->dir, path, err);
 }
 

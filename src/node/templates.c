@@ -7,6 +7,7 @@
 #include "node/capacity.h"
 #include "node/machine.h"
 #include "node/packing.h"
+#include "node/pins.h"
 #include "node/shared.h"
 
 static const char *project_of(const struct call *call)
@@ -29,9 +30,12 @@ static int find_template(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
 
-    return shared_find_template(
-        node, project_of(call), json_get_text(call->request, "reference", ""),
-        json_get_flag(call->request, "fresh", false) ? 0 : TEMPLATE_AGE_MS, &call->result, err);
+    if (shared_find_template(node, project_of(call), json_get_text(call->request, "reference", ""),
+                             json_get_flag(call->request, "fresh", false) ? 0 : TEMPLATE_AGE_MS,
+                             &call->result, err) < 0)
+        return error_pass(err);
+    pins_add(call->result);
+    return 0;
 }
 
 static int pack(void *node, struct call *call, struct error *err)
@@ -65,6 +69,7 @@ static int add_template(void *context, struct call *call, struct error *err)
     auto_json json_t *machine = NULL;
 
     (void)json_object_del(template, "created_at_ms");
+    pins_add(template);
     if (shared_complete_template(node, project_of(call), template, err) < 0)
         return error_pass(err);
     if (json_object_get(template, "start")) {
@@ -100,7 +105,7 @@ static int delete_template(void *context, struct call *call, struct error *err)
                             "berth itself needs base:latest; it can be replaced, but not deleted");
     if (shared_remove_template(node, project_of(call), name, tag, err) < 0)
         return error_pass(err);
-    collect_if_quiet(node);
+    collect_now(node);
     return 0;
 }
 

@@ -3,21 +3,33 @@
 #include "image/catalog.h"
 #include "node/calls.h"
 #include "node/helper.h"
+#include "node/staging.h"
 #include "wire/machine.h"
 
 #define VOLUME_FORMAT 1
 #define VOLUME_RECORD "volume.json"
 #define VOLUME_DISK "disk"
 
-/* Held for every change to a volume's files. */
 /* A new volume is this account's, so that it is of use without root. */
 #define FIRST_USER 1000
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static char *volume_file(const char *id, const char *name)
 {
     return text_format(VOLUMES_FOLDER "/%s/%s", id, name);
+}
+
+static int not_found(const char *id, struct error *err)
+{
+    return error_refuse(err, ENOENT, "volume_not_found", "volume %s is not on this host", id);
+}
+
+/* Held for every change to a volume's files. */
+static int lock_volume(const struct node *node, const char *id, struct error *err)
+{
+    auto_free char *path = text_format(VOLUMES_FOLDER "/%s", id);
+    int folder = folder_lock_for_change(node, path, err);
+
+    return folder == -ENOENT ? not_found(id, err) : folder;
 }
 
 static int load_record(const struct node *node, const char *id, json_t **ret, struct error *err)
@@ -25,9 +37,7 @@ static int load_record(const struct node *node, const char *id, json_t **ret, st
     auto_free char *path = volume_file(id, VOLUME_RECORD);
     int result = json_read_file(node->dir, path, VOLUME_FORMAT, ret, err);
 
-    if (result == -ENOENT)
-        return error_refuse(err, ENOENT, "volume_not_found", "volume %s is not on this host", id);
-    return result;
+    return result == -ENOENT ? not_found(id, err) : result;
 }
 
 static int save_record(const struct node *node, const char *id, int64_t writers, int64_t replayed,
@@ -41,11 +51,12 @@ static int save_record(const struct node *node, const char *id, int64_t writers,
 }
 
 /* A writer's VM ends without unmounting, and a reader cannot replay the journal that it leaves. */
-static int replay_journal(const struct node *node, const char *file, struct error *err)
+static int replay_journal(const struct node *node, const char *project, const char *file,
+                          struct error *err)
 {
     auto_helper struct helper helper = {0};
 
-    if (helper_open(node, &helper, err) < 0)
+    if (helper_open(node, project, &helper, err) < 0)
         return error_pass(err);
     helper_attach(&helper, 0, file);
     if (helper_start(&helper, err) < 0)
@@ -55,21 +66,23 @@ static int replay_journal(const struct node *node, const char *file, struct erro
     return 0;
 }
 
-static int attach_one(const struct node *node, const json_t *wanted, int slot, json_t *volumes,
-                      struct error *err)
+static int attach_one(const struct node *node, const char *project, const json_t *wanted, int slot,
+                      json_t *volumes, struct error *err)
 {
     bool read_only = slot >= GUEST_WRITABLE_SLOTS;
     auto_json json_t *record = NULL;
     struct uuid id;
 
-    scoped_lock(&lock);
-    if (request_id(wanted, "volume", &id, err) < 0 || load_record(node, id.text, &record, err) < 0)
+    if (request_id(wanted, "volume", &id, err) < 0)
+        return error_pass(err);
+    auto_fd int locked = lock_volume(node, id.text, err);
+    if (locked < 0 || load_record(node, id.text, &record, err) < 0)
         return error_pass(err);
 
     auto_free char *file = text_format("../../" VOLUMES_FOLDER "/%s/" VOLUME_DISK, id.text);
     int64_t writers = json_get_integer(record, "writers", 0) + !read_only;
     int64_t replayed = json_get_integer(record, "replayed", 0);
-    if (read_only && replayed != writers && replay_journal(node, file, err) < 0)
+    if (read_only && replayed != writers && replay_journal(node, project, file, err) < 0)
         return error_pass(err);
     if (replayed != writers &&
         save_record(node, id.text, writers, read_only ? writers : replayed, err) < 0)
@@ -81,8 +94,8 @@ static int attach_one(const struct node *node, const json_t *wanted, int slot, j
     return 0;
 }
 
-int volumes_attach(const struct node *node, const json_t *wanted, json_t *machine,
-                   struct error *err)
+int volumes_attach(const struct node *node, const char *project, const json_t *wanted,
+                   json_t *machine, struct error *err)
 {
     auto_json json_t *volumes = json_array();
     int next_slots[] = {0, GUEST_WRITABLE_SLOTS};
@@ -94,7 +107,7 @@ int volumes_attach(const struct node *node, const json_t *wanted, json_t *machin
 
         if (slot == (read_only ? GUEST_VOLUME_SLOTS : GUEST_WRITABLE_SLOTS))
             return error_say(err, EINVAL, "a sandbox has no room for so many volumes");
-        if (attach_one(node, volume, slot, volumes, err) < 0)
+        if (attach_one(node, project, volume, slot, volumes, err) < 0)
             return error_pass(err);
     }
     if (json_array_size(volumes))
@@ -141,8 +154,8 @@ static int create_volume(void *context, struct call *call, struct error *err)
         return error_pass(err);
     auto_free char *path = volume_file(id.text, ".");
 
-    scoped_lock(&lock);
-    auto_fd int folder = folder_make(node->dir, path, 0700, err);
+    auto_fd int made = folder_make(node->dir, path, 0700, err);
+    auto_fd int folder = made < 0 ? made : lock_volume(node, id.text, err);
     if (folder >= 0 && file_exists(folder, VOLUME_RECORD))
         return 0;
     if (folder < 0 ||
@@ -162,9 +175,9 @@ static int delete_volume(void *context, struct call *call, struct error *err)
         return error_pass(err);
     auto_free char *path = text_format(VOLUMES_FOLDER "/%s", id.text);
 
-    scoped_lock(&lock);
-    if (!file_exists(node->dir, path))
-        return 0;
+    auto_fd int locked = lock_volume(node, id.text, err);
+    if (locked < 0)
+        return err->code == ENOENT ? 0 : error_pass(err);
     return tree_remove(node->dir, path, err) < 0 ? error_pass(err)
                                                  : file_sync(node->dir, VOLUMES_FOLDER, err);
 }

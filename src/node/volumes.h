@@ -11,8 +11,8 @@
 #include "node/state.h"
 
 /* Adds "volumes" to a new sandbox's machine. wanted is as in sandbox.create, and may be NULL. */
-int volumes_attach(const struct node *node, const json_t *wanted, json_t *machine,
-                   struct error *err);
+int volumes_attach(const struct node *node, const char *project, const json_t *wanted,
+                   json_t *machine, struct error *err);
 
 /* Refuses, with the reason "volume_changed", a snapshot's machine whose volumes are not as they
  * were. */

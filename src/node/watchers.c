@@ -1,11 +1,13 @@
 /* Holds a file.watch for a client that polls, so that any server can take the next poll. */
 #include <poll.h>
 
+#include "base/share.h"
 #include "base/thread.h"
 #include "base/unix_socket.h"
 #include "node/calls.h"
 
-#define WATCHER_LIMIT 512
+#define WATCHER_LIMIT 1024
+#define PROJECT_NAME_SIZE 64
 #define ABANDONED_MS (3600 * 1000)
 #define CHANGES_IN_REPLY 10000
 #define OPEN_TIMEOUT_MS (10 * 60 * 1000)
@@ -17,6 +19,7 @@
 struct watcher {
     struct uuid id; /* empty for a free place */
     struct uuid sandbox;
+    char project[PROJECT_NAME_SIZE];
     int fd;
     int64_t used_at_ms;
 };
@@ -31,19 +34,25 @@ static void end_watcher(struct watcher *watcher)
     *watcher = (struct watcher){0};
 }
 
-static bool keep(struct watcher watcher)
+/* One that was only out for a poll needs no share. */
+static bool keep(struct watcher watcher, bool is_new)
 {
-    scoped_lock(&lock);
+    struct watcher *vacant = NULL;
+    int own = 0, total = 0;
 
+    scoped_lock(&lock);
     for (struct watcher *place = watchers; place < watchers + WATCHER_LIMIT; place++) {
-        if (!*place->id.text || place->used_at_ms < clock_wall_ms() - ABANDONED_MS ||
-            io_wait(place->fd, 0, 0) > 0) {
+        if (is_new && *place->id.text &&
+            (place->used_at_ms < clock_wall_ms() - ABANDONED_MS || io_wait(place->fd, 0, 0) > 0))
             end_watcher(place);
-            *place = watcher;
-            return true;
-        }
+        vacant = *place->id.text ? vacant : place;
+        total += *place->id.text != '\0';
+        own += *place->id.text && text_equal(place->project, watcher.project);
     }
-    return false;
+    if (!vacant || (is_new && !share_admits(own, total, WATCHER_LIMIT)))
+        return false;
+    *vacant = watcher;
+    return true;
 }
 
 static int open_watcher(void *node, struct call *call, struct error *err)
@@ -62,8 +71,10 @@ static int open_watcher(void *node, struct call *call, struct error *err)
     if (result < 0 || channel_await(fd, NULL, OPEN_TIMEOUT_MS, err) < 0)
         return error_pass(err);
     watcher.used_at_ms = clock_wall_ms();
-    if (!keep(watcher))
-        return error_refuse(err, EAGAIN, "too_many", "the host has %d watchers; stop some",
+    text_set(watcher.project, sizeof(watcher.project), json_get_text(request, "project", ""));
+    if (!keep(watcher, true))
+        return error_refuse(err, EAGAIN, "too_many",
+                            "the project has its share of the host's %d watchers; stop some",
                             WATCHER_LIMIT);
     (void)take_fd(&fd);
     call->result = json_pack("{ss}", "watcher", watcher.id.text);
@@ -111,7 +122,7 @@ static int poll_watcher(void *node, struct call *call, struct error *err)
 
     bool failed = call_reply(call, err) < 0 || pass_changes(watcher.fd, call->fd, err) < 0;
     watcher.used_at_ms = clock_wall_ms();
-    if (failed || !keep(watcher))
+    if (failed || !keep(watcher, false))
         close_fd(&watcher.fd);
     return failed ? error_pass(err) : channel_send_json(call->fd, end, FRAME_TIMEOUT_MS, err);
 }

@@ -61,6 +61,9 @@ int seal_write(int folder, const json_t *stamps, struct error *err)
             return error_pass(err);
         json_object_set_new(json_object_get(seal, "sums"), name, json_integer(sum));
     }
+    /* A write during the reading must not become part of the truth. */
+    if (seal_check(folder, stamps, err) < 0)
+        return error_pass(err);
     return json_write_file(folder, SEAL, seal, SURVIVES_POWER_CUT, err);
 }
 

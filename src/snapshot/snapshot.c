@@ -7,8 +7,7 @@
 #include "snapshot/seal.h"
 
 #define MANIFEST_FORMAT 1
-/* Many a snapshot is gone by then. */
-#define SEAL_DELAY_MS 60000
+#define DAMAGE_MARK "damaged"
 #define SMALL_FILE_LIMIT (64 * MIB)
 
 static const struct part {
@@ -91,7 +90,46 @@ static int check_parts(int folder, const json_t *files, struct error *err)
     return 0;
 }
 
-int snapshot_check(int dir, const char *path, json_t **ret, struct error *err)
+int snapshot_read_manifest(int dir, const char *path, json_t **ret, struct error *err)
+{
+    auto_free char *manifest = text_format("%s/" SNAPSHOT_MANIFEST, path);
+
+    return json_read_file(dir, manifest, MANIFEST_FORMAT, ret, err);
+}
+
+static int check_mark(int folder, struct error *err)
+{
+    return file_exists(folder, DAMAGE_MARK)
+               ? error_say(err, EBADMSG, "`berth check` found that it does not match its checksums")
+               : 0;
+}
+
+/* Reads the large files whatever their stamps say, and leaves the verdict for later restores. */
+static int check_in_full(int folder, const json_t *stamps, struct error *err)
+{
+    auto_json json_t *no_stamps = json_object();
+    const char *name;
+    json_t *stamp;
+
+    json_object_foreach ((json_t *)stamps, name, stamp)
+        json_object_set_new(no_stamps, name, json_null());
+    if (seal_check(folder, stamps, err) == 0 && seal_check(folder, no_stamps, err) == 0)
+        return tree_remove(folder, DAMAGE_MARK, err);
+    /* An empty file can be made on a full disk too. */
+    if ((err->code == EBADMSG || err->code == EIO) &&
+        mknodat(folder, DAMAGE_MARK, S_IFREG | 0600, 0) == 0)
+        (void)fsync(folder);
+    return error_pass(err);
+}
+
+static int check_by_stamps(int folder, const json_t *stamps, struct error *err)
+{
+    return check_mark(folder, err) < 0 ? error_pass(err) : seal_check(folder, stamps, err);
+}
+
+static int check(int dir, const char *path,
+                 int (*check_large_files)(int folder, const json_t *stamps, struct error *err),
+                 json_t **ret, struct error *err)
 {
     const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
     auto_json json_t *manifest = NULL;
@@ -104,7 +142,7 @@ int snapshot_check(int dir, const char *path, json_t **ret, struct error *err)
         return error_pass(err);
     if (json_read_file(folder, SNAPSHOT_MANIFEST, MANIFEST_FORMAT, &manifest, err) < 0 ||
         check_parts(folder, json_object_get(manifest, "files"), err) < 0 ||
-        seal_check(folder, json_object_get(manifest, "stamps"), err) < 0) {
+        check_large_files(folder, json_object_get(manifest, "stamps"), err) < 0) {
         if (err->code != ENOENT && err->code != EBADMSG && err->code != EIO)
             return error_wrap(err, "check snapshot %s", name);
         return error_refuse(err, EBADMSG, "snapshot_damaged", "snapshot %s is damaged: %s", name,
@@ -114,22 +152,14 @@ int snapshot_check(int dir, const char *path, json_t **ret, struct error *err)
     return 0;
 }
 
+int snapshot_check(int dir, const char *path, json_t **ret, struct error *err)
+{
+    return check(dir, path, check_by_stamps, ret, err);
+}
+
 int snapshot_verify(int dir, const char *path, json_t **ret, struct error *err)
 {
-    auto_json json_t *manifest = NULL, *no_stamps = json_object();
-    const char *name;
-    json_t *stamp;
-
-    if (snapshot_check(dir, path, &manifest, err) < 0)
-        return error_pass(err);
-    json_object_foreach (json_object_get(manifest, "stamps"), name, stamp)
-        json_object_set_new(no_stamps, name, json_null());
-
-    auto_fd int folder = folder_open(dir, path, err);
-    if (folder < 0 || seal_check(folder, no_stamps, err) < 0)
-        return error_pass(err);
-    *ret = take_pointer(manifest);
-    return 0;
+    return check(dir, path, check_in_full, ret, err);
 }
 
 int snapshot_seal(int dir, const char *path, struct error *err)
@@ -143,8 +173,6 @@ int snapshot_seal(int dir, const char *path, struct error *err)
         return 0;
     if (snapshot_check(folder, ".", &manifest, err) < 0)
         return error_pass(err);
-    if (clock_wall_ms() - json_get_integer(manifest, "created_at_ms", 0) < SEAL_DELAY_MS)
-        return 0;
     return seal_write(folder, json_object_get(manifest, "stamps"), err);
 }
 

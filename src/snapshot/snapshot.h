@@ -5,7 +5,8 @@
  *   names          the gateway's table of synthetic addresses
  *   disk           the writable disk; a suspended sandbox keeps its own beside the folder instead
  *   manifest.json  {format, created_at_ms, machine, files: {NAME: {size, crc32?}}, stamps}
- *   seal.json      {format, sums: {NAME: N}}: checksums of the large files, added later
+ *   seal.json      {format, sums: {NAME: N}}: checksums of the large files, added soon after
+ *   damaged        empty; there while the last full check has failed
  *
  * machine pins what the snapshot needs to run: {engine, vcpus, memory_mib, disk_mib, kernel,
  * initramfs, modules, template}. Small files are checked by CRC. Reading all of a large one would
@@ -29,11 +30,14 @@ int snapshot_commit(int dir, const char *draft, const json_t *machine, int to_di
  * "snapshot_damaged". */
 int snapshot_check(int dir, const char *path, json_t **ret, struct error *err);
 
-/* The same, but it reads all that has a seal. */
+/* The same, but it reads all that has a seal. After a failure, snapshot_check refuses the snapshot
+ * until this has passed again. */
 int snapshot_verify(int dir, const char *path, json_t **ret, struct error *err);
 
-/* Adds the seal, unless it is there or the snapshot is under a minute old. Reads all of its data.
- */
+/* Without any check, for saving what can be saved of a damaged one. */
+int snapshot_read_manifest(int dir, const char *path, json_t **ret, struct error *err);
+
+/* Adds the seal, unless it is there. Reads all of its data. */
 int snapshot_seal(int dir, const char *path, struct error *err);
 
 /* For a copy that was checked in another way: makes its files' stamps the true ones. */

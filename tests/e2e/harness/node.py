@@ -54,6 +54,12 @@ class Node:
         with self._open(call, arguments) as stream:
             return _receive(stream)[1]["result"]
 
+    @contextlib.contextmanager
+    def holding(self, call: str, /, **arguments: Any) -> Iterator[Any]:
+        """For a call whose effect lasts until its caller hangs up."""
+        with self._open(call, arguments) as stream:
+            yield _receive(stream)[1]["result"]
+
     def frames(self, call: str, /, **arguments: Any) -> list[Any]:
         """What follows the reply, up to the end frame: bytes, and parsed JSON."""
         frames = []
