@@ -3,6 +3,8 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include "api/active_requests.h"
+#include "api/audit.h"
 #include "api/console.h"
 #include "api/e2b/dialect.h"
 #include "api/ingress.h"
@@ -40,6 +42,10 @@ static void handle(void *server, struct http_exchange *exchange)
         router_dispatch(&envd_dialect, &request);
     else
         ingress_serve(&request, &space_dialect);
+
+    const char *cut_reason = active_requests_remove(&request);
+    if (cut_reason)
+        audit_record_cut(&request, cut_reason);
     request_end(&request);
 }
 
@@ -84,7 +90,8 @@ int api_run(const struct api_options *options, struct error *err)
     if (stop_fd < 0)
         return error_set(err, errno, "create the API's stop signal");
     if (control_open(options->control_dir, options->node_socket_dir, options->token,
-                     options->config, options->dialler, &server.control, err) < 0)
+                     options->config, options->dialler, &server.control, err) < 0 ||
+        active_requests_start(&server, service.connection_limit, err) < 0)
         return error_pass(err);
 
     int result = http_serve(&service, options->listener, stop_fd, SHUTDOWN_GRACE_MS, err);
@@ -93,6 +100,7 @@ int api_run(const struct api_options *options, struct error *err)
         log_warning("exiting at once: %s", err->text);
         _exit(0);
     }
+    active_requests_stop(&server);
     e2b_end_builds();
     control_close(server.control);
     return result;

@@ -36,32 +36,55 @@ static void append(struct ledger *ledger, int dir, struct bytes line)
     ledger->has_complained = failed;
 }
 
-void audit_record(const struct api_request *request)
+static void write_line(const struct api_request *request, const char *cut_reason)
 {
     const struct route *route = request->route;
     const struct caller *caller = &request->caller;
-    int status = request->http->status;
+    const char *token = caller->credential.token.text;
+    const char *sandbox =
+        *request->sandbox.text ? request->sandbox.text : request->session.sandbox.text;
+    /* The path to a port is the guest's, and may hold anything. */
+    const char *path = !route                           ? ""
+                       : text_equal(route->method, "*") ? route->pattern
+                                                        : request->path;
+    int port = request->session.port ? request->session.port : route ? 0 : request->port;
     auto_buffer struct buffer line = {0};
     char now[TIMESTAMP_SIZE];
 
-    /* A "*" route's path is the guest's, and may hold anything. */
-    if (!route || text_equal(route->method, "*") ||
-        (status != 401 && status != 403 &&
-         ((text_equal(route->method, "GET") && status != 101) || route->rights & ONLY_READS)))
-        return;
     clock_format(clock_wall_ms(), now);
-
-    auto_json json_t *entry = json_pack(
-        "{si ss ss ss* ss* ss so ss* si}", "format", 1, "time", now, "request_id", request->id,
-        "project", *caller->project ? caller->project : NULL, "token",
-        caller->is_operator   ? "operator"
-        : *caller->token.text ? caller->token.text
-                              : NULL,
-        "method", route->method, "path",
-        json_from_bytes(bytes_of(request->path, strnlen(request->path, PATH_LIMIT))), "sandbox",
-        *request->sandbox.text ? request->sandbox.text : NULL, "status", status);
+    auto_json json_t *entry =
+        json_pack("{si ss ss ss* ss* ss so ss* so* si ss*}", "format", 1, "time", now, "request_id",
+                  request->id, "project", *caller->project ? caller->project : NULL, "token",
+                  *token ? token : NULL, "method", route ? route->method : "*", "path",
+                  json_from_bytes(bytes_of(path, strnlen(path, PATH_LIMIT))), "sandbox",
+                  *sandbox ? sandbox : NULL, "port", port ? json_integer(port) : NULL, "status",
+                  request->http->status, "cut", cut_reason);
     json_append_to(&line, entry);
     buffer_append(&line, bytes_of_text("\n"));
-    append(status == 401 ? &strangers : &members, request->server->options->control_dir,
+    bool is_member = request->http->status != 401 && (request->authorized || *token);
+    append(is_member ? &members : &strangers, request->server->options->control_dir,
            buffer_bytes(&line));
+}
+
+static bool is_due(const struct api_request *request)
+{
+    const struct route *route = request->route;
+    const struct http_exchange *http = request->http;
+
+    if (!route || route->access == ACCESS_PUBLIC || text_equal(route->method, "*"))
+        return false;
+    return http->status == 401 || http->status == 403 || http->status == 101 || http->chunked ||
+           !(text_equal(route->method, "GET") || route->rights & ONLY_READS);
+}
+
+void audit_record(struct api_request *request)
+{
+    if (!request->is_audited && is_due(request))
+        write_line(request, NULL);
+    request->is_audited = true;
+}
+
+void audit_record_cut(const struct api_request *request, const char *reason)
+{
+    write_line(request, reason);
 }

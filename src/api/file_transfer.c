@@ -8,18 +8,44 @@
 #define GUEST_TIMEOUT_MS (300 * 1000)
 #define PIECE_LIMIT (256 * KIB)
 
+static int open_on_disk(struct api_request *request, const char *call, json_t *arguments,
+                        json_t **ret, struct error *err)
+{
+    struct diff_side side = *request->sandbox.text
+                                ? (struct diff_side){SIDE_SANDBOX, request->sandbox.text}
+                                : (struct diff_side){SIDE_SNAPSHOT, request->object.text};
+    auto_json json_t *result = NULL;
+    int fd = control_disk_stream(request->control, &request->caller, side, call, arguments, &result,
+                                 err);
+    const char *notice = json_get_text(result, "notice", NULL);
+
+    if (notice)
+        http_add_field(request->http, "X-Berth-Notice", notice);
+    if (ret)
+        *ret = take_pointer(result);
+    return fd;
+}
+
 int file_call_open(struct api_request *request, const char *call, json_t *arguments, json_t **ret,
                    struct error *err)
 {
-    bool is_sandbox = *request->sandbox.text;
+    if (!*request->sandbox.text || json_get_flag(arguments, "from_disk", false))
+        return open_on_disk(request, call, arguments, ret, err);
+    return control_stream(request->control, &request->caller, request->sandbox.text, call,
+                          arguments, ret, err);
+}
 
-    if (is_sandbox && !json_get_flag(arguments, "from_disk", false))
-        return control_stream(request->control, &request->caller, request->sandbox.text, call,
-                              arguments, ret, err);
-    return control_disk_stream(request->control, &request->caller,
-                               is_sandbox ? (struct diff_side){SIDE_SANDBOX, request->sandbox.text}
-                                          : (struct diff_side){SIDE_SNAPSHOT, request->object.text},
-                               call, arguments, ret, err);
+int file_end_batch(struct api_request *request, int result, struct error *err)
+{
+    struct error failure;
+
+    /* A keeper of an earlier release has no such call, and syncs no other write either. */
+    if (control_call(request->control, &request->caller, request->sandbox.text, "file.sync", NULL,
+                     NULL, &failure) >= 0 ||
+        failure.code == ENOSYS || result < 0)
+        return result;
+    *err = failure;
+    return error_pass(err);
 }
 
 int file_download(struct api_request *request, const char *call, json_t *arguments,

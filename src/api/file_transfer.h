@@ -27,3 +27,7 @@ int file_upload_bytes(struct api_request *request, json_t *arguments, struct byt
 /* Sends the request's body, and replies 200 with the data that comes back. */
 int file_exchange(struct api_request *request, const char *call, json_t *arguments,
                   const char *media_type, struct error *err);
+
+/* Makes the writes that were marked "batched" durable, all at once and even if a later one has
+ * failed. Passes on the batch's result. */
+int file_end_batch(struct api_request *request, int result, struct error *err);

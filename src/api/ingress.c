@@ -3,6 +3,7 @@
 
 #include <strings.h>
 
+#include "api/active_requests.h"
 #include "api/ingress_fields.h"
 #include "api/input.h"
 #include "control/ports.h"
@@ -64,16 +65,48 @@ char *ingress_url(const struct api_request *request, const char *sandbox, int po
                        domain);
 }
 
+/* Each check that passes leaves in the request what it passed by. */
 static bool opens_port(struct api_request *request, const char *token)
 {
     auto_session_record struct session_record session = {0};
     struct caller caller;
     struct error ignored;
 
-    return token && text_starts_with(token, PORT_TOKEN_PREFIX) &&
-           control_open_session(request->control, NULL, token + strlen(PORT_TOKEN_PREFIX), &session,
-                                &caller, &ignored) >= 0 &&
-           session.port == request->port && text_equal(session.sandbox.text, request->sandbox.text);
+    if (!token || !text_starts_with(token, PORT_TOKEN_PREFIX) ||
+        control_open_session(request->control, NULL, token + strlen(PORT_TOKEN_PREFIX), &session,
+                             &caller, &ignored) < 0 ||
+        session.port != request->port || !text_equal(session.sandbox.text, request->sandbox.text))
+        return false;
+    /* A port's session owns nothing that must be freed. */
+    request->session = session;
+    request->caller.credential = caller.credential;
+    return true;
+}
+
+static bool is_api_token(struct api_request *request, const char *token)
+{
+    struct caller caller;
+    struct error ignored;
+
+    if (!token || control_authenticate(request->control, token, &caller, &ignored) < 0 ||
+        caller.is_read_only ||
+        (!caller.is_operator &&
+         control_state_of(request->control, &caller, request->sandbox.text) == SANDBOX_DELETED))
+        return false;
+    request->caller.credential = caller.credential;
+    return true;
+}
+
+static bool has_e2b_token(struct api_request *request, const char *purpose, const char *field)
+{
+    struct credential issuer;
+    struct error ignored;
+
+    if (control_open_derived_token(request->control, purpose, request->sandbox.text,
+                                   http_field(request->http->head, field), &issuer, &ignored) < 0)
+        return false;
+    request->caller.credential = issuer;
+    return true;
 }
 
 /* Otherwise whoever has the URL of a public preview could run code. The SDKs send that token with
@@ -91,23 +124,14 @@ static bool has_token_in_head(struct api_request *request)
     const struct http_head *head = request->http->head;
     const char *tokens[] = {http_field(head, INGRESS_TOKEN_FIELD), request_bearer(request)};
     auto_free char *offer = ingress_token_subprotocol(head);
-    struct caller caller;
-    struct error ignored;
 
     for (size_t i = 0; i < COUNT_OF(tokens); i++) {
-        if (opens_port(request, tokens[i]) ||
-            (tokens[i] &&
-             control_authenticate(request->control, tokens[i], &caller, &ignored) >= 0 &&
-             !caller.is_read_only &&
-             (caller.is_operator || control_state_of(request->control, &caller,
-                                                     request->sandbox.text) != SANDBOX_DELETED)))
+        if (opens_port(request, tokens[i]) || is_api_token(request, tokens[i]))
             return true;
     }
-    if (control_is_derived_token(request->control, ENVD_PURPOSE, request->sandbox.text,
-                                 http_field(head, ENVD_TOKEN_FIELD)) ||
+    if (has_e2b_token(request, ENVD_PURPOSE, ENVD_TOKEN_FIELD) ||
         (!needs_envd_token(request) &&
-         control_is_derived_token(request->control, TRAFFIC_PURPOSE, request->sandbox.text,
-                                  http_field(head, TRAFFIC_TOKEN_FIELD))))
+         has_e2b_token(request, TRAFFIC_PURPOSE, TRAFFIC_TOKEN_FIELD)))
         return true;
     return offer && opens_port(request, strstr(offer, PORT_TOKEN_PREFIX));
 }
@@ -131,12 +155,14 @@ static bool has_cookie(struct api_request *request)
     const char *cookies = http_field(request->http->head, "Cookie");
     int tries = 4;
 
+    if (is_from_another_page(request))
+        return false;
     /* Another port's page can plant one of the same name. */
     for (const char *at = cookies; at && tries-- && (at = strstr(at, INGRESS_COOKIE "="));) {
         at += strlen(INGRESS_COOKIE "=");
         auto_free char *token = bytes_to_text(bytes_of(at, strcspn(at, "; ")));
         if (opens_port(request, token))
-            return !is_from_another_page(request);
+            return true;
     }
     return false;
 }
@@ -196,14 +222,17 @@ static int serve(struct api_request *request, const json_t *setting, struct erro
 
     if (*target != '/')
         return error_refuse(err, EINVAL, "bad_request", "the request's target must be a path");
-    if (origin == ORIGIN_OF_PORT && opens_port(request, token)) {
-        if (redirects_with_cookie(request, token, target))
-            return 0;
-    } else if (!is_public && !has_token_in_head(request) && !has_cookie(request)) {
+
+    bool has_token_in_url = origin == ORIGIN_OF_PORT && opens_port(request, token);
+    if (has_token_in_url && redirects_with_cookie(request, token, target))
+        return 0;
+    request->authorized = has_token_in_url || has_token_in_head(request) || has_cookie(request);
+    if (!request->authorized && !is_public)
         return error_refuse(
             err, EACCES, is_e2b_style(setting) ? "forbidden" : "unauthorized",
             "this port is private; `berth port ID PORT` prints a URL that opens it");
-    }
+    if (active_requests_add(request, request->port, err) < 0)
+        return error_pass(err);
     return ingress_forward(request, target, origin, json_get_text(setting, "host", NULL), err);
 }
 

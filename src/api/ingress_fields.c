@@ -50,7 +50,7 @@ static bool holds_api_token(struct api_request *request, const struct http_field
 
     if (strcasecmp(field->name, ENVD_TOKEN_FIELD) == 0)
         return control_is_derived_token(request->control, ENVD_PURPOSE, request->sandbox.text,
-                                        field->value);
+                                        field->value, &caller.credential);
     return is_among(field->name, (const char *[]){"Authorization", "X-API-Key", NULL}) &&
            control_authenticate(request->control, space ? space + 1 : field->value, &caller,
                                 &ignored) >= 0;

@@ -24,7 +24,7 @@ console_source = custom_target('console', output: 'console_files.c', input: cons
 
 api_needs = [dependency('zlib'), builder_dep, control_dep, http_dep, policy_dep, wire_dep]
 api_dep = declare_dependency(
-  link_with: static_library('api', 'api.c', 'file_transfer.c', 'ingress.c', 'ingress_fields.c',
+  link_with: static_library('api', 'active_requests.c', 'api.c', 'file_transfer.c', 'ingress.c', 'ingress_fields.c',
     'input.c', 'input_maps.c', 'jobs.c',
     'process_feed.c', 'process_stdin.c', 'query.c', 'request.c', 'router.c',
     'space/attach.c', 'space/bodies.c', 'space/client_frame.c', 'space/errors.c', 'space/events.c',

@@ -18,7 +18,7 @@ int process_feed_attach(struct process_feed *feed, struct control *control,
                                   .sandbox = session->sandbox,
                                   .process_id = session->process,
                                   .follow = true};
-    feed->fd = control_attach(control, session, after, &feed->process, err);
+    feed->fd = control_attach(control, caller, session, after, &feed->process, err);
     return feed->fd < 0 ? error_pass(err) : 0;
 }
 

@@ -16,6 +16,7 @@ struct api_server {
     struct control *control;
     int stop_fd;             /* readable once the server is shutting down */
     atomic_int unidentified; /* WebSockets that have yet to send their token */
+    struct active_requests *active;
 };
 
 struct api_request {
@@ -32,6 +33,8 @@ struct api_request {
     bool authorized;
     struct caller caller;
     struct session_record session;
+    struct active_request *active;
+    bool is_audited;
 
     /* Set by the dialect, where the route has them. */
     struct uuid sandbox;

@@ -1,5 +1,6 @@
 #include "api/router.h"
 
+#include "api/active_requests.h"
 #include "api/audit.h"
 #include "api/metrics.h"
 #include "base/log.h"
@@ -85,6 +86,15 @@ static int check_api_token(struct api_request *request, const char *token, struc
     return 0;
 }
 
+static int admit(struct api_request *request, struct error *err)
+{
+    request->authorized = true;
+    /* A WebSocket that sends its token as a frame has had its reply. */
+    if (request->http->status)
+        audit_record(request);
+    return active_requests_add(request, request->session.port, err);
+}
+
 int router_authorize(struct api_request *request, const char *token, struct error *err)
 {
     int result = request->route->access == ACCESS_API_TOKEN
@@ -92,8 +102,7 @@ int router_authorize(struct api_request *request, const char *token, struct erro
                      : control_open_session(request->control, request->object.text, token,
                                             &request->session, &request->caller, err);
 
-    request->authorized = result >= 0;
-    return result;
+    return result < 0 ? result : admit(request, err);
 }
 
 static int check_access(const struct dialect *dialect, struct api_request *request,
@@ -105,7 +114,7 @@ static int check_access(const struct dialect *dialect, struct api_request *reque
     if (request->route->access == ACCESS_PUBLIC)
         return 0;
     if (request->route->access == ACCESS_DERIVED)
-        return dialect->check_derived(request, err);
+        return dialect->check_derived(request, err) < 0 ? error_pass(err) : admit(request, err);
     if (dialect->find_token(request, &storage, &token, err) < 0)
         return error_pass(err);
     if (!token && request->route->access == ACCESS_ATTACH_TOKEN_OR_LATER)
@@ -128,11 +137,22 @@ static void serve(const struct dialect *dialect, struct api_request *request)
         log_warning("the reply was cut: %s", err.text);
 }
 
+static void audit_reply(void *context)
+{
+    struct api_request *request = context;
+
+    if (request->authorized || request->http->status != 101)
+        audit_record(request);
+}
+
 void router_dispatch(const struct dialect *dialect, struct api_request *request)
 {
     int64_t began_ns = clock_steady_ns();
 
+    request->http->on_reply = audit_reply;
+    request->http->context = request;
     serve(dialect, request);
+    request->http->on_reply = NULL;
     metrics_count(request, began_ns);
     audit_record(request);
     /* The pattern, since a path can hold what a guest's page put there. */

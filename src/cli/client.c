@@ -305,6 +305,12 @@ static int try_once(struct client *client, const struct request *request,
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 1L);
 
     client->reached |= status != 0;
+    struct curl_header *notice;
+    if (!client->has_shown_notice &&
+        curl_easy_header(curl, "X-Berth-Notice", 0, CURLH_HEADER, -1, &notice) == CURLHE_OK) {
+        print_notice("%s", notice->value);
+        client->has_shown_notice = true;
+    }
     if (exchange.failed)
         return error_pass(err);
     if (status >= 300)

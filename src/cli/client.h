@@ -18,7 +18,8 @@ struct client {
     int home;            /* -1 when BERTH_URL names the server */
     bool may_start;      /* a local server */
     bool started;        /* this process started it */
-    bool reached;        /* it has answered before, so it is worth waiting for */
+    bool has_shown_notice;
+    bool reached; /* it has answered before, so it is worth waiting for */
 };
 
 enum client_mode {

@@ -11,13 +11,11 @@
 #include "cli/tunnel.h"
 
 #define CONNECTION_LIMIT 512
-/* Well within the day that a session lasts. */
-#define RENEWAL_MS (3600 * 1000)
 
 static const struct option_rule port_options[] = {
     {"public", 0, NULL, "let anybody reach it, with no token"},
     {"private", 0, NULL, "undo --public or --close"},
-    {"close", 0, NULL, "refuse all new connections, and print nothing"},
+    {"close", 0, NULL, "cut its connections, refuse new ones, and print nothing"},
     {0},
 };
 
@@ -120,17 +118,13 @@ static int forward(const struct arguments *arguments, struct error *err)
         return error_pass(err);
 
     auto_fd int listener = listen_locally(local, err);
-    for (int64_t renewal = 0; listener >= 0;) {
+    while (listener >= 0) {
         auto_fd int socket = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
         if (socket < 0 || connection_count >= CONNECTION_LIMIT)
             continue;
-        if (!deadline_left(renewal)) {
-            json_decref(take_pointer(session));
-            if (port_session_open(&client, sandbox, port, "tcp", &session, err) < 0)
-                break;
-            renewal = deadline_after(RENEWAL_MS);
-        }
+        if (!session && port_session_open(&client, sandbox, port, "tcp", &session, err) < 0)
+            break;
 
         struct connection *connection = alloc_zeroed(sizeof(*connection));
         *connection = (struct connection){{.url = text_copy(client.url), .home = client.home},

@@ -10,11 +10,13 @@ static const struct option_rule quota_options[] = {
     {"memory", 0, "MIB", "the memory of all those"},
     {"snapshots", 0, "N", "snapshots that were asked for"},
     {"volumes", 0, "MIB", "the size of all volumes"},
+    {"disk", 0, "MIB", "the size of all disks, volumes, snapshots and templates"},
     {0},
 };
 
 /* In the order of their options. */
-static const char *const quotas[] = {"sandboxes", "memory_mib", "snapshots", "volume_mib"};
+static const char *const quotas[] = {"sandboxes", "memory_mib", "snapshots", "volume_mib",
+                                     "disk_mib"};
 
 static const struct option_rule token_options[] = {
     {"project", 0, "NAME", "the project that it acts in (default: default)"},
@@ -89,16 +91,18 @@ static int list_projects(const struct arguments *arguments, struct error *err)
         print_json(projects);
         return 0;
     }
-    table_row(&table, "PROJECT", "SANDBOXES", "MEMORY, MIB", "SNAPSHOTS", "VOLUMES, MIB");
+    table_row(&table, "PROJECT", "SANDBOXES", "MEMORY, MIB", "SNAPSHOTS", "VOLUMES, MIB",
+              "DISK, MIB");
     for (size_t i = 0; i < json_array_size(projects); i++) {
         const json_t *project = json_array_get(projects, i);
         auto_free char *sandboxes = format_use(project, quotas[0]),
                        *memory = format_use(project, quotas[1]);
         auto_free char *snapshots = format_use(project, quotas[2]),
-                       *volumes = format_use(project, quotas[3]);
+                       *volumes = format_use(project, quotas[3]),
+                       *disk = format_use(project, quotas[4]);
 
-        table_row(&table, json_get_text(project, "name", ""), sandboxes, memory, snapshots,
-                  volumes);
+        table_row(&table, json_get_text(project, "name", ""), sandboxes, memory, snapshots, volumes,
+                  disk);
     }
     table_finish(&table);
     return 0;

@@ -13,7 +13,9 @@ int port_session_open(struct client *client, const char *sandbox, int port, cons
                       json_t **ret, struct error *err)
 {
     auto_free char *path = text_format("/v1/sandboxes/%s/port-sessions", sandbox);
-    auto_json json_t *body = json_pack("{si ss}", "port", port, "protocol", protocol);
+    /* A connection ends with its session. A tunnel's token never leaves this process. */
+    auto_json json_t *body = json_pack("{si ss ss*}", "port", port, "protocol", protocol,
+                                       "expires_in", text_equal(protocol, "tcp") ? "3650d" : NULL);
 
     return client_call(client, &(struct request){"POST", path, body}, ret, err);
 }

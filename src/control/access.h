@@ -5,7 +5,9 @@
 #include "control/control.h"
 #include "store/projects.h"
 
-#define DERIVED_TOKEN_SIZE 65
+/* A code of 64 hex digits, and then those of the id of an API token that is not the operator's. */
+#define DERIVED_CODE_LENGTH 64
+#define DERIVED_TOKEN_SIZE (DERIVED_CODE_LENGTH + 32 + 1)
 
 /* token may be NULL. */
 int control_authenticate(struct control *control, const char *token, struct caller *ret,
@@ -14,12 +16,21 @@ int control_authenticate(struct control *control, const char *token, struct call
 int control_enter_project(struct control *control, struct caller *caller, const char *name,
                           struct error *err);
 
-/* A token for one purpose and one object, which needs no row: it is derived from the operator's. */
-void control_derive_token(const struct control *control, const char *purpose, const char *id,
-                          char ret[DERIVED_TOKEN_SIZE]);
-/* given may be NULL. */
+/* Fails with EACCES if its token has been revoked or has expired. Otherwise it cuts the
+ * credential's life down to the token's. */
+int control_check_credential(struct control *control, struct credential *credential,
+                             struct error *err);
+
+/* A token for one purpose and one object, which needs no row: it is derived from the operator's. It
+ * lasts as long as the API token that fetched it. */
+void control_derive_token(const struct control *control, const struct credential *issuer,
+                          const char *purpose, const char *id, char ret[DERIVED_TOKEN_SIZE]);
+/* Whether it was made so, whatever has become of its issuer. given may be NULL. */
 bool control_is_derived_token(const struct control *control, const char *purpose, const char *id,
-                              const char *given);
+                              const char *given, struct credential *ret_issuer);
+/* The same, and it is still good. */
+int control_open_derived_token(struct control *control, const char *purpose, const char *id,
+                               const char *given, struct credential *ret_issuer, struct error *err);
 /* The ids of the sandboxes that have a VM, in all projects, as an object's keys. */
 int control_list_live(struct control *control, json_t **ret, struct error *err);
 

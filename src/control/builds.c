@@ -10,13 +10,14 @@
 
 static int write_new(struct store *store, void *build, struct error *err)
 {
-    int count = store_count_builds(store, err);
+    const char *project = json_get_text(build, "project", "");
+    int count = store_count_builds(store, project, err);
 
     if (count >= BUILD_LIMIT)
-        count = store_forget_builds(store, clock_wall_ms() - SHORTEST_KEPT_MS, err);
+        count = store_forget_builds(store, project, clock_wall_ms() - SHORTEST_KEPT_MS, err);
     if (count >= BUILD_LIMIT)
         return error_refuse(err, EAGAIN, "too_many",
-                            "there are %d recent builds; try again in a minute", BUILD_LIMIT);
+                            "the project has %d recent builds; try again in a minute", BUILD_LIMIT);
     return count < 0 ? count : store_put_build(store, build, err);
 }
 

@@ -3,9 +3,11 @@
 #include "config/home.h"
 #include "control/internal.h"
 #include "store/care.h"
+#include "wire/channel.h"
 
 /* An operation that is under way may or may not show in the node's files. The copy of the database
- * has it as unfinished, so a restored server repeats it. */
+ * has it as unfinished, so a restored server repeats it. Others may begin as soon as the node has
+ * first answered, since it then keeps them from changing what it has yet to copy. */
 int control_stage_backup(struct control *control, struct error *err)
 {
     node_client_await(control);
@@ -14,7 +16,7 @@ int control_stage_backup(struct control *control, struct error *err)
     auto_fd int fd =
         result < 0 ? result : node_client_stream(control, "node.stage", NULL, FOREVER, NULL, err);
     pthread_rwlock_unlock(&control->stillness);
-    return fd < 0 ? fd : 0;
+    return fd < 0 ? fd : channel_await(fd, NULL, FOREVER, err);
 }
 
 static void report(json_t *findings, json_t *path, const char *problem)

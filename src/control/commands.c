@@ -2,7 +2,9 @@
 #include "control/commands.h"
 
 #include "base/log.h"
+#include "control/access.h"
 #include "control/internal.h"
+#include "store/revocations.h"
 
 #define TOKEN_LIFETIME_MS ((int64_t)5 * 60 * 1000)
 #define SESSION_LIFETIME_MS ((int64_t)24 * 3600 * 1000)
@@ -24,6 +26,14 @@ static void grant_free(struct grant *grant)
 
 #define auto_grant __attribute__((cleanup(grant_free)))
 
+/* Nothing lasts longer than the API token that asked for it. */
+static int64_t end_of_life(const struct caller *caller, int64_t wanted_ms)
+{
+    int64_t latest = caller->credential.expires_at_ms;
+
+    return latest && latest < wanted_ms ? latest : wanted_ms;
+}
+
 static int add_token(struct store *store, struct grant *grant, struct error *err)
 {
     uint8_t secret[ATTACH_TOKEN_SIZE / 2];
@@ -32,16 +42,22 @@ static int add_token(struct store *store, struct grant *grant, struct error *err
     random_fill(secret, sizeof(secret));
     bytes_to_hex(bytes_of(secret, sizeof(secret)), grant->token.text);
     grant->token.expires_at_ms =
-        grant->session.port ? grant->session.expires_at_ms : clock_wall_ms() + TOKEN_LIFETIME_MS;
+        end_of_life(grant->caller, grant->session.port ? grant->session.expires_at_ms
+                                                       : clock_wall_ms() + TOKEN_LIFETIME_MS);
     digest_of(bytes_of_text(grant->token.text), hash);
-    return store_add_token(store, &grant->session, hash, grant->token.expires_at_ms, err);
+    return store_add_token(store, grant->session.project, hash,
+                           &(struct attach_record){grant->session.id,
+                                                   grant->caller->credential.token,
+                                                   grant->token.expires_at_ms},
+                           err);
 }
 
 static struct session_record new_session(const struct caller *caller, const char *sandbox)
 {
-    struct session_record session = {.id = uuid_new(), .created_at_ms = clock_wall_ms()};
+    struct session_record session = {
+        .id = uuid_new(), .created_at_ms = clock_wall_ms(), .token = caller->credential.token};
 
-    session.expires_at_ms = session.created_at_ms + SESSION_LIFETIME_MS;
+    session.expires_at_ms = end_of_life(caller, session.created_at_ms + SESSION_LIFETIME_MS);
     text_set(session.sandbox.text, sizeof(session.sandbox.text), sandbox);
     text_set(session.project, sizeof(session.project), caller->project);
     return session;
@@ -195,6 +211,9 @@ static int write_port_session(struct store *store, void *context, struct error *
     *session = new_session(grant->caller, grant->port->sandbox);
     session->process = session->id;
     session->port = grant->port->port;
+    if (grant->port->lifetime_ms)
+        session->expires_at_ms =
+            end_of_life(grant->caller, session->created_at_ms + grant->port->lifetime_ms);
     text_set(session->protocol, sizeof(session->protocol), grant->port->protocol);
     if (find_standing(store, grant->caller, session->sandbox.text, &standing, err) < 0 ||
         write_session(store, grant, err) < 0)
@@ -242,7 +261,8 @@ int control_get_session(struct control *control, const struct caller *caller, co
 
 static int erase_session(struct store *store, void *id, struct error *err)
 {
-    return store_remove_session(store, id, err);
+    return store_remove_session(store, id, err) < 0 ? error_pass(err)
+                                                    : store_note_revocation(store, id, err);
 }
 
 int control_revoke_session(struct control *control, const struct session_record *session,
@@ -255,40 +275,46 @@ int control_open_session(struct control *control, const char *id, const char *to
                          struct session_record *ret, struct caller *ret_caller, struct error *err)
 {
     char hash[HASH_SIZE];
-    struct uuid owner;
+    struct attach_record attach;
 
     digest_of(bytes_of_text(token ? token : ""), hash);
-    int found = store_find_token(control->store, hash, &owner, err);
+    int found = store_find_token(control->store, hash, &attach, err);
     if (found < 0)
         return found;
-    if (!found || (id && !text_equal(owner.text, id)))
+    if (!found || (id && !text_equal(attach.session.text, id)))
         return error_refuse(err, EACCES, "unauthorized",
                             "the attach token is wrong or has expired; ask for a new one");
 
-    found = store_get_session(control->store, owner.text, ret, err);
+    struct credential issuer = {attach.token};
+    if (control_check_credential(control, &issuer, err) < 0)
+        return error_pass(err);
+
+    found = store_get_session(control->store, attach.session.text, ret, err);
     if (found < 0)
         return found;
     if (!found)
         return error_refuse(err, ENOENT, "session_not_found", "the session is over");
-    *ret_caller = (struct caller){.sandbox = ret->sandbox};
+    /* A command's token is only for attaching, but a port's says how long the port may be used. */
+    if (ret->port)
+        issuer.expires_at_ms = attach.expires_at_ms;
+    *ret_caller = (struct caller){.sandbox = ret->sandbox, .credential = issuer};
     text_set(ret_caller->project, sizeof(ret_caller->project), ret->project);
     return 0;
 }
 
-int control_attach(struct control *control, struct session_record *session, int64_t after,
-                   json_t **ret_process, struct error *err)
+int control_attach(struct control *control, const struct caller *caller,
+                   struct session_record *session, int64_t after, json_t **ret_process,
+                   struct error *err)
 {
     auto_json json_t *arguments = json_pack("{s:s, s:b, s:O*}", "process", session->process.text,
                                             "follow", true, "start", session->start);
-    struct caller caller = {0};
 
     if (session->port)
         return error_refuse(err, EINVAL, "bad_request",
                             "this session is for a port, not a command");
-    text_set(caller.project, sizeof(caller.project), session->project);
     if (after >= 0)
         json_object_set_new(arguments, "after", json_integer(after));
-    int fd = control_stream(control, &caller, session->sandbox.text, "process.read", arguments,
+    int fd = control_stream(control, caller, session->sandbox.text, "process.read", arguments,
                             ret_process, err);
     if (fd >= 0 && !session->started)
         note_started(control, session);

@@ -32,6 +32,7 @@ struct port_request {
     const char *sandbox;
     int port;
     const char *protocol;
+    int64_t lifetime_ms; /* 0 for a day */
 };
 
 /* Its token lasts as long as the session. A repeat gives the same session with a new token. */
@@ -45,7 +46,6 @@ int control_list_sessions(struct control *control, const struct caller *caller, 
                           struct error *err);
 int control_get_session(struct control *control, const struct caller *caller, const char *sandbox,
                         const char *id, struct session_record *ret, struct error *err);
-/* Its tokens open nothing more. Connections that are open stay so. */
 int control_revoke_session(struct control *control, const struct session_record *session,
                            struct error *err);
 
@@ -58,8 +58,9 @@ int control_open_session(struct control *control, const char *id, const char *to
 /* Waits for a sandbox that is on its way up, starts the command if nothing has yet, and follows its
  * output from the event after this one (negative: from the start). Returns the connection, on
  * which process.read's events come next; *ret_process is the process. */
-int control_attach(struct control *control, struct session_record *session, int64_t after,
-                   json_t **ret_process, struct error *err);
+int control_attach(struct control *control, const struct caller *caller,
+                   struct session_record *session, int64_t after, json_t **ret_process,
+                   struct error *err);
 
 /* Any process.* or file.* call of docs/protocols.md; "sandbox" is added to the arguments, which
  * may be NULL, as may ret. A call that needs the guest waits for a sandbox that is on its way up,

@@ -41,6 +41,19 @@
 struct control;
 struct node_dialler;
 
+#define OPERATOR_TOKEN_ID "operator"
+
+/* The API token behind a request: the one that it sent, or the one that fetched that. */
+struct credential {
+    struct uuid token;     /* its id, OPERATOR_TOKEN_ID, or empty if there is none */
+    int64_t expires_at_ms; /* of the request's right to go on; 0 for never */
+};
+
+static inline bool credential_is_revocable(const struct credential *credential)
+{
+    return *credential->token.text && !text_equal(credential->token.text, OPERATOR_TOKEN_ID);
+}
+
 /* Who is asking. Every call sees that project's objects only. The router, and not control, keeps
  * a caller from calls that it may not make. */
 struct caller {
@@ -48,7 +61,7 @@ struct caller {
     bool is_operator;
     bool is_read_only;
     struct uuid sandbox; /* the only one that it sees, or empty */
-    struct uuid token;   /* the id of its API token, or empty */
+    struct credential credential;
 };
 
 struct list_query {

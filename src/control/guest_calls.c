@@ -1,4 +1,5 @@
 /* Process and file calls: whether a sandbox can take one, and making it. */
+#include "control/access.h"
 #include "control/commands.h"
 #include "control/internal.h"
 #include "control/standing.h"
@@ -115,7 +116,13 @@ static int try_call(struct control *control, const struct caller *caller, const 
         return error_refuse(err, EAGAIN, "not_ready",
                             "the sandbox is still starting, or waiting for room; try again");
 
-    auto_json json_t *request = json_pack("{s:s}", "sandbox", sandbox);
+    /* The wait for the sandbox can outlast the token. */
+    struct credential credential = caller->credential;
+    if (control_check_credential(control, &credential, err) < 0)
+        return error_pass(err);
+
+    auto_json json_t *request =
+        json_pack("{ss ss}", "sandbox", sandbox, "project", caller->project);
     json_object_update_missing(request, arguments);
     int fd = node_client_stream(control, call, request, REPLY_TIMEOUT_MS, ret, err);
 

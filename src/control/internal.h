@@ -39,7 +39,8 @@ struct control {
     _Atomic bool shutting_down;
     pthread_rwlock_t admission; /* shared from the check of shutting_down to the commit */
     pthread_mutex_t shutdown_lock;
-    pthread_rwlock_t stillness; /* shared to begin any work on the node; a backup holds it alone */
+    pthread_rwlock_t
+        stillness; /* shared to begin any work on the node; a backup's start holds it alone */
 
     /* In a cluster only. */
     struct node_dialler *dialler;

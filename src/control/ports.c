@@ -2,6 +2,7 @@
 
 #include "control/commands.h"
 #include "control/internal.h"
+#include "store/revocations.h"
 
 struct port_change {
     const struct caller *caller;
@@ -22,7 +23,9 @@ static int write_port(struct store *store, void *context, struct error *err)
     if (json_array_size(ports) > PORT_SETTING_LIMIT)
         return error_refuse(err, EDQUOT, "over_quota",
                             "a sandbox has settings for at most %d ports", PORT_SETTING_LIMIT);
-    return 0;
+    return text_equal(change->setting->access, "public")
+               ? 0
+               : store_note_revocation(store, change->sandbox, err);
 }
 
 int control_set_port(struct control *control, const struct caller *caller, const char *sandbox,
@@ -31,9 +34,8 @@ int control_set_port(struct control *control, const struct caller *caller, const
     struct port_change change = {caller, sandbox, setting};
     auto_json json_t *ports = NULL;
 
-    if (store_transact(control->store, TRANSACTION_DURABLE, write_port, &change, err) < 0)
+    if (commit_durably(control, write_port, &change, err) < 0)
         return error_pass(err);
-    store_sync(control->store);
     if (!ret)
         return 0;
     if (store_list_ports(control->store, sandbox, setting->port, &ports, err) < 0)

@@ -4,6 +4,7 @@
 #include "control/internal.h"
 #include "control/templates.h"
 #include "image/catalog.h"
+#include "store/revocations.h"
 
 int require_project(struct store *store, const char *name, struct error *err)
 {
@@ -75,7 +76,11 @@ int control_put_project(struct control *control, const char *name, const json_t 
         return error_refuse(err, EINVAL, "bad_value",
                             "name must be 1 to %d lower-case letters, digits, - and _",
                             PROJECT_SIZE - 1);
-    return commit_durably(control, write_project, &(struct project){name, quotas}, err);
+    if (commit_durably(control, write_project, &(struct project){name, quotas}, err) < 0)
+        return error_pass(err);
+    if (json_object_get(quotas, "disk_mib"))
+        control_measure_templates(control, name);
+    return 0;
 }
 
 int control_list_projects(struct control *control, json_t **ret, struct error *err)
@@ -123,8 +128,9 @@ static int check_empty(struct store *store, const char *name, struct error *err)
 
 static int erase_project(struct store *store, void *name, struct error *err)
 {
-    return check_empty(store, name, err) < 0 ? error_pass(err)
-                                             : store_remove_project(store, name, err);
+    if (check_empty(store, name, err) < 0 || store_note_revocation(store, name, err) < 0)
+        return error_pass(err);
+    return store_remove_project(store, name, err);
 }
 
 int control_delete_project(struct control *control, const char *name, struct error *err)

@@ -136,9 +136,9 @@ int control_diff(struct control *control, const struct caller *caller,
                    ? error_pass(err)
                    : error_wrap(err, "its origin is gone; name another side, or the template");
 
-    auto_json json_t *arguments =
-        json_pack("{s:O, s:O, s:s*, s:s*, s:b}", "from", from, "to", to, "path", request->path,
-                  "exclude", request->exclude, "patch", request->patch);
+    auto_json json_t *arguments = json_pack(
+        "{s:s, s:O, s:O, s:s*, s:s*, s:b}", "project", caller->project, "from", from, "to", to,
+        "path", request->path, "exclude", request->exclude, "patch", request->patch);
     if (control->dialler && bring_together(control, from, to, arguments, err) < 0)
         return error_pass(err);
     return node_client_stream(control, "review.diff", arguments, REVIEW_TIMEOUT_MS, NULL, err);
@@ -153,7 +153,8 @@ int control_disk_stream(struct control *control, const struct caller *caller, st
     node_client_await(control);
     if (resolve_side(control->store, caller, side, &request, &origin, err) < 0)
         return error_pass(err);
-    json_object_set_new(request, "from_disk", json_true());
+    json_object_update_new(request,
+                           json_pack("{sb ss}", "from_disk", true, "project", caller->project));
     json_object_update_missing(request, arguments);
     return node_client_stream(control, call, request, REVIEW_TIMEOUT_MS, ret, err);
 }

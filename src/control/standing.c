@@ -1,5 +1,7 @@
 #include "control/standing.h"
 
+#include "wire/condition.h"
+
 enum sandbox_state goal_of(enum operation_kind kind)
 {
     static const enum sandbox_state goals[] = {
@@ -86,7 +88,7 @@ bool standing_observe(struct standing *standing, const json_t *status)
 
     /* The node does not know why a sandbox was restarted, so its silence erases nothing. */
     bool goes_on = text_equal(standing->reason, REASON_RECOVERED) && state == SANDBOX_RUNNING;
-    if ((state != standing->observed && !goes_on) || *reason)
+    if ((state != standing->observed && !goes_on) || *reason || condition_message(standing->reason))
         standing_explain(standing, reason, json_get_text(status, "message", ""));
     standing->observed = state;
     standing->revision = revision;

@@ -103,7 +103,8 @@ int check_capacity(const struct submission *submission, int64_t count,
     struct usage usage;
 
     if (quota_check(control->store, project, "sandboxes", count, err) < 0 ||
-        quota_check(control->store, project, "memory_mib", count * size->memory_mib, err) < 0)
+        quota_check(control->store, project, "memory_mib", count * size->memory_mib, err) < 0 ||
+        quota_check(control->store, project, "disk_mib", count * size->disk_mib, err) < 0)
         return error_pass(err);
 
     int waiting = waits ? store_count_waiting(control->store, err) : 0;

@@ -1,7 +1,9 @@
 #include "control/templates.h"
 
+#include "base/log.h"
 #include "control/internal.h"
 #include "image/catalog.h"
+#include "store/projects.h"
 #include "wire/channel.h"
 
 int control_list_templates(struct control *control, const struct caller *caller, json_t **ret,
@@ -28,6 +30,43 @@ int control_find_template(struct control *control, const struct caller *caller,
     return node_client_call(control, "template.find", arguments, ret, err);
 }
 
+/* Tags of one image count once, and the base that all projects have counts for none. */
+static int measure(struct control *control, const char *project, struct error *err)
+{
+    auto_json json_t *templates = NULL, *common = NULL, *counted = json_object();
+    struct caller member = {0};
+    int64_t bytes = 0;
+
+    text_set(member.project, sizeof(member.project), project);
+    if (control_list_templates(control, &member, &templates, err) < 0 ||
+        control_find_template(control, &(struct caller){DEFAULT_PROJECT}, DEFAULT_TEMPLATE, &common,
+                              err) < 0)
+        return error_pass(err);
+    json_object_set(counted, json_get_text(common, "image", ""), json_true());
+    for (size_t i = 0; i < json_array_size(templates); i++) {
+        const json_t *template = json_array_get(templates, i);
+        const char *image = json_get_text(template, "image", "");
+
+        bytes += json_object_get(counted, image) ? 0 : json_get_integer(template, "size_bytes", 0);
+        json_object_set(counted, image, json_true());
+    }
+    return store_put_template_usage(control->store, project, (bytes + MIB - 1) / MIB, err);
+}
+
+void control_measure_templates(struct control *control, const char *project)
+{
+    struct error err;
+
+    if (measure(control, project, &err) < 0)
+        log_warning("measure the templates of project %s: %s", project, err.text);
+}
+
+int control_check_room_for_template(struct control *control, const struct caller *caller,
+                                    struct error *err)
+{
+    return quota_check(control->store, caller->project, "disk_mib", 1, err);
+}
+
 int control_check_template_change(const struct caller *caller, const char *name, struct error *err)
 {
     auto_free char *bare = bytes_to_text(bytes_of(name, strcspn(name, ":")));
@@ -47,9 +86,11 @@ int control_delete_template(struct control *control, const struct caller *caller
                                             json_from_bytes(bytes_of_text(name)), "tag",
                                             tag ? json_from_bytes(bytes_of_text(tag)) : NULL);
 
-    if (control_check_template_change(caller, name, err) < 0)
+    if (control_check_template_change(caller, name, err) < 0 ||
+        node_client_slow_call(control, "template.delete", arguments, NULL, err) < 0)
         return error_pass(err);
-    return node_client_slow_call(control, "template.delete", arguments, NULL, err);
+    control_measure_templates(control, caller->project);
+    return 0;
 }
 
 int control_send_for_template(struct control *control, const struct caller *caller,

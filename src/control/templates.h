@@ -19,3 +19,9 @@ int control_send_for_template(struct control *control, const struct caller *call
 
 /* Every project starts from the default one's base, so only the operator may change that. */
 int control_check_template_change(const struct caller *caller, const char *name, struct error *err);
+
+/* After the project's templates have changed: notes the room that they take, for its quota. */
+void control_measure_templates(struct control *control, const char *project);
+/* An image's size is not known beforehand, so this refuses only once the quota is used up. */
+int control_check_room_for_template(struct control *control, const struct caller *caller,
+                                    struct error *err);

@@ -190,6 +190,7 @@ static int add_volume(struct store *store, const struct volume_record *volume, s
     auto_volume_page struct volume_page namesakes = {0};
 
     if (quota_check(store, volume->project, "volume_mib", volume->size_mib, err) < 0 ||
+        quota_check(store, volume->project, "disk_mib", volume->size_mib, err) < 0 ||
         (volume->name && store_list_volumes(store, &filter, &namesakes, err) < 0))
         return error_pass(err);
     if (namesakes.count)

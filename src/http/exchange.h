@@ -13,7 +13,8 @@
 struct http_connection {
     struct transport transport;
     struct buffer input;
-    struct bytes unread; /* within input */
+    struct bytes unread;        /* within input */
+    _Atomic bool *is_protected; /* the server's; or NULL */
 };
 
 /* Reads more, once all of unread is used. A count, 0 at the end, or a negative errno. */
@@ -33,10 +34,13 @@ struct http_exchange {
     struct http_target target;
     struct buffer output; /* of a streamed reply: append here, then flush */
     enum http_reply_stage reply_stage;
+    bool chunked;
     int status; /* of the reply, once it has begun at the steady time below */
     int64_t replied_at_ns;
     int stall_timeout_ms;
     bool keep_alive;
+    void (*on_reply)(void *context); /* if set, it runs once the status is known and not yet sent */
+    void *context;
 
     /* The rest belongs to src/http. */
     struct http_connection *connection;
@@ -47,7 +51,6 @@ struct http_exchange {
     bool owes_continue;
     struct buffer reply_fields;
     struct buffer reply_head; /* held back to share a write with the first of the body */
-    bool chunked;
     bool omits_body;
 };
 
@@ -70,6 +73,17 @@ static inline int http_client_fd(const struct http_exchange *exchange)
 {
     return exchange->connection->transport.fd;
 }
+
+/* A server that is full ends connections to make room for new ones, but not this one before its
+ * exchange is over. */
+static inline void http_protect(struct http_exchange *exchange)
+{
+    if (exchange->connection->is_protected)
+        *exchange->connection->is_protected = true;
+}
+
+/* From any thread: resets the connection, and drops what is unread or unsent. */
+void http_abort(const struct http_exchange *exchange);
 
 /* For the reply to come. Control characters in the value are replaced. */
 void http_add_field(struct http_exchange *exchange, const char *name, const char *value);

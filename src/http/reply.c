@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <sys/socket.h>
 #include <time.h>
 
 #include "http/exchange.h"
@@ -60,6 +61,8 @@ static void compose_head(struct http_exchange *exchange, int status)
     (void)strftime(date, sizeof(date), "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&now, &parts));
     exchange->status = status;
     exchange->replied_at_ns = clock_steady_ns();
+    if (exchange->on_reply)
+        exchange->on_reply(exchange->context);
     buffer_printf(&exchange->reply_head, "HTTP/1.1 %d %s\r\nDate: %s\r\n%s\r\n", status,
                   status_phrase(status), date, buffer_text(&exchange->reply_fields));
     exchange->reply_stage = REPLY_STREAMING;
@@ -141,4 +144,13 @@ int http_switch_protocols(struct http_exchange *exchange, const char *protocol, 
     http_add_field(exchange, "Upgrade", protocol);
     compose_head(exchange, 101);
     return http_stream_end(exchange, err);
+}
+
+/* The descriptor stays open for its own thread, whose waits and calls on it now fail. */
+void http_abort(const struct http_exchange *exchange)
+{
+    int fd = http_client_fd(exchange);
+
+    (void)connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
+    (void)shutdown(fd, SHUT_RDWR);
 }

@@ -15,6 +15,7 @@ struct client {
     struct server *server; /* NULL for a connection that is served alone */
     int fd;
     bool waiting; /* for a request, so nothing is lost if it is cut */
+    _Atomic bool is_protected;
     bool dismissed;
     TAILQ_ENTRY(client) link;
 };
@@ -23,7 +24,7 @@ struct server {
     struct http_service service;
     pthread_mutex_t lock;
     pthread_cond_t emptied;
-    TAILQ_HEAD(, client) clients; /* of those waiting, the first has waited longest */
+    TAILQ_HEAD(, client) clients; /* the first has gone longest without a new request */
     size_t admitted;              /* clients that were not dismissed */
     bool stopping;
 };
@@ -37,6 +38,7 @@ static bool set_waiting(struct client *client, bool waiting)
         return true;
     scoped_lock(&server->lock);
     client->waiting = waiting;
+    client->is_protected = false;
     TAILQ_REMOVE(&server->clients, client, link);
     TAILQ_INSERT_TAIL(&server->clients, client, link);
     return !client->dismissed && !server->stopping;
@@ -90,7 +92,7 @@ static bool serve_exchange(const struct http_service *service, struct client *cl
 static void serve_client(const struct http_service *service, struct client *client,
                          struct transport transport)
 {
-    struct http_connection connection = {transport};
+    struct http_connection connection = {transport, .is_protected = &client->is_protected};
 
     while (serve_exchange(service, client, &connection))
         continue;
@@ -183,7 +185,7 @@ static struct client *admit(struct server *server, int fd)
     for (struct client *other = TAILQ_FIRST(&server->clients);
          other && server->admitted >= server->service.connection_limit;
          other = TAILQ_NEXT(other, link))
-        if (other->waiting)
+        if (!other->is_protected)
             dismiss(other);
     if (server->admitted >= server->service.connection_limit)
         return NULL;

@@ -44,22 +44,25 @@ int store_find_build(struct store *store, const char *project, const char *id, c
     return found;
 }
 
-int store_count_builds(struct store *store, struct error *err)
+int store_count_builds(struct store *store, const char *project, struct error *err)
 {
     auto_json json_t *ids = NULL;
 
-    return sql_list(store, "SELECT id FROM builds", NO_VALUES, &ids, err) < 0
+    return sql_list(store, "SELECT id FROM builds WHERE project = $1", VALUES(TEXT(project)), &ids,
+                    err) < 0
                ? error_pass(err)
                : (int)json_array_size(ids);
 }
 
-int store_forget_builds(struct store *store, int64_t changed_before_ms, struct error *err)
+int store_forget_builds(struct store *store, const char *project, int64_t changed_before_ms,
+                        struct error *err)
 {
     return sql_change(store,
-                      "DELETE FROM builds WHERE updated_at < $1 AND status <> '" BUILD_RUNNING "'",
-                      VALUES(INTEGER(changed_before_ms)), err) < 0
+                      "DELETE FROM builds WHERE project = $2 AND updated_at < $1 AND status <> "
+                      "'" BUILD_RUNNING "'",
+                      VALUES(INTEGER(changed_before_ms), TEXT(project)), err) < 0
                ? error_pass(err)
-               : store_count_builds(store, err);
+               : store_count_builds(store, project, err);
 }
 
 int store_add_build_lines(struct store *store, const char *id, int64_t last, const json_t *lines,

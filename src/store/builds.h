@@ -14,9 +14,10 @@ int store_put_build(struct store *store, const json_t *build, struct error *err)
  * is any. */
 int store_find_build(struct store *store, const char *project, const char *id, const char *name,
                      json_t **ret, struct error *err);
-int store_count_builds(struct store *store, struct error *err);
+int store_count_builds(struct store *store, const char *project, struct error *err);
 /* Of those that do not run. Gives how many builds are left. */
-int store_forget_builds(struct store *store, int64_t changed_before_ms, struct error *err);
+int store_forget_builds(struct store *store, const char *project, int64_t changed_before_ms,
+                        struct error *err);
 
 /* last is the number of the last of these lines, counted from 1. */
 int store_add_build_lines(struct store *store, const char *id, int64_t last, const json_t *lines,

@@ -7,7 +7,7 @@ store_engines = files('copy.c', 'engine.c', 'postgres_care.c', 'postgres_connect
 store_dep = declare_dependency(
   link_with: static_library('store', 'builds.c', 'care.c',
     'collect.c', 'nodes.c', 'operations.c', 'ports.c', 'projects.c',
-    'receipts.c', 'records.c', 'sqlite_care.c',
+    'receipts.c', 'revocations.c', 'records.c', 'sqlite_care.c',
     'rows.c', 'sandboxes.c', 'schema.c', 'secrets.c', 'sessions.c', 'settings.c', 'snapshots.c',
     'state_changes.c',
     'sqlite_open.c', 'sqlite_query.c', 'sqlite_upkeep.c', 'volumes.c', 'whereabouts.c',

@@ -5,6 +5,10 @@
 #define SELECT_TOKENS                                                                              \
     "SELECT id, project, name, sandbox, read_only, created_at, expires_at FROM tokens"
 
+#define SESSIONS_OF_TOKEN                                                                          \
+    " FROM sessions WHERE token IN ($1, '') AND project IN (SELECT project FROM tokens WHERE id "  \
+    "= $1)"
+
 int store_put_project(struct store *store, const char *name, const json_t *quotas,
                       struct error *err)
 {
@@ -36,6 +40,8 @@ int store_remove_project(struct store *store, const char *name, struct error *er
 {
     static const char *const statements[] = {
         "DELETE FROM tokens WHERE project = $1",
+        "DELETE FROM attach_tokens WHERE project = $1",
+        "DELETE FROM sessions WHERE project = $1",
         "DELETE FROM state_changes WHERE project = $1",
         "DELETE FROM secrets WHERE project = $1",
         "DELETE FROM credential_references WHERE project = $1",
@@ -56,6 +62,7 @@ static bool read_measures(struct row *row, void *measures)
     row_integer_to(row, measures, "memory_mib");
     row_integer_to(row, measures, "snapshots");
     row_integer_to(row, measures, "volume_mib");
+    row_integer_to(row, measures, "disk_mib");
     return false;
 }
 
@@ -67,12 +74,24 @@ int store_measure_project(struct store *store, const char *name, json_t **ret, s
                   "SELECT COUNT(*), COALESCE(SUM(memory_mib), 0),"
                   " (SELECT COUNT(*) FROM snapshots WHERE project = $1 AND deleted_at IS NULL"
                   "  AND kind = 'manual'),"
-                  " (SELECT COALESCE(SUM(size_mib), 0) FROM volumes WHERE project = $1)"
+                  " (SELECT COALESCE(SUM(size_mib), 0) FROM volumes WHERE project = $1),"
+                  " COALESCE(SUM(disk_mib), 0)"
+                  " + (SELECT COALESCE(SUM(size_mib), 0) FROM volumes WHERE project = $1)"
+                  " + (SELECT COALESCE(SUM((size_bytes + 1048575) / 1048576), 0) FROM snapshots"
+                  "  WHERE project = $1 AND has_files = 1)"
+                  " + (SELECT COALESCE(SUM(template_mib), 0) FROM projects WHERE name = $1)"
                   " FROM sandboxes WHERE project = $1 AND deleted_at IS NULL",
                   VALUES(TEXT(name)), read_measures, measures, err) < 0)
         return error_pass(err);
     *ret = take_pointer(measures);
     return 0;
+}
+
+int store_put_template_usage(struct store *store, const char *name, int64_t mib, struct error *err)
+{
+    return sql_change(
+        store, "UPDATE projects SET template_mib = $2 WHERE name = $1 AND template_mib <> $2",
+        VALUES(TEXT(name), INTEGER(mib)), err);
 }
 
 int store_add_api_token(struct store *store, const char *hash, const json_t *token,
@@ -111,7 +130,18 @@ int store_list_api_tokens(struct store *store, const char *hash, json_t **ret, s
                       VALUES(TEXT(hash)), read_token, ret, err);
 }
 
+int store_get_api_token(struct store *store, const char *id, json_t **ret, struct error *err)
+{
+    return sql_gather(store, SELECT_TOKENS " WHERE id = $1", VALUES(TEXT(id)), read_token, ret,
+                      err);
+}
+
 int store_remove_api_token(struct store *store, const char *id, struct error *err)
 {
+    if (sql_change(store,
+                   "DELETE FROM attach_tokens WHERE session IN (SELECT id" SESSIONS_OF_TOKEN ")",
+                   VALUES(TEXT(id)), err) < 0 ||
+        sql_change(store, "DELETE" SESSIONS_OF_TOKEN, VALUES(TEXT(id)), err) < 0)
+        return error_pass(err);
     return sql_change(store, "DELETE FROM tokens WHERE id = $1", VALUES(TEXT(id)), err);
 }

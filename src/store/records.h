@@ -244,6 +244,14 @@ struct session_record {
     json_t *start; /* the arguments of process.start, until the process has started */
     int64_t created_at_ms;
     int64_t expires_at_ms;
+    struct uuid token; /* the API token that made it, as in a struct credential */
+};
+
+/* One of a session's tokens. */
+struct attach_record {
+    struct uuid session;
+    struct uuid token; /* the API token that fetched it */
+    int64_t expires_at_ms;
 };
 
 #define auto_sandbox_record __attribute__((cleanup(sandbox_record_free)))

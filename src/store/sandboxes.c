@@ -183,9 +183,14 @@ static int strip_deleted(struct store *store, const char *id, struct error *err)
                    VALUES(TEXT(id)), err) < 0 ||
         sql_change(store, "DELETE FROM secrets WHERE sandbox = $1", VALUES(TEXT(id)), err) < 0 ||
         sql_change(store, "DELETE FROM ports WHERE sandbox = $1", VALUES(TEXT(id)), err) < 0 ||
+        sql_change(store,
+                   "DELETE FROM attach_tokens WHERE session IN"
+                   " (SELECT id FROM sessions WHERE sandbox = $1 AND port > 0)",
+                   VALUES(TEXT(id)), err) < 0 ||
         sql_change(store, "DELETE FROM mounts WHERE sandbox = $1", VALUES(TEXT(id)), err) < 0)
         return error_pass(err);
-    return sql_change(store, "DELETE FROM sessions WHERE sandbox = $1 AND start IS NOT NULL",
+    return sql_change(store,
+                      "DELETE FROM sessions WHERE sandbox = $1 AND (start IS NOT NULL OR port > 0)",
                       VALUES(TEXT(id)), err);
 }
 

@@ -171,10 +171,19 @@ static const char build_tables[] =
     "  build TEXT NOT NULL REFERENCES builds (id) ON DELETE CASCADE, last BIGINT NOT NULL,"
     "  lines TEXT NOT NULL, PRIMARY KEY (build, last));";
 
+/* token is as in a struct credential. A session from before this has none, and ends with the next
+ * revocation in its project. */
+static const char revocation_tables[] =
+    "CREATE TABLE revocations (sequence BIGINT PRIMARY KEY, subject TEXT NOT NULL);"
+    "ALTER TABLE sessions ADD COLUMN token TEXT NOT NULL DEFAULT '';"
+    "CREATE INDEX sessions_by_token ON sessions (token);"
+    "ALTER TABLE attach_tokens ADD COLUMN token TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE projects ADD COLUMN template_mib BIGINT NOT NULL DEFAULT 0;";
+
 /* Version N is the first N of these. */
-static const char *const migrations[] = {first_tables,  ingress_tables, project_tables,
-                                         upkeep_tables, cluster_tables, recovery_tables,
-                                         build_tables};
+static const char *const migrations[] = {first_tables,  ingress_tables,   project_tables,
+                                         upkeep_tables, cluster_tables,   recovery_tables,
+                                         build_tables,  revocation_tables};
 
 static bool read_version(struct row *row, void *version)
 {

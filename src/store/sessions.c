@@ -2,16 +2,17 @@
 
 int store_add_session(struct store *store, const struct session_record *session, struct error *err)
 {
-    return sql_change(
-        store,
-        "INSERT INTO sessions (id, project, sandbox, process, pty, has_stdin, start,"
-        " created_at, expires_at, port, protocol)"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
-        VALUES(TEXT(session->id.text), TEXT(session->project), TEXT(session->sandbox.text),
-               TEXT(session->process.text), INTEGER(session->pty), INTEGER(session->has_stdin),
-               JSON(session->start), INTEGER(session->created_at_ms),
-               INTEGER(session->expires_at_ms), INTEGER(session->port), TEXT(session->protocol)),
-        err);
+    return sql_change(store,
+                      "INSERT INTO sessions (id, project, sandbox, process, pty, has_stdin, start,"
+                      " created_at, expires_at, port, protocol, token)"
+                      " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+                      VALUES(TEXT(session->id.text), TEXT(session->project),
+                             TEXT(session->sandbox.text), TEXT(session->process.text),
+                             INTEGER(session->pty), INTEGER(session->has_stdin),
+                             JSON(session->start), INTEGER(session->created_at_ms),
+                             INTEGER(session->expires_at_ms), INTEGER(session->port),
+                             TEXT(session->protocol), TEXT(session->token.text)),
+                      err);
 }
 
 static bool read_session(struct row *row, void *context)
@@ -30,6 +31,7 @@ static bool read_session(struct row *row, void *context)
     session->expires_at_ms = row_integer(row);
     session->port = (int)row_integer(row);
     row_text_into(row, session->protocol, sizeof(session->protocol));
+    row_text_into(row, session->token.text, sizeof(session->token.text));
     return false;
 }
 
@@ -39,7 +41,7 @@ int store_get_session(struct store *store, const char *id, struct session_record
     struct session_record session = {0};
     int found = sql_query(store,
                           "SELECT id, project, sandbox, process, pty, has_stdin, start, created_at,"
-                          " expires_at, port, protocol FROM sessions"
+                          " expires_at, port, protocol, token FROM sessions"
                           " WHERE id = $1 AND expires_at > $2",
                           VALUES(TEXT(id), INTEGER(clock_wall_ms())), read_session, &session, err);
 
@@ -69,28 +71,38 @@ int store_mark_started(struct store *store, const char *id, struct error *err)
 
 int store_remove_session(struct store *store, const char *id, struct error *err)
 {
+    if (sql_change(store, "DELETE FROM attach_tokens WHERE session = $1", VALUES(TEXT(id)), err) <
+        0)
+        return error_pass(err);
     return sql_change(store, "DELETE FROM sessions WHERE id = $1", VALUES(TEXT(id)), err);
 }
 
-int store_add_token(struct store *store, const struct session_record *session, const char *hash,
-                    int64_t expires_at_ms, struct error *err)
+int store_add_token(struct store *store, const char *project, const char *hash,
+                    const struct attach_record *token, struct error *err)
 {
-    return sql_change(
-        store,
-        "INSERT INTO attach_tokens (hash, project, session, expires_at) VALUES ($1, $2, $3, $4)",
-        VALUES(TEXT(hash), TEXT(session->project), TEXT(session->id.text), INTEGER(expires_at_ms)),
-        err);
+    return sql_change(store,
+                      "INSERT INTO attach_tokens (hash, project, session, token, expires_at)"
+                      " VALUES ($1, $2, $3, $4, $5)",
+                      VALUES(TEXT(hash), TEXT(project), TEXT(token->session.text),
+                             TEXT(token->token.text), INTEGER(token->expires_at_ms)),
+                      err);
 }
 
-static bool read_id(struct row *row, void *id)
+static bool read_token(struct row *row, void *context)
 {
-    row_expect(row, uuid_parse(row_text(row), id));
+    struct attach_record *token = context;
+
+    row_expect(row, uuid_parse(row_text(row), &token->session));
+    row_text_into(row, token->token.text, sizeof(token->token.text));
+    token->expires_at_ms = row_integer(row);
     return false;
 }
 
-int store_find_token(struct store *store, const char *hash, struct uuid *ret_session,
+int store_find_token(struct store *store, const char *hash, struct attach_record *ret,
                      struct error *err)
 {
-    return sql_query(store, "SELECT session FROM attach_tokens WHERE hash = $1 AND expires_at > $2",
-                     VALUES(TEXT(hash), INTEGER(clock_wall_ms())), read_id, ret_session, err);
+    return sql_query(store,
+                     "SELECT session, token, expires_at FROM attach_tokens"
+                     " WHERE hash = $1 AND expires_at > $2",
+                     VALUES(TEXT(hash), INTEGER(clock_wall_ms())), read_token, ret, err);
 }

@@ -227,9 +227,10 @@ int store_list_sessions(struct store *store, const char *sandbox, const char *af
 /* Drops the start arguments. */
 int store_mark_started(struct store *store, const char *id, struct error *err);
 int store_remove_session(struct store *store, const char *id, struct error *err);
-int store_add_token(struct store *store, const struct session_record *session, const char *hash,
-                    int64_t expires_at_ms, struct error *err);
-int store_find_token(struct store *store, const char *hash, struct uuid *ret_session,
+int store_add_token(struct store *store, const char *project, const char *hash,
+                    const struct attach_record *token, struct error *err);
+/* 1 with one that has not expired. */
+int store_find_token(struct store *store, const char *hash, struct attach_record *ret,
                      struct error *err);
 
 /* Idempotency: a receipt says that a request has taken effect. */

@@ -166,6 +166,25 @@ def test_a_fork_keeps_a_port_closed(server):
         assert requests.get(server.url, headers={"Host": copy.get_host(port)}).status_code == status
 
 
+def test_a_link_in_a_volume_leads_nowhere_else():
+    volume = Volume.create("linked")
+    box = Sandbox.create(volume_mounts={"/mnt/linked": volume})
+    links = "ln -s /etc absolute; ln -s ../../etc relative; echo inside >file; ln -s /file own"
+    box.commands.run(links, cwd="/mnt/linked")
+    for link in "absolute", "relative":
+        for action in (
+            lambda path: volume.read_file(f"{path}/shadow"),
+            lambda path: volume.write_file(f"{path}/planted", "x"),
+            lambda path: volume.update_metadata(f"{path}/shadow", mode=0o666),
+        ):
+            with pytest.raises(Exception, match=r"not found|No such file"):
+                action(f"/{link}")
+    assert volume.read_file("/own") == "inside\n"
+    assert volume.update_metadata("/file", uid=7, mode=0o600).uid == 7
+    shown = box.commands.run("stat -c %a /etc/shadow /mnt/linked/file; ls /etc/planted || true")
+    assert shown.stdout.split() == ["640", "600"]
+
+
 def test_volumes():
     volume = Volume.create("shared")
     volume.write_file("/note", "from outside")

@@ -150,7 +150,7 @@ static int attach(const char *id, const char *token)
 
     if (control_open_session(control, id, token, &session, &caller, &err) < 0)
         return error_pass(&err);
-    auto_fd int fd = control_attach(control, &session, -1, NULL, &err);
+    auto_fd int fd = control_attach(control, &caller, &session, -1, NULL, &err);
     return fd;
 }
 

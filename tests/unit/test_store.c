@@ -170,8 +170,10 @@ static struct uuid add_session(const struct uuid *sandbox, int64_t token_lifetim
 
     session.process = session.id;
     assert_ok(store_add_session(store, &session, &err));
-    assert_ok(store_add_token(store, &session, session.id.text, clock_wall_ms() + token_lifetime_ms,
-                              &err));
+    assert_ok(store_add_token(
+        store, session.project, session.id.text,
+        &(struct attach_record){session.id, .expires_at_ms = clock_wall_ms() + token_lifetime_ms},
+        &err));
     return session.id;
 }
 
@@ -192,7 +194,6 @@ static void what_has_expired_is_collected(void **state)
     struct uuid gone = add_sandbox("p", NULL, NULL);
     struct uuid started = add_session(&kept, -1);
     auto_json json_t *result = json_object();
-    struct uuid owner;
 
     assert_ok(store_mark_started(store, started.text, &err));
     add_session(&kept, -1);
@@ -206,7 +207,7 @@ static void what_has_expired_is_collected(void **state)
         (void)snprintf(receipt.key, sizeof(receipt.key), "%d", i);
         assert_ok(store_put_receipt(store, &receipt, result, clock_wall_ms() + DAY_MS, &err));
     }
-    assert_int_equal(store_find_token(store, started.text, &owner, &err), 0);
+    assert_int_equal(store_find_token(store, started.text, &(struct attach_record){0}, &err), 0);
 
     assert_ok(store_collect(store, clock_wall_ms(), &err));
     assert_int_equal(count_rows("sessions"), 2);

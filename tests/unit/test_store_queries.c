@@ -4,6 +4,7 @@
 #include "store/cluster.h"
 #include "store/ports.h"
 #include "store/projects.h"
+#include "store/revocations.h"
 #include "store/secrets.h"
 #include "store/state_changes.h"
 #include "store_fixture.h"
@@ -398,12 +399,69 @@ static void a_build_is_found_and_its_log_is_read_in_pages(void **state)
     assert_gives(store_list_build_lines(store, id.text, 1, 4, &got, &err), "[iiii]", 2, 3, 4, 5);
     assert_gives(store_list_build_lines(store, id.text, 6, 4, &got, &err), "[]");
 
-    assert_int_equal(store_forget_builds(store, INT64_MAX, &err), 1);
+    assert_int_equal(store_forget_builds(store, "p", INT64_MAX, &err), 1);
     assert_ok(store_collect(store, clock_wall_ms() + 3500 * 1000, &err));
-    assert_int_equal(store_count_builds(store, &err), 1);
+    assert_int_equal(store_count_builds(store, "p", &err), 1);
     assert_ok(store_collect(store, clock_wall_ms() + 3700 * 1000, &err));
-    assert_int_equal(store_count_builds(store, &err), 0);
+    assert_int_equal(store_count_builds(store, "p", &err), 0);
     assert_gives(store_list_build_lines(store, id.text, 0, 4, &got, &err), "[]");
+}
+
+#define UNDO_VERSION_8                                                                             \
+    "DROP TABLE revocations; DROP INDEX sessions_by_token;"                                        \
+    "ALTER TABLE sessions DROP COLUMN token; ALTER TABLE attach_tokens DROP COLUMN token;"         \
+    "ALTER TABLE projects DROP COLUMN template_mib;"
+
+static void revocations_are_read_once_and_a_gap_is_told(void **state)
+{
+    auto_json json_t *subjects = json_object();
+    int64_t position = 0, behind;
+
+    assert_int_equal(store_read_revocations(store, &position, subjects, &err), 0);
+    assert_ok(store_note_revocation(store, "first", &err));
+    assert_int_equal(store_read_revocations(store, &position, subjects, &err), 0);
+    assert_int_equal(json_object_del(subjects, "first"), 0);
+    assert_ok(store_note_revocation(store, "second", &err));
+    behind = position;
+    assert_int_equal(store_read_revocations(store, &position, subjects, &err), 0);
+    assert_true(json_object_size(subjects) == 1 && json_object_get(subjects, "second"));
+
+    assert_ok(sql_script(store, "INSERT INTO revocations VALUES (1001, 'later')", &err));
+    assert_ok(store_note_revocation(store, "last", &err));
+    assert_int_equal(store_read_revocations(store, &behind, subjects, &err), 1);
+    assert_int_equal(store_read_revocations(store, &behind, subjects, &err), 0);
+    /* As after the restore of an older database. */
+    behind += 5;
+    assert_int_equal(store_read_revocations(store, &behind, subjects, &err), 1);
+}
+
+static void a_session_of_version_7_opens_and_ends_with_any_token(void **state)
+{
+    auto_json json_t *token = json_pack("{ss ss}", "id", "t", "project", "p");
+    struct session_record session = {uuid_new(), uuid_new(), uuid_new(),
+                                     "p",        80,         .expires_at_ms = INT64_MAX},
+                          read = {0};
+
+    assert_ok(store_add_session(store, &session, &err));
+    assert_ok(store_add_api_token(store, "hash", token, &err));
+    assert_ok(sql_script(store, UNDO_VERSION_8 "DELETE FROM migrations WHERE version > 7", &err));
+    store_close(take_pointer(store));
+
+    assert_ok(open_store(&store));
+    assert_int_equal(store_get_session(store, session.id.text, &read, &err), 1);
+    assert_true(read.port == 80 && !*read.token.text);
+    assert_gives(store_get_api_token(store, "t", &got, &err), "[{ss}]", "id", "t");
+    assert_int_equal(store_remove_api_token(store, "t", &err), 1);
+    assert_int_equal(store_get_session(store, session.id.text, &read, &err), 0);
+}
+
+static void the_disk_of_a_project_counts_its_templates(void **state)
+{
+    auto_json json_t *quotas = json_object();
+
+    assert_ok(store_put_project(store, "p", quotas, &err));
+    assert_ok(store_put_template_usage(store, "p", 7, &err));
+    assert_gives(store_measure_project(store, "p", &got, &err), "{si}", "disk_mib", 7);
 }
 
 static void rows_of_version_5_open_whole(void **state)
@@ -415,7 +473,7 @@ static void rows_of_version_5_open_whole(void **state)
     assert_ok(store_add_node(store, node.text, "first", 9, &err));
     assert_ok(sql_script(store,
                          "DROP TABLE build_logs; DROP TABLE builds; DROP INDEX sandboxes_unfetched;"
-                         "ALTER TABLE nodes DROP COLUMN old_lease;"
+                         "ALTER TABLE nodes DROP COLUMN old_lease;" UNDO_VERSION_8
                          "DELETE FROM migrations WHERE version > 5",
                          &err));
     store_close(take_pointer(store));
@@ -425,7 +483,7 @@ static void rows_of_version_5_open_whole(void **state)
     assert_string_equal(sandbox.name, "old");
     assert_int_equal(store_list_nodes(store, NULL, &row, &err), 1);
     assert_true(text_equal(row->name, "first") && row->old_lease_ms == 0);
-    assert_int_equal(store_count_builds(store, &err), 0);
+    assert_int_equal(store_count_builds(store, "p", &err), 0);
 }
 
 int main(void)
@@ -443,6 +501,9 @@ int main(void)
         store_test(a_node_or_a_replica_changes_only_from_where_it_was_seen),
         store_test(what_only_a_node_has_is_listed_until_it_is_copied),
         store_test(a_build_is_found_and_its_log_is_read_in_pages),
+        store_test(revocations_are_read_once_and_a_gap_is_told),
+        store_test(a_session_of_version_7_opens_and_ends_with_any_token),
+        store_test(the_disk_of_a_project_counts_its_templates),
         store_test(rows_of_version_5_open_whole),
         store_test(text_sorts_by_bytes),
         store_test(a_sound_store_has_no_faults_and_tells_the_time),

@@ -65,7 +65,7 @@ int e2b_offer_upload(struct api_request *request, struct error *err)
 
     const char *id = json_get_text(build, "id", "");
     const json_t *uploads = json_object_get(json_object_get(build, "plan"), "uploads");
-    control_derive_token(request->control, "upload", id, signature);
+    control_derive_token(request->control, &request->caller.credential, "upload", id, signature);
     return reply_json(
         request, 201,
         json_pack("{sb so?}", "present", json_object_get(uploads, hash) != NULL, "url",
@@ -97,15 +97,12 @@ int e2b_upload(struct api_request *request, struct error *err)
     auto_json json_t *build = NULL, *upload = NULL;
     auto_context struct context context = {0};
     struct job job = job_for(request);
-    struct caller owner = {0};
 
     if (check_hash(hash, err) < 0 ||
         control_find_build(request->control, NULL, id, NULL, &build, err) < 0)
         return error_pass(err);
     if (!text_equal(json_get_text(build, "status", NULL), BUILD_WAITING))
         return error_refuse(err, EBUSY, "wrong_state", "the build has started");
-    text_set(owner.project, sizeof(owner.project), json_get_text(build, "project", ""));
-    job.caller = &owner;
 
     auto_fd int file = request_spool_body(request, true, err);
     if (file < 0 || context_open(file, &context, err) < 0 ||

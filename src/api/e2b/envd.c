@@ -52,7 +52,7 @@ static const struct route routes[] = {
 };
 
 static bool is_signed_for(const struct api_request *request, const char *sandbox,
-                          const char *signature)
+                          const struct credential *issuer, const char *signature)
 {
     const struct http_target *target = &request->http->target;
     const char *path = http_query(target, "path"), *user = http_query(target, "username");
@@ -61,7 +61,7 @@ static bool is_signed_for(const struct api_request *request, const char *sandbox
     char token[DERIVED_TOKEN_SIZE];
     auto_buffer struct buffer right = {0};
 
-    control_derive_token(request->control, ENVD_PURPOSE, sandbox, token);
+    control_derive_token(request->control, issuer, ENVD_PURPOSE, sandbox, token);
     auto_free char *text =
         text_format("%s:%s:%s:%s%s%s", path ? path : "",
                     text_equal(request->route->method, "GET") ? "read" : "write", user ? user : "",
@@ -73,22 +73,57 @@ static bool is_signed_for(const struct api_request *request, const char *sandbox
            CRYPTO_memcmp(signature, right.ptr, right.len - 1) == 0;
 }
 
-/* A signed URL does not say whose it is, so each live sandbox is tried. */
+/* The ids of the API tokens that are given access tokens. */
+static int list_issuers(struct control *control, json_t **ret, struct error *err)
+{
+    auto_json json_t *tokens = NULL;
+
+    if (control_list_tokens(control, &tokens, err) < 0)
+        return error_pass(err);
+    *ret = json_pack("[s]", OPERATOR_TOKEN_ID);
+    for (size_t i = 0; i < json_array_size(tokens); i++) {
+        const json_t *token = json_array_get(tokens, i);
+
+        if (!json_get_flag(token, "read_only", true) && !json_get_text(token, "sandbox", NULL))
+            json_array_append(*ret, json_object_get(token, "id"));
+    }
+    return 0;
+}
+
+static bool find_signer(struct api_request *request, const char *sandbox, const json_t *issuers,
+                        const char *signature)
+{
+    for (size_t i = 0; i < json_array_size(issuers); i++) {
+        struct credential issuer = {0};
+
+        text_set(issuer.token.text, sizeof(issuer.token.text),
+                 json_string_value(json_array_get(issuers, i)));
+        if (is_signed_for(request, sandbox, &issuer, signature)) {
+            request->caller.credential = issuer;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A signed URL does not say whose it is, so each live sandbox is tried, with each API token. */
 static int check_signature(struct api_request *request, const char *signature, struct error *err)
 {
     const char *expiry = http_query(&request->http->target, "signature_expiration"), *id;
     auto_json json_t *candidates =
         *request->sandbox.text ? json_pack("{sn}", request->sandbox.text) : NULL;
+    auto_json json_t *issuers = NULL;
     json_t *unused;
 
-    if (!candidates && control_list_live(request->control, &candidates, err) < 0)
+    if ((!candidates && control_list_live(request->control, &candidates, err) < 0) ||
+        list_issuers(request->control, &issuers, err) < 0)
         return error_pass(err);
     json_object_foreach (candidates, id, unused) {
-        if (!is_signed_for(request, id, signature) || !uuid_parse(id, &request->sandbox))
+        if (!find_signer(request, id, issuers, signature) || !uuid_parse(id, &request->sandbox))
             continue;
         if (expiry && strtoll(expiry, NULL, 10) < clock_wall_ms() / 1000)
             return error_refuse(err, EACCES, "unauthorized", "signature is already expired");
-        return 0;
+        return control_check_credential(request->control, &request->caller.credential, err);
     }
     return error_refuse(err, EACCES, "unauthorized",
                         "the signature is not that of a running sandbox");
@@ -99,15 +134,19 @@ static int check_derived(struct api_request *request, struct error *err)
     const char *signature =
         request->route->needs ? NULL : http_query(&request->http->target, "signature");
     auto_json json_t *setting = NULL;
+    struct caller owner;
 
-    if (!control_is_derived_token(request->control, ENVD_PURPOSE, request->sandbox.text,
-                                  http_field(request->http->head, ENVD_TOKEN_FIELD)) &&
-        (signature ? check_signature(request, signature, err)
-                   : error_refuse(err, EACCES, "unauthorized",
-                                  "this call needs the sandbox's access token")) < 0)
+    if (control_open_derived_token(request->control, ENVD_PURPOSE, request->sandbox.text,
+                                   http_field(request->http->head, ENVD_TOKEN_FIELD),
+                                   &request->caller.credential, err) < 0 &&
+        (!signature || check_signature(request, signature, err) < 0))
         return error_pass(err);
-    return control_find_port(request->control, request->sandbox.text, ANY_PORT, &setting,
-                             &request->caller, err);
+    if (control_find_port(request->control, request->sandbox.text, ANY_PORT, &setting, &owner,
+                          err) < 0)
+        return error_pass(err);
+    owner.credential = request->caller.credential;
+    request->caller = owner;
+    return 0;
 }
 
 static int prepare(struct api_request *request, struct error *err)

@@ -70,8 +70,10 @@ static int begin_file(void *context, const char *name, const char *filename, str
         return bad_value(err, "file", "may be given at most %d times", FILES_LIMIT);
     json_decref(upload->arguments);
     upload->arguments = envd_file_arguments(upload->request, path ? path : filename);
+    /* Most uploads are of one file, which the guest can sync more cheaply than a batch. */
     json_object_update_new(upload->arguments,
-                           json_pack("{sb sO}", "parents", true, "notes", upload->notes));
+                           json_pack("{sb sO sb}", "parents", true, "notes", upload->notes,
+                                     "batched", json_array_size(upload->written) > 0));
     upload->fd = file_call_open(upload->request, "file.write", upload->arguments, NULL, err);
     return upload->fd < 0 ? error_pass(err) : 0;
 }
@@ -134,7 +136,8 @@ int envd_upload(struct api_request *request, struct error *err)
             return error_pass(err);
     }
     if ((has_parts ? multipart_feed(&upload.parts, bytes_of(NULL, 0), err)
-                   : end_file(&upload, err)) < 0)
+                   : end_file(&upload, err)) < 0 ||
+        (json_array_size(upload.written) > 1 && file_end_batch(request, 0, err) < 0))
         return error_pass(err);
     return reply_json(request, 200, take_pointer(upload.written));
 }

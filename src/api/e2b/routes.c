@@ -2,6 +2,7 @@
 #include "api/query.h"
 #include "api/space/errors.h"
 #include "base/log.h"
+#include "control/builds.h"
 
 #define BODY_LIMIT (2 * MIB)
 #define SANDBOX "/sandboxes/{sandboxID}"
@@ -141,14 +142,19 @@ static int find_token(struct api_request *request, struct buffer *storage, const
 
 static int check_derived(struct api_request *request, struct error *err)
 {
-    auto_free char *build = e2b_parameter(request, 0);
+    auto_free char *id = e2b_parameter(request, 0);
+    struct caller *caller = &request->caller;
+    auto_json json_t *build = NULL;
 
     if (request->route->handle == e2b_volume_content)
         return e2b_check_volume_token(request, err);
     /* The SDKs upload with no header of theirs. */
-    if (!control_is_derived_token(request->control, "upload", build,
-                                  http_query(&request->http->target, "signature")))
-        return error_refuse(err, EACCES, "unauthorized", "the URL's signature is wrong");
+    if (control_open_derived_token(request->control, "upload", id,
+                                   http_query(&request->http->target, "signature"),
+                                   &caller->credential, err) < 0 ||
+        control_find_build(request->control, NULL, id, NULL, &build, err) < 0)
+        return error_pass(err);
+    text_set(caller->project, sizeof(caller->project), json_get_text(build, "project", ""));
     return 0;
 }
 

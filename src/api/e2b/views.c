@@ -28,8 +28,9 @@ static void add_tokens(struct api_request *request, const char *id, json_t *view
 {
     char envd[DERIVED_TOKEN_SIZE], traffic[DERIVED_TOKEN_SIZE];
 
-    control_derive_token(request->control, ENVD_PURPOSE, id, envd);
-    control_derive_token(request->control, TRAFFIC_PURPOSE, id, traffic);
+    control_derive_token(request->control, &request->caller.credential, ENVD_PURPOSE, id, envd);
+    control_derive_token(request->control, &request->caller.credential, TRAFFIC_PURPOSE, id,
+                         traffic);
     if (!request->caller.is_read_only && !*request->caller.sandbox.text)
         json_object_update_new(
             view, json_pack("{ss ss}", "envdAccessToken", envd, "trafficAccessToken", traffic));

@@ -1,8 +1,9 @@
 /* A volume's files. Only a guest reads a filesystem, so the work is done in the sandbox that has
  * the volume, or else in one that is made for the request. */
+#include <search.h>
+
 #include "api/e2b/shared.h"
 #include "api/file_transfer.h"
-#include "api/process_feed.h"
 #include "api/query.h"
 #include "api/space/views.h"
 #include "base/thread.h"
@@ -17,32 +18,31 @@
 
 struct visit {
     struct api_request *request;
-    const char *mount;
-    char *path; /* in the guest */
+    const char *mount; /* the root of every path, so that no link leads out of the volume */
+    char *path;
     json_t *reply;
     int status;
 };
 
-static json_t *view_entry(const struct visit *visit, const json_t *entry)
+static json_t *view_entry(const json_t *entry)
 {
     const char *path = json_get_text(entry, "path", ""), *type = json_get_text(entry, "type", "");
     auto_json json_t *time = view_time(json_get_integer(entry, "modified_at_ms", 0));
 
-    path += text_starts_with(path, visit->mount) ? strlen(visit->mount) : 0;
     return json_pack("{sO ss ss sO sO sO sO sO sO sO sO*}", "name", json_object_get(entry, "name"),
-                     "type", text_equal(type, "other") ? "unknown" : type, "path",
-                     *path ? path : "/", "size", json_object_get(entry, "size"), "mode",
-                     json_object_get(entry, "mode"), "uid", json_object_get(entry, "uid"), "gid",
-                     json_object_get(entry, "gid"), "atime", time, "mtime", time, "ctime", time,
-                     "target", json_object_get(entry, "target"));
+                     "type", text_equal(type, "other") ? "unknown" : type, "path", path, "size",
+                     json_object_get(entry, "size"), "mode", json_object_get(entry, "mode"), "uid",
+                     json_object_get(entry, "uid"), "gid", json_object_get(entry, "gid"), "atime",
+                     time, "mtime", time, "ctime", time, "target",
+                     json_object_get(entry, "target"));
 }
 
 /* Takes the arguments, and adds the path. */
 static json_t *arguments_of(const struct visit *visit, json_t *more)
 {
-    json_object_update_new(
-        more,
-        json_pack("{so ss}", "path", json_from_bytes(bytes_of_text(visit->path)), "user", "root"));
+    json_object_update_new(more, json_pack("{so ss ss}", "path",
+                                           json_from_bytes(bytes_of_text(visit->path)), "user",
+                                           "root", "root", visit->mount));
     return more;
 }
 
@@ -62,26 +62,20 @@ static int describe(struct visit *visit, struct error *err)
     if (call_guest(visit, "file.stat", json_object(), &found, err) < 0)
         return error_pass(err);
     json_decref(visit->reply);
-    visit->reply = view_entry(visit, json_object_get(found, "entry"));
+    visit->reply = view_entry(json_object_get(found, "entry"));
     return 0;
 }
 
-static int run_tool(const struct visit *visit, const char *tool, const char *setting,
-                    struct error *err)
+/* An agent that does not know this call would also ignore the root. */
+static int require_confinement(const struct visit *visit, struct error *err)
 {
-    struct api_request *request = visit->request;
-    auto_json json_t *start =
-        json_pack("{s[ssso] ss}", "argv", tool, setting, "--",
-                  json_from_bytes(bytes_of_text(visit->path)), "user", "root");
-    auto_process_feed struct process_feed feed = PROCESS_FEED_CLOSED;
-    int item =
-        process_feed_start(&feed, request->control, &request->caller, request->sandbox, start, err);
-
-    while (item >= 0 && item != FEED_EXIT)
-        item = process_feed_next(&feed, err);
-    if (item >= 0 && json_get_integer(json_object_get(feed.event, "exit"), "code", 1))
-        return error_refuse(err, EINVAL, "guest_path", "%s failed on it", tool);
-    return item < 0 ? item : 0;
+    if (call_guest(visit, "file.change", json_pack("{sb}", "batched", true), NULL, err) >= 0)
+        return 0;
+    return err->code == ENOSYS
+               ? error_refuse(
+                     err, ENOSYS, "agent_too_old",
+                     "an older berth runs the sandbox that has this volume; stop and start it")
+               : error_pass(err);
 }
 
 /* From the body, or else the query; -1 if neither has it. */
@@ -95,14 +89,17 @@ static int64_t setting_of(const struct api_request *request, const char *name)
 
 static int apply_settings(struct visit *visit, struct error *err)
 {
-    long long uid = setting_of(visit->request, "uid"), gid = setting_of(visit->request, "gid");
-    long long mode = setting_of(visit->request, "mode");
-    auto_free char *owner = text_format("%lld", uid), *group = text_format("%lld", gid),
-                   *bits = text_format("%05llo", mode & 07777);
+    static const char *const names[] = {"uid", "gid", "mode"};
+    auto_json json_t *settings = json_object();
 
-    if ((uid >= 0 && run_tool(visit, "chown", owner, err) < 0) ||
-        (gid >= 0 && run_tool(visit, "chgrp", group, err) < 0) ||
-        (mode >= 0 && run_tool(visit, "chmod", bits, err) < 0))
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        int64_t value = setting_of(visit->request, names[i]);
+
+        if (value >= 0)
+            json_object_set_new(settings, names[i], json_integer(value));
+    }
+    if (json_object_size(settings) &&
+        call_guest(visit, "file.change", json_incref(settings), NULL, err) < 0)
         return error_pass(err);
     return describe(visit, err);
 }
@@ -122,7 +119,7 @@ static int list(struct visit *visit, struct error *err)
     const json_t *entries = json_object_get(found, "entries");
     visit->reply = json_array();
     for (size_t i = 0; i < json_array_size(entries); i++) {
-        json_t *view = view_entry(visit, json_array_get(entries, i));
+        json_t *view = view_entry(json_array_get(entries, i));
 
         if (text_equal(json_get_text(view, "path", NULL), "/lost+found"))
             json_decref(view);
@@ -154,6 +151,8 @@ static int perform(struct visit *visit, struct error *err)
     enum volume_action action = visit->request->route->variant;
     auto_json json_t *arguments = arguments_of(visit, json_object());
 
+    if (require_confinement(visit, err) < 0)
+        return error_pass(err);
     if (action == VOLUME_READ)
         return file_download(visit->request, "file.read", arguments, "application/octet-stream",
                              err);
@@ -184,10 +183,38 @@ static int make_own_sandbox(struct api_request *request, struct error *err)
     return e2b_require_success(&operation, err);
 }
 
+/* One request at a time for each volume, so that none finds another's sandbox going. */
+static pthread_mutex_t turns_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t turn_ended = PTHREAD_COND_INITIALIZER;
+static void *busy_volumes; /* a tree of ids */
+
+static int compare_ids(const void *one, const void *other)
+{
+    return strcmp(one, other);
+}
+
+static const char *await_turn(const char *volume)
+{
+    scoped_lock(&turns_lock);
+
+    while (tfind(volume, &busy_volumes, compare_ids))
+        pthread_cond_wait(&turn_ended, &turns_lock);
+    if (!tsearch(volume, &busy_volumes, compare_ids))
+        abort();
+    return volume;
+}
+
+static void end_turn(const char **volume)
+{
+    scoped_lock(&turns_lock);
+    tdelete(*volume, &busy_volumes, compare_ids);
+    pthread_cond_broadcast(&turn_ended);
+}
+
+#define auto_turn __attribute__((cleanup(end_turn), unused))
+
 int e2b_volume_content(struct api_request *request, struct error *err)
 {
-    /* One request at a time for each volume, so that none finds another's sandbox going. */
-    static pthread_mutex_t turns[] = {[0 ... 255] = PTHREAD_MUTEX_INITIALIZER};
     const char *given = http_query(&request->http->target, "path");
     auto_free char *clean = path_simplified(given ? given : "");
     auto_volume_record struct volume_record volume = {0};
@@ -195,14 +222,14 @@ int e2b_volume_content(struct api_request *request, struct error *err)
 
     if (request->route->variant == VOLUME_REMOVE && !clean[strspn(clean, "/.")])
         return bad_value(err, "path", "must name something in the volume, not all of it");
-    scoped_lock(&turns[strtoul(request->object.text + UUID_LENGTH - 2, NULL, 16)]);
+    auto_turn const char *turn = await_turn(request->object.text);
     if (control_get_volume(request->control, &request->caller, request->object.text, &volume, err) <
         0)
         return error_pass(err);
 
     const json_t *holder = json_array_get(volume.holders, 0);
     const char *mount = json_get_text(holder, "mount", OWN_MOUNT);
-    auto_free char *path = text_format("%s/%s", mount, clean);
+    auto_free char *path = text_format("/%s", clean);
     struct visit visit = {request, mount, path, .status = 200};
     int result = uuid_parse(json_get_text(holder, "sandbox", NULL), &request->sandbox)
                      ? 0

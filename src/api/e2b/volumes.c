@@ -12,7 +12,8 @@ static json_t *view_volume_info(struct api_request *request, const char *id, con
     auto_free char *subject = text_format("%s %s", request->caller.project, id);
     char code[DERIVED_TOKEN_SIZE];
 
-    control_derive_token(request->control, VOLUME_PURPOSE, subject, code);
+    control_derive_token(request->control, &request->caller.credential, VOLUME_PURPOSE, subject,
+                         code);
     return json_pack(
         "{ss ss so*}", "volumeID", uuid_plain(id).text, "name", name ? name : id, "token",
         !with_token                    ? NULL
@@ -29,8 +30,11 @@ int e2b_check_volume_token(struct api_request *request, struct error *err)
 
     (void)uuid_parse_plain(id, &request->object);
     auto_free char *subject = text_format("%s %s", project ? project : "", request->object.text);
-    if (!project || !control_is_derived_token(request->control, VOLUME_PURPOSE, subject, code))
+    if (!project)
         return error_refuse(err, EACCES, "unauthorized", "this call needs the volume's token");
+    if (control_open_derived_token(request->control, VOLUME_PURPOSE, subject, code,
+                                   &request->caller.credential, err) < 0)
+        return error_pass(err);
     text_set(request->caller.project, sizeof(request->caller.project), project);
     return 0;
 }

@@ -178,17 +178,29 @@ int space_write(struct api_request *request, struct error *err)
                       err);
 }
 
-static int apply_batch(void *context, json_t **ret, struct error *err)
+static int write_entries(const struct change *change, struct error *err)
 {
-    const struct change *change = context;
     json_t *arguments;
     size_t index;
 
-    json_array_foreach (change->arguments, index, arguments)
+    json_array_foreach (change->arguments, index, arguments) {
+        json_object_set_new(arguments, "batched", json_true());
         if (file_upload_bytes(change->request, arguments, buffer_bytes(&change->contents[index]),
-                              NULL, err) < 0)
-            return error_wrap(err, "entries[%zu] (those before it were written)", index);
-    *ret = json_pack("{s:i}", "files_written", (int)index);
+                              NULL, err) < 0) {
+            (void)error_wrap(err, "entries[%zu] (those before it were written)", index);
+            return index ? file_end_batch(change->request, error_pass(err), err) : error_pass(err);
+        }
+    }
+    return file_end_batch(change->request, 0, err);
+}
+
+static int apply_batch(void *context, json_t **ret, struct error *err)
+{
+    const struct change *change = context;
+
+    if (write_entries(change, err) < 0)
+        return error_pass(err);
+    *ret = json_pack("{s:i}", "files_written", (int)json_array_size(change->arguments));
     return 0;
 }
 

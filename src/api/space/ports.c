@@ -1,6 +1,7 @@
 /* Sessions, the ports that some of them lead to, and who may reach those. */
 #include "control/ports.h"
 
+#include "api/active_requests.h"
 #include "api/input.h"
 #include "api/query.h"
 #include "api/space/handlers.h"
@@ -53,9 +54,9 @@ static json_t *view_attach(const struct api_request *request, const char *id,
 int space_create_port_session(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
-    struct port_request wanted = {request->sandbox.text,
-                                  (int)input_integer(&input, "port", 1, UINT16_MAX, 0),
-                                  input_text(&input, "protocol", 0, SIZE_MAX)};
+    struct port_request wanted = {
+        request->sandbox.text, (int)input_integer(&input, "port", 1, UINT16_MAX, 0),
+        input_text(&input, "protocol", 0, SIZE_MAX), input_duration(&input, "expires_in")};
     auto_session_record struct session_record session = {0};
     bool is_cdp = request->route->variant;
     struct attach_token token;
@@ -121,6 +122,8 @@ int space_get_session(struct api_request *request, struct error *err)
                             request->object.text, &session, err) < 0 ||
         (revokes && control_revoke_session(request->control, &session, err) < 0))
         return error_pass(err);
+    if (revokes)
+        active_requests_review(request->server);
     return reply_json(request, 200, view_session(&session, revokes ? "revoked" : NULL));
 }
 
@@ -174,6 +177,7 @@ int space_set_port(struct api_request *request, struct error *err)
                                                                                     : "private"},
                          &setting, err) < 0)
         return error_pass(err);
+    active_requests_review(request->server);
     return reply_json(request, 200, json_pack("{so}", "exposure", view_exposure(request, setting)));
 }
 

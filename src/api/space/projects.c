@@ -1,4 +1,5 @@
 /* Projects and tokens, which only the operator sees. */
+#include "api/active_requests.h"
 #include "api/input.h"
 #include "api/space/handlers.h"
 #include "api/space/ids.h"
@@ -27,7 +28,8 @@ int space_list_projects(struct api_request *request, struct error *err)
 
 int space_put_project(struct api_request *request, struct error *err)
 {
-    static const char *const known[] = {"sandboxes", "memory_mib", "snapshots", "volume_mib"};
+    static const char *const known[] = {"sandboxes", "memory_mib", "snapshots", "volume_mib",
+                                        "disk_mib"};
     struct input outer = input_of(request->body, err);
     struct input input = input_within(&outer, "quotas", input_object(&outer, "quotas"));
     auto_free char *name = bytes_to_text(request->parameters[0]);
@@ -47,8 +49,10 @@ int space_delete_project(struct api_request *request, struct error *err)
 {
     auto_free char *name = bytes_to_text(request->parameters[0]);
 
-    return control_delete_project(request->control, name, err) < 0 ? error_pass(err)
-                                                                   : reply_ok(request);
+    if (control_delete_project(request->control, name, err) < 0)
+        return error_pass(err);
+    active_requests_review(request->server);
+    return reply_ok(request);
 }
 
 static json_t *view_token(const json_t *token)
@@ -100,7 +104,8 @@ int space_list_tokens(struct api_request *request, struct error *err)
 
 int space_revoke_token(struct api_request *request, struct error *err)
 {
-    return control_revoke_token(request->control, request->object.text, err) < 0
-               ? error_pass(err)
-               : reply_ok(request);
+    if (control_revoke_token(request->control, request->object.text, err) < 0)
+        return error_pass(err);
+    active_requests_review(request->server);
+    return reply_ok(request);
 }

@@ -4,7 +4,7 @@ paths:
     post:
       operationId: createPortSession
       tags: [ports]
-      summary: Get a token for one port, good for 24 hours
+      summary: Get a token for one port, good for 24 hours unless expires_in says otherwise
       x-takes: [IdempotencyKey]
       x-body: CreatePortSession
       x-replies: {201: Session}
@@ -91,12 +91,15 @@ components:
       pattern: '^(proc|port|proto)_[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$'
     CreatePortSession:
       type: object
-      x-all-required: true
+      required: [port, protocol]
       properties:
         port: &port {type: integer, minimum: 1, maximum: 65535}
         protocol: {enum: [http, tcp]}
+        expires_in: &life {$ref: "#/components/schemas/Duration"}
     CreateProtocolSession:
-      {type: object, x-all-required: true, properties: {port: *port, protocol: {enum: [cdp]}}}
+      type: object
+      required: [port, protocol]
+      properties: {port: *port, protocol: {enum: [cdp]}, expires_in: *life}
     Session:
       type: object
       x-all-required: true

@@ -64,6 +64,7 @@ components:
         memory_mib: *amount
         snapshots: *amount
         volume_mib: *amount
+        disk_mib: *amount
     PutProject: {type: object, properties: {quotas: &amounts {$ref: "#/components/schemas/Amounts"}}}
     Project:
       {type: object, x-all-required: true, properties: {name: {type: string}, quotas: *amounts, usage: *amounts}}

@@ -329,7 +329,8 @@ components:
           type: [string, "null"]
           description: Null unless something other than a call brought the state about.
           examples: [vm_lost, vm_exited, guest_fault, host_fault, idle, shutdown, host_shutdown,
-                     memory_pressure, waiting_for_room, wake_failed, node_drain, node_lost, recovered]
+                     memory_pressure, waiting_for_room, wake_failed, node_drain, node_lost, recovered,
+                     host_disk_full, filesystem_failed]
         state_message: {type: [string, "null"]}
         failure_code: {type: [string, "null"], examples: [runtime_failure]}
         conditions:
