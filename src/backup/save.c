@@ -24,6 +24,15 @@ static bool has_object(const struct saving *saving, const char *sum, off_t size)
     return fstatat(saving->objects, sum, &status, 0) == 0 && status.st_size == size;
 }
 
+/* A backup that took over a damaged object would succeed, and then not restore. */
+static bool is_whole(const struct saving *saving, const char *sum)
+{
+    auto_fd int object = openat(saving->objects, sum, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    char found[DIGEST_SIZE];
+
+    return object >= 0 && backup_pour(object, -1, found) >= 0 && text_equal(found, sum);
+}
+
 static int store(struct saving *saving, int fd, off_t size, char sum[DIGEST_SIZE])
 {
     auto_fd int draft =
@@ -38,7 +47,7 @@ static int store(struct saving *saving, int fd, off_t size, char sum[DIGEST_SIZE
                                                                                           : 0;
 }
 
-/* One that has the size and the time that it had before is not read again. */
+/* One that has the size and the time that it had before is not copied again. */
 static int add_file(struct saving *saving, struct backup_source source, const struct stat *status,
                     json_t *entry, struct error *err)
 {
@@ -48,7 +57,7 @@ static int add_file(struct saving *saving, struct backup_source source, const st
 
     text_set(sum, sizeof(sum), json_get_text(earlier, "sum", ""));
     if (json_get_integer(earlier, "written_ns", -1) != written_ns ||
-        !has_object(saving, sum, status->st_size)) {
+        !has_object(saving, sum, status->st_size) || !is_whole(saving, sum)) {
         auto_fd int fd =
             openat(source.dir, source.path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
         int result = fd < 0 ? -errno : store(saving, fd, status->st_size, sum);

@@ -85,6 +85,9 @@ def test_a_backup_under_load_restores_at_another_path(make_server, tmp_path):
     kept = [files[path]["sum"] for path in files if path.startswith("node/assets/")]
     assert len(kept) > 3 and all(second[name] == first[name] for name in kept)
     assert first.keys() - second.keys() and not (old.home / "node/staged").exists()
+    # The restore below shows that the next run has mended this.
+    spoil(backup / "objects" / kept[0])
+    old.berth("backup", backup)
 
     new = make_server(*flags, namespace=old.namespace, home="some/other place", start=False)
     assert "empty folder" in new.berth("restore", backup, local=True, check=False).stderr
