@@ -7,6 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # Debian 12 and 13 both have this release of LLVM, so its tools judge alike on either.
 # shellcheck disable=SC2034
 readonly llvm=19
+readonly last_release=22c144c
 readonly venv=$PWD/build/venv
 
 say() {
@@ -167,6 +168,19 @@ unpack_package() {
 unpack_postgresql() {
     is_available postgresql || refresh_package_lists
     unpack_package "$(apt-cache depends postgresql | grep -om 1 'postgresql-[0-9][0-9]*')"
+}
+
+# The tests of upgrades run the last release, from the history.
+build_release() {
+    local folder=build/release-$last_release
+
+    if [[ ! -d $folder ]]; then
+        mkdir -p "$folder.new"
+        git archive "$last_release" | tar --extract --directory "$folder.new"
+        mv "$folder.new" "$folder"
+    fi
+    build "$folder/build" "$folder"
+    export BERTH_TEST_RELEASED=$PWD/$folder/build
 }
 
 # template_packages FOLDER...: the Debian packages that their Dockerfiles install.

@@ -23,6 +23,8 @@ ON_CLUSTER = os.environ.get("BERTH_TEST_CLUSTER") == "1"
 NESTED = os.environ.get("BERTH_TEST_NESTED") == "1"
 # A file of outcomes. Tests that have passed according to it are not run again.
 RECORD = os.environ.get("BERTH_TEST_RECORD")
+# The folder in which the last release is built.
+RELEASED = os.environ.get("BERTH_TEST_RELEASED")
 SLOWDOWN = float(os.environ.get("BERTH_TEST_SLOWDOWN") or 1)
 
 if "auto" in (VMM, ACCEL):
