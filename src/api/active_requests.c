@@ -40,15 +40,12 @@ struct active_requests {
     json_t *counts; /* by project, and by token */
 };
 
-static bool is_operators(const struct permit *permit)
-{
-    return text_equal(permit->credential.token.text, OPERATOR_TOKEN_ID);
-}
-
-/* All who come with no token count as one more token of the project. The caller frees it. */
+/* All who come with no token count as one more token of the project. The operator's sessions count
+ * each as one, since they are handed to strangers. The caller frees it. */
 static char *token_key(const struct permit *permit)
 {
-    return text_format("%s/%s", permit->project, permit->credential.token.text);
+    return text_format("%s/%s/%s", permit->project, permit->credential.token.text,
+                       credential_is_revocable(&permit->credential) ? "" : permit->session.text);
 }
 
 static void add_to_count(json_t *counts, const char *key, int change)
@@ -66,7 +63,7 @@ static void count(struct active_requests *active, const struct permit *permit, i
     auto_free char *key = token_key(permit);
 
     active->total += change;
-    if (is_operators(permit))
+    if (permit->is_operator)
         return;
     add_to_count(active->counts, permit->project, change);
     add_to_count(active->counts, key, change);
@@ -78,7 +75,7 @@ static bool has_room(const struct active_requests *active, const struct api_requ
 {
     auto_free char *key = token_key(permit);
 
-    if (is_operators(permit))
+    if (permit->is_operator)
         return (request->route && request->route->rights & FOR_OPERATOR) ||
                active->total < active->limit - active->limit / RESERVED_PART;
     return share_admits(json_get_integer(active->counts, permit->project, 0) +
@@ -94,7 +91,8 @@ static struct permit permit_of(const struct api_request *request, int port)
                             .session_ends_at_ms = session->expires_at_ms,
                             .sandbox = *session->id.text ? session->sandbox : request->sandbox,
                             .port = port,
-                            .is_anonymous = !request->authorized};
+                            .is_anonymous = !request->authorized,
+                            .is_operator = request->caller.is_operator};
 
     text_set(permit.project, sizeof(permit.project), request->caller.project);
     return permit;
@@ -153,7 +151,7 @@ static void cut(struct active_request *entry, const char *reason)
 
 static bool can_end(const struct permit *permit)
 {
-    return !is_operators(permit) || *permit->session.text || permit->port;
+    return credential_is_revocable(&permit->credential) || *permit->session.text || permit->port;
 }
 
 /* Gives whether any request is left that a revocation could end. */
@@ -201,7 +199,8 @@ static void pick_doubtful(struct active_requests *active, const json_t *subjects
         const struct permit *permit = &entry->permit;
 
         /* There can be thousands of these, and a token that is named there is gone for certain. */
-        if (json_object_get(subjects, permit->credential.token.text))
+        if (credential_is_revocable(&permit->credential) &&
+            json_object_get(subjects, permit->credential.token.text))
             cut(entry, "revoked");
         entry->is_checked &= !all && !permit_is_touched(permit, subjects);
         if (entry->is_checked || entry->cut_reason || !can_end(permit))

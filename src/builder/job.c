@@ -38,17 +38,23 @@ int job_say(const struct job *job, struct error *err, const char *format, ...)
     return job->report(job->context, NEWS_PROGRESS, bytes_of_text(line), err);
 }
 
-int job_await(const struct job *job, int fd, struct error *err)
+/* A job may have no connection that a revocation could cut. */
+static int check_token(const struct job *job, struct error *err)
 {
     struct credential credential = job->caller->credential;
 
+    if (deadline_left(next_token_check))
+        return 0;
+    next_token_check = deadline_after(PULSE_MS / 2);
+    return control_check_credential(job->control, &credential, err) == -EACCES ? error_pass(err)
+                                                                               : 0;
+}
+
+int job_await(const struct job *job, int fd, struct error *err)
+{
     while (deadline_left(job_deadline)) {
-        /* A job may have no connection that a revocation could cut. */
-        if (!deadline_left(next_token_check)) {
-            next_token_check = deadline_after(PULSE_MS / 2);
-            if (control_check_credential(job->control, &credential, err) == -EACCES)
-                return error_pass(err);
-        }
+        if (check_token(job, err) < 0)
+            return error_pass(err);
         if (io_wait(fd, POLLIN, deadline_after(PULSE_MS)) != -ETIMEDOUT)
             return 0;
         if (job->report(job->context, NEWS_PULSE, bytes_of(NULL, 0), err) < 0)
@@ -91,7 +97,8 @@ int job_send(const struct job *job, int fd, struct bytes data, struct error *err
 {
     for (struct bytes piece;
          data.len && bytes_take(&data, min_size(data.len, PIECE_LIMIT), &piece);) {
-        if (job->report(job->context, NEWS_PULSE, bytes_of(NULL, 0), err) < 0 ||
+        if (check_token(job, err) < 0 ||
+            job->report(job->context, NEWS_PULSE, bytes_of(NULL, 0), err) < 0 ||
             channel_upload(fd, FRAME_DATA, piece, FRAME_TIMEOUT_MS, err) < 0)
             return error_pass(err);
     }

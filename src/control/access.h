@@ -31,8 +31,9 @@ bool control_is_derived_token(const struct control *control, const char *purpose
 /* The same, and it is still good. */
 int control_open_derived_token(struct control *control, const char *purpose, const char *id,
                                const char *given, struct credential *ret_issuer, struct error *err);
-/* The ids of the sandboxes that have a VM, in all projects, as an object's keys. */
-int control_list_live(struct control *control, json_t **ret, struct error *err);
+/* {ID: PROJECT} of the sandboxes that have a VM, in all projects; or of the one, in any state. */
+int control_list_live(struct control *control, const char *sandbox, json_t **ret,
+                      struct error *err);
 
 /* Makes the project, or replaces its quotas. */
 int control_put_project(struct control *control, const char *name, const json_t *quotas,

@@ -1,6 +1,8 @@
 /* Only a revocation is flushed to disk: a power cut ends every process anyway. */
 #include "control/commands.h"
 
+#include <stdio.h>
+
 #include "base/log.h"
 #include "control/access.h"
 #include "control/internal.h"
@@ -11,6 +13,7 @@
 
 /* A session on its way to a client, with a new token. */
 struct grant {
+    const struct control *control;
     const struct caller *caller;
     const struct command_request *command;
     struct receipt receipt;
@@ -34,6 +37,18 @@ static int64_t end_of_life(const struct caller *caller, int64_t wanted_ms)
     return latest && latest < wanted_ms ? latest : wanted_ms;
 }
 
+/* The operator's token has no row whose removal would end what it began. So its attach tokens are
+ * stored with a mark that changes when it does. */
+static struct uuid operators_mark(const struct control *control)
+{
+    char code[DERIVED_TOKEN_SIZE];
+    struct uuid mark;
+
+    control_derive_token(control, &(struct credential){{OPERATOR_TOKEN_ID}}, "mark", "", code);
+    (void)snprintf(mark.text, sizeof(mark.text), OPERATOR_TOKEN_ID " %.16s", code);
+    return mark;
+}
+
 static int add_token(struct store *store, struct grant *grant, struct error *err)
 {
     uint8_t secret[ATTACH_TOKEN_SIZE / 2];
@@ -45,11 +60,12 @@ static int add_token(struct store *store, struct grant *grant, struct error *err
         end_of_life(grant->caller, grant->session.port ? grant->session.expires_at_ms
                                                        : clock_wall_ms() + TOKEN_LIFETIME_MS);
     digest_of(bytes_of_text(grant->token.text), hash);
-    return store_add_token(store, grant->session.project, hash,
-                           &(struct attach_record){grant->session.id,
-                                                   grant->caller->credential.token,
-                                                   grant->token.expires_at_ms},
-                           err);
+
+    struct attach_record attach = {grant->session.id, grant->caller->credential.token,
+                                   grant->token.expires_at_ms};
+    if (text_equal(attach.token.text, OPERATOR_TOKEN_ID))
+        attach.token = operators_mark(grant->control);
+    return store_add_token(store, grant->session.project, hash, &attach, err);
 }
 
 static struct session_record new_session(const struct caller *caller, const char *sandbox)
@@ -162,7 +178,7 @@ int control_create_command(struct control *control, const struct caller *caller,
                            const struct idempotency *idempotency, struct session_record *ret,
                            struct attach_token *ret_token, struct error *err)
 {
-    auto_grant struct grant grant = {caller, request, receipt_for(caller, idempotency)};
+    auto_grant struct grant grant = {control, caller, request, receipt_for(caller, idempotency)};
 
     node_client_await(control);
     if (refuse_during_shutdown(control, err) < 0)
@@ -185,7 +201,7 @@ int control_create_session(struct control *control, const struct caller *caller,
 {
     auto_json json_t *arguments = json_pack("{s:s}", "process", process);
     auto_json json_t *found = NULL;
-    auto_grant struct grant grant = {caller, .session = new_session(caller, sandbox)};
+    auto_grant struct grant grant = {control, caller, .session = new_session(caller, sandbox)};
 
     if (control_call(control, caller, sandbox, "process.get", arguments, &found, err) < 0)
         return error_pass(err);
@@ -226,7 +242,8 @@ int control_create_port_session(struct control *control, const struct caller *ca
                                 const struct idempotency *idempotency, struct session_record *ret,
                                 struct attach_token *ret_token, struct error *err)
 {
-    auto_grant struct grant grant = {caller, NULL, receipt_for(caller, idempotency), request};
+    auto_grant struct grant grant = {control, caller, NULL, receipt_for(caller, idempotency),
+                                     request};
 
     if (store_transact(control->store, 0, write_port_session, &grant, err) < 0)
         return error_pass(err);
@@ -286,6 +303,8 @@ int control_open_session(struct control *control, const char *id, const char *to
                             "the attach token is wrong or has expired; ask for a new one");
 
     struct credential issuer = {attach.token};
+    if (text_equal(attach.token.text, operators_mark(control).text))
+        issuer.token = (struct uuid){OPERATOR_TOKEN_ID};
     if (control_check_credential(control, &issuer, err) < 0)
         return error_pass(err);
 

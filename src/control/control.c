@@ -21,10 +21,10 @@ static struct control *control_new(const char *operator_token, const struct conf
     control->copying = json_object();
     control->strays = json_object();
     control->keys_in_use = json_object();
+    control->busy_volumes = json_object();
     pthread_rwlock_init(&control->admission, NULL);
     pthread_rwlock_init(&control->stillness, NULL);
     pthread_mutex_init(&control->shutdown_lock, NULL);
-    pthread_mutex_init(&control->volume_lock, NULL);
     pthread_mutex_init(&control->lock, NULL);
     condition_init(&control->changed);
     for (size_t i = 0; i < STRIPE_COUNT; i++) {
@@ -117,6 +117,7 @@ void control_close(struct control *control)
     json_decref(control->copying);
     json_decref(control->strays);
     json_decref(control->keys_in_use);
+    json_decref(control->busy_volumes);
     free(control);
 }
 

@@ -55,7 +55,6 @@ struct control {
     bool keeping_up;
     int64_t recalled_at; /* that thread's own */
     _Atomic bool untidy; /* a snapshot may no longer be needed, or a volume have work left */
-    pthread_mutex_t volume_lock;
     struct stripe stripes[STRIPE_COUNT];
 
     pthread_mutex_t lock; /* for the rest */
@@ -73,8 +72,9 @@ struct control {
     bool leads;
     json_t *copying; /* {ID: DEADLINE}: what is not to be copied now */
     int copy_count;
-    json_t *strays;      /* {ID: true}: the node's sandboxes that have no row */
-    json_t *keys_in_use; /* {HASH: true}: by control_once */
+    json_t *strays;       /* {ID: true}: the node's sandboxes that have no row */
+    json_t *keys_in_use;  /* {HASH: true}: by control_once */
+    json_t *busy_volumes; /* {ID: true}: a thread does their operations */
 };
 
 /* changes.c */

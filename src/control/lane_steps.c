@@ -215,6 +215,20 @@ static bool has_its_node(struct lane *lane, enum operation_kind kind)
     return passage == PASSAGE_CALL || passage == PASSAGE_FETCH;
 }
 
+/* A snapshot's size is known only once it is taken, so those that wait in line count as nothing. */
+static bool fits_quota(struct lane *lane)
+{
+    struct error err;
+
+    if (quota_check(lane->control->store, lane->job.operation.project, "disk_mib", 1, &err) >= 0)
+        return true;
+    if (err.code == EDQUOT)
+        fail(lane, &err);
+    else
+        retry_store(lane, &err);
+    return false;
+}
+
 static void send_request(struct lane *lane)
 {
     static const char *const calls[] = {
@@ -243,7 +257,7 @@ static void send_request(struct lane *lane)
         wait_in_line(lane);
         return;
     }
-    if (!has_its_node(lane, kind))
+    if ((kind == OPERATION_SNAPSHOT && !fits_quota(lane)) || !has_its_node(lane, kind))
         return;
     if (!is_cleaning_up(lane))
         json_object_update_missing(arguments,

@@ -11,6 +11,7 @@ struct permit {
     struct uuid sandbox;
     int port;          /* of that sandbox, if the request is passed on to it; or 0 */
     bool is_anonymous; /* so that port must be public */
+    bool is_operator;  /* it came with the operator's own token, not with one that this fetched */
 };
 
 /* Fails with EACCES if it no longer holds; any other failure decides nothing. The reason is

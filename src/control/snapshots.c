@@ -62,10 +62,8 @@ int prepare_snapshot(struct store *store, struct submission *submission, struct 
         return error_refuse(err, EDQUOT, "over_quota", "the sandbox has %d snapshots; delete some",
                             SNAPSHOT_MAX_COUNT);
 
-    /* Its size is not known yet, so the last one may go over the disk's quota. */
-    if ((snapshot->kind == SNAPSHOT_MANUAL &&
-         quota_check(store, sandbox.project, "snapshots", 1, err) < 0) ||
-        quota_check(store, sandbox.project, "disk_mib", 1, err) < 0)
+    if (snapshot->kind == SNAPSHOT_MANUAL &&
+        quota_check(store, sandbox.project, "snapshots", 1, err) < 0)
         return error_pass(err);
 
     snapshot->id = uuid_new();

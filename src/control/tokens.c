@@ -111,9 +111,9 @@ int control_open_derived_token(struct control *control, const char *purpose, con
     return control_check_credential(control, ret_issuer, err);
 }
 
-int control_list_live(struct control *control, json_t **ret, struct error *err)
+int control_list_live(struct control *control, const char *sandbox, json_t **ret, struct error *err)
 {
-    return store_survey(control->store, SANDBOXES_HOLDING_VM, ret, err);
+    return store_list_owners(control->store, sandbox, ret, err);
 }
 
 struct grant {

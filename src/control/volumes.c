@@ -167,18 +167,50 @@ static int work_on(struct control *control, const char *id, struct error *err)
     return 0;
 }
 
-int volumes_work(struct control *control, struct error *err)
+/* False if another thread works on that volume, and this one is not to wait. */
+static bool take_turn(struct control *control, const char *volume, bool waits)
+{
+    scoped_lock(&control->lock);
+
+    while (waits && json_object_get(control->busy_volumes, volume))
+        condition_wait(&control->changed, &control->lock, FOREVER);
+    return !json_object_get(control->busy_volumes, volume) &&
+           json_object_set(control->busy_volumes, volume, json_true()) == 0;
+}
+
+static void end_turn(struct control *control, const char *volume)
+{
+    scoped_lock(&control->lock);
+    json_object_del(control->busy_volumes, volume);
+    pthread_cond_broadcast(&control->changed);
+}
+
+static int work_on_volume(struct control *control, const char *volume, bool waits,
+                          struct error *err)
 {
     auto_json json_t *work = NULL;
 
     scoped_read_lock(&control->stillness);
-    scoped_lock(&control->volume_lock);
-    if (store_list_volume_work(control->store, &work, err) < 0)
-        return error_pass(err);
+    if (!take_turn(control, volume, waits))
+        return 0;
+
+    int result = store_list_volume_work(control->store, volume, &work, err);
     if (json_array_size(work))
         store_sync(control->store);
-    for (size_t i = 0; i < json_array_size(work); i++) {
-        if (work_on(control, json_string_value(json_array_get(work, i)), err) < 0)
+    for (size_t i = 0; result >= 0 && i < json_array_size(work); i++)
+        result = work_on(control, json_string_value(json_array_get(work, i)), err);
+    end_turn(control, volume);
+    return result;
+}
+
+int volumes_work(struct control *control, struct error *err)
+{
+    auto_json json_t *volumes = NULL;
+
+    if (store_list_volumes_with_work(control->store, &volumes, err) < 0)
+        return error_pass(err);
+    for (size_t i = 0; i < json_array_size(volumes); i++) {
+        if (work_on_volume(control, json_string_value(json_array_get(volumes, i)), false, err) < 0)
             return error_pass(err);
     }
     return 0;
@@ -263,7 +295,7 @@ static int submit(struct submission submission, struct volume_record *volume,
         return error_pass(err);
     if (submission_admit(&submission, flags, write_request, err) < 0)
         return error_pass(err);
-    if (volumes_work(control, &later) < 0)
+    if (work_on_volume(control, submission.operation.volume.text, true, &later) < 0)
         control->untidy = true;
     store_sync(control->store);
     return control_get_operation(control, submission.caller, submission.operation.id.text, 0, ret,

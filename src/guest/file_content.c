@@ -147,6 +147,17 @@ static int begin_owned_draft(struct destination *destination)
                                                                                       : result;
 }
 
+/* The path was resolved twice, and a link on it may have led elsewhere the second time. */
+static bool is_still_writable(const struct destination *destination)
+{
+    struct stat found;
+
+    return fstatat(destination->folder, destination->name, &found, AT_SYMLINK_NOFOLLOW) == 0 &&
+           found.st_dev == destination->status.st_dev &&
+           found.st_ino == destination->status.st_ino &&
+           faccessat(destination->folder, destination->name, W_OK, AT_EACCESS) == 0;
+}
+
 static int begin_draft(struct file_request *request, struct destination *destination)
 {
     if (!destination->exists)
@@ -157,7 +168,8 @@ static int begin_draft(struct file_request *request, struct destination *destina
     /* A user may be free to write a file, yet not to make one beside it or to give one its owner.
      * The agent does that for them, since a crash could tear a file that is written in place. */
     if ((result == -EACCES || result == -EPERM) && destination->mode == KEEP_MODE &&
-        !destination->pouring && file_request_gain_privilege(request)) {
+        !destination->pouring && is_still_writable(destination) &&
+        file_request_gain_privilege(request)) {
         draft_discard(&destination->draft);
         /* A write by that user would have cleared these. */
         destination->status.st_mode &= ~(S_ISUID | S_ISGID);

@@ -8,6 +8,8 @@
  * down. */
 #include "keeper/disk_guard.h"
 
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/statvfs.h>
 
 #include "base/log.h"
@@ -71,9 +73,37 @@ bool disk_guard_intervene(struct keeper *keeper)
     return keeper->waits_for_disk;
 }
 
-bool disk_guard_allows(struct keeper *keeper, int64_t bytes)
+struct stand_in {
+    struct keeper *keeper;
+    int dismissal;
+};
+
+static void *stand_in_for_guard(void *argument)
 {
-    return vmm_can_stall(keeper->vmm) || free_bytes(keeper) - bytes > keeper->disk_reserve_bytes;
+    const struct stand_in *stand_in = argument;
+
+    while (io_wait(stand_in->dismissal, POLLIN, deadline_after(DISK_GLANCE_MS)) == -ETIMEDOUT)
+        (void)disk_guard_intervene(stand_in->keeper);
+    return NULL;
+}
+
+int disk_guard_save_ahead(struct keeper *keeper, int folder)
+{
+    if (keeper->state != KEEPER_RUNNING || keeper->waits_for_disk)
+        return -1;
+    if (vmm_can_stall(keeper->vmm))
+        return vmm_save_ahead(keeper->vmm, folder);
+
+    auto_fd int dismissal = eventfd(0, EFD_CLOEXEC);
+    struct stand_in stand_in = {keeper, dismissal};
+    pthread_t thread;
+    if (dismissal < 0 || thread_start(stand_in_for_guard, &stand_in, &thread) < 0)
+        return -1;
+
+    int ahead = vmm_save_ahead(keeper->vmm, folder);
+    (void)eventfd_write(dismissal, 1);
+    pthread_join(thread, NULL);
+    return ahead;
 }
 
 /* Returns the time until the next look. */
@@ -82,6 +112,9 @@ static int look(struct keeper *keeper)
     scoped_lock(&keeper->lifecycle);
     struct error err;
 
+    /* An idle policy must not take a frozen guest for one that has nothing to do. */
+    if (keeper->waits_for_disk)
+        keeper->activity.last_ms = clock_wall_ms();
     if (keeper->state == KEEPER_RUNNING && disk_guard_intervene(keeper) &&
         !disk_guard_objects(keeper) && guest_thaw_or_fail(keeper, &err) < 0)
         exit(EXIT_SUCCESS);

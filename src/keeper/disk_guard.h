@@ -17,5 +17,5 @@ void *disk_guard_run(void *keeper);
 bool disk_guard_objects(struct keeper *keeper);
 /* Freezes a guest whose CPUs run, if that is so. True if the guest then waits for room. */
 bool disk_guard_intervene(struct keeper *keeper);
-/* Whether so much can be written while the guest runs unwatched. */
-bool disk_guard_allows(struct keeper *keeper, int64_t bytes);
+/* As vmm_save_ahead, which takes long and fills the disk, but the guest stays guarded. */
+int disk_guard_save_ahead(struct keeper *keeper, int folder);

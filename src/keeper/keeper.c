@@ -42,6 +42,8 @@ int keeper_report_conditions(void *context, struct call *call, struct error *err
 {
     struct keeper *keeper = context;
 
+    keeper->disk_reserve_bytes =
+        json_get_integer(call->request, "disk_reserve_bytes", keeper->disk_reserve_bytes);
     pthread_mutex_lock(&keeper->state_lock);
     int watch = ++keeper->watch_count;
     pthread_cond_broadcast(&keeper->state_changed);

@@ -38,7 +38,7 @@ struct keeper {
     _Atomic bool claimed;
     _Atomic bool is_fenced;      /* running, but with its CPUs stopped for want of a lease */
     _Atomic bool waits_for_disk; /* the same, for want of room on the host */
-    int64_t disk_reserve_bytes;
+    _Atomic int64_t disk_reserve_bytes;
     struct guest_activity activity;
 
     /* Process and file calls. */

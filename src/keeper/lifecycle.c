@@ -115,12 +115,11 @@ static int snapshot_vm(void *context, struct call *call, struct error *err)
 
     if (draft < 0)
         return error_pass(err);
-    bool saves_ahead =
-        keeper->state == KEEPER_RUNNING && !keeper->waits_for_disk &&
-        disk_guard_allows(keeper, json_get_integer(keeper->machine, "memory_mib", 0) * MIB);
-    auto_fd int ahead = saves_ahead ? vmm_save_ahead(keeper->vmm, draft) : -1;
-    if (freeze_for_save(keeper, call->request, err) < 0)
+    auto_fd int ahead = disk_guard_save_ahead(keeper, draft);
+    if (freeze_for_save(keeper, call->request, err) < 0) {
+        (void)tree_remove(keeper->dir, SANDBOX_DRAFT, &(struct error){0});
         return error_pass(err);
+    }
     int result = saved_write_draft(keeper, draft, ahead, err);
     if (result >= 0)
         result =

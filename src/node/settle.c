@@ -49,7 +49,9 @@ static void follow_conditions(const struct keeper_watch *watch)
 {
     struct error ignored;
     auto_fd int dir = folder_open(watch->node->sandboxes_dir, watch->id.text, &ignored);
-    auto_fd int call = dir < 0 ? dir : keeper_ask(dir, "vm.watch", NULL, &ignored);
+    auto_json json_t *settings = json_pack(
+        "{sI}", "disk_reserve_bytes", (json_int_t)capacity_measure_disk(watch->node).reserve_bytes);
+    auto_fd int call = dir < 0 ? dir : keeper_ask(dir, "vm.watch", settings, &ignored);
 
     close_fd(&dir);
     for (json_t *news; call >= 0 && channel_await(call, &news, FOREVER, &ignored) >= 0;) {
@@ -162,13 +164,13 @@ static void *settle_once_there_is_room(void *argument)
     return NULL;
 }
 
-/* A new keeper needs room for its own files, and must let the guest run to meet it. */
+/* A new keeper needs room for its own files, and must let the guest run to meet it. Until
+ * then nothing guards the guest, so its VMM is stopped. */
 static bool put_off_adoption(struct sandbox *sandbox)
 {
-    struct vmm_usage usage;
     struct error gone;
 
-    if (has_room_to_run(sandbox->node) || vmm_usage_in(sandbox->dir, &usage, &gone) < 0)
+    if (has_room_to_run(sandbox->node) || vmm_stop_until_adopted(sandbox->dir, &gone) < 0)
         return false;
     if (!sandbox->awaits_adoption) {
         struct keeper_watch *watch = alloc_zeroed(sizeof(*watch));

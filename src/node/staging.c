@@ -209,7 +209,7 @@ static int link_shared_files(const struct node *node, int stage, struct error *e
             return copy;
         for (const char *name; (name = folder_next(listing));) {
             if (!file_exists(copy, name) &&
-                tree_copy(dirfd(listing), name, copy, name, true, err) < 0)
+                tree_copy(dirfd(listing), name, copy, name, true, err) < 0 && err->code != ENOENT)
                 return error_pass(err);
         }
     }
@@ -236,8 +236,9 @@ static int begin(const struct node *node, json_t *paths, struct error *err)
     auto_fd int stage = snapshot_draft(node->dir, STAGED_FOLDER, err);
     auto_fd int volumes = stage < 0 ? stage : folder_make(stage, VOLUMES_FOLDER, 0700, err);
 
-    if (volumes < 0 || copy_each(node->dir, stage, small, err) < 0 ||
-        link_shared_files(node, stage, err) < 0)
+    /* A template can be deleted, with its image, or added while the documents are copied. */
+    if (volumes < 0 || link_shared_files(node, stage, err) < 0 ||
+        copy_each(node->dir, stage, small, err) < 0 || link_shared_files(node, stage, err) < 0)
         return error_pass(err);
 
     scoped_lock(&backup.lock);

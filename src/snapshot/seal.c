@@ -5,6 +5,8 @@
 #include "base/sparse.h"
 
 #define SEAL "seal.json"
+#define INHERITED_SEAL "seal-of-source.json"
+#define SHARED_FILE "memory"
 #define SEAL_FORMAT 1
 
 static json_t *stamp_of(int folder, const char *name)
@@ -49,6 +51,27 @@ bool seal_exists(int folder)
     return file_exists(folder, SEAL);
 }
 
+int seal_inherit(int source, int draft, struct error *err)
+{
+    const char *name = seal_exists(source) ? SEAL : INHERITED_SEAL;
+
+    return linkat(source, name, draft, INHERITED_SEAL, 0) < 0 && errno != ENOENT
+               ? error_set(err, errno, "link %s", name)
+               : 0;
+}
+
+/* Reading a shared file again would take any decay since its first seal for the truth. */
+static int64_t sum_to_seal(int folder, const char *name, struct error *err)
+{
+    auto_json json_t *inherited = NULL;
+
+    if (!text_equal(name, SHARED_FILE) || !file_exists(folder, INHERITED_SEAL))
+        return sum_of(folder, name, err);
+    if (json_read_file(folder, INHERITED_SEAL, SEAL_FORMAT, &inherited, err) < 0)
+        return error_pass(err);
+    return json_get_integer(json_object_get(inherited, "sums"), name, 0);
+}
+
 int seal_write(int folder, const json_t *stamps, struct error *err)
 {
     auto_json json_t *seal = json_pack("{s:i, s:{}}", "format", SEAL_FORMAT, "sums");
@@ -56,7 +79,7 @@ int seal_write(int folder, const json_t *stamps, struct error *err)
     json_t *stamp;
 
     json_object_foreach ((json_t *)stamps, name, stamp) {
-        int64_t sum = sum_of(folder, name, err);
+        int64_t sum = sum_to_seal(folder, name, err);
         if (sum < 0)
             return error_pass(err);
         json_object_set_new(json_object_get(seal, "sums"), name, json_integer(sum));

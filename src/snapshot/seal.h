@@ -10,6 +10,8 @@
 void seal_add_stamp(int folder, const char *name, json_t *stamps);
 
 bool seal_exists(int folder);
+/* For a draft that shares the memory file of another snapshot. */
+int seal_inherit(int source, int draft, struct error *err);
 int seal_write(int folder, const json_t *stamps, struct error *err);
 
 /* EBADMSG if a file has changed. A copy with no seal has to be trusted. */

@@ -208,7 +208,8 @@ int snapshot_share(int from, int draft, struct error *err)
         if (!part->writable && linkat(from, part->name, draft, part->name, 0) < 0)
             return error_set(err, errno, "link %s", part->name);
     }
-    return snapshot_copy_writable(from, draft, err);
+    return seal_inherit(from, draft, err) < 0 ? error_pass(err)
+                                              : snapshot_copy_writable(from, draft, err);
 }
 
 int64_t snapshot_size(int dir, const char *path)

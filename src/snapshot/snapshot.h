@@ -6,6 +6,7 @@
  *   disk           the writable disk; a suspended sandbox keeps its own beside the folder instead
  *   manifest.json  {format, created_at_ms, machine, files: {NAME: {size, crc32?}}, stamps}
  *   seal.json      {format, sums: {NAME: N}}: checksums of the large files, added soon after
+ *   seal-of-source.json   that of the snapshot whose memory it shares, if any
  *   damaged        empty; there while the last full check has failed
  *
  * machine pins what the snapshot needs to run: {engine, vcpus, memory_mib, disk_mib, kernel,

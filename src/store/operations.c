@@ -210,10 +210,16 @@ int store_list_awaiting(struct store *store, const char *snapshot, json_t **ret,
                     VALUES(TEXT(snapshot)), ret, err);
 }
 
-int store_list_volume_work(struct store *store, json_t **ret, struct error *err)
+#define VOLUME_WORK                                                                                \
+    " FROM operations WHERE completed_at IS NULL AND kind IN ('create_volume', 'delete_volume')"
+
+int store_list_volume_work(struct store *store, const char *volume, json_t **ret, struct error *err)
 {
-    return sql_list(store,
-                    "SELECT id FROM operations WHERE completed_at IS NULL"
-                    " AND kind IN ('create_volume', 'delete_volume') ORDER BY sandbox, place",
-                    NO_VALUES, ret, err);
+    return sql_list(store, "SELECT id" VOLUME_WORK " AND sandbox = $1 ORDER BY place",
+                    VALUES(TEXT(volume)), ret, err);
+}
+
+int store_list_volumes_with_work(struct store *store, json_t **ret, struct error *err)
+{
+    return sql_list(store, "SELECT DISTINCT sandbox" VOLUME_WORK, NO_VALUES, ret, err);
 }

@@ -240,6 +240,27 @@ static bool add_revision(struct row *row, void *revisions)
     return true;
 }
 
+static bool add_owner(struct row *row, void *owners)
+{
+    const char *id = row_text(row);
+
+    json_object_set_new(owners, id, json_string(row_text(row)));
+    return true;
+}
+
+int store_list_owners(struct store *store, const char *id, json_t **ret, struct error *err)
+{
+    auto_json json_t *owners = json_object();
+
+    if (sql_query(store,
+                  id ? "SELECT id, project FROM sandboxes WHERE id = $1"
+                     : "SELECT id, project FROM sandboxes WHERE holds_vm = 1",
+                  VALUES(TEXT(id)), add_owner, owners, err) < 0)
+        return error_pass(err);
+    *ret = take_pointer(owners);
+    return 0;
+}
+
 int store_survey(struct store *store, enum sandbox_set set, json_t **ret, struct error *err)
 {
     static const char *const statements[] = {

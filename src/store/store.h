@@ -134,6 +134,8 @@ int store_put_standing(struct store *store, const struct standing *standing, str
 int store_get_usage(struct store *store, struct usage *ret, struct error *err);
 /* {ID: REVISION}, of all projects. */
 int store_survey(struct store *store, enum sandbox_set set, json_t **ret, struct error *err);
+/* {ID: PROJECT} of that sandbox, or with NULL of all that hold a VM. */
+int store_list_owners(struct store *store, const char *id, json_t **ret, struct error *err);
 
 /* Operations. They are kept for a week after their end. */
 
@@ -171,9 +173,11 @@ int store_list_events(struct store *store, const char *operation, int64_t after,
 int store_list_sandbox_events(struct store *store, const char *sandbox, int64_t after, json_t **ret,
                               struct error *err);
 /* Arrays of ids: the sandboxes with an unfinished operation on this snapshot, and the unfinished
- * operations on volumes. */
+ * operations on a volume; and of the volumes that have any. */
 int store_list_awaiting(struct store *store, const char *snapshot, json_t **ret, struct error *err);
-int store_list_volume_work(struct store *store, json_t **ret, struct error *err);
+int store_list_volume_work(struct store *store, const char *volume, json_t **ret,
+                           struct error *err);
+int store_list_volumes_with_work(struct store *store, json_t **ret, struct error *err);
 
 /* Snapshots. A deleted one keeps a bare row for as long as anything descends from it. */
 

@@ -1,5 +1,8 @@
 #include "vmm/vmm.h"
 
+#include <signal.h>
+#include <sys/pidfd.h>
+
 #include <time.h>
 
 #include "vmm/accel.h"
@@ -195,6 +198,24 @@ int vmm_restore(const struct vmm_spec *spec, const char *snapshot, struct vmm **
     return 0;
 }
 
+static int send_signal(const struct jail *jail, int number, struct error *err)
+{
+    return pidfd_send_signal(jail->pidfd, number, NULL, 0) < 0
+               ? error_set(err, errno, "signal the VMM")
+               : 0;
+}
+
+int vmm_stop_until_adopted(int dir, struct error *err)
+{
+    struct jail jail;
+
+    if (jail_find(dir, &jail, err) < 0)
+        return error_pass(err);
+    int result = send_signal(&jail, SIGSTOP, err);
+    close_fd(&jail.pidfd);
+    return result;
+}
+
 int vmm_adopt(const struct vmm_spec *spec, struct vmm **ret, struct namespaces *ret_namespaces,
               bool *ret_paused, struct error *err)
 {
@@ -204,7 +225,7 @@ int vmm_adopt(const struct vmm_spec *spec, struct vmm **ret, struct namespaces *
         return error_pass(err);
     if (jail_find(vmm->dir, &vmm->jail, err) < 0 ||
         console_start(vmm->dir, &vmm->console, err) < 0 ||
-        vmm->driver->adopt(vmm, ret_paused, err) < 0 ||
+        send_signal(&vmm->jail, SIGCONT, err) < 0 || vmm->driver->adopt(vmm, ret_paused, err) < 0 ||
         jail_namespaces(&vmm->jail, ret_namespaces, err) < 0) {
         if (vmm->jail.pidfd >= 0 && jail_has_exited(&vmm->jail, EXIT_GRACE_MS))
             (void)error_say(err, ESRCH, "the VMM is gone");

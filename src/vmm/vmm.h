@@ -128,6 +128,8 @@ struct vmm_usage {
 int vmm_usage(struct vmm *vmm, struct vmm_usage *ret, struct error *err);
 /* The same for the VM in dir, without a word to its keeper. */
 int vmm_usage_in(int dir, struct vmm_usage *ret, struct error *err);
+/* Stops the process of the VM in dir, which has no keeper. vmm_adopt lets it go on. */
+int vmm_stop_until_adopted(int dir, struct error *err);
 
 /* Kills the VM, waits for it, removes its cgroup and frees vmm, which may be NULL. */
 void vmm_destroy(struct vmm *vmm);

@@ -30,7 +30,10 @@ def test_a_snapshot_that_has_failed_its_check_is_not_restored(tidy):
     wait_until(lambda: all((each / "seal.json").exists() for each in folders), "checksums", 30)
     for folder in folders:
         flip_a_bit(folder / "memory")
-    assert tidy.berth("check", check=False).stdout.count('"memory" has changed') == 2
+    # This one shares the damaged memory, and must not get a checksum that fits it.
+    heir = tidy.home / "node/snapshots" / api.snapshot(box)[5:]
+    wait_until((heir / "seal.json").exists, "its checksums", 30)
+    assert tidy.berth("check", check=False).stdout.count('"memory" has changed') == 3
 
     for command in ("fork", snapshot), ("rollback", box, snapshot):
         refusal = tidy.berth(*command, check=False)

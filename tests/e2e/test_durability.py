@@ -2,6 +2,7 @@
 
 import base64
 import os
+from pathlib import Path
 
 import pytest
 from harness import wait_until
@@ -73,6 +74,14 @@ def test_a_file_that_its_writer_does_not_own_is_replaced_whole(api, sandbox):
     shown = api.output(sandbox, "cat /shared /before; stat -c '%a %U' /shared")
     assert shown.split() == ["new", "old", "666", "root"]
 
+    # The link in /proc leads to the user's file, but its text names one of root's.
+    api.output(sandbox, "mkdir /d; install -o user /dev/null /d/a; echo old >'/d/a (deleted)'")
+    holder = "exec 3</d/a; sleep 1000 >/dev/null 2>&1 & echo $!"
+    query["path"] = f"/proc/{api.output(sandbox, holder, user='user').strip()}/fd/3"
+    api.output(sandbox, "rm /d/a")
+    api.request("PUT", f"/v1/sandboxes/{sandbox}/files/content", params=query, data="new\n")
+    assert api.output(sandbox, "cat /d/*") == "old\n"
+
 
 def test_a_failed_filesystem_shows_in_the_state_until_a_restart(api, sandbox):
     shut_down = (
@@ -112,6 +121,7 @@ def test_a_guest_waits_for_room_on_a_full_host_disk(make_server):
     # Its next keeper cannot start before there is room either.
     server.keeper(box).kill()
     wait_until(lambda: not server.keeper(box), "the keeper to end")
+    wait_until(lambda: "State:\tT" in Path(f"/proc/{vmm}/status").read_text(), "the VMM to stop", 9)
 
     server.disk.make_room()
     wait_until(lambda: reason(api, box) is None, "the guest to go on")
@@ -141,5 +151,32 @@ def test_a_guest_that_fills_the_hosts_disk_is_frozen_before_it_is_gone(make_serv
     wait_until(lambda: reason(api, box) == "host_disk_full", "the reason")
     stopped = server.berth("stop", box, check=False)
     assert stopped.returncode == 125 and "--kill" in stopped.stderr
+
+    def last_at_work():
+        return Node(server.home).call("sandbox.stats", sandbox=box[4:])["last_guest_activity_ms"]
+
+    # An idle policy goes by this. The first sample always counts as work.
+    for _ in range(2):
+        earlier = last_at_work()
+        wait_until(lambda: last_at_work() > earlier, "it to count as busy", 5)  # noqa: B023
+
+    server.flags = ["--disk-reserve", "32"]
+    server.restart()
+    assert server.berth("logs", "-f", box, writer["process_id"]).stdout == "done\n"
+
+
+@pytest.mark.direct("it fills the one home's disk")
+def test_a_snapshot_that_fills_the_hosts_disk_harms_no_writer(make_server):
+    server = make_server(disk=("ext4", 2048))
+    api = server.api
+    box = api.create()
+    api.output(box, "yes | head -c 100M >/dev/shm/ballast")
+    script = "until [ -e /dev/shm/stop ]; do head -c 64K /dev/urandom >>/f && sync /f || exit; done"
+    writer = api.command(box, f"{script}; echo done", detach=True)
+    server.disk.fill(leaving=120 << 20)
+    assert server.berth("snapshot", box, check=False).returncode == 125
+    assert not (server.folder(box) / "draft").exists()
     server.disk.make_room()
+    wait_until(lambda: reason(api, box) is None, "the guest to go on")
+    api.output(box, "touch /dev/shm/stop")
     assert server.berth("logs", "-f", box, writer["process_id"]).stdout == "done\n"

@@ -275,6 +275,23 @@ def test_the_audit_log_names_the_token_behind_a_session_while_it_is_open(server,
     wait_until(lambda: lines() == [(True, None), (True, "revoked")], "the second line", 5)
 
 
+@pytest.mark.direct("it changes the one home's token")
+def test_the_operators_sessions_end_when_that_token_is_changed(make_server):
+    server = make_server()
+    route = f"/v1/sandboxes/{server.api.create()}/port-sessions"
+    attach = server.api.post(route, {"port": 8000, "protocol": "http"})["attach"]
+
+    def status():
+        return Call(server.api, "GET", attach["url"], bearer(attach["token"])).read().status
+
+    server.restart()
+    assert status() == 502
+    server.token = server.api.token = "e2b_" + "5" * 40
+    (server.home / "token").write_text(server.token)
+    server.restart()
+    assert status() == 401
+
+
 @pytest.mark.slow
 def test_a_revocation_reaches_the_other_replica(make_cluster):
     cluster = make_cluster(size=(2, 1))

@@ -1,7 +1,9 @@
 """No project can lock out another, or the operator."""
 
 import contextlib
+import fcntl
 import json
+import os
 import shutil
 import signal
 import threading
@@ -9,12 +11,14 @@ import uuid
 
 import pytest
 from harness import Process, wait_until
-from harness.calls import Call, follow_events
+from harness.calls import Call, bearer, follow_events
 from harness.images import busybox_layer
 from harness.node import Node
 from harness.routes import connect
 
 pytestmark = pytest.mark.direct("it works on the one host")
+
+SILENT_SERVER = "import socket, time; s = socket.create_server(('', 8000), backlog=500); time.sleep(1e6)"
 
 
 def test_a_token_and_a_project_each_get_a_share_of_the_connections(make_server):
@@ -52,6 +56,26 @@ def test_a_token_and_a_project_each_get_a_share_of_the_connections(make_server):
         assert held[0].ends()
 
 
+def test_a_url_that_the_operator_has_handed_out_gets_only_a_share(make_server):
+    server = make_server(start=False)
+    server.wrapper = ["prlimit", "--nofile=800"]
+    api = server.start().api
+    route = f"/v1/sandboxes/{(box := api.create())}"
+    api.command(box, ["python3", "-c", SILENT_SERVER], detach=True)
+    wait_until(lambda: ":1F40" in api.output(box, "cat /proc/net/tcp"), "the guest's server")
+    session = api.post(f"{route}/port-sessions", {"port": 8000, "protocol": "tcp"})
+    headers = bearer(session["attach"]["token"]) | {"Connection": "Upgrade", "Upgrade": "tcp"}
+
+    with contextlib.ExitStack() as stack:
+        held = []
+        while not held or held[-1].status == 101:
+            held.append(Call(api, "GET", session["attach"]["url"], headers).read())
+            stack.enter_context(held[-1].socket)
+        assert held[-1].status == 429 and 40 < len(held) < 100
+        api.checked("DELETE", f"{route}/sessions/{session['id']}")
+        assert held[0].ends()
+
+
 def test_the_quota_for_disk_counts_disks_volumes_snapshots_and_templates(make_server, tmp_path):
     server = make_server()
     env = {"BERTH_PROJECT": "small"}
@@ -71,7 +95,9 @@ def test_the_quota_for_disk_counts_disks_volumes_snapshots_and_templates(make_se
     box = server.berth("create", env=env).stdout.strip()
     assert used() == template + 64 + 8192
     assert is_refused("create") and is_refused("volume", "create", "more", "--size", 64)
-    server.berth("snapshot", box, env=env)
+    # These all wait in line before any has a size.
+    takers = [server.spawn("snapshot", box, env=env) for _ in range(4)]
+    assert sorted(taker.wait() for taker in takers) == [0, 125, 125, 125]
     assert used() > 8192 + 100 and is_refused("snapshot", box)
     assert is_refused("template", "import", "more", tmp_path / "root.tar")
     connect(server, project="small")[0].clear()
@@ -137,6 +163,21 @@ def test_a_volumes_replay_holds_up_no_other_volume(make_server):
     making.join()
     node.call("volume.delete", volume=other)
     assert reader.wait() == 0 and not was_held_up
+
+
+def test_a_volumes_delete_holds_up_no_other_volume(make_server):
+    server = make_server()
+    doomed = server.berth("volume", "create", "doomed", "--size", 32).stdout.strip()
+    # A backup holds this lock while it copies the volume.
+    folder = os.open(server.home / "node/volumes" / doomed[4:], os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    removal = server.spawn("volume", "rm", "doomed")
+    try:
+        wait_until(lambda: "deleting" in server.berth("volume", "ls", "--json").stdout)
+        server.berth("volume", "create", "other", "--size", 32, timeout=20)
+    finally:
+        os.close(folder)
+    assert removal.wait() == 0
 
 
 def test_a_backup_holds_up_only_the_sandbox_that_it_is_copying(make_server):

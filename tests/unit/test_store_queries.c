@@ -107,7 +107,11 @@ static void operations_keep_their_order_and_events(void **state)
     assert_ok(store_add_operation(store, &second, NULL, &err));
     assert_gives(store_survey(store, SANDBOXES_UNSETTLED, &got, &err), "{s:i}", id.text, 0);
     assert_gives(store_list_awaiting(store, first.snapshot.text, &got, &err), "[s]", id.text);
-    assert_gives(store_list_volume_work(store, &got, &err), "[s]", second.id.text);
+    assert_gives(store_list_volume_work(store, second.volume.text, &got, &err), "[s]",
+                 second.id.text);
+    assert_gives(store_list_volumes_with_work(store, &got, &err), "[s]", second.volume.text);
+    assert_gives(store_list_owners(store, id.text, &got, &err), "{ss}", id.text, "default");
+    assert_gives(store_list_owners(store, NULL, &got, &err), "{ss}", id.text, "default");
 
     assert_ok(store_put_waiting(store, first.id.text, true, &err));
     assert_int_equal(store_get_first_waiting(store, &read.id, &read.sandbox, &err), 1);

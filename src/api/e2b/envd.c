@@ -9,6 +9,7 @@
 #include "api/ingress.h"
 #include "http/base64.h"
 
+#define SEARCH_LIMIT 64
 #define BODY_LIMIT (24 * MIB)
 #define PROCESS "/process.Process/"
 #define FILESYSTEM "/filesystem.Filesystem/"
@@ -73,31 +74,36 @@ static bool is_signed_for(const struct api_request *request, const char *sandbox
            CRYPTO_memcmp(signature, right.ptr, right.len - 1) == 0;
 }
 
-/* The ids of the API tokens that are given access tokens. */
+/* {PROJECT: [ID]} of the API tokens that are given access tokens. */
 static int list_issuers(struct control *control, json_t **ret, struct error *err)
 {
     auto_json json_t *tokens = NULL;
 
     if (control_list_tokens(control, &tokens, err) < 0)
         return error_pass(err);
-    *ret = json_pack("[s]", OPERATOR_TOKEN_ID);
+    *ret = json_object();
     for (size_t i = 0; i < json_array_size(tokens); i++) {
         const json_t *token = json_array_get(tokens, i);
+        const char *project = json_get_text(token, "project", "");
 
-        if (!json_get_flag(token, "read_only", true) && !json_get_text(token, "sandbox", NULL))
-            json_array_append(*ret, json_object_get(token, "id"));
+        if (json_get_flag(token, "read_only", true) || json_get_text(token, "sandbox", NULL))
+            continue;
+        if (!json_object_get(*ret, project))
+            json_object_set_new(*ret, project, json_array());
+        json_array_append(json_object_get(*ret, project), json_object_get(token, "id"));
     }
     return 0;
 }
 
+/* Tries the project's tokens, and last the operator's. */
 static bool find_signer(struct api_request *request, const char *sandbox, const json_t *issuers,
                         const char *signature)
 {
-    for (size_t i = 0; i < json_array_size(issuers); i++) {
+    for (size_t i = 0; i <= json_array_size(issuers); i++) {
+        const char *id = json_string_value(json_array_get(issuers, i));
         struct credential issuer = {0};
 
-        text_set(issuer.token.text, sizeof(issuer.token.text),
-                 json_string_value(json_array_get(issuers, i)));
+        text_set(issuer.token.text, sizeof(issuer.token.text), id ? id : OPERATOR_TOKEN_ID);
         if (is_signed_for(request, sandbox, &issuer, signature)) {
             request->caller.credential = issuer;
             return true;
@@ -107,19 +113,20 @@ static bool find_signer(struct api_request *request, const char *sandbox, const 
 }
 
 /* A signed URL does not say whose it is, so each live sandbox is tried, with each API token. */
-static int check_signature(struct api_request *request, const char *signature, struct error *err)
+static int search_for_signer(struct api_request *request, const char *signature, struct error *err)
 {
     const char *expiry = http_query(&request->http->target, "signature_expiration"), *id;
-    auto_json json_t *candidates =
-        *request->sandbox.text ? json_pack("{sn}", request->sandbox.text) : NULL;
-    auto_json json_t *issuers = NULL;
-    json_t *unused;
+    auto_json json_t *candidates = NULL, *issuers = NULL;
+    json_t *project;
 
-    if ((!candidates && control_list_live(request->control, &candidates, err) < 0) ||
+    if (control_list_live(request->control, *request->sandbox.text ? request->sandbox.text : NULL,
+                          &candidates, err) < 0 ||
         list_issuers(request->control, &issuers, err) < 0)
         return error_pass(err);
-    json_object_foreach (candidates, id, unused) {
-        if (!find_signer(request, id, issuers, signature) || !uuid_parse(id, &request->sandbox))
+    json_object_foreach (candidates, id, project) {
+        if (!find_signer(request, id, json_object_get(issuers, json_string_value(project)),
+                         signature) ||
+            !uuid_parse(id, &request->sandbox))
             continue;
         if (expiry && strtoll(expiry, NULL, 10) < clock_wall_ms() / 1000)
             return error_refuse(err, EACCES, "unauthorized", "signature is already expired");
@@ -127,6 +134,19 @@ static int check_signature(struct api_request *request, const char *signature, s
     }
     return error_refuse(err, EACCES, "unauthorized",
                         "the signature is not that of a running sandbox");
+}
+
+/* Anybody can ask for such a search, before any share applies. */
+static int check_signature(struct api_request *request, const char *signature, struct error *err)
+{
+    static atomic_int searches;
+    int result = ++searches > SEARCH_LIMIT
+                     ? error_refuse(err, EAGAIN, "too_many",
+                                    "%d signed URLs are being checked; try again", SEARCH_LIMIT)
+                     : search_for_signer(request, signature, err);
+
+    searches--;
+    return result;
 }
 
 static int check_derived(struct api_request *request, struct error *err)
