@@ -169,7 +169,7 @@ def test_a_volumes_delete_holds_up_no_other_volume(make_server):
     server = make_server()
     doomed = server.berth("volume", "create", "doomed", "--size", 32).stdout.strip()
     # A backup holds this lock while it copies the volume.
-    folder = os.open(server.home / "node/volumes" / doomed[4:], os.O_RDONLY)
+    folder = os.open(server.home / "node/volumes" / doomed, os.O_RDONLY)
     fcntl.flock(folder, fcntl.LOCK_EX)
     removal = server.spawn("volume", "rm", "doomed")
     try:

@@ -43,7 +43,7 @@ def test_what_the_release_made_goes_on_and_gains_the_new_guarantees(
     assert api.output(running, "cat /a /b") == "keptkept"
 
     # That agent would follow a link out of the volume.
-    plain = volume[4:].replace("-", "")
+    plain = volume.replace("-", "")
     headers = {"Authorization": f"Bearer {api.get(f'/volumes/{plain}')['token']}"}
     listing = f"/volumecontent/{plain}/dir?path=/"
     assert "stop and start" in api.request("GET", listing, headers=headers).text
