@@ -18,7 +18,9 @@ from harness.routes import connect
 
 pytestmark = pytest.mark.direct("it works on the one host")
 
-SILENT_SERVER = "import socket, time; s = socket.create_server(('', 8000), backlog=500); time.sleep(1e6)"
+SILENT_SERVER = (
+    "import socket, time; s = socket.create_server(('', 8000), backlog=500); time.sleep(1e6)"
+)
 
 
 def test_a_token_and_a_project_each_get_a_share_of_the_connections(make_server):
