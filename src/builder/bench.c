@@ -73,10 +73,10 @@ int stage_step(struct stage *stage, json_t *description, step_action act, void *
     return 0;
 }
 
-/* A failed download seldom says that the policy is why. */
+/* A failed download seldom says that the policy, or a placeholder that was left, is why. */
 static void tell_refusals(struct stage *stage)
 {
-    auto_json json_t *hosts = json_object();
+    auto_json json_t *told = json_object();
     auto_json json_t *log = NULL;
     struct error ignored;
     const json_t *entry;
@@ -86,10 +86,14 @@ static void tell_refusals(struct stage *stage)
                      &log, &ignored);
     json_array_foreach (json_object_get(log, "entries"), index, entry) {
         const char *host = json_get_text(entry, "host", "");
+        const char *hint = json_get_text(entry, "hint", NULL);
 
+        if (hint && !json_object_get(told, hint) && json_object_size(told) < REFUSALS_SHOWN &&
+            json_object_set(told, hint, json_true()) == 0)
+            (void)job_say(stage->build->job, &ignored, "In a request to %s, %s", host, hint);
         if (text_equal(json_get_text(entry, "verdict", ""), "refused") &&
-            !json_object_get(hosts, host) && json_object_size(hosts) < REFUSALS_SHOWN &&
-            json_object_set(hosts, host, json_true()) == 0)
+            !json_object_get(told, host) && json_object_size(told) < REFUSALS_SHOWN &&
+            json_object_set(told, host, json_true()) == 0)
             (void)job_say(stage->build->job, &ignored, "The network policy refused %s; see --allow",
                           host);
     }

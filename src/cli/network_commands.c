@@ -45,6 +45,23 @@ static char *place_of(const json_t *entry)
                                : text_format("%s:%lld", host, port);
 }
 
+static bool is_gap(const json_t *entry)
+{
+    return text_equal(json_get_text(entry, "kind", NULL), "gap");
+}
+
+static void describe_gap(const json_t *gap, struct buffer *into)
+{
+    long long count = json_get_integer(gap, "dropped", 0);
+
+    if (count)
+        buffer_printf(into, "%lld entries were not kept", count);
+    else
+        buffer_printf(into, "earlier entries were not kept");
+    if (json_get_flag(gap, "lost_allowed", false) || json_get_flag(gap, "lost_refused", false))
+        buffer_printf(into, ", and destinations may be missing");
+}
+
 static void print_entry(const struct arguments *arguments, const json_t *entry)
 {
     const char *reason = json_get_text(entry, "why", json_get_text(entry, "rule", NULL));
@@ -53,7 +70,7 @@ static void print_entry(const struct arguments *arguments, const json_t *entry)
     auto_buffer struct buffer line = {0};
     char sent[SIZE_TEXT_SIZE], received[SIZE_TEXT_SIZE];
 
-    if (option_given(arguments, "refused") && !is_refusal(entry))
+    if (option_given(arguments, "refused") && !is_refusal(entry) && !is_gap(entry))
         return;
     if (option_given(arguments, "json")) {
         auto_free char *text = json_dumps(entry, JSON_COMPACT | JSON_ENSURE_ASCII);
@@ -64,6 +81,8 @@ static void print_entry(const struct arguments *arguments, const json_t *entry)
                   json_get_text(entry, "verdict", ""),
                   json_get_text(entry, "method", json_get_text(entry, "kind", "")), place,
                   json_get_text(entry, "path", ""));
+    if (is_gap(entry))
+        describe_gap(entry, &line);
     if (json_object_get(entry, "status"))
         buffer_printf(&line, " %lld", (long long)json_get_integer(entry, "status", 0));
     if (json_object_get(entry, "sent"))
@@ -76,6 +95,8 @@ static void print_entry(const struct arguments *arguments, const json_t *entry)
         buffer_printf(&line, ", echo masked");
     if (reason)
         buffer_printf(&line, " (%s)", reason);
+    if (json_object_get(entry, "hint"))
+        buffer_printf(&line, ": %s", json_get_text(entry, "hint", ""));
     print_line(buffer_text(&line));
 }
 
@@ -187,14 +208,17 @@ static int suggest(const struct arguments *arguments, struct error *err)
     auto_json json_t *entries = NULL;
     auto_buffer struct buffer flags = {0};
     auto_free char *path = NULL;
+    bool refused_too = option_given(arguments, "refused"), is_partial = false;
 
     if (open_sandbox(&client, arguments, "/network-log", &path, err) < 0 ||
         client_list(&client, path, "", &entries, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < json_array_size(entries); i++) {
-        auto_free char *need =
-            need_of(json_array_get(entries, i), option_given(arguments, "refused"));
+        const json_t *entry = json_array_get(entries, i);
+        auto_free char *need = need_of(entry, refused_too);
 
+        is_partial |= json_get_flag(entry, "lost_allowed", false) ||
+                      (refused_too && json_get_flag(entry, "lost_refused", false));
         if (!need || json_object_get(seen, need))
             continue;
         json_object_set_new(seen, need, json_true());
@@ -209,6 +233,8 @@ static int suggest(const struct arguments *arguments, struct error *err)
         print_line(buffer_text(&flags));
     else
         print_notice("the log shows no need for any --allow");
+    if (is_partial)
+        print_notice("the log has a gap, so this may lack destinations; `berth net log` shows it");
     return 0;
 }
 

@@ -20,7 +20,10 @@ void refusals_print(struct client *client, const char *sandbox)
     for (size_t i = 0; i < json_array_size(entries) && json_object_size(shown) < MOST_SHOWN; i++) {
         const json_t *entry = json_array_get(entries, i);
         const char *host = json_get_text(entry, "host", "");
+        const char *hint = json_get_text(entry, "hint", NULL);
 
+        if (hint && !json_object_get(shown, hint) && json_object_set(shown, hint, json_true()) == 0)
+            print_notice("%s", hint);
         if (!is_refusal(entry) || json_object_get(shown, host))
             continue;
         (void)json_object_set_new(shown, host, json_true());

@@ -15,7 +15,8 @@ static const struct option_rule set_options[] = {
     {"host", 0, "HOST[:PORT]", "where it may go: NAME, *.NAME or ADDRESS; repeatable"},
     {"method", 0, "METHOD", "only in these requests; repeatable"},
     {"path", 0, "PREFIX", "only below these paths; repeatable"},
-    {"header", 0, "NAME", "only in these headers; repeatable"},
+    {"header", 0, "NAME", "in these headers, in place of the usual ones; repeatable"},
+    {"query", 0, "NAME", "also as the value of this query parameter; repeatable"},
     {"plain-http", 0, NULL, "also without TLS"},
     {"expires", 0, "DURATION", "stop using it after so long"},
     {"from-env", 0, "VARIABLE", "take the value from there, not from stdin"},
@@ -106,8 +107,11 @@ static int add_value(const struct arguments *arguments, json_t *body, struct err
 
 static int set_secret(const struct arguments *arguments, struct error *err)
 {
-    static const char *const lists[][2] = {
-        {"host", "hosts"}, {"method", "methods"}, {"path", "paths"}, {"header", "headers"}};
+    static const char *const lists[][2] = {{"host", "hosts"},
+                                           {"method", "methods"},
+                                           {"path", "paths"},
+                                           {"header", "headers"},
+                                           {"query", "query_parameters"}};
     const char *expiry = option_value(arguments, "expires");
     auto_json json_t *body = json_object();
     json_t *lifetime = NULL;
@@ -169,7 +173,9 @@ const struct command secret_commands[] = {
      .details =
          "The value comes from stdin. `berth run --secret NAME` gives the sandbox a placeholder,\n"
          "which becomes the value on the way to the secret's hosts. Without --host, a secret that\n"
-         "exists keeps its hosts, its other limits and its expiry.",
+         "exists keeps its hosts, its other limits and its expiry.\n\n"
+         "The placeholder is replaced only where credentials go: in Authorization, and in the\n"
+         "usual key headers such as X-Api-Key. Name any other place with --header or --query.",
      .options = {set_options, owner_options},
      .min_operands = 1,
      .max_operands = 1,

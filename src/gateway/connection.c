@@ -63,14 +63,27 @@ static void serve_dns(struct connection *connection)
     allow_clean_close(connection->guest);
 }
 
-static void report(void *context, json_t *entry)
+static json_t *with_destination(const struct connection *connection, json_t *entry)
 {
-    struct connection *connection = context;
     const struct destination *to = &connection->proxy.to;
 
     json_object_update_new(entry, json_pack("{ss si sI}", "host", to->host, "port", to->port,
                                             "connection", (json_int_t)connection->number));
-    gateway_report(connection->gateway, entry);
+    return entry;
+}
+
+static void report(void *context, json_t *entry)
+{
+    struct connection *connection = context;
+
+    gateway_report(connection->gateway, with_destination(connection, entry));
+}
+
+static int announce(void *context, json_t *entry, struct error *err)
+{
+    struct connection *connection = context;
+
+    return gateway_announce(connection->gateway, with_destination(connection, entry), err);
 }
 
 static void report_trouble(struct connection *connection, const char *verdict, const char *why)
@@ -297,14 +310,16 @@ void connection_start(struct gateway *gateway, int guest)
 
     /* By the clock, so that it is new also after another gateway. Only one thread comes here. */
     last_number = last_number < clock_wall_ms() ? clock_wall_ms() : last_number + 1;
-    *connection = (struct connection){
-        .gateway = gateway,
-        .guest = guest,
-        .number = last_number,
-        .proxy = {.context = connection, .current_view = current_view, .report = report},
-        .meter = {&gateway->throttle},
-        .ticket = -1,
-        .upstream = -1};
+    *connection = (struct connection){.gateway = gateway,
+                                      .guest = guest,
+                                      .number = last_number,
+                                      .proxy = {.context = connection,
+                                                .current_view = current_view,
+                                                .announce = announce,
+                                                .report = report},
+                                      .meter = {&gateway->throttle},
+                                      .ticket = -1,
+                                      .upstream = -1};
     if (++gateway->connections > thread_limit || thread_start(run, connection, NULL) < 0)
         connection_free(connection);
 }

@@ -156,12 +156,25 @@ static int sign(struct exchange *exchange, const struct secret *pair, struct err
     return sigv4_sign(&exchange->request, pair, buffer_bytes(&exchange->upload), err);
 }
 
+static int announce(struct exchange *exchange, struct error *err)
+{
+    static _Atomic int64_t last_number;
+    json_t *names = exchange->injected.names;
+
+    json_object_set_new(exchange->entry, "request", json_integer(++last_number));
+
+    json_t *entry = json_copy(exchange->entry);
+    if (json_array_size(names))
+        json_object_set(entry, "secrets", names);
+    return exchange->proxy->announce(exchange->proxy->context, entry, err);
+}
+
 static void sign_and_release(struct exchange *exchange)
 {
     const struct secret *pair = exchange->injected.key_pair;
     struct error err;
 
-    if (pair && sign(exchange, pair, &err) < 0)
+    if ((pair && sign(exchange, pair, &err) < 0) || announce(exchange, &err) < 0)
         refuse(exchange, STATUS_FORBIDDEN, err.text);
     else
         exchange->request_ready = true;
@@ -193,6 +206,7 @@ void exchange_begin(struct exchange *exchange, struct proxy *proxy)
         refuse(exchange, STATUS_FORBIDDEN, err.text);
         return;
     }
+    note(exchange, "hint", bytes_of_text(exchange->injected.hint));
     keep_readable(request, exchange->view->needles.count);
     if (!exchange->injected.key_pair || !sigv4_needs_body(request))
         sign_and_release(exchange);

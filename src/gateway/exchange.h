@@ -21,7 +21,9 @@ struct proxy {
 
     void *context;
     struct view *(*current_view)(void *context);
-    void (*report)(void *context, json_t *entry); /* takes it */
+    /* These two take a request's entry: before it goes upstream, and when it has ended. */
+    int (*announce)(void *context, json_t *entry, struct error *err);
+    void (*report)(void *context, json_t *entry);
 };
 
 /* Starts as {0}. The session fills in the two heads, and sends on what is ready. */

@@ -6,7 +6,6 @@
 #include "gateway/protocol.h"
 
 #define POLICY_SIZE_LIMIT (16 * MIB)
-#define REPORT_TIMEOUT_MS 1000
 
 static void load_policy(struct gateway *gateway, int fd)
 {
@@ -58,10 +57,29 @@ int gateway_ask(struct gateway *gateway, json_t *message, json_t **ret, int *ret
     return result < 0 ? error_set(err, result, "ask the keeper") : take_fd(&ticket);
 }
 
+/* It waits for a keeper that is busy, since nothing would mark the loss of the entry. */
 void gateway_report(struct gateway *gateway, json_t *entry)
 {
     json_object_set_new(entry, "type", json_string("report"));
-    (void)packet_send(gateway->control, entry, -1, REPORT_TIMEOUT_MS);
+    (void)packet_send(gateway->control, entry, -1, FOREVER);
+}
+
+int gateway_announce(struct gateway *gateway, json_t *entry, struct error *err)
+{
+    auto_json json_t *answer = NULL;
+
+    json_object_set_new(entry, "type", json_string("begin"));
+    if (!json_object_get(entry, "secrets")) {
+        (void)packet_send(gateway->control, entry, -1, FOREVER);
+        return 0;
+    }
+
+    auto_fd int ticket = gateway_ask(gateway, entry, &answer, NULL, err);
+    if (ticket < 0 && err->code != ECONNRESET)
+        return error_wrap(err, "it uses a secret, and cannot be logged");
+    /* A keeper that dies hangs up too, and then this exits. */
+    view_release(&(struct view *){gateway_view(gateway)});
+    return 0;
 }
 
 static json_t *text_if_any(const char *text)

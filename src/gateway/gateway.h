@@ -23,9 +23,12 @@ void gateway_answer(struct gateway *gateway, struct bytes message, struct buffer
 /* What the address (in host byte order) that the guest dialled stands for. */
 struct destination gateway_destination(struct gateway *gateway, uint32_t address, int port);
 
-/* These two take the message. The first waits for the keeper's answer, and returns the ticket. */
+/* These three take the message. The first waits for the keeper's answer, and returns the ticket. */
 int gateway_ask(struct gateway *gateway, json_t *message, json_t **ret, int *ret_fd,
                 struct error *err);
 void gateway_report(struct gateway *gateway, json_t *entry);
+/* For a request that is about to be sent on. If that uses a secret, it waits until the keeper has
+ * stored the entry. */
+int gateway_announce(struct gateway *gateway, json_t *entry, struct error *err);
 /* An entry for the log, with what the verdict says. */
 json_t *entry_of_verdict(const char *kind, const struct verdict *verdict);

@@ -1,12 +1,16 @@
-/* Puts secrets in the place of their placeholders: in headers, Basic auth and the query. No I/O. */
+/* Puts secrets in the place of their placeholders, where credentials go or the secret names. Any
+ * other placeholder is left as it is. No I/O. */
 #pragma once
 
 #include "gateway/message.h"
 #include "policy/access.h"
 
+#define HINT_SIZE 1024
+
 struct injected {
     json_t *names;                 /* an array, of the secrets used */
     const struct secret *key_pair; /* that must sign the request, or NULL */
+    char hint[HINT_SIZE];          /* for the log, about placeholders that were left */
 };
 
 /* where is the request, with its path as the guest sent it. EACCES says which secret may not go

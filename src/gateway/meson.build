@@ -15,7 +15,7 @@ gateway_dep = declare_dependency(
 executable('berth-gateway', 'main.c', dependencies: gateway_dep, install: true,
   install_dir: libexec_dir)
 
-unit_tests += {'gateway': [gateway_dep], 'proxy': [gateway_dep]}
+unit_tests += {'gateway': [gateway_dep], 'inject': [gateway_dep], 'proxy': [gateway_dep]}
 foreach name : ['client_hello', 'dns', 'http_host', 'names', 'http1_session', 'http2_session',
                 'response_body']
   fuzz_targets += {name: [gateway_dep]}

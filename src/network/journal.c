@@ -1,15 +1,14 @@
 #include "network/journal.h"
 
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "base/thread.h"
+#include "network/journal_archive.h"
+#include "network/journal_files.h"
 #include "policy/secrets.h"
 
-#define HEADER "{\"format\":1}\n"
-/* An id is the segment's number, and then the offset at which the entry ends. */
-#define OFFSET_BITS 24
-#define READ_SIZE (2 * MIB)
+#define BACKLOG_LIMIT MIB
+/* Archiving is too much work to try again for each entry. */
+#define ARCHIVE_RETRY_MS 1000
 
 struct journal {
     pthread_mutex_t lock;
@@ -17,32 +16,13 @@ struct journal {
     int fd;
     int64_t segment;
     int64_t size;
+    bool may_be_torn; /* a power cut may have left half a line at the end */
+    int64_t archive_retry_at;
+
+    /* What the disk has had no room for. */
+    struct buffer backlog;
+    struct gap gap;
 };
-
-struct segment_path {
-    char text[64];
-};
-
-static struct segment_path path_of(int64_t segment)
-{
-    struct segment_path path;
-
-    (void)snprintf(path.text, sizeof(path.text), JOURNAL_FOLDER "/%lld", (long long)segment);
-    return path;
-}
-
-/* Segments count from 1, so 0 is none. */
-static int64_t newest_segment(int dir)
-{
-    auto_dir DIR *listing = folder_list(dir, JOURNAL_FOLDER);
-    int64_t newest = 0, number;
-
-    for (const char *name; (name = folder_next(listing));) {
-        if (text_to_integer(name, 1, INT32_MAX, &number) && number > newest)
-            newest = number;
-    }
-    return newest;
-}
 
 struct journal *journal_new(int dir)
 {
@@ -54,18 +34,96 @@ struct journal *journal_new(int dir)
 
 void journal_free(struct journal *journal)
 {
+    (void)journal_flush(journal);
+    buffer_free(&journal->backlog);
     close_fd(&journal->fd);
     free(journal);
 }
 
-static void open_segment(struct journal *journal, int64_t segment)
+static bool open_segment(struct journal *journal, int64_t segment)
 {
+    int fd = openat(journal->dir, journal_segment_path(segment).text,
+                    O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return false;
     close_fd(&journal->fd);
-    (void)mkdirat(journal->dir, JOURNAL_FOLDER, 0700);
-    (void)unlinkat(journal->dir, path_of(segment - JOURNAL_SEGMENTS_KEPT).text, 0);
+    journal->fd = fd;
     journal->segment = segment;
-    journal->fd = openat(journal->dir, path_of(segment).text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    journal->size = lseek(journal->fd, 0, SEEK_END);
+    journal->size = lseek(fd, 0, SEEK_END);
+    journal->may_be_torn = journal->size > 0;
+    return true;
+}
+
+/* A keeper that was killed may have left a draft of the archive. */
+static bool resume(struct journal *journal)
+{
+    auto_dir DIR *listing = folder_list(journal->dir, JOURNAL_FOLDER);
+    int64_t newest = journal_newest_segment(journal->dir);
+
+    for (const char *name; (name = folder_next(listing));) {
+        if (text_equal(strrchr(name, '.'), ".draft"))
+            (void)unlinkat(dirfd(listing), name, 0);
+    }
+    (void)mkdirat(journal->dir, JOURNAL_FOLDER, 0700);
+    return open_segment(journal, newest ? newest : 1);
+}
+
+static bool rotate(struct journal *journal)
+{
+    int64_t oldest = journal->segment + 1 - JOURNAL_SEGMENTS_KEPT;
+    struct segment_path path = journal_segment_path(oldest);
+    struct error ignored;
+
+    if (clock_steady_ms() < journal->archive_retry_at)
+        return false;
+    if (file_exists(journal->dir, path.text) &&
+        journal_archive_segment(journal->dir, oldest, &ignored) < 0) {
+        journal->archive_retry_at = deadline_after(ARCHIVE_RETRY_MS);
+        return false;
+    }
+    (void)unlinkat(journal->dir, path.text, 0);
+    return open_segment(journal, journal->segment + 1);
+}
+
+static bool write_lines(struct journal *journal, struct bytes lines)
+{
+    auto_buffer struct buffer text = {0};
+
+    if ((journal->fd < 0 && !resume(journal)) ||
+        (journal->size >= JOURNAL_SEGMENT_SIZE && !rotate(journal)))
+        return false;
+    buffer_printf(&text, "%s", !journal->size ? JOURNAL_HEADER : journal->may_be_torn ? "\n" : "");
+    buffer_append(&text, lines);
+    if (io_write_at(journal->fd, buffer_bytes(&text), journal->size) < 0)
+        return false;
+    journal->size += (int64_t)text.len;
+    journal->may_be_torn = false;
+    return true;
+}
+
+/* The backlog only grows, so a part that was written is written again at the same place. */
+static bool flush_locked(struct journal *journal)
+{
+    auto_buffer struct buffer line = {0};
+
+    if (journal->backlog.len && !write_lines(journal, buffer_bytes(&journal->backlog)))
+        return false;
+    buffer_free(&journal->backlog);
+    if (!journal->gap.time_ms)
+        return true;
+    gap_append_to(&line, &journal->gap);
+    buffer_printf(&line, "\n");
+    if (!write_lines(journal, buffer_bytes(&line)))
+        return false;
+    journal->gap = (struct gap){0};
+    return true;
+}
+
+bool journal_flush(struct journal *journal)
+{
+    scoped_lock(&journal->lock);
+    return flush_locked(journal);
 }
 
 static json_t *bounded_text(const json_t *text)
@@ -76,8 +134,8 @@ static json_t *bounded_text(const json_t *text)
 
 static json_t *known_fields(const json_t *entry)
 {
-    static const char *const texts[] = {"kind", "verdict", "host", "method",
-                                        "path", "rule",    "why",  "wanted"};
+    static const char *const texts[] = {"kind", "verdict", "host",   "method", "path",
+                                        "rule", "why",     "wanted", "hint"};
     static const char *const numbers[] = {"port", "connection", "status", "sent", "received"};
     const json_t *secrets = json_object_get(entry, "secrets");
     json_t *kept = json_pack("{sI}", "time_ms", (json_int_t)clock_wall_ms());
@@ -108,61 +166,14 @@ void journal_add(struct journal *journal, const json_t *entry)
     auto_json json_t *kept = known_fields(entry);
     auto_buffer struct buffer line = {0};
 
-    scoped_lock(&journal->lock);
-    bool resumes = journal->fd < 0;
-    if (resumes) {
-        int64_t newest = newest_segment(journal->dir);
-        open_segment(journal, newest ? newest : 1);
-    }
-    if (journal->size >= JOURNAL_SEGMENT_SIZE)
-        open_segment(journal, journal->segment + 1);
-    /* A power cut may have torn the last line. */
-    buffer_printf(&line, "%s", journal->size == 0 ? HEADER : resumes ? "\n" : "");
     json_append_to(&line, kept);
     buffer_printf(&line, "\n");
-    if (pwrite(journal->fd, line.ptr, line.len, journal->size) == (ssize_t)line.len)
-        journal->size += (int64_t)line.len;
-}
 
-/* Gives the offset past the last whole line that it took. */
-static int64_t read_piece(int fd, int64_t segment, int64_t offset, size_t limit, json_t *entries)
-{
-    auto_free char *text = alloc_resize(NULL, 1, READ_SIZE);
-    ssize_t got = pread(fd, text, READ_SIZE, offset);
-    const char *at = text, *end;
-
-    while (got > 0 && json_array_size(entries) < limit &&
-           (end = memchr(at, '\n', text + got - at))) {
-        auto_json json_t *entry = json_loadb(at, end - at, 0, NULL);
-
-        at = end + 1;
-        if (!json_object_get(entry, "time_ms"))
-            continue;
-        json_object_set_new(entry, "id",
-                            json_integer((segment << OFFSET_BITS) + offset + (at - text)));
-        json_array_append(entries, entry);
-    }
-    return offset + (at - text);
-}
-
-json_t *journal_read(int dir, int64_t after, size_t limit)
-{
-    int64_t newest = newest_segment(dir);
-    int64_t segment = after >> OFFSET_BITS, offset = after & ((1 << OFFSET_BITS) - 1);
-    json_t *entries = json_array();
-
-    if (segment <= newest - JOURNAL_SEGMENTS_KEPT) {
-        segment = newest - JOURNAL_SEGMENTS_KEPT + 1;
-        offset = 0;
-    }
-    for (; segment <= newest; segment++, offset = 0) {
-        auto_fd int fd = openat(dir, path_of(segment).text, O_RDONLY | O_CLOEXEC);
-        int64_t earlier = -1;
-
-        while (fd >= 0 && offset != earlier && json_array_size(entries) < limit) {
-            earlier = offset;
-            offset = read_piece(fd, segment, offset, limit, entries);
-        }
-    }
-    return entries;
+    scoped_lock(&journal->lock);
+    if (flush_locked(journal) && write_lines(journal, buffer_bytes(&line)))
+        return;
+    if (entry_is_traffic(kept) && journal->backlog.len + line.len <= BACKLOG_LIMIT)
+        buffer_append(&journal->backlog, buffer_bytes(&line));
+    else
+        gap_add(&journal->gap, kept, false);
 }

@@ -14,10 +14,12 @@
 #include "network/dialler.h"
 #include "network/journal.h"
 #include "network/launch.h"
+#include "network/open_requests.h"
 #include "policy/rules.h"
 
 #define FIRST_RESTART_DELAY_MS 50
 #define LAST_RESTART_DELAY_MS 5000
+#define LOG_RETRY_MS 1000
 /* A gateway needs seven for each connection, and the keeper two. */
 #define DESCRIPTORS_WANTED ((rlim_t)16 * GATEWAY_CONNECTION_LIMIT)
 
@@ -25,6 +27,7 @@ struct network {
     struct launch launch;
     struct dialler *dialler;
     struct journal *journal;
+    struct open_requests *open_requests; /* only the supervisor uses them */
     _Atomic int64_t denied_count;
     pthread_t supervisor;
 
@@ -77,23 +80,29 @@ static void take_report(struct network *network, const json_t *entry)
     network->denied_count += text_equal(json_get_text(entry, "kind", ""), "connection") &&
                              text_equal(json_get_text(entry, "verdict", ""), "refused");
     journal_add(network->journal, entry);
+    open_requests_remove(network->open_requests, entry);
 }
 
 static int take_request(struct network *network, struct error *err)
 {
     auto_json json_t *message = NULL;
     auto_fd int fd = -1;
-    int result = packet_receive(network->control, &message, &fd, FOREVER);
+    int result = packet_receive(network->control, &message, &fd,
+                                journal_flush(network->journal) ? FOREVER : LOG_RETRY_MS);
     const char *host = json_get_text(message, "host", "");
     const char *why = json_get_text(message, "why", "");
     int port = port_from_json(json_object_get(message, "port"));
 
+    if (result == -ETIMEDOUT)
+        return 0;
     if (result < 0)
         return error_say(err, result, "%s", result == -EBADMSG ? "it sent garbage" : "it ended");
     if (packet_is(message, "failed"))
         return error_say(err, EIO, "%s", why);
     if (packet_is(message, "report"))
         take_report(network, message);
+    else if (packet_is(message, "begin"))
+        open_requests_add(network->open_requests, message);
     else if (packet_is(message, "dial") && fd >= 0)
         dialler_dial(network->dialler, host, port,
                      (enum reading)json_get_integer(message, "reading", READING_NONE),
@@ -118,6 +127,7 @@ static void run_gateway(struct network *network, struct error *err)
     (void)kill(gateway, SIGKILL);
     while (waitpid(gateway, &status, 0) < 0 && errno == EINTR)
         continue;
+    open_requests_cut_all(network->open_requests);
     if (err->code == ECONNRESET && WIFSIGNALED(status))
         (void)error_say(err, ECONNRESET, "it died of signal %d", WTERMSIG(status));
 }
@@ -184,6 +194,7 @@ static int prepare_launch(struct launch *launch, int dir, struct error *err)
 static void network_free(struct network *network)
 {
     dialler_free(network->dialler);
+    open_requests_free(network->open_requests);
     journal_free(network->journal);
     json_decref(network->settings);
     close_fd(&network->launch.listeners.tcp);
@@ -205,6 +216,7 @@ int network_start(int dir, struct namespaces namespaces, struct network **ret, s
     network->launch = (struct launch){.dir = -1, .namespaces = namespaces, .listeners = {-1, -1}};
     network->dialler = dialler_new();
     network->journal = journal_new(dir);
+    network->open_requests = open_requests_new(dir, network->journal);
     network->control = -1;
     pthread_mutex_init(&network->lock, NULL);
     condition_init(&network->wish_changed);

@@ -6,7 +6,7 @@
 #include "network/journal.h"
 #include "node/calls.h"
 #include "node/vault.h"
-#include "policy/secrets.h"
+#include "policy/secret_places.h"
 
 static const char *quotable_value(const json_t *secrets, struct bytes name)
 {
@@ -70,6 +70,7 @@ static json_t *unseal_all(const struct node *node, const json_t *record)
         if (json_get_flag(secret, "quotes", false) && !fill_quotes(secret, secrets))
             json_array_remove(secrets, i);
     }
+    secrets_list_usual_headers(secrets, json_object_get(record, "rules"));
     return secrets;
 }
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "policy/policy.h"
+#include "policy/secret_places.h"
 
 int access_load(const json_t *policy, struct access *ret, struct error *err)
 {
@@ -288,6 +289,12 @@ int access_check_secret(const struct secret *secret, struct target request, bool
     return 0;
 }
 
+/* A rule names its header, so only a secret that names others is kept out of it. */
+static bool rule_may_set(const struct secret *secret, const char *header)
+{
+    return !secret->headers || secret_names_header(secret, header);
+}
+
 size_t access_injections(const struct access *access, struct target request, bool is_tls,
                          struct injection ret[INJECTION_LIMIT])
 {
@@ -302,7 +309,7 @@ size_t access_injections(const struct access *access, struct target request, boo
 
         if (rule->action != RULE_INJECT || !scope_surely_holds(&rule->scope, request) ||
             (!rule->value &&
-             (!secret || secret->aws_key_id || !secret_may_go_in(secret, rule->header) ||
+             (!secret || secret->aws_key_id || !rule_may_set(secret, rule->header) ||
               access_check_secret(secret, request, is_tls, &ignored) < 0)))
             continue;
         while (earlier < count && !text_equal(ret[earlier].header, rule->header))

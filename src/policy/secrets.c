@@ -2,14 +2,13 @@
 
 #include <ctype.h>
 #include <stdio.h>
-#include <strings.h>
 
 #include "policy/credential_rules.h"
 #include "policy/destination.h"
 #include "policy/policy.h"
 #include "policy/rules.h"
+#include "policy/secret_places.h"
 
-#define SECRET_HEADER_LIMIT 32
 #define HTTP_PORT 80
 #define HTTPS_PORT 443
 
@@ -115,11 +114,37 @@ static bool is_list_of(const json_t *list, size_t limit, bool (*is_item)(const c
     return !list || (json_array_size(list) && json_array_size(list) <= limit);
 }
 
+static char *join_names(const json_t *list)
+{
+    auto_buffer struct buffer names = {0};
+
+    for (size_t i = 0; i < json_array_size(list); i++)
+        buffer_printf(&names, "%s,", json_string_value(json_array_get(list, i)));
+    return list ? text_copy(buffer_text(&names)) : NULL;
+}
+
+static int read_places(const json_t *stored, struct secret *secret, struct error *err)
+{
+    const json_t *headers =
+        json_get_flag(stored, "usual_headers", false) ? NULL : policy_member(stored, "headers");
+    const json_t *parameters = policy_member(stored, "query_parameters");
+
+    if (!is_list_of(headers, SECRET_PLACE_LIMIT, is_credential_header))
+        return error_say(err, EINVAL,
+                         "headers must list 1 to %d headers that neither frame nor route a request",
+                         SECRET_PLACE_LIMIT);
+    if (!is_list_of(parameters, SECRET_PLACE_LIMIT, is_parameter_name))
+        return error_say(err, EINVAL,
+                         "query_parameters must list 1 to %d names of letters, digits and -._~",
+                         SECRET_PLACE_LIMIT);
+    secret->headers = join_names(headers);
+    secret->query_parameters = join_names(parameters);
+    return 0;
+}
+
 static int read_binding(const json_t *stored, struct secret *secret, struct error *err)
 {
     const json_t *hosts = policy_member(stored, "hosts"), *paths = policy_member(stored, "paths");
-    const json_t *headers = policy_member(stored, "headers");
-    auto_buffer struct buffer names = {0};
     uint32_t methods;
 
     if (!methods_from_json(policy_member(stored, "methods"), &methods))
@@ -130,13 +155,6 @@ static int read_binding(const json_t *stored, struct secret *secret, struct erro
         return error_say(err, EINVAL,
                          "paths must list 1 to %d prefixes of whole segments, such as /v1/*/issues",
                          SECRET_PATH_LIMIT);
-    if (!is_list_of(headers, SECRET_HEADER_LIMIT, is_credential_header))
-        return error_say(err, EINVAL,
-                         "headers must list 1 to %d headers that neither frame nor route a request",
-                         SECRET_HEADER_LIMIT);
-    for (size_t i = 0; i < json_array_size(headers); i++)
-        buffer_printf(&names, "%s,", json_string_value(json_array_get(headers, i)));
-    secret->headers = headers ? text_copy(buffer_text(&names)) : NULL;
 
     for (size_t i = 0; i == 0 || i < json_array_size(hosts); i++) {
         struct scope scope = {0};
@@ -169,8 +187,9 @@ static int load_secret(const json_t *stored, struct secret *secret, struct error
     secret->attached = json_get_flag(stored, "attached", true);
     secret->is_own = json_get_flag(stored, "own", false);
     secret->expires_at_ms = json_get_integer(stored, "expires_at_ms", 0);
-    return read_values(stored, secret, err) < 0 ? error_pass(err)
-                                                : read_binding(stored, secret, err);
+    if (read_values(stored, secret, err) < 0 || read_places(stored, secret, err) < 0)
+        return error_pass(err);
+    return read_binding(stored, secret, err);
 }
 
 int secrets_load(const json_t *list, struct secrets *ret, struct error *err)
@@ -215,6 +234,7 @@ void secrets_free(struct secrets *secrets)
             free(secret->scopes[j].path);
         free(secret->scopes);
         free(secret->headers);
+        free(secret->query_parameters);
     }
     free(secrets->list);
     *secrets = (struct secrets){0};
@@ -227,17 +247,6 @@ const struct secret *secrets_find(const struct secrets *secrets, const char *nam
             return &secrets->list[i];
     }
     return NULL;
-}
-
-bool secret_may_go_in(const struct secret *secret, const char *header)
-{
-    if (!secret->headers)
-        return !header || is_credential_header(header);
-    for (const char *at = secret->headers; header && *at; at = strchr(at, ',') + 1) {
-        if (strncasecmp(at, header, strlen(header)) == 0 && at[strlen(header)] == ',')
-            return true;
-    }
-    return false;
 }
 
 bool secret_has_expired(const struct secret *secret)

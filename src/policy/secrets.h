@@ -2,10 +2,12 @@
  *
  *     {name, value | aws: {access_key_id, secret_access_key, session_token?},
  *      hosts: ["HOST[:PORT]"], methods?: [METHOD], paths?: [PATTERN], headers?: [NAME],
- *      plain_http?: false, expires_at_ms?, attached?: true, own?: false}
+ *      query_parameters?: [NAME], usual_headers?: false, plain_http?: false, expires_at_ms?,
+ *      attached?: true, own?: false}
  *
  * A host is a name, "*.NAME" or one address. With no port it means 443, and with plain_http 80 too.
- * With headers, its placeholder is replaced in those alone, and not in a query.
+ * Its placeholder is replaced in the headers that it names, or else in the usual ones, and in the
+ * query parameters that it names. policy/secret_places.h has more.
  * An attached secret has a placeholder in the guest, and allows what it is bound to. One that is
  * not attached serves only the credential rules that name it. policy/access.h says which request
  * gets which secret. */
@@ -19,6 +21,7 @@
 #define SECRET_VALUE_LIMIT 16384
 #define SECRET_HOST_LIMIT 32
 #define SECRET_PATH_LIMIT 32
+#define SECRET_PLACE_LIMIT 32 /* of headers, and of query parameters */
 #define PLACEHOLDER_SIZE 64
 /* A secret with this host alone goes nowhere by itself, and a rule's own secret may quote it by
  * writing the mark, its name and a closing brace. One that is bound to real hosts stays bound. */
@@ -35,7 +38,8 @@ struct secret {
     char *aws_session_token; /* or NULL */
     struct scope *scopes;
     size_t scope_count;
-    char *headers; /* each followed by a comma, or NULL */
+    char *headers;          /* each followed by a comma; NULL for the usual ones */
+    char *query_parameters; /* in the same form; NULL for none */
     bool plain_http;
     bool attached;
     bool is_own;           /* the sandbox's, and not its project's */
@@ -58,8 +62,6 @@ void secrets_free(struct secrets *secrets);
 /* The name of an environment variable. */
 bool secret_is_name(const char *text);
 const struct secret *secrets_find(const struct secrets *secrets, const char *name);
-/* header is NULL for a query. */
-bool secret_may_go_in(const struct secret *secret, const char *header);
 bool secret_has_expired(const struct secret *secret);
 
 /* Letters, digits, '-' and '_'. No placeholder is part of another. */

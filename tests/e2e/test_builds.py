@@ -149,6 +149,9 @@ RUN --mount=type=secret,id=KEY cp /run/secrets/KEY /given \\
 """
     closed = build(world, tmp_path, "FROM base\nRUN curl -fsS https://api.test/", check=False)
     assert "policy refused api.test" in closed.stderr
+    stray = 'FROM base\nRUN curl -s -H "X-Odd: $KEY" https://api.test/; false'
+    failed = build(world, tmp_path, stray, "--secret", "KEY", check=False)
+    assert "berth secret set KEY --header X-Odd" in failed.stderr
     build(world, tmp_path, dockerfile, "--secret", "KEY", name="fetched")
     kept = world.server.berth(
         "run", "--template", "fetched", "--", "cat", "/answer", "/given"

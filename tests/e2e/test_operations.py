@@ -49,7 +49,7 @@ def test_a_backup_under_load_restores_at_another_path(make_server, tmp_path):
     site = old.namespace.serve(
         lambda *a: Site(*a, certificate=certificate), ("127.0.0.1", 443), Recorder
     )
-    old.berth("secret", "set", "KEY", "--host", "api.test", input=KEY)
+    old.berth("secret", "set", "KEY", "--host", "api.test", "--header", "X-Key", input=KEY)
     old.berth("volume", "create", "data", "--size", 64)
     busy = old.berth("create", "--volume", "data:/data").stdout.strip()
     counter = old.api.command(busy, COUNTER, detach=True)["process_id"]

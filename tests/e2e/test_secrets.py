@@ -42,6 +42,12 @@ class Echo(Handler):
             self.begin(200, {"Transfer-Encoding": "chunked", "Content-Type": "text/event-stream"})
             self.send_chunk(b"data: first\n\n")
             self.rfile.read()
+        elif self.path == "/remember":
+            self.server.agent = self.headers["User-Agent"].encode()
+            self.reply()
+        elif self.path == "/recall":
+            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            self.reply(self.server.agent[first : last + 1], status=206)
         elif self.path.startswith("/to/"):
             self.reply(status=302, headers={"Location": f"https://{self.path[4:]}/"})
         else:
@@ -114,7 +120,7 @@ def stage(world):
 
 
 def test_headers_basic_auth_and_queries_get_the_value(stage):
-    value = stage.secret("--host", "api.test")
+    value = stage.secret("--host", "api.test", "--query", "key")
     stage.create("--secret", "KEY")
     assert (
         stage.output("echo $KEY").strip() == stage.api.get("/v1/secrets")["data"][0]["placeholder"]
@@ -135,6 +141,57 @@ def test_headers_basic_auth_and_queries_get_the_value(stage):
         stage.await_entry(kind="request", path="/a").items()
         >= {"secrets": ["KEY"], "status": 200, "received": 7, "rule": "secret KEY"}.items()
     )
+
+
+def test_a_placeholder_elsewhere_is_left_and_the_log_names_the_flag(stage):
+    value = stage.secret("--host", "api.test")
+    stage.create("--secret", "KEY")
+    placeholder, recalled = stage.output(
+        'echo $KEY; curl -sS -A "$KEY" https://api.test/remember;'
+        "for range in 0-5 6-99; do curl -sS -r $range https://api.test/recall; done;"
+        f'{WITH_KEY} -o /dev/null "https://api.test/search?q=$KEY"'
+    ).split()
+    assert recalled == placeholder
+    assert stage.seen[-1].line == f"GET /search?q={placeholder} HTTP/1.1"
+    assert stage.arrived().count(value) == 1
+    assert "secrets" not in stage.await_entry(path="/remember", verdict="allowed")
+    assert stage.await_entry(path="/search")["secrets"] == ["KEY"]
+
+    log = stage.berth("net", "log", stage.id).stdout
+    flags = " ".join(re.findall("`berth secret set KEY (.*?)`", log))
+    assert flags == "--header User-Agent --query q"
+    value = stage.secret(*flags.split())
+    stage.output('curl -sS -A "$KEY" "https://api.test/search?q=$KEY"')
+    last = stage.seen[-1]
+    assert (last.line, last.headers["User-Agent"]) == (f"GET /search?q={value} HTTP/1.1", value)
+    assert stage.api.get("/v1/secrets")["data"][0]["query_parameters"] == ["q"]
+
+
+def test_a_run_that_fails_names_the_flag_before_its_log_goes(stage):
+    stage.secret("--host", "api.test")
+    script = "for n in 1 2; do curl -s https://api.test/?key=$KEY; done; false"
+    failed = stage.berth("run", "--secret", "KEY", "sh", "-c", script, check=False)
+    assert failed.stderr.count("berth secret set KEY --query key") == 1
+
+
+@pytest.mark.direct("a VM outlives its keeper only there")
+def test_an_open_request_is_logged_when_its_gateway_or_its_keeper_dies(stage):
+    stage.secret("--host", "api.test")
+    stage.create("--secret", "KEY")
+
+    def cut_requests():
+        return [(e["path"], e["secrets"]) for e in stage.log() if e["kind"] == "request"]
+
+    for count, victim in enumerate(("gateway", "keeper"), 1):
+        command = stage.api.command(stage.id, f"{WITH_KEY} -N https://api.test/events")
+        with stage.api.attach(command) as stream:
+            stream.read_until(b"data: first")
+            keeper = stage.server.keeper(stage.id)
+            next(p for p in (keeper, *keeper.children()) if victim in p.name).kill()
+        wait_until(lambda count=count: len(cut_requests()) == count, "the entry", 20)
+    stage.api.act(stage.id, "suspend")
+    stage.api.act(stage.id, "wake")
+    assert cut_requests() == [("/events", ["KEY"])] * 2
 
 
 def test_strict_python_trusts_the_gateway_also_without_the_environment(stage):
@@ -247,7 +304,7 @@ def test_a_malformed_request_goes_nowhere(stage):
     script = r"""
     for field; do
         exec 3<>/dev/tcp/api.test/80
-        printf 'POST / HTTP/1.1\r\nHost: api.test\r\nX-Key: %s\r\n%b\r\n\r\n' "$KEY" "$field" >&3
+        printf 'POST / HTTP/1.1\r\nHost: api.test\r\nApi-Key: %s\r\n%b\r\n\r\n' "$KEY" "$field" >&3
         read -r _ status _ <&3; echo "$status"
     done"""
     command = ["bash", "-c", f"trap '' PIPE; {script}", "send", *faults, "X: fine"]
@@ -300,7 +357,7 @@ def test_a_secret_expires(stage):
 def test_forks_inherit_a_projects_secret_but_not_a_sandboxes(stage):
     shared = stage.secret("--host", "api.test")
     stage.create("--secret", "KEY")
-    own = stage.secret("--host", "api.test", "--sandbox", stage.id, name="OWN")
+    own = stage.secret("--host", "api.test", "--header", "X-Own", "--sandbox", stage.id, name="OWN")
     placeholder = stage.output("echo $OWN").strip()
     request = f"{WITH_KEY} -H 'X-Own: {placeholder}' https://api.test/"
     parent = stage.id
@@ -501,6 +558,7 @@ def test_a_credential_rule_sets_its_header(stage):
         ({"value": "hunter2\nhunter2", "hosts": ["a.test"]}, "value"),
         ({"value": "hunter2-hunter2", "hosts": ["a.test"], "method": ["GET"]}, "method"),
         ({"value": "hunter2-hunter2", "hosts": ["a.test"], "paths": ["/a/../b"]}, "paths"),
+        ({"value": "hunter2-hunter2", "hosts": ["a.test"], "query_parameters": ["a&"]}, "query_"),
     ],
 )
 def test_a_bad_secret_is_refused_by_its_field(stage, body, field):

@@ -6,6 +6,7 @@ import harness.server
 import pytest
 from harness import VMM
 from harness.settings import RELEASED
+from harness.sites import Handler, Site
 
 pytestmark = [
     pytest.mark.slow,
@@ -66,3 +67,37 @@ def test_what_the_release_made_goes_on_and_gains_the_new_guarantees(
         assert api.output(box, "cat /data/a") == "kept"
     assert api.request("GET", listing, headers=headers).json()[0]["name"] == "a"
     assert server.berth("check").stdout == ""
+
+
+class Recorder(Handler):
+    def do_GET(self):
+        self.server.seen.append(f"{self.path} {self.headers}")
+        self.reply()
+
+
+def test_a_stored_secret_goes_only_where_credentials_go_and_the_log_still_reads(
+    make_server, monkeypatch
+):
+    value = "the-real-value"
+
+    def reaches_the_host(path, options):
+        server.api.output(box, f"curl -s {options} http://api.test/{path}")
+        return any(value in request for request in site.seen if request.startswith(f"/{path}"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(harness.server, "BERTH", Path(RELEASED, "berth"))
+        server = make_server("--resolve=api.test=127.0.0.1", isolated=True)
+        site = server.namespace.serve(Site, ("127.0.0.1", 80), Recorder)
+        server.berth("secret", "set", "KEY", "--host", "api.test", "--plain-http", input=value)
+        box = server.berth("create", "--secret", "KEY").stdout.strip()
+        assert reaches_the_host("released", '-A "$KEY"')
+    server.restart()
+
+    for gateway in "old", "new":
+        assert not reaches_the_host(f"{gateway}-agent", '-A "$KEY"')
+        assert not reaches_the_host(f"{gateway}-query", '-G -d "q=$KEY"')
+        assert reaches_the_host(f"{gateway}-bearer", '-H "Authorization: Bearer $KEY"')
+        server.api.act(box, "suspend")
+        server.api.act(box, "wake")
+    log = server.berth("net", "log", box).stdout
+    assert "/released" in log and "/new-bearer" in log and "gap" not in log

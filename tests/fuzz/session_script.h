@@ -7,7 +7,8 @@
 #define POLICY                                                                                     \
     "{\"rules\": [{\"action\": \"allow\", \"to\": \"a.test\", \"path\": \"/open\"}],"              \
     " \"secrets\": [{\"name\": \"KEY\", \"value\": \"" SECRET "\", \"hosts\": [\"a.test\"],"       \
-    " \"paths\": [\"/v1\"]}, {\"name\": \"AWS\", \"hosts\": [\"a.test\"], \"paths\": [\"/s3\"],"   \
+    " \"paths\": [\"/v1\"], \"query_parameters\": [\"k\"]}, {\"name\": \"AWS\", \"hosts\": "       \
+    "[\"a.test\"], \"paths\": [\"/s3\"],"                                                          \
     " \"aws\": {\"access_key_id\": \"AKIDEXAMPLE\", \"secret_access_key\": \"other-value\"}}]}"
 /* Stands for a placeholder, or from the upstream for the secret, which a fuzzer cannot guess. */
 #define WORD_MARK 0xfe
@@ -29,6 +30,12 @@ static struct view *the_view(void *unused)
 static void drop_entry(void *unused, json_t *entry)
 {
     json_decref(entry);
+}
+
+static int accept_entry(void *unused, json_t *entry, struct error *err)
+{
+    json_decref(entry);
+    return 0;
 }
 
 static void feed_piece(struct session *session, enum side side, struct bytes piece)
@@ -55,6 +62,7 @@ static void run_script(struct session *(*make)(struct proxy *), const struct byt
     struct proxy proxy = {.to = {"a.test", true, .port = 443},
                           .is_tls = true,
                           .current_view = the_view,
+                          .announce = accept_entry,
                           .report = drop_entry};
     struct session *session = make(&proxy);
     bool ended[2] = {false, false};

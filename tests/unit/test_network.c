@@ -473,6 +473,10 @@ static void test_the_log_is_bounded_and_keeps_the_newest(void **state)
         auto_json json_t *entries = journal_read(dir, after, 777);
         json_t *entry;
         json_array_foreach (entries, got, entry) {
+            if (last < 0 && json_object_get(entry, "dropped")) {
+                last = json_get_integer(entry, "dropped", 0) - 1;
+                continue;
+            }
             assert_true(last < 0 || json_get_integer(entry, "sent", 0) == last + 1);
             assert_int_equal(strlen(json_get_text(entry, "why", "")), JOURNAL_TEXT_LIMIT);
             assert_null(json_object_get(entry, "stray"));

@@ -14,7 +14,7 @@
 
 static json_t *view_secret(const json_t *description)
 {
-    static const char *const lists[] = {"hosts", "methods", "paths", "headers"};
+    static const char *const lists[] = {"hosts", "methods", "paths", "headers", "query_parameters"};
     const char *name = json_get_text(description, "name", "");
     char placeholder[PLACEHOLDER_SIZE];
 
@@ -44,8 +44,9 @@ static int read_name(const struct api_request *request, char **ret, struct error
 
 int space_put_secret(struct api_request *request, struct error *err)
 {
-    static const char *const fields[] = {"value",   "aws",        "hosts",      "methods", "paths",
-                                         "headers", "plain_http", "expires_in", NULL};
+    static const char *const fields[] = {
+        "value",      "aws",        "hosts", "methods", "paths", "headers", "query_parameters",
+        "plain_http", "expires_in", NULL};
     struct input input = input_of(request->body, err);
     int64_t lifetime_ms = input_duration(&input, "expires_in");
     const char *unknown = unknown_field(request->body, fields);

@@ -166,7 +166,10 @@ components:
         hosts: &texts {type: [array, "null"], minItems: 1, maxItems: 32, items: {type: string}}
         methods: *methods
         paths: *texts
-        headers: *texts
+        headers:
+          <<: *texts
+          description: Where its placeholder is replaced. By default Authorization and the usual key headers.
+        query_parameters: {<<: *texts, description: Those whose whole value may be its placeholder.}
         plain_http: {type: [boolean, "null"]}
         expires_in: {$ref: "#/components/schemas/Duration"}
     Secret:
@@ -180,6 +183,7 @@ components:
         methods: *methods
         paths: *texts
         headers: *texts
+        query_parameters: *texts
         plain_http: {type: boolean}
         expires_at: {$ref: "#/components/schemas/OptionalTime"}
         updated_at: {$ref: "#/components/schemas/Time"}
@@ -200,14 +204,15 @@ components:
       properties:
         id: {type: integer}
         time: {$ref: "#/components/schemas/Time"}
-        kind: {type: string, examples: [lookup, connection, request]}
-        verdict: {type: string, examples: [allowed, refused, failed, closed, cut]}
-        host: {type: string}
+        kind: {type: string, examples: [lookup, connection, request, gap]}
+        verdict: {type: string, examples: [allowed, refused, failed, closed, cut, dropped]}
+        host: {type: string, description: Empty in a gap.}
         port: {type: integer}
         connection: {type: integer, description: The same in all entries of one connection.}
         rule: {type: string}
         why: {type: string}
         wanted: {type: string, description: What `berth net allow` takes to allow it.}
+        hint: {type: string, description: "Where a placeholder was left, and the flag that would allow it."}
         method: {type: string}
         path: {type: string, description: Without the query.}
         status: {type: integer}
@@ -215,3 +220,6 @@ components:
         masked: {type: boolean, description: The answer echoed a secret.}
         sent: {type: integer}
         received: {type: integer}
+        dropped: {type: integer, description: "Of a gap: it stands for at least so many entries."}
+        lost_allowed: {type: boolean, description: "Of a gap: an allowed destination may be missing."}
+        lost_refused: {type: boolean, description: The same for a refused destination.}
