@@ -316,6 +316,21 @@ static void abandon(struct attachment *attachment)
     (void)client_call(attachment->client, &request, NULL, &ignored);
 }
 
+/* A stop can break the stream before the command's end is in it. */
+static bool has_lost_its_vm(struct attachment *attachment, const struct error *failure)
+{
+    auto_json json_t *sandbox = NULL;
+    struct error ignored;
+
+    if (!attachment->was_attached || !text_equal(failure->reason, "sandbox_not_running"))
+        return false;
+    (void)client_get(attachment->client, &sandbox, &ignored, "/v1/sandboxes/%s",
+                     attachment->sandbox);
+
+    const char *state = json_get_text(sandbox, "state", "");
+    return text_starts_with(state, "stopp") || text_equal(state, "failed");
+}
+
 static int conclude(struct attachment *attachment, int result, struct error *err)
 {
     int stop_signal = attachment->stop_signal ? attachment->stop_signal : signals_stop_pending();
@@ -329,6 +344,10 @@ static int conclude(struct attachment *attachment, int result, struct error *err
     }
     if (result == 0)
         return attachment->playback.exit_code;
+    if (has_lost_its_vm(attachment, err)) {
+        print_notice(UNKNOWN_EXIT_NOTICE);
+        return EXIT_OWN_FAILURE;
+    }
 
     while (signals_take())
         continue;

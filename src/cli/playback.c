@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "cli/arguments.h"
 #include "cli/print.h"
 #include "cli/replies.h"
 #include "cli/signals.h"
@@ -61,8 +62,10 @@ static void play_exit(struct playback *playback, const json_t *frame)
         print_notice("the command ran out of memory; --memory gives a new sandbox more");
     if (text_equal(status, "timed_out"))
         print_notice("the command timed out and was killed");
-    if (text_equal(status, "unknown"))
-        print_notice("the command's exit code is unknown: its VM ended first");
+    if (text_equal(status, "unknown")) {
+        print_notice(UNKNOWN_EXIT_NOTICE);
+        playback->exit_code = EXIT_OWN_FAILURE;
+    }
 }
 
 int playback_apply(struct playback *playback, const json_t *frame, struct error *err)

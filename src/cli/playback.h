@@ -3,6 +3,8 @@
 
 #include "base/json.h"
 
+#define UNKNOWN_EXIT_NOTICE "the command's exit code is unknown: its VM ended first"
+
 struct playback {
     int64_t last_event_id; /* starts at -1; where to resume */
     bool is_terminal;

@@ -61,6 +61,8 @@ static char *describe_state(const json_t *process)
 {
     if (!process_has_ended(process))
         return text_copy("running");
+    if (process_exit_is_unknown(process))
+        return text_copy("unknown");
     return text_format("%s (%d)",
                        json_get_flag(process, "out_of_memory", false)
                            ? "out of memory"

@@ -29,7 +29,7 @@ int refusal_to_error(int status, const json_t *refusal, struct error *err)
                          "the server answered with HTTP status %d and no reason", status);
     if (text_equal(reason, "sandbox_not_running") && state && find_detail(refusal, "wake"))
         return error_refuse(err, EINVAL, reason, "the sandbox is %s; `berth %s` makes it run",
-                            state, text_equal(state, "stopped") ? "start" : "wake");
+                            state, text_starts_with(state, "stopp") ? "start" : "wake");
 
     /* A full host or a fault rarely mends within seconds, and the user wants to know now. */
     bool lasting = text_equal(code, "capacity_unavailable") || text_equal(code, "internal") ||

@@ -11,7 +11,7 @@
 
 #define EXIT_CODES_HELP                                                                            \
     "The exit code is the command's, or 124 if it timed out, 126 if it cannot be run,\n"           \
-    "127 if it was not found, and 125 if berth itself failed."
+    "127 if it was not found, and 125 if berth failed or the VM ended before the command."
 
 #define ABANDONED_AFTER "1h"
 

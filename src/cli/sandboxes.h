@@ -44,3 +44,9 @@ static inline bool process_has_ended(const json_t *process)
 {
     return text_equal(json_get_text(process, "state", NULL), "exited");
 }
+
+/* Its VM ended first. The API then gives the exit code 1, which the command never chose. */
+static inline bool process_exit_is_unknown(const json_t *process)
+{
+    return text_equal(json_get_text(process, "exit_status", NULL), "unknown");
+}

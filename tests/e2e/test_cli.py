@@ -294,3 +294,18 @@ def test_a_cut_download_leaves_the_old_file(server, sandbox, tmp_path):
     server.api.delete(sandbox)
     assert client.wait(scaled(60)) == 125
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("file", "old")]
+@pytest.mark.parametrize("action", ["rollback", "kill"])
+def test_a_command_whose_vm_ended_first_is_berths_failure(tidy, action):
+    server, sandbox = tidy, tidy.api.create()
+    fields = {"snapshot_name": tidy.api.snapshot(sandbox)} if action == "rollback" else {}
+    script = "echo up; sleep 300"
+    clients = [
+        server.spawn("exec", sandbox, "sh", "-c", script),
+        server.spawn("ssh", sandbox, script),
+    ]
+    assert [client.stdout.readline() for client in clients] == [b"up\n"] * 2
+    server.api.act(sandbox, action, **fields)
+    for client in clients:
+        assert client.wait(scaled(60)) == 125
+        assert b"its VM ended first" in client.stderr.read()
+    assert "(1)" not in server.berth("ps", "-a", sandbox).stdout

@@ -105,6 +105,17 @@ def test_a_sandbox_with_work_that_was_never_pulled_is_suspended_and_not_deleted(
     assert set(project.tree()) == {"a", "deleted", "left"}
 
 
+def test_a_command_whose_vm_ended_first_is_an_error_with_no_exit_code(tidy):
+    async def scenario(_, call):
+        box = await call("create")
+        text = await call("run", sandbox=box, command="echo so far; sleep 300", wait=2)
+        tidy.api.act(box, "kill")
+        text = await call("output", True, sandbox=box, process=text.split()[1])
+        assert "its VM ended first" in text and "exited with" not in text
+
+    drive(over_stdio(tidy), scenario)
+
+
 def test_bounds_images_and_what_is_out_of_reach(tidy, tmp_path):
     stranger = tidy.api.create()
     (tmp_path / "private").write_text("the host's")

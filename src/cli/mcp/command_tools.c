@@ -81,7 +81,13 @@ static int report(struct tool_call *call, const char *process_id, struct error *
 
     int result = client_call(call->client, &request, NULL, err);
     bool shows_tail = !reading.page.offset && reading.page.total > MCP_TEXT_LIMIT + TAIL_SIZE;
-    if (process_has_ended(process))
+    call->has_failed = process_exit_is_unknown(process);
+    if (call->has_failed)
+        buffer_printf(&call->text,
+                      "Process %s has no exit code: its VM ended first, as in a rollback. It may "
+                      "have done only a part of its work.\n",
+                      process_id);
+    else if (process_has_ended(process))
         buffer_printf(&call->text, "Process %s exited with code %" PRId64 ".\n", process_id,
                       json_get_integer(process, "exit_code", -1));
     else

@@ -111,7 +111,7 @@ static json_t *call_tool(struct mcp_session *session, const struct tool *tool, j
                           : json_pack("{ss so}", "type", "text", "text", json_from_bytes(text));
 
     buffer_free(&call.text);
-    return json_pack("{s[o] sb}", "content", content, "isError", failed);
+    return json_pack("{s[o] sb}", "content", content, "isError", failed || call.has_failed);
 }
 
 static json_t *introduce(const char *wanted)

@@ -26,6 +26,7 @@ struct tool_call {
     const char *sandbox;
     struct buffer text; /* of the reply */
     json_t *image;      /* or NULL */
+    bool has_failed;    /* the reply is an error, though it has more to show than the cause */
 };
 
 struct tool {
