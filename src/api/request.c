@@ -122,7 +122,8 @@ static bool is_key(const char *key)
     return true;
 }
 
-int request_take_key(struct api_request *request, const char *key, struct error *err)
+static int take_key(struct api_request *request, const char *key, const char *target,
+                    struct error *err)
 {
     struct buffer *text = &request->idempotency_text;
 
@@ -134,7 +135,7 @@ int request_take_key(struct api_request *request, const char *key, struct error 
     buffer_printf(text, "%s %s", request->route->method, request->route->pattern);
     buffer_append_integer(text, 1, 0);
     size_t start = text->len;
-    buffer_printf(text, "%s %s ", request->sandbox.text, request->object.text);
+    buffer_printf(text, "%s ", target);
     if (request->body)
         (void)json_dump_callback(request->body, append_text, text, JSON_COMPACT | JSON_SORT_KEYS);
 
@@ -143,6 +144,23 @@ int request_take_key(struct api_request *request, const char *key, struct error 
                              .key = key,
                              .request = bytes_of(text->ptr + start, text->len - start)};
     return 0;
+}
+
+int request_take_key(struct api_request *request, const char *key, struct error *err)
+{
+    auto_free char *ids = text_format("%s %s", request->sandbox.text, request->object.text);
+
+    return take_key(request, key, ids, err);
+}
+
+/* The body may hold a secret. With the key in its stored hash, no guess at that can be tested. */
+int request_take_optional_key(struct api_request *request, const char *key, struct error *err)
+{
+    if (!key)
+        return 0;
+
+    auto_free char *target = text_format("%s %s", key, request->http->head->target);
+    return take_key(request, key, target, err);
 }
 
 int request_wait_ms(const struct api_request *request)

@@ -65,6 +65,8 @@ int request_read_loose_json(struct api_request *request, size_t limit, struct er
 
 /* Checks the key and fills request->idempotency from the route, the ids and the body. */
 int request_take_key(struct api_request *request, const char *key, struct error *err);
+/* The same from the whole target, unless the key is NULL. */
+int request_take_optional_key(struct api_request *request, const char *key, struct error *err);
 
 /* How long "Prefer: wait" asks the server to hold the reply; 0 without it. */
 int request_wait_ms(const struct api_request *request);

@@ -168,7 +168,8 @@ static int report_children(struct client *client, const json_t *children, bool a
 
 static int make_forks(const struct arguments *arguments, struct error *err)
 {
-    auto_json json_t *body = json_pack("{sb}", "network_closed", option_given(arguments, "closed"));
+    auto_json json_t *body = json_pack("{sb sb}", "network_closed",
+                                       option_given(arguments, "closed"), "unique_name", true);
     auto_client struct client client = CLIENT_CLOSED;
     auto_json json_t *forks = NULL;
     auto_free char *source = NULL;

@@ -8,7 +8,7 @@
 const struct option_rule create_options[] = {
     {"template", 0, "NAME", "what to start from (default: base)"},
     {"image", 0, "REF", "or an image in a registry, which is imported on first use"},
-    {"name", 0, "NAME", "a name to use in place of the id"},
+    {"name", 0, "NAME", "a name to use in place of the id, which no other sandbox has"},
     {"cpus", 0, "N", "virtual CPUs"},
     {"memory", 0, "MIB", "memory"},
     {"disk", 0, "MIB", "disk"},
@@ -285,7 +285,8 @@ int sandbox_describe(const struct arguments *arguments, json_t **ret, struct err
 {
     const char *template = option_value(arguments, "template");
     const char *name = option_value(arguments, "name");
-    auto_json json_t *description = json_pack("{ss}", "template", template ? template : "base");
+    auto_json json_t *description =
+        json_pack("{ss sb}", "template", template ? template : "base", "unique_name", true);
 
     if (!description || (name && json_object_set_new(description, "name", json_string(name)) < 0))
         return error_say(err, EINVAL, "--template and --name must be UTF-8");

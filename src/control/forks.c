@@ -100,7 +100,8 @@ static int write_child(struct store *store, const struct snapshot_record *snapsh
 
     room_allow_wait(source, request->room_wait_ms);
     text_set(child.project, sizeof(child.project), snapshot->project);
-    if (write_new_sandbox(store, &child, source, json_object_get(heritage, "rules"),
+    if ((request->needs_unique_name && check_name_is_free(store, child.project, name, err) < 0) ||
+        write_new_sandbox(store, &child, source, json_object_get(heritage, "rules"),
                           json_object_get(heritage, "env"), &operation, err) < 0 ||
         copy_ports(store, &child, request->ports, err) < 0)
         return error_pass(err);

@@ -20,6 +20,9 @@ static int write_create(struct store *store, void *context, struct error *err)
 
     if (repeat != 0)
         return repeat;
+    if (creation->request->needs_unique_name &&
+        check_name_is_free(store, sandbox->project, sandbox->name, err) < 0)
+        return error_pass(err);
     if ((!creation->doomed.code && check_capacity(submission, 1, &sandbox->effective,
                                                   creation->request->room_wait_ms, err) < 0) ||
         secrets_require(store, sandbox->project, sandbox->secrets, err) < 0 ||

@@ -24,6 +24,7 @@ struct sandbox_request {
     const struct port_setting *ports;
     int64_t lifetime_ms;
     int64_t room_wait_ms; /* how long it may stand in line */
+    bool needs_unique_name;
 };
 
 /* These two return once the intent is on disk and then either the operation has ended or wait_ms

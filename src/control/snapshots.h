@@ -66,6 +66,7 @@ struct fork_request {
     const json_t *ports; /* as store_list_ports gives them, or NULL */
     int64_t lifetime_ms;
     int64_t room_wait_ms;
+    bool needs_unique_name;
 };
 
 struct fork_result {

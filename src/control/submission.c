@@ -134,6 +134,22 @@ int check_capacity(const struct submission *submission, int64_t count,
     return 0;
 }
 
+int check_name_is_free(struct store *store, const char *project, const char *name,
+                       struct error *err)
+{
+    auto_sandbox_page struct sandbox_page page = {0};
+
+    if (name && store_list_sandboxes(store, &(struct list_filter){project, NULL, name, .limit = 1},
+                                     &page, err) < 0)
+        return error_pass(err);
+    if (page.count)
+        return error_refuse(err, EEXIST, "name_taken",
+                            "there is a sandbox named %s already; choose another name, or delete "
+                            "that one with `berth rm %s`",
+                            name, uuid_short(page.items[0].id.text));
+    return 0;
+}
+
 int write_new_sandbox(struct store *store, const struct sandbox_record *sandbox,
                       const json_t *source, json_t *rules, json_t *env,
                       struct operation_record *ret, struct error *err)

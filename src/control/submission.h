@@ -37,6 +37,9 @@ int write_action(struct store *store, void *submission, struct error *err);
  * wait, none in the line. */
 int check_capacity(const struct submission *submission, int64_t count,
                    const struct sandbox_size *size, bool waits, struct error *err);
+/* In a transaction: refuses a name, which may be NULL, that a sandbox of the project has. */
+int check_name_is_free(struct store *store, const char *project, const char *name,
+                       struct error *err);
 /* In a transaction: adds the sandbox, its hold on its volumes, and its create. */
 int write_new_sandbox(struct store *store, const struct sandbox_record *sandbox,
                       const json_t *source, json_t *rules, json_t *env,

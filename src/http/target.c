@@ -68,15 +68,21 @@ void http_target_free(struct http_target *target)
     buffer_free(&target->query);
 }
 
+const char *http_query_next(const struct http_target *target, size_t *position,
+                            const char **ret_value)
+{
+    if (*position >= target->query.len)
+        return NULL;
+
+    const char *name = buffer_text(&target->query) + *position;
+    *ret_value = name + strlen(name) + 1;
+    *position += strlen(name) + strlen(*ret_value) + 2;
+    return name;
+}
+
 static const char *next_value(const struct http_target *target, const char *name, size_t *offset)
 {
-    const char *query = buffer_text(&target->query);
-
-    while (*offset < target->query.len) {
-        const char *key = query + *offset;
-        const char *value = key + strlen(key) + 1;
-
-        *offset = value + strlen(value) + 1 - query;
+    for (const char *key, *value; (key = http_query_next(target, offset, &value));) {
         if (text_equal(key, name))
             return value;
     }

@@ -13,6 +13,9 @@ struct http_target {
 int http_target_parse(const char *text, struct http_target *ret, struct error *err);
 void http_target_free(struct http_target *target);
 
+/* Each parameter's name in turn, and NULL after the last. *position starts as 0. */
+const char *http_query_next(const struct http_target *target, size_t *position,
+                            const char **ret_value);
 /* The first parameter of that name, or NULL. */
 const char *http_query(const struct http_target *target, const char *name);
 /* The same after so many others of that name. */

@@ -294,6 +294,23 @@ def test_a_cut_download_leaves_the_old_file(server, sandbox, tmp_path):
     server.api.delete(sandbox)
     assert client.wait(scaled(60)) == 125
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("file", "old")]
+
+
+def test_a_name_that_is_in_use_or_blank_is_refused(tidy):
+    racers = [tidy.spawn("create", "--name", "twin-2") for _ in range(3)]
+    assert sorted(racer.wait(scaled(120)) for racer in racers) == [0, 125, 125]
+    for name, complaint in ("twin-2", "berth rm"), (" \t", "only spaces"):
+        for command in ["create"], ["run", "true"], ["fork", "twin-2"]:
+            refused = tidy.berth(command[0], "--name", name, *command[1:], check=False)
+            assert (refused.returncode, complaint in refused.stderr) == (125, True), command
+    assert "twin-2" in tidy.berth("fork", "-n2", "--name", "twin", "twin-2", check=False).stderr
+    assert (names(tidy), tidy.api.snapshots()) == (["twin-2"], [])
+
+    # SPACE's clients may use a name twice.
+    tidy.api.create(name="twin-2")
+    assert names(tidy) == ["twin-2"] * 2
+
+
 @pytest.mark.parametrize("action", ["rollback", "kill"])
 def test_a_command_whose_vm_ended_first_is_berths_failure(tidy, action):
     server, sandbox = tidy, tidy.api.create()

@@ -1,14 +1,16 @@
 /* JSON from clients: request bodies and WebSocket frames. Random bytes seldom name a field, so the
  * input is also tried as the value of each. */
+#include "api/e2b/options.h"
 #include "api/input.h"
 #include "api/space/bodies.h"
 #include "api/space/client_frame.h"
+#include "api/space/near_misses.h"
 
 static const char *const fields[] = {
     "template",     "runtime",        "name",    "env",         "metadata",
     "resources",    "network_policy", "command", "cwd",         "pty",
     "timeout",      "type",           "token",   "data_base64", "auto_lifecycle",
-    "idle_timeout", "volume_mounts",  "count",
+    "idle_timeout", "volume_mounts",  "count",   "network",
 };
 
 static void parse(const json_t *body)
@@ -21,6 +23,9 @@ static void parse(const json_t *body)
     bool detach;
 
     auto_json json_t *made = json_array();
+    struct http_target no_query = {0};
+    (void)space_refuse_near_misses("POST", "/v1/sandboxes", NULL, &no_query, body, &err);
+    (void)e2b_check_options(&(struct route){.handle = e2b_create}, &no_query, body, &err);
     (void)space_parse_create(body, made, &create, &err);
     (void)space_parse_update(body, made, &(struct update_request){0}, &err);
     (void)space_parse_fork(body, made, &(struct fork_request){0}, &err);

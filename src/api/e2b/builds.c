@@ -9,8 +9,9 @@
 #define LOG_PAGE 1000
 #define PIECE_SIZE (256 * KIB)
 
-int e2b_request_build(struct api_request *request, struct error *err)
+static int request_build(void *context, json_t **ret, struct error *err)
 {
+    struct api_request *request = context;
     struct input input = input_of(request->body, err);
     const char *given = input_text(&input, input_has(&input, "name") ? "name" : "alias", 1, KIB);
     auto_free char *name = e2b_template_reference(given ? given : "");
@@ -36,10 +37,15 @@ int e2b_request_build(struct api_request *request, struct error *err)
                                         "name", name, "plan", "tags", tags, "size", size);
     if (control_add_build(request->control, build, err) < 0)
         return error_pass(err);
-    return reply_json(request, 202,
-                      json_pack("{ss sO sb s[s] sO s[s]}", "templateID", name, "buildID",
-                                json_object_get(build, "id"), "public", false, "names", name,
-                                "tags", tags, "aliases", name));
+    *ret = json_pack("{ss sO sb s[s] sO s[s]}", "templateID", name, "buildID",
+                     json_object_get(build, "id"), "public", false, "names", name, "tags", tags,
+                     "aliases", name);
+    return 0;
+}
+
+int e2b_request_build(struct api_request *request, struct error *err)
+{
+    return e2b_reply_once(request, 202, request_build, err);
 }
 
 static int check_hash(const char *hash, struct error *err)
@@ -118,8 +124,9 @@ static json_t *in_bash(const char *command)
     return command && *command ? json_pack("[sss]", "/bin/bash", "-c", command) : NULL;
 }
 
-int e2b_start_build(struct api_request *request, struct error *err)
+static int start_build(void *context, json_t **ret, struct error *err)
 {
+    struct api_request *request = context;
     struct input input = input_of(request->body, err);
     const json_t *registry = input_object(&input, "fromImageRegistry");
     auto_json json_t *ready = in_bash(input_text(&input, "readyCmd", 0, 64 * KIB));
@@ -136,21 +143,31 @@ int e2b_start_build(struct api_request *request, struct error *err)
     if (control_start_build(request->control, request->caller.project, id, &build, err) < 0 ||
         build_run_start(request, build, start, ready, err) < 0)
         return error_pass(err);
-    return reply_json(request, 202, json_object());
+    *ret = json_object();
+    return 0;
+}
+
+int e2b_start_build(struct api_request *request, struct error *err)
+{
+    return e2b_reply_once(request, 202, start_build, err);
 }
 
 int e2b_build_status(struct api_request *request, struct error *err)
 {
     const char *offset = http_query(&request->http->target, "logsOffset");
+    const char *limit = http_query(&request->http->target, "limit");
     auto_free char *id = e2b_parameter(request, 1);
     auto_json json_t *build = NULL, *lines = NULL;
-    int64_t skipped = 0;
+    int64_t skipped = 0, most = LOG_PAGE;
 
     if (offset && !text_to_integer(offset, 0, INT32_MAX, &skipped))
         return bad_value(err, "logsOffset", "must be a count of lines");
+    if (limit && !text_to_integer(limit, 0, INT32_MAX, &most))
+        return bad_value(err, "limit", "must be a count of lines");
     /* In this order, a build that has ended has all its lines. */
     if (control_find_build(request->control, request->caller.project, id, NULL, &build, err) < 0 ||
-        control_list_build_lines(request->control, id, skipped, LOG_PAGE, &lines, err) < 0)
+        control_list_build_lines(request->control, id, skipped, min_size(most, LOG_PAGE), &lines,
+                                 err) < 0)
         return error_pass(err);
 
     json_t *failure = json_object_get(build, "failure");

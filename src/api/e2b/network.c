@@ -1,5 +1,7 @@
 /* E2B's network settings as a policy. There an allow beats any deny, so a deny that one covers is
  * left out. The value of a header is sealed, since it is often a credential. */
+#include <strings.h>
+
 #include "api/e2b/shared.h"
 #include "control/secrets.h"
 #include "policy/address.h"
@@ -7,7 +9,6 @@
 #include "policy/secrets.h"
 
 #define EVERYTHING "0.0.0.0/0"
-#define SECRET_MARK "${e2b.secrets."
 #define HEADER_VALUE_LIMIT 2048
 
 static bool is_allowed_whole(const json_t *allowed, const struct range *denied)
@@ -62,10 +63,10 @@ static int read_egress(struct input *network, bool is_open, json_t *egress, stru
 static int translate_quotes(const char *value, struct buffer *into, json_t *uses, struct error *err)
 {
     for (const char *mark; (mark = strstr(value, "${e2b."));) {
-        const char *name = mark + strlen(SECRET_MARK), *end = strchr(mark, '}');
+        const char *name = mark + strlen(E2B_SECRET_MARK), *end = strchr(mark, '}');
 
-        if (!text_starts_with(mark, SECRET_MARK) || !end)
-            return bad_value(err, "rules", "may only quote " SECRET_MARK "NAME}");
+        if (!text_starts_with(mark, E2B_SECRET_MARK) || !end)
+            return bad_value(err, "rules", "may only quote " E2B_SECRET_MARK "NAME}");
 
         auto_free char *stored = e2b_secret_name(bytes_of(name, end - name));
         buffer_printf(into, "%.*s" QUOTE_MARK "%s}", (int)(mark - value), value, stored);
@@ -107,6 +108,89 @@ static size_t rank_of(const char *host)
     return *host == '*' ? strlen(host) : SIZE_MAX;
 }
 
+static json_t *headers_at(const json_t *transforms, size_t index)
+{
+    return json_object_get(json_object_get(json_array_get(transforms, index), "transform"),
+                           "headers");
+}
+
+static json_t *read_transforms(struct input *network)
+{
+    json_t *by_host = input_object(network, "rules"), *listed;
+    const char *host;
+
+    if (json_object_size(by_host) > POLICY_BINDING_LIMIT)
+        input_reject(network, "rules", "may name at most %d hosts", POLICY_BINDING_LIMIT);
+    json_object_foreach (by_host, host, listed) {
+        if (!json_is_array(listed) || json_array_size(listed) > POLICY_BINDING_LIMIT)
+            input_reject(network, "rules", "must give each host a list of up to %d rules",
+                         POLICY_BINDING_LIMIT);
+        for (size_t i = 0; i < json_array_size(listed); i++) {
+            struct input rule = input_within(network, "rules", json_array_get(listed, i));
+            struct input transform =
+                input_within(&rule, "transform", input_object(&rule, "transform"));
+
+            (void)input_object(&transform, "headers");
+        }
+    }
+    return by_host;
+}
+
+static const json_t *bindings_of(const json_t *rules, const char *host)
+{
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        if (text_equal(json_get_text(json_array_get(rules, i), "rule_id", NULL), host))
+            return json_object_get(json_array_get(rules, i), "credential_header_bindings");
+    }
+    return NULL;
+}
+
+/* The first header that wide sets and narrow does not, or NULL. */
+static const char *find_extra_header(const json_t *wide, const json_t *narrow)
+{
+    for (size_t i = 0; i < json_array_size(wide); i++) {
+        const char *header = json_get_text(json_array_get(wide, i), "header_name", "");
+        size_t j = 0;
+
+        while (j < json_array_size(narrow) &&
+               strcasecmp(json_get_text(json_array_get(narrow, j), "header_name", ""), header) != 0)
+            j++;
+        if (j == json_array_size(narrow))
+            return header;
+    }
+    return NULL;
+}
+
+static bool is_beneath(const char *host, const char *wildcard)
+{
+    return *wildcard == '*' && strlen(host) >= strlen(wildcard) && !text_equal(host, wildcard) &&
+           strcasecmp(host + strlen(host) - strlen(wildcard + 1), wildcard + 1) == 0;
+}
+
+/* In E2B only the narrowest rule applies. In a policy it is the narrowest for each header, which
+ * would send a wildcard's credential to a host that was meant to go without. */
+static int refuse_merging(json_t *by_host, const json_t *rules, struct error *err)
+{
+    const char *wide, *narrow;
+    json_t *listed;
+
+    json_object_foreach (by_host, wide, listed) {
+        json_object_foreach (by_host, narrow, listed) {
+            const char *header =
+                is_beneath(narrow, wide)
+                    ? find_extra_header(bindings_of(rules, wide), bindings_of(rules, narrow))
+                    : NULL;
+
+            if (header)
+                return bad_value(err, "rules",
+                                 "would send the header %.128s of %.128s to %.128s too; set it "
+                                 "there as well, or name each host in place of the wildcard",
+                                 header, wide, narrow);
+        }
+    }
+    return 0;
+}
+
 static int add_rule(struct api_request *request, const char *host, const json_t *transforms,
                     json_t *rules, size_t *room, struct error *err)
 {
@@ -116,9 +200,7 @@ static int add_rule(struct api_request *request, const char *host, const json_t 
     size_t place = 0;
 
     for (size_t i = 0; i < json_array_size(transforms); i++) {
-        json_object_foreach (
-            json_object_get(json_object_get(json_array_get(transforms, i), "transform"), "headers"),
-            header, value) {
+        json_object_foreach (headers_at(transforms, i), header, value) {
             if (!(*room)--)
                 return bad_value(err, "rules", "may set at most %d headers", POLICY_BINDING_LIMIT);
             if (bind_header(request, host, header, json_string_value(value), bindings, err) < 0)
@@ -144,13 +226,11 @@ int e2b_read_network(struct api_request *request, struct input *network, bool ha
     auto_json json_t *policy = json_pack("{ss s{s[] s[]} s{sb}}", "version", "v1", "egress",
                                          "allow", "deny", "limits", "quiet_refusals", true);
     auto_json json_t *rules = json_array();
-    json_t *transforms = input_object(network, "rules"), *listed;
+    json_t *transforms = read_transforms(network), *listed;
     size_t room = POLICY_BINDING_LIMIT;
     struct error fault;
     const char *host;
 
-    e2b_refuse_member(network, "egressProxy");
-    e2b_refuse_member(network, "dnsServers");
     if (input_result(network) < 0 ||
         read_egress(network, has_internet, json_object_get(policy, "egress"), err) < 0 ||
         input_result(network) < 0)
@@ -159,6 +239,8 @@ int e2b_read_network(struct api_request *request, struct input *network, bool ha
         if (add_rule(request, host, listed, rules, &room, err) < 0)
             return error_pass(err);
     }
+    if (refuse_merging(transforms, rules, err) < 0)
+        return error_pass(err);
     if (json_array_size(rules))
         json_object_update_new(policy, json_pack("{ss sO}", "tls_interception", "on",
                                                  "network_credential_rules", rules));

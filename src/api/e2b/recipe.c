@@ -105,6 +105,8 @@ int e2b_write_dockerfile(const json_t *body, struct buffer *into, struct error *
                  : text_copy(text_starts_with(image, "e2bdev/base") ? DEFAULT_TEMPLATE : image);
     const json_t *steps = json_object_get(body, "steps");
 
+    if (template && json_get_text(body, "fromImage", NULL))
+        return bad_value(err, "fromImage", "does not go with fromTemplate; give one of them");
     if (!*from || from[strspn(from, LETTERS_AND_DIGITS "._-/:@[]")])
         return bad_value(err, "fromImage", "must name an image or a template");
     buffer_printf(into, "FROM %s\nUSER root\nRUN " ADD_ACCOUNT "\nUSER user", from);

@@ -1,3 +1,4 @@
+#include "api/e2b/options.h"
 #include "api/e2b/shared.h"
 #include "api/query.h"
 #include "api/space/errors.h"
@@ -10,8 +11,8 @@
 #define CONTENT "/volumecontent/{volumeID}"
 
 static const struct route routes[] = {
-    {"POST", "/sandboxes", e2b_create, JSON_BODY, .variant = 15},
-    {"POST", "/v2/sandboxes", e2b_create, JSON_BODY, .variant = 300},
+    {"POST", "/sandboxes", e2b_create, JSON_BODY | OPTIONAL_KEY, .variant = 15},
+    {"POST", "/v2/sandboxes", e2b_create, JSON_BODY | OPTIONAL_KEY, .variant = 300},
     {"GET", "/sandboxes", e2b_list, .variant = true, .rights = FOR_SANDBOX},
     {"GET", "/v2/sandboxes", e2b_list, .rights = FOR_SANDBOX},
     {"GET", SANDBOX, e2b_get, .rights = FOR_SANDBOX},
@@ -21,8 +22,8 @@ static const struct route routes[] = {
     {"POST", SANDBOX "/resume", e2b_connect, JSON_BODY},
     {"POST", SANDBOX "/timeout", e2b_set_timeout, JSON_BODY},
     {"POST", SANDBOX "/pause", e2b_pause, JSON_BODY, .rights = FOR_SANDBOX},
-    {"POST", SANDBOX "/fork", e2b_fork, JSON_BODY},
-    {"POST", SANDBOX "/snapshots", e2b_snapshot, JSON_BODY},
+    {"POST", SANDBOX "/fork", e2b_fork, JSON_BODY | OPTIONAL_KEY},
+    {"POST", SANDBOX "/snapshots", e2b_snapshot, JSON_BODY | OPTIONAL_KEY},
     {"PUT", SANDBOX "/network", e2b_update_network, JSON_BODY},
     {"GET", SANDBOX "/metrics", e2b_metrics, .rights = FOR_SANDBOX},
     {"GET", SANDBOX "/logs", e2b_logs, .rights = FOR_SANDBOX},
@@ -31,17 +32,17 @@ static const struct route routes[] = {
 
     {"GET", "/templates", e2b_list_templates},
     {"GET", "/templates/aliases/{rest}", e2b_find_alias},
-    {"POST", "/templates/tags", e2b_add_tags, JSON_BODY},
+    {"POST", "/templates/tags", e2b_add_tags, JSON_BODY | OPTIONAL_KEY},
     {"DELETE", "/templates/tags", e2b_delete_tags, JSON_BODY},
     {"GET", TEMPLATE "/tags", e2b_list_tags},
-    {"POST", "/v3/templates", e2b_request_build, JSON_BODY},
+    {"POST", "/v3/templates", e2b_request_build, JSON_BODY | OPTIONAL_KEY},
     {"GET", TEMPLATE "/files/{hash}", e2b_offer_upload},
     {"PUT", "/template-files/{buildID}/{hash}", e2b_upload, .access = ACCESS_DERIVED},
-    {"POST", "/v2" TEMPLATE "/builds/{buildID}", e2b_start_build, JSON_BODY},
+    {"POST", "/v2" TEMPLATE "/builds/{buildID}", e2b_start_build, JSON_BODY | OPTIONAL_KEY},
     {"GET", TEMPLATE "/builds/{buildID}/status", e2b_build_status},
     {"DELETE", "/templates/{rest}", e2b_delete_template},
 
-    {"POST", "/secrets", e2b_put_secret, JSON_BODY},
+    {"POST", "/secrets", e2b_put_secret, JSON_BODY | OPTIONAL_KEY},
     {"GET", "/secrets", e2b_list_secrets},
     {"GET", "/secrets/{rest}", e2b_get_secret},
     {"POST", "/secrets/{rest}", e2b_put_secret, JSON_BODY, .variant = true},
@@ -90,6 +91,21 @@ int e2b_no_content(struct api_request *request)
     return 0;
 }
 
+const struct idempotency *e2b_idempotency(const struct api_request *request)
+{
+    return request->idempotency.key ? &request->idempotency : NULL;
+}
+
+int e2b_reply_once(struct api_request *request, int status, once_action action, struct error *err)
+{
+    json_t *result = NULL;
+
+    if (control_once(request->control, &request->caller, e2b_idempotency(request), action, request,
+                     &result, err) < 0)
+        return error_pass(err);
+    return reply_json(request, status, result);
+}
+
 char *e2b_parameter(const struct api_request *request, size_t index)
 {
     char *text = bytes_to_text(request->parameters[index]);
@@ -109,15 +125,6 @@ int e2b_require_success(const struct operation_record *operation, struct error *
         return error_refuse(err, EAGAIN, "request_timeout", "it is still in progress");
     *err = operation->failure;
     return error_pass(err);
-}
-
-void e2b_refuse_member(struct input *input, const char *key)
-{
-    const json_t *value = json_object_get(input->object, key);
-
-    if (json_is_true(value) || json_is_number(value) || json_string_length(value) ||
-        json_array_size(value) || json_object_size(value))
-        input_reject(input, key, "is not supported by berth; leave it out");
 }
 
 int e2b_page_limit(const struct api_request *request, size_t *ret, struct error *err)
@@ -166,8 +173,13 @@ static int prepare(struct api_request *request, struct error *err)
         return error_refuse(err, ENOENT, "sandbox_not_found", "there is no sandbox %.64s", id);
     if (strstr(request->route->pattern, "{volumeID}") && !uuid_parse_plain(id, &request->object))
         return error_refuse(err, ENOENT, "volume_not_found", "there is no volume %.64s", id);
-    return request->route->needs & JSON_BODY ? request_read_json(request, BODY_LIMIT, true, err)
-                                             : 0;
+    if (request->route->needs & JSON_BODY && request_read_json(request, BODY_LIMIT, true, err) < 0)
+        return error_pass(err);
+    if (request->route->needs & OPTIONAL_KEY &&
+        request_take_optional_key(request, http_field(request->http->head, "Idempotency-Key"),
+                                  err) < 0)
+        return error_pass(err);
+    return e2b_check_options(request->route, &request->http->target, request->body, err);
 }
 
 const struct dialect e2b_dialect = {

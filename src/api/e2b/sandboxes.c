@@ -52,12 +52,15 @@ static json_t *read_lease(struct input *input, int64_t timeout_ms)
     struct input resume = input_within(input, "autoResume", input_object(input, "autoResume"));
     bool pauses = input_flag(input, "autoPause", false);
     bool keeps_memory = input_flag(input, "autoPauseMemory", true);
+    bool resumes = input_flag(&resume, "enabled", false);
 
+    if (pauses && !keeps_memory && resumes)
+        input_reject(input, "autoResume", "needs the memory that autoPauseMemory false drops");
     return idle_from_lease(timeout_ms,
                            !pauses        ? OPERATION_DELETE
                            : keeps_memory ? OPERATION_SUSPEND
                                           : OPERATION_STOP,
-                           input_flag(&resume, "enabled", false));
+                           resumes);
 }
 
 static int create_from_snapshot(struct api_request *request, const struct sandbox_request *wanted,
@@ -76,11 +79,15 @@ static int create_from_snapshot(struct api_request *request, const struct sandbo
                                 .rules = wanted->rules,
                                 .idle = wanted->idle,
                                 .ports = ports};
+    /* A fork's receipt has another form than a create's, which has been looked for already. */
+    struct idempotency own = request->idempotency;
 
+    own.scope = "create from a snapshot";
     if (json_array_size(wanted->volumes) || wanted->size.vcpus || wanted->size.memory_mib)
         return bad_value(err, "volumeMounts",
                          "and sizes are those of the snapshot; leave them out");
-    if (control_fork(request->control, &request->caller, &fork, NULL, E2B_WAIT_MS, &made, err) < 0)
+    if (control_fork(request->control, &request->caller, &fork, own.key ? &own : NULL, E2B_WAIT_MS,
+                     &made, err) < 0)
         return error_pass(err);
     *ret = made.children[0];
     return 0;
@@ -111,9 +118,6 @@ int e2b_create(struct api_request *request, struct error *err)
     wanted.size.vcpus = input_integer(&input, "cpuCount", 1, SANDBOX_MAX_VCPUS, 0);
     wanted.size.memory_mib =
         input_integer(&input, "memoryMB", SANDBOX_MIN_MEMORY_MIB, SANDBOX_MAX_MEMORY_MIB, 0);
-    e2b_refuse_member(&input, "iam");
-    e2b_refuse_member(&input, "pausedRetentionSeconds");
-    e2b_refuse_member(&network, "httpsPorts");
     if (ports.host && ports.host[strspn(ports.host, LETTERS_AND_DIGITS ".-_:[]${}")])
         input_reject(&network, "maskRequestHost", "must be a host name, which may hold ${PORT}");
     if (e2b_read_network(request, &network, input_flag(&input, "allow_internet_access", true),
@@ -123,8 +127,8 @@ int e2b_create(struct api_request *request, struct error *err)
     wanted.policy = policy;
     wanted.rules = rules;
 
-    int result = control_create(request->control, &request->caller, &wanted, NULL, E2B_WAIT_MS,
-                                &operation, err);
+    int result = control_create(request->control, &request->caller, &wanted,
+                                e2b_idempotency(request), E2B_WAIT_MS, &operation, err);
     struct error ignored;
     if (result < 0 && text_equal(err->reason, "template_not_found") &&
         e2b_find_snapshot(request, given, &snapshot, &ignored) > 0)
@@ -132,6 +136,18 @@ int e2b_create(struct api_request *request, struct error *err)
     if (result < 0 || settle_new(request, &operation, timeout_ms, &view, err) < 0)
         return error_pass(err);
     return reply_json(request, 201, view);
+}
+
+/* A resume may repeat what the sandbox does at its timeout, but not change it. */
+static int check_auto_pause(struct input *input, const json_t *idle)
+{
+    bool pauses = !text_equal(json_get_text(json_object_get(idle, "lease"), "action",
+                                            idle_deletes(idle) ? "delete" : "suspend"),
+                              "delete");
+
+    if (input_flag(input, "autoPause", pauses) != pauses)
+        input_reject(input, "autoPause", "is fixed when a sandbox is created; leave it out");
+    return input_result(input);
 }
 
 int e2b_connect(struct api_request *request, struct error *err)
@@ -147,10 +163,9 @@ int e2b_connect(struct api_request *request, struct error *err)
     auto_sandbox_record struct sandbox_record sandbox = {0};
     json_t *view = NULL;
 
-    e2b_refuse_member(&input, "cpuCount");
-    e2b_refuse_member(&input, "memoryMB");
     if (input_result(&input) < 0 ||
         control_get(request->control, &request->caller, id, &sandbox, err) < 0 ||
+        check_auto_pause(&input, sandbox.idle) < 0 ||
         (wakes && e2b_act(request, id, has_memory ? OPERATION_WAKE : OPERATION_START,
                           cold && has_memory, err) < 0))
         return error_pass(err);
@@ -218,7 +233,8 @@ int e2b_fork(struct api_request *request, struct error *err)
     auto_json json_t *idle = fork.idle =
         idle_from_lease(timeout_ms, at_end, json_get_flag(source.idle, "wakes_on_access", false));
     fork.ports = ports;
-    if (control_fork(request->control, &request->caller, &fork, NULL, E2B_WAIT_MS, &made, err) < 0)
+    if (control_fork(request->control, &request->caller, &fork, e2b_idempotency(request),
+                     E2B_WAIT_MS, &made, err) < 0)
         return error_pass(err);
 
     json_t *results = json_array();

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "api/e2b/shared.h"
+#include "api/query.h"
 #include "api/space/views.h"
 #include "control/secrets.h"
 #include "image/catalog.h"
@@ -32,8 +33,9 @@ static json_t *view_secret(const json_t *description)
 {
     const json_t *own = json_object_get(description, "e2b");
 
-    return json_pack("{sO sO sO sO so so}", "secretID", json_object_get(description, "name"),
-                     "name", json_object_get(own, "name"), "currentVersion",
+    return json_pack("{sO ss++ sO sO sO so so}", "secretID", json_object_get(description, "name"),
+                     "placeholder", E2B_SECRET_MARK, json_get_text(own, "name", ""), "}", "name",
+                     json_object_get(own, "name"), "currentVersion",
                      json_object_get(own, "version"), "metadata", json_object_get(own, "metadata"),
                      "createdAt", view_time(json_get_integer(own, "created_at_ms", 0)), "updatedAt",
                      view_time(json_get_integer(description, "updated_at_ms", 0)));
@@ -61,8 +63,9 @@ static int find_secret(struct api_request *request, const char *reference, json_
     return error_refuse(err, ENOENT, "secret_not_found", "there is no such secret");
 }
 
-int e2b_put_secret(struct api_request *request, struct error *err)
+static int put_secret(void *context, json_t **ret, struct error *err)
 {
+    struct api_request *request = context;
     struct input input = input_of(request->body, err);
     bool updates = request->route->variant;
     const char *value = input_text(&input, "value", 0, SIZE_MAX);
@@ -74,7 +77,6 @@ int e2b_put_secret(struct api_request *request, struct error *err)
     input_require(&input, "value");
     if (!updates)
         input_require(&input, "name");
-    e2b_refuse_member(&input, "randomizedPlaceholder");
     if (input_result(&input) < 0 ||
         (find_secret(request, reference, &earlier, err) < 0 && (updates || err->code != ENOENT)))
         return error_pass(err);
@@ -92,17 +94,29 @@ int e2b_put_secret(struct api_request *request, struct error *err)
                                          QUOTABLE_HOST, "e2b", own);
     if (control_put_secret(request->control, &request->caller, "", secret, &made, err) < 0)
         return error_pass(err);
-    return reply_json(request, updates ? 200 : 201, view_secret(made));
+    *ret = view_secret(made);
+    return 0;
+}
+
+int e2b_put_secret(struct api_request *request, struct error *err)
+{
+    return e2b_reply_once(request, request->route->variant ? 200 : 201, put_secret, err);
 }
 
 int e2b_get_secret(struct api_request *request, struct error *err)
 {
     auto_free char *reference = e2b_parameter(request, 0);
     auto_json json_t *found = NULL;
+    bool has_placeholder = true;
 
-    return find_secret(request, reference, &found, err) < 0
-               ? error_pass(err)
-               : reply_json(request, 200, view_secret(found));
+    if (query_flag(&request->http->target, "includePlaceholder", &has_placeholder, err) < 0 ||
+        find_secret(request, reference, &found, err) < 0)
+        return error_pass(err);
+
+    json_t *view = view_secret(found);
+    if (!has_placeholder)
+        (void)json_object_del(view, "placeholder");
+    return reply_json(request, 200, view);
 }
 
 int e2b_list_secrets(struct api_request *request, struct error *err)

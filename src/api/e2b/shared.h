@@ -21,18 +21,22 @@ typedef int e2b_handler(struct api_request *request, struct error *err);
 
 enum e2b_needs {
     JSON_BODY = 1,
+    OPTIONAL_KEY = 2, /* its handler honours an Idempotency-Key */
 };
 
 /* The HTTP status of a failure. */
 int e2b_status(const struct error *failure);
 void e2b_report(struct api_request *request, const struct error *failure);
 int e2b_no_content(struct api_request *request);
+/* NULL if the request has no Idempotency-Key. */
+const struct idempotency *e2b_idempotency(const struct api_request *request);
+/* Replies with the result of the action, whose context is the request. A repeat under the same key
+ * gets the first result. */
+int e2b_reply_once(struct api_request *request, int status, once_action action, struct error *err);
 /* The path's parameter, with its slashes decoded. The caller frees it. */
 char *e2b_parameter(const struct api_request *request, size_t index);
 /* An operation that has not succeeded is a failure. */
 int e2b_require_success(const struct operation_record *operation, struct error *err);
-/* Refuses a member that berth does not support, unless it is missing, false or empty. */
-void e2b_refuse_member(struct input *input, const char *key);
 /* The query's limit, up to E2B_PAGE_LIMIT. */
 int e2b_page_limit(const struct api_request *request, size_t *ret, struct error *err);
 
@@ -48,7 +52,11 @@ e2b_handler e2b_create, e2b_connect, e2b_kill, e2b_set_timeout, e2b_pause, e2b_f
 
 /* What a create or a connect answers. */
 int e2b_view_sandbox(struct api_request *request, const char *id, json_t **ret, struct error *err);
-e2b_handler e2b_get, e2b_list, e2b_metrics, e2b_logs;
+e2b_handler e2b_get, e2b_list, e2b_metrics;
+
+/* logs.c */
+
+e2b_handler e2b_logs;
 
 /* network.c: from E2B's network settings to a policy and its rules, and back. */
 
@@ -57,6 +65,9 @@ int e2b_read_network(struct api_request *request, struct input *network, bool ha
 json_t *e2b_view_network(const json_t *policy);
 
 /* secrets.c */
+
+/* With a name and a closing brace, it stands for a secret in a rule's header. */
+#define E2B_SECRET_MARK "${e2b.secrets."
 
 /* The name under which berth keeps one. The caller frees it. */
 char *e2b_secret_name(struct bytes name);

@@ -35,8 +35,8 @@ int e2b_snapshot(struct api_request *request, struct error *err)
     struct operation_record operation = {0};
 
     if (input_result(&input) < 0 ||
-        control_snapshot(request->control, &request->caller, request->sandbox.text, name, NULL,
-                         E2B_WAIT_MS, &operation, err) < 0 ||
+        control_snapshot(request->control, &request->caller, request->sandbox.text, name,
+                         e2b_idempotency(request), E2B_WAIT_MS, &operation, err) < 0 ||
         e2b_require_success(&operation, err) < 0)
         return error_pass(err);
     return reply_json(request, 201, view_snapshot_info(operation.snapshot.text, name));

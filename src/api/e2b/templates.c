@@ -164,8 +164,9 @@ int e2b_tag(struct job job, const json_t *template, const json_t *tags, struct e
     return 0;
 }
 
-int e2b_add_tags(struct api_request *request, struct error *err)
+static int add_tags(void *context, json_t **ret, struct error *err)
 {
+    struct api_request *request = context;
     struct input input = input_of(request->body, err);
     const char *target = input_text(&input, "target", 1, KIB);
     auto_free char *reference = e2b_template_reference(target ? target : "");
@@ -180,8 +181,13 @@ int e2b_add_tags(struct api_request *request, struct error *err)
         control_find_template(request->control, &request->caller, reference, &template, err) < 0 ||
         e2b_tag(job, template, tags, err) < 0)
         return error_pass(err);
-    return reply_json(request, 201,
-                      json_pack("{so sO}", "buildID", build_id(template), "tags", tags));
+    *ret = json_pack("{so sO}", "buildID", build_id(template), "tags", tags);
+    return 0;
+}
+
+int e2b_add_tags(struct api_request *request, struct error *err)
+{
+    return e2b_reply_once(request, 201, add_tags, err);
 }
 
 int e2b_delete_tags(struct api_request *request, struct error *err)

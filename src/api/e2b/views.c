@@ -272,32 +272,3 @@ int e2b_metrics(struct api_request *request, struct error *err)
                             json_integer(json_get_integer(stats, amounts[i][1], 0)));
     return reply_json(request, 200, json_pack("[o]", sample));
 }
-
-int e2b_logs(struct api_request *request, struct error *err)
-{
-    const char *start =
-        http_query(&request->http->target, request->route->variant ? "cursor" : "start");
-    auto_json json_t *events = NULL;
-    auto_json json_t *lines = json_array(), *entries = json_array();
-
-    if (control_lifecycle_events(request->control, &request->caller, request->sandbox.text, 0, 0,
-                                 &events, err) < 0)
-        return error_pass(err);
-    for (size_t i = 0; i < json_array_size(events); i++) {
-        const json_t *event = json_array_get(events, i);
-        const char *type = json_get_text(event, "type", "");
-        int64_t at = json_get_integer(event, "created_at_ms", 0);
-        auto_free char *line = text_format("%s %s", json_get_text(event, "kind", ""), type);
-
-        if (start && at < strtoll(start, NULL, 10))
-            continue;
-        json_array_append_new(lines,
-                              json_pack("{so ss}", "timestamp", view_time(at), "line", line));
-        json_array_append_new(
-            entries, json_pack("{so ss ss s{}}", "timestamp", view_time(at), "message", line,
-                               "level", text_equal(type, "failed") ? "error" : "info", "fields"));
-    }
-    return reply_json(request, 200,
-                      json_pack("{sO sO}", "logs", request->route->variant ? entries : lines,
-                                "logEntries", entries));
-}

@@ -103,6 +103,16 @@ static const char *read_name(struct input *input, size_t limit)
     return name && *name ? name : NULL;
 }
 
+/* It asks for a name by which a person can find the sandbox. */
+static bool read_unique_name(struct input *input, const char *name)
+{
+    bool is_wanted = input_flag(input, "unique_name", false);
+
+    if (is_wanted && name && !name[strspn(name, " \t\n\v\f\r")])
+        input_reject(input, "name", "is only spaces; choose another, or leave it out");
+    return is_wanted;
+}
+
 static struct sandbox_size read_size(struct input *outer)
 {
     struct input input = input_within(outer, "resources", input_object(outer, "resources"));
@@ -162,6 +172,7 @@ int space_parse_create(const json_t *body, json_t *made, struct sandbox_request 
             TEMPLATE_PART_LIMIT);
     check_runtime(&input);
     request.name = read_name(&input, NAME_LIMIT);
+    request.needs_unique_name = read_unique_name(&input, request.name);
     request.size = read_size(&input);
     request.env = input_env(&input, "env", false);
     request.metadata = input_metadata(&input);
@@ -278,6 +289,7 @@ int space_parse_fork(const json_t *body, json_t *made, struct fork_request *ret,
 
     ret->count = input_integer(&input, "count", 1, FORK_MAX_COUNT, 1);
     ret->name = read_name(&input, NAME_LIMIT - strlen("-100"));
+    ret->needs_unique_name = read_unique_name(&input, ret->name);
     ret->env = input_env(&input, "env", false);
     ret->metadata = input_metadata(&input);
     ret->lifetime_ms = read_lifetime(&input);

@@ -4,6 +4,7 @@
 #include "api/space/errors.h"
 #include "api/space/handlers.h"
 #include "api/space/ids.h"
+#include "api/space/near_misses.h"
 
 #define BODY_LIMIT (2 * MIB)
 /* Room for the base64 of the largest write and of the largest batch. */
@@ -235,7 +236,10 @@ static int prepare(struct api_request *request, struct error *err)
 {
     unsigned needs = request->route->needs;
 
-    if (read_ids(request, err) < 0 || read_body(request, needs, err) < 0)
+    if (read_ids(request, err) < 0 || read_body(request, needs, err) < 0 ||
+        space_refuse_near_misses(request->route->method, request->route->pattern,
+                                 request->http->head, &request->http->target, request->body,
+                                 err) < 0)
         return error_pass(err);
     if (needs & KEY)
         return request_take_key(request, http_field(request->http->head, "Idempotency-Key"), err);

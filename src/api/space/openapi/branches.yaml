@@ -158,6 +158,7 @@ components:
       properties:
         count: {type: [integer, "null"], minimum: 1, maximum: 100, default: 1}
         name: {type: [string, "null"], maxLength: 252, description: "With several: NAME-1, NAME-2..."}
+        unique_name: {$ref: "#/components/schemas/UniqueName"}
         env: {$ref: "#/components/schemas/Env", description: "Added, for new commands."}
         metadata: {$ref: "#/components/schemas/Metadata"}
         network_policy: {$ref: "#/components/schemas/NetworkPolicy"}

@@ -161,6 +161,9 @@ components:
       $ref: "#/components/schemas/Duration"
       description: How long to stand in line if the host is full. At most 1d.
     Name: {type: [string, "null"], maxLength: 256}
+    UniqueName:
+      description: Answer 409 if a sandbox of the project has the name, and 400 if it is only spaces.
+      type: [boolean, "null"]
     Env:
       description: At most 64 KiB in all.
       type: [object, "null"]
@@ -190,6 +193,7 @@ components:
           examples: [base]
         runtime: {enum: [fc, firecracker, null], description: "Either means this host's best VMM."}
         name: {$ref: "#/components/schemas/Name"}
+        unique_name: {$ref: "#/components/schemas/UniqueName"}
         env: {$ref: "#/components/schemas/Env"}
         metadata: {$ref: "#/components/schemas/Metadata"}
         resources: {$ref: "#/components/schemas/Resources"}
@@ -220,6 +224,7 @@ components:
         condition_sets:
           type: [object, "null"]
           description: "By name: {kind: inactivity, activity_source: access, command or guest}."
+          additionalProperties: {properties: {kind: {}, activity_source: {}}}
         stages:
           type: [array, "null"]
           maxItems: 100

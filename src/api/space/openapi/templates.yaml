@@ -109,7 +109,7 @@ components:
           start: &command {type: [string, array, "null"], items: {type: string}}
           ready: *command
           ready_timeout: {type: [string, "null"], examples: [30s]}
-          resources: {type: [object, "null"], description: The default size of its sandboxes.}
+          resources: {$ref: "#/components/schemas/Resources", description: The default size of its sandboxes.}
     ImportTemplate:
       description: Either image or layers. With an image alone, an earlier import is reused.
       type: object
@@ -121,6 +121,7 @@ components:
         registry_credentials: &credentials
           type: [object, "null"]
           description: "By host, {username, password} or {identity_token}."
+          additionalProperties: {properties: {username: {}, password: {}, identity_token: {}}}
         insecure: &flag {type: [boolean, "null"]}
         pull: *flag
     BuildTemplate:
@@ -131,7 +132,7 @@ components:
         dockerfile: {type: [string, "null"], description: Its path in the archive.}
         target: {type: [string, "null"]}
         build_args: {type: [object, "null"], additionalProperties: {type: string}}
-        network_policy: {type: [object, "null"]}
+        network_policy: {$ref: "#/components/schemas/NetworkPolicy"}
         secrets: {type: [array, "null"], items: {type: string}}
         registry_credentials: *credentials
         insecure: *flag
