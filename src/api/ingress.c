@@ -110,7 +110,7 @@ static bool has_e2b_token(struct api_request *request, const char *purpose, cons
 }
 
 /* Otherwise whoever has the URL of a public preview could run code. The SDKs send that token with
- * all but their calls about contexts. */
+ * all but their calls about contexts, which carry the traffic token. */
 static bool needs_envd_token(const struct api_request *request)
 {
     const char *target = request->http->head->target;
@@ -217,8 +217,8 @@ static int serve(struct api_request *request, const json_t *setting, struct erro
     const char *token = http_query(&request->http->target, PORT_TOKEN_PARAMETER);
     auto_free char *target = target_without_token(request->http->head->target);
     enum ingress_origin origin = read_host(request) ? ORIGIN_OF_PORT : ORIGIN_OF_API;
-    bool is_public =
-        text_equal(json_get_text(setting, "access", NULL), "public") && !needs_envd_token(request);
+    bool is_public = text_equal(json_get_text(setting, "access", NULL), "public") &&
+                     request->port != INTERPRETER_PORT;
 
     if (*target != '/')
         return error_refuse(err, EINVAL, "bad_request", "the request's target must be a path");

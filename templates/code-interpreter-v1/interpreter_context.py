@@ -54,6 +54,14 @@ def translate(kind: str, content: Event) -> Event | None:
     return None
 
 
+def as_script_event(event: Event) -> Event:
+    """IPython reports a script that fails as an exception of its own code."""
+    if event.get("name") != "CalledProcessError":
+        return event
+    status = re.search(r"exit status (\d+)\.$", event["value"])
+    return failure("ScriptFailed", status[1] if status else event["value"])
+
+
 class Context:
     def __init__(self, name: str, language: str, cwd: str) -> None:
         self.id = name
@@ -129,7 +137,7 @@ class Context:
     ) -> None:
         """`passing` variables hold for this code alone. A client that leaves interrupts it."""
         if self.language == "bash":
-            code = f"%%bash --no-raise-error\n{code}\n"
+            code = f"%%bash\n{code}\n"
         with self._lock:
             if self._is_closed or has_left():
                 raise ConnectionError
@@ -140,6 +148,8 @@ class Context:
                 for event in self._run(code, silent=False):
                     if has_left():
                         raise ConnectionError
+                    if event and self.language == "bash":
+                        event = as_script_event(event)
                     if event or time.monotonic() - last_sent > KEEPALIVE_SECONDS:
                         send(event or {"type": "keepalive"})
                         last_sent = time.monotonic()

@@ -1,6 +1,7 @@
 """An IPython extension: a sandbox's variables, fresh randomness, and tables and charts as data."""
 
 import json
+import math
 import os
 import random
 import sys
@@ -39,10 +40,16 @@ def prepare(lasting: dict[str, str], passing: dict[str, str]) -> None:
 def describe_table(table: Any) -> Any:
     if table.size > CELL_LIMIT:
         return None
-    split = json.loads(
-        table.to_json(orient="split", date_format="iso", default_handler=str, double_precision=15)
-    )
-    return {str(name): [row[i] for row in split["data"]] for i, name in enumerate(split["columns"])}
+    split = json.loads(table.to_json(orient="split", date_format="iso", default_handler=str))
+
+    def column(index: int) -> list[Any]:
+        """to_json rounds floats, so those come from the table itself."""
+        return [
+            cell if isinstance(cell, float) and math.isfinite(cell) else row[index]
+            for cell, row in zip(table.iloc[:, index].tolist(), split["data"], strict=True)
+        ]
+
+    return {str(name): column(index) for index, name in enumerate(split["columns"])}
 
 
 def describe_plain(value: Any) -> Any:

@@ -158,6 +158,19 @@ def test_port_hosts(server):
     assert get().status_code in (401, 403)
 
 
+def test_the_interpreters_contexts_need_a_token_though_ports_are_public(server):
+    box = Sandbox.create()
+
+    def status(path, **headers):
+        headers["Host"] = box.get_host(49999)
+        return requests.get(server.url + path, headers=headers).status_code
+
+    token = {"e2b-traffic-access-token": box.traffic_access_token}
+    # Nothing listens there, so 502 is for a request that was let in.
+    assert (status("/contexts"), status("/contexts", **token)) == (403, 502)
+    assert status("/execute", **token) == 403
+
+
 def test_a_fork_keeps_a_port_closed(server):
     box = Sandbox.create()
     server.berth("port", box.sandbox_id, 8000, "--close")

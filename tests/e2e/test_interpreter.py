@@ -57,6 +57,32 @@ def test_state_errors_tables_and_charts():
     assert box.run_code("x").text == "20"
 
 
+def test_a_failed_script_small_numbers_a_box_plot_and_dates():
+    box = Sandbox.create()
+    failed = box.run_code("echo so far; exit 3", language="bash")
+    assert ("".join(failed.logs.stdout), failed.error and failed.error.value) == ("so far\n", "3")
+
+    numbers = [0.1 + 0.2, 1.23456789e-12]
+    (table,) = box.run_code(f"import pandas; pandas.DataFrame({{'a': {numbers}}})").results
+    assert table.data == {"a": numbers}
+
+    box.run_code("import datetime, matplotlib.pyplot as p")
+    (plot,) = box.run_code("p.boxplot([1, 2, 3, 4, 50]); p.show()").results
+    (drawn,) = plot.chart.elements
+    assert (drawn.min, drawn.first_quartile, drawn.median, drawn.third_quartile) == (1, 2, 3, 4)
+    assert (drawn.max, drawn.outliers) == (4, [50])
+    days = "[datetime.date(2030, 1, day) for day in (1, 2)]"
+    (plot,) = box.run_code(f"p.plot({days}, [5, 6]); p.show()").results
+    assert plot.chart.x_scale == "datetime"
+    assert [(x[:10], y) for x, y in plot.chart.elements[0].points] == [
+        ("2030-01-01", 5),
+        ("2030-01-02", 6),
+    ]
+    series = "import pandas; pandas.Series([5, 6], pandas.date_range('2030-01-01', periods=2))"
+    (plot,) = box.run_code(f"{series}.plot(); p.show()").results
+    assert [x[:10] for x, _ in plot.chart.elements[0].points] == ["2030-01-01", "2030-01-02"]
+
+
 def test_async_contexts_and_fresh_randomness():
     async def main():
         boxes = [await AsyncSandbox.create() for _ in range(2)]
