@@ -9,7 +9,7 @@
  *   pids_current: number?, network_tx_bytes: number, network_rx_bytes: number,
  *   tcp_denied_connections: number}} Stats
  * @typedef {{type: string, id?: number, data_base64?: string, exit_code?: number,
- *   message?: string}} Frame
+ *   status?: string, message?: string}} Frame
  * @typedef {{process_id: string, attach: {url: string, token: string}}} Command
  * @typedef {{method?: string, query?: Record<string, string>, body?: object,
  *   headers?: Record<string, string>, signal?: AbortSignal}} Options
@@ -21,9 +21,10 @@ export const LIST_LIMIT = 1000;
 
 export class ApiError extends Error {
   /** @param {number} status 0 if nothing answered. @param {string} message */
-  constructor(status, message) {
+  constructor(status, message, reason = "") {
     super(message);
     this.status = status;
+    this.reason = reason;
   }
 }
 
@@ -83,7 +84,9 @@ export async function request(route, { method = "GET", query = {}, body, headers
   const problem = await response.json().catch(() => ({}));
   const message = problem.message ?? `the server answered ${response.status}`;
   if (response.status === 401 && token === session.token()) session.onRefused(message);
-  throw new ApiError(response.status, message);
+  /** @type {{key: string, value: string}[]} */
+  const details = problem.details ?? [];
+  throw new ApiError(response.status, message, details.find(({ key }) => key === "reason")?.value);
 }
 
 /** @param {string} route @param {Options} [options] @returns {Promise<any>} */
@@ -102,11 +105,18 @@ export function list(route, options = {}) {
 
 /**
  * Starts operations and waits until they have succeeded.
- * @param {string} route @param {object} [body] @returns {Promise<{sandbox_id: string}>}
+ * @param {string} route @param {object} [body]
  */
 export async function operate(route, body, method = "POST") {
+  return succeeded(await call(route, { method, body, headers: { Prefer: "wait" } }));
+}
+
+/**
+ * Waits until the operation that a reply names has succeeded.
+ * @param {any} reply @returns {Promise<{sandbox_id: string}>}
+ */
+export async function succeeded(reply) {
   const headers = { Prefer: "wait" };
-  const reply = await call(route, { method, body, headers });
   const handle = reply.children?.[0] ?? reply;
   let operation = handle.operation;
 

@@ -18,6 +18,7 @@ import {
   plainLines,
   poll,
   sandboxHref,
+  shortId,
   table,
   when,
 } from "./dom.js";
@@ -36,8 +37,11 @@ const PATCH_LIMIT = 256 * KIB;
 const PATCH_LINE_LIMIT = 5000;
 const COMPARING = "Comparing the disks…";
 
-/** @param {Relative} node @param {Address} address */
-function relativeRow(node, address) {
+/**
+ * @param {Relative} node @param {Address} address
+ * @param {Relative | undefined} subject The sandbox that a rollback to it would change.
+ */
+function relativeRow(node, address, subject) {
   const isSandbox = node.type === "sandbox";
   const exists = node.state !== "deleted";
 
@@ -45,12 +49,12 @@ function relativeRow(node, address) {
     const made = await operate(path`/v1/snapshots/${node.id}:fork`, {});
     location.hash = sandboxHref(made.sandbox_id, "branches");
   }
-  async function rollBack() {
-    const loss = h("p", {}, "Its sandbox loses all that has happened in memory and on disk since.");
-    if (await ask(`Roll back to ${nameOf(node)}?`, "Roll back", loss))
-      await operate(path`/v1/sandboxes/${node.parent_id ?? ""}:rollback`, {
-        snapshot_name: node.id,
-      });
+  /** @param {Relative} sandbox */
+  async function rollBack(sandbox) {
+    const name = sandbox.name ? `${nameOf(sandbox)} (${shortId(sandbox.id)})` : nameOf(sandbox);
+    const loss = h("p", {}, `The sandbox ${name} loses its present memory and disk.`);
+    if (await ask(`Roll ${nameOf(sandbox)} back to ${nameOf(node)}?`, "Roll back", loss))
+      await operate(path`/v1/sandboxes/${sandbox.id}:rollback`, { snapshot_name: node.id });
   }
   return h(
     "div",
@@ -64,15 +68,18 @@ function relativeRow(node, address) {
       h(
         "div",
         "actions",
-        !isSandbox && button("Roll back", rollBack, "quiet wide"),
+        !isSandbox && subject && button("Roll back", () => rollBack(subject), "quiet wide"),
         !isSandbox && button("Fork", fork, "quiet"),
         h("a", { className: "button", href: address({ to: node.id }) }, "Diff"),
       ),
   );
 }
 
-/** @param {Relative[]} nodes Parents come before their children. @param {Address} address */
-function tree(nodes, address) {
+/**
+ * @param {Relative[]} nodes Parents come before their children. @param {Address} address
+ * @param {(snapshot: Relative) => Relative | undefined} subjectOf
+ */
+function tree(nodes, address, subjectOf) {
   const roots = h("ul", "tree");
   /** @type {Map<string | null, {children: HTMLElement, depth: number}>} */
   const places = new Map();
@@ -81,7 +88,7 @@ function tree(nodes, address) {
     const place = places.get(node.parent_id) ?? { children: roots, depth: 0 };
     const children = h("ul");
 
-    place.children.append(h("li", {}, relativeRow(node, address), children));
+    place.children.append(h("li", {}, relativeRow(node, address, subjectOf(node)), children));
     places.set(node.id, place.depth < DEPTH_LIMIT ? { children, depth: place.depth + 1 } : place);
   }
   return roots;
@@ -194,11 +201,15 @@ function showBranches(pane, signal, family, query, address) {
     /** @type {Relative[]} */
     const all = (await call("/v1/tree", { query: family, signal })).nodes;
     const nodes = all.slice(-LIST_LIMIT);
+    const living = all.filter((node) => node.type === "sandbox" && node.state !== "deleted");
+    const sandboxes = new Map(living.map((node) => [node.id, node]));
+    /** A sandbox's page changes no other sandbox. @param {Relative} snapshot */
+    const subjectOf = (snapshot) => sandboxes.get(family.of ?? snapshot.parent_id);
 
     changed(nodes, () =>
       fill(
         body,
-        nodes.length ? tree(nodes, address) : note("No sandboxes or snapshots."),
+        nodes.length ? tree(nodes, address, subjectOf) : note("No sandboxes or snapshots."),
         all.length > nodes.length && note(`Only the newest ${LIST_LIMIT} are shown.`),
       ),
     );

@@ -7,6 +7,8 @@
 
 const NAME_LIMIT = 300;
 const TOAST_MS = 8000;
+const HELD_LIMIT = 2000;
+const SETTLE_MS = 300;
 // Controls, line separators, and the marks that reorder or hide text.
 const INVISIBLE = /[\p{Cc}\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]/gu;
 
@@ -96,6 +98,7 @@ const TONES = {
   paused: "warn",
   changed: "warn",
   cut: "warn",
+  dropped: "warn",
   suspended: "info",
   failed: "bad",
   refused: "bad",
@@ -151,27 +154,49 @@ export function field(label, control) {
 }
 
 /**
- * A modal question.
- * @param {string} title @param {string} verb @param {Child[]} content @returns {Promise<boolean>}
+ * A modal form. It stays open, with what was typed, for as long as `submit` fails.
+ * @template Result
+ * @param {string} title @param {string} verb @param {() => Promise<Result>} submit
+ * @param {Child[]} content
+ * @returns {Promise<Result | undefined>} Undefined if it was cancelled.
  */
-export function ask(title, verb, ...content) {
+export function form(title, verb, submit, ...content) {
+  const dialog = h("dialog");
   const cancel = button("Cancel", () => dialog.close());
-  const buttons = h("div", "actions", cancel, h("button", "primary", verb));
-  const form = h("form", {}, h("h2", {}, title), ...content, buttons);
-  const dialog = h("dialog", {}, form);
+  const confirm = h("button", "primary", verb);
+  const buttons = h("div", "actions", cancel, confirm);
+  const element = h("form", {}, h("h2", {}, title), ...content, buttons);
+  /** @type {Result | undefined} */
+  let result;
 
-  form.onsubmit = (event) => {
+  element.onsubmit = async (event) => {
     event.preventDefault();
-    dialog.close("yes");
+    element.querySelector(".problem")?.remove();
+    // A request that is on its way cannot be taken back.
+    cancel.disabled = confirm.disabled = true;
+    try {
+      result = await submit();
+      dialog.close();
+    } catch (error) {
+      buttons.before(problem(error));
+    }
+    cancel.disabled = confirm.disabled = false;
   };
+  dialog.oncancel = () => !cancel.disabled;
+  dialog.append(element);
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {
     dialog.onclose = () => {
       dialog.remove();
-      resolve(dialog.returnValue === "yes");
+      resolve(result);
     };
   });
+}
+
+/** A modal question. @param {string} title @param {string} verb @param {Child[]} content */
+export async function ask(title, verb, ...content) {
+  return (await form(title, verb, async () => true, ...content)) ?? false;
 }
 
 /** @param {Child[]} head @param {Child[]} body */
@@ -181,42 +206,67 @@ export function card(head, ...body) {
 
 /**
  * A table that keeps the rows whose items have not changed, and so the focus and the selection.
+ *
+ * While the pointer is on it no row moves, so that a click hits what it was aimed at. New rows go
+ * to the end, and those that are gone stay, disabled.
  * @template Item
  * @param {[title: string, className: string, cell: (item: Item) => Child][]} columns
  * @param {string} empty What to say if there are no items.
+ * @param {(item: Item) => unknown} idOf What stays the same when an item changes.
  */
-export function table(columns, empty) {
+export function table(columns, empty, idOf = JSON.stringify) {
   const titles = columns.map(([title, className]) => h("th", className, title));
   const body = h("tbody");
   const grid = h("table", { hidden: true }, h("thead", {}, h("tr", {}, ...titles)), body);
   const foot = note("Loading…");
-  /** @type {Map<string, HTMLElement>} */
-  let rows = new Map();
+  /** @type {Map<unknown, {text: string, row: HTMLElement}>} */
+  let shown = new Map();
+  let latest = shown;
+  let isPointedAt = false;
 
   /** @param {Item} item */
   const newRow = (item) =>
     h("tr", {}, ...columns.map(([, className, cell]) => h("td", className, cell(item))));
 
-  /** @param {Item[]} items @param {boolean} more Whether some were left out. */
-  function show(items, more = false) {
-    rows = new Map(
-      items.map((item) => {
-        const key = JSON.stringify(item);
-        return [key, rows.get(key) ?? newRow(item)];
-      }),
-    );
-    const wanted = new Set(rows.values());
+  /** @param {boolean} holdsStill */
+  function arrange(holdsStill) {
+    shown = holdsStill ? new Map([...new Map([...shown, ...latest])].slice(0, HELD_LIMIT)) : latest;
+    for (const [id, { row }] of shown) row.inert = !latest.has(id);
+
+    const wanted = new Set([...shown.values()].map(({ row }) => row));
     for (const row of [...body.rows]) if (!wanted.has(row)) row.remove();
     let next = body.firstChild;
     for (const row of wanted) {
       if (row === next) next = row.nextSibling;
       else body.insertBefore(row, next);
     }
-    grid.hidden = items.length === 0;
+    grid.hidden = shown.size === 0;
+  }
+
+  /** @param {Item[]} items @param {boolean} more Whether some were left out. */
+  function show(items, more = false) {
+    latest = new Map(
+      items.map((item) => {
+        const [id, text] = [idOf(item), JSON.stringify(item)];
+        const known = shown.get(id);
+        return [id, known?.text === text ? known : { text, row: newRow(item) }];
+      }),
+    );
+    arrange(isPointedAt);
     foot.hidden = items.length > 0 && !more;
     foot.textContent = more ? `Only ${items.length} are shown.` : empty;
   }
-  return { element: h("div", "table", grid, foot), show };
+
+  /** Puts the rows in order now, as after the user has changed a filter. */
+  const settle = () => arrange(false);
+
+  grid.onpointerenter = () => (isPointedAt = true);
+  grid.onpointerleave = () => {
+    isPointedAt = false;
+    // A finger leaves before its click is delivered.
+    setTimeout(() => arrange(isPointedAt), SETTLE_MS);
+  };
+  return { element: h("div", "table", grid, foot), show, settle };
 }
 
 /** A function that runs `draw` only when its value differs from the last. */

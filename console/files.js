@@ -1,6 +1,6 @@
 // A sandbox's folders and files. A file is shown as text or saved, and never rendered.
 
-import { call, KIB, LIST_LIMIT, MIB, path, readUpTo, request } from "./api.js";
+import { ApiError, call, KIB, LIST_LIMIT, MIB, path, readUpTo, request } from "./api.js";
 import {
   ask,
   button,
@@ -65,17 +65,39 @@ async function download(id, target, form) {
   setTimeout(() => URL.revokeObjectURL(href), SAVE_MS);
 }
 
-/** @param {string} id @param {string} folder @param {Entry[]} present @param {() => void} done */
-function uploadButton(id, folder, present, done) {
+/** @param {string} id @param {string} target @param {File} file */
+async function uploadFile(id, target, file) {
+  const route = path`/v1/sandboxes/${id}/files/content`;
+  /** @param {Blob} body @param {Record<string, string>} [headers] */
+  const put = (body, headers) =>
+    call(route, { method: "PUT", query: { path: target }, body, headers });
+  /** @type {Record<string, string | undefined>} */
+  const warnings = {
+    file_exists: "The sandbox has a file of that name.",
+    agent_too_old: "An older berth runs this sandbox, and replaces any file of that name.",
+  };
+  // Asking first saves sending a large file twice. Only the condition on the write is certain.
+  const stat = { method: "POST", body: { path: target } };
+  const exists = await call(path`/v1/sandboxes/${id}/files:stat`, stat).catch(() => false);
+  let warning = warnings.file_exists;
+
+  if (!exists) {
+    try {
+      return await put(file, { "If-None-Match": "*" });
+    } catch (error) {
+      warning = error instanceof ApiError ? warnings[error.reason] : undefined;
+      if (!warning) throw error;
+    }
+  }
+  if (await ask(`Replace ${plain(file.name)}?`, "Replace", h("p", {}, warning))) await put(file);
+}
+
+/** @param {string} id @param {string} folder @param {() => void} done */
+function uploadButton(id, folder, done) {
   const input = h("input", { type: "file", multiple: true, hidden: true });
 
   async function upload() {
-    for (const file of input.files ?? []) {
-      const exists = present.some((entry) => entry.name === file.name);
-      if (exists && !(await ask(`Replace ${plain(file.name)}?`, "Replace"))) continue;
-      const query = { path: join(folder, file.name) };
-      await call(path`/v1/sandboxes/${id}/files/content`, { method: "PUT", query, body: file });
-    }
+    for (const file of input.files ?? []) await uploadFile(id, join(folder, file.name), file);
   }
   input.onchange = () => upload().catch(toast).finally(done);
   return h(
@@ -146,7 +168,7 @@ export function filesTab(pane, signal, id, query) {
   /** @param {{entries: Entry[], truncated: boolean}} folder */
   function showFolder({ entries, truncated }) {
     tools.append(
-      uploadButton(id, target, entries, reload),
+      uploadButton(id, target, reload),
       button("Download", () => download(id, target, "archive")),
     );
     return [listing(id, target, entries, truncated)];

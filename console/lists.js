@@ -1,14 +1,14 @@
 // The lists of sandboxes, templates and secrets.
 
-import { list, operate } from "./api.js";
+import { call, list, succeeded } from "./api.js";
 import {
-  ask,
   badge,
   button,
   bytes,
   card,
   field,
   fill,
+  form,
   h,
   nameOf,
   plain,
@@ -25,7 +25,8 @@ import { hasVm, lifecycleButtons, Usage } from "./sandbox.js";
  * @typedef {{reference: string, content_hash: string, artifact_size_bytes: number, source: string?,
  *   built_at: string?}} Variant
  * @typedef {{name: string, kind: string, hosts: string[]?, methods: string[]?, paths: string[]?,
- *   expires_at: string?, updated_at: string}} Secret
+ *   headers: string[]?, query_parameters: string[]?, expires_at: string?,
+ *   updated_at: string}} Secret
  */
 
 const LIVE_MS = 1500;
@@ -42,13 +43,14 @@ async function createSandbox(chosen = "base") {
   const template = h("select", {}, ...[...names].map((name) => h("option", {}, name)));
   const name = h("input", { placeholder: "Optional", maxLength: 256 });
 
-  if (!(await ask("New sandbox", "Create", field("Name", name), field("Template", template))))
-    return;
-  const made = await operate("/v1/sandboxes", {
-    template: template.value,
-    name: name.value || null,
-  });
-  location.hash = sandboxHref(made.sandbox_id);
+  function submit() {
+    const body = { template: template.value, name: name.value || null, unique_name: true };
+    return call("/v1/sandboxes", { method: "POST", body });
+  }
+  const fields = [field("Name", name), field("Template", template)];
+  const reply = await form("New sandbox", "Create", submit, ...fields);
+
+  if (reply) location.hash = sandboxHref((await succeeded(reply)).sandbox_id);
 }
 
 /** The cells of a sandbox's usage, which change without the rest of its row. @param {string} id */
@@ -93,6 +95,7 @@ export function sandboxesPage(page, signal) {
       ["", "wide", (each) => h("div", "actions", ...lifecycleButtons(each, () => refresh()))],
     ],
     "No sandboxes.",
+    (each) => each.id,
   );
 
   function draw() {
@@ -105,7 +108,10 @@ export function sandboxesPage(page, signal) {
     );
   }
 
-  filter.oninput = draw;
+  filter.oninput = () => {
+    draw();
+    rows.settle();
+  };
   fill(
     page,
     heading("Sandboxes", filter, button("New sandbox", createSandbox, "primary")),
@@ -142,6 +148,7 @@ export function templatesPage(page, signal) {
       ["", "", (each) => button("New sandbox", () => createSandbox(each.reference))],
     ],
     "No templates. Make one with berth template build.",
+    (each) => `${each.reference} ${each.content_hash}`,
   );
 
   fill(page, heading("Templates"), card([], rows.element));
@@ -158,6 +165,9 @@ export function templatesPage(page, signal) {
 export function secretsPage(page, signal) {
   /** @param {string[]?} words */
   const joined = (words) => plain(words?.join(", ") || "any");
+  /** @param {Secret} each */
+  const places = ({ headers, query_parameters: names }) =>
+    joined([...(headers ?? ["usual headers"]), ...(names ?? []).map((name) => `?${name}`)]);
   /** @type {ReturnType<typeof table<Secret>>} */
   const rows = table(
     [
@@ -165,10 +175,12 @@ export function secretsPage(page, signal) {
       ["Hosts", "wrap", (each) => joined(each.hosts)],
       ["Methods", "wide muted", (each) => joined(each.methods)],
       ["Paths", "wide clip muted", (each) => joined(each.paths)],
+      ["Sent in", "wide clip muted", places],
       ["Expires", "wide muted", (each) => when(each.expires_at)],
       ["Updated", "wide muted", (each) => when(each.updated_at)],
     ],
     "No secrets. Add one with berth secret set.",
+    (each) => each.name,
   );
 
   fill(

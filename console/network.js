@@ -6,7 +6,7 @@ import { ask, badge, button, bytes, card, fill, h, plain, poll, table, when } fr
 /**
  * @typedef {{id: number, time: string, kind: string, verdict: string, host: string, port?: number,
  *   method?: string, path?: string, status?: number, rule?: string, why?: string, wanted?: string,
- *   secrets?: string[], sent?: number, received?: number}} LogEntry
+ *   hint?: string, secrets?: string[], sent?: number, received?: number, dropped?: number}} LogEntry
  * @typedef {{ip?: string, cidr?: string, domain?: string, wildcard_domain?: string,
  *   profile?: string, port?: number, methods?: string[], path?: string}} Destination
  * @typedef {{default_action: string, allow?: Destination[], deny?: Destination[]}} Egress
@@ -43,12 +43,13 @@ function policyView({ default_action, allow, deny }) {
 }
 
 /** @param {LogEntry} entry */
-function details({ status, sent, received, secrets, why, rule }) {
+function details({ status, sent, received, secrets, why, rule, hint }) {
   const parts = [
     status,
     sent !== undefined && `${bytes(sent)} out, ${bytes(received ?? 0)} in`,
     secrets?.length && `with ${secrets.join(", ")}`,
     why ?? rule,
+    hint,
   ];
   return plain(parts.filter(Boolean).join(" · "));
 }
@@ -82,6 +83,7 @@ export function networkTab(pane, signal, id) {
 
   /** @param {LogEntry} each */
   function place(each) {
+    if (each.kind === "gap") return `${each.dropped ?? "Earlier"} entries were not kept`;
     const text = placeText({ ...each, methods: each.method ? [each.method] : [] });
     return h("span", { title: text }, text);
   }
@@ -96,11 +98,12 @@ export function networkTab(pane, signal, id) {
       ["", "", ({ wanted }) => wanted && button("Allow", () => allow(wanted))],
     ],
     "Nothing is logged yet.",
+    (each) => each.id,
   );
 
   function draw() {
     const shown = log
-      .filter((each) => !onlyRefused.checked || each.verdict === "refused")
+      .filter((each) => !onlyRefused.checked || ["refused", "dropped"].includes(each.verdict))
       .map((each) =>
         each.id <= (granted.get(each.wanted ?? "") ?? -1) ? { ...each, wanted: "" } : each,
       );
@@ -109,7 +112,10 @@ export function networkTab(pane, signal, id) {
     rows.show(shown.reverse(), cut);
   }
 
-  onlyRefused.onchange = draw;
+  onlyRefused.onchange = () => {
+    draw();
+    rows.settle();
+  };
   fill(
     pane,
     card([h("h2", {}, "Policy"), policy]),

@@ -2,6 +2,7 @@
 
 import { call, events, fromBase64, KIB, LIST_LIMIT, list, path } from "./api.js";
 import {
+  ask,
   badge,
   button,
   card,
@@ -41,6 +42,7 @@ function outcome(process) {
   if (!process.state) return badge("running");
   if (process.out_of_memory) return badge("out of memory", "bad");
   if (process.exit_status === "timed_out") return badge("timed out", "bad");
+  if (process.exit_status === "unknown") return badge("unknown", "warn");
   return badge(`exit ${process.exit_code}`, process.exit_code ? "bad" : "");
 }
 
@@ -102,7 +104,8 @@ function outputCard(id, process, signal) {
     if (decoder)
       tail.add(frame.type, decoder.decode(fromBase64(frame.data_base64 ?? ""), { stream: true }));
     if (frame.type === "resync_required") tail.cut = true;
-    if (frame.type === "process_exited") ending = `Exited with ${frame.exit_code}`;
+    if (frame.type === "process_exited")
+      ending = frame.status === "unknown" ? "Its VM ended first" : `Exited with ${frame.exit_code}`;
     if (frame.type === "error") throw new Error(frame.message);
     if (!drawing) setTimeout(draw, DRAW_MS);
     drawing = true;
@@ -150,8 +153,11 @@ export function processesTab(pane, signal, id, query) {
     return h("a", { href, ariaCurrent, title: commandLine(each) }, commandLine(each));
   }
   /** @param {Process} each */
-  const kill = (each) =>
-    call(route + path`/${each.process_id}:kill`, { method: "POST" }).finally(refresh);
+  async function kill(each) {
+    const command = h("p", "mono destination", commandLine(each));
+    if (await ask(`Kill process ${each.pid}?`, "Kill", command))
+      await call(route + path`/${each.process_id}:kill`, { method: "POST" }).finally(refresh);
+  }
   /** @type {ReturnType<typeof table<Process>>} */
   const rows = table(
     [
@@ -163,6 +169,7 @@ export function processesTab(pane, signal, id, query) {
       ["", "", (each) => !each.state && button("Kill", () => kill(each), "danger")],
     ],
     "No command has run here yet.",
+    (each) => each.process_id,
   );
 
   rows.element.classList.toggle("short", !!chosen);

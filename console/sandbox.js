@@ -1,6 +1,6 @@
 // One sandbox: its state, its usage and its tabs.
 
-import { call, MIB, operate, path } from "./api.js";
+import { call, MIB, operate, path, succeeded } from "./api.js";
 import { branchesTab } from "./branches.js";
 import {
   ask,
@@ -10,6 +10,7 @@ import {
   card,
   field,
   fill,
+  form,
   h,
   href,
   nameOf,
@@ -109,12 +110,14 @@ function allButtons(sandbox, done) {
   const route = path`/v1/sandboxes/${sandbox.id}`;
   const hasMemory = hasVm(sandbox) || sandbox.state === "suspended";
 
-  /** @param {string} verb @param {string} action */
-  async function branch(verb, action) {
+  /** @param {string} verb @param {string} action @param {object} [options] */
+  async function branch(verb, action, options) {
     const name = h("input", { placeholder: "Optional", maxLength: 252 });
-    if (!(await ask(`${verb} ${nameOf(sandbox)}`, verb, field("Name", name)))) return;
-    const made = await operate(`${route}:${action}`, { name: name.value || null });
-    location.hash = sandboxHref(made.sandbox_id, "branches");
+    const submit = () =>
+      call(`${route}:${action}`, { method: "POST", body: { name: name.value || null, ...options } });
+    const reply = await form(`${verb} ${nameOf(sandbox)}`, verb, submit, field("Name", name));
+
+    if (reply) location.hash = sandboxHref((await succeeded(reply)).sandbox_id, "branches");
   }
   async function stop() {
     const loss = h("p", {}, "Its processes end. Its disk stays.");
@@ -142,7 +145,7 @@ function allButtons(sandbox, done) {
     ...lifecycleButtons(sandbox, done),
     hasVm(sandbox) && button("Stop", stop),
     hasMemory && button("Snapshot", () => branch("Snapshot", "checkpoint")),
-    hasMemory && button("Fork", () => branch("Fork", "fork")),
+    hasMemory && button("Fork", () => branch("Fork", "fork", { unique_name: true })),
     button("Delete", remove, "danger"),
   ];
 }

@@ -54,6 +54,7 @@ int file_serve_read(struct stream *stream, struct bytes fields, struct error *er
 struct destination {
     int folder;
     char *name;
+    bool must_be_new;
     bool exists;
     struct stat status;
     int64_t mode;
@@ -113,6 +114,9 @@ static int find_destination(struct file_request *request, struct destination *de
     destination->exists = stat(request->path, &destination->status) == 0;
     if (!destination->exists && errno != ENOENT)
         return path_error(err, errno, "write", request->path);
+    if (destination->must_be_new &&
+        (destination->exists || lstat(request->path, &destination->status) == 0))
+        return path_error(err, EEXIST, "create", request->path);
     if (destination->exists &&
         require_regular(&destination->status, "write", request->path, err) < 0)
         return error_pass(err);
@@ -198,7 +202,8 @@ static int commit(struct destination *destination)
         mode = destination->status.st_mode;
     if (mode != KEEP_MODE && fchmod(destination->draft.fd, mode & 07777) < 0)
         return -errno;
-    return draft_publish(&destination->draft, destination->name);
+    return destination->must_be_new ? draft_publish_new(&destination->draft, destination->name)
+                                    : draft_publish(&destination->draft, destination->name);
 }
 
 static int attach_notes(int fd, struct bytes fields)
@@ -214,15 +219,17 @@ static int attach_notes(int fd, struct bytes fields)
     return 0;
 }
 
-int file_serve_write(struct stream *stream, struct bytes fields, struct error *err)
+static int write_file(struct stream *stream, struct bytes fields, bool must_be_new,
+                      struct error *err)
 {
     auto_request struct file_request request = {0};
     __attribute__((cleanup(destination_free))) struct destination destination = {
         .folder = -1,
+        .must_be_new = must_be_new,
         .staging = -1,
         .draft = NO_DRAFT,
         .mode = fields_integer(fields, FILE_MODE, KEEP_MODE),
-        .pouring = fields_integer(fields, FILE_APPEND, false) ? O_APPEND : 0,
+        .pouring = !must_be_new && fields_integer(fields, FILE_APPEND, false) ? O_APPEND : 0,
     };
     int64_t total = 0;
     struct bytes data;
@@ -257,4 +264,14 @@ int file_serve_write(struct stream *stream, struct bytes fields, struct error *e
         file_request_sync_parent(&request, request.path, err) < 0)
         return error_pass(err);
     return file_request_report(&request, 1, total, err);
+}
+
+int file_serve_write(struct stream *stream, struct bytes fields, struct error *err)
+{
+    return write_file(stream, fields, false, err);
+}
+
+int file_serve_create(struct stream *stream, struct bytes fields, struct error *err)
+{
+    return write_file(stream, fields, true, err);
 }

@@ -77,6 +77,14 @@ int draft_publish(struct draft *draft, const char *name)
     return 0;
 }
 
+int draft_publish_new(struct draft *draft, const char *name)
+{
+    if (!draft->name[0])
+        return give_name(draft, name);
+    /* draft_discard removes the draft's own name. */
+    return linkat(draft->folder, draft->name, draft->folder, name, 0) < 0 ? -errno : 0;
+}
+
 static int copy_content(int from, int to)
 {
     auto_free uint8_t *chunk = alloc_resize(NULL, POUR_STEP, 1);

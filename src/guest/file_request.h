@@ -77,6 +77,7 @@ int require_regular(const struct stat *status, const char *verb, const char *pat
 /* The operations that have files of their own. */
 int file_serve_read(struct stream *stream, struct bytes fields, struct error *err);
 int file_serve_write(struct stream *stream, struct bytes fields, struct error *err);
+int file_serve_create(struct stream *stream, struct bytes fields, struct error *err);
 int file_serve_watch(struct stream *stream, struct bytes fields, struct error *err);
 int file_serve_pack(struct stream *stream, struct bytes fields, struct error *err);
 int file_serve_unpack(struct stream *stream, struct bytes fields, struct error *err);

@@ -179,10 +179,17 @@ static int serve_change(struct stream *stream, struct bytes fields, struct error
 }
 
 const struct link_handler file_handlers[] = {
-    {LINK_FILE_STAT, serve_stat},          {LINK_FILE_LIST, serve_list},
-    {LINK_FILE_MKDIR, serve_mkdir},        {LINK_FILE_REMOVE, serve_remove},
-    {LINK_FILE_RENAME, serve_rename},      {LINK_FILE_READ, file_serve_read},
-    {LINK_FILE_PACK, file_serve_pack},     {LINK_FILE_WRITE, file_serve_write},
-    {LINK_FILE_UNPACK, file_serve_unpack}, {LINK_FILE_WATCH, file_serve_watch},
-    {LINK_FILE_CHANGE, serve_change},      {0},
+    {LINK_FILE_STAT, serve_stat},
+    {LINK_FILE_LIST, serve_list},
+    {LINK_FILE_MKDIR, serve_mkdir},
+    {LINK_FILE_REMOVE, serve_remove},
+    {LINK_FILE_RENAME, serve_rename},
+    {LINK_FILE_READ, file_serve_read},
+    {LINK_FILE_PACK, file_serve_pack},
+    {LINK_FILE_WRITE, file_serve_write},
+    {LINK_FILE_UNPACK, file_serve_unpack},
+    {LINK_FILE_WATCH, file_serve_watch},
+    {LINK_FILE_CHANGE, serve_change},
+    {LINK_FILE_CREATE, file_serve_create},
+    {0},
 };

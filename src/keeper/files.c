@@ -317,6 +317,11 @@ static int serve_write(void *link, struct call *call, struct error *err)
     return serve(link, call, LINK_FILE_WRITE, upload, err);
 }
 
+static int serve_create(void *link, struct call *call, struct error *err)
+{
+    return serve(link, call, LINK_FILE_CREATE, upload, err);
+}
+
 static int serve_unpack(void *link, struct call *call, struct error *err)
 {
     return serve(link, call, LINK_FILE_UNPACK, upload, err);
@@ -381,12 +386,21 @@ static int serve_workspace(void *link, struct call *call, struct error *err)
 }
 
 const struct call_handler file_calls[] = {
-    {"file.stat", serve_stat},           {"file.list", serve_list},
-    {"file.mkdir", serve_mkdir},         {"file.remove", serve_remove},
-    {"file.rename", serve_rename},       {"file.read", serve_read},
-    {"file.pack", serve_pack},           {"file.write", serve_write},
-    {"file.unpack", serve_unpack},       {"file.export", serve_export},
-    {"file.mount", serve_mount},         {"file.watch", serve_watch},
-    {"file.workspace", serve_workspace}, {"file.change", serve_change},
-    {"file.sync", serve_sync},           {0},
+    {"file.stat", serve_stat},
+    {"file.list", serve_list},
+    {"file.mkdir", serve_mkdir},
+    {"file.remove", serve_remove},
+    {"file.rename", serve_rename},
+    {"file.read", serve_read},
+    {"file.pack", serve_pack},
+    {"file.write", serve_write},
+    {"file.unpack", serve_unpack},
+    {"file.export", serve_export},
+    {"file.mount", serve_mount},
+    {"file.watch", serve_watch},
+    {"file.workspace", serve_workspace},
+    {"file.change", serve_change},
+    {"file.sync", serve_sync},
+    {"file.create", serve_create},
+    {0},
 };

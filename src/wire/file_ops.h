@@ -24,6 +24,9 @@ enum file_operation {
     /* Sets those of FILE_UID, FILE_GID and FILE_MODE that are given, and answers nothing. An agent
      * that knows this also obeys FILE_ROOT. */
     LINK_FILE_CHANGE = 74,
+    /* A write that fails with EEXIST if the path exists. It is no tag of a write, because an agent
+     * skips a tag that it does not know. */
+    LINK_FILE_CREATE = 80,
 };
 
 enum file_tag {

@@ -34,7 +34,7 @@ def server(make_module_server):
 
 @pytest.fixture(scope="module")
 def agent(server):
-    body = {"value": SECRET, "hosts": ["api.example.test"]}
+    body = {"value": SECRET, "hosts": ["api.example.test"], "query_parameters": ["key"]}
     server.api.checked("PUT", "/v1/secrets/MODEL_KEY", json=body)
     return server.api.create(name="agent", secrets=["MODEL_KEY"])
 
@@ -226,6 +226,7 @@ def test_processes_and_their_output(page, visit, api, agent):
     expect(output.locator(".stderr")).to_have_text("oops")
     check_layout(page, "processes")
     press(row(page, "sleep 600"), "Kill")
+    press(page.get_by_role("dialog"), "Kill")
     expect(page.get_by_text("Exited with 137")).to_be_visible()
 
     follow(page, "seq 200000")
@@ -233,6 +234,75 @@ def test_processes_and_their_output(page, visit, api, agent):
     text = output.text_content()
     assert text.endswith("199999\n200000\n")
     assert len(text) <= 128 << 10
+
+
+def test_rows_hold_still_under_the_pointer_and_kill_names_its_command(page, visit, api, agent):
+    def running():
+        return [each["command"] for each in api.get(f"/v1/sandboxes/{agent}/processes")["data"]]
+
+    api.command(agent, ["sleep", "701"], detach=True)
+    visit(f"/sandboxes/{agent}/processes")
+    kill = row(page, "sleep 701").get_by_role("button", name="Kill")
+    kill.hover()
+    place = kill.bounding_box()
+    api.command(agent, ["sleep", "702"], detach=True)
+    expect(row(page, "sleep 702")).to_have_count(1)
+    assert kill.bounding_box()["y"] == place["y"]
+    page.mouse.down()
+    page.mouse.up()
+    expect(page.get_by_role("dialog")).to_contain_text("sleep 701")
+    assert ["sleep", "701"] in running()
+    press(page.get_by_role("dialog"), "Kill")
+    expect(row(page, "sleep 701")).to_contain_text("exit 137")
+    assert ["sleep", "702"] in running()
+    page.mouse.move(0, 0)
+    expect(page.locator("tbody tr").first).to_contain_text("sleep 702")
+
+
+def test_an_upload_asks_before_it_replaces_a_file_that_the_listing_lacks(page, visit, api, agent):
+    dialog = page.get_by_role("dialog")
+
+    def upload(name):
+        file = {"name": name, "mimeType": "text/plain", "buffer": b"mine"}
+        page.locator("input[type=file]").set_input_files(file)
+        expect(dialog).to_contain_text(f"Replace {name}?")
+
+    def overtake(route):
+        write(api, agent, "/srv/drop/y", "the agent's")
+        route.continue_()
+
+    api.output(agent, "mkdir -p /srv/drop")
+    visit(f"/sandboxes/{agent}/files?path=/srv/drop")
+    expect(page.get_by_text("This folder is empty")).to_be_visible()
+    write(api, agent, "/srv/drop/x", "the agent's")
+    upload("x")
+    press(dialog, "Cancel")
+    expect(row(page, "11 B")).to_be_visible()
+
+    page.route("**/files/content?*", overtake, times=1)
+    upload("y")
+    assert api.output(agent, "cat /srv/drop/[xy]") == "the agent's" * 2
+    press(dialog, "Replace")
+    expect(row(page, "4 B")).to_be_visible()
+    assert api.output(agent, "cat /srv/drop/[xy]") == "the agent'smine"
+
+
+def test_a_name_that_is_in_use_or_blank_is_refused_and_kept(page, visit, api, agent):
+    dialog = page.get_by_role("dialog")
+    before = len(api.sandboxes())
+    for route, opener, verb in [
+        ("/sandboxes", "New sandbox", "Create"),
+        (f"/sandboxes/{agent}/processes", "Fork", "Fork"),
+    ]:
+        visit(route)
+        press(page, opener)
+        for name, complaint in ("agent", "already"), ("   ", "only spaces"):
+            dialog.get_by_label("Name").fill(name)
+            press(dialog, verb)
+            expect(dialog.get_by_role("alert")).to_contain_text(complaint)
+            expect(dialog.get_by_label("Name")).to_have_value(name)
+        press(dialog, "Cancel")
+    assert len(api.sandboxes()) == before
 
 
 def test_files_stay_text(page, visit, api, agent):
@@ -329,6 +399,29 @@ def test_a_snapshot_a_rollback_and_a_stop(page, visit, api):
     api.delete(box)
 
 
+def test_a_rollback_on_a_forks_page_is_of_the_fork(page, visit, api):
+    parent = api.create(name="elder")
+    (child,) = api.fork(api.snapshot(parent, name="shared"), name="younger")
+    for box in parent, child:
+        api.output(box, "touch /since")
+    snapshot, dialog = page.locator(".snapshot", has_text="shared"), page.get_by_role("dialog")
+
+    visit(f"/sandboxes/{child}/branches")
+    press(snapshot, "Roll back")
+    expect(dialog).to_contain_text("Roll younger back to shared?")
+    with page.expect_response("**/*:rollback"):
+        press(dialog, "Roll back")
+    assert [api.run(box, "test -e /since").exit_code for box in (parent, child)] == [0, 1]
+
+    follow(page.locator("#top"), "Branches")
+    expect(page.locator("h1")).to_have_text("Branches")
+    press(snapshot, "Roll back")
+    expect(dialog).to_contain_text("Roll elder back to shared?")
+    press(dialog, "Cancel")
+    for box in parent, child:
+        api.delete(box)
+
+
 def test_a_refusal_is_logged_and_allowed(page, visit, api, agent):
     visit(f"/sandboxes/{agent}/network")
     expect(page.get_by_text("Nothing is logged yet")).to_be_visible()
@@ -353,5 +446,6 @@ def test_templates_and_secrets(page, visit, agent):
     check_layout(page, "templates")
     follow(page, "Secrets")
     expect(row(page, "MODEL_KEY")).to_contain_text("api.example.test")
+    expect(row(page, "MODEL_KEY")).to_contain_text("usual headers, ?key")
     assert SECRET not in page.content()
     check_layout(page, "secrets")

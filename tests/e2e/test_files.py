@@ -295,3 +295,24 @@ def test_a_short_archive_is_an_error(files, length):
     assert response.status_code == 400
     assert "ends early" in response.text
     assert files.sh("ls -A") == ("file\n" if length == 1536 else "")
+
+
+def test_a_create_only_write_replaces_nothing(files):
+    def create(name, data, kind="content", condition="*"):
+        query, headers = {"path": f"{files.folder}/{name}"}, {"If-None-Match": condition}
+        url = f"{files.root}/{kind}"
+        return files.api.request("PUT", url, params=query, headers=headers, data=data)
+
+    def overtaken():
+        yield b"the upload's"
+        wait_until(lambda: "(deleted)" in files.sh("ls -l /proc/1/fd"), "the upload's draft")
+        files.sh("echo first >late")
+
+    assert create("new", b"one").json()["bytes_written"] == 3
+    files.sh("ln -s nowhere link")
+    for name, data in ("new", b"two"), ("link", b"two"), ("late", overtaken()):
+        reply = create(name, data)
+        assert (reply.status_code, "file_exists" in reply.text) == (412, True), name
+    assert create("new", b"two", condition='"tag"').status_code == 400
+    assert create("new", b"", kind="archive").status_code == 400
+    assert files.sh("cat new late; ls -A") == "onefirst\nlate\nlink\nnew\n"

@@ -65,6 +65,7 @@ static const struct {
     {"snapshot_damaged", {412, "failed_precondition"}},
     {"snapshot_failed", {412, "failed_precondition"}},
     {"snapshot_mismatch", {412, "failed_precondition"}},
+    {"file_exists", {412, "failed_precondition"}},
     {"policy_changed", {412, "failed_precondition"}},
     {"reference_in_use", {412, "failed_precondition"}},
     {"volume_changed", {412, "failed_precondition"}},

@@ -286,18 +286,33 @@ static int read_write_options(const struct http_target *target, json_t *argument
     return 0;
 }
 
+static int explain_failed_create(struct error *err)
+{
+    if (err->code == ENOSYS)
+        return error_refuse(err, ENOSYS, "agent_too_old",
+                            "an older berth runs this sandbox, and cannot check If-None-Match; "
+                            "upgrade its node, then stop and start it");
+    if (err->code == EEXIST && text_equal(err->reason, "guest_path"))
+        text_set(err->reason, sizeof(err->reason), "file_exists");
+    return error_pass(err);
+}
+
 int space_upload(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
+    const char *condition = http_field(request->http->head, "If-None-Match");
     bool is_archive = request->route->variant == TRANSFER_ARCHIVE;
+    const char *call = is_archive ? "file.unpack" : condition ? "file.create" : "file.write";
     auto_json json_t *arguments = NULL;
     json_t *result = NULL;
 
+    if (condition && (is_archive || !text_equal(condition, "*")))
+        return bad_value(err, "If-None-Match", "must be *, and goes only with files/content");
     if (read_query(target, &arguments, err) < 0 ||
-        (!is_archive && read_write_options(target, arguments, err) < 0) ||
-        file_upload(request, is_archive ? "file.unpack" : "file.write", arguments, &result, err) <
-            0)
+        (!is_archive && read_write_options(target, arguments, err) < 0))
         return error_pass(err);
+    if (file_upload(request, call, arguments, &result, err) < 0)
+        return condition ? explain_failed_create(err) : error_pass(err);
     return reply_json(request, 200, result);
 }
 

@@ -81,6 +81,10 @@ paths:
       operationId: uploadFile
       summary: Upload a file of any size, whole or not at all
       parameters:
+        - name: If-None-Match
+          in: header
+          description: Only create it. If the path exists when the last byte has come, the answer is 412.
+          schema: {enum: ["*"]}
         - {name: parents, in: query, description: Make missing folders., schema: {type: boolean}}
         - {name: mode, in: query, schema: {type: string, pattern: '^0*[0-7]{1,4}$', examples: ["644"]}}
       requestBody: {content: {application/octet-stream: *binary}}
