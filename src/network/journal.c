@@ -1,11 +1,15 @@
 #include "network/journal.h"
 
+#include <stdio.h>
+#include <sys/file.h>
+
 #include "base/clock.h"
 #include "base/thread.h"
 #include "network/journal_archive.h"
 #include "network/journal_files.h"
 #include "policy/secrets.h"
 
+#define MARK_DRAFT JOURNAL_UNFINISHED ".new"
 #define BACKLOG_LIMIT MIB
 /* Archiving is too much work to try again for each entry. */
 #define ARCHIVE_RETRY_MS 1000
@@ -13,6 +17,7 @@
 struct journal {
     pthread_mutex_t lock;
     int dir;
+    int mark; /* JOURNAL_UNFINISHED, or -1 before the first entry */
     int fd;
     int64_t segment;
     int64_t size;
@@ -24,18 +29,42 @@ struct journal {
     struct gap gap;
 };
 
+/* It is locked before it has its name, so that no reader takes it for a dead keeper's. */
+static void mark_unfinished(struct journal *journal)
+{
+    struct error ignored;
+
+    if (journal->mark >= 0)
+        return;
+    (void)mkdirat(journal->dir, JOURNAL_FOLDER, 0700);
+
+    auto_fd int mark = openat(journal->dir, MARK_DRAFT, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (mark < 0 || flock(mark, LOCK_EX) < 0 ||
+        renameat(journal->dir, MARK_DRAFT, journal->dir, JOURNAL_UNFINISHED) < 0)
+        return;
+    (void)file_sync(journal->dir, JOURNAL_FOLDER, &ignored);
+    journal->mark = take_fd(&mark);
+}
+
 struct journal *journal_new(int dir)
 {
     struct journal *journal = alloc_zeroed(sizeof(*journal));
 
-    *journal = (struct journal){PTHREAD_MUTEX_INITIALIZER, dir, .fd = -1};
+    *journal = (struct journal){PTHREAD_MUTEX_INITIALIZER, dir, .mark = -1, .fd = -1};
+    if (file_exists(dir, JOURNAL_UNFINISHED)) {
+        journal->gap = (struct gap){clock_wall_ms(), 0, true, true};
+        mark_unfinished(journal);
+        (void)journal_flush(journal);
+    }
     return journal;
 }
 
 void journal_free(struct journal *journal)
 {
-    (void)journal_flush(journal);
+    if (journal_flush(journal) && journal->mark >= 0 && fdatasync(journal->fd) == 0)
+        (void)unlinkat(journal->dir, JOURNAL_UNFINISHED, 0);
     buffer_free(&journal->backlog);
+    close_fd(&journal->mark);
     close_fd(&journal->fd);
     free(journal);
 }
@@ -75,7 +104,7 @@ static bool rotate(struct journal *journal)
     struct segment_path path = journal_segment_path(oldest);
     struct error ignored;
 
-    if (clock_steady_ms() < journal->archive_retry_at)
+    if (clock_steady_ms() < journal->archive_retry_at || fdatasync(journal->fd) < 0)
         return false;
     if (file_exists(journal->dir, path.text) &&
         journal_archive_segment(journal->dir, oldest, &ignored) < 0) {
@@ -170,6 +199,7 @@ void journal_add(struct journal *journal, const json_t *entry)
     buffer_printf(&line, "\n");
 
     scoped_lock(&journal->lock);
+    mark_unfinished(journal);
     if (flush_locked(journal) && write_lines(journal, buffer_bytes(&line)))
         return;
     if (entry_is_traffic(kept) && journal->backlog.len + line.len <= BACKLOG_LIMIT)

@@ -20,7 +20,7 @@
 
 struct journal;
 
-/* Borrows dir, and touches nothing until the first entry. */
+/* Borrows dir, and makes no file before the first entry. */
 struct journal *journal_new(int dir);
 void journal_free(struct journal *journal);
 /* Keeps only the fields above, bounded, and sets the time. On a full disk, connections and requests

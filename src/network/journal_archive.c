@@ -50,6 +50,7 @@ enum fate {
     FATE_DROPPED,
     FATE_KEPT,
     FATE_KEPT_IF_RECENT,
+    FATE_KEPT_IF_ROOM_IS_LEFT, /* it repeats other traffic */
 };
 
 struct item {
@@ -63,15 +64,16 @@ struct item {
 struct selection {
     json_t *seen;                  /* the key of each first entry that is kept */
     size_t used[COUNT_OF(groups)]; /* of GROUP_ROOM */
+    json_t *traffic;               /* the key of each different connection and request */
     size_t recent_used;
+    size_t repeats_used; /* a part of that */
     struct buffer lines;
     struct buffer items; /* of struct item */
 };
 
-static void append_key(struct buffer *key, size_t group, const json_t *entry)
+static void append_key(struct buffer *key, const char *const *field, const json_t *entry)
 {
-    buffer_printf(key, "%zu", group);
-    for (const char *const *field = groups[group].fields; *field; field++) {
+    for (; *field; field++) {
         buffer_printf(key, " ");
         json_append_to(key, json_object_get(entry, *field));
     }
@@ -89,7 +91,8 @@ static bool take_room(struct selection *selection, const struct stored_entry *en
 
         if (!groups[i].holds(entry->fields))
             continue;
-        append_key(&key, i, entry->fields);
+        buffer_printf(&key, "%zu", i);
+        append_key(&key, groups[i].fields, entry->fields);
         if (json_object_get(selection->seen, buffer_text(&key))) {
             *ret_is_recorded |= groups[i].records_destination;
         } else if (selection->used[i] + size <= GROUP_ROOM) {
@@ -101,16 +104,30 @@ static bool take_room(struct selection *selection, const struct stored_entry *en
     return is_kept;
 }
 
+static bool repeats_traffic(struct selection *selection, const json_t *entry)
+{
+    static const char *const fields[] = {"kind",   "verdict", "host",    "port",
+                                         "method", "path",    "secrets", NULL};
+    auto_buffer struct buffer key = {0};
+
+    append_key(&key, fields, entry);
+    bool is_known = json_object_get(selection->traffic, buffer_text(&key));
+    json_object_set_new_nocheck(selection->traffic, buffer_text(&key), json_true());
+    return is_known;
+}
+
 static bool select_entry(void *context, const struct stored_entry *entry)
 {
     struct selection *selection = context;
     struct item item = {entry->id, FATE_DROPPED, .start = selection->lines.len, entry->line.len};
     bool is_recorded = false;
+    bool is_repeat = entry_is_traffic(entry->fields) && repeats_traffic(selection, entry->fields);
 
     if (take_room(selection, entry, &is_recorded)) {
         item.fate = FATE_KEPT;
     } else if (entry_is_traffic(entry->fields)) {
-        item.fate = FATE_KEPT_IF_RECENT;
+        item.fate = is_repeat ? FATE_KEPT_IF_ROOM_IS_LEFT : FATE_KEPT_IF_RECENT;
+        selection->repeats_used += is_repeat ? item.length + ENTRY_OVERHEAD : 0;
         selection->recent_used += item.length + ENTRY_OVERHEAD;
     }
     if (item.fate != FATE_DROPPED)
@@ -130,6 +147,21 @@ static void end_gap(struct gap *gap, int64_t id, struct buffer *into)
     *gap = (struct gap){0};
 }
 
+/* The oldest repeats go first, and other traffic only if it would not fit without any repeat. */
+static bool must_go(struct selection *selection, const struct item *item)
+{
+    size_t size = item->length + ENTRY_OVERHEAD;
+    bool is_repeat = item->fate == FATE_KEPT_IF_ROOM_IS_LEFT;
+
+    if (item->fate == FATE_KEPT || item->fate == FATE_DROPPED)
+        return item->fate == FATE_DROPPED;
+    if (selection->recent_used - (is_repeat ? 0 : selection->repeats_used) <= RECENT_ROOM)
+        return false;
+    selection->recent_used -= size;
+    selection->repeats_used -= is_repeat ? size : 0;
+    return true;
+}
+
 /* A gap has the id of the last entry that it stands for, so a reader who is past that skips it. */
 static void write_selection(struct selection *selection, struct buffer *into)
 {
@@ -139,11 +171,7 @@ static void write_selection(struct selection *selection, struct buffer *into)
 
     for (struct item item; bytes_take(&rest, sizeof(item), &next); previous_id = item.id) {
         memcpy(&item, next.ptr, sizeof(item));
-        if (item.fate == FATE_KEPT_IF_RECENT && selection->recent_used > RECENT_ROOM) {
-            selection->recent_used -= item.length + ENTRY_OVERHEAD;
-            item.fate = FATE_DROPPED;
-        }
-        if (item.fate == FATE_DROPPED) {
+        if (must_go(selection, &item)) {
             gap_merge(&gap, &item.if_dropped);
             continue;
         }
@@ -157,13 +185,14 @@ static void write_selection(struct selection *selection, struct buffer *into)
 
 int journal_archive_segment(int dir, int64_t segment, struct error *err)
 {
-    struct selection selection = {json_object()};
+    struct selection selection = {json_object(), .traffic = json_object()};
     auto_buffer struct buffer archive = {0};
     int result = journal_walk(dir, 0, segment, select_entry, &selection);
 
     buffer_printf(&archive, "{\"format\":1,\"through\":%lld}\n", (long long)segment);
     write_selection(&selection, &archive);
     json_decref(selection.seen);
+    json_decref(selection.traffic);
     buffer_free(&selection.lines);
     buffer_free(&selection.items);
     if (result < 0)

@@ -1,6 +1,7 @@
 #include "network/journal_files.h"
 
 #include <stdio.h>
+#include <sys/file.h>
 
 #define OFFSET_BITS 24
 /* More than any line. */
@@ -215,11 +216,32 @@ static bool add_to_page(void *context, const struct stored_entry *entry)
     return json_array_size(page->entries) < page->limit;
 }
 
+/* The gap that the next keeper will write. Its id is below that of any entry to come. */
+static void add_last_gap(int dir, int64_t after, struct page *page)
+{
+    auto_fd int mark = openat(dir, JOURNAL_UNFINISHED, O_RDONLY | O_CLOEXEC);
+    int64_t segment = journal_newest_segment(dir);
+    auto_buffer struct buffer line = {0};
+    struct stat last = {0};
+
+    if (mark < 0 || flock(mark, LOCK_SH | LOCK_NB) < 0 || fstat(mark, &last) < 0)
+        return;
+    (void)fstatat(dir, journal_segment_path(segment).text, &last, 0);
+
+    int64_t id = (segment << OFFSET_BITS) + last.st_size + 1;
+    gap_append_to(&line, &(struct gap){last.st_mtime * 1000 + 999, 0, true, true});
+    auto_json json_t *fields = parse_line(buffer_bytes(&line));
+    if (id > after)
+        (void)add_to_page(page, &(struct stored_entry){id, fields});
+}
+
 json_t *journal_read(int dir, int64_t after, size_t limit)
 {
     struct page page = {json_array(), limit};
 
     if (limit)
         (void)journal_walk(dir, after, INT64_MAX, add_to_page, &page);
+    if (json_array_size(page.entries) < limit)
+        add_last_gap(dir, after, &page);
     return page.entries;
 }

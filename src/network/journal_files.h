@@ -6,12 +6,16 @@
  *
  * The file "archive" holds what was kept of earlier segments. Its first line is
  * {"format":1,"through":SEGMENT}, and each other line is an id, a space and an entry. It is
- * replaced whole before a segment is removed, so a segment that it covers may still be there. */
+ * replaced whole before a segment is removed, so a segment that it covers may still be there.
+ *
+ * The empty file "unfinished" is there from a keeper's first entry until all are on the disk. The
+ * keeper holds a lock on it, so one with no lock means that entries may have been lost. */
 #pragma once
 
 #include "network/journal.h"
 
 #define JOURNAL_ARCHIVE JOURNAL_FOLDER "/archive"
+#define JOURNAL_UNFINISHED JOURNAL_FOLDER "/unfinished"
 #define JOURNAL_HEADER "{\"format\":1}\n"
 
 struct segment_path {

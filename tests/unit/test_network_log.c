@@ -142,10 +142,12 @@ static void test_requests_push_out_no_destination_and_no_use_of_a_secret(void **
     add("connection", "allowed", "later.test", NULL);
     add_secret_use("/one");
     add_secret_use("/two");
+    add("request", "allowed", "api.test",
+        json_pack("{so}", "path", json_sprintf("/%0*d", PADDING, 1)));
     flood("request", "allowed", SAME_ENTRY);
 
     auto_json json_t *entries = read_all();
-    assert_int_equal(count_with(entries, "host", "api.test"), 3);
+    assert_int_equal(count_with(entries, "host", "api.test"), 4);
     assert_int_equal(count_with(entries, "host", "later.test"), 1);
     assert_bounded_and_all_accounted_for(entries);
     assert_false(admits_loss(entries, "lost_allowed"));
@@ -204,6 +206,29 @@ static void test_a_full_disk_delays_what_matters_and_marks_the_rest(void **state
     assert_bounded_and_all_accounted_for(entries);
 }
 
+static void test_what_an_ended_keeper_could_not_write_is_a_gap(void **state)
+{
+    if (!scratch_shrink(&scratch))
+        skip();
+    journal_free(journal);
+    journal = journal_new(scratch.dir);
+    scratch_fill(&scratch);
+    add_secret_use("/v1");
+    journal_free(journal);
+    assert_int_equal(unlinkat(scratch.dir, "filler", 0), 0);
+
+    auto_json json_t *without_keeper = read_all();
+    for (int keeper = 0; keeper < 2; keeper++)
+        journal_free(journal_new(scratch.dir));
+    journal = journal_new(scratch.dir);
+    add_secret_use("/v2");
+
+    auto_json json_t *entries = read_all();
+    assert_true(admits_loss(without_keeper, "lost_allowed"));
+    assert_int_equal(json_array_size(entries), 2);
+    assert_true(admits_loss(entries, "lost_allowed"));
+}
+
 #define in_a_folder(test) cmocka_unit_test_setup_teardown(test, set_up, take_down)
 
 int main(void)
@@ -214,6 +239,7 @@ int main(void)
         in_a_folder(test_too_many_destinations_keep_the_first_and_admit_the_loss),
         in_a_folder(test_a_log_that_lacks_segments_reads_with_a_gap),
         in_a_folder(test_a_full_disk_delays_what_matters_and_marks_the_rest),
+        in_a_folder(test_what_an_ended_keeper_could_not_write_is_a_gap),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
