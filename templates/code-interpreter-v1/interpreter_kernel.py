@@ -42,12 +42,17 @@ def describe_table(table: Any) -> Any:
         return None
     split = json.loads(table.to_json(orient="split", date_format="iso", default_handler=str))
 
-    def column(index: int) -> list[Any]:
+    def exact(cell: Any, rounded: Any) -> Any:
         """to_json rounds floats, so those come from the table itself."""
-        return [
-            cell if isinstance(cell, float) and math.isfinite(cell) else row[index]
-            for cell, row in zip(table.iloc[:, index].tolist(), split["data"], strict=True)
-        ]
+        cell = cell.tolist() if hasattr(cell, "tolist") else cell
+        if isinstance(cell, (list, tuple)) and isinstance(rounded, list):
+            return list(map(exact, cell, rounded))
+        if isinstance(cell, dict) and isinstance(rounded, dict):
+            return dict(zip(rounded, map(exact, cell.values(), rounded.values()), strict=False))
+        return cell if isinstance(cell, float) and math.isfinite(cell) else rounded
+
+    def column(index: int) -> list[Any]:
+        return list(map(exact, table.iloc[:, index], (row[index] for row in split["data"])))
 
     return {str(name): column(index) for index, name in enumerate(split["columns"])}
 

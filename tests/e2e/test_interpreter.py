@@ -63,8 +63,9 @@ def test_a_failed_script_small_numbers_a_box_plot_and_dates():
     assert ("".join(failed.logs.stdout), failed.error and failed.error.value) == ("so far\n", "3")
 
     numbers = [0.1 + 0.2, 1.23456789e-12]
-    (table,) = box.run_code(f"import pandas; pandas.DataFrame({{'a': {numbers}}})").results
-    assert table.data == {"a": numbers}
+    columns = {"a": numbers, "b": [numbers, {"x": numbers[1]}]}
+    (table,) = box.run_code(f"import pandas; pandas.DataFrame({columns})").results
+    assert table.data == columns
 
     box.run_code("import datetime, matplotlib.pyplot as p")
     (plot,) = box.run_code("p.boxplot([1, 2, 3, 4, 50]); p.show()").results
