@@ -54,7 +54,9 @@ static void answer(struct exchange *exchange, int status, const struct verdict *
         exchange->download.len = 0;
     exchange->is_local = exchange->response_ready = exchange->response_ended = true;
 
-    note(exchange, "verdict", bytes_of_text(status == STATUS_BAD_GATEWAY ? "failed" : "refused"));
+    /* A server may have acted on a head that was sent, and the log keeps refusals least long. */
+    bool has_failed = status == STATUS_BAD_GATEWAY || exchange->request_ready;
+    note(exchange, "verdict", bytes_of_text(has_failed ? "failed" : "refused"));
     note(exchange, "rule", bytes_of_text(verdict->rule));
     note(exchange, "why", bytes_of_text(verdict->why));
     note(exchange, "wanted", bytes_of_text(verdict->wanted));
@@ -77,6 +79,7 @@ static void start(struct exchange *exchange, struct proxy *proxy)
     exchange->proxy = proxy;
     exchange->view = proxy->current_view(proxy->context);
     exchange->injected.names = json_array();
+    exchange->injected.sandbox = exchange->view->sandbox;
     exchange->entry = json_pack("{ss ss}", "kind", "request", "verdict", "allowed");
 }
 

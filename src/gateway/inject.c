@@ -23,6 +23,7 @@ struct header_text {
     const char *name;
     const char *text;
     bool is_decoded;
+    bool is_repeated; /* servers join the values of such a header */
 };
 
 static void note_use(struct job *job, const struct secret *secret)
@@ -47,9 +48,11 @@ static void note_left(struct job *job, const struct secret *secret, const char *
                  access_check_secret(secret, job->where, job->is_tls, &ignored) == 0;
     auto_free char *text =
         helps
-            ? text_format("the placeholder in %s was left as it is; `berth secret set %s %s %s` "
-                          "allows it there (repeat the flag for its other places)",
-                          place, secret->name, flag, place)
+            ? text_format(
+                  "the placeholder in %s was left as it is; `berth secret set %s%s%s %s %s` "
+                  "allows it there (repeat the flag for its other places)",
+                  place, secret->name, secret->is_own ? " --sandbox " : "",
+                  secret->is_own ? job->result->sandbox : "", flag, place)
             : text_format("a placeholder of %s was left where that secret cannot go", secret->name);
 
     if (length + strlen("; ") + strlen(text) < HINT_SIZE && !strstr(hint, text))
@@ -91,6 +94,8 @@ static bool is_whole_credential(const struct header_text *header, const char *st
 {
     const char *text = header->text;
 
+    if (header->is_repeated)
+        return false;
     if (header->is_decoded)
         return is_authorization(header) &&
                (start == text ? !*end || *end == ':' : !*end && start - 1 == strchr(text, ':'));
@@ -138,7 +143,8 @@ static int replace_in_header(struct job *job, const struct header_text *header, 
     return rest != header->text;
 }
 
-static int replace_in_field(struct job *job, struct field *field, struct error *err)
+static int replace_in_field(struct job *job, struct field *field, bool is_repeated,
+                            struct error *err)
 {
     auto_buffer struct buffer plain = {0};
     auto_buffer struct buffer filled = {0};
@@ -146,7 +152,7 @@ static int replace_in_field(struct job *job, struct field *field, struct error *
     bool is_basic = strncasecmp(field->value, BASIC, strlen(BASIC)) == 0 &&
                     base64_decode(bytes_of_text(field->value + strlen(BASIC)), &plain);
     struct header_text header = {field->name, is_basic ? buffer_text(&plain) : field->value,
-                                 is_basic};
+                                 is_basic, is_repeated};
     int replaced = replace_in_header(job, &header, &filled, err);
 
     if (replaced <= 0)
@@ -213,7 +219,9 @@ int inject_secrets(const struct access *access, struct target where, bool is_tls
     for (size_t i = 0; i < count; i++)
         message_remove(request, injections[i].header);
     for (size_t i = 0; i < request->count; i++) {
-        if (replace_in_field(&job, &request->fields[i], err) < 0)
+        struct field *field = &request->fields[i];
+
+        if (replace_in_field(&job, field, message_count(request, field->name) > 1, err) < 0)
             return error_pass(err);
     }
     for (size_t i = 0; i < count; i++) {

@@ -11,6 +11,7 @@ struct injected {
     json_t *names;                 /* an array, of the secrets used */
     const struct secret *key_pair; /* that must sign the request, or NULL */
     char hint[HINT_SIZE];          /* for the log, about placeholders that were left */
+    const char *sandbox;           /* given by the caller, for the hint */
 };
 
 /* where is the request, with its path as the guest sent it. EACCES says which secret may not go

@@ -167,6 +167,30 @@ def test_a_placeholder_elsewhere_is_left_and_the_log_names_the_flag(stage):
     assert stage.api.get("/v1/secrets")["data"][0]["query_parameters"] == ["q"]
 
 
+def test_the_hint_for_a_sandboxes_own_secret_changes_that_one(stage):
+    stage.create()
+    own = ["KEY", "--sandbox", stage.id[-12:]]
+    stage.berth("secret", "set", *own, "--host", "api.test", input="own-0123456789")
+    stage.output('curl -sS -A "$KEY" https://api.test/own')
+    hint = stage.await_entry(path="/own")["hint"]
+    assert f"`berth secret set {' '.join(own)} --header User-Agent`" in hint
+
+
+def test_a_request_that_breaks_after_its_head_was_sent_is_no_refusal(stage):
+    stage.secret("--host", "api.test")
+    stage.create("--secret", "KEY")
+    script = r"""
+import socket, ssl, time
+plain = socket.create_connection(("api.test", 443))
+peer = ssl.create_default_context().wrap_socket(plain, server_hostname="api.test")
+peer.send(b"POST /half HTTP/1.1\r\nHost: api.test\r\nTransfer-Encoding: chunked\r\n\r\n")
+time.sleep(1)
+peer.send(b"zz\r\n")
+print(peer.recv(12).decode())"""
+    assert stage.output(["python3", "-c", script]) == "HTTP/1.1 400\n"
+    assert stage.await_entry(path="/half")["verdict"] == "failed"
+
+
 def test_a_run_that_fails_names_the_flag_before_its_log_goes(stage):
     stage.secret("--host", "api.test")
     script = "for n in 1 2; do curl -s https://api.test/?key=$KEY; done; false"

@@ -29,11 +29,18 @@ static bool is_sent(const char *binding, const char *target, const char *header,
     struct injected injected = {names};
     struct error err;
 
-    message_set(&request, header, given);
+    /* A line break parts the values of a header that comes twice. */
+    char *second = strchr(given, '\n');
+    if (second) {
+        *second++ = '\0';
+        message_add(&request, bytes_of_text(header), bytes_of_text(given));
+    }
+    const char *last = second ? second : given;
+    message_add(&request, bytes_of_text(header), bytes_of_text(last));
     assert_int_equal(access_load(policy, &access, &err), 0);
     assert_int_equal(inject_secrets(&access, where, true, &request, &injected, &err), 0);
 
-    bool is_changed = !text_equal(message_get(&request, header), given) ||
+    bool is_changed = !text_equal(request.fields[request.count - 1].value, last) ||
                       !text_equal(request.target, given_target);
     assert_int_equal(json_array_size(names), is_changed);
     message_free(&request);
@@ -82,6 +89,7 @@ static void test_by_default_it_must_be_the_whole_credential(void **state)
         assert_true(is_sent(", \"headers\": [\"authorization\"]", "/", "Authorization", values[i]));
     }
     assert_false(is_sent("", "/", "X-Api-Key", "x%s"));
+    assert_false(is_sent("", "/", "X-Api-Key", "xxxx\n%s"));
     assert_false(is_sent_as_basic("Authorization", "xxxx%s:"));
     assert_false(is_sent_as_basic("Authorization", "me:xxxx:%s"));
 }
