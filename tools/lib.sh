@@ -170,6 +170,12 @@ unpack_postgresql() {
     unpack_package "$(apt-cache depends postgresql | grep -om 1 'postgresql-[0-9][0-9]*')"
 }
 
+# Debian 13 has renamed the resolver library that it needs.
+unpack_pgbouncer() {
+    unpack_package pgbouncer
+    unpack_package "$(apt-cache depends pgbouncer | grep -om 1 'libc-\?ares2')"
+}
+
 # The tests of upgrades run the last release, from the history.
 build_release() {
     local folder=build/release-$last_release

@@ -20,6 +20,7 @@ struct connection {
     PGconn *raw;
     const char **prepared; /* a statement's name is its index */
     size_t prepared_count;
+    bool has_refused_writes;
 };
 
 struct postgres {
@@ -58,6 +59,8 @@ static inline void result_free(PGresult **result)
 
 /* Opens the connection, unless it is open and the server has not hung up. */
 int connection_ensure(struct connection *connection, const char *url, struct error *err);
+/* Opens one that changes no setting of its session, since that may be shared with others. */
+int connection_open_bare(struct connection *connection, const char *url, struct error *err);
 void connection_close(struct connection *connection);
 /* Runs up to four queries in one round trip, and gives the last one's result if ret is not NULL.
  * Outside a transaction they make one. A connection that breaks is closed. */

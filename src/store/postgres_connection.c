@@ -42,15 +42,16 @@ static int broken(struct connection *connection, struct error *err)
 }
 
 /* Only the main message is passed on, since the details may quote a row. */
-static int explain(const PGresult *result, struct error *err)
+static int explain(struct connection *connection, const PGresult *result, struct error *err)
 {
-    /* Connections, rollbacks, resources, shutdowns, lock and idle timeouts, and a standby. */
-    static const char *const passing[] = {"08", "40", "53", "57", "55P03", "25P03", "25006"};
+    /* Connections, rollbacks, resources, shutdowns, and lock and idle timeouts. */
+    static const char *const passing[] = {"08", "40", "53", "57", "55P03", "25P03"};
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     const char *text = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
 
     if (!state || !text)
         return error_unavailable(err, "the database is unavailable: the connection was lost");
+    connection->has_refused_writes |= text_equal(state, "25006");
     if (text_equal(state, "53100"))
         return error_refuse(err, ENOSPC, "host_disk_full",
                             "the database's disk is full; give PostgreSQL more space");
@@ -62,6 +63,17 @@ static int explain(const PGresult *result, struct error *err)
             return error_unavailable(err, "the database is unavailable: %s", text);
     }
     return error_say(err, EIO, "database: %s", text);
+}
+
+/* After a failover the server may answer still, but its rows are stale and it takes no writes. The
+ * next connection looks for the primary again. */
+static int check_primary(struct connection *connection, int outcome, struct error *err)
+{
+    if (connection->has_refused_writes ||
+        text_equal(PQparameterStatus(connection->raw, "in_hot_standby"), "on") ||
+        text_equal(PQparameterStatus(connection->raw, "default_transaction_read_only"), "on"))
+        return give_up(connection, "its server has become read-only", err);
+    return outcome;
 }
 
 /* *ret is NULL at the end of each statement's results. */
@@ -102,9 +114,10 @@ int connection_script(struct connection *connection, const char *statements, int
         if (next_result(connection, deadline, &result, err) < 0)
             return error_pass(err);
         if (!result)
-            return PQenterPipelineMode(connection->raw) ? outcome : broken(connection, err);
+            return PQenterPipelineMode(connection->raw) ? check_primary(connection, outcome, err)
+                                                        : broken(connection, err);
         if (PQresultStatus(result) == PGRES_FATAL_ERROR)
-            outcome = explain(result, err);
+            outcome = explain(connection, result, err);
     }
 }
 
@@ -112,18 +125,27 @@ static void ignore_notice(void *context, const char *message)
 {
 }
 
-static int connect_to(struct connection *connection, const char *url, struct error *err)
+int connection_open_bare(struct connection *connection, const char *url, struct error *err)
 {
     /* The URL overrides what comes before it. */
     static const char *const keys[] = {
-        "connect_timeout",           "tcp_user_timeout", "keepalives_idle", "keepalives_interval",
-        "fallback_application_name", "dbname",           "client_encoding", NULL};
-    const char *const values[] = {"3", "10000", "5", "1", "berth", url, "UTF8", NULL};
+        "connect_timeout",     "tcp_user_timeout",          "keepalives_idle",
+        "keepalives_interval", "fallback_application_name", "dbname",
+        "client_encoding",     "target_session_attrs",      NULL};
+    const char *const values[] = {"3", "10000", "5", "1", "berth", url, "UTF8", "read-write", NULL};
 
     connection->raw = PQconnectdbParams(keys, values, true);
-    if (PQstatus(connection->raw) != CONNECTION_OK || PQsetnonblocking(connection->raw, true) < 0)
+    if (PQstatus(connection->raw) != CONNECTION_OK || PQsetnonblocking(connection->raw, true) < 0 ||
+        !PQenterPipelineMode(connection->raw))
         return broken(connection, err);
     (void)PQsetNoticeProcessor(connection->raw, ignore_notice, NULL);
+    return 0;
+}
+
+static int connect_to(struct connection *connection, const char *url, struct error *err)
+{
+    if (connection_open_bare(connection, url, err) < 0)
+        return error_pass(err);
     if (connection_script(connection, settings, ANSWER_TIMEOUT_MS, err) < 0) {
         connection_close(connection);
         return error_pass(err);
@@ -232,9 +254,9 @@ static int receive(struct connection *connection, const struct expected *expecte
         if (!result)
             continue;
         if (PQresultStatus(result) == PGRES_PIPELINE_SYNC)
-            return outcome;
+            return check_primary(connection, outcome, err);
         if (PQresultStatus(result) == PGRES_FATAL_ERROR && outcome == 0)
-            outcome = explain(result, err);
+            outcome = explain(connection, result, err);
         /* Names are given in order, so those that were not prepared are the last ones. */
         if (received < expected->count && expected->prepares[received] && outcome < 0)
             connection->prepared_count--;

@@ -58,8 +58,7 @@ static void tell(struct news *news, const char *message)
 static int subscribe(struct news *news, struct error *err)
 {
     if (connection_ensure(&news->connection, news->url, err) == 0 &&
-        connection_script(&news->connection, "SET synchronous_commit = off; LISTEN berth",
-                          ANSWER_TIMEOUT_MS, err) == 0)
+        connection_script(&news->connection, "LISTEN berth", ANSWER_TIMEOUT_MS, err) == 0)
         return 0;
     connection_close(&news->connection);
     return error_pass(err);
@@ -81,7 +80,8 @@ static void send_queue(struct news *news)
 {
     auto_json json_t *messages = take_queue(news);
     struct query query = {
-        "SELECT pg_notify('berth', value) FROM json_array_elements_text(CAST($1 AS JSON))",
+        "SELECT pg_notify('berth', value), set_config('synchronous_commit', 'off', true)"
+        " FROM json_array_elements_text(CAST($1 AS JSON))",
         VALUES(JSON(messages))};
     struct error ignored;
 

@@ -2,6 +2,7 @@
 #include "store/postgres.h"
 
 #define COLLECT_INTERVAL_MS 60000
+#define SESSION_PROBES 16
 
 /* False when the store is closing. */
 static bool wait_to_collect(struct postgres *store)
@@ -79,6 +80,57 @@ int postgres_check_url(const char *url, struct error *err)
     return 0;
 }
 
+/* The process id of the session that answers. */
+static int read_session(struct connection *connection, struct error *err)
+{
+    static const struct query query = {"SELECT pg_backend_pid()", .is_transient = true};
+    auto_result PGresult *result = NULL;
+    int64_t session;
+
+    if (connection_run(connection, &query, 1, &result, err) < 0)
+        return error_pass(err);
+    if (PQntuples(result) != 1 ||
+        !text_to_integer(PQgetvalue(result, 0, 0), 1, INT32_MAX, &session))
+        return error_say(err, EPROTO, "its server does not answer as PostgreSQL does");
+    return (int)session;
+}
+
+/* Each connection asks twice in a row, and then the other. A pooler that reuses its last session
+ * gives both the same one, and a pooler that takes its sessions in turn gives each several. */
+static int compare_sessions(struct connection pair[2], struct error *err)
+{
+    int sessions[2] = {0};
+
+    for (int i = 0; i < SESSION_PROBES; i++) {
+        int side = i / 2 % 2, session = read_session(&pair[side], err);
+
+        if (session < 0)
+            return session;
+        if (session == sessions[!side] || (sessions[side] && session != sessions[side]))
+            return error_say(err, ENOTSUP,
+                             "a pooler shares its sessions between connections, as PgBouncer does "
+                             "in transaction mode; set pool_mode = session for this database, or "
+                             "connect to PostgreSQL itself");
+        sessions[side] = session;
+    }
+    return 0;
+}
+
+/* Settings, prepared statements and LISTEN all belong to a session. In a shared one they would be
+ * lost to berth, and would reach the pooler's other clients. */
+static int check_own_sessions(const char *url, struct error *err)
+{
+    struct connection pair[2] = {0};
+    int result =
+        connection_open_bare(&pair[0], url, err) < 0 || connection_open_bare(&pair[1], url, err) < 0
+            ? error_pass(err)
+            : compare_sessions(pair, err);
+
+    connection_close(&pair[0]);
+    connection_close(&pair[1]);
+    return result;
+}
+
 static int check_encoding(struct store *store, struct error *err)
 {
     int found = sql_query(
@@ -90,8 +142,9 @@ static int check_encoding(struct store *store, struct error *err)
 
 static int set_up(struct postgres *store, struct error *err)
 {
-    if (postgres_check_url(store->url, err) < 0 || check_encoding(&store->base, err) < 0 ||
-        schema_migrate(&store->base, err) < 0 || news_start(store, err) < 0)
+    if (postgres_check_url(store->url, err) < 0 || check_own_sessions(store->url, err) < 0 ||
+        check_encoding(&store->base, err) < 0 || schema_migrate(&store->base, err) < 0 ||
+        news_start(store, err) < 0)
         return error_pass(err);
     store_sync(&store->base);
 

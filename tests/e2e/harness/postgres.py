@@ -73,14 +73,19 @@ class Postgres:
         own |= {"unix_socket_directories": "", "dynamic_shared_memory_type": "mmap"}
         with open(self.folder / "data/postgresql.conf", "a") as file:
             file.writelines(f"{key} = '{value}'\n" for key, value in (own | settings).items())
-        (self.folder / "data/pg_hba.conf").write_text("host all all all scram-sha-256\n")
+        rules = [f"host {database} all all scram-sha-256\n" for database in ("all", "replication")]
+        (self.folder / "data/pg_hba.conf").write_text("".join(rules))
 
     def url(self, database: str) -> str:
         return f"postgresql://berth:{self.password}@{self.host}:{self.port}/{database}"
 
-    def sql(self, statement: str, database: str = "postgres") -> str:
-        """Rows as psql prints them, with | between columns."""
-        client = {"PGHOST": self.host, "PGPORT": str(self.port), "PGPASSWORD": self.password}
+    def sql(self, statement: str, database: str = "postgres", port: int = 0) -> str:
+        """Rows as psql prints them, with | between columns. `port` may be a pooler's."""
+        client = {
+            "PGHOST": self.host,
+            "PGPORT": str(port or self.port),
+            "PGPASSWORD": self.password,
+        }
         with inside(self.namespace):
             return subprocess.run(
                 ["psql", "-XAtq", "--username=berth", "--command", statement, database],
@@ -116,6 +121,23 @@ class Postgres:
             self._process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
             self._process.wait(scaled(60))
             self._process = None
+
+    def make_standby(self) -> Postgres:
+        """A new server, not started yet, that will stream from this one."""
+        standby = Postgres(self.namespace, self.host)
+        self.stop()
+        shutil.rmtree(standby.folder / "data")
+        subprocess.run(["cp", "--archive", self.folder / "data", standby.folder], check=True)
+        self.start()
+        standby.password = self.password
+        standby.follow(self)
+        return standby
+
+    def follow(self, primary: Postgres) -> None:
+        """From its next start. It must have been stopped cleanly."""
+        with open(self.folder / "data/postgresql.conf", "a") as file:
+            file.write(f"port = {self.port}\nprimary_conninfo = '{primary.url('postgres')}'\n")
+        (self.folder / "data/standby.signal").touch()
 
     def restart(self, crash: bool = False) -> None:
         self.stop(crash)
