@@ -110,6 +110,27 @@ struct member *member_find(const struct control *control, const char *node)
     return (struct member *)(intptr_t)json_get_integer(control->up_members, node, 0);
 }
 
+/* Calls go to one address of a node, and only that one counts as up. Needs control's lock. */
+static void choose_address(struct control *control, const char *node, const struct member *avoided)
+{
+    struct member *chosen = member_find(control, node);
+
+    if (chosen)
+        chosen->up = false;
+    if (chosen && !chosen->is_followed)
+        chosen = NULL;
+    for (size_t i = 0; i < control->member_count && (!chosen || chosen == avoided); i++) {
+        if (control->members[i]->is_followed && text_equal(control->members[i]->id.text, node))
+            chosen = control->members[i];
+    }
+    if (chosen) {
+        chosen->up = true;
+        json_object_set_new(control->up_members, node, json_integer((intptr_t)chosen));
+    } else {
+        json_object_del(control->up_members, node);
+    }
+}
+
 void member_set_up(struct member *member, bool up)
 {
     struct control *control = member->control;
@@ -118,14 +139,24 @@ void member_set_up(struct member *member, bool up)
         node_dialler_keep_spares(control->dialler, member->address, up);
 
     scoped_lock(&control->lock);
-    member->up = up;
-    if (up)
-        json_object_set_new(control->up_members, member->id.text, json_integer((intptr_t)member));
-    else if (member_find(control, member->id.text) == member)
-        json_object_del(control->up_members, member->id.text);
+    member->is_followed = up;
+    choose_address(control, member->id.text, NULL);
     control->node_arrivals += up;
     control->node_due = deadline_after(NODE_GRACE_MS);
     pthread_cond_broadcast(&control->changed);
+}
+
+bool member_next_address(struct control *control, const char *node, char address[ADDRESS_SIZE])
+{
+    scoped_lock(&control->lock);
+    const struct member *member = member_find(control, node);
+
+    if (member && text_equal(member->address, address)) {
+        choose_address(control, node, member);
+        member = member_find(control, node);
+    }
+    return member && !text_equal(member->address, address) &&
+           text_set(address, ADDRESS_SIZE, member->address);
 }
 
 static int by_id(const void *id, const void *row)

@@ -20,7 +20,8 @@ struct member {
     /* Under control's lock. */
     struct uuid id;
     bool holds_id;
-    bool up; /* and reconciled */
+    bool is_followed; /* the node answers at this address, and has been reconciled */
+    bool up;          /* and of its addresses, this is the one that calls go to */
     json_t *info;
     int64_t heard_at;  /* steady time of that info */
     int64_t newcomers; /* sandboxes placed on it since */
@@ -38,6 +39,9 @@ void member_note_info(struct member *member, json_t *info);
 bool member_claim_id(struct member *member, const struct uuid *id, json_t *info);
 void member_release_id(struct member *member);
 void member_set_up(struct member *member, bool up);
+/* Gives the address at which to call the node. Pass an empty one, or one that has just failed,
+ * which later calls then avoid too. False if there is no other. */
+bool member_next_address(struct control *control, const char *node, char address[ADDRESS_SIZE]);
 
 /* These two need control's lock. NULL unless it is up; NULL if it has no row. */
 struct member *member_find(const struct control *control, const char *node);

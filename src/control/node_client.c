@@ -26,15 +26,14 @@ int node_client_dial(struct control *control, const char *node, struct error *er
 {
     char address[ADDRESS_SIZE] = "";
 
-    if (control->dialler) {
-        scoped_lock(&control->lock);
-        const struct member *member = member_find(control, node);
+    if (control->dialler && !member_next_address(control, node, address))
+        return error_say(err, EHOSTUNREACH, "it does not answer");
 
-        if (!member)
-            return error_say(err, EHOSTUNREACH, "it does not answer");
-        text_set(address, sizeof(address), member->address);
-    }
-    return node_client_dial_address(control, address, err);
+    /* The watcher takes longer to notice that an address has failed. */
+    int fd = node_client_dial_address(control, address, err);
+    if (fd < 0 && control->dialler && member_next_address(control, node, address))
+        return node_client_dial_address(control, address, err);
+    return fd;
 }
 
 /* The watcher may not have noticed the loss yet. */

@@ -115,9 +115,14 @@ int control_collect(struct control *control, json_t **ret, struct error *err)
 {
     auto_json json_t *of_bucket = NULL;
 
-    if (snapshots_tidy(control, err) < 0 || remove_revenants(control, err) < 0 ||
-        (control->dialler && copies_collect(control, &of_bucket, err) < 0))
+    if (snapshots_tidy(control, err) < 0 || remove_revenants(control, err) < 0)
         return error_pass(err);
+    /* A fault of the bucket must not let the nodes' disks fill up. */
+    if (control->dialler && copies_collect(control, &of_bucket, err) < 0) {
+        (void)node_client_call_all(control, "node.collect", NULL, SLOW_CALL_TIMEOUT_MS, NULL,
+                                   &(struct error){0});
+        return error_pass(err);
+    }
     return free_everywhere(control, "node.collect", of_bucket, ret, err);
 }
 

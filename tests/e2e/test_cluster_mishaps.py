@@ -7,29 +7,11 @@ import time
 import pytest
 from harness import scaled, wait_until
 from harness.bucket import PORT
+from harness.cluster import change_setting, drain, keys_of
 from harness.counting import assert_counts_on, await_state, await_stored, start_counting
 from harness.meter import meter_before
 
 pytestmark = pytest.mark.slow
-
-
-def change_setting(host, old, new):
-    file = host.home / "berth.conf"
-    assert old in file.read_text()
-    file.write_text(file.read_text().replace(old, new))
-
-
-def keys_of(cluster, thing):
-    """In the bucket, by the id of a sandbox or a snapshot."""
-    kind, _, bare = thing.partition("_")
-    folder = {"sbx": "sandboxes", "snap": "snapshots"}[kind]
-    return cluster.services.bucket.keys(f"{cluster.prefix}/{folder}/{bare}/")
-
-
-def drain(cluster, node):
-    cluster.berth("node", "drain", node.id)
-    # A replica looks at the nodes' rows once a second.
-    time.sleep(scaled(2))
 
 
 def stored_sandbox(cluster):
@@ -176,3 +158,40 @@ def test_a_cluster_lets_others_pass_one_that_waits_for_its_own_node(make_cluster
     assert not api.get(f"/v1/operations/{wake['operation_id']}")["completed_at"]
     api.delete(rival)
     assert api.wait(wake)["state"] == "succeeded"
+
+
+def test_a_cluster_reaches_a_node_at_its_other_address(make_cluster):
+    cluster = make_cluster(config={"node-lease": 12, "max-sandboxes": 5}, size=(1, 1), start=False)
+    api, (replica,), (node,) = cluster.api, cluster.replicas, cluster.nodes
+    addresses = [f"{node.address.rpartition('.')[0]}.{last}" for last in (201, 202)]
+    for address in addresses:
+        node.namespace.ip("address", "add", f"{address}/32", "dev", "eth0")
+    change_setting(node, f"listen = {node.address}", "listen = 0.0.0.0")
+    change_setting(replica, node.address, f"{addresses[0]}:7420\nnode = {addresses[1]}")
+    cluster.start()
+    box = start_counting(cluster)
+
+    def losses():
+        return cluster.log().count("follow the node at")
+
+    # One fails while it is in use, whether calls stay at an address or go to the one that is back.
+    for address in addresses[0], addresses[0], addresses[1]:
+        before = losses()
+        node.namespace.ip("address", "del", f"{address}/32", "dev", "eth0")
+        assert api.request("GET", f"/v1/sandboxes/{box}/processes").ok
+        wait_until(lambda before=before: losses() > before, "the watcher")
+        assert_counts_on(cluster, box)
+        node.namespace.ip("address", "add", f"{address}/32", "dev", "eth0")
+        # The next attempt to connect may wait for one that is under way to time out.
+        time.sleep(scaled(6))
+    assert api.get("/v1/server")["max_sandboxes"] == 5
+
+
+def test_a_cluster_collects_on_its_nodes_while_the_bucket_is_damaged(make_cluster):
+    cluster = make_cluster(size=(1, 1))
+    garbage = cluster.nodes[0].home / "node/assets" / ("0" * 64)
+    garbage.touch()
+    name = f"{cluster.prefix}/catalog/templates/default/bad/latest.json"
+    assert cluster.services.bucket.request("PUT", name, b"damaged").ok
+    assert "bad/latest.json" in cluster.api.request("POST", "/v1/storage:collect").text
+    assert not garbage.exists()

@@ -7,6 +7,7 @@ import functools
 import shutil
 import subprocess
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +22,7 @@ from .node import Node
 from .postgres import Postgres
 from .processes import Process, processes_of
 from .server import Server, start_daemon
-from .settings import ACCEL, BERTH, VMM, wait_until
+from .settings import ACCEL, BERTH, VMM, scaled, wait_until
 
 PORT = 7420
 
@@ -240,6 +241,25 @@ class Cluster(Server):
             super().close()
         finally:
             self._cleanup.close()
+
+
+def change_setting(host: Host, old: str, new: str) -> None:
+    file = host.home / "berth.conf"
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+def keys_of(cluster: Cluster, thing: str) -> list[str]:
+    """In the bucket, by the id of a sandbox or a snapshot."""
+    kind, _, bare = thing.partition("_")
+    folder = {"sbx": "sandboxes", "snap": "snapshots"}[kind]
+    return cluster.services.bucket.keys(f"{cluster.prefix}/{folder}/{bare}/")
+
+
+def drain(cluster: Cluster, node: Host) -> None:
+    cluster.berth("node", "drain", node.id)
+    # A replica looks at the nodes' rows once a second.
+    time.sleep(scaled(2))
 
 
 def _as_settings(flags: tuple[Any, ...]) -> list[tuple[str, Any]]:
