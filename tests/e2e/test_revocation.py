@@ -110,7 +110,7 @@ class Walk:
         elif route.endswith("/files/{hash}"):
             path = path.replace(NAME, f"{NAME}-build")
         elif route.endswith(" /sandboxes") or route.endswith("/v2/sandboxes"):
-            data = data and json.dumps({"templateID": "base"}).encode()
+            data = data and json.dumps({"templateID": "base", "timeout": 3000}).encode()
         elif route.endswith(":build"):
             headers["X-Berth-Options"] = json.dumps({"name": "walked"})
         elif route == "POST /volumes":

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import select
 import socket
+import struct
 import threading
 from collections.abc import Callable
 
@@ -59,10 +61,24 @@ class Fabric:
         )
 
 
+def _pass_on(piece: bytes, source: socket.socket, sink: socket.socket) -> None:
+    """A reset of the source reaches the sink even while that reads nothing."""
+    poll = select.poll()
+    poll.register(source, select.POLLERR)
+    poll.register(sink, select.POLLOUT)
+    while piece:
+        try:
+            piece = piece[sink.send(piece, socket.MSG_DONTWAIT) :]
+        except BlockingIOError:
+            if dict(poll.poll()).get(source.fileno(), 0) & select.POLLERR:
+                sink.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                raise ConnectionResetError from None
+
+
 def _pump(source: socket.socket, sink: socket.socket) -> None:
     try:
         while piece := source.recv(1 << 18):
-            sink.sendall(piece)
+            _pass_on(piece, source, sink)
         sink.shutdown(socket.SHUT_WR)
     except OSError:
         for end in source, sink:
