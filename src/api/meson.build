@@ -34,6 +34,7 @@ api_dep = declare_dependency(
     'console.c', console_source, 'gunzip.c', 'audit.c', 'metrics.c', 'space/care.c', 'space/nodes.c',
     'e2b/build_run.c', 'e2b/builds.c', 'e2b/logs.c', 'e2b/options.c',
     'spelling.c', 'space/near_misses.c',
+    'space/orphans.c',
     'e2b/envd.c', 'e2b/envd_files.c', 'e2b/envd_filesystem.c',
     'e2b/envd_processes.c', 'e2b/envd_watch.c', 'e2b/network.c', 'e2b/recipe.c', 'e2b/routes.c',
     'e2b/sandboxes.c', 'e2b/secrets.c', 'e2b/snapshots.c', 'e2b/templates.c', 'e2b/views.c',

@@ -39,6 +39,14 @@ bool uuid_parse(const char *text, struct uuid *ret)
     return true;
 }
 
+int64_t uuid_time_ms(const char *uuid)
+{
+    char *rest;
+    int64_t high = strtoll(uuid, &rest, 16);
+
+    return high << 16 | strtoll(rest + 1, NULL, 16);
+}
+
 struct uuid uuid_plain(const char *text)
 {
     struct uuid plain = {0};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #define UUID_LENGTH 36
 #define SHORT_ID_LENGTH 12
@@ -14,6 +15,9 @@ struct uuid {
 struct uuid uuid_new(void);
 /* Takes either letter case and gives lower case. NULL is not a UUID. */
 bool uuid_parse(const char *text, struct uuid *ret);
+
+/* When it was made, by its maker's wall clock. */
+int64_t uuid_time_ms(const char *uuid);
 
 /* The spelling without hyphens, for host names. */
 struct uuid uuid_plain(const char *text);

@@ -44,6 +44,9 @@ typedef int archive_sink(void *context, struct bytes bytes, struct error *err);
 int archive_pack(const struct archive_source *source, archive_sink *sink, void *context,
                  struct error *err);
 
+/* No less than the size of what archive_pack gives, even after a compression that gains nothing. */
+int64_t archive_size_limit(const struct archive_source *source);
+
 /* Starts as {0}. No I/O. */
 struct archive_reader {
     int64_t entries;

@@ -88,3 +88,25 @@ int archive_pack(const struct archive_source *source, archive_sink *sink, void *
         return error_pass(err);
     return emit(&packing, (struct archive_record){ARCHIVE_END, .payload = bytes_of_text("")});
 }
+
+/* Holes count, since a filesystem that compresses gives no true count of blocks. */
+static int64_t measure(int dir, const char *name)
+{
+    int64_t size = ARCHIVE_HEAD_SIZE + ARCHIVE_PATH_LIMIT;
+    auto_dir DIR *listing = folder_list(dir, name);
+    struct stat status;
+
+    if (!listing && fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        size += (int64_t)min_size(status.st_size, ARCHIVE_FILE_LIMIT);
+    for (const char *inner; listing && (inner = folder_next(listing));)
+        size += measure(dirfd(listing), inner);
+    return size;
+}
+
+int64_t archive_size_limit(const struct archive_source *source)
+{
+    int64_t size = measure(source->dir, source->path);
+
+    /* The heads of block records and zstd's framing each add under 1%. */
+    return size + size / 16;
+}

@@ -4,12 +4,32 @@
 
 #define LIST_LIMIT 2000000
 #define PAGE_LIMIT 20000
+#define RANGE_SIZE (8 * MIB)
+#define IF_NEW "If-None-Match: *"
+
+static int put(const struct visit *visit, const char *key, const char *header, struct bytes body,
+               struct error *err)
+{
+    auto_request struct request request = {"PUT", key, .header = header, .body = body};
+
+    return request_send(visit, &request, err);
+}
+
+static int put_encrypted(const struct visit *visit, const char *key, const char *header,
+                         struct bytes content, struct error *err)
+{
+    auto_cipher struct cipher cipher = bucket_cipher(visit->bucket, key);
+    auto_buffer struct buffer object = {0};
+
+    if (content.len > BUCKET_DOCUMENT_LIMIT)
+        return error_say(err, EFBIG, "%s is over %d MiB", key, (int)(BUCKET_DOCUMENT_LIMIT / MIB));
+    cipher_encrypt(&cipher, content, true, &object);
+    return put(visit, key, header, buffer_bytes(&object), err);
+}
 
 int bucket_put(const struct visit *visit, const char *key, struct bytes content, struct error *err)
 {
-    auto_request struct request request = {"PUT", key, .body = content};
-
-    return request_send(visit, &request, err);
+    return put_encrypted(visit, key, NULL, content, err);
 }
 
 static int get(const struct visit *visit, const char *key, const char *header, size_t limit,
@@ -22,20 +42,81 @@ static int get(const struct visit *visit, const char *key, const char *header, s
     return result;
 }
 
-int bucket_get(const struct visit *visit, const char *key, struct buffer *into, struct error *err)
+int request_get(const struct visit *visit, const char *key, size_t limit, struct buffer *into,
+                struct error *err)
 {
-    return get(visit, key, NULL, BUCKET_DOCUMENT_LIMIT, into, err);
+    return get(visit, key, NULL, limit, into, err);
 }
 
-int bucket_get_range(const struct visit *visit, const char *key, int64_t offset, size_t length,
-                     struct buffer *into, struct error *err)
+int request_stream(const struct visit *visit, const char *key, int64_t size, bucket_sink *sink,
+                   void *context, struct error *err)
 {
-    auto_free char *range = text_format("Range: bytes=%lld-%lld", (long long)offset,
-                                        (long long)offset + (long long)length - 1);
+    auto_buffer struct buffer range = {0};
 
-    if (get(visit, key, range, length, into, err) < 0)
+    for (int64_t offset = 0, end; offset < size; offset = end) {
+        size_t length = min_size(RANGE_SIZE, size - offset);
+
+        /* The last range asks for one byte more, which shows an object that is too long. */
+        end = offset + (int64_t)length;
+        auto_free char *header = text_format("Range: bytes=%lld-%lld", (long long)offset,
+                                             (long long)(end == size ? end : end - 1));
+        if (get(visit, key, header, length, &range, err) < 0)
+            return error_pass(err);
+        if (range.len != length)
+            return bucket_refuse_damaged(key, "it is too short", err);
+        if (sink(context, buffer_bytes(&range), err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
+static int decrypt(struct cipher *cipher, struct bytes piece, bool is_last, struct buffer *into,
+                   struct error *err)
+{
+    struct error fault;
+
+    into->len = 0;
+    if (cipher_decrypt(cipher, piece, is_last, into, &fault) < 0)
+        return bucket_refuse_damaged(cipher->name, fault.text, err);
+    return 0;
+}
+
+int bucket_get(const struct visit *visit, const char *key, struct buffer *into, struct error *err)
+{
+    auto_cipher struct cipher cipher = bucket_cipher(visit->bucket, key);
+    auto_buffer struct buffer object = {0};
+
+    if (request_get(visit, key, cipher_object_size(BUCKET_DOCUMENT_LIMIT), &object, err) < 0)
         return error_pass(err);
-    return into->len == length ? 0 : bucket_refuse_damaged(key, "it is too short", err);
+    return decrypt(&cipher, buffer_bytes(&object), true, into, err);
+}
+
+struct decryption {
+    struct cipher *cipher;
+    struct buffer *content;
+    int64_t bytes_left;
+    bucket_sink *sink;
+    void *context;
+};
+
+static int decrypt_range(void *context, struct bytes range, struct error *err)
+{
+    struct decryption *decryption = context;
+
+    decryption->bytes_left -= (int64_t)range.len;
+    if (decrypt(decryption->cipher, range, !decryption->bytes_left, decryption->content, err) < 0)
+        return error_pass(err);
+    return decryption->sink(decryption->context, buffer_bytes(decryption->content), err);
+}
+
+int bucket_stream(const struct visit *visit, const char *key, int64_t size, bucket_sink *sink,
+                  void *context, struct error *err)
+{
+    auto_cipher struct cipher cipher = bucket_cipher(visit->bucket, key);
+    auto_buffer struct buffer content = {0};
+    struct decryption decryption = {&cipher, &content, cipher_object_size(size), sink, context};
+
+    return request_stream(visit, key, decryption.bytes_left, decrypt_range, &decryption, err);
 }
 
 int bucket_delete(const struct visit *visit, const char *key, struct error *err)
@@ -46,15 +127,12 @@ int bucket_delete(const struct visit *visit, const char *key, struct error *err)
     return result == -ENOENT ? 0 : result;
 }
 
-int bucket_get_json(const struct visit *visit, const char *key, int newest_format, json_t **ret,
-                    struct error *err)
+static int parse_document(const char *key, struct bytes text, int newest_format, json_t **ret,
+                          struct error *err)
 {
-    auto_buffer struct buffer text = {0};
     auto_json json_t *document = NULL;
 
-    if (bucket_get(visit, key, &text, err) < 0)
-        return error_pass(err);
-    (void)json_parse(buffer_bytes(&text), &document, err);
+    (void)json_parse(text, &document, err);
     int64_t format = json_get_integer(document, "format", 0);
     if (format < 1)
         return bucket_refuse_damaged(key, "it is no document of berth's", err);
@@ -65,18 +143,33 @@ int bucket_get_json(const struct visit *visit, const char *key, int newest_forma
     return 0;
 }
 
+int bucket_get_json(const struct visit *visit, const char *key, int newest_format, json_t **ret,
+                    struct error *err)
+{
+    auto_buffer struct buffer text = {0};
+
+    if (bucket_get(visit, key, &text, err) < 0)
+        return error_pass(err);
+    return parse_document(key, buffer_bytes(&text), newest_format, ret, err);
+}
+
+int bucket_get_plain_json(const struct visit *visit, const char *key, int newest_format,
+                          json_t **ret, struct error *err)
+{
+    auto_buffer struct buffer text = {0};
+
+    if (request_get(visit, key, BUCKET_DOCUMENT_LIMIT, &text, err) < 0)
+        return error_pass(err);
+    return parse_document(key, buffer_bytes(&text), newest_format, ret, err);
+}
+
 static int put_json(const struct visit *visit, const char *key, const char *header,
                     const json_t *value, struct error *err)
 {
     auto_buffer struct buffer text = {0};
 
     json_append_to(&text, value);
-    if (text.len > BUCKET_DOCUMENT_LIMIT)
-        return error_say(err, EFBIG, "%s is over %d MiB", key, (int)(BUCKET_DOCUMENT_LIMIT / MIB));
-
-    auto_request struct request request = {"PUT", key, .header = header,
-                                           .body = buffer_bytes(&text)};
-    return request_send(visit, &request, err);
+    return put_encrypted(visit, key, header, buffer_bytes(&text), err);
 }
 
 int bucket_put_json(const struct visit *visit, const char *key, const json_t *value,
@@ -88,7 +181,16 @@ int bucket_put_json(const struct visit *visit, const char *key, const json_t *va
 int bucket_put_new_json(const struct visit *visit, const char *key, const json_t *value,
                         struct error *err)
 {
-    return put_json(visit, key, "If-None-Match: *", value, err);
+    return put_json(visit, key, IF_NEW, value, err);
+}
+
+int bucket_put_plain_json(const struct visit *visit, const char *key, const json_t *value,
+                          bool replaces, struct error *err)
+{
+    auto_buffer struct buffer text = {0};
+
+    json_append_to(&text, value);
+    return put(visit, key, replaces ? NULL : IF_NEW, buffer_bytes(&text), err);
 }
 
 /* How S3 words one kind of list. */

@@ -11,7 +11,8 @@
 #define COMPRESSION_LEVEL 1
 #define WINDOW_LOG_LIMIT 24
 #define PIECE_SIZE (256 * KIB)
-#define RANGE_SIZE (8 * MIB)
+/* The largest object that S3 takes. */
+#define DATA_LIMIT (5 * KIB * GIB)
 
 char *parcel_new_key(const char *name)
 {
@@ -82,7 +83,7 @@ int parcel_upload(const struct visit *visit, const char *key, const struct archi
 {
     auto_free char *object = text_format("%s" PARCEL_DATA, key);
     auto_free uint8_t *piece = alloc_zeroed(PIECE_SIZE);
-    auto_upload struct upload upload = {visit, object};
+    auto_upload struct upload upload = {visit, object, archive_size_limit(source)};
     struct sending sending = {&upload, ZSTD_createCCtx(), digester_new(), piece};
     char digest[DIGEST_SIZE];
 
@@ -116,7 +117,8 @@ int parcel_commit(const struct visit *visit, const char *key, const json_t *head
 
     const json_t *copy = json_object_get(copies, key);
     if (!parcel_is_whole(copy) || parcel_is_doomed(copy) ||
-        parcel_object_size(copy, PARCEL_DATA) != json_get_integer(head, "bytes", 0) ||
+        parcel_object_size(copy, PARCEL_DATA) !=
+            cipher_object_size(json_get_integer(head, "bytes", 0)) ||
         (pins && parcel_object_size(copy, pins_suffix) < 0))
         return bucket_refuse_unavailable(
             visit->bucket, "a collection took the upload for an abandoned one; try again", err);
@@ -135,17 +137,35 @@ void parcel_abandon(const struct visit *visit, const char *key)
         (void)parcel_remove(&brief, json_object_get(copies, key), &ignored);
 }
 
+int parcel_delete(const struct visit *visit, const char *key, struct error *err)
+{
+    auto_json json_t *copies = NULL;
+
+    if (parcel_survey(visit, key, &copies, err) < 0 ||
+        parcel_remove(visit, json_object_get(copies, key), err) < 0)
+        return error_pass(err);
+    return 0;
+}
+
+int parcel_check_head(const char *object, const json_t *head, struct error *err)
+{
+    int64_t bytes = json_get_integer(head, "bytes", 0);
+
+    if (bytes < 1 || bytes > DATA_LIMIT || json_get_integer(head, "unpacked_bytes", 0) < 1 ||
+        !digest_is_valid(json_get_text(head, "sha256", NULL)) ||
+        json_array_size(json_object_get(head, "pins")) > PARCEL_PIN_LIMIT)
+        return bucket_refuse_damaged(object, "it is malformed", err);
+    return 0;
+}
+
 int parcel_read_head(const struct visit *visit, const char *key, json_t **ret, struct error *err)
 {
     auto_free char *object = text_format("%s" PARCEL_HEAD, key);
     auto_json json_t *head = NULL;
 
-    if (bucket_get_json(visit, object, PARCEL_FORMAT, &head, err) < 0)
+    if (bucket_get_json(visit, object, PARCEL_FORMAT, &head, err) < 0 ||
+        parcel_check_head(object, head, err) < 0)
         return error_pass(err);
-    if (json_get_integer(head, "bytes", 0) < 1 || json_get_integer(head, "unpacked_bytes", 0) < 1 ||
-        !digest_is_valid(json_get_text(head, "sha256", NULL)) ||
-        json_array_size(json_object_get(head, "pins")) > PARCEL_PIN_LIMIT)
-        return bucket_refuse_damaged(object, "it is malformed", err);
     *ret = take_pointer(head);
     return 0;
 }
@@ -157,12 +177,14 @@ struct receiving {
     int64_t room; /* what is left of the head's unpacked_bytes */
 };
 
-static int expand(struct receiving *receiving, struct bytes bytes, struct error *err)
+static int expand(void *context, struct bytes bytes, struct error *err)
 {
+    struct receiving *receiving = context;
     auto_free uint8_t *piece = alloc_zeroed(PIECE_SIZE);
     ZSTD_inBuffer in = {bytes.ptr, bytes.len};
     ZSTD_outBuffer out;
 
+    digester_add(receiving->digester, bytes);
     do {
         out = (ZSTD_outBuffer){piece, PIECE_SIZE};
         if (ZSTD_isError(ZSTD_decompressStream(receiving->expander, &out, &in)))
@@ -173,22 +195,6 @@ static int expand(struct receiving *receiving, struct bytes bytes, struct error 
         if (unpacker_feed(receiving->unpacker, bytes_of(piece, out.pos), err) < 0)
             return error_pass(err);
     } while (in.pos < in.size || out.pos == out.size);
-    return 0;
-}
-
-static int receive(const struct visit *visit, const char *object, int64_t size,
-                   struct receiving *receiving, struct error *err)
-{
-    auto_buffer struct buffer range = {0};
-
-    for (int64_t offset = 0; offset < size; offset += (int64_t)range.len) {
-        if (bucket_get_range(visit, object, offset, min_size(RANGE_SIZE, size - offset), &range,
-                             err) < 0)
-            return err->code == ENOENT ? error_say(err, EBADMSG, "it is missing") : error_pass(err);
-        digester_add(receiving->digester, buffer_bytes(&range));
-        if (expand(receiving, buffer_bytes(&range), err) < 0)
-            return error_pass(err);
-    }
     return 0;
 }
 
@@ -204,7 +210,10 @@ int parcel_download(const struct visit *visit, const char *key, const json_t *he
     if (!receiving.expander)
         abort();
     ZSTD_DCtx_setParameter(receiving.expander, ZSTD_d_windowLogMax, WINDOW_LOG_LIMIT);
-    int result = receive(visit, object, json_get_integer(head, "bytes", 0), &receiving, err);
+    int result =
+        bucket_stream(visit, object, json_get_integer(head, "bytes", 0), expand, &receiving, err);
+    if (result == -ENOENT)
+        result = error_say(err, EBADMSG, "it is missing");
     ZSTD_freeDCtx(receiving.expander);
     digester_end(receiving.digester, digest);
     if (result >= 0 && !text_equal(digest, json_get_text(head, "sha256", NULL)))

@@ -1,10 +1,13 @@
 /* A parcel is a file or a folder in the bucket. Each upload of a NAME is a copy with a new id and
  * the key NAME/ID, so no object is ever overwritten. Its objects, in the order of writing:
  *
- *   NAME/ID.pins-DIGEST  {format, pins: [NAME]}: the parcels that it needs. Equal lists have the
- * same DIGEST, so a collection reads each list once. NAME/ID.data         zstd of bucket/archive.h
+ *   NAME/ID.pins-DIGEST  {format, pins: [NAME]}: the parcels that it needs
+ *   NAME/ID.data         zstd of bucket/archive.h
  *   NAME/ID.json         {format, bytes, unpacked_bytes, sha256, pins}: without it there is no copy
  *   NAME/ID.doomed       empty; a collection may remove the copy at any moment
+ *
+ * Equal lists of pins have the same DIGEST, so a collection reads each list once. bytes and sha256
+ * are those of the data before its encryption.
  *
  * No lock keeps a collection and an upload apart. The upload writes first, and then looks for the
  * mark on its own copy and on those that it pins; the collection marks first, and then looks again
@@ -35,11 +38,15 @@ int parcel_commit(const struct visit *visit, const char *key, const json_t *head
                   struct error *err);
 /* Removes what it can of a copy that failed. */
 void parcel_abandon(const struct visit *visit, const char *key);
+/* Removes a copy, whole or not. A missing one is no error. */
+int parcel_delete(const struct visit *visit, const char *key, struct error *err);
 
 /* The newest whole copy of name, as in parcel_survey, and by preference one that is not doomed.
  * ENOENT if there is none. */
 int parcel_find(const struct visit *visit, const char *name, json_t **ret, struct error *err);
 
+/* Refuses a malformed head, by the name of its object. */
+int parcel_check_head(const char *object, const json_t *head, struct error *err);
 /* ENOENT if there is no such copy. */
 int parcel_read_head(const struct visit *visit, const char *key, json_t **ret, struct error *err);
 /* Makes name in dir, durably. The caller renames it, or after a failure removes it. */
@@ -52,6 +59,11 @@ int parcel_survey(const struct visit *visit, const char *prefix, json_t **ret, s
 json_t *parcel_group(const json_t *objects);
 /* Whether the key is FOLDER/WORD/ID. */
 bool parcel_is_key(const char *key);
+
+static inline const char *parcel_id(const char *key)
+{
+    return strrchr(key, '/') + 1;
+}
 
 /* The size of a copy's object, or -1 if it has none such. */
 static inline int64_t parcel_object_size(const json_t *copy, const char *suffix)
@@ -68,6 +80,9 @@ static inline bool parcel_is_doomed(const json_t *copy)
 {
     return parcel_object_size(copy, PARCEL_DOOMED) >= 0;
 }
+
+/* Aborts the unfinished uploads of parcels' data that are at least so old. */
+int parcel_abort_uploads(const struct visit *visit, int64_t older_than_ms, struct error *err);
 
 /* Adds what a survey's copies pin to the set. */
 int parcel_add_pins(const struct visit *visit, const json_t *copies, json_t *set,

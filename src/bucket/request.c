@@ -18,16 +18,18 @@
 #define REQUEST_TIMEOUT_MS 600000L
 #define HURRIED_TIMEOUT_MS 2000L
 #define STALL_S 20L
+#define KEEPALIVE_S 10L
 #define CANCEL_CHECK_MS 50
 #define XML_LIMIT (8 * MIB)
-#define SETTING_FILE_LIMIT (4 * MIB)
+#define AUTHORITIES_LIMIT (4 * MIB)
 #define IDLE_HANDLES 8
 #define QUOTED_CODE 64
 
 struct bucket {
     const json_t *url;
     const char *region;
-    struct secret pair;
+    uint8_t cluster_key[CIPHER_KEY_SIZE];
+    struct credentials credentials;
     struct buffer authorities;
 
     pthread_mutex_t lock;
@@ -35,30 +37,18 @@ struct bucket {
     int idle_count;
 };
 
-static int load_credentials(const char *path, struct secret *pair, struct error *err)
-{
-    auto_buffer struct buffer text = {0};
-
-    if (!path)
-        return credentials_from_environment(pair, err) < 0
-                   ? error_wrap(err, "set bucket-credentials, or mend the environment")
-                   : 0;
-    if (file_read(AT_FDCWD, path, SETTING_FILE_LIMIT, &text, err) < 0 ||
-        credentials_parse(buffer_bytes(&text), pair, err) < 0)
-        return error_wrap(err, "bucket-credentials");
-    return 0;
-}
-
-int bucket_open(const struct config *config, struct bucket **ret, struct error *err)
+int bucket_open(const struct config *config, const uint8_t cluster_key[CIPHER_KEY_SIZE],
+                struct bucket **ret, struct error *err)
 {
     auto_bucket struct bucket *bucket = alloc_zeroed(sizeof(*bucket));
 
     *bucket =
         (struct bucket){config->bucket, config->bucket_region, .lock = PTHREAD_MUTEX_INITIALIZER};
-    int result = load_credentials(config->bucket_credentials, &bucket->pair, err);
+    memcpy(bucket->cluster_key, cluster_key, CIPHER_KEY_SIZE);
+    int result = credentials_open(&bucket->credentials, config->bucket_credentials, err);
     bucket_forget_environment();
     if (result < 0 ||
-        (config->upstream_ca && file_read(AT_FDCWD, config->upstream_ca, SETTING_FILE_LIMIT,
+        (config->upstream_ca && file_read(AT_FDCWD, config->upstream_ca, AUTHORITIES_LIMIT,
                                           &bucket->authorities, err) < 0))
         return error_pass(err);
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
@@ -75,13 +65,19 @@ void bucket_close(struct bucket **held)
         return;
     while (bucket->idle_count)
         curl_easy_cleanup(bucket->idle[--bucket->idle_count]);
-    credentials_free(&bucket->pair);
+    credentials_free(&bucket->credentials.pair);
+    explicit_bzero(bucket->cluster_key, sizeof(bucket->cluster_key));
     buffer_free(&bucket->authorities);
 }
 
 static const char *url_part(const struct bucket *bucket, const char *part)
 {
     return json_get_text(bucket->url, part, "");
+}
+
+struct cipher bucket_cipher(const struct bucket *bucket, const char *key)
+{
+    return (struct cipher){bucket->cluster_key, key};
 }
 
 const char *bucket_prefix(const struct bucket *bucket)
@@ -148,7 +144,7 @@ static char *target_of(const struct bucket *bucket, const struct request *reques
     return text_copy(buffer_text(&target));
 }
 
-static int sign(const struct bucket *bucket, const struct request *request, const char *target,
+static int sign(struct bucket *bucket, const struct request *request, const char *target,
                 struct curl_slist **ret, struct error *err)
 {
     struct message message = {.method = text_copy(request->method), .target = text_copy(target)};
@@ -158,16 +154,18 @@ static int sign(const struct bucket *bucket, const struct request *request, cons
 
     (void)strftime(date, sizeof(date), "%Y%m%dT%H%M%SZ", gmtime_r(&now, &parts));
     digest_of(request->body, digest);
-    auto_free char *outline = text_format("AWS4-HMAC-SHA256 Credential=-/%.8s/%s/s3/aws4_request, "
-                                          "SignedHeaders=x-amz-content-sha256;x-amz-date",
-                                          date, bucket->region);
+    auto_free char *outline =
+        text_format("AWS4-HMAC-SHA256 Credential=-/%.8s/%s/s3/aws4_request, "
+                    "SignedHeaders=content-type;x-amz-content-sha256;x-amz-date",
+                    date, bucket->region);
     message_set(&message, "host", url_part(bucket, "authority"));
     message_set(&message, "x-amz-date", date);
     message_set(&message, "x-amz-content-sha256", digest);
     message_set(&message, "content-type", "application/octet-stream");
     message_set(&message, "authorization", outline);
 
-    int result = sigv4_sign(&message, &bucket->pair, bytes_of("", 0), err);
+    scoped_lock(&bucket->credentials.lock);
+    int result = sigv4_sign(&message, &bucket->credentials.pair, bytes_of("", 0), err);
     for (size_t i = 0; result >= 0 && i < message.count; i++) {
         auto_free char *line =
             text_format("%s: %s", message.fields[i].name, message.fields[i].value);
@@ -230,7 +228,10 @@ static void set_options(struct attempt *attempt, const char *url, struct curl_sl
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS,
                      attempt->visit->is_hurried ? HURRIED_TIMEOUT_MS : REQUEST_TIMEOUT_MS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_S);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, request->is_slow ? 0L : STALL_S);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_S);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, KEEPALIVE_S);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_content);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, attempt);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
@@ -276,7 +277,9 @@ static int judge(const struct attempt *attempt, bool *ret_may_pass, struct error
     auto_free char *why = text_format(
         "it answered %s with %ld %.*s%s", request->method, status,
         (int)min_size(strspn(code, BUCKET_WORD_CHARACTERS), QUOTED_CODE), code,
-        status == 403 ? "; check its credentials, bucket-region and this host's clock" : "");
+        status == 403
+            ? "; check its credentials and their permissions, bucket-region and this host's clock"
+            : "");
     /* A long request can fail after its 200. */
     *ret_may_pass = status / 100 == 2 || status >= 500 || status == 408 || status == 409 ||
                     status == 429 || text_equal(code, "RequestTimeout");
@@ -332,13 +335,17 @@ static void back_off(const struct visit *visit, int longest_ms)
 
 int request_send(const struct visit *visit, struct request *request, struct error *err)
 {
-    int64_t deadline = deadline_after(PATIENCE_MS);
+    struct credentials *credentials = &visit->bucket->credentials;
+    int64_t deadline = deadline_after(request->is_slow ? REQUEST_TIMEOUT_MS : PATIENCE_MS);
 
     for (int attempt = 1;; attempt++) {
+        uint64_t version = credentials_refresh(credentials);
         bool may_pass = false;
 
         if (send_once(visit, request, &may_pass, err) >= 0)
             return 0;
+        /* They may have been rotated while the request was on its way. */
+        may_pass |= err->code == EAGAIN && credentials_refresh(credentials) != version;
         if (!may_pass || visit->is_hurried || attempt == ATTEMPTS || !deadline_left(deadline))
             return error_pass(err);
         back_off(visit, FIRST_PAUSE_MS << (attempt - 1));

@@ -13,6 +13,7 @@ struct request {
     struct bytes body;
     size_t limit;     /* of an object's content; 0 if the answer is XML or empty */
     const char *root; /* the top element that the answer must have, or NULL */
+    bool is_slow;     /* the server may work for minutes before it answers */
 
     struct buffer content;
     json_t *answer; /* as in bucket/answer.h, if root is given */
@@ -29,5 +30,12 @@ void request_free(struct request *request);
 /* Adds NAME=VALUE. */
 void query_add(struct buffer *query, const char *name, const char *value);
 
+/* These two give an object's bytes as the bucket has them, without decrypting. */
+int request_get(const struct visit *visit, const char *key, size_t limit, struct buffer *into,
+                struct error *err);
+int request_stream(const struct visit *visit, const char *key, int64_t size, bucket_sink *sink,
+                   void *context, struct error *err);
+
+struct cipher bucket_cipher(const struct bucket *bucket, const char *key);
 const char *bucket_prefix(const struct bucket *bucket);
 int bucket_refuse_unavailable(const struct bucket *bucket, const char *why, struct error *err);

@@ -2,9 +2,16 @@
 #include "bucket/answer.h"
 #include "bucket/request.h"
 
-/* S3 takes 10,000 parts. With these they hold 2.4 TiB, and most uploads need little memory. */
-#define FIRST_PART_SIZE (8 * MIB)
-#define PARTS_OF_ONE_SIZE 1250
+#define SMALLEST_PART (8 * MIB)
+#define PART_COUNT_LIMIT 10000
+
+/* Some servers, such as R2, want all parts but the last to be of one size. */
+static size_t part_size_of(const struct upload *upload)
+{
+    int64_t size = (cipher_object_size(upload->size_limit) / PART_COUNT_LIMIT / MIB + 1) * MIB;
+
+    return size > SMALLEST_PART ? size : SMALLEST_PART;
+}
 
 static int begin(struct upload *upload, struct error *err)
 {
@@ -18,16 +25,13 @@ static int begin(struct upload *upload, struct error *err)
     return 0;
 }
 
-static int send_in_upload(struct upload *upload, struct request *request, struct error *err)
+static int refuse_dropped(const struct upload *upload, struct error *err)
 {
-    int result = request_send(upload->visit, request, err);
-
-    return result == -ENOENT
-               ? bucket_refuse_unavailable(upload->visit->bucket, "it has dropped the upload", err)
-               : result;
+    return bucket_refuse_unavailable(upload->visit->bucket, "it has dropped the upload", err);
 }
 
-static int send_part(struct upload *upload, struct error *err)
+/* Sends so many of the bytes that wait. */
+static int send_part(struct upload *upload, size_t size, struct error *err)
 {
     auto_buffer struct buffer query = {0};
 
@@ -37,48 +41,83 @@ static int send_part(struct upload *upload, struct error *err)
     query_add(&query, "uploadId", upload->id);
 
     auto_request struct request request = {"PUT", upload->key, buffer_text(&query),
-                                           .body = buffer_bytes(&upload->part)};
-    if (send_in_upload(upload, &request, err) < 0)
-        return error_pass(err);
+                                           .body = bytes_of(upload->part.ptr, size)};
+    if (request_send(upload->visit, &request, err) < 0)
+        return err->code == ENOENT ? refuse_dropped(upload, err) : error_pass(err);
     if (!*request.etag || strpbrk(request.etag, "<&"))
         return bucket_refuse_unavailable(upload->visit->bucket, "it gave a part no usable ETag",
                                          err);
     buffer_printf(&upload->receipts, "<Part><PartNumber>%d</PartNumber><ETag>%s</ETag></Part>",
                   upload->part_count, request.etag);
-    upload->part.len = 0;
+    upload->bytes_sent += (int64_t)size;
+    buffer_drop_front(&upload->part, size);
     return 0;
+}
+
+/* Leaves at least one byte waiting, for the last part. */
+static int add(struct upload *upload, struct bytes piece, bool is_last, struct error *err)
+{
+    size_t part_size = part_size_of(upload);
+
+    if (!upload->cipher.name)
+        upload->cipher = bucket_cipher(upload->visit->bucket, upload->key);
+    cipher_encrypt(&upload->cipher, piece, is_last, &upload->part);
+    return upload->part.len > part_size ? send_part(upload, part_size, err) : 0;
 }
 
 int upload_write(struct upload *upload, struct bytes bytes, struct error *err)
 {
-    for (struct bytes piece; bytes.len;) {
-        size_t part_size = FIRST_PART_SIZE << (upload->part_count / PARTS_OF_ONE_SIZE);
-
-        if (upload->part.len == part_size) {
-            if (send_part(upload, err) < 0)
-                return error_pass(err);
-        } else if (bytes_take(&bytes, min_size(bytes.len, part_size - upload->part.len), &piece)) {
-            buffer_append(&upload->part, piece);
-        }
+    for (struct bytes piece;
+         bytes.len && bytes_take(&bytes, min_size(bytes.len, CIPHER_CHUNK_SIZE), &piece);) {
+        if (add(upload, piece, false, err) < 0)
+            return error_pass(err);
     }
     return 0;
+}
+
+/* A server no longer knows an upload that an earlier attempt completed, whose answer was lost. */
+static int check_completed(const struct upload *upload, struct error *err)
+{
+    auto_json json_t *objects = NULL;
+
+    if (bucket_list(upload->visit, upload->key, &objects, err) < 0)
+        return error_pass(err);
+
+    const json_t *first = json_array_get(objects, 0);
+    return text_equal(json_get_text(first, "key", NULL), upload->key) &&
+                   json_get_integer(first, "size", -1) == upload->bytes_sent
+               ? 0
+               : refuse_dropped(upload, err);
+}
+
+static int put_whole(const struct upload *upload, struct error *err)
+{
+    auto_request struct request request = {"PUT", upload->key, .body = buffer_bytes(&upload->part)};
+
+    return request_send(upload->visit, &request, err);
 }
 
 int upload_finish(struct upload *upload, struct error *err)
 {
     auto_buffer struct buffer query = {0};
 
+    if (add(upload, bytes_of("", 0), true, err) < 0)
+        return error_pass(err);
     if (!upload->id)
-        return bucket_put(upload->visit, upload->key, buffer_bytes(&upload->part), err);
-    if (send_part(upload, err) < 0)
+        return put_whole(upload, err);
+    if (send_part(upload, upload->part.len, err) < 0)
         return error_pass(err);
     buffer_printf(&upload->receipts, "</CompleteMultipartUpload>");
     query_add(&query, "uploadId", upload->id);
 
-    auto_request struct request request = {"POST", upload->key, buffer_text(&query),
+    auto_request struct request request = {"POST",
+                                           upload->key,
+                                           buffer_text(&query),
                                            .body = buffer_bytes(&upload->receipts),
-                                           .root = "CompleteMultipartUploadResult"};
-    if (send_in_upload(upload, &request, err) < 0)
+                                           .root = "CompleteMultipartUploadResult",
+                                           .is_slow = true};
+    if (request_send(upload->visit, &request, err) < 0 &&
+        (err->code != ENOENT || check_completed(upload, err) < 0))
         return error_pass(err);
     free(take_pointer(upload->id));
     return 0;
@@ -103,6 +142,7 @@ void upload_free(struct upload *upload)
     if (upload->id)
         (void)bucket_abort_upload(&brief, upload->key, upload->id, &ignored);
     free(upload->id);
+    cipher_free(&upload->cipher);
     buffer_free(&upload->part);
     buffer_free(&upload->receipts);
 }

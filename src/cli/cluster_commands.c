@@ -3,7 +3,9 @@
 #include "cli/commands.h"
 #include "cli/print.h"
 #include "cluster/keys.h"
+#include "config/btrfs.h"
 #include "config/home.h"
+#include "node/node.h"
 #include "store/store.h"
 #include "wire/channel.h"
 
@@ -72,6 +74,34 @@ static int move_in(const struct arguments *arguments, struct error *err)
     return 0;
 }
 
+static const struct option_rule encrypt_options[] = {
+    {"trust-bucket", 0, NULL, "accept all that is in it, though this home cannot vouch for that"},
+    {0},
+};
+
+static int encrypt_bucket(const struct arguments *arguments, struct error *err)
+{
+    auto_config struct config config = {0};
+    auto_fd int home = home_open(err);
+
+    if (home < 0 || config_load(home, &config, err) < 0)
+        return error_pass(err);
+    if (!config.bucket)
+        return error_say(err, EINVAL, "berth.conf sets no bucket; run this in a node's home");
+
+    auto_fd int claim = home_claim(home, err);
+    if (claim < 0)
+        return error_wrap(err, "end every node first");
+    if (btrfs_mount_home(home, err) < 0)
+        return error_pass(err);
+
+    int count = node_encrypt_bucket(home, &config, option_given(arguments, "trust-bucket"), err);
+    if (count < 0)
+        return error_wrap(err, "encrypt the bucket");
+    print_notice("the bucket is encrypted, and nodes can start; objects encrypted now: %d", count);
+    return 0;
+}
+
 const struct command cluster_commands[] = {
     {.name = "node leave",
      .summary = "Suspend the sandboxes of this home's node, before it is ended",
@@ -83,6 +113,12 @@ const struct command cluster_commands[] = {
      .details = "Shut the home's server down, give berth.conf the cluster's settings, start\n"
                 "`berth node`, and run this before the cluster's first server starts.",
      .run = move_in},
+    {.name = "cluster encrypt-bucket",
+     .summary = "Encrypt a bucket that an earlier release has filled",
+     .details = "End every node, and run this in the home of one of them. It reads and writes all\n"
+                "that the bucket holds. If it is cut off, run it again.",
+     .options = {encrypt_options},
+     .run = encrypt_bucket},
     {.name = "cluster certs",
      .synopsis = "DIR",
      .summary = "Make the certificates by which servers and nodes know each other",

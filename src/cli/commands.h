@@ -22,6 +22,7 @@ extern const struct command client_commands[];
 extern const struct command care_commands[];
 extern const struct command event_commands[];
 extern const struct command node_commands[];
+extern const struct command orphan_commands[];
 extern const struct command server_commands[];
 
 static const struct option_rule json_options[] = {

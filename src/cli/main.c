@@ -21,8 +21,9 @@ static const struct {
     {"Ports", port_commands},         {"Storage", storage_commands},
     {"Templates", template_commands}, {"Access", project_commands},
     {"Clients", client_commands},     {"Cluster", node_commands},
-    {"Cluster", cluster_commands},    {"The server", server_commands},
-    {"Upkeep", event_commands},       {"Upkeep", care_commands},
+    {"Cluster", orphan_commands},     {"Cluster", cluster_commands},
+    {"The server", server_commands},  {"Upkeep", event_commands},
+    {"Upkeep", care_commands},
 };
 
 static void print_overview(FILE *out)

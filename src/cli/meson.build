@@ -28,7 +28,7 @@ cli_main = files('main.c', 'cluster_commands.c', 'file_commands.c', 'process_com
   'sandbox_commands.c', 'server_commands.c', 'template_commands.c', 'branch_commands.c',
   'review_commands.c', 'storage_commands.c', 'network_commands.c', 'secret_commands.c',
   'port_commands.c', 'project_commands.c', 'client_commands.c', 'care_commands.c',
-  'event_commands.c', 'node_commands.c', 'workspace_commands.c', 'ssh_commands.c')
+  'event_commands.c', 'node_commands.c', 'orphan_commands.c', 'workspace_commands.c', 'ssh_commands.c')
 cli_dep = declare_dependency(dependencies: [cli_client_dep, backup_dep, server_dep, setup_dep])
 
 unit_tests += {'cli': [cli_client_dep], 'cli_tar': [cli_client_dep],

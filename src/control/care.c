@@ -2,6 +2,7 @@
 
 #include "config/home.h"
 #include "control/internal.h"
+#include "control/orphans.h"
 #include "store/care.h"
 #include "wire/channel.h"
 
@@ -33,6 +34,20 @@ static json_t *as_set(const json_t *texts, const char *prefix, json_t *set)
         json_object_set_new(set, key, json_true());
     }
     return set;
+}
+
+static void report_orphans(struct control *control, json_t *findings)
+{
+    auto_json json_t *orphans = NULL;
+    struct error err;
+    json_t *orphan;
+    size_t i;
+
+    if (control_list_orphans(control, &orphans, &err) < 0)
+        report(findings, json_string("orphans"), err.text);
+    json_array_foreach (orphans, i, orphan)
+        report(findings, json_sprintf("orphans/%s", json_get_text(orphan, "id", "")),
+               "the database does not name it; see `berth orphan ls`");
 }
 
 int control_check(struct control *control, bool repairs, json_t **ret, struct error *err)
@@ -69,6 +84,7 @@ int control_check(struct control *control, bool repairs, json_t **ret, struct er
             report(findings, json_sprintf("node/%s", path),
                    "the database has it, but its files are missing");
     }
+    report_orphans(control, findings);
     *ret = findings;
     return 0;
 }

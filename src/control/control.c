@@ -175,9 +175,9 @@ static json_t *sum_up_nodes(struct control *control)
 
 int control_server_info(struct control *control, json_t **ret, struct error *err)
 {
-    static const char *const private[] = {"node",    "name",       "clock_ms", "templates",
-                                          "host",    "host_class", "ample",    "shortage",
-                                          "leaving", "boot",       "until_ms"};
+    static const char *const private[] = {
+        "node",     "name",    "clock_ms", "templates", "host",      "host_class", "ample",
+        "shortage", "leaving", "boot",     "until_ms",  "heartbeat", "orphans"};
 
     node_client_await(control);
     if (!control->dialler && node_client_call(control, "node.info", NULL, ret, err) < 0)

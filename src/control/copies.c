@@ -9,7 +9,6 @@
 #include "wire/channel.h"
 
 #define CONCURRENT_COPIES 8
-#define COPY_TIMEOUT_MS (60 * 60 * 1000)
 #define RETRY_DELAY_MS 2000
 #define COMPLAINT_INTERVAL_MS 60000
 /* Far longer than it takes from the end of an upload to its row. */
@@ -21,7 +20,20 @@ struct upload {
     json_t *result;
 };
 
-/* A node that has lost the sandbox meanwhile leaves only garbage. */
+int copies_replace(struct store *store, const char *sandbox, const struct bucket_copy *copy,
+                   struct error *err)
+{
+    struct bucket_copy earlier;
+
+    if (store_get_copy(store, sandbox, &earlier, err) < 0 ||
+        (!text_equal(earlier.key, copy->key) &&
+         store_add_replaced_copy(store, sandbox, earlier.key, err) < 0))
+        return error_pass(err);
+    return store_put_copy(store, sandbox, copy, err);
+}
+
+/* An upload that comes too late is replaced by the sandbox's next, which names it as previous. If
+ * the node has lost the sandbox meanwhile, the upload stays as an orphan. */
 static int write_sandbox_copy(struct store *store, void *context, struct error *err)
 {
     const struct upload *upload = context;
@@ -31,9 +43,12 @@ static int write_sandbox_copy(struct store *store, void *context, struct error *
 
     if (store_get_standing(store, id, &standing, err) < 0)
         return error_pass(err);
+    if (standing.observed == SANDBOX_DELETED ||
+        !text_equal(standing.node.text, json_get_text(upload->item, "node", NULL)))
+        return 0;
+    if (store_add_replaced_copy(store, id, json_get_text(upload->result, "previous", ""), err) < 0)
+        return error_pass(err);
     if (standing.busy || standing.custody != CUSTODY_NODE || standing.holds_vm ||
-        standing.observed == SANDBOX_DELETED ||
-        !text_equal(standing.node.text, json_get_text(upload->item, "node", NULL)) ||
         standing.revision != json_get_integer(upload->result, "revision", -1))
         return 0;
     text_set(copy.host_class, sizeof(copy.host_class),
@@ -42,7 +57,7 @@ static int write_sandbox_copy(struct store *store, void *context, struct error *
         !*copy.key)
         return error_say(err, EPROTO, "the node gave no usable key");
     standing.custody = CUSTODY_BOTH;
-    return store_put_copy(store, id, &copy, err) < 0 ? error_pass(err)
+    return copies_replace(store, id, &copy, err) < 0 ? error_pass(err)
                                                      : store_put_standing(store, &standing, err);
 }
 
@@ -158,21 +173,40 @@ int copies_start(struct control *control, struct error *err)
     return 0;
 }
 
-/* 1 if the database says that the bucket's KIND/ID has been deleted. One that it does not know
- * means that it is new, or older than the bucket. */
-static int is_gone(struct store *store, const char *name, struct error *err)
+bool copies_owner_of(const char *key, struct uuid *ret)
 {
-    const char *slash = strchr(name, '/');
-    struct standing standing = {0};
-    struct uuid id;
+    const char *start = strchr(key, '/'), *end = strrchr(key, '/');
+    auto_free char *owner =
+        start != end ? bytes_to_text(bytes_of(start + 1, end - start - 1)) : NULL;
 
-    if (!slash || !uuid_parse(slash + 1, &id))
+    return uuid_parse(owner, ret) && uuid_parse(end + 1, &(struct uuid){0});
+}
+
+/* 1 if the database says that the parcel has been deleted or replaced. One that it does not know is
+ * an orphan. */
+static int is_gone(struct store *store, const char *key, struct error *err)
+{
+    struct uuid owner;
+
+    if (!copies_owner_of(key, &owner))
         return 0;
-    if (text_starts_with(name, "snapshots/"))
-        return store_are_files_gone(store, id.text, err);
-    return store_get_standing(store, id.text, &standing, err) < 0
-               ? error_pass(err)
-               : standing.observed == SANDBOX_DELETED;
+    return text_starts_with(key, "snapshots/")
+               ? store_are_files_gone(store, owner.text, err)
+               : store_is_copy_obsolete(store, owner.text, key, err);
+}
+
+static int write_removals(struct store *store, void *gone, struct error *err)
+{
+    struct uuid owner;
+    const char *key;
+    json_t *unused;
+
+    json_object_foreach (gone, key, unused) {
+        if (copies_owner_of(key, &owner) &&
+            store_remove_replaced_copy(store, owner.text, key, err) < 0)
+            return error_pass(err);
+    }
+    return 0;
 }
 
 static int collect_once(struct control *control, json_t *gone, json_t **ret, struct error *err)
@@ -189,20 +223,22 @@ static int collect_once(struct control *control, json_t *gone, json_t **ret, str
 int copies_collect(struct control *control, json_t **ret, struct error *err)
 {
     auto_json json_t *gone = json_object(), *first = NULL, *second = NULL;
-    const char *name;
+    const char *key;
     json_t *unused;
 
     if (collect_once(control, gone, &first, err) < 0)
         return error_pass(err);
-    json_object_foreach (json_object_get(first, "spared"), name, unused) {
-        int found = is_gone(control->store, name, err);
+    json_object_foreach (json_object_get(first, "spared"), key, unused) {
+        int found = is_gone(control->store, key, err);
 
         if (found < 0)
             return found;
         if (found)
-            json_object_set(gone, name, json_true());
+            json_object_set(gone, key, json_true());
     }
-    if (json_object_size(gone) && collect_once(control, gone, &second, err) < 0)
+    if (json_object_size(gone) &&
+        (collect_once(control, gone, &second, err) < 0 ||
+         store_transact(control->store, 0, write_removals, gone, err) < 0))
         return error_pass(err);
     *ret = json_pack("{sI}", "freed_bytes",
                      (json_int_t)(json_get_integer(first, "freed_bytes", 0) +

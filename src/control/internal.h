@@ -8,13 +8,14 @@
 #include "base/thread.h"
 #include "control/sandboxes.h"
 #include "image/catalog.h"
-#include "store/store.h"
+#include "store/cluster.h"
 
 #define NODE_SOCKET "node.sock"
 #define STRIPE_COUNT 64
 /* How long callers wait for a node that is starting or restarting. */
 #define NODE_GRACE_MS 5000
 #define SLOW_CALL_TIMEOUT_MS (5 * 60 * 1000)
+#define COPY_TIMEOUT_MS (60 * 60 * 1000)
 #define REASON_NODE_LOST "node_lost"
 #define CAUSE_RELOCATION "relocation"
 
@@ -70,7 +71,9 @@ struct control {
     struct uuid self;
     int64_t self_until;
     bool leads;
-    json_t *copying; /* {ID: DEADLINE}: what is not to be copied now */
+    int64_t heartbeat;        /* the database's, as last seen */
+    _Atomic uint64_t rewinds; /* how often the database has gone back under this replica */
+    json_t *copying;          /* {ID: DEADLINE}: what is not to be copied now */
     int copy_count;
     json_t *strays;       /* {ID: true}: the node's sandboxes that have no row */
     json_t *keys_in_use;  /* {HASH: true}: by control_once */
@@ -150,10 +153,15 @@ int passage_is_lost(struct store *store, const char *node, struct error *err);
 
 /* copies.c and nodes.c, in a cluster only */
 
+/* In a transaction: records a sandbox's copy, and lets the bucket remove the one before. */
+int copies_replace(struct store *store, const char *sandbox, const struct bucket_copy *copy,
+                   struct error *err);
 int copies_start(struct control *control, struct error *err);
 /* Sees to it that the node can get the snapshot. */
 int copies_ensure_snapshot(struct control *control, const char *id, const char *node,
                            struct error *err);
+/* Of a key FOLDER/UUID/ID. False if it has another shape. */
+bool copies_owner_of(const char *key, struct uuid *ret);
 /* Gives {freed_bytes}. */
 int copies_collect(struct control *control, json_t **ret, struct error *err);
 int nodes_drain(struct control *control, struct error *err);

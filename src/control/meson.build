@@ -5,6 +5,7 @@ control_dep = declare_dependency(
     'care.c', 'changes.c', 'commands.c', 'control.c', 'copies.c', 'forks.c', 'guest_calls.c',
     'idempotency.c', 'idle.c', 'lane.c', 'lane_steps.c', 'lease.c', 'lookup.c', 'members.c',
     'node_client.c', 'nodes.c', 'passage.c', 'permits.c', 'placement.c', 'ports.c', 'progress.c', 'projects.c',
+    'orphan_restore.c', 'orphans.c',
     'references.c', 'reports.c', 'review.c', 'room.c', 'roster.c', 'sandboxes.c', 'secrets.c',
     'shutdown.c', 'snapshots.c', 'standing.c', 'storage.c', 'submission.c', 'templates.c',
     'tokens.c', 'upkeep.c', 'volumes.c', 'watcher.c',

@@ -34,6 +34,11 @@ int control_list_nodes(struct control *control, const char *id, json_t **ret, st
                                          node_status_name(row->status), "draining", row->draining,
                                          "changed_at_ms", (json_int_t)row->changed_at_ms, "info",
                                          member_info(control, row->id.text)));
+        /* Its orphans are safe only once they are in the bucket. */
+        json_object_set_new(
+            node, "unsafe",
+            json_integer(json_get_integer(node, "unsafe", 0) +
+                         json_get_integer(json_object_get(node, "info"), "orphans", 0)));
         json_array_append_new(nodes, node);
     }
     if (count < 0)

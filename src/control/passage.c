@@ -36,7 +36,7 @@ static int fall_back(struct store *store, struct standing *standing, const struc
                     time, (long long)((clock_wall_ms() - copy->at_ms) / 1000));
     standing->observed = SANDBOX_SUSPENDED;
     standing_explain(standing, REASON_RECOVERED, message);
-    return store_put_copy(store, standing->id.text, copy, err);
+    return copies_replace(store, standing->id.text, copy, err);
 }
 
 /* Nothing holds a snapshot that the operation does not name, until the move is committed. */
@@ -155,6 +155,9 @@ static int plan_fetch(struct control *control, struct job *job, const struct sta
     }
 
     bool is_snapshot = text_starts_with(copy.key, SNAPSHOT_KEY_PREFIX);
+    /* No rules are a closed network, and must replace any that the copy has. */
+    if (!json_object_get(heritage, "rules"))
+        json_object_set_new(heritage, "rules", json_array());
     json_decref(job->fetch);
     job->fetch =
         json_pack("{ss ss ss sO* sO*}", is_snapshot ? "snapshot" : "key",

@@ -22,7 +22,8 @@ enum finding {
     FINDING_CHANGE,
     FINDING_WORK,
     FINDING_STRAY,
-    FINDING_LEFTOVER, /* of a sandbox that has gone elsewhere, or has been deleted */
+    FINDING_DELETED,  /* a copy of a sandbox that has been deleted */
+    FINDING_LEFTOVER, /* one of a sandbox that the database has elsewhere */
     FINDING_RESERVE,  /* the same, but the node that it has gone to has yet to fetch it */
 };
 
@@ -59,6 +60,41 @@ static bool is_reserve(const struct standing *standing, const struct report *rep
            *standing->node.text && !text_equal(standing->node.text, report->node);
 }
 
+/* Of a node on which the database does not have the sandbox. */
+static enum finding judge_other_copy(const struct standing *standing, const struct report *report)
+{
+    if (!report->status)
+        return FINDING_NONE;
+    if (is_reserve(standing, report))
+        return FINDING_RESERVE;
+    return standing->observed == SANDBOX_DELETED ? FINDING_DELETED : FINDING_LEFTOVER;
+}
+
+/* Only a database that has gone back in time has missed that a sandbox ran after it was stored. */
+static int review_custody(struct store *store, struct standing *standing, const json_t *status,
+                          struct error *err)
+{
+    const char *stored_as = json_get_text(status, "stored_as", NULL);
+    struct bucket_copy copy;
+
+    if (standing->custody != CUSTODY_BOTH)
+        return 0;
+    if (store_get_copy(store, standing->id.text, &copy, err) < 0)
+        return error_pass(err);
+    if (has_vm(status) || (stored_as && !text_equal(stored_as, copy.key)))
+        standing->custody = CUSTODY_NODE;
+    return 0;
+}
+
+static void lose(struct standing *standing, const struct report *report)
+{
+    standing_lose(standing);
+    if (*report->node)
+        standing_explain(standing, standing->reason,
+                         "its node no longer has its files; before you delete it, the operator can "
+                         "look for another copy with `berth orphan ls`");
+}
+
 static int write_report(struct store *store, void *context, struct error *err)
 {
     const struct report *report = context;
@@ -69,9 +105,7 @@ static int write_report(struct store *store, void *context, struct error *err)
         return found < 0 ? found : report->status ? FINDING_STRAY : FINDING_NONE;
     if (*report->node &&
         (standing.observed == SANDBOX_DELETED || !text_equal(standing.node.text, report->node)))
-        return is_reserve(&standing, report) ? FINDING_RESERVE
-               : report->status              ? FINDING_LEFTOVER
-                                             : FINDING_NONE;
+        return judge_other_copy(&standing, report);
     if (standing.custody == CUSTODY_BUCKET)
         return FINDING_NONE;
     if (standing.observed == SANDBOX_DELETED)
@@ -85,10 +119,8 @@ static int write_report(struct store *store, void *context, struct error *err)
             standing.revision = -1;
         if (!standing_observe(&standing, report->status))
             return FINDING_NONE;
-        /* Only a database that has gone back in time has missed this. */
-        if (has_vm(report->status))
-            standing.custody = CUSTODY_NODE;
-        if (standing.busy && progress_explain_early(store, &standing, err) < 0)
+        if (review_custody(store, &standing, report->status, err) < 0 ||
+            (standing.busy && progress_explain_early(store, &standing, err) < 0))
             return error_pass(err);
     } else {
         if (!unchanged || standing.revision == INT64_MAX || standing.desired == SANDBOX_DELETED)
@@ -97,7 +129,7 @@ static int write_report(struct store *store, void *context, struct error *err)
         if (standing.custody == CUSTODY_BOTH)
             standing.custody = CUSTODY_BUCKET;
         else
-            standing_lose(&standing);
+            lose(&standing, report);
     }
 
     /* In case renew_secrets could not store them, or a later change overtook it. */
@@ -115,7 +147,13 @@ static void note_stray(struct control *control, const char *sandbox)
 {
     scoped_lock(&control->lock);
 
-    if (!json_object_get(control->strays, sandbox))
+    if (json_object_get(control->strays, sandbox))
+        return;
+    if (control->dialler)
+        log_warning(
+            "the database does not know sandbox %s, so it is left alone; see `berth orphan ls`",
+            sandbox);
+    else
         log_warning("the database does not know sandbox %s, so it is left alone; restore "
                     "control/berth.db, or shut down and remove node/sandboxes/%s",
                     sandbox, sandbox);
@@ -152,7 +190,7 @@ int reports_remove_leftover(struct control *control, const char *node, const cha
     auto_json json_t *arguments = json_pack("{ss ss sI}", "node", node, "sandbox", sandbox,
                                             "if_revision", (json_int_t)revision);
 
-    return node_client_call(control, "sandbox.delete", arguments, NULL, err);
+    return node_client_call(control, "sandbox.discard", arguments, NULL, err);
 }
 
 /* Most reports say what an operation has recorded, or a create is about to, and need no turn at
@@ -206,6 +244,10 @@ static int take_report(const struct member *member, struct report *report, struc
         return call_member(member, "sandbox.suspend", json_pack("{ss}", "sandbox", report->sandbox),
                            err);
     if (finding == FINDING_LEFTOVER)
+        return call_member(
+            member, "sandbox.discard",
+            json_pack("{ss sO*}", "sandbox", report->sandbox, "if_revision", revision), err);
+    if (finding == FINDING_DELETED)
         return call_member(member, "sandbox.delete",
                            json_pack("{ss sO* sb}", "sandbox", report->sandbox, "if_revision",
                                      revision, "force", true),

@@ -14,6 +14,7 @@ int reports_take_status(const struct member *member, const json_t *status, json_
 /* Removes the copies that were kept in case a fetch failed, once it has not. */
 int reports_review_reserves(const struct member *member, struct error *err);
 
-/* Deletes a copy that is no longer the sandbox, unless it has changed since that revision. */
+/* Takes off the node a copy that is no longer the sandbox, unless it has changed since that
+ * revision. If the bucket does not have the same, it becomes an orphan. */
 int reports_remove_leftover(struct control *control, const char *node, const char *sandbox,
                             int64_t revision, struct error *err);

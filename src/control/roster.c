@@ -45,15 +45,49 @@ static int64_t time_unchanged(json_t *before, json_t *now, const char *key, int6
     return clock_steady_ms() - since;
 }
 
+/* 1 if the database has a lower heartbeat than was seen before. It has then missed activity and
+ * longer timeouts, so what it takes for idle may be in use, and must not be deleted for that. */
+static int raise_heartbeat(struct store *store, int64_t seen, int step, int64_t *ret,
+                           struct error *err)
+{
+    if (store_get_heartbeat(store, ret, err) < 0)
+        return error_pass(err);
+
+    bool is_older = *ret < seen;
+    int softened = is_older ? store_soften_idle_policies(store, err) : 0;
+    *ret = (is_older ? seen : *ret) + step;
+    if (softened < 0 || store_put_heartbeat(store, *ret, err) < 0)
+        return error_pass(err);
+    if (is_older)
+        log_warning(
+            "the database is older than the cluster's state; %d sandboxes will be suspended "
+            "in place of being deleted when they time out, and `berth orphan ls` shows what "
+            "the database does not name",
+            softened);
+    return is_older;
+}
+
 struct beat {
     struct uuid self;
     int64_t lease_ms;
+    int64_t heartbeat_seen;
+    bool has_nodes;
+    int64_t heartbeat;
     bool is_new;
+    bool is_rewound;
 };
 
 static int write_beat(struct store *store, void *context, struct error *err)
 {
     struct beat *beat = context;
+    /* It stands still while no node is up, or it could catch up before any has been compared. */
+    int is_older =
+        raise_heartbeat(store, beat->heartbeat_seen, beat->has_nodes, &beat->heartbeat, err);
+
+    if (is_older < 0)
+        return is_older;
+    beat->is_rewound = is_older;
+
     int found = store_beat(store, beat->self.text, err);
 
     if (found != 0)
@@ -72,9 +106,17 @@ static bool is_stranded(struct control *control)
            clock_steady_ms() - control->node_due > control->lease_ms;
 }
 
+static struct beat plan_beat(struct control *control)
+{
+    scoped_lock(&control->lock);
+
+    return (struct beat){control->self, control->lease_ms, control->heartbeat,
+                         json_object_size(control->up_members) > 0};
+}
+
 static int renew_self(struct control *control, struct error *err)
 {
-    struct beat beat = {roster_self(control, NULL), control->lease_ms};
+    struct beat beat = plan_beat(control);
     int64_t began = clock_steady_ms();
 
     if (is_stranded(control))
@@ -86,6 +128,8 @@ static int renew_self(struct control *control, struct error *err)
     if (beat.is_new && *control->self.text)
         log_warning("the other replicas had given this one up; it begins anew");
     control->self = beat.self;
+    control->heartbeat = beat.heartbeat;
+    control->rewinds += beat.is_rewound;
     control->self_until = began + control->lease_ms / REPLICA_LEASE_SHARE;
     return 0;
 }
@@ -297,8 +341,11 @@ static int write_greeting(struct store *store, void *context, struct error *err)
     const char *id = json_get_text(greeting->info, "node", "");
     int64_t until = json_get_integer(greeting->info, "until_ms", 0);
     int64_t now = json_get_integer(greeting->info, "clock_ms", 0);
+    int64_t heartbeat;
 
-    if (store_add_node(store, id, json_get_text(greeting->info, "name", ""),
+    if (raise_heartbeat(store, json_get_integer(greeting->info, "heartbeat", 0), 0, &heartbeat,
+                        err) < 0 ||
+        store_add_node(store, id, json_get_text(greeting->info, "name", ""),
                        now > 0 && until > now ? until - now : 0, err) < 0 ||
         read_node(store, id, greeting->node, err) < 0 ||
         (greeting->node->status == NODE_LOST &&

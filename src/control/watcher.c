@@ -58,6 +58,7 @@ static int beat(struct member *member, int fd, struct error *err)
         return error_pass(err);
     pthread_mutex_lock(&control->lock);
     int64_t offset = json_get_integer(member->info, "clock_ms", 0) - member->heard_at;
+    json_object_set_new(grant, "heartbeat", json_integer(control->heartbeat));
     pthread_mutex_unlock(&control->lock);
 
     if (until)
@@ -87,7 +88,7 @@ static int greet(struct member *member, struct node_row *ret, struct error *err)
 }
 
 /* A report that cannot be stored is fetched again, with the full list. */
-static void follow(struct member *member, int fd, int heart, struct error *err)
+static void follow(struct member *member, int fd, int heart, uint64_t rewinds, struct error *err)
 {
     struct control *control = member->control;
     int interval_ms = heart < 0 ? FOREVER : (int)control->lease_ms / BEATS_IN_A_LEASE;
@@ -96,6 +97,10 @@ static void follow(struct member *member, int fd, int heart, struct error *err)
          wait_for_input(control, fd, deadline_left(due));) {
         auto_json json_t *status = NULL;
 
+        if (control->rewinds != rewinds) {
+            (void)error_say(err, ESTALE, "the database has gone back in time");
+            return;
+        }
         if (!deadline_left(due)) {
             if (beat(member, heart, err) < 0 || reports_review_reserves(member, err) < 0)
                 return;
@@ -111,6 +116,7 @@ static void follow(struct member *member, int fd, int heart, struct error *err)
 static bool watch_once(struct member *member, int fd, struct error *err)
 {
     struct control *control = member->control;
+    uint64_t rewinds = control->rewinds;
     struct node_row greeted;
     auto_fd int heart = control->dialler ? greet(member, &greeted, err) : -1;
 
@@ -119,7 +125,7 @@ static bool watch_once(struct member *member, int fd, struct error *err)
          (roster_admit(control, &greeted, err) < 0 || beat(member, heart, err) < 0)))
         return false;
     member_set_up(member, true);
-    follow(member, fd, heart, err);
+    follow(member, fd, heart, rewinds, err);
     member_set_up(member, false);
     return true;
 }

@@ -23,6 +23,7 @@ extern const struct call_handler watcher_calls[];
 extern const struct call_handler shared_collect_calls[];
 extern const struct call_handler shared_sandbox_calls[];
 extern const struct call_handler shared_snapshot_calls[];
+extern const struct call_handler orphan_calls[];
 
 /* Removes what nothing needs. A failure is left for the next node.collect. */
 void collect_now(const struct node *node);

@@ -7,6 +7,7 @@
 #include "image/catalog.h"
 #include "node/calls.h"
 #include "node/machine.h"
+#include "node/orphans.h"
 #include "node/pins.h"
 #include "node/sealer.h"
 #include "node/shared.h"
@@ -129,7 +130,10 @@ static int find_garbage(const struct node *node, json_t *garbage, struct error *
     add_outdated_bases(node, needed, garbage);
     if (add_documents(dir, SNAPSHOTS_FOLDER, SNAPSHOT_MANIFEST, needed, err) < 0 ||
         add_documents(dir, SANDBOXES_FOLDER, SANDBOX_RECORD, needed, err) < 0 ||
-        add_documents(dir, SANDBOXES_FOLDER, SANDBOX_SAVED "/" SNAPSHOT_MANIFEST, needed, err) < 0)
+        add_documents(dir, SANDBOXES_FOLDER, SANDBOX_SAVED "/" SNAPSHOT_MANIFEST, needed, err) <
+            0 ||
+        add_documents(dir, ORPHANS_FOLDER, SANDBOX_RECORD, needed, err) < 0 ||
+        add_documents(dir, ORPHANS_FOLDER, SANDBOX_SAVED "/" SNAPSHOT_MANIFEST, needed, err) < 0)
         return error_pass(err);
     add_unneeded(dir, "assets", needed, garbage);
     add_unneeded(dir, "engines", needed, garbage);

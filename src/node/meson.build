@@ -7,7 +7,8 @@ node_dep = declare_dependency(
     'pressure.c', 'query.c', 'review.c', 'sandbox.c', 'settle.c', 'slot.c', 'snapshots.c', 'storage.c',
     'mirror.c', 'publish.c', 'shared.c', 'shared_catalog.c', 'shared_collect.c',
     'shared_sandboxes.c', 'shared_snapshots.c', 'shelf.c',
-    'pins.c', 'request_check.c', 'sealer.c',
+    'pins.c', 'request_check.c', 'sealer.c', 'bucket_mark.c',
+    'heartbeat.c', 'orphan_calls.c', 'orphans.c', 'stored_copy.c',
     'identity.c', 'inspection.c', 'lease.c', 'staging.c', 'vault.c', 'volumes.c', 'watchers.c',
     dependencies: node_dependencies),
   dependencies: node_dependencies)

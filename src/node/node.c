@@ -8,12 +8,14 @@
 #include "base/log.h"
 #include "base/program.h"
 #include "node/base.h"
+#include "node/bucket_mark.h"
 #include "node/calls.h"
 #include "node/engine.h"
 #include "node/identity.h"
 #include "node/lease.h"
 #include "node/machine.h"
 #include "node/mirror.h"
+#include "node/orphans.h"
 #include "node/pins.h"
 #include "node/pool.h"
 #include "node/pressure.h"
@@ -50,6 +52,7 @@ static void serve_request(int fd, json_t *request)
         {shared_sandbox_calls},
         {shared_snapshot_calls},
         {watcher_calls},
+        {orphan_calls},
     };
     static const struct call_handler forwarded = {"", forward_call};
     const struct call_handler *handler = NULL;
@@ -118,18 +121,31 @@ int node_try(int home, const struct config *config, const json_t *engine, struct
 int node_bucket_is_set_up(const struct config *config, struct error *err)
 {
     static const char *const keys[] = {CATALOG_PREFIX KERNEL_ENTRY, CATALOG_PREFIX BASE_ENTRY};
+    auto_json json_t *mark = NULL;
 
     /* It stays open, since credentials can be taken from the environment only once. */
-    if (bucket_open(config, &the_node.bucket, err) < 0)
+    the_node = (struct node){config, .dir = -1};
+    if (shared_open(&the_node, err) < 0)
+        return error_pass(err);
+
+    struct visit visit = {the_node.bucket};
+    if (bucket_mark_join(&the_node, &visit, &mark, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        struct visit visit = {the_node.bucket};
         auto_json json_t *entry = NULL;
 
         if (bucket_get_json(&visit, keys[i], ENTRY_FORMAT, &entry, err) < 0)
             return err->code == ENOENT ? 0 : error_pass(err);
     }
     return 1;
+}
+
+int node_encrypt_bucket(int home, const struct config *config, bool trusts_bucket,
+                        struct error *err)
+{
+    if (open_node(home, config, &the_node, err) < 0)
+        return error_pass(err);
+    return bucket_mark_migrate(&the_node, trusts_bucket, err);
 }
 
 int node_publish(int home, const struct config *config, enum publishing what, struct error *err)
@@ -156,6 +172,7 @@ int node_run(int home, const struct config *config, bool is_leased, int listener
         return error_pass(err);
     settle_all(node);
     staging_clear(node);
+    orphans_upload_later(node);
     if (pressure_start(node, err) < 0 || pool_start(node, err) < 0 || sealer_start(node, err) < 0)
         return error_pass(err);
     int result = io_write_all(ready_fd, bytes_of("", 1), FOREVER);

@@ -26,3 +26,7 @@ int node_publish(int home, const struct config *config, enum publishing what, st
 
 /* 1 if the bucket has a kernel and the base template, 0 if it lacks either. */
 int node_bucket_is_set_up(const struct config *config, struct error *err);
+
+/* As bucket_mark_migrate. The home must have a bucket, and no server. */
+int node_encrypt_bucket(int home, const struct config *config, bool trusts_bucket,
+                        struct error *err);

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "image/catalog.h"
+#include "node/bucket_mark.h"
 #include "node/calls.h"
 #include "node/mirror.h"
 #include "node/shelf.h"
@@ -154,7 +155,7 @@ int publish_alone(const struct node *node, enum publishing what, struct error *e
     auto_json json_t *mark = NULL, *published = NULL;
     struct visit visit;
 
-    if (shared_visit(node, NULL, &visit, err) < 0 || shared_join(node, &visit, &mark, err) < 0)
+    if (shared_visit(node, NULL, &visit, err) < 0 || bucket_mark_join(node, &visit, &mark, err) < 0)
         return error_pass(err);
     if (what == PUBLISH_ALL)
         return publish_home(node, &visit, &published, err);

@@ -5,6 +5,7 @@
 #include "node/calls.h"
 #include "node/capacity.h"
 #include "node/engine.h"
+#include "node/heartbeat.h"
 #include "node/lease.h"
 #include "node/pool.h"
 #include "node/shared.h"
@@ -57,7 +58,12 @@ static int take_leases(void *node, struct call *call, struct error *err)
     do {
         auto_json json_t *info = lease_extend(grant, err) < 0 ? NULL : describe(node);
 
-        if (!info || channel_reply(call->fd, info, err) < 0)
+        if (!info)
+            return error_pass(err);
+        json_object_set_new(
+            info, "heartbeat",
+            json_integer(heartbeat_raise(node, json_get_integer(grant, "heartbeat", 0))));
+        if (channel_reply(call->fd, info, err) < 0)
             return error_pass(err);
         json_decref(take_pointer(grant));
     } while (channel_receive_json(call->fd, &grant, FOREVER, err) >= 0);
@@ -69,6 +75,7 @@ static int watch_sandboxes(void *context, struct call *call, struct error *err)
     int64_t revision = 0;
 
     call->result = json_pack("{s:o}", "sandboxes", sandbox_changes_since(&revision, 0));
+    shared_add_stored_keys(context, json_object_get(call->result, "sandboxes"));
     if (call_reply(call, err) < 0)
         return error_pass(err);
     while (io_wait(call->fd, POLLIN, deadline_after(0)) == -ETIMEDOUT) {

@@ -1,120 +1,62 @@
-/* Joining a bucket. Its first node writes bucket.json, {format, proof}, where proof is sealed with
- * the secret key. A node keeps {format, bucket, proof} in ORIGIN, to start while the bucket is
- * away.
- */
+/* Joining a bucket. */
 #include "node/shared.h"
 
 #include <poll.h>
 
 #include "base/log.h"
+#include "node/bucket_mark.h"
 #include "node/mirror.h"
+#include "node/orphans.h"
 #include "node/publish.h"
 #include "node/shelf.h"
+#include "node/stored_copy.h"
 #include "node/vault.h"
 #include "vmm/vmm.h"
-
-#define MARK "bucket.json"
-#define MARK_FORMAT 1
-/* No project has such a name. */
-#define PROOF_OWNER "/bucket"
-#define ORIGIN "origin.json"
 
 int shared_open(struct node *node, struct error *err)
 {
     const struct config *config = node->config;
+    auto_buffer struct buffer key = {0};
 
     node->catalog = node->dir;
     if (config->bucket && !config->secret_key)
         return error_say(err, EINVAL,
                          "a bucket needs secret-key: a file that is the same on all nodes, such as "
                          "a copy of node/secret.key or the output of `openssl rand -base64 32`");
-    if (config->secret_key && vault_check_key(node, err) < 0)
+    if (config->secret_key && vault_read_key(node, &key, err) < 0)
         return error_pass(err);
-    return config->bucket && !node->bucket ? bucket_open(config, &node->bucket, err) : 0;
+    return config->bucket && !node->bucket ? bucket_open(config, key.ptr, &node->bucket, err) : 0;
 }
 
-static int check_proof(const struct node *node, const json_t *mark, struct error *err)
-{
-    auto_json json_t *opened = NULL;
-
-    if (vault_unseal(node, PROOF_OWNER, json_get_text(mark, "proof", ""), &opened, err) < 0)
-        return error_say(err, EKEYREJECTED,
-                         "secret-key %s is not the key that the bucket was begun with; give every "
-                         "node the same file",
-                         node->config->secret_key);
-    return 0;
-}
-
-static int begin_bucket(const struct node *node, const struct visit *visit, struct error *err)
-{
-    auto_json json_t *nothing = json_object();
-    json_t *proof = NULL;
-
-    if (vault_seal(node, PROOF_OWNER, nothing, &proof, err) < 0)
-        return error_pass(err);
-    auto_json json_t *mark = json_pack("{si so}", "format", MARK_FORMAT, "proof", proof);
-    return bucket_put_new_json(visit, MARK, mark, err) < 0 && err->code != EEXIST ? error_pass(err)
-                                                                                  : 0;
-}
-
-int shared_join(const struct node *node, const struct visit *visit, json_t **ret_mark,
-                struct error *err)
-{
-    auto_json json_t *mark = NULL;
-
-    if (bucket_get_json(visit, MARK, MARK_FORMAT, &mark, err) < 0 &&
-        (err->code != ENOENT || begin_bucket(node, visit, err) < 0 ||
-         bucket_get_json(visit, MARK, MARK_FORMAT, &mark, err) < 0))
-        return error_pass(err);
-    if (check_proof(node, mark, err) < 0)
-        return error_pass(err);
-    if (bucket_put_new_json(visit, MARK, mark, err) >= 0)
-        return error_say(err, ENOTSUP,
-                         "the bucket's server ignores If-None-Match on a PUT, so nodes could not "
-                         "agree on a certificate authority; upgrade it");
-    if (err->code != EEXIST)
-        return error_pass(err);
-    *ret_mark = take_pointer(mark);
-    return 0;
-}
-
-static int catch_up(const struct node *node, bool is_known, json_t **ret_origin, struct error *err)
+static int catch_up(const struct node *node, bool is_known, struct error *err)
 {
     struct visit visit = {node->bucket, .is_hurried = is_known};
     auto_json json_t *mark = NULL;
 
-    if (shared_join(node, &visit, &mark, err) < 0 || publish_first(node, err) < 0 ||
+    if (bucket_mark_join(node, &visit, &mark, err) < 0 || publish_first(node, err) < 0 ||
         mirror_refresh(node, 0, false, err) < 0)
         return error_pass(err);
-    json_object_set(mark, "bucket", node->config->bucket);
-    if (!json_equal(mark, *ret_origin) &&
-        json_write_file(node->catalog, ORIGIN, mark, SURVIVES_POWER_CUT, err) < 0)
-        return error_pass(err);
-    json_decref(*ret_origin);
-    *ret_origin = take_pointer(mark);
-    return 0;
+    return bucket_mark_remember(node, mark, err);
 }
 
 int shared_start(struct node *node, struct error *err)
 {
-    auto_json json_t *origin = NULL;
-
     if (!node->bucket)
         return 0;
     node->catalog = mirror_open(node, err);
-    if (node->catalog < 0 ||
-        json_read_file(node->catalog, ORIGIN, MARK_FORMAT, &origin, err) == -EPROTONOSUPPORT)
+    if (node->catalog < 0)
         return error_pass(err);
 
     /* Running sandboxes wait for the node, so one that knows its bucket does not wait for that. */
-    bool is_known = json_equal(json_object_get(origin, "bucket"), node->config->bucket);
-    if (catch_up(node, is_known, &origin, err) < 0) {
-        if (!text_equal(err->reason, "bucket_unavailable") || !is_known ||
-            check_proof(node, origin, err) < 0)
+    auto_free char *known = bucket_mark_recall(node);
+    if (catch_up(node, known != NULL, err) < 0) {
+        if (!text_equal(err->reason, "bucket_unavailable") || !known)
             return error_pass(err);
         log_warning("%s; going on with the templates that this node knows", err->text);
     }
-    node->bucket_mark = text_copy(json_get_text(origin, "proof", ""));
+    node->bucket_mark = bucket_mark_recall(node);
+    if (!node->bucket_mark)
+        return error_say(err, EIO, "node/" MIRROR_FOLDER " cannot be read; remove it");
 
     /* A restart is no reason to evict. */
     auto_json json_t *entries = mirror_entries();
@@ -125,12 +67,27 @@ int shared_start(struct node *node, struct error *err)
     return 0;
 }
 
+void shared_add_stored_keys(const struct node *node, json_t *statuses)
+{
+    struct error ignored;
+
+    for (size_t i = 0; node->bucket && i < json_array_size(statuses); i++) {
+        json_t *status = json_array_get(statuses, i);
+        auto_fd int dir =
+            folder_open(node->sandboxes_dir, json_get_text(status, "sandbox", ""), &ignored);
+        auto_free char *key = stored_copy_key(dir, true);
+
+        json_object_set_new(status, "stored_as", json_string(key));
+    }
+}
+
 void shared_describe(const struct node *node, const json_t *engine, json_t *info)
 {
     if (!node->bucket)
         return;
 
     auto_json json_t *entries = mirror_entries(), *seen = json_object();
+    auto_json json_t *orphans = orphans_list(node);
     json_t *digests = json_array(), *entry;
     const char *path;
 
@@ -142,8 +99,10 @@ void shared_describe(const struct node *node, const json_t *engine, json_t *info
             json_array_append_new(digests, json_string(digest));
         }
     }
-    json_object_update_new(info, json_pack("{so so so}", "templates", digests, "host",
-                                           vmm_host(engine), "host_class", vmm_host_class(engine)));
+    json_object_update_new(info, json_pack("{sI so so so}", "orphans",
+                                           (json_int_t)json_array_size(orphans), "templates",
+                                           digests, "host", vmm_host(engine), "host_class",
+                                           vmm_host_class(engine)));
 }
 
 static bool caller_has_left(void *call)

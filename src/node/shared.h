@@ -10,7 +10,9 @@ int shared_open(struct node *node, struct error *err);
  * template, and points node->catalog at the mirror. */
 int shared_start(struct node *node, struct error *err);
 
-/* Adds templates, host and host_class. */
+/* Adds to each status "stored_as": the key under which the bucket has that state, or "". */
+void shared_add_stored_keys(const struct node *node, json_t *statuses);
+/* Adds templates, host, host_class and the number of orphans. */
 void shared_describe(const struct node *node, const json_t *engine, json_t *info);
 
 #define TEMPLATE_AGE_MS 2000

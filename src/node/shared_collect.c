@@ -1,4 +1,6 @@
-/* bucket.collect. bucket/parcel.h says why it is safe beside uploads, and beside itself. */
+/* bucket.collect and bucket.list_unnamed. bucket/parcel.h says why a collection is safe beside
+ * uploads, and beside itself. */
+#include "base/log.h"
 #include "base/uuid.h"
 #include "node/calls.h"
 #include "node/mirror.h"
@@ -11,8 +13,8 @@ struct collection {
     struct visit visit;
     int64_t older_than_ms;
     json_t *listed; /* a set of keys and of snapshots' names */
-    json_t *gone; /* the only names that may lose their last copy; NULL for all that are unlisted */
-    json_t *spared; /* the names that keep a copy for that reason alone */
+    json_t *gone;   /* the only whole copies that may go; NULL for all that are unlisted */
+    json_t *spared; /* the keys of those that stay for that reason alone */
     int64_t freed;
 };
 
@@ -24,12 +26,12 @@ static bool is_safe(const json_t *copy)
     return parcel_is_whole(copy) && !parcel_is_doomed(copy);
 }
 
-/* Of a name that is needed or not gone, the newest safe copy stays, or else every whole one.
- * So do all whole ones of a name that is neither gone nor in the lists. */
+/* Of a name that is needed, the newest safe copy stays, or else every whole one. Any other whole
+ * copy stays until it is among the gone. */
 static int add_unneeded(struct collection *collection, const char *prefix, const json_t *needed,
                         const json_t *gone, json_t *garbage, struct error *err)
 {
-    auto_json json_t *copies = NULL, *best = json_object(), *known = json_object();
+    auto_json json_t *copies = NULL, *best = json_object();
     const char *key;
     json_t *copy;
 
@@ -40,8 +42,6 @@ static int add_unneeded(struct collection *collection, const char *prefix, const
 
         if (is_safe(copy) && strcmp(key, json_get_text(best, name, "")) > 0)
             json_object_set_new(best, name, json_string(key));
-        if (json_object_get(needed, key) || json_object_get(needed, name))
-            json_object_set(known, name, json_true());
     }
     json_object_foreach (copies, key, copy) {
         const char *name = json_get_text(copy, "name", "");
@@ -50,9 +50,9 @@ static int add_unneeded(struct collection *collection, const char *prefix, const
         if (json_object_get(needed, key) || (is_last && json_object_get(needed, name)) ||
             json_get_integer(copy, "age_ms", 0) < collection->older_than_ms)
             continue;
-        if ((json_object_get(known, name) ? is_last : parcel_is_whole(copy)) && gone &&
-            !json_object_get(gone, name))
-            json_object_set(collection->spared, name, json_true());
+        if (gone && parcel_is_whole(copy) && !json_object_get(needed, name) &&
+            !json_object_get(gone, key))
+            json_object_set(collection->spared, key, json_true());
         else
             json_object_set(garbage, key, copy);
     }
@@ -146,36 +146,6 @@ static int expire_releases(struct collection *collection, struct error *err)
     return 0;
 }
 
-/* Not every server says when an upload began, but the copy's id does. */
-static int64_t age_of_id(const char *key)
-{
-    const char *id = key + strlen(key) - UUID_LENGTH;
-    int64_t made_ms = strtoll(id, NULL, 16) << 16 | strtoll(strchr(id, '-') + 1, NULL, 16);
-
-    return made_ms < clock_wall_ms() ? clock_wall_ms() - made_ms : 0;
-}
-
-static int abort_uploads(struct collection *collection, struct error *err)
-{
-    auto_json json_t *uploads = NULL;
-    json_t *upload;
-    size_t i;
-
-    if (bucket_list_uploads(&collection->visit, &uploads, err) < 0)
-        return error_pass(err);
-    json_array_foreach (uploads, i, upload) {
-        const char *object = json_get_text(upload, "key", "");
-        const char *id = json_get_text(upload, "upload", "");
-        auto_free char *key = bytes_to_text(bytes_of(object, strcspn(object, ".")));
-
-        if (*id && parcel_is_key(key) && text_equal(object + strlen(key), PARCEL_DATA) &&
-            json_get_integer(upload, "age_ms", age_of_id(key)) >= collection->older_than_ms &&
-            bucket_abort_upload(&collection->visit, object, id, err) < 0)
-            return error_pass(err);
-    }
-    return 0;
-}
-
 /* A list that is missing or misspelt must not be taken for an empty one. */
 static bool read_lists(const json_t *request, json_t *listed)
 {
@@ -212,15 +182,47 @@ static int collect(void *node, struct call *call, struct error *err)
     if (collection.older_than_ms < 0 || !read_lists(call->request, listed))
         return error_say(err, EINVAL,
                          "the call needs older_than_ms, and lists of keys and of snapshots");
-    if (abort_uploads(&collection, err) < 0 || expire_releases(&collection, err) < 0 ||
-        sweep(&collection, find_unlisted, err) < 0 || sweep(&collection, find_unpinned, err) < 0)
+    /* Some credentials may not list uploads, and the rest does not depend on this. */
+    if (parcel_abort_uploads(&collection.visit, collection.older_than_ms, err) < 0)
+        log_warning("unfinished uploads stay in the bucket: %s", err->text);
+    if (expire_releases(&collection, err) < 0 || sweep(&collection, find_unlisted, err) < 0 ||
+        sweep(&collection, find_unpinned, err) < 0)
         return error_pass(err);
     call->result =
         json_pack("{sI sO}", "freed_bytes", (json_int_t)collection.freed, "spared", spared);
     return 0;
 }
 
+static int list_unnamed(void *node, struct call *call, struct error *err)
+{
+    static const char *const folders[] = {SANDBOXES_FOLDER "/", SNAPSHOTS_FOLDER "/"};
+    auto_json json_t *listed = json_object(), *sizes = json_object();
+    struct visit visit;
+    const char *key;
+    json_t *copy;
+
+    if (shared_visit(node, call, &visit, err) < 0)
+        return error_pass(err);
+    if (!read_lists(call->request, listed))
+        return error_say(err, EINVAL, "the call needs lists of keys and of snapshots");
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        auto_json json_t *copies = NULL;
+
+        if (parcel_survey(&visit, folders[i], &copies, err) < 0)
+            return error_pass(err);
+        json_object_foreach (copies, key, copy) {
+            if (parcel_is_whole(copy) && !json_object_get(listed, key) &&
+                !json_object_get(listed, json_get_text(copy, "name", "")))
+                json_object_set_new(sizes, key,
+                                    json_integer(parcel_object_size(copy, PARCEL_DATA)));
+        }
+    }
+    call->result = json_pack("{sO}", "parcels", sizes);
+    return 0;
+}
+
 const struct call_handler shared_collect_calls[] = {
     {"bucket.collect", collect},
+    {"bucket.list_unnamed", list_unnamed},
     {NULL},
 };

@@ -3,21 +3,15 @@
 #include <stdio.h>
 
 #include "node/calls.h"
-#include "node/capacity.h"
 #include "node/mirror.h"
+#include "node/orphans.h"
 #include "node/settle.h"
 #include "node/shared.h"
 #include "node/shelf.h"
 #include "node/slot.h"
-#include "snapshot/seal.h"
+#include "node/stored_copy.h"
 #include "snapshot/snapshot.h"
 #include "vmm/vmm.h"
-
-/* {format, key, stamps}: the folder is what the bucket has under key, while the stamps hold. */
-#define TWIN "stored.json"
-#define TWIN_FORMAT 1
-#define CONTENT "content"
-#define SAVED_MANIFEST SANDBOX_SAVED "/" SNAPSHOT_MANIFEST
 
 struct transfer {
     struct uuid sandbox;
@@ -59,7 +53,7 @@ void shared_notice_call(const struct node *node, const json_t *request)
 {
     static const char *const changes[] = {"sandbox.delete", "sandbox.wake",     "sandbox.start",
                                           "sandbox.stop",   "sandbox.rollback", "sandbox.create",
-                                          "sandbox.fetch"};
+                                          "sandbox.fetch",  "sandbox.discard"};
     const char *name = node->bucket ? json_get_text(request, "call", NULL) : NULL;
     struct transfer *transfer;
     struct uuid id;
@@ -79,49 +73,12 @@ void shared_notice_call(const struct node *node, const json_t *request)
     }
 }
 
-/* A run, a stop and a rollback each write or remove one of these. */
-static json_t *describe_twin(int dir, const char *key)
+static bool is_stored_as(const struct sandbox *sandbox, const char *key)
 {
-    static const char *const names[] = {SAVED_MANIFEST, SANDBOX_ENDED, SANDBOX_DISK};
-    json_t *stamps = json_object();
-
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        seal_add_stamp(dir, names[i], stamps);
-    return json_pack("{si ss so}", "format", TWIN_FORMAT, "key", key, "stamps", stamps);
-}
-
-/* Without the note, a fetch only does its work again. */
-static void note_twin(const struct sandbox *sandbox, const char *key)
-{
-    auto_json json_t *twin = describe_twin(sandbox->dir, key);
-    struct error ignored;
-
-    (void)json_write_file(sandbox->dir, TWIN, twin, SURVIVES_POWER_CUT, &ignored);
-}
-
-static bool is_twin(const struct sandbox *sandbox, const char *key)
-{
-    auto_json json_t *found = describe_twin(sandbox->dir, key), *noted = NULL;
-    struct error ignored;
+    auto_free char *noted = stored_copy_key(sandbox->dir, true);
 
     return sandbox->state != STATE_ABSENT && !sandbox_is_live(sandbox) &&
-           file_exists(sandbox->dir, SANDBOX_RECORD) &&
-           json_read_file(sandbox->dir, TWIN, TWIN_FORMAT, &noted, &ignored) >= 0 &&
-           json_equal(found, noted);
-}
-
-/* What means something only on this host, or only during a call. */
-static bool is_left_out(const char *path)
-{
-    static const char *const names[] = {SANDBOX_DRAFT, SANDBOX_SPENT, SANDBOX_PAUSED, KEEPER_LOCK,
-                                        TWIN};
-
-    for (size_t i = 0; *path && i < COUNT_OF(names); i++) {
-        if (text_equal(path + 1, names[i]))
-            return true;
-    }
-    return text_equal(strrchr(path, '.'), ".draft") ||
-           (text_starts_with(path, "/vm/") && !text_starts_with(path, "/vm/console.log"));
+           file_exists(sandbox->dir, SANDBOX_RECORD) && text_equal(noted, key);
 }
 
 static int64_t revision_of(struct sandbox *sandbox)
@@ -131,7 +88,7 @@ static int64_t revision_of(struct sandbox *sandbox)
     return json_get_integer(status, "revision", 0);
 }
 
-/* Gives {revision, project, pins, host_class?}. */
+/* Gives {revision, project, previous, pins, host_class?}. */
 static int size_up(const struct node *node, const json_t *request, json_t **ret, struct error *err)
 {
     auto_sandbox struct sandbox *sandbox = NULL;
@@ -153,8 +110,9 @@ static int size_up(const struct node *node, const json_t *request, json_t **ret,
     json_t *saved = json_object_get(manifest, "machine");
     auto_json json_t *machines =
         json_pack("{sO* sO*}", "record", sandbox_machine(sandbox), "saved", saved);
-    *ret = json_pack("{sI ss so so*}", "revision", (json_int_t)revision_of(sandbox), "project",
-                     json_get_text(sandbox->record, "project", ""), "pins",
+    auto_free char *previous = stored_copy_key(sandbox->dir, false);
+    *ret = json_pack("{sI ss ss so so*}", "revision", (json_int_t)revision_of(sandbox), "previous",
+                     previous, "project", json_get_text(sandbox->record, "project", ""), "pins",
                      shelf_pins_of(node, machines), "host_class",
                      saved ? vmm_host_class(json_object_get(saved, "engine")) : NULL);
     return 0;
@@ -171,7 +129,7 @@ static int check_unchanged(const struct node *node, struct transfer *transfer, c
         if (revision_of(sandbox) == json_get_integer(plan, "revision", -1) &&
             !transfer->is_canceled) {
             if (stored_as)
-                note_twin(sandbox, stored_as);
+                stored_copy_note(sandbox->dir, stored_as);
             return 0;
         }
     }
@@ -182,7 +140,8 @@ static int check_unchanged(const struct node *node, struct transfer *transfer, c
 static int upload(const struct node *node, struct transfer *transfer, const json_t *plan,
                   const char *key, json_t **ret_head, struct error *err)
 {
-    struct archive_source source = {node->sandboxes_dir, transfer->sandbox.text, is_left_out};
+    struct archive_source source = {node->sandboxes_dir, transfer->sandbox.text,
+                                    stored_copy_leaves_out};
     const struct visit *visit = &transfer->visit;
     const json_t *pins = json_object_get(plan, "pins");
     auto_json json_t *authority = NULL;
@@ -205,15 +164,17 @@ static int store(const struct node *node, struct transfer *transfer, struct call
 
     if (size_up(node, call->request, &plan, err) < 0)
         return error_pass(err);
-    if (upload(node, transfer, plan, key, &head, err) < 0) {
-        parcel_abandon(&transfer->visit, key);
+    if (upload(node, transfer, plan, key, &head, err) < 0 ||
+        check_unchanged(node, transfer, plan, key, err) < 0) {
+        /* Nobody has heard of the key, so even a whole copy can go. */
+        (void)parcel_delete(&(struct visit){node->bucket, .is_hurried = true}, key,
+                            &(struct error){0});
         return error_pass(err);
     }
-    if (check_unchanged(node, transfer, plan, key, err) < 0)
-        return error_pass(err);
-    call->result = json_pack("{ss sO sO sO*}", "key", key, "bytes", json_object_get(head, "bytes"),
-                             "revision", json_object_get(plan, "revision"), "host_class",
-                             json_object_get(plan, "host_class"));
+    call->result = json_pack(
+        "{ss sO sO sO sO*}", "key", key, "bytes", json_object_get(head, "bytes"), "previous",
+        json_object_get(plan, "previous"), "revision", json_object_get(plan, "revision"),
+        "host_class", json_object_get(plan, "host_class"));
     return 0;
 }
 
@@ -228,8 +189,8 @@ static int store_sandbox(void *node, struct call *call, struct error *err)
     return result;
 }
 
-static int make_from_state(const struct node *node, const struct visit *visit, const char *key,
-                           int scratch, struct error *err)
+int shared_download_sandbox(const struct node *node, const struct visit *visit, const char *key,
+                            int scratch, struct error *err)
 {
     auto_json json_t *head = NULL, *record = NULL;
 
@@ -239,12 +200,13 @@ static int make_from_state(const struct node *node, const struct visit *visit, c
                    : error_pass(err);
     /* The mirror gets the authority that its guest trusts. */
     if (mirror_refresh(node, 0, false, err) < 0 ||
-        parcel_download(visit, key, head, scratch, CONTENT, err) < 0 ||
-        json_read_file(scratch, CONTENT "/" SANDBOX_RECORD, RECORD_FORMAT, &record, err) < 0 ||
+        parcel_download(visit, key, head, scratch, DOWNLOAD_NAME, err) < 0 ||
+        json_read_file(scratch, DOWNLOAD_NAME "/" SANDBOX_RECORD, RECORD_FORMAT, &record, err) <
+            0 ||
         shelf_fetch(node, visit, json_object_get(head, "pins"), err) < 0)
         return error_pass(err);
-    return file_exists(scratch, CONTENT "/" SANDBOX_SAVED)
-               ? snapshot_restamp(scratch, CONTENT "/" SANDBOX_SAVED, err)
+    return file_exists(scratch, DOWNLOAD_NAME "/" SANDBOX_SAVED)
+               ? snapshot_restamp(scratch, DOWNLOAD_NAME "/" SANDBOX_SAVED, err)
                : 0;
 }
 
@@ -252,7 +214,7 @@ static int make_from_snapshot(const struct node *node, const struct visit *visit
                               const json_t *request, const char *path, int scratch,
                               struct error *err)
 {
-    auto_fd int dir = folder_make(scratch, CONTENT, 0700, err);
+    auto_fd int dir = folder_make(scratch, DOWNLOAD_NAME, 0700, err);
     struct sandbox stand_in = {.node = node, .dir = dir};
     auto_json json_t *manifest = NULL;
 
@@ -270,17 +232,9 @@ static int replace(struct sandbox *sandbox, int scratch, struct error *err)
 {
     int sandboxes = sandbox->node->sandboxes_dir;
 
-    if (sandbox->dir >= 0) {
-        if (tree_remove(sandbox->dir, SANDBOX_RECORD, err) < 0)
-            return error_pass(err);
-        keeper_dismiss(sandbox->dir, &sandbox->keeper);
-    }
-    capacity_release(sandbox);
-    sandbox_publish(sandbox, STATE_ABSENT, "", "");
-    close_fd(&sandbox->dir);
-    if (tree_remove(sandboxes, sandbox->id.text, err) < 0)
+    if (orphans_discard(sandbox, err) < 0)
         return error_pass(err);
-    if (renameat(scratch, CONTENT, sandboxes, sandbox->id.text) < 0)
+    if (renameat(scratch, DOWNLOAD_NAME, sandboxes, sandbox->id.text) < 0)
         return error_set(err, errno, "create the sandbox's folder");
     sandbox->dir = folder_open(sandboxes, sandbox->id.text, err);
     if (sandbox->dir < 0)
@@ -316,15 +270,15 @@ static int fetch(const struct node *node, struct transfer *transfer, struct call
         return error_pass(err);
 
     auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, &transfer->sandbox);
-    if (!is_twin(sandbox, source)) {
+    if (!is_stored_as(sandbox, source)) {
         if (slot_make(node, scratch, err) < 0 ||
             (parcel_is_key(source)
-                 ? make_from_state(node, &transfer->visit, source, scratch->dir, err)
+                 ? shared_download_sandbox(node, &transfer->visit, source, scratch->dir, err)
                  : make_from_snapshot(node, &transfer->visit, call->request, source, scratch->dir,
                                       err)) < 0 ||
             visit_check(&transfer->visit, err) < 0 || replace(sandbox, scratch->dir, err) < 0)
             return error_pass(err);
-        note_twin(sandbox, source);
+        stored_copy_note(sandbox->dir, source);
     }
     call->result = sandbox_status(sandbox);
     return 0;

@@ -13,7 +13,6 @@
 /* {format, bucket}: that bucket has the snapshot. The file's time is that of the last use. */
 #define STORED "stored.json"
 #define STORED_FORMAT 1
-#define CONTENT "content"
 
 /* Between a use and an eviction. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -54,11 +53,13 @@ static int download_into(const struct node *node, const struct visit *visit, con
                                   strchr(path, '/') + 1);
     /* The mirror gets the authority that its guest trusts. */
     if (mirror_refresh(node, 0, false, err) < 0 ||
-        parcel_download(visit, json_get_text(copy, "key", ""), head, scratch, CONTENT, err) < 0 ||
+        parcel_download(visit, json_get_text(copy, "key", ""), head, scratch, DOWNLOAD_NAME, err) <
+            0 ||
         shelf_fetch(node, visit, json_object_get(head, "pins"), err) < 0 ||
-        snapshot_restamp(scratch, CONTENT, err) < 0 || mark_stored(node, scratch, CONTENT, err) < 0)
+        snapshot_restamp(scratch, DOWNLOAD_NAME, err) < 0 ||
+        mark_stored(node, scratch, DOWNLOAD_NAME, err) < 0)
         return error_pass(err);
-    if (renameat(scratch, CONTENT, node->dir, path) < 0)
+    if (renameat(scratch, DOWNLOAD_NAME, node->dir, path) < 0)
         return error_set(err, errno, "store %s", path);
     return file_sync(snapshots, ".", err);
 }

@@ -10,7 +10,6 @@
 #include "node/slot.h"
 
 #define CANCEL_CHECK_MS 100
-#define CONTENT "content"
 
 struct turn {
     char *name;
@@ -188,11 +187,11 @@ static int download_into(const struct node *node, const struct visit *visit, con
                                    : error_pass(err);
 
     const char *key = json_get_text(copy, "key", "");
-    if (parcel_download(visit, key, head, scratch, CONTENT, err) < 0)
+    if (parcel_download(visit, key, head, scratch, DOWNLOAD_NAME, err) < 0)
         return error_pass(err);
-    if (check_asset(scratch, CONTENT, name, err) < 0)
+    if (check_asset(scratch, DOWNLOAD_NAME, name, err) < 0)
         return bucket_refuse_damaged(key, "it is not what its name says", err);
-    if (renameat2(scratch, CONTENT, node->dir, name, RENAME_NOREPLACE) < 0 && errno != EEXIST)
+    if (renameat2(scratch, DOWNLOAD_NAME, node->dir, name, RENAME_NOREPLACE) < 0 && errno != EEXIST)
         return error_set(err, errno, "store %s", name);
     return file_sync(folder, ".", err);
 }

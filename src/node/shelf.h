@@ -4,12 +4,15 @@
 #include "bucket/parcel.h"
 #include "node/state.h"
 
+/* What is downloaded has this name in a scratch folder, until it is whole. */
+#define DOWNLOAD_NAME "content"
+
 /* What a call needs to work on the bucket; it is canceled when the caller, if any, leaves. The
  * reason for a failure is "no_bucket". */
 int shared_visit(const struct node *node, struct call *call, struct visit *ret, struct error *err);
-/* Checks the secret key against the bucket's mark, which it writes in an empty one. */
-int shared_join(const struct node *node, const struct visit *visit, json_t **ret_mark,
-                struct error *err);
+/* Makes DOWNLOAD_NAME in scratch from a sandbox's state, and fetches what that pins. */
+int shared_download_sandbox(const struct node *node, const struct visit *visit, const char *key,
+                            int scratch, struct error *err);
 /* As shared_need_snapshot, for work that can be canceled. */
 int shared_fetch_snapshot(const struct node *node, const struct visit *visit, const char *path,
                           struct error *err);

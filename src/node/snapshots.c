@@ -74,15 +74,26 @@ static int snapshot_step(struct sandbox *sandbox, const json_t *request, struct 
     return error_pass(err);
 }
 
+/* An older database repeats the call after the sandbox has left, and would delete a snapshot that
+ * it took for failed. */
+static bool was_taken_before(const struct node *node, const char *path, const struct error *failure)
+{
+    return text_equal(failure->reason, "sandbox_not_found") &&
+           shared_need_snapshot(node, path, &(struct error){0}) >= 0 &&
+           file_exists(node->dir, path);
+}
+
 static int create_snapshot(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
     auto_sandbox struct sandbox *sandbox = NULL;
     auto_free char *path = NULL;
 
-    if (snapshot_path(call->request, &path, err) < 0 ||
-        sandbox_acquire_existing(node, call->request, &sandbox, err) < 0 ||
-        snapshot_step(sandbox, call->request, err) < 0)
+    if (snapshot_path(call->request, &path, err) < 0)
+        return error_pass(err);
+    if ((sandbox_acquire_existing(node, call->request, &sandbox, err) < 0 ||
+         snapshot_step(sandbox, call->request, err) < 0) &&
+        !was_taken_before(node, path, err))
         return error_pass(err);
     sealer_add(path);
     call->result = json_pack("{s:I}", "size_bytes", (json_int_t)snapshot_size(node->dir, path));

@@ -83,11 +83,9 @@ static int load_key(const struct node *node, bool may_make, struct buffer *key, 
     return read_key(node->dir, VAULT_KEY_FILE, key, err);
 }
 
-int vault_check_key(const struct node *node, struct error *err)
+int vault_read_key(const struct node *node, struct buffer *key, struct error *err)
 {
-    auto_buffer struct buffer key = {0};
-
-    return load_key(node, false, &key, err);
+    return load_key(node, false, key, err);
 }
 
 bool vault_has_one_key(const struct node *node)

@@ -9,8 +9,8 @@
 #define VAULT_KEY_FILE "secret.key"
 #define AUTHORITIES_FOLDER "authorities"
 
-/* Whether the key can be read. */
-int vault_check_key(const struct node *node, struct error *err);
+/* Appends the 32 bytes of a key that exists. */
+int vault_read_key(const struct node *node, struct buffer *key, struct error *err);
 /* False if the home has a key of its own, and the setting secret-key names another. */
 bool vault_has_one_key(const struct node *node);
 

@@ -48,6 +48,13 @@ int store_has_replica(struct store *store, const char *id, struct error *err);
 /* Unless it has beaten since. Each node is taken to hold a lease of its. */
 int store_remove_replica(struct store *store, const char *id, int64_t beat, struct error *err);
 
+/* The heartbeat counts the beats of all replicas, so only a database that has gone back in time has
+ * a lower one than was seen before. */
+int store_get_heartbeat(struct store *store, int64_t *ret, struct error *err);
+int store_put_heartbeat(struct store *store, int64_t beats, struct error *err);
+/* Makes every idle policy and lease suspend where it would delete. Gives the number changed. */
+int store_soften_idle_policies(struct store *store, struct error *err);
+
 /* A sandbox's state in the bucket. */
 struct bucket_copy {
     char key[COPY_KEY_SIZE];     /* empty if there is none */
@@ -59,6 +66,15 @@ int store_get_copy(struct store *store, const char *sandbox, struct bucket_copy 
                    struct error *err);
 int store_put_copy(struct store *store, const char *sandbox, const struct bucket_copy *copy,
                    struct error *err);
+/* The bucket loses a sandbox's state only once the database says that a later one has replaced it,
+ * or that the sandbox is deleted. That the database does not name a state is no such proof. */
+int store_add_replaced_copy(struct store *store, const char *sandbox, const char *key,
+                            struct error *err);
+int store_is_copy_obsolete(struct store *store, const char *sandbox, const char *key,
+                           struct error *err);
+/* Once the bucket has removed it. */
+int store_remove_replaced_copy(struct store *store, const char *sandbox, const char *key,
+                               struct error *err);
 int store_put_snapshot_copy(struct store *store, const char *snapshot, const char *host_class,
                             struct error *err);
 /* In the transaction that finishes it. */
@@ -79,4 +95,6 @@ int store_survey_node(struct store *store, const char *node, json_t **ret, struc
 int store_measure_node(struct store *store, const char *node, json_t **ret, struct error *err);
 /* Gives the node all that has none, as when a home moves into a cluster. */
 int store_assign_all(struct store *store, const char *node, struct error *err);
+/* 1 if any project has it. */
+int store_has_volume(struct store *store, const char *id, struct error *err);
 int store_count_waiting(struct store *store, struct error *err);

@@ -134,3 +134,32 @@ int store_remove_replica(struct store *store, const char *id, int64_t beat, stru
     return sql_change(store, "DELETE FROM replicas WHERE id = $1 AND beat = $2",
                       VALUES(TEXT(id), INTEGER(beat)), err);
 }
+
+static bool read_beats(struct row *row, void *beats)
+{
+    *(int64_t *)beats = row_integer(row);
+    return false;
+}
+
+int store_get_heartbeat(struct store *store, int64_t *ret, struct error *err)
+{
+    *ret = 0;
+    return sql_query(store, "SELECT beats FROM heartbeat WHERE id = 1", NO_VALUES, read_beats, ret,
+                     err);
+}
+
+int store_put_heartbeat(struct store *store, int64_t beats, struct error *err)
+{
+    return sql_change(store,
+                      "INSERT INTO heartbeat (id, beats) VALUES (1, $1) ON CONFLICT (id) DO UPDATE "
+                      "SET beats = $1",
+                      VALUES(INTEGER(beats)), err);
+}
+
+int store_soften_idle_policies(struct store *store, struct error *err)
+{
+    return sql_change(store,
+                      "UPDATE sandboxes SET idle = REPLACE(idle, $1, $2)"
+                      " WHERE deleted_at IS NULL AND idle <> REPLACE(idle, $1, $2)",
+                      VALUES(TEXT("\"action\":\"delete\""), TEXT("\"action\":\"suspend\"")), err);
+}

@@ -172,18 +172,27 @@ static const char build_tables[] =
     "  lines TEXT NOT NULL, PRIMARY KEY (build, last));";
 
 /* token is as in a struct credential. A session from before this has none, and ends with the next
- * revocation in its project. */
-static const char revocation_tables[] =
+ * revocation in its project.
+ *
+ * store/cluster.h explains replaced_copies and the heartbeat. The copies that were replaced before
+ * there was such a table are those whose keys sort before first_copy_key. */
+static const char revocation_and_copy_tables[] =
     "CREATE TABLE revocations (sequence BIGINT PRIMARY KEY, subject TEXT NOT NULL);"
     "ALTER TABLE sessions ADD COLUMN token TEXT NOT NULL DEFAULT '';"
     "CREATE INDEX sessions_by_token ON sessions (token);"
     "ALTER TABLE attach_tokens ADD COLUMN token TEXT NOT NULL DEFAULT '';"
-    "ALTER TABLE projects ADD COLUMN template_mib BIGINT NOT NULL DEFAULT 0;";
+    "ALTER TABLE projects ADD COLUMN template_mib BIGINT NOT NULL DEFAULT 0;"
+    "CREATE TABLE replaced_copies ("
+    "  sandbox TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE, copy_key TEXT NOT NULL,"
+    "  PRIMARY KEY (sandbox, copy_key));"
+    "ALTER TABLE sandboxes ADD COLUMN first_copy_key TEXT NOT NULL DEFAULT '';"
+    "UPDATE sandboxes SET first_copy_key = copy_key WHERE copy_key LIKE 'sandboxes/%';"
+    "CREATE TABLE heartbeat (id BIGINT PRIMARY KEY, beats BIGINT NOT NULL);";
 
 /* Version N is the first N of these. */
-static const char *const migrations[] = {first_tables,  ingress_tables,   project_tables,
-                                         upkeep_tables, cluster_tables,   recovery_tables,
-                                         build_tables,  revocation_tables};
+static const char *const migrations[] = {
+    first_tables,   ingress_tables,  project_tables, upkeep_tables,
+    cluster_tables, recovery_tables, build_tables,   revocation_and_copy_tables};
 
 static bool read_version(struct row *row, void *version)
 {

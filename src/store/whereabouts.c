@@ -28,6 +28,34 @@ int store_put_copy(struct store *store, const char *sandbox, const struct bucket
         VALUES(TEXT(sandbox), TEXT(copy->key), TEXT(copy->host_class), INTEGER(copy->at_ms)), err);
 }
 
+int store_add_replaced_copy(struct store *store, const char *sandbox, const char *key,
+                            struct error *err)
+{
+    if (!text_starts_with(key, "sandboxes/"))
+        return 0;
+    return sql_change(
+        store,
+        "INSERT INTO replaced_copies (sandbox, copy_key) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+        VALUES(TEXT(sandbox), TEXT(key)), err);
+}
+
+int store_is_copy_obsolete(struct store *store, const char *sandbox, const char *key,
+                           struct error *err)
+{
+    return sql_query(
+        store,
+        "SELECT 1 FROM sandboxes WHERE id = $1 AND (deleted_at IS NOT NULL OR first_copy_key > $2"
+        " OR EXISTS (SELECT 1 FROM replaced_copies r WHERE r.sandbox = $1 AND r.copy_key = $2))",
+        VALUES(TEXT(sandbox), TEXT(key)), NULL, NULL, err);
+}
+
+int store_remove_replaced_copy(struct store *store, const char *sandbox, const char *key,
+                               struct error *err)
+{
+    return sql_change(store, "DELETE FROM replaced_copies WHERE sandbox = $1 AND copy_key = $2",
+                      VALUES(TEXT(sandbox), TEXT(key)), err);
+}
+
 int store_put_snapshot_copy(struct store *store, const char *snapshot, const char *host_class,
                             struct error *err)
 {
@@ -155,6 +183,12 @@ int store_assign_all(struct store *store, const char *node, struct error *err)
             return error_pass(err);
     }
     return 0;
+}
+
+int store_has_volume(struct store *store, const char *id, struct error *err)
+{
+    return sql_query(store, "SELECT 1 FROM volumes WHERE id = $1", VALUES(TEXT(id)), NULL, NULL,
+                     err);
 }
 
 int store_count_waiting(struct store *store, struct error *err)

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from harness import wait_until
+from harness.cluster import keys_of
 from harness.counting import assert_counts_on, await_state, await_stored, lines_of, start_counting
 from harness.images import layer, member
 from harness.processes import processes_of
@@ -120,6 +121,16 @@ def test_a_cluster_fences_a_node_that_is_cut_off(make_cluster):
     assert not old_folder.exists()
     assert not cluster.folder(doomed).exists()
 
+    # What it did after its snapshot was never given up by anybody.
+    wait_until(lambda: keys_of(cluster, moved), "the returned node's state to reach the bucket")
+    wait_until(lambda: not any(node.home.glob("node/orphans/*")), "the upload to end")
+    (orphan,) = api.get("/v1/orphans")["data"]
+    api.act(moved, "suspend")
+    cluster.berth("orphan", "restore", orphan["id"])
+    api.act(moved, "wake")
+    assert api.output(moved, "ls /early /late") == "/early\n/late\n"
+    assert_counts_on(cluster, moved)
+
 
 def test_a_cluster_takes_over_the_work_of_a_replica_that_stalls(make_cluster):
     cluster = make_cluster(config={"node-lease": 9}, size=(2, 1))
@@ -178,6 +189,8 @@ def test_a_home_moves_into_a_cluster(make_server, make_cluster):
     old.home.rename(first.home)
     shutil.rmtree(second.home / "node")
     key = [("secret-key", cluster.scratch / "secret.key")]
+    # The usual prefix has images from earlier tests, which another key has encrypted.
+    key.append(("bucket", cluster.services.bucket.settings("moved-in")["bucket"]))
     shutil.copy(first.home / "node/secret.key", key[0][1])
     first.configure([*cluster.node_settings, *key, ("database", cluster.database)])
     second.configure([*cluster.node_settings, *key])

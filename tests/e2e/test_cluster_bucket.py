@@ -3,127 +3,23 @@
 import contextlib
 import errno
 import json
-import os
 import shutil
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import Server, wait_until
-from harness.bucket import TLS_PORT, WEED, Bucket
-from harness.images import Layout, busybox_layer, layer, member
-from harness.meter import meter_before
-from harness.node import Node, NodeError
-from harness.sites import Authority, Handler, Site
+from harness import wait_until
+from harness.bucket import TLS_PORT
+from harness.members import HOUR_MS, MIB, PREFIX, import_template, new_id, open_members, refused
+from harness.node import NodeError
+from harness.sites import Handler, Site
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
-
-PREFIX = "some/prefix/"
-HOUR_MS = 3_600_000
-MIB = 1 << 20
-EVENT_HEAD = 17
-
-
-def new_id():
-    return str(uuid.uuid4())
-
-
-@contextlib.contextmanager
-def refused(reason):
-    with pytest.raises(NodeError) as caught:
-        yield caught
-    assert caught.value.reason == reason, caught.value
-
-
-class Member(Node):
-    def __init__(self, server, meter):
-        super().__init__(server.home)
-        self.server, self.meter = server, meter
-
-    def create(self, template="base", **fields):
-        sandbox = new_id()
-        if "snapshot" not in fields:
-            found = self.call("template.find", reference=template)
-            fields["template"] = f"{found['name']}@{found['digest']}"
-        self.call("sandbox.create", sandbox=sandbox, **{"rules": [], "env": {}, **fields})
-        return sandbox
-
-    def output(self, sandbox, process, follow=False, **fields):
-        frames = self.frames(
-            "process.read", sandbox=sandbox, process=process, follow=follow, **fields
-        )
-        return b"".join(f[EVENT_HEAD:] for f in frames if isinstance(f, bytes)).decode()
-
-    def run(self, sandbox, script):
-        return self.output(sandbox, new_id(), True, start={"argv": ["/bin/sh", "-c", script]})
-
-    def stopped_with(self, size):
-        sandbox = self.create()
-        self.run(sandbox, f"head -c {size} /dev/urandom >/data; echo kept >/note; sync")
-        self.call("sandbox.stop", sandbox=sandbox)
-        return sandbox
-
-    def clear(self):
-        self.meter.allowance = float("inf")
-        for kind, folder in [
-            ("sandbox", "sandboxes"),
-            ("snapshot", "snapshots"),
-            ("volume", "volumes"),
-        ]:
-            for path in self.home.glob(f"node/{folder}/*"):
-                self.call(f"{kind}.delete", **{kind: path.name})
-
-
-class Cluster:
-    def __init__(self, folder, cleanup):
-        self.authority = Authority(folder)
-        self.bucket = Bucket(folder / "s3", certificate=self.authority.issue("localhost"))
-        cleanup.callback(self.bucket.close)
-        self.bucket.start()
-        self.members, self._cleanup = [], cleanup
-
-    def member(self, set_up=False, prefix=PREFIX, env=None, start=True, **config):
-        namespace = self.bucket.namespace
-        meter = meter_before(self.bucket)
-        config = {
-            **self.bucket.settings(),
-            "bucket": f"http://127.0.0.1:{meter.server_address[1]}/berth/{prefix}",
-            "upstream-ca": self.authority.certificate,
-            "resolve": "api.test=127.0.0.1",
-            **config,
-        }
-        config = {key: value for key, value in config.items() if value is not None}
-        server = Server(namespace=namespace, config=config, env=env)
-        if not set_up:
-            shutil.rmtree(server.home / "node")
-        made = Member(server, meter)
-        self.members.append(made)
-        self._cleanup.callback(self.remove, made)
-        if start:
-            server.start()
-        return made
-
-    def remove(self, member):
-        if member in self.members:
-            self.members.remove(member)
-            try:
-                member.clear()
-            finally:
-                member.server.close()
-
-    def keys(self, prefix):
-        return [key.removeprefix(PREFIX) for key in self.bucket.keys(PREFIX + prefix)]
 
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    if not WEED.exists() or os.geteuid():
-        pytest.skip("needs root, and the SeaweedFS that tools/fetch-clients gets")
-    folder = tmp_path_factory.mktemp("cluster")
-    with contextlib.ExitStack() as cleanup:
-        cleanup.callback(shutil.rmtree, folder)
-        cluster = Cluster(folder, cleanup)
+    with open_members(tmp_path_factory.mktemp("cluster")) as cluster:
         cluster.one = cluster.member(set_up=True, pool=1)
         cluster.two = cluster.member()
         yield cluster
@@ -245,13 +141,6 @@ def test_a_snapshot_serves_on_another_node_and_is_evicted_there(cluster):
     assert two.run(parent, "cat /note") == "disk\n"
 
 
-def import_template(node, folder, name, word):
-    layout = Layout(folder / word)
-    image = layout.image(busybox_layer(), layer(member("word", word.encode())))
-    node.server.berth("template", "import", name, layout.name("latest", image))
-    return node.call("template.find", reference=name)
-
-
 def test_a_template_of_one_node_works_on_all(cluster, tmp_path):
     one, two = cluster.one, cluster.two
     with refused("template_not_found"):
@@ -322,7 +211,7 @@ def test_nodes_that_make_an_authority_at_once_agree(cluster):
     def authority_of(node, project):
         """A create that fails on its first step after the authority."""
         with refused("no_capacity"):
-            node.create(project=project, memory_mib=1 << 30)
+            node.create(project=project, memory_mib=512 * 1024)
         return {p.name: p.read_text() for p in node.home.glob("node/mirror/authorities/*")}
 
     with ThreadPoolExecutor() as pool:
@@ -330,7 +219,7 @@ def test_nodes_that_make_an_authority_at_once_agree(cluster):
             ours, theirs = pool.map(authority_of, cluster.members, [f"project{number}"] * 2)
             assert ours == theirs and len(ours) > number
     key = cluster.keys("catalog/authorities/")[0]
-    assert set(cluster.bucket.request("GET", PREFIX + key).json()) == {"format", "sealed"}
+    assert set(json.loads(cluster.bucket.read(PREFIX, key))) == {"format", "sealed"}
 
     cluster.one.call("project.forget", project="project0")
     assert len(cluster.keys("catalog/authorities/")) == len(ours) - 1
@@ -449,14 +338,44 @@ def test_a_damaged_object_is_refused_by_name(cluster):
         assert not any(two.home.glob("node/sandboxes/*")) and not any(two.home.glob("node/pool/*"))
 
     path = "catalog/templates/default/bad/latest.json"
-    assert bucket.request("PUT", PREFIX + path, b'{"format": 1, "image": "../secret.key"}').ok
+    bucket.write(PREFIX, path, b'{"format": 1, "image": "../secret.key"}')
     with refused("bucket_damaged") as failure:
         two.call("template.find", reference="bad")
-    assert path in failure.value.text
+    assert f"{path} is damaged: it is malformed" in failure.value.text
     assert two.call("template.find", reference="base", fresh=True)
     with refused("bucket_damaged"):
         two.call("bucket.collect", keys=[], snapshots=[], older_than_ms=0)
     two.call("template.delete", name="bad")
+
+
+def test_a_fetch_keeps_what_it_replaces_unless_the_bucket_has_that(cluster):
+    one, two = cluster.one, cluster.two
+    sandbox = one.create()
+    one.call("sandbox.suspend", sandbox=sandbox)
+    old = one.call("sandbox.store", sandbox=sandbox)["key"]
+    one.call("sandbox.wake", sandbox=sandbox)
+    one.run(sandbox, "echo newer >/dev/shm/note")
+
+    def states():
+        return {key.removesuffix(".json") for key in heads(cluster, sandbox)}
+
+    one.call("sandbox.fetch", sandbox=sandbox, key=old)
+    (orphan,) = wait_until(lambda: states() - {old}, "the newer state to reach the bucket")
+    for key in old, orphan:
+        two.call("sandbox.fetch", sandbox=sandbox, key=key)
+    two.call("sandbox.wake", sandbox=sandbox)
+    assert two.run(sandbox, "cat /dev/shm/note") == "newer\n"
+    assert states() == {old, orphan} and not two.call("node.inventory")["orphans"]
+
+
+def test_a_snapshot_that_is_asked_for_again_after_its_sandbox_has_left_is_no_failure(cluster):
+    one, snapshot = cluster.one, new_id()
+    sandbox = one.create()
+    one.call("snapshot.create", sandbox=sandbox, snapshot=snapshot)
+    one.call("sandbox.delete", sandbox=sandbox)
+    assert one.call("snapshot.create", sandbox=sandbox, snapshot=snapshot)["size_bytes"]
+    with refused("sandbox_not_found"):
+        one.call("snapshot.create", sandbox=sandbox, snapshot=new_id())
 
 
 def test_a_sandbox_with_a_volume_is_pinned(cluster):
@@ -532,5 +451,5 @@ def test_setup_gives_an_empty_bucket_its_kernel_and_base(cluster):
     node.server.berth("setup", local=True, timeout=600)
     for path in "kernel.json", "templates/default/base/latest.json":
         own = json.loads((node.home / "node" / path).read_text())
-        assert cluster.bucket.request("GET", f"other/catalog/{path}").json() == own
+        assert json.loads(cluster.bucket.read("other/", f"catalog/{path}")) == own
     assert cluster.bucket.keys(f"other/assets/{own['image']}/")

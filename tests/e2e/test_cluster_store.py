@@ -50,9 +50,11 @@ def test_cluster_store_runs_every_statement_on_postgresql():
         run_suite(postgres, "test_store")
         run_suite(postgres, "test_store_queries")
         seen = set(re.findall(r"execute s\d+: (.*)", postgres.log.read_text()))
+        migrations = "".join(re.findall(r"statement: (.*)", postgres.log.read_text()))
     statements = set(shared_statements())
     assert len(statements) > 80
-    unseen = statements - seen
+    # A migration runs as one script, and the search finds its tail if it changes rows.
+    unseen = {each for each in statements - seen if not (each.endswith(";") and each in migrations)}
     assert not unseen, f"add to test_store_queries.c: {unseen}"
 
 

@@ -110,8 +110,8 @@ static void operations_keep_their_order_and_events(void **state)
     assert_gives(store_list_volume_work(store, second.volume.text, &got, &err), "[s]",
                  second.id.text);
     assert_gives(store_list_volumes_with_work(store, &got, &err), "[s]", second.volume.text);
-    assert_gives(store_list_owners(store, id.text, &got, &err), "{ss}", id.text, "default");
-    assert_gives(store_list_owners(store, NULL, &got, &err), "{ss}", id.text, "default");
+    assert_gives(store_list_owners(store, id.text, &got, &err), "{ss}", id.text, "p");
+    assert_gives(store_list_owners(store, NULL, &got, &err), "{ss}", id.text, "p");
 
     assert_ok(store_put_waiting(store, first.id.text, true, &err));
     assert_int_equal(store_get_first_waiting(store, &read.id, &read.sandbox, &err), 1);
@@ -213,6 +213,44 @@ static void a_deleted_snapshot_stays_until_the_sandbox_that_went_back_to_it_is_f
     standing.custody = CUSTODY_NODE;
     assert_ok(store_put_standing(store, &standing, &err));
     assert_gives(store_retire_snapshots(store, &got, &err), "[s]", snapshot.text);
+}
+
+static void only_a_replaced_copy_or_one_of_a_deleted_sandbox_is_obsolete(void **state)
+{
+    struct uuid id = add_sandbox("p", NULL, NULL);
+    struct standing standing;
+
+    for (int repeat = 0; repeat < 2; repeat++)
+        assert_ok(store_add_replaced_copy(store, id.text, "sandboxes/a", &err));
+    assert_int_equal(store_is_copy_obsolete(store, id.text, "sandboxes/a", &err), 1);
+    assert_int_equal(store_is_copy_obsolete(store, id.text, "sandboxes/b", &err), 0);
+    assert_int_equal(store_is_copy_obsolete(store, uuid_new().text, "sandboxes/a", &err), 0);
+    assert_int_equal(store_remove_replaced_copy(store, id.text, "sandboxes/a", &err), 1);
+
+    assert_int_equal(store_get_standing(store, id.text, &standing, &err), 1);
+    standing.state = SANDBOX_DELETED;
+    assert_ok(store_put_standing(store, &standing, &err));
+    assert_int_equal(store_is_copy_obsolete(store, id.text, "sandboxes/b", &err), 1);
+    assert_int_equal(store_has_volume(store, id.text, &err), 0);
+}
+
+static void an_older_database_can_be_told_and_kept_from_deleting(void **state)
+{
+    struct uuid id = add_sandbox("p", NULL, NULL);
+    auto_json json_t *changes = json_pack("{s{s[{ss}{ss}] s{ss}}}", "idle", "stages", "action",
+                                          "pause", "action", "delete", "lease", "action", "delete");
+    int64_t beats = -1;
+
+    for (int64_t next = 0; next < 3; next++) {
+        assert_ok(store_get_heartbeat(store, &beats, &err));
+        assert_int_equal(beats, next);
+        assert_ok(store_put_heartbeat(store, next + 1, &err));
+    }
+    add_sandbox("p", NULL, NULL);
+    assert_ok(store_change_sandbox(store, id.text, changes, &err));
+    assert_int_equal(store_soften_idle_policies(store, &err), 1);
+    assert_gives(store_get_heritage(store, id.text, &got, &err), "{s{s[{ss}{ss}] s{ss}}}", "idle",
+                 "stages", "action", "pause", "action", "suspend", "lease", "action", "suspend");
 }
 
 static void volumes_know_their_holders(void **state)
@@ -414,7 +452,8 @@ static void a_build_is_found_and_its_log_is_read_in_pages(void **state)
 #define UNDO_VERSION_8                                                                             \
     "DROP TABLE revocations; DROP INDEX sessions_by_token;"                                        \
     "ALTER TABLE sessions DROP COLUMN token; ALTER TABLE attach_tokens DROP COLUMN token;"         \
-    "ALTER TABLE projects DROP COLUMN template_mib;"
+    "ALTER TABLE projects DROP COLUMN template_mib; DROP TABLE replaced_copies;"                   \
+    "DROP TABLE heartbeat; ALTER TABLE sandboxes DROP COLUMN first_copy_key;"
 
 static void revocations_are_read_once_and_a_gap_is_told(void **state)
 {
@@ -475,6 +514,7 @@ static void rows_of_version_5_open_whole(void **state)
     auto_free struct node_row *row = NULL;
 
     assert_ok(store_add_node(store, node.text, "first", 9, &err));
+    assert_ok(store_put_copy(store, id.text, &(struct bucket_copy){"sandboxes/b"}, &err));
     assert_ok(sql_script(store,
                          "DROP TABLE build_logs; DROP TABLE builds; DROP INDEX sandboxes_unfetched;"
                          "ALTER TABLE nodes DROP COLUMN old_lease;" UNDO_VERSION_8
@@ -487,6 +527,8 @@ static void rows_of_version_5_open_whole(void **state)
     assert_string_equal(sandbox.name, "old");
     assert_int_equal(store_list_nodes(store, NULL, &row, &err), 1);
     assert_true(text_equal(row->name, "first") && row->old_lease_ms == 0);
+    assert_int_equal(store_is_copy_obsolete(store, id.text, "sandboxes/a", &err), 1);
+    assert_int_equal(store_is_copy_obsolete(store, id.text, "sandboxes/c", &err), 0);
     assert_int_equal(store_count_builds(store, "p", &err), 0);
 }
 
@@ -499,6 +541,8 @@ int main(void)
         store_test(snapshots_retire_unless_they_are_an_origin),
         store_test(the_newest_stored_snapshot_outlasts_its_turn),
         store_test(a_deleted_snapshot_stays_until_the_sandbox_that_went_back_to_it_is_fetched),
+        store_test(only_a_replaced_copy_or_one_of_a_deleted_sandbox_is_obsolete),
+        store_test(an_older_database_can_be_told_and_kept_from_deleting),
         store_test(volumes_know_their_holders),
         store_test(sessions_ports_and_receipts_come_and_go),
         store_test(a_project_goes_with_its_secrets_and_tokens),

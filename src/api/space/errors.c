@@ -82,6 +82,7 @@ static const struct {
     {"fenced", {503, "service_unavailable", RETRY}},
     {"node_lost", {409, "conflict"}},
     {"node_not_found", {404, "not_found"}},
+    {"orphan_not_found", {404, "not_found"}},
     {"wrong_host", {412, "failed_precondition"}},
     {"bucket_damaged", {412, "failed_precondition"}},
     {"state_not_found", {412, "failed_precondition"}},

@@ -14,6 +14,9 @@ space_handler space_stage_backup, space_check, space_system_logs, space_metrics;
 /* nodes.c. The variant of space_drain_node says whether it begins to. */
 space_handler space_list_nodes, space_drain_node, space_forget_node;
 
+/* orphans.c */
+space_handler space_list_orphans, space_restore_orphan, space_delete_orphan;
+
 /* templates.c */
 space_handler space_list_templates, space_get_template, space_delete_template;
 

@@ -17,7 +17,9 @@ from urllib.parse import quote
 from xml.etree import ElementTree
 
 import requests
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from . import bucket_cipher
 from .namespace import Namespace
 from .settings import REPOSITORY, scaled, wait_until
 
@@ -53,7 +55,8 @@ class Bucket:
 
         (folder / "data").mkdir(parents=True)
         pair = {"accessKey": self.key_id, "secretKey": self.secret}
-        identity = {"name": "berth", "credentials": [pair], "actions": ["Admin"]}
+        self.spare_pair = {"accessKey": "AKIABERTHTESTS000002", "secretKey": uuid.uuid4().hex}
+        identity = {"name": "berth", "credentials": [pair, self.spare_pair], "actions": ["Admin"]}
         (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
         self.credentials.write_text("".join(f"{k}={v}\n" for k, v in self.environment().items()))
         self.secret_key.write_bytes(base64.b64encode(os.urandom(32)) + b"\n")
@@ -155,6 +158,31 @@ class Bucket:
             session.trust_env = False
             url = f"http://{host}{path}?{pairs}"
             return session.request(method, url, data=body, headers=headers, timeout=scaled(30))
+
+    def cluster_key(self) -> bytes:
+        return base64.b64decode(self.secret_key.read_bytes())
+
+    def read(self, prefix: str, name: str) -> bytes:
+        """An object's content, as one who has the cluster's key sees it."""
+        response = self.request("GET", prefix + name)
+        response.raise_for_status()
+        return bucket_cipher.decrypt(self.cluster_key(), name, response.content)
+
+    def write(self, prefix: str, name: str, content: bytes) -> None:
+        body = bucket_cipher.encrypt(self.cluster_key(), name, content)
+        self.request("PUT", prefix + name, body).raise_for_status()
+
+    def turn_into_format_1(self, prefix: str, home: Path) -> None:
+        """Takes the encryption off the objects, and gives them and a node's home the old mark."""
+        for key in self.keys(prefix):
+            if key != f"{prefix}bucket.json":
+                assert self.request("PUT", key, self.read(prefix, key.removeprefix(prefix))).ok
+        nonce = os.urandom(12)
+        proof = b"\1" + nonce + AESGCM(self.cluster_key()).encrypt(nonce, b"{}", b"/bucket")
+        mark = {"format": 1, "proof": base64.b64encode(proof).decode()}
+        assert self.request("PUT", f"{prefix}bucket.json", json.dumps(mark).encode()).ok
+        origin = home / "node/mirror/origin.json"
+        origin.write_text(json.dumps(json.loads(origin.read_text()) | mark))
 
     def _listed(self, **query: str) -> list[str]:
         response = self.request("GET", "", **query)

@@ -54,6 +54,7 @@ def make_things(server, owner, folder):
         "rest": NAME,
         "port": "80",
         "node_id": sandbox.removeprefix("sbx_"),
+        "orphan_id": sandbox.removeprefix("sbx_"),
     }
 
 

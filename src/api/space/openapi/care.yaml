@@ -55,9 +55,25 @@ paths:
       x-errors: [409]
   /v1/nodes/{node_id}:resume:
     post: {<<: *node, operationId: resumeNode, summary: Let a drained node take sandboxes again}
+  /v1/orphans:
+    get:
+      operationId: listOrphans
+      tags: [server]
+      summary: What a cluster's nodes or bucket hold and its database does not name, in one page
+      x-page: Orphan
+  /v1/orphans/{orphan_id}:
+    delete: &orphan
+      operationId: deleteOrphan
+      tags: [server]
+      summary: Delete an orphan for good
+      x-replies: {200: Ok}
+      x-errors: [409, 412]
+  /v1/orphans/{orphan_id}:restore:
+    post: {<<: *orphan, operationId: restoreOrphan, summary: Give an orphan its place in the database}
 
 components:
   parameters:
+    orphan_id: {name: orphan_id, in: path, required: true, schema: {type: string, format: uuid}}
     node_id: {name: node_id, in: path, required: true, schema: {type: string, format: uuid}}
   schemas:
     Node:
@@ -81,6 +97,18 @@ components:
         promised_mib: *count
         max_memory_mib: *count
         room_mib: *count
+    Orphan:
+      type: object
+      x-all-required: true
+      properties:
+        id: {type: string}
+        kind: {type: string, examples: [state, sandbox, snapshot, volume]}
+        sandbox_id: {type: [string, "null"]}
+        project: {type: [string, "null"], description: Of a sandbox that the database knows.}
+        name: {type: [string, "null"], description: Of a sandbox that the database knows.}
+        node_id: {type: [string, "null"], description: Null if only the bucket has it.}
+        size_bytes: {type: [integer, "null"], description: In the bucket.}
+        created_at: {$ref: "#/components/schemas/Time"}
     Check: {type: object, properties: {repair: {type: [boolean, "null"]}}}
     Findings:
       type: object
