@@ -12,6 +12,7 @@ import yaml
 from harness import Namespace, wait_until
 from harness.api import Api
 from harness.bucket import WEED, Bucket
+from harness.bucket_cipher import MAGIC
 from harness.images import MIRROR, QuietFiles
 from harness.kubernetes import ADDRESS, IMAGE, PATH, PROGRAMS, Kubernetes, machine_state, missing
 from harness.postgres import Postgres
@@ -47,13 +48,16 @@ def test_a_node_with_kvm_is_left_to_find_the_images_firecracker():
 
 class Release:
     def __init__(self, kubernetes, postgres, bucket):
-        self.kubernetes = kubernetes
+        self.kubernetes, self.bucket = kubernetes, bucket
         database = postgres.new_database().replace(f":{postgres.password}", "")
         self._flags = [f"--set=database.url={database},bucket.url={bucket.settings()['bucket']}"]
 
-    def helm(self, verb, *flags):
-        argv = ["helm", verb, "berth", CHART, "--values=-", "--wait", f"--timeout={scaled(600)}s"]
+    def apply(self, verb, *flags):
+        argv = ["helm", verb, "berth", CHART, "--values=-", f"--timeout={scaled(600)}s"]
         self.kubernetes.run(*argv, *self._flags, *flags, input=json.dumps(VALUES), timeout=900)
+
+    def helm(self, verb, *flags):
+        self.apply(verb, "--wait", *flags)
         # Helm takes a DaemonSet for ready while one of its pods is still the old one.
         self.kubernetes.kubectl("rollout", "status", "deployment,daemonset", timeout=300)
         wait_until(lambda: len(self.pods()) == 3, "the old pods to end", 120)
@@ -160,7 +164,9 @@ def test_kubernetes_pods_have_only_what_they_need(release):
         release.shell(target, "test ! -e /dev/kvm -a ! -e /run/secrets -a ! -w /usr")
     status = release.shell(server, "cat /proc/1/status")
     assert "Uid:\t65530\t" in status and f"CapBnd:\t{0:016}" in status
-    assert not release.shell(server, "find /etc/berth -name secret.key; env | grep -o ^AWS || true")
+    assert not release.shell(server, "find /etc/berth -name secret.key -o -name 'AWS*'")
+    for target in (server, node):
+        assert not release.shell(target, "env | grep -o ^AWS || true")
     # What a node can sign, no node trusts.
     trust = "cd /etc/berth/keys; openssl verify -CAfile ca.pem issuer.pem 2>&1 || true"
     assert "verification failed" in release.shell(node, trust)
@@ -210,6 +216,60 @@ def test_helm_upgrade_on_kubernetes_loses_no_sandbox(release):
         assert "max-sandboxes = 7" in release.shell(target, "cat $BERTH_HOME/berth.conf")
     events = release.kubernetes.get("events")["items"]
     assert not [event["message"] for event in events if event["reason"] == "FailedPreStopHook"]
+    release.api.clear()
+
+
+def test_kubernetes_keeps_the_key_from_a_chart_that_is_rendered_anew(release):
+    keys, rendered = release.keys(), render("--show-only=templates/keys.yaml").stdout
+    done = release.kubernetes.run("kubectl", "apply", "-f-", input=rendered, check=False)
+    assert release.keys() == keys
+    assert "immutable" in done.stderr
+
+
+def test_a_kubernetes_node_has_a_priority_that_no_kubelet_evicts(release):
+    (pod,) = release.kubernetes.get("pods", "--selector=app.kubernetes.io/component=node")["items"]
+    assert pod["spec"]["priority"] >= 2_000_000_000
+
+
+def test_the_audit_log_reaches_the_logs_of_kubernetes(release):
+    release.api.request("DELETE", "/v1/projects/audited")
+    logs = ("logs", "--selector=app.kubernetes.io/component=server", "--tail=-1")
+    wait_until(lambda: '"/v1/projects/audited"' in release.kubernetes.kubectl(*logs), "the line")
+
+
+def test_kubernetes_nodes_take_up_rotated_credentials(release):
+    def rotate(key_id, secret):
+        values = {"stringData": {"AWS_ACCESS_KEY_ID": key_id, "AWS_SECRET_ACCESS_KEY": secret}}
+        patch = ("patch", "secret/bucket", "--patch-file=/dev/stdin")
+        release.kubernetes.kubectl(*patch, input=json.dumps(values))
+        # A change to a pod has the kubelet renew its files now, and not within a minute.
+        release.kubernetes.kubectl("annotate", "pods", "--all", "--overwrite", f"key={key_id}")
+
+    def reaches_the_bucket():
+        return release.api.request("GET", "/v1/orphans").ok
+
+    pods = release.pods()
+    try:
+        rotate("AKIAUNKNOWN", "wrong")
+        wait_until(lambda: not reaches_the_bucket(), "the wrong ones to be used", 150)
+    finally:
+        rotate(*release.bucket.spare_pair.values())
+    wait_until(reaches_the_bucket, "the new ones to be used", 150)
+    assert release.pods() == pods
+
+
+def test_the_kubernetes_chart_encrypts_an_earlier_bucket(release):
+    bucket, counter = release.bucket, start_counting(release)
+    home = release.kubernetes.folder / "var/lib/berth-nodes/default/berth/home"
+    bucket.secret_key.write_text(release.keys()["secret.key"])
+    bucket.turn_into_format_1("", home)
+
+    release.apply("upgrade", "--set=bucket.encryptOnHost=host0")
+    assert not [pod for pod in release.pods() if pod.startswith("berth-node")]
+    objects = {key: bucket.request("GET", key).content for key in bucket.keys("")}
+    assert [key for key, data in objects.items() if not data.startswith(MAGIC)] == ["bucket.json"]
+    release.helm("upgrade")
+    assert_counts_on(release, *counter)
     release.api.clear()
 
 

@@ -15,6 +15,7 @@ bucket:
   url: "" # required; http[s]://HOST[:PORT]/BUCKET[/PREFIX]
   region: us-east-1
   existingSecret: "" # required; AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, perhaps AWS_SESSION_TOKEN
+  encryptOnHost: "" # a node's host; ends all nodes, and encrypts an earlier release's bucket there
 
 # Each is generated and kept, unless you name a Secret.
 token:
@@ -54,7 +55,7 @@ node:
   resources:
     requests: {cpu: 500m, memory: 1Gi}
   podAnnotations: {}
-  priorityClassName: ""
+  priorityClassName: system-cluster-critical # a kubelet evicts no pod of a system class
   nodeSelector: {}
   tolerations: []
 

@@ -100,12 +100,16 @@ terminationMessagePolicy: FallbackToLogsOnError
     {{- end }}
 {{- end }}
 
-{{- define "berth.bucketEnv" -}}
-{{- range list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" "AWS_SESSION_TOKEN" }}
-- name: {{ . }}
-  valueFrom:
-    secretKeyRef: {name: {{ quote $.Values.bucket.existingSecret }}, key: {{ . }}, optional: {{ eq . "AWS_SESSION_TOKEN" }}}
+{{- /* Files, since the kubelet renews those when the Secret changes, and variables never. */}}
+{{- define "berth.bucketVolume" -}}
+- {name: bucket, secret: {secretName: {{ quote .Values.bucket.existingSecret }}, defaultMode: 0400}}
 {{- end }}
+
+{{- define "berth.nodeHome" -}}
+- name: home
+  hostPath:
+    path: {{ printf "%s/%s/%s" .Values.node.hostPath .Release.Namespace (include "berth.name" .) | clean | quote }}
+    type: DirectoryOrCreate
 {{- end }}
 
 {{- /* What it takes to build a jail. */}}

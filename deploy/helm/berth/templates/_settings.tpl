@@ -16,6 +16,7 @@ cluster-key = /run/berth/own.key
 {{- define "berth.bucket" -}}
 bucket = {{ .Values.bucket.url }}
 bucket-region = {{ .Values.bucket.region }}
+bucket-credentials = /etc/berth/bucket
 secret-key = /etc/berth/keys/secret.key
 {{- end }}
 
@@ -50,4 +51,9 @@ accel = kvm
 {{- include "berth.settings" . }}
 vmm = qemu
 accel = tcg
+{{ end }}
+
+{{- define "berth.encrypt.conf" -}}
+{{ include "berth.bucket" . }}
+{{- include "berth.settings" . }}
 {{ end }}

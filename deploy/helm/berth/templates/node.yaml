@@ -1,7 +1,9 @@
 {{- $resources := deepCopy .Values.node.resources }}
 {{- if eq .Values.node.kvm "device-plugin" }}
 {{- $resources = merge $resources (dict "limits" (dict .Values.node.kvmResource 1)) }}
-{{- end -}}
+{{- end }}
+{{- /* No node may use the bucket while it is being encrypted. */}}
+{{- if not .Values.bucket.encryptOnHost }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -26,7 +28,6 @@ spec:
           env:
             - {name: BERTH_HOME, value: /var/lib/berth/home}
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-            {{- include "berth.bucketEnv" . | trim | nindent 12 }}
           ports:
             - {name: node, containerPort: 7421}
           # No liveness probe: berth restarts its own children, and a restart of the container ends
@@ -51,13 +52,12 @@ spec:
             {{- end }}
           volumeMounts:
             {{- include "berth.mounts" . | nindent 12 }}
+            - {name: bucket, mountPath: /etc/berth/bucket, readOnly: true}
             - {name: tun, mountPath: /dev/net/tun}
       volumes:
         {{- include "berth.volumes" . | nindent 8 }}
-        - name: home
-          hostPath:
-            path: {{ printf "%s/%s/%s" .Values.node.hostPath .Release.Namespace (include "berth.name" .) | clean | quote }}
-            type: DirectoryOrCreate
+        {{- include "berth.bucketVolume" . | nindent 8 }}
+        {{- include "berth.nodeHome" . | nindent 8 }}
         - {name: tun, hostPath: {path: /dev/net/tun, type: CharDevice}}
         - name: keys
           projected:
@@ -65,6 +65,21 @@ spec:
             sources:
               {{- include "berth.key" (list . .Values.secretKey "secret.key") | nindent 14 }}
               {{- include "berth.certificates" (list . "node" "server") | nindent 14 }}
+{{- end }}
+{{- if hasPrefix "system-" .Values.node.priorityClassName }}
+---
+# Some clusters, such as GKE's, admit pods of a system class only where a quota names it.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: {{ include "berth.name" . }}-node
+  labels: {{- include "berth.labels" (list . "node") | nindent 4 }}
+spec:
+  hard: {pods: 1M}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [{{ quote .Values.node.priorityClassName }}]}
+{{- end }}
 ---
 apiVersion: v1
 kind: Service

@@ -1,4 +1,4 @@
-{{- if .Values.setup.enabled -}}
+{{- if and .Values.setup.enabled (not .Values.bucket.encryptOnHost) -}}
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -19,14 +19,15 @@ spec:
         - {{- include "berth.container" (list . "setup") | nindent 10 }}
           env:
             - {name: BERTH_HOME, value: /var/lib/berth/home}
-            {{- include "berth.bucketEnv" . | trim | nindent 12 }}
           resources: {{ toJson .Values.setup.resources }}
           securityContext: {{- include "berth.jailer" . | nindent 12 }}
           volumeMounts:
             {{- include "berth.mounts" . | nindent 12 }}
+            - {name: bucket, mountPath: /etc/berth/bucket, readOnly: true}
             - {name: tun, mountPath: /dev/net/tun}
       volumes:
         {{- include "berth.volumes" . | nindent 8 }}
+        {{- include "berth.bucketVolume" . | nindent 8 }}
         - {name: home, emptyDir: {}}
         - {name: tun, hostPath: {path: /dev/net/tun, type: CharDevice}}
         - name: keys
