@@ -1,23 +1,13 @@
 """What is known to be damaged is refused, and so is a call that the node should not trust."""
 
-import os
 import uuid
 
 import pytest
 from harness import wait_until
+from harness.disk import flip_a_bit
 from harness.node import Node, NodeError
 
 pytestmark = pytest.mark.direct("it works on the one home")
-
-
-def flip_a_bit(path):
-    """As decay would, it leaves the file's size and times as they were."""
-    before = path.stat()
-    with path.open("r+b") as file:
-        offset = os.lseek(file.fileno(), before.st_size // 64, os.SEEK_DATA)
-        byte = os.pread(file.fileno(), 1, offset)[0]
-        os.pwrite(file.fileno(), bytes([byte ^ 1]), offset)
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def test_a_snapshot_that_has_failed_its_check_is_not_restored(tidy):

@@ -29,6 +29,16 @@ def why_not(filesystem: str) -> str | None:
     return None
 
 
+def flip_a_bit(path: Path) -> None:
+    """As decay would, it leaves the file's size and times as they were."""
+    before = path.stat()
+    with path.open("r+b") as file:
+        offset = os.lseek(file.fileno(), before.st_size // 64, os.SEEK_DATA)
+        byte = os.pread(file.fileno(), 1, offset)[0]
+        os.pwrite(file.fileno(), bytes([byte ^ 1]), offset)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 class Disk:
     def __init__(self, folder: Path, filesystem: str, size_mib: int) -> None:
         if libc.unshare(CLONE_NEWNS) != 0:
