@@ -83,6 +83,25 @@ static int act(struct client *client, const char *path, const char *method, cons
     return client_call(client, &(struct request){method, target}, NULL, err);
 }
 
+/* The database does not name these, so nothing takes them to the bucket. */
+static int check_no_orphans(struct client *client, const json_t *node, struct error *err)
+{
+    auto_json json_t *orphans = NULL;
+    json_t *orphan;
+    size_t i;
+
+    if (client_get(client, &orphans, err, "/v1/orphans") < 0)
+        return error_pass(err);
+    json_array_foreach (json_object_get(orphans, "data"), i, orphan) {
+        if (json_equal(json_object_get(orphan, "node_id"), json_object_get(node, "id")) &&
+            !json_is_integer(json_object_get(orphan, "size_bytes")))
+            return error_say(err, EBUSY,
+                             "the node has the only copy of some orphans; restore or remove those "
+                             "that `berth orphan ls` shows, and drain it again");
+    }
+    return 0;
+}
+
 static int await_empty(struct client *client, const char *path, struct error *err)
 {
     for (int64_t told = -1;;) {
@@ -93,6 +112,8 @@ static int await_empty(struct client *client, const char *path, struct error *er
 
         int64_t left = json_get_integer(node, "unsafe", 0);
         int64_t volumes = json_get_integer(node, "volumes", 0);
+        if (!left && check_no_orphans(client, node, err) < 0)
+            return error_pass(err);
         if (!left && volumes)
             return error_say(
                 err, EBUSY,

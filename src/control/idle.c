@@ -1,5 +1,6 @@
 /* Idle policies. The store has the last known activity, and the keeper is asked for newer only when
  * that says an action is due. */
+#include "control/members.h"
 #include "control/standing.h"
 #include "control/submission.h"
 
@@ -174,7 +175,8 @@ static int confirm_idle(struct store *store, struct submission *submission, stru
     auto_sandbox_record struct sandbox_record sandbox = {0};
     struct backlog backlog;
 
-    if (find_sandbox(store, submission->caller, submission->sandbox, &sandbox, err) < 0 ||
+    if (roster_check_database(submission->control, store, err) < 0 ||
+        find_sandbox(store, submission->caller, submission->sandbox, &sandbox, err) < 0 ||
         store_get_backlog(store, submission->sandbox, &backlog, err) < 0)
         return error_pass(err);
     struct verdict verdict = judge(&sandbox, clock_wall_ms());

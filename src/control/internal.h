@@ -71,9 +71,9 @@ struct control {
     struct uuid self;
     int64_t self_until;
     bool leads;
-    int64_t heartbeat;        /* the database's, as last seen */
-    _Atomic uint64_t rewinds; /* how often the database has gone back under this replica */
-    json_t *copying;          /* {ID: DEADLINE}: what is not to be copied now */
+    _Atomic int64_t heartbeat; /* the database's, as last seen */
+    _Atomic uint64_t rewinds;  /* how often the database has gone back under this replica */
+    json_t *copying;           /* {ID: DEADLINE}: what is not to be copied now */
     int copy_count;
     json_t *strays;       /* {ID: true}: the node's sandboxes that have no row */
     json_t *keys_in_use;  /* {HASH: true}: by control_once */

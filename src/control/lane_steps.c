@@ -23,6 +23,13 @@ static bool is_cleaning_up(const struct lane *lane)
     return lane->job.operation.failure.code != 0;
 }
 
+/* It was unfinished in a database's backup, so it may have been done long ago. Such a create may
+ * find a sandbox that has been in use since, and is never undone. */
+static bool is_stale(const struct lane *lane)
+{
+    return json_get_flag(lane->job.arguments, STALE_ARGUMENT, false);
+}
+
 static void enter(struct lane *lane, enum phase phase, int delay_ms)
 {
     if (phase != PHASE_AWAIT)
@@ -160,7 +167,8 @@ static void fail(struct lane *lane, const struct error *failure)
     }
     operation->failure = *failure;
     lane->lost_replies = 0;
-    enter(lane, operation->kind == OPERATION_CREATE ? PHASE_SEND : PHASE_RECORD, 0);
+    enter(lane, operation->kind == OPERATION_CREATE && !is_stale(lane) ? PHASE_SEND : PHASE_RECORD,
+          0);
 }
 
 /* False while a fork's snapshot is still being taken, and after it has failed. */
@@ -245,6 +253,13 @@ static void send_request(struct lane *lane)
     enum operation_kind kind = is_cleaning_up(lane) ? OPERATION_DELETE : lane->job.operation.kind;
     struct error err;
 
+    if (is_stale(lane) && kind != OPERATION_CREATE) {
+        (void)error_refuse(
+            &err, ECANCELED, "canceled",
+            "the database was set back, and this may have been done since; ask again");
+        fail(lane, &err);
+        return;
+    }
     /* Of a sandbox's settings, only its rules concern the node. */
     if (json_object_get(lane->job.arguments, "changes") &&
         !json_object_get(lane->job.arguments, "rules")) {

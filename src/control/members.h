@@ -75,6 +75,8 @@ int roster_admit(struct control *control, const struct node_row *greeted, struct
 int roster_grant(struct control *control, const char *node, int64_t *ret_until, struct error *err);
 /* Whether this replica does the work that one is enough for. */
 bool roster_is_leader(struct control *control);
+/* ECANCELED if the database has gone back in time, and the next beat has yet to deal with that. */
+int roster_check_database(struct control *control, struct store *store, struct error *err);
 /* This replica's id; it takes a new one whenever the others have given it up. ret_until, which may
  * be NULL, is the steady time up to which none does. */
 struct uuid roster_self(struct control *control, int64_t *ret_until);

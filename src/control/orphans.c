@@ -79,7 +79,7 @@ static int review_parcel(struct search *search, const char *key, const char *nod
 static int review_sandboxes(struct search *search, const char *node, json_t *sandboxes,
                             struct error *err)
 {
-    struct standing standing;
+    struct standing standing = {0};
     struct uuid id, owner;
     const char *name;
     json_t *value;
@@ -91,7 +91,8 @@ static int review_sandboxes(struct search *search, const char *node, json_t *san
 
         if (found < 0)
             return found;
-        json_object_set(search->continued, key, json_true());
+        if (!found || (text_equal(standing.node.text, node) && standing.custody != CUSTODY_BUCKET))
+            json_object_set(search->continued, key, json_true());
         if (found)
             continue;
 

@@ -54,19 +54,31 @@ static bool has_vm(const json_t *status)
     return text_equal(state, "running") || text_equal(state, "paused");
 }
 
-static bool is_reserve(const struct standing *standing, const struct report *report)
+/* 1 or 0. Under an older database, the copy may hold a later state than the one to be fetched. */
+static int is_reserve(struct store *store, const struct standing *standing,
+                      const struct report *report, struct error *err)
 {
-    return report->status && !has_vm(report->status) && standing->custody == CUSTODY_BUCKET &&
-           *standing->node.text && !text_equal(standing->node.text, report->node);
+    const char *stored_as = json_get_text(report->status, "stored_as", NULL);
+    struct bucket_copy copy;
+
+    if (!report->status || has_vm(report->status) || standing->custody != CUSTODY_BUCKET ||
+        !*standing->node.text || text_equal(standing->node.text, report->node))
+        return 0;
+    if (store_get_copy(store, standing->id.text, &copy, err) < 0)
+        return error_pass(err);
+    return !stored_as || text_equal(stored_as, copy.key);
 }
 
 /* Of a node on which the database does not have the sandbox. */
-static enum finding judge_other_copy(const struct standing *standing, const struct report *report)
+static int judge_other_copy(struct store *store, const struct standing *standing,
+                            const struct report *report, struct error *err)
 {
+    int reserve = is_reserve(store, standing, report, err);
+
+    if (reserve != 0)
+        return reserve < 0 ? reserve : FINDING_RESERVE;
     if (!report->status)
         return FINDING_NONE;
-    if (is_reserve(standing, report))
-        return FINDING_RESERVE;
     return standing->observed == SANDBOX_DELETED ? FINDING_DELETED : FINDING_LEFTOVER;
 }
 
@@ -105,7 +117,7 @@ static int write_report(struct store *store, void *context, struct error *err)
         return found < 0 ? found : report->status ? FINDING_STRAY : FINDING_NONE;
     if (*report->node &&
         (standing.observed == SANDBOX_DELETED || !text_equal(standing.node.text, report->node)))
-        return judge_other_copy(&standing, report);
+        return judge_other_copy(store, &standing, report, err);
     if (standing.custody == CUSTODY_BUCKET)
         return FINDING_NONE;
     if (standing.observed == SANDBOX_DELETED)
@@ -212,8 +224,10 @@ static int weigh_report(const struct member *member, struct report *report, stru
         return store_transact(control->store, TRANSACTION_ESSENTIAL, write_report, report, err);
     if (store_get_standing(control->store, report->sandbox, &standing, err) < 0)
         return error_pass(err);
-    if (is_reserve(&standing, report))
-        return FINDING_RESERVE;
+
+    int reserve = is_reserve(control->store, &standing, report, err);
+    if (reserve != 0)
+        return reserve < 0 ? reserve : FINDING_RESERVE;
     if (report->status && text_equal(standing.node.text, report->node)) {
         if (is_old_news(&standing, report->status))
             return FINDING_NONE;

@@ -32,6 +32,15 @@ bool roster_is_leader(struct control *control)
     return !control->dialler || (control->leads && deadline_left(control->self_until));
 }
 
+int roster_check_database(struct control *control, struct store *store, struct error *err)
+{
+    int64_t seen = control->heartbeat, found = 0;
+
+    if (control->dialler && store_get_heartbeat(store, &found, err) < 0)
+        return error_pass(err);
+    return found < seen ? error_say(err, ECANCELED, "the database has gone back in time") : 0;
+}
+
 /* For how long this replica has seen the same count under that key. */
 static int64_t time_unchanged(json_t *before, json_t *now, const char *key, int64_t count)
 {
@@ -56,7 +65,8 @@ static int raise_heartbeat(struct store *store, int64_t seen, int step, int64_t 
     bool is_older = *ret < seen;
     int softened = is_older ? store_soften_idle_policies(store, err) : 0;
     *ret = (is_older ? seen : *ret) + step;
-    if (softened < 0 || store_put_heartbeat(store, *ret, err) < 0)
+    if (softened < 0 || (is_older && store_mark_operations_stale(store, err) < 0) ||
+        store_put_heartbeat(store, *ret, err) < 0)
         return error_pass(err);
     if (is_older)
         log_warning(

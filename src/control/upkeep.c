@@ -73,7 +73,8 @@ void *upkeep_run(void *argument)
     while (io_wait(control->closing_fd, POLLIN, deadline_after(TICK_MS)) == -ETIMEDOUT) {
         struct error err;
 
-        if (control_ready(control, &err) < 0)
+        if (control_ready(control, &err) < 0 ||
+            roster_check_database(control, control->store, &err) < 0)
             continue;
         bool failed = tidy(control, &err) < 0, leads = roster_is_leader(control);
         if (leads) {

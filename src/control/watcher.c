@@ -59,6 +59,10 @@ static int beat(struct member *member, int fd, struct error *err)
     pthread_mutex_lock(&control->lock);
     int64_t offset = json_get_integer(member->info, "clock_ms", 0) - member->heard_at;
     json_object_set_new(grant, "heartbeat", json_integer(control->heartbeat));
+    /* One node is enough to keep it in the bucket. */
+    if (control->leads &&
+        text_equal(json_object_iter_key(json_object_iter(control->up_members)), member->id.text))
+        json_object_set_new(grant, "store_every_ms", json_integer(control->lease_ms));
     pthread_mutex_unlock(&control->lock);
 
     if (until)

@@ -108,10 +108,12 @@ int bucket_mark_join(const struct node *node, const struct visit *visit, json_t 
         (!proof.is_encrypted && check_not_reverted(node, &proof, err) < 0))
         return error_pass(err);
     if (!proof.is_encrypted)
-        return error_say(err, EPROTONOSUPPORT,
-                         "the bucket is not encrypted yet; end every node, run `berth cluster "
-                         "encrypt-bucket` in the home of one that has used the bucket, and then "
-                         "start them");
+        return error_say(
+            err, EPROTONOSUPPORT,
+            "the bucket is not encrypted yet; end every node, run `berth cluster "
+            "encrypt-bucket` in the home of one that has used the bucket, and then "
+            "start them. If that has been done, do not repeat it: somebody has put an older " MARK
+            " back");
     if (bucket_put_plain_json(visit, MARK, mark, false, err) >= 0)
         return error_say(err, ENOTSUP,
                          "the bucket's server ignores If-None-Match on a PUT, so nodes could not "

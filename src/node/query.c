@@ -63,6 +63,8 @@ static int take_leases(void *node, struct call *call, struct error *err)
         json_object_set_new(
             info, "heartbeat",
             json_integer(heartbeat_raise(node, json_get_integer(grant, "heartbeat", 0))));
+        if (json_object_get(grant, "store_every_ms"))
+            heartbeat_store_later(node, json_get_integer(grant, "store_every_ms", 0));
         if (channel_reply(call->fd, info, err) < 0)
             return error_pass(err);
         json_decref(take_pointer(grant));

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "node/bucket_mark.h"
+#include "node/heartbeat.h"
 #include "node/mirror.h"
 #include "node/orphans.h"
 #include "node/publish.h"
@@ -34,7 +35,7 @@ static int catch_up(const struct node *node, bool is_known, struct error *err)
     auto_json json_t *mark = NULL;
 
     if (bucket_mark_join(node, &visit, &mark, err) < 0 || publish_first(node, err) < 0 ||
-        mirror_refresh(node, 0, false, err) < 0)
+        mirror_refresh(node, 0, false, err) < 0 || heartbeat_fetch(node, &visit, err) < 0)
         return error_pass(err);
     return bucket_mark_remember(node, mark, err);
 }
@@ -46,6 +47,9 @@ int shared_start(struct node *node, struct error *err)
     node->catalog = mirror_open(node, err);
     if (node->catalog < 0)
         return error_pass(err);
+
+    /* Setting a sandbox aside must work on a full disk. */
+    (void)mkdirat(node->dir, ORPHANS_FOLDER, 0700);
 
     /* Running sandboxes wait for the node, so one that knows its bucket does not wait for that. */
     auto_free char *known = bucket_mark_recall(node);

@@ -54,6 +54,10 @@ int store_get_heartbeat(struct store *store, int64_t *ret, struct error *err);
 int store_put_heartbeat(struct store *store, int64_t beats, struct error *err);
 /* Makes every idle policy and lease suspend where it would delete. Gives the number changed. */
 int store_soften_idle_policies(struct store *store, struct error *err);
+/* Sets STALE_ARGUMENT in the unfinished operations that could destroy later work if they were done
+ * a second time. */
+int store_mark_operations_stale(struct store *store, struct error *err);
+#define STALE_ARGUMENT "is_stale"
 
 /* A sandbox's state in the bucket. */
 struct bucket_copy {

@@ -163,3 +163,15 @@ int store_soften_idle_policies(struct store *store, struct error *err)
                       " WHERE deleted_at IS NULL AND idle <> REPLACE(idle, $1, $2)",
                       VALUES(TEXT("\"action\":\"delete\""), TEXT("\"action\":\"suspend\"")), err);
 }
+
+/* The arguments are an object, or nothing. */
+int store_mark_operations_stale(struct store *store, struct error *err)
+{
+    return sql_change(
+        store,
+        "UPDATE operations SET arguments = $1 || CASE WHEN LENGTH(arguments) > 2"
+        " THEN ',' || SUBSTR(arguments, 2) ELSE '}' END"
+        " WHERE completed_at IS NULL AND kind IN ('create', 'rollback', 'stop', 'kill')"
+        " AND COALESCE(arguments, '') NOT LIKE $1 || '%'",
+        VALUES(TEXT("{\"" STALE_ARGUMENT "\":true")), err);
+}

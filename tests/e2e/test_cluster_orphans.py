@@ -28,12 +28,16 @@ class Backup:
     def _copy(self, source, name):
         self.cluster.services.postgres.sql(f"CREATE DATABASE {name} TEMPLATE {source}")
 
-    def restore(self, restarts=True):
+    def restore(self, restarts=True, without=None):
         if restarts:
             self.cluster.replicas[0].kill()
         self.cluster.services.postgres.sql(f"DROP DATABASE {self.live} WITH (FORCE)")
         self._copy(self.name, self.live)
-        self.cluster.start()
+        if without:
+            self.cluster.replicas[0].start()
+            wait_until(self.cluster.ready, "the replica")
+        else:
+            self.cluster.start()
 
 
 @pytest.fixture
@@ -149,6 +153,50 @@ def test_the_bucket_keeps_a_state_that_the_database_has_missed(make):
     assert not orphans(cluster) and not keys_of(cluster, box)
 
 
+def test_a_later_state_is_listed_though_the_one_in_the_backup_is_gone(make):
+    cluster = make(nodes=2)
+    api, box = cluster.api, cluster.api.create()
+    store(cluster, box)
+    first, backup = cluster.node_of(box), Backup(cluster)
+    drain(cluster, first)
+    api.act(box, "wake")
+    note(cluster, box, "later")
+    later, second = store(cluster, box), cluster.node_of(box)
+    cluster.collect()
+
+    second.kill()
+    backup.restore(without=second)
+    cluster.start()
+    wait_until(lambda: [each["id"] for each in orphans(cluster)] == [later], "the orphan", 20)
+    cluster.berth("orphan", "restore", later)
+    api.act(box, "wake")
+    assert note(cluster, box) == "later"
+
+
+def test_operations_that_the_backup_has_as_unfinished_destroy_nothing(make):
+    cluster = make(nodes=1)
+    api, box = cluster.api, cluster.api.create()
+    snapshot = api.snapshot(box)
+    (child,) = api.fork(snapshot)
+    api.act(box, "rollback", snapshot_name=snapshot)
+    backup = Backup(cluster)
+    api.act(box, "rollback", snapshot_name=snapshot)
+    note(cluster, box, "later")
+    # The fork cannot be repeated, since its sandbox no longer wakes.
+    api.act(child, "suspend")
+    (cluster.folder(child) / "saved/state").write_bytes(b"")
+    unfinished = f"kind = 'rollback' OR (kind = 'create' AND sandbox = '{child[4:]}')"
+    reopen = f"UPDATE operations SET state = 'queued', completed_at = NULL WHERE {unfinished}"
+    cluster.services.postgres.sql(reopen, backup.name)
+    time.sleep(scaled(8))
+
+    backup.restore()
+    count = "SELECT COUNT(*) FROM operations WHERE completed_at IS NULL"
+    wait_until(lambda: cluster.services.postgres.sql(count, backup.live).strip() == "0")
+    assert note(cluster, box) == "later"
+    assert api.sandbox(child)["state"] == "failed" and cluster.find(f"node/sandboxes/{child[4:]}")
+
+
 def test_a_sandbox_that_has_run_on_its_node_since_the_backup_goes_on_from_there(make):
     cluster = make(nodes=2)
     api, box = cluster.api, cluster.api.create()
@@ -168,8 +216,8 @@ def test_a_sandbox_that_has_run_on_its_node_since_the_backup_goes_on_from_there(
     assert not orphans(cluster) and len(states_of(cluster, box)) == 1
 
 
-@pytest.mark.parametrize("restarts", [True, False], ids=["restart", "failover"])
-def test_a_timeout_that_was_extended_since_the_backup_deletes_nothing(make, restarts):
+@pytest.mark.parametrize("how", ["restart", "failover", "new nodes"])
+def test_a_timeout_that_was_extended_since_the_backup_deletes_nothing(make, how):
     cluster = make(nodes=1)
     api, box = cluster.api, cluster.api.create(idle_timeout="1h", idle_action="delete")
     note(cluster, box, "kept")
@@ -179,8 +227,20 @@ def test_a_timeout_that_was_extended_since_the_backup_deletes_nothing(make, rest
     cluster.services.postgres.sql(shorten, backup.name)
     # A node hears of the database's progress every 3 seconds.
     time.sleep(scaled(8))
+    if how == "new nodes":
+        bucket = cluster.services.bucket
 
-    backup.restore(restarts)
+        def stored():
+            keys = (key for key in bucket.keys() if key.endswith("heartbeat.json"))
+            return [bucket.request("GET", key).content for key in keys]
+
+        before = stored()
+        wait_until(lambda: stored() != before, "the next copy of the heartbeat")
+        for host in cluster.hosts():
+            host.kill()
+        (cluster.home / "node/heartbeat.json").unlink()
+
+    backup.restore(how != "failover")
     await_state(cluster, box, "suspended", "idle")
     api.post(f"/v1/sandboxes/{box}:set_timeout", {"timeout": "1h"})
     api.act(box, "wake")
@@ -240,3 +300,13 @@ def test_what_the_database_does_not_know_can_be_restored_or_deleted(make):
     assert [note(cluster, each) for each in (stored, *api.fork(snapshot))] == ["stored"] * 2
     await_stored(cluster, f"/v1/snapshots/{snapshot}")
     cluster.berth("check")
+
+
+def test_a_drain_fails_for_a_node_that_has_the_only_copy_of_an_orphan(make):
+    cluster = make(nodes=2)
+    backup = Backup(cluster)
+    node = cluster.node_of(cluster.api.create())
+    backup.restore()
+    assert "only copy" in cluster.berth("node", "drain", node.id, check=False).stderr
+    cluster.berth("orphan", "rm", orphans(cluster)[0]["id"])
+    cluster.berth("node", "drain", node.id)
