@@ -231,7 +231,7 @@ def test_a_timeout_that_was_extended_since_the_backup_deletes_nothing(make, how)
         bucket = cluster.services.bucket
 
         def stored():
-            keys = (key for key in bucket.keys() if key.endswith("heartbeat.json"))
+            keys = (key for key in bucket.keys("") if key.endswith("heartbeat.json"))
             return [bucket.request("GET", key).content for key in keys]
 
         before = stored()
