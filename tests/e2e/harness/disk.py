@@ -74,7 +74,13 @@ class Disk:
                 os.posix_fallocate(file.fileno(), file.tell(), size)
 
     def make_room(self) -> None:
+        """For good: a power cut must not bring the filler back."""
         (self.folder / "filler").unlink()
+        folder = os.open(self.folder, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
     def cut_power(self) -> None:
         """On ext4: what has not reached the device never will, and all later I/O fails."""
