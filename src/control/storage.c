@@ -74,8 +74,8 @@ int control_storage(struct control *control, const struct caller *caller, json_t
     return 0;
 }
 
-/* A power cut can undo a removal. A snapshot that the database does not know at all is left alone,
- * since the database may be an older one. */
+/* A node may have been away when a snapshot was deleted. One that the database does not know at all
+ * is left alone, since the database may be an older one. */
 static int remove_revenants(struct control *control, struct error *err)
 {
     auto_json json_t *lists = NULL;

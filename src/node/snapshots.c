@@ -111,7 +111,9 @@ static int delete_snapshot(void *context, struct call *call, struct error *err)
     auto_fd int folder = folder_lock_for_change(node, path, err);
     if (folder < 0)
         return err->code == ENOENT ? 0 : error_pass(err);
-    return snapshot_remove(node->dir, path, err);
+    /* Or a power cut could bring back what its owner has deleted. */
+    return snapshot_remove(node->dir, path, err) < 0 ? error_pass(err)
+                                                     : file_sync(node->dir, SNAPSHOTS_FOLDER, err);
 }
 
 int snapshot_install_as_saved(struct sandbox *sandbox, const char *path, struct error *err)
