@@ -151,6 +151,7 @@ void http_abort(const struct http_exchange *exchange)
 {
     int fd = http_client_fd(exchange);
 
+    /* NOLINTNEXTLINE(bugprone-unused-return-value): the shutdown ends it in any case. */
     (void)connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
     (void)shutdown(fd, SHUT_RDWR);
 }
