@@ -165,6 +165,7 @@ def test_a_guest_that_fills_the_hosts_disk_is_frozen_before_it_is_gone(make_serv
     assert server.berth("logs", "-f", box, writer["process_id"]).stdout == "done\n"
 
 
+@pytest.mark.slow
 @pytest.mark.direct("it fills the one home's disk")
 def test_a_snapshot_that_fills_the_hosts_disk_harms_no_writer(make_server):
     server = make_server(disk=("ext4", 2048))

@@ -182,6 +182,7 @@ def test_a_volumes_delete_holds_up_no_other_volume(make_server):
     assert removal.wait() == 0
 
 
+@pytest.mark.slow
 def test_a_backup_holds_up_only_the_sandbox_that_it_is_copying(make_server):
     server = make_server()
     api, backup = server.api, server.scratch / "backup"
