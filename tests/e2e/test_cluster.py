@@ -66,7 +66,7 @@ def test_a_cluster_drains_a_node_under_an_attached_client(make_cluster):
     snapshot = api.snapshot(box)
     script = "for i in $(seq 100); do echo $i; sleep 0.1; done"
     client = cluster.spawn("exec", box, "--", "sh", "-c", script, text=True)
-    assert client.stdout.readline() == "1\n"
+    assert client.stdout.readline() == "1\n", client.stderr.read()
     for other in others:
         cluster.berth("node", "resume", other.id)
 
