@@ -1,122 +1,29 @@
 """Credentials go where they are bound, nowhere else, and never into a guest."""
 
 import base64
-import functools
-import gzip
 import hashlib
-import json
 import os
 import re
-import socket
 import subprocess
-import threading
 import uuid
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from harness import read_events, wait_until
-from harness.sites import Authority, Handler, Site
+from harness import wait_until
+from harness.sites import Site
+from harness.stage import LIAR_PORT, Echo, fresh_stage, make_world
 
-HOSTS = ("api.test", "other.test", "liar.test", "banned.test")
-LIAR_PORT = 8443
 WITH_KEY = 'curl -sS -H "Authorization: Bearer $KEY"'
-
-
-class Echo(Handler):
-    def answer(self):
-        body = self.read_body()
-        self.server.seen.append(
-            SimpleNamespace(line=self.requestline, headers=self.headers, body=body)
-        )
-        echo = f"<{self.headers['Authorization']}>".encode()
-        if self.path == "/echo/plain":
-            self.reply(echo, headers={"X-Echo": echo.decode()})
-        elif self.path == "/echo/gzip":
-            self.reply(gzip.compress(echo), headers={"Content-Encoding": "gzip"})
-        elif self.path == "/echo/pieces":
-            self.begin(200, {"Transfer-Encoding": "chunked"})
-            for piece in [*(bytes([byte]) for byte in echo), b""]:
-                self.send_chunk(piece)
-        elif self.path == "/events":
-            self.begin(200, {"Transfer-Encoding": "chunked", "Content-Type": "text/event-stream"})
-            self.send_chunk(b"data: first\n\n")
-            self.rfile.read()
-        elif self.path == "/remember":
-            self.server.agent = self.headers["User-Agent"].encode()
-            self.reply()
-        elif self.path == "/recall":
-            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
-            self.reply(self.server.agent[first : last + 1], status=206)
-        elif self.path.startswith("/to/"):
-            self.reply(status=302, headers={"Location": f"https://{self.path[4:]}/"})
-        else:
-            self.reply(b"welcome")
-
-    do_GET = do_POST = do_DELETE = answer
 
 
 @pytest.fixture(scope="module")
 def world(make_module_server, tmp_path_factory):
-    authority = Authority(tmp_path_factory.mktemp("authority"))
-    flags = [word for host in HOSTS for word in ("--resolve", f"{host}=127.0.0.1")]
-    flags += ["--upstream-ca", str(authority.certificate), "--ceiling-deny", "banned.test"]
-    server = make_module_server(*flags, isolated=True)
-    secure = functools.partial(Site, certificate=authority.issue("api.test", "other.test"))
-    sites = [
-        server.namespace.serve(kind, ("127.0.0.1", port), Echo)
-        for kind, port in [(secure, 443), (Site, 80), (secure, LIAR_PORT)]
-    ]
-    for site in sites:
-        site.seen = sites[0].seen
-    return SimpleNamespace(server=server, seen=sites[0].seen)
-
-
-class Stage:
-    def __init__(self, world):
-        self.server, self.api, self.berth, self.seen = (
-            world.server,
-            world.server.api,
-            world.server.berth,
-            world.seen,
-        )
-
-    def secret(self, *flags, name="KEY"):
-        value = f"real-{uuid.uuid4().hex}"
-        self.berth("secret", "set", name, *flags, input=value)
-        return value
-
-    def create(self, *flags):
-        self.id = self.berth("create", *flags).stdout.strip()
-
-    def output(self, script):
-        return self.api.output(self.id, script, user="root")
-
-    def status(self, command):
-        """000 if the connection was cut."""
-        return self.api.run(self.id, f"{command} -o /dev/null -w '%{{http_code}}'").text
-
-    def log(self):
-        return self.api.get(f"/v1/sandboxes/{self.id}/network-log", limit=1000)["data"]
-
-    def await_entry(self, **fields):
-        return wait_until(
-            lambda: [e for e in self.log() if fields.items() <= e.items()],
-            f"an entry with {fields}",
-            20,
-        )[0]
-
-    def arrived(self):
-        return "\n".join(f"{request.line}\n{request.headers}" for request in self.seen)
+    return make_world(make_module_server, tmp_path_factory)
 
 
 @pytest.fixture
 def stage(world):
-    world.seen.clear()
-    yield Stage(world)
-    world.server.api.clear()
-    for secret in world.server.api.get("/v1/secrets")["data"]:
-        world.server.berth("secret", "rm", secret["name"])
+    yield from fresh_stage(world)
 
 
 def test_headers_basic_auth_and_queries_get_the_value(stage):
@@ -445,97 +352,6 @@ def test_the_value_is_nowhere_to_be_found(stage):
     assert value not in stage.server.log() + stage.berth("secret", "ls", "--json").stdout
 
 
-def test_a_refusal_explains_itself_and_its_command_works(stage):
-    stage.create("--allow", "GET api.test:443/v1")
-    assert stage.status("curl -s https://api.test/v1/models") == "200"
-    for request in ("-d x https://api.test/v1/chat", "http://other.test/"):
-        page = stage.output(f"curl -s {request}")
-        sandbox, wanted = re.search(r"berth net allow (\S+) '(.*)'", page).groups()
-        stage.berth("net", "allow", sandbox, wanted)
-        assert stage.output(f"curl -s {request}") == "welcome"
-    assert stage.status("curl -s -X DELETE https://api.test/v1/chat") == "403"
-    assert [r.line.split()[0] for r in stage.seen] == ["GET", "POST", "GET"]
-
-
-def test_a_redirect_to_an_unlisted_host_fails_each_time(stage):
-    stage.create("--allow", "api.test")
-    codes = stage.output(
-        "curl -sk -m 60 -L -w '\n%{http_code}\n' -H 'Connection: close' 'https://api.test/to/unlisted.test?[1-50]'"
-    )
-    assert codes.splitlines().count("403") == 50
-    assert stage.await_entry(kind="connection", host="unlisted.test")["why"] == "no rule allows it"
-
-
-def test_an_edit_cuts_what_it_forbids_and_the_ceiling_holds(stage):
-    stage.create("--allow", "*")
-    assert "operator" in stage.output("curl -s http://banned.test/")
-    with stage.api.attach(
-        stage.api.command(stage.id, "curl -skN https://api.test/events; echo cut $?")
-    ) as stream:
-        stream.read_until(b"data: first")
-        stage.berth("net", "deny", stage.id, "api.test")
-        assert stage.api.get(f"/v1/sandboxes/{stage.id}/stats")["tcp_active_connections"] == 0
-        stream.read_until(b"cut 56")
-    stage.await_entry(verdict="cut", host="api.test")
-
-    path = f"/v1/sandboxes/{stage.id}"
-    before = stage.api.get(f"{path}/network-policy")
-    bad = {"egress": {"default_action": "allow", "deny": [{"domain": "a.test", "methods": ["GO"]}]}}
-    reply = stage.api.request(
-        "PATCH", path, json={"network_policy": {"mode": "set", "policy": bad}}
-    )
-    assert (reply.status_code, "egress.deny[0].methods" in reply.text) == (400, True)
-    reply = stage.api.request(
-        "PATCH",
-        path,
-        json={"network_policy": {"mode": "inherit_template_default"}},
-        headers={"If-Match": '"stale"'},
-    )
-    assert reply.status_code == 412
-    assert stage.api.get(f"{path}/network-policy") == before
-
-
-def test_the_log_can_be_followed_and_turned_into_a_policy(stage):
-    stage.create("--allow", "*")
-    follower = stage.server.spawn("net", "log", "--follow", "--json", stage.id)
-    stage.output("curl -sk https://api.test/ http://other.test/ http://banned.test/")
-    assert (
-        json.loads(follower.stdout.readline()).items()
-        >= {"kind": "lookup", "host": "api.test"}.items()
-    )
-    closed = stage.await_entry(verdict="closed", host="other.test")
-    assert closed["received"] > len("welcome")
-    first = stage.log()[0]["id"]
-    headers = {"Accept": "text/event-stream", "Last-Event-ID": str(first)}
-    with stage.api.request(
-        "GET", f"/v1/sandboxes/{stage.id}/network-log", headers=headers, stream=True
-    ) as events:
-        assert next(read_events(events))["host"] == "api.test"
-    stage.api.act(stage.id, "stop")
-    assert (
-        stage.berth("net", "suggest", stage.id).stdout
-        == "--allow api.test:443 --allow other.test:80\n"
-    )
-    stage.api.delete(stage.id)
-    assert follower.wait(60) == 0
-
-
-def test_connections_are_capped(stage):
-    stage.id = stage.api.create(
-        network_policy={"egress": {"default_action": "allow"}, "limits": {"connections": 1}}
-    )
-    page = stage.output(
-        [
-            "bash",
-            "-c",
-            "exec 3<>/dev/tcp/api.test/80;"
-            "printf 'GET /events HTTP/1.1\\r\\nHost: api.test\\r\\n\\r\\n' >&3;"
-            "read <&3; curl -s http://api.test/",
-        ]
-    )
-    assert "1 connections open" in page
-
-
 def test_a_credential_rule_sets_its_header(stage):
     value = stage.secret("--host", "api.test")
     body = {
@@ -598,43 +414,6 @@ def test_a_value_is_taken_as_an_editor_saves_it(stage):
     stage.create("--secret", "KEY")
     stage.output(f"{WITH_KEY} https://api.test/")
     assert stage.seen[0].headers["Authorization"] == "Bearer saved-value"
-
-
-class Tunnel(Handler):
-    def do_CONNECT(self):
-        self.server.seen.append((self.path, self.headers["Proxy-Authorization"]))
-        with socket.create_connection(("127.0.0.1", 80)) as upstream:
-            self.begin(200, {})
-            threading.Thread(
-                target=lambda: upstream.sendall(self.connection.recv(4096)), daemon=True
-            ).start()
-            while data := upstream.recv(4096):
-                self.wfile.write(data)
-
-
-def test_an_upstream_proxy_carries_what_is_allowed(make_server):
-    server = make_server(
-        isolated=True, config={"upstream-proxy": "http://me:p%40ss@127.0.0.1:3128"}
-    )
-    server.namespace.serve(Site, ("127.0.0.1", 80), Echo)
-    proxy = server.namespace.serve(Site, ("127.0.0.1", 3128), Tunnel)
-    script = "curl -s http://far.test/; curl -s -o /dev/null -w '%{http_code}' http://other.test/"
-    assert (
-        server.berth("run", "--allow", "far.test", "--", "sh", "-c", script).stdout == "welcome403"
-    )
-    assert proxy.seen == [("far.test:80", f"Basic {base64.b64encode(b'me:p@ss').decode()}")]
-
-
-@pytest.mark.direct("it changes the one server's flags")
-def test_a_new_ceiling_reaches_a_running_sandbox(make_server):
-    server = make_server("--resolve=a.test=127.0.0.1", "--resolve=b.test=127.0.0.1", isolated=True)
-    server.namespace.serve(Site, ("127.0.0.1", 80), Echo)
-    box = server.berth("create", "--allow", "*").stdout.strip()
-    script = "for host in a b; do curl -s -o /dev/null -w '%{http_code} ' http://$host.test/; done"
-    assert server.api.output(box, script) == "200 200 "
-    server.flags.append("--ceiling-allow=a.test")
-    server.restart()
-    assert server.api.output(box, script) == "200 403 "
 
 
 def test_an_exempt_host_is_not_opened_and_gets_no_secret(stage):
