@@ -29,23 +29,61 @@ jansson = dependency('jansson')
 libcrypto = dependency('libcrypto')
 libseccomp = dependency('libseccomp')
 libarchive = dependency('libarchive')
+libmnl = dependency('libmnl')
 libcurl = dependency('libcurl')
 
 # Each folder appends the tests of its code: {'name': [dependencies]} stands for
 # tests/unit/test_name.c or tests/fuzz/fuzz_name.c.
 unit_tests = {}
 fuzz_targets = {}
+# The programs that berth starts for itself: {'name': [sources, dependencies]}.
+programs = {}
 
-# In dependency order: a folder includes only from those before it.
-foreach folder : ['base', 'wire', 'guest', 'output', 'vmm', 'policy', 'http', 'gateway', 'network',
-                  'image', 'packer', 'registry', 'dockerfile', 'snapshot', 'signer', 'keeper',
-                  'config', 'backup', 'bucket', 'cluster',
-                  'node', 'store', 'control', 'builder', 'api', 'server', 'setup', 'cli']
+# In dependency order. tools/includes.txt says which folder may include from which.
+foreach folder : [
+  'lib/base',
+  'protocol',
+  'lib/tar',
+  'lib/output',
+  'lib/vmm',
+  'lib/policy',
+  'lib/http',
+  'lib/sigv4',
+  'lib/authority',
+  'lib/network_log',
+  'lib/upstream',
+  'lib/image',
+  'lib/registry',
+  'lib/dockerfile',
+  'lib/snapshot',
+  'lib/config',
+  'lib/cluster',
+  'guest',
+  'gateway',
+  'packer',
+  'signer',
+  'keeper',
+  'node',
+  'server',
+  'cli',
+]
   subdir('src' / folder)
 endforeach
 
-# Declared here so that it is build/berth.
+# Every program is declared here, so that they lie side by side in the build folder.
 berth = executable('berth', cli_main, dependencies: cli_dep, install: true)
+foreach name, parts : programs
+  executable(name, parts[0], dependencies: parts[1], install: true, install_dir: libexec_dir)
+endforeach
+custom_target('berth-agent', input: agent_objects, output: 'berth-agent',
+  command: [musl_gcc, '-static', '-s', '-Wl,--gc-sections', '@INPUT@', '-o', '@OUTPUT@'],
+  build_by_default: true, install: true, install_dir: libexec_dir)
+# It is loaded beside the host's own C library, so it is built as the host's programs are.
+shared_module('berth-account', 'src/guest/account_shim.c', name_prefix: '', name_suffix: 'shim',
+  override_options: ['b_sanitize=none'], install: true, install_dir: libexec_dir)
+import('fs').copyfile('src/cli/setup/berth-setup.sh', 'berth-setup',
+  install: true, install_dir: libexec_dir, install_mode: 'rwxr-xr-x')
+
 if not get_option('fuzz')
   subdir('deploy/manual')
 endif

@@ -9,14 +9,14 @@
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
-#include "base/copy.h"
-#include "base/uuid.h"
-#include "network/network.h"
-#include "vmm/cpu.h"
-#include "vmm/memory_image.h"
-#include "wire/fields.h"
-#include "wire/file_ops.h"
-#include "wire/process_ops.h"
+#include "lib/base/copy.h"
+#include "lib/base/uuid.h"
+#include "keeper/network/network.h"
+#include "lib/vmm/cpu.h"
+#include "lib/vmm/memory_image.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/file_ops.h"
+#include "protocol/link/process_ops.h"
 
 struct error err;
 pid_t vmm_pid;

@@ -1,8 +1,8 @@
 /* What bare.c asks of each VMM. Any failure ends the program. */
 #pragma once
 
-#include "vmm/vmm.h"
-#include "wire/link.h"
+#include "lib/vmm/vmm.h"
+#include "protocol/link/link.h"
 
 #define TIMEOUT_MS 600000
 

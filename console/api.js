@@ -1,4 +1,4 @@
-// The public API, with the tab's bearer token. src/api/space/openapi/ defines the types in full.
+// The public API, with the tab's bearer token. src/server/api/native/openapi/ defines the types in full.
 
 /**
  * @typedef {{id: string, name: string?, state: string, state_message: string?, template: string?,

@@ -7,7 +7,7 @@ TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
 
 def main(output: str, *sources: str) -> None:
-    lines = ['#include "api/console.h"', "const struct console_file console_files[] = {"]
+    lines = ['#include "server/api/console.h"', "const struct console_file console_files[] = {"]
     for source in map(Path, sources):
         content = source.read_bytes()
         text = "".join(f"\\{byte:03o}" for byte in content)

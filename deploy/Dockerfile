@@ -26,7 +26,7 @@ RUN find /installed/usr/bin /installed/usr/libexec -type f -exec ldd {} + 2>/dev
 FROM debian AS download
 RUN bash -c 'source tools/lib.sh && install_packages download' tools/install
 COPY deploy/fetch-firecracker deploy/
-COPY src/setup/firecracker_release.h src/setup/
+COPY src/cli/setup/firecracker_release.h src/cli/setup/
 RUN deploy/fetch-firecracker /downloaded
 
 FROM scratch AS firecracker

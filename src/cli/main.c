@@ -2,9 +2,9 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "cli/commands.h"
-#include "cli/print.h"
-#include "cli/signals.h"
+#include "cli/commands/commands.h"
+#include "cli/terminal/print.h"
+#include "cli/terminal/signals.h"
 
 #define HELP_COLUMN 28
 

@@ -7,7 +7,7 @@
 
 #include "gateway/decoder.h"
 #include "gateway/framing.h"
-#include "gateway/message.h"
+#include "lib/http/message.h"
 
 #define HELD_BODY_LIMIT MIB
 

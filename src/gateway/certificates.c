@@ -4,7 +4,7 @@
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
 
-#include "gateway/protocol.h"
+#include "protocol/gateway/packets.h"
 
 #define LEAF_LIMIT 256
 /* Far less than a leaf is valid for. */

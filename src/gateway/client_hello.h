@@ -1,7 +1,7 @@
 /* Finds the server name in a TLS ClientHello, however it is cut into records. No I/O. */
 #pragma once
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 
 #define CLIENT_HELLO_LIMIT (64 * KIB)
 

@@ -13,8 +13,8 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "gateway/names.h"
-#include "gateway/protocol.h"
+#include "lib/policy/name_table.h"
+#include "protocol/gateway/packets.h"
 
 /* Adding the process id gives each gateway an id that no account and no other process has. */
 #define FIRST_GATEWAY_ID 0x71000000

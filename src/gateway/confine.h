@@ -1,7 +1,7 @@
 /* The gateway gives up everything before it reads a byte from the guest. */
 #pragma once
 
-#include "base/error.h"
+#include "lib/base/error.h"
 
 /* Joins the sandbox's namespaces, and drops files, identity and capabilities. */
 int confine_process(struct error *err);

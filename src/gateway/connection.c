@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "gateway/protocol.h"
+#include "protocol/gateway/packets.h"
 #include "gateway/pump.h"
 #include "gateway/tls.h"
 

@@ -1,8 +1,8 @@
 /* Undoes a Content-Encoding: gzip, deflate, br or zstd. No I/O. */
 #pragma once
 
-#include "base/bytes.h"
-#include "base/error.h"
+#include "lib/base/bytes.h"
+#include "lib/base/error.h"
 
 /* What one call may give, however well the input was compressed. */
 #define DECODER_OUTPUT_LIMIT (64 * MIB)

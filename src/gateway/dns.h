@@ -1,7 +1,7 @@
 /* DNS queries and their replies. No I/O. */
 #pragma once
 
-#include "policy/hosts.h"
+#include "lib/policy/hosts.h"
 
 #define DNS_TYPE_A 1
 #define DNS_TYPE_AAAA 28

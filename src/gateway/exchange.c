@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "gateway/sigv4.h"
+#include "lib/sigv4/sigv4.h"
 
 #define STATUS_BAD_REQUEST 400
 #define LOGGED_PATH_LIMIT 512

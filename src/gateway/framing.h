@@ -2,7 +2,7 @@
  * soon as it is whole, since its reader may be waiting to answer it. No I/O. */
 #pragma once
 
-#include "base/error.h"
+#include "lib/base/error.h"
 #include "gateway/mask.h"
 
 /* A control frame may come in mid-message, so all of it is treated as a header. */

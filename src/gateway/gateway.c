@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 
 #include "gateway/dns.h"
-#include "gateway/protocol.h"
+#include "protocol/gateway/packets.h"
 
 #define POLICY_SIZE_LIMIT (16 * MIB)
 

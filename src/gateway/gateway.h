@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gateway/meter.h"
-#include "gateway/names.h"
+#include "lib/policy/name_table.h"
 #include "gateway/view.h"
 
 struct gateway {

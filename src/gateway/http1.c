@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "gateway/session.h"
-#include "http/parser.h"
+#include "lib/http/parser.h"
 
 #define SWITCHING_PROTOCOLS 101
 

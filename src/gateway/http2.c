@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 #include "gateway/session.h"
-#include "http/parser.h"
+#include "lib/http/parser.h"
 
 #define STREAM_LIMIT 100
 #define STREAM_WINDOW (256 * KIB)

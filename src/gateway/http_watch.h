@@ -4,8 +4,8 @@
  * are refused. So a protocol that only starts like HTTP never stalls. No I/O. */
 #pragma once
 
-#include "base/bytes.h"
-#include "base/error.h"
+#include "lib/base/bytes.h"
+#include "lib/base/error.h"
 
 #define HTTP_LINE_LIMIT (64 * KIB)
 #define UNWATCHED_FOREVER UINT64_MAX

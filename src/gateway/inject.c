@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "http/base64.h"
-#include "policy/credential_rules.h"
-#include "policy/secret_places.h"
+#include "lib/base/base64.h"
+#include "lib/policy/credential_rules.h"
+#include "lib/policy/secret_places.h"
 
 #define BASIC "Basic "
 /* Of one header or query, however many placeholders the guest packs into it. */

@@ -2,8 +2,8 @@
  * other placeholder is left as it is. No I/O. */
 #pragma once
 
-#include "gateway/message.h"
-#include "policy/access.h"
+#include "lib/http/message.h"
+#include "lib/policy/access.h"
 
 #define HINT_SIZE 1024
 

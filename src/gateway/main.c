@@ -1,13 +1,13 @@
-/* berth-gateway: a sandbox's only way out. Its keeper starts it, as gateway/protocol.h says. */
+/* berth-gateway: a sandbox's only way out. Its keeper starts it, as protocol/gateway/packets.h says. */
 #include <malloc.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 
-#include "base/log.h"
+#include "lib/base/log.h"
 #include "gateway/confine.h"
 #include "gateway/connection.h"
-#include "gateway/protocol.h"
+#include "protocol/gateway/packets.h"
 
 #define DATAGRAM_LIMIT 1500
 #define OUT_OF_DESCRIPTORS_PAUSE_MS 50

@@ -1,7 +1,7 @@
 /* Replaces secrets in a stream with as many stars, however the stream is cut. No I/O. */
 #pragma once
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 
 /* What to look for. Starts as {0}. */
 struct needles {

@@ -1,6 +1,6 @@
 #include "gateway/meter.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 #define NS_IN_SECOND 1000000000
 #define NS_IN_MS 1000000

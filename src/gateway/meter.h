@@ -1,8 +1,8 @@
 /* Counts one connection's bytes, and holds all of a sandbox's connections to its rate. */
 #pragma once
 
-#include "base/memory.h"
-#include "base/thread.h"
+#include "lib/base/memory.h"
+#include "lib/base/thread.h"
 
 /* Starts as {PTHREAD_MUTEX_INITIALIZER}. Each direction has the whole rate. */
 struct throttle {

@@ -3,7 +3,7 @@
 
 #include "gateway/relay.h"
 #include "gateway/session.h"
-#include "http/transport.h"
+#include "lib/http/transport.h"
 
 /* sides is by enum side; the upstream's fd is -1 if there is none, as may cut be. */
 enum relay_end pump_run(struct session *session, struct transport sides[2], int cut,

@@ -6,7 +6,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "base/io.h"
+#include "lib/base/io.h"
 
 #define READ_SIZE (16 * KIB)
 #define SPLICE_SIZE (256 * KIB)

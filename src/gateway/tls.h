@@ -3,7 +3,7 @@
 #pragma once
 
 #include "gateway/gateway.h"
-#include "http/transport.h"
+#include "lib/http/transport.h"
 
 struct opened_tls {
     struct transport guest;

@@ -1,6 +1,6 @@
 #include "gateway/view.h"
 
-#include "policy/policy.h"
+#include "lib/policy/policy.h"
 
 /* Three for each secret of the project, of the sandbox and of a rule, and some former ones. */
 #define VALUE_LIMIT ((size_t)4 * (2 * SECRET_COUNT_LIMIT + POLICY_BINDING_LIMIT))

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "gateway/mask.h"
-#include "policy/access.h"
+#include "lib/policy/access.h"
 
 struct view {
     _Atomic int users;

@@ -1,7 +1,7 @@
 #include "guest/account.h"
 
-#include "base/file.h"
-#include "base/thread.h"
+#include "lib/base/file.h"
+#include "lib/base/thread.h"
 #include "guest/identity.h"
 
 #define DATABASE_LIMIT (16 * MIB)

@@ -4,7 +4,7 @@
 #include <sys/mount.h>
 
 #include "guest/file_request.h"
-#include "wire/build_ops.h"
+#include "protocol/link/build_ops.h"
 
 #define MOUNT_LIMIT 64
 

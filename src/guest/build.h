@@ -1,7 +1,7 @@
 /* The agent's part in building a template. */
 #pragma once
 
-#include "wire/link.h"
+#include "protocol/link/link.h"
 
 extern const struct link_handler build_handlers[];
 

@@ -11,7 +11,7 @@
 #include "guest/file_request.h"
 #include "guest/file_walk.h"
 #include "guest/mounts.h"
-#include "guest/tar.h"
+#include "lib/tar/tar.h"
 
 #define ATTRIBUTE_LIMIT (64 * KIB)
 #define CLONE_OF_MOUNT 1 /* OPEN_TREE_CLONE */

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 
-#include "base/log.h"
-#include "base/thread.h"
-#include "base/uuid.h"
+#include "lib/base/log.h"
+#include "lib/base/thread.h"
+#include "lib/base/uuid.h"
 
 #define POUR_STEP (64 * KIB)
 

@@ -1,7 +1,7 @@
 /* A file that gets its name only once it is whole. Results are 0 or a negative errno. */
 #pragma once
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #define DRAFT_PREFIX ".berth-"
 #define DRAFT_NAME_SIZE 32

@@ -5,7 +5,7 @@
 
 #include "guest/file_request.h"
 #include "guest/file_walk.h"
-#include "guest/tar.h"
+#include "lib/tar/tar.h"
 
 #define GENERATED_FILE_LIMIT (16 * MIB)
 

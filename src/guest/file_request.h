@@ -1,11 +1,11 @@
 /* What the file operations share. */
 #pragma once
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "guest/account.h"
-#include "wire/fields.h"
-#include "wire/file_ops.h"
-#include "wire/link.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/file_ops.h"
+#include "protocol/link/link.h"
 
 /* While one is open, this thread alone has the account's permissions. */
 struct file_request {

@@ -8,7 +8,7 @@
 
 #include "guest/file_draft.h"
 #include "guest/file_request.h"
-#include "guest/tar.h"
+#include "lib/tar/tar.h"
 
 /* Of the names of the folders that one archive makes. */
 #define NEW_FOLDERS_LIMIT (32 * MIB)

@@ -1,7 +1,7 @@
 /* Visits a tree in name order, never through a link. What vanishes meanwhile is left out. */
 #pragma once
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 /* Each level holds a descriptor and some of a thread's stack. */
 #define WALK_DEPTH_LIMIT 512

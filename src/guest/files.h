@@ -1,6 +1,6 @@
 #pragma once
 
-#include "wire/link.h"
+#include "protocol/link/link.h"
 
-/* The operations of wire/file_ops.h. */
+/* The operations of protocol/link/file_ops.h. */
 extern const struct link_handler file_handlers[];

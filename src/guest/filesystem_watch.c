@@ -5,10 +5,10 @@
 
 #include <fcntl.h>
 
-#include "base/io.h"
-#include "base/log.h"
-#include "base/thread.h"
-#include "wire/condition.h"
+#include "lib/base/io.h"
+#include "lib/base/log.h"
+#include "lib/base/thread.h"
+#include "protocol/condition.h"
 
 #define RECORD_LIMIT (8 * KIB)
 /* What programs write to the log has a facility, and so a higher number. */

@@ -1,9 +1,9 @@
 #include "guest/identity.h"
 
-#include "base/thread.h"
+#include "lib/base/thread.h"
 #include "guest/trust.h"
-#include "wire/fields.h"
-#include "wire/system_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/system_ops.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct buffer fields;

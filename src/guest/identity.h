@@ -2,7 +2,7 @@
  * result is a copy for the caller to free. */
 #pragma once
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 
 /* Takes the request of LINK_PREPARE. */
 void identity_set(struct bytes request);

@@ -5,8 +5,8 @@
 #include <net/route.h>
 #include <sys/ioctl.h>
 
-#include "base/file.h"
-#include "wire/machine.h"
+#include "lib/base/file.h"
+#include "protocol/link/guest_machine.h"
 
 #define UPLINK "eth0"
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/log.h"
+#include "lib/base/log.h"
 #include "guest/build.h"
 #include "guest/files.h"
 #include "guest/interfaces.h"
@@ -14,7 +14,7 @@
 #include "guest/names.h"
 #include "guest/ports.h"
 #include "guest/process.h"
-#include "guest/review.h"
+#include "guest/diff.h"
 #include "guest/system.h"
 #include "guest/transport.h"
 #include "guest/workspace.h"

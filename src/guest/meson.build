@@ -2,7 +2,7 @@
 guest_file_sources = files('account.c', 'file_content.c', 'file_draft.c', 'file_entry.c',
   'file_watch.c', 'file_pack.c',
   'file_request.c', 'file_unpack.c', 'file_walk.c', 'files.c', 'identity.c', 'patch.c',
-  'tar_read.c', 'tar_write.c', 'tree_diff.c', 'trust.c', 'workspace.c', 'workspace_read.c',
+  'tree_diff.c', 'trust.c', 'workspace.c', 'workspace_read.c',
   'workspace_write.c')
 
 guest_sources = files(
@@ -23,7 +23,7 @@ guest_sources = files(
   'process_spawn.c',
   'process_start.c',
   'process_table.c',
-  'review.c',
+  'diff.c',
   'system.c',
   'transport.c',
   'volumes.c',
@@ -45,22 +45,12 @@ agent_compiler = generator(musl_gcc,
     '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
   ])
 
-agent = custom_target('berth-agent',
-  input: agent_compiler.process(base_libc_sources, wire_libc_sources, guest_file_sources,
-    guest_sources),
-  output: 'berth-agent',
-  command: [musl_gcc, '-static', '-s', '-Wl,--gc-sections', '@INPUT@', '-o', '@OUTPUT@'],
-  build_by_default: true,
-  install: true,
-  install_dir: libexec_dir)
-
-# It is loaded beside the host's own C library, so it is built as the host's programs are.
-shared_module('berth-account', 'account_shim.c', name_prefix: '', name_suffix: 'shim',
-  override_options: ['b_sanitize=none'], install: true, install_dir: libexec_dir)
+agent_objects = agent_compiler.process(base_libc_sources, protocol_libc_sources, tar_sources,
+  guest_file_sources, guest_sources)
 
 guest_dep = declare_dependency(
-  link_with: static_library('guest', guest_file_sources, dependencies: wire_dep,
+  link_with: static_library('guest', guest_file_sources, dependencies: [protocol_dep, tar_dep],
     build_by_default: false),
-  dependencies: wire_dep)
+  dependencies: [protocol_dep, tar_dep])
 
 fuzz_targets += {'tar': [guest_dep]}

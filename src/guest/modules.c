@@ -4,9 +4,9 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "wire/machine.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "protocol/link/guest_machine.h"
 
 #define INDEX_LIMIT (16 * MIB)
 /* Soft dependencies may form a circle. */

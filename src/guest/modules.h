@@ -1,7 +1,7 @@
 /* Kernel modules. An image need not have modprobe: the agent stands in for it. */
 #pragma once
 
-#include "base/error.h"
+#include "lib/base/error.h"
 
 /* Loads those of the initramfs, and frees their memory. */
 int modules_load_for_boot(struct error *err);

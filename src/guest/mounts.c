@@ -3,11 +3,11 @@
 #include <sys/mount.h>
 #include <sys/sysmacros.h>
 
-#include "base/file.h"
-#include "base/log.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "guest/modules.h"
 #include "guest/workspace.h"
-#include "wire/machine.h"
+#include "protocol/link/guest_machine.h"
 
 #define SETTINGS_FOLDER "/run/berth"
 #define UPPER_OPTIONS "upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on"

@@ -1,7 +1,7 @@
 /* From the initramfs to the root that commands see. */
 #pragma once
 
-#include "base/error.h"
+#include "lib/base/error.h"
 
 /* /dev, /proc and /sys in the initramfs, and the console as this program's stderr. */
 int mounts_prepare_initramfs(struct error *err);

@@ -2,11 +2,11 @@
 
 #include <limits.h>
 
-#include "base/io.h"
-#include "base/log.h"
-#include "base/thread.h"
+#include "lib/base/io.h"
+#include "lib/base/log.h"
+#include "lib/base/thread.h"
 #include "guest/mounts.h"
-#include "wire/machine.h"
+#include "protocol/link/guest_machine.h"
 
 /* As long as a short id, for replace_in_place. */
 #define FIRST_HOSTNAME "sandbox-base"

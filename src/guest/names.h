@@ -1,7 +1,7 @@
 /* The host name, and the files in /etc that resolve names. */
 #pragma once
 
-#include "base/error.h"
+#include "lib/base/error.h"
 
 /* A file that cannot be provided is logged and done without. */
 void names_init(void);

@@ -4,10 +4,10 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 
-#include "base/io.h"
-#include "wire/fields.h"
-#include "wire/machine.h"
-#include "wire/port_ops.h"
+#include "lib/base/io.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/guest_machine.h"
+#include "protocol/link/port_ops.h"
 
 #define CONNECT_TIMEOUT_MS 10000
 

@@ -1,6 +1,6 @@
 /* Connections from the host to servers in the guest. */
 #pragma once
 
-#include "wire/link.h"
+#include "protocol/link/link.h"
 
 extern const struct link_handler port_handlers[];

@@ -6,8 +6,8 @@
 
 #include "guest/process_start.h"
 #include "guest/process_streams.h"
-#include "wire/fields.h"
-#include "wire/process_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/process_ops.h"
 
 #define TERM_GRACE_MS 2000
 #define KILL_GRACE_MS 1000

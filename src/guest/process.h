@@ -1,7 +1,7 @@
 /* The commands that the host runs, and the duties of process 1 towards all other processes. */
 #pragma once
 
-#include "wire/link.h"
+#include "protocol/link/link.h"
 
 /* Once the root and /sys/fs/cgroup are mounted, and before there is a second thread. From here on
  * every child is reaped: nothing else may wait for one. */

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <sys/epoll.h>
 
-#include "base/file.h"
-#include "base/thread.h"
+#include "lib/base/file.h"
+#include "lib/base/thread.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define PARENT_NAME "commands"

@@ -2,8 +2,8 @@
  * is slow, so one that a command left empty and unharmed serves the next. Thread-safe. */
 #pragma once
 
-#include "base/error.h"
-#include "base/memory.h"
+#include "lib/base/error.h"
+#include "lib/base/memory.h"
 
 struct group;
 

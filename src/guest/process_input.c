@@ -4,8 +4,8 @@
 #include <poll.h>
 #include <termios.h>
 
-#include "wire/fields.h"
-#include "wire/process_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/process_ops.h"
 
 /* How long a writer that waits for room may take to notice that it is no longer wanted. */
 #define RECHECK_MS 500

@@ -7,8 +7,8 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-#include "wire/fields.h"
-#include "wire/process_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/process_ops.h"
 
 #define CHUNK_OVERHEAD 48
 #define KEPT_LIMIT (256 * KIB)

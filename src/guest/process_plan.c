@@ -4,8 +4,8 @@
 
 #include "guest/identity.h"
 #include "guest/workspace.h"
-#include "wire/fields.h"
-#include "wire/process_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/process_ops.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -1,7 +1,7 @@
 /* What a request to run a command comes to, once its user and the sandbox's identity are added. */
 #pragma once
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 #include "guest/account.h"
 
 /* Ends with NULL, as execve wants it. */

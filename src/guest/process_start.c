@@ -5,8 +5,8 @@
 #include <termios.h>
 
 #include "guest/process_spawn.h"
-#include "wire/fields.h"
-#include "wire/process_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/process_ops.h"
 
 /* Groups wait in readiness, and root in the guest may have removed them all. */
 #define GROUP_ATTEMPTS 6

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "guest/process_table.h"
-#include "wire/link.h"
+#include "protocol/link/link.h"
 
 /* Sends the output from near this offset on, then the exit, and waits for the release. */
 int command_follow(struct command *command, struct stream *stream, int64_t offset,

@@ -6,8 +6,8 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include "wire/fields.h"
-#include "wire/process_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/process_ops.h"
 
 /* While a command has a timeout, the clock is read this often. Firecracker's runs on through a
  * pause, so a much longer gap between two readings is a pause, and counts only as this much. */

@@ -4,9 +4,9 @@
 
 #include <sys/types.h>
 
-#include "base/io.h"
-#include "base/thread.h"
-#include "base/uuid.h"
+#include "lib/base/io.h"
+#include "lib/base/thread.h"
+#include "lib/base/uuid.h"
 #include "guest/process_group.h"
 
 enum {

@@ -10,8 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/thread.h"
+#include "lib/base/file.h"
+#include "lib/base/thread.h"
 #include "guest/file_request.h"
 #include "guest/filesystem_watch.h"
 #include "guest/identity.h"
@@ -21,8 +21,8 @@
 #include "guest/trust.h"
 #include "guest/volumes.h"
 #include "guest/workspace.h"
-#include "wire/fields.h"
-#include "wire/system_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/system_ops.h"
 
 #define ENTROPY_LIMIT 256
 #define NANOSECONDS 1000000000

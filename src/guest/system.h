@@ -1,7 +1,7 @@
-/* The operations of wire/system_ops.h, and the guest's end. */
+/* The operations of protocol/link/system_ops.h, and the guest's end. */
 #pragma once
 
-#include "wire/link.h"
+#include "protocol/link/link.h"
 
 /* Also makes the signals by which `reboot`, `halt` and `poweroff` ask init end the VM. */
 int system_init(struct error *err);

@@ -5,8 +5,8 @@
 
 #include <linux/vm_sockets.h>
 
-#include "base/file.h"
-#include "wire/machine.h"
+#include "lib/base/file.h"
+#include "protocol/link/guest_machine.h"
 
 #define PORTS_FOLDER "/sys/class/virtio-ports"
 #define PORT_TIMEOUT_MS 60000

@@ -1,7 +1,7 @@
 /* The paths in which two roots differ: in type, mode, owner or content. Times do not count. */
 #pragma once
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 struct diff_tree {
     char *root;

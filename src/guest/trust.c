@@ -2,11 +2,11 @@
 
 #include <stdio.h>
 
-#include "base/file.h"
-#include "base/log.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "guest/file_request.h"
-#include "wire/fields.h"
-#include "wire/system_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/system_ops.h"
 
 #define BUNDLE_LIMIT (16 * MIB)
 #define CERTIFICATES "/etc/ssl/certs"

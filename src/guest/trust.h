@@ -1,7 +1,7 @@
 /* Makes the guest's tools trust the project's certificate authority. */
 #pragma once
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 
 /* Takes the fields of LINK_TRUST. What cannot be written, as on a full disk, is logged. */
 void trust_install(struct bytes request);

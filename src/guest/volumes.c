@@ -2,10 +2,10 @@
 
 #include <sys/mount.h>
 
-#include "base/thread.h"
+#include "lib/base/thread.h"
 #include "guest/file_request.h"
-#include "wire/machine.h"
-#include "wire/system_ops.h"
+#include "protocol/link/guest_machine.h"
+#include "protocol/link/system_ops.h"
 
 #define DRIVER "/sys/bus/virtio/drivers/virtio_blk/"
 #define RESIZE_TIMEOUT_MS 60000

@@ -1,8 +1,8 @@
 /* The drives that can differ at each restore. */
 #pragma once
 
-#include "base/bytes.h"
-#include "base/error.h"
+#include "lib/base/bytes.h"
+#include "lib/base/error.h"
 
 /* Mounts what the slot now holds, read-only if the slot is. The target is made if it is missing. */
 int volume_mount(int slot, const char *type, const char *target, struct error *err);

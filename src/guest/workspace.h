@@ -4,7 +4,7 @@
 #pragma once
 
 #include "guest/file_request.h"
-#include "wire/workspace_ops.h"
+#include "protocol/link/workspace_ops.h"
 
 extern const struct link_handler workspace_handlers[];
 

@@ -12,7 +12,7 @@
 #include <sys/eventfd.h>
 #include <sys/statvfs.h>
 
-#include "base/log.h"
+#include "lib/base/log.h"
 #include "keeper/guest.h"
 
 #define CALM_GLANCE_MS 250

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "keeper/keeper.h"
-#include "wire/condition.h"
+#include "protocol/condition.h"
 
 /* How often the room is looked at when little is left. */
 #define DISK_GLANCE_MS 20

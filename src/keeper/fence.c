@@ -8,9 +8,9 @@
 #include <sys/pidfd.h>
 #include <time.h>
 
-#include "base/log.h"
+#include "lib/base/log.h"
 #include "keeper/guest.h"
-#include "wire/lease.h"
+#include "protocol/lease.h"
 
 #define HALT_AFTER_MS 500
 #define GLANCE_MS 100

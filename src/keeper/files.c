@@ -4,11 +4,11 @@
 #include <poll.h>
 
 #include "keeper/transfer.h"
-#include "wire/build_ops.h"
-#include "wire/fields.h"
-#include "wire/file_ops.h"
-#include "wire/link.h"
-#include "wire/workspace_ops.h"
+#include "protocol/link/build_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/file_ops.h"
+#include "protocol/link/link.h"
+#include "protocol/link/workspace_ops.h"
 
 static int add_argument(struct buffer *request, enum file_tag tag, const char *key,
                         const json_t *value, struct error *err)

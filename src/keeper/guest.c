@@ -1,11 +1,11 @@
 #include "keeper/guest.h"
 
-#include "base/log.h"
+#include "lib/base/log.h"
 #include "keeper/disk_guard.h"
 #include "keeper/fence.h"
-#include "wire/fields.h"
-#include "wire/lease.h"
-#include "wire/system_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/lease.h"
+#include "protocol/link/system_ops.h"
 
 #define SYNC_TIMEOUT_MS 20000
 #define CONNECT_ATTEMPTS 5

@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "base/log.h"
+#include "lib/base/log.h"
 #include "keeper/fence.h"
 #include "keeper/guest.h"
 

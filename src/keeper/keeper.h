@@ -1,11 +1,11 @@
 /* The keeper owns one VM, its network, the link to its guest and its output logs. */
 #pragma once
 
-#include "base/thread.h"
-#include "keeper/folder.h"
+#include "lib/base/thread.h"
+#include "protocol/keeper/folder.h"
 #include "keeper/processes.h"
-#include "network/network.h"
-#include "vmm/vmm.h"
+#include "keeper/network/network.h"
+#include "lib/vmm/vmm.h"
 
 enum keeper_state {
     KEEPER_STARTING,
@@ -49,7 +49,7 @@ struct keeper {
     pthread_mutex_t state_lock;
     pthread_cond_t state_changed;
     enum keeper_state state;
-    const char *condition; /* one of wire/condition.h, or empty */
+    const char *condition; /* one of protocol/condition.h, or empty */
     int watch_count;
 };
 

@@ -1,12 +1,12 @@
 /* The calls that change a started VM's state. */
-#include "base/copy.h"
-#include "base/log.h"
-#include "base/tree.h"
+#include "lib/base/copy.h"
+#include "lib/base/log.h"
+#include "lib/base/tree.h"
 #include "keeper/disk_guard.h"
 #include "keeper/fence.h"
 #include "keeper/guest.h"
 #include "keeper/saved.h"
-#include "snapshot/snapshot.h"
+#include "lib/snapshot/snapshot.h"
 
 static int report_status(void *context, struct call *call, struct error *err)
 {

@@ -1,3 +1,5 @@
+subdir('network')
+
 keeper_sources = files(
   'disk_guard.c',
   'fence.c',
@@ -13,15 +15,14 @@ keeper_sources = files(
   'process_pump.c',
   'process_table.c',
   'processes.c',
-  'review.c',
+  'diff.c',
   'saved.c',
   'start.c',
   'stats.c',
   'transfer.c',
 )
 
-executable('berth-keeper', keeper_sources, install: true, install_dir: libexec_dir,
-  dependencies: [wire_dep, output_dep, vmm_dep, network_dep, snapshot_dep])
+programs += {'berth-keeper': [keeper_sources, [output_dep, vmm_dep, network_dep, snapshot_dep]]}
 
 unit_tests += {
   'files': [declare_dependency(sources: files('files.c', 'transfer.c'), dependencies: guest_dep)],
@@ -31,7 +32,7 @@ unit_tests += {
     sources: files('process_messages.c', 'process_pump.c', 'process_table.c', 'processes.c'))],
 }
 fuzz_targets += {
-  'changes': [declare_dependency(sources: files('review.c', 'transfer.c'), dependencies: wire_dep)],
+  'changes': [declare_dependency(sources: files('diff.c', 'transfer.c'), dependencies: protocol_dep)],
   'process_messages': [
-    declare_dependency(sources: files('process_messages.c'), dependencies: wire_dep)],
+    declare_dependency(sources: files('process_messages.c'), dependencies: protocol_dep)],
 }

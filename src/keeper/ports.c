@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 
 #include "keeper/transfer.h"
-#include "wire/fields.h"
-#include "wire/port_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/port_ops.h"
 
 #define PATIENCE_MS 30000
 /* Half of the link's streams, so that visitors cannot crowd out commands and files. */

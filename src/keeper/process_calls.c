@@ -2,10 +2,10 @@
 #include "keeper/process_input.h"
 #include "keeper/process_messages.h"
 #include "keeper/process_pump.h"
-#include "output/offline.h"
-#include "output/replay.h"
-#include "wire/fields.h"
-#include "wire/process_ops.h"
+#include "lib/output/offline.h"
+#include "lib/output/replay.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/process_ops.h"
 
 static int add_new(struct processes *table, struct uuid id, const json_t *start,
                    struct process **ret, struct error *err)

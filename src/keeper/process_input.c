@@ -4,9 +4,9 @@
 
 #include "keeper/process_messages.h"
 #include "keeper/process_table.h"
-#include "output/offline.h"
-#include "wire/fields.h"
-#include "wire/process_ops.h"
+#include "lib/output/offline.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/process_ops.h"
 
 #define OFFSET_SIZE 8
 #define OFFSET_LIMIT ((uint64_t)1 << 53)

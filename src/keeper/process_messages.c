@@ -2,8 +2,8 @@
 
 #include <limits.h>
 
-#include "wire/fields.h"
-#include "wire/process_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/process_ops.h"
 
 #define ARGUMENT_LIMIT 4096
 #define ARGUMENT_BYTES (256 * KIB)

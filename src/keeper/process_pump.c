@@ -1,10 +1,10 @@
 #include "keeper/process_pump.h"
 
-#include "base/log.h"
+#include "lib/base/log.h"
 #include "keeper/process_messages.h"
-#include "output/writer.h"
-#include "wire/fields.h"
-#include "wire/process_ops.h"
+#include "lib/output/writer.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/process_ops.h"
 
 /* How far the log may run ahead of a follower. At a terminal, all of that has to scroll by before
  * Ctrl-C is seen to work. */

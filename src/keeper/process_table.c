@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "base/log.h"
+#include "lib/base/log.h"
 #include "keeper/process_messages.h"
 
 struct process *process_find(struct processes *table, struct uuid id)

@@ -2,10 +2,10 @@
  * else about a process is on disk. One lock guards the table and everything marked as shared. */
 #pragma once
 
-#include "base/thread.h"
+#include "lib/base/thread.h"
 #include "keeper/processes.h"
-#include "output/record.h"
-#include "output/sweep.h"
+#include "lib/output/record.h"
+#include "lib/output/sweep.h"
 
 /* How often a call that waits looks whether its caller has left. */
 #define CALLER_CHECK_MS 250

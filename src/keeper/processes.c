@@ -1,11 +1,11 @@
 #include "keeper/processes.h"
 
-#include "base/log.h"
+#include "lib/base/log.h"
 #include "keeper/process_messages.h"
 #include "keeper/process_pump.h"
-#include "output/offline.h"
-#include "wire/fields.h"
-#include "wire/process_ops.h"
+#include "lib/output/offline.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/process_ops.h"
 
 #define GUEST_TIMEOUT_MS 60000
 #define PUMP_GRACE_MS 5000

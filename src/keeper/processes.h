@@ -1,8 +1,8 @@
 /* The keeper's side of the guest's commands: it logs their output and serves the process calls. */
 #pragma once
 
-#include "wire/channel.h"
-#include "wire/link.h"
+#include "protocol/channel.h"
+#include "protocol/link/link.h"
 
 /* How the guest's memory relates to the logs in the sandbox's folder. */
 enum guest_history {

@@ -2,11 +2,11 @@
 
 #include <stdio.h>
 
-#include "base/copy.h"
-#include "base/log.h"
+#include "lib/base/copy.h"
+#include "lib/base/log.h"
 #include "keeper/fence.h"
 #include "keeper/guest.h"
-#include "snapshot/snapshot.h"
+#include "lib/snapshot/snapshot.h"
 
 /* More than the step of any filesystem's clock. */
 #define BACKDATE_S 2

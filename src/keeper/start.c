@@ -5,7 +5,7 @@
 #include "keeper/fence.h"
 #include "keeper/guest.h"
 #include "keeper/saved.h"
-#include "policy/secrets.h"
+#include "lib/policy/secrets.h"
 
 #define ASSET_PATH_SIZE 96
 

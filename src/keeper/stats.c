@@ -1,7 +1,7 @@
 /* sandbox.stats: what the VM uses, and when it was last at work. */
 #include "keeper/keeper.h"
-#include "wire/fields.h"
-#include "wire/system_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/system_ops.h"
 
 #define BUSY_CPU_PERCENT 5
 /* Over less time than this, a single timer tick could pass for work. */

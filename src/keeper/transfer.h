@@ -1,8 +1,8 @@
 /* One stream to the guest, on behalf of one call. */
 #pragma once
 
-#include "wire/channel.h"
-#include "wire/link.h"
+#include "protocol/channel.h"
+#include "protocol/link/link.h"
 
 /* A call may take any time, since the guest can be paused. This is how often a wait on one side
  * looks whether the other has gone. */

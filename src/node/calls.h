@@ -1,8 +1,8 @@
 /* The node protocol's handlers. The context is the struct node. */
 #pragma once
 
-#include "node/sandbox.h"
-#include "wire/displacement.h"
+#include "node/sandbox/sandbox.h"
+#include "protocol/eviction.h"
 
 extern const struct call_handler create_calls[];
 extern const struct call_handler egress_calls[];
@@ -54,7 +54,7 @@ int snapshot_install_as_saved(struct sandbox *sandbox, const char *path, struct 
 /* Brings a sandbox to running from any state, keeping its memory if it has any. */
 int sandbox_run(struct sandbox *sandbox, struct error *err);
 
-/* Suspends a live sandbox for a reason of wire/displacement.h. */
+/* Suspends a live sandbox for a reason of protocol/eviction.h. */
 int sandbox_displace(const struct node *node, const struct uuid *id, const char *reason,
                      struct error *err);
 

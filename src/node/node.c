@@ -1,29 +1,29 @@
 /* The node's start, and its loop: a thread for each call. */
 #include "node/node.h"
-#include "node/shared.h"
+#include "node/remote/remote.h"
 
 #include <signal.h>
 #include <sys/file.h>
 
-#include "base/log.h"
-#include "base/program.h"
-#include "node/base.h"
-#include "node/bucket_mark.h"
+#include "lib/base/log.h"
+#include "lib/base/program.h"
+#include "node/pool/boot_snapshot.h"
+#include "node/remote/bucket_mark.h"
 #include "node/calls.h"
-#include "node/engine.h"
-#include "node/identity.h"
-#include "node/lease.h"
-#include "node/machine.h"
-#include "node/mirror.h"
-#include "node/orphans.h"
-#include "node/pins.h"
-#include "node/pool.h"
-#include "node/pressure.h"
-#include "node/publish.h"
+#include "node/pool/engine.h"
+#include "node/admin/identity.h"
+#include "node/sandbox/lease.h"
+#include "node/pool/machine.h"
+#include "node/remote/mirror.h"
+#include "node/remote/orphans.h"
+#include "node/pool/pins.h"
+#include "node/pool/pool.h"
+#include "node/pool/pressure.h"
+#include "node/remote/publish.h"
 #include "node/request_check.h"
-#include "node/sealer.h"
-#include "node/settle.h"
-#include "node/staging.h"
+#include "node/sandbox/sealer.h"
+#include "node/sandbox/settle.h"
+#include "node/admin/staging.h"
 
 static struct node the_node;
 

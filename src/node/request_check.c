@@ -1,8 +1,8 @@
 #include "node/request_check.h"
 
-#include "image/catalog.h"
+#include "lib/image/catalog.h"
 #include "node/state.h"
-#include "wire/machine.h"
+#include "protocol/link/guest_machine.h"
 
 #define LONGEST_HOSTNAME 253
 #define LONGEST_START_MS (30 * 60 * 1000)

@@ -2,7 +2,7 @@
  * it. */
 #pragma once
 
-#include "base/json.h"
+#include "protocol/codec/json.h"
 
 /* Refuses a call whose arguments have the wrong type, are out of range, or could lead to a file
  * that is not the named thing's. Ids and cache keys are checked where they are read. */

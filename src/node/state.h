@@ -1,10 +1,10 @@
 /* What the node's parts share. */
 #pragma once
 
-#include "base/thread.h"
-#include "base/uuid.h"
-#include "config/config.h"
-#include "wire/channel.h"
+#include "lib/base/thread.h"
+#include "lib/base/uuid.h"
+#include "lib/config/config.h"
+#include "protocol/channel.h"
 
 /* The node's own folders. Those in the first two are as deep as each other, so that a warm VM
  * becomes a sandbox by one rename. */
@@ -25,7 +25,7 @@ struct node {
     int pool_dir;
     int life_pipe[2]; /* keepers hold the read end, and see it close when the node dies */
     char *keeper_program;
-    const json_t *trial_engine; /* only in berth setup; see node/engine.h for the usual one */
+    const json_t *trial_engine; /* only in berth setup; see node/pool/engine.h for the usual one */
     json_t *ceiling;            /* rules, or NULL */
     struct bucket *bucket;      /* or NULL */
     char *bucket_mark;          /* tells that bucket from any other */

@@ -6,7 +6,7 @@
 #include <openssl/evp.h>
 
 #include "packer/erofs.h"
-#include "packer/packer.h"
+#include "protocol/packer.h"
 
 #define PIECE_SIZE (256 * KIB)
 #define WHITEOUT ".wh."

@@ -9,7 +9,7 @@
 
 #include "packer/erofs.h"
 #include "packer/layer.h"
-#include "packer/packer.h"
+#include "protocol/packer.h"
 
 #define NOBODY 65534
 #define CPU_LIMIT_S 3600

@@ -1,9 +1,13 @@
-packer_needs = [base_dep, libarchive, libcrypto]
+packer_sources = files(
+  'erofs.c',
+  'layer.c',
+  'tree.c',
+)
+packer_needs = [base_dep, libarchive]
 packer_dep = declare_dependency(
-  link_with: static_library('packer', 'erofs.c', 'layer.c', 'tree.c', dependencies: packer_needs),
+  link_with: static_library('packer', packer_sources, dependencies: packer_needs),
   dependencies: packer_needs)
 
-executable('berth-packer', 'main.c', dependencies: [packer_dep, libseccomp], install: true,
-  install_dir: libexec_dir)
+programs += {'berth-packer': [files('main.c'), [packer_dep, libseccomp]]}
 
 fuzz_targets += {'layer': [packer_dep, guest_dep]}

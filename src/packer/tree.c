@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 
-#include "packer/packer.h"
+#include "protocol/packer.h"
 
 #define LINK_FOLLOW_LIMIT 40
 

@@ -3,8 +3,8 @@
 
 #include <sys/stat.h>
 
-#include "base/error.h"
-#include "base/io.h"
+#include "lib/base/error.h"
+#include "lib/base/io.h"
 
 #define BLOCK_SIZE 4096
 #define TREE_DEPTH_LIMIT 512

@@ -2,7 +2,7 @@
  * process that reads a guest's bytes ever holds an authority's key. */
 #include <stdio.h>
 
-#include "signer/authority.h"
+#include "lib/authority/authority.h"
 
 int main(int argc, char **argv)
 {

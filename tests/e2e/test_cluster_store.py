@@ -37,7 +37,7 @@ def run_suite(postgres, name):
 
 def shared_statements():
     """The constants in the compiled queries, but for those of one engine."""
-    for path in (BUILD / "src/store/libstore.a.p").glob("*.o"):
+    for path in (BUILD / "src/server/store/libstore.a.p").glob("*.o"):
         if not path.name.startswith(("sqlite_", "postgres_", "copy.")):
             pattern = rb"((?:SELECT|INSERT|UPDATE|DELETE FROM|WITH) [ -~]+)\0"
             yield from (found.decode() for found in re.findall(pattern, path.read_bytes()))

@@ -123,10 +123,10 @@ def test_the_images_build_takes_only_the_pinned_firecracker(tmp_path, is_right):
             (release / f"{name}-v1.16.1-x86_64{suffix}").write_text(name + suffix)
     archive = Path(shutil.make_archive(tmp_path / "release", "gztar", tmp_path, release.name))
     digest = hashlib.sha256(archive.read_bytes() if is_right else b"").hexdigest()
-    pinned = (REPOSITORY / "src/setup/firecracker_release.h").read_text()
-    for folder in ("deploy", "src/setup"):
+    pinned = (REPOSITORY / "src/cli/setup/firecracker_release.h").read_text()
+    for folder in ("deploy", "src/cli/setup"):
         (tmp_path / folder).mkdir(parents=True)
-    (tmp_path / "src/setup/firecracker_release.h").write_text(
+    (tmp_path / "src/cli/setup/firecracker_release.h").write_text(
         re.sub('https://[^"]*', archive.as_uri(), re.sub("[0-9a-f]{64}", digest, pinned))
     )
     script = shutil.copy(REPOSITORY / "deploy/fetch-firecracker", tmp_path / "deploy")
@@ -185,7 +185,7 @@ def test_an_installed_berth_needs_nothing_of_the_checkout(idle):
     assert berth("exec", sandbox, "--", "echo", "installed") == "installed\n"
     assert Path(f"/proc/{idle.keeper(sandbox).pid}/exe").resolve().is_relative_to(stage)
     for process in idle.processes():
-        assert str(BUILD / "src") not in Path(f"/proc/{process.pid}/maps").read_text()
+        assert str(BUILD / "berth") not in Path(f"/proc/{process.pid}/maps").read_text()
 
 
 @pytest.mark.slow

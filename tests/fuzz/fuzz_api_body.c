@@ -1,10 +1,10 @@
 /* JSON from clients: request bodies and WebSocket frames. Random bytes seldom name a field, so the
  * input is also tried as the value of each. */
-#include "api/e2b/options.h"
-#include "api/input.h"
-#include "api/space/bodies.h"
-#include "api/space/client_frame.h"
-#include "api/space/near_misses.h"
+#include "server/api/e2b/options.h"
+#include "server/api/input.h"
+#include "server/api/native/bodies.h"
+#include "server/api/native/client_frame.h"
+#include "server/api/native/near_misses.h"
 
 static const char *const fields[] = {
     "template",     "runtime",        "name",    "env",         "metadata",

@@ -1,9 +1,9 @@
 /* What the API reads from a request's target and headers. The input stands for each of them. */
-#include "api/query.h"
-#include "api/space/dialect.h"
-#include "api/space/frames.h"
-#include "api/space/ids.h"
-#include "api/space/paging.h"
+#include "server/api/query.h"
+#include "server/api/native/dialect.h"
+#include "server/api/native/frames.h"
+#include "server/api/native/ids.h"
+#include "server/api/native/paging.h"
 
 static void read_target(const char *text)
 {

@@ -1,5 +1,5 @@
 /* A backup's list of files. */
-#include "backup/backup.h"
+#include "cli/backup/backup.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,5 +1,5 @@
 /* The stream inside a parcel. */
-#include "bucket/archive.h"
+#include "node/bucket/archive.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

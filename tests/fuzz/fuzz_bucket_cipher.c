@@ -1,5 +1,5 @@
 /* An encrypted object: as the bucket might give it, and as berth wrote it but for one change. */
-#include "bucket/cipher.h"
+#include "node/bucket/cipher.h"
 
 static const uint8_t cluster_key[CIPHER_KEY_SIZE] = {1};
 

@@ -1,4 +1,4 @@
-#include "keeper/review.h"
+#include "keeper/diff.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,6 +1,6 @@
 #include <sys/mman.h>
 
-#include "wire/channel.h"
+#include "protocol/channel.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

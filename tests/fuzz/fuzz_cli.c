@@ -1,9 +1,9 @@
 /* The command line's parsers: of a server's answers, a guest's text and the user's words. */
-#include "cli/detach_keys.h"
-#include "cli/print.h"
-#include "cli/replies.h"
-#include "cli/sandboxes.h"
-#include "cli/terminal.h"
+#include "cli/terminal/detach_keys.h"
+#include "cli/terminal/print.h"
+#include "cli/client/replies.h"
+#include "cli/client/sandboxes.h"
+#include "cli/terminal/terminal.h"
 
 static void parse_words(const char *text)
 {

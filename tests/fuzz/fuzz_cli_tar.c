@@ -5,7 +5,7 @@
 #include <archive_entry.h>
 #include <sys/mman.h>
 
-#include "cli/tar.h"
+#include "cli/transfer/tar.h"
 
 static void add_entry(struct archive *archive, char *line)
 {

@@ -1,5 +1,5 @@
-#include "config/config.h"
-#include "config/listen.h"
+#include "lib/config/config.h"
+#include "lib/config/listen.h"
 
 /* Keeps the fuzzer from reading whichever of the host's files it can spell. */
 static bool names_a_file(struct bytes text)

@@ -1,4 +1,4 @@
-#include "store/postgres.h"
+#include "server/store/postgres.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

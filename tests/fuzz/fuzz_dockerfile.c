@@ -1,6 +1,6 @@
 /* A Dockerfile, its words, and a .dockerignore. */
-#include "dockerfile/dockerfile.h"
-#include "dockerfile/ignore.h"
+#include "lib/dockerfile/dockerfile.h"
+#include "lib/dockerfile/ignore.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

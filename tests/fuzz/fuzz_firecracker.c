@@ -1,5 +1,5 @@
-#include "vmm/firecracker_api.h"
-#include "vmm/firecracker_engine.h"
+#include "lib/vmm/firecracker_api.h"
+#include "lib/vmm/firecracker_engine.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,8 +1,8 @@
 /* What a guest's server answers to a request that is passed on. */
 #include <signal.h>
 
-#include "base/unix_socket.h"
-#include "http/proxy.h"
+#include "lib/base/unix_socket.h"
+#include "lib/http/proxy.h"
 
 #define SOCKET_ROOM (32 * KIB)
 

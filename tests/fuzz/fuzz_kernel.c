@@ -1,4 +1,4 @@
-#include "image/kernel.h"
+#include "lib/image/kernel.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -2,7 +2,7 @@
  * input is also tried as it is. */
 #include <sys/mman.h>
 
-#include "guest/tar.h"
+#include "lib/tar/tar.h"
 #include "packer/erofs.h"
 #include "packer/layer.h"
 

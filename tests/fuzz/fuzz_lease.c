@@ -1,4 +1,4 @@
-#include "wire/lease.h"
+#include "protocol/lease.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,5 +1,5 @@
 #include "link_script.h"
-#include "wire/fields.h"
+#include "protocol/link/fields.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,5 +1,5 @@
 /* A multipart body gives the same parts however it is cut into pieces. */
-#include "http/multipart.h"
+#include "lib/http/multipart.h"
 
 static int begin(void *seen, const char *name, const char *filename, struct error *err)
 {

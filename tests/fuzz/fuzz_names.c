@@ -1,7 +1,7 @@
 #include <sys/mman.h>
 
-#include "base/io.h"
-#include "gateway/names.h"
+#include "lib/base/io.h"
+#include "lib/policy/name_table.h"
 
 /* Whatever the file holds, a name that is added keeps its address when it is read again. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

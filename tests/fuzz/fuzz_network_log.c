@@ -1,7 +1,7 @@
 /* The input as each file of a network log, which is then read, archived and recovered. */
-#include "network/journal_archive.h"
-#include "network/journal_files.h"
-#include "network/open_requests.h"
+#include "lib/network_log/archive.h"
+#include "lib/network_log/segments.h"
+#include "lib/network_log/open_requests.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

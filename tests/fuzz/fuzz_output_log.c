@@ -1,6 +1,6 @@
 /* The input is a log's only segment, and also the payloads of entries that are appended to it. */
-#include "output/reader.h"
-#include "output/writer.h"
+#include "lib/output/reader.h"
+#include "lib/output/writer.h"
 
 static void check(bool holds)
 {

@@ -1,5 +1,5 @@
-#include "policy/access.h"
-#include "policy/policy.h"
+#include "lib/policy/access.h"
+#include "lib/policy/policy.h"
 
 /* Whatever compiles must load. */
 static bool compiles(const json_t *policy)

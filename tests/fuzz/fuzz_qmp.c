@@ -1,6 +1,6 @@
 #include <sys/mman.h>
 
-#include "vmm/qmp.h"
+#include "lib/vmm/qmp.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,6 +1,6 @@
 /* An image's name, a registry's challenge, and its documents. */
-#include "registry/client.h"
-#include "registry/manifest.h"
+#include "lib/registry/client.h"
+#include "lib/registry/manifest.h"
 
 static int read_again(void *text, const char *digest, bool is_manifest, struct buffer *into,
                       struct error *err)

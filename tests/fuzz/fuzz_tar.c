@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "guest/tar_header.h"
+#include "lib/tar/tar_header.h"
 
 /* In pieces that fit no block. */
 static int feed(void *context, struct bytes *ret, struct error *err)

@@ -1,10 +1,10 @@
 /* The small parsers of what a guest, a VMM, the loader or the kernel prints. */
-#include "vmm/cgroup.h"
-#include "vmm/console.h"
-#include "vmm/engine_files.h"
-#include "vmm/memory_image.h"
-#include "vmm/qemu_engine.h"
-#include "wire/host_class.h"
+#include "lib/vmm/cgroup.h"
+#include "lib/vmm/console.h"
+#include "lib/vmm/engine_files.h"
+#include "lib/vmm/memory_image.h"
+#include "lib/vmm/qemu_engine.h"
+#include "protocol/host_class.h"
 
 #define SUMMARY_LIMIT 40
 

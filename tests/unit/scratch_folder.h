@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "unit.h"
 
 struct scratch {

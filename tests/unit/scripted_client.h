@@ -1,8 +1,8 @@
 /* A whole HTTP connection in memory, served by a handler that echoes. */
 #pragma once
 
-#include "http/server.h"
-#include "http/websocket.h"
+#include "lib/http/server.h"
+#include "lib/http/websocket.h"
 
 #define ECHO_LIMIT 1000
 #define HANDSHAKE                                                                                  \

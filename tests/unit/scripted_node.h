@@ -5,9 +5,9 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "base/thread.h"
-#include "base/unix_socket.h"
-#include "wire/channel.h"
+#include "lib/base/thread.h"
+#include "lib/base/unix_socket.h"
+#include "protocol/channel.h"
 
 static struct scripted_node {
     pthread_mutex_t lock;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "scratch_folder.h"
-#include "store/postgres.h"
+#include "server/store/postgres.h"
 
 static struct scratch scratch;
 static struct store *store;

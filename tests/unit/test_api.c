@@ -1,9 +1,9 @@
 #include "unit.h"
 
-#include "api/input.h"
-#include "api/router.h"
-#include "api/space/client_frame.h"
-#include "http/base64.h"
+#include "server/api/input.h"
+#include "server/api/router.h"
+#include "server/api/native/client_frame.h"
+#include "lib/base/base64.h"
 
 static struct error err;
 

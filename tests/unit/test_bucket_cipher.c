@@ -1,6 +1,6 @@
 /* The encryption of the bucket's objects. */
-#include "base/io.h"
-#include "bucket/cipher.h"
+#include "lib/base/io.h"
+#include "node/bucket/cipher.h"
 #include "unit.h"
 
 #define HEADER 40

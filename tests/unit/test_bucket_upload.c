@@ -1,7 +1,7 @@
 /* The parts of uploads that are too large to send to a real server. The linker puts this file's
  * request_send in the place of the real one. */
-#include "bucket/archive.h"
-#include "bucket/request.h"
+#include "node/bucket/archive.h"
+#include "node/bucket/request.h"
 #include "scratch_folder.h"
 
 static struct error err;

@@ -5,7 +5,7 @@
 #include <archive_entry.h>
 #include <sys/mman.h>
 
-#include "cli/tar.h"
+#include "cli/transfer/tar.h"
 
 #define HARD_LINK 0644
 #define CONTENT_SIZE 4096

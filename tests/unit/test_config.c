@@ -1,8 +1,8 @@
 #include "unit.h"
 
-#include "config/config.h"
-#include "config/home.h"
-#include "config/listen.h"
+#include "lib/config/config.h"
+#include "lib/config/home.h"
+#include "lib/config/listen.h"
 
 #define assert_mentions(text, part) assert_non_null(strstr(text, part))
 

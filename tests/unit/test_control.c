@@ -2,9 +2,9 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-#include "control/access.h"
-#include "control/commands.h"
-#include "control/sandboxes.h"
+#include "server/control/resources/access.h"
+#include "server/control/resources/commands.h"
+#include "server/control/resources/sandboxes.h"
 #include "scratch_folder.h"
 #include "scripted_node.h"
 

@@ -4,13 +4,13 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "base/thread.h"
-#include "base/unix_socket.h"
-#include "cluster/dialler.h"
-#include "cluster/gate.h"
-#include "cluster/keys.h"
-#include "cluster/trust.h"
-#include "config/listen.h"
+#include "lib/base/thread.h"
+#include "lib/base/unix_socket.h"
+#include "lib/cluster/node_connector.h"
+#include "lib/cluster/node_listener.h"
+#include "lib/cluster/keys.h"
+#include "lib/cluster/trust.h"
+#include "lib/config/listen.h"
 #include "scratch_folder.h"
 
 #define PATIENCE_MS 20000

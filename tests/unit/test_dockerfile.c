@@ -1,6 +1,6 @@
 /* Dockerfiles, their words, and .dockerignore. */
-#include "dockerfile/dockerfile.h"
-#include "dockerfile/ignore.h"
+#include "lib/dockerfile/dockerfile.h"
+#include "lib/dockerfile/ignore.h"
 #include "unit.h"
 
 static void test_words_expand_as_in_docker(void **state)

@@ -4,11 +4,11 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "base/thread.h"
-#include "base/unix_socket.h"
+#include "lib/base/thread.h"
+#include "lib/base/unix_socket.h"
 #include "guest/file_request.h"
 #include "guest/files.h"
-#include "guest/tar.h"
+#include "lib/tar/tar.h"
 #include "keeper/files.h"
 #include "unit.h"
 

@@ -3,10 +3,10 @@
 #include <linux/audit.h>
 #include <linux/seccomp.h>
 
-#include "base/unix_socket.h"
-#include "vmm/firecracker_api.h"
-#include "vmm/firecracker_engine.h"
-#include "vmm/firecracker_run.h"
+#include "lib/base/unix_socket.h"
+#include "lib/vmm/firecracker_api.h"
+#include "lib/vmm/firecracker_engine.h"
+#include "lib/vmm/firecracker_run.h"
 
 static void only_known_versions_pass(void **state)
 {

@@ -6,11 +6,11 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "gateway/confine.h"
 #include "gateway/dns.h"
 #include "gateway/inspector.h"
-#include "gateway/names.h"
+#include "lib/policy/name_table.h"
 
 #define LITERAL(text) bytes_of(text, sizeof(text) - 1)
 #define QUERY_HEADER "id\1\0\0\1\0\0\0\0\0\0"

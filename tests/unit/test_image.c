@@ -3,9 +3,9 @@
 #include <archive.h>
 #include <archive_entry.h>
 
-#include "base/program.h"
-#include "image/catalog.h"
-#include "image/kernel.h"
+#include "lib/base/program.h"
+#include "lib/image/catalog.h"
+#include "lib/image/kernel.h"
 
 static const char elf[] = "\177ELF\2\1\1\0\0\0\0\0\0\0\0\0\2\0\x3e\0"
                           "Linux version %s Linux version 6.12.1-test (someone)";

@@ -2,8 +2,8 @@
 #include "unit.h"
 
 #include "gateway/inject.h"
-#include "http/base64.h"
-#include "policy/secret_places.h"
+#include "lib/base/base64.h"
+#include "lib/policy/secret_places.h"
 
 #define VALUE "the-real-value"
 

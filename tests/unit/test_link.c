@@ -5,10 +5,10 @@
 #include <stdatomic.h>
 #include <sys/socket.h>
 
-#include "base/io.h"
-#include "base/thread.h"
+#include "lib/base/io.h"
+#include "lib/base/thread.h"
 #include "unit.h"
-#include "wire/link_frame.h"
+#include "protocol/link/link_frame.h"
 
 #define PATIENCE_MS 30000
 #define UNCUT SIZE_MAX

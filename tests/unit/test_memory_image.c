@@ -3,7 +3,7 @@
 #include <sys/pidfd.h>
 
 #include "scratch_folder.h"
-#include "vmm/memory_image.h"
+#include "lib/vmm/memory_image.h"
 
 #define PAGE 4096
 /* No whole number of batches. */

@@ -16,13 +16,13 @@
 
 #include <linux/if_tun.h>
 
-#include "base/program.h"
-#include "base/thread.h"
-#include "gateway/protocol.h"
-#include "network/dialler.h"
-#include "network/journal.h"
-#include "network/network.h"
-#include "wire/machine.h"
+#include "lib/base/program.h"
+#include "lib/base/thread.h"
+#include "protocol/gateway/packets.h"
+#include "keeper/network/dialler.h"
+#include "lib/network_log/network_log.h"
+#include "keeper/network/network.h"
+#include "protocol/link/guest_machine.h"
 
 #define PATIENCE_MS 20000
 #define SERVER_PORT 7000

@@ -1,7 +1,7 @@
 /* What a guest can and cannot push out of its network log. */
 #include "scratch_folder.h"
 
-#include "network/journal.h"
+#include "lib/network_log/network_log.h"
 
 /* With entries as large as a guest can make them, so that few fill a segment. */
 #define PADDING 900

@@ -3,8 +3,8 @@
 
 #include <ctype.h>
 
-#include "api/space/dialect.h"
-#include "api/space/openapi.h"
+#include "server/api/native/dialect.h"
+#include "server/api/native/openapi.h"
 
 static json_t *document;
 

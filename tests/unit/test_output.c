@@ -3,10 +3,10 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "output/offline.h"
-#include "output/reader.h"
-#include "output/sweep.h"
-#include "output/writer.h"
+#include "lib/output/offline.h"
+#include "lib/output/reader.h"
+#include "lib/output/sweep.h"
+#include "lib/output/writer.h"
 
 #define PIECE 1000
 #define ENTRY (PIECE + LOG_HEADER_SIZE)

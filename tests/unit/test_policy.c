@@ -1,8 +1,8 @@
 #include "unit.h"
 
-#include "policy/guard.h"
-#include "policy/path.h"
-#include "policy/policy.h"
+#include "lib/policy/guard.h"
+#include "lib/policy/path.h"
+#include "lib/policy/policy.h"
 
 static struct error err;
 

@@ -4,7 +4,7 @@
 #include <zlib.h>
 
 #include "gateway/body_filter.h"
-#include "gateway/sigv4.h"
+#include "lib/sigv4/sigv4.h"
 
 #define VALUE "k3y/with+signs"
 

@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "store/sqlite.h"
+#include "server/store/sqlite.h"
 #include "store_fixture.h"
 
 #define DAY_MS ((int64_t)24 * 3600 * 1000)

@@ -2,7 +2,7 @@
  * what it asks. */
 #include <stdio.h>
 
-#include "store/projects.h"
+#include "server/store/projects.h"
 #include "store_fixture.h"
 
 #define THREADS 6

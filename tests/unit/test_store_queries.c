@@ -1,14 +1,14 @@
 /* Each query gives the same on both engines. tests/e2e/test_cluster_store.py fails if PostgreSQL
  * has not seen one of them. */
-#include "store/builds.h"
-#include "store/cluster.h"
-#include "store/ports.h"
-#include "store/projects.h"
-#include "store/revocations.h"
-#include "store/secrets.h"
-#include "store/state_changes.h"
+#include "server/store/builds.h"
+#include "server/store/cluster.h"
+#include "server/store/ports.h"
+#include "server/store/projects.h"
+#include "server/store/revocations.h"
+#include "server/store/secrets.h"
+#include "server/store/state_changes.h"
 #include "store_fixture.h"
-#include "wire/displacement.h"
+#include "protocol/eviction.h"
 
 /* The call fills `got`. */
 #define assert_gives(call, ...)                                                                    \

@@ -2,15 +2,15 @@
 
 #include <sys/inotify.h>
 
-#include "base/unix_socket.h"
-#include "vmm/accel.h"
-#include "vmm/console.h"
-#include "vmm/cpu.h"
-#include "vmm/engine_files.h"
-#include "vmm/memory_image.h"
-#include "vmm/qemu_engine.h"
-#include "vmm/qmp.h"
-#include "wire/host_class.h"
+#include "lib/base/unix_socket.h"
+#include "lib/vmm/accel.h"
+#include "lib/vmm/console.h"
+#include "lib/vmm/cpu.h"
+#include "lib/vmm/engine_files.h"
+#include "lib/vmm/memory_image.h"
+#include "lib/vmm/qemu_engine.h"
+#include "lib/vmm/qmp.h"
+#include "protocol/host_class.h"
 
 #define PLAIN_CPU "model\t\t: 1\nflags\t\t: fpu svm_lock xvmx sse2\nvmx flags\t: vmx ept\n"
 #define VIRTUALIZING_CPU "model\t\t: 1\nflags\t\t: fpu sse2 svm\n"

@@ -3,7 +3,7 @@
 
 # The packages that hold the libraries which this build links with.
 library_packages() {
-    readelf --dynamic build/berth build/src/*/berth-{keeper,gateway,packer,signer} 2>/dev/null |
+    readelf --dynamic build/berth build/berth-* 2>/dev/null |
         sed -n 's|.*(NEEDED).*\[\(.*\)\]|*/x86_64-linux-gnu/\1|p' | sort -u |
         xargs -d '\n' dpkg-query --search | cut -d : -f 1 | sort -u
 }
@@ -82,8 +82,8 @@ make_run_drive() {
     mkdir -p "$scratch"/run/{berth,files}
     {
         git ls-files -z --cached --others --exclude-standard
-        find build/{berth,src,bench,tests} -maxdepth 2 -type f -executable -print0
-        find build/deploy/manual build/src/store/libstore.a.p -type f -print0
+        find build build/{bench,tests} -maxdepth 1 -type f -executable -print0
+        find build/deploy/manual build/src/server/store/libstore.a.p -type f -print0
     } | tar --create --null --ignore-failed-read --files-from=- |
         tar --extract --directory="$scratch/run/berth"
     ((${#files[@]} == 0)) || cp "${files[@]}" "$scratch/run/files/"

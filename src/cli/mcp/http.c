@@ -2,8 +2,8 @@
 
 #include "cli/mcp/protocol.h"
 #include "cli/mcp/transports.h"
-#include "cli/signals.h"
-#include "http/server.h"
+#include "cli/terminal/signals.h"
+#include "lib/http/server.h"
 
 #define HEAD_TIMEOUT_MS (60 * 1000)
 #define GRACE_MS 3000

@@ -1,9 +1,9 @@
 /* Tools that make, branch and inspect whole sandboxes. */
 #include <inttypes.h>
 
-#include "cli/diff.h"
+#include "cli/client/diff.h"
 #include "cli/mcp/tools.h"
-#include "cli/sandboxes.h"
+#include "cli/client/sandboxes.h"
 
 static int create(struct tool_call *call, struct error *err)
 {

@@ -1,9 +1,9 @@
 #include "cli/mcp/session.h"
 
-#include "base/thread.h"
-#include "cli/print.h"
-#include "cli/references.h"
-#include "cli/sandboxes.h"
+#include "lib/base/thread.h"
+#include "cli/terminal/print.h"
+#include "cli/client/references.h"
+#include "cli/client/sandboxes.h"
 #include "cli/workspace/work.h"
 
 void mcp_own(struct mcp_session *session, const char *id)

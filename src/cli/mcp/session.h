@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
-#include "cli/arguments.h"
-#include "cli/client.h"
+#include "cli/terminal/arguments.h"
+#include "cli/client/client.h"
 
 #define MCP_OWNED_LIMIT 256
 

@@ -2,12 +2,12 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "base/clock.h"
-#include "base/io.h"
-#include "base/thread.h"
+#include "lib/base/clock.h"
+#include "lib/base/io.h"
+#include "lib/base/thread.h"
 #include "cli/mcp/protocol.h"
 #include "cli/mcp/transports.h"
-#include "cli/signals.h"
+#include "cli/terminal/signals.h"
 
 #define READ_SIZE (64 * KIB)
 /* For calls under way to end, so that what they make is deleted too. */

@@ -8,7 +8,7 @@
 #include <libssh/server.h>
 #include <poll.h>
 
-#include "base/json.h"
+#include "protocol/codec/json.h"
 
 #define CHANNEL_WATCHED 4
 

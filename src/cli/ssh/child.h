@@ -1,7 +1,7 @@
 /* What a channel's child process does, on its standard streams. */
 #pragma once
 
-#include "base/json.h"
+#include "protocol/codec/json.h"
 
 #define SFTP_COMMAND "berth-sftp-server"
 #define EXIT_SSH_FAILURE 255

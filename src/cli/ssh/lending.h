@@ -3,7 +3,7 @@
  * any image. */
 #pragma once
 
-#include "cli/client.h"
+#include "cli/client/client.h"
 
 #define LENT_FOLDER "/run/berth/lent"
 #define LENT_ON_PATH "export PATH=\"$PATH:" LENT_FOLDER "/bin\""

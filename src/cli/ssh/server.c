@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "base/thread.h"
+#include "lib/base/thread.h"
 #include "cli/ssh/channel.h"
 
 #define CHANNEL_LIMIT 256

@@ -3,7 +3,7 @@
  * no sshd and no network, and it never speaks SSH to the user's client. */
 #pragma once
 
-#include "base/error.h"
+#include "lib/base/error.h"
 
 /* The user's name that stands for the sandbox's own. */
 #define SSH_DEFAULT_USER "berth"

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "cli/print.h"
+#include "cli/terminal/print.h"
 #include "cli/workspace/merge.h"
 
 #define NO_RESULT "conflict"

@@ -3,7 +3,7 @@
 
 #include <fnmatch.h>
 
-#include "cli/print.h"
+#include "cli/terminal/print.h"
 #include "cli/workspace/commit_paths.h"
 #include "cli/workspace/export.h"
 

@@ -2,7 +2,7 @@
 
 #include <libgen.h>
 
-#include "base/copy.h"
+#include "lib/base/copy.h"
 
 #define SETTINGS_SENT                                                                              \
     "^(user\\.(name|email)|core\\.(autocrlf|eol|filemode|symlinks)|remote\\..*\\.(url|fetch|"      \

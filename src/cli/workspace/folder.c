@@ -4,11 +4,11 @@
 #include <sys/file.h>
 #include <sys/resource.h>
 
-#include "base/uuid.h"
-#include "cli/print.h"
-#include "cli/signals.h"
+#include "lib/base/uuid.h"
+#include "cli/terminal/print.h"
+#include "cli/terminal/signals.h"
 #include "cli/workspace/listing.h"
-#include "config/home.h"
+#include "lib/config/home.h"
 
 #define LOCK_RETRY_MS 20
 #define LOCK_NOTICE_MS 2000

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "cli/signals.h"
+#include "cli/terminal/signals.h"
 
 #define OUTPUT_LIMIT (512 * MIB)
 #define MEMORY_LIMIT (4 * GIB)

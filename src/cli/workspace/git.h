@@ -2,7 +2,7 @@
  * use only commands that apply no filter either. */
 #pragma once
 
-#include "base/json.h"
+#include "protocol/codec/json.h"
 
 struct git_call {
     const char *folder;           /* where it runs */

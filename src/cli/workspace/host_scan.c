@@ -1,7 +1,7 @@
 #include "cli/workspace/host_scan.h"
 
-#include "cli/print.h"
-#include "cli/signals.h"
+#include "cli/terminal/print.h"
+#include "cli/terminal/signals.h"
 
 #define SHORTEST_PAUSE_MS 200
 /* So that watching takes at most a tenth of a CPU. */

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "base/copy.h"
-#include "base/uuid.h"
+#include "lib/base/copy.h"
+#include "lib/base/uuid.h"
 
 #define IGNORE_FILE ".gitignore"
 #define EXCLUDES_COPY "berth-excludes"

@@ -1,6 +1,6 @@
 #include "cli/workspace/journal.h"
 
-#include "cli/print.h"
+#include "cli/terminal/print.h"
 #include "cli/workspace/apply.h"
 #include "cli/workspace/history.h"
 #include "cli/workspace/listing.h"

@@ -3,8 +3,8 @@
 #include <libgen.h>
 #include <stdio.h>
 
-#include "base/uuid.h"
-#include "cli/signals.h"
+#include "lib/base/uuid.h"
+#include "cli/terminal/signals.h"
 
 #define PIECE_SIZE (64 * KIB)
 

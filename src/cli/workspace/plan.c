@@ -1,6 +1,6 @@
 #include "cli/workspace/plan.h"
 
-#include "cli/print.h"
+#include "cli/terminal/print.h"
 #include "cli/workspace/bases.h"
 #include "cli/workspace/merge.h"
 

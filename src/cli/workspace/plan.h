@@ -2,7 +2,7 @@
  * undo all plan in this way. */
 #pragma once
 
-#include "cli/arguments.h"
+#include "cli/terminal/arguments.h"
 #include "cli/workspace/folder.h"
 
 #define EXIT_CONFLICT 1

@@ -2,13 +2,13 @@
 
 #include <stdio.h>
 
-#include "cli/print.h"
-#include "cli/signals.h"
+#include "cli/terminal/print.h"
+#include "cli/terminal/signals.h"
 #include "cli/workspace/journal.h"
 #include "cli/workspace/patches.h"
 #include "cli/workspace/remote.h"
 #include "cli/workspace/staging.h"
-#include "dockerfile/ignore.h"
+#include "lib/dockerfile/ignore.h"
 
 const struct option_rule pull_options[] = {
     {"dry-run", 'n', NULL, "only list the changes"},

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "cli/print.h"
+#include "cli/terminal/print.h"
 #include "cli/workspace/export.h"
 #include "cli/workspace/host_scan.h"
 #include "cli/workspace/journal.h"

@@ -1,6 +1,6 @@
 #include "cli/workspace/remote.h"
 
-#include "cli/print.h"
+#include "cli/terminal/print.h"
 
 #define READ_ATTEMPTS 3
 /* Of one request's questions. */

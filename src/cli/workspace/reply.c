@@ -1,7 +1,7 @@
 /* Reads a guest's reply into the table. */
 #include <limits.h>
 
-#include "cli/print.h"
+#include "cli/terminal/print.h"
 #include "cli/workspace/remote.h"
 
 #define PATH_BYTES_LIMIT (256 * MIB)

@@ -4,8 +4,8 @@
 #include <openssl/evp.h>
 #include <stdio.h>
 
-#include "base/copy.h"
-#include "cli/print.h"
+#include "lib/base/copy.h"
+#include "cli/terminal/print.h"
 
 #define PIECE_SIZE (64 * KIB)
 

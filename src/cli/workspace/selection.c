@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "dockerfile/ignore.h"
+#include "lib/dockerfile/ignore.h"
 
 struct rules_of_repository {
     struct rules_of_repository *next;

@@ -4,7 +4,7 @@
  * .gitignore is. The last one that matches a path decides. Without one, git does. */
 #pragma once
 
-#include "cli/arguments.h"
+#include "cli/terminal/arguments.h"
 #include "cli/workspace/ignore_rules.h"
 
 #define PATTERN_OPTIONS                                                                            \

@@ -1,6 +1,6 @@
 #include "cli/workspace/staging.h"
 
-#include "cli/print.h"
+#include "cli/terminal/print.h"
 
 /* Gives {PATH: [OLD, NEW]} from the output of `git diff-tree -z`. A conflict has no NEW. */
 static json_t *parse_differences(struct buffer *output)

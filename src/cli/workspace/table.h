@@ -2,8 +2,8 @@
  * last agreed. */
 #pragma once
 
-#include "image/catalog.h"
-#include "wire/workspace_ops.h"
+#include "lib/image/catalog.h"
+#include "protocol/link/workspace_ops.h"
 
 /* The name under which a pull writes a file until it is whole. */
 #define PULL_DRAFT ".berth-draft"

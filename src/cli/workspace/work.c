@@ -3,7 +3,7 @@
 #include <sys/file.h>
 
 #include "cli/workspace/survey.h"
-#include "dockerfile/ignore.h"
+#include "lib/dockerfile/ignore.h"
 
 #define ANSWER_TIME_LIMIT_S 15
 #define LOCK_TIME_LIMIT_MS 60000

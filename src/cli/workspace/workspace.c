@@ -1,6 +1,6 @@
 #include "cli/workspace/workspace.h"
 
-#include "cli/sandboxes.h"
+#include "cli/client/sandboxes.h"
 #include "cli/workspace/listing.h"
 
 char *path_from_json(const json_t *object, const char *key)

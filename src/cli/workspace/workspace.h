@@ -10,8 +10,8 @@
  * Paths in JSON are percent-encoded. */
 #pragma once
 
-#include "base/uuid.h"
-#include "cli/client.h"
+#include "lib/base/uuid.h"
+#include "cli/client/client.h"
 #include "cli/workspace/selection.h"
 
 #define WORKSPACE_KEY "berth.workspace"

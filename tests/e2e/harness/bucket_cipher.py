@@ -1,4 +1,4 @@
-"""The encryption of the bucket's objects, as src/bucket/cipher.h describes it."""
+"""The encryption of the bucket's objects, as src/node/bucket/cipher.h describes it."""
 
 import os
 

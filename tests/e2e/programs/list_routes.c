@@ -1,7 +1,7 @@
 /* Prints the method and the pattern of every route that the server has. */
 #include <stdio.h>
 
-#include "api/router.h"
+#include "server/api/router.h"
 
 int main(void)
 {

@@ -1,0 +1,17 @@
+/* How two sandboxes or snapshots differ. For a sandbox that was made with a working folder, that
+ * folder is compared with what was sent, and not with the template. */
+#pragma once
+
+#include "cli/client/client.h"
+
+struct diff_query {
+    const char *from; /* an id, "template", or NULL for the origin */
+    const char *to;
+    const char *within; /* an absolute path */
+};
+
+/* Gives the API's changes as an array. */
+int diff_list(struct client *client, struct diff_query query, json_t **ret, struct error *err);
+int diff_write_patch(struct client *client, struct diff_query query,
+                     int (*write)(void *context, struct bytes piece, struct error *err),
+                     void *context, struct error *err);

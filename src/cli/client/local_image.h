@@ -1,0 +1,10 @@
+/* An image on this host: an OCI layout or what `docker save` writes, as a folder or an archive, or
+ * else a tarball of a root. */
+#pragma once
+
+#include "cli/client/client.h"
+
+/* Sends the layers that the server lacks, and sets "layers" and "config" in an import's options.
+ * choice names one of several images, or is NULL. */
+int local_image_send(struct client *client, const char *path, const char *choice, json_t *options,
+                     struct error *err);

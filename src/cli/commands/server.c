@@ -1,0 +1,287 @@
+/* Commands about the host and its server. */
+#include <stdio.h>
+
+#include "lib/base/log.h"
+#include "cli/client/client.h"
+#include "cli/commands/commands.h"
+#include "cli/terminal/print.h"
+#include "cli/client/scope.h"
+#include "lib/config/home.h"
+#include "cli/serve/server.h"
+#include "cli/setup/setup.h"
+
+#define EXIT_TIMEOUT_MS (60 * 1000)
+#define IN_SCOPE "BERTH_DOCTOR_IN_SCOPE"
+
+/* Each is also a key of berth.conf. */
+static const struct option_rule machine_settings[] = {
+    {"vmm", 0, "NAME", "auto, firecracker or qemu"},
+    {"accel", 0, "NAME", "auto, kvm or tcg (emulation)"},
+    {"unfiltered-firecracker", 0, "HOW", "allow or refuse a build with no seccomp filter"},
+    {"cpus", 0, "N", "CPUs of a sandbox that names none"},
+    {"memory", 0, "MIB", "memory of a sandbox that names none"},
+    {"disk", 0, "MIB", "disk of a sandbox that names none"},
+    {"bucket", 0, "URL", "an S3 bucket that nodes share, with an optional prefix"},
+    {"bucket-region", 0, "NAME", "its region (default: us-east-1)"},
+    {"bucket-credentials", 0, "FILE", "its key pair (default: the AWS_* variables)"},
+    {"secret-key", 0, "FILE", "the key that seals secrets, the same on all nodes"},
+    {0},
+};
+
+static const struct option_rule serve_settings[] = {
+    {"listen", 0, "ADDR:PORT", "where to listen; loopback by default"},
+    {"domain", 0, "NAME", "a port's host name is PORT-ID.NAME (default: localhost)"},
+    {"tls-cert", 0, "FILE", "speak TLS, with this PEM chain"},
+    {"tls-key", 0, "FILE", "its PEM key"},
+    {"database", 0, "URL", "be a replica on this PostgreSQL; a password goes in PGPASSWORD"},
+    {"node", 0, "HOST:PORT", "nodes, at each address of that name; repeatable"},
+    {"node-lease", 0, "SECONDS", "how long a node runs sandboxes with no word from a replica"},
+    {0},
+};
+
+static const struct option_rule node_settings[] = {
+    {"listen", 0, "ADDR:PORT", "where servers reach it (default: 127.0.0.1:7421)"},
+    {"node-name", 0, "NAME", "what `berth node ls` calls it (default: the host's name)"},
+    {0},
+};
+
+static const struct option_rule host_settings[] = {
+    {"cluster-ca", 0, "FILE", "in a cluster: the PEM certificate of its CA"},
+    {"cluster-cert", 0, "FILE", "this server's or node's PEM certificate"},
+    {"cluster-key", 0, "FILE", "its PEM key"},
+    {"pool", 0, "N", "warm sandboxes to keep ready"},
+    {"cgroup", 0, "DIR", "a delegated cgroup for sandboxes, in place of the server's own"},
+    {"resolve", 0, "NAME=ADDR", "send a name to an address, even a private one; repeatable"},
+    {"open-range", 0, "CIDR", "a private range that policies may allow; repeatable"},
+    {"upstream-ca", 0, "FILE", "more certificates to trust for outside hosts"},
+    {"upstream-proxy", 0, "URL", "an HTTP proxy for outside hosts; a password goes in berth.conf"},
+    {"ceiling-allow", 0, "DEST", "no sandbox reaches more than these; repeatable"},
+    {"ceiling-deny", 0, "DEST", "no sandbox reaches these; repeatable"},
+    {"max-connections", 0, "N", "open connections of each sandbox"},
+    {"max-sandboxes", 0, "N", "live VMs at once"},
+    {"max-memory", 0, "MIB", "memory promised to live VMs in all"},
+    {"memory-reserve", 0, "MIB", "real memory to keep free, by suspending sandboxes"},
+    {"disk-reserve", 0, "MIB", "free disk below which no VM is started"},
+    {"log-format", 0, "WORD", "text or json"},
+    {"log-requests", 0, "WORD", "yes for a line about each request"},
+    {"cache", 0, "MIB", "disk for image layers and build steps"},
+    {"max-image", 0, "MIB", "the files of one template"},
+    {"process-output", 0, "MIB", "output kept of each command"},
+    {"sandbox-output", 0, "MIB", "output kept of each sandbox"},
+    {"disk-rate", 0, "MIB", "disk traffic of each sandbox in a second"},
+    {"disk-iops", 0, "N", "disk requests of each sandbox in a second"},
+    {"network-rate", 0, "MIB", "network traffic of each sandbox in a second"},
+    {0},
+};
+
+static const struct option_rule setup_flags[] = {
+    {"mirror", 0, "URL", "a Debian mirror to take packages from"},
+    {"kernel", 0, "FILE", "another guest kernel, with its drivers built in"},
+    {"firecracker", 0, "FILE|URL", "a Firecracker binary or release, in place of the pinned one"},
+    {"firecracker-sha256", 0, "HEX", "the digest that it must have"},
+    {"btrfs", 0, "SIZE", "keep sandboxes on a btrfs volume of this size, such as 200G"},
+    {"rebuild", 0, NULL, "build again what is there, from today's packages"},
+    {"unless-shared", 0, NULL, "do nothing if the bucket has a kernel and the base template"},
+    {0},
+};
+
+static const struct option_rule shutdown_flags[] = {
+    {"wake-later", 0, NULL, "have the next server wake those that were running"},
+    {0},
+};
+
+static int load_settings(int home, const struct arguments *arguments, struct config *config,
+                         struct error *err)
+{
+    if (home < 0 || config_load(home, config, err) < 0)
+        return error_pass(err);
+    for (size_t i = 0; i < arguments->option_count; i++) {
+        const char *name = arguments->options[i].rule->name;
+        if (text_equal(name, "kernel") || text_equal(name, "rebuild") ||
+            text_equal(name, "unless-shared") || text_equal(name, "btrfs") ||
+            text_starts_with(name, "firecracker"))
+            continue;
+        if (config_set(config, name, arguments->options[i].value, err) < 0)
+            return error_pass(err);
+    }
+    if (text_equal(config->log_format, "json"))
+        log_set_format(log_as_json);
+    return 0;
+}
+
+static int run_in_foreground(const struct arguments *arguments, bool is_node, struct error *err)
+{
+    __attribute__((cleanup(config_free))) struct config config = {0};
+    auto_fd int home = home_open(err);
+
+    if (load_settings(home, arguments, &config, err) < 0)
+        return error_pass(err);
+    return (is_node ? server_run_node : server_run)(home, &config, err);
+}
+
+static int serve(const struct arguments *arguments, struct error *err)
+{
+    return run_in_foreground(arguments, false, err);
+}
+
+static int serve_as_node(const struct arguments *arguments, struct error *err)
+{
+    return run_in_foreground(arguments, true, err);
+}
+
+static int setup(const struct arguments *arguments, struct error *err)
+{
+    __attribute__((cleanup(config_free))) struct config config = {0};
+    struct setup_options options = {.kernel = option_value(arguments, "kernel"),
+                                    .rebuild = option_given(arguments, "rebuild"),
+                                    .unless_shared = option_given(arguments, "unless-shared"),
+                                    .btrfs = option_value(arguments, "btrfs"),
+                                    .firecracker = option_value(arguments, "firecracker"),
+                                    .firecracker_sha256 =
+                                        option_value(arguments, "firecracker-sha256")};
+    auto_fd int home = home_open(err);
+
+    if (load_settings(home, arguments, &config, err) < 0)
+        return error_pass(err);
+    return setup_run(home, &config, &options, err);
+}
+
+/* It runs in a scope where a server that the CLI starts would, so that it finds the same limits. */
+static int doctor(const struct arguments *arguments, struct error *err)
+{
+    const char *argv[SCOPE_WORDS + 4] = {0};
+    bool json = option_given(arguments, "json");
+    auto_free char *self = realpath("/proc/self/exe", NULL);
+
+    if (self && !getenv(IN_SCOPE) && scope_prefix(argv) && setenv(IN_SCOPE, "1", 1) == 0) {
+        memcpy(argv + SCOPE_WORDS, (const char *[]){self, "doctor", json ? "--json" : NULL},
+               3 * sizeof(*argv));
+        execvp(argv[0], (char *const *)argv);
+    }
+    return doctor_run(json);
+}
+
+static bool still_serving(struct client *client)
+{
+    auto_free char *url = NULL;
+    struct error err;
+
+    if (client->home >= 0)
+        return home_server_url(client->home, &url, &err) == 0;
+    struct request probe = {"GET", "/healthz", .single_try = true};
+    return client_call(client, &probe, NULL, &err) == 0;
+}
+
+static int shut_down(const struct arguments *arguments, struct error *err)
+{
+    auto_json json_t *body = json_pack("{sb}", "wake_later", option_given(arguments, "wake-later"));
+    struct request request = {"POST", "/v1/server:shutdown", body, .single_try = true,
+                              .time_limit_s = FOREVER};
+    auto_client struct client client = CLIENT_CLOSED;
+    int result = client_open(&client, NEVER_START, err);
+
+    if (result == -ESRCH) {
+        print_notice("no server is running");
+        return 0;
+    }
+    if (result < 0 || client_call(&client, &request, NULL, err) < 0)
+        return error_pass(err);
+    for (int64_t deadline = deadline_after(EXIT_TIMEOUT_MS); still_serving(&client);) {
+        if (!deadline_left(deadline))
+            return error_say(err, ETIMEDOUT, "all is suspended, but the server has not exited");
+        clock_sleep_ms(20);
+    }
+    return 0;
+}
+
+static int print_environment(const struct arguments *arguments, struct error *err)
+{
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_json json_t *object = json_object(), *server = NULL;
+
+    if (client_open(&client, START_IF_NEEDED, err) < 0)
+        return error_pass(err);
+
+    /* E2B's SDKs send no header that names a project. */
+    if (getenv("BERTH_PROJECT"))
+        print_notice(
+            "BERTH_PROJECT holds for berth alone; give other clients that project's token");
+    if (client_call(&client, &(struct request){"GET", "/v1/server", .single_try = true}, &server,
+                    err) < 0)
+        print_notice("E2B_DOMAIN is a guess: %s", err->text);
+
+    const char *host = strstr(client.url, "://") + strlen("://"), *port = strrchr(host, ':');
+    auto_free char *domain =
+        text_format("%s%.*s", json_get_text(server, "domain", "localhost"),
+                    port && !strchr(port, ']') ? (int)strcspn(port, "/") : 0, port ? port : "");
+    const char *variables[][2] = {
+        {"BERTH_URL", client.url},          {"BERTH_TOKEN", client.token},
+        {"SPACE_API_URL", client.url},      {"SPACE_DATA_PLANE_URL", client.url},
+        {"SPACE_API_TOKEN", client.token},  {"SPACE_TEMPLATE", "base"},
+        {"E2B_API_URL", client.url},        {"E2B_SANDBOX_URL", client.url},
+        {"E2B_VOLUME_API_URL", client.url}, {"E2B_DOMAIN", domain},
+        {"E2B_API_KEY", client.token},
+    };
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        auto_buffer struct buffer value = {0};
+        append_shell_word(&value, variables[i][1]);
+        (void)json_object_set_new(object, variables[i][0], json_string(variables[i][1]));
+        if (!option_given(arguments, "json"))
+            printf("export %s=%s\n", variables[i][0], buffer_text(&value));
+    }
+    if (option_given(arguments, "json"))
+        print_json(object);
+    return 0;
+}
+
+static int print_version(const struct arguments *arguments, struct error *err)
+{
+    auto_json json_t *version = json_pack("{ss}", "version", BERTH_VERSION);
+
+    if (option_given(arguments, "json"))
+        print_json(version);
+    else
+        print_line("berth " BERTH_VERSION);
+    return 0;
+}
+
+const struct command server_commands[] = {
+    {.name = "setup",
+     .summary = "Prepare the guest kernel and the base template",
+     .details = "Builds only what BERTH_HOME lacks, so it can be repeated, and resumes if cut off.",
+     .options = {setup_flags, machine_settings},
+     .run = setup},
+    {.name = "doctor",
+     .summary = "Check this host, and say how to mend each finding",
+     .details = "Exits 1 if something keeps sandboxes from running.",
+     .options = {json_options},
+     .run = doctor},
+    {.name = "serve",
+     .summary = "Run the server in the foreground",
+     .details = "Each option is also a key of berth.conf in BERTH_HOME. Sandboxes keep running\n"
+                "when the server ends; `berth shutdown` suspends them first.",
+     .options = {serve_settings, host_settings, machine_settings},
+     .run = serve},
+    {.name = "node",
+     .summary = "Run a cluster's node in the foreground",
+     .details =
+         "It runs sandboxes for the cluster's servers, and has no API of its own. Each option\n"
+         "is also a key of berth.conf in BERTH_HOME.",
+     .options = {node_settings, host_settings, machine_settings},
+     .run = serve_as_node},
+    {.name = "shutdown",
+     .summary = "Suspend every sandbox and end the server",
+     .details = "`berth wake` brings a sandbox back, with its memory and its processes.",
+     .options = {shutdown_flags},
+     .run = shut_down},
+    {.name = "env",
+     .summary = "Print the variables that point clients at the server",
+     .details = "For berth's own, SPACE's and E2B's clients:\n  eval \"$(berth env)\"",
+     .options = {json_options},
+     .run = print_environment},
+    {.name = "version",
+     .summary = "Print berth's version",
+     .options = {json_options},
+     .run = print_version},
+    {0},
+};

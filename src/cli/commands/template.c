@@ -1,0 +1,314 @@
+/* Commands that make, list and remove templates. */
+#include <stdio.h>
+
+#include "server/builder/context.h"
+#include "cli/commands/commands.h"
+#include "cli/client/description.h"
+#include "cli/client/jobs.h"
+#include "cli/client/local_image.h"
+#include "cli/terminal/print.h"
+#include "cli/client/references.h"
+#include "cli/transfer/tar.h"
+#include "lib/dockerfile/dockerfile.h"
+#include "lib/dockerfile/ignore.h"
+
+#define SHOWN_DIGEST_LENGTH ((int)sizeof("sha256:") - 1 + 12)
+
+static void add_rows(struct table *table, const json_t *template)
+{
+    const json_t *variants = json_object_get(template, "variants");
+
+    for (size_t i = 0; i < json_array_size(variants); i++) {
+        const json_t *variant = json_array_get(variants, i);
+        auto_free char *digest =
+            text_format("%.*s", SHOWN_DIGEST_LENGTH, json_get_text(variant, "content_hash", "-"));
+        auto_free char *size = text_format(
+            "%lld MiB", (long long)(json_get_integer(variant, "artifact_size_bytes", 0) / MIB));
+        char age[AGE_SIZE];
+        table_row(table, json_get_text(variant, "reference", "-"), digest, size,
+                  format_age(json_get_text(variant, "built_at", NULL), age));
+    }
+}
+
+static int list(const struct arguments *arguments, struct error *err)
+{
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_json json_t *templates = NULL;
+    struct table table = {0};
+
+    if (client_open(&client, START_IF_NEEDED, err) < 0 ||
+        client_list(&client, "/v1/templates", "", &templates, err) < 0)
+        return error_pass(err);
+    if (option_given(arguments, "json")) {
+        print_json(templates);
+        return 0;
+    }
+    table_row(&table, "TEMPLATE", "DIGEST", "SIZE", "BUILT");
+    for (size_t i = 0; i < json_array_size(templates); i++)
+        add_rows(&table, json_array_get(templates, i));
+    table_finish(&table);
+    return 0;
+}
+
+static const struct option_rule template_options[] = {
+    {"start", 0, "COMMAND", "run this before the snapshot, so sandboxes begin with it up"},
+    {"ready", 0, "COMMAND", "repeat this until it succeeds, before the snapshot"},
+    {"ready-timeout", 0, "DURATION", "how long that may take (default: 5m)"},
+    {"cpus", 0, "N", "CPUs of its sandboxes that name none"},
+    {"memory", 0, "MIB", "their memory"},
+    {"disk", 0, "MIB", "their disk"},
+    {"json", 0, NULL, "print JSON"},
+    {0},
+};
+
+static const struct option_rule registry_options[] = {
+    {"insecure", 0, NULL, "let the registry speak plain HTTP"},
+    {0},
+};
+
+static const struct option_rule build_options[] = {
+    {"file", 'f', "FILE", "the Dockerfile (default: the one in DIR)"},
+    {"build-arg", 0, "KEY[=VALUE]", "set an ARG, or pass on your variable; repeatable"},
+    {"target", 0, "STAGE", "end with this stage"},
+    {"allow", 0, "DEST", "what its commands may reach, as for `berth run`; repeatable"},
+    {"deny", 0, "DEST", "close part of that; repeatable"},
+    {"secret", 0, "NAME", "open its hosts, and set NAME to its placeholder; repeatable"},
+    {"no-cache", 0, NULL, "run every step again"},
+    {"pull", 0, NULL, "import the images in FROM again"},
+    {0},
+};
+
+static int describe(const struct arguments *arguments, const char *name, json_t *options,
+                    struct error *err)
+{
+    const char *timeout = option_value(arguments, "ready-timeout");
+    json_t *duration = NULL;
+
+    if (json_object_set_new(options, "name", json_string(name)) < 0)
+        return error_say(err, EINVAL, "a template's name must be UTF-8");
+    if (add_option_text(arguments, "start", options, "start", err) < 0 ||
+        add_option_text(arguments, "ready", options, "ready", err) < 0 ||
+        add_resources(arguments, options, err) < 0 ||
+        (timeout && parse_duration("--ready-timeout", timeout, &duration, err) < 0))
+        return error_pass(err);
+    return json_object_update_new(options,
+                                  json_pack("{so* sb}", "ready_timeout", duration, "insecure",
+                                            option_given(arguments, "insecure")));
+}
+
+static int print_variant(const struct arguments *arguments, const json_t *variant)
+{
+    if (option_given(arguments, "json"))
+        print_json(variant);
+    else
+        print_line(json_get_text(variant, "reference", ""));
+    return 0;
+}
+
+/* NULL if the source names no path. Otherwise the path, to free, and which image in it. */
+static char *local_path(const char *source, const char **ret_choice)
+{
+    static const char *const schemes[] = {"oci:", "oci-archive:", "docker-archive:"};
+    bool must_be = text_equal(source, "-") || strchr("./", *source);
+
+    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
+        if (text_starts_with(source, schemes[i])) {
+            source += strlen(schemes[i]);
+            must_be = true;
+        }
+    }
+    *ret_choice = NULL;
+    /* A plain word is an image's name, though a folder here may have it too. */
+    if (!must_be && !strpbrk(source, "./"))
+        return NULL;
+    if (file_exists(AT_FDCWD, source))
+        return text_copy(source);
+    for (const char *colon = source; (colon = strchr(colon, ':'));) {
+        auto_free char *path = bytes_to_text(bytes_of(source, colon++ - source));
+        if (file_exists(AT_FDCWD, path)) {
+            *ret_choice = colon;
+            return take_pointer(path);
+        }
+    }
+    return must_be || strstr(source, ".tar") ? text_copy(source) : NULL;
+}
+
+static int import(const struct arguments *arguments, struct error *err)
+{
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_json json_t *options = json_object();
+    auto_json json_t *variant = NULL;
+    const char *choice;
+    auto_free char *path = local_path(arguments->operands[1], &choice);
+
+    if (!path)
+        json_object_set_new(options, "image",
+                            json_from_bytes(bytes_of_text(arguments->operands[1])));
+    if (describe(arguments, arguments->operands[0], options, err) < 0 ||
+        client_open(&client, START_IF_NEEDED, err) < 0 ||
+        (path && local_image_send(&client, path, choice, options, err) < 0) ||
+        job_import(&client, options, &variant, err) < 0)
+        return error_pass(err);
+    return print_variant(arguments, variant);
+}
+
+/* The real path, to free; or NULL. */
+static char *find_dockerfile(const char *given, const char *folder)
+{
+    static const char *const names[] = {"Dockerfile", "dockerfile", "Containerfile"};
+    char *found = given ? realpath(given, NULL) : NULL;
+
+    for (size_t i = 0; !given && !found && i < COUNT_OF(names); i++) {
+        auto_free char *path = text_format("%s/%s", folder, names[i]);
+        found = realpath(path, NULL);
+    }
+    return found;
+}
+
+/* Returns a nameless file that holds the archive. */
+static int pack_context(const char *given, const char *folder_path, struct error *err)
+{
+    const char *scratch = getenv("TMPDIR");
+    auto_fd int folder = folder_open(AT_FDCWD, folder_path, err);
+    auto_free char *dockerfile = find_dockerfile(given, folder_path);
+    auto_buffer struct buffer patterns = {0};
+
+    if (folder < 0)
+        return error_pass(err);
+    if (!dockerfile)
+        return given ? error_set(err, errno, "--file %s", given)
+                     : error_say(err, ENOENT, "%s has no Dockerfile; name one with --file",
+                                 folder_path);
+
+    auto_free char *own_list = text_format("%s.dockerignore", dockerfile);
+    if (file_read(folder, file_exists(folder, own_list) ? own_list : ".dockerignore",
+                  DOCKERFILE_LIMIT, &patterns, err) < 0 &&
+        err->code != ENOENT)
+        return error_pass(err);
+    /* Read as bytes it would exclude nothing, and what it should hide would be sent. */
+    if (patterns.len && memchr(patterns.ptr, '\0', patterns.len))
+        return error_say(err, EINVAL, ".dockerignore holds a NUL; save it as UTF-8, not UTF-16");
+
+    auto_json json_t *ignored = ignore_parse(buffer_bytes(&patterns));
+    auto_fd int files =
+        open(scratch && *scratch ? scratch : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (files < 0)
+        return error_set(err, errno, "make a file under TMPDIR");
+    return tar_pack_context(folder, ignored, dockerfile, files, err) < 0 ? error_pass(err)
+                                                                         : take_fd(&files);
+}
+
+static int build(const struct arguments *arguments, struct error *err)
+{
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_json json_t *variant = NULL;
+    auto_json json_t *options =
+        json_pack("{ss sb sb}", "dockerfile", CONTEXT_HIDDEN_DOCKERFILE, "no_cache",
+                  option_given(arguments, "no-cache"), "pull", option_given(arguments, "pull"));
+
+    if (describe(arguments, arguments->operands[0], options, err) < 0 ||
+        add_option_text(arguments, "target", options, "target", err) < 0 ||
+        add_variables(arguments, "build-arg", options, "build_args", err) < 0 ||
+        add_option_list(arguments, "secret", options, "secrets", err) < 0 ||
+        add_policy(arguments, options, err) < 0)
+        return error_pass(err);
+
+    auto_fd int files = pack_context(option_value(arguments, "file"), arguments->operands[1], err);
+    if (files < 0 || client_open(&client, START_IF_NEEDED, err) < 0 ||
+        job_build(&client, options, files, &variant, err) < 0)
+        return error_pass(err);
+    return print_variant(arguments, variant);
+}
+
+static int tag(const struct arguments *arguments, struct error *err)
+{
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_json json_t *variant = NULL;
+    auto_json json_t *options =
+        json_pack("{so}", "source", json_from_bytes(bytes_of_text(arguments->operands[0])));
+
+    if (describe(arguments, arguments->operands[1], options, err) < 0 ||
+        client_open(&client, START_IF_NEEDED, err) < 0 ||
+        client_call(
+            &client,
+            &(struct request){"POST", "/v1/templates:tag", options, .time_limit_s = FOREVER},
+            &variant, err) < 0)
+        return error_pass(err);
+    return print_variant(arguments, variant);
+}
+
+static int find_path(struct client *client, const char *reference, char **ret, struct error *err)
+{
+    auto_free char *copy = text_copy(reference);
+    char *release = copy;
+    auto_free char *name = url_escaped(strsep(&release, ":"));
+    auto_free char *escaped = url_escaped(release ? release : "");
+
+    *ret = text_format("/v1/templates/%s%s%s", name, release ? "?tag=" : "", escaped);
+    return 0;
+}
+
+static int remove_templates(const struct arguments *arguments, struct error *err)
+{
+    return remove_all(arguments->operands, find_path, delete_path, err);
+}
+
+static int prune(const struct arguments *arguments, struct error *err)
+{
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_json json_t *result = NULL;
+    char size[SIZE_TEXT_SIZE];
+
+    if (client_open(&client, START_IF_NEEDED, err) < 0 ||
+        client_call(&client, &(struct request){"POST", "/v1/templates:prune"}, &result, err) < 0)
+        return error_pass(err);
+    print_notice("freed %s", format_size(json_get_integer(result, "freed_bytes", 0), size));
+    return 0;
+}
+
+const struct command template_commands[] = {
+    {.name = "template import",
+     .synopsis = "NAME[:TAG] SOURCE",
+     .summary = "Make a template of a container image",
+     .details =
+         "SOURCE is an image in a registry, or a path: an OCI layout, what `docker save`\n"
+         "writes, or a tarball of a root (- for stdin). PATH:NAME picks one of several images.\n\n"
+         "  berth template import python python:3.13-slim",
+     .options = {registry_options, template_options},
+     .min_operands = 2,
+     .max_operands = 2,
+     .run = import},
+    {.name = "template build",
+     .synopsis = "NAME[:TAG] DIR",
+     .summary = "Make a template of a Dockerfile",
+     .details =
+         "Its commands run in a VM whose network is closed but for what --allow opens. FROM\n"
+         "takes a template or an image.\n\n"
+         "  berth template build app . --allow deb.debian.org --start 'app serve'",
+     .options = {build_options, registry_options, template_options},
+     .min_operands = 2,
+     .max_operands = 2,
+     .run = build},
+    {.name = "template tag",
+     .synopsis = "TEMPLATE NAME[:TAG]",
+     .summary = "Give a template another name, and perhaps other settings",
+     .options = {template_options},
+     .min_operands = 2,
+     .max_operands = 2,
+     .run = tag},
+    {.name = "template ls",
+     .summary = "List what sandboxes can start from",
+     .options = {json_options},
+     .run = list},
+    {.name = "template rm",
+     .synopsis = "NAME[:TAG]...",
+     .summary = "Delete templates; their sandboxes are not affected",
+     .details = "A name alone deletes all of its tags.",
+     .min_operands = 1,
+     .max_operands = ANY_NUMBER,
+     .run = remove_templates},
+    {.name = "template prune",
+     .summary = "Empty the cache of layers and build steps",
+     .run = prune},
+    {0},
+};

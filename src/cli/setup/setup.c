@@ -1,0 +1,178 @@
+#include "cli/setup/setup.h"
+
+#include <stdio.h>
+
+#include "lib/config/btrfs.h"
+#include "lib/image/catalog.h"
+#include "lib/image/initramfs.h"
+#include "lib/image/kernel.h"
+#include "node/node.h"
+#include "cli/setup/btrfs.h"
+#include "cli/setup/firecracker.h"
+#include "cli/setup/requirements.h"
+#include "cli/setup/trial.h"
+#include "cli/setup/setup_folder.h"
+
+#define TEMPLATE_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+static void announce(int step, const char *subject, const char *action)
+{
+    fprintf(stderr, "[%d/3] %s: %s\n", step, subject, action);
+}
+
+static bool has_kernel(int node_dir)
+{
+    auto_json json_t *kernel = NULL;
+    struct error ignored;
+
+    return catalog_kernel(node_dir, &kernel, &ignored) == 0 &&
+           asset_exists(node_dir, json_get_text(kernel, "kernel", "")) &&
+           asset_exists(node_dir, json_get_text(kernel, "boot_modules", "")) &&
+           asset_exists(node_dir, json_get_text(kernel, "modules", ""));
+}
+
+static bool has_template(int node_dir)
+{
+    auto_json json_t *template = NULL;
+    struct error ignored;
+
+    return catalog_find_template(node_dir, DEFAULT_PROJECT, DEFAULT_TEMPLATE, &template,
+                                 &ignored) == 0 &&
+           asset_exists(node_dir, json_get_text(template, "image", ""));
+}
+
+bool setup_is_done(int node_dir)
+{
+    return has_kernel(node_dir) && has_template(node_dir);
+}
+
+static int read_kernel(int dir, const char *path, struct buffer *elf, struct error *err)
+{
+    auto_buffer struct buffer file = {0};
+
+    if (file_read(dir, path, KERNEL_LIMIT, &file, err) < 0)
+        return error_pass(err);
+    return kernel_unpack(buffer_bytes(&file), elf, err) < 0 ? error_wrap(err, "%s", path) : 0;
+}
+
+/* boot_folder and modules_image are in the work folder. */
+static int publish_kernel(const struct workshop *shop, int node_dir, struct bytes elf,
+                          const char *boot_folder, const char *modules_image, struct error *err)
+{
+    char kernel[DIGEST_SIZE], boot_modules[DIGEST_SIZE], modules[DIGEST_SIZE];
+    auto_free char *release = kernel_release(elf);
+    auto_buffer struct buffer cpio = {0};
+
+    if (initramfs_pack_modules(shop->work, boot_folder, &cpio, err) < 0 ||
+        asset_store(node_dir, elf, kernel, err) < 0 ||
+        asset_store(node_dir, buffer_bytes(&cpio), boot_modules, err) < 0 ||
+        asset_store_file(node_dir, shop->work, modules_image, modules, err) < 0)
+        return error_pass(err);
+
+    auto_json json_t *document = json_pack("{ss ss ss ss}", "release", release, "kernel", kernel,
+                                           "boot_modules", boot_modules, "modules", modules);
+    return catalog_set_kernel(node_dir, document, err);
+}
+
+static int set_up_kernel(struct workshop *shop, int node_dir, const struct setup_options *options,
+                         struct error *err)
+{
+    auto_buffer struct buffer elf = {0};
+
+    if (options->kernel) {
+        announce(1, "Guest kernel", options->kernel);
+        if (read_kernel(AT_FDCWD, options->kernel, &elf, err) < 0 ||
+            requirements_check_setup(err) < 0 ||
+            workshop_make(shop, "no_modules", "no-modules.erofs", err) < 0)
+            return error_pass(err);
+        return publish_kernel(shop, node_dir, buffer_bytes(&elf), NULL, "no-modules.erofs", err);
+    }
+    if (!options->rebuild && has_kernel(node_dir)) {
+        announce(1, "Guest kernel", "ready");
+        return 0;
+    }
+    announce(1, "Guest kernel", "building from Debian 13's cloud kernel");
+    if (requirements_check_setup(err) < 0 || workshop_make(shop, "kernel", "kernel", err) < 0 ||
+        read_kernel(shop->work, "kernel/vmlinuz", &elf, err) < 0)
+        return error_pass(err);
+    return publish_kernel(shop, node_dir, buffer_bytes(&elf), "kernel/boot", "kernel/modules.erofs",
+                          err);
+}
+
+static int set_up_template(struct workshop *shop, int node_dir, const struct setup_options *options,
+                           struct error *err)
+{
+    char image[DIGEST_SIZE];
+
+    if (!options->rebuild && has_template(node_dir)) {
+        announce(2, "Template base", "ready");
+        return 0;
+    }
+    announce(2, "Template base", "installing Debian 13, which takes a few minutes");
+    if (requirements_check_setup(err) < 0 ||
+        workshop_make(shop, "template", "base.erofs", err) < 0 ||
+        asset_store_file(node_dir, shop->work, "base.erofs", image, err) < 0)
+        return error_pass(err);
+
+    auto_json json_t *template = json_pack(
+        "{ss ss s[s] ss s{ss ss} ss}", "name", DEFAULT_TEMPLATE, "tag", DEFAULT_TAG, "aliases",
+        "seed", "image", image, "env", "LANG", "C.UTF-8", "PATH", TEMPLATE_PATH, "user", "root");
+    return catalog_add_template(node_dir, DEFAULT_PROJECT, template, err);
+}
+
+/* A kernel that does not boot must not take the place of one that did. */
+static void put_back_kernel(int node_dir, json_t *earlier)
+{
+    struct error err;
+
+    if (!earlier)
+        (void)unlinkat(node_dir, "kernel.json", 0);
+    else if (catalog_set_kernel(node_dir, earlier, &err) == 0)
+        fputs("The earlier guest kernel stays in use\n", stderr);
+}
+
+int setup_run(int home, const struct config *config, const struct setup_options *options,
+              struct error *err)
+{
+    int is_shared =
+        options->unless_shared && config->bucket ? node_bucket_is_set_up(config, err) : 0;
+
+    if (is_shared < 0)
+        return error_pass(err);
+    if (is_shared) {
+        fputs("The bucket has a guest kernel and the base template\n", stderr);
+        return 0;
+    }
+    if ((options->btrfs ? setup_btrfs(home, options->btrfs, err) : btrfs_mount_home(home, err)) < 0)
+        return error_pass(err);
+    auto_fd int node_dir = folder_make(home, "node", 0700, err);
+    if (node_dir < 0)
+        return error_pass(err);
+
+    auto_workshop struct workshop shop;
+    auto_json json_t *earlier = NULL, *firecracker = NULL;
+    if (workshop_open(home, config->mirror, &shop, err) < 0 ||
+        catalog_kernel(node_dir, &earlier, err) == -EPROTONOSUPPORT ||
+        setup_firecracker(node_dir, config, options, &firecracker, err) < 0 ||
+        set_up_kernel(&shop, node_dir, options, err) < 0 ||
+        set_up_template(&shop, node_dir, options, err) < 0 || workshop_clear(&shop, err) < 0)
+        return error_pass(err);
+
+    announce(3, "Boot snapshot", "booting the template, unless that was done");
+    if (trial_run(home, node_dir, config, firecracker, err) < 0) {
+        if (earlier ? options->kernel || options->rebuild : options->kernel != NULL)
+            put_back_kernel(node_dir, earlier);
+        return error_wrap(err, "make the boot snapshot");
+    }
+    if (config->bucket) {
+        fputs("Giving the bucket what it needs of these\n", stderr);
+        if (node_publish(home, config,
+                         options->rebuild  ? PUBLISH_REBUILT
+                         : options->kernel ? PUBLISH_KERNEL
+                                           : PUBLISH_FIRST,
+                         err) < 0)
+            return error_pass(err);
+    }
+    fputs("berth is ready. Try: berth run -- uname -a\n", stderr);
+    return 0;
+}

@@ -1,0 +1,128 @@
+#include "cli/setup/setup_folder.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "lib/base/program.h"
+
+/* The outer folder hides the setuid programs of a half-built image from the host's users. */
+#define WORK_FOLDER "setup/work"
+
+int workshop_open(int home, const char *mirror, struct workshop *ret, struct error *err)
+{
+    *ret = (struct workshop){.home = home, .work = -1, .mirror = mirror};
+    ret->lock = openat(home, "setup.lock", O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (ret->lock < 0)
+        return error_set(err, errno, "open setup.lock");
+    if (flock(ret->lock, LOCK_EX | LOCK_NB) < 0) {
+        fputs("Waiting for another berth setup to finish\n", stderr);
+        if (flock(ret->lock, LOCK_EX) < 0)
+            return error_set(err, errno, "lock setup.lock");
+    }
+    ret->work = folder_make(home, WORK_FOLDER, 0700, err);
+    return ret->work < 0 ? error_pass(err) : 0;
+}
+
+void workshop_close(struct workshop *shop)
+{
+    close_fd(&shop->work);
+    close_fd(&shop->lock);
+}
+
+static bool make_mounts_private(void)
+{
+    if (unshare(CLONE_NEWNS) < 0)
+        return false;
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0)
+        return true;
+    if (errno != EINVAL)
+        return false;
+
+    /* In a chroot, "/" may not be a mount point. Joining the new namespace leads to its real
+     * root, where the same call works; then the old root and working folder are put back. */
+    auto_fd int root = open("/", O_PATH | O_CLOEXEC);
+    auto_fd int here = open(".", O_PATH | O_CLOEXEC);
+    auto_fd int own = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    return root >= 0 && here >= 0 && own >= 0 && setns(own, CLONE_NEWNS) == 0 &&
+           mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 && fchdir(root) == 0 &&
+           chroot(".") == 0 && fchdir(here) == 0;
+}
+
+/* Nothing of the caller's environment shapes the image; only the way to the mirror is passed on. */
+static char **step_environment(const char *mirror)
+{
+    static const char *const passed[] = {"http_proxy", "https_proxy", "no_proxy", "TERM"};
+    char **variables = alloc_zeroed((COUNT_OF(passed) + 4) * sizeof(char *));
+    size_t count = 0;
+
+    variables[count++] = text_copy("PATH=/usr/sbin:/usr/bin:/sbin:/bin");
+    variables[count++] = text_copy("LC_ALL=C.UTF-8");
+    variables[count++] = text_format("MIRROR=%s", mirror ? mirror : "");
+    for (size_t i = 0; i < COUNT_OF(passed); i++) {
+        const char *value = getenv(passed[i]);
+        if (value)
+            variables[count++] = text_format("%s=%s", passed[i], value);
+    }
+    return variables;
+}
+
+/* The script is PID 1 of a namespace that ends when berth does, and holds the lock until then, so
+ * nothing of a cut-off run is at work beside the next. Returns only if it fails. */
+static void become_step(const struct workshop *shop, const char *script, const char *step)
+{
+    const char *const as_root[] = {"unshare", "--pid", "--kill-child", script, step, NULL};
+    const char *const as_user[] = {"unshare", "--map-root-user", "--map-auto", "--mount",
+                                   "--pid",   "--kill-child",    script,       step,
+                                   NULL};
+    auto_free char *program = program_find("unshare");
+    bool root = geteuid() == 0;
+
+    (void)signal(SIGPIPE, SIG_DFL);
+    if (program && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && fcntl(shop->lock, F_SETFD, 0) == 0 &&
+        dup2(STDERR_FILENO, STDOUT_FILENO) >= 0 && fchdir(shop->work) == 0 &&
+        (!root || make_mounts_private()))
+        execve(program, (char *const *)(root ? as_root : as_user), step_environment(shop->mirror));
+}
+
+static int run_step(const struct workshop *shop, const char *step, struct error *err)
+{
+    auto_free char *script = NULL;
+    int status;
+
+    if (program_find_own("berth-setup", &script, err) < 0)
+        return error_pass(err);
+
+    pid_t child = fork();
+    if (child == 0) {
+        become_step(shop, script, step);
+        perror("berth: enter private namespaces with unshare");
+        _exit(1);
+    }
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        return error_set(err, errno, "run the %s step", step);
+    if (status != 0)
+        return error_say(err, EIO,
+                         "the %s step failed for the reason above. berth doctor checks the host, "
+                         "--mirror names another Debian archive, and the next berth setup goes on "
+                         "from here",
+                         step);
+    return 0;
+}
+
+int workshop_make(struct workshop *shop, const char *step, const char *product, struct error *err)
+{
+    return file_exists(shop->work, product) ? 0 : run_step(shop, step, err);
+}
+
+int workshop_clear(struct workshop *shop, struct error *err)
+{
+    if (tree_remove(shop->home, "setup", err) == 0)
+        return 0;
+    return run_step(shop, "clean", err) < 0 ? error_pass(err)
+                                            : tree_remove(shop->home, "setup", err);
+}

@@ -1,0 +1,9 @@
+/* The last step of setup: running a VM, and settling by that which VMM the host uses. */
+#pragma once
+
+#include "lib/config/config.h"
+
+/* firecracker is a build, or NULL. It is installed only once it has run a VM. If it fails and
+ * another VMM does not, that one is used, and setup says why. */
+int trial_run(int home, int node_dir, const struct config *config, const json_t *firecracker,
+              struct error *err);

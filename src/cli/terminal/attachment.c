@@ -1,0 +1,383 @@
+#include "cli/terminal/attachment.h"
+
+#include <signal.h>
+
+#include "cli/terminal/input.h"
+#include "cli/terminal/playback.h"
+#include "cli/terminal/print.h"
+#include "cli/client/sandboxes.h"
+#include "cli/terminal/signals.h"
+#include "cli/terminal/terminal.h"
+
+#define HEARTBEAT_MS (20 * 1000)
+#define HELD_KEY_MS 1000
+/* Long enough for a program to notice the first size before it gets the second. */
+#define REDRAW_MS 250
+#define STOP_GRACE_S 10
+
+const struct option_rule attachment_options[] = {
+    {"interactive", 'i', NULL, "pass on stdin"},
+    {"detach-keys", 0, "KEYS", "leave a terminal's command running (" DEFAULT_DETACH_KEYS ")"},
+    {0},
+};
+
+struct attachment {
+    struct client *client;
+    json_t *command;
+    char *sandbox;
+    char *process;
+    struct attachment_plan plan;
+    struct playback playback;
+    struct input input;
+    struct retry retry;
+
+    struct websocket_client *socket;
+    bool is_attached; /* on this connection */
+    bool was_attached;
+    bool detached;
+    int stop_signal; /* the first that asked berth to stop */
+
+    /* Deadlines, or FOREVER. */
+    int64_t heartbeat_at;
+    int64_t resize_at;
+    int64_t release_keys_at;
+};
+
+int attachment_plan(const struct arguments *arguments, bool is_terminal,
+                    struct attachment_plan *ret, struct error *err)
+{
+    const char *keys = option_value(arguments, "detach-keys");
+    bool is_typed = is_terminal && isatty(STDIN_FILENO);
+
+    *ret =
+        (struct attachment_plan){is_typed || option_given(arguments, "interactive"), is_terminal};
+    if (detach_keys_parse(keys ? keys : DEFAULT_DETACH_KEYS, &ret->detach_keys, err) < 0)
+        return error_pass(err);
+    if (!is_typed)
+        ret->detach_keys.count = 0;
+    return 0;
+}
+
+int attachment_request(struct client *client, const char *sandbox, const char *process,
+                       json_t **ret_command, struct error *err)
+{
+    auto_free char *path = text_format("/v1/sandboxes/%s/processes/%s:attach", sandbox, process);
+
+    return client_call(client, &(struct request){"POST", path}, ret_command, err);
+}
+
+static void send_size(struct attachment *attachment, int more_rows)
+{
+    struct terminal_size size = terminal_size();
+
+    websocket_client_send(attachment->socket,
+                          json_pack("{ss si si}", "type", "resize", "cols", size.columns, "rows",
+                                    size.rows + more_rows));
+}
+
+/* Over HTTP, since the socket may be full of stdin that the command does not read. */
+static int forward_signal(struct attachment *attachment, int number, struct error *err)
+{
+    struct error failure;
+
+    if (process_signal(attachment->client, attachment->sandbox, attachment->process, number,
+                       &failure) == 0)
+        return 0;
+    /* A paused sandbox, say, takes no signal, and must not hold berth with it. */
+    if (signal_asks_to_stop(number) && failure.code != ENOENT)
+        return error_say(err, EINTR, "interrupted");
+    return 0;
+}
+
+static int on_signal(void *context, struct error *err)
+{
+    struct attachment *attachment = context;
+
+    for (int number; (number = signals_take());) {
+        if (number == SIGWINCH) {
+            attachment->resize_at = attachment->plan.is_terminal ? deadline_after(0) : FOREVER;
+            continue;
+        }
+        if (number == SIGALRM || signal_asks_to_stop(number)) {
+            /* Closing the window of `berth attach` only detaches. */
+            bool gives_up = attachment->stop_signal || number == SIGALRM ||
+                            attachment->plan.only_hangs_up ||
+                            (attachment->plan.has_joined && number != SIGINT);
+            if (!attachment->stop_signal)
+                attachment->stop_signal = number;
+            if (gives_up)
+                return error_say(err, EINTR, "interrupted");
+            if (number != SIGINT)
+                alarm(STOP_GRACE_S);
+        }
+        if (forward_signal(attachment, number, err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
+static void on_attached(struct attachment *attachment, const json_t *frame)
+{
+    input_resume(&attachment->input, json_get_integer(frame, "stdin_offset", 0));
+    if (attachment->plan.is_terminal) {
+        terminal_make_raw();
+        /* Full-screen programs repaint when the size changes, and not otherwise. */
+        bool redraw = attachment->plan.has_joined && !attachment->was_attached;
+        send_size(attachment, redraw);
+        attachment->resize_at = redraw ? deadline_after(REDRAW_MS) : FOREVER;
+    }
+    attachment->is_attached = attachment->was_attached = true;
+    attachment->heartbeat_at = deadline_after(HEARTBEAT_MS);
+}
+
+static int on_frame(struct attachment *attachment, const json_t *frame, struct error *err)
+{
+    const char *type = json_get_text(frame, "type", "");
+
+    if (text_equal(type, "attached"))
+        on_attached(attachment, frame);
+    else if (text_equal(type, "input_accepted"))
+        input_confirm(&attachment->input, json_get_integer(frame, "stdin_offset", 0));
+    else
+        return playback_apply(&attachment->playback, frame, err);
+    return 0;
+}
+
+static int read_stdin(struct attachment *attachment, struct error *err)
+{
+    struct input *input = &attachment->input;
+    struct detach_keys *keys = &attachment->plan.detach_keys;
+    uint8_t piece[96 * KIB];
+    ssize_t count = read(STDIN_FILENO, piece, min_size(sizeof(piece), input_room(input)));
+
+    if (count < 0 && (errno == EINTR || errno == EAGAIN))
+        return 0;
+    /* A terminal that has hung up gives EIO. */
+    if (count < 0 && errno != EIO)
+        return error_say(err, EIO, "read stdin: %s", strerror(errno));
+    if (count <= 0 && attachment->plan.has_joined && attachment->plan.is_terminal)
+        attachment->plan.forwards_stdin = false;
+    else if (count <= 0)
+        input->has_ended = true;
+    else if (keys->count)
+        attachment->detached =
+            detach_keys_filter(keys, bytes_of(piece, count), &input->unconfirmed);
+    else
+        buffer_append(&input->unconfirmed, bytes_of(piece, count));
+    attachment->release_keys_at = keys->held ? deadline_after(HELD_KEY_MS) : FOREVER;
+    return 0;
+}
+
+/* True, once, when the deadline has passed. Until then it shortens the timeout. */
+static bool is_due(int64_t *deadline, int *timeout_ms)
+{
+    int left = deadline_left(*deadline);
+
+    if (left > 0 && left < *timeout_ms)
+        *timeout_ms = left;
+    if (left == 0)
+        *deadline = FOREVER;
+    return left == 0;
+}
+
+/* Returns how long there is nothing more to send. */
+static int send_what_is_due(struct attachment *attachment)
+{
+    int timeout_ms = HEARTBEAT_MS;
+
+    if (is_due(&attachment->resize_at, &timeout_ms))
+        send_size(attachment, 0);
+    if (is_due(&attachment->release_keys_at, &timeout_ms))
+        detach_keys_release(&attachment->plan.detach_keys, &attachment->input.unconfirmed);
+    if (is_due(&attachment->heartbeat_at, &timeout_ms)) {
+        attachment->heartbeat_at = deadline_after(HEARTBEAT_MS);
+        if (!websocket_client_has_unsent(attachment->socket))
+            websocket_client_send(attachment->socket,
+                                  json_pack("{ss sI}", "type", "heartbeat", "seq",
+                                            (json_int_t)++attachment->input.sequence));
+    }
+    input_send(&attachment->input, attachment->socket);
+    return timeout_ms;
+}
+
+static int exchange_frames(struct attachment *attachment, struct error *err)
+{
+    auto_json json_t *frames = json_array();
+    struct error broken;
+    int result = websocket_client_exchange(attachment->socket, frames, &broken);
+
+    for (size_t i = 0; i < json_array_size(frames); i++) {
+        if (on_frame(attachment, json_array_get(frames, i), err) < 0)
+            return error_pass(err);
+    }
+    if (result < 0 && !attachment->playback.has_exited) {
+        *err = broken;
+        return result;
+    }
+    return 0;
+}
+
+static int converse(struct attachment *attachment, struct error *err)
+{
+    int64_t steady_at = deadline_after(1000);
+
+    while (!attachment->playback.has_exited && !attachment->detached) {
+        bool attached = attachment->is_attached;
+        bool reads = attached && attachment->plan.forwards_stdin && input_room(&attachment->input);
+        struct pollfd watched[] = {
+            {reads ? STDIN_FILENO : -1, POLLIN}, {attached ? signals_fd() : -1, POLLIN}, {-1}};
+        int timeout_ms = attached ? send_what_is_due(attachment) : HEARTBEAT_MS;
+
+        if (!attached && signals_check(err) < 0)
+            return error_pass(err);
+        bool waits = websocket_client_watch(attachment->socket, &watched[2]);
+        (void)poll(watched, COUNT_OF(watched), waits ? timeout_ms : 0);
+        /* A connection that breaks at once, each time, must still run out of tries. */
+        if (attached && !deadline_left(steady_at))
+            attachment->retry = (struct retry){0};
+
+        if ((watched[1].revents && on_signal(attachment, err) < 0) ||
+            (watched[0].revents && read_stdin(attachment, err) < 0))
+            return error_pass(err);
+        if (attached)
+            input_send(&attachment->input, attachment->socket);
+        if (exchange_frames(attachment, err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
+static int open_socket(struct attachment *attachment, struct error *err)
+{
+    const json_t *attach = json_object_get(attachment->command, "attach");
+
+    return websocket_client_open(attachment->client, json_get_text(attach, "url", "/"),
+                                 json_get_text(attach, "token", ""),
+                                 attachment->playback.last_event_id, &attachment->socket, err);
+}
+
+static int connect_once(struct attachment *attachment, struct error *err)
+{
+    json_t *renewed = NULL;
+    int result = open_socket(attachment, err);
+
+    /* A token lasts minutes and a session a day, but a command may run for longer. */
+    if (result < 0 && attachment->was_attached &&
+        (err->code == EACCES || err->code == ENOENT || text_equal(err->reason, "session_ended"))) {
+        if (attachment_request(attachment->client, attachment->sandbox, attachment->process,
+                               &renewed, err) < 0)
+            return error_pass(err);
+        json_decref(attachment->command);
+        attachment->command = renewed;
+        result = open_socket(attachment, err);
+    }
+    if (result == 0)
+        result = converse(attachment, err);
+    websocket_client_close(take_pointer(attachment->socket));
+    attachment->is_attached = false;
+    return result;
+}
+
+static bool is_taken(const struct error *err)
+{
+    return text_equal(err->reason, "already_attached") ||
+           text_equal(err->reason, "session_already_attached");
+}
+
+static int connect_until_done(struct attachment *attachment, struct error *err)
+{
+    /* One who has just detached needs a moment to be noticed. */
+    int64_t taken_until = deadline_after(2000);
+
+    while (connect_once(attachment, err) < 0) {
+        terminal_allow_interrupt();
+        if (is_taken(err) && attachment->plan.has_joined && !attachment->was_attached &&
+            !deadline_left(taken_until))
+            return error_say(err, EBUSY,
+                             "another client is attached; `berth logs -f` shows the output");
+        if (client_retry(attachment->client, &attachment->retry, err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
+/* Nobody is left to wait for the command, so it ends as a local one would. */
+static void abandon(struct attachment *attachment)
+{
+    auto_free char *path =
+        text_format("/v1/sandboxes/%s/processes/%s:%s", attachment->sandbox, attachment->process,
+                    attachment->plan.only_hangs_up ? "signal" : "kill");
+    auto_json json_t *body =
+        attachment->plan.only_hangs_up ? json_pack("{si}", "signal", SIGHUP) : NULL;
+    struct request request = {"POST", path, body, .single_try = true,
+                              .ignores_signals = attachment->plan.only_hangs_up};
+    struct error ignored;
+
+    (void)client_call(attachment->client, &request, NULL, &ignored);
+}
+
+/* A stop can break the stream before the command's end is in it. */
+static bool has_lost_its_vm(struct attachment *attachment, const struct error *failure)
+{
+    auto_json json_t *sandbox = NULL;
+    struct error ignored;
+
+    if (!attachment->was_attached || !text_equal(failure->reason, "sandbox_not_running"))
+        return false;
+    (void)client_get(attachment->client, &sandbox, &ignored, "/v1/sandboxes/%s",
+                     attachment->sandbox);
+
+    const char *state = json_get_text(sandbox, "state", "");
+    return text_starts_with(state, "stopp") || text_equal(state, "failed");
+}
+
+static int conclude(struct attachment *attachment, int result, struct error *err)
+{
+    int stop_signal = attachment->stop_signal ? attachment->stop_signal : signals_stop_pending();
+
+    alarm(0);
+    terminal_restore();
+    if (attachment->detached) {
+        print_notice("detached; `berth attach %s %s` returns to it", short_id(attachment->sandbox),
+                     short_id(attachment->process));
+        return 0;
+    }
+    if (result == 0)
+        return attachment->playback.exit_code;
+    if (has_lost_its_vm(attachment, err)) {
+        print_notice(UNKNOWN_EXIT_NOTICE);
+        return EXIT_OWN_FAILURE;
+    }
+
+    while (signals_take())
+        continue;
+    if (!attachment->plan.has_joined &&
+        (err->code == EINTR || err->code == EPIPE || err->code == EIO))
+        abandon(attachment);
+    return err->code == EINTR ? EXIT_SIGNALED(stop_signal) : result;
+}
+
+int attachment_run(struct client *client, json_t *command, const struct attachment_plan *plan,
+                   bool *ret_detached, struct error *err)
+{
+    struct attachment attachment = {
+        .client = client,
+        .command = json_incref(command),
+        .sandbox = text_copy(json_get_text(command, "sandbox_id", "")),
+        .process = text_copy(json_get_text(command, "process_id", "")),
+        .plan = *plan,
+        .playback = {-1, plan->is_terminal, .on_signal = on_signal, .context = &attachment},
+        .heartbeat_at = FOREVER,
+        .resize_at = FOREVER,
+        .release_keys_at = FOREVER,
+    };
+    int code = conclude(&attachment, connect_until_done(&attachment, err), err);
+
+    if (ret_detached)
+        *ret_detached = attachment.detached;
+    buffer_free(&attachment.input.unconfirmed);
+    json_decref(attachment.command);
+    free(attachment.sandbox);
+    free(attachment.process);
+    return code;
+}

@@ -1,0 +1,30 @@
+/* Joins this process's streams, signals and terminal to a command in a guest, over as many
+ * connections as it takes. signals_catch must have been called. */
+#pragma once
+
+#include "cli/terminal/arguments.h"
+#include "cli/client/client.h"
+#include "cli/terminal/detach_keys.h"
+
+extern const struct option_rule attachment_options[];
+
+struct attachment_plan {
+    bool forwards_stdin;
+    bool is_terminal;
+    bool has_joined; /* someone else started the command: it is redrawn, and never killed */
+    struct detach_keys detach_keys;
+    bool only_hangs_up; /* when berth ends first, the command gets one SIGHUP and is never killed */
+};
+
+/* Reads attachment_options. */
+int attachment_plan(const struct arguments *arguments, bool is_terminal,
+                    struct attachment_plan *ret, struct error *err);
+
+/* A new Command for a process that exists. */
+int attachment_request(struct client *client, const char *sandbox, const char *process,
+                       json_t **ret_command, struct error *err);
+
+/* command is the API's. Returns the exit code for berth, or fails. The user's detach keys give 0,
+ * and set ret_detached, which may be NULL. */
+int attachment_run(struct client *client, json_t *command, const struct attachment_plan *plan,
+                   bool *ret_detached, struct error *err);

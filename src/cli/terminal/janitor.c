@@ -1,0 +1,58 @@
+#include "cli/terminal/janitor.h"
+
+#include <stdio.h>
+
+#include "cli/client/sandboxes.h"
+
+#define DISMISSAL '!'
+#define ORDERS_LIMIT 256
+
+static void serve(int orders)
+{
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_buffer struct buffer sandbox = {0};
+    int nowhere = open("/dev/null", O_WRONLY);
+    struct error err;
+
+    if (nowhere < 0)
+        return;
+    /* A signal to the parent's group must miss us, and its pipes must close when it ends. */
+    (void)setsid();
+    (void)dup2(orders, STDIN_FILENO);
+    (void)dup2(nowhere, STDOUT_FILENO);
+    (void)dup2(STDOUT_FILENO, STDERR_FILENO);
+    closefrom(STDERR_FILENO + 1);
+
+    if (io_read_to_end(STDIN_FILENO, ORDERS_LIMIT, &sandbox) == 0 && sandbox.len &&
+        !strchr(buffer_text(&sandbox), DISMISSAL) && client_open(&client, NEVER_START, &err) == 0)
+        (void)sandbox_delete(&client, buffer_text(&sandbox), false, &err);
+}
+
+int janitor_start(struct error *err)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_set(err, errno, "make a pipe");
+    auto_fd int orders = ends[0];
+    auto_fd int janitor = ends[1];
+
+    pid_t child = fork();
+    if (child < 0)
+        return error_set(err, errno, "start a process");
+    if (child == 0) {
+        serve(orders);
+        _exit(0);
+    }
+    return take_fd(&janitor);
+}
+
+void janitor_watch(int janitor, const char *sandbox)
+{
+    (void)dprintf(janitor, "%s", sandbox);
+}
+
+void janitor_dismiss(int janitor)
+{
+    (void)dprintf(janitor, "%c", DISMISSAL);
+}

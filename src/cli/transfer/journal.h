@@ -1,0 +1,11 @@
+/* Following a log that the API serves as events with rising ids. */
+#pragma once
+
+#include "cli/terminal/arguments.h"
+#include "cli/client/client.h"
+
+typedef void entry_printer(const struct arguments *arguments, const json_t *entry);
+
+/* Prints each entry once, across lost connections, until the server ends the stream. */
+int journal_follow(struct client *client, const char *path, const struct arguments *arguments,
+                   entry_printer *print, struct error *err);

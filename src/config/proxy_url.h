@@ -1,7 +1,0 @@
-/* The URL of the operator's HTTP proxy. */
-#pragma once
-
-#include "base/json.h"
-
-/* {host, port, authorization?}, as network/proxy.h takes it; NULL if it is no such URL. */
-json_t *proxy_url_parse(const char *text);

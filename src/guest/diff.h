@@ -1,0 +1,6 @@
+/* The operations of protocol/link/diff_ops.h. */
+#pragma once
+
+#include "protocol/link/link.h"
+
+extern const struct link_handler review_handlers[];

@@ -1,0 +1,18 @@
+/* Makes connections for a gateway, trusting nothing that it says. Each has a thread, which checks,
+ * resolves and dials, and then keeps the socket so that it can be counted and cut. Thread-safe. */
+#pragma once
+
+#include "lib/policy/access.h"
+
+struct dialler;
+
+/* Closed until it has a policy. */
+struct dialler *dialler_new(void);
+/* Takes the access, and cuts what it forbids or must read before it returns. */
+void dialler_set_policy(struct dialler *dialler, struct access access, const json_t *settings);
+/* Takes the ticket (protocol/gateway/packets.h). */
+void dialler_dial(struct dialler *dialler, const char *host, int port, enum reading reading,
+                  int ticket);
+json_t *dialler_counters(struct dialler *dialler);
+/* Cuts every connection. A thread that waits for the resolver is left to end by itself. */
+void dialler_free(struct dialler *dialler);

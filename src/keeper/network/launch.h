@@ -1,0 +1,18 @@
+#pragma once
+
+#include "lib/base/file.h"
+#include "lib/base/namespaces.h"
+#include "keeper/network/listeners.h"
+
+/* What every gateway of one sandbox is started with. */
+struct launch {
+    char *program;
+    int dir;
+    struct namespaces namespaces;
+    struct listeners listeners;
+};
+
+/* The table of names, opened for appending and with its header in place. */
+int launch_open_names(int dir, struct error *err);
+/* Does not wait for the gateway to be ready. It dies with the calling thread. */
+int launch_gateway(const struct launch *launch, int control, pid_t *ret, struct error *err);

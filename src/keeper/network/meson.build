@@ -1,0 +1,17 @@
+network_sources = files(
+  'credentials.c',
+  'dialler.c',
+  'launch.c',
+  'listeners.c',
+  'namespace.c',
+  'namespace_child.c',
+  'network.c',
+  'redirect.c',
+)
+network_needs = [network_log_dep, upstream_dep]
+network_dep = declare_dependency(
+  link_with: static_library('network', network_sources, dependencies: network_needs),
+  dependencies: network_needs)
+
+unit_tests += {'network': [network_dep, gateway_dep], 'network_log': [network_dep]}
+fuzz_targets += {'network_log': [network_dep]}

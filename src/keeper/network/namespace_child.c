@@ -1,0 +1,50 @@
+#include "keeper/network/namespace_child.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "lib/base/memory.h"
+
+#define STACK_SIZE (128 * KIB)
+
+struct errand {
+    const char *(*run)(void *);
+    void *argument;
+    const char *failure;
+    int code;
+};
+
+static int run_child(void *argument)
+{
+    struct errand *errand = argument;
+
+    errand->failure = errand->run(errand->argument);
+    errand->code = errno;
+    return 0;
+}
+
+int errand_run(const char *(*run)(void *), void *argument, int clone_flags, struct error *err)
+{
+    struct errand errand = {run, argument, "finish setting up the sandbox's network", EINTR};
+    auto_free char *stack = alloc_resize(NULL, STACK_SIZE, 1);
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    /* With no exit signal, the child is hidden from anyone else's wait(). */
+    pid_t child = clone(run_child, stack + STACK_SIZE,
+                        CLONE_VM | CLONE_VFORK | CLONE_FILES | clone_flags, &errand);
+    int failure = errno;
+    if (child > 0)
+        (void)waitpid(child, NULL, __WALL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+
+    if (child < 0 && (clone_flags & CLONE_NEWUSER))
+        return error_set(err, failure,
+                         "create a user namespace (allow them for this user, or run as root)");
+    if (child < 0)
+        return error_set(err, failure, "%s the sandbox's network namespace",
+                         clone_flags ? "create" : "enter");
+    return errand.failure ? error_set(err, errand.code, "%s", errand.failure) : 0;
+}

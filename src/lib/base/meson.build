@@ -1,0 +1,26 @@
+# These need libc alone, so the guest agent compiles them too.
+base_libc_sources = files(
+  'bytes.c',
+  'clock.c',
+  'error.c',
+  'file.c',
+  'io.c',
+  'log.c',
+  'memory.c',
+  'thread.c',
+  'uuid.c',
+)
+base_sources = files(
+  'base64.c',
+  'copy.c',
+  'program.c',
+  'sparse.c',
+  'tree.c',
+  'unix_socket.c',
+)
+base_needs = [declare_dependency(include_directories: src_include), libcrypto, threads]
+base_dep = declare_dependency(
+  link_with: static_library('base', base_sources, base_libc_sources, dependencies: base_needs),
+  dependencies: base_needs)
+
+unit_tests += {'base': [base_dep]}

@@ -1,0 +1,55 @@
+#include "lib/base/tree.h"
+
+#include <sys/stat.h>
+
+#include "lib/base/copy.h"
+#include "lib/base/file.h"
+#include "lib/base/io.h"
+
+static int copy_file(int from_dir, const char *from, int to_dir, const char *to,
+                     const struct stat *status, struct error *err)
+{
+    auto_fd int source = openat(from_dir, from, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+
+    if (source < 0)
+        return errno == ENOENT ? 0 : error_set(err, errno, "open %s", from);
+
+    auto_fd int copy = file_clone(source, to_dir, to, 0600, err);
+    if (copy < 0)
+        return copy;
+    if (fchmod(copy, status->st_mode & ACCESSPERMS) < 0 ||
+        futimens(copy, (struct timespec[]){status->st_atim, status->st_mtim}) < 0)
+        return error_set(err, errno, "copy %s", from);
+    return 0;
+}
+
+int tree_copy(int from_dir, const char *from, int to_dir, const char *to, bool links_all,
+              struct error *err)
+{
+    struct stat status;
+
+    if (fstatat(from_dir, from, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT ? 0 : error_set(err, errno, "find %s", from);
+    if (S_ISREG(status.st_mode))
+        return (links_all || !(status.st_mode & S_IWUSR)) &&
+                       linkat(from_dir, from, to_dir, to, 0) == 0
+                   ? 0
+                   : copy_file(from_dir, from, to_dir, to, &status, err);
+    if (!S_ISDIR(status.st_mode))
+        return error_say(err, EINVAL, "%s is neither a file nor a folder; put the real one there",
+                         from);
+
+    auto_dir DIR *listing = folder_list(from_dir, from);
+    if (!listing)
+        return errno == ENOENT ? 0 : error_set(err, errno, "list %s", from);
+
+    auto_fd int folder = folder_make(to_dir, to, 0700, err);
+    if (folder < 0)
+        return folder;
+    for (const char *name; (name = folder_next(listing));)
+        if (tree_copy(dirfd(listing), name, folder, name, links_all, err) < 0)
+            return error_pass(err);
+    return fchmodat(to_dir, to, status.st_mode & ACCESSPERMS, 0) < 0
+               ? error_set(err, errno, "copy %s", from)
+               : 0;
+}

@@ -1,0 +1,19 @@
+/* The files by which a cluster's parts know each other. */
+#pragma once
+
+#include "lib/config/config.h"
+
+/* PEM. Starts as {0}. */
+struct cluster_keys {
+    struct buffer ca, chain, key;
+};
+
+#define auto_cluster_keys __attribute__((cleanup(cluster_keys_free)))
+
+/* Reads cluster-ca, cluster-cert and cluster-key, which must all be set. */
+int cluster_keys_read(const struct config *config, struct cluster_keys *into, struct error *err);
+void cluster_keys_free(struct cluster_keys *keys);
+
+/* Writes ca.pem, server.pem, server.key, node.pem and node.key, and replaces none. The CA's own key
+ * is not kept. */
+int cluster_keys_make(int dir, struct error *err);

@@ -1,0 +1,19 @@
+/* How control reaches nodes: over mutual TLS, behind a plain socket. Thread-safe. */
+#pragma once
+
+#include "lib/base/bytes.h"
+#include "lib/base/error.h"
+
+struct node_dialler;
+
+/* From PEM: the cluster's CA, and the server's chain and key. */
+int node_dialler_new(struct bytes ca, struct bytes chain, struct bytes key,
+                     struct node_dialler **ret, struct error *err);
+/* address is IPV4:PORT or [IPV6]:PORT. Returns a socket for one call, which protocol/channel.h takes as
+ * it does a Unix socket. Within 3 s it fails with EHOSTUNREACH and the reason "node_unreachable";
+ * the node has then seen no call. */
+int node_dialler_connect(struct node_dialler *dialler, const char *address, struct error *err);
+/* Begins or ends keeping lines to that node ready, so that a call to it needs no handshake. */
+void node_dialler_keep_spares(struct node_dialler *dialler, const char *address, bool keeps);
+/* Takes NULL. Sockets that were handed out stay open. */
+void node_dialler_free(struct node_dialler *dialler);

@@ -1,0 +1,67 @@
+/* The files of a network log, and reading them while a keeper writes.
+ *
+ * The folder holds up to JOURNAL_SEGMENTS_KEPT numbered segments. Each has the line {"format":1}
+ * and then an entry on each line. An entry's id is its segment's number followed by the offset at
+ * which it ends, so ids rise.
+ *
+ * The file "archive" holds what was kept of earlier segments. Its first line is
+ * {"format":1,"through":SEGMENT}, and each other line is an id, a space and an entry. It is
+ * replaced whole before a segment is removed, so a segment that it covers may still be there.
+ *
+ * The empty file "unfinished" is there from a keeper's first entry until all are on the disk. The
+ * keeper holds a lock on it, so one with no lock means that entries may have been lost. */
+#pragma once
+
+#include "lib/network_log/network_log.h"
+
+#define JOURNAL_ARCHIVE JOURNAL_FOLDER "/archive"
+#define JOURNAL_UNFINISHED JOURNAL_FOLDER "/unfinished"
+#define JOURNAL_HEADER "{\"format\":1}\n"
+
+struct segment_path {
+    char text[64];
+};
+
+struct segment_path journal_segment_path(int64_t segment);
+/* Segments count from 1, so 0 is none. */
+int64_t journal_newest_segment(int dir);
+
+struct stored_entry {
+    int64_t id;
+    json_t *fields;
+    struct bytes line; /* the fields as text */
+};
+
+/* Returns false to end the walk. */
+typedef bool journal_visitor(void *context, const struct stored_entry *entry);
+
+/* Visits the entries whose ids are above after, up to the end of last_segment. Where segments are
+ * missing it makes up a gap. Returns 0, or a negative errno if a file could not be read. */
+int journal_walk(int dir, int64_t after, int64_t last_segment, journal_visitor *visit,
+                 void *context);
+
+/* Starts as {0}. */
+struct gap {
+    int64_t time_ms; /* of the last entry that it stands for, and 0 while there is none */
+    int64_t dropped;
+    bool lost_allowed;
+    bool lost_refused;
+};
+
+/* The entry may be a gap itself. is_recorded says that the log keeps another entry for the same
+ * destination. */
+void gap_add(struct gap *gap, const json_t *entry, bool is_recorded);
+void gap_merge(struct gap *gap, const struct gap *later);
+/* Appends it as an entry, with no newline. */
+void gap_append_to(struct buffer *into, const struct gap *gap);
+
+static inline bool entry_has(const json_t *entry, const char *key, const char *text)
+{
+    return text_equal(json_get_text(entry, key, NULL), text);
+}
+
+/* Whether it is of a connection or a request that was not refused. */
+static inline bool entry_is_traffic(const json_t *entry)
+{
+    return json_object_get(entry, "port") && !entry_has(entry, "verdict", "refused");
+}

@@ -1,0 +1,46 @@
+#include "lib/policy/guard.h"
+
+bool guard_resolve(const json_t *settings, const char *name, struct address *ret)
+{
+    return address_parse(json_get_text(json_object_get(settings, "resolve"), name, ""), ret);
+}
+
+static bool is_pinned(const json_t *settings, struct target target)
+{
+    struct address pinned;
+
+    return target.name && guard_resolve(settings, target.name, &pinned) &&
+           memcmp(&pinned, target.address, sizeof(pinned)) == 0;
+}
+
+bool guard_is_opened(const json_t *ranges, const struct address *address, bool is_own)
+{
+    for (size_t i = 0; i < json_array_size(ranges); i++) {
+        const char *text = json_string_value(json_array_get(ranges, i));
+        struct range range;
+        if (text && range_parse(text, &range) && range_contains(&range, address) &&
+            (!is_own || range.prefix == 128))
+            return true;
+    }
+    return false;
+}
+
+int guard_check(const struct access *access, const json_t *settings, struct target target,
+                bool is_own, struct error *err)
+{
+    struct verdict verdict = access_judge(access, target);
+    char text[ADDRESS_TEXT_SIZE];
+
+    if (!verdict.allowed)
+        return error_say(err, EACCES, "%s", verdict.why);
+    if (is_pinned(settings, target) || (!is_own && address_is_public(target.address)))
+        return 0;
+
+    address_format(target.address, text);
+    if (!guard_is_opened(json_object_get(settings, "open_ranges"), target.address, is_own))
+        return error_say(err, EACCES, "%s is %s, and the operator has not opened it", text,
+                         is_own ? "the host's own address" : "not a public address");
+    if (verdict.by_star)
+        return error_say(err, EACCES, "'*' does not cover %s; allow it by name or address", text);
+    return 0;
+}

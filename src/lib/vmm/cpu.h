@@ -1,0 +1,30 @@
+/* The CPU that a guest sees under KVM: the host's, less its virtualisation and its performance
+ * counters. Both are large interfaces of the host's kernel that no sandbox needs, and Firecracker
+ * saves the state of neither. These calls open /dev/kvm only if the CPU has the vmx or svm flag. */
+#pragma once
+
+#include <linux/kvm.h>
+
+#include "protocol/codec/json.h"
+
+/* The same choice in the words of QEMU's -cpu. */
+#define CPU_FOR_QEMU "host,vmx=off,svm=off,pmu=off,perfctr-core=off"
+
+/* Gives an engine "host_cpu", the model, and "cpu_features", the flags that KVM offers a guest, as
+ * protocol/host_class.h spells them. */
+int cpu_describe(json_t *engine, struct error *err);
+
+/* Refuses, with the reason "wrong_host", an engine whose guests may have seen a CPU that this host
+ * cannot show them. Firecracker restores a guest's flags, but QEMU shows it this host's, so such an
+ * engine takes those on. */
+int cpu_fit_to_host(json_t *engine, struct error *err);
+/* Only the check, against the two keys of cpu_describe. */
+int cpu_compare(const json_t *engine, const json_t *host, struct error *err);
+
+/* The body of Firecracker's /cpu-config that hides those flags. */
+int cpu_firecracker_template(json_t **ret, struct error *err);
+/* The same for what KVM says that it supports. */
+json_t *cpu_firecracker_template_for(const struct kvm_cpuid2 *leaves);
+
+/* On AMD, KVM gives every guest four counters that no flag announces, unless its module forbids. */
+bool cpu_counters_stay_reachable(void);

@@ -1,0 +1,233 @@
+#include "lib/vmm/firecracker_engine.h"
+
+#include <linux/audit.h>
+#include <linux/seccomp.h>
+
+#include "lib/base/program.h"
+#include "lib/vmm/cpu.h"
+#include "lib/vmm/driver.h"
+#include "lib/vmm/engine_files.h"
+#include "lib/vmm/firecracker_root.h"
+
+/* Changes whenever the content chosen below does. */
+#define RECIPE "firecracker1"
+#define INSTALLED "firecracker.json"
+#define FAILED "firecracker-failed"
+#define FORMAT 1
+#define SERIES "1.16."
+#define BINARY_LIMIT GIB
+/* The API's, the devices' and the vCPUs'. */
+#define THREAD_KINDS 3
+#define LOADER_NAME "/lib64/ld-linux-x86-64.so.2"
+#define LOADER_NAME_WITHIN (4 * KIB)
+
+static const char *const mount_points[] = {FIRECRACKER_KERNEL,    FIRECRACKER_INITRAMFS,
+                                           FIRECRACKER_MEMORY,    FIRECRACKER_STATE,
+                                           FIRECRACKER_IMAGE,     FIRECRACKER_DISK,
+                                           FIRECRACKER_MODULES,   FIRECRACKER_UNDER,
+                                           (FIRECRACKER_RUN "/"), "dev/"};
+
+/* 1.16.0 can hang a guest's link after a restore. */
+static int check_supported(const char *version, struct error *err)
+{
+    int64_t patch;
+
+    if (text_starts_with(version, SERIES) &&
+        text_to_integer(version + strlen(SERIES), 1, INT32_MAX, &patch))
+        return 0;
+    return error_say(err, ENOTSUP,
+                     "berth supports Firecracker 1.16.1 and later 1.16, not %s; `berth setup` "
+                     "downloads 1.16.1",
+                     version);
+}
+
+int firecracker_check_version(const char *banner, char **ret, struct error *err)
+{
+    const char *mark = strstr(banner, "Firecracker v");
+    const char *start = mark ? mark + strlen("Firecracker v") : "";
+    auto_free char *version = text_format(
+        "%.*s", (int)min_size(strspn(start, "0123456789.-abcdefghijklmnopqrstuvwxyz"), 32), start);
+
+    if (!*version)
+        return error_say(err, ENOEXEC, "it is not Firecracker: --version names no version");
+    if (check_supported(version, err) < 0)
+        return error_pass(err);
+    *ret = take_pointer(version);
+    return 0;
+}
+
+static bool is_instruction(const struct sock_filter *found, uint16_t code, uint32_t constant)
+{
+    return found->code == code && found->k == constant;
+}
+
+/* Each filter is stored as BPF that begins by checking the architecture. A real one traps the
+ * calls that it does not list. */
+bool firecracker_has_filters(struct bytes binary)
+{
+    struct sock_filter found;
+    size_t filter_start = SIZE_MAX;
+    int trapping = 0;
+
+    for (size_t at = 0; at + sizeof(found) <= binary.len; at++) {
+        memcpy(&found, binary.ptr + at, sizeof(found));
+        if (is_instruction(&found, BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64)) {
+            filter_start = at;
+        } else if (filter_start != SIZE_MAX &&
+                   is_instruction(&found, BPF_RET | BPF_K, SECCOMP_RET_TRAP) &&
+                   (at - filter_start) % sizeof(found) == 0 &&
+                   at - filter_start < BPF_MAXINSNS * sizeof(found)) {
+            filter_start = SIZE_MAX;
+            trapping++;
+        }
+    }
+    return trapping >= THREAD_KINDS;
+}
+
+static int refuse_binary(struct error *err)
+{
+    return error_refuse(err, ENOTSUP, "no_firecracker", "%s", err->text);
+}
+
+static int check_usable(const json_t *build, bool allow_unfiltered, struct error *err)
+{
+    if (check_supported(json_get_text(build, "version", ""), err) < 0)
+        return refuse_binary(err);
+    if (json_get_flag(build, "filtered", false) || allow_unfiltered)
+        return 0;
+    return error_refuse(err, EPERM, "no_firecracker",
+                        "this Firecracker has an empty seccomp filter, as debug and glibc builds "
+                        "do; use a release build, or set unfiltered-firecracker = allow");
+}
+
+static int copy_binary(int node_dir, const char *program, struct bytes binary, json_t **ret,
+                       struct error *err)
+{
+    auto_json json_t *content = json_pack("{s:s}", FIRECRACKER_PROGRAM, program);
+    auto_buffer struct buffer banner = {0};
+    auto_free char *version = NULL;
+    bool is_dynamic = memmem(binary.ptr, min_size(binary.len, LOADER_NAME_WITHIN), LOADER_NAME,
+                             sizeof(LOADER_NAME));
+
+    if (program_run(AT_FDCWD, (const char *[]){program, "--version", NULL}, &banner, err) < 0 ||
+        firecracker_check_version(buffer_text(&banner), &version, err) < 0 ||
+        (is_dynamic && engine_files_add_libraries(content, program, err) < 0))
+        return refuse_binary(err);
+    for (size_t i = 0; i < COUNT_OF(mount_points); i++)
+        json_object_set_new(content, mount_points[i], json_string(""));
+    for (int slot = 0; slot < GUEST_VOLUME_SLOTS; slot++) {
+        auto_free char *mount_point = text_format(FIRECRACKER_VOLUME "%d", slot);
+        json_object_set_new(content, mount_point, json_string(""));
+    }
+    return engine_files_store(node_dir, RECIPE, version, content, ret, err);
+}
+
+int firecracker_examine(int node_dir, const char *program, bool allow_unfiltered, json_t **ret,
+                        struct error *err)
+{
+    auto_buffer struct buffer binary = {0};
+    auto_json json_t *build = engine_files_find(node_dir, RECIPE, program);
+
+    if (file_read(AT_FDCWD, program, BINARY_LIMIT, &binary, err) < 0)
+        return refuse_binary(err);
+    if (!build && copy_binary(node_dir, program, buffer_bytes(&binary), &build, err) < 0)
+        return error_pass(err);
+    json_object_set_new(build, "format", json_integer(FORMAT));
+    json_object_set_new(build, "filtered",
+                        json_boolean(firecracker_has_filters(buffer_bytes(&binary))));
+    if (check_usable(build, allow_unfiltered, err) < 0)
+        return error_pass(err);
+    *ret = take_pointer(build);
+    return 0;
+}
+
+int firecracker_find_on_path(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err)
+{
+    auto_free char *program = program_find(FIRECRACKER_PROGRAM);
+
+    if (!program)
+        return error_refuse(err, ENOPKG, "no_firecracker",
+                            "Firecracker is not installed; `berth setup` downloads it");
+    if (firecracker_examine(node_dir, program, allow_unfiltered, ret, err) < 0)
+        return error_wrap(err, "%s", program);
+    return json_object_set_new(*ret, "on_path", json_true());
+}
+
+int firecracker_find(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err)
+{
+    auto_json json_t *build = NULL;
+
+    if (json_read_file(node_dir, INSTALLED, FORMAT, &build, err) == -ENOENT)
+        return firecracker_find_on_path(node_dir, allow_unfiltered, ret, err);
+    if (!build || check_usable(build, allow_unfiltered, err) < 0)
+        return error_pass(err);
+    *ret = take_pointer(build);
+    return 0;
+}
+
+int firecracker_engine_of(const json_t *build, json_t **ret, struct error *err)
+{
+    auto_json json_t *engine =
+        json_pack("{s:s, s:s, s:s, s:s, s:i}", "vmm", "firecracker", "accel", "kvm", "version",
+                  json_get_text(build, "version", ""), "files", json_get_text(build, "files", ""),
+                  "devices", FIRECRACKER_DEVICES_VERSION);
+
+    if (cpu_describe(engine, err) < 0)
+        return error_pass(err);
+    *ret = take_pointer(engine);
+    return 0;
+}
+
+static char *failure_path(const json_t *build)
+{
+    return text_format(FAILED "/%s", json_get_text(build, "files", ""));
+}
+
+int firecracker_engine(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err)
+{
+    auto_json json_t *build = NULL;
+    auto_buffer struct buffer why = {0};
+
+    if (firecracker_find(node_dir, allow_unfiltered, &build, err) < 0)
+        return error_pass(err);
+    auto_free char *failure = failure_path(build);
+    if (file_read(node_dir, failure, sizeof(err->text), &why, err) == 0)
+        return error_refuse(err, ENOTSUP, "no_firecracker",
+                            "Firecracker failed its trial in `berth setup`: %s", buffer_text(&why));
+    return firecracker_engine_of(build, ret, err);
+}
+
+int firecracker_accept(int node_dir, const json_t *build, struct error *err)
+{
+    if (json_write_file(node_dir, INSTALLED, build, SURVIVES_POWER_CUT, err) < 0)
+        return error_pass(err);
+    return firecracker_forget_failure(node_dir, build, err);
+}
+
+int firecracker_set_aside(int node_dir, const json_t *build, const char *why, struct error *err)
+{
+    auto_fd int folder = folder_make(node_dir, FAILED, 0700, err);
+
+    if (folder < 0)
+        return error_pass(err);
+    return file_replace(folder, json_get_text(build, "files", ""), bytes_of_text(why), 0600,
+                        SURVIVES_POWER_CUT, err);
+}
+
+int firecracker_forget_failure(int node_dir, const json_t *build, struct error *err)
+{
+    auto_free char *failure = failure_path(build);
+
+    return tree_remove(node_dir, failure, err);
+}
+
+char *firecracker_stamp(int node_dir)
+{
+    auto_free char *installed = engine_files_stamp(node_dir, INSTALLED);
+    auto_free char *failed = engine_files_stamp(node_dir, FAILED);
+    auto_free char *program = installed ? NULL : program_find(FIRECRACKER_PROGRAM);
+    auto_free char *on_path = program ? engine_files_stamp(AT_FDCWD, program) : NULL;
+
+    return text_format("%s,%s,%s", installed ? installed : "", failed ? failed : "",
+                       on_path ? on_path : "");
+}

@@ -1,0 +1,89 @@
+/* An S3 client. Keys are relative to the configured prefix. A request is repeated while that may
+ * help; what fails in the end is EAGAIN with the reason "bucket_unavailable".
+ *
+ * All content is encrypted as node/bucket/cipher.h says. An object that is not, or that has been
+ * changed, is refused with the reason "bucket_damaged". */
+#pragma once
+
+#include "node/bucket/cipher.h"
+#include "lib/config/config.h"
+
+#define BUCKET_DOCUMENT_LIMIT (4 * MIB)
+
+struct bucket;
+
+/* Makes no request. The process must have no other threads: this takes the AWS variables out of the
+ * environment, so that no child inherits them. */
+int bucket_open(const struct config *config, const uint8_t cluster_key[CIPHER_KEY_SIZE],
+                struct bucket **ret, struct error *err);
+void bucket_close(struct bucket **bucket);
+#define auto_bucket __attribute__((cleanup(bucket_close)))
+
+/* Overwrites and removes those variables, in a process that has no need of them. */
+void bucket_forget_environment(void);
+
+/* One piece of work on a bucket. Any number can go on at once. */
+struct visit {
+    struct bucket *bucket;
+    bool is_hurried; /* one short attempt at each request, for a caller that can do without */
+    bool (*is_canceled)(void *context); /* may be NULL */
+    void *context;
+};
+
+/* ECANCELED, with the reason "canceled", if it is. */
+int visit_check(const struct visit *visit, struct error *err);
+
+int bucket_put(const struct visit *visit, const char *key, struct bytes content, struct error *err);
+/* Replaces the buffer's content. ENOENT if there is no such object. */
+int bucket_get(const struct visit *visit, const char *key, struct buffer *into, struct error *err);
+/* Passes on, piece by piece, content that must have this size. */
+typedef int bucket_sink(void *context, struct bytes piece, struct error *err);
+int bucket_stream(const struct visit *visit, const char *key, int64_t size, bucket_sink *sink,
+                  void *context, struct error *err);
+/* A missing object is no error. */
+int bucket_delete(const struct visit *visit, const char *key, struct error *err);
+
+/* Documents carry "format", and one newer than newest_format is refused. */
+int bucket_get_json(const struct visit *visit, const char *key, int newest_format, json_t **ret,
+                    struct error *err);
+int bucket_put_json(const struct visit *visit, const char *key, const json_t *value,
+                    struct error *err);
+/* EEXIST if the key is taken, which may be by an earlier attempt of this very call. */
+int bucket_put_new_json(const struct visit *visit, const char *key, const json_t *value,
+                        struct error *err);
+
+/* For the one document that is not encrypted, since it says whether the others are. */
+int bucket_get_plain_json(const struct visit *visit, const char *key, int newest_format,
+                          json_t **ret, struct error *err);
+int bucket_put_plain_json(const struct visit *visit, const char *key, const json_t *value,
+                          bool replaces, struct error *err);
+
+/* EBADMSG with the reason "bucket_damaged". */
+int bucket_refuse_damaged(const char *key, const char *how, struct error *err);
+
+/* [{key, size, etag, age_ms}]. Ages are by the bucket's own clock. */
+int bucket_list(const struct visit *visit, const char *prefix, json_t **ret, struct error *err);
+/* The unfinished multipart uploads: [{key, upload, age_ms?}]. */
+int bucket_list_uploads(const struct visit *visit, json_t **ret, struct error *err);
+int bucket_abort_upload(const struct visit *visit, const char *key, const char *upload,
+                        struct error *err);
+
+/* An object of unknown length. It starts as {visit, key, size_limit}, and goes in parts if it is
+ * long. */
+struct upload {
+    const struct visit *visit;
+    const char *key;
+    int64_t size_limit; /* of the content; the size of the parts follows from it */
+    struct cipher cipher;
+    int64_t bytes_sent;
+    char *id;
+    int part_count;
+    struct buffer part;
+    struct buffer receipts;
+};
+
+int upload_write(struct upload *upload, struct bytes bytes, struct error *err);
+int upload_finish(struct upload *upload, struct error *err);
+/* Aborts one that was not finished. */
+void upload_free(struct upload *upload);
+#define auto_upload __attribute__((cleanup(upload_free)))

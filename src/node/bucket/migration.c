@@ -1,0 +1,175 @@
+#include "node/bucket/migration.h"
+
+#include "lib/base/log.h"
+#include "node/bucket/entry.h"
+#include "node/bucket/parcel.h"
+#include "node/bucket/request.h"
+#include "lib/image/catalog.h"
+
+#define PROGRESS_INTERVAL_MS 10000
+
+struct migration {
+    const struct visit *visit;
+    int encrypted;
+    int damaged;
+};
+
+static int read_document(const struct migration *migration, const char *object, struct buffer *into,
+                         struct error *err)
+{
+    return request_get(migration->visit, object, cipher_object_size(BUCKET_DOCUMENT_LIMIT), into,
+                       err);
+}
+
+static int encrypt_document(struct migration *migration, const char *object, struct error *err)
+{
+    auto_buffer struct buffer content = {0};
+
+    if (read_document(migration, object, &content, err) < 0)
+        return error_pass(err);
+    if (cipher_has_magic(buffer_bytes(&content)))
+        return 0;
+    if (bucket_put(migration->visit, object, buffer_bytes(&content), err) < 0)
+        return error_pass(err);
+    migration->encrypted++;
+    return 0;
+}
+
+struct copying {
+    struct upload *upload;
+    struct digester *digester;
+};
+
+static int copy_piece(void *context, struct bytes piece, struct error *err)
+{
+    struct copying *copying = context;
+
+    digester_add(copying->digester, piece);
+    return upload_write(copying->upload, piece, err);
+}
+
+/* The upload replaces the only copy, so it is finished only if all that was read is right. */
+static int encrypt_data(struct migration *migration, const json_t *copy, const json_t *head,
+                        struct error *err)
+{
+    auto_free char *object = text_format("%s" PARCEL_DATA, json_get_text(copy, "key", ""));
+    int64_t size = json_get_integer(head, "bytes", 0);
+    auto_upload struct upload upload = {migration->visit, object, size};
+    char digest[DIGEST_SIZE];
+
+    if (parcel_object_size(copy, PARCEL_DATA) == cipher_object_size(size))
+        return 0;
+
+    struct copying copying = {&upload, digester_new()};
+    int result = request_stream(migration->visit, object, size, copy_piece, &copying, err);
+    digester_end(copying.digester, digest);
+    if (result < 0)
+        return result;
+    if (!text_equal(digest, json_get_text(head, "sha256", NULL)))
+        return bucket_refuse_damaged(object, "its digest is wrong", err);
+    if (upload_finish(&upload, err) < 0)
+        return error_pass(err);
+    migration->encrypted++;
+    return 0;
+}
+
+/* The head goes last, so one that is encrypted shows that the parcel is done. */
+static int encrypt_parcel(struct migration *migration, const json_t *copy, struct error *err)
+{
+    const char *key = json_get_text(copy, "key", ""), *suffix;
+    auto_free char *head_object = text_format("%s" PARCEL_HEAD, key);
+    auto_buffer struct buffer text = {0};
+    auto_json json_t *head = NULL;
+    json_t *size;
+
+    /* Nothing can use an upload that was cut off, but its data may be readable. */
+    if (!parcel_is_whole(copy))
+        return parcel_remove(migration->visit, copy, err) < 0 ? error_pass(err) : 0;
+    if (read_document(migration, head_object, &text, err) < 0)
+        return error_pass(err);
+    if (cipher_has_magic(buffer_bytes(&text)))
+        return 0;
+    (void)json_parse(buffer_bytes(&text), &head, err);
+    if (parcel_check_head(head_object, head, err) < 0 ||
+        encrypt_data(migration, copy, head, err) < 0)
+        return error_pass(err);
+    json_object_foreach (json_object_get(copy, "objects"), suffix, size) {
+        auto_free char *object = text_format("%s%s", key, suffix);
+
+        if (!text_equal(suffix, PARCEL_HEAD) && !text_equal(suffix, PARCEL_DATA) &&
+            encrypt_document(migration, object, err) < 0)
+            return error_pass(err);
+    }
+    return encrypt_document(migration, head_object, err);
+}
+
+/* Damage to one object holds up no other, so that one run names them all. */
+static int note_outcome(struct migration *migration, int result, struct error *err)
+{
+    if (result != -EBADMSG)
+        return result;
+    log_warning("%s", err->text);
+    migration->damaged++;
+    return 0;
+}
+
+static int encrypt_parcels(struct migration *migration, const char *prefix, struct error *err)
+{
+    int64_t progress_due = deadline_after(PROGRESS_INTERVAL_MS);
+    auto_json json_t *copies = NULL;
+    const char *key;
+    size_t done = 0;
+    json_t *copy;
+
+    if (parcel_survey(migration->visit, prefix, &copies, err) < 0)
+        return error_pass(err);
+    json_object_foreach (copies, key, copy) {
+        if (note_outcome(migration, encrypt_parcel(migration, copy, err), err) < 0)
+            return error_pass(err);
+        done++;
+        if (!deadline_left(progress_due)) {
+            log_info("%s: %zu of %zu are done", prefix, done, json_object_size(copies));
+            progress_due = deadline_after(PROGRESS_INTERVAL_MS);
+        }
+    }
+    return 0;
+}
+
+static int encrypt_catalog(struct migration *migration, struct error *err)
+{
+    auto_json json_t *objects = NULL;
+    json_t *object;
+    size_t i;
+
+    if (bucket_list(migration->visit, CATALOG_PREFIX, &objects, err) < 0)
+        return error_pass(err);
+    json_array_foreach (objects, i, object) {
+        const char *key = json_get_text(object, "key", "");
+
+        if (entry_kind_of(key + strlen(CATALOG_PREFIX)) != ENTRY_UNKNOWN &&
+            note_outcome(migration, encrypt_document(migration, key, err), err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
+int migration_encrypt_all(const struct visit *visit, struct error *err)
+{
+    static const char *const folders[] = {"assets/", "engines/", "snapshots/", "sandboxes/"};
+    struct migration migration = {visit};
+
+    if (parcel_abort_uploads(visit, 0, err) < 0)
+        log_warning("unfinished uploads stay in the bucket, unencrypted: %s", err->text);
+    if (encrypt_catalog(&migration, err) < 0)
+        return error_pass(err);
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        if (encrypt_parcels(&migration, folders[i], err) < 0)
+            return error_pass(err);
+    }
+    if (migration.damaged)
+        return error_refuse(err, EBADMSG, "bucket_damaged",
+                            "%d of the bucket's objects are damaged, and are left as they are; put "
+                            "good copies back or delete them, and run this again",
+                            migration.damaged);
+    return migration.encrypted;
+}

@@ -1,0 +1,131 @@
+/* A bench is the VM in which a stage of a build runs. It lives in a slot, for as long as the
+ * connection that opened it, so a build that is cut off leaves nothing. */
+#include <poll.h>
+
+#include "lib/base/copy.h"
+#include "lib/base/unix_socket.h"
+#include "protocol/keeper/folder.h"
+#include "node/build/cache.h"
+#include "node/calls.h"
+#include "node/pool/capacity.h"
+#include "node/pool/machine.h"
+#include "node/build/packing.h"
+#include "node/sandbox/settle.h"
+#include "node/pool/spare_vm.h"
+#include "protocol/packer.h"
+#include "lib/snapshot/snapshot.h"
+
+#define EXPORT_TIMEOUT_MS 60000
+/* Tells its slot from those of warm VMs and helpers, which no caller may reach. */
+#define BENCH_MARK "bench"
+
+static int make_disk(const struct node *node, const json_t *request, const json_t *machine, int dir,
+                     struct error *err)
+{
+    const char *step = json_get_text(request, "step", NULL);
+    auto_free char *path = NULL;
+
+    if (!step)
+        return disk_format(dir, SANDBOX_DISK, json_get_integer(machine, "disk_mib", 0), 0, err);
+    if (cache_path(request, "step", step, &path, err) < 0)
+        return error_pass(err);
+    return file_copy(node->dir, path, dir, SANDBOX_DISK, err);
+}
+
+static int run_bench(struct sandbox *stand_in, struct slot *slot, struct call *call,
+                     struct error *err)
+{
+    const struct node *node = stand_in->node;
+    const json_t *request = call->request;
+    auto_json json_t *machine = NULL;
+
+    if (machine_compose(node, json_get_text(request, "project", ""),
+                        json_object_get(request, "images"), json_object_get(request, "resources"),
+                        &machine, err) < 0 ||
+        capacity_admit(stand_in, machine, err) < 0 ||
+        file_replace(slot->dir, BENCH_MARK, bytes_of_text(""), 0600, SURVIVES_CRASH, err) < 0 ||
+        make_disk(node, request, machine, slot->dir, err) < 0)
+        return error_pass(err);
+    json_object_set_new(machine, "builds", json_true());
+
+    auto_json json_t *record =
+        json_pack("{sO s{ss}}", "machine", machine, "identity", "hostname", "build");
+    json_object_update_missing(record, call->request);
+    auto_json json_t *arguments = sandbox_start_arguments(node, record, "fresh");
+    slot->keeper = keeper_start(node, slot->dir, arguments, err);
+    if (slot->keeper < 0)
+        return error_pass(err);
+    call->result = json_pack("{ss}", "bench", slot->name.text);
+    if (call_reply(call, err) < 0)
+        return error_pass(err);
+    (void)io_wait(call->fd, POLLIN, FOREVER);
+    return 0;
+}
+
+static int open_bench(void *node, struct call *call, struct error *err)
+{
+    struct sandbox stand_in = {.node = node};
+    struct slot slot;
+
+    if (slot_make(node, &slot, err) < 0)
+        return error_pass(err);
+    int result = run_bench(&stand_in, &slot, call, err);
+    slot_discard(node, &slot);
+    capacity_release(&stand_in);
+    return result;
+}
+
+int bench_folder(const struct node *node, const json_t *request, struct error *err)
+{
+    struct uuid id;
+
+    if (request_id(request, "bench", &id, err) < 0)
+        return error_pass(err);
+
+    auto_fd int folder = folder_open(node->pool_dir, id.text, err);
+    if (folder >= 0 && !file_exists(folder, BENCH_MARK))
+        return error_refuse(err, EINVAL, "bad_value", "bench names no VM of a build");
+    return folder < 0 ? folder : take_fd(&folder);
+}
+
+static int keep_step(void *node, struct call *call, struct error *err)
+{
+    auto_json json_t *arguments = json_pack("{sb}", "end_processes", true);
+    auto_fd int dir = bench_folder(node, call->request, err);
+    auto_free char *path = NULL;
+
+    if (dir < 0 ||
+        cache_path(call->request, "step", json_get_text(call->request, "step", NULL), &path, err) <
+            0 ||
+        keeper_call(dir, "vm.copy_disk", arguments, NULL, err) < 0)
+        return error_pass(err);
+    return cache_adopt(node, dir, SANDBOX_DRAFT "/" SNAPSHOT_DISK, path, err);
+}
+
+static int export_changes(void *context, struct call *call, struct error *err)
+{
+    const struct node *node = context;
+    auto_fd int dir = bench_folder(node, call->request, err);
+    auto_fd int keeper = dir < 0 ? dir : unix_connect(dir, KEEPER_SOCKET, err);
+    char image[DIGEST_SIZE];
+
+    if (keeper < 0)
+        return error_pass(err);
+    auto_fd int file = openat(dir, "layer", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (file < 0)
+        return error_set(err, errno, "store the build's changes");
+
+    auto_json json_t *layers = json_pack("[{ss++}]", "path", POOL_FOLDER "/",
+                                         json_get_text(call->request, "bench", ""), "/layer");
+    if (channel_call(keeper, "file.export", NULL, NULL, EXPORT_TIMEOUT_MS, err) < 0 ||
+        cache_receive(node, keeper, file, NULL, err) < 0 ||
+        pack_image(node, layers, PACKER_OVER_UNKNOWN, image, err) < 0)
+        return error_pass(err);
+    call->result = json_pack("{ss}", "image", image);
+    return 0;
+}
+
+const struct call_handler bench_calls[] = {{"bench.open", open_bench},
+                                           {"bench.keep", keep_step},
+                                           {"bench.export", export_changes},
+                                           {NULL}};

@@ -1,0 +1,235 @@
+#include "node/pool/boot_snapshot.h"
+
+#include <stdio.h>
+
+#include "lib/base/log.h"
+#include "lib/base/share.h"
+#include "lib/base/unix_socket.h"
+#include "node/pool/pins.h"
+#include "node/pool/startup.h"
+#include "lib/snapshot/snapshot.h"
+
+#define BASES_KEPT 16
+/* Each takes a core for seconds, and many would starve the sandboxes. One project's share is 2. */
+#define BOOTS_AT_ONCE 3
+/* If a base that is newer than this does not load, another boot would not help. */
+#define REMAKE_AFTER_MS (10 * 60 * 1000)
+
+/* A base that is being made. */
+struct making {
+    const struct base *base;
+    bool is_booting; /* as against running the template's commands */
+    LIST_ENTRY(making) link;
+};
+
+static _Atomic int64_t first_boot_ms = INT64_MAX;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static LIST_HEAD(, making) makings;
+
+static bool may_boot(const struct base *base)
+{
+    const struct making *other;
+    int own = 0, total = 0;
+
+    LIST_FOREACH(other, &makings, link)
+    {
+        if (text_equal(other->base->path, base->path))
+            return false;
+        total += other->is_booting;
+        own += other->is_booting && text_equal(other->base->project, base->project);
+    }
+    return share_admits(own, total, BOOTS_AT_ONCE);
+}
+
+/* Waits for a turn to boot, and for another making of the same base to end. */
+static void begin_making(struct making *making, const struct base *base)
+{
+    scoped_lock(&lock);
+
+    while (!may_boot(base))
+        pthread_cond_wait(&changed, &lock);
+    *making = (struct making){base, true};
+    LIST_INSERT_HEAD(&makings, making, link);
+}
+
+/* The template's own commands can take very long, and must hold up no other boot. */
+static void end_turn(struct making *making)
+{
+    scoped_lock(&lock);
+    making->is_booting = false;
+    pthread_cond_broadcast(&changed);
+}
+
+static void end_making(struct making *making)
+{
+    scoped_lock(&lock);
+    LIST_REMOVE(making, link);
+    pthread_cond_broadcast(&changed);
+}
+
+struct base base_for(const char *project, const json_t *machine)
+{
+    auto_free char *canonical = json_dumps(machine, JSON_COMPACT | JSON_SORT_KEYS);
+    auto_free char *key = text_format("%s\n%s", project, canonical);
+    char digest[DIGEST_SIZE];
+    struct base base = {.project = project};
+
+    digest_of(bytes_of_text(key), digest);
+    (void)snprintf(base.path, sizeof(base.path), BASES_FOLDER "/%s", digest);
+    pins_add_name(digest);
+    return base;
+}
+
+/* When the base was made, which tells it from a later one; 0 if it is missing or damaged. */
+static int64_t edition_of(const struct node *node, const struct base *base)
+{
+    auto_json json_t *manifest = NULL;
+    struct error err;
+
+    if (snapshot_check(node->dir, base->path, &manifest, &err) < 0)
+        return 0;
+    (void)utimensat(node->dir, base->path, NULL, 0);
+    return json_get_integer(manifest, "created_at_ms", 0);
+}
+
+static int boot_and_save(const struct node *node, struct slot *slot, struct making *making,
+                         json_t *machine, int64_t replaced, struct error *err)
+{
+    const struct base *base = making->base;
+    auto_json json_t *arguments = json_pack("{s:O}", "machine", machine);
+    auto_fd int bases = folder_make(node->dir, BASES_FOLDER, 0700, err);
+
+    if (bases < 0 ||
+        disk_format(slot->dir, SANDBOX_DISK, json_get_integer(machine, "disk_mib", 0), 0, err) < 0)
+        return error_pass(err);
+    slot->keeper = keeper_start(node, slot->dir, arguments, err);
+    if (slot->keeper < 0)
+        return error_pass(err);
+    end_turn(making);
+    startup_warm_up(slot->dir);
+    if (startup_run(slot->dir, json_object_get(machine, "template"), true, err) < 0 ||
+        keeper_call(slot->dir, "vm.snapshot", NULL, NULL, err) < 0)
+        return error_pass(err);
+    keeper_dismiss(slot->dir, &slot->keeper);
+
+    /* berth setup may have made the same base meanwhile, and be restoring it. */
+    int64_t found = edition_of(node, base);
+    if (found && found != replaced)
+        return 0;
+    if ((snapshot_remove(node->dir, base->path, err) < 0 ||
+         snapshot_commit(slot->dir, SANDBOX_DRAFT, machine, bases, strchr(base->path, '/') + 1,
+                         err) < 0) &&
+        err->code != ENOTEMPTY)
+        return error_pass(err);
+    if (snapshot_seal(node->dir, base->path, err) < 0)
+        log_warning("add the checksums of %s: %s", base->path, err->text);
+    return 0;
+}
+
+static void evict_least_recently_used(const struct node *node)
+{
+    auto_dir DIR *listing = folder_list(node->dir, BASES_FOLDER);
+    char oldest[DIGEST_SIZE] = "";
+    time_t oldest_use = 0;
+    int count = 0;
+    struct stat status;
+    struct error err;
+
+    for (const char *name; (name = folder_next(listing));) {
+        if (fstatat(dirfd(listing), name, &status, 0) == 0 &&
+            (count++ == 0 || status.st_mtime < oldest_use)) {
+            oldest_use = status.st_mtime;
+            text_set(oldest, sizeof(oldest), name);
+        }
+    }
+    if (count > BASES_KEPT && snapshot_remove(dirfd(listing), oldest, &err) < 0)
+        log_warning("%s", err.text);
+}
+
+static int boot(const struct node *node, struct making *making, json_t *machine, int64_t replaced,
+                struct error *err)
+{
+    struct slot slot;
+
+    const char *template = json_get_text(json_object_get(machine, "template"), "name", "");
+    log_info("booting template %s once for %d CPUs, %d MiB of memory and %d MiB of disk", template,
+             (int)json_get_integer(machine, "vcpus", 0),
+             (int)json_get_integer(machine, "memory_mib", 0),
+             (int)json_get_integer(machine, "disk_mib", 0));
+    if (first_boot_ms == INT64_MAX)
+        first_boot_ms = clock_wall_ms();
+    if (slot_make(node, &slot, err) < 0)
+        return error_pass(err);
+    int result = boot_and_save(node, &slot, making, machine, replaced, err);
+    slot_discard(node, &slot);
+    if (result < 0)
+        return error_wrap(err, "boot template %s", template);
+    evict_least_recently_used(node);
+    return 0;
+}
+
+/* Boots unless another call has made a base meanwhile, in place of that edition. */
+static int replace(const struct node *node, const struct base *base, json_t *machine,
+                   int64_t edition, struct error *err)
+{
+    struct making making;
+
+    begin_making(&making, base);
+    int64_t found = edition_of(node, base);
+
+    if (found && found == edition)
+        log_warning("a boot snapshot no longer loads: %s", err->text);
+    int result = found && found != edition ? 0 : boot(node, &making, machine, edition, err);
+    end_making(&making);
+    return result;
+}
+
+int base_ensure(const struct node *node, const struct base *base, json_t *machine,
+                struct error *err)
+{
+    return edition_of(node, base) ? 0 : replace(node, base, machine, 0, err);
+}
+
+/* After a restore of that edition has failed. One that is gone was being replaced meanwhile. */
+static bool needs_another(const struct node *node, const struct base *base, int64_t edition,
+                          const struct error *err)
+{
+    bool is_own_and_new = edition >= first_boot_ms && clock_wall_ms() - edition < REMAKE_AFTER_MS;
+
+    return edition_of(node, base) != edition ||
+           (!is_own_and_new && (text_equal(err->reason, "snapshot_damaged") ||
+                                text_equal(err->reason, "guest_fault")));
+}
+
+/* The disk and the memory are opened one after the other, and must be of one edition. */
+static int restore_edition(const struct node *node, const struct base *base, int64_t edition,
+                           struct slot *slot, json_t *arguments, const json_t *record,
+                           struct error *err)
+{
+    if (slot_restore(node, slot, base->path, arguments, record, err) < 0)
+        return error_pass(err);
+
+    int64_t found = edition_of(node, base);
+    if (!found || found == edition)
+        return 0;
+    keeper_dismiss(slot->dir, &slot->keeper);
+    return error_say(err, EAGAIN, "the boot snapshot was replaced meanwhile; try again");
+}
+
+int base_restore(const struct node *node, const char *project, struct slot *slot, json_t *arguments,
+                 const json_t *record, struct error *err)
+{
+    auto_json json_t *machine = json_copy(json_object_get(arguments, "machine"));
+
+    (void)json_object_del(machine, "volumes");
+    struct base base = base_for(project, machine);
+    int64_t edition = edition_of(node, &base);
+
+    if (edition && restore_edition(node, &base, edition, slot, arguments, record, err) == 0)
+        return 0;
+    if ((edition && (slot->keeper >= 0 || !needs_another(node, &base, edition, err))) ||
+        replace(node, &base, machine, edition, err) < 0)
+        return error_pass(err);
+    return restore_edition(node, &base, edition_of(node, &base), slot, arguments, record, err);
+}

@@ -1,0 +1,19 @@
+/* Running VMs of the default machine, warmed and waiting for a sandbox. */
+#pragma once
+
+#include "node/pool/boot_snapshot.h"
+
+/* Starts the thread that keeps the pool full. */
+int pool_start(const struct node *node, struct error *err);
+
+/* False if no VM of this base is waiting. */
+bool pool_take(const struct base *base, struct slot *ret);
+/* Called once a create is done, so that the refill does not compete with it. */
+void pool_refill(void);
+
+/* Ends one waiting VM, for its memory. False if there is none. */
+bool pool_shed(const struct node *node);
+/* Ends the waiting VMs, and makes no more. */
+void pool_drain(const struct node *node);
+
+int pool_ready_count(void);

@@ -1,0 +1,200 @@
+/* With R for the reserve, as the room beyond it shrinks:
+ *
+ *   under 3/4 R   the pool ends
+ *   under 1/2 R   idle sandboxes are suspended, largest first
+ *   under 0       so are busy ones
+ *   under -1/2 R  so is every one that is still growing, since a suspend freezes at once but frees
+ *                 only when it has written all */
+#include "node/pool/pressure.h"
+
+#include "lib/base/log.h"
+#include "node/calls.h"
+#include "node/pool/capacity.h"
+#include "node/pool/pool.h"
+#include "lib/vmm/vmm.h"
+
+#define CALM_TICK_MS 200
+#define TENSE_TICK_MS 50
+#define IDLE_AFTER_MS 5000
+#define SAMPLE_MS 1000
+#define BUSY_CPU_PERCENT 5
+/* After a suspend that failed, as on a full disk. */
+#define SPARED_MS 30000
+
+struct tenant {
+    struct uuid id;
+    int64_t bytes;
+    bool is_growing;
+    int64_t cpu_usec, sampled_at_ms, busy_at_ms;
+};
+
+struct tenants {
+    struct tenant *items; /* by id, between rounds */
+    size_t count;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static json_t *leaving; /* {ID: BYTES} of suspends under way */
+static json_t *spared;  /* {ID: DEADLINE} */
+
+struct eviction {
+    const struct node *node;
+    struct uuid id;
+};
+
+static void *evict(void *argument)
+{
+    auto_free struct eviction *eviction = argument;
+    struct error err;
+    bool failed = sandbox_displace(eviction->node, &eviction->id, DISPLACED_BY_PRESSURE, &err) < 0;
+
+    if (failed)
+        log_warning("suspend sandbox %s for memory: %s", eviction->id.text, err.text);
+    (void)capacity_measure(eviction->node->config);
+
+    scoped_lock(&lock);
+    json_object_del(leaving, eviction->id.text);
+    if (failed)
+        json_object_set_new(spared, eviction->id.text, json_integer(deadline_after(SPARED_MS)));
+    return NULL;
+}
+
+static bool start_eviction(const struct node *node, const struct tenant *tenant)
+{
+    scoped_lock(&lock);
+    if (json_object_get(leaving, tenant->id.text) ||
+        (!tenant->is_growing && deadline_left(json_get_integer(spared, tenant->id.text, 0))))
+        return false;
+
+    struct eviction *eviction = alloc_zeroed(sizeof(*eviction));
+    *eviction = (struct eviction){node, tenant->id};
+    if (thread_start(evict, eviction, NULL) < 0) {
+        free(eviction);
+        return false;
+    }
+    log_info("memory is short, so sandbox %s is suspended, with its %lld MiB", tenant->id.text,
+             (long long)(tenant->bytes / MIB));
+    json_object_del(spared, tenant->id.text);
+    json_object_set_new(leaving, tenant->id.text, json_integer(tenant->bytes));
+    return true;
+}
+
+static int64_t bytes_leaving(void)
+{
+    int64_t total = 0;
+    const char *id;
+    json_t *bytes;
+
+    scoped_lock(&lock);
+    json_object_foreach (leaving, id, bytes)
+        total += json_integer_value(bytes);
+    return total;
+}
+
+static int by_id(const void *a, const void *b)
+{
+    return strcmp(((const struct tenant *)a)->id.text, ((const struct tenant *)b)->id.text);
+}
+
+static bool is_idle(const struct tenant *tenant)
+{
+    return tenant->sampled_at_ms - tenant->busy_at_ms >= IDLE_AFTER_MS;
+}
+
+static int by_turn(const void *first, const void *second)
+{
+    const struct tenant *a = first, *b = second;
+
+    if (is_idle(a) != is_idle(b))
+        return is_idle(a) ? -1 : 1;
+    return (a->bytes < b->bytes) - (a->bytes > b->bytes);
+}
+
+/* False if its VM is gone. One that is seen for the first time counts as busy and growing. */
+static bool look_at(const struct node *node, const struct tenants *before, struct tenant *tenant)
+{
+    const struct tenant *known =
+        before->count ? bsearch(tenant, before->items, before->count, sizeof(*tenant), by_id)
+                      : NULL;
+    int64_t now = clock_steady_ms();
+    struct vmm_usage usage;
+    struct error ignored;
+    auto_fd int dir = folder_open(node->sandboxes_dir, tenant->id.text, &ignored);
+
+    if (dir < 0 || vmm_usage_in(dir, &usage, &ignored) < 0)
+        return false;
+    *tenant = known ? *known : (struct tenant){tenant->id, 0, true, usage.cpu_usec, now, now};
+    tenant->is_growing = usage.memory_bytes > tenant->bytes;
+    tenant->bytes = usage.memory_bytes;
+    if (now - tenant->sampled_at_ms >= SAMPLE_MS) {
+        if ((usage.cpu_usec - tenant->cpu_usec) / 10 >
+            (now - tenant->sampled_at_ms) * BUSY_CPU_PERCENT)
+            tenant->busy_at_ms = now;
+        tenant->cpu_usec = usage.cpu_usec;
+        tenant->sampled_at_ms = now;
+    }
+    return true;
+}
+
+static void survey(const struct node *node, struct tenants *tenants)
+{
+    auto_json json_t *ids = sandbox_live_ids();
+    struct tenants fresh = {alloc_resize(NULL, json_array_size(ids) + 1, sizeof(*fresh.items))};
+
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        struct tenant *tenant = &fresh.items[fresh.count];
+
+        fresh.count += uuid_parse(json_string_value(json_array_get(ids, i)), &tenant->id) &&
+                       look_at(node, tenants, tenant);
+    }
+    free(tenants->items);
+    *tenants = fresh;
+}
+
+static void relieve(const struct node *node, struct tenants *tenants, struct headroom headroom)
+{
+    int64_t half = headroom.reserve_bytes / 2;
+    int64_t coming = headroom.room_bytes + bytes_leaving();
+
+    if (headroom.room_bytes < half + half / 2 && pool_shed(node) && headroom.room_bytes >= 0)
+        return;
+    survey(node, tenants);
+    qsort(tenants->items, tenants->count, sizeof(*tenants->items), by_turn);
+    for (size_t i = 0; i < tenants->count; i++) {
+        const struct tenant *tenant = &tenants->items[i];
+        bool is_due = coming < (is_idle(tenant) ? half : 0) ||
+                      (headroom.room_bytes < -half && tenant->is_growing);
+
+        if (is_due && start_eviction(node, tenant))
+            coming += tenant->bytes;
+    }
+    qsort(tenants->items, tenants->count, sizeof(*tenants->items), by_id);
+}
+
+static void *watch_memory(void *argument)
+{
+    const struct node *node = argument;
+    struct tenants tenants = {0};
+
+    for (;;) {
+        struct headroom headroom = capacity_measure(node->config);
+        bool is_tense = headroom.room_bytes < headroom.reserve_bytes;
+
+        if (is_tense)
+            relieve(node, &tenants, headroom);
+        else
+            tenants.count = 0;
+        clock_sleep_ms(is_tense ? TENSE_TICK_MS : CALM_TICK_MS);
+    }
+    return NULL;
+}
+
+int pressure_start(const struct node *node, struct error *err)
+{
+    leaving = json_object();
+    spared = json_object();
+    (void)capacity_measure(node->config);
+
+    int result = thread_start(watch_memory, (void *)node, NULL);
+    return result < 0 ? error_set(err, result, "watch the host's memory") : 0;
+}

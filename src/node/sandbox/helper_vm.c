@@ -1,0 +1,90 @@
+#include "node/sandbox/helper_vm.h"
+
+#include "lib/base/share.h"
+#include "node/pool/boot_snapshot.h"
+#include "node/pool/machine.h"
+
+#define HELPER_LIMIT 8
+#define TURN_TIMEOUT_MS 60000
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t one_left;
+static LIST_HEAD(, helper) helpers;
+
+static void prepare_condition(void)
+{
+    condition_init(&one_left);
+}
+
+static bool has_room_for(const char *project)
+{
+    const struct helper *other;
+    int own = 0, total = 0;
+
+    LIST_FOREACH(other, &helpers, link)
+    {
+        total++;
+        own += text_equal(other->project, project);
+    }
+    return share_admits(own, total, HELPER_LIMIT);
+}
+
+static int await_turn(struct helper *helper, struct error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    int64_t deadline = deadline_after(TURN_TIMEOUT_MS);
+
+    pthread_once(&once, prepare_condition);
+    scoped_lock(&lock);
+    while (!has_room_for(helper->project)) {
+        if (!condition_wait(&one_left, &lock, deadline))
+            return error_refuse(err, EAGAIN, "too_many",
+                                "the project has its share of the %d diffs and reads of snapshots "
+                                "that run at once; try again",
+                                HELPER_LIMIT);
+    }
+    LIST_INSERT_HEAD(&helpers, helper, link);
+    return 0;
+}
+
+int helper_open(const struct node *node, const char *project, struct helper *ret, struct error *err)
+{
+    *ret = (struct helper){.project = project, .slot = SLOT_EMPTY};
+    if (await_turn(ret, err) < 0)
+        return error_pass(err);
+    ret->node = node;
+    ret->drives = json_array();
+    return slot_make(node, &ret->slot, err);
+}
+
+void helper_attach(struct helper *helper, int volume_slot, const char *file)
+{
+    helper->filled_slots |= 1 << volume_slot;
+    json_array_append_new(helper->drives,
+                          json_pack("{s:i, s:s}", "slot", volume_slot, "file", file));
+}
+
+int helper_start(struct helper *helper, struct error *err)
+{
+    auto_json json_t *machine = NULL;
+
+    if (machine_default(helper->node, &machine, err) < 0)
+        return error_pass(err);
+
+    json_object_set(machine, "volumes", helper->drives);
+    auto_json json_t *arguments = json_pack("{s:O, s:b}", "machine", machine, "helper", true);
+    return base_restore(helper->node, DEFAULT_PROJECT, &helper->slot, arguments, NULL, err);
+}
+
+void helper_close(struct helper *helper)
+{
+    if (!helper->node)
+        return;
+    slot_discard(helper->node, &helper->slot);
+    json_decref(helper->drives);
+    helper->node = NULL;
+
+    scoped_lock(&lock);
+    LIST_REMOVE(helper, link);
+    pthread_cond_broadcast(&one_left);
+}

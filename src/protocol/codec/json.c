@@ -1,0 +1,133 @@
+#include "protocol/codec/json.h"
+
+#include "lib/base/log.h"
+
+#define DOCUMENT_LIMIT (16 * MIB)
+
+const char *json_get_text(const json_t *object, const char *key, const char *fallback)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return text ? text : fallback;
+}
+
+int64_t json_get_integer(const json_t *object, const char *key, int64_t fallback)
+{
+    const json_t *value = json_object_get(object, key);
+
+    return json_is_integer(value) ? json_integer_value(value) : fallback;
+}
+
+bool json_get_flag(const json_t *object, const char *key, bool fallback)
+{
+    const json_t *value = json_object_get(object, key);
+
+    return json_is_boolean(value) ? json_is_true(value) : fallback;
+}
+
+/* The length of the well-formed character at the front, or 0. */
+static size_t character_length(struct bytes in)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    uint8_t lead = in.ptr[0];
+
+    if (lead < 0x80)
+        return lead != 0;
+    size_t length = lead >= 0xf8 ? 0 : lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 0;
+    if (!length || length > in.len)
+        return 0;
+
+    uint32_t point = lead & (0x7f >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((in.ptr[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (in.ptr[i] & 0x3f);
+    }
+    bool surrogate = point >= 0xd800 && point <= 0xdfff;
+    return point < smallest[length] || point > 0x10ffff || surrogate ? 0 : length;
+}
+
+json_t *json_from_bytes(struct bytes bytes)
+{
+    auto_buffer struct buffer text = {0};
+    struct bytes character;
+
+    while (bytes.len) {
+        size_t length = character_length(bytes);
+        if (bytes_take(&bytes, length ? length : 1, &character))
+            buffer_append(&text, length ? character : bytes_of_text("\xef\xbf\xbd"));
+    }
+    return json_stringn(buffer_text(&text), text.len);
+}
+
+int json_parse(struct bytes text, json_t **ret, struct error *err)
+{
+    json_error_t fault;
+    json_t *value = json_loadb(text.len ? (const char *)text.ptr : "", text.len,
+                               JSON_REJECT_DUPLICATES, &fault);
+
+    if (!value) {
+        /* Jansson quotes the input after "near", and the input may hold a secret. */
+        char *quote = strstr(fault.text, " near ");
+        if (quote)
+            *quote = '\0';
+        return error_say(err, EBADMSG, "not valid JSON at line %d, column %d: %s", fault.line,
+                         fault.column, fault.text);
+    }
+    *ret = value;
+    return 0;
+}
+
+static int append_piece(const char *piece, size_t length, void *buffer)
+{
+    buffer_append(buffer, bytes_of(piece, length));
+    return 0;
+}
+
+void json_append_to(struct buffer *buffer, const json_t *value)
+{
+    (void)json_dump_callback(value, append_piece, buffer, JSON_COMPACT | JSON_ENCODE_ANY);
+}
+
+int json_read_file(int dir, const char *path, int newest_format, json_t **ret, struct error *err)
+{
+    auto_buffer struct buffer text = {0};
+    auto_json json_t *value = NULL;
+
+    if (file_read(dir, path, DOCUMENT_LIMIT, &text, err) < 0)
+        return error_pass(err);
+    if (json_parse(buffer_bytes(&text), &value, err) < 0)
+        return error_wrap(err, "%s is damaged", path);
+
+    int64_t format = json_get_integer(value, "format", 0);
+    if (format < 1)
+        return error_say(err, EBADMSG, "%s is damaged: it names no format", path);
+    if (format > newest_format)
+        return error_say(err, EPROTONOSUPPORT,
+                         "%s has format %lld, and this berth reads up to %d; upgrade berth", path,
+                         (long long)format, newest_format);
+    *ret = take_pointer(value);
+    return 0;
+}
+
+int json_write_file(int dir, const char *path, const json_t *value, enum durability durability,
+                    struct error *err)
+{
+    auto_buffer struct buffer text = {0};
+
+    json_append_to(&text, value);
+    buffer_append(&text, bytes_of_text("\n"));
+    return file_replace(dir, path, buffer_bytes(&text), 0600, durability, err);
+}
+
+char *log_as_json(const struct log_message *entry)
+{
+    auto_json json_t *object =
+        json_pack("{ss ss ss ss* so}", "time", entry->time, "program", entry->program, "level",
+                  entry->level, "request_id", *entry->request ? entry->request : NULL, "message",
+                  json_from_bytes(bytes_of_text(entry->message)));
+    auto_buffer struct buffer text = {0};
+
+    json_append_to(&text, object);
+    return text_copy(buffer_text(&text));
+}

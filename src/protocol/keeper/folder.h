@@ -1,0 +1,48 @@
+/* What the node and a keeper agree on. The keeper runs in its sandbox's folder, and the files there
+ * tell a new node or a new keeper what is true. */
+#pragma once
+
+#include "protocol/codec/json.h"
+
+#define KEEPER_SOCKET "keeper.sock"
+#define KEEPER_LOG "keeper.log"
+/* Locked for as long as a keeper lives; holds its pid. */
+#define KEEPER_LOCK "keeper.lock"
+
+#define SANDBOX_DISK "disk"
+/* A snapshot that goes with the disk. While it exists the sandbox is suspended, and any VM is
+ * stale. It is renamed to SANDBOX_SPENT before the guest runs again. */
+#define SANDBOX_SAVED "saved"
+#define SANDBOX_SPENT "spent"
+/* In a saved state: a reason of protocol/eviction.h. */
+#define DISPLACED_MARK "displaced"
+/* In a saved state that a rollback made: the guest goes on from another point than its logs. */
+#define ROLLBACK_MARK "rolled-back"
+/* A snapshot being written. */
+#define SANDBOX_DRAFT "draft"
+/* Present while the guest is meant to be paused, as against paused for a save. */
+#define SANDBOX_PAUSED "paused"
+/* {format, state, reason, message}: why there is no VM. Without it, the VM was lost. */
+#define SANDBOX_ENDED "ended.json"
+#define ENDED_FORMAT 1
+
+static inline int record_end(int dir, const char *state, const char *reason, const char *message,
+                             struct error *err)
+{
+    auto_json json_t *ended =
+        json_pack("{s:i, s:s, s:s, s:o}", "format", ENDED_FORMAT, "state", state, "reason", reason,
+                  "message", json_from_bytes(bytes_of_text(message)));
+
+    return json_write_file(dir, SANDBOX_ENDED, ended, SURVIVES_POWER_CUT, err);
+}
+
+/* The free room that a guest needs to go on after a full disk, by the node's reserve. */
+#define DISK_ROOM_TO_GO_ON(reserve) ((reserve) / 4 * 3)
+
+/* The descriptors that a keeper starts with. */
+enum keeper_descriptor {
+    KEEPER_LISTENER_FD = 3,
+    KEEPER_LOCK_FD,
+    /* A pipe that closes when the node dies. A keeper with no sandbox yet ends then. */
+    KEEPER_NODE_FD,
+};

@@ -1,0 +1,90 @@
+#include "server/api/audit.h"
+
+#include <stdio.h>
+
+#include "server/api/router.h"
+#include "lib/base/io.h"
+#include "lib/base/log.h"
+#include "lib/base/thread.h"
+
+#define FILE_LIMIT (32 * MIB)
+#define PATH_LIMIT 256
+
+/* Strangers have a file of their own, so that they cannot push out what members did. */
+struct ledger {
+    const char *name, *older;
+    int fd;
+    bool has_complained;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct ledger members = {"audit.log", "audit.log.1", -1},
+                     strangers = {"refused.log", "refused.log.1", -1};
+
+static void append(struct ledger *ledger, int dir, struct bytes line)
+{
+    scoped_lock(&lock);
+    if (ledger->fd >= 0 && lseek(ledger->fd, 0, SEEK_END) > FILE_LIMIT &&
+        renameat(dir, ledger->name, dir, ledger->older) == 0)
+        close_fd(&ledger->fd);
+    if (ledger->fd < 0)
+        ledger->fd = openat(dir, ledger->name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+
+    bool failed = io_write_all(ledger->fd, line, 0) < 0;
+    if (failed && !ledger->has_complained)
+        log_error("%s cannot be written, so requests go unrecorded", ledger->name);
+    ledger->has_complained = failed;
+}
+
+static void write_line(const struct api_request *request, const char *cut_reason)
+{
+    const struct route *route = request->route;
+    const struct caller *caller = &request->caller;
+    const char *token = caller->credential.token.text;
+    const char *sandbox =
+        *request->sandbox.text ? request->sandbox.text : request->session.sandbox.text;
+    /* The path to a port is the guest's, and may hold anything. */
+    const char *path = !route                           ? ""
+                       : text_equal(route->method, "*") ? route->pattern
+                                                        : request->path;
+    int port = request->session.port ? request->session.port : route ? 0 : request->port;
+    auto_buffer struct buffer line = {0};
+    char now[TIMESTAMP_SIZE];
+
+    clock_format(clock_wall_ms(), now);
+    auto_json json_t *entry =
+        json_pack("{si ss ss ss* ss* ss so ss* so* si ss*}", "format", 1, "time", now, "request_id",
+                  request->id, "project", *caller->project ? caller->project : NULL, "token",
+                  *token ? token : NULL, "method", route ? route->method : "*", "path",
+                  json_from_bytes(bytes_of(path, strnlen(path, PATH_LIMIT))), "sandbox",
+                  *sandbox ? sandbox : NULL, "port", port ? json_integer(port) : NULL, "status",
+                  request->http->status, "cut", cut_reason);
+    json_append_to(&line, entry);
+    buffer_append(&line, bytes_of_text("\n"));
+    bool is_member = request->http->status != 401 && (request->authorized || *token);
+    append(is_member ? &members : &strangers, request->server->options->control_dir,
+           buffer_bytes(&line));
+}
+
+static bool is_due(const struct api_request *request)
+{
+    const struct route *route = request->route;
+    const struct http_exchange *http = request->http;
+
+    if (!route || route->access == ACCESS_PUBLIC || text_equal(route->method, "*"))
+        return false;
+    return http->status == 401 || http->status == 403 || http->status == 101 || http->chunked ||
+           !(text_equal(route->method, "GET") || route->rights & ONLY_READS);
+}
+
+void audit_record(struct api_request *request)
+{
+    if (!request->is_audited && is_due(request))
+        write_line(request, NULL);
+    request->is_audited = true;
+}
+
+void audit_record_cut(const struct api_request *request, const char *reason)
+{
+    write_line(request, reason);
+}

@@ -1,0 +1,191 @@
+#include "server/api/e2b/options.h"
+#include "server/api/e2b/shared.h"
+#include "server/api/query.h"
+#include "server/api/native/errors.h"
+#include "lib/base/log.h"
+#include "server/control/resources/builds.h"
+
+#define BODY_LIMIT (2 * MIB)
+#define SANDBOX "/sandboxes/{sandboxID}"
+#define TEMPLATE "/templates/{templateID}"
+#define CONTENT "/volumecontent/{volumeID}"
+
+static const struct route routes[] = {
+    {"POST", "/sandboxes", e2b_create, JSON_BODY | OPTIONAL_KEY, .variant = 15},
+    {"POST", "/v2/sandboxes", e2b_create, JSON_BODY | OPTIONAL_KEY, .variant = 300},
+    {"GET", "/sandboxes", e2b_list, .variant = true, .rights = FOR_SANDBOX},
+    {"GET", "/v2/sandboxes", e2b_list, .rights = FOR_SANDBOX},
+    {"GET", SANDBOX, e2b_get, .rights = FOR_SANDBOX},
+    {"DELETE", SANDBOX, e2b_kill},
+    {"POST", SANDBOX "/connect", e2b_connect, JSON_BODY},
+    {"POST", "/v2" SANDBOX "/connect", e2b_connect, JSON_BODY},
+    {"POST", SANDBOX "/resume", e2b_connect, JSON_BODY},
+    {"POST", SANDBOX "/timeout", e2b_set_timeout, JSON_BODY},
+    {"POST", SANDBOX "/pause", e2b_pause, JSON_BODY, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/fork", e2b_fork, JSON_BODY | OPTIONAL_KEY},
+    {"POST", SANDBOX "/snapshots", e2b_snapshot, JSON_BODY | OPTIONAL_KEY},
+    {"PUT", SANDBOX "/network", e2b_update_network, JSON_BODY},
+    {"GET", SANDBOX "/metrics", e2b_metrics, .rights = FOR_SANDBOX},
+    {"GET", SANDBOX "/logs", e2b_logs, .rights = FOR_SANDBOX},
+    {"GET", "/v2" SANDBOX "/logs", e2b_logs, .variant = true, .rights = FOR_SANDBOX},
+    {"GET", "/snapshots", e2b_list_snapshots},
+
+    {"GET", "/templates", e2b_list_templates},
+    {"GET", "/templates/aliases/{rest}", e2b_find_alias},
+    {"POST", "/templates/tags", e2b_add_tags, JSON_BODY | OPTIONAL_KEY},
+    {"DELETE", "/templates/tags", e2b_delete_tags, JSON_BODY},
+    {"GET", TEMPLATE "/tags", e2b_list_tags},
+    {"POST", "/v3/templates", e2b_request_build, JSON_BODY | OPTIONAL_KEY},
+    {"GET", TEMPLATE "/files/{hash}", e2b_offer_upload},
+    {"PUT", "/template-files/{buildID}/{hash}", e2b_upload, .access = ACCESS_DERIVED},
+    {"POST", "/v2" TEMPLATE "/builds/{buildID}", e2b_start_build, JSON_BODY | OPTIONAL_KEY},
+    {"GET", TEMPLATE "/builds/{buildID}/status", e2b_build_status},
+    {"DELETE", "/templates/{rest}", e2b_delete_template},
+
+    {"POST", "/secrets", e2b_put_secret, JSON_BODY | OPTIONAL_KEY},
+    {"GET", "/secrets", e2b_list_secrets},
+    {"GET", "/secrets/{rest}", e2b_get_secret},
+    {"POST", "/secrets/{rest}", e2b_put_secret, JSON_BODY, .variant = true},
+    {"DELETE", "/secrets/{rest}", e2b_delete_secret},
+
+    {"POST", "/volumes", e2b_create_volume, JSON_BODY},
+    {"GET", "/volumes", e2b_list_volumes},
+    {"GET", "/volumes/{volumeID}", e2b_get_volume},
+    {"DELETE", "/volumes/{volumeID}", e2b_delete_volume},
+    {"GET", CONTENT "/file", e2b_volume_content, 0, ACCESS_DERIVED, VOLUME_READ},
+    {"PUT", CONTENT "/file", e2b_volume_content, 0, ACCESS_DERIVED, VOLUME_WRITE},
+    {"GET", CONTENT "/dir", e2b_volume_content, 0, ACCESS_DERIVED, VOLUME_LIST},
+    {"POST", CONTENT "/dir", e2b_volume_content, 0, ACCESS_DERIVED, VOLUME_MKDIR},
+    {"GET", CONTENT "/path", e2b_volume_content, 0, ACCESS_DERIVED, VOLUME_STAT},
+    {"PATCH", CONTENT "/path", e2b_volume_content, JSON_BODY, ACCESS_DERIVED, VOLUME_CHANGE},
+    {"DELETE", CONTENT "/path", e2b_volume_content, 0, ACCESS_DERIVED, VOLUME_REMOVE},
+    {NULL},
+};
+
+int e2b_status(const struct error *failure)
+{
+    int status = space_classify(failure).status;
+
+    /* The SDKs repeat a 503 by themselves, even of a create. */
+    return text_equal(failure->reason, "no_capacity")                             ? 429
+           : text_equal(failure->reason, "template_release_not_found")            ? 404
+           : text_equal(failure->reason, "guest_path") && failure->code == ENOSPC ? 507
+           : status == 412 || status == 415 || status == 422                      ? 400
+                                                                                  : status;
+}
+
+void e2b_report(struct api_request *request, const struct error *failure)
+{
+    int status = e2b_status(failure);
+
+    if (status == 500)
+        log_error("%s", failure->text);
+    (void)reply_json(request, status,
+                     json_pack("{si so}", "code", status, "message",
+                               json_from_bytes(bytes_of_text(failure->text))));
+}
+
+int e2b_no_content(struct api_request *request)
+{
+    http_reply(request->http, 204, NULL, bytes_of(NULL, 0));
+    return 0;
+}
+
+const struct idempotency *e2b_idempotency(const struct api_request *request)
+{
+    return request->idempotency.key ? &request->idempotency : NULL;
+}
+
+int e2b_reply_once(struct api_request *request, int status, once_action action, struct error *err)
+{
+    json_t *result = NULL;
+
+    if (control_once(request->control, &request->caller, e2b_idempotency(request), action, request,
+                     &result, err) < 0)
+        return error_pass(err);
+    return reply_json(request, status, result);
+}
+
+char *e2b_parameter(const struct api_request *request, size_t index)
+{
+    char *text = bytes_to_text(request->parameters[index]);
+
+    for (char *at = text; (at = strcasestr(at, "%2F"));) {
+        *at++ = '/';
+        memmove(at, at + 2, strlen(at + 2) + 1);
+    }
+    return text;
+}
+
+int e2b_require_success(const struct operation_record *operation, struct error *err)
+{
+    if (operation->state == OPERATION_SUCCEEDED)
+        return 0;
+    if (!operation_has_ended(operation))
+        return error_refuse(err, EAGAIN, "request_timeout", "it is still in progress");
+    *err = operation->failure;
+    return error_pass(err);
+}
+
+int e2b_page_limit(const struct api_request *request, size_t *ret, struct error *err)
+{
+    const char *text = http_query(&request->http->target, "limit");
+    int64_t limit = E2B_PAGE_LIMIT;
+
+    if (text && !text_to_integer(text, 1, INT64_MAX, &limit))
+        return bad_value(err, "limit", "must be 1 or more");
+    *ret = min_size(limit, E2B_PAGE_LIMIT);
+    return 0;
+}
+
+static int find_token(struct api_request *request, struct buffer *storage, const char **ret,
+                      struct error *err)
+{
+    const char *key = http_field(request->http->head, "X-API-Key");
+
+    *ret = key ? key : request_bearer(request);
+    return 0;
+}
+
+static int check_derived(struct api_request *request, struct error *err)
+{
+    auto_free char *id = e2b_parameter(request, 0);
+    struct caller *caller = &request->caller;
+    auto_json json_t *build = NULL;
+
+    if (request->route->handle == e2b_volume_content)
+        return e2b_check_volume_token(request, err);
+    /* The SDKs upload with no header of theirs. */
+    if (control_open_derived_token(request->control, "upload", id,
+                                   http_query(&request->http->target, "signature"),
+                                   &caller->credential, err) < 0 ||
+        control_find_build(request->control, NULL, id, NULL, &build, err) < 0)
+        return error_pass(err);
+    text_set(caller->project, sizeof(caller->project), json_get_text(build, "project", ""));
+    return 0;
+}
+
+static int prepare(struct api_request *request, struct error *err)
+{
+    auto_free char *id = bytes_to_text(request->parameters[0]);
+
+    if (strstr(request->route->pattern, "{sandboxID}") && !uuid_parse_plain(id, &request->sandbox))
+        return error_refuse(err, ENOENT, "sandbox_not_found", "there is no sandbox %.64s", id);
+    if (strstr(request->route->pattern, "{volumeID}") && !uuid_parse_plain(id, &request->object))
+        return error_refuse(err, ENOENT, "volume_not_found", "there is no volume %.64s", id);
+    if (request->route->needs & JSON_BODY && request_read_json(request, BODY_LIMIT, true, err) < 0)
+        return error_pass(err);
+    if (request->route->needs & OPTIONAL_KEY &&
+        request_take_optional_key(request, http_field(request->http->head, "Idempotency-Key"),
+                                  err) < 0)
+        return error_pass(err);
+    return e2b_check_options(request->route, &request->http->target, request->body, err);
+}
+
+const struct dialect e2b_dialect = {
+    .routes = routes,
+    .find_token = find_token,
+    .prepare = prepare,
+    .report = e2b_report,
+    .check_derived = check_derived,
+};

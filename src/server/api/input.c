@@ -1,0 +1,191 @@
+#include "server/api/input.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "lib/base/base64.h"
+
+#define DURATION_DIGITS 9
+#define DAY_MS (INT64_C(24) * 3600 * 1000)
+
+int input_parse(struct bytes text, json_t **ret, struct error *err)
+{
+    struct bytes rest = text, mark;
+    auto_json json_t *value = NULL;
+
+    if (bytes_take(&rest, 3, &mark) && memcmp(mark.ptr, BYTE_ORDER_MARK, 3) == 0)
+        text = rest;
+    if (json_parse(text, &value, err) < 0) {
+        text_set(err->reason, sizeof(err->reason), "bad_request");
+        if (strstr(err->text, "JSON_ALLOW_NUL"))
+            return error_refuse(err, EINVAL, "bad_request", "no string may hold a NUL (\\u0000)");
+        return error_pass(err);
+    }
+    if (!json_is_object(value))
+        return error_refuse(err, EINVAL, "wrong_shape", "body must be a JSON object");
+    *ret = take_pointer(value);
+    return 0;
+}
+
+struct input input_of(const json_t *object, struct error *err)
+{
+    err->code = 0;
+    return (struct input){.object = object, .err = err};
+}
+
+struct input input_within(struct input *outer, const char *key, const json_t *object)
+{
+    struct input inner = {.object = object, .err = outer->err};
+
+    if (object && !json_is_object(object))
+        input_reject_shape(outer, key, "made of objects");
+    (void)snprintf(inner.prefix, sizeof(inner.prefix), "%s%s.", outer->prefix, key);
+    return inner;
+}
+
+int input_result(const struct input *input)
+{
+    return input->err->code ? error_pass(input->err) : 0;
+}
+
+void input_reject(struct input *input, const char *key, const char *format, ...)
+{
+    char complaint[sizeof(input->err->text)];
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(complaint, sizeof(complaint), format, arguments);
+    va_end(arguments);
+    if (!input->err->code)
+        (void)error_refuse(input->err, EINVAL, "bad_value", "%s%s %s", input->prefix, key,
+                           complaint);
+}
+
+void input_reject_shape(struct input *input, const char *key, const char *expected)
+{
+    if (!input->err->code)
+        (void)error_refuse(input->err, EINVAL, "wrong_shape", "%s%s must be %s", input->prefix, key,
+                           expected);
+}
+
+bool input_has(const struct input *input, const char *key)
+{
+    const json_t *value = json_object_get(input->object, key);
+
+    return value && !json_is_null(value);
+}
+
+void input_require(struct input *input, const char *key)
+{
+    if (input->object && !input_has(input, key))
+        input_reject_shape(input, key, "given");
+}
+
+static json_t *member(struct input *input, const char *key, json_type type, const char *expected)
+{
+    json_t *value = json_object_get(input->object, key);
+
+    if (!input_has(input, key))
+        return NULL;
+    if (json_typeof(value) == type)
+        return value;
+    input_reject_shape(input, key, expected);
+    return NULL;
+}
+
+json_t *input_object(struct input *input, const char *key)
+{
+    return member(input, key, JSON_OBJECT, "an object");
+}
+
+json_t *input_array(struct input *input, const char *key, size_t min_count, size_t max_count)
+{
+    json_t *array = member(input, key, JSON_ARRAY, "an array");
+
+    if (!array || (json_array_size(array) >= min_count && json_array_size(array) <= max_count))
+        return array;
+    input_reject(input, key, "must have %zu to %zu items", min_count, max_count);
+    return NULL;
+}
+
+const char *input_text(struct input *input, const char *key, size_t min_bytes, size_t max_bytes)
+{
+    const json_t *text = member(input, key, JSON_STRING, "a string");
+
+    if (!text || (json_string_length(text) >= min_bytes && json_string_length(text) <= max_bytes))
+        return json_string_value(text);
+    input_reject(input, key, "must be %zu to %zu bytes long", min_bytes, max_bytes);
+    return NULL;
+}
+
+int64_t input_integer(struct input *input, const char *key, int64_t min, int64_t max,
+                      int64_t fallback)
+{
+    const json_t *number = member(input, key, JSON_INTEGER, "a whole number");
+
+    if (!number)
+        return fallback;
+    if (json_integer_value(number) >= min && json_integer_value(number) <= max)
+        return json_integer_value(number);
+    input_reject(input, key, "must be between %lld and %lld", (long long)min, (long long)max);
+    return fallback;
+}
+
+bool input_flag(struct input *input, const char *key, bool fallback)
+{
+    if (input_has(input, key) && !json_is_boolean(json_object_get(input->object, key)))
+        input_reject_shape(input, key, "true or false");
+    return json_get_flag(input->object, key, fallback);
+}
+
+static int64_t unit_ms(const char *unit)
+{
+    static const struct {
+        const char *name;
+        int64_t milliseconds;
+    } units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"h", 3600000}, {"d", DAY_MS}};
+
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (text_equal(unit, units[i].name))
+            return units[i].milliseconds;
+    return 0;
+}
+
+/* Rounded up; 0 if the text is no positive duration. */
+static int64_t duration_ms(const char *text)
+{
+    size_t whole = strspn(text, DIGITS);
+    bool has_point = text[whole] == '.';
+    const char *decimals = text + whole + has_point;
+    size_t places = strspn(decimals, DIGITS);
+    int64_t unit = unit_ms(decimals + places);
+    int64_t scale = 1;
+
+    if (!whole || whole > DURATION_DIGITS || places > DURATION_DIGITS || (has_point && !places))
+        return 0;
+    for (size_t i = 0; i < places; i++)
+        scale *= 10;
+    return strtoll(text, NULL, 10) * unit +
+           (places && unit ? (strtoll(decimals, NULL, 10) * unit + scale - 1) / scale : 0);
+}
+
+int64_t input_duration(struct input *input, const char *key)
+{
+    const char *text = input_text(input, key, 0, SIZE_MAX);
+    int64_t milliseconds = text ? duration_ms(text) : 0;
+
+    if (text && !milliseconds)
+        input_reject(input, key, "must be a positive duration such as 30s, 1.5m, 1h or 2d");
+    return milliseconds;
+}
+
+void input_base64(struct input *input, const char *key, size_t max_bytes, struct buffer *into)
+{
+    const char *text = input_text(input, key, 0, SIZE_MAX);
+    size_t start = into->len;
+
+    if (text && !base64_decode(bytes_of_text(text), into))
+        input_reject(input, key, "must be standard base64, padded and without spaces");
+    else if (into->len - start > max_bytes)
+        input_reject(input, key, "must decode to at most %zu bytes", max_bytes);
+}

@@ -1,0 +1,10 @@
+/* Typed reading of a URL's query. Faults are those of server/api/input.h. */
+#pragma once
+
+#include "lib/http/target.h"
+
+/* NULL if it is missing. A repeated parameter is refused: either reading could be the wrong one. */
+int query_text(const struct http_target *target, const char *name, const char **ret,
+               struct error *err);
+/* "true" or "false" in any letter case. *flag stays as it is if the parameter is missing. */
+int query_flag(const struct http_target *target, const char *name, bool *flag, struct error *err);

@@ -1,0 +1,58 @@
+/* From a request to its handler, by way of the one authorisation check. */
+#pragma once
+
+#include "server/api/request.h"
+
+/* A route that says nothing needs the API token. */
+enum access {
+    ACCESS_API_TOKEN,
+    ACCESS_ATTACH_TOKEN,
+    /* Without a token the handler still runs, and must get one for router_authorize. */
+    ACCESS_ATTACH_TOKEN_OR_LATER,
+    ACCESS_PUBLIC,
+    ACCESS_DERIVED, /* a token for one object, which the dialect checks */
+};
+
+/* Of a route that takes the API token. One that says nothing is for a whole project's token, and
+ * changes something unless its method is GET. */
+enum rights {
+    FOR_SANDBOX = 1 << 0, /* also a token for the sandbox that it names */
+    FOR_OPERATOR = 1 << 1,
+    ONLY_READS = 1 << 2,
+    FOR_READERS = 1 << 3, /* also a read-only token, which the handler must keep from changes */
+};
+
+struct route {
+    const char *method;  /* "*" for any */
+    const char *pattern; /* {name} stands for any text without "/" or ":", and {rest} for all */
+    /* Replies, or fails with nothing sent. A failure in mid-reply cuts the connection. */
+    int (*handle)(struct api_request *request, struct error *err);
+    unsigned needs; /* the dialect's flags */
+    enum access access;
+    int variant; /* for a handler that serves several routes */
+    unsigned rights;
+};
+
+struct dialect {
+    const struct route *routes; /* ends with a NULL method */
+    const char *alias;          /* a prefix that any path may carry */
+    /* Finds the token for the route's kind of access, NULL if none came. For an attach token it
+     * also sets request->object to the session. The token lives in the buffer or the request. */
+    int (*find_token)(struct api_request *request, struct buffer *storage, const char **ret,
+                      struct error *err);
+    /* Reads what the route needs, once the request is authorised. */
+    int (*prepare)(struct api_request *request, struct error *err);
+    void (*report)(struct api_request *request, const struct error *failure);
+    /* For ACCESS_DERIVED: sets the request's caller, or fails. */
+    int (*check_derived)(struct api_request *request, struct error *err);
+};
+
+/* All that the server speaks. It ends with NULL. */
+extern const struct dialect *const api_dialects[];
+
+/* The router's own errors have the reasons no_route and wrong_method. */
+void router_dispatch(const struct dialect *dialect, struct api_request *request);
+int router_authorize(struct api_request *request, const char *token, struct error *err);
+
+bool dialect_has_path(const struct dialect *dialect, const char *path);
+bool route_matches(const char *pattern, const char *path, struct bytes ret[ROUTE_PARAMETER_LIMIT]);

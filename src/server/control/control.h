@@ -1,0 +1,97 @@
+/* Control: what every API dialect translates onto. It records intent in the store, acts through
+ * the node, and keeps the two in step. Everything here is thread-safe. Ids are bare lower-case
+ * UUIDs (from uuid_parse), JSON arguments are borrowed, and results belong to the caller.
+ *
+ * Errors, from a call or as an operation's failure. Dialects go by the reason:
+ *
+ *   unauthorized           EACCES     a wrong or expired token
+ *   sandbox_not_found, operation_not_found, session_not_found, snapshot_not_found, volume_not_found
+ *                          ENOENT     also for a deleted one and another project's
+ *   template_not_found     ENOENT     from a create, at once
+ *   template_release_not_found        an unknown tag or digest: as the create's failure
+ *   bad_size               EINVAL     outside the limits in docs/limits.md
+ *   bad_value              EINVAL     the text starts with the field's name
+ *   name_taken             EEXIST     of a snapshot in its sandbox, or of a volume
+ *   over_quota             EDQUOT     a limit that waiting does not lift
+ *   volume_in_use          EBUSY      it has a holder that rules this out
+ *   writable_volume        EBUSY      no snapshot, fork or rollback while one is mounted
+ *   snapshot_mismatch      EINVAL     another template, size or volumes; a failed precondition
+ *   snapshot_failed        EBADMSG    it was never taken; a failed precondition
+ *   idempotency_conflict   EEXIST     the key was used for another request
+ *   session_ended          ESTALE     a repeated command whose session is over
+ *   sandbox_not_running    EBUSY      control_state_of gives the state
+ *   wrong_state            EBUSY      the action does not apply in this state
+ *   canceled               ECANCELED  a delete overtook the operation
+ *   not_ready              EAGAIN     the sandbox, snapshot or volume is still being made
+ *   no_capacity            EAGAIN     too many VMs, or too little memory
+ *   too_many               EAGAIN     a limit on operations, processes, streams or reviews
+ *   node_unavailable, store_unavailable, bucket_unavailable, fenced
+ *                          EAGAIN
+ *   node_lost              EBUSY      only a node that was given up has the sandbox
+ *   disconnected           ECONNRESET
+ *   shutting_down          ESHUTDOWN
+ *   host_disk_full         ENOSPC     nothing was recorded; deleting still works
+ *
+ * The node's other reasons (docs/protocols.md) pass through. No reason means an internal fault. */
+#pragma once
+
+#include "lib/config/config.h"
+#include "server/store/records.h"
+
+struct control;
+struct node_dialler;
+
+#define OPERATOR_TOKEN_ID "operator"
+
+/* The API token behind a request: the one that it sent, or the one that fetched that. */
+struct credential {
+    struct uuid token;     /* its id, OPERATOR_TOKEN_ID, or empty if there is none */
+    int64_t expires_at_ms; /* of the request's right to go on; 0 for never */
+};
+
+static inline bool credential_is_revocable(const struct credential *credential)
+{
+    return *credential->token.text && !text_equal(credential->token.text, OPERATOR_TOKEN_ID);
+}
+
+/* Who is asking. Every call sees that project's objects only. The router, and not control, keeps
+ * a caller from calls that it may not make. */
+struct caller {
+    char project[PROJECT_SIZE];
+    bool is_operator;
+    bool is_read_only;
+    struct uuid sandbox; /* the only one that it sees, or empty */
+    struct credential credential;
+};
+
+struct list_query {
+    const char *after; /* the last id of the page before, or NULL */
+    /* NULL, or a name, a UUID with or without its prefix, or the first 4 to 12 digits of a short id
+     */
+    const char *ref;
+    size_t limit;
+    /* These two are of sandboxes, and may be NULL. */
+    const char *state;
+    json_t *labels; /* {KEY: TEXT}, all of which its metadata must have */
+};
+
+/* Opens the database of a cluster, if the settings name one, and follows its nodes through the
+ * dialler, which it then owns. Otherwise the dialler is NULL: it opens berth.db in control_dir and
+ * starts to follow the node at node.sock in socket_dir, which need not be up yet. It copies what it
+ * needs, the descriptors included. */
+int control_open(int control_dir, int socket_dir, const char *operator_token,
+                 const struct config *config, struct node_dialler *dialler, struct control **ret,
+                 struct error *err);
+/* No call may be in progress. Unfinished operations go on at the next open. Takes NULL. */
+void control_close(struct control *control);
+
+/* 0 if the node is up, its sandboxes are accounted for and work is accepted; else why not. */
+int control_ready(struct control *control, struct error *err);
+/* The result of node.info, with "version". */
+int control_server_info(struct control *control, json_t **ret, struct error *err);
+
+/* Refuses new work, empties the pool and suspends every live sandbox. The caller then exits. If a
+ * sandbox cannot be suspended, this fails with its name, and work is accepted again. With
+ * wakes_later, the next server wakes those that were running. A replica of a cluster suspends
+ * nothing. */
+int control_shutdown(struct control *control, bool wakes_later, struct error *err);

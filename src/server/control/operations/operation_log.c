@@ -1,0 +1,304 @@
+#include "server/control/operations/operation_log.h"
+
+#include "server/control/internal.h"
+#include "server/control/core/sandbox_status.h"
+#include "server/store/cluster.h"
+
+void job_free(struct job *job)
+{
+    json_decref(job->arguments);
+    json_decref(job->status);
+    json_decref(job->fetch);
+    *job = (struct job){0};
+}
+
+int progress_queue(struct store *store, const struct standing *standing, enum operation_kind kind,
+                   const json_t *arguments, struct operation_record *ret, struct error *err)
+{
+    *ret = (struct operation_record){.id = uuid_new(), .sandbox = standing->id, .kind = kind};
+    ret->created_at_ms = ret->updated_at_ms = clock_wall_ms();
+    text_set(ret->project, sizeof(ret->project), standing->project);
+    (void)uuid_parse(json_get_text(arguments, "snapshot", NULL), &ret->snapshot);
+    return store_add_operation(store, ret, arguments, err);
+}
+
+/* Rows outlast their unfinished operations, so a miss means damage. */
+static int require(int found, struct error *err)
+{
+    return found ? found : error_say(err, EBADMSG, "the database lacks a row that it should have");
+}
+
+static int write_claim(struct store *store, void *context, struct error *err)
+{
+    struct operation_record *operation = context;
+
+    operation->updated_at_ms = clock_wall_ms();
+    if (operation->state == OPERATION_RUNNING &&
+        store_put_operation(store, operation, "requeued", err) < 0)
+        return error_pass(err);
+    operation->state = OPERATION_RUNNING;
+    if (!operation->started_at_ms)
+        operation->started_at_ms = operation->updated_at_ms;
+    return store_put_operation(store, operation, "claimed", err);
+}
+
+struct claim {
+    const char *sandbox;
+    struct uuid worker;
+    bool may_restart;
+    struct job *job;
+};
+
+static int claim_next(struct store *store, void *context, struct error *err)
+{
+    const struct claim *claim = context;
+    struct job *job = claim->job;
+    struct standing standing;
+    struct backlog backlog;
+
+    job_free(job);
+    int found = store_get_standing(store, claim->sandbox, &standing, err);
+    if (found <= 0)
+        return found;
+    if (standing.busy && *standing.worker.text &&
+        !text_equal(standing.worker.text, claim->worker.text) &&
+        (found = store_has_replica(store, standing.worker.text, err)) != 0)
+        return found < 0 ? found : 0;
+    if (store_get_backlog(store, claim->sandbox, &backlog, err) < 0)
+        return error_pass(err);
+
+    if (backlog.count) {
+        found =
+            store_get_operation(store, backlog.first.text, &job->operation, &job->arguments, err);
+    } else if (claim->may_restart && standing_needs_restart(&standing)) {
+        job->arguments = json_pack("{s:s}", "cause", REASON_VM_LOST);
+        found =
+            progress_queue(store, &standing, OPERATION_START, job->arguments, &job->operation, err);
+    } else {
+        return 0;
+    }
+    if (require(found, err) < 0)
+        return error_pass(err);
+
+    standing.busy = true;
+    standing.worker = job->worker = claim->worker;
+    standing.activity = job->operation.kind;
+    if (backlog.delete_asked_at_ms)
+        standing.desired = SANDBOX_DELETED;
+    if (standing_save(store, &standing, err) < 0 || write_claim(store, &job->operation, err) < 0)
+        return error_pass(err);
+    return 1;
+}
+
+int progress_claim(struct store *store, const char *sandbox, struct uuid worker, bool may_restart,
+                   struct job *ret, struct error *err)
+{
+    struct claim claim = {sandbox, worker, may_restart, ret};
+
+    return store_transact(store, TRANSACTION_ESSENTIAL, claim_next, &claim, err);
+}
+
+int progress_check_owner(struct store *store, const struct job *job, struct standing *ret,
+                         struct error *err)
+{
+    if (require(store_get_standing(store, job->operation.sandbox.text, ret, err), err) < 0)
+        return error_pass(err);
+    if (*job->worker.text && !(ret->busy && text_equal(ret->worker.text, job->worker.text)))
+        return error_say(err, ESTALE, "another replica has taken its operation over");
+    return 0;
+}
+
+static int write_requeue(struct store *store, void *context, struct error *err)
+{
+    struct job *job = context;
+    struct standing standing;
+
+    return progress_check_owner(store, job, &standing, err) < 0
+               ? error_pass(err)
+               : write_claim(store, &job->operation, err);
+}
+
+int progress_requeue(struct store *store, struct job *job, struct error *err)
+{
+    return store_transact(store, 0, write_requeue, job, err);
+}
+
+static bool is_restart(const struct job *job)
+{
+    return text_equal(json_get_text(job->arguments, "cause", NULL), REASON_VM_LOST);
+}
+
+static void aim_at(struct standing *standing, enum sandbox_state state)
+{
+    if (standing->desired != SANDBOX_DELETED)
+        standing->desired = state;
+}
+
+/* Of an operation that control began by itself; NULL if the cause explains no state. */
+static const char *message_of(const char *cause)
+{
+    static const char *const messages[][2] = {
+        {REASON_VM_LOST, "its VM was lost, so it was started again from its disk; its files are "
+                         "there, its processes are not"},
+        {"idle", "it went unused for as long as its idle policy or its timeout allows"},
+        {"shutdown", "`berth shutdown` suspended it"},
+        {"lifetime", "its maximum lifetime was over"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(messages); i++) {
+        if (text_equal(cause, messages[i][0]))
+            return messages[i][1];
+    }
+    return NULL;
+}
+
+static void explain_cause(struct standing *standing, enum operation_kind kind, const char *cause)
+{
+    if (operation_moves(kind) && message_of(cause) && standing->observed == goal_of(kind))
+        standing_explain(standing, cause, message_of(cause));
+}
+
+int progress_explain_early(struct store *store, struct standing *standing, struct error *err)
+{
+    struct operation_record operation = {0};
+    auto_json json_t *arguments = NULL;
+    struct backlog backlog;
+
+    if (store_get_backlog(store, standing->id.text, &backlog, err) < 0 ||
+        (backlog.count &&
+         store_get_operation(store, backlog.first.text, &operation, &arguments, err) < 0))
+        return error_pass(err);
+    explain_cause(standing, operation.kind, json_get_text(arguments, "cause", NULL));
+    return 0;
+}
+
+static void apply_success(struct standing *standing, const struct job *job)
+{
+    const char *cause = json_get_text(job->arguments, "cause", NULL);
+    enum operation_kind kind = job->operation.kind;
+
+    if (kind == OPERATION_DELETE) {
+        standing->observed = SANDBOX_DELETED;
+        standing_explain(standing, "", "");
+    } else {
+        standing_observe(standing, job->status);
+    }
+    if (!operation_moves(kind) || displacement_message(cause) ||
+        text_equal(cause, CAUSE_RELOCATION))
+        return;
+
+    bool runs = json_get_flag(job->arguments, "run", true);
+    aim_at(standing, runs ? goal_of(kind) : SANDBOX_SUSPENDED);
+    if (standing->desired != SANDBOX_RUNNING && displacement_message(standing->reason))
+        standing_explain(standing, "", "");
+    explain_cause(standing, kind, cause);
+}
+
+/* The request was at fault or came at a bad time, so there is nothing to look into. */
+static bool is_refusal(const struct error *failure)
+{
+    return text_equal(failure->reason, "no_capacity") ||
+           text_equal(failure->reason, "not_set_up") ||
+           text_starts_with(failure->reason, "template_") ||
+           text_starts_with(failure->reason, "snapshot_") ||
+           text_starts_with(failure->reason, "volume_");
+}
+
+static void apply_failed_create(struct standing *standing, const struct job *job)
+{
+    const struct error *failure = &job->operation.failure;
+
+    if (job->cleaned_up && is_refusal(failure)) {
+        standing->observed = standing->desired = SANDBOX_DELETED;
+        return;
+    }
+    standing_lose(standing);
+    standing_explain(standing, "create_failed", failure->text);
+    aim_at(standing, SANDBOX_FAILED);
+}
+
+static void apply_failure(struct standing *standing, const struct job *job, struct error *failure)
+{
+    if (job->operation.kind == OPERATION_CREATE) {
+        apply_failed_create(standing, job);
+    } else if (job->operation.kind == OPERATION_DELETE) {
+        standing->desired = failure->code == ECANCELED ? SANDBOX_DELETED : standing->observed;
+    } else if (text_equal(failure->reason, "sandbox_not_found")) {
+        standing_lose(standing);
+        (void)error_refuse(failure, EBUSY, "wrong_state", "the sandbox has failed: %s",
+                           standing->message);
+    } else if (standing_is_displaced(standing) && job->operation.kind == OPERATION_WAKE &&
+               failure->code != EAGAIN && failure->code != ECANCELED) {
+        /* Or it would be woken, and fail, for ever. */
+        standing_explain(standing, "wake_failed", failure->text);
+    } else if (is_restart(job) && !text_equal(failure->reason, REASON_NODE_LOST)) {
+        /* Once is enough: it stays stopped until somebody starts it. */
+        aim_at(standing, SANDBOX_STOPPED);
+        (void)error_wrap(failure, "its VM was lost, and it did not start from its disk");
+        standing_explain(standing, REASON_VM_LOST, failure->text);
+    }
+}
+
+/* What the operation leaves in the store besides the sandbox's state. */
+static int write_effects(struct store *store, const struct job *job, const struct error *failure,
+                         struct error *err)
+{
+    const char *sandbox = job->operation.sandbox.text;
+    const json_t *changes = failure->code ? NULL : json_object_get(job->arguments, "changes");
+    const json_t *schedule = json_object_get(changes, "schedule");
+    int64_t now = clock_wall_ms();
+    /* What control does by itself is nobody's activity, but time away does not count as idle. */
+    const char *cause = json_get_text(job->arguments, "cause", NULL);
+    int64_t active = cause && !text_equal(cause, CAUSE_RETURN) ? 0 : now;
+
+    if (job->operation.kind == OPERATION_SNAPSHOT &&
+        store_finish_snapshot(store, job->operation.snapshot.text,
+                              json_get_integer(job->status, "size_bytes", 0),
+                              failure->code ? failure->text : NULL, err) < 0)
+        return error_pass(err);
+    if (job->operation.kind == OPERATION_SNAPSHOT && *job->node.text &&
+        store_put_snapshot_node(store, job->operation.snapshot.text, job->node.text, err) < 0)
+        return error_pass(err);
+    if (store_change_sandbox(store, sandbox, changes, err) < 0 ||
+        (schedule &&
+         store_put_snapshot_due(store, sandbox, now + json_get_integer(schedule, "interval_ms", 0),
+                                err) < 0))
+        return error_pass(err);
+    return store_put_activity(store, sandbox, (int64_t[ACTIVITY_COUNT]){active, active, active},
+                              now, err);
+}
+
+int progress_write_end(struct store *store, void *context, struct error *err)
+{
+    const struct job *job = context;
+    struct operation_record operation = job->operation;
+    struct standing standing;
+
+    if (progress_check_owner(store, job, &standing, err) < 0)
+        return error_pass(err);
+    standing.busy = false;
+    if (operation.failure.code)
+        apply_failure(&standing, job, &operation.failure);
+    else
+        apply_success(&standing, job);
+    if (standing_save(store, &standing, err) < 0 ||
+        write_effects(store, job, &operation.failure, err) < 0)
+        return error_pass(err);
+
+    operation.state = !operation.failure.code                            ? OPERATION_SUCCEEDED
+                      : text_equal(operation.failure.reason, "canceled") ? OPERATION_CANCELED
+                                                                         : OPERATION_FAILED;
+    operation.result = standing.observed;
+    operation.completed_at_ms = operation.updated_at_ms = clock_wall_ms();
+    return store_put_operation(
+        store, &operation,
+        operation.failure.code ? operation_state_name(operation.state) : "completed", err);
+}
+
+int progress_end(struct store *store, struct job *job, struct error *err)
+{
+    /* In a cluster the node may be gone before a lost end could be repeated. */
+    int flags = TRANSACTION_ESSENTIAL | (*job->worker.text ? TRANSACTION_DURABLE : 0);
+
+    return store_transact(store, flags, progress_write_end, job, err);
+}

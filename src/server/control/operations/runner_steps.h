@@ -1,0 +1,41 @@
+/* What a lane does in each phase of an operation. lane.c decides when. */
+#pragma once
+
+#include "lib/base/log.h"
+#include "server/control/cluster/relocation.h"
+
+enum phase {
+    PHASE_CLAIM,
+    PHASE_SEND,
+    PHASE_AWAIT,
+    PHASE_RECORD,
+};
+
+struct lane {
+    struct control *control;
+    struct uuid sandbox;
+    struct lane *next; /* under the stripe's lock, as is the next one */
+    bool has_news;
+    int news_fd;
+
+    enum phase phase;
+    struct job job;
+    int connection;
+    int lost_replies;
+    int refusals;
+    bool complained;
+    bool is_in_line;
+    bool lets_pass;
+    char request[REQUEST_ID_LIMIT + 1]; /* that opened the lane, for the log */
+    int64_t not_before;                 /* the next step's time; while awaiting, when to give up */
+    int64_t overtaken_at;
+};
+
+/* Takes the step of its phase, and enters the next. False if there is no operation to do. */
+bool lane_step(struct lane *lane);
+
+/* Sets overtaken_at, if an operation that is queued behind this one will not wait for it. */
+void lane_look_behind(struct lane *lane);
+
+/* Cancels the operation at hand. */
+void lane_give_way(struct lane *lane);

@@ -1,0 +1,76 @@
+/* Commands, the sessions that attach to them, and other calls into a sandbox. */
+#pragma once
+
+#include "server/control/core/idempotency.h"
+
+/* A token is 64 hex digits. A prefix such as "dpt_" belongs to the dialect. */
+#define ATTACH_TOKEN_SIZE 65
+
+struct attach_token {
+    char text[ATTACH_TOKEN_SIZE];
+    int64_t expires_at_ms;
+};
+
+struct command_request {
+    const char *sandbox;
+    json_t *start; /* argv, env?, cwd?, user?, timeout_ms?, stdin?, pty?: see process.start */
+    bool detach;   /* start it now; a failure to start is then this call's error */
+};
+
+/* Runs nothing: the first control_attach does. A sandbox that is on its way up accepts commands.
+ * A repeat gives the same session with a new token. */
+int control_create_command(struct control *control, const struct caller *caller,
+                           const struct command_request *request,
+                           const struct idempotency *idempotency, struct session_record *ret,
+                           struct attach_token *ret_token, struct error *err);
+/* A new session for a process that exists. Its has_stdin is true. */
+int control_create_session(struct control *control, const struct caller *caller,
+                           const char *sandbox, const char *process, struct session_record *ret,
+                           struct attach_token *ret_token, struct error *err);
+
+struct port_request {
+    const char *sandbox;
+    int port;
+    const char *protocol;
+    int64_t lifetime_ms; /* 0 for a day */
+};
+
+/* Its token lasts as long as the session. A repeat gives the same session with a new token. */
+int control_create_port_session(struct control *control, const struct caller *caller,
+                                const struct port_request *request,
+                                const struct idempotency *idempotency, struct session_record *ret,
+                                struct attach_token *ret_token, struct error *err);
+/* Ids, oldest first. */
+int control_list_sessions(struct control *control, const struct caller *caller, const char *sandbox,
+                          const struct list_query *query, bool of_ports, json_t **ret,
+                          struct error *err);
+int control_get_session(struct control *control, const struct caller *caller, const char *sandbox,
+                        const char *id, struct session_record *ret, struct error *err);
+int control_revoke_session(struct control *control, const struct session_record *session,
+                           struct error *err);
+
+/* Checks an attach token, which may be NULL; with a NULL id, any session's will do. ret_caller is
+ * good for calls on the session's own sandbox and process: process.write, process.signal and
+ * process.resize. */
+int control_open_session(struct control *control, const char *id, const char *token,
+                         struct session_record *ret, struct caller *ret_caller, struct error *err);
+
+/* Waits for a sandbox that is on its way up, starts the command if nothing has yet, and follows its
+ * output from the event after this one (negative: from the start). Returns the connection, on
+ * which process.read's events come next; *ret_process is the process. */
+int control_attach(struct control *control, const struct caller *caller,
+                   struct session_record *session, int64_t after, json_t **ret_process,
+                   struct error *err);
+
+/* Any process.* or file.* call of docs/protocols.md; "sandbox" is added to the arguments, which
+ * may be NULL, as may ret. A call that needs the guest waits for a sandbox that is on its way up,
+ * and wakes one whose idle policy says so.
+ * control_stream returns the connection after the first reply, for the caller to go on with
+ * protocol/channel.h and to close. */
+int control_call(struct control *control, const struct caller *caller, const char *sandbox,
+                 const char *call, json_t *arguments, json_t **ret, struct error *err);
+int control_stream(struct control *control, const struct caller *caller, const char *sandbox,
+                   const char *call, json_t *arguments, json_t **ret, struct error *err);
+
+/* After the node has said that the sandbox has no VM: true if it will run again by itself. */
+bool control_await_return(struct control *control, const struct caller *caller, const char *id);

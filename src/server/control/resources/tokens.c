@@ -1,0 +1,170 @@
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+
+#include "server/control/resources/access.h"
+#include "server/control/internal.h"
+#include "lib/image/catalog.h"
+#include "server/store/revocations.h"
+
+/* E2B's SDKs take only this prefix and hex digits. */
+#define TOKEN_PREFIX "e2b_"
+#define TOKEN_BYTES 20
+
+static int read_credential(const json_t *token, struct credential *ret, struct error *err)
+{
+    int64_t expiry = json_get_integer(token, "expires_at_ms", 0);
+
+    if (expiry && expiry <= clock_wall_ms())
+        return error_refuse(err, EACCES, "unauthorized",
+                            "the token has expired; ask for a new one");
+    text_set(ret->token.text, sizeof(ret->token.text), json_get_text(token, "id", ""));
+    if (expiry && (!ret->expires_at_ms || expiry < ret->expires_at_ms))
+        ret->expires_at_ms = expiry;
+    return 0;
+}
+
+int control_check_credential(struct control *control, struct credential *credential,
+                             struct error *err)
+{
+    auto_json json_t *tokens = NULL;
+
+    if (!credential_is_revocable(credential))
+        return 0;
+    if (store_get_api_token(control->store, credential->token.text, &tokens, err) < 0)
+        return error_pass(err);
+    if (!json_array_size(tokens))
+        return error_refuse(err, EACCES, "unauthorized",
+                            "the token was revoked; ask for a new one");
+    return read_credential(json_array_get(tokens, 0), credential, err);
+}
+
+int control_authenticate(struct control *control, const char *token, struct caller *ret,
+                         struct error *err)
+{
+    auto_json json_t *tokens = NULL;
+    char hash[HASH_SIZE];
+
+    if (!token || !*token)
+        return error_refuse(err, EACCES, "unauthorized",
+                            "this call needs a token; berth env prints it");
+    digest_of(bytes_of_text(token), hash);
+    if (CRYPTO_memcmp(hash, control->operator_hash, HASH_SIZE) == 0) {
+        *ret = (struct caller){DEFAULT_PROJECT, .is_operator = true,
+                               .credential.token = {OPERATOR_TOKEN_ID}};
+        return 0;
+    }
+    if (store_list_api_tokens(control->store, hash, &tokens, err) < 0)
+        return error_pass(err);
+
+    const json_t *found = json_array_get(tokens, 0);
+    struct credential credential = {0};
+    if (!found)
+        return error_refuse(err, EACCES, "unauthorized",
+                            "the token is not valid here; berth env prints the right one");
+    if (read_credential(found, &credential, err) < 0)
+        return error_pass(err);
+    *ret = (struct caller){.is_read_only = json_get_flag(found, "read_only", true),
+                           .credential = credential};
+    text_set(ret->project, sizeof(ret->project), json_get_text(found, "project", ""));
+    text_set(ret->sandbox.text, sizeof(ret->sandbox.text), json_get_text(found, "sandbox", ""));
+    return 0;
+}
+
+void control_derive_token(const struct control *control, const struct credential *issuer,
+                          const char *purpose, const char *id, char ret[DERIVED_TOKEN_SIZE])
+{
+    auto_free char *subject = text_format("%s %s %s", purpose, id, issuer->token.text);
+    uint8_t code[DERIVED_CODE_LENGTH / 2];
+
+    if (!HMAC(EVP_sha256(), control->operator_hash, HASH_SIZE, (const uint8_t *)subject,
+              strlen(subject), code, NULL))
+        abort();
+    bytes_to_hex(bytes_of(code, sizeof(code)), ret);
+    if (credential_is_revocable(issuer))
+        text_set(ret + DERIVED_CODE_LENGTH, DERIVED_TOKEN_SIZE - DERIVED_CODE_LENGTH,
+                 uuid_plain(issuer->token.text).text);
+}
+
+bool control_is_derived_token(const struct control *control, const char *purpose, const char *id,
+                              const char *given, struct credential *ret_issuer)
+{
+    struct credential issuer = {{OPERATOR_TOKEN_ID}};
+    char right[DERIVED_TOKEN_SIZE];
+
+    if (!given || strlen(given) < DERIVED_CODE_LENGTH ||
+        (given[DERIVED_CODE_LENGTH] &&
+         !uuid_parse_plain(given + DERIVED_CODE_LENGTH, &issuer.token)))
+        return false;
+    control_derive_token(control, &issuer, purpose, id, right);
+    if (CRYPTO_memcmp(right, given, DERIVED_CODE_LENGTH) != 0)
+        return false;
+    *ret_issuer = issuer;
+    return true;
+}
+
+int control_open_derived_token(struct control *control, const char *purpose, const char *id,
+                               const char *given, struct credential *ret_issuer, struct error *err)
+{
+    if (!control_is_derived_token(control, purpose, id, given, ret_issuer))
+        return error_refuse(err, EACCES, "unauthorized",
+                            "the access token is missing or wrong; connect again for a new one");
+    return control_check_credential(control, ret_issuer, err);
+}
+
+int control_list_live(struct control *control, const char *sandbox, json_t **ret, struct error *err)
+{
+    return store_list_owners(control->store, sandbox, ret, err);
+}
+
+struct grant {
+    const struct caller *caller;
+    const json_t *token;
+    char hash[HASH_SIZE];
+};
+
+static int write_token(struct store *store, void *context, struct error *err)
+{
+    const struct grant *grant = context;
+    const char *sandbox = json_get_text(grant->token, "sandbox", NULL);
+    struct standing standing;
+
+    if (require_project(store, grant->caller->project, err) < 0 ||
+        (sandbox && find_standing(store, grant->caller, sandbox, &standing, err) < 0))
+        return error_pass(err);
+    return store_add_api_token(store, grant->hash, grant->token, err);
+}
+
+int control_add_token(struct control *control, const struct caller *caller, json_t *token,
+                      struct error *err)
+{
+    char secret[sizeof(TOKEN_PREFIX) + 2 * (size_t)TOKEN_BYTES] = TOKEN_PREFIX;
+    struct grant grant = {caller, token};
+    uint8_t random[TOKEN_BYTES];
+
+    random_fill(random, sizeof(random));
+    bytes_to_hex(bytes_of(random, sizeof(random)), secret + strlen(TOKEN_PREFIX));
+    digest_of(bytes_of_text(secret), grant.hash);
+    json_object_update_new(token, json_pack("{ss ss sI ss}", "id", uuid_new().text, "project",
+                                            caller->project, "created_at_ms",
+                                            (json_int_t)clock_wall_ms(), "secret", secret));
+    return commit_durably(control, write_token, &grant, err);
+}
+
+int control_list_tokens(struct control *control, json_t **ret, struct error *err)
+{
+    return store_list_api_tokens(control->store, NULL, ret, err);
+}
+
+static int erase_token(struct store *store, void *id, struct error *err)
+{
+    int found = store_remove_api_token(store, id, err);
+
+    if (!found)
+        return error_refuse(err, ENOENT, "token_not_found", "there is no such token");
+    return found < 0 ? found : store_note_revocation(store, id, err);
+}
+
+int control_revoke_token(struct control *control, const char *id, struct error *err)
+{
+    return commit_durably(control, erase_token, (void *)id, err);
+}

@@ -1,0 +1,25 @@
+/* Volumes: disks that outlive sandboxes. One has a writer, or any number of readers, each from its
+ * create to its delete. Calls that give an operation do its work before they return, unless the
+ * node is away; the volume's id is ret->volume. */
+#pragma once
+
+#include "server/control/core/idempotency.h"
+
+#define VOLUME_MAX_NAME 256
+#define VOLUME_MAX_MOUNTS 4 /* writable ones in a sandbox, and as many read-only */
+
+/* name may be NULL. If the operation fails, there is no volume. */
+int control_create_volume(struct control *control, const struct caller *caller, const char *name,
+                          int64_t size_mib, const struct idempotency *idempotency,
+                          struct operation_record *ret, struct error *err);
+int control_delete_volume(struct control *control, const struct caller *caller, const char *id,
+                          const struct idempotency *idempotency, struct operation_record *ret,
+                          struct error *err);
+
+int control_get_volume(struct control *control, const struct caller *caller, const char *id,
+                       struct volume_record *ret, struct error *err);
+
+/* Newest first. */
+int control_list_volumes(struct control *control, const struct caller *caller,
+                         const struct list_query *query, struct volume_page *ret,
+                         struct error *err);

@@ -1,0 +1,26 @@
+/* Builds that a client prepares and follows over several calls. A build is
+ * {id, project, name, status, worker, failure?, plan}, and goes an hour after its last change. */
+#pragma once
+
+#include "server/store/store.h"
+
+/* Only a build that is waiting can be given files, or be started. */
+#define BUILD_WAITING "waiting"
+#define BUILD_RUNNING "building"
+
+/* Adds it, or changes it. */
+int store_put_build(struct store *store, const json_t *build, struct error *err);
+/* 1 with the one of that id, or for a NULL id the newest that waits under the name. A NULL project
+ * is any. */
+int store_find_build(struct store *store, const char *project, const char *id, const char *name,
+                     json_t **ret, struct error *err);
+int store_count_builds(struct store *store, const char *project, struct error *err);
+/* Of those that do not run. Gives how many builds are left. */
+int store_forget_builds(struct store *store, const char *project, int64_t changed_before_ms,
+                        struct error *err);
+
+/* last is the number of the last of these lines, counted from 1. */
+int store_add_build_lines(struct store *store, const char *id, int64_t last, const json_t *lines,
+                          struct error *err);
+int store_list_build_lines(struct store *store, const char *id, int64_t skipped, size_t limit,
+                           json_t **ret, struct error *err);

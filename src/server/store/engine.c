@@ -1,0 +1,130 @@
+#include "server/store/engine.h"
+
+const char *row_text(struct row *row)
+{
+    return row->text(row, row->column++);
+}
+
+int64_t row_integer(struct row *row)
+{
+    return row->integer(row, row->column++);
+}
+
+char *row_text_copy(struct row *row)
+{
+    const char *text = row_text(row);
+
+    return text ? text_copy(text) : NULL;
+}
+
+json_t *row_json(struct row *row)
+{
+    const char *text = row_text(row);
+    json_t *value = text ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL;
+
+    row_expect(row, value || !text);
+    return value;
+}
+
+void row_text_into(struct row *row, char *buffer, size_t size)
+{
+    const char *text = row_text(row);
+
+    text_set(buffer, size, text ? text : "");
+}
+
+void row_expect(struct row *row, bool sound)
+{
+    row->damaged |= !sound;
+}
+
+int row_deliver(struct row *row, const struct query *query, struct error *err)
+{
+    bool more = !query->reader || query->reader(row, query->context);
+
+    if (row->damaged)
+        return error_say(err, EBADMSG,
+                         "the database holds a damaged row; restore it from a backup");
+    return more;
+}
+
+int sql_query(struct store *store, const char *statement, struct sql_values values,
+              row_reader reader, void *context, struct error *err)
+{
+    return store->engine->run(store, &(struct query){statement, values, reader, context}, err);
+}
+
+int sql_change(struct store *store, const char *statement, struct sql_values values,
+               struct error *err)
+{
+    return store->engine->run(store, &(struct query){statement, values, .counts_changes = true},
+                              err);
+}
+
+int sql_script(struct store *store, const char *statements, struct error *err)
+{
+    return store->engine->script(store, statements, err);
+}
+
+int sql_has_table(struct store *store, const char *name, struct error *err)
+{
+    return sql_query(store, store->engine->find_table, VALUES(TEXT(name)), NULL, NULL, err);
+}
+
+int store_transact(struct store *store, int flags, transaction_body body, void *context,
+                   struct error *err)
+{
+    return store->engine->transact(store, flags, body, context, err);
+}
+
+void store_sync(struct store *store)
+{
+    store->engine->sync(store);
+}
+
+int store_stage(struct store *store, const char *name, struct error *err)
+{
+    return store->engine->stage(store, name, err);
+}
+
+int store_verify(struct store *store, json_t **ret, struct error *err)
+{
+    return store->engine->verify(store, ret, err);
+}
+
+void store_close(struct store *store)
+{
+    if (store)
+        store->engine->close(store);
+}
+
+bool store_is_shared(const struct store *store)
+{
+    return store->engine->announce != NULL;
+}
+
+static bool read_time(struct row *row, void *time_ms)
+{
+    *(int64_t *)time_ms = row_integer(row);
+    return false;
+}
+
+int store_clock(struct store *store, int64_t *ret_ms, struct error *err)
+{
+    if (!store_is_shared(store))
+        *ret_ms = clock_wall_ms();
+    else if (sql_query(store, store->engine->read_clock, NO_VALUES, read_time, ret_ms, err) < 0)
+        return error_pass(err);
+    return 0;
+}
+
+void store_announce(struct store *store, const char *message)
+{
+    if (store_is_shared(store))
+        store->engine->announce(store, message);
+}
+
+int store_listen(struct store *store, store_hearer hear, void *context, struct error *err)
+{
+    return store_is_shared(store) ? store->engine->listen(store, hear, context, err) : 0;
+}

@@ -1,0 +1,271 @@
+/* What the store keeps, as control and the API dialects see it. Ids are bare UUIDs. Times are
+ * wall-clock milliseconds, and 0 means "not yet". A record starts as {0} and owns what it points
+ * to. */
+#pragma once
+
+#include "protocol/codec/json.h"
+#include "lib/base/uuid.h"
+
+#define PROJECT_SIZE 64
+#define WORD_SIZE 48
+#define CLASS_SIZE 256
+
+enum sandbox_state {
+    SANDBOX_CREATING,
+    SANDBOX_STARTING,
+    SANDBOX_RUNNING,
+    SANDBOX_PAUSING,
+    SANDBOX_PAUSED,
+    SANDBOX_RESUMING,
+    SANDBOX_SUSPENDING,
+    SANDBOX_SUSPENDED,
+    SANDBOX_RESTORING,
+    SANDBOX_STOPPING,
+    SANDBOX_STOPPED,
+    SANDBOX_FAILED,
+    SANDBOX_DELETING,
+    SANDBOX_DELETED,
+};
+
+enum operation_kind {
+    OPERATION_CREATE,
+    OPERATION_PAUSE,
+    OPERATION_RESUME, /* as a wake */
+    OPERATION_SUSPEND,
+    OPERATION_WAKE,
+    OPERATION_STOP,
+    OPERATION_KILL, /* a stop that does not wait for the guest */
+    OPERATION_START,
+    OPERATION_DELETE,
+    OPERATION_RESTORE, /* as a wake */
+    OPERATION_ROLLBACK,
+    OPERATION_SNAPSHOT,
+    OPERATION_UPDATE,
+    OPERATION_ENABLE_SNAPSHOTS,
+    OPERATION_DISABLE_SNAPSHOTS,
+    OPERATION_CREATE_VOLUME,
+    OPERATION_DELETE_VOLUME,
+};
+
+enum operation_state {
+    OPERATION_QUEUED,
+    OPERATION_RUNNING,
+    OPERATION_SUCCEEDED,
+    OPERATION_FAILED,
+    OPERATION_CANCELED, /* overtaken by a delete */
+};
+
+/* What keeps a sandbox from being idle. */
+enum activity {
+    ACTIVITY_ACCESS,  /* a process or file call, an attached stream, a transfer */
+    ACTIVITY_COMMAND, /* a command that is running */
+    ACTIVITY_GUEST,   /* the guest's own use of its CPUs or network */
+    ACTIVITY_COUNT,
+};
+
+enum snapshot_kind {
+    SNAPSHOT_MANUAL,   /* stays until it is deleted */
+    SNAPSHOT_PERIODIC, /* goes by its schedule's retention rule, or with its sandbox */
+    SNAPSHOT_FORK,     /* goes once it is no sandbox's origin */
+};
+
+enum snapshot_state {
+    SNAPSHOT_CREATING,
+    SNAPSHOT_READY,
+    SNAPSHOT_FAILED,
+};
+
+enum volume_state {
+    VOLUME_PROVISIONING,
+    VOLUME_AVAILABLE,
+    VOLUME_ATTACHED,
+    VOLUME_DELETING,
+};
+
+/* Who has a sandbox's present state. The numbers are stored. */
+enum custody {
+    CUSTODY_NODE,
+    CUSTODY_BOTH,
+    CUSTODY_BUCKET, /* a node that it is assigned to has yet to fetch it */
+};
+
+/* Each constant without its first word, in lower case. These are what is stored. */
+const char *sandbox_state_name(enum sandbox_state state);
+const char *operation_kind_name(enum operation_kind kind);
+const char *operation_state_name(enum operation_state state);
+const char *snapshot_kind_name(enum snapshot_kind kind);
+const char *snapshot_state_name(enum snapshot_state state);
+const char *volume_state_name(enum volume_state state);
+/* False for a word that this version does not know. */
+bool sandbox_state_parse(const char *name, enum sandbox_state *ret);
+bool operation_kind_parse(const char *name, enum operation_kind *ret);
+bool operation_state_parse(const char *name, enum operation_state *ret);
+bool snapshot_kind_parse(const char *name, enum snapshot_kind *ret);
+bool snapshot_state_parse(const char *name, enum snapshot_state *ret);
+bool volume_state_parse(const char *name, enum volume_state *ret);
+
+/* In a request, 0 asks for the default. */
+struct sandbox_size {
+    int64_t vcpus;
+    int64_t memory_mib;
+    int64_t disk_mib;
+};
+
+struct sandbox_record {
+    struct uuid id;
+    char project[PROJECT_SIZE];
+    char *name; /* or NULL */
+    enum sandbox_state state;
+    char reason[WORD_SIZE]; /* empty unless something other than a call brought the state about */
+    char *message;          /* the same for people, or NULL */
+    char *template;         /* as it was asked for */
+    char *template_digest;
+    struct sandbox_size requested;
+    struct sandbox_size effective;
+    char vmm[WORD_SIZE];
+    char accel[WORD_SIZE];
+    json_t *metadata; /* an object */
+    json_t *policy;   /* the network policy as the client wrote it, or NULL */
+    json_t *volumes;  /* [{volume, mount, read_only}], or NULL */
+    json_t *secrets;  /* the names of the project's that it has, or NULL */
+    /* The snapshot that it was forked from, and that snapshot's sandbox. Either may have been
+     * deleted. Both are empty if it comes from its template. */
+    struct uuid origin;
+    struct uuid origin_sandbox;
+    json_t *schedule; /* of periodic snapshots: {interval_ms, keep}, or NULL */
+    json_t *idle;     /* as in server/control/watch/idle.h */
+    int64_t active_at_ms[ACTIVITY_COUNT];
+    struct uuid node; /* empty in direct mode */
+    enum custody custody;
+    int64_t copied_at_ms; /* when a state of it last went into the bucket */
+    int64_t lifetime_ms;  /* it is deleted so long after its create; 0 for never */
+    int64_t created_at_ms;
+    int64_t updated_at_ms;
+};
+
+struct sandbox_page {
+    struct sandbox_record *items;
+    size_t count;
+    bool more; /* the last item's id is then the next page's cursor */
+};
+
+struct operation_record {
+    struct uuid id;
+    union {
+        struct uuid target;
+        struct uuid sandbox;
+        struct uuid volume; /* if operation_is_on_volume */
+    };
+    struct uuid snapshot; /* that it takes, forks from or rolls back to; else empty */
+    char project[PROJECT_SIZE];
+    enum operation_kind kind;
+    enum operation_state state;
+    enum sandbox_state result; /* where it left the sandbox, once it has ended */
+    struct error failure;      /* of one that failed or was canceled */
+    int64_t created_at_ms;
+    int64_t started_at_ms;
+    int64_t completed_at_ms;
+    int64_t updated_at_ms;
+};
+
+static inline bool operation_has_ended(const struct operation_record *operation)
+{
+    return operation->state != OPERATION_QUEUED && operation->state != OPERATION_RUNNING;
+}
+
+/* Whether it leads to a state, as against leaving the sandbox in the one it has. */
+static inline bool operation_moves(enum operation_kind kind)
+{
+    return kind <= OPERATION_ROLLBACK;
+}
+
+static inline bool operation_is_on_volume(const struct operation_record *operation)
+{
+    return operation->kind == OPERATION_CREATE_VOLUME || operation->kind == OPERATION_DELETE_VOLUME;
+}
+
+struct snapshot_record {
+    struct uuid id;
+    struct uuid sandbox; /* which may have been deleted */
+    struct uuid origin;  /* that sandbox's, or empty */
+    char project[PROJECT_SIZE];
+    char *name; /* or NULL */
+    enum snapshot_kind kind;
+    enum snapshot_state state;
+    char *failure; /* why it failed, or NULL */
+    bool deleted;  /* never in what control returns */
+    int64_t size_bytes;
+    char *template;
+    char *template_digest;
+    struct sandbox_size requested;
+    struct sandbox_size effective;
+    int64_t created_at_ms;
+    struct uuid node; /* that took it */
+    int64_t copied_at_ms;
+    char host_class[CLASS_SIZE]; /* known once it is copied */
+};
+
+struct snapshot_page {
+    struct snapshot_record *items;
+    size_t count;
+    bool more;
+};
+
+struct volume_record {
+    struct uuid id;
+    char project[PROJECT_SIZE];
+    char *name; /* or NULL */
+    enum volume_state state;
+    int64_t size_mib;
+    struct uuid node;
+    json_t *holders; /* [{sandbox, mount, read_only}] */
+    int64_t created_at_ms;
+    int64_t updated_at_ms;
+};
+
+struct volume_page {
+    struct volume_record *items;
+    size_t count;
+    bool more;
+};
+
+/* The right to attach to one process, or to one port. A command's first session has the process's
+ * id. */
+struct session_record {
+    struct uuid id;
+    struct uuid process;
+    struct uuid sandbox;
+    char project[PROJECT_SIZE];
+    int port;                 /* or 0 */
+    char protocol[WORD_SIZE]; /* of a port: http, tcp or cdp */
+    bool pty;
+    bool has_stdin;
+    bool started;
+    json_t *start; /* the arguments of process.start, until the process has started */
+    int64_t created_at_ms;
+    int64_t expires_at_ms;
+    struct uuid token; /* the API token that made it, as in a struct credential */
+};
+
+/* One of a session's tokens. */
+struct attach_record {
+    struct uuid session;
+    struct uuid token; /* the API token that fetched it */
+    int64_t expires_at_ms;
+};
+
+#define auto_sandbox_record __attribute__((cleanup(sandbox_record_free)))
+#define auto_sandbox_page __attribute__((cleanup(sandbox_page_free)))
+#define auto_snapshot_record __attribute__((cleanup(snapshot_record_free)))
+#define auto_snapshot_page __attribute__((cleanup(snapshot_page_free)))
+#define auto_volume_record __attribute__((cleanup(volume_record_free)))
+#define auto_volume_page __attribute__((cleanup(volume_page_free)))
+#define auto_session_record __attribute__((cleanup(session_record_free)))
+
+void sandbox_record_free(struct sandbox_record *sandbox);
+void sandbox_page_free(struct sandbox_page *page);
+void snapshot_record_free(struct snapshot_record *snapshot);
+void snapshot_page_free(struct snapshot_page *page);
+void volume_record_free(struct volume_record *volume);
+void volume_page_free(struct volume_page *page);
+void session_record_free(struct session_record *session);

@@ -1,0 +1,46 @@
+#include "lib/base/file.h"
+#include "server/store/sqlite.h"
+
+static void close_connection(sqlite3 **connection)
+{
+    (void)sqlite3_close(*connection);
+}
+
+#define auto_connection __attribute__((cleanup(close_connection)))
+
+int sqlite_stage(struct store *base, const char *name, struct error *err)
+{
+    struct sqlite *store = sqlite_of(base);
+    auto_free char *statement = text_format(
+        "PRAGMA temp_store = MEMORY; VACUUM INTO '/proc/self/fd/%d/%s'", store->dir, name);
+    auto_connection sqlite3 *connection = NULL;
+
+    if (file_replace(store->dir, name, bytes_of_text(""), 0600, SURVIVES_CRASH, err) < 0 ||
+        open_connection(store->dir, &connection, err) < 0)
+        return error_pass(err);
+    return sqlite3_exec(connection, statement, NULL, NULL, NULL) ? sqlite_error(connection, err)
+                                                                 : 0;
+}
+
+static int add_fault(void *faults, int count, char **values, char **names)
+{
+    if (values[0] && !text_equal(values[0], "ok"))
+        json_array_append_new(faults, json_from_bytes(bytes_of_text(values[0])));
+    return 0;
+}
+
+int sqlite_verify(struct store *base, json_t **ret, struct error *err)
+{
+    struct sqlite *store = sqlite_of(base);
+    static const char checks[] = "PRAGMA temp_store = MEMORY; PRAGMA integrity_check;"
+                                 "SELECT DISTINCT \"table\" || ' names a row that ' || parent || ' "
+                                 "lacks' FROM pragma_foreign_key_check";
+    auto_connection sqlite3 *connection = NULL;
+
+    if (open_connection(store->dir, &connection, err) < 0)
+        return error_pass(err);
+    *ret = json_array();
+    if (sqlite3_exec(connection, checks, add_fault, *ret, NULL))
+        json_array_append_new(*ret, json_string(sqlite3_errmsg(connection)));
+    return 0;
+}

@@ -1,0 +1,59 @@
+#include "server/store/state_changes.h"
+
+#include "server/store/sql.h"
+
+static int note(struct store *store, const struct standing *standing, bool is_new,
+                struct error *err)
+{
+    int64_t now = clock_wall_ms();
+
+    return sql_change(
+        store,
+        "INSERT INTO state_changes (sequence, project, sandbox, name, state, reason, message,"
+        " created_at) SELECT"
+        " (SELECT COALESCE(MAX(sequence) + 1, $5) FROM state_changes WHERE sequence >= $5),"
+        " project, id, name, $2, $3, NULLIF($4, ''), $6 FROM sandboxes"
+        " WHERE id = $1 AND ($7 = 1 OR state <> $2 OR reason <> $3)",
+        VALUES(TEXT(standing->id.text), TEXT(sandbox_state_name(standing->state)),
+               TEXT(standing->reason), TEXT(standing->message), INTEGER(now * 1000), INTEGER(now),
+               INTEGER(is_new)),
+        err);
+}
+
+int store_note_state(struct store *store, const struct standing *standing, struct error *err)
+{
+    return note(store, standing, false, err);
+}
+
+int store_note_creation(struct store *store, const struct sandbox_record *sandbox,
+                        struct error *err)
+{
+    return note(store, &(struct standing){sandbox->id, .state = SANDBOX_CREATING}, true, err);
+}
+
+static bool add_change(struct row *row, void *changes)
+{
+    json_t *change = json_object();
+
+    row_integer_to(row, change, "sequence");
+    row_text_to(row, change, "sandbox");
+    row_text_to(row, change, "name");
+    row_text_to(row, change, "state");
+    row_text_to(row, change, "reason");
+    row_text_to(row, change, "message");
+    row_integer_to(row, change, "created_at_ms");
+    json_array_append_new(changes, change);
+    return true;
+}
+
+int store_list_state_changes(struct store *store, const char *project, const char *sandbox,
+                             int64_t after, size_t limit, json_t **ret, struct error *err)
+{
+    return sql_gather(store,
+                      "SELECT sequence, sandbox, name, state, reason, message, created_at"
+                      " FROM state_changes WHERE sequence > $2 AND project = $1"
+                      " AND (sandbox = $3 OR $3 = '') ORDER BY sequence LIMIT $4",
+                      VALUES(TEXT(project), INTEGER(after), TEXT(sandbox ? sandbox : ""),
+                             INTEGER((int64_t)limit)),
+                      add_change, ret, err);
+}
