@@ -9,9 +9,9 @@
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
+#include "keeper/network/network.h"
 #include "lib/base/copy.h"
 #include "lib/base/uuid.h"
-#include "keeper/network/network.h"
 #include "lib/vmm/cpu.h"
 #include "lib/vmm/memory_image.h"
 #include "protocol/link/fields.h"

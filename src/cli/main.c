@@ -23,7 +23,7 @@ static const struct {
     {"Clients", client_commands},     {"Cluster", node_commands},
     {"Cluster", orphan_commands},     {"Cluster", cluster_commands},
     {"The server", server_commands},  {"Upkeep", event_commands},
-    {"Upkeep", care_commands},
+    {"Upkeep", admin_commands},
 };
 
 static void print_overview(FILE *out)

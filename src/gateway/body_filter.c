@@ -4,26 +4,26 @@
 
 #define SWITCHING_PROTOCOLS 101
 
-static bool is_grpc(const struct message *head)
+static bool is_grpc(const struct http_message *head)
 {
     static const char type[] = "application/grpc";
-    const char *given = message_get(head, "content-type");
+    const char *given = http_message_get(head, "content-type");
 
     return given && strncasecmp(given, type, strlen(type)) == 0 &&
            strchr("+;", given[strlen(type)]);
 }
 
-static void describe_as_decoded(struct message *head)
+static void describe_as_decoded(struct http_message *head)
 {
-    message_remove(head, "content-encoding");
-    message_remove(head, "content-length");
+    http_message_remove(head, "content-encoding");
+    http_message_remove(head, "content-length");
 }
 
 void body_filter_begin(struct body_filter *filter, const struct needles *needles,
-                       struct message *head, struct buffer *out)
+                       struct http_message *head, struct buffer *out)
 {
-    const char *encoding = message_get(head, "content-encoding");
-    const char *length_text = message_get(head, "content-length");
+    const char *encoding = http_message_get(head, "content-encoding");
+    const char *length_text = http_message_get(head, "content-length");
     int64_t length;
 
     *filter = (struct body_filter){.head = head, .masker = {needles}, .out = out};

@@ -21,7 +21,7 @@ enum body_mode {
 
 struct body_filter {
     enum body_mode mode;
-    struct message *head;
+    struct http_message *head;
     struct masker masker;
     struct framing framing;
     struct decoder *decoder;
@@ -32,7 +32,7 @@ struct body_filter {
 
 /* It may change the head, up to the end if the mode is BODY_HELD. The body goes to out. */
 void body_filter_begin(struct body_filter *filter, const struct needles *needles,
-                       struct message *head, struct buffer *out);
+                       struct http_message *head, struct buffer *out);
 int body_filter_feed(struct body_filter *filter, struct bytes input, struct error *err);
 int body_filter_end(struct body_filter *filter, struct error *err);
 /* Takes {0} too. */

@@ -31,9 +31,9 @@ static int fetch_pem(struct gateway *gateway, json_t *request, struct buffer *in
 {
     auto_json json_t *answer = NULL;
     auto_fd int file = -1;
-    auto_fd int ticket = gateway_ask(gateway, request, &answer, &file, err);
+    auto_fd int reply_socket = gateway_ask(gateway, request, &answer, &file, err);
 
-    if (ticket < 0)
+    if (reply_socket < 0)
         return error_pass(err);
     if (io_read_to_end(file, PEM_LIMIT, into) < 0 || !into->len)
         return error_say(err, EIO, "%s",

@@ -4,9 +4,9 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "protocol/gateway/packets.h"
 #include "gateway/pump.h"
 #include "gateway/tls.h"
+#include "protocol/gateway/packets.h"
 
 /* From linux/netfilter_ipv4.h, which clashes with the C library's headers. */
 #define SO_ORIGINAL_DST 80
@@ -23,7 +23,7 @@ struct connection {
     int64_t number;
     struct proxy proxy;
     struct meter meter;
-    int ticket;
+    int reply_socket;
     int upstream;
 };
 
@@ -108,8 +108,9 @@ static int check_claim(void *context, struct bytes host, struct error *err)
 /* Whoever speaks first decides, and nothing is consumed. */
 static enum speech listen_for_speech(const struct connection *connection, int timeout_ms)
 {
-    struct pollfd watches[] = {
-        {connection->guest, POLLIN}, {connection->upstream, POLLIN}, {connection->ticket, POLLIN}};
+    struct pollfd watches[] = {{connection->guest, POLLIN},
+                               {connection->upstream, POLLIN},
+                               {connection->reply_socket, POLLIN}};
     char start[sizeof("OPTIONS ")] = "";
 
     if (poll(watches, COUNT_OF(watches), timeout_ms) <= 0 || !watches[0].revents ||
@@ -130,7 +131,7 @@ static enum relay_end run_session(struct connection *connection, struct transpor
 {
     struct session *session =
         (is_http2 ? http2_session_new : http1_session_new)(&connection->proxy);
-    enum relay_end end = pump_run(session, sides, connection->ticket, &connection->meter);
+    enum relay_end end = pump_run(session, sides, connection->reply_socket, &connection->meter);
 
     session->free(session);
     return end;
@@ -175,7 +176,7 @@ static void refuse(struct connection *connection, const struct view *view,
     struct error ignored;
 
     report(connection, entry_of_verdict("connection", verdict));
-    close_fd(&connection->ticket);
+    close_fd(&connection->reply_socket);
     if (view->access.rules.has_quiet_refusals)
         return;
     connection->proxy.local_status = STATUS_FORBIDDEN;
@@ -204,8 +205,8 @@ static enum relay_end carry(struct connection *connection, const struct view *vi
             "the policy has methods or paths here, and this is not HTTP that berth may read");
         return RELAY_REFUSED;
     }
-    enum relay_end end = relay_run(connection->guest, connection->upstream, connection->ticket,
-                                   &inspector, &connection->meter, err);
+    enum relay_end end = relay_run(connection->guest, connection->upstream,
+                                   connection->reply_socket, &inspector, &connection->meter, err);
     inspector_free(&inspector);
     return end;
 }
@@ -216,9 +217,9 @@ static void finish(struct connection *connection, enum relay_end end, const stru
 
     if (end == RELAY_FINISHED) {
         allow_clean_close(connection->guest);
-        (void)packet_send(connection->ticket, json_pack("{ss}", "type", "finished"), -1, 0);
+        (void)packet_send(connection->reply_socket, json_pack("{ss}", "type", "finished"), -1, 0);
     }
-    (void)packet_receive(connection->ticket, &last_word, NULL, 0);
+    (void)packet_receive(connection->reply_socket, &last_word, NULL, 0);
 
     const char *why = end == RELAY_REFUSED ? err->text : json_get_text(last_word, "why", NULL);
     report(connection, json_pack("{ss ss so* sI sI}", "kind", "connection", "verdict",
@@ -245,11 +246,12 @@ static int try_to_serve(struct connection *connection)
         refuse(connection, view, &verdict);
         return 0;
     }
-    close_fd(&connection->ticket);
-    connection->ticket = gateway_ask(connection->gateway,
-                                     json_pack("{ss ss si si}", "type", "dial", "host", to->host,
-                                               "port", to->port, "reading", reading),
-                                     &answer, &connection->upstream, &err);
+    close_fd(&connection->reply_socket);
+    connection->reply_socket =
+        gateway_ask(connection->gateway,
+                    json_pack("{ss ss si si}", "type", "dial", "host", to->host, "port", to->port,
+                              "reading", reading),
+                    &answer, &connection->upstream, &err);
     if (packet_is(answer, "outdated"))
         return -EAGAIN;
     if (packet_is(answer, "refused")) {
@@ -258,7 +260,7 @@ static int try_to_serve(struct connection *connection)
         refuse(connection, view, &verdict);
     } else if (connection->upstream < 0) {
         report_trouble(connection, "failed",
-                       connection->ticket < 0
+                       connection->reply_socket < 0
                            ? err.text
                            : json_get_text(answer, "why", "the gateway is out of descriptors"));
     } else {
@@ -289,7 +291,7 @@ static void connection_free(struct connection *connection)
 {
     close_fd(&connection->guest);
     close_fd(&connection->upstream);
-    close_fd(&connection->ticket);
+    close_fd(&connection->reply_socket);
     connection->gateway->connections--;
     free(connection);
 }
@@ -318,7 +320,7 @@ void connection_start(struct gateway *gateway, int guest)
                                                 .announce = announce,
                                                 .report = report},
                                       .meter = {&gateway->throttle},
-                                      .ticket = -1,
+                                      .reply_socket = -1,
                                       .upstream = -1};
     if (++gateway->connections > thread_limit || thread_start(run, connection, NULL) < 0)
         connection_free(connection);

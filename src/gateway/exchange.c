@@ -33,9 +33,9 @@ static void explain(const struct exchange *exchange, int status, const struct ve
 
 static void answer(struct exchange *exchange, int status, const struct verdict *verdict)
 {
-    struct message *response = &exchange->response;
+    struct http_message *response = &exchange->response;
 
-    message_free(response);
+    http_message_free(response);
     exchange->upload.len = exchange->download.len = 0;
     explain(exchange, status, verdict, &exchange->download);
     mask_text(&exchange->view->needles, (char *)exchange->download.ptr);
@@ -47,9 +47,9 @@ static void answer(struct exchange *exchange, int status, const struct verdict *
         text_format("%s (berth net log says why)", status == STATUS_FORBIDDEN     ? "Forbidden"
                                                    : status == STATUS_BAD_GATEWAY ? "Bad Gateway"
                                                                                   : "Bad Request");
-    message_set(response, "content-type", "text/plain; charset=utf-8");
-    message_set(response, "content-length", length);
-    message_set(response, "cache-control", "no-store");
+    http_message_set(response, "content-type", "text/plain; charset=utf-8");
+    http_message_set(response, "content-length", length);
+    http_message_set(response, "cache-control", "no-store");
     if (text_equal(exchange->request.method, "HEAD"))
         exchange->download.len = 0;
     exchange->is_local = exchange->response_ready = exchange->response_ended = true;
@@ -112,9 +112,9 @@ static bool is_plain_target(const char *target)
 
 static int check_addressing(const struct exchange *exchange, struct error *err)
 {
-    const struct message *request = &exchange->request;
+    const struct http_message *request = &exchange->request;
     const struct destination *to = &exchange->proxy->to;
-    const char *host = message_get(request, "host");
+    const char *host = http_message_get(request, "host");
     const char *other = host && !is_dialled(to, host) ? host
                         : request->authority && !is_dialled(to, request->authority)
                             ? request->authority
@@ -124,26 +124,26 @@ static int check_addressing(const struct exchange *exchange, struct error *err)
         strcasecmp(request->method, "TRACE") == 0)
         return error_say(err, EACCES,
                          "its target must be a path, and its method not CONNECT or TRACE");
-    if (message_count(request, "host") > 1 || (!host && !request->authority))
+    if (http_message_count(request, "host") > 1 || (!host && !request->authority))
         return error_say(err, EACCES, "it must name its host, once");
     return other ? error_say(err, EACCES, "it asks for another host, %.253s", other) : 0;
 }
 
 /* What would hide the rest of the connection, or the secrets in it, is not offered upstream. */
-static void keep_readable(struct message *request, bool masks)
+static void keep_readable(struct http_message *request, bool masks)
 {
-    const char *upgrade = message_get(request, "upgrade");
+    const char *upgrade = http_message_get(request, "upgrade");
 
     if (upgrade &&
-        (strcasecmp(upgrade, "websocket") != 0 || message_count(request, "upgrade") > 1)) {
-        message_remove(request, "upgrade");
-        message_remove(request, "http2-settings");
-        message_remove(request, "connection");
+        (strcasecmp(upgrade, "websocket") != 0 || http_message_count(request, "upgrade") > 1)) {
+        http_message_remove(request, "upgrade");
+        http_message_remove(request, "http2-settings");
+        http_message_remove(request, "connection");
     }
     if (masks)
-        message_remove(request, "sec-websocket-extensions");
-    if (masks && message_get(request, "grpc-accept-encoding"))
-        message_set(request, "grpc-accept-encoding", "identity");
+        http_message_remove(request, "sec-websocket-extensions");
+    if (masks && http_message_get(request, "grpc-accept-encoding"))
+        http_message_set(request, "grpc-accept-encoding", "identity");
 }
 
 /* The guest decides how long a request waits for its body, so the pair may be out of date. */
@@ -154,7 +154,7 @@ static int sign(struct exchange *exchange, const struct secret *pair, struct err
 
     if (!current || secret_has_expired(current) || !text_equal(current->value, pair->value))
         return error_say(err, EACCES, "the secret %s has changed or expired meanwhile", pair->name);
-    if (!message_get(&exchange->request, "authorization"))
+    if (!http_message_get(&exchange->request, "authorization"))
         return error_say(err, EINVAL, "it has no signature");
     return sigv4_sign(&exchange->request, pair, buffer_bytes(&exchange->upload), err);
 }
@@ -185,7 +185,7 @@ static void sign_and_release(struct exchange *exchange)
 
 void exchange_begin(struct exchange *exchange, struct proxy *proxy)
 {
-    struct message *request = &exchange->request;
+    struct http_message *request = &exchange->request;
     auto_free char *path = bytes_to_text(bytes_of(request->target, strcspn(request->target, "?")));
     struct target where = target_of(&proxy->to);
     struct error err;
@@ -233,7 +233,7 @@ void exchange_request_end(struct exchange *exchange)
         sign_and_release(exchange);
 }
 
-void exchange_mask_head(const struct exchange *exchange, struct message *head)
+void exchange_mask_head(const struct exchange *exchange, struct http_message *head)
 {
     const struct needles *needles = &exchange->view->needles;
 
@@ -300,8 +300,8 @@ void exchange_finish(struct exchange *exchange)
     json_decref(exchange->injected.names);
     body_filter_free(&exchange->filter);
     view_release(&exchange->view);
-    message_free(&exchange->request);
-    message_free(&exchange->response);
+    http_message_free(&exchange->request);
+    http_message_free(&exchange->response);
     buffer_free(&exchange->upload);
     buffer_free(&exchange->download);
     *exchange = (struct exchange){0};

@@ -28,12 +28,12 @@ struct proxy {
 
 /* Starts as {0}. The session fills in the two heads, and sends on what is ready. */
 struct exchange {
-    struct message request;
+    struct http_message request;
     bool request_ready; /* the head may go upstream, and then upload */
     bool request_ended;
     struct buffer upload;
 
-    struct message response;
+    struct http_message response;
     bool response_ready; /* the same towards the guest */
     bool response_ended;
     bool is_local; /* the gateway has answered, and nothing goes upstream */
@@ -55,7 +55,7 @@ void exchange_request_data(struct exchange *exchange, struct bytes data);
 void exchange_request_end(struct exchange *exchange);
 
 /* For interim responses and trailers; exchange_response_head does it itself. */
-void exchange_mask_head(const struct exchange *exchange, struct message *head);
+void exchange_mask_head(const struct exchange *exchange, struct http_message *head);
 void exchange_response_head(struct exchange *exchange, bool has_body);
 /* After an error from these two, call exchange_fail. */
 int exchange_response_data(struct exchange *exchange, struct bytes data, struct error *err);

@@ -2,8 +2,8 @@
  * soon as it is whole, since its reader may be waiting to answer it. No I/O. */
 #pragma once
 
-#include "lib/base/error.h"
 #include "gateway/mask.h"
+#include "lib/base/error.h"
 
 /* A control frame may come in mid-message, so all of it is treated as a header. */
 #define FRAME_HEADER_LIMIT 127

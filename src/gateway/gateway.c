@@ -49,12 +49,12 @@ int gateway_ask(struct gateway *gateway, json_t *message, json_t **ret, int *ret
     if (result < 0)
         return error_set(err, result, "ask the keeper");
 
-    auto_fd int ticket = ends[0];
+    auto_fd int reply_socket = ends[0];
     result = packet_send(gateway->control, take_pointer(request), ends[1], FOREVER);
     close_fd(&ends[1]);
     if (result == 0)
-        result = packet_receive(ticket, ret, ret_fd, FOREVER);
-    return result < 0 ? error_set(err, result, "ask the keeper") : take_fd(&ticket);
+        result = packet_receive(reply_socket, ret, ret_fd, FOREVER);
+    return result < 0 ? error_set(err, result, "ask the keeper") : take_fd(&reply_socket);
 }
 
 /* It waits for a keeper that is busy, since nothing would mark the loss of the entry. */
@@ -74,8 +74,8 @@ int gateway_announce(struct gateway *gateway, json_t *entry, struct error *err)
         return 0;
     }
 
-    auto_fd int ticket = gateway_ask(gateway, entry, &answer, NULL, err);
-    if (ticket < 0 && err->code != ECONNRESET)
+    auto_fd int reply_socket = gateway_ask(gateway, entry, &answer, NULL, err);
+    if (reply_socket < 0 && err->code != ECONNRESET)
         return error_wrap(err, "it uses a secret, and cannot be logged");
     /* A keeper that dies hangs up too, and then this exits. */
     view_release(&(struct view *){gateway_view(gateway)});

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "gateway/meter.h"
-#include "lib/policy/name_table.h"
 #include "gateway/view.h"
+#include "lib/policy/name_table.h"
 
 struct gateway {
     int control;

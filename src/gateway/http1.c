@@ -36,30 +36,32 @@ static void begin_next(struct http1 *http)
     http->request = http->response = (struct flow){0};
 }
 
-static void copy_fields(const struct http_head *head, struct message *into)
+static void copy_fields(const struct http_head *head, struct http_message *into)
 {
     for (size_t i = 0; i < head->field_count; i++)
-        message_add(into, bytes_of_text(head->fields[i].name),
-                    bytes_of_text(head->fields[i].value));
+        http_message_add(into, bytes_of_text(head->fields[i].name),
+                         bytes_of_text(head->fields[i].value));
 }
 
 /* Any other list of codings can be read in two ways. */
-static bool has_plain_framing(const struct message *head)
+static bool has_plain_framing(const struct http_message *head)
 {
-    const char *coding = message_get(head, "transfer-encoding");
+    const char *coding = http_message_get(head, "transfer-encoding");
 
-    return message_count(head, "transfer-encoding") + message_count(head, "content-length") <= 1 &&
+    return http_message_count(head, "transfer-encoding") +
+                   http_message_count(head, "content-length") <=
+               1 &&
            (!coding || strcasecmp(coding, "chunked") == 0);
 }
 
-static void write_fields(const struct message *head, struct buffer *out)
+static void write_fields(const struct http_message *head, struct buffer *out)
 {
     for (size_t i = 0; i < head->count; i++)
         buffer_printf(out, "%s: %s\r\n", head->fields[i].name, head->fields[i].value);
     buffer_printf(out, "\r\n");
 }
 
-static void write_response_head(const struct message *head, struct buffer *out)
+static void write_response_head(const struct http_message *head, struct buffer *out)
 {
     buffer_printf(out, "HTTP/1.1 %03d %s\r\n", head->status, head->reason ? head->reason : "");
     write_fields(head, out);
@@ -103,23 +105,23 @@ static bool has_body(const struct exchange *exchange)
 static void send_response(struct http1 *http)
 {
     struct exchange *exchange = &http->exchange;
-    struct message *head = &exchange->response;
+    struct http_message *head = &exchange->response;
     struct buffer *out = &http->session.out[SIDE_GUEST];
 
     if (!exchange->response_ready)
         return;
     if (!http->response.head_sent) {
         bool is_unsized =
-            has_body(exchange) && !http->is_websocket && !message_get(head, "content-length");
+            has_body(exchange) && !http->is_websocket && !http_message_get(head, "content-length");
 
         http->response.is_chunked = is_unsized && !http->is_http_1_0;
         http->closes |= exchange->is_local;
-        if (http->response.is_chunked && !message_get(head, "transfer-encoding"))
-            message_set(head, "Transfer-Encoding", "chunked");
+        if (http->response.is_chunked && !http_message_get(head, "transfer-encoding"))
+            http_message_set(head, "Transfer-Encoding", "chunked");
         if (is_unsized && http->is_http_1_0)
-            message_remove(head, "transfer-encoding");
+            http_message_remove(head, "transfer-encoding");
         if (http->closes && !http->is_websocket)
-            message_set(head, "Connection", "close");
+            http_message_set(head, "Connection", "close");
         write_response_head(head, out);
         http->response.head_sent = true;
     }
@@ -148,7 +150,7 @@ static void reject(struct http1 *http, const char *why)
 
 static void take_request_head(struct http1 *http, const struct http_head *head)
 {
-    struct message *request = &http->exchange.request;
+    struct http_message *request = &http->exchange.request;
 
     request->method = text_copy(head->method);
     request->target = text_copy(head->target);
@@ -158,8 +160,8 @@ static void take_request_head(struct http1 *http, const struct http_head *head)
     http->request.has_head = true;
     http->request.is_chunked = head->body_length < 0;
     if (!has_plain_framing(request) || (head->is_http_1_0 && http->request.is_chunked) ||
-        (message_get(request, "upgrade") && head->body_length &&
-         strcasecmp(message_get(request, "upgrade"), "websocket") == 0))
+        (http_message_get(request, "upgrade") && head->body_length &&
+         strcasecmp(http_message_get(request, "upgrade"), "websocket") == 0))
         reject(http, "the length of its body can be read in two ways");
     else
         exchange_begin(&http->exchange, http->session.proxy);
@@ -215,13 +217,13 @@ static void advance(struct session *session)
 static int take_response_head(struct http1 *http, const struct http_head *head, struct error *err)
 {
     struct exchange *exchange = &http->exchange;
-    struct message *response = &exchange->response;
+    struct http_message *response = &exchange->response;
 
     response->status = head->status;
     response->reason = text_copy(head->target);
     copy_fields(head, response);
     http->is_websocket = head->status == SWITCHING_PROTOCOLS && exchange->request_ended &&
-                         message_get(&exchange->request, "upgrade");
+                         http_message_get(&exchange->request, "upgrade");
     if (!has_plain_framing(response) || head->status < 100 ||
         (head->status == SWITCHING_PROTOCOLS && !http->is_websocket))
         return error_say(err, EBADMSG,
@@ -229,7 +231,7 @@ static int take_response_head(struct http1 *http, const struct http_head *head, 
     if (head->status < 200 && !http->is_websocket) {
         exchange_mask_head(exchange, response);
         write_response_head(response, &http->session.out[SIDE_GUEST]);
-        message_free(response);
+        http_message_free(response);
         http_parser_free(take_pointer(http->response.parser));
         return 0;
     }

@@ -19,7 +19,7 @@ struct half {
     bool head_sent;
     size_t unacknowledged; /* of what came from this side */
     size_t head_bytes;
-    struct message trailers; /* that came from this side */
+    struct http_message trailers; /* that came from this side */
 };
 
 struct stream {
@@ -81,8 +81,8 @@ static nghttp2_nv pair_of(const char *name, const char *value)
 
 /* The caller frees it. With a secret in a compression table, the size of a guess would betray it.
  */
-static nghttp2_nv *list_fields(const struct message *head, bool is_sensitive, const char *status,
-                               size_t *ret_count)
+static nghttp2_nv *list_fields(const struct http_message *head, bool is_sensitive,
+                               const char *status, size_t *ret_count)
 {
     nghttp2_nv *list = alloc_resize(NULL, head->count + PSEUDO_FIELD_LIMIT, sizeof(*list));
     size_t count = 0;
@@ -113,7 +113,7 @@ static ssize_t read_body(nghttp2_session *peer, int32_t id, uint8_t *into, size_
     if (!stream || stream->is_reset)
         return NGHTTP2_ERR_DEFERRED;
     struct buffer *body = body_for(stream, to);
-    const struct message *trailers = &stream->halves[!to].trailers;
+    const struct http_message *trailers = &stream->halves[!to].trailers;
     size_t length = min_size(size, body->len), count;
 
     memcpy(into, buffer_text(body), length);
@@ -193,7 +193,7 @@ static int on_begin_headers(nghttp2_session *peer, const nghttp2_frame *frame, v
     return nghttp2_session_set_stream_user_data(peer, frame->hd.stream_id, stream);
 }
 
-static void take_pseudo_field(struct message *head, const char *name, struct bytes value)
+static void take_pseudo_field(struct http_message *head, const char *name, struct bytes value)
 {
     char **slot = text_equal(name, ":method")      ? &head->method
                   : text_equal(name, ":path")      ? &head->target
@@ -220,9 +220,9 @@ static int on_header(nghttp2_session *peer, const nghttp2_frame *frame, const ui
     struct half *half = &stream->halves[from];
     bool is_trailer =
         from == SIDE_GUEST ? frame->headers.cat != NGHTTP2_HCAT_REQUEST : stream->has_response;
-    struct message *head = is_trailer           ? &half->trailers
-                           : from == SIDE_GUEST ? &stream->exchange.request
-                                                : &stream->exchange.response;
+    struct http_message *head = is_trailer           ? &half->trailers
+                                : from == SIDE_GUEST ? &stream->exchange.request
+                                                     : &stream->exchange.response;
 
     half->head_bytes += name_length + value_length;
     if (half->head_bytes > HTTP_HEAD_LIMIT || head->count == HTTP_FIELD_LIMIT)
@@ -230,7 +230,7 @@ static int on_header(nghttp2_session *peer, const nghttp2_frame *frame, const ui
     if (name[0] == ':')
         take_pseudo_field(head, (const char *)name, bytes_of(value, value_length));
     else
-        message_add(head, bytes_of(name, name_length), bytes_of(value, value_length));
+        http_message_add(head, bytes_of(name, name_length), bytes_of(value, value_length));
     return 0;
 }
 
@@ -251,7 +251,7 @@ static void take_request_frame(struct http2 *http, struct stream *stream,
 
 static void pass_interim(struct http2 *http, struct stream *stream)
 {
-    struct message *head = &stream->exchange.response;
+    struct http_message *head = &stream->exchange.response;
     auto_free char *status = text_format("%d", head->status);
     size_t count;
 
@@ -260,7 +260,7 @@ static void pass_interim(struct http2 *http, struct stream *stream)
     if (stream->halves[SIDE_GUEST].id)
         (void)nghttp2_submit_headers(http->peers[SIDE_GUEST], NGHTTP2_FLAG_NONE,
                                      stream->halves[SIDE_GUEST].id, NULL, list, count, NULL);
-    message_free(head);
+    http_message_free(head);
 }
 
 static void take_response_frame(struct http2 *http, struct stream *stream,
@@ -345,8 +345,8 @@ static void remove_stream(struct stream *stream)
 {
     LIST_REMOVE(stream, siblings);
     exchange_finish(&stream->exchange);
-    message_free(&stream->halves[SIDE_GUEST].trailers);
-    message_free(&stream->halves[SIDE_UPSTREAM].trailers);
+    http_message_free(&stream->halves[SIDE_GUEST].trailers);
+    http_message_free(&stream->halves[SIDE_UPSTREAM].trailers);
     free(stream);
 }
 

@@ -143,7 +143,7 @@ static int replace_in_header(struct job *job, const struct header_text *header, 
     return rest != header->text;
 }
 
-static int replace_in_field(struct job *job, struct field *field, bool is_repeated,
+static int replace_in_field(struct job *job, struct http_message_field *field, bool is_repeated,
                             struct error *err)
 {
     auto_buffer struct buffer plain = {0};
@@ -192,7 +192,7 @@ static int replace_in_parameter(struct job *job, const char *pair, struct buffer
     return 0;
 }
 
-static int replace_in_query(struct job *job, struct message *request, struct error *err)
+static int replace_in_query(struct job *job, struct http_message *request, struct error *err)
 {
     auto_free char *copy = text_copy(request->target);
     auto_buffer struct buffer target = {0};
@@ -210,22 +210,22 @@ static int replace_in_query(struct job *job, struct message *request, struct err
 }
 
 int inject_secrets(const struct access *access, struct target where, bool is_tls,
-                   struct message *request, struct injected *ret, struct error *err)
+                   struct http_message *request, struct injected *ret, struct error *err)
 {
     struct job job = {access, where, is_tls, ret};
     struct injection injections[INJECTION_LIMIT];
     size_t count = access_injections(access, where, is_tls, injections);
 
     for (size_t i = 0; i < count; i++)
-        message_remove(request, injections[i].header);
+        http_message_remove(request, injections[i].header);
     for (size_t i = 0; i < request->count; i++) {
-        struct field *field = &request->fields[i];
+        struct http_message_field *field = &request->fields[i];
 
-        if (replace_in_field(&job, field, message_count(request, field->name) > 1, err) < 0)
+        if (replace_in_field(&job, field, http_message_count(request, field->name) > 1, err) < 0)
             return error_pass(err);
     }
     for (size_t i = 0; i < count; i++) {
-        message_set(request, injections[i].header, injections[i].value);
+        http_message_set(request, injections[i].header, injections[i].value);
         if (injections[i].secret)
             note_use(&job, injections[i].secret);
     }

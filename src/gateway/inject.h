@@ -17,4 +17,4 @@ struct injected {
 /* where is the request, with its path as the guest sent it. EACCES says which secret may not go
  * with it, and the request is then of no more use. */
 int inject_secrets(const struct access *access, struct target where, bool is_tls,
-                   struct message *request, struct injected *ret, struct error *err);
+                   struct http_message *request, struct injected *ret, struct error *err);

@@ -1,12 +1,13 @@
-/* berth-gateway: a sandbox's only way out. Its keeper starts it, as protocol/gateway/packets.h says. */
+/* berth-gateway: a sandbox's only way out. Its keeper starts it, as protocol/gateway/packets.h
+ * says. */
 #include <malloc.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 
-#include "lib/base/log.h"
 #include "gateway/confine.h"
 #include "gateway/connection.h"
+#include "lib/base/log.h"
 #include "protocol/gateway/packets.h"
 
 #define DATAGRAM_LIMIT 1500

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <openssl/crypto.h>
 
-#include "lib/http/message.h"
 #include "lib/base/base64.h"
+#include "lib/http/message.h"
 
 #define SHORTEST_NEEDLE 8
 

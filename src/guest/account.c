@@ -1,8 +1,8 @@
 #include "guest/account.h"
 
+#include "guest/identity.h"
 #include "lib/base/file.h"
 #include "lib/base/thread.h"
-#include "guest/identity.h"
 
 #define DATABASE_LIMIT (16 * MIB)
 #define GROUP_LIMIT 65536

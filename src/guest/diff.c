@@ -5,9 +5,9 @@
 #include "guest/patch.h"
 #include "guest/volumes.h"
 #include "guest/workspace.h"
+#include "protocol/link/diff_ops.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/guest_machine.h"
-#include "protocol/link/diff_ops.h"
 
 #define SIDES_FOLDER "/run/berth/review"
 

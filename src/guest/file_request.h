@@ -1,8 +1,8 @@
 /* What the file operations share. */
 #pragma once
 
-#include "lib/base/file.h"
 #include "guest/account.h"
+#include "lib/base/file.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/file_ops.h"
 #include "protocol/link/link.h"

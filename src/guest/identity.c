@@ -1,7 +1,7 @@
 #include "guest/identity.h"
 
-#include "lib/base/thread.h"
 #include "guest/trust.h"
+#include "lib/base/thread.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/system_ops.h"
 

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/base/log.h"
 #include "guest/build.h"
+#include "guest/diff.h"
 #include "guest/files.h"
 #include "guest/interfaces.h"
 #include "guest/modules.h"
@@ -14,10 +14,10 @@
 #include "guest/names.h"
 #include "guest/ports.h"
 #include "guest/process.h"
-#include "guest/diff.h"
 #include "guest/system.h"
 #include "guest/transport.h"
 #include "guest/workspace.h"
+#include "lib/base/log.h"
 
 static const struct link_handler *const handler_tables[] = {
     system_handlers, process_handlers, file_handlers,      review_handlers,

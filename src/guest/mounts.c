@@ -3,10 +3,10 @@
 #include <sys/mount.h>
 #include <sys/sysmacros.h>
 
-#include "lib/base/file.h"
-#include "lib/base/log.h"
 #include "guest/modules.h"
 #include "guest/workspace.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "protocol/link/guest_machine.h"
 
 #define SETTINGS_FOLDER "/run/berth"

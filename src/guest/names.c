@@ -2,10 +2,10 @@
 
 #include <limits.h>
 
+#include "guest/mounts.h"
 #include "lib/base/io.h"
 #include "lib/base/log.h"
 #include "lib/base/thread.h"
-#include "guest/mounts.h"
 #include "protocol/link/guest_machine.h"
 
 /* As long as a short id, for replace_in_place. */

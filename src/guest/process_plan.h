@@ -1,8 +1,8 @@
 /* What a request to run a command comes to, once its user and the sandbox's identity are added. */
 #pragma once
 
-#include "lib/base/bytes.h"
 #include "guest/account.h"
+#include "lib/base/bytes.h"
 
 /* Ends with NULL, as execve wants it. */
 struct texts {

@@ -4,10 +4,10 @@
 
 #include <sys/types.h>
 
+#include "guest/process_group.h"
 #include "lib/base/io.h"
 #include "lib/base/thread.h"
 #include "lib/base/uuid.h"
-#include "guest/process_group.h"
 
 enum {
     SOURCE_STDOUT, /* or the terminal */

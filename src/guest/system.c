@@ -10,8 +10,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "lib/base/file.h"
-#include "lib/base/thread.h"
 #include "guest/file_request.h"
 #include "guest/filesystem_watch.h"
 #include "guest/identity.h"
@@ -21,6 +19,8 @@
 #include "guest/trust.h"
 #include "guest/volumes.h"
 #include "guest/workspace.h"
+#include "lib/base/file.h"
+#include "lib/base/thread.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/system_ops.h"
 

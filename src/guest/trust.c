@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
+#include "guest/file_request.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "guest/file_request.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/system_ops.h"
 

@@ -2,8 +2,8 @@
 
 #include <sys/mount.h>
 
-#include "lib/base/thread.h"
 #include "guest/file_request.h"
+#include "lib/base/thread.h"
 #include "protocol/link/guest_machine.h"
 #include "protocol/link/system_ops.h"
 

@@ -3,8 +3,8 @@
 #include <limits.h>
 
 #include "keeper/transfer.h"
-#include "protocol/link/fields.h"
 #include "protocol/link/diff_ops.h"
+#include "protocol/link/fields.h"
 
 #define MOUNT_TIMEOUT_MS 300000
 

@@ -12,8 +12,8 @@
 #include <sys/eventfd.h>
 #include <sys/statvfs.h>
 
-#include "lib/base/log.h"
 #include "keeper/guest.h"
+#include "lib/base/log.h"
 
 #define CALM_GLANCE_MS 250
 /* More than all writers together take of a disk. */

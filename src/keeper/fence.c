@@ -8,8 +8,8 @@
 #include <sys/pidfd.h>
 #include <time.h>
 
-#include "lib/base/log.h"
 #include "keeper/guest.h"
+#include "lib/base/log.h"
 #include "protocol/lease.h"
 
 #define HALT_AFTER_MS 500

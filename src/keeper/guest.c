@@ -1,10 +1,10 @@
 #include "keeper/guest.h"
 
-#include "lib/base/log.h"
 #include "keeper/disk_guard.h"
 #include "keeper/fence.h"
-#include "protocol/link/fields.h"
+#include "lib/base/log.h"
 #include "protocol/lease.h"
+#include "protocol/link/fields.h"
 #include "protocol/link/system_ops.h"
 
 #define SYNC_TIMEOUT_MS 20000

@@ -4,9 +4,9 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "lib/base/log.h"
 #include "keeper/fence.h"
 #include "keeper/guest.h"
+#include "lib/base/log.h"
 
 /* A VM that is exiting closes its link first. */
 #define EXIT_GRACE_MS 250

@@ -1,11 +1,11 @@
 /* The keeper owns one VM, its network, the link to its guest and its output logs. */
 #pragma once
 
-#include "lib/base/thread.h"
-#include "protocol/keeper/folder.h"
-#include "keeper/processes.h"
 #include "keeper/network/network.h"
+#include "keeper/processes.h"
+#include "lib/base/thread.h"
 #include "lib/vmm/vmm.h"
+#include "protocol/keeper/folder.h"
 
 enum keeper_state {
     KEEPER_STARTING,

@@ -1,11 +1,11 @@
 /* The calls that change a started VM's state. */
-#include "lib/base/copy.h"
-#include "lib/base/log.h"
-#include "lib/base/tree.h"
 #include "keeper/disk_guard.h"
 #include "keeper/fence.h"
 #include "keeper/guest.h"
 #include "keeper/saved.h"
+#include "lib/base/copy.h"
+#include "lib/base/log.h"
+#include "lib/base/tree.h"
 #include "lib/snapshot/snapshot.h"
 
 static int report_status(void *context, struct call *call, struct error *err)
@@ -156,7 +156,7 @@ static int suspend_vm(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
     auto_json json_t *marks =
-        json_pack("{ss*}", DISPLACED_MARK, json_get_text(call->request, "displaced", NULL));
+        json_pack("{ss*}", EVICTED_MARK, json_get_text(call->request, "displaced", NULL));
 
     /* What a guest that waits for room has yet to write is saved with its memory. */
     if (freeze_for_save(keeper, call->request, err) < 0 && !keeper->waits_for_disk)

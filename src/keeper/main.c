@@ -3,14 +3,14 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "lib/base/log.h"
-#include "lib/base/unix_socket.h"
+#include "keeper/diff.h"
 #include "keeper/disk_guard.h"
 #include "keeper/fence.h"
 #include "keeper/files.h"
 #include "keeper/keeper.h"
 #include "keeper/ports.h"
-#include "keeper/diff.h"
+#include "lib/base/log.h"
+#include "lib/base/unix_socket.h"
 
 #define HANDOVER_TIMEOUT_MS 10000
 #define GUEST_CALL_LIMIT 1024

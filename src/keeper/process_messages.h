@@ -2,8 +2,8 @@
  * wrote the one and a guest the other. Nothing here does I/O. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "lib/base/uuid.h"
+#include "protocol/codec/json.h"
 
 /* Each appends to a request that names the process. */
 int process_encode_start(const json_t *start, struct buffer *request, struct error *err);

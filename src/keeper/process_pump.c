@@ -1,7 +1,7 @@
 #include "keeper/process_pump.h"
 
-#include "lib/base/log.h"
 #include "keeper/process_messages.h"
+#include "lib/base/log.h"
 #include "lib/output/writer.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"

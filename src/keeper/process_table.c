@@ -2,8 +2,8 @@
 
 #include <poll.h>
 
-#include "lib/base/log.h"
 #include "keeper/process_messages.h"
+#include "lib/base/log.h"
 
 struct process *process_find(struct processes *table, struct uuid id)
 {

@@ -2,8 +2,8 @@
  * else about a process is on disk. One lock guards the table and everything marked as shared. */
 #pragma once
 
-#include "lib/base/thread.h"
 #include "keeper/processes.h"
+#include "lib/base/thread.h"
 #include "lib/output/record.h"
 #include "lib/output/sweep.h"
 

@@ -1,8 +1,8 @@
 #include "keeper/processes.h"
 
-#include "lib/base/log.h"
 #include "keeper/process_messages.h"
 #include "keeper/process_pump.h"
+#include "lib/base/log.h"
 #include "lib/output/offline.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"

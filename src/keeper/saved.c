@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
-#include "lib/base/copy.h"
-#include "lib/base/log.h"
 #include "keeper/fence.h"
 #include "keeper/guest.h"
+#include "lib/base/copy.h"
+#include "lib/base/log.h"
 #include "lib/snapshot/snapshot.h"
 
 /* More than the step of any filesystem's clock. */
@@ -94,7 +94,7 @@ static bool drives_are_untouched(int dir, const struct vmm_spec *spec, const str
 
 static json_t *spent_marks(int dir)
 {
-    static const char *const names[] = {DISPLACED_MARK, ROLLBACK_MARK};
+    static const char *const names[] = {EVICTED_MARK, ROLLBACK_MARK};
     json_t *marks = json_object();
     struct error missing;
 

@@ -15,7 +15,7 @@ extern const struct call_handler storage_calls[];
 extern const struct call_handler collect_calls[];
 extern const struct call_handler template_calls[];
 extern const struct call_handler cache_calls[];
-extern const struct call_handler bench_calls[];
+extern const struct call_handler build_vm_calls[];
 extern const struct call_handler staging_calls[];
 extern const struct call_handler inspection_calls[];
 extern const struct call_handler publish_calls[];
@@ -32,7 +32,7 @@ void collect_now(const struct node *node);
 void collect_add_strings(json_t *value, json_t *set);
 
 /* The folder of the request's bench. */
-int bench_folder(const struct node *node, const json_t *request, struct error *err);
+int build_vm_folder(const struct node *node, const json_t *request, struct error *err);
 
 /* Serves a file call from a copy of a snapshot's or a sandbox's disk. */
 int review_file(const struct node *node, struct call *call, struct error *err);

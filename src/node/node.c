@@ -7,23 +7,23 @@
 
 #include "lib/base/log.h"
 #include "lib/base/program.h"
-#include "node/pool/boot_snapshot.h"
-#include "node/remote/bucket_mark.h"
-#include "node/calls.h"
-#include "node/pool/engine.h"
 #include "node/admin/identity.h"
-#include "node/sandbox/lease.h"
+#include "node/admin/staging.h"
+#include "node/calls.h"
+#include "node/pool/boot_snapshot.h"
+#include "node/pool/engine.h"
 #include "node/pool/machine.h"
-#include "node/remote/mirror.h"
-#include "node/remote/orphans.h"
 #include "node/pool/pins.h"
 #include "node/pool/pool.h"
 #include "node/pool/pressure.h"
+#include "node/remote/bucket_mark.h"
+#include "node/remote/mirror.h"
+#include "node/remote/orphans.h"
 #include "node/remote/publish.h"
 #include "node/request_check.h"
+#include "node/sandbox/lease.h"
 #include "node/sandbox/sealer.h"
 #include "node/sandbox/settle.h"
-#include "node/admin/staging.h"
 
 static struct node the_node;
 
@@ -43,7 +43,7 @@ static void serve_request(int fd, json_t *request)
         {collect_calls},
         {egress_calls},
         {template_calls, PINS_OF_JOB_CALL},
-        {bench_calls, PINS_OF_JOB_CALL},
+        {build_vm_calls, PINS_OF_JOB_CALL},
         {cache_calls, PINS_OF_JOB},
         {staging_calls},
         {inspection_calls},

@@ -3,20 +3,20 @@
 
 #include "lib/base/memory.h"
 
-#define DISPLACED_BY_PRESSURE "memory_pressure"
-#define DISPLACED_BY_SHUTDOWN "host_shutdown"
-#define DISPLACED_BY_DRAIN "node_drain"
+#define EVICTED_BY_PRESSURE "memory_pressure"
+#define EVICTED_BY_SHUTDOWN "host_shutdown"
+#define EVICTED_BY_DRAIN "node_drain"
 /* The cause of that wake. */
 #define CAUSE_RETURN "return"
 
 /* The reason as a sentence, or NULL if it is none of these. */
-static inline const char *displacement_message(const char *reason)
+static inline const char *eviction_message(const char *reason)
 {
-    if (text_equal(reason, DISPLACED_BY_PRESSURE))
+    if (text_equal(reason, EVICTED_BY_PRESSURE))
         return "the host was short of memory; if it was running, it wakes when there is room";
-    if (text_equal(reason, DISPLACED_BY_SHUTDOWN))
+    if (text_equal(reason, EVICTED_BY_SHUTDOWN))
         return "its host was shut down; if it was running, it wakes when that is back";
-    if (text_equal(reason, DISPLACED_BY_DRAIN))
+    if (text_equal(reason, EVICTED_BY_DRAIN))
         return "its node is being drained; if it was running, it wakes on another";
     return NULL;
 }

@@ -24,3 +24,4 @@ protocol_dep = declare_dependency(
 unit_tests += {'link': [protocol_dep]}
 fuzz_targets += {'channel': [protocol_dep], 'link_guest': [protocol_dep], 'link_host': [protocol_dep],
   'lease': [protocol_dep]}
+unit_tests += {'base': [protocol_dep]}

@@ -24,12 +24,12 @@ static void parse(const json_t *body)
 
     auto_json json_t *made = json_array();
     struct http_target no_query = {0};
-    (void)space_refuse_near_misses("POST", "/v1/sandboxes", NULL, &no_query, body, &err);
+    (void)native_refuse_near_misses("POST", "/v1/sandboxes", NULL, &no_query, body, &err);
     (void)e2b_check_options(&(struct route){.handle = e2b_create}, &no_query, body, &err);
-    (void)space_parse_create(body, made, &create, &err);
-    (void)space_parse_update(body, made, &(struct update_request){0}, &err);
-    (void)space_parse_fork(body, made, &(struct fork_request){0}, &err);
-    if (space_parse_command(body, &start, &detach, &err) == 0 && !start)
+    (void)native_parse_create(body, made, &create, &err);
+    (void)native_parse_update(body, made, &(struct update_request){0}, &err);
+    (void)native_parse_fork(body, made, &(struct fork_request){0}, &err);
+    if (native_parse_command(body, &start, &detach, &err) == 0 && !start)
         abort();
     json_append_to(&text, body);
     (void)client_frame_parse(buffer_bytes(&text), &frame, &err);

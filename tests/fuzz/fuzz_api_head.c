@@ -1,9 +1,9 @@
 /* What the API reads from a request's target and headers. The input stands for each of them. */
-#include "server/api/query.h"
 #include "server/api/native/dialect.h"
 #include "server/api/native/frames.h"
 #include "server/api/native/ids.h"
 #include "server/api/native/paging.h"
+#include "server/api/query.h"
 
 static void read_target(const char *text)
 {
@@ -14,7 +14,7 @@ static void read_target(const char *text)
     bool flag;
 
     if (http_target_parse(text, &target, &err) == 0) {
-        for (const struct route *route = space_dialect.routes; route->method; route++)
+        for (const struct route *route = native_dialect.routes; route->method; route++)
             (void)route_matches(route->pattern, buffer_text(&target.path), parameters);
         if (page_parse(&target, "list", page_position_is_uuid, &page, &err) == 0 &&
             (page.limit < 1 || page.limit > 1000))
@@ -40,13 +40,13 @@ static void read_headers(const char *text)
     int64_t after;
 
     request_begin(&request, &server, &http);
-    request.route = space_dialect.routes;
+    request.route = native_dialect.routes;
     if (request_wait_ms(&request) < 0)
         abort();
     (void)request_bearer(&request);
     (void)request_take_key(&request, text, &err);
     (void)frames_last_event_id(&request, &after, &err);
-    (void)space_token_subprotocol(&head, &subprotocol);
+    (void)native_token_subprotocol(&head, &subprotocol);
     request_end(&request);
     http_exchange_end(&http);
 }
@@ -58,7 +58,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     read_target(text);
     read_headers(text);
-    if (space_parse_id(bytes_of(data, size), SANDBOX_PREFIX, &id) && strlen(id.text) != UUID_LENGTH)
+    if (native_parse_id(bytes_of(data, size), SANDBOX_PREFIX, &id) &&
+        strlen(id.text) != UUID_LENGTH)
         abort();
     return 0;
 }

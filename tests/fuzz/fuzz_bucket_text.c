@@ -1,9 +1,9 @@
 /* A bucket's URL, its credentials, its answers, the names of its objects and its catalog. */
+#include "lib/config/bucket_url.h"
 #include "node/bucket/answer.h"
 #include "node/bucket/credentials.h"
 #include "node/bucket/entry.h"
 #include "node/bucket/parcel.h"
-#include "lib/config/bucket_url.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

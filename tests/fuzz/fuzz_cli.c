@@ -1,8 +1,8 @@
 /* The command line's parsers: of a server's answers, a guest's text and the user's words. */
-#include "cli/terminal/detach_keys.h"
-#include "cli/terminal/print.h"
 #include "cli/client/replies.h"
 #include "cli/client/sandboxes.h"
+#include "cli/terminal/detach_keys.h"
+#include "cli/terminal/print.h"
 #include "cli/terminal/terminal.h"
 
 static void parse_words(const char *text)

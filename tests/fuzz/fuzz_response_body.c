@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct bytes body = bytes_of(data, size), choice, piece;
     auto_buffer struct buffer out = {0};
     struct body_filter filter = {0};
-    struct message head = {0};
+    struct http_message head = {0};
     struct error err;
     int result = 0;
 
@@ -26,9 +26,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size_t kind = (data[0] & 127) % COUNT_OF(fields);
     auto_free char *length = text_format("%zu", body.len);
     head.status = text_equal(fields[kind][0], "Upgrade") ? 101 : 200;
-    message_set(&head, fields[kind][0], fields[kind][1]);
+    http_message_set(&head, fields[kind][0], fields[kind][1]);
     if (data[0] & 128)
-        message_set(&head, "Content-Length", length);
+        http_message_set(&head, "Content-Length", length);
     body_filter_begin(&filter, &needles, &head, &out);
     while (result >= 0 && body.len && bytes_take(&body, min_size(data[1] + 1, body.len), &piece))
         result = body_filter_feed(&filter, piece, &err);
@@ -38,6 +38,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         memmem(buffer_text(&out), out.len, SECRET, strlen(SECRET)))
         abort();
     body_filter_free(&filter);
-    message_free(&head);
+    http_message_free(&head);
     return 0;
 }

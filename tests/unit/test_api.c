@@ -1,9 +1,9 @@
 #include "unit.h"
 
-#include "server/api/input.h"
-#include "server/api/router.h"
-#include "server/api/native/client_frame.h"
 #include "lib/base/base64.h"
+#include "server/api/input.h"
+#include "server/api/native/client_frame.h"
+#include "server/api/router.h"
 
 static struct error err;
 

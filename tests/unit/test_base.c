@@ -1,9 +1,9 @@
 #include "unit.h"
 
-#include "protocol/codec/json.h"
 #include "lib/base/program.h"
 #include "lib/base/unix_socket.h"
 #include "lib/base/uuid.h"
+#include "protocol/codec/json.h"
 
 static void errors_gain_context(void **state)
 {

@@ -1,8 +1,8 @@
 /* The bucket's formats. tests/e2e/test_cluster_bucket.py runs the client against a real server. */
+#include "lib/config/bucket_url.h"
 #include "node/bucket/answer.h"
 #include "node/bucket/credentials.h"
 #include "node/bucket/parcel.h"
-#include "lib/config/bucket_url.h"
 #include "scratch_folder.h"
 
 #define ID "01900000-0000-7000-8000-000000000000"

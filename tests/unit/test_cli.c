@@ -2,11 +2,11 @@
 
 #include <signal.h>
 
+#include "cli/client/replies.h"
+#include "cli/client/sandboxes.h"
 #include "cli/terminal/detach_keys.h"
 #include "cli/terminal/input.h"
 #include "cli/terminal/print.h"
-#include "cli/client/replies.h"
-#include "cli/client/sandboxes.h"
 #include "cli/terminal/signals.h"
 
 #define WORDS(...) ((const char *[]){__VA_ARGS__, NULL})

@@ -2,11 +2,11 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+#include "scratch_folder.h"
+#include "scripted_node.h"
 #include "server/control/resources/access.h"
 #include "server/control/resources/commands.h"
 #include "server/control/resources/sandboxes.h"
-#include "scratch_folder.h"
-#include "scripted_node.h"
 
 #define PATIENCE_MS 30000
 #define RACERS 8

@@ -6,9 +6,9 @@
 
 #include "lib/base/thread.h"
 #include "lib/base/unix_socket.h"
+#include "lib/cluster/keys.h"
 #include "lib/cluster/node_connector.h"
 #include "lib/cluster/node_listener.h"
-#include "lib/cluster/keys.h"
 #include "lib/cluster/trust.h"
 #include "lib/config/listen.h"
 #include "scratch_folder.h"
@@ -18,10 +18,10 @@
 
 static struct scratch scratch;
 static struct error err;
-static struct node_dialler *dialler;
+static struct node_node_connector *node_connector;
 static char *address;
 static int listener, node_listener;
-static pid_t gate;
+static pid_t node_listener;
 
 static void read_keys(const char *ca, const char *name, struct cluster_keys *into)
 {
@@ -33,17 +33,17 @@ static void read_keys(const char *ca, const char *name, struct cluster_keys *int
     assert_ok(file_read(scratch.dir, key, MIB, &into->key, &err));
 }
 
-static int use_dialler(const char *ca, const char *name)
+static int use_node_connector(const char *ca, const char *name)
 {
     auto_cluster_keys struct cluster_keys keys = {0};
 
-    node_dialler_free(take_pointer(dialler));
+    node_node_connector_free(take_pointer(node_connector));
     read_keys(ca, name, &keys);
-    return node_dialler_new(buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
-                            buffer_bytes(&keys.key), &dialler, &err);
+    return node_node_connector_new(buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
+                                   buffer_bytes(&keys.key), &node_connector, &err);
 }
 
-static void start_gate(void)
+static void start_node_listener(void)
 {
     auto_cluster_keys struct cluster_keys keys = {0};
     SSL_CTX *context = NULL;
@@ -51,16 +51,17 @@ static void start_gate(void)
     read_keys("ca.pem", "node", &keys);
     assert_ok(trust_new(ROLE_NODE, buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
                         buffer_bytes(&keys.key), &context, &err));
-    gate = fork();
-    if (gate == 0)
-        gate_run(listener, scratch.dir, context);
-    assert_true(gate > 0);
+    node_listener = fork();
+    if (node_listener == 0)
+        node_listener_run(listener, scratch.dir, context);
+    assert_true(node_listener > 0);
     SSL_CTX_free(context);
 }
 
-static void stop_gate(void)
+static void stop_node_listener(void)
 {
-    assert_true(kill(gate, SIGKILL) == 0 && waitpid(gate, NULL, 0) == gate);
+    assert_true(kill(node_listener, SIGKILL) == 0 &&
+                waitpid(node_listener, NULL, 0) == node_listener);
 }
 
 static int set_up(void **state)
@@ -77,15 +78,15 @@ static int set_up(void **state)
     assert_true(listen_parse("127.0.0.1:0", &bound) && bind(listener, &bound.any, size) == 0 &&
                 listen(listener, 64) == 0 && getsockname(listener, &bound.any, &size) == 0);
     address = text_format("127.0.0.1:%d", listen_port(&bound));
-    start_gate();
-    return use_dialler("ca.pem", "server");
+    start_node_listener();
+    return use_node_connector("ca.pem", "server");
 }
 
 static int tear_down(void **state)
 {
-    stop_gate();
+    stop_node_listener();
     close_fd(&listener);
-    node_dialler_free(take_pointer(dialler));
+    node_node_connector_free(take_pointer(node_connector));
     close_fd(&node_listener);
     free(address);
     scratch_remove(&scratch);
@@ -108,7 +109,7 @@ static struct ends open_call(void)
 {
     struct ends ends;
 
-    assert_ok(ends.caller = node_dialler_connect(dialler, address, &err));
+    assert_ok(ends.caller = node_node_connector_connect(node_connector, address, &err));
     ends.node = unix_accept(node_listener, PATIENCE_MS);
     assert_true(ends.node >= 0);
     return ends;
@@ -202,14 +203,14 @@ static void a_reader_may_hold_back_for_longer_than_a_cut_takes_to_show(void **st
 
 static void spares_need_no_new_connection_and_stale_ones_fail_no_call(void **state)
 {
-    node_dialler_keep_spares(dialler, address, true);
+    node_node_connector_keep_spares(node_connector, address, true);
     auto_ends struct ends first = open_call();
 
     /* Forking is safe once the spares' threads are at rest. */
     clock_sleep_ms(1000);
-    stop_gate();
+    stop_node_listener();
     assert_hung_up(first.caller);
-    start_gate();
+    start_node_listener();
     auto_ends struct ends second = open_call();
     assert_passes(second.caller, second.node);
 
@@ -221,7 +222,7 @@ static void spares_need_no_new_connection_and_stale_ones_fail_no_call(void **sta
 
 static void assert_unreachable(const char *cause)
 {
-    assert_int_equal(node_dialler_connect(dialler, address, &err), -EHOSTUNREACH);
+    assert_int_equal(node_node_connector_connect(node_connector, address, &err), -EHOSTUNREACH);
     assert_string_equal(err.reason, "node_unreachable");
     assert_string_equal(strstr(err.text, cause) ? cause : err.text, cause);
     assert_int_equal(unix_accept(node_listener, 0), -ETIMEDOUT);
@@ -229,16 +230,16 @@ static void assert_unreachable(const char *cause)
 
 static void each_side_refuses_another_cluster(void **state)
 {
-    assert_ok(use_dialler("other/ca.pem", "server"));
+    assert_ok(use_node_connector("other/ca.pem", "server"));
     assert_unreachable("its certificate is refused");
-    assert_ok(use_dialler("ca.pem", "other/server"));
+    assert_ok(use_node_connector("ca.pem", "other/server"));
     assert_unreachable("unknown ca");
-    assert_int_equal(use_dialler("ca.pem", "node"), -EINVAL);
+    assert_int_equal(use_node_connector("ca.pem", "node"), -EINVAL);
 }
 
 static void a_first_call_finds_a_spare(void **state)
 {
-    node_dialler_keep_spares(dialler, address, true);
+    node_node_connector_keep_spares(node_connector, address, true);
     clock_sleep_ms(1000);
     assert_int_equal(shutdown(listener, SHUT_RD), 0);
     auto_ends struct ends ends = open_call();
@@ -248,9 +249,9 @@ static void a_first_call_finds_a_spare(void **state)
 static void spares_end_with_their_stock_even_while_they_are_under_way(void **state)
 {
     for (int wait_ms = 0; wait_ms <= 1000; wait_ms += 1000) {
-        node_dialler_keep_spares(dialler, address, true);
+        node_node_connector_keep_spares(node_connector, address, true);
         clock_sleep_ms(wait_ms);
-        node_dialler_keep_spares(dialler, address, false);
+        node_node_connector_keep_spares(node_connector, address, false);
     }
     assert_int_equal(shutdown(listener, SHUT_RD), 0);
     assert_unreachable("Connection refused");
@@ -258,24 +259,24 @@ static void spares_end_with_their_stock_even_while_they_are_under_way(void **sta
 
 static void a_silent_node_is_given_up(void **state)
 {
-    assert_int_equal(kill(gate, SIGSTOP), 0);
+    assert_int_equal(kill(node_listener, SIGSTOP), 0);
     assert_unreachable("does not answer");
 }
 
-#define dialler_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+#define node_connector_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        dialler_test(each_side_refuses_another_cluster),
-        dialler_test(a_half_close_is_no_hang_up),
-        dialler_test(what_precedes_a_hang_up_arrives_while_the_other_side_still_sends),
-        dialler_test(a_blocked_writer_learns_of_a_hang_up),
-        dialler_test(a_reader_may_hold_back_for_longer_than_a_cut_takes_to_show),
-        dialler_test(a_silent_node_is_given_up),
-        dialler_test(a_first_call_finds_a_spare),
-        dialler_test(spares_end_with_their_stock_even_while_they_are_under_way),
-        dialler_test(spares_need_no_new_connection_and_stale_ones_fail_no_call),
+        node_connector_test(each_side_refuses_another_cluster),
+        node_connector_test(a_half_close_is_no_hang_up),
+        node_connector_test(what_precedes_a_hang_up_arrives_while_the_other_side_still_sends),
+        node_connector_test(a_blocked_writer_learns_of_a_hang_up),
+        node_connector_test(a_reader_may_hold_back_for_longer_than_a_cut_takes_to_show),
+        node_connector_test(a_silent_node_is_given_up),
+        node_connector_test(a_first_call_finds_a_spare),
+        node_connector_test(spares_end_with_their_stock_even_while_they_are_under_way),
+        node_connector_test(spares_need_no_new_connection_and_stale_ones_fail_no_call),
     };
 
     (void)signal(SIGPIPE, SIG_IGN);

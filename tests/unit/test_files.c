@@ -4,12 +4,12 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "lib/base/thread.h"
-#include "lib/base/unix_socket.h"
 #include "guest/file_request.h"
 #include "guest/files.h"
-#include "lib/tar/tar.h"
 #include "keeper/files.h"
+#include "lib/base/thread.h"
+#include "lib/base/unix_socket.h"
+#include "lib/tar/tar.h"
 #include "unit.h"
 
 #define PATIENCE_MS 30000

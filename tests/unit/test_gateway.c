@@ -6,10 +6,10 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "lib/base/file.h"
 #include "gateway/confine.h"
 #include "gateway/dns.h"
 #include "gateway/inspector.h"
+#include "lib/base/file.h"
 #include "lib/policy/name_table.h"
 
 #define LITERAL(text) bytes_of(text, sizeof(text) - 1)

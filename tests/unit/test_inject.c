@@ -23,7 +23,7 @@ static bool is_sent(const char *binding, const char *target, const char *header,
                                        binding);
     auto_json json_t *policy = json_loads(text, 0, NULL), *names = json_array();
     auto_free char *given = with_placeholder(value), *given_target = with_placeholder(target);
-    struct message request = {text_copy("GET"), text_copy(given_target)};
+    struct http_message request = {text_copy("GET"), text_copy(given_target)};
     struct target where = {"a.test", NULL, 443, "GET", bytes_of_text("/")};
     auto_access struct access access = {0};
     struct injected injected = {names};
@@ -33,17 +33,17 @@ static bool is_sent(const char *binding, const char *target, const char *header,
     char *second = strchr(given, '\n');
     if (second) {
         *second++ = '\0';
-        message_add(&request, bytes_of_text(header), bytes_of_text(given));
+        http_message_add(&request, bytes_of_text(header), bytes_of_text(given));
     }
     const char *last = second ? second : given;
-    message_add(&request, bytes_of_text(header), bytes_of_text(last));
+    http_message_add(&request, bytes_of_text(header), bytes_of_text(last));
     assert_int_equal(access_load(policy, &access, &err), 0);
     assert_int_equal(inject_secrets(&access, where, true, &request, &injected, &err), 0);
 
     bool is_changed = !text_equal(request.fields[request.count - 1].value, last) ||
                       !text_equal(request.target, given_target);
     assert_int_equal(json_array_size(names), is_changed);
-    message_free(&request);
+    http_message_free(&request);
     return is_changed;
 }
 

@@ -7,8 +7,8 @@
 
 #include "lib/base/io.h"
 #include "lib/base/thread.h"
-#include "unit.h"
 #include "protocol/link/link_frame.h"
+#include "unit.h"
 
 #define PATIENCE_MS 30000
 #define UNCUT SIZE_MAX

@@ -2,8 +2,8 @@
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 
-#include "scratch_folder.h"
 #include "lib/vmm/memory_image.h"
+#include "scratch_folder.h"
 
 #define PAGE 4096
 /* No whole number of batches. */

@@ -16,12 +16,12 @@
 
 #include <linux/if_tun.h>
 
+#include "keeper/network/dialler.h"
+#include "keeper/network/network.h"
 #include "lib/base/program.h"
 #include "lib/base/thread.h"
-#include "protocol/gateway/packets.h"
-#include "keeper/network/dialler.h"
 #include "lib/network_log/network_log.h"
-#include "keeper/network/network.h"
+#include "protocol/gateway/packets.h"
 #include "protocol/link/guest_machine.h"
 
 #define PATIENCE_MS 20000
@@ -461,16 +461,16 @@ static void test_the_log_is_bounded_and_keeps_the_newest(void **state)
     text_set(rig.path, sizeof(rig.path), "/tmp/berth-network-XXXXXX");
     auto_fd int dir = folder_open(AT_FDCWD, mkdtemp(rig.path), &err);
     for (int i = 0; i < total;) {
-        struct journal *journal = journal_new(dir);
+        struct network_log *network_log = network_log_new(dir);
         do {
             auto_json json_t *entry =
                 json_pack("{ss si ss}", "why", long_text, "sent", i, "stray", "x");
-            journal_add(journal, entry);
+            network_log_add(network_log, entry);
         } while (++i % 1000);
-        journal_free(journal);
+        network_log_free(network_log);
     }
     for (size_t got = 1; got;) {
-        auto_json json_t *entries = journal_read(dir, after, 777);
+        auto_json json_t *entries = network_log_read(dir, after, 777);
         json_t *entry;
         json_array_foreach (entries, got, entry) {
             if (last < 0 && json_object_get(entry, "dropped")) {
@@ -478,7 +478,7 @@ static void test_the_log_is_bounded_and_keeps_the_newest(void **state)
                 continue;
             }
             assert_true(last < 0 || json_get_integer(entry, "sent", 0) == last + 1);
-            assert_int_equal(strlen(json_get_text(entry, "why", "")), JOURNAL_TEXT_LIMIT);
+            assert_int_equal(strlen(json_get_text(entry, "why", "")), NETWORK_LOG_TEXT_LIMIT);
             assert_null(json_object_get(entry, "stray"));
             last = json_get_integer(entry, "sent", 0);
             after = json_get_integer(entry, "id", 0);
@@ -487,7 +487,7 @@ static void test_the_log_is_bounded_and_keeps_the_newest(void **state)
     }
     assert_int_equal(last, total - 1);
     assert_in_range(count, 10000,
-                    JOURNAL_SEGMENTS_KEPT * JOURNAL_SEGMENT_SIZE / JOURNAL_TEXT_LIMIT);
+                    NETWORK_LOG_SEGMENTS_KEPT * NETWORK_LOG_SEGMENT_SIZE / NETWORK_LOG_TEXT_LIMIT);
 }
 
 int main(void)

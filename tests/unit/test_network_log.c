@@ -5,24 +5,24 @@
 
 /* With entries as large as a guest can make them, so that few fill a segment. */
 #define PADDING 900
-#define FLOOD_COUNT ((JOURNAL_SEGMENTS_KEPT + 1) * JOURNAL_SEGMENT_SIZE / (2 * PADDING))
+#define FLOOD_COUNT ((NETWORK_LOG_SEGMENTS_KEPT + 1) * NETWORK_LOG_SEGMENT_SIZE / (2 * PADDING))
 #define SIZE_LIMIT (32 * MIB)
 
 static struct scratch scratch;
-static struct journal *journal;
+static struct network_log *network_log;
 static int64_t added;
 
 static int set_up(void **state)
 {
     scratch_make(&scratch);
-    journal = journal_new(scratch.dir);
+    network_log = network_log_new(scratch.dir);
     added = 0;
     return 0;
 }
 
 static int take_down(void **state)
 {
-    journal_free(journal);
+    network_log_free(network_log);
     scratch_remove(&scratch);
     return 0;
 }
@@ -36,7 +36,7 @@ static void add(const char *kind, const char *verdict, const char *host, json_t 
     if (!text_equal(kind, "lookup"))
         json_object_set_new(entry, "port", json_integer(443));
     (void)json_object_update_new(entry, fields);
-    journal_add(journal, entry);
+    network_log_add(network_log, entry);
     added++;
 }
 
@@ -68,7 +68,7 @@ static json_t *read_all(void)
     int64_t after = 0;
 
     for (size_t index = 1; index;) {
-        auto_json json_t *page = journal_read(scratch.dir, after, 777);
+        auto_json json_t *page = network_log_read(scratch.dir, after, 777);
 
         json_array_foreach (page, index, entry) {
             assert_true(json_get_integer(entry, "id", 0) > after);
@@ -99,7 +99,7 @@ static bool admits_loss(const json_t *entries, const char *key)
 
 static void assert_bounded_and_all_accounted_for(const json_t *entries)
 {
-    auto_dir DIR *listing = folder_list(scratch.dir, JOURNAL_FOLDER);
+    auto_dir DIR *listing = folder_list(scratch.dir, NETWORK_LOG_FOLDER);
     int64_t count = 0, size = 0;
     struct stat status;
 
@@ -137,8 +137,8 @@ static void test_requests_push_out_no_destination_and_no_use_of_a_secret(void **
     add("request", "allowed", "api.test", json_pack("{ss}", "path", "/first"));
     flood("request", "allowed", MANY_PATHS);
     /* These come when the room for different requests is used up, and from another keeper. */
-    journal_free(journal);
-    journal = journal_new(scratch.dir);
+    network_log_free(network_log);
+    network_log = network_log_new(scratch.dir);
     add("connection", "allowed", "later.test", NULL);
     add_secret_use("/one");
     add_secret_use("/two");
@@ -173,9 +173,9 @@ static void test_a_log_that_lacks_segments_reads_with_a_gap(void **state)
                                   "\"verdict\":\"allowed\",\"host\":\"old.test\",\"port\":80}\n";
     struct error err;
 
-    assert_int_equal(mkdirat(scratch.dir, JOURNAL_FOLDER, 0700), 0);
-    assert_int_equal(file_replace(scratch.dir, JOURNAL_FOLDER "/7", bytes_of_text(segment), 0600,
-                                  SURVIVES_CRASH, &err),
+    assert_int_equal(mkdirat(scratch.dir, NETWORK_LOG_FOLDER, 0700), 0);
+    assert_int_equal(file_replace(scratch.dir, NETWORK_LOG_FOLDER "/7", bytes_of_text(segment),
+                                  0600, SURVIVES_CRASH, &err),
                      0);
     for (int round = 0; round < 2; round++) {
         auto_json json_t *entries = read_all();
@@ -192,8 +192,8 @@ static void test_a_full_disk_delays_what_matters_and_marks_the_rest(void **state
 {
     if (!scratch_shrink(&scratch))
         skip();
-    journal_free(journal);
-    journal = journal_new(scratch.dir);
+    network_log_free(network_log);
+    network_log = network_log_new(scratch.dir);
     scratch_fill(&scratch);
     add_secret_use("/v1");
     add("lookup", "refused", "other.test", NULL);
@@ -210,17 +210,17 @@ static void test_what_an_ended_keeper_could_not_write_is_a_gap(void **state)
 {
     if (!scratch_shrink(&scratch))
         skip();
-    journal_free(journal);
-    journal = journal_new(scratch.dir);
+    network_log_free(network_log);
+    network_log = network_log_new(scratch.dir);
     scratch_fill(&scratch);
     add_secret_use("/v1");
-    journal_free(journal);
+    network_log_free(network_log);
     assert_int_equal(unlinkat(scratch.dir, "filler", 0), 0);
 
     auto_json json_t *without_keeper = read_all();
     for (int keeper = 0; keeper < 2; keeper++)
-        journal_free(journal_new(scratch.dir));
-    journal = journal_new(scratch.dir);
+        network_log_free(network_log_new(scratch.dir));
+    network_log = network_log_new(scratch.dir);
     add_secret_use("/v2");
 
     auto_json json_t *entries = read_all();

@@ -66,7 +66,7 @@ static void agree(const struct route *route, const char *subject, bool in_table,
 
 static void test_each_route_is_described_as_it_is_served(void **state)
 {
-    for (const struct route *route = space_dialect.routes; route->method; route++) {
+    for (const struct route *route = native_dialect.routes; route->method; route++) {
         const json_t *operation = operation_of(route);
         const json_t *body = json_object_get(operation, "requestBody");
         const json_t *security = json_object_get(operation, "security");
@@ -93,7 +93,7 @@ static void test_nothing_else_is_described(void **state)
     const char *path, *method;
     json_t *item, *operation;
 
-    while (space_dialect.routes[routes].method)
+    while (native_dialect.routes[routes].method)
         routes++;
     json_object_foreach (follow("#/paths"), path, item) {
         json_object_foreach (item, method, operation) {

@@ -3,13 +3,13 @@
 
 #include <signal.h>
 
-#include "lib/base/unix_socket.h"
 #include "keeper/process_table.h"
-#include "protocol/process/output_event.h"
+#include "lib/base/unix_socket.h"
 #include "lib/output/offline.h"
-#include "unit.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"
+#include "protocol/process/output_event.h"
+#include "unit.h"
 
 #define PATIENCE_MS 30000
 #define ID "00000000-0000-7000-8000-000000000001"

@@ -69,7 +69,7 @@ static int filter_body(int status, const char *name, const char *value, struct b
                        struct buffer *out)
 {
     auto_free char *length = text_format("%zu", body.len);
-    struct message head = {.status = status};
+    struct http_message head = {.status = status};
     struct body_filter filter = {0};
     struct needles needles = {0};
     struct bytes piece;
@@ -77,14 +77,14 @@ static int filter_body(int status, const char *name, const char *value, struct b
     int result = 0;
 
     needles_add(&needles, VALUE);
-    message_set(&head, name, value);
-    message_set(&head, "Content-Length", length);
+    http_message_set(&head, name, value);
+    http_message_set(&head, "Content-Length", length);
     body_filter_begin(&filter, &needles, &head, out);
     while (result >= 0 && body.len && bytes_take(&body, min_size(body.len, 1000), &piece))
         result = body_filter_feed(&filter, piece, &err);
     result = result < 0 ? result : body_filter_end(&filter, &err);
     body_filter_free(&filter);
-    message_free(&head);
+    http_message_free(&head);
     needles_free(&needles);
     return result;
 }
@@ -137,7 +137,7 @@ static void test_a_signature_matches_the_published_one(void **state)
 {
     struct secret pair = {.aws_key_id = "AKIDEXAMPLE",
                           .value = "wJalrXUtnFEMI/K7MDENG+bPxRfiCYEXAMPLEKEY"};
-    struct message request = {text_copy("GET"), text_copy("/")};
+    struct http_message request = {text_copy("GET"), text_copy("/")};
     struct error err;
 
     secret_placeholder("AWS", pair.placeholder);
@@ -145,15 +145,15 @@ static void test_a_signature_matches_the_published_one(void **state)
         text_format("AWS4-HMAC-SHA256 Credential=%s/20150830/us-east-1/service/aws4_request, "
                     "SignedHeaders=host;x-amz-date, Signature=0",
                     pair.placeholder);
-    message_set(&request, "Host", "example.amazonaws.com");
-    message_set(&request, "X-Amz-Date", "20150830T123600Z");
-    message_set(&request, "Authorization", guests);
+    http_message_set(&request, "Host", "example.amazonaws.com");
+    http_message_set(&request, "X-Amz-Date", "20150830T123600Z");
+    http_message_set(&request, "Authorization", guests);
     assert_int_equal(sigv4_sign(&request, &pair, bytes_of_text(""), &err), 0);
-    assert_non_null(strstr(message_get(&request, "Authorization"), "Credential=AKIDEXAMPLE/"));
+    assert_non_null(strstr(http_message_get(&request, "Authorization"), "Credential=AKIDEXAMPLE/"));
     assert_non_null(
-        strstr(message_get(&request, "Authorization"),
+        strstr(http_message_get(&request, "Authorization"),
                "Signature=5fa00fa31553b73ebf1942676e86291e8372ff2a2260956d9b8aae1d763fbf31"));
-    message_free(&request);
+    http_message_free(&request);
 }
 
 int main(void)

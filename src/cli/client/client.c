@@ -4,11 +4,11 @@
 #include <stdarg.h>
 #include <strings.h>
 
-#include "lib/base/uuid.h"
 #include "cli/client/local_server.h"
-#include "cli/terminal/print.h"
 #include "cli/client/replies.h"
+#include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
+#include "lib/base/uuid.h"
 #include "lib/config/home.h"
 
 #define REPLY_LIMIT (64 * MIB)

@@ -1,8 +1,8 @@
 #include "cli/client/description.h"
 
-#include "lib/base/uuid.h"
 #include "cli/transfer/text_files.h"
 #include "cli/workspace/workspace.h"
+#include "lib/base/uuid.h"
 #include "lib/policy/policy.h"
 
 const struct option_rule create_options[] = {

@@ -1,8 +1,8 @@
 /* From options to the API's description of a sandbox. Nothing here calls the server. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "cli/terminal/arguments.h"
+#include "protocol/codec/json.h"
 
 #define LIFETIME_OPTION {"max-lifetime", 0, "DURATION", "delete it after so long, whatever it does"}
 #define ROOM_OPTION {"wait", 0, "DURATION", "if the host is full, stand in line for so long"}

@@ -1,7 +1,7 @@
 #include "cli/client/docker_login.h"
 
-#include "lib/base/program.h"
 #include "lib/base/base64.h"
+#include "lib/base/program.h"
 #include "lib/registry/reference.h"
 
 #define CONFIG_LIMIT (4 * MIB)

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "cli/client/docker_login.h"
-#include "cli/terminal/print.h"
 #include "cli/client/replies.h"
+#include "cli/terminal/print.h"
 
 struct follower {
     int files; /* first, for read_descriptor */

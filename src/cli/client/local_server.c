@@ -7,10 +7,10 @@
 #include <sys/file.h>
 #include <sys/wait.h>
 
-#include "lib/base/file.h"
-#include "cli/terminal/print.h"
 #include "cli/client/scope.h"
+#include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
+#include "lib/base/file.h"
 #include "lib/config/home.h"
 
 #define START_TIMEOUT_MS (120 * 1000)

@@ -1,8 +1,8 @@
 #include "cli/client/references.h"
 
-#include "lib/base/uuid.h"
 #include "cli/terminal/arguments.h"
 #include "cli/terminal/print.h"
+#include "lib/base/uuid.h"
 
 struct kind {
     const char *name;

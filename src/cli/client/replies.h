@@ -1,8 +1,8 @@
 /* Parsers of what a server sends. None does any I/O. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "lib/base/base64.h"
+#include "protocol/codec/json.h"
 
 #define FRAME_LIMIT (4 * MIB)
 

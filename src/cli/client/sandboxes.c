@@ -3,12 +3,12 @@
 #include <signal.h>
 #include <strings.h>
 
-#include "lib/base/uuid.h"
 #include "cli/client/jobs.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/transfer/transfer.h"
 #include "cli/workspace/push.h"
+#include "lib/base/uuid.h"
 
 /* Short, since Ctrl-C waits for the answer that names the new sandbox. */
 #define CREATE_PREFERENCE "Prefer: wait=2"

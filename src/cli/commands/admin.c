@@ -3,11 +3,11 @@
 #include <sys/file.h>
 
 #include "cli/backup/backup.h"
-#include "lib/base/file.h"
-#include "lib/base/io.h"
 #include "cli/client/client.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
+#include "lib/base/file.h"
+#include "lib/base/io.h"
 #include "lib/config/config.h"
 #include "lib/config/home.h"
 
@@ -179,7 +179,7 @@ static int check_config(const struct arguments *arguments, struct error *err)
 
 #define ONE_FOLDER .synopsis = "DIR", .min_operands = 1, .max_operands = 1
 
-const struct command care_commands[] = {
+const struct command admin_commands[] = {
     {.name = "backup",
      ONE_FOLDER,
      .summary = "Copy the whole home to a folder, while it serves",

@@ -1,7 +1,7 @@
 /* Snapshots, forks and rollbacks. */
+#include "cli/client/sandboxes.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
-#include "cli/client/sandboxes.h"
 
 static const struct option_rule snapshot_options[] = {
     {"name", 0, "NAME", "a name to use in place of the id"},

@@ -2,15 +2,15 @@
 #include <spawn.h>
 #include <sys/stat.h>
 
-#include "lib/base/file.h"
-#include "lib/base/io.h"
-#include "cli/commands/commands.h"
 #include "cli/client/description.h"
+#include "cli/commands/commands.h"
 #include "cli/mcp/transports.h"
+#include "cli/serve/listener.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/transfer/transfer.h"
-#include "cli/serve/listener.h"
+#include "lib/base/file.h"
+#include "lib/base/io.h"
 
 #define SHORTEST_TOKEN 16
 #define BROWSER_START_MS (10 * 1000)

@@ -1,13 +1,13 @@
 /* Commands that are run on the hosts of a cluster. */
-#include "lib/base/unix_socket.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
+#include "lib/base/unix_socket.h"
 #include "lib/cluster/keys.h"
 #include "lib/config/btrfs.h"
 #include "lib/config/home.h"
 #include "node/node.h"
-#include "server/store/store.h"
 #include "protocol/channel.h"
+#include "server/store/store.h"
 
 static int make_certificates(const struct arguments *arguments, struct error *err)
 {

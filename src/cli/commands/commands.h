@@ -19,7 +19,7 @@ extern const struct command storage_commands[];
 extern const struct command template_commands[];
 extern const struct command project_commands[];
 extern const struct command client_commands[];
-extern const struct command care_commands[];
+extern const struct command admin_commands[];
 extern const struct command event_commands[];
 extern const struct command node_commands[];
 extern const struct command orphan_commands[];

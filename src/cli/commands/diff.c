@@ -1,8 +1,8 @@
 /* tree and diff. */
-#include "cli/commands/commands.h"
 #include "cli/client/diff.h"
-#include "cli/terminal/print.h"
 #include "cli/client/sandboxes.h"
+#include "cli/commands/commands.h"
+#include "cli/terminal/print.h"
 
 /* Deeper than this a tree is drawn without further indent. */
 #define INDENT_LIMIT 400

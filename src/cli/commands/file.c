@@ -1,5 +1,5 @@
-#include "cli/commands/commands.h"
 #include "cli/client/sandboxes.h"
+#include "cli/commands/commands.h"
 #include "cli/terminal/signals.h"
 #include "cli/transfer/transfer.h"
 

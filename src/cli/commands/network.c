@@ -1,13 +1,13 @@
 /* A sandbox's network log, and edits of its policy. */
 #include <stdio.h>
 
-#include "cli/commands/commands.h"
-#include "cli/transfer/journal.h"
-#include "cli/terminal/print.h"
 #include "cli/client/refusals.h"
 #include "cli/client/sandboxes.h"
-#include "server/control/resources/sandboxes.h"
+#include "cli/commands/commands.h"
+#include "cli/terminal/print.h"
+#include "cli/transfer/journal.h"
 #include "lib/policy/policy.h"
+#include "server/control/resources/sandboxes.h"
 
 /* How often an edit is made again when another has overtaken it. */
 #define EDIT_ATTEMPTS 20

@@ -1,8 +1,8 @@
 /* Commands about the nodes of a cluster. */
 #include "cli/client/client.h"
+#include "cli/client/sandboxes.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
-#include "cli/client/sandboxes.h"
 #include "cli/terminal/signals.h"
 
 #define DRAIN_POLL_MS 500

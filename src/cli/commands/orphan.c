@@ -1,8 +1,8 @@
 /* Commands about what a cluster holds and its database does not name. */
 #include "cli/client/client.h"
+#include "cli/client/sandboxes.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
-#include "cli/client/sandboxes.h"
 
 static int open_and_list(struct client *client, json_t **ret, struct error *err)
 {

@@ -4,11 +4,11 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "lib/base/thread.h"
-#include "cli/commands/commands.h"
-#include "cli/terminal/print.h"
 #include "cli/client/references.h"
 #include "cli/client/tunnel.h"
+#include "cli/commands/commands.h"
+#include "cli/terminal/print.h"
+#include "lib/base/thread.h"
 
 #define CONNECTION_LIMIT 512
 

@@ -1,9 +1,9 @@
 /* The operator's commands about projects and tokens. */
-#include "cli/commands/commands.h"
 #include "cli/client/description.h"
-#include "cli/terminal/print.h"
 #include "cli/client/references.h"
 #include "cli/client/sandboxes.h"
+#include "cli/commands/commands.h"
+#include "cli/terminal/print.h"
 
 static const struct option_rule quota_options[] = {
     {"sandboxes", 0, "N", "sandboxes, in any state"},

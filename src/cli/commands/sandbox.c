@@ -1,7 +1,7 @@
 /* Commands that make, show and change sandboxes. */
+#include "cli/client/sandboxes.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
-#include "cli/client/sandboxes.h"
 #include "cli/terminal/signals.h"
 #include "cli/workspace/work.h"
 

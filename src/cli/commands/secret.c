@@ -1,7 +1,7 @@
 /* Secrets. A value comes from stdin or the environment, never from the command line. */
+#include "cli/client/sandboxes.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
-#include "cli/client/sandboxes.h"
 #include "lib/policy/secrets.h"
 
 #define BLANKS " \t\r\n"

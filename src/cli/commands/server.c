@@ -1,14 +1,14 @@
 /* Commands about the host and its server. */
 #include <stdio.h>
 
-#include "lib/base/log.h"
 #include "cli/client/client.h"
-#include "cli/commands/commands.h"
-#include "cli/terminal/print.h"
 #include "cli/client/scope.h"
-#include "lib/config/home.h"
+#include "cli/commands/commands.h"
 #include "cli/serve/server.h"
 #include "cli/setup/setup.h"
+#include "cli/terminal/print.h"
+#include "lib/base/log.h"
+#include "lib/config/home.h"
 
 #define EXIT_TIMEOUT_MS (60 * 1000)
 #define IN_SCOPE "BERTH_DOCTOR_IN_SCOPE"

@@ -1,10 +1,10 @@
 /* ssh, ssh-config, and the proxy that both have ssh run. */
 #include <stdio.h>
 
-#include "cli/commands/commands.h"
-#include "cli/terminal/print.h"
 #include "cli/client/sandboxes.h"
+#include "cli/commands/commands.h"
 #include "cli/ssh/server.h"
+#include "cli/terminal/print.h"
 #include "lib/config/home.h"
 #include "lib/image/catalog.h"
 

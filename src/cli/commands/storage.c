@@ -1,7 +1,7 @@
 /* Volumes, and df. */
+#include "cli/client/sandboxes.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
-#include "cli/client/sandboxes.h"
 
 #define DEFAULT_VOLUME_MIB 10240
 

@@ -1,16 +1,16 @@
 /* Commands that make, list and remove templates. */
 #include <stdio.h>
 
-#include "server/builder/context.h"
-#include "cli/commands/commands.h"
 #include "cli/client/description.h"
 #include "cli/client/jobs.h"
 #include "cli/client/local_image.h"
-#include "cli/terminal/print.h"
 #include "cli/client/references.h"
+#include "cli/commands/commands.h"
+#include "cli/terminal/print.h"
 #include "cli/transfer/tar.h"
 #include "lib/dockerfile/dockerfile.h"
 #include "lib/dockerfile/ignore.h"
+#include "server/builder/context.h"
 
 #define SHOWN_DIGEST_LENGTH ((int)sizeof("sha256:") - 1 + 12)
 

@@ -1,6 +1,6 @@
 /* pull and push. */
-#include "cli/commands/commands.h"
 #include "cli/client/references.h"
+#include "cli/commands/commands.h"
 #include "cli/terminal/signals.h"
 #include "cli/workspace/pull.h"
 #include "cli/workspace/push.h"

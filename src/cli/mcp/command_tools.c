@@ -1,12 +1,12 @@
 /* Tools that run commands and read their output. */
 #include <inttypes.h>
 
-#include "lib/base/clock.h"
-#include "cli/mcp/tools.h"
 #include "cli/client/replies.h"
 #include "cli/client/sandboxes.h"
+#include "cli/mcp/tools.h"
 #include "cli/terminal/signals.h"
 #include "lib/base/base64.h"
+#include "lib/base/clock.h"
 
 #define DEFAULT_WAIT_SECONDS 50
 #define MAX_WAIT_SECONDS 3600

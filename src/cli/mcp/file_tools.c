@@ -1,9 +1,9 @@
 /* Tools for a sandbox's files. */
 #include <inttypes.h>
 
-#include "lib/base/thread.h"
 #include "cli/mcp/tools.h"
 #include "lib/base/base64.h"
+#include "lib/base/thread.h"
 
 /* Of an image, and of a file to edit. */
 #define WHOLE_LIMIT (3 * MIB)

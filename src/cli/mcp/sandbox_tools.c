@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "cli/client/diff.h"
-#include "cli/mcp/tools.h"
 #include "cli/client/sandboxes.h"
+#include "cli/mcp/tools.h"
 
 static int create(struct tool_call *call, struct error *err)
 {

@@ -1,10 +1,10 @@
 #include "cli/mcp/session.h"
 
-#include "lib/base/thread.h"
-#include "cli/terminal/print.h"
 #include "cli/client/references.h"
 #include "cli/client/sandboxes.h"
+#include "cli/terminal/print.h"
 #include "cli/workspace/work.h"
+#include "lib/base/thread.h"
 
 void mcp_own(struct mcp_session *session, const char *id)
 {

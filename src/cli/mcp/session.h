@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
-#include "cli/terminal/arguments.h"
 #include "cli/client/client.h"
+#include "cli/terminal/arguments.h"
 
 #define MCP_OWNED_LIMIT 256
 

@@ -2,12 +2,12 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "lib/base/clock.h"
-#include "lib/base/io.h"
-#include "lib/base/thread.h"
 #include "cli/mcp/protocol.h"
 #include "cli/mcp/transports.h"
 #include "cli/terminal/signals.h"
+#include "lib/base/clock.h"
+#include "lib/base/io.h"
+#include "lib/base/thread.h"
 
 #define READ_SIZE (64 * KIB)
 /* For calls under way to end, so that what they make is deleted too. */
@@ -16,7 +16,7 @@
 static pthread_mutex_t output_mutex = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int calls;
 
-struct message {
+struct queued_message {
     struct mcp_session *session;
     struct buffer text;
 };
@@ -37,7 +37,7 @@ static void send_reply(json_t *taken)
 
 static void *answer(void *argument)
 {
-    auto_free struct message *message = argument;
+    auto_free struct queued_message *message = argument;
 
     send_reply(mcp_answer(message->session, buffer_bytes(&message->text)));
     buffer_free(&message->text);
@@ -57,7 +57,7 @@ static void dispatch(struct mcp_session *session, struct bytes line)
         return;
     }
 
-    struct message *message = alloc_zeroed(sizeof(*message));
+    struct queued_message *message = alloc_zeroed(sizeof(*message));
 
     message->session = session;
     buffer_append(&message->text, line);

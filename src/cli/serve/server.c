@@ -4,21 +4,21 @@
 #include <openssl/ssl.h>
 #include <sys/resource.h>
 
-#include "server/api/api.h"
-#include "lib/base/log.h"
-#include "lib/base/unix_socket.h"
-#include "node/bucket/bucket.h"
-#include "lib/cluster/node_connector.h"
-#include "lib/cluster/node_listener.h"
-#include "lib/cluster/keys.h"
-#include "lib/cluster/trust.h"
-#include "lib/config/btrfs.h"
-#include "lib/config/home.h"
-#include "node/node.h"
 #include "cli/serve/listener.h"
 #include "cli/serve/privilege.h"
 #include "cli/serve/supervisor.h"
+#include "lib/base/log.h"
+#include "lib/base/unix_socket.h"
+#include "lib/cluster/keys.h"
+#include "lib/cluster/node_connector.h"
+#include "lib/cluster/node_listener.h"
+#include "lib/cluster/trust.h"
+#include "lib/config/btrfs.h"
+#include "lib/config/home.h"
 #include "lib/vmm/vmm.h"
+#include "node/bucket/bucket.h"
+#include "node/node.h"
+#include "server/api/api.h"
 
 #define DEFAULT_NODE_LISTEN "127.0.0.1:7421"
 #define PEM_LIMIT (4 * MIB)
@@ -56,7 +56,8 @@ static int load_tls(const struct config *config, SSL_CTX **ret, struct error *er
                            ret, err);
 }
 
-static int load_dialler(const struct config *config, struct node_dialler **ret, struct error *err)
+static int load_node_connector(const struct config *config, struct node_node_connector **ret,
+                               struct error *err)
 {
     auto_cluster_keys struct cluster_keys keys = {0};
 
@@ -66,8 +67,8 @@ static int load_dialler(const struct config *config, struct node_dialler **ret, 
         return 0;
     if (cluster_keys_read(config, &keys, err) < 0)
         return error_pass(err);
-    return node_dialler_new(buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
-                            buffer_bytes(&keys.key), ret, err);
+    return node_node_connector_new(buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
+                                   buffer_bytes(&keys.key), ret, err);
 }
 
 static int run_api(struct server *server, struct error *err)
@@ -86,7 +87,7 @@ static int run_api(struct server *server, struct error *err)
     close_fd(&server->node_listener);
     close_fd(&server->ready[1]);
     if (load_tls(server->config, &options.tls, err) < 0 ||
-        load_dialler(server->config, &options.dialler, err) < 0 ||
+        load_node_connector(server->config, &options.node_connector, err) < 0 ||
         (ca_file && file_read(AT_FDCWD, ca_file, PEM_LIMIT, &upstream_ca, err) < 0) ||
         privilege_drop(err) < 0)
         return error_pass(err);
@@ -108,7 +109,7 @@ static int load_trust(const struct config *config, SSL_CTX **ret, struct error *
                      buffer_bytes(&keys.key), ret, err);
 }
 
-static int run_gate(struct server *server, struct error *err)
+static int run_node_listener(struct server *server, struct error *err)
 {
     SSL_CTX *context = NULL;
 
@@ -120,7 +121,7 @@ static int run_gate(struct server *server, struct error *err)
     if (load_trust(server->config, &context, err) < 0 || privilege_drop(err) < 0)
         return error_pass(err);
     die_with_supervisor(server);
-    gate_run(server->listener, server->socket_dir, context);
+    node_listener_run(server->listener, server->socket_dir, context);
 }
 
 static void raise_descriptor_limit(void)
@@ -146,7 +147,7 @@ static int open_for_api(struct server *server, struct error *err)
     return privilege_give_folder(server->control_dir, err);
 }
 
-static int open_for_gate(struct server *server, struct error *err)
+static int open_for_node_listener(struct server *server, struct error *err)
 {
     const char *listen = server->config->listen ? server->config->listen : DEFAULT_NODE_LISTEN;
     auto_free char *url = NULL;
@@ -163,7 +164,7 @@ static int server_open(struct server *server, struct error *err)
     int home = server->home;
 
     if ((server->claim = home_claim(home, err)) < 0 || btrfs_mount_home(home, err) < 0 ||
-        (server->is_cluster_node ? open_for_gate : open_for_api)(server, err) < 0)
+        (server->is_cluster_node ? open_for_node_listener : open_for_api)(server, err) < 0)
         return error_pass(err);
     if ((server->socket_dir = folder_make(home, "run", 0700, err)) < 0 ||
         (server->node_listener = unix_listen(server->socket_dir, "node.sock", err)) < 0 ||
@@ -205,7 +206,7 @@ static int run(int home, const struct config *config, bool is_cluster_node, stru
         .ready = {-1, -1},
         .node = {.name = "node", .run = run_node, .report = -1, .restart_at = FOREVER},
         .front = {.name = is_cluster_node ? "gate" : "api",
-                  .run = is_cluster_node ? run_gate : run_api,
+                  .run = is_cluster_node ? run_node_listener : run_api,
                   .report = -1,
                   .restart_at = FOREVER},
         .is_cluster_node = is_cluster_node,

@@ -4,11 +4,11 @@
 #include <sys/ioctl.h>
 #include <sys/statvfs.h>
 
-#include "lib/config/btrfs.h"
-#include "lib/config/home.h"
 #include "cli/setup/doctor_vmm.h"
 #include "cli/setup/requirements.h"
 #include "cli/setup/setup.h"
+#include "lib/config/btrfs.h"
+#include "lib/config/home.h"
 
 #define SPACE_NEEDED (2 * GIB)
 #define SPACE_ADVISED (10 * GIB)

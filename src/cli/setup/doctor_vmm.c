@@ -1,7 +1,7 @@
 #include "cli/setup/doctor_vmm.h"
 
-#include "lib/base/unix_socket.h"
 #include "cli/setup/requirements.h"
+#include "lib/base/unix_socket.h"
 #include "lib/vmm/cpu.h"
 #include "lib/vmm/firecracker_engine.h"
 #include "lib/vmm/protections.h"

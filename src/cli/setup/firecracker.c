@@ -6,8 +6,8 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-#include "lib/image/catalog.h"
 #include "cli/setup/firecracker_release.h"
+#include "lib/image/catalog.h"
 #include "lib/vmm/accel.h"
 #include "lib/vmm/firecracker_engine.h"
 

@@ -2,16 +2,16 @@
 
 #include <stdio.h>
 
+#include "cli/setup/btrfs.h"
+#include "cli/setup/firecracker.h"
+#include "cli/setup/requirements.h"
+#include "cli/setup/setup_folder.h"
+#include "cli/setup/trial.h"
 #include "lib/config/btrfs.h"
 #include "lib/image/catalog.h"
 #include "lib/image/initramfs.h"
 #include "lib/image/kernel.h"
 #include "node/node.h"
-#include "cli/setup/btrfs.h"
-#include "cli/setup/firecracker.h"
-#include "cli/setup/requirements.h"
-#include "cli/setup/trial.h"
-#include "cli/setup/setup_folder.h"
 
 #define TEMPLATE_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -56,7 +56,7 @@ static int read_kernel(int dir, const char *path, struct buffer *elf, struct err
 }
 
 /* boot_folder and modules_image are in the work folder. */
-static int publish_kernel(const struct workshop *shop, int node_dir, struct bytes elf,
+static int publish_kernel(const struct setup_folder *shop, int node_dir, struct bytes elf,
                           const char *boot_folder, const char *modules_image, struct error *err)
 {
     char kernel[DIGEST_SIZE], boot_modules[DIGEST_SIZE], modules[DIGEST_SIZE];
@@ -74,8 +74,8 @@ static int publish_kernel(const struct workshop *shop, int node_dir, struct byte
     return catalog_set_kernel(node_dir, document, err);
 }
 
-static int set_up_kernel(struct workshop *shop, int node_dir, const struct setup_options *options,
-                         struct error *err)
+static int set_up_kernel(struct setup_folder *shop, int node_dir,
+                         const struct setup_options *options, struct error *err)
 {
     auto_buffer struct buffer elf = {0};
 
@@ -83,7 +83,7 @@ static int set_up_kernel(struct workshop *shop, int node_dir, const struct setup
         announce(1, "Guest kernel", options->kernel);
         if (read_kernel(AT_FDCWD, options->kernel, &elf, err) < 0 ||
             requirements_check_setup(err) < 0 ||
-            workshop_make(shop, "no_modules", "no-modules.erofs", err) < 0)
+            setup_folder_make(shop, "no_modules", "no-modules.erofs", err) < 0)
             return error_pass(err);
         return publish_kernel(shop, node_dir, buffer_bytes(&elf), NULL, "no-modules.erofs", err);
     }
@@ -92,15 +92,15 @@ static int set_up_kernel(struct workshop *shop, int node_dir, const struct setup
         return 0;
     }
     announce(1, "Guest kernel", "building from Debian 13's cloud kernel");
-    if (requirements_check_setup(err) < 0 || workshop_make(shop, "kernel", "kernel", err) < 0 ||
+    if (requirements_check_setup(err) < 0 || setup_folder_make(shop, "kernel", "kernel", err) < 0 ||
         read_kernel(shop->work, "kernel/vmlinuz", &elf, err) < 0)
         return error_pass(err);
     return publish_kernel(shop, node_dir, buffer_bytes(&elf), "kernel/boot", "kernel/modules.erofs",
                           err);
 }
 
-static int set_up_template(struct workshop *shop, int node_dir, const struct setup_options *options,
-                           struct error *err)
+static int set_up_template(struct setup_folder *shop, int node_dir,
+                           const struct setup_options *options, struct error *err)
 {
     char image[DIGEST_SIZE];
 
@@ -110,7 +110,7 @@ static int set_up_template(struct workshop *shop, int node_dir, const struct set
     }
     announce(2, "Template base", "installing Debian 13, which takes a few minutes");
     if (requirements_check_setup(err) < 0 ||
-        workshop_make(shop, "template", "base.erofs", err) < 0 ||
+        setup_folder_make(shop, "template", "base.erofs", err) < 0 ||
         asset_store_file(node_dir, shop->work, "base.erofs", image, err) < 0)
         return error_pass(err);
 
@@ -149,13 +149,13 @@ int setup_run(int home, const struct config *config, const struct setup_options 
     if (node_dir < 0)
         return error_pass(err);
 
-    auto_workshop struct workshop shop;
+    auto_setup_folder struct setup_folder shop;
     auto_json json_t *earlier = NULL, *firecracker = NULL;
-    if (workshop_open(home, config->mirror, &shop, err) < 0 ||
+    if (setup_folder_open(home, config->mirror, &shop, err) < 0 ||
         catalog_kernel(node_dir, &earlier, err) == -EPROTONOSUPPORT ||
         setup_firecracker(node_dir, config, options, &firecracker, err) < 0 ||
         set_up_kernel(&shop, node_dir, options, err) < 0 ||
-        set_up_template(&shop, node_dir, options, err) < 0 || workshop_clear(&shop, err) < 0)
+        set_up_template(&shop, node_dir, options, err) < 0 || setup_folder_clear(&shop, err) < 0)
         return error_pass(err);
 
     announce(3, "Boot snapshot", "booting the template, unless that was done");

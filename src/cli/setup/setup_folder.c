@@ -13,9 +13,9 @@
 /* The outer folder hides the setuid programs of a half-built image from the host's users. */
 #define WORK_FOLDER "setup/work"
 
-int workshop_open(int home, const char *mirror, struct workshop *ret, struct error *err)
+int setup_folder_open(int home, const char *mirror, struct setup_folder *ret, struct error *err)
 {
-    *ret = (struct workshop){.home = home, .work = -1, .mirror = mirror};
+    *ret = (struct setup_folder){.home = home, .work = -1, .mirror = mirror};
     ret->lock = openat(home, "setup.lock", O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     if (ret->lock < 0)
         return error_set(err, errno, "open setup.lock");
@@ -28,7 +28,7 @@ int workshop_open(int home, const char *mirror, struct workshop *ret, struct err
     return ret->work < 0 ? error_pass(err) : 0;
 }
 
-void workshop_close(struct workshop *shop)
+void setup_folder_close(struct setup_folder *shop)
 {
     close_fd(&shop->work);
     close_fd(&shop->lock);
@@ -73,7 +73,7 @@ static char **step_environment(const char *mirror)
 
 /* The script is PID 1 of a namespace that ends when berth does, and holds the lock until then, so
  * nothing of a cut-off run is at work beside the next. Returns only if it fails. */
-static void become_step(const struct workshop *shop, const char *script, const char *step)
+static void become_step(const struct setup_folder *shop, const char *script, const char *step)
 {
     const char *const as_root[] = {"unshare", "--pid", "--kill-child", script, step, NULL};
     const char *const as_user[] = {"unshare", "--map-root-user", "--map-auto", "--mount",
@@ -89,7 +89,7 @@ static void become_step(const struct workshop *shop, const char *script, const c
         execve(program, (char *const *)(root ? as_root : as_user), step_environment(shop->mirror));
 }
 
-static int run_step(const struct workshop *shop, const char *step, struct error *err)
+static int run_step(const struct setup_folder *shop, const char *step, struct error *err)
 {
     auto_free char *script = NULL;
     int status;
@@ -114,12 +114,13 @@ static int run_step(const struct workshop *shop, const char *step, struct error 
     return 0;
 }
 
-int workshop_make(struct workshop *shop, const char *step, const char *product, struct error *err)
+int setup_folder_make(struct setup_folder *shop, const char *step, const char *product,
+                      struct error *err)
 {
     return file_exists(shop->work, product) ? 0 : run_step(shop, step, err);
 }
 
-int workshop_clear(struct workshop *shop, struct error *err)
+int setup_folder_clear(struct setup_folder *shop, struct error *err)
 {
     if (tree_remove(shop->home, "setup", err) == 0)
         return 0;

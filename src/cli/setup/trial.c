@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "node/node.h"
 #include "lib/vmm/firecracker_engine.h"
 #include "lib/vmm/vmm.h"
+#include "node/node.h"
 
 /* err holds the failure of a Firecracker. The next choice may be one that was installed earlier.
  * If QEMU fails too, the fault lies elsewhere, and nothing stays set aside. */

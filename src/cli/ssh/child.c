@@ -1,11 +1,11 @@
 #include "cli/ssh/child.h"
 
+#include "cli/client/tunnel.h"
+#include "cli/ssh/lending.h"
 #include "cli/terminal/attachment.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
-#include "cli/ssh/lending.h"
 #include "cli/terminal/terminal.h"
-#include "cli/client/tunnel.h"
 
 /* The script comes in a variable, which keeps it out of `berth ps`. It starts no login shell, which
  * would replace the template's PATH. */

@@ -1,11 +1,11 @@
 #include "cli/ssh/lending.h"
 
-#include "lib/base/copy.h"
-#include "lib/base/program.h"
 #include "cli/client/replies.h"
 #include "cli/ssh/child.h"
 #include "cli/transfer/transfer.h"
 #include "cli/workspace/table.h"
+#include "lib/base/copy.h"
+#include "lib/base/program.h"
 #include "lib/image/catalog.h"
 #include "lib/vmm/engine_files.h"
 

@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "lib/base/thread.h"
 #include "cli/ssh/channel.h"
+#include "lib/base/thread.h"
 
 #define CHANNEL_LIMIT 256
 #define PUMP_SIZE (64 * KIB)

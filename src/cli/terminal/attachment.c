@@ -2,10 +2,10 @@
 
 #include <signal.h>
 
+#include "cli/client/sandboxes.h"
 #include "cli/terminal/input.h"
 #include "cli/terminal/playback.h"
 #include "cli/terminal/print.h"
-#include "cli/client/sandboxes.h"
 #include "cli/terminal/signals.h"
 #include "cli/terminal/terminal.h"
 

@@ -2,8 +2,8 @@
  * connections as it takes. signals_catch must have been called. */
 #pragma once
 
-#include "cli/terminal/arguments.h"
 #include "cli/client/client.h"
+#include "cli/terminal/arguments.h"
 #include "cli/terminal/detach_keys.h"
 
 extern const struct option_rule attachment_options[];

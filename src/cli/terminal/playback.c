@@ -2,9 +2,9 @@
 
 #include <poll.h>
 
+#include "cli/client/replies.h"
 #include "cli/terminal/arguments.h"
 #include "cli/terminal/print.h"
-#include "cli/client/replies.h"
 #include "cli/terminal/signals.h"
 #include "cli/terminal/terminal.h"
 

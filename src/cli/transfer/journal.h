@@ -1,8 +1,8 @@
 /* Following a log that the API serves as events with rising ids. */
 #pragma once
 
-#include "cli/terminal/arguments.h"
 #include "cli/client/client.h"
+#include "cli/terminal/arguments.h"
 
 typedef void entry_printer(const struct arguments *arguments, const json_t *entry);
 

@@ -2,10 +2,10 @@
 #include <archive_entry.h>
 #include <limits.h>
 
-#include "server/builder/context.h"
 #include "cli/terminal/print.h"
 #include "cli/transfer/tar.h"
 #include "lib/dockerfile/ignore.h"
+#include "server/builder/context.h"
 
 #define PIECE_SIZE (256 * KIB)
 

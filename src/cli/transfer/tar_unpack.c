@@ -3,9 +3,9 @@
 #include <archive_entry.h>
 #include <stdio.h>
 
-#include "lib/base/uuid.h"
 #include "cli/terminal/print.h"
 #include "cli/transfer/tar.h"
+#include "lib/base/uuid.h"
 
 #define PIECE_SIZE (256 * KIB)
 

@@ -4,10 +4,10 @@
 #include <poll.h>
 #include <signal.h>
 
-#include "lib/base/thread.h"
 #include "cli/client/references.h"
 #include "cli/terminal/signals.h"
 #include "cli/transfer/tar.h"
+#include "lib/base/thread.h"
 
 #define PIPE_SIZE ((int)MIB)
 #define LINK_LIMIT 40

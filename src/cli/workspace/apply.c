@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "lib/base/copy.h"
 #include "cli/terminal/signals.h"
+#include "lib/base/copy.h"
 
 #define EXECUTABLE (S_IXUSR | S_IXGRP | S_IXOTH)
 

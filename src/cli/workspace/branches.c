@@ -1,6 +1,6 @@
 /* Puts a sandbox's commits on berth's branches, and moves no other. */
-#include "cli/terminal/print.h"
 #include "cli/client/sandboxes.h"
+#include "cli/terminal/print.h"
 #include "cli/workspace/commits.h"
 
 #define RECORD "commits.json"

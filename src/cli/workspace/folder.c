@@ -4,10 +4,10 @@
 #include <sys/file.h>
 #include <sys/resource.h>
 
-#include "lib/base/uuid.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/workspace/listing.h"
+#include "lib/base/uuid.h"
 #include "lib/config/home.h"
 
 #define LOCK_RETRY_MS 20

@@ -3,8 +3,8 @@
 #include <libgen.h>
 #include <stdio.h>
 
-#include "lib/base/uuid.h"
 #include "cli/terminal/signals.h"
+#include "lib/base/uuid.h"
 
 #define PIECE_SIZE (64 * KIB)
 

@@ -4,8 +4,8 @@
 #include <openssl/evp.h>
 #include <stdio.h>
 
-#include "lib/base/copy.h"
 #include "cli/terminal/print.h"
+#include "lib/base/copy.h"
 
 #define PIECE_SIZE (64 * KIB)
 

@@ -10,9 +10,9 @@
  * Paths in JSON are percent-encoded. */
 #pragma once
 
-#include "lib/base/uuid.h"
 #include "cli/client/client.h"
 #include "cli/workspace/selection.h"
+#include "lib/base/uuid.h"
 
 #define WORKSPACE_KEY "berth.workspace"
 #define WORKSPACE_RECORD "workspace.json"

@@ -1,20 +1,20 @@
 #include "keeper/network/credentials.h"
 
 #include "lib/base/program.h"
-#include "protocol/gateway/packets.h"
 #include "lib/policy/hosts.h"
+#include "protocol/gateway/packets.h"
 
 #define ROOTS_LIMIT (8 * MIB)
 
-static void answer(int ticket, struct buffer *pem, const struct error *failure)
+static void answer(int reply_socket, struct buffer *pem, const struct error *failure)
 {
     if (failure)
-        (void)packet_send(ticket,
+        (void)packet_send(reply_socket,
                           json_pack("{ss so}", "type", "refused", "why",
                                     json_from_bytes(bytes_of_text(failure->text))),
                           -1, 0);
     else
-        (void)packet_send_file(ticket, json_pack("{ss}", "type", "pem"), buffer_bytes(pem));
+        (void)packet_send_file(reply_socket, json_pack("{ss}", "type", "pem"), buffer_bytes(pem));
 }
 
 static int sign(int dir, const char *authority, const char *host, struct buffer *pem,
@@ -31,12 +31,12 @@ static int sign(int dir, const char *authority, const char *host, struct buffer 
     return program_run(dir, (const char *[]){signer, authority, host, NULL}, pem, err);
 }
 
-void credentials_send_leaf(int dir, const json_t *settings, const char *host, int ticket)
+void credentials_send_leaf(int dir, const json_t *settings, const char *host, int reply_socket)
 {
     auto_buffer struct buffer pem = {0};
     struct error err;
 
-    answer(ticket, &pem,
+    answer(reply_socket, &pem,
            sign(dir, json_get_text(settings, "authority", ""), host, &pem, &err) < 0 ? &err : NULL);
 }
 
@@ -54,11 +54,11 @@ static int read_roots(const char *extra, struct buffer *pem, struct error *err)
     return extra ? file_read(AT_FDCWD, extra, ROOTS_LIMIT, pem, err) : 0;
 }
 
-void credentials_send_roots(const json_t *settings, int ticket)
+void credentials_send_roots(const json_t *settings, int reply_socket)
 {
     auto_buffer struct buffer pem = {0};
     struct error err;
 
-    answer(ticket, &pem,
+    answer(reply_socket, &pem,
            read_roots(json_get_text(settings, "upstream_ca", NULL), &pem, &err) < 0 ? &err : NULL);
 }

@@ -5,6 +5,6 @@
 #include "protocol/codec/json.h"
 
 /* settings.authority is a path from dir. berth-signer reads it, so its key is never here. */
-void credentials_send_leaf(int dir, const json_t *settings, const char *host, int ticket);
+void credentials_send_leaf(int dir, const json_t *settings, const char *host, int reply_socket);
 /* The host's own roots, and those in the file settings.upstream_ca. */
-void credentials_send_roots(const json_t *settings, int ticket);
+void credentials_send_roots(const json_t *settings, int reply_socket);

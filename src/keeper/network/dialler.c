@@ -4,10 +4,10 @@
 #include <sys/socket.h>
 
 #include "lib/base/thread.h"
-#include "protocol/gateway/packets.h"
+#include "lib/policy/guard.h"
 #include "lib/upstream/proxy.h"
 #include "lib/upstream/upstream.h"
-#include "lib/policy/guard.h"
+#include "protocol/gateway/packets.h"
 
 struct dial {
     LIST_ENTRY(dial) siblings;
@@ -19,7 +19,7 @@ struct dial {
     struct address address; /* the literal, or once connected the one that answered */
     bool has_address;       /* false if only the proxy can resolve the name */
     bool is_own;
-    int ticket;
+    int reply_socket;
     int upstream; /* -1 unless connected */
 };
 
@@ -86,11 +86,11 @@ static int check_again_locked(const struct dial *dial, struct error *err)
     return 0;
 }
 
-static void tell(int ticket, const char *type, const char *why)
+static void tell(int reply_socket, const char *type, const char *why)
 {
     (void)packet_send(
-        ticket, json_pack("{ss so}", "type", type, "why", json_from_bytes(bytes_of_text(why))), -1,
-        0);
+        reply_socket,
+        json_pack("{ss so}", "type", type, "why", json_from_bytes(bytes_of_text(why))), -1, 0);
 }
 
 static void add_traffic(struct traffic *total, int socket)
@@ -111,7 +111,7 @@ static void end_locked(struct dial *dial, bool is_clean)
             upstream_reset(dial->upstream);
     }
     close_fd(&dial->upstream);
-    (void)shutdown(dial->ticket, SHUT_RDWR);
+    (void)shutdown(dial->reply_socket, SHUT_RDWR);
 }
 
 /* A name that the rules refuse never reaches a resolver. */
@@ -166,14 +166,14 @@ static int connect_upstream(struct dial *dial, struct error *err)
 
     if (find_addresses(dial, &addresses, err) < 0)
         return proxy && err->code == EHOSTUNREACH
-                   ? proxy_connect(proxy, dial->host, dial->port, dial->ticket, err)
+                   ? proxy_connect(proxy, dial->host, dial->port, dial->reply_socket, err)
                    : error_pass(err);
     if (drop_forbidden(dial, &addresses, err) < 0)
         return error_pass(err);
 
     int upstream = proxy && address_is_public(&addresses.list[0])
-                       ? proxy_connect(proxy, dial->host, dial->port, dial->ticket, err)
-                       : upstream_connect(&addresses, dial->port, dial->ticket, &winner, err);
+                       ? proxy_connect(proxy, dial->host, dial->port, dial->reply_socket, err)
+                       : upstream_connect(&addresses, dial->port, dial->reply_socket, &winner, err);
     dial->address = addresses.list[winner];
     dial->has_address = true;
     dial->is_own = upstream_is_own(&dial->address);
@@ -190,7 +190,7 @@ static int connect_and_hand_over(struct dial *dial, struct error *err)
     scoped_lock(&dial->dialler->lock);
     if (check_again_locked(dial, err) < 0)
         return error_pass(err);
-    if (packet_send(dial->ticket, json_pack("{ss}", "type", "connected"), upstream, 0) < 0)
+    if (packet_send(dial->reply_socket, json_pack("{ss}", "type", "connected"), upstream, 0) < 0)
         return error_say(err, ECANCELED, "it was given up");
     dial->upstream = take_fd(&upstream);
     dial->dialler->connected_count++;
@@ -205,7 +205,7 @@ static void forget(struct dial *dial, bool is_clean)
     end_locked(dial, is_clean);
     LIST_REMOVE(dial, siblings);
     dialler->dial_count--;
-    close_fd(&dial->ticket);
+    close_fd(&dial->reply_socket);
     free(dial);
     unlock_and_collect(dialler);
 }
@@ -217,9 +217,9 @@ static void *run_dial(void *argument)
     struct error err;
 
     if (connect_and_hand_over(dial, &err) == 0)
-        (void)packet_receive(dial->ticket, &last_word, NULL, FOREVER);
+        (void)packet_receive(dial->reply_socket, &last_word, NULL, FOREVER);
     else
-        tell(dial->ticket,
+        tell(dial->reply_socket,
              err.code == EACCES   ? "refused"
              : err.code == ESTALE ? "outdated"
                                   : "unreachable",
@@ -248,19 +248,22 @@ static int enrol(struct dial *dial, const char *host, struct error *err)
 }
 
 void dialler_dial(struct dialler *dialler, const char *host, int port, enum reading reading,
-                  int ticket)
+                  int reply_socket)
 {
     struct dial *dial = alloc_zeroed(sizeof(*dial));
     struct error err;
 
-    *dial = (struct dial){
-        .dialler = dialler, .port = port, .reading = reading, .ticket = ticket, .upstream = -1};
+    *dial = (struct dial){.dialler = dialler,
+                          .port = port,
+                          .reading = reading,
+                          .reply_socket = reply_socket,
+                          .upstream = -1};
     if (enrol(dial, host, &err) < 0) {
-        tell(ticket, "refused", err.text);
-        close_fd(&dial->ticket);
+        tell(reply_socket, "refused", err.text);
+        close_fd(&dial->reply_socket);
         free(dial);
     } else if (thread_start(run_dial, dial, NULL) < 0) {
-        tell(ticket, "unreachable", "the host is out of threads");
+        tell(reply_socket, "unreachable", "the host is out of threads");
         forget(dial, false);
     }
 }
@@ -271,9 +274,9 @@ static void cut_if_forbidden_locked(struct dial *dial, const struct access *earl
     struct error why;
 
     if (check_again_locked(dial, &why) < 0)
-        tell(dial->ticket, "cut", why.text);
+        tell(dial->reply_socket, "cut", why.text);
     else if (access_narrows(earlier, &dial->dialler->access, target))
-        tell(dial->ticket, "cut", "its rules or secrets have changed");
+        tell(dial->reply_socket, "cut", "its rules or secrets have changed");
     else
         return;
     end_locked(dial, false);

@@ -12,7 +12,7 @@ struct dialler *dialler_new(void);
 void dialler_set_policy(struct dialler *dialler, struct access access, const json_t *settings);
 /* Takes the ticket (protocol/gateway/packets.h). */
 void dialler_dial(struct dialler *dialler, const char *host, int port, enum reading reading,
-                  int ticket);
+                  int reply_socket);
 json_t *dialler_counters(struct dialler *dialler);
 /* Cuts every connection. A thread that waits for the resolver is left to end by itself. */
 void dialler_free(struct dialler *dialler);

@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <spawn.h>
 
+#include "keeper/network/network.h"
 #include "lib/policy/name_table.h"
 #include "protocol/gateway/packets.h"
-#include "keeper/network/network.h"
 
 #define PASSED_COUNT (GATEWAY_FD_END - GATEWAY_FD_CONTROL)
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "keeper/network/listeners.h"
 #include "lib/base/file.h"
 #include "lib/base/namespaces.h"
-#include "keeper/network/listeners.h"
 
 /* What every gateway of one sandbox is started with. */
 struct launch {

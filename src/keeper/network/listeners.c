@@ -4,8 +4,8 @@
 #include <netinet/tcp.h>
 #include <sched.h>
 
-#include "protocol/gateway/packets.h"
 #include "keeper/network/namespace_child.h"
+#include "protocol/gateway/packets.h"
 #include "protocol/link/guest_machine.h"
 
 #define PREDECESSOR_TIMEOUT_MS 3000
@@ -64,5 +64,5 @@ int listeners_open(struct namespaces namespaces, struct listeners *ret, struct e
     struct request request = {namespaces, ret};
 
     *ret = (struct listeners){-1, -1};
-    return errand_run(open_from_inside, &request, 0, err);
+    return namespace_child_run(open_from_inside, &request, 0, err);
 }

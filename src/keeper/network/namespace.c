@@ -7,11 +7,11 @@
 #include <linux/if_tun.h>
 #include <linux/rtnetlink.h>
 
-#include "lib/base/thread.h"
 #include "keeper/network/namespace_child.h"
-#include "lib/upstream/netlink.h"
 #include "keeper/network/network.h"
 #include "keeper/network/redirect.h"
+#include "lib/base/thread.h"
+#include "lib/upstream/netlink.h"
 #include "protocol/link/guest_machine.h"
 
 struct construction {
@@ -122,7 +122,7 @@ int network_make_namespaces(struct namespaces *ret, struct error *err)
         (void)snprintf(work.gid_map, sizeof(work.gid_map), "%u %u 1", getegid(), getegid());
     }
 
-    bool failed = errand_run(furnish_from_inside, &work, flags, err) < 0 ||
+    bool failed = namespace_child_run(furnish_from_inside, &work, flags, err) < 0 ||
                   raise_tap(&work, err) < 0 || redirect_install(work.filter_socket, err) < 0;
     close_fd(&work.route_socket);
     close_in_background(work.filter_socket);

@@ -8,7 +8,7 @@
 
 #define STACK_SIZE (128 * KIB)
 
-struct errand {
+struct namespace_child {
     const char *(*run)(void *);
     void *argument;
     const char *failure;
@@ -17,16 +17,18 @@ struct errand {
 
 static int run_child(void *argument)
 {
-    struct errand *errand = argument;
+    struct namespace_child *namespace_child = argument;
 
-    errand->failure = errand->run(errand->argument);
-    errand->code = errno;
+    namespace_child->failure = namespace_child->run(namespace_child->argument);
+    namespace_child->code = errno;
     return 0;
 }
 
-int errand_run(const char *(*run)(void *), void *argument, int clone_flags, struct error *err)
+int namespace_child_run(const char *(*run)(void *), void *argument, int clone_flags,
+                        struct error *err)
 {
-    struct errand errand = {run, argument, "finish setting up the sandbox's network", EINTR};
+    struct namespace_child namespace_child = {run, argument,
+                                              "finish setting up the sandbox's network", EINTR};
     auto_free char *stack = alloc_resize(NULL, STACK_SIZE, 1);
     sigset_t all, before;
 
@@ -34,7 +36,7 @@ int errand_run(const char *(*run)(void *), void *argument, int clone_flags, stru
     pthread_sigmask(SIG_SETMASK, &all, &before);
     /* With no exit signal, the child is hidden from anyone else's wait(). */
     pid_t child = clone(run_child, stack + STACK_SIZE,
-                        CLONE_VM | CLONE_VFORK | CLONE_FILES | clone_flags, &errand);
+                        CLONE_VM | CLONE_VFORK | CLONE_FILES | clone_flags, &namespace_child);
     int failure = errno;
     if (child > 0)
         (void)waitpid(child, NULL, __WALL);
@@ -46,5 +48,7 @@ int errand_run(const char *(*run)(void *), void *argument, int clone_flags, stru
     if (child < 0)
         return error_set(err, failure, "%s the sandbox's network namespace",
                          clone_flags ? "create" : "enter");
-    return errand.failure ? error_set(err, errand.code, "%s", errand.failure) : 0;
+    return namespace_child.failure
+               ? error_set(err, namespace_child.code, "%s", namespace_child.failure)
+               : 0;
 }

@@ -6,4 +6,5 @@
 /* Runs a function in a child that shares this process's memory and descriptors, as after vfork, and
  * waits for it. clone_flags may ask for new namespaces. The function must not allocate or lock; it
  * returns NULL, or what it failed to do with errno set. */
-int errand_run(const char *(*run)(void *), void *argument, int clone_flags, struct error *err);
+int namespace_child_run(const char *(*run)(void *), void *argument, int clone_flags,
+                        struct error *err);

@@ -6,16 +6,16 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "keeper/network/credentials.h"
+#include "keeper/network/dialler.h"
+#include "keeper/network/launch.h"
 #include "lib/base/log.h"
 #include "lib/base/program.h"
 #include "lib/base/thread.h"
-#include "protocol/gateway/packets.h"
-#include "keeper/network/credentials.h"
-#include "keeper/network/dialler.h"
 #include "lib/network_log/network_log.h"
-#include "keeper/network/launch.h"
 #include "lib/network_log/open_requests.h"
 #include "lib/policy/rules.h"
+#include "protocol/gateway/packets.h"
 
 #define FIRST_RESTART_DELAY_MS 50
 #define LAST_RESTART_DELAY_MS 5000
@@ -26,7 +26,7 @@
 struct network {
     struct launch launch;
     struct dialler *dialler;
-    struct journal *journal;
+    struct network_log *network_log;
     struct open_requests *open_requests; /* only the supervisor uses them */
     _Atomic int64_t denied_count;
     pthread_t supervisor;
@@ -62,7 +62,7 @@ static int open_control(struct network *network, struct error *err)
     return result < 0 ? error_set(err, result, "send the policy") : take_fd(&gateways_end);
 }
 
-static void send_credentials(struct network *network, const json_t *request, int ticket)
+static void send_credentials(struct network *network, const json_t *request, int reply_socket)
 {
     pthread_mutex_lock(&network->lock);
     auto_json json_t *settings = json_deep_copy(network->settings);
@@ -70,16 +70,16 @@ static void send_credentials(struct network *network, const json_t *request, int
 
     if (packet_is(request, "sign"))
         credentials_send_leaf(network->launch.dir, settings, json_get_text(request, "host", ""),
-                              ticket);
+                              reply_socket);
     else
-        credentials_send_roots(settings, ticket);
+        credentials_send_roots(settings, reply_socket);
 }
 
 static void take_report(struct network *network, const json_t *entry)
 {
     network->denied_count += text_equal(json_get_text(entry, "kind", ""), "connection") &&
                              text_equal(json_get_text(entry, "verdict", ""), "refused");
-    journal_add(network->journal, entry);
+    network_log_add(network->network_log, entry);
     open_requests_remove(network->open_requests, entry);
 }
 
@@ -88,7 +88,7 @@ static int take_request(struct network *network, struct error *err)
     auto_json json_t *message = NULL;
     auto_fd int fd = -1;
     int result = packet_receive(network->control, &message, &fd,
-                                journal_flush(network->journal) ? FOREVER : LOG_RETRY_MS);
+                                network_log_flush(network->network_log) ? FOREVER : LOG_RETRY_MS);
     const char *host = json_get_text(message, "host", "");
     const char *why = json_get_text(message, "why", "");
     int port = port_from_json(json_object_get(message, "port"));
@@ -195,7 +195,7 @@ static void network_free(struct network *network)
 {
     dialler_free(network->dialler);
     open_requests_free(network->open_requests);
-    journal_free(network->journal);
+    network_log_free(network->network_log);
     json_decref(network->settings);
     close_fd(&network->launch.listeners.tcp);
     close_fd(&network->launch.listeners.dns);
@@ -215,8 +215,8 @@ int network_start(int dir, struct namespaces namespaces, struct network **ret, s
 
     network->launch = (struct launch){.dir = -1, .namespaces = namespaces, .listeners = {-1, -1}};
     network->dialler = dialler_new();
-    network->journal = journal_new(dir);
-    network->open_requests = open_requests_new(dir, network->journal);
+    network->network_log = network_log_new(dir);
+    network->open_requests = open_requests_new(dir, network->network_log);
     network->control = -1;
     pthread_mutex_init(&network->lock, NULL);
     condition_init(&network->wish_changed);

@@ -4,8 +4,8 @@
  * The table of synthetic addresses is the append-only file "names" in dir. Snapshots copy it. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "lib/base/namespaces.h"
+#include "protocol/codec/json.h"
 
 #define NETWORK_NAMES_FILE "names"
 

@@ -16,8 +16,8 @@
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 
-#include "protocol/gateway/packets.h"
 #include "lib/upstream/netlink.h"
+#include "protocol/gateway/packets.h"
 
 #define TABLE "berth"
 #define CHAIN "guest"

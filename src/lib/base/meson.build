@@ -23,4 +23,3 @@ base_dep = declare_dependency(
   link_with: static_library('base', base_sources, base_libc_sources, dependencies: base_needs),
   dependencies: base_needs)
 
-unit_tests += {'base': [base_dep]}

@@ -1,5 +1,6 @@
-/* Unlike lib/http/relay.c, this tells a hang-up from a half-close, and delivers what was sent before a
- * hang-up even while the other side is still sending: a refusal in the middle of an upload. */
+/* Unlike lib/http/relay.c, this tells a hang-up from a half-close, and delivers what was sent
+ * before a hang-up even while the other side is still sending: a refusal in the middle of an
+ * upload. */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>

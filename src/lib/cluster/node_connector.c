@@ -21,7 +21,7 @@
 /* The spare lines to one node. */
 struct stock {
     union socket_address address; /* first, as it is the key */
-    struct node_dialler *dialler;
+    struct node_node_connector *node_connector;
     struct line spares[SPARES_FOR_EACH];
     int count;
     int under_way;
@@ -29,7 +29,7 @@ struct stock {
     bool is_closed; /* the last handshake under way frees it */
 };
 
-struct node_dialler {
+struct node_node_connector {
     SSL_CTX *context;
     pthread_mutex_t lock;
     pthread_cond_t handshake_ended;
@@ -60,9 +60,10 @@ static int by_address(const void *a, const void *b)
 }
 
 /* These two need the dialler's lock. */
-static struct stock *find_stock(struct node_dialler *dialler, const union socket_address *address)
+static struct stock *find_stock(struct node_node_connector *node_connector,
+                                const union socket_address *address)
 {
-    struct stock **found = (struct stock **)tfind(address, &dialler->stocks, by_address);
+    struct stock **found = (struct stock **)tfind(address, &node_connector->stocks, by_address);
 
     return found ? *found : NULL;
 }
@@ -81,14 +82,14 @@ static void close_stock(void *argument)
 static void *add_spare(void *argument)
 {
     struct stock *stock = argument;
-    struct node_dialler *dialler = stock->dialler;
+    struct node_node_connector *node_connector = stock->node_connector;
     struct line line = LINE_CLOSED;
     struct error ignored;
 
     clock_sleep_ms(RESTOCK_DELAY_MS);
-    int result = dial(dialler->context, &stock->address, deadline_after(CONNECT_TIMEOUT_MS), &line,
-                      &ignored);
-    scoped_lock(&dialler->lock);
+    int result = dial(node_connector->context, &stock->address, deadline_after(CONNECT_TIMEOUT_MS),
+                      &line, &ignored);
+    scoped_lock(&node_connector->lock);
 
     if (result < 0)
         line_close(&line);
@@ -97,28 +98,28 @@ static void *add_spare(void *argument)
     stock->under_way--;
     if (stock->is_closed)
         close_stock(stock);
-    dialler->under_way--;
-    pthread_cond_broadcast(&dialler->handshake_ended);
+    node_connector->under_way--;
+    pthread_cond_broadcast(&node_connector->handshake_ended);
     return NULL;
 }
 
-static void restock(struct node_dialler *dialler, const union socket_address *address)
+static void restock(struct node_node_connector *node_connector, const union socket_address *address)
 {
-    scoped_lock(&dialler->lock);
-    struct stock *stock = find_stock(dialler, address);
+    scoped_lock(&node_connector->lock);
+    struct stock *stock = find_stock(node_connector, address);
 
     while (stock && stock->count + stock->under_way < stock->goal &&
            thread_start(add_spare, stock, NULL) == 0) {
         stock->under_way++;
-        dialler->under_way++;
+        node_connector->under_way++;
     }
 }
 
-static bool take_spare(struct node_dialler *dialler, const union socket_address *address,
-                       struct line *ret)
+static bool take_spare(struct node_node_connector *node_connector,
+                       const union socket_address *address, struct line *ret)
 {
-    scoped_lock(&dialler->lock);
-    struct stock *stock = find_stock(dialler, address);
+    scoped_lock(&node_connector->lock);
+    struct stock *stock = find_stock(node_connector, address);
 
     if (stock && stock->count) {
         *ret = stock->spares[--stock->count];
@@ -136,18 +137,18 @@ static int greet(struct line *line, int64_t deadline, struct error *err)
     return line_await_greeting(line, deadline, err);
 }
 
-static int open_line(struct node_dialler *dialler, const union socket_address *address,
-                     struct line *line, struct error *err)
+static int open_line(struct node_node_connector *node_connector,
+                     const union socket_address *address, struct line *line, struct error *err)
 {
     int64_t deadline = deadline_after(CONNECT_TIMEOUT_MS);
     int64_t spares_deadline = deadline_after(SPARE_TIMEOUT_MS);
 
-    while (deadline_left(spares_deadline) && take_spare(dialler, address, line)) {
+    while (deadline_left(spares_deadline) && take_spare(node_connector, address, line)) {
         if (greet(line, spares_deadline, err) == 0)
             return 0;
         line_close(line);
     }
-    if (dial(dialler->context, address, deadline, line, err) < 0)
+    if (dial(node_connector->context, address, deadline, line, err) < 0)
         return error_pass(err);
     return greet(line, deadline, err);
 }
@@ -186,7 +187,8 @@ static int start_relay(struct passage *passage, struct error *err)
     return result < 0 ? error_set(err, result, "start a thread") : take_fd(&callers_end);
 }
 
-int node_dialler_connect(struct node_dialler *dialler, const char *address, struct error *err)
+int node_node_connector_connect(struct node_node_connector *node_connector, const char *address,
+                                struct error *err)
 {
     union socket_address parsed;
 
@@ -195,60 +197,61 @@ int node_dialler_connect(struct node_dialler *dialler, const char *address, stru
 
     struct passage *passage = alloc_zeroed(sizeof(*passage));
     *passage = (struct passage){LINE_CLOSED, -1};
-    int fd = open_line(dialler, &parsed, &passage->line, err) < 0
+    int fd = open_line(node_connector, &parsed, &passage->line, err) < 0
                  ? error_refuse(err, EHOSTUNREACH, "node_unreachable",
                                 "cannot reach the node at %s: %s", address, err->text)
                  : start_relay(passage, err);
     if (fd < 0)
         passage_free(passage);
     else
-        restock(dialler, &parsed);
+        restock(node_connector, &parsed);
     return fd;
 }
 
-void node_dialler_keep_spares(struct node_dialler *dialler, const char *address, bool keeps)
+void node_node_connector_keep_spares(struct node_node_connector *node_connector,
+                                     const char *address, bool keeps)
 {
     union socket_address parsed;
 
     if (!listen_parse(address, &parsed))
         return;
-    pthread_mutex_lock(&dialler->lock);
-    struct stock *stock = find_stock(dialler, &parsed);
+    pthread_mutex_lock(&node_connector->lock);
+    struct stock *stock = find_stock(node_connector, &parsed);
     if (stock && !keeps) {
-        (void)tdelete(stock, &dialler->stocks, by_address);
+        (void)tdelete(stock, &node_connector->stocks, by_address);
         close_stock(stock);
     } else if (!stock && keeps) {
         stock = alloc_zeroed(sizeof(*stock));
-        *stock = (struct stock){parsed, dialler, .goal = 1};
-        if (!tsearch(stock, &dialler->stocks, by_address))
+        *stock = (struct stock){parsed, node_connector, .goal = 1};
+        if (!tsearch(stock, &node_connector->stocks, by_address))
             free(stock);
     }
-    pthread_mutex_unlock(&dialler->lock);
-    restock(dialler, &parsed);
+    pthread_mutex_unlock(&node_connector->lock);
+    restock(node_connector, &parsed);
 }
 
-int node_dialler_new(struct bytes ca, struct bytes chain, struct bytes key,
-                     struct node_dialler **ret, struct error *err)
+int node_node_connector_new(struct bytes ca, struct bytes chain, struct bytes key,
+                            struct node_node_connector **ret, struct error *err)
 {
-    auto_free struct node_dialler *dialler = alloc_zeroed(sizeof(*dialler));
+    auto_free struct node_node_connector *node_connector = alloc_zeroed(sizeof(*node_connector));
 
-    if (trust_new(ROLE_SERVER, ca, chain, key, &dialler->context, err) < 0)
+    if (trust_new(ROLE_SERVER, ca, chain, key, &node_connector->context, err) < 0)
         return error_pass(err);
-    pthread_mutex_init(&dialler->lock, NULL);
-    condition_init(&dialler->handshake_ended);
-    *ret = take_pointer(dialler);
+    pthread_mutex_init(&node_connector->lock, NULL);
+    condition_init(&node_connector->handshake_ended);
+    *ret = take_pointer(node_connector);
     return 0;
 }
 
-void node_dialler_free(struct node_dialler *dialler)
+void node_node_connector_free(struct node_node_connector *node_connector)
 {
-    if (!dialler)
+    if (!node_connector)
         return;
-    pthread_mutex_lock(&dialler->lock);
-    tdestroy(dialler->stocks, close_stock);
-    while (dialler->under_way)
-        condition_wait(&dialler->handshake_ended, &dialler->lock, FOREVER);
-    pthread_mutex_unlock(&dialler->lock);
-    SSL_CTX_free(dialler->context);
-    free(dialler);
+    pthread_mutex_lock(&node_connector->lock);
+    tdestroy(node_connector->stocks, close_stock);
+    while (node_connector->under_way)
+        condition_wait(&node_connector->handshake_ended, &node_connector->lock, FOREVER);
+    pthread_mutex_unlock(&node_connector->lock);
+    SSL_CTX_free(node_connector->context);
+    free(node_connector);
 }

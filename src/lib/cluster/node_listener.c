@@ -17,15 +17,15 @@ static struct {
     int socket_dir;
     _Atomic int open_count;
     _Atomic int64_t quiet_until;
-} gate;
+} node_listener;
 
 /* Anyone who can reach the port can cause these, so they are rationed. */
 static void warn_of_refusal(const char *cause)
 {
-    int64_t quiet_until = gate.quiet_until;
+    int64_t quiet_until = node_listener.quiet_until;
 
     if (clock_steady_ms() >= quiet_until &&
-        atomic_compare_exchange_strong(&gate.quiet_until, &quiet_until,
+        atomic_compare_exchange_strong(&node_listener.quiet_until, &quiet_until,
                                        deadline_after(WARNING_INTERVAL_MS)))
         log_warning("refused a connection: %s", cause);
 }
@@ -36,7 +36,8 @@ static void serve(int fd)
     struct error err;
 
     /* Only a server gets past the handshake, and keepalive ends the spares of one that is gone. */
-    if (line_shake_hands(&line, gate.context, deadline_after(HANDSHAKE_TIMEOUT_MS), &err) < 0 ||
+    if (line_shake_hands(&line, node_listener.context, deadline_after(HANDSHAKE_TIMEOUT_MS), &err) <
+            0 ||
         line_await_greeting(&line, FOREVER, &err) < 0) {
         /* Probes and unused spares just hang up. */
         if (err.code != ECONNRESET)
@@ -44,7 +45,7 @@ static void serve(int fd)
         return;
     }
 
-    auto_fd int node = unix_connect(gate.socket_dir, "node.sock", &err);
+    auto_fd int node = unix_connect(node_listener.socket_dir, "node.sock", &err);
     if (node < 0)
         warn_of_refusal(err.text);
     else if (line_send_greeting(&line, deadline_after(HANDSHAKE_TIMEOUT_MS), &err) == 0)
@@ -54,23 +55,23 @@ static void serve(int fd)
 static void *serve_and_leave(void *argument)
 {
     serve((int)(intptr_t)argument);
-    gate.open_count--;
+    node_listener.open_count--;
     return NULL;
 }
 
-void gate_run(int listener, int socket_dir, SSL_CTX *context)
+void node_listener_run(int listener, int socket_dir, SSL_CTX *context)
 {
-    gate.context = context;
-    gate.socket_dir = socket_dir;
+    node_listener.context = context;
+    node_listener.socket_dir = socket_dir;
     for (;;) {
         int fd = unix_accept(listener, FOREVER);
 
         if (fd < 0) {
             clock_sleep_ms(OUT_OF_DESCRIPTORS_PAUSE_MS);
-        } else if (++gate.open_count > CONNECTION_LIMIT ||
+        } else if (++node_listener.open_count > CONNECTION_LIMIT ||
                    thread_start(serve_and_leave, (void *)(intptr_t)fd, NULL) < 0) {
             warn_of_refusal("too many are open; the limit is 8,192");
-            gate.open_count--;
+            node_listener.open_count--;
             close_fd(&fd);
         }
     }

@@ -4,4 +4,4 @@
 #include <openssl/types.h>
 
 /* context is for ROLE_NODE. socket_dir holds node.sock. */
-_Noreturn void gate_run(int listener, int socket_dir, SSL_CTX *context);
+_Noreturn void node_listener_run(int listener, int socket_dir, SSL_CTX *context);

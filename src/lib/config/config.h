@@ -1,8 +1,8 @@
 /* The server's settings. Each is a key in the home's berth.conf and a flag of berth serve. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "lib/vmm/vmm.h"
+#include "protocol/codec/json.h"
 
 struct config {
     char *listen; /* ADDRESS:PORT, or NULL for loopback and whichever port server_run finds */

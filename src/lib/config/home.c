@@ -4,8 +4,8 @@
 #include <pwd.h>
 #include <sys/file.h>
 
-#include "protocol/codec/json.h"
 #include "lib/base/uuid.h"
+#include "protocol/codec/json.h"
 
 #define HOME_FORMAT 1
 #define SERVER_FORMAT 1

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-void message_free(struct message *message)
+void http_message_free(struct http_message *message)
 {
     for (size_t i = 0; i < message->count; i++) {
         free(message->fields[i].name);
@@ -14,16 +14,17 @@ void message_free(struct message *message)
     free(message->target);
     free(message->authority);
     free(message->reason);
-    *message = (struct message){0};
+    *message = (struct http_message){0};
 }
 
-void message_add(struct message *message, struct bytes name, struct bytes value)
+void http_message_add(struct http_message *message, struct bytes name, struct bytes value)
 {
     message->fields = alloc_resize(message->fields, message->count + 1, sizeof(*message->fields));
-    message->fields[message->count++] = (struct field){bytes_to_text(name), bytes_to_text(value)};
+    message->fields[message->count++] =
+        (struct http_message_field){bytes_to_text(name), bytes_to_text(value)};
 }
 
-const char *message_get(const struct message *message, const char *name)
+const char *http_message_get(const struct http_message *message, const char *name)
 {
     for (size_t i = 0; i < message->count; i++) {
         if (strcasecmp(message->fields[i].name, name) == 0)
@@ -32,7 +33,7 @@ const char *message_get(const struct message *message, const char *name)
     return NULL;
 }
 
-size_t message_count(const struct message *message, const char *name)
+size_t http_message_count(const struct http_message *message, const char *name)
 {
     size_t count = 0;
 
@@ -41,12 +42,12 @@ size_t message_count(const struct message *message, const char *name)
     return count;
 }
 
-void message_remove(struct message *message, const char *name)
+void http_message_remove(struct http_message *message, const char *name)
 {
     size_t kept = 0;
 
     for (size_t i = 0; i < message->count; i++) {
-        struct field field = message->fields[i];
+        struct http_message_field field = message->fields[i];
         if (strcasecmp(field.name, name) != 0) {
             message->fields[kept++] = field;
             continue;
@@ -57,10 +58,10 @@ void message_remove(struct message *message, const char *name)
     message->count = kept;
 }
 
-void message_set(struct message *message, const char *name, const char *value)
+void http_message_set(struct http_message *message, const char *name, const char *value)
 {
-    message_remove(message, name);
-    message_add(message, bytes_of_text(name), bytes_of_text(value));
+    http_message_remove(message, name);
+    http_message_add(message, bytes_of_text(name), bytes_of_text(value));
 }
 
 void percent_encode(struct bytes text, const char *keep, struct buffer *into)

@@ -3,29 +3,29 @@
 
 #include "lib/base/bytes.h"
 
-struct field {
+struct http_message_field {
     char *name;
     char *value;
 };
 
-struct message {
+struct http_message {
     char *method; /* these three of a request */
     char *target;
     char *authority; /* of HTTP/2; HTTP/1 has it in Host */
     int status;
     char *reason; /* of HTTP/1; may be NULL */
-    struct field *fields;
+    struct http_message_field *fields;
     size_t count;
 };
 
-void message_free(struct message *message);
-void message_add(struct message *message, struct bytes name, struct bytes value);
+void http_message_free(struct http_message *message);
+void http_message_add(struct http_message *message, struct bytes name, struct bytes value);
 /* Names match in any letter case. */
-const char *message_get(const struct message *message, const char *name);
-size_t message_count(const struct message *message, const char *name);
-void message_remove(struct message *message, const char *name);
+const char *http_message_get(const struct http_message *message, const char *name);
+size_t http_message_count(const struct http_message *message, const char *name);
+void http_message_remove(struct http_message *message, const char *name);
 /* In place of all of that name. */
-void message_set(struct message *message, const char *name, const char *value);
+void http_message_set(struct http_message *message, const char *name, const char *value);
 
 /* Escapes all but letters, digits, "-._~" and the characters in keep. */
 void percent_encode(struct bytes text, const char *keep, struct buffer *into);

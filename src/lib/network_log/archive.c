@@ -183,11 +183,11 @@ static void write_selection(struct selection *selection, struct buffer *into)
     end_gap(&gap, previous_id, into);
 }
 
-int journal_archive_segment(int dir, int64_t segment, struct error *err)
+int network_log_archive_segment(int dir, int64_t segment, struct error *err)
 {
     struct selection selection = {json_object(), .traffic = json_object()};
     auto_buffer struct buffer archive = {0};
-    int result = journal_walk(dir, 0, segment, select_entry, &selection);
+    int result = network_log_walk(dir, 0, segment, select_entry, &selection);
 
     buffer_printf(&archive, "{\"format\":1,\"through\":%lld}\n", (long long)segment);
     write_selection(&selection, &archive);
@@ -197,6 +197,6 @@ int journal_archive_segment(int dir, int64_t segment, struct error *err)
     buffer_free(&selection.items);
     if (result < 0)
         return error_set(err, result, "read the network log");
-    return file_replace(dir, JOURNAL_ARCHIVE, buffer_bytes(&archive), 0600, SURVIVES_POWER_CUT,
+    return file_replace(dir, NETWORK_LOG_ARCHIVE, buffer_bytes(&archive), 0600, SURVIVES_POWER_CUT,
                         err);
 }

@@ -10,4 +10,4 @@
 #include "lib/base/memory.h"
 
 /* Replaces the archive with one that covers this segment too. */
-int journal_archive_segment(int dir, int64_t segment, struct error *err);
+int network_log_archive_segment(int dir, int64_t segment, struct error *err);

@@ -9,15 +9,15 @@
 #include "lib/network_log/segments.h"
 #include "lib/policy/secrets.h"
 
-#define MARK_DRAFT JOURNAL_UNFINISHED ".new"
+#define MARK_DRAFT NETWORK_LOG_UNFINISHED ".new"
 #define BACKLOG_LIMIT MIB
 /* Archiving is too much work to try again for each entry. */
 #define ARCHIVE_RETRY_MS 1000
 
-struct journal {
+struct network_log {
     pthread_mutex_t lock;
     int dir;
-    int mark; /* JOURNAL_UNFINISHED, or -1 before the first entry */
+    int mark; /* NETWORK_LOG_UNFINISHED, or -1 before the first entry */
     int fd;
     int64_t segment;
     int64_t size;
@@ -30,135 +30,138 @@ struct journal {
 };
 
 /* It is locked before it has its name, so that no reader takes it for a dead keeper's. */
-static void mark_unfinished(struct journal *journal)
+static void mark_unfinished(struct network_log *network_log)
 {
     struct error ignored;
 
-    if (journal->mark >= 0)
+    if (network_log->mark >= 0)
         return;
-    (void)mkdirat(journal->dir, JOURNAL_FOLDER, 0700);
+    (void)mkdirat(network_log->dir, NETWORK_LOG_FOLDER, 0700);
 
-    auto_fd int mark = openat(journal->dir, MARK_DRAFT, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+    auto_fd int mark = openat(network_log->dir, MARK_DRAFT, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     if (mark < 0 || flock(mark, LOCK_EX) < 0 ||
-        renameat(journal->dir, MARK_DRAFT, journal->dir, JOURNAL_UNFINISHED) < 0)
+        renameat(network_log->dir, MARK_DRAFT, network_log->dir, NETWORK_LOG_UNFINISHED) < 0)
         return;
-    (void)file_sync(journal->dir, JOURNAL_FOLDER, &ignored);
-    journal->mark = take_fd(&mark);
+    (void)file_sync(network_log->dir, NETWORK_LOG_FOLDER, &ignored);
+    network_log->mark = take_fd(&mark);
 }
 
-struct journal *journal_new(int dir)
+struct network_log *network_log_new(int dir)
 {
-    struct journal *journal = alloc_zeroed(sizeof(*journal));
+    struct network_log *network_log = alloc_zeroed(sizeof(*network_log));
 
-    *journal = (struct journal){PTHREAD_MUTEX_INITIALIZER, dir, .mark = -1, .fd = -1};
-    if (file_exists(dir, JOURNAL_UNFINISHED)) {
-        journal->gap = (struct gap){clock_wall_ms(), 0, true, true};
-        mark_unfinished(journal);
-        (void)journal_flush(journal);
+    *network_log = (struct network_log){PTHREAD_MUTEX_INITIALIZER, dir, .mark = -1, .fd = -1};
+    if (file_exists(dir, NETWORK_LOG_UNFINISHED)) {
+        network_log->gap = (struct gap){clock_wall_ms(), 0, true, true};
+        mark_unfinished(network_log);
+        (void)network_log_flush(network_log);
     }
-    return journal;
+    return network_log;
 }
 
-void journal_free(struct journal *journal)
+void network_log_free(struct network_log *network_log)
 {
-    if (journal_flush(journal) && journal->mark >= 0 && fdatasync(journal->fd) == 0)
-        (void)unlinkat(journal->dir, JOURNAL_UNFINISHED, 0);
-    buffer_free(&journal->backlog);
-    close_fd(&journal->mark);
-    close_fd(&journal->fd);
-    free(journal);
+    if (network_log_flush(network_log) && network_log->mark >= 0 && fdatasync(network_log->fd) == 0)
+        (void)unlinkat(network_log->dir, NETWORK_LOG_UNFINISHED, 0);
+    buffer_free(&network_log->backlog);
+    close_fd(&network_log->mark);
+    close_fd(&network_log->fd);
+    free(network_log);
 }
 
-static bool open_segment(struct journal *journal, int64_t segment)
+static bool open_segment(struct network_log *network_log, int64_t segment)
 {
-    int fd = openat(journal->dir, journal_segment_path(segment).text,
+    int fd = openat(network_log->dir, network_log_segment_path(segment).text,
                     O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
     if (fd < 0)
         return false;
-    close_fd(&journal->fd);
-    journal->fd = fd;
-    journal->segment = segment;
-    journal->size = lseek(fd, 0, SEEK_END);
-    journal->may_be_torn = journal->size > 0;
+    close_fd(&network_log->fd);
+    network_log->fd = fd;
+    network_log->segment = segment;
+    network_log->size = lseek(fd, 0, SEEK_END);
+    network_log->may_be_torn = network_log->size > 0;
     return true;
 }
 
 /* A keeper that was killed may have left a draft of the archive. */
-static bool resume(struct journal *journal)
+static bool resume(struct network_log *network_log)
 {
-    auto_dir DIR *listing = folder_list(journal->dir, JOURNAL_FOLDER);
-    int64_t newest = journal_newest_segment(journal->dir);
+    auto_dir DIR *listing = folder_list(network_log->dir, NETWORK_LOG_FOLDER);
+    int64_t newest = network_log_newest_segment(network_log->dir);
 
     for (const char *name; (name = folder_next(listing));) {
         if (text_equal(strrchr(name, '.'), ".draft"))
             (void)unlinkat(dirfd(listing), name, 0);
     }
-    (void)mkdirat(journal->dir, JOURNAL_FOLDER, 0700);
-    return open_segment(journal, newest ? newest : 1);
+    (void)mkdirat(network_log->dir, NETWORK_LOG_FOLDER, 0700);
+    return open_segment(network_log, newest ? newest : 1);
 }
 
-static bool rotate(struct journal *journal)
+static bool rotate(struct network_log *network_log)
 {
-    int64_t oldest = journal->segment + 1 - JOURNAL_SEGMENTS_KEPT;
-    struct segment_path path = journal_segment_path(oldest);
+    int64_t oldest = network_log->segment + 1 - NETWORK_LOG_SEGMENTS_KEPT;
+    struct segment_path path = network_log_segment_path(oldest);
     struct error ignored;
 
-    if (clock_steady_ms() < journal->archive_retry_at || fdatasync(journal->fd) < 0)
+    if (clock_steady_ms() < network_log->archive_retry_at || fdatasync(network_log->fd) < 0)
         return false;
-    if (file_exists(journal->dir, path.text) &&
-        journal_archive_segment(journal->dir, oldest, &ignored) < 0) {
-        journal->archive_retry_at = deadline_after(ARCHIVE_RETRY_MS);
+    if (file_exists(network_log->dir, path.text) &&
+        network_log_archive_segment(network_log->dir, oldest, &ignored) < 0) {
+        network_log->archive_retry_at = deadline_after(ARCHIVE_RETRY_MS);
         return false;
     }
-    (void)unlinkat(journal->dir, path.text, 0);
-    return open_segment(journal, journal->segment + 1);
+    (void)unlinkat(network_log->dir, path.text, 0);
+    return open_segment(network_log, network_log->segment + 1);
 }
 
-static bool write_lines(struct journal *journal, struct bytes lines)
+static bool write_lines(struct network_log *network_log, struct bytes lines)
 {
     auto_buffer struct buffer text = {0};
 
-    if ((journal->fd < 0 && !resume(journal)) ||
-        (journal->size >= JOURNAL_SEGMENT_SIZE && !rotate(journal)))
+    if ((network_log->fd < 0 && !resume(network_log)) ||
+        (network_log->size >= NETWORK_LOG_SEGMENT_SIZE && !rotate(network_log)))
         return false;
-    buffer_printf(&text, "%s", !journal->size ? JOURNAL_HEADER : journal->may_be_torn ? "\n" : "");
+    buffer_printf(&text, "%s",
+                  !network_log->size         ? NETWORK_LOG_HEADER
+                  : network_log->may_be_torn ? "\n"
+                                             : "");
     buffer_append(&text, lines);
-    if (io_write_at(journal->fd, buffer_bytes(&text), journal->size) < 0)
+    if (io_write_at(network_log->fd, buffer_bytes(&text), network_log->size) < 0)
         return false;
-    journal->size += (int64_t)text.len;
-    journal->may_be_torn = false;
+    network_log->size += (int64_t)text.len;
+    network_log->may_be_torn = false;
     return true;
 }
 
 /* The backlog only grows, so a part that was written is written again at the same place. */
-static bool flush_locked(struct journal *journal)
+static bool flush_locked(struct network_log *network_log)
 {
     auto_buffer struct buffer line = {0};
 
-    if (journal->backlog.len && !write_lines(journal, buffer_bytes(&journal->backlog)))
+    if (network_log->backlog.len && !write_lines(network_log, buffer_bytes(&network_log->backlog)))
         return false;
-    buffer_free(&journal->backlog);
-    if (!journal->gap.time_ms)
+    buffer_free(&network_log->backlog);
+    if (!network_log->gap.time_ms)
         return true;
-    gap_append_to(&line, &journal->gap);
+    gap_append_to(&line, &network_log->gap);
     buffer_printf(&line, "\n");
-    if (!write_lines(journal, buffer_bytes(&line)))
+    if (!write_lines(network_log, buffer_bytes(&line)))
         return false;
-    journal->gap = (struct gap){0};
+    network_log->gap = (struct gap){0};
     return true;
 }
 
-bool journal_flush(struct journal *journal)
+bool network_log_flush(struct network_log *network_log)
 {
-    scoped_lock(&journal->lock);
-    return flush_locked(journal);
+    scoped_lock(&network_log->lock);
+    return flush_locked(network_log);
 }
 
 static json_t *bounded_text(const json_t *text)
 {
-    return json_from_bytes(
-        bytes_of(json_string_value(text), min_size(json_string_length(text), JOURNAL_TEXT_LIMIT)));
+    return json_from_bytes(bytes_of(json_string_value(text),
+                                    min_size(json_string_length(text), NETWORK_LOG_TEXT_LIMIT)));
 }
 
 static json_t *known_fields(const json_t *entry)
@@ -190,7 +193,7 @@ static json_t *known_fields(const json_t *entry)
     return kept;
 }
 
-void journal_add(struct journal *journal, const json_t *entry)
+void network_log_add(struct network_log *network_log, const json_t *entry)
 {
     auto_json json_t *kept = known_fields(entry);
     auto_buffer struct buffer line = {0};
@@ -198,12 +201,12 @@ void journal_add(struct journal *journal, const json_t *entry)
     json_append_to(&line, kept);
     buffer_printf(&line, "\n");
 
-    scoped_lock(&journal->lock);
-    mark_unfinished(journal);
-    if (flush_locked(journal) && write_lines(journal, buffer_bytes(&line)))
+    scoped_lock(&network_log->lock);
+    mark_unfinished(network_log);
+    if (flush_locked(network_log) && write_lines(network_log, buffer_bytes(&line)))
         return;
-    if (entry_is_traffic(kept) && journal->backlog.len + line.len <= BACKLOG_LIMIT)
-        buffer_append(&journal->backlog, buffer_bytes(&line));
+    if (entry_is_traffic(kept) && network_log->backlog.len + line.len <= BACKLOG_LIMIT)
+        buffer_append(&network_log->backlog, buffer_bytes(&line));
     else
-        gap_add(&journal->gap, kept, false);
+        gap_add(&network_log->gap, kept, false);
 }

@@ -13,21 +13,21 @@
 
 #include "protocol/codec/json.h"
 
-#define JOURNAL_FOLDER "network-log"
-#define JOURNAL_SEGMENT_SIZE (4 * MIB)
-#define JOURNAL_SEGMENTS_KEPT 4
-#define JOURNAL_TEXT_LIMIT 1024
+#define NETWORK_LOG_FOLDER "network-log"
+#define NETWORK_LOG_SEGMENT_SIZE (4 * MIB)
+#define NETWORK_LOG_SEGMENTS_KEPT 4
+#define NETWORK_LOG_TEXT_LIMIT 1024
 
-struct journal;
+struct network_log;
 
 /* Borrows dir, and makes no file before the first entry. */
-struct journal *journal_new(int dir);
-void journal_free(struct journal *journal);
+struct network_log *network_log_new(int dir);
+void network_log_free(struct network_log *network_log);
 /* Keeps only the fields above, bounded, and sets the time. On a full disk, connections and requests
  * that were not refused wait in memory, up to a limit, and the rest become a gap. Thread-safe. */
-void journal_add(struct journal *journal, const json_t *entry);
+void network_log_add(struct network_log *network_log, const json_t *entry);
 /* Writes what waits for room on the disk. False if it must wait on. */
-bool journal_flush(struct journal *journal);
+bool network_log_flush(struct network_log *network_log);
 
 /* The oldest entries whose ids are above after, each with its "id". Needs no keeper. */
-json_t *journal_read(int dir, int64_t after, size_t limit);
+json_t *network_log_read(int dir, int64_t after, size_t limit);

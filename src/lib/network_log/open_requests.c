@@ -8,7 +8,7 @@
 
 struct open_requests {
     int dir;
-    struct journal *journal;
+    struct network_log *network_log;
     json_t *lines; /* {NUMBER: the entry as text} */
     size_t lines_size;
     int fd;
@@ -41,11 +41,11 @@ static void rewrite_file(struct open_requests *requests)
     const char *key;
     json_t *line;
 
-    buffer_printf(&content, JOURNAL_HEADER);
+    buffer_printf(&content, NETWORK_LOG_HEADER);
     json_object_foreach (requests->lines, key, line)
         buffer_printf(&content, "%s\n", json_string_value(line));
     close_fd(&requests->fd);
-    (void)mkdirat(requests->dir, JOURNAL_FOLDER, 0700);
+    (void)mkdirat(requests->dir, NETWORK_LOG_FOLDER, 0700);
     if (file_replace(requests->dir, OPEN_REQUESTS_FILE, buffer_bytes(&content), 0600,
                      SURVIVES_CRASH, &ignored) == 0)
         requests->fd = openat(requests->dir, OPEN_REQUESTS_FILE, O_WRONLY | O_CLOEXEC);
@@ -84,11 +84,11 @@ static void load_file(struct open_requests *requests)
     }
 }
 
-struct open_requests *open_requests_new(int dir, struct journal *journal)
+struct open_requests *open_requests_new(int dir, struct network_log *network_log)
 {
     struct open_requests *requests = alloc_zeroed(sizeof(*requests));
 
-    *requests = (struct open_requests){dir, journal, json_object(), .fd = -1};
+    *requests = (struct open_requests){dir, network_log, json_object(), .fd = -1};
     load_file(requests);
     open_requests_cut_all(requests);
     return requests;
@@ -110,7 +110,7 @@ void open_requests_add(struct open_requests *requests, json_t *entry)
     if (requests->lines_size + line.len > OPEN_SIZE_LIMIT) {
         json_object_set_new(entry, "why",
                             json_string("logged as it began, since so many are open"));
-        journal_add(requests->journal, entry);
+        network_log_add(requests->network_log, entry);
         return;
     }
     remember(requests, key, buffer_bytes(&line));
@@ -125,8 +125,8 @@ void open_requests_remove(struct open_requests *requests, const json_t *entry)
     if (!json_object_get(requests->lines, key))
         return;
     forget(requests, key);
-    if (!requests->lines_size && ftruncate(requests->fd, strlen(JOURNAL_HEADER)) == 0) {
-        requests->file_size = strlen(JOURNAL_HEADER);
+    if (!requests->lines_size && ftruncate(requests->fd, strlen(NETWORK_LOG_HEADER)) == 0) {
+        requests->file_size = strlen(NETWORK_LOG_HEADER);
         return;
     }
     buffer_printf(&line, "{\"request\":%s}", key);
@@ -143,7 +143,7 @@ void open_requests_cut_all(struct open_requests *requests)
 
         (void)json_object_update_new(entry, json_pack("{ss ss}", "verdict", "cut", "why",
                                                       "the gateway ended while it was open"));
-        journal_add(requests->journal, entry);
+        network_log_add(requests->network_log, entry);
     }
     json_object_clear(requests->lines);
     requests->lines_size = 0;

@@ -7,12 +7,12 @@
 
 #include "lib/network_log/network_log.h"
 
-#define OPEN_REQUESTS_FILE JOURNAL_FOLDER "/open"
+#define OPEN_REQUESTS_FILE NETWORK_LOG_FOLDER "/open"
 
 struct open_requests;
 
 /* Borrows both, and logs what an earlier keeper left open. */
-struct open_requests *open_requests_new(int dir, struct journal *journal);
+struct open_requests *open_requests_new(int dir, struct network_log *network_log);
 void open_requests_free(struct open_requests *requests);
 
 /* These two take the entries of a gateway, which have the number as "request". */

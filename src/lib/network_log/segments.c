@@ -7,17 +7,17 @@
 /* More than any line. */
 #define READ_SIZE (256 * KIB)
 
-struct segment_path journal_segment_path(int64_t segment)
+struct segment_path network_log_segment_path(int64_t segment)
 {
     struct segment_path path;
 
-    (void)snprintf(path.text, sizeof(path.text), JOURNAL_FOLDER "/%lld", (long long)segment);
+    (void)snprintf(path.text, sizeof(path.text), NETWORK_LOG_FOLDER "/%lld", (long long)segment);
     return path;
 }
 
-int64_t journal_newest_segment(int dir)
+int64_t network_log_newest_segment(int dir)
 {
-    auto_dir DIR *listing = folder_list(dir, JOURNAL_FOLDER);
+    auto_dir DIR *listing = folder_list(dir, NETWORK_LOG_FOLDER);
     int64_t newest = 0, number;
 
     for (const char *name; (name = folder_next(listing));) {
@@ -62,7 +62,7 @@ void gap_append_to(struct buffer *into, const struct gap *gap)
 
 struct walk {
     int64_t after;
-    journal_visitor *visit;
+    network_log_visitor *visit;
     void *context;
     bool has_ended;
     int failure;
@@ -175,21 +175,21 @@ static void walk_segment(struct walk *walk, int fd, int64_t segment, bool follow
 }
 
 /* The archive is opened last, so it covers any segment that a keeper removes meanwhile. */
-int journal_walk(int dir, int64_t after, int64_t last_segment, journal_visitor *visit,
-                 void *context)
+int network_log_walk(int dir, int64_t after, int64_t last_segment, network_log_visitor *visit,
+                     void *context)
 {
     auto_free uint8_t *piece = alloc_resize(NULL, 1, READ_SIZE);
     struct walk walk = {after, visit, context, .piece = piece};
-    int64_t first = journal_newest_segment(dir) - JOURNAL_SEGMENTS_KEPT + 1;
-    int segments[JOURNAL_SEGMENTS_KEPT];
+    int64_t first = network_log_newest_segment(dir) - NETWORK_LOG_SEGMENTS_KEPT + 1;
+    int segments[NETWORK_LOG_SEGMENTS_KEPT];
 
-    for (int i = 0; i < JOURNAL_SEGMENTS_KEPT; i++)
+    for (int i = 0; i < NETWORK_LOG_SEGMENTS_KEPT; i++)
         segments[i] =
-            first + i < 1 ? -1 : open_file(&walk, dir, journal_segment_path(first + i).text);
+            first + i < 1 ? -1 : open_file(&walk, dir, network_log_segment_path(first + i).text);
 
-    auto_fd int archive = open_file(&walk, dir, JOURNAL_ARCHIVE);
+    auto_fd int archive = open_file(&walk, dir, NETWORK_LOG_ARCHIVE);
     int64_t previous = walk_archive(&walk, archive);
-    for (int i = 0; i < JOURNAL_SEGMENTS_KEPT; i++) {
+    for (int i = 0; i < NETWORK_LOG_SEGMENTS_KEPT; i++) {
         auto_fd int fd = segments[i];
         int64_t segment = first + i;
 
@@ -219,14 +219,14 @@ static bool add_to_page(void *context, const struct stored_entry *entry)
 /* The gap that the next keeper will write. Its id is below that of any entry to come. */
 static void add_last_gap(int dir, int64_t after, struct page *page)
 {
-    auto_fd int mark = openat(dir, JOURNAL_UNFINISHED, O_RDONLY | O_CLOEXEC);
-    int64_t segment = journal_newest_segment(dir);
+    auto_fd int mark = openat(dir, NETWORK_LOG_UNFINISHED, O_RDONLY | O_CLOEXEC);
+    int64_t segment = network_log_newest_segment(dir);
     auto_buffer struct buffer line = {0};
     struct stat last = {0};
 
     if (mark < 0 || flock(mark, LOCK_SH | LOCK_NB) < 0 || fstat(mark, &last) < 0)
         return;
-    (void)fstatat(dir, journal_segment_path(segment).text, &last, 0);
+    (void)fstatat(dir, network_log_segment_path(segment).text, &last, 0);
 
     int64_t id = (segment << OFFSET_BITS) + last.st_size + 1;
     gap_append_to(&line, &(struct gap){last.st_mtime * 1000 + 999, 0, true, true});
@@ -235,12 +235,12 @@ static void add_last_gap(int dir, int64_t after, struct page *page)
         (void)add_to_page(page, &(struct stored_entry){id, fields});
 }
 
-json_t *journal_read(int dir, int64_t after, size_t limit)
+json_t *network_log_read(int dir, int64_t after, size_t limit)
 {
     struct page page = {json_array(), limit};
 
     if (limit)
-        (void)journal_walk(dir, after, INT64_MAX, add_to_page, &page);
+        (void)network_log_walk(dir, after, INT64_MAX, add_to_page, &page);
     if (json_array_size(page.entries) < limit)
         add_last_gap(dir, after, &page);
     return page.entries;

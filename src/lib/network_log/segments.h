@@ -1,8 +1,8 @@
 /* The files of a network log, and reading them while a keeper writes.
  *
- * The folder holds up to JOURNAL_SEGMENTS_KEPT numbered segments. Each has the line {"format":1}
- * and then an entry on each line. An entry's id is its segment's number followed by the offset at
- * which it ends, so ids rise.
+ * The folder holds up to NETWORK_LOG_SEGMENTS_KEPT numbered segments. Each has the line
+ * {"format":1} and then an entry on each line. An entry's id is its segment's number followed by
+ * the offset at which it ends, so ids rise.
  *
  * The file "archive" holds what was kept of earlier segments. Its first line is
  * {"format":1,"through":SEGMENT}, and each other line is an id, a space and an entry. It is
@@ -14,17 +14,17 @@
 
 #include "lib/network_log/network_log.h"
 
-#define JOURNAL_ARCHIVE JOURNAL_FOLDER "/archive"
-#define JOURNAL_UNFINISHED JOURNAL_FOLDER "/unfinished"
-#define JOURNAL_HEADER "{\"format\":1}\n"
+#define NETWORK_LOG_ARCHIVE NETWORK_LOG_FOLDER "/archive"
+#define NETWORK_LOG_UNFINISHED NETWORK_LOG_FOLDER "/unfinished"
+#define NETWORK_LOG_HEADER "{\"format\":1}\n"
 
 struct segment_path {
     char text[64];
 };
 
-struct segment_path journal_segment_path(int64_t segment);
+struct segment_path network_log_segment_path(int64_t segment);
 /* Segments count from 1, so 0 is none. */
-int64_t journal_newest_segment(int dir);
+int64_t network_log_newest_segment(int dir);
 
 struct stored_entry {
     int64_t id;
@@ -33,12 +33,12 @@ struct stored_entry {
 };
 
 /* Returns false to end the walk. */
-typedef bool journal_visitor(void *context, const struct stored_entry *entry);
+typedef bool network_log_visitor(void *context, const struct stored_entry *entry);
 
 /* Visits the entries whose ids are above after, up to the end of last_segment. Where segments are
  * missing it makes up a gap. Returns 0, or a negative errno if a file could not be read. */
-int journal_walk(int dir, int64_t after, int64_t last_segment, journal_visitor *visit,
-                 void *context);
+int network_log_walk(int dir, int64_t after, int64_t last_segment, network_log_visitor *visit,
+                     void *context);
 
 /* Starts as {0}. */
 struct gap {

@@ -7,8 +7,8 @@
  * folder that has it and was not yet moved has ended. start.json's format covers the log too. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "lib/base/uuid.h"
+#include "protocol/codec/json.h"
 
 #define RECORDS_RUNNING "processes/running"
 #define RECORDS_ENDED "processes/ended"

@@ -15,8 +15,8 @@ struct access {
 
 #define auto_access __attribute__((cleanup(access_free)))
 
-/* From {rules?, secrets?, ceiling?}, such as the policy in protocol/gateway/packets.h. The ceiling is
- * compiled rules too. Other fields are ignored. */
+/* From {rules?, secrets?, ceiling?}, such as the policy in protocol/gateway/packets.h. The ceiling
+ * is compiled rules too. Other fields are ignored. */
 int access_load(const json_t *policy, struct access *ret, struct error *err);
 void access_free(struct access *access);
 

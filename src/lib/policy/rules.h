@@ -1,4 +1,5 @@
-/* Compiled rules (lib/policy/policy.h), loaded for matching. Decisions are in lib/policy/access.h. */
+/* Compiled rules (lib/policy/policy.h), loaded for matching. Decisions are in lib/policy/access.h.
+ */
 #pragma once
 
 #include "lib/policy/scope.h"

@@ -1,9 +1,9 @@
 /* A set of connections or requests: what a rule or a secret applies to. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "lib/policy/hosts.h"
 #include "lib/policy/path.h"
+#include "protocol/codec/json.h"
 
 #define SCOPE_TEXT_SIZE 1024
 

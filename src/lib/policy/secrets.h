@@ -9,8 +9,8 @@
  * Its placeholder is replaced in the headers that it names, or else in the usual ones, and in the
  * query parameters that it names. lib/policy/secret_places.h has more.
  * An attached secret has a placeholder in the guest, and allows what it is bound to. One that is
- * not attached serves only the credential rules that name it. lib/policy/access.h says which request
- * gets which secret. */
+ * not attached serves only the credential rules that name it. lib/policy/access.h says which
+ * request gets which secret. */
 #pragma once
 
 #include "lib/policy/scope.h"

@@ -5,8 +5,8 @@
 #include <openssl/ssl.h>
 
 #include "lib/base/base64.h"
-#include "lib/upstream/upstream.h"
 #include "lib/policy/guard.h"
+#include "lib/upstream/upstream.h"
 
 static bool is_pinned(const json_t *resolve, const struct address *address)
 {

@@ -44,9 +44,9 @@ static void words_sort(struct words *words)
         qsort(words->items, words->count, sizeof(char *), compare_words);
 }
 
-bool sigv4_needs_body(const struct message *request)
+bool sigv4_needs_body(const struct http_message *request)
 {
-    return !message_get(request, PAYLOAD_HEADER);
+    return !http_message_get(request, PAYLOAD_HEADER);
 }
 
 static void hash_to_hex(struct bytes content, char ret[HEX_SIZE])
@@ -112,12 +112,12 @@ static void append_query(const char *query, struct buffer *into)
     }
 }
 
-static void append_header(const struct message *request, const char *name, struct buffer *into)
+static void append_header(const struct http_message *request, const char *name, struct buffer *into)
 {
     const char *separator = "";
 
     buffer_printf(into, "%s:", name);
-    if (text_equal(name, "host") && !message_get(request, name) && request->authority)
+    if (text_equal(name, "host") && !http_message_get(request, name) && request->authority)
         buffer_printf(into, "%s", request->authority);
     for (size_t i = 0; i < request->count; i++) {
         if (strcasecmp(request->fields[i].name, name) != 0)
@@ -133,7 +133,7 @@ static void append_header(const struct message *request, const char *name, struc
 }
 
 /* Appends the canonical request, and to signed_headers the list that it ends with. */
-static void canonicalize(const struct message *request, const char *scope,
+static void canonicalize(const struct http_message *request, const char *scope,
                          const struct words *headers, const char *payload, struct buffer *into,
                          struct buffer *signed_headers)
 {
@@ -183,10 +183,10 @@ static bool is_scope(const char *text)
     return slashes == 3 && text_equal(strrchr(text, '/'), ending);
 }
 
-int sigv4_sign(struct message *request, const struct secret *pair, struct bytes body,
+int sigv4_sign(struct http_message *request, const struct secret *pair, struct bytes body,
                struct error *err)
 {
-    const char *authorization = message_get(request, "authorization");
+    const char *authorization = http_message_get(request, "authorization");
     auto_free char *credential = parameter(authorization, "Credential=");
     auto_free char *names = parameter(authorization, "SignedHeaders=");
     const char *scope = credential && strchr(credential, '/') ? strchr(credential, '/') + 1 : "";
@@ -196,11 +196,11 @@ int sigv4_sign(struct message *request, const struct secret *pair, struct bytes 
     char hex[HEX_SIZE];
 
     if (pair->aws_session_token) {
-        message_set(request, TOKEN_HEADER, pair->aws_session_token);
+        http_message_set(request, TOKEN_HEADER, pair->aws_session_token);
         words_add(&headers, TOKEN_HEADER);
     }
-    const char *date = message_get(request, "x-amz-date"),
-               *payload = message_get(request, PAYLOAD_HEADER);
+    const char *date = http_message_get(request, "x-amz-date"),
+               *payload = http_message_get(request, PAYLOAD_HEADER);
     if (!text_starts_with(authorization, ALGORITHM " ") || !is_scope(scope) || !names || !date)
         return error_say(err, EINVAL,
                          "the key pair %s signs only " ALGORITHM
@@ -231,6 +231,6 @@ int sigv4_sign(struct message *request, const struct secret *pair, struct bytes 
     auto_free char *fresh =
         text_format(ALGORITHM " Credential=%s/%s, SignedHeaders=%s, Signature=%s", pair->aws_key_id,
                     scope, buffer_text(&signed_headers), hex);
-    message_set(request, "authorization", fresh);
+    http_message_set(request, "authorization", fresh);
     return 0;
 }

@@ -6,8 +6,8 @@
 #include "lib/policy/secrets.h"
 
 /* Whether the signature covers the body's hash, and no header says what that is. */
-bool sigv4_needs_body(const struct message *request);
+bool sigv4_needs_body(const struct http_message *request);
 
 /* Keeps the guest's date, scope and signed headers. EINVAL says what cannot be signed. */
-int sigv4_sign(struct message *request, const struct secret *pair, struct bytes body,
+int sigv4_sign(struct http_message *request, const struct secret *pair, struct bytes body,
                struct error *err);

@@ -2,8 +2,8 @@
  * Calls on one struct vmm must not overlap, except vmm_exit_fd and vmm_usage. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "lib/base/namespaces.h"
+#include "protocol/codec/json.h"
 #include "protocol/link/guest_machine.h"
 
 /* The operator's words, "auto" included. */

@@ -5,14 +5,14 @@
 #include <sys/file.h>
 
 #include "lib/image/catalog.h"
+#include "lib/snapshot/snapshot.h"
+#include "node/admin/staging.h"
 #include "node/calls.h"
 #include "node/pool/machine.h"
-#include "node/remote/orphans.h"
 #include "node/pool/pins.h"
-#include "node/sandbox/sealer.h"
+#include "node/remote/orphans.h"
 #include "node/remote/remote.h"
-#include "node/admin/staging.h"
-#include "lib/snapshot/snapshot.h"
+#include "node/sandbox/sealer.h"
 
 #define DOCUMENT_DEPTH 3
 #define UNUSED_MS 3600000

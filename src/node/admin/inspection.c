@@ -2,13 +2,13 @@
 #include <sys/stat.h>
 
 #include "lib/image/catalog.h"
-#include "protocol/keeper/folder.h"
-#include "node/pool/boot_snapshot.h"
-#include "node/calls.h"
-#include "node/sandbox/sandbox.h"
-#include "node/sandbox/volumes.h"
 #include "lib/snapshot/snapshot.h"
 #include "lib/vmm/jail.h"
+#include "node/calls.h"
+#include "node/pool/boot_snapshot.h"
+#include "node/sandbox/sandbox.h"
+#include "node/sandbox/volumes.h"
+#include "protocol/keeper/folder.h"
 
 #define TAIL_LIMIT (64 * KIB)
 

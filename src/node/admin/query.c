@@ -2,14 +2,14 @@
 #include <limits.h>
 #include <poll.h>
 
+#include "lib/vmm/protections.h"
 #include "node/calls.h"
 #include "node/pool/capacity.h"
 #include "node/pool/engine.h"
-#include "node/remote/heartbeat.h"
-#include "node/sandbox/lease.h"
 #include "node/pool/pool.h"
+#include "node/remote/heartbeat.h"
 #include "node/remote/remote.h"
-#include "lib/vmm/protections.h"
+#include "node/sandbox/lease.h"
 
 #define LEAVE_GLANCE_MS 20
 #define WATCHER_CHECK_MS 10000
@@ -107,7 +107,7 @@ static int suspend_all(struct node *node, struct error *err)
         struct error failure;
 
         if (uuid_parse(json_string_value(json_array_get(live, i)), &id) &&
-            sandbox_displace(node, &id, DISPLACED_BY_SHUTDOWN, &failure) < 0) {
+            sandbox_displace(node, &id, EVICTED_BY_SHUTDOWN, &failure) < 0) {
             *err = failure;
             result = error_wrap(err, "suspend sandbox %s", id.text);
         }

@@ -8,13 +8,13 @@
 
 #include "lib/base/tree.h"
 #include "lib/config/home.h"
-#include "protocol/keeper/folder.h"
+#include "lib/snapshot/snapshot.h"
 #include "node/calls.h"
 #include "node/sandbox/keeper_client.h"
 #include "node/sandbox/settle.h"
 #include "node/sandbox/vault.h"
 #include "node/sandbox/volumes.h"
-#include "lib/snapshot/snapshot.h"
+#include "protocol/keeper/folder.h"
 
 #define PROBE_MS 10000
 

@@ -5,8 +5,8 @@
  * changed, is refused with the reason "bucket_damaged". */
 #pragma once
 
-#include "node/bucket/cipher.h"
 #include "lib/config/config.h"
+#include "node/bucket/cipher.h"
 
 #define BUCKET_DOCUMENT_LIMIT (4 * MIB)
 

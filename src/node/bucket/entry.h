@@ -1,5 +1,5 @@
-/* The documents under the bucket's catalog/. Their paths and content are those of lib/image/catalog.h,
- * and authorities/DIGEST.json is {format, sealed}. No I/O. */
+/* The documents under the bucket's catalog/. Their paths and content are those of
+ * lib/image/catalog.h, and authorities/DIGEST.json is {format, sealed}. No I/O. */
 #pragma once
 
 #include "protocol/codec/json.h"

@@ -1,10 +1,10 @@
 #include "node/bucket/migration.h"
 
 #include "lib/base/log.h"
+#include "lib/image/catalog.h"
 #include "node/bucket/entry.h"
 #include "node/bucket/parcel.h"
 #include "node/bucket/request.h"
-#include "lib/image/catalog.h"
 
 #define PROGRESS_INTERVAL_MS 10000
 

@@ -4,8 +4,8 @@
 #include <zstd.h>
 
 #include "lib/base/uuid.h"
-#include "node/bucket/request.h"
 #include "lib/image/catalog.h"
+#include "node/bucket/request.h"
 
 /* The host's cores are for the guests. */
 #define COMPRESSION_LEVEL 1

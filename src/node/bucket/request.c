@@ -3,12 +3,12 @@
 #include <time.h>
 
 #include "lib/base/thread.h"
-#include "node/bucket/answer.h"
-#include "node/bucket/credentials.h"
 #include "lib/config/bucket_url.h"
-#include "lib/sigv4/sigv4.h"
 #include "lib/image/catalog.h"
 #include "lib/registry/route.h"
+#include "lib/sigv4/sigv4.h"
+#include "node/bucket/answer.h"
+#include "node/bucket/credentials.h"
 
 #define ATTEMPTS 6
 #define FIRST_PAUSE_MS 150
@@ -147,7 +147,8 @@ static char *target_of(const struct bucket *bucket, const struct request *reques
 static int sign(struct bucket *bucket, const struct request *request, const char *target,
                 struct curl_slist **ret, struct error *err)
 {
-    struct message message = {.method = text_copy(request->method), .target = text_copy(target)};
+    struct http_message message = {.method = text_copy(request->method),
+                                   .target = text_copy(target)};
     char date[TIMESTAMP_SIZE], digest[DIGEST_SIZE];
     time_t now = time(NULL);
     struct tm parts;
@@ -158,11 +159,11 @@ static int sign(struct bucket *bucket, const struct request *request, const char
         text_format("AWS4-HMAC-SHA256 Credential=-/%.8s/%s/s3/aws4_request, "
                     "SignedHeaders=content-type;x-amz-content-sha256;x-amz-date",
                     date, bucket->region);
-    message_set(&message, "host", url_part(bucket, "authority"));
-    message_set(&message, "x-amz-date", date);
-    message_set(&message, "x-amz-content-sha256", digest);
-    message_set(&message, "content-type", "application/octet-stream");
-    message_set(&message, "authorization", outline);
+    http_message_set(&message, "host", url_part(bucket, "authority"));
+    http_message_set(&message, "x-amz-date", date);
+    http_message_set(&message, "x-amz-content-sha256", digest);
+    http_message_set(&message, "content-type", "application/octet-stream");
+    http_message_set(&message, "authorization", outline);
 
     scoped_lock(&bucket->credentials.lock);
     int result = sigv4_sign(&message, &bucket->credentials.pair, bytes_of("", 0), err);
@@ -171,7 +172,7 @@ static int sign(struct bucket *bucket, const struct request *request, const char
             text_format("%s: %s", message.fields[i].name, message.fields[i].value);
         *ret = curl_slist_append(*ret, line);
     }
-    message_free(&message);
+    http_message_free(&message);
     return result;
 }
 

@@ -4,20 +4,20 @@
 
 #include "lib/base/copy.h"
 #include "lib/base/unix_socket.h"
-#include "protocol/keeper/folder.h"
+#include "lib/snapshot/snapshot.h"
 #include "node/build/cache.h"
+#include "node/build/packing.h"
 #include "node/calls.h"
 #include "node/pool/capacity.h"
 #include "node/pool/machine.h"
-#include "node/build/packing.h"
-#include "node/sandbox/settle.h"
 #include "node/pool/spare_vm.h"
+#include "node/sandbox/settle.h"
+#include "protocol/keeper/folder.h"
 #include "protocol/packer.h"
-#include "lib/snapshot/snapshot.h"
 
 #define EXPORT_TIMEOUT_MS 60000
 /* Tells its slot from those of warm VMs and helpers, which no caller may reach. */
-#define BENCH_MARK "bench"
+#define BUILD_VM_MARK "bench"
 
 static int make_disk(const struct node *node, const json_t *request, const json_t *machine, int dir,
                      struct error *err)
@@ -32,8 +32,8 @@ static int make_disk(const struct node *node, const json_t *request, const json_
     return file_copy(node->dir, path, dir, SANDBOX_DISK, err);
 }
 
-static int run_bench(struct sandbox *stand_in, struct slot *slot, struct call *call,
-                     struct error *err)
+static int run_build_vm(struct sandbox *stand_in, struct slot *slot, struct call *call,
+                        struct error *err)
 {
     const struct node *node = stand_in->node;
     const json_t *request = call->request;
@@ -43,7 +43,7 @@ static int run_bench(struct sandbox *stand_in, struct slot *slot, struct call *c
                         json_object_get(request, "images"), json_object_get(request, "resources"),
                         &machine, err) < 0 ||
         capacity_admit(stand_in, machine, err) < 0 ||
-        file_replace(slot->dir, BENCH_MARK, bytes_of_text(""), 0600, SURVIVES_CRASH, err) < 0 ||
+        file_replace(slot->dir, BUILD_VM_MARK, bytes_of_text(""), 0600, SURVIVES_CRASH, err) < 0 ||
         make_disk(node, request, machine, slot->dir, err) < 0)
         return error_pass(err);
     json_object_set_new(machine, "builds", json_true());
@@ -62,20 +62,20 @@ static int run_bench(struct sandbox *stand_in, struct slot *slot, struct call *c
     return 0;
 }
 
-static int open_bench(void *node, struct call *call, struct error *err)
+static int open_build_vm(void *node, struct call *call, struct error *err)
 {
     struct sandbox stand_in = {.node = node};
     struct slot slot;
 
     if (slot_make(node, &slot, err) < 0)
         return error_pass(err);
-    int result = run_bench(&stand_in, &slot, call, err);
+    int result = run_build_vm(&stand_in, &slot, call, err);
     slot_discard(node, &slot);
     capacity_release(&stand_in);
     return result;
 }
 
-int bench_folder(const struct node *node, const json_t *request, struct error *err)
+int build_vm_folder(const struct node *node, const json_t *request, struct error *err)
 {
     struct uuid id;
 
@@ -83,7 +83,7 @@ int bench_folder(const struct node *node, const json_t *request, struct error *e
         return error_pass(err);
 
     auto_fd int folder = folder_open(node->pool_dir, id.text, err);
-    if (folder >= 0 && !file_exists(folder, BENCH_MARK))
+    if (folder >= 0 && !file_exists(folder, BUILD_VM_MARK))
         return error_refuse(err, EINVAL, "bad_value", "bench names no VM of a build");
     return folder < 0 ? folder : take_fd(&folder);
 }
@@ -91,7 +91,7 @@ int bench_folder(const struct node *node, const json_t *request, struct error *e
 static int keep_step(void *node, struct call *call, struct error *err)
 {
     auto_json json_t *arguments = json_pack("{sb}", "end_processes", true);
-    auto_fd int dir = bench_folder(node, call->request, err);
+    auto_fd int dir = build_vm_folder(node, call->request, err);
     auto_free char *path = NULL;
 
     if (dir < 0 ||
@@ -105,7 +105,7 @@ static int keep_step(void *node, struct call *call, struct error *err)
 static int export_changes(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    auto_fd int dir = bench_folder(node, call->request, err);
+    auto_fd int dir = build_vm_folder(node, call->request, err);
     auto_fd int keeper = dir < 0 ? dir : unix_connect(dir, KEEPER_SOCKET, err);
     char image[DIGEST_SIZE];
 
@@ -125,7 +125,7 @@ static int export_changes(void *context, struct call *call, struct error *err)
     return 0;
 }
 
-const struct call_handler bench_calls[] = {{"bench.open", open_bench},
-                                           {"bench.keep", keep_step},
-                                           {"bench.export", export_changes},
-                                           {NULL}};
+const struct call_handler build_vm_calls[] = {{"bench.open", open_build_vm},
+                                              {"bench.keep", keep_step},
+                                              {"bench.export", export_changes},
+                                              {NULL}};

@@ -1,12 +1,12 @@
 /* The calls that read and change the catalog. */
 #include <poll.h>
 
-#include "node/pool/boot_snapshot.h"
 #include "node/build/cache.h"
+#include "node/build/packing.h"
 #include "node/calls.h"
+#include "node/pool/boot_snapshot.h"
 #include "node/pool/capacity.h"
 #include "node/pool/machine.h"
-#include "node/build/packing.h"
 #include "node/pool/pins.h"
 #include "node/remote/remote.h"
 

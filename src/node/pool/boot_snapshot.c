@@ -5,9 +5,9 @@
 #include "lib/base/log.h"
 #include "lib/base/share.h"
 #include "lib/base/unix_socket.h"
+#include "lib/snapshot/snapshot.h"
 #include "node/pool/pins.h"
 #include "node/pool/startup.h"
-#include "lib/snapshot/snapshot.h"
 
 #define BASES_KEPT 16
 /* Each takes a core for seconds, and many would starve the sandboxes. One project's share is 2. */

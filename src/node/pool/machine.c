@@ -1,11 +1,11 @@
 #include "node/pool/machine.h"
 
 #include "lib/image/catalog.h"
+#include "lib/vmm/cpu.h"
+#include "lib/vmm/vmm.h"
 #include "node/pool/engine.h"
 #include "node/pool/pins.h"
 #include "node/remote/remote.h"
-#include "lib/vmm/cpu.h"
-#include "lib/vmm/vmm.h"
 #include "protocol/host_class.h"
 
 /* Smaller disks cannot hold a journal. */

@@ -8,10 +8,10 @@
 #include "node/pool/pressure.h"
 
 #include "lib/base/log.h"
+#include "lib/vmm/vmm.h"
 #include "node/calls.h"
 #include "node/pool/capacity.h"
 #include "node/pool/pool.h"
-#include "lib/vmm/vmm.h"
 
 #define CALM_TICK_MS 200
 #define TENSE_TICK_MS 50
@@ -46,7 +46,7 @@ static void *evict(void *argument)
 {
     auto_free struct eviction *eviction = argument;
     struct error err;
-    bool failed = sandbox_displace(eviction->node, &eviction->id, DISPLACED_BY_PRESSURE, &err) < 0;
+    bool failed = sandbox_displace(eviction->node, &eviction->id, EVICTED_BY_PRESSURE, &err) < 0;
 
     if (failed)
         log_warning("suspend sandbox %s for memory: %s", eviction->id.text, err.text);

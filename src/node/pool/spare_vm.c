@@ -1,8 +1,8 @@
 #include "node/pool/spare_vm.h"
 
 #include "lib/base/log.h"
-#include "node/sandbox/sandbox.h"
 #include "lib/snapshot/snapshot.h"
+#include "node/sandbox/sandbox.h"
 
 int slot_make(const struct node *node, struct slot *ret, struct error *err)
 {

@@ -2,10 +2,10 @@
 
 #include "lib/base/unix_socket.h"
 #include "lib/base/uuid.h"
-#include "protocol/keeper/folder.h"
 #include "node/sandbox/keeper_client.h"
-#include "protocol/process/output_event.h"
 #include "protocol/channel.h"
+#include "protocol/keeper/folder.h"
+#include "protocol/process/output_event.h"
 
 #define WARM_UP_TIMEOUT_MS 120000
 #define FRAME_MARGIN_MS 30000

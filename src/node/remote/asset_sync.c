@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <sys/queue.h>
 
-#include "node/bucket/entry.h"
 #include "lib/image/catalog.h"
+#include "node/bucket/entry.h"
 #include "node/calls.h"
 #include "node/pool/pins.h"
 #include "node/pool/spare_vm.h"
@@ -75,8 +75,8 @@ static struct turn *await_turn(const struct visit *visit, const char *name, stru
     return turn;
 }
 
-int shelf_take_turn(const struct node *node, const struct visit *visit, const char *name,
-                    shelf_work *work, struct error *err)
+int asset_sync_take_turn(const struct node *node, const struct visit *visit, const char *name,
+                         asset_sync_work *work, struct error *err)
 {
     struct turn *turn = await_turn(visit, name, err);
 
@@ -95,7 +95,7 @@ int shelf_take_turn(const struct node *node, const struct visit *visit, const ch
     return result;
 }
 
-json_t *shelf_pins_of(const struct node *node, const json_t *document)
+json_t *asset_sync_pins_of(const struct node *node, const json_t *document)
 {
     static const char *const folders[] = {"assets", "engines"};
     auto_json json_t *words = json_object();
@@ -159,14 +159,14 @@ static int upload(const struct node *node, const struct visit *visit, const char
     return 0;
 }
 
-int shelf_store(const struct node *node, const struct visit *visit, const json_t *pins,
-                struct error *err)
+int asset_sync_store(const struct node *node, const struct visit *visit, const json_t *pins,
+                     struct error *err)
 {
     for (size_t i = 0; i < json_array_size(pins); i++) {
         const char *name = json_string_value(json_array_get(pins, i));
         int stored = is_stored(visit, name, err);
 
-        if (stored < 0 || (!stored && shelf_take_turn(node, visit, name, upload, err) < 0))
+        if (stored < 0 || (!stored && asset_sync_take_turn(node, visit, name, upload, err) < 0))
             return error_pass(err);
     }
     return 0;
@@ -217,8 +217,8 @@ static void note_use(const char *word)
     json_object_set_new(uses, word, json_integer(clock_steady_ms()));
 }
 
-int shelf_fetch(const struct node *node, const struct visit *visit, const json_t *pins,
-                struct error *err)
+int asset_sync_fetch(const struct node *node, const struct visit *visit, const json_t *pins,
+                     struct error *err)
 {
     for (size_t i = 0; i < json_array_size(pins); i++) {
         const char *name = json_string_value(json_array_get(pins, i));
@@ -228,13 +228,14 @@ int shelf_fetch(const struct node *node, const struct visit *visit, const json_t
                                 "a parcel in the bucket pins neither an asset nor an engine");
         note_use(strchr(name, '/') + 1);
         pins_add_name(strchr(name, '/') + 1);
-        if (!file_exists(node->dir, name) && shelf_take_turn(node, visit, name, download, err) < 0)
+        if (!file_exists(node->dir, name) &&
+            asset_sync_take_turn(node, visit, name, download, err) < 0)
             return error_pass(err);
     }
     return 0;
 }
 
-bool shelf_has(const struct node *node, const json_t *entry)
+bool asset_sync_has(const struct node *node, const json_t *entry)
 {
     auto_json json_t *pins = entry_pins(entry);
 
@@ -245,7 +246,7 @@ bool shelf_has(const struct node *node, const json_t *entry)
     return true;
 }
 
-void shelf_note_use(const json_t *entry)
+void asset_sync_note_use(const json_t *entry)
 {
     auto_json json_t *pins = entry_pins(entry);
 
@@ -256,7 +257,7 @@ void shelf_note_use(const json_t *entry)
         note_use(strchr(json_string_value(json_array_get(pins, i)), '/') + 1);
 }
 
-void shelf_forget_unused(int64_t unused_ms)
+void asset_sync_forget_unused(int64_t unused_ms)
 {
     const char *word;
     json_t *used;
@@ -269,7 +270,7 @@ void shelf_forget_unused(int64_t unused_ms)
     }
 }
 
-void shelf_add_used(json_t *set)
+void asset_sync_add_used(json_t *set)
 {
     scoped_lock(&lock);
     (void)json_object_update(set, uses);

@@ -1,4 +1,5 @@
-/* Assets and engines, between the node's folder and the bucket. pins are as in node/bucket/entry.h. */
+/* Assets and engines, between the node's folder and the bucket. pins are as in node/bucket/entry.h.
+ */
 #pragma once
 
 #include "node/bucket/parcel.h"
@@ -19,23 +20,23 @@ int shared_fetch_snapshot(const struct node *node, const struct visit *visit, co
 
 /* Runs work on a name while no other thread does. Those who waited share its failure, or else run
  * it in turn, so it must see quickly that it is done. */
-typedef int shelf_work(const struct node *node, const struct visit *visit, const char *name,
-                       struct error *err);
-int shelf_take_turn(const struct node *node, const struct visit *visit, const char *name,
-                    shelf_work *work, struct error *err);
+typedef int asset_sync_work(const struct node *node, const struct visit *visit, const char *name,
+                            struct error *err);
+int asset_sync_take_turn(const struct node *node, const struct visit *visit, const char *name,
+                         asset_sync_work *work, struct error *err);
 
 /* What the strings of a document name on this node. */
-json_t *shelf_pins_of(const struct node *node, const json_t *document);
+json_t *asset_sync_pins_of(const struct node *node, const json_t *document);
 
 /* Uploads those of which the bucket has no copy that stays. */
-int shelf_store(const struct node *node, const struct visit *visit, const json_t *pins,
-                struct error *err);
+int asset_sync_store(const struct node *node, const struct visit *visit, const json_t *pins,
+                     struct error *err);
 /* Downloads those that the node lacks. */
-int shelf_fetch(const struct node *node, const struct visit *visit, const json_t *pins,
-                struct error *err);
+int asset_sync_fetch(const struct node *node, const struct visit *visit, const json_t *pins,
+                     struct error *err);
 
-/* These take a kernel or a template. What was used stays until shelf_forget_unused. */
-bool shelf_has(const struct node *node, const json_t *entry);
-void shelf_note_use(const json_t *entry);
-void shelf_forget_unused(int64_t unused_ms);
-void shelf_add_used(json_t *set);
+/* These take a kernel or a template. What was used stays until asset_sync_forget_unused. */
+bool asset_sync_has(const struct node *node, const json_t *entry);
+void asset_sync_note_use(const json_t *entry);
+void asset_sync_forget_unused(int64_t unused_ms);
+void asset_sync_add_used(json_t *set);

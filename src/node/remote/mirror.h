@@ -1,5 +1,5 @@
-/* The node's copy of the bucket's catalog. It is laid out as lib/image/catalog.h says, so the same code
- * reads both. Its authorities are unsealed. */
+/* The node's copy of the bucket's catalog. It is laid out as lib/image/catalog.h says, so the same
+ * code reads both. Its authorities are unsealed. */
 #pragma once
 
 #include "node/bucket/bucket.h"

@@ -1,11 +1,11 @@
 /* The calls by which control finds, restores and deletes what its database does not name. */
-#include "node/calls.h"
-#include "node/remote/orphans.h"
-#include "node/remote/asset_sync.h"
-#include "node/pool/spare_vm.h"
-#include "node/remote/stored_copy.h"
 #include "lib/snapshot/snapshot.h"
 #include "lib/vmm/vmm.h"
+#include "node/calls.h"
+#include "node/pool/spare_vm.h"
+#include "node/remote/asset_sync.h"
+#include "node/remote/orphans.h"
+#include "node/remote/stored_copy.h"
 
 static int discard_sandbox(void *node, struct call *call, struct error *err)
 {

@@ -3,13 +3,13 @@
 #include <stdio.h>
 
 #include "lib/base/log.h"
+#include "lib/snapshot/snapshot.h"
 #include "node/calls.h"
 #include "node/pool/capacity.h"
 #include "node/pool/pins.h"
-#include "node/sandbox/settle.h"
 #include "node/remote/asset_sync.h"
 #include "node/remote/stored_copy.h"
-#include "lib/snapshot/snapshot.h"
+#include "node/sandbox/settle.h"
 
 #define RETRY_DELAY_MS 10000
 
@@ -89,9 +89,9 @@ static int write_parcel(const struct node *node, const struct visit *visit, cons
 {
     struct archive_source source = {node->dir, path, stored_copy_leaves_out};
     auto_json json_t *machines = machines_of(node, path), *head = NULL;
-    auto_json json_t *pins = shelf_pins_of(node, machines);
+    auto_json json_t *pins = asset_sync_pins_of(node, machines);
 
-    if (parcel_pin(visit, key, pins, err) >= 0 && shelf_store(node, visit, pins, err) >= 0 &&
+    if (parcel_pin(visit, key, pins, err) >= 0 && asset_sync_store(node, visit, pins, err) >= 0 &&
         parcel_upload(visit, key, &source, pins, &head, err) >= 0 &&
         parcel_commit(visit, key, head, err) >= 0)
         return 0;
@@ -122,7 +122,7 @@ static int upload(const struct node *node, const struct visit *visit, const char
 int orphans_upload(const struct node *node, const struct visit *visit, const char *key,
                    struct error *err)
 {
-    return shelf_take_turn(node, visit, key, upload, err);
+    return asset_sync_take_turn(node, visit, key, upload, err);
 }
 
 static int delete_everywhere(const struct node *node, const struct visit *visit, const char *key,
@@ -134,7 +134,7 @@ static int delete_everywhere(const struct node *node, const struct visit *visit,
 int orphans_delete(const struct node *node, const struct visit *visit, const char *key,
                    struct error *err)
 {
-    return shelf_take_turn(node, visit, key, delete_everywhere, err);
+    return asset_sync_take_turn(node, visit, key, delete_everywhere, err);
 }
 
 /* An empty list ends the thread. */

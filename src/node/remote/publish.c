@@ -2,10 +2,10 @@
 
 #include "lib/base/log.h"
 #include "lib/image/catalog.h"
-#include "node/remote/bucket_mark.h"
 #include "node/calls.h"
-#include "node/remote/mirror.h"
 #include "node/remote/asset_sync.h"
+#include "node/remote/bucket_mark.h"
+#include "node/remote/mirror.h"
 #include "node/sandbox/vault.h"
 
 /* A create that was accepted a moment ago names the earlier release by its digest. */
@@ -34,7 +34,7 @@ int publish_entry(const struct node *node, const struct visit *visit, const char
 
     if (kind == ENTRY_AUTHORITY && mirror_seal_authority(node, path, document, &sealed, err) < 0)
         return error_pass(err);
-    if (shelf_store(node, visit, pins, err) < 0 ||
+    if (asset_sync_store(node, visit, pins, err) < 0 ||
         (replaces && kind == ENTRY_TEMPLATE &&
          retire_earlier(node, visit, path, document, err) < 0) ||
         (replaces ? bucket_put_json : bucket_put_new_json)(visit, key, sealed ? sealed : document,
@@ -43,7 +43,7 @@ int publish_entry(const struct node *node, const struct visit *visit, const char
 
     /* Only now does a collection see that they are needed, so this look is the one that counts. */
     struct visit to_the_end = {visit->bucket};
-    return shelf_store(node, &to_the_end, pins, err);
+    return asset_sync_store(node, &to_the_end, pins, err);
 }
 
 int publish_first(const struct node *node, struct error *err)

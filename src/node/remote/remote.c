@@ -4,15 +4,15 @@
 #include <poll.h>
 
 #include "lib/base/log.h"
+#include "lib/vmm/vmm.h"
+#include "node/remote/asset_sync.h"
 #include "node/remote/bucket_mark.h"
 #include "node/remote/heartbeat.h"
 #include "node/remote/mirror.h"
 #include "node/remote/orphans.h"
 #include "node/remote/publish.h"
-#include "node/remote/asset_sync.h"
 #include "node/remote/stored_copy.h"
 #include "node/sandbox/vault.h"
-#include "lib/vmm/vmm.h"
 
 int shared_open(struct node *node, struct error *err)
 {
@@ -67,7 +67,7 @@ int shared_start(struct node *node, struct error *err)
     const char *path;
     json_t *entry;
     json_object_foreach (entries, path, entry)
-        shelf_note_use(entry);
+        asset_sync_note_use(entry);
     return 0;
 }
 
@@ -98,7 +98,7 @@ void shared_describe(const struct node *node, const json_t *engine, json_t *info
     json_object_foreach (entries, path, entry) {
         const char *digest = json_get_text(entry, "digest", NULL);
 
-        if (digest && !json_object_get(seen, digest) && shelf_has(node, entry)) {
+        if (digest && !json_object_get(seen, digest) && asset_sync_has(node, entry)) {
             json_object_set(seen, digest, json_true());
             json_array_append_new(digests, json_string(digest));
         }

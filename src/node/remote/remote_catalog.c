@@ -1,11 +1,11 @@
 /* Templates, the kernel and authorities: read from the mirror, and changed in the bucket. */
+#include "lib/authority/authority.h"
 #include "lib/image/catalog.h"
+#include "node/remote/asset_sync.h"
 #include "node/remote/mirror.h"
 #include "node/remote/publish.h"
 #include "node/remote/remote.h"
-#include "node/remote/asset_sync.h"
 #include "node/sandbox/vault.h"
-#include "lib/authority/authority.h"
 
 int shared_find_template(const struct node *node, const char *project, const char *reference,
                          int max_age_ms, json_t **ret, struct error *err)
@@ -41,8 +41,8 @@ static int fetch_assets(const struct node *node, const json_t *entry, struct err
     struct visit visit = {node->bucket};
     auto_json json_t *pins = entry_pins(entry);
 
-    shelf_note_use(entry);
-    return shelf_fetch(node, &visit, pins, err);
+    asset_sync_note_use(entry);
+    return asset_sync_fetch(node, &visit, pins, err);
 }
 
 int shared_complete_template(const struct node *node, const char *project, json_t *template,
@@ -66,7 +66,7 @@ int shared_add_template(const struct node *node, const char *project, json_t *te
     auto_free char *path =
         text_format("templates/%s/%s/%s.json", project, json_get_text(template, "name", ""),
                     json_get_text(template, "tag", ""));
-    shelf_note_use(template);
+    asset_sync_note_use(template);
     if (publish_entry(node, &visit, path, template, true, err) < 0)
         return error_pass(err);
     return mirror_refresh(node, 0, false, err);
@@ -208,6 +208,6 @@ void shared_add_cached(const struct node *node, json_t *set)
 
     /* The pool and helpers need it at any time. */
     auto_json json_t *entries = mirror_entries();
-    shelf_note_use(json_object_get(entries, BASE_ENTRY));
-    shelf_add_used(set);
+    asset_sync_note_use(json_object_get(entries, BASE_ENTRY));
+    asset_sync_add_used(set);
 }

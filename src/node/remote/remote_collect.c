@@ -3,8 +3,8 @@
 #include "lib/base/log.h"
 #include "lib/base/uuid.h"
 #include "node/calls.h"
-#include "node/remote/mirror.h"
 #include "node/remote/asset_sync.h"
+#include "node/remote/mirror.h"
 
 #define RETIREMENT_MS (3600 * 1000)
 

@@ -2,16 +2,16 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "node/calls.h"
-#include "node/remote/mirror.h"
-#include "node/remote/orphans.h"
-#include "node/sandbox/settle.h"
-#include "node/remote/remote.h"
-#include "node/remote/asset_sync.h"
-#include "node/pool/spare_vm.h"
-#include "node/remote/stored_copy.h"
 #include "lib/snapshot/snapshot.h"
 #include "lib/vmm/vmm.h"
+#include "node/calls.h"
+#include "node/pool/spare_vm.h"
+#include "node/remote/asset_sync.h"
+#include "node/remote/mirror.h"
+#include "node/remote/orphans.h"
+#include "node/remote/remote.h"
+#include "node/remote/stored_copy.h"
+#include "node/sandbox/settle.h"
 
 struct transfer {
     struct uuid sandbox;
@@ -113,7 +113,7 @@ static int size_up(const struct node *node, const json_t *request, json_t **ret,
     auto_free char *previous = stored_copy_key(sandbox->dir, false);
     *ret = json_pack("{sI ss ss so so*}", "revision", (json_int_t)revision_of(sandbox), "previous",
                      previous, "project", json_get_text(sandbox->record, "project", ""), "pins",
-                     shelf_pins_of(node, machines), "host_class",
+                     asset_sync_pins_of(node, machines), "host_class",
                      saved ? vmm_host_class(json_object_get(saved, "engine")) : NULL);
     return 0;
 }
@@ -148,7 +148,7 @@ static int upload(const struct node *node, struct transfer *transfer, const json
 
     bool failed = shared_authority(node, json_get_text(plan, "project", ""), &authority, err) < 0 ||
                   parcel_pin(visit, key, pins, err) < 0 ||
-                  shelf_store(node, visit, pins, err) < 0 ||
+                  asset_sync_store(node, visit, pins, err) < 0 ||
                   parcel_upload(visit, key, &source, pins, ret_head, err) < 0;
     if (check_unchanged(node, transfer, plan, NULL, err) < 0 || failed)
         return error_pass(err);
@@ -203,7 +203,7 @@ int shared_download_sandbox(const struct node *node, const struct visit *visit, 
         parcel_download(visit, key, head, scratch, DOWNLOAD_NAME, err) < 0 ||
         json_read_file(scratch, DOWNLOAD_NAME "/" SANDBOX_RECORD, RECORD_FORMAT, &record, err) <
             0 ||
-        shelf_fetch(node, visit, json_object_get(head, "pins"), err) < 0)
+        asset_sync_fetch(node, visit, json_object_get(head, "pins"), err) < 0)
         return error_pass(err);
     return file_exists(scratch, DOWNLOAD_NAME "/" SANDBOX_SAVED)
                ? snapshot_restamp(scratch, DOWNLOAD_NAME "/" SANDBOX_SAVED, err)

@@ -2,13 +2,13 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "node/calls.h"
-#include "node/remote/mirror.h"
-#include "node/remote/remote.h"
-#include "node/remote/asset_sync.h"
-#include "node/pool/spare_vm.h"
 #include "lib/snapshot/snapshot.h"
 #include "lib/vmm/vmm.h"
+#include "node/calls.h"
+#include "node/pool/spare_vm.h"
+#include "node/remote/asset_sync.h"
+#include "node/remote/mirror.h"
+#include "node/remote/remote.h"
 
 /* {format, bucket}: that bucket has the snapshot. The file's time is that of the last use. */
 #define STORED "stored.json"
@@ -55,7 +55,7 @@ static int download_into(const struct node *node, const struct visit *visit, con
     if (mirror_refresh(node, 0, false, err) < 0 ||
         parcel_download(visit, json_get_text(copy, "key", ""), head, scratch, DOWNLOAD_NAME, err) <
             0 ||
-        shelf_fetch(node, visit, json_object_get(head, "pins"), err) < 0 ||
+        asset_sync_fetch(node, visit, json_object_get(head, "pins"), err) < 0 ||
         snapshot_restamp(scratch, DOWNLOAD_NAME, err) < 0 ||
         mark_stored(node, scratch, DOWNLOAD_NAME, err) < 0)
         return error_pass(err);
@@ -81,7 +81,7 @@ static int download(const struct node *node, const struct visit *visit, const ch
 int shared_fetch_snapshot(const struct node *node, const struct visit *visit, const char *path,
                           struct error *err)
 {
-    return note_use(node, path) ? 0 : shelf_take_turn(node, visit, path, download, err);
+    return note_use(node, path) ? 0 : asset_sync_take_turn(node, visit, path, download, err);
 }
 
 int shared_need_snapshot(const struct node *node, const char *path, struct error *err)
@@ -106,9 +106,9 @@ static int upload_as(const struct node *node, const struct visit *visit, const c
         return error_pass(err);
 
     const json_t *machine = json_object_get(manifest, "machine");
-    auto_json json_t *pins = shelf_pins_of(node, machine);
+    auto_json json_t *pins = asset_sync_pins_of(node, machine);
     /* A removal starts with the manifest, so the second check shows that no file was missed. */
-    if (parcel_pin(visit, key, pins, err) < 0 || shelf_store(node, visit, pins, err) < 0 ||
+    if (parcel_pin(visit, key, pins, err) < 0 || asset_sync_store(node, visit, pins, err) < 0 ||
         parcel_upload(visit, key, &source, pins, &head, err) < 0 ||
         snapshot_check(node->dir, path, &again, err) < 0)
         return error_pass(err);
@@ -143,7 +143,7 @@ static int store_snapshot(void *context, struct call *call, struct error *err)
         return error_pass(err);
 
     auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id.text);
-    if (shelf_take_turn(node, &visit, path, upload, err) < 0 ||
+    if (asset_sync_take_turn(node, &visit, path, upload, err) < 0 ||
         parcel_find(&visit, path, &copy, err) < 0 ||
         parcel_read_head(&visit, json_get_text(copy, "key", ""), &head, err) < 0)
         return error_pass(err);
@@ -188,7 +188,7 @@ int shared_evict(const struct node *node, int64_t unused_ms, int64_t *freed, str
 
     auto_json json_t *ids = folder_ids(node, SNAPSHOTS_FOLDER);
     (void)mirror_refresh(node, 0, true, err);
-    shelf_forget_unused(unused_ms);
+    asset_sync_forget_unused(unused_ms);
     for (size_t i = 0; i < json_array_size(ids); i++) {
         const char *id = json_string_value(json_array_get(ids, i));
         auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id);

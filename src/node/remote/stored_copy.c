@@ -1,8 +1,8 @@
 #include "node/remote/stored_copy.h"
 
-#include "protocol/keeper/folder.h"
 #include "lib/snapshot/seal.h"
 #include "lib/snapshot/snapshot.h"
+#include "protocol/keeper/folder.h"
 
 /* {format, key, stamps}: the folder is what the bucket has under key, while the stamps hold. */
 #define NOTE "stored.json"

@@ -2,16 +2,16 @@
 #include <stdio.h>
 
 #include "lib/base/log.h"
+#include "lib/snapshot/snapshot.h"
+#include "node/admin/staging.h"
 #include "node/calls.h"
 #include "node/pool/capacity.h"
 #include "node/pool/machine.h"
 #include "node/pool/pins.h"
 #include "node/pool/pool.h"
-#include "node/sandbox/settle.h"
 #include "node/remote/remote.h"
-#include "node/admin/staging.h"
+#include "node/sandbox/settle.h"
 #include "node/sandbox/volumes.h"
-#include "lib/snapshot/snapshot.h"
 
 #define FLUSH_TIMEOUT_MS 30000
 /* How long a delete lets a backup copy its sandbox. */

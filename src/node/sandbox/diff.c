@@ -4,14 +4,14 @@
 
 #include "lib/base/copy.h"
 #include "lib/image/catalog.h"
-#include "node/calls.h"
-#include "node/sandbox/helper_vm.h"
-#include "node/pool/pins.h"
-#include "node/sandbox/settle.h"
-#include "node/remote/remote.h"
 #include "lib/snapshot/snapshot.h"
-#include "protocol/link/guest_machine.h"
+#include "node/calls.h"
+#include "node/pool/pins.h"
+#include "node/remote/remote.h"
+#include "node/sandbox/helper_vm.h"
+#include "node/sandbox/settle.h"
 #include "protocol/link/diff_ops.h"
+#include "protocol/link/guest_machine.h"
 
 /* A file call may still save what it can of a damaged snapshot, and its answer then says so. */
 static int open_snapshot(const struct node *node, const char *path, json_t *side, json_t **ret,

@@ -4,9 +4,9 @@
 #include "lib/base/log.h"
 #include "lib/image/catalog.h"
 #include "lib/network_log/network_log.h"
+#include "lib/policy/secret_places.h"
 #include "node/calls.h"
 #include "node/sandbox/vault.h"
-#include "lib/policy/secret_places.h"
 
 static const char *quotable_value(const json_t *secrets, struct bytes name)
 {
@@ -107,19 +107,19 @@ static int read_log(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
     struct uuid id;
-    bool is_bench = json_object_get(call->request, "bench");
+    bool is_build_vm = json_object_get(call->request, "bench");
 
-    if (!is_bench && request_id(call->request, "sandbox", &id, err) < 0)
+    if (!is_build_vm && request_id(call->request, "sandbox", &id, err) < 0)
         return error_pass(err);
 
     /* A sandbox that is still being made has no folder, and an empty log. */
-    auto_fd int dir = is_bench ? bench_folder(node, call->request, err)
-                               : folder_open(node->sandboxes_dir, id.text, err);
+    auto_fd int dir = is_build_vm ? build_vm_folder(node, call->request, err)
+                                  : folder_open(node->sandboxes_dir, id.text, err);
     call->result =
         json_pack("{so}", "entries",
                   dir < 0 ? json_array()
-                          : journal_read(dir, json_get_integer(call->request, "after", 0),
-                                         json_get_integer(call->request, "limit", 0)));
+                          : network_log_read(dir, json_get_integer(call->request, "after", 0),
+                                             json_get_integer(call->request, "limit", 0)));
     return 0;
 }
 

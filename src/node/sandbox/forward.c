@@ -1,7 +1,7 @@
 /* Calls that a sandbox's keeper serves. */
+#include "lib/output/offline.h"
 #include "node/calls.h"
 #include "node/sandbox/settle.h"
-#include "lib/output/offline.h"
 #include "protocol/condition.h"
 
 static int hand_over(int dir, struct call *call, struct error *err)
@@ -48,8 +48,8 @@ int forward_call(void *context, struct call *call, struct error *err)
         json_get_flag(call->request, "from_disk", false))
         return review_file(node, call, err);
     if (json_object_get(call->request, "bench")) {
-        auto_fd int bench = bench_folder(node, call->request, err);
-        return bench < 0 ? bench : hand_over(bench, call, err);
+        auto_fd int build_vm = build_vm_folder(node, call->request, err);
+        return build_vm < 0 ? build_vm : hand_over(build_vm, call, err);
     }
     if (request_id(call->request, "sandbox", &id, err) < 0)
         return error_pass(err);

@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 
 #include "lib/base/unix_socket.h"
-#include "node/pool/capacity.h"
 #include "lib/vmm/vmm.h"
+#include "node/pool/capacity.h"
 
 /* The keeper bounds its own waits; this only catches one that hangs. */
 #define CALL_TIMEOUT_MS (15 * 60 * 1000)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/base/uuid.h"
-#include "protocol/keeper/folder.h"
 #include "node/state.h"
+#include "protocol/keeper/folder.h"
 
 /* Spawns a keeper and makes its vm.start call, to which this adds the node's settings. Returns the
  * pidfd. After a failure neither a keeper nor a VM is left. */

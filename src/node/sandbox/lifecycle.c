@@ -1,16 +1,16 @@
 /* The calls that move an existing sandbox between states. */
 #include <stdio.h>
 
+#include "keeper/network/network.h"
 #include "lib/base/copy.h"
 #include "lib/base/log.h"
-#include "keeper/network/network.h"
+#include "lib/snapshot/snapshot.h"
+#include "node/admin/staging.h"
 #include "node/calls.h"
 #include "node/pool/capacity.h"
 #include "node/pool/machine.h"
-#include "node/sandbox/settle.h"
-#include "node/admin/staging.h"
 #include "node/pool/startup.h"
-#include "lib/snapshot/snapshot.h"
+#include "node/sandbox/settle.h"
 #include "protocol/condition.h"
 
 /* How often a step is made again when its keeper is killed under it. */
@@ -137,15 +137,15 @@ static int suspend_for(struct sandbox *sandbox, const char *reason, struct error
 {
     /* A guest that is asked to sync first would go on taking memory meanwhile. */
     auto_json json_t *arguments =
-        json_pack("{sb ss*}", "hurry", text_equal(reason, DISPLACED_BY_PRESSURE), "displaced",
-                  displacement_message(reason) ? reason : NULL);
+        json_pack("{sb ss*}", "hurry", text_equal(reason, EVICTED_BY_PRESSURE), "displaced",
+                  eviction_message(reason) ? reason : NULL);
     int result = keeper_call(sandbox->dir, "vm.suspend", arguments, NULL, err);
     struct error ignored;
 
     /* A keeper from before an upgrade may not have. */
-    if (result >= 0 && displacement_message(reason) &&
-        !file_exists(sandbox->dir, SANDBOX_SAVED "/" DISPLACED_MARK))
-        (void)file_replace(sandbox->dir, SANDBOX_SAVED "/" DISPLACED_MARK, bytes_of_text(reason),
+    if (result >= 0 && eviction_message(reason) &&
+        !file_exists(sandbox->dir, SANDBOX_SAVED "/" EVICTED_MARK))
+        (void)file_replace(sandbox->dir, SANDBOX_SAVED "/" EVICTED_MARK, bytes_of_text(reason),
                            0600, SURVIVES_POWER_CUT, &ignored);
     sandbox_settle(sandbox);
     return result;
@@ -159,8 +159,7 @@ static int suspend_step(struct sandbox *sandbox, const json_t *request, struct e
         return suspend_for(sandbox, cause, err);
     if (sandbox->state != STATE_SUSPENDED)
         return refuse_in_state(sandbox, "suspend", err);
-    if (!displacement_message(cause) &&
-        unlinkat(sandbox->dir, SANDBOX_SAVED "/" DISPLACED_MARK, 0) == 0)
+    if (!eviction_message(cause) && unlinkat(sandbox->dir, SANDBOX_SAVED "/" EVICTED_MARK, 0) == 0)
         sandbox_settle(sandbox);
     return 0;
 }
@@ -174,10 +173,9 @@ int sandbox_displace(const struct node *node, const struct uuid *id, const char 
     int result = sandbox_is_live(sandbox) ? suspend_for(sandbox, reason, err) : 0;
 
     /* With nowhere to write its memory, it can at least be kept from taking more. */
-    if (result < 0 && sandbox->state == STATE_RUNNING &&
-        text_equal(reason, DISPLACED_BY_PRESSURE) &&
+    if (result < 0 && sandbox->state == STATE_RUNNING && text_equal(reason, EVICTED_BY_PRESSURE) &&
         keeper_call(sandbox->dir, "vm.pause", NULL, NULL, &ignored) >= 0)
-        sandbox_publish(sandbox, STATE_PAUSED, reason, displacement_message(reason));
+        sandbox_publish(sandbox, STATE_PAUSED, reason, eviction_message(reason));
     return result;
 }
 

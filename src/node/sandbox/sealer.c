@@ -4,8 +4,8 @@
 
 #include "lib/base/log.h"
 #include "lib/base/thread.h"
-#include "protocol/keeper/folder.h"
 #include "lib/snapshot/snapshot.h"
+#include "protocol/keeper/folder.h"
 
 /* The forks that follow many a snapshot should have the disk to themselves. */
 #define DELAY_MS 2000

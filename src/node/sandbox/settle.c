@@ -4,13 +4,13 @@
 #include <stdio.h>
 
 #include "lib/base/log.h"
-#include "node/pool/capacity.h"
-#include "node/sandbox/egress.h"
-#include "node/sandbox/sealer.h"
-#include "node/pool/spare_vm.h"
 #include "lib/output/offline.h"
 #include "lib/snapshot/snapshot.h"
 #include "lib/vmm/vmm.h"
+#include "node/pool/capacity.h"
+#include "node/pool/spare_vm.h"
+#include "node/sandbox/egress.h"
+#include "node/sandbox/sealer.h"
 #include "protocol/condition.h"
 #include "protocol/eviction.h"
 
@@ -228,8 +228,8 @@ static void publish_suspended(struct sandbox *sandbox)
     struct error ignored;
 
     sealer_add(path);
-    (void)file_read(sandbox->dir, SANDBOX_SAVED "/" DISPLACED_MARK, KIB, &reason, &ignored);
-    const char *message = displacement_message(buffer_text(&reason));
+    (void)file_read(sandbox->dir, SANDBOX_SAVED "/" EVICTED_MARK, KIB, &reason, &ignored);
+    const char *message = eviction_message(buffer_text(&reason));
     sandbox_publish(sandbox, STATE_SUSPENDED, message ? buffer_text(&reason) : "",
                     message ? message : "");
 }

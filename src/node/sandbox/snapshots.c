@@ -2,15 +2,15 @@
 #include <stdio.h>
 
 #include "lib/base/copy.h"
+#include "lib/snapshot/snapshot.h"
+#include "node/admin/staging.h"
 #include "node/calls.h"
 #include "node/pool/machine.h"
 #include "node/pool/pins.h"
+#include "node/remote/remote.h"
 #include "node/sandbox/sealer.h"
 #include "node/sandbox/settle.h"
-#include "node/remote/remote.h"
-#include "node/admin/staging.h"
 #include "node/sandbox/volumes.h"
-#include "lib/snapshot/snapshot.h"
 
 static int snapshot_path(const json_t *request, char **ret, struct error *err)
 {

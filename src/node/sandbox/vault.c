@@ -3,10 +3,10 @@
 #include <openssl/evp.h>
 #include <stdio.h>
 
-#include "lib/base/uuid.h"
-#include "lib/base/base64.h"
-#include "lib/image/catalog.h"
 #include "lib/authority/authority.h"
+#include "lib/base/base64.h"
+#include "lib/base/uuid.h"
+#include "lib/image/catalog.h"
 
 #define KEY_FORMAT 1
 #define SEALED_FORMAT 1

@@ -1,9 +1,9 @@
 #include "node/sandbox/volumes.h"
 
 #include "lib/image/catalog.h"
+#include "node/admin/staging.h"
 #include "node/calls.h"
 #include "node/sandbox/helper_vm.h"
-#include "node/admin/staging.h"
 #include "protocol/link/guest_machine.h"
 
 #define VOLUME_FORMAT 1
@@ -51,8 +51,8 @@ static int save_record(const struct node *node, const char *id, int64_t writers,
 }
 
 /* A writer's VM ends without unmounting, and a reader cannot replay the journal that it leaves. */
-static int replay_journal(const struct node *node, const char *project, const char *file,
-                          struct error *err)
+static int replay_network_log(const struct node *node, const char *project, const char *file,
+                              struct error *err)
 {
     auto_helper struct helper helper = {0};
 
@@ -82,7 +82,7 @@ static int attach_one(const struct node *node, const char *project, const json_t
     auto_free char *file = text_format("../../" VOLUMES_FOLDER "/%s/" VOLUME_DISK, id.text);
     int64_t writers = json_get_integer(record, "writers", 0) + !read_only;
     int64_t replayed = json_get_integer(record, "replayed", 0);
-    if (read_only && replayed != writers && replay_journal(node, project, file, err) < 0)
+    if (read_only && replayed != writers && replay_network_log(node, project, file, err) < 0)
         return error_pass(err);
     if (replayed != writers &&
         save_record(node, id.text, writers, read_only ? writers : replayed, err) < 0)

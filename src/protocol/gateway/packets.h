@@ -8,11 +8,10 @@
  *   gateway  {type: "dial", host, port, reading} and a ticket: one end of a new socket pair.
  *            reading is the enum reading that the gateway's policy gave it.
  *   gateway  {type: "sign", host} or {type: "roots"}, and a ticket.
- *   gateway  {type: "report", ...}: an entry for the log, as lib/network_log/network_log.h has them.
- *   gateway  {type: "begin", request, ...}: the entry so far of a request that is about to be sent
- *            on. Its report has the same number as request. If a ticket comes with it, the keeper
- *            hangs up on that once it has stored the entry.
- *   gateway  {type: "failed", why}, as it gives up.
+ *   gateway  {type: "report", ...}: an entry for the log, as lib/network_log/network_log.h has
+ * them. gateway  {type: "begin", request, ...}: the entry so far of a request that is about to be
+ * sent on. Its report has the same number as request. If a ticket comes with it, the keeper hangs
+ * up on that once it has stored the entry. gateway  {type: "failed", why}, as it gives up.
  *
  * On the ticket of a dial:
  *   keeper   {type: "connected"} and the socket; {type: "refused", why} for the rules, the guard

@@ -15,7 +15,7 @@
 #define SANDBOX_SAVED "saved"
 #define SANDBOX_SPENT "spent"
 /* In a saved state: a reason of protocol/eviction.h. */
-#define DISPLACED_MARK "displaced"
+#define EVICTED_MARK "displaced"
 /* In a saved state that a rollback made: the guest goes on from another point than its logs. */
 #define ROLLBACK_MARK "rolled-back"
 /* A snapshot being written. */

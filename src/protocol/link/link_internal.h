@@ -17,8 +17,8 @@
 #define BACKLOG_LIMIT (2 * MIB)
 #define STREAM_BUCKETS 64
 
-struct message {
-    struct message *next;
+struct queued_message {
+    struct queued_message *next;
     enum message_type type;
     struct buffer payload;
 };
@@ -28,7 +28,7 @@ struct stream {
     struct stream *next; /* in its bucket, until it has ended */
     uint64_t id;
     pthread_cond_t changed;
-    struct message *first, *last;
+    struct queued_message *first, *last;
     int64_t send_credit;
     int64_t peer_credit;
     int64_t consumed; /* and not yet given back as credit */

@@ -39,7 +39,7 @@ static void end_stream(struct stream *stream)
 static void drop_messages(struct stream *stream)
 {
     while (stream->first) {
-        struct message *message = stream->first;
+        struct queued_message *message = stream->first;
         stream->first = message->next;
         buffer_free(&message->payload);
         free(message);
@@ -74,7 +74,7 @@ static int take_message(struct stream *stream, const struct link_frame *frame)
         return -EPROTO;
     stream->peer_credit -= (int64_t)frame->payload.len + MESSAGE_COST;
 
-    struct message *message = alloc_zeroed(sizeof(*message));
+    struct queued_message *message = alloc_zeroed(sizeof(*message));
     message->type = frame->detail;
     /* A small message in a large buffer would hold more memory than its credit pays for. */
     if (frame->payload.len >= LINK_CHUNK / 2 && link->spare_count)
@@ -220,7 +220,7 @@ int stream_receive(struct stream *stream, struct buffer *payload, int timeout_ms
     if (stream->cancelled || !stream->first)
         return explain_wait(stream, err);
 
-    auto_free struct message *message = stream->first;
+    auto_free struct queued_message *message = stream->first;
     stream->first = message->next;
     recycle(stream->link, payload);
     *payload = message->payload;

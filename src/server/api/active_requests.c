@@ -4,9 +4,9 @@
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 
-#include "server/api/router.h"
 #include "lib/base/share.h"
 #include "lib/base/thread.h"
+#include "server/api/router.h"
 #include "server/control/resources/permits.h"
 
 #define REVIEW_INTERVAL_MS 200

@@ -3,14 +3,14 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include "lib/base/log.h"
+#include "lib/http/server.h"
 #include "server/api/active_requests.h"
 #include "server/api/audit.h"
 #include "server/api/console.h"
 #include "server/api/e2b/dialect.h"
 #include "server/api/ingress.h"
 #include "server/api/native/dialect.h"
-#include "lib/base/log.h"
-#include "lib/http/server.h"
 
 #define CONNECTION_LIMIT 8192
 /* An attach holds the client's socket, and two to the keeper. */
@@ -19,7 +19,7 @@
 #define SHUTDOWN_GRACE_MS 2000
 
 const struct dialect *const api_dialects[] = {&e2b_dialect, &envd_dialect, &console_dialect,
-                                              &space_dialect, NULL};
+                                              &native_dialect, NULL};
 
 /* The last one also words the refusal of a path that none has. */
 static const struct dialect *dialect_of(const char *path)
@@ -41,7 +41,7 @@ static void handle(void *server, struct http_exchange *exchange)
     else if (request.port == ENVD_PORT)
         router_dispatch(&envd_dialect, &request);
     else
-        ingress_serve(&request, &space_dialect);
+        ingress_serve(&request, &native_dialect);
 
     const char *cut_reason = active_requests_remove(&request);
     if (cut_reason)
@@ -60,7 +60,7 @@ static void refuse(void *server, struct http_exchange *exchange, int status, con
 
     (void)error_refuse(&failure, EINVAL, reason, "%s", why);
     request_begin(&request, server, exchange);
-    space_dialect.report(&request, &failure);
+    native_dialect.report(&request, &failure);
     request_end(&request);
 }
 
@@ -90,7 +90,7 @@ int api_run(const struct api_options *options, struct error *err)
     if (stop_fd < 0)
         return error_set(err, errno, "create the API's stop signal");
     if (control_open(options->control_dir, options->node_socket_dir, options->token,
-                     options->config, options->dialler, &server.control, err) < 0 ||
+                     options->config, options->node_connector, &server.control, err) < 0 ||
         active_requests_start(&server, service.connection_limit, err) < 0)
         return error_pass(err);
 

@@ -11,9 +11,9 @@ struct api_options {
     int node_socket_dir; /* holds node.sock */
     const char *token;   /* the operator's */
     const struct config *config;
-    SSL_CTX *tls;                 /* or NULL */
-    const char *upstream_ca;      /* PEM, or empty */
-    struct node_dialler *dialler; /* in a cluster; api_run takes it over */
+    SSL_CTX *tls;                               /* or NULL */
+    const char *upstream_ca;                    /* PEM, or empty */
+    struct node_node_connector *node_connector; /* in a cluster; api_run takes it over */
 };
 
 /* Opens control and serves. Returns 0 after POST /v1/server:shutdown has been answered. */

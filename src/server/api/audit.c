@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
-#include "server/api/router.h"
 #include "lib/base/io.h"
 #include "lib/base/log.h"
 #include "lib/base/thread.h"
+#include "server/api/router.h"
 
 #define FILE_LIMIT (32 * MIB)
 #define PATH_LIMIT 256

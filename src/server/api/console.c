@@ -38,4 +38,4 @@ static const struct route routes[] = {
     {NULL},
 };
 
-const struct dialect console_dialect = {.routes = routes, .report = space_report};
+const struct dialect console_dialect = {.routes = routes, .report = native_report};

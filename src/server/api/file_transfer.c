@@ -2,8 +2,8 @@
 
 #include <poll.h>
 
-#include "server/control/resources/diff.h"
 #include "protocol/channel.h"
+#include "server/control/resources/diff.h"
 
 #define GUEST_TIMEOUT_MS (300 * 1000)
 #define PIECE_LIMIT (256 * KIB)

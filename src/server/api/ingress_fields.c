@@ -3,9 +3,9 @@
 
 #include <strings.h>
 
+#include "lib/http/proxy.h"
 #include "server/api/ingress.h"
 #include "server/control/resources/ports.h"
-#include "lib/http/proxy.h"
 
 #define SUBPROTOCOLS "Sec-WebSocket-Protocol"
 /* Without allow-same-origin, so the page has an origin that equals no other. */

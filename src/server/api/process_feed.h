@@ -1,8 +1,8 @@
 /* A process's events, each once and in order, even if the keeper's connection is replaced. */
 #pragma once
 
-#include "server/control/resources/commands.h"
 #include "protocol/process/output_event.h"
+#include "server/control/resources/commands.h"
 
 #define FEED_FROM_START (-1)
 /* Event ids must fit a JavaScript number. */

@@ -1,7 +1,7 @@
 #include "server/api/process_stdin.h"
 
-#include "server/api/input.h"
 #include "protocol/channel.h"
+#include "server/api/input.h"
 
 #define UNSENT_LIMIT (2 * MIB)
 #define UNANSWERED_LIMIT 4096

@@ -3,11 +3,11 @@
 
 #include <stdatomic.h>
 
-#include "server/api/api.h"
 #include "lib/base/log.h"
+#include "lib/http/exchange.h"
+#include "server/api/api.h"
 #include "server/control/resources/access.h"
 #include "server/control/resources/commands.h"
-#include "lib/http/exchange.h"
 
 #define ROUTE_PARAMETER_LIMIT 2
 

@@ -1,9 +1,9 @@
 #include "server/api/router.h"
 
+#include "lib/base/log.h"
 #include "server/api/active_requests.h"
 #include "server/api/audit.h"
 #include "server/api/metrics.h"
-#include "lib/base/log.h"
 
 bool route_matches(const char *pattern, const char *path, struct bytes ret[ROUTE_PARAMETER_LIMIT])
 {

@@ -2,11 +2,11 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "lib/dockerfile/ignore.h"
 #include "server/builder/import.h"
 #include "server/builder/stage.h"
-#include "lib/dockerfile/ignore.h"
 
-#define BENCH_MEMORY_MIB 2048
+#define BUILD_VM_MEMORY_MIB 2048
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define VARIABLES_LIMIT (512 * KIB)
 
@@ -170,7 +170,7 @@ static struct stage *add_stage(struct build *build, const json_t *from, size_t f
                             .arguments = json_object(),
                             .labels = json_object(),
                             .shell = json_pack("[ss]", "/bin/sh", "-c"),
-                            .bench = -1};
+                            .build_vm = -1};
     return stage;
 }
 
@@ -237,7 +237,7 @@ static int begin_stage(struct stage *stage, struct error *err)
     json_object_update(stage->arguments, parent->arguments);
     json_object_update(stage->labels, parent->labels);
     memcpy(stage->key, parent->key, sizeof(stage->key));
-    close_fd(&parent->bench);
+    close_fd(&parent->build_vm);
     return 0;
 }
 
@@ -288,7 +288,7 @@ int stage_find_source(struct stage *stage, const char *name, struct stage **ret,
     /* The cache has their disks, and a VM for each would add up. */
     for (struct stage *other = build->stages; other < build->stages + build->stage_count; other++) {
         if (other != found && other->is_done)
-            close_fd(&other->bench);
+            close_fd(&other->build_vm);
     }
     *ret = found;
     return build_stage(found, err);
@@ -326,7 +326,7 @@ static int take_changes(struct stage *stage, struct error *err)
     auto_json json_t *exported = NULL;
 
     if (job_say(stage->build->job, err, "Packing the image") < 0 ||
-        bench_call(stage, "bench.export", json_object(), &exported, err) < 0)
+        build_vm_call(stage, "bench.export", json_object(), &exported, err) < 0)
         return error_pass(err);
     if (!stage->is_from_scratch && !under)
         json_object_set(template, "under", json_object_get(template, "image"));
@@ -336,7 +336,7 @@ static int take_changes(struct stage *stage, struct error *err)
 static void build_free(struct build *build)
 {
     for (struct stage *stage = build->stages; stage < build->stages + build->stage_count; stage++) {
-        close_fd(&stage->bench);
+        close_fd(&stage->build_vm);
         free(stage->name);
         json_decref(stage->template);
         json_decref(stage->arguments);
@@ -347,7 +347,7 @@ static void build_free(struct build *build)
     json_decref(build->resources);
 }
 
-static json_int_t bench_size(const struct job *job, const char *key, int64_t least)
+static json_int_t build_vm_size(const struct job *job, const char *key, int64_t least)
 {
     int64_t wished = json_get_integer(job->wishes, key, 0);
 
@@ -370,9 +370,9 @@ int build_template(const struct job *job, const struct build_request *request, j
         json_pack("{ss ss ss ss ss ss ss}", "TARGETPLATFORM", "linux/amd64", "TARGETOS", "linux",
                   "TARGETARCH", "amd64", "TARGETVARIANT", "", "BUILDPLATFORM", "linux/amd64",
                   "BUILDOS", "linux", "BUILDARCH", "amd64"),
-        json_pack("{sI sI sI}", "vcpus", bench_size(job, "vcpus", job->config->cpus), "memory_mib",
-                  bench_size(job, "memory_mib", BENCH_MEMORY_MIB), "disk_mib",
-                  bench_size(job, "disk_mib", job->config->disk_mib))};
+        json_pack("{sI sI sI}", "vcpus", build_vm_size(job, "vcpus", job->config->cpus),
+                  "memory_mib", build_vm_size(job, "memory_mib", BUILD_VM_MEMORY_MIB), "disk_mib",
+                  build_vm_size(job, "disk_mib", job->config->disk_mib))};
     if (declare_stages(&build, err) < 0)
         return error_pass(err);
     if (!build.stages[0].build)
@@ -386,6 +386,6 @@ int build_template(const struct job *job, const struct build_request *request, j
     if (build_stage(last, err) < 0 || (*last->key && take_changes(last, err) < 0))
         return error_pass(err);
     for (size_t i = 0; i < build.stage_count; i++)
-        close_fd(&build.stages[i].bench);
+        close_fd(&build.stages[i].build_vm);
     return job_publish(job, last->template, last->labels, ret, err);
 }

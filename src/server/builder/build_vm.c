@@ -1,18 +1,18 @@
 /* A stage's VM, and the cache of its steps. */
-#include "server/builder/stage.h"
-#include "protocol/process/output_event.h"
 #include "protocol/channel.h"
+#include "protocol/process/output_event.h"
+#include "server/builder/stage.h"
 
 #define FRAME_TIMEOUT_MS 60000
 #define LOG_PAGE 1000
 #define REFUSALS_SHOWN 5
 
-static int open_bench(struct stage *stage, struct error *err)
+static int open_build_vm(struct stage *stage, struct error *err)
 {
     const struct build *build = stage->build;
     auto_json json_t *opened = NULL;
 
-    stage->bench = job_stream(
+    stage->build_vm = job_stream(
         build->job, "bench.open",
         json_pack("{so sO ss* sO* so}", "images", template_images(stage->template), "resources",
                   build->resources, "step", *stage->key ? stage->key : NULL, "rules",
@@ -20,28 +20,28 @@ static int open_bench(struct stage *stage, struct error *err)
                   build->request->secrets ? json_incref((json_t *)build->request->secrets)
                                           : json_array()),
         &opened, err);
-    if (stage->bench < 0)
+    if (stage->build_vm < 0)
         return error_pass(err);
-    return uuid_parse(json_get_text(opened, "bench", NULL), &stage->bench_id)
+    return uuid_parse(json_get_text(opened, "bench", NULL), &stage->build_vm_id)
                ? 0
                : error_say(err, EPROTO, "the node's answer names no VM");
 }
 
-int bench_stream(struct stage *stage, const char *call, json_t *arguments, json_t **ret,
-                 struct error *err)
+int build_vm_stream(struct stage *stage, const char *call, json_t *arguments, json_t **ret,
+                    struct error *err)
 {
-    if (stage->bench < 0 && open_bench(stage, err) < 0) {
+    if (stage->build_vm < 0 && open_build_vm(stage, err) < 0) {
         json_decref(arguments);
         return error_pass(err);
     }
-    (void)json_object_set_new(arguments, "bench", json_string(stage->bench_id.text));
+    (void)json_object_set_new(arguments, "bench", json_string(stage->build_vm_id.text));
     return job_stream(stage->build->job, call, arguments, ret, err);
 }
 
-int bench_call(struct stage *stage, const char *call, json_t *arguments, json_t **ret,
-               struct error *err)
+int build_vm_call(struct stage *stage, const char *call, json_t *arguments, json_t **ret,
+                  struct error *err)
 {
-    auto_fd int fd = bench_stream(stage, call, arguments, ret, err);
+    auto_fd int fd = build_vm_stream(stage, call, arguments, ret, err);
 
     return fd < 0 ? fd : 0;
 }
@@ -61,13 +61,13 @@ int stage_step(struct stage *stage, json_t *description, step_action act, void *
         return bad_dockerfile(err, "a word is not UTF-8");
     digest_of(bytes_of_text(text), key);
     /* Once a step has run, what the cache has for a later one came from another run of it. */
-    if (stage->bench < 0 && !build->request->skips_cache &&
+    if (stage->build_vm < 0 && !build->request->skips_cache &&
         job_call(build->job, "cache.find", json_pack("{ss}", "step", key), &cached, err) < 0)
         return error_pass(err);
     if (json_get_flag(cached, "found", false)
             ? job_say(build->job, err, "  cached") < 0
             : act(stage, context, err) < 0 ||
-                  bench_call(stage, "bench.keep", json_pack("{ss}", "step", key), NULL, err) < 0)
+                  build_vm_call(stage, "bench.keep", json_pack("{ss}", "step", key), NULL, err) < 0)
         return error_pass(err);
     memcpy(stage->key, key, sizeof(key));
     return 0;
@@ -82,8 +82,8 @@ static void tell_refusals(struct stage *stage)
     const json_t *entry;
     size_t index;
 
-    (void)bench_call(stage, "network.log", json_pack("{si si}", "after", 0, "limit", LOG_PAGE),
-                     &log, &ignored);
+    (void)build_vm_call(stage, "network.log", json_pack("{si si}", "after", 0, "limit", LOG_PAGE),
+                        &log, &ignored);
     json_array_foreach (json_object_get(log, "entries"), index, entry) {
         const char *host = json_get_text(entry, "host", "");
         const char *hint = json_get_text(entry, "hint", NULL);
@@ -99,12 +99,12 @@ static void tell_refusals(struct stage *stage)
     }
 }
 
-int bench_run(struct stage *stage, json_t *start, struct error *err)
+int build_vm_run(struct stage *stage, json_t *start, struct error *err)
 {
     const struct job *job = stage->build->job;
     auto_buffer struct buffer frame = {0};
     int64_t code = -1;
-    auto_fd int fd = bench_stream(
+    auto_fd int fd = build_vm_stream(
         stage, "process.read",
         json_pack("{ss sb so}", "process", uuid_new().text, "follow", true, "start", start), NULL,
         err);

@@ -1,8 +1,8 @@
 /* The files that a build may copy: a plain tar archive, in a file, with an index. */
 #pragma once
 
-#include "lib/tar/tar.h"
 #include "lib/image/catalog.h"
+#include "lib/tar/tar.h"
 
 #define CONTEXT_ENTRY_LIMIT 1000000
 /* A client may put the Dockerfile here, where no COPY sees it. */

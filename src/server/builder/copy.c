@@ -1,8 +1,8 @@
 /* COPY and ADD: files from the context, from text or from another stage, as one tar stream. */
-#include "server/builder/stage.h"
 #include "lib/dockerfile/ignore.h"
-#include "protocol/link/build_ops.h"
 #include "protocol/channel.h"
+#include "protocol/link/build_ops.h"
+#include "server/builder/stage.h"
 
 #define BATCH_SIZE (128 * KIB)
 #define FRAME_TIMEOUT_MS 60000
@@ -139,8 +139,8 @@ static int emit_archive(struct copier *copier, struct tar_reader *reader, struct
 static int emit_from_stage(struct copier *copier, const char *pattern, struct error *err)
 {
     auto_free char *path = path_simplified(pattern);
-    auto_fd int fd = bench_stream(copier->plan->from, "file.export",
-                                  json_pack("{ss+}", "path", "/", path), NULL, err);
+    auto_fd int fd = build_vm_stream(copier->plan->from, "file.export",
+                                     json_pack("{ss+}", "path", "/", path), NULL, err);
     struct download download = {copier->stage->build->job, fd};
     struct tar_reader reader = {download_more, &download};
     int found = fd < 0 ? fd : emit_archive(copier, &reader, err);
@@ -194,12 +194,12 @@ static bool is_folder(struct stage *stage, const char *path)
     auto_json json_t *found = NULL;
     struct error ignored;
 
-    (void)bench_call(stage, "file.stat", json_pack("{ss}", "path", path), &found, &ignored);
+    (void)build_vm_call(stage, "file.stat", json_pack("{ss}", "path", path), &found, &ignored);
     const char *type = json_get_text(json_object_get(found, "entry"), "type", "");
     return text_equal(type, "directory") ||
            (text_equal(type, "symlink") &&
-            bench_call(stage, "file.list", json_pack("{ss si}", "path", path, "depth", 1), NULL,
-                       &ignored) >= 0);
+            build_vm_call(stage, "file.list", json_pack("{ss si}", "path", path, "depth", 1), NULL,
+                          &ignored) >= 0);
 }
 
 static int begin_upload(struct stage *stage, const char *owner, struct error *err)
@@ -207,12 +207,12 @@ static int begin_upload(struct stage *stage, const char *owner, struct error *er
     /* A lone number is the group's too. */
     bool is_number = owner && !owner[strspn(owner, "0123456789")];
 
-    return bench_stream(stage, "file.unpack",
-                        json_pack("{ss sb so*}", "path", "/", "keep_owners", true, "owner",
-                                  owner ? json_sprintf("%s%s%s", owner, is_number ? ":" : "",
-                                                       is_number ? owner : "")
-                                        : NULL),
-                        NULL, err);
+    return build_vm_stream(stage, "file.unpack",
+                           json_pack("{ss sb so*}", "path", "/", "keep_owners", true, "owner",
+                                     owner ? json_sprintf("%s%s%s", owner, is_number ? ":" : "",
+                                                          is_number ? owner : "")
+                                           : NULL),
+                           NULL, err);
 }
 
 int copy_perform(struct stage *stage, void *context, struct error *err)
@@ -284,10 +284,10 @@ static int add_archive(struct stage *stage, const struct copy_plan *plan, json_t
                                          .mode = -1},
                      err) < 0 ||
         copy_make_folder(stage, plan->destination, plan->owner, 0755, err) < 0 ||
-        bench_run(stage,
-                  json_pack("{s[sssss]}", "argv", "/bin/sh", "-c", script, ADDED_ARCHIVE,
-                            plan->destination),
-                  err) < 0)
+        build_vm_run(stage,
+                     json_pack("{s[sssss]}", "argv", "/bin/sh", "-c", script, ADDED_ARCHIVE,
+                               plan->destination),
+                     err) < 0)
         return error_wrap(err, "unpack %.200s with the image's sh and tar",
                           json_string_value(source));
     return 0;

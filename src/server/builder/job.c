@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "server/control/resources/access.h"
 #include "protocol/channel.h"
+#include "server/control/resources/access.h"
 
 #define PULSE_MS 1000
 #define FRAME_TIMEOUT_MS (300 * 1000)

@@ -1,8 +1,8 @@
 /* An import or a build. It runs on its caller's thread, and ends without a trace if that fails. */
 #pragma once
 
-#include "server/control/resources/templates.h"
 #include "lib/registry/route.h"
+#include "server/control/resources/templates.h"
 
 #define READY_TIMEOUT_LIMIT_MS (1800 * 1000)
 

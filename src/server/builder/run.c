@@ -1,7 +1,7 @@
 /* RUN, with its heredocs and its mounts. */
-#include "server/builder/stage.h"
 #include "lib/policy/secrets.h"
 #include "protocol/link/build_ops.h"
+#include "server/builder/stage.h"
 
 #define MOUNT_LIMIT 32
 #define STEP_SCRATCH BUILD_SCRATCH "/step"
@@ -162,9 +162,9 @@ static int attach(struct stage *stage, struct mount *mount, struct error *err)
                        : copy_make_folder(stage, mount->source, mount->owner,
                                           plan->mode < 0 ? 0755 : plan->mode, err)) < 0)
         return error_pass(err);
-    return bench_call(stage, "file.mount",
-                      json_pack("{ss ss}", "path", mount->target, "new_path", mount->source), NULL,
-                      err);
+    return build_vm_call(stage, "file.mount",
+                         json_pack("{ss ss}", "path", mount->target, "new_path", mount->source),
+                         NULL, err);
 }
 
 static int perform(struct stage *stage, void *context, struct error *err)
@@ -181,18 +181,18 @@ static int perform(struct stage *stage, void *context, struct error *err)
         if (run->mounts[i].target && attach(stage, &run->mounts[i], err) < 0)
             return error_pass(err);
     }
-    if (bench_run(stage, json_incref(run->start), err) < 0)
+    if (build_vm_run(stage, json_incref(run->start), err) < 0)
         return error_pass(err);
     for (size_t i = run->mount_count; i--;) {
         if (run->mounts[i].target &&
-            bench_call(stage, "file.mount", json_pack("{ss}", "path", run->mounts[i].target), NULL,
-                       err) < 0)
+            build_vm_call(stage, "file.mount", json_pack("{ss}", "path", run->mounts[i].target),
+                          NULL, err) < 0)
             return error_pass(err);
     }
     return run->mount_count
-               ? bench_call(stage, "file.remove",
-                            json_pack("{ss sb}", "path", STEP_SCRATCH, "recursive", true), NULL,
-                            err)
+               ? build_vm_call(stage, "file.remove",
+                               json_pack("{ss sb}", "path", STEP_SCRATCH, "recursive", true), NULL,
+                               err)
                : 0;
 }
 

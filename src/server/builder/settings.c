@@ -1,7 +1,7 @@
 /* A template's name, start command and size, from its labels and from the request. */
+#include "lib/image/catalog.h"
 #include "server/builder/job.h"
 #include "server/control/resources/sandboxes.h"
-#include "lib/image/catalog.h"
 
 #define DEFAULT_READY_TIMEOUT_MS (300 * 1000)
 #define ENV_LIMIT (256 * KIB)

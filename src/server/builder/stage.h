@@ -5,8 +5,8 @@
  * only booted for the first step that the cache lacks. */
 #pragma once
 
-#include "server/builder/build.h"
 #include "lib/dockerfile/dockerfile.h"
+#include "server/builder/build.h"
 
 struct stage {
     struct build *build;
@@ -20,8 +20,8 @@ struct stage {
     bool is_from_scratch;
     char key[DIGEST_SIZE]; /* of its last step, or empty */
 
-    int bench; /* a connection that holds the VM, or -1 */
-    struct uuid bench_id;
+    int build_vm; /* a connection that holds the VM, or -1 */
+    struct uuid build_vm_id;
 };
 
 struct build {
@@ -56,12 +56,12 @@ typedef int (*step_action)(struct stage *stage, void *context, struct error *err
 int stage_step(struct stage *stage, json_t *description, step_action act, void *context,
                struct error *err);
 /* As job_stream and job_call, on the stage's bench, which they boot if need be. */
-int bench_stream(struct stage *stage, const char *call, json_t *arguments, json_t **ret,
-                 struct error *err);
-int bench_call(struct stage *stage, const char *call, json_t *arguments, json_t **ret,
-               struct error *err);
+int build_vm_stream(struct stage *stage, const char *call, json_t *arguments, json_t **ret,
+                    struct error *err);
+int build_vm_call(struct stage *stage, const char *call, json_t *arguments, json_t **ret,
+                  struct error *err);
 /* Takes the arguments of process.start. An exit code other than 0 is an error. */
-int bench_run(struct stage *stage, json_t *start, struct error *err);
+int build_vm_run(struct stage *stage, json_t *start, struct error *err);
 
 /* copy.c */
 

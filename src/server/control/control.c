@@ -17,7 +17,7 @@ static struct control *control_new(const char *operator_token, const struct conf
     control->node_names = json_deep_copy(config->nodes);
     control->lease_ms = control->longest_lease_ms = config->node_lease_s * 1000;
     control->node_due = deadline_after(NODE_GRACE_MS);
-    control->up_members = json_object();
+    control->up_node_links = json_object();
     control->copying = json_object();
     control->strays = json_object();
     control->keys_in_use = json_object();
@@ -37,11 +37,11 @@ static struct control *control_new(const char *operator_token, const struct conf
 static int join_cluster(struct control *control, struct error *err)
 {
     if (store_listen(control->store, change_hear, control, err) < 0 ||
-        roster_look(control, err) < 0)
+        liveness_look(control, err) < 0)
         return error_pass(err);
 
-    int result = thread_start(roster_run, control, &control->roster_thread);
-    control->has_roster_thread = result == 0;
+    int result = thread_start(liveness_run, control, &control->liveness_thread);
+    control->has_liveness_thread = result == 0;
     return result < 0 ? error_set(err, result, "start a thread") : 0;
 }
 
@@ -50,30 +50,31 @@ static int start_watching(struct control *control, int socket_dir, struct error 
     auto_json json_t *own_node = json_pack("{sb}", "", true);
 
     control->socket_dir = fcntl(socket_dir, F_DUPFD_CLOEXEC, 3);
-    if (control->socket_dir < 0 && !control->dialler)
+    if (control->socket_dir < 0 && !control->node_connector)
         return error_set(err, errno, "keep the folder of " NODE_SOCKET);
     control->closing_fd = eventfd(0, EFD_CLOEXEC);
     if (control->closing_fd < 0)
         return error_set(err, errno, "create an event descriptor");
-    if ((control->dialler ? join_cluster(control, err) : members_watch(control, own_node, err)) < 0)
+    if ((control->node_connector ? join_cluster(control, err)
+                                 : node_links_watch(control, own_node, err)) < 0)
         return error_pass(err);
 
     control->untidy = true;
-    int result = thread_start(upkeep_run, control, &control->upkeep);
+    int result = thread_start(scheduler_run, control, &control->scheduler);
     control->keeping_up = result == 0;
     return result < 0 ? error_set(err, result, "start a thread") : 0;
 }
 
 int control_open(int control_dir, int socket_dir, const char *operator_token,
-                 const struct config *config, struct node_dialler *dialler, struct control **ret,
-                 struct error *err)
+                 const struct config *config, struct node_node_connector *node_connector,
+                 struct control **ret, struct error *err)
 {
     struct control *control = control_new(operator_token, config);
 
-    control->dialler = dialler;
+    control->node_connector = node_connector;
     control->run = uuid_new();
-    if ((dialler ? store_open_postgres(config->database, &control->store, err)
-                 : store_open(control_dir, &control->store, err)) < 0 ||
+    if ((node_connector ? store_open_postgres(config->database, &control->store, err)
+                        : store_open(control_dir, &control->store, err)) < 0 ||
         start_watching(control, socket_dir, err) < 0) {
         control_close(control);
         return error_pass(err);
@@ -86,12 +87,12 @@ static void stop_working(struct control *control)
 {
     control->closing = true;
     (void)eventfd_write(control->closing_fd, 1);
-    if (control->has_roster_thread)
-        pthread_join(control->roster_thread, NULL);
+    if (control->has_liveness_thread)
+        pthread_join(control->liveness_thread, NULL);
     if (control->keeping_up)
-        pthread_join(control->upkeep, NULL);
-    members_stop(control);
-    lane_await_all(control);
+        pthread_join(control->scheduler, NULL);
+    node_links_stop(control);
+    runner_await_all(control);
 
     pthread_mutex_lock(&control->lock);
     while (control->copy_count)
@@ -106,14 +107,14 @@ void control_close(struct control *control)
     if (control->closing_fd >= 0)
         stop_working(control);
     store_close(control->store);
-    members_free(control);
-    node_dialler_free(control->dialler);
+    node_links_free(control);
+    node_node_connector_free(control->node_connector);
     close_fd(&control->socket_dir);
     close_fd(&control->closing_fd);
-    free(control->roster);
+    free(control->liveness);
     json_decref(control->node_names);
     json_decref(control->sightings);
-    json_decref(control->up_members);
+    json_decref(control->up_node_links);
     json_decref(control->copying);
     json_decref(control->strays);
     json_decref(control->keys_in_use);
@@ -142,10 +143,10 @@ int control_ready(struct control *control, struct error *err)
 {
     scoped_lock(&control->lock);
 
-    if (!json_object_size(control->up_members))
+    if (!json_object_size(control->up_node_links))
         return error_refuse(err, EAGAIN, "node_unavailable",
                             "the node is not up yet; try again, or see the server's log");
-    if (control->dialler && !deadline_left(control->self_until))
+    if (control->node_connector && !deadline_left(control->self_until))
         return error_refuse(err, EAGAIN, "store_unavailable",
                             "the database does not answer; try again, or see the server's log");
     return refuse_during_shutdown(control, err);
@@ -160,14 +161,14 @@ static json_t *sum_up_nodes(struct control *control)
     json_t *total = NULL;
 
     scoped_lock(&control->lock);
-    for (size_t i = 0; i < control->member_count; i++) {
-        const json_t *info = control->members[i]->info;
+    for (size_t i = 0; i < control->node_link_count; i++) {
+        const json_t *info = control->node_links[i]->info;
 
-        for (size_t j = 0; total && control->members[i]->up && j < COUNT_OF(summed); j++)
+        for (size_t j = 0; total && control->node_links[i]->up && j < COUNT_OF(summed); j++)
             json_object_set_new(total, summed[j],
                                 json_integer(json_get_integer(total, summed[j], 0) +
                                              json_get_integer(info, summed[j], 0)));
-        if (!total && control->members[i]->up)
+        if (!total && control->node_links[i]->up)
             total = json_deep_copy(info);
     }
     return total;
@@ -180,9 +181,9 @@ int control_server_info(struct control *control, json_t **ret, struct error *err
         "shortage", "leaving", "boot",     "until_ms",  "heartbeat", "orphans"};
 
     node_client_await(control);
-    if (!control->dialler && node_client_call(control, "node.info", NULL, ret, err) < 0)
+    if (!control->node_connector && node_client_call(control, "node.info", NULL, ret, err) < 0)
         return error_pass(err);
-    if (control->dialler && !(*ret = sum_up_nodes(control)))
+    if (control->node_connector && !(*ret = sum_up_nodes(control)))
         return error_refuse(err, EAGAIN, "node_unavailable",
                             "no node answers; try again, or see `berth node ls`");
     for (size_t i = 0; i < COUNT_OF(private); i++)

@@ -39,7 +39,7 @@
 #include "server/store/records.h"
 
 struct control;
-struct node_dialler;
+struct node_node_connector;
 
 #define OPERATOR_TOKEN_ID "operator"
 
@@ -80,8 +80,8 @@ struct list_query {
  * starts to follow the node at node.sock in socket_dir, which need not be up yet. It copies what it
  * needs, the descriptors included. */
 int control_open(int control_dir, int socket_dir, const char *operator_token,
-                 const struct config *config, struct node_dialler *dialler, struct control **ret,
-                 struct error *err);
+                 const struct config *config, struct node_node_connector *node_connector,
+                 struct control **ret, struct error *err);
 /* No call may be in progress. Unfinished operations go on at the next open. Takes NULL. */
 void control_close(struct control *control);
 

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "lib/base/thread.h"
-#include "server/control/resources/sandboxes.h"
 #include "lib/image/catalog.h"
+#include "server/control/resources/sandboxes.h"
 #include "server/store/cluster.h"
 
 #define NODE_SOCKET "node.sock"
@@ -24,7 +24,7 @@ struct stripe {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     uint64_t changes;
-    struct lane *lanes;
+    struct runner *runners;
 };
 
 struct control {
@@ -44,15 +44,15 @@ struct control {
         stillness; /* shared to begin any work on the node; a backup's start holds it alone */
 
     /* In a cluster only. */
-    struct node_dialler *dialler;
+    struct node_node_connector *node_connector;
     json_t *node_names; /* HOST:PORT */
     int64_t lease_ms;
-    pthread_t roster_thread; /* the next two are its own */
+    pthread_t liveness_thread; /* the next two are its own */
     int64_t longest_lease_ms;
     json_t *sightings;
-    bool has_roster_thread;
+    bool has_liveness_thread;
 
-    pthread_t upkeep;
+    pthread_t scheduler;
     bool keeping_up;
     int64_t recalled_at; /* that thread's own */
     _Atomic bool untidy; /* a snapshot may no longer be needed, or a volume have work left */
@@ -60,14 +60,14 @@ struct control {
 
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t changed;
-    struct member **members;
-    size_t member_count;
-    json_t *up_members;      /* {ID: POINTER} */
-    uint64_t node_arrivals;  /* how often one came up */
-    int64_t node_due;        /* while none is up: callers wait up to this deadline */
-    struct node_row *roster; /* by id */
-    size_t roster_count;
-    int64_t roster_at; /* a steady time from before it was read */
+    struct node_link **node_links;
+    size_t node_link_count;
+    json_t *up_node_links;     /* {ID: POINTER} */
+    uint64_t node_arrivals;    /* how often one came up */
+    int64_t node_due;          /* while none is up: callers wait up to this deadline */
+    struct node_row *liveness; /* by id */
+    size_t liveness_count;
+    int64_t liveness_at; /* a steady time from before it was read */
     struct uuid self;
     int64_t self_until;
     bool leads;
@@ -146,10 +146,10 @@ int placement_route(struct control *control, const json_t *arguments, struct uui
 /* passage.c */
 
 /* In the transaction that gives the node up: fails the sandboxes that only it has. */
-int passage_mourn(struct store *store, const char *node, struct error *err);
+int relocation_mourn(struct store *store, const char *node, struct error *err);
 
 /* 1 if the node has been given up, or forgotten. */
-int passage_is_lost(struct store *store, const char *node, struct error *err);
+int relocation_is_lost(struct store *store, const char *node, struct error *err);
 
 /* copies.c and nodes.c, in a cluster only */
 
@@ -170,18 +170,18 @@ int nodes_drain(struct control *control, struct error *err);
 
 /* Sees to it that the sandbox's operations are being worked on. If nobody is at it, this thread
  * does the first of them, for as long as the deadline allows. */
-void lane_work(struct control *control, const char *sandbox, int64_t deadline);
+void runner_work(struct control *control, const char *sandbox, int64_t deadline);
 /* The same for every sandbox of the set. */
-int lane_resume_all(struct control *control, enum sandbox_set set, struct error *err);
+int runner_resume_all(struct control *control, enum sandbox_set set, struct error *err);
 /* Has the sandbox's lane, if it has one here, look at the store again. */
-void lane_nudge(struct control *control, const char *sandbox);
+void runner_nudge(struct control *control, const char *sandbox);
 /* Once control is closing. */
-void lane_await_all(struct control *control);
+void runner_await_all(struct control *control);
 
 /* upkeep.c */
 
 /* A thread, which does what is due by the clock; its argument is the control. */
-void *upkeep_run(void *argument);
+void *scheduler_run(void *argument);
 
 /* idle.c */
 
@@ -206,19 +206,19 @@ int room_join_line(struct control *control, const struct operation_record *opera
 void room_review_place(struct control *control, const struct operation_record *operation,
                        bool *lets_pass);
 void room_call_next(struct control *control);
-bool room_is_displaced(struct control *control, const char *sandbox);
+bool room_is_evicted(struct control *control, const char *sandbox);
 /* Puts a wake in line, if the sandbox is displaced. */
 int room_recall(struct control *control, const char *sandbox, struct error *err);
-int room_recall_displaced(struct control *control, struct error *err);
+int room_recall_evicted(struct control *control, struct error *err);
 
 /* snapshots.c */
 
 int snapshots_take_periodic(struct control *control, const char *sandbox, struct error *err);
 /* Removes those that nothing needs any more. */
 int snapshots_tidy(struct control *control, struct error *err);
-/* One that the caller may see. ret_heritage may be NULL. */
+/* One that the caller may see. ret_inherited may be NULL. */
 int find_snapshot(struct store *store, const struct caller *caller, const char *id,
-                  struct snapshot_record *ret, json_t **ret_heritage, struct error *err);
+                  struct snapshot_record *ret, json_t **ret_inherited, struct error *err);
 int require_ready(const struct snapshot_record *snapshot, struct error *err);
 
 /* volumes.c */
@@ -255,8 +255,8 @@ int queue_own_action(struct control *control, const struct caller *caller,
 /* lookup.c */
 
 /* Of a sandbox that the caller may see. */
-int find_standing(struct store *store, const struct caller *caller, const char *id,
-                  struct standing *ret, struct error *err);
+int find_sandbox_status(struct store *store, const struct caller *caller, const char *id,
+                        struct sandbox_status *ret, struct error *err);
 
 int find_sandbox(struct store *store, const struct caller *caller, const char *id,
                  struct sandbox_record *ret, struct error *err);
@@ -276,8 +276,8 @@ void query_parse(const struct caller *caller, const struct list_query *query, co
 /* guest_calls.c */
 
 /* 1 if the sandbox is running, 0 if it is on its way there, else an error with its state. */
-int standing_check_running(struct store *store, const struct caller *caller, const char *sandbox,
-                           struct error *err);
+int sandbox_status_check_running(struct store *store, const struct caller *caller,
+                                 const char *sandbox, struct error *err);
 
 /* projects.c */
 

@@ -1,6 +1,6 @@
 #include "lib/base/log.h"
-#include "server/control/internal.h"
 #include "protocol/eviction.h"
+#include "server/control/internal.h"
 
 #define STRAY_TIMEOUT_MS 120000
 
@@ -22,17 +22,17 @@ static int queue_suspend(struct control *control, const char *sandbox, const cha
 
 static int check_settled(struct control *control, void *sandbox, struct error *err)
 {
-    struct standing standing = {0};
+    struct sandbox_status sandbox_status = {0};
     struct backlog backlog;
 
     if (store_get_backlog(control->store, sandbox, &backlog, err) < 0 ||
-        store_get_standing(control->store, sandbox, &standing, err) < 0)
+        store_get_sandbox_status(control->store, sandbox, &sandbox_status, err) < 0)
         return error_pass(err);
     if (backlog.count)
         return 0;
-    if (standing.holds_vm)
+    if (sandbox_status.holds_vm)
         return error_say(err, EIO, "it is still %s; the server's log says why",
-                         sandbox_state_name(standing.state));
+                         sandbox_state_name(sandbox_status.state));
     return 1;
 }
 
@@ -92,11 +92,11 @@ int control_shutdown(struct control *control, bool wakes_later, struct error *er
     /* Lets requests that were admitted reach the store. */
     pthread_rwlock_wrlock(&control->admission);
     pthread_rwlock_unlock(&control->admission);
-    if (control->dialler ||
-        suspend_all(control, wakes_later ? DISPLACED_BY_SHUTDOWN : "shutdown", err) == 0)
+    if (control->node_connector ||
+        suspend_all(control, wakes_later ? EVICTED_BY_SHUTDOWN : "shutdown", err) == 0)
         return 0;
 
     control->shutting_down = false;
-    (void)lane_resume_all(control, SANDBOXES_UNSETTLED, &ignored);
+    (void)runner_resume_all(control, SANDBOXES_UNSETTLED, &ignored);
     return error_pass(err);
 }

@@ -3,8 +3,8 @@
  * to. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "lib/base/uuid.h"
+#include "protocol/codec/json.h"
 
 #define PROJECT_SIZE 64
 #define WORD_SIZE 48

@@ -1,6 +1,6 @@
+#include "protocol/eviction.h"
 #include "server/store/sql.h"
 #include "server/store/state_changes.h"
-#include "protocol/eviction.h"
 
 #define PAGE_SIZE_LIMIT (8 * MIB)
 /* What a sandbox adds to a page besides its metadata and policy, at most. */
@@ -140,36 +140,37 @@ int store_list_sandboxes(struct store *store, const struct list_filter *filter,
     return 0;
 }
 
-static bool read_standing(struct row *row, void *context)
+static bool read_sandbox_status(struct row *row, void *context)
 {
-    struct standing *standing = context;
+    struct sandbox_status *sandbox_status = context;
 
-    *standing = (struct standing){0};
-    row_expect(row, uuid_parse(row_text(row), &standing->id));
-    row_text_into(row, standing->project, sizeof(standing->project));
-    row_expect(row, sandbox_state_parse(row_text(row), &standing->state));
-    row_expect(row, sandbox_state_parse(row_text(row), &standing->desired));
-    row_expect(row, sandbox_state_parse(row_text(row), &standing->observed));
-    standing->revision = row_integer(row);
-    standing->busy = operation_kind_parse(row_text(row), &standing->activity);
-    standing->holds_vm = row_integer(row);
-    row_text_into(row, standing->reason, sizeof(standing->reason));
-    row_text_into(row, standing->message, sizeof(standing->message));
-    row_text_into(row, standing->vmm, sizeof(standing->vmm));
-    row_text_into(row, standing->accel, sizeof(standing->accel));
-    row_id(row, &standing->node);
-    row_id(row, &standing->worker);
-    standing->custody = (enum custody)row_integer(row);
+    *sandbox_status = (struct sandbox_status){0};
+    row_expect(row, uuid_parse(row_text(row), &sandbox_status->id));
+    row_text_into(row, sandbox_status->project, sizeof(sandbox_status->project));
+    row_expect(row, sandbox_state_parse(row_text(row), &sandbox_status->state));
+    row_expect(row, sandbox_state_parse(row_text(row), &sandbox_status->desired));
+    row_expect(row, sandbox_state_parse(row_text(row), &sandbox_status->observed));
+    sandbox_status->revision = row_integer(row);
+    sandbox_status->busy = operation_kind_parse(row_text(row), &sandbox_status->activity);
+    sandbox_status->holds_vm = row_integer(row);
+    row_text_into(row, sandbox_status->reason, sizeof(sandbox_status->reason));
+    row_text_into(row, sandbox_status->message, sizeof(sandbox_status->message));
+    row_text_into(row, sandbox_status->vmm, sizeof(sandbox_status->vmm));
+    row_text_into(row, sandbox_status->accel, sizeof(sandbox_status->accel));
+    row_id(row, &sandbox_status->node);
+    row_id(row, &sandbox_status->worker);
+    sandbox_status->custody = (enum custody)row_integer(row);
     return false;
 }
 
-int store_get_standing(struct store *store, const char *id, struct standing *ret, struct error *err)
+int store_get_sandbox_status(struct store *store, const char *id, struct sandbox_status *ret,
+                             struct error *err)
 {
     return sql_query(store,
                      "SELECT id, project, state, desired, observed, revision, activity, holds_vm,"
                      " reason, message, vmm, accel, NULLIF(node, ''), NULLIF(worker, ''), custody"
                      " FROM sandboxes WHERE id = $1",
-                     VALUES(TEXT(id)), read_standing, ret, err);
+                     VALUES(TEXT(id)), read_sandbox_status, ret, err);
 }
 
 static int strip_deleted(struct store *store, const char *id, struct error *err)
@@ -194,25 +195,32 @@ static int strip_deleted(struct store *store, const char *id, struct error *err)
                       VALUES(TEXT(id)), err);
 }
 
-int store_put_standing(struct store *store, const struct standing *standing, struct error *err)
+int store_put_sandbox_status(struct store *store, const struct sandbox_status *sandbox_status,
+                             struct error *err)
 {
-    if (store_note_state(store, standing, err) < 0 ||
+    if (store_note_state(store, sandbox_status, err) < 0 ||
         sql_change(store,
                    "UPDATE sandboxes SET state = $2, desired = $3, observed = $4, revision = $5,"
                    " activity = $6, holds_vm = $7, reason = $8, message = NULLIF($9, ''),"
                    " vmm = $10, accel = $11, updated_at = $12, node = $13, worker = $14,"
                    " custody = $15 WHERE id = $1",
-                   VALUES(TEXT(standing->id.text), TEXT(sandbox_state_name(standing->state)),
-                          TEXT(sandbox_state_name(standing->desired)),
-                          TEXT(sandbox_state_name(standing->observed)), INTEGER(standing->revision),
-                          TEXT(standing->busy ? operation_kind_name(standing->activity) : NULL),
-                          INTEGER(standing->holds_vm), TEXT(standing->reason),
-                          TEXT(standing->message), TEXT(standing->vmm), TEXT(standing->accel),
-                          INTEGER(clock_wall_ms()), TEXT(standing->node.text),
-                          TEXT(standing->worker.text), INTEGER(standing->custody)),
+                   VALUES(TEXT(sandbox_status->id.text),
+                          TEXT(sandbox_state_name(sandbox_status->state)),
+                          TEXT(sandbox_state_name(sandbox_status->desired)),
+                          TEXT(sandbox_state_name(sandbox_status->observed)),
+                          INTEGER(sandbox_status->revision),
+                          TEXT(sandbox_status->busy ? operation_kind_name(sandbox_status->activity)
+                                                    : NULL),
+                          INTEGER(sandbox_status->holds_vm), TEXT(sandbox_status->reason),
+                          TEXT(sandbox_status->message), TEXT(sandbox_status->vmm),
+                          TEXT(sandbox_status->accel), INTEGER(clock_wall_ms()),
+                          TEXT(sandbox_status->node.text), TEXT(sandbox_status->worker.text),
+                          INTEGER(sandbox_status->custody)),
                    err) < 0)
         return error_pass(err);
-    return standing->state == SANDBOX_DELETED ? strip_deleted(store, standing->id.text, err) : 0;
+    return sandbox_status->state == SANDBOX_DELETED
+               ? strip_deleted(store, sandbox_status->id.text, err)
+               : 0;
 }
 
 static bool read_usage(struct row *row, void *context)
@@ -280,10 +288,10 @@ int store_survey(struct store *store, enum sandbox_set set, json_t **ret, struct
             " AND reason = 'vm_lost' AND observed = 'stopped'",
         [SANDBOXES_OUTLIVED] =
             "SELECT id, revision FROM sandboxes WHERE ends_at <= $1 AND desired <> 'deleted'",
-        [SANDBOXES_DISPLACED] =
+        [SANDBOXES_EVICTED] =
             "SELECT id, revision FROM sandboxes WHERE desired = 'running' AND reason <> ''"
-            " AND reason IN ('" DISPLACED_BY_PRESSURE "', '" DISPLACED_BY_SHUTDOWN
-            "', '" DISPLACED_BY_DRAIN "')"
+            " AND reason IN ('" EVICTED_BY_PRESSURE "', '" EVICTED_BY_SHUTDOWN
+            "', '" EVICTED_BY_DRAIN "')"
             " AND state IN ('suspended', 'paused') ORDER BY updated_at",
     };
     auto_json json_t *revisions = json_object();

@@ -120,7 +120,7 @@ static const char project_tables[] =
 
 /* An operation waits while it stands in line for room. A change's sequence is at least its time in
  * microseconds, so that it still rises after old ones were collected. */
-static const char upkeep_tables[] =
+static const char maintenance_tables[] =
     "ALTER TABLE sandboxes ADD COLUMN lifetime BIGINT;"
     "ALTER TABLE sandboxes ADD COLUMN ends_at BIGINT;"
     "CREATE INDEX sandboxes_ending ON sandboxes (ends_at) WHERE ends_at IS NOT NULL;"
@@ -133,7 +133,8 @@ static const char upkeep_tables[] =
     "  sequence BIGINT PRIMARY KEY, project TEXT NOT NULL, sandbox TEXT NOT NULL, name TEXT,"
     "  state TEXT NOT NULL, reason TEXT NOT NULL, message TEXT, created_at BIGINT NOT NULL);";
 
-/* In direct mode these tables are empty, and each node is ''. server/store/cluster.h explains the rest. */
+/* In direct mode these tables are empty, and each node is ''. server/store/cluster.h explains the
+ * rest. */
 static const char cluster_tables[] =
     "CREATE TABLE nodes ("
     "  id TEXT PRIMARY KEY, name TEXT NOT NULL, status TEXT NOT NULL, turn BIGINT NOT NULL,"
@@ -174,8 +175,8 @@ static const char build_tables[] =
 /* token is as in a struct credential. A session from before this has none, and ends with the next
  * revocation in its project.
  *
- * server/store/cluster.h explains replaced_copies and the heartbeat. The copies that were replaced before
- * there was such a table are those whose keys sort before first_copy_key. */
+ * server/store/cluster.h explains replaced_copies and the heartbeat. The copies that were replaced
+ * before there was such a table are those whose keys sort before first_copy_key. */
 static const char revocation_and_copy_tables[] =
     "CREATE TABLE revocations (sequence BIGINT PRIMARY KEY, subject TEXT NOT NULL);"
     "ALTER TABLE sessions ADD COLUMN token TEXT NOT NULL DEFAULT '';"
@@ -191,7 +192,7 @@ static const char revocation_and_copy_tables[] =
 
 /* Version N is the first N of these. */
 static const char *const migrations[] = {
-    first_tables,   ingress_tables,  project_tables, upkeep_tables,
+    first_tables,   ingress_tables,  project_tables, maintenance_tables,
     cluster_tables, recovery_tables, build_tables,   revocation_and_copy_tables};
 
 static bool read_version(struct row *row, void *version)

@@ -3,27 +3,27 @@
 
 #define ACCESS_GRAIN_MS 1000
 
-static bool read_heritage(struct row *row, void *heritage)
+static bool read_inherited(struct row *row, void *inherited)
 {
     static const char *const keys[] = {"env",  "rules",   "policy",  "metadata",
                                        "idle", "volumes", "secrets", "lifetime"};
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
-        (void)json_object_set_new(heritage, keys[i], row_json(row));
+        (void)json_object_set_new(inherited, keys[i], row_json(row));
     return false;
 }
 
-int store_get_heritage(struct store *store, const char *id, json_t **ret, struct error *err)
+int store_get_inherited(struct store *store, const char *id, json_t **ret, struct error *err)
 {
-    auto_json json_t *heritage = json_object();
+    auto_json json_t *inherited = json_object();
     int found = sql_query(store,
                           "SELECT env, rules, policy, metadata, idle, volumes, secrets, lifetime"
                           " FROM sandboxes"
                           " WHERE id = $1",
-                          VALUES(TEXT(id)), read_heritage, heritage, err);
+                          VALUES(TEXT(id)), read_inherited, inherited, err);
 
     if (found >= 0)
-        *ret = take_pointer(heritage);
+        *ret = take_pointer(inherited);
     return found;
 }
 

@@ -11,9 +11,9 @@
 int store_add_snapshot(struct store *store, const struct snapshot_record *snapshot,
                        struct error *err)
 {
-    auto_json json_t *heritage = NULL;
+    auto_json json_t *inherited = NULL;
 
-    if (store_get_heritage(store, snapshot->sandbox.text, &heritage, err) < 0)
+    if (store_get_inherited(store, snapshot->sandbox.text, &inherited, err) < 0)
         return error_pass(err);
     return sql_change(store,
                       "INSERT INTO snapshots (id, project, short_id, name, sandbox, kind, state,"
@@ -21,7 +21,7 @@ int store_add_snapshot(struct store *store, const struct snapshot_record *snapsh
                       VALUES(TEXT(snapshot->id.text), TEXT(snapshot->project),
                              TEXT(uuid_short(snapshot->id.text)), TEXT(snapshot->name),
                              TEXT(snapshot->sandbox.text), TEXT(snapshot_kind_name(snapshot->kind)),
-                             INTEGER(snapshot->created_at_ms), JSON(heritage)),
+                             INTEGER(snapshot->created_at_ms), JSON(inherited)),
                       err);
 }
 
@@ -49,7 +49,7 @@ static void read_snapshot(struct row *row, struct snapshot_record *snapshot)
 
 struct lookup {
     struct snapshot_record *snapshot;
-    json_t **heritage;
+    json_t **inherited;
 };
 
 static bool read_lookup(struct row *row, void *context)
@@ -57,16 +57,16 @@ static bool read_lookup(struct row *row, void *context)
     const struct lookup *lookup = context;
 
     read_snapshot(row, lookup->snapshot);
-    if (lookup->heritage)
-        *lookup->heritage = row_json(row);
+    if (lookup->inherited)
+        *lookup->inherited = row_json(row);
     return false;
 }
 
 int store_get_snapshot(struct store *store, const char *id, struct snapshot_record *ret,
-                       json_t **ret_heritage, struct error *err)
+                       json_t **ret_inherited, struct error *err)
 {
     return sql_query(store, SNAPSHOT_COLUMNS ", s.heritage" SNAPSHOT_TABLES " WHERE s.id = $1",
-                     VALUES(TEXT(id)), read_lookup, &(struct lookup){ret, ret_heritage}, err);
+                     VALUES(TEXT(id)), read_lookup, &(struct lookup){ret, ret_inherited}, err);
 }
 
 static bool add_to_page(struct row *row, void *context)

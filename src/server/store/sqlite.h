@@ -34,11 +34,11 @@ struct sqlite {
     uint64_t synced_commits;
     bool syncing;
 
-    pthread_mutex_t upkeep_lock;
-    pthread_cond_t upkeep_wanted;
-    sqlite3 *upkeep_connection;
-    pthread_t upkeep_thread;
-    bool upkeep_running;
+    pthread_mutex_t maintenance_lock;
+    pthread_cond_t maintenance_wanted;
+    sqlite3 *maintenance_connection;
+    pthread_t maintenance_thread;
+    bool maintenance_running;
     _Atomic int log_pages;
     bool log_is_long;
     bool closing;
@@ -62,7 +62,7 @@ int sqlite_error(sqlite3 *connection, struct error *err);
 
 int open_connection(int dir, sqlite3 **connection, struct error *err);
 
-int upkeep_start(struct sqlite *store, struct error *err);
-void upkeep_stop(struct sqlite *store);
+int maintenance_start(struct sqlite *store, struct error *err);
+void maintenance_stop(struct sqlite *store);
 /* Gives a piece of the reserve back to the filesystem. False if none is left. */
 bool reserve_release(int dir);

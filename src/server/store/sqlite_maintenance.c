@@ -3,7 +3,7 @@
 #include "lib/base/log.h"
 #include "server/store/sqlite.h"
 
-#define UPKEEP_INTERVAL_MS 60000
+#define MAINTENANCE_INTERVAL_MS 60000
 #define LONG_LOG_PAGES 2000
 #define RESERVE_NAME "reserve"
 #define RESERVE_SIZE (16 * MIB)
@@ -48,12 +48,12 @@ static void checkpoint(struct sqlite *store, int last_mode)
 {
     if (store->log_pages <= 1)
         return;
-    (void)sqlite3_wal_checkpoint(store->upkeep_connection, NULL);
+    (void)sqlite3_wal_checkpoint(store->maintenance_connection, NULL);
 
     /* The log starts over only if a checkpoint catches up with it, so writers wait for the rest. */
     scoped_lock(&store->lock);
-    (void)sqlite3_busy_timeout(store->upkeep_connection, 0);
-    (void)sqlite3_wal_checkpoint_v2(store->upkeep_connection, NULL, last_mode, NULL, NULL);
+    (void)sqlite3_busy_timeout(store->maintenance_connection, 0);
+    (void)sqlite3_wal_checkpoint_v2(store->maintenance_connection, NULL, last_mode, NULL, NULL);
     prime_log(store);
 }
 
@@ -71,11 +71,11 @@ static void tidy(struct sqlite *store)
 /* False when the store is closing. */
 static bool wait_for_work(struct sqlite *store, int64_t deadline)
 {
-    scoped_lock(&store->upkeep_lock);
+    scoped_lock(&store->maintenance_lock);
 
     store->log_is_long = false;
     while (!store->closing && !store->log_is_long &&
-           condition_wait(&store->upkeep_wanted, &store->upkeep_lock, deadline))
+           condition_wait(&store->maintenance_wanted, &store->maintenance_lock, deadline))
         continue;
     return !store->closing;
 }
@@ -83,7 +83,7 @@ static bool wait_for_work(struct sqlite *store, int64_t deadline)
 static void *keep_up(void *argument)
 {
     struct sqlite *store = argument;
-    int64_t next_tidy = deadline_after(UPKEEP_INTERVAL_MS);
+    int64_t next_tidy = deadline_after(MAINTENANCE_INTERVAL_MS);
 
     while (wait_for_work(store, next_tidy)) {
         if (deadline_left(next_tidy) > 0) {
@@ -91,7 +91,7 @@ static void *keep_up(void *argument)
             continue;
         }
         tidy(store);
-        next_tidy = deadline_after(UPKEEP_INTERVAL_MS);
+        next_tidy = deadline_after(MAINTENANCE_INTERVAL_MS);
     }
     return NULL;
 }
@@ -102,33 +102,33 @@ static int note_log_length(void *argument, sqlite3 *connection, const char *name
 
     store->log_pages = pages;
     if (pages >= LONG_LOG_PAGES) {
-        scoped_lock(&store->upkeep_lock);
+        scoped_lock(&store->maintenance_lock);
         store->log_is_long = true;
-        pthread_cond_signal(&store->upkeep_wanted);
+        pthread_cond_signal(&store->maintenance_wanted);
     }
     return SQLITE_OK;
 }
 
-int upkeep_start(struct sqlite *store, struct error *err)
+int maintenance_start(struct sqlite *store, struct error *err)
 {
     reserve_fill(store);
     (void)sqlite3_wal_hook(store->connection, note_log_length, store);
     prime_log(store);
 
-    int result = thread_start(keep_up, store, &store->upkeep_thread);
+    int result = thread_start(keep_up, store, &store->maintenance_thread);
     if (result < 0)
         return error_set(err, result, "start a thread");
-    store->upkeep_running = true;
+    store->maintenance_running = true;
     return 0;
 }
 
-void upkeep_stop(struct sqlite *store)
+void maintenance_stop(struct sqlite *store)
 {
-    if (!store->upkeep_running)
+    if (!store->maintenance_running)
         return;
-    pthread_mutex_lock(&store->upkeep_lock);
+    pthread_mutex_lock(&store->maintenance_lock);
     store->closing = true;
-    pthread_cond_signal(&store->upkeep_wanted);
-    pthread_mutex_unlock(&store->upkeep_lock);
-    pthread_join(store->upkeep_thread, NULL);
+    pthread_cond_signal(&store->maintenance_wanted);
+    pthread_mutex_unlock(&store->maintenance_lock);
+    pthread_join(store->maintenance_thread, NULL);
 }

@@ -110,10 +110,10 @@ static int set_up(struct sqlite *store, struct error *err)
         open_connection(store->dir, &store->connection, err) < 0 ||
         check_untouched(store, err) < 0 || sql_script(&store->base, settings, err) < 0 ||
         schema_migrate(&store->base, err) < 0 ||
-        open_connection(store->dir, &store->upkeep_connection, err) < 0)
+        open_connection(store->dir, &store->maintenance_connection, err) < 0)
         return error_pass(err);
-    if (sqlite3_exec(store->upkeep_connection, settings, NULL, NULL, NULL))
-        return sqlite_error(store->upkeep_connection, err);
+    if (sqlite3_exec(store->maintenance_connection, settings, NULL, NULL, NULL))
+        return sqlite_error(store->maintenance_connection, err);
 
     /* The log stays the same file for as long as a connection is open. What the last process left
      * in it may not have been flushed, and is about to be acted on. */
@@ -122,18 +122,18 @@ static int set_up(struct sqlite *store, struct error *err)
         return error_set(err, errno, "flush " LOG_NAME);
     if (file_sync(store->dir, ".", err) < 0)
         return error_pass(err);
-    return upkeep_start(store, err);
+    return maintenance_start(store, err);
 }
 
 static void sqlite_close(struct store *base)
 {
     struct sqlite *store = sqlite_of(base);
 
-    upkeep_stop(store);
+    maintenance_stop(store);
     for (size_t i = 0; i < store->prepared_count; i++)
         (void)sqlite3_finalize(store->prepared[i].statement);
     free(store->prepared);
-    (void)sqlite3_close(store->upkeep_connection);
+    (void)sqlite3_close(store->maintenance_connection);
     (void)sqlite3_close(store->connection);
     close_fd(&store->log_fd);
     close_fd(&store->dir);
@@ -159,9 +159,9 @@ static int try_open(int dir, struct store **ret, struct error *err)
     store->log_fd = -1;
     store->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     pthread_mutex_init(&store->sync_lock, NULL);
-    pthread_mutex_init(&store->upkeep_lock, NULL);
+    pthread_mutex_init(&store->maintenance_lock, NULL);
     condition_init(&store->synced);
-    condition_init(&store->upkeep_wanted);
+    condition_init(&store->maintenance_wanted);
     store->dir = fcntl(dir, F_DUPFD_CLOEXEC, 3);
 
     int result = store->dir < 0 ? error_set(err, errno, "keep its folder") : set_up(store, err);

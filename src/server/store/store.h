@@ -58,7 +58,7 @@ int store_collect(struct store *store, int64_t now_ms, struct error *err);
 /* Sandboxes. A deleted one keeps a bare row for a week, so that it is told from an unknown one. */
 
 /* The part of a sandbox's row that changes with its state. */
-struct standing {
+struct sandbox_status {
     struct uuid id;
     char project[PROJECT_SIZE];
     enum sandbox_state state;     /* as clients see it */
@@ -102,7 +102,7 @@ enum sandbox_set {
     SANDBOXES_OUTLIVED,
     SANDBOXES_WITH_WORK, /* as the unsettled, but only of those that can be acted on, and by index
                           */
-    SANDBOXES_DISPLACED, /* first those that have been so for longest */
+    SANDBOXES_EVICTED,   /* first those that have been so for longest */
 };
 
 /* As creating, and holding a VM. */
@@ -110,7 +110,7 @@ int store_add_sandbox(struct store *store, const struct sandbox_record *sandbox,
                       const json_t *rules, const json_t *env, struct error *err);
 /* What a fork inherits: {env, rules, policy, metadata, idle, volumes, secrets, lifetime}, less
  * those that are null. */
-int store_get_heritage(struct store *store, const char *id, json_t **ret, struct error *err);
+int store_get_inherited(struct store *store, const char *id, json_t **ret, struct error *err);
 /* Sets those of metadata, policy, rules, idle and schedule that changes has. */
 int store_change_sandbox(struct store *store, const char *id, const json_t *changes,
                          struct error *err);
@@ -126,10 +126,11 @@ int store_get_sandbox(struct store *store, const char *project, const char *id,
                       struct sandbox_record *ret, struct error *err);
 int store_list_sandboxes(struct store *store, const struct list_filter *filter,
                          struct sandbox_page *ret, struct error *err);
-int store_get_standing(struct store *store, const char *id, struct standing *ret,
-                       struct error *err);
+int store_get_sandbox_status(struct store *store, const char *id, struct sandbox_status *ret,
+                             struct error *err);
 /* In a transaction. The deleted state also drops the sandbox's details and unstarted commands. */
-int store_put_standing(struct store *store, const struct standing *standing, struct error *err);
+int store_put_sandbox_status(struct store *store, const struct sandbox_status *sandbox_status,
+                             struct error *err);
 /* Of the sandboxes that hold a VM, in all projects. */
 int store_get_usage(struct store *store, struct usage *ret, struct error *err);
 /* {ID: REVISION}, of all projects. */
@@ -184,9 +185,9 @@ int store_list_volumes_with_work(struct store *store, json_t **ret, struct error
 /* In a transaction. It is being created, and has its sandbox's heritage. */
 int store_add_snapshot(struct store *store, const struct snapshot_record *snapshot,
                        struct error *err);
-/* Deleted ones too, of any project. ret_heritage may be NULL. */
+/* Deleted ones too, of any project. ret_inherited may be NULL. */
 int store_get_snapshot(struct store *store, const char *id, struct snapshot_record *ret,
-                       json_t **ret_heritage, struct error *err);
+                       json_t **ret_inherited, struct error *err);
 int store_list_snapshots(struct store *store, const struct list_filter *filter,
                          struct snapshot_page *ret, struct error *err);
 int store_count_snapshots(struct store *store, const char *sandbox, enum snapshot_kind kind,

@@ -1,14 +1,14 @@
 #include "server/api/e2b/build_run.h"
 
+#include "lib/base/log.h"
+#include "lib/base/thread.h"
+#include "lib/registry/reference.h"
+#include "protocol/channel.h"
 #include "server/api/e2b/shared.h"
 #include "server/api/jobs.h"
 #include "server/api/native/views.h"
-#include "lib/base/log.h"
-#include "lib/base/thread.h"
 #include "server/builder/build.h"
 #include "server/control/resources/builds.h"
-#include "lib/registry/reference.h"
-#include "protocol/channel.h"
 
 #define LOG_LIMIT 20000
 #define LOG_BYTE_LIMIT (4 * MIB)

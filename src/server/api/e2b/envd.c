@@ -6,8 +6,8 @@
 #include <poll.h>
 #include <strings.h>
 
-#include "server/api/ingress.h"
 #include "lib/base/base64.h"
+#include "server/api/ingress.h"
 
 #define SEARCH_LIMIT 64
 #define BODY_LIMIT (24 * MIB)

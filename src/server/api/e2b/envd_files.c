@@ -2,11 +2,11 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "lib/http/multipart.h"
+#include "protocol/link/file_ops.h"
 #include "server/api/e2b/envd.h"
 #include "server/api/file_transfer.h"
 #include "server/api/gunzip.h"
-#include "lib/http/multipart.h"
-#include "protocol/link/file_ops.h"
 
 #define NOTE_FIELD "X-Metadata-"
 #define FILES_LIMIT 10000

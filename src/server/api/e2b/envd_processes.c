@@ -2,10 +2,10 @@
 #include <poll.h>
 #include <signal.h>
 
+#include "lib/base/base64.h"
 #include "server/api/e2b/envd.h"
 #include "server/api/process_stdin.h"
 #include "server/control/watch/idle.h"
-#include "lib/base/base64.h"
 
 #define ARGUMENT_LIMIT 4096
 #define INPUT_LIMIT (16 * MIB)

@@ -1,7 +1,7 @@
 /* Changes in a folder: as a stream, or held by the node for a client that polls. */
+#include "protocol/channel.h"
 #include "server/api/e2b/envd.h"
 #include "server/api/file_transfer.h"
-#include "protocol/channel.h"
 
 #define FRAME_TIMEOUT_MS 5000
 

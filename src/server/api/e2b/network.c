@@ -2,11 +2,11 @@
  * left out. The value of a header is sealed, since it is often a credential. */
 #include <strings.h>
 
-#include "server/api/e2b/shared.h"
-#include "server/control/resources/secrets.h"
 #include "lib/policy/address.h"
 #include "lib/policy/policy.h"
 #include "lib/policy/secrets.h"
+#include "server/api/e2b/shared.h"
+#include "server/control/resources/secrets.h"
 
 #define EVERYTHING "0.0.0.0/0"
 #define HEADER_VALUE_LIMIT 2048

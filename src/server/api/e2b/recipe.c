@@ -1,6 +1,6 @@
 /* From the steps of an E2B build to a Dockerfile. */
-#include "server/api/e2b/shared.h"
 #include "lib/image/catalog.h"
+#include "server/api/e2b/shared.h"
 
 /* E2B gives every image an account "user" that may use sudo. */
 #define ADD_ACCOUNT                                                                                \

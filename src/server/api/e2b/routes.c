@@ -1,8 +1,8 @@
+#include "lib/base/log.h"
 #include "server/api/e2b/options.h"
 #include "server/api/e2b/shared.h"
-#include "server/api/query.h"
 #include "server/api/native/errors.h"
-#include "lib/base/log.h"
+#include "server/api/query.h"
 #include "server/control/resources/builds.h"
 
 #define BODY_LIMIT (2 * MIB)
@@ -64,7 +64,7 @@ static const struct route routes[] = {
 
 int e2b_status(const struct error *failure)
 {
-    int status = space_classify(failure).status;
+    int status = native_classify(failure).status;
 
     /* The SDKs repeat a 503 by themselves, even of a create. */
     return text_equal(failure->reason, "no_capacity")                             ? 429

@@ -2,12 +2,12 @@
  * E2B says of one is kept in its description, under "e2b". */
 #include <ctype.h>
 
-#include "server/api/e2b/shared.h"
-#include "server/api/query.h"
-#include "server/api/native/views.h"
-#include "server/control/resources/secrets.h"
 #include "lib/image/catalog.h"
 #include "lib/policy/secrets.h"
+#include "server/api/e2b/shared.h"
+#include "server/api/native/views.h"
+#include "server/api/query.h"
+#include "server/control/resources/secrets.h"
 
 #define NAME_LIMIT 128
 

@@ -1,9 +1,9 @@
 /* Templates and their tags. A template's id is its name, and E2B's tag "default" is "latest". */
+#include "lib/image/catalog.h"
 #include "server/api/e2b/shared.h"
 #include "server/api/jobs.h"
 #include "server/api/native/views.h"
 #include "server/control/resources/snapshots.h"
-#include "lib/image/catalog.h"
 
 #define E2B_DEFAULT_TAG "default"
 #define TAG_LIMIT 64

@@ -2,15 +2,15 @@
  * the volume, or else in one that is made for the request. */
 #include <search.h>
 
-#include "server/api/e2b/shared.h"
-#include "server/api/file_transfer.h"
-#include "server/api/query.h"
-#include "server/api/native/views.h"
 #include "lib/base/thread.h"
-#include "server/control/watch/idle.h"
-#include "server/control/resources/volumes.h"
 #include "lib/dockerfile/ignore.h"
 #include "lib/image/catalog.h"
+#include "server/api/e2b/shared.h"
+#include "server/api/file_transfer.h"
+#include "server/api/native/views.h"
+#include "server/api/query.h"
+#include "server/control/resources/volumes.h"
+#include "server/control/watch/idle.h"
 
 #define OWN_MOUNT "/volume"
 /* Should the server die in mid-request, this ends the sandbox. */

@@ -5,13 +5,13 @@
 #include "server/api/metrics.h"
 #include "server/api/native/handlers.h"
 
-int space_stage_backup(struct api_request *request, struct error *err)
+int native_stage_backup(struct api_request *request, struct error *err)
 {
     return control_stage_backup(request->control, err) < 0 ? error_pass(err)
-                                                           : space_health(request, err);
+                                                           : native_health(request, err);
 }
 
-int space_check(struct api_request *request, struct error *err)
+int native_check(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     bool repairs = input_flag(&input, "repair", false);
@@ -22,7 +22,7 @@ int space_check(struct api_request *request, struct error *err)
     return reply_json(request, 200, json_pack("{so}", "findings", findings));
 }
 
-int space_system_logs(struct api_request *request, struct error *err)
+int native_system_logs(struct api_request *request, struct error *err)
 {
     json_t *logs = NULL;
 
@@ -32,7 +32,7 @@ int space_system_logs(struct api_request *request, struct error *err)
     return reply_json(request, 200, logs);
 }
 
-int space_metrics(struct api_request *request, struct error *err)
+int native_metrics(struct api_request *request, struct error *err)
 {
     auto_buffer struct buffer text = {0};
 

@@ -1,12 +1,12 @@
 /* A process's output and input over a WebSocket. One thread polls all three connections and waits
  * on none of them, so input still arrives while output is held up, and the other way round. */
 #include "server/api/input.h"
-#include "server/api/process_stdin.h"
 #include "server/api/native/client_frame.h"
 #include "server/api/native/errors.h"
 #include "server/api/native/frames.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"
+#include "server/api/process_stdin.h"
 
 #define FIRST_FRAME_TIMEOUT_MS 5000
 /* Parsed JSON can take 50 times the room of its text, and this frame comes from anybody. */
@@ -94,11 +94,11 @@ static int identify(struct attachment *attachment, struct error *err)
         return bad_value(err, "type", "must be attach in the first frame, with the token");
     if (frame.last_event_id != NOT_GIVEN)
         attachment->after = frame.last_event_id;
-    if (router_authorize(request, space_bare_token(buffer_text(&frame.data)), err) < 0)
+    if (router_authorize(request, native_bare_token(buffer_text(&frame.data)), err) < 0)
         return error_pass(err);
     if (request->session.port)
-        return space_tunnel(request, attachment->sink.socket, err) < 0 ? error_pass(err)
-                                                                       : TUNNEL_ENDED;
+        return native_tunnel(request, attachment->sink.socket, err) < 0 ? error_pass(err)
+                                                                        : TUNNEL_ENDED;
     return connect_process(attachment, err);
 }
 
@@ -271,7 +271,7 @@ static enum websocket_status say_goodbye(struct attachment *attachment, int prog
     frames_add_error(&attachment->sink, failure);
     frames_add_closed(&attachment->sink, "error");
 
-    int status = space_classify(failure).status;
+    int status = native_classify(failure).status;
     if (status == 503 || text_equal(failure->reason, "sandbox_not_running"))
         return WEBSOCKET_SERVICE_RESTART;
     return status < 500 ? WEBSOCKET_POLICY_VIOLATION : WEBSOCKET_INTERNAL_ERROR;
@@ -293,12 +293,12 @@ static int upgrade(struct attachment *attachment, struct error *err)
         (request->authorized && connect_process(attachment, err) < 0))
         return error_pass(err);
 
-    bool has_subprotocol = space_token_subprotocol(request->http->head, &subprotocol);
+    bool has_subprotocol = native_token_subprotocol(request->http->head, &subprotocol);
     return websocket_accept(request->http, has_subprotocol ? buffer_text(&subprotocol) : NULL,
                             CLIENT_FRAME_LIMIT, &attachment->sink.socket, err);
 }
 
-int space_attach(struct api_request *request, struct error *err)
+int native_attach(struct api_request *request, struct error *err)
 {
     struct attachment attachment = {.request = request,
                                     .sink = {request},
@@ -308,7 +308,7 @@ int space_attach(struct api_request *request, struct error *err)
     enum websocket_status status = WEBSOCKET_NORMAL;
 
     if (request->session.port)
-        return space_tunnel(request, NULL, err);
+        return native_tunnel(request, NULL, err);
 
     int result = upgrade(&attachment, err);
     if (result >= 0) {

@@ -1,11 +1,11 @@
 #include "server/api/native/bodies.h"
 
-#include "server/api/input_maps.h"
-#include "server/api/native/idle_body.h"
-#include "server/control/resources/volumes.h"
 #include "lib/image/catalog.h"
 #include "lib/policy/policy.h"
 #include "lib/policy/secrets.h"
+#include "server/api/input_maps.h"
+#include "server/api/native/idle_body.h"
+#include "server/control/resources/volumes.h"
 
 #define DAY_MS ((int64_t)24 * 3600 * 1000)
 #define NAME_LIMIT 256
@@ -151,13 +151,13 @@ static int64_t read_lifetime(struct input *input)
     return read_bounded_duration(input, "max_lifetime", IDLE_MAX_MS / DAY_MS);
 }
 
-int64_t space_read_room_wait(struct input *input)
+int64_t native_read_room_wait(struct input *input)
 {
     return read_bounded_duration(input, "wait_for_room", 1);
 }
 
-int space_parse_create(const json_t *body, json_t *made, struct sandbox_request *ret,
-                       struct error *err)
+int native_parse_create(const json_t *body, json_t *made, struct sandbox_request *ret,
+                        struct error *err)
 {
     struct input input = input_of(body, err);
     struct sandbox_request request = {0};
@@ -176,11 +176,11 @@ int space_parse_create(const json_t *body, json_t *made, struct sandbox_request 
     request.size = read_size(&input);
     request.env = input_env(&input, "env", false);
     request.metadata = input_metadata(&input);
-    request.idle = keep(made, space_read_idle(&input));
+    request.idle = keep(made, native_read_idle(&input));
     request.volumes = keep(made, read_mounts(&input));
     request.secrets = read_secret_names(&input);
     request.lifetime_ms = read_lifetime(&input);
-    request.room_wait_ms = space_read_room_wait(&input);
+    request.room_wait_ms = native_read_room_wait(&input);
     request.policy = input_object(&input, "network_policy");
     *ret = request;
     return compile_policy(&input, request.policy, made, &ret->rules, err);
@@ -205,7 +205,7 @@ static json_t *number_if_set(int64_t number)
     return number ? json_integer(number) : NULL;
 }
 
-int space_parse_job(const json_t *body, json_t *made, struct job *job, struct error *err)
+int native_parse_job(const json_t *body, json_t *made, struct job *job, struct error *err)
 {
     struct input input = input_of(body, err);
     struct sandbox_size size = read_size(&input);
@@ -226,8 +226,8 @@ int space_parse_job(const json_t *body, json_t *made, struct job *job, struct er
     return input_result(&input);
 }
 
-int space_parse_build(const json_t *body, json_t *made, struct build_request *ret,
-                      struct error *err)
+int native_parse_build(const json_t *body, json_t *made, struct build_request *ret,
+                       struct error *err)
 {
     struct input input = input_of(body, err);
     json_t *arguments =
@@ -266,8 +266,8 @@ static bool read_setting(struct input *outer, const char *key, json_t **ret_poli
     return input.object != NULL;
 }
 
-int space_parse_update(const json_t *body, json_t *made, struct update_request *ret,
-                       struct error *err)
+int native_parse_update(const json_t *body, json_t *made, struct update_request *ret,
+                        struct error *err)
 {
     struct input input = input_of(body, err);
     json_t *lifecycle;
@@ -276,13 +276,13 @@ int space_parse_update(const json_t *body, json_t *made, struct update_request *
         input_reject(&input, "resources", "are fixed when a sandbox is created; create another");
     ret->metadata = input_metadata(&input);
     if (read_setting(&input, "auto_lifecycle", &lifecycle))
-        ret->idle = keep(made, lifecycle ? space_read_lifecycle(&input, lifecycle)
+        ret->idle = keep(made, lifecycle ? native_read_lifecycle(&input, lifecycle)
                                          : idle_from_timeout(0, false));
     ret->sets_policy = read_setting(&input, "network_policy", &ret->policy);
     return compile_policy(&input, ret->policy, made, &ret->rules, err);
 }
 
-int space_parse_fork(const json_t *body, json_t *made, struct fork_request *ret, struct error *err)
+int native_parse_fork(const json_t *body, json_t *made, struct fork_request *ret, struct error *err)
 {
     struct input input = input_of(body, err);
     bool is_closed = input_flag(&input, "network_closed", false);
@@ -293,7 +293,7 @@ int space_parse_fork(const json_t *body, json_t *made, struct fork_request *ret,
     ret->env = input_env(&input, "env", false);
     ret->metadata = input_metadata(&input);
     ret->lifetime_ms = read_lifetime(&input);
-    ret->room_wait_ms = space_read_room_wait(&input);
+    ret->room_wait_ms = native_read_room_wait(&input);
     ret->policy = input_object(&input, "network_policy");
     ret->sets_policy = is_closed || ret->policy;
     if (is_closed && ret->policy)
@@ -331,7 +331,8 @@ static json_t *read_terminal(struct input *outer)
     return json_pack("{s:i, s:i}", "cols", cols ? (int)cols : 80, "rows", rows ? (int)rows : 24);
 }
 
-int space_parse_command(const json_t *body, json_t **ret_start, bool *ret_detach, struct error *err)
+int native_parse_command(const json_t *body, json_t **ret_start, bool *ret_detach,
+                         struct error *err)
 {
     struct input input = input_of(body, err);
     json_t *argv = read_argv(&input);

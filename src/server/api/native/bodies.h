@@ -10,17 +10,18 @@
 
 /* These start from {0}, and borrow from the body. What they make goes into made, an array
  * that must outlive the result. */
-int space_parse_create(const json_t *body, json_t *made, struct sandbox_request *ret,
-                       struct error *err);
-int space_parse_update(const json_t *body, json_t *made, struct update_request *ret,
-                       struct error *err);
-int space_parse_fork(const json_t *body, json_t *made, struct fork_request *ret, struct error *err);
-int space_parse_job(const json_t *body, json_t *made, struct job *job, struct error *err);
-int space_parse_build(const json_t *body, json_t *made, struct build_request *ret,
-                      struct error *err);
-/* ret_start is the arguments of process.start. */
-int space_parse_command(const json_t *body, json_t **ret_start, bool *ret_detach,
+int native_parse_create(const json_t *body, json_t *made, struct sandbox_request *ret,
                         struct error *err);
+int native_parse_update(const json_t *body, json_t *made, struct update_request *ret,
+                        struct error *err);
+int native_parse_fork(const json_t *body, json_t *made, struct fork_request *ret,
+                      struct error *err);
+int native_parse_job(const json_t *body, json_t *made, struct job *job, struct error *err);
+int native_parse_build(const json_t *body, json_t *made, struct build_request *ret,
+                       struct error *err);
+/* ret_start is the arguments of process.start. */
+int native_parse_command(const json_t *body, json_t **ret_start, bool *ret_detach,
+                         struct error *err);
 
 /* The member wait_for_room, in milliseconds. */
-int64_t space_read_room_wait(struct input *input);
+int64_t native_read_room_wait(struct input *input);

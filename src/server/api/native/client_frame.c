@@ -1,8 +1,8 @@
 #include "server/api/native/client_frame.h"
 
 #include "server/api/input.h"
-#include "server/api/process_feed.h"
 #include "server/api/native/bodies.h"
+#include "server/api/process_feed.h"
 
 #define TOKEN_LIMIT 256
 

@@ -13,4 +13,4 @@ enum needs {
     BATCH_BODY = 1 << 5,
 };
 
-extern const struct dialect space_dialect;
+extern const struct dialect native_dialect;

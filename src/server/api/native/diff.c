@@ -1,13 +1,13 @@
 /* The family tree, and differences. */
 #include "server/control/resources/diff.h"
 
+#include "protocol/channel.h"
 #include "server/api/file_transfer.h"
 #include "server/api/input.h"
-#include "server/api/query.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"
 #include "server/api/native/views.h"
-#include "protocol/channel.h"
+#include "server/api/query.h"
 
 /* Large files that turn out to be equal give no frame for a long time. */
 #define FRAME_TIMEOUT_MS (30 * 60 * 1000)
@@ -28,9 +28,9 @@ static int read_side(const struct http_target *target, const char *name, struct 
         return error_pass(err);
     if (!text)
         return 0;
-    if (space_parse_id(bytes_of_text(text), SANDBOX_PREFIX, &ret->id))
+    if (native_parse_id(bytes_of_text(text), SANDBOX_PREFIX, &ret->id))
         ret->side.type = SIDE_SANDBOX;
-    else if (space_parse_id(bytes_of_text(text), SNAPSHOT_PREFIX, &ret->id))
+    else if (native_parse_id(bytes_of_text(text), SNAPSHOT_PREFIX, &ret->id))
         ret->side.type = SIDE_SNAPSHOT;
     else if (text_equal(text, "template") && text_equal(name, "from"))
         ret->side.type = SIDE_TEMPLATE;
@@ -47,17 +47,17 @@ static json_t *view_relative(const json_t *relative)
 
     return json_pack(
         "{s:o, s:s, s:O?, s:O?, s:s, s:o?, s:o}", "id",
-        space_id(is_sandbox ? SANDBOX_PREFIX : SNAPSHOT_PREFIX, json_get_text(relative, "id", "")),
+        native_id(is_sandbox ? SANDBOX_PREFIX : SNAPSHOT_PREFIX, json_get_text(relative, "id", "")),
         "type", type, "name", json_object_get(relative, "name"), "retention_tier",
         json_object_get(relative, "kind"), "state",
         json_get_flag(relative, "deleted", false) ? "deleted"
                                                   : json_get_text(relative, "state", ""),
         "parent_id",
-        parent ? space_id(is_sandbox ? SNAPSHOT_PREFIX : SANDBOX_PREFIX, parent) : NULL,
+        parent ? native_id(is_sandbox ? SNAPSHOT_PREFIX : SANDBOX_PREFIX, parent) : NULL,
         "created_at", view_time(json_get_integer(relative, "created_at_ms", 0)));
 }
 
-int space_tree(struct api_request *request, struct error *err)
+int native_tree(struct api_request *request, struct error *err)
 {
     auto_json json_t *family = NULL;
     struct side of;
@@ -140,7 +140,7 @@ static int read_path(const struct http_target *target, const char *name, const c
     return 0;
 }
 
-int space_diff(struct api_request *request, struct error *err)
+int native_diff(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     struct diff_request diff = {0};

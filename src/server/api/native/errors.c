@@ -1,14 +1,14 @@
 #include "server/api/native/errors.h"
 
-#include "server/api/native/ids.h"
 #include "lib/base/log.h"
+#include "server/api/native/ids.h"
 #include "server/control/resources/sandboxes.h"
 
 #define RETRY true
 
 static const struct {
     const char *reason;
-    struct space_error meaning;
+    struct native_error meaning;
 } meanings[] = {
     {"bad_request", {400, "invalid_request"}},
     {"bad_value", {400, "invalid_request"}},
@@ -92,18 +92,18 @@ static const struct {
 };
 
 /* The guest chose this errno, so no value of it is the server's fault. */
-static struct space_error classify_guest_path(int code)
+static struct native_error classify_guest_path(int code)
 {
     switch (code) {
     case ENOENT:
-        return (struct space_error){404, "not_found"};
+        return (struct native_error){404, "not_found"};
     case EACCES:
     case EPERM:
     case EROFS:
-        return (struct space_error){403, "forbidden"};
+        return (struct native_error){403, "forbidden"};
     case ENOSPC:
     case EDQUOT:
-        return (struct space_error){412, "failed_precondition"};
+        return (struct native_error){412, "failed_precondition"};
     case EEXIST:
     case ENOTEMPTY:
     case EISDIR:
@@ -112,13 +112,13 @@ static struct space_error classify_guest_path(int code)
     case ETXTBSY:
     case ELOOP:
     case EXDEV:
-        return (struct space_error){409, "conflict"};
+        return (struct native_error){409, "conflict"};
     default:
-        return (struct space_error){400, "invalid_request"};
+        return (struct native_error){400, "invalid_request"};
     }
 }
 
-struct space_error space_classify(const struct error *failure)
+struct native_error native_classify(const struct error *failure)
 {
     for (size_t i = 0; i < COUNT_OF(meanings); i++)
         if (text_equal(failure->reason, meanings[i].reason))
@@ -126,10 +126,10 @@ struct space_error space_classify(const struct error *failure)
     if (text_equal(failure->reason, "guest_path"))
         return classify_guest_path(failure->code);
     if (failure->code == ENOSPC || failure->code == EDQUOT)
-        return (struct space_error){503, "capacity_unavailable", RETRY};
+        return (struct native_error){503, "capacity_unavailable", RETRY};
     if (failure->code == ETIMEDOUT || failure->code == ECONNRESET)
-        return (struct space_error){503, "service_unavailable", RETRY};
-    return (struct space_error){500, "internal"};
+        return (struct native_error){503, "service_unavailable", RETRY};
+    return (struct native_error){500, "internal"};
 }
 
 static void add_way_to_wake(struct api_request *request, json_t *details)
@@ -146,7 +146,7 @@ static void add_way_to_wake(struct api_request *request, json_t *details)
                                          is_stopped ? "start" : "wake"));
 }
 
-json_t *space_error_details(struct api_request *request, const struct error *failure)
+json_t *native_error_details(struct api_request *request, const struct error *failure)
 {
     const char *reason = failure->reason;
     json_t *details = json_object();
@@ -163,7 +163,7 @@ json_t *space_error_details(struct api_request *request, const struct error *fai
     return details;
 }
 
-static json_t *flat_shape(const struct api_request *request, struct space_error meaning,
+static json_t *flat_shape(const struct api_request *request, struct native_error meaning,
                           json_t *message, json_t *details)
 {
     json_t *pairs = json_array(), *value;
@@ -175,7 +175,7 @@ static json_t *flat_shape(const struct api_request *request, struct space_error 
                      "request_id", request->id, "retryable", meaning.retryable, "details", pairs);
 }
 
-static json_t *nested_shape(const struct error *failure, struct space_error meaning,
+static json_t *nested_shape(const struct error *failure, struct native_error meaning,
                             json_t *message, json_t *details)
 {
     const char *code = text_equal(failure->reason, "not_ready") ? "not_ready"
@@ -194,7 +194,7 @@ static bool is_unknown_action(const struct api_request *request, const struct er
            strchr(strrchr(request->path, '/'), ':');
 }
 
-void space_report(struct api_request *request, const struct error *failure)
+void native_report(struct api_request *request, const struct error *failure)
 {
     struct error reworded;
 
@@ -204,9 +204,9 @@ void space_report(struct api_request *request, const struct error *failure)
         failure = &reworded;
     }
 
-    struct space_error meaning = space_classify(failure);
+    struct native_error meaning = native_classify(failure);
     auto_json json_t *message = json_from_bytes(bytes_of_text(failure->text));
-    auto_json json_t *details = space_error_details(request, failure);
+    auto_json json_t *details = native_error_details(request, failure);
 
     if (meaning.status == 500)
         log_error("%s", failure->text);

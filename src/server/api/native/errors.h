@@ -3,14 +3,14 @@
 
 #include "server/api/request.h"
 
-struct space_error {
+struct native_error {
     int status;
     const char *code;
     bool retryable;
 };
 
-struct space_error space_classify(const struct error *failure);
+struct native_error native_classify(const struct error *failure);
 /* An object of strings, in the order in which clients expect them. */
-json_t *space_error_details(struct api_request *request, const struct error *failure);
+json_t *native_error_details(struct api_request *request, const struct error *failure);
 /* Replies in the flat shape, or in the nested one under /v1/sessions. */
-void space_report(struct api_request *request, const struct error *failure);
+void native_report(struct api_request *request, const struct error *failure);

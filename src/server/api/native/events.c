@@ -1,12 +1,12 @@
 /* A process's output as server-sent events. */
 #include "server/api/native/events.h"
 
+#include "lib/http/sse.h"
 #include "server/api/input.h"
-#include "server/api/process_stdin.h"
-#include "server/api/query.h"
 #include "server/api/native/frames.h"
 #include "server/api/native/handlers.h"
-#include "lib/http/sse.h"
+#include "server/api/process_stdin.h"
+#include "server/api/query.h"
 
 /* 1 at the end of the feed, 0 if the client left first. */
 static int follow_feed(struct frame_sink *sink, struct process_feed *feed, struct error *err)
@@ -67,8 +67,8 @@ static int close_stdin(const struct process_feed *feed, struct error *err)
     return 0;
 }
 
-int space_stream_session(struct api_request *request, struct session_record *session,
-                         json_t *command, struct error *err)
+int native_stream_session(struct api_request *request, struct session_record *session,
+                          json_t *command, struct error *err)
 {
     auto_process_feed struct process_feed feed = PROCESS_FEED_CLOSED;
     int64_t after;
@@ -84,12 +84,12 @@ int space_stream_session(struct api_request *request, struct session_record *ses
     return stream(request, session->id.text, &feed, command, err);
 }
 
-int space_session_events(struct api_request *request, struct error *err)
+int native_session_events(struct api_request *request, struct error *err)
 {
-    return space_stream_session(request, &request->session, NULL, err);
+    return native_stream_session(request, &request->session, NULL, err);
 }
 
-int space_process_events(struct api_request *request, struct error *err)
+int native_process_events(struct api_request *request, struct error *err)
 {
     auto_process_feed struct process_feed feed = PROCESS_FEED_CLOSED;
     bool follow = true;

@@ -1,8 +1,8 @@
 #include "server/api/file_transfer.h"
 #include "server/api/input.h"
-#include "server/api/query.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/views.h"
+#include "server/api/query.h"
 
 #define CONTENT_LIMIT (16 * MIB)
 #define BATCH_COUNT_LIMIT 256
@@ -50,7 +50,7 @@ static int call_guest(struct api_request *request, const char *call, json_t *arg
     return fd < 0 ? fd : 0;
 }
 
-int space_stat(struct api_request *request, struct error *err)
+int native_stat(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     auto_json json_t *arguments = read_arguments(&input, "path");
@@ -63,7 +63,7 @@ int space_stat(struct api_request *request, struct error *err)
         json_pack("{s:o}", "entry", view_file_entry(json_object_get(found, "entry"))));
 }
 
-int space_list_files(struct api_request *request, struct error *err)
+int native_list_files(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     auto_json json_t *arguments = read_arguments(&input, "path");
@@ -84,7 +84,7 @@ int space_list_files(struct api_request *request, struct error *err)
                                 json_get_flag(found, "truncated", false)));
 }
 
-int space_read(struct api_request *request, struct error *err)
+int native_read(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     auto_json json_t *arguments = read_arguments(&input, "path");
@@ -120,7 +120,7 @@ static int apply_call(void *context, json_t **ret, struct error *err)
     return 0;
 }
 
-int space_mkdir(struct api_request *request, struct error *err)
+int native_mkdir(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     auto_json json_t *arguments = read_arguments(&input, "path");
@@ -129,7 +129,7 @@ int space_mkdir(struct api_request *request, struct error *err)
     return apply_once(&input, apply_call, (struct change){request, "file.mkdir", arguments}, err);
 }
 
-int space_remove(struct api_request *request, struct error *err)
+int native_remove(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     auto_json json_t *arguments = read_arguments(&input, "path");
@@ -138,7 +138,7 @@ int space_remove(struct api_request *request, struct error *err)
     return apply_once(&input, apply_call, (struct change){request, "file.remove", arguments}, err);
 }
 
-int space_rename(struct api_request *request, struct error *err)
+int native_rename(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     auto_json json_t *arguments = read_arguments(&input, "old_path");
@@ -168,7 +168,7 @@ static int apply_write(void *context, json_t **ret, struct error *err)
                              ret, err);
 }
 
-int space_write(struct api_request *request, struct error *err)
+int native_write(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     auto_buffer struct buffer content = {0};
@@ -204,7 +204,7 @@ static int apply_batch(void *context, json_t **ret, struct error *err)
     return 0;
 }
 
-int space_write_batch(struct api_request *request, struct error *err)
+int native_write_batch(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     json_t *entries = input_array(&input, "entries", 1, BATCH_COUNT_LIMIT), *entry;
@@ -231,7 +231,7 @@ int space_write_batch(struct api_request *request, struct error *err)
     return result;
 }
 
-int space_watch_changes(struct api_request *request, struct error *err)
+int native_watch_changes(struct api_request *request, struct error *err)
 {
     return error_refuse(err, ENOTSUP, "not_supported",
                         "file change monitoring is not supported by this server; compare "
@@ -297,7 +297,7 @@ static int explain_failed_create(struct error *err)
     return error_pass(err);
 }
 
-int space_upload(struct api_request *request, struct error *err)
+int native_upload(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     const char *condition = http_field(request->http->head, "If-None-Match");
@@ -316,7 +316,7 @@ int space_upload(struct api_request *request, struct error *err)
     return reply_json(request, 200, result);
 }
 
-int space_download(struct api_request *request, struct error *err)
+int native_download(struct api_request *request, struct error *err)
 {
     auto_json json_t *arguments = NULL;
 
@@ -327,7 +327,7 @@ int space_download(struct api_request *request, struct error *err)
     return file_download(request, "file.read", arguments, OCTET_STREAM, err);
 }
 
-int space_exchange_workspace(struct api_request *request, struct error *err)
+int native_exchange_workspace(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     auto_json json_t *arguments = json_object();

@@ -1,11 +1,11 @@
 #include "server/api/native/frames.h"
 
+#include "lib/base/base64.h"
+#include "lib/base/log.h"
+#include "lib/http/sse.h"
 #include "server/api/input.h"
 #include "server/api/native/errors.h"
 #include "server/api/native/ids.h"
-#include "lib/base/log.h"
-#include "lib/base/base64.h"
-#include "lib/http/sse.h"
 
 int frames_last_event_id(const struct api_request *request, int64_t *ret, struct error *err)
 {
@@ -48,11 +48,11 @@ void frames_add_greeting(struct frame_sink *sink, const char *session,
                          const struct process_feed *feed, int64_t stdin_offset)
 {
     frames_add(sink, json_pack("{s:s, s:o, s:i, s:s, s:o*}", "type", "attached", "session_id",
-                               space_id(PROCESS_PREFIX, session), "route_generation", 1,
+                               native_id(PROCESS_PREFIX, session), "route_generation", 1,
                                "current_node_id", "local", "stdin_offset",
                                stdin_offset < 0 ? NULL : json_integer(stdin_offset)));
     frames_add(sink, json_pack("{s:s, s:o, s:O?}", "type", "process_started", "process_id",
-                               space_id(PROCESS_PREFIX, feed->process_id.text), "pid",
+                               native_id(PROCESS_PREFIX, feed->process_id.text), "pid",
                                json_object_get(feed->process, "pid")));
 }
 
@@ -82,7 +82,7 @@ static void add_exit(struct frame_sink *sink, const struct process_feed *feed)
 
     frames_add(sink,
                json_pack("{s:s, s:o, s:I, s:s, s:b, s:b}", "type", "process_exited", "process_id",
-                         space_id(PROCESS_PREFIX, feed->process_id.text), "exit_code",
+                         native_id(PROCESS_PREFIX, feed->process_id.text), "exit_code",
                          (json_int_t)json_get_integer(ending, "code", 1), "status",
                          json_get_text(ending, "status", "unknown"), "output_truncated",
                          json_get_flag(feed->event, "output_truncated", false), "out_of_memory",
@@ -113,7 +113,7 @@ int frames_relay(struct frame_sink *sink, struct process_feed *feed, struct erro
     return 0;
 }
 
-static const char *stream_code(const struct error *failure, struct space_error meaning)
+static const char *stream_code(const struct error *failure, struct native_error meaning)
 {
     const char *reason = failure->reason;
 
@@ -129,7 +129,7 @@ static const char *stream_code(const struct error *failure, struct space_error m
 
 void frames_add_error(struct frame_sink *sink, const struct error *failure)
 {
-    struct space_error meaning = space_classify(failure);
+    struct native_error meaning = native_classify(failure);
     /* The stream can be taken up again by event id, once the sandbox is back. */
     bool retryable = meaning.retryable || text_equal(failure->reason, "sandbox_not_running");
 
@@ -138,7 +138,7 @@ void frames_add_error(struct frame_sink *sink, const struct error *failure)
     frames_add(sink, json_pack("{s:s, s:s, s:o, s:b, s:o}", "type", "error", "code",
                                stream_code(failure, meaning), "message",
                                json_from_bytes(bytes_of_text(failure->text)), "retryable",
-                               retryable, "details", space_error_details(sink->request, failure)));
+                               retryable, "details", native_error_details(sink->request, failure)));
 }
 
 void frames_add_closed(struct frame_sink *sink, const char *reason)

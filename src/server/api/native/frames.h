@@ -2,9 +2,9 @@
  * flushes. */
 #pragma once
 
+#include "lib/http/websocket.h"
 #include "server/api/process_feed.h"
 #include "server/api/request.h"
-#include "lib/http/websocket.h"
 
 #define HEARTBEAT_MS (15 * 1000)
 /* How much output is gathered for one write, when that much is ready. */

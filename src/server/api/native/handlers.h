@@ -1,74 +1,76 @@
 /* What the table in routes.c points at. */
 #pragma once
 
-#include "server/api/router.h"
 #include "lib/http/websocket.h"
+#include "server/api/router.h"
 
-typedef int space_handler(struct api_request *request, struct error *err);
+typedef int native_handler(struct api_request *request, struct error *err);
 
 /* server.c */
-space_handler space_health, space_readiness, space_openapi, space_server_info, space_shutdown;
+native_handler native_health, native_readiness, native_openapi, native_server_info, native_shutdown;
 /* care.c */
-space_handler space_stage_backup, space_check, space_system_logs, space_metrics;
+native_handler native_stage_backup, native_check, native_system_logs, native_metrics;
 
-/* nodes.c. The variant of space_drain_node says whether it begins to. */
-space_handler space_list_nodes, space_drain_node, space_forget_node;
+/* nodes.c. The variant of native_drain_node says whether it begins to. */
+native_handler native_list_nodes, native_drain_node, native_forget_node;
 
 /* orphans.c */
-space_handler space_list_orphans, space_restore_orphan, space_delete_orphan;
+native_handler native_list_orphans, native_restore_orphan, native_delete_orphan;
 
 /* templates.c */
-space_handler space_list_templates, space_get_template, space_delete_template;
+native_handler native_list_templates, native_get_template, native_delete_template;
 
 /* template_jobs.c */
-space_handler space_import, space_build, space_tag, space_prune, space_find_layer, space_put_layer;
+native_handler native_import, native_build, native_tag, native_prune, native_find_layer,
+    native_put_layer;
 
-/* sandboxes.c. The variant of space_act is an enum operation_kind. */
-space_handler space_create, space_list, space_get, space_act, space_update, space_set_timeout,
-    space_get_policy, space_allow, space_get_operation;
+/* sandboxes.c. The variant of native_act is an enum operation_kind. */
+native_handler native_create, native_list, native_get, native_act, native_update,
+    native_set_timeout, native_get_policy, native_allow, native_get_operation;
 
 /* projects.c */
-space_handler space_list_projects, space_put_project, space_delete_project, space_create_token,
-    space_list_tokens, space_revoke_token;
+native_handler native_list_projects, native_put_project, native_delete_project, native_create_token,
+    native_list_tokens, native_revoke_token;
 
 /* monitoring.c */
-space_handler space_operation_events, space_state_events, space_lifecycle_events, space_stats,
-    space_metrics_stream, space_network_log;
+native_handler native_operation_events, native_state_events, native_lifecycle_events, native_stats,
+    native_metrics_stream, native_network_log;
 
 /* snapshots.c */
-space_handler space_checkpoint, space_enable_snapshots, space_disable_snapshots, space_rollback,
-    space_fork, space_list_snapshots, space_get_snapshot, space_delete_snapshot;
+native_handler native_checkpoint, native_enable_snapshots, native_disable_snapshots,
+    native_rollback, native_fork, native_list_snapshots, native_get_snapshot,
+    native_delete_snapshot;
 
 /* review.c */
-space_handler space_tree, space_diff;
+native_handler native_tree, native_diff;
 
 /* storage.c */
-space_handler space_create_volume, space_list_volumes, space_get_volume, space_delete_volume,
-    space_storage, space_collect;
+native_handler native_create_volume, native_list_volumes, native_get_volume, native_delete_volume,
+    native_storage, native_collect;
 
 /* secrets.c */
-space_handler space_put_secret, space_list_secrets, space_delete_secret, space_create_reference,
-    space_delete_reference;
+native_handler native_put_secret, native_list_secrets, native_delete_secret,
+    native_create_reference, native_delete_reference;
 
 /* processes.c */
-space_handler space_create_command, space_create_session, space_list_processes, space_get_process,
-    space_kill, space_signal;
+native_handler native_create_command, native_create_session, native_list_processes,
+    native_get_process, native_kill, native_signal;
 
 /* events.c and attach.c */
-space_handler space_session_events, space_process_events, space_attach;
+native_handler native_session_events, native_process_events, native_attach;
 
 /* ports.c. The variants say: for the DevTools protocol, revoke it, and open it. */
-space_handler space_create_port_session, space_list_sessions, space_get_session, space_list_ports,
-    space_set_port, space_proxy;
+native_handler native_create_port_session, native_list_sessions, native_get_session,
+    native_list_ports, native_set_port, native_proxy;
 
 /* tunnel.c. socket is NULL unless the handshake was answered before the token came. */
-int space_tunnel(struct api_request *request, struct websocket *socket, struct error *err);
+int native_tunnel(struct api_request *request, struct websocket *socket, struct error *err);
 
 /* files.c. The variant of the last two is an enum transfer_kind. */
 enum transfer_kind {
     TRANSFER_CONTENT,
     TRANSFER_ARCHIVE
 };
-space_handler space_stat, space_list_files, space_read, space_write, space_write_batch, space_mkdir,
-    space_remove, space_rename, space_watch_changes, space_upload, space_download,
-    space_exchange_workspace;
+native_handler native_stat, native_list_files, native_read, native_write, native_write_batch,
+    native_mkdir, native_remove, native_rename, native_watch_changes, native_upload,
+    native_download, native_exchange_workspace;

@@ -53,7 +53,7 @@ static json_t *read_stages(struct input *lifecycle)
     return stages;
 }
 
-json_t *space_read_lifecycle(struct input *body, json_t *lifecycle)
+json_t *native_read_lifecycle(struct input *body, json_t *lifecycle)
 {
     struct input input = input_within(body, "auto_lifecycle", lifecycle);
     struct input wake = input_within(&input, "wake", input_object(&input, "wake"));
@@ -75,7 +75,7 @@ json_t *space_read_lifecycle(struct input *body, json_t *lifecycle)
     return idle;
 }
 
-json_t *space_read_idle(struct input *body)
+json_t *native_read_idle(struct input *body)
 {
     json_t *lifecycle = input_object(body, "auto_lifecycle");
     int64_t timeout_ms = input_duration(body, "idle_timeout");
@@ -86,7 +86,7 @@ json_t *space_read_idle(struct input *body)
     if (lifecycle && (timeout_ms || action))
         input_reject(body, "auto_lifecycle", "does not go with idle_timeout or idle_action");
     if (lifecycle)
-        return space_read_lifecycle(body, lifecycle);
+        return native_read_lifecycle(body, lifecycle);
     return timeout_ms || action ? idle_from_timeout(timeout_ms, text_equal(action, "delete"))
                                 : NULL;
 }

@@ -1,9 +1,10 @@
-/* SPACE's two ways to say what becomes of an idle sandbox, as the policies of server/control/watch/idle.h. The
- * caller releases the results, which are of no use if the input has a fault. No I/O. */
+/* SPACE's two ways to say what becomes of an idle sandbox, as the policies of
+ * server/control/watch/idle.h. The caller releases the results, which are of no use if the input
+ * has a fault. No I/O. */
 #pragma once
 
 #include "server/api/input.h"
 
 /* From auto_lifecycle, or idle_timeout and idle_action. NULL if none is there. */
-json_t *space_read_idle(struct input *body);
-json_t *space_read_lifecycle(struct input *body, json_t *lifecycle);
+json_t *native_read_idle(struct input *body);
+json_t *native_read_lifecycle(struct input *body, json_t *lifecycle);

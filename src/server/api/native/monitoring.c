@@ -1,16 +1,16 @@
 /* The events of operations and states, what a sandbox uses, and its network log. */
 #include <poll.h>
 
+#include "lib/http/sse.h"
 #include "server/api/input.h"
-#include "server/api/query.h"
 #include "server/api/native/frames.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"
 #include "server/api/native/paging.h"
 #include "server/api/native/views.h"
+#include "server/api/query.h"
 #include "server/control/resources/sandboxes.h"
 #include "server/control/resources/secrets.h"
-#include "lib/http/sse.h"
 
 /* How long a wait for events keeps a stream from noticing that it should end. */
 #define GLANCE_MS 1000
@@ -44,7 +44,7 @@ static json_t *view_event(const json_t *event)
 
     (void)operation_kind_parse(json_get_text(event, "kind", NULL), &kind);
     return json_pack("{s:o, s:O, s:s+, s:{s:o, s:O*}, s:o}", "operation_id",
-                     space_id(OPERATION_PREFIX, json_get_text(event, "operation", "")), "sequence",
+                     native_id(OPERATION_PREFIX, json_get_text(event, "operation", "")), "sequence",
                      json_object_get(event, "sequence"), "event_type", "operation.",
                      json_get_text(event, "type", ""), "event", "kind", view_operation_kind(kind),
                      "sandbox_state", json_object_get(event, "state"), "created_at",
@@ -70,7 +70,7 @@ static int fetch_events(struct api_request *request, int64_t after, int wait_ms,
     return json_array_size(*ret) || !operation_has_ended(&operation);
 }
 
-int space_lifecycle_events(struct api_request *request, struct error *err)
+int native_lifecycle_events(struct api_request *request, struct error *err)
 {
     int64_t after, heartbeat_at = deadline_after(HEARTBEAT_MS);
 
@@ -107,13 +107,13 @@ static bool is_sequence(const char *text)
     return text_to_integer(text, 0, INT32_MAX, &number);
 }
 
-int space_operation_events(struct api_request *request, struct error *err)
+int native_operation_events(struct api_request *request, struct error *err)
 {
     auto_json json_t *events = NULL;
     struct page_request page;
 
     if (http_field_has(request->http->head, "Accept", SSE_MEDIA_TYPE))
-        return space_lifecycle_events(request, err);
+        return native_lifecycle_events(request, err);
     if (page_parse(&request->http->target, "events", is_sequence, &page, err) < 0)
         return error_pass(err);
     int64_t after = page.after ? strtoll(page.after, NULL, 10) : 0;
@@ -149,7 +149,7 @@ static int fetch_stats(struct api_request *request, json_t **ret, struct error *
         return error_pass(err);
     json_object_update(stats, json_object_get(stats, "network"));
     *ret = json_pack("{s:o, s:o, s:i, s:I}", "sandbox_id",
-                     space_id(SANDBOX_PREFIX, request->sandbox.text), "cpu_max",
+                     native_id(SANDBOX_PREFIX, request->sandbox.text), "cpu_max",
                      json_sprintf("%lld %d",
                                   (long long)json_get_integer(stats, "vcpus", 0) * CPU_PERIOD_USEC,
                                   CPU_PERIOD_USEC),
@@ -163,7 +163,7 @@ static int fetch_stats(struct api_request *request, json_t **ret, struct error *
     return 0;
 }
 
-int space_stats(struct api_request *request, struct error *err)
+int native_stats(struct api_request *request, struct error *err)
 {
     json_t *stats = NULL;
 
@@ -172,7 +172,7 @@ int space_stats(struct api_request *request, struct error *err)
 }
 
 /* It ends when the sandbox no longer has a VM. */
-int space_metrics_stream(struct api_request *request, struct error *err)
+int native_metrics_stream(struct api_request *request, struct error *err)
 {
     json_t *stats = NULL;
 
@@ -270,7 +270,7 @@ static int serve_journal(struct api_request *request, const struct journal *jour
     return page_reply(request, &page, entries, more ? last : NULL);
 }
 
-int space_network_log(struct api_request *request, struct error *err)
+int native_network_log(struct api_request *request, struct error *err)
 {
     return serve_journal(request, &(struct journal){"network", fetch_log, LOG_BATCH}, 0, err);
 }
@@ -294,7 +294,7 @@ static int fetch_states(struct api_request *request, int64_t after, size_t limit
             *ret,
             json_pack("{sO so so sO? sO ss? sO?}", "id", json_object_get(change, "sequence"),
                       "time", view_time(json_get_integer(change, "created_at_ms", 0)), "sandbox_id",
-                      space_id(SANDBOX_PREFIX, json_get_text(change, "sandbox", "")), "name",
+                      native_id(SANDBOX_PREFIX, json_get_text(change, "sandbox", "")), "name",
                       json_object_get(change, "name"), "state", json_object_get(change, "state"),
                       "state_reason", *reason ? reason : NULL, "state_message",
                       json_object_get(change, "message")));
@@ -302,7 +302,7 @@ static int fetch_states(struct api_request *request, int64_t after, size_t limit
     return 0;
 }
 
-int space_state_events(struct api_request *request, struct error *err)
+int native_state_events(struct api_request *request, struct error *err)
 {
     const char *sandbox, *since;
     int64_t since_ms = 0;
@@ -310,7 +310,7 @@ int space_state_events(struct api_request *request, struct error *err)
     if (query_text(&request->http->target, "sandbox", &sandbox, err) < 0 ||
         query_text(&request->http->target, "since", &since, err) < 0)
         return error_pass(err);
-    if (sandbox && !space_parse_id(bytes_of_text(sandbox), SANDBOX_PREFIX, &request->sandbox))
+    if (sandbox && !native_parse_id(bytes_of_text(sandbox), SANDBOX_PREFIX, &request->sandbox))
         return bad_value(err, "sandbox", "must be " SANDBOX_PREFIX " and a UUID");
     if (since && !clock_parse(since, &since_ms))
         return bad_value(err, "since", "must be a time such as 2030-01-31T12:00:00Z");

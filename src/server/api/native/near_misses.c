@@ -2,10 +2,10 @@
 
 #include <ctype.h>
 
+#include "lib/base/thread.h"
 #include "server/api/input.h"
 #include "server/api/native/openapi.h"
 #include "server/api/spelling.h"
-#include "lib/base/thread.h"
 
 /* Each is compared with all the real names, which takes time. */
 #define UNKNOWN_LIMIT 1000
@@ -155,9 +155,9 @@ static int check_parameters(struct search *search, const struct http_head *head,
     return 0;
 }
 
-int space_refuse_near_misses(const char *method, const char *pattern, const struct http_head *head,
-                             const struct http_target *target, const json_t *body,
-                             struct error *err)
+int native_refuse_near_misses(const char *method, const char *pattern, const struct http_head *head,
+                              const struct http_target *target, const json_t *body,
+                              struct error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     auto_free char *verb = text_copy(method);

@@ -21,7 +21,7 @@ static void view_node(json_t *node)
     (void)json_object_del(node, "info");
 }
 
-int space_list_nodes(struct api_request *request, struct error *err)
+int native_list_nodes(struct api_request *request, struct error *err)
 {
     const char *id = *request->object.text ? request->object.text : NULL;
     auto_json json_t *nodes = NULL;
@@ -35,17 +35,17 @@ int space_list_nodes(struct api_request *request, struct error *err)
                          : json_pack("{sO sn}", "data", nodes, "next_cursor"));
 }
 
-int space_drain_node(struct api_request *request, struct error *err)
+int native_drain_node(struct api_request *request, struct error *err)
 {
     return control_drain_node(request->control, request->object.text, request->route->variant,
                               err) < 0
                ? error_pass(err)
-               : space_list_nodes(request, err);
+               : native_list_nodes(request, err);
 }
 
-int space_forget_node(struct api_request *request, struct error *err)
+int native_forget_node(struct api_request *request, struct error *err)
 {
     return control_forget_node(request->control, request->object.text, err) < 0
                ? error_pass(err)
-               : space_health(request, err);
+               : native_health(request, err);
 }

@@ -11,14 +11,14 @@ static json_t *view_orphan(const json_t *orphan)
 
     return json_pack("{sO sO so? sO? sO? sO? sO? so}", "id", json_object_get(orphan, "id"), "kind",
                      json_object_get(orphan, "kind"), "sandbox_id",
-                     sandbox ? space_id(SANDBOX_PREFIX, sandbox) : NULL, "project",
+                     sandbox ? native_id(SANDBOX_PREFIX, sandbox) : NULL, "project",
                      json_object_get(orphan, "project"), "name", json_object_get(orphan, "name"),
                      "node_id", json_object_get(orphan, "node"), "size_bytes",
                      json_object_get(orphan, "size_bytes"), "created_at",
                      view_time(json_get_integer(orphan, "created_at_ms", 0)));
 }
 
-int space_list_orphans(struct api_request *request, struct error *err)
+int native_list_orphans(struct api_request *request, struct error *err)
 {
     auto_json json_t *orphans = NULL;
 
@@ -29,16 +29,16 @@ int space_list_orphans(struct api_request *request, struct error *err)
     return reply_json(request, 200, json_pack("{sO sn}", "data", orphans, "next_cursor"));
 }
 
-int space_restore_orphan(struct api_request *request, struct error *err)
+int native_restore_orphan(struct api_request *request, struct error *err)
 {
     return control_restore_orphan(request->control, &request->caller, request->object.text, err) < 0
                ? error_pass(err)
-               : space_health(request, err);
+               : native_health(request, err);
 }
 
-int space_delete_orphan(struct api_request *request, struct error *err)
+int native_delete_orphan(struct api_request *request, struct error *err)
 {
     return control_delete_orphan(request->control, request->object.text, err) < 0
                ? error_pass(err)
-               : space_health(request, err);
+               : native_health(request, err);
 }

@@ -3,11 +3,11 @@
 
 #include "server/api/active_requests.h"
 #include "server/api/input.h"
-#include "server/api/query.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"
 #include "server/api/native/paging.h"
 #include "server/api/native/views.h"
+#include "server/api/query.h"
 
 static const char *kind_of(const struct session_record *session)
 {
@@ -23,9 +23,9 @@ static json_t *view_session(const struct session_record *session, const char *st
                                                                 : PORT_SESSION_PREFIX;
 
     return json_pack(
-        "{so so ss ss si sn s[s+] so ss? sn sn so so so}", "id", space_id(prefix, session->id.text),
-        "sandbox_id", space_id(SANDBOX_PREFIX, session->sandbox.text), "kind", kind_of(session),
-        "state",
+        "{so so ss ss si sn s[s+] so ss? sn sn so so so}", "id",
+        native_id(prefix, session->id.text), "sandbox_id",
+        native_id(SANDBOX_PREFIX, session->sandbox.text), "kind", kind_of(session), "state",
         state            ? state
         : session->start ? "pending"
                          : "open",
@@ -44,14 +44,14 @@ static json_t *view_attach(const struct api_request *request, const char *id,
 
     return json_pack("{so sn so so s[sss] so}", "url",
                      json_sprintf("/v1/sessions/%s/%s", id, is_tcp ? "attach" : "proxy"),
-                     "events_url", "token", space_id(ATTACH_TOKEN_PREFIX, token->text),
+                     "events_url", "token", native_id(ATTACH_TOKEN_PREFIX, token->text),
                      "expires_at", view_time(token->expires_at_ms), "token_transport",
                      "first_frame", "sec_websocket_protocol", "authorization_header", "host_url",
                      json_sprintf("%s/?" PORT_TOKEN_PARAMETER "=" ATTACH_TOKEN_PREFIX "%s", origin,
                                   token->text));
 }
 
-int space_create_port_session(struct api_request *request, struct error *err)
+int native_create_port_session(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     struct port_request wanted = {
@@ -85,7 +85,7 @@ static int check_kind(const char *kind, struct error *err)
     return bad_value(err, "kind", "must be process, terminal, port or protocol");
 }
 
-int space_list_sessions(struct api_request *request, struct error *err)
+int native_list_sessions(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     auto_json json_t *ids = NULL;
@@ -113,7 +113,7 @@ int space_list_sessions(struct api_request *request, struct error *err)
     return page_reply(request, &page, items, json_array_size(ids) == page.limit ? last : NULL);
 }
 
-int space_get_session(struct api_request *request, struct error *err)
+int native_get_session(struct api_request *request, struct error *err)
 {
     auto_session_record struct session_record session = {0};
     bool revokes = request->route->variant;
@@ -141,7 +141,7 @@ static json_t *view_exposure(const struct api_request *request, const json_t *se
                      view_time(json_get_integer(setting, "updated_at_ms", 0)));
 }
 
-int space_list_ports(struct api_request *request, struct error *err)
+int native_list_ports(struct api_request *request, struct error *err)
 {
     auto_json json_t *settings = NULL;
 
@@ -155,7 +155,7 @@ int space_list_ports(struct api_request *request, struct error *err)
     return reply_json(request, 200, json_pack("{so}", "exposures", exposures));
 }
 
-int space_set_port(struct api_request *request, struct error *err)
+int native_set_port(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     const char *visibility = input_text(&input, "visibility", 0, SIZE_MAX);
@@ -181,7 +181,7 @@ int space_set_port(struct api_request *request, struct error *err)
     return reply_json(request, 200, json_pack("{so}", "exposure", view_exposure(request, setting)));
 }
 
-int space_proxy(struct api_request *request, struct error *err)
+int native_proxy(struct api_request *request, struct error *err)
 {
     const char *rest = strstr(request->http->head->target, "/proxy");
 

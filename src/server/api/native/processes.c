@@ -1,15 +1,15 @@
 #include <signal.h>
 
+#include "lib/http/sse.h"
 #include "server/api/input.h"
-#include "server/api/query.h"
 #include "server/api/native/bodies.h"
 #include "server/api/native/events.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/paging.h"
 #include "server/api/native/views.h"
-#include "lib/http/sse.h"
+#include "server/api/query.h"
 
-int space_create_command(struct api_request *request, struct error *err)
+int native_create_command(struct api_request *request, struct error *err)
 {
     bool wants_stream = http_field_has(request->http->head, "Accept", SSE_MEDIA_TYPE);
     auto_session_record struct session_record session = {0};
@@ -17,7 +17,7 @@ int space_create_command(struct api_request *request, struct error *err)
     struct attach_token token;
     bool detach;
 
-    if (space_parse_command(request->body, &start, &detach, err) < 0)
+    if (native_parse_command(request->body, &start, &detach, err) < 0)
         return error_pass(err);
     if (wants_stream && json_object_get(start, "pty"))
         return bad_value(err, "pty", "needs a WebSocket; ask for JSON, then open attach.url");
@@ -28,11 +28,11 @@ int space_create_command(struct api_request *request, struct error *err)
         return error_pass(err);
     auto_json json_t *view = view_command(&session, &token);
     if (wants_stream)
-        return space_stream_session(request, &session, view, err);
+        return native_stream_session(request, &session, view, err);
     return reply_json(request, 201, take_pointer(view));
 }
 
-int space_create_session(struct api_request *request, struct error *err)
+int native_create_session(struct api_request *request, struct error *err)
 {
     auto_session_record struct session_record session = {0};
     struct attach_token token;
@@ -43,7 +43,7 @@ int space_create_session(struct api_request *request, struct error *err)
     return reply_json(request, 201, view_command(&session, &token));
 }
 
-int space_list_processes(struct api_request *request, struct error *err)
+int native_list_processes(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     struct page_request page;
@@ -72,7 +72,7 @@ int space_list_processes(struct api_request *request, struct error *err)
     return page_reply(request, &page, items, json_get_flag(found, "more", false) ? last : NULL);
 }
 
-int space_get_process(struct api_request *request, struct error *err)
+int native_get_process(struct api_request *request, struct error *err)
 {
     auto_json json_t *arguments = json_pack("{s:s}", "process", request->object.text);
     auto_json json_t *process = NULL;
@@ -94,12 +94,12 @@ static int send_signal(struct api_request *request, int number, struct error *er
     return reply_json(request, 200, json_pack("{s:b}", "ok", true));
 }
 
-int space_kill(struct api_request *request, struct error *err)
+int native_kill(struct api_request *request, struct error *err)
 {
     return send_signal(request, SIGKILL, err);
 }
 
-int space_signal(struct api_request *request, struct error *err)
+int native_signal(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     int64_t number = input_integer(&input, "signal", 1, SIGNAL_LIMIT, 0);

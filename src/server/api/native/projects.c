@@ -15,7 +15,7 @@ static int reply_list(struct api_request *request, json_t *items)
     return reply_json(request, 200, json_pack("{so sn}", "data", items, "next_cursor"));
 }
 
-int space_list_projects(struct api_request *request, struct error *err)
+int native_list_projects(struct api_request *request, struct error *err)
 {
     json_t *projects = NULL;
 
@@ -26,7 +26,7 @@ int space_list_projects(struct api_request *request, struct error *err)
     return reply_list(request, projects);
 }
 
-int space_put_project(struct api_request *request, struct error *err)
+int native_put_project(struct api_request *request, struct error *err)
 {
     static const char *const known[] = {"sandboxes", "memory_mib", "snapshots", "volume_mib",
                                         "disk_mib"};
@@ -45,7 +45,7 @@ int space_put_project(struct api_request *request, struct error *err)
     return reply_ok(request);
 }
 
-int space_delete_project(struct api_request *request, struct error *err)
+int native_delete_project(struct api_request *request, struct error *err)
 {
     auto_free char *name = bytes_to_text(request->parameters[0]);
 
@@ -60,23 +60,23 @@ static json_t *view_token(const json_t *token)
     const char *sandbox = json_get_text(token, "sandbox", NULL);
 
     return json_pack("{so sO sO? so? sO so so sO*}", "id",
-                     space_id(TOKEN_ID_PREFIX, json_get_text(token, "id", "")), "project",
+                     native_id(TOKEN_ID_PREFIX, json_get_text(token, "id", "")), "project",
                      json_object_get(token, "project"), "name", json_object_get(token, "name"),
-                     "sandbox_id", sandbox ? space_id(SANDBOX_PREFIX, sandbox) : NULL, "read_only",
+                     "sandbox_id", sandbox ? native_id(SANDBOX_PREFIX, sandbox) : NULL, "read_only",
                      json_object_get(token, "read_only"), "created_at",
                      view_time(json_get_integer(token, "created_at_ms", 0)), "expires_at",
                      view_time(json_get_integer(token, "expires_at_ms", 0)), "token",
                      json_object_get(token, "secret"));
 }
 
-int space_create_token(struct api_request *request, struct error *err)
+int native_create_token(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     const char *sandbox = input_text(&input, "sandbox_id", 0, SIZE_MAX);
     int64_t life_ms = input_duration(&input, "expires_in");
     struct uuid id = {0};
 
-    if (sandbox && !space_parse_id(bytes_of_text(sandbox), SANDBOX_PREFIX, &id))
+    if (sandbox && !native_parse_id(bytes_of_text(sandbox), SANDBOX_PREFIX, &id))
         input_reject(&input, "sandbox_id", "must be " SANDBOX_PREFIX " and a UUID");
 
     auto_json json_t *token =
@@ -89,7 +89,7 @@ int space_create_token(struct api_request *request, struct error *err)
     return reply_json(request, 201, view_token(token));
 }
 
-int space_list_tokens(struct api_request *request, struct error *err)
+int native_list_tokens(struct api_request *request, struct error *err)
 {
     auto_json json_t *tokens = NULL;
 
@@ -102,7 +102,7 @@ int space_list_tokens(struct api_request *request, struct error *err)
     return reply_list(request, views);
 }
 
-int space_revoke_token(struct api_request *request, struct error *err)
+int native_revoke_token(struct api_request *request, struct error *err)
 {
     if (control_revoke_token(request->control, request->object.text, err) < 0)
         return error_pass(err);

@@ -1,20 +1,20 @@
+#include "lib/policy/policy.h"
 #include "server/api/input.h"
-#include "server/api/query.h"
 #include "server/api/native/bodies.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/paging.h"
 #include "server/api/native/views.h"
-#include "lib/policy/policy.h"
+#include "server/api/query.h"
 
 #define LABEL_FILTER_LIMIT 64
 
-int space_create(struct api_request *request, struct error *err)
+int native_create(struct api_request *request, struct error *err)
 {
     auto_json json_t *made = json_array();
     struct sandbox_request wanted = {0};
     struct operation_record operation = {0};
 
-    if (space_parse_create(request->body, made, &wanted, err) < 0)
+    if (native_parse_create(request->body, made, &wanted, err) < 0)
         return error_pass(err);
     int result = control_create(request->control, &request->caller, &wanted, &request->idempotency,
                                 request_wait_ms(request), &operation, err);
@@ -29,13 +29,13 @@ int space_create(struct api_request *request, struct error *err)
     return result < 0 ? result : reply_json(request, 202, view_handle(&operation));
 }
 
-int space_act(struct api_request *request, struct error *err)
+int native_act(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     struct action_request action = {.sandbox = request->sandbox.text,
                                     .kind = request->route->variant,
                                     .cold = input_flag(&input, "cold", false),
-                                    .room_wait_ms = space_read_room_wait(&input),
+                                    .room_wait_ms = native_read_room_wait(&input),
                                     .may_recover = request->route->variant == OPERATION_START};
     struct operation_record operation = {0};
 
@@ -48,21 +48,21 @@ int space_act(struct api_request *request, struct error *err)
     return reply_json(request, 202, view_handle(&operation));
 }
 
-int space_update(struct api_request *request, struct error *err)
+int native_update(struct api_request *request, struct error *err)
 {
     auto_json json_t *made = json_array();
     struct update_request update = {request->sandbox.text,
                                     .expected_tag = http_field(request->http->head, "If-Match")};
     struct operation_record operation = {0};
 
-    if (space_parse_update(request->body, made, &update, err) < 0 ||
+    if (native_parse_update(request->body, made, &update, err) < 0 ||
         control_update(request->control, &request->caller, &update, &request->idempotency,
                        request_wait_ms(request), &operation, err) < 0)
         return error_pass(err);
     return reply_json(request, 202, view_handle(&operation));
 }
 
-int space_set_timeout(struct api_request *request, struct error *err)
+int native_set_timeout(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     auto_sandbox_record struct sandbox_record sandbox = {0};
@@ -80,7 +80,7 @@ int space_set_timeout(struct api_request *request, struct error *err)
                                 json_object_get(view, "expires_at")));
 }
 
-int space_get_policy(struct api_request *request, struct error *err)
+int native_get_policy(struct api_request *request, struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
 
@@ -96,7 +96,7 @@ int space_get_policy(struct api_request *request, struct error *err)
     return reply_json(request, 200, json_incref(sandbox.policy));
 }
 
-int space_allow(struct api_request *request, struct error *err)
+int native_allow(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     const char *text = input_text(&input, "destination", 1, PATH_LIMIT);
@@ -126,7 +126,7 @@ int space_allow(struct api_request *request, struct error *err)
     return reply_json(request, 202, view_handle(&operation));
 }
 
-int space_get_operation(struct api_request *request, struct error *err)
+int native_get_operation(struct api_request *request, struct error *err)
 {
     struct operation_record operation = {0};
 
@@ -136,7 +136,7 @@ int space_get_operation(struct api_request *request, struct error *err)
     return reply_json(request, 200, view_operation(&operation));
 }
 
-int space_get(struct api_request *request, struct error *err)
+int native_get(struct api_request *request, struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
 
@@ -165,7 +165,7 @@ static int read_filters(const struct http_target *target, struct list_query *que
     return 0;
 }
 
-int space_list(struct api_request *request, struct error *err)
+int native_list(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     auto_sandbox_page struct sandbox_page found = {0};

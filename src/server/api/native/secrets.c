@@ -2,11 +2,11 @@
  * of the value; each can be repeated as it is. */
 #include "server/control/resources/secrets.h"
 
+#include "lib/policy/rules.h"
+#include "lib/policy/secrets.h"
 #include "server/api/input.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/views.h"
-#include "lib/policy/rules.h"
-#include "lib/policy/secrets.h"
 
 #define REQUEST_ID_BYTES 128
 #define ARN_BYTES 2048
@@ -42,7 +42,7 @@ static int read_name(const struct api_request *request, char **ret, struct error
                            SECRET_NAME_SIZE - 1);
 }
 
-int space_put_secret(struct api_request *request, struct error *err)
+int native_put_secret(struct api_request *request, struct error *err)
 {
     static const char *const fields[] = {
         "value",      "aws",        "hosts", "methods", "paths", "headers", "query_parameters",
@@ -73,7 +73,7 @@ int space_put_secret(struct api_request *request, struct error *err)
     return reply_json(request, 200, view_secret(description));
 }
 
-int space_list_secrets(struct api_request *request, struct error *err)
+int native_list_secrets(struct api_request *request, struct error *err)
 {
     auto_json json_t *descriptions = NULL;
 
@@ -87,7 +87,7 @@ int space_list_secrets(struct api_request *request, struct error *err)
     return reply_json(request, 200, json_pack("{so sn}", "data", items, "next_cursor"));
 }
 
-int space_delete_secret(struct api_request *request, struct error *err)
+int native_delete_secret(struct api_request *request, struct error *err)
 {
     auto_free char *name = NULL;
 
@@ -98,7 +98,7 @@ int space_delete_secret(struct api_request *request, struct error *err)
     return reply_json(request, 200, json_pack("{sb}", "ok", true));
 }
 
-int space_create_reference(struct api_request *request, struct error *err)
+int native_create_reference(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     const char *provider = input_text(&input, "provider", 0, SIZE_MAX);
@@ -122,7 +122,7 @@ int space_create_reference(struct api_request *request, struct error *err)
     return reply_json(request, 201, json_pack("{ss}", "credential_reference_id", id.text));
 }
 
-int space_delete_reference(struct api_request *request, struct error *err)
+int native_delete_reference(struct api_request *request, struct error *err)
 {
     if (control_delete_reference(request->control, &request->caller, request->object.text, err) < 0)
         return error_pass(err);

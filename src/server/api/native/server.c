@@ -7,27 +7,27 @@
 #include "server/api/native/paging.h"
 #include "server/api/native/views.h"
 
-int space_health(struct api_request *request, struct error *err)
+int native_health(struct api_request *request, struct error *err)
 {
     return reply_json(request, 200, json_pack("{s:b}", "ok", true));
 }
 
-int space_readiness(struct api_request *request, struct error *err)
+int native_readiness(struct api_request *request, struct error *err)
 {
     if (control_ready(request->control, err) < 0) {
         text_set(err->reason, sizeof(err->reason), "not_ready");
         return error_pass(err);
     }
-    return space_health(request, err);
+    return native_health(request, err);
 }
 
-int space_openapi(struct api_request *request, struct error *err)
+int native_openapi(struct api_request *request, struct error *err)
 {
     http_reply(request->http, 200, "application/json", bytes_of_text(openapi_document));
     return 0;
 }
 
-int space_server_info(struct api_request *request, struct error *err)
+int native_server_info(struct api_request *request, struct error *err)
 {
     json_t *info = NULL;
 
@@ -39,7 +39,7 @@ int space_server_info(struct api_request *request, struct error *err)
     return reply_json(request, 200, info);
 }
 
-int space_shutdown(struct api_request *request, struct error *err)
+int native_shutdown(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     bool wakes_later = input_flag(&input, "wake_later", false);
@@ -47,7 +47,7 @@ int space_shutdown(struct api_request *request, struct error *err)
     if (input_result(&input) < 0 || control_shutdown(request->control, wakes_later, err) < 0)
         return error_pass(err);
     request->http->keep_alive = false;
-    (void)space_health(request, err);
+    (void)native_health(request, err);
     if (eventfd_write(request->server->stop_fd, 1) < 0)
         return error_set(err, errno, "stop the server");
     return 0;

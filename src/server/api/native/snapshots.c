@@ -1,17 +1,17 @@
 #include "server/api/input.h"
-#include "server/api/query.h"
 #include "server/api/native/bodies.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"
 #include "server/api/native/paging.h"
 #include "server/api/native/views.h"
+#include "server/api/query.h"
 
 static const char *sandbox_in_path(const struct api_request *request)
 {
     return *request->sandbox.text ? request->sandbox.text : NULL;
 }
 
-int space_checkpoint(struct api_request *request, struct error *err)
+int native_checkpoint(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     const char *name = input_text(&input, "name", 1, SNAPSHOT_MAX_NAME);
@@ -36,7 +36,7 @@ static int schedule(struct api_request *request, const struct snapshot_schedule 
     return reply_json(request, 202, view_handle(&operation));
 }
 
-int space_enable_snapshots(struct api_request *request, struct error *err)
+int native_enable_snapshots(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     struct snapshot_schedule wanted = {input_duration(&input, "interval"),
@@ -45,12 +45,12 @@ int space_enable_snapshots(struct api_request *request, struct error *err)
     return input_result(&input) < 0 ? error_pass(err) : schedule(request, &wanted, err);
 }
 
-int space_disable_snapshots(struct api_request *request, struct error *err)
+int native_disable_snapshots(struct api_request *request, struct error *err)
 {
     return schedule(request, NULL, err);
 }
 
-int space_rollback(struct api_request *request, struct error *err)
+int native_rollback(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     struct rollback_request rollback = {request->sandbox.text,
@@ -66,13 +66,13 @@ int space_rollback(struct api_request *request, struct error *err)
     return reply_json(request, 202, view_handle(&operation));
 }
 
-int space_fork(struct api_request *request, struct error *err)
+int native_fork(struct api_request *request, struct error *err)
 {
     struct fork_request fork = {sandbox_in_path(request), request->object.text};
     auto_json json_t *made = json_array();
     auto_fork_result struct fork_result result = {0};
 
-    if (space_parse_fork(request->body, made, &fork, err) < 0 ||
+    if (native_parse_fork(request->body, made, &fork, err) < 0 ||
         control_fork(request->control, &request->caller, &fork, &request->idempotency,
                      request_wait_ms(request), &result, err) < 0)
         return error_pass(err);
@@ -82,11 +82,11 @@ int space_fork(struct api_request *request, struct error *err)
         json_array_append_new(children, view_handle(&result.children[i]));
     return reply_json(request, 202,
                       json_pack("{s:o, s:o}", "snapshot_id",
-                                space_id(SNAPSHOT_PREFIX, result.snapshot.text), "children",
+                                native_id(SNAPSHOT_PREFIX, result.snapshot.text), "children",
                                 children));
 }
 
-int space_list_snapshots(struct api_request *request, struct error *err)
+int native_list_snapshots(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     auto_snapshot_page struct snapshot_page found = {0};
@@ -106,7 +106,7 @@ int space_list_snapshots(struct api_request *request, struct error *err)
                       found.more ? found.items[found.count - 1].id.text : NULL);
 }
 
-int space_get_snapshot(struct api_request *request, struct error *err)
+int native_get_snapshot(struct api_request *request, struct error *err)
 {
     auto_snapshot_record struct snapshot_record snapshot = {0};
 
@@ -119,7 +119,7 @@ int space_get_snapshot(struct api_request *request, struct error *err)
     return reply_json(request, 200, view_snapshot(&snapshot));
 }
 
-int space_delete_snapshot(struct api_request *request, struct error *err)
+int native_delete_snapshot(struct api_request *request, struct error *err)
 {
     if (control_delete_snapshot(request->control, &request->caller, request->object.text,
                                 &request->idempotency, err) < 0)

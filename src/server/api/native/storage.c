@@ -1,16 +1,16 @@
 /* Volumes, and the host's disk. */
 #include "server/control/resources/storage.h"
 
+#include "lib/image/catalog.h"
 #include "server/api/input.h"
-#include "server/api/query.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"
 #include "server/api/native/paging.h"
 #include "server/api/native/views.h"
+#include "server/api/query.h"
 #include "server/control/resources/volumes.h"
-#include "lib/image/catalog.h"
 
-int space_create_volume(struct api_request *request, struct error *err)
+int native_create_volume(struct api_request *request, struct error *err)
 {
     struct input input = input_of(request->body, err);
     const char *name = input_text(&input, "name", 1, VOLUME_MAX_NAME);
@@ -31,7 +31,7 @@ int space_create_volume(struct api_request *request, struct error *err)
 }
 
 /* SPACE pages this one list in a way of its own. */
-int space_list_volumes(struct api_request *request, struct error *err)
+int native_list_volumes(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     auto_volume_page struct volume_page found = {0};
@@ -56,7 +56,7 @@ int space_list_volumes(struct api_request *request, struct error *err)
                                 found.more ? found.items[found.count - 1].id.text : NULL));
 }
 
-int space_get_volume(struct api_request *request, struct error *err)
+int native_get_volume(struct api_request *request, struct error *err)
 {
     auto_volume_record struct volume_record volume = {0};
 
@@ -66,7 +66,7 @@ int space_get_volume(struct api_request *request, struct error *err)
     return reply_json(request, 200, view_volume(&volume));
 }
 
-int space_delete_volume(struct api_request *request, struct error *err)
+int native_delete_volume(struct api_request *request, struct error *err)
 {
     struct operation_record operation = {0};
 
@@ -76,7 +76,7 @@ int space_delete_volume(struct api_request *request, struct error *err)
     return reply_json(request, 202, view_operation(&operation));
 }
 
-int space_storage(struct api_request *request, struct error *err)
+int native_storage(struct api_request *request, struct error *err)
 {
     json_t *storage = NULL, *item;
     size_t index;
@@ -88,12 +88,12 @@ int space_storage(struct api_request *request, struct error *err)
         const char *prefix = text_equal(kind, "sandbox")    ? SANDBOX_PREFIX
                              : text_equal(kind, "snapshot") ? SNAPSHOT_PREFIX
                                                             : "";
-        json_object_set_new(item, "id", space_id(prefix, json_get_text(item, "id", "")));
+        json_object_set_new(item, "id", native_id(prefix, json_get_text(item, "id", "")));
     }
     return reply_json(request, 200, storage);
 }
 
-int space_collect(struct api_request *request, struct error *err)
+int native_collect(struct api_request *request, struct error *err)
 {
     json_t *result = NULL;
 

@@ -1,4 +1,9 @@
 /* Imports and builds. Their replies are streams of events, and one ends with its connection. */
+#include "lib/base/base64.h"
+#include "lib/dockerfile/dockerfile.h"
+#include "lib/http/sse.h"
+#include "lib/registry/manifest.h"
+#include "protocol/packer.h"
 #include "server/api/input.h"
 #include "server/api/jobs.h"
 #include "server/api/native/bodies.h"
@@ -7,11 +12,6 @@
 #include "server/api/native/views.h"
 #include "server/builder/import.h"
 #include "server/control/resources/storage.h"
-#include "lib/dockerfile/dockerfile.h"
-#include "lib/base/base64.h"
-#include "lib/http/sse.h"
-#include "protocol/packer.h"
-#include "lib/registry/manifest.h"
 
 #define HEARTBEAT_MS 15000
 #define OPTIONS_FIELD "X-Berth-Options"
@@ -67,9 +67,9 @@ static int end_feed(struct api_request *request, const json_t *template, struct 
 {
     json_t *event =
         template ? json_pack("{ss so}", "type", "done", "template", view_variant(template))
-                 : json_pack("{ss ss so sb so}", "type", "error", "code", space_classify(err).code,
+                 : json_pack("{ss ss so sb so}", "type", "error", "code", native_classify(err).code,
                              "message", json_from_bytes(bytes_of_text(err->text)), "retryable",
-                             false, "details", space_error_details(request, err));
+                             false, "details", native_error_details(request, err));
 
     return send_event(request->http, event, err) < 0 ? error_pass(err)
                                                      : http_stream_end(request->http, err);
@@ -88,14 +88,14 @@ static json_t *read_layers(struct input *input)
     return digests;
 }
 
-int space_import(struct api_request *request, struct error *err)
+int native_import(struct api_request *request, struct error *err)
 {
     auto_json json_t *made = json_array();
     auto_json json_t *template = NULL;
     struct job job = job_for(request);
     struct newsfeed feed;
 
-    if (space_parse_job(request->body, made, &job, err) < 0)
+    if (native_parse_job(request->body, made, &job, err) < 0)
         return error_pass(err);
 
     struct input input = input_of(request->body, err);
@@ -133,7 +133,7 @@ static int read_dockerfile(const struct context *context, const char *path, stru
     return context_read(context, file, append_piece, into, err);
 }
 
-int space_build(struct api_request *request, struct error *err)
+int native_build(struct api_request *request, struct error *err)
 {
     const char *options = http_field(request->http->head, OPTIONS_FIELD);
     auto_json json_t *made = json_array();
@@ -147,8 +147,8 @@ int space_build(struct api_request *request, struct error *err)
     if (!options)
         return bad_value(err, OPTIONS_FIELD, "is a header that this call needs: JSON with a name");
     if (input_parse(bytes_of_text(options), &request->body, err) < 0 ||
-        space_parse_job(request->body, made, &job, err) < 0 ||
-        space_parse_build(request->body, made, &wanted, err) < 0)
+        native_parse_job(request->body, made, &job, err) < 0 ||
+        native_parse_build(request->body, made, &wanted, err) < 0)
         return error_pass(err);
 
     auto_fd int hold = job_begin(&job, err);
@@ -163,14 +163,14 @@ int space_build(struct api_request *request, struct error *err)
     return end_feed(request, template, err);
 }
 
-int space_tag(struct api_request *request, struct error *err)
+int native_tag(struct api_request *request, struct error *err)
 {
     auto_json json_t *made = json_array();
     auto_json json_t *source = NULL;
     auto_json json_t *template = NULL;
     struct job job = job_for(request);
 
-    if (space_parse_job(request->body, made, &job, err) < 0)
+    if (native_parse_job(request->body, made, &job, err) < 0)
         return error_pass(err);
 
     struct input input = input_of(request->body, err);
@@ -186,7 +186,7 @@ int space_tag(struct api_request *request, struct error *err)
     return reply_json(request, 200, view_variant(template));
 }
 
-int space_prune(struct api_request *request, struct error *err)
+int native_prune(struct api_request *request, struct error *err)
 {
     json_t *result = NULL;
 
@@ -195,7 +195,7 @@ int space_prune(struct api_request *request, struct error *err)
     return reply_json(request, 200, result);
 }
 
-int space_find_layer(struct api_request *request, struct error *err)
+int native_find_layer(struct api_request *request, struct error *err)
 {
     struct job job = job_for(request);
     json_t *result = NULL;
@@ -207,7 +207,7 @@ int space_find_layer(struct api_request *request, struct error *err)
     return reply_json(request, 200, result);
 }
 
-int space_put_layer(struct api_request *request, struct error *err)
+int native_put_layer(struct api_request *request, struct error *err)
 {
     const char *claimed = http_query(&request->http->target, "digest");
     auto_json json_t *result = NULL;

@@ -2,10 +2,10 @@
 #include "server/control/resources/templates.h"
 
 #include "server/api/input.h"
-#include "server/api/query.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/paging.h"
 #include "server/api/native/views.h"
+#include "server/api/query.h"
 
 json_t *view_variant(const json_t *release)
 {
@@ -61,7 +61,7 @@ static char *position_of(const char *name)
     return position;
 }
 
-int space_list_templates(struct api_request *request, struct error *err)
+int native_list_templates(struct api_request *request, struct error *err)
 {
     auto_json json_t *releases = NULL;
     struct page_request page;
@@ -99,7 +99,7 @@ static bool goes_by(const json_t *release, const char *name)
     return text_equal(json_get_text(release, "name", NULL), name);
 }
 
-int space_get_template(struct api_request *request, struct error *err)
+int native_get_template(struct api_request *request, struct error *err)
 {
     auto_free char *name = bytes_to_text(request->parameters[0]);
     auto_json json_t *releases = NULL;
@@ -116,7 +116,7 @@ int space_get_template(struct api_request *request, struct error *err)
                         "no template is named %.255s; GET /v1/templates lists them", name);
 }
 
-int space_delete_template(struct api_request *request, struct error *err)
+int native_delete_template(struct api_request *request, struct error *err)
 {
     auto_free char *name = bytes_to_text(request->parameters[0]);
     const char *tag;

@@ -1,10 +1,10 @@
 /* Plain TCP to a session's port: as binary WebSocket messages, or after "Upgrade: tcp" as it is. */
 #include <poll.h>
 
+#include "lib/http/relay.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"
 #include "server/control/resources/ports.h"
-#include "lib/http/relay.h"
 
 #define PIECE_SIZE (64 * KIB)
 #define MESSAGE_LIMIT (4 * MIB)
@@ -53,7 +53,7 @@ static int carry_raw(struct http_exchange *http, int guest, struct error *err)
     return 0;
 }
 
-int space_tunnel(struct api_request *request, struct websocket *socket, struct error *err)
+int native_tunnel(struct api_request *request, struct websocket *socket, struct error *err)
 {
     const struct http_head *head = request->http->head;
     bool is_raw = !socket && http_field_has(head, "Upgrade", "tcp") && !head->body_length;
@@ -75,8 +75,8 @@ int space_tunnel(struct api_request *request, struct websocket *socket, struct e
         return 0;
     }
     if (websocket_accept(request->http,
-                         space_token_subprotocol(head, &subprotocol) ? buffer_text(&subprotocol)
-                                                                     : NULL,
+                         native_token_subprotocol(head, &subprotocol) ? buffer_text(&subprotocol)
+                                                                      : NULL,
                          MESSAGE_LIMIT, &socket, err) < 0)
         return error_pass(err);
     carry_messages(socket, guest);

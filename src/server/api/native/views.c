@@ -46,7 +46,7 @@ static json_t *view_condition(const char *type, const struct sandbox_record *san
 
 static json_t *id_or_null(const char *prefix, const struct uuid *id)
 {
-    return *id->text ? space_id(prefix, id->text) : json_null();
+    return *id->text ? native_id(prefix, id->text) : json_null();
 }
 
 static json_t *view_duration(int64_t milliseconds)
@@ -81,7 +81,7 @@ static json_t *view_mounts(const json_t *mounts, const char *other, const char *
         json_array_append_new(
             views,
             json_pack("{s+:o, s:O, s:s}", other, "_id",
-                      space_id(prefix, json_get_text(mount, other, "")), "mount",
+                      native_id(prefix, json_get_text(mount, other, "")), "mount",
                       json_object_get(mount, "mount"), "permissions",
                       json_get_flag(mount, "read_only", false) ? "read_only" : "read_write"));
     return views;
@@ -91,8 +91,8 @@ json_t *view_snapshot(const struct snapshot_record *snapshot)
 {
     json_t *view = json_object();
 
-    put(view, "id", space_id(SNAPSHOT_PREFIX, snapshot->id.text));
-    put(view, "sandbox_id", space_id(SANDBOX_PREFIX, snapshot->sandbox.text));
+    put(view, "id", native_id(SNAPSHOT_PREFIX, snapshot->id.text));
+    put(view, "sandbox_id", native_id(SANDBOX_PREFIX, snapshot->sandbox.text));
     put(view, "snapshot_type", json_string("full"));
     put(view, "state", json_string(snapshot_state_name(snapshot->state)));
     put(view, "label", text_or_null(snapshot->name));
@@ -128,7 +128,7 @@ json_t *view_sandbox(const struct sandbox_record *sandbox)
 {
     json_t *view = json_object();
 
-    put(view, "id", space_id(SANDBOX_PREFIX, sandbox->id.text));
+    put(view, "id", native_id(SANDBOX_PREFIX, sandbox->id.text));
     put(view, "name", text_or_null(sandbox->name));
     put(view, "state", json_string(sandbox_state_name(sandbox->state)));
     put(view, "state_reason", text_or_null(sandbox->reason));
@@ -170,7 +170,7 @@ json_t *view_sandbox(const struct sandbox_record *sandbox)
 static void put_failure(json_t *view, const struct operation_record *operation)
 {
     const struct error *failure = &operation->failure;
-    struct space_error meaning = space_classify(failure);
+    struct native_error meaning = native_classify(failure);
 
     put(view, "terminal_error_code",
         json_string(meaning.status == 500 ? "operation_failed" : meaning.code));
@@ -202,12 +202,12 @@ static json_t *view_result(const struct operation_record *operation)
 {
     if (operation_is_on_volume(operation))
         return json_pack("{s:s, s:s}", "type", "volume", "volume_id", operation->volume.text);
-    return json_pack("{s:s, s:o, s:s, s:s, s:n, s:o*}", "type", "sandbox", "sandbox_id",
-                     space_id(SANDBOX_PREFIX, operation->sandbox.text), "state",
-                     sandbox_state_name(operation->result), "action",
-                     operation_kind_name(operation->kind), "controller_response", "snapshot_id",
-                     *operation->snapshot.text ? space_id(SNAPSHOT_PREFIX, operation->snapshot.text)
-                                               : NULL);
+    return json_pack(
+        "{s:s, s:o, s:s, s:s, s:n, s:o*}", "type", "sandbox", "sandbox_id",
+        native_id(SANDBOX_PREFIX, operation->sandbox.text), "state",
+        sandbox_state_name(operation->result), "action", operation_kind_name(operation->kind),
+        "controller_response", "snapshot_id",
+        *operation->snapshot.text ? native_id(SNAPSHOT_PREFIX, operation->snapshot.text) : NULL);
 }
 
 json_t *view_operation(const struct operation_record *operation)
@@ -217,11 +217,11 @@ json_t *view_operation(const struct operation_record *operation)
     bool on_volume = operation_is_on_volume(operation);
     json_t *view = json_object();
 
-    put(view, "id", space_id(OPERATION_PREFIX, operation->id.text));
+    put(view, "id", native_id(OPERATION_PREFIX, operation->id.text));
     put(view, "kind", view_operation_kind(operation->kind));
     put(view, "state", json_string(state));
     put(view, "target_type", json_string(on_volume ? "volume" : "sandbox"));
-    put(view, "target_id", space_id(on_volume ? "" : SANDBOX_PREFIX, operation->target.text));
+    put(view, "target_id", native_id(on_volume ? "" : SANDBOX_PREFIX, operation->target.text));
     put(view, "progress_message", json_sprintf("%s %s", action, state));
     put(view, "terminal_error_code", json_null());
     put(view, "terminal_error", json_null());
@@ -240,9 +240,9 @@ json_t *view_operation(const struct operation_record *operation)
 json_t *view_handle(const struct operation_record *operation)
 {
     return json_pack(
-        "{s:o, s:o, s:o*, s:o*}", "operation_id", space_id(OPERATION_PREFIX, operation->id.text),
-        "sandbox_id", space_id(SANDBOX_PREFIX, operation->sandbox.text), "snapshot_id",
-        *operation->snapshot.text ? space_id(SNAPSHOT_PREFIX, operation->snapshot.text) : NULL,
+        "{s:o, s:o, s:o*, s:o*}", "operation_id", native_id(OPERATION_PREFIX, operation->id.text),
+        "sandbox_id", native_id(SANDBOX_PREFIX, operation->sandbox.text), "snapshot_id",
+        *operation->snapshot.text ? native_id(SNAPSHOT_PREFIX, operation->snapshot.text) : NULL,
         "operation", operation_has_ended(operation) ? view_operation(operation) : NULL);
 }
 
@@ -253,14 +253,14 @@ json_t *view_command(const struct session_record *session, const struct attach_t
     put(attach, "url", json_sprintf("/v1/sessions/" PROCESS_PREFIX "%s/attach", session->id.text));
     put(attach, "events_url",
         json_sprintf("/v1/sessions/" PROCESS_PREFIX "%s/events", session->id.text));
-    put(attach, "token", space_id(ATTACH_TOKEN_PREFIX, token->text));
+    put(attach, "token", native_id(ATTACH_TOKEN_PREFIX, token->text));
     put(attach, "expires_at", view_time(token->expires_at_ms));
     put(attach, "token_transport",
         json_pack("[s, s, s]", "first_frame", "sec_websocket_protocol", "authorization_header"));
 
-    put(view, "session_id", space_id(PROCESS_PREFIX, session->id.text));
-    put(view, "process_id", space_id(PROCESS_PREFIX, session->process.text));
-    put(view, "sandbox_id", space_id(SANDBOX_PREFIX, session->sandbox.text));
+    put(view, "session_id", native_id(PROCESS_PREFIX, session->id.text));
+    put(view, "process_id", native_id(PROCESS_PREFIX, session->process.text));
+    put(view, "sandbox_id", native_id(SANDBOX_PREFIX, session->sandbox.text));
     put(view, "state", json_string("pending"));
     put(view, "attach", attach);
     put(view, "created_at", view_time(session->created_at_ms));
@@ -281,7 +281,7 @@ json_t *view_process(const json_t *process)
     json_t *argv = json_object_get(process, "argv");
     json_t *view = json_object();
 
-    put(view, "process_id", space_id(PROCESS_PREFIX, json_get_text(process, "process", "")));
+    put(view, "process_id", native_id(PROCESS_PREFIX, json_get_text(process, "process", "")));
     put(view, "pid", integer_of(process, "pid"));
     put(view, "command", argv ? json_incref(argv) : json_array());
     put(view, "cwd", text_or_null(json_get_text(process, "cwd", NULL)));

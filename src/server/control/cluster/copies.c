@@ -3,10 +3,10 @@
 #include <poll.h>
 
 #include "lib/base/log.h"
-#include "server/control/nodes/node_links.h"
-#include "server/control/core/sandbox_status.h"
-#include "server/control/operations/admission.h"
 #include "protocol/channel.h"
+#include "server/control/core/sandbox_status.h"
+#include "server/control/nodes/node_links.h"
+#include "server/control/operations/admission.h"
 
 #define CONCURRENT_COPIES 8
 #define RETRY_DELAY_MS 2000
@@ -39,26 +39,27 @@ static int write_sandbox_copy(struct store *store, void *context, struct error *
     const struct upload *upload = context;
     const char *id = json_get_text(upload->item, "id", "");
     struct bucket_copy copy = {.at_ms = clock_wall_ms()};
-    struct standing standing = {0};
+    struct sandbox_status sandbox_status = {0};
 
-    if (store_get_standing(store, id, &standing, err) < 0)
+    if (store_get_sandbox_status(store, id, &sandbox_status, err) < 0)
         return error_pass(err);
-    if (standing.observed == SANDBOX_DELETED ||
-        !text_equal(standing.node.text, json_get_text(upload->item, "node", NULL)))
+    if (sandbox_status.observed == SANDBOX_DELETED ||
+        !text_equal(sandbox_status.node.text, json_get_text(upload->item, "node", NULL)))
         return 0;
     if (store_add_replaced_copy(store, id, json_get_text(upload->result, "previous", ""), err) < 0)
         return error_pass(err);
-    if (standing.busy || standing.custody != CUSTODY_NODE || standing.holds_vm ||
-        standing.revision != json_get_integer(upload->result, "revision", -1))
+    if (sandbox_status.busy || sandbox_status.custody != CUSTODY_NODE || sandbox_status.holds_vm ||
+        sandbox_status.revision != json_get_integer(upload->result, "revision", -1))
         return 0;
     text_set(copy.host_class, sizeof(copy.host_class),
              json_get_text(upload->result, "host_class", ""));
     if (!text_set(copy.key, sizeof(copy.key), json_get_text(upload->result, "key", "")) ||
         !*copy.key)
         return error_say(err, EPROTO, "the node gave no usable key");
-    standing.custody = CUSTODY_BOTH;
-    return copies_replace(store, id, &copy, err) < 0 ? error_pass(err)
-                                                     : store_put_standing(store, &standing, err);
+    sandbox_status.custody = CUSTODY_BOTH;
+    return copies_replace(store, id, &copy, err) < 0
+               ? error_pass(err)
+               : store_put_sandbox_status(store, &sandbox_status, err);
 }
 
 static int write_snapshot_copy(struct store *store, void *context, struct error *err)

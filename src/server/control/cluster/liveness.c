@@ -17,7 +17,7 @@
 #define DISCOVERY_INTERVAL_MS 2000
 #define COMPLAINT_INTERVAL_MS 60000
 
-struct uuid roster_self(struct control *control, int64_t *ret_until)
+struct uuid liveness_self(struct control *control, int64_t *ret_until)
 {
     scoped_lock(&control->lock);
 
@@ -26,17 +26,17 @@ struct uuid roster_self(struct control *control, int64_t *ret_until)
     return control->self;
 }
 
-bool roster_is_leader(struct control *control)
+bool liveness_is_leader(struct control *control)
 {
     scoped_lock(&control->lock);
-    return !control->dialler || (control->leads && deadline_left(control->self_until));
+    return !control->node_connector || (control->leads && deadline_left(control->self_until));
 }
 
-int roster_check_database(struct control *control, struct store *store, struct error *err)
+int liveness_check_database(struct control *control, struct store *store, struct error *err)
 {
     int64_t seen = control->heartbeat, found = 0;
 
-    if (control->dialler && store_get_heartbeat(store, &found, err) < 0)
+    if (control->node_connector && store_get_heartbeat(store, &found, err) < 0)
         return error_pass(err);
     return found < seen ? error_say(err, ECANCELED, "the database has gone back in time") : 0;
 }
@@ -112,7 +112,7 @@ static bool is_stranded(struct control *control)
 {
     scoped_lock(&control->lock);
 
-    return !json_object_size(control->up_members) &&
+    return !json_object_size(control->up_node_links) &&
            clock_steady_ms() - control->node_due > control->lease_ms;
 }
 
@@ -121,7 +121,7 @@ static struct beat plan_beat(struct control *control)
     scoped_lock(&control->lock);
 
     return (struct beat){control->self, control->lease_ms, control->heartbeat,
-                         json_object_size(control->up_members) > 0};
+                         json_object_size(control->up_node_links) > 0};
 }
 
 static int renew_self(struct control *control, struct error *err)
@@ -196,7 +196,7 @@ static int write_turn(struct store *store, void *context, struct error *err)
     int changed = store_turn_node(store, turn->node, turn->status, err);
 
     return changed > 0 && turn->status == NODE_LOST &&
-                   passage_mourn(store, turn->node->id.text, err) < 0
+                   relocation_mourn(store, turn->node->id.text, err) < 0
                ? error_pass(err)
                : changed;
 }
@@ -219,7 +219,7 @@ static int turn_to(struct control *control, const struct node_row *node, enum no
 static int review_node(struct control *control, const struct node_row *node, json_t *seen,
                        struct error *err)
 {
-    bool is_heard = member_is_up(control, node->id.text);
+    bool is_heard = node_link_is_up(control, node->id.text);
 
     if (node->status == NODE_LOST || (is_heard && node->status == NODE_READY))
         return 0;
@@ -233,7 +233,7 @@ static int review_node(struct control *control, const struct node_row *node, jso
     return 0;
 }
 
-int roster_look(struct control *control, struct error *err)
+int liveness_look(struct control *control, struct error *err)
 {
     auto_json json_t *seen = json_object();
     auto_free struct node_row *nodes = NULL;
@@ -254,10 +254,10 @@ int roster_look(struct control *control, struct error *err)
         return result;
 
     scoped_lock(&control->lock);
-    free(control->roster);
-    control->roster = take_pointer(nodes);
-    control->roster_count = count;
-    control->roster_at = began;
+    free(control->liveness);
+    control->liveness = take_pointer(nodes);
+    control->liveness_count = count;
+    control->liveness_at = began;
     return 0;
 }
 
@@ -302,14 +302,14 @@ static void *discover(void *argument)
         if (!failed)
             json_object_clear(addresses);
         json_object_update(addresses, fresh);
-        if (members_watch(control, addresses, &err) < 0)
+        if (node_links_watch(control, addresses, &err) < 0)
             log_warning("watch the nodes: %s", err.text);
     } while (io_wait(control->closing_fd, POLLIN, deadline_after(DISCOVERY_INTERVAL_MS)) ==
              -ETIMEDOUT);
     return NULL;
 }
 
-void *roster_run(void *argument)
+void *liveness_run(void *argument)
 {
     struct control *control = argument;
     int64_t quiet_until = 0;
@@ -320,7 +320,7 @@ void *roster_run(void *argument)
         _exit(EXIT_FAILURE);
     while (io_wait(control->closing_fd, POLLIN,
                    deadline_after((int)(control->lease_ms / LOOKS_IN_A_LEASE))) == -ETIMEDOUT) {
-        if (roster_look(control, &err) < 0 && !deadline_left(quiet_until)) {
+        if (liveness_look(control, &err) < 0 && !deadline_left(quiet_until)) {
             log_warning("no lease can be renewed: %s", err.text);
             quiet_until = deadline_after(COMPLAINT_INTERVAL_MS);
         }
@@ -364,24 +364,24 @@ static int write_greeting(struct store *store, void *context, struct error *err)
     return read_node(store, id, greeting->node, err);
 }
 
-int roster_greet(struct control *control, const json_t *info, struct node_row *ret,
-                 struct error *err)
+int liveness_greet(struct control *control, const json_t *info, struct node_row *ret,
+                   struct error *err)
 {
     return commit_durably(control, write_greeting, &(struct greeting){info, ret}, err);
 }
 
-int roster_admit(struct control *control, const struct node_row *greeted, struct error *err)
+int liveness_admit(struct control *control, const struct node_row *greeted, struct error *err)
 {
     return greeted->status == NODE_READY ? 0 : turn_to(control, greeted, NODE_READY, err);
 }
 
-int roster_grant(struct control *control, const char *node, int64_t *ret_until, struct error *err)
+int liveness_grant(struct control *control, const char *node, int64_t *ret_until, struct error *err)
 {
     struct node_row row = {.status = NODE_SILENT};
 
     pthread_mutex_lock(&control->lock);
-    const struct node_row *known = roster_find(control, node);
-    int64_t seen_at = control->roster_at;
+    const struct node_row *known = liveness_find(control, node);
+    int64_t seen_at = control->liveness_at;
     row = known ? *known : row;
     pthread_mutex_unlock(&control->lock);
 

@@ -1,7 +1,7 @@
 #include "server/control/cluster/nodes.h"
 
-#include "server/control/nodes/node_links.h"
 #include "server/control/core/sandbox_status.h"
+#include "server/control/nodes/node_links.h"
 #include "server/control/operations/admission.h"
 
 /* Of one node at a time, so that few stand still while they wait for the bucket. */
@@ -33,7 +33,7 @@ int control_list_nodes(struct control *control, const char *id, json_t **ret, st
                                          json_from_bytes(bytes_of_text(row->name)), "status",
                                          node_status_name(row->status), "draining", row->draining,
                                          "changed_at_ms", (json_int_t)row->changed_at_ms, "info",
-                                         member_info(control, row->id.text)));
+                                         node_link_info(control, row->id.text)));
         /* Its orphans are safe only once they are in the bucket. */
         json_object_set_new(
             node, "unsafe",
@@ -96,21 +96,22 @@ int control_forget_node(struct control *control, const char *id, struct error *e
 
 static int confirm_live(struct store *store, struct submission *submission, struct error *err)
 {
-    struct standing standing;
+    struct sandbox_status sandbox_status;
     struct backlog backlog;
 
-    if (find_standing(store, submission->caller, submission->sandbox, &standing, err) < 0 ||
+    if (find_sandbox_status(store, submission->caller, submission->sandbox, &sandbox_status, err) <
+            0 ||
         store_get_backlog(store, submission->sandbox, &backlog, err) < 0)
         return error_pass(err);
-    return backlog.count || !standing.holds_vm ||
-                   !text_equal(standing.node.text, submission->context)
+    return backlog.count || !sandbox_status.holds_vm ||
+                   !text_equal(sandbox_status.node.text, submission->context)
                ? error_say(err, EALREADY, "it is busy, or has gone")
                : 0;
 }
 
 static int drain_some(struct control *control, const char *node, struct error *err)
 {
-    auto_json json_t *arguments = json_pack("{ss}", "cause", DISPLACED_BY_DRAIN);
+    auto_json json_t *arguments = json_pack("{ss}", "cause", EVICTED_BY_DRAIN);
     auto_json json_t *sandboxes = NULL;
     const char *id;
     json_t *revision;
@@ -146,9 +147,9 @@ int nodes_drain(struct control *control, struct error *err)
     size_t i;
 
     pthread_mutex_lock(&control->lock);
-    for (i = 0; i < control->roster_count; i++) {
-        if (control->roster[i].draining && member_find(control, control->roster[i].id.text))
-            json_array_append_new(draining, json_string(control->roster[i].id.text));
+    for (i = 0; i < control->liveness_count; i++) {
+        if (control->liveness[i].draining && node_link_find(control, control->liveness[i].id.text))
+            json_array_append_new(draining, json_string(control->liveness[i].id.text));
     }
     pthread_mutex_unlock(&control->lock);
 

@@ -1,19 +1,19 @@
 /* Giving an orphan its place in the database. */
-#include "server/control/nodes/node_links.h"
 #include "server/control/cluster/orphans.h"
+#include "server/control/core/sandbox_status.h"
+#include "server/control/nodes/node_links.h"
+#include "server/control/operations/admission.h"
 #include "server/control/operations/operation_log.h"
 #include "server/control/watch/reports.h"
-#include "server/control/core/sandbox_status.h"
-#include "server/control/operations/admission.h"
 #include "server/store/projects.h"
 
 struct restoration {
     const struct caller *caller;
     const json_t *orphan;
-    const json_t *description; /* from orphan.describe */
-    struct uuid id;            /* of the sandbox, the snapshot or the volume */
-    struct uuid node;          /* that has described it */
-    struct standing before;    /* of a sandbox that the database knew */
+    const json_t *description;    /* from orphan.describe */
+    struct uuid id;               /* of the sandbox, the snapshot or the volume */
+    struct uuid node;             /* that has described it */
+    struct sandbox_status before; /* of a sandbox that the database knew */
 };
 
 static json_t *attached_secrets(const json_t *secrets)
@@ -76,24 +76,25 @@ static int refuse_restored(struct error *err)
     return error_refuse(err, EBUSY, "wrong_state", "it has been restored or deleted meanwhile");
 }
 
-static int check_at_rest(struct store *store, const struct standing *standing, struct error *err)
+static int check_at_rest(struct store *store, const struct sandbox_status *sandbox_status,
+                         struct error *err)
 {
     struct backlog backlog;
 
-    if (standing->observed == SANDBOX_DELETED)
+    if (sandbox_status->observed == SANDBOX_DELETED)
         return refuse_restored(err);
-    if (store_get_backlog(store, standing->id.text, &backlog, err) < 0)
+    if (store_get_backlog(store, sandbox_status->id.text, &backlog, err) < 0)
         return error_pass(err);
-    if (standing->holds_vm || backlog.count)
+    if (sandbox_status->holds_vm || backlog.count)
         return error_refuse(err, EBUSY, "wrong_state",
                             "sandbox %s is running or busy; suspend it first",
-                            uuid_short(standing->id.text));
+                            uuid_short(sandbox_status->id.text));
     return 0;
 }
 
 /* The copy that it had is not noted as replaced, and so becomes an orphan in turn. */
 static int point_at_parcel(struct store *store, const struct restoration *restoration,
-                           struct standing *standing, struct error *err)
+                           struct sandbox_status *sandbox_status, struct error *err)
 {
     struct bucket_copy copy = {.at_ms = json_get_integer(restoration->orphan, "created_at_ms", 0)};
     const json_t *key = json_array_get(json_object_get(restoration->orphan, "keys"), 0);
@@ -101,21 +102,21 @@ static int point_at_parcel(struct store *store, const struct restoration *restor
     text_set(copy.key, sizeof(copy.key), json_string_value(key));
     text_set(copy.host_class, sizeof(copy.host_class),
              json_get_text(restoration->description, "host_class", ""));
-    standing->node = (struct uuid){0};
-    standing->custody = CUSTODY_BUCKET;
-    return store_put_copy(store, standing->id.text, &copy, err);
+    sandbox_status->node = (struct uuid){0};
+    sandbox_status->custody = CUSTODY_BUCKET;
+    return store_put_copy(store, sandbox_status->id.text, &copy, err);
 }
 
 /* The folder has the rules of its own time, until this update has closed its network. */
 static int point_at_node(struct store *store, const struct restoration *restoration,
-                         struct standing *standing, struct error *err)
+                         struct sandbox_status *sandbox_status, struct error *err)
 {
     auto_json json_t *arguments = json_pack("{s[]}", "rules");
     struct operation_record update;
 
-    standing->node = restoration->node;
-    standing->custody = CUSTODY_NODE;
-    return progress_queue(store, standing, OPERATION_UPDATE, arguments, &update, err);
+    sandbox_status->node = restoration->node;
+    sandbox_status->custody = CUSTODY_NODE;
+    return progress_queue(store, sandbox_status, OPERATION_UPDATE, arguments, &update, err);
 }
 
 static int write_sandbox(struct store *store, void *context, struct error *err)
@@ -126,8 +127,8 @@ static int write_sandbox(struct store *store, void *context, struct error *err)
     bool is_state = text_equal(json_get_text(restoration->orphan, "kind", NULL), "state");
     const char *id = restoration->id.text;
     int64_t now = clock_wall_ms();
-    struct standing standing;
-    int found = store_get_standing(store, id, &restoration->before, err);
+    struct sandbox_status sandbox_status;
+    int found = store_get_sandbox_status(store, id, &restoration->before, err);
 
     if (found > 0 && !is_state)
         return refuse_restored(err);
@@ -135,17 +136,18 @@ static int write_sandbox(struct store *store, void *context, struct error *err)
         (found ? check_at_rest(store, &restoration->before, err)
                : add_sandbox(store, &restoration->id, json_get_text(description, "project", ""),
                              description, err)) < 0 ||
-        store_get_standing(store, id, &standing, err) < 0 ||
-        (is_state ? point_at_parcel : point_at_node)(store, restoration, &standing, err) < 0)
+        store_get_sandbox_status(store, id, &sandbox_status, err) < 0 ||
+        (is_state ? point_at_parcel : point_at_node)(store, restoration, &sandbox_status, err) < 0)
         return error_pass(err);
 
-    standing.revision = -1;
-    if (!standing_observe(&standing, status))
+    sandbox_status.revision = -1;
+    if (!sandbox_status_observe(&sandbox_status, status))
         return error_say(err, EPROTO, "the node gave no usable status");
-    standing.busy = false;
-    standing.desired = standing.observed;
-    standing_explain(&standing, REASON_RECOVERED, "the operator has restored it from an orphan");
-    if (standing_save(store, &standing, err) < 0)
+    sandbox_status.busy = false;
+    sandbox_status.desired = sandbox_status.observed;
+    sandbox_status_explain(&sandbox_status, REASON_RECOVERED,
+                           "the operator has restored it from an orphan");
+    if (sandbox_status_save(store, &sandbox_status, err) < 0)
         return error_pass(err);
     /* Its time as an orphan does not count as idle. */
     return store_put_activity(store, id, (int64_t[ACTIVITY_COUNT]){now, now, now}, now, err);
@@ -182,7 +184,7 @@ static int write_snapshot(struct store *store, void *context, struct error *err)
     const char *id = restoration->id.text;
     struct snapshot_record snapshot = {restoration->id, uuid_new(),
                                        .created_at_ms = uuid_time_ms(id)};
-    struct standing parent;
+    struct sandbox_status parent;
 
     if (find_project(store, json_object_get(description, "machine"), snapshot.project, err) < 0 ||
         add_sandbox(store, &snapshot.sandbox, snapshot.project, description, err) < 0 ||
@@ -190,11 +192,11 @@ static int write_snapshot(struct store *store, void *context, struct error *err)
         store_finish_snapshot(store, id, json_get_integer(description, "size_bytes", 0), NULL,
                               err) < 0 ||
         store_put_snapshot_node(store, id, restoration->node.text, err) < 0 ||
-        store_get_standing(store, snapshot.sandbox.text, &parent, err) < 0)
+        store_get_sandbox_status(store, snapshot.sandbox.text, &parent, err) < 0)
         return error_pass(err);
     parent.busy = false;
     parent.observed = parent.desired = SANDBOX_DELETED;
-    return standing_save(store, &parent, err);
+    return sandbox_status_save(store, &parent, err);
 }
 
 static int write_volume(struct store *store, void *context, struct error *err)
@@ -261,11 +263,11 @@ int control_restore_orphan(struct control *control, const struct caller *caller,
     if (commit_durably(control, write_sandbox, &restoration, err) < 0)
         return error_pass(err);
     change_announce(control, sandbox);
-    lane_work(control, sandbox, deadline_after(0));
+    runner_work(control, sandbox, deadline_after(0));
 
     /* A node that misses this is rid of its copy when it next reports it. */
-    const struct standing *before = &restoration.before;
-    if (*before->node.text && member_is_up(control, before->node.text))
+    const struct sandbox_status *before = &restoration.before;
+    if (*before->node.text && node_link_is_up(control, before->node.text))
         (void)reports_remove_leftover(control, before->node.text, sandbox, before->revision, err);
     return 0;
 }

@@ -43,11 +43,12 @@ static int names_state(struct store *store, const char *sandbox, const char *key
 static int add_owner(struct store *store, const char *id, json_t *orphan, struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
-    struct standing standing = {0};
-    int found = store_get_standing(store, id, &standing, err);
+    struct sandbox_status sandbox_status = {0};
+    int found = store_get_sandbox_status(store, id, &sandbox_status, err);
 
     json_object_set_new(orphan, "sandbox", json_string(id));
-    if (found <= 0 || (found = store_get_sandbox(store, standing.project, id, &sandbox, err)) <= 0)
+    if (found <= 0 ||
+        (found = store_get_sandbox(store, sandbox_status.project, id, &sandbox, err)) <= 0)
         return found;
     return json_object_update_new(
         orphan, json_pack("{ss ss*}", "project", sandbox.project, "name", sandbox.name));
@@ -79,19 +80,21 @@ static int review_parcel(struct search *search, const char *key, const char *nod
 static int review_sandboxes(struct search *search, const char *node, json_t *sandboxes,
                             struct error *err)
 {
-    struct standing standing = {0};
+    struct sandbox_status sandbox_status = {0};
     struct uuid id, owner;
     const char *name;
     json_t *value;
 
     json_object_foreach (sandboxes, name, value) {
         const char *key = json_is_string(value) ? json_string_value(value) : "";
-        int found =
-            uuid_parse(name, &id) ? store_get_standing(search->store, id.text, &standing, err) : 1;
+        int found = uuid_parse(name, &id)
+                        ? store_get_sandbox_status(search->store, id.text, &sandbox_status, err)
+                        : 1;
 
         if (found < 0)
             return found;
-        if (!found || (text_equal(standing.node.text, node) && standing.custody != CUSTODY_BUCKET))
+        if (!found || (text_equal(sandbox_status.node.text, node) &&
+                       sandbox_status.custody != CUSTODY_BUCKET))
             json_object_set(search->continued, key, json_true());
         if (found)
             continue;
@@ -154,7 +157,7 @@ static int search_all(struct control *control, json_t **ret, struct error *err)
     const char *key;
     json_t *value;
 
-    if (control->dialler &&
+    if (control->node_connector &&
         (store_list_copies(control->store, &lists, err) < 0 ||
          node_client_slow_call(control, "bucket.list_unnamed", lists, &bucket, err) < 0 ||
          node_client_call_all(control, "node.inventory", NULL, SLOW_CALL_TIMEOUT_MS, &inventories,

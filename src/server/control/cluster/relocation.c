@@ -1,9 +1,9 @@
 #include "server/control/cluster/relocation.h"
 
 #include "lib/base/log.h"
+#include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/watch/reports.h"
-#include "server/control/core/sandbox_status.h"
 
 /* Of an operation, for a node that this replica cannot reach and that others keep alive. */
 #define REACH_PATIENCE_MS (5 * 60 * 1000)
@@ -17,7 +17,7 @@ struct move {
     const json_t *status;               /* of the node that has fetched it */
 };
 
-int passage_is_lost(struct store *store, const char *node, struct error *err)
+int relocation_is_lost(struct store *store, const char *node, struct error *err)
 {
     auto_free struct node_row *row = NULL;
     int found = store_list_nodes(store, node, &row, err);
@@ -25,8 +25,8 @@ int passage_is_lost(struct store *store, const char *node, struct error *err)
     return found < 0 ? found : !found || row->status == NODE_LOST;
 }
 
-static int fall_back(struct store *store, struct standing *standing, const struct bucket_copy *copy,
-                     struct error *err)
+static int fall_back(struct store *store, struct sandbox_status *sandbox_status,
+                     const struct bucket_copy *copy, struct error *err)
 {
     char time[TIMESTAMP_SIZE];
 
@@ -34,9 +34,9 @@ static int fall_back(struct store *store, struct standing *standing, const struc
     auto_free char *message =
         text_format("its node was lost, so it went back to its state of %s, which was %lld s old",
                     time, (long long)((clock_wall_ms() - copy->at_ms) / 1000));
-    standing->observed = SANDBOX_SUSPENDED;
-    standing_explain(standing, REASON_RECOVERED, message);
-    return copies_replace(store, standing->id.text, copy, err);
+    sandbox_status->observed = SANDBOX_SUSPENDED;
+    sandbox_status_explain(sandbox_status, REASON_RECOVERED, message);
+    return copies_replace(store, sandbox_status->id.text, copy, err);
 }
 
 /* Nothing holds a snapshot that the operation does not name, until the move is committed. */
@@ -57,25 +57,25 @@ static int check_fallback(struct store *store, const struct move *move, struct e
 static int write_move(struct store *store, void *context, struct error *err)
 {
     const struct move *move = context;
-    struct standing standing;
+    struct sandbox_status sandbox_status;
 
-    if (progress_check_owner(store, move->job, &standing, err) < 0)
+    if (progress_check_owner(store, move->job, &sandbox_status, err) < 0)
         return error_pass(err);
     if (move->job->leaves_lost_node) {
-        int lost = passage_is_lost(store, standing.node.text, err);
+        int lost = relocation_is_lost(store, sandbox_status.node.text, err);
         if (lost <= 0)
             return lost < 0 ? lost : error_say(err, ESTALE, "its node is back");
     }
     if (move->fallback && (check_fallback(store, move, err) < 0 ||
-                           fall_back(store, &standing, move->fallback, err) < 0))
+                           fall_back(store, &sandbox_status, move->fallback, err) < 0))
         return error_pass(err);
-    if (move->custody == CUSTODY_BUCKET || !text_equal(move->node.text, standing.node.text))
-        standing.revision = 0;
-    standing.node = move->node;
-    standing.custody = move->custody;
+    if (move->custody == CUSTODY_BUCKET || !text_equal(move->node.text, sandbox_status.node.text))
+        sandbox_status.revision = 0;
+    sandbox_status.node = move->node;
+    sandbox_status.custody = move->custody;
     if (move->status)
-        standing_arrive(&standing, move->status);
-    return standing_save(store, &standing, err);
+        sandbox_status_arrive(&sandbox_status, move->status);
+    return sandbox_status_save(store, &sandbox_status, err);
 }
 
 static int move_to(struct control *control, struct job *job, struct move move, struct error *err)
@@ -92,13 +92,13 @@ static int move_to(struct control *control, struct job *job, struct move move, s
 /* A failure to find a node is the job's, and one of the store is not. */
 static int failed(struct error *err)
 {
-    return text_equal(err->reason, "store_unavailable") ? error_pass(err) : PASSAGE_FAILED;
+    return text_equal(err->reason, "store_unavailable") ? error_pass(err) : RELOCATION_FAILED;
 }
 
 static int give_up(const char *reason, const char *why, struct error *err)
 {
     (void)error_refuse(err, EAGAIN, reason, "%s; try again", why);
-    return PASSAGE_FAILED;
+    return RELOCATION_FAILED;
 }
 
 static int read_sandbox(struct control *control, const struct job *job, struct sandbox_record *ret,
@@ -121,50 +121,50 @@ static int place_new(struct control *control, struct job *job, struct error *err
         0)
         return failed(err);
     return move_to(control, job, (struct move){.node = node}, err) < 0 ? error_pass(err)
-                                                                       : PASSAGE_CALL;
+                                                                       : RELOCATION_CALL;
 }
 
-static int plan_fetch(struct control *control, struct job *job, const struct standing *standing,
-                      struct error *err)
+static int plan_fetch(struct control *control, struct job *job,
+                      const struct sandbox_status *sandbox_status, struct error *err)
 {
     enum operation_kind kind = job->operation.kind;
     auto_sandbox_record struct sandbox_record sandbox = {0};
-    auto_json json_t *heritage = NULL;
+    auto_json json_t *inherited = NULL;
     struct bucket_copy copy;
     struct uuid node;
 
     if (read_sandbox(control, job, &sandbox, err) < 0 ||
-        store_get_copy(control->store, standing->id.text, &copy, err) < 0 ||
-        store_get_heritage(control->store, standing->id.text, &heritage, err) < 0)
+        store_get_copy(control->store, sandbox_status->id.text, &copy, err) < 0 ||
+        store_get_inherited(control->store, sandbox_status->id.text, &inherited, err) < 0)
         return error_pass(err);
 
     bool drops_memory = json_get_flag(job->arguments, "cold", false) ||
                         (operation_moves(kind) && goal_of(kind) == SANDBOX_STOPPED);
     struct need need = {sandbox.effective.memory_mib, sandbox.template_digest,
-                        drops_memory ? NULL : copy.host_class, standing->node.text,
+                        drops_memory ? NULL : copy.host_class, sandbox_status->node.text,
                         .runs = operation_moves(kind) && goal_of(kind) == SANDBOX_RUNNING};
     if (placement_choose(control, &need, &node, err) < 0)
         return failed(err);
-    if (standing->custody == CUSTODY_BOTH && text_equal(node.text, standing->node.text))
-        return PASSAGE_CALL;
+    if (sandbox_status->custody == CUSTODY_BOTH && text_equal(node.text, sandbox_status->node.text))
+        return RELOCATION_CALL;
     if (move_to(control, job, (struct move){.node = node, .custody = CUSTODY_BUCKET}, err) < 0)
         return error_pass(err);
-    if (standing->custody == CUSTODY_BOTH) {
-        job->source = standing->node;
-        job->source_revision = standing->revision;
+    if (sandbox_status->custody == CUSTODY_BOTH) {
+        job->source = sandbox_status->node;
+        job->source_revision = sandbox_status->revision;
     }
 
     bool is_snapshot = text_starts_with(copy.key, SNAPSHOT_KEY_PREFIX);
     /* No rules are a closed network, and must replace any that the copy has. */
-    if (!json_object_get(heritage, "rules"))
-        json_object_set_new(heritage, "rules", json_array());
+    if (!json_object_get(inherited, "rules"))
+        json_object_set_new(inherited, "rules", json_array());
     json_decref(job->fetch);
     job->fetch =
         json_pack("{ss ss ss sO* sO*}", is_snapshot ? "snapshot" : "key",
                   copy.key + (is_snapshot ? strlen(SNAPSHOT_KEY_PREFIX) : 0), "project",
                   sandbox.project, "hostname", uuid_short(sandbox.id.text), "env",
-                  json_object_get(heritage, "env"), "rules", json_object_get(heritage, "rules"));
-    return PASSAGE_FETCH;
+                  json_object_get(inherited, "env"), "rules", json_object_get(inherited, "rules"));
+    return RELOCATION_FETCH;
 }
 
 /* The newer of its last state in the bucket and its last snapshot there; or the one named. */
@@ -172,15 +172,15 @@ static int find_fallback(struct store *store, const char *sandbox, const char *w
                          struct bucket_copy *ret, struct error *err)
 {
     auto_snapshot_record struct snapshot_record snapshot = {0};
-    auto_json json_t *heritage = NULL;
+    auto_json json_t *inherited = NULL;
     struct uuid newest = {0};
 
-    if (store_get_heritage(store, sandbox, &heritage, err) < 0 ||
+    if (store_get_inherited(store, sandbox, &inherited, err) < 0 ||
         store_get_copy(store, sandbox, ret, err) < 0 ||
         store_find_copied_snapshot(store, sandbox, &newest, err) < 0 ||
         store_get_snapshot(store, *wanted ? wanted : newest.text, &snapshot, NULL, err) < 0)
         return error_pass(err);
-    if (json_object_get(heritage, "volumes") || (*wanted && !snapshot.copied_at_ms))
+    if (json_object_get(inherited, "volumes") || (*wanted && !snapshot.copied_at_ms))
         return 0;
     /* That of an earlier recovery may have been deleted since. */
     if (text_starts_with(ret->key, SNAPSHOT_KEY_PREFIX))
@@ -197,14 +197,14 @@ static int find_fallback(struct store *store, const char *sandbox, const char *w
 
 static int mourn_one(struct store *store, const char *sandbox, struct error *err)
 {
-    struct standing standing;
+    struct sandbox_status sandbox_status;
     struct bucket_copy copy;
     char time[TIMESTAMP_SIZE];
-    int found = store_get_standing(store, sandbox, &standing, err) < 0
+    int found = store_get_sandbox_status(store, sandbox, &sandbox_status, err) < 0
                     ? error_pass(err)
                     : find_fallback(store, sandbox, "", &copy, err);
 
-    if (found < 0 || standing.custody != CUSTODY_NODE || standing.revision == INT64_MAX)
+    if (found < 0 || sandbox_status.custody != CUSTODY_NODE || sandbox_status.revision == INT64_MAX)
         return found;
     clock_format(copy.at_ms, time);
 
@@ -214,13 +214,13 @@ static int mourn_one(struct store *store, const char *sandbox, struct error *err
               : "its node is lost, and it has volumes or no state in the bucket; it goes on if the "
                 "node returns",
         time);
-    standing.observed = SANDBOX_FAILED;
-    standing.revision = 0;
-    standing_explain(&standing, REASON_NODE_LOST, message);
-    return standing_save(store, &standing, err);
+    sandbox_status.observed = SANDBOX_FAILED;
+    sandbox_status.revision = 0;
+    sandbox_status_explain(&sandbox_status, REASON_NODE_LOST, message);
+    return sandbox_status_save(store, &sandbox_status, err);
 }
 
-int passage_mourn(struct store *store, const char *node, struct error *err)
+int relocation_mourn(struct store *store, const char *node, struct error *err)
 {
     auto_json json_t *sandboxes = NULL;
     const char *sandbox;
@@ -236,10 +236,10 @@ int passage_mourn(struct store *store, const char *node, struct error *err)
 }
 
 static int plan_without_node(struct control *control, struct job *job, enum operation_kind kind,
-                             const struct standing *standing, struct error *err)
+                             const struct sandbox_status *sandbox_status, struct error *err)
 {
     bool recovers = json_get_flag(job->arguments, "recover", false) || kind == OPERATION_ROLLBACK;
-    int lost = passage_is_lost(control->store, standing->node.text, err);
+    int lost = relocation_is_lost(control->store, sandbox_status->node.text, err);
     struct bucket_copy copy = {0};
 
     /* An update may be a secret's revocation, which nothing else would deliver. */
@@ -247,27 +247,27 @@ static int plan_without_node(struct control *control, struct job *job, enum oper
         clock_wall_ms() - job->operation.started_at_ms > REACH_PATIENCE_MS + 2 * control->lease_ms)
         return give_up("node_unavailable", "its node cannot be reached from this replica", err);
     if (lost <= 0)
-        return lost < 0 ? lost : PASSAGE_WAIT;
+        return lost < 0 ? lost : RELOCATION_WAIT;
     job->leaves_lost_node = true;
     if (kind == OPERATION_DELETE || kind == OPERATION_CREATE)
         return move_to(control, job, (struct move){0}, err) < 0 ? error_pass(err)
-               : kind == OPERATION_DELETE                       ? PASSAGE_DONE
+               : kind == OPERATION_DELETE                       ? RELOCATION_DONE
                                                                 : place_new(control, job, err);
 
-    int found = recovers ? find_fallback(control->store, standing->id.text,
+    int found = recovers ? find_fallback(control->store, sandbox_status->id.text,
                                          job->operation.snapshot.text, &copy, err)
                          : 0;
     if (found == 0) {
         job->leaves_lost_node = false;
         (void)error_refuse(err, EBUSY, REASON_NODE_LOST, "%s",
-                           *standing->message ? standing->message : "its node is lost");
-        return PASSAGE_FAILED;
+                           *sandbox_status->message ? sandbox_status->message : "its node is lost");
+        return RELOCATION_FAILED;
     }
     if (found < 0 ||
         move_to(control, job, (struct move){.custody = CUSTODY_BUCKET, .fallback = &copy}, err) < 0)
         return error_pass(err);
-    log_warning("sandbox %s leaves its lost node for an older state", standing->id.text);
-    return PASSAGE_WAIT;
+    log_warning("sandbox %s leaves its lost node for an older state", sandbox_status->id.text);
+    return RELOCATION_WAIT;
 }
 
 /* Only the node that took a snapshot has it until it is in the bucket. */
@@ -278,81 +278,84 @@ static int await_snapshot(struct control *control, const struct job *job, struct
     if (store_get_snapshot(control->store, job->operation.snapshot.text, &snapshot, NULL, err) < 0)
         return error_pass(err);
     if (snapshot.copied_at_ms || text_equal(snapshot.node.text, job->node.text))
-        return PASSAGE_CALL;
-    return member_is_up(control, snapshot.node.text)
+        return RELOCATION_CALL;
+    return node_link_is_up(control, snapshot.node.text)
                ? give_up("bucket_unavailable", "the snapshot is not in the bucket yet", err)
                : give_up("node_unavailable", "only a node that does not answer has the snapshot",
                          err);
 }
 
-static bool changes_state(const struct job *job, const struct standing *standing)
+static bool changes_state(const struct job *job, const struct sandbox_status *sandbox_status)
 {
     enum operation_kind kind = job->operation.kind;
 
     return kind == OPERATION_ROLLBACK ||
-           (operation_moves(kind) && goal_of(kind) != standing->observed);
+           (operation_moves(kind) && goal_of(kind) != sandbox_status->observed);
 }
 
 static int plan_from_copy(struct control *control, struct job *job, enum operation_kind kind,
-                          const struct standing *standing, struct error *err)
+                          const struct sandbox_status *sandbox_status, struct error *err)
 {
-    bool is_there = standing->custody == CUSTODY_BOTH && member_is_up(control, standing->node.text);
+    bool is_there = sandbox_status->custody == CUSTODY_BOTH &&
+                    node_link_is_up(control, sandbox_status->node.text);
 
     /* A fetch brings the rules of its own time. */
     if ((kind == OPERATION_DELETE || kind == OPERATION_UPDATE) && !is_there)
         return move_to(control, job, (struct move){.custody = CUSTODY_BUCKET}, err) < 0
                    ? error_pass(err)
-                   : PASSAGE_DONE;
-    if (is_there && (kind == OPERATION_DELETE || !changes_state(job, standing)))
-        return PASSAGE_CALL;
+                   : RELOCATION_DONE;
+    if (is_there && (kind == OPERATION_DELETE || !changes_state(job, sandbox_status)))
+        return RELOCATION_CALL;
 
-    int passage =
-        job->has_arrived && is_there ? PASSAGE_CALL : plan_fetch(control, job, standing, err);
-    if (passage != PASSAGE_CALL)
-        return passage;
+    int relocation = job->has_arrived && is_there ? RELOCATION_CALL
+                                                  : plan_fetch(control, job, sandbox_status, err);
+    if (relocation != RELOCATION_CALL)
+        return relocation;
     job->had_copy = true;
-    return move_to(control, job, (struct move){.node = standing->node}, err) < 0 ? error_pass(err)
-                                                                                 : PASSAGE_CALL;
+    return move_to(control, job, (struct move){.node = sandbox_status->node}, err) < 0
+               ? error_pass(err)
+               : RELOCATION_CALL;
 }
 
 static int plan_unplaced(enum operation_kind kind, struct error *err)
 {
     (void)error_refuse(err, ENOENT, "sandbox_not_found", "the sandbox is on no node");
-    return kind == OPERATION_DELETE ? PASSAGE_DONE : PASSAGE_FAILED;
+    return kind == OPERATION_DELETE ? RELOCATION_DONE : RELOCATION_FAILED;
 }
 
-int passage_plan(struct control *control, struct job *job, enum operation_kind kind,
-                 struct error *err)
+int relocation_plan(struct control *control, struct job *job, enum operation_kind kind,
+                    struct error *err)
 {
-    struct standing standing;
-    int passage = PASSAGE_CALL;
+    struct sandbox_status sandbox_status;
+    int relocation = RELOCATION_CALL;
 
     json_decref(take_pointer(job->fetch));
     job->had_copy = false;
-    if (!text_equal(roster_self(control, NULL).text, job->worker.text))
+    if (!text_equal(liveness_self(control, NULL).text, job->worker.text))
         return error_say(err, ESTALE, "this replica has begun anew");
-    if (progress_check_owner(control->store, job, &standing, err) < 0)
+    if (progress_check_owner(control->store, job, &sandbox_status, err) < 0)
         return error_pass(err);
-    job->node = standing.node;
+    job->node = sandbox_status.node;
 
     if (text_equal(json_get_text(job->arguments, "cause", NULL), CAUSE_RELOCATION) &&
-        (standing.custody == CUSTODY_NODE || changes_state(job, &standing) ||
-         (standing.custody == CUSTODY_BOTH && member_is_up(control, job->node.text))))
-        return PASSAGE_DONE;
-    if (standing.custody != CUSTODY_NODE)
-        passage = plan_from_copy(control, job, kind, &standing, err);
+        (sandbox_status.custody == CUSTODY_NODE || changes_state(job, &sandbox_status) ||
+         (sandbox_status.custody == CUSTODY_BOTH && node_link_is_up(control, job->node.text))))
+        return RELOCATION_DONE;
+    if (sandbox_status.custody != CUSTODY_NODE)
+        relocation = plan_from_copy(control, job, kind, &sandbox_status, err);
     else if (!*job->node.text && kind == OPERATION_CREATE)
-        passage = place_new(control, job, err);
+        relocation = place_new(control, job, err);
     else if (!*job->node.text)
-        passage = plan_unplaced(kind, err);
-    else if (!member_is_up(control, job->node.text))
-        passage = plan_without_node(control, job, kind, &standing, err);
-    return passage == PASSAGE_CALL && kind == OPERATION_ROLLBACK ? await_snapshot(control, job, err)
-                                                                 : passage;
+        relocation = plan_unplaced(kind, err);
+    else if (!node_link_is_up(control, job->node.text))
+        relocation = plan_without_node(control, job, kind, &sandbox_status, err);
+    return relocation == RELOCATION_CALL && kind == OPERATION_ROLLBACK
+               ? await_snapshot(control, job, err)
+               : relocation;
 }
 
-int passage_arrive(struct control *control, struct job *job, const json_t *status, json_t *secrets,
-                   struct error *err)
+int relocation_arrive(struct control *control, struct job *job, const json_t *status,
+                      json_t *secrets, struct error *err)
 {
     auto_json json_t *policy =
         json_pack("{ss ss sO* sO}", "node", job->node.text, "sandbox", job->operation.sandbox.text,
@@ -360,12 +363,12 @@ int passage_arrive(struct control *control, struct job *job, const json_t *statu
     /* A snapshot can be deleted, so it does not count as the sandbox's own copy. */
     enum custody custody = json_object_get(job->fetch, "key") ? CUSTODY_BOTH : CUSTODY_NODE;
 
-    passage_stamp(control, job, policy);
+    relocation_stamp(control, job, policy);
     if (node_client_call(control, "sandbox.set_policy", policy, NULL, err) < 0 ||
         move_to(control, job, (struct move){NULL, job->node, custody, .status = status}, err) < 0)
         return error_pass(err);
     job->has_arrived = true;
-    if (!text_equal(job->source.text, job->node.text) && member_is_up(control, job->source.text))
+    if (!text_equal(job->source.text, job->node.text) && node_link_is_up(control, job->source.text))
         (void)reports_remove_leftover(control, job->source.text, job->operation.sandbox.text,
                                       job->source_revision, err);
     job->source = (struct uuid){0};
@@ -376,19 +379,19 @@ int passage_arrive(struct control *control, struct job *job, const json_t *statu
 static int write_retreat(struct store *store, void *context, struct error *err)
 {
     const struct job *job = context;
-    struct standing standing;
+    struct sandbox_status sandbox_status;
 
-    if (progress_check_owner(store, job, &standing, err) < 0)
+    if (progress_check_owner(store, job, &sandbox_status, err) < 0)
         return error_pass(err);
-    if (standing.custody != CUSTODY_BUCKET)
+    if (sandbox_status.custody != CUSTODY_BUCKET)
         return 0;
-    standing.node = job->source;
-    standing.revision = job->source_revision;
-    standing.custody = CUSTODY_BOTH;
-    return standing_save(store, &standing, err);
+    sandbox_status.node = job->source;
+    sandbox_status.revision = job->source_revision;
+    sandbox_status.custody = CUSTODY_BOTH;
+    return sandbox_status_save(store, &sandbox_status, err);
 }
 
-int passage_retreat(struct control *control, struct job *job, struct error *err)
+int relocation_retreat(struct control *control, struct job *job, struct error *err)
 {
     if (*job->source.text && commit_durably(control, write_retreat, job, err) < 0)
         return error_pass(err);
@@ -396,14 +399,14 @@ int passage_retreat(struct control *control, struct job *job, struct error *err)
     return 0;
 }
 
-bool passage_turn_back(struct control *control, struct job *job)
+bool relocation_turn_back(struct control *control, struct job *job)
 {
     enum operation_kind kind = job->operation.kind;
     bool is_unchanged = job->had_copy && kind != OPERATION_ROLLBACK &&
                         !json_get_flag(job->arguments, "cold", false);
     struct error ignored;
 
-    (void)member_refresh(control, job->node.text, &ignored);
+    (void)node_link_refresh(control, job->node.text, &ignored);
     job->has_arrived = false;
     if (kind == OPERATION_CREATE)
         return move_to(control, job, (struct move){0}, &ignored) == 0;
@@ -411,16 +414,16 @@ bool passage_turn_back(struct control *control, struct job *job)
            move_to(control, job, (struct move){NULL, job->node, CUSTODY_BOTH}, &ignored) == 0;
 }
 
-void passage_stamp(struct control *control, const struct job *job, json_t *arguments)
+void relocation_stamp(struct control *control, const struct job *job, json_t *arguments)
 {
     int64_t until;
-    bool is_current = text_equal(roster_self(control, &until).text, job->worker.text);
+    bool is_current = text_equal(liveness_self(control, &until).text, job->worker.text);
 
     scoped_lock(&control->lock);
-    const struct member *member = member_find(control, job->node.text);
-    json_object_set_new(
-        arguments, "valid_until_ms",
-        json_integer(member && is_current
-                         ? json_get_integer(member->info, "clock_ms", 0) + until - member->heard_at
-                         : 0));
+    const struct node_link *node_link = node_link_find(control, job->node.text);
+    json_object_set_new(arguments, "valid_until_ms",
+                        json_integer(node_link && is_current
+                                         ? json_get_integer(node_link->info, "clock_ms", 0) +
+                                               until - node_link->heard_at
+                                         : 0));
 }

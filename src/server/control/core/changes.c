@@ -35,7 +35,7 @@ void change_hear(void *context, const char *sandbox)
         wake_waiters(&control->stripes[i]);
     if (sandbox) {
         wake_waiters(stripe_of(control, sandbox));
-        lane_nudge(control, sandbox);
+        runner_nudge(control, sandbox);
     }
 }
 
@@ -67,6 +67,7 @@ int change_await(struct control *control, const char *sandbox, int64_t deadline,
             return result;
         bool is_long = deadline == FOREVER || deadline_left(deadline) > CLUSTER_GLANCE_MS;
         wait_for_change(stripe, seen,
-                        control->dialler && is_long ? deadline_after(CLUSTER_GLANCE_MS) : deadline);
+                        control->node_connector && is_long ? deadline_after(CLUSTER_GLANCE_MS)
+                                                           : deadline);
     }
 }

@@ -45,28 +45,31 @@ static enum sandbox_state transition(enum operation_kind kind, enum sandbox_stat
     return goal == SANDBOX_RUNNING ? SANDBOX_STARTING : from;
 }
 
-static enum sandbox_state shown_state(const struct standing *standing)
+static enum sandbox_state shown_state(const struct sandbox_status *sandbox_status)
 {
-    if (standing->observed == SANDBOX_DELETED)
+    if (sandbox_status->observed == SANDBOX_DELETED)
         return SANDBOX_DELETED;
-    if (standing->desired == SANDBOX_DELETED)
+    if (sandbox_status->desired == SANDBOX_DELETED)
         return SANDBOX_DELETING;
-    return standing->busy ? transition(standing->activity, standing->observed) : standing->observed;
+    return sandbox_status->busy ? transition(sandbox_status->activity, sandbox_status->observed)
+                                : sandbox_status->observed;
 }
 
-int standing_save(struct store *store, struct standing *standing, struct error *err)
+int sandbox_status_save(struct store *store, struct sandbox_status *sandbox_status,
+                        struct error *err)
 {
-    standing->state = shown_state(standing);
-    standing->holds_vm = is_live(standing->observed) || standing->observed == SANDBOX_CREATING ||
-                         standing->state == SANDBOX_STARTING ||
-                         standing->state == SANDBOX_RESTORING;
-    return store_put_standing(store, standing, err);
+    sandbox_status->state = shown_state(sandbox_status);
+    sandbox_status->holds_vm =
+        is_live(sandbox_status->observed) || sandbox_status->observed == SANDBOX_CREATING ||
+        sandbox_status->state == SANDBOX_STARTING || sandbox_status->state == SANDBOX_RESTORING;
+    return store_put_sandbox_status(store, sandbox_status, err);
 }
 
-void standing_explain(struct standing *standing, const char *reason, const char *message)
+void sandbox_status_explain(struct sandbox_status *sandbox_status, const char *reason,
+                            const char *message)
 {
-    text_set(standing->reason, sizeof(standing->reason), reason);
-    text_set(standing->message, sizeof(standing->message), message);
+    text_set(sandbox_status->reason, sizeof(sandbox_status->reason), reason);
+    text_set(sandbox_status->message, sizeof(sandbox_status->message), message);
 }
 
 static bool node_can_report(enum sandbox_state state)
@@ -75,58 +78,63 @@ static bool node_can_report(enum sandbox_state state)
            state == SANDBOX_FAILED;
 }
 
-bool standing_observe(struct standing *standing, const json_t *status)
+bool sandbox_status_observe(struct sandbox_status *sandbox_status, const json_t *status)
 {
     int64_t revision = json_get_integer(status, "revision", 0);
     const char *reason = json_get_text(status, "reason", "");
     enum sandbox_state state;
 
-    if (standing->observed == SANDBOX_DELETED || revision <= standing->revision ||
+    if (sandbox_status->observed == SANDBOX_DELETED || revision <= sandbox_status->revision ||
         !sandbox_state_parse(json_get_text(status, "state", NULL), &state) ||
         !node_can_report(state))
         return false;
 
     /* The node does not know why a sandbox was restarted, so its silence erases nothing. */
-    bool goes_on = text_equal(standing->reason, REASON_RECOVERED) && state == SANDBOX_RUNNING;
-    if ((state != standing->observed && !goes_on) || *reason || condition_message(standing->reason))
-        standing_explain(standing, reason, json_get_text(status, "message", ""));
-    standing->observed = state;
-    standing->revision = revision;
-    text_set(standing->vmm, sizeof(standing->vmm), json_get_text(status, "vmm", ""));
-    text_set(standing->accel, sizeof(standing->accel), json_get_text(status, "accel", ""));
+    bool goes_on = text_equal(sandbox_status->reason, REASON_RECOVERED) && state == SANDBOX_RUNNING;
+    if ((state != sandbox_status->observed && !goes_on) || *reason ||
+        condition_message(sandbox_status->reason))
+        sandbox_status_explain(sandbox_status, reason, json_get_text(status, "message", ""));
+    sandbox_status->observed = state;
+    sandbox_status->revision = revision;
+    text_set(sandbox_status->vmm, sizeof(sandbox_status->vmm), json_get_text(status, "vmm", ""));
+    text_set(sandbox_status->accel, sizeof(sandbox_status->accel),
+             json_get_text(status, "accel", ""));
     return true;
 }
 
-void standing_arrive(struct standing *standing, const json_t *status)
+void sandbox_status_arrive(struct sandbox_status *sandbox_status, const json_t *status)
 {
-    struct standing before = *standing;
+    struct sandbox_status before = *sandbox_status;
 
-    standing->revision = 0;
-    standing_observe(standing, status);
-    standing_explain(standing, before.reason, before.message);
+    sandbox_status->revision = 0;
+    sandbox_status_observe(sandbox_status, status);
+    sandbox_status_explain(sandbox_status, before.reason, before.message);
 }
 
-void standing_lose(struct standing *standing)
+void sandbox_status_lose(struct sandbox_status *sandbox_status)
 {
-    if (standing->observed == SANDBOX_DELETED)
+    if (sandbox_status->observed == SANDBOX_DELETED)
         return;
     /* A create that failed has the better explanation. */
-    if (standing->revision != INT64_MAX)
-        standing_explain(standing, "sandbox_lost",
-                         "the node no longer has this sandbox's files; restore them or delete it");
-    standing->observed = SANDBOX_FAILED;
-    standing->revision = INT64_MAX;
+    if (sandbox_status->revision != INT64_MAX)
+        sandbox_status_explain(
+            sandbox_status, "sandbox_lost",
+            "the node no longer has this sandbox's files; restore them or delete it");
+    sandbox_status->observed = SANDBOX_FAILED;
+    sandbox_status->revision = INT64_MAX;
 }
 
-bool standing_needs_restart(const struct standing *standing)
+bool sandbox_status_needs_restart(const struct sandbox_status *sandbox_status)
 {
-    return standing->desired == SANDBOX_RUNNING && standing->observed == SANDBOX_STOPPED &&
-           text_equal(standing->reason, REASON_VM_LOST);
+    return sandbox_status->desired == SANDBOX_RUNNING &&
+           sandbox_status->observed == SANDBOX_STOPPED &&
+           text_equal(sandbox_status->reason, REASON_VM_LOST);
 }
 
-bool standing_is_displaced(const struct standing *standing)
+bool sandbox_status_is_evicted(const struct sandbox_status *sandbox_status)
 {
-    return standing->desired == SANDBOX_RUNNING &&
-           (standing->observed == SANDBOX_SUSPENDED || standing->observed == SANDBOX_PAUSED) &&
-           displacement_message(standing->reason);
+    return sandbox_status->desired == SANDBOX_RUNNING &&
+           (sandbox_status->observed == SANDBOX_SUSPENDED ||
+            sandbox_status->observed == SANDBOX_PAUSED) &&
+           eviction_message(sandbox_status->reason);
 }

@@ -1,9 +1,9 @@
 /* Calls to a node on behalf of a request, bridging the moments in which it restarts. */
 #include "lib/base/unix_socket.h"
 #include "lib/cluster/node_connector.h"
+#include "protocol/channel.h"
 #include "server/control/internal.h"
 #include "server/control/nodes/node_links.h"
-#include "protocol/channel.h"
 
 #define QUICK_CALL_TIMEOUT_MS 30000
 
@@ -11,27 +11,28 @@ void node_client_await(struct control *control)
 {
     scoped_lock(&control->lock);
 
-    while (!json_object_size(control->up_members) &&
+    while (!json_object_size(control->up_node_links) &&
            condition_wait(&control->changed, &control->lock, control->node_due))
         continue;
 }
 
 int node_client_dial_address(struct control *control, const char *address, struct error *err)
 {
-    return control->dialler ? node_dialler_connect(control->dialler, address, err)
-                            : unix_connect(control->socket_dir, NODE_SOCKET, err);
+    return control->node_connector
+               ? node_node_connector_connect(control->node_connector, address, err)
+               : unix_connect(control->socket_dir, NODE_SOCKET, err);
 }
 
 int node_client_dial(struct control *control, const char *node, struct error *err)
 {
     char address[ADDRESS_SIZE] = "";
 
-    if (control->dialler && !member_next_address(control, node, address))
+    if (control->node_connector && !node_link_next_address(control, node, address))
         return error_say(err, EHOSTUNREACH, "it does not answer");
 
     /* The watcher takes longer to notice that an address has failed. */
     int fd = node_client_dial_address(control, address, err);
-    if (fd < 0 && control->dialler && member_next_address(control, node, address))
+    if (fd < 0 && control->node_connector && node_link_next_address(control, node, address))
         return node_client_dial_address(control, address, err);
     return fd;
 }
@@ -40,11 +41,11 @@ int node_client_dial(struct control *control, const char *node, struct error *er
 static void await_arrival(struct control *control, const char *node, uint64_t arrivals)
 {
     scoped_lock(&control->lock);
-    const struct node_row *row = roster_find(control, node);
-    bool is_awaited = member_find(control, node) || (row && row->status != NODE_LOST);
+    const struct node_row *row = liveness_find(control, node);
+    bool is_awaited = node_link_find(control, node) || (row && row->status != NODE_LOST);
     int64_t deadline = is_awaited ? deadline_after(NODE_GRACE_MS) : row ? 0 : control->node_due;
 
-    while ((control->node_arrivals == arrivals || !member_find(control, node)) &&
+    while ((control->node_arrivals == arrivals || !node_link_find(control, node)) &&
            condition_wait(&control->changed, &control->lock, deadline))
         continue;
 }
@@ -53,7 +54,7 @@ int node_client_connect(struct control *control, const json_t *arguments, struct
 {
     struct uuid node = {0};
 
-    if (control->dialler && placement_route(control, arguments, &node, err) < 0)
+    if (control->node_connector && placement_route(control, arguments, &node, err) < 0)
         return error_pass(err);
     pthread_mutex_lock(&control->lock);
     uint64_t arrivals = control->node_arrivals;
@@ -101,7 +102,8 @@ int node_client_slow_call(struct control *control, const char *call, json_t *arg
 int node_client_call_all(struct control *control, const char *call, const json_t *arguments,
                          int timeout_ms, json_t **ret, struct error *err)
 {
-    auto_json json_t *nodes = control->dialler ? members_list(control) : json_pack("[s]", "");
+    auto_json json_t *nodes =
+        control->node_connector ? node_links_list(control) : json_pack("[s]", "");
     auto_json json_t *results = json_object();
     json_t *node;
     size_t i;
@@ -112,7 +114,7 @@ int node_client_call_all(struct control *control, const char *call, const json_t
 
         json_object_update_missing(request, (json_t *)arguments);
         auto_fd int fd = node_client_stream(control, call, request, timeout_ms, &result, err);
-        if (fd < 0 && !(control->dialler && text_equal(err->reason, "node_unavailable")))
+        if (fd < 0 && !(control->node_connector && text_equal(err->reason, "node_unavailable")))
             return fd;
         (void)json_object_set_new(results, json_string_value(node), result);
     }

@@ -9,7 +9,7 @@
 
 #define ADDRESS_SIZE 64
 
-struct member {
+struct node_link {
     struct control *control;
     char address[ADDRESS_SIZE]; /* empty in direct mode */
     pthread_t watcher;
@@ -28,33 +28,34 @@ struct member {
 };
 
 /* Starts a watcher for each address that has none. */
-int members_watch(struct control *control, const json_t *addresses, struct error *err);
+int node_links_watch(struct control *control, const json_t *addresses, struct error *err);
 /* Once control is closing. */
-void members_stop(struct control *control);
-void members_free(struct control *control);
+void node_links_stop(struct control *control);
+void node_links_free(struct control *control);
 
 /* Takes a reference to a result of node.info. */
-void member_note_info(struct member *member, json_t *info);
-/* As member_note_info, at a greeting. False if another node that is being followed has its id. */
-bool member_claim_id(struct member *member, const struct uuid *id, json_t *info);
-void member_release_id(struct member *member);
-void member_set_up(struct member *member, bool up);
+void node_link_note_info(struct node_link *node_link, json_t *info);
+/* As node_link_note_info, at a greeting. False if another node that is being followed has its id.
+ */
+bool node_link_claim_id(struct node_link *node_link, const struct uuid *id, json_t *info);
+void node_link_release_id(struct node_link *node_link);
+void node_link_set_up(struct node_link *node_link, bool up);
 /* Gives the address at which to call the node. Pass an empty one, or one that has just failed,
  * which later calls then avoid too. False if there is no other. */
-bool member_next_address(struct control *control, const char *node, char address[ADDRESS_SIZE]);
+bool node_link_next_address(struct control *control, const char *node, char address[ADDRESS_SIZE]);
 
 /* These two need control's lock. NULL unless it is up; NULL if it has no row. */
-struct member *member_find(const struct control *control, const char *node);
-const struct node_row *roster_find(const struct control *control, const char *node);
+struct node_link *node_link_find(const struct control *control, const char *node);
+const struct node_row *liveness_find(const struct control *control, const char *node);
 
 /* Whether calls to the node can succeed now. */
-bool member_is_up(struct control *control, const char *node);
+bool node_link_is_up(struct control *control, const char *node);
 /* The ids of those that are up. */
-json_t *members_list(struct control *control);
+json_t *node_links_list(struct control *control);
 /* A copy, or NULL. */
-json_t *member_info(struct control *control, const char *node);
+json_t *node_link_info(struct control *control, const char *node);
 /* Asks the node anew. */
-int member_refresh(struct control *control, const char *node, struct error *err);
+int node_link_refresh(struct control *control, const char *node, struct error *err);
 
 /* watcher.c: a thread, whose argument is the member. */
 void *watcher_run(void *argument);
@@ -62,21 +63,22 @@ void *watcher_run(void *argument);
 /* roster.c, in a cluster only */
 
 /* One look at the database, which also makes this replica known. */
-int roster_look(struct control *control, struct error *err);
+int liveness_look(struct control *control, struct error *err);
 /* A thread that goes on looking; its argument is the control. */
-void *roster_run(void *argument);
+void *liveness_run(void *argument);
 /* Makes the node known, and says in which turn its sandboxes are about to be reconciled. */
-int roster_greet(struct control *control, const json_t *info, struct node_row *ret,
-                 struct error *err);
+int liveness_greet(struct control *control, const json_t *info, struct node_row *ret,
+                   struct error *err);
 /* After that. */
-int roster_admit(struct control *control, const struct node_row *greeted, struct error *err);
+int liveness_admit(struct control *control, const struct node_row *greeted, struct error *err);
 /* For a node that was just heard: the steady time up to which its lease may run, or 0 for none now.
  * Fails if it must be greeted again. */
-int roster_grant(struct control *control, const char *node, int64_t *ret_until, struct error *err);
+int liveness_grant(struct control *control, const char *node, int64_t *ret_until,
+                   struct error *err);
 /* Whether this replica does the work that one is enough for. */
-bool roster_is_leader(struct control *control);
+bool liveness_is_leader(struct control *control);
 /* ECANCELED if the database has gone back in time, and the next beat has yet to deal with that. */
-int roster_check_database(struct control *control, struct store *store, struct error *err);
+int liveness_check_database(struct control *control, struct store *store, struct error *err);
 /* This replica's id; it takes a new one whenever the others have given it up. ret_until, which may
  * be NULL, is the steady time up to which none does. */
-struct uuid roster_self(struct control *control, int64_t *ret_until);
+struct uuid liveness_self(struct control *control, int64_t *ret_until);

@@ -1,7 +1,7 @@
 /* Which node a call goes to, and which gets a new sandbox. */
+#include "protocol/host_class.h"
 #include "server/control/internal.h"
 #include "server/control/nodes/node_links.h"
-#include "protocol/host_class.h"
 
 /* So many nodes with room are compared, however many there are. */
 #define CANDIDATES 8
@@ -10,11 +10,12 @@
 #define RELOCATION_TIMEOUT_MS 120000
 
 /* What looks at a member needs control's lock. */
-static bool takes_newcomers(const struct control *control, const struct member *member)
+static bool takes_newcomers(const struct control *control, const struct node_link *node_link)
 {
-    const struct node_row *row = roster_find(control, member->id.text);
+    const struct node_row *row = liveness_find(control, node_link->id.text);
 
-    return member->up && !(row && row->draining) && !json_get_flag(member->info, "leaving", false);
+    return node_link->up && !(row && row->draining) &&
+           !json_get_flag(node_link->info, "leaving", false);
 }
 
 static int64_t limit_in(const json_t *info, const char *key)
@@ -24,10 +25,10 @@ static int64_t limit_in(const json_t *info, const char *key)
     return limit > 0 ? limit : 1;
 }
 
-static int64_t load_permille(const struct member *member, int64_t memory_mib)
+static int64_t load_permille(const struct node_link *node_link, int64_t memory_mib)
 {
-    const json_t *info = member->info;
-    int64_t more = member->newcomers + 1;
+    const json_t *info = node_link->info;
+    int64_t more = node_link->newcomers + 1;
     int64_t by_count = 1000 * (json_get_integer(info, "live_sandboxes", 0) + more) /
                        limit_in(info, "max_sandboxes");
     int64_t by_memory = 1000 * (json_get_integer(info, "promised_mib", 0) + more * memory_mib) /
@@ -36,10 +37,10 @@ static int64_t load_permille(const struct member *member, int64_t memory_mib)
     return by_count > by_memory ? by_count : by_memory;
 }
 
-static bool has_room(const struct member *member, int64_t memory_mib)
+static bool has_room(const struct node_link *node_link, int64_t memory_mib)
 {
-    const json_t *info = member->info;
-    int64_t more = member->newcomers + 1;
+    const json_t *info = node_link->info;
+    int64_t more = node_link->newcomers + 1;
 
     return !json_object_get(info, "shortage") &&
            json_get_integer(info, "live_sandboxes", 0) + more <= limit_in(info, "max_sandboxes") &&
@@ -47,9 +48,9 @@ static bool has_room(const struct member *member, int64_t memory_mib)
                limit_in(info, "max_memory_mib");
 }
 
-static bool has_template(const struct member *member, const char *digest)
+static bool has_template(const struct node_link *node_link, const char *digest)
 {
-    const json_t *templates = json_object_get(member->info, "templates");
+    const json_t *templates = json_object_get(node_link->info, "templates");
 
     for (size_t i = 0; i < json_array_size(templates); i++) {
         if (text_equal(json_string_value(json_array_get(templates, i)), digest))
@@ -59,22 +60,22 @@ static bool has_template(const struct member *member, const char *digest)
 }
 
 /* Lower is better. A node that has the images is preferred until it is a quarter fuller. */
-static int64_t cost_of(const struct member *member, const struct need *need)
+static int64_t cost_of(const struct node_link *node_link, const struct need *need)
 {
-    bool is_warm = json_get_integer(member->info, "pool_ready", 0) > member->newcomers;
+    bool is_warm = json_get_integer(node_link->info, "pool_ready", 0) > node_link->newcomers;
 
-    return load_permille(member, need->memory_mib) +
-           (has_template(member, need->template_digest) ? 0 : 250) + (is_warm ? 0 : 50);
+    return load_permille(node_link, need->memory_mib) +
+           (has_template(node_link, need->template_digest) ? 0 : 250) + (is_warm ? 0 : 50);
 }
 
-static bool is_eligible(const struct control *control, const struct member *member,
+static bool is_eligible(const struct control *control, const struct node_link *node_link,
                         const struct need *need)
 {
     if (need->only)
-        return member->up && text_equal(member->id.text, need->only);
-    return takes_newcomers(control, member) &&
+        return node_link->up && text_equal(node_link->id.text, need->only);
+    return takes_newcomers(control, node_link) &&
            (!need->host_class || !*need->host_class ||
-            host_class_fits(need->host_class, json_get_text(member->info, "host_class", "")));
+            host_class_fits(need->host_class, json_get_text(node_link->info, "host_class", "")));
 }
 
 /* False if none has room by what it last said; full then lists some that are eligible. */
@@ -82,7 +83,7 @@ static bool pick(struct control *control, const struct need *need, struct uuid *
 {
     scoped_lock(&control->lock);
     const char *first = need->only ? need->only : need->preferred;
-    struct member *best = first ? member_find(control, first) : NULL;
+    struct node_link *best = first ? node_link_find(control, first) : NULL;
     size_t start = arc4random();
     size_t compared = 0;
 
@@ -91,19 +92,19 @@ static bool pick(struct control *control, const struct need *need, struct uuid *
         compared = CANDIDATES;
     else
         best = NULL;
-    for (size_t i = 0; i < control->member_count && compared < CANDIDATES; i++) {
-        struct member *member = control->members[(start + i) % control->member_count];
+    for (size_t i = 0; i < control->node_link_count && compared < CANDIDATES; i++) {
+        struct node_link *node_link = control->node_links[(start + i) % control->node_link_count];
 
-        if (!is_eligible(control, member, need))
+        if (!is_eligible(control, node_link, need))
             continue;
-        if (need->runs && !has_room(member, need->memory_mib)) {
+        if (need->runs && !has_room(node_link, need->memory_mib)) {
             if (json_array_size(full) < CANDIDATES)
-                json_array_append_new(full, json_string(member->id.text));
+                json_array_append_new(full, json_string(node_link->id.text));
             continue;
         }
         compared++;
-        if (!best || cost_of(member, need) < cost_of(best, need))
-            best = member;
+        if (!best || cost_of(node_link, need) < cost_of(best, need))
+            best = node_link;
     }
     if (!best)
         return false;
@@ -128,11 +129,11 @@ int placement_choose(struct control *control, const struct need *need, struct uu
                 ? "no node that takes sandboxes has a CPU and VMM that fit its memory"
                 : "no node takes sandboxes");
     for (size_t i = 0; i < json_array_size(full); i++)
-        (void)member_refresh(control, json_string_value(json_array_get(full, i)), err);
+        (void)node_link_refresh(control, json_string_value(json_array_get(full, i)), err);
     if (pick(control, need, ret, full))
         return 0;
 
-    auto_json json_t *info = member_info(control, json_string_value(json_array_get(full, 0)));
+    auto_json json_t *info = node_link_info(control, json_string_value(json_array_get(full, 0)));
     return error_refuse(err, EAGAIN, "no_capacity", "no node has room for %lld MiB: %s",
                         (long long)need->memory_mib,
                         json_get_text(info, "shortage",
@@ -174,7 +175,8 @@ int placement_for_sandbox(struct control *control, const struct sandbox_record *
         need.only = pinned.text;
 
     int result = placement_choose(control, &need, ret, err);
-    if (result < 0 && origin && need.only == origin->node.text && member_is_up(control, need.only))
+    if (result < 0 && origin && need.only == origin->node.text &&
+        node_link_is_up(control, need.only))
         return error_refuse(
             err, EAGAIN, "bucket_unavailable",
             "the snapshot's node is full, and it is not in the bucket yet; try again");
@@ -183,12 +185,12 @@ int placement_for_sandbox(struct control *control, const struct sandbox_record *
 
 int placement_check_host(struct control *control, struct error *err)
 {
-    auto_json json_t *before = member_info(control, "");
+    auto_json json_t *before = node_link_info(control, "");
 
-    if (!json_object_get(before, "shortage") || member_refresh(control, "", err) < 0)
+    if (!json_object_get(before, "shortage") || node_link_refresh(control, "", err) < 0)
         return 0;
 
-    auto_json json_t *info = member_info(control, "");
+    auto_json json_t *info = node_link_info(control, "");
     const char *shortage = json_get_text(info, "shortage", NULL);
     return shortage ? error_refuse(err, EAGAIN, "no_capacity", "%s", shortage) : 0;
 }
@@ -197,9 +199,9 @@ bool placement_has_room(struct control *control, int64_t memory_mib)
 {
     scoped_lock(&control->lock);
 
-    for (size_t i = 0; i < control->member_count; i++) {
-        if (takes_newcomers(control, control->members[i]) &&
-            has_room(control->members[i], memory_mib))
+    for (size_t i = 0; i < control->node_link_count; i++) {
+        if (takes_newcomers(control, control->node_links[i]) &&
+            has_room(control->node_links[i], memory_mib))
             return true;
     }
     return false;
@@ -208,9 +210,9 @@ bool placement_has_room(struct control *control, int64_t memory_mib)
 bool placement_is_open(struct control *control, const char *node)
 {
     scoped_lock(&control->lock);
-    const struct member *member = member_find(control, node);
+    const struct node_link *node_link = node_link_find(control, node);
 
-    return member && takes_newcomers(control, member);
+    return node_link && takes_newcomers(control, node_link);
 }
 
 /* Each replica gives a project the same node, so that a build and its cache stay together. */
@@ -221,20 +223,20 @@ int placement_home_of(struct control *control, const char *project, struct uuid 
 
     node_client_await(control);
     scoped_lock(&control->lock);
-    for (size_t i = 0; i < control->member_count; i++) {
-        const struct member *member = control->members[i];
+    for (size_t i = 0; i < control->node_link_count; i++) {
+        const struct node_link *node_link = control->node_links[i];
         uint64_t weight = 14695981039346656037ULL;
 
         for (const char *at = project; *at; at++)
             weight = (weight ^ (unsigned char)*at) * 1099511628211ULL;
-        for (const char *at = member->id.text; *at; at++)
+        for (const char *at = node_link->id.text; *at; at++)
             weight = (weight ^ (unsigned char)*at) * 1099511628211ULL;
         weight = weight >> 2 | 1;
-        if ((weight | OPEN_WEIGHT) > best && takes_newcomers(control, member))
+        if ((weight | OPEN_WEIGHT) > best && takes_newcomers(control, node_link))
             weight |= OPEN_WEIGHT;
-        if (member->up && weight > best) {
+        if (node_link->up && weight > best) {
             best = weight;
-            *ret = member->id;
+            *ret = node_link->id;
         }
     }
     return best ? 0
@@ -243,41 +245,43 @@ int placement_home_of(struct control *control, const char *project, struct uuid 
 }
 
 /* An operation that changes nothing still makes a node fetch the sandbox. */
-static int relocate(struct control *control, struct standing *standing, struct error *err)
+static int relocate(struct control *control, struct sandbox_status *sandbox_status,
+                    struct error *err)
 {
-    struct action_request request = {standing->id.text,
-                                     standing->observed == SANDBOX_STOPPED ? OPERATION_STOP
-                                                                           : OPERATION_SUSPEND,
-                                     .cause = CAUSE_RELOCATION};
+    struct action_request request = {
+        sandbox_status->id.text,
+        sandbox_status->observed == SANDBOX_STOPPED ? OPERATION_STOP : OPERATION_SUSPEND,
+        .cause = CAUSE_RELOCATION};
     struct operation_record operation;
     struct caller owner;
 
-    if (find_owner(control->store, standing->id.text, &owner, err) < 0 ||
+    if (find_owner(control->store, sandbox_status->id.text, &owner, err) < 0 ||
         control_act(control, &owner, &request, NULL, RELOCATION_TIMEOUT_MS, &operation, err) < 0)
         return error_pass(err);
     if (operation.failure.code) {
         *err = operation.failure;
         return error_pass(err);
     }
-    return store_get_standing(control->store, request.sandbox, standing, err);
+    return store_get_sandbox_status(control->store, request.sandbox, sandbox_status, err);
 }
 
 static int route_sandbox(struct control *control, const char *id, struct uuid *ret,
                          struct error *err)
 {
-    struct standing standing = {0};
+    struct sandbox_status sandbox_status = {0};
 
-    if (store_get_standing(control->store, id, &standing, err) < 0)
+    if (store_get_sandbox_status(control->store, id, &sandbox_status, err) < 0)
         return error_pass(err);
-    if ((standing.custody == CUSTODY_BUCKET ||
-         (standing.custody == CUSTODY_BOTH && !member_is_up(control, standing.node.text))) &&
-        relocate(control, &standing, err) < 0)
+    if ((sandbox_status.custody == CUSTODY_BUCKET ||
+         (sandbox_status.custody == CUSTODY_BOTH &&
+          !node_link_is_up(control, sandbox_status.node.text))) &&
+        relocate(control, &sandbox_status, err) < 0)
         return error_pass(err);
-    if (text_equal(standing.reason, REASON_NODE_LOST))
-        return error_refuse(err, EBUSY, "sandbox_not_running", "%s", standing.message);
-    if (!*standing.node.text)
+    if (text_equal(sandbox_status.reason, REASON_NODE_LOST))
+        return error_refuse(err, EBUSY, "sandbox_not_running", "%s", sandbox_status.message);
+    if (!*sandbox_status.node.text)
         return error_refuse(err, ENOENT, "sandbox_not_found", "sandbox %s is on no node", id);
-    *ret = standing.node;
+    *ret = sandbox_status.node;
     return 0;
 }
 
@@ -289,7 +293,7 @@ static int route_snapshot(struct control *control, const char *id, struct uuid *
     if (store_get_snapshot(control->store, id, &snapshot, NULL, err) < 0)
         return error_pass(err);
     *ret = snapshot.node;
-    return snapshot.copied_at_ms && !member_is_up(control, ret->text)
+    return snapshot.copied_at_ms && !node_link_is_up(control, ret->text)
                ? placement_home_of(control, snapshot.project, ret, err)
                : 0;
 }

@@ -1,7 +1,7 @@
 #include "server/control/operations/admission.h"
 
-#include "server/control/operations/operation_log.h"
 #include "server/control/core/sandbox_status.h"
+#include "server/control/operations/operation_log.h"
 #include "server/store/cluster.h"
 
 #define MAX_BACKLOG 64
@@ -40,7 +40,7 @@ int submission_see_through(const struct submission *submission, int wait_ms,
 
     store_sync(control->store);
     change_announce(control, submission->operation.sandbox.text);
-    lane_work(control, submission->operation.sandbox.text, deadline);
+    runner_work(control, submission->operation.sandbox.text, deadline);
     if (!ret)
         return 0;
     return control_get_operation(control, submission->caller, submission->operation.id.text,
@@ -51,17 +51,18 @@ int write_action(struct store *store, void *context, struct error *err)
 {
     struct submission *submission = context;
     enum operation_kind kind = submission->kind;
-    struct standing standing;
+    struct sandbox_status sandbox_status;
     struct backlog backlog;
     int repeat = submission_recall(store, submission, err);
 
     if (repeat != 0)
         return repeat;
-    if (find_standing(store, submission->caller, submission->sandbox, &standing, err) < 0 ||
-        store_get_backlog(store, standing.id.text, &backlog, err) < 0)
+    if (find_sandbox_status(store, submission->caller, submission->sandbox, &sandbox_status, err) <
+            0 ||
+        store_get_backlog(store, sandbox_status.id.text, &backlog, err) < 0)
         return error_pass(err);
 
-    bool deleting = standing.desired == SANDBOX_DELETED;
+    bool deleting = sandbox_status.desired == SANDBOX_DELETED;
     if (deleting && kind != OPERATION_DELETE)
         return error_refuse(err, EBUSY, "wrong_state", "the sandbox is being deleted");
     if (backlog.count >= MAX_BACKLOG && (kind != OPERATION_DELETE || deleting))
@@ -74,12 +75,12 @@ int write_action(struct store *store, void *context, struct error *err)
         lease_renew_if_over(store, submission->caller, submission->sandbox, err) < 0)
         return error_pass(err);
     if (kind == OPERATION_DELETE) {
-        standing.desired = SANDBOX_DELETED;
-        if (standing_save(store, &standing, err) < 0)
+        sandbox_status.desired = SANDBOX_DELETED;
+        if (sandbox_status_save(store, &sandbox_status, err) < 0)
             return error_pass(err);
     }
-    if (progress_queue(store, &standing, kind, submission->arguments, &submission->operation, err) <
-        0)
+    if (progress_queue(store, &sandbox_status, kind, submission->arguments, &submission->operation,
+                       err) < 0)
         return error_pass(err);
     return receipt_keep(store, &submission->receipt, &submission->operation.id, err);
 }
@@ -114,7 +115,7 @@ int check_capacity(const struct submission *submission, int64_t count,
         return error_refuse(err, EAGAIN, "too_many",
                             "%d operations are waiting for room already; try again", waiting);
     /* In a cluster, each node has limits of its own. */
-    if (control->dialler || (waits && size->memory_mib <= capacity->memory_mib))
+    if (control->node_connector || (waits && size->memory_mib <= capacity->memory_mib))
         return 0;
     if (store_get_usage(control->store, &usage, err) < 0)
         return error_pass(err);
@@ -154,17 +155,17 @@ int write_new_sandbox(struct store *store, const struct sandbox_record *sandbox,
                       const json_t *source, json_t *rules, json_t *env,
                       struct operation_record *ret, struct error *err)
 {
-    struct standing standing = {.id = sandbox->id};
+    struct sandbox_status sandbox_status = {.id = sandbox->id};
     auto_json json_t *arguments =
         json_pack("{s:s, s:s, s:o, s:o}", "project", sandbox->project, "hostname",
                   uuid_short(sandbox->id.text), "env", env ? json_incref(env) : json_object(),
                   "rules", rules ? json_incref(rules) : json_array());
 
     json_object_update(arguments, (json_t *)source);
-    text_set(standing.project, sizeof(standing.project), sandbox->project);
+    text_set(sandbox_status.project, sizeof(sandbox_status.project), sandbox->project);
     if (references_bind(store, sandbox->project, rules, err) < 0 ||
         store_add_sandbox(store, sandbox, rules, env, err) < 0 ||
         volumes_hold(store, sandbox, err) < 0)
         return error_pass(err);
-    return progress_queue(store, &standing, OPERATION_CREATE, arguments, ret, err);
+    return progress_queue(store, &sandbox_status, OPERATION_CREATE, arguments, ret, err);
 }

@@ -2,8 +2,8 @@
  *
  * An operation with "wait_until_ms" that finds no room joins a line, and only the first in line
  * asks the node again. */
-#include "server/control/nodes/node_links.h"
 #include "server/control/core/sandbox_status.h"
+#include "server/control/nodes/node_links.h"
 #include "server/control/operations/admission.h"
 
 #define WAKE_PATIENCE_MS (10 * 60 * 1000)
@@ -32,15 +32,16 @@ bool room_is_turn(struct control *control, const struct operation_record *operat
 static int write_waiting(struct store *store, void *context, struct error *err)
 {
     const struct operation_record *operation = context;
-    struct standing standing;
+    struct sandbox_status sandbox_status;
 
     if (store_put_waiting(store, operation->id.text, true, err) < 0 ||
-        store_get_standing(store, operation->sandbox.text, &standing, err) < 0)
+        store_get_sandbox_status(store, operation->sandbox.text, &sandbox_status, err) < 0)
         return error_pass(err);
     if (operation->kind != OPERATION_CREATE)
         return 0;
-    standing_explain(&standing, "waiting_for_room", "it stands in line until the host has room");
-    return standing_save(store, &standing, err);
+    sandbox_status_explain(&sandbox_status, "waiting_for_room",
+                           "it stands in line until the host has room");
+    return sandbox_status_save(store, &sandbox_status, err);
 }
 
 int room_join_line(struct control *control, const struct operation_record *operation,
@@ -67,8 +68,9 @@ void room_review_place(struct control *control, const struct operation_record *o
     auto_sandbox_record struct sandbox_record sandbox = {0};
     struct error ignored; /* the next refusal brings it here again */
 
-    if (!control->dialler || store_get_sandbox(control->store, operation->project,
-                                               operation->sandbox.text, &sandbox, &ignored) <= 0)
+    if (!control->node_connector ||
+        store_get_sandbox(control->store, operation->project, operation->sandbox.text, &sandbox,
+                          &ignored) <= 0)
         return;
 
     struct passing passing = {operation->id.text,
@@ -84,40 +86,41 @@ void room_call_next(struct control *control)
     struct error ignored;
 
     if (store_get_first_waiting(control->store, &operation, &sandbox, &ignored) > 0)
-        lane_work(control, sandbox.text, deadline_after(0));
+        runner_work(control, sandbox.text, deadline_after(0));
 }
 
 /* It waits for the bucket, or it would wake where it is. Volumes keep it there in any case. */
-static bool is_leaving(struct control *control, const struct standing *standing)
+static bool is_leaving(struct control *control, const struct sandbox_status *sandbox_status)
 {
-    if (!control->dialler || standing->custody != CUSTODY_NODE)
+    if (!control->node_connector || sandbox_status->custody != CUSTODY_NODE)
         return false;
-    if (text_equal(standing->reason, DISPLACED_BY_DRAIN))
-        return !placement_is_open(control, standing->node.text);
+    if (text_equal(sandbox_status->reason, EVICTED_BY_DRAIN))
+        return !placement_is_open(control, sandbox_status->node.text);
 
-    auto_json json_t *info = member_info(control, standing->node.text);
+    auto_json json_t *info = node_link_info(control, sandbox_status->node.text);
     return !info || json_get_flag(info, "leaving", false);
 }
 
-bool room_is_displaced(struct control *control, const char *sandbox)
+bool room_is_evicted(struct control *control, const char *sandbox)
 {
-    struct standing standing;
+    struct sandbox_status sandbox_status;
     struct error ignored;
 
-    return store_get_standing(control->store, sandbox, &standing, &ignored) > 0 &&
-           standing_is_displaced(&standing);
+    return store_get_sandbox_status(control->store, sandbox, &sandbox_status, &ignored) > 0 &&
+           sandbox_status_is_evicted(&sandbox_status);
 }
 
-static int confirm_displaced(struct store *store, struct submission *submission, struct error *err)
+static int confirm_evicted(struct store *store, struct submission *submission, struct error *err)
 {
-    struct standing standing;
+    struct sandbox_status sandbox_status;
     struct backlog backlog;
 
-    if (find_standing(store, submission->caller, submission->sandbox, &standing, err) < 0 ||
+    if (find_sandbox_status(store, submission->caller, submission->sandbox, &sandbox_status, err) <
+            0 ||
         store_get_backlog(store, submission->sandbox, &backlog, err) < 0)
         return error_pass(err);
-    return backlog.count || !standing_is_displaced(&standing) ||
-                   is_leaving(submission->control, &standing)
+    return backlog.count || !sandbox_status_is_evicted(&sandbox_status) ||
+                   is_leaving(submission->control, &sandbox_status)
                ? error_say(err, EALREADY, "it needs no wake")
                : 0;
 }
@@ -127,7 +130,7 @@ int room_recall(struct control *control, const char *sandbox, struct error *err)
     auto_json json_t *arguments = json_pack("{ss}", "cause", CAUSE_RETURN);
     struct caller owner;
     struct submission submission = {control,        &owner,    .sandbox = sandbox,
-                                    OPERATION_WAKE, arguments, confirm_displaced};
+                                    OPERATION_WAKE, arguments, confirm_evicted};
 
     room_allow_wait(arguments, WAKE_PATIENCE_MS);
     if (find_owner(control->store, sandbox, &owner, err) < 0 ||
@@ -136,17 +139,17 @@ int room_recall(struct control *control, const char *sandbox, struct error *err)
     return 0;
 }
 
-static bool has_ample_node(struct control *control, const struct standing *standing)
+static bool has_ample_node(struct control *control, const struct sandbox_status *sandbox_status)
 {
     scoped_lock(&control->lock);
 
-    for (size_t i = 0; i < control->member_count; i++) {
-        const struct member *member = control->members[i];
+    for (size_t i = 0; i < control->node_link_count; i++) {
+        const struct node_link *node_link = control->node_links[i];
 
-        if (member->up && json_get_flag(member->info, "ample", false) &&
-            (standing->custody != CUSTODY_NODE ||
-             text_equal(member->id.text, standing->node.text)) &&
-            member->heard_at > control->recalled_at)
+        if (node_link->up && json_get_flag(node_link->info, "ample", false) &&
+            (sandbox_status->custody != CUSTODY_NODE ||
+             text_equal(node_link->id.text, sandbox_status->node.text)) &&
+            node_link->heard_at > control->recalled_at)
             return true;
     }
     return false;
@@ -154,24 +157,24 @@ static bool has_ample_node(struct control *control, const struct standing *stand
 
 /* For want of memory, one for each report of ample room, since a woken sandbox takes its memory
  * back only little by little. */
-int room_recall_displaced(struct control *control, struct error *err)
+int room_recall_evicted(struct control *control, struct error *err)
 {
-    auto_json json_t *displaced = NULL;
+    auto_json json_t *evicted = NULL;
     const char *sandbox;
     json_t *revision;
 
-    if (store_survey(control->store, SANDBOXES_DISPLACED, &displaced, err) < 0)
+    if (store_survey(control->store, SANDBOXES_EVICTED, &evicted, err) < 0)
         return error_pass(err);
-    json_object_foreach (displaced, sandbox, revision) {
-        struct standing standing = {0};
+    json_object_foreach (evicted, sandbox, revision) {
+        struct sandbox_status sandbox_status = {0};
 
-        if (store_get_standing(control->store, sandbox, &standing, err) < 0)
+        if (store_get_sandbox_status(control->store, sandbox, &sandbox_status, err) < 0)
             return error_pass(err);
-        if (text_equal(standing.reason, DISPLACED_BY_PRESSURE)) {
-            if (!has_ample_node(control, &standing))
+        if (text_equal(sandbox_status.reason, EVICTED_BY_PRESSURE)) {
+            if (!has_ample_node(control, &sandbox_status))
                 continue;
             control->recalled_at = clock_steady_ms();
-        } else if (is_leaving(control, &standing)) {
+        } else if (is_leaving(control, &sandbox_status)) {
             continue;
         }
         if (room_recall(control, sandbox, err) < 0)

@@ -1,7 +1,7 @@
 #include "server/control/operations/operation_log.h"
 
-#include "server/control/internal.h"
 #include "server/control/core/sandbox_status.h"
+#include "server/control/internal.h"
 #include "server/store/cluster.h"
 
 void job_free(struct job *job)
@@ -12,12 +12,13 @@ void job_free(struct job *job)
     *job = (struct job){0};
 }
 
-int progress_queue(struct store *store, const struct standing *standing, enum operation_kind kind,
-                   const json_t *arguments, struct operation_record *ret, struct error *err)
+int progress_queue(struct store *store, const struct sandbox_status *sandbox_status,
+                   enum operation_kind kind, const json_t *arguments, struct operation_record *ret,
+                   struct error *err)
 {
-    *ret = (struct operation_record){.id = uuid_new(), .sandbox = standing->id, .kind = kind};
+    *ret = (struct operation_record){.id = uuid_new(), .sandbox = sandbox_status->id, .kind = kind};
     ret->created_at_ms = ret->updated_at_ms = clock_wall_ms();
-    text_set(ret->project, sizeof(ret->project), standing->project);
+    text_set(ret->project, sizeof(ret->project), sandbox_status->project);
     (void)uuid_parse(json_get_text(arguments, "snapshot", NULL), &ret->snapshot);
     return store_add_operation(store, ret, arguments, err);
 }
@@ -53,16 +54,16 @@ static int claim_next(struct store *store, void *context, struct error *err)
 {
     const struct claim *claim = context;
     struct job *job = claim->job;
-    struct standing standing;
+    struct sandbox_status sandbox_status;
     struct backlog backlog;
 
     job_free(job);
-    int found = store_get_standing(store, claim->sandbox, &standing, err);
+    int found = store_get_sandbox_status(store, claim->sandbox, &sandbox_status, err);
     if (found <= 0)
         return found;
-    if (standing.busy && *standing.worker.text &&
-        !text_equal(standing.worker.text, claim->worker.text) &&
-        (found = store_has_replica(store, standing.worker.text, err)) != 0)
+    if (sandbox_status.busy && *sandbox_status.worker.text &&
+        !text_equal(sandbox_status.worker.text, claim->worker.text) &&
+        (found = store_has_replica(store, sandbox_status.worker.text, err)) != 0)
         return found < 0 ? found : 0;
     if (store_get_backlog(store, claim->sandbox, &backlog, err) < 0)
         return error_pass(err);
@@ -70,22 +71,23 @@ static int claim_next(struct store *store, void *context, struct error *err)
     if (backlog.count) {
         found =
             store_get_operation(store, backlog.first.text, &job->operation, &job->arguments, err);
-    } else if (claim->may_restart && standing_needs_restart(&standing)) {
+    } else if (claim->may_restart && sandbox_status_needs_restart(&sandbox_status)) {
         job->arguments = json_pack("{s:s}", "cause", REASON_VM_LOST);
-        found =
-            progress_queue(store, &standing, OPERATION_START, job->arguments, &job->operation, err);
+        found = progress_queue(store, &sandbox_status, OPERATION_START, job->arguments,
+                               &job->operation, err);
     } else {
         return 0;
     }
     if (require(found, err) < 0)
         return error_pass(err);
 
-    standing.busy = true;
-    standing.worker = job->worker = claim->worker;
-    standing.activity = job->operation.kind;
+    sandbox_status.busy = true;
+    sandbox_status.worker = job->worker = claim->worker;
+    sandbox_status.activity = job->operation.kind;
     if (backlog.delete_asked_at_ms)
-        standing.desired = SANDBOX_DELETED;
-    if (standing_save(store, &standing, err) < 0 || write_claim(store, &job->operation, err) < 0)
+        sandbox_status.desired = SANDBOX_DELETED;
+    if (sandbox_status_save(store, &sandbox_status, err) < 0 ||
+        write_claim(store, &job->operation, err) < 0)
         return error_pass(err);
     return 1;
 }
@@ -98,10 +100,10 @@ int progress_claim(struct store *store, const char *sandbox, struct uuid worker,
     return store_transact(store, TRANSACTION_ESSENTIAL, claim_next, &claim, err);
 }
 
-int progress_check_owner(struct store *store, const struct job *job, struct standing *ret,
+int progress_check_owner(struct store *store, const struct job *job, struct sandbox_status *ret,
                          struct error *err)
 {
-    if (require(store_get_standing(store, job->operation.sandbox.text, ret, err), err) < 0)
+    if (require(store_get_sandbox_status(store, job->operation.sandbox.text, ret, err), err) < 0)
         return error_pass(err);
     if (*job->worker.text && !(ret->busy && text_equal(ret->worker.text, job->worker.text)))
         return error_say(err, ESTALE, "another replica has taken its operation over");
@@ -111,9 +113,9 @@ int progress_check_owner(struct store *store, const struct job *job, struct stan
 static int write_requeue(struct store *store, void *context, struct error *err)
 {
     struct job *job = context;
-    struct standing standing;
+    struct sandbox_status sandbox_status;
 
-    return progress_check_owner(store, job, &standing, err) < 0
+    return progress_check_owner(store, job, &sandbox_status, err) < 0
                ? error_pass(err)
                : write_claim(store, &job->operation, err);
 }
@@ -128,10 +130,10 @@ static bool is_restart(const struct job *job)
     return text_equal(json_get_text(job->arguments, "cause", NULL), REASON_VM_LOST);
 }
 
-static void aim_at(struct standing *standing, enum sandbox_state state)
+static void aim_at(struct sandbox_status *sandbox_status, enum sandbox_state state)
 {
-    if (standing->desired != SANDBOX_DELETED)
-        standing->desired = state;
+    if (sandbox_status->desired != SANDBOX_DELETED)
+        sandbox_status->desired = state;
 }
 
 /* Of an operation that control began by itself; NULL if the cause explains no state. */
@@ -152,46 +154,47 @@ static const char *message_of(const char *cause)
     return NULL;
 }
 
-static void explain_cause(struct standing *standing, enum operation_kind kind, const char *cause)
+static void explain_cause(struct sandbox_status *sandbox_status, enum operation_kind kind,
+                          const char *cause)
 {
-    if (operation_moves(kind) && message_of(cause) && standing->observed == goal_of(kind))
-        standing_explain(standing, cause, message_of(cause));
+    if (operation_moves(kind) && message_of(cause) && sandbox_status->observed == goal_of(kind))
+        sandbox_status_explain(sandbox_status, cause, message_of(cause));
 }
 
-int progress_explain_early(struct store *store, struct standing *standing, struct error *err)
+int progress_explain_early(struct store *store, struct sandbox_status *sandbox_status,
+                           struct error *err)
 {
     struct operation_record operation = {0};
     auto_json json_t *arguments = NULL;
     struct backlog backlog;
 
-    if (store_get_backlog(store, standing->id.text, &backlog, err) < 0 ||
+    if (store_get_backlog(store, sandbox_status->id.text, &backlog, err) < 0 ||
         (backlog.count &&
          store_get_operation(store, backlog.first.text, &operation, &arguments, err) < 0))
         return error_pass(err);
-    explain_cause(standing, operation.kind, json_get_text(arguments, "cause", NULL));
+    explain_cause(sandbox_status, operation.kind, json_get_text(arguments, "cause", NULL));
     return 0;
 }
 
-static void apply_success(struct standing *standing, const struct job *job)
+static void apply_success(struct sandbox_status *sandbox_status, const struct job *job)
 {
     const char *cause = json_get_text(job->arguments, "cause", NULL);
     enum operation_kind kind = job->operation.kind;
 
     if (kind == OPERATION_DELETE) {
-        standing->observed = SANDBOX_DELETED;
-        standing_explain(standing, "", "");
+        sandbox_status->observed = SANDBOX_DELETED;
+        sandbox_status_explain(sandbox_status, "", "");
     } else {
-        standing_observe(standing, job->status);
+        sandbox_status_observe(sandbox_status, job->status);
     }
-    if (!operation_moves(kind) || displacement_message(cause) ||
-        text_equal(cause, CAUSE_RELOCATION))
+    if (!operation_moves(kind) || eviction_message(cause) || text_equal(cause, CAUSE_RELOCATION))
         return;
 
     bool runs = json_get_flag(job->arguments, "run", true);
-    aim_at(standing, runs ? goal_of(kind) : SANDBOX_SUSPENDED);
-    if (standing->desired != SANDBOX_RUNNING && displacement_message(standing->reason))
-        standing_explain(standing, "", "");
-    explain_cause(standing, kind, cause);
+    aim_at(sandbox_status, runs ? goal_of(kind) : SANDBOX_SUSPENDED);
+    if (sandbox_status->desired != SANDBOX_RUNNING && eviction_message(sandbox_status->reason))
+        sandbox_status_explain(sandbox_status, "", "");
+    explain_cause(sandbox_status, kind, cause);
 }
 
 /* The request was at fault or came at a bad time, so there is nothing to look into. */
@@ -204,38 +207,40 @@ static bool is_refusal(const struct error *failure)
            text_starts_with(failure->reason, "volume_");
 }
 
-static void apply_failed_create(struct standing *standing, const struct job *job)
+static void apply_failed_create(struct sandbox_status *sandbox_status, const struct job *job)
 {
     const struct error *failure = &job->operation.failure;
 
     if (job->cleaned_up && is_refusal(failure)) {
-        standing->observed = standing->desired = SANDBOX_DELETED;
+        sandbox_status->observed = sandbox_status->desired = SANDBOX_DELETED;
         return;
     }
-    standing_lose(standing);
-    standing_explain(standing, "create_failed", failure->text);
-    aim_at(standing, SANDBOX_FAILED);
+    sandbox_status_lose(sandbox_status);
+    sandbox_status_explain(sandbox_status, "create_failed", failure->text);
+    aim_at(sandbox_status, SANDBOX_FAILED);
 }
 
-static void apply_failure(struct standing *standing, const struct job *job, struct error *failure)
+static void apply_failure(struct sandbox_status *sandbox_status, const struct job *job,
+                          struct error *failure)
 {
     if (job->operation.kind == OPERATION_CREATE) {
-        apply_failed_create(standing, job);
+        apply_failed_create(sandbox_status, job);
     } else if (job->operation.kind == OPERATION_DELETE) {
-        standing->desired = failure->code == ECANCELED ? SANDBOX_DELETED : standing->observed;
+        sandbox_status->desired =
+            failure->code == ECANCELED ? SANDBOX_DELETED : sandbox_status->observed;
     } else if (text_equal(failure->reason, "sandbox_not_found")) {
-        standing_lose(standing);
+        sandbox_status_lose(sandbox_status);
         (void)error_refuse(failure, EBUSY, "wrong_state", "the sandbox has failed: %s",
-                           standing->message);
-    } else if (standing_is_displaced(standing) && job->operation.kind == OPERATION_WAKE &&
+                           sandbox_status->message);
+    } else if (sandbox_status_is_evicted(sandbox_status) && job->operation.kind == OPERATION_WAKE &&
                failure->code != EAGAIN && failure->code != ECANCELED) {
         /* Or it would be woken, and fail, for ever. */
-        standing_explain(standing, "wake_failed", failure->text);
+        sandbox_status_explain(sandbox_status, "wake_failed", failure->text);
     } else if (is_restart(job) && !text_equal(failure->reason, REASON_NODE_LOST)) {
         /* Once is enough: it stays stopped until somebody starts it. */
-        aim_at(standing, SANDBOX_STOPPED);
+        aim_at(sandbox_status, SANDBOX_STOPPED);
         (void)error_wrap(failure, "its VM was lost, and it did not start from its disk");
-        standing_explain(standing, REASON_VM_LOST, failure->text);
+        sandbox_status_explain(sandbox_status, REASON_VM_LOST, failure->text);
     }
 }
 
@@ -272,23 +277,23 @@ int progress_write_end(struct store *store, void *context, struct error *err)
 {
     const struct job *job = context;
     struct operation_record operation = job->operation;
-    struct standing standing;
+    struct sandbox_status sandbox_status;
 
-    if (progress_check_owner(store, job, &standing, err) < 0)
+    if (progress_check_owner(store, job, &sandbox_status, err) < 0)
         return error_pass(err);
-    standing.busy = false;
+    sandbox_status.busy = false;
     if (operation.failure.code)
-        apply_failure(&standing, job, &operation.failure);
+        apply_failure(&sandbox_status, job, &operation.failure);
     else
-        apply_success(&standing, job);
-    if (standing_save(store, &standing, err) < 0 ||
+        apply_success(&sandbox_status, job);
+    if (sandbox_status_save(store, &sandbox_status, err) < 0 ||
         write_effects(store, job, &operation.failure, err) < 0)
         return error_pass(err);
 
     operation.state = !operation.failure.code                            ? OPERATION_SUCCEEDED
                       : text_equal(operation.failure.reason, "canceled") ? OPERATION_CANCELED
                                                                          : OPERATION_FAILED;
-    operation.result = standing.observed;
+    operation.result = sandbox_status.observed;
     operation.completed_at_ms = operation.updated_at_ms = clock_wall_ms();
     return store_put_operation(
         store, &operation,

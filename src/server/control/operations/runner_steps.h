@@ -11,10 +11,10 @@ enum phase {
     PHASE_RECORD,
 };
 
-struct lane {
+struct runner {
     struct control *control;
     struct uuid sandbox;
-    struct lane *next; /* under the stripe's lock, as is the next one */
+    struct runner *next; /* under the stripe's lock, as is the next one */
     bool has_news;
     int news_fd;
 
@@ -32,10 +32,10 @@ struct lane {
 };
 
 /* Takes the step of its phase, and enters the next. False if there is no operation to do. */
-bool lane_step(struct lane *lane);
+bool runner_step(struct runner *runner);
 
 /* Sets overtaken_at, if an operation that is queued behind this one will not wait for it. */
-void lane_look_behind(struct lane *lane);
+void runner_look_behind(struct runner *runner);
 
 /* Cancels the operation at hand. */
-void lane_give_way(struct lane *lane);
+void runner_give_way(struct runner *runner);

@@ -1,10 +1,10 @@
 #include "server/control/resources/admin.h"
 
 #include "lib/config/home.h"
-#include "server/control/internal.h"
-#include "server/control/cluster/orphans.h"
-#include "server/store/admin.h"
 #include "protocol/channel.h"
+#include "server/control/cluster/orphans.h"
+#include "server/control/internal.h"
+#include "server/store/admin.h"
 
 /* An operation that is under way may or may not show in the node's files. The copy of the database
  * has it as unfinished, so a restored server repeats it. Others may begin as soon as the node has
@@ -98,9 +98,9 @@ int control_system_logs(struct control *control, const struct caller *caller, co
                         json_t **ret, struct error *err)
 {
     auto_json json_t *request = json_pack("{ss}", "sandbox", sandbox);
-    struct standing standing;
+    struct sandbox_status sandbox_status;
 
-    if (find_standing(control->store, caller, sandbox, &standing, err) < 0)
+    if (find_sandbox_status(control->store, caller, sandbox, &sandbox_status, err) < 0)
         return error_pass(err);
     return node_client_call(control, "sandbox.logs", request, ret, err);
 }

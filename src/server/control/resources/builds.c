@@ -48,7 +48,7 @@ static bool has_status(const json_t *build, const char *status)
 
 static struct uuid worker_of(struct control *control)
 {
-    return control->dialler ? roster_self(control, NULL) : control->run;
+    return control->node_connector ? liveness_self(control, NULL) : control->run;
 }
 
 bool control_runs_build(struct control *control, const json_t *build)

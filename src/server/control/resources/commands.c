@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "lib/base/log.h"
-#include "server/control/resources/access.h"
 #include "server/control/internal.h"
+#include "server/control/resources/access.h"
 #include "server/store/revocations.h"
 
 #define TOKEN_LIFETIME_MS ((int64_t)5 * 60 * 1000)
@@ -90,14 +90,14 @@ static int write_session(struct store *store, void *context, struct error *err)
 
 static int write_repeat(struct store *store, struct grant *grant, const char *id, struct error *err)
 {
-    struct standing standing;
+    struct sandbox_status sandbox_status;
     int found = store_get_session(store, id, &grant->session, err);
 
     if (found > 0)
-        found = store_get_standing(store, grant->session.sandbox.text, &standing, err);
+        found = store_get_sandbox_status(store, grant->session.sandbox.text, &sandbox_status, err);
     if (found < 0)
         return found;
-    if (!found || standing.state == SANDBOX_DELETED)
+    if (!found || sandbox_status.state == SANDBOX_DELETED)
         return error_refuse(err, ESTALE, "session_ended",
                             "the command that this idempotency key made is over; use a new key");
     return add_token(store, grant, err);
@@ -113,7 +113,7 @@ static int write_command(struct store *store, void *context, struct error *err)
 
     if (repeat != 0)
         return repeat < 0 ? repeat : write_repeat(store, grant, first.text, err);
-    if (standing_check_running(store, grant->caller, command->sandbox, err) < 0 ||
+    if (sandbox_status_check_running(store, grant->caller, command->sandbox, err) < 0 ||
         store_note_access(store, grant->caller->project, command->sandbox, err) < 0)
         return error_pass(err);
 
@@ -218,7 +218,7 @@ static int write_port_session(struct store *store, void *context, struct error *
 {
     struct grant *grant = context;
     struct session_record *session = &grant->session;
-    struct standing standing;
+    struct sandbox_status sandbox_status;
     struct uuid first;
     int repeat = receipt_recall(store, &grant->receipt, &first, err);
 
@@ -231,7 +231,8 @@ static int write_port_session(struct store *store, void *context, struct error *
         session->expires_at_ms =
             end_of_life(grant->caller, session->created_at_ms + grant->port->lifetime_ms);
     text_set(session->protocol, sizeof(session->protocol), grant->port->protocol);
-    if (find_standing(store, grant->caller, session->sandbox.text, &standing, err) < 0 ||
+    if (find_sandbox_status(store, grant->caller, session->sandbox.text, &sandbox_status, err) <
+            0 ||
         write_session(store, grant, err) < 0)
         return error_pass(err);
     return receipt_keep(store, &grant->receipt, &session->id, err);
@@ -255,9 +256,9 @@ int control_list_sessions(struct control *control, const struct caller *caller, 
                           const struct list_query *query, bool of_ports, json_t **ret,
                           struct error *err)
 {
-    struct standing standing;
+    struct sandbox_status sandbox_status;
 
-    if (find_standing(control->store, caller, sandbox, &standing, err) < 0)
+    if (find_sandbox_status(control->store, caller, sandbox, &sandbox_status, err) < 0)
         return error_pass(err);
     return store_list_sessions(control->store, sandbox, query->after, of_ports, query->limit, ret,
                                err);
@@ -266,8 +267,8 @@ int control_list_sessions(struct control *control, const struct caller *caller, 
 int control_get_session(struct control *control, const struct caller *caller, const char *sandbox,
                         const char *id, struct session_record *ret, struct error *err)
 {
-    struct standing standing;
-    int found = find_standing(control->store, caller, sandbox, &standing, err);
+    struct sandbox_status sandbox_status;
+    int found = find_sandbox_status(control->store, caller, sandbox, &sandbox_status, err);
 
     if (found < 0 || (found = store_get_session(control->store, id, ret, err)) < 0)
         return error_pass(err);

@@ -139,7 +139,7 @@ int control_diff(struct control *control, const struct caller *caller,
     auto_json json_t *arguments = json_pack(
         "{s:s, s:O, s:O, s:s*, s:s*, s:b}", "project", caller->project, "from", from, "to", to,
         "path", request->path, "exclude", request->exclude, "patch", request->patch);
-    if (control->dialler && bring_together(control, from, to, arguments, err) < 0)
+    if (control->node_connector && bring_together(control, from, to, arguments, err) < 0)
         return error_pass(err);
     return node_client_stream(control, "review.diff", arguments, REVIEW_TIMEOUT_MS, NULL, err);
 }

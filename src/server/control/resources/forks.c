@@ -1,7 +1,7 @@
 /* A fork is one commit: the snapshot, if the source is a sandbox, and a create for each child. The
  * creates wait in their lanes until the snapshot is ready. */
-#include "server/control/resources/snapshots.h"
 #include "server/control/operations/admission.h"
+#include "server/control/resources/snapshots.h"
 
 /* Twice what one request can set, so that a line of forks cannot grow it without end. */
 #define ENV_BYTES_LIMIT (128 * KIB)
@@ -32,30 +32,31 @@ static int queue_snapshot(struct store *store, const struct submission *outer, c
     return 0;
 }
 
-static int adjust_heritage(json_t *heritage, const struct fork_request *request, struct error *err)
+static int adjust_inherited(json_t *inherited, const struct fork_request *request,
+                            struct error *err)
 {
-    if (request->env && json_object_update(json_object_get(heritage, "env"), request->env) < 0)
-        json_object_set(heritage, "env", request->env);
+    if (request->env && json_object_update(json_object_get(inherited, "env"), request->env) < 0)
+        json_object_set(inherited, "env", request->env);
     if (request->metadata)
-        json_object_set(heritage, "metadata", request->metadata);
-    if (!json_get_flag(json_object_get(json_object_get(heritage, "idle"), "auto_lifecycle"),
+        json_object_set(inherited, "metadata", request->metadata);
+    if (!json_get_flag(json_object_get(json_object_get(inherited, "idle"), "auto_lifecycle"),
                        "inheritable", true))
-        json_object_set_new(heritage, "idle", idle_from_timeout(0, false));
+        json_object_set_new(inherited, "idle", idle_from_timeout(0, false));
     if (request->idle)
-        json_object_set(heritage, "idle", request->idle);
+        json_object_set(inherited, "idle", request->idle);
     if (request->lifetime_ms)
-        json_object_set_new(heritage, "lifetime", json_integer(request->lifetime_ms));
-    lease_restart(json_object_get(heritage, "idle"));
+        json_object_set_new(inherited, "lifetime", json_integer(request->lifetime_ms));
+    lease_restart(json_object_get(inherited, "idle"));
     /* A secret allows its hosts, so a closed network has none. */
     if (request->sets_policy && !request->policy)
-        json_object_del(heritage, "secrets");
+        json_object_del(inherited, "secrets");
     if (request->sets_policy) {
-        json_object_del(heritage, "policy");
-        json_object_del(heritage, "rules");
-        json_object_update_new(heritage, json_pack("{s:O*, s:O*}", "policy", request->policy,
-                                                   "rules", request->rules));
+        json_object_del(inherited, "policy");
+        json_object_del(inherited, "rules");
+        json_object_update_new(inherited, json_pack("{s:O*, s:O*}", "policy", request->policy,
+                                                    "rules", request->rules));
     }
-    if (json_dumpb(json_object_get(heritage, "env"), NULL, 0, JSON_COMPACT) > ENV_BYTES_LIMIT)
+    if (json_dumpb(json_object_get(inherited, "env"), NULL, 0, JSON_COMPACT) > ENV_BYTES_LIMIT)
         return error_refuse(err, EINVAL, "bad_value",
                             "env must be at most %d bytes, with the variables that are inherited",
                             (int)ENV_BYTES_LIMIT);
@@ -78,7 +79,7 @@ static int copy_ports(struct store *store, const struct sandbox_record *child, c
 }
 
 static int write_child(struct store *store, const struct snapshot_record *snapshot,
-                       const json_t *heritage, const struct fork_request *request, char *name,
+                       const json_t *inherited, const struct fork_request *request, char *name,
                        json_t *operations, struct error *err)
 {
     struct sandbox_record child = {.id = uuid_new(),
@@ -87,12 +88,12 @@ static int write_child(struct store *store, const struct snapshot_record *snapsh
                                    .template_digest = snapshot->template_digest,
                                    .requested = snapshot->requested,
                                    .effective = snapshot->effective,
-                                   .metadata = json_object_get(heritage, "metadata"),
-                                   .policy = json_object_get(heritage, "policy"),
-                                   .volumes = json_object_get(heritage, "volumes"),
-                                   .idle = json_object_get(heritage, "idle"),
-                                   .secrets = json_object_get(heritage, "secrets"),
-                                   .lifetime_ms = json_get_integer(heritage, "lifetime", 0),
+                                   .metadata = json_object_get(inherited, "metadata"),
+                                   .policy = json_object_get(inherited, "policy"),
+                                   .volumes = json_object_get(inherited, "volumes"),
+                                   .idle = json_object_get(inherited, "idle"),
+                                   .secrets = json_object_get(inherited, "secrets"),
+                                   .lifetime_ms = json_get_integer(inherited, "lifetime", 0),
                                    .origin = snapshot->id,
                                    .created_at_ms = clock_wall_ms()};
     auto_json json_t *source = json_pack("{s:s}", "snapshot", snapshot->id.text);
@@ -101,8 +102,8 @@ static int write_child(struct store *store, const struct snapshot_record *snapsh
     room_allow_wait(source, request->room_wait_ms);
     text_set(child.project, sizeof(child.project), snapshot->project);
     if ((request->needs_unique_name && check_name_is_free(store, child.project, name, err) < 0) ||
-        write_new_sandbox(store, &child, source, json_object_get(heritage, "rules"),
-                          json_object_get(heritage, "env"), &operation, err) < 0 ||
+        write_new_sandbox(store, &child, source, json_object_get(inherited, "rules"),
+                          json_object_get(inherited, "env"), &operation, err) < 0 ||
         copy_ports(store, &child, request->ports, err) < 0)
         return error_pass(err);
     return json_array_append_new(operations, json_string(operation.id.text));
@@ -115,7 +116,7 @@ static int write_fork(struct store *store, void *context, struct error *err)
     const struct fork_request *request = fork->request;
     int64_t count = request->count ? request->count : 1;
     auto_snapshot_record struct snapshot_record snapshot = {0};
-    auto_json json_t *heritage = NULL;
+    auto_json json_t *inherited = NULL;
     struct uuid taken;
 
     json_decref(take_pointer(fork->made));
@@ -125,17 +126,17 @@ static int write_fork(struct store *store, void *context, struct error *err)
     if ((request->sandbox &&
          queue_snapshot(store, submission, request->sandbox, &taken, err) < 0) ||
         find_snapshot(store, submission->caller, request->sandbox ? taken.text : request->snapshot,
-                      &snapshot, &heritage, err) < 0 ||
+                      &snapshot, &inherited, err) < 0 ||
         (!request->sandbox && require_ready(&snapshot, err) < 0) ||
         check_capacity(submission, count, &snapshot.effective, request->room_wait_ms, err) < 0 ||
-        adjust_heritage(heritage, request, err) < 0)
+        adjust_inherited(inherited, request, err) < 0)
         return error_pass(err);
 
     fork->made = json_pack("{s:s, s:[]}", "snapshot", snapshot.id.text, "operations");
     for (int number = 1; number <= count; number++) {
         auto_free char *name =
             request->name ? text_format(count > 1 ? "%s-%d" : "%s", request->name, number) : NULL;
-        if (write_child(store, &snapshot, heritage, request, name,
+        if (write_child(store, &snapshot, inherited, request, name,
                         json_object_get(fork->made, "operations"), err) < 0)
             return error_pass(err);
     }
@@ -161,7 +162,8 @@ int control_fork(struct control *control, const struct caller *caller,
     struct submission submission = {control, caller, receipt_for(caller, idempotency),
                                     .context = &fork};
     int64_t deadline = deadline_after(wait_ms);
-    int result = control->dialler || request->room_wait_ms ? 0 : placement_check_host(control, err);
+    int result =
+        control->node_connector || request->room_wait_ms ? 0 : placement_check_host(control, err);
 
     if (result == 0)
         result = submission_admit(&submission, 0, write_fork, err);
@@ -176,10 +178,10 @@ int control_fork(struct control *control, const struct caller *caller,
 
     store_sync(control->store);
     if (request->sandbox)
-        lane_work(control, request->sandbox, deadline_after(0));
+        runner_work(control, request->sandbox, deadline_after(0));
     if (read_children(control, caller, ids, deadline_after(0), ret, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < ret->count; i++)
-        lane_work(control, ret->children[i].sandbox.text, deadline_after(0));
+        runner_work(control, ret->children[i].sandbox.text, deadline_after(0));
     return read_children(control, caller, ids, deadline, ret, err);
 }

@@ -1,8 +1,8 @@
 /* Process and file calls: whether a sandbox can take one, and making it. */
+#include "server/control/core/sandbox_status.h"
+#include "server/control/internal.h"
 #include "server/control/resources/access.h"
 #include "server/control/resources/commands.h"
-#include "server/control/internal.h"
-#include "server/control/core/sandbox_status.h"
 
 /* For the watcher to hear what the node has just told a caller. */
 #define REPORT_TIMEOUT_MS 2000
@@ -22,32 +22,33 @@ static int not_running(enum sandbox_state state, struct error *err)
                         sandbox_state_name(state), way_out);
 }
 
-int standing_check_running(struct store *store, const struct caller *caller, const char *sandbox,
-                           struct error *err)
+int sandbox_status_check_running(struct store *store, const struct caller *caller,
+                                 const char *sandbox, struct error *err)
 {
-    struct standing standing;
+    struct sandbox_status sandbox_status;
     struct backlog backlog;
 
     /* In this order, an operation that ends in between is not missed. */
     if (store_get_backlog(store, sandbox, &backlog, err) < 0 ||
-        find_standing(store, caller, sandbox, &standing, err) < 0)
+        find_sandbox_status(store, caller, sandbox, &sandbox_status, err) < 0)
         return error_pass(err);
-    if (standing.state == SANDBOX_RUNNING)
+    if (sandbox_status.state == SANDBOX_RUNNING)
         return 1;
-    if (standing.state == SANDBOX_CREATING || standing.state == SANDBOX_STARTING ||
-        standing_needs_restart(&standing) || standing_is_displaced(&standing) ||
+    if (sandbox_status.state == SANDBOX_CREATING || sandbox_status.state == SANDBOX_STARTING ||
+        sandbox_status_needs_restart(&sandbox_status) ||
+        sandbox_status_is_evicted(&sandbox_status) ||
         (backlog.moves && goal_of(backlog.last_kind) == SANDBOX_RUNNING))
         return 0;
-    return not_running(standing.state, err);
+    return not_running(sandbox_status.state, err);
 }
 
 static int check_not_running(struct control *control, void *sandbox, struct error *err)
 {
-    struct standing standing = {0};
+    struct sandbox_status sandbox_status = {0};
 
-    if (store_get_standing(control->store, sandbox, &standing, err) < 0)
+    if (store_get_sandbox_status(control->store, sandbox, &sandbox_status, err) < 0)
         return error_pass(err);
-    return standing.state != SANDBOX_RUNNING && standing.state != SANDBOX_SUSPENDING;
+    return sandbox_status.state != SANDBOX_RUNNING && sandbox_status.state != SANDBOX_SUSPENDING;
 }
 
 bool control_await_return(struct control *control, const struct caller *caller, const char *id)
@@ -56,7 +57,7 @@ bool control_await_return(struct control *control, const struct caller *caller, 
 
     return change_await(control, id, deadline_after(REPORT_TIMEOUT_MS), check_not_running,
                         (void *)id, &ignored) > 0 &&
-           standing_check_running(control->store, caller, id, &ignored) >= 0;
+           sandbox_status_check_running(control->store, caller, id, &ignored) >= 0;
 }
 
 struct target {
@@ -68,9 +69,10 @@ struct target {
 static int check_guest(struct control *control, void *context, struct error *err)
 {
     const struct target *target = context;
-    int running = standing_check_running(control->store, target->caller, target->sandbox, err);
+    int running =
+        sandbox_status_check_running(control->store, target->caller, target->sandbox, err);
 
-    if (running == 0 && room_is_displaced(control, target->sandbox) &&
+    if (running == 0 && room_is_evicted(control, target->sandbox) &&
         room_recall(control, target->sandbox, err) < 0)
         return error_pass(err);
     return running;
@@ -80,10 +82,11 @@ static int check_guest(struct control *control, void *context, struct error *err
 static int check_records(struct control *control, void *context, struct error *err)
 {
     const struct target *target = context;
-    struct standing standing;
+    struct sandbox_status sandbox_status;
 
-    if (!target->follows && room_is_displaced(control, target->sandbox))
-        return find_standing(control->store, target->caller, target->sandbox, &standing, err) < 0
+    if (!target->follows && room_is_evicted(control, target->sandbox))
+        return find_sandbox_status(control->store, target->caller, target->sandbox, &sandbox_status,
+                                   err) < 0
                    ? error_pass(err)
                    : 1;
 
@@ -154,13 +157,13 @@ int control_stats(struct control *control, const struct caller *caller, const ch
                   json_t **ret, struct error *err)
 {
     auto_json json_t *request = json_pack("{s:s, s:b}", "sandbox", sandbox, "guest", true);
-    struct standing standing;
+    struct sandbox_status sandbox_status;
 
     node_client_await(control);
-    if (find_standing(control->store, caller, sandbox, &standing, err) < 0)
+    if (find_sandbox_status(control->store, caller, sandbox, &sandbox_status, err) < 0)
         return error_pass(err);
-    if (standing.observed != SANDBOX_RUNNING && standing.observed != SANDBOX_PAUSED)
-        return not_running(standing.state, err);
+    if (sandbox_status.observed != SANDBOX_RUNNING && sandbox_status.observed != SANDBOX_PAUSED)
+        return not_running(sandbox_status.state, err);
     return node_client_call(control, "sandbox.stats", request, ret, err);
 }
 

@@ -1,7 +1,7 @@
 #include "server/control/resources/permits.h"
 
-#include "server/control/resources/access.h"
 #include "server/control/internal.h"
+#include "server/control/resources/access.h"
 #include "server/store/ports.h"
 #include "server/store/revocations.h"
 

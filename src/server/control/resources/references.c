@@ -1,6 +1,6 @@
 /* Credential references: the ids by which a policy's credential rules name secrets. */
-#include "server/control/resources/secrets.h"
 #include "server/control/operations/admission.h"
+#include "server/control/resources/secrets.h"
 #include "server/store/secrets.h"
 
 struct reference {

@@ -1,8 +1,8 @@
 /* Requests that make or change a sandbox. */
-#include "server/control/operations/operation_log.h"
-#include "server/control/operations/admission.h"
-#include "server/control/resources/templates.h"
 #include "lib/image/catalog.h"
+#include "server/control/operations/admission.h"
+#include "server/control/operations/operation_log.h"
+#include "server/control/resources/templates.h"
 
 struct creation {
     const struct sandbox_request *request;
@@ -115,8 +115,9 @@ static int submit_create(struct submission *submission, const struct sandbox_req
 
     /* One that may wait finds its node when its turn has come. */
     if (!creation.doomed.code && !request->room_wait_ms &&
-        (control->dialler ? placement_for_sandbox(control, &sandbox, NULL, &sandbox.node, err)
-                          : placement_check_host(control, err)) < 0)
+        (control->node_connector
+             ? placement_for_sandbox(control, &sandbox, NULL, &sandbox.node, err)
+             : placement_check_host(control, err)) < 0)
         return error_pass(err);
 
     auto_json json_t *source = creation.source = describe_source(&sandbox, template);
@@ -154,12 +155,13 @@ static json_t *action_arguments(const struct action_request *request)
 /* Only an owner who could have seen what it costs takes a sandbox back in time. */
 static int note_recovery(struct store *store, struct submission *submission, struct error *err)
 {
-    struct standing standing;
+    struct sandbox_status sandbox_status;
 
-    if (find_standing(store, submission->caller, submission->sandbox, &standing, err) < 0)
+    if (find_sandbox_status(store, submission->caller, submission->sandbox, &sandbox_status, err) <
+        0)
         return error_pass(err);
     return json_object_set_new(submission->arguments, "recover",
-                               json_boolean(text_equal(standing.reason, REASON_NODE_LOST)));
+                               json_boolean(text_equal(sandbox_status.reason, REASON_NODE_LOST)));
 }
 
 int control_act(struct control *control, const struct caller *caller,

@@ -1,8 +1,8 @@
 #include "server/control/resources/secrets.h"
 
-#include "server/control/operations/operation_log.h"
-#include "server/control/operations/admission.h"
 #include "lib/policy/secrets.h"
+#include "server/control/operations/admission.h"
+#include "server/control/operations/operation_log.h"
 #include "server/store/secrets.h"
 
 #define DELIVERY_TIMEOUT_MS 60000
@@ -23,9 +23,9 @@ static int refuse_missing(const char *name, struct error *err)
 static int check_owner(struct store *store, const struct caller *caller, const char *sandbox,
                        struct error *err)
 {
-    struct standing standing;
+    struct sandbox_status sandbox_status;
 
-    return *sandbox ? find_standing(store, caller, sandbox, &standing, err) : 0;
+    return *sandbox ? find_sandbox_status(store, caller, sandbox, &sandbox_status, err) : 0;
 }
 
 static int write_secret(struct store *store, const struct change *change, struct error *err)
@@ -64,16 +64,19 @@ static int write_change(struct store *store, void *context, struct error *err)
         return error_pass(err);
     for (size_t i = 0; i < json_array_size(users); i++) {
         struct operation_record operation;
-        struct standing standing;
+        struct sandbox_status sandbox_status;
 
-        if (find_standing(store, submission->caller, json_string_value(json_array_get(users, i)),
-                          &standing, err) < 0)
+        if (find_sandbox_status(store, submission->caller,
+                                json_string_value(json_array_get(users, i)), &sandbox_status,
+                                err) < 0)
             return error_pass(err);
-        if (standing.desired == SANDBOX_DELETED)
+        if (sandbox_status.desired == SANDBOX_DELETED)
             continue;
-        if (progress_queue(store, &standing, OPERATION_UPDATE, arguments, &operation, err) < 0)
+        if (progress_queue(store, &sandbox_status, OPERATION_UPDATE, arguments, &operation, err) <
+            0)
             return error_pass(err);
-        json_object_set_new(change->deliveries, standing.id.text, json_string(operation.id.text));
+        json_object_set_new(change->deliveries, sandbox_status.id.text,
+                            json_string(operation.id.text));
     }
     return 0;
 }
@@ -87,7 +90,7 @@ static int deliver(struct control *control, const struct caller *caller, json_t 
 
     store_sync(control->store);
     json_object_foreach (deliveries, sandbox, id)
-        lane_work(control, sandbox, deadline_after(0));
+        runner_work(control, sandbox, deadline_after(0));
     json_object_foreach (deliveries, sandbox, id) {
         struct operation_record operation;
 
@@ -260,7 +263,7 @@ int secrets_for_node(struct store *store, const struct operation_record *operati
     const char *name;
     json_t *item;
 
-    if (store_get_heritage(store, operation->sandbox.text, &settings, err) < 0 ||
+    if (store_get_inherited(store, operation->sandbox.text, &settings, err) < 0 ||
         store_read_secrets(store, &own, secrets, err) < 0)
         return error_pass(err);
     json_object_foreach (secrets, name, item)

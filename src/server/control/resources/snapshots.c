@@ -3,9 +3,9 @@
 #include "server/control/operations/admission.h"
 
 int find_snapshot(struct store *store, const struct caller *caller, const char *id,
-                  struct snapshot_record *ret, json_t **ret_heritage, struct error *err)
+                  struct snapshot_record *ret, json_t **ret_inherited, struct error *err)
 {
-    if (store_get_snapshot(store, id, ret, ret_heritage, err) < 0)
+    if (store_get_snapshot(store, id, ret, ret_inherited, err) < 0)
         return error_pass(err);
     if (ret->deleted || !text_equal(ret->project, caller->project))
         return error_refuse(err, ENOENT, "snapshot_not_found", "there is no snapshot %s", id);
@@ -179,9 +179,9 @@ int control_list_snapshots(struct control *control, const struct caller *caller,
                            struct snapshot_page *ret, struct error *err)
 {
     struct parsed_query parsed;
-    struct standing standing;
+    struct sandbox_status sandbox_status;
 
-    if (sandbox && find_standing(control->store, caller, sandbox, &standing, err) < 0)
+    if (sandbox && find_sandbox_status(control->store, caller, sandbox, &sandbox_status, err) < 0)
         return error_pass(err);
     query_parse(caller, query, "snap_", &parsed);
     parsed.filter.sandbox = sandbox;
@@ -255,9 +255,9 @@ int control_delete_snapshot(struct control *control, const struct caller *caller
 }
 
 static int check_fit(const struct sandbox_record *sandbox, const struct snapshot_record *snapshot,
-                     const json_t *heritage, struct error *err)
+                     const json_t *inherited, struct error *err)
 {
-    const json_t *volumes = json_object_get(heritage, "volumes");
+    const json_t *volumes = json_object_get(inherited, "volumes");
     const char *misfit =
         !text_equal(sandbox->template_digest, snapshot->template_digest) ? "template"
         : memcmp(&sandbox->effective, &snapshot->effective, sizeof(sandbox->effective)) != 0
@@ -277,7 +277,7 @@ static int prepare_rollback(struct store *store, struct submission *submission, 
     const char *reference = submission->context;
     auto_sandbox_record struct sandbox_record sandbox = {0};
     auto_snapshot_record struct snapshot_record snapshot = {0};
-    auto_json json_t *heritage = NULL;
+    auto_json json_t *inherited = NULL;
     struct uuid id;
 
     if (find_sandbox(store, submission->caller, submission->sandbox, &sandbox, err) < 0 ||
@@ -291,8 +291,8 @@ static int prepare_rollback(struct store *store, struct submission *submission, 
         return error_refuse(err, ENOENT, "snapshot_not_found",
                             "the sandbox has no snapshot named %s", reference);
     if (found < 0 ||
-        find_snapshot(store, submission->caller, id.text, &snapshot, &heritage, err) < 0 ||
-        require_ready(&snapshot, err) < 0 || check_fit(&sandbox, &snapshot, heritage, err) < 0)
+        find_snapshot(store, submission->caller, id.text, &snapshot, &inherited, err) < 0 ||
+        require_ready(&snapshot, err) < 0 || check_fit(&sandbox, &snapshot, inherited, err) < 0)
         return error_pass(err);
     json_object_set_new(submission->arguments, "snapshot", json_string(id.text));
     return 0;

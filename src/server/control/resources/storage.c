@@ -26,14 +26,14 @@ static int label_item(struct store *store, const struct caller *caller, json_t *
     return found;
 }
 
-static int64_t sum_of(json_t *results, const char *member, const char *key)
+static int64_t sum_of(json_t *results, const char *node_link, const char *key)
 {
     int64_t total = 0;
     const char *node;
     json_t *result;
 
     json_object_foreach (results, node, result)
-        total += json_get_integer(member ? json_object_get(result, member) : result, key, 0);
+        total += json_get_integer(node_link ? json_object_get(result, node_link) : result, key, 0);
     return total;
 }
 
@@ -118,7 +118,7 @@ int control_collect(struct control *control, json_t **ret, struct error *err)
     if (snapshots_tidy(control, err) < 0 || remove_revenants(control, err) < 0)
         return error_pass(err);
     /* A fault of the bucket must not let the nodes' disks fill up. */
-    if (control->dialler && copies_collect(control, &of_bucket, err) < 0) {
+    if (control->node_connector && copies_collect(control, &of_bucket, err) < 0) {
         (void)node_client_call_all(control, "node.collect", NULL, SLOW_CALL_TIMEOUT_MS, NULL,
                                    &(struct error){0});
         return error_pass(err);

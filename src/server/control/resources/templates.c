@@ -1,10 +1,10 @@
 #include "server/control/resources/templates.h"
 
 #include "lib/base/log.h"
-#include "server/control/internal.h"
 #include "lib/image/catalog.h"
-#include "server/store/projects.h"
 #include "protocol/channel.h"
+#include "server/control/internal.h"
+#include "server/store/projects.h"
 
 int control_list_templates(struct control *control, const struct caller *caller, json_t **ret,
                            struct error *err)
@@ -34,11 +34,11 @@ int control_find_template(struct control *control, const struct caller *caller,
 static int measure(struct control *control, const char *project, struct error *err)
 {
     auto_json json_t *templates = NULL, *common = NULL, *counted = json_object();
-    struct caller member = {0};
+    struct caller node_link = {0};
     int64_t bytes = 0;
 
-    text_set(member.project, sizeof(member.project), project);
-    if (control_list_templates(control, &member, &templates, err) < 0 ||
+    text_set(node_link.project, sizeof(node_link.project), project);
+    if (control_list_templates(control, &node_link, &templates, err) < 0 ||
         control_find_template(control, &(struct caller){DEFAULT_PROJECT}, DEFAULT_TEMPLATE, &common,
                               err) < 0)
         return error_pass(err);

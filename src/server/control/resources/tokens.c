@@ -1,9 +1,9 @@
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 
-#include "server/control/resources/access.h"
-#include "server/control/internal.h"
 #include "lib/image/catalog.h"
+#include "server/control/internal.h"
+#include "server/control/resources/access.h"
 #include "server/store/revocations.h"
 
 /* E2B's SDKs take only this prefix and hex digits. */
@@ -126,10 +126,10 @@ static int write_token(struct store *store, void *context, struct error *err)
 {
     const struct grant *grant = context;
     const char *sandbox = json_get_text(grant->token, "sandbox", NULL);
-    struct standing standing;
+    struct sandbox_status sandbox_status;
 
     if (require_project(store, grant->caller->project, err) < 0 ||
-        (sandbox && find_standing(store, grant->caller, sandbox, &standing, err) < 0))
+        (sandbox && find_sandbox_status(store, grant->caller, sandbox, &sandbox_status, err) < 0))
         return error_pass(err);
     return store_add_api_token(store, grant->hash, grant->token, err);
 }

@@ -1,8 +1,8 @@
 #include "server/control/resources/volumes.h"
 
 #include "server/control/nodes/node_links.h"
-#include "server/control/operations/operation_log.h"
 #include "server/control/operations/admission.h"
+#include "server/control/operations/operation_log.h"
 
 #define MOUNT_PATH_LIMIT 1024
 
@@ -146,8 +146,8 @@ static int work_on(struct control *control, const char *id, struct error *err)
         return 0;
 
     const char *node = json_get_text(arguments, "node", "");
-    if (control->dialler && !member_is_up(control, node)) {
-        int lost = passage_is_lost(control->store, node, err);
+    if (control->node_connector && !node_link_is_up(control, node)) {
+        int lost = relocation_is_lost(control->store, node, err);
         if (lost <= 0)
             return lost;
         if (creates)
@@ -246,7 +246,7 @@ static int write_request(struct store *store, void *context, struct error *err)
 {
     struct submission *submission = context;
     const struct volume_record *volume = submission->context;
-    struct standing target = {.id = volume->id};
+    struct sandbox_status target = {.id = volume->id};
     auto_json json_t *arguments =
         json_pack("{s:s, s:s, s:I}", "volume", volume->id.text, "node", volume->node.text,
                   "size_mib", (json_int_t)volume->size_mib);
@@ -291,7 +291,7 @@ static int submit(struct submission submission, struct volume_record *volume,
 
     text_set(volume->project, sizeof(volume->project), submission.caller->project);
     submission.context = volume;
-    if (control->dialler && find_its_node(control, volume, err) < 0)
+    if (control->node_connector && find_its_node(control, volume, err) < 0)
         return error_pass(err);
     if (submission_admit(&submission, flags, write_request, err) < 0)
         return error_pass(err);

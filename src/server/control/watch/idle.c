@@ -1,7 +1,7 @@
 /* Idle policies. The store has the last known activity, and the keeper is asked for newer only when
  * that says an action is due. */
-#include "server/control/nodes/node_links.h"
 #include "server/control/core/sandbox_status.h"
+#include "server/control/nodes/node_links.h"
 #include "server/control/operations/admission.h"
 
 #define STATS_TIMEOUT_MS 2000
@@ -175,7 +175,7 @@ static int confirm_idle(struct store *store, struct submission *submission, stru
     auto_sandbox_record struct sandbox_record sandbox = {0};
     struct backlog backlog;
 
-    if (roster_check_database(submission->control, store, err) < 0 ||
+    if (liveness_check_database(submission->control, store, err) < 0 ||
         find_sandbox(store, submission->caller, submission->sandbox, &sandbox, err) < 0 ||
         store_get_backlog(store, submission->sandbox, &backlog, err) < 0)
         return error_pass(err);
@@ -236,7 +236,7 @@ static int review(struct control *control, const char *id, struct look *look, st
     struct verdict first = judge(sandbox, clock_wall_ms());
     bool is_live = sandbox->state == SANDBOX_RUNNING || sandbox->state == SANDBOX_PAUSED;
     /* What it was doing when it was put away is unknown until it is back. */
-    look->is_busy = backlog.count || room_is_displaced(control, id) ||
+    look->is_busy = backlog.count || room_is_evicted(control, id) ||
                     (is_live && (first.acts || first.wants_sample) &&
                      learn_activity(control, sandbox, err) < 0);
     if (store_transact(control->store, 0, write_look, look, err) < 0)
@@ -264,13 +264,15 @@ int idle_review(struct control *control, const char *sandbox, struct error *err)
 
 static int confirm_asleep(struct store *store, struct submission *submission, struct error *err)
 {
-    struct standing standing;
+    struct sandbox_status sandbox_status;
     struct backlog backlog;
 
-    if (find_standing(store, submission->caller, submission->sandbox, &standing, err) < 0 ||
+    if (find_sandbox_status(store, submission->caller, submission->sandbox, &sandbox_status, err) <
+            0 ||
         store_get_backlog(store, submission->sandbox, &backlog, err) < 0)
         return error_pass(err);
-    enum sandbox_state coming = backlog.moves ? goal_of(backlog.last_kind) : standing.observed;
+    enum sandbox_state coming =
+        backlog.moves ? goal_of(backlog.last_kind) : sandbox_status.observed;
     if (coming == SANDBOX_RUNNING)
         return error_say(err, EALREADY, "it is on its way up");
     if (coming != SANDBOX_PAUSED && coming != SANDBOX_SUSPENDED)

@@ -4,10 +4,10 @@
 #include <poll.h>
 
 #include "lib/base/log.h"
+#include "protocol/channel.h"
 #include "server/control/internal.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/watch/reports.h"
-#include "protocol/channel.h"
 
 #define BEATS_IN_A_LEASE 10
 #define FRAME_TIMEOUT_MS 30000
@@ -26,15 +26,16 @@ static bool wait_for_input(const struct control *control, int fd, int timeout_ms
     return !control->closing;
 }
 
-static int reconcile(const struct member *member, int fd, struct error *err)
+static int reconcile(const struct node_link *node_link, int fd, struct error *err)
 {
-    struct control *control = member->control;
+    struct control *control = node_link->control;
     auto_json json_t *expected = NULL;
     auto_json json_t *result = NULL;
 
     /* Asked first: a sandbox created after the node made its list is not missing. */
-    if ((control->dialler ? store_survey_node(control->store, member->id.text, &expected, err)
-                          : store_survey(control->store, SANDBOXES_CREATED, &expected, err)) < 0 ||
+    if ((control->node_connector
+             ? store_survey_node(control->store, node_link->id.text, &expected, err)
+             : store_survey(control->store, SANDBOXES_CREATED, &expected, err)) < 0 ||
         channel_request(fd, "node.watch", NULL, err) < 0)
         return error_pass(err);
     if (!wait_for_input(control, fd, FOREVER))
@@ -42,26 +43,26 @@ static int reconcile(const struct member *member, int fd, struct error *err)
     if (channel_await(fd, &result, FRAME_TIMEOUT_MS, err) < 0)
         return error_pass(err);
 
-    if (reports_take_list(member, json_object_get(result, "sandboxes"), expected, err) < 0)
+    if (reports_take_list(node_link, json_object_get(result, "sandboxes"), expected, err) < 0)
         return error_pass(err);
-    return control->dialler ? 0 : lane_resume_all(control, SANDBOXES_UNSETTLED, err);
+    return control->node_connector ? 0 : runner_resume_all(control, SANDBOXES_UNSETTLED, err);
 }
 
 /* The lease is in the node's own time, counted from what its clock last read. */
-static int beat(struct member *member, int fd, struct error *err)
+static int beat(struct node_link *node_link, int fd, struct error *err)
 {
-    struct control *control = member->control;
+    struct control *control = node_link->control;
     auto_json json_t *grant = json_object(), *info = NULL;
     int64_t until;
 
-    if (roster_grant(control, member->id.text, &until, err) < 0)
+    if (liveness_grant(control, node_link->id.text, &until, err) < 0)
         return error_pass(err);
     pthread_mutex_lock(&control->lock);
-    int64_t offset = json_get_integer(member->info, "clock_ms", 0) - member->heard_at;
+    int64_t offset = json_get_integer(node_link->info, "clock_ms", 0) - node_link->heard_at;
     json_object_set_new(grant, "heartbeat", json_integer(control->heartbeat));
     /* One node is enough to keep it in the bucket. */
-    if (control->leads &&
-        text_equal(json_object_iter_key(json_object_iter(control->up_members)), member->id.text))
+    if (control->leads && text_equal(json_object_iter_key(json_object_iter(control->up_node_links)),
+                                     node_link->id.text))
         json_object_set_new(grant, "store_every_ms", json_integer(control->lease_ms));
     pthread_mutex_unlock(&control->lock);
 
@@ -70,14 +71,14 @@ static int beat(struct member *member, int fd, struct error *err)
     if (channel_send_json(fd, grant, FRAME_TIMEOUT_MS, err) < 0 ||
         channel_await(fd, &info, (int)control->lease_ms / 3, err) < 0)
         return error_pass(err);
-    member_note_info(member, info);
+    node_link_note_info(node_link, info);
     return 0;
 }
 
 /* Returns the connection on which the lease is renewed. */
-static int greet(struct member *member, struct node_row *ret, struct error *err)
+static int greet(struct node_link *node_link, struct node_row *ret, struct error *err)
 {
-    auto_fd int fd = node_client_dial_address(member->control, member->address, err);
+    auto_fd int fd = node_client_dial_address(node_link->control, node_link->address, err);
     auto_json json_t *info = NULL;
     struct uuid id;
 
@@ -85,16 +86,17 @@ static int greet(struct member *member, struct node_row *ret, struct error *err)
         return error_pass(err);
     if (!uuid_parse(json_get_text(info, "node", NULL), &id))
         return error_say(err, EPROTO, "the node has no id");
-    if (!member_claim_id(member, &id, info))
+    if (!node_link_claim_id(node_link, &id, info))
         return error_say(err, EEXIST,
                          "another node has its id, %s; end the one whose home is a copy", id.text);
-    return roster_greet(member->control, info, ret, err) < 0 ? error_pass(err) : take_fd(&fd);
+    return liveness_greet(node_link->control, info, ret, err) < 0 ? error_pass(err) : take_fd(&fd);
 }
 
 /* A report that cannot be stored is fetched again, with the full list. */
-static void follow(struct member *member, int fd, int heart, uint64_t rewinds, struct error *err)
+static void follow(struct node_link *node_link, int fd, int heart, uint64_t rewinds,
+                   struct error *err)
 {
-    struct control *control = member->control;
+    struct control *control = node_link->control;
     int interval_ms = heart < 0 ? FOREVER : (int)control->lease_ms / BEATS_IN_A_LEASE;
 
     for (int64_t due = deadline_after(interval_ms);
@@ -106,31 +108,31 @@ static void follow(struct member *member, int fd, int heart, uint64_t rewinds, s
             return;
         }
         if (!deadline_left(due)) {
-            if (beat(member, heart, err) < 0 || reports_review_reserves(member, err) < 0)
+            if (beat(node_link, heart, err) < 0 || reports_review_reserves(node_link, err) < 0)
                 return;
             due = deadline_after(interval_ms);
         } else if (channel_receive_json(fd, &status, FRAME_TIMEOUT_MS, err) < 0 ||
-                   (reports_take_status(member, status, NULL, err) < 0 && err->code != EBUSY)) {
+                   (reports_take_status(node_link, status, NULL, err) < 0 && err->code != EBUSY)) {
             return;
         }
     }
 }
 
 /* True if the node was up. */
-static bool watch_once(struct member *member, int fd, struct error *err)
+static bool watch_once(struct node_link *node_link, int fd, struct error *err)
 {
-    struct control *control = member->control;
+    struct control *control = node_link->control;
     uint64_t rewinds = control->rewinds;
     struct node_row greeted;
-    auto_fd int heart = control->dialler ? greet(member, &greeted, err) : -1;
+    auto_fd int heart = control->node_connector ? greet(node_link, &greeted, err) : -1;
 
-    if ((control->dialler && heart < 0) || reconcile(member, fd, err) < 0 ||
-        (control->dialler &&
-         (roster_admit(control, &greeted, err) < 0 || beat(member, heart, err) < 0)))
+    if ((control->node_connector && heart < 0) || reconcile(node_link, fd, err) < 0 ||
+        (control->node_connector &&
+         (liveness_admit(control, &greeted, err) < 0 || beat(node_link, heart, err) < 0)))
         return false;
-    member_set_up(member, true);
-    follow(member, fd, heart, rewinds, err);
-    member_set_up(member, false);
+    node_link_set_up(node_link, true);
+    follow(node_link, fd, heart, rewinds, err);
+    node_link_set_up(node_link, false);
     return true;
 }
 
@@ -138,37 +140,37 @@ static bool watch_once(struct member *member, int fd, struct error *err)
 static int stagger_ms(struct control *control)
 {
     scoped_lock(&control->lock);
-    size_t others_away = control->member_count - json_object_size(control->up_members) - 1;
+    size_t others_away = control->node_link_count - json_object_size(control->up_node_links) - 1;
 
-    return others_away < control->member_count
+    return others_away < control->node_link_count
                ? (int)arc4random_uniform(min_size(others_away * STAGGER_MS, MOST_STAGGER_MS))
                : 0;
 }
 
 void *watcher_run(void *argument)
 {
-    struct member *member = argument;
-    struct control *control = member->control;
+    struct node_link *node_link = argument;
+    struct control *control = node_link->control;
     int delay_ms = 0;
     int complaint = 0; /* the code of the last failure that was logged */
 
-    while (!member->unwanted && wait_for_input(control, -1, delay_ms + stagger_ms(control))) {
+    while (!node_link->unwanted && wait_for_input(control, -1, delay_ms + stagger_ms(control))) {
         struct error err = {0};
-        auto_fd int fd = node_client_dial_address(control, member->address, &err);
+        auto_fd int fd = node_client_dial_address(control, node_link->address, &err);
 
         delay_ms = (int)min_size(2 * delay_ms + FIRST_RETRY_MS, LAST_RETRY_MS);
-        if (fd >= 0 && watch_once(member, fd, &err)) {
+        if (fd >= 0 && watch_once(node_link, fd, &err)) {
             delay_ms = FIRST_RETRY_MS;
             complaint = 0;
         }
-        member_release_id(member);
+        node_link_release_id(node_link);
         if (!control->closing &&
             (fd >= 0 ? err.code != complaint : !complaint && delay_ms == LAST_RETRY_MS)) {
-            log_warning("follow the node%s%s: %s", *member->address ? " at " : "", member->address,
-                        err.text);
+            log_warning("follow the node%s%s: %s", *node_link->address ? " at " : "",
+                        node_link->address, err.text);
             complaint = err.code;
         }
     }
-    member->ended = !control->closing;
+    node_link->ended = !control->closing;
     return NULL;
 }

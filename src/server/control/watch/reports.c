@@ -1,10 +1,10 @@
 #include "server/control/watch/reports.h"
 
 #include "lib/base/log.h"
+#include "protocol/channel.h"
+#include "server/control/core/sandbox_status.h"
 #include "server/control/internal.h"
 #include "server/control/operations/operation_log.h"
-#include "server/control/core/sandbox_status.h"
-#include "protocol/channel.h"
 
 #define CALL_TIMEOUT_MS 30000
 
@@ -27,24 +27,25 @@ enum finding {
     FINDING_RESERVE,  /* the same, but the node that it has gone to has yet to fetch it */
 };
 
-static int queue_leftover_delete(struct store *store, const struct standing *standing,
+static int queue_leftover_delete(struct store *store, const struct sandbox_status *sandbox_status,
                                  struct error *err)
 {
     struct operation_record operation;
     struct backlog backlog;
 
-    if (store_get_backlog(store, standing->id.text, &backlog, err) < 0)
+    if (store_get_backlog(store, sandbox_status->id.text, &backlog, err) < 0)
         return error_pass(err);
     if (backlog.count == 0 &&
-        progress_queue(store, standing, OPERATION_DELETE, NULL, &operation, err) < 0)
+        progress_queue(store, sandbox_status, OPERATION_DELETE, NULL, &operation, err) < 0)
         return error_pass(err);
     return FINDING_WORK;
 }
 
-static bool says_the_same(const struct standing *standing, const json_t *status)
+static bool says_the_same(const struct sandbox_status *sandbox_status, const json_t *status)
 {
-    return json_get_integer(status, "revision", 0) == standing->revision &&
-           text_equal(json_get_text(status, "state", NULL), sandbox_state_name(standing->observed));
+    return json_get_integer(status, "revision", 0) == sandbox_status->revision &&
+           text_equal(json_get_text(status, "state", NULL),
+                      sandbox_state_name(sandbox_status->observed));
 }
 
 static bool has_vm(const json_t *status)
@@ -55,102 +56,106 @@ static bool has_vm(const json_t *status)
 }
 
 /* 1 or 0. Under an older database, the copy may hold a later state than the one to be fetched. */
-static int is_reserve(struct store *store, const struct standing *standing,
+static int is_reserve(struct store *store, const struct sandbox_status *sandbox_status,
                       const struct report *report, struct error *err)
 {
     const char *stored_as = json_get_text(report->status, "stored_as", NULL);
     struct bucket_copy copy;
 
-    if (!report->status || has_vm(report->status) || standing->custody != CUSTODY_BUCKET ||
-        !*standing->node.text || text_equal(standing->node.text, report->node))
+    if (!report->status || has_vm(report->status) || sandbox_status->custody != CUSTODY_BUCKET ||
+        !*sandbox_status->node.text || text_equal(sandbox_status->node.text, report->node))
         return 0;
-    if (store_get_copy(store, standing->id.text, &copy, err) < 0)
+    if (store_get_copy(store, sandbox_status->id.text, &copy, err) < 0)
         return error_pass(err);
     return !stored_as || text_equal(stored_as, copy.key);
 }
 
 /* Of a node on which the database does not have the sandbox. */
-static int judge_other_copy(struct store *store, const struct standing *standing,
+static int judge_other_copy(struct store *store, const struct sandbox_status *sandbox_status,
                             const struct report *report, struct error *err)
 {
-    int reserve = is_reserve(store, standing, report, err);
+    int reserve = is_reserve(store, sandbox_status, report, err);
 
     if (reserve != 0)
         return reserve < 0 ? reserve : FINDING_RESERVE;
     if (!report->status)
         return FINDING_NONE;
-    return standing->observed == SANDBOX_DELETED ? FINDING_DELETED : FINDING_LEFTOVER;
+    return sandbox_status->observed == SANDBOX_DELETED ? FINDING_DELETED : FINDING_LEFTOVER;
 }
 
 /* Only a database that has gone back in time has missed that a sandbox ran after it was stored. */
-static int review_custody(struct store *store, struct standing *standing, const json_t *status,
-                          struct error *err)
+static int review_custody(struct store *store, struct sandbox_status *sandbox_status,
+                          const json_t *status, struct error *err)
 {
     const char *stored_as = json_get_text(status, "stored_as", NULL);
     struct bucket_copy copy;
 
-    if (standing->custody != CUSTODY_BOTH)
+    if (sandbox_status->custody != CUSTODY_BOTH)
         return 0;
-    if (store_get_copy(store, standing->id.text, &copy, err) < 0)
+    if (store_get_copy(store, sandbox_status->id.text, &copy, err) < 0)
         return error_pass(err);
     if (has_vm(status) || (stored_as && !text_equal(stored_as, copy.key)))
-        standing->custody = CUSTODY_NODE;
+        sandbox_status->custody = CUSTODY_NODE;
     return 0;
 }
 
-static void lose(struct standing *standing, const struct report *report)
+static void lose(struct sandbox_status *sandbox_status, const struct report *report)
 {
-    standing_lose(standing);
+    sandbox_status_lose(sandbox_status);
     if (*report->node)
-        standing_explain(standing, standing->reason,
-                         "its node no longer has its files; before you delete it, the operator can "
-                         "look for another copy with `berth orphan ls`");
+        sandbox_status_explain(
+            sandbox_status, sandbox_status->reason,
+            "its node no longer has its files; before you delete it, the operator can "
+            "look for another copy with `berth orphan ls`");
 }
 
 static int write_report(struct store *store, void *context, struct error *err)
 {
     const struct report *report = context;
-    struct standing standing;
-    int found = store_get_standing(store, report->sandbox, &standing, err);
+    struct sandbox_status sandbox_status;
+    int found = store_get_sandbox_status(store, report->sandbox, &sandbox_status, err);
 
     if (found <= 0)
         return found < 0 ? found : report->status ? FINDING_STRAY : FINDING_NONE;
-    if (*report->node &&
-        (standing.observed == SANDBOX_DELETED || !text_equal(standing.node.text, report->node)))
-        return judge_other_copy(store, &standing, report, err);
-    if (standing.custody == CUSTODY_BUCKET)
+    if (*report->node && (sandbox_status.observed == SANDBOX_DELETED ||
+                          !text_equal(sandbox_status.node.text, report->node)))
+        return judge_other_copy(store, &sandbox_status, report, err);
+    if (sandbox_status.custody == CUSTODY_BUCKET)
         return FINDING_NONE;
-    if (standing.observed == SANDBOX_DELETED)
-        return report->status ? queue_leftover_delete(store, &standing, err) : FINDING_NONE;
+    if (sandbox_status.observed == SANDBOX_DELETED)
+        return report->status ? queue_leftover_delete(store, &sandbox_status, err) : FINDING_NONE;
 
-    bool was_lost = text_equal(standing.reason, REASON_NODE_LOST);
-    bool unchanged =
-        report->revision_before && json_integer_value(report->revision_before) == standing.revision;
+    bool was_lost = text_equal(sandbox_status.reason, REASON_NODE_LOST);
+    bool unchanged = report->revision_before &&
+                     json_integer_value(report->revision_before) == sandbox_status.revision;
     if (report->status) {
-        if (unchanged && !says_the_same(&standing, report->status))
-            standing.revision = -1;
-        if (!standing_observe(&standing, report->status))
+        if (unchanged && !says_the_same(&sandbox_status, report->status))
+            sandbox_status.revision = -1;
+        if (!sandbox_status_observe(&sandbox_status, report->status))
             return FINDING_NONE;
-        if (review_custody(store, &standing, report->status, err) < 0 ||
-            (standing.busy && progress_explain_early(store, &standing, err) < 0))
+        if (review_custody(store, &sandbox_status, report->status, err) < 0 ||
+            (sandbox_status.busy && progress_explain_early(store, &sandbox_status, err) < 0))
             return error_pass(err);
     } else {
-        if (!unchanged || standing.revision == INT64_MAX || standing.desired == SANDBOX_DELETED)
+        if (!unchanged || sandbox_status.revision == INT64_MAX ||
+            sandbox_status.desired == SANDBOX_DELETED)
             return FINDING_NONE;
         log_warning("the node no longer has sandbox %s", report->sandbox);
-        if (standing.custody == CUSTODY_BOTH)
-            standing.custody = CUSTODY_BUCKET;
+        if (sandbox_status.custody == CUSTODY_BOTH)
+            sandbox_status.custody = CUSTODY_BUCKET;
         else
-            lose(&standing, report);
+            lose(&sandbox_status, report);
     }
 
     /* In case renew_secrets could not store them, or a later change overtook it. */
     auto_json json_t *cause = was_lost ? json_pack("{ss}", "cause", REASON_NODE_LOST) : NULL;
     struct operation_record update;
-    if (standing_save(store, &standing, err) < 0 ||
-        (was_lost && progress_queue(store, &standing, OPERATION_UPDATE, cause, &update, err) < 0))
+    if (sandbox_status_save(store, &sandbox_status, err) < 0 ||
+        (was_lost &&
+         progress_queue(store, &sandbox_status, OPERATION_UPDATE, cause, &update, err) < 0))
         return error_pass(err);
-    return was_lost || standing_needs_restart(&standing) ? FINDING_WORK : FINDING_CHANGE;
+    return was_lost || sandbox_status_needs_restart(&sandbox_status) ? FINDING_WORK
+                                                                     : FINDING_CHANGE;
 }
 
 /* A row is on disk before the node hears of its sandbox, and stays after the delete. So a sandbox
@@ -161,7 +166,7 @@ static void note_stray(struct control *control, const char *sandbox)
 
     if (json_object_get(control->strays, sandbox))
         return;
-    if (control->dialler)
+    if (control->node_connector)
         log_warning(
             "the database does not know sandbox %s, so it is left alone; see `berth orphan ls`",
             sandbox);
@@ -173,27 +178,28 @@ static void note_stray(struct control *control, const char *sandbox)
 }
 
 /* For a node that may not be up yet. Takes the arguments. */
-static int call_member(const struct member *member, const char *call, json_t *arguments,
-                       struct error *err)
+static int call_node_link(const struct node_link *node_link, const char *call, json_t *arguments,
+                          struct error *err)
 {
     auto_json json_t *request = arguments;
-    auto_fd int fd = node_client_dial_address(member->control, member->address, err);
+    auto_fd int fd = node_client_dial_address(node_link->control, node_link->address, err);
 
     return fd < 0 ? fd : channel_call(fd, call, request, NULL, CALL_TIMEOUT_MS, err);
 }
 
 /* A secret may have been revoked while the node was lost, so this comes before its lease. */
-static int renew_secrets(const struct member *member, const struct standing *standing,
-                         struct error *err)
+static int renew_secrets(const struct node_link *node_link,
+                         const struct sandbox_status *sandbox_status, struct error *err)
 {
-    struct operation_record update = {.sandbox = standing->id, .kind = OPERATION_UPDATE};
+    struct operation_record update = {.sandbox = sandbox_status->id, .kind = OPERATION_UPDATE};
     json_t *secrets = NULL;
 
-    text_set(update.project, sizeof(update.project), standing->project);
-    if (secrets_for_node(member->control->store, &update, NULL, &secrets, err) < 0)
+    text_set(update.project, sizeof(update.project), sandbox_status->project);
+    if (secrets_for_node(node_link->control->store, &update, NULL, &secrets, err) < 0)
         return error_pass(err);
-    return call_member(member, "sandbox.set_policy",
-                       json_pack("{ss so}", "sandbox", standing->id.text, "secrets", secrets), err);
+    return call_node_link(
+        node_link, "sandbox.set_policy",
+        json_pack("{ss so}", "sandbox", sandbox_status->id.text, "secrets", secrets), err);
 }
 
 int reports_remove_leftover(struct control *control, const char *node, const char *sandbox,
@@ -207,73 +213,73 @@ int reports_remove_leftover(struct control *control, const char *node, const cha
 
 /* Most reports say what an operation has recorded, or a create is about to, and need no turn at
  * writing. */
-static bool is_old_news(const struct standing *standing, const json_t *status)
+static bool is_old_news(const struct sandbox_status *sandbox_status, const json_t *status)
 {
-    return standing->observed != SANDBOX_DELETED &&
-           (says_the_same(standing, status) ||
-            (standing->busy && standing->observed == SANDBOX_CREATING &&
+    return sandbox_status->observed != SANDBOX_DELETED &&
+           (says_the_same(sandbox_status, status) ||
+            (sandbox_status->busy && sandbox_status->observed == SANDBOX_CREATING &&
              text_equal(json_get_text(status, "state", NULL), "running")));
 }
 
-static int weigh_report(const struct member *member, struct report *report, struct error *err)
+static int weigh_report(const struct node_link *node_link, struct report *report, struct error *err)
 {
-    struct control *control = member->control;
-    struct standing standing = {0};
+    struct control *control = node_link->control;
+    struct sandbox_status sandbox_status = {0};
 
-    if (!control->dialler)
+    if (!control->node_connector)
         return store_transact(control->store, TRANSACTION_ESSENTIAL, write_report, report, err);
-    if (store_get_standing(control->store, report->sandbox, &standing, err) < 0)
+    if (store_get_sandbox_status(control->store, report->sandbox, &sandbox_status, err) < 0)
         return error_pass(err);
 
-    int reserve = is_reserve(control->store, &standing, report, err);
+    int reserve = is_reserve(control->store, &sandbox_status, report, err);
     if (reserve != 0)
         return reserve < 0 ? reserve : FINDING_RESERVE;
-    if (report->status && text_equal(standing.node.text, report->node)) {
-        if (is_old_news(&standing, report->status))
+    if (report->status && text_equal(sandbox_status.node.text, report->node)) {
+        if (is_old_news(&sandbox_status, report->status))
             return FINDING_NONE;
         /* On a full disk they are enforced all the same. */
-        if (text_equal(standing.reason, REASON_NODE_LOST) && has_vm(report->status) &&
-            renew_secrets(member, &standing, err) < 0 && err->code != ENOSPC)
+        if (text_equal(sandbox_status.reason, REASON_NODE_LOST) && has_vm(report->status) &&
+            renew_secrets(node_link, &sandbox_status, err) < 0 && err->code != ENOSPC)
             return error_pass(err);
     }
     /* The node outlasts a crash of the database, and does not say it again. */
     return store_transact(control->store, TRANSACTION_DURABLE, write_report, report, err);
 }
 
-static int take_report(const struct member *member, struct report *report, struct error *err)
+static int take_report(const struct node_link *node_link, struct report *report, struct error *err)
 {
-    struct control *control = member->control;
+    struct control *control = node_link->control;
     json_t *revision = json_object_get(report->status, "revision");
-    int finding = weigh_report(member, report, err);
+    int finding = weigh_report(node_link, report, err);
 
     if (finding == FINDING_RESERVE)
-        json_object_set_new(member->reserves, report->sandbox, json_deep_copy(report->status));
+        json_object_set_new(node_link->reserves, report->sandbox, json_deep_copy(report->status));
     else if (finding >= 0)
-        json_object_del(member->reserves, report->sandbox);
+        json_object_del(node_link->reserves, report->sandbox);
     if (finding == FINDING_STRAY)
         note_stray(control, report->sandbox);
     /* It may be the twin of one that was deleted long ago, so it gets no lease to run on. */
-    if (finding == FINDING_STRAY && control->dialler &&
+    if (finding == FINDING_STRAY && control->node_connector &&
         text_equal(json_get_text(report->status, "state", NULL), "running"))
-        return call_member(member, "sandbox.suspend", json_pack("{ss}", "sandbox", report->sandbox),
-                           err);
+        return call_node_link(node_link, "sandbox.suspend",
+                              json_pack("{ss}", "sandbox", report->sandbox), err);
     if (finding == FINDING_LEFTOVER)
-        return call_member(
-            member, "sandbox.discard",
+        return call_node_link(
+            node_link, "sandbox.discard",
             json_pack("{ss sO*}", "sandbox", report->sandbox, "if_revision", revision), err);
     if (finding == FINDING_DELETED)
-        return call_member(member, "sandbox.delete",
-                           json_pack("{ss sO* sb}", "sandbox", report->sandbox, "if_revision",
-                                     revision, "force", true),
-                           err);
+        return call_node_link(node_link, "sandbox.delete",
+                              json_pack("{ss sO* sb}", "sandbox", report->sandbox, "if_revision",
+                                        revision, "force", true),
+                              err);
     if (finding == FINDING_WORK)
-        lane_work(control, report->sandbox, deadline_after(0));
+        runner_work(control, report->sandbox, deadline_after(0));
     if (finding == FINDING_WORK || finding == FINDING_CHANGE)
         change_announce(control, report->sandbox);
     return finding < 0 ? finding : 0;
 }
 
-int reports_take_status(const struct member *member, const json_t *status, json_t *expected,
+int reports_take_status(const struct node_link *node_link, const json_t *status, json_t *expected,
                         struct error *err)
 {
     struct uuid id;
@@ -281,41 +287,43 @@ int reports_take_status(const struct member *member, const json_t *status, json_
     if (!uuid_parse(json_get_text(status, "sandbox", NULL), &id))
         return 0;
 
-    struct report report = {member->id.text, id.text, status, json_object_get(expected, id.text)};
-    int result = take_report(member, &report, err);
+    struct report report = {node_link->id.text, id.text, status,
+                            json_object_get(expected, id.text)};
+    int result = take_report(node_link, &report, err);
     json_object_del(expected, id.text);
     return result;
 }
 
-int reports_take_list(const struct member *member, const json_t *statuses, json_t *expected,
+int reports_take_list(const struct node_link *node_link, const json_t *statuses, json_t *expected,
                       struct error *err)
 {
     const char *sandbox;
     json_t *value;
     size_t i;
 
-    json_object_clear(member->reserves);
+    json_object_clear(node_link->reserves);
     if (!json_is_array(statuses))
         return error_say(err, EPROTO, "the node's list of sandboxes is malformed");
     json_array_foreach (statuses, i, value) {
-        if (reports_take_status(member, value, expected, err) < 0)
+        if (reports_take_status(node_link, value, expected, err) < 0)
             return error_pass(err);
     }
     json_object_foreach (expected, sandbox, value) {
-        if (take_report(member, &(struct report){member->id.text, sandbox, NULL, value}, err) < 0)
+        if (take_report(node_link, &(struct report){node_link->id.text, sandbox, NULL, value},
+                        err) < 0)
             return error_pass(err);
     }
     return 0;
 }
 
-int reports_review_reserves(const struct member *member, struct error *err)
+int reports_review_reserves(const struct node_link *node_link, struct error *err)
 {
-    auto_json json_t *reserves = json_copy(member->reserves);
+    auto_json json_t *reserves = json_copy(node_link->reserves);
     const char *sandbox;
     json_t *status;
 
     json_object_foreach (reserves, sandbox, status) {
-        if (reports_take_status(member, status, NULL, err) < 0 && err->code != EBUSY)
+        if (reports_take_status(node_link, status, NULL, err) < 0 && err->code != EBUSY)
             return error_pass(err);
     }
     return 0;

@@ -57,14 +57,14 @@ static int tidy(struct control *control, struct error *err)
 /* Operations whose replica has gone, and in direct mode the host's room. */
 static int look_around(struct control *control, struct error *err)
 {
-    if (!control->dialler)
-        return member_refresh(control, "", err);
-    if (lane_resume_all(control, SANDBOXES_WITH_WORK, err) < 0 || volumes_work(control, err) < 0)
+    if (!control->node_connector)
+        return node_link_refresh(control, "", err);
+    if (runner_resume_all(control, SANDBOXES_WITH_WORK, err) < 0 || volumes_work(control, err) < 0)
         return error_pass(err);
     return nodes_drain(control, err);
 }
 
-void *upkeep_run(void *argument)
+void *scheduler_run(void *argument)
 {
     struct control *control = argument;
     int64_t collect_at = deadline_after(COLLECT_INTERVAL_MS);
@@ -74,16 +74,16 @@ void *upkeep_run(void *argument)
         struct error err;
 
         if (control_ready(control, &err) < 0 ||
-            roster_check_database(control, control->store, &err) < 0)
+            liveness_check_database(control, control->store, &err) < 0)
             continue;
-        bool failed = tidy(control, &err) < 0, leads = roster_is_leader(control);
+        bool failed = tidy(control, &err) < 0, leads = liveness_is_leader(control);
         if (leads) {
             failed |= run_for_each(control, SANDBOXES_IDLE_DUE, idle_review, &err) < 0;
             failed |=
                 run_for_each(control, SANDBOXES_SNAPSHOT_DUE, snapshots_take_periodic, &err) < 0;
             failed |= run_for_each(control, SANDBOXES_OUTLIVED, end_life, &err) < 0;
-            failed |= room_recall_displaced(control, &err) < 0;
-            failed |= control->dialler && copies_start(control, &err) < 0;
+            failed |= room_recall_evicted(control, &err) < 0;
+            failed |= control->node_connector && copies_start(control, &err) < 0;
         }
         if (leads && deadline_left(look_at) == 0) {
             failed |= look_around(control, &err) < 0;
