@@ -1,5 +1,22 @@
 cmocka = dependency('cmocka')
 
+golden_tables = files(
+  'golden/keeper.c',
+  'golden/guest_calls.c',
+  'golden/node.c',
+  'golden/bucket.c',
+  'golden/programs.c',
+  'golden/store.c',
+  'golden/api.c',
+  'golden/e2b.c',
+  'golden/images.c',
+  'golden/cli.c',
+)
+golden_dep = declare_dependency(sources: golden_tables, dependencies: protocol_dep)
+test('golden', executable('test_golden', 'unit/test_golden.c', dependencies: [cmocka, golden_dep]),
+  workdir: meson.current_source_dir() / 'golden')
+fuzz_targets += {'messages': [golden_dep]}
+
 foreach name, dependencies : unit_tests
   test(name, executable('test_' + name, 'unit' / 'test_' + name + '.c',
     dependencies: [cmocka, dependencies]), timeout: 120)

@@ -5,6 +5,7 @@
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
+#include "protocol/reasons.h"
 
 #define HELP_COLUMN 28
 
@@ -121,13 +122,13 @@ static int report(const struct error *err)
 {
     if (err->code == EINTR && signals_stop_pending())
         return EXIT_SIGNALED(signals_stop_pending());
-    if (text_equal(err->reason, "stdout_closed"))
+    if (error_is(err, REASON_STDOUT_CLOSED))
         return EXIT_SIGNALED(SIGPIPE);
 
     print_notice("%s", err->text);
-    if (text_equal(err->reason, "command_not_found"))
+    if (error_is(err, REASON_COMMAND_NOT_FOUND))
         return EXIT_NOT_FOUND;
-    if (text_equal(err->reason, "command_not_executable"))
+    if (error_is(err, REASON_COMMAND_NOT_EXECUTABLE))
         return EXIT_NOT_EXECUTABLE;
     return EXIT_OWN_FAILURE;
 }

@@ -3,6 +3,7 @@
 #include "guest/identity.h"
 #include "lib/base/file.h"
 #include "lib/base/thread.h"
+#include "protocol/reasons.h"
 
 #define DATABASE_LIMIT (16 * MIB)
 #define GROUP_LIMIT 65536
@@ -130,12 +131,12 @@ static int look_up(const char *user, struct account *ret, struct error *err)
     const char *name = strsep(&group, ":");
 
     if (!find_user(name, &account))
-        return error_refuse(err, EINVAL, "unknown_user",
+        return error_refuse(err, EINVAL, REASON_UNKNOWN_USER,
                             "the sandbox has no user \"%s\"; name one from its /etc/passwd, or a "
                             "numeric id",
                             name);
     if (group && !find_group(group, &account.gid))
-        return error_refuse(err, EINVAL, "unknown_user",
+        return error_refuse(err, EINVAL, REASON_UNKNOWN_USER,
                             "the sandbox has no group \"%s\"; name one from its /etc/group, or a "
                             "numeric id",
                             group);

@@ -6,6 +6,7 @@
 #include "guest/file_request.h"
 #include "guest/file_walk.h"
 #include "lib/tar/tar.h"
+#include "protocol/reasons.h"
 
 #define GENERATED_FILE_LIMIT (16 * MIB)
 
@@ -65,8 +66,8 @@ static int pack_content(struct packer *packer, int fd, const char *path, int64_t
         if (got < 0)
             return path_error(err, errno, "read", path);
         if (got == 0)
-            return error_refuse(err, EBUSY, "guest_path", "%s shrank while it was read; try again",
-                                path);
+            return error_refuse(err, EBUSY, REASON_GUEST_PATH,
+                                "%s shrank while it was read; try again", path);
         buffer_commit(&packer->out, got);
         left -= got;
     }

@@ -8,6 +8,8 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
+#include "protocol/reasons.h"
+
 /* Leaves room in an error for its cause. */
 #define SHOWN_PATH_LENGTH 600
 
@@ -52,7 +54,8 @@ int file_request_path(const struct file_request *request, enum file_tag tag, cha
     auto_buffer struct buffer path = {0};
 
     if (!given || !*given)
-        return error_refuse(err, EINVAL, "guest_path", "a path must not be empty or hold a NUL");
+        return error_refuse(err, EINVAL, REASON_GUEST_PATH,
+                            "a path must not be empty or hold a NUL");
 
     if (*given != '/')
         path_append_steps(&path, request->account.home);
@@ -95,7 +98,7 @@ static int confine(struct file_request *request, struct error *err)
 
     auto_fd int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0 || !is_mount_point(root))
-        return error_refuse(err, EBUSY, "guest_path", "nothing is mounted at %.*s any more",
+        return error_refuse(err, EBUSY, REASON_GUEST_PATH, "nothing is mounted at %.*s any more",
                             SHOWN_PATH_LENGTH, path);
 
     auto_fd int outer = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -117,7 +120,7 @@ int file_request_open(struct file_request *request, struct stream *stream, struc
     request->fields = fields;
     request->durability = fields_integer(fields, FILE_DURABILITY, FILE_MAY_BE_LOST);
     if (!user && fields_next(&fields, FILE_USER, &named))
-        return error_refuse(err, EINVAL, "unknown_user", "a user's name cannot hold a NUL");
+        return error_refuse(err, EINVAL, REASON_UNKNOWN_USER, "a user's name cannot hold a NUL");
     if (account_find(user, account, err) < 0 || confine(request, err) < 0 ||
         file_request_path(request, FILE_PATH, &request->path, err) < 0)
         return error_pass(err);
@@ -289,7 +292,7 @@ bool file_is_generated(int fd)
 
 int path_error(struct error *err, int code, const char *verb, const char *path)
 {
-    return error_refuse(err, code, "guest_path", "cannot %s %.*s: %s", verb, SHOWN_PATH_LENGTH,
+    return error_refuse(err, code, REASON_GUEST_PATH, "cannot %s %.*s: %s", verb, SHOWN_PATH_LENGTH,
                         path, strerror(abs(code)));
 }
 
@@ -300,7 +303,7 @@ int require_regular(const struct stat *status, const char *verb, const char *pat
         return 0;
     if (S_ISDIR(status->st_mode))
         return path_error(err, EISDIR, verb, path);
-    return error_refuse(err, EINVAL, "guest_path",
+    return error_refuse(err, EINVAL, REASON_GUEST_PATH,
                         "cannot %s %.*s: it is a pipe, socket or device; use a command instead",
                         verb, SHOWN_PATH_LENGTH, path);
 }

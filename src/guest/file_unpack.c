@@ -9,6 +9,7 @@
 #include "guest/file_draft.h"
 #include "guest/file_request.h"
 #include "lib/tar/tar.h"
+#include "protocol/reasons.h"
 
 /* Of the names of the folders that one archive makes. */
 #define NEW_FOLDERS_LIMIT (32 * MIB)
@@ -232,7 +233,7 @@ static int entry_error(const char *path, int code, struct error *err)
 {
     if (code != -EXDEV)
         return path_error(err, code, "unpack", path);
-    return error_refuse(err, EINVAL, "guest_path",
+    return error_refuse(err, EINVAL, REASON_GUEST_PATH,
                         "an entry of the archive leads outside the folder: %s", path);
 }
 
@@ -240,7 +241,7 @@ static int entry_error(const char *path, int code, struct error *err)
 static int archive_error(struct error *err)
 {
     if (err->code == EINVAL)
-        text_set(err->reason, sizeof(err->reason), "guest_path");
+        error_set_reason(err, REASON_GUEST_PATH);
     return error_pass(err);
 }
 

@@ -1,6 +1,7 @@
 #include "guest/file_walk.h"
 
 #include "guest/file_request.h"
+#include "protocol/reasons.h"
 
 void names_free(struct names *names)
 {
@@ -58,7 +59,7 @@ static int walk_item(struct walk_item *item, const struct walker *walker, struct
     if (choice != WALK_INTO || !S_ISDIR(item->status.st_mode))
         return choice;
     if (item->depth == WALK_DEPTH_LIMIT)
-        return error_refuse(err, ELOOP, "guest_path",
+        return error_refuse(err, ELOOP, REASON_GUEST_PATH,
                             "folders are nested more than %d deep; use a command instead",
                             WALK_DEPTH_LIMIT);
 

@@ -5,6 +5,7 @@
 #include "guest/file_draft.h"
 #include "guest/file_request.h"
 #include "guest/file_walk.h"
+#include "protocol/reasons.h"
 
 #define WATCHED_EVENTS                                                                             \
     (IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_EXCL_UNLINK | IN_ONLYDIR)
@@ -80,7 +81,8 @@ static int take_event(struct watch *watch, const struct inotify_event *event, st
     struct stat status;
 
     if (event->mask & IN_Q_OVERFLOW)
-        return error_refuse(err, EAGAIN, "too_many", "changes came faster than they were read");
+        return error_refuse(err, EAGAIN, REASON_TOO_MANY,
+                            "changes came faster than they were read");
     if (!event->len || (size_t)event->wd >= watch->count || !watch->folders[event->wd])
         return 0;
     if (text_starts_with(event->name, DRAFT_PREFIX)) {

@@ -6,6 +6,7 @@
 
 #include "guest/file_request.h"
 #include "guest/file_walk.h"
+#include "protocol/reasons.h"
 
 /* For a change to the names in the folder that holds the request's path. */
 static int sync_and_confirm(struct file_request *request, struct error *err)
@@ -133,7 +134,7 @@ static int serve_remove(struct stream *stream, struct bytes fields, struct error
     if (file_request_open(&request, stream, fields, err) < 0)
         return error_pass(err);
     if (is_too_sweeping(fields))
-        return error_refuse(err, EINVAL, "guest_path",
+        return error_refuse(err, EINVAL, REASON_GUEST_PATH,
                             "will not remove \"/\", \".\" or \"..\"; give the folder's own name");
 
     struct walk_item top = {AT_FDCWD, request.path, request.path};

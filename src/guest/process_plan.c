@@ -6,6 +6,7 @@
 #include "guest/workspace.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"
+#include "protocol/reasons.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -115,7 +116,7 @@ int plan_make(struct bytes request, struct plan *plan, struct error *err)
     while (fields_next(&rest, PROCESS_ARGUMENT, &argument))
         texts_add(&plan->argv, bytes_to_text(argument));
     if (!plan->argv.count)
-        return error_refuse(err, EINVAL, "bad_command", "the command is empty");
+        return error_refuse(err, EINVAL, REASON_BAD_COMMAND, "the command is empty");
     if (account_find(user, &plan->account, err) < 0)
         return error_pass(err);
     plan_env(request, plan);

@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "protocol/reasons.h"
+
 #define CHILD_STACK_SIZE (16 * KIB)
 
 enum step {
@@ -112,21 +114,21 @@ static int explain(const struct child *child, struct error *err)
     if (child->step == STEP_SESSION)
         return error_set(err, child->failure, "set up the command's session");
     if (child->step == STEP_USER)
-        return error_refuse(err, EINVAL, "bad_command", "become user %s: %s", plan->account.name,
-                            cause);
+        return error_refuse(err, EINVAL, REASON_BAD_COMMAND, "become user %s: %s",
+                            plan->account.name, cause);
     if (child->step == STEP_FOLDER)
-        return error_refuse(err, EINVAL, "bad_command", "enter the working folder %.400s: %s",
+        return error_refuse(err, EINVAL, REASON_BAD_COMMAND, "enter the working folder %.400s: %s",
                             plan->cwd, cause);
     if (child->failure == ENOENT)
-        return error_refuse(err, ENOENT, "command_not_found", "%.400s: %s", name,
+        return error_refuse(err, ENOENT, REASON_COMMAND_NOT_FOUND, "%.400s: %s", name,
                             *name == '/' && access(name, F_OK) == 0
                                 ? "its interpreter or loader was not found"
                                 : "command not found");
     if (child->failure == E2BIG || child->failure == ENAMETOOLONG)
-        return error_refuse(err, EINVAL, "bad_command",
+        return error_refuse(err, EINVAL, REASON_BAD_COMMAND,
                             "%.400s: %s; Linux takes 128 KiB in one argument or variable", name,
                             cause);
-    return error_refuse(err, EACCES, "command_not_executable", "%.400s: %s", name, cause);
+    return error_refuse(err, EACCES, REASON_COMMAND_NOT_EXECUTABLE, "%.400s: %s", name, cause);
 }
 
 int spawn(const struct plan *plan, const int stdio[3], bool terminal, int cgroup, pid_t *ret_pid,
@@ -146,7 +148,7 @@ int spawn(const struct plan *plan, const int stdio[3], bool terminal, int cgroup
     long result = clone_into(&arguments, &child);
 
     if (result == -EAGAIN || result == -ENOMEM)
-        return error_refuse(err, EAGAIN, "too_many",
+        return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "the sandbox is out of processes or memory; end some of its commands");
     if (result < 0)
         return error_say(err, SPAWN_BAD_GROUP, "start the command in its cgroup: %s",

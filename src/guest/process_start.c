@@ -7,6 +7,7 @@
 #include "guest/process_spawn.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"
+#include "protocol/reasons.h"
 
 /* Groups wait in readiness, and root in the guest may have removed them all. */
 #define GROUP_ATTEMPTS 6
@@ -135,7 +136,7 @@ static int find_or_add(struct bytes request, struct command **ret, struct error 
     struct uuid id;
 
     if (!uuid_parse(text, &id))
-        return error_refuse(err, EINVAL, "bad_command", "the command has no id");
+        return error_refuse(err, EINVAL, REASON_BAD_COMMAND, "the command has no id");
     *ret = command_find(id);
     if (*ret)
         return 0;

@@ -8,6 +8,7 @@
 
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"
+#include "protocol/reasons.h"
 
 /* While a command has a timeout, the clock is read this often. Firecracker's runs on through a
  * pause, so a much longer gap between two readings is a pause, and counts only as this much. */
@@ -32,7 +33,7 @@ struct command *commands_first(void)
 int command_add(struct uuid id, struct command **ret, struct error *err)
 {
     if (command_count >= GUEST_PROCESS_LIMIT)
-        return error_refuse(err, EAGAIN, "too_many",
+        return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "the sandbox runs too many commands; wait for one, or kill one");
     int wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (wake < 0)
@@ -94,7 +95,7 @@ int command_of_request(struct bytes request, struct command **ret, struct error 
     struct uuid id;
 
     *ret = uuid_parse(text, &id) ? command_find(id) : NULL;
-    return *ret ? 0 : error_refuse(err, ENOENT, "process_not_found", "the process has ended");
+    return *ret ? 0 : error_refuse(err, ENOENT, REASON_PROCESS_NOT_FOUND, "the process has ended");
 }
 
 void command_forget(struct command *command)

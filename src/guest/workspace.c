@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "guest/file_walk.h"
+#include "protocol/reasons.h"
 
 #define MARK_FILE "workspace-mark"
 
@@ -205,7 +206,7 @@ static int serve(struct stream *stream, struct bytes fields, struct error *err)
         file_request_accept(&exchange.request, err) < 0)
         return error_pass(err);
     if (take_request(&exchange, err) < 0)
-        return err->code == EPROTO ? error_refuse(err, EINVAL, "guest_path", "%s", err->text)
+        return err->code == EPROTO ? error_refuse(err, EINVAL, REASON_GUEST_PATH, "%s", err->text)
                                    : error_pass(err);
     /* A file that has been pulled must not fall back to its old self when the VM is lost. */
     if (record_reader_feed(&questions, buffer_bytes(&exchange.questions), err) < 0 ||

@@ -109,8 +109,8 @@ static int diff(void *link, struct call *call, struct error *err)
 }
 
 const struct call_handler review_calls[] = {
-    {"review.enter", enter},
-    {"review.replay", replay},
-    {"review.diff", diff},
-    {NULL},
+    {CALL_HELPER_ENTER, enter},
+    {CALL_HELPER_REPLAY, replay},
+    {CALL_DIFF, diff},
+    {0},
 };

@@ -1,7 +1,7 @@
 /* Serves the calls of a helper VM, which protocol/link/diff_ops.h describes. */
 #pragma once
 
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 
 /* The context is a struct link. */
 extern const struct call_handler review_calls[];

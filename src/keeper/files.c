@@ -9,13 +9,14 @@
 #include "protocol/link/file_ops.h"
 #include "protocol/link/link.h"
 #include "protocol/link/workspace_ops.h"
+#include "protocol/reasons.h"
 
 static int add_argument(struct buffer *request, enum file_tag tag, const char *key,
                         const json_t *value, struct error *err)
 {
     if (json_is_string(value) && json_string_length(value) >= PATH_MAX)
-        return error_refuse(err, ENAMETOOLONG, "guest_path", "%s is over the limit of %d bytes",
-                            key, PATH_MAX - 1);
+        return error_refuse(err, ENAMETOOLONG, REASON_GUEST_PATH,
+                            "%s is over the limit of %d bytes", key, PATH_MAX - 1);
     if (json_integer_value(value) < 0)
         return error_say(err, EINVAL, "%s must not be negative", key);
 
@@ -386,21 +387,21 @@ static int serve_workspace(void *link, struct call *call, struct error *err)
 }
 
 const struct call_handler file_calls[] = {
-    {"file.stat", serve_stat},
-    {"file.list", serve_list},
-    {"file.mkdir", serve_mkdir},
-    {"file.remove", serve_remove},
-    {"file.rename", serve_rename},
-    {"file.read", serve_read},
-    {"file.pack", serve_pack},
-    {"file.write", serve_write},
-    {"file.unpack", serve_unpack},
-    {"file.export", serve_export},
-    {"file.mount", serve_mount},
-    {"file.watch", serve_watch},
-    {"file.workspace", serve_workspace},
-    {"file.change", serve_change},
-    {"file.sync", serve_sync},
-    {"file.create", serve_create},
+    {CALL_FILE_STAT, serve_stat},
+    {CALL_FILE_LIST, serve_list},
+    {CALL_FILE_MKDIR, serve_mkdir},
+    {CALL_FILE_REMOVE, serve_remove},
+    {CALL_FILE_RENAME, serve_rename},
+    {CALL_FILE_READ, serve_read},
+    {CALL_FILE_PACK, serve_pack},
+    {CALL_FILE_WRITE, serve_write},
+    {CALL_FILE_UNPACK, serve_unpack},
+    {CALL_FILE_EXPORT, serve_export},
+    {CALL_FILE_MOUNT, serve_mount},
+    {CALL_FILE_WATCH, serve_watch},
+    {CALL_FILE_WORKSPACE, serve_workspace},
+    {CALL_FILE_CHANGE, serve_change},
+    {CALL_FILE_SYNC, serve_sync},
+    {CALL_FILE_CREATE, serve_create},
     {0},
 };

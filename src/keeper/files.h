@@ -1,7 +1,7 @@
 /* Serves the file calls from the guest. */
 #pragma once
 
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 
 /* The context is a struct link. */
 extern const struct call_handler file_calls[];

@@ -6,6 +6,7 @@
 #include "protocol/lease.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/system_ops.h"
+#include "protocol/reasons.h"
 
 #define SYNC_TIMEOUT_MS 20000
 #define CONNECT_ATTEMPTS 5
@@ -25,8 +26,8 @@ int guest_connect(struct keeper *keeper, int timeout_ms, struct error *err)
             break;
     }
     vmm_explain(keeper->vmm, &account);
-    return error_refuse(err, EIO, "guest_fault", "the guest did not answer (%s): %s", err->text,
-                        account.text);
+    return error_refuse(err, EIO, REASON_GUEST_FAULT, "the guest did not answer (%s): %s",
+                        err->text, account.text);
 }
 
 /* As link_call. The disk's guard cannot get the lock meanwhile, so this does its work. */

@@ -7,6 +7,7 @@
 #include "keeper/fence.h"
 #include "keeper/guest.h"
 #include "lib/base/log.h"
+#include "protocol/reasons.h"
 
 /* A VM that is exiting closes its link first. */
 #define EXIT_GRACE_MS 250
@@ -72,7 +73,7 @@ void keeper_end(struct keeper *keeper)
     struct error why;
 
     keeper_set_state(keeper, KEEPER_ENDING);
-    (void)error_refuse(&why, EBUSY, "sandbox_not_running", "the sandbox is no longer running");
+    (void)error_refuse(&why, EBUSY, REASON_SANDBOX_NOT_RUNNING, "the sandbox is no longer running");
     link_fail(keeper->link, &why);
     fence_let_go();
     vmm_destroy(take_pointer(keeper->vmm));
@@ -118,7 +119,7 @@ static bool survives_trouble(struct keeper *keeper)
     if (io_wait(vmm_exit_fd(keeper->vmm), POLLIN, grace) > 0) {
         vmm_explain(keeper->vmm, &why);
         keeper_record_end(keeper, "stopped",
-                          text_equal(why.reason, "vm_exited") ? "vm_exited" : "vm_lost", why.text);
+                          error_is(&why, REASON_VM_EXITED) ? "vm_exited" : "vm_lost", why.text);
         return false;
     }
     if (has_halted(keeper)) {

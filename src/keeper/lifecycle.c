@@ -7,6 +7,7 @@
 #include "lib/base/log.h"
 #include "lib/base/tree.h"
 #include "lib/snapshot/snapshot.h"
+#include "protocol/reasons.h"
 
 static int report_status(void *context, struct call *call, struct error *err)
 {
@@ -35,7 +36,7 @@ static int claim(void *context, struct call *call, struct error *err)
     struct keeper *keeper = context;
 
     if (keeper->claimed)
-        return error_refuse(err, EBUSY, "wrong_state", "this VM already belongs to a sandbox");
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE, "this VM already belongs to a sandbox");
     if (keeper->waits_for_disk)
         return error_disk_full(err);
     keeper->claimed = true;
@@ -180,15 +181,15 @@ static int stop_vm(void *context, struct call *call, struct error *err)
 }
 
 const struct call_handler lifecycle_calls[] = {
-    {"vm.status", report_status},
-    {"vm.claim", claim},
-    {"vm.set_policy", set_policy},
-    {"vm.pause", pause_vm},
-    {"vm.resume", resume_vm},
-    {"vm.snapshot", snapshot_vm},
-    {"vm.suspend", suspend_vm},
-    {"vm.stop", stop_vm},
-    {"vm.copy_disk", copy_disk},
-    {"sandbox.stats", keeper_report_stats},
-    {NULL},
+    {CALL_VM_STATUS, report_status},
+    {CALL_VM_CLAIM, claim},
+    {CALL_VM_SET_POLICY, set_policy},
+    {CALL_VM_PAUSE, pause_vm},
+    {CALL_VM_RESUME, resume_vm},
+    {CALL_VM_SNAPSHOT, snapshot_vm},
+    {CALL_VM_SUSPEND, suspend_vm},
+    {CALL_VM_STOP, stop_vm},
+    {CALL_VM_COPY_DISK, copy_disk},
+    {CALL_SANDBOX_STATS, keeper_report_stats},
+    {0},
 };

@@ -11,6 +11,7 @@
 #include "keeper/ports.h"
 #include "lib/base/log.h"
 #include "lib/base/unix_socket.h"
+#include "protocol/reasons.h"
 
 #define HANDOVER_TIMEOUT_MS 10000
 #define GUEST_CALL_LIMIT 1024
@@ -23,34 +24,34 @@ static struct keeper the_keeper = {
     .condition = "",
 };
 
-static void serve_lifecycle_call(struct keeper *keeper, const struct call_handler *handler, int fd,
-                                 json_t *request)
+static void serve_lifecycle_call(struct keeper *keeper, const struct call_handler *handler,
+                                 struct call *call)
 {
     scoped_lock(&keeper->lifecycle);
-    (void)call_serve(handler, keeper, fd, request);
+    (void)call_serve(handler, keeper, call);
     /* Exiting with the lock held, so that nothing finds the VM gone. */
     if (keeper->state == KEEPER_ENDING)
         exit(EXIT_SUCCESS);
 }
 
-static bool only_reads_logs(const struct call_handler *handler, const json_t *request)
+static bool only_reads_logs(const struct call_handler *handler, const struct call *call)
 {
-    return text_equal(handler->name, "process.list") || text_equal(handler->name, "process.get") ||
-           (text_equal(handler->name, "process.read") && !json_object_get(request, "start"));
+    return call_has(handler->id, WORKS_OFFLINE) && !json_object_get(call->request, "start");
 }
 
-static const struct call_handler *find_link_call(const struct keeper *keeper, const json_t *request)
+static const struct call_handler *find_link_call(const struct keeper *keeper,
+                                                 const struct call *call)
 {
-    const struct call_handler *handler = keeper->claimed ? NULL : call_find(review_calls, request);
+    const struct call_handler *handler = keeper->claimed ? NULL : call_find(review_calls, call);
 
-    handler = handler ? handler : call_find(port_calls, request);
-    return handler ? handler : call_find(file_calls, request);
+    handler = handler ? handler : call_find(port_calls, call);
+    return handler ? handler : call_find(file_calls, call);
 }
 
 static int admit_to_guest(const struct keeper *keeper, enum keeper_state state, struct error *err)
 {
     if (state != KEEPER_RUNNING)
-        return error_refuse(err, EBUSY, "sandbox_not_running", "the sandbox is not running");
+        return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING, "the sandbox is not running");
     if (fence_admit(err) < 0)
         return error_pass(err);
     fence_await_thaw();
@@ -62,45 +63,44 @@ static int admit_to_guest(const struct keeper *keeper, enum keeper_state state, 
     return 0;
 }
 
-static void serve_guest_call(struct keeper *keeper, enum keeper_state state, int fd,
-                             json_t *request)
+static void serve_guest_call(struct keeper *keeper, enum keeper_state state, struct call *call)
 {
-    const struct call_handler *process_call = call_find(process_calls, request);
-    bool reads_logs = keeper->processes && process_call && only_reads_logs(process_call, request);
+    const struct call_handler *process_call = call_find(process_calls, call);
+    bool reads_logs = keeper->processes && process_call && only_reads_logs(process_call, call);
     struct error err = {0};
 
     if (++keeper->open_calls > GUEST_CALL_LIMIT)
-        (void)error_refuse(&err, EAGAIN, "too_many",
+        (void)error_refuse(&err, EAGAIN, REASON_TOO_MANY,
                            "the sandbox has %d streams and calls open; close some",
                            GUEST_CALL_LIMIT);
     else if (!reads_logs)
         (void)admit_to_guest(keeper, state, &err);
 
     if (err.code)
-        channel_fail(fd, &err);
+        channel_fail(call->fd, &err);
     else if (process_call)
-        (void)call_serve(process_call, keeper->processes, fd, request);
+        (void)call_serve(process_call, keeper->processes, call);
     else
-        (void)call_serve(find_link_call(keeper, request), keeper->link, fd, request);
+        (void)call_serve(find_link_call(keeper, call), keeper->link, call);
     keeper->last_call_ms = clock_wall_ms();
     keeper->open_calls--;
 }
 
-static void serve_request(int fd, json_t *request)
+static void serve_request(struct call *call)
 {
-    static const struct call_handler first_call[] = {{"vm.start", keeper_start_vm}, {NULL}};
-    static const struct call_handler watch[] = {{"vm.watch", keeper_report_conditions}, {NULL}};
+    static const struct call_handler first_call[] = {{CALL_VM_START, keeper_start_vm}, {0}};
+    static const struct call_handler watch[] = {{CALL_VM_WATCH, keeper_report_conditions}, {0}};
     struct keeper *keeper = &the_keeper;
     auto_fd int caller = -1;
 
-    if (json_get_flag(request, "handed_over", false)) {
-        caller = unix_receive_fd(fd, HANDOVER_TIMEOUT_MS);
+    if (json_get_flag(call->request, "handed_over", false)) {
+        caller = unix_receive_fd(call->fd, HANDOVER_TIMEOUT_MS);
         if (caller < 0)
             return;
-        fd = caller;
+        call->fd = caller;
     }
-    if (call_find(first_call, request)) {
-        serve_lifecycle_call(keeper, first_call, fd, request);
+    if (call_find(first_call, call)) {
+        serve_lifecycle_call(keeper, first_call, call);
         /* Nothing would enforce the lease on a VM with no keeper, so it ends with this thread. */
         while (fence_is_in_use())
             (void)pause();
@@ -108,13 +108,13 @@ static void serve_request(int fd, json_t *request)
     }
 
     enum keeper_state state = keeper_await_state(keeper);
-    const struct call_handler *handler = call_find(lifecycle_calls, request);
+    const struct call_handler *handler = call_find(lifecycle_calls, call);
     if (handler)
-        serve_lifecycle_call(keeper, handler, fd, request);
-    else if (call_find(watch, request))
-        (void)call_serve(watch, keeper, fd, request);
+        serve_lifecycle_call(keeper, handler, call);
+    else if (call_find(watch, call))
+        (void)call_serve(watch, keeper, call);
     else
-        serve_guest_call(keeper, state, fd, request);
+        serve_guest_call(keeper, state, call);
 }
 
 static void *end_with_node_unless_claimed(void *argument)
@@ -160,5 +160,5 @@ int main(void)
         log_error("%s", err.text);
         return EXIT_FAILURE;
     }
-    channel_serve_forever(KEEPER_LISTENER_FD, serve_request);
+    call_serve_forever(KEEPER_LISTENER_FD, serve_request);
 }

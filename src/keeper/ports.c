@@ -5,6 +5,7 @@
 #include "keeper/transfer.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/port_ops.h"
+#include "protocol/reasons.h"
 
 #define PATIENCE_MS 30000
 /* Half of the link's streams, so that visitors cannot crowd out commands and files. */
@@ -21,7 +22,7 @@ static int carry(void *link, struct call *call, struct error *err)
         return error_pass(err);
     if (transfer_receive_fields(&transfer, err) < 0) {
         if (err->code == ECONNREFUSED)
-            return error_refuse(err, ECONNREFUSED, "port_unreachable",
+            return error_refuse(err, ECONNREFUSED, REASON_PORT_UNREACHABLE,
                                 "nothing in the sandbox listens on port %d", port);
         return error_pass(err);
     }
@@ -36,7 +37,7 @@ static int connect_port(void *link, struct call *call, struct error *err)
     static atomic_int count;
     int result =
         ++count > CONNECTION_LIMIT
-            ? error_refuse(err, EAGAIN, "too_many",
+            ? error_refuse(err, EAGAIN, REASON_TOO_MANY,
                            "the sandbox's ports have %d connections; try again", CONNECTION_LIMIT)
             : carry(link, call, err);
 
@@ -44,4 +45,4 @@ static int connect_port(void *link, struct call *call, struct error *err)
     return result;
 }
 
-const struct call_handler port_calls[] = {{"port.connect", connect_port}, {NULL}};
+const struct call_handler port_calls[] = {{CALL_PORT_CONNECT, connect_port}, {0}};

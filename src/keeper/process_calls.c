@@ -6,6 +6,7 @@
 #include "lib/output/replay.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"
+#include "protocol/reasons.h"
 
 static int add_new(struct processes *table, struct uuid id, const json_t *start,
                    struct process **ret, struct error *err)
@@ -15,7 +16,7 @@ static int add_new(struct processes *table, struct uuid id, const json_t *start,
     if (table->finishing)
         return output_not_running(err);
     if (table->pumps >= PROCESS_LIMIT)
-        return error_refuse(err, EAGAIN, "too_many",
+        return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "the sandbox already runs %d commands; wait for one, or kill one",
                             PROCESS_LIMIT);
     fields_add_text(&request, PROCESS_ID, id.text);
@@ -197,7 +198,7 @@ static int tell_guest(struct processes *table, struct call *call, uint16_t opera
     fields_add_text(request, PROCESS_ID, process->id.text);
     if (link_open(table->link, operation, buffer_bytes(request), &stream, err) < 0 ||
         await_guest(stream, call->fd, &reply, err) < 0)
-        return text_equal(err->reason, "process_not_found") ? 0 : error_pass(err);
+        return error_is(err, REASON_PROCESS_NOT_FOUND) ? 0 : error_pass(err);
     return 0;
 }
 
@@ -220,8 +221,8 @@ static int serve_resize(void *context, struct call *call, struct error *err)
 }
 
 const struct call_handler process_calls[] = {
-    {"process.list", serve_list},           {"process.get", serve_get},
-    {"process.read", serve_read},           {"process.start", serve_start},
-    {"process.write", process_serve_write}, {"process.signal", serve_signal},
-    {"process.resize", serve_resize},       {NULL, NULL},
+    {CALL_PROCESS_LIST, serve_list},           {CALL_PROCESS_GET, serve_get},
+    {CALL_PROCESS_READ, serve_read},           {CALL_PROCESS_START, serve_start},
+    {CALL_PROCESS_WRITE, process_serve_write}, {CALL_PROCESS_SIGNAL, serve_signal},
+    {CALL_PROCESS_RESIZE, serve_resize},       {0},
 };

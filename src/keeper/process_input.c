@@ -7,6 +7,7 @@
 #include "lib/output/offline.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"
+#include "protocol/reasons.h"
 
 #define OFFSET_SIZE 8
 #define OFFSET_LIMIT ((uint64_t)1 << 53)
@@ -38,7 +39,7 @@ static int claim_input(struct processes *table, struct uuid id, int fd, struct p
     }
     while (process->writer_fd >= 0) {
         if (!caller_has_left(process->writer_fd) || !deadline_left(deadline))
-            return error_refuse(err, EBUSY, "already_attached",
+            return error_refuse(err, EBUSY, REASON_ALREADY_ATTACHED,
                                 "process %s has a writer; detach that one first", id.text);
         condition_wait(&process->changed, &table->lock, deadline);
     }
@@ -77,7 +78,7 @@ static int open_input(struct processes *table, struct uuid id, bool live, struct
                       err) < 0)
             return error_pass(err);
         int result = await_receipt(input, err);
-        if (result == 0 || !text_equal(err->reason, "process_not_found"))
+        if (result == 0 || !error_is(err, REASON_PROCESS_NOT_FOUND))
             return result;
         stream_close(take_pointer(input->stream));
     }

@@ -4,6 +4,7 @@
 
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"
+#include "protocol/reasons.h"
 
 #define ARGUMENT_LIMIT 4096
 #define ARGUMENT_BYTES (256 * KIB)
@@ -14,7 +15,7 @@
 #define DEFAULT_COLUMNS 80
 #define DEFAULT_ROWS 24
 
-#define bad_command(err, ...) error_refuse(err, EINVAL, "bad_command", __VA_ARGS__)
+#define bad_command(err, ...) error_refuse(err, EINVAL, REASON_BAD_COMMAND, __VA_ARGS__)
 
 static int encode_arguments(const json_t *argv, struct buffer *request, struct error *err)
 {

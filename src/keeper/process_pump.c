@@ -5,6 +5,7 @@
 #include "lib/output/writer.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"
+#include "protocol/reasons.h"
 
 /* How far the log may run ahead of a follower. At a terminal, all of that has to scroll by before
  * Ctrl-C is seen to work. */
@@ -207,7 +208,7 @@ static int pump_all(struct pump *pump, struct error *err)
         return error_pass(err);
     if ((adopted && ask_to_follow(pump, err) < 0) || note_any_break(pump, err) < 0 ||
         log_until_exit(pump, &exit, err) < 0) {
-        if (err->code != EPROTO && !text_equal(err->reason, "process_not_found"))
+        if (err->code != EPROTO && !error_is(err, REASON_PROCESS_NOT_FOUND))
             return error_pass(err);
         log_warning("process %s: %s", pump->process->id.text, err->text);
         exit = record_unknown_exit();
@@ -252,7 +253,8 @@ void pump_start(struct process *process)
     int result = thread_start(run_pump, process, NULL);
 
     if (result < 0) {
-        error_refuse(&err, EAGAIN, "too_many", "the host has no thread to spare for a command");
+        error_refuse(&err, EAGAIN, REASON_TOO_MANY,
+                     "the host has no thread to spare for a command");
         give_up(process, &err);
         return;
     }

@@ -4,6 +4,7 @@
 
 #include "keeper/process_messages.h"
 #include "lib/base/log.h"
+#include "protocol/reasons.h"
 
 struct process *process_find(struct processes *table, struct uuid id)
 {
@@ -123,7 +124,7 @@ bool caller_has_left(int fd)
 
 int caller_left_error(struct error *err)
 {
-    return error_refuse(err, ECONNRESET, "disconnected", "the caller has left");
+    return error_refuse(err, ECONNRESET, REASON_DISCONNECTED, "the caller has left");
 }
 
 int await_guest(struct stream *stream, int caller_fd, struct buffer *payload, struct error *err)

@@ -6,6 +6,7 @@
 #include "lib/output/offline.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"
+#include "protocol/reasons.h"
 
 #define GUEST_TIMEOUT_MS 60000
 #define PUMP_GRACE_MS 5000
@@ -18,7 +19,7 @@ static int release_in_guest(struct processes *table, struct uuid id, struct erro
     fields_add_text(&request, PROCESS_ID, id.text);
     if (link_call(table->link, LINK_PROCESS_RELEASE, buffer_bytes(&request), NULL, GUEST_TIMEOUT_MS,
                   err) < 0 &&
-        !text_equal(err->reason, "process_not_found"))
+        !error_is(err, REASON_PROCESS_NOT_FOUND))
         return process_guest_error(err);
     return 0;
 }
@@ -146,7 +147,7 @@ static int rehearse(struct processes *table, const json_t *start, struct error *
         int type = stream_receive(stream, &message, deadline_left(deadline), err);
         /* An image in which the command cannot start has still taken most of the path. */
         if (type < 0)
-            return *err->reason && !text_equal(err->reason, "sandbox_not_running")
+            return *err->reason && !error_is(err, REASON_SANDBOX_NOT_RUNNING)
                        ? 0
                        : process_guest_error(err);
         if (!deadline_left(deadline))

@@ -1,7 +1,7 @@
 /* The keeper's side of the guest's commands: it logs their output and serves the process calls. */
 #pragma once
 
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "protocol/link/link.h"
 
 /* How the guest's memory relates to the logs in the sandbox's folder. */

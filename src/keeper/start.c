@@ -6,6 +6,7 @@
 #include "keeper/guest.h"
 #include "keeper/saved.h"
 #include "lib/policy/secrets.h"
+#include "protocol/reasons.h"
 
 #define ASSET_PATH_SIZE 96
 
@@ -181,7 +182,7 @@ int keeper_start_vm(void *context, struct call *call, struct error *err)
     struct keeper *keeper = context;
 
     if (keeper->machine)
-        return error_refuse(err, EBUSY, "wrong_state", "this keeper already has a VM");
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE, "this keeper already has a VM");
     keeper->machine = json_incref(json_object_get(call->request, "machine"));
     keeper->claimed = json_object_get(call->request, "identity") != NULL;
     keeper->disk_reserve_bytes = json_get_integer(call->request, "disk_reserve_bytes", 0);

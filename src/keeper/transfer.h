@@ -1,7 +1,7 @@
 /* One stream to the guest, on behalf of one call. */
 #pragma once
 
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "protocol/link/link.h"
 
 /* A call may take any time, since the guest can be paused. This is how often a wait on one side

@@ -27,8 +27,9 @@
 
 static struct node the_node;
 
-static void serve_request(int fd, json_t *request)
+static void serve_request(struct call *call)
 {
+    json_t *request = call->request;
     static const struct {
         const struct call_handler *calls;
         enum pin_scope_kind pins;
@@ -54,22 +55,22 @@ static void serve_request(int fd, json_t *request)
         {watcher_calls},
         {orphan_calls},
     };
-    static const struct call_handler forwarded = {"", forward_call};
+    static const struct call_handler forwarded = {CALL_UNKNOWN, forward_call};
     const struct call_handler *handler = NULL;
     struct pin_scope pins;
     struct error err;
     size_t table = 0;
 
     if (request_check(request, &err) < 0 || lease_admit(request, &err) < 0) {
-        channel_fail(fd, &err);
+        channel_fail(call->fd, &err);
         return;
     }
     shared_notice_call(&the_node, request);
-    while (table < COUNT_OF(tables) && !(handler = call_find(tables[table].calls, request)))
+    while (table < COUNT_OF(tables) && !(handler = call_find(tables[table].calls, call)))
         table++;
     pins_begin(&pins, handler ? tables[table].pins : PINS_OF_CALL,
                json_get_text(request, "project", DEFAULT_PROJECT));
-    (void)call_serve(handler ? handler : &forwarded, &the_node, fd, request);
+    (void)call_serve(handler ? handler : &forwarded, &the_node, call);
     pins_end();
 }
 
@@ -179,5 +180,5 @@ int node_run(int home, const struct config *config, bool is_leased, int listener
     if (result < 0)
         return error_set(err, result, "tell the server that the node is ready");
 
-    channel_serve_forever(listener, serve_request);
+    call_serve_forever(listener, serve_request);
 }

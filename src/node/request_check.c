@@ -3,6 +3,7 @@
 #include "lib/image/catalog.h"
 #include "node/state.h"
 #include "protocol/link/guest_machine.h"
+#include "protocol/reasons.h"
 
 #define LONGEST_HOSTNAME 253
 #define LONGEST_START_MS (30 * 60 * 1000)
@@ -70,9 +71,10 @@ static int check_fields(const json_t *object, const struct rule *rule, struct er
         if (!value || json_is_null(value))
             continue;
         if (json_typeof(value) != rule->type)
-            return error_refuse(err, EINVAL, "bad_value", "%s has the wrong type", rule->field);
+            return error_refuse(err, EINVAL, REASON_BAD_VALUE, "%s has the wrong type",
+                                rule->field);
         if (!is_in_range(rule, value))
-            return error_refuse(err, EINVAL, "bad_value", "%s must measure from %lld to %lld",
+            return error_refuse(err, EINVAL, REASON_BAD_VALUE, "%s must measure from %lld to %lld",
                                 rule->field, (long long)rule->least, (long long)rule->most);
         if (rule->inner && check_fields(value, rule->inner, err) < 0)
             return error_pass(err);

@@ -4,7 +4,7 @@
 #include "lib/base/thread.h"
 #include "lib/base/uuid.h"
 #include "lib/config/config.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 
 /* The node's own folders. Those in the first two are as deep as each other, so that a warm VM
  * becomes a sandbox by one rename. */

@@ -3,7 +3,7 @@ packer_sources = files(
   'layer.c',
   'tree.c',
 )
-packer_needs = [base_dep, libarchive]
+packer_needs = [protocol_dep, libarchive]
 packer_dep = declare_dependency(
   link_with: static_library('packer', packer_sources, dependencies: packer_needs),
   dependencies: packer_needs)

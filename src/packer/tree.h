@@ -5,12 +5,13 @@
 
 #include "lib/base/error.h"
 #include "lib/base/io.h"
+#include "protocol/reasons.h"
 
 #define BLOCK_SIZE 4096
 #define TREE_DEPTH_LIMIT 512
 #define FOLDER_ENTRY_LIMIT 500000
 
-#define bad_image(err, ...) error_refuse(err, EINVAL, "bad_image", __VA_ARGS__)
+#define bad_image(err, ...) error_refuse(err, EINVAL, REASON_BAD_IMAGE, __VA_ARGS__)
 
 struct entry {
     char *name;

@@ -7,6 +7,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/uuid.h"
+#include "protocol/reasons.h"
 
 /* In the node's folder. */
 #define LEASE_FILE "lease"
@@ -24,6 +25,6 @@ int64_t lease_read(const struct lease_file *file);
 int64_t lease_decode(struct bytes record, const struct uuid *boot);
 
 #define error_fenced(err)                                                                          \
-    error_refuse(err, EAGAIN, "fenced",                                                            \
+    error_refuse(err, EAGAIN, REASON_FENCED,                                                       \
                  "the node's lease has run out, so its sandboxes are frozen until a server "       \
                  "reaches it again")

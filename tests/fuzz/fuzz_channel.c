@@ -1,6 +1,6 @@
 #include <sys/mman.h>
 
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

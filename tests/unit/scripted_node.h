@@ -7,7 +7,7 @@
 
 #include "lib/base/thread.h"
 #include "lib/base/unix_socket.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 
 static struct scripted_node {
     pthread_mutex_t lock;
@@ -95,13 +95,13 @@ static void *node_serve(void *unused)
 
     while (!(io_wait(node.listener, POLLIN, FOREVER) & POLLHUP)) {
         auto_fd int fd = unix_accept(node.listener, 0);
-        auto_json json_t *request = NULL;
+        auto_call struct call call = {0};
 
-        if (fd < 0 || channel_take_request(fd, &request, &ignored) < 0)
+        if (fd < 0 || call_take(fd, &call, &ignored) < 0)
             continue;
         scoped_lock(&node.lock);
-        json_array_append(node.requests, request);
-        call_serve(&(struct call_handler){"", node_answer}, NULL, fd, request);
+        json_array_append(node.requests, call.request);
+        call_serve(&(struct call_handler){CALL_UNKNOWN, node_answer}, NULL, &call);
         pthread_cond_broadcast(&node.changed);
     }
     return NULL;

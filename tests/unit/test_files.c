@@ -29,11 +29,11 @@ static void *run_guest(void *unused)
 
 static void *run_keeper(void *unused)
 {
-    auto_json json_t *request = NULL;
+    auto_call struct call call = {0};
     struct error err;
 
-    if (channel_take_request(rig.callee, &request, &err) == 0)
-        (void)call_serve(call_find(file_calls, request), rig.host, rig.callee, request);
+    if (call_take(rig.callee, &call, &err) == 0)
+        (void)call_serve(call_find(file_calls, &call), rig.host, &call);
     close_fd(&rig.callee);
     return NULL;
 }

@@ -6,9 +6,9 @@
 #include "keeper/process_table.h"
 #include "lib/base/unix_socket.h"
 #include "lib/output/offline.h"
+#include "protocol/guest_calls/output_event.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"
-#include "protocol/process/output_event.h"
 #include "unit.h"
 
 #define PATIENCE_MS 30000
@@ -128,8 +128,8 @@ static void expect(const char *wanted)
 
     assert_int_equal(unix_pair(ends, &err), 0);
     auto_fd int caller = ends[0], callee = ends[1];
-    assert_int_equal(call_serve(call_find(offline_process_calls, request), &dir, callee, request),
-                     0);
+    auto_call struct call call = {callee, CALL_PROCESS_READ, .request = json_incref(request)};
+    assert_int_equal(call_serve(call_find(offline_process_calls, &call), &dir, &call), 0);
     assert_int_equal(channel_await(caller, NULL, 0, &err), 0);
     while ((type = channel_receive(caller, &frame, 0, &err)) > 0 && type != FRAME_END) {
         uint64_t id = retell(type, buffer_bytes(&frame), &story);

@@ -10,6 +10,7 @@
 #include "cli/terminal/signals.h"
 #include "lib/base/uuid.h"
 #include "lib/config/home.h"
+#include "protocol/reasons.h"
 
 #define REPLY_LIMIT (64 * MIB)
 #define CONNECT_TIMEOUT_S 15L
@@ -168,7 +169,7 @@ int client_retry(struct client *client, struct retry *retry, struct error *err)
     if (!(away || err->code == EAGAIN) || !client->reached)
         return error_pass(err);
     /* A sandbox can wait for room for long, and giving up might delete it. */
-    if (!retry->since || text_equal(err->reason, "not_ready"))
+    if (!retry->since || error_is(err, REASON_NOT_READY))
         retry->since = clock_steady_ms();
     int64_t waited = clock_steady_ms() - retry->since;
     if (waited > PATIENCE_MS)
@@ -334,7 +335,7 @@ int client_call(struct client *client, const struct request *request, json_t **r
     } while (result < 0 && !request->single_try && client_retry(client, &retry, err) == 0);
     curl_slist_free_all(headers);
 
-    if (result < 0 && err->code == EACCES && text_equal(err->reason, "unauthorized"))
+    if (result < 0 && err->code == EACCES && error_is(err, REASON_UNAUTHORIZED))
         return error_wrap(err, "%s refused the token; check BERTH_TOKEN", client->url);
     return result < 0 ? error_pass(err) : 0;
 }

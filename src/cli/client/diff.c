@@ -2,6 +2,7 @@
 
 #include "cli/workspace/work.h"
 #include "lib/dockerfile/ignore.h"
+#include "protocol/reasons.h"
 
 struct sink {
     json_t *changes; /* or NULL for a patch */
@@ -45,8 +46,7 @@ static int compare(struct client *client, struct diff_query query, struct sink s
         return ask_server(client, query, NULL, sink, err);
 
     int opened = workspace_open(&workspace, client, query.to, err);
-    if (opened < 0 && !text_equal(err->reason, "no_workspace") &&
-        !text_equal(err->reason, "no_record"))
+    if (opened < 0 && !error_is(err, REASON_NO_WORKSPACE) && !error_is(err, REASON_NO_RECORD))
         return opened;
     if (opened < 0 || json_get_text(workspace.sandbox, "origin_snapshot_id", NULL) ||
         workspace_has_volume(&workspace))

@@ -5,6 +5,7 @@
 #include "cli/client/docker_login.h"
 #include "cli/client/replies.h"
 #include "cli/terminal/print.h"
+#include "protocol/reasons.h"
 
 struct follower {
     int files; /* first, for read_descriptor */
@@ -95,8 +96,8 @@ int job_build(struct client *client, json_t *options, int files, json_t **ret, s
         /* A guest's command that was not found is a failed build. */
         if (text_starts_with(err->reason, "command_not_"))
             *err->reason = '\0';
-        if (!text_equal(err->reason, "registry_unauthorized") ||
-            json_object_get(credentials, host) || docker_login_find(host, &credential, err) < 0)
+        if (!error_is(err, REASON_REGISTRY_UNAUTHORIZED) || json_object_get(credentials, host) ||
+            docker_login_find(host, &credential, err) < 0)
             return error_pass(err);
         if (!credential) {
             *err = refusal;

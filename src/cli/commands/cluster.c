@@ -6,7 +6,7 @@
 #include "lib/config/btrfs.h"
 #include "lib/config/home.h"
 #include "node/node.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/store/store.h"
 
 static int make_certificates(const struct arguments *arguments, struct error *err)

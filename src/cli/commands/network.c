@@ -7,6 +7,7 @@
 #include "cli/terminal/print.h"
 #include "cli/transfer/journal.h"
 #include "lib/policy/policy.h"
+#include "protocol/reasons.h"
 #include "server/control/resources/sandboxes.h"
 
 /* How often an edit is made again when another has overtaken it. */
@@ -164,7 +165,7 @@ static int edit_policy(const struct arguments *arguments, const char *action, st
         return error_pass(err);
     for (int attempt = 1; try_edit(&client, path, action, arguments->operands + 1, err) < 0;
          attempt++) {
-        if (attempt == EDIT_ATTEMPTS || !text_equal(err->reason, "policy_changed"))
+        if (attempt == EDIT_ATTEMPTS || !error_is(err, REASON_POLICY_CHANGED))
             return error_pass(err);
     }
     return 0;

@@ -4,6 +4,7 @@
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/workspace/work.h"
+#include "protocol/reasons.h"
 
 static const struct option_rule list_options[] = {
     {"quiet", 'q', NULL, "print only the ids"},
@@ -175,7 +176,7 @@ static int set_idle_timeout(const struct arguments *arguments, struct error *err
 static int remove_one(struct client *client, const char *id, bool is_forced, struct error *err)
 {
     if (!is_forced && workspace_check_pulled(client, id, err) < 0)
-        return text_equal(err->reason, "unpulled_work")
+        return error_is(err, REASON_UNPULLED_WORK)
                    ? error_say(err, EBUSY, "%.640s; `berth pull` brings it, and --force deletes it",
                                err->text)
                    : error_pass(err);

@@ -6,7 +6,7 @@
 #include "lib/vmm/firecracker_engine.h"
 #include "lib/vmm/protections.h"
 #include "lib/vmm/vmm.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 
 #define SERVER_TIMEOUT_MS 30000
 

@@ -8,6 +8,7 @@
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/terminal/terminal.h"
+#include "protocol/reasons.h"
 
 #define HEARTBEAT_MS (20 * 1000)
 #define HELD_KEY_MS 1000
@@ -263,7 +264,7 @@ static int connect_once(struct attachment *attachment, struct error *err)
 
     /* A token lasts minutes and a session a day, but a command may run for longer. */
     if (result < 0 && attachment->was_attached &&
-        (err->code == EACCES || err->code == ENOENT || text_equal(err->reason, "session_ended"))) {
+        (err->code == EACCES || err->code == ENOENT || error_is(err, REASON_SESSION_ENDED))) {
         if (attachment_request(attachment->client, attachment->sandbox, attachment->process,
                                &renewed, err) < 0)
             return error_pass(err);
@@ -280,7 +281,7 @@ static int connect_once(struct attachment *attachment, struct error *err)
 
 static bool is_taken(const struct error *err)
 {
-    return text_equal(err->reason, "already_attached") ||
+    return error_is(err, REASON_ALREADY_ATTACHED) ||
            text_equal(err->reason, "session_already_attached");
 }
 
@@ -322,7 +323,7 @@ static bool has_lost_its_vm(struct attachment *attachment, const struct error *f
     auto_json json_t *sandbox = NULL;
     struct error ignored;
 
-    if (!attachment->was_attached || !text_equal(failure->reason, "sandbox_not_running"))
+    if (!attachment->was_attached || !error_is(failure, REASON_SANDBOX_NOT_RUNNING))
         return false;
     (void)client_get(attachment->client, &sandbox, &ignored, "/v1/sandboxes/%s",
                      attachment->sandbox);

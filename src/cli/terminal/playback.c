@@ -7,6 +7,7 @@
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/terminal/terminal.h"
+#include "protocol/reasons.h"
 
 /* Blocking here is the back-pressure: nothing more is read from the server meanwhile. */
 static int write_fully(struct playback *playback, int fd, struct bytes rest, struct error *err)
@@ -23,7 +24,7 @@ static int write_fully(struct playback *playback, int fd, struct bytes rest, str
         if (count >= 0)
             rest = bytes_of(rest.ptr + count, rest.len - count);
         else if (errno == EPIPE)
-            return error_refuse(err, EPIPE, "stdout_closed", "nothing reads the output");
+            return error_refuse(err, EPIPE, REASON_STDOUT_CLOSED, "nothing reads the output");
         else if (errno != EINTR && errno != EAGAIN)
             return error_say(err, EIO, "write the command's output: %s", strerror(errno));
     }

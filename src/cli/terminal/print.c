@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "protocol/reasons.h"
+
 /* The length of the character at the front of valid UTF-8 if a terminal may act on it, else 0. */
 static size_t control_length(const uint8_t *at)
 {
@@ -81,8 +83,9 @@ static int write_raw(void *context, struct bytes piece, struct error *err)
 {
     if (fwrite(piece.ptr, 1, piece.len, stdout) == piece.len)
         return 0;
-    return errno == EPIPE ? error_refuse(err, EPIPE, "stdout_closed", "nothing reads the output")
-                          : error_set(err, errno, "write to stdout");
+    return errno == EPIPE
+               ? error_refuse(err, EPIPE, REASON_STDOUT_CLOSED, "nothing reads the output")
+               : error_set(err, errno, "write to stdout");
 }
 
 static void print_defused(struct buffer *line)

@@ -8,6 +8,7 @@
 #include "cli/terminal/signals.h"
 #include "cli/transfer/tar.h"
 #include "lib/base/thread.h"
+#include "protocol/reasons.h"
 
 #define PIPE_SIZE ((int)MIB)
 #define LINK_LIMIT 40
@@ -115,7 +116,7 @@ static int write_reply(void *context, struct bytes rest, struct error *err)
         else if (errno == EPIPE && stream->archiver) /* It failed, or only padding is left. */
             return archiver_finish(stream->archiver, err);
         else if (errno == EPIPE)
-            return error_refuse(err, EPIPE, "stdout_closed", "nothing reads the output");
+            return error_refuse(err, EPIPE, REASON_STDOUT_CLOSED, "nothing reads the output");
         else if (await_stream(stream, POLLOUT, err) < 0)
             return error_pass(err);
         if (signals_check(err) < 0)

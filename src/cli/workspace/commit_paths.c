@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "protocol/reasons.h"
+
 static bool is_submodule(const char *entry)
 {
     return text_starts_with(entry, SUBMODULE_MODE);
@@ -23,7 +25,7 @@ static int list_paths(struct git_call git, const char *const *words, json_t *int
 
         if (!path || sscanf(change, "%*s %7s %*s %64s", mode, id) != 2 ||
             json_object_size(into) >= WORKSPACE_ENTRY_LIMIT || !workspace_path_is_plain(path))
-            return error_refuse(err, EFBIG, "git_failed",
+            return error_refuse(err, EFBIG, REASON_GIT_FAILED,
                                 "they change over %d paths, or one that is too long",
                                 WORKSPACE_ENTRY_LIMIT);
 
@@ -65,7 +67,7 @@ static int refuse_ignored(void *context, const char *path, int parent, const str
     if (is_left_out < 0 || is_tracked < 0)
         return error_pass(err);
     if (is_left_out && !is_tracked)
-        return error_refuse(err, EEXIST, "git_failed",
+        return error_refuse(err, EEXIST, REASON_GIT_FAILED,
                             "merging them would overwrite %.300s, which is ignored here. Drop it "
                             "from them, move yours away, or give --include",
                             path);

@@ -6,6 +6,7 @@
 #include "cli/terminal/print.h"
 #include "cli/workspace/commit_paths.h"
 #include "cli/workspace/export.h"
+#include "protocol/reasons.h"
 
 #define BRANCH_LIMIT 100
 /* Of each git that reads the guest's objects. It gets a second more for each MiB of them. */
@@ -225,7 +226,7 @@ static int list_tips(const struct workspace *workspace, const struct commits *co
         name += strlen(text_starts_with(name, "refs/heads/") ? "refs/heads/" : "refs/");
         json_object_set_new_nocheck(into, name, json_string(tip));
         if (json_object_size(into) > BRANCH_LIMIT)
-            return error_refuse(err, EFBIG, "git_failed", "it has over %d new branches",
+            return error_refuse(err, EFBIG, REASON_GIT_FAILED, "it has over %d new branches",
                                 BRANCH_LIMIT);
     }
     return 0;
@@ -360,7 +361,7 @@ int commits_examine(struct workspace *workspace, struct commits *list, struct er
     for (struct commits *commits = list; commits; commits = commits->next) {
         if (examine(workspace, commits, record, err) == 0)
             continue;
-        if (!text_equal(err->reason, "git_failed"))
+        if (!error_is(err, REASON_GIT_FAILED))
             return error_pass(err);
         print_notice("the sandbox's commits in %s are refused: %s", commits->repository->path,
                      err->text);
@@ -409,7 +410,7 @@ int commits_find_merged(struct workspace *workspace, const struct commits *list,
     auto_free char *name = text_format("%s:%s", list->merged, inner);
     struct git_call git = {list->repository->path, .output = &content};
     if (git_run(git, err, "cat-file", "blob", name) < 0)
-        return text_equal(err->reason, "git_failed") ? 0 : error_pass(err);
+        return error_is(err, REASON_GIT_FAILED) ? 0 : error_pass(err);
     return objects_add(workspace->folder.objects, buffer_bytes(&content), STORE_IF_SMALL, ret,
                        err) < 0
                ? error_pass(err)

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "cli/terminal/signals.h"
+#include "protocol/reasons.h"
 
 #define OUTPUT_LIMIT (512 * MIB)
 #define MEMORY_LIMIT (4 * GIB)
@@ -91,9 +92,9 @@ static int report(int errors, struct error *err)
     for (char *at = text; (at = strchr(at, '\n'));)
         *at = ' ';
     if (!*text)
-        return error_refuse(err, EIO, "git_failed",
+        return error_refuse(err, EIO, REASON_GIT_FAILED,
                             "git was killed, or has reached its time limit");
-    return error_refuse(err, EIO, "git_failed", "git says: %s", text);
+    return error_refuse(err, EIO, REASON_GIT_FAILED, "git says: %s", text);
 }
 
 /* 1 if there may be more. */
@@ -105,7 +106,7 @@ static int read_some(int fd, struct buffer *into, struct error *err)
         return errno == ECONNRESET ? 0 : error_set(err, errno, "read from git");
     buffer_commit(into, count < 0 ? 0 : count);
     if (into->len > OUTPUT_LIMIT)
-        return error_refuse(err, EFBIG, "git_failed", "git's answer is over 512 MiB");
+        return error_refuse(err, EFBIG, REASON_GIT_FAILED, "git's answer is over 512 MiB");
     return signals_check(err) < 0 ? error_pass(err) : count != 0;
 }
 

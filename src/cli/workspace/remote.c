@@ -1,6 +1,7 @@
 #include "cli/workspace/remote.h"
 
 #include "cli/terminal/print.h"
+#include "protocol/reasons.h"
 
 #define READ_ATTEMPTS 3
 /* Of one request's questions. */
@@ -152,7 +153,7 @@ static int exchange(struct body *body, struct reply *reply, struct error *err)
 static bool turns_to_disk(struct workspace *workspace, const struct error *err)
 {
     bool is_refused =
-        text_equal(err->reason, "agent_too_old") || text_equal(err->reason, "sandbox_not_running");
+        error_is(err, REASON_AGENT_TOO_OLD) || error_is(err, REASON_SANDBOX_NOT_RUNNING);
 
     if (workspace->from_disk || workspace->is_pushing ||
         !(is_refused || (workspace->time_limit_s && err->code != EINTR)))

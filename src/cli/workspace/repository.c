@@ -6,6 +6,7 @@
 
 #include "cli/terminal/print.h"
 #include "lib/base/copy.h"
+#include "protocol/reasons.h"
 
 #define PIECE_SIZE (64 * KIB)
 
@@ -78,7 +79,7 @@ static int examine(struct repository *repository, const struct folder *folder, s
     int code =
         git_run(git, err, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir",
                 "--git-common-dir", "--show-object-format", "--verify", "-q", "HEAD");
-    if (code < 0 && (!text_equal(err->reason, "git_failed") || strstr(err->text, "dubious")))
+    if (code < 0 && (!error_is(err, REASON_GIT_FAILED) || strstr(err->text, "dubious")))
         return error_wrap(err, "%s", repository->path);
 
     const char *fields[5];

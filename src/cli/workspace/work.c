@@ -4,6 +4,7 @@
 
 #include "cli/workspace/survey.h"
 #include "lib/dockerfile/ignore.h"
+#include "protocol/reasons.h"
 
 #define ANSWER_TIME_LIMIT_S 15
 #define LOCK_TIME_LIMIT_MS 60000
@@ -59,10 +60,10 @@ static int check(struct client *client, const char *sandbox_id, struct buffer *u
     if (result == 0)
         result = describe_unpulled(&workspace, unpulled, err);
     /* Its node has never had it. */
-    if (result >= 0 || text_equal(err->reason, "sandbox_not_found"))
+    if (result >= 0 || error_is(err, REASON_SANDBOX_NOT_FOUND))
         return 0;
     return err->code == EINTR ? result
-                              : error_refuse(err, EBUSY, "unpulled_work",
+                              : error_refuse(err, EBUSY, REASON_UNPULLED_WORK,
                                              "it may have work that was never pulled, which could "
                                              "not be checked (%.500s)",
                                              err->text);
@@ -89,8 +90,8 @@ int workspace_check_pulled(struct client *client, const char *sandbox_id, struct
     if (result < 0 && was_live && err->code != EINTR && has_failed(client, sandbox_id))
         result = check(client, sandbox_id, &unpulled, &was_live, err);
     return unpulled.len
-               ? error_refuse(err, EBUSY, "unpulled_work", "it has work that was never pulled (%s)",
-                              buffer_text(&unpulled))
+               ? error_refuse(err, EBUSY, REASON_UNPULLED_WORK,
+                              "it has work that was never pulled (%s)", buffer_text(&unpulled))
                : result;
 }
 

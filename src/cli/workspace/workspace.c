@@ -2,6 +2,7 @@
 
 #include "cli/client/sandboxes.h"
 #include "cli/workspace/listing.h"
+#include "protocol/reasons.h"
 
 char *path_from_json(const json_t *object, const char *key)
 {
@@ -109,12 +110,12 @@ int workspace_open(struct workspace *workspace, struct client *client, const cha
 
     const char *id = workspace_of(workspace->sandbox);
     if (!id)
-        return error_refuse(err, EINVAL, "no_workspace",
+        return error_refuse(err, EINVAL, REASON_NO_WORKSPACE,
                             "this sandbox was not made with --workspace; use `berth cp`");
     auto_fd int records = folder_open_records(err);
     int found = records < 0 ? records : workspace_read_record(records, id, &workspace->record, err);
     if (found == -ENOENT)
-        return error_refuse(err, EINVAL, "no_record",
+        return error_refuse(err, EINVAL, REASON_NO_RECORD,
                             "this BERTH_HOME has no record of what was copied in; work from where "
                             "the sandbox was made, or use `berth cp`");
     if (found < 0)

@@ -11,10 +11,14 @@ base_libc_sources = files(
   'uuid.c',
 )
 base_sources = files(
+  'arena.c',
   'base64.c',
   'copy.c',
+  'digest.c',
+  'hash_map.c',
   'program.c',
   'sparse.c',
+  'text_list.c',
   'tree.c',
   'unix_socket.c',
 )

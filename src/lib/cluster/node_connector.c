@@ -10,6 +10,7 @@
 #include "lib/cluster/connection.h"
 #include "lib/cluster/trust.h"
 #include "lib/config/listen.h"
+#include "protocol/reasons.h"
 
 #define CONNECT_TIMEOUT_MS 3000
 /* Leaves time for a new line after a spare that has died in silence. */
@@ -198,7 +199,7 @@ int node_node_connector_connect(struct node_node_connector *node_connector, cons
     struct passage *passage = alloc_zeroed(sizeof(*passage));
     *passage = (struct passage){LINE_CLOSED, -1};
     int fd = open_line(node_connector, &parsed, &passage->line, err) < 0
-                 ? error_refuse(err, EHOSTUNREACH, "node_unreachable",
+                 ? error_refuse(err, EHOSTUNREACH, REASON_NODE_UNREACHABLE,
                                 "cannot reach the node at %s: %s", address, err->text)
                  : start_relay(passage, err);
     if (fd < 0)

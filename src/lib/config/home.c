@@ -6,6 +6,7 @@
 
 #include "lib/base/uuid.h"
 #include "protocol/codec/json.h"
+#include "protocol/reasons.h"
 
 #define HOME_FORMAT 1
 #define SERVER_FORMAT 1
@@ -205,7 +206,7 @@ int home_claim(int home, struct error *err)
         if (errno != EWOULDBLOCK)
             return error_set(err, errno, "lock serve.lock");
         if (deadline_left(deadline) == 0)
-            return error_refuse(err, EBUSY, "already_serving",
+            return error_refuse(err, EBUSY, REASON_ALREADY_SERVING,
                                 "a server is already serving this home (%s); use it, stop it with "
                                 "berth shutdown, or set BERTH_HOME to another folder",
                                 home_server_url(home, &url, err) == 0 ? url : "still starting");

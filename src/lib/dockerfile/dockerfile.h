@@ -2,13 +2,14 @@
 #pragma once
 
 #include "protocol/codec/json.h"
+#include "protocol/reasons.h"
 
 #define DOCKERFILE_LIMIT MIB
 #define INSTRUCTION_LIMIT 2000
 #define STAGE_LIMIT 64
 #define WORD_LIMIT (256 * KIB)
 
-#define bad_dockerfile(err, ...) error_refuse(err, EINVAL, "bad_dockerfile", __VA_ARGS__)
+#define bad_dockerfile(err, ...) error_refuse(err, EINVAL, REASON_BAD_DOCKERFILE, __VA_ARGS__)
 
 /* Gives {escape, instructions: [{line, keyword, flags: {NAME: [VALUE]}, text, list?, heredocs}]}.
  * keyword is in upper case, text is what follows the flags, and list is that as an array of strings

@@ -2,12 +2,14 @@
 
 #include <strings.h>
 
+#include "protocol/reasons.h"
+
 #define BOUNDARY_LIMIT 200
 #define HEAD_LIMIT (16 * KIB)
 
 static int refuse(const char *fault, struct error *err)
 {
-    return error_refuse(err, EINVAL, "bad_request", "the multipart body %s", fault);
+    return error_refuse(err, EINVAL, REASON_BAD_REQUEST, "the multipart body %s", fault);
 }
 
 void multipart_free(struct multipart *parser)

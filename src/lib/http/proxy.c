@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "lib/http/relay.h"
+#include "protocol/reasons.h"
 
 #define INTERIM_LIMIT 16
 
@@ -68,7 +69,7 @@ static int read_request(struct proxy *proxy, struct error *err)
         return 0;
     if (http_poll_body(proxy->exchange, &piece, err) < 0)
         return err->code == ETIMEDOUT ? 0
-                                      : error_refuse(err, EINVAL, "bad_request", "%s",
+                                      : error_refuse(err, EINVAL, REASON_BAD_REQUEST, "%s",
                                                      "the request's body is malformed or cut");
     if (is_chunked)
         buffer_printf(&proxy->unsent, "%zx\r\n", piece.len);
@@ -95,7 +96,7 @@ static int send_request(struct proxy *proxy)
 
 static int blame_server(const char *fault, struct error *err)
 {
-    return error_refuse(err, EPROTO, "bad_gateway", "the server in the sandbox %s", fault);
+    return error_refuse(err, EPROTO, REASON_BAD_GATEWAY, "the server in the sandbox %s", fault);
 }
 
 static int switch_protocols(struct proxy *proxy, struct error *err)
@@ -172,9 +173,10 @@ static int await_either(const struct proxy *proxy, struct error *err)
     };
 
     if (poll(watched, COUNT_OF(watched), wants_body ? HTTP_STALL_TIMEOUT_MS : FOREVER) == 0)
-        return error_refuse(err, ETIMEDOUT, "request_timeout", "the rest of the body never came");
+        return error_refuse(err, ETIMEDOUT, REASON_REQUEST_TIMEOUT,
+                            "the rest of the body never came");
     if (!wants_body && watched[1].revents)
-        return error_refuse(err, ECONNRESET, "bad_request", "the client has left");
+        return error_refuse(err, ECONNRESET, REASON_BAD_REQUEST, "the client has left");
     return 0;
 }
 

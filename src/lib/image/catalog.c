@@ -1,5 +1,7 @@
 #include "lib/image/catalog.h"
 
+#include "protocol/reasons.h"
+
 #define CATALOG_FORMAT 1
 #define NAME_LIMIT 128
 #define RETIREMENT_S 3600
@@ -10,7 +12,7 @@ int catalog_kernel(int node_dir, json_t **ret, struct error *err)
     int result = json_read_file(node_dir, "kernel.json", CATALOG_FORMAT, ret, err);
 
     if (result == -ENOENT)
-        return error_refuse(err, ENOPKG, "not_set_up",
+        return error_refuse(err, ENOPKG, REASON_NOT_SET_UP,
                             "there is no guest kernel yet; run berth setup");
     return result;
 }
@@ -28,7 +30,7 @@ int catalog_check_name(const char *kind, const char *name, struct error *err)
         strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-");
 
     if (!length || length > NAME_LIMIT || name[0] == '.' || name[length])
-        return error_refuse(err, EINVAL, "bad_value",
+        return error_refuse(err, EINVAL, REASON_BAD_VALUE,
                             "%s must be 1 to %d letters, digits and ._- with no dot in front", kind,
                             NAME_LIMIT);
     return 0;
@@ -40,7 +42,7 @@ int catalog_check_images(const json_t *template, struct error *err)
 
     if (!digest_is_valid(json_get_text(template, "image", NULL)) ||
         (under && !digest_is_valid(json_string_value(under))))
-        return error_refuse(err, EINVAL, "bad_value",
+        return error_refuse(err, EINVAL, REASON_BAD_VALUE,
                             "image and under must each be 64 lower-case hex digits");
     return 0;
 }
@@ -143,8 +145,8 @@ int catalog_remove_template(int node_dir, const char *project, const char *name,
         (tag && catalog_check_name("tag", tag, err) < 0))
         return error_pass(err);
     if (!file_exists(node_dir, path))
-        return error_refuse(err, ENOENT, "template_not_found", "there is no template %s%s%s", name,
-                            tag ? ":" : "", tag ? tag : "");
+        return error_refuse(err, ENOENT, REASON_TEMPLATE_NOT_FOUND, "there is no template %s%s%s",
+                            name, tag ? ":" : "", tag ? tag : "");
     if (tree_remove(node_dir, path, err) < 0 || file_sync(node_dir, parent, err) < 0)
         return error_pass(err);
     (void)unlinkat(node_dir, folder, AT_REMOVEDIR);
@@ -265,12 +267,12 @@ static int refuse_name(const json_t *templates, const char *word, struct error *
     size_t i;
 
     if (!json_array_size(templates))
-        return error_refuse(err, ENOENT, "template_not_found",
+        return error_refuse(err, ENOENT, REASON_TEMPLATE_NOT_FOUND,
                             "there are no templates yet; run berth setup");
     json_array_foreach (templates, i, template)
         buffer_printf(&known, "%s%s:%s", i ? ", " : "", json_get_text(template, "name", ""),
                       json_get_text(template, "tag", ""));
-    return error_refuse(err, ENOENT, "template_not_found",
+    return error_refuse(err, ENOENT, REASON_TEMPLATE_NOT_FOUND,
                         "there is no template \"%.*s\"; choose from %s", NAME_LIMIT, word,
                         buffer_text(&known));
 }
@@ -315,7 +317,7 @@ int catalog_find_template(int node_dir, const char *project, const char *referen
             return 0;
         }
     }
-    return error_refuse(err, ENOENT, "template_release_not_found",
+    return error_refuse(err, ENOENT, REASON_TEMPLATE_RELEASE_NOT_FOUND,
                         "template %s has no release \"%.*s\"", name, NAME_LIMIT,
                         *release ? release + 1 : DEFAULT_TAG);
 }

@@ -14,26 +14,14 @@
  * image lists the digests of its layers, of which the first under_layers are in under. */
 #pragma once
 
+#include "lib/base/digest.h"
 #include "protocol/codec/json.h"
 
 #define DEFAULT_PROJECT "default"
 #define DEFAULT_TEMPLATE "base"
 #define DEFAULT_TAG "latest"
-#define DIGEST_SIZE 65
 #define DISK_MIN_MIB 32
 #define DISK_MAX_MIB (128 * KIB)
-
-void digest_of(struct bytes content, char ret[DIGEST_SIZE]);
-bool digest_is_valid(const char *hex);
-
-/* For content that comes in pieces. The last call frees it, and ret may be NULL. */
-struct digester;
-struct digester *digester_new(void);
-void digester_add(struct digester *digester, struct bytes piece);
-void digester_end(struct digester *digester, char ret[DIGEST_SIZE]);
-
-/* 0 or a negative errno. */
-int digest_of_file(int fd, char ret[DIGEST_SIZE]);
 
 /* Both make the asset durable, and leave one that is already there as it is. The second turns
  * path itself into the asset, so nothing may write to it afterwards. */

@@ -2,6 +2,7 @@
 
 #include "lib/output/record.h"
 #include "lib/output/replay.h"
+#include "protocol/reasons.h"
 
 #define PAGE_LIMIT 1000
 /* A page ends early past this size, since one command line can take 256 KiB. */
@@ -9,7 +10,7 @@
 
 int output_not_running(struct error *err)
 {
-    return error_refuse(err, EBUSY, "sandbox_not_running",
+    return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING,
                         "the sandbox is not running; wake or start it first");
 }
 
@@ -123,8 +124,8 @@ static int serve_read(void *dir, struct call *call, struct error *err)
 }
 
 const struct call_handler offline_process_calls[] = {
-    {"process.list", serve_list},
-    {"process.get", serve_get},
-    {"process.read", serve_read},
-    {NULL, NULL},
+    {CALL_PROCESS_LIST, serve_list},
+    {CALL_PROCESS_GET, serve_get},
+    {CALL_PROCESS_READ, serve_read},
+    {0},
 };

@@ -1,7 +1,7 @@
 /* The records and output of a sandbox that has no keeper. dir is the sandbox's folder. */
 #pragma once
 
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 
 /* process.list, process.get and process.read. The context points at dir. */
 extern const struct call_handler offline_process_calls[];

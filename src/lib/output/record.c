@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "lib/output/reader.h"
+#include "protocol/reasons.h"
 
 #define RECORD_FORMAT 1
 #define START_FILE "start.json"
@@ -22,7 +23,8 @@ static struct record_path path_in(const char *place, struct uuid id)
 
 static int not_found(const char *id, struct error *err)
 {
-    return error_refuse(err, ENOENT, "process_not_found", "the sandbox has no process %.64s", id);
+    return error_refuse(err, ENOENT, REASON_PROCESS_NOT_FOUND, "the sandbox has no process %.64s",
+                        id);
 }
 
 void record_free(struct record *record)

@@ -1,6 +1,6 @@
 #include "lib/output/replay.h"
 
-#include "protocol/process/output_event.h"
+#include "protocol/guest_calls/output_event.h"
 
 /* Ids stay below 2^53, which JavaScript holds exactly. */
 #define ROUND_LIMIT (1 << (53 - LOG_POSITION_BITS))

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "lib/output/reader.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 
 struct replay {
     int fd;

@@ -4,6 +4,7 @@
 
 #include "lib/base/base64.h"
 #include "lib/registry/manifest.h"
+#include "protocol/reasons.h"
 
 #define ATTEMPTS 5
 #define FIRST_PAUSE_MS 200
@@ -69,7 +70,7 @@ static size_t on_data(char *data, size_t unit, size_t count, void *context)
     download->taken += (int64_t)piece.len;
     download->failed =
         (download->taken > download->limit
-             ? error_refuse(download->err, EFBIG, "bad_image",
+             ? error_refuse(download->err, EFBIG, REASON_BAD_IMAGE,
                             "the registry sent more than the %lld bytes that were due",
                             (long long)download->limit)
              : download->take(download->context, piece, download->err)) < 0;
@@ -134,7 +135,7 @@ static int append_piece(void *buffer, struct bytes piece, struct error *err)
 
 static int refuse_access(const struct registry *registry, struct error *err)
 {
-    return error_refuse(err, EACCES, "registry_unauthorized",
+    return error_refuse(err, EACCES, REASON_REGISTRY_UNAUTHORIZED,
                         "%s: %s does not exist, or needs %s; see docker login",
                         registry->reference.host, registry->reference.repository,
                         registry->credential ? "other credentials" : "credentials");
@@ -239,13 +240,13 @@ static int give_up(const struct download *download, CURLcode code, struct error 
         (download->status == 429 && !download->registry->credential))
         return refuse_access(download->registry, err);
     if (download->status == 404)
-        return error_refuse(err, ENOENT, "image_not_found",
+        return error_refuse(err, ENOENT, REASON_IMAGE_NOT_FOUND,
                             "the registry has no %s, or not all of it", name);
     if (download->status >= 300)
-        return error_refuse(err, EIO, "registry_failed",
+        return error_refuse(err, EIO, REASON_REGISTRY_FAILED,
                             "%s answered with status %ld; try again later", reference->host,
                             download->status);
-    return error_refuse(err, EIO, "registry_failed", "the download from %s failed: %s%s",
+    return error_refuse(err, EIO, REASON_REGISTRY_FAILED, "the download from %s failed: %s%s",
                         reference->host,
                         code == CURLE_OK ? "it was cut short" : curl_easy_strerror(code),
                         code == CURLE_SSL_CONNECT_ERROR ? "; for plain HTTP give --insecure"

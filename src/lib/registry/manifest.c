@@ -1,10 +1,11 @@
 #include "lib/registry/manifest.h"
 
 #include "protocol/packer.h"
+#include "protocol/reasons.h"
 
 #define NESTING_LIMIT 4
 
-#define bad_image(err, ...) error_refuse(err, EINVAL, "bad_image", __VA_ARGS__)
+#define bad_image(err, ...) error_refuse(err, EINVAL, REASON_BAD_IMAGE, __VA_ARGS__)
 
 const char *digest_digits(const char *text)
 {

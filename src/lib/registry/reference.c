@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "protocol/reasons.h"
+
 #define LOWER "abcdefghijklmnopqrstuvwxyz0123456789"
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define NAME_LIMIT 128
@@ -44,7 +46,7 @@ int reference_parse(const char *text, struct reference *ret, struct error *err)
         (tag && (!is_made_of(tag, LOWER UPPER "._-") || *tag == '.')) ||
         !text_set(ret->tag, sizeof(ret->tag), tag ? tag : DEFAULT_TAG) ||
         (digest && (!text_starts_with(digest, "sha256:") || !digest_is_valid(digest + 7))))
-        return error_refuse(err, EINVAL, "bad_image",
+        return error_refuse(err, EINVAL, REASON_BAD_IMAGE,
                             "\"%.200s\" names no image; write [HOST/]NAME[:TAG][@sha256:DIGEST], "
                             "with the name in lower case",
                             /* What stands before an @ may be a password. */

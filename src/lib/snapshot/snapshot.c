@@ -5,6 +5,7 @@
 
 #include "lib/base/copy.h"
 #include "lib/snapshot/seal.h"
+#include "protocol/reasons.h"
 
 #define MANIFEST_FORMAT 1
 #define DAMAGE_MARK "damaged"
@@ -136,8 +137,8 @@ static int check(int dir, const char *path,
     auto_fd int folder = folder_open(dir, path, err);
 
     if (folder == -ENOENT)
-        return error_refuse(err, ENOENT, "snapshot_not_found", "snapshot %s is not on this host",
-                            name);
+        return error_refuse(err, ENOENT, REASON_SNAPSHOT_NOT_FOUND,
+                            "snapshot %s is not on this host", name);
     if (folder < 0)
         return error_pass(err);
     if (json_read_file(folder, SNAPSHOT_MANIFEST, MANIFEST_FORMAT, &manifest, err) < 0 ||
@@ -145,8 +146,8 @@ static int check(int dir, const char *path,
         check_large_files(folder, json_object_get(manifest, "stamps"), err) < 0) {
         if (err->code != ENOENT && err->code != EBADMSG && err->code != EIO)
             return error_wrap(err, "check snapshot %s", name);
-        return error_refuse(err, EBADMSG, "snapshot_damaged", "snapshot %s is damaged: %s", name,
-                            err->text);
+        return error_refuse(err, EBADMSG, REASON_SNAPSHOT_DAMAGED, "snapshot %s is damaged: %s",
+                            name, err->text);
     }
     *ret = take_pointer(manifest);
     return 0;

@@ -5,6 +5,7 @@
 #include "lib/vmm/accel.h"
 #include "lib/vmm/driver.h"
 #include "protocol/host_class.h"
+#include "protocol/reasons.h"
 
 #define MOST_LEAVES 256
 #define BIT(number) (1U << (number))
@@ -161,7 +162,7 @@ int cpu_fit_to_host(json_t *engine, struct error *err)
     if (!engine_uses_kvm(engine))
         return 0;
     if (cpu_describe(host, err) < 0 || cpu_compare(engine, host, err) < 0)
-        return error_refuse(err, EBUSY, "wrong_host",
+        return error_refuse(err, EBUSY, REASON_WRONG_HOST,
                             "the memory does not fit this host: %s. It is kept for a host that "
                             "fits; `berth wake --cold` starts a sandbox from its disk instead",
                             err->text);

@@ -3,6 +3,7 @@
 #include "lib/vmm/firecracker_engine.h"
 #include "lib/vmm/qemu_engine.h"
 #include "lib/vmm/vmm.h"
+#include "protocol/reasons.h"
 
 int vmm_choose_engine(int node_dir, const struct engine_wish *wish, json_t **ret, struct error *err)
 {
@@ -18,7 +19,7 @@ int vmm_choose_engine(int node_dir, const struct engine_wish *wish, json_t **ret
         return only_firecracker ? error_wrap(err, "Firecracker needs KVM") : kvm;
     if (kvm && !text_equal(wish->vmm, "qemu")) {
         int result = firecracker_engine(node_dir, wish->allow_unfiltered, ret, err);
-        if (result >= 0 || only_firecracker || !text_equal(err->reason, "no_firecracker"))
+        if (result >= 0 || only_firecracker || !error_is(err, REASON_NO_FIRECRACKER))
             return result;
         log_info("guests run in QEMU: %s", err->text);
     }

@@ -4,6 +4,7 @@
 #include "lib/vmm/firecracker_api.h"
 #include "lib/vmm/firecracker_run.h"
 #include "lib/vmm/firecracker_save.h"
+#include "protocol/reasons.h"
 
 #define OVERHEAD_MIB 64
 #define FIXED_MOUNTS 6
@@ -230,7 +231,7 @@ static int firecracker_restore(struct vmm *vmm, const struct vmm_spec *spec, con
             json_pack("{s:s, s:{s:s, s:s}}", "snapshot_path", FIRECRACKER_STATE, "mem_backend",
                       "backend_type", "File", "backend_path", FIRECRACKER_MEMORY),
             err) < 0)
-        return error_refuse(err, EBADMSG, "snapshot_damaged", "%s", err->text);
+        return error_refuse(err, EBADMSG, REASON_SNAPSHOT_DAMAGED, "%s", err->text);
     return announce_volumes(vmm, spec, err);
 }
 

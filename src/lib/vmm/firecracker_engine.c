@@ -8,6 +8,7 @@
 #include "lib/vmm/driver.h"
 #include "lib/vmm/engine_files.h"
 #include "lib/vmm/firecracker_root.h"
+#include "protocol/reasons.h"
 
 /* Changes whenever the content chosen below does. */
 #define RECIPE "firecracker1"
@@ -86,7 +87,7 @@ bool firecracker_has_filters(struct bytes binary)
 
 static int refuse_binary(struct error *err)
 {
-    return error_refuse(err, ENOTSUP, "no_firecracker", "%s", err->text);
+    return error_refuse(err, ENOTSUP, REASON_NO_FIRECRACKER, "%s", err->text);
 }
 
 static int check_usable(const json_t *build, bool allow_unfiltered, struct error *err)
@@ -95,7 +96,7 @@ static int check_usable(const json_t *build, bool allow_unfiltered, struct error
         return refuse_binary(err);
     if (json_get_flag(build, "filtered", false) || allow_unfiltered)
         return 0;
-    return error_refuse(err, EPERM, "no_firecracker",
+    return error_refuse(err, EPERM, REASON_NO_FIRECRACKER,
                         "this Firecracker has an empty seccomp filter, as debug and glibc builds "
                         "do; use a release build, or set unfiltered-firecracker = allow");
 }
@@ -146,7 +147,7 @@ int firecracker_find_on_path(int node_dir, bool allow_unfiltered, json_t **ret, 
     auto_free char *program = program_find(FIRECRACKER_PROGRAM);
 
     if (!program)
-        return error_refuse(err, ENOPKG, "no_firecracker",
+        return error_refuse(err, ENOPKG, REASON_NO_FIRECRACKER,
                             "Firecracker is not installed; `berth setup` downloads it");
     if (firecracker_examine(node_dir, program, allow_unfiltered, ret, err) < 0)
         return error_wrap(err, "%s", program);
@@ -192,7 +193,7 @@ int firecracker_engine(int node_dir, bool allow_unfiltered, json_t **ret, struct
         return error_pass(err);
     auto_free char *failure = failure_path(build);
     if (file_read(node_dir, failure, sizeof(err->text), &why, err) == 0)
-        return error_refuse(err, ENOTSUP, "no_firecracker",
+        return error_refuse(err, ENOTSUP, REASON_NO_FIRECRACKER,
                             "Firecracker failed its trial in `berth setup`: %s", buffer_text(&why));
     return firecracker_engine_of(build, ret, err);
 }

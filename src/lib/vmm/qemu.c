@@ -8,6 +8,7 @@
 #include "lib/vmm/qemu_command.h"
 #include "lib/vmm/qemu_filter.h"
 #include "lib/vmm/qmp.h"
+#include "protocol/reasons.h"
 
 #define MONITOR_SOCKET VM_FOLDER "/monitor.sock"
 #define LINK_SOCKET VM_FOLDER "/link.sock"
@@ -161,7 +162,7 @@ static int qemu_restore(struct vmm *vmm, const struct vmm_spec *spec, const char
         return 0;
     if (err->code != ECONNRESET)
         return error_pass(err);
-    return error_refuse(err, EBADMSG, "snapshot_damaged", "QEMU could not load %s", state);
+    return error_refuse(err, EBADMSG, REASON_SNAPSHOT_DAMAGED, "QEMU could not load %s", state);
 }
 
 static int open_state_pipe(struct vmm *vmm, struct error *err)

@@ -9,6 +9,7 @@
 #include "lib/vmm/console.h"
 #include "lib/vmm/driver.h"
 #include "lib/vmm/memory_image.h"
+#include "protocol/reasons.h"
 
 /* Beyond the vCPUs: the threads that emulate devices and do their I/O. */
 #define EXTRA_CPU_PERCENT 50
@@ -178,11 +179,11 @@ static int check_saved_file(int dir, const char *snapshot, const char *name, int
 
     if (fstatat(dir, path, &status, 0) < 0)
         return errno == ENOENT
-                   ? error_refuse(err, EBADMSG, "snapshot_damaged", "%s is missing", path)
+                   ? error_refuse(err, EBADMSG, REASON_SNAPSHOT_DAMAGED, "%s is missing", path)
                    : error_set(err, errno, "open %s", path);
     if (size && status.st_size != size)
-        return error_refuse(err, EBADMSG, "snapshot_damaged", "%s has %lld bytes, not %lld", path,
-                            (long long)status.st_size, (long long)size);
+        return error_refuse(err, EBADMSG, REASON_SNAPSHOT_DAMAGED, "%s has %lld bytes, not %lld",
+                            path, (long long)status.st_size, (long long)size);
     if (!(status.st_mode & S_IROTH) && fchmodat(dir, path, 0444, 0) < 0)
         return error_set(err, errno, "make %s readable", path);
     return 0;
@@ -306,7 +307,7 @@ bool vmm_filesystem_has_failed(const struct vmm *vmm)
 void vmm_explain(struct vmm *vmm, struct error *ret)
 {
     if (jail_exited_cleanly(&vmm->jail))
-        (void)error_refuse(ret, ESRCH, "vm_exited", "the guest shut down or panicked");
+        (void)error_refuse(ret, ESRCH, REASON_VM_EXITED, "the guest shut down or panicked");
     else if (jail_has_exited(&vmm->jail, 0))
         (void)error_say(ret, ESRCH, "the VMM has exited");
     else

@@ -13,6 +13,7 @@
 #include "node/remote/orphans.h"
 #include "node/remote/remote.h"
 #include "node/sandbox/sealer.h"
+#include "protocol/reasons.h"
 
 #define DOCUMENT_DEPTH 3
 #define UNUSED_MS 3600000
@@ -162,7 +163,8 @@ static int collect_unneeded(const struct node *node, int64_t *freed, struct erro
     auto_fd int setup = openat(node->home, "setup.lock", O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
 
     if (setup < 0 || flock(setup, LOCK_SH | LOCK_NB) < 0)
-        return error_refuse(err, EBUSY, "setup_running", "berth setup is running; try again later");
+        return error_refuse(err, EBUSY, REASON_SETUP_RUNNING,
+                            "berth setup is running; try again later");
     catalog_expire(node->dir);
     pins_begin_collection();
     int result = remove_garbage(node, freed, err);
@@ -197,6 +199,6 @@ static int collect(void *node, struct call *call, struct error *err)
 }
 
 const struct call_handler collect_calls[] = {
-    {"node.collect", collect},
-    {NULL},
+    {CALL_NODE_COLLECT, collect},
+    {0},
 };

@@ -158,4 +158,4 @@ static int read_logs(void *context, struct call *call, struct error *err)
 }
 
 const struct call_handler inspection_calls[] = {
-    {"node.check", check}, {"sandbox.logs", read_logs}, {NULL}};
+    {CALL_NODE_CHECK, check}, {CALL_SANDBOX_LOGS, read_logs}, {0}};

@@ -146,12 +146,12 @@ static int list_snapshots(void *node, struct call *call, struct error *err)
 }
 
 const struct call_handler query_calls[] = {
-    {"node.info", report_info},
-    {"node.runtime", report_runtime},
-    {"node.watch", watch_sandboxes},
-    {"node.lease", take_leases},
-    {"node.drain", drain},
-    {"node.leave", leave},
-    {"snapshot.list", list_snapshots},
-    {NULL},
+    {CALL_NODE_INFO, report_info},
+    {CALL_NODE_RUNTIME, report_runtime},
+    {CALL_NODE_WATCH, watch_sandboxes},
+    {CALL_NODE_LEASE, take_leases},
+    {CALL_NODE_DRAIN, drain},
+    {CALL_NODE_LEAVE, leave},
+    {CALL_SNAPSHOT_LIST, list_snapshots},
+    {0},
 };

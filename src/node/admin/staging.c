@@ -15,6 +15,7 @@
 #include "node/sandbox/vault.h"
 #include "node/sandbox/volumes.h"
 #include "protocol/keeper/folder.h"
+#include "protocol/reasons.h"
 
 #define PROBE_MS 10000
 
@@ -306,7 +307,7 @@ static int stage_all(void *context, struct call *call, struct error *err)
     auto_json json_t *paths = json_object();
 
     if (pthread_mutex_trylock(&backup.one_at_a_time) != 0)
-        return error_refuse(err, EAGAIN, "too_many",
+        return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "an earlier backup is still ending; try again");
 
     int result = begin(node, paths, err);
@@ -327,4 +328,4 @@ void staging_clear(const struct node *node)
         (void)tree_remove(node->dir, STAGED_FOLDER, &ignored);
 }
 
-const struct call_handler staging_calls[] = {{"node.stage", stage_all}, {NULL}};
+const struct call_handler staging_calls[] = {{CALL_NODE_STAGE, stage_all}, {0}};

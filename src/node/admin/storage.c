@@ -162,6 +162,6 @@ int64_t storage_exclusive_bytes(int dir, const char *path)
 }
 
 const struct call_handler storage_calls[] = {
-    {"node.storage", report_storage},
-    {NULL},
+    {CALL_NODE_STORAGE, report_storage},
+    {0},
 };

@@ -5,6 +5,7 @@
 #include "node/bucket/entry.h"
 #include "node/bucket/parcel.h"
 #include "node/bucket/request.h"
+#include "protocol/reasons.h"
 
 #define PROGRESS_INTERVAL_MS 10000
 
@@ -167,7 +168,7 @@ int migration_encrypt_all(const struct visit *visit, struct error *err)
             return error_pass(err);
     }
     if (migration.damaged)
-        return error_refuse(err, EBADMSG, "bucket_damaged",
+        return error_refuse(err, EBADMSG, REASON_BUCKET_DAMAGED,
                             "%d of the bucket's objects are damaged, and are left as they are; put "
                             "good copies back or delete them, and run this again",
                             migration.damaged);

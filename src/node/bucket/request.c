@@ -9,6 +9,7 @@
 #include "lib/sigv4/sigv4.h"
 #include "node/bucket/answer.h"
 #include "node/bucket/credentials.h"
+#include "protocol/reasons.h"
 
 #define ATTEMPTS 6
 #define FIRST_PAUSE_MS 150
@@ -87,20 +88,21 @@ const char *bucket_prefix(const struct bucket *bucket)
 
 int bucket_refuse_unavailable(const struct bucket *bucket, const char *why, struct error *err)
 {
-    return error_refuse(err, EAGAIN, "bucket_unavailable", "the bucket %s at %s is unavailable: %s",
-                        url_part(bucket, "name"), url_part(bucket, "authority"), why);
+    return error_refuse(err, EAGAIN, REASON_BUCKET_UNAVAILABLE,
+                        "the bucket %s at %s is unavailable: %s", url_part(bucket, "name"),
+                        url_part(bucket, "authority"), why);
 }
 
 int bucket_refuse_damaged(const char *key, const char *how, struct error *err)
 {
-    return error_refuse(err, EBADMSG, "bucket_damaged", "the bucket's object %s is damaged: %s",
-                        key, how);
+    return error_refuse(err, EBADMSG, REASON_BUCKET_DAMAGED,
+                        "the bucket's object %s is damaged: %s", key, how);
 }
 
 int visit_check(const struct visit *visit, struct error *err)
 {
     if (visit->is_canceled && visit->is_canceled(visit->context))
-        return error_refuse(err, ECANCELED, "canceled", "the transfer was canceled");
+        return error_refuse(err, ECANCELED, REASON_CANCELED, "the transfer was canceled");
     return 0;
 }
 

@@ -14,6 +14,7 @@
 #include "node/sandbox/settle.h"
 #include "protocol/keeper/folder.h"
 #include "protocol/packer.h"
+#include "protocol/reasons.h"
 
 #define EXPORT_TIMEOUT_MS 60000
 /* Tells its slot from those of warm VMs and helpers, which no caller may reach. */
@@ -84,7 +85,7 @@ int build_vm_folder(const struct node *node, const json_t *request, struct error
 
     auto_fd int folder = folder_open(node->pool_dir, id.text, err);
     if (folder >= 0 && !file_exists(folder, BUILD_VM_MARK))
-        return error_refuse(err, EINVAL, "bad_value", "bench names no VM of a build");
+        return error_refuse(err, EINVAL, REASON_BAD_VALUE, "bench names no VM of a build");
     return folder < 0 ? folder : take_fd(&folder);
 }
 
@@ -125,7 +126,7 @@ static int export_changes(void *context, struct call *call, struct error *err)
     return 0;
 }
 
-const struct call_handler build_vm_calls[] = {{"bench.open", open_build_vm},
-                                              {"bench.keep", keep_step},
-                                              {"bench.export", export_changes},
-                                              {NULL}};
+const struct call_handler build_vm_calls[] = {{CALL_BUILD_VM_OPEN, open_build_vm},
+                                              {CALL_BUILD_VM_KEEP, keep_step},
+                                              {CALL_BUILD_VM_EXPORT, export_changes},
+                                              {0}};

@@ -9,6 +9,7 @@
 #include "lib/base/thread.h"
 #include "node/calls.h"
 #include "node/pool/spare_vm.h"
+#include "protocol/reasons.h"
 
 #define PIECE_SIZE (256 * KIB)
 #define JOB_LIMIT 16
@@ -34,7 +35,8 @@ int cache_path(const json_t *request, const char *kind, const char *digest, char
     if (catalog_check_name("project", project, err) < 0)
         return error_pass(err);
     if (!digest_is_valid(digest))
-        return error_refuse(err, EINVAL, "bad_value", "digest must be 64 lower-case hex digits");
+        return error_refuse(err, EINVAL, REASON_BAD_VALUE,
+                            "digest must be 64 lower-case hex digits");
     *ret = text_format(CACHE_FOLDER "/%s/%s-%s", project, kind, digest);
     return 0;
 }
@@ -70,7 +72,7 @@ int cache_receive(const struct node *node, int connection, int file, char digest
         if (digest)
             digester_add(digester, buffer_bytes(&frame));
         if ((room -= (int64_t)frame.len) < 0)
-            result = error_refuse(err, EFBIG, "bad_image",
+            result = error_refuse(err, EFBIG, REASON_BAD_IMAGE,
                                   "a layer is over this server's max-image of %lld MiB",
                                   (long long)node->config->max_image_mib);
         else if ((result = io_write_all(file, buffer_bytes(&frame), FOREVER)) < 0)
@@ -94,7 +96,7 @@ static int receive_layer(const struct node *node, struct call *call, int dir, st
         (!wanted && cache_path(call->request, "layer", digest, &path, err) < 0))
         return error_pass(err);
     if (wanted && !text_equal(digest, wanted))
-        return error_refuse(err, EINVAL, "bad_image",
+        return error_refuse(err, EINVAL, REASON_BAD_IMAGE,
                             "the layer sha256:%s arrived with the digest sha256:%s; it is damaged "
                             "at its source",
                             wanted, digest);
@@ -128,7 +130,7 @@ static int get_layer(void *context, struct call *call, struct error *err)
 
     auto_fd int file = openat(node->dir, path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return errno == ENOENT ? error_refuse(err, EINVAL, "build_failed",
+        return errno == ENOENT ? error_refuse(err, EINVAL, REASON_BUILD_FAILED,
                                               "the files have left the build cache; build again")
                                : error_set(err, errno, "open a layer");
     if (call_reply(call, err) < 0)
@@ -211,7 +213,7 @@ static int put_layer(void *context, struct call *call, struct error *err)
 
     if (trim(node, node->config->cache_mib * MIB, GRACE_S).kept >
         (node->config->cache_mib + node->config->max_image_mib) * MIB)
-        return error_refuse(err, EAGAIN, "no_capacity",
+        return error_refuse(err, EAGAIN, REASON_NO_CAPACITY,
                             "recent layers fill the cache; try again later, or raise cache");
     if (slot_make(node, &slot, err) < 0)
         return error_pass(err);
@@ -247,7 +249,7 @@ static int forget_project(void *context, struct call *call, struct error *err)
         return error_pass(err);
     scoped_lock(&lock);
     if (jobs_of(project))
-        return error_refuse(err, EBUSY, "wrong_state",
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "the project has an import or a build in progress; wait for it");
     return tree_remove(node->dir, folder, err) < 0 ? error_pass(err)
                                                    : shared_forget_authority(node, project, err);
@@ -278,7 +280,7 @@ static int hold(void *context, struct call *call, struct error *err)
 
     if (!enlist(&job))
         return error_refuse(
-            err, EAGAIN, "too_many",
+            err, EAGAIN, REASON_TOO_MANY,
             "the project has its share of the %d imports and builds that run at once; try again",
             JOB_LIMIT);
     int result = call_reply(call, err);
@@ -291,11 +293,11 @@ static int hold(void *context, struct call *call, struct error *err)
 }
 
 const struct call_handler cache_calls[] = {
-    {"cache.hold", hold},
-    {"cache.find", find},
-    {"cache.put", put_layer},
-    {"cache.get", get_layer},
-    {"cache.clear", clear},
-    {"project.forget", forget_project},
-    {NULL},
+    {CALL_CACHE_HOLD, hold},
+    {CALL_CACHE_FIND, find},
+    {CALL_CACHE_PUT, put_layer},
+    {CALL_CACHE_GET, get_layer},
+    {CALL_CACHE_CLEAR, clear},
+    {CALL_PROJECT_FORGET, forget_project},
+    {0},
 };

@@ -7,6 +7,7 @@
 #include "node/pool/pins.h"
 #include "node/pool/spare_vm.h"
 #include "protocol/packer.h"
+#include "protocol/reasons.h"
 
 /* Less than this is not worth an image of its own. */
 #define SHARING_THRESHOLD (4 * MIB)
@@ -45,7 +46,8 @@ static int spawn_packer(const struct node *node, const json_t *layers, int under
 
     posix_spawn_file_actions_init(&launch.actions);
     if (json_array_size(layers) > LAYER_LIMIT)
-        return error_refuse(err, E2BIG, "bad_image", "an image has at most %d layers", LAYER_LIMIT);
+        return error_refuse(err, E2BIG, REASON_BAD_IMAGE, "an image has at most %d layers",
+                            LAYER_LIMIT);
     if (program_find_own(argv[0], &program, err) < 0)
         return error_pass(err);
     if (pass_fd(&launch, report, STDOUT_FILENO) || pass_fd(&launch, image, PACKER_IMAGE_FD))
@@ -71,12 +73,12 @@ static int take_report(const struct buffer *report, struct error *err)
     struct error said;
 
     if (report->len != sizeof(said))
-        return error_refuse(err, EINVAL, "bad_image",
+        return error_refuse(err, EINVAL, REASON_BAD_IMAGE,
                             "the packer died; the layers may need too much memory or time");
     memcpy(&said, report->ptr, sizeof(said));
     said.text[sizeof(said.text) - 1] = '\0';
     if (said.code == ENOSPC || said.code == EDQUOT)
-        return error_refuse(err, ENOSPC, "host_disk_full",
+        return error_refuse(err, ENOSPC, REASON_HOST_DISK_FULL,
                             "the host's disk has no room for the image");
     return error_refuse(err, EINVAL, said.code == EXDEV ? PACKER_CANNOT_SPLIT : "bad_image", "%s",
                         said.text);

@@ -9,6 +9,7 @@
 #include "node/pool/machine.h"
 #include "node/pool/pins.h"
 #include "node/remote/remote.h"
+#include "protocol/reasons.h"
 
 static const char *project_of(const struct call *call)
 {
@@ -51,8 +52,8 @@ static int pack(void *node, struct call *call, struct error *err)
         if (cache_path(call->request, "layer", digest, &path, err) < 0)
             return error_pass(err);
         if (!cache_touch(node, path))
-            return error_refuse(err, EINVAL, "bad_value", "layers has sha256:%s; send that first",
-                                digest);
+            return error_refuse(err, EINVAL, REASON_BAD_VALUE,
+                                "layers has sha256:%s; send that first", digest);
         json_object_set_new(layer, "path", json_string(path));
     }
     if (pack_template(node, project_of(call), layers, images, err) < 0)
@@ -101,7 +102,7 @@ static int delete_template(void *context, struct call *call, struct error *err)
 
     if (text_equal(project_of(call), DEFAULT_PROJECT) && text_equal(name, DEFAULT_TEMPLATE) &&
         (!tag || text_equal(tag, DEFAULT_TAG)))
-        return error_refuse(err, EBUSY, "wrong_state",
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "berth itself needs base:latest; it can be replaced, but not deleted");
     if (shared_remove_template(node, project_of(call), name, tag, err) < 0)
         return error_pass(err);
@@ -110,10 +111,10 @@ static int delete_template(void *context, struct call *call, struct error *err)
 }
 
 const struct call_handler template_calls[] = {
-    {"template.list", list_templates},
-    {"template.find", find_template},
-    {"template.pack", pack},
-    {"template.add", add_template},
-    {"template.delete", delete_template},
-    {NULL},
+    {CALL_TEMPLATE_LIST, list_templates},
+    {CALL_TEMPLATE_FIND, find_template},
+    {CALL_TEMPLATE_PACK, pack},
+    {CALL_TEMPLATE_ADD, add_template},
+    {CALL_TEMPLATE_DELETE, delete_template},
+    {0},
 };

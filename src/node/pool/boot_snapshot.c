@@ -8,6 +8,7 @@
 #include "lib/snapshot/snapshot.h"
 #include "node/pool/pins.h"
 #include "node/pool/startup.h"
+#include "protocol/reasons.h"
 
 #define BASES_KEPT 16
 /* Each takes a core for seconds, and many would starve the sandboxes. One project's share is 2. */
@@ -198,8 +199,8 @@ static bool needs_another(const struct node *node, const struct base *base, int6
     bool is_own_and_new = edition >= first_boot_ms && clock_wall_ms() - edition < REMAKE_AFTER_MS;
 
     return edition_of(node, base) != edition ||
-           (!is_own_and_new && (text_equal(err->reason, "snapshot_damaged") ||
-                                text_equal(err->reason, "guest_fault")));
+           (!is_own_and_new &&
+            (error_is(err, REASON_SNAPSHOT_DAMAGED) || error_is(err, REASON_GUEST_FAULT)));
 }
 
 /* The disk and the memory are opened one after the other, and must be of one edition. */

@@ -3,6 +3,7 @@
 #include <sys/statvfs.h>
 
 #include "lib/vmm/host_memory.h"
+#include "protocol/reasons.h"
 
 /* What a VM takes before its guest has written anything. */
 #define START_BYTES (64 * MIB)
@@ -77,7 +78,7 @@ static int check_disk(const struct node *node, struct error *err)
     struct headroom disk = capacity_measure_disk(node);
 
     if (disk.room_bytes < 0)
-        return error_refuse(err, EAGAIN, "no_capacity",
+        return error_refuse(err, EAGAIN, REASON_NO_CAPACITY,
                             "the host's disk has under %lld MiB free; delete sandboxes, make room, "
                             "or lower disk-reserve",
                             (long long)(disk.reserve_bytes / MIB));
@@ -88,10 +89,11 @@ static int check_disk(const struct node *node, struct error *err)
 static int check_host(struct error *err)
 {
     if (is_leaving)
-        return error_refuse(err, EAGAIN, "no_capacity", "the node is shutting down; try again");
+        return error_refuse(err, EAGAIN, REASON_NO_CAPACITY,
+                            "the node is shutting down; try again");
     if (room_bytes() < START_BYTES)
         return error_refuse(
-            err, EAGAIN, "no_capacity",
+            err, EAGAIN, REASON_NO_CAPACITY,
             "the host has no memory to spare beyond its memory-reserve of %lld MiB; "
             "try again, or suspend or delete a sandbox",
             (long long)(headroom.reserve_bytes / MIB));
@@ -115,12 +117,12 @@ int capacity_admit(struct sandbox *sandbox, const json_t *machine, struct error 
 
     scoped_lock(&lock);
     if (!sandbox->admitted_mib && live_count >= config->max_sandboxes)
-        return error_refuse(err, EAGAIN, "no_capacity",
+        return error_refuse(err, EAGAIN, REASON_NO_CAPACITY,
                             "%d sandboxes are live, which is the limit; suspend or delete one, or "
                             "raise max-sandboxes",
                             live_count);
     if (promised_mib - sandbox->admitted_mib + wanted_mib > limit_mib)
-        return error_refuse(err, EAGAIN, "no_capacity",
+        return error_refuse(err, EAGAIN, REASON_NO_CAPACITY,
                             "live sandboxes have %lld of the %lld MiB of memory allowed, and this "
                             "one needs %lld; suspend or delete one, or raise max-memory",
                             (long long)promised_mib, (long long)limit_mib, (long long)wanted_mib);

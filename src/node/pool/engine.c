@@ -2,6 +2,7 @@
 
 #include "lib/base/log.h"
 #include "lib/vmm/vmm.h"
+#include "protocol/reasons.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static json_t *engine;
@@ -18,7 +19,7 @@ static int choose_if_changed(const struct node *node, struct error *err)
     int result = vmm_choose_engine(node->dir, &wish, &chosen, err);
 
     /* A binary that was refused stays so. Any other failure may pass. */
-    if (result >= 0 || text_equal(err->reason, "no_firecracker")) {
+    if (result >= 0 || error_is(err, REASON_NO_FIRECRACKER)) {
         free(chosen_at);
         chosen_at = take_pointer(stamp);
     }

@@ -7,6 +7,7 @@
 #include "node/pool/pins.h"
 #include "node/remote/remote.h"
 #include "protocol/host_class.h"
+#include "protocol/reasons.h"
 
 /* Smaller disks cannot hold a journal. */
 #define SMALLEST_DISK_MIB 32
@@ -79,7 +80,7 @@ int machine_fit_to_host(const struct node *node, json_t *machine, struct error *
     auto_json json_t *engine = engine_current(node);
     auto_json json_t *own = vmm_host_class(engine), *needed = vmm_host_class(saved_with);
     if (!host_class_fits(json_string_value(needed), json_string_value(own)))
-        return error_refuse(err, EBUSY, "wrong_host",
+        return error_refuse(err, EBUSY, REASON_WRONG_HOST,
                             "the memory was saved on a host of class %s, and this one is %s; use "
                             "such a node, or wake the sandbox cold",
                             json_string_value(needed), json_string_value(own));

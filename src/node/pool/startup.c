@@ -3,9 +3,9 @@
 #include "lib/base/unix_socket.h"
 #include "lib/base/uuid.h"
 #include "node/sandbox/keeper_client.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
+#include "protocol/guest_calls/output_event.h"
 #include "protocol/keeper/folder.h"
-#include "protocol/process/output_event.h"
 
 #define WARM_UP_TIMEOUT_MS 120000
 #define FRAME_MARGIN_MS 30000
@@ -73,13 +73,13 @@ static int await_ready(int dir, const char *process, const json_t *start, struct
         bool is_ready = !ready || run_to_end(dir, ready, deadline_left(deadline) + 1, &probed) == 0;
         int64_t code = read_process(dir, glance, FRAME_MARGIN_MS, &said);
         if (code > 0)
-            return error_refuse(err, EINVAL, "start_failed",
+            return error_refuse(err, EINVAL, REASON_START_FAILED,
                                 "the start command exited with %lld: %s", (long long)code,
                                 buffer_text(&said));
         if (is_ready)
             return 0;
         if (!deadline_left(deadline))
-            return error_refuse(err, EINVAL, "start_failed",
+            return error_refuse(err, EINVAL, REASON_START_FAILED,
                                 "the readiness check did not pass in %d s. It said: %s\nThe start "
                                 "command said: %s",
                                 timeout_ms / 1000, buffer_text(&probed), buffer_text(&said));
@@ -100,6 +100,7 @@ int startup_run(int dir, const json_t *template, bool awaits, struct error *err)
         json_pack("{ss sO* ss}", "process", process.text, "argv", json_object_get(start, "argv"),
                   "cwd", *workdir ? workdir : "~");
     if (keeper_call(dir, "process.start", arguments, NULL, &failure) < 0)
-        return error_refuse(err, EINVAL, "start_failed", "the start command: %s", failure.text);
+        return error_refuse(err, EINVAL, REASON_START_FAILED, "the start command: %s",
+                            failure.text);
     return awaits ? await_ready(dir, process.text, start, err) : 0;
 }

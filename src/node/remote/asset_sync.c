@@ -8,6 +8,7 @@
 #include "node/calls.h"
 #include "node/pool/pins.h"
 #include "node/pool/spare_vm.h"
+#include "protocol/reasons.h"
 
 #define CANCEL_CHECK_MS 100
 
@@ -224,7 +225,7 @@ int asset_sync_fetch(const struct node *node, const struct visit *visit, const j
         const char *name = json_string_value(json_array_get(pins, i));
 
         if (!entry_is_pin(name))
-            return error_refuse(err, EBADMSG, "bucket_damaged",
+            return error_refuse(err, EBADMSG, REASON_BUCKET_DAMAGED,
                                 "a parcel in the bucket pins neither an asset nor an engine");
         note_use(strchr(name, '/') + 1);
         pins_add_name(strchr(name, '/') + 1);

@@ -3,6 +3,7 @@
 #include "node/bucket/migration.h"
 #include "node/remote/mirror.h"
 #include "node/sandbox/vault.h"
+#include "protocol/reasons.h"
 
 #define MARK "bucket.json"
 #define MARK_FORMAT 2
@@ -92,7 +93,7 @@ static int check_not_reverted(const struct node *node, const struct proof *found
 
     if (!known.is_encrypted || !(is_same_url || text_equal(known.id, found->id)))
         return 0;
-    return error_refuse(err, EBADMSG, "bucket_damaged",
+    return error_refuse(err, EBADMSG, REASON_BUCKET_DAMAGED,
                         "this node has known the bucket as encrypted, but somebody has put an "
                         "older " MARK " back; find out who can write to the bucket, and then "
                         "delete that object, which the node writes again");

@@ -5,6 +5,7 @@
 
 #include "lib/base/log.h"
 #include "node/sandbox/vault.h"
+#include "protocol/reasons.h"
 
 #define NS_PER_MS 1000000
 #define HURRIED_WAIT_S 2
@@ -203,7 +204,7 @@ int mirror_refresh(const struct node *node, int max_age_ms, bool is_hurried, str
     if (!is_hurried)
         pthread_mutex_lock(&mirror.refreshing);
     else if (pthread_mutex_timedlock(&mirror.refreshing, &until) != 0)
-        return error_refuse(err, EAGAIN, "bucket_unavailable", "the bucket is slow to answer");
+        return error_refuse(err, EAGAIN, REASON_BUCKET_UNAVAILABLE, "the bucket is slow to answer");
 
     /* Those who queued behind a failure share it, and do not each wait for their own. */
     bool has_just_failed = is_hurried
@@ -227,7 +228,7 @@ int mirror_check(const char *prefix, struct error *err)
     scoped_lock(&mirror.lock);
     json_object_foreach (mirror.faults, path, text) {
         if (text_starts_with(path, prefix))
-            return error_refuse(err, EBADMSG, "bucket_damaged", "%s", json_string_value(text));
+            return error_refuse(err, EBADMSG, REASON_BUCKET_DAMAGED, "%s", json_string_value(text));
     }
     return 0;
 }

@@ -6,6 +6,7 @@
 #include "node/remote/asset_sync.h"
 #include "node/remote/orphans.h"
 #include "node/remote/stored_copy.h"
+#include "protocol/reasons.h"
 
 static int discard_sandbox(void *node, struct call *call, struct error *err)
 {
@@ -21,7 +22,7 @@ static int discard_sandbox(void *node, struct call *call, struct error *err)
     auto_json json_t *status = sandbox_status(sandbox);
     if (status && !json_equal(json_object_get(status, "revision"),
                               json_object_get(call->request, "if_revision")))
-        return error_refuse(err, EBUSY, "wrong_state", "the sandbox has changed since");
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE, "the sandbox has changed since");
     return orphans_discard(sandbox, err);
 }
 
@@ -164,9 +165,9 @@ static int delete_parcel(void *node, struct call *call, struct error *err)
 }
 
 const struct call_handler orphan_calls[] = {
-    {"sandbox.discard", discard_sandbox},
-    {"node.inventory", take_inventory},
-    {"orphan.describe", describe},
-    {"orphan.delete", delete_parcel},
-    {NULL},
+    {CALL_SANDBOX_DISCARD, discard_sandbox},
+    {CALL_NODE_INVENTORY, take_inventory},
+    {CALL_ORPHAN_DESCRIBE, describe},
+    {CALL_ORPHAN_DELETE, delete_parcel},
+    {0},
 };

@@ -7,6 +7,7 @@
 #include "node/remote/bucket_mark.h"
 #include "node/remote/mirror.h"
 #include "node/sandbox/vault.h"
+#include "protocol/reasons.h"
 
 /* A create that was accepted a moment ago names the earlier release by its digest. */
 static int retire_earlier(const struct node *node, const struct visit *visit, const char *path,
@@ -110,7 +111,7 @@ static int compare(const struct node *node, const struct visit *visit, const cha
     if (is_template ? json_equal(json_object_get(own, "digest"), json_object_get(theirs, "digest"))
                     : json_equal(own, theirs))
         return 1;
-    return error_refuse(err, EEXIST, "conflict",
+    return error_refuse(err, EEXIST, REASON_CONFLICT,
                         "the bucket's " CATALOG_PREFIX "%s differs from this home's; remove one of "
                         "them, or publish to an empty bucket or prefix",
                         path);
@@ -125,7 +126,7 @@ static int publish_home(const struct node *node, const struct visit *visit, json
     json_t *document;
 
     if (!vault_has_one_key(node))
-        return error_refuse(err, EEXIST, "conflict",
+        return error_refuse(err, EEXIST, REASON_CONFLICT,
                             "this home's secrets are sealed with node/" VAULT_KEY_FILE
                             ", which is not secret-key; begin the bucket with a copy of that file");
     if (gather(node, KERNEL_ENTRY, own, err) < 0 ||
@@ -178,6 +179,6 @@ static int publish(void *node, struct call *call, struct error *err)
 }
 
 const struct call_handler publish_calls[] = {
-    {"node.publish", publish},
-    {NULL},
+    {CALL_NODE_PUBLISH, publish},
+    {0},
 };

@@ -13,6 +13,7 @@
 #include "node/remote/publish.h"
 #include "node/remote/stored_copy.h"
 #include "node/sandbox/vault.h"
+#include "protocol/reasons.h"
 
 int shared_open(struct node *node, struct error *err)
 {
@@ -54,7 +55,7 @@ int shared_start(struct node *node, struct error *err)
     /* Running sandboxes wait for the node, so one that knows its bucket does not wait for that. */
     auto_free char *known = bucket_mark_recall(node);
     if (catch_up(node, known != NULL, err) < 0) {
-        if (!text_equal(err->reason, "bucket_unavailable") || !known)
+        if (!error_is(err, REASON_BUCKET_UNAVAILABLE) || !known)
             return error_pass(err);
         log_warning("%s; going on with the templates that this node knows", err->text);
     }
@@ -119,6 +120,6 @@ int shared_visit(const struct node *node, struct call *call, struct visit *ret, 
     *ret =
         (struct visit){node->bucket, .is_canceled = call ? caller_has_left : NULL, .context = call};
     if (!node->bucket)
-        return error_refuse(err, ENOTSUP, "no_bucket", "this node has no bucket; set one");
+        return error_refuse(err, ENOTSUP, REASON_NO_BUCKET, "this node has no bucket; set one");
     return 0;
 }

@@ -6,6 +6,7 @@
 #include "node/remote/publish.h"
 #include "node/remote/remote.h"
 #include "node/sandbox/vault.h"
+#include "protocol/reasons.h"
 
 int shared_find_template(const struct node *node, const char *project, const char *reference,
                          int max_age_ms, json_t **ret, struct error *err)
@@ -103,7 +104,7 @@ int shared_remove_template(const struct node *node, const char *project, const c
         return error_pass(err);
     return was_there
                ? 0
-               : error_refuse(err, ENOENT, "template_not_found", "there is no template %s%s%s",
+               : error_refuse(err, ENOENT, REASON_TEMPLATE_NOT_FOUND, "there is no template %s%s%s",
                               name, tag ? ":" : "", tag ? tag : "");
 }
 

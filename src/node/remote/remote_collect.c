@@ -222,7 +222,7 @@ static int list_unnamed(void *node, struct call *call, struct error *err)
 }
 
 const struct call_handler shared_collect_calls[] = {
-    {"bucket.collect", collect},
-    {"bucket.list_unnamed", list_unnamed},
-    {NULL},
+    {CALL_BUCKET_COLLECT, collect},
+    {CALL_BUCKET_LIST_UNNAMED, list_unnamed},
+    {0},
 };

@@ -12,6 +12,7 @@
 #include "node/remote/remote.h"
 #include "node/remote/stored_copy.h"
 #include "node/sandbox/settle.h"
+#include "protocol/reasons.h"
 
 struct transfer {
     struct uuid sandbox;
@@ -97,10 +98,10 @@ static int size_up(const struct node *node, const json_t *request, json_t **ret,
     if (sandbox_acquire_existing(node, request, &sandbox, err) < 0)
         return error_pass(err);
     if (json_array_size(json_object_get(sandbox_machine(sandbox), "volumes")))
-        return error_refuse(err, EBUSY, "pinned",
+        return error_refuse(err, EBUSY, REASON_PINNED,
                             "a sandbox with volumes stays on the node that has them");
     if (sandbox_is_live(sandbox))
-        return error_refuse(err, EBUSY, "wrong_state",
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "cannot store a sandbox that is %s; suspend or stop it first",
                             state_word(sandbox->state));
     if (file_exists(sandbox->dir, SANDBOX_SAVED) &&
@@ -133,7 +134,7 @@ static int check_unchanged(const struct node *node, struct transfer *transfer, c
             return 0;
         }
     }
-    return error_refuse(err, ECANCELED, "canceled",
+    return error_refuse(err, ECANCELED, REASON_CANCELED,
                         "the upload was canceled by another call on the sandbox");
 }
 
@@ -196,7 +197,7 @@ int shared_download_sandbox(const struct node *node, const struct visit *visit, 
 
     if (parcel_read_head(visit, key, &head, err) < 0)
         return err->code == ENOENT
-                   ? error_refuse(err, ENOENT, "state_not_found", "the bucket has no %s", key)
+                   ? error_refuse(err, ENOENT, REASON_STATE_NOT_FOUND, "the bucket has no %s", key)
                    : error_pass(err);
     /* The mirror gets the authority that its guest trusts. */
     if (mirror_refresh(node, 0, false, err) < 0 ||
@@ -298,7 +299,7 @@ static int fetch_sandbox(void *node, struct call *call, struct error *err)
 }
 
 const struct call_handler shared_sandbox_calls[] = {
-    {"sandbox.store", store_sandbox},
-    {"sandbox.fetch", fetch_sandbox},
-    {NULL},
+    {CALL_SANDBOX_STORE, store_sandbox},
+    {CALL_SANDBOX_FETCH, fetch_sandbox},
+    {0},
 };

@@ -9,6 +9,7 @@
 #include "node/remote/asset_sync.h"
 #include "node/remote/mirror.h"
 #include "node/remote/remote.h"
+#include "protocol/reasons.h"
 
 /* {format, bucket}: that bucket has the snapshot. The file's time is that of the last use. */
 #define STORED "stored.json"
@@ -48,7 +49,7 @@ static int download_into(const struct node *node, const struct visit *visit, con
         parcel_read_head(visit, json_get_text(copy, "key", ""), &head, err) < 0)
         return err->code != ENOENT
                    ? error_pass(err)
-                   : error_refuse(err, ENOENT, "snapshot_not_found",
+                   : error_refuse(err, ENOENT, REASON_SNAPSHOT_NOT_FOUND,
                                   "snapshot %s is neither on this host nor in the bucket",
                                   strchr(path, '/') + 1);
     /* The mirror gets the authority that its guest trusts. */
@@ -204,6 +205,6 @@ int shared_evict(const struct node *node, int64_t unused_ms, int64_t *freed, str
 }
 
 const struct call_handler shared_snapshot_calls[] = {
-    {"snapshot.store", store_snapshot},
-    {NULL},
+    {CALL_SNAPSHOT_STORE, store_snapshot},
+    {0},
 };

@@ -12,6 +12,7 @@
 #include "node/remote/remote.h"
 #include "node/sandbox/settle.h"
 #include "node/sandbox/volumes.h"
+#include "protocol/reasons.h"
 
 #define FLUSH_TIMEOUT_MS 30000
 /* How long a delete lets a backup copy its sandbox. */
@@ -177,7 +178,7 @@ static int remove_record_at(const struct node *node, const struct uuid *id, cons
     auto_json json_t *status = sandbox_status(sandbox);
 
     if (status && !json_equal(json_object_get(status, "revision"), revision))
-        return error_refuse(err, EBUSY, "wrong_state", "the sandbox has changed since");
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE, "the sandbox has changed since");
     return remove_record(node, id, err);
 }
 
@@ -208,7 +209,7 @@ static int delete_sandbox(void *context, struct call *call, struct error *err)
 }
 
 const struct call_handler create_calls[] = {
-    {"sandbox.create", create_sandbox},
-    {"sandbox.delete", delete_sandbox},
-    {NULL},
+    {CALL_SANDBOX_CREATE, create_sandbox},
+    {CALL_SANDBOX_DELETE, delete_sandbox},
+    {0},
 };

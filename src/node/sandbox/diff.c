@@ -12,6 +12,7 @@
 #include "node/sandbox/settle.h"
 #include "protocol/link/diff_ops.h"
 #include "protocol/link/guest_machine.h"
+#include "protocol/reasons.h"
 
 /* A file call may still save what it can of a damaged snapshot, and its answer then says so. */
 static int open_snapshot(const struct node *node, const char *path, json_t *side, json_t **ret,
@@ -22,7 +23,7 @@ static int open_snapshot(const struct node *node, const char *path, json_t *side
     if (shared_need_snapshot(node, path, err) == 0 &&
         snapshot_check(node->dir, path, ret, err) == 0)
         return 0;
-    if (!text_equal(err->reason, "snapshot_damaged") ||
+    if (!error_is(err, REASON_SNAPSHOT_DAMAGED) ||
         !text_starts_with(json_get_text(side, "call", ""), "file.") ||
         snapshot_read_manifest(node->dir, path, ret, &unreadable) < 0)
         return error_pass(err);
@@ -143,6 +144,6 @@ static int diff(void *node, struct call *call, struct error *err)
 }
 
 const struct call_handler diff_calls[] = {
-    {"review.diff", diff},
-    {NULL},
+    {CALL_DIFF, diff},
+    {0},
 };

@@ -124,7 +124,7 @@ static int read_log(void *context, struct call *call, struct error *err)
 }
 
 const struct call_handler egress_calls[] = {
-    {"secret.seal", seal_secret},
-    {"network.log", read_log},
-    {NULL},
+    {CALL_SECRET_SEAL, seal_secret},
+    {CALL_NETWORK_LOG, read_log},
+    {0},
 };

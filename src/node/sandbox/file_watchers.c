@@ -5,6 +5,7 @@
 #include "lib/base/thread.h"
 #include "lib/base/unix_socket.h"
 #include "node/calls.h"
+#include "protocol/reasons.h"
 
 #define WATCHER_LIMIT 1024
 #define PROJECT_NAME_SIZE 64
@@ -66,14 +67,14 @@ static int open_watcher(void *node, struct call *call, struct error *err)
     auto_fd int fd = watcher.fd = ends[0];
 
     json_object_set_new(request, "call", json_string("file.watch"));
-    int result = forward_call(node, &(struct call){ends[1], request}, err);
+    int result = forward_call(node, &(struct call){.fd = ends[1], .request = request}, err);
     close_fd(&ends[1]);
     if (result < 0 || channel_await(fd, NULL, OPEN_TIMEOUT_MS, err) < 0)
         return error_pass(err);
     watcher.used_at_ms = clock_wall_ms();
     text_set(watcher.project, sizeof(watcher.project), json_get_text(request, "project", ""));
     if (!keep(watcher, true))
-        return error_refuse(err, EAGAIN, "too_many",
+        return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "the project has its share of the host's %d watchers; stop some",
                             WATCHER_LIMIT);
     (void)take_fd(&fd);
@@ -95,7 +96,7 @@ static int take_watcher(const json_t *request, struct watcher *ret, struct error
             return 0;
         }
     }
-    return error_refuse(err, ENOENT, "session_not_found",
+    return error_refuse(err, ENOENT, REASON_SESSION_NOT_FOUND,
                         "there is no such watcher; a pause or a restart ends them");
 }
 
@@ -138,8 +139,8 @@ static int close_watcher(void *node, struct call *call, struct error *err)
 }
 
 const struct call_handler watcher_calls[] = {
-    {"watcher.open", open_watcher},
-    {"watcher.poll", poll_watcher},
-    {"watcher.close", close_watcher},
-    {NULL},
+    {CALL_WATCHER_OPEN, open_watcher},
+    {CALL_WATCHER_POLL, poll_watcher},
+    {CALL_WATCHER_CLOSE, close_watcher},
+    {0},
 };

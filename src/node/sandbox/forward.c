@@ -3,6 +3,7 @@
 #include "node/calls.h"
 #include "node/sandbox/settle.h"
 #include "protocol/condition.h"
+#include "protocol/reasons.h"
 
 static int hand_over(int dir, struct call *call, struct error *err)
 {
@@ -41,8 +42,7 @@ int forward_call(void *context, struct call *call, struct error *err)
     auto_fd int offline_dir = -1;
     struct uuid id;
 
-    if (!text_starts_with(name, "process.") && !text_starts_with(name, "file.") &&
-        !text_equal(name, "port.connect") && !text_equal(name, "sandbox.stats"))
+    if (!call_has(call->id, TO_KEEPER))
         return error_say(err, ENOSYS, "the node has no call %s; upgrade berth on it", name);
     if (json_object_get(call->request, "snapshot") ||
         json_get_flag(call->request, "from_disk", false))
@@ -63,8 +63,8 @@ int forward_call(void *context, struct call *call, struct error *err)
     if (call->replied)
         return 0;
 
-    const struct call_handler *offline = call_find(offline_process_calls, call->request);
+    const struct call_handler *offline = call_find(offline_process_calls, call);
     if (!offline || json_object_get(call->request, "start"))
-        return error_refuse(err, EBUSY, "sandbox_not_running", "the sandbox is not running");
+        return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING, "the sandbox is not running");
     return offline->run(&offline_dir, call, err);
 }

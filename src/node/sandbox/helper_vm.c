@@ -3,6 +3,7 @@
 #include "lib/base/share.h"
 #include "node/pool/boot_snapshot.h"
 #include "node/pool/machine.h"
+#include "protocol/reasons.h"
 
 #define HELPER_LIMIT 8
 #define TURN_TIMEOUT_MS 60000
@@ -38,7 +39,7 @@ static int await_turn(struct helper *helper, struct error *err)
     scoped_lock(&lock);
     while (!has_room_for(helper->project)) {
         if (!condition_wait(&one_left, &lock, deadline))
-            return error_refuse(err, EAGAIN, "too_many",
+            return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                                 "the project has its share of the %d diffs and reads of snapshots "
                                 "that run at once; try again",
                                 HELPER_LIMIT);

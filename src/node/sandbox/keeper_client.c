@@ -10,6 +10,7 @@
 #include "lib/base/unix_socket.h"
 #include "lib/vmm/vmm.h"
 #include "node/pool/capacity.h"
+#include "protocol/reasons.h"
 
 /* The keeper bounds its own waits; this only catches one that hangs. */
 #define CALL_TIMEOUT_MS (15 * 60 * 1000)
@@ -109,7 +110,7 @@ int keeper_start(const struct node *node, int dir, json_t *arguments, struct err
     if (keeper_call(dir, "vm.start", arguments, NULL, err) < 0) {
         keeper_reap(&keeper);
         /* A killed keeper's VM may hold a sandbox's only memory, and the next keeper adopts it. */
-        if (!text_equal(err->reason, "disconnected"))
+        if (!error_is(err, REASON_DISCONNECTED))
             vmm_sweep(dir);
         return error_pass(err);
     }
@@ -151,7 +152,7 @@ int keeper_ask(int dir, const char *call, json_t *arguments, struct error *err)
     auto_fd int fd = unix_connect(dir, KEEPER_SOCKET, err);
 
     if (fd < 0)
-        return error_refuse(err, ECONNRESET, "disconnected",
+        return error_refuse(err, ECONNRESET, REASON_DISCONNECTED,
                             "the sandbox's keeper is gone; try again");
     return channel_request(fd, call, arguments, err) < 0 ? error_pass(err) : take_fd(&fd);
 }

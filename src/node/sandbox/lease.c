@@ -2,6 +2,7 @@
 
 #include "node/sandbox/keeper_client.h"
 #include "protocol/lease.h"
+#include "protocol/reasons.h"
 
 /* A lease cannot be taken back, so one from the wrong clock must not be taken. */
 #define LONGEST_LEASE_MS ((int64_t)3600 * 1000)
@@ -49,7 +50,7 @@ int lease_admit(const json_t *request, struct error *err)
     const char *call = json_get_text(request, "call", "");
 
     if (json_get_integer(request, "valid_until_ms", INT64_MAX) <= clock_boot_ms())
-        return error_refuse(err, EAGAIN, "fenced",
+        return error_refuse(err, EAGAIN, REASON_FENCED,
                             "the call came after its server's own lease had run out");
     if (file.fd < 0 || clock_boot_ms() < until_ms)
         return 0;
@@ -77,7 +78,7 @@ int lease_extend(const json_t *grant, struct error *err)
         return error_say(err, EINVAL, "only berth node takes a lease");
     if (!text_equal(json_get_text(grant, "boot", file.boot.text), file.boot.text) ||
         wanted > clock_boot_ms() + LONGEST_LEASE_MS)
-        return error_refuse(err, EINVAL, "wrong_clock",
+        return error_refuse(err, EINVAL, REASON_WRONG_CLOCK,
                             "a lease lasts at most an hour, by the clock of this boot; read "
                             "clock_ms again");
     if (wanted <= until_ms)

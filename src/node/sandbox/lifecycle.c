@@ -12,14 +12,16 @@
 #include "node/pool/startup.h"
 #include "node/sandbox/settle.h"
 #include "protocol/condition.h"
+#include "protocol/reasons.h"
 
 /* How often a step is made again when its keeper is killed under it. */
 #define ATTEMPTS 3
 
 static int refuse_in_state(const struct sandbox *sandbox, const char *action, struct error *err)
 {
-    return error_refuse(err, EBUSY, "wrong_state", "cannot %s a sandbox that is %s; start it first",
-                        action, state_word(sandbox->state));
+    return error_refuse(err, EBUSY, REASON_WRONG_STATE,
+                        "cannot %s a sandbox that is %s; start it first", action,
+                        state_word(sandbox->state));
 }
 
 static int call_and_settle(struct sandbox *sandbox, const char *call, json_t *arguments,
@@ -53,8 +55,7 @@ static int start_keeper(struct sandbox *sandbox, json_t *machine, const char *hi
         return 0;
     }
     /* So that a guest that cannot boot is not taken for a lost one, and booted without end. */
-    if (!restore && !text_equal(err->reason, "disconnected") &&
-        !text_equal(err->reason, "fenced")) {
+    if (!restore && !error_is(err, REASON_DISCONNECTED) && !error_is(err, REASON_FENCED)) {
         struct error ignored;
         (void)record_end(sandbox->dir, "failed", "guest_fault", err->text, &ignored);
     }
@@ -252,7 +253,7 @@ int run_step(const struct node *node, struct call *call, step_function *step, st
     if (renew_secrets(sandbox, call->request, err) < 0)
         return error_pass(err);
     for (int attempt = 1; step(sandbox, call->request, err) < 0; attempt++) {
-        if (attempt == ATTEMPTS || !text_equal(err->reason, "disconnected"))
+        if (attempt == ATTEMPTS || !error_is(err, REASON_DISCONNECTED))
             return error_pass(err);
     }
     call->result = sandbox_status(sandbox);
@@ -293,11 +294,11 @@ static int set_policy_call(void *node, struct call *call, struct error *err)
 }
 
 const struct call_handler lifecycle_calls[] = {
-    {"sandbox.pause", pause_call},
-    {"sandbox.suspend", suspend_call},
-    {"sandbox.wake", wake_call},
-    {"sandbox.stop", stop_call},
-    {"sandbox.start", start_call},
-    {"sandbox.set_policy", set_policy_call},
-    {NULL},
+    {CALL_SANDBOX_PAUSE, pause_call},
+    {CALL_SANDBOX_SUSPEND, suspend_call},
+    {CALL_SANDBOX_WAKE, wake_call},
+    {CALL_SANDBOX_STOP, stop_call},
+    {CALL_SANDBOX_START, start_call},
+    {CALL_SANDBOX_SET_POLICY, set_policy_call},
+    {0},
 };

@@ -3,6 +3,7 @@
 #include <search.h>
 
 #include "node/pool/pins.h"
+#include "protocol/reasons.h"
 
 /* Each start of the node begins a run of revisions above all earlier ones. */
 #define GENERATION_FILE "generation.json"
@@ -160,7 +161,7 @@ int sandbox_acquire_existing(const struct node *node, const json_t *request, str
         return error_pass(err);
     auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, &id);
     if (sandbox->state == STATE_ABSENT)
-        return error_refuse(err, ENOENT, "sandbox_not_found", "sandbox %s is not on this host",
+        return error_refuse(err, ENOENT, REASON_SANDBOX_NOT_FOUND, "sandbox %s is not on this host",
                             id.text);
     if (sandbox_load_record(sandbox, err) < 0)
         return error_wrap(err, "sandbox %s", id.text);

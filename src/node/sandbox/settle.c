@@ -13,6 +13,7 @@
 #include "node/sandbox/sealer.h"
 #include "protocol/condition.h"
 #include "protocol/eviction.h"
+#include "protocol/reasons.h"
 
 /* A guest that kills each keeper it gets is given up. */
 #define ADOPTION_LIMIT 20
@@ -205,7 +206,7 @@ static bool settle_by_adoption(struct sandbox *sandbox)
                                                                       : STATE_RUNNING);
             return true;
         }
-        if (!text_equal(err.reason, "disconnected")) {
+        if (!error_is(&err, REASON_DISCONNECTED)) {
             log_warning("sandbox %s lost its VM: %s", sandbox->id.text, err.text);
             break;
         }

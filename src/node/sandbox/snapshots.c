@@ -11,6 +11,7 @@
 #include "node/sandbox/sealer.h"
 #include "node/sandbox/settle.h"
 #include "node/sandbox/volumes.h"
+#include "protocol/reasons.h"
 
 static int snapshot_path(const json_t *request, char **ret, struct error *err)
 {
@@ -47,7 +48,7 @@ static int write_snapshot(struct sandbox *sandbox, const char *path, struct erro
             return error_pass(err);
         }
     } else if (sandbox->state != STATE_SUSPENDED) {
-        return error_refuse(err, EBUSY, "wrong_state",
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "a %s sandbox has no memory to snapshot; start it first",
                             state_word(sandbox->state));
     } else if (draft_from(sandbox, sandbox->dir, SANDBOX_SAVED, &manifest, err) < 0 ||
@@ -78,7 +79,7 @@ static int snapshot_step(struct sandbox *sandbox, const json_t *request, struct 
  * it took for failed. */
 static bool was_taken_before(const struct node *node, const char *path, const struct error *failure)
 {
-    return text_equal(failure->reason, "sandbox_not_found") &&
+    return error_is(failure, REASON_SANDBOX_NOT_FOUND) &&
            shared_need_snapshot(node, path, &(struct error){0}) >= 0 &&
            file_exists(node->dir, path);
 }
@@ -180,8 +181,8 @@ static int roll_back(void *node, struct call *call, struct error *err)
 }
 
 const struct call_handler snapshot_calls[] = {
-    {"snapshot.create", create_snapshot},
-    {"snapshot.delete", delete_snapshot},
-    {"sandbox.rollback", roll_back},
-    {NULL},
+    {CALL_SNAPSHOT_CREATE, create_snapshot},
+    {CALL_SNAPSHOT_DELETE, delete_snapshot},
+    {CALL_SANDBOX_ROLLBACK, roll_back},
+    {0},
 };

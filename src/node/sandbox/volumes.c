@@ -5,6 +5,7 @@
 #include "node/calls.h"
 #include "node/sandbox/helper_vm.h"
 #include "protocol/link/guest_machine.h"
+#include "protocol/reasons.h"
 
 #define VOLUME_FORMAT 1
 #define VOLUME_RECORD "volume.json"
@@ -20,7 +21,7 @@ static char *volume_file(const char *id, const char *name)
 
 static int not_found(const char *id, struct error *err)
 {
-    return error_refuse(err, ENOENT, "volume_not_found", "volume %s is not on this host", id);
+    return error_refuse(err, ENOENT, REASON_VOLUME_NOT_FOUND, "volume %s is not on this host", id);
 }
 
 /* Held for every change to a volume's files. */
@@ -62,7 +63,8 @@ static int replay_network_log(const struct node *node, const char *project, cons
     if (helper_start(&helper, err) < 0)
         return error_pass(err);
     if (keeper_call(helper.slot.dir, "review.replay", NULL, NULL, err) < 0)
-        return error_refuse(err, EBADMSG, "volume_damaged", "a volume is damaged: %s", err->text);
+        return error_refuse(err, EBADMSG, REASON_VOLUME_DAMAGED, "a volume is damaged: %s",
+                            err->text);
     return 0;
 }
 
@@ -126,7 +128,7 @@ int volumes_check_unchanged(const struct node *node, const json_t *machine, stru
         if (load_record(node, json_get_text(volume, "volume", ""), &record, err) < 0)
             return error_pass(err);
         if (!json_equal(json_object_get(record, "writers"), json_object_get(volume, "writers")))
-            return error_refuse(err, EBUSY, "volume_changed",
+            return error_refuse(err, EBUSY, REASON_VOLUME_CHANGED,
                                 "the volume at %s has had a writer since the snapshot was taken; "
                                 "`berth cp` can still read the snapshot's own files",
                                 json_get_text(volume, "mount", ""));
@@ -183,7 +185,7 @@ static int delete_volume(void *context, struct call *call, struct error *err)
 }
 
 const struct call_handler volume_calls[] = {
-    {"volume.create", create_volume},
-    {"volume.delete", delete_volume},
-    {NULL},
+    {CALL_VOLUME_CREATE, create_volume},
+    {CALL_VOLUME_DELETE, delete_volume},
+    {0},
 };

@@ -60,11 +60,11 @@ json_t *json_from_bytes(struct bytes bytes)
     return json_stringn(buffer_text(&text), text.len);
 }
 
-int json_parse(struct bytes text, json_t **ret, struct error *err)
+static int parse(struct bytes text, size_t flags, json_t **ret, struct error *err)
 {
     json_error_t fault;
     json_t *value = json_loadb(text.len ? (const char *)text.ptr : "", text.len,
-                               JSON_REJECT_DUPLICATES, &fault);
+                               JSON_REJECT_DUPLICATES | flags, &fault);
 
     if (!value) {
         /* Jansson quotes the input after "near", and the input may hold a secret. */
@@ -78,15 +78,30 @@ int json_parse(struct bytes text, json_t **ret, struct error *err)
     return 0;
 }
 
+int json_parse(struct bytes text, json_t **ret, struct error *err)
+{
+    return parse(text, 0, ret, err);
+}
+
+int json_parse_any(struct bytes text, json_t **ret, struct error *err)
+{
+    return parse(text, JSON_DECODE_ANY, ret, err);
+}
+
 static int append_piece(const char *piece, size_t length, void *buffer)
 {
     buffer_append(buffer, bytes_of(piece, length));
     return 0;
 }
 
+void json_append_with(struct buffer *buffer, const json_t *value, size_t flags)
+{
+    (void)json_dump_callback(value, append_piece, buffer, flags | JSON_ENCODE_ANY);
+}
+
 void json_append_to(struct buffer *buffer, const json_t *value)
 {
-    (void)json_dump_callback(value, append_piece, buffer, JSON_COMPACT | JSON_ENCODE_ANY);
+    json_append_with(buffer, value, JSON_COMPACT);
 }
 
 int json_read_file(int dir, const char *path, int newest_format, json_t **ret, struct error *err)

@@ -1,3 +1,4 @@
+/* JSON trees. Only protocol/ uses them: the rest of berth sees the structs of codec.h. */
 #pragma once
 
 #include <jansson.h>
@@ -21,7 +22,11 @@ json_t *json_from_bytes(struct bytes bytes);
 
 /* An object or array, with no duplicate keys. */
 int json_parse(struct bytes text, json_t **ret, struct error *err);
+/* The same for a value of any type. */
+int json_parse_any(struct bytes text, json_t **ret, struct error *err);
+/* Compact, or with jansson's flags. */
 void json_append_to(struct buffer *buffer, const json_t *value);
+void json_append_with(struct buffer *buffer, const json_t *value, size_t flags);
 
 /* Stored documents carry "format". One newer than newest_format is refused with EPROTONOSUPPORT. */
 int json_read_file(int dir, const char *path, int newest_format, json_t **ret, struct error *err);

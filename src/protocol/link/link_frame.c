@@ -1,6 +1,7 @@
 #include "protocol/link/link_frame.h"
 
 #include "protocol/link/fields.h"
+#include "protocol/reasons.h"
 
 #define MAGIC_SIZE 8
 #define CHECK_SIZE 8
@@ -145,17 +146,9 @@ void link_error_append(struct buffer *out, const struct error *failure)
 /* The host acts on reasons, so a guest must not be able to say "sandbox_not_found". */
 static const char *permitted_reason(const char *reason)
 {
-    static const char *const permitted[] = {
-        "already_attached",  "bad_command",  "command_not_executable",
-        "command_not_found", "guest_path",   "process_not_found",
-        "too_many",          "unknown_user",
-    };
+    const struct reason *known = reason_find(reason);
 
-    for (size_t i = 0; i < COUNT_OF(permitted); i++) {
-        if (text_equal(reason, permitted[i]))
-            return permitted[i];
-    }
-    return "";
+    return known && (known->flags & GUEST_MAY_GIVE) ? known->word : "";
 }
 
 void link_error_parse(struct bytes payload, struct error *ret)

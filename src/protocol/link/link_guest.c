@@ -1,6 +1,7 @@
 #include <semaphore.h>
 
 #include "protocol/link/link_internal.h"
+#include "protocol/reasons.h"
 
 #define IDLE_WORKER_LIMIT 8
 
@@ -85,7 +86,7 @@ static int claim_worker(struct guest *guest, struct error *err)
         return 0;
     }
     if (thread_start(work, guest, NULL) < 0)
-        return error_refuse(err, EAGAIN, "too_many",
+        return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "the sandbox is out of threads or memory; end some of its processes");
     guest->workers++;
     return 0;

@@ -1,6 +1,7 @@
 #include <sys/eventfd.h>
 
 #include "protocol/link/link_internal.h"
+#include "protocol/reasons.h"
 
 /* Longer than a restored guest needs to answer, so that padding is seldom sent in vain. */
 #define FIRST_RETRY_MS 250
@@ -239,7 +240,7 @@ int link_open_within(struct link *link, uint16_t operation, struct bytes request
         return error_pass(err);
     }
     if (link->stream_count >= LINK_STREAM_LIMIT)
-        return error_refuse(err, EAGAIN, "too_many",
+        return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "the sandbox has %d streams open; let some commands or transfers end",
                             LINK_STREAM_LIMIT);
 

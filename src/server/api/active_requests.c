@@ -6,6 +6,7 @@
 
 #include "lib/base/share.h"
 #include "lib/base/thread.h"
+#include "protocol/reasons.h"
 #include "server/api/router.h"
 #include "server/control/resources/permits.h"
 
@@ -105,7 +106,7 @@ int active_requests_add(struct api_request *request, int port, struct error *err
 
     scoped_lock(&active->lock);
     if (!has_room(active, request, &permit))
-        return error_refuse(err, EAGAIN, "too_many",
+        return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "this token or its project has its share of the server's %lld open "
                             "requests; close some streams",
                             (long long)active->limit);
@@ -228,7 +229,7 @@ static void check_doubtful(struct api_server *server, const json_t *subjects, bo
 
         scoped_lock(&active->lock);
         if (result == -EACCES)
-            cut(entry, text_equal(err.reason, "port_closed") ? "port_closed" : "revoked");
+            cut(entry, error_is(&err, REASON_PORT_CLOSED) ? "port_closed" : "revoked");
         entry->is_checked = store_answers;
         release(entry);
     }

@@ -1,5 +1,6 @@
 #include "server/api/console.h"
 
+#include "protocol/reasons.h"
 #include "server/api/native/errors.h"
 
 /* xterm.js writes style elements. */
@@ -22,7 +23,7 @@ static int serve_file(struct api_request *request, struct error *err)
     while (file->name && !text_equal(file->name, *name ? name : "index.html"))
         file++;
     if (!file->name)
-        return error_refuse(err, ENOENT, "no_route", "the console has no such file");
+        return error_refuse(err, ENOENT, REASON_NO_ROUTE, "the console has no such file");
     http_add_field(request->http, "Content-Security-Policy", POLICY);
     http_add_field(request->http, "X-Content-Type-Options", "nosniff");
     http_add_field(request->http, "Referrer-Policy", "no-referrer");

@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/control/resources/diff.h"
 
 #define GUEST_TIMEOUT_MS (300 * 1000)

@@ -1,5 +1,7 @@
 #include "server/api/gunzip.h"
 
+#include "protocol/reasons.h"
+
 #define GZIP_WINDOW (16 + MAX_WBITS)
 #define PIECE_SIZE (64 * KIB)
 
@@ -11,7 +13,7 @@ void gunzip_free(struct gunzip *gunzip)
 
 static int refuse(struct error *err)
 {
-    return error_refuse(err, EINVAL, "bad_request", "the body is not whole gzip");
+    return error_refuse(err, EINVAL, REASON_BAD_REQUEST, "the body is not whole gzip");
 }
 
 int gunzip_feed(struct gunzip *gunzip, struct bytes input,

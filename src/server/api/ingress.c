@@ -3,6 +3,7 @@
 
 #include <strings.h>
 
+#include "protocol/reasons.h"
 #include "server/api/active_requests.h"
 #include "server/api/ingress_fields.h"
 #include "server/api/input.h"
@@ -221,7 +222,7 @@ static int serve(struct api_request *request, const json_t *setting, struct erro
                      request->port != INTERPRETER_PORT;
 
     if (*target != '/')
-        return error_refuse(err, EINVAL, "bad_request", "the request's target must be a path");
+        return error_refuse(err, EINVAL, REASON_BAD_REQUEST, "the request's target must be a path");
 
     bool has_token_in_url = origin == ORIGIN_OF_PORT && opens_port(request, token);
     if (has_token_in_url && redirects_with_cookie(request, token, target))
@@ -238,7 +239,7 @@ static int serve(struct api_request *request, const json_t *setting, struct erro
 
 void ingress_report_gone(struct api_request *request, const struct error *failure)
 {
-    bool is_port = text_equal(failure->reason, "port_unreachable");
+    bool is_port = error_is(failure, REASON_PORT_UNREACHABLE);
 
     (void)reply_json(request, 502,
                      json_pack("{si ss ss}", "code", 502, "sandboxId",
@@ -257,9 +258,9 @@ void ingress_serve(struct api_request *request, const struct dialect *dialect)
          serve(request, setting, &err) >= 0) ||
         request->http->reply_stage != REPLY_NONE)
         return;
-    if (text_equal(err.reason, "sandbox_not_found") ||
-        (is_e2b_style(setting) && (text_equal(err.reason, "sandbox_not_running") ||
-                                   text_equal(err.reason, "port_unreachable"))))
+    if (error_is(&err, REASON_SANDBOX_NOT_FOUND) ||
+        (is_e2b_style(setting) &&
+         (error_is(&err, REASON_SANDBOX_NOT_RUNNING) || error_is(&err, REASON_PORT_UNREACHABLE))))
         ingress_report_gone(request, &err);
     else
         dialect->report(request, &err);

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "lib/http/proxy.h"
+#include "protocol/reasons.h"
 #include "server/api/ingress.h"
 #include "server/control/resources/ports.h"
 
@@ -159,7 +160,7 @@ int ingress_forward(struct api_request *request, const char *target, enum ingres
     auto_buffer struct buffer fields = {0};
 
     if (text_equal(request->http->head->method, "CONNECT"))
-        return error_refuse(err, EINVAL, "wrong_method", "for plain TCP use berth forward");
+        return error_refuse(err, EINVAL, REASON_WRONG_METHOD, "for plain TCP use berth forward");
 
     auto_fd int fd = control_connect_port(request->control, &request->caller, request->sandbox.text,
                                           request->port, err);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "lib/base/base64.h"
+#include "protocol/reasons.h"
 
 #define DURATION_DIGITS 9
 #define DAY_MS (INT64_C(24) * 3600 * 1000)
@@ -16,13 +17,14 @@ int input_parse(struct bytes text, json_t **ret, struct error *err)
     if (bytes_take(&rest, 3, &mark) && memcmp(mark.ptr, BYTE_ORDER_MARK, 3) == 0)
         text = rest;
     if (json_parse(text, &value, err) < 0) {
-        text_set(err->reason, sizeof(err->reason), "bad_request");
+        error_set_reason(err, REASON_BAD_REQUEST);
         if (strstr(err->text, "JSON_ALLOW_NUL"))
-            return error_refuse(err, EINVAL, "bad_request", "no string may hold a NUL (\\u0000)");
+            return error_refuse(err, EINVAL, REASON_BAD_REQUEST,
+                                "no string may hold a NUL (\\u0000)");
         return error_pass(err);
     }
     if (!json_is_object(value))
-        return error_refuse(err, EINVAL, "wrong_shape", "body must be a JSON object");
+        return error_refuse(err, EINVAL, REASON_WRONG_SHAPE, "body must be a JSON object");
     *ret = take_pointer(value);
     return 0;
 }
@@ -57,15 +59,15 @@ void input_reject(struct input *input, const char *key, const char *format, ...)
     (void)vsnprintf(complaint, sizeof(complaint), format, arguments);
     va_end(arguments);
     if (!input->err->code)
-        (void)error_refuse(input->err, EINVAL, "bad_value", "%s%s %s", input->prefix, key,
+        (void)error_refuse(input->err, EINVAL, REASON_BAD_VALUE, "%s%s %s", input->prefix, key,
                            complaint);
 }
 
 void input_reject_shape(struct input *input, const char *key, const char *expected)
 {
     if (!input->err->code)
-        (void)error_refuse(input->err, EINVAL, "wrong_shape", "%s%s must be %s", input->prefix, key,
-                           expected);
+        (void)error_refuse(input->err, EINVAL, REASON_WRONG_SHAPE, "%s%s must be %s", input->prefix,
+                           key, expected);
 }
 
 bool input_has(const struct input *input, const char *key)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "protocol/codec/json.h"
+#include "protocol/reasons.h"
 
 #define DIGITS "0123456789"
 #define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz" DIGITS
@@ -13,7 +14,7 @@
 #define USER_LIMIT 256
 
 #define bad_value(err, field, format, ...)                                                         \
-    error_refuse(err, EINVAL, "bad_value", "%s " format, field, ##__VA_ARGS__)
+    error_refuse(err, EINVAL, REASON_BAD_VALUE, "%s " format, field, ##__VA_ARGS__)
 
 struct input {
     const json_t *object; /* NULL has no members, and misses none */

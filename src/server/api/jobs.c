@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "protocol/reasons.h"
 #include "server/api/gunzip.h"
 
 #define GZIP_FIRST_BYTE 0x1f
@@ -11,7 +12,7 @@ static int check_client(void *context, enum job_news news, struct bytes text, st
     const struct api_request *request = context;
 
     if (io_wait(http_client_fd(request->http), POLLRDHUP, 0) > 0)
-        return error_refuse(err, ECONNRESET, "bad_request", "the client has left");
+        return error_refuse(err, ECONNRESET, REASON_BAD_REQUEST, "the client has left");
     return 0;
 }
 
@@ -33,7 +34,7 @@ static int store_piece(void *context, struct bytes piece, struct error *err)
     struct spool *spool = context;
 
     if ((spool->room -= (int64_t)piece.len) < 0)
-        return error_refuse(err, EFBIG, "body_too_large",
+        return error_refuse(err, EFBIG, REASON_BODY_TOO_LARGE,
                             "the files are over this server's max-image");
 
     int result = io_write_all(spool->fd, piece, FOREVER);

@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 
 #define FRAME_TIMEOUT_MS (60 * 1000)
 /* A connection that fails sooner than this after a reconnect shows that the sandbox is down. */
@@ -103,7 +103,8 @@ static int read_item(struct process_feed *feed, struct error *err)
     if (type == FRAME_JSON)
         return read_event(feed, err);
     if (type == FRAME_END && feed->follow)
-        return error_refuse(err, ECONNRESET, "disconnected", "the output ended before the process");
+        return error_refuse(err, ECONNRESET, REASON_DISCONNECTED,
+                            "the output ended before the process");
     if (type == FRAME_END)
         return FEED_END;
     if (!output_event_decode(buffer_bytes(&feed->frame), &feed->output))
@@ -116,8 +117,8 @@ int process_feed_next(struct process_feed *feed, struct error *err)
 {
     int item = read_item(feed, err);
 
-    if (item >= 0 || !(text_equal(err->reason, "disconnected") ||
-                       text_equal(err->reason, "sandbox_not_running")))
+    if (item >= 0 ||
+        !(error_is(err, REASON_DISCONNECTED) || error_is(err, REASON_SANDBOX_NOT_RUNNING)))
         return item;
 
     /* The log outlives the keeper: it may hold more output, and the exit that a stop caused. */

@@ -1,7 +1,7 @@
 /* A process's events, each once and in order, even if the keeper's connection is replaced. */
 #pragma once
 
-#include "protocol/process/output_event.h"
+#include "protocol/guest_calls/output_event.h"
 #include "server/control/resources/commands.h"
 
 #define FEED_FROM_START (-1)

@@ -1,6 +1,6 @@
 #include "server/api/process_stdin.h"
 
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/api/input.h"
 
 #define UNSENT_LIMIT (2 * MIB)
@@ -20,7 +20,7 @@ int process_stdin_open(struct process_stdin *input, const struct process_feed *f
 
     while ((input->fd = control_stream(feed->control, &feed->caller, feed->sandbox.text,
                                        "process.write", arguments, &reply, err)) < 0) {
-        if (!text_equal(err->reason, "already_attached") || !deadline_left(deadline))
+        if (!error_is(err, REASON_ALREADY_ATTACHED) || !deadline_left(deadline))
             return error_pass(err);
         clock_sleep_ms(TAKEOVER_STEP_MS);
     }

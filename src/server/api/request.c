@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "protocol/reasons.h"
 #include "server/api/input.h"
 #include "server/api/router.h"
 
@@ -87,7 +88,7 @@ int request_read_json(struct api_request *request, size_t limit, bool optional, 
         return 0;
     }
     if (!http_field_has(head, "Content-Type", "application/json"))
-        return error_refuse(err, EINVAL, "not_json",
+        return error_refuse(err, EINVAL, REASON_NOT_JSON,
                             "send a JSON body with the header Content-Type: application/json");
     if (input_parse(buffer_bytes(&text), &request->body, err) < 0)
         return error_pass(err);

@@ -1,6 +1,7 @@
 #include "server/api/router.h"
 
 #include "lib/base/log.h"
+#include "protocol/reasons.h"
 #include "server/api/active_requests.h"
 #include "server/api/audit.h"
 #include "server/api/metrics.h"
@@ -50,9 +51,10 @@ static int find_route(const struct dialect *dialect, struct api_request *request
         buffer_printf(&allowed, "%s%s", allowed.len ? ", " : "", route->method);
     }
     if (!allowed.len)
-        return error_refuse(err, ENOENT, "no_route", "no such route; /openapi.json lists them");
+        return error_refuse(err, ENOENT, REASON_NO_ROUTE,
+                            "no such route; /openapi.json lists them");
     http_add_field(request->http, "Allow", buffer_text(&allowed));
-    return error_refuse(err, EINVAL, "wrong_method", "this route takes %s, not %s",
+    return error_refuse(err, EINVAL, REASON_WRONG_METHOD, "this route takes %s, not %s",
                         buffer_text(&allowed), method);
 }
 
@@ -76,13 +78,13 @@ static int check_api_token(struct api_request *request, const char *token, struc
         (project && control_enter_project(request->control, caller, project, err) < 0))
         return error_pass(err);
     if (route->rights & FOR_OPERATOR && !caller->is_operator)
-        return error_refuse(err, EACCES, "forbidden", "this call needs the operator's token");
+        return error_refuse(err, EACCES, REASON_FORBIDDEN, "this call needs the operator's token");
     if (*caller->sandbox.text && !(route->rights & FOR_SANDBOX))
-        return error_refuse(err, EACCES, "forbidden",
+        return error_refuse(err, EACCES, REASON_FORBIDDEN,
                             "the token is for one sandbox, and not for this call");
     if (caller->is_read_only && !text_equal(route->method, "GET") &&
         !(route->rights & (ONLY_READS | FOR_READERS)))
-        return error_refuse(err, EACCES, "forbidden", "the token is read-only");
+        return error_refuse(err, EACCES, REASON_FORBIDDEN, "the token is read-only");
     return 0;
 }
 

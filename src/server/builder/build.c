@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "lib/dockerfile/ignore.h"
+#include "protocol/reasons.h"
 #include "server/builder/import.h"
 #include "server/builder/stage.h"
 
@@ -257,7 +258,7 @@ static int build_stage(struct stage *stage, struct error *err)
                                 (i == stage->first ? begin_stage(stage, err)
                                                    : carry_out(stage, instruction, err)) < 0))
             return text_starts_with(err->text, "line ") ||
-                           text_equal(err->reason, "registry_unauthorized")
+                           error_is(err, REASON_REGISTRY_UNAUTHORIZED)
                        ? error_pass(err)
                        : error_wrap(err, "line %d", line);
     }

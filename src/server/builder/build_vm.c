@@ -1,6 +1,6 @@
 /* A stage's VM, and the cache of its steps. */
-#include "protocol/channel.h"
-#include "protocol/process/output_event.h"
+#include "protocol/codec/untyped_call.h"
+#include "protocol/guest_calls/output_event.h"
 #include "server/builder/stage.h"
 
 #define FRAME_TIMEOUT_MS 60000
@@ -123,12 +123,12 @@ int build_vm_run(struct stage *stage, json_t *start, struct error *err)
         const json_t *exit = json_object_get(message, "exit");
         code = json_get_integer(exit, "code", code);
         if (code && json_get_flag(exit, "out_of_memory", false))
-            return error_refuse(err, ENOMEM, "build_failed",
+            return error_refuse(err, ENOMEM, REASON_BUILD_FAILED,
                                 "the command ran out of memory; see --memory");
     }
     if (code == 0)
         return 0;
     tell_refusals(stage);
-    return error_refuse(err, EINVAL, "build_failed", "the command exited with %lld",
+    return error_refuse(err, EINVAL, REASON_BUILD_FAILED, "the command exited with %lld",
                         (long long)code);
 }

@@ -1,6 +1,6 @@
 /* COPY and ADD: files from the context, from text or from another stage, as one tar stream. */
 #include "lib/dockerfile/ignore.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "protocol/link/build_ops.h"
 #include "server/builder/stage.h"
 

@@ -2,6 +2,7 @@
 
 #include "lib/registry/client.h"
 #include "lib/registry/manifest.h"
+#include "protocol/reasons.h"
 
 #define PROGRESS_INTERVAL_MS 3000
 
@@ -42,8 +43,8 @@ static int fetch_layer(const struct job *job, struct registry *registry, const j
     auto_json json_t *answer = NULL;
 
     if (size > job->config->max_image_mib * MIB)
-        return error_refuse(err, EFBIG, "bad_image", "layer %zu is over this server's max-image",
-                            index + 1);
+        return error_refuse(err, EFBIG, REASON_BAD_IMAGE,
+                            "layer %zu is over this server's max-image", index + 1);
     if (job_call(job, "cache.find", json_pack("{ss}", "layer", digest), &answer, err) < 0)
         return error_pass(err);
 

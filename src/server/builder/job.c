@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/control/resources/access.h"
 
 #define PULSE_MS 1000
@@ -61,7 +61,7 @@ int job_await(const struct job *job, int fd, struct error *err)
             return error_pass(err);
     }
     job_deadline = FOREVER;
-    return error_refuse(err, EINVAL, "build_failed",
+    return error_refuse(err, EINVAL, REASON_BUILD_FAILED,
                         "an import or a build may take at most %d hours", JOB_LIMIT_HOURS);
 }
 
@@ -77,7 +77,7 @@ int job_stream(const struct job *job, const char *call, json_t *arguments, json_
     auto_json json_t *owned = arguments;
 
     if (!owned)
-        return error_refuse(err, EINVAL, "bad_value", "path and every name must be UTF-8");
+        return error_refuse(err, EINVAL, REASON_BAD_VALUE, "path and every name must be UTF-8");
 
     auto_fd int fd = control_send_for_template(job->control, job->caller, call, owned, err);
     if (fd < 0 || await_reply(job, fd, ret, err) < 0)

@@ -1,5 +1,6 @@
 /* A template's name, start command and size, from its labels and from the request. */
 #include "lib/image/catalog.h"
+#include "protocol/reasons.h"
 #include "server/builder/job.h"
 #include "server/control/resources/sandboxes.h"
 
@@ -50,8 +51,9 @@ static int read_labels(const json_t *labels, json_t *wishes, struct error *err)
         if (!text)
             continue;
         if (known[i].unit && !text_to_integer(text, known[i].min, known[i].max, &number))
-            return error_refuse(err, EINVAL, "bad_image", "the label %s must be from %lld to %lld",
-                                known[i].label, (long long)known[i].min, (long long)known[i].max);
+            return error_refuse(err, EINVAL, REASON_BAD_IMAGE,
+                                "the label %s must be from %lld to %lld", known[i].label,
+                                (long long)known[i].min, (long long)known[i].max);
         json_object_set_new(wishes, known[i].wish,
                             known[i].unit ? json_integer(number * known[i].unit)
                                           : argv_of_text(text));
@@ -82,7 +84,7 @@ static int grant_wishes(json_t *template, const json_t *wishes, struct error *er
     set_unless_empty(template, "resources", resources);
 
     if (!start && json_array_size(json_object_get(wishes, "ready")))
-        return error_refuse(err, EINVAL, "bad_value", "ready needs a start command");
+        return error_refuse(err, EINVAL, REASON_BAD_VALUE, "ready needs a start command");
     if (start && json_object_get(wishes, "ready"))
         set_unless_empty(start, "ready", json_incref(json_object_get(wishes, "ready")));
     (void)json_object_set(start, "timeout_ms", json_object_get(wishes, "timeout_ms"));
@@ -108,8 +110,8 @@ int job_publish(const struct job *job, json_t *template, const json_t *labels, j
                            json_pack("{ss% ss}", "name", job->name, (size_t)(colon - job->name),
                                      "tag", *colon ? colon + 1 : DEFAULT_TAG));
     if (json_dumpb(template, NULL, 0, JSON_COMPACT) > ENV_LIMIT)
-        return error_refuse(err, EINVAL, "bad_image", "a template's settings have at most %d bytes",
-                            (int)ENV_LIMIT);
+        return error_refuse(err, EINVAL, REASON_BAD_IMAGE,
+                            "a template's settings have at most %d bytes", (int)ENV_LIMIT);
     if (json_object_get(template, "start") &&
         job_say(job, err, "Booting it, and waiting for its start command to be ready") < 0)
         return error_pass(err);

@@ -2,6 +2,7 @@
 #include <sys/eventfd.h>
 
 #include "lib/cluster/node_connector.h"
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 #include "server/control/nodes/node_links.h"
 
@@ -134,7 +135,7 @@ int commit_durably(struct control *control, transaction_body body, void *context
 int refuse_during_shutdown(const struct control *control, struct error *err)
 {
     if (control->shutting_down)
-        return error_refuse(err, ESHUTDOWN, "shutting_down",
+        return error_refuse(err, ESHUTDOWN, REASON_SHUTTING_DOWN,
                             "the server is shutting down; try again once it is back");
     return 0;
 }
@@ -144,10 +145,10 @@ int control_ready(struct control *control, struct error *err)
     scoped_lock(&control->lock);
 
     if (!json_object_size(control->up_node_links))
-        return error_refuse(err, EAGAIN, "node_unavailable",
+        return error_refuse(err, EAGAIN, REASON_NODE_UNAVAILABLE,
                             "the node is not up yet; try again, or see the server's log");
     if (control->node_connector && !deadline_left(control->self_until))
-        return error_refuse(err, EAGAIN, "store_unavailable",
+        return error_refuse(err, EAGAIN, REASON_STORE_UNAVAILABLE,
                             "the database does not answer; try again, or see the server's log");
     return refuse_during_shutdown(control, err);
 }
@@ -184,7 +185,7 @@ int control_server_info(struct control *control, json_t **ret, struct error *err
     if (!control->node_connector && node_client_call(control, "node.info", NULL, ret, err) < 0)
         return error_pass(err);
     if (control->node_connector && !(*ret = sum_up_nodes(control)))
-        return error_refuse(err, EAGAIN, "node_unavailable",
+        return error_refuse(err, EAGAIN, REASON_NODE_UNAVAILABLE,
                             "no node answers; try again, or see `berth node ls`");
     for (size_t i = 0; i < COUNT_OF(private); i++)
         (void)json_object_del(*ret, private[i]);

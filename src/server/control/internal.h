@@ -16,7 +16,6 @@
 #define NODE_GRACE_MS 5000
 #define SLOW_CALL_TIMEOUT_MS (5 * 60 * 1000)
 #define COPY_TIMEOUT_MS (60 * 60 * 1000)
-#define REASON_NODE_LOST "node_lost"
 #define CAUSE_RELOCATION "relocation"
 
 /* Sandboxes are spread over these by id, so that a change wakes few waiters. */

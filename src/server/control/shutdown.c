@@ -1,5 +1,6 @@
 #include "lib/base/log.h"
 #include "protocol/eviction.h"
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 
 #define STRAY_TIMEOUT_MS 120000
@@ -15,7 +16,7 @@ static int queue_suspend(struct control *control, const char *sandbox, const cha
     if (find_owner(control->store, sandbox, &owner, err) < 0)
         return error_pass(err);
     if (queue_own_action(control, &owner, &request, &operation, err) < 0 &&
-        !text_equal(err->reason, "wrong_state") && !text_equal(err->reason, "sandbox_not_found"))
+        !error_is(err, REASON_WRONG_STATE) && !error_is(err, REASON_SANDBOX_NOT_FOUND))
         return error_pass(err);
     return 0;
 }
@@ -51,7 +52,7 @@ static void suspend_strays(struct control *control)
         auto_fd int fd =
             node_client_stream(control, "sandbox.suspend", arguments, STRAY_TIMEOUT_MS, NULL, &err);
 
-        if (fd < 0 && !text_equal(err.reason, "wrong_state"))
+        if (fd < 0 && !error_is(&err, REASON_WRONG_STATE))
             log_warning("suspend sandbox %s: %s", sandbox, err.text);
     }
 }

@@ -10,6 +10,7 @@
 #include <libpq-fe.h>
 
 #include "lib/base/thread.h"
+#include "protocol/reasons.h"
 #include "server/store/engine.h"
 
 #define READER_LIMIT 8
@@ -55,7 +56,7 @@ static inline void result_free(PGresult **result)
     PQclear(*result);
 }
 
-#define error_unavailable(err, ...) error_refuse(err, EAGAIN, "store_unavailable", __VA_ARGS__)
+#define error_unavailable(err, ...) error_refuse(err, EAGAIN, REASON_STORE_UNAVAILABLE, __VA_ARGS__)
 
 /* Opens the connection, unless it is open and the server has not hung up. */
 int connection_ensure(struct connection *connection, const char *url, struct error *err);

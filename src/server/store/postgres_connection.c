@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include "protocol/reasons.h"
 #include "server/store/postgres.h"
 
 #define BATCH_LIMIT 4
@@ -53,7 +54,7 @@ static int explain(struct connection *connection, const PGresult *result, struct
         return error_unavailable(err, "the database is unavailable: the connection was lost");
     connection->has_refused_writes |= text_equal(state, "25006");
     if (text_equal(state, "53100"))
-        return error_refuse(err, ENOSPC, "host_disk_full",
+        return error_refuse(err, ENOSPC, REASON_HOST_DISK_FULL,
                             "the database's disk is full; give PostgreSQL more space");
     if (text_equal(state, "XX001") || text_equal(state, "XX002"))
         return error_say(err, EBADMSG, "the database is damaged (%s); restore it from a backup",

@@ -1,5 +1,6 @@
 /* Statements and transactions on SQLite. */
 #include "lib/base/log.h"
+#include "protocol/reasons.h"
 #include "server/store/sqlite.h"
 
 struct sqlite_row {
@@ -14,7 +15,7 @@ int sqlite_error(sqlite3 *connection, struct error *err)
     bool from_system = code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
 
     if (code == SQLITE_FULL || (from_system && (system_code == ENOSPC || system_code == EDQUOT)))
-        return error_refuse(err, ENOSPC, "host_disk_full",
+        return error_refuse(err, ENOSPC, REASON_HOST_DISK_FULL,
                             "the host's disk is full; delete a sandbox or free some space");
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
         return error_say(err, EBADMSG, "the database is damaged (%s); restore it from a backup",

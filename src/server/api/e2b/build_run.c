@@ -3,7 +3,7 @@
 #include "lib/base/log.h"
 #include "lib/base/thread.h"
 #include "lib/registry/reference.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/api/e2b/shared.h"
 #include "server/api/jobs.h"
 #include "server/api/native/views.h"
@@ -77,7 +77,7 @@ static int report(void *context, enum job_news news, struct bytes text, struct e
     struct error ignored; /* the lines wait for the next try */
 
     if (closing)
-        return error_refuse(err, ESHUTDOWN, "shutting_down", "the server is shutting down");
+        return error_refuse(err, ESHUTDOWN, REASON_SHUTTING_DOWN, "the server is shutting down");
     if (!control_runs_build(run->job.control, run->build))
         return error_say(err, ESTALE, "the server that ran it was given up; build again");
     if (news == NEWS_PROGRESS)

@@ -1,6 +1,7 @@
 /* E2B's builds: asked for, given their files, started, and then polled. Their files wait in the
  * build cache. */
 #include "server/control/resources/builds.h"
+#include "protocol/reasons.h"
 #include "server/api/e2b/build_run.h"
 #include "server/api/e2b/shared.h"
 #include "server/api/jobs.h"
@@ -64,7 +65,7 @@ int e2b_offer_upload(struct api_request *request, struct error *err)
 
     /* The URL gives the right to write. */
     if (request->caller.is_read_only)
-        return error_refuse(err, EACCES, "forbidden", "the token is read-only");
+        return error_refuse(err, EACCES, REASON_FORBIDDEN, "the token is read-only");
     if (check_hash(hash, err) < 0 || job_check_name(name, err) < 0 ||
         control_find_build(request->control, request->caller.project, NULL, name, &build, err) < 0)
         return error_pass(err);
@@ -108,7 +109,7 @@ int e2b_upload(struct api_request *request, struct error *err)
         control_find_build(request->control, NULL, id, NULL, &build, err) < 0)
         return error_pass(err);
     if (!text_equal(json_get_text(build, "status", NULL), BUILD_WAITING))
-        return error_refuse(err, EBUSY, "wrong_state", "the build has started");
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE, "the build has started");
 
     auto_fd int file = request_spool_body(request, true, err);
     if (file < 0 || context_open(file, &context, err) < 0 ||

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "lib/base/base64.h"
+#include "protocol/reasons.h"
 #include "server/api/ingress.h"
 
 #define SEARCH_LIMIT 64
@@ -25,7 +26,7 @@ static int report_health(struct api_request *request, struct error *err)
                           err) < 0)
         return error_pass(err);
     if (!e2b_is_running(control_state_of(request->control, &owner, request->sandbox.text)))
-        return error_refuse(err, EBUSY, "sandbox_not_running", "the sandbox is not running");
+        return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING, "the sandbox is not running");
     return e2b_no_content(request);
 }
 
@@ -129,10 +130,10 @@ static int search_for_signer(struct api_request *request, const char *signature,
             !uuid_parse(id, &request->sandbox))
             continue;
         if (expiry && strtoll(expiry, NULL, 10) < clock_wall_ms() / 1000)
-            return error_refuse(err, EACCES, "unauthorized", "signature is already expired");
+            return error_refuse(err, EACCES, REASON_UNAUTHORIZED, "signature is already expired");
         return control_check_credential(request->control, &request->caller.credential, err);
     }
-    return error_refuse(err, EACCES, "unauthorized",
+    return error_refuse(err, EACCES, REASON_UNAUTHORIZED,
                         "the signature is not that of a running sandbox");
 }
 
@@ -141,7 +142,7 @@ static int check_signature(struct api_request *request, const char *signature, s
 {
     static atomic_int searches;
     int result = ++searches > SEARCH_LIMIT
-                     ? error_refuse(err, EAGAIN, "too_many",
+                     ? error_refuse(err, EAGAIN, REASON_TOO_MANY,
                                     "%d signed URLs are being checked; try again", SEARCH_LIMIT)
                      : search_for_signer(request, signature, err);
 
@@ -178,20 +179,21 @@ static int prepare(struct api_request *request, struct error *err)
     if (request->route->needs != STREAM)
         return request->route->needs ? request_read_json(request, BODY_LIMIT, true, err) : 0;
     if (http_read_whole_body(request->http, BODY_LIMIT, &body, err) < 0)
-        return error_refuse(err, EINVAL, "bad_request", "the request is cut short, or too large");
+        return error_refuse(err, EINVAL, REASON_BAD_REQUEST,
+                            "the request is cut short, or too large");
 
     struct bytes rest = buffer_bytes(&body);
     if (!bytes_take_integer(&rest, 1, &flags) || flags || !bytes_take_integer(&rest, 4, &length) ||
         !bytes_take(&rest, length, &message))
-        return error_refuse(err, EINVAL, "bad_request", "send one frame of JSON, uncompressed");
+        return error_refuse(err, EINVAL, REASON_BAD_REQUEST,
+                            "send one frame of JSON, uncompressed");
     return input_parse(message, &request->body, err);
 }
 
 static bool is_about_sandbox(const struct error *failure)
 {
-    return text_equal(failure->reason, "sandbox_not_found") ||
-           text_equal(failure->reason, "sandbox_not_running") ||
-           text_equal(failure->reason, "disconnected");
+    return error_is(failure, REASON_SANDBOX_NOT_FOUND) ||
+           error_is(failure, REASON_SANDBOX_NOT_RUNNING) || error_is(failure, REASON_DISCONNECTED);
 }
 
 /* Gives Connect's error, and the status that goes with it. */
@@ -206,8 +208,8 @@ static json_t *view_failure(const struct error *failure, int *ret_status)
     int status = e2b_status(failure);
     size_t index = 0;
 
-    status = text_equal(failure->reason, "unknown_user")         ? 401
-             : text_equal(failure->reason, "timed_out")          ? 504
+    status = error_is(failure, REASON_UNKNOWN_USER)              ? 401
+             : error_is(failure, REASON_TIMED_OUT)               ? 504
              : text_starts_with(failure->reason, "command_not_") ? 400
              : status == 409 && failure->code != EEXIST          ? 400
              : status == 507                                     ? 429
@@ -277,13 +279,13 @@ static void report(struct api_request *request, const struct error *failure)
 
     if (is_about_sandbox(failure)) {
         ingress_report_gone(request, failure);
-    } else if (kind == STREAM && !text_equal(failure->reason, "unauthorized")) {
+    } else if (kind == STREAM && !error_is(failure, REASON_UNAUTHORIZED)) {
         (void)connect_end(request, failure, &reworded);
     } else if (kind) {
         json_t *view = view_failure(failure, &status);
         (void)reply_json(request, status, view);
     } else {
-        if (text_equal(failure->reason, "unknown_user") || e2b_status(failure) == 409)
+        if (error_is(failure, REASON_UNKNOWN_USER) || e2b_status(failure) == 409)
             text_set(reworded.reason, sizeof(reworded.reason),
                      e2b_status(failure) == 409 ? "bad_request" : "unauthorized");
         e2b_report(request, &reworded);

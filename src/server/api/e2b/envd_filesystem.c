@@ -1,6 +1,7 @@
 /* envd's calls about files. As there, they are made with root's rights on a user's behalf. */
 #include <libgen.h>
 
+#include "protocol/reasons.h"
 #include "server/api/e2b/envd.h"
 #include "server/api/file_transfer.h"
 #include "server/api/native/views.h"
@@ -106,7 +107,7 @@ int envd_make_folder(struct api_request *request, struct error *err)
 
         if (text_equal(json_get_text(entry, "final_type", json_get_text(entry, "type", NULL)),
                        "directory"))
-            return error_refuse(err, EEXIST, "name_taken", "directory already exists: %s",
+            return error_refuse(err, EEXIST, REASON_NAME_TAKEN, "directory already exists: %s",
                                 json_get_text(entry, "path", ""));
         return bad_value(err, "path", "already exists, and is not a directory");
     }

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "lib/base/base64.h"
+#include "protocol/reasons.h"
 #include "server/api/e2b/envd.h"
 #include "server/api/process_stdin.h"
 #include "server/control/watch/idle.h"
@@ -65,7 +66,7 @@ static int follow(struct api_request *request, struct process_feed *feed, struct
     if (text_equal(status, "unknown"))
         return 0;
     if (text_equal(status, "timed_out")) {
-        (void)error_refuse(&failure, ETIMEDOUT, "timed_out",
+        (void)error_refuse(&failure, ETIMEDOUT, REASON_TIMED_OUT,
                            "the command was killed at its timeout");
         return connect_end(request, &failure, err);
     }
@@ -153,7 +154,7 @@ static int find_process(struct api_request *request, bool ended_too, struct uuid
         more = json_get_flag(page, "more", false);
     }
     return *ret->text ? 0
-                      : error_refuse(err, ENOENT, "process_not_found",
+                      : error_refuse(err, ENOENT, REASON_PROCESS_NOT_FOUND,
                                      "process with pid %lld not found", (long long)pid);
 }
 
@@ -208,7 +209,7 @@ static int deliver(struct api_request *request, struct process_stdin *input, str
 
         (void)poll(watched, COUNT_OF(watched), FOREVER);
         if (watched[1].revents)
-            return error_refuse(err, ECONNRESET, "bad_request", "the client has left");
+            return error_refuse(err, ECONNRESET, REASON_BAD_REQUEST, "the client has left");
         if (process_stdin_advance(input, err) < 0)
             return error_pass(err);
     }
@@ -229,7 +230,7 @@ int envd_send_input(struct api_request *request, struct error *err)
     if (input_result(&outer) < 0 || find_process(request, false, &target.process_id, err) < 0)
         return error_pass(err);
     while (process_stdin_open(&input, &target, err) < 0) {
-        if (!text_equal(err->reason, "already_attached") || !deadline_left(deadline))
+        if (!error_is(err, REASON_ALREADY_ATTACHED) || !deadline_left(deadline))
             return error_pass(err);
     }
     for (struct bytes rest = buffer_bytes(&data), piece;

@@ -1,5 +1,5 @@
 /* Changes in a folder: as a stream, or held by the node for a client that polls. */
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/api/e2b/envd.h"
 #include "server/api/file_transfer.h"
 

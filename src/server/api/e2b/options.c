@@ -1,5 +1,7 @@
 #include "server/api/e2b/options.h"
 
+#include "protocol/reasons.h"
+
 #define EGRESS(prefix) " " prefix "allowOut " prefix "denyOut " prefix "rules.*.transform.headers "
 #define PAGING " ?limit ?nextToken "
 #define NAME_SHOWN 64
@@ -63,7 +65,7 @@ static int check_value(const char *options, const char *prefix, const char *name
     if (is_listed(options, prefix, name, " ") ||
         (ending && is_listed(options, prefix, name, ending)))
         return 0;
-    return error_refuse(err, EINVAL, "bad_value",
+    return error_refuse(err, EINVAL, REASON_BAD_VALUE,
                         "%s%.*s is not supported by berth%s; leave it out",
                         prefix + (*prefix == '?'), NAME_SHOWN, name,
                         is_listed(options, prefix, name, "=") ? " with this value" : "");

@@ -1,4 +1,5 @@
 #include "lib/base/log.h"
+#include "protocol/reasons.h"
 #include "server/api/e2b/options.h"
 #include "server/api/e2b/shared.h"
 #include "server/api/native/errors.h"
@@ -67,11 +68,11 @@ int e2b_status(const struct error *failure)
     int status = native_classify(failure).status;
 
     /* The SDKs repeat a 503 by themselves, even of a create. */
-    return text_equal(failure->reason, "no_capacity")                             ? 429
-           : text_equal(failure->reason, "template_release_not_found")            ? 404
-           : text_equal(failure->reason, "guest_path") && failure->code == ENOSPC ? 507
-           : status == 412 || status == 415 || status == 422                      ? 400
-                                                                                  : status;
+    return error_is(failure, REASON_NO_CAPACITY)                             ? 429
+           : error_is(failure, REASON_TEMPLATE_RELEASE_NOT_FOUND)            ? 404
+           : error_is(failure, REASON_GUEST_PATH) && failure->code == ENOSPC ? 507
+           : status == 412 || status == 415 || status == 422                 ? 400
+                                                                             : status;
 }
 
 void e2b_report(struct api_request *request, const struct error *failure)
@@ -122,7 +123,7 @@ int e2b_require_success(const struct operation_record *operation, struct error *
     if (operation->state == OPERATION_SUCCEEDED)
         return 0;
     if (!operation_has_ended(operation))
-        return error_refuse(err, EAGAIN, "request_timeout", "it is still in progress");
+        return error_refuse(err, EAGAIN, REASON_REQUEST_TIMEOUT, "it is still in progress");
     *err = operation->failure;
     return error_pass(err);
 }
@@ -170,9 +171,9 @@ static int prepare(struct api_request *request, struct error *err)
     auto_free char *id = bytes_to_text(request->parameters[0]);
 
     if (strstr(request->route->pattern, "{sandboxID}") && !uuid_parse_plain(id, &request->sandbox))
-        return error_refuse(err, ENOENT, "sandbox_not_found", "there is no sandbox %.64s", id);
+        return error_refuse(err, ENOENT, REASON_SANDBOX_NOT_FOUND, "there is no sandbox %.64s", id);
     if (strstr(request->route->pattern, "{volumeID}") && !uuid_parse_plain(id, &request->object))
-        return error_refuse(err, ENOENT, "volume_not_found", "there is no volume %.64s", id);
+        return error_refuse(err, ENOENT, REASON_VOLUME_NOT_FOUND, "there is no volume %.64s", id);
     if (request->route->needs & JSON_BODY && request_read_json(request, BODY_LIMIT, true, err) < 0)
         return error_pass(err);
     if (request->route->needs & OPTIONAL_KEY &&

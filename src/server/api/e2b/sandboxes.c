@@ -1,4 +1,5 @@
 /* Making and changing sandboxes. E2B's timeout is a lease, and its pause is a suspend. */
+#include "protocol/reasons.h"
 #include "server/api/e2b/shared.h"
 #include "server/control/resources/snapshots.h"
 #include "server/control/watch/idle.h"
@@ -130,7 +131,7 @@ int e2b_create(struct api_request *request, struct error *err)
     int result = control_create(request->control, &request->caller, &wanted,
                                 e2b_idempotency(request), E2B_WAIT_MS, &operation, err);
     struct error ignored;
-    if (result < 0 && text_equal(err->reason, "template_not_found") &&
+    if (result < 0 && error_is(err, REASON_TEMPLATE_NOT_FOUND) &&
         e2b_find_snapshot(request, given, &snapshot, &ignored) > 0)
         result = create_from_snapshot(request, &wanted, snapshot.text, &operation, err);
     if (result < 0 || settle_new(request, &operation, timeout_ms, &view, err) < 0)
@@ -206,7 +207,7 @@ int e2b_pause(struct api_request *request, struct error *err)
         control_state_of(request->control, &request->caller, request->sandbox.text);
 
     if (state == SANDBOX_SUSPENDED || state == SANDBOX_STOPPED)
-        return error_refuse(err, EBUSY, "wrong_state", "the sandbox is already paused");
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE, "the sandbox is already paused");
     if (input_result(&input) < 0 || e2b_act(request, request->sandbox.text, kind, false, err) < 0)
         return error_pass(err);
     return e2b_no_content(request);

@@ -4,6 +4,7 @@
 
 #include "lib/image/catalog.h"
 #include "lib/policy/secrets.h"
+#include "protocol/reasons.h"
 #include "server/api/e2b/shared.h"
 #include "server/api/native/views.h"
 #include "server/api/query.h"
@@ -60,7 +61,7 @@ static int find_secret(struct api_request *request, const char *reference, json_
             return 0;
         }
     }
-    return error_refuse(err, ENOENT, "secret_not_found", "there is no such secret");
+    return error_refuse(err, ENOENT, REASON_SECRET_NOT_FOUND, "there is no such secret");
 }
 
 static int put_secret(void *context, json_t **ret, struct error *err)
@@ -81,7 +82,8 @@ static int put_secret(void *context, json_t **ret, struct error *err)
         (find_secret(request, reference, &earlier, err) < 0 && (updates || err->code != ENOENT)))
         return error_pass(err);
     if (earlier && !updates)
-        return error_refuse(err, EEXIST, "name_taken", "there is a secret of that name already");
+        return error_refuse(err, EEXIST, REASON_NAME_TAKEN,
+                            "there is a secret of that name already");
 
     json_t *own = earlier ? json_copy(json_object_get(earlier, "e2b"))
                           : json_pack("{ss s{} sI}", "name", given, "metadata", "created_at_ms",

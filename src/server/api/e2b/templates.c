@@ -1,5 +1,6 @@
 /* Templates and their tags. A template's id is its name, and E2B's tag "default" is "latest". */
 #include "lib/image/catalog.h"
+#include "protocol/reasons.h"
 #include "server/api/e2b/shared.h"
 #include "server/api/jobs.h"
 #include "server/api/native/views.h"
@@ -82,7 +83,8 @@ static int find_releases(struct api_request *request, json_t **ret, struct error
             json_array_remove(templates, i);
     }
     if (!json_array_size(templates))
-        return error_refuse(err, ENOENT, "template_not_found", "there is no template %.128s", name);
+        return error_refuse(err, ENOENT, REASON_TEMPLATE_NOT_FOUND, "there is no template %.128s",
+                            name);
     *ret = take_pointer(templates);
     return 0;
 }

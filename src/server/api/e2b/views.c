@@ -1,6 +1,7 @@
 /* Sandboxes, as E2B's clients expect to see them. */
 #include <curl/curl.h>
 
+#include "protocol/reasons.h"
 #include "server/api/e2b/shared.h"
 #include "server/api/ingress.h"
 #include "server/api/native/views.h"
@@ -247,9 +248,8 @@ int e2b_metrics(struct api_request *request, struct error *err)
     int64_t began = clock_wall_ms();
 
     if (control_stats(request->control, &request->caller, request->sandbox.text, &before, err) < 0)
-        return text_equal(err->reason, "sandbox_not_running")
-                   ? reply_json(request, 200, json_array())
-                   : error_pass(err);
+        return error_is(err, REASON_SANDBOX_NOT_RUNNING) ? reply_json(request, 200, json_array())
+                                                         : error_pass(err);
     if (!covers_now(&request->http->target, began / 1000))
         return reply_json(request, 200, json_array());
     clock_sleep_ms(CPU_SAMPLE_MS);

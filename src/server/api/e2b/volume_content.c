@@ -5,6 +5,7 @@
 #include "lib/base/thread.h"
 #include "lib/dockerfile/ignore.h"
 #include "lib/image/catalog.h"
+#include "protocol/reasons.h"
 #include "server/api/e2b/shared.h"
 #include "server/api/file_transfer.h"
 #include "server/api/native/views.h"
@@ -73,7 +74,7 @@ static int require_confinement(const struct visit *visit, struct error *err)
         return 0;
     return err->code == ENOSYS
                ? error_refuse(
-                     err, ENOSYS, "agent_too_old",
+                     err, ENOSYS, REASON_AGENT_TOO_OLD,
                      "an older berth runs the sandbox that has this volume; stop and start it")
                : error_pass(err);
 }
@@ -136,7 +137,8 @@ static int make(struct visit *visit, bool is_folder, struct error *err)
     if (query_flag(&visit->request->http->target, "force", &forces, err) < 0)
         return error_pass(err);
     if (!forces && describe(visit, err) >= 0)
-        return error_refuse(err, EEXIST, "name_taken", "it exists already; give force to go on");
+        return error_refuse(err, EEXIST, REASON_NAME_TAKEN,
+                            "it exists already; give force to go on");
 
     auto_json json_t *arguments = arguments_of(visit, json_pack("{sb}", "parents", forces));
     visit->status = 201;

@@ -1,6 +1,7 @@
 /* Volumes. A volume's token names its project, since nothing else in such a request does. */
 #include "server/control/resources/volumes.h"
 
+#include "protocol/reasons.h"
 #include "server/api/e2b/shared.h"
 
 /* E2B's have no size. The file is sparse. */
@@ -31,7 +32,7 @@ int e2b_check_volume_token(struct api_request *request, struct error *err)
     (void)uuid_parse_plain(id, &request->object);
     auto_free char *subject = text_format("%s %s", project ? project : "", request->object.text);
     if (!project)
-        return error_refuse(err, EACCES, "unauthorized", "this call needs the volume's token");
+        return error_refuse(err, EACCES, REASON_UNAUTHORIZED, "this call needs the volume's token");
     if (control_open_derived_token(request->control, VOLUME_PURPOSE, subject, code,
                                    &request->caller.credential, err) < 0)
         return error_pass(err);

@@ -1,5 +1,6 @@
 /* A process's output and input over a WebSocket. One thread polls all three connections and waits
  * on none of them, so input still arrives while output is held up, and the other way round. */
+#include "protocol/reasons.h"
 #include "server/api/input.h"
 #include "server/api/native/client_frame.h"
 #include "server/api/native/errors.h"
@@ -69,7 +70,7 @@ static int await_message(struct attachment *attachment, int timeout_ms, struct e
         (void)poll(&watch, 1, deadline_left(deadline));
     }
     if (got <= 0)
-        return error_refuse(err, EACCES, "unauthorized", "no attach frame came within %d s",
+        return error_refuse(err, EACCES, REASON_UNAUTHORIZED, "no attach frame came within %d s",
                             timeout_ms / 1000);
     return 0;
 }
@@ -85,7 +86,7 @@ static int identify(struct attachment *attachment, struct error *err)
     if (result < 0)
         return error_pass(err);
     if (attachment->message.len > FIRST_FRAME_LIMIT)
-        return error_refuse(err, EINVAL, "bad_request",
+        return error_refuse(err, EINVAL, REASON_BAD_REQUEST,
                             "the first frame must be an attach of at most %d bytes",
                             FIRST_FRAME_LIMIT);
     if (client_frame_parse(buffer_bytes(&attachment->message), &frame, err) < 0)
@@ -272,7 +273,7 @@ static enum websocket_status say_goodbye(struct attachment *attachment, int prog
     frames_add_closed(&attachment->sink, "error");
 
     int status = native_classify(failure).status;
-    if (status == 503 || text_equal(failure->reason, "sandbox_not_running"))
+    if (status == 503 || error_is(failure, REASON_SANDBOX_NOT_RUNNING))
         return WEBSOCKET_SERVICE_RESTART;
     return status < 500 ? WEBSOCKET_POLICY_VIOLATION : WEBSOCKET_INTERNAL_ERROR;
 }
@@ -285,9 +286,9 @@ static int upgrade(struct attachment *attachment, struct error *err)
     struct error refusal;
 
     if (websocket_check(request->http->head, &refusal) < 0)
-        return error_refuse(err, EINVAL, "bad_request", "%s", refusal.text);
+        return error_refuse(err, EINVAL, REASON_BAD_REQUEST, "%s", refusal.text);
     if (!request->authorized && request->server->unidentified >= UNIDENTIFIED_LIMIT)
-        return error_refuse(err, EAGAIN, "too_many",
+        return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "too many sockets have yet to send a token; send yours in a header");
     if (frames_last_event_id(request, &attachment->after, err) < 0 ||
         (request->authorized && connect_process(attachment, err) < 0))

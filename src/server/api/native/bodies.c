@@ -3,6 +3,7 @@
 #include "lib/image/catalog.h"
 #include "lib/policy/policy.h"
 #include "lib/policy/secrets.h"
+#include "protocol/reasons.h"
 #include "server/api/input_maps.h"
 #include "server/api/native/idle_body.h"
 #include "server/control/resources/volumes.h"
@@ -88,7 +89,7 @@ static int compile_policy(const struct input *input, const json_t *policy, json_
     if (input_result(input) < 0)
         return error_pass(err);
     if (policy_compile(policy, ret_rules, &refusal) < 0)
-        return error_refuse(err, EINVAL, "bad_value", "%s%s",
+        return error_refuse(err, EINVAL, REASON_BAD_VALUE, "%s%s",
                             text_starts_with(refusal.text, "network_policy") ? ""
                                                                              : "network_policy: ",
                             refusal.text);

@@ -1,7 +1,7 @@
 /* The family tree, and differences. */
 #include "server/control/resources/diff.h"
 
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/api/file_transfer.h"
 #include "server/api/input.h"
 #include "server/api/native/handlers.h"

@@ -1,95 +1,11 @@
 #include "server/api/native/errors.h"
 
 #include "lib/base/log.h"
+#include "protocol/reasons.h"
 #include "server/api/native/ids.h"
 #include "server/control/resources/sandboxes.h"
 
 #define RETRY true
-
-static const struct {
-    const char *reason;
-    struct native_error meaning;
-} meanings[] = {
-    {"bad_request", {400, "invalid_request"}},
-    {"bad_value", {400, "invalid_request"}},
-    {"bad_size", {400, "invalid_request"}},
-    {"bad_command", {400, "invalid_request"}},
-    {"unknown_user", {400, "invalid_request"}},
-    {"unknown_action", {400, "invalid_request"}},
-    {"bad_image", {400, "invalid_request"}},
-    {"bad_dockerfile", {400, "invalid_request"}},
-    {"build_failed", {400, "invalid_request"}},
-    {"start_failed", {412, "failed_precondition"}},
-    {"image_not_found", {404, "not_found"}},
-    {"registry_unauthorized", {403, "forbidden"}},
-    {"registry_failed", {502, "upstream_error"}},
-    {"wrong_method", {405, "invalid_request"}},
-    {"request_timeout", {408, "invalid_request", RETRY}},
-    {"body_too_large", {413, "invalid_request"}},
-    {"not_json", {415, "invalid_request"}},
-    {"wrong_shape", {422, "invalid_request"}},
-    {"head_too_large", {431, "invalid_request"}},
-    {"unauthorized", {401, "unauthorized"}},
-    {"command_not_executable", {403, "forbidden"}},
-    {"port_closed", {403, "forbidden"}},
-    {"forbidden", {403, "forbidden"}},
-    {"port_unreachable", {502, "upstream_error"}},
-    {"bad_gateway", {502, "upstream_error"}},
-    {"no_route", {404, "not_found"}},
-    {"not_supported", {404, "not_found"}},
-    {"sandbox_not_found", {404, "not_found"}},
-    {"operation_not_found", {404, "not_found"}},
-    {"session_not_found", {404, "not_found"}},
-    {"process_not_found", {404, "not_found"}},
-    {"snapshot_not_found", {404, "not_found"}},
-    {"policy_not_found", {404, "not_found"}},
-    {"secret_not_found", {404, "not_found"}},
-    {"project_not_found", {404, "not_found"}},
-    {"token_not_found", {404, "not_found"}},
-    {"volume_not_found", {404, "not_found"}},
-    {"template_not_found", {404, "not_found"}},
-    {"command_not_found", {404, "not_found"}},
-    {"idempotency_conflict", {409, "idempotency_conflict"}},
-    {"session_ended", {409, "conflict"}},
-    {"sandbox_not_running", {409, "conflict"}},
-    {"wrong_state", {409, "conflict"}},
-    {"canceled", {409, "conflict"}},
-    {"name_taken", {409, "conflict"}},
-    {"volume_in_use", {409, "conflict"}},
-    {"writable_volume", {409, "conflict"}},
-    {"setup_running", {409, "conflict", RETRY}},
-    {"operation_pending", {409, "conflict", RETRY}},
-    {"already_attached", {409, "conflict", RETRY}},
-    {"template_release_not_found", {412, "failed_precondition"}},
-    {"agent_too_old", {412, "failed_precondition"}},
-    {"snapshot_damaged", {412, "failed_precondition"}},
-    {"snapshot_failed", {412, "failed_precondition"}},
-    {"snapshot_mismatch", {412, "failed_precondition"}},
-    {"file_exists", {412, "failed_precondition"}},
-    {"policy_changed", {412, "failed_precondition"}},
-    {"reference_in_use", {412, "failed_precondition"}},
-    {"volume_changed", {412, "failed_precondition"}},
-    {"volume_damaged", {412, "failed_precondition"}},
-    {"over_quota", {429, "quota_exceeded"}},
-    {"not_set_up", {412, "failed_precondition"}},
-    {"too_many", {429, "rate_limited", RETRY}},
-    {"no_capacity", {503, "capacity_unavailable", RETRY}},
-    {"host_disk_full", {503, "capacity_unavailable", RETRY}},
-    {"not_ready", {503, "service_unavailable", RETRY}},
-    {"node_unavailable", {503, "service_unavailable", RETRY}},
-    {"store_unavailable", {503, "service_unavailable", RETRY}},
-    {"bucket_unavailable", {503, "service_unavailable", RETRY}},
-    {"fenced", {503, "service_unavailable", RETRY}},
-    {"node_lost", {409, "conflict"}},
-    {"node_not_found", {404, "not_found"}},
-    {"orphan_not_found", {404, "not_found"}},
-    {"wrong_host", {412, "failed_precondition"}},
-    {"bucket_damaged", {412, "failed_precondition"}},
-    {"state_not_found", {412, "failed_precondition"}},
-    {"disconnected", {503, "service_unavailable", RETRY}},
-    {"shutting_down", {503, "service_unavailable", RETRY}},
-    {"overloaded", {503, "service_unavailable", RETRY}},
-};
 
 /* The guest chose this errno, so no value of it is the server's fault. */
 static struct native_error classify_guest_path(int code)
@@ -120,10 +36,11 @@ static struct native_error classify_guest_path(int code)
 
 struct native_error native_classify(const struct error *failure)
 {
-    for (size_t i = 0; i < COUNT_OF(meanings); i++)
-        if (text_equal(failure->reason, meanings[i].reason))
-            return meanings[i].meaning;
-    if (text_equal(failure->reason, "guest_path"))
+    const struct reason *known = reason_find(failure->reason);
+
+    if (known && known->http_status)
+        return (struct native_error){known->http_status, known->api_code, known->flags & RETRYABLE};
+    if (error_is(failure, REASON_GUEST_PATH))
         return classify_guest_path(failure->code);
     if (failure->code == ENOSPC || failure->code == EDQUOT)
         return (struct native_error){503, "capacity_unavailable", RETRY};
@@ -178,9 +95,9 @@ static json_t *flat_shape(const struct api_request *request, struct native_error
 static json_t *nested_shape(const struct error *failure, struct native_error meaning,
                             json_t *message, json_t *details)
 {
-    const char *code = text_equal(failure->reason, "not_ready") ? "not_ready"
-                       : meaning.status == 503                  ? "service_unavailable"
-                                                                : meaning.code;
+    const char *code = error_is(failure, REASON_NOT_READY) ? "not_ready"
+                       : meaning.status == 503             ? "service_unavailable"
+                                                           : meaning.code;
 
     return json_pack("{s:{s:s, s:O, s:b, s:O*}}", "error", "code", code, "message", message,
                      "retryable", meaning.retryable, "details",
@@ -189,7 +106,7 @@ static json_t *nested_shape(const struct error *failure, struct native_error mea
 
 static bool is_unknown_action(const struct api_request *request, const struct error *failure)
 {
-    return text_equal(failure->reason, "no_route") &&
+    return error_is(failure, REASON_NO_ROUTE) &&
            text_starts_with(request->path, "/v1/sandboxes/") &&
            strchr(strrchr(request->path, '/'), ':');
 }
@@ -199,7 +116,7 @@ void native_report(struct api_request *request, const struct error *failure)
     struct error reworded;
 
     if (is_unknown_action(request, failure)) {
-        (void)error_refuse(&reworded, EINVAL, "unknown_action",
+        (void)error_refuse(&reworded, EINVAL, REASON_UNKNOWN_ACTION,
                            "no such action after the colon; /openapi.json lists them");
         failure = &reworded;
     }

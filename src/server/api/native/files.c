@@ -1,3 +1,4 @@
+#include "protocol/reasons.h"
 #include "server/api/file_transfer.h"
 #include "server/api/input.h"
 #include "server/api/native/handlers.h"
@@ -233,7 +234,7 @@ int native_write_batch(struct api_request *request, struct error *err)
 
 int native_watch_changes(struct api_request *request, struct error *err)
 {
-    return error_refuse(err, ENOTSUP, "not_supported",
+    return error_refuse(err, ENOTSUP, REASON_NOT_SUPPORTED,
                         "file change monitoring is not supported by this server; compare "
                         "modified_at in files:list, or run a watcher as a command");
 }
@@ -289,11 +290,11 @@ static int read_write_options(const struct http_target *target, json_t *argument
 static int explain_failed_create(struct error *err)
 {
     if (err->code == ENOSYS)
-        return error_refuse(err, ENOSYS, "agent_too_old",
+        return error_refuse(err, ENOSYS, REASON_AGENT_TOO_OLD,
                             "an older berth runs this sandbox, and cannot check If-None-Match; "
                             "upgrade its node, then stop and start it");
-    if (err->code == EEXIST && text_equal(err->reason, "guest_path"))
-        text_set(err->reason, sizeof(err->reason), "file_exists");
+    if (err->code == EEXIST && error_is(err, REASON_GUEST_PATH))
+        error_set_reason(err, REASON_FILE_EXISTS);
     return error_pass(err);
 }
 
@@ -339,7 +340,7 @@ int native_exchange_workspace(struct api_request *request, struct error *err)
     /* What is written to a copy of the disk is thrown away. A host has few helpers, which one
      * sandbox's token must not be able to hold. */
     if (from_disk ? *request->caller.sandbox.text : request->caller.is_read_only)
-        return error_refuse(err, EACCES, "forbidden",
+        return error_refuse(err, EACCES, REASON_FORBIDDEN,
                             from_disk ? "the token is for one sandbox, and needs that running"
                                       : "the token is read-only");
     json_object_set_new(arguments, "from_disk", json_boolean(from_disk));
@@ -347,7 +348,7 @@ int native_exchange_workspace(struct api_request *request, struct error *err)
         return 0;
     return err->code == ENOSYS
                ? error_refuse(
-                     err, ENOSYS, "agent_too_old",
+                     err, ENOSYS, REASON_AGENT_TOO_OLD,
                      "an older berth runs this sandbox; upgrade its node, then stop and start it")
                : error_pass(err);
 }

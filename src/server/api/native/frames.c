@@ -3,6 +3,7 @@
 #include "lib/base/base64.h"
 #include "lib/base/log.h"
 #include "lib/http/sse.h"
+#include "protocol/reasons.h"
 #include "server/api/input.h"
 #include "server/api/native/errors.h"
 #include "server/api/native/ids.h"
@@ -131,7 +132,7 @@ void frames_add_error(struct frame_sink *sink, const struct error *failure)
 {
     struct native_error meaning = native_classify(failure);
     /* The stream can be taken up again by event id, once the sandbox is back. */
-    bool retryable = meaning.retryable || text_equal(failure->reason, "sandbox_not_running");
+    bool retryable = meaning.retryable || error_is(failure, REASON_SANDBOX_NOT_RUNNING);
 
     if (meaning.status == 500)
         log_error("%s", failure->text);
@@ -148,6 +149,6 @@ void frames_add_closed(struct frame_sink *sink, const char *reason)
 
 int frames_refuse_shutdown(struct error *err)
 {
-    return error_refuse(err, ESHUTDOWN, "shutting_down",
+    return error_refuse(err, ESHUTDOWN, REASON_SHUTTING_DOWN,
                         "the server is shutting down; reconnect with the last event's id");
 }

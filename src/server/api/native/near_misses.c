@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "lib/base/thread.h"
+#include "protocol/reasons.h"
 #include "server/api/input.h"
 #include "server/api/native/openapi.h"
 #include "server/api/spelling.h"
@@ -65,7 +66,7 @@ static int check_unknown(struct search *search, const char *name, json_t *known,
     json_t *schema;
 
     if (++search->unknown_count > UNKNOWN_LIMIT)
-        return error_refuse(search->err, EINVAL, "bad_request",
+        return error_refuse(search->err, EINVAL, REASON_BAD_REQUEST,
                             "the request has more than %d unknown fields; leave them out",
                             UNKNOWN_LIMIT);
 
@@ -78,7 +79,7 @@ static int check_unknown(struct search *search, const char *name, json_t *known,
     }
     if (!meant)
         return 0;
-    return error_refuse(search->err, EINVAL, "bad_value",
+    return error_refuse(search->err, EINVAL, REASON_BAD_VALUE,
                         "%s%s is not a known %s; did you mean %s%s%s%s?", path, name, what, path,
                         group, *group ? "." : "", meant);
 }

@@ -1,6 +1,7 @@
 /* Sessions, the ports that some of them lead to, and who may reach those. */
 #include "server/control/resources/ports.h"
 
+#include "protocol/reasons.h"
 #include "server/api/active_requests.h"
 #include "server/api/input.h"
 #include "server/api/native/handlers.h"
@@ -186,7 +187,8 @@ int native_proxy(struct api_request *request, struct error *err)
     const char *rest = strstr(request->http->head->target, "/proxy");
 
     if (!request->session.port || !rest)
-        return error_refuse(err, EINVAL, "bad_request", "the proxy takes a session for a port");
+        return error_refuse(err, EINVAL, REASON_BAD_REQUEST,
+                            "the proxy takes a session for a port");
     rest += strlen("/proxy");
 
     auto_free char *target = text_format("%s%s", *rest == '/' ? "" : "/", rest);

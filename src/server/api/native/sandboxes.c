@@ -1,4 +1,5 @@
 #include "lib/policy/policy.h"
+#include "protocol/reasons.h"
 #include "server/api/input.h"
 #include "server/api/native/bodies.h"
 #include "server/api/native/handlers.h"
@@ -20,10 +21,10 @@ int native_create(struct api_request *request, struct error *err)
                                 request_wait_ms(request), &operation, err);
     /* The route exists, so SPACE's create never answers 404. */
     if (result < 0 && err->code == ENOENT && *err->reason) {
-        const char *field = text_equal(err->reason, "volume_not_found")   ? "volume_mounts"
-                            : text_equal(err->reason, "secret_not_found") ? "secrets"
-                                                                          : "template";
-        text_set(err->reason, sizeof(err->reason), "bad_value");
+        const char *field = error_is(err, REASON_VOLUME_NOT_FOUND)   ? "volume_mounts"
+                            : error_is(err, REASON_SECRET_NOT_FOUND) ? "secrets"
+                                                                     : "template";
+        error_set_reason(err, REASON_BAD_VALUE);
         return error_wrap(err, "%s", field);
     }
     return result < 0 ? result : reply_json(request, 202, view_handle(&operation));
@@ -91,7 +92,7 @@ int native_get_policy(struct api_request *request, struct error *err)
     http_add_field(request->http, "ETag", tag);
     if (!sandbox.policy)
         return error_refuse(
-            err, ENOENT, "policy_not_found",
+            err, ENOENT, REASON_POLICY_NOT_FOUND,
             "the sandbox has no network policy, so only its secrets' hosts are open");
     return reply_json(request, 200, json_incref(sandbox.policy));
 }

@@ -1,6 +1,7 @@
 /* The server itself, and its templates. */
 #include <sys/eventfd.h>
 
+#include "protocol/reasons.h"
 #include "server/api/input.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/openapi.h"
@@ -15,7 +16,7 @@ int native_health(struct api_request *request, struct error *err)
 int native_readiness(struct api_request *request, struct error *err)
 {
     if (control_ready(request->control, err) < 0) {
-        text_set(err->reason, sizeof(err->reason), "not_ready");
+        error_set_reason(err, REASON_NOT_READY);
         return error_pass(err);
     }
     return native_health(request, err);

@@ -1,3 +1,4 @@
+#include "protocol/reasons.h"
 #include "server/api/input.h"
 #include "server/api/native/bodies.h"
 #include "server/api/native/handlers.h"
@@ -114,7 +115,7 @@ int native_get_snapshot(struct api_request *request, struct error *err)
                              err) < 0)
         return error_pass(err);
     if (sandbox_in_path(request) && !text_equal(snapshot.sandbox.text, request->sandbox.text))
-        return error_refuse(err, ENOENT, "snapshot_not_found",
+        return error_refuse(err, ENOENT, REASON_SNAPSHOT_NOT_FOUND,
                             "the snapshot is of another sandbox");
     return reply_json(request, 200, view_snapshot(&snapshot));
 }

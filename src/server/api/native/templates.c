@@ -1,6 +1,7 @@
 /* The catalog of templates. */
 #include "server/control/resources/templates.h"
 
+#include "protocol/reasons.h"
 #include "server/api/input.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/paging.h"
@@ -112,7 +113,7 @@ int native_get_template(struct api_request *request, struct error *err)
         if (goes_by(release, name))
             return reply_json(request, 200,
                               view_template(releases, json_get_text(release, "name", "")));
-    return error_refuse(err, ENOENT, "template_not_found",
+    return error_refuse(err, ENOENT, REASON_TEMPLATE_NOT_FOUND,
                         "no template is named %.255s; GET /v1/templates lists them", name);
 }
 

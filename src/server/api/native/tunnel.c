@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include "lib/http/relay.h"
+#include "protocol/reasons.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"
 #include "server/control/resources/ports.h"
@@ -61,7 +62,7 @@ int native_tunnel(struct api_request *request, struct websocket *socket, struct 
     struct error refusal;
 
     if (!is_raw && websocket_check(head, &refusal) < 0)
-        return error_refuse(err, EINVAL, "bad_request", "%s", refusal.text);
+        return error_refuse(err, EINVAL, REASON_BAD_REQUEST, "%s", refusal.text);
 
     auto_fd int guest =
         control_connect_port(request->control, &request->caller, request->session.sandbox.text,

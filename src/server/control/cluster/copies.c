@@ -3,7 +3,7 @@
 #include <poll.h>
 
 #include "lib/base/log.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/operations/admission.h"
@@ -121,7 +121,7 @@ static void *copy_in_background(void *argument)
     struct error err;
     bool failed = copy_now(control, item, &err) < 0;
 
-    if (failed && err.code != ECANCELED && !text_equal(err.reason, "wrong_state") &&
+    if (failed && err.code != ECANCELED && !error_is(&err, REASON_WRONG_STATE) &&
         !deadline_left(quiet_until)) {
         log_warning("copy %s %s to the bucket: %s", json_get_text(item, "kind", ""), id, err.text);
         quiet_until = deadline_after(COMPLAINT_INTERVAL_MS);

@@ -1,5 +1,6 @@
 #include "server/control/cluster/nodes.h"
 
+#include "protocol/reasons.h"
 #include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/operations/admission.h"
@@ -12,7 +13,7 @@ static int find_node(struct store *store, const char *id, struct node_row **ret,
     int found = store_list_nodes(store, id, ret, err);
 
     if (found == 0 && id)
-        return error_refuse(err, ENOENT, "node_not_found", "there is no node %s", id);
+        return error_refuse(err, ENOENT, REASON_NODE_NOT_FOUND, "there is no node %s", id);
     return found;
 }
 
@@ -66,7 +67,7 @@ static int write_drain(struct store *store, void *context, struct error *err)
         has_other |= all[i].status == NODE_READY && !all[i].draining &&
                      !text_equal(all[i].id.text, drain->id);
     if (drain->draining && !has_other)
-        return error_refuse(err, EBUSY, "wrong_state",
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "no other node could take its sandboxes; add one, or resume one");
     return store_put_draining(store, drain->id, drain->draining, err);
 }
@@ -83,7 +84,7 @@ static int write_forgetting(struct store *store, void *id, struct error *err)
     if (find_node(store, id, &node, err) < 0)
         return error_pass(err);
     if (node->status != NODE_LOST)
-        return error_refuse(err, EBUSY, "wrong_state",
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "the node is %s; drain it, end it, and wait until it is lost",
                             node_status_name(node->status));
     return store_remove_node(store, id, err);

@@ -1,4 +1,5 @@
 /* Giving an orphan its place in the database. */
+#include "protocol/reasons.h"
 #include "server/control/cluster/orphans.h"
 #include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
@@ -73,7 +74,8 @@ static int add_sandbox(struct store *store, const struct uuid *id, const char *p
 
 static int refuse_restored(struct error *err)
 {
-    return error_refuse(err, EBUSY, "wrong_state", "it has been restored or deleted meanwhile");
+    return error_refuse(err, EBUSY, REASON_WRONG_STATE,
+                        "it has been restored or deleted meanwhile");
 }
 
 static int check_at_rest(struct store *store, const struct sandbox_status *sandbox_status,
@@ -86,7 +88,7 @@ static int check_at_rest(struct store *store, const struct sandbox_status *sandb
     if (store_get_backlog(store, sandbox_status->id.text, &backlog, err) < 0)
         return error_pass(err);
     if (sandbox_status->holds_vm || backlog.count)
-        return error_refuse(err, EBUSY, "wrong_state",
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "sandbox %s is running or busy; suspend it first",
                             uuid_short(sandbox_status->id.text));
     return 0;
@@ -171,7 +173,7 @@ static int find_project(struct store *store, const json_t *machine, char ret[PRO
         if (text_equal(digest, wanted))
             return 0;
     }
-    return error_refuse(err, ENOENT, "project_not_found",
+    return error_refuse(err, ENOENT, REASON_PROJECT_NOT_FOUND,
                         "the database lacks its project; make that with `berth project set`");
 }
 
@@ -247,7 +249,7 @@ int control_restore_orphan(struct control *control, const struct caller *caller,
     struct restoration restoration = {caller, orphan};
     const char *sandbox = json_get_text(orphan, "sandbox", NULL);
     if (sandbox && json_get_flag(orphan, "is_on_a_node_too", false))
-        return error_refuse(err, EBUSY, "wrong_state",
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "its sandbox is an orphan too; restore or delete %s first",
                             uuid_short(sandbox));
     text_set(restoration.id.text, sizeof(restoration.id.text), sandbox ? sandbox : id);

@@ -1,6 +1,7 @@
 /* Finding and deleting orphans. */
 #include "server/control/cluster/orphans.h"
 
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 
 struct search {
@@ -210,7 +211,7 @@ int control_find_orphan(struct control *control, const char *id, json_t **ret, s
 
     json_t *orphan = json_object_get(found, id);
     if (!orphan)
-        return error_refuse(err, ENOENT, "orphan_not_found",
+        return error_refuse(err, ENOENT, REASON_ORPHAN_NOT_FOUND,
                             "there is no orphan %s; take an id from `berth orphan ls`", id);
 
     const json_t *folder = json_object_get(found, json_get_text(orphan, "sandbox", ""));

@@ -1,6 +1,7 @@
 #include "server/control/cluster/relocation.h"
 
 #include "lib/base/log.h"
+#include "protocol/reasons.h"
 #include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/watch/reports.h"
@@ -92,7 +93,7 @@ static int move_to(struct control *control, struct job *job, struct move move, s
 /* A failure to find a node is the job's, and one of the store is not. */
 static int failed(struct error *err)
 {
-    return text_equal(err->reason, "store_unavailable") ? error_pass(err) : RELOCATION_FAILED;
+    return error_is(err, REASON_STORE_UNAVAILABLE) ? error_pass(err) : RELOCATION_FAILED;
 }
 
 static int give_up(const char *reason, const char *why, struct error *err)
@@ -319,7 +320,7 @@ static int plan_from_copy(struct control *control, struct job *job, enum operati
 
 static int plan_unplaced(enum operation_kind kind, struct error *err)
 {
-    (void)error_refuse(err, ENOENT, "sandbox_not_found", "the sandbox is on no node");
+    (void)error_refuse(err, ENOENT, REASON_SANDBOX_NOT_FOUND, "the sandbox is on no node");
     return kind == OPERATION_DELETE ? RELOCATION_DONE : RELOCATION_FAILED;
 }
 

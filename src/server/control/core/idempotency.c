@@ -1,4 +1,5 @@
 #include "lib/base/log.h"
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 
 #define ONCE_LIFETIME_MS ((int64_t)10 * 60 * 1000)
@@ -27,7 +28,7 @@ int receipt_recall_result(struct store *store, const struct receipt *receipt, js
     if (found <= 0)
         return found;
     if (!text_equal(kept.request, receipt->request))
-        return error_refuse(err, EEXIST, "idempotency_conflict",
+        return error_refuse(err, EEXIST, REASON_IDEMPOTENCY_CONFLICT,
                             "this idempotency key was used for a different request; use a new key");
     *ret = take_pointer(result);
     return 1;

@@ -1,6 +1,7 @@
 /* Reading sandboxes and operations. */
 #include <ctype.h>
 
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 #include "server/store/state_changes.h"
 
@@ -8,7 +9,7 @@
 
 static int no_such_sandbox(const char *id, struct error *err)
 {
-    return error_refuse(err, ENOENT, "sandbox_not_found", "there is no sandbox %s", id);
+    return error_refuse(err, ENOENT, REASON_SANDBOX_NOT_FOUND, "there is no sandbox %s", id);
 }
 
 static bool is_in_reach(const struct caller *caller, const char *sandbox)
@@ -168,7 +169,7 @@ static int check_ended(struct control *control, void *context, struct error *err
         return found;
     if (!found || !text_equal(wait->operation.project, wait->caller->project) ||
         !is_in_reach(wait->caller, wait->operation.target.text))
-        return error_refuse(err, ENOENT, "operation_not_found", "there is no operation %s",
+        return error_refuse(err, ENOENT, REASON_OPERATION_NOT_FOUND, "there is no operation %s",
                             wait->id);
     return operation_has_ended(&wait->operation);
 }

@@ -1,6 +1,7 @@
 #include "server/control/core/sandbox_status.h"
 
 #include "protocol/condition.h"
+#include "protocol/reasons.h"
 
 enum sandbox_state goal_of(enum operation_kind kind)
 {

@@ -4,7 +4,6 @@
 #include "protocol/eviction.h"
 #include "server/store/store.h"
 
-#define REASON_VM_LOST "vm_lost"
 #define REASON_RECOVERED "recovered"
 
 /* Derives the state that clients see, and stores the row. In a transaction. */

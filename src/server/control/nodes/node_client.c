@@ -1,7 +1,7 @@
 /* Calls to a node on behalf of a request, bridging the moments in which it restarts. */
 #include "lib/base/unix_socket.h"
 #include "lib/cluster/node_connector.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/control/internal.h"
 #include "server/control/nodes/node_links.h"
 
@@ -67,7 +67,7 @@ int node_client_connect(struct control *control, const json_t *arguments, struct
     fd = node_client_dial(control, node.text, err);
     if (fd < 0)
         return error_refuse(
-            err, EAGAIN, "node_unavailable",
+            err, EAGAIN, REASON_NODE_UNAVAILABLE,
             "the node%s%s cannot be reached (%s); try again, or see the server's log",
             *node.text ? " " : "", node.text, strerror(err->code));
     return fd;
@@ -114,7 +114,7 @@ int node_client_call_all(struct control *control, const char *call, const json_t
 
         json_object_update_missing(request, (json_t *)arguments);
         auto_fd int fd = node_client_stream(control, call, request, timeout_ms, &result, err);
-        if (fd < 0 && !(control->node_connector && text_equal(err->reason, "node_unavailable")))
+        if (fd < 0 && !(control->node_connector && error_is(err, REASON_NODE_UNAVAILABLE)))
             return fd;
         (void)json_object_set_new(results, json_string_value(node), result);
     }

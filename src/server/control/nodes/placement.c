@@ -1,5 +1,6 @@
 /* Which node a call goes to, and which gets a new sandbox. */
 #include "protocol/host_class.h"
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 #include "server/control/nodes/node_links.h"
 
@@ -123,7 +124,7 @@ int placement_choose(struct control *control, const struct need *need, struct uu
         return 0;
     if (!json_array_size(full))
         return error_refuse(
-            err, EAGAIN, "no_capacity", "%s; see `berth node ls`",
+            err, EAGAIN, REASON_NO_CAPACITY, "%s; see `berth node ls`",
             need->only ? "the node that it needs does not answer"
             : need->host_class && *need->host_class
                 ? "no node that takes sandboxes has a CPU and VMM that fit its memory"
@@ -134,7 +135,7 @@ int placement_choose(struct control *control, const struct need *need, struct uu
         return 0;
 
     auto_json json_t *info = node_link_info(control, json_string_value(json_array_get(full, 0)));
-    return error_refuse(err, EAGAIN, "no_capacity", "no node has room for %lld MiB: %s",
+    return error_refuse(err, EAGAIN, REASON_NO_CAPACITY, "no node has room for %lld MiB: %s",
                         (long long)need->memory_mib,
                         json_get_text(info, "shortage",
                                       "ask for less, delete or suspend a sandbox, add a node, or "
@@ -151,7 +152,7 @@ static int find_node_of_volumes(struct control *control, const struct sandbox_re
         if (store_get_volume(control->store, sandbox->project, id, &volume, err) < 0)
             return error_pass(err);
         if (*ret->text && *volume.node.text && !text_equal(ret->text, volume.node.text))
-            return error_refuse(err, EINVAL, "bad_value",
+            return error_refuse(err, EINVAL, REASON_BAD_VALUE,
                                 "volume_mounts must name volumes that are on one node");
         *ret = *volume.node.text ? volume.node : *ret;
     }
@@ -178,7 +179,7 @@ int placement_for_sandbox(struct control *control, const struct sandbox_record *
     if (result < 0 && origin && need.only == origin->node.text &&
         node_link_is_up(control, need.only))
         return error_refuse(
-            err, EAGAIN, "bucket_unavailable",
+            err, EAGAIN, REASON_BUCKET_UNAVAILABLE,
             "the snapshot's node is full, and it is not in the bucket yet; try again");
     return result;
 }
@@ -192,7 +193,7 @@ int placement_check_host(struct control *control, struct error *err)
 
     auto_json json_t *info = node_link_info(control, "");
     const char *shortage = json_get_text(info, "shortage", NULL);
-    return shortage ? error_refuse(err, EAGAIN, "no_capacity", "%s", shortage) : 0;
+    return shortage ? error_refuse(err, EAGAIN, REASON_NO_CAPACITY, "%s", shortage) : 0;
 }
 
 bool placement_has_room(struct control *control, int64_t memory_mib)
@@ -240,7 +241,7 @@ int placement_home_of(struct control *control, const char *project, struct uuid 
         }
     }
     return best ? 0
-                : error_refuse(err, EAGAIN, "node_unavailable",
+                : error_refuse(err, EAGAIN, REASON_NODE_UNAVAILABLE,
                                "no node answers; try again, or see `berth node ls`");
 }
 
@@ -278,9 +279,9 @@ static int route_sandbox(struct control *control, const char *id, struct uuid *r
         relocate(control, &sandbox_status, err) < 0)
         return error_pass(err);
     if (text_equal(sandbox_status.reason, REASON_NODE_LOST))
-        return error_refuse(err, EBUSY, "sandbox_not_running", "%s", sandbox_status.message);
+        return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING, "%s", sandbox_status.message);
     if (!*sandbox_status.node.text)
-        return error_refuse(err, ENOENT, "sandbox_not_found", "sandbox %s is on no node", id);
+        return error_refuse(err, ENOENT, REASON_SANDBOX_NOT_FOUND, "sandbox %s is on no node", id);
     *ret = sandbox_status.node;
     return 0;
 }

@@ -1,5 +1,6 @@
 #include "server/control/operations/admission.h"
 
+#include "protocol/reasons.h"
 #include "server/control/core/sandbox_status.h"
 #include "server/control/operations/operation_log.h"
 #include "server/store/cluster.h"
@@ -64,9 +65,9 @@ int write_action(struct store *store, void *context, struct error *err)
 
     bool deleting = sandbox_status.desired == SANDBOX_DELETED;
     if (deleting && kind != OPERATION_DELETE)
-        return error_refuse(err, EBUSY, "wrong_state", "the sandbox is being deleted");
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE, "the sandbox is being deleted");
     if (backlog.count >= MAX_BACKLOG && (kind != OPERATION_DELETE || deleting))
-        return error_refuse(err, EAGAIN, "too_many",
+        return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "the sandbox has %d operations waiting; try again when they are done",
                             MAX_BACKLOG);
     if (submission->prepare && submission->prepare(store, submission, err) < 0)
@@ -112,7 +113,7 @@ int check_capacity(const struct submission *submission, int64_t count,
     if (waiting < 0)
         return waiting;
     if (waiting + count > LONGEST_LINE)
-        return error_refuse(err, EAGAIN, "too_many",
+        return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "%d operations are waiting for room already; try again", waiting);
     /* In a cluster, each node has limits of its own. */
     if (control->node_connector || (waits && size->memory_mib <= capacity->memory_mib))
@@ -121,13 +122,13 @@ int check_capacity(const struct submission *submission, int64_t count,
         return error_pass(err);
     if (usage.sandboxes + count > capacity->sandboxes)
         return error_refuse(
-            err, EAGAIN, "no_capacity",
+            err, EAGAIN, REASON_NO_CAPACITY,
             "no room for %s: %lld of %lld are live; delete or suspend one, or raise "
             "max-sandboxes",
             count == 1 ? "another sandbox" : "so many more sandboxes", (long long)usage.sandboxes,
             (long long)capacity->sandboxes);
     if (usage.memory_mib + count * size->memory_mib > capacity->memory_mib)
-        return error_refuse(err, EAGAIN, "no_capacity",
+        return error_refuse(err, EAGAIN, REASON_NO_CAPACITY,
                             "no room for %lld MiB of memory: %lld of %lld MiB are taken; ask for "
                             "less, delete or suspend a sandbox, or raise max-memory",
                             (long long)count * size->memory_mib, (long long)usage.memory_mib,
@@ -144,7 +145,7 @@ int check_name_is_free(struct store *store, const char *project, const char *nam
                                      &page, err) < 0)
         return error_pass(err);
     if (page.count)
-        return error_refuse(err, EEXIST, "name_taken",
+        return error_refuse(err, EEXIST, REASON_NAME_TAKEN,
                             "there is a sandbox named %s already; choose another name, or delete "
                             "that one with `berth rm %s`",
                             name, uuid_short(page.items[0].id.text));

@@ -1,5 +1,6 @@
 #include "server/control/operations/operation_log.h"
 
+#include "protocol/reasons.h"
 #include "server/control/core/sandbox_status.h"
 #include "server/control/internal.h"
 #include "server/store/cluster.h"
@@ -200,8 +201,7 @@ static void apply_success(struct sandbox_status *sandbox_status, const struct jo
 /* The request was at fault or came at a bad time, so there is nothing to look into. */
 static bool is_refusal(const struct error *failure)
 {
-    return text_equal(failure->reason, "no_capacity") ||
-           text_equal(failure->reason, "not_set_up") ||
+    return error_is(failure, REASON_NO_CAPACITY) || error_is(failure, REASON_NOT_SET_UP) ||
            text_starts_with(failure->reason, "template_") ||
            text_starts_with(failure->reason, "snapshot_") ||
            text_starts_with(failure->reason, "volume_");
@@ -228,9 +228,9 @@ static void apply_failure(struct sandbox_status *sandbox_status, const struct jo
     } else if (job->operation.kind == OPERATION_DELETE) {
         sandbox_status->desired =
             failure->code == ECANCELED ? SANDBOX_DELETED : sandbox_status->observed;
-    } else if (text_equal(failure->reason, "sandbox_not_found")) {
+    } else if (error_is(failure, REASON_SANDBOX_NOT_FOUND)) {
         sandbox_status_lose(sandbox_status);
-        (void)error_refuse(failure, EBUSY, "wrong_state", "the sandbox has failed: %s",
+        (void)error_refuse(failure, EBUSY, REASON_WRONG_STATE, "the sandbox has failed: %s",
                            sandbox_status->message);
     } else if (sandbox_status_is_evicted(sandbox_status) && job->operation.kind == OPERATION_WAKE &&
                failure->code != EAGAIN && failure->code != ECANCELED) {
@@ -290,9 +290,9 @@ int progress_write_end(struct store *store, void *context, struct error *err)
         write_effects(store, job, &operation.failure, err) < 0)
         return error_pass(err);
 
-    operation.state = !operation.failure.code                            ? OPERATION_SUCCEEDED
-                      : text_equal(operation.failure.reason, "canceled") ? OPERATION_CANCELED
-                                                                         : OPERATION_FAILED;
+    operation.state = !operation.failure.code                         ? OPERATION_SUCCEEDED
+                      : error_is(&operation.failure, REASON_CANCELED) ? OPERATION_CANCELED
+                                                                      : OPERATION_FAILED;
     operation.result = sandbox_status.observed;
     operation.completed_at_ms = operation.updated_at_ms = clock_wall_ms();
     return store_put_operation(

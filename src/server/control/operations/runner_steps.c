@@ -1,6 +1,6 @@
 #include "server/control/operations/runner_steps.h"
 
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
 
@@ -134,17 +134,17 @@ static void fail(struct runner *runner, const struct error *failure)
 {
     struct operation_record *operation = &runner->job.operation;
 
-    if (text_equal(failure->reason, "fenced") ||
-        (text_equal(failure->reason, "bucket_unavailable") && is_young(operation))) {
+    if (error_is(failure, REASON_FENCED) ||
+        (error_is(failure, REASON_BUCKET_UNAVAILABLE) && is_young(operation))) {
         enter(runner, PHASE_SEND, RETRY_DELAY_MS);
         return;
     }
-    if (text_equal(failure->reason, "no_capacity") && may_wait(runner)) {
+    if (error_is(failure, REASON_NO_CAPACITY) && may_wait(runner)) {
         wait_in_line(runner);
         room_review_place(runner->control, operation, &runner->lets_pass);
         return;
     }
-    if (text_equal(failure->reason, "disconnected") && ++runner->lost_replies < MAX_LOST_REPLIES) {
+    if (error_is(failure, REASON_DISCONNECTED) && ++runner->lost_replies < MAX_LOST_REPLIES) {
         struct error ignored; /* only an event would be missing */
 
         (void)progress_requeue(runner->control->store, &runner->job, &ignored);
@@ -157,7 +157,7 @@ static void fail(struct runner *runner, const struct error *failure)
         enter(runner, PHASE_SEND, RETRY_DELAY_MS);
         return;
     }
-    if (!text_equal(failure->reason, "wrong_state"))
+    if (!error_is(failure, REASON_WRONG_STATE))
         log_warning("%s sandbox %s: %s",
                     is_cleaning_up(runner) ? "clean up" : operation_kind_name(operation->kind),
                     runner->sandbox.text, failure->text);
@@ -258,7 +258,7 @@ static void send_request(struct runner *runner)
 
     if (is_stale(runner) && kind != OPERATION_CREATE) {
         (void)error_refuse(
-            &err, ECANCELED, "canceled",
+            &err, ECANCELED, REASON_CANCELED,
             "the database was set back, and this may have been done since; ask again");
         fail(runner, &err);
         return;
@@ -319,7 +319,7 @@ static void take_reply(struct runner *runner)
         struct error ignored; /* record tries again */
 
         (void)relocation_retreat(runner->control, &runner->job, &ignored);
-        if (runner->control->node_connector && text_equal(err.reason, "no_capacity") &&
+        if (runner->control->node_connector && error_is(&err, REASON_NO_CAPACITY) &&
             relocation_turn_back(runner->control, &runner->job) &&
             ++runner->refusals < MAX_REFUSALS)
             enter(runner, PHASE_SEND, 0);
@@ -374,7 +374,7 @@ static void record(struct runner *runner)
 void runner_give_way(struct runner *runner)
 {
     if (!is_cleaning_up(runner))
-        (void)error_refuse(&runner->job.operation.failure, ECANCELED, "canceled",
+        (void)error_refuse(&runner->job.operation.failure, ECANCELED, REASON_CANCELED,
                            "a delete or another later call overtook this operation");
     enter(runner, PHASE_RECORD, 0);
 }

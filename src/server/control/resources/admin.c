@@ -1,7 +1,7 @@
 #include "server/control/resources/admin.h"
 
 #include "lib/config/home.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/control/cluster/orphans.h"
 #include "server/control/internal.h"
 #include "server/store/admin.h"

@@ -1,5 +1,6 @@
 #include "server/control/resources/builds.h"
 
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 #include "server/control/nodes/node_links.h"
 
@@ -16,7 +17,7 @@ static int write_new(struct store *store, void *build, struct error *err)
     if (count >= BUILD_LIMIT)
         count = store_forget_builds(store, project, clock_wall_ms() - SHORTEST_KEPT_MS, err);
     if (count >= BUILD_LIMIT)
-        return error_refuse(err, EAGAIN, "too_many",
+        return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "the project has %d recent builds; try again in a minute", BUILD_LIMIT);
     return count < 0 ? count : store_put_build(store, build, err);
 }
@@ -37,7 +38,7 @@ static int find_build(struct store *store, const char *project, const char *id, 
         id && !uuid_parse(id, &parsed) ? 0 : store_find_build(store, project, id, name, ret, err);
 
     return found ? found
-                 : error_refuse(err, ENOENT, "template_not_found",
+                 : error_refuse(err, ENOENT, REASON_TEMPLATE_NOT_FOUND,
                                 "there is no such build; each is forgotten after an hour");
 }
 
@@ -94,7 +95,7 @@ static int find_waiting(struct store *store, struct change *change, struct error
         return error_pass(err);
     return has_status(change->build, BUILD_WAITING)
                ? 0
-               : error_refuse(err, EBUSY, "wrong_state", "the build has started");
+               : error_refuse(err, EBUSY, REASON_WRONG_STATE, "the build has started");
 }
 
 static int write_upload(struct store *store, void *context, struct error *err)
@@ -112,7 +113,7 @@ static int write_upload(struct store *store, void *context, struct error *err)
     json_object_foreach (uploads, hash, upload)
         bytes += json_get_integer(upload, "bytes", 0);
     if (bytes > change->byte_limit || json_object_size(uploads) > UPLOAD_LIMIT)
-        return error_refuse(err, EFBIG, "body_too_large",
+        return error_refuse(err, EFBIG, REASON_BODY_TOO_LARGE,
                             "the files are over this server's max-image, or in over %d uploads",
                             UPLOAD_LIMIT);
     return store_put_build(store, change->build, err);

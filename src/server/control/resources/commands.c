@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "lib/base/log.h"
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 #include "server/control/resources/access.h"
 #include "server/store/revocations.h"
@@ -98,7 +99,7 @@ static int write_repeat(struct store *store, struct grant *grant, const char *id
     if (found < 0)
         return found;
     if (!found || sandbox_status.state == SANDBOX_DELETED)
-        return error_refuse(err, ESTALE, "session_ended",
+        return error_refuse(err, ESTALE, REASON_SESSION_ENDED,
                             "the command that this idempotency key made is over; use a new key");
     return add_token(store, grant, err);
 }
@@ -184,7 +185,7 @@ int control_create_command(struct control *control, const struct caller *caller,
     if (refuse_during_shutdown(control, err) < 0)
         return error_pass(err);
     int result = store_transact(control->store, 0, write_command, &grant, err);
-    if (result < 0 && text_equal(err->reason, "sandbox_not_running") &&
+    if (result < 0 && error_is(err, REASON_SANDBOX_NOT_RUNNING) &&
         idle_wake(control, caller, request->sandbox, true))
         result = store_transact(control->store, 0, write_command, &grant, err);
     if (result < 0)
@@ -273,7 +274,8 @@ int control_get_session(struct control *control, const struct caller *caller, co
     if (found < 0 || (found = store_get_session(control->store, id, ret, err)) < 0)
         return error_pass(err);
     if (!found || !text_equal(ret->sandbox.text, sandbox))
-        return error_refuse(err, ENOENT, "session_not_found", "the sandbox has no such session");
+        return error_refuse(err, ENOENT, REASON_SESSION_NOT_FOUND,
+                            "the sandbox has no such session");
     return 0;
 }
 
@@ -300,7 +302,7 @@ int control_open_session(struct control *control, const char *id, const char *to
     if (found < 0)
         return found;
     if (!found || (id && !text_equal(attach.session.text, id)))
-        return error_refuse(err, EACCES, "unauthorized",
+        return error_refuse(err, EACCES, REASON_UNAUTHORIZED,
                             "the attach token is wrong or has expired; ask for a new one");
 
     struct credential issuer = {attach.token};
@@ -313,7 +315,7 @@ int control_open_session(struct control *control, const char *id, const char *to
     if (found < 0)
         return found;
     if (!found)
-        return error_refuse(err, ENOENT, "session_not_found", "the session is over");
+        return error_refuse(err, ENOENT, REASON_SESSION_NOT_FOUND, "the session is over");
     /* A command's token is only for attaching, but a port's says how long the port may be used. */
     if (ret->port)
         issuer.expires_at_ms = attach.expires_at_ms;
@@ -330,7 +332,7 @@ int control_attach(struct control *control, const struct caller *caller,
                                             "follow", true, "start", session->start);
 
     if (session->port)
-        return error_refuse(err, EINVAL, "bad_request",
+        return error_refuse(err, EINVAL, REASON_BAD_REQUEST,
                             "this session is for a port, not a command");
     if (after >= 0)
         json_object_set_new(arguments, "after", json_integer(after));

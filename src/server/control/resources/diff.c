@@ -1,5 +1,6 @@
 #include "server/control/resources/diff.h"
 
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 
 /* The first reply waits for a helper's turn, and for copies of the disks. */
@@ -43,7 +44,7 @@ int control_tree(struct control *control, const struct caller *caller, const cha
     if (store_list_family(control->store, caller->project, TREE_MAX_NODES + 1, &family, err) < 0)
         return error_pass(err);
     if (json_array_size(family) > TREE_MAX_NODES)
-        return error_refuse(err, EDQUOT, "over_quota",
+        return error_refuse(err, EDQUOT, REASON_OVER_QUOTA,
                             "a tree holds at most %d sandboxes and snapshots; list them instead",
                             TREE_MAX_NODES);
     json_array_foreach (family, i, relative)
@@ -55,8 +56,8 @@ int control_tree(struct control *control, const struct caller *caller, const cha
 
     const json_t *wanted = of ? json_object_get(roots, of) : NULL;
     if (of && !wanted)
-        return error_refuse(err, ENOENT, "sandbox_not_found", "there is no sandbox or snapshot %s",
-                            of);
+        return error_refuse(err, ENOENT, REASON_SANDBOX_NOT_FOUND,
+                            "there is no sandbox or snapshot %s", of);
     *ret = json_array();
     json_array_foreach (family, i, relative) {
         const json_t *root = json_object_get(roots, json_get_text(relative, "id", ""));
@@ -81,7 +82,7 @@ static int resolve_side(struct store *store, const struct caller *caller, struct
         if (find_sandbox(store, caller, side.id, &sandbox, err) < 0)
             return error_pass(err);
         if (sandbox.state == SANDBOX_CREATING)
-            return error_refuse(err, EAGAIN, "not_ready",
+            return error_refuse(err, EAGAIN, REASON_NOT_READY,
                                 "the sandbox is still being made; try again");
         *ret = json_pack("{s:s}", "sandbox", side.id);
         *ret_origin = sandbox.origin;
@@ -114,7 +115,7 @@ static int bring_together(struct control *control, const json_t *from, const jso
         return error_pass(err);
     return text_equal(node.text, other.text)
                ? 0
-               : error_refuse(err, EBUSY, "wrong_state",
+               : error_refuse(err, EBUSY, REASON_WRONG_STATE,
                               "the sandboxes are on different nodes; compare a snapshot of one");
 }
 

@@ -1,5 +1,6 @@
 /* A fork is one commit: the snapshot, if the source is a sandbox, and a create for each child. The
  * creates wait in their lanes until the snapshot is ready. */
+#include "protocol/reasons.h"
 #include "server/control/operations/admission.h"
 #include "server/control/resources/snapshots.h"
 
@@ -57,7 +58,7 @@ static int adjust_inherited(json_t *inherited, const struct fork_request *reques
                                                     "rules", request->rules));
     }
     if (json_dumpb(json_object_get(inherited, "env"), NULL, 0, JSON_COMPACT) > ENV_BYTES_LIMIT)
-        return error_refuse(err, EINVAL, "bad_value",
+        return error_refuse(err, EINVAL, REASON_BAD_VALUE,
                             "env must be at most %d bytes, with the variables that are inherited",
                             (int)ENV_BYTES_LIMIT);
     return 0;

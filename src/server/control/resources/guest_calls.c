@@ -1,4 +1,5 @@
 /* Process and file calls: whether a sandbox can take one, and making it. */
+#include "protocol/reasons.h"
 #include "server/control/core/sandbox_status.h"
 #include "server/control/internal.h"
 #include "server/control/resources/access.h"
@@ -18,7 +19,7 @@ static int not_running(enum sandbox_state state, struct error *err)
         way_out = "; start it first";
     else if (state != SANDBOX_FAILED && state != SANDBOX_DELETING)
         way_out = "; wake it first";
-    return error_refuse(err, EBUSY, "sandbox_not_running", "the sandbox is %s%s",
+    return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING, "the sandbox is %s%s",
                         sandbox_state_name(state), way_out);
 }
 
@@ -91,7 +92,7 @@ static int check_records(struct control *control, void *context, struct error *e
                    : 1;
 
     int running = check_guest(control, context, err);
-    return running < 0 && text_equal(err->reason, "sandbox_not_running") ? 1 : running;
+    return running < 0 && error_is(err, REASON_SANDBOX_NOT_RUNNING) ? 1 : running;
 }
 
 static bool tends_watcher(const char *call)
@@ -116,7 +117,7 @@ static int try_call(struct control *control, const struct caller *caller, const 
     if (ready < 0)
         return ready;
     if (!ready)
-        return error_refuse(err, EAGAIN, "not_ready",
+        return error_refuse(err, EAGAIN, REASON_NOT_READY,
                             "the sandbox is still starting, or waiting for room; try again");
 
     /* The wait for the sandbox can outlast the token. */
@@ -130,7 +131,7 @@ static int try_call(struct control *control, const struct caller *caller, const 
     int fd = node_client_stream(control, call, request, REPLY_TIMEOUT_MS, ret, err);
 
     /* A sandbox that has failed may be unknown to the node, but not to its owner. */
-    if (fd < 0 && text_equal(err->reason, "sandbox_not_found") &&
+    if (fd < 0 && error_is(err, REASON_SANDBOX_NOT_FOUND) &&
         control_state_of(control, caller, sandbox) == SANDBOX_FAILED)
         return not_running(SANDBOX_FAILED, err);
     return fd;
@@ -146,7 +147,7 @@ int control_stream(struct control *control, const struct caller *caller, const c
     if (!tends_watcher(call))
         (void)store_note_access(control->store, caller->project, sandbox, &ignored);
     int fd = try_call(control, caller, sandbox, call, arguments, ret, err);
-    if (fd < 0 && text_equal(err->reason, "sandbox_not_running") && needs_guest(call, arguments) &&
+    if (fd < 0 && error_is(err, REASON_SANDBOX_NOT_RUNNING) && needs_guest(call, arguments) &&
         (idle_wake(control, caller, sandbox, starts) ||
          control_await_return(control, caller, sandbox)))
         return try_call(control, caller, sandbox, call, arguments, ret, err);

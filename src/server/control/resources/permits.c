@@ -1,5 +1,6 @@
 #include "server/control/resources/permits.h"
 
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 #include "server/control/resources/access.h"
 #include "server/store/ports.h"
@@ -14,7 +15,8 @@ static int check_session(struct control *control, const struct permit *permit, s
         return 0;
 
     int found = store_get_session(control->store, permit->session.text, &session, err);
-    return found ? found : error_refuse(err, EACCES, "session_ended", "the session was revoked");
+    return found ? found
+                 : error_refuse(err, EACCES, REASON_SESSION_ENDED, "the session was revoked");
 }
 
 static int check_port(struct control *control, const struct permit *permit, struct error *err)
@@ -28,7 +30,8 @@ static int check_port(struct control *control, const struct permit *permit, stru
 
     const char *access = json_get_text(json_array_get(settings, 0), "access", NULL);
     if (text_equal(access, "closed") || (permit->is_anonymous && text_equal(access, "private")))
-        return error_refuse(err, EACCES, "port_closed", "port %d is no longer open", permit->port);
+        return error_refuse(err, EACCES, REASON_PORT_CLOSED, "port %d is no longer open",
+                            permit->port);
     return 0;
 }
 
@@ -37,7 +40,7 @@ int control_check_permit(struct control *control, const struct permit *permit, s
     struct credential credential = permit->credential;
 
     if (control_check_credential(control, &credential, err) < 0)
-        return err->code == EACCES ? error_refuse(err, EACCES, "token_ended", "%s", err->text)
+        return err->code == EACCES ? error_refuse(err, EACCES, REASON_TOKEN_ENDED, "%s", err->text)
                                    : error_pass(err);
     return check_session(control, permit, err) < 0 ? error_pass(err)
                                                    : check_port(control, permit, err);

@@ -1,5 +1,6 @@
 #include "server/control/resources/ports.h"
 
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 #include "server/control/resources/commands.h"
 #include "server/store/revocations.h"
@@ -21,7 +22,7 @@ static int write_port(struct store *store, void *context, struct error *err)
         store_list_ports(store, change->sandbox, -1, &ports, err) < 0)
         return error_pass(err);
     if (json_array_size(ports) > PORT_SETTING_LIMIT)
-        return error_refuse(err, EDQUOT, "over_quota",
+        return error_refuse(err, EDQUOT, REASON_OVER_QUOTA,
                             "a sandbox has settings for at most %d ports", PORT_SETTING_LIMIT);
     return text_equal(change->setting->access, "public")
                ? 0
@@ -80,6 +81,7 @@ int control_connect_port(struct control *control, const struct caller *caller, c
         store_list_ports(control->store, sandbox, port, &ports, err) < 0)
         return error_pass(err);
     if (text_equal(json_get_text(json_array_get(ports, 0), "access", NULL), "closed"))
-        return error_refuse(err, EACCES, "port_closed", "port %d was closed; open it first", port);
+        return error_refuse(err, EACCES, REASON_PORT_CLOSED, "port %d was closed; open it first",
+                            port);
     return control_stream(control, caller, sandbox, "port.connect", arguments, NULL, err);
 }

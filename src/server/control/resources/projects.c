@@ -1,6 +1,7 @@
 #include <ctype.h>
 
 #include "lib/image/catalog.h"
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 #include "server/control/resources/access.h"
 #include "server/control/resources/templates.h"
@@ -13,7 +14,7 @@ int require_project(struct store *store, const char *name, struct error *err)
     if (store_list_projects(store, name, &found, err) < 0)
         return error_pass(err);
     if (!json_array_size(found) && !text_equal(name, DEFAULT_PROJECT))
-        return error_refuse(err, ENOENT, "project_not_found",
+        return error_refuse(err, ENOENT, REASON_PROJECT_NOT_FOUND,
                             "there is no project %.64s; `berth project set` makes one", name);
     return 0;
 }
@@ -24,7 +25,7 @@ int control_enter_project(struct control *control, struct caller *caller, const 
     if (text_equal(name, caller->project))
         return 0;
     if (!caller->is_operator)
-        return error_refuse(err, EACCES, "forbidden", "the token is for the project %s",
+        return error_refuse(err, EACCES, REASON_FORBIDDEN, "the token is for the project %s",
                             caller->project);
     if (require_project(control->store, name, err) < 0)
         return error_pass(err);
@@ -48,7 +49,7 @@ int quota_check(struct store *store, const char *project, const char *quota, int
     if (store_measure_project(store, project, &usage, err) < 0)
         return error_pass(err);
     if (json_get_integer(usage, quota, 0) + more > limit)
-        return error_refuse(err, EDQUOT, "over_quota",
+        return error_refuse(err, EDQUOT, REASON_OVER_QUOTA,
                             "the project's quota of %s is %lld, and it has %lld; delete something, "
                             "or ask the operator for more",
                             quota, (long long)limit, (long long)json_get_integer(usage, quota, 0));
@@ -73,7 +74,7 @@ int control_put_project(struct control *control, const char *name, const json_t 
     /* A name is a folder's too. */
     if (!isalnum((unsigned char)*name) || strlen(name) >= PROJECT_SIZE ||
         name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")])
-        return error_refuse(err, EINVAL, "bad_value",
+        return error_refuse(err, EINVAL, REASON_BAD_VALUE,
                             "name must be 1 to %d lower-case letters, digits, - and _",
                             PROJECT_SIZE - 1);
     if (commit_durably(control, write_project, &(struct project){name, quotas}, err) < 0)
@@ -110,8 +111,8 @@ int control_list_projects(struct control *control, json_t **ret, struct error *e
 
 static int refuse_in_use(const char *what, struct error *err)
 {
-    return error_refuse(err, EBUSY, "wrong_state", "the project still has %s; delete those first",
-                        what);
+    return error_refuse(err, EBUSY, REASON_WRONG_STATE,
+                        "the project still has %s; delete those first", what);
 }
 
 static int check_empty(struct store *store, const char *name, struct error *err)
@@ -139,7 +140,8 @@ int control_delete_project(struct control *control, const char *name, struct err
     auto_json json_t *templates = NULL;
 
     if (text_equal(name, DEFAULT_PROJECT))
-        return error_refuse(err, EBUSY, "wrong_state", "the default project cannot be deleted");
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE,
+                            "the default project cannot be deleted");
     if (control_enter_project(control, &node_link, name, err) < 0 ||
         control_list_templates(control, &node_link, &templates, err) < 0)
         return error_pass(err);

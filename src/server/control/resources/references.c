@@ -1,4 +1,5 @@
 /* Credential references: the ids by which a policy's credential rules name secrets. */
+#include "protocol/reasons.h"
 #include "server/control/operations/admission.h"
 #include "server/control/resources/secrets.h"
 #include "server/store/secrets.h"
@@ -26,7 +27,7 @@ static int write_reference(struct store *store, void *context, struct error *err
                                          reference->request, reference->secret, err);
     if (!text_equal(json_get_text(earlier, "secret", ""), reference->secret) ||
         !uuid_parse(json_get_text(earlier, "id", NULL), &reference->id))
-        return error_refuse(err, EEXIST, "idempotency_conflict",
+        return error_refuse(err, EEXIST, REASON_IDEMPOTENCY_CONFLICT,
                             "this request_id was used for another secret; send a new one");
     return 0;
 }
@@ -51,13 +52,13 @@ static int erase_reference(struct store *store, void *context, struct error *err
     if (store_list_mentioning(store, reference->project, reference->id.text, &users, err) < 0)
         return error_pass(err);
     if (json_array_size(users))
-        return error_refuse(err, EBUSY, "reference_in_use",
+        return error_refuse(err, EBUSY, REASON_REFERENCE_IN_USE,
                             "the policy of sandbox %s uses this reference; change that first",
                             uuid_short(json_string_value(json_array_get(users, 0))));
 
     int removed = store_remove_reference(store, reference->project, reference->id.text, err);
     return removed ? removed
-                   : error_refuse(err, ENOENT, "secret_not_found",
+                   : error_refuse(err, ENOENT, REASON_SECRET_NOT_FOUND,
                                   "there is no such credential reference");
 }
 
@@ -87,7 +88,7 @@ int references_bind(struct store *store, const char *project, json_t *rules, str
             return error_pass(err);
         if (id && !reference)
             return error_refuse(
-                err, EINVAL, "bad_value",
+                err, EINVAL, REASON_BAD_VALUE,
                 "network_policy names the credential reference %s, which does not exist", id);
         (void)json_object_set(rule, "secret", json_object_get(reference, "secret"));
     }

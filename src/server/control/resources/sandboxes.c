@@ -1,5 +1,6 @@
 /* Requests that make or change a sandbox. */
 #include "lib/image/catalog.h"
+#include "protocol/reasons.h"
 #include "server/control/operations/admission.h"
 #include "server/control/operations/operation_log.h"
 #include "server/control/resources/templates.h"
@@ -43,8 +44,8 @@ static int write_create(struct store *store, void *context, struct error *err)
 static int check_range(const char *name, int64_t value, int64_t min, int64_t max, struct error *err)
 {
     if (value < min || value > max)
-        return error_refuse(err, EINVAL, "bad_size", "%s must be from %lld to %lld, not %lld", name,
-                            (long long)min, (long long)max, (long long)value);
+        return error_refuse(err, EINVAL, REASON_BAD_SIZE, "%s must be from %lld to %lld, not %lld",
+                            name, (long long)min, (long long)max, (long long)value);
     return 0;
 }
 
@@ -92,7 +93,7 @@ static int submit_create(struct submission *submission, const struct sandbox_req
     if (idle_check(request->idle, err) < 0 || volumes_check_mounts(request->volumes, err) < 0)
         return error_pass(err);
     if (control_find_template(control, submission->caller, request->template, &template, err) < 0) {
-        if (!text_equal(err->reason, "template_release_not_found"))
+        if (!error_is(err, REASON_TEMPLATE_RELEASE_NOT_FOUND))
             return error_pass(err);
         creation.doomed = *err;
     }
@@ -213,13 +214,13 @@ static int check_tag(struct store *store, const struct submission *submission, c
         return error_pass(err);
     /* One of them might change the policy. */
     if (backlog.count)
-        return error_refuse(err, EAGAIN, "operation_pending",
+        return error_refuse(err, EAGAIN, REASON_OPERATION_PENDING,
                             "the sandbox has operations waiting; try again when they are done");
 
     auto_free char *tag = policy_tag(sandbox.policy);
     return text_equal(tag, expected)
                ? 0
-               : error_refuse(err, EBUSY, "policy_changed",
+               : error_refuse(err, EBUSY, REASON_POLICY_CHANGED,
                               "the policy has changed since it was read; read it again");
 }
 

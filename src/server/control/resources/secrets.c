@@ -1,6 +1,7 @@
 #include "server/control/resources/secrets.h"
 
 #include "lib/policy/secrets.h"
+#include "protocol/reasons.h"
 #include "server/control/operations/admission.h"
 #include "server/control/operations/operation_log.h"
 #include "server/store/secrets.h"
@@ -16,7 +17,7 @@ struct change {
 
 static int refuse_missing(const char *name, struct error *err)
 {
-    return error_refuse(err, ENOENT, "secret_not_found",
+    return error_refuse(err, ENOENT, REASON_SECRET_NOT_FOUND,
                         "there is no secret %s; `berth secret set` makes it", name);
 }
 
@@ -42,7 +43,7 @@ static int write_secret(struct store *store, const struct change *change, struct
         0)
         return error_pass(err);
     if (!json_object_get(others, key->name) && json_object_size(others) >= limit)
-        return error_refuse(err, EDQUOT, "over_quota",
+        return error_refuse(err, EDQUOT, REASON_OVER_QUOTA,
                             "there are %zu secrets here, the most that there can be; delete one",
                             limit);
     return store_put_secret(store, key, change->sealed, change->description, err);
@@ -98,10 +99,10 @@ static int deliver(struct control *control, const struct caller *caller, json_t 
                                   &operation, err) < 0)
             return error_pass(err);
         /* These two mean that it has failed or gone, and has no VM. */
-        bool is_moot = text_equal(operation.failure.reason, "wrong_state") ||
-                       text_equal(operation.failure.reason, "canceled");
+        bool is_moot = error_is(&operation.failure, REASON_WRONG_STATE) ||
+                       error_is(&operation.failure, REASON_CANCELED);
         if (!operation_has_ended(&operation) || (operation.failure.code && !is_moot))
-            return error_refuse(err, EBUSY, "wrong_state",
+            return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                                 "the change is stored, but sandbox %s has not confirmed it (%s); "
                                 "stop it to be sure",
                                 uuid_short(sandbox),
@@ -130,7 +131,7 @@ int control_seal(struct control *control, const struct caller *caller, const jso
     struct error fault;
 
     if (secret_check(secret, &fault) < 0)
-        return error_refuse(err, EINVAL, "bad_value", "%s", fault.text);
+        return error_refuse(err, EINVAL, REASON_BAD_VALUE, "%s", fault.text);
     return node_client_call(control, "secret.seal", arguments, ret, err);
 }
 

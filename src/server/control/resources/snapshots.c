@@ -1,5 +1,6 @@
 #include "server/control/resources/snapshots.h"
 
+#include "protocol/reasons.h"
 #include "server/control/operations/admission.h"
 
 int find_snapshot(struct store *store, const struct caller *caller, const char *id,
@@ -8,17 +9,17 @@ int find_snapshot(struct store *store, const struct caller *caller, const char *
     if (store_get_snapshot(store, id, ret, ret_inherited, err) < 0)
         return error_pass(err);
     if (ret->deleted || !text_equal(ret->project, caller->project))
-        return error_refuse(err, ENOENT, "snapshot_not_found", "there is no snapshot %s", id);
+        return error_refuse(err, ENOENT, REASON_SNAPSHOT_NOT_FOUND, "there is no snapshot %s", id);
     return 0;
 }
 
 int require_ready(const struct snapshot_record *snapshot, struct error *err)
 {
     if (snapshot->state == SNAPSHOT_CREATING)
-        return error_refuse(err, EAGAIN, "not_ready",
+        return error_refuse(err, EAGAIN, REASON_NOT_READY,
                             "the snapshot is still being taken; try again");
     if (snapshot->state == SNAPSHOT_FAILED)
-        return error_refuse(err, EBADMSG, "snapshot_failed", "the snapshot was not taken: %s",
+        return error_refuse(err, EBADMSG, REASON_SNAPSHOT_FAILED, "the snapshot was not taken: %s",
                             snapshot->failure);
     return 0;
 }
@@ -55,12 +56,12 @@ int prepare_snapshot(struct store *store, struct submission *submission, struct 
         return error_pass(err);
     if (taken)
         return error_refuse(
-            err, EEXIST, "name_taken",
+            err, EEXIST, REASON_NAME_TAKEN,
             "the sandbox has a snapshot named %s; delete it, or choose another name",
             snapshot->name);
     if (count >= SNAPSHOT_MAX_COUNT && snapshot->kind == SNAPSHOT_MANUAL)
-        return error_refuse(err, EDQUOT, "over_quota", "the sandbox has %d snapshots; delete some",
-                            SNAPSHOT_MAX_COUNT);
+        return error_refuse(err, EDQUOT, REASON_OVER_QUOTA,
+                            "the sandbox has %d snapshots; delete some", SNAPSHOT_MAX_COUNT);
 
     if (snapshot->kind == SNAPSHOT_MANUAL &&
         quota_check(store, sandbox.project, "snapshots", 1, err) < 0)
@@ -121,7 +122,7 @@ int control_schedule_snapshots(struct control *control, const struct caller *cal
         json_int_t keep = schedule->keep ? schedule->keep : SCHEDULE_DEFAULT_KEEP;
 
         if (interval_ms < SCHEDULE_MIN_INTERVAL_MS)
-            return error_refuse(err, EINVAL, "bad_value", "interval must be 1s or more");
+            return error_refuse(err, EINVAL, REASON_BAD_VALUE, "interval must be 1s or more");
         json_object_set_new(json_object_get(arguments, "changes"), "schedule",
                             json_pack("{s:I, s:I}", "interval_ms", interval_ms, "keep", keep));
         submission.kind = OPERATION_ENABLE_SNAPSHOTS;
@@ -266,7 +267,7 @@ static int check_fit(const struct sandbox_record *sandbox, const struct snapshot
                                                                                   : NULL;
 
     if (misfit)
-        return error_refuse(err, EINVAL, "snapshot_mismatch",
+        return error_refuse(err, EINVAL, REASON_SNAPSHOT_MISMATCH,
                             "the snapshot has another %s than the sandbox; fork it instead",
                             misfit);
     return 0;
@@ -288,7 +289,7 @@ static int prepare_rollback(struct store *store, struct submission *submission, 
             ? 1
             : find_by_name(store, &sandbox, reference, &id, err);
     if (found == 0)
-        return error_refuse(err, ENOENT, "snapshot_not_found",
+        return error_refuse(err, ENOENT, REASON_SNAPSHOT_NOT_FOUND,
                             "the sandbox has no snapshot named %s", reference);
     if (found < 0 ||
         find_snapshot(store, submission->caller, id.text, &snapshot, &inherited, err) < 0 ||

@@ -1,5 +1,6 @@
 #include "server/control/resources/storage.h"
 
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 
 /* 1 if the caller may see the item, which then has its name. */
@@ -63,7 +64,7 @@ int control_storage(struct control *control, const struct caller *caller, json_t
     }
     storage = json_object_iter_value(json_object_iter(results));
     if (!storage)
-        return error_refuse(err, EAGAIN, "node_unavailable", "no node answers; try again");
+        return error_refuse(err, EAGAIN, REASON_NODE_UNAVAILABLE, "no node answers; try again");
     json_object_update_new(json_object_get(storage, "filesystem"),
                            json_pack("{sI sI}", "total_bytes",
                                      (json_int_t)sum_of(results, "filesystem", "total_bytes"),

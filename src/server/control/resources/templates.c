@@ -2,7 +2,7 @@
 
 #include "lib/base/log.h"
 #include "lib/image/catalog.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/control/internal.h"
 #include "server/store/projects.h"
 
@@ -75,7 +75,7 @@ int control_check_template_change(const struct caller *caller, const char *name,
         !text_equal(bare, DEFAULT_TEMPLATE))
         return 0;
     return error_refuse(
-        err, EACCES, "forbidden",
+        err, EACCES, REASON_FORBIDDEN,
         "all projects use this base, so only the operator may change it; choose another name");
 }
 

@@ -2,6 +2,7 @@
 #include <openssl/hmac.h>
 
 #include "lib/image/catalog.h"
+#include "protocol/reasons.h"
 #include "server/control/internal.h"
 #include "server/control/resources/access.h"
 #include "server/store/revocations.h"
@@ -15,7 +16,7 @@ static int read_credential(const json_t *token, struct credential *ret, struct e
     int64_t expiry = json_get_integer(token, "expires_at_ms", 0);
 
     if (expiry && expiry <= clock_wall_ms())
-        return error_refuse(err, EACCES, "unauthorized",
+        return error_refuse(err, EACCES, REASON_UNAUTHORIZED,
                             "the token has expired; ask for a new one");
     text_set(ret->token.text, sizeof(ret->token.text), json_get_text(token, "id", ""));
     if (expiry && (!ret->expires_at_ms || expiry < ret->expires_at_ms))
@@ -33,7 +34,7 @@ int control_check_credential(struct control *control, struct credential *credent
     if (store_get_api_token(control->store, credential->token.text, &tokens, err) < 0)
         return error_pass(err);
     if (!json_array_size(tokens))
-        return error_refuse(err, EACCES, "unauthorized",
+        return error_refuse(err, EACCES, REASON_UNAUTHORIZED,
                             "the token was revoked; ask for a new one");
     return read_credential(json_array_get(tokens, 0), credential, err);
 }
@@ -45,7 +46,7 @@ int control_authenticate(struct control *control, const char *token, struct call
     char hash[HASH_SIZE];
 
     if (!token || !*token)
-        return error_refuse(err, EACCES, "unauthorized",
+        return error_refuse(err, EACCES, REASON_UNAUTHORIZED,
                             "this call needs a token; berth env prints it");
     digest_of(bytes_of_text(token), hash);
     if (CRYPTO_memcmp(hash, control->operator_hash, HASH_SIZE) == 0) {
@@ -59,7 +60,7 @@ int control_authenticate(struct control *control, const char *token, struct call
     const json_t *found = json_array_get(tokens, 0);
     struct credential credential = {0};
     if (!found)
-        return error_refuse(err, EACCES, "unauthorized",
+        return error_refuse(err, EACCES, REASON_UNAUTHORIZED,
                             "the token is not valid here; berth env prints the right one");
     if (read_credential(found, &credential, err) < 0)
         return error_pass(err);
@@ -106,7 +107,7 @@ int control_open_derived_token(struct control *control, const char *purpose, con
                                const char *given, struct credential *ret_issuer, struct error *err)
 {
     if (!control_is_derived_token(control, purpose, id, given, ret_issuer))
-        return error_refuse(err, EACCES, "unauthorized",
+        return error_refuse(err, EACCES, REASON_UNAUTHORIZED,
                             "the access token is missing or wrong; connect again for a new one");
     return control_check_credential(control, ret_issuer, err);
 }
@@ -160,7 +161,7 @@ static int erase_token(struct store *store, void *id, struct error *err)
     int found = store_remove_api_token(store, id, err);
 
     if (!found)
-        return error_refuse(err, ENOENT, "token_not_found", "there is no such token");
+        return error_refuse(err, ENOENT, REASON_TOKEN_NOT_FOUND, "there is no such token");
     return found < 0 ? found : store_note_revocation(store, id, err);
 }
 

@@ -1,5 +1,6 @@
 #include "server/control/resources/volumes.h"
 
+#include "protocol/reasons.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/operations/admission.h"
 #include "server/control/operations/operation_log.h"
@@ -36,10 +37,10 @@ int volumes_check_mounts(const json_t *mounts, struct error *err)
         const char *fault = fault_of_path(path);
 
         if (fault)
-            return error_refuse(err, EINVAL, "bad_value", "volume_mounts.mount %s", fault);
+            return error_refuse(err, EINVAL, REASON_BAD_VALUE, "volume_mounts.mount %s", fault);
         if (++counts[json_get_flag(mount, "read_only", false)] > VOLUME_MAX_MOUNTS)
             return error_refuse(
-                err, EINVAL, "bad_value",
+                err, EINVAL, REASON_BAD_VALUE,
                 "volume_mounts must have at most %d writable and %d read-only volumes",
                 VOLUME_MAX_MOUNTS, VOLUME_MAX_MOUNTS);
         for (size_t j = 0; j < i; j++) {
@@ -48,7 +49,7 @@ int volumes_check_mounts(const json_t *mounts, struct error *err)
             if (is_within(path, other_path) || is_within(other_path, path) ||
                 json_equal(json_object_get(mount, "volume"), json_object_get(other, "volume")))
                 return error_refuse(
-                    err, EINVAL, "bad_value",
+                    err, EINVAL, REASON_BAD_VALUE,
                     "volume_mounts must name each volume once, and no path within another");
         }
     }
@@ -61,7 +62,7 @@ static int find_volume(struct store *store, const char *project, const char *id,
     int found = store_get_volume(store, project, id, ret, err);
 
     if (found == 0)
-        return error_refuse(err, ENOENT, "volume_not_found", "there is no volume %s", id);
+        return error_refuse(err, ENOENT, REASON_VOLUME_NOT_FOUND, "there is no volume %s", id);
     return found < 0 ? found : 0;
 }
 
@@ -73,10 +74,10 @@ static int require_free(const struct volume_record *volume, bool to_read, struct
     const char *name = volume->name ? volume->name : volume->id.text;
 
     if (volume->state == VOLUME_PROVISIONING || volume->state == VOLUME_DELETING)
-        return error_refuse(err, EAGAIN, "not_ready", "volume %s is %s; try again", name,
+        return error_refuse(err, EAGAIN, REASON_NOT_READY, "volume %s is %s; try again", name,
                             volume_state_name(volume->state));
     if (holder && !(to_read && is_read))
-        return error_refuse(err, EBUSY, "volume_in_use",
+        return error_refuse(err, EBUSY, REASON_VOLUME_IN_USE,
                             "volume %s is mounted %s in sandbox %s; delete that sandbox first",
                             name, is_read ? "read-only" : "writable",
                             uuid_short(json_get_text(holder, "sandbox", volume->id.text)));
@@ -105,7 +106,7 @@ int volumes_refuse_writable(const json_t *mounts, const char *action, struct err
 
         if (!json_get_flag(mount, "read_only", false))
             return error_refuse(
-                err, EBUSY, "writable_volume",
+                err, EBUSY, REASON_WRITABLE_VOLUME,
                 "cannot %s a sandbox with the writable volume at %.200s: a snapshot's "
                 "memory would not match the volume later; mount it read-only",
                 action, json_get_text(mount, "mount", ""));
@@ -151,7 +152,7 @@ static int work_on(struct control *control, const char *id, struct error *err)
         if (lost <= 0)
             return lost;
         if (creates)
-            (void)error_refuse(&operation.failure, EAGAIN, "node_unavailable",
+            (void)error_refuse(&operation.failure, EAGAIN, REASON_NODE_UNAVAILABLE,
                                "its node is lost; try again");
     } else if (node_client_slow_call(control, creates ? "volume.create" : "volume.delete",
                                      arguments, NULL, err) < 0) {
@@ -226,7 +227,7 @@ static int add_volume(struct store *store, const struct volume_record *volume, s
         (volume->name && store_list_volumes(store, &filter, &namesakes, err) < 0))
         return error_pass(err);
     if (namesakes.count)
-        return error_refuse(err, EEXIST, "name_taken", "there is a volume named %s already",
+        return error_refuse(err, EEXIST, REASON_NAME_TAKEN, "there is a volume named %s already",
                             volume->name);
     return store_add_volume(store, volume, err);
 }

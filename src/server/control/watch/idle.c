@@ -1,5 +1,6 @@
 /* Idle policies. The store has the last known activity, and the keeper is asked for newer only when
  * that says an action is due. */
+#include "protocol/reasons.h"
 #include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/operations/admission.h"
@@ -91,9 +92,10 @@ int idle_check(const json_t *idle, struct error *err)
 
     for (size_t i = 0; stage_at(idle, i, &stage); i++) {
         if (stage.after_ms < IDLE_MIN_MS || stage.after_ms > IDLE_MAX_MS)
-            return error_refuse(err, EINVAL, "bad_value", "%s must be from 1s to 3650d", field);
+            return error_refuse(err, EINVAL, REASON_BAD_VALUE, "%s must be from 1s to 3650d",
+                                field);
         if (stage.after_ms <= last_ms[stage.source])
-            return error_refuse(err, EINVAL, "bad_value",
+            return error_refuse(err, EINVAL, REASON_BAD_VALUE,
                                 "%s must have rising times among the stages of one source", field);
         last_ms[stage.source] = stage.after_ms;
     }

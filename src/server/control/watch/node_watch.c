@@ -4,7 +4,7 @@
 #include <poll.h>
 
 #include "lib/base/log.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/control/internal.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/watch/reports.h"

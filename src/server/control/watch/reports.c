@@ -1,7 +1,7 @@
 #include "server/control/watch/reports.h"
 
 #include "lib/base/log.h"
-#include "protocol/channel.h"
+#include "protocol/codec/untyped_call.h"
 #include "server/control/core/sandbox_status.h"
 #include "server/control/internal.h"
 #include "server/control/operations/operation_log.h"

@@ -1,0 +1,3 @@
+protocol_sources += files(
+  'packets.c',
+)

@@ -1,0 +1,5 @@
+#include "golden.h"
+
+const struct golden api_goldens[] = {
+    {0},
+};

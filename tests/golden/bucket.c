@@ -1,0 +1,5 @@
+#include "golden.h"
+
+const struct golden bucket_goldens[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "golden.h"
+
+const struct golden cli_goldens[] = {
+    {0},
+};

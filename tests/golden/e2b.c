@@ -1,0 +1,5 @@
+#include "golden.h"
+
+const struct golden e2b_goldens[] = {
+    {0},
+};

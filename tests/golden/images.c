@@ -1,0 +1,5 @@
+#include "golden.h"
+
+const struct golden images_goldens[] = {
+    {0},
+};

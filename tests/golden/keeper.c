@@ -1,0 +1,5 @@
+#include "golden.h"
+
+const struct golden keeper_goldens[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "golden.h"
+
+const struct golden node_goldens[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "golden.h"
+
+const struct golden programs_goldens[] = {
+    {0},
+};

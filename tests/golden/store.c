@@ -1,0 +1,5 @@
+#include "golden.h"
+
+const struct golden store_goldens[] = {
+    {0},
+};
