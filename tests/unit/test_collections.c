@@ -52,7 +52,7 @@ static void a_hash_map_keeps_its_order_through_growth_and_removal(void **state)
     assert_int_equal(map.count, 500);
     assert_false(hash_map_has(&map, "998"));
     HASH_MAP_FOR_EACH (entry, &map) {
-        assert_ptr_equal(hash_map_get(&map, entry->key), (void *)next);
+        assert_int_equal((intptr_t)hash_map_get(&map, entry->key), next);
         next += 2;
     }
     assert_int_equal(next, 1001);

@@ -20,6 +20,8 @@ static const char *enum_name(const struct field *field, const void *value)
 {
     int index = 0;
 
+    if (!field->names)
+        abort();
     while (field->names[index] && index != *(const int *)value)
         index++;
     return field->names[index] ? field->names[index] : "";
