@@ -1,12 +1,15 @@
 """A home that the last release has used, with its agents and keepers still at work."""
 
+import json
 from pathlib import Path
 
 import harness.server
 import pytest
-from harness import VMM
+from harness import VMM, wait_until
+from harness.api import collect
 from harness.settings import RELEASED
 from harness.sites import Handler, Site
+from harness.vm import record
 
 pytestmark = [
     pytest.mark.slow,
@@ -67,6 +70,117 @@ def test_what_the_release_made_goes_on_and_gains_the_new_guarantees(
         assert api.output(box, "cat /data/a") == "kept"
     assert api.request("GET", listing, headers=headers).json()[0]["name"] == "a"
     assert server.berth("check").stdout == ""
+
+
+def test_a_sandbox_that_the_release_left_running_runs_on_under_either_keeper(
+    make_server, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(harness.server, "BERTH", Path(RELEASED, "berth"))
+        server = make_server()
+        api = server.api
+        box = api.create()
+        command = api.command(box, 'while read -r line; do echo "got $line"; done', stdin=True)
+        with api.attach(command) as attachment:
+            attachment.write(b"release\n")
+            attachment.read_until(b"got release\n")
+    old_keeper, vmm = server.keeper(box), record(server.folder(box), "process")["pid"]
+
+    def is_of_the_release(keeper):
+        return Path(f"/proc/{keeper.pid}/exe").resolve().is_relative_to(Path(RELEASED).resolve())
+
+    def say(word):
+        with api.attach(command) as attachment:
+            attachment.write(word + b"\n")
+            attachment.read_until(b"got " + word + b"\n")
+
+    server.restart()
+    say(b"old keeper")
+    assert server.keeper(box) == old_keeper and is_of_the_release(old_keeper)
+    assert api.get(f"/v1/sandboxes/{box}/stats")
+    (child,) = api.fork(box)
+    assert api.output(child, "echo forked") == "forked\n"
+
+    old_keeper.kill()
+    new_keeper = wait_until(lambda: server.keeper(box) != old_keeper and server.keeper(box))
+    say(b"new keeper")
+    assert not is_of_the_release(new_keeper)
+    assert record(server.folder(box), "process")["pid"] == vmm
+
+    api.act(box, "suspend")
+    api.act(box, "wake")
+    with api.attach(command) as attachment:
+        attachment.send("close_stdin")
+        outcome = collect(attachment)
+    assert (outcome.exit_code, outcome.text) == (0, "got release\ngot old keeper\ngot new keeper\n")
+
+
+def assert_keeps(new, old, place):
+    """A later release may show more members, and no other difference."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert key in new, f"{place}.{key}"
+            assert_keeps(new[key], value, f"{place}.{key}")
+    elif isinstance(old, list):
+        for index, pair in enumerate(zip(new, old, strict=True)):
+            assert_keeps(*pair, f"{place}[{index}]")
+    else:
+        assert new == old, place
+
+
+def test_a_home_of_the_release_opens_whole(make_server, monkeypatch, tmp_path):
+    def build():
+        done = server.berth("template", "build", "--json", "built", tmp_path)
+        return json.loads(done.stdout)["digest"]
+
+    (tmp_path / "Dockerfile").write_text(
+        "FROM base\nENV FROM_IMAGE=yes\nWORKDIR /app\nRUN cat /proc/sys/kernel/random/uuid >made\n"
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(harness.server, "BERTH", Path(RELEASED, "berth"))
+        server = make_server()
+        api = server.api
+        digest = build()
+        server.berth("project", "create", "other")
+        server.berth("token", "create", "--name", "kept")
+        server.berth("secret", "set", "KEY", "--host", "api.test", input="a-value-that-is-long")
+        server.berth("volume", "create", "data", "--size", 64)
+        options = ["--volume", "data:/data", "--secret", "KEY", "--allow", "example.test"]
+        with_volume = server.berth("create", "--name", "full", *options).stdout.strip()
+        built = api.create(
+            template="built",
+            env={"OWN": "caf\u00e9"},
+            metadata={"owner": "someone"},
+            idle_timeout="7200s",
+            max_lifetime="86400s",
+        )
+        api.output(with_volume, "echo volume >/data/mark; echo memory >/dev/shm/mark")
+        made = api.output(built, "cat made")
+        snapshot = api.snapshot(built)
+        (stopped,) = api.fork(snapshot)
+        api.act(stopped, "stop")
+        for box in with_volume, built:
+            api.act(box, "suspend")
+        paths = ["sandboxes", "snapshots", "volumes", "templates", "secrets", "projects", "tree"]
+        for box in with_volume, built, stopped:
+            paths += [f"sandboxes/{box}/{part}" for part in ("processes", "network-policy")]
+        before = {path: api.get(f"/v1/{path}") for path in paths}
+        server.shutdown()
+    server.start()
+
+    for path, shown in before.items():
+        assert_keeps(api.get(f"/v1/{path}"), shown, path)
+    assert "kept" in server.berth("token", "ls").stdout
+    api.post("/v1/storage:collect")
+    assert server.berth("check").stdout == ""
+
+    api.act(with_volume, "wake")
+    assert api.output(with_volume, "cat /data/mark /dev/shm/mark") == "volume\nmemory\n"
+    api.act(built, "wake")
+    api.act(stopped, "start")
+    for box in built, stopped, *api.fork(snapshot):
+        assert api.output(box, "cat made; echo $FROM_IMAGE $OWN") == f"{made}yes caf\u00e9\n"
+    assert api.output(api.create(template=f"built@{digest}"), "cat made") == made
 
 
 class Recorder(Handler):
