@@ -143,6 +143,14 @@ build() {
     ninja -C "$1" >&2
 }
 
+# build_instrumented TARGET...: clang's build with ASan, UBSan and the fuzz targets.
+build_instrumented() {
+    install_packages build fuzz
+    CC=clang-$llvm configure build-fuzz -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false
+    # Ninja says what is wrong on stdout, among a thousand lines of progress.
+    ninja -C build-fuzz "$@" >/dev/null || ninja -C build-fuzz "$@" >&2
+}
+
 install_python_tools() {
     ! cmp -s tools/requirements.txt "$venv/requirements.txt" || return 0
 
@@ -168,6 +176,15 @@ unpack_package() {
 unpack_postgresql() {
     is_available postgresql || refresh_package_lists
     unpack_package "$(apt-cache depends postgresql | grep -om 1 'postgresql-[0-9][0-9]*')"
+}
+
+# fetch_from_conda NAME=VERSION: into build/clients/. Without micromamba, its tests are skipped.
+fetch_from_conda() {
+    local prefix=$PWD/build/clients/${1%=*}
+
+    [[ ! -d $prefix/bin ]] && command -v micromamba >/dev/null || return 0
+    say "Fetching $1"
+    micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$1"
 }
 
 # Debian 13 has renamed the resolver library that it needs.
@@ -240,11 +257,18 @@ install_test_tools() {
     install_python_tools
     install_node_tools
     unpack_package docker-registry
+    unpack_postgresql
+    fetch_from_conda seaweedfs=4.18
     make_interpreter_root
 }
 
-# run_tests BUILD_FOLDER [PYTEST ARGS]
-run_tests() {
+run_unit_tests() {
+    say "Running the unit tests in $1/"
+    meson test -C "$1" --print-errorlogs --timeout-multiplier "${BERTH_TEST_SLOWDOWN:-1}"
+}
+
+# run_end_to_end_tests BUILD_FOLDER [PYTEST ARGS]: each worker takes whole files.
+run_end_to_end_tests() {
     local folder=$1 scope=(systemd-run --quiet --no-ask-password --scope -p Delegate=yes)
     shift
 
@@ -252,10 +276,14 @@ run_tests() {
     ((EUID == 0)) || scope+=(--user)
     "${scope[@]}" true 2>/dev/null || scope=()
     install_test_tools
-    say "Running the unit tests"
-    meson test -C "$folder" --print-errorlogs --timeout-multiplier "${BERTH_TEST_SLOWDOWN:-1}"
     prepare_test_home "$folder"
     say "Running the end-to-end tests"
-    BERTH_TEST_BUILD=$PWD/$folder PATH=$PATH:/usr/sbin:/sbin \
-        "${scope[@]}" "$venv/bin/python" -m pytest "$@"
+    BERTH_TEST_BUILD=$PWD/$folder PATH=$PATH:/usr/sbin:/sbin "${scope[@]}" "$venv/bin/python" \
+        -m pytest --numprocesses "${BERTH_TEST_WORKERS:-2}" --dist loadfile "$@"
+}
+
+# none_chosen_is_fine ARGUMENT_COUNT COMMAND...: pytest exits 5 when the user's arguments leave it
+# no test, as they may in one of several runs.
+none_chosen_is_fine() {
+    "${@:2}" || { (($? == 5)) && (($1)); }
 }

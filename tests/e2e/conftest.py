@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(config, items):
 @functools.cache
 def services():
     if os.geteuid() or not WEED.exists():
-        pytest.skip("a cluster needs root, and the SeaweedFS that tools/fetch-clients gets")
+        pytest.skip("a cluster needs root, and the SeaweedFS that tools/test gets with micromamba")
     return Services()
 
 

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness import collect, wait_until
 
+pytestmark = pytest.mark.threads
+
 COUNTER = "i=0; while :; do i=$((i+1)); echo $i > /dev/shm/n; echo $i; sleep 0.1; done"
 
 

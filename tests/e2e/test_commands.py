@@ -9,6 +9,8 @@ import time
 import pytest
 from harness import ApiError, collect, read_events, wait_until
 
+pytestmark = pytest.mark.threads
+
 MIB = 1 << 20
 # Numbers lines for as long as it is left to, so that output is in flight at any instant.
 COUNTER = "i=0; until [ -e /tmp/enough ]; do i=$((i+1)); echo $i; done; echo total $i >&2"

@@ -19,7 +19,7 @@ from harness.postgres import Postgres
 from harness.settings import BERTH, REPOSITORY, scaled
 from harness.sites import Site
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
+pytestmark = [pytest.mark.slow, pytest.mark.alone, pytest.mark.timeout(1200)]
 CHART = REPOSITORY / "deploy/helm/berth"
 COUNTER = "echo $$ >/dev/shm/pid; i=0; while :; do i=$((i + 1)); echo $i; sleep 0.1; done"
 VALUES = {

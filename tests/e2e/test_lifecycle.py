@@ -12,6 +12,8 @@ import requests
 from harness import collect, wait_until
 from harness.sites import Handler, Site
 
+pytestmark = pytest.mark.threads
+
 BASE = {"template": "base"}
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 

@@ -14,6 +14,8 @@ import websocket
 from harness import wait_until
 from harness.sites import Authority
 
+pytestmark = pytest.mark.threads
+
 WEB = (Path(__file__).parent / "servers/web.py").read_text()
 
 

@@ -14,6 +14,8 @@ from harness import Api, scaled, wait_until
 from harness.calls import Call, bearer, follow_events
 from harness.routes import NAME, connect, make_things, request_for, routes
 
+pytestmark = pytest.mark.threads
+
 WEB = (Path(__file__).parent / "servers/web.py").read_text()
 UPGRADE = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
 UPGRADE |= {"Sec-WebSocket-Key": "MDEyMzQ1Njc4OWFiY2RlZg=="}

@@ -16,6 +16,8 @@ DETACH = "\x10\x11"
 FULL_SCREEN_PROGRAM = """
 import curses
 
+pytestmark = pytest.mark.threads
+
 def main(screen):
     typed, paints = "", 0
     curses.curs_set(0)

@@ -18,6 +18,7 @@ from harness.workload import Workload
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.testbed,
+    pytest.mark.alone,
     pytest.mark.timeout(3600),
     pytest.mark.direct("it has a host of its own"),
     pytest.mark.skipif(NESTED or os.geteuid() != 0, reason="it needs root, outside the testbed"),

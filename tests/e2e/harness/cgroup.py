@@ -35,6 +35,9 @@ def parent() -> Path | None:
         return own if own and os.access(own, os.W_OK) else None
 
     own = TOP / membership.partition("0::/")[2].strip()
+    if own.name == OWN_LEAF and "PYTEST_XDIST_WORKER" in os.environ:
+        # The process that started this worker has divided the cgroup already.
+        return own.parent if (own / "memory.max").exists() else None
     if (own / "cgroup.procs").read_text().split() != [str(os.getpid())]:
         return None
     with contextlib.suppress(OSError):

@@ -25,6 +25,7 @@ NESTED = os.environ.get("BERTH_TEST_NESTED") == "1"
 RECORD = os.environ.get("BERTH_TEST_RECORD")
 # The folder in which the last release is built.
 RELEASED = os.environ.get("BERTH_TEST_RELEASED")
+# BERTH_TEST_WORKERS is how many tests tools/test runs at once; it is 2 unless set.
 SLOWDOWN = float(os.environ.get("BERTH_TEST_SLOWDOWN") or 1)
 
 if "auto" in (VMM, ACCEL):
