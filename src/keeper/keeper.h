@@ -2,7 +2,7 @@
 #pragma once
 
 #include "keeper/network/network.h"
-#include "keeper/processes.h"
+#include "keeper/worker/processes.h"
 #include "lib/base/thread.h"
 #include "lib/vmm/vmm.h"
 #include "protocol/keeper/folder.h"

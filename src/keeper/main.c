@@ -3,12 +3,12 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "keeper/diff.h"
 #include "keeper/disk_guard.h"
 #include "keeper/fence.h"
-#include "keeper/files.h"
 #include "keeper/keeper.h"
-#include "keeper/ports.h"
+#include "keeper/worker/diff.h"
+#include "keeper/worker/files.h"
+#include "keeper/worker/ports.h"
 #include "lib/base/log.h"
 #include "lib/base/unix_socket.h"
 #include "protocol/reasons.h"

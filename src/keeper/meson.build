@@ -3,36 +3,36 @@ subdir('network')
 keeper_sources = files(
   'disk_guard.c',
   'fence.c',
-  'files.c',
+  'worker/files.c',
   'guest.c',
   'keeper.c',
   'lifecycle.c',
   'main.c',
-  'ports.c',
-  'process_calls.c',
-  'process_input.c',
-  'process_messages.c',
-  'process_pump.c',
-  'process_table.c',
-  'processes.c',
-  'diff.c',
+  'worker/ports.c',
+  'worker/process_calls.c',
+  'worker/process_input.c',
+  'worker/process_messages.c',
+  'worker/process_pump.c',
+  'worker/process_table.c',
+  'worker/processes.c',
+  'worker/diff.c',
   'saved.c',
   'start.c',
   'stats.c',
-  'transfer.c',
+  'worker/transfer.c',
 )
 
 programs += {'berth-keeper': [keeper_sources, [output_dep, vmm_dep, network_dep, snapshot_dep]]}
 
 unit_tests += {
-  'files': [declare_dependency(sources: files('files.c', 'transfer.c'), dependencies: guest_dep)],
+  'files': [declare_dependency(sources: files('worker/files.c', 'worker/transfer.c'), dependencies: guest_dep)],
 }
 unit_tests += {
   'processes': [declare_dependency(dependencies: output_dep,
-    sources: files('process_messages.c', 'process_pump.c', 'process_table.c', 'processes.c'))],
+    sources: files('worker/process_messages.c', 'worker/process_pump.c', 'worker/process_table.c', 'worker/processes.c'))],
 }
 fuzz_targets += {
-  'changes': [declare_dependency(sources: files('diff.c', 'transfer.c'), dependencies: protocol_dep)],
+  'changes': [declare_dependency(sources: files('worker/diff.c', 'worker/transfer.c'), dependencies: protocol_dep)],
   'process_messages': [
-    declare_dependency(sources: files('process_messages.c'), dependencies: protocol_dep)],
+    declare_dependency(sources: files('worker/process_messages.c'), dependencies: protocol_dep)],
 }

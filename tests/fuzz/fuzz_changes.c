@@ -1,4 +1,4 @@
-#include "keeper/diff.h"
+#include "keeper/worker/diff.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,4 +1,4 @@
-#include "keeper/process_messages.h"
+#include "keeper/worker/process_messages.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -6,7 +6,7 @@
 
 #include "guest/file_request.h"
 #include "guest/files.h"
-#include "keeper/files.h"
+#include "keeper/worker/files.h"
 #include "lib/base/thread.h"
 #include "lib/base/unix_socket.h"
 #include "lib/tar/tar.h"

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "keeper/process_table.h"
+#include "keeper/worker/process_table.h"
 #include "lib/base/unix_socket.h"
 #include "lib/output/offline.h"
 #include "protocol/guest_calls/output_event.h"

@@ -1,6 +1,6 @@
-#include "keeper/process_pump.h"
+#include "keeper/worker/process_pump.h"
 
-#include "keeper/process_messages.h"
+#include "keeper/worker/process_messages.h"
 #include "lib/base/log.h"
 #include "lib/output/writer.h"
 #include "protocol/link/fields.h"

@@ -1,8 +1,8 @@
-#include "keeper/process_table.h"
+#include "keeper/worker/process_table.h"
 
 #include <poll.h>
 
-#include "keeper/process_messages.h"
+#include "keeper/worker/process_messages.h"
 #include "lib/base/log.h"
 #include "protocol/reasons.h"
 

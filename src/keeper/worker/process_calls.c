@@ -1,7 +1,7 @@
 /* The process calls of docs/protocols.md, but for process.write. */
-#include "keeper/process_input.h"
-#include "keeper/process_messages.h"
-#include "keeper/process_pump.h"
+#include "keeper/worker/process_input.h"
+#include "keeper/worker/process_messages.h"
+#include "keeper/worker/process_pump.h"
 #include "lib/output/offline.h"
 #include "lib/output/replay.h"
 #include "protocol/link/fields.h"

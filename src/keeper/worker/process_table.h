@@ -2,7 +2,7 @@
  * else about a process is on disk. One lock guards the table and everything marked as shared. */
 #pragma once
 
-#include "keeper/processes.h"
+#include "keeper/worker/processes.h"
 #include "lib/base/thread.h"
 #include "lib/output/record.h"
 #include "lib/output/sweep.h"

@@ -1,9 +1,9 @@
-#include "keeper/files.h"
+#include "keeper/worker/files.h"
 
 #include <limits.h>
 #include <poll.h>
 
-#include "keeper/transfer.h"
+#include "keeper/worker/transfer.h"
 #include "protocol/link/build_ops.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/file_ops.h"

@@ -1,9 +1,9 @@
 /* The keeper holds no input: a byte counts as accepted once the guest has given it to the process.
  * So a killed keeper loses none, and a fork has none to replay. */
-#include "keeper/process_input.h"
+#include "keeper/worker/process_input.h"
 
-#include "keeper/process_messages.h"
-#include "keeper/process_table.h"
+#include "keeper/worker/process_messages.h"
+#include "keeper/worker/process_table.h"
 #include "lib/output/offline.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"

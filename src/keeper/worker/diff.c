@@ -1,8 +1,8 @@
-#include "keeper/diff.h"
+#include "keeper/worker/diff.h"
 
 #include <limits.h>
 
-#include "keeper/transfer.h"
+#include "keeper/worker/transfer.h"
 #include "protocol/link/diff_ops.h"
 #include "protocol/link/fields.h"
 

@@ -1,7 +1,7 @@
-#include "keeper/processes.h"
+#include "keeper/worker/processes.h"
 
-#include "keeper/process_messages.h"
-#include "keeper/process_pump.h"
+#include "keeper/worker/process_messages.h"
+#include "keeper/worker/process_pump.h"
 #include "lib/base/log.h"
 #include "lib/output/offline.h"
 #include "protocol/link/fields.h"

@@ -1,4 +1,4 @@
-#include "keeper/transfer.h"
+#include "keeper/worker/transfer.h"
 
 void transfer_end(struct transfer *transfer)
 {

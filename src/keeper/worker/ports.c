@@ -1,8 +1,8 @@
-#include "keeper/ports.h"
+#include "keeper/worker/ports.h"
 
 #include <stdatomic.h>
 
-#include "keeper/transfer.h"
+#include "keeper/worker/transfer.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/port_ops.h"
 #include "protocol/reasons.h"
