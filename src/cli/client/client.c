@@ -10,6 +10,7 @@
 #include "cli/terminal/signals.h"
 #include "lib/base/uuid.h"
 #include "lib/config/home.h"
+#include "protocol/codec/schema.h"
 #include "protocol/reasons.h"
 
 #define REPLY_LIMIT (64 * MIB)
@@ -270,7 +271,9 @@ static void set_body(CURL *curl, struct exchange *exchange)
         curl_easy_setopt(curl, CURLOPT_READDATA, exchange);
         /* libcurl could not rewind the body if a reused connection turned out to be dead. */
         curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, 1L);
-    } else if (text_equal(request->method, "POST") || request->body) {
+    } else if (text_equal(request->method, "POST") || request->body || request->body_typed.value) {
+        if (request->body_typed.value)
+            message_encode(request->body_typed, ENCODE_COMPACT, &body);
         if (request->body)
             json_append_to(&body, request->body);
         curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, body.len ? buffer_text(&body) : "{}");
@@ -350,6 +353,31 @@ int client_get(struct client *client, json_t **ret, struct error *err, const cha
         abort();
     va_end(arguments);
     return client_call(client, &(struct request){"GET", path}, ret, err);
+}
+
+int client_call_typed(struct client *client, const struct request *request, struct arena *arena,
+                      struct message ret, struct error *err)
+{
+    auto_json json_t *reply = NULL;
+
+    if (client_call(client, request, ret.value ? &reply : NULL, err) < 0)
+        return error_pass(err);
+    if (message_from_json(reply, arena, ret, err) < 0)
+        return error_wrap(err, "%s is not a berth server", client->url);
+    return 0;
+}
+
+int client_get_typed(struct client *client, struct arena *arena, struct message ret,
+                     struct error *err, const char *format, ...)
+{
+    auto_free char *path = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    if (vasprintf(&path, format, arguments) < 0)
+        abort();
+    va_end(arguments);
+    return client_call_typed(client, &(struct request){"GET", path}, arena, ret, err);
 }
 
 int client_list(struct client *client, const char *path, const char *query, json_t **ret,

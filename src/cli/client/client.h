@@ -8,6 +8,7 @@
 
 #include <curl/curl.h>
 
+#include "protocol/codec/codec.h"
 #include "protocol/codec/json.h"
 
 struct client {
@@ -47,6 +48,7 @@ struct request {
     /* Takes the body of a success in place of ret. */
     int (*write_reply)(void *context, struct bytes piece, struct error *err);
     void *context;
+    struct message body_typed;
 };
 
 /* Repeats the request under one Idempotency-Key while the server is away or asks for that. ret may
@@ -55,6 +57,13 @@ int client_call(struct client *client, const struct request *request, json_t **r
                 struct error *err);
 __attribute__((format(printf, 4, 5))) int client_get(struct client *client, json_t **ret,
                                                      struct error *err, const char *format, ...);
+/* These two decode the reply into ret, which may be NO_MESSAGE. arena may then be NULL. */
+int client_call_typed(struct client *client, const struct request *request, struct arena *arena,
+                      struct message ret, struct error *err);
+__attribute__((format(printf, 5, 6))) int client_get_typed(struct client *client,
+                                                           struct arena *arena, struct message ret,
+                                                           struct error *err, const char *format,
+                                                           ...);
 /* The items of every page, as one array. query is "" or ends with '&'. */
 int client_list(struct client *client, const char *path, const char *query, json_t **ret,
                 struct error *err);

@@ -124,6 +124,14 @@ void print_json(const json_t *value)
     putchar('\n');
 }
 
+void print_as_json(struct message message)
+{
+    auto_buffer struct buffer text = {0};
+
+    message_encode(message, ENCODE_INDENTED, &text);
+    puts(buffer_text(&text));
+}
+
 void table_add(struct table *table, const char *const *cells)
 {
     table->rows = alloc_resize(table->rows, table->row_count + 1, sizeof(*table->rows));

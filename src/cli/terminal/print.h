@@ -2,6 +2,7 @@
  * a control character through. */
 #pragma once
 
+#include "protocol/codec/codec.h"
 #include "protocol/codec/json.h"
 
 /* A copy in which control characters, marks that reorder text and bytes that are not UTF-8 are
@@ -19,6 +20,8 @@ void print_change(const char *change, const char *path);
 /* line is a buffer, which starts empty and holds the line that is not whole yet. */
 int print_patch_piece(void *line, struct bytes piece, struct error *err);
 void print_json(const json_t *value);
+/* As indented JSON, for --json. */
+void print_as_json(struct message message);
 
 #define TABLE_COLUMNS 8
 
