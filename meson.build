@@ -42,6 +42,7 @@ programs = {}
 # In dependency order. tools/includes.txt says which folder may include from which.
 foreach folder : [
   'lib/base',
+  'lib/launch',
   'protocol',
   'lib/tar',
   'lib/output',

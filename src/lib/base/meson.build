@@ -18,6 +18,7 @@ base_sources = files(
   'hash_map.c',
   'program.c',
   'sparse.c',
+  'spawning.c',
   'text_list.c',
   'tree.c',
   'unix_socket.c',

@@ -2,10 +2,9 @@
 
 #include <libgen.h>
 #include <limits.h>
-#include <signal.h>
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
+
+#include "lib/base/spawning.h"
 
 #define OUTPUT_LIMIT (16 * MIB)
 #define QUOTED_OUTPUT 400
@@ -54,44 +53,12 @@ char *program_find(const char *name)
     return NULL;
 }
 
-static int spawn(int dir, const char *path, const char *const argv[], int input, int output,
-                 pid_t *ret)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t signals;
-
-    posix_spawn_file_actions_init(&actions);
-    if (dir != AT_FDCWD)
-        posix_spawn_file_actions_addfchdir_np(&actions, dir);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    if (input >= 0) {
-        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    } else {
-        posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    }
-    posix_spawnattr_init(&attributes);
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(&attributes, &signals);
-    sigaddset(&signals, SIGPIPE);
-    posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-    int failure = posix_spawn(ret, path, &actions, &attributes, (char *const *)argv, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return -failure;
-}
-
 static int run(int dir, const char *const argv[], int input, struct buffer *output,
                struct error *err)
 {
     auto_free char *path = strchr(argv[0], '/') ? text_copy(argv[0]) : program_find(argv[0]);
     auto_buffer struct buffer unwanted = {0};
     int ends[2];
-    int status = 0;
-    pid_t child;
 
     if (!path)
         return error_say(err, ENOPKG, "%s is not installed; berth doctor names its package",
@@ -101,15 +68,17 @@ static int run(int dir, const char *const argv[], int input, struct buffer *outp
     if (!output)
         output = &unwanted;
 
-    int started = spawn(dir, path, argv, input, ends[1], &child);
+    const int fds[] = {input < 0 ? SPAWN_NULL : input, ends[1],
+                       input < 0 ? ends[1] : STDERR_FILENO};
+    pid_t child = spawn_program(
+        &(struct spawn_plan){path, argv, .fds = fds, .fd_count = COUNT_OF(fds), .dir = &dir});
     close_fd(&ends[1]);
-    int result = started < 0 ? started : io_read_to_end(ends[0], OUTPUT_LIMIT, output);
+    int result = child < 0 ? child : io_read_to_end(ends[0], OUTPUT_LIMIT, output);
     close_fd(&ends[0]);
-    while (started == 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
-        continue;
+    int status = child < 0 ? 0 : spawn_wait(child);
     if (result < 0)
         return error_set(err, result, "run %s", argv[0]);
-    if (status != 0)
+    if (status > 0)
         return error_say(err, EIO, "%s failed: %s", argv[0],
                          buffer_text(output) + output->len - min_size(output->len, QUOTED_OUTPUT));
     return 0;
