@@ -16,6 +16,7 @@ base_sources = files(
   'copy.c',
   'digest.c',
   'hash_map.c',
+  'key_lock.c',
   'program.c',
   'sparse.c',
   'spawning.c',
