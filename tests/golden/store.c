@@ -1,5 +1,15 @@
 #include "golden.h"
+#include "protocol/store/build_plan.h"
+#include "protocol/store/idle_policy.h"
+#include "protocol/store/quotas.h"
+#include "protocol/store/receipt.h"
 
 const struct golden store_goldens[] = {
+    GOLDEN("store/build_lines", build_line_list, SAME_BYTES),
+    GOLDEN("store/build_plan", build_plan, SAME_BYTES),
+    GOLDEN("store/fork_receipt", fork_receipt, SAME_BYTES),
+    GOLDEN("store/id_receipt", id_receipt, SAME_BYTES),
+    GOLDEN("store/idle_policy", idle_policy, SAME_BYTES),
+    GOLDEN("store/quotas", quotas, SAME_BYTES),
     {0},
 };
