@@ -1,5 +1,5 @@
 /* A file for --env-file. */
-#include "cli/transfer/text_files.h"
+#include "cli/sandbox/text_files.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

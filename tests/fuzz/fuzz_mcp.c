@@ -1,5 +1,5 @@
 /* What an MCP client sends. */
-#include "cli/mcp/protocol.h"
+#include "cli/mcp/server.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -2,10 +2,10 @@
 
 #include <signal.h>
 
+#include "cli/attach/input.h"
 #include "cli/client/replies.h"
 #include "cli/client/sandboxes.h"
 #include "cli/terminal/detach_keys.h"
-#include "cli/terminal/input.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <strings.h>
 
-#include "cli/client/jobs.h"
+#include "cli/template/jobs.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/transfer/transfer.h"

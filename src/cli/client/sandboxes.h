@@ -2,8 +2,8 @@
  * their prefixes; the caller frees those that come back. */
 #pragma once
 
-#include "cli/client/description.h"
 #include "cli/client/references.h"
+#include "cli/sandbox/create_options.h"
 
 /* The tail of an id, for tables and hints. */
 const char *short_id(const char *id);

@@ -2,9 +2,9 @@
 #include <spawn.h>
 #include <sys/stat.h>
 
-#include "cli/client/description.h"
 #include "cli/commands/commands.h"
 #include "cli/mcp/transports.h"
+#include "cli/sandbox/create_options.h"
 #include "cli/serve/listener.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"

@@ -1,5 +1,5 @@
 /* tree and diff. */
-#include "cli/client/diff.h"
+#include "cli/sandbox/diff.h"
 #include "cli/client/sandboxes.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"

@@ -1,8 +1,8 @@
 /* berth events. */
+#include "cli/client/event_stream.h"
 #include "cli/client/sandboxes.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
-#include "cli/transfer/journal.h"
 
 static const struct option_rule event_options[] = {
     {"since", 0, "DURATION|TIME", "begin 10m ago, or at 2030-01-31T12:00:00Z (default: 1h)"},

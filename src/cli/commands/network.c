@@ -1,11 +1,11 @@
 /* A sandbox's network log, and edits of its policy. */
 #include <stdio.h>
 
-#include "cli/client/refusals.h"
+#include "cli/client/event_stream.h"
 #include "cli/client/sandboxes.h"
 #include "cli/commands/commands.h"
+#include "cli/sandbox/refusals.h"
 #include "cli/terminal/print.h"
-#include "cli/transfer/journal.h"
 #include "lib/policy/policy.h"
 #include "protocol/reasons.h"
 #include "server/control/resources/sandboxes.h"

@@ -1,11 +1,11 @@
 /* Commands about programs that were started earlier. */
 #include <signal.h>
 
+#include "cli/attach/attachment.h"
+#include "cli/attach/playback.h"
 #include "cli/client/replies.h"
 #include "cli/client/sandboxes.h"
 #include "cli/commands/commands.h"
-#include "cli/terminal/attachment.h"
-#include "cli/terminal/playback.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/terminal/terminal.h"

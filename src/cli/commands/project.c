@@ -1,8 +1,8 @@
 /* The operator's commands about projects and tokens. */
-#include "cli/client/description.h"
 #include "cli/client/references.h"
 #include "cli/client/sandboxes.h"
 #include "cli/commands/commands.h"
+#include "cli/sandbox/create_options.h"
 #include "cli/terminal/print.h"
 
 static const struct option_rule quota_options[] = {

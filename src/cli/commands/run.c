@@ -1,9 +1,9 @@
 /* run and exec: the commands that start a program in a guest. */
-#include "cli/client/refusals.h"
+#include "cli/attach/attachment.h"
 #include "cli/client/sandboxes.h"
 #include "cli/commands/commands.h"
-#include "cli/terminal/attachment.h"
-#include "cli/terminal/janitor.h"
+#include "cli/sandbox/cleanup.h"
+#include "cli/sandbox/refusals.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/terminal/terminal.h"

@@ -1,11 +1,11 @@
 /* Commands that make, list and remove templates. */
 #include <stdio.h>
 
-#include "cli/client/description.h"
-#include "cli/client/jobs.h"
-#include "cli/client/local_image.h"
 #include "cli/client/references.h"
 #include "cli/commands/commands.h"
+#include "cli/sandbox/create_options.h"
+#include "cli/template/jobs.h"
+#include "cli/template/local_image.h"
 #include "cli/terminal/print.h"
 #include "cli/transfer/tar.h"
 #include "lib/dockerfile/dockerfile.h"

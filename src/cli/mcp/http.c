@@ -1,6 +1,6 @@
 #include <openssl/crypto.h>
 
-#include "cli/mcp/protocol.h"
+#include "cli/mcp/server.h"
 #include "cli/mcp/transports.h"
 #include "cli/terminal/signals.h"
 #include "lib/http/server.h"

@@ -1,9 +1,9 @@
 /* Tools that make, branch and inspect whole sandboxes. */
 #include <inttypes.h>
 
-#include "cli/client/diff.h"
 #include "cli/client/sandboxes.h"
 #include "cli/mcp/tools.h"
+#include "cli/sandbox/diff.h"
 
 static int create(struct tool_call *call, struct error *err)
 {

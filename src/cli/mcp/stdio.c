@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "cli/mcp/protocol.h"
+#include "cli/mcp/server.h"
 #include "cli/mcp/transports.h"
 #include "cli/terminal/signals.h"
 #include "lib/base/clock.h"

@@ -1,8 +1,8 @@
 #include "cli/ssh/child.h"
 
+#include "cli/attach/attachment.h"
 #include "cli/client/tunnel.h"
-#include "cli/ssh/lending.h"
-#include "cli/terminal/attachment.h"
+#include "cli/ssh/host_programs.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/terminal/terminal.h"

@@ -4,10 +4,10 @@
 
 #include "cli/terminal/print.h"
 #include "cli/workspace/export.h"
+#include "cli/workspace/guest_changes.h"
 #include "cli/workspace/host_scan.h"
 #include "cli/workspace/journal.h"
 #include "cli/workspace/remote.h"
-#include "cli/workspace/survey.h"
 
 /* In the scratch folder. */
 #define EXPORTS "exports"

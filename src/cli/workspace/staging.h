@@ -5,7 +5,7 @@
  * for no entry. */
 #pragma once
 
-#include "cli/workspace/survey.h"
+#include "cli/workspace/guest_changes.h"
 
 /* journals has the earlier pulls, whose entries are taken back when they no longer hold. */
 int staging_plan(struct survey *survey, const json_t *journals, json_t *into, struct error *err);

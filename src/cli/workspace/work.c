@@ -2,7 +2,7 @@
 
 #include <sys/file.h>
 
-#include "cli/workspace/survey.h"
+#include "cli/workspace/guest_changes.h"
 #include "lib/dockerfile/ignore.h"
 #include "protocol/reasons.h"
 

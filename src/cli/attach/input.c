@@ -1,4 +1,4 @@
-#include "cli/terminal/input.h"
+#include "cli/attach/input.h"
 
 #include "cli/client/replies.h"
 

@@ -1,4 +1,4 @@
-#include "cli/ssh/lending.h"
+#include "cli/ssh/host_programs.h"
 
 #include "cli/client/replies.h"
 #include "cli/ssh/child.h"

@@ -1,4 +1,4 @@
-#include "cli/client/diff.h"
+#include "cli/sandbox/diff.h"
 
 #include "cli/workspace/work.h"
 #include "lib/dockerfile/ignore.h"

@@ -1,10 +1,10 @@
-#include "cli/terminal/attachment.h"
+#include "cli/attach/attachment.h"
 
 #include <signal.h>
 
+#include "cli/attach/input.h"
+#include "cli/attach/playback.h"
 #include "cli/client/sandboxes.h"
-#include "cli/terminal/input.h"
-#include "cli/terminal/playback.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/terminal/terminal.h"

@@ -1,4 +1,4 @@
-#include "cli/client/docker_login.h"
+#include "cli/template/docker_login.h"
 
 #include "lib/base/base64.h"
 #include "lib/base/program.h"

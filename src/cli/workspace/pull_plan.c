@@ -1,5 +1,5 @@
 /* What a pull makes of each change. */
-#include "cli/workspace/survey.h"
+#include "cli/workspace/guest_changes.h"
 
 #include "cli/workspace/journal.h"
 

@@ -1,4 +1,4 @@
-#include "cli/workspace/survey.h"
+#include "cli/workspace/guest_changes.h"
 
 #include "cli/workspace/remote.h"
 

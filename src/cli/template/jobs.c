@@ -1,9 +1,9 @@
-#include "cli/client/jobs.h"
+#include "cli/template/jobs.h"
 
 #include <stdio.h>
 
-#include "cli/client/docker_login.h"
 #include "cli/client/replies.h"
+#include "cli/template/docker_login.h"
 #include "cli/terminal/print.h"
 #include "protocol/reasons.h"
 

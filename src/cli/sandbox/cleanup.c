@@ -1,4 +1,4 @@
-#include "cli/terminal/janitor.h"
+#include "cli/sandbox/cleanup.h"
 
 #include <stdio.h>
 

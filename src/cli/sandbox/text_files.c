@@ -1,4 +1,4 @@
-#include "cli/transfer/text_files.h"
+#include "cli/sandbox/text_files.h"
 
 #include <ctype.h>
 

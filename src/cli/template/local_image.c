@@ -1,4 +1,4 @@
-#include "cli/client/local_image.h"
+#include "cli/template/local_image.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
-#include "cli/client/jobs.h"
+#include "cli/template/jobs.h"
 #include "lib/dockerfile/ignore.h"
 #include "lib/registry/manifest.h"
 

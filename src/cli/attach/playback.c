@@ -1,4 +1,4 @@
-#include "cli/terminal/playback.h"
+#include "cli/attach/playback.h"
 
 #include <poll.h>
 

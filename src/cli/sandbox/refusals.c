@@ -1,4 +1,4 @@
-#include "cli/client/refusals.h"
+#include "cli/sandbox/refusals.h"
 
 #include "cli/terminal/print.h"
 

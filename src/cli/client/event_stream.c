@@ -1,4 +1,4 @@
-#include "cli/transfer/journal.h"
+#include "cli/client/event_stream.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
-#include "cli/client/description.h"
+#include "cli/sandbox/create_options.h"
 
-#include "cli/transfer/text_files.h"
+#include "cli/sandbox/text_files.h"
 #include "cli/workspace/workspace.h"
 #include "lib/base/uuid.h"
 #include "lib/policy/policy.h"

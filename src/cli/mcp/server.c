@@ -1,4 +1,4 @@
-#include "cli/mcp/protocol.h"
+#include "cli/mcp/server.h"
 
 #include "cli/mcp/tools.h"
 
