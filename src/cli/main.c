@@ -16,7 +16,7 @@ static const struct {
 } groups[] = {
     {"Commands", run_commands},       {"Commands", process_commands},
     {"Sandboxes", sandbox_commands},  {"Branches", branch_commands},
-    {"Branches", review_commands},    {"Files", file_commands},
+    {"Branches", diff_commands},      {"Files", file_commands},
     {"Files", workspace_commands},    {"Files", ssh_commands},
     {"Secrets", secret_commands},     {"Network", network_commands},
     {"Ports", port_commands},         {"Storage", storage_commands},

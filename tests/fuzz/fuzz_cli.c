@@ -26,12 +26,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct bytes input = bytes_of(data, size);
     auto_free char *text = bytes_to_text(input);
-    auto_free char *defused = text_defused(text);
+    auto_free char *sanitized = text_sanitized(text);
     auto_buffer struct buffer out = {0};
     struct detach_keys keys;
     struct error err;
 
-    if (strpbrk(defused, "\033\r\n\b\a") || strstr(defused, "\xc2\x9b"))
+    if (strpbrk(sanitized, "\033\r\n\b\a") || strstr(sanitized, "\xc2\x9b"))
         abort();
     if (handshake_parse(input, "key", &err) > (int)size || reply_to_error(409, input, &err) >= 0)
         abort();

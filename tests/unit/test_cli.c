@@ -48,9 +48,10 @@ static void bad_options_are_named(void **state)
     }
 }
 
-static void defused_text_cannot_drive_a_terminal(void **state)
+static void sanitized_text_cannot_drive_a_terminal(void **state)
 {
-    auto_free char *text = text_defused("a\033[2J\n\xc2\x9b\xe2\x80\xae\x9b \xc3\xa9\xe2\x80\xac");
+    auto_free char *text =
+        text_sanitized("a\033[2J\n\xc2\x9b\xe2\x80\xae\x9b \xc3\xa9\xe2\x80\xac");
 
     assert_string_equal(text, "a?[2J???\xef\xbf\xbd \xc3\xa9?");
 }
@@ -138,7 +139,7 @@ int main(void)
         cmocka_unit_test(test_frames_that_come_with_a_handshake_are_not_part_of_it),
         cmocka_unit_test(options_end_where_the_program_begins),
         cmocka_unit_test(bad_options_are_named),
-        cmocka_unit_test(defused_text_cannot_drive_a_terminal),
+        cmocka_unit_test(sanitized_text_cannot_drive_a_terminal),
         cmocka_unit_test(detach_keys_hold_back_only_their_own_prefix),
         cmocka_unit_test(input_resumes_at_the_servers_offset),
         cmocka_unit_test(events_parse_however_they_are_cut),

@@ -218,7 +218,7 @@ static int exchange_frames(struct attachment *attachment, struct error *err)
     return 0;
 }
 
-static int converse(struct attachment *attachment, struct error *err)
+static int serve_connection(struct attachment *attachment, struct error *err)
 {
     int64_t steady_at = deadline_after(1000);
 
@@ -273,7 +273,7 @@ static int connect_once(struct attachment *attachment, struct error *err)
         result = open_socket(attachment, err);
     }
     if (result == 0)
-        result = converse(attachment, err);
+        result = serve_connection(attachment, err);
     websocket_client_close(take_pointer(attachment->socket));
     attachment->is_attached = false;
     return result;

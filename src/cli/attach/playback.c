@@ -77,10 +77,10 @@ int playback_apply(struct playback *playback, const json_t *frame, struct error 
     if (playback->has_exited)
         return 0;
     if (text_equal(type, "error"))
-        (void)refusal_to_error(0, frame, &playback->complaint);
-    if (text_equal(type, "closed") && playback->complaint.code &&
+        (void)refusal_to_error(0, frame, &playback->last_error);
+    if (text_equal(type, "closed") && playback->last_error.code &&
         text_equal(json_get_text(frame, "reason", NULL), "error")) {
-        *err = playback->complaint;
+        *err = playback->last_error;
         return error_pass(err);
     }
 

@@ -11,7 +11,7 @@ struct playback {
     bool has_exited;
     int exit_code;
     bool reported_gap;
-    struct error complaint; /* the latest error frame, which counts only if the stream closes */
+    struct error last_error; /* the latest error frame, which counts only if the stream closes */
 
     /* If set, called whenever a signal comes while a slow reader holds a write up. */
     int (*on_signal)(void *context, struct error *err);

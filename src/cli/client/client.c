@@ -16,7 +16,7 @@
 #define REPLY_LIMIT (64 * MIB)
 #define CONNECT_TIMEOUT_S 15L
 #define CALL_TIMEOUT_S 120L
-#define PATIENCE_MS (120 * 1000)
+#define RETRY_LIMIT_MS (120 * 1000)
 /* Whoever runs a server by hand, or its service manager, gets this long to start it again. */
 #define RESTART_GRACE_MS 5000
 #define LONGEST_PAUSE_MS 500
@@ -116,7 +116,7 @@ void client_close(struct client *client)
     close_fd(&client->home);
 }
 
-void client_aim(const struct client *client, CURL *curl, const char *path)
+void client_configure(const struct client *client, CURL *curl, const char *path)
 {
     auto_free char *url = text_format("%s%s", client->url, path);
     const char *authorities = getenv("SSL_CERT_FILE");
@@ -153,7 +153,7 @@ int client_transport_error(const struct client *client, CURLcode code, struct er
 
 int client_connect(const struct client *client, CURL *curl, curl_socket_t *ret, struct error *err)
 {
-    client_aim(client, curl, "/");
+    client_configure(client, curl, "/");
     curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
     curl_easy_setopt(curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
     CURLcode code = curl_easy_perform(curl);
@@ -173,8 +173,8 @@ int client_retry(struct client *client, struct retry *retry, struct error *err)
     if (!retry->since || error_is(err, REASON_NOT_READY))
         retry->since = clock_steady_ms();
     int64_t waited = clock_steady_ms() - retry->since;
-    if (waited > PATIENCE_MS)
-        return error_wrap(err, "gave up after %d s", PATIENCE_MS / 1000);
+    if (waited > RETRY_LIMIT_MS)
+        return error_wrap(err, "gave up after %d s", RETRY_LIMIT_MS / 1000);
 
     if (signals_sleep(retry->pause_ms, err) < 0)
         return error_pass(err);
@@ -288,7 +288,7 @@ static int try_once(struct client *client, const struct request *request,
     CURL *curl = client->curl;
 
     curl_easy_reset(curl);
-    client_aim(client, curl, request->path);
+    client_configure(client, curl, request->path);
     set_body(curl, &exchange);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);

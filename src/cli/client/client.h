@@ -79,7 +79,7 @@ struct retry {
 int client_retry(struct client *client, struct retry *retry, struct error *err);
 
 /* For a connection that is not the client's own: where it goes and by what route. */
-void client_aim(const struct client *client, CURL *curl, const char *path);
+void client_configure(const struct client *client, CURL *curl, const char *path);
 /* Makes such a connection, for curl_easy_send and curl_easy_recv. */
 int client_connect(const struct client *client, CURL *curl, curl_socket_t *ret, struct error *err);
 int client_transport_error(const struct client *client, CURLcode code, struct error *err);

@@ -34,8 +34,8 @@ static int print_events(void *context, struct bytes piece, struct error *err)
     return taken;
 }
 
-int journal_follow(struct client *client, const char *path, const struct arguments *arguments,
-                   entry_printer *print, struct error *err)
+int event_stream_follow(struct client *client, const char *path, const struct arguments *arguments,
+                        entry_printer *print, struct error *err)
 {
     struct follower follower = {arguments, print};
     struct request request = {"GET",

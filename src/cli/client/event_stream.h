@@ -7,5 +7,5 @@
 typedef void entry_printer(const struct arguments *arguments, const json_t *entry);
 
 /* Prints each entry once, across lost connections, until the server ends the stream. */
-int journal_follow(struct client *client, const char *path, const struct arguments *arguments,
-                   entry_printer *print, struct error *err);
+int event_stream_follow(struct client *client, const char *path, const struct arguments *arguments,
+                        entry_printer *print, struct error *err);

@@ -67,8 +67,8 @@ static int look_up_image(struct client *client, json_t *description, struct erro
     return json_object_set(description, "template", json_object_get(variant, "reference"));
 }
 
-int sandbox_request(struct client *client, json_t *description, json_t **ret_handle,
-                    struct error *err)
+int sandbox_create(struct client *client, json_t *description, json_t **ret_handle,
+                   struct error *err)
 {
     struct request request = {"POST", "/v1/sandboxes", description, CREATE_PREFERENCE,
                               .ignores_signals = true};
@@ -79,7 +79,7 @@ int sandbox_request(struct client *client, json_t *description, json_t **ret_han
     return client_call(client, &request, ret_handle, err);
 }
 
-int sandbox_furnish(struct client *client, const json_t *description, const json_t *handle,
+int sandbox_prepare(struct client *client, const json_t *description, const json_t *handle,
                     const struct arguments *arguments, struct error *err)
 {
     size_t position = 0;

@@ -9,10 +9,10 @@
 const char *short_id(const char *id);
 
 /* Asks for a sandbox. From here on it must be deleted, whether or not it comes up. */
-int sandbox_request(struct client *client, json_t *description, json_t **ret_handle,
-                    struct error *err);
+int sandbox_create(struct client *client, json_t *description, json_t **ret_handle,
+                   struct error *err);
 /* Waits for it to run, and carries out --workspace and each --copy. */
-int sandbox_furnish(struct client *client, const json_t *description, const json_t *handle,
+int sandbox_prepare(struct client *client, const json_t *description, const json_t *handle,
                     const struct arguments *arguments, struct error *err);
 
 /* A handle is {operation_id, operation?}. An operation that does not succeed is an error. */

@@ -8,7 +8,7 @@ extern const struct command cluster_commands[];
 extern const struct command process_commands[];
 extern const struct command sandbox_commands[];
 extern const struct command branch_commands[];
-extern const struct command review_commands[];
+extern const struct command diff_commands[];
 extern const struct command file_commands[];
 extern const struct command workspace_commands[];
 extern const struct command ssh_commands[];

@@ -130,7 +130,7 @@ static int show_diff(const struct arguments *arguments, struct error *err)
                     : print_changes(&client, query, option_given(arguments, "json"), err);
 }
 
-const struct command review_commands[] = {
+const struct command diff_commands[] = {
     {.name = "tree",
      .synopsis = "[ID|SNAPSHOT]",
      .summary = "Draw what was forked from what",

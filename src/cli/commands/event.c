@@ -71,7 +71,7 @@ static int show_events(const struct arguments *arguments, struct error *err)
         text_format(sandbox ? "since=%s&sandbox=%s&" : "since=%s&", start, sandbox);
     auto_free char *path = text_format("/v1/events?%s", query);
     if (option_given(arguments, "follow"))
-        return journal_follow(&client, path, arguments, print_event, err);
+        return event_stream_follow(&client, path, arguments, print_event, err);
     if (client_list(&client, "/v1/events", query, &events, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < json_array_size(events); i++)

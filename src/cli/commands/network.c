@@ -110,7 +110,7 @@ static int show_log(const struct arguments *arguments, struct error *err)
     if (open_sandbox(&client, arguments, "/network-log", &path, err) < 0)
         return error_pass(err);
     if (option_given(arguments, "follow"))
-        return journal_follow(&client, path, arguments, print_entry, err);
+        return event_stream_follow(&client, path, arguments, print_entry, err);
     if (client_list(&client, path, "", &entries, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < json_array_size(entries); i++)

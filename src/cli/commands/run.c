@@ -142,11 +142,11 @@ static int run_in(struct client *client, const char *sandbox, const struct argum
 /* The janitor cannot help if it dies with its whole machine, so the server keeps watch too. */
 static bool is_disposable(const struct arguments *arguments)
 {
-    static const char *const keepers[] = {"detach", "tty", "workspace", "idle-timeout",
-                                          "idle-action"};
+    static const char *const reasons_to_keep[] = {"detach", "tty", "workspace", "idle-timeout",
+                                                  "idle-action"};
 
-    for (size_t i = 0; i < COUNT_OF(keepers); i++) {
-        if (option_given(arguments, keepers[i]))
+    for (size_t i = 0; i < COUNT_OF(reasons_to_keep); i++) {
+        if (option_given(arguments, reasons_to_keep[i]))
             return false;
     }
     return true;
@@ -168,17 +168,17 @@ static int run(const struct arguments *arguments, struct error *err)
                                   json_pack("{sb s[{ss ss ss}]}", "inheritable", false, "stages",
                                             "condition_set", "access_idle", "at", ABANDONED_AFTER,
                                             "action", "delete"));
-    auto_fd int janitor = janitor_start(err);
-    if (janitor < 0 || signals_catch(err) < 0 || client_open(&client, START_IF_NEEDED, err) < 0 ||
-        sandbox_request(&client, description, &handle, err) < 0)
+    auto_fd int cleanup = cleanup_start(err);
+    if (cleanup < 0 || signals_catch(err) < 0 || client_open(&client, START_IF_NEEDED, err) < 0 ||
+        sandbox_create(&client, description, &handle, err) < 0)
         return error_pass(err);
 
     const char *sandbox = json_get_text(handle, "sandbox_id", "");
-    janitor_watch(janitor, sandbox);
-    int code = sandbox_furnish(&client, description, handle, arguments, err);
+    cleanup_arm(cleanup, sandbox);
+    int code = sandbox_prepare(&client, description, handle, arguments, err);
     if (code == 0 && workspace_of(description)) {
         /* From here on it may hold the only copy of somebody's work. */
-        janitor_dismiss(janitor);
+        cleanup_cancel(cleanup);
         code = run_in(&client, sandbox, arguments, &launch, &kept, err);
         print_notice("`berth pull %s` applies its changes here; it stays until `berth rm %s`",
                      short_id(sandbox), short_id(sandbox));
@@ -191,7 +191,7 @@ static int run(const struct arguments *arguments, struct error *err)
     if (kept && !option_given(arguments, "detach"))
         print_notice("the sandbox stays until `berth rm %s`", short_id(sandbox));
     if (kept || sandbox_discard(&client, sandbox))
-        janitor_dismiss(janitor);
+        cleanup_cancel(cleanup);
     return code;
 }
 

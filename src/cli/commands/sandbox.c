@@ -51,11 +51,11 @@ static int create(const struct arguments *arguments, struct error *err)
 
     if (sandbox_describe(arguments, &description, err) < 0 || signals_catch(err) < 0 ||
         client_open(&client, START_IF_NEEDED, err) < 0 ||
-        sandbox_request(&client, description, &handle, err) < 0)
+        sandbox_create(&client, description, &handle, err) < 0)
         return error_pass(err);
 
     const char *id = json_get_text(handle, "sandbox_id", "");
-    if (sandbox_furnish(&client, description, handle, arguments, err) < 0) {
+    if (sandbox_prepare(&client, description, handle, arguments, err) < 0) {
         (void)sandbox_discard(&client, id);
         return error_pass(err);
     }

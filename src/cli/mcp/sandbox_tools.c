@@ -11,12 +11,12 @@ static int create(struct tool_call *call, struct error *err)
     auto_json json_t *handle = NULL;
 
     if (mcp_check_room(call->session, err) < 0 ||
-        sandbox_request(call->client, description, &handle, err) < 0)
+        sandbox_create(call->client, description, &handle, err) < 0)
         return error_pass(err);
 
     const char *id = json_get_text(handle, "sandbox_id", "");
     mcp_own(call->session, id);
-    if (sandbox_furnish(call->client, description, handle, call->session->arguments, err) < 0) {
+    if (sandbox_prepare(call->client, description, handle, call->session->arguments, err) < 0) {
         (void)mcp_delete(call->session, call->client, id, &(struct error){0});
         return error_pass(err);
     }
@@ -26,8 +26,8 @@ static int create(struct tool_call *call, struct error *err)
 
 static int delete_one(struct tool_call *call, struct error *err)
 {
-    int result =
-        mcp_retire(call->session, call->client, json_get_text(call->arguments, "id", ""), err);
+    int result = mcp_delete_or_suspend(call->session, call->client,
+                                       json_get_text(call->arguments, "id", ""), err);
 
     if (result > 0)
         buffer_printf(&call->text, "It is suspended instead, so that the user can pull its work.");

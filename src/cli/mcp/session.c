@@ -46,8 +46,8 @@ int mcp_delete(struct mcp_session *session, struct client *client, const char *i
     return 0;
 }
 
-int mcp_retire(struct mcp_session *session, struct client *client, const char *id,
-               struct error *err)
+int mcp_delete_or_suspend(struct mcp_session *session, struct client *client, const char *id,
+                          struct error *err)
 {
     struct error ignored;
 
@@ -73,6 +73,6 @@ void mcp_delete_all(struct mcp_session *session, struct client *client)
     struct error err;
 
     for (void *at = json_object_iter(owned); at; at = json_object_iter_next(owned, at))
-        if (mcp_retire(session, client, json_object_iter_key(at), &err) < 0)
+        if (mcp_delete_or_suspend(session, client, json_object_iter_key(at), &err) < 0)
             print_notice("%s was not deleted: %s", json_object_iter_key(at), err.text);
 }

@@ -23,7 +23,7 @@ int mcp_delete(struct mcp_session *session, struct client *client, const char *i
                struct error *err);
 /* The same, but it returns 1 for a sandbox with work that was never pulled, and only suspends it.
  */
-int mcp_retire(struct mcp_session *session, struct client *client, const char *id,
-               struct error *err);
+int mcp_delete_or_suspend(struct mcp_session *session, struct client *client, const char *id,
+                          struct error *err);
 /* Retires them all, and reports each failure itself. */
 void mcp_delete_all(struct mcp_session *session, struct client *client);

@@ -4,10 +4,10 @@
 
 #include "cli/client/sandboxes.h"
 
-#define DISMISSAL '!'
-#define ORDERS_LIMIT 256
+#define CANCEL_MARK '!'
+#define INPUT_LIMIT 256
 
-static void serve(int orders)
+static void serve(int input)
 {
     auto_client struct client client = CLIENT_CLOSED;
     auto_buffer struct buffer sandbox = {0};
@@ -18,41 +18,41 @@ static void serve(int orders)
         return;
     /* A signal to the parent's group must miss us, and its pipes must close when it ends. */
     (void)setsid();
-    (void)dup2(orders, STDIN_FILENO);
+    (void)dup2(input, STDIN_FILENO);
     (void)dup2(nowhere, STDOUT_FILENO);
     (void)dup2(STDOUT_FILENO, STDERR_FILENO);
     closefrom(STDERR_FILENO + 1);
 
-    if (io_read_to_end(STDIN_FILENO, ORDERS_LIMIT, &sandbox) == 0 && sandbox.len &&
-        !strchr(buffer_text(&sandbox), DISMISSAL) && client_open(&client, NEVER_START, &err) == 0)
+    if (io_read_to_end(STDIN_FILENO, INPUT_LIMIT, &sandbox) == 0 && sandbox.len &&
+        !strchr(buffer_text(&sandbox), CANCEL_MARK) && client_open(&client, NEVER_START, &err) == 0)
         (void)sandbox_delete(&client, buffer_text(&sandbox), false, &err);
 }
 
-int janitor_start(struct error *err)
+int cleanup_start(struct error *err)
 {
     int ends[2];
 
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_set(err, errno, "make a pipe");
-    auto_fd int orders = ends[0];
-    auto_fd int janitor = ends[1];
+    auto_fd int input = ends[0];
+    auto_fd int cleanup = ends[1];
 
     pid_t child = fork();
     if (child < 0)
         return error_set(err, errno, "start a process");
     if (child == 0) {
-        serve(orders);
+        serve(input);
         _exit(0);
     }
-    return take_fd(&janitor);
+    return take_fd(&cleanup);
 }
 
-void janitor_watch(int janitor, const char *sandbox)
+void cleanup_arm(int cleanup, const char *sandbox)
 {
-    (void)dprintf(janitor, "%s", sandbox);
+    (void)dprintf(cleanup, "%s", sandbox);
 }
 
-void janitor_dismiss(int janitor)
+void cleanup_cancel(int cleanup)
 {
-    (void)dprintf(janitor, "%c", DISMISSAL);
+    (void)dprintf(cleanup, "%c", CANCEL_MARK);
 }

@@ -4,7 +4,7 @@
 #include "lib/base/error.h"
 
 /* Call it before any thread has started or the client is open. Returns a descriptor: if that is
- * closed after janitor_watch and before janitor_dismiss, the sandbox goes. */
-int janitor_start(struct error *err);
-void janitor_watch(int janitor, const char *sandbox);
-void janitor_dismiss(int janitor);
+ * closed after cleanup_arm and before cleanup_cancel, the sandbox goes. */
+int cleanup_start(struct error *err);
+void cleanup_arm(int cleanup, const char *sandbox);
+void cleanup_cancel(int cleanup);

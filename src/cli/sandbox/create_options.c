@@ -237,7 +237,7 @@ static int add_idle_policy(const struct arguments *arguments, json_t *descriptio
         description, json_pack("{so* ss*}", "idle_timeout", duration, "idle_action", action));
 }
 
-/* volume_id holds a name until sandbox_request has looked it up. */
+/* volume_id holds a name until sandbox_create has looked it up. */
 static int add_volumes(const struct arguments *arguments, json_t *description, struct error *err)
 {
     size_t position = 0;

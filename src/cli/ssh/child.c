@@ -26,17 +26,19 @@ static int carry_port(struct client *client, const struct ssh_job *job, struct e
 static int describe_command(struct client *client, const struct ssh_job *job, json_t **ret,
                             struct error *err)
 {
-    int is_lent = job->command ? lend_program_for(client, job->sandbox, job->command, err) : 0;
+    int uses_host_program =
+        job->command ? host_program_provide(client, job->sandbox, job->command, err) : 0;
     struct terminal_size size = terminal_size();
 
-    if (is_lent < 0)
-        return is_lent;
+    if (uses_host_program < 0)
+        return uses_host_program;
     if (job->has_terminal) {
         (void)setenv("TERM", job->terminal_type, true);
         (void)json_object_set_new(job->variables, "TERM", json_string(terminal_type()));
     }
-    (void)json_object_set_new(job->variables, SCRIPT_VARIABLE,
-                              json_sprintf(SCRIPT, is_lent ? LENT_ON_PATH ";" : ""));
+    (void)json_object_set_new(
+        job->variables, SCRIPT_VARIABLE,
+        json_sprintf(SCRIPT, uses_host_program ? HOST_PROGRAMS_ON_PATH ";" : ""));
     /* scp turns ~/ into a relative path, so that must start at the home. */
     *ret = json_pack(
         "{s[ssss s* s*] sO ss* ss* sb so*}", "command", "sh", "-c", "eval \"$" SCRIPT_VARIABLE "\"",

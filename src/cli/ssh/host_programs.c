@@ -13,12 +13,12 @@
 #define SHIM "berth-account.shim"
 #define PROBE_OUTPUT_LIMIT MIB
 
-static const struct loan {
+static const struct tool {
     const char *command;
     const char *program; /* a name on PATH, or a path */
     const char *package;
     const char *first_argument;
-} loans[] = {
+} tools[] = {
     {SFTP_COMMAND, "/usr/lib/openssh/sftp-server", "openssh-sftp-server", ""},
     {"scp", "scp", "openssh-client", ""},
     {"rsync", "rsync", "rsync", ""},
@@ -40,8 +40,8 @@ static int guest_has(struct client *client, const char *sandbox, const char *nam
                      struct error *err)
 {
     auto_free char *path = text_format("/v1/sandboxes/%s/commands", sandbox);
-    auto_json json_t *body =
-        json_pack("{s[ssss]}", "command", "sh", "-c", LENT_ON_PATH "; command -v \"$0\"", name);
+    auto_json json_t *body = json_pack("{s[ssss]}", "command", "sh", "-c",
+                                       HOST_PROGRAMS_ON_PATH "; command -v \"$0\"", name);
     auto_buffer struct buffer events = {0};
     struct request request = {"POST",
                               path,
@@ -97,7 +97,7 @@ static int send_script(struct client *client, const char *sandbox, const char *s
                        const char *name, const char *text, struct error *err)
 {
     auto_free char *source = text_format("%s/script", scratch);
-    auto_free char *path = text_format(LENT_FOLDER "/bin/%s", name);
+    auto_free char *path = text_format(HOST_PROGRAMS_FOLDER "/bin/%s", name);
 
     if (file_replace(AT_FDCWD, source, bytes_of_text(text), 0755, SURVIVES_CRASH, err) < 0)
         return error_pass(err);
@@ -106,18 +106,18 @@ static int send_script(struct client *client, const char *sandbox, const char *s
     return transfer_upload(client, source, &(struct guest_path){sandbox, path, "root"}, err);
 }
 
-static int lend(struct client *client, const char *sandbox, const struct loan *loan,
-                struct error *err)
+static int install(struct client *client, const char *sandbox, const struct tool *tool,
+                   struct error *err)
 {
     auto_free char *program =
-        *loan->program == '/' ? text_copy(loan->program) : program_find(loan->program);
+        *tool->program == '/' ? text_copy(tool->program) : program_find(tool->program);
     auto_scratch char *scratch = NULL;
     char digest[DIGEST_SIZE] = "";
 
     if (!program || access(program, X_OK) < 0)
         return error_say(err, ENOPKG,
                          "on this machine, run `apt-get install --no-install-recommends %s`",
-                         loan->package);
+                         tool->package);
     if (scratch_make(&scratch, err) < 0)
         return error_pass(err);
 
@@ -128,29 +128,29 @@ static int lend(struct client *client, const char *sandbox, const struct loan *l
     (void)fchmod(dir, 0755);
 
     const char *name = path_last_name(program);
-    auto_free char *folder = text_format(LENT_FOLDER "/%.12s", digest);
+    auto_free char *folder = text_format(HOST_PROGRAMS_FOLDER "/%.12s", digest);
     auto_free char *start =
         text_format("#!/bin/sh\nexec %s/" LOADER " --library-path %s --preload %s/" SHIM " %s/%s",
                     folder, folder, folder, folder, name);
     auto_free char *plain = text_format("%s \"$@\"\n", start);
-    auto_free char *script = text_format("%s %s \"$@\"\n", start, loan->first_argument);
+    auto_free char *script = text_format("%s %s \"$@\"\n", start, tool->first_argument);
     if (transfer_upload(client, files, &(struct guest_path){sandbox, folder, "root"}, err) < 0 ||
-        (*loan->first_argument && send_script(client, sandbox, scratch, name, plain, err) < 0))
+        (*tool->first_argument && send_script(client, sandbox, scratch, name, plain, err) < 0))
         return error_pass(err);
-    return send_script(client, sandbox, scratch, loan->command, script, err);
+    return send_script(client, sandbox, scratch, tool->command, script, err);
 }
 
-int lend_program_for(struct client *client, const char *sandbox, const char *command,
-                     struct error *err)
+int host_program_provide(struct client *client, const char *sandbox, const char *command,
+                         struct error *err)
 {
     auto_free char *first = bytes_to_text(bytes_of(command, strcspn(command, " ")));
 
-    for (const struct loan *loan = loans; loan < loans + COUNT_OF(loans); loan++) {
-        if (!text_equal(first, loan->command))
+    for (const struct tool *tool = tools; tool < tools + COUNT_OF(tools); tool++) {
+        if (!text_equal(first, tool->command))
             continue;
         int is_there = guest_has(client, sandbox, first, err);
-        if (is_there < 0 || (!is_there && lend(client, sandbox, loan, err) < 0))
-            return error_wrap(err, "give the sandbox %s", path_last_name(loan->program));
+        if (is_there < 0 || (!is_there && install(client, sandbox, tool, err) < 0))
+            return error_wrap(err, "give the sandbox %s", path_last_name(tool->program));
         return 1;
     }
     return 0;

@@ -5,9 +5,9 @@
 
 #include "cli/client/client.h"
 
-#define LENT_FOLDER "/run/berth/lent"
-#define LENT_ON_PATH "export PATH=\"$PATH:" LENT_FOLDER "/bin\""
+#define HOST_PROGRAMS_FOLDER "/run/berth/lent"
+#define HOST_PROGRAMS_ON_PATH "export PATH=\"$PATH:" HOST_PROGRAMS_FOLDER "/bin\""
 
-/* Returns 1 if the command begins with such a program, which LENT_ON_PATH then finds. */
-int lend_program_for(struct client *client, const char *sandbox, const char *command,
-                     struct error *err);
+/* Returns 1 if the command begins with such a program, which HOST_PROGRAMS_ON_PATH then finds. */
+int host_program_provide(struct client *client, const char *sandbox, const char *command,
+                         struct error *err);

@@ -137,7 +137,7 @@ static int shake_hands(ssh_session session, struct error *err)
 
 /* Any call of libssh may take packets in. So the loop sleeps only after a turn in which none came,
  * and nothing moved. */
-static void converse(struct server *server, ssh_session session, ssh_event event)
+static void serve_connection(struct server *server, ssh_session session, ssh_event event)
 {
     struct ssh_counter_struct packets = {0};
 
@@ -189,7 +189,7 @@ int ssh_serve(const char *sandbox, struct error *err)
 
     int result = shake_hands(session, err);
     if (result == 0 && ssh_event_add_session(event, session) == SSH_OK) {
-        converse(&server, session, event);
+        serve_connection(&server, session, event);
         (void)ssh_event_remove_session(event, session);
     }
     for (size_t i = 0; i < CHANNEL_LIMIT; i++)

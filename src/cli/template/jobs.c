@@ -37,7 +37,7 @@ static int follow(void *context, struct bytes piece, struct error *err)
             return got;
         }
         if (text_equal(type, "progress")) {
-            auto_free char *line = text_defused(json_get_text(event, "message", ""));
+            auto_free char *line = text_sanitized(json_get_text(event, "message", ""));
             fprintf(stderr, "%s\n", line);
         } else if (text_equal(type, "output")) {
             if (base64_decode(bytes_of_text(json_get_text(event, "data_base64", "")), &output))

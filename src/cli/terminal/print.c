@@ -21,7 +21,7 @@ static size_t control_length(const uint8_t *at)
     return reorders ? 3 : 0;
 }
 
-char *text_defused(const char *text)
+char *text_sanitized(const char *text)
 {
     auto_json json_t *valid = json_from_bytes(bytes_of_text(text));
     char *copy = text_copy(json_string_value(valid));
@@ -57,14 +57,14 @@ void print_notice(const char *format, ...)
     (void)vsnprintf(line, sizeof(line), format, arguments);
     va_end(arguments);
 
-    auto_free char *safe = text_defused(line);
+    auto_free char *safe = text_sanitized(line);
     /* The terminal may be in raw mode. */
     fprintf(stderr, "berth: %s%s", safe, isatty(STDERR_FILENO) ? "\r\n" : "\n");
 }
 
 void print_line(const char *text)
 {
-    auto_free char *safe = text_defused(text);
+    auto_free char *safe = text_sanitized(text);
 
     puts(safe);
 }
@@ -88,19 +88,19 @@ static int write_raw(void *context, struct bytes piece, struct error *err)
                : error_set(err, errno, "write to stdout");
 }
 
-static void print_defused(struct buffer *line)
+static void print_sanitized(struct buffer *line)
 {
     auto_free char *text = text_copy(buffer_text(line));
 
     for (char *rest = text, *cell; (cell = strsep(&rest, "\t"));) {
-        auto_free char *safe = text_defused(cell);
+        auto_free char *safe = text_sanitized(cell);
         printf("%s%c", safe, rest ? '\t' : '\n');
     }
     line->len = 0;
 }
 
 /* A patch for a terminal must not be able to hide its own lines. */
-static int write_defused(void *context, struct bytes piece, struct error *err)
+static int write_sanitized(void *context, struct bytes piece, struct error *err)
 {
     struct buffer *line = context;
 
@@ -108,14 +108,14 @@ static int write_defused(void *context, struct bytes piece, struct error *err)
         if (piece.ptr[i] != '\n')
             buffer_append(line, bytes_of(piece.ptr[i] ? piece.ptr + i : (const uint8_t *)"?", 1));
         if (piece.ptr[i] == '\n' || line->len == LINE_LIMIT)
-            print_defused(line);
+            print_sanitized(line);
     }
     return 0;
 }
 
 int print_patch_piece(void *line, struct bytes piece, struct error *err)
 {
-    return (isatty(STDOUT_FILENO) ? write_defused : write_raw)(line, piece, err);
+    return (isatty(STDOUT_FILENO) ? write_sanitized : write_raw)(line, piece, err);
 }
 
 void print_json(const json_t *value)
@@ -136,7 +136,7 @@ void table_add(struct table *table, const char *const *cells)
 {
     table->rows = alloc_resize(table->rows, table->row_count + 1, sizeof(*table->rows));
     for (size_t column = 0; column < TABLE_COLUMNS; column++)
-        table->rows[table->row_count][column] = *cells ? text_defused(*cells++) : NULL;
+        table->rows[table->row_count][column] = *cells ? text_sanitized(*cells++) : NULL;
     table->row_count++;
 }
 

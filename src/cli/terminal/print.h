@@ -7,7 +7,7 @@
 
 /* A copy in which control characters, marks that reorder text and bytes that are not UTF-8 are
  * replaced. The caller frees it. */
-char *text_defused(const char *text);
+char *text_sanitized(const char *text);
 /* Appends one word as a POSIX shell reads it back. */
 void append_shell_word(struct buffer *buffer, const char *word);
 

@@ -12,7 +12,7 @@
 
 static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGALRM};
 static atomic_bool pending[NSIG];
-static int doorbell = -1;
+static int event_fd = -1;
 
 static void note(int number)
 {
@@ -20,7 +20,7 @@ static void note(int number)
 
     pending[number] = true;
     /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it is one write(). */
-    (void)eventfd_write(doorbell, 1);
+    (void)eventfd_write(event_fd, 1);
     errno = saved;
 }
 
@@ -29,8 +29,8 @@ int signals_catch(struct error *err)
     struct sigaction action = {.sa_handler = note};
     struct sigaction old;
 
-    doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (doorbell < 0)
+    event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (event_fd < 0)
         return error_set(err, errno, "watch for signals");
     for (size_t i = 0; i < COUNT_OF(caught); i++) {
         (void)sigaction(caught[i], NULL, &old);
@@ -43,14 +43,14 @@ int signals_catch(struct error *err)
 
 int signals_fd(void)
 {
-    return doorbell;
+    return event_fd;
 }
 
 int signals_take(void)
 {
     eventfd_t count;
 
-    (void)eventfd_read(doorbell, &count);
+    (void)eventfd_read(event_fd, &count);
     for (size_t i = 0; i < COUNT_OF(caught); i++) {
         if (atomic_exchange(&pending[caught[i]], false))
             return caught[i];

@@ -82,7 +82,7 @@ static size_t find_prefix(const char *path, const char *name)
 }
 
 static int add_repository(struct workspace *workspace, const char *git, struct commits **list,
-                          struct rows *stranded, struct error *err)
+                          struct rows *unplaceable, struct error *err)
 {
     auto_free char *place = place_of(git);
     auto_free char *git_folder = bytes_to_text(bytes_of(git, strlen(git) - 1));
@@ -98,7 +98,7 @@ static int add_repository(struct workspace *workspace, const char *git, struct c
         repository = other->repository == repository ? NULL : repository;
     if (!repository || repository->is_broken || *repository->inner ||
         (workspace->sent_tips && !sent_tips_of(workspace, place))) {
-        rows_add(stranded, path_table_get(&workspace->folder.table, git_folder));
+        rows_add(unplaceable, path_table_get(&workspace->folder.table, git_folder));
         return 0;
     }
 
@@ -127,7 +127,7 @@ static int add_repository(struct workspace *workspace, const char *git, struct c
 
 /* A repository with no object of its own has no new commit. */
 int commits_find(struct workspace *workspace, struct commits **ret, struct rows *unread,
-                 struct rows *stranded, struct error *err)
+                 struct rows *unplaceable, struct error *err)
 {
     const struct rows *all = &workspace->folder.table.all;
     auto_json json_t *seen = json_object();
@@ -142,7 +142,7 @@ int commits_find(struct workspace *workspace, struct commits **ret, struct rows 
             !(text_starts_with(git, ".git/") || strstr(git, "/.git/")))
             continue;
         json_object_set_new_nocheck(seen, git, json_true());
-        if (add_repository(workspace, git, ret, stranded, err) < 0)
+        if (add_repository(workspace, git, ret, unplaceable, err) < 0)
             return error_pass(err);
     }
     for (const struct commits *commits = *ret; commits; commits = commits->next) {
@@ -260,7 +260,7 @@ static int pack_and_check(struct commits *commits, struct git_call guests, struc
     guests.output_file = checked.input_file = pack;
     listing.input = guests.input;
     listing.output = ret_new;
-    if (repository_lend_objects(commits->repository, objects, err) < 0 ||
+    if (repository_add_alternate(commits->repository, objects, err) < 0 ||
         git_run(guests, err, "pack-objects", "--quiet", "--revs", "--stdout") < 0 ||
         git_run(checked, err, "index-pack", "--fsck-objects", "--stdin") < 0 ||
         git_run(listing, err, "rev-list", "--objects", "--quiet", "--stdin") < 0 ||
@@ -373,7 +373,7 @@ int commits_examine(struct workspace *workspace, struct commits *list, struct er
     return 0;
 }
 
-static const struct commits *find_bringer(const struct commits *list, const char *path)
+static const struct commits *find_commits_of(const struct commits *list, const char *path)
 {
     while (list && !json_object_get(list->waiting, path))
         list = list->next;
@@ -382,12 +382,12 @@ static const struct commits *find_bringer(const struct commits *list, const char
 
 bool commits_bring(const struct commits *list, const char *path)
 {
-    return find_bringer(list, path) != NULL;
+    return find_commits_of(list, path) != NULL;
 }
 
 bool commits_bring_whole(const struct commits *list, const struct row *row, int objects)
 {
-    list = find_bringer(list, row->path);
+    list = find_commits_of(list, row->path);
     return list && repository_entry_is(list->repository,
                                        json_string_value(json_object_get(list->waiting, row->path)),
                                        objects, &row->guest.version);

@@ -36,7 +36,7 @@ void commits_free(struct commits **list);
 /* After a scan: finds the repositories, and adds the files that must be read to unread.
  * stranded gets each .git with commits that no repository here could take. */
 int commits_find(struct workspace *workspace, struct commits **ret, struct rows *unread,
-                 struct rows *stranded, struct error *err);
+                 struct rows *unplaceable, struct error *err);
 /* Changes nothing of the user's. Commits that do not pass are reported, and set has_failed. */
 int commits_examine(struct workspace *workspace, struct commits *list, struct error *err);
 

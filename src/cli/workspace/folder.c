@@ -49,7 +49,8 @@ static int lock_state(struct folder *folder, enum folder_use use, struct error *
         /* Whoever held the lock may have removed the folder. */
         if (is_locked && fstat(folder->state, &status) == 0 && status.st_nlink)
             return 0;
-        if (use == FOLDER_IF_UNUSED || (folder->patience_ms && waited_ms >= folder->patience_ms))
+        if (use == FOLDER_IF_UNUSED ||
+            (folder->lock_timeout_ms && waited_ms >= folder->lock_timeout_ms))
             return error_say(err, EBUSY, "another berth is at work on %s", folder->path);
         if (waited_ms == LOCK_NOTICE_MS)
             print_notice("waiting for another berth that is at work on %s", folder->path);

@@ -27,7 +27,7 @@ struct folder {
     char *objects_path;
     char *scratch_path;
     struct path_table table;
-    int patience_ms; /* for the lock, if it is set before folder_attach */
+    int lock_timeout_ms; /* for the lock, if it is set before folder_attach */
     bool has_stamps;
     bool has_read; /* so its stamps are worth saving */
 };

@@ -6,20 +6,20 @@
 #define SKIPPED_LIMIT (16 * MIB)
 #define NAMED_IN_SUMMARY 5
 
-void survey_free(struct survey *survey)
+void guest_changes_free(struct guest_changes *work)
 {
-    plan_free(&survey->plan);
-    commits_free(&survey->commits);
-    rows_free(&survey->changed);
-    rows_free(&survey->left_out);
-    rows_free(&survey->stranded);
-    rows_free(&survey->staged_apart);
-    json_decref(survey->overwritten);
+    plan_free(&work->plan);
+    commits_free(&work->commits);
+    rows_free(&work->changed);
+    rows_free(&work->left_out);
+    rows_free(&work->unplaceable);
+    rows_free(&work->staged_apart);
+    json_decref(work->overwritten);
 }
 
-bool survey_covers(const struct survey *survey, const char *path)
+bool guest_changes_cover(const struct guest_changes *work, const char *path)
 {
-    json_t *paths = (json_t *)survey->paths;
+    json_t *paths = (json_t *)work->paths;
 
     for (void *at = json_object_iter(paths); at; at = json_object_iter_next(paths, at)) {
         if (path_is_within(path, json_object_iter_key(at)))
@@ -83,9 +83,9 @@ static int load_skipped(struct workspace *workspace, struct buffer *into, struct
 }
 
 /* Keeps the rows that are to be copied. Of the others, it lists those whose parent is. */
-static int choose(struct survey *survey, struct rows *rows, struct error *err)
+static int choose(struct guest_changes *work, struct rows *rows, struct error *err)
 {
-    struct workspace *workspace = survey->workspace;
+    struct workspace *workspace = work->workspace;
     size_t kept = 0;
 
     for (size_t i = 0; i < rows->count; i++) {
@@ -103,16 +103,16 @@ static int choose(struct survey *survey, struct rows *rows, struct error *err)
         if (!is_left_out)
             rows->items[kept++] = row;
         else if (!is_inside && row->guest.version.kind)
-            rows_add(&survey->left_out, row);
+            rows_add(&work->left_out, row);
     }
     rows->count = kept;
     return 0;
 }
 
 /* Too long a listing still shows folders that are ignored, and the next one leaves those out. */
-static int skip_more(struct survey *survey, struct buffer *skipped, struct error *err)
+static int skip_more(struct guest_changes *work, struct buffer *skipped, struct error *err)
 {
-    const struct rows *all = &survey->workspace->folder.table.all;
+    const struct rows *all = &work->workspace->folder.table.all;
     auto_rows struct rows folders = {0};
     size_t before = skipped->len;
 
@@ -120,10 +120,10 @@ static int skip_more(struct survey *survey, struct buffer *skipped, struct error
         if (all->items[i]->guest.has_children && !path_is_reserved(all->items[i]->path))
             rows_add(&folders, all->items[i]);
     }
-    if (choose(survey, &folders, err) < 0)
+    if (choose(work, &folders, err) < 0)
         return error_pass(err);
-    list_folders(&survey->left_out, true, skipped);
-    rows_free(&survey->left_out);
+    list_folders(&work->left_out, true, skipped);
+    rows_free(&work->left_out);
     return skipped->len > before && all->count < 2 * WORKSPACE_ENTRY_LIMIT
                ? 0
                : error_say(err, EFBIG,
@@ -132,9 +132,9 @@ static int skip_more(struct survey *survey, struct buffer *skipped, struct error
                            WORKSPACE_ENTRY_LIMIT);
 }
 
-static int scan(struct survey *survey, struct error *err)
+static int scan(struct guest_changes *work, struct error *err)
 {
-    struct workspace *workspace = survey->workspace;
+    struct workspace *workspace = work->workspace;
     const struct rows *all = &workspace->folder.table.all;
     auto_buffer struct buffer skipped = {0};
     int is_cut;
@@ -142,11 +142,11 @@ static int scan(struct survey *survey, struct error *err)
     if (load_skipped(workspace, &skipped, err) < 0)
         return error_pass(err);
     while ((is_cut = remote_scan(workspace, buffer_bytes(&skipped), err)) > 0) {
-        if (skip_more(survey, &skipped, err) < 0)
+        if (skip_more(work, &skipped, err) < 0)
             return error_pass(err);
     }
-    survey->is_empty = !all->count;
-    if (is_cut < 0 || history_load(workspace, survey->scope, err) < 0)
+    work->is_empty = !all->count;
+    if (is_cut < 0 || history_load(workspace, work->scope, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < all->count; i++) {
         if (!all->items[i]->guest.is_current)
@@ -156,84 +156,83 @@ static int scan(struct survey *survey, struct error *err)
 }
 
 /* A large content is stored only while a pull needs it. */
-static bool needs_reading(const struct survey *survey, const struct row *row)
+static bool needs_reading(const struct guest_changes *work, const struct row *row)
 {
     const struct version *version = &row->guest.version;
-    bool may_be_copied =
-        survey->workspace->stores_large &&
-        (survey->brings_again || survey->paths || !version_equal(version, &row->base));
+    bool may_be_copied = work->workspace->stores_large &&
+                         (work->brings_again || work->paths || !version_equal(version, &row->base));
 
-    if (!version_has_content(version) || survey->reads_all || version_is_unread(version))
+    if (!version_has_content(version) || work->reads_all || version_is_unread(version))
         return version_has_content(version);
     return (version->size <= MERGE_LIMIT || may_be_copied) &&
-           !objects_has(survey->workspace->folder.objects, version);
+           !objects_has(work->workspace->folder.objects, version);
 }
 
-static int settle_doubts(struct workspace *workspace, struct error *err)
+static int confirm_cut_push(struct workspace *workspace, struct error *err)
 {
-    auto_rows struct rows doubted = {0}, unread = {0};
+    auto_rows struct rows unconfirmed = {0}, unread = {0};
 
-    if (history_list_in_doubt(workspace, &doubted, err) < 0)
+    if (history_list_unconfirmed(workspace, &unconfirmed, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < doubted.count; i++) {
-        if (version_is_unread(&doubted.items[i]->guest.version))
-            rows_add(&unread, doubted.items[i]);
+    for (size_t i = 0; i < unconfirmed.count; i++) {
+        if (version_is_unread(&unconfirmed.items[i]->guest.version))
+            rows_add(&unread, unconfirmed.items[i]);
     }
     return remote_read(workspace, &unread, err) < 0 ? error_pass(err)
-                                                    : history_settle_doubts(workspace, err);
+                                                    : history_confirm_push(workspace, err);
 }
 
 /* What a sandbox has newly ignored, such as its node_modules, is no work either. */
-static int obey_guests_rules(struct survey *survey, struct error *err)
+static int obey_guests_rules(struct guest_changes *work, struct error *err)
 {
     auto_rows struct rows unread = {0};
     bool has_rules = false;
 
-    for (size_t i = 0; i < survey->changed.count; i++) {
-        struct row *row = survey->changed.items[i];
+    for (size_t i = 0; i < work->changed.count; i++) {
+        struct row *row = work->changed.items[i];
 
         if (!path_is_ignore_file(row->path) || !version_is_file(&row->guest.version))
             continue;
         has_rules = true;
-        if (!objects_has(survey->workspace->folder.objects, &row->guest.version))
+        if (!objects_has(work->workspace->folder.objects, &row->guest.version))
             rows_add(&unread, row);
     }
     if (!has_rules)
         return 0;
-    selection_obey_guest(&survey->workspace->selection, true);
-    return remote_read(survey->workspace, &unread, err) < 0 ? error_pass(err)
-                                                            : choose(survey, &survey->changed, err);
+    selection_obey_guest(&work->workspace->selection, true);
+    return remote_read(work->workspace, &unread, err) < 0 ? error_pass(err)
+                                                          : choose(work, &work->changed, err);
 }
 
-int survey_gather(struct survey *survey, struct error *err)
+int guest_changes_gather(struct guest_changes *work, struct error *err)
 {
-    struct workspace *workspace = survey->workspace;
+    struct workspace *workspace = work->workspace;
     const struct rows *all = &workspace->folder.table.all;
     auto_rows struct rows unread = {0};
 
-    if (scan(survey, err) < 0 || settle_doubts(workspace, err) < 0)
+    if (scan(work, err) < 0 || confirm_cut_push(workspace, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < all->count; i++) {
         struct row *row = all->items[i];
 
-        if ((survey->reads_all || row->was_pulled ||
+        if ((work->reads_all || row->was_pulled ||
              !version_equal(&row->guest.version, &row->base)) &&
             row->guest.version.kind != KIND_SPECIAL && !path_is_reserved(row->path) &&
-            (survey_covers(survey, row->path) || path_is_ignore_file(row->path)))
-            rows_add(&survey->changed, row);
+            (guest_changes_cover(work, row->path) || path_is_ignore_file(row->path)))
+            rows_add(&work->changed, row);
     }
-    if (choose(survey, &survey->changed, err) < 0)
+    if (choose(work, &work->changed, err) < 0)
         return error_pass(err);
-    if (!survey->paths)
-        skipped_save(workspace, &survey->left_out, true);
-    if (obey_guests_rules(survey, err) < 0)
+    if (!work->paths)
+        skipped_save(workspace, &work->left_out, true);
+    if (obey_guests_rules(work, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < survey->changed.count; i++) {
-        if (needs_reading(survey, survey->changed.items[i]))
-            rows_add(&unread, survey->changed.items[i]);
+    for (size_t i = 0; i < work->changed.count; i++) {
+        if (needs_reading(work, work->changed.items[i]))
+            rows_add(&unread, work->changed.items[i]);
     }
-    if (!survey->reads_all &&
-        commits_find(workspace, &survey->commits, &unread, &survey->stranded, err) < 0)
+    if (!work->reads_all &&
+        commits_find(workspace, &work->commits, &unread, &work->unplaceable, err) < 0)
         return error_pass(err);
     return remote_read(workspace, &unread, err);
 }

@@ -198,10 +198,10 @@ static void load_stamps(struct workspace *workspace)
 static int read_marked_line(struct workspace *workspace, json_t **ret, struct error *err)
 {
     auto_free char *id = text_copy(*workspace->mark ? workspace->mark : workspace->id.text);
-    char *doubt = strchr(id, '?');
+    char *question_mark = strchr(id, '?');
 
-    if (doubt)
-        *doubt = '\0';
+    if (question_mark)
+        *question_mark = '\0';
     int result = read_line(workspace, id, ret, err);
     if (result == -ENOENT && !*workspace->mark)
         return read_line(workspace, NULL, ret, err);
@@ -209,7 +209,7 @@ static int read_marked_line(struct workspace *workspace, json_t **ret, struct er
         return error_say(err, EINVAL,
                          "this BERTH_HOME has no record of the sandbox's last push or pull; work "
                          "from where that was made, or use `berth cp`");
-    if (result < 0 || !doubt)
+    if (result < 0 || !question_mark)
         return result;
 
     size_t last = json_array_size(*ret) - 1;
@@ -249,7 +249,7 @@ int history_require(const struct workspace *workspace, struct error *err)
                            workspace->folder.path, workspace_sandbox_name(workspace));
 }
 
-int history_list_in_doubt(struct workspace *workspace, struct rows *ret, struct error *err)
+int history_list_unconfirmed(struct workspace *workspace, struct rows *ret, struct error *err)
 {
     auto_buffer struct buffer changes = {0};
     struct entry entry;
@@ -261,7 +261,7 @@ int history_list_in_doubt(struct workspace *workspace, struct rows *ret, struct 
     return 0;
 }
 
-int history_settle_doubts(struct workspace *workspace, struct error *err)
+int history_confirm_push(struct workspace *workspace, struct error *err)
 {
     auto_buffer struct buffer changes = {0}, settled = {0};
     struct uuid id = uuid_new();

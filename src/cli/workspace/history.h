@@ -30,8 +30,8 @@ int history_require(const struct workspace *workspace, struct error *err);
 
 /* After a push that was cut short: the rows whose content in the guest tells how far it came, and
  * then, once that is known, the conclusion. */
-int history_list_in_doubt(struct workspace *workspace, struct rows *ret, struct error *err);
-int history_settle_doubts(struct workspace *workspace, struct error *err);
+int history_list_unconfirmed(struct workspace *workspace, struct rows *ret, struct error *err);
+int history_confirm_push(struct workspace *workspace, struct error *err);
 
 /* As repositories_check_branch, against the branch of the last sync. */
 int history_check_branch(struct workspace *workspace, bool accepts, struct error *err);

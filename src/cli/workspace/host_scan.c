@@ -126,8 +126,8 @@ void watch_start(struct watch *watch, const struct host_scan *scan)
         json_object_set_new_nocheck(watch->left_out, scan->left_out.items[i]->path, json_true());
 }
 
-static int glance(void *context, const char *path, int parent, const struct stat *status,
-                  struct error *err)
+static int visit_watched(void *context, const char *path, int parent, const struct stat *status,
+                         struct error *err)
 {
     struct watch *watch = context;
 
@@ -149,7 +149,7 @@ int watch_await(struct watch *watch, struct error *err)
         int64_t start = clock_steady_ms();
         auto_fd int top = folder_open(AT_FDCWD, watch->path, err);
         watch->digester = digester_new();
-        int result = top < 0 ? top : folder_walk(top, "", glance, watch, err);
+        int result = top < 0 ? top : folder_walk(top, "", visit_watched, watch, err);
         digester_end(watch->digester, found);
         spent_ms = clock_steady_ms() - start;
         /* The push finds out whether that is in a folder which is ignored. */

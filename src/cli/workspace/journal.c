@@ -229,14 +229,14 @@ static void point_to_kept(const struct folder *folder, const json_t *journal, co
     print_notice("%s; what the pull replaced is in %s/kept", opening, path ? path : inner);
 }
 
-int journal_undo(struct folder *folder, json_t *journal, struct settling settling, bool only_shows,
-                 bool is_quiet, struct error *err)
+int journal_undo(struct folder *folder, json_t *journal, struct conflict_policy on_conflict,
+                 bool only_shows, bool is_quiet, struct error *err)
 {
     bool is_unfinished = text_equal(json_get_text(journal, "state", NULL), "begun");
-    auto_plan struct plan plan = {folder, .settling = settling, "before the pull"};
+    auto_plan struct plan plan = {folder, .on_conflict = on_conflict, "before the pull"};
     __attribute__((cleanup(repositories_free))) struct repositories repositories = {folder};
 
-    plan.settling.for_host |= is_unfinished;
+    plan.on_conflict.for_host |= is_unfinished;
     if (folder_require(folder, err) < 0 || plan_undo(&plan, journal, err) < 0)
         return error_pass(err);
     if (!is_quiet)

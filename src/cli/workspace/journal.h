@@ -29,5 +29,5 @@ int journal_list_overwritten(const struct workspace *workspace, json_t *into, st
 
 /* Takes a pull's changes back, by a merge where a file has been edited since. Returns the exit
  * code. One that was cut short meets no conflict: such a file stays as it is. */
-int journal_undo(struct folder *folder, json_t *journal, struct settling settling, bool only_shows,
-                 bool is_quiet, struct error *err);
+int journal_undo(struct folder *folder, json_t *journal, struct conflict_policy on_conflict,
+                 bool only_shows, bool is_quiet, struct error *err);

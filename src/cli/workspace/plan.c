@@ -4,11 +4,12 @@
 #include "cli/workspace/bases.h"
 #include "cli/workspace/merge.h"
 
-int settling_parse(const struct arguments *arguments, struct settling *ret, struct error *err)
+int conflict_policy_parse(const struct arguments *arguments, struct conflict_policy *ret,
+                          struct error *err)
 {
-    *ret = (struct settling){option_given(arguments, "keep-local"),
-                             option_given(arguments, "keep-sandbox"),
-                             option_given(arguments, "markers")};
+    *ret = (struct conflict_policy){option_given(arguments, "keep-local"),
+                                    option_given(arguments, "keep-sandbox"),
+                                    option_given(arguments, "markers")};
     return ret->for_host && ret->for_guest
                ? error_say(err, EINVAL, "give --keep-local or --keep-sandbox, not both")
                : 0;
@@ -43,7 +44,7 @@ static void set_result(struct step *step, const struct version *result)
 
 static bool settles_for_target(const struct plan *plan)
 {
-    return plan->is_push ? plan->settling.for_guest : plan->settling.for_host;
+    return plan->is_push ? plan->on_conflict.for_guest : plan->on_conflict.for_host;
 }
 
 static void block(const struct plan *plan, struct step *step, const char *cause)
@@ -55,7 +56,7 @@ static void block(const struct plan *plan, struct step *step, const char *cause)
 
 void plan_dispute(const struct plan *plan, struct step *step, const char *cause)
 {
-    if (plan->is_push ? plan->settling.for_host : plan->settling.for_guest)
+    if (plan->is_push ? plan->on_conflict.for_host : plan->on_conflict.for_guest)
         set_result(step, &step->source);
     else
         block(plan, step, cause);
@@ -88,7 +89,7 @@ int plan_decide(struct plan *plan, struct step *step, struct error *err)
                                 plan->is_push ? target : source, plan->other_label, &merged, err);
     if (result < 0)
         return error_wrap(err, "merge %.300s", step->row->path);
-    step->has_markers = result == MERGE_WITH_MARKERS && plan->settling.with_markers;
+    step->has_markers = result == MERGE_WITH_MARKERS && plan->on_conflict.with_markers;
     if (result == MERGE_CLEAN || step->has_markers)
         set_result(step, &merged);
     else

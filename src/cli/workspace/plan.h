@@ -30,24 +30,25 @@ struct step {
 };
 
 /* How conflicts are settled. */
-struct settling {
+struct conflict_policy {
     bool for_host;
     bool for_guest;
     bool with_markers; /* goes first, for texts */
 };
 
-#define SETTLING_OPTIONS                                                                           \
+#define CONFLICT_OPTIONS                                                                           \
     {"keep-local", 0, NULL, "at a conflict, take the folder's file"},                              \
         {"keep-sandbox", 0, NULL, "at a conflict, take the sandbox's file"},                       \
         {"markers", 0, NULL, "at a conflict, write both texts between markers"}
 
-int settling_parse(const struct arguments *arguments, struct settling *ret, struct error *err);
+int conflict_policy_parse(const struct arguments *arguments, struct conflict_policy *ret,
+                          struct error *err);
 
 /* Starts as {0} but for its first members. */
 struct plan {
     struct folder *folder;
     bool is_push; /* else the target is the host */
-    struct settling settling;
+    struct conflict_policy on_conflict;
     const char *other_label;
     struct step *steps;
     size_t count;

@@ -18,7 +18,7 @@ const struct option_rule pull_options[] = {
     {"again", 0, NULL, "also bring what was pulled before and is not in the folder"},
     {"delete", 0, NULL, "also delete files that git could not restore"},
     {"this-branch", 0, NULL, "go on although the folder has changed its branch"},
-    SETTLING_OPTIONS,
+    CONFLICT_OPTIONS,
     PATTERN_OPTIONS,
     {0},
 };
@@ -42,13 +42,13 @@ static int resolve_path(const char *top, const char *given, json_t *into, struct
     return json_object_set_new_nocheck(into, inner + (*inner == '/'), json_string_nocheck(given));
 }
 
-static int check_paths_exist(const struct survey *survey, struct error *err)
+static int check_paths_exist(const struct guest_changes *work, struct error *err)
 {
-    json_t *paths = (json_t *)survey->paths;
+    json_t *paths = (json_t *)work->paths;
 
     for (void *at = json_object_iter(paths); at; at = json_object_iter_next(paths, at)) {
         const char *path = json_object_iter_key(at);
-        const struct row *row = path_table_find(&survey->workspace->folder.table, path);
+        const struct row *row = path_table_find(&work->workspace->folder.table, path);
 
         if (*path && !(row && (row->guest.version.kind || row->base.kind || row->was_pulled)))
             return error_say(err, ENOENT, "the sandbox has no %s to pull",
@@ -66,7 +66,7 @@ static int clear_unfinished(struct folder *folder, json_t **journals, struct err
         if (!(unfinished = journal_find_unfinished(*journals)))
             return 0;
         print_notice("an earlier pull was cut short, and is taken back first");
-        if (journal_undo(folder, unfinished, (struct settling){0}, false, true, err) < 0)
+        if (journal_undo(folder, unfinished, (struct conflict_policy){0}, false, true, err) < 0)
             return error_pass(err);
         path_table_free(&folder->table);
     }
@@ -108,37 +108,37 @@ static void name_rows(const char *what, const struct rows *rows)
         print_notice("%s: %s", what, names);
 }
 
-static void explain(const struct survey *survey)
+static void explain(const struct guest_changes *work)
 {
-    const char *name = workspace_sandbox_name(survey->workspace);
+    const char *name = workspace_sandbox_name(work->workspace);
 
     (void)fflush(stdout);
-    name_rows("ignored, and left in the sandbox unless --include names it", &survey->left_out);
+    name_rows("ignored, and left in the sandbox unless --include names it", &work->left_out);
     name_rows(
         "no repository here can take these commits, but `git fetch` over `berth ssh-config` can",
-        &survey->stranded);
+        &work->unplaceable);
     name_rows("staged as committed, which differs from the file; see `git diff --cached`",
-              &survey->staged_apart);
-    if (plan_count(&survey->plan, OUTCOME_KEPT))
+              &work->staged_apart);
+    if (plan_count(&work->plan, OUTCOME_KEPT))
         print_notice("kept: deleted in the sandbox, but git could not restore it; `berth pull "
                      "--delete %s` deletes it",
                      name);
-    if (plan_count(&survey->plan, OUTCOME_LACKING))
+    if (plan_count(&work->plan, OUTCOME_LACKING))
         print_notice("lacking: the sandbox has a change that was pulled before, and is not in the "
                      "folder; `berth pull --again %s` brings it",
                      name);
-    if (plan_count(&survey->plan, OUTCOME_WAITING))
+    if (plan_count(&work->plan, OUTCOME_WAITING))
         print_notice("waiting: both sides have commits, so it comes when you merge the sandbox's "
                      "branch; pull again after that");
 }
 
-static int retain_ignore_rules(struct survey *survey, struct error *err)
+static int retain_ignore_rules(struct guest_changes *work, struct error *err)
 {
-    struct workspace *workspace = survey->workspace;
+    struct workspace *workspace = work->workspace;
     const struct repository *last = NULL;
 
-    for (size_t i = 0; i < survey->plan.count; i++) {
-        const struct step *step = &survey->plan.steps[i];
+    for (size_t i = 0; i < work->plan.count; i++) {
+        const struct step *step = &work->plan.steps[i];
         struct repository *repository = NULL;
 
         if (step->outcome != OUTCOME_APPLY)
@@ -156,30 +156,30 @@ static int retain_ignore_rules(struct survey *survey, struct error *err)
     return 0;
 }
 
-static bool needs_sync(const struct survey *survey, const json_t *staged)
+static bool needs_sync(const struct guest_changes *work, const json_t *staged)
 {
-    const struct workspace *workspace = survey->workspace;
+    const struct workspace *workspace = work->workspace;
     auto_buffer struct buffer changes = {0};
 
-    plan_list_changes(&survey->plan, &changes);
-    return changes.len || json_array_size(staged) || plan_count(&survey->plan, OUTCOME_APPLY) ||
+    plan_list_changes(&work->plan, &changes);
+    return changes.len || json_array_size(staged) || plan_count(&work->plan, OUTCOME_APPLY) ||
            (json_array_size(workspace->unwritten) && !workspace->from_disk);
 }
 
-static int carry_out(struct survey *survey, json_t *staged, bool changes_branch, struct error *err)
+static int carry_out(struct guest_changes *work, json_t *staged, bool changes_branch,
+                     struct error *err)
 {
-    struct workspace *workspace = survey->workspace;
+    struct workspace *workspace = work->workspace;
     auto_json json_t *extra = json_pack("{sb}", "unmarked", workspace->from_disk);
     struct uuid sync;
 
-    if (retain_ignore_rules(survey, err) < 0 ||
-        commits_receive(workspace, survey->commits, err) < 0)
+    if (retain_ignore_rules(work, err) < 0 || commits_receive(workspace, work->commits, err) < 0)
         return error_pass(err);
-    if (!changes_branch && !needs_sync(survey, staged))
+    if (!changes_branch && !needs_sync(work, staged))
         return 0;
     if (history_add(workspace, "pull", extra, &sync, err) < 0 ||
         history_set_last_pull(workspace->dir, workspace->sandbox_id, sync.text, err) < 0 ||
-        journal_apply(workspace, &survey->plan, staged, sync.text, err) < 0)
+        journal_apply(workspace, &work->plan, staged, sync.text, err) < 0)
         return error_pass(err);
     if (!workspace->from_disk && remote_set_mark(workspace, sync.text, err) < 0)
         print_notice(
@@ -188,21 +188,21 @@ static int carry_out(struct survey *survey, json_t *staged, bool changes_branch,
     return 0;
 }
 
-static int make_survey(struct survey *survey, struct error *err)
+static int find_changes(struct guest_changes *work, struct error *err)
 {
-    if (survey_gather(survey, err) < 0 || history_require(survey->workspace, err) < 0 ||
-        check_paths_exist(survey, err) < 0 || survey_plan(survey, err) < 0)
+    if (guest_changes_gather(work, err) < 0 || history_require(work->workspace, err) < 0 ||
+        check_paths_exist(work, err) < 0 || pull_plan_make(work, err) < 0)
         return error_pass(err);
-    if (survey->is_empty && !survey->deletes && plan_count(&survey->plan, OUTCOME_APPLY))
+    if (work->is_empty && !work->deletes && plan_count(&work->plan, OUTCOME_APPLY))
         return error_say(err, ENOENT,
                          WORKSPACE_PATH " is empty or gone in the sandbox, so nothing was applied; "
                                         "--delete does the same here");
     return 0;
 }
 
-static int exit_code_of(const struct survey *survey)
+static int exit_code_of(const struct guest_changes *work)
 {
-    const struct commits *commits = survey->commits;
+    const struct commits *commits = work->commits;
 
     while (commits && !commits->has_failed)
         commits = commits->next;
@@ -224,14 +224,14 @@ int workspace_pull(struct workspace *workspace, const struct arguments *argument
          only_shows = option_given(arguments, "dry-run");
     auto_json json_t *named = *paths ? json_object() : NULL, *journals = NULL,
                      *staged = json_array();
-    auto_survey struct survey survey = {
+    auto_guest_changes struct guest_changes work = {
         workspace, option_given(arguments, "instead") ? HISTORY_WITH_SIBLINGS : HISTORY_OWN, named,
         .brings_again = option_given(arguments, "again"),
         .deletes = option_given(arguments, "delete")};
     struct folder *folder = &workspace->folder;
     bool may_apply = !only_shows && (!shows_patch || isatty(STDIN_FILENO));
 
-    if (named && survey.scope == HISTORY_WITH_SIBLINGS)
+    if (named && work.scope == HISTORY_WITH_SIBLINGS)
         return error_say(err, EINVAL, "--instead replaces whole pulls, so it takes no paths");
     workspace->stores_large = may_apply;
     for (; *paths; paths++) {
@@ -239,37 +239,37 @@ int workspace_pull(struct workspace *workspace, const struct arguments *argument
             return error_pass(err);
     }
     workspace->selection.weak_patterns = json_array_size(workspace->patterns);
-    if (settling_parse(arguments, &survey.settling, err) < 0 || folder_require(folder, err) < 0 ||
+    if (conflict_policy_parse(arguments, &work.on_conflict, err) < 0 ||
+        folder_require(folder, err) < 0 ||
         workspace_add_patterns(workspace, arguments, false, err) < 0 ||
         (may_apply ? clear_unfinished(folder, &journals, err)
                    : journal_list(folder, &journals, err)) < 0 ||
-        make_survey(&survey, err) < 0 || staging_plan(&survey, journals, staged, err) < 0)
+        find_changes(&work, err) < 0 || staging_plan(&work, journals, staged, err) < 0)
         return error_pass(err);
 
     int changes_branch =
         history_check_branch(workspace, option_given(arguments, "this-branch"), err);
-    if (changes_branch < 0 || (shows_patch && show_patch(&survey.plan, err) < 0))
+    if (changes_branch < 0 || (shows_patch && show_patch(&work.plan, err) < 0))
         return error_pass(err);
-    plan_print(&survey.plan, shows_patch);
-    explain(&survey);
-    if (plan_count(&survey.plan, OUTCOME_CONFLICT)) {
+    plan_print(&work.plan, shows_patch);
+    explain(&work);
+    if (plan_count(&work.plan, OUTCOME_CONFLICT)) {
         print_notice("nothing was applied, because of conflicts: %zu. Settle them with "
                      "--keep-local, --keep-sandbox or --markers",
-                     plan_count(&survey.plan, OUTCOME_CONFLICT));
+                     plan_count(&work.plan, OUTCOME_CONFLICT));
         return EXIT_CONFLICT;
     }
     if (!may_apply || shows_patch)
-        announce_commits(survey.commits);
+        announce_commits(work.commits);
     if (!may_apply || (shows_patch && !is_confirmed())) {
         if (!only_shows)
             print_notice("nothing was applied; without --patch it is");
-        return signals_check(err) < 0 ? error_pass(err) : exit_code_of(&survey);
+        return signals_check(err) < 0 ? error_pass(err) : exit_code_of(&work);
     }
-    if (carry_out(&survey, staged, changes_branch, err) < 0)
+    if (carry_out(&work, staged, changes_branch, err) < 0)
         return error_pass(err);
-    print_notice("changes applied to %s: %zu", folder->path,
-                 plan_count(&survey.plan, OUTCOME_APPLY));
-    return exit_code_of(&survey);
+    print_notice("changes applied to %s: %zu", folder->path, plan_count(&work.plan, OUTCOME_APPLY));
+    return exit_code_of(&work);
 }
 
 static int find_pulled_folder(char **ret, struct error *err)
@@ -298,7 +298,7 @@ int workspace_undo(const char *path, const char *sandbox_id, const struct argume
     auto_json json_t *journals = NULL;
     auto_free char *found = NULL;
     bool only_shows = option_given(arguments, "dry-run");
-    struct settling settling;
+    struct conflict_policy on_conflict;
 
     for (size_t i = 0; i < arguments->option_count; i++) {
         const char *name = arguments->options[i].rule->name;
@@ -308,7 +308,7 @@ int workspace_undo(const char *path, const char *sandbox_id, const struct argume
             !text_equal(name, "this-branch"))
             return error_say(err, EINVAL, "--undo does not go with --%s", name);
     }
-    if (settling_parse(arguments, &settling, err) < 0 ||
+    if (conflict_policy_parse(arguments, &on_conflict, err) < 0 ||
         (!path && find_pulled_folder(&found, err) < 0) ||
         folder_attach(&folder, path ? path : found, FOLDER_EXCLUSIVE, err) < 0 ||
         journal_list(&folder, &journals, err) < 0)
@@ -331,7 +331,7 @@ int workspace_undo(const char *path, const char *sandbox_id, const struct argume
                                   err) < 0)
         return error_pass(err);
 
-    int code = journal_undo(&folder, journal, settling, only_shows, false, err);
+    int code = journal_undo(&folder, journal, on_conflict, only_shows, false, err);
     if (code == 0 && !only_shows)
         print_notice("the pull from %s is undone", json_get_text(journal, "name", ""));
     return code;

@@ -7,22 +7,22 @@
 #define PAGE_SIZE 4096
 
 /* A VM that ends before it has synced a file can leave that empty, or cut at the end of a page. */
-static bool may_be_cut(const struct survey *survey, const struct step *step)
+static bool may_be_cut(const struct guest_changes *work, const struct step *step)
 {
     return version_is_file(&step->source) && version_is_file(&step->target) &&
            step->source.size % PAGE_SIZE == 0 && !version_equal(&step->source, &step->row->base) &&
-           step->row->guest.stamp.changed_ns < survey->workspace->booted_ns;
+           step->row->guest.stamp.changed_ns < work->workspace->booted_ns;
 }
 
 /* Once the user has merged a commit of the sandbox's, both sides come from that. */
-static int decide_from_merged(struct survey *survey, struct step *step, struct error *err)
+static int decide_from_merged(struct guest_changes *work, struct step *step, struct error *err)
 {
-    struct plan plain = {survey->plan.folder, .other_label = survey->plan.other_label};
+    struct plan plain = {work->plan.folder, .other_label = work->plan.other_label};
     struct step other = {step->row, {step->source.kind}, step->source};
-    int found = version_is_file(&step->source)
-                    ? commits_find_merged(survey->workspace, survey->commits, step->row->path,
-                                          &other.base, err)
-                    : 0;
+    int found =
+        version_is_file(&step->source)
+            ? commits_find_merged(work->workspace, work->commits, step->row->path, &other.base, err)
+            : 0;
 
     if (found < 0 || (found && plan_decide(&plain, &other, err) < 0))
         return error_pass(err);
@@ -32,24 +32,24 @@ static int decide_from_merged(struct survey *survey, struct step *step, struct e
 }
 
 /* A file that the sandbox added, and that the user has edited since, is not lacking. */
-static int was_only_edited(struct survey *survey, const struct step *step, struct error *err)
+static int was_only_edited(struct guest_changes *work, const struct step *step, struct error *err)
 {
     if (step->row->sent.kind || !version_has_content(&step->target) || step->row->was_declined)
         return false;
-    if (!survey->overwritten) {
-        survey->overwritten = json_object();
-        if (journal_list_overwritten(survey->workspace, survey->overwritten, err) < 0)
+    if (!work->overwritten) {
+        work->overwritten = json_object();
+        if (journal_list_overwritten(work->workspace, work->overwritten, err) < 0)
             return error_pass(err);
     }
-    return !json_is_true(json_object_get(survey->overwritten, step->row->path));
+    return !json_is_true(json_object_get(work->overwritten, step->row->path));
 }
 
-static int plan_row(struct survey *survey, struct row *row, struct error *err)
+static int plan_row(struct guest_changes *work, struct row *row, struct error *err)
 {
-    struct plan *plan = &survey->plan;
+    struct plan *plan = &work->plan;
     struct plan plain = {plan->folder, .other_label = plan->other_label};
-    bool is_named = json_object_get(survey->paths, row->path) != NULL;
-    bool brings_again = survey->brings_again || is_named;
+    bool is_named = json_object_get(work->paths, row->path) != NULL;
+    bool brings_again = work->brings_again || is_named;
     bool is_old = version_equal(&row->guest.version, &row->base);
     struct step step = {row, row->was_pulled && (is_old || brings_again) ? row->sent : row->base,
                         row->guest.version};
@@ -60,19 +60,19 @@ static int plan_row(struct survey *survey, struct row *row, struct error *err)
         step.base = row->base;
     }
     if (plan_decide(&plain, &step, err) < 0 ||
-        (step.outcome == OUTCOME_CONFLICT && decide_from_merged(survey, &step, err) < 0))
+        (step.outcome == OUTCOME_CONFLICT && decide_from_merged(work, &step, err) < 0))
         return error_pass(err);
     if (step.outcome == OUTCOME_AGREED) {
         /* There is nothing more to decide. */
     } else if (is_old && !brings_again) {
-        int is_there = was_only_edited(survey, &step, err);
+        int is_there = was_only_edited(work, &step, err);
 
         if (is_there < 0)
             return is_there;
         step.outcome = is_there ? OUTCOME_NOTHING : OUTCOME_LACKING;
-    } else if (!brings_again && commits_bring(survey->commits, row->path)) {
+    } else if (!brings_again && commits_bring(work->commits, row->path)) {
         step.outcome = OUTCOME_WAITING;
-    } else if (may_be_cut(survey, &step)) {
+    } else if (may_be_cut(work, &step)) {
         plan_dispute(plan, &step, "may have been cut short when the sandbox's VM ended");
     } else if (step.outcome == OUTCOME_CONFLICT && plan_decide(plan, &step, err) < 0) {
         return error_pass(err);
@@ -111,11 +111,11 @@ static int is_restorable(struct workspace *workspace, const struct row *row, str
            repository_entry_is(repository, staged, workspace->folder.objects, &row->host.version);
 }
 
-static int keep_unrestorable(struct survey *survey, struct error *err)
+static int keep_unrestorable(struct guest_changes *work, struct error *err)
 {
-    for (size_t i = 0; i < survey->plan.count; i++) {
-        struct step *step = &survey->plan.steps[i];
-        int may_go = deletes_file(step) ? is_restorable(survey->workspace, step->row, err) : true;
+    for (size_t i = 0; i < work->plan.count; i++) {
+        struct step *step = &work->plan.steps[i];
+        int may_go = deletes_file(step) ? is_restorable(work->workspace, step->row, err) : true;
 
         if (may_go < 0)
             return may_go;
@@ -125,21 +125,21 @@ static int keep_unrestorable(struct survey *survey, struct error *err)
     return 0;
 }
 
-int survey_plan(struct survey *survey, struct error *err)
+int pull_plan_make(struct guest_changes *work, struct error *err)
 {
-    struct workspace *workspace = survey->workspace;
+    struct workspace *workspace = work->workspace;
 
-    survey->plan = (struct plan){&workspace->folder, false, survey->settling, "sandbox"};
-    if (commits_examine(workspace, survey->commits, err) < 0)
+    work->plan = (struct plan){&workspace->folder, false, work->on_conflict, "sandbox"};
+    if (commits_examine(workspace, work->commits, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < survey->changed.count; i++) {
-        struct row *row = survey->changed.items[i];
+    for (size_t i = 0; i < work->changed.count; i++) {
+        struct row *row = work->changed.items[i];
 
-        if (survey_covers(survey, row->path) && row->guest.version.kind != KIND_SPECIAL &&
-            plan_row(survey, row, err) < 0)
+        if (guest_changes_cover(work, row->path) && row->guest.version.kind != KIND_SPECIAL &&
+            plan_row(work, row, err) < 0)
             return error_pass(err);
     }
-    if (!survey->deletes && keep_unrestorable(survey, err) < 0)
+    if (!work->deletes && keep_unrestorable(work, err) < 0)
         return error_pass(err);
-    return plan_complete(&survey->plan, !survey->deletes, err);
+    return plan_complete(&work->plan, !work->deletes, err);
 }

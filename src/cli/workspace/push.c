@@ -16,7 +16,7 @@ const struct option_rule push_options[] = {
     {"watch", 0, NULL, "go on, and push each later edit"},
     {"dry-run", 'n', NULL, "only list the changes"},
     {"this-branch", 0, NULL, "go on although the folder has changed its branch"},
-    SETTLING_OPTIONS,
+    CONFLICT_OPTIONS,
     PATTERN_OPTIONS,
     {0},
 };
@@ -317,7 +317,7 @@ int workspace_send(struct client *client, const char *id, const char *sandbox_id
 static int load_base(struct workspace *workspace, struct error *err)
 {
     auto_json json_t *journals = NULL;
-    auto_rows struct rows doubted = {0};
+    auto_rows struct rows unconfirmed = {0};
 
     if (folder_require(&workspace->folder, err) < 0 ||
         journal_list(&workspace->folder, &journals, err) < 0)
@@ -327,10 +327,10 @@ static int load_base(struct workspace *workspace, struct error *err)
                          "a pull into this folder was cut short; pull again, or use `berth pull "
                          "--undo`");
     if (remote_ask_mark(workspace, err) < 0 || history_load(workspace, HISTORY_OWN, err) < 0 ||
-        history_list_in_doubt(workspace, &doubted, err) < 0 ||
-        look_at_guest(workspace, &doubted, err) < 0)
+        history_list_unconfirmed(workspace, &unconfirmed, err) < 0 ||
+        look_at_guest(workspace, &unconfirmed, err) < 0)
         return error_pass(err);
-    return history_settle_doubts(workspace, err);
+    return history_confirm_push(workspace, err);
 }
 
 /* Only the first round of a watch takes the options that are for one push. */
@@ -342,7 +342,7 @@ static int push_once(struct client *client, const char *sandbox_id,
                                   .plan = {&workspace.folder, true, .other_label = "sandbox"}};
     bool is_later = watch->path != NULL, only_shows = option_given(arguments, "dry-run");
 
-    if (settling_parse(arguments, &push.plan.settling, err) < 0 ||
+    if (conflict_policy_parse(arguments, &push.plan.on_conflict, err) < 0 ||
         workspace_open(&workspace, client, sandbox_id, err) < 0 ||
         (!is_later && workspace_add_patterns(&workspace, arguments, !only_shows, err) < 0))
         return error_pass(err);

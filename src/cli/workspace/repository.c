@@ -10,8 +10,8 @@
 
 #define PIECE_SIZE (64 * KIB)
 
-int repository_lend_objects(const struct repository *repository, const char *objects,
-                            struct error *err)
+int repository_add_alternate(const struct repository *repository, const char *objects,
+                             struct error *err)
 {
     auto_free char *info_path = text_format("%s/info", objects);
     auto_free char *line = text_format("%s/objects\n", repository->common_dir);
@@ -38,7 +38,7 @@ int repository_make(const char *git_dir, const struct repository *model, struct 
     auto_free char *objects = text_format("%s/objects", git_dir);
     if (file_exists(AT_FDCWD, shallow) && file_copy(AT_FDCWD, shallow, made, "shallow", err) < 0)
         return error_pass(err);
-    return repository_lend_objects(model, objects, err);
+    return repository_add_alternate(model, objects, err);
 }
 
 static int find_excludes(struct repository *repository, struct error *err)

@@ -71,5 +71,5 @@ bool repository_entry_is(const struct repository *repository, const char *entry,
  * cut in the history, and its objects to borrow. */
 int repository_make(const char *git_dir, const struct repository *model, struct error *err);
 /* The same objects for a folder of objects alone. */
-int repository_lend_objects(const struct repository *repository, const char *objects,
-                            struct error *err);
+int repository_add_alternate(const struct repository *repository, const char *objects,
+                             struct error *err);

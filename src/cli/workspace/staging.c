@@ -47,7 +47,7 @@ static bool is_of(const json_t *entry, const struct repository *repository)
 
 /* The state of one repository's index. The first two are as parse_differences gives them. */
 struct staging {
-    struct survey *survey;
+    struct guest_changes *work;
     const struct repository *repository;
     json_t *staged;    /* from HEAD to the index */
     json_t *committed; /* from HEAD to the sandbox's commit */
@@ -55,9 +55,9 @@ struct staging {
     json_t *into;
 };
 
-static void review_journal(struct staging *staging, const json_t *journal)
+static void take_back_stale_entries(struct staging *staging, const json_t *journal)
 {
-    const struct workspace *workspace = staging->survey->workspace;
+    const struct workspace *workspace = staging->work->workspace;
     const json_t *entries = json_object_get(journal, "staged");
     bool is_same = text_equal(json_get_text(journal, "sandbox", NULL), workspace->sandbox_id);
 
@@ -73,7 +73,7 @@ static void review_journal(struct staging *staging, const json_t *journal)
             continue;
         json_object_set_new_nocheck(staging->own, path, json_true());
         if (!json_object_get(staging->committed, path) && (is_same || (row && row->is_replaced)) &&
-            survey_covers(staging->survey, outer)) {
+            guest_changes_cover(staging->work, outer)) {
             add_entry(staging->into, staging->repository, path, side_of(now, 1), side_of(now, 0));
             json_object_del(staging->staged, path);
         }
@@ -84,7 +84,7 @@ static void review_journal(struct staging *staging, const json_t *journal)
 static int may_replace(struct staging *staging, const char *path, const char *new, struct row *row,
                        struct error *err)
 {
-    struct folder *folder = &staging->survey->workspace->folder;
+    struct folder *folder = &staging->work->workspace->folder;
     const json_t *now = json_object_get(staging->staged, path);
 
     if (!now || json_object_get(staging->own, path))
@@ -100,19 +100,19 @@ static int may_replace(struct staging *staging, const char *path, const char *ne
 static int stage_committed(struct staging *staging, const char *path, const json_t *pair,
                            struct error *err)
 {
-    struct survey *survey = staging->survey;
-    struct folder *folder = &survey->workspace->folder;
+    struct guest_changes *work = staging->work;
+    struct folder *folder = &work->workspace->folder;
     auto_free char *outer = repository_outer_path(staging->repository, path);
     const json_t *now = json_object_get(staging->staged, path);
     const char *old = now ? side_of(now, 1) : side_of(pair, 0), *new = side_of(pair, 1);
 
     if (!new || text_equal(old, new) || !workspace_path_is_plain(outer) ||
-        !survey_covers(survey, outer))
+        !guest_changes_cover(work, outer))
         return 0;
 
     bool is_submodule = text_starts_with(*new ? new : side_of(pair, 0), SUBMODULE_MODE);
     struct row *row = path_table_get(&folder->table, outer);
-    int is_left_out = selection_leaves_out(&survey->workspace->selection, outer, is_submodule, err);
+    int is_left_out = selection_leaves_out(&work->workspace->selection, outer, is_submodule, err);
     if (is_left_out)
         return is_left_out < 0 ? is_left_out : 0;
 
@@ -124,7 +124,7 @@ static int stage_committed(struct staging *staging, const char *path, const json
     add_entry(staging->into, staging->repository, path, old, new);
     if (!is_submodule && row->guest.version.size <= MERGE_LIMIT &&
         !repository_entry_is(staging->repository, new, folder->objects, &row->guest.version))
-        rows_add(&survey->staged_apart, row);
+        rows_add(&work->staged_apart, row);
     return 0;
 }
 
@@ -142,7 +142,7 @@ static bool has_staged(const json_t *journals, const struct repository *reposito
 }
 
 /* commits is NULL if the sandbox has none. */
-static int plan_repository(struct survey *survey, const struct repository *repository,
+static int plan_repository(struct guest_changes *work, const struct repository *repository,
                            const struct commits *commits, const json_t *journals, json_t *into,
                            struct error *err)
 {
@@ -161,10 +161,10 @@ static int plan_repository(struct survey *survey, const struct repository *repos
                            commits->ahead) < 0)
         return error_pass(err);
     auto_json json_t *committed = parse_differences(&output), *own = json_object();
-    struct staging staging = {survey, repository, staged, committed, own, into};
+    struct staging staging = {work, repository, staged, committed, own, into};
 
     for (size_t i = 0; i < json_array_size(journals); i++)
-        review_journal(&staging, json_array_get(journals, i));
+        take_back_stale_entries(&staging, json_array_get(journals, i));
     for (void *at = json_object_iter(committed); at; at = json_object_iter_next(committed, at)) {
         if (stage_committed(&staging, json_object_iter_key(at), json_object_iter_value(at), err) <
             0)
@@ -173,11 +173,12 @@ static int plan_repository(struct survey *survey, const struct repository *repos
     return 0;
 }
 
-int staging_plan(struct survey *survey, const json_t *journals, json_t *into, struct error *err)
+int staging_plan(struct guest_changes *work, const json_t *journals, json_t *into,
+                 struct error *err)
 {
-    for (const struct repository *repository = survey->workspace->repositories.first; repository;
+    for (const struct repository *repository = work->workspace->repositories.first; repository;
          repository = repository->next) {
-        const struct commits *commits = survey->commits;
+        const struct commits *commits = work->commits;
 
         while (commits && commits->repository != repository)
             commits = commits->next;
@@ -185,7 +186,7 @@ int staging_plan(struct survey *survey, const json_t *journals, json_t *into, st
             continue;
         commits = commits && commits->ahead ? commits : NULL;
         if ((commits || has_staged(journals, repository)) &&
-            plan_repository(survey, repository, commits, journals, into, err) < 0)
+            plan_repository(work, repository, commits, journals, into, err) < 0)
             return error_pass(err);
     }
     return 0;

@@ -8,7 +8,8 @@
 #include "cli/workspace/guest_changes.h"
 
 /* journals has the earlier pulls, whose entries are taken back when they no longer hold. */
-int staging_plan(struct survey *survey, const json_t *journals, json_t *into, struct error *err);
+int staging_plan(struct guest_changes *work, const json_t *journals, json_t *into,
+                 struct error *err);
 int staging_apply(struct repositories *repositories, const json_t *staged, struct error *err);
 /* Leaves what has been committed or staged since. */
 int staging_undo(struct repositories *repositories, const json_t *staged, struct error *err);

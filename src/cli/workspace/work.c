@@ -13,26 +13,26 @@
 
 static int describe_unpulled(struct workspace *workspace, struct buffer *into, struct error *err)
 {
-    auto_survey struct survey survey = {workspace};
+    auto_guest_changes struct guest_changes work = {workspace};
     auto_rows struct rows rows = {0};
 
     workspace->time_limit_s = ANSWER_TIME_LIMIT_S;
     workspace->selection.weak_patterns = json_array_size(workspace->patterns);
-    if (survey_gather(&survey, err) < 0 || survey_plan(&survey, err) < 0)
+    if (guest_changes_gather(&work, err) < 0 || pull_plan_make(&work, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < survey.plan.count; i++) {
-        const struct step *step = &survey.plan.steps[i];
+    for (size_t i = 0; i < work.plan.count; i++) {
+        const struct step *step = &work.plan.steps[i];
 
         if ((step->outcome == OUTCOME_APPLY || step->outcome == OUTCOME_CONFLICT) &&
             (version_has_content(&step->source) || version_has_content(&step->target)))
             rows_add(&rows, step->row);
         /* What is committed is on the branch, but later edits are not. */
         if (step->outcome == OUTCOME_WAITING && version_has_content(&step->source) &&
-            !commits_bring_whole(survey.commits, step->row, workspace->folder.objects))
+            !commits_bring_whole(work.commits, step->row, workspace->folder.objects))
             rows_add(&rows, step->row);
     }
-    bool has_commits = survey.stranded.count > 0;
-    for (const struct commits *commits = survey.commits; commits; commits = commits->next)
+    bool has_commits = work.unplaceable.count > 0;
+    for (const struct commits *commits = work.commits; commits; commits = commits->next)
         has_commits |= commits->has_unpulled || commits->has_failed;
 
     auto_free char *names = rows_summary(&rows, true);
@@ -47,7 +47,7 @@ static int check(struct client *client, const char *sandbox_id, struct buffer *u
 {
     auto_workspace struct workspace workspace = WORKSPACE_CLOSED;
 
-    workspace.folder.patience_ms = LOCK_TIME_LIMIT_MS;
+    workspace.folder.lock_timeout_ms = LOCK_TIME_LIMIT_MS;
     int result = workspace_open(&workspace, client, sandbox_id, err);
     const char *state = json_get_text(workspace.sandbox, "state", "");
 
@@ -133,25 +133,24 @@ int workspace_diff(struct workspace *workspace, const char *within, json_t *chan
     auto_free char *simple = path_simplified(within);
     const char *inner = *simple ? simple + strlen(&WORKSPACE_PATH[1]) : "";
     auto_json json_t *paths = *inner ? json_object() : NULL;
-    auto_survey struct survey survey = {workspace, .paths = paths, .reads_all = true};
+    auto_guest_changes struct guest_changes work = {workspace, .paths = paths, .reads_all = true};
 
     workspace->from_disk = true;
     workspace->selection.weak_patterns = json_array_size(workspace->patterns);
     if (paths)
         json_object_set_new_nocheck(paths, inner + 1, json_true());
-    if (survey_gather(&survey, err) < 0)
+    if (guest_changes_gather(&work, err) < 0)
         return error_pass(err);
     /* Whoever reads the patch may take long. */
     (void)flock(workspace->folder.state, LOCK_UN);
-    if (survey.changed.count)
-        qsort((void *)survey.changed.items, survey.changed.count, sizeof(struct row *),
-              compare_paths);
-    for (size_t i = 0; i < survey.changed.count; i++) {
-        struct row *row = survey.changed.items[i];
+    if (work.changed.count)
+        qsort((void *)work.changed.items, work.changed.count, sizeof(struct row *), compare_paths);
+    for (size_t i = 0; i < work.changed.count; i++) {
+        struct row *row = work.changed.items[i];
         const struct version *old = row->was_pulled ? &row->sent : &row->base;
         auto_free char *path = text_format(WORKSPACE_PATH "/%s", row->path);
 
-        if (version_equal(old, &row->guest.version) || !survey_covers(&survey, row->path))
+        if (version_equal(old, &row->guest.version) || !guest_changes_cover(&work, row->path))
             continue;
         if (changes)
             json_array_append_new(changes, describe_change(path, old, &row->guest));
