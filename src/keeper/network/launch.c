@@ -6,6 +6,7 @@
 #include "keeper/network/network.h"
 #include "lib/policy/name_table.h"
 #include "protocol/gateway/packets.h"
+#include "protocol/keeper/folder.h"
 
 #define PASSED_COUNT (GATEWAY_FD_END - GATEWAY_FD_CONTROL)
 

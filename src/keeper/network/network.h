@@ -7,8 +7,6 @@
 #include "lib/base/namespaces.h"
 #include "protocol/codec/json.h"
 
-#define NETWORK_NAMES_FILE "names"
-
 /* A namespace with the tap, the redirect and nothing else. */
 int network_make_namespaces(struct namespaces *ret, struct error *err);
 

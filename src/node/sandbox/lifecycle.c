@@ -1,7 +1,6 @@
 /* The calls that move an existing sandbox between states. */
 #include <stdio.h>
 
-#include "keeper/network/network.h"
 #include "lib/base/copy.h"
 #include "lib/base/log.h"
 #include "lib/snapshot/snapshot.h"

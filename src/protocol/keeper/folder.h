@@ -9,6 +9,9 @@
 /* Locked for as long as a keeper lives; holds its pid. */
 #define KEEPER_LOCK "keeper.lock"
 
+/* The gateway's table of synthetic addresses, which only grows. Snapshots copy it. */
+#define NETWORK_NAMES_FILE "names"
+
 #define SANDBOX_DISK "disk"
 /* A snapshot that goes with the disk. While it exists the sandbox is suspended, and any VM is
  * stale. It is renamed to SANDBOX_SPENT before the guest runs again. */

@@ -1,2 +1,4 @@
 protocol_sources += files(
+  'ended.c',
+  'stats.c',
 )

@@ -1,2 +1,4 @@
 protocol_sources += files(
+  'protection.c',
+  'vmm_build.c',
 )
