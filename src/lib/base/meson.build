@@ -8,6 +8,7 @@ base_libc_sources = files(
   'log.c',
   'memory.c',
   'thread.c',
+  'utf8.c',
   'uuid.c',
 )
 base_sources = files(
