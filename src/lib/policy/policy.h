@@ -17,10 +17,9 @@
 #pragma once
 
 #include "protocol/codec/json.h"
+#include "protocol/policy/network_policy.h"
 
-#define POLICY_DESTINATION_LIMIT 1024 /* in each of allow and deny */
 #define POLICY_DENIED_PORT_LIMIT 64
-#define POLICY_BINDING_LIMIT 256 /* headers, in all credential rules */
 #define POLICY_CONNECTION_LIMIT 1024
 
 /* network_policy is SPACE's; NULL or JSON null is closed. A bad one is refused whole with EINVAL,

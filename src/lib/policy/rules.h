@@ -3,16 +3,10 @@
 #pragma once
 
 #include "lib/policy/scope.h"
+#include "protocol/policy/rules.h"
 
 #define RULE_LABEL_SIZE (SCOPE_TEXT_SIZE + 32)
 #define RULE_TEXT_SIZE (RULE_LABEL_SIZE + 64)
-
-enum rule_action {
-    RULE_DENY,
-    RULE_ALLOW,
-    RULE_INJECT, /* sets a header from a secret */
-    RULE_EXEMPT, /* TLS is not opened */
-};
 
 struct rule {
     enum rule_action action;
