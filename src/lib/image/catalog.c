@@ -3,9 +3,7 @@
 #include "protocol/reasons.h"
 
 #define CATALOG_FORMAT 1
-#define NAME_LIMIT 128
 #define RETIREMENT_S 3600
-#define DIGEST_SCHEME "sha256:"
 
 int catalog_kernel(int node_dir, json_t **ret, struct error *err)
 {
@@ -21,19 +19,6 @@ int catalog_set_kernel(int node_dir, json_t *kernel, struct error *err)
 {
     json_object_set_new(kernel, "format", json_integer(CATALOG_FORMAT));
     return json_write_file(node_dir, "kernel.json", kernel, SURVIVES_POWER_CUT, err);
-}
-
-/* Projects, names and tags each become one step of a path. */
-int catalog_check_name(const char *kind, const char *name, struct error *err)
-{
-    size_t length =
-        strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-");
-
-    if (!length || length > NAME_LIMIT || name[0] == '.' || name[length])
-        return error_refuse(err, EINVAL, REASON_BAD_VALUE,
-                            "%s must be 1 to %d letters, digits and ._- with no dot in front", kind,
-                            NAME_LIMIT);
-    return 0;
 }
 
 int catalog_check_images(const json_t *template, struct error *err)
@@ -273,7 +258,7 @@ static int refuse_name(const json_t *templates, const char *word, struct error *
         buffer_printf(&known, "%s%s:%s", i ? ", " : "", json_get_text(template, "name", ""),
                       json_get_text(template, "tag", ""));
     return error_refuse(err, ENOENT, REASON_TEMPLATE_NOT_FOUND,
-                        "there is no template \"%.*s\"; choose from %s", NAME_LIMIT, word,
+                        "there is no template \"%.*s\"; choose from %s", CATALOG_NAME_LIMIT, word,
                         buffer_text(&known));
 }
 
@@ -318,6 +303,6 @@ int catalog_find_template(int node_dir, const char *project, const char *referen
         }
     }
     return error_refuse(err, ENOENT, REASON_TEMPLATE_RELEASE_NOT_FOUND,
-                        "template %s has no release \"%.*s\"", name, NAME_LIMIT,
+                        "template %s has no release \"%.*s\"", name, CATALOG_NAME_LIMIT,
                         *release ? release + 1 : DEFAULT_TAG);
 }

@@ -16,12 +16,8 @@
 
 #include "lib/base/digest.h"
 #include "protocol/codec/json.h"
-
-#define DEFAULT_PROJECT "default"
-#define DEFAULT_TEMPLATE "base"
-#define DEFAULT_TAG "latest"
-#define DISK_MIN_MIB 32
-#define DISK_MAX_MIB (128 * KIB)
+#include "protocol/images/kernel.h"
+#include "protocol/images/template.h"
 
 /* Both make the asset durable, and leave one that is already there as it is. The second turns
  * path itself into the asset, so nothing may write to it afterwards. */
@@ -44,7 +40,6 @@ int catalog_remove_template(int node_dir, const char *project, const char *name,
                             struct error *err);
 /* Removes the releases that have had no tag for long enough. */
 void catalog_expire(int node_dir);
-int catalog_check_name(const char *kind, const char *name, struct error *err);
 
 /* Refuses a template whose image or under is no asset's name. */
 int catalog_check_images(const json_t *template, struct error *err);

@@ -1,2 +1,6 @@
 protocol_sources += files(
+  'kernel.c',
+  'names.c',
+  'size.c',
+  'template.c',
 )

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "lib/registry/route.h"
+#include "protocol/images/template.h"
 #include "server/control/resources/templates.h"
-
-#define READY_TIMEOUT_LIMIT_MS (1800 * 1000)
 
 enum job_news {
     NEWS_PULSE, /* nothing; it comes about once a second */

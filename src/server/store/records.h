@@ -5,6 +5,7 @@
 
 #include "lib/base/uuid.h"
 #include "protocol/codec/json.h"
+#include "protocol/images/size.h"
 #include "protocol/store/states.h"
 
 #define PROJECT_SIZE 64
@@ -16,13 +17,6 @@ enum custody {
     CUSTODY_NODE,
     CUSTODY_BOTH,
     CUSTODY_BUCKET, /* a node that it is assigned to has yet to fetch it */
-};
-
-/* In a request, 0 asks for the default. */
-struct sandbox_size {
-    int64_t vcpus;
-    int64_t memory_mib;
-    int64_t disk_mib;
 };
 
 struct sandbox_record {
