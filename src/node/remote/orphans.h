@@ -1,7 +1,7 @@
 /* Sandboxes that must leave this node while it has their only copy.
  *
  * Such a folder moves to orphans/SANDBOX.ID, and from there to the bucket as the parcel
- * sandboxes/SANDBOX/ID. server/control/cluster/orphans.h says what becomes of it. */
+ * sandboxes/SANDBOX/ID. server/control/resources/orphans.h says what becomes of it. */
 #pragma once
 
 #include "node/bucket/bucket.h"

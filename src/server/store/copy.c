@@ -1,6 +1,6 @@
 /* Moves a home's rows from SQLite to PostgreSQL, a batch of JSON objects at a time. */
 #include "server/store/cluster.h"
-#include "server/store/engine.h"
+#include "server/store/driver.h"
 
 #define BATCH_SIZE MIB
 

@@ -3,7 +3,7 @@ store_sources = files(
   'builds.c',
   'collect.c',
   'copy.c',
-  'engine.c',
+  'driver.c',
   'locations.c',
   'nodes.c',
   'operations.c',

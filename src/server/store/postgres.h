@@ -11,7 +11,7 @@
 
 #include "lib/base/thread.h"
 #include "protocol/reasons.h"
-#include "server/store/engine.h"
+#include "server/store/driver.h"
 
 #define READER_LIMIT 8
 #define ANSWER_TIMEOUT_MS 10000

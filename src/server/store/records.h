@@ -41,7 +41,7 @@ struct sandbox_record {
     struct uuid origin;
     struct uuid origin_sandbox;
     json_t *schedule; /* of periodic snapshots: {interval_ms, keep}, or NULL */
-    json_t *idle;     /* as in server/control/watch/idle.h */
+    json_t *idle;     /* as in server/control/resources/idle.h */
     int64_t active_at_ms[ACTIVITY_COUNT];
     struct uuid node; /* empty in direct mode */
     enum custody custody;

@@ -8,7 +8,7 @@
 #include <sqlite3.h>
 
 #include "lib/base/thread.h"
-#include "server/store/engine.h"
+#include "server/store/driver.h"
 
 #define DATABASE_NAME "berth.db"
 #define LOG_NAME DATABASE_NAME "-wal"

@@ -6,7 +6,7 @@
 #include "protocol/reasons.h"
 #include "server/api/e2b/envd.h"
 #include "server/api/process_stdin.h"
-#include "server/control/watch/idle.h"
+#include "server/control/resources/idle.h"
 
 #define ARGUMENT_LIMIT 4096
 #define INPUT_LIMIT (16 * MIB)

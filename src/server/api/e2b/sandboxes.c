@@ -1,8 +1,8 @@
 /* Making and changing sandboxes. E2B's timeout is a lease, and its pause is a suspend. */
 #include "protocol/reasons.h"
 #include "server/api/e2b/shared.h"
+#include "server/control/resources/idle.h"
 #include "server/control/resources/snapshots.h"
-#include "server/control/watch/idle.h"
 
 #define DEFAULT_TIMEOUT_S 300
 /* A create that took longer, as a first boot does, must not eat into the sandbox's time. */

@@ -5,8 +5,8 @@
 #include "server/api/e2b/shared.h"
 #include "server/api/ingress.h"
 #include "server/api/native/views.h"
+#include "server/control/resources/idle.h"
 #include "server/control/resources/volumes.h"
-#include "server/control/watch/idle.h"
 
 #define SCAN_PAGE 1000
 #define CPU_SAMPLE_MS 100

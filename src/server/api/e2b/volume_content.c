@@ -10,8 +10,8 @@
 #include "server/api/file_transfer.h"
 #include "server/api/native/views.h"
 #include "server/api/query.h"
+#include "server/control/resources/idle.h"
 #include "server/control/resources/volumes.h"
-#include "server/control/watch/idle.h"
 
 #define OWN_MOUNT "/volume"
 /* Should the server die in mid-request, this ends the sandbox. */

@@ -1,6 +1,6 @@
 #include "server/api/native/idle_body.h"
 
-#include "server/control/watch/idle.h"
+#include "server/control/resources/idle.h"
 
 #define LIFECYCLE_BYTES_LIMIT (32 * KIB)
 

@@ -1,6 +1,6 @@
 /* SPACE's two ways to say what becomes of an idle sandbox, as the policies of
- * server/control/watch/idle.h. The caller releases the results, which are of no use if the input
- * has a fault. No I/O. */
+ * server/control/resources/idle.h. The caller releases the results, which are of no use if the
+ * input has a fault. No I/O. */
 #pragma once
 
 #include "server/api/input.h"

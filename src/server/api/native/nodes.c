@@ -1,5 +1,5 @@
 /* The nodes of a cluster. */
-#include "server/control/cluster/nodes.h"
+#include "server/control/resources/nodes.h"
 
 #include "server/api/native/handlers.h"
 #include "server/api/native/views.h"

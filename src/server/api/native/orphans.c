@@ -1,5 +1,5 @@
 /* What a cluster holds and its database does not name. */
-#include "server/control/cluster/orphans.h"
+#include "server/control/resources/orphans.h"
 
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"

@@ -2,7 +2,7 @@
 
 #include "server/api/native/errors.h"
 #include "server/api/native/ids.h"
-#include "server/control/watch/idle.h"
+#include "server/control/resources/idle.h"
 
 json_t *view_time(int64_t wall_ms)
 {

@@ -4,9 +4,9 @@
 
 #include "lib/base/log.h"
 #include "protocol/codec/untyped_call.h"
-#include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/operations/admission.h"
+#include "server/control/records/sandbox_status.h"
 
 #define CONCURRENT_COPIES 8
 #define RETRY_DELAY_MS 2000

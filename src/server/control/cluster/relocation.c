@@ -2,8 +2,8 @@
 
 #include "lib/base/log.h"
 #include "protocol/reasons.h"
-#include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
+#include "server/control/records/sandbox_status.h"
 #include "server/control/watch/reports.h"
 
 /* Of an operation, for a node that this replica cannot reach and that others keep alive. */

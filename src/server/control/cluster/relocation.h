@@ -3,7 +3,7 @@
 #pragma once
 
 #include "server/control/internal.h"
-#include "server/control/operations/operation_log.h"
+#include "server/control/records/operation_log.h"
 
 enum relocation {
     RELOCATION_CALL,  /* make the job's own call on job->node */

@@ -1,8 +1,8 @@
 #include "server/control/operations/admission.h"
 
 #include "protocol/reasons.h"
-#include "server/control/core/sandbox_status.h"
-#include "server/control/operations/operation_log.h"
+#include "server/control/records/operation_log.h"
+#include "server/control/records/sandbox_status.h"
 #include "server/store/cluster.h"
 
 #define MAX_BACKLOG 64

@@ -2,9 +2,9 @@
  *
  * An operation with "wait_until_ms" that finds no room joins a line, and only the first in line
  * asks the node again. */
-#include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/operations/admission.h"
+#include "server/control/records/sandbox_status.h"
 
 #define WAKE_PATIENCE_MS (10 * 60 * 1000)
 

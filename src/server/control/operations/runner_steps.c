@@ -1,8 +1,8 @@
 #include "server/control/operations/runner_steps.h"
 
 #include "protocol/codec/untyped_call.h"
-#include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
+#include "server/control/records/sandbox_status.h"
 
 /* How long a delete waits for the operations ahead of it. */
 #define DELETE_PATIENCE_MS 5000

@@ -2,8 +2,8 @@
 
 #include "lib/config/home.h"
 #include "protocol/codec/untyped_call.h"
-#include "server/control/cluster/orphans.h"
 #include "server/control/internal.h"
+#include "server/control/resources/orphans.h"
 #include "server/store/admin.h"
 
 /* An operation that is under way may or may not show in the node's files. The copy of the database

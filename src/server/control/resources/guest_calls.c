@@ -1,7 +1,7 @@
 /* Process and file calls: whether a sandbox can take one, and making it. */
 #include "protocol/reasons.h"
-#include "server/control/core/sandbox_status.h"
 #include "server/control/internal.h"
+#include "server/control/records/sandbox_status.h"
 #include "server/control/resources/access.h"
 #include "server/control/resources/commands.h"
 

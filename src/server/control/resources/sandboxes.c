@@ -2,7 +2,7 @@
 #include "lib/image/catalog.h"
 #include "protocol/reasons.h"
 #include "server/control/operations/admission.h"
-#include "server/control/operations/operation_log.h"
+#include "server/control/records/operation_log.h"
 #include "server/control/resources/templates.h"
 
 struct creation {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/control/core/idempotency.h"
-#include "server/control/watch/idle.h"
+#include "server/control/resources/idle.h"
 #include "server/store/ports.h"
 
 #define SANDBOX_MAX_VCPUS 32

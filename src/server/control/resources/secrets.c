@@ -3,7 +3,7 @@
 #include "lib/policy/secrets.h"
 #include "protocol/reasons.h"
 #include "server/control/operations/admission.h"
-#include "server/control/operations/operation_log.h"
+#include "server/control/records/operation_log.h"
 #include "server/store/secrets.h"
 
 #define DELIVERY_TIMEOUT_MS 60000

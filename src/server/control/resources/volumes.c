@@ -3,7 +3,7 @@
 #include "protocol/reasons.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/operations/admission.h"
-#include "server/control/operations/operation_log.h"
+#include "server/control/records/operation_log.h"
 
 #define MOUNT_PATH_LIMIT 1024
 

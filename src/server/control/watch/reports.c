@@ -2,9 +2,9 @@
 
 #include "lib/base/log.h"
 #include "protocol/codec/untyped_call.h"
-#include "server/control/core/sandbox_status.h"
 #include "server/control/internal.h"
-#include "server/control/operations/operation_log.h"
+#include "server/control/records/operation_log.h"
+#include "server/control/records/sandbox_status.h"
 
 #define CALL_TIMEOUT_MS 30000
 

@@ -1,9 +1,9 @@
 /* Idle policies. The store has the last known activity, and the keeper is asked for newer only when
  * that says an action is due. */
 #include "protocol/reasons.h"
-#include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/operations/admission.h"
+#include "server/control/records/sandbox_status.h"
 
 #define STATS_TIMEOUT_MS 2000
 #define BUSY_RETRY_MS 1000

@@ -1,4 +1,4 @@
-#include "server/store/engine.h"
+#include "server/store/driver.h"
 
 const char *row_text(struct row *row)
 {

@@ -1,5 +1,5 @@
 /* Finding and deleting orphans. */
-#include "server/control/cluster/orphans.h"
+#include "server/control/resources/orphans.h"
 
 #include "protocol/reasons.h"
 #include "server/control/internal.h"

@@ -1,4 +1,4 @@
-#include "server/control/core/sandbox_status.h"
+#include "server/control/records/sandbox_status.h"
 
 #include "protocol/condition.h"
 #include "protocol/reasons.h"

@@ -1,8 +1,8 @@
-#include "server/control/operations/operation_log.h"
+#include "server/control/records/operation_log.h"
 
 #include "protocol/reasons.h"
-#include "server/control/core/sandbox_status.h"
 #include "server/control/internal.h"
+#include "server/control/records/sandbox_status.h"
 #include "server/store/cluster.h"
 
 void job_free(struct job *job)

@@ -1,10 +1,10 @@
 /* Giving an orphan its place in the database. */
 #include "protocol/reasons.h"
-#include "server/control/cluster/orphans.h"
-#include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/operations/admission.h"
-#include "server/control/operations/operation_log.h"
+#include "server/control/records/operation_log.h"
+#include "server/control/records/sandbox_status.h"
+#include "server/control/resources/orphans.h"
 #include "server/control/watch/reports.h"
 #include "server/store/projects.h"
 

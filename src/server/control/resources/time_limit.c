@@ -1,6 +1,6 @@
 /* A lease is a time at which a sandbox ends or is put away, whatever it is doing. */
 #include "server/control/internal.h"
-#include "server/control/watch/idle.h"
+#include "server/control/resources/idle.h"
 
 /* A sandbox that wakes after the end of its lease gets at least this. */
 #define SHORTEST_RENEWAL_MS (300 * 1000)

@@ -1,9 +1,9 @@
-#include "server/control/cluster/nodes.h"
+#include "server/control/resources/nodes.h"
 
 #include "protocol/reasons.h"
-#include "server/control/core/sandbox_status.h"
 #include "server/control/nodes/node_links.h"
 #include "server/control/operations/admission.h"
+#include "server/control/records/sandbox_status.h"
 
 /* Of one node at a time, so that few stand still while they wait for the bucket. */
 #define CONCURRENT_MOVES 4
