@@ -9,10 +9,9 @@
 
 static void put_state(const struct uuid *id, enum sandbox_state state)
 {
-    struct sandbox_status sandbox_status = {*id, .state = state, .desired = state,
-                                            .observed = state};
+    struct sandbox_status status = {*id, .state = state, .desired = state, .observed = state};
 
-    assert_ok(store_put_sandbox_status(store, &sandbox_status, &err));
+    assert_ok(store_put_sandbox_status(store, &status, &err));
 }
 
 static size_t count_listed(struct list_filter filter)
@@ -120,17 +119,17 @@ static void a_failing_disk_is_not_called_damage(void **state)
     static const char *const reads[] = {"read", "pread", "pread64"};
     sqlite3_vfs *vfs = sqlite3_vfs_find("unix");
     struct uuid id = add_sandbox("p", NULL, NULL);
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
     assert_ok(sql_script(store, "PRAGMA shrink_memory", &err));
     for (size_t i = 0; i < COUNT_OF(reads); i++)
         (void)vfs->xSetSystemCall(vfs, reads[i], (sqlite3_syscall_ptr)fail_to_read);
-    int result = store_get_sandbox_status(store, id.text, &sandbox_status, &err);
+    int result = store_get_sandbox_status(store, id.text, &status, &err);
     (void)vfs->xSetSystemCall(vfs, NULL, NULL);
 
     assert_string_equal(err.text, "database: disk I/O error: Input/output error");
     assert_int_equal(result, -EIO);
-    assert_int_equal(store_get_sandbox_status(store, id.text, &sandbox_status, &err), 1);
+    assert_int_equal(store_get_sandbox_status(store, id.text, &status, &err), 1);
 }
 
 /* The child ends without closing, so the parent also has to recover its log. */

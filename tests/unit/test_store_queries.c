@@ -78,14 +78,14 @@ static void states_leave_a_history(void **state)
     struct sandbox_record sandbox = {uuid_new(), "p", .template = "", .template_digest = "",
                                      .lifetime_ms = 1};
     const char *id = sandbox.id.text;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
     assert_ok(store_add_sandbox(store, &sandbox, NULL, NULL, &err));
-    assert_int_equal(store_get_sandbox_status(store, id, &sandbox_status, &err), 1);
-    sandbox_status.state = SANDBOX_SUSPENDED;
-    text_set(sandbox_status.reason, sizeof(sandbox_status.reason), EVICTED_BY_PRESSURE);
-    assert_ok(store_put_sandbox_status(store, &sandbox_status, &err));
-    assert_ok(store_put_sandbox_status(store, &sandbox_status, &err));
+    assert_int_equal(store_get_sandbox_status(store, id, &status, &err), 1);
+    status.state = SANDBOX_SUSPENDED;
+    text_set(status.reason, sizeof(status.reason), EVICTED_BY_PRESSURE);
+    assert_ok(store_put_sandbox_status(store, &status, &err));
+    assert_ok(store_put_sandbox_status(store, &status, &err));
     store_close(take_pointer(store));
     assert_ok(open_store(&store));
 
@@ -200,25 +200,25 @@ static void a_deleted_snapshot_stays_until_the_sandbox_that_went_back_to_it_is_f
     struct uuid id = add_sandbox("p", NULL, NULL), snapshot = add_snapshot(&id, SNAPSHOT_PERIODIC);
     auto_free char *key = text_format(SNAPSHOT_KEY_PREFIX "%s", snapshot.text);
     struct bucket_copy copy = {0};
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
     text_set(copy.key, sizeof(copy.key), key);
     assert_ok(store_put_copy(store, id.text, &copy, &err));
     assert_ok(store_delete_snapshot(store, snapshot.text, &err));
-    assert_int_equal(store_get_sandbox_status(store, id.text, &sandbox_status, &err), 1);
-    sandbox_status.custody = CUSTODY_BUCKET;
-    assert_ok(store_put_sandbox_status(store, &sandbox_status, &err));
+    assert_int_equal(store_get_sandbox_status(store, id.text, &status, &err), 1);
+    status.location = LOCATION_BUCKET;
+    assert_ok(store_put_sandbox_status(store, &status, &err));
     assert_gives(store_retire_snapshots(store, &got, &err), "[]");
 
-    sandbox_status.custody = CUSTODY_NODE;
-    assert_ok(store_put_sandbox_status(store, &sandbox_status, &err));
+    status.location = LOCATION_NODE;
+    assert_ok(store_put_sandbox_status(store, &status, &err));
     assert_gives(store_retire_snapshots(store, &got, &err), "[s]", snapshot.text);
 }
 
 static void only_a_replaced_copy_or_one_of_a_deleted_sandbox_is_obsolete(void **state)
 {
     struct uuid id = add_sandbox("p", NULL, NULL);
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
     for (int repeat = 0; repeat < 2; repeat++)
         assert_ok(store_add_replaced_copy(store, id.text, "sandboxes/a", &err));
@@ -227,9 +227,9 @@ static void only_a_replaced_copy_or_one_of_a_deleted_sandbox_is_obsolete(void **
     assert_int_equal(store_is_copy_obsolete(store, uuid_new().text, "sandboxes/a", &err), 0);
     assert_int_equal(store_remove_replaced_copy(store, id.text, "sandboxes/a", &err), 1);
 
-    assert_int_equal(store_get_sandbox_status(store, id.text, &sandbox_status, &err), 1);
-    sandbox_status.state = SANDBOX_DELETED;
-    assert_ok(store_put_sandbox_status(store, &sandbox_status, &err));
+    assert_int_equal(store_get_sandbox_status(store, id.text, &status, &err), 1);
+    status.state = SANDBOX_DELETED;
+    assert_ok(store_put_sandbox_status(store, &status, &err));
     assert_int_equal(store_is_copy_obsolete(store, id.text, "sandboxes/b", &err), 1);
     assert_int_equal(store_has_volume(store, id.text, &err), 0);
 }
@@ -383,12 +383,12 @@ static void what_only_a_node_has_is_listed_until_it_is_copied(void **state)
     struct snapshot_record snapshot = {uuid_new(), id, .project = "p", .created_at_ms = 1};
     struct bucket_copy copy = {"key", "class", 5}, read;
     auto_free struct node_row *row = NULL;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
     assert_ok(store_assign_all(store, node.text, &err));
-    assert_ok(store_get_sandbox_status(store, id.text, &sandbox_status, &err));
-    sandbox_status.state = sandbox_status.observed = SANDBOX_SUSPENDED;
-    assert_ok(store_put_sandbox_status(store, &sandbox_status, &err));
+    assert_ok(store_get_sandbox_status(store, id.text, &status, &err));
+    status.state = status.observed = SANDBOX_SUSPENDED;
+    assert_ok(store_put_sandbox_status(store, &status, &err));
     assert_ok(store_add_snapshot(store, &snapshot, &err));
     assert_ok(store_finish_snapshot(store, snapshot.id.text, 1, NULL, &err));
     assert_ok(store_put_snapshot_node(store, snapshot.id.text, node.text, &err));
@@ -403,8 +403,8 @@ static void what_only_a_node_has_is_listed_until_it_is_copied(void **state)
     assert_gives(store_survey_node(store, node.text, &got, &err), "{si}", id.text, 0);
     assert_int_equal(store_find_copied_snapshot(store, id.text, &found, &err), 0);
 
-    sandbox_status.custody = CUSTODY_BOTH;
-    assert_ok(store_put_sandbox_status(store, &sandbox_status, &err));
+    status.location = LOCATION_BOTH;
+    assert_ok(store_put_sandbox_status(store, &status, &err));
     assert_ok(store_put_copy(store, id.text, &copy, &err));
     assert_ok(store_put_snapshot_copy(store, snapshot.id.text, "class", &err));
     assert_gives(store_list_uncopied(store, 9, &got, &err), "[]");

@@ -20,11 +20,11 @@ static struct control *control_new(const char *operator_token, const struct conf
     control->node_due = deadline_after(NODE_GRACE_MS);
     control->up_node_links = json_object();
     control->copying = json_object();
-    control->strays = json_object();
+    control->unknown_sandboxes = json_object();
     control->keys_in_use = json_object();
     control->busy_volumes = json_object();
-    pthread_rwlock_init(&control->admission, NULL);
-    pthread_rwlock_init(&control->stillness, NULL);
+    pthread_rwlock_init(&control->admission_lock, NULL);
+    pthread_rwlock_init(&control->backup_lock, NULL);
     pthread_mutex_init(&control->shutdown_lock, NULL);
     pthread_mutex_init(&control->lock, NULL);
     condition_init(&control->changed);
@@ -60,9 +60,9 @@ static int start_watching(struct control *control, int socket_dir, struct error 
                                  : node_links_watch(control, own_node, err)) < 0)
         return error_pass(err);
 
-    control->untidy = true;
+    control->needs_cleanup = true;
     int result = thread_start(scheduler_run, control, &control->scheduler);
-    control->keeping_up = result == 0;
+    control->has_scheduler = result == 0;
     return result < 0 ? error_set(err, result, "start a thread") : 0;
 }
 
@@ -90,7 +90,7 @@ static void stop_working(struct control *control)
     (void)eventfd_write(control->closing_fd, 1);
     if (control->has_liveness_thread)
         pthread_join(control->liveness_thread, NULL);
-    if (control->keeping_up)
+    if (control->has_scheduler)
         pthread_join(control->scheduler, NULL);
     node_links_stop(control);
     runner_await_all(control);
@@ -117,7 +117,7 @@ void control_close(struct control *control)
     json_decref(control->sightings);
     json_decref(control->up_node_links);
     json_decref(control->copying);
-    json_decref(control->strays);
+    json_decref(control->unknown_sandboxes);
     json_decref(control->keys_in_use);
     json_decref(control->busy_volumes);
     free(control);

@@ -37,10 +37,10 @@ struct control {
     _Atomic bool closing;
     int closing_fd; /* readable from then on */
     _Atomic bool shutting_down;
-    pthread_rwlock_t admission; /* shared from the check of shutting_down to the commit */
+    pthread_rwlock_t admission_lock; /* shared from the check of shutting_down to the commit */
     pthread_mutex_t shutdown_lock;
     pthread_rwlock_t
-        stillness; /* shared to begin any work on the node; a backup's start holds it alone */
+        backup_lock; /* shared to begin any work on the node; a backup's start holds it alone */
 
     /* In a cluster only. */
     struct node_node_connector *node_connector;
@@ -52,9 +52,9 @@ struct control {
     bool has_liveness_thread;
 
     pthread_t scheduler;
-    bool keeping_up;
-    int64_t recalled_at; /* that thread's own */
-    _Atomic bool untidy; /* a snapshot may no longer be needed, or a volume have work left */
+    bool has_scheduler;
+    int64_t recalled_at;        /* that thread's own */
+    _Atomic bool needs_cleanup; /* a snapshot may no longer be needed, or a volume have work left */
     struct stripe stripes[STRIPE_COUNT];
 
     pthread_mutex_t lock; /* for the rest */
@@ -74,9 +74,9 @@ struct control {
     _Atomic uint64_t rewinds;  /* how often the database has gone back under this replica */
     json_t *copying;           /* {ID: DEADLINE}: what is not to be copied now */
     int copy_count;
-    json_t *strays;       /* {ID: true}: the node's sandboxes that have no row */
-    json_t *keys_in_use;  /* {HASH: true}: by control_once */
-    json_t *busy_volumes; /* {ID: true}: a thread does their operations */
+    json_t *unknown_sandboxes; /* {ID: true}: the node's sandboxes that have no row */
+    json_t *keys_in_use;       /* {HASH: true}: by control_once */
+    json_t *busy_volumes;      /* {ID: true}: a thread does their operations */
 };
 
 /* changes.c */
@@ -145,10 +145,10 @@ int placement_route(struct control *control, const json_t *arguments, struct uui
 /* passage.c */
 
 /* In the transaction that gives the node up: fails the sandboxes that only it has. */
-int relocation_mourn(struct store *store, const char *node, struct error *err);
+int lost_node_fail_sandboxes(struct store *store, const char *node, struct error *err);
 
 /* 1 if the node has been given up, or forgotten. */
-int relocation_is_lost(struct store *store, const char *node, struct error *err);
+int lost_node_check(struct store *store, const char *node, struct error *err);
 
 /* copies.c and nodes.c, in a cluster only */
 
@@ -185,30 +185,30 @@ void *scheduler_run(void *argument);
 /* idle.c */
 
 /* Takes the action that is due, if any, and sets the time of the next look. */
-int idle_review(struct control *control, const char *sandbox, struct error *err);
+int idle_check_sandbox(struct control *control, const char *sandbox, struct error *err);
 /* After a call found the sandbox not running: true if its policy has it on its way up now. */
 bool idle_wake(struct control *control, const struct caller *caller, const char *sandbox,
                bool for_command);
-int idle_check(const json_t *idle, struct error *err);
+int idle_validate(const json_t *idle, struct error *err);
 
 /* room.c */
 
 /* Lets the operation with these arguments wait so long for room; 0 for not at all. */
-void room_allow_wait(json_t *arguments, int64_t wait_ms);
-bool room_may_wait(const struct control *control, const json_t *arguments);
+void capacity_queue_allow_wait(json_t *arguments, int64_t wait_ms);
+bool capacity_queue_may_wait(const struct control *control, const json_t *arguments);
 /* Whether nobody older is in line. */
-bool room_is_turn(struct control *control, const struct operation_record *operation);
-int room_join_line(struct control *control, const struct operation_record *operation,
-                   struct error *err);
+bool capacity_queue_is_first(struct control *control, const struct operation_record *operation);
+int capacity_queue_join(struct control *control, const struct operation_record *operation,
+                        struct error *err);
 /* After a refusal. One that only some nodes can take lets others pass while there is room
  * elsewhere, and goes on asking. */
-void room_review_place(struct control *control, const struct operation_record *operation,
-                       bool *lets_pass);
-void room_call_next(struct control *control);
-bool room_is_evicted(struct control *control, const char *sandbox);
+void capacity_queue_update_place(struct control *control, const struct operation_record *operation,
+                                 bool *lets_pass);
+void capacity_queue_call_next(struct control *control);
+bool eviction_is_pending(struct control *control, const char *sandbox);
 /* Puts a wake in line, if the sandbox is displaced. */
-int room_recall(struct control *control, const char *sandbox, struct error *err);
-int room_recall_evicted(struct control *control, struct error *err);
+int eviction_wake(struct control *control, const char *sandbox, struct error *err);
+int eviction_wake_all(struct control *control, struct error *err);
 
 /* snapshots.c */
 
@@ -288,8 +288,8 @@ int quota_check(struct store *store, const char *project, const char *quota, int
 /* lease.c */
 
 /* In the transaction that queues a wake or a start. */
-int lease_renew_if_over(struct store *store, const struct caller *caller, const char *sandbox,
-                        struct error *err);
+int time_limit_renew_if_over(struct store *store, const struct caller *caller, const char *sandbox,
+                             struct error *err);
 /* For a fork: the policy's lease, if it has one, starts now. */
 void lease_restart(json_t *idle);
 

@@ -23,17 +23,17 @@ static int queue_suspend(struct control *control, const char *sandbox, const cha
 
 static int check_settled(struct control *control, void *sandbox, struct error *err)
 {
-    struct sandbox_status sandbox_status = {0};
+    struct sandbox_status status = {0};
     struct backlog backlog;
 
     if (store_get_backlog(control->store, sandbox, &backlog, err) < 0 ||
-        store_get_sandbox_status(control->store, sandbox, &sandbox_status, err) < 0)
+        store_get_sandbox_status(control->store, sandbox, &status, err) < 0)
         return error_pass(err);
     if (backlog.count)
         return 0;
-    if (sandbox_status.holds_vm)
+    if (status.holds_vm)
         return error_say(err, EIO, "it is still %s; the server's log says why",
-                         sandbox_state_name(sandbox_status.state));
+                         sandbox_state_name(status.state));
     return 1;
 }
 
@@ -44,10 +44,10 @@ static void suspend_strays(struct control *control)
     struct error err;
 
     pthread_mutex_lock(&control->lock);
-    auto_json json_t *strays = json_copy(control->strays);
+    auto_json json_t *unknown_sandboxes = json_copy(control->unknown_sandboxes);
     pthread_mutex_unlock(&control->lock);
 
-    json_object_foreach (strays, sandbox, value) {
+    json_object_foreach (unknown_sandboxes, sandbox, value) {
         auto_json json_t *arguments = json_pack("{s:s}", "sandbox", sandbox);
         auto_fd int fd =
             node_client_stream(control, "sandbox.suspend", arguments, STRAY_TIMEOUT_MS, NULL, &err);
@@ -91,8 +91,8 @@ int control_shutdown(struct control *control, bool wakes_later, struct error *er
     node_client_await(control);
     control->shutting_down = true;
     /* Lets requests that were admitted reach the store. */
-    pthread_rwlock_wrlock(&control->admission);
-    pthread_rwlock_unlock(&control->admission);
+    pthread_rwlock_wrlock(&control->admission_lock);
+    pthread_rwlock_unlock(&control->admission_lock);
     if (control->node_connector ||
         suspend_all(control, wakes_later ? EVICTED_BY_SHUTDOWN : "shutdown", err) == 0)
         return 0;

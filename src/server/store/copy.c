@@ -19,7 +19,7 @@ struct copy {
 static int run_once(struct store *store, struct query query, struct error *err)
 {
     query.is_transient = true;
-    return store->engine->run(store, &query, err);
+    return store->driver->run(store, &query, err);
 }
 
 static int write_batch(struct copy *copy)

@@ -51,56 +51,56 @@ int row_deliver(struct row *row, const struct query *query, struct error *err)
 int sql_query(struct store *store, const char *statement, struct sql_values values,
               row_reader reader, void *context, struct error *err)
 {
-    return store->engine->run(store, &(struct query){statement, values, reader, context}, err);
+    return store->driver->run(store, &(struct query){statement, values, reader, context}, err);
 }
 
 int sql_change(struct store *store, const char *statement, struct sql_values values,
                struct error *err)
 {
-    return store->engine->run(store, &(struct query){statement, values, .counts_changes = true},
+    return store->driver->run(store, &(struct query){statement, values, .counts_changes = true},
                               err);
 }
 
 int sql_script(struct store *store, const char *statements, struct error *err)
 {
-    return store->engine->script(store, statements, err);
+    return store->driver->script(store, statements, err);
 }
 
 int sql_has_table(struct store *store, const char *name, struct error *err)
 {
-    return sql_query(store, store->engine->find_table, VALUES(TEXT(name)), NULL, NULL, err);
+    return sql_query(store, store->driver->find_table, VALUES(TEXT(name)), NULL, NULL, err);
 }
 
 int store_transact(struct store *store, int flags, transaction_body body, void *context,
                    struct error *err)
 {
-    return store->engine->transact(store, flags, body, context, err);
+    return store->driver->transact(store, flags, body, context, err);
 }
 
 void store_sync(struct store *store)
 {
-    store->engine->sync(store);
+    store->driver->sync(store);
 }
 
 int store_stage(struct store *store, const char *name, struct error *err)
 {
-    return store->engine->stage(store, name, err);
+    return store->driver->stage(store, name, err);
 }
 
 int store_verify(struct store *store, json_t **ret, struct error *err)
 {
-    return store->engine->verify(store, ret, err);
+    return store->driver->verify(store, ret, err);
 }
 
 void store_close(struct store *store)
 {
     if (store)
-        store->engine->close(store);
+        store->driver->close(store);
 }
 
 bool store_is_shared(const struct store *store)
 {
-    return store->engine->announce != NULL;
+    return store->driver->announce != NULL;
 }
 
 static bool read_time(struct row *row, void *time_ms)
@@ -113,7 +113,7 @@ int store_clock(struct store *store, int64_t *ret_ms, struct error *err)
 {
     if (!store_is_shared(store))
         *ret_ms = clock_wall_ms();
-    else if (sql_query(store, store->engine->read_clock, NO_VALUES, read_time, ret_ms, err) < 0)
+    else if (sql_query(store, store->driver->read_clock, NO_VALUES, read_time, ret_ms, err) < 0)
         return error_pass(err);
     return 0;
 }
@@ -121,10 +121,10 @@ int store_clock(struct store *store, int64_t *ret_ms, struct error *err)
 void store_announce(struct store *store, const char *message)
 {
     if (store_is_shared(store))
-        store->engine->announce(store, message);
+        store->driver->announce(store, message);
 }
 
 int store_listen(struct store *store, store_hearer hear, void *context, struct error *err)
 {
-    return store_is_shared(store) ? store->engine->listen(store, hear, context, err) : 0;
+    return store_is_shared(store) ? store->driver->listen(store, hear, context, err) : 0;
 }

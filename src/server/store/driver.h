@@ -6,7 +6,7 @@
 
 /* The first member of each engine's own state. */
 struct store {
-    const struct engine *engine;
+    const struct driver *driver;
 };
 
 /* The first member of each engine's own row. */
@@ -26,7 +26,7 @@ struct query {
     bool is_transient;   /* the statement is no constant, so it is not kept prepared */
 };
 
-struct engine {
+struct driver {
     int (*run)(struct store *store, const struct query *query, struct error *err);
     int (*script)(struct store *store, const char *statements, struct error *err);
     int (*transact)(struct store *store, int flags, transaction_body body, void *context,

@@ -36,7 +36,7 @@ struct postgres {
     pthread_mutex_t writer_lock;
     struct connection writer;
 
-    struct news *news;
+    struct notifier *notifier;
 
     pthread_cond_t closing_begun;
     pthread_t collector;
@@ -80,7 +80,7 @@ int postgres_stage(struct store *base, const char *name, struct error *err);
 int postgres_verify(struct store *base, json_t **ret, struct error *err);
 
 /* Announcements, on a connection and a thread of their own. */
-int news_start(struct postgres *store, struct error *err);
-void news_stop(struct postgres *store);
-void news_announce(struct store *base, const char *message);
-int news_listen(struct store *base, store_hearer hear, void *context, struct error *err);
+int notifier_start(struct postgres *store, struct error *err);
+void notifier_stop(struct postgres *store);
+void notifier_announce(struct store *base, const char *message);
+int notifier_listen(struct store *base, store_hearer hear, void *context, struct error *err);

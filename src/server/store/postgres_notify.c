@@ -8,7 +8,7 @@
 #define QUEUE_LIMIT 4096
 #define RECONNECT_PAUSE_MS 250
 
-struct news {
+struct notifier {
     const char *url;
     struct connection connection;
     pthread_t thread;
@@ -22,63 +22,63 @@ struct news {
     bool closing;
 };
 
-void news_announce(struct store *base, const char *message)
+void notifier_announce(struct store *base, const char *message)
 {
-    struct news *news = postgres_of(base)->news;
-    scoped_lock(&news->lock);
+    struct notifier *notifier = postgres_of(base)->notifier;
+    scoped_lock(&notifier->lock);
 
-    if (json_array_size(news->queue) < QUEUE_LIMIT && strlen(message) < ANNOUNCEMENT_SIZE)
-        json_array_append_new(news->queue, json_from_bytes(bytes_of_text(message)));
+    if (json_array_size(notifier->queue) < QUEUE_LIMIT && strlen(message) < ANNOUNCEMENT_SIZE)
+        json_array_append_new(notifier->queue, json_from_bytes(bytes_of_text(message)));
     else
-        news->has_dropped = true;
-    (void)eventfd_write(news->wake_fd, 1);
+        notifier->has_dropped = true;
+    (void)eventfd_write(notifier->wake_fd, 1);
 }
 
-int news_listen(struct store *base, store_hearer hear, void *context, struct error *err)
+int notifier_listen(struct store *base, store_hearer hear, void *context, struct error *err)
 {
-    struct news *news = postgres_of(base)->news;
-    scoped_lock(&news->lock);
+    struct notifier *notifier = postgres_of(base)->notifier;
+    scoped_lock(&notifier->lock);
 
-    if (news->hear)
+    if (notifier->hear)
         return error_say(err, EBUSY, "the store has a listener already");
-    news->hear = hear;
-    news->context = context;
+    notifier->hear = hear;
+    notifier->context = context;
     return 0;
 }
 
-static void tell(struct news *news, const char *message)
+static void tell(struct notifier *notifier, const char *message)
 {
-    pthread_mutex_lock(&news->lock);
-    store_hearer hear = news->hear;
-    pthread_mutex_unlock(&news->lock);
+    pthread_mutex_lock(&notifier->lock);
+    store_hearer hear = notifier->hear;
+    pthread_mutex_unlock(&notifier->lock);
     if (hear)
-        hear(news->context, message);
+        hear(notifier->context, message);
 }
 
-static int subscribe(struct news *news, struct error *err)
+static int subscribe(struct notifier *notifier, struct error *err)
 {
-    if (connection_ensure(&news->connection, news->url, err) == 0 &&
-        connection_script(&news->connection, "LISTEN berth", ANSWER_TIMEOUT_MS, err) == 0)
+    if (connection_ensure(&notifier->connection, notifier->url, err) == 0 &&
+        connection_script(&notifier->connection, "LISTEN berth", ANSWER_TIMEOUT_MS, err) == 0)
         return 0;
-    connection_close(&news->connection);
+    connection_close(&notifier->connection);
     return error_pass(err);
 }
 
-static json_t *take_queue(struct news *news)
+static json_t *take_queue(struct notifier *notifier)
 {
-    scoped_lock(&news->lock);
-    json_t *messages = news->queue;
+    scoped_lock(&notifier->lock);
+    json_t *messages = notifier->queue;
 
-    if (news->has_dropped)
+    if (notifier->has_dropped)
         json_array_append_new(messages, json_string(""));
-    news->has_dropped = false;
-    news->queue = json_array();
+    notifier->has_dropped = false;
+    notifier->queue = json_array();
     return messages;
 }
 
-static void send_queue(struct news *news)
+static void send_queue(struct notifier *notifier)
 {
-    auto_json json_t *messages = take_queue(news);
+    auto_json json_t *messages = take_queue(notifier);
     struct query query = {
         "SELECT pg_notify('berth', value), set_config('synchronous_commit', 'off', true)"
         " FROM json_array_elements_text(CAST($1 AS JSON))",
@@ -86,100 +86,101 @@ static void send_queue(struct news *news)
     struct error ignored;
 
     if (json_array_size(messages) == 0 ||
-        connection_run(&news->connection, &query, 1, NULL, &ignored) == 0)
+        connection_run(&notifier->connection, &query, 1, NULL, &ignored) == 0)
         return;
-    connection_close(&news->connection);
-    scoped_lock(&news->lock);
-    news->has_dropped = true;
+    connection_close(&notifier->connection);
+    scoped_lock(&notifier->lock);
+    notifier->has_dropped = true;
 }
 
-static void receive(struct news *news)
+static void receive(struct notifier *notifier)
 {
-    PGconn *raw = news->connection.raw;
+    PGconn *raw = notifier->connection.raw;
 
     if (!PQconsumeInput(raw)) {
-        connection_close(&news->connection);
+        connection_close(&notifier->connection);
         return;
     }
     for (PGnotify *notice; (notice = PQnotifies(raw)); PQfreemem(notice)) {
         if (notice->be_pid != PQbackendPID(raw))
-            tell(news, *notice->extra ? notice->extra : NULL);
+            tell(notifier, *notice->extra ? notice->extra : NULL);
     }
 }
 
 /* False when the store is closing. */
-static bool wait_for_work(struct news *news)
+static bool wait_for_work(struct notifier *notifier)
 {
-    struct pollfd watched[] = {{news->wake_fd, POLLIN}, {PQsocket(news->connection.raw), POLLIN}};
+    struct pollfd watched[] = {{notifier->wake_fd, POLLIN},
+                               {PQsocket(notifier->connection.raw), POLLIN}};
     eventfd_t ignored;
 
-    if (news->connection.raw)
+    if (notifier->connection.raw)
         (void)poll(watched, COUNT_OF(watched), FOREVER);
     else
         clock_sleep_ms(RECONNECT_PAUSE_MS);
-    (void)eventfd_read(news->wake_fd, &ignored);
+    (void)eventfd_read(notifier->wake_fd, &ignored);
 
-    scoped_lock(&news->lock);
-    return !news->closing;
+    scoped_lock(&notifier->lock);
+    return !notifier->closing;
 }
 
-static void *carry_news(void *argument)
+static void *notifier_run(void *argument)
 {
-    struct news *news = argument;
+    struct notifier *notifier = argument;
     struct error ignored;
 
-    while (wait_for_work(news)) {
-        if (!news->connection.raw && subscribe(news, &ignored) == 0)
-            tell(news, NULL);
-        if (news->connection.raw)
-            send_queue(news);
-        if (news->connection.raw)
-            receive(news);
+    while (wait_for_work(notifier)) {
+        if (!notifier->connection.raw && subscribe(notifier, &ignored) == 0)
+            tell(notifier, NULL);
+        if (notifier->connection.raw)
+            send_queue(notifier);
+        if (notifier->connection.raw)
+            receive(notifier);
     }
-    if (news->connection.raw)
-        send_queue(news);
+    if (notifier->connection.raw)
+        send_queue(notifier);
     return NULL;
 }
 
-static void news_free(struct news *news)
+static void notifier_free(struct notifier *notifier)
 {
-    connection_close(&news->connection);
-    close_fd(&news->wake_fd);
-    json_decref(news->queue);
-    free(news);
+    connection_close(&notifier->connection);
+    close_fd(&notifier->wake_fd);
+    json_decref(notifier->queue);
+    free(notifier);
 }
 
-int news_start(struct postgres *store, struct error *err)
+int notifier_start(struct postgres *store, struct error *err)
 {
-    struct news *news = alloc_zeroed(sizeof(*news));
+    struct notifier *notifier = alloc_zeroed(sizeof(*notifier));
 
-    news->url = store->url;
-    news->queue = json_array();
-    pthread_mutex_init(&news->lock, NULL);
+    notifier->url = store->url;
+    notifier->queue = json_array();
+    pthread_mutex_init(&notifier->lock, NULL);
     /* The first turn takes what arrived with the answer to LISTEN. */
-    news->wake_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
+    notifier->wake_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
 
     int result =
-        news->wake_fd < 0 ? error_set(err, errno, "make an eventfd") : subscribe(news, err);
-    if (result == 0 && (result = thread_start(carry_news, news, &news->thread)) < 0)
+        notifier->wake_fd < 0 ? error_set(err, errno, "make an eventfd") : subscribe(notifier, err);
+    if (result == 0 && (result = thread_start(notifier_run, notifier, &notifier->thread)) < 0)
         result = error_set(err, result, "start a thread");
     if (result < 0)
-        news_free(news);
+        notifier_free(notifier);
     else
-        store->news = news;
+        store->notifier = notifier;
     return result;
 }
 
-void news_stop(struct postgres *store)
+void notifier_stop(struct postgres *store)
 {
-    struct news *news = store->news;
+    struct notifier *notifier = store->notifier;
 
-    if (!news)
+    if (!notifier)
         return;
-    pthread_mutex_lock(&news->lock);
-    news->closing = true;
-    pthread_mutex_unlock(&news->lock);
-    (void)eventfd_write(news->wake_fd, 1);
-    pthread_join(news->thread, NULL);
-    news_free(take_pointer(store->news));
+    pthread_mutex_lock(&notifier->lock);
+    notifier->closing = true;
+    pthread_mutex_unlock(&notifier->lock);
+    (void)eventfd_write(notifier->wake_fd, 1);
+    pthread_join(notifier->thread, NULL);
+    notifier_free(take_pointer(store->notifier));
 }

@@ -33,7 +33,7 @@ static void postgres_close(struct store *base)
 {
     struct postgres *store = postgres_of(base);
 
-    news_stop(store);
+    notifier_stop(store);
     pthread_mutex_lock(&store->lock);
     store->closing = true;
     pthread_cond_signal(&store->closing_begun);
@@ -48,7 +48,7 @@ static void postgres_close(struct store *base)
     free(store);
 }
 
-static const struct engine engine = {
+static const struct driver driver = {
     .run = postgres_run,
     .script = postgres_script,
     .transact = postgres_transact,
@@ -58,8 +58,8 @@ static const struct engine engine = {
     .close = postgres_close,
     .find_table = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = $1",
     .read_clock = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)",
-    .announce = news_announce,
-    .listen = news_listen,
+    .announce = notifier_announce,
+    .listen = notifier_listen,
 };
 
 /* libpq's own complaints quote the URL. It also takes what follows a bare / or @ in a password for
@@ -144,7 +144,7 @@ static int set_up(struct postgres *store, struct error *err)
 {
     if (postgres_check_url(store->url, err) < 0 || check_own_sessions(store->url, err) < 0 ||
         check_encoding(&store->base, err) < 0 || schema_migrate(&store->base, err) < 0 ||
-        news_start(store, err) < 0)
+        notifier_start(store, err) < 0)
         return error_pass(err);
     store_sync(&store->base);
 
@@ -159,7 +159,7 @@ int store_open_postgres(const char *url, struct store **ret, struct error *err)
 {
     struct postgres *store = alloc_zeroed(sizeof(*store));
 
-    store->base.engine = &engine;
+    store->base.driver = &driver;
     store->url = text_copy(url);
     pthread_mutex_init(&store->lock, NULL);
     pthread_mutex_init(&store->writer_lock, NULL);

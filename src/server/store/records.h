@@ -13,10 +13,10 @@
 #define CLASS_SIZE 256
 
 /* Who has a sandbox's present state. The numbers are stored. */
-enum custody {
-    CUSTODY_NODE,
-    CUSTODY_BOTH,
-    CUSTODY_BUCKET, /* a node that it is assigned to has yet to fetch it */
+enum state_location {
+    LOCATION_NODE,
+    LOCATION_BOTH,
+    LOCATION_BUCKET, /* a node that it is assigned to has yet to fetch it */
 };
 
 struct sandbox_record {
@@ -44,7 +44,7 @@ struct sandbox_record {
     json_t *idle;     /* as in server/control/resources/idle.h */
     int64_t active_at_ms[ACTIVITY_COUNT];
     struct uuid node; /* empty in direct mode */
-    enum custody custody;
+    enum state_location location;
     int64_t copied_at_ms; /* when a state of it last went into the bucket */
     int64_t lifetime_ms;  /* it is deleted so long after its create; 0 for never */
     int64_t created_at_ms;

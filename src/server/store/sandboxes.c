@@ -73,7 +73,7 @@ static bool read_sandbox(struct row *row, void *context)
         sandbox->active_at_ms[i] = row_integer(row);
     sandbox->lifetime_ms = row_integer(row);
     row_id(row, &sandbox->node);
-    sandbox->custody = (enum custody)row_integer(row);
+    sandbox->location = (enum state_location)row_integer(row);
     sandbox->copied_at_ms = row_integer(row);
     row_id(row, &sandbox->origin);
     row_id(row, &sandbox->origin_sandbox);
@@ -142,24 +142,24 @@ int store_list_sandboxes(struct store *store, const struct list_filter *filter,
 
 static bool read_sandbox_status(struct row *row, void *context)
 {
-    struct sandbox_status *sandbox_status = context;
+    struct sandbox_status *status = context;
 
-    *sandbox_status = (struct sandbox_status){0};
-    row_expect(row, uuid_parse(row_text(row), &sandbox_status->id));
-    row_text_into(row, sandbox_status->project, sizeof(sandbox_status->project));
-    row_expect(row, sandbox_state_parse(row_text(row), &sandbox_status->state));
-    row_expect(row, sandbox_state_parse(row_text(row), &sandbox_status->desired));
-    row_expect(row, sandbox_state_parse(row_text(row), &sandbox_status->observed));
-    sandbox_status->revision = row_integer(row);
-    sandbox_status->busy = operation_kind_parse(row_text(row), &sandbox_status->activity);
-    sandbox_status->holds_vm = row_integer(row);
-    row_text_into(row, sandbox_status->reason, sizeof(sandbox_status->reason));
-    row_text_into(row, sandbox_status->message, sizeof(sandbox_status->message));
-    row_text_into(row, sandbox_status->vmm, sizeof(sandbox_status->vmm));
-    row_text_into(row, sandbox_status->accel, sizeof(sandbox_status->accel));
-    row_id(row, &sandbox_status->node);
-    row_id(row, &sandbox_status->worker);
-    sandbox_status->custody = (enum custody)row_integer(row);
+    *status = (struct sandbox_status){0};
+    row_expect(row, uuid_parse(row_text(row), &status->id));
+    row_text_into(row, status->project, sizeof(status->project));
+    row_expect(row, sandbox_state_parse(row_text(row), &status->state));
+    row_expect(row, sandbox_state_parse(row_text(row), &status->desired));
+    row_expect(row, sandbox_state_parse(row_text(row), &status->observed));
+    status->revision = row_integer(row);
+    status->busy = operation_kind_parse(row_text(row), &status->activity);
+    status->holds_vm = row_integer(row);
+    row_text_into(row, status->reason, sizeof(status->reason));
+    row_text_into(row, status->message, sizeof(status->message));
+    row_text_into(row, status->vmm, sizeof(status->vmm));
+    row_text_into(row, status->accel, sizeof(status->accel));
+    row_id(row, &status->node);
+    row_id(row, &status->worker);
+    status->location = (enum state_location)row_integer(row);
     return false;
 }
 
@@ -195,32 +195,26 @@ static int strip_deleted(struct store *store, const char *id, struct error *err)
                       VALUES(TEXT(id)), err);
 }
 
-int store_put_sandbox_status(struct store *store, const struct sandbox_status *sandbox_status,
+int store_put_sandbox_status(struct store *store, const struct sandbox_status *status,
                              struct error *err)
 {
-    if (store_note_state(store, sandbox_status, err) < 0 ||
+    if (store_note_state(store, status, err) < 0 ||
         sql_change(store,
                    "UPDATE sandboxes SET state = $2, desired = $3, observed = $4, revision = $5,"
                    " activity = $6, holds_vm = $7, reason = $8, message = NULLIF($9, ''),"
                    " vmm = $10, accel = $11, updated_at = $12, node = $13, worker = $14,"
                    " custody = $15 WHERE id = $1",
-                   VALUES(TEXT(sandbox_status->id.text),
-                          TEXT(sandbox_state_name(sandbox_status->state)),
-                          TEXT(sandbox_state_name(sandbox_status->desired)),
-                          TEXT(sandbox_state_name(sandbox_status->observed)),
-                          INTEGER(sandbox_status->revision),
-                          TEXT(sandbox_status->busy ? operation_kind_name(sandbox_status->activity)
-                                                    : NULL),
-                          INTEGER(sandbox_status->holds_vm), TEXT(sandbox_status->reason),
-                          TEXT(sandbox_status->message), TEXT(sandbox_status->vmm),
-                          TEXT(sandbox_status->accel), INTEGER(clock_wall_ms()),
-                          TEXT(sandbox_status->node.text), TEXT(sandbox_status->worker.text),
-                          INTEGER(sandbox_status->custody)),
+                   VALUES(TEXT(status->id.text), TEXT(sandbox_state_name(status->state)),
+                          TEXT(sandbox_state_name(status->desired)),
+                          TEXT(sandbox_state_name(status->observed)), INTEGER(status->revision),
+                          TEXT(status->busy ? operation_kind_name(status->activity) : NULL),
+                          INTEGER(status->holds_vm), TEXT(status->reason), TEXT(status->message),
+                          TEXT(status->vmm), TEXT(status->accel), INTEGER(clock_wall_ms()),
+                          TEXT(status->node.text), TEXT(status->worker.text),
+                          INTEGER(status->location)),
                    err) < 0)
         return error_pass(err);
-    return sandbox_status->state == SANDBOX_DELETED
-               ? strip_deleted(store, sandbox_status->id.text, err)
-               : 0;
+    return status->state == SANDBOX_DELETED ? strip_deleted(store, status->id.text, err) : 0;
 }
 
 static bool read_usage(struct row *row, void *context)

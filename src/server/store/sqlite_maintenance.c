@@ -80,7 +80,7 @@ static bool wait_for_work(struct sqlite *store, int64_t deadline)
     return !store->closing;
 }
 
-static void *keep_up(void *argument)
+static void *run_maintenance(void *argument)
 {
     struct sqlite *store = argument;
     int64_t next_tidy = deadline_after(MAINTENANCE_INTERVAL_MS);
@@ -115,7 +115,7 @@ int maintenance_start(struct sqlite *store, struct error *err)
     (void)sqlite3_wal_hook(store->connection, note_log_length, store);
     prime_log(store);
 
-    int result = thread_start(keep_up, store, &store->maintenance_thread);
+    int result = thread_start(run_maintenance, store, &store->maintenance_thread);
     if (result < 0)
         return error_set(err, result, "start a thread");
     store->maintenance_running = true;

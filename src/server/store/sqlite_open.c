@@ -140,7 +140,7 @@ static void sqlite_close(struct store *base)
     free(store);
 }
 
-static const struct engine engine = {
+static const struct driver driver = {
     .run = sqlite_run,
     .script = sqlite_script,
     .transact = sqlite_transact,
@@ -155,7 +155,7 @@ static int try_open(int dir, struct store **ret, struct error *err)
 {
     struct sqlite *store = alloc_zeroed(sizeof(*store));
 
-    store->base.engine = &engine;
+    store->base.driver = &driver;
     store->log_fd = -1;
     store->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     pthread_mutex_init(&store->sync_lock, NULL);

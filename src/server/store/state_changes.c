@@ -2,7 +2,7 @@
 
 #include "server/store/sql.h"
 
-static int note(struct store *store, const struct sandbox_status *sandbox_status, bool is_new,
+static int note(struct store *store, const struct sandbox_status *status, bool is_new,
                 struct error *err)
 {
     int64_t now = clock_wall_ms();
@@ -14,16 +14,14 @@ static int note(struct store *store, const struct sandbox_status *sandbox_status
         " (SELECT COALESCE(MAX(sequence) + 1, $5) FROM state_changes WHERE sequence >= $5),"
         " project, id, name, $2, $3, NULLIF($4, ''), $6 FROM sandboxes"
         " WHERE id = $1 AND ($7 = 1 OR state <> $2 OR reason <> $3)",
-        VALUES(TEXT(sandbox_status->id.text), TEXT(sandbox_state_name(sandbox_status->state)),
-               TEXT(sandbox_status->reason), TEXT(sandbox_status->message), INTEGER(now * 1000),
-               INTEGER(now), INTEGER(is_new)),
+        VALUES(TEXT(status->id.text), TEXT(sandbox_state_name(status->state)), TEXT(status->reason),
+               TEXT(status->message), INTEGER(now * 1000), INTEGER(now), INTEGER(is_new)),
         err);
 }
 
-int store_note_state(struct store *store, const struct sandbox_status *sandbox_status,
-                     struct error *err)
+int store_note_state(struct store *store, const struct sandbox_status *status, struct error *err)
 {
-    return note(store, sandbox_status, false, err);
+    return note(store, status, false, err);
 }
 
 int store_note_creation(struct store *store, const struct sandbox_record *sandbox,

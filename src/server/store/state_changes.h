@@ -4,8 +4,7 @@
 #include "server/store/store.h"
 
 /* In a transaction, before the row is written: notes the standing if it shows anything new. */
-int store_note_state(struct store *store, const struct sandbox_status *sandbox_status,
-                     struct error *err);
+int store_note_state(struct store *store, const struct sandbox_status *status, struct error *err);
 int store_note_creation(struct store *store, const struct sandbox_record *sandbox,
                         struct error *err);
 

@@ -74,7 +74,7 @@ struct sandbox_status {
     char accel[WORD_SIZE];
     struct uuid node;   /* these two are empty in direct mode */
     struct uuid worker; /* the replica that is at its operation */
-    enum custody custody;
+    enum state_location location;
 };
 
 struct list_filter {
@@ -129,7 +129,7 @@ int store_list_sandboxes(struct store *store, const struct list_filter *filter,
 int store_get_sandbox_status(struct store *store, const char *id, struct sandbox_status *ret,
                              struct error *err);
 /* In a transaction. The deleted state also drops the sandbox's details and unstarted commands. */
-int store_put_sandbox_status(struct store *store, const struct sandbox_status *sandbox_status,
+int store_put_sandbox_status(struct store *store, const struct sandbox_status *status,
                              struct error *err);
 /* Of the sandboxes that hold a VM, in all projects. */
 int store_get_usage(struct store *store, struct usage *ret, struct error *err);

@@ -147,7 +147,7 @@ json_t *view_sandbox(const struct sandbox_record *sandbox)
     put(view, "metadata", sandbox->metadata ? json_incref(sandbox->metadata) : json_object());
     put_idle(view, sandbox);
     put(view, "node_id", id_or_null("", &sandbox->node));
-    put(view, "stored_in", json_string(sandbox->custody == CUSTODY_NODE ? "node" : "bucket"));
+    put(view, "stored_in", json_string(sandbox->location == LOCATION_NODE ? "node" : "bucket"));
     put(view, "last_stored_at", view_time(sandbox->copied_at_ms));
     put(view, "max_lifetime", view_duration(sandbox->lifetime_ms));
     put(view, "ends_at",

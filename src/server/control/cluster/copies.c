@@ -39,27 +39,27 @@ static int write_sandbox_copy(struct store *store, void *context, struct error *
     const struct upload *upload = context;
     const char *id = json_get_text(upload->item, "id", "");
     struct bucket_copy copy = {.at_ms = clock_wall_ms()};
-    struct sandbox_status sandbox_status = {0};
+    struct sandbox_status status = {0};
 
-    if (store_get_sandbox_status(store, id, &sandbox_status, err) < 0)
+    if (store_get_sandbox_status(store, id, &status, err) < 0)
         return error_pass(err);
-    if (sandbox_status.observed == SANDBOX_DELETED ||
-        !text_equal(sandbox_status.node.text, json_get_text(upload->item, "node", NULL)))
+    if (status.observed == SANDBOX_DELETED ||
+        !text_equal(status.node.text, json_get_text(upload->item, "node", NULL)))
         return 0;
     if (store_add_replaced_copy(store, id, json_get_text(upload->result, "previous", ""), err) < 0)
         return error_pass(err);
-    if (sandbox_status.busy || sandbox_status.custody != CUSTODY_NODE || sandbox_status.holds_vm ||
-        sandbox_status.revision != json_get_integer(upload->result, "revision", -1))
+    if (status.busy || status.location != LOCATION_NODE || status.holds_vm ||
+        status.revision != json_get_integer(upload->result, "revision", -1))
         return 0;
     text_set(copy.host_class, sizeof(copy.host_class),
              json_get_text(upload->result, "host_class", ""));
     if (!text_set(copy.key, sizeof(copy.key), json_get_text(upload->result, "key", "")) ||
         !*copy.key)
         return error_say(err, EPROTO, "the node gave no usable key");
-    sandbox_status.custody = CUSTODY_BOTH;
+    status.location = LOCATION_BOTH;
     return copies_replace(store, id, &copy, err) < 0
                ? error_pass(err)
-               : store_put_sandbox_status(store, &sandbox_status, err);
+               : store_put_sandbox_status(store, &status, err);
 }
 
 static int write_snapshot_copy(struct store *store, void *context, struct error *err)
@@ -92,7 +92,7 @@ static int copy_now(struct control *control, json_t *item, struct error *err)
         return error_pass(err);
     /* An expired one may have been kept until now. */
     if (is_snapshot)
-        control->untidy = true;
+        control->needs_cleanup = true;
     return 0;
 }
 

@@ -156,7 +156,7 @@ static int write_parting(struct store *store, void *context, struct error *err)
     return store_remove_replica(store, parting->id, parting->beat, err);
 }
 
-static int review_replicas(struct control *control, json_t *seen, struct error *err)
+static int check_replicas(struct control *control, json_t *seen, struct error *err)
 {
     auto_json json_t *replicas = NULL;
     const char *id;
@@ -176,7 +176,7 @@ static int review_replicas(struct control *control, json_t *seen, struct error *
         log_warning("replica %s is gone; its operations are taken over", id);
         if (commit_durably(control, write_parting, &parting, err) < 0)
             return error_pass(err);
-        control->untidy = true;
+        control->needs_cleanup = true;
     }
 
     scoped_lock(&control->lock);
@@ -196,7 +196,7 @@ static int write_turn(struct store *store, void *context, struct error *err)
     int changed = store_turn_node(store, turn->node, turn->status, err);
 
     return changed > 0 && turn->status == NODE_LOST &&
-                   relocation_mourn(store, turn->node->id.text, err) < 0
+                   lost_node_fail_sandboxes(store, turn->node->id.text, err) < 0
                ? error_pass(err)
                : changed;
 }
@@ -216,8 +216,8 @@ static int turn_to(struct control *control, const struct node_row *node, enum no
 
 /* A node gets a while in each status, so that one replica which cannot reach it does not starve it
  * of the leases that the others give. */
-static int review_node(struct control *control, const struct node_row *node, json_t *seen,
-                       struct error *err)
+static int check_node(struct control *control, const struct node_row *node, json_t *seen,
+                      struct error *err)
 {
     bool is_heard = node_link_is_up(control, node->id.text);
 
@@ -239,13 +239,13 @@ int liveness_look(struct control *control, struct error *err)
     auto_free struct node_row *nodes = NULL;
     int64_t began = clock_steady_ms();
     int count = 0;
-    int result = renew_self(control, err) < 0 || review_replicas(control, seen, err) < 0 ||
+    int result = renew_self(control, err) < 0 || check_replicas(control, seen, err) < 0 ||
                          (count = store_list_nodes(control->store, NULL, &nodes, err)) < 0
                      ? error_pass(err)
                      : 0;
 
     for (int i = 0; result >= 0 && i < count; i++)
-        result = review_node(control, &nodes[i], seen, err);
+        result = check_node(control, &nodes[i], seen, err);
 
     /* After a failure the counting starts again: others could not reach the database either. */
     json_decref(control->sightings);

@@ -246,43 +246,40 @@ int placement_home_of(struct control *control, const char *project, struct uuid 
 }
 
 /* An operation that changes nothing still makes a node fetch the sandbox. */
-static int relocate(struct control *control, struct sandbox_status *sandbox_status,
-                    struct error *err)
+static int relocate(struct control *control, struct sandbox_status *status, struct error *err)
 {
     struct action_request request = {
-        sandbox_status->id.text,
-        sandbox_status->observed == SANDBOX_STOPPED ? OPERATION_STOP : OPERATION_SUSPEND,
+        status->id.text, status->observed == SANDBOX_STOPPED ? OPERATION_STOP : OPERATION_SUSPEND,
         .cause = CAUSE_RELOCATION};
     struct operation_record operation;
     struct caller owner;
 
-    if (find_owner(control->store, sandbox_status->id.text, &owner, err) < 0 ||
+    if (find_owner(control->store, status->id.text, &owner, err) < 0 ||
         control_act(control, &owner, &request, NULL, RELOCATION_TIMEOUT_MS, &operation, err) < 0)
         return error_pass(err);
     if (operation.failure.code) {
         *err = operation.failure;
         return error_pass(err);
     }
-    return store_get_sandbox_status(control->store, request.sandbox, sandbox_status, err);
+    return store_get_sandbox_status(control->store, request.sandbox, status, err);
 }
 
 static int route_sandbox(struct control *control, const char *id, struct uuid *ret,
                          struct error *err)
 {
-    struct sandbox_status sandbox_status = {0};
+    struct sandbox_status status = {0};
 
-    if (store_get_sandbox_status(control->store, id, &sandbox_status, err) < 0)
+    if (store_get_sandbox_status(control->store, id, &status, err) < 0)
         return error_pass(err);
-    if ((sandbox_status.custody == CUSTODY_BUCKET ||
-         (sandbox_status.custody == CUSTODY_BOTH &&
-          !node_link_is_up(control, sandbox_status.node.text))) &&
-        relocate(control, &sandbox_status, err) < 0)
+    if ((status.location == LOCATION_BUCKET ||
+         (status.location == LOCATION_BOTH && !node_link_is_up(control, status.node.text))) &&
+        relocate(control, &status, err) < 0)
         return error_pass(err);
-    if (text_equal(sandbox_status.reason, REASON_NODE_LOST))
-        return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING, "%s", sandbox_status.message);
-    if (!*sandbox_status.node.text)
+    if (text_equal(status.reason, REASON_NODE_LOST))
+        return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING, "%s", status.message);
+    if (!*status.node.text)
         return error_refuse(err, ENOENT, REASON_SANDBOX_NOT_FOUND, "sandbox %s is on no node", id);
-    *ret = sandbox_status.node;
+    *ret = status.node;
     return 0;
 }
 

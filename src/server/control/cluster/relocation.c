@@ -13,12 +13,12 @@
 struct move {
     const struct job *job;
     struct uuid node;
-    enum custody custody;
+    enum state_location location;
     const struct bucket_copy *fallback; /* an older state, in place of that on a lost node */
-    const json_t *status;               /* of the node that has fetched it */
+    const json_t *report;               /* of the node that has fetched it */
 };
 
-int relocation_is_lost(struct store *store, const char *node, struct error *err)
+int lost_node_check(struct store *store, const char *node, struct error *err)
 {
     auto_free struct node_row *row = NULL;
     int found = store_list_nodes(store, node, &row, err);
@@ -26,7 +26,7 @@ int relocation_is_lost(struct store *store, const char *node, struct error *err)
     return found < 0 ? found : !found || row->status == NODE_LOST;
 }
 
-static int fall_back(struct store *store, struct sandbox_status *sandbox_status,
+static int fall_back(struct store *store, struct sandbox_status *status,
                      const struct bucket_copy *copy, struct error *err)
 {
     char time[TIMESTAMP_SIZE];
@@ -35,9 +35,9 @@ static int fall_back(struct store *store, struct sandbox_status *sandbox_status,
     auto_free char *message =
         text_format("its node was lost, so it went back to its state of %s, which was %lld s old",
                     time, (long long)((clock_wall_ms() - copy->at_ms) / 1000));
-    sandbox_status->observed = SANDBOX_SUSPENDED;
-    sandbox_status_explain(sandbox_status, REASON_RECOVERED, message);
-    return copies_replace(store, sandbox_status->id.text, copy, err);
+    status->observed = SANDBOX_SUSPENDED;
+    sandbox_status_explain(status, REASON_RECOVERED, message);
+    return copies_replace(store, status->id.text, copy, err);
 }
 
 /* Nothing holds a snapshot that the operation does not name, until the move is committed. */
@@ -58,25 +58,25 @@ static int check_fallback(struct store *store, const struct move *move, struct e
 static int write_move(struct store *store, void *context, struct error *err)
 {
     const struct move *move = context;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
-    if (progress_check_owner(store, move->job, &sandbox_status, err) < 0)
+    if (operation_log_check_owner(store, move->job, &status, err) < 0)
         return error_pass(err);
     if (move->job->leaves_lost_node) {
-        int lost = relocation_is_lost(store, sandbox_status.node.text, err);
+        int lost = lost_node_check(store, status.node.text, err);
         if (lost <= 0)
             return lost < 0 ? lost : error_say(err, ESTALE, "its node is back");
     }
     if (move->fallback && (check_fallback(store, move, err) < 0 ||
-                           fall_back(store, &sandbox_status, move->fallback, err) < 0))
+                           fall_back(store, &status, move->fallback, err) < 0))
         return error_pass(err);
-    if (move->custody == CUSTODY_BUCKET || !text_equal(move->node.text, sandbox_status.node.text))
-        sandbox_status.revision = 0;
-    sandbox_status.node = move->node;
-    sandbox_status.custody = move->custody;
-    if (move->status)
-        sandbox_status_arrive(&sandbox_status, move->status);
-    return sandbox_status_save(store, &sandbox_status, err);
+    if (move->location == LOCATION_BUCKET || !text_equal(move->node.text, status.node.text))
+        status.revision = 0;
+    status.node = move->node;
+    status.location = move->location;
+    if (move->report)
+        sandbox_status_arrive(&status, move->report);
+    return sandbox_status_save(store, &status, err);
 }
 
 static int move_to(struct control *control, struct job *job, struct move move, struct error *err)
@@ -125,8 +125,8 @@ static int place_new(struct control *control, struct job *job, struct error *err
                                                                        : RELOCATION_CALL;
 }
 
-static int plan_fetch(struct control *control, struct job *job,
-                      const struct sandbox_status *sandbox_status, struct error *err)
+static int plan_fetch(struct control *control, struct job *job, const struct sandbox_status *status,
+                      struct error *err)
 {
     enum operation_kind kind = job->operation.kind;
     auto_sandbox_record struct sandbox_record sandbox = {0};
@@ -135,24 +135,24 @@ static int plan_fetch(struct control *control, struct job *job,
     struct uuid node;
 
     if (read_sandbox(control, job, &sandbox, err) < 0 ||
-        store_get_copy(control->store, sandbox_status->id.text, &copy, err) < 0 ||
-        store_get_inherited(control->store, sandbox_status->id.text, &inherited, err) < 0)
+        store_get_copy(control->store, status->id.text, &copy, err) < 0 ||
+        store_get_inherited(control->store, status->id.text, &inherited, err) < 0)
         return error_pass(err);
 
     bool drops_memory = json_get_flag(job->arguments, "cold", false) ||
-                        (operation_moves(kind) && goal_of(kind) == SANDBOX_STOPPED);
+                        (operation_moves(kind) && operation_goal(kind) == SANDBOX_STOPPED);
     struct need need = {sandbox.effective.memory_mib, sandbox.template_digest,
-                        drops_memory ? NULL : copy.host_class, sandbox_status->node.text,
-                        .runs = operation_moves(kind) && goal_of(kind) == SANDBOX_RUNNING};
+                        drops_memory ? NULL : copy.host_class, status->node.text,
+                        .runs = operation_moves(kind) && operation_goal(kind) == SANDBOX_RUNNING};
     if (placement_choose(control, &need, &node, err) < 0)
         return failed(err);
-    if (sandbox_status->custody == CUSTODY_BOTH && text_equal(node.text, sandbox_status->node.text))
+    if (status->location == LOCATION_BOTH && text_equal(node.text, status->node.text))
         return RELOCATION_CALL;
-    if (move_to(control, job, (struct move){.node = node, .custody = CUSTODY_BUCKET}, err) < 0)
+    if (move_to(control, job, (struct move){.node = node, .location = LOCATION_BUCKET}, err) < 0)
         return error_pass(err);
-    if (sandbox_status->custody == CUSTODY_BOTH) {
-        job->source = sandbox_status->node;
-        job->source_revision = sandbox_status->revision;
+    if (status->location == LOCATION_BOTH) {
+        job->source = status->node;
+        job->source_revision = status->revision;
     }
 
     bool is_snapshot = text_starts_with(copy.key, SNAPSHOT_KEY_PREFIX);
@@ -196,16 +196,16 @@ static int find_fallback(struct store *store, const char *sandbox, const char *w
     return *ret->key != '\0';
 }
 
-static int mourn_one(struct store *store, const char *sandbox, struct error *err)
+static int fail_sandbox(struct store *store, const char *sandbox, struct error *err)
 {
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
     struct bucket_copy copy;
     char time[TIMESTAMP_SIZE];
-    int found = store_get_sandbox_status(store, sandbox, &sandbox_status, err) < 0
+    int found = store_get_sandbox_status(store, sandbox, &status, err) < 0
                     ? error_pass(err)
                     : find_fallback(store, sandbox, "", &copy, err);
 
-    if (found < 0 || sandbox_status.custody != CUSTODY_NODE || sandbox_status.revision == INT64_MAX)
+    if (found < 0 || status.location != LOCATION_NODE || status.revision == INT64_MAX)
         return found;
     clock_format(copy.at_ms, time);
 
@@ -215,13 +215,13 @@ static int mourn_one(struct store *store, const char *sandbox, struct error *err
               : "its node is lost, and it has volumes or no state in the bucket; it goes on if the "
                 "node returns",
         time);
-    sandbox_status.observed = SANDBOX_FAILED;
-    sandbox_status.revision = 0;
-    sandbox_status_explain(&sandbox_status, REASON_NODE_LOST, message);
-    return sandbox_status_save(store, &sandbox_status, err);
+    status.observed = SANDBOX_FAILED;
+    status.revision = 0;
+    sandbox_status_explain(&status, REASON_NODE_LOST, message);
+    return sandbox_status_save(store, &status, err);
 }
 
-int relocation_mourn(struct store *store, const char *node, struct error *err)
+int lost_node_fail_sandboxes(struct store *store, const char *node, struct error *err)
 {
     auto_json json_t *sandboxes = NULL;
     const char *sandbox;
@@ -230,17 +230,17 @@ int relocation_mourn(struct store *store, const char *node, struct error *err)
     if (store_survey_node(store, node, &sandboxes, err) < 0)
         return error_pass(err);
     json_object_foreach (sandboxes, sandbox, revision) {
-        if (mourn_one(store, sandbox, err) < 0)
+        if (fail_sandbox(store, sandbox, err) < 0)
             return error_pass(err);
     }
     return 0;
 }
 
 static int plan_without_node(struct control *control, struct job *job, enum operation_kind kind,
-                             const struct sandbox_status *sandbox_status, struct error *err)
+                             const struct sandbox_status *status, struct error *err)
 {
     bool recovers = json_get_flag(job->arguments, "recover", false) || kind == OPERATION_ROLLBACK;
-    int lost = relocation_is_lost(control->store, sandbox_status->node.text, err);
+    int lost = lost_node_check(control->store, status->node.text, err);
     struct bucket_copy copy = {0};
 
     /* An update may be a secret's revocation, which nothing else would deliver. */
@@ -255,19 +255,20 @@ static int plan_without_node(struct control *control, struct job *job, enum oper
                : kind == OPERATION_DELETE                       ? RELOCATION_DONE
                                                                 : place_new(control, job, err);
 
-    int found = recovers ? find_fallback(control->store, sandbox_status->id.text,
+    int found = recovers ? find_fallback(control->store, status->id.text,
                                          job->operation.snapshot.text, &copy, err)
                          : 0;
     if (found == 0) {
         job->leaves_lost_node = false;
         (void)error_refuse(err, EBUSY, REASON_NODE_LOST, "%s",
-                           *sandbox_status->message ? sandbox_status->message : "its node is lost");
+                           *status->message ? status->message : "its node is lost");
         return RELOCATION_FAILED;
     }
     if (found < 0 ||
-        move_to(control, job, (struct move){.custody = CUSTODY_BUCKET, .fallback = &copy}, err) < 0)
+        move_to(control, job, (struct move){.location = LOCATION_BUCKET, .fallback = &copy}, err) <
+            0)
         return error_pass(err);
-    log_warning("sandbox %s leaves its lost node for an older state", sandbox_status->id.text);
+    log_warning("sandbox %s leaves its lost node for an older state", status->id.text);
     return RELOCATION_WAIT;
 }
 
@@ -286,36 +287,35 @@ static int await_snapshot(struct control *control, const struct job *job, struct
                          err);
 }
 
-static bool changes_state(const struct job *job, const struct sandbox_status *sandbox_status)
+static bool changes_state(const struct job *job, const struct sandbox_status *status)
 {
     enum operation_kind kind = job->operation.kind;
 
     return kind == OPERATION_ROLLBACK ||
-           (operation_moves(kind) && goal_of(kind) != sandbox_status->observed);
+           (operation_moves(kind) && operation_goal(kind) != status->observed);
 }
 
 static int plan_from_copy(struct control *control, struct job *job, enum operation_kind kind,
-                          const struct sandbox_status *sandbox_status, struct error *err)
+                          const struct sandbox_status *status, struct error *err)
 {
-    bool is_there = sandbox_status->custody == CUSTODY_BOTH &&
-                    node_link_is_up(control, sandbox_status->node.text);
+    bool is_there =
+        status->location == LOCATION_BOTH && node_link_is_up(control, status->node.text);
 
     /* A fetch brings the rules of its own time. */
     if ((kind == OPERATION_DELETE || kind == OPERATION_UPDATE) && !is_there)
-        return move_to(control, job, (struct move){.custody = CUSTODY_BUCKET}, err) < 0
+        return move_to(control, job, (struct move){.location = LOCATION_BUCKET}, err) < 0
                    ? error_pass(err)
                    : RELOCATION_DONE;
-    if (is_there && (kind == OPERATION_DELETE || !changes_state(job, sandbox_status)))
+    if (is_there && (kind == OPERATION_DELETE || !changes_state(job, status)))
         return RELOCATION_CALL;
 
-    int relocation = job->has_arrived && is_there ? RELOCATION_CALL
-                                                  : plan_fetch(control, job, sandbox_status, err);
+    int relocation =
+        job->has_arrived && is_there ? RELOCATION_CALL : plan_fetch(control, job, status, err);
     if (relocation != RELOCATION_CALL)
         return relocation;
     job->had_copy = true;
-    return move_to(control, job, (struct move){.node = sandbox_status->node}, err) < 0
-               ? error_pass(err)
-               : RELOCATION_CALL;
+    return move_to(control, job, (struct move){.node = status->node}, err) < 0 ? error_pass(err)
+                                                                               : RELOCATION_CALL;
 }
 
 static int plan_unplaced(enum operation_kind kind, struct error *err)
@@ -327,46 +327,47 @@ static int plan_unplaced(enum operation_kind kind, struct error *err)
 int relocation_plan(struct control *control, struct job *job, enum operation_kind kind,
                     struct error *err)
 {
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
     int relocation = RELOCATION_CALL;
 
     json_decref(take_pointer(job->fetch));
     job->had_copy = false;
     if (!text_equal(liveness_self(control, NULL).text, job->worker.text))
         return error_say(err, ESTALE, "this replica has begun anew");
-    if (progress_check_owner(control->store, job, &sandbox_status, err) < 0)
+    if (operation_log_check_owner(control->store, job, &status, err) < 0)
         return error_pass(err);
-    job->node = sandbox_status.node;
+    job->node = status.node;
 
     if (text_equal(json_get_text(job->arguments, "cause", NULL), CAUSE_RELOCATION) &&
-        (sandbox_status.custody == CUSTODY_NODE || changes_state(job, &sandbox_status) ||
-         (sandbox_status.custody == CUSTODY_BOTH && node_link_is_up(control, job->node.text))))
+        (status.location == LOCATION_NODE || changes_state(job, &status) ||
+         (status.location == LOCATION_BOTH && node_link_is_up(control, job->node.text))))
         return RELOCATION_DONE;
-    if (sandbox_status.custody != CUSTODY_NODE)
-        relocation = plan_from_copy(control, job, kind, &sandbox_status, err);
+    if (status.location != LOCATION_NODE)
+        relocation = plan_from_copy(control, job, kind, &status, err);
     else if (!*job->node.text && kind == OPERATION_CREATE)
         relocation = place_new(control, job, err);
     else if (!*job->node.text)
         relocation = plan_unplaced(kind, err);
     else if (!node_link_is_up(control, job->node.text))
-        relocation = plan_without_node(control, job, kind, &sandbox_status, err);
+        relocation = plan_without_node(control, job, kind, &status, err);
     return relocation == RELOCATION_CALL && kind == OPERATION_ROLLBACK
                ? await_snapshot(control, job, err)
                : relocation;
 }
 
-int relocation_arrive(struct control *control, struct job *job, const json_t *status,
+int relocation_arrive(struct control *control, struct job *job, const json_t *report,
                       json_t *secrets, struct error *err)
 {
     auto_json json_t *policy =
         json_pack("{ss ss sO* sO}", "node", job->node.text, "sandbox", job->operation.sandbox.text,
                   "rules", json_object_get(job->fetch, "rules"), "secrets", secrets);
     /* A snapshot can be deleted, so it does not count as the sandbox's own copy. */
-    enum custody custody = json_object_get(job->fetch, "key") ? CUSTODY_BOTH : CUSTODY_NODE;
+    enum state_location location =
+        json_object_get(job->fetch, "key") ? LOCATION_BOTH : LOCATION_NODE;
 
     relocation_stamp(control, job, policy);
     if (node_client_call(control, "sandbox.set_policy", policy, NULL, err) < 0 ||
-        move_to(control, job, (struct move){NULL, job->node, custody, .status = status}, err) < 0)
+        move_to(control, job, (struct move){NULL, job->node, location, .report = report}, err) < 0)
         return error_pass(err);
     job->has_arrived = true;
     if (!text_equal(job->source.text, job->node.text) && node_link_is_up(control, job->source.text))
@@ -380,16 +381,16 @@ int relocation_arrive(struct control *control, struct job *job, const json_t *st
 static int write_retreat(struct store *store, void *context, struct error *err)
 {
     const struct job *job = context;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
-    if (progress_check_owner(store, job, &sandbox_status, err) < 0)
+    if (operation_log_check_owner(store, job, &status, err) < 0)
         return error_pass(err);
-    if (sandbox_status.custody != CUSTODY_BUCKET)
+    if (status.location != LOCATION_BUCKET)
         return 0;
-    sandbox_status.node = job->source;
-    sandbox_status.revision = job->source_revision;
-    sandbox_status.custody = CUSTODY_BOTH;
-    return sandbox_status_save(store, &sandbox_status, err);
+    status.node = job->source;
+    status.revision = job->source_revision;
+    status.location = LOCATION_BOTH;
+    return sandbox_status_save(store, &status, err);
 }
 
 int relocation_retreat(struct control *control, struct job *job, struct error *err)
@@ -412,7 +413,7 @@ bool relocation_turn_back(struct control *control, struct job *job)
     if (kind == OPERATION_CREATE)
         return move_to(control, job, (struct move){0}, &ignored) == 0;
     return is_unchanged &&
-           move_to(control, job, (struct move){NULL, job->node, CUSTODY_BOTH}, &ignored) == 0;
+           move_to(control, job, (struct move){NULL, job->node, LOCATION_BOTH}, &ignored) == 0;
 }
 
 void relocation_stamp(struct control *control, const struct job *job, json_t *arguments)

@@ -39,7 +39,7 @@ int node_links_watch(struct control *control, const json_t *addresses, struct er
         node_link->control = control;
         node_link->reserves = json_object();
         text_set(node_link->address, sizeof(node_link->address), address);
-        int result = thread_start(watcher_run, node_link, &node_link->watcher);
+        int result = thread_start(node_watch_run, node_link, &node_link->watcher);
         if (result < 0) {
             node_link_free(node_link);
             return error_set(err, result, "start a thread");

@@ -58,7 +58,7 @@ json_t *node_link_info(struct control *control, const char *node);
 int node_link_refresh(struct control *control, const char *node, struct error *err);
 
 /* watcher.c: a thread, whose argument is the member. */
-void *watcher_run(void *argument);
+void *node_watch_run(void *argument);
 
 /* roster.c, in a cluster only */
 

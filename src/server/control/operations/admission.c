@@ -8,100 +8,99 @@
 #define MAX_BACKLOG 64
 #define LONGEST_LINE 1000
 
-int submission_recall(struct store *store, struct submission *submission, struct error *err)
+int admission_recall(struct store *store, struct admission *admission, struct error *err)
 {
     struct uuid id;
-    int found = receipt_recall(store, &submission->receipt, &id, err);
+    int found = receipt_recall(store, &admission->receipt, &id, err);
 
     if (found <= 0)
         return found;
-    return store_get_operation(store, id.text, &submission->operation, NULL, err);
+    return store_get_operation(store, id.text, &admission->operation, NULL, err);
 }
 
-int submission_admit(struct submission *submission, int flags, transaction_body body,
+int admission_commit(struct admission *admission, int flags, transaction_body body,
                      struct error *err)
 {
-    struct control *control = submission->control;
+    struct control *control = admission->control;
 
     if (refuse_during_shutdown(control, err) < 0)
         return error_pass(err);
-    pthread_rwlock_rdlock(&control->admission);
+    pthread_rwlock_rdlock(&control->admission_lock);
     int result = refuse_during_shutdown(control, err);
     if (result == 0)
-        result = store_transact(control->store, TRANSACTION_DURABLE | flags, body, submission, err);
-    pthread_rwlock_unlock(&control->admission);
+        result = store_transact(control->store, TRANSACTION_DURABLE | flags, body, admission, err);
+    pthread_rwlock_unlock(&control->admission_lock);
     return result;
 }
 
-int submission_see_through(const struct submission *submission, int wait_ms,
-                           struct operation_record *ret, struct error *err)
+int admission_start_work(const struct admission *admission, int wait_ms,
+                         struct operation_record *ret, struct error *err)
 {
-    struct control *control = submission->control;
+    struct control *control = admission->control;
     int64_t deadline = deadline_after(wait_ms);
 
     store_sync(control->store);
-    change_announce(control, submission->operation.sandbox.text);
-    runner_work(control, submission->operation.sandbox.text, deadline);
+    change_announce(control, admission->operation.sandbox.text);
+    runner_work(control, admission->operation.sandbox.text, deadline);
     if (!ret)
         return 0;
-    return control_get_operation(control, submission->caller, submission->operation.id.text,
+    return control_get_operation(control, admission->caller, admission->operation.id.text,
                                  deadline_left(deadline), ret, err);
 }
 
-int write_action(struct store *store, void *context, struct error *err)
+int admission_write_action(struct store *store, void *context, struct error *err)
 {
-    struct submission *submission = context;
-    enum operation_kind kind = submission->kind;
-    struct sandbox_status sandbox_status;
+    struct admission *admission = context;
+    enum operation_kind kind = admission->kind;
+    struct sandbox_status status;
     struct backlog backlog;
-    int repeat = submission_recall(store, submission, err);
+    int repeat = admission_recall(store, admission, err);
 
     if (repeat != 0)
         return repeat;
-    if (find_sandbox_status(store, submission->caller, submission->sandbox, &sandbox_status, err) <
-            0 ||
-        store_get_backlog(store, sandbox_status.id.text, &backlog, err) < 0)
+    if (find_sandbox_status(store, admission->caller, admission->sandbox, &status, err) < 0 ||
+        store_get_backlog(store, status.id.text, &backlog, err) < 0)
         return error_pass(err);
 
-    bool deleting = sandbox_status.desired == SANDBOX_DELETED;
+    bool deleting = status.desired == SANDBOX_DELETED;
     if (deleting && kind != OPERATION_DELETE)
         return error_refuse(err, EBUSY, REASON_WRONG_STATE, "the sandbox is being deleted");
     if (backlog.count >= MAX_BACKLOG && (kind != OPERATION_DELETE || deleting))
         return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "the sandbox has %d operations waiting; try again when they are done",
                             MAX_BACKLOG);
-    if (submission->prepare && submission->prepare(store, submission, err) < 0)
+    if (admission->prepare && admission->prepare(store, admission, err) < 0)
         return error_pass(err);
-    if (operation_moves(kind) && goal_of(kind) == SANDBOX_RUNNING &&
-        lease_renew_if_over(store, submission->caller, submission->sandbox, err) < 0)
+    if (operation_moves(kind) && operation_goal(kind) == SANDBOX_RUNNING &&
+        time_limit_renew_if_over(store, admission->caller, admission->sandbox, err) < 0)
         return error_pass(err);
     if (kind == OPERATION_DELETE) {
-        sandbox_status.desired = SANDBOX_DELETED;
-        if (sandbox_status_save(store, &sandbox_status, err) < 0)
+        status.desired = SANDBOX_DELETED;
+        if (sandbox_status_save(store, &status, err) < 0)
             return error_pass(err);
     }
-    if (progress_queue(store, &sandbox_status, kind, submission->arguments, &submission->operation,
-                       err) < 0)
+    if (operation_log_add(store, &status, kind, admission->arguments, &admission->operation, err) <
+        0)
         return error_pass(err);
-    return receipt_keep(store, &submission->receipt, &submission->operation.id, err);
+    return receipt_keep(store, &admission->receipt, &admission->operation.id, err);
 }
 
-int submit_action(struct submission *submission, int wait_ms, struct operation_record *ret,
-                  struct error *err)
+int admit_action(struct admission *admission, int wait_ms, struct operation_record *ret,
+                 struct error *err)
 {
-    int flags = submission->kind == OPERATION_DELETE ? TRANSACTION_ESSENTIAL : 0;
+    int flags = admission->kind == OPERATION_DELETE ? TRANSACTION_ESSENTIAL : 0;
 
-    if (submission_admit(submission, flags, write_action, err) < 0)
+    if (admission_commit(admission, flags, admission_write_action, err) < 0)
         return error_pass(err);
-    return submission_see_through(submission, wait_ms, ret, err);
+    return admission_start_work(admission, wait_ms, ret, err);
 }
 
-int check_capacity(const struct submission *submission, int64_t count,
+int check_capacity(const struct admission *admission, int64_t count,
                    const struct sandbox_size *size, bool waits, struct error *err)
 {
-    const struct control *control = submission->control;
+    const struct control *control = admission->control;
     const struct usage *capacity = &control->capacity;
-    const char *project = submission->caller->project;
+    const char *project = admission->caller->project;
     struct usage usage;
 
     if (quota_check(control->store, project, "sandboxes", count, err) < 0 ||
@@ -156,17 +155,17 @@ int write_new_sandbox(struct store *store, const struct sandbox_record *sandbox,
                       const json_t *source, json_t *rules, json_t *env,
                       struct operation_record *ret, struct error *err)
 {
-    struct sandbox_status sandbox_status = {.id = sandbox->id};
+    struct sandbox_status status = {.id = sandbox->id};
     auto_json json_t *arguments =
         json_pack("{s:s, s:s, s:o, s:o}", "project", sandbox->project, "hostname",
                   uuid_short(sandbox->id.text), "env", env ? json_incref(env) : json_object(),
                   "rules", rules ? json_incref(rules) : json_array());
 
     json_object_update(arguments, (json_t *)source);
-    text_set(sandbox_status.project, sizeof(sandbox_status.project), sandbox->project);
+    text_set(status.project, sizeof(status.project), sandbox->project);
     if (references_bind(store, sandbox->project, rules, err) < 0 ||
         store_add_sandbox(store, sandbox, rules, env, err) < 0 ||
         volumes_hold(store, sandbox, err) < 0)
         return error_pass(err);
-    return progress_queue(store, &sandbox_status, OPERATION_CREATE, arguments, ret, err);
+    return operation_log_add(store, &status, OPERATION_CREATE, arguments, ret, err);
 }

@@ -8,19 +8,19 @@
 
 #define WAKE_PATIENCE_MS (10 * 60 * 1000)
 
-void room_allow_wait(json_t *arguments, int64_t wait_ms)
+void capacity_queue_allow_wait(json_t *arguments, int64_t wait_ms)
 {
     if (wait_ms)
         json_object_set_new(arguments, "wait_until_ms", json_integer(clock_wall_ms() + wait_ms));
 }
 
-bool room_may_wait(const struct control *control, const json_t *arguments)
+bool capacity_queue_may_wait(const struct control *control, const json_t *arguments)
 {
     return !control->shutting_down &&
            json_get_integer(arguments, "wait_until_ms", 0) > clock_wall_ms();
 }
 
-bool room_is_turn(struct control *control, const struct operation_record *operation)
+bool capacity_queue_is_first(struct control *control, const struct operation_record *operation)
 {
     struct uuid first, sandbox;
     struct error ignored;
@@ -32,20 +32,20 @@ bool room_is_turn(struct control *control, const struct operation_record *operat
 static int write_waiting(struct store *store, void *context, struct error *err)
 {
     const struct operation_record *operation = context;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
     if (store_put_waiting(store, operation->id.text, true, err) < 0 ||
-        store_get_sandbox_status(store, operation->sandbox.text, &sandbox_status, err) < 0)
+        store_get_sandbox_status(store, operation->sandbox.text, &status, err) < 0)
         return error_pass(err);
     if (operation->kind != OPERATION_CREATE)
         return 0;
-    sandbox_status_explain(&sandbox_status, "waiting_for_room",
+    sandbox_status_explain(&status, "waiting_for_room",
                            "it stands in line until the host has room");
-    return sandbox_status_save(store, &sandbox_status, err);
+    return sandbox_status_save(store, &status, err);
 }
 
-int room_join_line(struct control *control, const struct operation_record *operation,
-                   struct error *err)
+int capacity_queue_join(struct control *control, const struct operation_record *operation,
+                        struct error *err)
 {
     return store_transact(control->store, 0, write_waiting, (void *)operation, err);
 }
@@ -62,8 +62,8 @@ static int write_passing(struct store *store, void *context, struct error *err)
     return store_put_waiting(store, passing->operation, !passing->lets_pass, err);
 }
 
-void room_review_place(struct control *control, const struct operation_record *operation,
-                       bool *lets_pass)
+void capacity_queue_update_place(struct control *control, const struct operation_record *operation,
+                                 bool *lets_pass)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
     struct error ignored; /* the next refusal brings it here again */
@@ -80,7 +80,7 @@ void room_review_place(struct control *control, const struct operation_record *o
         *lets_pass = passing.lets_pass;
 }
 
-void room_call_next(struct control *control)
+void capacity_queue_call_next(struct control *control)
 {
     struct uuid operation, sandbox;
     struct error ignored;
@@ -90,56 +90,55 @@ void room_call_next(struct control *control)
 }
 
 /* It waits for the bucket, or it would wake where it is. Volumes keep it there in any case. */
-static bool is_leaving(struct control *control, const struct sandbox_status *sandbox_status)
+static bool is_leaving(struct control *control, const struct sandbox_status *status)
 {
-    if (!control->node_connector || sandbox_status->custody != CUSTODY_NODE)
+    if (!control->node_connector || status->location != LOCATION_NODE)
         return false;
-    if (text_equal(sandbox_status->reason, EVICTED_BY_DRAIN))
-        return !placement_is_open(control, sandbox_status->node.text);
+    if (text_equal(status->reason, EVICTED_BY_DRAIN))
+        return !placement_is_open(control, status->node.text);
 
-    auto_json json_t *info = node_link_info(control, sandbox_status->node.text);
+    auto_json json_t *info = node_link_info(control, status->node.text);
     return !info || json_get_flag(info, "leaving", false);
 }
 
-bool room_is_evicted(struct control *control, const char *sandbox)
+bool eviction_is_pending(struct control *control, const char *sandbox)
 {
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
     struct error ignored;
 
-    return store_get_sandbox_status(control->store, sandbox, &sandbox_status, &ignored) > 0 &&
-           sandbox_status_is_evicted(&sandbox_status);
+    return store_get_sandbox_status(control->store, sandbox, &status, &ignored) > 0 &&
+           sandbox_status_is_evicted(&status);
 }
 
-static int confirm_evicted(struct store *store, struct submission *submission, struct error *err)
+static int confirm_evicted(struct store *store, struct admission *admission, struct error *err)
 {
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
     struct backlog backlog;
 
-    if (find_sandbox_status(store, submission->caller, submission->sandbox, &sandbox_status, err) <
-            0 ||
-        store_get_backlog(store, submission->sandbox, &backlog, err) < 0)
+    if (find_sandbox_status(store, admission->caller, admission->sandbox, &status, err) < 0 ||
+        store_get_backlog(store, admission->sandbox, &backlog, err) < 0)
         return error_pass(err);
-    return backlog.count || !sandbox_status_is_evicted(&sandbox_status) ||
-                   is_leaving(submission->control, &sandbox_status)
+    return backlog.count || !sandbox_status_is_evicted(&status) ||
+                   is_leaving(admission->control, &status)
                ? error_say(err, EALREADY, "it needs no wake")
                : 0;
 }
 
-int room_recall(struct control *control, const char *sandbox, struct error *err)
+int eviction_wake(struct control *control, const char *sandbox, struct error *err)
 {
     auto_json json_t *arguments = json_pack("{ss}", "cause", CAUSE_RETURN);
     struct caller owner;
-    struct submission submission = {control,        &owner,    .sandbox = sandbox,
-                                    OPERATION_WAKE, arguments, confirm_evicted};
+    struct admission admission = {control,        &owner,    .sandbox = sandbox,
+                                  OPERATION_WAKE, arguments, confirm_evicted};
 
-    room_allow_wait(arguments, WAKE_PATIENCE_MS);
+    capacity_queue_allow_wait(arguments, WAKE_PATIENCE_MS);
     if (find_owner(control->store, sandbox, &owner, err) < 0 ||
-        submit_action(&submission, 0, NULL, err) < 0)
+        admit_action(&admission, 0, NULL, err) < 0)
         return err->code == EALREADY ? 0 : error_pass(err);
     return 0;
 }
 
-static bool has_ample_node(struct control *control, const struct sandbox_status *sandbox_status)
+static bool has_ample_node(struct control *control, const struct sandbox_status *status)
 {
     scoped_lock(&control->lock);
 
@@ -147,8 +146,8 @@ static bool has_ample_node(struct control *control, const struct sandbox_status 
         const struct node_link *node_link = control->node_links[i];
 
         if (node_link->up && json_get_flag(node_link->info, "ample", false) &&
-            (sandbox_status->custody != CUSTODY_NODE ||
-             text_equal(node_link->id.text, sandbox_status->node.text)) &&
+            (status->location != LOCATION_NODE ||
+             text_equal(node_link->id.text, status->node.text)) &&
             node_link->heard_at > control->recalled_at)
             return true;
     }
@@ -157,7 +156,7 @@ static bool has_ample_node(struct control *control, const struct sandbox_status 
 
 /* For want of memory, one for each report of ample room, since a woken sandbox takes its memory
  * back only little by little. */
-int room_recall_evicted(struct control *control, struct error *err)
+int eviction_wake_all(struct control *control, struct error *err)
 {
     auto_json json_t *evicted = NULL;
     const char *sandbox;
@@ -166,18 +165,18 @@ int room_recall_evicted(struct control *control, struct error *err)
     if (store_survey(control->store, SANDBOXES_EVICTED, &evicted, err) < 0)
         return error_pass(err);
     json_object_foreach (evicted, sandbox, revision) {
-        struct sandbox_status sandbox_status = {0};
+        struct sandbox_status status = {0};
 
-        if (store_get_sandbox_status(control->store, sandbox, &sandbox_status, err) < 0)
+        if (store_get_sandbox_status(control->store, sandbox, &status, err) < 0)
             return error_pass(err);
-        if (text_equal(sandbox_status.reason, EVICTED_BY_PRESSURE)) {
-            if (!has_ample_node(control, &sandbox_status))
+        if (text_equal(status.reason, EVICTED_BY_PRESSURE)) {
+            if (!has_ample_node(control, &status))
                 continue;
             control->recalled_at = clock_steady_ms();
-        } else if (is_leaving(control, &sandbox_status)) {
+        } else if (is_leaving(control, &status)) {
             continue;
         }
-        if (room_recall(control, sandbox, err) < 0)
+        if (eviction_wake(control, sandbox, err) < 0)
             return error_pass(err);
     }
     return 0;

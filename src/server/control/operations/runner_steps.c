@@ -58,7 +58,7 @@ static bool gives_way(const struct runner *runner, const struct backlog *backlog
     if (runner->job.operation.kind == OPERATION_CREATE)
         return backlog->delete_asked_at_ms;
     return json_object_get(runner->job.arguments, "cause") ||
-           goal_of(backlog->last_kind) != SANDBOX_RUNNING;
+           operation_goal(backlog->last_kind) != SANDBOX_RUNNING;
 }
 
 void runner_look_behind(struct runner *runner)
@@ -84,13 +84,14 @@ static bool claim(struct runner *runner)
     struct control *control = runner->control;
     struct error err;
 
-    if (pthread_rwlock_tryrdlock(&control->stillness) != 0) {
+    if (pthread_rwlock_tryrdlock(&control->backup_lock) != 0) {
         enter(runner, PHASE_CLAIM, BACKUP_GLANCE_MS);
         return true;
     }
-    int found = progress_claim(control->store, runner->sandbox.text, liveness_self(control, NULL),
-                               !control->shutting_down, &runner->job, &err);
-    pthread_rwlock_unlock(&control->stillness);
+    int found =
+        operation_log_claim(control->store, runner->sandbox.text, liveness_self(control, NULL),
+                            !control->shutting_down, &runner->job, &err);
+    pthread_rwlock_unlock(&control->backup_lock);
 
     if (found < 0)
         retry_store(runner, &err);
@@ -110,14 +111,16 @@ static bool claim(struct runner *runner)
 
 static bool may_wait(const struct runner *runner)
 {
-    return !is_cleaning_up(runner) && room_may_wait(runner->control, runner->job.arguments);
+    return !is_cleaning_up(runner) &&
+           capacity_queue_may_wait(runner->control, runner->job.arguments);
 }
 
 static void wait_in_line(struct runner *runner)
 {
     struct error err;
 
-    if (!runner->is_in_line && room_join_line(runner->control, &runner->job.operation, &err) < 0)
+    if (!runner->is_in_line &&
+        capacity_queue_join(runner->control, &runner->job.operation, &err) < 0)
         retry_store(runner, &err);
     else
         runner->is_in_line = true;
@@ -141,13 +144,13 @@ static void fail(struct runner *runner, const struct error *failure)
     }
     if (error_is(failure, REASON_NO_CAPACITY) && may_wait(runner)) {
         wait_in_line(runner);
-        room_review_place(runner->control, operation, &runner->lets_pass);
+        capacity_queue_update_place(runner->control, operation, &runner->lets_pass);
         return;
     }
     if (error_is(failure, REASON_DISCONNECTED) && ++runner->lost_replies < MAX_LOST_REPLIES) {
         struct error ignored; /* only an event would be missing */
 
-        (void)progress_requeue(runner->control->store, &runner->job, &ignored);
+        (void)operation_log_requeue(runner->control->store, &runner->job, &ignored);
         enter(runner, PHASE_SEND, RETRY_DELAY_MS);
         return;
     }
@@ -271,7 +274,7 @@ static void send_request(struct runner *runner)
     }
     if (!has_its_snapshot(runner))
         return;
-    if (may_wait(runner) && !room_is_turn(runner->control, &runner->job.operation)) {
+    if (may_wait(runner) && !capacity_queue_is_first(runner->control, &runner->job.operation)) {
         wait_in_line(runner);
         return;
     }
@@ -355,7 +358,7 @@ static void record(struct runner *runner)
     struct error err;
 
     if (relocation_retreat(runner->control, &runner->job, &err) < 0 ||
-        progress_end(runner->control->store, &runner->job, &err) < 0) {
+        operation_log_end(runner->control->store, &runner->job, &err) < 0) {
         retry_store(runner, &err);
         return;
     }
@@ -364,10 +367,10 @@ static void record(struct runner *runner)
         release_forks(runner->control, operation->snapshot.text);
     if (*operation->snapshot.text || operation->kind == OPERATION_DELETE ||
         operation->kind == OPERATION_ENABLE_SNAPSHOTS)
-        runner->control->untidy = true;
+        runner->control->needs_cleanup = true;
     if (runner->is_in_line ||
         (operation_moves(operation->kind) && operation->kind != OPERATION_CREATE))
-        room_call_next(runner->control);
+        capacity_queue_call_next(runner->control);
     enter(runner, PHASE_CLAIM, 0);
 }
 

@@ -41,12 +41,12 @@ int find_sandbox(struct store *store, const struct caller *caller, const char *i
 
 int find_owner(struct store *store, const char *sandbox, struct caller *ret, struct error *err)
 {
-    struct sandbox_status sandbox_status = {0};
+    struct sandbox_status status = {0};
 
-    if (store_get_sandbox_status(store, sandbox, &sandbox_status, err) < 0)
+    if (store_get_sandbox_status(store, sandbox, &status, err) < 0)
         return error_pass(err);
     *ret = (struct caller){0};
-    text_set(ret->project, sizeof(ret->project), sandbox_status.project);
+    text_set(ret->project, sizeof(ret->project), status.project);
     return 0;
 }
 
@@ -60,12 +60,12 @@ int control_get(struct control *control, const struct caller *caller, const char
 enum sandbox_state control_state_of(struct control *control, const struct caller *caller,
                                     const char *id)
 {
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
     struct error ignored;
 
-    if (find_sandbox_status(control->store, caller, id, &sandbox_status, &ignored) < 0)
+    if (find_sandbox_status(control->store, caller, id, &status, &ignored) < 0)
         return SANDBOX_DELETED;
-    return sandbox_status.state;
+    return status.state;
 }
 
 static bool parse_short_prefix(const char *text, char ret[SHORT_ID_LENGTH + 1])
@@ -225,17 +225,16 @@ int control_operation_events(struct control *control, const struct caller *calle
 static int check_sandbox_events(struct control *control, void *context, struct error *err)
 {
     struct event_wait *wait = context;
-    struct sandbox_status sandbox_status = {0};
+    struct sandbox_status status = {0};
 
     json_decref(take_pointer(wait->events));
-    if (store_get_sandbox_status(control->store, wait->id, &sandbox_status, err) < 0)
+    if (store_get_sandbox_status(control->store, wait->id, &status, err) < 0)
         return error_pass(err);
-    if (!text_equal(sandbox_status.project, wait->caller->project) ||
-        !is_in_reach(wait->caller, wait->id))
+    if (!text_equal(status.project, wait->caller->project) || !is_in_reach(wait->caller, wait->id))
         return no_such_sandbox(wait->id, err);
     if (store_list_sandbox_events(control->store, wait->id, wait->after, &wait->events, err) < 0)
         return error_pass(err);
-    if (json_array_size(wait->events) || sandbox_status.state != SANDBOX_DELETED)
+    if (json_array_size(wait->events) || status.state != SANDBOX_DELETED)
         return json_array_size(wait->events) > 0;
     json_decref(take_pointer(wait->events));
     return no_such_sandbox(wait->id, err);

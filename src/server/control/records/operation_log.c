@@ -13,13 +13,13 @@ void job_free(struct job *job)
     *job = (struct job){0};
 }
 
-int progress_queue(struct store *store, const struct sandbox_status *sandbox_status,
-                   enum operation_kind kind, const json_t *arguments, struct operation_record *ret,
-                   struct error *err)
+int operation_log_add(struct store *store, const struct sandbox_status *status,
+                      enum operation_kind kind, const json_t *arguments,
+                      struct operation_record *ret, struct error *err)
 {
-    *ret = (struct operation_record){.id = uuid_new(), .sandbox = sandbox_status->id, .kind = kind};
+    *ret = (struct operation_record){.id = uuid_new(), .sandbox = status->id, .kind = kind};
     ret->created_at_ms = ret->updated_at_ms = clock_wall_ms();
-    text_set(ret->project, sizeof(ret->project), sandbox_status->project);
+    text_set(ret->project, sizeof(ret->project), status->project);
     (void)uuid_parse(json_get_text(arguments, "snapshot", NULL), &ret->snapshot);
     return store_add_operation(store, ret, arguments, err);
 }
@@ -55,16 +55,15 @@ static int claim_next(struct store *store, void *context, struct error *err)
 {
     const struct claim *claim = context;
     struct job *job = claim->job;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
     struct backlog backlog;
 
     job_free(job);
-    int found = store_get_sandbox_status(store, claim->sandbox, &sandbox_status, err);
+    int found = store_get_sandbox_status(store, claim->sandbox, &status, err);
     if (found <= 0)
         return found;
-    if (sandbox_status.busy && *sandbox_status.worker.text &&
-        !text_equal(sandbox_status.worker.text, claim->worker.text) &&
-        (found = store_has_replica(store, sandbox_status.worker.text, err)) != 0)
+    if (status.busy && *status.worker.text && !text_equal(status.worker.text, claim->worker.text) &&
+        (found = store_has_replica(store, status.worker.text, err)) != 0)
         return found < 0 ? found : 0;
     if (store_get_backlog(store, claim->sandbox, &backlog, err) < 0)
         return error_pass(err);
@@ -72,37 +71,37 @@ static int claim_next(struct store *store, void *context, struct error *err)
     if (backlog.count) {
         found =
             store_get_operation(store, backlog.first.text, &job->operation, &job->arguments, err);
-    } else if (claim->may_restart && sandbox_status_needs_restart(&sandbox_status)) {
+    } else if (claim->may_restart && sandbox_status_needs_restart(&status)) {
         job->arguments = json_pack("{s:s}", "cause", REASON_VM_LOST);
-        found = progress_queue(store, &sandbox_status, OPERATION_START, job->arguments,
-                               &job->operation, err);
+        found = operation_log_add(store, &status, OPERATION_START, job->arguments, &job->operation,
+                                  err);
     } else {
         return 0;
     }
     if (require(found, err) < 0)
         return error_pass(err);
 
-    sandbox_status.busy = true;
-    sandbox_status.worker = job->worker = claim->worker;
-    sandbox_status.activity = job->operation.kind;
+    status.busy = true;
+    status.worker = job->worker = claim->worker;
+    status.activity = job->operation.kind;
     if (backlog.delete_asked_at_ms)
-        sandbox_status.desired = SANDBOX_DELETED;
-    if (sandbox_status_save(store, &sandbox_status, err) < 0 ||
+        status.desired = SANDBOX_DELETED;
+    if (sandbox_status_save(store, &status, err) < 0 ||
         write_claim(store, &job->operation, err) < 0)
         return error_pass(err);
     return 1;
 }
 
-int progress_claim(struct store *store, const char *sandbox, struct uuid worker, bool may_restart,
-                   struct job *ret, struct error *err)
+int operation_log_claim(struct store *store, const char *sandbox, struct uuid worker,
+                        bool may_restart, struct job *ret, struct error *err)
 {
     struct claim claim = {sandbox, worker, may_restart, ret};
 
     return store_transact(store, TRANSACTION_ESSENTIAL, claim_next, &claim, err);
 }
 
-int progress_check_owner(struct store *store, const struct job *job, struct sandbox_status *ret,
-                         struct error *err)
+int operation_log_check_owner(struct store *store, const struct job *job,
+                              struct sandbox_status *ret, struct error *err)
 {
     if (require(store_get_sandbox_status(store, job->operation.sandbox.text, ret, err), err) < 0)
         return error_pass(err);
@@ -114,14 +113,14 @@ int progress_check_owner(struct store *store, const struct job *job, struct sand
 static int write_requeue(struct store *store, void *context, struct error *err)
 {
     struct job *job = context;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
-    return progress_check_owner(store, job, &sandbox_status, err) < 0
+    return operation_log_check_owner(store, job, &status, err) < 0
                ? error_pass(err)
                : write_claim(store, &job->operation, err);
 }
 
-int progress_requeue(struct store *store, struct job *job, struct error *err)
+int operation_log_requeue(struct store *store, struct job *job, struct error *err)
 {
     return store_transact(store, 0, write_requeue, job, err);
 }
@@ -131,10 +130,10 @@ static bool is_restart(const struct job *job)
     return text_equal(json_get_text(job->arguments, "cause", NULL), REASON_VM_LOST);
 }
 
-static void aim_at(struct sandbox_status *sandbox_status, enum sandbox_state state)
+static void aim_at(struct sandbox_status *status, enum sandbox_state state)
 {
-    if (sandbox_status->desired != SANDBOX_DELETED)
-        sandbox_status->desired = state;
+    if (status->desired != SANDBOX_DELETED)
+        status->desired = state;
 }
 
 /* Of an operation that control began by itself; NULL if the cause explains no state. */
@@ -155,47 +154,47 @@ static const char *message_of(const char *cause)
     return NULL;
 }
 
-static void explain_cause(struct sandbox_status *sandbox_status, enum operation_kind kind,
+static void explain_cause(struct sandbox_status *status, enum operation_kind kind,
                           const char *cause)
 {
-    if (operation_moves(kind) && message_of(cause) && sandbox_status->observed == goal_of(kind))
-        sandbox_status_explain(sandbox_status, cause, message_of(cause));
+    if (operation_moves(kind) && message_of(cause) && status->observed == operation_goal(kind))
+        sandbox_status_explain(status, cause, message_of(cause));
 }
 
-int progress_explain_early(struct store *store, struct sandbox_status *sandbox_status,
-                           struct error *err)
+int operation_log_explain_early(struct store *store, struct sandbox_status *status,
+                                struct error *err)
 {
     struct operation_record operation = {0};
     auto_json json_t *arguments = NULL;
     struct backlog backlog;
 
-    if (store_get_backlog(store, sandbox_status->id.text, &backlog, err) < 0 ||
+    if (store_get_backlog(store, status->id.text, &backlog, err) < 0 ||
         (backlog.count &&
          store_get_operation(store, backlog.first.text, &operation, &arguments, err) < 0))
         return error_pass(err);
-    explain_cause(sandbox_status, operation.kind, json_get_text(arguments, "cause", NULL));
+    explain_cause(status, operation.kind, json_get_text(arguments, "cause", NULL));
     return 0;
 }
 
-static void apply_success(struct sandbox_status *sandbox_status, const struct job *job)
+static void apply_success(struct sandbox_status *status, const struct job *job)
 {
     const char *cause = json_get_text(job->arguments, "cause", NULL);
     enum operation_kind kind = job->operation.kind;
 
     if (kind == OPERATION_DELETE) {
-        sandbox_status->observed = SANDBOX_DELETED;
-        sandbox_status_explain(sandbox_status, "", "");
+        status->observed = SANDBOX_DELETED;
+        sandbox_status_explain(status, "", "");
     } else {
-        sandbox_status_observe(sandbox_status, job->status);
+        sandbox_status_observe(status, job->status);
     }
     if (!operation_moves(kind) || eviction_message(cause) || text_equal(cause, CAUSE_RELOCATION))
         return;
 
     bool runs = json_get_flag(job->arguments, "run", true);
-    aim_at(sandbox_status, runs ? goal_of(kind) : SANDBOX_SUSPENDED);
-    if (sandbox_status->desired != SANDBOX_RUNNING && eviction_message(sandbox_status->reason))
-        sandbox_status_explain(sandbox_status, "", "");
-    explain_cause(sandbox_status, kind, cause);
+    aim_at(status, runs ? operation_goal(kind) : SANDBOX_SUSPENDED);
+    if (status->desired != SANDBOX_RUNNING && eviction_message(status->reason))
+        sandbox_status_explain(status, "", "");
+    explain_cause(status, kind, cause);
 }
 
 /* The request was at fault or came at a bad time, so there is nothing to look into. */
@@ -207,40 +206,39 @@ static bool is_refusal(const struct error *failure)
            text_starts_with(failure->reason, "volume_");
 }
 
-static void apply_failed_create(struct sandbox_status *sandbox_status, const struct job *job)
+static void apply_failed_create(struct sandbox_status *status, const struct job *job)
 {
     const struct error *failure = &job->operation.failure;
 
     if (job->cleaned_up && is_refusal(failure)) {
-        sandbox_status->observed = sandbox_status->desired = SANDBOX_DELETED;
+        status->observed = status->desired = SANDBOX_DELETED;
         return;
     }
-    sandbox_status_lose(sandbox_status);
-    sandbox_status_explain(sandbox_status, "create_failed", failure->text);
-    aim_at(sandbox_status, SANDBOX_FAILED);
+    sandbox_status_lose(status);
+    sandbox_status_explain(status, "create_failed", failure->text);
+    aim_at(status, SANDBOX_FAILED);
 }
 
-static void apply_failure(struct sandbox_status *sandbox_status, const struct job *job,
+static void apply_failure(struct sandbox_status *status, const struct job *job,
                           struct error *failure)
 {
     if (job->operation.kind == OPERATION_CREATE) {
-        apply_failed_create(sandbox_status, job);
+        apply_failed_create(status, job);
     } else if (job->operation.kind == OPERATION_DELETE) {
-        sandbox_status->desired =
-            failure->code == ECANCELED ? SANDBOX_DELETED : sandbox_status->observed;
+        status->desired = failure->code == ECANCELED ? SANDBOX_DELETED : status->observed;
     } else if (error_is(failure, REASON_SANDBOX_NOT_FOUND)) {
-        sandbox_status_lose(sandbox_status);
+        sandbox_status_lose(status);
         (void)error_refuse(failure, EBUSY, REASON_WRONG_STATE, "the sandbox has failed: %s",
-                           sandbox_status->message);
-    } else if (sandbox_status_is_evicted(sandbox_status) && job->operation.kind == OPERATION_WAKE &&
+                           status->message);
+    } else if (sandbox_status_is_evicted(status) && job->operation.kind == OPERATION_WAKE &&
                failure->code != EAGAIN && failure->code != ECANCELED) {
         /* Or it would be woken, and fail, for ever. */
-        sandbox_status_explain(sandbox_status, "wake_failed", failure->text);
+        sandbox_status_explain(status, "wake_failed", failure->text);
     } else if (is_restart(job) && !text_equal(failure->reason, REASON_NODE_LOST)) {
         /* Once is enough: it stays stopped until somebody starts it. */
-        aim_at(sandbox_status, SANDBOX_STOPPED);
+        aim_at(status, SANDBOX_STOPPED);
         (void)error_wrap(failure, "its VM was lost, and it did not start from its disk");
-        sandbox_status_explain(sandbox_status, REASON_VM_LOST, failure->text);
+        sandbox_status_explain(status, REASON_VM_LOST, failure->text);
     }
 }
 
@@ -273,37 +271,37 @@ static int write_effects(struct store *store, const struct job *job, const struc
                               now, err);
 }
 
-int progress_write_end(struct store *store, void *context, struct error *err)
+int operation_log_write_end(struct store *store, void *context, struct error *err)
 {
     const struct job *job = context;
     struct operation_record operation = job->operation;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
-    if (progress_check_owner(store, job, &sandbox_status, err) < 0)
+    if (operation_log_check_owner(store, job, &status, err) < 0)
         return error_pass(err);
-    sandbox_status.busy = false;
+    status.busy = false;
     if (operation.failure.code)
-        apply_failure(&sandbox_status, job, &operation.failure);
+        apply_failure(&status, job, &operation.failure);
     else
-        apply_success(&sandbox_status, job);
-    if (sandbox_status_save(store, &sandbox_status, err) < 0 ||
+        apply_success(&status, job);
+    if (sandbox_status_save(store, &status, err) < 0 ||
         write_effects(store, job, &operation.failure, err) < 0)
         return error_pass(err);
 
     operation.state = !operation.failure.code                         ? OPERATION_SUCCEEDED
                       : error_is(&operation.failure, REASON_CANCELED) ? OPERATION_CANCELED
                                                                       : OPERATION_FAILED;
-    operation.result = sandbox_status.observed;
+    operation.result = status.observed;
     operation.completed_at_ms = operation.updated_at_ms = clock_wall_ms();
     return store_put_operation(
         store, &operation,
         operation.failure.code ? operation_state_name(operation.state) : "completed", err);
 }
 
-int progress_end(struct store *store, struct job *job, struct error *err)
+int operation_log_end(struct store *store, struct job *job, struct error *err)
 {
     /* In a cluster the node may be gone before a lost end could be repeated. */
     int flags = TRANSACTION_ESSENTIAL | (*job->worker.text ? TRANSACTION_DURABLE : 0);
 
-    return store_transact(store, flags, progress_write_end, job, err);
+    return store_transact(store, flags, operation_log_write_end, job, err);
 }

@@ -25,22 +25,22 @@ struct job {
 void job_free(struct job *job);
 
 /* In a transaction. The arguments may be NULL. */
-int progress_queue(struct store *store, const struct sandbox_status *sandbox_status,
-                   enum operation_kind kind, const json_t *arguments, struct operation_record *ret,
-                   struct error *err);
+int operation_log_add(struct store *store, const struct sandbox_status *status,
+                      enum operation_kind kind, const json_t *arguments,
+                      struct operation_record *ret, struct error *err);
 /* 1 with the sandbox's next job, 0 if it has none or another replica is at it. */
-int progress_claim(struct store *store, const char *sandbox, struct uuid worker, bool may_restart,
-                   struct job *ret, struct error *err);
+int operation_log_claim(struct store *store, const char *sandbox, struct uuid worker,
+                        bool may_restart, struct job *ret, struct error *err);
 /* Gives the standing, or ESTALE if another replica has taken the job over. */
-int progress_check_owner(struct store *store, const struct job *job, struct sandbox_status *ret,
-                         struct error *err);
+int operation_log_check_owner(struct store *store, const struct job *job,
+                              struct sandbox_status *ret, struct error *err);
 /* Notes that the job is about to be tried again. */
-int progress_requeue(struct store *store, struct job *job, struct error *err);
-int progress_end(struct store *store, struct job *job, struct error *err);
-/* The body of progress_end, for use in a transaction. Its context is the job. */
-int progress_write_end(struct store *store, void *context, struct error *err);
+int operation_log_requeue(struct store *store, struct job *job, struct error *err);
+int operation_log_end(struct store *store, struct job *job, struct error *err);
+/* The body of operation_log_end, for use in a transaction. Its context is the job. */
+int operation_log_write_end(struct store *store, void *context, struct error *err);
 
 /* The node's report of an operation's outcome may come before its reply, and gets the same reason.
  */
-int progress_explain_early(struct store *store, struct sandbox_status *sandbox_status,
-                           struct error *err);
+int operation_log_explain_early(struct store *store, struct sandbox_status *status,
+                                struct error *err);

@@ -12,11 +12,11 @@
 int control_stage_backup(struct control *control, struct error *err)
 {
     node_client_await(control);
-    pthread_rwlock_wrlock(&control->stillness);
+    pthread_rwlock_wrlock(&control->backup_lock);
     int result = store_stage(control->store, STAGED_DATABASE, err);
     auto_fd int fd =
         result < 0 ? result : node_client_stream(control, "node.stage", NULL, FOREVER, NULL, err);
-    pthread_rwlock_unlock(&control->stillness);
+    pthread_rwlock_unlock(&control->backup_lock);
     return fd < 0 ? fd : channel_await(fd, NULL, FOREVER, err);
 }
 
@@ -98,9 +98,9 @@ int control_system_logs(struct control *control, const struct caller *caller, co
                         json_t **ret, struct error *err)
 {
     auto_json json_t *request = json_pack("{ss}", "sandbox", sandbox);
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
-    if (find_sandbox_status(control->store, caller, sandbox, &sandbox_status, err) < 0)
+    if (find_sandbox_status(control->store, caller, sandbox, &status, err) < 0)
         return error_pass(err);
     return node_client_call(control, "sandbox.logs", request, ret, err);
 }

@@ -91,14 +91,14 @@ static int write_session(struct store *store, void *context, struct error *err)
 
 static int write_repeat(struct store *store, struct grant *grant, const char *id, struct error *err)
 {
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
     int found = store_get_session(store, id, &grant->session, err);
 
     if (found > 0)
-        found = store_get_sandbox_status(store, grant->session.sandbox.text, &sandbox_status, err);
+        found = store_get_sandbox_status(store, grant->session.sandbox.text, &status, err);
     if (found < 0)
         return found;
-    if (!found || sandbox_status.state == SANDBOX_DELETED)
+    if (!found || status.state == SANDBOX_DELETED)
         return error_refuse(err, ESTALE, REASON_SESSION_ENDED,
                             "the command that this idempotency key made is over; use a new key");
     return add_token(store, grant, err);
@@ -219,7 +219,7 @@ static int write_port_session(struct store *store, void *context, struct error *
 {
     struct grant *grant = context;
     struct session_record *session = &grant->session;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
     struct uuid first;
     int repeat = receipt_recall(store, &grant->receipt, &first, err);
 
@@ -232,8 +232,7 @@ static int write_port_session(struct store *store, void *context, struct error *
         session->expires_at_ms =
             end_of_life(grant->caller, session->created_at_ms + grant->port->lifetime_ms);
     text_set(session->protocol, sizeof(session->protocol), grant->port->protocol);
-    if (find_sandbox_status(store, grant->caller, session->sandbox.text, &sandbox_status, err) <
-            0 ||
+    if (find_sandbox_status(store, grant->caller, session->sandbox.text, &status, err) < 0 ||
         write_session(store, grant, err) < 0)
         return error_pass(err);
     return receipt_keep(store, &grant->receipt, &session->id, err);
@@ -257,9 +256,9 @@ int control_list_sessions(struct control *control, const struct caller *caller, 
                           const struct list_query *query, bool of_ports, json_t **ret,
                           struct error *err)
 {
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
-    if (find_sandbox_status(control->store, caller, sandbox, &sandbox_status, err) < 0)
+    if (find_sandbox_status(control->store, caller, sandbox, &status, err) < 0)
         return error_pass(err);
     return store_list_sessions(control->store, sandbox, query->after, of_ports, query->limit, ret,
                                err);
@@ -268,8 +267,8 @@ int control_list_sessions(struct control *control, const struct caller *caller, 
 int control_get_session(struct control *control, const struct caller *caller, const char *sandbox,
                         const char *id, struct session_record *ret, struct error *err)
 {
-    struct sandbox_status sandbox_status;
-    int found = find_sandbox_status(control->store, caller, sandbox, &sandbox_status, err);
+    struct sandbox_status status;
+    int found = find_sandbox_status(control->store, caller, sandbox, &status, err);
 
     if (found < 0 || (found = store_get_session(control->store, id, ret, err)) < 0)
         return error_pass(err);

@@ -4,7 +4,7 @@
 #include "server/control/internal.h"
 
 /* The first reply waits for a helper's turn, and for copies of the disks. */
-#define REVIEW_TIMEOUT_MS (10 * 60 * 1000)
+#define HELPER_TIMEOUT_MS (10 * 60 * 1000)
 
 static json_t *parent_of(const json_t *by_id, const json_t *relative)
 {
@@ -142,7 +142,7 @@ int control_diff(struct control *control, const struct caller *caller,
         "path", request->path, "exclude", request->exclude, "patch", request->patch);
     if (control->node_connector && bring_together(control, from, to, arguments, err) < 0)
         return error_pass(err);
-    return node_client_stream(control, "review.diff", arguments, REVIEW_TIMEOUT_MS, NULL, err);
+    return node_client_stream(control, "review.diff", arguments, HELPER_TIMEOUT_MS, NULL, err);
 }
 
 int control_disk_stream(struct control *control, const struct caller *caller, struct diff_side side,
@@ -157,5 +157,5 @@ int control_disk_stream(struct control *control, const struct caller *caller, st
     json_object_update_new(request,
                            json_pack("{sb ss}", "from_disk", true, "project", caller->project));
     json_object_update_missing(request, arguments);
-    return node_client_stream(control, call, request, REVIEW_TIMEOUT_MS, ret, err);
+    return node_client_stream(control, call, request, HELPER_TIMEOUT_MS, ret, err);
 }

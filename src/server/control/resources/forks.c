@@ -18,16 +18,16 @@ void fork_result_free(struct fork_result *result)
     *result = (struct fork_result){0};
 }
 
-static int queue_snapshot(struct store *store, const struct submission *outer, const char *sandbox,
+static int queue_snapshot(struct store *store, const struct admission *outer, const char *sandbox,
                           struct uuid *ret, struct error *err)
 {
     struct snapshot_record snapshot = {.kind = SNAPSHOT_FORK};
     auto_json json_t *arguments = json_object();
-    struct submission submission = {outer->control,     outer->caller, .sandbox = sandbox,
-                                    OPERATION_SNAPSHOT, arguments,     prepare_snapshot,
-                                    &snapshot};
+    struct admission admission = {outer->control,     outer->caller, .sandbox = sandbox,
+                                  OPERATION_SNAPSHOT, arguments,     prepare_snapshot,
+                                  &snapshot};
 
-    if (write_action(store, &submission, err) < 0)
+    if (admission_write_action(store, &admission, err) < 0)
         return error_pass(err);
     *ret = snapshot.id;
     return 0;
@@ -100,7 +100,7 @@ static int write_child(struct store *store, const struct snapshot_record *snapsh
     auto_json json_t *source = json_pack("{s:s}", "snapshot", snapshot->id.text);
     struct operation_record operation;
 
-    room_allow_wait(source, request->room_wait_ms);
+    capacity_queue_allow_wait(source, request->room_wait_ms);
     text_set(child.project, sizeof(child.project), snapshot->project);
     if ((request->needs_unique_name && check_name_is_free(store, child.project, name, err) < 0) ||
         write_new_sandbox(store, &child, source, json_object_get(inherited, "rules"),
@@ -112,8 +112,8 @@ static int write_child(struct store *store, const struct snapshot_record *snapsh
 
 static int write_fork(struct store *store, void *context, struct error *err)
 {
-    struct submission *submission = context;
-    struct fork *fork = submission->context;
+    struct admission *admission = context;
+    struct fork *fork = admission->context;
     const struct fork_request *request = fork->request;
     int64_t count = request->count ? request->count : 1;
     auto_snapshot_record struct snapshot_record snapshot = {0};
@@ -121,15 +121,14 @@ static int write_fork(struct store *store, void *context, struct error *err)
     struct uuid taken;
 
     json_decref(take_pointer(fork->made));
-    int repeat = receipt_recall_result(store, &submission->receipt, &fork->made, err);
+    int repeat = receipt_recall_result(store, &admission->receipt, &fork->made, err);
     if (repeat != 0)
         return repeat;
-    if ((request->sandbox &&
-         queue_snapshot(store, submission, request->sandbox, &taken, err) < 0) ||
-        find_snapshot(store, submission->caller, request->sandbox ? taken.text : request->snapshot,
+    if ((request->sandbox && queue_snapshot(store, admission, request->sandbox, &taken, err) < 0) ||
+        find_snapshot(store, admission->caller, request->sandbox ? taken.text : request->snapshot,
                       &snapshot, &inherited, err) < 0 ||
         (!request->sandbox && require_ready(&snapshot, err) < 0) ||
-        check_capacity(submission, count, &snapshot.effective, request->room_wait_ms, err) < 0 ||
+        check_capacity(admission, count, &snapshot.effective, request->room_wait_ms, err) < 0 ||
         adjust_inherited(inherited, request, err) < 0)
         return error_pass(err);
 
@@ -141,7 +140,7 @@ static int write_fork(struct store *store, void *context, struct error *err)
                         json_object_get(fork->made, "operations"), err) < 0)
             return error_pass(err);
     }
-    return receipt_keep_result(store, &submission->receipt, fork->made, err);
+    return receipt_keep_result(store, &admission->receipt, fork->made, err);
 }
 
 static int read_children(struct control *control, const struct caller *caller, const json_t *ids,
@@ -160,14 +159,14 @@ int control_fork(struct control *control, const struct caller *caller,
                  int wait_ms, struct fork_result *ret, struct error *err)
 {
     struct fork fork = {request};
-    struct submission submission = {control, caller, receipt_for(caller, idempotency),
-                                    .context = &fork};
+    struct admission admission = {control, caller, receipt_for(caller, idempotency),
+                                  .context = &fork};
     int64_t deadline = deadline_after(wait_ms);
     int result =
         control->node_connector || request->room_wait_ms ? 0 : placement_check_host(control, err);
 
     if (result == 0)
-        result = submission_admit(&submission, 0, write_fork, err);
+        result = admission_commit(&admission, 0, write_fork, err);
     auto_json json_t *made = fork.made;
     const json_t *ids = json_object_get(made, "operations");
 

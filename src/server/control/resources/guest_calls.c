@@ -26,30 +26,29 @@ static int not_running(enum sandbox_state state, struct error *err)
 int sandbox_status_check_running(struct store *store, const struct caller *caller,
                                  const char *sandbox, struct error *err)
 {
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
     struct backlog backlog;
 
     /* In this order, an operation that ends in between is not missed. */
     if (store_get_backlog(store, sandbox, &backlog, err) < 0 ||
-        find_sandbox_status(store, caller, sandbox, &sandbox_status, err) < 0)
+        find_sandbox_status(store, caller, sandbox, &status, err) < 0)
         return error_pass(err);
-    if (sandbox_status.state == SANDBOX_RUNNING)
+    if (status.state == SANDBOX_RUNNING)
         return 1;
-    if (sandbox_status.state == SANDBOX_CREATING || sandbox_status.state == SANDBOX_STARTING ||
-        sandbox_status_needs_restart(&sandbox_status) ||
-        sandbox_status_is_evicted(&sandbox_status) ||
-        (backlog.moves && goal_of(backlog.last_kind) == SANDBOX_RUNNING))
+    if (status.state == SANDBOX_CREATING || status.state == SANDBOX_STARTING ||
+        sandbox_status_needs_restart(&status) || sandbox_status_is_evicted(&status) ||
+        (backlog.moves && operation_goal(backlog.last_kind) == SANDBOX_RUNNING))
         return 0;
-    return not_running(sandbox_status.state, err);
+    return not_running(status.state, err);
 }
 
 static int check_not_running(struct control *control, void *sandbox, struct error *err)
 {
-    struct sandbox_status sandbox_status = {0};
+    struct sandbox_status status = {0};
 
-    if (store_get_sandbox_status(control->store, sandbox, &sandbox_status, err) < 0)
+    if (store_get_sandbox_status(control->store, sandbox, &status, err) < 0)
         return error_pass(err);
-    return sandbox_status.state != SANDBOX_RUNNING && sandbox_status.state != SANDBOX_SUSPENDING;
+    return status.state != SANDBOX_RUNNING && status.state != SANDBOX_SUSPENDING;
 }
 
 bool control_await_return(struct control *control, const struct caller *caller, const char *id)
@@ -73,8 +72,8 @@ static int check_guest(struct control *control, void *context, struct error *err
     int running =
         sandbox_status_check_running(control->store, target->caller, target->sandbox, err);
 
-    if (running == 0 && room_is_evicted(control, target->sandbox) &&
-        room_recall(control, target->sandbox, err) < 0)
+    if (running == 0 && eviction_is_pending(control, target->sandbox) &&
+        eviction_wake(control, target->sandbox, err) < 0)
         return error_pass(err);
     return running;
 }
@@ -83,11 +82,11 @@ static int check_guest(struct control *control, void *context, struct error *err
 static int check_records(struct control *control, void *context, struct error *err)
 {
     const struct target *target = context;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
-    if (!target->follows && room_is_evicted(control, target->sandbox))
-        return find_sandbox_status(control->store, target->caller, target->sandbox, &sandbox_status,
-                                   err) < 0
+    if (!target->follows && eviction_is_pending(control, target->sandbox))
+        return find_sandbox_status(control->store, target->caller, target->sandbox, &status, err) <
+                       0
                    ? error_pass(err)
                    : 1;
 
@@ -158,13 +157,13 @@ int control_stats(struct control *control, const struct caller *caller, const ch
                   json_t **ret, struct error *err)
 {
     auto_json json_t *request = json_pack("{s:s, s:b}", "sandbox", sandbox, "guest", true);
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
     node_client_await(control);
-    if (find_sandbox_status(control->store, caller, sandbox, &sandbox_status, err) < 0)
+    if (find_sandbox_status(control->store, caller, sandbox, &status, err) < 0)
         return error_pass(err);
-    if (sandbox_status.observed != SANDBOX_RUNNING && sandbox_status.observed != SANDBOX_PAUSED)
-        return not_running(sandbox_status.state, err);
+    if (status.observed != SANDBOX_RUNNING && status.observed != SANDBOX_PAUSED)
+        return not_running(status.state, err);
     return node_client_call(control, "sandbox.stats", request, ret, err);
 }
 

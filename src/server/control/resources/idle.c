@@ -79,12 +79,12 @@ int64_t idle_expiry(const struct sandbox_record *sandbox)
     if (lease_end(sandbox))
         return lease_end(sandbox);
     if (!json_object_get(sandbox->idle, "timeout_ms") || !stage_at(sandbox->idle, 0, &stage) ||
-        depth_of(goal_of(stage.action)) <= depth_of(sandbox->state))
+        depth_of(operation_goal(stage.action)) <= depth_of(sandbox->state))
         return 0;
     return sandbox->active_at_ms[ACTIVITY_ACCESS] + stage.after_ms;
 }
 
-int idle_check(const json_t *idle, struct error *err)
+int idle_validate(const json_t *idle, struct error *err)
 {
     const char *field = json_object_get(idle, "timeout_ms") ? "idle_timeout" : "auto_lifecycle";
     int64_t last_ms[ACTIVITY_COUNT] = {0};
@@ -117,18 +117,18 @@ static struct verdict judge(const struct sandbox_record *sandbox, int64_t now)
     struct stage stage;
 
     if (lease_end(sandbox) && operation_kind_parse(at_end, &verdict.action) &&
-        depth_of(goal_of(verdict.action)) > depth) {
+        depth_of(operation_goal(verdict.action)) > depth) {
         verdict.next_look_ms = lease_end(sandbox);
         verdict.acts = verdict.next_look_ms <= now;
-        depth = verdict.acts ? depth_of(goal_of(verdict.action)) : depth;
+        depth = verdict.acts ? depth_of(operation_goal(verdict.action)) : depth;
     }
     for (size_t i = 0; stage_at(sandbox->idle, i, &stage); i++) {
         int64_t due = sandbox->active_at_ms[stage.source] + stage.after_ms;
 
-        if (depth_of(goal_of(stage.action)) <= depth)
+        if (depth_of(operation_goal(stage.action)) <= depth)
             continue;
         if (due <= now) {
-            depth = depth_of(goal_of(stage.action));
+            depth = depth_of(operation_goal(stage.action));
             verdict.acts = true;
             verdict.action = stage.action;
         }
@@ -172,17 +172,17 @@ static int learn_activity(struct control *control, struct sandbox_record *sandbo
 }
 
 /* Something may have happened while the keeper was asked. */
-static int confirm_idle(struct store *store, struct submission *submission, struct error *err)
+static int confirm_idle(struct store *store, struct admission *admission, struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
     struct backlog backlog;
 
-    if (liveness_check_database(submission->control, store, err) < 0 ||
-        find_sandbox(store, submission->caller, submission->sandbox, &sandbox, err) < 0 ||
-        store_get_backlog(store, submission->sandbox, &backlog, err) < 0)
+    if (liveness_check_database(admission->control, store, err) < 0 ||
+        find_sandbox(store, admission->caller, admission->sandbox, &sandbox, err) < 0 ||
+        store_get_backlog(store, admission->sandbox, &backlog, err) < 0)
         return error_pass(err);
     struct verdict verdict = judge(&sandbox, clock_wall_ms());
-    if (backlog.count || !verdict.acts || verdict.action != submission->kind)
+    if (backlog.count || !verdict.acts || verdict.action != admission->kind)
         return error_say(err, ECANCELED, "it is in use again");
     return 0;
 }
@@ -238,7 +238,7 @@ static int review(struct control *control, const char *id, struct look *look, st
     struct verdict first = judge(sandbox, clock_wall_ms());
     bool is_live = sandbox->state == SANDBOX_RUNNING || sandbox->state == SANDBOX_PAUSED;
     /* What it was doing when it was put away is unknown until it is back. */
-    look->is_busy = backlog.count || room_is_evicted(control, id) ||
+    look->is_busy = backlog.count || eviction_is_pending(control, id) ||
                     (is_live && (first.acts || first.wants_sample) &&
                      learn_activity(control, sandbox, err) < 0);
     if (store_transact(control->store, 0, write_look, look, err) < 0)
@@ -249,13 +249,13 @@ static int review(struct control *control, const char *id, struct look *look, st
     int failed = has_just_failed(control->store, id, err);
     if (failed != 0)
         return failed < 0 ? failed : 0;
-    struct submission submission = {control,   &look->owner, .sandbox = id, look->verdict.action,
-                                    arguments, confirm_idle};
-    return submit_action(&submission, 0, NULL, err) < 0 && err->code != ECANCELED ? error_pass(err)
-                                                                                  : 0;
+    struct admission admission = {control,   &look->owner, .sandbox = id, look->verdict.action,
+                                  arguments, confirm_idle};
+    return admit_action(&admission, 0, NULL, err) < 0 && err->code != ECANCELED ? error_pass(err)
+                                                                                : 0;
 }
 
-int idle_review(struct control *control, const char *sandbox, struct error *err)
+int idle_check_sandbox(struct control *control, const char *sandbox, struct error *err)
 {
     struct look look = {0};
     int result = review(control, sandbox, &look, err);
@@ -264,17 +264,15 @@ int idle_review(struct control *control, const char *sandbox, struct error *err)
     return result;
 }
 
-static int confirm_asleep(struct store *store, struct submission *submission, struct error *err)
+static int confirm_asleep(struct store *store, struct admission *admission, struct error *err)
 {
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
     struct backlog backlog;
 
-    if (find_sandbox_status(store, submission->caller, submission->sandbox, &sandbox_status, err) <
-            0 ||
-        store_get_backlog(store, submission->sandbox, &backlog, err) < 0)
+    if (find_sandbox_status(store, admission->caller, admission->sandbox, &status, err) < 0 ||
+        store_get_backlog(store, admission->sandbox, &backlog, err) < 0)
         return error_pass(err);
-    enum sandbox_state coming =
-        backlog.moves ? goal_of(backlog.last_kind) : sandbox_status.observed;
+    enum sandbox_state coming = backlog.moves ? operation_goal(backlog.last_kind) : status.observed;
     if (coming == SANDBOX_RUNNING)
         return error_say(err, EALREADY, "it is on its way up");
     if (coming != SANDBOX_PAUSED && coming != SANDBOX_SUSPENDED)
@@ -285,8 +283,8 @@ static int confirm_asleep(struct store *store, struct submission *submission, st
 bool idle_wake(struct control *control, const struct caller *caller, const char *id,
                bool for_command)
 {
-    struct submission submission = {control,        caller, .sandbox = id,
-                                    OPERATION_WAKE, NULL,   confirm_asleep};
+    struct admission admission = {control,        caller, .sandbox = id,
+                                  OPERATION_WAKE, NULL,   confirm_asleep};
     auto_sandbox_record struct sandbox_record sandbox = {0};
     struct error err;
 
@@ -294,40 +292,40 @@ bool idle_wake(struct control *control, const struct caller *caller, const char 
         !(json_get_flag(sandbox.idle, "wakes_on_access", false) ||
           (for_command && json_get_flag(sandbox.idle, "wakes_on_command", false))))
         return false;
-    return submit_action(&submission, 0, NULL, &err) >= 0 || err.code == EALREADY;
+    return admit_action(&admission, 0, NULL, &err) >= 0 || err.code == EALREADY;
 }
 
 static int write_timeout(struct store *store, void *context, struct error *err)
 {
-    struct submission *submission = context;
+    struct admission *admission = context;
     auto_sandbox_record struct sandbox_record sandbox = {0};
     int64_t now = clock_wall_ms();
     struct uuid first;
-    int repeat = receipt_recall(store, &submission->receipt, &first, err);
+    int repeat = receipt_recall(store, &admission->receipt, &first, err);
 
     if (repeat != 0)
         return repeat;
-    if (find_sandbox(store, submission->caller, submission->sandbox, &sandbox, err) < 0)
+    if (find_sandbox(store, admission->caller, admission->sandbox, &sandbox, err) < 0)
         return error_pass(err);
 
     auto_json json_t *changes =
         json_pack("{s:o}", "idle",
-                  idle_from_timeout(*(int64_t *)submission->context, idle_deletes(sandbox.idle)));
-    if (idle_check(json_object_get(changes, "idle"), err) < 0 ||
+                  idle_from_timeout(*(int64_t *)admission->context, idle_deletes(sandbox.idle)));
+    if (idle_validate(json_object_get(changes, "idle"), err) < 0 ||
         store_change_sandbox(store, sandbox.id.text, changes, err) < 0 ||
         store_put_activity(store, sandbox.id.text, (int64_t[ACTIVITY_COUNT]){now}, now, err) < 0)
         return error_pass(err);
-    return receipt_keep(store, &submission->receipt, &sandbox.id, err);
+    return receipt_keep(store, &admission->receipt, &sandbox.id, err);
 }
 
 int control_set_timeout(struct control *control, const struct caller *caller, const char *sandbox,
                         int64_t timeout_ms, const struct idempotency *idempotency,
                         struct sandbox_record *ret, struct error *err)
 {
-    struct submission submission = {control, caller, receipt_for(caller, idempotency),
-                                    .sandbox = sandbox, .context = &timeout_ms};
+    struct admission admission = {control, caller, receipt_for(caller, idempotency),
+                                  .sandbox = sandbox, .context = &timeout_ms};
 
-    if (submission_admit(&submission, 0, write_timeout, err) < 0)
+    if (admission_commit(&admission, 0, write_timeout, err) < 0)
         return error_pass(err);
     store_sync(control->store);
     return find_sandbox(control->store, caller, sandbox, ret, err);

@@ -95,17 +95,15 @@ int control_forget_node(struct control *control, const char *id, struct error *e
     return commit_durably(control, write_forgetting, (void *)id, err);
 }
 
-static int confirm_live(struct store *store, struct submission *submission, struct error *err)
+static int confirm_live(struct store *store, struct admission *admission, struct error *err)
 {
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
     struct backlog backlog;
 
-    if (find_sandbox_status(store, submission->caller, submission->sandbox, &sandbox_status, err) <
-            0 ||
-        store_get_backlog(store, submission->sandbox, &backlog, err) < 0)
+    if (find_sandbox_status(store, admission->caller, admission->sandbox, &status, err) < 0 ||
+        store_get_backlog(store, admission->sandbox, &backlog, err) < 0)
         return error_pass(err);
-    return backlog.count || !sandbox_status.holds_vm ||
-                   !text_equal(sandbox_status.node.text, submission->context)
+    return backlog.count || !status.holds_vm || !text_equal(status.node.text, admission->context)
                ? error_say(err, EALREADY, "it is busy, or has gone")
                : 0;
 }
@@ -123,18 +121,18 @@ static int drain_some(struct control *control, const char *node, struct error *e
     json_object_foreach (sandboxes, id, revision) {
         auto_sandbox_record struct sandbox_record sandbox = {0};
         struct caller owner;
-        struct submission submission = {control,   &owner,       .sandbox = id, OPERATION_SUSPEND,
-                                        arguments, confirm_live, (void *)node};
+        struct admission admission = {control,   &owner,       .sandbox = id, OPERATION_SUSPEND,
+                                      arguments, confirm_live, (void *)node};
 
         if (find_owner(control->store, id, &owner, err) < 0 ||
             store_get_sandbox(control->store, owner.project, id, &sandbox, err) < 0)
             return error_pass(err);
-        if (sandbox.volumes || sandbox.custody != CUSTODY_NODE || sandbox.state == SANDBOX_FAILED)
+        if (sandbox.volumes || sandbox.location != LOCATION_NODE || sandbox.state == SANDBOX_FAILED)
             continue;
         if (moving++ == CONCURRENT_MOVES)
             break;
         if ((sandbox.state == SANDBOX_RUNNING || sandbox.state == SANDBOX_PAUSED) &&
-            submit_action(&submission, 0, NULL, err) < 0 && err->code != EALREADY &&
+            admit_action(&admission, 0, NULL, err) < 0 && err->code != EALREADY &&
             err->code != ENOENT)
             return error_pass(err);
     }

@@ -78,25 +78,25 @@ static int refuse_restored(struct error *err)
                         "it has been restored or deleted meanwhile");
 }
 
-static int check_at_rest(struct store *store, const struct sandbox_status *sandbox_status,
+static int check_at_rest(struct store *store, const struct sandbox_status *status,
                          struct error *err)
 {
     struct backlog backlog;
 
-    if (sandbox_status->observed == SANDBOX_DELETED)
+    if (status->observed == SANDBOX_DELETED)
         return refuse_restored(err);
-    if (store_get_backlog(store, sandbox_status->id.text, &backlog, err) < 0)
+    if (store_get_backlog(store, status->id.text, &backlog, err) < 0)
         return error_pass(err);
-    if (sandbox_status->holds_vm || backlog.count)
+    if (status->holds_vm || backlog.count)
         return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "sandbox %s is running or busy; suspend it first",
-                            uuid_short(sandbox_status->id.text));
+                            uuid_short(status->id.text));
     return 0;
 }
 
 /* The copy that it had is not noted as replaced, and so becomes an orphan in turn. */
 static int point_at_parcel(struct store *store, const struct restoration *restoration,
-                           struct sandbox_status *sandbox_status, struct error *err)
+                           struct sandbox_status *status, struct error *err)
 {
     struct bucket_copy copy = {.at_ms = json_get_integer(restoration->orphan, "created_at_ms", 0)};
     const json_t *key = json_array_get(json_object_get(restoration->orphan, "keys"), 0);
@@ -104,32 +104,32 @@ static int point_at_parcel(struct store *store, const struct restoration *restor
     text_set(copy.key, sizeof(copy.key), json_string_value(key));
     text_set(copy.host_class, sizeof(copy.host_class),
              json_get_text(restoration->description, "host_class", ""));
-    sandbox_status->node = (struct uuid){0};
-    sandbox_status->custody = CUSTODY_BUCKET;
-    return store_put_copy(store, sandbox_status->id.text, &copy, err);
+    status->node = (struct uuid){0};
+    status->location = LOCATION_BUCKET;
+    return store_put_copy(store, status->id.text, &copy, err);
 }
 
 /* The folder has the rules of its own time, until this update has closed its network. */
 static int point_at_node(struct store *store, const struct restoration *restoration,
-                         struct sandbox_status *sandbox_status, struct error *err)
+                         struct sandbox_status *status, struct error *err)
 {
     auto_json json_t *arguments = json_pack("{s[]}", "rules");
     struct operation_record update;
 
-    sandbox_status->node = restoration->node;
-    sandbox_status->custody = CUSTODY_NODE;
-    return progress_queue(store, sandbox_status, OPERATION_UPDATE, arguments, &update, err);
+    status->node = restoration->node;
+    status->location = LOCATION_NODE;
+    return operation_log_add(store, status, OPERATION_UPDATE, arguments, &update, err);
 }
 
 static int write_sandbox(struct store *store, void *context, struct error *err)
 {
     struct restoration *restoration = context;
     const json_t *description = restoration->description;
-    const json_t *status = json_object_get(description, "status");
+    const json_t *report = json_object_get(description, "status");
     bool is_state = text_equal(json_get_text(restoration->orphan, "kind", NULL), "state");
     const char *id = restoration->id.text;
     int64_t now = clock_wall_ms();
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
     int found = store_get_sandbox_status(store, id, &restoration->before, err);
 
     if (found > 0 && !is_state)
@@ -138,18 +138,18 @@ static int write_sandbox(struct store *store, void *context, struct error *err)
         (found ? check_at_rest(store, &restoration->before, err)
                : add_sandbox(store, &restoration->id, json_get_text(description, "project", ""),
                              description, err)) < 0 ||
-        store_get_sandbox_status(store, id, &sandbox_status, err) < 0 ||
-        (is_state ? point_at_parcel : point_at_node)(store, restoration, &sandbox_status, err) < 0)
+        store_get_sandbox_status(store, id, &status, err) < 0 ||
+        (is_state ? point_at_parcel : point_at_node)(store, restoration, &status, err) < 0)
         return error_pass(err);
 
-    sandbox_status.revision = -1;
-    if (!sandbox_status_observe(&sandbox_status, status))
+    status.revision = -1;
+    if (!sandbox_status_observe(&status, report))
         return error_say(err, EPROTO, "the node gave no usable status");
-    sandbox_status.busy = false;
-    sandbox_status.desired = sandbox_status.observed;
-    sandbox_status_explain(&sandbox_status, REASON_RECOVERED,
+    status.busy = false;
+    status.desired = status.observed;
+    sandbox_status_explain(&status, REASON_RECOVERED,
                            "the operator has restored it from an orphan");
-    if (sandbox_status_save(store, &sandbox_status, err) < 0)
+    if (sandbox_status_save(store, &status, err) < 0)
         return error_pass(err);
     /* Its time as an orphan does not count as idle. */
     return store_put_activity(store, id, (int64_t[ACTIVITY_COUNT]){now, now, now}, now, err);

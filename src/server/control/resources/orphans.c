@@ -44,19 +44,18 @@ static int names_state(struct store *store, const char *sandbox, const char *key
 static int add_owner(struct store *store, const char *id, json_t *orphan, struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
-    struct sandbox_status sandbox_status = {0};
-    int found = store_get_sandbox_status(store, id, &sandbox_status, err);
+    struct sandbox_status status = {0};
+    int found = store_get_sandbox_status(store, id, &status, err);
 
     json_object_set_new(orphan, "sandbox", json_string(id));
-    if (found <= 0 ||
-        (found = store_get_sandbox(store, sandbox_status.project, id, &sandbox, err)) <= 0)
+    if (found <= 0 || (found = store_get_sandbox(store, status.project, id, &sandbox, err)) <= 0)
         return found;
     return json_object_update_new(
         orphan, json_pack("{ss ss*}", "project", sandbox.project, "name", sandbox.name));
 }
 
 /* node is NULL for a parcel that is in the bucket, and size for one that is not there yet. */
-static int review_parcel(struct search *search, const char *key, const char *node, json_t *size,
+static int check_archive(struct search *search, const char *key, const char *node, json_t *size,
                          struct error *err)
 {
     bool is_snapshot = text_starts_with(key, "snapshots/");
@@ -78,10 +77,10 @@ static int review_parcel(struct search *search, const char *key, const char *nod
     return is_snapshot ? 0 : add_owner(search->store, owner.text, orphan, err);
 }
 
-static int review_sandboxes(struct search *search, const char *node, json_t *sandboxes,
-                            struct error *err)
+static int check_sandboxes(struct search *search, const char *node, json_t *sandboxes,
+                           struct error *err)
 {
-    struct sandbox_status sandbox_status = {0};
+    struct sandbox_status status = {0};
     struct uuid id, owner;
     const char *name;
     json_t *value;
@@ -89,13 +88,12 @@ static int review_sandboxes(struct search *search, const char *node, json_t *san
     json_object_foreach (sandboxes, name, value) {
         const char *key = json_is_string(value) ? json_string_value(value) : "";
         int found = uuid_parse(name, &id)
-                        ? store_get_sandbox_status(search->store, id.text, &sandbox_status, err)
+                        ? store_get_sandbox_status(search->store, id.text, &status, err)
                         : 1;
 
         if (found < 0)
             return found;
-        if (!found || (text_equal(sandbox_status.node.text, node) &&
-                       sandbox_status.custody != CUSTODY_BUCKET))
+        if (!found || (text_equal(status.node.text, node) && status.location != LOCATION_BUCKET))
             json_object_set(search->continued, key, json_true());
         if (found)
             continue;
@@ -110,8 +108,8 @@ static int review_sandboxes(struct search *search, const char *node, json_t *san
 
 typedef int row_finder(struct store *store, const char *id, struct error *err);
 
-static int review_ids(struct search *search, const char *node, const char *kind, const json_t *ids,
-                      row_finder *has_row, struct error *err)
+static int check_ids(struct search *search, const char *node, const char *kind, const json_t *ids,
+                     row_finder *has_row, struct error *err)
 {
     struct uuid id;
 
@@ -128,21 +126,21 @@ static int review_ids(struct search *search, const char *node, const char *kind,
     return 0;
 }
 
-static int review_node(struct search *search, const char *node, const json_t *inventory,
-                       struct error *err)
+static int check_node(struct search *search, const char *node, const json_t *inventory,
+                      struct error *err)
 {
     const json_t *keys = json_object_get(inventory, "orphans");
 
-    if (review_sandboxes(search, node, json_object_get(inventory, "sandboxes"), err) < 0 ||
-        review_ids(search, node, "snapshot", json_object_get(inventory, "snapshots"), has_snapshot,
-                   err) < 0 ||
-        review_ids(search, node, "volume", json_object_get(inventory, "volumes"), store_has_volume,
-                   err) < 0)
+    if (check_sandboxes(search, node, json_object_get(inventory, "sandboxes"), err) < 0 ||
+        check_ids(search, node, "snapshot", json_object_get(inventory, "snapshots"), has_snapshot,
+                  err) < 0 ||
+        check_ids(search, node, "volume", json_object_get(inventory, "volumes"), store_has_volume,
+                  err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < json_array_size(keys); i++) {
         const char *key = json_string_value(json_array_get(keys, i));
 
-        if (key && review_parcel(search, key, node, NULL, err) < 0)
+        if (key && check_archive(search, key, node, NULL, err) < 0)
             return error_pass(err);
     }
     return 0;
@@ -165,11 +163,11 @@ static int search_all(struct control *control, json_t **ret, struct error *err)
                               err) < 0))
         return error_pass(err);
     json_object_foreach (inventories, key, value) {
-        if (review_node(&search, key, value, err) < 0)
+        if (check_node(&search, key, value, err) < 0)
             return error_pass(err);
     }
     json_object_foreach (json_object_get(bucket, "parcels"), key, value) {
-        if (review_parcel(&search, key, NULL, value, err) < 0)
+        if (check_archive(&search, key, NULL, value, err) < 0)
             return error_pass(err);
     }
     *ret = take_pointer(found);

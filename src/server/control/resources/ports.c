@@ -15,9 +15,9 @@ static int write_port(struct store *store, void *context, struct error *err)
 {
     const struct port_change *change = context;
     auto_json json_t *ports = NULL;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
-    if (find_sandbox_status(store, change->caller, change->sandbox, &sandbox_status, err) < 0 ||
+    if (find_sandbox_status(store, change->caller, change->sandbox, &status, err) < 0 ||
         store_put_port(store, change->caller->project, change->sandbox, change->setting, err) < 0 ||
         store_list_ports(store, change->sandbox, -1, &ports, err) < 0)
         return error_pass(err);
@@ -48,9 +48,9 @@ int control_set_port(struct control *control, const struct caller *caller, const
 int control_list_ports(struct control *control, const struct caller *caller, const char *sandbox,
                        json_t **ret, struct error *err)
 {
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
-    if (find_sandbox_status(control->store, caller, sandbox, &sandbox_status, err) < 0)
+    if (find_sandbox_status(control->store, caller, sandbox, &status, err) < 0)
         return error_pass(err);
     return store_list_ports(control->store, sandbox, -1, ret, err);
 }
@@ -59,10 +59,10 @@ int control_find_port(struct control *control, const char *sandbox, int port, js
                       struct caller *ret_owner, struct error *err)
 {
     auto_json json_t *ports = NULL;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
     if (find_owner(control->store, sandbox, ret_owner, err) < 0 ||
-        find_sandbox_status(control->store, ret_owner, sandbox, &sandbox_status, err) < 0 ||
+        find_sandbox_status(control->store, ret_owner, sandbox, &status, err) < 0 ||
         store_list_ports(control->store, sandbox, port, &ports, err) < 0)
         return error_pass(err);
     text_set(ret_owner->sandbox.text, sizeof(ret_owner->sandbox.text), sandbox);
@@ -75,9 +75,9 @@ int control_connect_port(struct control *control, const struct caller *caller, c
 {
     auto_json json_t *arguments = json_pack("{s:i}", "port", port);
     auto_json json_t *ports = NULL;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
-    if (find_sandbox_status(control->store, caller, sandbox, &sandbox_status, err) < 0 ||
+    if (find_sandbox_status(control->store, caller, sandbox, &status, err) < 0 ||
         store_list_ports(control->store, sandbox, port, &ports, err) < 0)
         return error_pass(err);
     if (text_equal(json_get_text(json_array_get(ports, 0), "access", NULL), "closed"))

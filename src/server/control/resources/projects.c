@@ -136,14 +136,14 @@ static int erase_project(struct store *store, void *name, struct error *err)
 
 int control_delete_project(struct control *control, const char *name, struct error *err)
 {
-    struct caller node_link = {.is_operator = true};
+    struct caller member = {.is_operator = true};
     auto_json json_t *templates = NULL;
 
     if (text_equal(name, DEFAULT_PROJECT))
         return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "the default project cannot be deleted");
-    if (control_enter_project(control, &node_link, name, err) < 0 ||
-        control_list_templates(control, &node_link, &templates, err) < 0)
+    if (control_enter_project(control, &member, name, err) < 0 ||
+        control_list_templates(control, &member, &templates, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < json_array_size(templates); i++) {
         if (!text_equal(json_get_text(json_array_get(templates, i), "name", NULL),
@@ -156,7 +156,7 @@ int control_delete_project(struct control *control, const char *name, struct err
         node_client_call_all(control, "project.forget", arguments, SLOW_CALL_TIMEOUT_MS, NULL,
                              err) < 0)
         return error_pass(err);
-    if (control_delete_template(control, &node_link, DEFAULT_TEMPLATE, NULL, err) < 0 &&
+    if (control_delete_template(control, &member, DEFAULT_TEMPLATE, NULL, err) < 0 &&
         err->code != ENOENT)
         return error_pass(err);
     return commit_durably(control, erase_project, (void *)name, err);

@@ -14,31 +14,31 @@ struct creation {
 
 static int write_create(struct store *store, void *context, struct error *err)
 {
-    struct submission *submission = context;
-    const struct creation *creation = submission->context;
+    struct admission *admission = context;
+    const struct creation *creation = admission->context;
     const struct sandbox_record *sandbox = creation->sandbox;
-    int repeat = submission_recall(store, submission, err);
+    int repeat = admission_recall(store, admission, err);
 
     if (repeat != 0)
         return repeat;
     if (creation->request->needs_unique_name &&
         check_name_is_free(store, sandbox->project, sandbox->name, err) < 0)
         return error_pass(err);
-    if ((!creation->doomed.code && check_capacity(submission, 1, &sandbox->effective,
+    if ((!creation->doomed.code && check_capacity(admission, 1, &sandbox->effective,
                                                   creation->request->room_wait_ms, err) < 0) ||
         secrets_require(store, sandbox->project, sandbox->secrets, err) < 0 ||
         write_new_sandbox(store, sandbox, creation->source, creation->request->rules,
-                          creation->request->env, &submission->operation, err) < 0 ||
+                          creation->request->env, &admission->operation, err) < 0 ||
         (creation->request->ports && store_put_port(store, sandbox->project, sandbox->id.text,
                                                     creation->request->ports, err) < 0) ||
-        receipt_keep(store, &submission->receipt, &submission->operation.id, err) < 0)
+        receipt_keep(store, &admission->receipt, &admission->operation.id, err) < 0)
         return error_pass(err);
     if (!creation->doomed.code)
         return 0;
 
-    struct job job = {submission->operation, .cleaned_up = true};
+    struct job job = {admission->operation, .cleaned_up = true};
     job.operation.failure = creation->doomed;
-    return progress_write_end(store, &job, err);
+    return operation_log_write_end(store, &job, err);
 }
 
 static int check_range(const char *name, int64_t value, int64_t min, int64_t max, struct error *err)
@@ -82,17 +82,17 @@ static json_t *describe_source(const struct sandbox_record *sandbox, const json_
                      "disk_mib", (json_int_t)size->disk_mib, "volumes", sandbox->volumes);
 }
 
-static int submit_create(struct submission *submission, const struct sandbox_request *request,
+static int submit_create(struct admission *admission, const struct sandbox_request *request,
                          struct error *err)
 {
-    struct control *control = submission->control;
+    struct control *control = admission->control;
     auto_sandbox_record struct sandbox_record sandbox = {.requested = request->size};
     struct creation creation = {request, &sandbox};
     auto_json json_t *template = NULL;
 
-    if (idle_check(request->idle, err) < 0 || volumes_check_mounts(request->volumes, err) < 0)
+    if (idle_validate(request->idle, err) < 0 || volumes_check_mounts(request->volumes, err) < 0)
         return error_pass(err);
-    if (control_find_template(control, submission->caller, request->template, &template, err) < 0) {
+    if (control_find_template(control, admission->caller, request->template, &template, err) < 0) {
         if (!error_is(err, REASON_TEMPLATE_RELEASE_NOT_FOUND))
             return error_pass(err);
         creation.doomed = *err;
@@ -102,7 +102,7 @@ static int submit_create(struct submission *submission, const struct sandbox_req
         return error_pass(err);
 
     sandbox.id = uuid_new();
-    text_set(sandbox.project, sizeof(sandbox.project), submission->caller->project);
+    text_set(sandbox.project, sizeof(sandbox.project), admission->caller->project);
     sandbox.name = request->name ? text_copy(request->name) : NULL;
     sandbox.template = text_copy(request->template);
     sandbox.template_digest = text_copy(json_get_text(template, "digest", ""));
@@ -122,10 +122,10 @@ static int submit_create(struct submission *submission, const struct sandbox_req
         return error_pass(err);
 
     auto_json json_t *source = creation.source = describe_source(&sandbox, template);
-    room_allow_wait(source, request->room_wait_ms);
-    submission->context = &creation;
-    int result = submission_admit(submission, 0, write_create, err);
-    submission->context = NULL;
+    capacity_queue_allow_wait(source, request->room_wait_ms);
+    admission->context = &creation;
+    int result = admission_commit(admission, 0, write_create, err);
+    admission->context = NULL;
     return result;
 }
 
@@ -133,13 +133,13 @@ int control_create(struct control *control, const struct caller *caller,
                    const struct sandbox_request *request, const struct idempotency *idempotency,
                    int wait_ms, struct operation_record *ret, struct error *err)
 {
-    struct submission submission = {control, caller, receipt_for(caller, idempotency)};
+    struct admission admission = {control, caller, receipt_for(caller, idempotency)};
     /* A repeat is answered even if its template has gone since. */
-    int repeat = submission_recall(control->store, &submission, err);
+    int repeat = admission_recall(control->store, &admission, err);
 
-    if (repeat < 0 || (!repeat && submit_create(&submission, request, err) < 0))
+    if (repeat < 0 || (!repeat && submit_create(&admission, request, err) < 0))
         return error_pass(err);
-    return submission_see_through(&submission, wait_ms, ret, err);
+    return admission_start_work(&admission, wait_ms, ret, err);
 }
 
 static json_t *action_arguments(const struct action_request *request)
@@ -149,20 +149,19 @@ static json_t *action_arguments(const struct action_request *request)
                   "cold", request->cold ? json_true() : NULL, "force",
                   request->force ? json_true() : NULL, "cause", request->cause);
 
-    room_allow_wait(arguments, request->room_wait_ms);
+    capacity_queue_allow_wait(arguments, request->room_wait_ms);
     return arguments;
 }
 
 /* Only an owner who could have seen what it costs takes a sandbox back in time. */
-static int note_recovery(struct store *store, struct submission *submission, struct error *err)
+static int note_recovery(struct store *store, struct admission *admission, struct error *err)
 {
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
-    if (find_sandbox_status(store, submission->caller, submission->sandbox, &sandbox_status, err) <
-        0)
+    if (find_sandbox_status(store, admission->caller, admission->sandbox, &status, err) < 0)
         return error_pass(err);
-    return json_object_set_new(submission->arguments, "recover",
-                               json_boolean(text_equal(sandbox_status.reason, REASON_NODE_LOST)));
+    return json_object_set_new(admission->arguments, "recover",
+                               json_boolean(text_equal(status.reason, REASON_NODE_LOST)));
 }
 
 int control_act(struct control *control, const struct caller *caller,
@@ -170,15 +169,15 @@ int control_act(struct control *control, const struct caller *caller,
                 int wait_ms, struct operation_record *ret, struct error *err)
 {
     auto_json json_t *arguments = action_arguments(request);
-    struct submission submission = {control,
-                                    caller,
-                                    receipt_for(caller, idempotency),
-                                    .sandbox = request->sandbox,
-                                    request->kind,
-                                    arguments,
-                                    request->may_recover ? note_recovery : NULL};
+    struct admission admission = {control,
+                                  caller,
+                                  receipt_for(caller, idempotency),
+                                  .sandbox = request->sandbox,
+                                  request->kind,
+                                  arguments,
+                                  request->may_recover ? note_recovery : NULL};
 
-    return submit_action(&submission, wait_ms, ret, err);
+    return admit_action(&admission, wait_ms, ret, err);
 }
 
 int queue_own_action(struct control *control, const struct caller *caller,
@@ -186,12 +185,13 @@ int queue_own_action(struct control *control, const struct caller *caller,
                      struct error *err)
 {
     auto_json json_t *arguments = action_arguments(request);
-    struct submission submission = {control, caller, .sandbox = request->sandbox, request->kind,
-                                    arguments};
+    struct admission admission = {control, caller, .sandbox = request->sandbox, request->kind,
+                                  arguments};
 
-    if (store_transact(control->store, TRANSACTION_DURABLE, write_action, &submission, err) < 0)
+    if (store_transact(control->store, TRANSACTION_DURABLE, admission_write_action, &admission,
+                       err) < 0)
         return error_pass(err);
-    return submission_see_through(&submission, 0, ret, err);
+    return admission_start_work(&admission, 0, ret, err);
 }
 
 char *policy_tag(const json_t *policy)
@@ -203,14 +203,14 @@ char *policy_tag(const json_t *policy)
     return text_format("\"%s\"", digest);
 }
 
-static int check_tag(struct store *store, const struct submission *submission, const char *expected,
+static int check_tag(struct store *store, const struct admission *admission, const char *expected,
                      struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
     struct backlog backlog;
 
-    if (find_sandbox(store, submission->caller, submission->sandbox, &sandbox, err) < 0 ||
-        store_get_backlog(store, submission->sandbox, &backlog, err) < 0)
+    if (find_sandbox(store, admission->caller, admission->sandbox, &sandbox, err) < 0 ||
+        store_get_backlog(store, admission->sandbox, &backlog, err) < 0)
         return error_pass(err);
     /* One of them might change the policy. */
     if (backlog.count)
@@ -224,13 +224,13 @@ static int check_tag(struct store *store, const struct submission *submission, c
                               "the policy has changed since it was read; read it again");
 }
 
-static int prepare_update(struct store *store, struct submission *submission, struct error *err)
+static int prepare_update(struct store *store, struct admission *admission, struct error *err)
 {
-    const struct update_request *request = submission->context;
+    const struct update_request *request = admission->context;
 
-    if (request->expected_tag && check_tag(store, submission, request->expected_tag, err) < 0)
+    if (request->expected_tag && check_tag(store, admission, request->expected_tag, err) < 0)
         return error_pass(err);
-    return references_bind(store, submission->caller->project, request->rules, err);
+    return references_bind(store, admission->caller->project, request->rules, err);
 }
 
 int control_update(struct control *control, const struct caller *caller,
@@ -239,16 +239,16 @@ int control_update(struct control *control, const struct caller *caller,
 {
     auto_json json_t *arguments = json_pack("{s:{s:O*, s:O*}}", "changes", "metadata",
                                             request->metadata, "idle", request->idle);
-    struct submission submission = {control,
-                                    caller,
-                                    receipt_for(caller, idempotency),
-                                    .sandbox = request->sandbox,
-                                    OPERATION_UPDATE,
-                                    arguments,
-                                    prepare_update,
-                                    (void *)request};
+    struct admission admission = {control,
+                                  caller,
+                                  receipt_for(caller, idempotency),
+                                  .sandbox = request->sandbox,
+                                  OPERATION_UPDATE,
+                                  arguments,
+                                  prepare_update,
+                                  (void *)request};
 
-    if (idle_check(request->idle, err) < 0)
+    if (idle_validate(request->idle, err) < 0)
         return error_pass(err);
     if (request->sets_policy) {
         auto_json json_t *rules = request->rules ? json_incref(request->rules) : json_array();
@@ -256,5 +256,5 @@ int control_update(struct control *control, const struct caller *caller,
         json_object_update_new(json_object_get(arguments, "changes"),
                                json_pack("{s:O?, s:O}", "policy", request->policy, "rules", rules));
     }
-    return submit_action(&submission, wait_ms, ret, err);
+    return admit_action(&admission, wait_ms, ret, err);
 }

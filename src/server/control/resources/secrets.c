@@ -24,9 +24,9 @@ static int refuse_missing(const char *name, struct error *err)
 static int check_owner(struct store *store, const struct caller *caller, const char *sandbox,
                        struct error *err)
 {
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
-    return *sandbox ? find_sandbox_status(store, caller, sandbox, &sandbox_status, err) : 0;
+    return *sandbox ? find_sandbox_status(store, caller, sandbox, &status, err) : 0;
 }
 
 static int write_secret(struct store *store, const struct change *change, struct error *err)
@@ -52,32 +52,29 @@ static int write_secret(struct store *store, const struct change *change, struct
 /* An update with no changes hands the node the sandbox's secrets as they then are. */
 static int write_change(struct store *store, void *context, struct error *err)
 {
-    const struct submission *submission = context;
-    struct change *change = submission->context;
+    const struct admission *admission = context;
+    struct change *change = admission->context;
     const struct secret_key *key = &change->key;
     auto_json json_t *arguments = json_pack("{ss}", "cause", "secrets");
     auto_json json_t *users = *key->sandbox ? json_pack("[s]", key->sandbox) : NULL;
 
     json_object_clear(change->deliveries);
-    if (check_owner(store, submission->caller, key->sandbox, err) < 0 ||
+    if (check_owner(store, admission->caller, key->sandbox, err) < 0 ||
         write_secret(store, change, err) < 0 ||
         (!users && store_list_mentioning(store, key->project, key->name, &users, err) < 0))
         return error_pass(err);
     for (size_t i = 0; i < json_array_size(users); i++) {
         struct operation_record operation;
-        struct sandbox_status sandbox_status;
+        struct sandbox_status status;
 
-        if (find_sandbox_status(store, submission->caller,
-                                json_string_value(json_array_get(users, i)), &sandbox_status,
-                                err) < 0)
+        if (find_sandbox_status(store, admission->caller,
+                                json_string_value(json_array_get(users, i)), &status, err) < 0)
             return error_pass(err);
-        if (sandbox_status.desired == SANDBOX_DELETED)
+        if (status.desired == SANDBOX_DELETED)
             continue;
-        if (progress_queue(store, &sandbox_status, OPERATION_UPDATE, arguments, &operation, err) <
-            0)
+        if (operation_log_add(store, &status, OPERATION_UPDATE, arguments, &operation, err) < 0)
             return error_pass(err);
-        json_object_set_new(change->deliveries, sandbox_status.id.text,
-                            json_string(operation.id.text));
+        json_object_set_new(change->deliveries, status.id.text, json_string(operation.id.text));
     }
     return 0;
 }
@@ -115,10 +112,10 @@ static int submit_change(struct control *control, const struct caller *caller, s
                          struct error *err)
 {
     auto_json json_t *deliveries = change.deliveries = json_object();
-    struct submission submission = {control, caller, .context = &change};
+    struct admission admission = {control, caller, .context = &change};
 
-    if (submission_admit(&submission, change.sealed ? 0 : TRANSACTION_ESSENTIAL, write_change,
-                         err) < 0)
+    if (admission_commit(&admission, change.sealed ? 0 : TRANSACTION_ESSENTIAL, write_change, err) <
+        0)
         return error_pass(err);
     return deliver(control, caller, deliveries, err);
 }

@@ -39,13 +39,13 @@ static int find_by_name(struct store *store, const struct sandbox_record *sandbo
     return page.count > 0;
 }
 
-int prepare_snapshot(struct store *store, struct submission *submission, struct error *err)
+int prepare_snapshot(struct store *store, struct admission *admission, struct error *err)
 {
-    struct snapshot_record *snapshot = submission->context;
+    struct snapshot_record *snapshot = admission->context;
     auto_sandbox_record struct sandbox_record sandbox = {0};
     struct uuid namesake;
 
-    if (find_sandbox(store, submission->caller, submission->sandbox, &sandbox, err) < 0 ||
+    if (find_sandbox(store, admission->caller, admission->sandbox, &sandbox, err) < 0 ||
         volumes_refuse_writable(sandbox.volumes, "snapshot or fork", err) < 0)
         return error_pass(err);
     int count = store_count_snapshots(store, sandbox.id.text, SNAPSHOT_MANUAL, err);
@@ -71,7 +71,7 @@ int prepare_snapshot(struct store *store, struct submission *submission, struct 
     snapshot->sandbox = sandbox.id;
     snapshot->created_at_ms = clock_wall_ms();
     text_set(snapshot->project, sizeof(snapshot->project), sandbox.project);
-    json_object_set_new(submission->arguments, "snapshot", json_string(snapshot->id.text));
+    json_object_set_new(admission->arguments, "snapshot", json_string(snapshot->id.text));
     return store_add_snapshot(store, snapshot, err);
 }
 
@@ -81,24 +81,24 @@ int control_snapshot(struct control *control, const struct caller *caller, const
 {
     auto_snapshot_record struct snapshot_record snapshot = {.name = name ? text_copy(name) : NULL};
     auto_json json_t *arguments = json_object();
-    struct submission submission = {control,
-                                    caller,
-                                    receipt_for(caller, idempotency),
-                                    .sandbox = sandbox,
-                                    OPERATION_SNAPSHOT,
-                                    arguments,
-                                    prepare_snapshot,
-                                    &snapshot};
+    struct admission admission = {control,
+                                  caller,
+                                  receipt_for(caller, idempotency),
+                                  .sandbox = sandbox,
+                                  OPERATION_SNAPSHOT,
+                                  arguments,
+                                  prepare_snapshot,
+                                  &snapshot};
 
-    return submit_action(&submission, wait_ms, ret, err);
+    return admit_action(&admission, wait_ms, ret, err);
 }
 
-static int refuse_with_writable_volume(struct store *store, struct submission *submission,
+static int refuse_with_writable_volume(struct store *store, struct admission *admission,
                                        struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
 
-    if (find_sandbox(store, submission->caller, submission->sandbox, &sandbox, err) < 0)
+    if (find_sandbox(store, admission->caller, admission->sandbox, &sandbox, err) < 0)
         return error_pass(err);
     return volumes_refuse_writable(sandbox.volumes, "snapshot", err);
 }
@@ -109,12 +109,12 @@ int control_schedule_snapshots(struct control *control, const struct caller *cal
                                struct operation_record *ret, struct error *err)
 {
     auto_json json_t *arguments = json_pack("{s:{s:n}}", "changes", "schedule");
-    struct submission submission = {control,
-                                    caller,
-                                    receipt_for(caller, idempotency),
-                                    .sandbox = sandbox,
-                                    OPERATION_DISABLE_SNAPSHOTS,
-                                    arguments};
+    struct admission admission = {control,
+                                  caller,
+                                  receipt_for(caller, idempotency),
+                                  .sandbox = sandbox,
+                                  OPERATION_DISABLE_SNAPSHOTS,
+                                  arguments};
 
     if (schedule) {
         json_int_t interval_ms =
@@ -125,10 +125,10 @@ int control_schedule_snapshots(struct control *control, const struct caller *cal
             return error_refuse(err, EINVAL, REASON_BAD_VALUE, "interval must be 1s or more");
         json_object_set_new(json_object_get(arguments, "changes"), "schedule",
                             json_pack("{s:I, s:I}", "interval_ms", interval_ms, "keep", keep));
-        submission.kind = OPERATION_ENABLE_SNAPSHOTS;
-        submission.prepare = refuse_with_writable_volume;
+        admission.kind = OPERATION_ENABLE_SNAPSHOTS;
+        admission.prepare = refuse_with_writable_volume;
     }
-    return submit_action(&submission, wait_ms, ret, err);
+    return admit_action(&admission, wait_ms, ret, err);
 }
 
 struct turn {
@@ -161,12 +161,12 @@ int snapshots_take_periodic(struct control *control, const char *sandbox, struct
     struct snapshot_record snapshot = {.kind = SNAPSHOT_PERIODIC};
     auto_json json_t *arguments = json_pack("{s:s}", "cause", "schedule");
     struct turn turn = {sandbox};
-    struct submission submission = {
+    struct admission admission = {
         control,   &turn.owner,      .sandbox = sandbox, OPERATION_SNAPSHOT,
         arguments, prepare_snapshot, &snapshot};
     int is_due = store_transact(control->store, 0, write_turn, &turn, err);
 
-    return is_due <= 0 ? is_due : submit_action(&submission, 0, NULL, err);
+    return is_due <= 0 ? is_due : admit_action(&admission, 0, NULL, err);
 }
 
 int control_get_snapshot(struct control *control, const struct caller *caller, const char *id,
@@ -180,9 +180,9 @@ int control_list_snapshots(struct control *control, const struct caller *caller,
                            struct snapshot_page *ret, struct error *err)
 {
     struct parsed_query parsed;
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
-    if (sandbox && find_sandbox_status(control->store, caller, sandbox, &sandbox_status, err) < 0)
+    if (sandbox && find_sandbox_status(control->store, caller, sandbox, &status, err) < 0)
         return error_pass(err);
     query_parse(caller, query, "snap_", &parsed);
     parsed.filter.sandbox = sandbox;
@@ -206,7 +206,7 @@ int snapshots_tidy(struct control *control, struct error *err)
 {
     auto_json json_t *unneeded = NULL;
 
-    scoped_read_lock(&control->stillness);
+    scoped_read_lock(&control->backup_lock);
     if (store_transact(control->store, TRANSACTION_DURABLE | TRANSACTION_ESSENTIAL,
                        write_retirement, &unneeded, err) < 0)
         return error_pass(err);
@@ -228,30 +228,30 @@ int snapshots_tidy(struct control *control, struct error *err)
 
 static int write_deletion(struct store *store, void *context, struct error *err)
 {
-    struct submission *submission = context;
+    struct admission *admission = context;
     auto_snapshot_record struct snapshot_record snapshot = {0};
-    int repeat = receipt_recall(store, &submission->receipt, &snapshot.id, err);
+    int repeat = receipt_recall(store, &admission->receipt, &snapshot.id, err);
 
     if (repeat != 0)
         return repeat;
-    if (find_snapshot(store, submission->caller, submission->context, &snapshot, NULL, err) < 0 ||
+    if (find_snapshot(store, admission->caller, admission->context, &snapshot, NULL, err) < 0 ||
         store_delete_snapshot(store, snapshot.id.text, err) < 0)
         return error_pass(err);
-    return receipt_keep(store, &submission->receipt, &snapshot.id, err);
+    return receipt_keep(store, &admission->receipt, &snapshot.id, err);
 }
 
 int control_delete_snapshot(struct control *control, const struct caller *caller, const char *id,
                             const struct idempotency *idempotency, struct error *err)
 {
-    struct submission submission = {control, caller, receipt_for(caller, idempotency),
-                                    .context = (void *)id};
+    struct admission admission = {control, caller, receipt_for(caller, idempotency),
+                                  .context = (void *)id};
     struct error later;
 
-    if (submission_admit(&submission, TRANSACTION_ESSENTIAL, write_deletion, err) < 0)
+    if (admission_commit(&admission, TRANSACTION_ESSENTIAL, write_deletion, err) < 0)
         return error_pass(err);
     store_sync(control->store);
     if (snapshots_tidy(control, &later) < 0)
-        control->untidy = true;
+        control->needs_cleanup = true;
     return 0;
 }
 
@@ -273,15 +273,15 @@ static int check_fit(const struct sandbox_record *sandbox, const struct snapshot
     return 0;
 }
 
-static int prepare_rollback(struct store *store, struct submission *submission, struct error *err)
+static int prepare_rollback(struct store *store, struct admission *admission, struct error *err)
 {
-    const char *reference = submission->context;
+    const char *reference = admission->context;
     auto_sandbox_record struct sandbox_record sandbox = {0};
     auto_snapshot_record struct snapshot_record snapshot = {0};
     auto_json json_t *inherited = NULL;
     struct uuid id;
 
-    if (find_sandbox(store, submission->caller, submission->sandbox, &sandbox, err) < 0 ||
+    if (find_sandbox(store, admission->caller, admission->sandbox, &sandbox, err) < 0 ||
         volumes_refuse_writable(sandbox.volumes, "roll back", err) < 0)
         return error_pass(err);
     int found =
@@ -292,10 +292,10 @@ static int prepare_rollback(struct store *store, struct submission *submission, 
         return error_refuse(err, ENOENT, REASON_SNAPSHOT_NOT_FOUND,
                             "the sandbox has no snapshot named %s", reference);
     if (found < 0 ||
-        find_snapshot(store, submission->caller, id.text, &snapshot, &inherited, err) < 0 ||
+        find_snapshot(store, admission->caller, id.text, &snapshot, &inherited, err) < 0 ||
         require_ready(&snapshot, err) < 0 || check_fit(&sandbox, &snapshot, inherited, err) < 0)
         return error_pass(err);
-    json_object_set_new(submission->arguments, "snapshot", json_string(id.text));
+    json_object_set_new(admission->arguments, "snapshot", json_string(id.text));
     return 0;
 }
 
@@ -304,14 +304,14 @@ int control_rollback(struct control *control, const struct caller *caller,
                      int wait_ms, struct operation_record *ret, struct error *err)
 {
     auto_json json_t *arguments = json_pack("{s:b}", "run", !request->stay_suspended);
-    struct submission submission = {control,
-                                    caller,
-                                    receipt_for(caller, idempotency),
-                                    .sandbox = request->sandbox,
-                                    OPERATION_ROLLBACK,
-                                    arguments,
-                                    prepare_rollback,
-                                    (void *)request->snapshot};
+    struct admission admission = {control,
+                                  caller,
+                                  receipt_for(caller, idempotency),
+                                  .sandbox = request->sandbox,
+                                  OPERATION_ROLLBACK,
+                                  arguments,
+                                  prepare_rollback,
+                                  (void *)request->snapshot};
 
-    return submit_action(&submission, wait_ms, ret, err);
+    return admit_action(&admission, wait_ms, ret, err);
 }

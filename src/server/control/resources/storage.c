@@ -27,14 +27,14 @@ static int label_item(struct store *store, const struct caller *caller, json_t *
     return found;
 }
 
-static int64_t sum_of(json_t *results, const char *node_link, const char *key)
+static int64_t sum_of(json_t *results, const char *member, const char *key)
 {
     int64_t total = 0;
     const char *node;
     json_t *result;
 
     json_object_foreach (results, node, result)
-        total += json_get_integer(node_link ? json_object_get(result, node_link) : result, key, 0);
+        total += json_get_integer(member ? json_object_get(result, member) : result, key, 0);
     return total;
 }
 
@@ -77,7 +77,7 @@ int control_storage(struct control *control, const struct caller *caller, json_t
 
 /* A node may have been away when a snapshot was deleted. One that the database does not know at all
  * is left alone, since the database may be an older one. */
-static int remove_revenants(struct control *control, struct error *err)
+static int remove_deleted_snapshots(struct control *control, struct error *err)
 {
     auto_json json_t *lists = NULL;
     const char *node;
@@ -116,7 +116,7 @@ int control_collect(struct control *control, json_t **ret, struct error *err)
 {
     auto_json json_t *of_bucket = NULL;
 
-    if (snapshots_tidy(control, err) < 0 || remove_revenants(control, err) < 0)
+    if (snapshots_tidy(control, err) < 0 || remove_deleted_snapshots(control, err) < 0)
         return error_pass(err);
     /* A fault of the bucket must not let the nodes' disks fill up. */
     if (control->node_connector && copies_collect(control, &of_bucket, err) < 0) {

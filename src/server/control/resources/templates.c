@@ -34,11 +34,11 @@ int control_find_template(struct control *control, const struct caller *caller,
 static int measure(struct control *control, const char *project, struct error *err)
 {
     auto_json json_t *templates = NULL, *common = NULL, *counted = json_object();
-    struct caller node_link = {0};
+    struct caller member = {0};
     int64_t bytes = 0;
 
-    text_set(node_link.project, sizeof(node_link.project), project);
-    if (control_list_templates(control, &node_link, &templates, err) < 0 ||
+    text_set(member.project, sizeof(member.project), project);
+    if (control_list_templates(control, &member, &templates, err) < 0 ||
         control_find_template(control, &(struct caller){DEFAULT_PROJECT}, DEFAULT_TEMPLATE, &common,
                               err) < 0)
         return error_pass(err);

@@ -38,8 +38,8 @@ static int write_lease(struct store *store, const struct sandbox_record *sandbox
     return store_put_activity(store, sandbox->id.text, sandbox->active_at_ms, clock_wall_ms(), err);
 }
 
-int lease_renew_if_over(struct store *store, const struct caller *caller, const char *id,
-                        struct error *err)
+int time_limit_renew_if_over(struct store *store, const struct caller *caller, const char *id,
+                             struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
 

@@ -127,10 +127,10 @@ static int write_token(struct store *store, void *context, struct error *err)
 {
     const struct grant *grant = context;
     const char *sandbox = json_get_text(grant->token, "sandbox", NULL);
-    struct sandbox_status sandbox_status;
+    struct sandbox_status status;
 
     if (require_project(store, grant->caller->project, err) < 0 ||
-        (sandbox && find_sandbox_status(store, grant->caller, sandbox, &sandbox_status, err) < 0))
+        (sandbox && find_sandbox_status(store, grant->caller, sandbox, &status, err) < 0))
         return error_pass(err);
     return store_add_api_token(store, grant->hash, grant->token, err);
 }

@@ -148,7 +148,7 @@ static int work_on(struct control *control, const char *id, struct error *err)
 
     const char *node = json_get_text(arguments, "node", "");
     if (control->node_connector && !node_link_is_up(control, node)) {
-        int lost = relocation_is_lost(control->store, node, err);
+        int lost = lost_node_check(control->store, node, err);
         if (lost <= 0)
             return lost;
         if (creates)
@@ -191,7 +191,7 @@ static int work_on_volume(struct control *control, const char *volume, bool wait
 {
     auto_json json_t *work = NULL;
 
-    scoped_read_lock(&control->stillness);
+    scoped_read_lock(&control->backup_lock);
     if (!take_turn(control, volume, waits))
         return 0;
 
@@ -245,23 +245,23 @@ static int condemn_volume(struct store *store, const struct volume_record *wante
 
 static int write_request(struct store *store, void *context, struct error *err)
 {
-    struct submission *submission = context;
-    const struct volume_record *volume = submission->context;
+    struct admission *admission = context;
+    const struct volume_record *volume = admission->context;
     struct sandbox_status target = {.id = volume->id};
     auto_json json_t *arguments =
         json_pack("{s:s, s:s, s:I}", "volume", volume->id.text, "node", volume->node.text,
                   "size_mib", (json_int_t)volume->size_mib);
-    int repeat = submission_recall(store, submission, err);
+    int repeat = admission_recall(store, admission, err);
 
     if (repeat != 0)
         return repeat;
     text_set(target.project, sizeof(target.project), volume->project);
-    if ((submission->kind == OPERATION_CREATE_VOLUME ? add_volume : condemn_volume)(store, volume,
-                                                                                    err) < 0 ||
-        progress_queue(store, &target, submission->kind, arguments, &submission->operation, err) <
+    if ((admission->kind == OPERATION_CREATE_VOLUME ? add_volume : condemn_volume)(store, volume,
+                                                                                   err) < 0 ||
+        operation_log_add(store, &target, admission->kind, arguments, &admission->operation, err) <
             0)
         return error_pass(err);
-    return receipt_keep(store, &submission->receipt, &submission->operation.id, err);
+    return receipt_keep(store, &admission->receipt, &admission->operation.id, err);
 }
 
 /* A new one joins the project's latest, so that a sandbox can mount both. */
@@ -283,23 +283,23 @@ static int find_its_node(struct control *control, struct volume_record *volume, 
     return 0;
 }
 
-static int submit(struct submission submission, struct volume_record *volume,
+static int submit(struct admission admission, struct volume_record *volume,
                   struct operation_record *ret, struct error *err)
 {
-    struct control *control = submission.control;
-    int flags = submission.kind == OPERATION_DELETE_VOLUME ? TRANSACTION_ESSENTIAL : 0;
+    struct control *control = admission.control;
+    int flags = admission.kind == OPERATION_DELETE_VOLUME ? TRANSACTION_ESSENTIAL : 0;
     struct error later;
 
-    text_set(volume->project, sizeof(volume->project), submission.caller->project);
-    submission.context = volume;
+    text_set(volume->project, sizeof(volume->project), admission.caller->project);
+    admission.context = volume;
     if (control->node_connector && find_its_node(control, volume, err) < 0)
         return error_pass(err);
-    if (submission_admit(&submission, flags, write_request, err) < 0)
+    if (admission_commit(&admission, flags, write_request, err) < 0)
         return error_pass(err);
-    if (work_on_volume(control, submission.operation.volume.text, true, &later) < 0)
-        control->untidy = true;
+    if (work_on_volume(control, admission.operation.volume.text, true, &later) < 0)
+        control->needs_cleanup = true;
     store_sync(control->store);
-    return control_get_operation(control, submission.caller, submission.operation.id.text, 0, ret,
+    return control_get_operation(control, admission.caller, admission.operation.id.text, 0, ret,
                                  err);
 }
 
@@ -312,8 +312,8 @@ int control_create_volume(struct control *control, const struct caller *caller, 
                                                       .size_mib = size_mib,
                                                       .created_at_ms = clock_wall_ms()};
 
-    return submit((struct submission){control, caller, receipt_for(caller, idempotency),
-                                      .kind = OPERATION_CREATE_VOLUME},
+    return submit((struct admission){control, caller, receipt_for(caller, idempotency),
+                                     .kind = OPERATION_CREATE_VOLUME},
                   &volume, ret, err);
 }
 
@@ -324,8 +324,8 @@ int control_delete_volume(struct control *control, const struct caller *caller, 
     struct volume_record volume = {0};
 
     text_set(volume.id.text, sizeof(volume.id.text), id);
-    return submit((struct submission){control, caller, receipt_for(caller, idempotency),
-                                      .kind = OPERATION_DELETE_VOLUME},
+    return submit((struct admission){control, caller, receipt_for(caller, idempotency),
+                                     .kind = OPERATION_DELETE_VOLUME},
                   &volume, ret, err);
 }
 

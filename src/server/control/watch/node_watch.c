@@ -108,7 +108,7 @@ static void follow(struct node_link *node_link, int fd, int heart, uint64_t rewi
             return;
         }
         if (!deadline_left(due)) {
-            if (beat(node_link, heart, err) < 0 || reports_review_reserves(node_link, err) < 0)
+            if (beat(node_link, heart, err) < 0 || reports_check_reserves(node_link, err) < 0)
                 return;
             due = deadline_after(interval_ms);
         } else if (channel_receive_json(fd, &status, FRAME_TIMEOUT_MS, err) < 0 ||
@@ -147,7 +147,7 @@ static int stagger_ms(struct control *control)
                : 0;
 }
 
-void *watcher_run(void *argument)
+void *node_watch_run(void *argument)
 {
     struct node_link *node_link = argument;
     struct control *control = node_link->control;

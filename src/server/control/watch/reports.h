@@ -12,7 +12,7 @@ int reports_take_list(const struct node_link *node_link, const json_t *statuses,
 int reports_take_status(const struct node_link *node_link, const json_t *status, json_t *expected,
                         struct error *err);
 /* Removes the copies that were kept in case a fetch failed, once it has not. */
-int reports_review_reserves(const struct node_link *node_link, struct error *err);
+int reports_check_reserves(const struct node_link *node_link, struct error *err);
 
 /* Takes off the node a copy that is no longer the sandbox, unless it has changed since that
  * revision. If the bucket does not have the same, it becomes an orphan. */

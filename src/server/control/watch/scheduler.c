@@ -45,12 +45,12 @@ static int end_life(struct control *control, const char *sandbox, struct error *
 
 static int tidy(struct control *control, struct error *err)
 {
-    if (!control->untidy)
+    if (!control->needs_cleanup)
         return 0;
-    control->untidy = false;
+    control->needs_cleanup = false;
     if (volumes_work(control, err) >= 0 && snapshots_tidy(control, err) >= 0)
         return 0;
-    control->untidy = true;
+    control->needs_cleanup = true;
     return error_pass(err);
 }
 
@@ -78,11 +78,11 @@ void *scheduler_run(void *argument)
             continue;
         bool failed = tidy(control, &err) < 0, leads = liveness_is_leader(control);
         if (leads) {
-            failed |= run_for_each(control, SANDBOXES_IDLE_DUE, idle_review, &err) < 0;
+            failed |= run_for_each(control, SANDBOXES_IDLE_DUE, idle_check_sandbox, &err) < 0;
             failed |=
                 run_for_each(control, SANDBOXES_SNAPSHOT_DUE, snapshots_take_periodic, &err) < 0;
             failed |= run_for_each(control, SANDBOXES_OUTLIVED, end_life, &err) < 0;
-            failed |= room_recall_evicted(control, &err) < 0;
+            failed |= eviction_wake_all(control, &err) < 0;
             failed |= control->node_connector && copies_start(control, &err) < 0;
         }
         if (leads && deadline_left(look_at) == 0) {
