@@ -1,2 +1,8 @@
 protocol_sources += files(
+  'documents.c',
+  'machine.c',
+  'node_calls.c',
+  'remote_calls.c',
+  'sandbox_calls.c',
+  'snapshot.c',
 )
