@@ -1,6 +1,7 @@
 #include "protocol/codec/json.h"
 
 #include "lib/base/log.h"
+#include "lib/base/utf8.h"
 
 #define DOCUMENT_LIMIT (16 * MIB)
 
@@ -25,38 +26,11 @@ bool json_get_flag(const json_t *object, const char *key, bool fallback)
     return json_is_boolean(value) ? json_is_true(value) : fallback;
 }
 
-/* The length of the well-formed character at the front, or 0. */
-static size_t character_length(struct bytes in)
-{
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    uint8_t lead = in.ptr[0];
-
-    if (lead < 0x80)
-        return lead != 0;
-    size_t length = lead >= 0xf8 ? 0 : lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 0;
-    if (!length || length > in.len)
-        return 0;
-
-    uint32_t point = lead & (0x7f >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((in.ptr[i] & 0xc0) != 0x80)
-            return 0;
-        point = point << 6 | (in.ptr[i] & 0x3f);
-    }
-    bool surrogate = point >= 0xd800 && point <= 0xdfff;
-    return point < smallest[length] || point > 0x10ffff || surrogate ? 0 : length;
-}
-
 json_t *json_from_bytes(struct bytes bytes)
 {
     auto_buffer struct buffer text = {0};
-    struct bytes character;
 
-    while (bytes.len) {
-        size_t length = character_length(bytes);
-        if (bytes_take(&bytes, length ? length : 1, &character))
-            buffer_append(&text, length ? character : bytes_of_text("\xef\xbf\xbd"));
-    }
+    utf8_append_repaired(&text, bytes);
     return json_stringn(buffer_text(&text), text.len);
 }
 

@@ -34,6 +34,8 @@ enum field_shape {
     SHAPE_WHOLE,
 };
 
+struct input;
+
 struct field {
     const char *member;
     size_t offset, size;
@@ -45,6 +47,9 @@ struct field {
     int64_t least, most; /* of a number, a text's bytes or a list's items, unless both are 0 */
     int64_t fallback;    /* for a missing number, flag or enum */
     const char *fallback_text; /* for missing text */
+    /* In a client's body, this reads the member in place of the plain reader of api/input_json.h.
+     */
+    void (*read)(struct input *input, const struct field *field, void *member);
 };
 
 enum schema_kind {
