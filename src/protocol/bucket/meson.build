@@ -1,2 +1,3 @@
 protocol_sources += files(
+  'bundle_head.c',
 )

@@ -1,2 +1,3 @@
 protocol_sources += files(
+  'bucket_url.c',
 )
