@@ -2,7 +2,7 @@
 #include "lib/config/bucket_url.h"
 #include "node/bucket/answer.h"
 #include "node/bucket/credentials.h"
-#include "node/bucket/parcel.h"
+#include "node/bucket/bundle.h"
 #include "scratch_folder.h"
 
 #define ID "01900000-0000-7000-8000-000000000000"
@@ -100,30 +100,36 @@ static void records_stay_inside_their_folder_and_their_file(void **state)
 
 static void answers_give_their_fields_and_items(void **state)
 {
-    auto_json json_t *answer = answer_parse(bytes_of_text(
-        " <?xml version='1.0'?><List><Contents><Key>a&amp;b</Key><Owner><Key>no</Key></Owner>"
-        "</Contents><IsTruncated>true</IsTruncated></List>"));
+    auto_arena struct arena arena = {0};
+    struct answer answer;
 
-    assert_string_equal(answer_field(answer, "IsTruncated"), "true");
-    assert_string_equal(
-        json_get_text(json_array_get(json_object_get(answer, "items"), 0), "Key", ""), "a&b");
-    assert_null(answer_parse(bytes_of_text("<List><Contents>")));
-    assert_null(answer_parse(bytes_of_text("<!DOCTYPE a [<!ENTITY b 'c'>]><a>&b;</a>")));
+    assert_true(answer_parse(bytes_of_text(
+        " <?xml version='1.0'?><List><Contents><Key>a&amp;b</Key><Owner><Key>no</Key></Owner>"
+        "</Contents><IsTruncated>true</IsTruncated></List>"), &arena, &answer));
+    assert_string_equal(answer.is_truncated, "true");
+    assert_int_equal(answer.entries.count, 1);
+    assert_string_equal(answer.entries.items[0].key, "a&b");
+    assert_false(answer_parse(bytes_of_text("<List><Contents>"), &arena, &answer));
+    assert_false(answer_parse(bytes_of_text("<!DOCTYPE a [<!ENTITY b 'c'>]><a>&b;</a>"), &arena, &answer));
 }
 
 static void objects_are_grouped_into_copies(void **state)
 {
-    auto_json json_t *objects = json_pack(
-        "[{ss si}, {ss si}, {ss si}, {ss}, {ss}]", "key", "assets/a/" ID ".data", "age_ms", 9,
-        "key", "assets/a/" ID ".json", "age_ms", 7, "key", "assets/a/" ID ".doomed", "age_ms", 1,
-        "key", "assets/notes.json", "key", "assets/b/" ID ".txt");
-    auto_json json_t *copies = parcel_group(objects);
-    const json_t *copy = json_object_get(copies, "assets/a/" ID);
+    struct bucket_object objects[] = {
+        {"assets/a/" ID ".data", .age_ms = {true, 9}},
+        {"assets/a/" ID ".json", .age_ms = {true, 7}},
+        {"assets/a/" ID ".doomed", .age_ms = {true, 1}},
+        {"assets/notes.json"},
+        {"assets/b/" ID ".txt"},
+    };
+    auto_arena struct arena arena = {0};
+    struct bundle_copy_list copies = bundle_group((struct bucket_listing){objects, COUNT_OF(objects)}, &arena);
+    const struct bundle_copy *copy = bundle_copy_of(copies, "assets/a/" ID);
 
-    assert_int_equal(json_object_size(copies), 1);
-    assert_string_equal(json_get_text(copy, "name", ""), "assets/a");
-    assert_int_equal(json_get_integer(copy, "age_ms", 0), 7);
-    assert_true(parcel_is_whole(copy) && parcel_is_doomed(copy));
+    assert_int_equal(copies.count, 1);
+    assert_string_equal(copy->name, "assets/a");
+    assert_int_equal(copy->age_ms, 7);
+    assert_true(bundle_is_whole(copy) && bundle_is_doomed(copy));
 }
 
 static void settings_are_read_or_refused(void **state)

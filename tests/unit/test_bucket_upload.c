@@ -16,6 +16,7 @@ int take_request(const struct visit *visit, struct request *request,
 
 int take_request(const struct visit *visit, struct request *request, struct error *unused)
 {
+    request->answer = EMPTY_ANSWER;
     if (text_equal(request->method, "PUT")) {
         parts.first = parts.count++ ? parts.first : request->body.len;
         /* Only the last part may differ, and it may only be smaller. */

@@ -6,8 +6,9 @@
 
 struct reading {
     XML_Parser parser;
-    json_t *answer;
-    json_t *item; /* borrowed; NULL outside one */
+    struct arena *arena;
+    struct answer answer;
+    struct answer_item *item; /* NULL outside one */
     int depth;
     struct buffer text;
 };
@@ -17,24 +18,56 @@ static void on_start(void *context, const char *name, const char **attributes)
     struct reading *reading = context;
 
     buffer_drop_front(&reading->text, reading->text.len);
-    if (++reading->depth > DEPTH_LIMIT) {
+    if (++reading->depth > DEPTH_LIMIT)
         XML_StopParser(reading->parser, XML_FALSE);
-    } else if (reading->depth == 1) {
-        json_object_set_new(reading->answer, "root", json_string(name));
-    } else if (reading->depth == 2 &&
-               (text_equal(name, "Contents") || text_equal(name, "Upload"))) {
-        reading->item = json_object();
-        json_array_append_new(json_object_get(reading->answer, "items"), reading->item);
+    else if (reading->depth == 1)
+        reading->answer.root = arena_text(reading->arena, name);
+    else if (reading->depth == 2 && (text_equal(name, "Contents") || text_equal(name, "Upload")))
+        reading->item = LIST_ADD(reading->arena, &reading->answer.entries, {0});
+}
+
+struct element {
+    const char *name;
+    const char **member;
+};
+
+static void keep_text(struct reading *reading, const char *name, const struct element *elements)
+{
+    for (; elements->name; elements++) {
+        if (text_equal(name, elements->name))
+            *elements->member = arena_text(reading->arena, buffer_text(&reading->text));
     }
 }
 
 static void on_end(void *context, const char *name)
 {
     struct reading *reading = context;
-    json_t *owner = reading->item ? reading->item : json_object_get(reading->answer, "fields");
+    struct answer *answer = &reading->answer;
+    struct answer_item *item = reading->item;
 
-    if (reading->depth == (reading->item ? 3 : 2))
-        json_object_set_new(owner, name, json_string(buffer_text(&reading->text)));
+    if (item && reading->depth == 3) {
+        const struct element elements[] = {
+            {"Key", &item->key},
+            {"Size", &item->size},
+            {"ETag", &item->etag},
+            {"LastModified", &item->last_modified},
+            {"UploadId", &item->upload_id},
+            {"Initiated", &item->initiated},
+            {0},
+        };
+        keep_text(reading, name, elements);
+    } else if (!item && reading->depth == 2) {
+        const struct element elements[] = {
+            {"Code", &answer->code},
+            {"UploadId", &answer->upload_id},
+            {"IsTruncated", &answer->is_truncated},
+            {"NextContinuationToken", &answer->next_continuation_token},
+            {"NextKeyMarker", &answer->next_key_marker},
+            {"NextUploadIdMarker", &answer->next_upload_id_marker},
+            {0},
+        };
+        keep_text(reading, name, elements);
+    }
     if (reading->depth-- == 2)
         reading->item = NULL;
 }
@@ -44,21 +77,20 @@ static void on_text(void *context, const char *text, int length)
     buffer_append(&((struct reading *)context)->text, bytes_of(text, length));
 }
 
-/* Without one there are no entities to expand. */
+/* Only a DOCTYPE can declare entities, so refusing it leaves none to expand. */
 static void on_doctype(void *context, const char *name, const char *system, const char *public,
                        int has_subset)
 {
     XML_StopParser(((struct reading *)context)->parser, XML_FALSE);
 }
 
-json_t *answer_parse(struct bytes xml)
+bool answer_parse(struct bytes xml, struct arena *arena, struct answer *ret)
 {
-    auto_json json_t *answer = json_pack("{s{} s[]}", "fields", "items");
-    struct reading reading = {XML_ParserCreate("UTF-8"), answer};
+    struct reading reading = {XML_ParserCreate("UTF-8"), arena, EMPTY_ANSWER};
 
     if (!reading.parser)
         abort();
-    /* Blanks keep a slow answer's connection alive, and may come before the declaration. */
+    /* A slow server sends blanks to keep the connection alive, even before the declaration. */
     for (struct bytes blank; xml.len && xml.ptr[0] <= ' ' && bytes_take(&xml, 1, &blank);)
         continue;
     XML_SetUserData(reading.parser, &reading);
@@ -70,5 +102,6 @@ json_t *answer_parse(struct bytes xml)
         XML_Parse(reading.parser, (const char *)xml.ptr, (int)xml.len, XML_TRUE) == XML_STATUS_OK;
     XML_ParserFree(reading.parser);
     buffer_free(&reading.text);
-    return is_whole ? take_pointer(answer) : NULL;
+    *ret = is_whole ? reading.answer : EMPTY_ANSWER;
+    return is_whole;
 }

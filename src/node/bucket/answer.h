@@ -1,13 +1,24 @@
-/* S3's XML answers. No I/O. */
+/* Reads S3's XML answers. It does no I/O. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "lib/base/arena.h"
 
-/* {root: NAME, fields: {NAME: TEXT}, items: [{NAME: TEXT}]}, or NULL. Of the top element's
- * children, those named Contents or Upload are the items. */
-json_t *answer_parse(struct bytes xml);
+/* An object or an unfinished upload in a listing. Each member is an element's text, or NULL. */
+struct answer_item {
+    const char *key, *size, *etag, *last_modified, *upload_id, *initiated;
+};
 
-static inline const char *answer_field(const json_t *answer, const char *name)
-{
-    return json_get_text(json_object_get(answer, "fields"), name, "");
-}
+/* The elements that berth reads. Each is "" if the answer lacks it. */
+struct answer {
+    const char *root; /* the name of the top element */
+    const char *code, *upload_id, *is_truncated;
+    const char *next_continuation_token, *next_key_marker, *next_upload_id_marker;
+    struct {
+        LIST_MEMBERS(struct answer_item);
+    } entries;
+};
+
+#define EMPTY_ANSWER ((struct answer){"", "", "", "", "", "", ""})
+
+/* False, with an empty answer, if the XML is malformed, nests deeply or has a DOCTYPE. */
+bool answer_parse(struct bytes xml, struct arena *arena, struct answer *ret);

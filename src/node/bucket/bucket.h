@@ -7,6 +7,7 @@
 
 #include "lib/config/config.h"
 #include "node/bucket/cipher.h"
+#include "protocol/codec/codec.h"
 
 #define BUCKET_DOCUMENT_LIMIT (4 * MIB)
 
@@ -43,6 +44,26 @@ int bucket_stream(const struct visit *visit, const char *key, int64_t size, buck
 /* A missing object is no error. */
 int bucket_delete(const struct visit *visit, const char *key, struct error *err);
 
+enum bucket_writing {
+    BUCKET_REPLACE,
+    BUCKET_CREATE, /* EEXIST if the key is taken, even by an earlier attempt of the same call */
+};
+
+/* A document of a newer format is refused with EPROTONOSUPPORT, and one that does not decode as
+ * damaged. */
+int bucket_get_document(const struct visit *visit, const char *key, struct arena *arena,
+                        struct message ret, struct error *err);
+int bucket_put_document(const struct visit *visit, const char *key, struct message document,
+                        enum bucket_writing writing, struct error *err);
+/* For the one document that is not encrypted, since it says whether the others are. */
+int bucket_get_plain_document(const struct visit *visit, const char *key, struct arena *arena,
+                              struct message ret, struct error *err);
+int bucket_put_plain_document(const struct visit *visit, const char *key, struct message document,
+                              enum bucket_writing writing, struct error *err);
+/* Decodes the content of the object key, and refuses it as bucket_get_document would. */
+int bucket_decode(const char *key, struct bytes text, struct arena *arena, struct message ret,
+                  struct error *err);
+
 /* Documents carry "format", and one newer than newest_format is refused. */
 int bucket_get_json(const struct visit *visit, const char *key, int newest_format, json_t **ret,
                     struct error *err);
@@ -63,8 +84,23 @@ int bucket_refuse_damaged(const char *key, const char *how, struct error *err);
 
 /* [{key, size, etag, age_ms}]. Ages are by the bucket's own clock. */
 int bucket_list(const struct visit *visit, const char *prefix, json_t **ret, struct error *err);
-/* The unfinished multipart uploads: [{key, upload, age_ms?}]. */
-int bucket_list_uploads(const struct visit *visit, json_t **ret, struct error *err);
+
+/* An object, or an unfinished multipart upload. */
+struct bucket_object {
+    const char *key;
+    int64_t size;
+    const char *etag, *upload_id;   /* either may be NULL */
+    struct optional_integer age_ms; /* by the bucket's own clock */
+};
+
+struct bucket_listing {
+    LIST_MEMBERS(struct bucket_object);
+};
+
+int bucket_list_objects(const struct visit *visit, const char *prefix, struct arena *arena,
+                        struct bucket_listing *ret, struct error *err);
+int bucket_list_uploads(const struct visit *visit, struct arena *arena, struct bucket_listing *ret,
+                        struct error *err);
 int bucket_abort_upload(const struct visit *visit, const char *key, const char *upload,
                         struct error *err);
 

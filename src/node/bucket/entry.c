@@ -84,3 +84,18 @@ json_t *entry_pins(const json_t *document)
     }
     return pins;
 }
+
+bool entry_template_is_valid(const struct template *template)
+{
+    return is_name(template->name) && is_name(template->tag) && template->digest &&
+           is_release(template->digest) && *template->images.image.hex;
+}
+
+struct text_list entry_pins_of_assets(struct digest_list assets, struct arena *arena)
+{
+    struct text_list pins = {arena_alloc(arena, sizeof(*pins.items))};
+
+    FOR_EACH(asset, assets)
+        LIST_ADD(arena, &pins, arena_format(arena, "assets/%s", asset->hex));
+    return pins;
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "protocol/codec/json.h"
+#include "protocol/images/template.h"
 
 #define CATALOG_PREFIX "catalog/"
 #define ENTRY_FORMAT 1
@@ -22,3 +23,9 @@ bool entry_is_valid(const char *path, const json_t *document);
 bool entry_is_pin(const char *name);
 /* Those that a kernel, a template or its images need. */
 json_t *entry_pins(const json_t *document);
+
+/* Whether a template has the names and the digest that the catalog gives each one. A kernel's
+ * document needs no check beyond its decoder's. */
+bool entry_template_is_valid(const struct template *template);
+/* The pins of these assets, in their order. The list's items are never NULL. */
+struct text_list entry_pins_of_assets(struct digest_list assets, struct arena *arena);

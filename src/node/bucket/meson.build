@@ -2,6 +2,8 @@ bucket_sources = files(
   'answer.c',
   'archive_pack.c',
   'archive_unpack.c',
+  'bundle.c',
+  'bundle_survey.c',
   'cipher.c',
   'credentials.c',
   'entry.c',

@@ -1,9 +1,8 @@
 #include "node/bucket/migration.h"
 
 #include "lib/base/log.h"
-#include "lib/image/catalog.h"
 #include "node/bucket/entry.h"
-#include "node/bucket/parcel.h"
+#include "node/bucket/bundle.h"
 #include "node/bucket/request.h"
 #include "protocol/reasons.h"
 
@@ -50,15 +49,15 @@ static int copy_piece(void *context, struct bytes piece, struct error *err)
 }
 
 /* The upload replaces the only copy, so it is finished only if all that was read is right. */
-static int encrypt_data(struct migration *migration, const json_t *copy, const json_t *head,
+static int encrypt_data(struct migration *migration, const struct bundle_copy *copy, const struct bundle_head *head,
                         struct error *err)
 {
-    auto_free char *object = text_format("%s" PARCEL_DATA, json_get_text(copy, "key", ""));
-    int64_t size = json_get_integer(head, "bytes", 0);
+    auto_free char *object = text_format("%s" BUNDLE_DATA, copy->key);
+    int64_t size = head->bytes;
     auto_upload struct upload upload = {migration->visit, object, size};
     char digest[DIGEST_SIZE];
 
-    if (parcel_object_size(copy, PARCEL_DATA) == cipher_object_size(size))
+    if (bundle_object_size(copy, BUNDLE_DATA) == cipher_object_size(size))
         return 0;
 
     struct copying copying = {&upload, digester_new()};
@@ -66,7 +65,7 @@ static int encrypt_data(struct migration *migration, const json_t *copy, const j
     digester_end(copying.digester, digest);
     if (result < 0)
         return result;
-    if (!text_equal(digest, json_get_text(head, "sha256", NULL)))
+    if (!text_equal(digest, head->sha256.hex))
         return bucket_refuse_damaged(object, "its digest is wrong", err);
     if (upload_finish(&upload, err) < 0)
         return error_pass(err);
@@ -74,30 +73,29 @@ static int encrypt_data(struct migration *migration, const json_t *copy, const j
     return 0;
 }
 
-/* The head goes last, so one that is encrypted shows that the parcel is done. */
-static int encrypt_parcel(struct migration *migration, const json_t *copy, struct error *err)
+/* The head goes last, so one that is encrypted shows that the bundle is done. */
+static int encrypt_bundle(struct migration *migration, const struct bundle_copy *copy, struct error *err)
 {
-    const char *key = json_get_text(copy, "key", ""), *suffix;
-    auto_free char *head_object = text_format("%s" PARCEL_HEAD, key);
+    auto_free char *head_object = text_format("%s" BUNDLE_HEAD, copy->key);
     auto_buffer struct buffer text = {0};
-    auto_json json_t *head = NULL;
-    json_t *size;
+    auto_arena struct arena arena = {0};
+    struct bundle_head head = {0};
 
     /* Nothing can use an upload that was cut off, but its data may be readable. */
-    if (!parcel_is_whole(copy))
-        return parcel_remove(migration->visit, copy, err) < 0 ? error_pass(err) : 0;
+    if (!bundle_is_whole(copy))
+        return bundle_remove(migration->visit, copy, err) < 0 ? error_pass(err) : 0;
     if (read_document(migration, head_object, &text, err) < 0)
         return error_pass(err);
     if (cipher_has_magic(buffer_bytes(&text)))
         return 0;
-    (void)json_parse(buffer_bytes(&text), &head, err);
-    if (parcel_check_head(head_object, head, err) < 0 ||
-        encrypt_data(migration, copy, head, err) < 0)
+    if (bundle_head_decode(buffer_bytes(&text), &arena, &head, err) < 0)
+        return bucket_refuse_damaged(head_object, "it is malformed", err);
+    if (encrypt_data(migration, copy, &head, err) < 0)
         return error_pass(err);
-    json_object_foreach (json_object_get(copy, "objects"), suffix, size) {
-        auto_free char *object = text_format("%s%s", key, suffix);
+    FOR_EACH(part, copy->objects) {
+        auto_free char *object = text_format("%s%s", copy->key, part->suffix);
 
-        if (!text_equal(suffix, PARCEL_HEAD) && !text_equal(suffix, PARCEL_DATA) &&
+        if (!text_equal(part->suffix, BUNDLE_HEAD) && !text_equal(part->suffix, BUNDLE_DATA) &&
             encrypt_document(migration, object, err) < 0)
             return error_pass(err);
     }
@@ -114,22 +112,21 @@ static int note_outcome(struct migration *migration, int result, struct error *e
     return 0;
 }
 
-static int encrypt_parcels(struct migration *migration, const char *prefix, struct error *err)
+static int encrypt_bundles(struct migration *migration, const char *prefix, struct error *err)
 {
     int64_t progress_due = deadline_after(PROGRESS_INTERVAL_MS);
-    auto_json json_t *copies = NULL;
-    const char *key;
+    auto_arena struct arena arena = {0};
+    struct bundle_copy_list copies = {0};
     size_t done = 0;
-    json_t *copy;
 
-    if (parcel_survey(migration->visit, prefix, &copies, err) < 0)
+    if (bundle_survey(migration->visit, prefix, &arena, &copies, err) < 0)
         return error_pass(err);
-    json_object_foreach (copies, key, copy) {
-        if (note_outcome(migration, encrypt_parcel(migration, copy, err), err) < 0)
+    FOR_EACH(copy, copies) {
+        if (note_outcome(migration, encrypt_bundle(migration, copy, err), err) < 0)
             return error_pass(err);
         done++;
         if (!deadline_left(progress_due)) {
-            log_info("%s: %zu of %zu are done", prefix, done, json_object_size(copies));
+            log_info("%s: %zu of %zu are done", prefix, done, copies.count);
             progress_due = deadline_after(PROGRESS_INTERVAL_MS);
         }
     }
@@ -138,14 +135,13 @@ static int encrypt_parcels(struct migration *migration, const char *prefix, stru
 
 static int encrypt_catalog(struct migration *migration, struct error *err)
 {
-    auto_json json_t *objects = NULL;
-    json_t *object;
-    size_t i;
+    auto_arena struct arena arena = {0};
+    struct bucket_listing objects = {0};
 
-    if (bucket_list(migration->visit, CATALOG_PREFIX, &objects, err) < 0)
+    if (bucket_list_objects(migration->visit, CATALOG_PREFIX, &arena, &objects, err) < 0)
         return error_pass(err);
-    json_array_foreach (objects, i, object) {
-        const char *key = json_get_text(object, "key", "");
+    FOR_EACH(object, objects) {
+        const char *key = object->key;
 
         if (entry_kind_of(key + strlen(CATALOG_PREFIX)) != ENTRY_UNKNOWN &&
             note_outcome(migration, encrypt_document(migration, key, err), err) < 0)
@@ -159,12 +155,12 @@ int migration_encrypt_all(const struct visit *visit, struct error *err)
     static const char *const folders[] = {"assets/", "engines/", "snapshots/", "sandboxes/"};
     struct migration migration = {visit};
 
-    if (parcel_abort_uploads(visit, 0, err) < 0)
+    if (bundle_abort_uploads(visit, 0, err) < 0)
         log_warning("unfinished uploads stay in the bucket, unencrypted: %s", err->text);
     if (encrypt_catalog(&migration, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        if (encrypt_parcels(&migration, folders[i], err) < 0)
+        if (encrypt_bundles(&migration, folders[i], err) < 0)
             return error_pass(err);
     }
     if (migration.damaged)

@@ -1,6 +1,6 @@
 /* Whole objects, and lists of them. */
-#include "node/bucket/answer.h"
 #include "node/bucket/request.h"
+#include "protocol/bucket/any_document.h"
 
 #define LIST_LIMIT 2000000
 #define PAGE_LIMIT 20000
@@ -35,10 +35,11 @@ int bucket_put(const struct visit *visit, const char *key, struct bytes content,
 static int get(const struct visit *visit, const char *key, const char *header, size_t limit,
                struct buffer *into, struct error *err)
 {
-    struct request request = {"GET", key, .header = header, .limit = limit, .content = *into};
+    auto_request struct request request = {"GET", key, .header = header, .limit = limit, .content = *into};
     int result = request_send(visit, &request, err);
 
     *into = request.content;
+    request.content = (struct buffer){0};
     return result;
 }
 
@@ -193,86 +194,141 @@ int bucket_put_plain_json(const struct visit *visit, const char *key, const json
     return put(visit, key, replaces ? NULL : IF_NEW, buffer_bytes(&text), err);
 }
 
-/* How S3 words one kind of list. */
-struct list_kind {
-    const char *opening, *version, *root, *time;
-    const char *marks[2][2]; /* a field of one page, and the parameter that asks for the next */
-};
-
-static void add_items(const struct request *page, const struct list_kind *kind, const char *own,
-                      const char *wanted, json_t *list)
+int bucket_list(const struct visit *visit, const char *prefix, json_t **ret, struct error *err)
 {
-    json_t *item;
-    size_t i;
+    auto_arena struct arena arena = {0};
+    struct bucket_listing objects = {0};
 
-    json_array_foreach (json_object_get(page->answer, "items"), i, item) {
-        const char *key = json_get_text(item, "Key", "");
-        json_t *age = NULL;
-        int64_t size, written_ms;
+    if (bucket_list_objects(visit, prefix, &arena, &objects, err) < 0)
+        return error_pass(err);
+    *ret = json_array();
+    FOR_EACH(object, objects)
+        json_array_append_new(*ret, json_pack("{ss sI ss* so*}", "key", object->key, "size", (json_int_t)object->size, "etag", object->etag, "age_ms", object->age_ms.is_set ? json_integer(object->age_ms.value) : NULL));
+    return 0;
+}
 
-        if (!text_starts_with(key, wanted))
+int bucket_decode(const char *key, struct bytes text, struct arena *arena, struct message ret,
+                  struct error *err)
+{
+    if (document_decode(text, key, arena, ret, err) == 0)
+        return 0;
+    if (err->code == EPROTONOSUPPORT)
+        return error_say(err, EPROTONOSUPPORT,
+                         "a newer berth wrote the bucket's object %s; upgrade this node", key);
+
+    struct any_document any = {0};
+    bool is_document = any_document_decode(text, arena, &any, err) == 0;
+    return bucket_refuse_damaged(key, is_document ? "it is malformed" : "it is no document of berth's", err);
+}
+
+int bucket_get_document(const struct visit *visit, const char *key, struct arena *arena,
+                        struct message ret, struct error *err)
+{
+    auto_buffer struct buffer text = {0};
+
+    if (bucket_get(visit, key, &text, err) < 0)
+        return error_pass(err);
+    return bucket_decode(key, buffer_bytes(&text), arena, ret, err);
+}
+
+int bucket_get_plain_document(const struct visit *visit, const char *key, struct arena *arena,
+                              struct message ret, struct error *err)
+{
+    auto_buffer struct buffer text = {0};
+
+    if (request_get(visit, key, BUCKET_DOCUMENT_LIMIT, &text, err) < 0)
+        return error_pass(err);
+    return bucket_decode(key, buffer_bytes(&text), arena, ret, err);
+}
+
+int bucket_put_document(const struct visit *visit, const char *key, struct message document,
+                        enum bucket_writing writing, struct error *err)
+{
+    auto_buffer struct buffer text = {0};
+
+    message_encode(document, ENCODE_COMPACT, &text);
+    return put_encrypted(visit, key, writing == BUCKET_CREATE ? IF_NEW : NULL, buffer_bytes(&text), err);
+}
+
+int bucket_put_plain_document(const struct visit *visit, const char *key, struct message document,
+                              enum bucket_writing writing, struct error *err)
+{
+    auto_buffer struct buffer text = {0};
+
+    message_encode(document, ENCODE_COMPACT, &text);
+    return put(visit, key, writing == BUCKET_CREATE ? IF_NEW : NULL, buffer_bytes(&text), err);
+}
+
+static void add_entries(const struct request *page, const char *own, const char *wanted,
+                        struct arena *arena, struct bucket_listing *listing)
+{
+    FOR_EACH(item, page->answer.entries) {
+        const char *time = item->last_modified ? item->last_modified : item->initiated;
+        int64_t written_ms;
+
+        if (!item->key || !text_starts_with(item->key, wanted))
             continue;
-        if (!text_to_integer(json_get_text(item, "Size", ""), 0, MIB * GIB, &size))
-            size = 0;
-        if (clock_parse(json_get_text(item, kind->time, ""), &written_ms))
-            age = json_integer(page->date_ms > written_ms ? page->date_ms - written_ms : 0);
-        json_array_append_new(list, json_pack("{ss sI sO* sO* so*}", "key", key + strlen(own),
-                                              "size", (json_int_t)size, "etag",
-                                              json_object_get(item, "ETag"), "upload",
-                                              json_object_get(item, "UploadId"), "age_ms", age));
+
+        struct bucket_object object = {arena_text(arena, item->key + strlen(own)),
+                                       .etag = arena_text(arena, item->etag),
+                                       .upload_id = arena_text(arena, item->upload_id)};
+        if (!item->size || !text_to_integer(item->size, 0, MIB * GIB, &object.size))
+            object.size = 0;
+        if (time && clock_parse(time, &written_ms))
+            object.age_ms = some_integer(page->date_ms > written_ms ? page->date_ms - written_ms : 0);
+        LIST_ADD(arena, listing, object);
     }
 }
 
-static int list_all(const struct visit *visit, const struct list_kind *kind, const char *prefix,
-                    json_t **ret, struct error *err)
+/* The query for the page after last, or with NULL for the first page. */
+static void describe_page(bool of_uploads, const char *prefix, const struct answer *last,
+                          struct buffer *query)
 {
+    buffer_drop_front(query, query->len);
+    query_add(query, of_uploads ? "uploads" : "list-type", of_uploads ? "" : "2");
+    query_add(query, "prefix", prefix);
+    if (last && of_uploads) {
+        query_add(query, "key-marker", last->next_key_marker);
+        query_add(query, "upload-id-marker", last->next_upload_id_marker);
+    } else if (last) {
+        query_add(query, "continuation-token", last->next_continuation_token);
+    }
+}
+
+static int list_all(const struct visit *visit, bool of_uploads, const char *prefix,
+                    struct arena *arena, struct bucket_listing *ret, struct error *err)
+{
+    const char *root = of_uploads ? "ListMultipartUploadsResult" : "ListBucketResult";
     const char *own = bucket_prefix(visit->bucket);
     auto_free char *wanted = text_format("%s%s", own, prefix);
-    auto_json json_t *list = json_array();
-    auto_json json_t *last = NULL;
+    auto_buffer struct buffer query = {0};
+    struct bucket_listing listing = {0};
 
-    for (int pages = 0; pages < PAGE_LIMIT && json_array_size(list) <= LIST_LIMIT; pages++) {
-        auto_buffer struct buffer query = {0};
+    describe_page(of_uploads, wanted, NULL, &query);
+    for (int pages = 0; pages < PAGE_LIMIT && listing.count <= LIST_LIMIT; pages++) {
+        auto_request struct request page = {"GET", NULL, buffer_text(&query), .root = root};
 
-        query_add(&query, kind->opening, kind->version);
-        query_add(&query, "prefix", wanted);
-        for (size_t i = 0; last && i < COUNT_OF(kind->marks) && kind->marks[i][0]; i++)
-            query_add(&query, kind->marks[i][1], answer_field(last, kind->marks[i][0]));
-
-        auto_request struct request page = {"GET", NULL, buffer_text(&query), .root = kind->root};
         if (request_send(visit, &page, err) < 0)
             return error_pass(err);
-        add_items(&page, kind, own, wanted, list);
-        if (!text_equal(answer_field(page.answer, "IsTruncated"), "true")) {
-            *ret = take_pointer(list);
+        add_entries(&page, own, wanted, arena, &listing);
+        if (!text_equal(page.answer.is_truncated, "true")) {
+            *ret = listing;
             return 0;
         }
-        json_decref(last);
-        last = take_pointer(page.answer);
+        describe_page(of_uploads, wanted, &page.answer, &query);
     }
     return error_say(err, E2BIG, "the bucket lists over %d objects or %d pages under %s",
                      LIST_LIMIT, PAGE_LIMIT, wanted);
 }
 
-int bucket_list(const struct visit *visit, const char *prefix, json_t **ret, struct error *err)
+int bucket_list_objects(const struct visit *visit, const char *prefix, struct arena *arena,
+                        struct bucket_listing *ret, struct error *err)
 {
-    static const struct list_kind objects = {"list-type",
-                                             "2",
-                                             "ListBucketResult",
-                                             "LastModified",
-                                             {{"NextContinuationToken", "continuation-token"}}};
-
-    return list_all(visit, &objects, prefix, ret, err);
+    return list_all(visit, false, prefix, arena, ret, err);
 }
 
-int bucket_list_uploads(const struct visit *visit, json_t **ret, struct error *err)
+int bucket_list_uploads(const struct visit *visit, struct arena *arena, struct bucket_listing *ret,
+                        struct error *err)
 {
-    static const struct list_kind uploads = {
-        "uploads",
-        "",
-        "ListMultipartUploadsResult",
-        "Initiated",
-        {{"NextKeyMarker", "key-marker"}, {"NextUploadIdMarker", "upload-id-marker"}}};
-
-    return list_all(visit, &uploads, "", ret, err);
+    return list_all(visit, true, "", arena, ret, err);
 }

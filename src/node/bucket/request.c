@@ -263,13 +263,11 @@ static int judge(const struct attempt *attempt, bool *ret_may_pass, struct error
 
     if (status / 100 == 2 && !request->root)
         return 0;
-    auto_json json_t *answer = answer_parse(buffer_bytes(&request->content));
-    if (status / 100 == 2 && text_equal(json_get_text(answer, "root", ""), request->root)) {
-        request->answer = take_pointer(answer);
+    (void)answer_parse(buffer_bytes(&request->content), &request->arena, &request->answer);
+    if (status / 100 == 2 && text_equal(request->answer.root, request->root))
         return 0;
-    }
 
-    const char *code = answer_field(answer, "Code");
+    const char *code = request->answer.code;
     if (status == 404 && (text_equal(code, "NoSuchKey") || text_equal(code, "NoSuchUpload")))
         return error_say(err, ENOENT, "the bucket has no %s", request->key ? request->key : "key");
     if (status == 412 && request->key)
@@ -304,6 +302,7 @@ static int send_once(const struct visit *visit, struct request *request, bool *r
     if (request->header)
         headers = curl_slist_append(headers, request->header);
     request->content.len = 0;
+    arena_free(&request->arena);
 
     struct attempt attempt = {visit, request, take_handle(bucket)};
     set_options(&attempt, url, headers);
@@ -358,5 +357,5 @@ int request_send(const struct visit *visit, struct request *request, struct erro
 void request_free(struct request *request)
 {
     buffer_free(&request->content);
-    json_decref(take_pointer(request->answer));
+    arena_free(&request->arena);
 }

@@ -1,6 +1,7 @@
 /* One signed request, repeated as need be. */
 #pragma once
 
+#include "node/bucket/answer.h"
 #include "node/bucket/bucket.h"
 
 #define ETAG_SIZE 128
@@ -16,7 +17,8 @@ struct request {
     bool is_slow;     /* the server may work for minutes before it answers */
 
     struct buffer content;
-    json_t *answer; /* as in node/bucket/answer.h, if root is given */
+    struct arena arena;   /* for the answer */
+    struct answer answer; /* if root is given */
     char etag[ETAG_SIZE];
     int64_t date_ms; /* by the bucket's clock, or else by ours */
 };

@@ -2,6 +2,7 @@
 #include "lib/base/uuid.h"
 #include "lib/image/catalog.h"
 #include "node/bucket/parcel.h"
+#include "node/bucket/bundle.h"
 
 #define KEY_LIMIT 128
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
@@ -162,31 +163,7 @@ int64_t parcel_remove(const struct visit *visit, const json_t *copy, struct erro
     return freed;
 }
 
-/* Not every server says when an upload began, but the copy's id does. */
-static int64_t age_of_id(const char *key)
-{
-    int64_t made_ms = uuid_time_ms(parcel_id(key));
-
-    return made_ms < clock_wall_ms() ? clock_wall_ms() - made_ms : 0;
-}
-
 int parcel_abort_uploads(const struct visit *visit, int64_t older_than_ms, struct error *err)
 {
-    auto_json json_t *uploads = NULL;
-    json_t *upload;
-    size_t i;
-
-    if (bucket_list_uploads(visit, &uploads, err) < 0)
-        return error_pass(err);
-    json_array_foreach (uploads, i, upload) {
-        const char *object = json_get_text(upload, "key", "");
-        const char *id = json_get_text(upload, "upload", "");
-        auto_free char *key = bytes_to_text(bytes_of(object, strcspn(object, ".")));
-
-        if (*id && parcel_is_key(key) && text_equal(object + strlen(key), PARCEL_DATA) &&
-            json_get_integer(upload, "age_ms", age_of_id(key)) >= older_than_ms &&
-            bucket_abort_upload(visit, object, id, err) < 0)
-            return error_pass(err);
-    }
-    return 0;
+    return bundle_abort_uploads(visit, older_than_ms, err);
 }

@@ -1,5 +1,4 @@
 /* Multipart uploads. */
-#include "node/bucket/answer.h"
 #include "node/bucket/request.h"
 
 #define SMALLEST_PART (8 * MIB)
@@ -20,7 +19,7 @@ static int begin(struct upload *upload, struct error *err)
 
     if (request_send(upload->visit, &request, err) < 0)
         return error_pass(err);
-    upload->id = text_copy(answer_field(request.answer, "UploadId"));
+    upload->id = text_copy(request.answer.upload_id);
     buffer_printf(&upload->receipts, "<CompleteMultipartUpload>");
     return 0;
 }
@@ -78,14 +77,13 @@ int upload_write(struct upload *upload, struct bytes bytes, struct error *err)
 /* A server no longer knows an upload that an earlier attempt completed, whose answer was lost. */
 static int check_completed(const struct upload *upload, struct error *err)
 {
-    auto_json json_t *objects = NULL;
+    auto_arena struct arena arena = {0};
+    struct bucket_listing objects = {0};
 
-    if (bucket_list(upload->visit, upload->key, &objects, err) < 0)
+    if (bucket_list_objects(upload->visit, upload->key, &arena, &objects, err) < 0)
         return error_pass(err);
-
-    const json_t *first = json_array_get(objects, 0);
-    return text_equal(json_get_text(first, "key", NULL), upload->key) &&
-                   json_get_integer(first, "size", -1) == upload->bytes_sent
+    return objects.count && text_equal(objects.items[0].key, upload->key) &&
+                   objects.items[0].size == upload->bytes_sent
                ? 0
                : refuse_dropped(upload, err);
 }

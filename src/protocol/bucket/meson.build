@@ -1,3 +1,4 @@
 protocol_sources += files(
+  'any_document.c',
   'bundle_head.c',
 )
