@@ -1,8 +1,8 @@
 /* The bucket's formats. tests/e2e/test_cluster_bucket.py runs the client against a real server. */
 #include "lib/config/bucket_url.h"
 #include "node/bucket/answer.h"
-#include "node/bucket/credentials.h"
 #include "node/bucket/bundle.h"
+#include "node/bucket/credentials.h"
 #include "scratch_folder.h"
 
 #define ID "01900000-0000-7000-8000-000000000000"
@@ -103,14 +103,17 @@ static void answers_give_their_fields_and_items(void **state)
     auto_arena struct arena arena = {0};
     struct answer answer;
 
-    assert_true(answer_parse(bytes_of_text(
-        " <?xml version='1.0'?><List><Contents><Key>a&amp;b</Key><Owner><Key>no</Key></Owner>"
-        "</Contents><IsTruncated>true</IsTruncated></List>"), &arena, &answer));
+    assert_true(answer_parse(
+        bytes_of_text(
+            " <?xml version='1.0'?><List><Contents><Key>a&amp;b</Key><Owner><Key>no</Key></Owner>"
+            "</Contents><IsTruncated>true</IsTruncated></List>"),
+        &arena, &answer));
     assert_string_equal(answer.is_truncated, "true");
     assert_int_equal(answer.entries.count, 1);
     assert_string_equal(answer.entries.items[0].key, "a&b");
     assert_false(answer_parse(bytes_of_text("<List><Contents>"), &arena, &answer));
-    assert_false(answer_parse(bytes_of_text("<!DOCTYPE a [<!ENTITY b 'c'>]><a>&b;</a>"), &arena, &answer));
+    assert_false(
+        answer_parse(bytes_of_text("<!DOCTYPE a [<!ENTITY b 'c'>]><a>&b;</a>"), &arena, &answer));
 }
 
 static void objects_are_grouped_into_copies(void **state)
@@ -123,7 +126,8 @@ static void objects_are_grouped_into_copies(void **state)
         {"assets/b/" ID ".txt"},
     };
     auto_arena struct arena arena = {0};
-    struct bundle_copy_list copies = bundle_group((struct bucket_listing){objects, COUNT_OF(objects)}, &arena);
+    struct bundle_copy_list copies =
+        bundle_group((struct bucket_listing){objects, COUNT_OF(objects)}, &arena);
     const struct bundle_copy *copy = bundle_copy_of(copies, "assets/a/" ID);
 
     assert_int_equal(copies.count, 1);

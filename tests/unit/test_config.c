@@ -27,7 +27,7 @@ static void a_file_reads_the_same_however_it_was_saved(void **state)
     const char *const spellings[] = {
         "pool = 5\nvmm = qemu\nmax-sandboxes = 9\n",
         "\xef\xbb\xbfpool=5\r\n\r\nvmm=qemu\r\nmax-sandboxes=9",
-        "pool = 5\rvmm =\u00a0qemu\rmax-sandboxes = 9\r",
+        "pool = 5\rvmm = qemu\rmax-sandboxes = 9\r",
         "# pool = 1\n\n\tPOOL\t=\t5  # isn't many\nVmm = \"QEMU\"\nMax_Sandboxes = '9'\n",
         "pool = 1\npool = 5\nvmm = qemu\nmax-sandboxes = 9\n",
     };

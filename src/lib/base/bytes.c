@@ -26,6 +26,13 @@ bool bytes_take_integer(struct bytes *in, size_t width, uint64_t *ret)
     return true;
 }
 
+struct bytes bytes_skip_byte_order_mark(struct bytes text)
+{
+    struct bytes rest = text, start;
+
+    return bytes_take(&rest, 3, &start) && memcmp(start.ptr, "\xef\xbb\xbf", 3) == 0 ? rest : text;
+}
+
 char *bytes_to_text(struct bytes bytes)
 {
     char *text = alloc_zeroed(bytes.len + 1);

@@ -24,6 +24,9 @@ static inline struct bytes bytes_of_text(const char *text)
 must_check bool bytes_take(struct bytes *in, size_t count, struct bytes *ret);
 must_check bool bytes_take_integer(struct bytes *in, size_t width, uint64_t *ret);
 
+/* The same text without the mark that some editors put at the start of UTF-8. */
+struct bytes bytes_skip_byte_order_mark(struct bytes text);
+
 /* A terminated copy, for the caller to free. */
 char *bytes_to_text(struct bytes bytes);
 

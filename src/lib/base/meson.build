@@ -18,6 +18,7 @@ base_sources = files(
   'digest.c',
   'hash_map.c',
   'key_lock.c',
+  'key_values.c',
   'program.c',
   'sparse.c',
   'spawning.c',

@@ -1,83 +1,23 @@
 /* berth.conf: "key = value" lines, as any editor saves them. */
 #include "lib/config/config.h"
 
+#include "lib/base/key_values.h"
 #include "lib/config/home.h"
-#include <ctype.h>
 
 #define CONFIG_FILE "berth.conf"
 #define CONFIG_LIMIT MIB
-#define NO_BREAK_SPACE "\xc2\xa0" /* comes with text pasted from a web page */
-
-static char *trim(char *text)
-{
-    char *end = text + strlen(text);
-
-    while (end > text && isspace((unsigned char)end[-1]))
-        *--end = '\0';
-    return text + strspn(text, " \t");
-}
-
-static bool is_quote(char character)
-{
-    return character == '"' || character == '\'';
-}
-
-/* A comment starts with a # that begins a word, outside quotes. */
-static void cut_comment(char *line)
-{
-    char quote = 0;
-
-    for (char *at = line; *at; at++) {
-        bool begins_word = at == line || isspace((unsigned char)at[-1]);
-
-        if (*at == quote) {
-            quote = 0;
-        } else if (!quote && is_quote(*at) && (begins_word || at[-1] == '=')) {
-            quote = *at;
-        } else if (!quote && *at == '#' && begins_word) {
-            *at = '\0';
-            return;
-        }
-    }
-}
-
-static char *unquote(char *value)
-{
-    size_t length = strlen(value);
-
-    if (length < 2 || !is_quote(value[0]) || value[length - 1] != value[0])
-        return value;
-    value[length - 1] = '\0';
-    return value + 1;
-}
-
-static int parse_line(struct config *config, char *line, struct error *err)
-{
-    for (char *at = line; (at = strstr(at, NO_BREAK_SPACE));)
-        memset(at, ' ', strlen(NO_BREAK_SPACE));
-    cut_comment(line);
-    char *key = trim(strsep(&line, "="));
-
-    if (!line)
-        return *key ? error_say(err, EINVAL, "expected KEY = VALUE, such as pool = 2") : 0;
-    return config_set(config, key, unquote(trim(line)), err);
-}
 
 int config_parse(struct config *config, struct bytes text, struct error *err)
 {
-    auto_free char *copy = bytes_to_text(text);
-    char *line = copy + (text_starts_with(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    auto_key_value_reader struct key_value_reader reader = key_value_reader_new(text);
 
-    if (strlen(copy) != text.len)
+    if (text.len && memchr(text.ptr, '\0', text.len))
         return error_say(err, EINVAL, CONFIG_FILE " is not UTF-8 text; save it as UTF-8");
-    for (int number = 1; *line; number++) {
-        char *end = line + strcspn(line, "\r\n");
-        char *next = end + (text_starts_with(end, "\r\n") ? 2 : *end != '\0');
-
-        *end = '\0';
-        if (parse_line(config, line, err) < 0)
-            return error_wrap(err, CONFIG_FILE " line %d", number);
-        line = next;
+    for (struct key_value pair; key_value_next(&reader, &pair);) {
+        int result = pair.value ? config_set(config, pair.key, pair.value, err)
+                                : error_say(err, EINVAL, "expected KEY = VALUE, such as pool = 2");
+        if (result < 0)
+            return error_wrap(err, CONFIG_FILE " line %d", pair.line);
     }
     return 0;
 }

@@ -13,6 +13,10 @@ if not llhttp.found()
     include_directories: llhttp_include)
 endif
 
+reply_head_dep = declare_dependency(
+  link_with: static_library('reply_head', 'reply_head.c', dependencies: base_dep),
+  dependencies: base_dep)
+
 http_sources = files(
   'message.c',
   'multipart.c',
@@ -28,11 +32,12 @@ http_sources = files(
   'transport.c',
   'websocket.c',
 )
-http_needs = [protocol_dep, dependency('libssl'), llhttp,
+http_needs = [protocol_dep, reply_head_dep, dependency('libssl'), llhttp,
   cc.find_library('wslay', has_headers: 'wslay/wslay.h')]
 http_dep = declare_dependency(
   link_with: static_library('http', http_sources, dependencies: http_needs),
   dependencies: http_needs)
 
-unit_tests += {'http': [http_dep]}
-fuzz_targets += {'http': [http_dep], 'http_proxy': [http_dep], 'multipart': [http_dep]}
+unit_tests += {'http': [http_dep], 'text_readers': [reply_head_dep]}
+fuzz_targets += {'http': [http_dep], 'http_proxy': [http_dep], 'multipart': [http_dep],
+  'reply_head': [reply_head_dep]}

@@ -154,8 +154,8 @@ static int expand(void *context, struct bytes bytes, struct error *err)
     return 0;
 }
 
-int bundle_download(const struct visit *visit, const char *key, const struct bundle_head *head, int dir,
-                    const char *name, struct error *err)
+int bundle_download(const struct visit *visit, const char *key, const struct bundle_head *head,
+                    int dir, const char *name, struct error *err)
 {
     auto_free char *object = text_format("%s" BUNDLE_DATA, key);
     auto_unpacker struct unpacker unpacker = {dir, name, .file = -1};
@@ -166,8 +166,7 @@ int bundle_download(const struct visit *visit, const char *key, const struct bun
     if (!receiving.expander)
         abort();
     ZSTD_DCtx_setParameter(receiving.expander, ZSTD_d_windowLogMax, WINDOW_LOG_LIMIT);
-    int result =
-        bucket_stream(visit, object, head->bytes, expand, &receiving, err);
+    int result = bucket_stream(visit, object, head->bytes, expand, &receiving, err);
     if (result == -ENOENT)
         result = error_say(err, EBADMSG, "it is missing");
     ZSTD_freeDCtx(receiving.expander);

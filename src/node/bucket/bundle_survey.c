@@ -42,7 +42,7 @@ struct bundle_copy_list bundle_group(struct bucket_listing objects, struct arena
     auto_hash_map struct hash_map seen = {0};
     struct bundle_copy_list copies = {0};
 
-    FOR_EACH(object, objects) {
+    FOR_EACH (object, objects) {
         const char *suffix = strchrnul(object->key, '.');
         auto_free char *key = bytes_to_text(bytes_of(object->key, suffix - object->key));
         int64_t age_ms = integer_or(object->age_ms, 0);
@@ -57,7 +57,7 @@ struct bundle_copy_list bundle_group(struct bucket_listing objects, struct arena
         if (!text_equal(suffix, BUNDLE_DOOMED) && age_ms < copy->age_ms)
             copy->age_ms = age_ms;
     }
-    HASH_MAP_FOR_EACH(entry, &by_key)
+    HASH_MAP_FOR_EACH (entry, &by_key)
         LIST_ADD(arena, &copies, *(struct bundle_copy *)entry->value);
     return copies;
 }
@@ -76,7 +76,7 @@ int bundle_survey(const struct visit *visit, const char *prefix, struct arena *a
 
 const struct bundle_copy *bundle_copy_of(struct bundle_copy_list copies, const char *key)
 {
-    FOR_EACH(copy, copies) {
+    FOR_EACH (copy, copies) {
         if (text_equal(copy->key, key))
             return copy;
     }
@@ -108,7 +108,7 @@ int bundle_find(const struct visit *visit, const char *name, struct arena *arena
 
     if (bundle_survey(visit, prefix, arena, &copies, err) < 0)
         return error_pass(err);
-    FOR_EACH(copy, copies) {
+    FOR_EACH (copy, copies) {
         if (bundle_is_whole(copy) && is_better(copy, best))
             best = copy;
     }
@@ -135,7 +135,7 @@ static int add_list(const struct visit *visit, const char *key, const char *suff
         return bucket_refuse_damaged(object, "its digest is wrong", err);
     if (bucket_decode(object, buffer_bytes(&text), &arena, bundle_pins_target(&list), err) < 0)
         return error_pass(err);
-    FOR_EACH(pin, list.pins)
+    FOR_EACH (pin, list.pins)
         hash_map_set(set, *pin, NULL);
     hash_map_set(set, suffix, NULL);
     return 0;
@@ -144,8 +144,8 @@ static int add_list(const struct visit *visit, const char *key, const char *suff
 int bundle_add_pins(const struct visit *visit, struct bundle_copy_list copies, struct hash_map *set,
                     struct error *err)
 {
-    FOR_EACH(copy, copies) {
-        FOR_EACH(object, copy->objects) {
+    FOR_EACH (copy, copies) {
+        FOR_EACH (object, copy->objects) {
             if (text_starts_with(object->suffix, BUNDLE_PINS) &&
                 !hash_map_has(set, object->suffix) &&
                 add_list(visit, copy->key, object->suffix, set, err) < 0)
@@ -169,7 +169,7 @@ int64_t bundle_remove(const struct visit *visit, const struct bundle_copy *copy,
     int64_t freed = 0;
 
     for (size_t i = 0; i < COUNT_OF(order); i++) {
-        FOR_EACH(object, copy->objects) {
+        FOR_EACH (object, copy->objects) {
             auto_free char *key = text_format("%s%s", copy->key, object->suffix);
 
             if (!text_starts_with(object->suffix, order[i]))
@@ -225,7 +225,7 @@ int bundle_abort_uploads(const struct visit *visit, int64_t older_than_ms, struc
 
     if (bucket_list_uploads(visit, &arena, &uploads, err) < 0)
         return error_pass(err);
-    FOR_EACH(upload, uploads) {
+    FOR_EACH (upload, uploads) {
         auto_free char *key = bytes_to_text(bytes_of(upload->key, strcspn(upload->key, ".")));
 
         if (upload->upload_id && *upload->upload_id && bundle_is_key(key) &&

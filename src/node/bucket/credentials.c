@@ -1,5 +1,6 @@
 #include "node/bucket/credentials.h"
 
+#include "lib/base/key_values.h"
 #include "lib/base/log.h"
 #include "node/bucket/bucket.h"
 
@@ -46,17 +47,14 @@ static void take(struct secret *pair, size_t index, const char *value)
 
 int credentials_parse(struct bytes text, struct secret *pair, struct error *err)
 {
-    auto_free char *lines = bytes_to_text(text);
-    char *rest = lines + (text_starts_with(lines, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    auto_key_value_reader struct key_value_reader reader = key_value_reader_new(text);
 
-    for (char *value; (value = strsep(&rest, "\n"));) {
-        const char *name = trim(strsep(&value, "="));
-
-        if (*name == '[' && pair->aws_key_id)
+    for (struct key_value line; key_value_next(&reader, &line);) {
+        if (*line.key == '[' && pair->aws_key_id)
             break;
-        for (size_t i = 0; value && i < COUNT_OF(names); i++) {
-            if (strcasecmp(name, names[i]) == 0)
-                take(pair, i, trim(value));
+        for (size_t i = 0; i < COUNT_OF(names); i++) {
+            if (strcasecmp(line.key, names[i]) == 0)
+                take(pair, i, line.value);
         }
     }
     return check(pair, err);

@@ -95,7 +95,7 @@ struct text_list entry_pins_of_assets(struct digest_list assets, struct arena *a
 {
     struct text_list pins = {arena_alloc(arena, sizeof(*pins.items))};
 
-    FOR_EACH(asset, assets)
+    FOR_EACH (asset, assets)
         LIST_ADD(arena, &pins, arena_format(arena, "assets/%s", asset->hex));
     return pins;
 }

@@ -1,8 +1,8 @@
 #include "node/bucket/migration.h"
 
 #include "lib/base/log.h"
-#include "node/bucket/entry.h"
 #include "node/bucket/bundle.h"
+#include "node/bucket/entry.h"
 #include "node/bucket/request.h"
 #include "protocol/reasons.h"
 
@@ -49,8 +49,8 @@ static int copy_piece(void *context, struct bytes piece, struct error *err)
 }
 
 /* The upload replaces the only copy, so it is finished only if all that was read is right. */
-static int encrypt_data(struct migration *migration, const struct bundle_copy *copy, const struct bundle_head *head,
-                        struct error *err)
+static int encrypt_data(struct migration *migration, const struct bundle_copy *copy,
+                        const struct bundle_head *head, struct error *err)
 {
     auto_free char *object = text_format("%s" BUNDLE_DATA, copy->key);
     int64_t size = head->bytes;
@@ -74,7 +74,8 @@ static int encrypt_data(struct migration *migration, const struct bundle_copy *c
 }
 
 /* The head goes last, so one that is encrypted shows that the bundle is done. */
-static int encrypt_bundle(struct migration *migration, const struct bundle_copy *copy, struct error *err)
+static int encrypt_bundle(struct migration *migration, const struct bundle_copy *copy,
+                          struct error *err)
 {
     auto_free char *head_object = text_format("%s" BUNDLE_HEAD, copy->key);
     auto_buffer struct buffer text = {0};
@@ -92,7 +93,7 @@ static int encrypt_bundle(struct migration *migration, const struct bundle_copy 
         return bucket_refuse_damaged(head_object, "it is malformed", err);
     if (encrypt_data(migration, copy, &head, err) < 0)
         return error_pass(err);
-    FOR_EACH(part, copy->objects) {
+    FOR_EACH (part, copy->objects) {
         auto_free char *object = text_format("%s%s", copy->key, part->suffix);
 
         if (!text_equal(part->suffix, BUNDLE_HEAD) && !text_equal(part->suffix, BUNDLE_DATA) &&
@@ -121,7 +122,7 @@ static int encrypt_bundles(struct migration *migration, const char *prefix, stru
 
     if (bundle_survey(migration->visit, prefix, &arena, &copies, err) < 0)
         return error_pass(err);
-    FOR_EACH(copy, copies) {
+    FOR_EACH (copy, copies) {
         if (note_outcome(migration, encrypt_bundle(migration, copy, err), err) < 0)
             return error_pass(err);
         done++;
@@ -140,7 +141,7 @@ static int encrypt_catalog(struct migration *migration, struct error *err)
 
     if (bucket_list_objects(migration->visit, CATALOG_PREFIX, &arena, &objects, err) < 0)
         return error_pass(err);
-    FOR_EACH(object, objects) {
+    FOR_EACH (object, objects) {
         const char *key = object->key;
 
         if (entry_kind_of(key + strlen(CATALOG_PREFIX)) != ENTRY_UNKNOWN &&

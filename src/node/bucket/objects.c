@@ -35,7 +35,8 @@ int bucket_put(const struct visit *visit, const char *key, struct bytes content,
 static int get(const struct visit *visit, const char *key, const char *header, size_t limit,
                struct buffer *into, struct error *err)
 {
-    auto_request struct request request = {"GET", key, .header = header, .limit = limit, .content = *into};
+    auto_request struct request request = {"GET", key, .header = header, .limit = limit,
+                                           .content = *into};
     int result = request_send(visit, &request, err);
 
     *into = request.content;
@@ -202,8 +203,11 @@ int bucket_list(const struct visit *visit, const char *prefix, json_t **ret, str
     if (bucket_list_objects(visit, prefix, &arena, &objects, err) < 0)
         return error_pass(err);
     *ret = json_array();
-    FOR_EACH(object, objects)
-        json_array_append_new(*ret, json_pack("{ss sI ss* so*}", "key", object->key, "size", (json_int_t)object->size, "etag", object->etag, "age_ms", object->age_ms.is_set ? json_integer(object->age_ms.value) : NULL));
+    FOR_EACH (object, objects)
+        json_array_append_new(
+            *ret, json_pack("{ss sI ss* so*}", "key", object->key, "size", (json_int_t)object->size,
+                            "etag", object->etag, "age_ms",
+                            object->age_ms.is_set ? json_integer(object->age_ms.value) : NULL));
     return 0;
 }
 
@@ -218,7 +222,8 @@ int bucket_decode(const char *key, struct bytes text, struct arena *arena, struc
 
     struct any_document any = {0};
     bool is_document = any_document_decode(text, arena, &any, err) == 0;
-    return bucket_refuse_damaged(key, is_document ? "it is malformed" : "it is no document of berth's", err);
+    return bucket_refuse_damaged(
+        key, is_document ? "it is malformed" : "it is no document of berth's", err);
 }
 
 int bucket_get_document(const struct visit *visit, const char *key, struct arena *arena,
@@ -247,7 +252,8 @@ int bucket_put_document(const struct visit *visit, const char *key, struct messa
     auto_buffer struct buffer text = {0};
 
     message_encode(document, ENCODE_COMPACT, &text);
-    return put_encrypted(visit, key, writing == BUCKET_CREATE ? IF_NEW : NULL, buffer_bytes(&text), err);
+    return put_encrypted(visit, key, writing == BUCKET_CREATE ? IF_NEW : NULL, buffer_bytes(&text),
+                         err);
 }
 
 int bucket_put_plain_document(const struct visit *visit, const char *key, struct message document,
@@ -262,7 +268,7 @@ int bucket_put_plain_document(const struct visit *visit, const char *key, struct
 static void add_entries(const struct request *page, const char *own, const char *wanted,
                         struct arena *arena, struct bucket_listing *listing)
 {
-    FOR_EACH(item, page->answer.entries) {
+    FOR_EACH (item, page->answer.entries) {
         const char *time = item->last_modified ? item->last_modified : item->initiated;
         int64_t written_ms;
 
@@ -275,7 +281,8 @@ static void add_entries(const struct request *page, const char *own, const char 
         if (!item->size || !text_to_integer(item->size, 0, MIB * GIB, &object.size))
             object.size = 0;
         if (time && clock_parse(time, &written_ms))
-            object.age_ms = some_integer(page->date_ms > written_ms ? page->date_ms - written_ms : 0);
+            object.age_ms =
+                some_integer(page->date_ms > written_ms ? page->date_ms - written_ms : 0);
         LIST_ADD(arena, listing, object);
     }
 }

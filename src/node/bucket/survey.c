@@ -1,8 +1,8 @@
 /* Which copies of parcels the bucket has, and removing them. */
 #include "lib/base/uuid.h"
 #include "lib/image/catalog.h"
-#include "node/bucket/parcel.h"
 #include "node/bucket/bundle.h"
+#include "node/bucket/parcel.h"
 
 #define KEY_LIMIT 128
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
