@@ -19,10 +19,10 @@ extern const struct call_handler build_vm_calls[];
 extern const struct call_handler staging_calls[];
 extern const struct call_handler inspection_calls[];
 extern const struct call_handler publish_calls[];
-extern const struct call_handler watcher_calls[];
-extern const struct call_handler shared_collect_calls[];
-extern const struct call_handler shared_sandbox_calls[];
-extern const struct call_handler shared_snapshot_calls[];
+extern const struct call_handler file_watcher_calls[];
+extern const struct call_handler remote_collect_calls[];
+extern const struct call_handler remote_sandbox_calls[];
+extern const struct call_handler remote_snapshot_calls[];
 extern const struct call_handler orphan_calls[];
 
 /* Removes what nothing needs. A failure is left for the next node.collect. */
@@ -35,7 +35,7 @@ void collect_add_strings(json_t *value, json_t *set);
 int build_vm_folder(const struct node *node, const json_t *request, struct error *err);
 
 /* Serves a file call from a copy of a snapshot's or a sandbox's disk. */
-int review_file(const struct node *node, struct call *call, struct error *err);
+int diff_serve_file_call(const struct node *node, struct call *call, struct error *err);
 
 /* What removing a file or folder would free. */
 int64_t storage_exclusive_bytes(int dir, const char *path);
@@ -55,8 +55,8 @@ int snapshot_install_as_saved(struct sandbox *sandbox, const char *path, struct 
 int sandbox_run(struct sandbox *sandbox, struct error *err);
 
 /* Suspends a live sandbox for a reason of protocol/eviction.h. */
-int sandbox_displace(const struct node *node, const struct uuid *id, const char *reason,
-                     struct error *err);
+int sandbox_evict(const struct node *node, const struct uuid *id, const char *reason,
+                  struct error *err);
 
 /* Runs a repeatable step on the request's sandbox, again if its keeper dies meanwhile, and
  * replies with the status. */

@@ -11,17 +11,17 @@
 #include "node/admin/staging.h"
 #include "node/calls.h"
 #include "node/pool/boot_snapshot.h"
-#include "node/pool/engine.h"
 #include "node/pool/machine.h"
 #include "node/pool/pins.h"
 #include "node/pool/pool.h"
 #include "node/pool/pressure.h"
+#include "node/pool/vmm_choice.h"
 #include "node/remote/bucket_mark.h"
 #include "node/remote/mirror.h"
 #include "node/remote/orphans.h"
 #include "node/remote/publish.h"
 #include "node/request_check.h"
-#include "node/sandbox/lease.h"
+#include "node/sandbox/node_lease.h"
 #include "node/sandbox/sealer.h"
 #include "node/sandbox/settle.h"
 
@@ -49,10 +49,10 @@ static void serve_request(struct call *call)
         {staging_calls},
         {inspection_calls},
         {publish_calls},
-        {shared_collect_calls},
-        {shared_sandbox_calls},
-        {shared_snapshot_calls},
-        {watcher_calls},
+        {remote_collect_calls},
+        {remote_sandbox_calls},
+        {remote_snapshot_calls},
+        {file_watcher_calls},
         {orphan_calls},
     };
     static const struct call_handler forwarded = {CALL_UNKNOWN, forward_call};
@@ -61,11 +61,11 @@ static void serve_request(struct call *call)
     struct error err;
     size_t table = 0;
 
-    if (request_check(request, &err) < 0 || lease_admit(request, &err) < 0) {
+    if (request_check(request, &err) < 0 || node_lease_admit(request, &err) < 0) {
         channel_fail(call->fd, &err);
         return;
     }
-    shared_notice_call(&the_node, request);
+    remote_notice_call(&the_node, request);
     while (table < COUNT_OF(tables) && !(handler = call_find(tables[table].calls, call)))
         table++;
     pins_begin(&pins, handler ? tables[table].pins : PINS_OF_CALL,
@@ -89,7 +89,7 @@ static int open_node(int home, const struct config *config, struct node *node, s
         node->pool_dir < 0 ? -1 : folder_make(node->dir, SANDBOXES_FOLDER, 0700, err);
     if (node->sandboxes_dir < 0 || program_find_own("berth-keeper", &node->keeper_program, err) < 0)
         return error_pass(err);
-    if (config_compile_ceiling(config, &node->ceiling, err) < 0 || shared_open(node, err) < 0)
+    if (config_compile_ceiling(config, &node->ceiling, err) < 0 || remote_open(node, err) < 0)
         return error_pass(err);
     if (pipe2(node->life_pipe, O_CLOEXEC) < 0)
         return error_set(err, errno, "create a pipe");
@@ -107,15 +107,15 @@ int node_try(int home, const struct config *config, const json_t *engine, struct
     /* What is tried here is the home's own kernel and template, not the bucket's. */
     struct node alone = the_node;
     alone.bucket = NULL;
-    alone.trial_engine = engine;
-    struct slot slot;
-    if (machine_default(&alone, &machine, err) < 0 || slot_make(&alone, &slot, err) < 0)
+    alone.trial_vmm = engine;
+    struct spare_vm spare_vm;
+    if (machine_default(&alone, &machine, err) < 0 || spare_vm_make(&alone, &spare_vm, err) < 0)
         return error_pass(err);
 
     /* A VM that belongs to no sandbox runs a command as it starts. */
     auto_json json_t *arguments = json_pack("{s:O}", "machine", machine);
-    int result = base_restore(&alone, DEFAULT_PROJECT, &slot, arguments, NULL, err);
-    slot_discard(&alone, &slot);
+    int result = boot_snapshot_restore(&alone, DEFAULT_PROJECT, &spare_vm, arguments, NULL, err);
+    spare_vm_discard(&alone, &spare_vm);
     return result;
 }
 
@@ -126,7 +126,7 @@ int node_bucket_is_set_up(const struct config *config, struct error *err)
 
     /* It stays open, since credentials can be taken from the environment only once. */
     the_node = (struct node){config, .dir = -1};
-    if (shared_open(&the_node, err) < 0)
+    if (remote_open(&the_node, err) < 0)
         return error_pass(err);
 
     struct visit visit = {the_node.bucket};
@@ -151,7 +151,7 @@ int node_encrypt_bucket(int home, const struct config *config, bool trusts_bucke
 
 int node_publish(int home, const struct config *config, enum publishing what, struct error *err)
 {
-    if (open_node(home, config, &the_node, err) < 0 || engine_start(&the_node, err) < 0)
+    if (open_node(home, config, &the_node, err) < 0 || vmm_choice_start(&the_node, err) < 0)
         return error_pass(err);
     return publish_alone(&the_node, what, err);
 }
@@ -162,14 +162,15 @@ int node_run(int home, const struct config *config, bool is_leased, int listener
     struct node *node = &the_node;
 
     log_set_name("node");
-    if (open_node(home, config, node, err) < 0 || engine_start(node, err) < 0)
+    if (open_node(home, config, node, err) < 0 || vmm_choice_start(node, err) < 0)
         return error_pass(err);
     /* A killed server's node may take a moment to die. */
     if (flock(node->sandboxes_dir, LOCK_EX) < 0)
         return error_set(err, errno, "lock the node's folder");
     node->run = uuid_new();
-    if (lease_start(node, is_leased, err) < 0 || identity_load(node->dir, &node->id, err) < 0 ||
-        sandbox_table_start(node, err) < 0 || shared_start(node, err) < 0)
+    if (node_lease_start(node, is_leased, err) < 0 ||
+        identity_load(node->dir, &node->id, err) < 0 || sandbox_table_start(node, err) < 0 ||
+        remote_start(node, err) < 0)
         return error_pass(err);
     settle_all(node);
     staging_clear(node);

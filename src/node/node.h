@@ -5,7 +5,7 @@
 
 /* Serves the node protocol on the listener, and returns only if it cannot start. The process
  * must have no other threads. Keepers outlive it. A byte on ready_fd says that it is serving.
- * is_leased is for a cluster's node; see node/sandbox/lease.h. */
+ * is_leased is for a cluster's node; see node/sandbox/node_lease.h. */
 int node_run(int home, const struct config *config, bool is_leased, int listener, int ready_fd,
              struct error *err);
 

@@ -10,7 +10,7 @@
  * becomes a sandbox by one rename. */
 #define POOL_FOLDER "pool"
 #define SANDBOXES_FOLDER "sandboxes"
-#define BASES_FOLDER "bases"
+#define BOOT_SNAPSHOTS_FOLDER "bases"
 #define SNAPSHOTS_FOLDER "snapshots"
 #define VOLUMES_FOLDER "volumes"
 
@@ -25,9 +25,9 @@ struct node {
     int pool_dir;
     int life_pipe[2]; /* keepers hold the read end, and see it close when the node dies */
     char *keeper_program;
-    const json_t *trial_engine; /* only in berth setup; see node/pool/engine.h for the usual one */
-    json_t *ceiling;            /* rules, or NULL */
-    struct bucket *bucket;      /* or NULL */
-    char *bucket_mark;          /* tells that bucket from any other */
-    int catalog;                /* the folder with the kernel's and templates' documents */
+    const json_t *trial_vmm; /* only in berth setup; see node/pool/vmm_choice.h for the usual one */
+    json_t *ceiling;         /* rules, or NULL */
+    struct bucket *bucket;   /* or NULL */
+    char *bucket_mark;       /* tells that bucket from any other */
+    int catalog;             /* the folder with the kernel's and templates' documents */
 };

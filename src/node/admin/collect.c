@@ -83,13 +83,14 @@ static int add_current(const struct node *node, json_t *set, struct error *err)
         add_document(node->dir, "firecracker.json", set, err) < 0)
         return error_pass(err);
     collect_add_strings(machine, set);
-    shared_add_cached(node, set);
+    remote_add_cached(node, set);
     return add_templates(node->dir, "templates", 0, set, err);
 }
 
-static void add_outdated_bases(const struct node *node, const json_t *current, json_t *garbage)
+static void add_outdated_boot_snapshots(const struct node *node, const json_t *current,
+                                        json_t *garbage)
 {
-    auto_dir DIR *listing = folder_list(node->dir, BASES_FOLDER);
+    auto_dir DIR *listing = folder_list(node->dir, BOOT_SNAPSHOTS_FOLDER);
     struct error ignored;
 
     for (const char *name; (name = folder_next(listing));) {
@@ -106,7 +107,7 @@ static void add_outdated_bases(const struct node *node, const json_t *current, j
         while (met < COUNT_OF(needs) && json_object_get(current, needs[met]))
             met++;
         if (met < COUNT_OF(needs))
-            json_array_append_new(garbage, json_sprintf(BASES_FOLDER "/%s", name));
+            json_array_append_new(garbage, json_sprintf(BOOT_SNAPSHOTS_FOLDER "/%s", name));
     }
 }
 
@@ -128,7 +129,7 @@ static int find_garbage(const struct node *node, json_t *garbage, struct error *
 
     if (add_current(node, needed, err) < 0)
         return error_pass(err);
-    add_outdated_bases(node, needed, garbage);
+    add_outdated_boot_snapshots(node, needed, garbage);
     if (add_documents(dir, SNAPSHOTS_FOLDER, SNAPSHOT_MANIFEST, needed, err) < 0 ||
         add_documents(dir, SANDBOXES_FOLDER, SANDBOX_RECORD, needed, err) < 0 ||
         add_documents(dir, SANDBOXES_FOLDER, SANDBOX_SAVED "/" SNAPSHOT_MANIFEST, needed, err) <
@@ -190,7 +191,7 @@ static int collect(void *node, struct call *call, struct error *err)
     scoped_lock(&one_at_a_time);
     staging_clear(node);
     sealer_add_all(node);
-    if (shared_evict(node, json_get_integer(call->request, "unused_ms", UNUSED_MS), &freed, err) <
+    if (remote_evict(node, json_get_integer(call->request, "unused_ms", UNUSED_MS), &freed, err) <
             0 ||
         collect_unneeded(node, &freed, err) < 0)
         return error_pass(err);

@@ -117,7 +117,7 @@ static int check(void *context, struct call *call, struct error *err)
 
     check_assets(node, findings);
     check_images(node, findings);
-    check_snapshots(node, BASES_FOLDER, "", json_get_flag(call->request, "repair", false),
+    check_snapshots(node, BOOT_SNAPSHOTS_FOLDER, "", json_get_flag(call->request, "repair", false),
                     findings);
     check_snapshots(node, SNAPSHOTS_FOLDER, "", false, findings);
     check_snapshots(node, SANDBOXES_FOLDER, "/" SANDBOX_SAVED, false, findings);

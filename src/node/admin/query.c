@@ -5,18 +5,18 @@
 #include "lib/vmm/protections.h"
 #include "node/calls.h"
 #include "node/pool/capacity.h"
-#include "node/pool/engine.h"
 #include "node/pool/pool.h"
+#include "node/pool/vmm_choice.h"
 #include "node/remote/heartbeat.h"
 #include "node/remote/remote.h"
-#include "node/sandbox/lease.h"
+#include "node/sandbox/node_lease.h"
 
 #define LEAVE_GLANCE_MS 20
-#define WATCHER_CHECK_MS 10000
+#define HANG_UP_CHECK_MS 10000
 
 static json_t *describe(const struct node *node)
 {
-    auto_json json_t *engine = engine_current(node);
+    auto_json json_t *engine = vmm_choice_current(node);
     json_t *info = json_pack("{s:s, s:s, s:s, s:i, s:I}", "vmm", json_get_text(engine, "vmm", ""),
                              "accel", json_get_text(engine, "accel", ""), "vmm_version",
                              json_get_text(engine, "version", ""), "pool_ready", pool_ready_count(),
@@ -30,8 +30,8 @@ static json_t *describe(const struct node *node)
         info, "name",
         json_from_bytes(bytes_of_text(node->config->node_name ? node->config->node_name : host)));
     capacity_describe(node, info);
-    lease_describe(info);
-    shared_describe(node, engine, info);
+    node_lease_describe(info);
+    remote_describe(node, engine, info);
     return info;
 }
 
@@ -45,7 +45,7 @@ static int report_info(void *node, struct call *call, struct error *err)
 static int report_runtime(void *node, struct call *call, struct error *err)
 {
     call->result =
-        json_pack("{so so}", "engine", engine_current(node), "protections", vmm_protections());
+        json_pack("{so so}", "engine", vmm_choice_current(node), "protections", vmm_protections());
     return 0;
 }
 
@@ -56,7 +56,7 @@ static int take_leases(void *node, struct call *call, struct error *err)
 
     call->replied = true;
     do {
-        auto_json json_t *info = lease_extend(grant, err) < 0 ? NULL : describe(node);
+        auto_json json_t *info = node_lease_extend(grant, err) < 0 ? NULL : describe(node);
 
         if (!info)
             return error_pass(err);
@@ -77,11 +77,11 @@ static int watch_sandboxes(void *context, struct call *call, struct error *err)
     int64_t revision = 0;
 
     call->result = json_pack("{s:o}", "sandboxes", sandbox_changes_since(&revision, 0));
-    shared_add_stored_keys(context, json_object_get(call->result, "sandboxes"));
+    remote_add_stored_keys(context, json_object_get(call->result, "sandboxes"));
     if (call_reply(call, err) < 0)
         return error_pass(err);
     while (io_wait(call->fd, POLLIN, deadline_after(0)) == -ETIMEDOUT) {
-        auto_json json_t *changes = sandbox_changes_since(&revision, WATCHER_CHECK_MS);
+        auto_json json_t *changes = sandbox_changes_since(&revision, HANG_UP_CHECK_MS);
         for (size_t i = 0; i < json_array_size(changes); i++) {
             if (channel_send_json(call->fd, json_array_get(changes, i), FOREVER, err) < 0)
                 return error_pass(err);
@@ -107,7 +107,7 @@ static int suspend_all(struct node *node, struct error *err)
         struct error failure;
 
         if (uuid_parse(json_string_value(json_array_get(live, i)), &id) &&
-            sandbox_displace(node, &id, EVICTED_BY_SHUTDOWN, &failure) < 0) {
+            sandbox_evict(node, &id, EVICTED_BY_SHUTDOWN, &failure) < 0) {
             *err = failure;
             result = error_wrap(err, "suspend sandbox %s", id.text);
         }

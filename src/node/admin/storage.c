@@ -141,7 +141,7 @@ static int report_storage(void *context, struct call *call, struct error *err)
     add_items(node, SNAPSHOTS_FOLDER, "snapshot", NULL, items);
     add_items(node, VOLUMES_FOLDER, "volume", NULL, items);
     add_items(node, POOL_FOLDER, "pool", NULL, items);
-    add_items(node, BASES_FOLDER, "base", NULL, items);
+    add_items(node, BOOT_SNAPSHOTS_FOLDER, "base", NULL, items);
     add_items(node, CACHE_FOLDER, "cache", NULL, items);
     add_items(node, "engines", "engine", NULL, items);
     add_items(node, "assets", "asset", labels, items);

@@ -33,7 +33,7 @@ static int make_disk(const struct node *node, const json_t *request, const json_
     return file_copy(node->dir, path, dir, SANDBOX_DISK, err);
 }
 
-static int run_build_vm(struct sandbox *stand_in, struct slot *slot, struct call *call,
+static int run_build_vm(struct sandbox *stand_in, struct spare_vm *spare_vm, struct call *call,
                         struct error *err)
 {
     const struct node *node = stand_in->node;
@@ -44,8 +44,9 @@ static int run_build_vm(struct sandbox *stand_in, struct slot *slot, struct call
                         json_object_get(request, "images"), json_object_get(request, "resources"),
                         &machine, err) < 0 ||
         capacity_admit(stand_in, machine, err) < 0 ||
-        file_replace(slot->dir, BUILD_VM_MARK, bytes_of_text(""), 0600, SURVIVES_CRASH, err) < 0 ||
-        make_disk(node, request, machine, slot->dir, err) < 0)
+        file_replace(spare_vm->dir, BUILD_VM_MARK, bytes_of_text(""), 0600, SURVIVES_CRASH, err) <
+            0 ||
+        make_disk(node, request, machine, spare_vm->dir, err) < 0)
         return error_pass(err);
     json_object_set_new(machine, "builds", json_true());
 
@@ -53,10 +54,10 @@ static int run_build_vm(struct sandbox *stand_in, struct slot *slot, struct call
         json_pack("{sO s{ss}}", "machine", machine, "identity", "hostname", "build");
     json_object_update_missing(record, call->request);
     auto_json json_t *arguments = sandbox_start_arguments(node, record, "fresh");
-    slot->keeper = keeper_start(node, slot->dir, arguments, err);
-    if (slot->keeper < 0)
+    spare_vm->keeper = keeper_start(node, spare_vm->dir, arguments, err);
+    if (spare_vm->keeper < 0)
         return error_pass(err);
-    call->result = json_pack("{ss}", "bench", slot->name.text);
+    call->result = json_pack("{ss}", "bench", spare_vm->name.text);
     if (call_reply(call, err) < 0)
         return error_pass(err);
     (void)io_wait(call->fd, POLLIN, FOREVER);
@@ -66,12 +67,12 @@ static int run_build_vm(struct sandbox *stand_in, struct slot *slot, struct call
 static int open_build_vm(void *node, struct call *call, struct error *err)
 {
     struct sandbox stand_in = {.node = node};
-    struct slot slot;
+    struct spare_vm spare_vm;
 
-    if (slot_make(node, &slot, err) < 0)
+    if (spare_vm_make(node, &spare_vm, err) < 0)
         return error_pass(err);
-    int result = run_build_vm(&stand_in, &slot, call, err);
-    slot_discard(node, &slot);
+    int result = run_build_vm(&stand_in, &spare_vm, call, err);
+    spare_vm_discard(node, &spare_vm);
     capacity_release(&stand_in);
     return result;
 }

@@ -209,16 +209,16 @@ static struct trimmed trim(const struct node *node, int64_t room, int grace_s)
 static int put_layer(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    struct slot slot;
+    struct spare_vm spare_vm;
 
     if (trim(node, node->config->cache_mib * MIB, GRACE_S).kept >
         (node->config->cache_mib + node->config->max_image_mib) * MIB)
         return error_refuse(err, EAGAIN, REASON_NO_CAPACITY,
                             "recent layers fill the cache; try again later, or raise cache");
-    if (slot_make(node, &slot, err) < 0)
+    if (spare_vm_make(node, &spare_vm, err) < 0)
         return error_pass(err);
-    int result = receive_layer(node, call, slot.dir, err);
-    slot_discard(node, &slot);
+    int result = receive_layer(node, call, spare_vm.dir, err);
+    spare_vm_discard(node, &spare_vm);
     return result;
 }
 
@@ -252,7 +252,7 @@ static int forget_project(void *context, struct call *call, struct error *err)
         return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "the project has an import or a build in progress; wait for it");
     return tree_remove(node->dir, folder, err) < 0 ? error_pass(err)
-                                                   : shared_forget_authority(node, project, err);
+                                                   : remote_forget_authority(node, project, err);
 }
 
 static bool enlist(struct job *job)

@@ -117,14 +117,14 @@ static int store_pinned(const struct node *node, int dir, char ret[DIGEST_SIZE],
 int pack_image(const struct node *node, const json_t *layers, int under_count,
                char ret[DIGEST_SIZE], struct error *err)
 {
-    struct slot slot;
+    struct spare_vm spare_vm;
 
-    if (slot_make(node, &slot, err) < 0)
+    if (spare_vm_make(node, &spare_vm, err) < 0)
         return error_pass(err);
-    int result = run_packer(node, layers, under_count, slot.dir, err);
+    int result = run_packer(node, layers, under_count, spare_vm.dir, err);
     if (result >= 0)
-        result = store_pinned(node, slot.dir, ret, err);
-    slot_discard(node, &slot);
+        result = store_pinned(node, spare_vm.dir, ret, err);
+    spare_vm_discard(node, &spare_vm);
     return result;
 }
 

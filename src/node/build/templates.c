@@ -21,7 +21,7 @@ static int list_templates(void *context, struct call *call, struct error *err)
     const struct node *node = context;
     json_t *templates = NULL;
 
-    if (shared_list_templates(node, project_of(call), &templates, err) < 0)
+    if (remote_list_templates(node, project_of(call), &templates, err) < 0)
         return error_pass(err);
     call->result = json_pack("{s:o}", "templates", templates);
     return 0;
@@ -31,7 +31,7 @@ static int find_template(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
 
-    if (shared_find_template(node, project_of(call), json_get_text(call->request, "reference", ""),
+    if (remote_find_template(node, project_of(call), json_get_text(call->request, "reference", ""),
                              json_get_flag(call->request, "fresh", false) ? 0 : TEMPLATE_AGE_MS,
                              &call->result, err) < 0)
         return error_pass(err);
@@ -71,16 +71,16 @@ static int add_template(void *context, struct call *call, struct error *err)
 
     (void)json_object_del(template, "created_at_ms");
     pins_add(template);
-    if (shared_complete_template(node, project_of(call), template, err) < 0)
+    if (remote_complete_template(node, project_of(call), template, err) < 0)
         return error_pass(err);
     if (json_object_get(template, "start")) {
         if (machine_compose(node, project_of(call), template,
                             json_object_get(template, "resources"), &machine, err) < 0)
             return error_pass(err);
-        struct base base = base_for(project_of(call), machine);
+        struct boot_snapshot boot_snapshot = boot_snapshot_for(project_of(call), machine);
         struct sandbox stand_in = {.node = context};
         bool failed = capacity_admit(&stand_in, machine, err) < 0 ||
-                      base_ensure(node, &base, machine, err) < 0;
+                      boot_snapshot_ensure(node, &boot_snapshot, machine, err) < 0;
 
         capacity_release(&stand_in);
         if (failed)
@@ -88,7 +88,7 @@ static int add_template(void *context, struct call *call, struct error *err)
     }
     if (io_wait(call->fd, POLLIN, deadline_after(0)) != -ETIMEDOUT)
         return error_say(err, ECANCELED, "the caller has left");
-    if (shared_add_template(node, project_of(call), template, err) < 0)
+    if (remote_add_template(node, project_of(call), template, err) < 0)
         return error_pass(err);
     call->result = json_incref(template);
     return 0;
@@ -104,7 +104,7 @@ static int delete_template(void *context, struct call *call, struct error *err)
         (!tag || text_equal(tag, DEFAULT_TAG)))
         return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "berth itself needs base:latest; it can be replaced, but not deleted");
-    if (shared_remove_template(node, project_of(call), name, tag, err) < 0)
+    if (remote_remove_template(node, project_of(call), name, tag, err) < 0)
         return error_pass(err);
     collect_now(node);
     return 0;

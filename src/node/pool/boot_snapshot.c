@@ -10,7 +10,7 @@
 #include "node/pool/startup.h"
 #include "protocol/reasons.h"
 
-#define BASES_KEPT 16
+#define BOOT_SNAPSHOTS_KEPT 16
 /* Each takes a core for seconds, and many would starve the sandboxes. One project's share is 2. */
 #define BOOTS_AT_ONCE 3
 /* If a base that is newer than this does not load, another boot would not help. */
@@ -18,7 +18,7 @@
 
 /* A base that is being made. */
 struct making {
-    const struct base *base;
+    const struct boot_snapshot *boot_snapshot;
     bool is_booting; /* as against running the template's commands */
     LIST_ENTRY(making) link;
 };
@@ -28,29 +28,30 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, making) makings;
 
-static bool may_boot(const struct base *base)
+static bool may_boot(const struct boot_snapshot *boot_snapshot)
 {
     const struct making *other;
     int own = 0, total = 0;
 
     LIST_FOREACH(other, &makings, link)
     {
-        if (text_equal(other->base->path, base->path))
+        if (text_equal(other->boot_snapshot->path, boot_snapshot->path))
             return false;
         total += other->is_booting;
-        own += other->is_booting && text_equal(other->base->project, base->project);
+        own +=
+            other->is_booting && text_equal(other->boot_snapshot->project, boot_snapshot->project);
     }
     return share_admits(own, total, BOOTS_AT_ONCE);
 }
 
 /* Waits for a turn to boot, and for another making of the same base to end. */
-static void begin_making(struct making *making, const struct base *base)
+static void begin_making(struct making *making, const struct boot_snapshot *boot_snapshot)
 {
     scoped_lock(&lock);
 
-    while (!may_boot(base))
+    while (!may_boot(boot_snapshot))
         pthread_cond_wait(&changed, &lock);
-    *making = (struct making){base, true};
+    *making = (struct making){boot_snapshot, true};
     LIST_INSERT_HEAD(&makings, making, link);
 }
 
@@ -69,68 +70,69 @@ static void end_making(struct making *making)
     pthread_cond_broadcast(&changed);
 }
 
-struct base base_for(const char *project, const json_t *machine)
+struct boot_snapshot boot_snapshot_for(const char *project, const json_t *machine)
 {
     auto_free char *canonical = json_dumps(machine, JSON_COMPACT | JSON_SORT_KEYS);
     auto_free char *key = text_format("%s\n%s", project, canonical);
     char digest[DIGEST_SIZE];
-    struct base base = {.project = project};
+    struct boot_snapshot boot_snapshot = {.project = project};
 
     digest_of(bytes_of_text(key), digest);
-    (void)snprintf(base.path, sizeof(base.path), BASES_FOLDER "/%s", digest);
+    (void)snprintf(boot_snapshot.path, sizeof(boot_snapshot.path), BOOT_SNAPSHOTS_FOLDER "/%s",
+                   digest);
     pins_add_name(digest);
-    return base;
+    return boot_snapshot;
 }
 
 /* When the base was made, which tells it from a later one; 0 if it is missing or damaged. */
-static int64_t edition_of(const struct node *node, const struct base *base)
+static int64_t edition_of(const struct node *node, const struct boot_snapshot *boot_snapshot)
 {
     auto_json json_t *manifest = NULL;
     struct error err;
 
-    if (snapshot_check(node->dir, base->path, &manifest, &err) < 0)
+    if (snapshot_check(node->dir, boot_snapshot->path, &manifest, &err) < 0)
         return 0;
-    (void)utimensat(node->dir, base->path, NULL, 0);
+    (void)utimensat(node->dir, boot_snapshot->path, NULL, 0);
     return json_get_integer(manifest, "created_at_ms", 0);
 }
 
-static int boot_and_save(const struct node *node, struct slot *slot, struct making *making,
+static int boot_and_save(const struct node *node, struct spare_vm *spare_vm, struct making *making,
                          json_t *machine, int64_t replaced, struct error *err)
 {
-    const struct base *base = making->base;
+    const struct boot_snapshot *boot_snapshot = making->boot_snapshot;
     auto_json json_t *arguments = json_pack("{s:O}", "machine", machine);
-    auto_fd int bases = folder_make(node->dir, BASES_FOLDER, 0700, err);
+    auto_fd int boot_snapshots = folder_make(node->dir, BOOT_SNAPSHOTS_FOLDER, 0700, err);
 
-    if (bases < 0 ||
-        disk_format(slot->dir, SANDBOX_DISK, json_get_integer(machine, "disk_mib", 0), 0, err) < 0)
+    if (boot_snapshots < 0 || disk_format(spare_vm->dir, SANDBOX_DISK,
+                                          json_get_integer(machine, "disk_mib", 0), 0, err) < 0)
         return error_pass(err);
-    slot->keeper = keeper_start(node, slot->dir, arguments, err);
-    if (slot->keeper < 0)
+    spare_vm->keeper = keeper_start(node, spare_vm->dir, arguments, err);
+    if (spare_vm->keeper < 0)
         return error_pass(err);
     end_turn(making);
-    startup_warm_up(slot->dir);
-    if (startup_run(slot->dir, json_object_get(machine, "template"), true, err) < 0 ||
-        keeper_call(slot->dir, "vm.snapshot", NULL, NULL, err) < 0)
+    startup_warm_up(spare_vm->dir);
+    if (startup_run(spare_vm->dir, json_object_get(machine, "template"), true, err) < 0 ||
+        keeper_call(spare_vm->dir, "vm.snapshot", NULL, NULL, err) < 0)
         return error_pass(err);
-    keeper_dismiss(slot->dir, &slot->keeper);
+    keeper_dismiss(spare_vm->dir, &spare_vm->keeper);
 
     /* berth setup may have made the same base meanwhile, and be restoring it. */
-    int64_t found = edition_of(node, base);
+    int64_t found = edition_of(node, boot_snapshot);
     if (found && found != replaced)
         return 0;
-    if ((snapshot_remove(node->dir, base->path, err) < 0 ||
-         snapshot_commit(slot->dir, SANDBOX_DRAFT, machine, bases, strchr(base->path, '/') + 1,
-                         err) < 0) &&
+    if ((snapshot_remove(node->dir, boot_snapshot->path, err) < 0 ||
+         snapshot_commit(spare_vm->dir, SANDBOX_DRAFT, machine, boot_snapshots,
+                         strchr(boot_snapshot->path, '/') + 1, err) < 0) &&
         err->code != ENOTEMPTY)
         return error_pass(err);
-    if (snapshot_seal(node->dir, base->path, err) < 0)
-        log_warning("add the checksums of %s: %s", base->path, err->text);
+    if (snapshot_seal(node->dir, boot_snapshot->path, err) < 0)
+        log_warning("add the checksums of %s: %s", boot_snapshot->path, err->text);
     return 0;
 }
 
 static void evict_least_recently_used(const struct node *node)
 {
-    auto_dir DIR *listing = folder_list(node->dir, BASES_FOLDER);
+    auto_dir DIR *listing = folder_list(node->dir, BOOT_SNAPSHOTS_FOLDER);
     char oldest[DIGEST_SIZE] = "";
     time_t oldest_use = 0;
     int count = 0;
@@ -144,14 +146,14 @@ static void evict_least_recently_used(const struct node *node)
             text_set(oldest, sizeof(oldest), name);
         }
     }
-    if (count > BASES_KEPT && snapshot_remove(dirfd(listing), oldest, &err) < 0)
+    if (count > BOOT_SNAPSHOTS_KEPT && snapshot_remove(dirfd(listing), oldest, &err) < 0)
         log_warning("%s", err.text);
 }
 
 static int boot(const struct node *node, struct making *making, json_t *machine, int64_t replaced,
                 struct error *err)
 {
-    struct slot slot;
+    struct spare_vm spare_vm;
 
     const char *template = json_get_text(json_object_get(machine, "template"), "name", "");
     log_info("booting template %s once for %d CPUs, %d MiB of memory and %d MiB of disk", template,
@@ -160,10 +162,10 @@ static int boot(const struct node *node, struct making *making, json_t *machine,
              (int)json_get_integer(machine, "disk_mib", 0));
     if (first_boot_ms == INT64_MAX)
         first_boot_ms = clock_wall_ms();
-    if (slot_make(node, &slot, err) < 0)
+    if (spare_vm_make(node, &spare_vm, err) < 0)
         return error_pass(err);
-    int result = boot_and_save(node, &slot, making, machine, replaced, err);
-    slot_discard(node, &slot);
+    int result = boot_and_save(node, &spare_vm, making, machine, replaced, err);
+    spare_vm_discard(node, &spare_vm);
     if (result < 0)
         return error_wrap(err, "boot template %s", template);
     evict_least_recently_used(node);
@@ -171,13 +173,13 @@ static int boot(const struct node *node, struct making *making, json_t *machine,
 }
 
 /* Boots unless another call has made a base meanwhile, in place of that edition. */
-static int replace(const struct node *node, const struct base *base, json_t *machine,
-                   int64_t edition, struct error *err)
+static int replace(const struct node *node, const struct boot_snapshot *boot_snapshot,
+                   json_t *machine, int64_t edition, struct error *err)
 {
     struct making making;
 
-    begin_making(&making, base);
-    int64_t found = edition_of(node, base);
+    begin_making(&making, boot_snapshot);
+    int64_t found = edition_of(node, boot_snapshot);
 
     if (found && found == edition)
         log_warning("a boot snapshot no longer loads: %s", err->text);
@@ -186,51 +188,54 @@ static int replace(const struct node *node, const struct base *base, json_t *mac
     return result;
 }
 
-int base_ensure(const struct node *node, const struct base *base, json_t *machine,
-                struct error *err)
+int boot_snapshot_ensure(const struct node *node, const struct boot_snapshot *boot_snapshot,
+                         json_t *machine, struct error *err)
 {
-    return edition_of(node, base) ? 0 : replace(node, base, machine, 0, err);
+    return edition_of(node, boot_snapshot) ? 0 : replace(node, boot_snapshot, machine, 0, err);
 }
 
 /* After a restore of that edition has failed. One that is gone was being replaced meanwhile. */
-static bool needs_another(const struct node *node, const struct base *base, int64_t edition,
-                          const struct error *err)
+static bool needs_another(const struct node *node, const struct boot_snapshot *boot_snapshot,
+                          int64_t edition, const struct error *err)
 {
     bool is_own_and_new = edition >= first_boot_ms && clock_wall_ms() - edition < REMAKE_AFTER_MS;
 
-    return edition_of(node, base) != edition ||
+    return edition_of(node, boot_snapshot) != edition ||
            (!is_own_and_new &&
             (error_is(err, REASON_SNAPSHOT_DAMAGED) || error_is(err, REASON_GUEST_FAULT)));
 }
 
 /* The disk and the memory are opened one after the other, and must be of one edition. */
-static int restore_edition(const struct node *node, const struct base *base, int64_t edition,
-                           struct slot *slot, json_t *arguments, const json_t *record,
-                           struct error *err)
+static int restore_edition(const struct node *node, const struct boot_snapshot *boot_snapshot,
+                           int64_t edition, struct spare_vm *spare_vm, json_t *arguments,
+                           const json_t *record, struct error *err)
 {
-    if (slot_restore(node, slot, base->path, arguments, record, err) < 0)
+    if (spare_vm_restore(node, spare_vm, boot_snapshot->path, arguments, record, err) < 0)
         return error_pass(err);
 
-    int64_t found = edition_of(node, base);
+    int64_t found = edition_of(node, boot_snapshot);
     if (!found || found == edition)
         return 0;
-    keeper_dismiss(slot->dir, &slot->keeper);
+    keeper_dismiss(spare_vm->dir, &spare_vm->keeper);
     return error_say(err, EAGAIN, "the boot snapshot was replaced meanwhile; try again");
 }
 
-int base_restore(const struct node *node, const char *project, struct slot *slot, json_t *arguments,
-                 const json_t *record, struct error *err)
+int boot_snapshot_restore(const struct node *node, const char *project, struct spare_vm *spare_vm,
+                          json_t *arguments, const json_t *record, struct error *err)
 {
     auto_json json_t *machine = json_copy(json_object_get(arguments, "machine"));
 
     (void)json_object_del(machine, "volumes");
-    struct base base = base_for(project, machine);
-    int64_t edition = edition_of(node, &base);
+    struct boot_snapshot boot_snapshot = boot_snapshot_for(project, machine);
+    int64_t edition = edition_of(node, &boot_snapshot);
 
-    if (edition && restore_edition(node, &base, edition, slot, arguments, record, err) == 0)
+    if (edition &&
+        restore_edition(node, &boot_snapshot, edition, spare_vm, arguments, record, err) == 0)
         return 0;
-    if ((edition && (slot->keeper >= 0 || !needs_another(node, &base, edition, err))) ||
-        replace(node, &base, machine, edition, err) < 0)
+    if ((edition &&
+         (spare_vm->keeper >= 0 || !needs_another(node, &boot_snapshot, edition, err))) ||
+        replace(node, &boot_snapshot, machine, edition, err) < 0)
         return error_pass(err);
-    return restore_edition(node, &base, edition_of(node, &base), slot, arguments, record, err);
+    return restore_edition(node, &boot_snapshot, edition_of(node, &boot_snapshot), spare_vm,
+                           arguments, record, err);
 }

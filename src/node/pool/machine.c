@@ -3,8 +3,8 @@
 #include "lib/image/catalog.h"
 #include "lib/vmm/cpu.h"
 #include "lib/vmm/vmm.h"
-#include "node/pool/engine.h"
 #include "node/pool/pins.h"
+#include "node/pool/vmm_choice.h"
 #include "node/remote/remote.h"
 #include "protocol/host_class.h"
 #include "protocol/reasons.h"
@@ -42,13 +42,13 @@ int machine_compose(const struct node *node, const char *project, const json_t *
 
     pins_add(template);
     if ((template && catalog_check_images(template, err) < 0) ||
-        shared_kernel(node, template, &kernel, err) < 0 ||
-        shared_authority(node, project, &authority, err) < 0 ||
+        remote_kernel(node, template, &kernel, err) < 0 ||
+        remote_authority(node, project, &authority, err) < 0 ||
         find_initramfs(node, kernel, initramfs, err) < 0)
         return error_pass(err);
     *ret = json_pack(
-        "{s:o, s:I, s:I, s:I, s:s, s:s, s:s, s:o*, s:O}", "engine", engine_current(node), "vcpus",
-        (json_int_t)json_get_integer(wanted, "vcpus", config->cpus), "memory_mib",
+        "{s:o, s:I, s:I, s:I, s:s, s:s, s:s, s:o*, s:O}", "engine", vmm_choice_current(node),
+        "vcpus", (json_int_t)json_get_integer(wanted, "vcpus", config->cpus), "memory_mib",
         (json_int_t)json_get_integer(wanted, "memory_mib", config->memory_mib), "disk_mib",
         (json_int_t)(disk_mib < SMALLEST_DISK_MIB ? SMALLEST_DISK_MIB : disk_mib), "kernel",
         json_get_text(kernel, "kernel", ""), "initramfs", initramfs, "modules",
@@ -62,7 +62,7 @@ int machine_default(const struct node *node, json_t **ret, struct error *err)
 {
     auto_json json_t *template = NULL;
 
-    if (shared_find_template(node, DEFAULT_PROJECT, "base", FOREVER, &template, err) < 0)
+    if (remote_find_template(node, DEFAULT_PROJECT, "base", FOREVER, &template, err) < 0)
         return error_pass(err);
     return machine_compose(node, DEFAULT_PROJECT, template, NULL, ret, err);
 }
@@ -77,7 +77,7 @@ int machine_fit_to_host(const struct node *node, json_t *machine, struct error *
     if (!node->bucket)
         return 0;
 
-    auto_json json_t *engine = engine_current(node);
+    auto_json json_t *engine = vmm_choice_current(node);
     auto_json json_t *own = vmm_host_class(engine), *needed = vmm_host_class(saved_with);
     if (!host_class_fits(json_string_value(needed), json_string_value(own)))
         return error_refuse(err, EBUSY, REASON_WRONG_HOST,

@@ -7,13 +7,13 @@
 #include "node/pool/machine.h"
 
 /* How often the pool looks for a new template, a dead member, or the end of a failure. */
-#define REVIEW_INTERVAL_MS 5000
+#define CHECK_INTERVAL_MS 5000
 /* A first command follows most creates, and should not have to share the CPUs with a refill. */
 #define REFILL_DELAY_MS 50
 
 struct member {
-    struct slot slot;
-    struct base base;
+    struct spare_vm spare_vm;
+    struct boot_snapshot boot_snapshot;
     TAILQ_ENTRY(member) link;
 };
 
@@ -27,23 +27,24 @@ static struct {
     bool filling;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .members = TAILQ_HEAD_INITIALIZER(pool.members)};
 
-static bool serves(const struct member *member, const struct base *base)
+static bool serves(const struct member *member, const struct boot_snapshot *boot_snapshot)
 {
-    return base && text_equal(member->base.path, base->path) &&
-           !keeper_has_exited(member->slot.keeper);
+    return boot_snapshot && text_equal(member->boot_snapshot.path, boot_snapshot->path) &&
+           !keeper_has_exited(member->spare_vm.keeper);
 }
 
 /* Takes the oldest member that serves this base, or else the oldest that does not. */
-static bool take_member(const struct base *base, bool serving, struct slot *ret)
+static bool take_member(const struct boot_snapshot *boot_snapshot, bool serving,
+                        struct spare_vm *ret)
 {
     struct member *member;
 
     scoped_lock(&pool.lock);
     TAILQ_FOREACH (member, &pool.members, link) {
-        if (serves(member, base) == serving) {
+        if (serves(member, boot_snapshot) == serving) {
             TAILQ_REMOVE(&pool.members, member, link);
             pool.count--;
-            *ret = member->slot;
+            *ret = member->spare_vm;
             free(member);
             return true;
         }
@@ -51,28 +52,28 @@ static bool take_member(const struct base *base, bool serving, struct slot *ret)
     return false;
 }
 
-bool pool_take(const struct base *base, struct slot *ret)
+bool pool_take(const struct boot_snapshot *boot_snapshot, struct spare_vm *ret)
 {
-    return take_member(base, true, ret);
+    return take_member(boot_snapshot, true, ret);
 }
 
-static void discard_all_but(const struct node *node, const struct base *base)
+static void discard_all_but(const struct node *node, const struct boot_snapshot *boot_snapshot)
 {
-    for (struct slot slot; take_member(base, false, &slot);)
-        slot_discard(node, &slot);
+    for (struct spare_vm spare_vm; take_member(boot_snapshot, false, &spare_vm);)
+        spare_vm_discard(node, &spare_vm);
 }
 
-static int add_member(const struct node *node, const struct base *base, json_t *machine,
-                      struct error *err)
+static int add_member(const struct node *node, const struct boot_snapshot *boot_snapshot,
+                      json_t *machine, struct error *err)
 {
     auto_json json_t *arguments = json_pack("{s:O}", "machine", machine);
     auto_free struct member *member = alloc_zeroed(sizeof(*member));
 
-    member->base = *base;
-    if (slot_make(node, &member->slot, err) < 0)
+    member->boot_snapshot = *boot_snapshot;
+    if (spare_vm_make(node, &member->spare_vm, err) < 0)
         return error_pass(err);
-    if (base_restore(node, DEFAULT_PROJECT, &member->slot, arguments, NULL, err) < 0) {
-        slot_discard(node, &member->slot);
+    if (boot_snapshot_restore(node, DEFAULT_PROJECT, &member->spare_vm, arguments, NULL, err) < 0) {
+        spare_vm_discard(node, &member->spare_vm);
         return error_pass(err);
     }
 
@@ -95,10 +96,10 @@ static int fill(const struct node *node, struct error *err)
 
     if (machine_default(node, &machine, err) < 0)
         return error_pass(err);
-    struct base base = base_for(DEFAULT_PROJECT, machine);
-    discard_all_but(node, &base);
+    struct boot_snapshot boot_snapshot = boot_snapshot_for(DEFAULT_PROJECT, machine);
+    discard_all_but(node, &boot_snapshot);
     while (has_room(node)) {
-        if (add_member(node, &base, machine, err) < 0)
+        if (add_member(node, &boot_snapshot, machine, err) < 0)
             return error_pass(err);
     }
     return 0;
@@ -107,7 +108,7 @@ static int fill(const struct node *node, struct error *err)
 /* False once the pool is drained. */
 static bool await_work(void)
 {
-    int64_t deadline = deadline_after(REVIEW_INTERVAL_MS);
+    int64_t deadline = deadline_after(CHECK_INTERVAL_MS);
 
     scoped_lock(&pool.lock);
     pool.filling = false;
@@ -153,11 +154,11 @@ void pool_refill(void)
 
 bool pool_shed(const struct node *node)
 {
-    struct slot slot;
+    struct spare_vm spare_vm;
 
-    if (!take_member(NULL, false, &slot))
+    if (!take_member(NULL, false, &spare_vm))
         return false;
-    slot_discard(node, &slot);
+    spare_vm_discard(node, &spare_vm);
     return true;
 }
 

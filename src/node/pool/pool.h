@@ -7,7 +7,7 @@
 int pool_start(const struct node *node, struct error *err);
 
 /* False if no VM of this base is waiting. */
-bool pool_take(const struct base *base, struct slot *ret);
+bool pool_take(const struct boot_snapshot *boot_snapshot, struct spare_vm *ret);
 /* Called once a create is done, so that the refill does not compete with it. */
 void pool_refill(void);
 

@@ -4,15 +4,15 @@
 #include "lib/snapshot/snapshot.h"
 #include "node/sandbox/sandbox.h"
 
-int slot_make(const struct node *node, struct slot *ret, struct error *err)
+int spare_vm_make(const struct node *node, struct spare_vm *ret, struct error *err)
 {
-    struct slot slot = SLOT_EMPTY;
+    struct spare_vm spare_vm = NO_SPARE_VM;
 
-    slot.name = uuid_new();
-    slot.dir = folder_make(node->pool_dir, slot.name.text, 0700, err);
-    if (slot.dir < 0)
+    spare_vm.name = uuid_new();
+    spare_vm.dir = folder_make(node->pool_dir, spare_vm.name.text, 0700, err);
+    if (spare_vm.dir < 0)
         return error_pass(err);
-    *ret = slot;
+    *ret = spare_vm;
     return 0;
 }
 
@@ -40,30 +40,31 @@ static int outcome_of(const struct flush *flush, struct error *err)
     return error_pass(err);
 }
 
-int slot_restore(const struct node *node, struct slot *slot, const char *snapshot,
-                 json_t *arguments, const json_t *record, struct error *err)
+int spare_vm_restore(const struct node *node, struct spare_vm *spare_vm, const char *snapshot,
+                     json_t *arguments, const json_t *record, struct error *err)
 {
     auto_fd int source = folder_open(node->dir, snapshot, err);
-    struct flush flush = {slot->dir, record};
+    struct flush flush = {spare_vm->dir, record};
     pthread_t flusher;
 
-    if (source < 0 || snapshot_copy_writable(source, slot->dir, err) < 0)
+    if (source < 0 || snapshot_copy_writable(source, spare_vm->dir, err) < 0)
         return error_pass(err);
     json_object_set_new(arguments, "restore", json_sprintf("../../%s", snapshot));
 
     bool flushing = thread_start(flush_files, &flush, &flusher) == 0;
-    slot->keeper = keeper_start(node, slot->dir, arguments, err);
+    spare_vm->keeper = keeper_start(node, spare_vm->dir, arguments, err);
     if (flushing)
         pthread_join(flusher, NULL);
     else
         flush_files(&flush);
-    return slot->keeper < 0 ? error_pass(err) : outcome_of(&flush, err);
+    return spare_vm->keeper < 0 ? error_pass(err) : outcome_of(&flush, err);
 }
 
-int slot_claim(struct slot *slot, json_t *arguments, const json_t *record, struct error *err)
+int spare_vm_claim(struct spare_vm *spare_vm, json_t *arguments, const json_t *record,
+                   struct error *err)
 {
-    auto_fd int call = keeper_ask(slot->dir, "vm.claim", arguments, err);
-    struct flush flush = {slot->dir, record};
+    auto_fd int call = keeper_ask(spare_vm->dir, "vm.claim", arguments, err);
+    struct flush flush = {spare_vm->dir, record};
 
     if (call < 0)
         return error_pass(err);
@@ -71,15 +72,15 @@ int slot_claim(struct slot *slot, json_t *arguments, const json_t *record, struc
     return keeper_await(call, err) < 0 ? error_pass(err) : outcome_of(&flush, err);
 }
 
-void slot_discard(const struct node *node, struct slot *slot)
+void spare_vm_discard(const struct node *node, struct spare_vm *spare_vm)
 {
     struct error err;
 
-    if (slot->dir < 0)
+    if (spare_vm->dir < 0)
         return;
-    keeper_dismiss(slot->dir, &slot->keeper);
-    close_fd(&slot->dir);
-    if (tree_remove(node->pool_dir, slot->name.text, &err) < 0)
+    keeper_dismiss(spare_vm->dir, &spare_vm->keeper);
+    close_fd(&spare_vm->dir);
+    if (tree_remove(node->pool_dir, spare_vm->name.text, &err) < 0)
         log_warning("%s", err.text);
 }
 

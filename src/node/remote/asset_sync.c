@@ -200,14 +200,14 @@ static int download_into(const struct node *node, const struct visit *visit, con
 static int download(const struct node *node, const struct visit *visit, const char *name,
                     struct error *err)
 {
-    struct slot scratch;
+    struct spare_vm scratch;
 
     if (file_exists(node->dir, name))
         return 0;
-    if (slot_make(node, &scratch, err) < 0)
+    if (spare_vm_make(node, &scratch, err) < 0)
         return error_pass(err);
     int result = download_into(node, visit, name, scratch.dir, err);
-    slot_discard(node, &scratch);
+    spare_vm_discard(node, &scratch);
     return result;
 }
 

@@ -10,12 +10,12 @@
 
 /* What a call needs to work on the bucket; it is canceled when the caller, if any, leaves. The
  * reason for a failure is "no_bucket". */
-int shared_visit(const struct node *node, struct call *call, struct visit *ret, struct error *err);
+int remote_visit(const struct node *node, struct call *call, struct visit *ret, struct error *err);
 /* Makes DOWNLOAD_NAME in scratch from a sandbox's state, and fetches what that pins. */
-int shared_download_sandbox(const struct node *node, const struct visit *visit, const char *key,
+int remote_download_sandbox(const struct node *node, const struct visit *visit, const char *key,
                             int scratch, struct error *err);
-/* As shared_need_snapshot, for work that can be canceled. */
-int shared_fetch_snapshot(const struct node *node, const struct visit *visit, const char *path,
+/* As remote_need_snapshot, for work that can be canceled. */
+int remote_fetch_snapshot(const struct node *node, const struct visit *visit, const char *path,
                           struct error *err);
 
 /* Runs work on a name while no other thread does. Those who waited share its failure, or else run

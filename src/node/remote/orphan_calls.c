@@ -13,7 +13,7 @@ static int discard_sandbox(void *node, struct call *call, struct error *err)
     struct visit unused;
     struct uuid id;
 
-    if (shared_visit(node, call, &unused, err) < 0 ||
+    if (remote_visit(node, call, &unused, err) < 0 ||
         request_id(call->request, "sandbox", &id, err) < 0)
         return error_pass(err);
 
@@ -88,13 +88,14 @@ static int describe_download(int scratch, json_t **ret, struct error *err)
 static int describe_parcel(const struct node *node, const struct visit *visit, const char *key,
                            json_t **ret, struct error *err)
 {
-    struct slot scratch = SLOT_EMPTY;
-    int result = orphans_upload(node, visit, key, err) < 0 || slot_make(node, &scratch, err) < 0 ||
-                         shared_download_sandbox(node, visit, key, scratch.dir, err) < 0
+    struct spare_vm scratch = NO_SPARE_VM;
+    int result = orphans_upload(node, visit, key, err) < 0 ||
+                         spare_vm_make(node, &scratch, err) < 0 ||
+                         remote_download_sandbox(node, visit, key, scratch.dir, err) < 0
                      ? error_pass(err)
                      : describe_download(scratch.dir, ret, err);
 
-    slot_discard(node, &scratch);
+    spare_vm_discard(node, &scratch);
     return result;
 }
 
@@ -104,7 +105,7 @@ static int describe_snapshot(const struct node *node, const struct visit *visit,
     auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id);
     auto_json json_t *manifest = NULL;
 
-    if (shared_fetch_snapshot(node, visit, path, err) < 0 ||
+    if (remote_fetch_snapshot(node, visit, path, err) < 0 ||
         snapshot_check(node->dir, path, &manifest, err) < 0)
         return error_pass(err);
     *ret = json_pack("{sO* sI}", "machine", json_object_get(manifest, "machine"), "size_bytes",
@@ -141,7 +142,7 @@ static int describe(void *node, struct call *call, struct error *err)
     const char *key;
     struct uuid id;
 
-    if (shared_visit(node, call, &visit, err) < 0)
+    if (remote_visit(node, call, &visit, err) < 0)
         return error_pass(err);
     if (json_object_get(call->request, "sandbox"))
         return describe_sandbox(node, call, err);
@@ -159,7 +160,7 @@ static int delete_parcel(void *node, struct call *call, struct error *err)
     struct visit visit;
     const char *key;
 
-    if (shared_visit(node, call, &visit, err) < 0 || request_key(call->request, &key, err) < 0)
+    if (remote_visit(node, call, &visit, err) < 0 || request_key(call->request, &key, err) < 0)
         return error_pass(err);
     return orphans_delete(node, &visit, key, err);
 }

@@ -156,7 +156,7 @@ int publish_alone(const struct node *node, enum publishing what, struct error *e
     auto_json json_t *mark = NULL, *published = NULL;
     struct visit visit;
 
-    if (shared_visit(node, NULL, &visit, err) < 0 || bucket_mark_join(node, &visit, &mark, err) < 0)
+    if (remote_visit(node, NULL, &visit, err) < 0 || bucket_mark_join(node, &visit, &mark, err) < 0)
         return error_pass(err);
     if (what == PUBLISH_ALL)
         return publish_home(node, &visit, &published, err);
@@ -171,7 +171,7 @@ static int publish(void *node, struct call *call, struct error *err)
     auto_json json_t *published = NULL;
     struct visit visit;
 
-    if (shared_visit(node, call, &visit, err) < 0 ||
+    if (remote_visit(node, call, &visit, err) < 0 ||
         publish_home(node, &visit, &published, err) < 0 || mirror_refresh(node, 0, false, err) < 0)
         return error_pass(err);
     call->result = json_pack("{sO}", "published", published);

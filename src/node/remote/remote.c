@@ -15,7 +15,7 @@
 #include "node/sandbox/vault.h"
 #include "protocol/reasons.h"
 
-int shared_open(struct node *node, struct error *err)
+int remote_open(struct node *node, struct error *err)
 {
     const struct config *config = node->config;
     auto_buffer struct buffer key = {0};
@@ -41,7 +41,7 @@ static int catch_up(const struct node *node, bool is_known, struct error *err)
     return bucket_mark_remember(node, mark, err);
 }
 
-int shared_start(struct node *node, struct error *err)
+int remote_start(struct node *node, struct error *err)
 {
     if (!node->bucket)
         return 0;
@@ -72,7 +72,7 @@ int shared_start(struct node *node, struct error *err)
     return 0;
 }
 
-void shared_add_stored_keys(const struct node *node, json_t *statuses)
+void remote_add_stored_keys(const struct node *node, json_t *statuses)
 {
     struct error ignored;
 
@@ -86,7 +86,7 @@ void shared_add_stored_keys(const struct node *node, json_t *statuses)
     }
 }
 
-void shared_describe(const struct node *node, const json_t *engine, json_t *info)
+void remote_describe(const struct node *node, const json_t *engine, json_t *info)
 {
     if (!node->bucket)
         return;
@@ -115,7 +115,7 @@ static bool caller_has_left(void *call)
     return io_wait(((struct call *)call)->fd, POLLRDHUP, deadline_after(0)) > 0;
 }
 
-int shared_visit(const struct node *node, struct call *call, struct visit *ret, struct error *err)
+int remote_visit(const struct node *node, struct call *call, struct visit *ret, struct error *err)
 {
     *ret =
         (struct visit){node->bucket, .is_canceled = call ? caller_has_left : NULL, .context = call};

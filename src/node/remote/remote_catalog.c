@@ -8,7 +8,7 @@
 #include "node/sandbox/vault.h"
 #include "protocol/reasons.h"
 
-int shared_find_template(const struct node *node, const char *project, const char *reference,
+int remote_find_template(const struct node *node, const char *project, const char *reference,
                          int max_age_ms, json_t **ret, struct error *err)
 {
     struct error ignored;
@@ -27,7 +27,7 @@ int shared_find_template(const struct node *node, const char *project, const cha
     return result == -ENOENT && mirror_check(folder, err) < 0 ? error_pass(err) : result;
 }
 
-int shared_list_templates(const struct node *node, const char *project, json_t **ret,
+int remote_list_templates(const struct node *node, const char *project, json_t **ret,
                           struct error *err)
 {
     struct error ignored;
@@ -46,7 +46,7 @@ static int fetch_assets(const struct node *node, const json_t *entry, struct err
     return asset_sync_fetch(node, &visit, pins, err);
 }
 
-int shared_complete_template(const struct node *node, const char *project, json_t *template,
+int remote_complete_template(const struct node *node, const char *project, json_t *template,
                              struct error *err)
 {
     /* It may lie over another template's image. */
@@ -56,7 +56,7 @@ int shared_complete_template(const struct node *node, const char *project, json_
     return catalog_complete_template(node->catalog, project, template, err);
 }
 
-int shared_add_template(const struct node *node, const char *project, json_t *template,
+int remote_add_template(const struct node *node, const char *project, json_t *template,
                         struct error *err)
 {
     struct visit visit = {node->bucket};
@@ -73,7 +73,7 @@ int shared_add_template(const struct node *node, const char *project, json_t *te
     return mirror_refresh(node, 0, false, err);
 }
 
-int shared_remove_template(const struct node *node, const char *project, const char *name,
+int remote_remove_template(const struct node *node, const char *project, const char *name,
                            const char *tag, struct error *err)
 {
     struct visit visit = {node->bucket};
@@ -116,7 +116,7 @@ static int look_for(const struct node *node, const char *path, struct error *err
     return mirror_refresh(node, 0, false, err) < 0 ? error_pass(err) : mirror_check(path, err);
 }
 
-int shared_kernel(const struct node *node, const json_t *template, json_t **ret, struct error *err)
+int remote_kernel(const struct node *node, const json_t *template, json_t **ret, struct error *err)
 {
     auto_json json_t *kernel = NULL;
 
@@ -151,7 +151,7 @@ static int offer_authority(const struct node *node, const char *path, const char
     return look_for(node, path, err);
 }
 
-int shared_authority(const struct node *node, const char *project, json_t **ret, struct error *err)
+int remote_authority(const struct node *node, const char *project, json_t **ret, struct error *err)
 {
     auto_json json_t *authority = NULL;
     char file[DIGEST_SIZE];
@@ -168,7 +168,7 @@ int shared_authority(const struct node *node, const char *project, json_t **ret,
     return 0;
 }
 
-int shared_forget_authority(const struct node *node, const char *project, struct error *err)
+int remote_forget_authority(const struct node *node, const char *project, struct error *err)
 {
     struct visit visit = {node->bucket};
     char file[DIGEST_SIZE];
@@ -184,7 +184,7 @@ int shared_forget_authority(const struct node *node, const char *project, struct
                                                : mirror_refresh(node, 0, false, err);
 }
 
-char *shared_authority_path(const struct node *node, const json_t *authority)
+char *remote_authority_path(const struct node *node, const json_t *authority)
 {
     const char *file = json_get_text(authority, "file", "");
 
@@ -202,7 +202,7 @@ char *shared_authority_path(const struct node *node, const json_t *authority)
     return text_format("../../" AUTHORITIES_FOLDER "/%s", file);
 }
 
-void shared_add_cached(const struct node *node, json_t *set)
+void remote_add_cached(const struct node *node, json_t *set)
 {
     if (!node->bucket)
         return;

@@ -177,7 +177,7 @@ static int collect(void *node, struct call *call, struct error *err)
         node, .older_than_ms = json_get_integer(call->request, "older_than_ms", -1),
         .listed = listed, .gone = json_object_get(call->request, "gone"), .spared = spared};
 
-    if (shared_visit(node, call, &collection.visit, err) < 0)
+    if (remote_visit(node, call, &collection.visit, err) < 0)
         return error_pass(err);
     if (collection.older_than_ms < 0 || !read_lists(call->request, listed))
         return error_say(err, EINVAL,
@@ -201,7 +201,7 @@ static int list_unnamed(void *node, struct call *call, struct error *err)
     const char *key;
     json_t *copy;
 
-    if (shared_visit(node, call, &visit, err) < 0)
+    if (remote_visit(node, call, &visit, err) < 0)
         return error_pass(err);
     if (!read_lists(call->request, listed))
         return error_say(err, EINVAL, "the call needs lists of keys and of snapshots");
@@ -221,7 +221,7 @@ static int list_unnamed(void *node, struct call *call, struct error *err)
     return 0;
 }
 
-const struct call_handler shared_collect_calls[] = {
+const struct call_handler remote_collect_calls[] = {
     {CALL_BUCKET_COLLECT, collect},
     {CALL_BUCKET_LIST_UNNAMED, list_unnamed},
     {0},

@@ -35,7 +35,7 @@ static bool is_canceled(void *context)
 static int transfer_begin(const struct node *node, struct call *call, struct transfer *transfer,
                           struct error *err)
 {
-    if (shared_visit(node, call, &transfer->of_call, err) < 0 ||
+    if (remote_visit(node, call, &transfer->of_call, err) < 0 ||
         request_id(call->request, "sandbox", &transfer->sandbox, err) < 0)
         return error_pass(err);
     transfer->visit = (struct visit){node->bucket, .is_canceled = is_canceled, .context = transfer};
@@ -50,7 +50,7 @@ static void transfer_end(struct transfer *transfer)
     LIST_REMOVE(transfer, link);
 }
 
-void shared_notice_call(const struct node *node, const json_t *request)
+void remote_notice_call(const struct node *node, const json_t *request)
 {
     static const char *const changes[] = {"sandbox.delete", "sandbox.wake",     "sandbox.start",
                                           "sandbox.stop",   "sandbox.rollback", "sandbox.create",
@@ -147,7 +147,7 @@ static int upload(const struct node *node, struct transfer *transfer, const json
     const json_t *pins = json_object_get(plan, "pins");
     auto_json json_t *authority = NULL;
 
-    bool failed = shared_authority(node, json_get_text(plan, "project", ""), &authority, err) < 0 ||
+    bool failed = remote_authority(node, json_get_text(plan, "project", ""), &authority, err) < 0 ||
                   parcel_pin(visit, key, pins, err) < 0 ||
                   asset_sync_store(node, visit, pins, err) < 0 ||
                   parcel_upload(visit, key, &source, pins, ret_head, err) < 0;
@@ -190,7 +190,7 @@ static int store_sandbox(void *node, struct call *call, struct error *err)
     return result;
 }
 
-int shared_download_sandbox(const struct node *node, const struct visit *visit, const char *key,
+int remote_download_sandbox(const struct node *node, const struct visit *visit, const char *key,
                             int scratch, struct error *err)
 {
     auto_json json_t *head = NULL, *record = NULL;
@@ -219,7 +219,7 @@ static int make_from_snapshot(const struct node *node, const struct visit *visit
     struct sandbox stand_in = {.node = node, .dir = dir};
     auto_json json_t *manifest = NULL;
 
-    if (dir < 0 || shared_fetch_snapshot(node, visit, path, err) < 0 ||
+    if (dir < 0 || remote_fetch_snapshot(node, visit, path, err) < 0 ||
         snapshot_install_as_saved(&stand_in, path, err) < 0 ||
         snapshot_check(dir, SANDBOX_SAVED, &manifest, err) < 0)
         return error_pass(err);
@@ -263,7 +263,7 @@ static int source_of(const json_t *request, const struct uuid *sandbox, char **r
 }
 
 static int fetch(const struct node *node, struct transfer *transfer, struct call *call,
-                 struct slot *scratch, struct error *err)
+                 struct spare_vm *scratch, struct error *err)
 {
     auto_free char *source = NULL;
 
@@ -272,9 +272,9 @@ static int fetch(const struct node *node, struct transfer *transfer, struct call
 
     auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, &transfer->sandbox);
     if (!is_stored_as(sandbox, source)) {
-        if (slot_make(node, scratch, err) < 0 ||
+        if (spare_vm_make(node, scratch, err) < 0 ||
             (parcel_is_key(source)
-                 ? shared_download_sandbox(node, &transfer->visit, source, scratch->dir, err)
+                 ? remote_download_sandbox(node, &transfer->visit, source, scratch->dir, err)
                  : make_from_snapshot(node, &transfer->visit, call->request, source, scratch->dir,
                                       err)) < 0 ||
             visit_check(&transfer->visit, err) < 0 || replace(sandbox, scratch->dir, err) < 0)
@@ -288,17 +288,17 @@ static int fetch(const struct node *node, struct transfer *transfer, struct call
 static int fetch_sandbox(void *node, struct call *call, struct error *err)
 {
     struct transfer transfer = {0};
-    struct slot scratch = SLOT_EMPTY;
+    struct spare_vm scratch = NO_SPARE_VM;
 
     if (transfer_begin(node, call, &transfer, err) < 0)
         return error_pass(err);
     int result = fetch(node, &transfer, call, &scratch, err);
     transfer_end(&transfer);
-    slot_discard(node, &scratch);
+    spare_vm_discard(node, &scratch);
     return result;
 }
 
-const struct call_handler shared_sandbox_calls[] = {
+const struct call_handler remote_sandbox_calls[] = {
     {CALL_SANDBOX_STORE, store_sandbox},
     {CALL_SANDBOX_FETCH, fetch_sandbox},
     {0},

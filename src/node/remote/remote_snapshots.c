@@ -68,28 +68,28 @@ static int download_into(const struct node *node, const struct visit *visit, con
 static int download(const struct node *node, const struct visit *visit, const char *path,
                     struct error *err)
 {
-    struct slot scratch;
+    struct spare_vm scratch;
 
     if (note_use(node, path))
         return 0;
-    if (slot_make(node, &scratch, err) < 0)
+    if (spare_vm_make(node, &scratch, err) < 0)
         return error_pass(err);
     int result = download_into(node, visit, path, scratch.dir, err);
-    slot_discard(node, &scratch);
+    spare_vm_discard(node, &scratch);
     return result;
 }
 
-int shared_fetch_snapshot(const struct node *node, const struct visit *visit, const char *path,
+int remote_fetch_snapshot(const struct node *node, const struct visit *visit, const char *path,
                           struct error *err)
 {
     return note_use(node, path) ? 0 : asset_sync_take_turn(node, visit, path, download, err);
 }
 
-int shared_need_snapshot(const struct node *node, const char *path, struct error *err)
+int remote_need_snapshot(const struct node *node, const char *path, struct error *err)
 {
     struct visit visit = {node->bucket};
 
-    return node->bucket ? shared_fetch_snapshot(node, &visit, path, err) : 0;
+    return node->bucket ? remote_fetch_snapshot(node, &visit, path, err) : 0;
 }
 
 static bool is_left_out(const char *path)
@@ -139,7 +139,7 @@ static int store_snapshot(void *context, struct call *call, struct error *err)
     struct visit visit;
     struct uuid id;
 
-    if (shared_visit(node, call, &visit, err) < 0 ||
+    if (remote_visit(node, call, &visit, err) < 0 ||
         request_id(call->request, "snapshot", &id, err) < 0)
         return error_pass(err);
 
@@ -182,7 +182,7 @@ static bool take_if_unused(const struct node *node, const char *path, int64_t un
            !is_mapped(folder) && renameat(node->dir, path, bin, strchr(path, '/') + 1) == 0;
 }
 
-int shared_evict(const struct node *node, int64_t unused_ms, int64_t *freed, struct error *err)
+int remote_evict(const struct node *node, int64_t unused_ms, int64_t *freed, struct error *err)
 {
     if (!node->bucket)
         return 0;
@@ -204,7 +204,7 @@ int shared_evict(const struct node *node, int64_t unused_ms, int64_t *freed, str
     return 0;
 }
 
-const struct call_handler shared_snapshot_calls[] = {
+const struct call_handler remote_snapshot_calls[] = {
     {CALL_SNAPSHOT_STORE, store_snapshot},
     {0},
 };

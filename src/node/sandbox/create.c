@@ -29,21 +29,21 @@ json_t *sandbox_new_record(const json_t *request, json_t *machine)
                      json_object_get(request, "secrets"));
 }
 
-static bool claim_from_pool(const struct node *node, const struct base *base, json_t *arguments,
-                            const json_t *record, struct slot *ret)
+static bool claim_from_pool(const struct node *node, const struct boot_snapshot *boot_snapshot,
+                            json_t *arguments, const json_t *record, struct spare_vm *ret)
 {
     struct error err = {0};
 
-    while (err.code != ENOSPC && pool_take(base, ret)) {
-        if (slot_claim(ret, arguments, record, &err) >= 0)
+    while (err.code != ENOSPC && pool_take(boot_snapshot, ret)) {
+        if (spare_vm_claim(ret, arguments, record, &err) >= 0)
             return true;
         log_warning("a warm VM was of no use: %s", err.text);
-        slot_discard(node, ret);
+        spare_vm_discard(node, ret);
     }
     return false;
 }
 
-static int start_from_template(struct sandbox *sandbox, const json_t *request, struct slot *ret,
+static int start_from_template(struct sandbox *sandbox, const json_t *request, struct spare_vm *ret,
                                struct error *err)
 {
     const struct node *node = sandbox->node;
@@ -52,7 +52,7 @@ static int start_from_template(struct sandbox *sandbox, const json_t *request, s
     auto_json json_t *template = NULL;
     auto_json json_t *machine = NULL;
 
-    if (shared_find_template(node, project, reference,
+    if (remote_find_template(node, project, reference,
                              strchr(reference, '@') ? FOREVER : TEMPLATE_AGE_MS, &template,
                              err) < 0 ||
         machine_compose(node, project, template, request, &machine, err) < 0 ||
@@ -61,21 +61,22 @@ static int start_from_template(struct sandbox *sandbox, const json_t *request, s
 
     /* Volumes go into the base's empty drives, which rules out a VM that is running already. */
     const json_t *volumes = json_object_get(request, "volumes");
-    struct base base = base_for(project, machine);
-    if (json_array_size(volumes) && (base_ensure(node, &base, machine, err) < 0 ||
+    struct boot_snapshot boot_snapshot = boot_snapshot_for(project, machine);
+    if (json_array_size(volumes) && (boot_snapshot_ensure(node, &boot_snapshot, machine, err) < 0 ||
                                      volumes_attach(node, project, volumes, machine, err) < 0))
         return error_pass(err);
 
     sandbox->record = sandbox_new_record(request, machine);
     auto_json json_t *arguments = sandbox_start_arguments(node, sandbox->record, "fresh");
-    if (!json_array_size(volumes) && claim_from_pool(node, &base, arguments, sandbox->record, ret))
+    if (!json_array_size(volumes) &&
+        claim_from_pool(node, &boot_snapshot, arguments, sandbox->record, ret))
         return 0;
-    if (slot_make(node, ret, err) < 0)
+    if (spare_vm_make(node, ret, err) < 0)
         return error_pass(err);
-    return base_restore(node, project, ret, arguments, sandbox->record, err);
+    return boot_snapshot_restore(node, project, ret, arguments, sandbox->record, err);
 }
 
-static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, struct slot *ret,
+static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, struct spare_vm *ret,
                                struct error *err)
 {
     auto_json json_t *manifest = NULL;
@@ -84,7 +85,7 @@ static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, s
     if (request_id(request, "snapshot", &id, err) < 0)
         return error_pass(err);
     auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id.text);
-    if (shared_need_snapshot(sandbox->node, path, err) < 0 ||
+    if (remote_need_snapshot(sandbox->node, path, err) < 0 ||
         snapshot_check(sandbox->node->dir, path, &manifest, err) < 0)
         return error_pass(err);
     pins_add(manifest);
@@ -96,33 +97,33 @@ static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, s
     sandbox->record = sandbox_new_record(request, json_object_get(manifest, "machine"));
     auto_json json_t *arguments =
         sandbox_start_arguments(sandbox->node, sandbox->record, "branched");
-    if (slot_make(sandbox->node, ret, err) < 0)
+    if (spare_vm_make(sandbox->node, ret, err) < 0)
         return error_pass(err);
-    return slot_restore(sandbox->node, ret, path, arguments, sandbox->record, err);
+    return spare_vm_restore(sandbox->node, ret, path, arguments, sandbox->record, err);
 }
 
 /* The rename is the one step that makes a slot a sandbox. */
-static int commit(struct sandbox *sandbox, struct slot *slot, struct error *err)
+static int commit(struct sandbox *sandbox, struct spare_vm *spare_vm, struct error *err)
 {
     const struct node *node = sandbox->node;
     struct error ignored;
 
-    if (renameat(node->pool_dir, slot->name.text, node->sandboxes_dir, sandbox->id.text) < 0)
+    if (renameat(node->pool_dir, spare_vm->name.text, node->sandboxes_dir, sandbox->id.text) < 0)
         return error_set(err, errno, "create the sandbox's folder");
     if (file_sync(node->sandboxes_dir, ".", err) < 0) {
-        keeper_dismiss(slot->dir, &slot->keeper);
+        keeper_dismiss(spare_vm->dir, &spare_vm->keeper);
         (void)tree_remove(node->sandboxes_dir, sandbox->id.text, &ignored);
         return error_pass(err);
     }
     close_fd(&sandbox->dir);
-    sandbox->dir = take_fd(&slot->dir);
-    sandbox_go_live(sandbox, take_fd(&slot->keeper), STATE_RUNNING);
+    sandbox->dir = take_fd(&spare_vm->dir);
+    sandbox_go_live(sandbox, take_fd(&spare_vm->keeper), STATE_RUNNING);
     return 0;
 }
 
 static int create_sandbox(void *context, struct call *call, struct error *err)
 {
-    struct slot slot = SLOT_EMPTY;
+    struct spare_vm spare_vm = NO_SPARE_VM;
     struct uuid id;
 
     if (request_id(call->request, "sandbox", &id, err) < 0)
@@ -136,10 +137,10 @@ static int create_sandbox(void *context, struct call *call, struct error *err)
     }
 
     bool is_fork = json_object_get(call->request, "snapshot") != NULL;
-    if ((is_fork ? start_from_snapshot : start_from_template)(sandbox, call->request, &slot, err) <
-            0 ||
-        commit(sandbox, &slot, err) < 0) {
-        slot_discard(context, &slot);
+    if ((is_fork ? start_from_snapshot : start_from_template)(sandbox, call->request, &spare_vm,
+                                                              err) < 0 ||
+        commit(sandbox, &spare_vm, err) < 0) {
+        spare_vm_discard(context, &spare_vm);
         capacity_release(sandbox);
         return error_pass(err);
     }

@@ -78,7 +78,7 @@ void egress_add_policy(const struct node *node, const json_t *record, json_t *ar
 {
     const struct config *config = node->config;
     const json_t *authority = json_object_get(json_object_get(record, "machine"), "authority");
-    auto_free char *authority_path = shared_authority_path(node, authority);
+    auto_free char *authority_path = remote_authority_path(node, authority);
 
     json_object_set_new(
         arguments, "policy",

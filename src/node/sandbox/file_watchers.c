@@ -17,7 +17,7 @@
 #define SETTLE_MS 50
 
 /* Its changes wait in the connection, and beyond that in the guest. */
-struct watcher {
+struct file_watcher {
     struct uuid id; /* empty for a free place */
     struct uuid sandbox;
     char project[PROJECT_NAME_SIZE];
@@ -26,23 +26,23 @@ struct watcher {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct watcher watchers[WATCHER_LIMIT];
+static struct file_watcher watchers[WATCHER_LIMIT];
 
-static void end_watcher(struct watcher *watcher)
+static void end_watcher(struct file_watcher *watcher)
 {
     if (*watcher->id.text)
         close_fd(&watcher->fd);
-    *watcher = (struct watcher){0};
+    *watcher = (struct file_watcher){0};
 }
 
 /* One that was only out for a poll needs no share. */
-static bool keep(struct watcher watcher, bool is_new)
+static bool keep(struct file_watcher watcher, bool is_new)
 {
-    struct watcher *vacant = NULL;
+    struct file_watcher *vacant = NULL;
     int own = 0, total = 0;
 
     scoped_lock(&lock);
-    for (struct watcher *place = watchers; place < watchers + WATCHER_LIMIT; place++) {
+    for (struct file_watcher *place = watchers; place < watchers + WATCHER_LIMIT; place++) {
         if (is_new && *place->id.text &&
             (place->used_at_ms < clock_wall_ms() - ABANDONED_MS || io_wait(place->fd, 0, 0) > 0))
             end_watcher(place);
@@ -59,7 +59,7 @@ static bool keep(struct watcher watcher, bool is_new)
 static int open_watcher(void *node, struct call *call, struct error *err)
 {
     auto_json json_t *request = json_copy(call->request);
-    struct watcher watcher = {uuid_new()};
+    struct file_watcher watcher = {uuid_new()};
     int ends[2];
 
     if (request_id(request, "sandbox", &watcher.sandbox, err) < 0 || unix_pair(ends, err) < 0)
@@ -83,16 +83,16 @@ static int open_watcher(void *node, struct call *call, struct error *err)
 }
 
 /* Takes it out of the table, so that nobody else reads it meanwhile. */
-static int take_watcher(const json_t *request, struct watcher *ret, struct error *err)
+static int take_watcher(const json_t *request, struct file_watcher *ret, struct error *err)
 {
     scoped_lock(&lock);
 
-    for (struct watcher *place = watchers; place < watchers + WATCHER_LIMIT; place++) {
+    for (struct file_watcher *place = watchers; place < watchers + WATCHER_LIMIT; place++) {
         if (*place->id.text &&
             text_equal(place->sandbox.text, json_get_text(request, "sandbox", NULL)) &&
             text_equal(place->id.text, json_get_text(request, "watcher", NULL))) {
             *ret = *place;
-            *place = (struct watcher){0};
+            *place = (struct file_watcher){0};
             return 0;
         }
     }
@@ -116,7 +116,7 @@ static int pass_changes(int from, int to, struct error *err)
 static int poll_watcher(void *node, struct call *call, struct error *err)
 {
     auto_json json_t *end = json_object();
-    struct watcher watcher;
+    struct file_watcher watcher;
 
     if (take_watcher(call->request, &watcher, err) < 0)
         return error_pass(err);
@@ -130,7 +130,7 @@ static int poll_watcher(void *node, struct call *call, struct error *err)
 
 static int close_watcher(void *node, struct call *call, struct error *err)
 {
-    struct watcher watcher;
+    struct file_watcher watcher;
 
     if (take_watcher(call->request, &watcher, err) < 0)
         return error_pass(err);
@@ -138,7 +138,7 @@ static int close_watcher(void *node, struct call *call, struct error *err)
     return 0;
 }
 
-const struct call_handler watcher_calls[] = {
+const struct call_handler file_watcher_calls[] = {
     {CALL_WATCHER_OPEN, open_watcher},
     {CALL_WATCHER_POLL, poll_watcher},
     {CALL_WATCHER_CLOSE, close_watcher},

@@ -46,7 +46,7 @@ int forward_call(void *context, struct call *call, struct error *err)
         return error_say(err, ENOSYS, "the node has no call %s; upgrade berth on it", name);
     if (json_object_get(call->request, "snapshot") ||
         json_get_flag(call->request, "from_disk", false))
-        return review_file(node, call, err);
+        return diff_serve_file_call(node, call, err);
     if (json_object_get(call->request, "bench")) {
         auto_fd int build_vm = build_vm_folder(node, call->request, err);
         return build_vm < 0 ? build_vm : hand_over(build_vm, call, err);

@@ -10,7 +10,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t one_left;
-static LIST_HEAD(, helper) helpers;
+static LIST_HEAD(, helper_vm) helpers;
 
 static void prepare_condition(void)
 {
@@ -19,7 +19,7 @@ static void prepare_condition(void)
 
 static bool has_room_for(const char *project)
 {
-    const struct helper *other;
+    const struct helper_vm *other;
     int own = 0, total = 0;
 
     LIST_FOREACH(other, &helpers, link)
@@ -30,7 +30,7 @@ static bool has_room_for(const char *project)
     return share_admits(own, total, HELPER_LIMIT);
 }
 
-static int await_turn(struct helper *helper, struct error *err)
+static int await_turn(struct helper_vm *helper, struct error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int64_t deadline = deadline_after(TURN_TIMEOUT_MS);
@@ -48,24 +48,25 @@ static int await_turn(struct helper *helper, struct error *err)
     return 0;
 }
 
-int helper_open(const struct node *node, const char *project, struct helper *ret, struct error *err)
+int helper_vm_open(const struct node *node, const char *project, struct helper_vm *ret,
+                   struct error *err)
 {
-    *ret = (struct helper){.project = project, .slot = SLOT_EMPTY};
+    *ret = (struct helper_vm){.project = project, .spare_vm = NO_SPARE_VM};
     if (await_turn(ret, err) < 0)
         return error_pass(err);
     ret->node = node;
     ret->drives = json_array();
-    return slot_make(node, &ret->slot, err);
+    return spare_vm_make(node, &ret->spare_vm, err);
 }
 
-void helper_attach(struct helper *helper, int volume_slot, const char *file)
+void helper_vm_attach(struct helper_vm *helper, int volume_slot, const char *file)
 {
     helper->filled_slots |= 1 << volume_slot;
     json_array_append_new(helper->drives,
                           json_pack("{s:i, s:s}", "slot", volume_slot, "file", file));
 }
 
-int helper_start(struct helper *helper, struct error *err)
+int helper_vm_start(struct helper_vm *helper, struct error *err)
 {
     auto_json json_t *machine = NULL;
 
@@ -74,14 +75,15 @@ int helper_start(struct helper *helper, struct error *err)
 
     json_object_set(machine, "volumes", helper->drives);
     auto_json json_t *arguments = json_pack("{s:O, s:b}", "machine", machine, "helper", true);
-    return base_restore(helper->node, DEFAULT_PROJECT, &helper->slot, arguments, NULL, err);
+    return boot_snapshot_restore(helper->node, DEFAULT_PROJECT, &helper->spare_vm, arguments, NULL,
+                                 err);
 }
 
-void helper_close(struct helper *helper)
+void helper_vm_close(struct helper_vm *helper)
 {
     if (!helper->node)
         return;
-    slot_discard(helper->node, &helper->slot);
+    spare_vm_discard(helper->node, &helper->spare_vm);
     json_decref(helper->drives);
     helper->node = NULL;
 

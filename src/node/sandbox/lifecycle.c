@@ -164,8 +164,8 @@ static int suspend_step(struct sandbox *sandbox, const json_t *request, struct e
     return 0;
 }
 
-int sandbox_displace(const struct node *node, const struct uuid *id, const char *reason,
-                     struct error *err)
+int sandbox_evict(const struct node *node, const struct uuid *id, const char *reason,
+                  struct error *err)
 {
     struct error ignored;
 

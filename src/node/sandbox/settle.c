@@ -323,7 +323,7 @@ static void *settle_some(void *argument)
     return NULL;
 }
 
-static void clear_slots(const struct node *node)
+static void clear_spare_vms(const struct node *node)
 {
     auto_dir DIR *listing = folder_list(node->pool_dir, ".");
     struct error err;
@@ -357,7 +357,7 @@ void settle_all(const struct node *node)
     while (started < SETTLING_THREADS &&
            thread_start(settle_some, &settling, &threads[started]) == 0)
         started++;
-    clear_slots(node);
+    clear_spare_vms(node);
     clear_half_removed_snapshots(node);
     (void)settle_some(&settling);
     while (started)

@@ -80,7 +80,7 @@ static int snapshot_step(struct sandbox *sandbox, const json_t *request, struct 
 static bool was_taken_before(const struct node *node, const char *path, const struct error *failure)
 {
     return error_is(failure, REASON_SANDBOX_NOT_FOUND) &&
-           shared_need_snapshot(node, path, &(struct error){0}) >= 0 &&
+           remote_need_snapshot(node, path, &(struct error){0}) >= 0 &&
            file_exists(node->dir, path);
 }
 
@@ -122,7 +122,7 @@ int snapshot_install_as_saved(struct sandbox *sandbox, const char *path, struct 
     auto_json json_t *manifest = NULL;
     int dir = sandbox->dir;
 
-    if (shared_need_snapshot(sandbox->node, path, err) < 0 ||
+    if (remote_need_snapshot(sandbox->node, path, err) < 0 ||
         draft_from(sandbox, sandbox->node->dir, path, &manifest, err) < 0 ||
         volumes_check_unchanged(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
         file_sync(dir, SANDBOX_DRAFT "/" SNAPSHOT_DISK, err) < 0 ||
@@ -148,7 +148,7 @@ static int check_fit(const struct node *node, const char *path, struct error *er
 {
     auto_json json_t *manifest = NULL;
 
-    if (shared_need_snapshot(node, path, err) < 0 ||
+    if (remote_need_snapshot(node, path, err) < 0 ||
         snapshot_check(node->dir, path, &manifest, err) < 0)
         return error_pass(err);
     return machine_fit_to_host(node, json_object_get(manifest, "machine"), err);

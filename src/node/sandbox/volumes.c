@@ -52,17 +52,17 @@ static int save_record(const struct node *node, const char *id, int64_t writers,
 }
 
 /* A writer's VM ends without unmounting, and a reader cannot replay the journal that it leaves. */
-static int replay_network_log(const struct node *node, const char *project, const char *file,
-                              struct error *err)
+static int replay_journal(const struct node *node, const char *project, const char *file,
+                          struct error *err)
 {
-    auto_helper struct helper helper = {0};
+    auto_helper_vm struct helper_vm helper = {0};
 
-    if (helper_open(node, project, &helper, err) < 0)
+    if (helper_vm_open(node, project, &helper, err) < 0)
         return error_pass(err);
-    helper_attach(&helper, 0, file);
-    if (helper_start(&helper, err) < 0)
+    helper_vm_attach(&helper, 0, file);
+    if (helper_vm_start(&helper, err) < 0)
         return error_pass(err);
-    if (keeper_call(helper.slot.dir, "review.replay", NULL, NULL, err) < 0)
+    if (keeper_call(helper.spare_vm.dir, "review.replay", NULL, NULL, err) < 0)
         return error_refuse(err, EBADMSG, REASON_VOLUME_DAMAGED, "a volume is damaged: %s",
                             err->text);
     return 0;
@@ -84,7 +84,7 @@ static int attach_one(const struct node *node, const char *project, const json_t
     auto_free char *file = text_format("../../" VOLUMES_FOLDER "/%s/" VOLUME_DISK, id.text);
     int64_t writers = json_get_integer(record, "writers", 0) + !read_only;
     int64_t replayed = json_get_integer(record, "replayed", 0);
-    if (read_only && replayed != writers && replay_network_log(node, project, file, err) < 0)
+    if (read_only && replayed != writers && replay_journal(node, project, file, err) < 0)
         return error_pass(err);
     if (replayed != writers &&
         save_record(node, id.text, writers, read_only ? writers : replayed, err) < 0)

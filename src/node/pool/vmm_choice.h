@@ -4,7 +4,7 @@
 #include "node/state.h"
 
 /* Fails if no VMM can run. */
-int engine_start(const struct node *node, struct error *err);
+int vmm_choice_start(const struct node *node, struct error *err);
 
 /* A copy, for the caller to release. */
-json_t *engine_current(const struct node *node);
+json_t *vmm_choice_current(const struct node *node);

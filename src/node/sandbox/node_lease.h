@@ -5,11 +5,11 @@
 #include "node/state.h"
 
 /* Before any keeper is started. EBUSY if sandboxes still run that were started the other way. */
-int lease_start(const struct node *node, bool is_leased, struct error *err);
+int node_lease_start(const struct node *node, bool is_leased, struct error *err);
 /* Refuses a call that would run a VM, if there is no lease, and any that is past its
  * valid_until_ms. */
-int lease_admit(const json_t *request, struct error *err);
+int node_lease_admit(const json_t *request, struct error *err);
 /* Sets clock_ms, and under berth node also boot and until_ms. */
-void lease_describe(json_t *into);
+void node_lease_describe(json_t *into);
 /* grant is {until_ms?, boot?}. */
-int lease_extend(const json_t *grant, struct error *err);
+int node_lease_extend(const json_t *grant, struct error *err);

@@ -1,4 +1,4 @@
-#include "node/pool/engine.h"
+#include "node/pool/vmm_choice.h"
 
 #include "lib/base/log.h"
 #include "lib/vmm/vmm.h"
@@ -33,18 +33,18 @@ static int choose_if_changed(const struct node *node, struct error *err)
     return 0;
 }
 
-int engine_start(const struct node *node, struct error *err)
+int vmm_choice_start(const struct node *node, struct error *err)
 {
     scoped_lock(&lock);
     return choose_if_changed(node, err);
 }
 
-json_t *engine_current(const struct node *node)
+json_t *vmm_choice_current(const struct node *node)
 {
     struct error err;
 
-    if (node->trial_engine)
-        return json_deep_copy(node->trial_engine);
+    if (node->trial_vmm)
+        return json_deep_copy(node->trial_vmm);
 
     scoped_lock(&lock);
     if (choose_if_changed(node, &err) < 0)

@@ -1,4 +1,4 @@
-#include "node/sandbox/lease.h"
+#include "node/sandbox/node_lease.h"
 
 #include "node/sandbox/keeper_client.h"
 #include "protocol/lease.h"
@@ -26,7 +26,7 @@ static bool any_keeper_lives(const struct node *node)
     return false;
 }
 
-int lease_start(const struct node *node, bool is_leased, struct error *err)
+int node_lease_start(const struct node *node, bool is_leased, struct error *err)
 {
     /* A keeper looks for the lease once, when it starts. */
     if (file_exists(node->dir, LEASE_FILE) != is_leased && any_keeper_lives(node))
@@ -43,7 +43,7 @@ int lease_start(const struct node *node, bool is_leased, struct error *err)
     return 0;
 }
 
-int lease_admit(const json_t *request, struct error *err)
+int node_lease_admit(const json_t *request, struct error *err)
 {
     static const char *const running[] = {"sandbox.create", "sandbox.start", "sandbox.wake",
                                           "bench.open"};
@@ -60,7 +60,7 @@ int lease_admit(const json_t *request, struct error *err)
     return runs ? error_fenced(err) : 0;
 }
 
-void lease_describe(json_t *into)
+void node_lease_describe(json_t *into)
 {
     json_object_set_new(into, "clock_ms", json_integer(clock_boot_ms()));
     if (file.fd < 0)
@@ -69,7 +69,7 @@ void lease_describe(json_t *into)
     json_object_set_new(into, "until_ms", json_integer(until_ms));
 }
 
-int lease_extend(const json_t *grant, struct error *err)
+int node_lease_extend(const json_t *grant, struct error *err)
 {
     int64_t wanted = json_get_integer(grant, "until_ms", 0);
     scoped_lock(&renewal_lock);
