@@ -46,6 +46,7 @@ foreach folder : [
   'protocol',
   'lib/http',
   'lib/tar',
+  'lib/patch',
   'lib/output',
   'lib/vmm',
   'lib/policy',

@@ -75,7 +75,7 @@ cli_client_sources = files(
   'workspace/work.c',
   'workspace/workspace.c',
 )
-cli_client_needs = [config_dep, dockerfile_dep, guest_dep, http_dep, image_dep, registry_dep,
+cli_client_needs = [config_dep, dockerfile_dep, patch_dep, tar_dep, http_dep, image_dep, registry_dep,
   policy_dep, vmm_dep, libarchive, libcurl, dependency('libssh')]
 cli_client_dep = declare_dependency(
   link_with: static_library('cli_client', cli_client_sources, dependencies: cli_client_needs),

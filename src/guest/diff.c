@@ -2,9 +2,10 @@
 
 #include <sys/mount.h>
 
-#include "guest/patch.h"
+#include "guest/tree_diff.h"
 #include "guest/volumes.h"
 #include "guest/workspace.h"
+#include "lib/patch/patch.h"
 #include "protocol/link/diff_ops.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/guest_machine.h"

@@ -1,7 +1,7 @@
 # These work in any process, so tests can run them on the host, under the sanitizers.
 guest_file_sources = files('account.c', 'file_content.c', 'file_draft.c', 'file_entry.c',
   'file_watch.c', 'file_pack.c',
-  'file_request.c', 'file_unpack.c', 'file_walk.c', 'files.c', 'identity.c', 'patch.c',
+  'file_request.c', 'file_unpack.c', 'file_walk.c', 'files.c', 'identity.c',
   'tree_diff.c', 'trust.c', 'workspace.c', 'workspace_read.c',
   'workspace_write.c')
 
@@ -46,11 +46,11 @@ agent_compiler = generator(musl_gcc,
   ])
 
 agent_objects = agent_compiler.process(base_libc_sources, protocol_libc_sources, tar_sources,
-  guest_file_sources, guest_sources)
+  patch_sources, guest_file_sources, guest_sources)
 
 guest_dep = declare_dependency(
-  link_with: static_library('guest', guest_file_sources, dependencies: [protocol_dep, tar_dep],
+  link_with: static_library('guest', guest_file_sources, dependencies: [patch_dep, protocol_dep, tar_dep],
     build_by_default: false),
-  dependencies: [protocol_dep, tar_dep])
+  dependencies: [patch_dep, protocol_dep, tar_dep])
 
 fuzz_targets += {'tar': [guest_dep]}

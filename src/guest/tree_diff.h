@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/file.h"
+#include "lib/patch/patch.h"
 
 struct diff_tree {
     char *root;
@@ -11,14 +12,6 @@ struct diff_tree {
 #define auto_diff_tree __attribute__((cleanup(diff_tree_free)))
 
 void diff_tree_free(struct diff_tree *tree);
-
-struct change {
-    const char *path;
-    const struct stat *before; /* either is NULL if that side lacks the path */
-    const struct stat *after;
-    const char *before_file; /* where each can be opened */
-    const char *after_file;
-};
 
 struct tree_diff {
     const struct diff_tree *before;

@@ -1,6 +1,6 @@
 #include "cli/workspace/patches.h"
 
-#include "guest/patch.h"
+#include "lib/patch/patch.h"
 
 /* Gives the file from which the patch reads the version. The caller frees it. */
 static char *lay_out(struct folder *folder, const struct version *version, const char *name,

@@ -1,9 +1,8 @@
-#include "guest/patch.h"
+#include "lib/patch/patch.h"
 
+#include <limits.h>
 #include <spawn.h>
 #include <sys/wait.h>
-
-#include "guest/file_request.h"
 
 #define NO_FILE "/dev/null"
 
@@ -27,9 +26,11 @@ static int version_load(const char *file, const struct stat *status, struct vers
 {
     ret->file = file;
     if (status && S_ISLNK(status->st_mode)) {
-        auto_free char *target = file_link_target(AT_FDCWD, file);
+        char target[PATH_MAX];
+        ssize_t length = readlink(file, target, sizeof(target) - 1);
+
         ret->mode = S_IFLNK;
-        buffer_append(&ret->content, bytes_of_text(target ? target : ""));
+        buffer_append(&ret->content, bytes_of(target, length < 0 ? 0 : length));
     } else if (status && S_ISREG(status->st_mode)) {
         ret->mode = status->st_mode & S_IXUSR ? S_IFREG | 0755 : S_IFREG | 0644;
         if (status->st_size <= PATCH_FILE_LIMIT &&
@@ -72,7 +73,8 @@ static void append_whole(struct buffer *out, char sign, const struct buffer *con
     }
 }
 
-/* Process 1 reaps every child elsewhere, so a shell puts diff's exit code after its output. */
+/* In the guest another thread reaps every child, so waitpid cannot give diff's exit code. A shell
+ * prints it after the output instead. */
 static int append_hunks(struct buffer *out, const char *const arguments[4], struct error *err)
 {
     const char *const argv[] = {
