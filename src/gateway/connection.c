@@ -177,7 +177,7 @@ static void refuse(struct connection *connection, const struct view *view,
 
     report(connection, entry_of_verdict("connection", verdict));
     close_fd(&connection->reply_socket);
-    if (view->access.rules.has_quiet_refusals)
+    if (flag_or(view->access.rules.limits.quiet_refusals, false))
         return;
     connection->proxy.local_status = STATUS_FORBIDDEN;
     connection->proxy.local_verdict = *verdict;

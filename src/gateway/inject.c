@@ -109,7 +109,7 @@ static bool may_go_at(const struct secret *secret, const struct header_text *hea
 {
     if (secret->aws_key_id && !is_authorization(header))
         return false;
-    if (secret->headers)
+    if (secret->headers.count)
         return secret_names_header(secret, header->name);
     return secret->aws_key_id ||
            (is_usual_header(header->name) &&

@@ -6,7 +6,8 @@
 
 int main(int argc, char **argv)
 {
-    auto_json json_t *authority = NULL;
+    auto_arena struct arena arena = {0};
+    struct authority authority = {0};
     auto_buffer struct buffer pem = {0};
     struct error err;
 
@@ -14,8 +15,8 @@ int main(int argc, char **argv)
         (void)fputs("berth starts this program by itself\n", stderr);
         return EXIT_FAILURE;
     }
-    if (json_read_file(AT_FDCWD, argv[1], AUTHORITY_FORMAT, &authority, &err) < 0 ||
-        authority_sign(authority, argv[2], &pem, &err) < 0) {
+    if (document_read(AT_FDCWD, argv[1], &arena, authority_target(&authority), &err) < 0 ||
+        authority_sign(&authority, argv[2], &pem, &err) < 0) {
         (void)fputs(err.text, stderr);
         return EXIT_FAILURE;
     }

@@ -2,13 +2,14 @@
 #include "lib/policy/policy.h"
 
 /* Whatever compiles must load. */
-static bool compiles(const json_t *policy)
+static bool compiles(const struct network_policy *policy)
 {
-    auto_json json_t *stored = NULL;
+    auto_arena struct arena arena = {0};
     auto_rules struct rules rules = {0};
+    struct rule_list stored = {0};
     struct error err;
 
-    if (policy_compile(policy, &stored, &err) < 0)
+    if (policy_compile_typed(policy, &arena, &stored, &err) < 0)
         return false;
     if (rules_load(stored, &rules, &err) < 0)
         abort();
@@ -16,10 +17,34 @@ static bool compiles(const json_t *policy)
     return true;
 }
 
-static json_t *policy_with(json_t *destination)
+static bool compiles_with(struct policy_destination *destination)
 {
-    return json_pack("{s{sss[O]s[O]}}", "egress", "default_action", "deny", "allow", destination,
-                     "deny", destination);
+    return compiles(
+        &(struct network_policy){.egress = {"deny", {destination, 1}, {destination, 1}}});
+}
+
+static void read_as_json(struct bytes text, struct arena *arena)
+{
+    auto_rules struct rules rules = {0};
+    struct network_policy policy = {0};
+    struct policy_destination destination = {0};
+    struct rule_list stored = {0};
+    struct secret_input secret = {0};
+    struct error err;
+
+    if (network_policy_decode(text, arena, &policy, &err) == 0 && compiles(&policy)) {
+        policy_amend_typed(&policy, RULE_DENY, &(struct policy_destination){.domain = "pypi.org"},
+                           arena);
+        (void)message_text(network_policy_message(&policy), arena);
+    }
+    if (policy_destination_decode(text, arena, &destination, &err) == 0)
+        (void)compiles_with(&destination);
+    if (rule_list_decode(text, arena, &stored, &err) == 0)
+        (void)rules_load(stored, &rules, &err);
+    if (secret_input_decode(text, arena, &secret, &err) == 0) {
+        secret.spec.description.name = "KEY";
+        (void)secret_check_typed(&secret.spec, &err);
+    }
 }
 
 /* No spelling of a path outside the prefix may pass. */
@@ -29,9 +54,8 @@ static void judge_path(struct bytes path)
     struct error err;
 
     if (!access.rules.count) {
-        auto_json json_t *policy =
-            json_pack("{s[{ss ss ss}]}", "rules", "action", "allow", "to", "a.test", "path", "/v1");
-        if (access_load(policy, &access, &err) < 0)
+        struct stored_rule rule = {RULE_ALLOW, "a.test", .path = "/v1"};
+        if (access_load_typed(&(struct sandbox_policy){.rules = {&rule, 1}}, &access, &err) < 0)
             abort();
     }
     if (access_judge(&access, (struct target){"a.test", NULL, 443, "GET", path}).allowed &&
@@ -42,29 +66,18 @@ static void judge_path(struct bytes path)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     auto_free char *text = bytes_to_text(bytes_of(data, size));
-    auto_json json_t *document = NULL;
-    auto_json json_t *destination = NULL;
-    auto_json json_t *resolve = json_object();
-    auto_json json_t *ranges = json_array();
-    auto_rules struct rules rules = {0};
+    auto_arena struct arena arena = {0};
+    struct policy_destination destination = {0};
+    struct operator_settings settings = {0};
     struct error err;
 
-    if (json_parse(bytes_of(data, size), &document, &err) == 0) {
-        auto_json json_t *policy = policy_with(document);
-        (void)compiles(document);
-        (void)compiles(policy);
-        (void)rules_load(document, &rules, &err);
-        (void)secret_check(document, &err);
-    }
+    read_as_json(bytes_of(data, size), &arena);
     judge_path(bytes_of(data, size));
-    if (policy_parse_destination(text, &destination, &err) == 0) {
-        auto_json json_t *policy = policy_with(destination);
-        /* An address cannot be denied by method or path. */
-        if (!compiles(policy) && !json_object_get(destination, "methods") &&
-            !json_object_get(destination, "path"))
-            abort();
-    }
-    (void)policy_add_resolve(resolve, text, &err);
-    (void)policy_add_open_range(ranges, text, &err);
+    /* An address cannot be denied by method or path. */
+    if (policy_parse_destination_typed(text, &arena, &destination, &err) == 0 &&
+        !compiles_with(&destination) && !destination.methods.count && !destination.path)
+        abort();
+    (void)policy_add_resolve_typed(&arena, &settings.resolve, text, &err);
+    (void)policy_add_open_range_typed(&arena, &settings.open_ranges, text, &err);
     return 0;
 }

@@ -117,17 +117,19 @@ static void test_a_named_parameter_gets_it_as_its_whole_value(void **state)
 
 static void test_a_gateway_that_has_no_defaults_is_given_them_as_names(void **state)
 {
-    auto_json json_t *list =
-        json_pack("[{ss ss s[s]}]", "name", "KEY", "value", VALUE, "hosts", "a.test");
-    auto_json json_t *rules = json_pack("[{ss ss}]", "secret", "KEY", "header", "x-by-rule");
+    auto_arena struct arena arena = {0};
+    struct unsealed_secret secret = {{VALUE, NULL, {"KEY", TEXT_LIST("a.test")}}, .attached = true};
+    struct unsealed_secret_list list = {&secret, 1};
+    struct stored_rule rule = {RULE_INJECT, .header = "x-by-rule", .secret = "KEY"};
     auto_secrets struct secrets current = {0}, earlier = {0};
     struct error err;
 
-    secrets_list_usual_headers(list, rules);
+    secrets_list_usual_headers_typed(&list, (struct rule_list){&rule, 1}, &arena);
     assert_int_equal(secrets_load(list, &current, &err), 0);
-    assert_null(current.list->headers);
+    assert_null(current.list->headers.items);
 
-    assert_int_equal(json_object_del(json_array_get(list, 0), "usual_headers"), 0);
+    assert_true(secret.usual_headers);
+    secret.usual_headers = false;
     assert_int_equal(secrets_load(list, &earlier, &err), 0);
     assert_true(secret_names_header(earlier.list, "Authorization"));
     assert_true(secret_names_header(earlier.list, "X-By-Rule"));

@@ -5,44 +5,62 @@
 #include "lib/policy/policy.h"
 
 static struct error err;
+static struct arena arena;
 
 /* Destinations as the CLI takes them, with spaces between. */
-static json_t *destinations(const char *words)
+static struct policy_destination_list destinations(const char *words, struct arena *into)
 {
     auto_free char *copy = text_copy(words);
-    json_t *list = json_array();
+    struct policy_destination_list list = {0};
     char *rest = NULL;
 
     for (char *word = strtok_r(copy, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
-        json_t *destination = NULL;
-        assert_int_equal(policy_parse_destination(word, &destination, &err), 0);
-        json_array_append_new(list, destination);
+        struct policy_destination destination = {0};
+        assert_int_equal(policy_parse_destination_typed(word, into, &destination, &err), 0);
+        LIST_ADD(into, &list, destination);
     }
     return list;
 }
 
 static struct rules compile(const char *fallback, const char *allow, const char *deny)
 {
-    auto_json json_t *policy =
-        json_pack("{sss{sssoso}}", "version", "v1", "egress", "default_action", fallback, "allow",
-                  destinations(allow), "deny", destinations(deny));
-    auto_json json_t *stored = NULL;
-    struct rules rules;
+    auto_arena struct arena scratch = {0};
+    struct network_policy policy = {
+        "v1", {fallback, destinations(allow, &scratch), destinations(deny, &scratch)}};
+    struct rule_list stored = {0};
+    struct rules rules = {0};
 
-    assert_int_equal(policy_compile(policy, &stored, &err), 0);
+    assert_int_equal(policy_compile_typed(&policy, &scratch, &stored, &err), 0);
     assert_int_equal(rules_load(stored, &rules, &err), 0);
     return rules;
+}
+
+/* JSON that is written with single quotes, to be easier to read. */
+static const char *quoted(const char *text)
+{
+    char *json = arena_text(&arena, text);
+
+    for (char *quote = json; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    return json;
+}
+
+static struct network_policy *policy_of(const char *text)
+{
+    return network_policy_of((struct opaque){quoted(text)}, &arena);
 }
 
 static bool reaches(const struct rules *rules, const char *settings_text, const char *name,
                     const char *address_text, bool is_own)
 {
-    auto_json json_t *settings = json_loads(settings_text, 0, NULL);
+    struct operator_settings settings = {0};
     struct address address;
 
+    assert_int_equal(
+        operator_settings_decode(bytes_of_text(settings_text), &arena, &settings, &err), 0);
     assert_true(address_parse(address_text, &address));
-    return guard_check(&(struct access){*rules}, settings, (struct target){name, &address, 443},
-                       is_own, &err) == 0;
+    return guard_check_typed(&(struct access){*rules}, &settings,
+                             (struct target){name, &address, 443}, is_own, &err) == 0;
 }
 
 static void test_destinations_as_typed(void **state)
@@ -68,16 +86,18 @@ static void test_destinations_as_typed(void **state)
         "a b",     "a.b/c/../d", "@nothing", "FETCH a.b", "[::1",       "m\303\274nchen.de"};
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        auto_json json_t *destination = NULL;
-        assert_int_equal(policy_parse_destination(cases[i][0], &destination, &err), 0);
-        auto_free char *text = json_dumps(destination, JSON_COMPACT);
-        assert_string_equal(text, cases[i][1]);
+        struct policy_destination destination = {0};
+        assert_int_equal(policy_parse_destination_typed(cases[i][0], &arena, &destination, &err),
+                         0);
+        assert_string_equal(message_text(policy_destination_message(&destination), &arena),
+                            cases[i][1]);
     }
 
-    json_t *none = NULL;
+    struct policy_destination none = {0};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_int_equal(policy_parse_destination(bad[i], &none, &err), -EINVAL);
-    assert_int_equal(policy_parse_destination("https://me:pw@pypi.org/x", &none, &err), -EINVAL);
+        assert_int_equal(policy_parse_destination_typed(bad[i], &arena, &none, &err), -EINVAL);
+    assert_int_equal(
+        policy_parse_destination_typed("https://me:pw@pypi.org/x", &arena, &none, &err), -EINVAL);
     assert_string_equal(err.text, "a destination is a host, not a URL: write pypi.org");
 }
 
@@ -100,17 +120,84 @@ static void test_a_bad_policy_names_its_field(void **state)
         {"{" EGRESS ",'deny':[{'domain':'a','port':'80'}]}}", "deny[0].port"},
         {"{" EGRESS "},'tls_interception':'maybe'}", "tls_interception must"},
         {"{" EGRESS "},'network_credential_rules':[{}]}", "needs tls_interception"},
+        {"{" EGRESS ",'allow':[{'profile':'pypi','port':null}]}}", "allow[0].profile must stand"},
+        {"{" EGRESS ",'allow':[{'profile':null}]}}", "allow[0].profile must stand"},
+        {"{" EGRESS ",'allow':['a.test']}}", "allow[0] must be an object"},
+        {"{" EGRESS ",'allow':[{'domain':'a','port':0}]}}", "allow[0].port"},
+        {"{" EGRESS ",'allow':[{'domain':'a','methods':'GET'}]}}", "allow[0].methods"},
+        {"{" EGRESS ",'allow':[{'domain':'a','methods':[]}]}}", "allow[0].methods"},
+        {"{" EGRESS ",'allow':[{'domain':'a','path':1}]}}", "allow[0].path"},
+        {"{" EGRESS "},'limits':[]}", "limits must be an object"},
+        {"{" EGRESS "},'limits':{'connections':0}}", "limits.connections must"},
+        {"{" EGRESS "},'limits':{'bytes_per_second':'1M'}}", "limits.bytes_per_second must"},
+        {"{" EGRESS "},'limits':{'quiet_refusals':1}}", "limits.quiet_refusals must"},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        auto_free char *text = text_copy(cases[i][0]);
-        for (char *quote = text; (quote = strchr(quote, '\''));)
-            *quote = '"';
-        auto_json json_t *policy = json_loads(text, 0, NULL);
-        json_t *rules = NULL;
-        assert_int_equal(policy_compile(policy, &rules, &err), -EINVAL);
+        struct rule_list rules = {0};
+        assert_int_equal(policy_compile_typed(policy_of(cases[i][0]), &arena, &rules, &err),
+                         -EINVAL);
         assert_non_null(strstr(err.text, cases[i][1]));
-        assert_null(rules);
+        assert_null(rules.items);
+    }
+}
+
+static void test_an_amended_policy_keeps_its_spelling(void **state)
+{
+    struct network_policy *policy =
+        policy_of("{'limits':null,'egress':{'deny':[{'domain':'b.test'}],'allow':[{'port':1,"
+                  "'domain':'A.test','ip':null}],'default_action':'deny'}}");
+
+    for (int i = 0; i < 2; i++)
+        policy_amend_typed(policy, RULE_ALLOW, destinations("b.test", &arena).items, &arena);
+    assert_string_equal(
+        message_text(network_policy_message(policy), &arena),
+        quoted("{'limits':null,'egress':{'deny':[],'allow':[{'port':1,'domain':"
+               "'A.test','ip':null},{'domain':'b.test'}],'default_action':'deny'}}"));
+}
+
+static void test_a_rule_from_a_newer_berth_is_carried_but_not_enforced(void **state)
+{
+    static const char *const texts[] = {
+        "[{'action':'allow','to':'*','weekdays':[1]}]", "[{'action':'allow','to':'*','port':null}]",
+        "[{'action':'allow','to':'*','port':0}]", "[{'action':'mirror','to':'*'}]"};
+
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        struct rule_list stored = {0};
+        struct rules rules = {0};
+
+        assert_int_equal(rule_list_decode(bytes_of_text(quoted(texts[i])), &arena, &stored, &err),
+                         0);
+        assert_string_equal(message_text(rule_list_message(&stored), &arena), quoted(texts[i]));
+        assert_int_equal(rules_load(stored, &rules, &err), -EINVAL);
+        assert_string_equal(err.text, "network rule 0 is damaged, or from a newer berth");
+    }
+}
+
+static void test_a_secret_of_the_wrong_shape_is_explained(void **state)
+{
+#define PAIR "'aws':{'access_key_id':'12345678','secret_access_key':'12345678'"
+    static const char *const cases[][2] = {
+        {"{'value':12345678,'hosts':['a.test']}", "value must be one line"},
+        {"{'aws':'12345678'}", "aws must be {"},
+        {"{" PAIR ",'region':'x'}}", "aws must be {"},
+        {"{" PAIR "},'value':'12345678'}", "aws must be {"},
+        {"{" PAIR ",'session_token':1}}", "session_token must be one line"},
+        {"{'value':'12345678','hosts':'a.test'}", "hosts must list"},
+        {"{'value':'12345678','hosts':['@pypi']}", "hosts must list"},
+        {"{'value':'12345678','hosts':['a.test'],'paths':'/v1'}", "paths must list"},
+        {"{'value':'12345678','hosts':['a.test'],'methods':[1]}", "methods must list"},
+        {"{'value':'12345678','hosts':['a.test'],'headers':[]}", "headers must list"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct secret_input input = {0};
+
+        assert_int_equal(
+            secret_input_decode(bytes_of_text(quoted(cases[i][0])), &arena, &input, &err), 0);
+        input.spec.description.name = "KEY";
+        assert_int_equal(secret_check_typed(&input.spec, &err), -EINVAL);
+        assert_true(text_starts_with(err.text, cases[i][1]));
     }
 }
 
@@ -130,13 +217,12 @@ static void test_no_spelling_slips_past_a_path(void **state)
 
 static void test_a_deny_takes_hosts_out_of_an_allowed_profile(void **state)
 {
-    auto_json json_t *policy = json_pack("{s{ss so}}", "egress", "default_action", "deny", "allow",
-                                         destinations("@pypi @npm"));
-    auto_json json_t *denied = destinations("*.pythonhosted.org");
-    auto_json json_t *expected = destinations("@npm pypi.org:443");
+    struct network_policy policy = {.egress = {"deny", destinations("@pypi @npm", &arena)}};
+    struct network_policy expected = {.egress = {"deny", destinations("@npm pypi.org:443", &arena),
+                                                 destinations("*.pythonhosted.org", &arena)}};
 
-    assert_int_equal(policy_amend(policy, "deny", json_array_get(denied, 0), &err), 0);
-    assert_true(json_equal(json_object_get(json_object_get(policy, "egress"), "allow"), expected));
+    policy_amend_typed(&policy, RULE_DENY, expected.egress.deny.items, &arena);
+    assert_true(message_equal(network_policy_message(&policy), network_policy_message(&expected)));
 }
 
 static void test_wildcards_stop_at_labels(void **state)
@@ -183,20 +269,23 @@ static void test_no_policy_opens_special_addresses(void **state)
 
 static void test_the_operator_makes_exceptions(void **state)
 {
-    auto_json json_t *settings = json_pack("{s{}s[]}", "resolve", "open_ranges");
-    json_t *resolve = json_object_get(settings, "resolve");
-    json_t *ranges = json_object_get(settings, "open_ranges");
+    struct operator_settings settings = {0};
     auto_rules struct rules all = compile("deny", "*", "");
     auto_rules struct rules named = compile("deny", "10.0.0.0/8 127.0.0.1", "");
 
-    assert_int_equal(policy_add_resolve(resolve, "A.Test. = 127.0.0.1", &err), 0);
-    assert_int_equal(policy_add_resolve(resolve, "a.test", &err), -EINVAL);
-    assert_int_equal(policy_add_resolve(resolve, "a.test=b.test", &err), -EINVAL);
-    assert_int_equal(policy_add_open_range(ranges, "10.1.0.0/16", &err), 0);
-    assert_int_equal(policy_add_open_range(ranges, "10.2.0.1", &err), 0);
-    assert_int_equal(policy_add_open_range(ranges, "10.0.0.0/40", &err), -EINVAL);
+    assert_int_equal(
+        policy_add_resolve_typed(&arena, &settings.resolve, "A.Test. = 127.0.0.1", &err), 0);
+    assert_int_equal(policy_add_resolve_typed(&arena, &settings.resolve, "a.test", &err), -EINVAL);
+    assert_int_equal(policy_add_resolve_typed(&arena, &settings.resolve, "a.test=b.test", &err),
+                     -EINVAL);
+    assert_int_equal(
+        policy_add_open_range_typed(&arena, &settings.open_ranges, "10.1.0.0/16", &err), 0);
+    assert_int_equal(policy_add_open_range_typed(&arena, &settings.open_ranges, "10.2.0.1", &err),
+                     0);
+    assert_int_equal(
+        policy_add_open_range_typed(&arena, &settings.open_ranges, "10.0.0.0/40", &err), -EINVAL);
 
-    auto_free char *text = json_dumps(settings, 0);
+    const char *text = message_text(operator_settings_message(&settings), &arena);
     assert_true(reaches(&all, text, "a.test", "127.0.0.1", true));
     assert_false(reaches(&all, text, "b.test", "127.0.0.1", true));
     assert_false(reaches(&named, text, "a.test", "127.0.0.1", true));
@@ -276,6 +365,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_destinations_as_typed),
         cmocka_unit_test(test_a_bad_policy_names_its_field),
+        cmocka_unit_test(test_an_amended_policy_keeps_its_spelling),
+        cmocka_unit_test(test_a_rule_from_a_newer_berth_is_carried_but_not_enforced),
+        cmocka_unit_test(test_a_secret_of_the_wrong_shape_is_explained),
         cmocka_unit_test(test_no_spelling_slips_past_a_path),
         cmocka_unit_test(test_a_deny_takes_hosts_out_of_an_allowed_profile),
         cmocka_unit_test(test_wildcards_stop_at_labels),

@@ -2,7 +2,6 @@
 
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
-#include <stdio.h>
 
 #include "lib/base/uuid.h"
 #include "lib/policy/hosts.h"
@@ -85,29 +84,28 @@ static bool append_pem(EVP_PKEY *key, X509 *certificate, struct buffer *into)
     return written;
 }
 
-int authority_new(json_t **ret, struct error *err)
+int authority_new_typed(struct arena *arena, struct authority *ret, struct error *err)
 {
     auto_free char *name = text_format("berth CA %s", uuid_new().text);
     auto_keypair struct keypair pair = {0};
     auto_buffer struct buffer key = {0};
     auto_buffer struct buffer certificate = {0};
-    char hash[16];
 
     if (!begin(&pair, name, AUTHORITY_DAYS) ||
         !finish(pair.certificate, &pair, "critical,CA:TRUE,pathlen:0",
                 "critical,keyCertSign,cRLSign") ||
         !append_pem(pair.key, NULL, &key) || !append_pem(NULL, pair.certificate, &certificate))
         return error_say(err, EIO, "OpenSSL cannot make a P-256 certificate authority");
-    (void)snprintf(hash, sizeof(hash), "%08lx", X509_subject_name_hash(pair.certificate));
-    *ret = json_pack("{si ss ss ss}", "format", AUTHORITY_FORMAT, "key", buffer_text(&key),
-                     "certificate", buffer_text(&certificate), "hash", hash);
+    *ret = (struct authority){
+        arena_text(arena, buffer_text(&key)), arena_text(arena, buffer_text(&certificate)),
+        arena_format(arena, "%08lx", X509_subject_name_hash(pair.certificate))};
     return 0;
 }
 
-static bool load(const json_t *authority, struct keypair *ret)
+static bool load(const struct authority *authority, struct keypair *ret)
 {
-    BIO *key = BIO_new_mem_buf(json_get_text(authority, "key", ""), -1);
-    BIO *certificate = BIO_new_mem_buf(json_get_text(authority, "certificate", ""), -1);
+    BIO *key = BIO_new_mem_buf(authority->key, -1);
+    BIO *certificate = BIO_new_mem_buf(authority->certificate, -1);
 
     ret->key = PEM_read_bio_PrivateKey(key, NULL, NULL, (void *)"");
     ret->certificate = PEM_read_bio_X509(certificate, NULL, NULL, (void *)"");
@@ -116,7 +114,8 @@ static bool load(const json_t *authority, struct keypair *ret)
     return ret->key && ret->certificate;
 }
 
-int authority_sign(const json_t *authority, const char *host, struct buffer *pem, struct error *err)
+int authority_sign(const struct authority *authority, const char *host, struct buffer *pem,
+                   struct error *err)
 {
     auto_keypair struct keypair issuer = {0};
     auto_keypair struct keypair leaf = {0};
@@ -140,8 +139,9 @@ int authority_sign(const json_t *authority, const char *host, struct buffer *pem
     return 0;
 }
 
-int authority_sign_role(const json_t *authority, const char *name, const char *usage,
-                        struct buffer *key, struct buffer *certificate, struct error *err)
+int authority_sign_role_typed(const struct authority *authority, const char *name,
+                              const char *usage, struct buffer *key, struct buffer *certificate,
+                              struct error *err)
 {
     auto_keypair struct keypair issuer = {0};
     auto_keypair struct keypair leaf = {0};
@@ -152,4 +152,26 @@ int authority_sign_role(const json_t *authority, const char *name, const char *u
         !append_pem(leaf.key, NULL, key) || !append_pem(NULL, leaf.certificate, certificate))
         return error_say(err, EIO, "OpenSSL cannot make a certificate for %s", name);
     return 0;
+}
+
+#include "protocol/codec/schema.h"
+
+int authority_new(json_t **ret, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct authority made = {0};
+
+    if (authority_new_typed(&arena, &made, err) < 0)
+        return error_pass(err);
+    *ret = message_to_json(authority_message(&made));
+    return 0;
+}
+
+int authority_sign_role(const json_t *authority, const char *name, const char *usage,
+                        struct buffer *key, struct buffer *certificate, struct error *err)
+{
+    return authority_sign_role_typed(
+        &(struct authority){json_get_text(authority, "key", ""),
+                            json_get_text(authority, "certificate", "")},
+        name, usage, key, certificate, err);
 }

@@ -5,13 +5,13 @@
 #include "lib/policy/policy.h"
 #include "lib/policy/secret_places.h"
 
-int access_load(const json_t *policy, struct access *ret, struct error *err)
+int access_load_typed(const struct sandbox_policy *policy, struct access *ret, struct error *err)
 {
-    struct access access = {.has_ceiling = json_is_array(json_object_get(policy, "ceiling"))};
+    struct access access = {.has_ceiling = policy->ceiling.items != NULL};
 
-    if (rules_load(json_object_get(policy, "rules"), &access.rules, err) < 0 ||
-        rules_load(json_object_get(policy, "ceiling"), &access.ceiling, err) < 0 ||
-        secrets_load(json_object_get(policy, "secrets"), &access.secrets, err) < 0) {
+    if (rules_load(policy->rules, &access.rules, err) < 0 ||
+        rules_load(policy->ceiling, &access.ceiling, err) < 0 ||
+        secrets_load(policy->secrets, &access.secrets, err) < 0) {
         access_free(&access);
         return error_pass(err);
     }
@@ -29,8 +29,8 @@ void access_free(struct access *access)
 
 static bool is_bound(const struct secret *secret, struct target target)
 {
-    for (size_t i = 0; i < secret->scope_count; i++) {
-        if (scope_surely_holds(&secret->scopes[i], target))
+    for (size_t i = 0; i < secret->scopes.count; i++) {
+        if (scope_surely_holds(&secret->scopes.items[i], target))
             return true;
     }
     return false;
@@ -115,9 +115,9 @@ struct verdict access_judge_lookup(const struct access *access, const char *name
         return refusal_by_ceiling(rules_match(&access->ceiling, (struct target){name}));
     for (size_t i = 0; !rule && i < access->secrets.count; i++) {
         const struct secret *secret = &access->secrets.list[i];
-        for (size_t j = 0; j < secret->scope_count; j++) {
-            struct target target = {name, .port = secret->scopes[j].port};
-            if (scope_surely_holds(&secret->scopes[j], target) &&
+        for (size_t j = 0; j < secret->scopes.count; j++) {
+            struct target target = {name, .port = secret->scopes.items[j].port};
+            if (scope_surely_holds(&secret->scopes.items[j], target) &&
                 access_judge(access, target).allowed)
                 return access_judge(access, target);
         }
@@ -130,7 +130,7 @@ static bool denies_by_name(const struct rules *rules, struct target target)
     const struct rule *whole = rules_match(rules, target);
 
     for (size_t i = 0; i < rules->count; i++) {
-        const struct rule *rule = &rules->list[i];
+        const struct rule *rule = &rules->items[i];
         if (rule->action == RULE_DENY && rule->scope.hosts.kind != HOSTS_ANY &&
             (rule == whole ||
              (scope_is_for_requests(&rule->scope) && scope_may_hold(&rule->scope, target))))
@@ -149,7 +149,7 @@ bool access_allows_claim(const struct access *access, const char *name, int port
 static bool has_rule(const struct rules *rules, enum rule_action action, struct target target)
 {
     for (size_t i = 0; i < rules->count; i++) {
-        if (rules->list[i].action == action && scope_surely_holds(&rules->list[i].scope, target))
+        if (rules->items[i].action == action && scope_surely_holds(&rules->items[i].scope, target))
             return true;
     }
     return false;
@@ -164,9 +164,9 @@ static bool secret_allows_all(const struct access *access, struct target target)
 {
     for (size_t i = 0; i < access->secrets.count; i++) {
         const struct secret *secret = &access->secrets.list[i];
-        for (size_t j = 0; secret->attached && j < secret->scope_count; j++) {
-            if (!scope_is_for_requests(&secret->scopes[j]) &&
-                scope_surely_holds(&secret->scopes[j], target))
+        for (size_t j = 0; secret->attached && j < secret->scopes.count; j++) {
+            if (!scope_is_for_requests(&secret->scopes.items[j]) &&
+                scope_surely_holds(&secret->scopes.items[j], target))
                 return true;
         }
     }
@@ -176,7 +176,7 @@ static bool secret_allows_all(const struct access *access, struct target target)
 static bool denies_some(const struct rules *rules, struct target target)
 {
     for (size_t i = 0; i < rules->count; i++) {
-        if (rules->list[i].action == RULE_DENY && scope_may_hold(&rules->list[i].scope, target))
+        if (rules->items[i].action == RULE_DENY && scope_may_hold(&rules->items[i].scope, target))
             return true;
     }
     return false;
@@ -199,7 +199,7 @@ enum reading access_reading(const struct access *access, struct target target, b
 static bool has_cover(const struct rules *rules, const struct rule *wanted)
 {
     for (size_t i = 0; i < rules->count; i++) {
-        const struct rule *rule = &rules->list[i];
+        const struct rule *rule = &rules->items[i];
         if (rule->action == wanted->action && scope_includes(&rule->scope, &wanted->scope) &&
             (rule->action != RULE_INJECT || text_equal(rule->secret, wanted->secret) ||
              text_equal(rule->value, wanted->value)))
@@ -213,7 +213,7 @@ static bool has_uncovered(const struct rules *rules, enum rule_action action,
                           const struct rules *others, struct target target)
 {
     for (size_t i = 0; i < rules->count; i++) {
-        const struct rule *rule = &rules->list[i];
+        const struct rule *rule = &rules->items[i];
         if (rule->action == action && scope_may_hold(&rule->scope, target) &&
             !has_cover(others, rule))
             return true;
@@ -237,10 +237,10 @@ static bool secret_narrows(const struct secret *earlier, const struct secret *la
     /* The project's of the same name is another secret. */
     if (later && earlier->is_own && !later->is_own)
         later = NULL;
-    for (size_t i = 0; i < earlier->scope_count; i++) {
-        bool covered = !scope_surely_holds(&earlier->scopes[i], target);
-        for (size_t j = 0; later && !covered && j < later->scope_count; j++)
-            covered = scope_includes(&later->scopes[j], &earlier->scopes[i]);
+    for (size_t i = 0; i < earlier->scopes.count; i++) {
+        bool covered = !scope_surely_holds(&earlier->scopes.items[i], target);
+        for (size_t j = 0; later && !covered && j < later->scopes.count; j++)
+            covered = scope_includes(&later->scopes.items[j], &earlier->scopes.items[i]);
         if (!covered)
             return true;
     }
@@ -266,13 +266,13 @@ static int64_t lower(int64_t a, int64_t b)
 
 int64_t access_connection_limit(const struct access *access)
 {
-    return lower(lower(access->rules.max_connections, access->ceiling.max_connections),
+    return lower(lower(access->rules.limits.connections, access->ceiling.limits.connections),
                  POLICY_CONNECTION_LIMIT);
 }
 
 int64_t access_rate_limit(const struct access *access)
 {
-    return lower(access->rules.max_bytes_per_second, access->ceiling.max_bytes_per_second);
+    return lower(access->rules.limits.bytes_per_second, access->ceiling.limits.bytes_per_second);
 }
 
 int access_check_secret(const struct secret *secret, struct target request, bool is_tls,
@@ -292,7 +292,7 @@ int access_check_secret(const struct secret *secret, struct target request, bool
 /* A rule names its header, so only a secret that names others is kept out of it. */
 static bool rule_may_set(const struct secret *secret, const char *header)
 {
-    return !secret->headers || secret_names_header(secret, header);
+    return !secret->headers.count || secret_names_header(secret, header);
 }
 
 size_t access_injections(const struct access *access, struct target request, bool is_tls,
@@ -302,7 +302,7 @@ size_t access_injections(const struct access *access, struct target request, boo
     size_t count = 0;
 
     for (size_t i = 0; i < access->rules.count && count < INJECTION_LIMIT; i++) {
-        const struct rule *rule = &access->rules.list[i];
+        const struct rule *rule = &access->rules.items[i];
         const struct secret *secret =
             rule->action == RULE_INJECT ? secrets_find(&access->secrets, rule->secret) : NULL;
         size_t earlier = 0;

@@ -4,6 +4,7 @@
 
 #include "lib/policy/rules.h"
 #include "lib/policy/secrets.h"
+#include "protocol/policy/sandbox_policy.h"
 
 /* {0} is closed. */
 struct access {
@@ -15,9 +16,8 @@ struct access {
 
 #define auto_access __attribute__((cleanup(access_free)))
 
-/* From {rules?, secrets?, ceiling?}, such as the policy in protocol/gateway/packets.h. The ceiling
- * is compiled rules too. Other fields are ignored. */
-int access_load(const json_t *policy, struct access *ret, struct error *err);
+/* The result borrows nothing from the policy. */
+int access_load_typed(const struct sandbox_policy *policy, struct access *ret, struct error *err);
 void access_free(struct access *access);
 
 struct verdict {
@@ -75,3 +75,6 @@ struct injection {
 /* Gives the count. A secret that is missing, expired or not bound to the request sets nothing. */
 size_t access_injections(const struct access *access, struct target request, bool is_tls,
                          struct injection ret[INJECTION_LIMIT]);
+
+/* A wrapper for callers that still hold JSON. */
+int access_load(const json_t *policy, struct access *ret, struct error *err);

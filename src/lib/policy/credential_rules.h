@@ -1,10 +1,8 @@
-/* SPACE's network_credential_rules. */
+/* The credential rules of a network policy, which set headers of requests. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "protocol/policy/network_policy.h"
 
-/* Appends an inject rule (lib/policy/policy.h) for each header that the policy binds. */
-int credential_rules_compile(const json_t *network_policy, json_t *stored, struct error *err);
-
-/* A header's name that a secret may be put in: none that frames or routes a request. */
-bool is_credential_header(const char *name);
+/* Appends an inject rule for each header that the policy binds. */
+int credential_rules_compile(const struct network_policy *policy, struct arena *arena,
+                             struct rule_list *stored, struct error *err);

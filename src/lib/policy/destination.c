@@ -1,7 +1,5 @@
 #include "lib/policy/destination.h"
 
-#include "lib/policy/rules.h"
-
 static const char *const profiles[][2] = {
     {"alpine", "dl-cdn.alpinelinux.org:80 dl-cdn.alpinelinux.org:443"},
     {"bitbucket", "bitbucket.org:443 bitbucket.org:22 api.bitbucket.org:443"},
@@ -40,30 +38,10 @@ int profile_refuse(const char *what, struct error *err)
                      buffer_text(&names));
 }
 
-int policy_check_object(const json_t *value, const char *path, const char *const fields[],
-                        struct error *err)
-{
-    const char *unknown = unknown_field(value, fields);
-
-    if (!json_is_object(value))
-        return error_say(err, EINVAL, "%s must be an object", path);
-    if (unknown)
-        return error_say(err, EINVAL, "%s.%s is not a known field", path, unknown);
-    return 0;
-}
-
-const json_t *policy_member(const json_t *object, const char *key)
-{
-    const json_t *value = json_object_get(object, key);
-
-    return json_is_null(value) ? NULL : value;
-}
-
-static int read_hosts(const char *field, const json_t *value, const char *path, struct hosts *ret,
+static int read_hosts(const char *field, const char *text, const char *path, struct hosts *ret,
                       struct error *err)
 {
-    const char *text = json_is_string(value) ? json_string_value(value) : "";
-    bool fits = strlen(text) == json_string_length(value) && hosts_parse(text, ret);
+    bool fits = hosts_parse(text, ret);
     const char *wanted;
 
     if (text_equal(field, "ip")) {
@@ -82,36 +60,34 @@ static int read_hosts(const char *field, const json_t *value, const char *path, 
     return fits ? 0 : error_say(err, EINVAL, "%s.%s must be %s", path, field, wanted);
 }
 
-int destination_read(const json_t *destination, const char *path, struct scope *ret,
-                     struct error *err)
+int destination_read(const struct policy_destination *destination, const char *path,
+                     struct scope *ret, struct error *err)
 {
-    static const char *const fields[] = {"port",   "methods",         "path", "ip", "cidr",
-                                         "domain", "wildcard_domain", NULL};
-    const json_t *port = policy_member(destination, "port");
-    const json_t *pattern = policy_member(destination, "path");
+    const struct text_pair hosts[] = {{"ip", destination->ip},
+                                      {"cidr", destination->cidr},
+                                      {"domain", destination->domain},
+                                      {"wildcard_domain", destination->wildcard_domain}};
     int found = 0;
 
-    if (policy_check_object(destination, path, fields, err) < 0)
+    if (refuse_fault(path, destination->fault, err) < 0)
         return error_pass(err);
-    ret->port = port_from_json(port);
-    if (port && !ret->port)
+    if (destination->port && !is_port(destination->port))
         return error_say(err, EINVAL, "%s.port must be a whole number from 1 to 65535", path);
-    if (!methods_from_json(policy_member(destination, "methods"), &ret->methods))
+    if (!methods_from_list(destination->methods, &ret->methods))
         return error_say(
             err, EINVAL,
             "%s.methods must list some of GET, HEAD, POST, PUT, PATCH, DELETE and OPTIONS", path);
-    if (pattern && !path_is_pattern(json_is_string(pattern) ? json_string_value(pattern) : ""))
+    if (destination->path && !path_is_pattern(destination->path))
         return error_say(
             err, EINVAL,
             "%s.path must be whole segments such as /v1/*/issues, with no %%, ;, ? or dot segment",
             path);
-    ret->path =
-        pattern && json_string_length(pattern) > 1 ? text_copy(json_string_value(pattern)) : NULL;
-    for (const char *const *field = fields + 3; *field; field++) {
-        const json_t *value = policy_member(destination, *field);
-        if (value && read_hosts(*field, value, path, &ret->hosts, err) < 0)
+    ret->port = (int)destination->port;
+    ret->path = destination->path && destination->path[1] ? destination->path : NULL;
+    for (size_t i = 0; i < COUNT_OF(hosts); i++) {
+        if (hosts[i].value && read_hosts(hosts[i].key, hosts[i].value, path, &ret->hosts, err) < 0)
             return error_pass(err);
-        found += value != NULL;
+        found += hosts[i].value != NULL;
     }
     if (found != 1)
         return error_say(

@@ -1,32 +1,34 @@
 #include "lib/policy/guard.h"
 
-bool guard_resolve(const json_t *settings, const char *name, struct address *ret)
+bool guard_resolve_typed(const struct operator_settings *settings, const char *name,
+                         struct address *ret)
 {
-    return address_parse(json_get_text(json_object_get(settings, "resolve"), name, ""), ret);
+    const char *pinned = text_map_get(settings->resolve, name);
+
+    return pinned && address_parse(pinned, ret);
 }
 
-static bool is_pinned(const json_t *settings, struct target target)
+static bool is_pinned(const struct operator_settings *settings, struct target target)
 {
     struct address pinned;
 
-    return target.name && guard_resolve(settings, target.name, &pinned) &&
+    return target.name && guard_resolve_typed(settings, target.name, &pinned) &&
            memcmp(&pinned, target.address, sizeof(pinned)) == 0;
 }
 
-bool guard_is_opened(const json_t *ranges, const struct address *address, bool is_own)
+bool guard_is_opened_typed(struct text_list ranges, const struct address *address, bool is_own)
 {
-    for (size_t i = 0; i < json_array_size(ranges); i++) {
-        const char *text = json_string_value(json_array_get(ranges, i));
+    FOR_EACH (text, ranges) {
         struct range range;
-        if (text && range_parse(text, &range) && range_contains(&range, address) &&
+        if (range_parse(*text, &range) && range_contains(&range, address) &&
             (!is_own || range.prefix == 128))
             return true;
     }
     return false;
 }
 
-int guard_check(const struct access *access, const json_t *settings, struct target target,
-                bool is_own, struct error *err)
+int guard_check_typed(const struct access *access, const struct operator_settings *settings,
+                      struct target target, bool is_own, struct error *err)
 {
     struct verdict verdict = access_judge(access, target);
     char text[ADDRESS_TEXT_SIZE];
@@ -37,7 +39,7 @@ int guard_check(const struct access *access, const json_t *settings, struct targ
         return 0;
 
     address_format(target.address, text);
-    if (!guard_is_opened(json_object_get(settings, "open_ranges"), target.address, is_own))
+    if (!guard_is_opened_typed(settings->open_ranges, target.address, is_own))
         return error_say(err, EACCES, "%s is %s, and the operator has not opened it", text,
                          is_own ? "the host's own address" : "not a public address");
     if (verdict.by_star)

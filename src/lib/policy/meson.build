@@ -1,6 +1,7 @@
 policy_sources = files(
   'access.c',
   'address.c',
+  'amend.c',
   'compile.c',
   'credential_rules.c',
   'destination.c',
@@ -13,6 +14,7 @@ policy_sources = files(
   'secret_places.c',
   'secrets.c',
   'text.c',
+  'untyped.c',
 )
 policy_needs = [protocol_dep]
 policy_dep = declare_dependency(

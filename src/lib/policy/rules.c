@@ -1,88 +1,33 @@
 #include "lib/policy/rules.h"
 
-int port_from_json(const json_t *value)
+#include <stdio.h>
+
+static bool load_rule(const struct stored_rule *stored, struct rule *ret)
 {
-    json_int_t port = json_integer_value(value);
-
-    return port > 0 && port <= UINT16_MAX ? (int)port : 0;
-}
-
-const char *unknown_field(const json_t *object, const char *const known[])
-{
-    const char *key;
-    json_t *value;
-
-    json_object_foreach ((json_t *)object, key, value) {
-        size_t i = 0;
-        while (known[i] && !text_equal(known[i], key))
-            i++;
-        if (!known[i])
-            return key;
-    }
-    return NULL;
-}
-
-static const char *const actions[] = {[RULE_DENY] = "deny",
-                                      [RULE_ALLOW] = "allow",
-                                      [RULE_INJECT] = "inject",
-                                      [RULE_EXEMPT] = "exempt"};
-
-static char *copy_member(const json_t *stored, const char *key)
-{
-    const char *text = json_get_text(stored, key, NULL);
-
-    return text ? text_copy(text) : NULL;
-}
-
-static bool load_rule(const json_t *stored, struct rule *rule)
-{
-    static const char *const fields[] = {"action", "to",    "port",   "except_ports", "methods",
-                                         "path",   "label", "header", "reference",    "secret",
-                                         "sealed", "value", NULL};
-    const json_t *port = json_object_get(stored, "port");
-    const json_t *exceptions = json_object_get(stored, "except_ports");
-
-    while (rule->action < COUNT_OF(actions) &&
-           !text_equal(json_get_text(stored, "action", NULL), actions[rule->action]))
-        rule->action++;
-    rule->scope.port = port_from_json(port);
-    rule->scope.path = copy_member(stored, "path");
-    rule->label = copy_member(stored, "label");
-    rule->header = copy_member(stored, "header");
-    rule->secret = copy_member(stored, "secret");
-    rule->value = copy_member(stored, "value");
-    rule->except_count = json_array_size(exceptions);
-    if (rule->except_count)
-        rule->except_ports = alloc_resize(NULL, rule->except_count, sizeof(uint16_t));
-    for (size_t i = 0; i < rule->except_count; i++) {
-        rule->except_ports[i] = port_from_json(json_array_get(exceptions, i));
-        if (!rule->except_ports[i])
+    *ret = (struct rule){stored->action,       {.port = stored->port, .path = stored->path},
+                         stored->except_ports, stored->label,
+                         stored->header,       stored->value,
+                         stored->secret};
+    FOR_EACH (port, stored->except_ports) {
+        if (!is_port(*port))
             return false;
     }
-    return rule->action < COUNT_OF(actions) && (!port || rule->scope.port) &&
-           (!exceptions || json_is_array(exceptions)) && !unknown_field(stored, fields) &&
-           (rule->scope.path ? path_is_pattern(rule->scope.path)
-                             : !json_object_get(stored, "path")) &&
-           (rule->action != RULE_INJECT || (rule->header && rule->label)) &&
-           methods_from_json(json_object_get(stored, "methods"), &rule->scope.methods) &&
-           hosts_parse(json_get_text(stored, "to", ""), &rule->scope.hosts);
+    return !stored->unreadable.json && (!stored->path || path_is_pattern(stored->path)) &&
+           (stored->action != RULE_INJECT || (stored->header && stored->label)) &&
+           methods_from_list(stored->methods, &ret->scope.methods) && stored->to &&
+           hosts_parse(stored->to, &ret->scope.hosts);
 }
 
-int rules_load(const json_t *stored, struct rules *ret, struct error *err)
+int rules_load(struct rule_list stored, struct rules *ret, struct error *err)
 {
     struct rules rules = {0};
+    struct rule_list own = rule_list_clone(&stored, &rules.arena);
 
-    if (stored && !json_is_array(stored) && !json_is_null(stored))
-        return error_say(err, EINVAL, "the network rules are not a list");
-    rules.list = alloc_zeroed((json_array_size(stored) + 1) * sizeof(*rules.list));
-    for (size_t i = 0; i < json_array_size(stored); i++) {
-        const json_t *entry = json_array_get(stored, i);
-
-        if (text_equal(json_get_text(entry, "action", NULL), "limit")) {
-            rules.max_connections = json_get_integer(entry, "connections", 0);
-            rules.max_bytes_per_second = json_get_integer(entry, "bytes_per_second", 0);
-            rules.has_quiet_refusals = json_get_flag(entry, "quiet_refusals", false);
-        } else if (!load_rule(entry, &rules.list[rules.count++])) {
+    rules.items = arena_alloc(&rules.arena, own.count * sizeof(*rules.items));
+    for (size_t i = 0; i < own.count; i++) {
+        if (own.items[i].action == RULE_LIMIT) {
+            rules.limits = own.items[i].limits;
+        } else if (!load_rule(&own.items[i], &rules.items[rules.count++])) {
             rules_free(&rules);
             return error_say(err, EINVAL, "network rule %zu is damaged, or from a newer berth", i);
         }
@@ -93,22 +38,14 @@ int rules_load(const json_t *stored, struct rules *ret, struct error *err)
 
 void rules_free(struct rules *rules)
 {
-    for (struct rule *rule = rules->list; rule && rule < rules->list + rules->count; rule++) {
-        free(rule->except_ports);
-        free(rule->scope.path);
-        free(rule->label);
-        free(rule->header);
-        free(rule->secret);
-        free(rule->value);
-    }
-    free(rules->list);
+    arena_free(&rules->arena);
     *rules = (struct rules){0};
 }
 
 static bool applies(const struct rule *rule, struct target target)
 {
-    for (size_t i = 0; i < rule->except_count; i++) {
-        if (rule->except_ports[i] == target.port)
+    FOR_EACH (port, rule->except_ports) {
+        if (*port == target.port)
             return false;
     }
     return rule->action == RULE_ALLOW
@@ -119,8 +56,8 @@ static bool applies(const struct rule *rule, struct target target)
 const struct rule *rules_match(const struct rules *rules, struct target target)
 {
     for (size_t i = 0; i < rules->count; i++) {
-        if (!scope_is_for_requests(&rules->list[i].scope) && applies(&rules->list[i], target))
-            return &rules->list[i];
+        if (!scope_is_for_requests(&rules->items[i].scope) && applies(&rules->items[i], target))
+            return &rules->items[i];
     }
     return NULL;
 }
@@ -131,7 +68,7 @@ static const struct rule *find_obstacle(const struct rules *rules, struct target
                                         const struct rule *allow)
 {
     for (size_t i = 0; i < rules->count; i++) {
-        const struct rule *deny = &rules->list[i];
+        const struct rule *deny = &rules->items[i];
         bool for_requests = scope_is_for_requests(&deny->scope);
 
         if (deny->action == RULE_DENY && (for_requests ? target.method != NULL : allow != NULL) &&
@@ -151,7 +88,7 @@ const struct rule *rules_decide(const struct rules *rules, struct target target)
     if (rule_allows(whole) && !obstacle)
         return whole;
     for (size_t i = 0; i < rules->count; i++) {
-        const struct rule *rule = &rules->list[i];
+        const struct rule *rule = &rules->items[i];
         if (rule_allows(rule) && scope_is_for_requests(&rule->scope) && applies(rule, target) &&
             !find_obstacle(rules, target, rule))
             return rule;
@@ -162,7 +99,7 @@ const struct rule *rules_decide(const struct rules *rules, struct target target)
 const struct rule *rules_allow_lookup(const struct rules *rules, const char *name)
 {
     for (size_t i = 0; i < rules->count; i++) {
-        const struct rule *rule = &rules->list[i];
+        const struct rule *rule = &rules->items[i];
         /* Port 0 stands for all the ports that no rule mentions. */
         struct target target = {.name = name, .port = rule->scope.port};
         if (rule_allows(rule) && applies(rule, target) && rule_allows(rules_decide(rules, target)))
@@ -174,7 +111,7 @@ const struct rule *rules_allow_lookup(const struct rules *rules, const char *nam
 bool rules_judge_requests(const struct rules *rules, struct target target)
 {
     for (size_t i = 0; i < rules->count; i++) {
-        const struct rule *rule = &rules->list[i];
+        const struct rule *rule = &rules->items[i];
         if (rule->action == RULE_DENY && scope_is_for_requests(&rule->scope) &&
             applies(rule, target))
             return true;
@@ -187,6 +124,6 @@ void rule_format(const struct rule *rule, char ret[RULE_LABEL_SIZE])
     char scope[SCOPE_TEXT_SIZE];
 
     scope_format(&rule->scope, scope);
-    (void)snprintf(ret, RULE_LABEL_SIZE, "%s %s", actions[rule->action],
+    (void)snprintf(ret, RULE_LABEL_SIZE, "%s %s", rule_action_name(rule->action),
                    rule->label ? rule->label : scope);
 }

@@ -1,5 +1,4 @@
-/* Compiled rules (lib/policy/policy.h), loaded for matching. Decisions are in lib/policy/access.h.
- */
+/* Compiled rules, loaded for matching. lib/policy/access.h makes the decisions. */
 #pragma once
 
 #include "lib/policy/scope.h"
@@ -11,26 +10,22 @@
 struct rule {
     enum rule_action action;
     struct scope scope;
-    uint16_t *except_ports;
-    size_t except_count;
-    char *label;  /* a profile, or a credential rule's id; or NULL */
-    char *header; /* these three of RULE_INJECT */
-    char *value;
-    char *secret;
+    struct integer_list except_ports;
+    const char *label;                   /* a profile, or a credential rule's id; or NULL */
+    const char *header, *value, *secret; /* of RULE_INJECT */
 };
 
-/* {0} is closed. */
+/* {0} denies everything. */
 struct rules {
-    struct rule *list;
-    size_t count;
-    int64_t max_connections; /* 0 for no limit of their own, as is the next */
-    int64_t max_bytes_per_second;
-    bool has_quiet_refusals; /* a refused connection is reset, and not told why */
+    LIST_MEMBERS(struct rule);
+    struct network_limits limits;
+    struct arena arena;
 };
 
 #define auto_rules __attribute__((cleanup(rules_free)))
 
-int rules_load(const json_t *stored, struct rules *ret, struct error *err);
+/* The result borrows nothing from stored. */
+int rules_load(struct rule_list stored, struct rules *ret, struct error *err);
 void rules_free(struct rules *rules);
 
 /* The first allow or deny for whole connections that matches, or NULL. */
@@ -50,8 +45,3 @@ static inline bool rule_allows(const struct rule *rule)
 
 /* Such as "deny *:25" or "allow @pypi". */
 void rule_format(const struct rule *rule, char ret[RULE_LABEL_SIZE]);
-
-/* 1 to 65535, or 0 if the value is no port. */
-int port_from_json(const json_t *value);
-/* The first key of object that is not in known, which ends with NULL; or NULL. */
-const char *unknown_field(const json_t *object, const char *const known[]);

@@ -13,27 +13,26 @@ uint32_t method_bit(const char *method)
     return 0;
 }
 
-json_t *methods_to_json(uint32_t bits)
+struct text_list methods_to_list(uint32_t bits, struct arena *arena)
 {
-    json_t *list = json_array();
+    struct text_list list = {0};
 
     for (size_t i = 0; i < COUNT_OF(methods); i++) {
         if (bits & 1U << i)
-            json_array_append_new(list, json_string(methods[i]));
+            LIST_ADD(arena, &list, methods[i]);
     }
     return list;
 }
 
-bool methods_from_json(const json_t *list, uint32_t *ret)
+bool methods_from_list(struct text_list list, uint32_t *ret)
 {
     *ret = 0;
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const char *method = json_string_value(json_array_get(list, i));
-        if (!method || !method_bit(method))
+    FOR_EACH (method, list) {
+        if (!method_bit(*method))
             return false;
-        *ret |= method_bit(method);
+        *ret |= method_bit(*method);
     }
-    return *ret || !list || json_is_null(list);
+    return *ret || !list.items;
 }
 
 static bool holds_endpoint(const struct scope *scope, struct target target, bool as_resolved)

@@ -1,9 +1,10 @@
 /* A set of connections or requests: what a rule or a secret applies to. */
 #pragma once
 
+#include "lib/base/text_list.h"
 #include "lib/policy/hosts.h"
 #include "lib/policy/path.h"
-#include "protocol/codec/json.h"
+#include "lib/policy/untyped.h"
 
 #define SCOPE_TEXT_SIZE 1024
 
@@ -21,14 +22,20 @@ struct scope {
     struct hosts hosts;
     int port;         /* 0 for any */
     uint32_t methods; /* a bit for each; 0 for any */
-    char *path;       /* a pattern, or NULL for any */
+    const char *path; /* a pattern, or NULL for any */
 };
 
 /* The bit of a method, or 0 if rules cannot name it. */
 uint32_t method_bit(const char *method);
-json_t *methods_to_json(uint32_t methods);
-/* False unless it is missing, or a list of one or more methods in any letter case. */
-must_check bool methods_from_json(const json_t *list, uint32_t *ret);
+/* The names in upper case. The list is unset for 0. */
+struct text_list methods_to_list(uint32_t bits, struct arena *arena);
+/* False unless the list is unset, or has one or more methods in any letter case. */
+must_check bool methods_from_list(struct text_list list, uint32_t *ret);
+
+static inline bool is_port(int64_t number)
+{
+    return number > 0 && number <= UINT16_MAX;
+}
 
 static inline bool scope_is_for_requests(const struct scope *scope)
 {

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 
+#define HEADER_NAME_LIMIT 128
 #define PARAMETER_NAME_LIMIT 128
 
 /* docs/secrets.md says who uses each. */
@@ -23,6 +24,31 @@ static const char *const usual_headers[] = {
 static bool equals_in_any_case(struct bytes word, const char *text)
 {
     return word.len == strlen(text) && strncasecmp((const char *)word.ptr, text, word.len) == 0;
+}
+
+bool is_credential_header(const char *name)
+{
+    static const char *const barred[] = {"connection",
+                                         "content-length",
+                                         "host",
+                                         "keep-alive",
+                                         "proxy-authenticate",
+                                         "proxy-authorization",
+                                         "proxy-connection",
+                                         "te",
+                                         "trailer",
+                                         "transfer-encoding",
+                                         "upgrade"};
+    size_t length = 0;
+
+    while (isalnum((unsigned char)name[length]) || name[length] == '-' || name[length] == '_')
+        length++;
+    for (size_t i = 0; i < COUNT_OF(barred); i++) {
+        if (strcasecmp(name, barred[i]) == 0)
+            return false;
+    }
+    return length && length <= HEADER_NAME_LIMIT && !name[length] &&
+           strncasecmp(name, "x-space-", 8) != 0;
 }
 
 bool is_usual_header(const char *name)
@@ -54,56 +80,40 @@ bool is_parameter_name(const char *name)
     return length && length <= PARAMETER_NAME_LIMIT && !name[length];
 }
 
-static bool is_listed(const char *list, const char *name,
-                      int (*compare)(const char *, const char *, size_t))
+bool secret_names_header(const struct secret *secret, const char *header)
 {
-    size_t length = strlen(name);
-
-    for (const char *at = list; at && *at; at = strchr(at, ',') + 1) {
-        if (strcspn(at, ",") == length && compare(at, name, length) == 0)
+    FOR_EACH (named, secret->headers) {
+        if (strcasecmp(*named, header) == 0)
             return true;
     }
     return false;
 }
 
-bool secret_names_header(const struct secret *secret, const char *header)
-{
-    return is_listed(secret->headers, header, strncasecmp);
-}
-
 bool secret_names_parameter(const struct secret *secret, const char *parameter)
 {
-    return is_listed(secret->query_parameters, parameter, strncmp);
+    return text_list_has(secret->query_parameters, parameter);
 }
 
-static void add_header(json_t *headers, const char *name)
+static void add_header(struct arena *arena, struct text_list *headers, const char *name)
 {
-    for (size_t i = 0; i < json_array_size(headers); i++) {
-        if (text_equal(json_string_value(json_array_get(headers, i)), name))
-            return;
-    }
-    if (json_array_size(headers) < SECRET_PLACE_LIMIT)
-        json_array_append_new(headers, json_string(name));
+    if (name && headers->count < SECRET_PLACE_LIMIT && !text_list_has(*headers, name))
+        text_list_add(arena, headers, name);
 }
 
-void secrets_list_usual_headers(json_t *secrets, const json_t *rules)
+void secrets_list_usual_headers_typed(struct unsealed_secret_list *secrets, struct rule_list rules,
+                                      struct arena *arena)
 {
-    json_t *secret, *rule;
-    size_t i, j;
+    FOR_EACH (secret, *secrets) {
+        struct secret_description *description = &secret->spec.description;
 
-    json_array_foreach (secrets, i, secret) {
-        if (json_array_size(json_object_get(secret, "headers")) ||
-            !json_get_flag(secret, "attached", true))
+        if (description->headers.count || !secret->attached)
             continue;
-
-        json_t *headers = json_array();
-        for (j = 0; j < COUNT_OF(usual_headers); j++)
-            add_header(headers, usual_headers[j]);
-        json_array_foreach (rules, j, rule) {
-            if (text_equal(json_get_text(rule, "secret", NULL), json_get_text(secret, "name", "")))
-                add_header(headers, json_get_text(rule, "header", NULL));
+        for (size_t i = 0; i < COUNT_OF(usual_headers); i++)
+            add_header(arena, &description->headers, usual_headers[i]);
+        FOR_EACH (rule, rules) {
+            if (text_equal(rule->secret, description->name))
+                add_header(arena, &description->headers, rule->header);
         }
-        json_object_update_new(secret,
-                               json_pack("{so sb}", "headers", headers, "usual_headers", true));
+        secret->usual_headers = true;
     }
 }

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "lib/policy/secrets.h"
+#include "protocol/policy/rules.h"
 
+/* Whether a secret may be put in this header: it must neither frame nor route a request. */
+bool is_credential_header(const char *name);
 /* Authorization, or a header in which a well-known service takes its keys. */
 bool is_usual_header(const char *name);
 /* The word before a credential in Authorization, such as Bearer. */
@@ -14,7 +17,9 @@ bool is_parameter_name(const char *name);
 bool secret_names_header(const struct secret *secret, const char *header);
 bool secret_names_parameter(const struct secret *secret, const char *parameter);
 
-/* A sandbox's gateway outlives an upgrade, and the first release's put a secret with no headers
- * anywhere. This gives each such secret of the list the usual headers, and those that the rules set
- * from it, and marks it with usual_headers. A current gateway then ignores that list. */
-void secrets_list_usual_headers(json_t *secrets, const json_t *rules);
+/* A running gateway outlives an upgrade, and that of the first release replaced the placeholder of
+ * a secret with no headers in any header. To restrict it, this gives each such secret the usual
+ * headers and those that the rules set from it, and sets usual_headers. A current gateway sees that
+ * flag and ignores the list. */
+void secrets_list_usual_headers_typed(struct unsealed_secret_list *secrets, struct rule_list rules,
+                                      struct arena *arena);

@@ -1,4 +1,6 @@
 /* Destinations and operator settings as people type them. */
+#include "lib/policy/text.h"
+
 #include <ctype.h>
 
 #include "lib/policy/destination.h"
@@ -45,18 +47,20 @@ static int refuse_url(const char *url, struct error *err)
                      (int)min_size(length, NAME_SIZE), host);
 }
 
-static json_t *destination_of(const struct hosts *hosts, bool has_prefix)
+static struct policy_destination destination_of(const struct hosts *hosts, bool has_prefix,
+                                                struct arena *arena)
 {
-    char text[HOSTS_TEXT_SIZE];
-    const char *field = hosts->kind == HOSTS_NAME ? "domain" : "wildcard_domain";
+    char *text = arena_alloc(arena, HOSTS_TEXT_SIZE);
 
     hosts_format(hosts, text);
-    if (hosts->kind == HOSTS_RANGE) {
-        field = has_prefix ? "cidr" : "ip";
-        if (!has_prefix)
-            address_format(&hosts->range.first, text);
-    }
-    return json_pack("{ss}", field, text);
+    if (hosts->kind == HOSTS_NAME)
+        return (struct policy_destination){.domain = text};
+    if (hosts->kind != HOSTS_RANGE)
+        return (struct policy_destination){.wildcard_domain = text};
+    if (has_prefix)
+        return (struct policy_destination){.cidr = text};
+    address_format(&hosts->range.first, text);
+    return (struct policy_destination){.ip = text};
 }
 
 /* Cuts off the path and returns a copy, or NULL. The first slash after a bare address is a CIDR's.
@@ -95,17 +99,19 @@ static bool split_methods(char **text, uint32_t *ret)
     return true;
 }
 
-static int parse_profile(char *name, json_t **ret, struct error *err)
+static int parse_profile(char *name, struct arena *arena, struct policy_destination *ret,
+                         struct error *err)
 {
     for (char *at = name; *at; at++)
         *at = (char)tolower((unsigned char)*at);
     if (!profile_destinations(name))
         return profile_refuse("a profile", err);
-    *ret = json_pack("{ss}", "profile", name);
+    *ret = (struct policy_destination){.profile = arena_text(arena, name)};
     return 0;
 }
 
-int policy_parse_destination(const char *text, json_t **ret, struct error *err)
+int policy_parse_destination_typed(const char *text, struct arena *arena,
+                                   struct policy_destination *ret, struct error *err)
 {
     auto_free char *copy = text_copy(text);
     char *host = trim(copy);
@@ -119,7 +125,7 @@ int policy_parse_destination(const char *text, json_t **ret, struct error *err)
     if (strstr(text, "://"))
         return refuse_url(text, err);
     if (*host == '@' && has_sound_methods && !methods && !path && !port_text)
-        return parse_profile(host + 1, ret, err);
+        return parse_profile(host + 1, arena, ret, err);
     if (!has_sound_methods || !hosts_parse(host, &hosts))
         return error_say(err, EINVAL,
                          "\"%.300s\" is not a destination: write a name (example.com), "
@@ -132,91 +138,34 @@ int policy_parse_destination(const char *text, json_t **ret, struct error *err)
         return error_say(err, EINVAL,
                          "the path of a destination must be whole segments such as /v1/*/issues, "
                          "with no %%, ;, ? or dot segment");
-    *ret = destination_of(&hosts, strchr(host, '/'));
-    if (methods)
-        json_object_set_new(*ret, "methods", methods_to_json(methods));
-    if (path)
-        json_object_set_new(*ret, "path", json_string(path));
-    if (port)
-        json_object_set_new(*ret, "port", json_integer(port));
+    *ret = destination_of(&hosts, strchr(host, '/'), arena);
+    ret->methods = methods_to_list(methods, arena);
+    ret->path = arena_text(arena, path);
+    ret->port = port;
     return 0;
 }
 
-static bool includes(const json_t *outer, const json_t *inner)
+struct policy_destination_list destination_expand(const struct policy_destination *destination,
+                                                  struct arena *arena)
 {
-    struct scope wide = {0}, narrow = {0};
-    struct error ignored;
-    bool does = destination_read(outer, "", &wide, &ignored) == 0 &&
-                destination_read(inner, "", &narrow, &ignored) == 0 &&
-                scope_includes(&wide, &narrow);
-
-    free(wide.path);
-    free(narrow.path);
-    return does;
-}
-
-/* A profile's destinations, or else the one. */
-static json_t *parts_of(json_t *destination)
-{
-    const char *listed = profile_destinations(json_get_text(destination, "profile", NULL));
+    const char *listed = profile_destinations(destination->profile);
     auto_free char *words = listed ? text_copy(listed) : NULL;
-    json_t *parts = listed ? json_array() : json_pack("[O]", destination), *part;
+    struct policy_destination_list parts = {0};
     struct error ignored;
 
+    if (!listed)
+        LIST_ADD(arena, &parts, *destination);
     for (char *rest = words, *word; (word = strsep(&rest, " "));) {
-        if (policy_parse_destination(word, &part, &ignored) == 0)
-            json_array_append_new(parts, part);
+        struct policy_destination part = {0};
+
+        if (policy_parse_destination_typed(word, arena, &part, &ignored) == 0)
+            LIST_ADD(arena, &parts, part);
     }
     return parts;
 }
 
-/* An allow keeps the narrower denies, which were exceptions on purpose. */
-static bool is_voided(const json_t *other, const json_t *parts, bool denies)
-{
-    for (size_t i = 0; i < json_array_size(parts); i++) {
-        const json_t *part = json_array_get(parts, i);
-        if (includes(part, other) && (denies || includes(other, part)))
-            return true;
-    }
-    return false;
-}
-
-static void take_away(json_t *opposite, json_t *destination, bool denies)
-{
-    auto_json json_t *parts = parts_of(destination);
-
-    for (size_t i = json_array_size(opposite); i--;) {
-        auto_json json_t *kept = parts_of(json_array_get(opposite, i));
-        size_t whole = json_array_size(kept);
-
-        for (size_t j = whole; j--;) {
-            if (is_voided(json_array_get(kept, j), parts, denies))
-                json_array_remove(kept, j);
-        }
-        if (json_array_size(kept) < whole && json_array_remove(opposite, i) == 0)
-            json_array_extend(opposite, kept);
-    }
-}
-
-int policy_amend(json_t *network_policy, const char *action, json_t *destination, struct error *err)
-{
-    json_t *egress = json_object_get(network_policy, "egress");
-    bool denies = text_equal(action, "deny");
-
-    take_away(json_object_get(egress, denies ? "allow" : "deny"), destination, denies);
-    if (!json_is_array(json_object_get(egress, action)) &&
-        json_object_set_new(egress, action, json_array()) < 0)
-        return error_say(err, EINVAL, "the policy has no egress");
-
-    json_t *list = json_object_get(egress, action);
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        if (json_equal(json_array_get(list, i), destination))
-            return 0;
-    }
-    return json_array_append(list, destination);
-}
-
-int policy_add_resolve(json_t *resolve, const char *text, struct error *err)
+int policy_add_resolve_typed(struct arena *arena, struct text_map *resolve, const char *text,
+                             struct error *err)
 {
     auto_free char *copy = text_copy(text);
     char *value = copy;
@@ -231,11 +180,12 @@ int policy_add_resolve(json_t *resolve, const char *text, struct error *err)
                          "\"%.300s\" is not NAME=ADDRESS, such as mirror.example.com=10.0.0.5",
                          text);
     address_format(&address, canonical);
-    json_object_set_new(resolve, name, json_string(canonical));
+    text_map_set(arena, resolve, name, canonical);
     return 0;
 }
 
-int policy_add_open_range(json_t *open_ranges, const char *text, struct error *err)
+int policy_add_open_range_typed(struct arena *arena, struct text_list *open_ranges,
+                                const char *text, struct error *err)
 {
     auto_free char *copy = text_copy(text);
     char canonical[ADDRESS_TEXT_SIZE];
@@ -245,6 +195,6 @@ int policy_add_open_range(json_t *open_ranges, const char *text, struct error *e
         return error_say(err, EINVAL,
                          "\"%.300s\" is not an address or a CIDR range, such as 10.1.0.0/16", text);
     range_format(&range, canonical);
-    json_array_append_new(open_ranges, json_string(canonical));
+    text_list_add(arena, open_ranges, canonical);
     return 0;
 }

@@ -1,4 +1,5 @@
 protocol_sources += files(
+  'authority.c',
   'network_log.c',
   'network_policy.c',
   'rules.c',

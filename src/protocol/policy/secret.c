@@ -1,7 +1,18 @@
 #include "protocol/policy/secret.h"
 
+#include <ctype.h>
+
 #include "protocol/codec/schema.h"
 #include "protocol/policy/user_input_json.h"
+
+bool secret_is_name(const char *text)
+{
+    size_t length = 0;
+
+    while (isalnum((unsigned char)text[length]) || text[length] == '_')
+        length++;
+    return length && length < SECRET_NAME_SIZE && !text[length] && !isdigit((unsigned char)*text);
+}
 
 SCHEMA(secret_e2b_details,
        FIELDS(FIELD(name), FIELD(metadata, OPTIONAL), FIELD(created_at_ms), FIELD(version)));

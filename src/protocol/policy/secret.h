@@ -5,6 +5,13 @@
 
 #include "protocol/call.h"
 
+/* A sandbox has at most so many of its project's secrets, and as many of its own. */
+#define SECRET_COUNT_LIMIT 64
+#define SECRET_NAME_SIZE 129
+
+/* A secret's name is that of an environment variable. */
+bool secret_is_name(const char *text);
+
 /* What E2B's API says about a secret beyond berth's own description. */
 struct secret_e2b_details {
     const char *name;
