@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "lib/base/utf8.h"
+
 char *path_simplified(const char *path)
 {
     auto_free char *clean = alloc_zeroed(strlen(path) + 2);
@@ -20,13 +22,14 @@ char *path_simplified(const char *path)
     return bytes_to_text(bytes_of(clean + 1, length ? length - 1 : 0));
 }
 
-json_t *ignore_parse(struct bytes text)
+struct text_list ignore_parse_typed(struct bytes text, struct arena *arena)
 {
-    auto_json json_t *unicode = json_from_bytes(text);
-    auto_free char *copy = text_copy(json_string_value(unicode));
-    char *rest = copy + (text_starts_with(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
-    json_t *patterns = json_array();
+    auto_buffer struct buffer repaired = {0};
+    struct text_list patterns = {0};
 
+    utf8_append_repaired(&repaired, bytes_skip_byte_order_mark(text));
+
+    char *rest = (char *)repaired.ptr;
     for (char *line; (line = strsep(&rest, "\r\n"));) {
         for (size_t length = strlen(line); length && strchr(" \t", line[length - 1]);)
             line[--length] = '\0';
@@ -35,7 +38,7 @@ json_t *ignore_parse(struct bytes text)
         bool includes = *line == '!';
         auto_free char *pattern = path_simplified(line + includes + strspn(line + includes, " \t"));
         if (*line != '#' && *pattern)
-            json_array_append_new(patterns, json_sprintf("%s%s", includes ? "!" : "", pattern));
+            LIST_ADD(arena, &patterns, arena_format(arena, "%s%s", includes ? "!" : "", pattern));
     }
     return patterns;
 }
@@ -77,10 +80,10 @@ bool ignore_matches(const char *pattern, const char *path)
     return true;
 }
 
-bool ignore_excludes(const json_t *patterns, const char *path)
+bool ignore_excludes_typed(struct text_list patterns, const char *path)
 {
-    for (size_t i = json_array_size(patterns); i--;) {
-        const char *pattern = json_string_value(json_array_get(patterns, i));
+    for (size_t i = patterns.count; i--;) {
+        const char *pattern = patterns.items[i];
 
         if (ignore_matches(pattern + (*pattern == '!'), path))
             return *pattern != '!';
@@ -88,10 +91,10 @@ bool ignore_excludes(const json_t *patterns, const char *path)
     return false;
 }
 
-bool ignore_has_exceptions(const json_t *patterns)
+bool ignore_has_exceptions_typed(struct text_list patterns)
 {
-    for (size_t i = 0; i < json_array_size(patterns); i++) {
-        if (*json_string_value(json_array_get(patterns, i)) == '!')
+    FOR_EACH (pattern, patterns) {
+        if (**pattern == '!')
             return true;
     }
     return false;

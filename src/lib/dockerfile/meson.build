@@ -1,6 +1,7 @@
 dockerfile_sources = files(
   'ignore.c',
   'parse.c',
+  'untyped.c',
   'words.c',
 )
 dockerfile_needs = [protocol_dep]

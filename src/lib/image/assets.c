@@ -1,4 +1,4 @@
-#include "lib/image/catalog.h"
+#include "lib/image/assets.h"
 
 bool asset_exists(int node_dir, const char *digest)
 {

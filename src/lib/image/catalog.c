@@ -2,12 +2,13 @@
 
 #include "protocol/reasons.h"
 
-#define CATALOG_FORMAT 1
+#define KERNEL_DOCUMENT "kernel.json"
 #define RETIREMENT_S 3600
 
-int catalog_kernel(int node_dir, json_t **ret, struct error *err)
+int catalog_kernel_typed(int node_dir, struct arena *arena, struct guest_kernel *ret,
+                         struct error *err)
 {
-    int result = json_read_file(node_dir, "kernel.json", CATALOG_FORMAT, ret, err);
+    int result = document_read(node_dir, KERNEL_DOCUMENT, arena, guest_kernel_target(ret), err);
 
     if (result == -ENOENT)
         return error_refuse(err, ENOPKG, REASON_NOT_SET_UP,
@@ -15,107 +16,84 @@ int catalog_kernel(int node_dir, json_t **ret, struct error *err)
     return result;
 }
 
-int catalog_set_kernel(int node_dir, json_t *kernel, struct error *err)
+int catalog_set_kernel_typed(int node_dir, const struct guest_kernel *kernel, struct error *err)
 {
-    json_object_set_new(kernel, "format", json_integer(CATALOG_FORMAT));
-    return json_write_file(node_dir, "kernel.json", kernel, SURVIVES_POWER_CUT, err);
+    struct guest_kernel stored = *kernel;
+
+    stored.format = GUEST_KERNEL_FORMAT;
+    return document_write(node_dir, KERNEL_DOCUMENT, guest_kernel_message(&stored),
+                          SURVIVES_POWER_CUT, err);
 }
 
-int catalog_check_images(const json_t *template, struct error *err)
-{
-    const json_t *under = json_object_get(template, "under");
-
-    if (!digest_is_valid(json_get_text(template, "image", NULL)) ||
-        (under && !digest_is_valid(json_string_value(under))))
-        return error_refuse(err, EINVAL, REASON_BAD_VALUE,
-                            "image and under must each be 64 lower-case hex digits");
-    return 0;
-}
-
-static json_t *template_digest(const json_t *template)
-{
-    static const char *const parts[] = {"image",   "under", "env",      "user",
-                                        "workdir", "start", "resources"};
-    auto_json json_t *content = json_object();
-    char digest[DIGEST_SIZE];
-
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        json_object_set(content, parts[i], json_object_get(template, parts[i]));
-    auto_free char *text = json_dumps(content, JSON_COMPACT | JSON_SORT_KEYS);
-    digest_of(bytes_of_text(text), digest);
-    return json_sprintf(DIGEST_SCHEME "%s", digest);
-}
-
-/* NULL if there is none. */
-static json_t *read_tag(int node_dir, const char *project, const json_t *template)
+/* Reads the template that has this one's name and tag now. False if there is none. */
+static bool read_replaced(int node_dir, const char *project, const struct template *template,
+                          struct arena *arena, struct template *ret)
 {
     auto_free char *path =
-        text_format("templates/%s/%s/%s.json", project, json_get_text(template, "name", ""),
-                    json_get_text(template, "tag", ""));
-    json_t *stored = NULL;
+        text_format("templates/%s/%s/%s.json", project, template->name, template->tag);
     struct error ignored;
 
-    (void)json_read_file(node_dir, path, CATALOG_FORMAT, &stored, &ignored);
-    return stored;
+    return document_read(node_dir, path, arena, template_target(ret), &ignored) >= 0;
 }
 
-static bool is_same_release(const json_t *one, const json_t *other)
+int catalog_complete_template_typed(int node_dir, const char *project, struct template *template,
+                                    struct arena *arena, struct error *err)
 {
-    return json_equal(json_object_get(one, "digest"), json_object_get(other, "digest"));
-}
-
-int catalog_complete_template(int node_dir, const char *project, json_t *template,
-                              struct error *err)
-{
-    static const char *const images[] = {"image", "under"};
-    const char *name = json_get_text(template, "name", "");
+    struct digest_list images = {0};
+    struct template earlier = {0};
     int64_t size = 0;
 
     if (catalog_check_name("project", project, err) < 0 ||
-        catalog_check_name("name", name, err) < 0 ||
-        catalog_check_name("tag", json_get_text(template, "tag", ""), err) < 0)
+        catalog_check_name("name", template->name, err) < 0 ||
+        catalog_check_name("tag", template->tag, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < COUNT_OF(images) && (!i || json_object_get(template, images[i])); i++) {
-        auto_free char *path = text_format("assets/%s", json_get_text(template, images[i], "none"));
+    template_assets(template, arena, &images);
+    if (!*template->images.image.hex)
+        return error_set(err, ENOENT, "find the image of template %s", template->name);
+    FOR_EACH (image, images) {
+        auto_free char *path = text_format("assets/%s", image->hex);
         struct stat status;
 
         if (fstatat(node_dir, path, &status, 0) < 0)
-            return error_set(err, errno, "find the image of template %s", name);
+            return error_set(err, errno, "find the image of template %s", template->name);
         size += status.st_size;
     }
-    json_object_set_new(template, "format", json_integer(CATALOG_FORMAT));
-    json_object_set_new(template, "digest", template_digest(template));
-    json_object_set_new(template, "size_bytes", json_integer(size));
+    template->format = TEMPLATE_FORMAT;
+    template->digest = template_compute_digest(template, arena);
+    template->size_bytes = size;
 
-    auto_json json_t *earlier = read_tag(node_dir, project, template);
-    auto_json json_t *defaults =
-        json_pack("{sO* sI}", "aliases", json_object_get(earlier, "aliases"), "created_at_ms",
-                  (json_int_t)(is_same_release(earlier, template)
-                                   ? json_get_integer(earlier, "created_at_ms", 0)
-                                   : clock_wall_ms()));
-    return json_object_update_missing(template, defaults);
+    (void)read_replaced(node_dir, project, template, arena, &earlier);
+    if (!template->aliases.items)
+        template->aliases = earlier.aliases;
+    if (!template->created_at_ms)
+        template->created_at_ms =
+            text_equal(earlier.digest, template->digest) ? earlier.created_at_ms : clock_wall_ms();
+    return 0;
 }
 
-int catalog_add_template(int node_dir, const char *project, json_t *template, struct error *err)
+int catalog_add_template_typed(int node_dir, const char *project, struct template *template,
+                               struct arena *arena, struct error *err)
 {
-    auto_free char *path =
-        text_format("templates/%s/%s", project, json_get_text(template, "name", ""));
-    auto_free char *file = text_format("%s.json", json_get_text(template, "tag", ""));
+    auto_free char *path = text_format("templates/%s/%s", project, template->name);
+    auto_free char *file = text_format("%s.json", template->tag);
+    struct template earlier = {0};
 
-    if (catalog_complete_template(node_dir, project, template, err) < 0)
+    if (catalog_complete_template_typed(node_dir, project, template, arena, err) < 0)
         return error_pass(err);
     auto_fd int folder = folder_make(node_dir, path, 0700, err);
     if (folder < 0)
         return error_pass(err);
 
     /* A create that was accepted a moment ago names the earlier release by its digest. */
-    auto_json json_t *earlier = read_tag(node_dir, project, template);
-    if (earlier && !is_same_release(earlier, template)) {
-        auto_free char *retired = text_format("@%s.json", json_get_text(earlier, "digest", ""));
-        if (json_write_file(folder, retired, earlier, SURVIVES_POWER_CUT, err) < 0)
+    if (read_replaced(node_dir, project, template, arena, &earlier) &&
+        !text_equal(earlier.digest, template->digest)) {
+        auto_free char *retired = text_format("@%s.json", earlier.digest);
+
+        if (document_write(folder, retired, template_message(&earlier), SURVIVES_POWER_CUT, err) <
+            0)
             return error_pass(err);
     }
-    return json_write_file(folder, file, template, SURVIVES_POWER_CUT, err);
+    return document_write(folder, file, template_message(template), SURVIVES_POWER_CUT, err);
 }
 
 int catalog_remove_template(int node_dir, const char *project, const char *name, const char *tag,
@@ -157,44 +135,48 @@ void catalog_expire(int node_dir)
     expire_in(node_dir, "templates", 2);
 }
 
-static int compare_templates(const json_t *a, const json_t *b)
+static int compare_templates(const struct template *a, const struct template *b)
 {
-    int by_name = strcmp(json_get_text(a, "name", ""), json_get_text(b, "name", ""));
+    int by_name = strcmp(a->name, b->name);
 
-    return by_name ? by_name : strcmp(json_get_text(a, "tag", ""), json_get_text(b, "tag", ""));
+    return by_name ? by_name : strcmp(a->tag, b->tag);
 }
 
-static void insert_in_order(json_t *templates, json_t *template)
+/* Equal ones keep their order, so a tagged release stays ahead of a retired one. */
+static void insert_in_order(struct arena *arena, struct template_list *templates,
+                            const struct template *template)
 {
-    size_t place = json_array_size(templates);
+    struct template *place = LIST_ADD(arena, templates, *template);
 
-    while (place && compare_templates(json_array_get(templates, place - 1), template) > 0)
-        place--;
-    json_array_insert(templates, place, template);
+    for (; place > templates->items && compare_templates(place - 1, template) > 0; place--)
+        *place = place[-1];
+    *place = *template;
 }
 
-static int read_tags(int project_dir, const char *name, bool retired, json_t *templates,
-                     struct error *err)
+/* Adds the releases of one name: those that have a tag, or else the retired ones. */
+static int read_releases(int project_dir, const char *name, bool retired, struct arena *arena,
+                         struct template_list *templates, struct error *err)
 {
     auto_dir DIR *listing = folder_list(project_dir, name);
 
     for (const char *file; listing && (file = folder_next(listing));) {
-        auto_json json_t *template = NULL;
+        struct template template = {0};
 
         if (!text_equal(strrchr(file, '.'), ".json") || (*file == '@') != retired)
             continue;
-        if (json_read_file(dirfd(listing), file, CATALOG_FORMAT, &template, err) >= 0)
-            insert_in_order(templates, template);
+        if (document_read(dirfd(listing), file, arena, template_target(&template), err) >= 0)
+            insert_in_order(arena, templates, &template);
         else if (err->code != ENOENT)
             return error_wrap(err, "template %s", name);
     }
     return 0;
 }
 
-int catalog_templates(int node_dir, const char *project, json_t **ret, struct error *err)
+int catalog_templates_typed(int node_dir, const char *project, struct arena *arena,
+                            struct template_list *ret, struct error *err)
 {
     auto_free char *path = text_format("templates/%s", project);
-    auto_json json_t *templates = json_array();
+    struct template_list templates = {0};
 
     if (catalog_check_name("project", project, err) < 0)
         return error_pass(err);
@@ -203,102 +185,87 @@ int catalog_templates(int node_dir, const char *project, json_t **ret, struct er
     if (!listing && errno != ENOENT)
         return error_set(err, errno, "list %s", path);
     for (const char *name; listing && (name = folder_next(listing));) {
-        if (read_tags(dirfd(listing), name, false, templates, err) < 0)
+        if (read_releases(dirfd(listing), name, false, arena, &templates, err) < 0)
             return error_pass(err);
     }
     /* Every project has the default template, unless it has one of that name. */
     if (!(listing && file_exists(dirfd(listing), DEFAULT_TEMPLATE)) &&
-        read_tags(node_dir, "templates/" DEFAULT_PROJECT "/" DEFAULT_TEMPLATE, false, templates,
-                  err) < 0)
+        read_releases(node_dir, "templates/" DEFAULT_PROJECT "/" DEFAULT_TEMPLATE, false, arena,
+                      &templates, err) < 0)
         return error_pass(err);
-    *ret = take_pointer(templates);
+    *ret = templates;
     return 0;
 }
 
 /* The name that word stands for, or NULL. A name wins over an alias. */
-static const char *resolve_name(const json_t *templates, const char *word)
+static const char *resolve_name(struct template_list templates, const char *word)
 {
     const char *aliased = NULL;
-    const json_t *template, *alias;
-    size_t i, j;
 
-    json_array_foreach (templates, i, template) {
-        const char *name = json_get_text(template, "name", NULL);
-
-        if (text_equal(name, word))
-            return name;
-        json_array_foreach (json_object_get(template, "aliases"), j, alias) {
-            if (!aliased && text_equal(json_string_value(alias), word))
-                aliased = name;
-        }
+    FOR_EACH (template, templates) {
+        if (text_equal(template->name, word))
+            return template->name;
+        if (!aliased && text_list_has(template->aliases, word))
+            aliased = template->name;
     }
     return aliased;
 }
 
 /* release is empty, ":TAG" or "@sha256:PREFIX". */
-static bool is_release(const json_t *template, const char *release)
+static bool is_release(const struct template *template, const char *release)
 {
     if (release[0] != '@')
-        return text_equal(json_get_text(template, "tag", NULL),
-                          *release ? release + 1 : DEFAULT_TAG);
+        return text_equal(template->tag, *release ? release + 1 : DEFAULT_TAG);
     return strlen(release + 1) > strlen(DIGEST_SCHEME) &&
-           text_starts_with(json_get_text(template, "digest", ""), release + 1);
+           text_starts_with(template->digest, release + 1);
 }
 
-static int refuse_name(const json_t *templates, const char *word, struct error *err)
+static int refuse_name(struct template_list templates, const char *word, struct error *err)
 {
     auto_buffer struct buffer known = {0};
-    const json_t *template;
-    size_t i;
 
-    if (!json_array_size(templates))
+    if (!templates.count)
         return error_refuse(err, ENOENT, REASON_TEMPLATE_NOT_FOUND,
                             "there are no templates yet; run berth setup");
-    json_array_foreach (templates, i, template)
-        buffer_printf(&known, "%s%s:%s", i ? ", " : "", json_get_text(template, "name", ""),
-                      json_get_text(template, "tag", ""));
+    FOR_EACH (template, templates)
+        buffer_printf(&known, "%s%s:%s", known.len ? ", " : "", template->name, template->tag);
     return error_refuse(err, ENOENT, REASON_TEMPLATE_NOT_FOUND,
                         "there is no template \"%.*s\"; choose from %s", CATALOG_NAME_LIMIT, word,
                         buffer_text(&known));
 }
 
-/* A name's own folder is enough, so a create costs the same however many templates there are. */
+/* If word is a name, this reads only its folder, so that a create costs the same however many
+ * templates there are. Otherwise word may be an alias, and all are read. */
 static int read_candidates(int node_dir, const char *project, const char *word, bool with_retired,
-                           json_t **ret, struct error *err)
+                           struct arena *arena, struct template_list *into, struct error *err)
 {
     auto_free char *path = text_format("templates/%s/%s", project, word);
-    auto_json json_t *templates = json_array();
 
     if (catalog_check_name("project", project, err) == 0 &&
         catalog_check_name("name", word, err) == 0 &&
-        (read_tags(node_dir, path, false, templates, err) < 0 ||
-         (with_retired && read_tags(node_dir, path, true, templates, err) < 0)))
+        (read_releases(node_dir, path, false, arena, into, err) < 0 ||
+         (with_retired && read_releases(node_dir, path, true, arena, into, err) < 0)))
         return error_pass(err);
-    if (!json_array_size(templates))
-        return catalog_templates(node_dir, project, ret, err);
-    *ret = take_pointer(templates);
-    return 0;
+    return into->count ? 0 : catalog_templates_typed(node_dir, project, arena, into, err);
 }
 
-int catalog_find_template(int node_dir, const char *project, const char *reference, json_t **ret,
-                          struct error *err)
+int catalog_find_template_typed(int node_dir, const char *project, const char *reference,
+                                struct arena *arena, struct template *ret, struct error *err)
 {
     const char *release = reference + strcspn(reference, ":@");
     auto_free char *word = bytes_to_text(bytes_of(reference, release - reference));
-    auto_json json_t *templates = NULL;
-    json_t *template;
-    size_t i;
+    auto_arena struct arena scratch = {0};
+    struct template_list templates = {0};
 
-    if (read_candidates(node_dir, project, word, *release == '@', &templates, err) < 0)
+    if (read_candidates(node_dir, project, word, *release == '@', &scratch, &templates, err) < 0)
         return error_pass(err);
 
     const char *name = resolve_name(templates, word);
     if (!name)
         return refuse_name(templates, word, err);
-    json_array_foreach (templates, i, template) {
-        if (text_equal(json_get_text(template, "name", NULL), name) &&
-            is_release(template, release)) {
-            *ret = json_incref(template);
+    FOR_EACH (template, templates) {
+        if (text_equal(template->name, name) && is_release(template, release)) {
+            *ret = template_clone(template, arena);
             return 0;
         }
     }

@@ -1,5 +1,6 @@
+#include "lib/image/disk.h"
+
 #include "lib/base/program.h"
-#include "lib/image/catalog.h"
 
 /* With uninit_bg, and storage known to be zero, neither mke2fs nor the guest writes out unused
  * bitmaps, inode tables or journal. resize_inode would scatter blocks, and the kernel can grow a

@@ -4,7 +4,7 @@
 #include <archive_entry.h>
 
 #include "lib/base/program.h"
-#include "lib/image/catalog.h"
+#include "lib/image/assets.h"
 #include "protocol/link/guest_machine.h"
 
 #define MEMBER_LIMIT (64 * MIB)
@@ -88,15 +88,15 @@ static int pack_agent(struct buffer *into, struct error *err)
     return cpio_add_file(cpio, "/init", 0755, AT_FDCWD, agent, err);
 }
 
-int catalog_make_initramfs(int node_dir, const json_t *kernel, char ret[DIGEST_SIZE],
-                           struct error *err)
+int initramfs_store(int node_dir, const struct guest_kernel *kernel, struct digest *ret,
+                    struct error *err)
 {
-    auto_free char *modules = text_format("assets/%s", json_get_text(kernel, "boot_modules", ""));
+    auto_free char *modules = text_format("assets/%s", kernel->boot_modules.hex);
     auto_buffer struct buffer content = {0};
 
     if (file_read(node_dir, modules, MEMBER_LIMIT, &content, err) < 0 ||
         pack_agent(&content, err) < 0 ||
-        asset_store(node_dir, buffer_bytes(&content), ret, err) < 0)
+        asset_store(node_dir, buffer_bytes(&content), ret->hex, err) < 0)
         return error_wrap(err, "make the initramfs");
     return 0;
 }

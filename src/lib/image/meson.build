@@ -4,6 +4,7 @@ image_sources = files(
   'disk.c',
   'initramfs.c',
   'kernel.c',
+  'untyped.c',
 )
 image_needs = [protocol_dep, libarchive]
 image_dep = declare_dependency(

@@ -1,39 +1,22 @@
 #include "lib/registry/manifest.h"
 
+#include "lib/base/hash_map.h"
 #include "protocol/packer.h"
-#include "protocol/reasons.h"
 
 #define NESTING_LIMIT 4
 
 #define bad_image(err, ...) error_refuse(err, EINVAL, REASON_BAD_IMAGE, __VA_ARGS__)
 
-const char *digest_digits(const char *text)
+static const char *given_or(const char *text, const char *fallback)
 {
-    const char *digits =
-        text && text_starts_with(text, "sha256:") ? text + strlen("sha256:") : NULL;
-
-    return digest_is_valid(digits) ? digits : NULL;
+    return text ? text : fallback;
 }
 
-int document_parse(struct bytes text, const char *digest, json_t **ret, struct error *err)
+static int read_described(const struct oci_descriptor *descriptor, bool is_manifest,
+                          document_reader read, void *context, struct arena *arena,
+                          struct message ret, struct error *err)
 {
-    char found[DIGEST_SIZE];
-    struct error fault;
-
-    digest_of(text, found);
-    if (*digest && !text_equal(digest, found))
-        return bad_image(
-            err, "the document sha256:%s has the digest sha256:%s; it is damaged at its source",
-            digest, found);
-    if (json_parse(text, ret, &fault) < 0)
-        return bad_image(err, "a document of the image is malformed: %.200s", fault.text);
-    return 0;
-}
-
-static int read_described(const json_t *descriptor, bool is_manifest, document_reader read,
-                          void *context, json_t **ret, struct error *err)
-{
-    const char *digest = digest_digits(json_get_text(descriptor, "digest", NULL));
+    const char *digest = digest_digits(descriptor->digest);
     auto_buffer struct buffer text = {0};
 
     if (!digest)
@@ -41,109 +24,112 @@ static int read_described(const json_t *descriptor, bool is_manifest, document_r
                               "1, which a newer Docker converts when it pushes");
     if (read(context, digest, is_manifest, &text, err) < 0)
         return error_pass(err);
-    return document_parse(buffer_bytes(&text), digest, ret, err);
+    return image_document_decode(buffer_bytes(&text), digest, arena, ret, err);
 }
 
-static bool runs_here(const json_t *platform)
+static bool runs_here(const struct oci_platform *platform)
 {
-    return text_equal(json_get_text(platform, "os", "linux"), "linux") &&
-           text_equal(json_get_text(platform, "architecture", "amd64"), "amd64");
+    return text_equal(given_or(platform->os, "linux"), "linux") &&
+           text_equal(given_or(platform->architecture, "amd64"), "amd64");
 }
 
-static int choose_manifest(const json_t *manifests, const json_t **ret, struct error *err)
+/* NULL after a failure. */
+static const struct oci_descriptor *choose_manifest(struct oci_descriptor_list manifests,
+                                                    struct error *err)
 {
     auto_buffer struct buffer others = {0};
+    const struct oci_descriptor *chosen = NULL;
 
-    *ret = NULL;
-    for (size_t i = json_array_size(manifests); i--;) {
-        const json_t *platform = json_object_get(json_array_get(manifests, i), "platform");
+    for (size_t i = manifests.count; i--;) {
+        const struct oci_platform *platform = &manifests.items[i].platform;
 
-        /* A later variant needs more of the CPU. */
-        if (runs_here(platform) &&
-            (!*ret || text_equal(json_get_text(platform, "variant", "v1"), "v1")))
-            *ret = json_array_get(manifests, i);
+        /* Variant v1 is preferred, because a later one needs more of the CPU. */
+        if (runs_here(platform) && (!chosen || text_equal(given_or(platform->variant, "v1"), "v1")))
+            chosen = &manifests.items[i];
         if (others.len < 200)
-            buffer_printf(&others, " %.16s/%.16s", json_get_text(platform, "os", "?"),
-                          json_get_text(platform, "architecture", "?"));
+            buffer_printf(&others, " %.16s/%.16s", given_or(platform->os, "?"),
+                          given_or(platform->architecture, "?"));
     }
-    return *ret ? 0
-                : bad_image(err, "the image has nothing for linux/amd64, only for:%s",
-                            buffer_text(&others));
+    if (!chosen)
+        (void)bad_image(err, "the image has nothing for linux/amd64, only for:%s",
+                        buffer_text(&others));
+    return chosen;
 }
 
-int manifest_resolve(json_t *top, document_reader read, void *context, json_t **ret,
-                     struct error *err)
+int manifest_resolve_typed(const struct oci_manifest *top, document_reader read, void *context,
+                           struct arena *arena, struct oci_image *ret, struct error *err)
 {
-    auto_json json_t *manifest = json_incref(top);
-    auto_json json_t *layers = json_array();
-    auto_json json_t *config = NULL;
+    auto_arena struct arena manifests = {0};
+    struct oci_manifest manifest = *top;
+    struct oci_image image = {0};
 
-    for (int depth = 0; json_object_get(manifest, "manifests") && depth < NESTING_LIMIT; depth++) {
-        auto_json json_t *index = take_pointer(manifest);
-        const json_t *chosen;
+    for (int depth = 0; manifest.is_index && depth < NESTING_LIMIT; depth++) {
+        const struct oci_descriptor *chosen = choose_manifest(manifest.manifests, err);
 
-        if (choose_manifest(json_object_get(index, "manifests"), &chosen, err) < 0 ||
-            read_described(chosen, true, read, context, &manifest, err) < 0)
+        if (!chosen || read_described(chosen, true, read, context, &manifests,
+                                      oci_manifest_target(&manifest), err) < 0)
             return error_pass(err);
     }
-    if (read_described(json_object_get(manifest, "config"), false, read, context, &config, err) < 0)
+    if (read_described(&manifest.config, false, read, context, arena,
+                       oci_config_target(&image.config), err) < 0)
         return error_pass(err);
+    FOR_EACH (described, manifest.layers) {
+        struct image_layer layer = {.size = described->size};
 
-    const json_t *described = json_object_get(manifest, "layers");
-    for (size_t i = 0; i < json_array_size(described); i++) {
-        const json_t *layer = json_array_get(described, i);
-        const char *digest = digest_digits(json_get_text(layer, "digest", NULL));
-        json_int_t size = json_get_integer(layer, "size", -1);
-
-        if (!digest || size < 0)
-            return bad_image(err, "layer %zu has no SHA-256 or no size", i + 1);
-        json_array_append_new(layers, json_pack("{ss sI}", "digest", digest, "size", size));
+        if (!digest_parse(digest_digits(described->digest), &layer.digest) || layer.size < 0)
+            return bad_image(err, "layer %zu has no SHA-256 or no size", image.layers.count + 1);
+        LIST_ADD(arena, &image.layers, layer);
     }
-    if (config_match_layers(config, layers, err) < 0)
+    if (config_match_layers_typed(&image.config, &image.layers, err) < 0)
         return error_pass(err);
-    *ret = json_pack("{sO sO}", "config", config, "layers", layers);
+    *ret = image;
     return 0;
 }
 
-int config_match_layers(const json_t *config, json_t *layers, struct error *err)
+int config_match_layers_typed(const struct oci_config *config, struct image_layer_list *layers,
+                              struct error *err)
 {
-    const json_t *ids = json_object_get(json_object_get(config, "rootfs"), "diff_ids");
-
-    if (!runs_here(config))
+    if (!runs_here(&config->platform))
         return bad_image(err, "the image is for %.16s/%.16s, and berth runs linux/amd64",
-                         json_get_text(config, "os", "linux"),
-                         json_get_text(config, "architecture", "amd64"));
-    if (json_array_size(layers) > LAYER_LIMIT)
+                         given_or(config->platform.os, "linux"),
+                         given_or(config->platform.architecture, "amd64"));
+    if (layers->count > LAYER_LIMIT)
         return bad_image(err, "an image has at most %d layers", LAYER_LIMIT);
-    if (json_array_size(ids) != json_array_size(layers))
+    if (config->diff_ids.count != layers->count)
         return bad_image(err,
                          "the image has %zu layers, and its config lists %zu; it may be no "
                          "container image",
-                         json_array_size(layers), json_array_size(ids));
-    for (size_t i = 0; i < json_array_size(ids); i++) {
-        const char *id = digest_digits(json_string_value(json_array_get(ids, i)));
-
-        if (!id)
+                         layers->count, config->diff_ids.count);
+    for (size_t i = 0; i < layers->count; i++) {
+        if (!digest_parse(digest_digits(config->diff_ids.items[i]), &layers->items[i].diff_id))
             return bad_image(err, "the config has no SHA-256 for layer %zu", i + 1);
-        json_object_set_new(json_array_get(layers, i), "diff_id", json_string(id));
     }
     return 0;
 }
 
-json_t *config_settings(const json_t *config)
+void config_apply_settings(const struct oci_config *config, struct arena *arena,
+                           struct template *template)
 {
-    const json_t *inner = json_object_get(config, "config"), *list = json_object_get(inner, "Env");
-    const char *user = json_get_text(inner, "User", ""),
-               *workdir = json_get_text(inner, "WorkingDir", "");
-    json_t *env = json_object();
+    const char *user = given_or(config->user, ""), *workdir = given_or(config->workdir, "");
+    auto_hash_map struct hash_map places = {0};
+    /* It never grows, so a place in it stays where it is. */
+    struct text_map env = {arena_alloc(arena, config->env.count * sizeof(struct text_pair)), 0,
+                           config->env.count};
 
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const char *pair = json_string_value(json_array_get(list, i));
-        const char *equals = pair ? strchr(pair, '=') : NULL;
+    FOR_EACH (pair, config->env) {
+        const char *equals = strchr(*pair, '=');
 
-        if (equals && equals > pair)
-            json_object_setn_new(env, pair, equals - pair, json_string(equals + 1));
+        if (!equals || equals == *pair)
+            continue;
+
+        const char *name = arena_text_of_bytes(arena, bytes_of(*pair, equals - *pair));
+        struct text_pair *place = hash_map_get(&places, name);
+        if (!place)
+            hash_map_set(&places, name, place = LIST_ADD(arena, &env, {name}));
+        place->value = equals + 1;
     }
-    return json_pack("{so ss* so*}", "env", env, "user", *user ? user : NULL, "workdir",
-                     *workdir ? json_sprintf("%s%s", *workdir == '/' ? "" : "/", workdir) : NULL);
+    template->env = env;
+    template->user = *user ? user : NULL;
+    template->workdir =
+        *workdir ? arena_format(arena, "%s%s", *workdir == '/' ? "" : "/", workdir) : NULL;
 }

@@ -3,6 +3,7 @@ registry_sources = files(
   'manifest.c',
   'reference.c',
   'route.c',
+  'untyped.c',
 )
 registry_needs = [image_dep, http_dep, upstream_dep, libcurl]
 registry_dep = declare_dependency(

@@ -1,7 +1,8 @@
 /* The name of an image, as Docker reads it: [HOST/]REPOSITORY[:TAG][@sha256:HEX]. */
 #pragma once
 
-#include "lib/image/catalog.h"
+#include "lib/base/digest.h"
+#include "protocol/images/names.h"
 
 #define DOCKER_HUB "docker.io"
 

@@ -1,12 +1,10 @@
 /* The files that a build may copy: a plain tar archive, in a file, with an index. */
 #pragma once
 
-#include "lib/image/catalog.h"
 #include "lib/tar/tar.h"
+#include "protocol/images/job_options.h"
 
 #define CONTEXT_ENTRY_LIMIT 1000000
-/* A client may put the Dockerfile here, where no COPY sees it. */
-#define CONTEXT_HIDDEN_DOCKERFILE ".berth.Dockerfile"
 
 struct context_file {
     struct tar_entry entry; /* it owns the strings */

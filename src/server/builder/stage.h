@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/dockerfile/dockerfile.h"
+#include "lib/image/catalog.h"
 #include "server/builder/build.h"
 
 struct stage {
