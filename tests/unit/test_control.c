@@ -4,6 +4,7 @@
 
 #include "scratch_folder.h"
 #include "scripted_node.h"
+#include "server/control/control.h"
 #include "server/control/resources/access.h"
 #include "server/control/resources/commands.h"
 #include "server/control/resources/sandboxes.h"

@@ -20,6 +20,8 @@ enum sandbox_state {
     SANDBOX_DELETED,
 };
 
+#define SANDBOX_STATE_COUNT (SANDBOX_DELETED + 1)
+
 enum operation_kind {
     OPERATION_CREATE,
     OPERATION_PAUSE,

@@ -6,6 +6,7 @@
 #include "lib/base/log.h"
 #include "lib/http/exchange.h"
 #include "server/api/api.h"
+#include "server/control/control.h"
 #include "server/control/resources/access.h"
 #include "server/control/resources/commands.h"
 

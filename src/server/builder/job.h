@@ -1,6 +1,7 @@
 /* An import or a build. It runs on its caller's thread, and ends without a trace if that fails. */
 #pragma once
 
+#include "lib/config/config.h"
 #include "lib/registry/route.h"
 #include "protocol/images/template.h"
 #include "server/control/resources/templates.h"

@@ -1,6 +1,8 @@
 /* Control: what every API dialect translates onto. It records intent in the store, acts through
  * the node, and keeps the two in step. Everything here is thread-safe. Ids are bare lower-case
- * UUIDs (from uuid_parse), JSON arguments are borrowed, and results belong to the caller.
+ * UUIDs (from uuid_parse), and arguments are borrowed. A result goes into the caller's arena, or
+ * into a record that has one of its own. docs/architecture.md says how the folders here are
+ * layered.
  *
  * Errors, from a call or as an operation's failure. Dialects go by the reason:
  *
@@ -36,44 +38,10 @@
 #pragma once
 
 #include "lib/config/config.h"
-#include "server/store/records.h"
+#include "server/control/core/caller.h"
+#include "server/control/resources/server_info.h"
 
-struct control;
 struct node_node_connector;
-
-#define OPERATOR_TOKEN_ID "operator"
-
-/* The API token behind a request: the one that it sent, or the one that fetched that. */
-struct credential {
-    struct uuid token;     /* its id, OPERATOR_TOKEN_ID, or empty if there is none */
-    int64_t expires_at_ms; /* of the request's right to go on; 0 for never */
-};
-
-static inline bool credential_is_revocable(const struct credential *credential)
-{
-    return *credential->token.text && !text_equal(credential->token.text, OPERATOR_TOKEN_ID);
-}
-
-/* Who is asking. Every call sees that project's objects only. The router, and not control, keeps
- * a caller from calls that it may not make. */
-struct caller {
-    char project[PROJECT_SIZE];
-    bool is_operator;
-    bool is_read_only;
-    struct uuid sandbox; /* the only one that it sees, or empty */
-    struct credential credential;
-};
-
-struct list_query {
-    const char *after; /* the last id of the page before, or NULL */
-    /* NULL, or a name, a UUID with or without its prefix, or the first 4 to 12 digits of a short id
-     */
-    const char *ref;
-    size_t limit;
-    /* These two are of sandboxes, and may be NULL. */
-    const char *state;
-    json_t *labels; /* {KEY: TEXT}, all of which its metadata must have */
-};
 
 /* Opens the database of a cluster, if the settings name one, and follows its nodes through the
  * dialler, which it then owns. Otherwise the dialler is NULL: it opens berth.db in control_dir and
@@ -84,11 +52,6 @@ int control_open(int control_dir, int socket_dir, const char *operator_token,
                  struct control **ret, struct error *err);
 /* No call may be in progress. Unfinished operations go on at the next open. Takes NULL. */
 void control_close(struct control *control);
-
-/* 0 if the node is up, its sandboxes are accounted for and work is accepted; else why not. */
-int control_ready(struct control *control, struct error *err);
-/* The result of node.info, with "version". */
-int control_server_info(struct control *control, json_t **ret, struct error *err);
 
 /* Refuses new work, empties the pool and suspends every live sandbox. The caller then exits. If a
  * sandbox cannot be suspended, this fails with its name, and work is accepted again. With

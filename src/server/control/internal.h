@@ -7,6 +7,7 @@
 
 #include "lib/base/thread.h"
 #include "lib/image/catalog.h"
+#include "server/control/control.h"
 #include "server/control/resources/sandboxes.h"
 #include "server/store/cluster.h"
 

@@ -2,11 +2,24 @@
  * {id, project, name, status, worker, failure?, plan}, and goes an hour after its last change. */
 #pragma once
 
+#include "protocol/store/build_plan.h"
 #include "server/store/store.h"
 
 /* Only a build that is waiting can be given files, or be started. */
 #define BUILD_WAITING "waiting"
 #define BUILD_RUNNING "building"
+#define BUILD_READY "ready"
+#define BUILD_ERROR "error"
+
+struct build_record {
+    struct uuid id;
+    char project[PROJECT_SIZE];
+    const char *name; /* of the template */
+    const char *status;
+    struct uuid worker;  /* the server that runs it, or empty */
+    const char *failure; /* or NULL */
+    struct build_plan plan;
+};
 
 /* Adds it, or changes it. */
 int store_put_build(struct store *store, const json_t *build, struct error *err);

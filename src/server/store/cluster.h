@@ -3,6 +3,7 @@
  * unchanged. */
 #pragma once
 
+#include "protocol/store/operation_arguments.h"
 #include "server/store/store.h"
 
 #define COPY_KEY_SIZE 160
@@ -26,6 +27,15 @@ struct node_row {
     bool draining;
     int64_t changed_at_ms;
     int64_t old_lease_ms; /* the longest that it may hold from replicas that are gone */
+};
+
+/* What the database has on a node. */
+struct node_holdings {
+    int64_t sandboxes;
+    /* The sandboxes and snapshots that only this node has, less failed and pinned sandboxes. */
+    int64_t unsafe;
+    int64_t pinned; /* the sandboxes that have volumes, and so cannot leave */
+    int64_t volumes;
 };
 
 /* An array by id, for the caller to free. Returns the count. With an id, only that one. */
@@ -57,7 +67,6 @@ int store_soften_idle_policies(struct store *store, struct error *err);
 /* Sets STALE_ARGUMENT in the unfinished operations that could destroy later work if they were done
  * a second time. */
 int store_mark_operations_stale(struct store *store, struct error *err);
-#define STALE_ARGUMENT "is_stale"
 
 /* A sandbox's state in the bucket. */
 struct bucket_copy {

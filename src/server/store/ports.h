@@ -12,6 +12,15 @@ struct port_setting {
     const char *host; /* for the guest to see, where ${PORT} stands for the port; or NULL */
 };
 
+struct port_record {
+    struct port_setting setting;
+    int64_t created_at_ms, updated_at_ms;
+};
+
+struct port_list {
+    LIST_MEMBERS(struct port_record);
+};
+
 int store_put_port(struct store *store, const char *project, const char *sandbox,
                    const struct port_setting *setting, struct error *err);
 /* [{port, access, host?, created_at_ms, updated_at_ms}], highest first: all of them if port is

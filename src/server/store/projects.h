@@ -1,7 +1,32 @@
 /* Projects, and the tokens that act for them. */
 #pragma once
 
+#include "protocol/store/quotas.h"
 #include "server/store/store.h"
+
+struct project_record {
+    char name[PROJECT_SIZE];
+    struct quotas quotas;
+    struct project_usage usage; /* only control_list_projects fills this in */
+};
+
+struct project_list {
+    LIST_MEMBERS(struct project_record);
+};
+
+struct api_token {
+    struct uuid id;
+    char project[PROJECT_SIZE];
+    const char *name;    /* or NULL */
+    struct uuid sandbox; /* the only one that it reaches, or empty */
+    bool read_only;
+    int64_t created_at_ms;
+    int64_t expires_at_ms; /* 0 for never */
+};
+
+struct api_token_list {
+    LIST_MEMBERS(struct api_token);
+};
 
 /* quotas is {sandboxes?, memory_mib?, snapshots?, volume_mib?, disk_mib?}. */
 int store_put_project(struct store *store, const char *name, const json_t *quotas,

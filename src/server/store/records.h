@@ -1,18 +1,19 @@
 /* What the store keeps, as control and the API dialects see it. Ids are bare UUIDs. Times are
- * wall-clock milliseconds, and 0 means "not yet". A record starts as {0} and owns what it points
- * to. */
+ * wall-clock milliseconds, and 0 means "not yet". A record starts as {0}. One that has an arena
+ * keeps there what it points to, and is freed by its auto_ attribute. */
 #pragma once
 
 #include "lib/base/uuid.h"
 #include "protocol/codec/json.h"
+#include "protocol/guest_calls/process.h"
 #include "protocol/images/size.h"
-#include "protocol/store/states.h"
+#include "protocol/store/sandbox_settings.h"
 
 #define PROJECT_SIZE 64
 #define WORD_SIZE 48
 #define CLASS_SIZE 256
 
-/* Who has a sandbox's present state. The numbers are stored. */
+/* Where a sandbox's present state is. The column sandboxes.custody holds these numbers. */
 enum state_location {
     LOCATION_NODE,
     LOCATION_BOTH,
@@ -32,23 +33,23 @@ struct sandbox_record {
     struct sandbox_size effective;
     char vmm[WORD_SIZE];
     char accel[WORD_SIZE];
-    json_t *metadata; /* an object */
-    json_t *policy;   /* the network policy as the client wrote it, or NULL */
-    json_t *volumes;  /* [{volume, mount, read_only}], or NULL */
-    json_t *secrets;  /* the names of the project's that it has, or NULL */
+    struct sandbox_settings settings; /* its metadata is always set */
+    struct snapshot_schedule snapshot_schedule;
     /* The snapshot that it was forked from, and that snapshot's sandbox. Either may have been
      * deleted. Both are empty if it comes from its template. */
     struct uuid origin;
     struct uuid origin_sandbox;
-    json_t *schedule; /* of periodic snapshots: {interval_ms, keep}, or NULL */
-    json_t *idle;     /* as in server/control/resources/idle.h */
     int64_t active_at_ms[ACTIVITY_COUNT];
     struct uuid node; /* empty in direct mode */
     enum state_location location;
     int64_t copied_at_ms; /* when a state of it last went into the bucket */
-    int64_t lifetime_ms;  /* it is deleted so long after its create; 0 for never */
     int64_t created_at_ms;
     int64_t updated_at_ms;
+    struct arena arena;
+
+    /* The same as JSON trees, until their last reader has gone. */
+    json_t *metadata, *policy, *volumes, *secrets, *schedule, *idle;
+    int64_t lifetime_ms;
 };
 
 struct sandbox_page {
@@ -105,12 +106,24 @@ struct snapshot_record {
     struct uuid node; /* that took it */
     int64_t copied_at_ms;
     char host_class[CLASS_SIZE]; /* known once it is copied */
+    struct arena arena;
 };
 
 struct snapshot_page {
     struct snapshot_record *items;
     size_t count;
     bool more;
+};
+
+/* A sandbox that has a volume mounted. */
+struct volume_holder {
+    struct uuid sandbox;
+    const char *mount;
+    bool read_only;
+};
+
+struct volume_holder_list {
+    LIST_MEMBERS(struct volume_holder);
 };
 
 struct volume_record {
@@ -120,9 +133,11 @@ struct volume_record {
     enum volume_state state;
     int64_t size_mib;
     struct uuid node;
-    json_t *holders; /* [{sandbox, mount, read_only}] */
+    struct volume_holder_list holders_typed;
     int64_t created_at_ms;
     int64_t updated_at_ms;
+    struct arena arena;
+    json_t *holders;
 };
 
 struct volume_page {
@@ -143,10 +158,11 @@ struct session_record {
     bool pty;
     bool has_stdin;
     bool started;
-    json_t *start; /* the arguments of process.start, until the process has started */
+    json_t *start;
     int64_t created_at_ms;
     int64_t expires_at_ms;
     struct uuid token; /* the API token that made it, as in a struct credential */
+    struct arena arena;
 };
 
 /* One of a session's tokens. */
@@ -154,6 +170,59 @@ struct attach_record {
     struct uuid session;
     struct uuid token; /* the API token that fetched it */
     int64_t expires_at_ms;
+};
+
+/* A step in an operation's life. */
+struct operation_event {
+    int64_t sequence;
+    struct uuid operation;
+    enum operation_kind kind;
+    const char *type;  /* created, claimed, requeued; and last completed, failed or canceled */
+    const char *state; /* of the sandbox at the time; NULL for a volume */
+    int64_t created_at_ms;
+};
+
+struct operation_event_list {
+    LIST_MEMBERS(struct operation_event);
+};
+
+struct state_change {
+    int64_t sequence; /* about its time in microseconds */
+    struct uuid sandbox;
+    const char *name; /* or NULL */
+    enum sandbox_state state;
+    const char *reason;  /* or empty */
+    const char *message; /* or NULL */
+    int64_t created_at_ms;
+};
+
+struct state_change_list {
+    LIST_MEMBERS(struct state_change);
+};
+
+/* A sandbox or a snapshot in a family tree. */
+struct relative {
+    struct uuid id;
+    bool is_snapshot;
+    const char *name; /* or NULL */
+    const char *kind; /* the name of a snapshot's kind; NULL for a sandbox */
+    const char *state;
+    struct uuid parent; /* a sandbox's origin or a snapshot's sandbox; or empty */
+    bool deleted;
+    int64_t created_at_ms;
+};
+
+struct relative_list {
+    LIST_MEMBERS(struct relative);
+};
+
+struct sandbox_owner {
+    struct uuid sandbox;
+    char project[PROJECT_SIZE];
+};
+
+struct sandbox_owner_list {
+    LIST_MEMBERS(struct sandbox_owner);
 };
 
 #define auto_sandbox_record __attribute__((cleanup(sandbox_record_free)))

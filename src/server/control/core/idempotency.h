@@ -3,7 +3,7 @@
  * that is refused does not use up its key. */
 #pragma once
 
-#include "server/control/control.h"
+#include "server/control/core/caller.h"
 
 struct idempotency {
     const char *scope; /* the method and the route's pattern */
@@ -11,11 +11,19 @@ struct idempotency {
     struct bytes request; /* the target and the body in a canonical form; only a hash is kept */
 };
 
-/* Sets *ret to an object, which is what a repeat gets. */
-typedef int (*once_action)(void *context, json_t **ret, struct error *err);
+typedef int (*once_action_typed)(void *context, struct error *err);
 
-/* For calls that make no row, such as file writes: runs the action, unless it has succeeded under
- * this key in the last ten minutes. A concurrent repeat waits for the first. */
+/* For calls that make no row, such as file writes. It runs the action, which fills the struct of
+ * result, unless that has succeeded under this key in the last ten minutes. In that case it decodes
+ * the first result into the struct. A concurrent repeat waits for the first request. */
+int control_once_typed(struct control *control, const struct caller *caller,
+                       const struct idempotency *idempotency, once_action_typed action,
+                       void *context, struct arena *arena, struct message result,
+                       struct error *err);
+
+/* The forms with JSON trees, until their last caller has gone. */
+
+typedef int (*once_action)(void *context, json_t **ret, struct error *err);
 int control_once(struct control *control, const struct caller *caller,
                  const struct idempotency *idempotency, once_action action, void *context,
                  json_t **ret, struct error *err);

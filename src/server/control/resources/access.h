@@ -1,11 +1,14 @@
-/* Projects, their quotas, and every kind of token but a session's. The documents are those of
- * server/store/projects.h. */
+/* Projects, their quotas, and every kind of token but a session's. */
 #pragma once
 
-#include "server/control/control.h"
+#include "server/control/core/caller.h"
 #include "server/store/projects.h"
 
-/* A code of 64 hex digits, and then those of the id of an API token that is not the operator's. */
+/* "e2b_" and 40 hex digits. */
+#define API_TOKEN_SIZE 45
+
+/* A derived token is a code of 64 hex digits. Unless the operator fetched it, the 32 hex digits of
+ * the id of the API token that did come next. */
 #define DERIVED_CODE_LENGTH 64
 #define DERIVED_TOKEN_SIZE (DERIVED_CODE_LENGTH + 32 + 1)
 
@@ -25,27 +28,41 @@ int control_check_credential(struct control *control, struct credential *credent
  * lasts as long as the API token that fetched it. */
 void control_derive_token(const struct control *control, const struct credential *issuer,
                           const char *purpose, const char *id, char ret[DERIVED_TOKEN_SIZE]);
-/* Whether it was made so, whatever has become of its issuer. given may be NULL. */
+/* Whether control_derive_token made it, even if its issuer is revoked. given may be NULL. */
 bool control_is_derived_token(const struct control *control, const char *purpose, const char *id,
                               const char *given, struct credential *ret_issuer);
-/* The same, and it is still good. */
+/* The same, but it also refuses a token whose issuer is revoked or has expired. */
 int control_open_derived_token(struct control *control, const char *purpose, const char *id,
                                const char *given, struct credential *ret_issuer, struct error *err);
-/* {ID: PROJECT} of the sandboxes that have a VM, in all projects; or of the one, in any state. */
-int control_list_live(struct control *control, const char *sandbox, json_t **ret,
-                      struct error *err);
+/* The sandboxes of all projects that have a VM; or with an id that one, in any state. */
+int control_list_live_typed(struct control *control, const char *sandbox, struct arena *arena,
+                            struct sandbox_owner_list *ret, struct error *err);
 
 /* Makes the project, or replaces its quotas. */
-int control_put_project(struct control *control, const char *name, const json_t *quotas,
-                        struct error *err);
-/* Each also has its "usage". */
-int control_list_projects(struct control *control, json_t **ret, struct error *err);
+int control_put_project_typed(struct control *control, const char *name,
+                              const struct quotas *quotas, struct error *err);
+/* By name, each with its usage. The default project comes first until it has been given quotas. */
+int control_list_projects_typed(struct control *control, struct arena *arena,
+                                struct project_list *ret, struct error *err);
 /* Refuses one that still has anything but tokens and secrets. */
 int control_delete_project(struct control *control, const char *name, struct error *err);
 
-/* Completes the token, for the caller's project, and adds its "secret", which is never seen again.
- */
+/* Fills in the token's id, project and time of creation. The secret can never be read again. */
+int control_add_token_typed(struct control *control, const struct caller *caller,
+                            struct api_token *token, char ret_secret[API_TOKEN_SIZE],
+                            struct error *err);
+/* Of all projects, oldest first. */
+int control_list_tokens_typed(struct control *control, struct arena *arena,
+                              struct api_token_list *ret, struct error *err);
+int control_revoke_token(struct control *control, const char *id, struct error *err);
+
+/* The forms with JSON trees, until their last caller has gone. */
+
+int control_list_live(struct control *control, const char *sandbox, json_t **ret,
+                      struct error *err);
+int control_put_project(struct control *control, const char *name, const json_t *quotas,
+                        struct error *err);
+int control_list_projects(struct control *control, json_t **ret, struct error *err);
 int control_add_token(struct control *control, const struct caller *caller, json_t *token,
                       struct error *err);
 int control_list_tokens(struct control *control, json_t **ret, struct error *err);
-int control_revoke_token(struct control *control, const char *id, struct error *err);

@@ -1,15 +1,25 @@
 /* What an operator asks of the whole server. */
 #pragma once
 
-#include "server/control/control.h"
+#include "protocol/node/node_calls.h"
+#include "server/control/core/caller.h"
 
 /* Leaves STAGED_DATABASE and STAGED_FOLDER (lib/config/home.h), which agree as a home does after a
  * crash. Operations wait meanwhile; commands go on. */
 int control_stage_backup(struct control *control, struct error *err);
-/* [{path, problem, repaired}], where a path starts at the home. */
+/* A finding's path starts at the home. */
+int control_check_typed(struct control *control, bool repairs, struct arena *arena,
+                        struct node_finding_list *ret, struct error *err);
+/* The sandboxes of all projects, indexed by their state. Deleted ones are not counted. */
+int control_count_states_typed(struct control *control, int64_t ret[SANDBOX_STATE_COUNT],
+                               struct error *err);
+int control_system_logs_typed(struct control *control, const struct caller *caller,
+                              const char *sandbox, struct arena *arena, struct sandbox_logs *ret,
+                              struct error *err);
+
+/* The forms with JSON trees, until their last caller has gone. */
+
 int control_check(struct control *control, bool repairs, json_t **ret, struct error *err);
-/* {STATE: COUNT} */
 int control_count_states(struct control *control, json_t **ret, struct error *err);
-/* {console, host}: the end of each log. */
 int control_system_logs(struct control *control, const struct caller *caller, const char *sandbox,
                         json_t **ret, struct error *err);

@@ -1,7 +1,8 @@
-/* Commands, the sessions that attach to them, and other calls into a sandbox. */
+/* Commands, and the sessions that attach to a process or to a port. */
 #pragma once
 
 #include "server/control/core/idempotency.h"
+#include "server/control/resources/guest_calls.h"
 
 /* A token is 64 hex digits. A prefix such as "dpt_" belongs to the dialect. */
 #define ATTACH_TOKEN_SIZE 65
@@ -11,18 +12,18 @@ struct attach_token {
     int64_t expires_at_ms;
 };
 
-struct command_request {
+struct command_request_typed {
     const char *sandbox;
-    json_t *start; /* argv, env?, cwd?, user?, timeout_ms?, stdin?, pty?: see process.start */
-    bool detach;   /* start it now; a failure to start is then this call's error */
+    struct process_spec start;
+    bool detach; /* start it now; a failure to start is then this call's error */
 };
 
 /* Runs nothing: the first control_attach does. A sandbox that is on its way up accepts commands.
  * A repeat gives the same session with a new token. */
-int control_create_command(struct control *control, const struct caller *caller,
-                           const struct command_request *request,
-                           const struct idempotency *idempotency, struct session_record *ret,
-                           struct attach_token *ret_token, struct error *err);
+int control_create_command_typed(struct control *control, const struct caller *caller,
+                                 const struct command_request_typed *request,
+                                 const struct idempotency *idempotency, struct session_record *ret,
+                                 struct attach_token *ret_token, struct error *err);
 /* A new session for a process that exists. Its has_stdin is true. */
 int control_create_session(struct control *control, const struct caller *caller,
                            const char *sandbox, const char *process, struct session_record *ret,
@@ -41,9 +42,9 @@ int control_create_port_session(struct control *control, const struct caller *ca
                                 const struct idempotency *idempotency, struct session_record *ret,
                                 struct attach_token *ret_token, struct error *err);
 /* Ids, oldest first. */
-int control_list_sessions(struct control *control, const struct caller *caller, const char *sandbox,
-                          const struct list_query *query, bool of_ports, json_t **ret,
-                          struct error *err);
+int control_list_sessions_typed(struct control *control, const struct caller *caller,
+                                const char *sandbox, const struct list_query *query, bool of_ports,
+                                struct arena *arena, struct uuid_list *ret, struct error *err);
 int control_get_session(struct control *control, const struct caller *caller, const char *sandbox,
                         const char *id, struct session_record *ret, struct error *err);
 int control_revoke_session(struct control *control, const struct session_record *session,
@@ -57,20 +58,25 @@ int control_open_session(struct control *control, const char *id, const char *to
 
 /* Waits for a sandbox that is on its way up, starts the command if nothing has yet, and follows its
  * output from the event after this one (negative: from the start). Returns the connection, on
- * which process.read's events come next; *ret_process is the process. */
+ * which process.read's events come next. */
+int control_attach_typed(struct control *control, const struct caller *caller,
+                         struct session_record *session, int64_t after, struct arena *arena,
+                         struct process_info *ret, struct error *err);
+
+/* The forms with JSON trees, until their last caller has gone. */
+
+struct command_request {
+    const char *sandbox;
+    json_t *start;
+    bool detach;
+};
+int control_create_command(struct control *control, const struct caller *caller,
+                           const struct command_request *request,
+                           const struct idempotency *idempotency, struct session_record *ret,
+                           struct attach_token *ret_token, struct error *err);
+int control_list_sessions(struct control *control, const struct caller *caller, const char *sandbox,
+                          const struct list_query *query, bool of_ports, json_t **ret,
+                          struct error *err);
 int control_attach(struct control *control, const struct caller *caller,
                    struct session_record *session, int64_t after, json_t **ret_process,
                    struct error *err);
-
-/* Any process.* or file.* call of docs/protocols.md; "sandbox" is added to the arguments, which
- * may be NULL, as may ret. A call that needs the guest waits for a sandbox that is on its way up,
- * and wakes one whose idle policy says so.
- * control_stream returns the connection after the first reply, for the caller to go on with
- * protocol/channel.h and to close. */
-int control_call(struct control *control, const struct caller *caller, const char *sandbox,
-                 const char *call, json_t *arguments, json_t **ret, struct error *err);
-int control_stream(struct control *control, const struct caller *caller, const char *sandbox,
-                   const char *call, json_t *arguments, json_t **ret, struct error *err);
-
-/* After the node has said that the sandbox has no VM: true if it will run again by itself. */
-bool control_await_return(struct control *control, const struct caller *caller, const char *id);

@@ -2,15 +2,15 @@
  * sandbox. */
 #pragma once
 
-#include "server/control/control.h"
+#include "protocol/call.h"
+#include "server/control/core/caller.h"
 
 #define TREE_MAX_NODES 50000
 
-/* An array of {id, type: sandbox|snapshot, name?, kind?, state, parent?, deleted, created_at_ms},
- * oldest first. A parent is always of the other type. Deleted ones appear only if something living
- * descends from them. of is a sandbox or a snapshot whose family is wanted, or NULL for all. */
-int control_tree(struct control *control, const struct caller *caller, const char *of, json_t **ret,
-                 struct error *err);
+/* Oldest first. A deleted one appears only if something living descends from it, and each parent is
+ * in the list. of is a sandbox or a snapshot whose family is wanted, or NULL for all. */
+int control_tree_typed(struct control *control, const struct caller *caller, const char *of,
+                       struct arena *arena, struct relative_list *ret, struct error *err);
 
 struct diff_side {
     enum {
@@ -35,5 +35,12 @@ int control_diff(struct control *control, const struct caller *caller,
                  const struct diff_request *request, struct error *err);
 
 /* As control_stream, for a file call that reads a copy of the side's disk. */
+int control_disk_stream_typed(struct control *control, const struct caller *caller,
+                              struct diff_side side, struct rpc rpc, struct error *err);
+
+/* The forms with JSON trees, until their last caller has gone. */
+
+int control_tree(struct control *control, const struct caller *caller, const char *of, json_t **ret,
+                 struct error *err);
 int control_disk_stream(struct control *control, const struct caller *caller, struct diff_side side,
                         const char *call, json_t *arguments, json_t **ret, struct error *err);

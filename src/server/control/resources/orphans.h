@@ -1,27 +1,50 @@
-/* Orphans: what a cluster's nodes or its bucket hold, and its database does not name. They come of
- * a database that is older than the cluster, or of a lost node that returns with work of its own.
- * They stay until the operator restores or deletes them, or their sandbox is deleted.
- *
- * An orphan is {id, kind, created_at_ms, node?, keys, size_bytes?, sandbox?, project?, name?}. kind
- * is
- *
- *   sandbox, snapshot, volume   one of that id, which the database does not know
- *   state                       a suspended or stopped state of the sandbox, other than its present
- *
- * node has it, and keys are its parcels in the bucket. project and name are those of a sandbox that
- * the database knows. */
+/* An orphan is something that a cluster's nodes or its bucket hold, and its database does not name.
+ * Orphans come of a database that is older than the cluster, or of a lost node that returns with
+ * work of its own. They stay until the operator restores or deletes them, or their sandbox is
+ * deleted. */
 #pragma once
 
-#include "server/control/control.h"
+#include "server/control/core/caller.h"
 
-/* Newest first. In direct mode there are none. */
-int control_list_orphans(struct control *control, json_t **ret, struct error *err);
-/* The reason for a miss is "orphan_not_found". A state whose sandbox is an orphan itself also has
- * is_on_a_node_too. */
-int control_find_orphan(struct control *control, const char *id, json_t **ret, struct error *err);
+enum orphan_kind {
+    ORPHAN_SANDBOX, /* the database does not know the id of these three */
+    ORPHAN_SNAPSHOT,
+    ORPHAN_VOLUME,
+    ORPHAN_STATE, /* a suspended or stopped state of a sandbox, other than its present one */
+};
+
+/* Such as "state". */
+const char *orphan_kind_name(enum orphan_kind kind);
+
+struct orphan {
+    struct uuid id;
+    enum orphan_kind kind;
+    int64_t created_at_ms;
+    struct uuid node;      /* that has it, or empty */
+    struct text_list keys; /* of its archives in the bucket */
+    struct optional_integer size_bytes;
+    struct uuid sandbox;        /* of a sandbox or a state */
+    const char *project, *name; /* of that sandbox if the database knows it; else NULL */
+    bool has_orphaned_sandbox;  /* this is a state whose sandbox is an orphan too */
+};
+
+struct orphan_list {
+    LIST_MEMBERS(struct orphan);
+};
+
+/* Newest first. A lone host has none. */
+int control_list_orphans_typed(struct control *control, struct arena *arena,
+                               struct orphan_list *ret, struct error *err);
+int control_find_orphan_typed(struct control *control, const char *id, struct arena *arena,
+                              struct orphan *ret, struct error *err);
 int control_delete_orphan(struct control *control, const char *id, struct error *err);
 
 /* Makes a state its sandbox's present one, and the present one an orphan. What the database does
  * not know gets a row: a volume in the caller's project, and the others in their own. */
 int control_restore_orphan(struct control *control, const struct caller *caller, const char *id,
                            struct error *err);
+
+/* The forms with JSON trees, until their last caller has gone. */
+
+int control_list_orphans(struct control *control, json_t **ret, struct error *err);
+int control_find_orphan(struct control *control, const char *id, json_t **ret, struct error *err);

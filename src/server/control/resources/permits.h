@@ -1,7 +1,9 @@
-/* What a request in progress rests on, and whether that still holds. */
+/* A permit lists the rights that a request in progress depends on, so that the request can be ended
+ * when one of them is taken away. */
 #pragma once
 
-#include "server/control/control.h"
+#include "lib/base/hash_map.h"
+#include "server/control/core/caller.h"
 
 struct permit {
     char project[PROJECT_SIZE];
@@ -19,7 +21,13 @@ struct permit {
 int control_check_permit(struct control *control, const struct permit *permit, struct error *err);
 
 /* As store_read_revocations. */
+int control_read_revocations_typed(struct control *control, int64_t *position,
+                                   struct hash_map *subjects, struct error *err);
+/* Whether a revocation of one of these subjects may have ended the permit. */
+bool permit_is_touched_typed(const struct permit *permit, const struct hash_map *subjects);
+
+/* The forms with JSON trees, until their last caller has gone. */
+
 int control_read_revocations(struct control *control, int64_t *position, json_t *subjects,
                              struct error *err);
-/* Whether that set may have ended it. */
 bool permit_is_touched(const struct permit *permit, const json_t *subjects);

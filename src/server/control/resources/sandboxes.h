@@ -1,7 +1,10 @@
 /* Sandboxes, and the operations that change them. One sandbox's operations run in order. */
 #pragma once
 
+#include "protocol/store/policy_tag.h"
 #include "server/control/core/idempotency.h"
+#include "server/control/operations/await.h"
+#include "server/control/resources/guest_calls.h"
 #include "server/control/resources/idle.h"
 #include "server/store/ports.h"
 
@@ -9,30 +12,26 @@
 #define SANDBOX_MIN_MEMORY_MIB 128
 #define SANDBOX_MAX_MEMORY_MIB 65536
 
-/* All but the template may be NULL or 0. */
-struct sandbox_request {
+/* All but the template may be unset. */
+struct sandbox_request_typed {
     const char *template; /* NAME, NAME:TAG or NAME@sha256:PREFIX */
     const char *name;
     struct sandbox_size size;
-    json_t *env; /* {NAME: VALUE} */
-    json_t *metadata;
-    json_t *policy;  /* as the client wrote it; only kept */
-    json_t *rules;   /* what it compiles to; NULL is closed */
-    json_t *idle;    /* NULL is the default */
-    json_t *secrets; /* names of the project's */
-    json_t *volumes; /* [{volume, mount, read_only}]; control checks the paths and the counts */
+    struct text_map env;
+    struct rule_list rules; /* what settings.policy compiles to; unset is a closed network */
+    struct sandbox_settings settings; /* control checks the idle policy and the volumes */
     const struct port_setting *ports;
-    int64_t lifetime_ms;
-    int64_t room_wait_ms; /* how long it may stand in line */
+    int64_t room_wait_ms; /* how long the create may stand in the capacity queue */
     bool needs_unique_name;
 };
 
 /* These two return once the intent is on disk and then either the operation has ended or wait_ms
  * has passed; *ret is the operation as it then stands. Passing the wait here is faster than
  * control_get_operation afterwards. A repeat gives the first request's operation. */
-int control_create(struct control *control, const struct caller *caller,
-                   const struct sandbox_request *request, const struct idempotency *idempotency,
-                   int wait_ms, struct operation_record *ret, struct error *err);
+int control_create_typed(struct control *control, const struct caller *caller,
+                         const struct sandbox_request_typed *request,
+                         const struct idempotency *idempotency, int wait_ms,
+                         struct operation_record *ret, struct error *err);
 
 struct action_request {
     const char *sandbox;
@@ -49,48 +48,34 @@ int control_act(struct control *control, const struct caller *caller,
                 const struct action_request *request, const struct idempotency *idempotency,
                 int wait_ms, struct operation_record *ret, struct error *err);
 
-/* What is NULL or false stays as it is. */
-struct update_request {
+struct update_request_typed {
     const char *sandbox;
-    json_t *metadata; /* replaces */
-    bool sets_policy; /* to these two, as in a create */
-    json_t *policy;
-    json_t *rules;
-    json_t *idle;
-    const char *expected_tag; /* refuse it unless the policy has this one */
+    struct sandbox_changes changes; /* of neither the volumes, the secrets nor the lifetime */
+    const char *expected_tag; /* if given, the policy's present tag: protocol/store/policy_tag.h */
 };
 
-/* A quoted digest that changes with the policy, which may be NULL. The caller frees it. */
-char *policy_tag(const json_t *policy);
-
 /* The change shows, and the operation ends, once the node enforces it. */
-int control_update(struct control *control, const struct caller *caller,
-                   const struct update_request *request, const struct idempotency *idempotency,
-                   int wait_ms, struct operation_record *ret, struct error *err);
+int control_update_typed(struct control *control, const struct caller *caller,
+                         const struct update_request_typed *request,
+                         const struct idempotency *idempotency, int wait_ms,
+                         struct operation_record *ret, struct error *err);
 
 /* Replaces the idle policy with this timeout, counted from now. The idle action is kept. */
 int control_set_timeout(struct control *control, const struct caller *caller, const char *sandbox,
                         int64_t timeout_ms, const struct idempotency *idempotency,
                         struct sandbox_record *ret, struct error *err);
 
-/* The node's sandbox.stats, of a running or paused sandbox. It neither wakes it nor keeps it
- * awake. */
-int control_stats(struct control *control, const struct caller *caller, const char *sandbox,
-                  json_t **ret, struct error *err);
-
-/* Waits up to wait_ms for the operation to end. Running out of time is no error. */
-int control_get_operation(struct control *control, const struct caller *caller, const char *id,
-                          int wait_ms, struct operation_record *ret, struct error *err);
-/* An array of {operation, kind, sequence, type, state, created_at_ms} with sequences above after;
- * they count from 1. The types are created, claimed, requeued, and last completed, failed or
- * canceled. Waits up to wait_ms for there to be one, unless the operation has ended. */
-int control_operation_events(struct control *control, const struct caller *caller, const char *id,
-                             int64_t after, int wait_ms, json_t **ret, struct error *err);
+/* An operation's events whose sequences are above after; they count from 1. Waits up to wait_ms for
+ * there to be one, unless the operation has ended. */
+int control_operation_events_typed(struct control *control, const struct caller *caller,
+                                   const char *id, int64_t after, int wait_ms, struct arena *arena,
+                                   struct operation_event_list *ret, struct error *err);
 /* The same for all of a sandbox's operations, up to 1,000 at a time, in one sequence. After a
- * deleted sandbox's last one comes sandbox_not_found. */
-int control_lifecycle_events(struct control *control, const struct caller *caller,
-                             const char *sandbox, int64_t after, int wait_ms, json_t **ret,
-                             struct error *err);
+ * deleted sandbox's last event comes sandbox_not_found. */
+int control_lifecycle_events_typed(struct control *control, const struct caller *caller,
+                                   const char *sandbox, int64_t after, int wait_ms,
+                                   struct arena *arena, struct operation_event_list *ret,
+                                   struct error *err);
 
 int control_get(struct control *control, const struct caller *caller, const char *id,
                 struct sandbox_record *ret, struct error *err);
@@ -98,10 +83,56 @@ int control_get(struct control *control, const struct caller *caller, const char
 enum sandbox_state control_state_of(struct control *control, const struct caller *caller,
                                     const char *id);
 
-/* The project's changes of state, as in server/store/state_changes.h. sandbox may be NULL. */
-int control_state_changes(struct control *control, const struct caller *caller, const char *sandbox,
-                          int64_t after, size_t limit, json_t **ret, struct error *err);
+/* The project's changes of state, oldest first. sandbox may be NULL. */
+int control_state_changes_typed(struct control *control, const struct caller *caller,
+                                const char *sandbox, int64_t after, size_t limit,
+                                struct arena *arena, struct state_change_list *ret,
+                                struct error *err);
 
 /* Newest first. A page ends early at about 8 MiB. */
 int control_list(struct control *control, const struct caller *caller,
                  const struct list_query *query, struct sandbox_page *ret, struct error *err);
+
+/* The forms with JSON trees, until their last caller has gone. */
+
+struct sandbox_request {
+    const char *template;
+    const char *name;
+    struct sandbox_size size;
+    json_t *env;
+    json_t *metadata;
+    json_t *policy;
+    json_t *rules;
+    json_t *idle;
+    json_t *secrets;
+    json_t *volumes;
+    const struct port_setting *ports;
+    int64_t lifetime_ms;
+    int64_t room_wait_ms;
+    bool needs_unique_name;
+};
+int control_create(struct control *control, const struct caller *caller,
+                   const struct sandbox_request *request, const struct idempotency *idempotency,
+                   int wait_ms, struct operation_record *ret, struct error *err);
+struct update_request {
+    const char *sandbox;
+    json_t *metadata;
+    bool sets_policy;
+    json_t *policy;
+    json_t *rules;
+    json_t *idle;
+    const char *expected_tag;
+};
+char *policy_tag(const json_t *policy);
+int control_update(struct control *control, const struct caller *caller,
+                   const struct update_request *request, const struct idempotency *idempotency,
+                   int wait_ms, struct operation_record *ret, struct error *err);
+int control_stats(struct control *control, const struct caller *caller, const char *sandbox,
+                  json_t **ret, struct error *err);
+int control_operation_events(struct control *control, const struct caller *caller, const char *id,
+                             int64_t after, int wait_ms, json_t **ret, struct error *err);
+int control_lifecycle_events(struct control *control, const struct caller *caller,
+                             const char *sandbox, int64_t after, int wait_ms, json_t **ret,
+                             struct error *err);
+int control_state_changes(struct control *control, const struct caller *caller, const char *sandbox,
+                          int64_t after, size_t limit, json_t **ret, struct error *err);

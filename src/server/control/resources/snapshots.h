@@ -17,13 +17,8 @@ int control_snapshot(struct control *control, const struct caller *caller, const
                      const char *name, const struct idempotency *idempotency, int wait_ms,
                      struct operation_record *ret, struct error *err);
 
-/* Of periodic snapshots. A field that is 0 gets its default. */
-struct snapshot_schedule {
-    int64_t interval_ms;
-    int64_t keep;
-};
-
-/* NULL ends the periodic snapshots, and keeps those taken. */
+/* A member of the schedule that is 0 gets its default. NULL ends the periodic snapshots, and keeps
+ * those that were taken. */
 int control_schedule_snapshots(struct control *control, const struct caller *caller,
                                const char *sandbox, const struct snapshot_schedule *schedule,
                                const struct idempotency *idempotency, int wait_ms,
@@ -51,20 +46,19 @@ int control_rollback(struct control *control, const struct caller *caller,
                      const struct rollback_request *request, const struct idempotency *idempotency,
                      int wait_ms, struct operation_record *ret, struct error *err);
 
-/* What is NULL or false is inherited. */
-struct fork_request {
+/* What is unset is inherited. */
+struct fork_request_typed {
     const char *sandbox; /* the source is one of these two */
     const char *snapshot;
-    int64_t count;    /* 0 means 1 */
-    const char *name; /* NULL for none; with a count above 1, NAME-1, NAME-2... */
-    json_t *env;      /* added to the inherited variables */
-    json_t *metadata; /* replaces */
-    bool sets_policy; /* to these two, as in a create; with both NULL the network is closed */
-    json_t *policy;
-    json_t *rules;
-    json_t *idle;
-    const json_t *ports; /* as store_list_ports gives them, or NULL */
-    int64_t lifetime_ms;
+    int64_t count;                    /* 0 means 1 */
+    const char *name;                 /* NULL for none; with a count above 1, NAME-1, NAME-2... */
+    struct text_map env;              /* added to the inherited variables */
+    struct sandbox_settings settings; /* the volumes are the snapshot's, and must be unset */
+    /* settings.policy and rules replace the inherited ones even if they are unset, which closes
+     * the network. */
+    bool sets_policy;
+    struct rule_list rules;
+    struct port_list ports; /* only the settings count */
     int64_t room_wait_ms;
     bool needs_unique_name;
 };
@@ -79,6 +73,29 @@ struct fork_result {
 void fork_result_free(struct fork_result *result);
 
 /* wait_ms is for all the children together. */
+int control_fork_typed(struct control *control, const struct caller *caller,
+                       const struct fork_request_typed *request,
+                       const struct idempotency *idempotency, int wait_ms, struct fork_result *ret,
+                       struct error *err);
+
+/* The forms with JSON trees, until their last caller has gone. */
+
+struct fork_request {
+    const char *sandbox;
+    const char *snapshot;
+    int64_t count;
+    const char *name;
+    json_t *env;
+    json_t *metadata;
+    bool sets_policy;
+    json_t *policy;
+    json_t *rules;
+    json_t *idle;
+    const json_t *ports;
+    int64_t lifetime_ms;
+    int64_t room_wait_ms;
+    bool needs_unique_name;
+};
 int control_fork(struct control *control, const struct caller *caller,
                  const struct fork_request *request, const struct idempotency *idempotency,
                  int wait_ms, struct fork_result *ret, struct error *err);

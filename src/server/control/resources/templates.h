@@ -1,21 +1,30 @@
-/* Templates. The documents are those of lib/image/catalog.h. */
+/* Templates, which the nodes keep. */
 #pragma once
 
-#include "server/control/control.h"
+#include "protocol/images/template.h"
+#include "protocol/policy/rules.h"
+#include "protocol/policy/secret.h"
+#include "server/control/core/caller.h"
 
-/* An array, by name and tag; and one of them. */
-int control_list_templates(struct control *control, const struct caller *caller, json_t **ret,
-                           struct error *err);
-int control_find_template(struct control *control, const struct caller *caller,
-                          const char *reference, json_t **ret, struct error *err);
+/* By name and tag. */
+int control_list_templates_typed(struct control *control, const struct caller *caller,
+                                 struct arena *arena, struct template_list *ret, struct error *err);
+int control_find_template_typed(struct control *control, const struct caller *caller,
+                                const char *reference, struct arena *arena, struct template *ret,
+                                struct error *err);
 /* One tag, or all if that is NULL. Sandboxes keep what they were made from. */
 int control_delete_template(struct control *control, const struct caller *caller, const char *name,
                             const char *tag, struct error *err);
 
-/* Sends a call that makes templates (docs/protocols.md) for the caller's project, and returns the
- * connection without waiting for the reply. "secrets" holds names, which become sealed values. */
-int control_send_for_template(struct control *control, const struct caller *caller,
-                              const char *call, const json_t *arguments, struct error *err);
+/* Sends a template, cache or build call to the project's node, with the caller's project added.
+ * Returns the connection without waiting for the reply. */
+int control_send_for_template_typed(struct control *control, const struct caller *caller,
+                                    struct rpc rpc, struct error *err);
+/* For a build's VM: gives the sealed values of the named secrets and of those that the rules use.
+ * It replaces *rules with a copy in which each credential reference has its secret's name. */
+int control_secrets_for_build(struct control *control, const struct caller *caller,
+                              struct text_list names, struct rule_list *rules, struct arena *arena,
+                              struct sealed_secret_list *ret, struct error *err);
 
 /* Every project starts from the default one's base, so only the operator may change that. */
 int control_check_template_change(const struct caller *caller, const char *name, struct error *err);
@@ -25,3 +34,12 @@ void control_measure_templates(struct control *control, const char *project);
 /* An image's size is not known beforehand, so this refuses only once the quota is used up. */
 int control_check_room_for_template(struct control *control, const struct caller *caller,
                                     struct error *err);
+
+/* The forms with JSON trees, until their last caller has gone. */
+
+int control_list_templates(struct control *control, const struct caller *caller, json_t **ret,
+                           struct error *err);
+int control_find_template(struct control *control, const struct caller *caller,
+                          const char *reference, json_t **ret, struct error *err);
+int control_send_for_template(struct control *control, const struct caller *caller,
+                              const char *call, const json_t *arguments, struct error *err);
