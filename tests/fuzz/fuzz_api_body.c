@@ -1,7 +1,7 @@
 /* JSON from clients: request bodies and WebSocket frames. Random bytes seldom name a field, so the
  * input is also tried as the value of each. */
+#include "protocol/api/input_json.h"
 #include "server/api/e2b/options.h"
-#include "server/api/input.h"
 #include "server/api/native/bodies.h"
 #include "server/api/native/client_frame.h"
 #include "server/api/native/near_misses.h"

@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "lib/base/base64.h"
-#include "server/api/input.h"
+#include "protocol/api/input_json.h"
 #include "server/api/native/client_frame.h"
 #include "server/api/router.h"
 

@@ -1,2 +1,5 @@
 protocol_sources += files(
+  'input.c',
+  'input_maps.c',
+  'spelling.c',
 )

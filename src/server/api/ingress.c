@@ -3,10 +3,10 @@
 
 #include <strings.h>
 
+#include "protocol/api/input_json.h"
 #include "protocol/reasons.h"
 #include "server/api/active_requests.h"
 #include "server/api/ingress_fields.h"
-#include "server/api/input.h"
 #include "server/control/resources/ports.h"
 #include "server/control/resources/sandboxes.h"
 

@@ -50,8 +50,6 @@ api_sources = files(
   'gunzip.c',
   'ingress.c',
   'ingress_fields.c',
-  'input.c',
-  'input_maps.c',
   'jobs.c',
   'metrics.c',
   'native/admin.c',
@@ -88,7 +86,6 @@ api_sources = files(
   'query.c',
   'request.c',
   'router.c',
-  'spelling.c',
 )
 api_needs = [dependency('zlib'), builder_dep, control_dep, http_dep, policy_dep]
 api_dep = declare_dependency(

@@ -1,7 +1,7 @@
 #include "server/api/process_stdin.h"
 
+#include "protocol/api/input_json.h"
 #include "protocol/codec/untyped_call.h"
-#include "server/api/input.h"
 
 #define UNSENT_LIMIT (2 * MIB)
 #define UNANSWERED_LIMIT 4096

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "server/api/input.h"
+#include "protocol/api/input_json.h"
 
 int query_text(const struct http_target *target, const char *name, const char **ret,
                struct error *err)

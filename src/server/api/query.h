@@ -1,4 +1,4 @@
-/* Typed reading of a URL's query. Faults are those of server/api/input.h. */
+/* Typed reading of a URL's query. Faults are those of protocol/api/input_json.h. */
 #pragma once
 
 #include "lib/http/target.h"

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "protocol/api/input_json.h"
 #include "protocol/reasons.h"
-#include "server/api/input.h"
 #include "server/api/router.h"
 
 #define KEY_LIMIT 1024

@@ -1,8 +1,8 @@
 /* What the parts of the E2B dialect share. */
 #pragma once
 
+#include "protocol/api/input_maps.h"
 #include "server/api/e2b/dialect.h"
-#include "server/api/input_maps.h"
 #include "server/builder/job.h"
 #include "server/control/resources/ports.h"
 #include "server/control/resources/sandboxes.h"

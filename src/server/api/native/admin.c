@@ -1,7 +1,7 @@
 /* Routes for whoever runs the server. */
 #include "server/control/resources/admin.h"
 
-#include "server/api/input.h"
+#include "protocol/api/input_json.h"
 #include "server/api/metrics.h"
 #include "server/api/native/handlers.h"
 

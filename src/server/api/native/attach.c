@@ -1,7 +1,7 @@
 /* A process's output and input over a WebSocket. One thread polls all three connections and waits
  * on none of them, so input still arrives while output is held up, and the other way round. */
+#include "protocol/api/input_json.h"
 #include "protocol/reasons.h"
-#include "server/api/input.h"
 #include "server/api/native/client_frame.h"
 #include "server/api/native/errors.h"
 #include "server/api/native/frames.h"

@@ -3,8 +3,8 @@
 #include "lib/image/catalog.h"
 #include "lib/policy/policy.h"
 #include "lib/policy/secrets.h"
+#include "protocol/api/input_maps.h"
 #include "protocol/reasons.h"
-#include "server/api/input_maps.h"
 #include "server/api/native/idle_body.h"
 #include "server/control/resources/volumes.h"
 

@@ -1,7 +1,7 @@
 /* The larger request bodies, checked against SPACE's limits. No I/O. */
 #pragma once
 
-#include "server/api/input.h"
+#include "protocol/api/input_json.h"
 #include "server/builder/build.h"
 #include "server/control/resources/snapshots.h"
 

@@ -1,6 +1,6 @@
 #include "server/api/native/client_frame.h"
 
-#include "server/api/input.h"
+#include "protocol/api/input_json.h"
 #include "server/api/native/bodies.h"
 #include "server/api/process_feed.h"
 

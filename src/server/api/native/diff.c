@@ -1,9 +1,9 @@
 /* The family tree, and differences. */
 #include "server/control/resources/diff.h"
 
+#include "protocol/api/input_json.h"
 #include "protocol/codec/untyped_call.h"
 #include "server/api/file_transfer.h"
-#include "server/api/input.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"
 #include "server/api/native/views.h"

@@ -1,6 +1,6 @@
+#include "protocol/api/input_json.h"
 #include "protocol/reasons.h"
 #include "server/api/file_transfer.h"
-#include "server/api/input.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/views.h"
 #include "server/api/query.h"

@@ -3,8 +3,8 @@
 #include "lib/base/base64.h"
 #include "lib/base/log.h"
 #include "lib/http/sse.h"
+#include "protocol/api/input_json.h"
 #include "protocol/reasons.h"
-#include "server/api/input.h"
 #include "server/api/native/errors.h"
 #include "server/api/native/ids.h"
 

@@ -3,7 +3,7 @@
  * input has a fault. No I/O. */
 #pragma once
 
-#include "server/api/input.h"
+#include "protocol/api/input_json.h"
 
 /* From auto_lifecycle, or idle_timeout and idle_action. NULL if none is there. */
 json_t *native_read_idle(struct input *body);

@@ -2,7 +2,7 @@
 #include <poll.h>
 
 #include "lib/http/sse.h"
-#include "server/api/input.h"
+#include "protocol/api/input_json.h"
 #include "server/api/native/frames.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"

@@ -3,10 +3,10 @@
 #include <ctype.h>
 
 #include "lib/base/thread.h"
+#include "protocol/api/input_json.h"
+#include "protocol/api/spelling.h"
 #include "protocol/reasons.h"
-#include "server/api/input.h"
 #include "server/api/native/openapi.h"
-#include "server/api/spelling.h"
 
 /* Each is compared with all the real names, which takes time. */
 #define UNKNOWN_LIMIT 1000

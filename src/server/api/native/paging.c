@@ -1,6 +1,6 @@
 #include "server/api/native/paging.h"
 
-#include "server/api/input.h"
+#include "protocol/api/input_json.h"
 #include "server/api/query.h"
 
 #define DEFAULT_PAGE_SIZE 100

@@ -1,9 +1,9 @@
 /* Sessions, the ports that some of them lead to, and who may reach those. */
 #include "server/control/resources/ports.h"
 
+#include "protocol/api/input_json.h"
 #include "protocol/reasons.h"
 #include "server/api/active_requests.h"
-#include "server/api/input.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"
 #include "server/api/native/paging.h"

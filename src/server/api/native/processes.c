@@ -1,7 +1,7 @@
 #include <signal.h>
 
 #include "lib/http/sse.h"
-#include "server/api/input.h"
+#include "protocol/api/input_json.h"
 #include "server/api/native/bodies.h"
 #include "server/api/native/events.h"
 #include "server/api/native/handlers.h"

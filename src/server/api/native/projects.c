@@ -1,6 +1,6 @@
 /* Projects and tokens, which only the operator sees. */
+#include "protocol/api/input_json.h"
 #include "server/api/active_requests.h"
-#include "server/api/input.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"
 #include "server/api/native/views.h"

@@ -1,5 +1,5 @@
+#include "protocol/api/input_json.h"
 #include "server/api/ingress_fields.h"
-#include "server/api/input.h"
 #include "server/api/native/dialect.h"
 #include "server/api/native/errors.h"
 #include "server/api/native/handlers.h"

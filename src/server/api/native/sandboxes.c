@@ -1,6 +1,6 @@
 #include "lib/policy/policy.h"
+#include "protocol/api/input_json.h"
 #include "protocol/reasons.h"
-#include "server/api/input.h"
 #include "server/api/native/bodies.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/paging.h"

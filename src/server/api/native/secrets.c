@@ -4,7 +4,7 @@
 
 #include "lib/policy/rules.h"
 #include "lib/policy/secrets.h"
-#include "server/api/input.h"
+#include "protocol/api/input_json.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/views.h"
 

@@ -1,8 +1,8 @@
 /* The server itself, and its templates. */
 #include <sys/eventfd.h>
 
+#include "protocol/api/input_json.h"
 #include "protocol/reasons.h"
-#include "server/api/input.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/openapi.h"
 #include "server/api/native/paging.h"

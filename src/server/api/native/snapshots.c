@@ -1,5 +1,5 @@
+#include "protocol/api/input_json.h"
 #include "protocol/reasons.h"
-#include "server/api/input.h"
 #include "server/api/native/bodies.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"

@@ -2,7 +2,7 @@
 #include "server/control/resources/storage.h"
 
 #include "lib/image/catalog.h"
-#include "server/api/input.h"
+#include "protocol/api/input_json.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/ids.h"
 #include "server/api/native/paging.h"

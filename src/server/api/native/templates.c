@@ -1,8 +1,8 @@
 /* The catalog of templates. */
 #include "server/control/resources/templates.h"
 
+#include "protocol/api/input_json.h"
 #include "protocol/reasons.h"
-#include "server/api/input.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/paging.h"
 #include "server/api/native/views.h"

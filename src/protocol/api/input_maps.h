@@ -1,7 +1,7 @@
 /* The members of a request that map names to values, with the limits that every dialect shares. */
 #pragma once
 
-#include "server/api/input.h"
+#include "protocol/api/input_json.h"
 
 struct map_limits {
     size_t count;

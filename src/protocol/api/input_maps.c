@@ -1,4 +1,4 @@
-#include "server/api/input_maps.h"
+#include "protocol/api/input_maps.h"
 
 #define KEY_BYTES_LIMIT 128
 

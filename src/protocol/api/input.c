@@ -1,4 +1,4 @@
-#include "server/api/input.h"
+#include "protocol/api/input_json.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "server/api/spelling.h"
+#include "protocol/api/spelling.h"
 
 #include <ctype.h>
 
