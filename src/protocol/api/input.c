@@ -4,10 +4,7 @@
 #include <stdio.h>
 
 #include "lib/base/base64.h"
-#include "protocol/reasons.h"
-
-#define DURATION_DIGITS 9
-#define DAY_MS (INT64_C(24) * 3600 * 1000)
+#include "protocol/api/duration.h"
 
 int input_parse(struct bytes text, json_t **ret, struct error *err)
 {
@@ -29,15 +26,20 @@ int input_parse(struct bytes text, json_t **ret, struct error *err)
     return 0;
 }
 
-struct input input_of(const json_t *object, struct error *err)
+struct input input_open(const json_t *object, struct arena *arena, struct error *err)
 {
     err->code = 0;
-    return (struct input){.object = object, .err = err};
+    return (struct input){.object = object, .err = err, .arena = arena};
+}
+
+struct input input_of(const json_t *object, struct error *err)
+{
+    return input_open(object, NULL, err);
 }
 
 struct input input_within(struct input *outer, const char *key, const json_t *object)
 {
-    struct input inner = {.object = object, .err = outer->err};
+    struct input inner = {.object = object, .err = outer->err, .arena = outer->arena};
 
     if (object && !json_is_object(object))
         input_reject_shape(outer, key, "made of objects");
@@ -140,41 +142,10 @@ bool input_flag(struct input *input, const char *key, bool fallback)
     return json_get_flag(input->object, key, fallback);
 }
 
-static int64_t unit_ms(const char *unit)
-{
-    static const struct {
-        const char *name;
-        int64_t milliseconds;
-    } units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"h", 3600000}, {"d", DAY_MS}};
-
-    for (size_t i = 0; i < COUNT_OF(units); i++)
-        if (text_equal(unit, units[i].name))
-            return units[i].milliseconds;
-    return 0;
-}
-
-/* Rounded up; 0 if the text is no positive duration. */
-static int64_t duration_ms(const char *text)
-{
-    size_t whole = strspn(text, DIGITS);
-    bool has_point = text[whole] == '.';
-    const char *decimals = text + whole + has_point;
-    size_t places = strspn(decimals, DIGITS);
-    int64_t unit = unit_ms(decimals + places);
-    int64_t scale = 1;
-
-    if (!whole || whole > DURATION_DIGITS || places > DURATION_DIGITS || (has_point && !places))
-        return 0;
-    for (size_t i = 0; i < places; i++)
-        scale *= 10;
-    return strtoll(text, NULL, 10) * unit +
-           (places && unit ? (strtoll(decimals, NULL, 10) * unit + scale - 1) / scale : 0);
-}
-
 int64_t input_duration(struct input *input, const char *key)
 {
     const char *text = input_text(input, key, 0, SIZE_MAX);
-    int64_t milliseconds = text ? duration_ms(text) : 0;
+    int64_t milliseconds = text ? duration_parse(text) : 0;
 
     if (text && !milliseconds)
         input_reject(input, key, "must be a positive duration such as 30s, 1.5m, 1h or 2d");
@@ -190,4 +161,55 @@ void input_base64(struct input *input, const char *key, size_t max_bytes, struct
         input_reject(input, key, "must be standard base64, padded and without spaces");
     else if (into->len - start > max_bytes)
         input_reject(input, key, "must decode to at most %zu bytes", max_bytes);
+}
+
+struct bytes input_bytes(struct input *input, const char *key, size_t max_bytes)
+{
+    auto_buffer struct buffer data = {0};
+
+    input_base64(input, key, max_bytes, &data);
+    if (!input_has(input, key))
+        return (struct bytes){0};
+    return bytes_of(arena_text_of_bytes(input->arena, buffer_bytes(&data)), data.len);
+}
+
+static const char *keep_text(struct input *input, const json_t *value)
+{
+    return json_is_string(value) ? arena_text(input->arena, json_string_value(value)) : "";
+}
+
+struct text_list input_keep_list(struct input *input, const json_t *array)
+{
+    struct text_list list = {0};
+
+    if (!array)
+        return list;
+    list.items = arena_alloc(input->arena, json_array_size(array) * sizeof(*list.items));
+    for (; list.count < json_array_size(array); list.count++)
+        list.items[list.count] = keep_text(input, json_array_get(array, list.count));
+    return list;
+}
+
+struct text_map input_keep_map(struct input *input, const json_t *object)
+{
+    struct text_map map = {0};
+    const char *key;
+    json_t *value;
+
+    if (!object)
+        return map;
+    map.items = arena_alloc(input->arena, json_object_size(object) * sizeof(*map.items));
+    json_object_foreach ((json_t *)object, key, value)
+        map.items[map.count++] = (struct text_pair){arena_text(input->arena, key), keep_text(input, value)};
+    return map;
+}
+
+struct opaque input_keep_opaque(struct input *input, const json_t *value)
+{
+    auto_buffer struct buffer text = {0};
+
+    if (!value)
+        return (struct opaque){0};
+    json_append_to(&text, value);
+    return (struct opaque){arena_text_of_bytes(input->arena, buffer_bytes(&text))};
 }

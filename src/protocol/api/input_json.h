@@ -1,30 +1,23 @@
-/* Typed, bounded reading of a client's JSON. The first fault sticks and later reads are harmless,
- * so a parser reads every field and checks once. A null member counts as missing.
- *
- * The reason wrong_shape is for a wrong type or a missing member, and bad_value for a broken limit.
- * The text of both starts with the field's name. */
+/* Typed, bounded reading of a client's JSON, with the faults that protocol/api/body.h describes.
+ * The first fault sticks and later reads are harmless, so a reader reads every field and checks
+ * once. */
 #pragma once
 
-#include "protocol/codec/json.h"
-#include "protocol/reasons.h"
-
-#define DIGITS "0123456789"
-#define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz" DIGITS
-#define PATH_LIMIT 4096
-#define USER_LIMIT 256
-
-#define bad_value(err, field, format, ...)                                                         \
-    error_refuse(err, EINVAL, REASON_BAD_VALUE, "%s " format, field, ##__VA_ARGS__)
+#include "protocol/api/body.h"
+#include "protocol/codec/schema.h"
 
 struct input {
     const json_t *object; /* NULL has no members, and misses none */
     char prefix[48];
     struct error *err;
+    struct arena *arena; /* for what is kept */
 };
 
 /* Text to an object. A byte order mark is allowed. */
 int input_parse(struct bytes text, json_t **ret, struct error *err);
 
+struct input input_open(const json_t *object, struct arena *arena, struct error *err);
+/* With no arena, so nothing can be kept. */
 struct input input_of(const json_t *object, struct error *err);
 /* An object that is, or is within, this member. */
 struct input input_within(struct input *outer, const char *key, const json_t *object);
@@ -49,3 +42,28 @@ bool input_flag(struct input *input, const char *key, bool fallback);
 int64_t input_duration(struct input *input, const char *key);
 /* Appends what the member decodes to. */
 void input_base64(struct input *input, const char *key, size_t max_bytes, struct buffer *into);
+/* The same in the arena. */
+struct bytes input_bytes(struct input *input, const char *key, size_t max_bytes);
+
+/* Members that map names to values, with the limits that every dialect shares. */
+struct map_limits {
+    size_t count;
+    size_t value_bytes;
+    size_t total_bytes;
+};
+
+json_t *input_map(struct input *input, const char *field, struct map_limits limits);
+json_t *input_env(struct input *input, const char *field, bool identifiers_only);
+json_t *input_metadata(struct input *input);
+
+/* These copy a value that has been checked into the arena. NULL gives an unset result, and what is
+ * no string counts as "". */
+struct text_list input_keep_list(struct input *input, const json_t *array);
+struct text_map input_keep_map(struct input *input, const json_t *object);
+struct opaque input_keep_opaque(struct input *input, const json_t *value);
+
+/* Reads each of the schema's fields into a struct that is zero. */
+void input_read_fields(struct input *input, struct message ret);
+/* Reads one field as its type and its limits say. A list of text, a map and a real number need a
+ * .read of their own. */
+void input_read_plain(struct input *input, const struct field *field, void *member);

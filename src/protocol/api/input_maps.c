@@ -1,4 +1,4 @@
-#include "protocol/api/input_maps.h"
+#include "protocol/api/input_json.h"
 
 #define KEY_BYTES_LIMIT 128
 

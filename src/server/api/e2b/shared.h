@@ -1,7 +1,7 @@
 /* What the parts of the E2B dialect share. */
 #pragma once
 
-#include "protocol/api/input_maps.h"
+#include "protocol/api/input_json.h"
 #include "server/api/e2b/dialect.h"
 #include "server/builder/job.h"
 #include "server/control/resources/ports.h"

@@ -3,7 +3,7 @@
 #include "lib/image/catalog.h"
 #include "lib/policy/policy.h"
 #include "lib/policy/secrets.h"
-#include "protocol/api/input_maps.h"
+#include "protocol/api/input_json.h"
 #include "protocol/reasons.h"
 #include "server/api/native/idle_body.h"
 #include "server/control/resources/volumes.h"
