@@ -5,7 +5,7 @@
 
 #define DAY_MS ((int64_t)24 * 3600 * 1000)
 
-#define NAME_LIMIT 256 /* of a sandbox, a token or a build's stage */
+#define PLAIN_NAME_LIMIT 256 /* of a sandbox, a token or a build's stage */
 #define PATH_LIMIT 4096
 #define USER_LIMIT 256
 #define CONTENT_LIMIT (16 * MIB) /* of a file's part that is read or written as base64 */

@@ -16,7 +16,7 @@ static void parse_sandbox_id(struct input *input, const struct field *field, voi
         input_reject(input, "sandbox_id", "must be " SANDBOX_PREFIX " and a UUID");
 }
 
-SCHEMA(token_body, FIELDS(FIELD(sandbox_id, OPTIONAL), DURATION(expires_in_ms, "expires_in", OPTIONAL), RULE(parse_sandbox_id), FIELD(read_only, OPTIONAL), FIELD(name, OPTIONAL, .least = 1, .most = NAME_LIMIT)));
+SCHEMA(token_body, FIELDS(FIELD(sandbox_id, OPTIONAL), DURATION(expires_in_ms, "expires_in", OPTIONAL), RULE(parse_sandbox_id), FIELD(read_only, OPTIONAL), FIELD(name, OPTIONAL, .least = 1, .most = PLAIN_NAME_LIMIT)));
 
 SCHEMA(project_view, FIELDS(FIELD(name), OBJECT(quotas, quotas), OBJECT(usage, project_usage), WHOLE(whole)));
 PAGE_SCHEMA(project_view);

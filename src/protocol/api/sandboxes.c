@@ -144,7 +144,7 @@ SCHEMA(create_body, FIELDS(
     RULE(check_template),
     FIELD(runtime, OPTIONAL),
     RULE(check_runtime),
-    FIELD(name, OMIT_EMPTY, .most = NAME_LIMIT),
+    FIELD(name, OMIT_EMPTY, .most = PLAIN_NAME_LIMIT),
     FIELD(unique_name, OPTIONAL, .read = read_unique_name),
     OBJECT(resources, resources_body, OPTIONAL),
     FIELD(env, OPTIONAL, .read = read_env),
@@ -173,7 +173,7 @@ SCHEMA(fork_body, FIELDS(
     FIELD(network_closed, OPTIONAL),
     FIELD(count, OPTIONAL, .least = 1, .most = FORK_MAX_COUNT),
     /* The children's names get a number. */
-    FIELD(name, OMIT_EMPTY, .most = NAME_LIMIT - (sizeof("-100") - 1)),
+    FIELD(name, OMIT_EMPTY, .most = PLAIN_NAME_LIMIT - (sizeof("-100") - 1)),
     FIELD(unique_name, OPTIONAL, .read = read_unique_name),
     FIELD(env, OPTIONAL, .read = read_env),
     FIELD(settings.metadata, OPTIONAL, .key = "metadata", .read = read_metadata),

@@ -86,7 +86,7 @@ SCHEMA(build_options, FIELDS(
     EMBED(job, job_options),
     FIELD(build_args, OPTIONAL, .read = read_build_arguments),
     REQUIRE("name"),
-    FIELD(target, OPTIONAL, .least = 1, .most = NAME_LIMIT),
+    FIELD(target, OPTIONAL, .least = 1, .most = PLAIN_NAME_LIMIT),
     FIELD(secrets, OPTIONAL, .read = read_secret_names),
     FIELD(no_cache, OPTIONAL),
     FIELD(network_policy, OPTIONAL),

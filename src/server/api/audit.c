@@ -8,7 +8,7 @@
 #include "server/api/router.h"
 
 #define FILE_LIMIT (32 * MIB)
-#define PATH_LIMIT 256
+#define SHOWN_PATH_LIMIT 256
 
 /* Strangers have a file of their own, so that they cannot push out what members did. */
 struct ledger {
@@ -56,7 +56,7 @@ static void write_line(const struct api_request *request, const char *cut_reason
         json_pack("{si ss ss ss* ss* ss so ss* so* si ss*}", "format", 1, "time", now, "request_id",
                   request->id, "project", *caller->project ? caller->project : NULL, "token",
                   *token ? token : NULL, "method", route ? route->method : "*", "path",
-                  json_from_bytes(bytes_of(path, strnlen(path, PATH_LIMIT))), "sandbox",
+                  json_from_bytes(bytes_of(path, strnlen(path, SHOWN_PATH_LIMIT))), "sandbox",
                   *sandbox ? sandbox : NULL, "port", port ? json_integer(port) : NULL, "status",
                   request->http->status, "cut", cut_reason);
     json_append_to(&line, entry);

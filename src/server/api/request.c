@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "protocol/api/input_json.h"
 #include "protocol/reasons.h"
 #include "server/api/router.h"
 
@@ -39,7 +38,8 @@ void request_end(struct api_request *request)
 {
     log_set_request("");
     session_record_free(&request->session);
-    json_decref(request->body);
+    client_body_free(&request->body_typed);
+    arena_free(&request->arena);
     buffer_free(&request->idempotency_text);
 }
 
@@ -64,10 +64,8 @@ const char *request_bearer(const struct api_request *request)
 
 static int blame_client(struct error *err)
 {
-    text_set(err->reason, sizeof(err->reason),
-             err->code == EFBIG       ? "body_too_large"
-             : err->code == ETIMEDOUT ? "request_timeout"
-                                      : "bad_request");
+    error_set_reason(err,
+             err->code == EFBIG ? REASON_BODY_TOO_LARGE : err->code == ETIMEDOUT ? REASON_REQUEST_TIMEOUT : REASON_BAD_REQUEST);
     return error_pass(err);
 }
 
@@ -84,13 +82,13 @@ int request_read_json(struct api_request *request, size_t limit, bool optional, 
     if (http_read_whole_body(request->http, limit, &text, err) < 0)
         return blame_client(err);
     if (optional && !text.len) {
-        request->body = json_object();
+        request->body_typed = client_body_empty();
         return 0;
     }
     if (!http_field_has(head, "Content-Type", "application/json"))
         return error_refuse(err, EINVAL, REASON_NOT_JSON,
                             "send a JSON body with the header Content-Type: application/json");
-    if (input_parse(buffer_bytes(&text), &request->body, err) < 0)
+    if (client_body_parse(buffer_bytes(&text), &request->body_typed, err) < 0)
         return error_pass(err);
     return 0;
 }
@@ -102,15 +100,14 @@ int request_read_loose_json(struct api_request *request, size_t limit, struct er
 
     if (http_read_whole_body(request->http, limit, &text, err) < 0)
         return blame_client(err);
-    if (input_parse(buffer_bytes(&text), &request->body, &ignored) < 0)
-        request->body = json_object();
+    if (client_body_parse(buffer_bytes(&text), &request->body_typed, &ignored) < 0)
+        request->body_typed = client_body_empty();
     return 0;
 }
 
-static int append_text(const char *text, size_t length, void *buffer)
+int request_decode(struct api_request *request, struct message ret, struct error *err)
 {
-    buffer_append(buffer, bytes_of(text, length));
-    return 0;
+    return client_body_read(request->body_typed, &request->arena, ret, err);
 }
 
 static bool is_key(const char *key)
@@ -137,8 +134,7 @@ static int take_key(struct api_request *request, const char *key, const char *ta
     buffer_append_integer(text, 1, 0);
     size_t start = text->len;
     buffer_printf(text, "%s ", target);
-    if (request->body)
-        (void)json_dump_callback(request->body, append_text, text, JSON_COMPACT | JSON_SORT_KEYS);
+    client_body_append_canonical(request->body_typed, text);
 
     request->idempotency =
         (struct idempotency){.scope = buffer_text(text),
@@ -177,6 +173,16 @@ int request_wait_ms(const struct api_request *request)
                                               text_to_integer(text + 5, 0, INT64_MAX, &seconds)))
             return (int)min_size(seconds, WAIT_LIMIT_SECONDS) * 1000;
     }
+    return 0;
+}
+
+int reply_message(struct api_request *request, int status, struct message body)
+{
+    auto_buffer struct buffer text = {0};
+
+    message_encode(body, ENCODE_COMPACT, &text);
+    buffer_append(&text, bytes_of_text("\n"));
+    http_reply(request->http, status, "application/json", buffer_bytes(&text));
     return 0;
 }
 

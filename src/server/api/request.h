@@ -9,6 +9,7 @@
 #include "server/control/control.h"
 #include "server/control/resources/access.h"
 #include "server/control/resources/commands.h"
+#include "protocol/api/body.h"
 
 #define ROUTE_PARAMETER_LIMIT 2
 
@@ -26,6 +27,7 @@ struct api_request {
     struct http_exchange *http;
     char id[REQUEST_ID_LIMIT + 1];
     const char *path; /* without the dialect's alias */
+    struct arena arena; /* freed when the request ends, so a stream's loop needs its own */
 
     const struct route *route;
     struct bytes parameters[ROUTE_PARAMETER_LIMIT];
@@ -41,7 +43,10 @@ struct api_request {
     struct uuid sandbox;
     struct uuid object; /* any other id in the path */
     int port;           /* of a request to a port's host name */
-    json_t *body;
+    union {
+        json_t *body;
+        struct client_body body_typed;
+    };
     struct idempotency idempotency;
     struct buffer idempotency_text; /* what the above points into */
 };
@@ -64,6 +69,9 @@ int request_read_json(struct api_request *request, size_t limit, bool optional, 
 /* For a route whose body SPACE ignores: whatever is no JSON object counts as an empty one. */
 int request_read_loose_json(struct api_request *request, size_t limit, struct error *err);
 
+/* Reads request->body into the struct, as protocol/api/body.h describes, in the request's arena. */
+int request_decode(struct api_request *request, struct message ret, struct error *err);
+
 /* Checks the key and fills request->idempotency from the route, the ids and the body. */
 int request_take_key(struct api_request *request, const char *key, struct error *err);
 /* The same from the whole target, unless the key is NULL. */
@@ -72,5 +80,7 @@ int request_take_optional_key(struct api_request *request, const char *key, stru
 /* How long "Prefer: wait" asks the server to hold the reply; 0 without it. */
 int request_wait_ms(const struct api_request *request);
 
+/* Returns 0, so that a handler can end with it. */
+int reply_message(struct api_request *request, int status, struct message body);
 /* Takes the reference. Returns 0, so that a handler can end with it. */
 int reply_json(struct api_request *request, int status, json_t *body);

@@ -8,11 +8,8 @@
 #include "server/api/native/idle_body.h"
 #include "server/control/resources/volumes.h"
 
-#define DAY_MS ((int64_t)24 * 3600 * 1000)
-#define NAME_LIMIT 256
 #define TEMPLATE_PART_LIMIT 255
 #define TEMPLATE_CHARACTERS LETTERS_AND_DIGITS "._-"
-#define ARGUMENT_COUNT_LIMIT 4096
 #define ARGUMENT_BYTES_LIMIT (256 * KIB)
 
 static bool is_run_of(const char *text, const char *characters, size_t min, size_t max)
@@ -172,7 +169,7 @@ int native_parse_create(const json_t *body, json_t *made, struct sandbox_request
             "letters, digits and ._- and a digest is 12 to 64 hex digits",
             TEMPLATE_PART_LIMIT);
     check_runtime(&input);
-    request.name = read_name(&input, NAME_LIMIT);
+    request.name = read_name(&input, PLAIN_NAME_LIMIT);
     request.needs_unique_name = read_unique_name(&input, request.name);
     request.size = read_size(&input);
     request.env = input_env(&input, "env", false);
@@ -242,7 +239,7 @@ int native_parse_build(const json_t *body, json_t *made, struct build_request *r
     }
     input_require(&input, "name");
     ret->arguments = arguments;
-    ret->target = input_text(&input, "target", 1, NAME_LIMIT);
+    ret->target = input_text(&input, "target", 1, PLAIN_NAME_LIMIT);
     ret->secrets = read_secret_names(&input);
     ret->skips_cache = input_flag(&input, "no_cache", false);
 
@@ -289,7 +286,7 @@ int native_parse_fork(const json_t *body, json_t *made, struct fork_request *ret
     bool is_closed = input_flag(&input, "network_closed", false);
 
     ret->count = input_integer(&input, "count", 1, FORK_MAX_COUNT, 1);
-    ret->name = read_name(&input, NAME_LIMIT - strlen("-100"));
+    ret->name = read_name(&input, PLAIN_NAME_LIMIT - strlen("-100"));
     ret->needs_unique_name = read_unique_name(&input, ret->name);
     ret->env = input_env(&input, "env", false);
     ret->metadata = input_metadata(&input);

@@ -5,9 +5,6 @@
 #include "server/builder/build.h"
 #include "server/control/resources/snapshots.h"
 
-#define TERMINAL_SIZE_LIMIT 65535
-#define SIGNAL_LIMIT 64
-
 /* These start from {0}, and borrow from the body. What they make goes into made, an array
  * that must outlive the result. */
 int native_parse_create(const json_t *body, json_t *made, struct sandbox_request *ret,

@@ -5,7 +5,6 @@
 #include "server/api/native/views.h"
 #include "server/api/query.h"
 
-#define CONTENT_LIMIT (16 * MIB)
 #define BATCH_COUNT_LIMIT 256
 #define BATCH_BYTES_LIMIT (3 * MIB)
 #define DEPTH_LIMIT 512
