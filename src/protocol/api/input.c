@@ -8,12 +8,9 @@
 
 int input_parse(struct bytes text, json_t **ret, struct error *err)
 {
-    struct bytes rest = text, mark;
     auto_json json_t *value = NULL;
 
-    if (bytes_take(&rest, 3, &mark) && memcmp(mark.ptr, BYTE_ORDER_MARK, 3) == 0)
-        text = rest;
-    if (json_parse(text, &value, err) < 0) {
+    if (json_parse(bytes_skip_byte_order_mark(text), &value, err) < 0) {
         error_set_reason(err, REASON_BAD_REQUEST);
         if (strstr(err->text, "JSON_ALLOW_NUL"))
             return error_refuse(err, EINVAL, REASON_BAD_REQUEST,
