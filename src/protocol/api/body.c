@@ -17,7 +17,8 @@ void client_body_free(struct client_body *body)
     json_decref(take_pointer(body->tree));
 }
 
-int client_body_read(struct client_body body, struct arena *arena, struct message ret, struct error *err)
+int client_body_read(struct client_body body, struct arena *arena, struct message ret,
+                     struct error *err)
 {
     struct input input = input_open(body.tree, arena, err);
 

@@ -15,7 +15,7 @@
 
 #define bad_value(err, field, format, ...)                                                         \
     error_refuse(err, EINVAL, REASON_BAD_VALUE, "%s " format, field, ##__VA_ARGS__)
-#define wrong_shape(err, field, expected) \
+#define wrong_shape(err, field, expected)                                                          \
     error_refuse(err, EINVAL, REASON_WRONG_SHAPE, "%s must be %s", field, expected)
 
 /* {0} is no body at all, which has no members and misses none. */
@@ -32,7 +32,8 @@ struct client_body client_body_empty(void);
 void client_body_free(struct client_body *body);
 
 /* The struct borrows nothing from the body. After a failure it is of no use. */
-int client_body_read(struct client_body body, struct arena *arena, struct message ret, struct error *err);
+int client_body_read(struct client_body body, struct arena *arena, struct message ret,
+                     struct error *err);
 /* Parses and reads in one step. */
 int client_text_read(struct bytes text, struct arena *arena, struct message ret, struct error *err);
 

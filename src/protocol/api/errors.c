@@ -2,7 +2,9 @@
 
 #include "protocol/api/fields_json.h"
 
-SCHEMA(error_details, FIELDS(FIELD(field, OPTIONAL), FIELD(resource, OPTIONAL), FIELD(reason, OPTIONAL), FIELD(state, OPTIONAL), FIELD(wake, OPTIONAL)));
+SCHEMA(error_details,
+       FIELDS(FIELD(field, OPTIONAL), FIELD(resource, OPTIONAL), FIELD(reason, OPTIONAL),
+              FIELD(state, OPTIONAL), FIELD(wake, OPTIONAL)));
 
 static json_t *encode_pairs(const void *details)
 {
@@ -28,15 +30,18 @@ static int decode_pairs(const json_t *pairs, struct arena *arena, void *ret, str
 
 static const struct schema *detail_pairs_schema(void)
 {
-    static const struct schema schema = {KIND_CUSTOM, sizeof(struct error_details), .encode = encode_pairs, .decode = decode_pairs};
+    static const struct schema schema = {KIND_CUSTOM, sizeof(struct error_details),
+                                         .encode = encode_pairs, .decode = decode_pairs};
 
     return &schema;
 }
 
-SCHEMA(error_view, FIELDS(FIELD(code), FIELD(message, REQUIRED), FIELD(request_id), FIELD(retryable),
-       FIELD_OF(details, SHAPE_VALUE, detail_pairs_schema, NULL, LENIENT)));
+SCHEMA(error_view,
+       FIELDS(FIELD(code), FIELD(message, REQUIRED), FIELD(request_id), FIELD(retryable),
+              FIELD_OF(details, SHAPE_VALUE, detail_pairs_schema, NULL, LENIENT)));
 
-SCHEMA(session_error, FIELDS(FIELD(code), FIELD(message, REQUIRED), FIELD(retryable), OBJECT(details, error_details, OPTIONAL | LENIENT)));
+SCHEMA(session_error, FIELDS(FIELD(code), FIELD(message, REQUIRED), FIELD(retryable),
+                             OBJECT(details, error_details, OPTIONAL | LENIENT)));
 SCHEMA(nested_error_view, FIELDS(OBJECT(error, session_error, REQUIRED)));
 
 SCHEMA(port_error_view, FIELDS(FIELD(code), FIELD(sandbox_id, .key = "sandboxId"), FIELD(message)));

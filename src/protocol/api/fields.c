@@ -8,12 +8,13 @@
 /* The most that the nine digits of a duration can say in seconds. */
 #define LONGEST_IN_SECONDS_MS (INT64_C(999999999) * 1000)
 
-#define FIELD_SCHEMA(name, type, encoder, decoder) \
-    const struct schema *name##_schema(void) \
-    { \
-        static const struct schema schema = {KIND_CUSTOM, sizeof(type), .encode = encoder, .decode = decoder}; \
-        return &schema; \
-    } \
+#define FIELD_SCHEMA(name, type, encoder, decoder)                                                 \
+    const struct schema *name##_schema(void)                                                       \
+    {                                                                                              \
+        static const struct schema schema = {KIND_CUSTOM, sizeof(type), .encode = encoder,         \
+                                             .decode = decoder};                                   \
+        return &schema;                                                                            \
+    }                                                                                              \
     struct schema
 
 static json_t *encode_time(const void *value)
@@ -93,7 +94,8 @@ void read_duration(struct input *input, const struct field *field, void *member)
 
     *milliseconds = input_duration(input, field_key(field));
     if (field->most && *milliseconds > field->most)
-        input_reject(input, field_key(field), "must be at most %lldd", (long long)(field->most / DAY_MS));
+        input_reject(input, field_key(field), "must be at most %lldd",
+                     (long long)(field->most / DAY_MS));
 }
 
 void require_member(struct input *input, const struct field *field, void *member)

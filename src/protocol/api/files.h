@@ -1,4 +1,5 @@
-/* The native API's requests and views for files. The routes are POST /v1/sandboxes/{id}/files:NAME. */
+/* The native API's requests and views for files. The routes are POST /v1/sandboxes/{id}/files:NAME.
+ */
 #pragma once
 
 #include "protocol/codec/codec.h"

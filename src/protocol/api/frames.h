@@ -52,7 +52,8 @@ struct stream_frame {
 MESSAGE(stream_frame);
 const char *stream_frame_type_name(enum stream_frame_type type);
 /* Appends the same as stream_frame_encode does for stdout or stderr, but builds no tree. */
-void stream_frame_encode_output(enum stream_frame_type type, uint64_t id, uint64_t seq, struct bytes data, struct buffer *into);
+void stream_frame_encode_output(enum stream_frame_type type, uint64_t id, uint64_t seq,
+                                struct bytes data, struct buffer *into);
 
 enum client_frame_type {
     CLIENT_ATTACH,

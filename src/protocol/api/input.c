@@ -197,7 +197,8 @@ struct text_map input_keep_map(struct input *input, const json_t *object)
         return map;
     map.items = arena_alloc(input->arena, json_object_size(object) * sizeof(*map.items));
     json_object_foreach ((json_t *)object, key, value)
-        map.items[map.count++] = (struct text_pair){arena_text(input->arena, key), keep_text(input, value)};
+        map.items[map.count++] =
+            (struct text_pair){arena_text(input->arena, key), keep_text(input, value)};
     return map;
 }
 

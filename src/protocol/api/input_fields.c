@@ -17,9 +17,9 @@ static int64_t read_integer(struct input *input, const struct field *field)
 
 static const char *read_text(struct input *input, const struct field *field)
 {
-    const char *text = field->flags & LENIENT
-                           ? json_get_text(input->object, field_key(field), NULL)
-                           : input_text(input, field_key(field), (size_t)field->least, most_of(field));
+    const char *text = field->flags & LENIENT ? json_get_text(input->object, field_key(field), NULL)
+                                              : input_text(input, field_key(field),
+                                                           (size_t)field->least, most_of(field));
 
     if (!text || (!*text && field->flags & OMIT_EMPTY))
         return field->fallback_text;
@@ -45,7 +45,8 @@ static int read_enum(struct input *input, const struct field *field)
     return (int)field->fallback;
 }
 
-static void read_object(struct input *outer, const struct field *field, const json_t *object, void *ret)
+static void read_object(struct input *outer, const struct field *field, const json_t *object,
+                        void *ret)
 {
     struct input input = input_within(outer, field_key(field), object);
 
@@ -67,13 +68,15 @@ static void read_value(struct input *input, const struct field *field, void *mem
         *(int *)member = (int)read_integer(input, field);
         break;
     case KIND_OPTIONAL_INTEGER:
-        *(struct optional_integer *)member = (struct optional_integer){input_has(input, key), read_integer(input, field)};
+        *(struct optional_integer *)member =
+            (struct optional_integer){input_has(input, key), read_integer(input, field)};
         break;
     case KIND_FLAG:
         *(bool *)member = input_flag(input, key, field->fallback);
         break;
     case KIND_OPTIONAL_FLAG:
-        *(struct optional_flag *)member = (struct optional_flag){input_has(input, key), input_flag(input, key, false)};
+        *(struct optional_flag *)member =
+            (struct optional_flag){input_has(input, key), input_flag(input, key, false)};
         break;
     case KIND_ENUM:
         *(int *)member = read_enum(input, field);
@@ -93,13 +96,15 @@ static void read_value(struct input *input, const struct field *field, void *mem
 
 static void read_list(struct input *input, const struct field *field, struct any_list *list)
 {
-    const json_t *array = input_array(input, field_key(field), (size_t)field->least, most_of(field));
+    const json_t *array =
+        input_array(input, field_key(field), (size_t)field->least, most_of(field));
     size_t size = field->schema()->size;
 
     if (array)
         *list = (struct any_list){arena_alloc(input->arena, json_array_size(array) * size)};
     for (; list->count < json_array_size(array); list->count++)
-        read_object(input, field, json_array_get(array, list->count), list->items + list->count * size);
+        read_object(input, field, json_array_get(array, list->count),
+                    list->items + list->count * size);
 }
 
 static void read_pointer(struct input *input, const struct field *field, void **pointer)
@@ -146,7 +151,8 @@ void input_read_fields(struct input *input, struct message ret)
 
         if (field->flags & REQUIRED)
             input_require(input, field_key(field));
-        (field->read ? field->read : input_read_plain)(input, field, (char *)ret.value + field->offset);
+        (field->read ? field->read : input_read_plain)(input, field,
+                                                       (char *)ret.value + field->offset);
     }
     if (schema->check && !input->err->code)
         (void)schema->check(ret.value, input->arena, input->err);

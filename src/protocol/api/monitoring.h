@@ -8,7 +8,8 @@ struct stats_view {
     const char *sandbox_id, *cpu_max;
     int64_t udp_active_mappings, bytes_forwarded;
     /* What is not known is null. */
-    struct optional_integer cpu_usage_usec, memory_max, memory_current, host_memory_bytes, pids_max, pids_current, network_tx_bytes, network_rx_bytes;
+    struct optional_integer cpu_usage_usec, memory_max, memory_current, host_memory_bytes, pids_max,
+        pids_current, network_tx_bytes, network_rx_bytes;
     struct optional_flag net_gateway_reachable;
     struct optional_integer tcp_active_connections, tcp_total_connections, tcp_denied_connections;
     struct opaque whole;

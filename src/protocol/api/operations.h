@@ -18,7 +18,7 @@ struct operation_result {
 
 struct operation_view {
     const char *id, *kind, *state, *target_type, *target_id, *progress_message;
-    const char *terminal_error_code;              /* these two are NULL unless it failed */
+    const char *terminal_error_code; /* these two are NULL unless it failed */
     const struct operation_error *terminal_error;
     const struct operation_result *result; /* NULL unless it succeeded */
     int64_t created_at_ms, started_at_ms, completed_at_ms, updated_at_ms;

@@ -4,15 +4,15 @@
 #include "protocol/codec/codec.h"
 
 /* Declares struct VIEW_list, and struct VIEW_page to hold it. PAGE_SCHEMA defines their schemas. */
-#define PAGE_OF(view) \
-    struct view##_list { \
-        LIST_MEMBERS(struct view); \
-    }; \
-    struct view##_page { \
-        struct view##_list data; \
-        const char *next_cursor; /* NULL on the last page */ \
-    }; \
-    MESSAGE(view##_list); \
+#define PAGE_OF(view)                                                                              \
+    struct view##_list {                                                                           \
+        LIST_MEMBERS(struct view);                                                                 \
+    };                                                                                             \
+    struct view##_page {                                                                           \
+        struct view##_list data;                                                                   \
+        const char *next_cursor; /* NULL on the last page */                                       \
+    };                                                                                             \
+    MESSAGE(view##_list);                                                                          \
     MESSAGE(view##_page)
 
 /* Any page, with each item as it came. */

@@ -55,9 +55,12 @@ SCHEMA(command_body, FIELDS(
 
 SCHEMA(signal_body, FIELDS(FIELD(signal, REQUIRED, .least = 1, .most = SIGNAL_LIMIT)));
 
-SCHEMA(attach_view, FIELDS(FIELD(url), FIELD(events_url, NULLABLE), FIELD(token), TIME(expires_at), FIELD(token_transport), FIELD(host_url, OPTIONAL)));
+SCHEMA(attach_view, FIELDS(FIELD(url), FIELD(events_url, NULLABLE), FIELD(token), TIME(expires_at),
+                           FIELD(token_transport), FIELD(host_url, OPTIONAL)));
 
-SCHEMA(command_view, FIELDS(FIELD(session_id), FIELD(process_id), FIELD(sandbox_id), FIELD(state), OBJECT(attach, attach_view), TIME(created_at), TIME(updated_at), TIME(expires_at)));
+SCHEMA(command_view,
+       FIELDS(FIELD(session_id), FIELD(process_id), FIELD(sandbox_id), FIELD(state),
+              OBJECT(attach, attach_view), TIME(created_at), TIME(updated_at), TIME(expires_at)));
 
 /* clang-format off */
 SCHEMA(process_view, FIELDS(

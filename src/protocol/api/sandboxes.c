@@ -28,7 +28,6 @@ static bool is_template_reference(const char *text)
            (*rest == ':' && is_run_of(rest + 1, TEMPLATE_CHARACTERS, 1, TEMPLATE_PART_LIMIT));
 }
 
-
 static void check_template(struct input *input, const struct field *field, void *body)
 {
     const char *template = ((const struct create_body *)body)->template;
@@ -55,7 +54,6 @@ static void check_runtime(struct input *input, const struct field *field, void *
     input_reject_shape(input, "runtime", "\"fc\" or \"firecracker\": this host's best VMM");
 }
 
-
 /* A client that asks for a unique name wants one by which a person can find the sandbox. */
 static void read_unique_name(struct input *input, const struct field *field, void *member)
 {
@@ -71,7 +69,9 @@ static json_t *encode_mount(const void *value)
 {
     const struct volume_mount *mount = value;
 
-    return json_pack("{ss so ss}", "volume_id", mount->volume.text, "mount", json_from_bytes(bytes_of_text(mount->mount)), "permissions", mount_permissions(mount->read_only));
+    return json_pack("{ss so ss}", "volume_id", mount->volume.text, "mount",
+                     json_from_bytes(bytes_of_text(mount->mount)), "permissions",
+                     mount_permissions(mount->read_only));
 }
 
 static int decode_mount(const json_t *in, struct arena *arena, void *ret, struct error *err)
@@ -86,13 +86,15 @@ static int decode_mount(const json_t *in, struct arena *arena, void *ret, struct
 
 static const struct schema *mount_schema(void)
 {
-    static const struct schema schema = {KIND_CUSTOM, sizeof(struct volume_mount), .encode = encode_mount, .decode = decode_mount};
+    static const struct schema schema = {KIND_CUSTOM, sizeof(struct volume_mount),
+                                         .encode = encode_mount, .decode = decode_mount};
 
     return &schema;
 }
 
 /* A struct volume_mount_list, with the API's names for the members of each mount. */
-#define MOUNTS(member, ...) FIELD_OF(member, SHAPE_LIST, mount_schema, NULL, __VA_ARGS__, .key = "volume_mounts")
+#define MOUNTS(member, ...)                                                                        \
+    FIELD_OF(member, SHAPE_LIST, mount_schema, NULL, __VA_ARGS__, .key = "volume_mounts")
 
 static struct volume_mount read_mount(struct input *input)
 {
@@ -135,7 +137,8 @@ static void derive_idle_policy(struct input *input, const struct field *field, v
     if (idle->auto_lifecycle.json)
         *idle = lifecycle_read(input, input_object(input, "auto_lifecycle"));
     else if (has_timeout)
-        *idle = idle_policy_of_timeout(input->arena, idle->timeout_ms, text_equal(action, "delete"));
+        *idle =
+            idle_policy_of_timeout(input->arena, idle->timeout_ms, text_equal(action, "delete"));
 }
 
 /* clang-format off */
@@ -196,7 +199,8 @@ static void read_new_policy(struct input *input, const struct field *field, void
     }
 }
 
-SCHEMA(setting_change, FIELDS(FIELD(mode, OPTIONAL), FIELD(policy, OPTIONAL, .read = read_new_policy)));
+SCHEMA(setting_change,
+       FIELDS(FIELD(mode, OPTIONAL), FIELD(policy, OPTIONAL, .read = read_new_policy)));
 
 static void refuse_resources(struct input *input, const struct field *field, void *body)
 {
@@ -209,7 +213,8 @@ static void derive_new_idle_policy(struct input *input, const struct field *fiel
     struct update_body *body = value;
 
     if (body->auto_lifecycle.policy.json)
-        body->idle = lifecycle_read(input, json_object_get(input_object(input, "auto_lifecycle"), "policy"));
+        body->idle =
+            lifecycle_read(input, json_object_get(input_object(input, "auto_lifecycle"), "policy"));
     else if (body->auto_lifecycle.mode)
         body->idle = idle_policy_of_timeout(input->arena, 0, false);
 }
@@ -223,7 +228,8 @@ SCHEMA(update_body, FIELDS(
     OBJECT(network_policy, setting_change, OPTIONAL)));
 /* clang-format on */
 
-SCHEMA(wake_body, FIELDS(FIELD(cold, OPTIONAL), DURATION(wait_for_room_ms, "wait_for_room", OPTIONAL, .most = DAY_MS)));
+SCHEMA(wake_body, FIELDS(FIELD(cold, OPTIONAL),
+                         DURATION(wait_for_room_ms, "wait_for_room", OPTIONAL, .most = DAY_MS)));
 SCHEMA(timeout_body, FIELDS(DURATION(timeout_ms, "timeout", REQUIRED)));
 SCHEMA(allow_body, FIELDS(FIELD(destination, REQUIRED, .least = 1, .most = PATH_LIMIT)));
 
@@ -266,4 +272,5 @@ SCHEMA(sandbox_view, FIELDS(
 /* clang-format on */
 PAGE_SCHEMA(sandbox_view);
 
-SCHEMA(timeout_view, FIELDS(FIELD(sandbox_id), SECONDS(idle_timeout_ms, "idle_timeout"), TIME(expires_at)));
+SCHEMA(timeout_view,
+       FIELDS(FIELD(sandbox_id), SECONDS(idle_timeout_ms, "idle_timeout"), TIME(expires_at)));

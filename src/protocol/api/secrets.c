@@ -9,7 +9,8 @@
 /* A misspelt limit would widen the secret, so no unknown member is ignored. */
 static void check_members(struct input *input, const struct field *field, void *body)
 {
-    struct text_list known = TEXT_LIST("value", "aws", "hosts", "methods", "paths", "headers", "query_parameters", "plain_http", "expires_in");
+    struct text_list known = TEXT_LIST("value", "aws", "hosts", "methods", "paths", "headers",
+                                       "query_parameters", "plain_http", "expires_in");
     const char *key;
     json_t *value;
 
@@ -20,7 +21,8 @@ static void check_members(struct input *input, const struct field *field, void *
     (void)input_flag(input, "plain_http", false);
 }
 
-SCHEMA(secret_body, FIELDS(DURATION(expires_in_ms, "expires_in", OPTIONAL), RULE(check_members), EMBED(secret, secret_input)));
+SCHEMA(secret_body, FIELDS(DURATION(expires_in_ms, "expires_in", OPTIONAL), RULE(check_members),
+                           EMBED(secret, secret_input)));
 
 static void find_secret(struct input *input, const struct field *field, void *value)
 {
@@ -28,7 +30,8 @@ static void find_secret(struct input *input, const struct field *field, void *va
     const char *mark = body->secret_arn ? strstr(body->secret_arn, ARN_NAME_MARK) : NULL;
 
     body->secret = mark ? mark + strlen(ARN_NAME_MARK) : body->secret_arn;
-    if (body->provider && !text_equal(body->provider, "aws_secrets_manager") && !text_equal(body->provider, "berth"))
+    if (body->provider && !text_equal(body->provider, "aws_secrets_manager") &&
+        !text_equal(body->provider, "berth"))
         input_reject_shape(input, "provider",
                            "berth or aws_secrets_manager, which both mean berth's own secrets");
     if (body->secret && !secret_is_name(body->secret))
@@ -36,7 +39,10 @@ static void find_secret(struct input *input, const struct field *field, void *va
                      "must be the name of one of berth's secrets, or end in " ARN_NAME_MARK "NAME");
 }
 
-SCHEMA(reference_body, FIELDS(FIELD(provider, OPTIONAL), FIELD(request_id, .least = 1, .most = REQUEST_ID_BYTES), FIELD(secret_arn, .least = 1, .most = ARN_BYTES), REQUIRE("request_id"), REQUIRE("secret_arn"), RULE(find_secret)));
+SCHEMA(reference_body,
+       FIELDS(FIELD(provider, OPTIONAL), FIELD(request_id, .least = 1, .most = REQUEST_ID_BYTES),
+              FIELD(secret_arn, .least = 1, .most = ARN_BYTES), REQUIRE("request_id"),
+              REQUIRE("secret_arn"), RULE(find_secret)));
 
 #define OF_SECRET(name, ...) FIELD(secret.name, __VA_ARGS__, .key = #name)
 

@@ -4,7 +4,8 @@
 #include "protocol/api/page.h"
 #include "protocol/policy/secret.h"
 
-/* PUT /v1/secrets/{name}. Reading checks few of the secret's members; secret_check does the rest. */
+/* PUT /v1/secrets/{name}. Reading checks few of the secret's members; secret_check does the rest.
+ */
 struct secret_body {
     struct secret_input secret;
     int64_t expires_in_ms; /* 0 for never */

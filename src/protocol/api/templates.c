@@ -47,7 +47,8 @@ static void read_layers(struct input *input, const struct field *field, void *me
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const char *text = json_string_value(json_array_get(layers, i));
 
-        if (!text || !text_starts_with(text, DIGEST_SCHEME) || !digest_is_valid(text + strlen(DIGEST_SCHEME)))
+        if (!text || !text_starts_with(text, DIGEST_SCHEME) ||
+            !digest_is_valid(text + strlen(DIGEST_SCHEME)))
             input_reject_shape(input, "layers", "an array of sha256:HEX");
     }
     *(struct text_list *)member = input_keep_list(input, layers);
@@ -62,15 +63,19 @@ static void check_import(struct input *input, const struct field *field, void *v
 
     if (!body->image == !input_has(input, "layers"))
         input_reject(input, "image", "or layers must be given, and not both");
-    if (!body->image || job->start || job->ready || job->ready_timeout_ms || size->vcpus || size->memory_mib || size->disk_mib)
+    if (!body->image || job->start || job->ready || job->ready_timeout_ms || size->vcpus ||
+        size->memory_mib || size->disk_mib)
         input_require(input, "name");
 }
 
-SCHEMA(import_body, FIELDS(EMBED(job, job_options), FIELD(image, OPTIONAL, .least = 1, .most = KIB), FIELD(config, OPTIONAL), FIELD(layers, OPTIONAL, .read = read_layers), RULE(check_import)));
+SCHEMA(import_body, FIELDS(EMBED(job, job_options), FIELD(image, OPTIONAL, .least = 1, .most = KIB),
+                           FIELD(config, OPTIONAL), FIELD(layers, OPTIONAL, .read = read_layers),
+                           RULE(check_import)));
 
 static void read_build_arguments(struct input *input, const struct field *field, void *member)
 {
-    json_t *arguments = input_map(input, "build_args", (struct map_limits){256, 32 * KIB, 64 * KIB});
+    json_t *arguments =
+        input_map(input, "build_args", (struct map_limits){256, 32 * KIB, 64 * KIB});
     const char *key;
     json_t *value;
 
@@ -93,16 +98,25 @@ SCHEMA(build_options, FIELDS(
     FIELD(dockerfile, OPTIONAL | LENIENT)));
 /* clang-format on */
 
-SCHEMA(tag_body, FIELDS(EMBED(job, job_options), FIELD(source, REQUIRED, .least = 1, .most = KIB), REQUIRE("name")));
+SCHEMA(tag_body, FIELDS(EMBED(job, job_options), FIELD(source, REQUIRED, .least = 1, .most = KIB),
+                        REQUIRE("name")));
 
-SCHEMA(variant_view, FIELDS(FIELD(reference), FIELD(content_hash), FIELD(runtime, NULLABLE), FIELD(arch), TIME(built_at), FIELD(artifact_size_bytes), FIELD(source, NULLABLE), OBJECT(resources, resources_view), FIELD(start, NULLABLE), FIELD(ready, NULLABLE), WHOLE(whole)));
+SCHEMA(variant_view, FIELDS(FIELD(reference), FIELD(content_hash), FIELD(runtime, NULLABLE),
+                            FIELD(arch), TIME(built_at), FIELD(artifact_size_bytes),
+                            FIELD(source, NULLABLE), OBJECT(resources, resources_view),
+                            FIELD(start, NULLABLE), FIELD(ready, NULLABLE), WHOLE(whole)));
 
-SCHEMA(template_view, FIELDS(FIELD(name), FIELD(aliases), FIELD(description, NULLABLE), TIME(created_at), TIME(updated_at), LIST(variants, variant_view), WHOLE(whole)));
+SCHEMA(template_view,
+       FIELDS(FIELD(name), FIELD(aliases), FIELD(description, NULLABLE), TIME(created_at),
+              TIME(updated_at), LIST(variants, variant_view), WHOLE(whole)));
 PAGE_SCHEMA(template_view);
 
 static const char *const event_types[] = {"", "progress", "output", "done", "error", NULL};
 
-SCHEMA(job_event, FIELDS(ENUM(type, event_types, LENIENT), FIELD(code, OPTIONAL), FIELD(message, OPTIONAL), FIELD(retryable, OPTIONAL), POINTER(details, error_details, OPTIONAL), BASE64(data, OPTIONAL), POINTER(template, variant_view, OPTIONAL)));
+SCHEMA(job_event,
+       FIELDS(ENUM(type, event_types, LENIENT), FIELD(code, OPTIONAL), FIELD(message, OPTIONAL),
+              FIELD(retryable, OPTIONAL), POINTER(details, error_details, OPTIONAL),
+              BASE64(data, OPTIONAL), POINTER(template, variant_view, OPTIONAL)));
 
 const char *job_event_type_name(enum job_event_type type)
 {

@@ -64,8 +64,9 @@ const char *request_bearer(const struct api_request *request)
 
 static int blame_client(struct error *err)
 {
-    error_set_reason(err,
-             err->code == EFBIG ? REASON_BODY_TOO_LARGE : err->code == ETIMEDOUT ? REASON_REQUEST_TIMEOUT : REASON_BAD_REQUEST);
+    error_set_reason(err, err->code == EFBIG       ? REASON_BODY_TOO_LARGE
+                          : err->code == ETIMEDOUT ? REASON_REQUEST_TIMEOUT
+                                                   : REASON_BAD_REQUEST);
     return error_pass(err);
 }
 

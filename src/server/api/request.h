@@ -5,11 +5,11 @@
 
 #include "lib/base/log.h"
 #include "lib/http/exchange.h"
+#include "protocol/api/body.h"
 #include "server/api/api.h"
 #include "server/control/control.h"
 #include "server/control/resources/access.h"
 #include "server/control/resources/commands.h"
-#include "protocol/api/body.h"
 
 #define ROUTE_PARAMETER_LIMIT 2
 
@@ -26,7 +26,7 @@ struct api_request {
     struct control *control;
     struct http_exchange *http;
     char id[REQUEST_ID_LIMIT + 1];
-    const char *path; /* without the dialect's alias */
+    const char *path;   /* without the dialect's alias */
     struct arena arena; /* freed when the request ends, so a stream's loop needs its own */
 
     const struct route *route;
