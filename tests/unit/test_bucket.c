@@ -140,14 +140,15 @@ static void settings_are_read_or_refused(void **state)
 {
     static const char *const bad[] = {"s3://b",         "http://h",     "http://h/",
                                       "http://u:p@h/b", "http://h/b?x", "http://h/b/../c"};
-    auto_json json_t *url = bucket_url_parse("HTTPS://[::1]:9/b/one/two");
+    auto_arena struct arena arena = {0};
+    const struct bucket_url *url = bucket_url_parse("HTTPS://[::1]:9/b/one/two", &arena);
     struct secret pair = {0};
 
-    assert_string_equal(json_get_text(url, "authority", ""), "[::1]:9");
-    assert_string_equal(json_get_text(url, "name", ""), "b");
-    assert_string_equal(json_get_text(url, "prefix", ""), "one/two/");
+    assert_string_equal(url->authority, "[::1]:9");
+    assert_string_equal(url->name, "b");
+    assert_string_equal(url->prefix, "one/two/");
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_null(bucket_url_parse(bad[i]));
+        assert_null(bucket_url_parse(bad[i], &arena));
 
     assert_int_equal(credentials_parse(bytes_of_text("[a]\r\naws_access_key_id = id\r\n"
                                                      "AWS_SECRET_ACCESS_KEY=\"k=\"\n"

@@ -65,11 +65,12 @@ int main(void)
         cmocka_unit_test(the_parts_of_a_long_upload_have_one_size),
         cmocka_unit_test(ten_thousand_parts_hold_the_largest_disk),
     };
+    static const struct bucket_url url = {"http", "127.0.0.1", "bucket", ""};
     static const uint8_t cluster_key[CIPHER_KEY_SIZE];
 
     if (setenv("AWS_ACCESS_KEY_ID", "id", true) < 0 ||
         setenv("AWS_SECRET_ACCESS_KEY", "key", true) < 0 ||
-        bucket_open(&(struct config){0}, cluster_key, &bucket, &err) < 0)
+        bucket_open(&(struct config){.bucket_url = &url}, cluster_key, &bucket, &err) < 0)
         return 1;
 
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

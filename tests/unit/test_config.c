@@ -49,6 +49,7 @@ static void a_mistake_names_its_line(void **state)
         "pool",
         "pool = -1",
         "pool = 2 3",
+        "pool =\u00a02",
         "pol = 2",
         "= 2",
         "memory = 1G",
@@ -92,9 +93,31 @@ static void list_keys_add_up(void **state)
     assert_int_equal(parse(&config, "resolve = Git.Example.=10.0.0.7\nopen-range = 10.1.0.0/16"),
                      0);
     assert_int_equal(parse(&config, "resolve = db = ::1\nopen-range = fd00::/8"), 0);
-    assert_string_equal(json_get_text(config.resolve, "git.example", ""), "10.0.0.7");
-    assert_string_equal(json_get_text(config.resolve, "db", ""), "::1");
-    assert_int_equal(json_array_size(config.open_ranges), 2);
+    assert_string_equal(text_map_get(config.network.resolve, "git.example"), "10.0.0.7");
+    assert_string_equal(text_map_get(config.network.resolve, "db"), "::1");
+    assert_int_equal(config.network.open_ranges.count, 2);
+}
+
+static void another_program_gets_the_same_settings(void **state)
+{
+    auto_config struct config config = config_defaults();
+    auto_config struct config copy = config_defaults();
+    auto_buffer struct buffer exported = {0};
+
+    assert_int_equal(parse(&config, "pool = 7\npool = 0\nnode = a:1\nnode = B:2\ntls-key = \xff\n"
+                                    "upstream-proxy = http://me:secret@[::1]:8"),
+                     0);
+    config_export(&config, &exported);
+    assert_int_equal(config_import(&copy, buffer_bytes(&exported), &err), 0);
+    assert_int_equal(copy.pool, 0);
+    assert_int_equal(copy.memory_mib, 512);
+    assert_int_equal(copy.node_addresses.count, 2);
+    assert_string_equal(copy.node_addresses.items[1], "b:2");
+    assert_string_equal(copy.tls_key, config.tls_key);
+    assert_string_equal(copy.network.proxy->host, "::1");
+    assert_string_equal(copy.network.proxy->authorization, "Basic bWU6c2VjcmV0");
+    assert_int_equal(config_import(&copy, bytes_of(exported.ptr, exported.len - 1), &err),
+                     -EBADMSG);
 }
 
 static void every_address_has_a_url_for_local_clients(void **state)
@@ -167,6 +190,7 @@ int main(void)
         cmocka_unit_test(a_mistake_names_its_line),
         cmocka_unit_test(a_mirror_with_a_password_is_refused_unquoted),
         cmocka_unit_test(list_keys_add_up),
+        cmocka_unit_test(another_program_gets_the_same_settings),
         cmocka_unit_test(every_address_has_a_url_for_local_clients),
         cmocka_unit_test(a_home_deeper_than_any_path_keeps_one_private_token),
         cmocka_unit_test(a_newer_home_is_refused_untouched),

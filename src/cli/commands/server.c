@@ -7,75 +7,21 @@
 #include "cli/serve/server.h"
 #include "cli/setup/setup.h"
 #include "cli/terminal/print.h"
-#include "lib/base/log.h"
 #include "lib/config/home.h"
+#include "lib/config/settings.h"
 
 #define EXIT_TIMEOUT_MS (60 * 1000)
 #define IN_SCOPE "BERTH_DOCTOR_IN_SCOPE"
 
-/* Each is also a key of berth.conf. */
-static const struct option_rule machine_settings[] = {
-    {"vmm", 0, "NAME", "auto, firecracker or qemu"},
-    {"accel", 0, "NAME", "auto, kvm or tcg (emulation)"},
-    {"unfiltered-firecracker", 0, "HOW", "allow or refuse a build with no seccomp filter"},
-    {"cpus", 0, "N", "CPUs of a sandbox that names none"},
-    {"memory", 0, "MIB", "memory of a sandbox that names none"},
-    {"disk", 0, "MIB", "disk of a sandbox that names none"},
-    {"bucket", 0, "URL", "an S3 bucket that nodes share, with an optional prefix"},
-    {"bucket-region", 0, "NAME", "its region (default: us-east-1)"},
-    {"bucket-credentials", 0, "FILE", "its key pair (default: the AWS_* variables)"},
-    {"secret-key", 0, "FILE", "the key that seals secrets, the same on all nodes"},
-    {0},
-};
+#define AS_OPTION(name, value, help, ...) {name, 0, value, help},
 
-static const struct option_rule serve_settings[] = {
-    {"listen", 0, "ADDR:PORT", "where to listen; loopback by default"},
-    {"domain", 0, "NAME", "a port's host name is PORT-ID.NAME (default: localhost)"},
-    {"tls-cert", 0, "FILE", "speak TLS, with this PEM chain"},
-    {"tls-key", 0, "FILE", "its PEM key"},
-    {"database", 0, "URL", "be a replica on this PostgreSQL; a password goes in PGPASSWORD"},
-    {"node", 0, "HOST:PORT", "nodes, at each address of that name; repeatable"},
-    {"node-lease", 0, "SECONDS", "how long a node runs sandboxes with no word from a replica"},
-    {0},
-};
-
-static const struct option_rule node_settings[] = {
-    {"listen", 0, "ADDR:PORT", "where servers reach it (default: 127.0.0.1:7421)"},
-    {"node-name", 0, "NAME", "what `berth node ls` calls it (default: the host's name)"},
-    {0},
-};
-
-static const struct option_rule host_settings[] = {
-    {"cluster-ca", 0, "FILE", "in a cluster: the PEM certificate of its CA"},
-    {"cluster-cert", 0, "FILE", "this server's or node's PEM certificate"},
-    {"cluster-key", 0, "FILE", "its PEM key"},
-    {"pool", 0, "N", "warm sandboxes to keep ready"},
-    {"cgroup", 0, "DIR", "a delegated cgroup for sandboxes, in place of the server's own"},
-    {"resolve", 0, "NAME=ADDR", "send a name to an address, even a private one; repeatable"},
-    {"open-range", 0, "CIDR", "a private range that policies may allow; repeatable"},
-    {"upstream-ca", 0, "FILE", "more certificates to trust for outside hosts"},
-    {"upstream-proxy", 0, "URL", "an HTTP proxy for outside hosts; a password goes in berth.conf"},
-    {"ceiling-allow", 0, "DEST", "no sandbox reaches more than these; repeatable"},
-    {"ceiling-deny", 0, "DEST", "no sandbox reaches these; repeatable"},
-    {"max-connections", 0, "N", "open connections of each sandbox"},
-    {"max-sandboxes", 0, "N", "live VMs at once"},
-    {"max-memory", 0, "MIB", "memory promised to live VMs in all"},
-    {"memory-reserve", 0, "MIB", "real memory to keep free, by suspending sandboxes"},
-    {"disk-reserve", 0, "MIB", "free disk below which no VM is started"},
-    {"log-format", 0, "WORD", "text or json"},
-    {"log-requests", 0, "WORD", "yes for a line about each request"},
-    {"cache", 0, "MIB", "disk for image layers and build steps"},
-    {"max-image", 0, "MIB", "the files of one template"},
-    {"process-output", 0, "MIB", "output kept of each command"},
-    {"sandbox-output", 0, "MIB", "output kept of each sandbox"},
-    {"disk-rate", 0, "MIB", "disk traffic of each sandbox in a second"},
-    {"disk-iops", 0, "N", "disk requests of each sandbox in a second"},
-    {"network-rate", 0, "MIB", "network traffic of each sandbox in a second"},
-    {0},
-};
+static const struct option_rule machine_settings[] = {MACHINE_SETTINGS(AS_OPTION){0}};
+static const struct option_rule serve_settings[] = {SERVE_SETTINGS(AS_OPTION){0}};
+static const struct option_rule node_settings[] = {NODE_SETTINGS(AS_OPTION){0}};
+static const struct option_rule host_settings[] = {HOST_SETTINGS(AS_OPTION){0}};
 
 static const struct option_rule setup_flags[] = {
-    {"mirror", 0, "URL", "a Debian mirror to take packages from"},
+    SETUP_SETTINGS(AS_OPTION) /* and flags that are no settings: */
     {"kernel", 0, "FILE", "another guest kernel, with its drivers built in"},
     {"firecracker", 0, "FILE|URL", "a Firecracker binary or release, in place of the pinned one"},
     {"firecracker-sha256", 0, "HEX", "the digest that it must have"},
@@ -97,21 +43,18 @@ static int load_settings(int home, const struct arguments *arguments, struct con
         return error_pass(err);
     for (size_t i = 0; i < arguments->option_count; i++) {
         const char *name = arguments->options[i].rule->name;
-        if (text_equal(name, "kernel") || text_equal(name, "rebuild") ||
-            text_equal(name, "unless-shared") || text_equal(name, "btrfs") ||
-            text_starts_with(name, "firecracker"))
-            continue;
-        if (config_set(config, name, arguments->options[i].value, err) < 0)
+
+        if (config_has_setting(name) &&
+            config_set(config, name, arguments->options[i].value, err) < 0)
             return error_pass(err);
     }
-    if (text_equal(config->log_format, "json"))
-        log_set_format(log_as_json);
+    config_apply_log_format(config);
     return 0;
 }
 
 static int run_in_foreground(const struct arguments *arguments, bool is_node, struct error *err)
 {
-    __attribute__((cleanup(config_free))) struct config config = {0};
+    auto_config struct config config = {0};
     auto_fd int home = home_open(err);
 
     if (load_settings(home, arguments, &config, err) < 0)
@@ -131,7 +74,7 @@ static int serve_as_node(const struct arguments *arguments, struct error *err)
 
 static int setup(const struct arguments *arguments, struct error *err)
 {
-    __attribute__((cleanup(config_free))) struct config config = {0};
+    auto_config struct config config = {0};
     struct setup_options options = {.kernel = option_value(arguments, "kernel"),
                                     .rebuild = option_given(arguments, "rebuild"),
                                     .unless_shared = option_given(arguments, "unless-shared"),

@@ -14,6 +14,7 @@
 #include "lib/cluster/node_listener.h"
 #include "lib/cluster/trust.h"
 #include "lib/config/btrfs.h"
+#include "lib/config/bucket_url.h"
 #include "lib/config/home.h"
 #include "lib/vmm/vmm.h"
 #include "node/bucket/bucket.h"

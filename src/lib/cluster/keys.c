@@ -30,12 +30,14 @@ int cluster_keys_make(int dir, struct error *err)
 {
     auto_cluster_keys struct cluster_keys server = {0};
     auto_cluster_keys struct cluster_keys node = {0};
-    auto_json json_t *authority = NULL;
+    auto_arena struct arena arena = {0};
+    struct authority authority = {0};
 
-    if (authority_new(&authority, err) < 0 ||
-        authority_sign_role(authority, "berth server", "clientAuth", &server.key, &server.chain,
-                            err) < 0 ||
-        authority_sign_role(authority, "berth node", "serverAuth", &node.key, &node.chain, err) < 0)
+    if (authority_new_typed(&arena, &authority, err) < 0 ||
+        authority_sign_role_typed(&authority, "berth server", "clientAuth", &server.key,
+                                  &server.chain, err) < 0 ||
+        authority_sign_role_typed(&authority, "berth node", "serverAuth", &node.key, &node.chain,
+                                  err) < 0)
         return error_pass(err);
 
     const struct {
@@ -43,7 +45,7 @@ int cluster_keys_make(int dir, struct error *err)
         struct bytes content;
         mode_t mode;
     } files[] = {
-        {"ca.pem", bytes_of_text(json_get_text(authority, "certificate", "")), 0644},
+        {"ca.pem", bytes_of_text(authority.certificate), 0644},
         {"server.pem", buffer_bytes(&server.chain), 0644},
         {"server.key", buffer_bytes(&server.key), 0600},
         {"node.pem", buffer_bytes(&node.chain), 0644},

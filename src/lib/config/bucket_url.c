@@ -1,6 +1,6 @@
 #include "lib/config/bucket_url.h"
 
-json_t *bucket_url_parse(const char *text)
+const struct bucket_url *bucket_url_parse(const char *text, struct arena *arena)
 {
     const char *scheme = strncasecmp(text, "https://", strlen("https://")) == 0 ? "https"
                          : strncasecmp(text, "http://", strlen("http://")) == 0 ? "http"
@@ -19,6 +19,25 @@ json_t *bucket_url_parse(const char *text)
     size_t name_length = strcspn(path + 1, "/");
     if (!name_length || strstr(path, "//") || strstr(path, "/."))
         return NULL;
-    return json_pack("{ss ss% ss% ss}", "scheme", scheme, "authority", authority, authority_length,
-                     "name", path + 1, name_length, "prefix", path + name_length + 2);
+
+    struct bucket_url *url = ARENA_NEW(arena, struct bucket_url);
+    *url = (struct bucket_url){scheme,
+                               arena_text_of_bytes(arena, bytes_of(authority, authority_length)),
+                               arena_text_of_bytes(arena, bytes_of(path + 1, name_length)),
+                               arena_text(arena, path + name_length + 2)};
+    return url;
+}
+
+void bucket_forget_environment(void)
+{
+    static const char *const names[] = BUCKET_VARIABLES;
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        char *value = getenv(names[i]);
+
+        /* /proc shows the bytes that the process started with. */
+        if (value)
+            explicit_bzero(value, strlen(value));
+        (void)unsetenv(names[i]);
+    }
 }

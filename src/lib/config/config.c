@@ -1,28 +1,32 @@
-/* The keys, their defaults and what each accepts. */
+/* Reads the value of each setting that lib/config/settings.h lists. */
 #include "lib/config/config.h"
 
 #include <ctype.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include "lib/base/log.h"
 #include "lib/config/bucket_url.h"
 #include "lib/config/listen.h"
 #include "lib/config/proxy_url.h"
-#include "lib/image/catalog.h"
-#include "lib/policy/address.h"
+#include "lib/config/settings.h"
 #include "lib/policy/policy.h"
+#include "protocol/codec/schema.h"
+#include "protocol/images/size.h"
 
 #define DEFAULT_OVERCOMMIT 4
 #define LIST_LIMIT 1024
 #define HOST_NAME_LIMIT 253
 #define CA_FILE_LIMIT (4 * MIB)
 
-struct key {
+struct setting {
     const char *name;
-    int (*set)(const struct key *key, void *field, const char *value, struct error *err);
     size_t offset;
-    int64_t min, max;
-    const char *words[3];
+    int (*read)(const struct setting *setting, struct arena *arena, void *member, const char *value,
+                struct error *err);
+    int64_t min, max;     /* for set_number */
+    const char *words[3]; /* for set_word */
+    const char *preset;
 };
 
 static char *lower_case(const char *text)
@@ -34,35 +38,37 @@ static char *lower_case(const char *text)
     return copy;
 }
 
-static int replace_text(char **field, const char *value)
+static int replace_text(struct arena *arena, const char **member, const char *value)
 {
-    free(*field);
-    *field = text_copy(value);
+    *member = arena_text(arena, value);
     return 0;
 }
 
-static int set_number(const struct key *key, void *field, const char *value, struct error *err)
+static int set_number(const struct setting *setting, struct arena *arena, void *member,
+                      const char *value, struct error *err)
 {
-    if (!text_to_integer(value, key->min, key->max, field))
+    if (!text_to_integer(value, setting->min, setting->max, member))
         return error_say(err, EINVAL, "%s takes a whole number from %lld to %lld, not \"%.64s\"",
-                         key->name, (long long)key->min, (long long)key->max, value);
+                         setting->name, (long long)setting->min, (long long)setting->max, value);
     return 0;
 }
 
-static int set_word(const struct key *key, void *field, const char *value, struct error *err)
+static int set_word(const struct setting *setting, struct arena *arena, void *member,
+                    const char *value, struct error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(key->words) && key->words[i]; i++) {
-        if (strcasecmp(value, key->words[i]) == 0)
-            return replace_text(field, key->words[i]);
+    for (size_t i = 0; i < COUNT_OF(setting->words) && setting->words[i]; i++) {
+        if (strcasecmp(value, setting->words[i]) == 0)
+            return replace_text(arena, member, setting->words[i]);
     }
-    if (!key->words[2])
-        return error_say(err, EINVAL, "%s takes %s or %s, not \"%.64s\"", key->name, key->words[0],
-                         key->words[1], value);
-    return error_say(err, EINVAL, "%s takes %s, %s or %s, not \"%.64s\"", key->name, key->words[0],
-                     key->words[1], key->words[2], value);
+    if (!setting->words[2])
+        return error_say(err, EINVAL, "%s takes %s or %s, not \"%.64s\"", setting->name,
+                         setting->words[0], setting->words[1], value);
+    return error_say(err, EINVAL, "%s takes %s, %s or %s, not \"%.64s\"", setting->name,
+                     setting->words[0], setting->words[1], setting->words[2], value);
 }
 
-static int set_listen(const struct key *key, void *field, const char *value, struct error *err)
+static int set_listen(const struct setting *setting, struct arena *arena, void *member,
+                      const char *value, struct error *err)
 {
     union socket_address address;
 
@@ -71,11 +77,12 @@ static int set_listen(const struct key *key, void *field, const char *value, str
                          "listen takes a numeric ADDRESS:PORT, such as 127.0.0.1:7420 or "
                          "[::1]:7420, not \"%.64s\"",
                          value);
-    return replace_text(field, value);
+    return replace_text(arena, member, value);
 }
 
 /* The value is never quoted: a mistaken one may hold a password. */
-static int set_mirror(const struct key *key, void *field, const char *value, struct error *err)
+static int set_mirror(const struct setting *setting, struct arena *arena, void *member,
+                      const char *value, struct error *err)
 {
     auto_free char *url = lower_case(value);
     size_t plain = strspn(url, "abcdefghijklmnopqrstuvwxyz0123456789-._~:/%+[]");
@@ -87,7 +94,7 @@ static int set_mirror(const struct key *key, void *field, const char *value, str
     /* apt knows only lower-case schemes, and the path's case matters. */
     size_t scheme = strcspn(url, ":");
     memcpy(url + scheme, value + scheme, strlen(value) - scheme + 1);
-    return replace_text(field, url);
+    return replace_text(arena, member, url);
 }
 
 static bool holds_certificate(struct bytes pem)
@@ -102,32 +109,35 @@ static bool holds_certificate(struct bytes pem)
     return found;
 }
 
-static int set_ca_file(const struct key *key, void *field, const char *value, struct error *err)
+static int set_ca_file(const struct setting *setting, struct arena *arena, void *member,
+                       const char *value, struct error *err)
 {
     auto_free char *path = realpath(value, NULL);
     auto_buffer struct buffer pem = {0};
     struct stat status;
 
     if (!path || stat(path, &status) < 0)
-        return error_set(err, errno, "%s: %.256s", key->name, value);
+        return error_set(err, errno, "%s: %.256s", setting->name, value);
     if (S_ISREG(status.st_mode) && file_read(AT_FDCWD, path, CA_FILE_LIMIT, &pem, err) < 0)
-        return error_wrap(err, "%s", key->name);
+        return error_wrap(err, "%s", setting->name);
     if (!pem.len || !holds_certificate(buffer_bytes(&pem)))
-        return error_say(err, EINVAL, "%s: %.256s is not a file of PEM certificates", key->name,
+        return error_say(err, EINVAL, "%s: %.256s is not a file of PEM certificates", setting->name,
                          value);
-    return replace_text(field, path);
+    return replace_text(arena, member, path);
 }
 
-static int set_file(const struct key *key, void *field, const char *value, struct error *err)
+static int set_file(const struct setting *setting, struct arena *arena, void *member,
+                    const char *value, struct error *err)
 {
-    /* Links stay, since renewing a certificate often repoints one. */
+    /* Links are not resolved, since renewing a certificate often points one at a new file. */
     auto_free char *folder = *value == '/' ? NULL : getcwd(NULL, 0);
     auto_free char *path = text_format("%s%s%s", folder ? folder : "", folder ? "/" : "", value);
 
-    return replace_text(field, path);
+    return replace_text(arena, member, path);
 }
 
-static int set_domain(const struct key *key, void *field, const char *value, struct error *err)
+static int set_domain(const struct setting *setting, struct arena *arena, void *member,
+                      const char *value, struct error *err)
 {
     auto_free char *name = lower_case(value);
 
@@ -135,233 +145,293 @@ static int set_domain(const struct key *key, void *field, const char *value, str
         name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.")])
         return error_say(err, EINVAL,
                          "domain takes a name such as sandboxes.example.com, not \"%.64s\"", value);
-    return replace_text(field, name);
+    return replace_text(arena, member, name);
 }
 
-static int refuse_long_list(const struct key *key, struct error *err)
+static int refuse_long_list(const struct setting *setting, struct error *err)
 {
-    return error_say(err, E2BIG, "%s takes at most %d entries", key->name, LIST_LIMIT);
+    return error_say(err, E2BIG, "%s takes at most %d entries", setting->name, LIST_LIMIT);
 }
 
-static int add_resolve(const struct key *key, void *field, const char *value, struct error *err)
+static int add_resolve(const struct setting *setting, struct arena *arena, void *member,
+                       const char *value, struct error *err)
 {
-    if (json_object_size(*(json_t **)field) >= LIST_LIMIT)
-        return refuse_long_list(key, err);
-    return policy_add_resolve(*(json_t **)field, value, err) < 0 ? error_wrap(err, "%s", key->name)
-                                                                 : 0;
-}
+    struct text_map *names = member;
 
-static int add_range(const struct key *key, void *field, const char *value, struct error *err)
-{
-    if (json_array_size(*(json_t **)field) >= LIST_LIMIT)
-        return refuse_long_list(key, err);
-    return policy_add_open_range(*(json_t **)field, value, err) < 0
-               ? error_wrap(err, "%s", key->name)
+    if (names->count >= LIST_LIMIT)
+        return refuse_long_list(setting, err);
+    return policy_add_resolve_typed(arena, names, value, err) < 0
+               ? error_wrap(err, "%s", setting->name)
                : 0;
 }
 
-static int add_destination(const struct key *key, void *field, const char *value, struct error *err)
+static int add_range(const struct setting *setting, struct arena *arena, void *member,
+                     const char *value, struct error *err)
 {
-    json_t *list = *(json_t **)field, *destination = NULL;
+    struct text_list *ranges = member;
 
-    if (json_array_size(list) >= LIST_LIMIT)
-        return refuse_long_list(key, err);
-    if (policy_parse_destination(value, &destination, err) < 0)
-        return error_wrap(err, "%s", key->name);
-    return json_array_append_new(list, destination);
+    if (ranges->count >= LIST_LIMIT)
+        return refuse_long_list(setting, err);
+    return policy_add_open_range_typed(arena, ranges, value, err) < 0
+               ? error_wrap(err, "%s", setting->name)
+               : 0;
+}
+
+static int add_destination(const struct setting *setting, struct arena *arena, void *member,
+                           const char *value, struct error *err)
+{
+    struct policy_destination_list *list = member;
+    struct policy_destination destination = {0};
+
+    if (list->count >= LIST_LIMIT)
+        return refuse_long_list(setting, err);
+    if (policy_parse_destination_typed(arena_text(arena, value), arena, &destination, err) < 0)
+        return error_wrap(err, "%s", setting->name);
+    LIST_ADD(arena, list, destination);
+    return 0;
 }
 
 /* The value is never quoted: it may hold a password. */
-static int set_proxy(const struct key *key, void *field, const char *value, struct error *err)
+static int set_proxy(const struct setting *setting, struct arena *arena, void *member,
+                     const char *value, struct error *err)
 {
-    json_t *proxy = proxy_url_parse(value);
+    const struct upstream_proxy *proxy = proxy_url_parse(value, arena);
 
     if (!proxy)
-        return error_say(err, EINVAL, "%s takes http://[USER:PASSWORD@]HOST:PORT", key->name);
-    json_decref(*(json_t **)field);
-    *(json_t **)field = proxy;
+        return error_say(err, EINVAL, "%s takes http://[USER:PASSWORD@]HOST:PORT", setting->name);
+    *(const struct upstream_proxy **)member = proxy;
     return 0;
 }
 
 /* The value is never quoted: a mistaken one may hold a password. */
-static int set_bucket(const struct key *key, void *field, const char *value, struct error *err)
+static int set_bucket(const struct setting *setting, struct arena *arena, void *member,
+                      const char *value, struct error *err)
 {
-    json_t *bucket = bucket_url_parse(value);
+    const struct bucket_url *url = bucket_url_parse(value, arena);
 
-    if (!bucket)
+    if (!url)
         return error_say(err, EINVAL,
                          "bucket takes http[s]://HOST[:PORT]/BUCKET[/PREFIX], with no password "
                          "and a path of up to %d letters, digits and ._-/",
                          BUCKET_PATH_LIMIT);
-    json_decref(*(json_t **)field);
-    *(json_t **)field = bucket;
+    *(const struct bucket_url **)member = url;
     return 0;
 }
 
-static int set_region(const struct key *key, void *field, const char *value, struct error *err)
+static int set_region(const struct setting *setting, struct arena *arena, void *member,
+                      const char *value, struct error *err)
 {
     if (!*value || value[strspn(value, BUCKET_WORD_CHARACTERS)])
-        return error_say(err, EINVAL, "%s takes a name such as us-east-1, not \"%.64s\"", key->name,
-                         value);
-    return replace_text(field, value);
+        return error_say(err, EINVAL, "%s takes a name such as us-east-1, not \"%.64s\"",
+                         setting->name, value);
+    return replace_text(arena, member, value);
 }
 
 /* The value is never quoted: it may hold a password. */
-static int set_database(const struct key *key, void *field, const char *value, struct error *err)
+static int set_database(const struct setting *setting, struct arena *arena, void *member,
+                        const char *value, struct error *err)
 {
     if (!text_starts_with(value, "postgres://") && !text_starts_with(value, "postgresql://"))
         return error_say(err, EINVAL, "database takes postgresql://USER@HOST:PORT/NAME");
-    return replace_text(field, value);
+    return replace_text(arena, member, value);
 }
 
-static int set_name(const struct key *key, void *field, const char *value, struct error *err)
+static int set_name(const struct setting *setting, struct arena *arena, void *member,
+                    const char *value, struct error *err)
 {
     if (!*value || strlen(value) > HOST_NAME_LIMIT)
-        return error_say(err, EINVAL, "%s takes 1 to %d characters", key->name, HOST_NAME_LIMIT);
-    return replace_text(field, value);
+        return error_say(err, EINVAL, "%s takes 1 to %d characters", setting->name,
+                         HOST_NAME_LIMIT);
+    return replace_text(arena, member, value);
 }
 
-static int add_node(const struct key *key, void *field, const char *value, struct error *err)
+static int add_node(const struct setting *setting, struct arena *arena, void *member,
+                    const char *value, struct error *err)
 {
     auto_free char *name = lower_case(value);
     const char *colon = strrchr(name, ':');
     size_t length = colon ? (size_t)(colon - name) : 0;
     bool is_bracketed = length > 2 && *name == '[' && colon[-1] == ']';
+    struct text_list *addresses = member;
     int64_t port;
 
-    if (json_array_size(*(json_t **)field) >= LIST_LIMIT)
-        return refuse_long_list(key, err);
+    if (addresses->count >= LIST_LIMIT)
+        return refuse_long_list(setting, err);
     if (!length || !text_to_integer(colon + 1, 1, UINT16_MAX, &port) ||
         (is_bracketed ? strspn(name + 1, "0123456789abcdef:.") + 2
                       : strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-._")) != length)
         return error_say(err, EINVAL,
                          "node takes HOST:PORT, such as nodes.example.com:7421, not \"%.64s\"",
                          value);
-    return json_array_append_new(*(json_t **)field, json_string(name));
+    text_list_add(arena, addresses, name);
+    return 0;
 }
 
-#define FIELD(name) offsetof(struct config, name)
+#define AS_SETTING(name, value, help, member, ...)                                                 \
+    {name, offsetof(struct config, member), __VA_ARGS__},
 
-static const struct key keys[] = {
-    {"listen", set_listen, FIELD(listen)},
-    {"domain", set_domain, FIELD(domain)},
-    {"tls-cert", set_file, FIELD(tls_certificate)},
-    {"tls-key", set_file, FIELD(tls_key)},
-    {"cluster-ca", set_file, FIELD(cluster_ca)},
-    {"cluster-cert", set_file, FIELD(cluster_certificate)},
-    {"cluster-key", set_file, FIELD(cluster_key)},
-    {"vmm", set_word, FIELD(vmm), .words = {"auto", "firecracker", "qemu"}},
-    {"accel", set_word, FIELD(accel), .words = {"auto", "kvm", "tcg"}},
-    {"unfiltered-firecracker", set_word, FIELD(unfiltered_firecracker),
-     .words = {"allow", "refuse"}},
-    {"cgroup", set_file, FIELD(cgroup)},
-    {"pool", set_number, FIELD(pool), 0, 256},
-    {"resolve", add_resolve, FIELD(resolve)},
-    {"open-range", add_range, FIELD(open_ranges)},
-    {"upstream-ca", set_ca_file, FIELD(upstream_ca)},
-    {"upstream-proxy", set_proxy, FIELD(upstream_proxy)},
-    {"ceiling-allow", add_destination, FIELD(ceiling_allow)},
-    {"ceiling-deny", add_destination, FIELD(ceiling_deny)},
-    {"max-connections", set_number, FIELD(max_connections), 1, POLICY_CONNECTION_LIMIT},
-    {"mirror", set_mirror, FIELD(mirror)},
-    {"bucket", set_bucket, FIELD(bucket)},
-    {"bucket-region", set_region, FIELD(bucket_region)},
-    {"bucket-credentials", set_file, FIELD(bucket_credentials)},
-    {"secret-key", set_file, FIELD(secret_key)},
-    {"cpus", set_number, FIELD(cpus), 1, 32},
-    {"memory", set_number, FIELD(memory_mib), 128, 64 * KIB},
-    {"disk", set_number, FIELD(disk_mib), DISK_MIN_MIB, DISK_MAX_MIB},
-    {"max-sandboxes", set_number, FIELD(max_sandboxes), 1, 10000},
-    {"max-memory", set_number, FIELD(max_memory_mib), 0, GIB},
-    {"memory-reserve", set_number, FIELD(memory_reserve_mib), 0, GIB},
-    {"disk-reserve", set_number, FIELD(disk_reserve_mib), 0, GIB},
-    {"log-format", set_word, FIELD(log_format), .words = {"text", "json"}},
-    {"log-requests", set_word, FIELD(log_requests), .words = {"yes", "no"}},
-    {"database", set_database, FIELD(database)},
-    {"node", add_node, FIELD(nodes)},
-    {"node-lease", set_number, FIELD(node_lease_s), 3, 1800},
-    {"node-name", set_name, FIELD(node_name)},
-    {"cache", set_number, FIELD(cache_mib), 0, GIB},
-    {"max-image", set_number, FIELD(max_image_mib), 1, MIB},
-    {"process-output", set_number, FIELD(process_output_mib), 1, MIB},
-    {"sandbox-output", set_number, FIELD(sandbox_output_mib), 1, MIB},
-    {"disk-rate", set_number, FIELD(disk_rate_mib), 0, MIB},
-    {"disk-iops", set_number, FIELD(disk_iops), 0, GIB},
-    {"network-rate", set_number, FIELD(network_rate_mib), 0, MIB},
+/* clang-format off */
+static const struct setting settings[] = {
+    SERVE_SETTINGS(AS_SETTING)
+    NODE_SETTINGS(AS_SETTING)
+    HOST_SETTINGS(AS_SETTING)
+    MACHINE_SETTINGS(AS_SETTING)
+    SETUP_SETTINGS(AS_SETTING)
 };
+/* clang-format on */
 
-int config_set(struct config *config, const char *key, const char *value, struct error *err)
+static const struct setting *find_setting(const char *name)
 {
-    auto_free char *name = lower_case(key);
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        if (text_equal(name, settings[i].name))
+            return &settings[i];
+    }
+    return NULL;
+}
+
+bool config_has_setting(const char *name)
+{
+    return find_setting(name) != NULL;
+}
+
+static int refuse_unknown(const char *key, struct error *err)
+{
     auto_buffer struct buffer known = {0};
 
-    for (char *at = name; (at = strchr(at, '_'));)
-        *at = '-';
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        if (text_equal(name, keys[i].name))
-            return keys[i].set(&keys[i], (char *)config + keys[i].offset, value, err);
-        buffer_printf(&known, "%s%s", i ? ", " : "", keys[i].name);
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        /* A setting has a second row where two commands describe it differently. */
+        if (find_setting(settings[i].name) == &settings[i])
+            buffer_printf(&known, "%s%s", i ? ", " : "", settings[i].name);
     }
     return error_say(err, EINVAL, "there is no setting \"%.64s\"; the settings are %s", key,
                      buffer_text(&known));
 }
 
+static void *member_of(struct config *config, const struct setting *setting)
+{
+    return (char *)config + setting->offset;
+}
+
+static bool names_a_file(const struct setting *setting)
+{
+    return setting->read == set_file || setting->read == set_ca_file;
+}
+
+static void untyped_clear(struct config *config)
+{
+    json_decref(take_pointer(config->resolve));
+    json_decref(take_pointer(config->open_ranges));
+    json_decref(take_pointer(config->upstream_proxy));
+    json_decref(take_pointer(config->bucket));
+    json_decref(take_pointer(config->nodes));
+}
+
+static int untyped_update(struct config *config)
+{
+    untyped_clear(config);
+    config->upstream_ca = config->network.upstream_ca;
+    config->resolve = message_to_json(text_map_message(&config->network.resolve));
+    config->open_ranges = message_to_json(text_list_message(&config->network.open_ranges));
+    config->nodes = message_to_json(text_list_message(&config->node_addresses));
+    if (config->network.proxy)
+        config->upstream_proxy = message_to_json(upstream_proxy_message(config->network.proxy));
+    if (config->bucket_url)
+        config->bucket = message_to_json(bucket_url_message(config->bucket_url));
+    return 0;
+}
+
+int config_compile_ceiling(const struct config *config, json_t **ret, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct rule_list rules = {0};
+
+    if (config_compile_ceiling_typed(config, &arena, &rules, err) < 0)
+        return error_pass(err);
+    *ret = message_to_json(rule_list_message(&rules));
+    return 0;
+}
+
+int config_set(struct config *config, const char *key, const char *value, struct error *err)
+{
+    auto_free char *name = lower_case(key);
+
+    for (char *at = name; (at = strchr(at, '_'));)
+        *at = '-';
+
+    const struct setting *setting = find_setting(name);
+    if (!setting)
+        return refuse_unknown(key, err);
+
+    void *member = member_of(config, setting);
+    if (setting->read(setting, &config->arena, member, value, err) < 0)
+        return error_pass(err);
+    LIST_ADD(&config->arena, &config->given,
+             {setting->name,
+              names_a_file(setting) ? *(const char **)member : arena_text(&config->arena, value)});
+    return untyped_update(config);
+}
+
+void config_export(const struct config *config, struct buffer *into)
+{
+    FOR_EACH (pair, config->given) {
+        buffer_append(into, bytes_of(pair->key, strlen(pair->key) + 1));
+        buffer_append(into, bytes_of(pair->value, strlen(pair->value) + 1));
+    }
+}
+
+static const char *take_terminated(struct bytes *in)
+{
+    const uint8_t *end = in->len ? memchr(in->ptr, '\0', in->len) : NULL;
+    struct bytes text;
+
+    return end && bytes_take(in, end + 1 - in->ptr, &text) ? (const char *)text.ptr : NULL;
+}
+
+int config_import(struct config *config, struct bytes exported, struct error *err)
+{
+    while (exported.len) {
+        const struct setting *setting = find_setting(take_terminated(&exported));
+        const char *value = take_terminated(&exported);
+
+        if (!setting || !value)
+            return error_say(err, EBADMSG, "the settings are damaged");
+
+        /* The exporter has resolved and checked each path, and the file may be gone since. */
+        void *member = member_of(config, setting);
+        if (names_a_file(setting))
+            (void)replace_text(&config->arena, member, value);
+        else if (setting->read(setting, &config->arena, member, value, err) < 0)
+            return error_pass(err);
+    }
+    return untyped_update(config);
+}
+
 struct config config_defaults(void)
 {
-    return (struct config){
-        .domain = text_copy("localhost"),
-        .bucket_region = text_copy("us-east-1"),
-        .cache_mib = 20 * KIB,
-        .max_image_mib = 64 * KIB,
-        .vmm = text_copy("auto"),
-        .accel = text_copy("auto"),
-        .resolve = json_object(),
-        .nodes = json_array(),
-        .node_lease_s = 30,
-        .open_ranges = json_array(),
-        .ceiling_allow = json_array(),
-        .ceiling_deny = json_array(),
-        .max_connections = POLICY_CONNECTION_LIMIT,
-        .pool = 2,
-        .cpus = 1,
-        .memory_mib = 512,
-        .disk_mib = 8192,
-        .max_sandboxes = 256,
-        .process_output_mib = 64,
-        .sandbox_output_mib = 1024,
-    };
+    struct config config = {0};
+    struct error err;
+
+    for (const struct setting *setting = settings; setting < settings + COUNT_OF(settings);
+         setting++) {
+        if (setting->preset && setting->read(setting, &config.arena, member_of(&config, setting),
+                                             setting->preset, &err) < 0)
+            abort();
+    }
+    untyped_update(&config);
+    return config;
 }
 
 void config_free(struct config *config)
 {
-    free(config->listen);
-    free(config->domain);
-    free(config->tls_certificate);
-    free(config->tls_key);
-    free(config->cluster_ca);
-    free(config->cluster_certificate);
-    free(config->cluster_key);
-    free(config->vmm);
-    free(config->accel);
-    free(config->unfiltered_firecracker);
-    free(config->upstream_ca);
-    free(config->cgroup);
-    free(config->mirror);
-    free(config->database);
-    free(config->node_name);
-    json_decref(config->nodes);
-    free(config->log_format);
-    free(config->log_requests);
-    free(config->bucket_region);
-    free(config->bucket_credentials);
-    free(config->secret_key);
-    json_decref(config->bucket);
-    json_decref(config->resolve);
-    json_decref(config->open_ranges);
-    json_decref(config->ceiling_allow);
-    json_decref(config->ceiling_deny);
-    json_decref(config->upstream_proxy);
+    untyped_clear(config);
+    arena_free(&config->arena);
     *config = (struct config){0};
+}
+
+void config_apply_log_format(const struct config *config)
+{
+    if (text_equal(config->log_format, "json"))
+        log_set_format(log_as_json);
 }
 
 int64_t config_memory_limit_mib(const struct config *config)
@@ -377,14 +447,15 @@ struct engine_wish config_engine_wish(const struct config *config)
                                 text_equal(config->unfiltered_firecracker, "allow")};
 }
 
-int config_compile_ceiling(const struct config *config, json_t **ret, struct error *err)
+int config_compile_ceiling_typed(const struct config *config, struct arena *arena,
+                                 struct rule_list *ret, struct error *err)
 {
-    int64_t rate = config->network_rate_mib * MIB;
-    auto_json json_t *policy = json_pack(
-        "{s{ss sO sO} s{sI so*}}", "egress", "default_action",
-        json_array_size(config->ceiling_allow) ? "deny" : "allow", "allow", config->ceiling_allow,
-        "deny", config->ceiling_deny, "limits", "connections", (json_int_t)config->max_connections,
-        "bytes_per_second", rate ? json_integer(rate) : NULL);
+    struct network_policy policy = {
+        .egress = {config->ceiling_allow.count ? "deny" : "allow", config->ceiling_allow,
+                   config->ceiling_deny},
+        .limits = {config->max_connections, config->network_rate_mib * MIB},
+        .has_limits = true,
+    };
 
-    return policy_compile(policy, ret, err) < 0 ? error_wrap(err, "the ceiling") : 0;
+    return policy_compile_typed(&policy, arena, ret, err) < 0 ? error_wrap(err, "the ceiling") : 0;
 }

@@ -1,55 +1,65 @@
-/* The server's settings. Each is a key in the home's berth.conf and a flag of berth serve. */
+/* The server's settings. lib/config/settings.h lists their names, limits and defaults. */
 #pragma once
 
 #include "lib/vmm/vmm.h"
 #include "protocol/codec/json.h"
+#include "protocol/config/bucket_url.h"
+#include "protocol/policy/network_policy.h"
+#include "protocol/policy/sandbox_policy.h"
 
+/* Text that is not set and has no default is NULL. Paths are absolute. */
 struct config {
-    char *listen; /* ADDRESS:PORT, or NULL for loopback and whichever port server_run finds */
-    char *vmm;
-    char *accel;
-    char *unfiltered_firecracker; /* "allow", "refuse" or NULL */
-    char *upstream_ca;            /* or NULL */
-    char *cgroup;                 /* or NULL */
-    char *domain;                 /* under which ports have host names */
-    char *tls_certificate;        /* paths; both or neither */
-    char *tls_key;
-    char *cluster_ca; /* paths, or NULL */
-    char *cluster_certificate;
-    char *cluster_key;
-    char *mirror;          /* for berth setup; NULL for Debian's own */
-    json_t *resolve;       /* {NAME: ADDRESS} */
-    json_t *open_ranges;   /* [CIDR]: private ranges that a policy may allow */
-    json_t *ceiling_allow; /* destinations; if there are any, no policy allows more */
-    json_t *ceiling_deny;
-    json_t *upstream_proxy; /* or NULL */
-    json_t *bucket;         /* as in lib/config/bucket_url.h, or NULL */
-    char *bucket_region;
-    char *bucket_credentials; /* a path, or NULL for the environment's */
-    char *secret_key;         /* a path, or NULL for the node's own key */
-    int64_t max_connections;  /* of each sandbox */
-    int64_t pool;             /* warm sandboxes kept ready */
-    int64_t cpus;             /* of a sandbox that names none, as are the next two */
-    int64_t memory_mib;
-    int64_t disk_mib;
+    const char *listen; /* ADDRESS:PORT; without it the server finds a port on loopback */
+    const char *domain; /* under which ports have host names */
+    const char *tls_certificate, *tls_key;
+    const char *log_format, *log_requests;
+    const char *mirror; /* of Debian, for berth setup */
+
+    const char *vmm, *accel;
+    const char *unfiltered_firecracker; /* "allow" or "refuse" */
+    const char *cgroup;
+    int64_t pool; /* how many warm sandboxes are kept ready */
+
+    /* The size of a sandbox that names none. */
+    int64_t cpus, memory_mib, disk_mib;
+
+    /* The limits of the host. */
     int64_t max_sandboxes;  /* with a live VM */
     int64_t max_memory_mib; /* promised to live VMs in all; 0 for four times the host's memory */
-    int64_t memory_reserve_mib; /* these two are 0 for a share of the whole */
-    int64_t disk_reserve_mib;
-    char *database; /* a URL, which makes the server a replica of a cluster; or NULL */
-    json_t *nodes;  /* [HOST:PORT] */
+    int64_t memory_reserve_mib, disk_reserve_mib; /* 0 for a share of the whole */
+    int64_t cache_mib;                            /* of image layers and build steps */
+    int64_t max_image_mib;                        /* of a template's files */
+
+    /* The limits of each sandbox. A rate is for one second, and 0 is no limit. */
+    int64_t max_connections;
+    int64_t process_output_mib, sandbox_output_mib;
+    int64_t disk_rate_mib, disk_iops, network_rate_mib;
+
+    /* Outbound traffic. The node adds network.authority for each sandbox. If ceiling_allow has any
+     * destination, no policy allows more. */
+    struct operator_settings network;
+    struct policy_destination_list ceiling_allow, ceiling_deny;
+
+    /* A cluster. */
+    const char *database;            /* a URL, which makes the server a replica */
+    struct text_list node_addresses; /* each is HOST:PORT */
     int64_t node_lease_s;
-    char *node_name;  /* or NULL for the host's */
-    char *log_format; /* these two may be NULL */
-    char *log_requests;
-    int64_t cache_mib;     /* of image layers and build steps */
-    int64_t max_image_mib; /* of a template's files */
-    int64_t process_output_mib;
-    int64_t sandbox_output_mib;
-    int64_t
-        disk_rate_mib; /* of each sandbox, for one second, as are the next two; 0 for no limit */
-    int64_t disk_iops;
-    int64_t network_rate_mib;
+    const char *node_name; /* without it, the host's */
+    const char *cluster_ca, *cluster_certificate, *cluster_key;
+    const struct bucket_url *bucket_url; /* or NULL */
+    const char *bucket_region;
+    const char *bucket_credentials; /* a path; without it they come from the environment */
+    const char *secret_key;         /* a path; without it the node has a key of its own */
+
+    /* Every value that config_set has accepted, in order. */
+    struct {
+        LIST_MEMBERS(struct text_pair);
+    } given;
+    struct arena arena;
+
+    /* Copies for code that still holds JSON. */
+    const char *upstream_ca;
+    json_t *resolve, *open_ranges, *upstream_proxy, *bucket, *nodes;
 };
 
 /* The defaults, then berth.conf if there is one. Errors name the line. */
@@ -63,6 +73,16 @@ void config_free(struct config *config);
 
 #define auto_config __attribute__((cleanup(config_free)))
 
+bool config_has_setting(const char *name);
+
+/* These carry the settings to another program of the same release, which imports them over the
+ * defaults. The bytes may hold passwords. They are not JSON, since a path need not be UTF-8. */
+void config_export(const struct config *config, struct buffer *into);
+int config_import(struct config *config, struct bytes exported, struct error *err);
+
+/* Makes this process log as log-format says. */
+void config_apply_log_format(const struct config *config);
+
 /* max-memory, with its default worked out. */
 int64_t config_memory_limit_mib(const struct config *config);
 
@@ -71,3 +91,5 @@ struct engine_wish config_engine_wish(const struct config *config);
 
 /* The rules above every sandbox's. */
 int config_compile_ceiling(const struct config *config, json_t **ret, struct error *err);
+int config_compile_ceiling_typed(const struct config *config, struct arena *arena,
+                                 struct rule_list *ret, struct error *err);

@@ -5,11 +5,10 @@
 #include <sys/file.h>
 
 #include "lib/base/uuid.h"
-#include "protocol/codec/json.h"
+#include "protocol/config/announcement.h"
 #include "protocol/reasons.h"
 
 #define HOME_FORMAT 1
-#define SERVER_FORMAT 1
 #define TOKEN_PREFIX "e2b_" /* E2B's SDKs take no other */
 #define TOKEN_RANDOM_BYTES 20
 #define TOKEN_MIN_LENGTH 16
@@ -179,11 +178,12 @@ static bool is_announced(int home)
 
 static int read_url(int home, char **ret, struct error *err)
 {
-    auto_json json_t *server = NULL;
+    auto_arena struct arena arena = {0};
+    struct announcement server = {0};
 
-    if (json_read_file(home, "server.json", SERVER_FORMAT, &server, err) < 0)
+    if (document_read(home, "server.json", &arena, announcement_target(&server), err) < 0)
         return error_pass(err);
-    *ret = text_copy(json_get_text(server, "url", ""));
+    *ret = text_copy(server.url);
     return 0;
 }
 
@@ -217,11 +217,10 @@ int home_claim(int home, struct error *err)
 
 int home_announce(int home, const char *url, struct error *err)
 {
-    auto_json json_t *server =
-        json_pack("{si ss si}", "format", SERVER_FORMAT, "url", url, "pid", (int)getpid());
+    struct announcement server = {url, getpid()};
     struct flock lock = {.l_type = F_WRLCK};
 
-    if (json_write_file(home, "server.json", server, SURVIVES_CRASH, err) < 0)
+    if (document_write(home, "server.json", announcement_message(&server), SURVIVES_CRASH, err) < 0)
         return error_pass(err);
 
     auto_fd int fd = openat(home, "serve.lock", O_WRONLY | O_CLOEXEC);

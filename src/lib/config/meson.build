@@ -7,7 +7,7 @@ config_sources = files(
   'listen.c',
   'proxy_url.c',
 )
-config_needs = [policy_dep, http_dep, libcurl]
+config_needs = [policy_dep, libcurl]
 config_dep = declare_dependency(
   link_with: static_library('config', config_sources, dependencies: config_needs),
   dependencies: config_needs)

@@ -14,7 +14,7 @@ static char *part_of(CURLU *url, CURLUPart part, unsigned flags)
     return copy;
 }
 
-static json_t *describe(CURLU *url)
+static const struct upstream_proxy *describe(CURLU *url, struct arena *arena)
 {
     auto_free char *scheme = part_of(url, CURLUPART_SCHEME, 0);
     auto_free char *host = part_of(url, CURLUPART_HOST, 0);
@@ -31,14 +31,18 @@ static json_t *describe(CURLU *url)
     buffer_printf(&basic, "Basic ");
     base64_encode(bytes_of_text(pair), &basic);
     host[strcspn(host, "]")] = '\0';
-    return json_pack("{ss sI ss*}", "host", host + (*host == '['), "port", (json_int_t)number,
-                     "authorization", user ? buffer_text(&basic) : NULL);
+
+    struct upstream_proxy *proxy = ARENA_NEW(arena, struct upstream_proxy);
+    *proxy = (struct upstream_proxy){arena_text(arena, host + (*host == '[')), (int)number,
+                                     user ? arena_text(arena, buffer_text(&basic)) : NULL};
+    return proxy;
 }
 
-json_t *proxy_url_parse(const char *text)
+const struct upstream_proxy *proxy_url_parse(const char *text, struct arena *arena)
 {
     CURLU *url = curl_url();
-    json_t *proxy = curl_url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK ? describe(url) : NULL;
+    const struct upstream_proxy *proxy =
+        curl_url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK ? describe(url, arena) : NULL;
 
     curl_url_cleanup(url);
     return proxy;

@@ -1,7 +1,7 @@
 /* The URL of the operator's HTTP proxy. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "protocol/policy/sandbox_policy.h"
 
-/* {host, port, authorization?}, as lib/upstream/proxy.h takes it; NULL if it is no such URL. */
-json_t *proxy_url_parse(const char *text);
+/* NULL if the text is no such URL. */
+const struct upstream_proxy *proxy_url_parse(const char *text, struct arena *arena);

@@ -20,9 +20,6 @@ int bucket_open(const struct config *config, const uint8_t cluster_key[CIPHER_KE
 void bucket_close(struct bucket **bucket);
 #define auto_bucket __attribute__((cleanup(bucket_close)))
 
-/* Overwrites and removes those variables, in a process that has no need of them. */
-void bucket_forget_environment(void);
-
 /* One piece of work on a bucket. Any number can go on at once. */
 struct visit {
     struct bucket *bucket;

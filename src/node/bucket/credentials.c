@@ -2,13 +2,12 @@
 
 #include "lib/base/key_values.h"
 #include "lib/base/log.h"
-#include "node/bucket/bucket.h"
+#include "lib/config/bucket_url.h"
 
 #define BLANKS " \t\r\n\"'"
 #define FILE_LIMIT (4 * MIB)
 
-static const char *const names[] = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY",
-                                    "AWS_SESSION_TOKEN"};
+static const char *const names[] = BUCKET_VARIABLES;
 
 static char **field_of(struct secret *pair, size_t index)
 {
@@ -140,16 +139,4 @@ void credentials_free(struct secret *pair)
 {
     for (size_t i = 0; i < COUNT_OF(names); i++)
         free(take_pointer(*field_of(pair, i)));
-}
-
-void bucket_forget_environment(void)
-{
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        char *value = getenv(names[i]);
-
-        /* /proc shows the bytes that the process started with. */
-        if (value)
-            explicit_bzero(value, strlen(value));
-        (void)unsetenv(names[i]);
-    }
 }

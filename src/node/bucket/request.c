@@ -27,7 +27,7 @@
 #define QUOTED_CODE 64
 
 struct bucket {
-    const json_t *url;
+    const struct bucket_url *url;
     const char *region;
     uint8_t cluster_key[CIPHER_KEY_SIZE];
     struct credentials credentials;
@@ -43,14 +43,14 @@ int bucket_open(const struct config *config, const uint8_t cluster_key[CIPHER_KE
 {
     auto_bucket struct bucket *bucket = alloc_zeroed(sizeof(*bucket));
 
-    *bucket =
-        (struct bucket){config->bucket, config->bucket_region, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *bucket = (struct bucket){config->bucket_url, config->bucket_region,
+                              .lock = PTHREAD_MUTEX_INITIALIZER};
     memcpy(bucket->cluster_key, cluster_key, CIPHER_KEY_SIZE);
     int result = credentials_open(&bucket->credentials, config->bucket_credentials, err);
     bucket_forget_environment();
-    if (result < 0 ||
-        (config->upstream_ca && file_read(AT_FDCWD, config->upstream_ca, AUTHORITIES_LIMIT,
-                                          &bucket->authorities, err) < 0))
+    if (result < 0 || (config->network.upstream_ca &&
+                       file_read(AT_FDCWD, config->network.upstream_ca, AUTHORITIES_LIMIT,
+                                 &bucket->authorities, err) < 0))
         return error_pass(err);
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return error_say(err, EIO, "libcurl does not start");
@@ -71,11 +71,6 @@ void bucket_close(struct bucket **held)
     buffer_free(&bucket->authorities);
 }
 
-static const char *url_part(const struct bucket *bucket, const char *part)
-{
-    return json_get_text(bucket->url, part, "");
-}
-
 struct cipher bucket_cipher(const struct bucket *bucket, const char *key)
 {
     return (struct cipher){bucket->cluster_key, key};
@@ -83,14 +78,14 @@ struct cipher bucket_cipher(const struct bucket *bucket, const char *key)
 
 const char *bucket_prefix(const struct bucket *bucket)
 {
-    return url_part(bucket, "prefix");
+    return bucket->url->prefix;
 }
 
 int bucket_refuse_unavailable(const struct bucket *bucket, const char *why, struct error *err)
 {
     return error_refuse(err, EAGAIN, REASON_BUCKET_UNAVAILABLE,
-                        "the bucket %s at %s is unavailable: %s", url_part(bucket, "name"),
-                        url_part(bucket, "authority"), why);
+                        "the bucket %s at %s is unavailable: %s", bucket->url->name,
+                        bucket->url->authority, why);
 }
 
 int bucket_refuse_damaged(const char *key, const char *how, struct error *err)
@@ -136,7 +131,7 @@ static char *target_of(const struct bucket *bucket, const struct request *reques
 {
     auto_buffer struct buffer target = {0};
 
-    buffer_printf(&target, "/%s", url_part(bucket, "name"));
+    buffer_printf(&target, "/%s", bucket->url->name);
     if (request->key) {
         buffer_printf(&target, "/%s", bucket_prefix(bucket));
         percent_encode(bytes_of_text(request->key), "/", &target);
@@ -161,7 +156,7 @@ static int sign(struct bucket *bucket, const struct request *request, const char
         text_format("AWS4-HMAC-SHA256 Credential=-/%.8s/%s/s3/aws4_request, "
                     "SignedHeaders=content-type;x-amz-content-sha256;x-amz-date",
                     date, bucket->region);
-    http_message_set(&message, "host", url_part(bucket, "authority"));
+    http_message_set(&message, "host", bucket->url->authority);
     http_message_set(&message, "x-amz-date", date);
     http_message_set(&message, "x-amz-content-sha256", digest);
     http_message_set(&message, "content-type", "application/octet-stream");
@@ -293,7 +288,7 @@ static int send_once(const struct visit *visit, struct request *request, bool *r
     struct bucket *bucket = visit->bucket;
     auto_free char *target = target_of(bucket, request);
     auto_free char *url =
-        text_format("%s://%s%s", url_part(bucket, "scheme"), url_part(bucket, "authority"), target);
+        text_format("%s://%s%s", bucket->url->scheme, bucket->url->authority, target);
     struct curl_slist *headers = NULL;
 
     if (visit_check(visit, err) < 0 || sign(bucket, request, target, &headers, err) < 0)

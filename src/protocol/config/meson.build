@@ -1,3 +1,4 @@
 protocol_sources += files(
+  'announcement.c',
   'bucket_url.c',
 )
