@@ -54,6 +54,7 @@ foreach folder : [
   'lib/authority',
   'lib/network_log',
   'lib/upstream',
+  'lib/netns',
   'lib/image',
   'lib/registry',
   'lib/dockerfile',

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "keeper/network/network.h"
+#include "lib/netns/namespace.h"
 #include "lib/base/program.h"
 
 #define KEYRING "/usr/share/keyrings/debian-archive-keyring.gpg"

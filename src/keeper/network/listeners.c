@@ -4,7 +4,7 @@
 #include <netinet/tcp.h>
 #include <sched.h>
 
-#include "keeper/network/namespace_child.h"
+#include "lib/netns/namespace_child.h"
 #include "protocol/gateway/packets.h"
 #include "protocol/link/guest_machine.h"
 

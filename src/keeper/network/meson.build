@@ -3,12 +3,9 @@ network_sources = files(
   'dialler.c',
   'launch.c',
   'listeners.c',
-  'namespace.c',
-  'namespace_child.c',
   'network.c',
-  'redirect.c',
 )
-network_needs = [network_log_dep, upstream_dep]
+network_needs = [network_log_dep, netns_dep]
 network_dep = declare_dependency(
   link_with: static_library('network', network_sources, dependencies: network_needs),
   dependencies: network_needs)

@@ -6,9 +6,7 @@
 
 #include "lib/base/namespaces.h"
 #include "protocol/codec/json.h"
-
-/* A namespace with the tap, the redirect and nothing else. */
-int network_make_namespaces(struct namespaces *ret, struct error *err);
+#include "lib/netns/namespace.h"
 
 struct network;
 

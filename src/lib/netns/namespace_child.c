@@ -1,4 +1,4 @@
-#include "keeper/network/namespace_child.h"
+#include "lib/netns/namespace_child.h"
 
 #include <sched.h>
 #include <signal.h>

@@ -1,3 +1,5 @@
+#include "lib/netns/namespace.h"
+
 #include <arpa/inet.h>
 #include <net/if.h>
 #include <netinet/ether.h>
@@ -7,12 +9,12 @@
 #include <linux/if_tun.h>
 #include <linux/rtnetlink.h>
 
-#include "keeper/network/namespace_child.h"
-#include "keeper/network/network.h"
-#include "keeper/network/redirect.h"
+#include "lib/netns/namespace_child.h"
+#include "lib/netns/redirect.h"
 #include "lib/base/thread.h"
 #include "lib/upstream/netlink.h"
 #include "protocol/link/guest_machine.h"
+#include "lib/base/file.h"
 
 struct construction {
     char uid_map[32]; /* empty for root, who needs no user namespace */

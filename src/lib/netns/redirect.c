@@ -8,7 +8,7 @@
  *         }
  *     }
  */
-#include "keeper/network/redirect.h"
+#include "lib/netns/redirect.h"
 
 #include <netinet/in.h>
 
