@@ -76,7 +76,7 @@ cli_client_sources = files(
   'workspace/workspace.c',
 )
 cli_client_needs = [config_dep, dockerfile_dep, patch_dep, tar_dep, http_dep, image_dep, registry_dep,
-  policy_dep, vmm_dep, libarchive, libcurl, dependency('libssh')]
+  netns_dep, policy_dep, vmm_dep, libarchive, libcurl, dependency('libssh')]
 cli_client_dep = declare_dependency(
   link_with: static_library('cli_client', cli_client_sources, dependencies: cli_client_needs),
   dependencies: cli_client_needs)

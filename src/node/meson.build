@@ -51,7 +51,7 @@ node_sources = files(
   'sandbox/vault.c',
   'sandbox/volumes.c',
 )
-node_needs = [output_dep, vmm_dep, image_dep, snapshot_dep, config_dep, netns_dep, authority_dep,
+node_needs = [output_dep, vmm_dep, image_dep, snapshot_dep, config_dep, network_log_dep, authority_dep,
   bucket_dep]
 node_dep = declare_dependency(
   link_with: static_library('node', node_sources, dependencies: node_needs),

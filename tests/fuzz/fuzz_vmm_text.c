@@ -12,7 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     auto_free char *text = bytes_to_text(bytes_of(data, size));
     auto_buffer struct buffer summary = {0};
-    auto_json json_t *content = json_object();
+    auto_arena struct arena arena = {0};
+    struct text_map content = {0};
     auto_free char *version = NULL;
     struct error err;
     struct memory_layout layout;
@@ -28,7 +29,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!host_class_fits(text, text))
         abort();
     (void)qemu_check_version(text, &version, &err);
-    (void)engine_files_add_listed(content, text, &err);
+    (void)engine_files_add_listed(&arena, &content, text, &err);
     json_decref(cgroup_plan_from(text, "vm"));
     return 0;
 }

@@ -1,6 +1,8 @@
 #include "golden.h"
+#include "protocol/keeper/calls.h"
 #include "protocol/keeper/ended.h"
 #include "protocol/keeper/stats.h"
+#include "protocol/vmm/engine_sources.h"
 #include "protocol/vmm/protection.h"
 #include "protocol/vmm/vmm_build.h"
 
@@ -14,5 +16,17 @@ const struct golden keeper_goldens[] = {
     GOLDEN("keeper/stats_request", stats_request, SAME_MEMBERS),
     GOLDEN("keeper/stats", sandbox_stats, SAME_BYTES),
     GOLDEN("keeper/ended", sandbox_end, SAME_BYTES),
+    GOLDEN("keeper/engine_sources", engine_sources, SAME_BYTES),
+    GOLDEN("keeper/vm_start", vm_start, SAME_MEANING),
+    GOLDEN("keeper/vm_claim", vm_start, SAME_MEANING),
+    GOLDEN("keeper/vm_set_policy", vm_policy, SAME_MEANING),
+    GOLDEN("keeper/vm_status", vm_status, SAME_BYTES),
+    GOLDEN("keeper/vm_watch", vm_watch, SAME_BYTES),
+    GOLDEN("keeper/vm_condition", vm_condition, SAME_BYTES),
+    GOLDEN("keeper/vm_snapshot", vm_snapshot, SAME_BYTES),
+    GOLDEN("keeper/vm_copy_disk", vm_copy_disk, SAME_BYTES),
+    GOLDEN("keeper/vm_suspend", vm_suspend, SAME_MEANING),
+    GOLDEN("keeper/vm_stop", vm_stop, SAME_BYTES),
+    GOLDEN("keeper/hand_over", hand_over, SAME_BYTES),
     {0},
 };

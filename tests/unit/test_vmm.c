@@ -72,34 +72,38 @@ static void test_old_qemu_is_refused(void **state)
     assert_string_equal(version, "8.2.2");
 }
 
-static json_t *store(int node, const char *program)
+static struct vmm_build store(int node, const char *program)
 {
-    auto_json json_t *content = json_pack("{s:s, s:s}", "bin/vmm", program, "dev/", "");
-    json_t *stored = NULL;
+    struct text_map content = {(struct text_pair[]){{"bin/vmm", program}, {"dev/", ""}}, 2};
+    struct vmm_build stored = {0};
 
     assert_int_equal(engine_files_store(node, "test1", "1.0", content, &stored, &err), 0);
     return stored;
+}
+
+static bool is_same(const struct vmm_build *a, const struct vmm_build *b)
+{
+    return message_equal(vmm_build_message(a), vmm_build_message(b));
 }
 
 static void test_an_engine_is_named_by_content_and_outlives_an_upgrade(void **state)
 {
     auto_fd int node = folder_open(AT_FDCWD, scratch, &err);
     auto_free char *program = scratch_file("program", "old");
-    auto_json json_t *first = store(node, program);
-    auto_json json_t *found = engine_files_find(node, "test1", program);
-    assert_true(json_equal(first, found));
+    struct vmm_build first = store(node, program), found = {0};
+    assert_true(engine_files_find(node, "test1", program, &found));
+    assert_true(is_same(&first, &found));
 
     free(scratch_file("program", "old"));
-    auto_json json_t *reinstalled = store(node, program);
-    assert_true(json_equal(first, reinstalled));
+    struct vmm_build reinstalled = store(node, program);
+    assert_true(is_same(&first, &reinstalled));
 
     free(scratch_file("program", "newer"));
-    assert_null(engine_files_find(node, "test1", program));
-    auto_json json_t *upgraded = store(node, program);
-    assert_false(json_equal(first, upgraded));
+    assert_false(engine_files_find(node, "test1", program, &found));
+    struct vmm_build upgraded = store(node, program);
+    assert_false(is_same(&first, &upgraded));
 
-    auto_free char *kept =
-        text_format("engines/%s/root/bin/vmm", json_get_text(first, "files", ""));
+    auto_free char *kept = text_format("engines/%s/root/bin/vmm", first.files);
     auto_buffer struct buffer content = {0};
     assert_int_equal(file_read(node, kept, KIB, &content, &err), 0);
     assert_string_equal(buffer_text(&content), "old");
@@ -127,10 +131,11 @@ static void test_the_guests_memory_is_found_among_the_mappings(void **state)
 
 static int compare_cpus(const char *model, const char *features)
 {
-    auto_json json_t *host = json_pack("{ss ss}", "host_cpu", "A 1", "cpu_features", "3.1.20");
-    auto_json json_t *saved = json_pack("{ss ss*}", "host_cpu", model, "cpu_features", features);
+    struct vmm_build host = {.host_cpu = "A 1", .cpu_features = "3.1.20"}, saved = {0};
 
-    return cpu_compare(saved, host, &err);
+    text_set(saved.host_cpu, sizeof(saved.host_cpu), model);
+    text_set(saved.cpu_features, sizeof(saved.cpu_features), features ? features : "");
+    return cpu_compare(&saved, &host, &err);
 }
 
 static void test_memory_fits_a_cpu_of_its_model_with_all_its_flags(void **state)

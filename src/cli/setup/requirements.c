@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "lib/netns/namespace.h"
 #include "lib/base/program.h"
+#include "lib/netns/namespace.h"
 
 #define KEYRING "/usr/share/keyrings/debian-archive-keyring.gpg"
 #define APPARMOR_RULE "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "lib/base/namespaces.h"
-#include "protocol/codec/json.h"
 #include "lib/netns/namespace.h"
+#include "protocol/codec/json.h"
 
 struct network;
 

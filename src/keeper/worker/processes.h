@@ -2,19 +2,8 @@
 #pragma once
 
 #include "protocol/codec/untyped_call.h"
+#include "protocol/keeper/calls.h"
 #include "protocol/link/link.h"
-
-/* How the guest's memory relates to the logs in the sandbox's folder. */
-enum guest_history {
-    HISTORY_FRESH,     /* booted, or made from a template: it runs no command */
-    HISTORY_CONTINUED, /* woken or adopted: it goes on where the logs end */
-    HISTORY_BRANCHED,  /* forked or rolled back: it goes on from another point */
-};
-
-struct output_limits {
-    int64_t process_bytes;
-    int64_t sandbox_bytes;
-};
 
 struct processes;
 

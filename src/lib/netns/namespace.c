@@ -9,12 +9,12 @@
 #include <linux/if_tun.h>
 #include <linux/rtnetlink.h>
 
+#include "lib/base/file.h"
+#include "lib/base/thread.h"
 #include "lib/netns/namespace_child.h"
 #include "lib/netns/redirect.h"
-#include "lib/base/thread.h"
 #include "lib/upstream/netlink.h"
 #include "protocol/link/guest_machine.h"
-#include "lib/base/file.h"
 
 struct construction {
     char uid_map[32]; /* empty for root, who needs no user namespace */

@@ -100,7 +100,7 @@ static uint32_t shown_flags(const struct kvm_cpuid2 *leaves, const struct featur
            ~word->hidden;
 }
 
-int cpu_describe(json_t *engine, struct error *err)
+int cpu_describe(struct vmm_build *build, struct error *err)
 {
     auto_free struct kvm_cpuid2 *leaves = NULL;
     auto_buffer struct buffer features = {0};
@@ -110,8 +110,9 @@ int cpu_describe(json_t *engine, struct error *err)
         return error_pass(err);
     for (size_t i = 0; i < COUNT_OF(words); i++)
         buffer_printf(&features, "%s%x", i ? "." : "", shown_flags(leaves, &words[i]));
-    return json_object_update_new(
-        engine, json_pack("{ss ss}", "host_cpu", model, "cpu_features", buffer_text(&features)));
+    text_set(build->host_cpu, sizeof(build->host_cpu), model);
+    text_set(build->cpu_features, sizeof(build->cpu_features), buffer_text(&features));
+    return 0;
 }
 
 static void append_flag(struct buffer *into, const struct feature_word *word, int bit)
@@ -130,16 +131,14 @@ static void append_flag(struct buffer *into, const struct feature_word *word, in
                       register_names[word->place], bit);
 }
 
-int cpu_compare(const json_t *engine, const json_t *host, struct error *err)
+int cpu_compare(const struct vmm_build *build, const struct vmm_build *host, struct error *err)
 {
-    const char *model = json_get_text(engine, "host_cpu", "");
-    const char *needed = json_get_text(engine, "cpu_features", "");
-    const char *offered = json_get_text(host, "cpu_features", "");
+    const char *needed = build->cpu_features, *offered = host->cpu_features;
     auto_buffer struct buffer missing = {0};
 
-    if (!text_equal(model, json_get_text(host, "host_cpu", NULL)))
-        return error_say(err, ENOTSUP, "it was saved on %s, and this host's CPU is %s", model,
-                         json_get_text(host, "host_cpu", ""));
+    if (!text_equal(build->host_cpu, host->host_cpu))
+        return error_say(err, ENOTSUP, "it was saved on %s, and this host's CPU is %s",
+                         build->host_cpu, host->host_cpu);
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         uint32_t wanted = host_features_next(&needed);
         uint32_t lacking = wanted & ~host_features_next(&offered);
@@ -155,19 +154,20 @@ int cpu_compare(const json_t *engine, const json_t *host, struct error *err)
     return 0;
 }
 
-int cpu_fit_to_host(json_t *engine, struct error *err)
+int cpu_fit_to_host_typed(struct vmm_build *build, struct error *err)
 {
-    auto_json json_t *host = json_object();
+    struct vmm_build host = *build;
 
-    if (!engine_uses_kvm(engine))
+    if (!vmm_build_uses_kvm(build))
         return 0;
-    if (cpu_describe(host, err) < 0 || cpu_compare(engine, host, err) < 0)
+    if (cpu_describe(&host, err) < 0 || cpu_compare(build, &host, err) < 0)
         return error_refuse(err, EBUSY, REASON_WRONG_HOST,
                             "the memory does not fit this host: %s. It is kept for a host that "
                             "fits; `berth wake --cold` starts a sandbox from its disk instead",
                             err->text);
-    return text_equal(json_get_text(engine, "vmm", ""), "qemu") ? json_object_update(engine, host)
-                                                                : 0;
+    if (text_equal(build->vmm, VMM_QEMU))
+        *build = host;
+    return 0;
 }
 
 /* A character for each bit, from the highest: "0" clears it and "x" leaves it. */

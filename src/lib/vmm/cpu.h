@@ -6,20 +6,21 @@
 #include <linux/kvm.h>
 
 #include "protocol/codec/json.h"
+#include "protocol/vmm/vmm_build.h"
 
 /* The same choice in the words of QEMU's -cpu. */
 #define CPU_FOR_QEMU "host,vmx=off,svm=off,pmu=off,perfctr-core=off"
 
-/* Gives an engine "host_cpu", the model, and "cpu_features", the flags that KVM offers a guest, as
- * protocol/host_class.h spells them. */
-int cpu_describe(json_t *engine, struct error *err);
+/* Sets the build's host_cpu, and its cpu_features to the flags that KVM offers a guest. */
+int cpu_describe(struct vmm_build *build, struct error *err);
 
-/* Refuses, with the reason "wrong_host", an engine whose guests may have seen a CPU that this host
- * cannot show them. Firecracker restores a guest's flags, but QEMU shows it this host's, so such an
- * engine takes those on. */
+/* Refuses, with REASON_WRONG_HOST, a build whose guests may have seen a CPU that this host cannot
+ * show them. Firecracker restores a guest's flags, but QEMU shows it this host's, so a build of
+ * QEMU takes those on. */
+int cpu_fit_to_host_typed(struct vmm_build *build, struct error *err);
 int cpu_fit_to_host(json_t *engine, struct error *err);
-/* Only the check, against the two keys of cpu_describe. */
-int cpu_compare(const json_t *engine, const json_t *host, struct error *err);
+/* Only the check, against the two members that cpu_describe has set in host. */
+int cpu_compare(const struct vmm_build *build, const struct vmm_build *host, struct error *err);
 
 /* The body of Firecracker's /cpu-config that hides those flags. */
 int cpu_firecracker_template(json_t **ret, struct error *err);

@@ -3,12 +3,9 @@
  * so that a keeper does not link what that needs. */
 #pragma once
 
+#include "lib/vmm/engine_files.h"
 #include "lib/vmm/jail.h"
 #include "lib/vmm/vmm.h"
-
-#define ENGINES_FOLDER "engines"
-/* Within an engine's folder: what becomes the jail's root. */
-#define ENGINE_ROOT "root"
 
 /* For the kernel's command line under any VMM. A reboot or a panic ends the VMM. */
 #define GUEST_KERNEL_ARGUMENTS "console=ttyS0 quiet panic=-1"

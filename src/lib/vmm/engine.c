@@ -5,7 +5,8 @@
 #include "lib/vmm/vmm.h"
 #include "protocol/reasons.h"
 
-int vmm_choose_engine(int node_dir, const struct engine_wish *wish, json_t **ret, struct error *err)
+int vmm_choose_build(int node_dir, const struct engine_wish *wish, struct vmm_build *ret,
+                     struct error *err)
 {
     bool only_firecracker = text_equal(wish->vmm, "firecracker");
 
@@ -18,7 +19,7 @@ int vmm_choose_engine(int node_dir, const struct engine_wish *wish, json_t **ret
     if (kvm < 0)
         return only_firecracker ? error_wrap(err, "Firecracker needs KVM") : kvm;
     if (kvm && !text_equal(wish->vmm, "qemu")) {
-        int result = firecracker_engine(node_dir, wish->allow_unfiltered, ret, err);
+        int result = firecracker_choose_build(node_dir, wish->allow_unfiltered, ret, err);
         if (result >= 0 || only_firecracker || !error_is(err, REASON_NO_FIRECRACKER))
             return result;
         log_info("guests run in QEMU: %s", err->text);
@@ -29,22 +30,4 @@ int vmm_choose_engine(int node_dir, const struct engine_wish *wish, json_t **ret
 char *vmm_installation_stamp(int node_dir)
 {
     return firecracker_stamp(node_dir);
-}
-
-json_t *vmm_host(const json_t *engine)
-{
-    return json_pack("{ss ss ss sI}", "vmm", json_get_text(engine, "vmm", ""), "accel",
-                     json_get_text(engine, "accel", ""), "cpu",
-                     json_get_text(engine, "host_cpu", json_get_text(engine, "cpu", "")), "devices",
-                     (json_int_t)json_get_integer(engine, "devices", 0));
-}
-
-json_t *vmm_host_class(const json_t *engine)
-{
-    auto_json json_t *host = vmm_host(engine);
-    const char *features = json_get_text(engine, "cpu_features", "");
-
-    return json_sprintf("%s/%s/%d/%s%s%s", json_get_text(host, "vmm", ""),
-                        json_get_text(host, "accel", ""), (int)json_get_integer(host, "devices", 0),
-                        json_get_text(host, "cpu", ""), *features ? "/" : "", features);
 }

@@ -6,19 +6,19 @@
 #include <sys/file.h>
 
 #include "lib/base/program.h"
-#include "lib/vmm/driver.h"
+#include "protocol/vmm/engine_sources.h"
 
 /* The x86-64 ABI fixes this path. */
 #define LOADER "/lib64/ld-linux-x86-64.so.2"
 #define SOURCES "sources.json"
-#define SOURCES_FORMAT 1
 #define DRAFT ".draft"
 #define LARGEST_FILE GIB
 #define NAME_HASH_BYTES 16
 
-int engine_files_add_listed(json_t *content, const char *listing, struct error *err)
+int engine_files_add_listed(struct arena *arena, struct text_map *content, const char *listing,
+                            struct error *err)
 {
-    auto_json json_t *libraries = json_object();
+    struct text_map libraries = {0};
     auto_free char *lines = text_copy(listing);
     char *rest = NULL;
 
@@ -35,31 +35,29 @@ int engine_files_add_listed(json_t *content, const char *listing, struct error *
             return error_say(err, ENOPKG, "the library %s is not installed", name);
         *address = '\0';
         if (!strchr(name, '/'))
-            json_object_set_new(libraries, name, json_string(path));
+            text_map_set(arena, &libraries, name, path);
     }
 
     /* The root has no ld.so.cache, so all go where the loader always looks: beside libc. */
-    auto_free char *libc = text_copy(json_get_text(libraries, "libc.so.6", ""));
-    if (!*libc)
+    const char *libc = text_map_get(libraries, "libc.so.6");
+    if (!libc)
         return error_say(err, ENOEXEC, "it is not linked with glibc");
-    const char *folder = dirname(libc) + 1;
-    const char *name;
-    json_t *source;
-    json_object_foreach (libraries, name, source) {
-        auto_free char *target = text_format("%s/%s", folder, name);
-        json_object_set(content, target, source);
-    }
-    json_object_set_new(content, &LOADER[1], json_string(LOADER));
+    const char *folder = dirname(arena_text(arena, libc)) + 1;
+    FOR_EACH (library, libraries)
+        text_map_set(arena, content, arena_format(arena, "%s/%s", folder, library->key),
+                     library->value);
+    text_map_set(arena, content, &LOADER[1], LOADER);
     return 0;
 }
 
-int engine_files_add_libraries(json_t *content, const char *program, struct error *err)
+int engine_files_add_libraries_typed(struct arena *arena, struct text_map *content,
+                                     const char *program, struct error *err)
 {
     auto_buffer struct buffer listing = {0};
 
     if (program_run(AT_FDCWD, (const char *[]){LOADER, "--list", program, NULL}, &listing, err) <
             0 ||
-        engine_files_add_listed(content, buffer_text(&listing), err) < 0)
+        engine_files_add_listed(arena, content, buffer_text(&listing), err) < 0)
         return error_wrap(err, "list the libraries of %s", program);
     return 0;
 }
@@ -75,42 +73,43 @@ char *engine_files_stamp(int dir, const char *path)
                        status.st_mtim.tv_nsec);
 }
 
-static bool is_current_copy(const json_t *record, const char *program)
+static bool is_current_copy(const struct engine_sources *record, const char *program)
 {
     bool has_program = false;
-    json_t *source;
-    size_t index;
 
-    json_array_foreach (json_object_get(record, "sources"), index, source) {
-        const char *path = json_get_text(source, "path", "");
-        auto_free char *stamp = engine_files_stamp(AT_FDCWD, path);
-        if (!text_equal(stamp, json_get_text(source, "stamp", NULL)))
+    FOR_EACH (source, record->sources) {
+        auto_free char *stamp = engine_files_stamp(AT_FDCWD, source->path);
+        if (!text_equal(stamp, source->stamp))
             return false;
-        has_program |= text_equal(path, program);
+        has_program |= text_equal(source->path, program);
     }
     return has_program;
 }
 
-static json_t *describe(const char *name, const char *version)
+static void name_copy(struct vmm_build *build, const char *name, const char *version)
 {
-    return json_pack("{s:s, s:s}", "files", name, "version", version);
+    text_set(build->files, sizeof(build->files), name);
+    text_set(build->version, sizeof(build->version), version);
 }
 
-json_t *engine_files_find(int node_dir, const char *recipe, const char *program)
+bool engine_files_find(int node_dir, const char *recipe, const char *program, struct vmm_build *ret)
 {
     auto_dir DIR *listing = folder_list(node_dir, ENGINES_FOLDER);
     struct error ignored;
 
     for (const char *name; (name = folder_next(listing));) {
-        auto_free char *path = text_format("%s/" SOURCES, name);
-        auto_json json_t *record = NULL;
+        auto_arena struct arena arena = {0};
+        struct engine_sources record = {0};
+
         if (name[0] != '.' &&
-            json_read_file(dirfd(listing), path, SOURCES_FORMAT, &record, &ignored) == 0 &&
-            text_equal(json_get_text(record, "recipe", ""), recipe) &&
-            is_current_copy(record, program))
-            return describe(name, json_get_text(record, "version", ""));
+            document_read(dirfd(listing), arena_format(&arena, "%s/" SOURCES, name), &arena,
+                          engine_sources_target(&record), &ignored) == 0 &&
+            text_equal(record.recipe, recipe) && is_current_copy(&record, program)) {
+            name_copy(ret, name, record.version);
+            return true;
+        }
     }
-    return NULL;
+    return false;
 }
 
 /* Copies one entry, and adds its name and hash to the index. */
@@ -149,13 +148,11 @@ static int seal(int dir, const char *name, struct error *err)
     return file_sync(dir, name, err);
 }
 
-static int fill_draft(int engines, json_t *content, json_t *sources, char *ret_hash,
-                      struct error *err)
+static int fill_draft(int engines, struct text_map content, struct arena *arena,
+                      struct engine_source_list *sources, char *ret_hash, struct error *err)
 {
     auto_buffer struct buffer index = {0};
     uint8_t hash[SHA256_DIGEST_LENGTH];
-    const char *target;
-    json_t *source;
 
     if (tree_remove(engines, DRAFT, err) < 0)
         return error_pass(err);
@@ -163,14 +160,14 @@ static int fill_draft(int engines, json_t *content, json_t *sources, char *ret_h
     if (root < 0)
         return error_pass(err);
 
-    json_object_foreach (content, target, source) {
-        const char *path = json_string_value(source);
+    FOR_EACH (entry, content) {
+        const char *path = entry->value;
         /* Stamped first: a file that is replaced meanwhile then looks changed next time. */
         auto_free char *stamp = engine_files_stamp(AT_FDCWD, path);
-        if (copy_entry(root, target, path, &index, err) < 0)
+        if (copy_entry(root, entry->key, path, &index, err) < 0)
             return error_pass(err);
         if (stamp)
-            json_array_append_new(sources, json_pack("{s:s, s:s}", "path", path, "stamp", stamp));
+            LIST_ADD(arena, sources, {path, arena_text(arena, stamp)});
     }
     SHA256(index.ptr, index.len, hash);
     bytes_to_hex(bytes_of(hash, NAME_HASH_BYTES), ret_hash);
@@ -188,12 +185,12 @@ static int publish_draft(int engines, const char *name, struct error *err)
     return file_sync(engines, ".", err);
 }
 
-int engine_files_store(int node_dir, const char *recipe, const char *version, json_t *content,
-                       json_t **ret, struct error *err)
+int engine_files_store(int node_dir, const char *recipe, const char *version,
+                       struct text_map content, struct vmm_build *ret, struct error *err)
 {
     auto_fd int engines = folder_make(node_dir, ENGINES_FOLDER, 0700, err);
-    auto_json json_t *record = json_pack("{s:i, s:s, s:s, s:[]}", "format", SOURCES_FORMAT,
-                                         "recipe", recipe, "version", version, "sources");
+    auto_arena struct arena arena = {0};
+    struct engine_sources record = {recipe, version};
     char hash[2 * NAME_HASH_BYTES + 1];
     struct error ignored;
 
@@ -201,7 +198,7 @@ int engine_files_store(int node_dir, const char *recipe, const char *version, js
         return error_pass(err);
     if (flock(engines, LOCK_EX) < 0)
         return error_set(err, errno, "lock " ENGINES_FOLDER);
-    if (fill_draft(engines, content, json_object_get(record, "sources"), hash, err) < 0) {
+    if (fill_draft(engines, content, &arena, &record.sources, hash, err) < 0) {
         (void)tree_remove(engines, DRAFT, &ignored);
         return error_wrap(err, "copy the VMM");
     }
@@ -209,8 +206,9 @@ int engine_files_store(int node_dir, const char *recipe, const char *version, js
     auto_free char *name = text_format("%s-%s", recipe, hash);
     auto_free char *record_path = text_format("%s/" SOURCES, name);
     if (publish_draft(engines, name, err) < 0 ||
-        json_write_file(engines, record_path, record, SURVIVES_CRASH, err) < 0)
+        document_write(engines, record_path, engine_sources_message(&record), SURVIVES_CRASH, err) <
+            0)
         return error_wrap(err, "copy the VMM");
-    *ret = describe(name, version);
+    name_copy(ret, name, version);
     return 0;
 }

@@ -1,20 +1,19 @@
 #include "lib/vmm/firecracker_engine.h"
 
 #include <linux/audit.h>
+#include <linux/filter.h>
 #include <linux/seccomp.h>
 
 #include "lib/base/program.h"
 #include "lib/vmm/cpu.h"
-#include "lib/vmm/driver.h"
 #include "lib/vmm/engine_files.h"
 #include "lib/vmm/firecracker_root.h"
+#include "protocol/link/guest_machine.h"
 #include "protocol/reasons.h"
 
 /* Changes whenever the content chosen below does. */
 #define RECIPE "firecracker1"
-#define INSTALLED "firecracker.json"
 #define FAILED "firecracker-failed"
-#define FORMAT 1
 #define SERIES "1.16."
 #define BINARY_LIMIT GIB
 /* The API's, the devices' and the vCPUs'. */
@@ -90,141 +89,156 @@ static int refuse_binary(struct error *err)
     return error_refuse(err, ENOTSUP, REASON_NO_FIRECRACKER, "%s", err->text);
 }
 
-static int check_usable(const json_t *build, bool allow_unfiltered, struct error *err)
+static int check_usable(const struct firecracker_binary *binary, bool allow_unfiltered,
+                        struct error *err)
 {
-    if (check_supported(json_get_text(build, "version", ""), err) < 0)
+    if (check_supported(binary->version, err) < 0)
         return refuse_binary(err);
-    if (json_get_flag(build, "filtered", false) || allow_unfiltered)
+    if (binary->filtered || allow_unfiltered)
         return 0;
     return error_refuse(err, EPERM, REASON_NO_FIRECRACKER,
                         "this Firecracker has an empty seccomp filter, as debug and glibc builds "
                         "do; use a release build, or set unfiltered-firecracker = allow");
 }
 
-static int copy_binary(int node_dir, const char *program, struct bytes binary, json_t **ret,
-                       struct error *err)
+static int copy_binary(int node_dir, const char *program, struct bytes binary,
+                       struct vmm_build *ret, struct error *err)
 {
-    auto_json json_t *content = json_pack("{s:s}", FIRECRACKER_PROGRAM, program);
+    auto_arena struct arena arena = {0};
+    struct text_map content = {0};
     auto_buffer struct buffer banner = {0};
     auto_free char *version = NULL;
     bool is_dynamic = memmem(binary.ptr, min_size(binary.len, LOADER_NAME_WITHIN), LOADER_NAME,
                              sizeof(LOADER_NAME));
 
+    text_map_set(&arena, &content, FIRECRACKER_PROGRAM, program);
     if (program_run(AT_FDCWD, (const char *[]){program, "--version", NULL}, &banner, err) < 0 ||
         firecracker_check_version(buffer_text(&banner), &version, err) < 0 ||
-        (is_dynamic && engine_files_add_libraries(content, program, err) < 0))
+        (is_dynamic && engine_files_add_libraries_typed(&arena, &content, program, err) < 0))
         return refuse_binary(err);
     for (size_t i = 0; i < COUNT_OF(mount_points); i++)
-        json_object_set_new(content, mount_points[i], json_string(""));
-    for (int slot = 0; slot < GUEST_VOLUME_SLOTS; slot++) {
-        auto_free char *mount_point = text_format(FIRECRACKER_VOLUME "%d", slot);
-        json_object_set_new(content, mount_point, json_string(""));
-    }
+        text_map_set(&arena, &content, mount_points[i], "");
+    for (int slot = 0; slot < GUEST_VOLUME_SLOTS; slot++)
+        text_map_set(&arena, &content, arena_format(&arena, FIRECRACKER_VOLUME "%d", slot), "");
     return engine_files_store(node_dir, RECIPE, version, content, ret, err);
 }
 
-int firecracker_examine(int node_dir, const char *program, bool allow_unfiltered, json_t **ret,
-                        struct error *err)
+int firecracker_examine_typed(int node_dir, const char *program, bool allow_unfiltered,
+                              struct firecracker_binary *ret, struct error *err)
 {
-    auto_buffer struct buffer binary = {0};
-    auto_json json_t *build = engine_files_find(node_dir, RECIPE, program);
+    auto_buffer struct buffer content = {0};
+    struct vmm_build copy = {0};
 
-    if (file_read(AT_FDCWD, program, BINARY_LIMIT, &binary, err) < 0)
+    if (file_read(AT_FDCWD, program, BINARY_LIMIT, &content, err) < 0)
         return refuse_binary(err);
-    if (!build && copy_binary(node_dir, program, buffer_bytes(&binary), &build, err) < 0)
+    if (!engine_files_find(node_dir, RECIPE, program, &copy) &&
+        copy_binary(node_dir, program, buffer_bytes(&content), &copy, err) < 0)
         return error_pass(err);
-    json_object_set_new(build, "format", json_integer(FORMAT));
-    json_object_set_new(build, "filtered",
-                        json_boolean(firecracker_has_filters(buffer_bytes(&binary))));
-    if (check_usable(build, allow_unfiltered, err) < 0)
+
+    struct firecracker_binary binary = {.format = FIRECRACKER_BINARY_FORMAT,
+                                        .filtered =
+                                            firecracker_has_filters(buffer_bytes(&content))};
+    text_set(binary.files, sizeof(binary.files), copy.files);
+    text_set(binary.version, sizeof(binary.version), copy.version);
+    if (check_usable(&binary, allow_unfiltered, err) < 0)
         return error_pass(err);
-    *ret = take_pointer(build);
+    *ret = binary;
     return 0;
 }
 
-int firecracker_find_on_path(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err)
+int firecracker_find_on_path_typed(int node_dir, bool allow_unfiltered,
+                                   struct firecracker_binary *ret, struct error *err)
 {
     auto_free char *program = program_find(FIRECRACKER_PROGRAM);
 
     if (!program)
         return error_refuse(err, ENOPKG, REASON_NO_FIRECRACKER,
                             "Firecracker is not installed; `berth setup` downloads it");
-    if (firecracker_examine(node_dir, program, allow_unfiltered, ret, err) < 0)
+    if (firecracker_examine_typed(node_dir, program, allow_unfiltered, ret, err) < 0)
         return error_wrap(err, "%s", program);
-    return json_object_set_new(*ret, "on_path", json_true());
-}
-
-int firecracker_find(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err)
-{
-    auto_json json_t *build = NULL;
-
-    if (json_read_file(node_dir, INSTALLED, FORMAT, &build, err) == -ENOENT)
-        return firecracker_find_on_path(node_dir, allow_unfiltered, ret, err);
-    if (!build || check_usable(build, allow_unfiltered, err) < 0)
-        return error_pass(err);
-    *ret = take_pointer(build);
+    ret->on_path = true;
     return 0;
 }
 
-int firecracker_engine_of(const json_t *build, json_t **ret, struct error *err)
+int firecracker_read_installed(int node_dir, struct firecracker_binary *ret, struct error *err)
 {
-    auto_json json_t *engine =
-        json_pack("{s:s, s:s, s:s, s:s, s:i}", "vmm", "firecracker", "accel", "kvm", "version",
-                  json_get_text(build, "version", ""), "files", json_get_text(build, "files", ""),
-                  "devices", FIRECRACKER_DEVICES_VERSION);
+    auto_arena struct arena arena = {0};
 
-    if (cpu_describe(engine, err) < 0)
+    return document_read(node_dir, FIRECRACKER_INSTALLED, &arena, firecracker_binary_target(ret),
+                         err);
+}
+
+int firecracker_find_typed(int node_dir, bool allow_unfiltered, struct firecracker_binary *ret,
+                           struct error *err)
+{
+    struct firecracker_binary binary = {0};
+    int result = firecracker_read_installed(node_dir, &binary, err);
+
+    if (result == -ENOENT)
+        return firecracker_find_on_path_typed(node_dir, allow_unfiltered, ret, err);
+    if (result < 0 || check_usable(&binary, allow_unfiltered, err) < 0)
         return error_pass(err);
-    *ret = take_pointer(engine);
+    *ret = binary;
     return 0;
 }
 
-static char *failure_path(const json_t *build)
+int firecracker_build_of(const struct firecracker_binary *binary, struct vmm_build *ret,
+                         struct error *err)
 {
-    return text_format(FAILED "/%s", json_get_text(build, "files", ""));
+    struct vmm_build build = {
+        .vmm = VMM_FIRECRACKER, .accel = ACCEL_KVM, .devices = FIRECRACKER_DEVICES_VERSION};
+
+    text_set(build.files, sizeof(build.files), binary->files);
+    text_set(build.version, sizeof(build.version), binary->version);
+    if (cpu_describe(&build, err) < 0)
+        return error_pass(err);
+    *ret = build;
+    return 0;
 }
 
-int firecracker_engine(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err)
+int firecracker_choose_build(int node_dir, bool allow_unfiltered, struct vmm_build *ret,
+                             struct error *err)
 {
-    auto_json json_t *build = NULL;
+    struct firecracker_binary binary = {0};
     auto_buffer struct buffer why = {0};
 
-    if (firecracker_find(node_dir, allow_unfiltered, &build, err) < 0)
+    if (firecracker_find_typed(node_dir, allow_unfiltered, &binary, err) < 0)
         return error_pass(err);
-    auto_free char *failure = failure_path(build);
+    auto_free char *failure = text_format(FAILED "/%s", binary.files);
     if (file_read(node_dir, failure, sizeof(err->text), &why, err) == 0)
         return error_refuse(err, ENOTSUP, REASON_NO_FIRECRACKER,
                             "Firecracker failed its trial in `berth setup`: %s", buffer_text(&why));
-    return firecracker_engine_of(build, ret, err);
+    return firecracker_build_of(&binary, ret, err);
 }
 
-int firecracker_accept(int node_dir, const json_t *build, struct error *err)
+int firecracker_accept_typed(int node_dir, const struct firecracker_binary *binary,
+                             struct error *err)
 {
-    if (json_write_file(node_dir, INSTALLED, build, SURVIVES_POWER_CUT, err) < 0)
+    if (document_write(node_dir, FIRECRACKER_INSTALLED, firecracker_binary_message(binary),
+                       SURVIVES_POWER_CUT, err) < 0)
         return error_pass(err);
-    return firecracker_forget_failure(node_dir, build, err);
+    return firecracker_forget_failure_typed(node_dir, binary->files, err);
 }
 
-int firecracker_set_aside(int node_dir, const json_t *build, const char *why, struct error *err)
+int firecracker_set_aside_typed(int node_dir, const char *files, const char *why, struct error *err)
 {
     auto_fd int folder = folder_make(node_dir, FAILED, 0700, err);
 
     if (folder < 0)
         return error_pass(err);
-    return file_replace(folder, json_get_text(build, "files", ""), bytes_of_text(why), 0600,
-                        SURVIVES_POWER_CUT, err);
+    return file_replace(folder, files, bytes_of_text(why), 0600, SURVIVES_POWER_CUT, err);
 }
 
-int firecracker_forget_failure(int node_dir, const json_t *build, struct error *err)
+int firecracker_forget_failure_typed(int node_dir, const char *files, struct error *err)
 {
-    auto_free char *failure = failure_path(build);
+    auto_free char *failure = text_format(FAILED "/%s", files);
 
     return tree_remove(node_dir, failure, err);
 }
 
 char *firecracker_stamp(int node_dir)
 {
-    auto_free char *installed = engine_files_stamp(node_dir, INSTALLED);
+    auto_free char *installed = engine_files_stamp(node_dir, FIRECRACKER_INSTALLED);
     auto_free char *failed = engine_files_stamp(node_dir, FAILED);
     auto_free char *program = installed ? NULL : program_find(FIRECRACKER_PROGRAM);
     auto_free char *on_path = program ? engine_files_stamp(AT_FDCWD, program) : NULL;

@@ -2,26 +2,44 @@
 #pragma once
 
 #include "protocol/codec/json.h"
+#include "protocol/vmm/vmm_build.h"
 
-/* A build is {format, files, version, filtered, on_path?}: a binary that was checked, and copied
- * among the node's engines. The node's firecracker.json is the installed one. Earlier ones stay for
- * their snapshots.
- *
- * A binary that berth cannot use is refused with the reason "no_firecracker". */
+#define FIRECRACKER_INSTALLED "firecracker.json"
+
+/* Checks a binary and copies it into the node's folder. One that berth cannot use is refused with
+ * REASON_NO_FIRECRACKER. */
+int firecracker_examine_typed(int node_dir, const char *program, bool allow_unfiltered,
+                              struct firecracker_binary *ret, struct error *err);
+int firecracker_find_on_path_typed(int node_dir, bool allow_unfiltered,
+                                   struct firecracker_binary *ret, struct error *err);
+/* Reads FIRECRACKER_INSTALLED, with no check. ENOENT if none is installed. */
+int firecracker_read_installed(int node_dir, struct firecracker_binary *ret, struct error *err);
+/* The installed binary, or else the one on PATH. */
+int firecracker_find_typed(int node_dir, bool allow_unfiltered, struct firecracker_binary *ret,
+                           struct error *err);
+
+int firecracker_build_of(const struct firecracker_binary *binary, struct vmm_build *ret,
+                         struct error *err);
+/* The build of what firecracker_find gives, unless that was set aside. */
+int firecracker_choose_build(int node_dir, bool allow_unfiltered, struct vmm_build *ret,
+                             struct error *err);
+
+/* Installs a binary that has passed its trial. */
+int firecracker_accept_typed(int node_dir, const struct firecracker_binary *binary,
+                             struct error *err);
+/* Keeps a binary that has failed its trial from use, by a file in firecracker-failed/ that says
+ * why. files is that member of the binary or of its build. */
+int firecracker_set_aside_typed(int node_dir, const char *files, const char *why,
+                                struct error *err);
+int firecracker_forget_failure_typed(int node_dir, const char *files, struct error *err);
+
+/* UNTYPED */
 int firecracker_examine(int node_dir, const char *program, bool allow_unfiltered, json_t **ret,
                         struct error *err);
-
 int firecracker_find_on_path(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err);
-/* The installed build, else that of the binary on PATH. */
 int firecracker_find(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err);
-
 int firecracker_engine_of(const json_t *build, json_t **ret, struct error *err);
-/* The engine of what firecracker_find gives, unless that was set aside. */
 int firecracker_engine(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err);
-
-/* After a trial. The first installs the build. The second keeps it from use,
- * by a file in firecracker-failed/ that says why, and the third undoes that. Those two also take
- * the build's engine. */
 int firecracker_accept(int node_dir, const json_t *build, struct error *err);
 int firecracker_set_aside(int node_dir, const json_t *build, const char *why, struct error *err);
 int firecracker_forget_failure(int node_dir, const json_t *build, struct error *err);

@@ -20,6 +20,7 @@ vmm_sources = files(
   'qemu_engine.c',
   'qemu_filter.c',
   'qmp.c',
+  'untyped.c',
   'vmm.c',
 )
 vmm_needs = [protocol_dep]

@@ -101,16 +101,14 @@ static int run_trial(trial_function *trial, const void *argument, int cgroup, st
     return *failure.step ? error_set(err, failure.code, "%s", failure.step) : 0;
 }
 
-static void report(json_t *list, const char *name, const char *meaning, const struct error *failure,
-                   const char *mend)
+static void report(struct arena *arena, struct protection_list *list, const char *name,
+                   const char *meaning, const struct error *failure, const char *mend)
 {
-    json_array_append_new(
-        list,
-        json_pack("{s:s, s:b, s:o, s:s}", "name", name, "in_force", !failure, "detail",
-                  json_from_bytes(bytes_of_text(failure ? failure->text : meaning)), "mend", mend));
+    LIST_ADD(arena, list,
+             {name, !failure, failure ? arena_text(arena, failure->text) : meaning, mend});
 }
 
-static void report_cgroups(json_t *list)
+static void report_cgroups(struct arena *arena, struct protection_list *list)
 {
     static const char *const names[CONTROLLER_COUNT][2] = {
         {"memory_limit", "a cgroup caps each VMM's memory"},
@@ -129,12 +127,12 @@ static void report_cgroups(json_t *list)
     if (joined)
         (void)error_say(&err, EACCES, "berth may not use this cgroup controller");
     for (int i = 0; i < CONTROLLER_COUNT; i++)
-        report(list, names[i][0], names[i][1], joined && entry.limited[i] ? NULL : &err,
+        report(arena, list, names[i][0], names[i][1], joined && entry.limited[i] ? NULL : &err,
                prepared ? "run berth as root, or in a cgroup v2 that is delegated to it"
                         : vmm_cgroup_advice());
 }
 
-json_t *vmm_protections(void)
+struct protection_list vmm_try_protections(struct arena *arena)
 {
     static const struct {
         const char *name;
@@ -153,13 +151,14 @@ json_t *vmm_protections(void)
         {"seccomp", try_seccomp, "a VMM can make only the system calls on a list",
          "use a kernel with CONFIG_SECCOMP_FILTER"},
     };
-    json_t *list = json_array();
+    struct protection_list list = {0};
 
     for (size_t i = 0; i < COUNT_OF(trials); i++) {
         struct error err;
         bool failed = run_trial(trials[i].trial, NULL, -1, &err) < 0;
-        report(list, trials[i].name, trials[i].meaning, failed ? &err : NULL, trials[i].mend);
+        report(arena, &list, trials[i].name, trials[i].meaning, failed ? &err : NULL,
+               trials[i].mend);
     }
-    report_cgroups(list);
+    report_cgroups(arena, &list);
     return list;
 }

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "protocol/codec/json.h"
+#include "protocol/vmm/protection.h"
 
-/* What this host lets the jail do: an array of {name, in_force, detail, mend}, each found by trying
- * it in a child process. When a protection is missing, detail says why and mend how to get it. */
+/* Finds out what this host lets the jail do, by trying each protection in a child process. */
+struct protection_list vmm_try_protections(struct arena *arena);
 json_t *vmm_protections(void);

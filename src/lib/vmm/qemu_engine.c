@@ -40,7 +40,8 @@ int qemu_check_version(const char *banner, char **ret, struct error *err)
     return 0;
 }
 
-static int add_firmware(json_t *content, const char *folders, const char *name, struct error *err)
+static int add_firmware(struct arena *arena, struct text_map *content, const char *folders,
+                        const char *name, struct error *err)
 {
     auto_free char *lines = text_copy(folders);
     char *rest = NULL;
@@ -48,13 +49,15 @@ static int add_firmware(json_t *content, const char *folders, const char *name, 
     for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
         auto_free char *source = text_format("%s/%s", line, name);
         auto_free char *target = text_format(QEMU_FIRMWARE "/%s", name);
-        if (access(source, R_OK) == 0)
-            return json_object_set_new(content, target, json_string(source));
+        if (access(source, R_OK) == 0) {
+            text_map_set(arena, content, target, source);
+            return 0;
+        }
     }
     return error_say(err, ENOPKG, "QEMU's firmware %s is missing; install qemu-system-data", name);
 }
 
-static void add_modules(json_t *content, const char *program)
+static void add_modules(struct arena *arena, struct text_map *content, const char *program)
 {
     auto_free char *path = text_copy(program);
     const char *folder = dirname(path);
@@ -63,49 +66,50 @@ static void add_modules(json_t *content, const char *program)
         auto_free char *source = text_format("%s/../%s", folder, modules[i]);
         auto_free char *target = text_format("usr/%s", modules[i]);
         if (access(source, R_OK) == 0)
-            json_object_set_new(content, target, json_string(source));
+            text_map_set(arena, content, target, source);
     }
 }
 
-static int copy_installation(int node_dir, const char *program, json_t **ret, struct error *err)
+static int copy_installation(int node_dir, const char *program, struct vmm_build *ret,
+                             struct error *err)
 {
-    auto_json json_t *content = json_pack("{s:s}", QEMU_PROGRAM, program);
+    auto_arena struct arena arena = {0};
+    struct text_map content = {0};
     auto_buffer struct buffer banner = {0};
     auto_buffer struct buffer folders = {0};
     auto_free char *version = NULL;
 
+    text_map_set(&arena, &content, QEMU_PROGRAM, program);
     if (program_run(AT_FDCWD, (const char *[]){program, "--version", NULL}, &banner, err) < 0 ||
         qemu_check_version(buffer_text(&banner), &version, err) < 0 ||
         program_run(AT_FDCWD, (const char *[]){program, "-L", "help", NULL}, &folders, err) < 0 ||
-        engine_files_add_libraries(content, program, err) < 0)
+        engine_files_add_libraries_typed(&arena, &content, program, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < COUNT_OF(firmware); i++) {
-        if (add_firmware(content, buffer_text(&folders), firmware[i], err) < 0)
+        if (add_firmware(&arena, &content, buffer_text(&folders), firmware[i], err) < 0)
             return error_pass(err);
     }
-    add_modules(content, program);
+    add_modules(&arena, &content, program);
     for (size_t i = 0; i < COUNT_OF(mount_points); i++)
-        json_object_set_new(content, mount_points[i], json_string(""));
+        text_map_set(&arena, &content, mount_points[i], "");
     return engine_files_store(node_dir, RECIPE, version, content, ret, err);
 }
 
-int qemu_engine(int node_dir, bool kvm, json_t **ret, struct error *err)
+int qemu_engine(int node_dir, bool kvm, struct vmm_build *ret, struct error *err)
 {
     auto_free char *found = program_find(PROGRAM);
     auto_free char *program = found ? realpath(found, NULL) : NULL;
     if (!program)
         return error_say(err, ENOPKG, "QEMU is not installed; install qemu-system-x86");
 
-    auto_json json_t *engine = engine_files_find(node_dir, RECIPE, program);
-    if (!engine && copy_installation(node_dir, program, &engine, err) < 0)
+    struct vmm_build build = {
+        .vmm = VMM_QEMU, .machine = "microvm", .devices = QEMU_DEVICES_VERSION};
+    text_set(build.accel, sizeof(build.accel), kvm ? ACCEL_KVM : ACCEL_TCG);
+    text_set(build.cpu, sizeof(build.cpu), kvm ? CPU_FOR_QEMU : EMULATED_CPU);
+    if ((!engine_files_find(node_dir, RECIPE, program, &build) &&
+         copy_installation(node_dir, program, &build, err) < 0) ||
+        (kvm && cpu_describe(&build, err) < 0))
         return error_pass(err);
-
-    json_object_update_new(engine, json_pack("{s:s, s:s, s:s, s:i, s:s}", "vmm", "qemu", "machine",
-                                             "microvm", "accel", kvm ? "kvm" : "tcg", "devices",
-                                             QEMU_DEVICES_VERSION, "cpu",
-                                             kvm ? CPU_FOR_QEMU : EMULATED_CPU));
-    if (kvm && cpu_describe(engine, err) < 0)
-        return error_pass(err);
-    *ret = take_pointer(engine);
+    *ret = build;
     return 0;
 }

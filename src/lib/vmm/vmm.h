@@ -4,6 +4,7 @@
 
 #include "lib/base/namespaces.h"
 #include "protocol/codec/json.h"
+#include "protocol/keeper/calls.h"
 #include "protocol/link/guest_machine.h"
 
 /* The operator's words, "auto" included. */
@@ -13,13 +14,10 @@ struct engine_wish {
     bool allow_unfiltered; /* a Firecracker whose seccomp filter is empty */
 };
 
-/* An engine is a JSON object that pins all that a snapshot needs of its VMM. Equal engines restore
- * each other's snapshots. Callers store it, compare it, and read only "vmm" ("qemu" or
- * "firecracker"), "accel" ("tcg" or "kvm"), "version", and "files": the name of the entry in the
- * node's engines/ folder that it needs, if any.
- *
- * The choice is never made by booting. Where vmm is "auto", QEMU stands in for a Firecracker that
- * is missing or cannot be used. */
+/* Chooses the VMM for new VMs, and never by booting one. Where vmm is "auto", QEMU stands in for a
+ * Firecracker that is missing or cannot be used. */
+int vmm_choose_build(int node_dir, const struct engine_wish *wish, struct vmm_build *ret,
+                     struct error *err);
 int vmm_choose_engine(int node_dir, const struct engine_wish *wish, json_t **ret,
                       struct error *err);
 
@@ -80,13 +78,6 @@ int vmm_adopt(const struct vmm_spec *spec, struct vmm **ret, struct namespaces *
 int vmm_open_link(struct vmm *vmm, int timeout_ms, struct error *err);
 /* Whether a pause or a save cuts that pipe, so that it must be opened again after vmm_resume. */
 bool vmm_pause_cuts_link(const struct vmm *vmm);
-
-/* Each is for one second; 0 is no limit. Only Firecracker limits the network. */
-struct vmm_rates {
-    int64_t disk_bytes;
-    int64_t disk_operations;
-    int64_t network_bytes; /* in each direction */
-};
 
 /* Replaces whatever limits the VM had, or its snapshot. */
 int vmm_limit(struct vmm *vmm, const struct vmm_rates *rates, struct error *err);

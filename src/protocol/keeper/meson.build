@@ -1,4 +1,5 @@
 protocol_sources += files(
+  'calls.c',
   'ended.c',
   'stats.c',
 )
