@@ -213,16 +213,16 @@ static void derive_new_idle_policy(struct input *input, const struct field *fiel
     struct update_body *body = value;
 
     if (body->auto_lifecycle.policy.json)
-        body->idle =
+        body->settings.idle =
             lifecycle_read(input, json_object_get(input_object(input, "auto_lifecycle"), "policy"));
     else if (body->auto_lifecycle.mode)
-        body->idle = idle_policy_of_timeout(input->arena, 0, false);
+        body->settings.idle = idle_policy_of_timeout(input->arena, 0, false);
 }
 
 /* clang-format off */
 SCHEMA(update_body, FIELDS(
     RULE(refuse_resources),
-    FIELD(metadata, OPTIONAL, .read = read_metadata),
+    FIELD(settings.metadata, OPTIONAL, .key = "metadata", .read = read_metadata),
     OBJECT(auto_lifecycle, setting_change, OPTIONAL),
     RULE(derive_new_idle_policy),
     OBJECT(network_policy, setting_change, OPTIONAL)));

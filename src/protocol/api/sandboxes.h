@@ -38,10 +38,9 @@ struct setting_change {
 
 /* PATCH /v1/sandboxes/{id} */
 struct update_body {
-    struct opaque metadata;
+    /* A client sets only the metadata here. The server's reader adds the idle policy. */
+    struct sandbox_settings settings;
     struct setting_change auto_lifecycle, network_policy;
-
-    struct idle_policy idle; /* what the server makes of auto_lifecycle */
 };
 
 /* POST /v1/sandboxes/{id}:wake */

@@ -1,13 +1,20 @@
 #include "protocol/api/templates.h"
 
 #include "protocol/api/fields_json.h"
-#include "protocol/images/template.h"
 #include "protocol/packer.h"
 
 static void check_ready_timeout(struct input *input, const struct field *field, void *options)
 {
     if (((const struct job_options *)options)->ready_timeout_ms > READY_TIMEOUT_LIMIT_MS)
         input_reject(input, "ready_timeout", "must be at most %d s", READY_TIMEOUT_LIMIT_MS / 1000);
+}
+
+static void read_logins(struct input *input, const struct field *field, void *member)
+{
+    const json_t *logins = input_object(input, field_key(field));
+
+    if (logins && !input->err->code)
+        (void)message_from_json(logins, input->arena, registry_logins_target(member), input->err);
 }
 
 static void read_command(struct input *input, const struct field *field, void *member)
@@ -33,7 +40,7 @@ SCHEMA(job_options, FIELDS(
     DURATION(ready_timeout_ms, "ready_timeout", OPTIONAL),
     RULE(check_ready_timeout),
     FIELD(name, OPTIONAL, .least = 1),
-    FIELD(registry_credentials, OPTIONAL),
+    OBJECT(registry_credentials, registry_logins, OPTIONAL, .read = read_logins),
     FIELD(insecure, OPTIONAL),
     FIELD(pull, OPTIONAL),
     FIELD(ready, OPTIONAL, .read = read_command),
@@ -45,10 +52,7 @@ static void read_layers(struct input *input, const struct field *field, void *me
     const json_t *layers = input_array(input, "layers", 0, LAYER_LIMIT);
 
     for (size_t i = 0; i < json_array_size(layers); i++) {
-        const char *text = json_string_value(json_array_get(layers, i));
-
-        if (!text || !text_starts_with(text, DIGEST_SCHEME) ||
-            !digest_is_valid(text + strlen(DIGEST_SCHEME)))
+        if (!digest_digits(json_string_value(json_array_get(layers, i))))
             input_reject_shape(input, "layers", "an array of sha256:HEX");
     }
     *(struct text_list *)member = input_keep_list(input, layers);
@@ -69,8 +73,8 @@ static void check_import(struct input *input, const struct field *field, void *v
 }
 
 SCHEMA(import_body, FIELDS(EMBED(job, job_options), FIELD(image, OPTIONAL, .least = 1, .most = KIB),
-                           FIELD(config, OPTIONAL), FIELD(layers, OPTIONAL, .read = read_layers),
-                           RULE(check_import)));
+                           POINTER(config, oci_config, OPTIONAL),
+                           FIELD(layers, OPTIONAL, .read = read_layers), RULE(check_import)));
 
 static void read_build_arguments(struct input *input, const struct field *field, void *member)
 {

@@ -4,13 +4,15 @@
 #include "protocol/api/errors.h"
 #include "protocol/api/page.h"
 #include "protocol/api/resources.h"
+#include "protocol/images/job_options.h"
+#include "protocol/images/oci.h"
 
 /* What an import, a build and a tag share. In these bodies, a member that is zero is left out. */
 struct job_options {
     struct resources_body resources;
     int64_t ready_timeout_ms;
     const char *name;
-    struct opaque registry_credentials;
+    struct registry_logins registry_credentials;
     bool insecure, pull;
     /* Each is a command for a shell, or the text of a JSON array. A client may also send the array
      * itself, which is read as its text. */
@@ -21,7 +23,7 @@ struct job_options {
 struct import_body {
     struct job_options job;
     const char *image;
-    struct opaque config;
+    const struct oci_config *config;
     struct text_list layers; /* "sha256:HEX" */
 };
 
