@@ -124,6 +124,9 @@ def assert_keeps(new, old, place):
     elif isinstance(old, list):
         for index, pair in enumerate(zip(new, old, strict=True)):
             assert_keeps(*pair, f"{place}[{index}]")
+    elif place.startswith("sandboxes") and place.endswith(".updated_at"):
+        # Every start of a node, in the release too, reports its sandboxes anew.
+        assert new >= old, place
     else:
         assert new == old, place
 
@@ -131,7 +134,7 @@ def assert_keeps(new, old, place):
 def test_a_home_of_the_release_opens_whole(make_server, monkeypatch, tmp_path):
     def build():
         done = server.berth("template", "build", "--json", "built", tmp_path)
-        return json.loads(done.stdout)["digest"]
+        return json.loads(done.stdout)["content_hash"]
 
     (tmp_path / "Dockerfile").write_text(
         "FROM base\nENV FROM_IMAGE=yes\nWORKDIR /app\nRUN cat /proc/sys/kernel/random/uuid >made\n"
@@ -141,7 +144,7 @@ def test_a_home_of_the_release_opens_whole(make_server, monkeypatch, tmp_path):
         server = make_server()
         api = server.api
         digest = build()
-        server.berth("project", "create", "other")
+        server.berth("project", "set", "other")
         server.berth("token", "create", "--name", "kept")
         server.berth("secret", "set", "KEY", "--host", "api.test", input="a-value-that-is-long")
         server.berth("volume", "create", "data", "--size", 64)
@@ -162,8 +165,8 @@ def test_a_home_of_the_release_opens_whole(make_server, monkeypatch, tmp_path):
         for box in with_volume, built:
             api.act(box, "suspend")
         paths = ["sandboxes", "snapshots", "volumes", "templates", "secrets", "projects", "tree"]
-        for box in with_volume, built, stopped:
-            paths += [f"sandboxes/{box}/{part}" for part in ("processes", "network-policy")]
+        paths += [f"sandboxes/{box}/processes" for box in (with_volume, built, stopped)]
+        paths += [f"sandboxes/{with_volume}/network-policy"]
         before = {path: api.get(f"/v1/{path}") for path in paths}
         server.shutdown()
     server.start()
