@@ -9,7 +9,7 @@
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
-#include "keeper/network/network.h"
+#include "keeper/monitor/network/network.h"
 #include "lib/base/copy.h"
 #include "lib/base/uuid.h"
 #include "lib/vmm/cpu.h"

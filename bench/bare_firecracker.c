@@ -1,7 +1,7 @@
 /* The working folder has the paths that Firecracker finds in its jail. */
 #include "bare.h"
+#include "keeper/worker/firecracker_api.h"
 #include "lib/base/unix_socket.h"
-#include "lib/vmm/firecracker_api.h"
 #include "lib/vmm/firecracker_root.h"
 
 #define API_SOCKET FIRECRACKER_RUN "/" FIRECRACKER_API_SOCKET

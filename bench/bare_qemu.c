@@ -1,9 +1,9 @@
 #include "bare.h"
+#include "keeper/worker/qmp.h"
 #include "lib/base/program.h"
 #include "lib/base/unix_socket.h"
 #include "lib/vmm/jail_steps.h"
 #include "lib/vmm/qemu_command.h"
-#include "lib/vmm/qmp.h"
 
 #define FD_COUNT (QEMU_FD_TAP + 1)
 #define SPARE_FDS 100

@@ -1,13 +1,13 @@
 subdir('network')
 
 keeper_sources = files(
-  'disk_guard.c',
-  'fence.c',
+  'monitor/disk_guard.c',
+  'monitor/fence.c',
   'worker/files.c',
-  'guest.c',
-  'keeper.c',
-  'lifecycle.c',
-  'main.c',
+  'monitor/guest.c',
+  'monitor/keeper.c',
+  'monitor/lifecycle.c',
+  'monitor/main.c',
   'worker/ports.c',
   'worker/process_calls.c',
   'worker/process_input.c',
@@ -16,9 +16,9 @@ keeper_sources = files(
   'worker/process_table.c',
   'worker/processes.c',
   'worker/diff.c',
-  'saved.c',
-  'start.c',
-  'stats.c',
+  'monitor/saved.c',
+  'monitor/start.c',
+  'monitor/stats.c',
   'worker/transfer.c',
 )
 

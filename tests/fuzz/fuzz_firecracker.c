@@ -1,4 +1,4 @@
-#include "lib/vmm/firecracker_api.h"
+#include "keeper/worker/firecracker_api.h"
 #include "lib/vmm/firecracker_engine.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

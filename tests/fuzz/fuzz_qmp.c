@@ -1,6 +1,6 @@
 #include <sys/mman.h>
 
-#include "lib/vmm/qmp.h"
+#include "keeper/worker/qmp.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

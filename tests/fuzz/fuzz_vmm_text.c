@@ -1,6 +1,6 @@
 /* The small parsers of what a guest, a VMM, the loader or the kernel prints. */
+#include "keeper/worker/console.h"
 #include "lib/vmm/cgroup.h"
-#include "lib/vmm/console.h"
 #include "lib/vmm/engine_files.h"
 #include "lib/vmm/memory_image.h"
 #include "lib/vmm/qemu_engine.h"

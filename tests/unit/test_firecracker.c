@@ -3,10 +3,10 @@
 #include <linux/audit.h>
 #include <linux/seccomp.h>
 
+#include "keeper/monitor/vmm/firecracker_run.h"
+#include "keeper/worker/firecracker_api.h"
 #include "lib/base/unix_socket.h"
-#include "lib/vmm/firecracker_api.h"
 #include "lib/vmm/firecracker_engine.h"
-#include "lib/vmm/firecracker_run.h"
 
 static void only_known_versions_pass(void **state)
 {

@@ -16,8 +16,8 @@
 
 #include <linux/if_tun.h>
 
-#include "keeper/network/dialler.h"
-#include "keeper/network/network.h"
+#include "keeper/dialler/dialler.h"
+#include "keeper/monitor/network/network.h"
 #include "lib/base/program.h"
 #include "lib/base/thread.h"
 #include "lib/network_log/network_log.h"

@@ -2,14 +2,14 @@
 
 #include <sys/inotify.h>
 
+#include "keeper/worker/console.h"
+#include "keeper/worker/qmp.h"
 #include "lib/base/unix_socket.h"
 #include "lib/vmm/accel.h"
-#include "lib/vmm/console.h"
 #include "lib/vmm/cpu.h"
 #include "lib/vmm/engine_files.h"
 #include "lib/vmm/memory_image.h"
 #include "lib/vmm/qemu_engine.h"
-#include "lib/vmm/qmp.h"
 #include "protocol/host_class.h"
 
 #define PLAIN_CPU "model\t\t: 1\nflags\t\t: fpu svm_lock xvmx sse2\nvmx flags\t: vmx ept\n"

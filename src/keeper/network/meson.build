@@ -1,9 +1,9 @@
 network_sources = files(
-  'credentials.c',
-  'dialler.c',
-  'launch.c',
-  'listeners.c',
-  'network.c',
+  '../monitor/network/credentials.c',
+  '../dialler/dialler.c',
+  '../monitor/network/launch.c',
+  '../monitor/network/listeners.c',
+  '../monitor/network/network.c',
 )
 network_needs = [network_log_dep, netns_dep]
 network_dep = declare_dependency(

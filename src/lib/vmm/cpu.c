@@ -2,8 +2,8 @@
 
 #include <sys/ioctl.h>
 
+#include "keeper/monitor/vmm/driver.h"
 #include "lib/vmm/accel.h"
-#include "lib/vmm/driver.h"
 #include "protocol/host_class.h"
 #include "protocol/reasons.h"
 

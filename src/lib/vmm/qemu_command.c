@@ -2,7 +2,7 @@
 
 #include <x86intrin.h>
 
-#include "lib/vmm/driver.h"
+#include "keeper/monitor/vmm/driver.h"
 
 /* The guest finds the 24 buses from the highest number down. */
 #define FIRST_BUS 23

@@ -5,9 +5,9 @@
 
 #include <time.h>
 
+#include "keeper/monitor/vmm/driver.h"
+#include "keeper/worker/console.h"
 #include "lib/vmm/accel.h"
-#include "lib/vmm/console.h"
-#include "lib/vmm/driver.h"
 #include "lib/vmm/memory_image.h"
 #include "protocol/reasons.h"
 

@@ -1,4 +1,4 @@
-#include "keeper/network/listeners.h"
+#include "keeper/monitor/network/listeners.h"
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>

@@ -2,7 +2,7 @@
  * lease, and all of this allows everything. */
 #pragma once
 
-#include "keeper/keeper.h"
+#include "keeper/monitor/keeper.h"
 
 /* Looks for the lease, and starts to follow it. */
 int fence_start(struct keeper *keeper, struct error *err);

@@ -1,4 +1,4 @@
-#include "lib/vmm/console.h"
+#include "keeper/worker/console.h"
 
 #include <poll.h>
 #include <stdio.h>

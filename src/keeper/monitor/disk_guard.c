@@ -6,13 +6,13 @@
  *
  * A frozen guest goes on at 3/4 R. Each keeper does this alone, so it holds while the server is
  * down. */
-#include "keeper/disk_guard.h"
+#include "keeper/monitor/disk_guard.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/statvfs.h>
 
-#include "keeper/guest.h"
+#include "keeper/monitor/guest.h"
 #include "lib/base/log.h"
 
 #define CALM_GLANCE_MS 250

@@ -1,7 +1,7 @@
 /* The keeper owns one VM, its network, the link to its guest and its output logs. */
 #pragma once
 
-#include "keeper/network/network.h"
+#include "keeper/monitor/network/network.h"
 #include "keeper/worker/processes.h"
 #include "lib/base/thread.h"
 #include "lib/vmm/vmm.h"

@@ -1,10 +1,10 @@
 /* vm.start, a keeper's first call: boot, restore or adopt a VM, and meet its guest. */
 #include <stdio.h>
 
-#include "keeper/disk_guard.h"
-#include "keeper/fence.h"
-#include "keeper/guest.h"
-#include "keeper/saved.h"
+#include "keeper/monitor/disk_guard.h"
+#include "keeper/monitor/fence.h"
+#include "keeper/monitor/guest.h"
+#include "keeper/monitor/saved.h"
 #include "lib/policy/secrets.h"
 #include "protocol/reasons.h"
 

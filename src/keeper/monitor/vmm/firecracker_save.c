@@ -5,13 +5,13 @@
  * keeps an image of it, which each save brings up to date with the changed pages, and the snapshot
  * gets a copy. Either way a hole only ever stands for zeros, whatever the filesystem makes of it.
  */
-#include "lib/vmm/firecracker_save.h"
+#include "keeper/monitor/vmm/firecracker_save.h"
 
 #include <stdio.h>
 
+#include "keeper/monitor/vmm/firecracker_run.h"
+#include "keeper/worker/firecracker_api.h"
 #include "lib/base/copy.h"
-#include "lib/vmm/firecracker_api.h"
-#include "lib/vmm/firecracker_run.h"
 
 /* Present while Firecracker's image and its log of changed pages add up to the guest's memory. It
  * has the second name during a save, so after a kill the next one writes every page. */

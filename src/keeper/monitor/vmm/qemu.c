@@ -2,12 +2,12 @@
  * at a boot a blank one. Saving is therefore the same for both. */
 #include <poll.h>
 
+#include "keeper/monitor/vmm/driver.h"
+#include "keeper/worker/console.h"
+#include "keeper/worker/qmp.h"
 #include "lib/base/unix_socket.h"
-#include "lib/vmm/console.h"
-#include "lib/vmm/driver.h"
 #include "lib/vmm/qemu_command.h"
 #include "lib/vmm/qemu_filter.h"
-#include "lib/vmm/qmp.h"
 #include "protocol/reasons.h"
 
 #define MONITOR_SOCKET VM_FOLDER "/monitor.sock"

@@ -1,4 +1,4 @@
-#include "keeper/network/credentials.h"
+#include "keeper/monitor/network/credentials.h"
 
 #include "lib/base/program.h"
 #include "lib/policy/hosts.h"

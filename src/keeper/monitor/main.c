@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "keeper/disk_guard.h"
-#include "keeper/fence.h"
-#include "keeper/keeper.h"
+#include "keeper/monitor/disk_guard.h"
+#include "keeper/monitor/fence.h"
+#include "keeper/monitor/keeper.h"
 #include "keeper/worker/diff.h"
 #include "keeper/worker/files.h"
 #include "keeper/worker/ports.h"

@@ -2,7 +2,7 @@
  * drives as they were when it was written. The lifecycle lock is held. */
 #pragma once
 
-#include "keeper/keeper.h"
+#include "keeper/monitor/keeper.h"
 
 /* With the guest paused: fills a snapshot's draft with all but the disk. */
 int saved_write_draft(struct keeper *keeper, int draft, int ahead, struct error *err);

@@ -2,13 +2,13 @@
  * that when it is renewed. For the pause it needs the lifecycle lock and the VMM's help, and a
  * guest can hold up both. So the enforcer, which waits for neither of them nor for the disk, stops
  * the VMM by a signal if the guest's CPUs still run a moment later. */
-#include "keeper/fence.h"
+#include "keeper/monitor/fence.h"
 
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <time.h>
 
-#include "keeper/guest.h"
+#include "keeper/monitor/guest.h"
 #include "lib/base/log.h"
 #include "protocol/lease.h"
 

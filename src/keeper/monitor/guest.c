@@ -1,7 +1,7 @@
-#include "keeper/guest.h"
+#include "keeper/monitor/guest.h"
 
-#include "keeper/disk_guard.h"
-#include "keeper/fence.h"
+#include "keeper/monitor/disk_guard.h"
+#include "keeper/monitor/fence.h"
 #include "lib/base/log.h"
 #include "protocol/lease.h"
 #include "protocol/link/fields.h"

@@ -1,4 +1,4 @@
-#include "lib/vmm/firecracker_run.h"
+#include "keeper/monitor/vmm/firecracker_run.h"
 
 #include "lib/base/unix_socket.h"
 

@@ -2,7 +2,7 @@
  * is room again. A guest that sees such a failure may lose its whole filesystem. */
 #pragma once
 
-#include "keeper/keeper.h"
+#include "keeper/monitor/keeper.h"
 #include "protocol/condition.h"
 
 /* How often the room is looked at when little is left. */

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/vmm/driver.h"
+#include "keeper/monitor/vmm/driver.h"
 
 /* Before a boot. */
 int firecracker_save_prepare_boot(struct vmm *vmm, struct error *err);

@@ -1,14 +1,14 @@
 /* One thread starts the gateway, takes its requests, and starts another when it dies. */
-#include "keeper/network/network.h"
+#include "keeper/monitor/network/network.h"
 
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "keeper/network/credentials.h"
-#include "keeper/network/dialler.h"
-#include "keeper/network/launch.h"
+#include "keeper/dialler/dialler.h"
+#include "keeper/monitor/network/credentials.h"
+#include "keeper/monitor/network/launch.h"
 #include "lib/base/log.h"
 #include "lib/base/program.h"
 #include "lib/base/thread.h"

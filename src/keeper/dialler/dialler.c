@@ -1,4 +1,4 @@
-#include "keeper/network/dialler.h"
+#include "keeper/dialler/dialler.h"
 
 #include <sys/queue.h>
 #include <sys/socket.h>

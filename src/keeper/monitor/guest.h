@@ -1,7 +1,7 @@
 /* What the keeper asks of its guest as a whole. The lifecycle lock is held. */
 #pragma once
 
-#include "keeper/keeper.h"
+#include "keeper/monitor/keeper.h"
 
 /* Generous, since a crowded emulator can be a hundred times slower than an idle KVM host. */
 #define GUEST_BOOT_TIMEOUT_MS 300000

@@ -1,4 +1,4 @@
-#include "lib/vmm/firecracker_api.h"
+#include "keeper/worker/firecracker_api.h"
 
 #include <poll.h>
 

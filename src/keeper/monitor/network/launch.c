@@ -1,9 +1,9 @@
-#include "keeper/network/launch.h"
+#include "keeper/monitor/network/launch.h"
 
 #include <signal.h>
 #include <spawn.h>
 
-#include "keeper/network/network.h"
+#include "keeper/monitor/network/network.h"
 #include "lib/policy/name_table.h"
 #include "protocol/gateway/packets.h"
 #include "protocol/keeper/folder.h"

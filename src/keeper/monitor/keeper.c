@@ -1,11 +1,11 @@
 /* The keeper's state, and its end. */
-#include "keeper/keeper.h"
+#include "keeper/monitor/keeper.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "keeper/fence.h"
-#include "keeper/guest.h"
+#include "keeper/monitor/fence.h"
+#include "keeper/monitor/guest.h"
 #include "lib/base/log.h"
 #include "protocol/reasons.h"
 

@@ -1,4 +1,4 @@
-#include "lib/vmm/qmp.h"
+#include "keeper/worker/qmp.h"
 
 #include <poll.h>
 

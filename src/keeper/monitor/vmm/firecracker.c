@@ -1,9 +1,9 @@
 /* The Firecracker driver. */
 
+#include "keeper/monitor/vmm/firecracker_run.h"
+#include "keeper/monitor/vmm/firecracker_save.h"
+#include "keeper/worker/firecracker_api.h"
 #include "lib/vmm/cpu.h"
-#include "lib/vmm/firecracker_api.h"
-#include "lib/vmm/firecracker_run.h"
-#include "lib/vmm/firecracker_save.h"
 #include "protocol/reasons.h"
 
 #define OVERHEAD_MIB 64

@@ -1,5 +1,5 @@
 /* sandbox.stats: what the VM uses, and when it was last at work. */
-#include "keeper/keeper.h"
+#include "keeper/monitor/keeper.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/system_ops.h"
 

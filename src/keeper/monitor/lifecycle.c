@@ -1,8 +1,8 @@
 /* The calls that change a started VM's state. */
-#include "keeper/disk_guard.h"
-#include "keeper/fence.h"
-#include "keeper/guest.h"
-#include "keeper/saved.h"
+#include "keeper/monitor/disk_guard.h"
+#include "keeper/monitor/fence.h"
+#include "keeper/monitor/guest.h"
+#include "keeper/monitor/saved.h"
 #include "lib/base/copy.h"
 #include "lib/base/log.h"
 #include "lib/base/tree.h"

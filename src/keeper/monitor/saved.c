@@ -1,9 +1,9 @@
-#include "keeper/saved.h"
+#include "keeper/monitor/saved.h"
 
 #include <stdio.h>
 
-#include "keeper/fence.h"
-#include "keeper/guest.h"
+#include "keeper/monitor/fence.h"
+#include "keeper/monitor/guest.h"
 #include "lib/base/copy.h"
 #include "lib/base/log.h"
 #include "lib/snapshot/snapshot.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "keeper/network/listeners.h"
+#include "keeper/monitor/network/listeners.h"
 #include "lib/base/file.h"
 #include "lib/base/namespaces.h"
 
