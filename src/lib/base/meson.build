@@ -25,6 +25,7 @@ base_sources = files(
   'text_list.c',
   'tree.c',
   'unix_socket.c',
+  'untrusted.c',
 )
 base_needs = [declare_dependency(include_directories: src_include), libcrypto, threads]
 base_dep = declare_dependency(
