@@ -21,7 +21,7 @@ gateway_sources = files(
   'tls.c',
   'view.c',
 )
-gateway_needs = [http_dep, policy_dep, sigv4_dep, libseccomp, dependency('libnghttp2'),
+gateway_needs = [http_dep, policy_dep, sigv4_dep, launch_dep, dependency('libnghttp2'),
   dependency('zlib'), dependency('libbrotlidec'), dependency('libzstd')]
 gateway_dep = declare_dependency(
   link_with: static_library('gateway', gateway_sources, dependencies: gateway_needs),

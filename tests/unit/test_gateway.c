@@ -1,5 +1,8 @@
 #include "unit.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -275,6 +278,74 @@ static void test_the_filter_leaves_no_way_to_connect(void **state)
     assert_false(is_stopped(SYS_sendmsg, 0, 0, 0));
 }
 
+/* A TCP socket on the loopback address, whose port the kernel chooses. */
+static int listen_on_loopback(struct sockaddr_in *ret)
+{
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    *ret = (struct sockaddr_in){AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    assert_int_equal(bind(fd, (struct sockaddr *)ret, sizeof(*ret)), 0);
+    assert_int_equal(listen(fd, 1), 0);
+    assert_int_equal(getsockname(fd, (struct sockaddr *)ret, &(socklen_t){sizeof(*ret)}), 0);
+    return fd;
+}
+
+enum way_to_aim {
+    BY_CONNECT,
+    BY_SENDTO,
+    BY_SENDMSG,
+    BY_SENDMMSG,
+    WAY_COUNT,
+};
+
+static void aim(int fd, enum way_to_aim way, struct sockaddr_in *to)
+{
+    struct mmsghdr message = {{to, sizeof(*to), &(struct iovec){"x", 1}, 1}};
+
+    if (way == BY_CONNECT)
+        (void)connect(fd, (struct sockaddr *)to, sizeof(*to));
+    else if (way == BY_SENDTO)
+        (void)sendto(fd, "x", 1, MSG_FASTOPEN, (struct sockaddr *)to, sizeof(*to));
+    else if (way == BY_SENDMSG)
+        (void)sendmsg(fd, &message.msg_hdr, MSG_FASTOPEN);
+    else
+        (void)sendmmsg(fd, &message, 1, MSG_FASTOPEN);
+}
+
+/* Hands a child a TCP socket that has lost its peer, and says whether it reached a new one. */
+static bool reaches_a_new_peer(enum way_to_aim way, bool is_confined)
+{
+    struct sockaddr_in first, second;
+    auto_fd int first_listener = listen_on_loopback(&first);
+    auto_fd int second_listener = listen_on_loopback(&second);
+    auto_fd int handed = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    assert_int_equal(connect(handed, (struct sockaddr *)&first, sizeof(first)), 0);
+    assert_int_equal(connect(handed, &(struct sockaddr){AF_UNSPEC}, sizeof(struct sockaddr)), 0);
+
+    pid_t child = fork();
+    if (child == 0) {
+        (void)signal(SIGSYS, SIG_DFL);
+        if (is_confined && confine_system_calls(&err) < 0)
+            _exit(2);
+        aim(handed, way, &second);
+        syscall(SYS_exit_group, 0);
+    }
+
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFSIGNALED(status) ? WTERMSIG(status) == SIGSYS : WEXITSTATUS(status) == 0);
+    return io_wait(second_listener, POLLIN, deadline_after(is_confined ? 50 : 5000)) > 0;
+}
+
+static void test_a_handed_socket_cannot_be_aimed_elsewhere(void **state)
+{
+    assert_true(reaches_a_new_peer(BY_CONNECT, false));
+    for (enum way_to_aim way = 0; way < WAY_COUNT; way++)
+        assert_false(reaches_a_new_peer(way, true));
+    assert_true(is_stopped(SYS_setsockopt, IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 0));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -284,6 +355,7 @@ int main(void)
         cmocka_unit_test(test_plain_http),
         cmocka_unit_test(test_client_hello),
         cmocka_unit_test(test_the_filter_leaves_no_way_to_connect),
+        cmocka_unit_test(test_a_handed_socket_cannot_be_aimed_elsewhere),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
