@@ -26,18 +26,19 @@ static size_t next_leaf;
 static pthread_mutex_t roots_lock = PTHREAD_MUTEX_INITIALIZER;
 static X509_STORE *roots;
 
-static int fetch_pem(struct gateway *gateway, json_t *request, struct buffer *into,
-                     struct error *err)
+static int fetch_pem(struct gateway *gateway, const struct gateway_packet *request,
+                     struct buffer *into, struct error *err)
 {
-    auto_json json_t *answer = NULL;
+    auto_arena struct arena arena = {0};
+    struct gateway_packet answer = {0};
     auto_fd int file = -1;
-    auto_fd int reply_socket = gateway_ask(gateway, request, &answer, &file, err);
+    auto_fd int reply_socket = gateway_ask(gateway, request, &arena, &answer, &file, err);
 
     if (reply_socket < 0)
         return error_pass(err);
     if (io_read_to_end(file, PEM_LIMIT, into) < 0 || !into->len)
         return error_say(err, EIO, "%s",
-                         json_get_text(answer, "why", "the keeper gave no certificate"));
+                         answer.entry.why ? answer.entry.why : "the keeper gave no certificate");
     return 0;
 }
 
@@ -49,7 +50,7 @@ static int fetch_leaf(struct gateway *gateway, const char *host, struct leaf *le
     EVP_PKEY_free(leaf->key);
     X509_free(leaf->certificate);
     *leaf = (struct leaf){0};
-    if (fetch_pem(gateway, json_pack("{ss ss}", "type", "sign", "host", host), &pem, err) < 0)
+    if (fetch_pem(gateway, &(struct gateway_packet){PACKET_SIGN, {.host = host}}, &pem, err) < 0)
         return error_pass(err);
 
     BIO *input = BIO_new_mem_buf(pem.ptr, (int)pem.len);
@@ -85,7 +86,7 @@ static int fetch_roots(struct gateway *gateway, struct error *err)
 {
     auto_buffer struct buffer pem = {0};
 
-    if (fetch_pem(gateway, json_pack("{ss}", "type", "roots"), &pem, err) < 0)
+    if (fetch_pem(gateway, &(struct gateway_packet){PACKET_ROOTS}, &pem, err) < 0)
         return error_pass(err);
 
     BIO *input = BIO_new_mem_buf(pem.ptr, (int)pem.len);

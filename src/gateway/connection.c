@@ -63,33 +63,35 @@ static void serve_dns(struct connection *connection)
     allow_clean_close(connection->guest);
 }
 
-static json_t *with_destination(const struct connection *connection, json_t *entry)
+static struct network_entry with_destination(const struct connection *connection,
+                                             struct network_entry entry)
 {
-    const struct destination *to = &connection->proxy.to;
-
-    json_object_update_new(entry, json_pack("{ss si sI}", "host", to->host, "port", to->port,
-                                            "connection", (json_int_t)connection->number));
+    entry.host = connection->proxy.to.host;
+    entry.port = some_integer(connection->proxy.to.port);
+    entry.connection = some_integer(connection->number);
     return entry;
 }
 
-static void report(void *context, json_t *entry)
+static void report_request(void *context, const struct network_entry *given, int64_t request)
 {
     struct connection *connection = context;
+    struct network_entry entry = with_destination(connection, *given);
 
-    gateway_report(connection->gateway, with_destination(connection, entry));
+    gateway_report(connection->gateway, &entry, request);
 }
 
-static int announce(void *context, json_t *entry, struct error *err)
+static int announce(void *context, const struct network_entry *given, int64_t request,
+                    struct error *err)
 {
     struct connection *connection = context;
+    struct network_entry entry = with_destination(connection, *given);
 
-    return gateway_announce(connection->gateway, with_destination(connection, entry), err);
+    return gateway_announce(connection->gateway, &entry, request, err);
 }
 
-static void report_trouble(struct connection *connection, const char *verdict, const char *why)
+static void report(struct connection *connection, struct network_entry entry)
 {
-    report(connection, json_pack("{ss ss so}", "kind", "connection", "verdict", verdict, "why",
-                                 json_from_bytes(bytes_of_text(why))));
+    report_request(connection, &entry, 0);
 }
 
 static struct view *current_view(void *context)
@@ -213,22 +215,25 @@ static enum relay_end carry(struct connection *connection, const struct view *vi
 
 static void finish(struct connection *connection, enum relay_end end, const struct error *err)
 {
-    auto_json json_t *last_word = NULL;
+    auto_arena struct arena arena = {0};
+    struct gateway_packet last = {0};
 
     if (end == RELAY_FINISHED) {
         allow_clean_close(connection->guest);
-        (void)packet_send(connection->reply_socket, json_pack("{ss}", "type", "finished"), -1, 0);
+        (void)packet_send_typed(connection->reply_socket, &(struct gateway_packet){PACKET_FINISHED},
+                                -1, 0);
     }
-    (void)packet_receive(connection->reply_socket, &last_word, NULL, 0);
+    (void)packet_receive_typed(connection->reply_socket, &arena, &last, NULL, 0);
 
-    const char *why = end == RELAY_REFUSED ? err->text : json_get_text(last_word, "why", NULL);
-    report(connection, json_pack("{ss ss so* sI sI}", "kind", "connection", "verdict",
-                                 end == RELAY_REFUSED ? "refused"
-                                 : why                ? "cut"
-                                                      : "closed",
-                                 "why", why ? json_from_bytes(bytes_of_text(why)) : NULL, "sent",
-                                 (json_int_t)connection->meter.bytes[0], "received",
-                                 (json_int_t)connection->meter.bytes[1]));
+    const char *why = end == RELAY_REFUSED ? err->text : last.entry.why;
+    report(connection,
+           (struct network_entry){.kind = "connection",
+                                  .verdict = end == RELAY_REFUSED ? "refused"
+                                             : why                ? "cut"
+                                                                  : "closed",
+                                  .why = why,
+                                  .sent = some_integer(connection->meter.bytes[0]),
+                                  .received = some_integer(connection->meter.bytes[1])});
 }
 
 /* Dials before the guest has said anything, since in many protocols the server speaks first. The
@@ -239,7 +244,10 @@ static int try_to_serve(struct connection *connection)
     auto_view struct view *view = gateway_view(connection->gateway);
     struct verdict verdict = access_judge(&view->access, target_of(to));
     enum reading reading = access_reading(&view->access, target_of(to), false);
-    auto_json json_t *answer = NULL;
+    struct gateway_packet dial = {
+        PACKET_DIAL, {.host = to->host, .port = some_integer(to->port)}, .reading = reading};
+    struct gateway_packet answer = {0};
+    auto_arena struct arena arena = {0};
     struct error err;
 
     if (!verdict.allowed) {
@@ -248,21 +256,20 @@ static int try_to_serve(struct connection *connection)
     }
     close_fd(&connection->reply_socket);
     connection->reply_socket =
-        gateway_ask(connection->gateway,
-                    json_pack("{ss ss si si}", "type", "dial", "host", to->host, "port", to->port,
-                              "reading", reading),
-                    &answer, &connection->upstream, &err);
-    if (packet_is(answer, "outdated"))
+        gateway_ask(connection->gateway, &dial, &arena, &answer, &connection->upstream, &err);
+    if (answer.type == PACKET_OUTDATED)
         return -EAGAIN;
-    if (packet_is(answer, "refused")) {
+
+    const char *why = connection->reply_socket < 0 ? err.text : answer.entry.why;
+    if (answer.type == PACKET_REFUSED) {
         verdict = (struct verdict){0};
-        text_set(verdict.why, sizeof(verdict.why), json_get_text(answer, "why", ""));
+        text_set(verdict.why, sizeof(verdict.why), why ? why : "");
         refuse(connection, view, &verdict);
     } else if (connection->upstream < 0) {
-        report_trouble(connection, "failed",
-                       connection->reply_socket < 0
-                           ? err.text
-                           : json_get_text(answer, "why", "the gateway is out of descriptors"));
+        report(connection,
+               (struct network_entry){.kind = "connection",
+                                      .verdict = "failed",
+                                      .why = why ? why : "the gateway is out of descriptors"});
     } else {
         report(connection, entry_of_verdict("connection", &verdict));
         finish(connection, carry(connection, view, reading != READING_NONE, &err), &err);
@@ -318,7 +325,7 @@ void connection_start(struct gateway *gateway, int guest)
                                       .proxy = {.context = connection,
                                                 .current_view = current_view,
                                                 .announce = announce,
-                                                .report = report},
+                                                .report = report_request},
                                       .meter = {&gateway->throttle},
                                       .reply_socket = -1,
                                       .upstream = -1};

@@ -7,10 +7,11 @@
 #define STATUS_BAD_REQUEST 400
 #define LOGGED_PATH_LIMIT 512
 
-static void note(struct exchange *exchange, const char *key, struct bytes text)
+/* Sets a member of the log entry, unless the text is empty. */
+static void note(struct exchange *exchange, const char **member, struct bytes text)
 {
     if (text.len)
-        json_object_set_new(exchange->entry, key, json_from_bytes(text));
+        *member = arena_text_of_bytes(&exchange->arena, text);
 }
 
 static void explain(const struct exchange *exchange, int status, const struct verdict *verdict,
@@ -56,10 +57,10 @@ static void answer(struct exchange *exchange, int status, const struct verdict *
 
     /* A server may have acted on a head that was sent, and the log keeps refusals least long. */
     bool has_failed = status == STATUS_BAD_GATEWAY || exchange->request_ready;
-    note(exchange, "verdict", bytes_of_text(has_failed ? "failed" : "refused"));
-    note(exchange, "rule", bytes_of_text(verdict->rule));
-    note(exchange, "why", bytes_of_text(verdict->why));
-    note(exchange, "wanted", bytes_of_text(verdict->wanted));
+    exchange->entry.verdict = has_failed ? "failed" : "refused";
+    note(exchange, &exchange->entry.rule, bytes_of_text(verdict->rule));
+    note(exchange, &exchange->entry.why, bytes_of_text(verdict->why));
+    note(exchange, &exchange->entry.wanted, bytes_of_text(verdict->wanted));
 }
 
 static void refuse(struct exchange *exchange, int status, const char *why)
@@ -68,8 +69,8 @@ static void refuse(struct exchange *exchange, int status, const char *why)
 
     text_set(verdict.why, sizeof(verdict.why), why);
     if (!exchange->request_ready) {
-        json_array_clear(exchange->injected.names);
-        json_object_del(exchange->entry, "rule");
+        exchange->injected.names = (struct text_list){0};
+        exchange->entry.rule = NULL;
     }
     answer(exchange, status, &verdict);
 }
@@ -78,9 +79,9 @@ static void start(struct exchange *exchange, struct proxy *proxy)
 {
     exchange->proxy = proxy;
     exchange->view = proxy->current_view(proxy->context);
-    exchange->injected.names = json_array();
+    exchange->injected.arena = &exchange->arena;
     exchange->injected.sandbox = exchange->view->sandbox;
-    exchange->entry = json_pack("{ss ss}", "kind", "request", "verdict", "allowed");
+    exchange->entry = (struct network_entry){.kind = "request", .verdict = "allowed"};
 }
 
 void exchange_reject(struct exchange *exchange, struct proxy *proxy, const char *why)
@@ -162,14 +163,11 @@ static int sign(struct exchange *exchange, const struct secret *pair, struct err
 static int announce(struct exchange *exchange, struct error *err)
 {
     static _Atomic int64_t last_number;
-    json_t *names = exchange->injected.names;
 
-    json_object_set_new(exchange->entry, "request", json_integer(++last_number));
-
-    json_t *entry = json_copy(exchange->entry);
-    if (json_array_size(names))
-        json_object_set(entry, "secrets", names);
-    return exchange->proxy->announce(exchange->proxy->context, entry, err);
+    exchange->number = ++last_number;
+    exchange->entry.secrets = exchange->injected.names;
+    return exchange->proxy->announce(exchange->proxy->context, &exchange->entry, exchange->number,
+                                     err);
 }
 
 static void sign_and_release(struct exchange *exchange)
@@ -193,12 +191,13 @@ void exchange_begin(struct exchange *exchange, struct proxy *proxy)
     start(exchange, proxy);
     where.method = request->method;
     where.path = bytes_of_text(path);
-    note(exchange, "method", bytes_of(where.method, strnlen(where.method, LOGGED_PATH_LIMIT / 16)));
-    note(exchange, "path", bytes_of(path, strnlen(path, LOGGED_PATH_LIMIT)));
+    note(exchange, &exchange->entry.method,
+         bytes_of(where.method, strnlen(where.method, LOGGED_PATH_LIMIT / 16)));
+    note(exchange, &exchange->entry.path, bytes_of(path, strnlen(path, LOGGED_PATH_LIMIT)));
 
     struct verdict verdict =
         proxy->local_status ? proxy->local_verdict : access_judge(&exchange->view->access, where);
-    note(exchange, "rule", bytes_of_text(verdict.rule));
+    note(exchange, &exchange->entry.rule, bytes_of_text(verdict.rule));
     if (proxy->local_status || !verdict.allowed) {
         answer(exchange, proxy->local_status ? proxy->local_status : STATUS_FORBIDDEN, &verdict);
         return;
@@ -209,7 +208,7 @@ void exchange_begin(struct exchange *exchange, struct proxy *proxy)
         refuse(exchange, STATUS_FORBIDDEN, err.text);
         return;
     }
-    note(exchange, "hint", bytes_of_text(exchange->injected.hint));
+    note(exchange, &exchange->entry.hint, bytes_of_text(exchange->injected.hint));
     keep_readable(request, exchange->view->needles.count);
     if (!exchange->injected.key_pair || !sigv4_needs_body(request))
         sign_and_release(exchange);
@@ -278,26 +277,25 @@ bool exchange_fail(struct exchange *exchange, const char *why)
         refuse(exchange, STATUS_BAD_GATEWAY, masked);
         return true;
     }
-    note(exchange, "verdict", bytes_of_text("failed"));
-    note(exchange, "why", bytes_of_text(masked));
+    exchange->entry.verdict = "failed";
+    note(exchange, &exchange->entry.why, bytes_of_text(masked));
     return false;
 }
 
 void exchange_finish(struct exchange *exchange)
 {
-    if (exchange->entry) {
-        json_t *names = exchange->injected.names;
-        json_object_update_new(
-            exchange->entry,
-            json_pack("{sI sI so* sO*}", "sent", (json_int_t)exchange->sent, "received",
-                      (json_int_t)exchange->received, "status",
-                      exchange->response.status ? json_integer(exchange->response.status) : NULL,
-                      "secrets", json_array_size(names) ? names : NULL));
-        json_object_set_new(exchange->entry, "masked",
-                            exchange->filter.masker.found ? json_true() : NULL);
-        exchange->proxy->report(exchange->proxy->context, exchange->entry);
+    struct network_entry *entry = &exchange->entry;
+
+    if (exchange->proxy) {
+        entry->status =
+            (struct optional_integer){exchange->response.status != 0, exchange->response.status};
+        entry->sent = some_integer(exchange->sent);
+        entry->received = some_integer(exchange->received);
+        entry->secrets = exchange->injected.names;
+        entry->masked = exchange->filter.masker.found;
+        exchange->proxy->report(exchange->proxy->context, entry, exchange->number);
     }
-    json_decref(exchange->injected.names);
+    arena_free(&exchange->arena);
     body_filter_free(&exchange->filter);
     view_release(&exchange->view);
     http_message_free(&exchange->request);

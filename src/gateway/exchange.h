@@ -4,6 +4,7 @@
 #include "gateway/body_filter.h"
 #include "gateway/inject.h"
 #include "gateway/view.h"
+#include "protocol/policy/network_log.h"
 
 /* A body that a signature covers is held until it is whole. */
 #define SIGNED_BODY_LIMIT (16 * MIB)
@@ -21,9 +22,11 @@ struct proxy {
 
     void *context;
     struct view *(*current_view)(void *context);
-    /* These two take a request's entry: before it goes upstream, and when it has ended. */
-    int (*announce)(void *context, json_t *entry, struct error *err);
-    void (*report)(void *context, json_t *entry);
+    /* These two get a request's log entry: before it goes upstream, and when it has ended. The
+     * number pairs the two calls. */
+    int (*announce)(void *context, const struct network_entry *entry, int64_t number,
+                    struct error *err);
+    void (*report)(void *context, const struct network_entry *entry, int64_t number);
 };
 
 /* Starts as {0}. The session fills in the two heads, and sends on what is ready. */
@@ -43,7 +46,9 @@ struct exchange {
     struct view *view;
     struct injected injected;
     struct body_filter filter;
-    json_t *entry; /* for the log */
+    struct network_entry entry; /* for the log */
+    struct arena arena;         /* for the entry's text */
+    int64_t number;             /* 0 until the request is announced */
     int64_t sent;
     int64_t received;
 };

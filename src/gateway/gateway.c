@@ -3,20 +3,20 @@
 #include <arpa/inet.h>
 
 #include "gateway/dns.h"
-#include "protocol/gateway/packets.h"
 
 #define POLICY_SIZE_LIMIT (16 * MIB)
 
 static void load_policy(struct gateway *gateway, int fd)
 {
     auto_buffer struct buffer text = {0};
-    auto_json json_t *policy = NULL;
+    auto_arena struct arena arena = {0};
+    struct sandbox_policy policy = {0};
     auto_view struct view *earlier = gateway->view;
     struct error err;
 
     if (io_read_to_end(fd, POLICY_SIZE_LIMIT, &text) == 0)
-        (void)json_parse(buffer_bytes(&text), &policy, &err);
-    gateway->view = view_new(policy, earlier);
+        (void)sandbox_policy_decode(buffer_bytes(&text), &arena, &policy, &err);
+    gateway->view = view_new(&policy, earlier);
     gateway->throttle.bytes_per_second = access_rate_limit(&gateway->view->access);
 }
 
@@ -25,24 +25,24 @@ struct view *gateway_view(struct gateway *gateway)
     scoped_lock(&gateway->lock);
 
     if (!gateway->view)
-        gateway->view = view_new(NULL, NULL);
+        gateway->view = view_new(&(struct sandbox_policy){0}, NULL);
     for (;;) {
-        auto_json json_t *message = NULL;
+        auto_arena struct arena arena = {0};
+        struct gateway_packet packet = {0};
         auto_fd int fd = -1;
-        int result = packet_receive(gateway->control, &message, &fd, 0);
+        int result = packet_receive_typed(gateway->control, &arena, &packet, &fd, 0);
         if (result == -ETIMEDOUT)
             return view_hold(gateway->view);
         if (result < 0)
             _exit(EXIT_FAILURE);
-        if (packet_is(message, "policy"))
+        if (packet.type == PACKET_POLICY)
             load_policy(gateway, fd);
     }
 }
 
-int gateway_ask(struct gateway *gateway, json_t *message, json_t **ret, int *ret_fd,
-                struct error *err)
+int gateway_ask(struct gateway *gateway, const struct gateway_packet *request, struct arena *arena,
+                struct gateway_packet *ret, int *ret_fd, struct error *err)
 {
-    auto_json json_t *request = message;
     int ends[2];
     int result = packet_pair(ends);
 
@@ -50,31 +50,32 @@ int gateway_ask(struct gateway *gateway, json_t *message, json_t **ret, int *ret
         return error_set(err, result, "ask the keeper");
 
     auto_fd int reply_socket = ends[0];
-    result = packet_send(gateway->control, take_pointer(request), ends[1], FOREVER);
+    result = packet_send_typed(gateway->control, request, ends[1], FOREVER);
     close_fd(&ends[1]);
     if (result == 0)
-        result = packet_receive(reply_socket, ret, ret_fd, FOREVER);
+        result = packet_receive_typed(reply_socket, arena, ret, ret_fd, FOREVER);
     return result < 0 ? error_set(err, result, "ask the keeper") : take_fd(&reply_socket);
 }
 
 /* It waits for a keeper that is busy, since nothing would mark the loss of the entry. */
-void gateway_report(struct gateway *gateway, json_t *entry)
+void gateway_report(struct gateway *gateway, const struct network_entry *entry, int64_t request)
 {
-    json_object_set_new(entry, "type", json_string("report"));
-    (void)packet_send(gateway->control, entry, -1, FOREVER);
+    (void)packet_send_typed(gateway->control,
+                            &(struct gateway_packet){PACKET_REPORT, *entry, request}, -1, FOREVER);
 }
 
-int gateway_announce(struct gateway *gateway, json_t *entry, struct error *err)
+int gateway_announce(struct gateway *gateway, const struct network_entry *entry, int64_t request,
+                     struct error *err)
 {
-    auto_json json_t *answer = NULL;
+    auto_arena struct arena arena = {0};
+    struct gateway_packet begin = {PACKET_BEGIN, *entry, request}, answer = {0};
 
-    json_object_set_new(entry, "type", json_string("begin"));
-    if (!json_object_get(entry, "secrets")) {
-        (void)packet_send(gateway->control, entry, -1, FOREVER);
+    if (!entry->secrets.count) {
+        (void)packet_send_typed(gateway->control, &begin, -1, FOREVER);
         return 0;
     }
 
-    auto_fd int reply_socket = gateway_ask(gateway, entry, &answer, NULL, err);
+    auto_fd int reply_socket = gateway_ask(gateway, &begin, &arena, &answer, NULL, err);
     if (reply_socket < 0 && err->code != ECONNRESET)
         return error_wrap(err, "it uses a secret, and cannot be logged");
     /* A keeper that dies hangs up too, and then this exits. */
@@ -82,16 +83,18 @@ int gateway_announce(struct gateway *gateway, json_t *entry, struct error *err)
     return 0;
 }
 
-static json_t *text_if_any(const char *text)
+static const char *text_if_any(const char *text)
 {
-    return *text ? json_from_bytes(bytes_of_text(text)) : NULL;
+    return *text ? text : NULL;
 }
 
-json_t *entry_of_verdict(const char *kind, const struct verdict *verdict)
+struct network_entry entry_of_verdict(const char *kind, const struct verdict *verdict)
 {
-    return json_pack("{ss ss so* so* so*}", "kind", kind, "verdict",
-                     verdict->allowed ? "allowed" : "refused", "rule", text_if_any(verdict->rule),
-                     "why", text_if_any(verdict->why), "wanted", text_if_any(verdict->wanted));
+    return (struct network_entry){.kind = kind,
+                                  .verdict = verdict->allowed ? "allowed" : "refused",
+                                  .rule = text_if_any(verdict->rule),
+                                  .why = text_if_any(verdict->why),
+                                  .wanted = text_if_any(verdict->wanted)};
 }
 
 /* A name that is refused gets an address too, so that its connection can be told why. Those have
@@ -129,9 +132,9 @@ void gateway_answer(struct gateway *gateway, struct bytes message, struct buffer
         struct verdict verdict = access_judge_lookup(&view->access, query.name);
 
         code = look_up(gateway, query.name, &verdict, &address);
-        json_t *entry = entry_of_verdict("lookup", &verdict);
-        json_object_set_new(entry, "host", json_string(query.name));
-        gateway_report(gateway, entry);
+        struct network_entry entry = entry_of_verdict("lookup", &verdict);
+        entry.host = query.name;
+        gateway_report(gateway, &entry, 0);
     }
     dns_write_reply(&query, code, address, reply);
 }

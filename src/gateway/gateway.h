@@ -4,6 +4,7 @@
 #include "gateway/meter.h"
 #include "gateway/view.h"
 #include "lib/policy/name_table.h"
+#include "protocol/gateway/packets.h"
 
 struct gateway {
     int control;
@@ -23,12 +24,14 @@ void gateway_answer(struct gateway *gateway, struct bytes message, struct buffer
 /* What the address (in host byte order) that the guest dialled stands for. */
 struct destination gateway_destination(struct gateway *gateway, uint32_t address, int port);
 
-/* These three take the message. The first waits for the keeper's answer, and returns the ticket. */
-int gateway_ask(struct gateway *gateway, json_t *message, json_t **ret, int *ret_fd,
-                struct error *err);
-void gateway_report(struct gateway *gateway, json_t *entry);
-/* For a request that is about to be sent on. If that uses a secret, it waits until the keeper has
- * stored the entry. */
-int gateway_announce(struct gateway *gateway, json_t *entry, struct error *err);
-/* An entry for the log, with what the verdict says. */
-json_t *entry_of_verdict(const char *kind, const struct verdict *verdict);
+/* Sends a request, waits for the keeper's answer, and returns the reply socket. */
+int gateway_ask(struct gateway *gateway, const struct gateway_packet *request, struct arena *arena,
+                struct gateway_packet *ret, int *ret_fd, struct error *err);
+/* Sends an entry to the network log. request is the number that announced it, or 0. */
+void gateway_report(struct gateway *gateway, const struct network_entry *entry, int64_t request);
+/* Tells the keeper of a request that is about to go upstream. If it carries a secret, this waits
+ * until the keeper has stored the entry. */
+int gateway_announce(struct gateway *gateway, const struct network_entry *entry, int64_t request,
+                     struct error *err);
+/* The entry borrows the verdict's text. */
+struct network_entry entry_of_verdict(const char *kind, const struct verdict *verdict);

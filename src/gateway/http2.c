@@ -139,7 +139,7 @@ static void send_head(struct http2 *http, struct stream *stream, enum side to)
     size_t count;
     auto_free nghttp2_nv *list =
         list_fields(status ? &exchange->response : &exchange->request,
-                    !status && json_array_size(exchange->injected.names), status, &count);
+                    !status && exchange->injected.names.count, status, &count);
     int32_t result = status ? nghttp2_submit_response(http->peers[to], stream->halves[to].id, list,
                                                       count, is_all ? NULL : &body)
                      : http->upstream_gone

@@ -28,13 +28,8 @@ struct header_text {
 
 static void note_use(struct job *job, const struct secret *secret)
 {
-    auto_json json_t *name = json_string(secret->name);
-
-    for (size_t i = 0; i < json_array_size(job->result->names); i++) {
-        if (json_equal(json_array_get(job->result->names, i), name))
-            return;
-    }
-    json_array_append(job->result->names, name);
+    if (!text_list_has(job->result->names, secret->name))
+        text_list_add(job->result->arena, &job->result->names, secret->name);
 }
 
 /* place is NULL if no flag would help. Otherwise it is safe to paste into a shell. */

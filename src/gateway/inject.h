@@ -8,10 +8,13 @@
 #define HINT_SIZE 1024
 
 struct injected {
-    json_t *names;                 /* an array, of the secrets used */
+    /* The caller sets these two. */
+    struct arena *arena; /* for the names */
+    const char *sandbox; /* for the hint */
+
+    struct text_list names;        /* of the secrets used */
     const struct secret *key_pair; /* that must sign the request, or NULL */
     char hint[HINT_SIZE];          /* for the log, about placeholders that were left */
-    const char *sandbox;           /* given by the caller, for the hint */
 };
 
 /* where is the request, with its path as the guest sent it. EACCES says which secret may not go

@@ -7,32 +7,27 @@
 
 static void add_value(struct view *view, const char *value)
 {
-    if (!value || json_array_size(view->values) == VALUE_LIMIT)
+    if (!value || view->values.count == VALUE_LIMIT || text_list_has(view->values, value))
         return;
-    for (size_t i = 0; i < json_array_size(view->values); i++) {
-        if (text_equal(json_string_value(json_array_get(view->values, i)), value))
-            return;
-    }
-    json_array_append_new(view->values, json_string(value));
+    text_list_add(&view->arena, &view->values, value);
     needles_add(&view->needles, value);
 }
 
-struct view *view_new(const json_t *policy, const struct view *earlier)
+struct view *view_new(const struct sandbox_policy *policy, const struct view *earlier)
 {
     struct view *view = alloc_zeroed(sizeof(*view));
     struct error ignored;
 
     view->users = 1;
-    view->values = json_array();
-    text_set(view->sandbox, sizeof(view->sandbox), json_get_text(policy, "sandbox", "ID"));
-    (void)access_load(policy, &view->access, &ignored);
+    text_set(view->sandbox, sizeof(view->sandbox), policy->sandbox ? policy->sandbox : "ID");
+    (void)access_load_typed(policy, &view->access, &ignored);
     for (size_t i = 0; i < view->access.secrets.count; i++) {
         add_value(view, view->access.secrets.list[i].value);
         add_value(view, view->access.secrets.list[i].aws_key_id);
         add_value(view, view->access.secrets.list[i].aws_session_token);
     }
-    for (size_t i = 0; earlier && i < json_array_size(earlier->values); i++)
-        add_value(view, json_string_value(json_array_get(earlier->values, i)));
+    for (size_t i = 0; earlier && i < earlier->values.count; i++)
+        add_value(view, earlier->values.items[i]);
     return view;
 }
 
@@ -50,7 +45,7 @@ void view_release(struct view **held)
         return;
     access_free(&view->access);
     needles_free(&view->needles);
-    json_decref(view->values);
+    arena_free(&view->arena);
     free(view);
 }
 

@@ -9,12 +9,14 @@ struct view {
     _Atomic int users;
     struct access access;
     struct needles needles;
-    json_t *values; /* an array: those of its secrets, then former ones, which are masked too */
+    /* The values of its secrets, and then those of former ones, which are masked too. */
+    struct text_list values;
+    struct arena arena;
     char sandbox[64];
 };
 
-/* earlier may be NULL. A policy that cannot be read gives a closed view. */
-struct view *view_new(const json_t *policy, const struct view *earlier);
+/* earlier may be NULL. A policy that does not load gives a closed view. */
+struct view *view_new(const struct sandbox_policy *policy, const struct view *earlier);
 struct view *view_hold(struct view *view);
 void view_release(struct view **view);
 

@@ -19,22 +19,26 @@ static struct view *the_view(void *unused)
     static struct view *view;
 
     if (!view) {
-        auto_json json_t *policy = json_loads(POLICY, 0, NULL);
-        view = view_new(policy, NULL);
+        auto_arena struct arena arena = {0};
+        struct sandbox_policy policy = {0};
+
+        (void)sandbox_policy_decode(bytes_of_text(POLICY), &arena, &policy, &(struct error){0});
+        view = view_new(&policy, NULL);
     }
     if (view->access.secrets.count != 2)
         abort();
     return view_hold(view);
 }
 
-static void drop_entry(void *unused, json_t *entry)
+static void drop_entry(void *unused, const struct network_entry *entry, int64_t number)
 {
-    json_decref(entry);
+    (void)message_size(network_entry_message(entry));
 }
 
-static int accept_entry(void *unused, json_t *entry, struct error *err)
+static int accept_entry(void *unused, const struct network_entry *entry, int64_t number,
+                        struct error *err)
 {
-    json_decref(entry);
+    (void)message_size(network_entry_message(entry));
     return 0;
 }
 

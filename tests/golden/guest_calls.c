@@ -1,7 +1,9 @@
 #include "golden.h"
+#include "protocol/gateway/packets.h"
 #include "protocol/guest_calls/diff.h"
 #include "protocol/guest_calls/port.h"
 #include "protocol/guest_calls/process_record.h"
+#include "protocol/policy/authority.h"
 #include "protocol/policy/network_log.h"
 #include "protocol/policy/network_policy.h"
 #include "protocol/policy/sandbox_policy.h"
@@ -44,5 +46,7 @@ const struct golden guest_calls_goldens[] = {
     GOLDEN("guest_calls/secret_seal_reply", secret_seal_reply, SAME_BYTES),
     GOLDEN("guest_calls/secret_input", secret_input, SAME_BYTES),
     GOLDEN("guest_calls/secret_description", secret_description, SAME_MEMBERS),
+    GOLDEN("guest_calls/gateway_packet", gateway_packet, SAME_MEANING),
+    GOLDEN("guest_calls/authority", authority, SAME_BYTES),
     {0},
 };

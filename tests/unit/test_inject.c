@@ -21,12 +21,13 @@ static bool is_sent(const char *binding, const char *target, const char *header,
     auto_free char *text = text_format("{\"secrets\": [{\"name\": \"KEY\", \"value\": \"" VALUE
                                        "\", \"hosts\": [\"a.test\"]%s}]}",
                                        binding);
-    auto_json json_t *policy = json_loads(text, 0, NULL), *names = json_array();
+    auto_arena struct arena arena = {0};
+    struct sandbox_policy policy = {0};
     auto_free char *given = with_placeholder(value), *given_target = with_placeholder(target);
     struct http_message request = {text_copy("GET"), text_copy(given_target)};
     struct target where = {"a.test", NULL, 443, "GET", bytes_of_text("/")};
     auto_access struct access access = {0};
-    struct injected injected = {names};
+    struct injected injected = {&arena};
     struct error err;
 
     /* A line break parts the values of a header that comes twice. */
@@ -37,12 +38,13 @@ static bool is_sent(const char *binding, const char *target, const char *header,
     }
     const char *last = second ? second : given;
     http_message_add(&request, bytes_of_text(header), bytes_of_text(last));
-    assert_int_equal(access_load(policy, &access, &err), 0);
+    assert_int_equal(sandbox_policy_decode(bytes_of_text(text), &arena, &policy, &err), 0);
+    assert_int_equal(access_load_typed(&policy, &access, &err), 0);
     assert_int_equal(inject_secrets(&access, where, true, &request, &injected, &err), 0);
 
     bool is_changed = !text_equal(request.fields[request.count - 1].value, last) ||
                       !text_equal(request.target, given_target);
-    assert_int_equal(json_array_size(names), is_changed);
+    assert_int_equal(injected.names.count, is_changed);
     http_message_free(&request);
     return is_changed;
 }

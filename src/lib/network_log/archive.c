@@ -1,5 +1,6 @@
 #include "lib/network_log/archive.h"
 
+#include "lib/base/hash_map.h"
 #include "lib/network_log/segments.h"
 
 #define GROUP_ROOM MIB
@@ -7,43 +8,51 @@
 /* Each entry is charged for its id and for a gap after it, which bounds the whole file. */
 #define ENTRY_OVERHEAD 192
 
-static bool is_allowed(const json_t *entry)
+static bool is_allowed(const struct network_entry *entry)
 {
-    return json_object_get(entry, "port") && entry_has(entry, "verdict", "allowed");
+    return entry->port.is_set && text_equal(entry->verdict, "allowed");
 }
 
-static bool is_refused(const json_t *entry)
+static bool is_refused(const struct network_entry *entry)
 {
-    return json_object_get(entry, "port") && entry_has(entry, "verdict", "refused");
+    return entry->port.is_set && text_equal(entry->verdict, "refused");
 }
 
-static bool has_secrets(const json_t *entry)
+static bool has_secrets(const struct network_entry *entry)
 {
-    return json_object_get(entry, "secrets") != NULL;
+    return entry->secrets.count > 0;
 }
 
-static bool is_request(const json_t *entry)
+static bool is_request(const struct network_entry *entry)
 {
-    return entry_is_traffic(entry) && entry_has(entry, "kind", "request");
+    return entry_is_traffic(entry) && text_equal(entry->kind, "request");
 }
 
-static bool is_lookup(const json_t *entry)
+static bool is_lookup(const struct network_entry *entry)
 {
-    return entry_has(entry, "kind", "lookup");
+    return text_equal(entry->kind, "lookup");
 }
 
-/* An entry repeats another of its group if these fields are equal. */
+/* The members by which entries are compared, besides the host. */
+enum key_part {
+    BY_KIND = 1 << 0,
+    BY_VERDICT = 1 << 1,
+    BY_PORT = 1 << 2,
+    BY_RULE = 1 << 3,
+    BY_WANTED = 1 << 4,
+    BY_SECRETS = 1 << 5,
+    BY_REQUEST = 1 << 6, /* the method and the path */
+};
+
+/* An entry repeats another of its group if their keys are equal. */
 static const struct group {
-    bool (*holds)(const json_t *entry);
-    const char *fields[6];
+    bool (*holds)(const struct network_entry *entry);
+    unsigned key_parts;
     bool records_destination; /* as `berth net suggest` needs it */
 } groups[] = {
-    {is_allowed, {"host", "port", "rule"}, true},
-    {is_refused, {"host", "port", "wanted"}, true},
-    {has_secrets, {"host", "port", "secrets"}},
-    {has_secrets, {"host", "port", "secrets", "method", "path"}},
-    {is_request, {"host", "port", "method", "path"}},
-    {is_lookup, {"host", "verdict"}},
+    {is_allowed, BY_PORT | BY_RULE, true}, {is_refused, BY_PORT | BY_WANTED, true},
+    {has_secrets, BY_PORT | BY_SECRETS},   {has_secrets, BY_PORT | BY_SECRETS | BY_REQUEST},
+    {is_request, BY_PORT | BY_REQUEST},    {is_lookup, BY_VERDICT},
 };
 
 enum fate {
@@ -62,21 +71,29 @@ struct item {
 };
 
 struct selection {
-    json_t *seen;                  /* the key of each first entry that is kept */
+    struct hash_map seen;          /* the key of each first entry that is kept */
     size_t used[COUNT_OF(groups)]; /* of GROUP_ROOM */
-    json_t *traffic;               /* the key of each different connection and request */
+    struct hash_map traffic;       /* the key of each different connection and request */
     size_t recent_used;
     size_t repeats_used; /* a part of that */
     struct buffer lines;
     struct buffer items; /* of struct item */
 };
 
-static void append_key(struct buffer *key, const char *const *field, const json_t *entry)
+static void append_key(struct buffer *key, unsigned parts, const struct network_entry *entry)
 {
-    for (; *field; field++) {
-        buffer_printf(key, " ");
-        json_append_to(key, json_object_get(entry, *field));
-    }
+    struct network_entry compared = {
+        .kind = parts & BY_KIND ? entry->kind : NULL,
+        .verdict = parts & BY_VERDICT ? entry->verdict : NULL,
+        .host = entry->host,
+        .method = parts & BY_REQUEST ? entry->method : NULL,
+        .path = parts & BY_REQUEST ? entry->path : NULL,
+        .rule = parts & BY_RULE ? entry->rule : NULL,
+        .wanted = parts & BY_WANTED ? entry->wanted : NULL,
+        .port = parts & BY_PORT ? entry->port : (struct optional_integer){0},
+        .secrets = parts & BY_SECRETS ? entry->secrets : (struct text_list){0}};
+
+    network_entry_encode(&compared, key);
 }
 
 /* True if it is the first of its kind in a group that has room. */
@@ -89,14 +106,14 @@ static bool take_room(struct selection *selection, const struct stored_entry *en
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
         auto_buffer struct buffer key = {0};
 
-        if (!groups[i].holds(entry->fields))
+        if (!groups[i].holds(&entry->fields))
             continue;
         buffer_printf(&key, "%zu", i);
-        append_key(&key, groups[i].fields, entry->fields);
-        if (json_object_get(selection->seen, buffer_text(&key))) {
+        append_key(&key, groups[i].key_parts, &entry->fields);
+        if (hash_map_has(&selection->seen, buffer_text(&key))) {
             *ret_is_recorded |= groups[i].records_destination;
         } else if (selection->used[i] + size <= GROUP_ROOM) {
-            json_object_set_new_nocheck(selection->seen, buffer_text(&key), json_true());
+            (void)hash_map_set(&selection->seen, buffer_text(&key), NULL);
             selection->used[i] += size;
             is_kept = true;
         }
@@ -104,35 +121,32 @@ static bool take_room(struct selection *selection, const struct stored_entry *en
     return is_kept;
 }
 
-static bool repeats_traffic(struct selection *selection, const json_t *entry)
+static bool repeats_traffic(struct selection *selection, const struct network_entry *entry)
 {
-    static const char *const fields[] = {"kind",   "verdict", "host",    "port",
-                                         "method", "path",    "secrets", NULL};
     auto_buffer struct buffer key = {0};
 
-    append_key(&key, fields, entry);
-    bool is_known = json_object_get(selection->traffic, buffer_text(&key));
-    json_object_set_new_nocheck(selection->traffic, buffer_text(&key), json_true());
-    return is_known;
+    append_key(&key, BY_KIND | BY_VERDICT | BY_PORT | BY_REQUEST | BY_SECRETS, entry);
+    return !hash_map_set(&selection->traffic, buffer_text(&key), NULL);
 }
 
 static bool select_entry(void *context, const struct stored_entry *entry)
 {
     struct selection *selection = context;
-    struct item item = {entry->id, FATE_DROPPED, .start = selection->lines.len, entry->line.len};
+    struct item item = {entry->fields.id, FATE_DROPPED, .start = selection->lines.len,
+                        entry->line.len};
     bool is_recorded = false;
-    bool is_repeat = entry_is_traffic(entry->fields) && repeats_traffic(selection, entry->fields);
+    bool is_repeat = entry_is_traffic(&entry->fields) && repeats_traffic(selection, &entry->fields);
 
     if (take_room(selection, entry, &is_recorded)) {
         item.fate = FATE_KEPT;
-    } else if (entry_is_traffic(entry->fields)) {
+    } else if (entry_is_traffic(&entry->fields)) {
         item.fate = is_repeat ? FATE_KEPT_IF_ROOM_IS_LEFT : FATE_KEPT_IF_RECENT;
         selection->repeats_used += is_repeat ? item.length + ENTRY_OVERHEAD : 0;
         selection->recent_used += item.length + ENTRY_OVERHEAD;
     }
     if (item.fate != FATE_DROPPED)
         buffer_append(&selection->lines, entry->line);
-    gap_add(&item.if_dropped, entry->fields, is_recorded);
+    gap_add(&item.if_dropped, &entry->fields, is_recorded);
     buffer_append(&selection->items, bytes_of(&item, sizeof(item)));
     return true;
 }
@@ -185,14 +199,15 @@ static void write_selection(struct selection *selection, struct buffer *into)
 
 int network_log_archive_segment(int dir, int64_t segment, struct error *err)
 {
-    struct selection selection = {json_object(), .traffic = json_object()};
+    struct selection selection = {0};
     auto_buffer struct buffer archive = {0};
     int result = network_log_walk(dir, 0, segment, select_entry, &selection);
 
-    buffer_printf(&archive, "{\"format\":1,\"through\":%lld}\n", (long long)segment);
+    network_log_header_encode(&(struct network_log_header){segment}, &archive);
+    buffer_printf(&archive, "\n");
     write_selection(&selection, &archive);
-    json_decref(selection.seen);
-    json_decref(selection.traffic);
+    hash_map_free(&selection.seen);
+    hash_map_free(&selection.traffic);
     buffer_free(&selection.lines);
     buffer_free(&selection.items);
     if (result < 0)

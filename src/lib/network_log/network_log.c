@@ -6,8 +6,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/thread.h"
 #include "lib/network_log/archive.h"
-#include "lib/network_log/segments.h"
-#include "lib/policy/secrets.h"
+#include "protocol/policy/secret.h"
 
 #define MARK_DRAFT NETWORK_LOG_UNFINISHED ".new"
 #define BACKLOG_LIMIT MIB
@@ -88,7 +87,7 @@ static bool open_segment(struct network_log *network_log, int64_t segment)
 static bool resume(struct network_log *network_log)
 {
     auto_dir DIR *listing = folder_list(network_log->dir, NETWORK_LOG_FOLDER);
-    int64_t newest = network_log_newest_segment(network_log->dir);
+    int64_t newest = network_log_newest_segment(listing ? dirfd(listing) : -1);
 
     for (const char *name; (name = folder_next(listing));) {
         if (text_equal(strrchr(name, '.'), ".draft"))
@@ -158,55 +157,42 @@ bool network_log_flush(struct network_log *network_log)
     return flush_locked(network_log);
 }
 
-static json_t *bounded_text(const json_t *text)
+static struct network_entry bounded(const struct network_entry *given, struct arena *arena)
 {
-    return json_from_bytes(bytes_of(json_string_value(text),
-                                    min_size(json_string_length(text), NETWORK_LOG_TEXT_LIMIT)));
-}
-
-static json_t *known_fields(const json_t *entry)
-{
-    static const char *const texts[] = {"kind", "verdict", "host",   "method", "path",
-                                        "rule", "why",     "wanted", "hint"};
-    static const char *const numbers[] = {"port", "connection", "status", "sent", "received"};
-    const json_t *secrets = json_object_get(entry, "secrets");
-    json_t *kept = json_pack("{sI}", "time_ms", (json_int_t)clock_wall_ms());
-    auto_json json_t *names = json_array();
+    struct network_entry entry = *given;
+    const char **texts[] = {&entry.kind, &entry.verdict, &entry.host,   &entry.method, &entry.path,
+                            &entry.rule, &entry.why,     &entry.wanted, &entry.hint};
 
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        if (json_is_string(json_object_get(entry, texts[i])))
-            json_object_set_new(kept, texts[i], bounded_text(json_object_get(entry, texts[i])));
+        if (*texts[i] && strlen(*texts[i]) > NETWORK_LOG_TEXT_LIMIT)
+            *texts[i] = arena_text_of_bytes(arena, bytes_of(*texts[i], NETWORK_LOG_TEXT_LIMIT));
     }
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        if (json_get_integer(entry, numbers[i], -1) >= 0)
-            json_object_set(kept, numbers[i], json_object_get(entry, numbers[i]));
+    entry.secrets = (struct text_list){0};
+    for (size_t i = 0; i < min_size(given->secrets.count, SECRET_COUNT_LIMIT); i++) {
+        if (secret_is_name(given->secrets.items[i]))
+            LIST_ADD(arena, &entry.secrets, given->secrets.items[i]);
     }
-    for (size_t i = 0; i < min_size(json_array_size(secrets), SECRET_COUNT_LIMIT); i++) {
-        const char *name = json_string_value(json_array_get(secrets, i));
-        if (name && secret_is_name(name))
-            json_array_append_new(names, json_string(name));
-    }
-    if (json_array_size(names))
-        json_object_set(kept, "secrets", names);
-    if (json_get_flag(entry, "masked", false))
-        json_object_set_new(kept, "masked", json_true());
-    return kept;
+    entry.time_ms = clock_wall_ms();
+    entry.id = entry.dropped = 0;
+    entry.lost_allowed = entry.lost_refused = false;
+    return entry;
 }
 
-void network_log_add(struct network_log *network_log, const json_t *entry)
+void network_log_add_typed(struct network_log *network_log, const struct network_entry *entry)
 {
-    auto_json json_t *kept = known_fields(entry);
+    auto_arena struct arena arena = {0};
     auto_buffer struct buffer line = {0};
+    struct network_entry kept = bounded(entry, &arena);
 
-    json_append_to(&line, kept);
+    network_entry_encode(&kept, &line);
     buffer_printf(&line, "\n");
 
     scoped_lock(&network_log->lock);
     mark_unfinished(network_log);
     if (flush_locked(network_log) && write_lines(network_log, buffer_bytes(&line)))
         return;
-    if (entry_is_traffic(kept) && network_log->backlog.len + line.len <= BACKLOG_LIMIT)
+    if (entry_is_traffic(&kept) && network_log->backlog.len + line.len <= BACKLOG_LIMIT)
         buffer_append(&network_log->backlog, buffer_bytes(&line));
     else
-        gap_add(&network_log->gap, kept, false);
+        gap_add(&network_log->gap, &kept, false);
 }

@@ -1,6 +1,6 @@
 #include "lib/network_log/open_requests.h"
 
-#include "lib/network_log/segments.h"
+#include "lib/base/hash_map.h"
 
 /* Of the entries that are open. The file is written afresh when it has grown to twice that. */
 #define OPEN_SIZE_LIMIT (4 * MIB)
@@ -9,41 +9,49 @@
 struct open_requests {
     int dir;
     struct network_log *network_log;
-    json_t *lines; /* {NUMBER: the entry as text} */
+    struct hash_map lines; /* from a request's number to its line, which the map owns */
     size_t lines_size;
     int fd;
     int64_t file_size;
 };
 
-static char *key_of(const json_t *entry)
+static char *key_of(const struct gateway_packet *packet)
 {
-    return text_format("%lld", (long long)json_get_integer(entry, "request", 0));
+    return text_format("%lld", (long long)packet->request);
 }
 
 static void forget(struct open_requests *requests, const char *key)
 {
-    requests->lines_size -= json_string_length(json_object_get(requests->lines, key));
-    (void)json_object_del(requests->lines, key);
+    auto_free char *line = hash_map_remove(&requests->lines, key);
+
+    requests->lines_size -= line ? strlen(line) : 0;
 }
 
 static void remember(struct open_requests *requests, const char *key, struct bytes line)
 {
+    char *text = bytes_to_text(line);
+
     forget(requests, key);
-    if (json_object_set_new(requests->lines, key, json_stringn((const char *)line.ptr, line.len)) ==
-        0)
-        requests->lines_size += line.len;
+    requests->lines_size += strlen(text);
+    (void)hash_map_set(&requests->lines, key, text);
+}
+
+static void forget_all(struct open_requests *requests)
+{
+    HASH_MAP_FOR_EACH (line, &requests->lines)
+        free(line->value);
+    hash_map_free(&requests->lines);
+    requests->lines_size = 0;
 }
 
 static void rewrite_file(struct open_requests *requests)
 {
     auto_buffer struct buffer content = {0};
     struct error ignored;
-    const char *key;
-    json_t *line;
 
     buffer_printf(&content, NETWORK_LOG_HEADER);
-    json_object_foreach (requests->lines, key, line)
-        buffer_printf(&content, "%s\n", json_string_value(line));
+    HASH_MAP_FOR_EACH (line, &requests->lines)
+        buffer_printf(&content, "%s\n", (const char *)line->value);
     close_fd(&requests->fd);
     (void)mkdirat(requests->dir, NETWORK_LOG_FOLDER, 0700);
     if (file_replace(requests->dir, OPEN_REQUESTS_FILE, buffer_bytes(&content), 0600,
@@ -74,10 +82,14 @@ static void load_file(struct open_requests *requests)
     struct bytes rest = buffer_bytes(&content);
     for (const uint8_t *end; rest.len && (end = memchr(rest.ptr, '\n', rest.len)) &&
                              bytes_take(&rest, end + 1 - rest.ptr, &line);) {
-        auto_json json_t *entry = json_loadb((const char *)line.ptr, line.len, 0, NULL);
-        auto_free char *key = key_of(entry);
+        auto_arena struct arena arena = {0};
+        struct gateway_packet packet = {0};
 
-        if (json_object_get(entry, "kind"))
+        if (gateway_packet_decode(line, &arena, &packet, &ignored) < 0)
+            continue;
+
+        auto_free char *key = key_of(&packet);
+        if (*packet.entry.kind)
             remember(requests, key, bytes_of(line.ptr, line.len - 1));
         else
             forget(requests, key);
@@ -88,7 +100,7 @@ struct open_requests *open_requests_new(int dir, struct network_log *network_log
 {
     struct open_requests *requests = alloc_zeroed(sizeof(*requests));
 
-    *requests = (struct open_requests){dir, network_log, json_object(), .fd = -1};
+    *requests = (struct open_requests){dir, network_log, .fd = -1};
     load_file(requests);
     open_requests_cut_all(requests);
     return requests;
@@ -97,56 +109,56 @@ struct open_requests *open_requests_new(int dir, struct network_log *network_log
 void open_requests_free(struct open_requests *requests)
 {
     close_fd(&requests->fd);
-    json_decref(requests->lines);
+    forget_all(requests);
     free(requests);
 }
 
-void open_requests_add(struct open_requests *requests, json_t *entry)
+void open_requests_add_typed(struct open_requests *requests, const struct gateway_packet *begin)
 {
-    auto_free char *key = key_of(entry);
+    auto_free char *key = key_of(begin);
     auto_buffer struct buffer line = {0};
 
-    json_append_to(&line, entry);
+    gateway_packet_encode(begin, &line);
     if (requests->lines_size + line.len > OPEN_SIZE_LIMIT) {
-        json_object_set_new(entry, "why",
-                            json_string("logged as it began, since so many are open"));
-        network_log_add(requests->network_log, entry);
+        struct network_entry entry = begin->entry;
+
+        entry.why = "logged as it began, since so many are open";
+        network_log_add_typed(requests->network_log, &entry);
         return;
     }
     remember(requests, key, buffer_bytes(&line));
     store_change(requests, &line);
 }
 
-void open_requests_remove(struct open_requests *requests, const json_t *entry)
+void open_requests_remove_typed(struct open_requests *requests, const struct gateway_packet *report)
 {
-    auto_free char *key = key_of(entry);
+    auto_free char *key = key_of(report);
     auto_buffer struct buffer line = {0};
 
-    if (!json_object_get(requests->lines, key))
+    if (!hash_map_has(&requests->lines, key))
         return;
     forget(requests, key);
     if (!requests->lines_size && ftruncate(requests->fd, strlen(NETWORK_LOG_HEADER)) == 0) {
         requests->file_size = strlen(NETWORK_LOG_HEADER);
         return;
     }
-    buffer_printf(&line, "{\"request\":%s}", key);
+    gateway_packet_encode(&(struct gateway_packet){.request = report->request}, &line);
     store_change(requests, &line);
 }
 
 void open_requests_cut_all(struct open_requests *requests)
 {
-    const char *key;
-    json_t *line;
+    HASH_MAP_FOR_EACH (line, &requests->lines) {
+        auto_arena struct arena arena = {0};
+        struct gateway_packet begin = {0};
+        struct error ignored;
 
-    json_object_foreach (requests->lines, key, line) {
-        auto_json json_t *entry = json_loads(json_string_value(line), 0, NULL);
-
-        (void)json_object_update_new(entry, json_pack("{ss ss}", "verdict", "cut", "why",
-                                                      "the gateway ended while it was open"));
-        network_log_add(requests->network_log, entry);
+        (void)gateway_packet_decode(bytes_of_text(line->value), &arena, &begin, &ignored);
+        begin.entry.verdict = "cut";
+        begin.entry.why = "the gateway ended while it was open";
+        network_log_add_typed(requests->network_log, &begin.entry);
     }
-    json_object_clear(requests->lines);
-    requests->lines_size = 0;
+    forget_all(requests);
     close_fd(&requests->fd);
     (void)unlinkat(requests->dir, OPEN_REQUESTS_FILE, 0);
 }

@@ -1,11 +1,13 @@
-/* The requests that a gateway has sent on and has yet to log. If it ends first, they are logged as
- * cut. They are in a file too, so that the next keeper does that if this one is killed.
+/* The requests that a gateway has sent upstream and has not logged yet. If the gateway ends first,
+ * they are logged as cut. They are in a file too, so that the next keeper can log them if this one
+ * is killed.
  *
- * The file has a line {"format":1}, and then a line for each change: an entry with the number that
- * the gateway gave its request, or that number alone once the entry is logged. Not thread-safe. */
+ * The file has a line {"format":1}, and then a line for each change: the gateway's begin packet, or
+ * its request number alone once the entry is logged. Not thread-safe. */
 #pragma once
 
 #include "lib/network_log/network_log.h"
+#include "protocol/gateway/packets.h"
 
 #define OPEN_REQUESTS_FILE NETWORK_LOG_FOLDER "/open"
 
@@ -15,7 +17,11 @@ struct open_requests;
 struct open_requests *open_requests_new(int dir, struct network_log *network_log);
 void open_requests_free(struct open_requests *requests);
 
-/* These two take the entries of a gateway, which have the number as "request". */
+void open_requests_add_typed(struct open_requests *requests, const struct gateway_packet *begin);
+void open_requests_remove_typed(struct open_requests *requests,
+                                const struct gateway_packet *report);
+void open_requests_cut_all(struct open_requests *requests);
+
+/* Wrappers for callers that still hold JSON. */
 void open_requests_add(struct open_requests *requests, json_t *entry);
 void open_requests_remove(struct open_requests *requests, const json_t *entry);
-void open_requests_cut_all(struct open_requests *requests);

@@ -1,9 +1,12 @@
 #include "lib/network_log/segments.h"
 
 #include <stdio.h>
-#include <sys/file.h>
 
-#define OFFSET_BITS 24
+#include "lib/base/untrusted.h"
+#include "protocol/policy/secret.h"
+
+/* Twice what the room of all its groups adds up to. */
+#define ARCHIVE_SIZE_LIMIT (32 * MIB)
 /* More than any line. */
 #define READ_SIZE (256 * KIB)
 
@@ -15,9 +18,9 @@ struct segment_path network_log_segment_path(int64_t segment)
     return path;
 }
 
-int64_t network_log_newest_segment(int dir)
+int64_t network_log_newest_segment(int folder)
 {
-    auto_dir DIR *listing = folder_list(dir, NETWORK_LOG_FOLDER);
+    auto_dir DIR *listing = folder_list(folder, ".");
     int64_t newest = 0, number;
 
     for (const char *name; (name = folder_next(listing));) {
@@ -36,28 +39,35 @@ void gap_merge(struct gap *gap, const struct gap *later)
     gap->lost_refused |= later->lost_refused;
 }
 
-void gap_add(struct gap *gap, const json_t *entry, bool is_recorded)
+void gap_add(struct gap *gap, const struct network_entry *entry, bool is_recorded)
 {
-    bool is_lost = !is_recorded && json_object_get(entry, "port");
+    bool is_lost = !is_recorded && entry->port.is_set;
 
-    gap_merge(gap,
-              &(struct gap){json_get_integer(entry, "time_ms", 0),
-                            json_get_integer(entry, "dropped", !entry_has(entry, "kind", "gap")),
-                            json_get_flag(entry, "lost_allowed",
-                                          is_lost && entry_has(entry, "verdict", "allowed")),
-                            json_get_flag(entry, "lost_refused",
-                                          is_lost && entry_has(entry, "verdict", "refused"))});
+    if (text_equal(entry->kind, "gap"))
+        gap_merge(gap, &(struct gap){entry->time_ms, entry->dropped, entry->lost_allowed,
+                                     entry->lost_refused});
+    else
+        gap_merge(gap,
+                  &(struct gap){entry->time_ms, 1, is_lost && text_equal(entry->verdict, "allowed"),
+                                is_lost && text_equal(entry->verdict, "refused")});
+}
+
+struct network_entry gap_entry(const struct gap *gap)
+{
+    return (struct network_entry){gap->time_ms,
+                                  "gap",
+                                  "dropped",
+                                  "",
+                                  .dropped = gap->dropped,
+                                  .lost_allowed = gap->lost_allowed,
+                                  .lost_refused = gap->lost_refused};
 }
 
 void gap_append_to(struct buffer *into, const struct gap *gap)
 {
-    auto_json json_t *entry = json_pack(
-        "{sI ss ss ss so* so* so*}", "time_ms", (json_int_t)gap->time_ms, "kind", "gap", "verdict",
-        "dropped", "host", "", "dropped", gap->dropped ? json_integer(gap->dropped) : NULL,
-        "lost_allowed", gap->lost_allowed ? json_true() : NULL, "lost_refused",
-        gap->lost_refused ? json_true() : NULL);
+    struct network_entry entry = gap_entry(gap);
 
-    json_append_to(into, entry);
+    network_entry_encode(&entry, into);
 }
 
 struct walk {
@@ -74,12 +84,13 @@ struct walk {
     struct bytes unread;
 };
 
-static int open_file(struct walk *walk, int dir, const char *path)
+static int open_file(struct walk *walk, int dir, const char *path, int64_t size_limit)
 {
-    int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
+    struct error err;
+    int fd = untrusted_open_file(dir, path, size_limit, &err);
 
-    if (fd < 0 && errno != ENOENT)
-        walk->failure = -errno;
+    if (fd < 0 && fd != -ENOENT && fd != -EBADMSG)
+        walk->failure = fd;
     return fd;
 }
 
@@ -101,6 +112,10 @@ static bool next_line(struct walk *walk, struct bytes *ret)
         /* A power cut can leave a long run of zeros. */
         walk->offset += walk->unread.len == READ_SIZE ? READ_SIZE : 0;
 
+        /* The file may have grown since it was opened. */
+        if (walk->offset > ARCHIVE_SIZE_LIMIT)
+            return false;
+
         ssize_t got = pread(walk->fd, walk->piece, READ_SIZE, walk->offset);
         if (got < 0)
             walk->failure = -errno;
@@ -114,30 +129,37 @@ static bool next_line(struct walk *walk, struct bytes *ret)
     return true;
 }
 
-static json_t *parse_line(struct bytes line)
+/* False for a header or a torn line, and for an entry that no keeper would have written. */
+static bool parse_entry(struct bytes line, struct arena *arena, struct network_entry *ret)
 {
-    return json_loadb((const char *)line.ptr, line.len, 0, NULL);
+    struct error ignored;
+
+    return network_entry_decode(line, arena, ret, &ignored) == 0 && ret->time_ms > 0 &&
+           ret->secrets.count <= SECRET_COUNT_LIMIT;
 }
 
-/* Headers and torn lines are no entries. */
 static void visit_line(struct walk *walk, int64_t id, struct bytes line)
 {
-    auto_json json_t *fields = id > walk->after && !walk->has_ended ? parse_line(line) : NULL;
+    auto_arena struct arena arena = {0};
+    struct stored_entry entry = {.line = line};
 
-    if (json_get_integer(fields, "time_ms", 0) > 0)
-        walk->has_ended = !walk->visit(walk->context, &(struct stored_entry){id, fields, line});
+    if (id <= walk->after || walk->has_ended || !parse_entry(line, &arena, &entry.fields))
+        return;
+    entry.fields.id = id;
+    walk->has_ended = !walk->visit(walk->context, &entry);
 }
 
 /* Returns the last segment that it covers. */
 static int64_t walk_archive(struct walk *walk, int fd)
 {
+    struct network_log_header header = {0};
     struct bytes line, digits;
+    struct error ignored;
 
     seek_to(walk, fd, 0);
-    auto_json json_t *header = next_line(walk, &line) ? parse_line(line) : NULL;
-    int64_t through = json_get_integer(header, "through", 0);
-
-    while (walk->after >> OFFSET_BITS <= through && next_line(walk, &line)) {
+    if (next_line(walk, &line))
+        (void)network_log_header_decode(line, NULL, &header, &ignored);
+    while (walk->after >> NETWORK_LOG_OFFSET_BITS <= header.through && next_line(walk, &line)) {
         const uint8_t *space = memchr(line.ptr, ' ', line.len);
         if (!space || !bytes_take(&line, space - line.ptr, &digits))
             continue;
@@ -147,24 +169,26 @@ static int64_t walk_archive(struct walk *walk, int fd)
         if (text_to_integer(text, 1, INT64_MAX, &id) && bytes_take(&line, 1, &digits))
             visit_line(walk, id, line);
     }
-    return through;
+    return header.through;
 }
 
 /* Nothing tells what the missing segments held, so the gap has the time of the next entry. */
 static bool visit_missing(struct walk *walk, int64_t id, struct bytes next)
 {
-    auto_json json_t *fields = parse_line(next);
-    struct gap gap = {json_get_integer(fields, "time_ms", 0), 0, true, true};
+    auto_arena struct arena arena = {0};
     auto_buffer struct buffer line = {0};
+    struct network_entry entry = {0};
 
-    gap_append_to(&line, &gap);
+    if (!parse_entry(next, &arena, &entry))
+        return false;
+    gap_append_to(&line, &(struct gap){entry.time_ms, 0, true, true});
     visit_line(walk, id, buffer_bytes(&line));
-    return gap.time_ms > 0;
+    return true;
 }
 
 static void walk_segment(struct walk *walk, int fd, int64_t segment, bool follows_gap)
 {
-    int64_t first_id = segment << OFFSET_BITS;
+    int64_t first_id = segment << NETWORK_LOG_OFFSET_BITS;
     struct bytes line;
 
     seek_to(walk, fd, walk->after > first_id ? walk->after - first_id : 0);
@@ -180,14 +204,18 @@ int network_log_walk(int dir, int64_t after, int64_t last_segment, network_log_v
 {
     auto_free uint8_t *piece = alloc_resize(NULL, 1, READ_SIZE);
     struct walk walk = {after, visit, context, .piece = piece};
-    int64_t first = network_log_newest_segment(dir) - NETWORK_LOG_SEGMENTS_KEPT + 1;
+    struct error ignored;
+    auto_fd int folder = untrusted_open_folder(dir, NETWORK_LOG_FOLDER, &ignored);
+    int64_t first = network_log_newest_segment(folder) - NETWORK_LOG_SEGMENTS_KEPT + 1;
     int segments[NETWORK_LOG_SEGMENTS_KEPT];
 
     for (int i = 0; i < NETWORK_LOG_SEGMENTS_KEPT; i++)
-        segments[i] =
-            first + i < 1 ? -1 : open_file(&walk, dir, network_log_segment_path(first + i).text);
+        segments[i] = first + i < 1
+                          ? -1
+                          : open_file(&walk, dir, network_log_segment_path(first + i).text,
+                                      NETWORK_LOG_SEGMENT_LIMIT);
 
-    auto_fd int archive = open_file(&walk, dir, NETWORK_LOG_ARCHIVE);
+    auto_fd int archive = open_file(&walk, dir, NETWORK_LOG_ARCHIVE, ARCHIVE_SIZE_LIMIT);
     int64_t previous = walk_archive(&walk, archive);
     for (int i = 0; i < NETWORK_LOG_SEGMENTS_KEPT; i++) {
         auto_fd int fd = segments[i];
@@ -195,53 +223,9 @@ int network_log_walk(int dir, int64_t after, int64_t last_segment, network_log_v
 
         if (fd < 0 || segment <= previous || segment > last_segment)
             continue;
-        if (segment >= after >> OFFSET_BITS)
+        if (segment >= after >> NETWORK_LOG_OFFSET_BITS)
             walk_segment(&walk, fd, segment, segment - 1 > previous);
         previous = segment;
     }
     return walk.failure;
-}
-
-struct page {
-    json_t *entries;
-    size_t limit;
-};
-
-static bool add_to_page(void *context, const struct stored_entry *entry)
-{
-    struct page *page = context;
-
-    json_object_set_new(entry->fields, "id", json_integer(entry->id));
-    json_array_append(page->entries, entry->fields);
-    return json_array_size(page->entries) < page->limit;
-}
-
-/* The gap that the next keeper will write. Its id is below that of any entry to come. */
-static void add_last_gap(int dir, int64_t after, struct page *page)
-{
-    auto_fd int mark = openat(dir, NETWORK_LOG_UNFINISHED, O_RDONLY | O_CLOEXEC);
-    int64_t segment = network_log_newest_segment(dir);
-    auto_buffer struct buffer line = {0};
-    struct stat last = {0};
-
-    if (mark < 0 || flock(mark, LOCK_SH | LOCK_NB) < 0 || fstat(mark, &last) < 0)
-        return;
-    (void)fstatat(dir, network_log_segment_path(segment).text, &last, 0);
-
-    int64_t id = (segment << OFFSET_BITS) + last.st_size + 1;
-    gap_append_to(&line, &(struct gap){last.st_mtime * 1000 + 999, 0, true, true});
-    auto_json json_t *fields = parse_line(buffer_bytes(&line));
-    if (id > after)
-        (void)add_to_page(page, &(struct stored_entry){id, fields});
-}
-
-json_t *network_log_read(int dir, int64_t after, size_t limit)
-{
-    struct page page = {json_array(), limit};
-
-    if (limit)
-        (void)network_log_walk(dir, after, INT64_MAX, add_to_page, &page);
-    if (json_array_size(page.entries) < limit)
-        add_last_gap(dir, after, &page);
-    return page.entries;
 }

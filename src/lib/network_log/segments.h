@@ -9,10 +9,20 @@
  * replaced whole before a segment is removed, so a segment that it covers may still be there.
  *
  * The empty file "unfinished" is there from a keeper's first entry until all are on the disk. The
- * keeper holds a lock on it, so one with no lock means that entries may have been lost. */
+ * keeper holds a lock on it, so one with no lock means that entries may have been lost.
+ *
+ * The keeper's worker, which writes the folder, may have been taken over by its guest, and the node
+ * reads it as root. So a link, a special file or a file that is too large counts as missing. */
 #pragma once
 
-#include "lib/network_log/network_log.h"
+#include "protocol/policy/network_log.h"
+
+#define NETWORK_LOG_FOLDER "network-log"
+#define NETWORK_LOG_SEGMENT_SIZE (4 * MIB)
+#define NETWORK_LOG_SEGMENTS_KEPT 4
+/* An id's low bits are an offset, so no segment is larger than they can count. */
+#define NETWORK_LOG_OFFSET_BITS 24
+#define NETWORK_LOG_SEGMENT_LIMIT ((int64_t)1 << NETWORK_LOG_OFFSET_BITS)
 
 #define NETWORK_LOG_ARCHIVE NETWORK_LOG_FOLDER "/archive"
 #define NETWORK_LOG_UNFINISHED NETWORK_LOG_FOLDER "/unfinished"
@@ -23,13 +33,13 @@ struct segment_path {
 };
 
 struct segment_path network_log_segment_path(int64_t segment);
-/* Segments count from 1, so 0 is none. */
-int64_t network_log_newest_segment(int dir);
+/* Takes the log's own folder, which may be -1. Segments count from 1, so 0 is none. */
+int64_t network_log_newest_segment(int folder);
 
+/* It lasts only as long as the visit. */
 struct stored_entry {
-    int64_t id;
-    json_t *fields;
-    struct bytes line; /* the fields as text */
+    struct network_entry fields; /* with its id */
+    struct bytes line;           /* as it is stored */
 };
 
 /* Returns false to end the walk. */
@@ -50,18 +60,14 @@ struct gap {
 
 /* The entry may be a gap itself. is_recorded says that the log keeps another entry for the same
  * destination. */
-void gap_add(struct gap *gap, const json_t *entry, bool is_recorded);
+void gap_add(struct gap *gap, const struct network_entry *entry, bool is_recorded);
 void gap_merge(struct gap *gap, const struct gap *later);
+struct network_entry gap_entry(const struct gap *gap);
 /* Appends it as an entry, with no newline. */
 void gap_append_to(struct buffer *into, const struct gap *gap);
 
-static inline bool entry_has(const json_t *entry, const char *key, const char *text)
-{
-    return text_equal(json_get_text(entry, key, NULL), text);
-}
-
 /* Whether it is of a connection or a request that was not refused. */
-static inline bool entry_is_traffic(const json_t *entry)
+static inline bool entry_is_traffic(const struct network_entry *entry)
 {
-    return json_object_get(entry, "port") && !entry_has(entry, "verdict", "refused");
+    return entry->port.is_set && !text_equal(entry->verdict, "refused");
 }

@@ -4,6 +4,22 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "protocol/codec/schema.h"
+
+static const char *const types[] = {
+    "",          "policy",  "dial",        "sign",     "roots", "report",   "begin", "failed",
+    "connected", "refused", "unreachable", "outdated", "cut",   "finished", "pem",   NULL};
+
+SCHEMA(gateway_packet,
+       FIELDS(ENUM(type, types, OPTIONAL | LENIENT), EMBED(entry, network_entry),
+              FIELD(request, OPTIONAL | LENIENT), FIELD(reading, OPTIONAL | LENIENT)));
+
+/* The seed of jansson's hash tables comes from /dev/urandom. */
+void packets_prepare(void)
+{
+    json_object_seed(0);
+}
+
 union attachment {
     struct cmsghdr header;
     char space[CMSG_SPACE(sizeof(int))];
@@ -14,17 +30,18 @@ int packet_pair(int ret[2])
     return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ret) < 0 ? -errno : 0;
 }
 
-int packet_send(int socket, json_t *message, int fd, int timeout_ms)
+int packet_send_typed(int socket, const struct gateway_packet *message, int fd, int timeout_ms)
 {
     int64_t deadline = deadline_after(timeout_ms);
-    char text[GATEWAY_PACKET_LIMIT];
-    struct iovec part = {text, json_dumpb(message, text, sizeof(text), JSON_COMPACT)};
+    auto_buffer struct buffer text = {0};
+
+    gateway_packet_encode(message, &text);
+    if (text.len > GATEWAY_PACKET_LIMIT)
+        return -EMSGSIZE;
+
+    struct iovec part = {text.ptr, text.len};
     struct msghdr packet = {.msg_iov = &part, .msg_iovlen = 1};
     union attachment attachment = {.space = {0}};
-
-    json_decref(message);
-    if (!part.iov_len || part.iov_len > sizeof(text))
-        return -EMSGSIZE;
     if (fd >= 0) {
         attachment.header = (struct cmsghdr){
             .cmsg_len = CMSG_LEN(sizeof(fd)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
@@ -40,17 +57,17 @@ int packet_send(int socket, json_t *message, int fd, int timeout_ms)
     return 0;
 }
 
-int packet_send_file(int socket, json_t *message, struct bytes content)
+int packet_send_file_typed(int socket, const struct gateway_packet *message, struct bytes content)
 {
     auto_fd int fd = memfd_create("packet", MFD_CLOEXEC);
 
     if (fd >= 0 && pwrite(fd, content.ptr, content.len, 0) == (ssize_t)content.len)
-        return packet_send(socket, message, fd, 0);
-    json_decref(message);
+        return packet_send_typed(socket, message, fd, 0);
     return -ENOMEM;
 }
 
-int packet_receive(int socket, json_t **ret, int *ret_fd, int timeout_ms)
+int packet_receive_typed(int socket, struct arena *arena, struct gateway_packet *ret, int *ret_fd,
+                         int timeout_ms)
 {
     int64_t deadline = deadline_after(timeout_ms);
     char text[GATEWAY_PACKET_LIMIT];
@@ -77,9 +94,41 @@ int packet_receive(int socket, json_t **ret, int *ret_fd, int timeout_ms)
         memcpy(&fd, attachment.space + CMSG_LEN(0), sizeof(fd));
     if (got == 0)
         return -ECONNRESET;
-    if ((packet.msg_flags & MSG_TRUNC) || json_parse(bytes_of(text, got), ret, &err) < 0)
+    if ((packet.msg_flags & MSG_TRUNC) ||
+        gateway_packet_decode(bytes_of(text, got), arena, ret, &err) < 0)
         return -EBADMSG;
     if (ret_fd)
         *ret_fd = take_fd(&fd);
     return 0;
+}
+
+int packet_send(int socket, json_t *message, int fd, int timeout_ms)
+{
+    auto_json json_t *owned = message;
+    auto_arena struct arena arena = {0};
+    struct gateway_packet packet = {0};
+
+    (void)message_from_json(owned, &arena, gateway_packet_target(&packet), &(struct error){0});
+    return packet_send_typed(socket, &packet, fd, timeout_ms);
+}
+
+int packet_send_file(int socket, json_t *message, struct bytes content)
+{
+    auto_json json_t *owned = message;
+    auto_arena struct arena arena = {0};
+    struct gateway_packet packet = {0};
+
+    (void)message_from_json(owned, &arena, gateway_packet_target(&packet), &(struct error){0});
+    return packet_send_file_typed(socket, &packet, content);
+}
+
+int packet_receive(int socket, json_t **ret, int *ret_fd, int timeout_ms)
+{
+    auto_arena struct arena arena = {0};
+    struct gateway_packet packet = {0};
+    int result = packet_receive_typed(socket, &arena, &packet, ret_fd, timeout_ms);
+
+    if (result == 0)
+        *ret = message_to_json(gateway_packet_message(&packet));
+    return result;
 }

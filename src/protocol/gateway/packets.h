@@ -1,33 +1,14 @@
-/* How a keeper and its gateway talk: one JSON object in each packet of a SOCK_SEQPACKET socket,
- * with at most one descriptor. An old keeper may start a newer gateway, so it passes
- * GATEWAY_PROTOCOL as the one argument. Both ends ignore types and fields that they do not know.
+/* How a keeper and its gateway talk: one message in each packet of a SOCK_SEQPACKET socket, with at
+ * most one descriptor. An old keeper may start a newer gateway, so it passes GATEWAY_PROTOCOL as
+ * the one argument, and both ends ignore types and fields that they do not know.
  *
- * On the control socket:
- *   keeper   {type: "policy"} and a memory file: {sandbox, rules, ceiling?, secrets}, as
- *            lib/policy/access.h loads it. Always comes first.
- *   gateway  {type: "dial", host, port, reading} and a ticket: one end of a new socket pair.
- *            reading is the enum reading that the gateway's policy gave it.
- *   gateway  {type: "sign", host} or {type: "roots"}, and a ticket.
- *   gateway  {type: "report", ...}: an entry for the log, as lib/network_log/network_log.h has
- * them. gateway  {type: "begin", request, ...}: the entry so far of a request that is about to be
- * sent on. Its report has the same number as request. If a ticket comes with it, the keeper hangs
- * up on that once it has stored the entry. gateway  {type: "failed", why}, as it gives up.
- *
- * On the ticket of a dial:
- *   keeper   {type: "connected"} and the socket; {type: "refused", why} for the rules, the guard
- *            or a cap; {type: "unreachable", why}; or {type: "outdated"} if the policy now needs
- *            more reading. The guest may be shown why.
- *   keeper   {type: "cut", why}, later. Hanging up cuts too.
- *   gateway  {type: "finished"} after a clean end. Hanging up without it resets the connection.
- *
- * On the ticket of a sign or roots:
- *   keeper   {type: "pem"} and a memory file: a key and a certificate for the host, or all the
- * roots that upstreams are verified against. Or {type: "refused", why}.
- *
- * A memory file is read from its offset, which must be 0. */
+ * A request that needs an answer carries a reply socket: one end of a new socket pair. Content that
+ * may not fit in a packet comes as a memory file, which is read from its offset, and that must be
+ * 0. */
 #pragma once
 
 #include "protocol/codec/json.h"
+#include "protocol/policy/network_log.h"
 
 #define GATEWAY_PROTOCOL "1"
 #define GATEWAY_PORT 1025 /* where the redirect sends every TCP connection */
@@ -47,13 +28,64 @@ enum gateway_descriptor {
     GATEWAY_FD_END,
 };
 
+enum packet_type {
+    PACKET_UNKNOWN,
+
+    /* From the keeper, on the control socket. */
+    PACKET_POLICY, /* with a memory file of a struct sandbox_policy; it always comes first */
+
+    /* From the gateway, on the control socket. */
+    PACKET_DIAL,   /* host, port and reading, with a reply socket */
+    PACKET_SIGN,   /* host, with a reply socket */
+    PACKET_ROOTS,  /* with a reply socket */
+    PACKET_REPORT, /* an entry for the network log */
+    /* The entry so far of a request that is about to go upstream. Its report will have the same
+     * request number. If it has a reply socket, the keeper closes that once the entry is stored. */
+    PACKET_BEGIN,
+    PACKET_FAILED, /* why, as the gateway gives up */
+
+    /* From the keeper, on the reply socket of a dial. The guest may be shown why. */
+    PACKET_CONNECTED,   /* with the connected socket */
+    PACKET_REFUSED,     /* why: the rules, the guard or a cap. It also refuses a sign or roots. */
+    PACKET_UNREACHABLE, /* why */
+    PACKET_OUTDATED,    /* the policy now needs more reading, so the gateway must decide afresh */
+    PACKET_CUT,         /* why, some time after PACKET_CONNECTED. Hanging up cuts too. */
+
+    /* From the gateway, on the reply socket of a dial, after a clean end. Hanging up without it
+     * resets the connection. */
+    PACKET_FINISHED,
+
+    /* From the keeper, on the reply socket of a sign or roots. Its memory file has a key and a
+     * certificate for the host, or all the roots that upstreams are verified against. */
+    PACKET_PEM,
+};
+
+struct gateway_packet {
+    enum packet_type type;
+    /* A report and a begin use all of it. Other types use only its host, port or why. */
+    struct network_entry entry;
+    int64_t request; /* pairs a report with its begin; otherwise 0 */
+    int reading;     /* the enum reading that the gateway's policy gave a dial */
+};
+
+MESSAGE(gateway_packet);
+
+/* Opens whatever the codec needs from the filesystem, before a process is confined. */
+void packets_prepare(void);
+
 /* These give 0 or a negative errno. */
 int packet_pair(int ret[2]);
-/* Releases message. fd may be -1. */
-int packet_send(int socket, json_t *message, int fd, int timeout_ms);
+/* fd may be -1. */
+int packet_send_typed(int socket, const struct gateway_packet *message, int fd, int timeout_ms);
 /* The same, with the content in a memory file and no wait. */
-int packet_send_file(int socket, json_t *message, struct bytes content);
+int packet_send_file_typed(int socket, const struct gateway_packet *message, struct bytes content);
 /* -ECONNRESET once the peer is gone. *ret_fd is -1 if none came; with NULL it is dropped. */
+int packet_receive_typed(int socket, struct arena *arena, struct gateway_packet *ret, int *ret_fd,
+                         int timeout_ms);
+
+/* Wrappers for callers that still hold JSON. */
+int packet_send(int socket, json_t *message, int fd, int timeout_ms);
+int packet_send_file(int socket, json_t *message, struct bytes content);
 int packet_receive(int socket, json_t **ret, int *ret_fd, int timeout_ms);
 
 static inline bool packet_is(const json_t *message, const char *type)

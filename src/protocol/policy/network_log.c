@@ -8,12 +8,14 @@
 #define COUNT(member) FIELD(member, IF_SOUND, .most = INT64_MAX)
 
 SCHEMA(network_entry,
-       FIELDS(FIELD(time_ms, IF_SOUND), FIELD(kind, LENIENT), FIELD(verdict, LENIENT),
-              FIELD(host, LENIENT), FIELD(method, IF_SOUND), FIELD(path, IF_SOUND),
-              FIELD(rule, IF_SOUND), FIELD(why, IF_SOUND), FIELD(wanted, IF_SOUND),
-              FIELD(hint, IF_SOUND), COUNT(port), COUNT(connection), COUNT(status), COUNT(sent),
-              COUNT(received), FIELD(secrets, IF_SOUND), FIELD(masked, IF_SOUND), COUNT(dropped),
-              FIELD(lost_allowed, IF_SOUND), FIELD(lost_refused, IF_SOUND), COUNT(id)));
+       FIELDS(FIELD(time_ms, IF_SOUND), FIELD(kind, IF_SOUND, .fallback_text = ""),
+              FIELD(verdict, IF_SOUND, .fallback_text = ""),
+              FIELD(host, IF_SOUND, .fallback_text = ""), FIELD(method, IF_SOUND),
+              FIELD(path, IF_SOUND), FIELD(rule, IF_SOUND), FIELD(why, IF_SOUND),
+              FIELD(wanted, IF_SOUND), FIELD(hint, IF_SOUND), COUNT(port), COUNT(connection),
+              COUNT(status), COUNT(sent), COUNT(received), FIELD(secrets, IF_SOUND),
+              FIELD(masked, IF_SOUND), COUNT(dropped), FIELD(lost_allowed, IF_SOUND),
+              FIELD(lost_refused, IF_SOUND), COUNT(id)));
 
 SCHEMA(network_log_request, FIELDS(FIELD(after), FIELD(limit)));
 SCHEMA(network_log_page, FIELDS(LIST(entries, network_entry, REQUIRED)));

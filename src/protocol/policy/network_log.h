@@ -4,7 +4,7 @@
 
 #include "protocol/call.h"
 
-/* Text that an entry lacks is NULL, except for the first three. */
+/* Text that an entry lacks is NULL, except that kind, verdict and host are decoded as "". */
 struct network_entry {
     int64_t time_ms;
     const char *kind;    /* "lookup", "connection", "request" or "gap" */
