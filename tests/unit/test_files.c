@@ -10,6 +10,7 @@
 #include "lib/base/thread.h"
 #include "lib/base/unix_socket.h"
 #include "lib/tar/tar.h"
+#include "protocol/guest_calls/file.h"
 #include "unit.h"
 
 #define PATIENCE_MS 30000
@@ -19,6 +20,7 @@ static struct {
     pthread_t guest_thread, keeper_thread;
     int caller, callee;
     char folder[32];
+    struct arena arena;
 } rig;
 
 static void *run_guest(void *unused)
@@ -72,48 +74,52 @@ static int tear_down(void **state)
     link_free(rig.host);
     pthread_join(rig.guest_thread, NULL);
     link_free(rig.guest);
+    arena_free(&rig.arena);
     return tree_remove(AT_FDCWD, rig.folder, &err);
 }
 
-static void begin_call(const char *call, const char *name)
+static void begin_call(enum call_id call, const char *name)
 {
     auto_free char *user = text_format("%u:%u", geteuid(), getegid());
-    auto_json json_t *arguments =
-        json_pack("{s:s++, s:s, s:i, s:i, s:b, s:b}", "path", rig.folder, "/", name, "user", user,
-                  "depth", 9, "length", 100, "parents", true, "recursive", true);
+    auto_free char *path = text_format("%s/%s", rig.folder, name);
+    struct file_arguments arguments = {path,
+                                       user,
+                                       .depth = some_integer(9),
+                                       .parents = true,
+                                       .recursive = true,
+                                       .length = {call == CALL_FILE_READ, 100}};
     struct error err;
     int ends[2];
 
-    if (!text_equal(call, "file.read"))
-        json_object_del(arguments, "length");
     hang_up();
     assert_int_equal(unix_pair(ends, &err), 0);
     rig.caller = ends[0];
     rig.callee = ends[1];
     assert_int_equal(thread_start(run_keeper, NULL, &rig.keeper_thread), 0);
-    assert_int_equal(channel_request(rig.caller, call, arguments, &err), 0);
+    assert_int_equal(
+        rpc_send(rig.caller, (struct rpc){call, file_arguments_message(&arguments)}, &err), 0);
 }
 
-static int ask(const char *call, const char *name, json_t **ret)
+static int ask(enum call_id call, const char *name, struct file_listing *ret)
 {
     struct error err;
 
     begin_call(call, name);
-    return channel_await(rig.caller, ret, PATIENCE_MS, &err);
+    return channel_await_reply(rig.caller, &rig.arena, file_listing_target(ret), PATIENCE_MS, &err);
 }
 
-static void upload(const char *call, const char *name, struct bytes data)
+static void upload(enum call_id call, const char *name, struct bytes data)
 {
     struct error err;
 
     assert_int_equal(ask(call, name, NULL), 0);
     assert_int_equal(channel_send(rig.caller, FRAME_DATA, data, PATIENCE_MS, &err), 0);
     assert_int_equal(channel_send(rig.caller, FRAME_END, bytes_of(NULL, 0), PATIENCE_MS, &err), 0);
-    assert_int_equal(channel_await(rig.caller, NULL, PATIENCE_MS, &err), 0);
+    assert_int_equal(channel_await_reply(rig.caller, NULL, NO_MESSAGE, PATIENCE_MS, &err), 0);
 }
 
 /* The type of the frame after the data. */
-static int download(const char *call, const char *name, struct buffer *into)
+static int download(enum call_id call, const char *name, struct buffer *into)
 {
     auto_buffer struct buffer frame = {0};
     struct error err;
@@ -130,26 +136,26 @@ static void a_tree_survives_packing_and_unpacking(void **state)
     auto_free char *content = text_format("%*s", 300000, "end");
     auto_buffer struct buffer archive = {0};
     auto_buffer struct buffer copied = {0};
-    auto_json json_t *listing = NULL;
+    struct file_listing listing = {0};
     struct stat status;
     struct error err;
 
-    upload("file.write", "tree/sub/file", bytes_of_text("old"));
-    upload("file.write", "tree/sub/file", bytes_of_text(content));
+    upload(CALL_FILE_WRITE, "tree/sub/file", bytes_of_text("old"));
+    upload(CALL_FILE_WRITE, "tree/sub/file", bytes_of_text(content));
     assert_int_equal(link("tree/sub/file", "tree/hard"), 0);
     assert_int_equal(symlink("sub/file", "tree/soft"), 0);
-    assert_int_equal(download("file.pack", "tree", &archive), FRAME_END);
+    assert_int_equal(download(CALL_FILE_PACK, "tree", &archive), FRAME_END);
     for (int again = 0; again < 2; again++)
-        upload("file.unpack", "copy", buffer_bytes(&archive));
+        upload(CALL_FILE_UNPACK, "copy", buffer_bytes(&archive));
 
     assert_int_equal(file_read(AT_FDCWD, "copy/tree/soft", MIB, &copied, &err), 0);
     assert_string_equal(buffer_text(&copied), content);
     assert_int_equal(stat("copy/tree/hard", &status), 0);
     assert_int_equal(status.st_nlink, 2);
-    assert_int_equal(ask("file.list", "copy", &listing), 0);
-    assert_int_equal(json_array_size(json_object_get(listing, "entries")), 5);
-    assert_int_equal(ask("file.remove", "copy", NULL), 0);
-    assert_int_equal(ask("file.stat", "copy", NULL), -ENOENT);
+    assert_int_equal(ask(CALL_FILE_LIST, "copy", &listing), 0);
+    assert_int_equal(listing.entries.count, 5);
+    assert_int_equal(ask(CALL_FILE_REMOVE, "copy", NULL), 0);
+    assert_int_equal(ask(CALL_FILE_STAT, "copy", NULL), -ENOENT);
 }
 
 static int sync_count;
@@ -202,9 +208,9 @@ static void an_archive_keeps_its_order_and_takes_one_sync(void **state)
     buffer_append(&archive, bytes_of((uint8_t[2 *TAR_BLOCK]){0}, 2 * (size_t)TAR_BLOCK));
 
     sync_count = 0;
-    upload("file.write", "alone", bytes_of_text("the agent syncs this by itself"));
+    upload(CALL_FILE_WRITE, "alone", bytes_of_text("the agent syncs this by itself"));
     assert_int_equal(sync_count, 0);
-    upload("file.unpack", ".", buffer_bytes(&archive));
+    upload(CALL_FILE_UNPACK, ".", buffer_bytes(&archive));
     assert_int_equal(sync_count, 1);
     assert_holds("one/early", "first");
     assert_holds("two/replaced", "second");
@@ -247,13 +253,13 @@ static void lies_are_errors(void **state)
 {
     auto_buffer struct buffer data = {0};
 
-    assert_int_equal(ask("file.stat", "file", NULL), -EPROTO);
-    assert_int_equal(ask("file.list", "file", NULL), -EPROTO);
-    assert_int_equal(download("file.read", "file", &data), FRAME_JSON);
+    assert_int_equal(ask(CALL_FILE_STAT, "file", NULL), -EPROTO);
+    assert_int_equal(ask(CALL_FILE_LIST, "file", NULL), -EPROTO);
+    assert_int_equal(download(CALL_FILE_READ, "file", &data), FRAME_JSON);
     assert_true(data.len <= 100);
 
     /* Returns only if the keeper notices that its caller has left. */
-    begin_call("file.mkdir", "folder");
+    begin_call(CALL_FILE_MKDIR, "folder");
     hang_up();
 }
 

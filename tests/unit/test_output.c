@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <sys/resource.h>
 
 #include "lib/output/offline.h"
@@ -140,9 +141,9 @@ static struct uuid id_of(int number)
 static void add_process(int number, int entries)
 {
     auto_record struct record record = RECORD_EMPTY;
-    auto_json json_t *process = json_object();
+    struct process_info process = {id_of(number)};
 
-    assert_int_equal(record_create(dir, id_of(number), process, &record, &err), 0);
+    assert_int_equal(record_create(dir, &process, &record, &err), 0);
     fill(record.folder, entries, MIB, UINT64_MAX);
     /* File times are coarse. */
     clock_sleep_ms(20);
@@ -182,8 +183,85 @@ static void a_record_that_a_power_cut_emptied_keeps_its_log(void **state)
     assert_int_equal(file_replace(dir, start, bytes_of("", 0), 0600, SURVIVES_CRASH, &err), 0);
     assert_int_equal(output_end_all(dir, &err), 0);
     assert_int_equal(record_open(dir, id_of(1), &record, &err), 0);
-    assert_string_equal(json_get_text(record_exit(&record), "status", ""), "unknown");
+    assert_non_null(record.process.exit);
+    assert_int_equal(record.process.exit->status, EXIT_KIND_UNKNOWN);
     expect(record.folder, 1, record.log_end, 3, 0);
+}
+
+/* The node reads and ends records as root, and a worker that its guest has taken over can write
+ * among them. The folder "other" stands for another sandbox's. */
+static void a_planted_link_leads_the_node_nowhere(void **state)
+{
+    static const char *const planted[][2] = {
+        {RECORDS_FOLDER, "other/" RECORDS_FOLDER},
+        {RECORDS_RUNNING, "../other/" RECORDS_RUNNING},
+        {RECORDS_RUNNING "/00000000-0000-7000-8000-000000000001",
+         "../../other/" RECORDS_RUNNING "/00000000-0000-7000-8000-000000000001"}};
+    auto_fd int other = folder_make(dir, "other", 0700, &err);
+
+    add_process(1, 3);
+    assert_int_equal(renameat(dir, RECORDS_FOLDER, other, RECORDS_FOLDER), 0);
+    for (size_t i = 0; i < COUNT_OF(planted); i++) {
+        auto_record struct record record = RECORD_EMPTY;
+        auto_fd int running = folder_make(dir, RECORDS_RUNNING, 0700, &err);
+
+        assert_int_equal(tree_remove(dir, planted[i][0], &err), 0);
+        assert_int_equal(symlinkat(planted[i][1], dir, planted[i][0]), 0);
+        assert_int_equal(record_open(dir, id_of(1), &record, &err), -ENOENT);
+        assert_int_equal(output_end_all(dir, &err), 0);
+        assert_int_equal(record_open(other, id_of(1), &record, &err), 0);
+        assert_null(record.process.exit);
+        assert_int_equal(tree_remove(dir, RECORDS_FOLDER, &err), 0);
+    }
+
+    add_process(2, 0);
+    assert_int_equal(symlinkat("../other", dir, RECORDS_ENDED), 0);
+    assert_int_equal(output_end_all(dir, &err), -EBADMSG);
+    assert_false(file_exists(other, id_of(2).text));
+}
+
+enum plant {
+    PLANT_LINK,
+    PLANT_FIFO,
+    PLANT_HUGE_FILE,
+    PLANT_COUNT,
+};
+
+/* A link leads to the file that was there, and a huge file starts with its content. */
+static void plant(int folder, const char *name, enum plant kind)
+{
+    auto_free char *moved = text_format("moved-%s", name);
+    auto_fd int fd = openat(folder, name, O_WRONLY | O_CLOEXEC);
+
+    if (kind == PLANT_HUGE_FILE) {
+        assert_int_equal(ftruncate(fd, (off_t)1 << 40), 0);
+        return;
+    }
+    assert_int_equal(renameat(folder, name, folder, moved), 0);
+    assert_int_equal(
+        kind == PLANT_LINK ? symlinkat(moved, folder, name) : mkfifoat(folder, name, 0600), 0);
+}
+
+static void a_planted_file_counts_as_damaged(void **state)
+{
+    for (enum plant kind = 0; kind < PLANT_COUNT; kind++) {
+        auto_record struct record written = RECORD_EMPTY, read = RECORD_EMPTY;
+        struct process_info process = {id_of(kind), .pid = 7};
+
+        assert_int_equal(record_create(dir, &process, &written, &err), 0);
+
+        uint64_t end = fill(written.folder, 3, MIB, UINT64_MAX);
+        assert_int_equal(
+            record_end(dir, &written, (struct process_exit){0, EXIT_KIND_EXITED}, end, 0, &err), 0);
+        plant(written.folder, "start.json", kind);
+        plant(written.folder, "exit.json", kind);
+        plant(written.folder, segment_name((struct log_point){LOG_FIRST_POSITION}).text, kind);
+
+        assert_int_equal(record_open(dir, process.id, &read, &err), 0);
+        assert_int_equal(read.process.pid, 0);
+        assert_int_equal(read.process.exit->status, EXIT_KIND_UNKNOWN);
+        expect(read.folder, 1, end, 0, 1);
+    }
 }
 
 #define in_a_folder(test) cmocka_unit_test_setup_teardown(test, make_folder, remove_folder)
@@ -198,6 +276,8 @@ int main(void)
         in_a_folder(a_write_that_does_not_fit_can_be_repeated),
         in_a_folder(a_sweep_drops_the_oldest_that_nobody_follows),
         in_a_folder(a_record_that_a_power_cut_emptied_keeps_its_log),
+        in_a_folder(a_planted_link_leads_the_node_nowhere),
+        in_a_folder(a_planted_file_counts_as_damaged),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -103,7 +103,8 @@ static void keep(enum guest_history history, struct script played)
 
 static uint64_t retell(int type, struct bytes frame, struct buffer *story)
 {
-    auto_json json_t *message = NULL;
+    auto_arena struct arena arena = {0};
+    struct process_event message = {0};
     struct output_event event = {0};
 
     if (type == FRAME_DATA) {
@@ -111,16 +112,15 @@ static uint64_t retell(int type, struct bytes frame, struct buffer *story)
         buffer_append(story, event.data);
         return event.id;
     }
-    assert_int_equal(json_parse(frame, &message, &err), 0);
-    json_t *exit = json_object_get(message, "exit");
+    assert_int_equal(process_event_decode(frame, &arena, &message, &err), 0);
     buffer_printf(story, "[%s]",
-                  json_get_text(exit, "status", json_get_text(message, "reason", "?")));
-    return json_get_integer(message, "id", INT64_MAX);
+                  message.exit ? exit_kind_name(message.exit->status) : message.reason);
+    return message.exit ? INT64_MAX : message.id;
 }
 
 static void expect(const char *wanted)
 {
-    auto_json json_t *request = json_pack("{s:s, s:s}", "call", "process.read", "process", ID);
+    struct process_read_request request = {ID};
     auto_buffer struct buffer frame = {0};
     auto_buffer struct buffer story = {0};
     uint64_t last_id = 0;
@@ -128,9 +128,9 @@ static void expect(const char *wanted)
 
     assert_int_equal(unix_pair(ends, &err), 0);
     auto_fd int caller = ends[0], callee = ends[1];
-    auto_call struct call call = {callee, CALL_PROCESS_READ, .request = json_incref(request)};
+    auto_call struct call call = call_of_rpc(callee, rpc_process_read(&request, NULL, NULL));
     assert_int_equal(call_serve(call_find(offline_process_calls, &call), &dir, &call), 0);
-    assert_int_equal(channel_await(caller, NULL, 0, &err), 0);
+    assert_int_equal(channel_await_reply(caller, NULL, NO_MESSAGE, 0, &err), 0);
     while ((type = channel_receive(caller, &frame, 0, &err)) > 0 && type != FRAME_END) {
         uint64_t id = retell(type, buffer_bytes(&frame), &story);
         assert_true(id > last_id);

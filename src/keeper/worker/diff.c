@@ -2,23 +2,21 @@
 
 #include <limits.h>
 
+#include "keeper/worker/file_messages.h"
 #include "keeper/worker/transfer.h"
 #include "protocol/link/diff_ops.h"
 #include "protocol/link/fields.h"
 
 #define MOUNT_TIMEOUT_MS 300000
 
-static void add_filled_slots(struct buffer *fields, const struct call *call)
-{
-    fields_add_integer(fields, REVIEW_FILLED_SLOTS,
-                       json_get_integer(call->request, "filled_slots", 0));
-}
-
 static int enter(void *link, struct call *call, struct error *err)
 {
     auto_buffer struct buffer request = {0};
+    struct helper_disks disks = {0};
 
-    add_filled_slots(&request, call);
+    if (call_decode(call, helper_disks_target(&disks), err) < 0)
+        return error_pass(err);
+    fields_add_integer(&request, REVIEW_FILLED_SLOTS, disks.filled_slots);
     return link_call(link, LINK_REVIEW_ENTER, buffer_bytes(&request), NULL, MOUNT_TIMEOUT_MS, err);
 }
 
@@ -27,8 +25,8 @@ static int replay(void *link, struct call *call, struct error *err)
     return link_call(link, LINK_REVIEW_REPLAY, bytes_of(NULL, 0), NULL, MOUNT_TIMEOUT_MS, err);
 }
 
-/* Absolute, with no step that is empty, "." or "..": a client may join it to a folder of its own.
- */
+/* A client may join the path to a folder of its own, so it must be absolute, and have no step that
+ * is empty, "." or "..". */
 static bool is_plain_path(const char *path)
 {
     if (!path || strlen(path) >= PATH_MAX)
@@ -44,10 +42,11 @@ static bool is_plain_path(const char *path)
     return false;
 }
 
-static json_t *parse_change(struct bytes fields)
+static bool parse_change(struct bytes fields, struct arena *arena, struct diff_change *ret)
 {
-    static const char *const kinds[] = {
-        [CHANGE_ADDED] = "added", [CHANGE_CHANGED] = "changed", [CHANGE_DELETED] = "deleted"};
+    static const enum diff_change_kind kinds[] = {[CHANGE_ADDED] = DIFF_ADDED,
+                                                  [CHANGE_CHANGED] = DIFF_CHANGED,
+                                                  [CHANGE_DELETED] = DIFF_DELETED};
     auto_free char *path = fields_text(fields, CHANGE_PATH);
     int64_t kind = fields_integer(fields, CHANGE_KIND, 0);
     int64_t mode = fields_integer(fields, CHANGE_MODE, -1);
@@ -55,21 +54,23 @@ static json_t *parse_change(struct bytes fields)
 
     if (!is_plain_path(path) || kind < CHANGE_ADDED || kind > CHANGE_DELETED || mode < 0 ||
         size < 0)
-        return NULL;
-    return json_pack("{s:o, s:s, s:s, s:I, s:i}", "path", json_from_bytes(bytes_of_text(path)),
-                     "change", kinds[kind], "type", transfer_type_name(mode), "size",
-                     (json_int_t)size, "mode", (int)(mode & 07777));
+        return false;
+    *ret = (struct diff_change){arena_text(arena, path), kinds[kind], file_type_of_mode(mode), size,
+                                (int)(mode & 07777)};
+    return true;
 }
 
-json_t *review_parse_changes(struct bytes fields)
+bool review_parse_changes(struct bytes fields, struct arena *arena, struct diff_batch *ret)
 {
-    auto_json json_t *changes = json_array();
+    *ret = (struct diff_batch){0};
+    for (struct bytes encoded; fields_next(&fields, DIFF_CHANGE, &encoded);) {
+        struct diff_change change = {0};
 
-    for (struct bytes change; fields_next(&fields, DIFF_CHANGE, &change);) {
-        if (json_array_append_new(changes, parse_change(change)) < 0)
-            return NULL;
+        if (!parse_change(encoded, arena, &change))
+            return false;
+        LIST_ADD(arena, &ret->changes, change);
     }
-    return json_array_size(changes) ? take_pointer(changes) : NULL;
+    return ret->changes.count > 0;
 }
 
 static int relay_changes(struct transfer *transfer, struct error *err)
@@ -77,11 +78,12 @@ static int relay_changes(struct transfer *transfer, struct error *err)
     int type;
 
     while ((type = transfer_receive(transfer, err)) == MESSAGE_FIELDS) {
-        auto_json json_t *frame =
-            json_pack("{s:o}", "changes", review_parse_changes(buffer_bytes(&transfer->message)));
-        if (!frame)
+        auto_arena struct arena arena = {0};
+        struct diff_batch batch = {0};
+
+        if (!review_parse_changes(buffer_bytes(&transfer->message), &arena, &batch))
             return transfer_malformed(err);
-        if (channel_send_json(transfer->call->fd, frame, FOREVER, err) < 0)
+        if (channel_send_message(transfer->call->fd, diff_batch_message(&batch), FOREVER, err) < 0)
             return error_pass(err);
     }
     if (type != MESSAGE_END)
@@ -93,19 +95,22 @@ static int diff(void *link, struct call *call, struct error *err)
 {
     auto_transfer struct transfer transfer = {.call = call};
     auto_buffer struct buffer request = {0};
-    bool is_patch = json_get_flag(call->request, "patch", false);
+    struct diff_arguments arguments = {0};
+    struct helper_disks disks = {0};
 
-    add_filled_slots(&request, call);
-    fields_add_text(&request, DIFF_PATH, json_get_text(call->request, "path", "/"));
-    fields_add_text(&request, DIFF_EXCLUDED, json_get_text(call->request, "exclude", ""));
-    fields_add_integer(&request, DIFF_PATCH, is_patch);
-    fields_add_integer(&request, DIFF_SAME_IMAGE,
-                       json_get_flag(call->request, "same_image", false));
+    if (call_decode(call, diff_arguments_target(&arguments), err) < 0 ||
+        call_decode(call, helper_disks_target(&disks), err) < 0)
+        return error_pass(err);
+    fields_add_integer(&request, REVIEW_FILLED_SLOTS, disks.filled_slots);
+    fields_add_text(&request, DIFF_PATH, arguments.path ? arguments.path : "/");
+    fields_add_text(&request, DIFF_EXCLUDED, arguments.exclude ? arguments.exclude : "");
+    fields_add_integer(&request, DIFF_PATCH, arguments.patch);
+    fields_add_integer(&request, DIFF_SAME_IMAGE, disks.same_image);
     if (link_open(link, LINK_REVIEW_DIFF, buffer_bytes(&request), &transfer.stream, err) < 0 ||
         call_reply(call, err) < 0)
         return error_pass(err);
-    return is_patch ? transfer_relay_data(&transfer, INT64_MAX, err)
-                    : relay_changes(&transfer, err);
+    return arguments.patch ? transfer_relay_data(&transfer, INT64_MAX, err)
+                           : relay_changes(&transfer, err);
 }
 
 const struct call_handler review_calls[] = {

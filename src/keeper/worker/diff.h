@@ -1,10 +1,11 @@
 /* Serves the calls of a helper VM, which protocol/link/diff_ops.h describes. */
 #pragma once
 
-#include "protocol/codec/untyped_call.h"
+#include "protocol/guest_calls/diff.h"
 
 /* The context is a struct link. */
 extern const struct call_handler review_calls[];
 
-/* One message of a diff as an array of changes, or NULL if it is malformed. */
-json_t *review_parse_changes(struct bytes fields);
+/* Reads one of the guest's messages of a diff. False if it is malformed or empty. */
+must_check bool review_parse_changes(struct bytes fields, struct arena *arena,
+                                     struct diff_batch *ret);

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "keeper/worker/transfer.h"
+#include "protocol/guest_calls/port.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/port_ops.h"
 #include "protocol/reasons.h"
@@ -15,15 +16,17 @@ static int carry(void *link, struct call *call, struct error *err)
 {
     auto_transfer struct transfer transfer = {.call = call};
     auto_buffer struct buffer request = {0};
-    int port = (int)json_get_integer(call->request, "port", 0);
+    struct port_connect_request wanted = {0};
 
-    fields_add_integer(&request, PORT_NUMBER, port);
+    if (call_decode(call, port_connect_request_target(&wanted), err) < 0)
+        return error_pass(err);
+    fields_add_integer(&request, PORT_NUMBER, wanted.port);
     if (link_open(link, LINK_PORT_CONNECT, buffer_bytes(&request), &transfer.stream, err) < 0)
         return error_pass(err);
     if (transfer_receive_fields(&transfer, err) < 0) {
         if (err->code == ECONNREFUSED)
             return error_refuse(err, ECONNREFUSED, REASON_PORT_UNREACHABLE,
-                                "nothing in the sandbox listens on port %d", port);
+                                "nothing in the sandbox listens on port %d", wanted.port);
         return error_pass(err);
     }
     if (call_reply(call, err) < 0)

@@ -1,7 +1,7 @@
 /* port.connect: the caller's connection becomes one to a server in the guest. */
 #pragma once
 
-#include "protocol/codec/untyped_call.h"
+#include "protocol/call.h"
 
 /* The context is the link. */
 extern const struct call_handler port_calls[];

@@ -1,4 +1,4 @@
-/* The process calls of docs/protocols.md, but for process.write. */
+/* The process calls of docs/protocols.md, except process.write. */
 #include "keeper/worker/process_input.h"
 #include "keeper/worker/process_messages.h"
 #include "keeper/worker/process_pump.h"
@@ -8,7 +8,7 @@
 #include "protocol/link/process_ops.h"
 #include "protocol/reasons.h"
 
-static int add_new(struct processes *table, struct uuid id, const json_t *start,
+static int add_new(struct processes *table, struct uuid id, const struct process_spec *start,
                    struct process **ret, struct error *err)
 {
     auto_buffer struct buffer request = {0};
@@ -24,7 +24,7 @@ static int add_new(struct processes *table, struct uuid id, const json_t *start,
         return error_pass(err);
 
     struct process *process = process_add(table, id);
-    process->argv = json_deep_copy(json_object_get(start, "argv"));
+    process->argv = text_list_clone(&start->argv, &process->arena);
     process->request = request;
     request = (struct buffer){0};
     pump_start(process);
@@ -32,7 +32,7 @@ static int add_new(struct processes *table, struct uuid id, const json_t *start,
     return 0;
 }
 
-static int find_or_start(struct processes *table, struct uuid id, const json_t *start,
+static int find_or_start(struct processes *table, struct uuid id, const struct process_spec *start,
                          struct process **ret, struct error *err)
 {
     auto_record struct record record = RECORD_EMPTY;
@@ -48,13 +48,14 @@ static int find_or_start(struct processes *table, struct uuid id, const json_t *
 
 /* Gives NULL for a process that only the disk knows. The follower, if any, is in place before the
  * first byte. The caller undoes both, also after a failure. */
-static int acquire(struct processes *table, struct call *call, const json_t *start,
-                   struct follower *follower, struct process **ret, struct error *err)
+static int acquire(struct processes *table, struct call *call, const char *name,
+                   const struct process_spec *start, struct follower *follower,
+                   struct process **ret, struct error *err)
 {
     scoped_lock(&table->lock);
     struct uuid id;
 
-    if (record_id_of(call->request, &id, err) < 0 || find_or_start(table, id, start, ret, err) < 0)
+    if (record_parse_id(name, &id, err) < 0 || find_or_start(table, id, start, ret, err) < 0)
         return error_pass(err);
 
     struct process *process = *ret;
@@ -76,14 +77,13 @@ static int acquire(struct processes *table, struct call *call, const json_t *sta
     return 0;
 }
 
-static json_t *describe(struct process *process)
+static void describe(struct process *process, struct call *call)
 {
-    scoped_lock(&process->table->lock);
-    json_t *description = json_copy(process->description);
+    pthread_mutex_lock(&process->table->lock);
+    struct process_info description = process->description;
+    pthread_mutex_unlock(&process->table->lock);
 
-    if (process->exit)
-        json_object_set(description, "exit", process->exit);
-    return description;
+    call_set_result(call, process_info_message(&description));
 }
 
 static int serve_list(void *context, struct call *call, struct error *err)
@@ -99,12 +99,14 @@ static int serve_get(void *context, struct call *call, struct error *err)
 static int serve_start(void *context, struct call *call, struct error *err)
 {
     auto_process struct process *process = NULL;
+    struct process_start_request request = {0};
 
-    if (acquire(context, call, call->request, NULL, &process, err) < 0)
+    if (call_decode(call, process_start_request_target(&request), err) < 0 ||
+        acquire(context, call, request.process, &request.spec, NULL, &process, err) < 0)
         return error_pass(err);
     if (!process)
         return serve_get(context, call, err);
-    call->result = describe(process);
+    describe(process, call);
     return 0;
 }
 
@@ -126,7 +128,7 @@ static int await_more(struct process *process, struct follower *follower,
         pthread_cond_broadcast(&process->changed);
     while (follower->position >= process->log_end) {
         if (process->state != PROCESS_RUNNING)
-            return process->exit ? 0 : output_not_running(err);
+            return process->description.exit ? 0 : output_not_running(err);
         if (!condition_wait(&process->changed, &process->table->lock,
                             deadline_after(CALLER_CHECK_MS)) &&
             caller_has_left(replay->fd))
@@ -137,20 +139,20 @@ static int await_more(struct process *process, struct follower *follower,
 }
 
 static int follow(struct process *process, struct follower *follower, struct call *call,
-                  struct error *err)
+                  uint64_t after, struct error *err)
 {
     auto_replay struct replay replay = replay_new(call->fd, process->record.folder);
     uint64_t end = logged_end(process);
     int more;
 
-    call->result = describe(process);
-    if (call_reply(call, err) < 0 || replay_begin(&replay, call->request, end, err) < 0)
+    describe(process, call);
+    if (call_reply(call, err) < 0 || replay_begin(&replay, after, end, err) < 0)
         return error_pass(err);
     while ((more = await_more(process, follower, &replay, &end, err)) > 0) {
         if (replay_step(&replay, end, err) < 0)
             return error_pass(err);
     }
-    return more < 0 ? more : replay_finish(&replay, process->exit, err);
+    return more < 0 ? more : replay_finish(&replay, process->description.exit, err);
 }
 
 static void stop_following(struct process *process, struct follower *follower)
@@ -169,29 +171,31 @@ static int serve_read(void *context, struct call *call, struct error *err)
 {
     struct processes *table = context;
     auto_process struct process *process = NULL;
-    json_t *start = json_object_get(call->request, "start");
-    bool follows = json_get_flag(call->request, "follow", false);
+    struct process_read_request request = {0};
     struct follower follower = {.position = LOG_FIRST_POSITION};
 
-    int result = acquire(table, call, json_is_object(start) ? start : NULL,
-                         follows ? &follower : NULL, &process, err);
-    if (!process || !follows)
+    if (call_decode(call, process_read_request_target(&request), err) < 0)
+        return error_pass(err);
+
+    int result = acquire(table, call, request.process, request.start,
+                         request.follow ? &follower : NULL, &process, err);
+    if (!process || !request.follow)
         return result < 0 ? result : output_serve_read(table->dir, call, err);
     if (result == 0)
-        result = follow(process, &follower, call, err);
+        result = follow(process, &follower, call, request.after, err);
     stop_following(process, &follower);
     return result;
 }
 
 /* A process that has ended needs no telling, so a repeat of the call is a success too. */
-static int tell_guest(struct processes *table, struct call *call, uint16_t operation,
-                      struct buffer *request, struct error *err)
+static int tell_guest(struct processes *table, struct call *call, const char *name,
+                      uint16_t operation, struct buffer *request, struct error *err)
 {
     auto_process struct process *process = NULL;
     auto_stream struct stream *stream = NULL;
     auto_buffer struct buffer reply = {0};
 
-    if (acquire(table, call, NULL, NULL, &process, err) < 0)
+    if (acquire(table, call, name, NULL, NULL, &process, err) < 0)
         return error_pass(err);
     if (!process)
         return 0;
@@ -205,19 +209,23 @@ static int tell_guest(struct processes *table, struct call *call, uint16_t opera
 static int serve_signal(void *context, struct call *call, struct error *err)
 {
     auto_buffer struct buffer request = {0};
+    struct process_signal_request wanted = {0};
 
-    if (process_encode_signal(call->request, &request, err) < 0)
+    if (call_decode(call, process_signal_request_target(&wanted), err) < 0 ||
+        process_encode_signal(wanted.signal, &request, err) < 0)
         return error_pass(err);
-    return tell_guest(context, call, LINK_PROCESS_SIGNAL, &request, err);
+    return tell_guest(context, call, wanted.process, LINK_PROCESS_SIGNAL, &request, err);
 }
 
 static int serve_resize(void *context, struct call *call, struct error *err)
 {
     auto_buffer struct buffer request = {0};
+    struct process_resize_request wanted = {0};
 
-    if (process_encode_size(call->request, &request, err) < 0)
+    if (call_decode(call, process_resize_request_target(&wanted), err) < 0 ||
+        process_encode_size(wanted.size, &request, err) < 0)
         return error_pass(err);
-    return tell_guest(context, call, LINK_PROCESS_RESIZE, &request, err);
+    return tell_guest(context, call, wanted.process, LINK_PROCESS_RESIZE, &request, err);
 }
 
 const struct call_handler process_calls[] = {

@@ -16,8 +16,7 @@
 struct input {
     int fd;
     struct stream *stream; /* NULL for a process that has ended */
-    int64_t offset;
-    bool closed;
+    struct stdin_receipt accepted;
 };
 
 /* A writer that has hung up may still be waiting for the guest; it soon notices. */
@@ -61,9 +60,11 @@ static int await_receipt(struct input *input, struct error *err)
 
     if (type < 0)
         return type;
-    input->offset = process_decode_offset(buffer_bytes(&receipt), PROCESS_STDIN_OFFSET);
-    input->closed = fields_integer(buffer_bytes(&receipt), PROCESS_STDIN_CLOSED, 0);
-    return type == MESSAGE_FIELDS && input->offset >= 0 ? 0 : process_guest_fault(err);
+    input->accepted.stdin_offset =
+        process_decode_offset(buffer_bytes(&receipt), PROCESS_STDIN_OFFSET);
+    input->accepted.closed = fields_integer(buffer_bytes(&receipt), PROCESS_STDIN_CLOSED, 0);
+    return type == MESSAGE_FIELDS && input->accepted.stdin_offset >= 0 ? 0
+                                                                       : process_guest_fault(err);
 }
 
 static int open_input(struct processes *table, struct uuid id, bool live, struct input *input,
@@ -84,10 +85,10 @@ static int open_input(struct processes *table, struct uuid id, bool live, struct
     }
     if (record_open(table->dir, id, &record, err) < 0)
         return error_pass(err);
-    if (!record_exit(&record))
+    if (!record.process.exit)
         return output_not_running(err);
-    input->offset = record.stdin_offset;
-    input->closed = true;
+    input->accepted.stdin_offset = record.stdin_offset;
+    input->accepted.closed = true;
     return 0;
 }
 
@@ -109,13 +110,13 @@ static int pass_data(struct input *input, struct bytes data, struct error *err)
     if (!bytes_take_integer(&data, OFFSET_SIZE, &offset) || offset > OFFSET_LIMIT - data.len)
         return error_say(err, EINVAL, "input needs an offset below 2^53");
     if (!input->stream) {
-        if ((int64_t)(offset + data.len) > input->offset)
-            input->offset = (int64_t)(offset + data.len);
+        if ((int64_t)(offset + data.len) > input->accepted.stdin_offset)
+            input->accepted.stdin_offset = (int64_t)(offset + data.len);
         return 0;
     }
-    if ((int64_t)offset > input->offset)
+    if ((int64_t)offset > input->accepted.stdin_offset)
         return error_say(err, EINVAL, "input at offset %lld leaves a gap; go on from %lld",
-                         (long long)offset, (long long)input->offset);
+                         (long long)offset, (long long)input->accepted.stdin_offset);
     while (data.len && bytes_take(&data, min_size(data.len, LINK_CHUNK - OFFSET_SIZE), &piece)) {
         message.len = 0;
         buffer_append_integer(&message, OFFSET_SIZE, offset);
@@ -136,19 +137,13 @@ static int pass_frame(struct input *input, int type, struct bytes frame, struct 
     return input->stream ? exchange(input, MESSAGE_END, bytes_of("", 0), err) : 0;
 }
 
-static json_t *describe(const struct input *input)
-{
-    return json_pack("{s:I, s:b}", "stdin_offset", (json_int_t)input->offset, "closed",
-                     input->closed);
-}
-
 static int pass_all(struct processes *table, struct input *input, struct call *call,
                     struct error *err)
 {
     auto_buffer struct buffer frame = {0};
     int type;
 
-    call->result = describe(input);
+    call_set_result(call, stdin_receipt_message(&input->accepted));
     if (call_reply(call, err) < 0)
         return error_pass(err);
     while ((type = channel_receive(input->fd, &frame, FOREVER, err)) >= 0) {
@@ -157,8 +152,8 @@ static int pass_all(struct processes *table, struct input *input, struct call *c
             return error_pass(err);
 
         /* What a writer sent before it hung up still counts, so a failure here ends nothing. */
-        auto_json json_t *receipt = describe(input);
-        (void)channel_send_json(input->fd, receipt, FOREVER, err);
+        (void)channel_send_message(input->fd, stdin_receipt_message(&input->accepted), FOREVER,
+                                   err);
     }
     return type == -ECONNRESET ? 0 : type;
 }
@@ -167,9 +162,11 @@ int process_serve_write(void *context, struct call *call, struct error *err)
 {
     auto_process struct process *process = NULL;
     struct input input = {.fd = call->fd};
+    struct process_ref request = {0};
     struct uuid id;
 
-    if (record_id_of(call->request, &id, err) < 0 ||
+    if (call_decode(call, process_ref_target(&request), err) < 0 ||
+        record_parse_id(request.process, &id, err) < 0 ||
         claim_input(context, id, call->fd, &process, err) < 0)
         return error_pass(err);
 

@@ -97,10 +97,12 @@ static int begin_new(struct pump *pump, struct error *err)
     if (open_stream(pump, LINK_PROCESS_RUN, err) < 0)
         return error_pass(err);
 
-    auto_json json_t *description = process_decode(process->id, buffer_bytes(&pump->message));
-    json_object_set(description, "argv", process->argv);
-    json_object_set_new(description, "started_at_ms", json_integer(started_at_ms));
-    while (record_create(pump->table->dir, process->id, description, &process->record, err) < 0) {
+    auto_arena struct arena arena = {0};
+    struct process_info description =
+        process_decode(process->id, buffer_bytes(&pump->message), &arena);
+    description.argv = process->argv;
+    description.started_at_ms = started_at_ms;
+    while (record_create(pump->table->dir, &description, &process->record, err) < 0) {
         if (!wait_for_disk(pump, err))
             return error_pass(err);
     }
@@ -116,8 +118,8 @@ static int open_log(struct pump *pump, struct error *err)
         if (!wait_for_disk(pump, err))
             return error_pass(err);
     }
-    pump->lead = json_get_flag(process->record.process, "pty", false) ? TERMINAL_LEAD : PIPE_LEAD;
-    process->description = json_copy(process->record.process);
+    pump->lead = process->record.process.pty ? TERMINAL_LEAD : PIPE_LEAD;
+    process->description = process->record.process;
     publish(pump);
     return 0;
 }
@@ -164,7 +166,7 @@ static int log_output(struct pump *pump, struct error *err)
     return 0;
 }
 
-static int log_until_exit(struct pump *pump, json_t **ret_exit, struct error *err)
+static int log_until_exit(struct pump *pump, struct process_exit *ret_exit, struct error *err)
 {
     int type;
 
@@ -174,11 +176,12 @@ static int log_until_exit(struct pump *pump, json_t **ret_exit, struct error *er
     }
     if (type < 0)
         return type;
-    *ret_exit = type == MESSAGE_FIELDS ? process_decode_exit(buffer_bytes(&pump->message)) : NULL;
-    return *ret_exit ? 0 : process_guest_fault(err);
+    if (type != MESSAGE_FIELDS || !process_decode_exit(buffer_bytes(&pump->message), ret_exit))
+        return process_guest_fault(err);
+    return 0;
 }
 
-static int log_exit(struct pump *pump, json_t *exit, struct error *err)
+static int log_exit(struct pump *pump, struct process_exit exit, struct error *err)
 {
     struct process *process = pump->process;
     int64_t stdin_offset =
@@ -194,15 +197,15 @@ static int log_exit(struct pump *pump, json_t *exit, struct error *err)
         (void)stream_send(pump->stream, MESSAGE_END, bytes_of("", 0), 0, err);
 
     scoped_lock(&pump->table->lock);
-    process->exit = json_incref(exit);
+    process->description.exit = process->record.process.exit;
     process_set_state(process, PROCESS_OVER);
     return 0;
 }
 
 static int pump_all(struct pump *pump, struct error *err)
 {
-    auto_json json_t *exit = NULL;
-    bool adopted = pump->process->record.process != NULL;
+    struct process_exit exit = {0};
+    bool adopted = pump->process->record.folder >= 0;
 
     if ((!adopted && begin_new(pump, err) < 0) || open_log(pump, err) < 0)
         return error_pass(err);

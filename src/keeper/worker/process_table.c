@@ -67,9 +67,7 @@ void process_release(struct process **held)
     pthread_cond_destroy(&process->changed);
     buffer_free(&process->request);
     record_free(&process->record);
-    json_decref(process->argv);
-    json_decref(process->description);
-    json_decref(process->exit);
+    arena_free(&process->arena);
     free(process);
 }
 

@@ -13,7 +13,7 @@
 enum process_state {
     PROCESS_STARTING,
     PROCESS_RUNNING,
-    PROCESS_OVER,    /* exit is set */
+    PROCESS_OVER,    /* the description has its exit */
     PROCESS_REFUSED, /* it did not start: failure is set */
     PROCESS_CUT_OFF, /* the link has ended; the next keeper goes on */
 };
@@ -27,19 +27,20 @@ struct follower {
 struct process {
     struct processes *table;
     struct uuid id;
-    /* The pump's own. A process that is new has a request, and one that is adopted a record. */
+    /* Only the pump uses these. A new process starts with a request, and an adopted one with a
+     * record. */
     struct buffer request;
-    json_t *argv;
+    struct arena arena; /* for argv */
+    struct text_list argv;
     struct record record;
     bool branched;
-    /* Shared. The JSON values never change once set. */
+    /* The rest is shared. */
     struct process *next;
     int users;
     pthread_cond_t changed;
     enum process_state state;
     struct error failure;
-    json_t *description;
-    json_t *exit;
+    struct process_info description; /* what it points to lasts as long as the process */
     uint64_t log_end;
     struct follower *followers;
     bool held_back; /* the pump waits for a follower */

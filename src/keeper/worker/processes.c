@@ -24,11 +24,6 @@ static int release_in_guest(struct processes *table, struct uuid id, struct erro
     return 0;
 }
 
-static bool has_true_end(const struct record *record)
-{
-    return !text_equal(json_get_text(record_exit(record), "status", "unknown"), "unknown");
-}
-
 /* Gives one of the guest's commands a record that is open, and a place in the table. */
 static int adopt(struct processes *table, struct bytes description, struct error *err)
 {
@@ -41,10 +36,13 @@ static int adopt(struct processes *table, struct bytes description, struct error
 
     int result = record_open(table->dir, id, &record, err);
     if (result == -ENOENT) {
-        auto_json json_t *process = process_decode(id, description);
-        result = record_create(table->dir, id, process, &record, err);
-    } else if (result == 0 && record_exit(&record)) {
-        if (has_true_end(&record) && fields_integer(description, PROCESS_ENDED, 0))
+        auto_arena struct arena arena = {0};
+        struct process_info process = process_decode(id, description, &arena);
+
+        result = record_create(table->dir, &process, &record, err);
+    } else if (result == 0 && record.process.exit) {
+        if (record.process.exit->status != EXIT_KIND_UNKNOWN &&
+            fields_integer(description, PROCESS_ENDED, 0))
             return release_in_guest(table, id, err);
         result = record_revive(table->dir, &record, err);
     }
@@ -131,7 +129,7 @@ int processes_start(int dir, struct link *link, enum guest_history history,
     return 0;
 }
 
-static int rehearse(struct processes *table, const json_t *start, struct error *err)
+static int rehearse(struct processes *table, const struct process_spec *start, struct error *err)
 {
     auto_buffer struct buffer message = {0};
     auto_stream struct stream *stream = NULL;
@@ -165,11 +163,10 @@ static int rehearse(struct processes *table, const json_t *start, struct error *
 /* E2B's commands run as user and with stdin, which takes other code in the guest. */
 int processes_warm_up(struct processes *table, struct error *err)
 {
-    auto_json json_t *plain = json_pack("{s[s]}", "argv", "true");
-    auto_json json_t *as_user =
-        json_pack("{s[s] ss sb}", "argv", "true", "user", "?user", "stdin", true);
+    struct process_spec plain = {TEXT_LIST("true")};
+    struct process_spec as_user = {plain.argv, .user = "?user", .has_stdin = true};
 
-    return rehearse(table, as_user, err) < 0 ? error_pass(err) : rehearse(table, plain, err);
+    return rehearse(table, &as_user, err) < 0 ? error_pass(err) : rehearse(table, &plain, err);
 }
 
 int64_t processes_last_activity(struct processes *table)
@@ -199,8 +196,11 @@ static void end_pumps(struct processes *table)
 static int sync_logs(struct processes *table, struct error *err)
 {
     if (table->unsynced.count > UNSYNCED_LIMIT) {
-        auto_fd int folder = folder_open(table->dir, ".", err);
-        return folder < 0 || syncfs(folder) < 0 ? error_set(err, errno, "sync the filesystem") : 0;
+        auto_fd int folder = folder_open(table->dir, RECORDS_FOLDER, err);
+
+        if (folder < 0)
+            return folder == -ENOENT ? 0 : folder;
+        return syncfs(folder) < 0 ? error_set(err, errno, "sync the filesystem") : 0;
     }
     for (size_t i = 0; i < table->unsynced.count; i++) {
         if (record_sync(table->dir, table->unsynced.ids[i], err) < 0)

@@ -61,11 +61,3 @@ int transfer_relay_data(struct transfer *transfer, int64_t most_bytes, struct er
         return type < 0 ? type : transfer_malformed(err);
     return channel_send(transfer->call->fd, FRAME_END, bytes_of(NULL, 0), FOREVER, err);
 }
-
-const char *transfer_type_name(int64_t mode)
-{
-    return S_ISREG(mode)   ? "file"
-           : S_ISDIR(mode) ? "directory"
-           : S_ISLNK(mode) ? "symlink"
-                           : "other";
-}

@@ -1,16 +1,15 @@
 /* One stream to the guest, on behalf of one call. */
 #pragma once
 
-#include "protocol/codec/untyped_call.h"
+#include "protocol/call.h"
 #include "protocol/link/link.h"
 
-/* A call may take any time, since the guest can be paused. This is how often a wait on one side
- * looks whether the other has gone. */
+/* A call may take any time, since the guest can be paused. While it waits for one side, it checks
+ * this often whether the other side has gone. */
 #define TRANSFER_GLANCE_MS 500
 
 struct transfer {
     struct call *call;
-    struct link *link;
     struct stream *stream;
     struct buffer message; /* the guest's latest */
 };
@@ -28,4 +27,3 @@ int transfer_send(struct transfer *transfer, enum message_type type, struct byte
 int transfer_relay_data(struct transfer *transfer, int64_t most_bytes, struct error *err);
 
 int transfer_malformed(struct error *err);
-const char *transfer_type_name(int64_t mode);

@@ -1,5 +1,7 @@
 #include "lib/output/reader.h"
 
+#include "lib/base/untrusted.h"
+
 #define READ_AHEAD (128 * KIB)
 
 struct log_reader log_reader_new(int folder)
@@ -20,15 +22,19 @@ static void move_to(struct log_reader *reader, struct log_point point)
     reader->ahead.len = reader->consumed = 0;
 }
 
-/* 0 if the segment was dropped since it was listed. */
+/* 0 if the segment was dropped since it was listed, or is not a file that a writer could have made.
+ */
 static int enter_segment(struct log_reader *reader, struct log_point start, struct error *err)
 {
     move_to(reader, start);
     reader->segment_position = start.position;
-    reader->segment = openat(reader->folder, segment_name(start).text, O_RDONLY | O_CLOEXEC);
-    if (reader->segment < 0 && errno != ENOENT)
-        return error_set(err, errno, "open the output log");
-    return reader->segment >= 0;
+
+    int fd =
+        untrusted_open_file(reader->folder, segment_name(start).text, 2 * LARGEST_SEGMENT, err);
+    if (fd < 0)
+        return fd == -ENOENT || fd == -EBADMSG ? 0 : error_set(err, fd, "open the output log");
+    reader->segment = fd;
+    return 1;
 }
 
 /* 0 if the segment has no more. */

@@ -2,12 +2,14 @@
 
 #include <stdio.h>
 
+#include "lib/base/untrusted.h"
 #include "lib/output/reader.h"
-#include "protocol/reasons.h"
+#include "protocol/guest_calls/process_record.h"
 
-#define RECORD_FORMAT 1
 #define START_FILE "start.json"
 #define EXIT_FILE "exit.json"
+/* The arguments of a command take up to 256 KiB, and JSON can need six bytes for each byte. */
+#define DOCUMENT_SIZE_LIMIT (4 * MIB)
 
 struct record_path {
     char text[sizeof(RECORDS_RUNNING) + sizeof(struct uuid)];
@@ -30,76 +32,100 @@ static int not_found(const char *id, struct error *err)
 void record_free(struct record *record)
 {
     close_fd(&record->folder);
-    json_decref(take_pointer(record->process));
+    arena_free(&record->arena);
 }
 
-int record_id_of(const json_t *request, struct uuid *ret, struct error *err)
+int record_parse_id(const char *text, struct uuid *ret, struct error *err)
 {
-    const char *text = json_get_text(request, "process", "");
-
     return uuid_parse(text, ret) ? 0 : not_found(text, err);
 }
 
-/* In the order in which a folder moves while the sandbox is in use, so a move cannot hide it. */
+/* Looks in the order in which a folder moves, so that a move meanwhile cannot hide it. */
 static int open_folder(int dir, struct uuid id, struct error *err)
 {
-    int folder = folder_open(dir, path_in(RECORDS_RUNNING, id).text, err);
+    int folder = untrusted_open_folder(dir, path_in(RECORDS_RUNNING, id).text, err);
 
-    if (folder == -ENOENT)
-        folder = folder_open(dir, path_in(RECORDS_ENDED, id).text, err);
-    return folder == -ENOENT ? not_found(id.text, err) : folder;
+    if (folder == -ENOENT || folder == -EBADMSG)
+        folder = untrusted_open_folder(dir, path_in(RECORDS_ENDED, id).text, err);
+    return folder == -ENOENT || folder == -EBADMSG ? not_found(id.text, err) : folder;
+}
+
+/* Opens RECORDS_RUNNING or RECORDS_ENDED, and makes it if it is missing. */
+static int make_place(int dir, const char *place, struct error *err)
+{
+    auto_fd int records = untrusted_open_folder(dir, RECORDS_FOLDER, err);
+    const char *name = place + strlen(RECORDS_FOLDER "/");
+
+    if (records < 0)
+        return error_pass(err);
+    if (mkdirat(records, name, 0700) < 0 && errno != EEXIST)
+        return error_set(err, errno, "create folder %s", place);
+    return untrusted_open_folder(records, name, err);
 }
 
 static int move_folder(int dir, struct uuid id, const char *from, const char *to, struct error *err)
 {
-    if (mkdirat(dir, to, 0700) < 0 && errno != EEXIST)
-        return error_set(err, errno, "create folder %s", to);
-    if (renameat(dir, path_in(from, id).text, dir, path_in(to, id).text) < 0 && errno != ENOENT)
+    auto_fd int source = make_place(dir, from, err);
+    auto_fd int target = source < 0 ? -1 : make_place(dir, to, err);
+
+    if (target < 0)
+        return error_pass(err);
+    if (renameat(source, id.text, target, id.text) < 0 && errno != ENOENT)
         return error_set(err, errno, "move the record of process %s", id.text);
     return 0;
+}
+
+static int read_document(struct record *record, const char *name, struct message ret,
+                         struct error *err)
+{
+    auto_buffer struct buffer text = {0};
+
+    if (untrusted_read_file(record->folder, name, DOCUMENT_SIZE_LIMIT, &text, err) < 0)
+        return error_pass(err);
+    return document_decode(buffer_bytes(&text), name, &record->arena, ret, err);
+}
+
+static void set_exit(struct record *record, struct stored_exit stored)
+{
+    struct process_exit *exit = ARENA_NEW(&record->arena, struct process_exit);
+
+    *exit = stored.exit;
+    record->process.exit = exit;
+    record->log_end = stored.log_end;
+    record->stdin_offset = stored.stdin_offset;
 }
 
 /* Records are not synced as they are written, so a power cut can leave one empty. Its log is still
  * worth reading, and what is unknown of it stays blank. */
 static int load_start(struct record *record, struct error *err)
 {
-    auto_json json_t *stored = NULL;
-    int result = json_read_file(record->folder, START_FILE, RECORD_FORMAT, &stored, err);
+    struct stored_start stored = {{.cwd = "", .user = ""}};
+    int result = read_document(record, START_FILE, stored_start_target(&stored), err);
 
     if (result == -ENOENT)
         return not_found(record->id.text, err);
     if (result < 0 && result != -EBADMSG)
         return result;
-
-    json_t *process = json_object_get(stored, "process");
-    record->process =
-        json_is_object(process)
-            ? json_incref(process)
-            : json_pack("{s:s, s:i, s:[], s:s, s:s, s:b, s:i}", "process", record->id.text, "pid",
-                        0, "argv", "cwd", "", "user", "", "pty", false, "started_at_ms", 0);
+    record->process = stored.process;
+    record->process.id = record->id;
+    record->process.exit = NULL;
     return 0;
 }
 
 static int load_exit(struct record *record, struct error *err)
 {
-    auto_json json_t *stored = NULL;
+    struct stored_exit stored = {0};
     struct log_point end;
-    int result = json_read_file(record->folder, EXIT_FILE, RECORD_FORMAT, &stored, err);
+    int result = read_document(record, EXIT_FILE, stored_exit_target(&stored), err);
 
     if (result < 0 && result != -EBADMSG)
         return result == -ENOENT ? 0 : result;
-
-    json_t *exit = json_object_get(stored, "exit");
-    if (json_is_object(exit)) {
-        record->log_end = json_get_integer(stored, "log_end", LOG_FIRST_POSITION);
-        record->stdin_offset = json_get_integer(stored, "stdin_offset", 0);
-        json_object_set(record->process, "exit", exit);
-        return 0;
+    if (result == -EBADMSG) {
+        if (log_find_end(record->folder, &end, err) < 0)
+            return error_pass(err);
+        stored = (struct stored_exit){record_unknown_exit(), (int64_t)end.position};
     }
-    if (log_find_end(record->folder, &end, err) < 0)
-        return error_pass(err);
-    record->log_end = end.position;
-    json_object_set_new(record->process, "exit", record_unknown_exit());
+    set_exit(record, stored);
     return 0;
 }
 
@@ -114,55 +140,55 @@ int record_open(int dir, struct uuid id, struct record *ret, struct error *err)
     return 0;
 }
 
-int record_create(int dir, struct uuid id, json_t *process, struct record *ret, struct error *err)
+int record_create(int dir, const struct process_info *process, struct record *ret,
+                  struct error *err)
 {
-    auto_json json_t *stored = json_pack("{s:i, s:O}", "format", RECORD_FORMAT, "process", process);
-    auto_fd int folder = folder_make(dir, path_in(RECORDS_RUNNING, id).text, 0700, err);
+    struct stored_start stored = {*process};
+    auto_fd int folder = folder_make(dir, path_in(RECORDS_RUNNING, process->id).text, 0700, err);
 
-    if (folder < 0 || json_write_file(folder, START_FILE, stored, SURVIVES_CRASH, err) < 0)
+    if (folder < 0 ||
+        document_write(folder, START_FILE, stored_start_message(&stored), SURVIVES_CRASH, err) < 0)
         return error_pass(err);
-    *ret = (struct record){id, take_fd(&folder), json_incref(process)};
+    *ret = (struct record){process->id, take_fd(&folder)};
+    ret->process = process_info_clone(process, &ret->arena);
     return 0;
 }
 
-int record_end(int dir, struct record *record, json_t *exit, uint64_t log_end, int64_t stdin_offset,
-               struct error *err)
+int record_end(int dir, struct record *record, struct process_exit exit, uint64_t log_end,
+               int64_t stdin_offset, struct error *err)
 {
-    auto_json json_t *stored =
-        json_pack("{s:i, s:O, s:I, s:I}", "format", RECORD_FORMAT, "exit", exit, "log_end",
-                  (json_int_t)log_end, "stdin_offset", (json_int_t)stdin_offset);
+    struct stored_exit stored = {exit, (int64_t)log_end, stdin_offset};
 
-    if (json_write_file(record->folder, EXIT_FILE, stored, SURVIVES_CRASH, err) < 0 ||
+    if (document_write(record->folder, EXIT_FILE, stored_exit_message(&stored), SURVIVES_CRASH,
+                       err) < 0 ||
         move_folder(dir, record->id, RECORDS_RUNNING, RECORDS_ENDED, err) < 0)
         return error_pass(err);
-    json_object_set(record->process, "exit", exit);
-    record->log_end = log_end;
-    record->stdin_offset = stdin_offset;
+    set_exit(record, stored);
     return 0;
 }
 
-json_t *record_unknown_exit(void)
+struct process_exit record_unknown_exit(void)
 {
-    return json_pack("{s:i, s:s, s:b, s:I}", "code", 1, "status", "unknown", "out_of_memory", false,
-                     "ended_at_ms", (json_int_t)clock_wall_ms());
+    return (struct process_exit){1, EXIT_KIND_UNKNOWN, .ended_at_ms = clock_wall_ms()};
 }
 
 int record_abandon(int dir, struct uuid id, struct error *err)
 {
     auto_record struct record record = RECORD_EMPTY;
-    auto_json json_t *exit = record_unknown_exit();
     struct log_point end;
     int result = record_open(dir, id, &record, err);
 
-    if (result == -ENOENT)
-        return tree_remove(dir, path_in(RECORDS_RUNNING, id).text, err);
+    if (result == -ENOENT) {
+        auto_fd int running = make_place(dir, RECORDS_RUNNING, err);
+        return running < 0 ? running : tree_remove(running, id.text, err);
+    }
     if (result < 0)
         return result;
-    if (record_exit(&record))
+    if (record.process.exit)
         return move_folder(dir, id, RECORDS_RUNNING, RECORDS_ENDED, err);
     if (log_find_end(record.folder, &end, err) < 0)
         return error_pass(err);
-    return record_end(dir, &record, exit, end.position, 0, err);
+    return record_end(dir, &record, record_unknown_exit(), end.position, 0, err);
 }
 
 int record_revive(int dir, struct record *record, struct error *err)
@@ -170,7 +196,7 @@ int record_revive(int dir, struct record *record, struct error *err)
     if (move_folder(dir, record->id, RECORDS_ENDED, RECORDS_RUNNING, err) < 0 ||
         tree_remove(record->folder, EXIT_FILE, err) < 0)
         return error_pass(err);
-    json_object_del(record->process, "exit");
+    record->process.exit = NULL;
     return 0;
 }
 
@@ -203,10 +229,14 @@ static int compare_ids(const void *left, const void *right)
 
 int record_ids_list(int dir, const char *place, struct record_ids *into, struct error *err)
 {
-    auto_dir DIR *listing = folder_list(dir, place);
+    auto_fd int folder = untrusted_open_folder(dir, place, err);
     struct uuid id;
 
-    if (!listing && errno != ENOENT)
+    if (folder < 0)
+        return folder == -ENOENT || folder == -EBADMSG ? 0 : folder;
+
+    auto_dir DIR *listing = folder_list(folder, ".");
+    if (!listing)
         return error_set(err, errno, "list %s", place);
     for (const char *name; (name = folder_next(listing));) {
         if (uuid_parse(name, &id))

@@ -3,21 +3,26 @@
  *   processes/running/ID/   start.json and the log's segments
  *   processes/ended/ID/     the same, and exit.json
  *
- * The two places spare a waking keeper the reading of every old record. exit.json is the truth: a
- * folder that has it and was not yet moved has ended. start.json's format covers the log too. */
+ * There are two places so that a waking keeper need not read every old record. Only exit.json says
+ * whether a process has ended, since a crash can come before the folder is moved.
+ *
+ * The keeper's worker, which writes all this, may have been taken over by its guest, and the node
+ * reads and ends the records as root. So nothing here follows a link, and a file that is special or
+ * too large counts as damaged. */
 #pragma once
 
-#include "lib/base/uuid.h"
-#include "protocol/codec/json.h"
+#include "protocol/guest_calls/process.h"
 
-#define RECORDS_RUNNING "processes/running"
-#define RECORDS_ENDED "processes/ended"
+#define RECORDS_FOLDER "processes"
+#define RECORDS_RUNNING RECORDS_FOLDER "/running"
+#define RECORDS_ENDED RECORDS_FOLDER "/ended"
 
 struct record {
     struct uuid id;
     int folder;
-    json_t *process; /* as docs/protocols.md gives it, with exit once it has ended */
-    /* Known once it has ended. */
+    struct arena arena;
+    struct process_info process;
+    /* These two are known once it has ended. */
     uint64_t log_end;
     int64_t stdin_offset;
 };
@@ -27,22 +32,18 @@ struct record {
 
 void record_free(struct record *record);
 
-static inline json_t *record_exit(const struct record *record)
-{
-    return json_object_get(record->process, "exit");
-}
-
-/* The id in a call's "process". */
-int record_id_of(const json_t *request, struct uuid *ret, struct error *err);
+/* Parses the id that a call names. Text that is no id fails like a missing process. */
+int record_parse_id(const char *text, struct uuid *ret, struct error *err);
 /* Fails with the reason process_not_found. */
 int record_open(int dir, struct uuid id, struct record *ret, struct error *err);
-int record_create(int dir, struct uuid id, json_t *process, struct record *ret, struct error *err);
+int record_create(int dir, const struct process_info *process, struct record *ret,
+                  struct error *err);
 
 /* Stores the end, and adds it to the record. Can be repeated after a failure. */
-int record_end(int dir, struct record *record, json_t *exit, uint64_t log_end, int64_t stdin_offset,
-               struct error *err);
-json_t *record_unknown_exit(void);
-/* For a folder among the running whose process the guest does not have. */
+int record_end(int dir, struct record *record, struct process_exit exit, uint64_t log_end,
+               int64_t stdin_offset, struct error *err);
+struct process_exit record_unknown_exit(void);
+/* Ends a record that is among the running, though the guest does not have its process. */
 int record_abandon(int dir, struct uuid id, struct error *err);
 /* Takes the end back, for a process that runs again after a rollback. */
 int record_revive(int dir, struct record *record, struct error *err);

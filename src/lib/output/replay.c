@@ -24,15 +24,13 @@ static uint64_t current_id(const struct replay *replay)
 
 static int send_resync(struct replay *replay, const char *reason, struct error *err)
 {
-    auto_json json_t *event = json_pack("{s:s, s:I, s:s}", "event", "resync", "id",
-                                        (json_int_t)current_id(replay), "reason", reason);
+    struct process_event event = {PROCESS_EVENT_RESYNC, (int64_t)current_id(replay), reason};
 
-    return channel_send_json(replay->fd, event, FOREVER, err);
+    return channel_send_message(replay->fd, process_event_message(&event), FOREVER, err);
 }
 
-int replay_begin(struct replay *replay, const json_t *request, uint64_t end, struct error *err)
+int replay_begin(struct replay *replay, uint64_t after, uint64_t end, struct error *err)
 {
-    uint64_t after = json_get_integer(request, "after", 0);
     uint64_t round = after >> LOG_POSITION_BITS;
     uint64_t position = round < ROUND_LIMIT ? after & POSITION_MASK : UINT64_MAX;
 
@@ -76,13 +74,12 @@ int replay_step(struct replay *replay, uint64_t end, struct error *err)
     return send_entry(replay, entry, err) < 0 ? error_pass(err) : 1;
 }
 
-int replay_finish(struct replay *replay, json_t *exit, struct error *err)
+int replay_finish(struct replay *replay, const struct process_exit *exit, struct error *err)
 {
-    if (exit) {
-        auto_json json_t *event = json_pack("{s:s, s:O, s:b}", "event", "exit", "exit", exit,
-                                            "output_truncated", replay->truncated);
-        if (channel_send_json(replay->fd, event, FOREVER, err) < 0)
-            return error_pass(err);
-    }
+    struct process_event event = {PROCESS_EVENT_EXIT, .exit = exit,
+                                  .output_truncated = some_flag(replay->truncated)};
+
+    if (exit && channel_send_message(replay->fd, process_event_message(&event), FOREVER, err) < 0)
+        return error_pass(err);
     return channel_send(replay->fd, FRAME_END, bytes_of("", 0), FOREVER, err);
 }

@@ -5,6 +5,9 @@
 #include "lib/base/file.h"
 #include "lib/output/entry.h"
 
+/* A writer starts a new segment at this size. */
+#define LARGEST_SEGMENT MIB
+
 struct segment_name {
     char text[64];
 };

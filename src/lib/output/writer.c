@@ -2,7 +2,6 @@
 
 #include "lib/output/reader.h"
 
-#define LARGEST_SEGMENT MIB
 #define SMALLEST_SEGMENT (4 * KIB)
 
 static int open_segment(struct log_writer *writer, struct log_point start, struct error *err)
