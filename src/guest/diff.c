@@ -25,16 +25,16 @@ static int mount_side(int side, struct bytes request, struct diff_tree *ret, str
     auto_free char *disk = side_path(side, "disk");
     auto_free char *upper = side_path(side, "disk/upper");
     auto_free char *root = side_path(side, "root");
-    int64_t filled = fields_integer(request, REVIEW_FILLED_SLOTS, 0);
+    int64_t filled = fields_integer(request, HELPER_FILLED_SLOTS, 0);
     bool has_disk = filled >> side & 1;
-    bool has_under = filled >> REVIEW_UNDER_SLOT(side) & 1;
+    bool has_under = filled >> HELPER_UNDER_SLOT(side) & 1;
     bool is_overlay = has_disk || has_under;
     auto_free char *options =
         text_format("lowerdir=%s%s%s%s%s,redirect_dir=follow", has_disk ? upper : "",
                     has_disk ? ":" : "", image, has_under ? ":" : "", has_under ? under : "");
 
-    if (volume_mount(REVIEW_IMAGE_SLOT(side), "erofs", image, err) < 0 ||
-        (has_under && volume_mount(REVIEW_UNDER_SLOT(side), "erofs", under, err) < 0) ||
+    if (volume_mount(HELPER_IMAGE_SLOT(side), "erofs", image, err) < 0 ||
+        (has_under && volume_mount(HELPER_UNDER_SLOT(side), "erofs", under, err) < 0) ||
         (has_disk && volume_mount(side, "ext4", disk, err) < 0))
         return error_pass(err);
     if (is_overlay && (mkdir(root, 0755) < 0 ||
@@ -138,9 +138,9 @@ static int replay(struct stream *stream, struct bytes request, struct error *err
     return stream_reply(stream, bytes_of(NULL, 0), err);
 }
 
-const struct link_handler review_handlers[] = {
-    {LINK_REVIEW_ENTER, enter},
-    {LINK_REVIEW_DIFF, diff},
-    {LINK_REVIEW_REPLAY, replay},
+const struct link_handler helper_handlers[] = {
+    {LINK_HELPER_ENTER, enter},
+    {LINK_DIFF, diff},
+    {LINK_HELPER_REPLAY, replay},
     {0},
 };

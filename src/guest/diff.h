@@ -3,4 +3,4 @@
 
 #include "protocol/link/link.h"
 
-extern const struct link_handler review_handlers[];
+extern const struct link_handler helper_handlers[];

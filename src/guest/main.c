@@ -20,7 +20,7 @@
 #include "lib/base/log.h"
 
 static const struct link_handler *const handler_tables[] = {
-    system_handlers, process_handlers, file_handlers,      review_handlers,
+    system_handlers, process_handlers, file_handlers,      helper_handlers,
     port_handlers,   build_handlers,   workspace_handlers, NULL};
 
 /* The kernel never kills process 1 for memory. This keeps it out of any swap that a user adds. */

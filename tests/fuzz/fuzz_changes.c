@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct file_event event = {0};
     struct file_totals totals = {0};
 
-    if (review_parse_changes(in, &arena, &batch)) {
+    if (diff_decode_changes(in, &arena, &batch)) {
         check_passes_on(diff_batch_target(&batch), &arena);
         FOR_EACH (change, batch.changes) {
             if (*change->path != '/' || strstr(change->path, "/../") || strstr(change->path, "//"))

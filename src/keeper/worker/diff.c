@@ -16,13 +16,13 @@ static int enter(void *link, struct call *call, struct error *err)
 
     if (call_decode(call, helper_disks_target(&disks), err) < 0)
         return error_pass(err);
-    fields_add_integer(&request, REVIEW_FILLED_SLOTS, disks.filled_slots);
-    return link_call(link, LINK_REVIEW_ENTER, buffer_bytes(&request), NULL, MOUNT_TIMEOUT_MS, err);
+    fields_add_integer(&request, HELPER_FILLED_SLOTS, disks.filled_slots);
+    return link_call(link, LINK_HELPER_ENTER, buffer_bytes(&request), NULL, MOUNT_TIMEOUT_MS, err);
 }
 
 static int replay(void *link, struct call *call, struct error *err)
 {
-    return link_call(link, LINK_REVIEW_REPLAY, bytes_of(NULL, 0), NULL, MOUNT_TIMEOUT_MS, err);
+    return link_call(link, LINK_HELPER_REPLAY, bytes_of(NULL, 0), NULL, MOUNT_TIMEOUT_MS, err);
 }
 
 /* A client may join the path to a folder of its own, so it must be absolute, and have no step that
@@ -60,7 +60,7 @@ static bool parse_change(struct bytes fields, struct arena *arena, struct diff_c
     return true;
 }
 
-bool review_parse_changes(struct bytes fields, struct arena *arena, struct diff_batch *ret)
+bool diff_decode_changes(struct bytes fields, struct arena *arena, struct diff_batch *ret)
 {
     *ret = (struct diff_batch){0};
     for (struct bytes encoded; fields_next(&fields, DIFF_CHANGE, &encoded);) {
@@ -81,7 +81,7 @@ static int relay_changes(struct transfer *transfer, struct error *err)
         auto_arena struct arena arena = {0};
         struct diff_batch batch = {0};
 
-        if (!review_parse_changes(buffer_bytes(&transfer->message), &arena, &batch))
+        if (!diff_decode_changes(buffer_bytes(&transfer->message), &arena, &batch))
             return transfer_malformed(err);
         if (channel_send_message(transfer->call->fd, diff_batch_message(&batch), FOREVER, err) < 0)
             return error_pass(err);
@@ -101,19 +101,19 @@ static int diff(void *link, struct call *call, struct error *err)
     if (call_decode(call, diff_arguments_target(&arguments), err) < 0 ||
         call_decode(call, helper_disks_target(&disks), err) < 0)
         return error_pass(err);
-    fields_add_integer(&request, REVIEW_FILLED_SLOTS, disks.filled_slots);
+    fields_add_integer(&request, HELPER_FILLED_SLOTS, disks.filled_slots);
     fields_add_text(&request, DIFF_PATH, arguments.path ? arguments.path : "/");
     fields_add_text(&request, DIFF_EXCLUDED, arguments.exclude ? arguments.exclude : "");
     fields_add_integer(&request, DIFF_PATCH, arguments.patch);
     fields_add_integer(&request, DIFF_SAME_IMAGE, disks.same_image);
-    if (link_open(link, LINK_REVIEW_DIFF, buffer_bytes(&request), &transfer.stream, err) < 0 ||
+    if (link_open(link, LINK_DIFF, buffer_bytes(&request), &transfer.stream, err) < 0 ||
         call_reply(call, err) < 0)
         return error_pass(err);
     return arguments.patch ? transfer_relay_data(&transfer, INT64_MAX, err)
                            : relay_changes(&transfer, err);
 }
 
-const struct call_handler review_calls[] = {
+const struct call_handler helper_calls[] = {
     {CALL_HELPER_ENTER, enter},
     {CALL_HELPER_REPLAY, replay},
     {CALL_DIFF, diff},

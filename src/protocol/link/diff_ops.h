@@ -5,24 +5,24 @@
 
 #include "protocol/link/guest_machine.h"
 
-#define REVIEW_IMAGE_SLOT(side) (GUEST_WRITABLE_SLOTS + (side))
-#define REVIEW_UNDER_SLOT(side) (GUEST_WRITABLE_SLOTS + 2 + (side))
+#define HELPER_IMAGE_SLOT(side) (GUEST_WRITABLE_SLOTS + (side))
+#define HELPER_UNDER_SLOT(side) (GUEST_WRITABLE_SLOTS + 2 + (side))
 
-enum review_operation {
+enum helper_operation {
     /* Makes side 0 the root of all later file operations. Answers nothing. */
-    LINK_REVIEW_ENTER = 96,
+    LINK_HELPER_ENTER = 96,
     /* From side 0 to side 1. Sends fields with DIFF_CHANGE repeated, or with DIFF_PATCH data; then
      * an end. */
-    LINK_REVIEW_DIFF = 97,
+    LINK_DIFF = 97,
     /* Replays the journal of the volume in slot 0, which its readers cannot. Answers nothing. */
-    LINK_REVIEW_REPLAY = 98,
+    LINK_HELPER_REPLAY = 98,
 };
 
 enum diff_tag {
     DIFF_PATH = 1,
     DIFF_PATCH = 2,
     DIFF_SAME_IMAGE = 4,
-    REVIEW_FILLED_SLOTS = 5, /* a bit for each slot that has a drive; also in LINK_REVIEW_ENTER */
+    HELPER_FILLED_SLOTS = 5, /* a bit for each slot that has a drive; also in LINK_HELPER_ENTER */
     DIFF_EXCLUDED = 6,
 
     DIFF_CHANGE = 32, /* fields with the tags below */
@@ -40,3 +40,6 @@ enum change_kind {
     CHANGE_CHANGED = 2,
     CHANGE_DELETED = 3,
 };
+
+#define REVIEW_IMAGE_SLOT HELPER_IMAGE_SLOT
+#define REVIEW_UNDER_SLOT HELPER_UNDER_SLOT
