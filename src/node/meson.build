@@ -56,3 +56,5 @@ node_needs = [output_dep, vmm_dep, image_dep, snapshot_dep, config_dep, network_
 node_dep = declare_dependency(
   link_with: static_library('node', node_sources, dependencies: node_needs),
   dependencies: node_needs)
+
+programs += {'berth-node': [files('main.c'), [node_dep, task_dep]]}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/config/config.h"
+#include "protocol/config/task_request.h"
 
 /* Serves the node protocol on the listener, and returns only if it cannot start. The process
  * must have no other threads. Keepers outlive it. A byte on ready_fd says that it is serving.
@@ -12,13 +13,6 @@ int node_run(int home, const struct config *config, bool is_leased, int listener
 /* Makes the default template's boot snapshot for that engine, so that the first create is quick,
  * and runs a command in a VM restored from it. A server may be running. */
 int node_try(int home, const struct config *config, const json_t *engine, struct error *err);
-
-enum publishing {
-    PUBLISH_FIRST,   /* the kernel and the base template, where the bucket has none */
-    PUBLISH_KERNEL,  /* the same, but the kernel takes the place of the bucket's */
-    PUBLISH_REBUILT, /* both do */
-    PUBLISH_ALL,     /* as node.publish */
-};
 
 /* Gives the bucket what this home has. A server may be running. The process must have no other
  * threads. */

@@ -1,17 +1,17 @@
 /* A backup's list of files. */
-#include "cli/backup/backup.h"
+#include "protocol/config/backup_list.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    auto_json json_t *list = NULL;
+    auto_arena struct arena arena = {0};
+    struct backup_list list = {0};
     struct error err;
-    const char *path;
-    json_t *entry;
 
-    if (json_parse(bytes_of(data, size), &list, &err) < 0 || backup_check_list(list, &err) < 0)
+    if (backup_list_decode(bytes_of(data, size), &arena, &list, &err) < 0)
         return 0;
-    json_object_foreach (list, path, entry)
-        if (*path == '/' || text_starts_with(path, "../") || strstr(path, "/../"))
+    FOR_EACH(entry, list.entries) {
+        if (*entry->path == '/' || text_starts_with(entry->path, "../") || strstr(entry->path, "/../"))
             abort();
+    }
     return 0;
 }

@@ -1,16 +1,15 @@
 /* A backup is a folder of ordinary files:
  *
- *   backup.json   {format, created_at_ms, list}: replaced last, so a cut run leaves the one before
- *   objects/SUM   each distinct file once, sparse
+ *   backup.json   struct backup_head. It is replaced last, so a run that is cut off leaves the
+ *                 earlier backup whole.
+ *   objects/SUM   each distinct file once, sparse. One of them holds the struct backup_list.
  *
- * list names an object that holds {PATH: {mode, sum?, size?, written_ns?}}, with each folder before
- * its content. A sum is the SHA-256 of the size, then of each 4 KiB block that is not all zeros,
- * after its offset; both numbers are 64 bits, big-endian. */
+ * A sum is the SHA-256 of the file's size, and then of the offset and the content of each 4 KiB block
+ * that is not all zeros. Both numbers have 64 bits, and are big-endian. */
 #pragma once
 
-#include "lib/image/catalog.h"
+#include "protocol/config/backup_list.h"
 
-#define BACKUP_FORMAT 1
 #define BACKUP_HEAD "backup.json"
 
 /* A file or a folder, and its path in a home. */
@@ -18,7 +17,7 @@ struct backup_source {
     int dir;
     const char *path, *place;
     bool is_optional;
-    bool tells_whose; /* a backup in which it differs is another home's */
+    bool tells_whose; /* if this file differs, the backup is another home's */
 };
 
 struct backup_totals {
@@ -31,9 +30,7 @@ int backup_save(int backup, const struct backup_source *sources, struct backup_t
 /* Into an empty folder. An error names the first damaged file. */
 int backup_restore(int backup, int into, struct error *err);
 
-/* What the two share. */
-int backup_read_list(int backup, json_t **ret, struct error *err);
-/* Refuses paths that lead outside, and malformed entries. */
-int backup_check_list(const json_t *list, struct error *err);
+/* Saving and restoring share the rest. */
+int backup_read_list(int backup, struct arena *arena, struct backup_list *ret, struct error *err);
 /* Copies a file, unless to is -1, and gives its sum and the bytes that it holds. */
 int64_t backup_pour(int from, int to, char ret_sum[DIGEST_SIZE]);

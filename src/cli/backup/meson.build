@@ -3,7 +3,7 @@ backup_sources = files(
   'restore.c',
   'save.c',
 )
-backup_needs = [image_dep]
+backup_needs = [protocol_dep]
 backup_dep = declare_dependency(
   link_with: static_library('backup', backup_sources, dependencies: backup_needs),
   dependencies: backup_needs)

@@ -3,7 +3,6 @@
 #include "cli/backup/backup.h"
 #include "lib/base/io.h"
 #include "lib/base/sparse.h"
-#include "lib/image/catalog.h"
 
 struct pouring {
     int to;
@@ -47,35 +46,16 @@ int64_t backup_pour(int from, int to, char ret_sum[DIGEST_SIZE])
     return result < 0 ? result : pouring.poured;
 }
 
-int backup_check_list(const json_t *list, struct error *err)
+int backup_read_list(int backup, struct arena *arena, struct backup_list *ret, struct error *err)
 {
-    const char *path;
-    json_t *entry;
-
-    if (!json_is_object(list))
-        return error_say(err, EBADMSG, "the backup's list of files is malformed");
-    json_object_foreach ((json_t *)list, path, entry) {
-        auto_free char *framed = text_format("/%s/", path);
-        const char *sum = json_get_text(entry, "sum", NULL);
-
-        if (strstr(framed, "//") || strstr(framed, "/../") || strstr(framed, "/./") ||
-            (sum && !digest_is_valid(sum)))
-            return error_say(err, EBADMSG, "the backup's list of files has the bad entry %.200s",
-                             path);
-    }
-    return 0;
-}
-
-int backup_read_list(int backup, json_t **ret, struct error *err)
-{
-    auto_json json_t *head = NULL, *list = NULL;
+    struct backup_head head = {0};
     char sum[DIGEST_SIZE];
 
-    if (json_read_file(backup, BACKUP_HEAD, BACKUP_FORMAT, &head, err) < 0)
+    if (document_read(backup, BACKUP_HEAD, arena, backup_head_target(&head), err) < 0)
         return error_pass(err);
 
-    const char *name = json_get_text(head, "list", "");
-    if (!digest_is_valid(name))
+    const char *name = head.list.hex;
+    if (!*name)
         return error_say(err, EBADMSG, BACKUP_HEAD " is damaged");
 
     auto_free char *path = text_format("objects/%s", name);
@@ -85,8 +65,6 @@ int backup_read_list(int backup, json_t **ret, struct error *err)
         io_read_to_end(fd, GIB, &text) < 0)
         return error_say(err, EBADMSG, "%s, the backup's list of files, is missing or damaged",
                          path);
-    if (json_parse(buffer_bytes(&text), &list, err) < 0 || backup_check_list(list, err) < 0)
-        return error_pass(err);
-    *ret = take_pointer(list);
-    return 0;
+    int result = backup_list_decode(buffer_bytes(&text), arena, ret, err);
+    return result == -EINVAL ? error_say(err, EBADMSG, "the backup's list of files is malformed") : result;
 }

@@ -3,15 +3,15 @@
 #include "cli/backup/backup.h"
 #include "lib/base/file.h"
 #include "lib/base/io.h"
-#include "lib/image/catalog.h"
+#include "lib/base/hash_map.h"
 
-static int restore_file(int backup, int into, const char *path, const json_t *entry,
+static int restore_file(int backup, int into, const char *path, const struct backup_attributes *entry,
                         struct error *err)
 {
-    const char *wanted = json_get_text(entry, "sum", "");
+    const char *wanted = entry->sum;
     auto_free char *object = text_format("objects/%s", wanted);
     auto_fd int from = openat(backup, object, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    int64_t written_ns = json_get_integer(entry, "written_ns", 0);
+    int64_t written_ns = integer_or(entry->written_ns, 0);
     struct timespec time = {written_ns / 1000000000, written_ns % 1000000000};
     char sum[DIGEST_SIZE];
 
@@ -30,15 +30,15 @@ static int restore_file(int backup, int into, const char *path, const json_t *en
         return error_set(err, (int)result, "copy %s to %s", object, path);
     if (!text_equal(sum, wanted))
         return error_say(err, EBADMSG, "%s, which holds %s, is damaged", object, path);
-    if (fchmod(to, json_get_integer(entry, "mode", 0) & ACCESSPERMS) < 0 ||
+    if (fchmod(to, entry->mode & ACCESSPERMS) < 0 ||
         futimens(to, (struct timespec[]){time, time}) < 0 || fsync(to) < 0)
         return error_set(err, errno, "write %s", path);
     return 0;
 }
 
-static int restore_folder(int into, const char *path, const json_t *entry, struct error *err)
+static int restore_folder(int into, const char *path, const struct backup_attributes *entry, struct error *err)
 {
-    mode_t mode = (json_get_integer(entry, "mode", 0) & ACCESSPERMS) | S_IRWXU;
+    mode_t mode = (entry->mode & ACCESSPERMS) | S_IRWXU;
 
     return mkdirat(into, path, mode) < 0 || fchmodat(into, path, mode, 0) < 0
                ? error_set(err, errno, "make %s", path)
@@ -47,17 +47,18 @@ static int restore_folder(int into, const char *path, const json_t *entry, struc
 
 int backup_restore(int backup, int into, struct error *err)
 {
-    auto_json json_t *list = NULL, *shared = json_object();
-    const char *path;
-    json_t *entry;
+    auto_arena struct arena arena = {0};
+    auto_hash_map struct hash_map shared = {0}; /* from a sum to the path that has that content */
+    struct backup_list list = {0};
 
-    if (backup_read_list(backup, &list, err) < 0)
+    if (backup_read_list(backup, &arena, &list, err) < 0)
         return error_pass(err);
-    json_object_foreach (list, path, entry) {
-        const char *sum = json_get_text(entry, "sum", NULL);
+    FOR_EACH(item, list.entries) {
+        const struct backup_attributes *entry = &item->attributes;
+        const char *path = item->path, *sum = entry->sum;
         /* Snapshots share their memory files, and should go on doing so. */
-        bool may_share = sum && json_get_integer(entry, "mode", 0) == 0444;
-        const char *twin = may_share ? json_get_text(shared, sum, NULL) : NULL;
+        bool may_share = sum && entry->mode == 0444;
+        const char *twin = may_share ? hash_map_get(&shared, sum) : NULL;
 
         if (twin && linkat(into, twin, into, path, 0) == 0)
             continue;
@@ -65,7 +66,7 @@ int backup_restore(int backup, int into, struct error *err)
                  : restore_folder(into, path, entry, err)) < 0)
             return error_pass(err);
         if (may_share)
-            json_object_set_new(shared, sum, json_string(path));
+            hash_map_set(&shared, sum, (void *)path);
     }
     return 0;
 }

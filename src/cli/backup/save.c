@@ -7,13 +7,16 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/io.h"
-#include "lib/image/catalog.h"
+#include "lib/base/hash_map.h"
+#include "lib/base/utf8.h"
 
 #define DRAFT "draft"
 
 struct saving {
     int objects;
-    json_t *earlier, *list;
+    struct arena *arena;
+    const struct hash_map *earlier; /* from a path to its attributes in the earlier backup */
+    struct backup_list list;
     struct backup_totals totals;
 };
 
@@ -41,22 +44,22 @@ static int store(struct saving *saving, int fd, off_t size, char sum[DIGEST_SIZE
 
     if (poured < 0)
         return (int)poured;
-    /* One that is there is replaced all the same, in case it is damaged. */
+    /* An object that exists is replaced all the same, in case it is damaged. */
     saving->totals.new_bytes += has_object(saving, sum, size) ? 0 : poured;
     return fsync(draft) < 0 || renameat(saving->objects, DRAFT, saving->objects, sum) < 0 ? -errno
                                                                                           : 0;
 }
 
-/* One that has the size and the time that it had before is not copied again. */
+/* A file whose size and time have not changed is not copied again. */
 static int add_file(struct saving *saving, struct backup_source source, const struct stat *status,
-                    json_t *entry, struct error *err)
+                    struct backup_attributes *entry, struct error *err)
 {
-    const json_t *earlier = json_object_get(saving->earlier, source.place);
+    const struct backup_attributes *earlier = hash_map_get(saving->earlier, source.place);
     int64_t written_ns = status->st_mtim.tv_sec * INT64_C(1000000000) + status->st_mtim.tv_nsec;
     char sum[DIGEST_SIZE];
 
-    text_set(sum, sizeof(sum), json_get_text(earlier, "sum", ""));
-    if (json_get_integer(earlier, "written_ns", -1) != written_ns ||
+    text_set(sum, sizeof(sum), earlier && earlier->sum ? earlier->sum : "");
+    if (!earlier || integer_or(earlier->written_ns, -1) != written_ns ||
         !has_object(saving, sum, status->st_size) || !is_whole(saving, sum)) {
         auto_fd int fd =
             openat(source.dir, source.path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -66,9 +69,10 @@ static int add_file(struct saving *saving, struct backup_source source, const st
             return error_set(err, result, "back up %s", source.place);
     }
     saving->totals.files++;
-    return json_object_update_new(entry, json_pack("{ss sI sI}", "sum", sum, "size",
-                                                   (json_int_t)status->st_size, "written_ns",
-                                                   (json_int_t)written_ns));
+    entry->sum = arena_text(saving->arena, sum);
+    entry->size = some_integer(status->st_size);
+    entry->written_ns = some_integer(written_ns);
+    return 0;
 }
 
 static int add(struct saving *saving, struct backup_source source, struct error *err)
@@ -83,11 +87,12 @@ static int add(struct saving *saving, struct backup_source source, struct error 
         return error_say(err, EINVAL, "%s is neither a file nor a folder; put the real one there",
                          source.place);
 
-    json_t *entry = json_pack("{si}", "mode", (int)(status.st_mode & ACCESSPERMS));
-    if (json_object_set_new(saving->list, source.place, entry) < 0)
+    if (!text_is_utf8(source.place))
         return error_say(err, EINVAL, "a name in the home is not UTF-8: %s", source.place);
+
+    struct backup_entry *entry = LIST_ADD(saving->arena, &saving->list.entries, {arena_text(saving->arena, source.place), {(int)(status.st_mode & ACCESSPERMS)}});
     if (S_ISREG(status.st_mode))
-        return add_file(saving, source, &status, entry, err);
+        return add_file(saving, source, &status, &entry->attributes, err);
 
     auto_dir DIR *listing = folder_list(source.dir, source.path);
     if (!listing)
@@ -101,22 +106,27 @@ static int add(struct saving *saving, struct backup_source source, struct error 
     return errno ? error_set(err, errno, "list %s", source.place) : 0;
 }
 
-static const char *sum_in(const json_t *list, const char *place)
+static const char *sum_in(const struct backup_list *list, const char *place)
 {
-    return json_get_text(json_object_get(list, place), "sum", "");
+    FOR_EACH(entry, list->entries) {
+        if (text_equal(entry->path, place) && entry->attributes.sum)
+            return entry->attributes.sum;
+    }
+    return "";
 }
 
 static int remove_unlisted(const struct saving *saving, const char *list_sum, struct error *err)
 {
-    auto_json json_t *needed = json_pack("{sb}", list_sum, true);
+    auto_hash_map struct hash_map needed = {0};
     auto_dir DIR *listing = folder_list(saving->objects, ".");
-    const char *path;
-    json_t *entry;
 
-    json_object_foreach (saving->list, path, entry)
-        json_object_set_new(needed, json_get_text(entry, "sum", ""), json_true());
+    hash_map_set(&needed, list_sum, NULL);
+    FOR_EACH(entry, saving->list.entries) {
+        if (entry->attributes.sum)
+            hash_map_set(&needed, entry->attributes.sum, NULL);
+    }
     for (const char *name; (name = folder_next(listing));)
-        if ((digest_is_valid(name) || text_equal(name, DRAFT)) && !json_object_get(needed, name) &&
+        if ((digest_is_valid(name) || text_equal(name, DRAFT)) && !hash_map_has(&needed, name) &&
             tree_remove(saving->objects, name, err) < 0)
             return error_pass(err);
     return 0;
@@ -126,19 +136,18 @@ static int commit(struct saving *saving, int backup, struct error *err)
 {
     auto_fd int fd = memfd_create("list", MFD_CLOEXEC);
     auto_buffer struct buffer text = {0};
-    char sum[DIGEST_SIZE];
+    struct backup_head head = {0};
 
-    json_append_to(&text, saving->list);
+    backup_list_encode(&saving->list, &text);
     int result = io_write_all(fd, buffer_bytes(&text), 0);
-    if (result < 0 || (result = store(saving, fd, (off_t)text.len, sum)) < 0)
+    if (result < 0 || (result = store(saving, fd, (off_t)text.len, head.list.hex)) < 0)
         return error_set(err, result, "write the list of files");
 
-    auto_json json_t *head = json_pack("{si sI ss}", "format", BACKUP_FORMAT, "created_at_ms",
-                                       (json_int_t)clock_wall_ms(), "list", sum);
+    head.created_at_ms = clock_wall_ms();
     if (file_sync(backup, "objects", err) < 0 ||
-        json_write_file(backup, BACKUP_HEAD, head, SURVIVES_POWER_CUT, err) < 0)
+        document_write(backup, BACKUP_HEAD, backup_head_message(&head), SURVIVES_POWER_CUT, err) < 0)
         return error_pass(err);
-    return remove_unlisted(saving, sum, err);
+    return remove_unlisted(saving, head.list.hex, err);
 }
 
 static int check_is_ours(int backup, struct error *err)
@@ -155,14 +164,18 @@ static int check_is_ours(int backup, struct error *err)
 int backup_save(int backup, const struct backup_source *sources, struct backup_totals *ret,
                 struct error *err)
 {
-    auto_json json_t *earlier = NULL, *list = json_object();
+    auto_arena struct arena arena = {0};
+    auto_hash_map struct hash_map by_path = {0};
+    struct backup_list earlier = {0};
+    bool has_earlier = file_exists(backup, BACKUP_HEAD);
 
-    if ((file_exists(backup, BACKUP_HEAD) ? backup_read_list(backup, &earlier, err)
-                                          : check_is_ours(backup, err)) < 0)
+    if ((has_earlier ? backup_read_list(backup, &arena, &earlier, err) : check_is_ours(backup, err)) < 0)
         return error_pass(err);
+    FOR_EACH(entry, earlier.entries)
+        hash_map_set(&by_path, entry->path, &entry->attributes);
 
     auto_fd int objects = folder_make(backup, "objects", 0700, err);
-    struct saving saving = {objects, earlier, list};
+    struct saving saving = {objects, &arena, &by_path};
     if (objects < 0)
         return objects;
     if (flock(objects, LOCK_EX | LOCK_NB) < 0)
@@ -170,8 +183,8 @@ int backup_save(int backup, const struct backup_source *sources, struct backup_t
     for (; sources->path; sources++) {
         if (add(&saving, *sources, err) < 0)
             return error_pass(err);
-        if (earlier && sources->tells_whose &&
-            !text_equal(sum_in(earlier, sources->place), sum_in(list, sources->place)))
+        if (has_earlier && sources->tells_whose &&
+            !text_equal(sum_in(&earlier, sources->place), sum_in(&saving.list, sources->place)))
             return error_say(err, EEXIST,
                              "it holds the backup of a home with another %s; check BERTH_HOME, or "
                              "choose an empty folder",

@@ -5,9 +5,10 @@
 #include "lib/cluster/keys.h"
 #include "lib/config/btrfs.h"
 #include "lib/config/home.h"
-#include "node/node.h"
-#include "protocol/codec/untyped_call.h"
-#include "server/store/store.h"
+#include "lib/task/api_account.h"
+#include "lib/task/task.h"
+#include "protocol/node/node_calls.h"
+#include "protocol/node/remote_calls.h"
 
 static int make_certificates(const struct arguments *arguments, struct error *err)
 {
@@ -20,55 +21,55 @@ static int make_certificates(const struct arguments *arguments, struct error *er
     return 0;
 }
 
-static int call_own_node(int home, const char *call, json_t **ret, struct error *err)
+static int call_own_node(int home, struct rpc rpc, struct error *err)
 {
     auto_fd int folder = folder_open(home, "run", err);
     auto_fd int fd = folder < 0 ? -1 : unix_connect(folder, "node.sock", err);
 
     if (fd < 0)
         return error_wrap(err, "`berth node` must be running in this home");
-    return channel_call(fd, call, NULL, ret, FOREVER, err);
+    return rpc_call(fd, rpc, FOREVER, err);
 }
 
 static int leave(const struct arguments *arguments, struct error *err)
 {
     auto_fd int home = home_open(err);
 
-    return home < 0 ? home : call_own_node(home, "node.leave", NULL, err);
+    return home < 0 ? home : call_own_node(home, rpc_node_leave(NULL, NULL, NULL), err);
 }
 
-static int copy_database(int home, const char *url, const char *node, struct error *err)
+static int copy_database(int home, const struct config *config, struct uuid node, struct error *err)
 {
     auto_fd int folder = folder_open(home, "control", err);
-    struct store *from = NULL, *to = NULL;
-    int result = folder < 0 || store_open(folder, &from, err) < 0 ||
-                         store_open_postgres(url, &to, err) < 0 ||
-                         store_copy(from, to, node, err) < 0
-                     ? error_pass(err)
-                     : 0;
+    struct stat status;
 
-    store_close(from);
-    store_close(to);
-    return result;
+    if (folder < 0)
+        return error_pass(err);
+    /* The copy is made without root, and the folder of a restored home may still be root's. */
+    if (fstat(folder, &status) == 0 && status.st_uid == 0 && api_account_give_folder(folder, err) < 0)
+        return error_pass(err);
+    return task_run(SERVER_PROGRAM, config, (struct task_request){TASK_COPY_DATABASE, .node = node},
+                    (struct task_resources){.control_dir = &folder}, err);
 }
 
 static int move_in(const struct arguments *arguments, struct error *err)
 {
     auto_config struct config config = {0};
-    auto_json json_t *info = NULL;
+    auto_arena struct arena arena = {0};
+    struct node_info info = {0};
     auto_fd int home = home_open(err);
 
     if (home < 0 || config_load(home, &config, err) < 0 ||
-        call_own_node(home, "node.info", &info, err) < 0)
+        call_own_node(home, rpc_node_info(NULL, &arena, &info), err) < 0)
         return error_pass(err);
     if (!config.database || !file_exists(home, "control/berth.db"))
         return error_say(err, EINVAL,
                          "the home needs a database of its own, and the cluster's as `database` in "
                          "berth.conf");
-    if (!json_object_get(info, "boot"))
+    if (!*info.boot.text)
         return error_say(err, EBUSY, "run `berth shutdown`, and then `berth node` in this home");
-    if (call_own_node(home, "node.publish", NULL, err) < 0 ||
-        copy_database(home, config.database, json_get_text(info, "node", ""), err) < 0)
+    if (call_own_node(home, rpc_node_publish(NULL, NULL, NULL), err) < 0 ||
+        copy_database(home, &config, info.node, err) < 0)
         return error_pass(err);
     print_notice("the cluster has this home's content; start its servers with this home's token");
     return 0;
@@ -86,7 +87,7 @@ static int encrypt_bucket(const struct arguments *arguments, struct error *err)
 
     if (home < 0 || config_load(home, &config, err) < 0)
         return error_pass(err);
-    if (!config.bucket)
+    if (!config.bucket_url)
         return error_say(err, EINVAL, "berth.conf sets no bucket; run this in a node's home");
 
     auto_fd int claim = home_claim(home, err);
@@ -95,7 +96,8 @@ static int encrypt_bucket(const struct arguments *arguments, struct error *err)
     if (btrfs_mount_home(home, err) < 0)
         return error_pass(err);
 
-    int count = node_encrypt_bucket(home, &config, option_given(arguments, "trust-bucket"), err);
+    struct task_request request = {TASK_ENCRYPT_BUCKET, .trusts_bucket = option_given(arguments, "trust-bucket")};
+    int count = task_run(NODE_PROGRAM, &config, request, (struct task_resources){&home, &claim}, err);
     if (count < 0)
         return error_wrap(err, "encrypt the bucket");
     print_notice("the bucket is encrypted, and nodes can start; objects encrypted now: %d", count);

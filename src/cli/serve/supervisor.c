@@ -1,8 +1,8 @@
 #include "cli/serve/supervisor.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -10,19 +10,14 @@
 
 #include "lib/base/log.h"
 #include "lib/config/home.h"
+#include "lib/vmm/vmm.h"
 
 /* A child that dies sooner than this after its start waits longer each time. */
 #define STEADY_MS 2000
 #define FIRST_DELAY_MS 50
 #define LONGEST_DELAY_MS 5000
 
-void die_with_supervisor(const struct server *server)
-{
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != server->pid)
-        _exit(1);
-}
-
-void prepare_cgroups(void)
+static void prepare_cgroups(void)
 {
     struct error err;
 
@@ -30,59 +25,24 @@ void prepare_cgroups(void)
         log_warning("VMs get no cgroup limits, since %s; %s", err.text, vmm_cgroup_advice());
 }
 
-/* Keeps the claim on the home, so that the next server waits until this child is gone too. */
-__attribute__((noreturn)) static void become_child(struct server *server, struct child *child,
-                                                   int report)
-{
-    char name[16];
-    struct error err = {0};
-
-    (void)snprintf(name, sizeof(name), "berth-%s", child->name);
-    (void)prctl(PR_SET_NAME, name);
-    log_set_name(child->name);
-    close_fd(&server->announcement);
-    close_fd(&server->signals);
-    close_fd(&server->ready[0]);
-    close_fd(&server->node.report);
-    close_fd(&server->front.report);
-    (void)sigprocmask(SIG_SETMASK, &server->first_mask, NULL);
-
-    if (child->run(server, &err) == 0)
-        exit(0);
-    if (io_write_all(report, bytes_of(&err, sizeof(err)), 0) < 0)
-        log_error("%s", err.text);
-    _exit(1);
-}
-
 static int child_start(struct server *server, struct child *child, struct error *err)
 {
-    int ends[2];
-
     child->started_at = clock_steady_ms();
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
-        return error_set(err, errno, "start the %s", child->name);
-
-    auto_fd int writing = ends[1];
-    close_fd(&child->report);
-    child->report = ends[0];
-    (void)fflush(NULL);
-    pid_t pid = fork();
-    if (pid < 0)
-        return error_set(err, errno, "start the %s", child->name);
-    if (pid == 0)
-        become_child(server, child, writing);
-    child->pid = pid;
+    close_fd(&child->process.report);
+    if (task_start(&child->program, server->config, child->request, child->resources, &child->process, err) < 0)
+        return error_pass(err);
     child->starts++;
     child->restart_at = FOREVER;
     return 0;
 }
 
-/* Both are built to be killed at any instant, and no sandbox depends on either. */
+/* Both children are built to be killed at any instant, and no sandbox depends on either. */
 void child_stop(struct child *child)
 {
-    if (child->pid && kill(child->pid, SIGKILL) == 0)
-        (void)waitpid(child->pid, NULL, 0);
-    close_fd(&child->report);
+    if (child->process.pid && kill(child->process.pid, SIGKILL) == 0)
+        (void)waitpid(child->process.pid, NULL, 0);
+    close_fd(&child->process.report);
+    close_fd(&child->program.fd);
 }
 
 static void child_restart_later(struct child *child, const struct error *cause)
@@ -95,31 +55,19 @@ static void child_restart_later(struct child *child, const struct error *cause)
     log_warning("restarting the %s: %s", child->name, cause->text);
 }
 
-/* True if the child gave an error of its own, as opposed to crashing. */
-static bool child_explain(const struct child *child, int status, struct error *ret)
-{
-    if (read(child->report, ret, sizeof(*ret)) == sizeof(*ret)) {
-        ret->reason[sizeof(ret->reason) - 1] = '\0';
-        ret->text[sizeof(ret->text) - 1] = '\0';
-        return true;
-    }
-    if (WIFSIGNALED(status))
-        (void)error_say(ret, EIO, "the %s died of signal %d", child->name, WTERMSIG(status));
-    else
-        (void)error_say(ret, EIO, "the %s exited with code %d", child->name, WEXITSTATUS(status));
-    return false;
-}
-
 /* A child that cannot start the first time ends the server; after that it is tried for ever. */
 static int child_ended(struct server *server, struct child *child, int status, struct error *err)
 {
-    child->pid = 0;
+    struct task_report report = {0};
+
+    child->process.pid = 0;
     if (child == &server->front && status == 0) {
         server->stopping = true;
         return 0;
     }
 
-    bool refused = child_explain(child, status, err);
+    bool refused = task_read_report(&child->process, status, child->name, &report);
+    *err = report.error;
     if (server->announcement < 0 || (refused && child->starts == 1))
         return error_pass(err);
     child_restart_later(child, err);
@@ -135,9 +83,9 @@ static int handle_signals(struct server *server, struct error *err)
         server->stopping |= info.ssi_signo != SIGCHLD;
     /* As PID 1 of a container, the server also inherits keepers. */
     for (pid_t pid; !server->stopping && (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        struct child *child = pid == server->node.pid ? &server->node : &server->front;
+        struct child *child = pid == server->node.process.pid ? &server->node : &server->front;
 
-        if (pid == child->pid && child_ended(server, child, status, err) < 0)
+        if (pid == child->process.pid && child_ended(server, child, status, err) < 0)
             return error_pass(err);
     }
     return 0;

@@ -1,18 +1,16 @@
-/* The supervisor has one thread and parses nothing. It holds both listeners, so connections wait
- * for a child that is restarting and are not refused. */
+/* The supervisor has one thread and reads nothing from the network. It holds both listening
+ * sockets, so connections wait for a child that is restarting and are not refused. */
 #pragma once
 
-#include <signal.h>
-
-#include "lib/config/config.h"
-
-struct server;
+#include "lib/task/task.h"
 
 struct child {
     const char *name;
-    int (*run)(struct server *server, struct error *err);
-    pid_t pid;  /* 0 while it is not running */
-    int report; /* a pipe that carries its error, if it returns one */
+    struct task_program program;
+    struct task_request request;
+    struct task_resources resources;
+
+    struct task_process process; /* its pid is 0 while the child is not running */
     int starts;
     int delay_ms;
     int64_t started_at;
@@ -23,14 +21,14 @@ struct server {
     const struct config *config;
     char *token;
     char *url;
-    pid_t pid;
-    sigset_t first_mask;
     int home, control_dir, socket_dir;
     int claim, announcement;
-    int listener, node_listener;
+    int listener;    /* for clients, or on a cluster's node for its servers */
+    int node_socket; /* node.sock */
     int signals;
-    int ready[2];             /* the node writes a byte once it serves */
-    struct child node, front; /* the API, or a cluster node's gate */
+    int ready[2]; /* the node writes a byte once it serves */
+    struct child node;
+    struct child front; /* the API, or on a cluster's node the node listener */
     bool is_cluster_node;
     bool stopping;
 };
@@ -39,8 +37,5 @@ struct server {
 int watch_children(struct server *server, struct error *err);
 /* Starts the node and then the front, and each again when it dies, until told to stop. */
 int supervise(struct server *server, struct error *err);
+/* Kills the child if it runs, and closes its descriptors. */
 void child_stop(struct child *child);
-
-/* For a child. Call it after any change of user, which undoes it. */
-void die_with_supervisor(const struct server *server);
-void prepare_cgroups(void);

@@ -14,7 +14,7 @@
 #define SPACE_ADVISED (10 * GIB)
 
 /* The home, or -1 if there is none yet or it cannot be used. */
-static int check_home(json_t *findings, const char *path)
+static int check_home(struct findings *findings, const char *path)
 {
     const char *elsewhere = "set BERTH_HOME to a folder that this account can write to";
     auto_fd int home = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -46,7 +46,7 @@ static int open_nearest(const char *path)
     return fd < 0 && errno == ENOENT ? open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : fd;
 }
 
-static void check_storage(json_t *findings, int folder)
+static void check_storage(struct findings *findings, int folder)
 {
     auto_fd int source = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     auto_fd int clone = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
@@ -56,7 +56,7 @@ static void check_storage(json_t *findings, int folder)
         return;
 
     int64_t space = (int64_t)(usage.f_bavail * usage.f_frsize);
-    enum verdict verdict = space < SPACE_NEEDED    ? VERDICT_PROBLEM
+    enum doctor_verdict verdict = space < SPACE_NEEDED    ? VERDICT_PROBLEM
                            : space < SPACE_ADVISED ? VERDICT_WARNING
                                                    : VERDICT_OK;
     finding_add(findings, "space", verdict,
@@ -71,7 +71,7 @@ static void check_storage(json_t *findings, int folder)
                     "this filesystem has none, so each snapshot is a copy");
 }
 
-static struct config check_settings(json_t *findings, int home)
+static struct config check_settings(struct findings *findings, int home)
 {
     struct config config;
     struct error err;
@@ -88,15 +88,14 @@ static struct config check_settings(json_t *findings, int home)
     return config;
 }
 
-static json_t *examine(void)
+static void examine(struct findings *findings)
 {
-    json_t *findings = json_array();
     auto_free char *path = home_path();
     auto_fd int home = check_home(findings, path);
     auto_fd int node_dir = openat(home, "node", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     auto_fd int nearest = open_nearest(path);
     auto_config struct config config = check_settings(findings, home);
-    bool set_up = config.bucket || (node_dir >= 0 && setup_is_done(node_dir));
+    bool set_up = config.bucket_url || (node_dir >= 0 && setup_is_done(node_dir));
 
     if (btrfs_awaits_mount(home))
         finding_add(findings, "setup", VERDICT_WARNING, "berth serve and berth setup mount it",
@@ -104,44 +103,39 @@ static json_t *examine(void)
     else
         finding_add(findings, "setup", set_up ? VERDICT_OK : VERDICT_PROBLEM, "run berth setup",
                     "the guest kernel and the base template are %s",
-                    config.bucket ? "the bucket's"
+                    config.bucket_url ? "the bucket's"
                     : set_up      ? "ready"
                                   : "not built");
     check_storage(findings, node_dir >= 0 ? node_dir : nearest);
-    auto_json json_t *server = doctor_ask_server(home);
+    const struct node_runtime *server = doctor_ask_server(home, &findings->arena);
     doctor_check_vmm(findings, btrfs_awaits_mount(home) ? -1 : node_dir, &config, server);
     requirements_to_run(findings);
     requirements_to_build(findings, set_up ? VERDICT_WARNING : VERDICT_PROBLEM);
     doctor_check_protections(findings, server);
-    return findings;
 }
 
-static void print_finding(const json_t *finding)
+static void print_finding(const struct doctor_finding *finding)
 {
-    const char *mend = json_get_text(finding, "mend", NULL);
-
-    printf("%-8s %-23s %s\n", json_get_text(finding, "status", ""),
-           json_get_text(finding, "check", ""), json_get_text(finding, "detail", ""));
-    if (mend)
-        printf("%-32s to mend: %s\n", "", mend);
+    printf("%-8s %-23s %s\n", doctor_verdict_name(finding->status), finding->check, finding->detail);
+    if (finding->mend)
+        printf("%-32s to mend: %s\n", "", finding->mend);
 }
 
 int doctor_run(bool json)
 {
-    auto_json json_t *findings = examine();
-    const json_t *finding;
+    auto_findings struct findings findings = {0};
+    auto_buffer struct buffer text = {0};
     bool ready = true;
-    size_t i;
 
-    json_array_foreach (findings, i, finding) {
-        ready = ready && !finding_is_problem(finding);
+    examine(&findings);
+    FOR_EACH(finding, findings.list) {
+        ready = ready && finding->status != VERDICT_PROBLEM;
         if (!json)
             print_finding(finding);
     }
     if (json) {
-        auto_json json_t *report = json_pack("{sb sO}", "ready", ready, "findings", findings);
-        (void)json_dumpf(report, stdout, JSON_INDENT(2));
-        putchar('\n');
+        doctor_report_format(&(struct doctor_report){ready, findings.list}, &text);
+        puts(buffer_text(&text));
     }
     return ready ? 0 : 1;
 }

@@ -1,40 +1,32 @@
 #include "cli/setup/doctor_vmm.h"
 
-#include "cli/setup/requirements.h"
 #include "lib/base/unix_socket.h"
 #include "lib/vmm/cpu.h"
 #include "lib/vmm/firecracker_engine.h"
 #include "lib/vmm/protections.h"
 #include "lib/vmm/vmm.h"
-#include "protocol/codec/untyped_call.h"
 
 #define SERVER_TIMEOUT_MS 30000
 
-json_t *doctor_ask_server(int home)
+const struct node_runtime *doctor_ask_server(int home, struct arena *arena)
 {
     struct error ignored;
     auto_fd int node = home < 0 ? -1 : unix_connect(home, "run/node.sock", &ignored);
-    json_t *reply = NULL;
+    struct node_runtime *reply = ARENA_NEW(arena, struct node_runtime);
 
-    if (node >= 0)
-        (void)channel_call(node, "node.runtime", NULL, &reply, SERVER_TIMEOUT_MS, &ignored);
+    if (node < 0 || rpc_call(node, rpc_node_runtime(NULL, arena, reply), SERVER_TIMEOUT_MS, &ignored) < 0)
+        return NULL;
     return reply;
 }
 
-static bool has_word(const json_t *engine, const char *key, const char *word)
+static char *name_of(const struct vmm_build *build)
 {
-    return text_equal(json_get_text(engine, key, ""), word);
+    return text_format("%s %s", build->vmm, build->version);
 }
 
-static char *name_of(const json_t *engine)
+static void check_acceleration(struct findings *findings, const struct vmm_build *build, const struct config *config)
 {
-    return text_format("%s %s", json_get_text(engine, "vmm", ""),
-                       json_get_text(engine, "version", ""));
-}
-
-static void check_acceleration(json_t *findings, const json_t *engine, const struct config *config)
-{
-    if (!has_word(engine, "accel", "kvm")) {
+    if (!vmm_build_uses_kvm(build)) {
         finding_add(findings, "acceleration", VERDICT_WARNING,
                     text_equal(config->accel, "tcg")
                         ? "take accel = tcg out of berth.conf"
@@ -53,70 +45,64 @@ static void check_acceleration(json_t *findings, const json_t *engine, const str
         finding_add(findings, "counters", VERDICT_OK, NULL, "guests have no performance counters");
 }
 
-static void judge_engine(json_t *findings, int node_dir, const struct config *config,
-                         const json_t *running)
+static void judge_vmm(struct findings *findings, int node_dir, const struct config *config,
+                         const struct node_runtime *server)
 {
     struct engine_wish wish = config_engine_wish(config);
-    auto_json json_t *chosen = NULL, *firecracker = NULL;
+    struct vmm_build chosen = {0}, firecracker = {0};
     struct error err;
 
-    if (vmm_choose_engine(node_dir, &wish, &chosen, &err) < 0) {
+    if (vmm_choose_build(node_dir, &wish, &chosen, &err) < 0) {
         finding_add(findings, "vmm", VERDICT_PROBLEM, err.text, "no VMM can run (vmm %s, accel %s)",
                     config->vmm, config->accel);
         return;
     }
 
-    const json_t *engine = running ? running : chosen;
-    auto_free char *name = name_of(engine);
-    auto_free char *next = name_of(chosen);
-    if (!json_equal(engine, chosen))
+    const struct vmm_build *build = server ? &server->vmm : &chosen;
+    auto_free char *name = name_of(build);
+    auto_free char *next = name_of(&chosen);
+    if (!message_equal(vmm_build_message(build), vmm_build_message(&chosen)))
         finding_add(findings, "vmm", VERDICT_WARNING, "restart the server",
                     "%s in the running server; one started now with no flags would use %s%s", name,
                     next, text_equal(name, next) ? ", as it is installed and set now" : "");
-    else if (has_word(engine, "vmm", "qemu") && has_word(engine, "accel", "kvm") &&
+    else if (text_equal(build->vmm, VMM_QEMU) && vmm_build_uses_kvm(build) &&
              text_equal(wish.vmm, "auto") &&
-             firecracker_engine(node_dir, wish.allow_unfiltered, &firecracker, &err) < 0)
+             firecracker_choose_build(node_dir, wish.allow_unfiltered, &firecracker, &err) < 0)
         finding_add(findings, "vmm", VERDICT_WARNING, "run berth setup", "%s, since %s", name,
                     err.text);
     else
         finding_add(findings, "vmm", VERDICT_OK, NULL, "%s", name);
-    check_acceleration(findings, engine, config);
+    check_acceleration(findings, build, config);
 }
 
-void doctor_check_vmm(json_t *findings, int node_dir, const struct config *config,
-                      const json_t *server)
+void doctor_check_vmm(struct findings *findings, int node_dir, const struct config *config,
+                      const struct node_runtime *server)
 {
     char path[] = "/tmp/berth-doctor-XXXXXX";
     struct error err;
 
     if (node_dir >= 0) {
-        judge_engine(findings, node_dir, config, json_object_get(server, "engine"));
+        judge_vmm(findings, node_dir, config, server);
         return;
     }
 
-    /* Choosing an engine stores a copy of it, which must not be the start of a home. */
+    /* Choosing a VMM stores a copy of its files, and doctor must not create a home for them. */
     auto_fd int scratch = mkdtemp(path) ? folder_open(AT_FDCWD, path, &err)
                                         : error_set(&err, errno, "make a folder in /tmp");
     if (scratch < 0)
         finding_add(findings, "vmm", VERDICT_PROBLEM, "make room in /tmp", "%s", err.text);
     else
-        judge_engine(findings, scratch, config, json_object_get(server, "engine"));
+        judge_vmm(findings, scratch, config, server);
     (void)tree_remove(AT_FDCWD, path, &err);
 }
 
-void doctor_check_protections(json_t *findings, const json_t *server)
+void doctor_check_protections(struct findings *findings, const struct node_runtime *server)
 {
-    auto_json json_t *protections =
-        server ? json_incref(json_object_get(server, "protections")) : vmm_protections();
-    const json_t *protection;
-    size_t i;
+    struct protection_list protections = server ? server->protections : vmm_try_protections(&findings->arena);
 
-    json_array_foreach (protections, i, protection) {
-        bool in_force = json_get_flag(protection, "in_force", false);
-
-        finding_add(findings, json_get_text(protection, "name", ""),
-                    in_force ? VERDICT_OK : VERDICT_WARNING, json_get_text(protection, "mend", ""),
-                    "%s%s",
-                    in_force ? "" : "not in force: ", json_get_text(protection, "detail", ""));
+    FOR_EACH(protection, protections) {
+        finding_add(findings, protection->name, protection->in_force ? VERDICT_OK : VERDICT_WARNING,
+                    protection->mend ? protection->mend : "", "%s%s", protection->in_force ? "" : "not in force: ",
+                    protection->detail ? protection->detail : "");
     }
 }

@@ -99,7 +99,7 @@ static int extract_binary(struct bytes release, struct buffer *into, struct erro
     return found ? 0 : error_say(err, EBADMSG, "it is no release archive with " BINARY_IN_RELEASE);
 }
 
-static int examine(int node_dir, struct bytes content, const struct config *config, json_t **ret,
+static int examine(int node_dir, struct bytes content, const struct config *config, struct firecracker_binary *ret,
                    struct error *err)
 {
     auto_free char *draft = text_format("/proc/%d/fd/%d/" DRAFT, getpid(), node_dir);
@@ -111,13 +111,13 @@ static int examine(int node_dir, struct bytes content, const struct config *conf
                      SURVIVES_CRASH, err) < 0)
         return error_pass(err);
     int result =
-        firecracker_examine(node_dir, draft, config_engine_wish(config).allow_unfiltered, ret, err);
+        firecracker_examine_typed(node_dir, draft, config_engine_wish(config).allow_unfiltered, ret, err);
     (void)unlinkat(node_dir, DRAFT, 0);
     return result;
 }
 
 static int obtain(int node_dir, const char *source, const char *sha256, const struct config *config,
-                  json_t **ret, struct error *err)
+                  struct firecracker_binary *ret, struct error *err)
 {
     auto_buffer struct buffer content = {0};
     bool is_url = strstr(source, "://");
@@ -130,27 +130,27 @@ static int obtain(int node_dir, const char *source, const char *sha256, const st
     return 0;
 }
 
-/* One that came from PATH gives way to what is there now. */
-static int renew(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err)
+/* A binary that came from PATH is replaced by the one that is there now. */
+static int renew(int node_dir, bool allow_unfiltered, struct firecracker_binary *ret, struct error *err)
 {
-    auto_json json_t *known = NULL;
+    struct firecracker_binary known = {0};
 
-    if (firecracker_find(node_dir, allow_unfiltered, &known, err) < 0)
+    if (firecracker_find_typed(node_dir, allow_unfiltered, &known, err) < 0)
         return error_pass(err);
-    if (json_get_flag(known, "on_path", false)) {
-        if (firecracker_find_on_path(node_dir, allow_unfiltered, ret, err) == 0)
+    if (known.on_path) {
+        if (firecracker_find_on_path_typed(node_dir, allow_unfiltered, ret, err) == 0)
             return 0;
         if (err->code != ENOPKG)
             fprintf(stderr, "%s\nThe earlier Firecracker stays in use\n", err->text);
     }
-    *ret = take_pointer(known);
+    *ret = known;
     return 0;
 }
 
 int setup_firecracker(int node_dir, const struct config *config,
-                      const struct setup_options *options, json_t **ret, struct error *err)
+                      const struct setup_options *options, struct firecracker_binary *ret, struct error *err)
 {
-    auto_json json_t *engine = NULL;
+    struct vmm_build build = {0};
     bool allow_unfiltered = config_engine_wish(config).allow_unfiltered;
     bool ruled_out = text_equal(config->vmm, "qemu") || text_equal(config->accel, "tcg");
 
@@ -165,16 +165,16 @@ int setup_firecracker(int node_dir, const struct config *config,
     if (options->firecracker)
         return obtain(node_dir, options->firecracker, options->firecracker_sha256, config, ret,
                       err);
-    if (!options->rebuild && firecracker_engine(node_dir, allow_unfiltered, &engine, err) >= 0)
+    if (!options->rebuild && firecracker_choose_build(node_dir, allow_unfiltered, &build, err) >= 0)
         return renew(node_dir, allow_unfiltered, ret, err);
 
     fputs("Downloading " FIRECRACKER_URL "\n", stderr);
     if (obtain(node_dir, FIRECRACKER_URL, FIRECRACKER_SHA256, config, ret, err) >= 0)
         return 0;
 
-    /* One that failed an earlier trial gets another. */
+    /* Without the download, a binary that failed an earlier trial is tried again. */
     struct error ignored;
-    if (firecracker_find(node_dir, allow_unfiltered, ret, &ignored) < 0 &&
+    if (firecracker_find_typed(node_dir, allow_unfiltered, ret, &ignored) < 0 &&
         text_equal(config->vmm, "firecracker"))
         return error_pass(err);
     fprintf(stderr,

@@ -8,7 +8,7 @@ setup_sources = files(
   'setup_folder.c',
   'trial.c',
 )
-setup_needs = [config_dep, image_dep, node_dep, vmm_dep, libarchive, libcurl]
+setup_needs = [config_dep, image_dep, netns_dep, task_dep, vmm_dep, libarchive, libcurl]
 setup_dep = declare_dependency(
   link_with: static_library('setup', setup_sources, dependencies: setup_needs),
   dependencies: setup_needs)

@@ -12,9 +12,7 @@
 #define KEYRING "/usr/share/keyrings/debian-archive-keyring.gpg"
 #define APPARMOR_RULE "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 
-static const char *const statuses[] = {"ok", "warning", "problem"};
-
-void finding_add(json_t *findings, const char *check, enum verdict verdict, const char *mend,
+void finding_add(struct findings *findings, const char *check, enum doctor_verdict verdict, const char *mend,
                  const char *format, ...)
 {
     char detail[1024];
@@ -23,20 +21,14 @@ void finding_add(json_t *findings, const char *check, enum verdict verdict, cons
     va_start(arguments, format);
     (void)vsnprintf(detail, sizeof(detail), format, arguments);
     va_end(arguments);
-    json_array_append_new(findings,
-                          json_pack("{ss ss so ss*}", "check", check, "status", statuses[verdict],
-                                    "detail", json_from_bytes(bytes_of_text(detail)), "mend",
-                                    verdict == VERDICT_OK ? NULL : mend));
-}
-
-bool finding_is_problem(const json_t *finding)
-{
-    return text_equal(json_get_text(finding, "status", NULL), statuses[VERDICT_PROBLEM]);
+    struct arena *arena = &findings->arena;
+    LIST_ADD(arena, &findings->list, {arena_text(arena, check), verdict, arena_text(arena, detail),
+                                      arena_text(arena, verdict == VERDICT_OK ? NULL : mend)});
 }
 
 /* what is a program on PATH, or a file's full path. */
-static void check_package(json_t *findings, const char *package, const char *what,
-                          enum verdict lacking)
+static void check_package(struct findings *findings, const char *package, const char *what,
+                          enum doctor_verdict lacking)
 {
     const char *const query[] = {"dpkg-query", "--show", "--showformat=${Version}", package, NULL};
     auto_free char *path = what[0] == '/' ? text_copy(what) : program_find(what);
@@ -85,7 +77,7 @@ static const char *namespace_mend(void)
            "user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1";
 }
 
-static bool check_namespaces(json_t *findings)
+static bool check_namespaces(struct findings *findings)
 {
     int failure = try_namespaces();
 
@@ -98,7 +90,7 @@ static bool check_namespaces(json_t *findings)
     return !failure;
 }
 
-static bool check_tun(json_t *findings)
+static bool check_tun(struct findings *findings)
 {
     auto_fd int fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
 
@@ -113,7 +105,7 @@ static bool check_tun(json_t *findings)
 }
 
 /* Makes what each sandbox gets, in a namespace that ends at once. */
-static void check_redirect(json_t *findings)
+static void check_redirect(struct findings *findings)
 {
     struct namespaces namespaces;
     struct error err;
@@ -129,7 +121,7 @@ static void check_redirect(json_t *findings)
     finding_add(findings, "redirect", VERDICT_OK, NULL, "the kernel takes nftables NAT rules");
 }
 
-void requirements_to_run(json_t *findings)
+void requirements_to_run(struct findings *findings)
 {
     bool has_namespaces = check_namespaces(findings);
 
@@ -139,7 +131,7 @@ void requirements_to_run(json_t *findings)
 }
 
 /* Without root, the image's accounts need ids of their own on the host. */
-static void check_subordinate_ids(json_t *findings, enum verdict lacking)
+static void check_subordinate_ids(struct findings *findings, enum doctor_verdict lacking)
 {
     const char *const argv[] = {"unshare", "--map-root-user", "--map-auto", "true", NULL};
     const struct passwd *account = getpwuid(geteuid());
@@ -158,7 +150,7 @@ static void check_subordinate_ids(json_t *findings, enum verdict lacking)
                     (int)strcspn(err.text, "\n"), err.text);
 }
 
-void requirements_to_build(json_t *findings, enum verdict lacking)
+void requirements_to_build(struct findings *findings, enum doctor_verdict lacking)
 {
     check_package(findings, "mmdebstrap", "mmdebstrap", lacking);
     check_package(findings, "debian-archive-keyring", KEYRING, lacking);
@@ -174,17 +166,13 @@ void requirements_to_build(json_t *findings, enum verdict lacking)
 
 int requirements_check_setup(struct error *err)
 {
-    auto_json json_t *findings = json_array();
-    const json_t *finding;
-    size_t i;
+    auto_findings struct findings findings = {0};
 
-    (void)check_namespaces(findings);
-    requirements_to_build(findings, VERDICT_PROBLEM);
-    json_array_foreach (findings, i, finding) {
-        if (finding_is_problem(finding))
-            return error_say(err, ENOPKG, "%s. To mend it: %s",
-                             json_get_text(finding, "detail", ""),
-                             json_get_text(finding, "mend", ""));
+    (void)check_namespaces(&findings);
+    requirements_to_build(&findings, VERDICT_PROBLEM);
+    FOR_EACH(finding, findings.list) {
+        if (finding->status == VERDICT_PROBLEM)
+            return error_say(err, ENOPKG, "%s. To mend it: %s", finding->detail, finding->mend ? finding->mend : "");
     }
     return 0;
 }

@@ -1,24 +1,30 @@
 /* What berth needs of the host, as findings that setup and doctor share. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "protocol/config/doctor_report.h"
 
-enum verdict {
-    VERDICT_OK,
-    VERDICT_WARNING, /* berth works, but slower or with a protection missing */
-    VERDICT_PROBLEM,
+/* Starts as {0}. */
+struct findings {
+    struct arena arena;
+    struct doctor_finding_list list;
 };
 
-/* Appends {check, status, detail, mend}. mend is left out of a finding that is fine. */
-__attribute__((format(printf, 5, 6))) void finding_add(json_t *findings, const char *check,
-                                                       enum verdict verdict, const char *mend,
-                                                       const char *format, ...);
-bool finding_is_problem(const json_t *finding);
+#define auto_findings __attribute__((cleanup(findings_free)))
 
-/* What running sandboxes takes, the VMM aside. */
-void requirements_to_run(json_t *findings);
-/* What building the kernel and the template takes. A lack gets the verdict given. */
-void requirements_to_build(json_t *findings, enum verdict lacking);
+static inline void findings_free(struct findings *findings)
+{
+    arena_free(&findings->arena);
+}
+
+/* The format gives the detail. mend is dropped from a finding that is fine. */
+__attribute__((format(printf, 5, 6))) void finding_add(struct findings *findings, const char *check,
+                                                       enum doctor_verdict verdict, const char *mend,
+                                                       const char *format, ...);
+
+/* Checks what running sandboxes needs, apart from the VMM. */
+void requirements_to_run(struct findings *findings);
+/* Checks what building the kernel and the template needs. Whatever is missing gets that verdict. */
+void requirements_to_build(struct findings *findings, enum doctor_verdict lacking);
 
 /* Fails with the first thing that a build lacks. */
 int requirements_check_setup(struct error *err);

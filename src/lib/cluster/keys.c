@@ -1,6 +1,7 @@
 #include "lib/cluster/keys.h"
 
 #include "lib/authority/authority.h"
+#include "lib/cluster/trust.h"
 
 #define PEM_LIMIT (4 * MIB)
 
@@ -24,6 +25,16 @@ void cluster_keys_free(struct cluster_keys *keys)
     buffer_free(&keys->ca);
     buffer_free(&keys->chain);
     buffer_free(&keys->key);
+}
+
+int cluster_keys_load_node_trust(const struct config *config, SSL_CTX **ret, struct error *err)
+{
+    auto_cluster_keys struct cluster_keys keys = {0};
+
+    if (cluster_keys_read(config, &keys, err) < 0)
+        return error_pass(err);
+    return trust_new(ROLE_NODE, buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
+                     buffer_bytes(&keys.key), ret, err);
 }
 
 int cluster_keys_make(int dir, struct error *err)

@@ -1,6 +1,8 @@
 /* The files by which a cluster's parts know each other. */
 #pragma once
 
+#include <openssl/types.h>
+
 #include "lib/config/config.h"
 
 /* PEM. Starts as {0}. */
@@ -13,6 +15,9 @@ struct cluster_keys {
 /* Reads cluster-ca, cluster-cert and cluster-key, which must all be set. */
 int cluster_keys_read(const struct config *config, struct cluster_keys *into, struct error *err);
 void cluster_keys_free(struct cluster_keys *keys);
+
+/* Reads them, and makes the TLS context with which a node answers its servers. */
+int cluster_keys_load_node_trust(const struct config *config, SSL_CTX **ret, struct error *err);
 
 /* Writes ca.pem, server.pem, server.key, node.pem and node.key, and replaces none. The CA's own key
  * is not kept. */

@@ -1,4 +1,7 @@
 protocol_sources += files(
   'announcement.c',
+  'backup_list.c',
   'bucket_url.c',
+  'doctor_report.c',
+  'task_request.c',
 )

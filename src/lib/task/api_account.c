@@ -1,9 +1,4 @@
-#include "cli/serve/privilege.h"
-
-#include <grp.h>
-#include <linux/capability.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
+#include "lib/task/api_account.h"
 
 #include "lib/base/file.h"
 
@@ -20,7 +15,7 @@ static int give_file(int folder, const char *name)
     return fchownat(fd, "", API_ACCOUNT, API_ACCOUNT, AT_EMPTY_PATH);
 }
 
-int privilege_give_folder(int folder, struct error *err)
+int api_account_give_folder(int folder, struct error *err)
 {
     if (geteuid() != 0)
         return 0;
@@ -35,35 +30,12 @@ int privilege_give_folder(int folder, struct error *err)
     return 0;
 }
 
-int privilege_share_socket(int folder, const char *name, struct error *err)
+int api_account_share_socket(int folder, const char *name, struct error *err)
 {
     if (geteuid() != 0)
         return 0;
     if (fchown(folder, 0, API_ACCOUNT) < 0 || fchmod(folder, 0710) < 0 ||
         fchownat(folder, name, 0, API_ACCOUNT, 0) < 0 || fchmodat(folder, name, 0660, 0) < 0)
         return error_set(err, errno, "open %s to group %d", name, API_ACCOUNT);
-    return 0;
-}
-
-static bool leave_root(void)
-{
-    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
-        capability++;
-    return setgroups(0, NULL) == 0 && setresgid(API_ACCOUNT, API_ACCOUNT, API_ACCOUNT) == 0 &&
-           setresuid(API_ACCOUNT, API_ACCOUNT, API_ACCOUNT) == 0;
-}
-
-int privilege_drop(struct error *err)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-
-    if (chdir("/") < 0 || (geteuid() == 0 && !leave_root()) ||
-        syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return error_set(err, errno, "give up privileges");
-#ifdef __SANITIZE_ADDRESS__
-    /* The leak check traces its own process. */
-    (void)prctl(PR_SET_DUMPABLE, 1);
-#endif
     return 0;
 }
