@@ -5,3 +5,5 @@ subdir('api')
 
 server_confine_dep = declare_dependency(sources: files('confine.c'), dependencies: launch_dep)
 programs += {'berth-server': [files('main.c'), [api_dep, cluster_dep, server_confine_dep, task_dep]]}
+
+unit_tests += {'server_filter': [server_confine_dep]}

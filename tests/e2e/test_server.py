@@ -2,13 +2,17 @@
 
 import json
 import os
+import re
+import shutil
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
 from harness import scaled, wait_until
 from harness.namespace import inside
+from harness.settings import BUILD
 
 pytestmark = pytest.mark.direct("it is about the one server's own processes")
 
@@ -50,12 +54,97 @@ def test_children_are_restarted_and_signals_leave_sandboxes_running(make_server)
         assert server.start().api.output(sandbox, "cat /dev/shm/mark") == "kept\n"
 
 
+def status_of(folder):
+    lines = (folder / "status").read_text().splitlines()
+    return {key: value.split() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def assert_confined(process, supervisor):
+    """The tests may run under a filter themselves, so each thread must have one more."""
+    inherited = int(status_of(Path(f"/proc/{supervisor.pid}"))["Seccomp_filters"][0])
+    checked = 0
+    for thread in Path(f"/proc/{process.pid}/task").iterdir():
+        try:
+            status = status_of(thread)
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+        assert "0" not in status["Uid"]
+        assert int(status["CapPrm"][0], 16) == 0
+        assert status["NoNewPrivs"] == ["1"]
+        assert int(status["Seccomp_filters"][0]) == inherited + 1
+        checked += 1
+    assert checked
+
+
+def databases_in(text):
+    return set(re.findall(r"lib(sqlite3|pq)\.so", text))
+
+
 def test_the_api_has_no_privilege(server):
-    lines = Path(f"/proc/{child(server, 'berth-api').pid}/status").read_text().splitlines()
-    status = {key: value.split() for key, _, value in (line.partition(":") for line in lines)}
-    assert "0" not in status["Uid"]
-    assert int(status["CapPrm"][0], 16) == 0
-    assert status["NoNewPrivs"] == ["1"]
+    assert_confined(child(server, "berth-api"), server.process)
+
+
+def test_a_nodes_listener_has_no_privilege(make_server):
+    server = make_server(start=False)
+    keys = server.scratch / "keys"
+    server.berth("cluster", "certs", keys)
+    flags = ["--cluster-ca", keys / "ca.pem", "--cluster-cert", keys / "node.pem"]
+    node = server.spawn("node", *flags, "--cluster-key", keys / "node.key", local=True, text=True)
+    assert node.stdout.readline(), node.stderr.read()
+
+    def listener():
+        found = (p for p in server.processes() if p.name == "berth-gate")
+        return next((p for p in found if status_of(Path(f"/proc/{p.pid}"))["Uid"][0] != "0"), None)
+
+    process = wait_until(listener, "the node's listener")
+    # The listener closes this connection, which shows that it has installed its filter and serves.
+    with socket.create_connection(("127.0.0.1", server.port), scaled(10)) as connection:
+        connection.sendall(b"x" * 5)
+        while connection.recv(100):
+            pass
+    assert_confined(process, node)
+    node.terminate()
+    assert node.wait(scaled(10)) == 0
+
+
+def test_only_the_server_links_a_database(server):
+    for program in (BUILD / "berth", *BUILD.glob("berth-*")):
+        if program.is_file():
+            linked = subprocess.run(["ldd", program], capture_output=True, text=True, check=False)
+            wanted = {"sqlite3", "pq"} if program.name == "berth-server" else set()
+            assert databases_in(linked.stdout) == wanted, program
+    for process in (server.process, child(server, "berth-node")):
+        assert not databases_in(Path(f"/proc/{process.pid}/maps").read_text())
+    assert databases_in(Path(f"/proc/{child(server, 'berth-api').pid}/maps").read_text())
+
+
+def test_a_restarted_child_keeps_its_release_and_its_settings(make_server):
+    """An upgrade replaces the programs, and an operator may edit berth.conf, under a live server."""
+    server = make_server(start=False)
+    programs = server.scratch / "programs"
+    programs.mkdir()
+    for program in (BUILD / "berth", *BUILD.glob("berth-*")):
+        if program.is_file():
+            shutil.copy(program, programs)
+    with (server.home / "berth.conf").open("a") as settings:
+        settings.write("upstream-proxy = http://me:hunter2@127.0.0.1:9\npool = 0\n")
+    argv = [programs / "berth", "serve", "--domain", "kept.test"]
+    server.process = subprocess.Popen(argv, env=server.environment(local=True))
+    wait_until(server.ready, "the server", 120)
+
+    (server.home / "berth.conf").write_text("this is no setting\n")
+    for name in ("berth-node", "berth-server"):
+        (programs / name).unlink()
+        shutil.copy("/bin/false", programs / name)
+    for name in ("berth-node", "berth-api"):
+        old = child(server, name)
+        for part in ("cmdline", "environ"):
+            shown = Path(f"/proc/{old.pid}/{part}").read_text()
+            assert "hunter2" not in shown and server.token not in shown
+        old.kill()
+        wait_until(lambda name=name, old=old: child(server, name) not in (None, old), name)
+        wait_until(server.ready, "the server to be ready")
+    assert server.api.get("/v1/server")["domain"] == "kept.test"
 
 
 def test_a_second_server_is_told_of_the_first(server):

@@ -181,6 +181,7 @@ def test_an_installed_berth_needs_nothing_of_the_checkout(idle):
 
     helpers = {path.name for path in installed.parent.parent.glob("libexec/berth/*")}
     assert helpers >= {"berth-agent", "berth-gateway", "berth-keeper", "berth-setup"}
+    assert helpers >= {"berth-node", "berth-node-listener", "berth-server"}
     sandbox = berth("create").strip()
     assert berth("exec", sandbox, "--", "echo", "installed") == "installed\n"
     assert Path(f"/proc/{idle.keeper(sandbox).pid}/exe").resolve().is_relative_to(stage)

@@ -2,16 +2,15 @@
 
 #include <limits.h>
 #include <poll.h>
-#include <signal.h>
-#include <spawn.h>
 #include <sys/file.h>
-#include <sys/wait.h>
 
 #include "cli/client/scope.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "lib/base/file.h"
 #include "lib/config/home.h"
+#include "lib/base/program.h"
+#include "lib/base/spawning.h"
 
 #define START_TIMEOUT_MS (120 * 1000)
 #define LOG_ROTATION_SIZE (16 * MIB)
@@ -38,9 +37,6 @@ static int spawn_detached(int announcement, int log, pid_t *ret, struct error *e
     const char *argv[3 + SCOPE_WORDS + 3] = {"setsid", "--fork", "--wait"};
     const char **command = scope_prefix(argv + 3) ? argv + 3 + SCOPE_WORDS : argv;
     char self[PATH_MAX] = "";
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t signals;
 
     if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
         return error_set(err, errno, "find this program");
@@ -48,24 +44,10 @@ static int spawn_detached(int announcement, int log, pid_t *ret, struct error *e
         return error_pass(err);
     memcpy(command, (const char *[]){self, "serve", NULL}, 3 * sizeof(*command));
 
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, announcement, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    posix_spawn_file_actions_addchdir_np(&actions, "/");
-    posix_spawnattr_init(&attributes);
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(&attributes, &signals);
-    sigfillset(&signals);
-    posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-    int failure = posix_spawnp(ret, argv[0], &actions, &attributes, (char *const *)argv, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return failure ? error_set(err, failure, "start %s", argv[0]) : 0;
+    auto_free char *program = command == argv ? text_copy(self) : program_find(argv[0]);
+    auto_fd int root = open("/", O_PATH | O_CLOEXEC);
+    *ret = !program ? -ENOENT : spawn_program(&(struct spawn_plan){program, argv, SPAWN_FDS(SPAWN_NULL, announcement, log), .dir = &root, .detached = true});
+    return *ret < 0 ? error_set(err, *ret, "start %s", argv[0]) : 0;
 }
 
 static int open_log(int home, struct error *err)
@@ -127,7 +109,7 @@ static int start_alone(int home, int64_t deadline, char **ret_url, struct error 
         return error_pass(err);
 
     if (!result)
-        (void)waitpid(server, NULL, 0);
+        (void)spawn_wait(server);
     /* Ours may have lost to one started by hand, which serves as well. */
     if (home_server_url(home, ret_url, err) < 0)
         return quote_last_line(log, log_start, err);
