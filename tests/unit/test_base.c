@@ -1,9 +1,12 @@
 #include "unit.h"
 
+#include <sys/resource.h>
+
 #include "lib/base/program.h"
 #include "lib/base/unix_socket.h"
 #include "lib/base/uuid.h"
 #include "protocol/codec/json.h"
+#include "lib/base/tree.h"
 
 static void errors_gain_context(void **state)
 {
@@ -71,6 +74,31 @@ static void a_failed_program_is_quoted(void **state)
     assert_string_equal(err.text, "sh failed: broken\n");
 }
 
+static void a_folder_of_any_depth_is_removed_but_not_copied(void **state)
+{
+    char top[] = "/tmp/berth-test-XXXXXX";
+    struct rlimit files;
+    struct error err;
+
+    assert_non_null(mkdtemp(top));
+    auto_fd int dir = folder_open(AT_FDCWD, top, &err);
+    auto_fd int inner = folder_make(dir, "deep", 0700, &err);
+    for (int depth = 0; depth < 1000; depth++) {
+        auto_fd int outer = take_fd(&inner);
+
+        assert_int_equal(mkdirat(outer, "beside", 0700), 0);
+        inner = folder_make(outer, "d", 0700, &err);
+    }
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &files), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){700, files.rlim_max}), 0);
+    int copied = tree_copy(dir, "deep", dir, "copy", false, &err);
+    int removed = tree_remove(AT_FDCWD, top, &err);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &files), 0);
+    assert_int_equal(removed, 0);
+    assert_int_equal(copied, -ELOOP);
+    assert_false(file_exists(AT_FDCWD, top));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -78,6 +106,7 @@ int main(void)
         cmocka_unit_test(any_bytes_become_a_json_string),
         cmocka_unit_test(uuids_are_checked_and_lowered),
         cmocka_unit_test(a_long_folder_holds_sockets_and_documents),
+        cmocka_unit_test(a_folder_of_any_depth_is_removed_but_not_copied),
         cmocka_unit_test(a_failed_program_is_quoted),
     };
 

@@ -6,6 +6,8 @@
 #include "lib/base/uuid.h"
 
 #define REMOVAL_TRIES 3
+/* Each level takes a stack frame and a descriptor. */
+#define REMOVAL_DEPTH 64
 
 int file_read(int dir, const char *path, size_t limit, struct buffer *into, struct error *err)
 {
@@ -85,28 +87,55 @@ int folder_make(int dir, const char *path, mode_t mode, struct error *err)
     return fd < 0 ? error_set(err, errno, "create folder %s", path) : fd;
 }
 
-static int remove_within(int dir, const char *path, int tries, struct error *err)
-{
-    if (unlinkat(dir, path, 0) == 0 || errno == ENOENT)
-        return 0;
-    if (errno != EISDIR)
-        return error_set(err, errno, "remove %s", path);
+struct removal {
+    int top; /* the folder that is being removed */
+    bool has_moved;
+};
 
-    auto_dir DIR *listing = folder_list(dir, path);
-    for (const char *name; (name = folder_next(listing));) {
-        if (tree_remove(dirfd(listing), name, err) < 0)
-            return error_pass(err);
+/* A folder that lies too deep moves up into the top one, where a later pass finds it. */
+static int move_to_top(struct removal *removal, int dir, const char *name, struct error *err)
+{
+    uint8_t chance[16];
+    char new_name[2 * sizeof(chance) + 1];
+
+    random_fill(chance, sizeof(chance));
+    bytes_to_hex(bytes_of(chance, sizeof(chance)), new_name);
+    if (renameat(dir, name, removal->top, new_name) < 0 && errno != ENOENT)
+        return error_set(err, errno, "remove %s", name);
+    removal->has_moved = true;
+    return 0;
+}
+
+static int remove_at_depth(struct removal *removal, int depth, int dir, const char *path,
+                           struct error *err)
+{
+    for (int tries = REMOVAL_TRIES;;) {
+        if (unlinkat(dir, path, 0) == 0 || errno == ENOENT)
+            return 0;
+        if (errno != EISDIR)
+            return error_set(err, errno, "remove %s", path);
+        if (depth == REMOVAL_DEPTH)
+            return move_to_top(removal, dir, path, err);
+
+        auto_dir DIR *listing = folder_list(dir, path);
+        if (depth == 0 && listing)
+            *removal = (struct removal){dirfd(listing)};
+        for (const char *name; (name = folder_next(listing));) {
+            if (remove_at_depth(removal, depth + 1, dirfd(listing), name, err) < 0)
+                return error_pass(err);
+        }
+        if (unlinkat(dir, path, AT_REMOVEDIR) == 0 || errno == ENOENT)
+            return 0;
+        /* Something was added or renamed behind the listing. Our own moves use up no try. */
+        tries -= !(depth == 0 && removal->has_moved);
+        if (errno != ENOTEMPTY || !listing || tries == 0)
+            return error_set(err, errno, "remove %s", path);
     }
-    if (unlinkat(dir, path, AT_REMOVEDIR) == 0 || errno == ENOENT)
-        return 0;
-    /* A file was added or renamed behind the listing. */
-    return errno == ENOTEMPTY && listing && tries > 1 ? remove_within(dir, path, tries - 1, err)
-                                                      : error_set(err, errno, "remove %s", path);
 }
 
 int tree_remove(int dir, const char *path, struct error *err)
 {
-    return remove_within(dir, path, REMOVAL_TRIES, err);
+    return remove_at_depth(&(struct removal){-1}, 0, dir, path, err);
 }
 
 DIR *folder_list(int dir, const char *path)

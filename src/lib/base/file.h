@@ -28,7 +28,7 @@ bool file_exists(int dir, const char *path);
 int folder_open(int dir, const char *path, struct error *err);
 int folder_make(int dir, const char *path, mode_t mode, struct error *err);
 
-/* Removes a file or a whole folder, never through a link. A missing path is no error. */
+/* Removes a file or a folder of any depth, never through a link. A missing path is no error. */
 int tree_remove(int dir, const char *path, struct error *err);
 
 #define auto_dir __attribute__((cleanup(folder_list_end)))

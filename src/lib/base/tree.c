@@ -6,6 +6,9 @@
 #include "lib/base/file.h"
 #include "lib/base/io.h"
 
+/* Each level takes a stack frame and two descriptors. */
+#define DEPTH_LIMIT 128
+
 static int copy_file(int from_dir, const char *from, int to_dir, const char *to,
                      const struct stat *status, struct error *err)
 {
@@ -23,7 +26,7 @@ static int copy_file(int from_dir, const char *from, int to_dir, const char *to,
     return 0;
 }
 
-int tree_copy(int from_dir, const char *from, int to_dir, const char *to, bool links_all,
+static int copy_at_depth(int depth, int from_dir, const char *from, int to_dir, const char *to, bool links_all,
               struct error *err)
 {
     struct stat status;
@@ -38,6 +41,8 @@ int tree_copy(int from_dir, const char *from, int to_dir, const char *to, bool l
     if (!S_ISDIR(status.st_mode))
         return error_say(err, EINVAL, "%s is neither a file nor a folder; put the real one there",
                          from);
+    if (depth == DEPTH_LIMIT)
+        return error_say(err, ELOOP, "%s lies more than %d folders deep", from, DEPTH_LIMIT);
 
     auto_dir DIR *listing = folder_list(from_dir, from);
     if (!listing)
@@ -47,9 +52,15 @@ int tree_copy(int from_dir, const char *from, int to_dir, const char *to, bool l
     if (folder < 0)
         return folder;
     for (const char *name; (name = folder_next(listing));)
-        if (tree_copy(dirfd(listing), name, folder, name, links_all, err) < 0)
+        if (copy_at_depth(depth + 1, dirfd(listing), name, folder, name, links_all, err) < 0)
             return error_pass(err);
     return fchmodat(to_dir, to, status.st_mode & ACCESSPERMS, 0) < 0
                ? error_set(err, errno, "copy %s", from)
                : 0;
+}
+
+int tree_copy(int from_dir, const char *from, int to_dir, const char *to, bool links_all,
+              struct error *err)
+{
+    return copy_at_depth(0, from_dir, from, to_dir, to, links_all, err);
 }
