@@ -9,8 +9,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (backup_list_decode(bytes_of(data, size), &arena, &list, &err) < 0)
         return 0;
-    FOR_EACH(entry, list.entries) {
-        if (*entry->path == '/' || text_starts_with(entry->path, "../") || strstr(entry->path, "/../"))
+    FOR_EACH (entry, list.entries) {
+        if (*entry->path == '/' || text_starts_with(entry->path, "../") ||
+            strstr(entry->path, "/../"))
             abort();
     }
     return 0;

@@ -1,9 +1,9 @@
 #include "golden.h"
 #include "protocol/config/announcement.h"
-#include "protocol/config/bucket_url.h"
-#include "protocol/config/task_request.h"
 #include "protocol/config/backup_list.h"
+#include "protocol/config/bucket_url.h"
 #include "protocol/config/doctor_report.h"
+#include "protocol/config/task_request.h"
 
 const struct golden programs_goldens[] = {
     GOLDEN("programs/announcement", announcement, SAME_BYTES),

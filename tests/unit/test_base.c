@@ -3,10 +3,10 @@
 #include <sys/resource.h>
 
 #include "lib/base/program.h"
+#include "lib/base/tree.h"
 #include "lib/base/unix_socket.h"
 #include "lib/base/uuid.h"
 #include "protocol/codec/json.h"
-#include "lib/base/tree.h"
 
 static void errors_gain_context(void **state)
 {

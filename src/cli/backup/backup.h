@@ -4,8 +4,8 @@
  *                 earlier backup whole.
  *   objects/SUM   each distinct file once, sparse. One of them holds the struct backup_list.
  *
- * A sum is the SHA-256 of the file's size, and then of the offset and the content of each 4 KiB block
- * that is not all zeros. Both numbers have 64 bits, and are big-endian. */
+ * A sum is the SHA-256 of the file's size, and then of the offset and the content of each 4 KiB
+ * block that is not all zeros. Both numbers have 64 bits, and are big-endian. */
 #pragma once
 
 #include "protocol/config/backup_list.h"

@@ -66,5 +66,6 @@ int backup_read_list(int backup, struct arena *arena, struct backup_list *ret, s
         return error_say(err, EBADMSG, "%s, the backup's list of files, is missing or damaged",
                          path);
     int result = backup_list_decode(buffer_bytes(&text), arena, ret, err);
-    return result == -EINVAL ? error_say(err, EBADMSG, "the backup's list of files is malformed") : result;
+    return result == -EINVAL ? error_say(err, EBADMSG, "the backup's list of files is malformed")
+                             : result;
 }

@@ -2,11 +2,11 @@
 
 #include "cli/backup/backup.h"
 #include "lib/base/file.h"
-#include "lib/base/io.h"
 #include "lib/base/hash_map.h"
+#include "lib/base/io.h"
 
-static int restore_file(int backup, int into, const char *path, const struct backup_attributes *entry,
-                        struct error *err)
+static int restore_file(int backup, int into, const char *path,
+                        const struct backup_attributes *entry, struct error *err)
 {
     const char *wanted = entry->sum;
     auto_free char *object = text_format("objects/%s", wanted);
@@ -36,7 +36,8 @@ static int restore_file(int backup, int into, const char *path, const struct bac
     return 0;
 }
 
-static int restore_folder(int into, const char *path, const struct backup_attributes *entry, struct error *err)
+static int restore_folder(int into, const char *path, const struct backup_attributes *entry,
+                          struct error *err)
 {
     mode_t mode = (entry->mode & ACCESSPERMS) | S_IRWXU;
 
@@ -53,7 +54,7 @@ int backup_restore(int backup, int into, struct error *err)
 
     if (backup_read_list(backup, &arena, &list, err) < 0)
         return error_pass(err);
-    FOR_EACH(item, list.entries) {
+    FOR_EACH (item, list.entries) {
         const struct backup_attributes *entry = &item->attributes;
         const char *path = item->path, *sum = entry->sum;
         /* Snapshots share their memory files, and should go on doing so. */

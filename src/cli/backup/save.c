@@ -6,8 +6,8 @@
 #include "cli/backup/backup.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/io.h"
 #include "lib/base/hash_map.h"
+#include "lib/base/io.h"
 #include "lib/base/utf8.h"
 
 #define DRAFT "draft"
@@ -90,7 +90,9 @@ static int add(struct saving *saving, struct backup_source source, struct error 
     if (!text_is_utf8(source.place))
         return error_say(err, EINVAL, "a name in the home is not UTF-8: %s", source.place);
 
-    struct backup_entry *entry = LIST_ADD(saving->arena, &saving->list.entries, {arena_text(saving->arena, source.place), {(int)(status.st_mode & ACCESSPERMS)}});
+    struct backup_entry *entry =
+        LIST_ADD(saving->arena, &saving->list.entries,
+                 {arena_text(saving->arena, source.place), {(int)(status.st_mode & ACCESSPERMS)}});
     if (S_ISREG(status.st_mode))
         return add_file(saving, source, &status, &entry->attributes, err);
 
@@ -108,7 +110,7 @@ static int add(struct saving *saving, struct backup_source source, struct error 
 
 static const char *sum_in(const struct backup_list *list, const char *place)
 {
-    FOR_EACH(entry, list->entries) {
+    FOR_EACH (entry, list->entries) {
         if (text_equal(entry->path, place) && entry->attributes.sum)
             return entry->attributes.sum;
     }
@@ -121,7 +123,7 @@ static int remove_unlisted(const struct saving *saving, const char *list_sum, st
     auto_dir DIR *listing = folder_list(saving->objects, ".");
 
     hash_map_set(&needed, list_sum, NULL);
-    FOR_EACH(entry, saving->list.entries) {
+    FOR_EACH (entry, saving->list.entries) {
         if (entry->attributes.sum)
             hash_map_set(&needed, entry->attributes.sum, NULL);
     }
@@ -145,7 +147,8 @@ static int commit(struct saving *saving, int backup, struct error *err)
 
     head.created_at_ms = clock_wall_ms();
     if (file_sync(backup, "objects", err) < 0 ||
-        document_write(backup, BACKUP_HEAD, backup_head_message(&head), SURVIVES_POWER_CUT, err) < 0)
+        document_write(backup, BACKUP_HEAD, backup_head_message(&head), SURVIVES_POWER_CUT, err) <
+            0)
         return error_pass(err);
     return remove_unlisted(saving, head.list.hex, err);
 }
@@ -169,9 +172,10 @@ int backup_save(int backup, const struct backup_source *sources, struct backup_t
     struct backup_list earlier = {0};
     bool has_earlier = file_exists(backup, BACKUP_HEAD);
 
-    if ((has_earlier ? backup_read_list(backup, &arena, &earlier, err) : check_is_ours(backup, err)) < 0)
+    if ((has_earlier ? backup_read_list(backup, &arena, &earlier, err)
+                     : check_is_ours(backup, err)) < 0)
         return error_pass(err);
-    FOR_EACH(entry, earlier.entries)
+    FOR_EACH (entry, earlier.entries)
         hash_map_set(&by_path, entry->path, &entry->attributes);
 
     auto_fd int objects = folder_make(backup, "objects", 0700, err);

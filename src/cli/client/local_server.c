@@ -8,9 +8,9 @@
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "lib/base/file.h"
-#include "lib/config/home.h"
 #include "lib/base/program.h"
 #include "lib/base/spawning.h"
+#include "lib/config/home.h"
 
 #define START_TIMEOUT_MS (120 * 1000)
 #define LOG_ROTATION_SIZE (16 * MIB)
@@ -46,7 +46,10 @@ static int spawn_detached(int announcement, int log, pid_t *ret, struct error *e
 
     auto_free char *program = command == argv ? text_copy(self) : program_find(argv[0]);
     auto_fd int root = open("/", O_PATH | O_CLOEXEC);
-    *ret = !program ? -ENOENT : spawn_program(&(struct spawn_plan){program, argv, SPAWN_FDS(SPAWN_NULL, announcement, log), .dir = &root, .detached = true});
+    *ret = !program ? -ENOENT
+                    : spawn_program(&(struct spawn_plan){program, argv,
+                                                         SPAWN_FDS(SPAWN_NULL, announcement, log),
+                                                         .dir = &root, .detached = true});
     return *ret < 0 ? error_set(err, *ret, "start %s", argv[0]) : 0;
 }
 

@@ -46,7 +46,8 @@ static int copy_database(int home, const struct config *config, struct uuid node
     if (folder < 0)
         return error_pass(err);
     /* The copy is made without root, and the folder of a restored home may still be root's. */
-    if (fstat(folder, &status) == 0 && status.st_uid == 0 && api_account_give_folder(folder, err) < 0)
+    if (fstat(folder, &status) == 0 && status.st_uid == 0 &&
+        api_account_give_folder(folder, err) < 0)
         return error_pass(err);
     return task_run(SERVER_PROGRAM, config, (struct task_request){TASK_COPY_DATABASE, .node = node},
                     (struct task_resources){.control_dir = &folder}, err);
@@ -96,8 +97,10 @@ static int encrypt_bucket(const struct arguments *arguments, struct error *err)
     if (btrfs_mount_home(home, err) < 0)
         return error_pass(err);
 
-    struct task_request request = {TASK_ENCRYPT_BUCKET, .trusts_bucket = option_given(arguments, "trust-bucket")};
-    int count = task_run(NODE_PROGRAM, &config, request, (struct task_resources){&home, &claim}, err);
+    struct task_request request = {TASK_ENCRYPT_BUCKET,
+                                   .trusts_bucket = option_given(arguments, "trust-bucket")};
+    int count =
+        task_run(NODE_PROGRAM, &config, request, (struct task_resources){&home, &claim}, err);
     if (count < 0)
         return error_wrap(err, "encrypt the bucket");
     print_notice("the bucket is encrypted, and nodes can start; objects encrypted now: %d", count);

@@ -56,10 +56,12 @@ static int plan_children(struct server *server, struct error *err)
 
     node->name = "node";
     node->request.kind = server->is_cluster_node ? TASK_CLUSTER_NODE : TASK_LONE_NODE;
-    node->resources = (struct task_resources){.home = &server->home, .claim = &server->claim,
-        .listener = &server->node_socket, .ready = &server->ready[1]};
-    front->resources = (struct task_resources){.claim = &server->claim, .listener = &server->listener,
-        .socket_dir = &server->socket_dir};
+    node->resources = (struct task_resources){.home = &server->home,
+                                              .claim = &server->claim,
+                                              .listener = &server->node_socket,
+                                              .ready = &server->ready[1]};
+    front->resources = (struct task_resources){
+        .claim = &server->claim, .listener = &server->listener, .socket_dir = &server->socket_dir};
     if (server->is_cluster_node) {
         front->name = "gate";
         front->request.kind = TASK_NODE_LISTENER;
@@ -70,7 +72,8 @@ static int plan_children(struct server *server, struct error *err)
     }
     if (task_program_open(NODE_PROGRAM, &node->program, err) < 0)
         return error_pass(err);
-    return task_program_open(server->is_cluster_node ? NODE_LISTENER_PROGRAM : SERVER_PROGRAM, &front->program, err);
+    return task_program_open(server->is_cluster_node ? NODE_LISTENER_PROGRAM : SERVER_PROGRAM,
+                             &front->program, err);
 }
 
 static int server_open(struct server *server, struct error *err)
@@ -82,7 +85,8 @@ static int server_open(struct server *server, struct error *err)
         return error_pass(err);
     if ((server->socket_dir = folder_make(home, "run", 0700, err)) < 0 ||
         (server->node_socket = unix_listen(server->socket_dir, "node.sock", err)) < 0 ||
-        api_account_share_socket(server->socket_dir, "node.sock", err) < 0 || plan_children(server, err) < 0)
+        api_account_share_socket(server->socket_dir, "node.sock", err) < 0 ||
+        plan_children(server, err) < 0)
         return error_pass(err);
     return watch_children(server, err);
 }
@@ -138,7 +142,8 @@ int server_run_node(int home, const struct config *config, struct error *err)
 {
     SSL_CTX *context = NULL;
 
-    /* A mistake in the keys shows before the home is touched. The node listener loads them again each time that it starts. */
+    /* A mistake in the keys shows before the home is touched. The node listener loads them again
+     * each time that it starts. */
     if (cluster_keys_load_node_trust(config, &context, err) < 0)
         return error_pass(err);
     SSL_CTX_free(context);

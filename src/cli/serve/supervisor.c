@@ -29,7 +29,8 @@ static int child_start(struct server *server, struct child *child, struct error 
 {
     child->started_at = clock_steady_ms();
     close_fd(&child->process.report);
-    if (task_start(&child->program, server->config, child->request, child->resources, &child->process, err) < 0)
+    if (task_start(&child->program, server->config, child->request, child->resources,
+                   &child->process, err) < 0)
         return error_pass(err);
     child->starts++;
     child->restart_at = FOREVER;

@@ -57,8 +57,8 @@ static void check_storage(struct findings *findings, int folder)
 
     int64_t space = (int64_t)(usage.f_bavail * usage.f_frsize);
     enum doctor_verdict verdict = space < SPACE_NEEDED    ? VERDICT_PROBLEM
-                           : space < SPACE_ADVISED ? VERDICT_WARNING
-                                                   : VERDICT_OK;
+                                  : space < SPACE_ADVISED ? VERDICT_WARNING
+                                                          : VERDICT_OK;
     finding_add(findings, "space", verdict,
                 "free 10 GiB, or set BERTH_HOME to a folder on a larger disk", "%.1f GiB free",
                 (double)space / GIB);
@@ -104,8 +104,8 @@ static void examine(struct findings *findings)
         finding_add(findings, "setup", set_up ? VERDICT_OK : VERDICT_PROBLEM, "run berth setup",
                     "the guest kernel and the base template are %s",
                     config.bucket_url ? "the bucket's"
-                    : set_up      ? "ready"
-                                  : "not built");
+                    : set_up          ? "ready"
+                                      : "not built");
     check_storage(findings, node_dir >= 0 ? node_dir : nearest);
     const struct node_runtime *server = doctor_ask_server(home, &findings->arena);
     doctor_check_vmm(findings, btrfs_awaits_mount(home) ? -1 : node_dir, &config, server);
@@ -116,7 +116,8 @@ static void examine(struct findings *findings)
 
 static void print_finding(const struct doctor_finding *finding)
 {
-    printf("%-8s %-23s %s\n", doctor_verdict_name(finding->status), finding->check, finding->detail);
+    printf("%-8s %-23s %s\n", doctor_verdict_name(finding->status), finding->check,
+           finding->detail);
     if (finding->mend)
         printf("%-32s to mend: %s\n", "", finding->mend);
 }
@@ -128,7 +129,7 @@ int doctor_run(bool json)
     bool ready = true;
 
     examine(&findings);
-    FOR_EACH(finding, findings.list) {
+    FOR_EACH (finding, findings.list) {
         ready = ready && finding->status != VERDICT_PROBLEM;
         if (!json)
             print_finding(finding);

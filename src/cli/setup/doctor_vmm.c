@@ -14,7 +14,8 @@ const struct node_runtime *doctor_ask_server(int home, struct arena *arena)
     auto_fd int node = home < 0 ? -1 : unix_connect(home, "run/node.sock", &ignored);
     struct node_runtime *reply = ARENA_NEW(arena, struct node_runtime);
 
-    if (node < 0 || rpc_call(node, rpc_node_runtime(NULL, arena, reply), SERVER_TIMEOUT_MS, &ignored) < 0)
+    if (node < 0 ||
+        rpc_call(node, rpc_node_runtime(NULL, arena, reply), SERVER_TIMEOUT_MS, &ignored) < 0)
         return NULL;
     return reply;
 }
@@ -24,7 +25,8 @@ static char *name_of(const struct vmm_build *build)
     return text_format("%s %s", build->vmm, build->version);
 }
 
-static void check_acceleration(struct findings *findings, const struct vmm_build *build, const struct config *config)
+static void check_acceleration(struct findings *findings, const struct vmm_build *build,
+                               const struct config *config)
 {
     if (!vmm_build_uses_kvm(build)) {
         finding_add(findings, "acceleration", VERDICT_WARNING,
@@ -46,7 +48,7 @@ static void check_acceleration(struct findings *findings, const struct vmm_build
 }
 
 static void judge_vmm(struct findings *findings, int node_dir, const struct config *config,
-                         const struct node_runtime *server)
+                      const struct node_runtime *server)
 {
     struct engine_wish wish = config_engine_wish(config);
     struct vmm_build chosen = {0}, firecracker = {0};
@@ -98,11 +100,13 @@ void doctor_check_vmm(struct findings *findings, int node_dir, const struct conf
 
 void doctor_check_protections(struct findings *findings, const struct node_runtime *server)
 {
-    struct protection_list protections = server ? server->protections : vmm_try_protections(&findings->arena);
+    struct protection_list protections =
+        server ? server->protections : vmm_try_protections(&findings->arena);
 
-    FOR_EACH(protection, protections) {
+    FOR_EACH (protection, protections) {
         finding_add(findings, protection->name, protection->in_force ? VERDICT_OK : VERDICT_WARNING,
-                    protection->mend ? protection->mend : "", "%s%s", protection->in_force ? "" : "not in force: ",
+                    protection->mend ? protection->mend : "", "%s%s",
+                    protection->in_force ? "" : "not in force: ",
                     protection->detail ? protection->detail : "");
     }
 }

@@ -2,8 +2,8 @@
  * since it may have other flags, another PATH and another cgroup. */
 #pragma once
 
-#include "lib/config/config.h"
 #include "cli/setup/requirements.h"
+#include "lib/config/config.h"
 #include "protocol/node/node_calls.h"
 
 /* The reply to node.runtime, or NULL if the home has no server that answers. */

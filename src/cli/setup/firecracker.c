@@ -99,8 +99,8 @@ static int extract_binary(struct bytes release, struct buffer *into, struct erro
     return found ? 0 : error_say(err, EBADMSG, "it is no release archive with " BINARY_IN_RELEASE);
 }
 
-static int examine(int node_dir, struct bytes content, const struct config *config, struct firecracker_binary *ret,
-                   struct error *err)
+static int examine(int node_dir, struct bytes content, const struct config *config,
+                   struct firecracker_binary *ret, struct error *err)
 {
     auto_free char *draft = text_format("/proc/%d/fd/%d/" DRAFT, getpid(), node_dir);
     auto_buffer struct buffer binary = {0};
@@ -110,8 +110,8 @@ static int examine(int node_dir, struct bytes content, const struct config *conf
         file_replace(node_dir, DRAFT, is_binary ? content : buffer_bytes(&binary), 0700,
                      SURVIVES_CRASH, err) < 0)
         return error_pass(err);
-    int result =
-        firecracker_examine_typed(node_dir, draft, config_engine_wish(config).allow_unfiltered, ret, err);
+    int result = firecracker_examine_typed(node_dir, draft,
+                                           config_engine_wish(config).allow_unfiltered, ret, err);
     (void)unlinkat(node_dir, DRAFT, 0);
     return result;
 }
@@ -131,7 +131,8 @@ static int obtain(int node_dir, const char *source, const char *sha256, const st
 }
 
 /* A binary that came from PATH is replaced by the one that is there now. */
-static int renew(int node_dir, bool allow_unfiltered, struct firecracker_binary *ret, struct error *err)
+static int renew(int node_dir, bool allow_unfiltered, struct firecracker_binary *ret,
+                 struct error *err)
 {
     struct firecracker_binary known = {0};
 
@@ -148,7 +149,8 @@ static int renew(int node_dir, bool allow_unfiltered, struct firecracker_binary 
 }
 
 int setup_firecracker(int node_dir, const struct config *config,
-                      const struct setup_options *options, struct firecracker_binary *ret, struct error *err)
+                      const struct setup_options *options, struct firecracker_binary *ret,
+                      struct error *err)
 {
     struct vmm_build build = {0};
     bool allow_unfiltered = config_engine_wish(config).allow_unfiltered;

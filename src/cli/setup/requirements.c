@@ -12,8 +12,8 @@
 #define KEYRING "/usr/share/keyrings/debian-archive-keyring.gpg"
 #define APPARMOR_RULE "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 
-void finding_add(struct findings *findings, const char *check, enum doctor_verdict verdict, const char *mend,
-                 const char *format, ...)
+void finding_add(struct findings *findings, const char *check, enum doctor_verdict verdict,
+                 const char *mend, const char *format, ...)
 {
     char detail[1024];
     va_list arguments;
@@ -22,8 +22,9 @@ void finding_add(struct findings *findings, const char *check, enum doctor_verdi
     (void)vsnprintf(detail, sizeof(detail), format, arguments);
     va_end(arguments);
     struct arena *arena = &findings->arena;
-    LIST_ADD(arena, &findings->list, {arena_text(arena, check), verdict, arena_text(arena, detail),
-                                      arena_text(arena, verdict == VERDICT_OK ? NULL : mend)});
+    LIST_ADD(arena, &findings->list,
+             {arena_text(arena, check), verdict, arena_text(arena, detail),
+              arena_text(arena, verdict == VERDICT_OK ? NULL : mend)});
 }
 
 /* what is a program on PATH, or a file's full path. */
@@ -170,9 +171,10 @@ int requirements_check_setup(struct error *err)
 
     (void)check_namespaces(&findings);
     requirements_to_build(&findings, VERDICT_PROBLEM);
-    FOR_EACH(finding, findings.list) {
+    FOR_EACH (finding, findings.list) {
         if (finding->status == VERDICT_PROBLEM)
-            return error_say(err, ENOPKG, "%s. To mend it: %s", finding->detail, finding->mend ? finding->mend : "");
+            return error_say(err, ENOPKG, "%s. To mend it: %s", finding->detail,
+                             finding->mend ? finding->mend : "");
     }
     return 0;
 }

@@ -18,8 +18,8 @@ static inline void findings_free(struct findings *findings)
 
 /* The format gives the detail. mend is dropped from a finding that is fine. */
 __attribute__((format(printf, 5, 6))) void finding_add(struct findings *findings, const char *check,
-                                                       enum doctor_verdict verdict, const char *mend,
-                                                       const char *format, ...);
+                                                       enum doctor_verdict verdict,
+                                                       const char *mend, const char *format, ...);
 
 /* Checks what running sandboxes needs, apart from the VMM. */
 void requirements_to_run(struct findings *findings);

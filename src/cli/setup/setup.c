@@ -27,7 +27,8 @@ static bool has_kernel(int node_dir)
     struct error ignored;
 
     return catalog_kernel_typed(node_dir, &arena, &kernel, &ignored) == 0 &&
-           asset_exists(node_dir, kernel.kernel.hex) && asset_exists(node_dir, kernel.boot_modules.hex) &&
+           asset_exists(node_dir, kernel.kernel.hex) &&
+           asset_exists(node_dir, kernel.boot_modules.hex) &&
            asset_exists(node_dir, kernel.modules.hex);
 }
 
@@ -37,7 +38,8 @@ static bool has_template(int node_dir)
     struct template template = {0};
     struct error ignored;
 
-    return catalog_find_template_typed(node_dir, DEFAULT_PROJECT, DEFAULT_TEMPLATE, &arena, &template, &ignored) == 0 &&
+    return catalog_find_template_typed(node_dir, DEFAULT_PROJECT, DEFAULT_TEMPLATE, &arena,
+                                       &template, &ignored) == 0 &&
            asset_exists(node_dir, template.images.image.hex);
 }
 
@@ -89,18 +91,20 @@ static int set_up_kernel(struct setup_folder *folder, int node_dir,
         return 0;
     }
     announce(1, "Guest kernel", "building from Debian 13's cloud kernel");
-    if (requirements_check_setup(err) < 0 || setup_folder_make(folder, "kernel", "kernel", err) < 0 ||
+    if (requirements_check_setup(err) < 0 ||
+        setup_folder_make(folder, "kernel", "kernel", err) < 0 ||
         read_kernel(folder->work, "kernel/vmlinuz", &elf, err) < 0)
         return error_pass(err);
-    return publish_kernel(folder, node_dir, buffer_bytes(&elf), "kernel/boot", "kernel/modules.erofs",
-                          err);
+    return publish_kernel(folder, node_dir, buffer_bytes(&elf), "kernel/boot",
+                          "kernel/modules.erofs", err);
 }
 
 static int set_up_template(struct setup_folder *folder, int node_dir,
                            const struct setup_options *options, struct error *err)
 {
     struct text_pair env[] = {{"LANG", "C.UTF-8"}, {"PATH", TEMPLATE_PATH}};
-    struct template template = {DEFAULT_TEMPLATE, DEFAULT_TAG, TEXT_LIST("seed"), .env = {env, COUNT_OF(env)}, .user = "root"};
+    struct template template = {DEFAULT_TEMPLATE, DEFAULT_TAG, TEXT_LIST("seed"),
+                                .env = {env, COUNT_OF(env)}, .user = "root"};
     auto_arena struct arena arena = {0};
 
     if (!options->rebuild && has_template(node_dir)) {
@@ -126,7 +130,8 @@ static void put_back_kernel(int node_dir, const struct guest_kernel *earlier)
         fputs("The earlier guest kernel stays in use\n", stderr);
 }
 
-static int ask_node(int home, const struct config *config, struct task_request request, struct error *err)
+static int ask_node(int home, const struct config *config, struct task_request request,
+                    struct error *err)
 {
     return task_run(NODE_PROGRAM, config, request, (struct task_resources){.home = &home}, err);
 }
@@ -134,8 +139,9 @@ static int ask_node(int home, const struct config *config, struct task_request r
 int setup_run(int home, const struct config *config, const struct setup_options *options,
               struct error *err)
 {
-    int is_shared =
-        options->unless_shared && config->bucket_url ? ask_node(home, config, (struct task_request){TASK_CHECK_BUCKET}, err) : 0;
+    int is_shared = options->unless_shared && config->bucket_url
+                        ? ask_node(home, config, (struct task_request){TASK_CHECK_BUCKET}, err)
+                        : 0;
 
     if (is_shared < 0)
         return error_pass(err);
@@ -156,11 +162,13 @@ int setup_run(int home, const struct config *config, const struct setup_options 
     if (setup_folder_open(home, config->mirror, &folder, err) < 0)
         return error_pass(err);
 
-    const struct guest_kernel *earlier = catalog_kernel_typed(node_dir, &arena, &kernel, err) == 0 ? &kernel : NULL;
+    const struct guest_kernel *earlier =
+        catalog_kernel_typed(node_dir, &arena, &kernel, err) == 0 ? &kernel : NULL;
     if ((!earlier && err->code == EPROTONOSUPPORT) ||
         setup_firecracker(node_dir, config, options, &firecracker, err) < 0 ||
         set_up_kernel(&folder, node_dir, options, err) < 0 ||
-        set_up_template(&folder, node_dir, options, err) < 0 || setup_folder_clear(&folder, err) < 0)
+        set_up_template(&folder, node_dir, options, err) < 0 ||
+        setup_folder_clear(&folder, err) < 0)
         return error_pass(err);
 
     announce(3, "Boot snapshot", "booting the template, unless that was done");
@@ -170,10 +178,13 @@ int setup_run(int home, const struct config *config, const struct setup_options 
         return error_wrap(err, "make the boot snapshot");
     }
     if (config->bucket_url) {
-        enum publishing what = options->rebuild ? PUBLISH_REBUILT : options->kernel ? PUBLISH_KERNEL : PUBLISH_FIRST;
+        enum publishing what = options->rebuild  ? PUBLISH_REBUILT
+                               : options->kernel ? PUBLISH_KERNEL
+                                                 : PUBLISH_FIRST;
 
         fputs("Giving the bucket what it needs of these\n", stderr);
-        if (ask_node(home, config, (struct task_request){TASK_PUBLISH, .publishing = what}, err) < 0)
+        if (ask_node(home, config, (struct task_request){TASK_PUBLISH, .publishing = what}, err) <
+            0)
             return error_pass(err);
     }
     fputs("berth is ready. Try: berth run -- uname -a\n", stderr);

@@ -2,11 +2,12 @@
 
 #include <stdio.h>
 
+#include "lib/task/task.h"
 #include "lib/vmm/firecracker_engine.h"
 #include "lib/vmm/vmm.h"
-#include "lib/task/task.h"
 
-static int try_vmm(int home, const struct config *config, const struct vmm_build *build, struct error *err)
+static int try_vmm(int home, const struct config *config, const struct vmm_build *build,
+                   struct error *err)
 {
     return task_run(NODE_PROGRAM, config, (struct task_request){TASK_TRY_VMM, .vmm = build},
                     (struct task_resources){.home = &home}, err);
@@ -14,8 +15,8 @@ static int try_vmm(int home, const struct config *config, const struct vmm_build
 
 /* err holds the failure of a Firecracker. The next choice may be one that was installed earlier.
  * If QEMU fails too, the fault lies elsewhere, and nothing stays set aside. */
-static int fall_back(int home, int node_dir, const struct config *config, const struct vmm_build *failed,
-                     struct error *err)
+static int fall_back(int home, int node_dir, const struct config *config,
+                     const struct vmm_build *failed, struct error *err)
 {
     struct engine_wish wish = config_engine_wish(config);
     struct vmm_build build = {0};
@@ -25,11 +26,12 @@ static int fall_back(int home, int node_dir, const struct config *config, const 
     if (firecracker_set_aside_typed(node_dir, failed->files, err->text, &next) == 0 &&
         vmm_choose_build(node_dir, &wish, &build, &next) == 0) {
         if (try_vmm(home, config, &build, &next) == 0) {
-            fprintf(stderr, "Sandboxes run on %s %s instead; `berth setup` tries again\n", build.vmm,
-                    build.version);
+            fprintf(stderr, "Sandboxes run on %s %s instead; `berth setup` tries again\n",
+                    build.vmm, build.version);
             return 0;
         }
-        if (text_equal(build.vmm, VMM_FIRECRACKER) && fall_back(home, node_dir, config, &build, &next) == 0)
+        if (text_equal(build.vmm, VMM_FIRECRACKER) &&
+            fall_back(home, node_dir, config, &build, &next) == 0)
             return 0;
     }
     (void)firecracker_forget_failure_typed(node_dir, failed->files, err);
@@ -37,8 +39,8 @@ static int fall_back(int home, int node_dir, const struct config *config, const 
     return error_pass(err);
 }
 
-int trial_run(int home, int node_dir, const struct config *config, const struct firecracker_binary *firecracker,
-              struct error *err)
+int trial_run(int home, int node_dir, const struct config *config,
+              const struct firecracker_binary *firecracker, struct error *err)
 {
     struct engine_wish wish = config_engine_wish(config);
     struct vmm_build build = {0};
@@ -48,8 +50,7 @@ int trial_run(int home, int node_dir, const struct config *config, const struct 
         return error_pass(err);
     if (try_vmm(home, config, &build, err) == 0)
         return firecracker ? firecracker_accept_typed(node_dir, firecracker, err) : 0;
-    if (!text_equal(wish.vmm, "auto") ||
-        !text_equal(build.vmm, VMM_FIRECRACKER))
+    if (!text_equal(wish.vmm, "auto") || !text_equal(build.vmm, VMM_FIRECRACKER))
         return error_pass(err);
     return fall_back(home, node_dir, config, &build, err);
 }

@@ -26,8 +26,8 @@ static int copy_file(int from_dir, const char *from, int to_dir, const char *to,
     return 0;
 }
 
-static int copy_at_depth(int depth, int from_dir, const char *from, int to_dir, const char *to, bool links_all,
-              struct error *err)
+static int copy_at_depth(int depth, int from_dir, const char *from, int to_dir, const char *to,
+                         bool links_all, struct error *err)
 {
     struct stat status;
 

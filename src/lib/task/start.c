@@ -73,7 +73,8 @@ int task_start(const struct task_program *program, const struct config *config,
         [TASK_FD_SOCKET_DIR] = or_null(resources.socket_dir),
     };
     const char *const argv[] = {program->name, TASK_ARGUMENT, NULL};
-    pid_t pid = spawn_program(&(struct spawn_plan){path, argv, .fds = fds, .fd_count = TASK_FD_END});
+    pid_t pid =
+        spawn_program(&(struct spawn_plan){path, argv, .fds = fds, .fd_count = TASK_FD_END});
     if (pid < 0)
         return error_set(err, pid, "start %s", program->name);
     *ret = (struct task_process){pid, take_fd(&reading)};
@@ -91,9 +92,10 @@ bool task_read_report(const struct task_process *process, int status, const char
         error->text[sizeof(error->text) - 1] = '\0';
         return true;
     }
-    ret->result = WIFSIGNALED(status)
-                      ? error_say(error, EIO, "the %s died of signal %d", name, WTERMSIG(status))
-                      : error_say(error, EIO, "the %s exited with code %d", name, WEXITSTATUS(status));
+    ret->result =
+        WIFSIGNALED(status)
+            ? error_say(error, EIO, "the %s died of signal %d", name, WTERMSIG(status))
+            : error_say(error, EIO, "the %s exited with code %d", name, WEXITSTATUS(status));
     return false;
 }
 

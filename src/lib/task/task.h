@@ -1,8 +1,9 @@
 /* How berth starts berth-node, berth-server and berth-node-listener, each time for one task.
  *
  * The program gets its request and the caller's settings in two files in memory, so no secret is on
- * a command line, and a child that is restarted has the same settings as the first. It also gets the
- * folders and sockets that it needs, already open. When it ends, it writes its result to a pipe. */
+ * a command line, and a child that is restarted has the same settings as the first. It also gets
+ * the folders and sockets that it needs, already open. When it ends, it writes its result to a
+ * pipe. */
 #pragma once
 
 #include "lib/config/config.h"

@@ -11,7 +11,7 @@ static int check_list(void *value, struct arena *arena, struct error *err)
 {
     const struct backup_list *list = value;
 
-    FOR_EACH(entry, list->entries) {
+    FOR_EACH (entry, list->entries) {
         auto_free char *framed = text_format("/%s/", entry->path);
         const char *sum = entry->attributes.sum;
 

@@ -3,8 +3,8 @@
 #include "protocol/codec/schema.h"
 
 static const char *const kinds[] = {
-    "lone_node", "cluster_node",  "try_vmm",       "check_bucket", "publish", "encrypt_bucket",
-    "api",       "copy_database", "node_listener", NULL};
+    "lone_node",      "cluster_node", "try_vmm",       "check_bucket",  "publish",
+    "encrypt_bucket", "api",          "copy_database", "node_listener", NULL};
 static const char *const publishings[] = {"first", "kernel", "rebuilt", "all", NULL};
 
 static int check_request(void *value, struct arena *arena, struct error *err)

@@ -1,4 +1,5 @@
-/* What berth asks of one of its programs when it starts it. lib/task/task.h says how this is sent. */
+/* What berth asks of one of its programs when it starts it. lib/task/task.h says how this is sent.
+ */
 #pragma once
 
 #include "protocol/vmm/vmm_build.h"
