@@ -64,8 +64,8 @@ static int refuse_secret(struct error *err)
     return error_say(err, EACCES, "a compressed response of over 1 MiB holds a secret");
 }
 
-/* Input waits for as long as what it decodes to may be the start of a secret. What does not decode
- * is passed on, masked as it is: a range of a compressed file, say. */
+/* Compressed input is held back while its decoded form may be the start of a secret. Input that
+ * does not decode, such as a range of a compressed file, is masked as it is and passed on. */
 static int watch(struct body_filter *filter, struct bytes input, struct error *err)
 {
     size_t earlier = filter->held.len;
@@ -144,7 +144,8 @@ int body_filter_end(struct body_filter *filter, struct error *err)
         buffer_append(filter->out, buffer_bytes(&filter->held));
         return 0;
     }
-    /* The guest would have noticed, had it got the body as it came. */
+    /* The guest gets this body decoded, so it could not notice by itself that the compressed stream
+     * was cut short. */
     if (filter->mode == BODY_DECODED && filter->decoded && !decoder_is_at_end(filter->decoder))
         return error_say(err, EBADMSG, "the response's compression is cut short");
     masker_feed(&filter->masker, bytes_of("", 0), true, filter->out);

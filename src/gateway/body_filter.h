@@ -1,8 +1,8 @@
-/* Keeps secrets out of a response's body, and changes nothing else that it need not. No I/O.
+/* Masks secrets in a response's body, and changes as little else as it can. No I/O.
  *
- * A compressed body of known length may be a stored file, whose bytes count. A small one is held
- * until it is known to be clean; a large one passes while it is read, and is cut at a secret. One
- * of unknown length goes on decoded. */
+ * A compressed body of known length may be a stored file, whose exact bytes matter. If it is small,
+ * it is held until it is known to have no secret. If it is large, it is passed on while it is
+ * decoded, and cut off at a secret. A compressed body of unknown length is passed on decoded. */
 #pragma once
 
 #include "gateway/decoder.h"
@@ -30,7 +30,8 @@ struct body_filter {
     struct buffer *out;
 };
 
-/* It may change the head, up to the end if the mode is BODY_HELD. The body goes to out. */
+/* The filter may change the head, and with BODY_HELD it may do so until the body ends. The body
+ * goes to out. */
 void body_filter_begin(struct body_filter *filter, const struct needles *needles,
                        struct http_message *head, struct buffer *out);
 int body_filter_feed(struct body_filter *filter, struct bytes input, struct error *err);

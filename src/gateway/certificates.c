@@ -7,7 +7,7 @@
 #include "protocol/gateway/packets.h"
 
 #define LEAF_LIMIT 256
-/* Far less than a leaf is valid for. */
+/* How long a certificate is cached. It is valid for far longer. */
 #define LEAF_KEPT_MS ((int64_t)24 * 3600 * 1000)
 #define PEM_LIMIT (16 * MIB)
 

@@ -1,4 +1,5 @@
-/* What TLS needs from the keeper, asked for once and kept. Thread-safe. */
+/* The certificates that TLS needs. Each is fetched from the keeper once, and cached.
+ * Thread-safe. */
 #pragma once
 
 #include <openssl/types.h>

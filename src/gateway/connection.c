@@ -11,8 +11,9 @@
 /* From linux/netfilter_ipv4.h, which clashes with the C library's headers. */
 #define SO_ORIGINAL_DST 80
 #define DNS_IDLE_MS 10000
-/* How long a refused guest has to show that it speaks HTTP. In other protocols it may be waiting
- * for the server. TLS clients load their roots in between, which an emulator makes slow. */
+/* How long a guest whose connection is refused has to show that it speaks HTTP. In other protocols
+ * it may be waiting for the server. Web ports get longer, since TLS clients load their roots after
+ * connecting, which is slow under emulation. */
 #define FIRST_WORD_MS 1000
 #define FIRST_WORD_ON_WEB_PORTS_MS 20000
 #define TLS_HANDSHAKE_RECORD 22
@@ -33,8 +34,8 @@ enum speech {
     SPEECH_TLS,
 };
 
-/* The guest's sockets are born set to reset on close, so a gateway that dies cannot make a cut
- * stream look whole. */
+/* The guest's sockets start out set to reset on close, so that a stream does not look whole if the
+ * gateway dies. This undoes that after a clean end. */
 static void allow_clean_close(int socket)
 {
     struct linger off = {0};
@@ -107,7 +108,8 @@ static int check_claim(void *context, struct bytes host, struct error *err)
     return view_check_claim(view, &connection->proxy.to, host, err);
 }
 
-/* Whoever speaks first decides, and nothing is consumed. */
+/* Tells the protocol from the guest's first bytes, without consuming them. If the upstream speaks
+ * first, it is neither HTTP nor TLS. */
 static enum speech listen_for_speech(const struct connection *connection, int timeout_ms)
 {
     struct pollfd watches[] = {{connection->guest, POLLIN},
@@ -312,12 +314,14 @@ static void *run(void *connection)
 
 void connection_start(struct gateway *gateway, int guest)
 {
-    /* The keeper's cap comes first and names what it refuses; this one bounds the threads. */
+    /* The keeper's cap is reached first, and logs what it refuses. This one only bounds the
+     * threads. */
     const int thread_limit = GATEWAY_CONNECTION_LIMIT + 128;
     static int64_t last_number;
     struct connection *connection = alloc_zeroed(sizeof(*connection));
 
-    /* By the clock, so that it is new also after another gateway. Only one thread comes here. */
+    /* Numbers follow the clock, so that they differ from those of an earlier gateway. Only one
+     * thread runs this. */
     last_number = last_number < clock_wall_ms() ? clock_wall_ms() : last_number + 1;
     *connection = (struct connection){.gateway = gateway,
                                       .guest = guest,

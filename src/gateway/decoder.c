@@ -7,7 +7,7 @@
 #include <zstd.h>
 
 #define PIECE_SIZE (32 * KIB)
-/* zlib then tells gzip from its own format by the header. */
+/* With these window bits, zlib accepts both a gzip header and a zlib header. */
 #define EITHER_HEADER (MAX_WBITS + 32)
 #define ZSTD_WINDOW_BITS 24
 

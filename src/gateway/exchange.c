@@ -43,7 +43,7 @@ static void answer(struct exchange *exchange, int status, const struct verdict *
 
     auto_free char *length = text_format("%zu", exchange->download.len);
     response->status = status;
-    /* For the clients that show nothing else. */
+    /* Some clients show only the reason phrase. */
     response->reason =
         text_format("%s (berth net log says why)", status == STATUS_FORBIDDEN     ? "Forbidden"
                                                    : status == STATUS_BAD_GATEWAY ? "Bad Gateway"
@@ -55,7 +55,8 @@ static void answer(struct exchange *exchange, int status, const struct verdict *
         exchange->download.len = 0;
     exchange->is_local = exchange->response_ready = exchange->response_ended = true;
 
-    /* A server may have acted on a head that was sent, and the log keeps refusals least long. */
+    /* A request whose head was sent counts as failed, not refused. The server may have acted on it,
+     * and the log drops refusals first. */
     bool has_failed = status == STATUS_BAD_GATEWAY || exchange->request_ready;
     exchange->entry.verdict = has_failed ? "failed" : "refused";
     note(exchange, &exchange->entry.rule, bytes_of_text(verdict->rule));
@@ -91,7 +92,8 @@ void exchange_reject(struct exchange *exchange, struct proxy *proxy, const char 
     refuse(exchange, STATUS_BAD_REQUEST, why);
 }
 
-/* A port may be left out, but must not be another. */
+/* Whether the authority names the host that was dialled. It may leave out the port, but not name
+ * another. */
 static bool is_dialled(const struct destination *to, const char *authority)
 {
     size_t length = strcspn(authority, ":");
@@ -130,7 +132,8 @@ static int check_addressing(const struct exchange *exchange, struct error *err)
     return other ? error_say(err, EACCES, "it asks for another host, %.253s", other) : 0;
 }
 
-/* What would hide the rest of the connection, or the secrets in it, is not offered upstream. */
+/* Removes the upgrades and encodings that would keep the gateway from parsing the rest of the
+ * connection, or from masking secrets in it. */
 static void keep_readable(struct http_message *request, bool masks)
 {
     const char *upgrade = http_message_get(request, "upgrade");
@@ -147,7 +150,8 @@ static void keep_readable(struct http_message *request, bool masks)
         http_message_set(request, "grpc-accept-encoding", "identity");
 }
 
-/* The guest decides how long a request waits for its body, so the pair may be out of date. */
+/* The guest can delay a request's body for any time, so this checks that the key pair is still
+ * current before it signs. */
 static int sign(struct exchange *exchange, const struct secret *pair, struct error *err)
 {
     auto_view struct view *now = exchange->proxy->current_view(exchange->proxy->context);

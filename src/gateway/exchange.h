@@ -1,4 +1,5 @@
-/* One request and its response on a connection that is read, in either version of HTTP. No I/O. */
+/* One request and its response, on a connection whose HTTP the gateway parses, in either version.
+ * No I/O. */
 #pragma once
 
 #include "gateway/body_filter.h"
@@ -16,7 +17,8 @@
 struct proxy {
     struct destination to;
     bool is_tls;
-    /* Unless it is 0 there is no upstream, and each request gets this status and the verdict. */
+    /* If this is not 0, there is no upstream, and the gateway answers each request with this status
+     * and verdict. */
     int local_status;
     struct verdict local_verdict;
 

@@ -57,7 +57,7 @@ int gateway_ask(struct gateway *gateway, const struct gateway_packet *request, s
     return result < 0 ? error_set(err, result, "ask the keeper") : take_fd(&reply_socket);
 }
 
-/* It waits for a keeper that is busy, since nothing would mark the loss of the entry. */
+/* This waits for a busy keeper, since a dropped entry would leave no trace in the log. */
 void gateway_report(struct gateway *gateway, const struct network_entry *entry, int64_t request)
 {
     (void)packet_send_typed(gateway->control,
@@ -78,7 +78,8 @@ int gateway_announce(struct gateway *gateway, const struct network_entry *entry,
     auto_fd int reply_socket = gateway_ask(gateway, &begin, &arena, &answer, NULL, err);
     if (reply_socket < 0 && err->code != ECONNRESET)
         return error_wrap(err, "it uses a secret, and cannot be logged");
-    /* A keeper that dies hangs up too, and then this exits. */
+    /* A keeper that has died also closes the reply socket. In that case this call exits before the
+     * request is sent. */
     view_release(&(struct view *){gateway_view(gateway)});
     return 0;
 }
@@ -97,8 +98,8 @@ struct network_entry entry_of_verdict(const char *kind, const struct verdict *ve
                                   .wanted = text_if_any(verdict->wanted)};
 }
 
-/* A name that is refused gets an address too, so that its connection can be told why. Those have
- * half of the table. */
+/* A refused name gets an address too, so that a connection to it can be told why it is refused.
+ * Refused names may fill only half of the table. */
 static enum dns_code look_up(struct gateway *gateway, const char *name, struct verdict *verdict,
                              uint32_t *ret_address)
 {

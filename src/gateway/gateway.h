@@ -1,4 +1,4 @@
-/* What the gateway's threads share: the policy, the table of names and the line to the keeper. */
+/* What the gateway's threads share: the policy, the table of names and the socket to the keeper. */
 #pragma once
 
 #include "gateway/meter.h"
@@ -15,8 +15,9 @@ struct gateway {
     _Atomic int connections;
 };
 
-/* The policy, after taking in what the keeper has sent; it exits if the keeper is gone. Each
- * decision starts here, which is why the keeper need not wait for a policy to be acknowledged. */
+/* Takes in any policy that the keeper has sent, and returns the current one. It exits if the keeper
+ * is gone. Every decision starts with this, so the keeper need not wait for a policy to be
+ * acknowledged. */
 struct view *gateway_view(struct gateway *gateway);
 
 /* Appends the reply to a DNS message, if it deserves one. */

@@ -1,5 +1,5 @@
-/* One exchange at a time. Heads are written afresh and bodies framed afresh, so the upstream never
- * sees a spelling that the gateway might have read otherwise. */
+/* An HTTP/1 session, with one exchange at a time. It writes each head and frames each body anew, so
+ * the upstream never gets bytes that it could parse differently from the gateway. */
 #include <strings.h>
 
 #include "gateway/session.h"
@@ -278,7 +278,8 @@ static void feed(struct session *session, enum side from, struct bytes input)
     if (from == SIDE_GUEST)
         buffer_append(&http->unread, input);
     while (from == SIDE_UPSTREAM && input.len && session->state == SESSION_OPEN) {
-        /* What answers no request may be meant to pass for the answer to the next. */
+        /* Bytes that answer no request could pass for the answer to the next one, so the connection
+         * ends. */
         if (!awaits_response(http)) {
             http->closes = true;
             session->state = http->exchange.response_ready ? SESSION_OPEN : SESSION_DONE;
@@ -298,7 +299,8 @@ static void end(struct session *session, enum side from)
     http->guest_ended |= from == SIDE_GUEST;
     if (from == SIDE_UPSTREAM && session->state == SESSION_OPEN) {
         http->closes = true;
-        /* With no byte of an answer, a client knows to try again on a new connection. */
+        /* If no byte of an answer has come, closing cleanly makes the client retry on a new
+         * connection. */
         if (!awaits_response(http) || !http->response.parser)
             session->state = SESSION_DONE;
         else if (!http->is_websocket && !http_parser_finish(http->response.parser))

@@ -10,7 +10,7 @@
 #define STREAM_LIMIT 100
 #define STREAM_WINDOW (256 * KIB)
 #define CONNECTION_WINDOW (16 * MIB)
-/* Of the method, scheme, authority and path, or of the status. */
+/* A request has a method, scheme, authority and path, and a response only a status. */
 #define PSEUDO_FIELD_LIMIT 4
 
 /* A stream's half on one side. */
@@ -79,8 +79,8 @@ static nghttp2_nv pair_of(const char *name, const char *value)
                         NGHTTP2_NV_FLAG_NONE};
 }
 
-/* The caller frees it. With a secret in a compression table, the size of a guess would betray it.
- */
+/* Lists a head's fields, for the caller to free. Sensitive ones are kept out of the compression
+ * table, where the guest could learn a secret from the compressed size of its guesses. */
 static nghttp2_nv *list_fields(const struct http_message *head, bool is_sensitive,
                                const char *status, size_t *ret_count)
 {
@@ -166,7 +166,8 @@ static void move_on(struct http2 *http, struct stream *stream, enum side to)
     else if (half->id && half->head_sent &&
              (body_for(stream, to)->len || has_ended_for(stream, to)))
         (void)nghttp2_session_resume_data(http->peers[to], half->id);
-    /* What is held until it is whole has a limit of its own. */
+    /* A body that is held until it is whole must not stall on the window. It has a size limit of
+     * its own. */
     if (source->id && source->unacknowledged &&
         (!is_ready || body_for(stream, to)->len < STREAM_WINDOW / 4)) {
         (void)nghttp2_session_consume_stream(http->peers[!to], source->id, source->unacknowledged);
@@ -182,7 +183,8 @@ static int on_begin_headers(nghttp2_session *peer, const nghttp2_frame *frame, v
 
     if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
-    /* A guest that resets its streams frees their places faster than the upstream does. */
+    /* Count the streams here too, since a guest that resets its streams closes them faster than the
+     * upstream does. */
     LIST_FOREACH(stream, &http->streams, siblings)
     count++;
     if (count >= (size_t)4 * STREAM_LIMIT)

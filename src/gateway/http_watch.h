@@ -1,7 +1,9 @@
-/* Follows the requests of a connection that may be plain HTTP/1, to find each host that they name.
+/* Follows the requests on a connection that may be plain HTTP/1, to find each host that they name.
+ * No I/O.
  *
- * It holds nothing back: a server acts on no line before its end, and the bytes that end a bad line
- * are refused. So a protocol that only starts like HTTP never stalls. No I/O. */
+ * It holds no bytes back, so a protocol that merely starts like HTTP never stalls. That is safe
+ * because a server acts on no line before its end, and the bytes that end a bad line are
+ * refused. */
 #pragma once
 
 #include "lib/base/bytes.h"

@@ -8,7 +8,8 @@
 #include "lib/policy/secret_places.h"
 
 #define BASIC "Basic "
-/* Of one header or query, however many placeholders the guest packs into it. */
+/* The most that one header or query may grow to, however many placeholders the guest packs into
+ * it. */
 #define RESULT_LIMIT (128 * KIB)
 
 struct job {
@@ -32,7 +33,8 @@ static void note_use(struct job *job, const struct secret *secret)
         text_list_add(job->result->arena, &job->result->names, secret->name);
 }
 
-/* place is NULL if no flag would help. Otherwise it is safe to paste into a shell. */
+/* Adds a hint about a placeholder that was left. place is NULL if no flag would help, and otherwise
+ * must be safe to paste into a shell. */
 static void note_left(struct job *job, const struct secret *secret, const char *flag,
                       const char *place)
 {
@@ -82,8 +84,9 @@ static bool is_authorization(const struct header_text *header)
     return strcasecmp(header->name, "authorization") == 0;
 }
 
-/* With other text around it the credential is wrong, and servers quote a part of a wrong one. A
- * part is not masked, and the guest could choose which. */
+/* A placeholder must be the whole credential. With other text around it the credential is wrong,
+ * and servers quote part of a wrong credential. A part would not be masked, and the guest could
+ * choose which part it sees. */
 static bool is_whole_credential(const struct header_text *header, const char *start,
                                 const char *end)
 {
@@ -111,7 +114,8 @@ static bool may_go_at(const struct secret *secret, const struct header_text *hea
             is_whole_credential(header, at, at + strlen(secret->placeholder)));
 }
 
-/* 1 if anything was replaced. One pass, so no value is searched. */
+/* Returns 1 if anything was replaced. It makes one pass, so a secret's value is never searched for
+ * placeholders. */
 static int replace_in_header(struct job *job, const struct header_text *header, struct buffer *into,
                              struct error *err)
 {

@@ -1,5 +1,5 @@
-/* Puts secrets in the place of their placeholders, where credentials go or the secret names. Any
- * other placeholder is left as it is. No I/O. */
+/* Replaces placeholders with their secrets, in the usual places of credentials or in those that a
+ * secret names. Any other placeholder is left as it is. No I/O. */
 #pragma once
 
 #include "lib/http/message.h"
@@ -13,7 +13,7 @@ struct injected {
     const char *sandbox; /* for the hint */
 
     struct text_list names;        /* of the secrets used */
-    const struct secret *key_pair; /* that must sign the request, or NULL */
+    const struct secret *key_pair; /* the secret that must sign the request, or NULL */
     char hint[HINT_SIZE];          /* for the log, about placeholders that were left */
 };
 

@@ -22,8 +22,9 @@ static int feed_hello(struct inspector *inspector, struct bytes bytes, struct er
     return INSPECTION_PASS;
 }
 
-/* Some servers skip an alert ahead of the hello, so that counts as TLS too, and is refused. Version
- * 3.0 is also how a little-endian length of 790 starts, and needs more proof. */
+/* Some servers skip an alert ahead of the hello, so an alert counts as TLS too, and is refused. The
+ * start of an SSL 3.0 record is also a little-endian length of 790 in other protocols, so for that
+ * version more of the header must match. */
 static bool may_be_tls(struct bytes start)
 {
     const uint8_t *at = start.ptr;

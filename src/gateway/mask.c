@@ -26,7 +26,8 @@ static void add_needle(struct needles *needles, struct bytes needle)
     needles->starts[start / 8] |= 1 << start % 8;
 }
 
-/* The digits that depend on the value alone, when it follows so many other bytes. */
+/* Adds the base64 digits that depend only on the value, for when offset other bytes come before
+ * it. */
 static void add_base64(struct needles *needles, struct bytes value, size_t offset)
 {
     auto_buffer struct buffer shifted = {0};
@@ -100,8 +101,9 @@ static size_t match_at(const struct needles *needles, struct bytes text)
     return longest;
 }
 
-/* No needle holds a control character. Holding back only what does begin one would let a guest that
- * can steer an answer guess a secret a byte at a time. */
+/* How much of the text's end is held back. A secret has no control character, so it is all that
+ * follows the last one, up to a secret's length. Holding back only true prefixes of a secret would
+ * let a guest that can steer an answer guess the secret a byte at a time. */
 static size_t undecided_tail(const struct needles *needles, struct bytes text)
 {
     size_t length = 0;

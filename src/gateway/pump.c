@@ -3,7 +3,7 @@
 #include <poll.h>
 
 #define READ_SIZE (64 * KIB)
-/* For a guest that has connected to a refusal, and says no more. */
+/* How long the gateway waits for a silent guest on a refused connection. */
 #define LOCAL_PATIENCE_MS 30000
 #define LINGER_MS 2000
 
@@ -20,7 +20,8 @@ static bool wants_input(const struct pump *pump, enum side from)
 {
     const struct session *session = pump->session;
 
-    /* Its own backlog counts twice: pings and refusals are answered to the side that asked. */
+    /* The backlog towards this same side is limited too, since pings and refusals are answered to
+     * the side that sent them. */
     return session->state == SESSION_OPEN && !pump->has_ended[from] && !session->is_blocked[from] &&
            session->out[!from].len < SESSION_BACKLOG &&
            session->out[from].len < 2 * SESSION_BACKLOG + SIGNED_BODY_LIMIT;
@@ -105,7 +106,8 @@ enum relay_end pump_run(struct session *session, struct transport sides[2], int 
             if (taken < 0 || pump.is_deaf[SIDE_GUEST])
                 return RELAY_BROKEN;
         }
-        /* TLS may hold input that no poll shows, so there is no wait until nothing moves. */
+        /* TLS may have buffered input that poll does not show, so the pump waits only after a turn
+         * in which nothing moved. */
         struct pollfd watches[] = {
             watch_side(&pump, SIDE_GUEST), watch_side(&pump, SIDE_UPSTREAM), {cut, POLLIN}};
         bool goes_on = moved || (session->state != SESSION_OPEN && !session->out[SIDE_GUEST].len);

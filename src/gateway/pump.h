@@ -5,6 +5,7 @@
 #include "gateway/session.h"
 #include "lib/http/transport.h"
 
-/* sides is by enum side; the upstream's fd is -1 if there is none, as may cut be. */
+/* sides is indexed by enum side. The upstream's fd is -1 if there is none. The pump ends when cut
+ * is readable, and cut may be -1 too. */
 enum relay_end pump_run(struct session *session, struct transport sides[2], int cut,
                         struct meter *meter);

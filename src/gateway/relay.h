@@ -14,5 +14,6 @@ enum relay_end {
 enum relay_end relay_run(int guest, int upstream, int cut, struct inspector *inspector,
                          struct meter *meter, struct error *err);
 
-/* Before a reset, which throws away what has not been sent: the error that a server gave, say. */
+/* Lets the socket send what it has queued, such as a server's error. Call it before a reset, which
+ * discards that. */
 void let_last_words_out(int socket);

@@ -1,5 +1,5 @@
-/* HTTP between the guest and an upstream, from bytes to bytes. Both speak the same version. No I/O.
- */
+/* Proxies HTTP between the guest and an upstream, taking bytes and giving bytes. Both sides speak
+ * the same version. No I/O. */
 #pragma once
 
 #include "gateway/exchange.h"
@@ -15,7 +15,7 @@ enum side {
 enum session_state {
     SESSION_OPEN,
     SESSION_DONE,   /* close, once the output is written */
-    SESSION_BROKEN, /* reset, after that */
+    SESSION_BROKEN, /* reset, once the output is written */
 };
 
 struct session {

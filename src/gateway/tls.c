@@ -99,7 +99,8 @@ static SSL_CTX *context_new(const SSL_METHOD *method)
 
     if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION))
         abort();
-    /* HTTP's own framing tells a cut message, and a resumed session would skip the checks here. */
+    /* An unexpected end is ignored, since HTTP's framing shows whether a message was cut. Tickets
+     * are off, since a resumed session would skip the checks here. */
     SSL_CTX_set_options(context,
                         SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_TICKET);
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
@@ -182,7 +183,8 @@ static int choose_protocol(SSL *ssl, const uint8_t **ret, uint8_t *ret_length,
     return SSL_TLSEXT_ERR_OK;
 }
 
-/* A refusal is explained under whatever name the guest expects. */
+/* On a refused connection the certificate is for whatever name the guest asks for, so that it can
+ * read why. */
 static int present_certificate(SSL *ssl, void *unused)
 {
     struct handshake *handshake = SSL_get_app_data(ssl);

@@ -12,8 +12,9 @@ struct opened_tls {
     bool is_http2;
 };
 
-/* upstream is a socket, or -1 to talk to the guest alone. The sockets stay the caller's. An error
- * is from the guest's side. Close ret, which starts as {0}, either way. */
+/* upstream is a socket, or -1 to talk only to the guest. The sockets stay the caller's. An error
+ * means that the guest's handshake failed. ret starts as {0}, and must be closed after a failure
+ * too. */
 int tls_open(struct gateway *gateway, const struct destination *to, int guest, int upstream,
              struct opened_tls *ret, struct error *err);
 void tls_close(struct opened_tls *opened);

@@ -2,7 +2,8 @@
 
 #include "lib/policy/policy.h"
 
-/* Three for each secret of the project, of the sandbox and of a rule, and some former ones. */
+/* A secret has up to three values, and secrets come from the project, the sandbox and its rules.
+ * The rest is room for former values. */
 #define VALUE_LIMIT ((size_t)4 * (2 * SECRET_COUNT_LIMIT + POLICY_BINDING_LIMIT))
 
 static void add_value(struct view *view, const char *value)

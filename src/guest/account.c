@@ -10,7 +10,7 @@
 /* A file that changed this recently could change again with the same time stamp. */
 #define SETTLING_S 2
 
-/* The columns of both files begin alike. */
+/* /etc/passwd and /etc/group both have the name and the id in the same columns. */
 enum column {
     COLUMN_NAME = 0,
     COLUMN_ID = 2,
@@ -190,8 +190,8 @@ static struct account copy_of(const struct account *account)
     return copy;
 }
 
-/* The last answers for root and for another user are kept, since every command and file call asks.
- */
+/* Every command and file call looks up a user, so this keeps the last answer for root and the last
+ * for any other user. */
 static int find_cached(const char *user, struct account *ret, struct error *err)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -1,4 +1,5 @@
-/* The guest's accounts, as /etc/passwd and /etc/group have them at each call. */
+/* Looks up the guest's accounts in /etc/passwd and /etc/group, as those files are at the time of
+ * each call. */
 #pragma once
 
 #include <sys/types.h>
@@ -17,9 +18,11 @@ struct account {
 
 #define auto_account __attribute__((cleanup(account_free)))
 
-/* user is NAME, UID or USER:GROUP; NULL or "" is the sandbox's default user. ?NAME is that
- * account if it exists and the default is root, and else the default. A number needs no
- * entry, and neither does root. Anything else without one fails with the reason unknown_user. */
+/* user is NAME, UID or USER:GROUP. NULL or "" means the sandbox's default user. ?NAME means that
+ * account if it exists and the default user is root, and otherwise the default user.
+ *
+ * A number needs no line in /etc/passwd, and neither does root. Any other name without one fails
+ * with the reason unknown_user. */
 int account_find(const char *user, struct account *ret, struct error *err);
 /* Takes a zeroed account too. */
 void account_free(struct account *account);

@@ -1,5 +1,5 @@
-/* Is preloaded into the programs that `berth ssh` lends to a guest. OpenSSH's give up when their
- * user has no line in /etc/passwd, and many an image has none. */
+/* This library is preloaded into the OpenSSH programs that `berth ssh` copies to a guest. They exit
+ * if their user has no line in /etc/passwd, and many images have none. */
 #include <pwd.h>
 #include <stdlib.h>
 #include <unistd.h>

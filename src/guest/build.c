@@ -8,11 +8,12 @@
 
 #define MOUNT_LIMIT 64
 
-/* The topmost of what was made to mount on, for each mount. A build has one step at a time. */
+/* For each mount, the topmost path that was created as its mount point, or NULL. A build runs one
+ * step at a time, so this needs no lock. */
 static char *scaffolds[MOUNT_LIMIT];
 static size_t mount_count;
 
-/* NULL if the path exists. */
+/* The shortest prefix of the path that does not exist, or NULL if all of it does. */
 static char *first_missing(const char *path)
 {
     for (const char *end = path; *end;) {
@@ -43,7 +44,8 @@ static int attach(const char *source, char *target, struct error *err)
     return 0;
 }
 
-/* Mounts go in the reverse of their order. A folder that a step has put something in stays. */
+/* Mounts are undone in the reverse of their order. The folders that were created for one are
+ * removed, unless a build step has put something in them. */
 static int detach(char *target, struct error *err)
 {
     auto_free char *scaffold = mount_count ? scaffolds[--mount_count] : NULL;

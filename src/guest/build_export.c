@@ -1,5 +1,5 @@
-/* LINK_BUILD_EXPORT. It reads the root as commands see it, less its mounts, and looks at the
- * overlay's layers only to learn what may have changed. */
+/* Serves LINK_BUILD_EXPORT. It reads the root as commands see it, without its mounts, and looks at
+ * the overlay's layers only to learn what may have changed. */
 #include <glob.h>
 #include <linux/openat2.h>
 #include <search.h>
@@ -20,7 +20,7 @@ struct export
 {
     struct stream *stream;
     struct buffer out;
-    struct buffer path; /* of the entry at hand */
+    struct buffer path; /* of the current entry */
     void *links;        /* a search tree of the files with several names */
     char *names;        /* room for a file's attributes */
     uint8_t *value;
@@ -57,7 +57,7 @@ static int compare_files(const void *one, const void *other)
     return memcmp(one, other, offsetof(struct linked_file, path));
 }
 
-/* The name that the file was sent under before, or NULL. */
+/* For a file with hard links, the name under which it was already sent. Otherwise NULL. */
 static const char *earlier_name(struct export *export, const struct stat *status)
 {
     struct linked_file *file = alloc_zeroed(sizeof(*file) + export->path.len + 1);
@@ -219,7 +219,7 @@ static int add_folder(struct export *export, const struct place *place, int dept
     return 0;
 }
 
-/* A link at the top is followed. */
+/* If the matched path is a symlink, it is followed. */
 static int add_match(struct export *export, int root, const char *path, struct error *err)
 {
     struct open_how how = {O_RDONLY | O_NONBLOCK | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};

@@ -17,7 +17,8 @@ static char *side_path(int side, const char *name)
     return text_format(SIDES_FOLDER "/%d/%s", side, name);
 }
 
-/* The root as its guest saw it, but read-only: the disk's upper folder is one more lower layer. */
+/* Mounts a side's root as its guest saw it, but read-only: the upper folder of its disk becomes one
+ * more lower layer. */
 static int mount_side(int side, struct bytes request, struct diff_tree *ret, struct error *err)
 {
     auto_free char *image = side_path(side, "image");
@@ -68,7 +69,8 @@ static int send_pending(struct report *report, struct error *err)
 {
     struct bytes rest = buffer_bytes(&report->pending), piece;
 
-    /* A batch of changes stays far below the size at which a patch is split. */
+    /* Only a patch is ever split here. A batch of changes is sent long before it reaches this
+     * size. */
     while (rest.len && bytes_take(&rest, min_size(rest.len, LINK_CHUNK), &piece)) {
         if (stream_send(report->stream, report->is_patch ? MESSAGE_DATA : MESSAGE_FIELDS, piece,
                         FOREVER, err) < 0)

@@ -15,7 +15,7 @@ static int send_content(struct file_request *request, int fd, int64_t left, stru
 
     while (left > 0) {
         ssize_t got = read(fd, chunk, min_size(left, LINK_CHUNK));
-        /* Such as /proc/kmsg, with nothing more for now. */
+        /* EAGAIN comes from a file such as /proc/kmsg that has nothing more for now. */
         if (got == 0 || (got < 0 && errno == EAGAIN))
             break;
         if (got < 0)
@@ -40,7 +40,7 @@ int file_serve_read(struct stream *stream, struct bytes fields, struct error *er
     if (fd < 0)
         return fd;
 
-    /* A file that keeps growing would never end. */
+    /* Stop at the present size, or a file that keeps growing would be read for ever. */
     if (!file_is_generated(fd) && length > status.st_size - offset)
         length = status.st_size - offset;
     if (offset && length > 0 && lseek(fd, offset, SEEK_SET) < 0)
@@ -86,7 +86,8 @@ static int step_to(struct destination *destination, const char *path)
     return 0;
 }
 
-/* Follows links, even to what is not there yet, so that they stay links. */
+/* Finds where a write lands. It follows symlinks, even dangling ones, so that the write replaces
+ * their target and not the link. */
 static int locate(struct destination *destination, const char *path)
 {
     int result = step_to(destination, path);
@@ -169,13 +170,14 @@ static int begin_draft(struct file_request *request, struct destination *destina
                            destination->mode == KEEP_MODE ? 0666 : 0600);
 
     int result = begin_owned_draft(destination);
-    /* A user may be free to write a file, yet not to make one beside it or to give one its owner.
-     * The agent does that for them, since a crash could tear a file that is written in place. */
+    /* A user may have the right to write a file, but not to create one beside it or to set that
+     * one's owner. The agent then does this with its own privilege, since a crash could tear a file
+     * that is written in place. */
     if ((result == -EACCES || result == -EPERM) && destination->mode == KEEP_MODE &&
         !destination->pouring && is_still_writable(destination) &&
         file_request_gain_privilege(request)) {
         draft_discard(&destination->draft);
-        /* A write by that user would have cleared these. */
+        /* The kernel would have cleared these bits if the user had written the file in place. */
         destination->status.st_mode &= ~(S_ISUID | S_ISGID);
         result = begin_owned_draft(destination);
     }
@@ -256,7 +258,8 @@ static int write_file(struct stream *stream, struct bytes fields, bool must_be_n
         result = draft_write_out(&destination.draft);
     if (result == 0)
         result = commit(&destination);
-    /* A program cannot be run while it is open for writing. */
+    /* Close the file before replying, since a program cannot be run while it is open for
+     * writing. */
     draft_discard(&destination.draft);
     if (result < 0)
         return path_error(err, result, "write", request.path);

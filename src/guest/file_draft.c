@@ -115,7 +115,8 @@ int draft_pour(struct draft *draft, int folder, const char *name, int how, mode_
     auto_fd int fd = openat(folder, name, flags);
     struct stat status;
 
-    /* Not at first: a sticky folder may refuse O_CREAT for a file that exists. */
+    /* O_CREAT is only the second try, because a sticky folder may refuse it for a file that
+     * exists. */
     if (fd < 0 && errno == ENOENT)
         fd = openat(folder, name, flags | O_CREAT, new_mode);
     if (fd < 0 || fstat(fd, &status) < 0)

@@ -9,7 +9,8 @@
 struct draft {
     int folder; /* borrowed */
     int fd;
-    char name[DRAFT_NAME_SIZE]; /* empty while it has none, so that even a crash leaves nothing */
+    char name[DRAFT_NAME_SIZE]; /* empty while it has no name, so that a crash leaves nothing behind
+                                 */
 };
 
 #define auto_draft __attribute__((cleanup(draft_discard)))
@@ -19,11 +20,11 @@ struct draft {
 void draft_pick_name(char ret[DRAFT_NAME_SIZE]);
 
 int draft_begin(struct draft *draft, int folder, mode_t mode);
-/* Waits until the content has gone to the drive, without asking for a flush. The flush before the
- * journal's next commit then covers it, so no crash leaves a name on a part of it. */
+/* Waits until the content has gone to the drive, without asking the drive to flush. ext4 flushes
+ * before its journal's next commit, so after a crash the name never points to partial content. */
 int draft_write_out(const struct draft *draft);
-/* Takes the place of what has this name in the draft's folder. A mount point, such as /etc/hosts,
- * cannot be replaced and is overwritten. */
+/* Gives the draft this name in its folder, replacing what has the name. A mount point, such as
+ * /etc/hosts, cannot be replaced and is overwritten. */
 int draft_publish(struct draft *draft, const char *name);
 /* The same, but -EEXIST if anything has the name. */
 int draft_publish_new(struct draft *draft, const char *name);

@@ -1,4 +1,4 @@
-/* A file, as the link describes it. */
+/* Encodes a file's status as the link's FILE_ENTRY. */
 #include <grp.h>
 #include <pwd.h>
 #include <stdio.h>

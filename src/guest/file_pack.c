@@ -17,7 +17,7 @@ struct packer {
     void *linked_files; /* a tree of struct linked_file */
 };
 
-/* A file with several names, and the one under which its content went. */
+/* A file with hard links, and the name under which its content was sent. */
 struct linked_file {
     dev_t device;
     ino_t inode;
@@ -29,7 +29,7 @@ static int compare_files(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct linked_file));
 }
 
-/* NULL for the first name of a file. */
+/* The name under which this file was already sent, or NULL if this is its first. */
 static const char *earlier_name(struct packer *packer, const struct stat *status, const char *name)
 {
     if (status->st_nlink < 2)
@@ -75,7 +75,8 @@ static int pack_content(struct packer *packer, int fd, const char *path, int64_t
     return 0;
 }
 
-/* The header needs the size, which only reading all of it tells. */
+/* Packs a file such as those of /proc. The header needs its size, which is known only after reading
+ * all of it. */
 static int pack_generated(struct packer *packer, int fd, const char *path, struct tar_entry *entry,
                           struct error *err)
 {
@@ -192,7 +193,8 @@ static int pack(struct packer *packer, const struct walk_item *top, struct error
                                          : file_request_send_end(packer->request, err);
 }
 
-/* The path's last name, to free: what ".." stands for, and "." for the root. */
+/* The name of the archive's top entry, to free. It is the path's last step, with ".." resolved, or
+ * "." for the root. */
 static char *top_name(const char *path)
 {
     auto_free char *real = text_equal(strrchr(path, '/'), "/..") ? realpath(path, NULL) : NULL;

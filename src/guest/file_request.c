@@ -13,8 +13,9 @@
 /* Leaves room in an error for its cause. */
 #define SHOWN_PATH_LENGTH 600
 
-/* The system calls change one thread; libc's wrappers would change them all. An effective uid
- * other than 0 also sets the capabilities aside, and the real one brings them back. */
+/* The raw system calls change only this thread, whereas libc's wrappers change every thread. An
+ * effective uid other than 0 also clears the effective capabilities. The real uid stays 0, so the
+ * thread can get them back. */
 static bool set_credentials(uid_t uid, gid_t gid, const gid_t *groups, size_t group_count)
 {
     return syscall(SYS_setresuid, -1, 0, -1) == 0 &&
@@ -22,7 +23,7 @@ static bool set_credentials(uid_t uid, gid_t gid, const gid_t *groups, size_t gr
            syscall(SYS_setresgid, -1, gid, -1) == 0 && syscall(SYS_setresuid, -1, uid, -1) == 0;
 }
 
-/* The thread's saved user is still root, so it has only set them aside. */
+/* The thread's real and saved uid are still root, so its capabilities are still permitted. */
 static bool regain_capabilities(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
@@ -88,7 +89,8 @@ static bool enter_root(int root)
     return fchdir(root) == 0 && chroot(".") == 0;
 }
 
-/* The thread gets a root of its own, so that no step of any operation can lead out. */
+/* If the request names a root, this gives the thread that root, so that no path or link can lead
+ * out of it. */
 static int confine(struct file_request *request, struct error *err)
 {
     auto_free char *path = fields_text(request->fields, FILE_ROOT);
@@ -137,7 +139,8 @@ int file_request_open(struct file_request *request, struct stream *stream, struc
 
 void file_request_close(struct file_request *request)
 {
-    /* The thread goes on to serve others. */
+    /* This thread will serve other requests, so it must become root again even if memory is
+     * short. */
     while (request->disguised && !set_credentials(0, 0, NULL, 0) && errno == ENOMEM)
         clock_sleep_ms(10);
     while (request->is_confined && !enter_root(request->outer_root) && errno == ENOMEM)
@@ -159,10 +162,11 @@ int file_request_sync(struct file_request *request, const char *path, struct err
     if (request->durability != FILE_KEPT)
         return 0;
 
-    /* A user may be free to write what they cannot read. */
+    /* Syncing needs a descriptor, and the user may have the right to write a path but not to read
+     * it. */
     (void)file_request_gain_privilege(request);
     auto_fd int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    /* What has gone meanwhile, or cannot be opened, is left to the keeper's sync. */
+    /* If the path has gone or does not open, the keeper will sync everything instead. */
     request->is_synced = fd >= 0;
     if (fd < 0)
         request->durability = FILE_WHOLE_OR_LOST;
@@ -269,7 +273,8 @@ int file_make_folder(const char *path, bool with_parents)
 int file_open_regular(int folder, const char *name, int flags, const char *path, struct stat *ret,
                       struct error *err)
 {
-    /* Merely opening a device can have effects, so look first; and again, for it may be swapped. */
+    /* Opening a device can have effects, so the type is checked first. It is checked again
+     * afterwards, since the file may have been swapped. */
     if (fstatat(folder, name, ret, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0) < 0)
         return path_error(err, errno, "read", path);
     if (require_regular(ret, "read", path, err) < 0)

@@ -1,4 +1,5 @@
-/* What the file operations share. */
+/* One request for a file operation: the user that it acts as, its path, and its stream to the
+ * host. */
 #pragma once
 
 #include "guest/account.h"
@@ -33,15 +34,18 @@ int file_request_path(const struct file_request *request, enum file_tag tag, cha
 /* Whether the path was written so that it can only mean a folder: "a/", "a/." or "a/..". */
 bool file_request_names_folder(const struct file_request *request);
 
-/* Sets the account's permissions aside for the rest of the request. */
+/* Gives the thread root's capabilities for the rest of the request. What it creates still belongs
+ * to the account. */
 bool file_request_gain_privilege(const struct file_request *request);
-/* If the request asks for that, these sync what the path names, and the folder that holds it. */
+/* If the request asks for durability, the first syncs the path, and the second the folder that
+ * holds it. */
 int file_request_sync(struct file_request *request, const char *path, struct error *err);
 int file_request_sync_parent(struct file_request *request, const char *path, struct error *err);
 
 /* The only answer of a change that takes no data. */
 int file_request_confirm(struct file_request *request, struct error *err);
-/* The first answer of a download and of an upload. */
+/* The first answer of a download, which describes the file, and that of an upload, which is
+ * empty. */
 int file_request_announce(struct file_request *request, const struct stat *status,
                           struct error *err);
 int file_request_accept(struct file_request *request, struct error *err);
@@ -56,12 +60,12 @@ int file_request_report(struct file_request *request, int64_t files, int64_t byt
 /* Appends "/NAME" for each step other than "." and an empty one. */
 void path_append_steps(struct buffer *path, const char *steps);
 
-/* target is NULL for all but a symlink. */
+/* Appends a FILE_ENTRY. target is NULL unless the file is a symlink. */
 void file_entry_add(struct buffer *fields, const char *path, const struct stat *status,
                     const char *target, bool is_detailed);
-/* To free; NULL with errno set if it is no symlink. */
+/* A symlink's target, to free. NULL with errno set if it is no symlink. */
 char *file_link_target(int folder, const char *name);
-/* One that exists is no error. 0 or a negative errno. */
+/* A folder that exists is no error. Returns 0 or a negative errno. */
 int file_make_folder(const char *path, bool with_parents);
 /* Opens a regular file to read, without waiting on anything else. flags may be O_NOFOLLOW. */
 int file_open_regular(int folder, const char *name, int flags, const char *path, struct stat *ret,
@@ -70,7 +74,7 @@ int file_open_regular(int folder, const char *name, int flags, const char *path,
 bool file_is_generated(int fd);
 /* "cannot VERB PATH: CAUSE", with the reason guest_path. */
 int path_error(struct error *err, int code, const char *verb, const char *path);
-/* For a FIFO, socket or device, on which a thread could wait for ever, and for a folder. */
+/* Refuses a folder, and a FIFO, socket or device, on which a thread could wait for ever. */
 int require_regular(const struct stat *status, const char *verb, const char *path,
                     struct error *err);
 

@@ -11,14 +11,16 @@
 #include "lib/tar/tar.h"
 #include "protocol/reasons.h"
 
-/* Of the names of the folders that one archive makes. */
+/* The most memory that the names of one archive's new folders may take. */
 #define NEW_FOLDERS_LIMIT (32 * MIB)
 #define RESOLVE_ATTEMPTS 100
-/* A batch holds a descriptor for each file, and room beside that of the files that it replaces. */
+/* A batch holds a descriptor for each of its files, and takes disk space beside the files that it
+ * will replace. */
 #define BATCH_FILES 2048
 #define BATCH_BYTES (64 * MIB)
 
-/* It gets its mode and time last: both would suffer from what is put in it. */
+/* A folder that the archive has made. It gets its mode and time last, since a mode could forbid
+ * adding entries, and each entry would change the time. */
 struct new_folder {
     struct new_folder *earlier;
     mode_t mode;
@@ -31,7 +33,7 @@ struct unnamed {
     char *path;
     char *link_target; /* or NULL */
     struct draft draft;
-    bool owns_folder; /* the last of those that share the draft's folder closes it */
+    bool owns_folder; /* the last item that shares the draft's folder closes it */
 };
 
 struct batch {
@@ -39,7 +41,7 @@ struct batch {
     size_t count;
     int64_t bytes;
     dev_t device;
-    bool has_current_folder; /* nothing has happened since the last item that could move a path */
+    bool has_current_folder; /* no path can have moved since the last item */
 };
 
 struct unpacker {
@@ -51,7 +53,7 @@ struct unpacker {
     int64_t files;
     int64_t bytes;
     bool keeps_owners;
-    struct account owner; /* of everything, if it has a name */
+    struct account owner; /* of every entry, if its name is set */
     struct batch *batch;
 };
 
@@ -64,7 +66,8 @@ static int open_beneath(const struct unpacker *unpacker, const char *path, int f
                                       RESOLVE_NO_MAGICLINKS};
     long fd = -1;
 
-    /* A rename anywhere at the same instant makes the kernel give up on a "..". */
+    /* The kernel fails a lookup through ".." with EAGAIN if anything at all is renamed at that
+     * instant. */
     errno = EAGAIN;
     for (int i = 0; fd < 0 && errno == EAGAIN && i < RESOLVE_ATTEMPTS; i++)
         fd = syscall(SYS_openat2, unpacker->top, *path ? path : ".", &how, sizeof(how));
@@ -85,7 +88,8 @@ static int open_parent(const struct unpacker *unpacker, const char *path)
     return open_beneath(unpacker, parent, O_PATH);
 }
 
-/* entry is NULL for a folder that the archive only implies. An empty name is the descriptor. */
+/* Sets the owner. entry is NULL for a folder that the archive only implies. An empty name means the
+ * descriptor itself. */
 static int give(const struct unpacker *unpacker, int folder, const char *name,
                 const struct tar_entry *entry)
 {
@@ -122,7 +126,8 @@ static int make_parent(const struct unpacker *unpacker, const char *path)
     return open_parent(unpacker, path);
 }
 
-/* The entry will be this user's, who must not be lent to others by a bit meant for someone else. */
+/* The entry will belong to the request's user. A set-id bit that was meant for another owner would
+ * let anyone act as this user, so it is dropped. */
 static mode_t mode_of(const struct unpacker *unpacker, const struct tar_entry *entry)
 {
     const struct account *account = &unpacker->request->account;
@@ -144,7 +149,7 @@ static int stamp(int fd, mode_t mode, int64_t modified_s)
     return fchmod(fd, mode) < 0 || futimens(fd, times) < 0 ? -errno : 0;
 }
 
-/* One that exists keeps its mode and time. */
+/* A folder that exists keeps its mode and time. */
 static int make_folder(struct unpacker *unpacker, int parent, const char *path,
                        const struct tar_entry *entry)
 {
@@ -224,7 +229,8 @@ static int put_special(const struct unpacker *unpacker, int parent, const char *
     result = make_special(unpacker, parent, interim, entry);
     if (result == 0 && renameat(parent, interim, parent, name) < 0)
         result = -errno;
-    /* Also after a success: renaming a file onto another of its names does nothing. */
+    /* The interim name is removed after a success too, since renaming a file onto a hard link to
+     * itself does nothing. */
     (void)unlinkat(parent, interim, 0);
     return result;
 }
@@ -237,7 +243,7 @@ static int entry_error(const char *path, int code, struct error *err)
                         "an entry of the archive leads outside the folder: %s", path);
 }
 
-/* What the reader refuses is the caller's fault, as a bad path is. */
+/* A malformed archive is the caller's fault, like a bad path, so it gets the same reason. */
 static int archive_error(struct error *err)
 {
     if (err->code == EINVAL)
@@ -254,7 +260,7 @@ static int name_item(const struct unpacker *unpacker, struct unnamed *item)
                : draft_publish(&item->draft, last_name(item->path));
 }
 
-/* Syncs the content of all its files at once, and names them in their order. */
+/* Syncs the content of all the batch's files at once, and then gives them their names in order. */
 static int finish_batch(struct unpacker *unpacker, struct error *err)
 {
     struct batch *batch = unpacker->batch;
@@ -314,7 +320,7 @@ static int begin_item(struct unpacker *unpacker, const char *path, struct unname
 
         if (parent < 0 || fstat(parent, &status) < 0)
             return entry_error(path, parent < 0 ? parent : -errno, err);
-        /* One sync covers one filesystem. */
+        /* One sync covers only one filesystem, so a file on another one starts a new batch. */
         if (status.st_dev != batch->device && finish_batch(unpacker, err) < 0)
             return error_pass(err);
         batch->device = status.st_dev;
@@ -391,8 +397,8 @@ static int put_entry(struct unpacker *unpacker, const struct tar_entry *entry, s
     if (entry->type == TAR_FILE || entry->type == TAR_HARD_LINK)
         return add_to_batch(unpacker, path, entry, err);
 
-    /* Later paths may lead through this entry, so it cannot wait. It must still be the one that
-     * stays, if a file of the same name came before it. */
+    /* Later paths may lead through this entry, so it is made now and not with the batch. If the
+     * batch has a file of the same name, that is finished first, so that this later entry wins. */
     unpacker->batch->has_current_folder = false;
     if (entry->type != TAR_FOLDER && is_in_batch(unpacker->batch, path) &&
         finish_batch(unpacker, err) < 0)
@@ -451,7 +457,8 @@ int file_serve_unpack(struct stream *stream, struct bytes fields, struct error *
                                 .owner = owner,
                                 .batch = batch};
     result = put_entries(&unpacker, err);
-    /* An entry of the last batch came before the one that failed, so its failure is the first. */
+    /* The entries in the last batch came before any entry that failed above, so their failure is
+     * reported first. */
     if (finish_batch(&unpacker, err) < 0)
         result = error_pass(err);
     int finished = finish_folders(&unpacker);

@@ -39,8 +39,8 @@ struct names {
 
 #define auto_names __attribute__((cleanup(names_free)))
 
-/* Adds a folder's names, and sorts them all. 0 or a negative errno: a listing that broke off must
- * not pass for a whole one. */
+/* Adds a folder's names, and sorts them all. Returns 0, or a negative errno so that a listing that
+ * broke off is not taken for a whole one. */
 int names_read(DIR *listing, struct names *names);
 void names_sort(struct names *names);
 void names_free(struct names *names);

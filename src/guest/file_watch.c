@@ -1,4 +1,4 @@
-/* The changes in a folder, as they happen. */
+/* Serves LINK_FILE_WATCH: sends the changes in a folder as they happen. */
 #include <poll.h>
 #include <sys/inotify.h>
 
@@ -10,7 +10,7 @@
 #define WATCHED_EVENTS                                                                             \
     (IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_EXCL_UNLINK | IN_ONLYDIR)
 #define EVENTS_SIZE (16 * KIB)
-/* How often it looks whether the host is still there. */
+/* How often a watch checks whether the host has closed its stream. */
 #define GLANCE_MS 1000
 
 struct watch {
@@ -75,7 +75,8 @@ static int tell(struct watch *watch, const char *path, enum file_change change, 
     return stream_send(watch->request.stream, MESSAGE_FIELDS, buffer_bytes(&fields), FOREVER, err);
 }
 
-/* An upload appears whole, under its name or by a rename. To a watcher that is a write. */
+/* An upload gets its name only when it is whole, by a link or a rename. This reports that as a
+ * write. */
 static int take_event(struct watch *watch, const struct inotify_event *event, struct error *err)
 {
     struct stat status;

@@ -8,7 +8,7 @@
 #include "guest/file_walk.h"
 #include "protocol/reasons.h"
 
-/* For a change to the names in the folder that holds the request's path. */
+/* Ends an operation that changed the names in the folder that holds the request's path. */
 static int sync_and_confirm(struct file_request *request, struct error *err)
 {
     return file_request_sync_parent(request, request->path, err) < 0
@@ -58,7 +58,7 @@ static int list_item(void *context, const struct walk_item *item, struct error *
 {
     struct listing *listing = context;
 
-    /* Up to a batch and an entry may follow what was sent. */
+    /* Leave room for the batch that is not sent yet, and for one more entry. */
     bool full = listing->count == FILE_LIST_LIMIT ||
                 listing->bytes_sent + 2 * LINK_CHUNK > FILE_LIST_BYTES_LIMIT;
     if (full || strlen(item->path) >= PATH_MAX) {
@@ -117,7 +117,7 @@ static int remove_or_enter(void *context, const struct walk_item *item, struct e
     return S_ISDIR(item->status.st_mode) ? WALK_INTO : remove_item(context, item, err);
 }
 
-/* As rm has it: "/", "." and ".." are more likely a slip than a wish. */
+/* Like rm, this refuses "/", "." and "..", which are most likely mistakes. */
 static bool is_too_sweeping(struct bytes fields)
 {
     auto_free char *given = fields_text(fields, FILE_PATH);

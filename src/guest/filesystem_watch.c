@@ -1,6 +1,6 @@
-/* The kernel's log is the one place that shows every kind of failure: a lost write, damage, an
- * aborted journal and a shutdown. The news goes to the console, so it needs no stream that each
- * restore would have to open. */
+/* Only the kernel's log shows every kind of failure: a lost write, damage, an aborted journal and a
+ * shutdown. The report goes to the console, which the keeper reads anyway. A stream on the link
+ * would have to be opened again after each restore. */
 #include "guest/filesystem_watch.h"
 
 #include <fcntl.h>
@@ -11,7 +11,8 @@
 #include "protocol/condition.h"
 
 #define RECORD_LIMIT (8 * KIB)
-/* What programs write to the log has a facility, and so a higher number. */
+/* A record that a program wrote includes a facility in its level, so its number is higher than
+ * this. */
 #define KERNEL_ERROR_LEVEL 3
 
 static _Atomic bool has_failed;

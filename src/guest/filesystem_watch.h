@@ -4,5 +4,5 @@
 #include "lib/base/error.h"
 
 int filesystem_watch_start(struct error *err);
-/* Says it again, since a restored or adopted guest has a keeper that has not heard. */
+/* Repeats the report, since the keeper of a restored or adopted guest has not seen it. */
 void filesystem_watch_remind(void);

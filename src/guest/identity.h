@@ -1,5 +1,5 @@
-/* What LINK_PREPARE last said that commands and file operations start from. Thread-safe; every
- * result is a copy for the caller to free. */
+/* The environment, user and folder that commands and file operations start from, as the last
+ * LINK_PREPARE set them. Thread-safe. Every result is a copy for the caller to free. */
 #pragma once
 
 #include "lib/base/bytes.h"

@@ -23,7 +23,8 @@ static const struct link_handler *const handler_tables[] = {
     system_handlers, process_handlers, file_handlers,      helper_handlers,
     port_handlers,   build_handlers,   workspace_handlers, NULL};
 
-/* The kernel never kills process 1 for memory. This keeps it out of any swap that a user adds. */
+/* The kernel never kills process 1 for lack of memory, but it would swap it out if a user added
+ * swap. */
 static void lock_memory(void)
 {
     if (mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) < 0)
@@ -55,7 +56,7 @@ int main(int argc, char **argv)
         log_error("%s", err.text);
         system_end_vm();
     }
-    /* As the kernel calls modprobe. */
+    /* These are the arguments with which the kernel runs modprobe. */
     if (argc == 4 && text_equal(argv[1], "-q") && text_equal(argv[2], "--"))
         return modules_load(argv[3], &err) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     log_error("this program runs only inside a sandbox, where berth starts it");

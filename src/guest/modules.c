@@ -34,12 +34,13 @@ int modules_load_for_boot(struct error *err)
     auto_fd int folder = open(GUEST_BOOT_MODULES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     auto_free struct dirent **entries = NULL;
 
-    /* A kernel may have all that it needs built in. */
+    /* There is no folder if the kernel has everything built in. */
     if (folder < 0)
         return 0;
     int count = scandir(GUEST_BOOT_MODULES, &entries, NULL, alphasort);
     for (int i = 0; i < count; i++) {
-        /* One may be for a CPU or a VMM other than this. What matters fails later, by name. */
+        /* A module may be for another CPU or VMM, so a failure is only logged. If the module was
+         * needed, a later step fails and names what is missing. */
         if (entries[i]->d_name[0] != '.' && insert(folder, entries[i]->d_name, err) < 0)
             log_warning("%s", err->text);
         free(entries[i]);
@@ -92,7 +93,8 @@ static char *next_word(char **line)
 
 static int load_named(const struct index *index, const char *name, int depth, struct error *err);
 
-/* when is "pre" or "post". A module works without these, if less well. */
+/* Loads a module's soft dependencies, where when is "pre" or "post". The module works without them,
+ * so failures are ignored. */
 static void load_wishes(const struct index *index, const char *name, const char *when, int depth)
 {
     auto_free char *text = text_copy(buffer_text(&index->wishes));

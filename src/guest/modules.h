@@ -3,7 +3,7 @@
 
 #include "lib/base/error.h"
 
-/* Loads those of the initramfs, and frees their memory. */
+/* Loads the modules in the initramfs, and frees the memory that their files take. */
 int modules_load_for_boot(struct error *err);
 /* /lib/modules/RELEASE, for the caller to free. */
 char *modules_folder(void);

@@ -91,8 +91,9 @@ int mounts_prepare_initramfs(struct error *err)
     return 0;
 }
 
-/* The overlay makes a folder at each mount, and turns read-only if it cannot. Then nobody could
- * free a full disk, so the boot may use the blocks that ext4 holds back even from root. */
+/* An overlay creates a work folder each time it is mounted, and turns read-only if it cannot. Then
+ * nobody could free space on a full disk. So during the boot, the blocks that ext4 reserves even
+ * from root are released. */
 static void set_reserve(const char *clusters, struct buffer *ret_previous)
 {
     auto_free char *path = text_format("/sys/fs/ext4/vd%c/reserved_clusters", 'a' + DRIVE_DISK);
@@ -109,7 +110,8 @@ static int mount_layers(struct buffer *ret_reserve, struct error *err)
     bool has_under = file_exists(AT_FDCWD, under_device);
     const struct mount image = {.target = "/image", .type = "erofs", .flags = MS_RDONLY};
     const struct mount under = {under_device, "/under", "erofs", MS_RDONLY};
-    /* Inode tables read as zeros already. Writing them out would fill the host's sparse file. */
+    /* The inode tables already read as zeros. Initialising them would only fill the host's sparse
+     * file. */
     const struct mount disk = {.target = "/disk", .type = "ext4", .options = "noinit_itable"};
     const struct mount root = {"overlay", "/root", "overlay", 0,
                                has_under ? "lowerdir=/image:/under," UPPER_OPTIONS
@@ -137,7 +139,7 @@ int mounts_disk(void)
     return own_disk;
 }
 
-/* A container engine cannot put an overlay of its own on this one. */
+/* A container engine needs a folder on plain ext4, since it cannot put an overlay on an overlay. */
 static int mount_plain_folder(int disk, const char *name, struct error *err)
 {
     auto_fd int folder = folder_make(disk, name, 0711, err);
@@ -157,7 +159,7 @@ static int mount_modules(struct error *err)
     return modules_serve_requests(err);
 }
 
-/* What udev and its kin would add. Opening one of the nodes loads its module. */
+/* Adds to /dev what udev would. Opening one of these nodes loads its module. */
 static void furnish(void)
 {
     const unsigned misc = 10;
@@ -176,7 +178,7 @@ static void furnish(void)
     (void)mkdir("/etc", 0755);
 }
 
-/* An image, or its user, may have put anything in the way of these. */
+/* These mounts may fail, since an image or its user may have put anything at their paths. */
 static void mount_extras(int disk)
 {
     const struct mount queues = {"mqueue", "/dev/mqueue", "mqueue", NO_PROGRAMS};
@@ -219,7 +221,7 @@ int mounts_cover_setting(const char *name, struct error *err)
     auto_fd int fd = open(source, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
     struct stat status;
 
-    /* Often a link into /run, which leads nowhere here. */
+    /* The file is often a symlink into /run, whose target does not exist here. */
     if (lstat(target, &status) < 0 || !S_ISREG(status.st_mode)) {
         (void)unlink(target);
         (void)mknod(target, S_IFREG | 0644, 0);

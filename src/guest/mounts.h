@@ -1,9 +1,9 @@
-/* From the initramfs to the root that commands see. */
+/* Builds the root that commands see, starting from the initramfs. */
 #pragma once
 
 #include "lib/base/error.h"
 
-/* /dev, /proc and /sys in the initramfs, and the console as this program's stderr. */
+/* Mounts /dev, /proc and /sys in the initramfs, and makes the console this program's stderr. */
 int mounts_prepare_initramfs(struct error *err);
 /* Needs the boot modules. Fails only if the sandbox would be of no use. */
 int mounts_enter_root(struct error *err);
@@ -15,6 +15,7 @@ struct root_layers {
 struct root_layers mounts_layers(void);
 /* The top folder of the sandbox's own disk; borrowed. */
 int mounts_disk(void);
-/* Lays a file in memory over /etc/NAME and returns a descriptor for it. Such a file can be written
- * when the disk is full, costs a new sandbox no disk write, and is no part of its changes. */
+/* Mounts a file in memory over /etc/NAME and returns a descriptor for it. Such a file can be
+ * written when the disk is full, costs a new sandbox no disk write, and does not show in its
+ * diff. */
 int mounts_cover_setting(const char *name, struct error *err);

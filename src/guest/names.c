@@ -8,7 +8,7 @@
 #include "lib/base/thread.h"
 #include "protocol/link/guest_machine.h"
 
-/* As long as a short id, for replace_in_place. */
+/* It has the length of a short id, so that replace_in_place can swap it for one. */
 #define FIRST_HOSTNAME "sandbox-base"
 #define OWN_ADDRESS "127.0.1.1"
 #define LOCAL_HOSTS "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback"
@@ -20,7 +20,7 @@ static char current[HOST_NAME_MAX + 1];
 static int hostname_fd = -1;
 static int hosts_fd = -1;
 
-/* In place, since the file is a mount point. */
+/* Writes in place, since the file is a mount point and cannot be replaced. */
 static void rewrite(int fd, struct bytes content)
 {
     if (fd >= 0 && (pwrite(fd, content.ptr, content.len, 0) < 0 || ftruncate(fd, content.len) < 0))
@@ -53,8 +53,8 @@ static void update_hosts(const char *hostname)
     rewrite(hosts_fd, bytes_of_text(updated));
 }
 
-/* The usual case, in two system calls: every create waits for it, and an emulator has to translate
- * each kernel path that it takes. */
+/* Swaps in a name of the same length with two system calls. Every create waits for this, and under
+ * emulation each new path through the kernel must first be translated. */
 static bool replace_in_place(int fd, const char *before, const char *hostname)
 {
     size_t offset = strlen(before), length = strlen(current);

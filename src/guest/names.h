@@ -3,7 +3,7 @@
 
 #include "lib/base/error.h"
 
-/* A file that cannot be provided is logged and done without. */
+/* If a file cannot be set up, this logs that and carries on. */
 void names_init(void);
 /* Keeps the lines that others have added to /etc/hosts. */
 int names_set_hostname(const char *hostname, struct error *err);

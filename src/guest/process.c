@@ -41,7 +41,8 @@ static bool any_is_starting(void)
     return false;
 }
 
-/* A snapshot can catch a command halfway through its start, and the host must learn of it. */
+/* Holds every command, and waits for those that are starting. A snapshot can catch a command
+ * halfway through its start, and the host must still learn of it. */
 static size_t hold_all(struct command *held[GUEST_PROCESS_LIMIT], bool ended[GUEST_PROCESS_LIMIT])
 {
     scoped_lock(&commands_lock);
@@ -89,7 +90,8 @@ static int serve_write(struct stream *stream, struct bytes request, struct error
     return command_feed(command, stream, err);
 }
 
-/* To the process group, as a terminal would. SIGKILL reaches those that have left it too. */
+/* Signals the process group, as a terminal would. SIGKILL also reaches processes that have left the
+ * group. */
 static void send_signal(struct command *command, struct bytes request)
 {
     int number = (int)fields_integer(request, PROCESS_SIGNAL, 0);
@@ -141,7 +143,8 @@ const struct link_handler process_handlers[] = {
     {LINK_PROCESS_RELEASE, serve_release}, {0},
 };
 
-/* A pipe that took one of these numbers would be overwritten as a child sets up its own. */
+/* Keeps descriptors 0 to 2 in use. A pipe that got one of these numbers would be overwritten when a
+ * child sets up its standard streams. */
 static void occupy_standard_descriptors(void)
 {
     int fd;
@@ -154,7 +157,7 @@ static void occupy_standard_descriptors(void)
 
 int process_init(struct error *err)
 {
-    /* Commands inherit it. */
+    /* Commands inherit this limit. */
     const struct rlimit open_files = {65536, 1048576};
 
     occupy_standard_descriptors();
@@ -166,7 +169,7 @@ int process_init(struct error *err)
     return commands_init(err);
 }
 
-/* A shell at a terminal ignores SIGTERM. */
+/* Sends SIGHUP, since a shell at a terminal ignores SIGTERM. */
 static void hang_up_terminals(void)
 {
     scoped_lock(&commands_lock);

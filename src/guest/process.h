@@ -3,8 +3,8 @@
 
 #include "protocol/link/link.h"
 
-/* Once the root and /sys/fs/cgroup are mounted, and before there is a second thread. From here on
- * every child is reaped: nothing else may wait for one. */
+/* Call this once the root and /sys/fs/cgroup are mounted, and before there is a second thread. From
+ * then on it reaps every child, so nothing else may wait for one. */
 int process_init(struct error *err);
 
 extern const struct link_handler process_handlers[];

@@ -113,8 +113,9 @@ int groups_init(struct error *err)
     int64_t tasks = threads < pids ? threads : pids;
     int64_t reserve = AGENT_RESERVE + memory / 64;
 
-    /* By default the kernel refuses one huge allocation, and the command dies unmarked. This way
-     * memory runs out in one place, at the limit below. */
+    /* By default the kernel refuses a huge allocation, and the command then dies with no sign that
+     * memory was the cause. With overcommit, memory runs out only at the cgroup's limit, where that
+     * is recorded. */
     if (root < 0 || enable_controllers(root, err) < 0 ||
         file_poke(AT_FDCWD, "/proc/sys/vm/overcommit_memory", "1", err) < 0)
         return error_pass(err);
@@ -145,8 +146,9 @@ static void kill_all_in(struct group *group)
     (void)file_poke(group->folder, "cgroup.kill", "1", &ignored);
 }
 
-/* A fork bomb that only failed to fork would hold its share of the sandbox for good. The limit
- * follows from the guest's memory, so reaching it counts as running out of that. */
+/* A fork bomb whose forks merely failed would keep its share of the sandbox for ever, so it is
+ * killed. The limit of tasks is derived from the guest's memory, so this is reported as running out
+ * of memory. */
 void groups_kill_runaways(void)
 {
     scoped_lock(&lock);
@@ -176,7 +178,8 @@ static size_t count_ready(void)
     return count;
 }
 
-/* Once a group is empty, readies or removes it. True if it is gone, and *link names the next. */
+/* If a group is empty, this makes it ready for the next command or removes it. True if it was
+ * removed, and *link is then the next group. */
 static bool settle(struct group **link)
 {
     struct group *group = *link;
@@ -194,7 +197,7 @@ static bool settle(struct group **link)
     return true;
 }
 
-/* Leaves one group ready, at the least. */
+/* Makes sure that at least one group is ready. */
 static int replenish(struct error *err)
 {
     if (count_ready())

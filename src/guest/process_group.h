@@ -1,5 +1,6 @@
-/* A cgroup for each command, beneath one whose limits leave the agent room to work. Making a cgroup
- * is slow, so one that a command left empty and unharmed serves the next. Thread-safe. */
+/* Each command has a cgroup, beneath one whose limits leave the agent room to work. Making a cgroup
+ * is slow, so one that a command has left empty, and in which nothing was killed, is used again.
+ * Thread-safe. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -8,13 +9,13 @@
 struct group;
 
 int groups_init(struct error *err);
-/* Readable when a group has reached its limit of tasks; groups_kill_runaways then ends it. */
+/* Readable when a group has reached its limit of tasks. Call groups_kill_runaways then. */
 int groups_alarm_fd(void);
 void groups_kill_runaways(void);
 
 /* With dies_whole, the kernel kills all of the group when it kills one process for memory. */
 int group_take(bool dies_whole, struct group **ret, struct error *err);
-/* The processes in it live on. Takes NULL. */
+/* Ends the use of a group, which may be NULL. The processes in it keep running. */
 void group_give_back(struct group *group);
 /* Keeps the group from being used again. */
 void group_spoil(struct group *group);

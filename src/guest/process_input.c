@@ -7,7 +7,8 @@
 #include "protocol/link/fields.h"
 #include "protocol/link/process_ops.h"
 
-/* How long a writer that waits for room may take to notice that it is no longer wanted. */
+/* How long a writer that waits for room may take to notice that its stream has ended or was
+ * replaced. */
 #define RECHECK_MS 500
 
 struct feeding {
@@ -16,7 +17,8 @@ struct feeding {
     uint64_t turn;
 };
 
-/* Needs the lock. Returns how much is dealt with: what the command no longer reads is dropped. */
+/* Needs the lock. Returns how many bytes are done with. Input that the command no longer reads is
+ * dropped, and counts as done. */
 static size_t write_some(struct command *command, struct bytes data)
 {
     ssize_t put = command->input < 0 ? 0 : write(command->input, data.ptr, data.len);
@@ -30,7 +32,8 @@ static size_t write_some(struct command *command, struct bytes data)
     return data.len;
 }
 
-/* The host sends nothing while it awaits a receipt, so anything but silence ends the stream. */
+/* The host sends nothing while it awaits a receipt, so a message or an error here means that it has
+ * left. */
 static int await_room(struct feeding *feeding, struct error *err)
 {
     auto_buffer struct buffer message = {0};
@@ -43,7 +46,8 @@ static int await_room(struct feeding *feeding, struct error *err)
     return type == -ETIMEDOUT ? 0 : error_say(err, ECONNRESET, "the writer has left");
 }
 
-/* Needs the lock. Bytes that are not counted are the agent's own. */
+/* Needs the lock. counted is false for bytes that the agent adds itself, which do not move the
+ * offset. */
 static int write_all(struct feeding *feeding, struct bytes data, bool counted, struct error *err)
 {
     struct command *command = feeding->command;
@@ -102,7 +106,8 @@ static void describe_input(struct command *command, bool just_ended, struct buff
     fields_add_integer(receipt, PROCESS_STDIN_CLOSED, just_ended || command->input < 0);
 }
 
-/* A writer whose stream has already gone must not push out its successor. */
+/* Makes this stream the command's only writer. A stream that has already ended must not replace a
+ * newer one. */
 static bool take_turn(struct feeding *feeding, struct buffer *message, struct error *err)
 {
     scoped_lock(&commands_lock);

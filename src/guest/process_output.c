@@ -14,7 +14,8 @@
 #define KEPT_LIMIT (256 * KIB)
 #define ACKNOWLEDGE_EVERY (KEPT_LIMIT / 4)
 #define SMALL_READ (4 * KIB)
-/* More than a terminal's buffers hold. Unlike a pipe, it cannot say how much is on its way. */
+/* This is more than a terminal's buffers hold. Unlike a pipe, a terminal cannot say how much is
+ * waiting in it. */
 #define TERMINAL_BACKLOG (128 * KIB)
 
 struct following {
@@ -83,7 +84,7 @@ static size_t waiting_in(int fd)
     return fd >= 0 && ioctl(fd, FIONREAD, &count) == 0 ? count : 0;
 }
 
-/* NULL if there is nothing for now, or for good: then the source is closed. */
+/* NULL if there is nothing to read. If the source has ended, it is also closed. */
 static struct chunk *read_chunk(struct output *output, int source)
 {
     int *fd = &output->sources[source];
@@ -122,7 +123,8 @@ static int pass_on(struct following *following, int source, struct error *err)
     return send_chunk(following, chunk, err) < 0 ? error_pass(err) : 1;
 }
 
-/* Children may go on writing for ever, so what is left to read is settled at this instant. */
+/* If the command has exited, this fixes how much output is left to read, since its children may go
+ * on writing for ever. */
 static int look_for_exit(struct following *following, struct error *err)
 {
     scoped_lock(&commands_lock);
@@ -233,8 +235,9 @@ static int send_all(struct following *following, int64_t offset, struct error *e
     return 0;
 }
 
-/* The follower of an earlier epoch may still wait for output, unaware that its stream is gone. And
- * one that comes late from such an epoch must not push out its successor. */
+/* Makes this stream the command's only follower. The follower of an earlier epoch may still be
+ * waiting for output, and must be told that its stream is gone. A stream of an earlier epoch that
+ * gets here late must not replace a newer one. */
 static int take_turn(struct following *following, struct error *err)
 {
     scoped_lock(&commands_lock);

@@ -1,4 +1,5 @@
-/* What a request to run a command comes to, once its user and the sandbox's identity are added. */
+/* Everything needed to start a command: its request, combined with its user's account and the
+ * sandbox's environment. */
 #pragma once
 
 #include "guest/account.h"

@@ -1,6 +1,9 @@
-/* The child shares the agent's memory until it executes, which spares copying the address space,
- * and is born in its cgroup, since moving there would wait for an RCU grace period. So it may make
- * bare system calls only: musl's setuid, for one, would reach for the agent's threads. */
+/* Starts a command's process. The child shares the agent's memory until it executes, which saves
+ * copying the address space. It starts inside its cgroup, since moving there would wait for an RCU
+ * grace period.
+ *
+ * Because the memory is shared, the child may make only raw system calls. musl's setuid, for
+ * example, would signal the agent's threads. */
 #include "guest/process_spawn.h"
 
 #include <linux/sched.h>
@@ -49,7 +52,7 @@ static bool become(const struct account *account)
            (!account->uid || syscall(SYS_setuid, account->uid) == 0);
 }
 
-/* As a shell does, it looks on past a program that it may not run. */
+/* Like a shell, this tries the next path after a program that it may not run. */
 static void execute(const struct plan *plan)
 {
     bool denied = false;

@@ -9,7 +9,8 @@
 #include "protocol/link/process_ops.h"
 #include "protocol/reasons.h"
 
-/* Groups wait in readiness, and root in the guest may have removed them all. */
+/* Some cgroups are made ahead of time, and root in the guest may have removed them all. So a start
+ * tries several. */
 #define GROUP_ATTEMPTS 6
 
 /* The command's ends of its pipes, or of /dev/null. A terminal's end stays with the command. */
@@ -23,7 +24,7 @@ static void close_child_ends(struct child_ends *ends)
         close_fd(&ends->fds[i]);
 }
 
-/* The user must own the pipe to open it again, as /dev/stdout for one. */
+/* The pipe is given to the user, who could otherwise not open it again as /dev/stdout. */
 static bool open_pipe(const struct account *account, int *reader, int *writer, const int *ours)
 {
     int ends[2];
@@ -74,7 +75,8 @@ void command_resize(struct command *command, struct bytes request)
     (void)ioctl(command->input, TIOCSWINSZ, &size);
 }
 
-/* A shell at a terminal should outlive a program of its own that takes too much memory. */
+/* Without a terminal, the whole group dies when one process runs out of memory. A shell at a
+ * terminal should outlive such a program. */
 static int spawn_in_group(struct command *command, const struct plan *plan, const int stdio[3],
                           struct error *err)
 {

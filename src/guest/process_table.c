@@ -10,8 +10,9 @@
 #include "protocol/link/process_ops.h"
 #include "protocol/reasons.h"
 
-/* While a command has a timeout, the clock is read this often. Firecracker's runs on through a
- * pause, so a much longer gap between two readings is a pause, and counts only as this much. */
+/* While a command has a timeout, the clock is read this often. Firecracker's clock keeps running
+ * while the VM is paused. So a gap of more than PAUSE_MS between two readings is taken for a pause,
+ * and only that much of it counts. */
 #define GLANCE_MS 500
 #define PAUSE_MS 2000
 
@@ -163,7 +164,8 @@ static void discard_some(int source)
 
     if (got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR)))
         return;
-    /* A child between clone and exec has a copy, so closing alone might not end the watch. */
+    /* A child between clone and exec has a copy of the descriptor, so closing it alone might leave
+     * it in the epoll set. */
     (void)epoll_ctl(watched, EPOLL_CTL_DEL, source, NULL);
     close_fd(&source);
 }
@@ -180,7 +182,7 @@ static void note_exit(pid_t pid, int status)
     }
 }
 
-/* Under the lock, so that no signal is sent to a pid that has just become free. */
+/* Reaps under the lock, so that no signal is sent to a pid that has just become free. */
 static void reap(void)
 {
     struct signalfd_siginfo ignored;
@@ -195,7 +197,7 @@ static void reap(void)
     pthread_cond_broadcast(&reaped);
 }
 
-/* Returns how long it is until the next look. */
+/* Returns how long the thread may sleep before it must check again. */
 static int enforce_timeouts(void)
 {
     scoped_lock(&commands_lock);

@@ -1,5 +1,6 @@
-/* The commands that the host has not yet released, and the thread that watches over them: it reaps,
- * enforces timeouts, and empties the pipes that ended commands left to their children. */
+/* The commands that the host has not yet released, and the thread that watches them. That thread
+ * reaps children, enforces timeouts, and drains the pipes that an ended command's children still
+ * write to. */
 #pragma once
 
 #include <sys/types.h>
@@ -52,8 +53,8 @@ struct command {
     bool timed_out;
     bool ended;
     int wait_status;
-    /* Held while the command runs, so that the terminal is not at its end whenever the command has
-     * no descriptor for it. */
+    /* The agent holds the command's end of the terminal while the command runs. Otherwise the
+     * terminal would report its end whenever the command closed its own descriptors for it. */
     int terminal_peer;
 
     int input;
@@ -65,20 +66,21 @@ struct command {
     struct output output;
 };
 
-/* Guards the table, and all of a command but its output and what is fixed. */
+/* Guards the table and each command, except for its output and the members that are fixed. */
 extern pthread_mutex_t commands_lock;
 extern pthread_cond_t commands_changed;
 
 int commands_init(struct error *err);
 
-/* These need the lock. A new command is starting, and has a user beside the table. */
+/* These need the lock. A new command is marked as starting, and both the table and the caller count
+ * as its users. */
 struct command *commands_first(void);
 int command_add(struct uuid id, struct command **ret, struct error *err);
 /* Waits for one that is starting, and adds a user. NULL if there is none. */
 struct command *command_find(struct uuid id);
 void command_set_timeout(struct command *command, int64_t timeout_ms);
 
-/* These take it. */
+/* These take the lock themselves. */
 int command_of_request(struct bytes request, struct command **ret, struct error *err);
 void command_forget(struct command *command);
 void command_put(struct command **command);
@@ -87,5 +89,5 @@ bool commands_await_no_children(int timeout_ms);
 
 #define auto_command __attribute__((cleanup(command_put)))
 
-/* Takes a source, and throws away what comes from it until its last writer has gone. */
+/* Takes over the descriptor, and discards what comes from it until its last writer has gone. */
 void discard_until_end(int *source);

@@ -44,7 +44,8 @@ static int set_clock(int64_t wall_ns, struct error *err)
     return 0;
 }
 
-/* Copies of one snapshot would otherwise draw the same numbers for up to a minute. */
+/* Without a reseed, the copies of one snapshot would draw the same random numbers for up to a
+ * minute. */
 static int reseed(struct bytes request, struct error *err)
 {
     struct {
@@ -64,8 +65,8 @@ static int reseed(struct bytes request, struct error *err)
     return 0;
 }
 
-/* A template's start command began before the sandbox had its variables. One that wants them makes
- * this file. */
+/* A template's start command began before the sandbox had its variables. If it wants them, it
+ * creates this file, and the agent writes them there. */
 static void publish_environment(void)
 {
     auto_fd int fd = open("/run/berth/environ", O_WRONLY | O_TRUNC | O_NONBLOCK | O_CLOEXEC);
@@ -90,7 +91,7 @@ static int prepare(struct stream *stream, struct bytes request, struct error *er
         publish_environment();
         if (volumes_prepare(request, err) < 0)
             return error_pass(err);
-        /* An image may name one that it does not have. */
+        /* An image may name a working folder that it does not have. */
         auto_free char *workdir = identity_workdir();
         if (workdir)
             (void)file_make_folder(workdir, true);
@@ -109,7 +110,7 @@ static int sync_drives(struct stream *stream, struct bytes request, struct error
     if (fields_integer(request, SYNC_FOR_STOP, 0))
         process_end_all();
     sync();
-    /* sync reports no failure, and syncfs has little left to do but that. */
+    /* sync() reports no failure. syncfs() does, and after sync() it has little left to write. */
     int result = syncfs(mounts_disk()) < 0 ? -errno : volumes_sync();
     if (result < 0)
         return path_error(err, result, "sync", "the sandbox's filesystems");

@@ -3,9 +3,10 @@
 
 #include "protocol/link/link.h"
 
-/* Also makes the signals by which `reboot`, `halt` and `poweroff` ask init end the VM. */
+/* Also makes the VM end on the signals that `reboot`, `halt` and `poweroff` send to init. */
 int system_init(struct error *err);
-/* Every VMM exits when its guest restarts; not every one can power off. */
+/* Ends the VM by restarting it. Every VMM exits when its guest restarts, but not every one can
+ * power off. */
 _Noreturn void system_end_vm(void);
 
 extern const struct link_handler system_handlers[];

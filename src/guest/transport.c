@@ -29,9 +29,9 @@ static int open_named_port(void)
     return -1;
 }
 
-/* The port is one pipe for good: news of a host that came or went travels apart from the data, so
- * it says nothing about where one host's bytes end. With no host the port is always readable, and
- * only an edge-triggered wait sleeps. */
+/* A virtio-serial port is one byte stream for the life of the VM. The news that a host has
+ * connected or left travels apart from the data, so it does not say where one host's bytes end.
+ * With no host the port always polls as readable, so only an edge-triggered wait can sleep. */
 static int serve_serial(struct link *link, struct error *err)
 {
     int64_t deadline = deadline_after(PORT_TIMEOUT_MS);
@@ -56,7 +56,8 @@ static int serve_serial(struct link *link, struct error *err)
     }
 }
 
-/* Any user in the guest could connect through the loopback transport, and the link acts as root. */
+/* Accepts only the host. Any user in the guest could connect through vsock's loopback, and the link
+ * acts as root. */
 static int accept_host(int listener)
 {
     struct sockaddr_vm peer = {0};
@@ -66,7 +67,8 @@ static int accept_host(int listener)
     return peer.svm_cid == VMADDR_CID_HOST ? take_fd(&fd) : -1;
 }
 
-/* A new connection replaces the old, whose loss the guest may never have been told. */
+/* A new connection replaces the old one, since the guest may never be told that the old one was
+ * lost. */
 static int serve_vsock(struct link *link, struct error *err)
 {
     const struct sockaddr_vm address = {

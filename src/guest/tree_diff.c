@@ -44,7 +44,8 @@ static bool is_folder(const struct entry *entry)
     return entry->exists && S_ISDIR(entry->status.st_mode);
 }
 
-/* Below a link or a file there is nothing, whatever a lookup through it would find. */
+/* Finds a name in its parent. Nothing exists below a symlink or a file, even if the kernel would
+ * find something through it. */
 static int look_up(const struct entry *parent, const char *name, struct entry *ret,
                    struct error *err)
 {
@@ -68,7 +69,7 @@ static ssize_t read_piece(int fd, uint8_t *into)
     return (ssize_t)filled;
 }
 
-/* Equal times prove nothing, since root in the guest can set any. */
+/* Compares the bytes. Equal times prove nothing, since root in the guest can set any time. */
 static int contents_differ(const char *path, const char *one, const char *other, struct error *err)
 {
     auto_fd int first = open(one, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
@@ -107,7 +108,7 @@ static int differ(const char *path, const struct entry *before, const struct ent
     return !text_equal(old_target, new_target);
 }
 
-/* The agent makes these at boot to mount on, so nobody's work is in them. */
+/* The agent creates these folders at boot as mount points, so they are no change of the user's. */
 static bool is_mount_point(const char *path, const struct stat *status)
 {
     static const char *const folders[] = {"/usr/lib/modules", "/lib/modules", "/var/lib/docker",
@@ -217,7 +218,7 @@ int tree_diff_run(const struct tree_diff *diff, struct error *err)
     if (compare_contents(&walk, "", &before, &after, !diff->same_image, err) < 0)
         return error_pass(err);
 
-    /* What neither side has touched was not visited. */
+    /* A path that neither side has changed was not visited, so it may still exist. */
     auto_free char *untouched = text_format("%s%s", after.file, within);
     if (!walk.found && !file_exists(AT_FDCWD, untouched))
         return path_error(err, ENOENT, "compare", within);

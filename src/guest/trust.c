@@ -20,7 +20,8 @@ static const char *const bundles[] = {CERTIFICATES "/ca-certificates.crt",
 /* Where the tools that rebuild a bundle look. */
 static const char *const copies[] = {DEBIAN_COPY, "/etc/pki/ca-trust/source/anchors/berth.crt"};
 
-/* Written once, before any other request. Debian's Java takes only what such a link names. */
+/* These are set once, before any other request. Debian's Java trusts only the certificates that one
+ * of these links names. */
 static char hashed_link[64];
 static const char *const links[] = {CERTIFICATES "/berth.pem", hashed_link};
 static char *certificate;

@@ -7,6 +7,6 @@
 void trust_install(struct bytes request);
 /* Appends PREPARE_ENV fields for the tools that bring roots of their own. */
 void trust_add_environment(struct buffer *fields);
-/* Whether trust_install, as it ran in this guest, is all that made the file after from the file
- * before. The latter is NULL if the image has none. */
+/* Whether the file after differs from the file before only by what trust_install did in this guest.
+ * before is NULL if the image has no such file. */
 bool trust_explains(const char *path, const char *before, const char *after);

@@ -11,7 +11,8 @@
 #define RESIZE_TIMEOUT_MS 60000
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-/* "virtio3" and so on. Unlike "vdd", these names outlast a new probe. */
+/* Each slot's device, such as "virtio3". Unlike "vdd", such a name stays the same when the drive is
+ * probed again. */
 static char *devices[GUEST_VOLUME_SLOTS];
 static char *mounted[GUEST_VOLUME_SLOTS]; /* where, or NULL */
 
@@ -45,7 +46,7 @@ static int probe_again(int slot, char **ret_path, struct error *err)
     return 0;
 }
 
-/* The kernel takes in the VMM's news on a thread of its own. */
+/* Waits for the drive's new size, which the kernel learns from the VMM on a thread of its own. */
 static int await_size(int slot, char **ret_path, struct error *err)
 {
     auto_free char *size = text_format("/sys/block/vd%c/size", 'a' + DRIVE_FIRST_VOLUME + slot);
@@ -64,7 +65,8 @@ static int await_size(int slot, char **ret_path, struct error *err)
     return 0;
 }
 
-/* The kernel knew the slot as an empty drive when the boot snapshot was taken. */
+/* Makes the kernel see what is now in the slot. It was an empty drive when the boot snapshot was
+ * taken. */
 static int find_drive(int slot, char **ret_path, struct error *err)
 {
     auto_buffer struct buffer command_line = {0};

@@ -1,4 +1,4 @@
-/* The drives that can differ at each restore. */
+/* Mounts volumes. Their drives can hold something else after each restore. */
 #pragma once
 
 #include "lib/base/bytes.h"

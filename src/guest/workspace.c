@@ -11,8 +11,8 @@
 static int disk = -1;
 static atomic_bool is_marked;
 static _Atomic int64_t booted_ns;
-/* The request of a client that was killed can still be on its way while the next one scans. So only
- * the latest exchange may change anything, and it holds the lock while it does. */
+/* A request from a client that was killed can still be arriving while the next client scans. So
+ * only the latest exchange may change anything, and it holds the lock while it does. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t latest;
 
@@ -208,7 +208,8 @@ static int serve(struct stream *stream, struct bytes fields, struct error *err)
     if (take_request(&exchange, err) < 0)
         return err->code == EPROTO ? error_refuse(err, EINVAL, REASON_GUEST_PATH, "%s", err->text)
                                    : error_pass(err);
-    /* A file that has been pulled must not fall back to its old self when the VM is lost. */
+    /* What was read is synced before the reply ends. Otherwise a file that has been pulled could
+     * return to its old content when the VM is lost. */
     if (record_reader_feed(&questions, buffer_bytes(&exchange.questions), err) < 0 ||
         (exchange.has_read && sync_folder(&exchange, err) < 0))
         return error_pass(err);

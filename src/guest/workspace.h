@@ -1,6 +1,8 @@
-/* The working folder's side in the guest. The CLI decides everything; the agent lists, reads and
- * writes, and keeps the CLI's mark. The mark lies on the disk beside the root's upper layer, so it
- * goes wherever the files go, into a fork or back with a rollback, and no command removes it. */
+/* The guest's part in syncing the working folder. The CLI decides everything. The agent lists,
+ * reads and writes files, and stores the CLI's mark: the id of the last push or pull.
+ *
+ * The mark lies on the disk beside the root's upper layer. So a fork or a rollback carries it along
+ * with the files, and no command can remove it. */
 #pragma once
 
 #include "guest/file_request.h"
@@ -8,11 +10,13 @@
 
 extern const struct link_handler workspace_handlers[];
 
-/* Takes the descriptor of the disk's top folder. A helper gives that of another guest's disk. */
+/* Takes the descriptor of the disk's top folder. A helper VM gives that of the disk that it
+ * inspects. */
 void workspace_use_disk(int disk, bool is_own);
-/* Called whenever the clock has been set. The first time stands for that of the boot. */
+/* Call this whenever the clock has been set. The time of the first call is reported as that of the
+ * boot. */
 void workspace_note_time(void);
-/* Whether this sandbox has one. */
+/* Whether this sandbox has a working folder. */
 bool workspace_exists(void);
 
 /* The rest is shared by this module's files. */

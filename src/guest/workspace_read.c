@@ -3,12 +3,13 @@
 #include "guest/workspace.h"
 
 #define SECOND_NS 1000000000LL
-/* More than a step of the clock that gives files their times. */
+/* Longer than one tick of the coarse clock from which files get their times. */
 #define TICK_MS 20
 
 struct record workspace_entry_of(const struct stat *status)
 {
-    /* A time that no sane clock gives may wrap, since times are only compared. */
+    /* An absurd time may wrap around. That is harmless, since times are only compared for
+     * equality. */
     return (struct record){
         RECORD_ENTRY,
         NULL,
@@ -78,7 +79,8 @@ static int send_file(struct file_request *request, int fd, const struct stat *st
     struct record content = workspace_entry_of(status);
     int64_t age_ns = clock_wall_ns() - content.changed_ns;
 
-    /* Another write within the same tick would leave its times as they are. */
+    /* Wait out the tick of the last write, since another write within it would not change the
+     * file's times. */
     if (age_ns >= 0 && age_ns < TICK_MS * (SECOND_NS / 1000))
         clock_sleep_ms(TICK_MS);
     content.type = RECORD_CONTENT;

@@ -23,8 +23,8 @@ struct workspace_write {
     int failure;          /* a negative errno */
 };
 
-/* A folder of root's is open to the image's first ordinary account too, with all that root makes in
- * it later, so that `berth exec -u` can work there. */
+/* If the folder belongs to root, an ACL opens it to the image's first ordinary account too, with
+ * all that root creates in it later. That lets `berth exec -u` work there. */
 static void share_with_first_user(void)
 {
     static const struct {
@@ -55,7 +55,8 @@ int workspace_make(const struct account *owner, struct error *err)
     return 0;
 }
 
-/* The group's bits bound what an ACL grants. Without one, the umask takes this bit away again. */
+/* Adds write permission for the group, since the group's bits limit what an ACL grants. Without an
+ * ACL, the umask removes the bit again. */
 static mode_t mode_of(const struct record *record)
 {
     return (record->mode & 0777) | (record->mode & S_IRGRP ? S_IWGRP : 0);
@@ -97,7 +98,8 @@ static int give_away(const struct workspace_write *write, int folder, const char
                : 0;
 }
 
-/* The time is finer than the one that a write gives, so any later write changes it. */
+/* Sets the time of modification and names the file. That time is finer than the one that a write
+ * sets, so any later write changes it. */
 static int publish_file(struct workspace_write *write, bool replaces)
 {
     struct record *record = &write->record;
@@ -111,7 +113,8 @@ static int publish_file(struct workspace_write *write, bool replaces)
     int result = give_away(write, write->draft.fd, "");
     if (result < 0 || futimens(write->draft.fd, times) < 0)
         return result < 0 ? result : -errno;
-    /* The mark tells the next push or pull of new files that a crash may have torn. */
+    /* Only a file that replaces another is written out first. If a crash tears a new file, the next
+     * push or pull learns that from the mark. */
     result = replaces ? draft_write_out(&write->draft) : 0;
     return result < 0 ? result : draft_publish(&write->draft, write->name);
 }
@@ -140,7 +143,7 @@ static int carry_out(struct workspace_write *write)
     if (S_ISDIR(old.st_mode)) {
         if (puts_folder)
             return 0;
-        /* What the sandbox has added to a folder keeps it. */
+        /* A folder stays if the sandbox has added something to it. */
         if (unlinkat(write->folder, write->name, AT_REMOVEDIR) < 0)
             return record->type == RECORD_REMOVE && errno == ENOTEMPTY ? 0 : -errno;
     } else if (record->changed_ns != WORKSPACE_ANY_TIME &&
@@ -170,7 +173,8 @@ struct record workspace_write_finish(struct workspace_write *write)
         (void)fstatat(write->folder, write->name, &status, AT_SYMLINK_NOFOLLOW);
 
     struct record entry = workspace_entry_of(&status);
-    /* Something has written to it already, so these times do not stand for what was put. */
+    /* Something has written to the file since it was put, so these times must not be recorded for
+     * the content that was put. */
     if (S_ISREG(entry.mode) && entry.modified_ns != write->record.modified_ns)
         entry.changed_ns = 0;
     return entry;

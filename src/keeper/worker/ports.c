@@ -9,7 +9,7 @@
 #include "protocol/reasons.h"
 
 #define PATIENCE_MS 30000
-/* Half of the link's streams, so that visitors cannot crowd out commands and files. */
+/* Half of the link's streams, so that connections to ports cannot crowd out commands and files. */
 #define CONNECTION_LIMIT 1024
 
 static int carry(void *link, struct call *call, struct error *err)

@@ -46,8 +46,9 @@ static int find_or_start(struct processes *table, struct uuid id, const struct p
     return result == -ENOENT && start ? add_new(table, id, start, ret, err) : result;
 }
 
-/* Gives NULL for a process that only the disk knows. The follower, if any, is in place before the
- * first byte. The caller undoes both, also after a failure. */
+/* Finds or starts a process, and waits until it runs. *ret is NULL for a process that exists only
+ * on disk. The follower, if any, is attached before the first byte of output. The caller releases
+ * the process and detaches the follower, even after a failure. */
 static int acquire(struct processes *table, struct call *call, const char *name,
                    const struct process_spec *start, struct follower *follower,
                    struct process **ret, struct error *err)
@@ -187,7 +188,8 @@ static int serve_read(void *context, struct call *call, struct error *err)
     return result;
 }
 
-/* A process that has ended needs no telling, so a repeat of the call is a success too. */
+/* Sends an operation on a process to the guest. For a process that has ended this does nothing and
+ * succeeds, so the call can be repeated. */
 static int tell_guest(struct processes *table, struct call *call, const char *name,
                       uint16_t operation, struct buffer *request, struct error *err)
 {

@@ -19,7 +19,8 @@ struct input {
     struct stdin_receipt accepted;
 };
 
-/* A writer that has hung up may still be waiting for the guest; it soon notices. */
+/* Makes the caller the process's only writer. An earlier writer that has hung up may still be
+ * waiting for the guest, so this waits a little for it to notice. */
 static int claim_input(struct processes *table, struct uuid id, int fd, struct process **ret,
                        struct error *err)
 {

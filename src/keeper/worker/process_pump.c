@@ -88,7 +88,8 @@ static int open_stream(struct pump *pump, uint16_t operation, struct error *err)
     return result == MESSAGE_FIELDS ? 0 : process_guest_fault(err);
 }
 
-/* Until this is done, nobody can have been told that the process runs. */
+/* Starts the process and creates its record. No caller is told that it runs before the record
+ * exists. */
 static int begin_new(struct pump *pump, struct error *err)
 {
     struct process *process = pump->process;
@@ -132,7 +133,8 @@ static int ask_to_follow(struct pump *pump, struct error *err)
     return open_stream(pump, LINK_PROCESS_FOLLOW, err);
 }
 
-/* The message is the guest's description, which says where its output goes on. */
+/* Logs a break if the guest's output does not go on where the log ends. The pump's message is the
+ * guest's description, which has that offset. */
 static int note_any_break(struct pump *pump, struct error *err)
 {
     int64_t offset = process_decode_offset(buffer_bytes(&pump->message), PROCESS_OUTPUT_OFFSET);
@@ -192,7 +194,8 @@ static int log_exit(struct pump *pump, struct process_exit exit, struct error *e
         if (!wait_for_disk(pump, err))
             return error_pass(err);
     }
-    /* Released first, so that a snapshot taken on the news does not hold the command. */
+    /* The guest releases the command before readers learn of the exit, so that a snapshot taken
+     * right after it does not contain the command. */
     if (pump->stream)
         (void)stream_send(pump->stream, MESSAGE_END, bytes_of("", 0), 0, err);
 

@@ -1,5 +1,6 @@
-/* What the keeper holds in memory about the processes that run, or that a call still uses. All
- * else about a process is on disk. One lock guards the table and everything marked as shared. */
+/* What the keeper holds in memory about the processes that run, or that a call still uses.
+ * Everything else about a process is on disk. A pump is the thread that logs one process's output.
+ * One lock guards the table and everything marked as shared. */
 #pragma once
 
 #include "keeper/worker/processes.h"
@@ -59,7 +60,8 @@ struct processes {
     bool sweeping;
     struct sweep_room room;
     int64_t last_activity_ms;
-    /* Written to and not synced. Past UNSYNCED_LIMIT no more are noted: all is synced at once. */
+    /* The records that were written and not synced. Past UNSYNCED_LIMIT no more are noted, and the
+     * whole filesystem is synced instead. */
     struct record_ids unsynced;
 };
 
@@ -72,7 +74,7 @@ void process_set_state(struct process *process, enum process_state state);
 /* The position of the slowest follower, or UINT64_MAX. */
 uint64_t process_needed_from(const struct process *process);
 
-/* These take it. */
+/* These take the lock themselves. */
 void process_release(struct process **process);
 void processes_note_activity(struct processes *table);
 /* Counts what was stored against the sandbox's limits, and sweeps when that is due. */
@@ -81,6 +83,7 @@ void processes_account(struct processes *table, int64_t bytes, int64_t records);
 #define auto_process __attribute__((cleanup(process_release)))
 
 bool caller_has_left(int fd);
-/* stream_receive for a call: it outwaits a paused VM, but not the caller. */
+/* Like stream_receive. It waits for as long as the VM is paused, but gives up when the caller
+ * leaves. */
 int await_guest(struct stream *stream, int caller_fd, struct buffer *payload, struct error *err);
 int caller_left_error(struct error *err);

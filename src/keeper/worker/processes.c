@@ -24,7 +24,8 @@ static int release_in_guest(struct processes *table, struct uuid id, struct erro
     return 0;
 }
 
-/* Gives one of the guest's commands a record that is open, and a place in the table. */
+/* Takes over one of the guest's commands: opens its record, creating or reviving it if need be, and
+ * adds it to the table. */
 static int adopt(struct processes *table, struct bytes description, struct error *err)
 {
     auto_record struct record record = RECORD_EMPTY;

@@ -176,7 +176,8 @@ static bool must_go(struct selection *selection, const struct item *item)
     return true;
 }
 
-/* A gap has the id of the last entry that it stands for, so a reader who is past that skips it. */
+/* A gap has the id of the last entry that it stands for, so a reader who has already seen that
+ * entry skips the gap. */
 static void write_selection(struct selection *selection, struct buffer *into)
 {
     struct bytes rest = buffer_bytes(&selection->items), next;

@@ -133,7 +133,8 @@ static bool write_lines(struct network_log *network_log, struct bytes lines)
     return true;
 }
 
-/* The backlog only grows, so a part that was written is written again at the same place. */
+/* The backlog only grows, so if a write fails halfway, the next one writes the same bytes at the
+ * same place. */
 static bool flush_locked(struct network_log *network_log)
 {
     auto_buffer struct buffer line = {0};

@@ -70,7 +70,8 @@ static struct verdict refusal_by_ceiling(const struct rule *rule)
     return verdict;
 }
 
-/* The least that would allow it: the request if only that is at fault, or else the port. */
+/* Describes the narrowest destination that would allow the target: the request if it has one, or
+ * else the port. */
 static void describe_wanted(struct target target, char ret[SCOPE_TEXT_SIZE])
 {
     struct scope scope = {.port = target.port,
@@ -208,7 +209,8 @@ static bool has_cover(const struct rules *rules, const struct rule *wanted)
     return false;
 }
 
-/* Whether some rule of this action, for the target, has nothing as wide among the others. */
+/* Whether some rule of this action applies to the target, and no rule among the others is as
+ * wide. */
 static bool has_uncovered(const struct rules *rules, enum rule_action action,
                           const struct rules *others, struct target target)
 {
@@ -234,7 +236,7 @@ static bool rules_narrow(const struct rules *earlier, const struct rules *later,
 static bool secret_narrows(const struct secret *earlier, const struct secret *later,
                            struct target target)
 {
-    /* The project's of the same name is another secret. */
+    /* A project's secret does not stand in for the sandbox's own secret of the same name. */
     if (later && earlier->is_own && !later->is_own)
         later = NULL;
     for (size_t i = 0; i < earlier->scopes.count; i++) {
@@ -258,7 +260,7 @@ bool access_narrows(const struct access *earlier, const struct access *later, st
            (later->has_ceiling && rules_narrow(&earlier->ceiling, &later->ceiling, target));
 }
 
-/* Of two limits, where 0 is none. */
+/* The lower of two limits, where 0 means no limit. */
 static int64_t lower(int64_t a, int64_t b)
 {
     return a > 0 && (b <= 0 || a < b) ? a : b > 0 ? b : 0;

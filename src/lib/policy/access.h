@@ -36,8 +36,8 @@ struct verdict access_judge_lookup(const struct access *access, const char *name
 /* A connection is allowed if any request on it could be; access_reading then says whether each
  * must be judged, by giving the target a method and a path. */
 struct verdict access_judge(const struct access *access, struct target target);
-/* A name that the guest gives, by SNI or Host, on a connection to a literal address. False if a
- * rule denies it, or some of its requests, in so many words. */
+/* Judges a name that the guest gives, by SNI or Host, on a connection to a literal address. False
+ * if a deny rule explicitly covers the name, or some of its requests. */
 bool access_allows_claim(const struct access *access, const char *name, int port);
 
 enum reading {
@@ -50,7 +50,8 @@ enum reading {
 enum reading access_reading(const struct access *access, struct target target, bool is_tls);
 /* False if the policy or the ceiling exempts it. That holds for explaining a refusal too. */
 bool access_may_open_tls(const struct access *access, struct target target);
-/* Whether a connection that both allow may be doing what the later one forbids, or would read. */
+/* Whether a connection that both policies allow may be doing something that the later one forbids,
+ * or that it would have parsed. */
 bool access_narrows(const struct access *earlier, const struct access *later, struct target target);
 /* The lowest cap of the policy and the ceiling. A rate of 0 is none. */
 int64_t access_connection_limit(const struct access *access);

@@ -5,7 +5,8 @@
 #include "lib/base/io.h"
 
 #define SYNTHETIC_BASE 0xc6120000U
-/* Ends a line that was cut short, so that it cannot pass for a shorter name. */
+/* This is appended to a line that was cut short, so that it is invalid and cannot pass for a
+ * shorter name. */
 #define SPOILER "!\n"
 
 struct name_line {
@@ -19,7 +20,7 @@ struct names {
     bool torn; /* the file ends in mid-line */
     void *tree;
     size_t count;
-    struct name_line *lines[NAMES_LIMIT]; /* NULL for a spoilt one */
+    struct name_line *lines[NAMES_LIMIT]; /* NULL for an invalid line */
 };
 
 static int refuse_format(struct error *err)

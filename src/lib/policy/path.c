@@ -67,7 +67,7 @@ bool path_is_pattern(const char *text)
     return true;
 }
 
-/* As the most lenient server would take it. */
+/* Decodes the path as the most lenient server would. */
 static void decode_fully(struct bytes path, struct buffer *into)
 {
     buffer_append(into, path);
@@ -85,7 +85,8 @@ static void decode_fully(struct bytes path, struct buffer *into)
     }
 }
 
-/* Without what some server ignores: parameters, all after a NUL, and dots and spaces at the end. */
+/* The segment without what some server ignores: parameters, all after a NUL, and dots and spaces at
+ * the end. */
 static struct bytes core_of(struct bytes segment)
 {
     size_t length = 0;

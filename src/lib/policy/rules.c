@@ -62,8 +62,8 @@ const struct rule *rules_match(const struct rules *rules, struct target target)
     return NULL;
 }
 
-/* The first deny that applies and that the allow, which may be NULL, does not beat. Until there is
- * a request, the denies for requests have no say. */
+/* The first deny that applies and that the allow, which may be NULL, does not beat. Denies with
+ * methods or a path are ignored unless the target is a request. */
 static const struct rule *find_obstacle(const struct rules *rules, struct target target,
                                         const struct rule *allow)
 {

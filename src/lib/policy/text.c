@@ -36,7 +36,7 @@ static int refuse_url(const char *url, struct error *err)
 {
     const char *host = strstr(url, "://") + 3;
     size_t length = strcspn(host, "/?#");
-    /* What stands before it may be a password, so the URL is not quoted. */
+    /* A password may stand before the @, so the error quotes only the host. */
     const char *at = memrchr(host, '@', length);
 
     if (at) {

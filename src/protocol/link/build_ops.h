@@ -1,7 +1,8 @@
 /* The link's operations in a VM that builds a template. They take the tags of file_ops.h. */
 #pragma once
 
-/* On the sandbox's disk, and no part of its root's changes. */
+/* A folder on the sandbox's disk that lies outside the root's overlay, so nothing in it is
+ * exported. */
 #define BUILD_SCRATCH "/var/lib/containerd/berth-build"
 
 enum build_operation {
@@ -10,6 +11,7 @@ enum build_operation {
      * Without FILE_PATH it is an OCI layer: all that differs from the bottom image. With it, that
      * is a pattern, and each match comes under its last name, with all that it holds. */
     LINK_BUILD_EXPORT = 160,
-    /* Shows FILE_NEW_PATH at FILE_PATH, or without the former undoes that. Answers nothing. */
+    /* Bind-mounts FILE_NEW_PATH at FILE_PATH. Without FILE_NEW_PATH, it unmounts FILE_PATH. Answers
+     * nothing. */
     LINK_BUILD_MOUNT = 161,
 };

@@ -14,7 +14,8 @@ enum helper_operation {
     /* From side 0 to side 1. Sends fields with DIFF_CHANGE repeated, or with DIFF_PATCH data; then
      * an end. */
     LINK_DIFF = 97,
-    /* Replays the journal of the volume in slot 0, which its readers cannot. Answers nothing. */
+    /* Replays the journal of the volume in slot 0, which a guest that mounts it read-only cannot
+     * do. Answers nothing. */
     LINK_HELPER_REPLAY = 98,
 };
 

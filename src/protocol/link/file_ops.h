@@ -24,8 +24,8 @@ enum file_operation {
     /* Sets those of FILE_UID, FILE_GID and FILE_MODE that are given, and answers nothing. An agent
      * that knows this also obeys FILE_ROOT. */
     LINK_FILE_CHANGE = 74,
-    /* A write that fails with EEXIST if the path exists. It is no tag of a write, because an agent
-     * skips a tag that it does not know. */
+    /* A write that fails with EEXIST if the path exists. It is an operation of its own, because an
+     * older agent would skip an unknown tag on a write and replace the file. */
     LINK_FILE_CREATE = 80,
 };
 

@@ -9,8 +9,8 @@ enum guest_drive {
     DRIVE_FIRST_VOLUME,
 };
 
-/* Drives that hold a volume or a placeholder, which can differ at each restore. So the guest leaves
- * one alone until it mounts it. The first are writable and the rest read-only. */
+/* These drives hold a volume or a placeholder, and can change at each restore, so the guest does
+ * not touch one until it mounts it. The first slots are writable and the rest read-only. */
 #define GUEST_VOLUME_SLOTS 8
 #define GUEST_WRITABLE_SLOTS 4
 

@@ -17,15 +17,16 @@
 /* More are refused with the reason too_many. */
 #define LINK_STREAM_LIMIT 2048
 
-/* Numbers are never reused: a suspended guest keeps its agent for good. */
+/* Numbers are never reused, because a suspended guest keeps its old agent for ever. */
 enum link_operation {
     LINK_PING = 1,
     LINK_PREPARE = 2,
     LINK_SYNC = 3,
     LINK_USAGE = 4,
     LINK_TRUST = 5,
-    /* In wire/: 32 to 63 are in process_ops.h, 64 to 95 in file_ops.h, 96 to 127 in review_ops.h,
-     * 128 to 159 in port_ops.h and 160 to 191 in build_ops.h. */
+    /* The other operations are in the headers beside this one: 32 to 63 in process_ops.h, 64 to 95
+     * in file_ops.h, 96 to 127 in diff_ops.h, 128 to 159 in port_ops.h, 160 to 175 in build_ops.h
+     * and 176 to 191 in workspace_ops.h. */
 };
 
 enum message_type {
@@ -40,8 +41,8 @@ struct stream;
 /* The host's end. */
 
 struct link *link_new_host(void);
-/* Takes the pipe and shakes hands. The first success opens a new epoch, whatever the guest held
- * before; later calls resume that epoch on a new pipe. */
+/* Takes over the pipe and exchanges hellos. The first success opens a new epoch, whatever the guest
+ * held before. Later calls resume that epoch on a new pipe. */
 int link_connect(struct link *link, int fd, int timeout_ms, struct error *err);
 /* Drops the pipe. Streams wait for the next link_connect. */
 void link_disconnect(struct link *link);
@@ -56,7 +57,7 @@ void link_free(struct link *link);
 
 int link_open(struct link *link, uint16_t operation, struct bytes request, struct stream **ret,
               struct error *err);
-/* The same, but it waits only so long for a guest that reads nothing. */
+/* The same, but with a limit on the wait for a guest that reads nothing. */
 int link_open_within(struct link *link, uint16_t operation, struct bytes request, int timeout_ms,
                      struct stream **ret, struct error *err);
 /* Opens a stream, takes one MESSAGE_FIELDS into reply (which may be NULL) and closes it. */
@@ -72,12 +73,13 @@ struct link_handler {
 
 /* The list of tables ends with NULL, and must outlive the link. */
 struct link *link_new_guest(const struct link_handler *const tables[]);
-/* Takes a new pipe in place of the last. Not while link_serve runs. */
+/* Replaces the pipe. Do not call it while link_serve runs. */
 void link_attach(struct link *link, int fd);
 /* Serves the pipe until it reports an end (-ECONNRESET), a write fails, or rival_fd, which may be
  * -1, is readable (-ECANCELED). A later call goes on from the same byte. */
 int link_serve(struct link *link, int rival_fd);
-/* A handler's last message, as MESSAGE_FIELDS. It leaves in one write with the stream's close. */
+/* Sends a handler's last message, as MESSAGE_FIELDS. It goes out in one write with the stream's
+ * close. */
 int stream_reply(struct stream *stream, struct bytes fields, struct error *err);
 
 /* Both ends. One thread may send while another receives. */

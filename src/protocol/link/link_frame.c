@@ -5,8 +5,8 @@
 
 #define MAGIC_SIZE 8
 #define CHECK_SIZE 8
-/* Set in each byte of a trailer, and neither in padding nor in a hello's first byte, so those never
- * complete one. */
+/* These bits are set in each byte of a trailer. They are clear in padding and in a hello's first
+ * byte, so neither can complete the trailer of a half-sent frame. */
 #define MARK_BITS UINT64_C(0x4040404040404040)
 
 enum error_tag {
@@ -15,7 +15,7 @@ enum error_tag {
     ERROR_TAG_TEXT = 3,
 };
 
-/* Guards against accidents, not against the peer. */
+/* This hash detects accidents. It is no defence against a hostile peer. */
 static uint64_t scramble(uint64_t value)
 {
     value *= UINT64_C(0x9e3779b97f4a7c15);
@@ -84,7 +84,7 @@ static uint64_t check_of(const uint8_t *hello)
     return check | MARK_BITS;
 }
 
-/* The first byte is no frame's kind. */
+/* The magic's first byte is not the kind of any frame, so a hello never parses as one. */
 static void write_magic(enum hello_sender sender, uint8_t ret[MAGIC_SIZE])
 {
     const uint8_t magic[MAGIC_SIZE] = {0xb7, 'b', 'e', 'r', 't', 'h', sender, '\n'};
@@ -157,7 +157,8 @@ void link_error_parse(struct bytes payload, struct error *ret)
     auto_free char *text = fields_text(payload, ERROR_TAG_TEXT);
     int64_t code = fields_integer(payload, ERROR_TAG_CODE, EIO);
 
-    /* These two tell a caller about its own wait, and it may well try again for ever. */
+    /* ETIMEDOUT and ECANCELED tell a caller about its own wait. From a guest, they could make it
+     * retry for ever. */
     if (code <= 0 || code >= 4096 || code == ETIMEDOUT || code == ECANCELED)
         code = EIO;
     (void)error_refuse(ret, (int)code, permitted_reason(reason), "%s",

@@ -25,7 +25,7 @@ struct link_frame {
     struct bytes payload;
 };
 
-/* Where a frame stands among all that one end sends. Its trailer is derived from this. */
+/* A frame's position among all that one end sends. Its trailer is derived from this. */
 struct link_place {
     uint64_t epoch;
     uint64_t offset;
@@ -50,7 +50,8 @@ struct hello {
 };
 
 void hello_append(struct buffer *out, enum hello_sender sender, const struct hello *hello);
-/* Consumes up to and including the first hello. Without one, leaves what could be its start. */
+/* Searches for a hello, and consumes the input up to its end. If there is none, it leaves only the
+ * bytes that could be the start of one. */
 bool hello_hunt(struct bytes *in, enum hello_sender sender, struct hello *ret);
 
 void link_error_append(struct buffer *out, const struct error *failure);

@@ -20,11 +20,12 @@ struct guest {
     bool in_step; /* the input is at the start of a frame; otherwise a hello is awaited */
     uint64_t nonce;
     struct job *first_job, *last_job;
-    /* A semaphore can be posted after the lock is let go, which spares one CPU two switches. */
+    /* Workers wait on a semaphore, because it can be posted after the lock is released. On a single
+     * CPU that saves two context switches. */
     sem_t jobs;
     int unposted_jobs;
     int workers;
-    int idle_workers; /* those that no job is meant for */
+    int idle_workers; /* those that no queued job will wake */
     pthread_cond_t worker_left;
 };
 
@@ -48,7 +49,7 @@ static struct job *await_job(struct guest *guest)
     return job;
 }
 
-/* Whether the worker should stay. */
+/* Returns whether the worker should wait for another job. */
 static bool run_job(struct guest *guest, struct job *job)
 {
     struct error err = {.code = EIO};
@@ -161,8 +162,8 @@ static void take_hello(struct guest *guest, struct hello hello)
     hello_append(&link->pipe.greeting, HELLO_FROM_GUEST, &hello);
 }
 
-/* Whatever is no frame, be it a hello, padding or half a frame of an earlier host, starts a hunt.
- */
+/* Anything that is not a frame starts a search for the next hello. It may be a hello itself,
+ * padding, or half a frame from an earlier host. */
 static int consume_input(struct guest *guest)
 {
     struct link *link = &guest->link;

@@ -5,7 +5,8 @@
 
 /* Longer than a restored guest needs to answer, so that padding is seldom sent in vain. */
 #define FIRST_RETRY_MS 250
-/* A guest stops sending at a full backlog, so an honest one has far less in flight. */
+/* The most input that is skipped in search of a hello. A guest stops sending when its backlog is
+ * full, so an honest one has far less in flight. */
 #define HUNT_LIMIT (8 * BACKLOG_LIMIT)
 #define OPEN_TIMEOUT_MS 30000
 

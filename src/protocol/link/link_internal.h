@@ -9,7 +9,8 @@
 #include "lib/base/thread.h"
 #include "protocol/link/link_frame.h"
 
-/* A message may be sent while any credit is left, so a stream buffers at most this and one more. */
+/* A message may be sent while any credit is left, so a stream buffers at most this much and one
+ * more message. */
 #define STREAM_WINDOW (256 * KIB)
 /* What a message costs beside its payload, so that empty ones are not free. */
 #define MESSAGE_COST 256
@@ -77,7 +78,7 @@ struct link {
     struct link_ledger ledger;
     struct stream *streams[STREAM_BUCKETS];
     size_t stream_count;
-    struct buffer spares[4]; /* for bulk messages: fresh memory is dear under emulation */
+    struct buffer spares[4]; /* for bulk messages, since fresh memory is slow under emulation */
     size_t spare_count;
     bool failed;
     struct error failure;
@@ -92,7 +93,7 @@ void link_wake_pump(struct link *link);
 /* Closes the old pipe. fd may be -1. No pump may be running. */
 void link_set_pipe(struct link *link, int fd);
 void link_begin_epoch(struct link *link, uint64_t epoch);
-/* Goes on from what the peer says it has. False if it cannot have that. */
+/* Resumes sending at the offset that the peer has received. False if that offset is impossible. */
 bool link_rewind(struct link *link, uint64_t peer_received);
 bool link_has_room(const struct link *link);
 /* Splits the frame if need be. Nothing is written before link_flush. */

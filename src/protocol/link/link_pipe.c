@@ -3,9 +3,11 @@
 
 #include "protocol/link/link_internal.h"
 
-/* Every frame carries an ack, so one of its own is needed only by a silent receiver. */
+/* Every frame carries an ack. An end that only receives sends a separate one after this many
+ * bytes. */
 #define ACK_INTERVAL (256 * KIB)
-/* Acks, credit and closes do not wait for room. Only a peer that withholds acks gets this far. */
+/* Acks, credit and closes are queued even when the backlog is full. It grows this large only if the
+ * peer withholds its acks. */
 #define BACKLOG_HARD_LIMIT (4 * BACKLOG_LIMIT)
 #define READ_SIZE (128 * KIB)
 /* virtio-serial gives one page for each read, so a read of this size suggests that more waits. */
@@ -79,7 +81,8 @@ static void acknowledge(struct link *link, uint64_t offset)
     bool had_room = link_has_room(link);
 
     ledger->acknowledged = offset;
-    /* Moving the rest down is worth it only once that frees several times as much. */
+    /* Dropping the acknowledged bytes moves the rest of the buffer, so it waits until they are at
+     * least twice as many. */
     if (offset - ledger->base >= 2 * (queued_offset(ledger) - offset)) {
         buffer_drop_front(&ledger->backlog, offset - ledger->base);
         ledger->base = offset;
@@ -112,7 +115,7 @@ void link_queue(struct link *link, struct link_frame frame)
     }
 }
 
-/* How much was written. Less than all leaves the pipe marked as full or failed. */
+/* Returns how much was written. If that is not all, the pipe is marked as full or failed. */
 static size_t write_some(struct link_pipe *pipe, const uint8_t *from, size_t count)
 {
     size_t done = 0;
@@ -221,7 +224,7 @@ static int read_input(struct link *link)
     return 0;
 }
 
-/* The events to wait for, or why not to wait. */
+/* Returns the events to wait for, or a negative errno that says why not to wait. */
 static int prepare_wait(struct link *link)
 {
     scoped_lock(&link->lock);

@@ -76,7 +76,8 @@ static int take_message(struct stream *stream, const struct link_frame *frame)
 
     struct queued_message *message = alloc_zeroed(sizeof(*message));
     message->type = frame->detail;
-    /* A small message in a large buffer would hold more memory than its credit pays for. */
+    /* Only a large message gets a spare buffer. A small one would hold more memory than it costs in
+     * credit. */
     if (frame->payload.len >= LINK_CHUNK / 2 && link->spare_count)
         message->payload = link->spares[--link->spare_count];
     buffer_append(&message->payload, frame->payload);
@@ -103,7 +104,7 @@ int streams_take_frame(struct link *link, const struct link_frame *frame)
 {
     struct stream *stream = streams_find(link, frame->stream);
 
-    /* It crossed this end's close. */
+    /* The peer sent this frame before it saw this end's close. */
     if (!stream)
         return 0;
     if (frame->kind == KIND_MESSAGE)

@@ -4,8 +4,7 @@
 #include "protocol/link/link.h"
 
 enum port_operation {
-    /* Answers empty fields once connected. Then each end sends data, and an end for a half-close.
-     */
+    /* Answers empty fields once connected. Then both ends send data, and an end is a half-close. */
     LINK_PORT_CONNECT = 128,
 };
 
@@ -13,6 +12,6 @@ enum port_tag {
     PORT_NUMBER = 1,
 };
 
-/* Carries bytes both ways until the stream or the non-blocking socket is finished. Once the socket
- * has hung up, what it left waits patience_ms for credit. */
+/* Carries bytes both ways until the stream or the non-blocking socket is finished. After the socket
+ * has hung up, the data that it left waits for credit for up to patience_ms. */
 void stream_relay(struct stream *stream, int socket, int patience_ms);

@@ -9,7 +9,7 @@
 
 /* Commands that run, or whose end the host has yet to log. */
 #define PROCESS_LIMIT 256
-/* The guest's own bound leaves room for releases that are on their way. */
+/* The guest's limit is higher, since it still counts commands whose release is on its way. */
 #define GUEST_PROCESS_LIMIT (2 * PROCESS_LIMIT)
 
 enum process_operation {

@@ -54,7 +54,8 @@ void stream_relay(struct stream *stream, int socket, int patience_ms)
 
     if (thread_start(carry_to_stream, &relay, &other) < 0)
         return;
-    /* A socket that takes no more may still have an answer to give, so this reads on. */
+    /* A socket that accepts no more data may still have an answer to send, so this keeps reading
+     * the stream. */
     for (int type; (type = stream_receive(stream, &message, FOREVER, &err)) >= 0;) {
         if (type != MESSAGE_DATA)
             (void)shutdown(socket, SHUT_WR);

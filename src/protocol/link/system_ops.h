@@ -39,5 +39,5 @@ enum usage_tag {
 enum trust_tag {
     TRUST_CERTIFICATE = 1, /* the project's authority, as PEM */
     TRUST_HASH = 2,        /* of its subject, by which OpenSSL finds it in a folder */
-    TRUST_FOR_BUILD = 3,   /* leave it also where a trust store that is installed later looks */
+    TRUST_FOR_BUILD = 3,   /* also put it where a trust store installed later will look */
 };

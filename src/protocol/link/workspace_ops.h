@@ -9,7 +9,7 @@
 #define WORKSPACE_PATH_LIMIT 4000
 #define WORKSPACE_DEPTH_LIMIT 256
 #define WORKSPACE_ENTRY_LIMIT 1000000
-/* Of the records that the agent holds until a request has ended. */
+/* The most bytes of records that the agent holds until a request has ended. */
 #define WORKSPACE_BACKLOG_LIMIT (32 * MIB)
 /* In place of a time of change: whatever is there may be replaced. */
 #define WORKSPACE_ANY_TIME (-1)
@@ -62,7 +62,8 @@ struct record {
 
 void record_append(struct buffer *into, const struct record *record);
 
-/* Takes a stream of records in pieces of any size. Starts as {0}, but for its first members. */
+/* Parses a stream of records that comes in pieces of any size. Set the first three members, and
+ * zero the rest. */
 struct record_reader {
     int (*on_record)(void *context, const struct record *record, struct error *err);
     /* The last call for a record says so, and is made even if the content is empty. */
