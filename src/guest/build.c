@@ -3,8 +3,11 @@
 #include <stdio.h>
 #include <sys/mount.h>
 
-#include "guest/file_request.h"
+#include "guest/build_export.h"
+#include "guest/paths.h"
 #include "protocol/link/build_ops.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/file_ops.h"
 
 #define MOUNT_LIMIT 64
 

@@ -4,5 +4,3 @@
 #include "protocol/link/link.h"
 
 extern const struct link_handler build_handlers[];
-
-int build_serve_export(struct stream *stream, struct bytes request, struct error *err);

@@ -1,5 +1,5 @@
-/* Serves LINK_BUILD_EXPORT. It reads the root as commands see it, without its mounts, and looks at
- * the overlay's layers only to learn what may have changed. */
+#include "guest/build_export.h"
+
 #include <glob.h>
 #include <linux/openat2.h>
 #include <search.h>
@@ -8,10 +8,12 @@
 #include <sys/xattr.h>
 
 #include "guest/build.h"
-#include "guest/file_request.h"
 #include "guest/file_walk.h"
 #include "guest/mounts.h"
+#include "guest/paths.h"
 #include "lib/tar/tar.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/file_ops.h"
 
 #define ATTRIBUTE_LIMIT (64 * KIB)
 #define CLONE_OF_MOUNT 1 /* OPEN_TREE_CLONE */

@@ -1,10 +1,11 @@
-/* Reading and writing one file. */
+#include "guest/file_content.h"
 
 #include <libgen.h>
 #include <sys/xattr.h>
 
 #include "guest/file_draft.h"
 #include "guest/file_request.h"
+#include "guest/paths.h"
 
 #define SYMLINK_LIMIT 40
 #define KEEP_MODE (-1)

@@ -1,10 +1,11 @@
-/* Encodes a file's status as the link's FILE_ENTRY. */
+#include "guest/file_entry.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/file_ops.h"
+
 #include <grp.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <sys/xattr.h>
-
-#include "guest/file_request.h"
 
 #define ACCOUNT_ROOM (16 * KIB)
 

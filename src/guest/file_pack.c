@@ -1,10 +1,11 @@
-/* Sends a file or a folder as a tar archive. */
+#include "guest/file_pack.h"
 
 #include <search.h>
 #include <sys/sysmacros.h>
 
 #include "guest/file_request.h"
 #include "guest/file_walk.h"
+#include "guest/paths.h"
 #include "lib/tar/tar.h"
 #include "protocol/reasons.h"
 

@@ -56,32 +56,3 @@ int file_request_send(struct file_request *request, struct bytes data, struct er
 int file_request_send_end(struct file_request *request, struct error *err);
 int file_request_report(struct file_request *request, int64_t files, int64_t bytes,
                         struct error *err);
-
-/* Appends "/NAME" for each step other than "." and an empty one. */
-void path_append_steps(struct buffer *path, const char *steps);
-
-/* Appends a FILE_ENTRY. target is NULL unless the file is a symlink. */
-void file_entry_add(struct buffer *fields, const char *path, const struct stat *status,
-                    const char *target, bool is_detailed);
-/* A symlink's target, to free. NULL with errno set if it is no symlink. */
-char *file_link_target(int folder, const char *name);
-/* A folder that exists is no error. Returns 0 or a negative errno. */
-int file_make_folder(const char *path, bool with_parents);
-/* Opens a regular file to read, without waiting on anything else. flags may be O_NOFOLLOW. */
-int file_open_regular(int folder, const char *name, int flags, const char *path, struct stat *ret,
-                      struct error *err);
-/* Whether the size says nothing about the content, as in /proc and /sys. */
-bool file_is_generated(int fd);
-/* "cannot VERB PATH: CAUSE", with the reason guest_path. */
-int path_error(struct error *err, int code, const char *verb, const char *path);
-/* Refuses a folder, and a FIFO, socket or device, on which a thread could wait for ever. */
-int require_regular(const struct stat *status, const char *verb, const char *path,
-                    struct error *err);
-
-/* The operations that have files of their own. */
-int file_serve_read(struct stream *stream, struct bytes fields, struct error *err);
-int file_serve_write(struct stream *stream, struct bytes fields, struct error *err);
-int file_serve_create(struct stream *stream, struct bytes fields, struct error *err);
-int file_serve_watch(struct stream *stream, struct bytes fields, struct error *err);
-int file_serve_pack(struct stream *stream, struct bytes fields, struct error *err);
-int file_serve_unpack(struct stream *stream, struct bytes fields, struct error *err);

@@ -1,5 +1,4 @@
-/* Unpacks a tar archive in a folder. The kernel confines each entry's path to that folder, and its
- * last step is replaced, never followed, so no order of links leads outside. */
+#include "guest/file_unpack.h"
 
 #include <linux/openat2.h>
 #include <stdio.h>
@@ -8,6 +7,7 @@
 
 #include "guest/file_draft.h"
 #include "guest/file_request.h"
+#include "guest/paths.h"
 #include "lib/tar/tar.h"
 #include "protocol/reasons.h"
 

@@ -1,6 +1,6 @@
 #include "guest/file_walk.h"
 
-#include "guest/file_request.h"
+#include "guest/paths.h"
 #include "protocol/reasons.h"
 
 void names_free(struct names *names)

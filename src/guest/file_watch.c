@@ -1,10 +1,13 @@
-/* Serves LINK_FILE_WATCH: sends the changes in a folder as they happen. */
+#include "guest/file_watch.h"
+
 #include <poll.h>
 #include <sys/inotify.h>
 
 #include "guest/file_draft.h"
+#include "guest/file_entry.h"
 #include "guest/file_request.h"
 #include "guest/file_walk.h"
+#include "guest/paths.h"
 #include "protocol/reasons.h"
 
 #define WATCHED_EVENTS                                                                             \

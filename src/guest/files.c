@@ -4,8 +4,14 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "guest/file_content.h"
+#include "guest/file_entry.h"
+#include "guest/file_pack.h"
 #include "guest/file_request.h"
+#include "guest/file_unpack.h"
 #include "guest/file_walk.h"
+#include "guest/file_watch.h"
+#include "guest/paths.h"
 #include "protocol/reasons.h"
 
 /* Ends an operation that changed the names in the folder that holds the request's path. */

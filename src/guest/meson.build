@@ -1,13 +1,28 @@
 # These work in any process, so tests can run them on the host, under the sanitizers.
-guest_file_sources = files('account.c', 'file_content.c', 'file_draft.c', 'file_entry.c',
-  'file_watch.c', 'file_pack.c',
-  'file_request.c', 'file_unpack.c', 'file_walk.c', 'files.c', 'identity.c',
-  'tree_diff.c', 'trust.c', 'workspace.c', 'workspace_read.c',
-  'workspace_write.c')
+guest_file_sources = files(
+  'account.c',
+  'file_content.c',
+  'file_draft.c',
+  'file_entry.c',
+  'file_pack.c',
+  'file_request.c',
+  'file_unpack.c',
+  'file_walk.c',
+  'file_watch.c',
+  'files.c',
+  'identity.c',
+  'paths.c',
+  'tree_diff.c',
+  'trust.c',
+  'workspace.c',
+  'workspace_read.c',
+  'workspace_write.c',
+)
 
 guest_sources = files(
   'build.c',
   'build_export.c',
+  'diff.c',
   'filesystem_watch.c',
   'interfaces.c',
   'main.c',
@@ -23,7 +38,6 @@ guest_sources = files(
   'process_spawn.c',
   'process_start.c',
   'process_table.c',
-  'diff.c',
   'system.c',
   'transport.c',
   'volumes.c',

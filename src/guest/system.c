@@ -10,11 +10,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "guest/file_request.h"
 #include "guest/filesystem_watch.h"
 #include "guest/identity.h"
 #include "guest/mounts.h"
 #include "guest/names.h"
+#include "guest/paths.h"
 #include "guest/process.h"
 #include "guest/trust.h"
 #include "guest/volumes.h"

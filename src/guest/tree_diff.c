@@ -4,8 +4,8 @@
 #include <sys/utsname.h>
 #include <sys/xattr.h>
 
-#include "guest/file_request.h"
 #include "guest/file_walk.h"
+#include "guest/paths.h"
 #include "guest/trust.h"
 
 /* Leaves room for the root's own path. */

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "guest/file_request.h"
+#include "guest/paths.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "protocol/link/fields.h"

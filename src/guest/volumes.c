@@ -2,8 +2,9 @@
 
 #include <sys/mount.h>
 
-#include "guest/file_request.h"
+#include "guest/paths.h"
 #include "lib/base/thread.h"
+#include "protocol/link/fields.h"
 #include "protocol/link/guest_machine.h"
 #include "protocol/link/system_ops.h"
 

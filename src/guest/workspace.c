@@ -4,6 +4,9 @@
 #include <stdatomic.h>
 
 #include "guest/file_walk.h"
+#include "guest/paths.h"
+#include "guest/workspace_read.h"
+#include "guest/workspace_write.h"
 #include "protocol/reasons.h"
 
 #define MARK_FILE "workspace-mark"

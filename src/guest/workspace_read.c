@@ -1,6 +1,7 @@
-/* Lists and reads the working folder. */
+#include "guest/workspace_read.h"
+
 #include "guest/file_walk.h"
-#include "guest/workspace.h"
+#include "guest/paths.h"
 
 #define SECOND_NS 1000000000LL
 /* Longer than one tick of the coarse clock from which files get their times. */

@@ -1,11 +1,13 @@
-/* Changes the working folder. A file is replaced only if it is as the CLI last saw it. */
+#include "guest/workspace_write.h"
+
 #include <limits.h>
 #include <linux/posix_acl.h>
 #include <stdio.h>
 #include <sys/xattr.h>
 
 #include "guest/file_draft.h"
-#include "guest/workspace.h"
+#include "guest/paths.h"
+#include "guest/workspace_read.h"
 
 #define SECOND_NS 1000000000LL
 #define ACL_VERSION 2

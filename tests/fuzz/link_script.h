@@ -2,7 +2,8 @@
  * hello's check, so the script can ask for well-formed ones among its raw bytes. */
 #pragma once
 
-#include "protocol/link/link_internal.h"
+#include "protocol/link/link_pipe.h"
+#include "protocol/link/link_stream.h"
 
 static uint64_t script_number(struct bytes *script, size_t width)
 {

@@ -4,13 +4,15 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "guest/file_request.h"
+#include "guest/file_entry.h"
 #include "guest/files.h"
 #include "keeper/worker/files.h"
 #include "lib/base/thread.h"
 #include "lib/base/unix_socket.h"
 #include "lib/tar/tar.h"
 #include "protocol/guest_calls/file.h"
+#include "protocol/link/fields.h"
+#include "protocol/link/file_ops.h"
 #include "unit.h"
 
 #define PATIENCE_MS 30000

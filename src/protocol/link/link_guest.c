@@ -1,6 +1,7 @@
 #include <semaphore.h>
 
-#include "protocol/link/link_internal.h"
+#include "protocol/link/link_pipe.h"
+#include "protocol/link/link_stream.h"
 #include "protocol/reasons.h"
 
 #define IDLE_WORKER_LIMIT 8

@@ -1,6 +1,7 @@
 #include <sys/eventfd.h>
 
-#include "protocol/link/link_internal.h"
+#include "protocol/link/link_pipe.h"
+#include "protocol/link/link_stream.h"
 #include "protocol/reasons.h"
 
 /* Longer than a restored guest needs to answer, so that padding is seldom sent in vain. */

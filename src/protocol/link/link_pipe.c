@@ -1,7 +1,9 @@
+#include "protocol/link/link_pipe.h"
+
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "protocol/link/link_internal.h"
+#include "protocol/link/link_stream.h"
 
 /* Every frame carries an ack. An end that only receives sends a separate one after this many
  * bytes. */

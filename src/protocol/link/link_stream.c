@@ -1,4 +1,6 @@
-#include "protocol/link/link_internal.h"
+#include "protocol/link/link_stream.h"
+
+#include "protocol/link/link_pipe.h"
 
 static struct stream **find_slot(struct link *link, uint64_t id)
 {

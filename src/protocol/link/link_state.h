@@ -1,8 +1,5 @@
-/* What the link's files share. link_pipe.c makes replaceable pipes into one reliable run of frames,
- * link_stream.c puts streams on that, and link_host.c and link_guest.c are the two ends.
- *
- * A sender writes to the pipe itself, without blocking. One thread, the pump, reads, and writes
- * what did not fit. Functions here want link->lock held unless they say otherwise. */
+/* The state of one end of the link. link_pipe.h makes replaceable pipes into one reliable run of
+ * frames, link_stream.h puts streams on that, and link_host.c and link_guest.c are the two ends. */
 #pragma once
 
 #include "lib/base/io.h"
@@ -83,41 +80,3 @@ struct link {
     bool failed;
     struct error failure;
 };
-
-/* link_pipe.c */
-
-/* Aborts if there is no descriptor to be had, as when there is no memory. */
-int link_new_event(void);
-void link_init(struct link *link, const struct link_end *end);
-void link_wake_pump(struct link *link);
-/* Closes the old pipe. fd may be -1. No pump may be running. */
-void link_set_pipe(struct link *link, int fd);
-void link_begin_epoch(struct link *link, uint64_t epoch);
-/* Resumes sending at the offset that the peer has received. False if that offset is impossible. */
-bool link_rewind(struct link *link, uint64_t peer_received);
-bool link_has_room(const struct link *link);
-/* Splits the frame if need be. Nothing is written before link_flush. */
-void link_queue(struct link *link, struct link_frame frame);
-void link_flush(struct link *link);
-/* Acts on the whole frames at the start of in. 0 or -EPROTO. */
-int link_take_frames(struct link *link, struct bytes *in);
-/* Without the lock: waits once, then writes and reads. 0, -ECONNRESET, -EPROTO, -ETIMEDOUT,
- * -ECANCELED when told to stop or when rival_fd is readable, or a write's error. */
-int link_pump(struct link *link, int rival_fd, int64_t deadline);
-
-/* link_stream.c */
-
-struct stream *streams_find(struct link *link, uint64_t id);
-struct stream *stream_new(struct link *link, uint64_t id);
-/* Waits for credit and room, then queues the frame. */
-int stream_queue(struct stream *stream, struct link_frame frame, int timeout_ms, struct error *err);
-/* Tells the peer, with the failure if there is one, and frees the stream. */
-void stream_release(struct stream *stream, const struct error *failure);
-/* A joined frame that concerns an open or closed stream. 0 or -EPROTO. */
-int streams_take_frame(struct link *link, const struct link_frame *frame);
-void streams_wake(struct link *link);
-enum unread_messages {
-    UNREAD_KEPT,
-    UNREAD_DROPPED,
-};
-void streams_end(struct link *link, const struct error *why, enum unread_messages unread);
