@@ -14,8 +14,8 @@
 /* How long a guest whose connection is refused has to show that it speaks HTTP. In other protocols
  * it may be waiting for the server. Web ports get longer, since TLS clients load their roots after
  * connecting, which is slow under emulation. */
-#define FIRST_WORD_MS 1000
-#define FIRST_WORD_ON_WEB_PORTS_MS 20000
+#define FIRST_BYTES_MS 1000
+#define FIRST_BYTES_ON_WEB_PORTS_MS 20000
 #define TLS_HANDSHAKE_RECORD 22
 
 struct connection {
@@ -28,10 +28,10 @@ struct connection {
     int upstream;
 };
 
-enum speech {
-    SPEECH_OTHER,
-    SPEECH_HTTP,
-    SPEECH_TLS,
+enum protocol {
+    PROTOCOL_OTHER,
+    PROTOCOL_HTTP,
+    PROTOCOL_TLS,
 };
 
 /* The guest's sockets start out set to reset on close, so that a stream does not look whole if the
@@ -110,7 +110,7 @@ static int check_claim(void *context, struct bytes host, struct error *err)
 
 /* Tells the protocol from the guest's first bytes, without consuming them. If the upstream speaks
  * first, it is neither HTTP nor TLS. */
-static enum speech listen_for_speech(const struct connection *connection, int timeout_ms)
+static enum protocol detect_protocol(const struct connection *connection, int timeout_ms)
 {
     struct pollfd watches[] = {{connection->guest, POLLIN},
                                {connection->upstream, POLLIN},
@@ -119,15 +119,15 @@ static enum speech listen_for_speech(const struct connection *connection, int ti
 
     if (poll(watches, COUNT_OF(watches), timeout_ms) <= 0 || !watches[0].revents ||
         recv(connection->guest, start, sizeof(start) - 1, MSG_PEEK) <= 0)
-        return SPEECH_OTHER;
+        return PROTOCOL_OTHER;
     if (start[0] == TLS_HANDSHAKE_RECORD)
-        return SPEECH_TLS;
+        return PROTOCOL_TLS;
 
     size_t method = strspn(start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
     bool is_http =
         method && (!start[method] || (start[method] == ' ' &&
                                       (!start[method + 1] || strchr("/h", start[method + 1]))));
-    return is_http ? SPEECH_HTTP : SPEECH_OTHER;
+    return is_http ? PROTOCOL_HTTP : PROTOCOL_OTHER;
 }
 
 static enum relay_end run_session(struct connection *connection, struct transport sides[2],
@@ -141,13 +141,13 @@ static enum relay_end run_session(struct connection *connection, struct transpor
     return end;
 }
 
-static enum relay_end read_through(struct connection *connection, enum speech speech,
+static enum relay_end read_through(struct connection *connection, enum protocol protocol,
                                    struct error *err)
 {
     __attribute__((cleanup(tls_close))) struct opened_tls tls = {0};
     struct proxy *proxy = &connection->proxy;
 
-    if (speech == SPEECH_HTTP)
+    if (protocol == PROTOCOL_HTTP)
         return run_session(connection,
                            (struct transport[]){transport_of_socket(connection->guest),
                                                 transport_of_socket(connection->upstream)},
@@ -165,10 +165,10 @@ static enum relay_end read_through(struct connection *connection, enum speech sp
 }
 
 static bool can_read(const struct view *view, const struct connection *connection,
-                     enum speech speech)
+                     enum protocol protocol)
 {
-    return speech == SPEECH_HTTP ||
-           (speech == SPEECH_TLS &&
+    return protocol == PROTOCOL_HTTP ||
+           (protocol == PROTOCOL_TLS &&
             access_may_open_tls(&view->access, target_of(&connection->proxy.to)));
 }
 
@@ -186,10 +186,10 @@ static void refuse(struct connection *connection, const struct view *view,
     connection->proxy.local_status = STATUS_FORBIDDEN;
     connection->proxy.local_verdict = *verdict;
 
-    enum speech speech = listen_for_speech(
-        connection, port == 80 || port == 443 ? FIRST_WORD_ON_WEB_PORTS_MS : FIRST_WORD_MS);
-    if (can_read(view, connection, speech) &&
-        read_through(connection, speech, &ignored) == RELAY_FINISHED)
+    enum protocol protocol = detect_protocol(
+        connection, port == 80 || port == 443 ? FIRST_BYTES_ON_WEB_PORTS_MS : FIRST_BYTES_MS);
+    if (can_read(view, connection, protocol) &&
+        read_through(connection, protocol, &ignored) == RELAY_FINISHED)
         allow_clean_close(connection->guest);
 }
 
@@ -197,12 +197,12 @@ static enum relay_end carry(struct connection *connection, const struct view *vi
                             struct error *err)
 {
     struct inspector inspector = {.check = {check_claim, connection}};
-    enum speech speech = reads ? listen_for_speech(connection, FOREVER) : SPEECH_OTHER;
+    enum protocol protocol = reads ? detect_protocol(connection, FOREVER) : PROTOCOL_OTHER;
     enum reading reading =
-        access_reading(&view->access, target_of(&connection->proxy.to), speech == SPEECH_TLS);
+        access_reading(&view->access, target_of(&connection->proxy.to), protocol == PROTOCOL_TLS);
 
-    if (reading != READING_NONE && can_read(view, connection, speech))
-        return read_through(connection, speech, err);
+    if (reading != READING_NONE && can_read(view, connection, protocol))
+        return read_through(connection, protocol, err);
     if (reading == READING_REQUIRED) {
         (void)error_say(
             err, EACCES,

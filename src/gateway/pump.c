@@ -12,7 +12,7 @@ struct pump {
     struct transport *sides;
     struct meter *meter;
     bool has_ended[2];
-    bool is_deaf[2]; /* a write has failed */
+    bool write_failed[2]; /* a write has failed */
     uint8_t *piece;
 };
 
@@ -56,15 +56,15 @@ static bool give_output(struct pump *pump, enum side to)
     struct buffer *out = &pump->session->out[to];
     size_t done = 0;
 
-    while (done < out->len && !pump->is_deaf[to]) {
+    while (done < out->len && !pump->write_failed[to]) {
         ssize_t put = pump->sides[to].write(&pump->sides[to],
                                             &(struct iovec){out->ptr + done, out->len - done}, 1);
         if (put == -EAGAIN)
             break;
-        pump->is_deaf[to] = put <= 0;
+        pump->write_failed[to] = put <= 0;
         done += put > 0 ? put : 0;
     }
-    done = pump->is_deaf[to] ? out->len : done;
+    done = pump->write_failed[to] ? out->len : done;
     buffer_drop_front(out, done);
     return done > 0;
 }
@@ -103,7 +103,7 @@ enum relay_end pump_run(struct session *session, struct transport sides[2], int 
         for (enum side side = SIDE_GUEST; side <= SIDE_UPSTREAM; side++) {
             int taken = wants_input(&pump, side) ? take_input(&pump, side) : 0;
             moved |= give_output(&pump, !side) || taken;
-            if (taken < 0 || pump.is_deaf[SIDE_GUEST])
+            if (taken < 0 || pump.write_failed[SIDE_GUEST])
                 return RELAY_BROKEN;
         }
         /* TLS may have buffered input that poll does not show, so the pump waits only after a turn
@@ -119,7 +119,7 @@ enum relay_end pump_run(struct session *session, struct transport sides[2], int 
             return RELAY_BROKEN;
     }
     if (session->state == SESSION_BROKEN) {
-        let_last_words_out(sides[SIDE_GUEST].fd);
+        send_queued_output(sides[SIDE_GUEST].fd);
         return RELAY_BROKEN;
     }
     (void)give_output(&pump, SIDE_UPSTREAM);

@@ -107,7 +107,7 @@ static struct pollfd watch_source(const struct flow *flow, const struct flow *ba
     return (struct pollfd){.fd = events || !flow->source_hung ? flow->from : -1, .events = events};
 }
 
-void let_last_words_out(int socket)
+void send_queued_output(int socket)
 {
     int nothing_unsent = 1;
 
@@ -143,7 +143,7 @@ enum relay_end relay_run(int guest, int upstream, int cut, struct inspector *ins
             return RELAY_REFUSED;
         /* What a side sent before its reset is still delivered. */
         if ((in.source_reset && in.ended) || (out.source_reset && out.ended)) {
-            let_last_words_out(in.source_reset ? guest : upstream);
+            send_queued_output(in.source_reset ? guest : upstream);
             return RELAY_BROKEN;
         }
     }

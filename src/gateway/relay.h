@@ -16,4 +16,4 @@ enum relay_end relay_run(int guest, int upstream, int cut, struct inspector *ins
 
 /* Lets the socket send what it has queued, such as a server's error. Call it before a reset, which
  * discards that. */
-void let_last_words_out(int socket);
+void send_queued_output(int socket);

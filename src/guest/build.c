@@ -13,7 +13,7 @@
 
 /* For each mount, the topmost path that was created as its mount point, or NULL. A build runs one
  * step at a time, so this needs no lock. */
-static char *scaffolds[MOUNT_LIMIT];
+static char *created_paths[MOUNT_LIMIT];
 static size_t mount_count;
 
 /* The shortest prefix of the path that does not exist, or NULL if all of it does. */
@@ -30,7 +30,7 @@ static char *first_missing(const char *path)
 
 static int attach(const char *source, char *target, struct error *err)
 {
-    auto_free char *scaffold = first_missing(target);
+    auto_free char *created = first_missing(target);
     auto_free char *parent = bytes_to_text(bytes_of(target, strrchr(target, '/') + 1 - target));
     struct stat status;
 
@@ -43,7 +43,7 @@ static int attach(const char *source, char *target, struct error *err)
         (void)mknod(target, S_IFREG | 0644, 0);
     if (mount(source, target, NULL, MS_BIND, NULL) < 0)
         return path_error(err, errno, "mount on", target);
-    scaffolds[mount_count++] = take_pointer(scaffold);
+    created_paths[mount_count++] = take_pointer(created);
     return 0;
 }
 
@@ -51,11 +51,11 @@ static int attach(const char *source, char *target, struct error *err)
  * removed, unless a build step has put something in them. */
 static int detach(char *target, struct error *err)
 {
-    auto_free char *scaffold = mount_count ? scaffolds[--mount_count] : NULL;
+    auto_free char *created = mount_count ? created_paths[--mount_count] : NULL;
 
     if (umount2(target, MNT_DETACH) < 0)
         return path_error(err, errno, "unmount", target);
-    while (scaffold && strlen(target) >= strlen(scaffold) && remove(target) == 0)
+    while (created && strlen(target) >= strlen(created) && remove(target) == 0)
         *strrchr(target, '/') = '\0';
     return 0;
 }

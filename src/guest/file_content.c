@@ -59,8 +59,9 @@ struct destination {
     bool exists;
     struct stat status;
     int64_t mode;
-    int pouring; /* O_APPEND or O_TRUNC for a file that is changed in place; 0 if it is replaced */
-    int staging; /* the draft's folder, when it cannot be beside the file */
+    int in_place_flag; /* O_APPEND or O_TRUNC for a file that is changed in place; 0 if it is
+                          replaced */
+    int staging;       /* the draft's folder, when it cannot be beside the file */
     struct draft draft;
 };
 
@@ -175,7 +176,7 @@ static int begin_draft(struct file_request *request, struct destination *destina
      * one's owner. The agent then does this with its own privilege, since a crash could tear a file
      * that is written in place. */
     if ((result == -EACCES || result == -EPERM) && destination->mode == KEEP_MODE &&
-        !destination->pouring && is_still_writable(destination) &&
+        !destination->in_place_flag && is_still_writable(destination) &&
         file_request_gain_privilege(request)) {
         draft_discard(&destination->draft);
         /* The kernel would have cleared these bits if the user had written the file in place. */
@@ -184,8 +185,8 @@ static int begin_draft(struct file_request *request, struct destination *destina
     }
     if (result == 0 || result == -ENOSPC)
         return result;
-    if (!destination->pouring)
-        destination->pouring = O_TRUNC;
+    if (!destination->in_place_flag)
+        destination->in_place_flag = O_TRUNC;
     return destination->draft.fd < 0 ? stage_elsewhere(destination) : 0;
 }
 
@@ -193,9 +194,10 @@ static int commit(struct destination *destination)
 {
     int64_t mode = destination->mode;
 
-    if (destination->pouring) {
-        int result = draft_pour(&destination->draft, destination->folder, destination->name,
-                                destination->pouring, mode == KEEP_MODE ? 0666 : mode & 0777);
+    if (destination->in_place_flag) {
+        int result =
+            draft_copy_into(&destination->draft, destination->folder, destination->name,
+                            destination->in_place_flag, mode == KEEP_MODE ? 0666 : mode & 0777);
         if (result == 0 && mode != KEEP_MODE &&
             fchmodat(destination->folder, destination->name, mode & 07777, 0) < 0)
             return -errno;
@@ -232,7 +234,7 @@ static int write_file(struct stream *stream, struct bytes fields, bool must_be_n
         .staging = -1,
         .draft = NO_DRAFT,
         .mode = fields_integer(fields, FILE_MODE, KEEP_MODE),
-        .pouring = !must_be_new && fields_integer(fields, FILE_APPEND, false) ? O_APPEND : 0,
+        .in_place_flag = !must_be_new && fields_integer(fields, FILE_APPEND, false) ? O_APPEND : 0,
     };
     int64_t total = 0;
     struct bytes data;
@@ -255,7 +257,7 @@ static int write_file(struct stream *stream, struct bytes fields, bool must_be_n
     }
     if (result == 0)
         result = attach_notes(destination.draft.fd, fields);
-    if (result == 0 && request.durability != FILE_MAY_BE_LOST && !destination.pouring)
+    if (result == 0 && request.durability != FILE_MAY_BE_LOST && !destination.in_place_flag)
         result = draft_write_out(&destination.draft);
     if (result == 0)
         result = commit(&destination);

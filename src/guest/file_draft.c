@@ -72,7 +72,7 @@ int draft_publish(struct draft *draft, const char *name)
         text_set(draft->name, sizeof(draft->name), interim);
     }
     if (renameat(draft->folder, draft->name, draft->folder, name) < 0)
-        return errno == EBUSY ? draft_pour(draft, draft->folder, name, O_TRUNC, 0) : -errno;
+        return errno == EBUSY ? draft_copy_into(draft, draft->folder, name, O_TRUNC, 0) : -errno;
     draft->name[0] = '\0';
     return 0;
 }
@@ -109,7 +109,7 @@ static int append_content(int from, int to)
     return result;
 }
 
-int draft_pour(struct draft *draft, int folder, const char *name, int how, mode_t new_mode)
+int draft_copy_into(struct draft *draft, int folder, const char *name, int how, mode_t new_mode)
 {
     const int flags = how | O_WRONLY | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW | O_CLOEXEC;
     auto_fd int fd = openat(folder, name, flags);

@@ -29,6 +29,6 @@ int draft_publish(struct draft *draft, const char *name);
 /* The same, but -EEXIST if anything has the name. */
 int draft_publish_new(struct draft *draft, const char *name);
 /* Copies the content into a file. how is O_TRUNC, or O_APPEND to add all of it or nothing. */
-int draft_pour(struct draft *draft, int folder, const char *name, int how, mode_t new_mode);
+int draft_copy_into(struct draft *draft, int folder, const char *name, int how, mode_t new_mode);
 /* Removes what was not published. */
 void draft_discard(struct draft *draft);

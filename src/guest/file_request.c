@@ -111,8 +111,8 @@ int file_request_open(struct file_request *request, struct stream *stream, struc
         file_request_path(request, FILE_PATH, &request->path, err) < 0)
         return error_pass(err);
 
-    request->disguised = account->uid != geteuid() || account->gid != getegid();
-    if (request->disguised &&
+    request->has_switched_user = account->uid != geteuid() || account->gid != getegid();
+    if (request->has_switched_user &&
         !set_credentials(account->uid, account->gid, account->groups, account->group_count))
         return error_set(err, errno, "act as %s", account->name);
     if (fields_integer(request->fields, FILE_PRIVILEGED, false) &&
@@ -125,7 +125,7 @@ void file_request_close(struct file_request *request)
 {
     /* This thread will serve other requests, so it must become root again even if memory is
      * short. */
-    while (request->disguised && !set_credentials(0, 0, NULL, 0) && errno == ENOMEM)
+    while (request->has_switched_user && !set_credentials(0, 0, NULL, 0) && errno == ENOMEM)
         clock_sleep_ms(10);
     while (request->is_confined && !enter_root(request->outer_root) && errno == ENOMEM)
         clock_sleep_ms(10);
@@ -138,7 +138,7 @@ void file_request_close(struct file_request *request)
 
 bool file_request_gain_privilege(const struct file_request *request)
 {
-    return !request->disguised || regain_capabilities();
+    return !request->has_switched_user || regain_capabilities();
 }
 
 int file_request_sync(struct file_request *request, const char *path, struct error *err)

@@ -14,7 +14,7 @@ struct file_request {
     struct bytes fields;
     struct account account;
     char *path; /* absolute, with no "." step and no slash at the end */
-    bool disguised;
+    bool has_switched_user;
     enum file_durability durability;
     bool is_confined;
     int outer_root; /* while it is confined */

@@ -90,8 +90,8 @@ static int open_parent(const struct unpacker *unpacker, const char *path)
 
 /* Sets the owner. entry is NULL for a folder that the archive only implies. An empty name means the
  * descriptor itself. */
-static int give(const struct unpacker *unpacker, int folder, const char *name,
-                const struct tar_entry *entry)
+static int set_owner(const struct unpacker *unpacker, int folder, const char *name,
+                     const struct tar_entry *entry)
 {
     const struct account *owner = &unpacker->owner;
 
@@ -119,7 +119,7 @@ static int make_parent(const struct unpacker *unpacker, const char *path)
             return above;
         int result = mkdirat(above, last_name(step), 0777) < 0
                          ? -errno
-                         : give(unpacker, above, last_name(step), NULL);
+                         : set_owner(unpacker, above, last_name(step), NULL);
         if (result < 0 && result != -EEXIST)
             return result;
     }
@@ -142,7 +142,7 @@ static mode_t mode_of(const struct unpacker *unpacker, const struct tar_entry *e
     return mode;
 }
 
-static int stamp(int fd, mode_t mode, int64_t modified_s)
+static int set_mode_and_time(int fd, mode_t mode, int64_t modified_s)
 {
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {modified_s}};
 
@@ -169,7 +169,7 @@ static int make_folder(struct unpacker *unpacker, int parent, const char *path,
     folder->modified_s = entry->modified_s;
     memcpy(folder->path, path, strlen(path) + 1);
     unpacker->new_folders = folder;
-    return give(unpacker, parent, last_name(path), entry);
+    return set_owner(unpacker, parent, last_name(path), entry);
 }
 
 static int finish_folders(struct unpacker *unpacker)
@@ -179,7 +179,7 @@ static int finish_folders(struct unpacker *unpacker)
     while (unpacker->new_folders) {
         auto_free struct new_folder *folder = unpacker->new_folders;
         auto_fd int fd = open_beneath(unpacker, folder->path, O_RDONLY | O_NOFOLLOW);
-        int result = fd < 0 ? fd : stamp(fd, folder->mode, folder->modified_s);
+        int result = fd < 0 ? fd : set_mode_and_time(fd, folder->mode, folder->modified_s);
 
         failure = failure ? failure : result;
         unpacker->new_folders = folder->earlier;
@@ -214,7 +214,7 @@ static int make_special(const struct unpacker *unpacker, int parent, const char 
                              makedev(entry->device_major, entry->device_minor));
     return made < 0 || utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) < 0
                ? -errno
-               : give(unpacker, parent, name, entry);
+               : set_owner(unpacker, parent, name, entry);
 }
 
 static int put_special(const struct unpacker *unpacker, int parent, const char *name,
@@ -356,9 +356,9 @@ static int fill_file(struct unpacker *unpacker, struct draft *draft, const struc
         result = io_write_all(draft->fd, data, FOREVER);
     }
     if (result == 0)
-        result = give(unpacker, draft->fd, "", entry);
+        result = set_owner(unpacker, draft->fd, "", entry);
     if (result == 0)
-        result = stamp(draft->fd, mode_of(unpacker, entry), entry->modified_s);
+        result = set_mode_and_time(draft->fd, mode_of(unpacker, entry), entry->modified_s);
     return result < 0 ? entry_error(entry->path, result, err) : 0;
 }
 

@@ -14,7 +14,7 @@
     (IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_EXCL_UNLINK | IN_ONLYDIR)
 #define EVENTS_SIZE (16 * KIB)
 /* How often a watch checks whether the host has closed its stream. */
-#define GLANCE_MS 1000
+#define CHECK_INTERVAL_MS 1000
 
 struct watch {
     struct file_request request;
@@ -126,7 +126,7 @@ int file_serve_watch(struct stream *stream, struct bytes fields, struct error *e
         file_request_accept(&watch.request, err) < 0)
         return error_pass(err);
     while (stream_receive(stream, &watch.request.message, 0, err) == -ETIMEDOUT) {
-        (void)io_wait(watch.inotify, POLLIN, deadline_after(GLANCE_MS));
+        (void)io_wait(watch.inotify, POLLIN, deadline_after(CHECK_INTERVAL_MS));
 
         ssize_t length = read(watch.inotify, events, EVENTS_SIZE);
         for (ssize_t at = 0; at < length;) {

@@ -124,7 +124,7 @@ static int remove_or_enter(void *context, const struct walk_item *item, struct e
 }
 
 /* Like rm, this refuses "/", "." and "..", which are most likely mistakes. */
-static bool is_too_sweeping(struct bytes fields)
+static bool is_root_or_dots(struct bytes fields)
 {
     auto_free char *given = fields_text(fields, FILE_PATH);
     const char *last = basename(given);
@@ -139,7 +139,7 @@ static int serve_remove(struct stream *stream, struct bytes fields, struct error
 
     if (file_request_open(&request, stream, fields, err) < 0)
         return error_pass(err);
-    if (is_too_sweeping(fields))
+    if (is_root_or_dots(fields))
         return error_refuse(err, EINVAL, REASON_GUEST_PATH,
                             "will not remove \"/\", \".\" or \"..\"; give the folder's own name");
 

@@ -15,9 +15,9 @@
 /* The text files that depmod writes. */
 struct index {
     int folder;
-    struct buffer dependencies; /* PATH: PATH... with the most basic last */
-    struct buffer aliases;      /* alias PATTERN NAME */
-    struct buffer wishes;       /* softdep NAME pre: NAME... post: NAME... */
+    struct buffer dependencies;      /* PATH: PATH... with the most basic last */
+    struct buffer aliases;           /* alias PATTERN NAME */
+    struct buffer soft_dependencies; /* softdep NAME pre: NAME... post: NAME... */
 };
 
 static int insert(int folder, const char *path, struct error *err)
@@ -95,9 +95,10 @@ static int load_named(const struct index *index, const char *name, int depth, st
 
 /* Loads a module's soft dependencies, where when is "pre" or "post". The module works without them,
  * so failures are ignored. */
-static void load_wishes(const struct index *index, const char *name, const char *when, int depth)
+static void load_soft_dependencies(const struct index *index, const char *name, const char *when,
+                                   int depth)
 {
-    auto_free char *text = text_copy(buffer_text(&index->wishes));
+    auto_free char *text = text_copy(buffer_text(&index->soft_dependencies));
     struct error ignored;
 
     for (char *rest = text, *line; depth < DEPTH_LIMIT && (line = strsep(&rest, "\n"));) {
@@ -130,10 +131,10 @@ static int load_paths(const struct index *index, char *line, int depth, struct e
         text_starts_with(buffer_text(&loaded), "live"))
         return 0;
 
-    load_wishes(index, name, "pre", depth);
+    load_soft_dependencies(index, name, "pre", depth);
     if (insert(index->folder, path, err) < 0)
         return error_pass(err);
-    load_wishes(index, name, "post", depth);
+    load_soft_dependencies(index, name, "post", depth);
     return 0;
 }
 
@@ -182,7 +183,7 @@ static int read_index(struct index *index, struct error *err)
         return error_pass(err);
     if (!file_exists(index->folder, "modules.softdep"))
         return 0;
-    return file_read(index->folder, "modules.softdep", INDEX_LIMIT, &index->wishes, err);
+    return file_read(index->folder, "modules.softdep", INDEX_LIMIT, &index->soft_dependencies, err);
 }
 
 int modules_load(const char *name, struct error *err)
@@ -197,6 +198,6 @@ int modules_load(const char *name, struct error *err)
         result = load_named(&index, normalize(wanted), 0, err);
     buffer_free(&index.dependencies);
     buffer_free(&index.aliases);
-    buffer_free(&index.wishes);
+    buffer_free(&index.soft_dependencies);
     return result;
 }

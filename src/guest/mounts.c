@@ -160,7 +160,7 @@ static int mount_modules(struct error *err)
 }
 
 /* Adds to /dev what udev would. Opening one of these nodes loads its module. */
-static void furnish(void)
+static void populate_dev(void)
 {
     const unsigned misc = 10;
 
@@ -206,7 +206,7 @@ int mounts_enter_root(struct error *err)
         return error_set(err, errno, "enter the root");
     if (mount_all(kernel_mounts, err) < 0 || mount_all(runtime_mounts, err) < 0)
         return error_pass(err);
-    furnish();
+    populate_dev();
     mount_extras(disk);
     set_reserve(buffer_text(&reserve), NULL);
     own_disk = take_fd(&disk);

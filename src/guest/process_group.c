@@ -24,7 +24,7 @@ struct group {
     int folder;
     int task_events;
     bool dies_whole;
-    bool spoiled;
+    bool is_retired;
     bool runaway;
 };
 
@@ -142,7 +142,7 @@ static void kill_all_in(struct group *group)
 {
     struct error ignored;
 
-    group->spoiled = true;
+    group->is_retired = true;
     (void)file_poke(group->folder, "cgroup.kill", "1", &ignored);
 }
 
@@ -186,7 +186,7 @@ static bool settle(struct group **link)
 
     if (read_file_number(group->folder, "cgroup.events", "populated ") > 0)
         return false;
-    if (!group->spoiled && !saw_memory_kill(group) && count_ready() < SPARE_LIMIT) {
+    if (!group->is_retired && !saw_memory_kill(group) && count_ready() < SPARE_LIMIT) {
         group->state = GROUP_READY;
         return false;
     }
@@ -243,10 +243,10 @@ void group_give_back(struct group *group)
     (void)replenish(&ignored);
 }
 
-void group_spoil(struct group *group)
+void group_retire(struct group *group)
 {
     scoped_lock(&lock);
-    group->spoiled = true;
+    group->is_retired = true;
 }
 
 int group_fd(const struct group *group)

@@ -18,7 +18,7 @@ int group_take(bool dies_whole, struct group **ret, struct error *err);
 /* Ends the use of a group, which may be NULL. The processes in it keep running. */
 void group_give_back(struct group *group);
 /* Keeps the group from being used again. */
-void group_spoil(struct group *group);
+void group_retire(struct group *group);
 
 int group_fd(const struct group *group);
 void group_kill(struct group *group);

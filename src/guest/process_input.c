@@ -108,7 +108,7 @@ static void describe_input(struct command *command, bool just_ended, struct buff
 
 /* Makes this stream the command's only writer. A stream that has already ended must not replace a
  * newer one. */
-static bool take_turn(struct feeding *feeding, struct buffer *message, struct error *err)
+static bool take_over(struct feeding *feeding, struct buffer *message, struct error *err)
 {
     scoped_lock(&commands_lock);
 
@@ -124,7 +124,7 @@ int command_feed(struct command *command, struct stream *stream, struct error *e
     auto_buffer struct buffer receipt = {0};
     struct feeding feeding = {command, stream};
 
-    if (!take_turn(&feeding, &message, err))
+    if (!take_over(&feeding, &message, err))
         return 0;
     for (int type = 0;;) {
         describe_input(command, type == MESSAGE_END, &receipt);

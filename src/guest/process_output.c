@@ -238,7 +238,7 @@ static int send_all(struct following *following, int64_t offset, struct error *e
 /* Makes this stream the command's only follower. The follower of an earlier epoch may still be
  * waiting for output, and must be told that its stream is gone. A stream of an earlier epoch that
  * gets here late must not replace a newer one. */
-static int take_turn(struct following *following, struct error *err)
+static int take_over(struct following *following, struct error *err)
 {
     scoped_lock(&commands_lock);
     struct command *command = following->command;
@@ -262,7 +262,7 @@ int command_follow(struct command *command, struct stream *stream, int64_t offse
 {
     struct following following = {command, &command->output, stream};
 
-    if (take_turn(&following, err) < 0) {
+    if (take_over(&following, err) < 0) {
         buffer_free(&following.message);
         return error_pass(err);
     }

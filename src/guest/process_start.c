@@ -87,7 +87,7 @@ static int spawn_in_group(struct command *command, const struct plan *plan, cons
         int result =
             spawn(plan, stdio, command->terminal, group_fd(command->group), &command->pid, err);
         if (result == SPAWN_BAD_GROUP || result == -EAGAIN)
-            group_spoil(command->group);
+            group_retire(command->group);
         if (result != SPAWN_BAD_GROUP || attempt == GROUP_ATTEMPTS)
             return result;
         group_give_back(take_pointer(command->group));

@@ -13,7 +13,7 @@
 /* While a command has a timeout, the clock is read this often. Firecracker's clock keeps running
  * while the VM is paused. So a gap of more than PAUSE_MS between two readings is taken for a pause,
  * and only that much of it counts. */
-#define GLANCE_MS 500
+#define CHECK_INTERVAL_MS 500
 #define PAUSE_MS 2000
 
 pthread_mutex_t commands_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -78,7 +78,7 @@ static int64_t running_ms(void)
     static int64_t last_reading, elapsed;
     int64_t now = clock_steady_ms();
 
-    elapsed += now - last_reading > PAUSE_MS ? GLANCE_MS : now - last_reading;
+    elapsed += now - last_reading > PAUSE_MS ? CHECK_INTERVAL_MS : now - last_reading;
     last_reading = now;
     return elapsed;
 }
@@ -215,7 +215,7 @@ static int enforce_timeouts(void)
             sleep_ms = left;
         }
     }
-    return (int)(sleep_ms < GLANCE_MS ? sleep_ms : GLANCE_MS);
+    return (int)(sleep_ms < CHECK_INTERVAL_MS ? sleep_ms : CHECK_INTERVAL_MS);
 }
 
 static void *watch_over(void *unused)

@@ -22,7 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     for (size_t i = 0; i < COUNT_OF(streams); i++) {
         size_t held = 0;
-        for (struct scripted_message *queued = streams[i]->first; queued; queued = queued->next)
+        for (struct queued_message *queued = streams[i]->first; queued; queued = queued->next)
             held += queued->payload.len;
         if (held > STREAM_WINDOW + LINK_MESSAGE_LIMIT)
             abort();

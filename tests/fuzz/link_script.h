@@ -31,7 +31,7 @@ static int script_step(struct bytes *script, struct link *link, enum hello_sende
         buffer_append(input, script_bytes(script));
     } else if (step % 8 == 1) {
         struct hello hello = {.version = step >> 3 & 3, .resumed = step >> 5 & 1};
-        hello.epoch = link->ledger.epoch + (step >> 6 & 1);
+        hello.epoch = link->offsets.epoch + (step >> 6 & 1);
         hello.nonce = step >> 7;
         hello.received = script_number(script, 1);
         hello_append(input, sender, &hello);
@@ -42,7 +42,7 @@ static int script_step(struct bytes *script, struct link *link, enum hello_sende
         frame.detail = script_number(script, 1);
         frame.payload = script_bytes(script);
         link_frame_append(input, &frame,
-                          (struct link_place){link->ledger.epoch, link->ledger.received});
+                          (struct link_place){link->offsets.epoch, link->offsets.received});
     }
     return link->end->take_input(link);
 }

@@ -395,7 +395,7 @@ static void *impersonate(void *argument)
     struct hello hello;
 
     if (io_read_exactly(impostor->fd, greeting, sizeof(greeting), FOREVER) < 0 ||
-        !hello_hunt(&in, HELLO_FROM_HOST, &hello))
+        !hello_find(&in, HELLO_FROM_HOST, &hello))
         return NULL;
     hello_append(&out, HELLO_FROM_GUEST, &hello);
     for (size_t i = 0; i < impostor->repeats; i++)

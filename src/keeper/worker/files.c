@@ -121,7 +121,7 @@ static int download(struct file_call *file, struct error *err)
 /* The guest has nothing to say before the end of an upload, unless it fails. */
 static int receive_from_caller(struct transfer *transfer, struct buffer *frame, struct error *err)
 {
-    while (io_wait(transfer->call->fd, POLLIN, deadline_after(TRANSFER_GLANCE_MS)) == -ETIMEDOUT) {
+    while (io_wait(transfer->call->fd, POLLIN, deadline_after(TRANSFER_CHECK_MS)) == -ETIMEDOUT) {
         int type = stream_receive(transfer->stream, &transfer->message, 0, err);
         if (type != -ETIMEDOUT)
             return type < 0 ? type : transfer_malformed(err);

@@ -165,7 +165,7 @@ static void stop_following(struct process *process, struct follower *follower)
         link = &(*link)->next;
     *link = follower->next;
     pthread_cond_broadcast(&process->changed);
-    pthread_cond_broadcast(&process->table->emptier);
+    pthread_cond_broadcast(&process->table->user_left);
 }
 
 static int serve_read(void *context, struct call *call, struct error *err)

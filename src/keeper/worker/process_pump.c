@@ -249,7 +249,7 @@ static void *run_pump(void *argument)
 
     scoped_lock(&table->lock);
     table->pumps--;
-    pthread_cond_broadcast(&table->emptier);
+    pthread_cond_broadcast(&table->user_left);
     return NULL;
 }
 

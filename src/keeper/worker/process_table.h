@@ -53,7 +53,7 @@ struct processes {
     struct link *link;
     struct output_limits limits;
     pthread_mutex_t lock;
-    pthread_cond_t emptier; /* a follower or a pump has gone */
+    pthread_cond_t user_left; /* a follower or a pump has gone */
     struct process *first;
     int pumps;
     bool finishing;

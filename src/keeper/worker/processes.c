@@ -95,7 +95,7 @@ static void start_pump(struct process *process, enum guest_history history)
 }
 
 /* Lets go of each process that adopt_all added, after giving it to a pump if all went well. */
-static void hand_over(struct processes *table, enum guest_history history, bool succeeded)
+static void start_pumps(struct processes *table, enum guest_history history, bool succeeded)
 {
     for (struct process *process = table->first, *next; process; process = next) {
         next = process->next;
@@ -117,11 +117,11 @@ int processes_start(int dir, struct link *link, enum guest_history history,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .last_activity_ms = clock_wall_ms()};
     table->room.bytes = (int64_t)min_size(MIB, limits.sandbox_bytes / 16);
-    condition_init(&table->emptier);
+    condition_init(&table->user_left);
 
     bool succeeded = (history == HISTORY_FRESH || adopt_all(table, err) == 0) &&
                      abandon_the_rest(table, err) == 0;
-    hand_over(table, history, succeeded);
+    start_pumps(table, history, succeeded);
     if (!succeeded) {
         record_ids_free(&table->unsynced);
         return error_wrap(err, "take over the guest's commands");
@@ -130,7 +130,8 @@ int processes_start(int dir, struct link *link, enum guest_history history,
     return 0;
 }
 
-static int rehearse(struct processes *table, const struct process_spec *start, struct error *err)
+static int run_unrecorded(struct processes *table, const struct process_spec *start,
+                          struct error *err)
 {
     auto_buffer struct buffer message = {0};
     auto_stream struct stream *stream = NULL;
@@ -167,7 +168,8 @@ int processes_warm_up(struct processes *table, struct error *err)
     struct process_spec plain = {TEXT_LIST("true")};
     struct process_spec as_user = {plain.argv, .user = "?user", .has_stdin = true};
 
-    return rehearse(table, &as_user, err) < 0 ? error_pass(err) : rehearse(table, &plain, err);
+    return run_unrecorded(table, &as_user, err) < 0 ? error_pass(err)
+                                                    : run_unrecorded(table, &plain, err);
 }
 
 int64_t processes_last_activity(struct processes *table)
@@ -190,7 +192,7 @@ static void end_pumps(struct processes *table)
     table->finishing = true;
     for (struct process *process = table->first; process; process = process->next)
         pthread_cond_broadcast(&process->changed);
-    while (table->pumps && condition_wait(&table->emptier, &table->lock, deadline)) {
+    while (table->pumps && condition_wait(&table->user_left, &table->lock, deadline)) {
     }
 }
 
@@ -230,6 +232,6 @@ void processes_finish(struct processes *table)
         log_warning("make the output durable: %s", err.text);
 
     scoped_lock(&table->lock);
-    while (has_followers(table) && condition_wait(&table->emptier, &table->lock, deadline)) {
+    while (has_followers(table) && condition_wait(&table->user_left, &table->lock, deadline)) {
     }
 }

@@ -21,7 +21,7 @@ int transfer_receive(struct transfer *transfer, struct error *err)
     int type;
 
     do
-        type = stream_receive(transfer->stream, &transfer->message, TRANSFER_GLANCE_MS, err);
+        type = stream_receive(transfer->stream, &transfer->message, TRANSFER_CHECK_MS, err);
     while (should_wait_on(transfer, type));
     return type;
 }
@@ -39,7 +39,7 @@ int transfer_send(struct transfer *transfer, enum message_type type, struct byte
     int result;
 
     do
-        result = stream_send(transfer->stream, type, payload, TRANSFER_GLANCE_MS, err);
+        result = stream_send(transfer->stream, type, payload, TRANSFER_CHECK_MS, err);
     while (should_wait_on(transfer, result));
     return result;
 }

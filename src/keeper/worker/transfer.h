@@ -6,7 +6,7 @@
 
 /* A call may take any time, since the guest can be paused. While it waits for one side, it checks
  * this often whether the other side has gone. */
-#define TRANSFER_GLANCE_MS 500
+#define TRANSFER_CHECK_MS 500
 
 struct transfer {
     struct call *call;

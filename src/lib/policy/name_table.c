@@ -7,7 +7,7 @@
 #define SYNTHETIC_BASE 0xc6120000U
 /* This is appended to a line that was cut short, so that it is invalid and cannot pass for a
  * shorter name. */
-#define SPOILER "!\n"
+#define INVALID_ENDING "!\n"
 
 struct name_line {
     const char *name;
@@ -102,7 +102,8 @@ static int append_line(struct names *names, const char *name)
 {
     auto_free char *line = text_format("%s\n", name);
 
-    if (names->torn && write(names->fd, SPOILER, strlen(SPOILER)) != (ssize_t)strlen(SPOILER))
+    if (names->torn &&
+        write(names->fd, INVALID_ENDING, strlen(INVALID_ENDING)) != (ssize_t)strlen(INVALID_ENDING))
         return -EIO;
 
     ssize_t put = write(names->fd, line, strlen(line));

@@ -118,7 +118,7 @@ static bool hello_parse(const uint8_t *at, struct hello *ret)
     return take_number(&rest, CHECK_SIZE) == check_of(at);
 }
 
-bool hello_hunt(struct bytes *in, enum hello_sender sender, struct hello *ret)
+bool hello_find(struct bytes *in, enum hello_sender sender, struct hello *ret)
 {
     uint8_t magic[MAGIC_SIZE];
 

@@ -52,7 +52,7 @@ struct hello {
 void hello_append(struct buffer *out, enum hello_sender sender, const struct hello *hello);
 /* Searches for a hello, and consumes the input up to its end. If there is none, it leaves only the
  * bytes that could be the start of one. */
-bool hello_hunt(struct bytes *in, enum hello_sender sender, struct hello *ret);
+bool hello_find(struct bytes *in, enum hello_sender sender, struct hello *ret);
 
 void link_error_append(struct buffer *out, const struct error *failure);
 /* Whatever the payload holds, the result is safe to act on and to show. */

@@ -45,7 +45,7 @@ static struct job *await_job(struct guest *guest)
     struct job *job = guest->first_job;
     if (job) {
         guest->first_job = job->next;
-        job->stream->cancelled = job->epoch != guest->link.ledger.epoch;
+        job->stream->cancelled = job->epoch != guest->link.offsets.epoch;
     }
     return job;
 }
@@ -125,7 +125,7 @@ static int take_open(struct link *link, const struct link_frame *frame)
     }
 
     struct job *job = alloc_zeroed(sizeof(*job));
-    *job = (struct job){.handler = handler, .stream = stream, .epoch = link->ledger.epoch};
+    *job = (struct job){.handler = handler, .stream = stream, .epoch = link->offsets.epoch};
     buffer_append(&job->request, frame->payload);
     *(guest->first_job ? &guest->last_job->next : &guest->first_job) = job;
     guest->last_job = job;
@@ -150,7 +150,7 @@ static void take_hello(struct guest *guest, struct hello hello)
         return;
 
     hello.resumed =
-        guest->has_epoch && hello.epoch == link->ledger.epoch && link_rewind(link, hello.received);
+        guest->has_epoch && hello.epoch == link->offsets.epoch && link_rewind(link, hello.received);
     if (!hello.resumed) {
         end_streams(link);
         link_begin_epoch(link, hello.epoch);
@@ -158,7 +158,7 @@ static void take_hello(struct guest *guest, struct hello hello)
     guest->has_epoch = link->pipe.greeted = true;
     guest->nonce = hello.nonce;
     hello.version = LINK_VERSION;
-    hello.received = link->ledger.received;
+    hello.received = link->offsets.received;
     link->pipe.greeting.len = 0;
     hello_append(&link->pipe.greeting, HELLO_FROM_GUEST, &hello);
 }
@@ -174,7 +174,7 @@ static int consume_input(struct guest *guest)
 
     while (!guest->in_step || link_take_frames(link, &in) < 0) {
         guest->in_step = false;
-        if (!hello_hunt(&in, HELLO_FROM_HOST, &hello))
+        if (!hello_find(&in, HELLO_FROM_HOST, &hello))
             break;
         take_hello(guest, hello);
     }

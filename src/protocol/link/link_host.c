@@ -8,7 +8,7 @@
 #define FIRST_RETRY_MS 250
 /* The most input that is skipped in search of a hello. A guest stops sending when its backlog is
  * full, so an honest one has far less in flight. */
-#define HUNT_LIMIT (8 * BACKLOG_LIMIT)
+#define HELLO_SEARCH_LIMIT (8 * BACKLOG_LIMIT)
 #define OPEN_TIMEOUT_MS 30000
 
 struct host {
@@ -80,17 +80,17 @@ static int hunt_for_answer(struct host *host, struct bytes *in)
     size_t before = in->len;
     struct hello answer;
 
-    while (hello_hunt(in, HELLO_FROM_GUEST, &answer)) {
+    while (hello_find(in, HELLO_FROM_GUEST, &answer)) {
         if (answer.nonce != host->nonce)
             continue;
-        if (!answer.version || answer.epoch != link->ledger.epoch ||
+        if (!answer.version || answer.epoch != link->offsets.epoch ||
             (host->established && !answer.resumed) || !link_rewind(link, answer.received))
             return -EPROTO;
         host->established = link->pipe.greeted = true;
         return 0;
     }
     host->hunted += before - in->len;
-    return host->hunted > HUNT_LIMIT ? -EPROTO : 0;
+    return host->hunted > HELLO_SEARCH_LIMIT ? -EPROTO : 0;
 }
 
 static int take_input(struct link *link)
@@ -122,15 +122,15 @@ static void *run_pump(void *argument)
     return NULL;
 }
 
-static void wish_to_stop(struct link *link)
+static void request_stop(struct link *link)
 {
     scoped_lock(&link->lock);
 
-    link->stop_wishes++;
+    link->stop_requests++;
     link_wake_pump(link);
 }
 
-/* With host->connecting held, after wish_to_stop. */
+/* With host->connecting held, after request_stop. */
 static void replace_pipe(struct host *host, int fd)
 {
     eventfd_t count;
@@ -140,7 +140,7 @@ static void replace_pipe(struct host *host, int fd)
     host->pumping = false;
 
     scoped_lock(&host->link.lock);
-    host->link.stop_wishes--;
+    host->link.stop_requests--;
     link_set_pipe(&host->link, fd);
     if (host->trouble == ECONNRESET) {
         host->trouble = 0;
@@ -150,7 +150,7 @@ static void replace_pipe(struct host *host, int fd)
 
 void link_disconnect(struct link *link)
 {
-    wish_to_stop(link);
+    request_stop(link);
     scoped_lock(&host_of(link)->connecting);
     replace_pipe(host_of(link), -1);
 }
@@ -168,9 +168,9 @@ static void queue_hello(struct host *host, size_t padding)
     buffer_commit(greeting, padding);
     hello_append(greeting, HELLO_FROM_HOST,
                  &(struct hello){.version = LINK_VERSION,
-                                 .epoch = link->ledger.epoch,
+                                 .epoch = link->offsets.epoch,
                                  .nonce = host->nonce,
-                                 .received = link->ledger.received});
+                                 .received = link->offsets.received});
 }
 
 static int shake_hands(struct host *host, int64_t deadline)
@@ -216,7 +216,7 @@ int link_connect(struct link *link, int fd, int timeout_ms, struct error *err)
 {
     struct host *host = host_of(link);
 
-    wish_to_stop(link);
+    request_stop(link);
     scoped_lock(&host->connecting);
     replace_pipe(host, fd);
 
@@ -292,6 +292,6 @@ struct link *link_new_host(void)
     link_init(&host->link, &host_end);
     pthread_mutex_init(&host->connecting, NULL);
     host->trouble_fd = link_new_event();
-    random_fill(&host->link.ledger.epoch, sizeof(host->link.ledger.epoch));
+    random_fill(&host->link.offsets.epoch, sizeof(host->link.offsets.epoch));
     return &host->link;
 }

@@ -62,32 +62,32 @@ void link_set_pipe(struct link *link, int fd)
 
 void link_begin_epoch(struct link *link, uint64_t epoch)
 {
-    buffer_free(&link->ledger.backlog);
-    buffer_free(&link->ledger.joined);
-    link->ledger = (struct link_ledger){.epoch = epoch};
+    buffer_free(&link->offsets.backlog);
+    buffer_free(&link->offsets.joined);
+    link->offsets = (struct link_offsets){.epoch = epoch};
 }
 
-static uint64_t queued_offset(const struct link_ledger *ledger)
+static uint64_t queued_offset(const struct link_offsets *offsets)
 {
-    return ledger->base + ledger->backlog.len;
+    return offsets->base + offsets->backlog.len;
 }
 
 bool link_has_room(const struct link *link)
 {
-    return queued_offset(&link->ledger) - link->ledger.acknowledged < BACKLOG_LIMIT;
+    return queued_offset(&link->offsets) - link->offsets.acknowledged < BACKLOG_LIMIT;
 }
 
 static void acknowledge(struct link *link, uint64_t offset)
 {
-    struct link_ledger *ledger = &link->ledger;
+    struct link_offsets *offsets = &link->offsets;
     bool had_room = link_has_room(link);
 
-    ledger->acknowledged = offset;
+    offsets->acknowledged = offset;
     /* Dropping the acknowledged bytes moves the rest of the buffer, so it waits until they are at
      * least twice as many. */
-    if (offset - ledger->base >= 2 * (queued_offset(ledger) - offset)) {
-        buffer_drop_front(&ledger->backlog, offset - ledger->base);
-        ledger->base = offset;
+    if (offset - offsets->base >= 2 * (queued_offset(offsets) - offset)) {
+        buffer_drop_front(&offsets->backlog, offset - offsets->base);
+        offsets->base = offset;
     }
     if (!had_room && link_has_room(link))
         streams_wake(link);
@@ -95,23 +95,23 @@ static void acknowledge(struct link *link, uint64_t offset)
 
 bool link_rewind(struct link *link, uint64_t peer_received)
 {
-    if (peer_received < link->ledger.acknowledged || peer_received > queued_offset(&link->ledger))
+    if (peer_received < link->offsets.acknowledged || peer_received > queued_offset(&link->offsets))
         return false;
-    link->ledger.written = peer_received;
+    link->offsets.written = peer_received;
     acknowledge(link, peer_received);
     return true;
 }
 
 void link_queue(struct link *link, struct link_frame frame)
 {
-    struct link_ledger *ledger = &link->ledger;
+    struct link_offsets *offsets = &link->offsets;
     struct bytes rest = frame.payload;
 
-    frame.ack = ledger->reported = ledger->received;
+    frame.ack = offsets->reported = offsets->received;
     while (bytes_take(&rest, min_size(rest.len, LINK_CHUNK), &frame.payload)) {
         frame.more = rest.len > 0;
-        link_frame_append(&ledger->backlog, &frame,
-                          (struct link_place){ledger->epoch, queued_offset(ledger)});
+        link_frame_append(&offsets->backlog, &frame,
+                          (struct link_place){offsets->epoch, queued_offset(offsets)});
         if (!frame.more)
             break;
     }
@@ -137,12 +137,13 @@ static size_t write_some(struct link_pipe *pipe, const uint8_t *from, size_t cou
 static void write_pending(struct link *link)
 {
     struct link_pipe *pipe = &link->pipe;
-    struct link_ledger *ledger = &link->ledger;
+    struct link_offsets *offsets = &link->offsets;
 
     buffer_drop_front(&pipe->greeting, write_some(pipe, pipe->greeting.ptr, pipe->greeting.len));
-    if (pipe->greeted && ledger->written < queued_offset(ledger))
-        ledger->written += write_some(pipe, ledger->backlog.ptr + (ledger->written - ledger->base),
-                                      queued_offset(ledger) - ledger->written);
+    if (pipe->greeted && offsets->written < queued_offset(offsets))
+        offsets->written +=
+            write_some(pipe, offsets->backlog.ptr + (offsets->written - offsets->base),
+                       queued_offset(offsets) - offsets->written);
 }
 
 void link_flush(struct link *link)
@@ -165,45 +166,45 @@ static int deliver(struct link *link, const struct link_frame *frame)
 /* The parts of a message are never interleaved with other frames. */
 static int join(struct link *link, struct link_frame *frame)
 {
-    struct link_ledger *ledger = &link->ledger;
-    const struct link_frame *head = &ledger->head;
+    struct link_offsets *offsets = &link->offsets;
+    const struct link_frame *head = &offsets->head;
 
     if (!head->more && !frame->more)
         return deliver(link, frame);
     if (head->more && (head->kind != frame->kind || head->stream != frame->stream))
         return -EPROTO;
-    if (ledger->joined.len + frame->payload.len > LINK_MESSAGE_LIMIT)
+    if (offsets->joined.len + frame->payload.len > LINK_MESSAGE_LIMIT)
         return -EPROTO;
-    buffer_append(&ledger->joined, frame->payload);
-    ledger->head = (struct link_frame){frame->kind, frame->more, .stream = frame->stream};
+    buffer_append(&offsets->joined, frame->payload);
+    offsets->head = (struct link_frame){frame->kind, frame->more, .stream = frame->stream};
     if (frame->more)
         return 0;
 
-    frame->payload = buffer_bytes(&ledger->joined);
+    frame->payload = buffer_bytes(&offsets->joined);
     int result = deliver(link, frame);
-    buffer_free(&ledger->joined);
+    buffer_free(&offsets->joined);
     return result;
 }
 
 int link_take_frames(struct link *link, struct bytes *in)
 {
-    struct link_ledger *ledger = &link->ledger;
+    struct link_offsets *offsets = &link->offsets;
     struct link_frame frame;
     int taken;
 
-    while ((taken = link_frame_take(in, (struct link_place){ledger->epoch, ledger->received},
+    while ((taken = link_frame_take(in, (struct link_place){offsets->epoch, offsets->received},
                                     &frame)) > 0) {
-        ledger->received += LINK_HEADER_SIZE + frame.payload.len + LINK_TRAILER_SIZE;
-        if (frame.ack > ledger->written)
+        offsets->received += LINK_HEADER_SIZE + frame.payload.len + LINK_TRAILER_SIZE;
+        if (frame.ack > offsets->written)
             return -EPROTO;
-        if (frame.ack > ledger->acknowledged)
+        if (frame.ack > offsets->acknowledged)
             acknowledge(link, frame.ack);
         if (join(link, &frame) < 0)
             return -EPROTO;
     }
-    if (ledger->received - ledger->reported >= ACK_INTERVAL)
+    if (offsets->received - offsets->reported >= ACK_INTERVAL)
         link_queue(link, (struct link_frame){.kind = KIND_ACK});
-    if (queued_offset(ledger) - ledger->acknowledged > BACKLOG_HARD_LIMIT)
+    if (queued_offset(offsets) - offsets->acknowledged > BACKLOG_HARD_LIMIT)
         return -EPROTO;
     return taken;
 }
@@ -231,7 +232,7 @@ static int prepare_wait(struct link *link)
 {
     scoped_lock(&link->lock);
 
-    if (link->stop_wishes || link->failed)
+    if (link->stop_requests || link->failed)
         return -ECANCELED;
     link->pipe.full = false;
     write_pending(link);

@@ -45,7 +45,7 @@ struct link_pipe {
 };
 
 /* Offsets count the bytes of whole frames in one direction of an epoch. */
-struct link_ledger {
+struct link_offsets {
     uint64_t epoch;
     struct buffer backlog; /* the frames from base on */
     uint64_t base;
@@ -69,10 +69,10 @@ struct link_end {
 struct link {
     const struct link_end *end;
     pthread_mutex_t lock;
-    int wake_fd;     /* interrupts the pump's wait */
-    int stop_wishes; /* the pump returns while there are any */
+    int wake_fd;       /* interrupts the pump's wait */
+    int stop_requests; /* the pump returns while there are any */
     struct link_pipe pipe;
-    struct link_ledger ledger;
+    struct link_offsets offsets;
     struct stream *streams[STREAM_BUCKETS];
     size_t stream_count;
     struct buffer spares[4]; /* for bulk messages, since fresh memory is slow under emulation */
