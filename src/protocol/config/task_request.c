@@ -21,6 +21,6 @@ static int check_request(void *value, struct arena *arena, struct error *err)
 
 SCHEMA(task_request,
        FIELDS(ENUM(kind, kinds, REQUIRED), FIELD(parent, REQUIRED),
-              POINTER(vmm, vmm_build, OPTIONAL), ENUM(publishing, publishings, OPTIONAL),
+              POINTER(vmm, vmm_build, OPTIONAL), ENUM(publishing, publishings),
               FIELD(trusts_bucket, OPTIONAL), FIELD(token, OPTIONAL), FIELD(node, OPTIONAL)),
        .check = check_request);
