@@ -39,8 +39,8 @@ struct rpc {
 
 /* Defines rpc_NAME(request, arena, ret). The request and ret may be NULL. */
 #define CALL_TYPES(id, name, request_type, reply_type)                                             \
-    static inline struct rpc rpc_##name(const struct request_type *request, struct arena *arena,   \
-                                        struct reply_type *ret)                                    \
+    GENERATED struct rpc rpc_##name(const struct request_type *request, struct arena *arena,       \
+                                    struct reply_type *ret)                                        \
     {                                                                                              \
         return (struct rpc){CALL_##id, request_type##_message(request), reply_type##_target(ret),  \
                             arena};                                                                \

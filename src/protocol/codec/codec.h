@@ -97,29 +97,32 @@ int document_read(int dir, const char *path, struct arena *arena, struct message
 int document_write(int dir, const char *path, struct message message, enum durability durability,
                    struct error *err);
 
+/* clang warns of an unused inline function when a source file declares a message of its own. */
+#define GENERATED __attribute__((unused)) static inline
+
 #define MESSAGE(name)                                                                              \
     const struct schema *name##_schema(void);                                                      \
-    static inline struct message name##_message(const struct name *value)                          \
+    GENERATED struct message name##_message(const struct name *value)                              \
     {                                                                                              \
         return (struct message){name##_schema(), (void *)value};                                   \
     }                                                                                              \
-    static inline void name##_encode(const struct name *value, struct buffer *into)                \
+    GENERATED void name##_encode(const struct name *value, struct buffer *into)                    \
     {                                                                                              \
         message_encode(name##_message(value), ENCODE_COMPACT, into);                               \
     }                                                                                              \
-    static inline int name##_decode(struct bytes text, struct arena *arena, struct name *ret,      \
-                                    struct error *err)                                             \
+    GENERATED int name##_decode(struct bytes text, struct arena *arena, struct name *ret,          \
+                                struct error *err)                                                 \
     {                                                                                              \
         return message_decode(text, arena, (struct message){name##_schema(), ret}, err);           \
     }                                                                                              \
-    static inline struct name name##_clone(const struct name *value, struct arena *arena)          \
+    GENERATED struct name name##_clone(const struct name *value, struct arena *arena)              \
     {                                                                                              \
         struct name clone = *value;                                                                \
         message_detach((struct message){name##_schema(), &clone}, arena);                          \
         return clone;                                                                              \
     }                                                                                              \
     /* To decode into. Unlike name##_message, it tells the analyser that the struct changes. */    \
-    static inline struct message name##_target(struct name *ret)                                   \
+    GENERATED struct message name##_target(struct name *ret)                                       \
     {                                                                                              \
         return (struct message){name##_schema(), ret};                                             \
     }                                                                                              \
