@@ -1,16 +1,18 @@
 /* The command line's parsers: of a server's answers, a guest's text and the user's words. */
 #include "cli/client/replies.h"
-#include "cli/client/sandboxes.h"
+#include "cli/sandbox/create_options.h"
 #include "cli/terminal/detach_keys.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/terminal.h"
+#include "lib/base/base64.h"
 
 static void parse_words(const char *text)
 {
     static const struct command command = {
         .options = {create_options}, .max_operands = 4, .program_operand = 3};
     auto_arguments struct arguments arguments = {0};
-    auto_json json_t *description = NULL;
+    auto_arena struct arena arena = {0};
+    struct new_sandbox sandbox = {0};
     auto_free char *copy = text_copy(text);
     const char *words[16] = {0};
     char *rest = copy;
@@ -19,7 +21,7 @@ static void parse_words(const char *text)
     for (size_t i = 0; i + 1 < COUNT_OF(words); i++)
         words[i] = strsep(&rest, " ");
     if (arguments_parse(&command, words, &arguments, &err) == 0)
-        (void)sandbox_describe(&arguments, &description, &err);
+        (void)sandbox_describe(&arguments, &arena, &sandbox, &err);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -41,7 +43,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         (void)detach_keys_filter(&keys, input, &out);
     terminal_observe(input);
     parse_words(text);
-    for (json_t *frame = NULL; event_take(&input, &frame, &err) > 0;)
-        json_decref(frame);
+    for (struct server_event event; event_take(&input, &event, &err) > 0;) {
+        auto_arena struct arena arena = {0};
+
+        (void)event_to_frame(event, &arena, &(struct stream_frame){0}, &err);
+    }
     return 0;
 }

@@ -3,9 +3,10 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    auto_json json_t *env = json_object();
+    auto_arena struct arena arena = {0};
+    struct text_map env = {0};
     struct error err;
 
-    (void)env_file_parse(bytes_of(data, size), env, &err);
+    (void)env_file_parse(bytes_of(data, size), &arena, &env, &err);
     return 0;
 }

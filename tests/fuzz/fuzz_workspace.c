@@ -2,7 +2,7 @@
  * first byte chooses what the reply answers, and the size of its pieces. */
 #include "cli/workspace/export.h"
 #include "cli/workspace/listing.h"
-#include "cli/workspace/remote.h"
+#include "cli/workspace/reply.h"
 
 static void check_rows(struct path_table *table)
 {

@@ -2,6 +2,7 @@
 
 #include "protocol/cli/docker.h"
 #include "protocol/cli/mcp.h"
+#include "protocol/cli/version.h"
 #include "protocol/cli/workspace.h"
 
 const struct golden cli_goldens[] = {
@@ -15,6 +16,8 @@ const struct golden cli_goldens[] = {
     GOLDEN("cli/sandbox_syncs", sandbox_syncs, SAME_BYTES),
     /* A sync, its copies and a migrated one each had their members in another order. */
     GOLDEN("cli/sync", sync_record, SAME_MEMBERS),
+    GOLDEN("cli/version", version_view, SAME_BYTES),
     GOLDEN("cli/workspace", workspace_record, SAME_BYTES),
+    GOLDEN("cli/workspace_label", workspace_label, SAME_BYTES),
     {0},
 };

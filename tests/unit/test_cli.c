@@ -4,7 +4,7 @@
 
 #include "cli/attach/input.h"
 #include "cli/client/replies.h"
-#include "cli/client/sandboxes.h"
+#include "cli/terminal/arguments.h"
 #include "cli/terminal/detach_keys.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
@@ -92,9 +92,16 @@ static void events_parse_however_they_are_cut(void **state)
 
     for (size_t cut = 0; cut <= strlen(stream); cut++) {
         struct bytes in = bytes_of(stream, cut);
-        auto_json json_t *frame = NULL;
-        assert_int_equal(event_take(&in, &frame, &err), cut == strlen(stream));
-        assert_int_equal(json_get_integer(frame, "id", 0), frame ? 7 : 0);
+        auto_arena struct arena arena = {0};
+        struct server_event event = {0};
+        struct stream_frame frame = {0};
+        bool is_whole = cut == strlen(stream);
+
+        assert_int_equal(event_take(&in, &event, &err), is_whole);
+        if (is_whole)
+            assert_int_equal(event_to_frame(event, &arena, &frame, &err), 0);
+        assert_int_equal(integer_or(frame.id, 0), is_whole ? 7 : 0);
+        assert_int_equal(integer_or(frame.seq, 0), is_whole);
     }
 }
 

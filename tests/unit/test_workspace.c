@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "cli/workspace/export.h"
-#include "cli/workspace/remote.h"
+#include "cli/workspace/reply.h"
 
 static void test_every_spelling_of_git_is_reserved(void **state)
 {
@@ -44,8 +44,8 @@ static void test_a_url_loses_its_credentials(void **state)
 
 static int take(const struct record *records, bool is_scan)
 {
-    auto_json json_t *sandbox = json_pack("{s{si}}", "effective_resources", "disk_mib", 64);
-    struct workspace workspace = {.sandbox = sandbox, .folder.objects = -1};
+    struct workspace workspace = {.sandbox.effective_resources.size.disk_mib = 64,
+                                  .folder.objects = -1};
     struct row *rows[] = {path_table_get(&workspace.folder.table, "asked")};
     auto_reply struct reply reply = {&workspace, .is_scan = is_scan, is_scan ? NULL : rows,
                                      .count = 1, .expects_content = true};

@@ -4,10 +4,12 @@
 
 #include "cli/attach/input.h"
 #include "cli/attach/playback.h"
-#include "cli/client/sandboxes.h"
+#include "cli/client/processes.h"
+#include "cli/client/references.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/terminal/terminal.h"
+#include "protocol/api/sandboxes.h"
 #include "protocol/reasons.h"
 
 #define HEARTBEAT_MS (20 * 1000)
@@ -24,9 +26,9 @@ const struct option_rule attachment_options[] = {
 
 struct attachment {
     struct client *client;
-    json_t *command;
-    char *sandbox;
-    char *process;
+    const char *sandbox, *process;
+    struct attach_view session;
+    struct arena renewal; /* holds the session once that has been renewed */
     struct attachment_plan plan;
     struct playback playback;
     struct input input;
@@ -59,21 +61,32 @@ int attachment_plan(const struct arguments *arguments, bool is_terminal,
     return 0;
 }
 
+void attachment_add_terminal(struct process_spec *spec, struct arena *arena)
+{
+    struct terminal_size size = terminal_size();
+    struct pty_size *pty = ARENA_NEW(arena, struct pty_size);
+
+    *pty = (struct pty_size){size.columns, size.rows};
+    spec->pty = pty;
+    text_map_set(arena, &spec->env, "TERM", terminal_type());
+}
+
 int attachment_request(struct client *client, const char *sandbox, const char *process,
-                       json_t **ret_command, struct error *err)
+                       struct arena *arena, struct command_view *ret, struct error *err)
 {
     auto_free char *path = text_format("/v1/sandboxes/%s/processes/%s:attach", sandbox, process);
 
-    return client_call(client, &(struct request){"POST", path}, ret_command, err);
+    return client_call(client, &(struct request){"POST", path}, arena, command_view_target(ret),
+                       err);
 }
 
 static void send_size(struct attachment *attachment, int more_rows)
 {
     struct terminal_size size = terminal_size();
+    struct client_frame frame = {CLIENT_RESIZE, .cols = some_integer(size.columns),
+                                 .rows = some_integer(size.rows + more_rows)};
 
-    websocket_client_send(attachment->socket,
-                          json_pack("{ss si si}", "type", "resize", "cols", size.columns, "rows",
-                                    size.rows + more_rows));
+    websocket_client_send(attachment->socket, &frame);
 }
 
 /* Over HTTP, since the socket may be full of stdin that the command does not read. */
@@ -117,9 +130,9 @@ static int on_signal(void *context, struct error *err)
     return 0;
 }
 
-static void on_attached(struct attachment *attachment, const json_t *frame)
+static void on_attached(struct attachment *attachment, const struct stream_frame *frame)
 {
-    input_resume(&attachment->input, json_get_integer(frame, "stdin_offset", 0));
+    input_resume(&attachment->input, integer_or(frame->stdin_offset, 0));
     if (attachment->plan.is_terminal) {
         terminal_make_raw();
         /* Full-screen programs repaint when the size changes, and not otherwise. */
@@ -131,14 +144,13 @@ static void on_attached(struct attachment *attachment, const json_t *frame)
     attachment->heartbeat_at = deadline_after(HEARTBEAT_MS);
 }
 
-static int on_frame(struct attachment *attachment, const json_t *frame, struct error *err)
+static int on_frame(struct attachment *attachment, const struct stream_frame *frame,
+                    struct error *err)
 {
-    const char *type = json_get_text(frame, "type", "");
-
-    if (text_equal(type, "attached"))
+    if (frame->type == STREAM_ATTACHED)
         on_attached(attachment, frame);
-    else if (text_equal(type, "input_accepted"))
-        input_confirm(&attachment->input, json_get_integer(frame, "stdin_offset", 0));
+    else if (frame->type == STREAM_INPUT_ACCEPTED)
+        input_confirm(&attachment->input, integer_or(frame->stdin_offset, 0));
     else
         return playback_apply(&attachment->playback, frame, err);
     return 0;
@@ -193,9 +205,10 @@ static int send_what_is_due(struct attachment *attachment)
     if (is_due(&attachment->heartbeat_at, &timeout_ms)) {
         attachment->heartbeat_at = deadline_after(HEARTBEAT_MS);
         if (!websocket_client_has_unsent(attachment->socket))
-            websocket_client_send(attachment->socket,
-                                  json_pack("{ss sI}", "type", "heartbeat", "seq",
-                                            (json_int_t)++attachment->input.sequence));
+            websocket_client_send(
+                attachment->socket,
+                &(struct client_frame){CLIENT_HEARTBEAT,
+                                       .seq = some_integer(++attachment->input.sequence)});
     }
     input_send(&attachment->input, attachment->socket);
     return timeout_ms;
@@ -203,12 +216,13 @@ static int send_what_is_due(struct attachment *attachment)
 
 static int exchange_frames(struct attachment *attachment, struct error *err)
 {
-    auto_json json_t *frames = json_array();
+    auto_arena struct arena arena = {0};
+    struct received_frames frames = {0};
     struct error broken;
-    int result = websocket_client_exchange(attachment->socket, frames, &broken);
+    int result = websocket_client_exchange(attachment->socket, &arena, &frames, &broken);
 
-    for (size_t i = 0; i < json_array_size(frames); i++) {
-        if (on_frame(attachment, json_array_get(frames, i), err) < 0)
+    FOR_EACH (frame, frames) {
+        if (on_frame(attachment, frame, err) < 0)
             return error_pass(err);
     }
     if (result < 0 && !attachment->playback.has_exited) {
@@ -250,26 +264,34 @@ static int serve_connection(struct attachment *attachment, struct error *err)
 
 static int open_socket(struct attachment *attachment, struct error *err)
 {
-    const json_t *attach = json_object_get(attachment->command, "attach");
+    return websocket_client_open(attachment->client, attachment->session.url,
+                                 attachment->session.token, attachment->playback.last_event_id,
+                                 &attachment->socket, err);
+}
 
-    return websocket_client_open(attachment->client, json_get_text(attach, "url", "/"),
-                                 json_get_text(attach, "token", ""),
-                                 attachment->playback.last_event_id, &attachment->socket, err);
+static int renew_session(struct attachment *attachment, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct command_view command = {0};
+
+    if (attachment_request(attachment->client, attachment->sandbox, attachment->process, &arena,
+                           &command, err) < 0)
+        return error_pass(err);
+    arena_free(&attachment->renewal);
+    arena_take(&attachment->renewal, &arena);
+    attachment->session = command.attach;
+    return 0;
 }
 
 static int connect_once(struct attachment *attachment, struct error *err)
 {
-    json_t *renewed = NULL;
     int result = open_socket(attachment, err);
 
     /* A token lasts minutes and a session a day, but a command may run for longer. */
     if (result < 0 && attachment->was_attached &&
         (err->code == EACCES || err->code == ENOENT || error_is(err, REASON_SESSION_ENDED))) {
-        if (attachment_request(attachment->client, attachment->sandbox, attachment->process,
-                               &renewed, err) < 0)
+        if (renew_session(attachment, err) < 0)
             return error_pass(err);
-        json_decref(attachment->command);
-        attachment->command = renewed;
         result = open_socket(attachment, err);
     }
     if (result == 0)
@@ -308,28 +330,28 @@ static void abandon(struct attachment *attachment)
     auto_free char *path =
         text_format("/v1/sandboxes/%s/processes/%s:%s", attachment->sandbox, attachment->process,
                     attachment->plan.only_hangs_up ? "signal" : "kill");
-    auto_json json_t *body =
-        attachment->plan.only_hangs_up ? json_pack("{si}", "signal", SIGHUP) : NULL;
+    struct signal_body hang_up = {SIGHUP};
+    struct message body =
+        attachment->plan.only_hangs_up ? signal_body_message(&hang_up) : NO_MESSAGE;
     struct request request = {"POST", path, body, .single_try = true,
                               .ignores_signals = attachment->plan.only_hangs_up};
     struct error ignored;
 
-    (void)client_call(attachment->client, &request, NULL, &ignored);
+    (void)client_send(attachment->client, &request, &ignored);
 }
 
 /* A stop can break the stream before the command's end is in it. */
 static bool has_lost_its_vm(struct attachment *attachment, const struct error *failure)
 {
-    auto_json json_t *sandbox = NULL;
+    auto_arena struct arena arena = {0};
+    struct sandbox_view sandbox = {0};
     struct error ignored;
 
-    if (!attachment->was_attached || !error_is(failure, REASON_SANDBOX_NOT_RUNNING))
+    if (!attachment->was_attached || !error_is(failure, REASON_SANDBOX_NOT_RUNNING) ||
+        client_get(attachment->client, &arena, sandbox_view_target(&sandbox), &ignored,
+                   "/v1/sandboxes/%s", attachment->sandbox) < 0)
         return false;
-    (void)client_get(attachment->client, &sandbox, &ignored, "/v1/sandboxes/%s",
-                     attachment->sandbox);
-
-    const char *state = json_get_text(sandbox, "state", "");
-    return text_starts_with(state, "stopp") || text_equal(state, "failed");
+    return text_starts_with(sandbox.state, "stopp") || text_equal(sandbox.state, "failed");
 }
 
 static int conclude(struct attachment *attachment, int result, struct error *err)
@@ -358,14 +380,14 @@ static int conclude(struct attachment *attachment, int result, struct error *err
     return err->code == EINTR ? EXIT_SIGNALED(stop_signal) : result;
 }
 
-int attachment_run(struct client *client, json_t *command, const struct attachment_plan *plan,
-                   bool *ret_detached, struct error *err)
+int attachment_run(struct client *client, const struct command_view *command,
+                   const struct attachment_plan *plan, bool *ret_detached, struct error *err)
 {
     struct attachment attachment = {
         .client = client,
-        .command = json_incref(command),
-        .sandbox = text_copy(json_get_text(command, "sandbox_id", "")),
-        .process = text_copy(json_get_text(command, "process_id", "")),
+        .sandbox = command->sandbox_id,
+        .process = command->process_id,
+        .session = command->attach,
         .plan = *plan,
         .playback = {-1, plan->is_terminal, .on_signal = on_signal, .context = &attachment},
         .heartbeat_at = FOREVER,
@@ -377,8 +399,6 @@ int attachment_run(struct client *client, json_t *command, const struct attachme
     if (ret_detached)
         *ret_detached = attachment.detached;
     buffer_free(&attachment.input.unconfirmed);
-    json_decref(attachment.command);
-    free(attachment.sandbox);
-    free(attachment.process);
+    arena_free(&attachment.renewal);
     return code;
 }

@@ -5,6 +5,7 @@
 #include "cli/client/client.h"
 #include "cli/terminal/arguments.h"
 #include "cli/terminal/detach_keys.h"
+#include "protocol/api/processes.h"
 
 extern const struct option_rule attachment_options[];
 
@@ -20,11 +21,14 @@ struct attachment_plan {
 int attachment_plan(const struct arguments *arguments, bool is_terminal,
                     struct attachment_plan *ret, struct error *err);
 
+/* Asks for a terminal of the size and the type of this process's own. */
+void attachment_add_terminal(struct process_spec *spec, struct arena *arena);
+
 /* A new Command for a process that exists. */
 int attachment_request(struct client *client, const char *sandbox, const char *process,
-                       json_t **ret_command, struct error *err);
+                       struct arena *arena, struct command_view *ret, struct error *err);
 
 /* command is the API's. Returns the exit code for berth, or fails. The user's detach keys give 0,
  * and set ret_detached, which may be NULL. */
-int attachment_run(struct client *client, json_t *command, const struct attachment_plan *plan,
-                   bool *ret_detached, struct error *err);
+int attachment_run(struct client *client, const struct command_view *command,
+                   const struct attachment_plan *plan, bool *ret_detached, struct error *err);

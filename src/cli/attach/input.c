@@ -1,7 +1,5 @@
 #include "cli/attach/input.h"
 
-#include "cli/client/replies.h"
-
 #define WINDOW (512 * KIB)
 #define FRAME_SIZE (48 * KIB)
 
@@ -38,18 +36,17 @@ void input_send(struct input *input, struct websocket_client *socket)
 {
     while (input->sent < input->unconfirmed.len) {
         size_t count = min_size(input->unconfirmed.len - input->sent, FRAME_SIZE);
-        auto_buffer struct buffer text = {0};
+        struct client_frame frame = {CLIENT_INPUT, .seq = some_integer(++input->sequence),
+                                     .offset = some_integer(input->offset + (int64_t)input->sent),
+                                     .data = bytes_of(input->unconfirmed.ptr + input->sent, count)};
 
-        base64_encode(bytes_of(input->unconfirmed.ptr + input->sent, count), &text);
-        websocket_client_send(socket, json_pack("{ss sI sI ss}", "type", "input", "seq",
-                                                (json_int_t)++input->sequence, "offset",
-                                                input->offset + (json_int_t)input->sent,
-                                                "data_base64", buffer_text(&text)));
+        websocket_client_send(socket, &frame);
         input->sent += count;
     }
     if (input->has_ended && !input->end_sent) {
-        websocket_client_send(socket, json_pack("{ss sI}", "type", "close_stdin", "seq",
-                                                (json_int_t)++input->sequence));
+        struct client_frame frame = {CLIENT_CLOSE_STDIN, .seq = some_integer(++input->sequence)};
+
+        websocket_client_send(socket, &frame);
         input->end_sent = true;
     }
 }

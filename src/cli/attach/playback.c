@@ -31,15 +31,11 @@ static int write_fully(struct playback *playback, int fd, struct bytes rest, str
     return 0;
 }
 
-static int play_output(struct playback *playback, int fd, const json_t *frame, struct error *err)
+static int play_output(struct playback *playback, int fd, struct bytes output, struct error *err)
 {
-    auto_buffer struct buffer output = {0};
-
-    if (!base64_decode(bytes_of_text(json_get_text(frame, "data_base64", "")), &output))
-        return error_say(err, EPROTO, "the server sent output that is not base64");
     if (playback->is_terminal)
-        terminal_observe(buffer_bytes(&output));
-    return write_fully(playback, fd, buffer_bytes(&output), err);
+        terminal_observe(output);
+    return write_fully(playback, fd, output, err);
 }
 
 static void report_gap(struct playback *playback, const char *reason)
@@ -50,47 +46,53 @@ static void report_gap(struct playback *playback, const char *reason)
     playback->reported_gap = true;
 }
 
-static void play_exit(struct playback *playback, const json_t *frame)
+static void play_exit(struct playback *playback, const struct stream_frame *frame)
 {
-    const char *status = json_get_text(frame, "status", "");
-
     terminal_restore();
     playback->has_exited = true;
-    playback->exit_code = (int)(json_get_integer(frame, "exit_code", 1) & 0xff);
-    if (json_get_flag(frame, "output_truncated", false) && !playback->reported_gap)
+    playback->exit_code = (int)(integer_or(frame->exit_code, 1) & 0xff);
+    if (flag_or(frame->output_truncated, false) && !playback->reported_gap)
         report_gap(playback, "part of it was not kept");
-    if (json_get_flag(frame, "out_of_memory", false))
+    if (flag_or(frame->out_of_memory, false))
         print_notice("the command ran out of memory; --memory gives a new sandbox more");
-    if (text_equal(status, "timed_out"))
+    if (text_equal(frame->status, "timed_out"))
         print_notice("the command timed out and was killed");
-    if (text_equal(status, "unknown")) {
+    if (text_equal(frame->status, "unknown")) {
         print_notice(UNKNOWN_EXIT_NOTICE);
         playback->exit_code = EXIT_OWN_FAILURE;
     }
 }
 
-int playback_apply(struct playback *playback, const json_t *frame, struct error *err)
+int playback_apply(struct playback *playback, const struct stream_frame *frame, struct error *err)
 {
-    const char *type = json_get_text(frame, "type", "");
-    bool is_stdout = text_equal(type, "stdout");
-
     if (playback->has_exited)
         return 0;
-    if (text_equal(type, "error"))
-        (void)refusal_to_error(0, frame, &playback->last_error);
-    if (text_equal(type, "closed") && playback->last_error.code &&
-        text_equal(json_get_text(frame, "reason", NULL), "error")) {
-        *err = playback->last_error;
-        return error_pass(err);
-    }
-
-    if ((is_stdout || text_equal(type, "stderr")) &&
-        play_output(playback, is_stdout ? STDOUT_FILENO : STDERR_FILENO, frame, err) < 0)
-        return error_pass(err);
-    if (text_equal(type, "resync_required"))
-        report_gap(playback, json_get_text(frame, "reason", "no reason given"));
-    if (text_equal(type, "process_exited"))
+    switch (frame->type) {
+    case STREAM_STDOUT:
+    case STREAM_STDERR:
+        if (play_output(playback, frame->type == STREAM_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
+                        frame->data, err) < 0)
+            return error_pass(err);
+        break;
+    case STREAM_RESYNC_REQUIRED:
+        report_gap(playback, frame->reason ? frame->reason : "no reason given");
+        break;
+    case STREAM_PROCESS_EXITED:
         play_exit(playback, frame);
-    playback->last_event_id = json_get_integer(frame, "id", playback->last_event_id);
+        break;
+    case STREAM_ERROR:
+        (void)stream_error(frame->code, frame->message, frame->retryable, frame->details,
+                           &playback->last_error);
+        break;
+    case STREAM_CLOSED:
+        if (playback->last_error.code && text_equal(frame->reason, "error")) {
+            *err = playback->last_error;
+            return error_pass(err);
+        }
+        break;
+    default:
+        break;
+    }
+    playback->last_event_id = integer_or(frame->id, playback->last_event_id);
     return 0;
 }

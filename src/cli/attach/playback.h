@@ -1,7 +1,7 @@
 /* Plays a command's frames onto stdout and stderr, however they arrive. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "protocol/api/frames.h"
 
 #define UNKNOWN_EXIT_NOTICE "the command's exit code is unknown: its VM ended first"
 
@@ -20,4 +20,4 @@ struct playback {
 
 /* Fails with the reason "stdout_closed", or as client.h describes if the server closes the
  * stream with an error. Frames that it does not know are ignored. */
-int playback_apply(struct playback *playback, const json_t *frame, struct error *err);
+int playback_apply(struct playback *playback, const struct stream_frame *frame, struct error *err);

@@ -10,7 +10,8 @@
 #include "cli/terminal/signals.h"
 #include "lib/base/uuid.h"
 #include "lib/config/home.h"
-#include "protocol/codec/schema.h"
+#include "protocol/api/page.h"
+#include "protocol/cli/replies.h"
 #include "protocol/reasons.h"
 
 #define REPLY_LIMIT (64 * MIB)
@@ -271,17 +272,15 @@ static void set_body(CURL *curl, struct exchange *exchange)
         curl_easy_setopt(curl, CURLOPT_READDATA, exchange);
         /* libcurl could not rewind the body if a reused connection turned out to be dead. */
         curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, 1L);
-    } else if (text_equal(request->method, "POST") || request->body || request->body_typed.value) {
-        if (request->body_typed.value)
-            message_encode(request->body_typed, ENCODE_COMPACT, &body);
-        if (request->body)
-            json_append_to(&body, request->body);
-        curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, body.len ? buffer_text(&body) : "{}");
+    } else if (text_equal(request->method, "POST") || request->body.value) {
+        message_encode(request->body, ENCODE_COMPACT, &body);
+        curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, buffer_text(&body));
     }
 }
 
 static int try_once(struct client *client, const struct request *request,
-                    struct curl_slist *headers, json_t **ret, struct error *err)
+                    struct curl_slist *headers, struct arena *arena, struct message ret,
+                    struct error *err)
 {
     struct exchange exchange = {client, request, .err = err};
     bool streams = request->read_body || request->write_reply;
@@ -321,20 +320,20 @@ static int try_once(struct client *client, const struct request *request,
         return reply_to_error((int)status, buffer_bytes(&reply), err);
     if (code != CURLE_OK)
         return client_transport_error(client, code, err);
-    if (ret && json_parse(buffer_bytes(&reply), ret, err) < 0)
+    if (ret.value && object_or_list_decode(buffer_bytes(&reply), arena, ret, err) < 0)
         return error_wrap(err, "%s is not a berth server", client->url);
     return 0;
 }
 
-int client_call(struct client *client, const struct request *request, json_t **ret,
-                struct error *err)
+int client_call(struct client *client, const struct request *request, struct arena *arena,
+                struct message ret, struct error *err)
 {
     struct curl_slist *headers = make_headers(client, request);
     struct retry retry = {0};
     int result;
 
     do {
-        result = try_once(client, request, headers, ret, err);
+        result = try_once(client, request, headers, arena, ret, err);
     } while (result < 0 && !request->single_try && client_retry(client, &retry, err) == 0);
     curl_slist_free_all(headers);
 
@@ -343,7 +342,18 @@ int client_call(struct client *client, const struct request *request, json_t **r
     return result < 0 ? error_pass(err) : 0;
 }
 
-int client_get(struct client *client, json_t **ret, struct error *err, const char *format, ...)
+int client_send(struct client *client, const struct request *request, struct error *err)
+{
+    return client_call(client, request, NULL, NO_MESSAGE, err);
+}
+
+int client_await_server(struct client *client, struct error *err)
+{
+    return client_send(client, &(struct request){"GET", "/v1/server"}, err);
+}
+
+int client_get(struct client *client, struct arena *arena, struct message ret, struct error *err,
+               const char *format, ...)
 {
     auto_free char *path = NULL;
     va_list arguments;
@@ -352,52 +362,30 @@ int client_get(struct client *client, json_t **ret, struct error *err, const cha
     if (vasprintf(&path, format, arguments) < 0)
         abort();
     va_end(arguments);
-    return client_call(client, &(struct request){"GET", path}, ret, err);
+    return client_call(client, &(struct request){"GET", path}, arena, ret, err);
 }
 
-int client_call_typed(struct client *client, const struct request *request, struct arena *arena,
-                      struct message ret, struct error *err)
+int client_list(struct client *client, const char *path, const char *query, struct arena *arena,
+                struct message ret, struct error *err)
 {
-    auto_json json_t *reply = NULL;
-
-    if (client_call(client, request, ret.value ? &reply : NULL, err) < 0)
-        return error_pass(err);
-    if (message_from_json(reply, arena, ret, err) < 0)
-        return error_wrap(err, "%s is not a berth server", client->url);
-    return 0;
-}
-
-int client_get_typed(struct client *client, struct arena *arena, struct message ret,
-                     struct error *err, const char *format, ...)
-{
-    auto_free char *path = NULL;
-    va_list arguments;
-
-    va_start(arguments, format);
-    if (vasprintf(&path, format, arguments) < 0)
-        abort();
-    va_end(arguments);
-    return client_call_typed(client, &(struct request){"GET", path}, arena, ret, err);
-}
-
-int client_list(struct client *client, const char *path, const char *query, json_t **ret,
-                struct error *err)
-{
-    auto_json json_t *items = json_array();
-    auto_free char *cursor = NULL;
+    auto_arena struct arena pages = {0};
+    auto_buffer struct buffer text = {0};
+    struct opaque_list items = {0};
+    struct opaque_page page = {0};
 
     do {
-        auto_json json_t *page = NULL;
-        if (client_get(client, &page, err, "%s?%slimit=1000%s%s", path, query,
-                       cursor ? "&cursor=" : "", cursor ? cursor : "") < 0)
-            return error_pass(err);
-        (void)json_array_extend(items, json_object_get(page, "data"));
+        auto_free char *cursor = page.next_cursor ? url_escaped(page.next_cursor) : NULL;
 
-        const char *next = json_get_text(page, "next_cursor", NULL);
-        free(cursor);
-        cursor = next ? url_escaped(next) : NULL;
-    } while (cursor);
-    *ret = take_pointer(items);
+        if (client_get(client, &pages, opaque_page_target(&page), err, "%s?%slimit=1000%s%s", path,
+                       query, cursor ? "&cursor=" : "", cursor ? cursor : "") < 0)
+            return error_pass(err);
+        FOR_EACH (item, page.data)
+            LIST_ADD(&pages, &items, *item);
+    } while (page.next_cursor);
+
+    opaque_list_encode(&items, &text);
+    if (message_decode(buffer_bytes(&text), arena, ret, err) < 0)
+        return error_wrap(err, "%s is not a berth server", client->url);
     return 0;
 }
 
@@ -408,6 +396,13 @@ char *url_escaped(const char *text)
 
     curl_free(escaped);
     return copy;
+}
+
+const char *arena_url_escaped(struct arena *arena, const char *text)
+{
+    auto_free char *escaped = url_escaped(text);
+
+    return arena_text(arena, escaped);
 }
 
 char *url_unescaped(const char *text)

@@ -9,7 +9,6 @@
 #include <curl/curl.h>
 
 #include "protocol/codec/codec.h"
-#include "protocol/codec/json.h"
 
 struct client {
     CURL *curl;
@@ -37,8 +36,8 @@ void client_close(struct client *client);
 struct request {
     const char *method;
     const char *path;
-    const json_t *body;
-    const char *header; /* one more */
+    struct message body; /* or NO_MESSAGE */
+    const char *header;  /* one more */
     bool single_try;
     bool ignores_signals; /* while in flight: the answer names something to clean up */
     int time_limit_s;     /* FOREVER, or 0 for two minutes unless a body is streamed */
@@ -48,25 +47,24 @@ struct request {
     /* Takes the body of a success in place of ret. */
     int (*write_reply)(void *context, struct bytes piece, struct error *err);
     void *context;
-    struct message body_typed;
 };
 
-/* Repeats the request under one Idempotency-Key while the server is away or asks for that. ret may
- * be NULL. */
-int client_call(struct client *client, const struct request *request, json_t **ret,
-                struct error *err);
-__attribute__((format(printf, 4, 5))) int client_get(struct client *client, json_t **ret,
-                                                     struct error *err, const char *format, ...);
-/* These two decode the reply into ret, which may be NO_MESSAGE. arena may then be NULL. */
-int client_call_typed(struct client *client, const struct request *request, struct arena *arena,
-                      struct message ret, struct error *err);
-__attribute__((format(printf, 5, 6))) int client_get_typed(struct client *client,
-                                                           struct arena *arena, struct message ret,
-                                                           struct error *err, const char *format,
-                                                           ...);
-/* The items of every page, as one array. query is "" or ends with '&'. */
-int client_list(struct client *client, const char *path, const char *query, json_t **ret,
-                struct error *err);
+/* Repeats the request under one Idempotency-Key while the server is away or asks for that, and
+ * decodes the reply into ret. If ret is NO_MESSAGE, arena may be NULL. */
+int client_call(struct client *client, const struct request *request, struct arena *arena,
+                struct message ret, struct error *err);
+/* The same for a caller that needs nothing of the reply, or takes it with write_reply. */
+int client_send(struct client *client, const struct request *request, struct error *err);
+__attribute__((format(printf, 5, 6))) int client_get(struct client *client, struct arena *arena,
+                                                     struct message ret, struct error *err,
+                                                     const char *format, ...);
+/* Fetches every page, and decodes all their items into ret as one list. query is "" or ends with
+ * '&'. */
+int client_list(struct client *client, const char *path, const char *query, struct arena *arena,
+                struct message ret, struct error *err);
+
+/* Waits until the server answers. This goes before a request that must not be repeated. */
+int client_await_server(struct client *client, struct error *err);
 
 /* Starts as {0}. */
 struct retry {
@@ -87,3 +85,5 @@ int client_transport_error(const struct client *client, CURLcode code, struct er
 /* The caller frees these. */
 char *url_escaped(const char *text);
 char *url_unescaped(const char *text);
+
+const char *arena_url_escaped(struct arena *arena, const char *text);

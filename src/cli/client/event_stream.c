@@ -2,42 +2,39 @@
 
 #include <stdio.h>
 
-#include "cli/client/replies.h"
-
 struct follower {
-    const struct arguments *arguments;
-    entry_printer *print;
+    event_handler *print;
+    void *context;
     struct buffer unread;
     int64_t last_id;
     struct retry retry;
 };
 
-/* After a lost connection the log comes from its start again. */
+/* After a lost connection the server sends the log from its start again. */
+static int print_if_new(void *context, struct server_event event, struct error *err)
+{
+    struct follower *follower = context;
+
+    if (event.id <= follower->last_id)
+        return 0;
+    follower->last_id = event.id;
+    return follower->print(follower->context, event, err);
+}
+
 static int print_events(void *context, struct bytes piece, struct error *err)
 {
     struct follower *follower = context;
-    int taken;
+    int result = events_feed(&follower->unread, piece, print_if_new, follower, err);
 
     follower->retry = (struct retry){0};
-    buffer_append(&follower->unread, piece);
-
-    struct bytes rest = buffer_bytes(&follower->unread);
-    for (json_t *entry; (taken = event_take(&rest, &entry, err)) > 0; json_decref(entry)) {
-        if (json_get_integer(entry, "id", 0) <= follower->last_id)
-            continue;
-        follower->last_id = json_get_integer(entry, "id", 0);
-        follower->print(follower->arguments, entry);
-    }
-    memmove(follower->unread.ptr, rest.ptr, rest.len);
-    follower->unread.len = rest.len;
     (void)fflush(stdout);
-    return taken;
+    return result;
 }
 
-int event_stream_follow(struct client *client, const char *path, const struct arguments *arguments,
-                        entry_printer *print, struct error *err)
+int event_stream_follow(struct client *client, const char *path, event_handler *print,
+                        void *context, struct error *err)
 {
-    struct follower follower = {arguments, print};
+    struct follower follower = {print, context};
     struct request request = {"GET",
                               path,
                               .header = "Accept: text/event-stream",
@@ -47,7 +44,7 @@ int event_stream_follow(struct client *client, const char *path, const struct ar
                               .context = &follower};
     int result;
 
-    while ((result = client_call(client, &request, NULL, err)) < 0 &&
+    while ((result = client_send(client, &request, err)) < 0 &&
            client_retry(client, &follower.retry, err) == 0)
         follower.unread.len = 0;
     buffer_free(&follower.unread);

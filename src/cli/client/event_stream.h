@@ -1,11 +1,9 @@
-/* Following a log that the API serves as events with rising ids. */
+/* Follows a log that the API serves as events with rising ids. */
 #pragma once
 
 #include "cli/client/client.h"
-#include "cli/terminal/arguments.h"
+#include "cli/client/replies.h"
 
-typedef void entry_printer(const struct arguments *arguments, const json_t *entry);
-
-/* Prints each entry once, across lost connections, until the server ends the stream. */
-int event_stream_follow(struct client *client, const char *path, const struct arguments *arguments,
-                        entry_printer *print, struct error *err);
+/* Hands each event to print once, across lost connections, until the server ends the stream. */
+int event_stream_follow(struct client *client, const char *path, event_handler *print,
+                        void *context, struct error *err);

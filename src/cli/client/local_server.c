@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <poll.h>
+#include <stdio.h>
 #include <sys/file.h>
 
 #include "cli/client/scope.h"

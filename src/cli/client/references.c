@@ -2,20 +2,67 @@
 
 #include "cli/terminal/arguments.h"
 #include "cli/terminal/print.h"
-#include "lib/base/uuid.h"
+#include "protocol/api/ids.h"
+#include "protocol/api/sandboxes.h"
+#include "protocol/api/snapshots.h"
+#include "protocol/api/volumes.h"
+
+/* Appends the ids of what a list's route answers. */
+typedef int id_lister(struct client *client, const char *path, struct arena *arena,
+                      struct text_list *into, struct error *err);
+
+static int list_sandbox_ids(struct client *client, const char *path, struct arena *arena,
+                            struct text_list *into, struct error *err)
+{
+    struct sandbox_view_page page = {0};
+    int result = client_get(client, arena, sandbox_view_page_target(&page), err, "%s", path);
+
+    FOR_EACH (sandbox, page.data)
+        text_list_add(arena, into, sandbox->id);
+    return result;
+}
+
+static int list_snapshot_ids(struct client *client, const char *path, struct arena *arena,
+                             struct text_list *into, struct error *err)
+{
+    struct snapshot_view_page page = {0};
+    int result = client_get(client, arena, snapshot_view_page_target(&page), err, "%s", path);
+
+    FOR_EACH (snapshot, page.data)
+        text_list_add(arena, into, snapshot->id);
+    return result;
+}
+
+static int list_volume_ids(struct client *client, const char *path, struct arena *arena,
+                           struct text_list *into, struct error *err)
+{
+    struct volume_view_page page = {0};
+    int result = client_get(client, arena, volume_view_page_target(&page), err, "%s", path);
+
+    FOR_EACH (volume, page.volumes)
+        text_list_add(arena, into, volume->id);
+    return result;
+}
 
 struct kind {
     const char *name;
     const char *prefix;
     const char *path;
-    const char *items; /* the list's member */
-    const char *lister;
+    id_lister *list_ids;
+    const char *list_command;
 };
 
-static const struct kind sandboxes = {"sandbox", "sbx_", "/v1/sandboxes", "data", "berth ls"};
-static const struct kind snapshots = {"snapshot", "snap_", "/v1/snapshots", "data",
-                                      "berth snapshot ls"};
-static const struct kind volumes = {"volume", "", "/v1/volumes", "volumes", "berth volume ls"};
+static const struct kind sandboxes = {"sandbox", SANDBOX_PREFIX, "/v1/sandboxes", list_sandbox_ids,
+                                      "berth ls"};
+static const struct kind snapshots = {"snapshot", SNAPSHOT_PREFIX, "/v1/snapshots",
+                                      list_snapshot_ids, "berth snapshot ls"};
+static const struct kind volumes = {"volume", "", "/v1/volumes", list_volume_ids,
+                                    "berth volume ls"};
+
+const char *short_id(const char *id)
+{
+    return id + strlen(id) - min_size(strlen(id), SHORT_ID_LENGTH);
+}
 
 const char *collection_of(const char *id)
 {
@@ -26,27 +73,27 @@ static int find(struct client *client, const struct kind *kind, const char *refe
                 char **ret_id, struct error *err)
 {
     auto_free char *escaped = url_escaped(reference);
-    auto_json json_t *page = NULL;
+    auto_free char *path = text_format("%s?ref=%s", kind->path, escaped);
+    auto_arena struct arena arena = {0};
+    struct text_list matches = {0};
     struct uuid uuid;
 
-    /* The second form is E2B's. */
+    /* A whole id needs no lookup. E2B's clients show a sandbox's without prefix and hyphens. */
     if ((text_starts_with(reference, kind->prefix) &&
          uuid_parse(reference + strlen(kind->prefix), &uuid)) ||
         (kind == &sandboxes && uuid_parse_plain(reference, &uuid))) {
         *ret_id = text_format("%s%s", kind->prefix, uuid.text);
         return 0;
     }
-    if (*reference && client_get(client, &page, err, "%s?ref=%s", kind->path, escaped) < 0)
+    if (*reference && kind->list_ids(client, path, &arena, &matches, err) < 0)
         return error_pass(err);
-
-    const json_t *matches = json_object_get(page, kind->items);
-    if (json_array_size(matches) == 0)
+    if (matches.count == 0)
         return error_say(err, ENOENT, "no %s is called '%s'; `%s` lists them", kind->name,
-                         reference, kind->lister);
-    if (json_array_size(matches) > 1)
+                         reference, kind->list_command);
+    if (matches.count > 1)
         return error_say(err, EINVAL, "'%s' fits %zu %s; use an id from `%s`", reference,
-                         json_array_size(matches), strrchr(kind->path, '/') + 1, kind->lister);
-    *ret_id = url_escaped(json_get_text(json_array_get(matches, 0), "id", ""));
+                         matches.count, strrchr(kind->path, '/') + 1, kind->list_command);
+    *ret_id = url_escaped(matches.items[0]);
     return 0;
 }
 
@@ -119,5 +166,5 @@ int remove_all(const char *const *references, reference_finder *find_id, remover
 
 int delete_path(struct client *client, const char *path, struct error *err)
 {
-    return client_call(client, &(struct request){"DELETE", path}, NULL, err);
+    return client_send(client, &(struct request){"DELETE", path}, err);
 }

@@ -1,4 +1,5 @@
-/* From a name, an id or a short id to the API's id, which the caller frees. */
+/* Turns what a user calls something, which is a name, an id or a short id, into the API's id. The
+ * caller frees each id that comes back. */
 #pragma once
 
 #include "cli/client/client.h"
@@ -7,18 +8,21 @@ int sandbox_find(struct client *client, const char *reference, char **ret_id, st
 /* SANDBOX@NAME looks among one sandbox's snapshots only. */
 int snapshot_find(struct client *client, const char *reference, char **ret_id, struct error *err);
 int volume_find(struct client *client, const char *reference, char **ret_id, struct error *err);
-/* A sandbox or a snapshot. */
+/* Finds a sandbox or a snapshot. */
 int source_find(struct client *client, const char *reference, char **ret_id, struct error *err);
 
-/* Deletes each of the things named. A failure is reported, and does not keep the others from their
- * turn. Returns the exit code. */
 typedef int reference_finder(struct client *client, const char *reference, char **ret_id,
                              struct error *err);
 typedef int remover(struct client *client, const char *id, struct error *err);
-/* A remover for a finder that gives the path of a route. */
-remover delete_path;
+
+/* Finds and deletes each of the things named. It reports a failure and goes on with the next.
+ * Returns the exit code. */
 int remove_all(const char *const *references, reference_finder *find_id, remover *remove_one,
                struct error *err);
+/* The remover to go with a finder that gives the path of a route in place of an id. */
+remover delete_path;
 
-/* "/v1/sandboxes" or "/v1/snapshots", by the id's prefix. */
+/* Returns "/v1/sandboxes" or "/v1/snapshots", according to the id's prefix. */
 const char *collection_of(const char *id);
+/* Returns the tail of an id, for tables and hints. */
+const char *short_id(const char *id);

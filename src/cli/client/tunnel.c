@@ -4,20 +4,25 @@
 
 #include "cli/client/replies.h"
 #include "lib/http/relay.h"
+#include "protocol/api/limits.h"
 
 /* A suspended sandbox may have to wake first. */
 #define HANDSHAKE_TIMEOUT_MS (120 * 1000)
 #define READ_SIZE (16 * KIB)
+#define TUNNEL_LIFETIME_MS (3650 * DAY_MS)
 
 int port_session_open(struct client *client, const char *sandbox, int port, const char *protocol,
-                      json_t **ret, struct error *err)
+                      struct arena *arena, struct session_view *ret, struct error *err)
 {
     auto_free char *path = text_format("/v1/sandboxes/%s/port-sessions", sandbox);
-    /* A connection ends with its session. A tunnel's token never leaves this process. */
-    auto_json json_t *body = json_pack("{si ss ss*}", "port", port, "protocol", protocol,
-                                       "expires_in", text_equal(protocol, "tcp") ? "3650d" : NULL);
+    struct port_session_body body = {.port = port, .protocol = protocol};
 
-    return client_call(client, &(struct request){"POST", path, body}, ret, err);
+    /* A connection ends when its session does, so a tunnel's session lasts long. That is safe,
+     * because its token never leaves this process. */
+    if (text_equal(protocol, "tcp"))
+        body.expires_in_ms = TUNNEL_LIFETIME_MS;
+    return client_call(client, &(struct request){"POST", path, port_session_body_message(&body)},
+                       arena, session_view_target(ret), err);
 }
 
 static ssize_t count_or_errno(CURLcode code, size_t count)
@@ -52,15 +57,14 @@ static void curl_free_at_exit(CURL **curl)
 }
 
 /* Gives the length of the reply's head, which is the start of answer. */
-static int upgrade(const struct client *client, struct transport *server, const json_t *attach,
-                   struct buffer *answer, struct error *err)
+static int upgrade(const struct client *client, struct transport *server,
+                   const struct attach_view *attach, struct buffer *answer, struct error *err)
 {
     const char *host = strstr(client->url, "://") + strlen("://"), *prefix = strchrnul(host, '/');
     auto_free char *request =
         text_format("GET %s%s HTTP/1.1\r\nHost: %.*s\r\nAuthorization: Bearer %s\r\n"
                     "Connection: Upgrade\r\nUpgrade: tcp\r\n\r\n",
-                    prefix, json_get_text(attach, "url", ""), (int)(prefix - host), host,
-                    json_get_text(attach, "token", ""));
+                    prefix, attach->url, (int)(prefix - host), host, attach->token);
     int64_t deadline = deadline_after(HANDSHAKE_TIMEOUT_MS);
     int length = 0;
 
@@ -78,7 +82,8 @@ static int upgrade(const struct client *client, struct transport *server, const 
     return length;
 }
 
-int tunnel_carry(const struct client *client, const json_t *attach, int socket, struct error *err)
+int tunnel_carry(const struct client *client, const struct attach_view *attach, int socket,
+                 struct error *err)
 {
     __attribute__((cleanup(curl_free_at_exit))) CURL *curl = curl_easy_init();
     struct transport server = {-1, curl, read_server, write_server, close_write};

@@ -5,6 +5,7 @@
 
 #include "cli/client/replies.h"
 #include "cli/terminal/signals.h"
+#include "lib/base/base64.h"
 
 #define READ_SIZE (128 * KIB)
 #define HANDSHAKE_TIMEOUT_MS (120 * 1000)
@@ -18,7 +19,9 @@ struct websocket_client {
     struct bytes unparsed; /* the rest of received */
     bool drained;          /* the last read found nothing, in the TLS layer either */
     bool is_garbled;
-    json_t *frames; /* where an exchange collects them */
+    /* Where the present exchange collects frames. */
+    struct arena *arena;
+    struct received_frames *frames;
 };
 
 static int receive_more(struct websocket_client *socket, struct error *err)
@@ -77,14 +80,15 @@ static void on_message(wslay_event_context_ptr framing,
                        const struct wslay_event_on_msg_recv_arg *message, void *context)
 {
     struct websocket_client *socket = context;
-    json_t *frame = NULL;
+    struct stream_frame frame = {0};
     struct error err;
 
     if (message->opcode != WSLAY_TEXT_FRAME || socket->is_garbled)
         return;
-    socket->is_garbled = json_parse(bytes_of(message->msg, message->msg_length), &frame, &err) < 0;
-    if (frame)
-        (void)json_array_append_new(socket->frames, frame);
+    socket->is_garbled = stream_frame_decode(bytes_of(message->msg, message->msg_length),
+                                             socket->arena, &frame, &err) < 0;
+    if (!socket->is_garbled)
+        LIST_ADD(socket->arena, socket->frames, frame);
 }
 
 static int await_socket(const struct websocket_client *socket, short events, int64_t deadline,
@@ -174,7 +178,7 @@ static int connect_to(struct websocket_client *socket, const struct client *clie
     socket->curl = curl_easy_init();
     if (!socket->curl || wslay_event_context_client_init(&socket->framing, &callbacks, socket))
         return error_set(err, ENOMEM, "attach");
-    wslay_event_config_set_max_recv_msg_length(socket->framing, FRAME_LIMIT);
+    wslay_event_config_set_max_recv_msg_length(socket->framing, SERVER_FRAME_LIMIT);
 
     return client_connect(client, socket->curl, &socket->fd, err);
 }
@@ -204,12 +208,11 @@ void websocket_client_close(struct websocket_client *socket)
     free(socket);
 }
 
-void websocket_client_send(struct websocket_client *socket, json_t *frame)
+void websocket_client_send(struct websocket_client *socket, const struct client_frame *frame)
 {
     auto_buffer struct buffer text = {0};
 
-    json_append_to(&text, frame);
-    json_decref(frame);
+    client_frame_encode(frame, &text);
     /* This fails only once the connection is closing, which the next exchange reports. */
     (void)wslay_event_queue_msg(socket->framing,
                                 &(struct wslay_event_msg){WSLAY_TEXT_FRAME, text.ptr, text.len});
@@ -220,7 +223,8 @@ bool websocket_client_has_unsent(const struct websocket_client *socket)
     return wslay_event_want_write(socket->framing);
 }
 
-int websocket_client_exchange(struct websocket_client *socket, json_t *frames, struct error *err)
+int websocket_client_exchange(struct websocket_client *socket, struct arena *arena,
+                              struct received_frames *into, struct error *err)
 {
     /* After a failed send, what the server said before it closed is still worth reading. */
     (void)wslay_event_send(socket->framing);
@@ -230,7 +234,8 @@ int websocket_client_exchange(struct websocket_client *socket, json_t *frames, s
             return error_pass(err);
         socket->unparsed = buffer_bytes(&socket->received);
     }
-    socket->frames = frames;
+    socket->arena = arena;
+    socket->frames = into;
     if (wslay_event_recv(socket->framing) != 0 || !wslay_event_want_read(socket->framing))
         return error_say(err, ECONNRESET, "the server closed the connection");
     return socket->is_garbled ? error_say(err, EPROTO, "the server sent a broken frame") : 0;

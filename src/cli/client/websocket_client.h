@@ -5,8 +5,13 @@
 #include <poll.h>
 
 #include "cli/client/client.h"
+#include "protocol/api/frames.h"
 
 struct websocket_client;
+
+struct received_frames {
+    LIST_MEMBERS(struct stream_frame);
+};
 
 /* Fails as client_call does. last_event_id is negative for none. */
 int websocket_client_open(struct client *client, const char *path, const char *token,
@@ -14,12 +19,13 @@ int websocket_client_open(struct client *client, const char *path, const char *t
 /* Takes NULL. */
 void websocket_client_close(struct websocket_client *socket);
 
-/* Queues the frame, and releases it. */
-void websocket_client_send(struct websocket_client *socket, json_t *frame);
+/* Only queues the frame. The next exchange sends it. */
+void websocket_client_send(struct websocket_client *socket, const struct client_frame *frame);
 bool websocket_client_has_unsent(const struct websocket_client *socket);
 
-/* Sends what it can, and appends a bounded number of frames to an array. They count even if it
- * then fails, with ECONNRESET. */
-int websocket_client_exchange(struct websocket_client *socket, json_t *frames, struct error *err);
+/* Sends what it can, and appends a bounded number of frames to the list. The caller must handle
+ * them even if the call then fails with ECONNRESET. */
+int websocket_client_exchange(struct websocket_client *socket, struct arena *arena,
+                              struct received_frames *into, struct error *err);
 /* What to wait for before the next exchange. False if there is no need to wait. */
 bool websocket_client_watch(const struct websocket_client *socket, struct pollfd *ret);

@@ -10,6 +10,8 @@
 #include "lib/base/io.h"
 #include "lib/config/config.h"
 #include "lib/config/home.h"
+#include "protocol/api/admin.h"
+#include "protocol/api/page.h"
 
 #define RESTORING "restoring"
 
@@ -30,9 +32,9 @@ static int stage(int home, struct error *err)
                          "set and BERTH_URL unset");
     if (client_open(&client, START_IF_NEEDED, err) < 0)
         return error_pass(err);
-    return client_call(
+    return client_send(
         &client, &(struct request){"POST", "/v1/server:stage_backup", .time_limit_s = FOREVER},
-        NULL, err);
+        err);
 }
 
 static int back_up(const struct arguments *arguments, struct error *err)
@@ -125,31 +127,29 @@ static int restore(const struct arguments *arguments, struct error *err)
 
 static int check(const struct arguments *arguments, struct error *err)
 {
-    auto_json json_t *body = json_pack("{sb}", "repair", option_given(arguments, "repair"));
+    struct check_body body = {option_given(arguments, "repair")};
+    struct request request = {"POST", "/v1/server:check", check_body_message(&body),
+                              .time_limit_s = FOREVER};
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *reply = NULL;
-    json_t *finding;
+    auto_arena struct arena arena = {0};
+    struct check_view reply = {0};
+    struct opaque_list whole = {0};
     int code = 0;
-    size_t i;
 
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        client_call(&client,
-                    &(struct request){"POST", "/v1/server:check", body, .time_limit_s = FOREVER},
-                    &reply, err) < 0)
+        client_call(&client, &request, &arena, check_view_target(&reply), err) < 0)
         return error_pass(err);
-    json_array_foreach (json_object_get(reply, "findings"), i, finding) {
-        bool is_repaired = json_get_flag(finding, "repaired", false);
-        auto_free char *line =
-            text_format("%s: %s%s", json_get_text(finding, "path", ""),
-                        json_get_text(finding, "problem", ""), is_repaired ? " (repaired)" : "");
-
-        code |= !is_repaired;
-        if (!option_given(arguments, "json"))
-            print_line(line);
+    FOR_EACH (finding, reply.findings) {
+        code |= !finding->repaired;
+        if (option_given(arguments, "json"))
+            LIST_ADD(&arena, &whole, finding->whole);
+        else
+            print_line(arena_format(&arena, "%s: %s%s", finding->path, finding->problem,
+                                    finding->repaired ? " (repaired)" : ""));
     }
     if (option_given(arguments, "json"))
-        print_json(json_object_get(reply, "findings"));
-    else if (!i)
+        print_as_json(opaque_list_message(&whole));
+    else if (!reply.findings.count)
         print_notice("nothing is damaged or missing");
     return code;
 }

@@ -1,7 +1,13 @@
 /* Snapshots, forks and rollbacks. */
-#include "cli/client/sandboxes.h"
+#include "cli/client/operations.h"
+#include "cli/client/references.h"
+#include "cli/client/show.h"
 #include "cli/commands/commands.h"
+#include "cli/sandbox/create_options.h"
+#include "cli/terminal/option_values.h"
 #include "cli/terminal/print.h"
+#include "lib/base/utf8.h"
+#include "protocol/api/snapshots.h"
 
 static const struct option_rule snapshot_options[] = {
     {"name", 0, "NAME", "a name to use in place of the id"},
@@ -22,79 +28,60 @@ static const struct option_rule fork_options[] = {
     {0},
 };
 
-static int add_name(const struct arguments *arguments, json_t *body, struct error *err)
+static int read_name(const struct arguments *arguments, const char **ret, struct error *err)
 {
-    const char *name = option_value(arguments, "name");
-
-    if (name && json_object_set_new(body, "name", json_string(name)) < 0)
-        return error_say(err, EINVAL, "--name must be UTF-8");
-    return 0;
-}
-
-static int add_count(const struct arguments *arguments, const char *name, json_t *body,
-                     struct error *err)
-{
-    const char *text = option_value(arguments, name);
-    int64_t count;
-
-    if (!text)
-        return 0;
-    if (!text_to_integer(text, 1, INT32_MAX, &count))
-        return error_say(err, EINVAL, "--%s takes a whole number above 0, not '%s'", name, text);
-    return json_object_set_new(body, name, json_integer(count));
+    *ret = option_value(arguments, "name");
+    return text_is_utf8(*ret) ? 0 : error_say(err, EINVAL, "--name must be UTF-8");
 }
 
 static int schedule(struct client *client, const char *sandbox, const struct arguments *arguments,
                     struct error *err)
 {
-    const char *every = option_value(arguments, "every");
-    json_t *interval = NULL;
+    struct schedule_body body = {0};
 
-    if (text_equal(every, "never"))
-        return sandbox_act(client, sandbox, "disable_snapshots", NULL, err);
-    if (parse_duration("--every", every, &interval, err) < 0)
+    if (text_equal(option_value(arguments, "every"), "never"))
+        return sandbox_act(client, sandbox, "disable_snapshots", NO_MESSAGE, err);
+    if (option_read_duration(arguments, "every", &body.interval_ms, err) < 0 ||
+        option_read_count(arguments, "keep", "", &body.keep, err) < 0)
         return error_pass(err);
-    auto_json json_t *body = json_pack("{so}", "interval", interval);
-    if (add_count(arguments, "keep", body, err) < 0)
-        return error_pass(err);
-    return sandbox_act(client, sandbox, "enable_snapshots", body, err);
+    return sandbox_act(client, sandbox, "enable_snapshots", schedule_body_message(&body), err);
 }
 
 static int take_snapshot(const struct arguments *arguments, struct error *err)
 {
     bool is_periodic = option_given(arguments, "every");
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *body = json_object();
-    auto_json json_t *handle = NULL;
-    auto_json json_t *snapshot = NULL;
+    auto_arena struct arena arena = {0};
     auto_free char *sandbox = NULL;
+    struct checkpoint_body body = {0};
+    struct operation_handle handle = {0};
 
     if (option_given(arguments, is_periodic ? "name" : "keep"))
         return error_say(err, EINVAL, "--keep goes with --every, and --name does not");
-    if (add_name(arguments, body, err) < 0 || client_open(&client, START_IF_NEEDED, err) < 0 ||
+    if (read_name(arguments, &body.name, err) < 0 ||
+        client_open(&client, START_IF_NEEDED, err) < 0 ||
         sandbox_find(&client, arguments->operands[0], &sandbox, err) < 0)
         return error_pass(err);
     if (is_periodic)
         return schedule(&client, sandbox, arguments, err);
 
     auto_free char *path = text_format("/v1/sandboxes/%s:checkpoint", sandbox);
-    if (operate(&client, "POST", path, body, &handle, err) < 0)
+    if (operate(&client, "POST", path, checkpoint_body_message(&body), &arena, &handle, err) < 0)
         return error_pass(err);
-    const char *id = json_get_text(handle, "snapshot_id", "");
-    if (!option_given(arguments, "json"))
-        print_line(id);
-    else if (client_get(&client, &snapshot, err, "/v1/snapshots/%s", id) < 0)
-        return error_pass(err);
-    else
-        print_json(snapshot);
+
+    const char *id = handle.snapshot_id ? handle.snapshot_id : "";
+    if (option_given(arguments, "json"))
+        return show_reply(&client, arena_format(&arena, "/v1/snapshots/%s", id), err);
+    print_line(id);
     return 0;
 }
 
 static int list_snapshots(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *snapshots = NULL;
+    auto_arena struct arena arena = {0};
     auto_free char *sandbox = NULL;
+    struct snapshot_view_list snapshots = {0};
     struct table table = {0};
 
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
@@ -103,24 +90,18 @@ static int list_snapshots(const struct arguments *arguments, struct error *err)
         return error_pass(err);
     auto_free char *path =
         sandbox ? text_format("/v1/sandboxes/%s/snapshots", sandbox) : text_copy("/v1/snapshots");
-    if (client_list(&client, path, "", &snapshots, err) < 0)
+    if (option_given(arguments, "json"))
+        return show_list(&client, path, "", err);
+    if (client_list(&client, path, "", &arena, snapshot_view_list_target(&snapshots), err) < 0)
         return error_pass(err);
-    if (option_given(arguments, "json")) {
-        print_json(snapshots);
-        return 0;
-    }
     table_row(&table, "ID", "NAME", "SANDBOX", "KIND", "STATE", "SIZE", "CREATED");
-    for (size_t i = 0; i < json_array_size(snapshots); i++) {
-        const json_t *snapshot = json_array_get(snapshots, i);
+    FOR_EACH (snapshot, snapshots) {
         char size[SIZE_TEXT_SIZE], age[AGE_SIZE];
 
-        table_row(&table, short_id(json_get_text(snapshot, "id", "-")),
-                  json_get_text(snapshot, "label", "-"),
-                  short_id(json_get_text(snapshot, "sandbox_id", "-")),
-                  json_get_text(snapshot, "retention_tier", "-"),
-                  json_get_text(snapshot, "state", "-"),
-                  format_size(json_get_integer(snapshot, "size_bytes", 0), size),
-                  format_age(json_get_text(snapshot, "created_at", NULL), age));
+        table_row(&table, short_id(snapshot->id), or_dash(snapshot->label),
+                  short_id(snapshot->sandbox_id), snapshot->retention_tier, snapshot->state,
+                  format_size(snapshot->size_bytes, size),
+                  format_age(snapshot->created_at_ms, age));
     }
     table_finish(&table);
     return 0;
@@ -130,7 +111,7 @@ static int remove_snapshot(struct client *client, const char *id, struct error *
 {
     auto_free char *path = text_format("/v1/snapshots/%s", id);
 
-    return client_call(client, &(struct request){"DELETE", path}, NULL, err);
+    return delete_path(client, path, err);
 }
 
 static int remove_snapshots(const struct arguments *arguments, struct error *err)
@@ -138,54 +119,59 @@ static int remove_snapshots(const struct arguments *arguments, struct error *err
     return remove_all(arguments->operands, snapshot_find, remove_snapshot, err);
 }
 
-/* Each child that runs is printed, also if another failed, since it is then the user's to delete.
+/* Each child that runs is printed even if another has failed, since the user must then delete it.
  */
-static int report_children(struct client *client, const json_t *children, bool as_json,
+static int report_children(struct client *client, const struct fork_view *forks, bool as_json,
                            struct error *err)
 {
-    auto_json json_t *running = json_array();
+    auto_arena struct arena arena = {0};
+    struct opaque_list running = {0};
     int code = 0;
 
-    for (size_t i = 0; i < json_array_size(children); i++) {
-        const json_t *handle = json_array_get(children, i);
-        const char *id = json_get_text(handle, "sandbox_id", "");
-        json_t *sandbox = NULL;
+    for (size_t i = 0; i < forks->children.count; i++) {
+        const struct operation_handle *child = &forks->children.items[i];
+        struct opaque sandbox = {0};
 
-        if (await_operation(client, handle, err) < 0 ||
-            (as_json && client_get(client, &sandbox, err, "/v1/sandboxes/%s", id) < 0)) {
+        if (await_operation(client, child, err) < 0 ||
+            (as_json && client_get(client, &arena, opaque_target(&sandbox), err, "/v1/sandboxes/%s",
+                                   child->sandbox_id) < 0)) {
             print_notice("fork %zu: %s", i + 1, err->text);
             code = EXIT_OWN_FAILURE;
         } else if (as_json) {
-            (void)json_array_append_new(running, sandbox);
+            LIST_ADD(&arena, &running, sandbox);
         } else {
-            print_line(id);
+            print_line(child->sandbox_id);
         }
     }
     if (as_json)
-        print_json(running);
+        print_as_json(opaque_list_message(&running));
     return code;
 }
 
 static int make_forks(const struct arguments *arguments, struct error *err)
 {
-    auto_json json_t *body = json_pack("{sb sb}", "network_closed",
-                                       option_given(arguments, "closed"), "unique_name", true);
+    struct fork_body body = {.network_closed = option_given(arguments, "closed"),
+                             .unique_name = true};
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *forks = NULL;
+    auto_arena struct arena arena = {0};
     auto_free char *source = NULL;
+    struct fork_view forks = {0};
 
-    if (add_count(arguments, "count", body, err) < 0 || add_name(arguments, body, err) < 0 ||
-        add_environment(arguments, body, err) < 0 || add_policy(arguments, body, err) < 0 ||
-        add_times(arguments, body, err) < 0 || client_open(&client, START_IF_NEEDED, err) < 0 ||
+    if (option_read_count(arguments, "count", "", &body.count, err) < 0 ||
+        read_name(arguments, &body.name, err) < 0 ||
+        read_environment(arguments, &arena, &body.env, err) < 0 ||
+        read_policy(arguments, &arena, &body.settings.policy, err) < 0 ||
+        option_read_duration(arguments, "max-lifetime", &body.settings.lifetime_ms, err) < 0 ||
+        option_read_duration(arguments, "wait", &body.wait_for_room_ms, err) < 0 ||
+        client_open(&client, START_IF_NEEDED, err) < 0 ||
         source_find(&client, arguments->operands[0], &source, err) < 0)
         return error_pass(err);
 
     auto_free char *path = text_format("%s/%s:fork", collection_of(source), source);
-    if (client_call(&client, &(struct request){"POST", path, body, "Prefer: wait=30"}, &forks,
-                    err) < 0)
+    struct request request = {"POST", path, fork_body_message(&body), "Prefer: wait=30"};
+    if (client_call(&client, &request, &arena, fork_view_target(&forks), err) < 0)
         return error_pass(err);
-    return report_children(&client, json_object_get(forks, "children"),
-                           option_given(arguments, "json"), err);
+    return report_children(&client, &forks, option_given(arguments, "json"), err);
 }
 
 static int roll_back(const struct arguments *arguments, struct error *err)
@@ -203,8 +189,9 @@ static int roll_back(const struct arguments *arguments, struct error *err)
     if (snapshot_find(&client, own, &snapshot, err) < 0 &&
         (err->code != ENOENT || snapshot_find(&client, arguments->operands[1], &snapshot, err) < 0))
         return error_pass(err);
-    auto_json json_t *body = json_pack("{ss}", "snapshot_name", snapshot);
-    return sandbox_act(&client, sandbox, "rollback", body, err);
+
+    struct rollback_body body = {.snapshot_name = snapshot};
+    return sandbox_act(&client, sandbox, "rollback", rollback_body_message(&body), err);
 }
 
 /* Names of two words come before the one that they begin with. */

@@ -1,5 +1,5 @@
 /* Commands that let a model or a browser in. */
-#include <spawn.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "cli/commands/commands.h"
@@ -11,6 +11,8 @@
 #include "cli/transfer/transfer.h"
 #include "lib/base/file.h"
 #include "lib/base/io.h"
+#include "lib/base/program.h"
+#include "lib/base/spawning.h"
 
 #define SHORTEST_TOKEN 16
 #define BROWSER_START_MS (10 * 1000)
@@ -55,9 +57,8 @@ static int serve_mcp(const struct arguments *arguments, struct error *err)
     if (option_given(arguments, "name"))
         return error_say(err, EINVAL, "leave out --name: the tools make many sandboxes");
     session.arguments = arguments;
-    session.owned = json_object();
-    if (sandbox_describe(arguments, &session.description, err) < 0 || signals_catch(err) < 0 ||
-        client_open(&client, START_IF_NEEDED, err) < 0)
+    if (sandbox_describe(arguments, &session.arena, &session.new_sandbox, err) < 0 ||
+        signals_catch(err) < 0 || client_open(&client, START_IF_NEEDED, err) < 0)
         return error_pass(err);
 
     int result =
@@ -74,7 +75,6 @@ static int open_in_browser(const char *url, struct error *err)
 {
     auto_scratch char *folder = NULL;
     const char *browser = getenv("BROWSER");
-    pid_t child;
 
     if (signals_catch(err) < 0 || scratch_make(&folder, err) < 0)
         return error_pass(err);
@@ -85,12 +85,15 @@ static int open_in_browser(const char *url, struct error *err)
     if (file < 0 || io_write_all(file, bytes_of_text(page), 0) < 0)
         return error_set(err, errno, "write %s", path);
 
-    char *words[] = {(char *)(browser && *browser ? browser : "xdg-open"), path, NULL};
-    int failure = posix_spawnp(&child, words[0], NULL, NULL, words, environ);
-    if (failure)
-        return error_say(err, failure,
+    const char *name = browser && *browser ? browser : "xdg-open";
+    auto_free char *program = strchr(name, '/') ? text_copy(name) : program_find(name);
+    struct spawn_plan plan = {program, (const char *[]){name, path, NULL},
+                              SPAWN_FDS(STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO)};
+    pid_t child = program ? spawn_program(&plan) : -ENOENT;
+    if (child < 0)
+        return error_say(err, -child,
                          "cannot run %s; set BROWSER, or open the URL from `berth console --print`",
-                         words[0]);
+                         name);
     (void)signals_sleep(BROWSER_START_MS, err);
     return 0;
 }

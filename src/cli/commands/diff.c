@@ -1,8 +1,9 @@
 /* tree and diff. */
 #include "cli/sandbox/diff.h"
-#include "cli/client/sandboxes.h"
+#include "cli/client/references.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
+#include "lib/base/hash_map.h"
 
 /* Deeper than this a tree is drawn without further indent. */
 #define INDENT_LIMIT 400
@@ -14,96 +15,113 @@ static const struct option_rule diff_options[] = {
     {0},
 };
 
-static void print_node(const json_t *node, const char *indent)
+/* One line of the tree. */
+struct branch {
+    const struct relative_view *node;
+    const char *indent;  /* what comes before it on its own line */
+    const char *below;   /* what the lines of its children begin with */
+    struct branch *next; /* its next sibling, or whatever else is drawn after its children */
+};
+
+static void print_node(const struct relative_view *node, const char *indent)
 {
-    bool is_snapshot = text_equal(json_get_text(node, "type", NULL), "snapshot");
-    const char *name = json_get_text(node, "name", NULL);
-    const char *state = json_get_text(node, "state", "");
+    const char *name = node->name, *tier = node->retention_tier ? node->retention_tier : "";
     char age[AGE_SIZE];
     auto_free char *what =
-        !is_snapshot ? text_copy(state)
-                     : text_format("%s snapshot", text_equal(state, "ready")
-                                                      ? json_get_text(node, "retention_tier", "")
-                                                      : state);
-    auto_free char *line = text_format(
-        "%s%s%s%s (%s, %s)", indent, short_id(json_get_text(node, "id", "")), name ? " " : "",
-        name ? name : "", what, format_age(json_get_text(node, "created_at", NULL), age));
+        text_equal(node->type, "snapshot")
+            ? text_format("%s snapshot", text_equal(node->state, "ready") ? tier : node->state)
+            : text_copy(node->state);
+    auto_free char *line =
+        text_format("%s%s%s%s (%s, %s)", indent, short_id(node->id), name ? " " : "",
+                    name ? name : "", what, format_age(node->created_at_ms, age));
 
     print_line(line);
 }
 
-/* With a stack of its own, since a line of forks can be any length. */
-static void draw(json_t *nodes)
+/* This does not recurse, since a line of forks can have any length. */
+static void draw(const struct tree_view *tree, struct arena *arena)
 {
-    auto_json json_t *children = json_object();
-    auto_json json_t *stack = json_array();
+    auto_hash_map struct hash_map first_children = {0};
+    struct branch *roots = NULL;
 
-    for (size_t i = json_array_size(nodes); i--;) {
-        json_t *node = json_array_get(nodes, i);
-        const char *parent = json_get_text(node, "parent_id", NULL);
+    for (size_t i = tree->nodes.count; i--;) {
+        const char *parent = tree->nodes.items[i].parent_id;
+        struct branch *branch = ARENA_NEW(arena, struct branch);
 
-        if (parent && !json_object_get(children, parent))
-            json_object_set_new(children, parent, json_array());
-        json_array_append_new(parent ? json_object_get(children, parent) : stack,
-                              json_pack("{sO}", "node", node));
+        *branch = (struct branch){&tree->nodes.items[i], "", "",
+                                  parent ? hash_map_get(&first_children, parent) : roots};
+        if (parent)
+            (void)hash_map_set(&first_children, parent, branch);
+        else
+            roots = branch;
     }
-    while (json_array_size(stack)) {
-        auto_json json_t *item = json_incref(json_array_get(stack, json_array_size(stack) - 1));
-        const json_t *node = json_object_get(item, "node");
-        const char *id = json_get_text(node, "id", ""), *below = json_get_text(item, "below", "");
-        json_t *child;
-        size_t i;
+    for (struct branch *branch = roots; branch; branch = branch->next) {
+        struct branch *first = hash_map_remove(&first_children, branch->node->id), *last = NULL;
 
-        json_array_remove(stack, json_array_size(stack) - 1);
-        print_node(node, json_get_text(item, "indent", ""));
-        json_array_foreach (json_object_get(children, id), i, child) {
-            bool is_last = i == 0;
-            json_object_set_new(child, "indent",
-                                json_sprintf("%s%s", below, is_last ? "`- " : "|- "));
-            json_object_set_new(
-                child, "below",
-                json_sprintf("%.*s%s", INDENT_LIMIT, below, is_last ? "   " : "|  "));
-            json_array_append(stack, child);
+        print_node(branch->node, branch->indent);
+        for (struct branch *child = first; child; child = child->next) {
+            child->indent = arena_format(arena, "%s%s", branch->below, child->next ? "|- " : "`- ");
+            child->below = arena_format(arena, "%.*s%s", INDENT_LIMIT, branch->below,
+                                        child->next ? "|  " : "   ");
+            last = child;
         }
-        json_object_del(children, id);
+        if (last) {
+            last->next = branch->next;
+            branch->next = first;
+        }
     }
 }
 
 static int show_tree(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *tree = NULL;
+    auto_arena struct arena arena = {0};
     auto_free char *of = NULL;
+    struct tree_view tree = {0};
+    struct opaque_list whole = {0};
 
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
         (arguments->operand_count && source_find(&client, arguments->operands[0], &of, err) < 0) ||
-        client_get(&client, &tree, err, "/v1/tree%s%s", of ? "?of=" : "", of ? of : "") < 0)
+        client_get(&client, &arena, tree_view_target(&tree), err, "/v1/tree%s%s", of ? "?of=" : "",
+                   of ? of : "") < 0)
         return error_pass(err);
-    if (option_given(arguments, "json"))
-        print_json(json_object_get(tree, "nodes"));
-    else
-        draw(json_object_get(tree, "nodes"));
+    if (!option_given(arguments, "json")) {
+        draw(&tree, &arena);
+        return 0;
+    }
+    FOR_EACH (node, tree.nodes)
+        LIST_ADD(&arena, &whole, node->whole);
+    print_as_json(opaque_list_message(&whole));
     return 0;
+}
+
+static void print_changes_as_json(const struct diff_view *diff, struct arena *arena)
+{
+    struct opaque_list whole = {0};
+
+    FOR_EACH (change, diff->changes)
+        LIST_ADD(arena, &whole,
+                 {change->whole.json ? change->whole.json
+                                     : message_text(change_view_message(change), arena)});
+    print_as_json(opaque_list_message(&whole));
 }
 
 static int print_changes(struct client *client, struct diff_query query, bool as_json,
                          struct error *err)
 {
-    auto_json json_t *changes = NULL;
-    json_t *change;
-    size_t i;
+    auto_arena struct arena arena = {0};
+    struct diff_view diff = {0};
 
-    if (diff_list(client, query, &changes, err) < 0)
+    if (diff_list(client, query, &arena, &diff, err) < 0)
         return error_pass(err);
     if (as_json) {
-        print_json(changes);
+        print_changes_as_json(&diff, &arena);
         return 0;
     }
-    json_array_foreach (changes, i, change) {
-        bool is_folder = text_equal(json_get_text(change, "file_type", NULL), "directory");
-        auto_free char *shown =
-            text_format("%s%s", json_get_text(change, "path", ""), is_folder ? "/" : "");
-        print_change(json_get_text(change, "change", ""), shown);
+    FOR_EACH (change, diff.changes) {
+        auto_free char *shown = text_format("%s%s", change->path,
+                                            text_equal(change->file_type, "directory") ? "/" : "");
+        print_change(change->change, shown);
     }
     return 0;
 }

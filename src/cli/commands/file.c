@@ -1,4 +1,4 @@
-#include "cli/client/sandboxes.h"
+#include "cli/client/references.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/signals.h"
 #include "cli/transfer/transfer.h"

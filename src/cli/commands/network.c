@@ -2,13 +2,17 @@
 #include <stdio.h>
 
 #include "cli/client/event_stream.h"
-#include "cli/client/sandboxes.h"
+#include "cli/client/operations.h"
+#include "cli/client/references.h"
 #include "cli/commands/commands.h"
 #include "cli/sandbox/refusals.h"
 #include "cli/terminal/print.h"
+#include "lib/base/hash_map.h"
 #include "lib/policy/policy.h"
+#include "protocol/api/monitoring.h"
+#include "protocol/api/sandboxes.h"
 #include "protocol/reasons.h"
-#include "server/control/resources/sandboxes.h"
+#include "protocol/store/policy_tag.h"
 
 /* How often an edit is made again when another has overtaken it. */
 #define EDIT_ATTEMPTS 20
@@ -36,127 +40,141 @@ static int open_sandbox(struct client *client, const struct arguments *arguments
     return 0;
 }
 
-static char *place_of(const json_t *entry)
+static char *place_of(const struct network_entry *entry)
 {
-    const char *host = json_get_text(entry, "host", "");
-    long long port = json_get_integer(entry, "port", 0);
+    long long port = integer_or(entry->port, 0);
 
-    return !port               ? text_copy(host)
-           : strchr(host, ':') ? text_format("[%s]:%lld", host, port)
-                               : text_format("%s:%lld", host, port);
+    return !port                      ? text_copy(entry->host)
+           : strchr(entry->host, ':') ? text_format("[%s]:%lld", entry->host, port)
+                                      : text_format("%s:%lld", entry->host, port);
 }
 
-static bool is_gap(const json_t *entry)
+static bool is_gap(const struct network_entry *entry)
 {
-    return text_equal(json_get_text(entry, "kind", NULL), "gap");
+    return text_equal(entry->kind, "gap");
 }
 
-static void describe_gap(const json_t *gap, struct buffer *into)
+static void describe_gap(const struct network_entry *gap, struct buffer *into)
 {
-    long long count = json_get_integer(gap, "dropped", 0);
-
-    if (count)
-        buffer_printf(into, "%lld entries were not kept", count);
+    if (gap->dropped)
+        buffer_printf(into, "%lld entries were not kept", (long long)gap->dropped);
     else
         buffer_printf(into, "earlier entries were not kept");
-    if (json_get_flag(gap, "lost_allowed", false) || json_get_flag(gap, "lost_refused", false))
+    if (gap->lost_allowed || gap->lost_refused)
         buffer_printf(into, ", and destinations may be missing");
 }
 
-static void print_entry(const struct arguments *arguments, const json_t *entry)
+static void describe_entry(const struct network_entry_view *view, struct buffer *into)
 {
-    const char *reason = json_get_text(entry, "why", json_get_text(entry, "rule", NULL));
-    auto_free char *secrets = format_list(json_object_get(entry, "secrets"));
+    const struct network_entry *entry = &view->entry;
+    const char *reason = entry->why ? entry->why : entry->rule;
+    auto_free char *secrets = format_list(entry->secrets);
     auto_free char *place = place_of(entry);
-    auto_buffer struct buffer line = {0};
-    char sent[SIZE_TEXT_SIZE], received[SIZE_TEXT_SIZE];
+    char time[TIMESTAMP_SIZE], sent[SIZE_TEXT_SIZE], received[SIZE_TEXT_SIZE];
 
-    if (option_given(arguments, "refused") && !is_refusal(entry) && !is_gap(entry))
-        return;
-    if (option_given(arguments, "json")) {
-        auto_free char *text = json_dumps(entry, JSON_COMPACT | JSON_ENSURE_ASCII);
-        print_line(text);
-        return;
-    }
-    buffer_printf(&line, "%s %-7s %-10s %s%s", json_get_text(entry, "time", ""),
-                  json_get_text(entry, "verdict", ""),
-                  json_get_text(entry, "method", json_get_text(entry, "kind", "")), place,
-                  json_get_text(entry, "path", ""));
+    buffer_printf(into, "%s %-7s %-10s %s%s", format_time(view->time_ms, "", time), entry->verdict,
+                  entry->method ? entry->method : entry->kind, place,
+                  entry->path ? entry->path : "");
     if (is_gap(entry))
-        describe_gap(entry, &line);
-    if (json_object_get(entry, "status"))
-        buffer_printf(&line, " %lld", (long long)json_get_integer(entry, "status", 0));
-    if (json_object_get(entry, "sent"))
-        buffer_printf(&line, ", %s out, %s in",
-                      format_size(json_get_integer(entry, "sent", 0), sent),
-                      format_size(json_get_integer(entry, "received", 0), received));
+        describe_gap(entry, into);
+    if (entry->status.is_set)
+        buffer_printf(into, " %lld", (long long)entry->status.value);
+    if (entry->sent.is_set)
+        buffer_printf(into, ", %s out, %s in", format_size(entry->sent.value, sent),
+                      format_size(integer_or(entry->received, 0), received));
     if (*secrets)
-        buffer_printf(&line, ", with %s", secrets);
-    if (json_get_flag(entry, "masked", false))
-        buffer_printf(&line, ", echo masked");
+        buffer_printf(into, ", with %s", secrets);
+    if (entry->masked)
+        buffer_printf(into, ", echo masked");
     if (reason)
-        buffer_printf(&line, " (%s)", reason);
-    if (json_object_get(entry, "hint"))
-        buffer_printf(&line, ": %s", json_get_text(entry, "hint", ""));
+        buffer_printf(into, " (%s)", reason);
+    if (entry->hint)
+        buffer_printf(into, ": %s", entry->hint);
+}
+
+static void print_entry(const struct arguments *arguments, const struct network_entry_view *view)
+{
+    auto_buffer struct buffer line = {0};
+
+    if (option_given(arguments, "refused") && !is_refusal(&view->entry) && !is_gap(&view->entry))
+        return;
+    if (option_given(arguments, "json"))
+        message_encode(opaque_message(&view->whole), ENCODE_ASCII, &line);
+    else
+        describe_entry(view, &line);
     print_line(buffer_text(&line));
+}
+
+static int print_streamed(void *arguments, struct server_event event, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct network_entry_view view = {0};
+
+    if (event_decode(event, &arena, network_entry_view_target(&view), err) < 0)
+        return error_pass(err);
+    print_entry(arguments, &view);
+    return 0;
 }
 
 static int show_log(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *entries = NULL;
+    auto_arena struct arena arena = {0};
     auto_free char *path = NULL;
+    struct network_entry_view_list entries = {0};
 
     if (open_sandbox(&client, arguments, "/network-log", &path, err) < 0)
         return error_pass(err);
     if (option_given(arguments, "follow"))
-        return event_stream_follow(&client, path, arguments, print_entry, err);
-    if (client_list(&client, path, "", &entries, err) < 0)
+        return event_stream_follow(&client, path, print_streamed, (void *)arguments, err);
+    if (client_list(&client, path, "", &arena, network_entry_view_list_target(&entries), err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < json_array_size(entries); i++)
-        print_entry(arguments, json_array_get(entries, i));
+    FOR_EACH (view, entries)
+        print_entry(arguments, view);
     return 0;
 }
 
-static json_t *closed_policy(void)
+static int amend(struct network_policy *policy, enum rule_action action, const char *text,
+                 struct arena *arena, struct error *err)
 {
-    return json_pack("{ss s{ss}}", "version", "v1", "egress", "default_action", "deny");
+    struct policy_destination destination = {0};
+
+    if (policy_parse_destination_typed(text, arena, &destination, err) < 0)
+        return error_pass(err);
+    policy_amend_typed(policy, action, &destination, arena);
+    return 0;
 }
 
-static int amend(json_t *policy, const char *action, const char *text, struct error *err)
-{
-    auto_json json_t *destination = NULL;
-
-    return policy_parse_destination(text, &destination, err) < 0
-               ? error_pass(err)
-               : policy_amend(policy, action, destination, err);
-}
-
-static int try_edit(struct client *client, const char *path, const char *action,
+static int try_edit(struct client *client, const char *path, enum rule_action action,
                     const char *const *destinations, struct error *err)
 {
-    auto_json json_t *policy = NULL;
-    auto_json json_t *handle = NULL;
+    auto_arena struct arena arena = {0};
+    struct operation_handle handle = {0};
+    struct opaque present = {0};
 
-    if (client_get(client, &policy, err, "%s/network-policy", path) < 0 && err->code != ENOENT)
+    if (client_get(client, &arena, opaque_target(&present), err, "%s/network-policy", path) < 0 &&
+        err->code != ENOENT)
         return error_pass(err);
 
-    auto_free char *tag = policy_tag(policy);
-    auto_free char *condition = text_format("If-Match: %s", tag);
-    policy = policy ? policy : closed_policy();
+    const struct network_policy *decoded = network_policy_of(present, &arena);
+    struct network_policy policy = decoded ? *decoded : CLOSED_POLICY;
     for (; *destinations; destinations++) {
-        if (amend(policy, action, *destinations, err) < 0)
+        if (amend(&policy, action, *destinations, &arena, err) < 0)
             return error_pass(err);
     }
 
-    auto_json json_t *body =
-        json_pack("{s{ss sO}}", "network_policy", "mode", "set", "policy", policy);
-    if (client_call(client, &(struct request){"PATCH", path, body, condition}, &handle, err) < 0)
+    struct update_body body = {
+        .network_policy = {"set", {message_text(network_policy_message(&policy), &arena)}}};
+    struct request request = {
+        "PATCH", path, update_body_message(&body),
+        arena_format(&arena, "If-Match: %s", policy_tag_typed(present, &arena))};
+    if (client_call(client, &request, &arena, operation_handle_target(&handle), err) < 0)
         return error_pass(err);
-    return await_operation(client, handle, err);
+    return await_operation(client, &handle, err);
 }
 
-static int edit_policy(const struct arguments *arguments, const char *action, struct error *err)
+static int edit_policy(const struct arguments *arguments, enum rule_action action,
+                       struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
     auto_free char *path = NULL;
@@ -173,26 +191,24 @@ static int edit_policy(const struct arguments *arguments, const char *action, st
 
 static int allow(const struct arguments *arguments, struct error *err)
 {
-    return edit_policy(arguments, "allow", err);
+    return edit_policy(arguments, RULE_ALLOW, err);
 }
 
 static int deny(const struct arguments *arguments, struct error *err)
 {
-    return edit_policy(arguments, "deny", err);
+    return edit_policy(arguments, RULE_DENY, err);
 }
 
 /* What the entry shows to be needed, or NULL. A secret opens its own hosts. */
-static char *need_of(const json_t *entry, bool refused_too)
+static char *need_of(const struct network_entry *entry, bool refused_too)
 {
-    const char *wanted = json_get_text(entry, "wanted", NULL);
-    const char *rule = json_get_text(entry, "rule", "");
+    const char *rule = entry->rule ? entry->rule : "";
 
-    if (!json_object_get(entry, "port"))
+    if (!entry->port.is_set)
         return NULL;
     if (is_refusal(entry))
-        return refused_too && wanted ? text_copy(wanted) : NULL;
-    if (!text_equal(json_get_text(entry, "verdict", ""), "allowed") ||
-        text_starts_with(rule, "secret "))
+        return refused_too && entry->wanted ? text_copy(entry->wanted) : NULL;
+    if (!text_equal(entry->verdict, "allowed") || text_starts_with(rule, "secret "))
         return NULL;
     /* A rule with methods or a path is narrower than the place. */
     if (text_starts_with(rule, "allow ") &&
@@ -204,32 +220,30 @@ static char *need_of(const json_t *entry, bool refused_too)
 static int suggest(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *policy = closed_policy();
-    auto_json json_t *seen = json_object();
-    auto_json json_t *entries = NULL;
+    auto_hash_map struct hash_map seen = {0};
+    auto_arena struct arena arena = {0};
     auto_buffer struct buffer flags = {0};
     auto_free char *path = NULL;
+    struct network_policy policy = CLOSED_POLICY;
+    struct network_entry_view_list entries = {0};
     bool refused_too = option_given(arguments, "refused"), is_partial = false;
 
     if (open_sandbox(&client, arguments, "/network-log", &path, err) < 0 ||
-        client_list(&client, path, "", &entries, err) < 0)
+        client_list(&client, path, "", &arena, network_entry_view_list_target(&entries), err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < json_array_size(entries); i++) {
-        const json_t *entry = json_array_get(entries, i);
-        auto_free char *need = need_of(entry, refused_too);
+    FOR_EACH (view, entries) {
+        auto_free char *need = need_of(&view->entry, refused_too);
 
-        is_partial |= json_get_flag(entry, "lost_allowed", false) ||
-                      (refused_too && json_get_flag(entry, "lost_refused", false));
-        if (!need || json_object_get(seen, need))
+        is_partial |= view->entry.lost_allowed || (refused_too && view->entry.lost_refused);
+        if (!need || !hash_map_set(&seen, need, NULL))
             continue;
-        json_object_set_new(seen, need, json_true());
-        if (amend(policy, "allow", need, err) < 0)
+        if (amend(&policy, RULE_ALLOW, need, &arena, err) < 0)
             return error_pass(err);
         buffer_printf(&flags, "%s--allow ", flags.len ? " " : "");
         append_shell_word(&flags, need);
     }
     if (option_given(arguments, "json"))
-        print_json(policy);
+        print_as_json(network_policy_message(&policy));
     else if (flags.len)
         print_line(buffer_text(&flags));
     else

@@ -1,9 +1,10 @@
 /* Commands about the nodes of a cluster. */
-#include "cli/client/client.h"
-#include "cli/client/sandboxes.h"
+#include "cli/client/references.h"
+#include "cli/client/show.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
+#include "protocol/api/admin.h"
 
 #define DRAIN_POLL_MS 500
 
@@ -12,38 +13,35 @@ static const struct option_rule drain_options[] = {
     {0},
 };
 
-static void add_row(struct table *table, const json_t *node)
+static void add_row(struct table *table, const struct node_view *node)
 {
-    auto_free char *status =
-        text_format("%s%s", json_get_text(node, "status", "-"),
-                    json_get_flag(node, "draining", false) ? ", draining" : "");
-    auto_free char *sandboxes = text_format("%d", (int)json_get_integer(node, "sandboxes", 0));
-    auto_free char *live = text_format("%d", (int)json_get_integer(node, "live_sandboxes", 0));
-    auto_free char *memory =
-        text_format("%d of %d MiB", (int)json_get_integer(node, "promised_mib", 0),
-                    (int)json_get_integer(node, "max_memory_mib", 0));
-    bool answers = json_is_integer(json_object_get(node, "live_sandboxes"));
+    auto_free char *status = text_format("%s%s", node->status, node->draining ? ", draining" : "");
+    auto_free char *sandboxes = text_format("%d", (int)node->sandboxes);
+    auto_free char *live = text_format("%d", (int)integer_or(node->live_sandboxes, 0));
+    auto_free char *memory = text_format("%d of %d MiB", (int)integer_or(node->promised_mib, 0),
+                                         (int)integer_or(node->max_memory_mib, 0));
+    bool answers = node->live_sandboxes.is_set;
 
-    table_row(table, short_id(json_get_text(node, "id", "-")), json_get_text(node, "name", "-"),
-              status, sandboxes, answers ? live : "-", answers ? memory : "-");
+    table_row(table, short_id(node->id), node->name, status, sandboxes, answers ? live : "-",
+              answers ? memory : "-");
 }
 
 static int list(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *nodes = NULL;
+    auto_arena struct arena arena = {0};
+    struct node_view_list nodes = {0};
     struct table table = {0};
 
-    if (client_open(&client, NEVER_START, err) < 0 ||
-        client_list(&client, "/v1/nodes", "", &nodes, err) < 0)
+    if (client_open(&client, NEVER_START, err) < 0)
         return error_pass(err);
-    if (option_given(arguments, "json")) {
-        print_json(nodes);
-        return 0;
-    }
+    if (option_given(arguments, "json"))
+        return show_list(&client, "/v1/nodes", "", err);
+    if (client_list(&client, "/v1/nodes", "", &arena, node_view_list_target(&nodes), err) < 0)
+        return error_pass(err);
     table_row(&table, "ID", "NAME", "STATUS", "SANDBOXES", "LIVE", "MEMORY");
-    for (size_t i = 0; i < json_array_size(nodes); i++)
-        add_row(&table, json_array_get(nodes, i));
+    FOR_EACH (node, nodes)
+        add_row(&table, node);
     table_finish(&table);
     return 0;
 }
@@ -51,20 +49,18 @@ static int list(const struct arguments *arguments, struct error *err)
 /* Opens the client, and gives the node's path for the caller to free. */
 static int find(struct client *client, const char *reference, char **ret, struct error *err)
 {
-    auto_json json_t *nodes = NULL;
+    auto_arena struct arena arena = {0};
+    struct node_view_list nodes = {0};
     const char *found = NULL;
-    json_t *node;
-    size_t i, count = 0;
+    size_t count = 0;
 
     if (client_open(client, NEVER_START, err) < 0 ||
-        client_list(client, "/v1/nodes", "", &nodes, err) < 0)
+        client_list(client, "/v1/nodes", "", &arena, node_view_list_target(&nodes), err) < 0)
         return error_pass(err);
-    json_array_foreach (nodes, i, node) {
-        const char *id = json_get_text(node, "id", "");
-
-        if (text_equal(id, reference) || text_equal(short_id(id), reference) ||
-            text_equal(json_get_text(node, "name", NULL), reference)) {
-            found = id;
+    FOR_EACH (node, nodes) {
+        if (text_equal(node->id, reference) || text_equal(short_id(node->id), reference) ||
+            text_equal(node->name, reference)) {
+            found = node->id;
             count++;
         }
     }
@@ -80,21 +76,19 @@ static int act(struct client *client, const char *path, const char *method, cons
 {
     auto_free char *target = text_format("%s%s", path, action);
 
-    return client_call(client, &(struct request){method, target}, NULL, err);
+    return client_send(client, &(struct request){method, target}, err);
 }
 
-/* The database does not name these, so nothing takes them to the bucket. */
-static int check_no_orphans(struct client *client, const json_t *node, struct error *err)
+/* The database does not name orphans, so a drain does not take them to the bucket. */
+static int check_no_orphans(struct client *client, const char *node_id, struct error *err)
 {
-    auto_json json_t *orphans = NULL;
-    json_t *orphan;
-    size_t i;
+    auto_arena struct arena arena = {0};
+    struct orphan_view_page orphans = {0};
 
-    if (client_get(client, &orphans, err, "/v1/orphans") < 0)
+    if (client_get(client, &arena, orphan_view_page_target(&orphans), err, "/v1/orphans") < 0)
         return error_pass(err);
-    json_array_foreach (json_object_get(orphans, "data"), i, orphan) {
-        if (json_equal(json_object_get(orphan, "node_id"), json_object_get(node, "id")) &&
-            !json_is_integer(json_object_get(orphan, "size_bytes")))
+    FOR_EACH (orphan, orphans.data) {
+        if (text_equal(orphan->node_id, node_id) && !orphan->size_bytes.is_set)
             return error_say(err, EBUSY,
                              "the node has the only copy of some orphans; restore or remove those "
                              "that `berth orphan ls` shows, and drain it again");
@@ -105,25 +99,24 @@ static int check_no_orphans(struct client *client, const json_t *node, struct er
 static int await_empty(struct client *client, const char *path, struct error *err)
 {
     for (int64_t told = -1;;) {
-        auto_json json_t *node = NULL;
+        auto_arena struct arena arena = {0};
+        struct node_view node = {0};
 
-        if (client_get(client, &node, err, "%s", path) < 0)
+        if (client_get(client, &arena, node_view_target(&node), err, "%s", path) < 0)
             return error_pass(err);
 
-        int64_t left = json_get_integer(node, "unsafe", 0);
-        int64_t volumes = json_get_integer(node, "volumes", 0);
-        if (!left && check_no_orphans(client, node, err) < 0)
+        int64_t left = node.unsafe;
+        if (!left && check_no_orphans(client, node.id, err) < 0)
             return error_pass(err);
-        if (!left && volumes)
+        if (!left && node.volumes)
             return error_say(
                 err, EBUSY,
                 "all else has left, but %lld volumes stay, with the %lld sandboxes that "
                 "mount them; they are away while the node is",
-                (long long)volumes, (long long)json_get_integer(node, "pinned", 0));
+                (long long)node.volumes, (long long)node.pinned);
         if (!left)
             return 0;
-        if (text_equal(json_get_text(node, "status", NULL), "lost") ||
-            !json_get_flag(node, "draining", false))
+        if (text_equal(node.status, "lost") || !node.draining)
             return error_say(err, ECANCELED,
                              "the node is lost or was resumed; see `berth node ls`");
         if (left != told)

@@ -1,56 +1,55 @@
 /* Commands about what a cluster holds and its database does not name. */
-#include "cli/client/client.h"
-#include "cli/client/sandboxes.h"
+#include "cli/client/references.h"
+#include "cli/client/show.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
+#include "protocol/api/admin.h"
 
-static int open_and_list(struct client *client, json_t **ret, struct error *err)
+static int fetch_orphans(struct client *client, struct arena *arena, struct orphan_view_list *ret,
+                         struct error *err)
 {
-    if (client_open(client, NEVER_START, err) < 0)
-        return error_pass(err);
-    return client_list(client, "/v1/orphans", "", ret, err);
+    return client_list(client, "/v1/orphans", "", arena, orphan_view_list_target(ret), err);
 }
 
-static void add_row(struct table *table, const json_t *orphan)
+static void add_row(struct table *table, const struct orphan_view *orphan)
 {
-    int64_t bytes = json_get_integer(orphan, "size_bytes", -1);
-    char size[SIZE_TEXT_SIZE];
+    int64_t bytes = integer_or(orphan->size_bytes, -1);
+    char size[SIZE_TEXT_SIZE], time[TIMESTAMP_SIZE];
 
-    table_row(table, short_id(json_get_text(orphan, "id", "-")), json_get_text(orphan, "kind", "-"),
-              short_id(json_get_text(orphan, "sandbox_id", "-")),
-              json_get_text(orphan, "project", "-"), json_get_text(orphan, "name", "-"),
-              short_id(json_get_text(orphan, "node_id", "-")),
-              bytes < 0 ? "-" : format_size(bytes, size), json_get_text(orphan, "created_at", "-"));
+    table_row(table, short_id(orphan->id), orphan->kind, short_id(or_dash(orphan->sandbox_id)),
+              or_dash(orphan->project), or_dash(orphan->name), short_id(or_dash(orphan->node_id)),
+              bytes < 0 ? "-" : format_size(bytes, size),
+              format_time(orphan->created_at_ms, "-", time));
 }
 
 static int list(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *orphans = NULL;
+    auto_arena struct arena arena = {0};
+    struct orphan_view_list orphans = {0};
     struct table table = {0};
 
-    if (open_and_list(&client, &orphans, err) < 0)
+    if (client_open(&client, NEVER_START, err) < 0)
         return error_pass(err);
-    if (option_given(arguments, "json")) {
-        print_json(orphans);
-        return 0;
-    }
+    if (option_given(arguments, "json"))
+        return show_list(&client, "/v1/orphans", "", err);
+    if (fetch_orphans(&client, &arena, &orphans, err) < 0)
+        return error_pass(err);
     table_row(&table, "ID", "KIND", "SANDBOX", "PROJECT", "NAME", "NODE", "SIZE", "CREATED");
-    for (size_t i = 0; i < json_array_size(orphans); i++)
-        add_row(&table, json_array_get(orphans, i));
+    FOR_EACH (orphan, orphans)
+        add_row(&table, orphan);
     table_finish(&table);
     return 0;
 }
 
-static int find(const json_t *orphans, const char *reference, const char **ret, struct error *err)
+static int find(struct orphan_view_list orphans, const char *reference, const char **ret,
+                struct error *err)
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < json_array_size(orphans); i++) {
-        const char *id = json_get_text(json_array_get(orphans, i), "id", "");
-
-        if (text_equal(id, reference) || text_equal(short_id(id), reference)) {
-            *ret = id;
+    FOR_EACH (orphan, orphans) {
+        if (text_equal(orphan->id, reference) || text_equal(short_id(orphan->id), reference)) {
+            *ret = orphan->id;
             count++;
         }
     }
@@ -65,18 +64,19 @@ static int act_on_each(const struct arguments *arguments, const char *method, co
                        struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *orphans = NULL;
+    auto_arena struct arena arena = {0};
+    struct orphan_view_list orphans = {0};
     const char *id = NULL;
 
-    if (open_and_list(&client, &orphans, err) < 0)
+    if (client_open(&client, NEVER_START, err) < 0 ||
+        fetch_orphans(&client, &arena, &orphans, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < arguments->operand_count; i++) {
         if (find(orphans, arguments->operands[i], &id, err) < 0)
             return error_pass(err);
 
         auto_free char *path = text_format("/v1/orphans/%s%s", id, action);
-        if (client_call(&client, &(struct request){method, path, .time_limit_s = FOREVER}, NULL,
-                        err) < 0)
+        if (client_send(&client, &(struct request){method, path, .time_limit_s = FOREVER}, err) < 0)
             return error_wrap(err, "orphan %s", short_id(id));
     }
     return 0;

@@ -35,8 +35,9 @@ static int show_port(const struct arguments *arguments, struct error *err)
     int changes = is_public + closes + option_given(arguments, "private"), port = 0;
     auto_client struct client client = CLIENT_CLOSED;
     auto_free char *sandbox = NULL;
-    auto_json json_t *setting = NULL;
-    auto_json json_t *session = NULL;
+    auto_arena struct arena arena = {0};
+    struct exposure_reply setting = {0};
+    struct session_view session = {0};
 
     if (changes > 1)
         return error_say(err, EINVAL, "give only one of --public, --private and --close");
@@ -47,18 +48,20 @@ static int show_port(const struct arguments *arguments, struct error *err)
 
     auto_free char *path =
         text_format("/v1/sandboxes/%s/ports/%d/%s", sandbox, port, closes ? "close" : "open");
-    auto_json json_t *body = json_pack("{ss}", "visibility", is_public ? "public" : "private");
+    struct exposure_body body = {.visibility = is_public ? "public" : "private"};
+    struct request request = {"POST", path, exposure_body_message(&body)};
+    bool needs_session = !is_public && !closes;
     if ((changes &&
-         client_call(&client, &(struct request){"POST", path, body}, &setting, err) < 0) ||
-        (!is_public && !closes &&
-         port_session_open(&client, sandbox, port, "http", &session, err) < 0))
+         client_call(&client, &request, &arena, exposure_reply_target(&setting), err) < 0) ||
+        (needs_session &&
+         port_session_open(&client, sandbox, port, "http", &arena, &session, err) < 0))
         return error_pass(err);
+
+    const char *url = needs_session ? session.attach.host_url : setting.exposure.url;
     if (option_given(arguments, "json"))
-        print_json(session ? session : json_object_get(setting, "exposure"));
-    else if (session)
-        print_line(json_get_text(json_object_get(session, "attach"), "host_url", ""));
-    else if (is_public)
-        print_line(json_get_text(json_object_get(setting, "exposure"), "url", ""));
+        print_whole(needs_session ? session.whole : setting.exposure.whole);
+    else if (!closes)
+        print_line(url ? url : "");
     return 0;
 }
 
@@ -66,7 +69,8 @@ static atomic_int connection_count;
 
 struct connection {
     struct client server; /* where it is, and no more */
-    json_t *attach;
+    struct attach_view attach;
+    struct arena arena;
     int socket;
 };
 
@@ -75,10 +79,9 @@ static void *carry(void *argument)
     auto_free struct connection *connection = argument;
     struct error err;
 
-    if (tunnel_carry(&connection->server, connection->attach, connection->socket, &err) < 0)
+    if (tunnel_carry(&connection->server, &connection->attach, connection->socket, &err) < 0)
         print_notice("%s", err.text);
-    free(connection->server.url);
-    json_decref(connection->attach);
+    arena_free(&connection->arena);
     close_fd(&connection->socket);
     connection_count--;
     return NULL;
@@ -108,7 +111,8 @@ static int forward(const struct arguments *arguments, struct error *err)
     auto_free char *first = bytes_to_text(bytes_of(ports, strcspn(ports, ":")));
     auto_client struct client client = CLIENT_CLOSED;
     auto_free char *sandbox = NULL;
-    auto_json json_t *session = NULL;
+    auto_arena struct arena arena = {0};
+    struct session_view session = {0};
     int local = 0, port = 0;
 
     if (parse_port(first, 0, &local, err) < 0 ||
@@ -123,13 +127,15 @@ static int forward(const struct arguments *arguments, struct error *err)
 
         if (socket < 0 || connection_count >= CONNECTION_LIMIT)
             continue;
-        if (!session && port_session_open(&client, sandbox, port, "tcp", &session, err) < 0)
+        if (!session.id &&
+            port_session_open(&client, sandbox, port, "tcp", &arena, &session, err) < 0)
             break;
 
         struct connection *connection = alloc_zeroed(sizeof(*connection));
-        *connection = (struct connection){{.url = text_copy(client.url), .home = client.home},
-                                          json_deep_copy(json_object_get(session, "attach")),
-                                          take_fd(&socket)};
+        connection->server =
+            (struct client){.url = arena_text(&connection->arena, client.url), .home = client.home};
+        connection->attach = attach_view_clone(&session.attach, &connection->arena);
+        connection->socket = take_fd(&socket);
         connection_count++;
         if (thread_start(carry, connection, NULL) < 0)
             (void)carry(connection);

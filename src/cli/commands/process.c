@@ -1,14 +1,18 @@
 /* Commands about programs that were started earlier. */
 #include <signal.h>
+#include <stdio.h>
 
 #include "cli/attach/attachment.h"
 #include "cli/attach/playback.h"
+#include "cli/client/processes.h"
+#include "cli/client/references.h"
 #include "cli/client/replies.h"
-#include "cli/client/sandboxes.h"
+#include "cli/client/show.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/terminal/terminal.h"
+#include "protocol/api/admin.h"
 
 #define SHOWN_COMMAND_LENGTH 100
 
@@ -32,8 +36,8 @@ static const struct option_rule kill_options[] = {
 struct target {
     struct client client;
     char *sandbox;
-    json_t *process;
-    const char *process_id;
+    struct process_view process;
+    struct arena arena;
 };
 
 #define auto_target __attribute__((cleanup(target_close)))
@@ -42,7 +46,7 @@ static void target_close(struct target *target)
 {
     client_close(&target->client);
     free(target->sandbox);
-    json_decref(target->process);
+    arena_free(&target->arena);
 }
 
 static int target_open(const struct arguments *arguments, enum process_default fallback,
@@ -51,63 +55,61 @@ static int target_open(const struct arguments *arguments, enum process_default f
     if (client_open(&target->client, START_IF_NEEDED, err) < 0 ||
         sandbox_find(&target->client, arguments->operands[0], &target->sandbox, err) < 0 ||
         process_find(&target->client, target->sandbox, arguments->operands[1], fallback,
-                     &target->process, err) < 0)
+                     &target->arena, &target->process, err) < 0)
         return error_pass(err);
-    target->process_id = json_get_text(target->process, "process_id", "");
     return 0;
 }
 
-static char *describe_state(const json_t *process)
+static char *describe_state(const struct process_view *process)
 {
     if (!process_has_ended(process))
         return text_copy("running");
     if (process_exit_is_unknown(process))
         return text_copy("unknown");
-    return text_format("%s (%d)",
-                       json_get_flag(process, "out_of_memory", false)
-                           ? "out of memory"
-                           : json_get_text(process, "exit_status", "exited"),
-                       (int)json_get_integer(process, "exit_code", 0));
+
+    const char *status = process->exit_status ? process->exit_status : "exited";
+    return text_format("%s (%d)", flag_or(process->out_of_memory, false) ? "out of memory" : status,
+                       (int)integer_or(process->exit_code, 0));
 }
 
-static void add_row(struct table *table, const json_t *process)
+static void add_row(struct table *table, const struct process_view *process)
 {
-    const json_t *argv = json_object_get(process, "command");
     auto_buffer struct buffer line = {0};
     auto_free char *state = describe_state(process);
-    auto_free char *pid = text_format("%d", (int)json_get_integer(process, "pid", 0));
+    auto_free char *pid = text_format("%d", (int)process->pid);
     char age[AGE_SIZE];
 
-    for (size_t i = 0; i < json_array_size(argv); i++) {
-        const char *word = json_string_value(json_array_get(argv, i));
+    for (size_t i = 0; i < process->command.count; i++) {
         buffer_printf(&line, "%s", i ? " " : "");
-        append_shell_word(&line, word ? word : "");
+        append_shell_word(&line, process->command.items[i]);
     }
     auto_free char *shown = text_format("%.*s%s", SHOWN_COMMAND_LENGTH, buffer_text(&line),
                                         line.len > SHOWN_COMMAND_LENGTH ? "..." : "");
-    table_row(table, short_id(json_get_text(process, "process_id", "-")), pid,
-              json_get_text(process, "user", "-"), state,
-              format_age(json_get_text(process, "started_at", NULL), age), shown);
+    table_row(table, short_id(process->process_id), pid, or_dash(process->user), state,
+              format_age(process->started_at_ms, age), shown);
 }
 
 static int list(const struct arguments *arguments, struct error *err)
 {
+    const char *query = option_given(arguments, "all") ? "state=all&" : "";
     auto_client struct client client = CLIENT_CLOSED;
+    auto_arena struct arena arena = {0};
     auto_free char *sandbox = NULL;
-    auto_json json_t *processes = NULL;
+    struct process_view_list processes = {0};
     struct table table = {0};
 
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        sandbox_find(&client, arguments->operands[0], &sandbox, err) < 0 ||
-        process_list(&client, sandbox, option_given(arguments, "all"), &processes, err) < 0)
+        sandbox_find(&client, arguments->operands[0], &sandbox, err) < 0)
         return error_pass(err);
-    if (option_given(arguments, "json")) {
-        print_json(processes);
-        return 0;
-    }
+
+    auto_free char *path = text_format("/v1/sandboxes/%s/processes", sandbox);
+    if (option_given(arguments, "json"))
+        return show_list(&client, path, query, err);
+    if (client_list(&client, path, query, &arena, process_view_list_target(&processes), err) < 0)
+        return error_pass(err);
     table_row(&table, "PROCESS", "PID", "USER", "STATE", "STARTED", "COMMAND");
-    for (size_t i = 0; i < json_array_size(processes); i++)
-        add_row(&table, json_array_get(processes, i));
+    FOR_EACH (process, processes)
+        add_row(&table, process);
     table_finish(&table);
     return 0;
 }
@@ -115,16 +117,17 @@ static int list(const struct arguments *arguments, struct error *err)
 static int attach(const struct arguments *arguments, struct error *err)
 {
     auto_target struct target target = {CLIENT_CLOSED};
-    auto_json json_t *command = NULL;
+    struct command_view command = {0};
     struct attachment_plan plan;
 
     if (target_open(arguments, THE_LATEST_ONE, &target, err) < 0 ||
-        attachment_plan(arguments, json_get_flag(target.process, "pty", false), &plan, err) < 0 ||
-        attachment_request(&target.client, target.sandbox, target.process_id, &command, err) < 0 ||
+        attachment_plan(arguments, target.process.pty, &plan, err) < 0 ||
+        attachment_request(&target.client, target.sandbox, target.process.process_id, &target.arena,
+                           &command, err) < 0 ||
         signals_catch(err) < 0)
         return error_pass(err);
     plan.has_joined = true;
-    return attachment_run(&target.client, command, &plan, NULL, err);
+    return attachment_run(&target.client, &command, &plan, NULL, err);
 }
 
 struct log_reader {
@@ -134,31 +137,33 @@ struct log_reader {
     bool follows;
 };
 
+static int play_event(void *context, struct server_event event, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct stream_frame frame = {0};
+
+    if (event_to_frame(event, &arena, &frame, err) < 0)
+        return error_pass(err);
+    return playback_apply(context, &frame, err);
+}
+
 static int on_events(void *context, struct bytes piece, struct error *err)
 {
     struct log_reader *reader = context;
-    int result;
+    int64_t before = reader->playback.last_event_id;
+    int result = events_feed(&reader->unparsed, piece, play_event, &reader->playback, err);
 
-    buffer_append(&reader->unparsed, piece);
-    struct bytes rest = buffer_bytes(&reader->unparsed);
-    do {
-        auto_json json_t *frame = NULL;
-        int64_t before = reader->playback.last_event_id;
-        result = event_take(&rest, &frame, err);
-        if (result > 0 && playback_apply(&reader->playback, frame, err) < 0)
-            return error_pass(err);
-        /* Output, or a heartbeat, shows that the stream is healthy. */
-        if (reader->playback.last_event_id != before || piece.ptr[0] == ':')
-            reader->retry = (struct retry){0};
-    } while (result > 0);
-    buffer_drop_front(&reader->unparsed, reader->unparsed.len - rest.len);
+    /* Output, or the comment that is a heartbeat, shows that the stream is healthy. */
+    if (reader->playback.last_event_id != before || (piece.len && piece.ptr[0] == ':'))
+        reader->retry = (struct retry){0};
     return result;
 }
 
 static int read_log(struct target *target, struct log_reader *reader, struct error *err)
 {
-    auto_free char *path = text_format("/v1/sandboxes/%s/processes/%s/events%s", target->sandbox,
-                                       target->process_id, reader->follows ? "" : "?follow=false");
+    auto_free char *path =
+        text_format("/v1/sandboxes/%s/processes/%s/events%s", target->sandbox,
+                    target->process.process_id, reader->follows ? "" : "?follow=false");
     auto_free char *resume =
         text_format("Last-Event-ID: %lld", (long long)reader->playback.last_event_id);
     struct request request = {"GET", path, .single_try = true, .write_reply = on_events,
@@ -166,7 +171,7 @@ static int read_log(struct target *target, struct log_reader *reader, struct err
 
     request.header = reader->playback.last_event_id < 0 ? NULL : resume;
     reader->unparsed.len = 0;
-    int result = client_call(&target->client, &request, NULL, err);
+    int result = client_send(&target->client, &request, err);
     if (reader->playback.has_exited)
         return 0;
     if (result == 0 && reader->follows)
@@ -174,26 +179,30 @@ static int read_log(struct target *target, struct log_reader *reader, struct err
     return result;
 }
 
+static void print_log(const char *title, const char *log)
+{
+    auto_free char *text = text_copy(log);
+    char *rest = NULL;
+
+    printf("==> %s\n", title);
+    for (char *line = strtok_r(text, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest))
+        print_line(line);
+}
+
 static int system_logs(const char *reference, struct error *err)
 {
-    static const char *const parts[][2] = {{"console", "The console and the VMM"},
-                                           {"host", "The keeper and the gateway"}};
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *reply = NULL;
+    auto_arena struct arena arena = {0};
     auto_free char *id = NULL;
+    struct system_logs_view reply = {0};
 
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
         sandbox_find(&client, reference, &id, err) < 0 ||
-        client_get(&client, &reply, err, "/v1/sandboxes/%s/system-logs", id) < 0)
+        client_get(&client, &arena, system_logs_view_target(&reply), err,
+                   "/v1/sandboxes/%s/system-logs", id) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        auto_free char *text = text_copy(json_get_text(reply, parts[i][0], ""));
-        char *rest = NULL;
-
-        printf("==> %s\n", parts[i][1]);
-        for (char *line = strtok_r(text, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest))
-            print_line(line);
-    }
+    print_log("The console and the VMM", reply.console);
+    print_log("The keeper and the gateway", reply.host);
     return 0;
 }
 
@@ -209,7 +218,7 @@ static int logs(const struct arguments *arguments, struct error *err)
                    : system_logs(arguments->operands[0], err);
     if (target_open(arguments, THE_LATEST_ONE, &target, err) < 0)
         return error_pass(err);
-    reader.playback.is_terminal = json_get_flag(target.process, "pty", false);
+    reader.playback.is_terminal = target.process.pty;
     do {
         result = read_log(&target, &reader, err);
     } while (result < 0 && client_retry(&target.client, &reader.retry, err) == 0);
@@ -229,7 +238,7 @@ static int send_signal(const struct arguments *arguments, struct error *err)
                          name);
     if (target_open(arguments, THE_RUNNING_ONE, &target, err) < 0)
         return error_pass(err);
-    return process_signal(&target.client, target.sandbox, target.process_id, number, err);
+    return process_signal(&target.client, target.sandbox, target.process.process_id, number, err);
 }
 
 #define ONE_PROCESS .synopsis = "ID [PROCESS]", .min_operands = 1, .max_operands = 2

@@ -1,9 +1,10 @@
 /* The operator's commands about projects and tokens. */
 #include "cli/client/references.h"
-#include "cli/client/sandboxes.h"
+#include "cli/client/show.h"
 #include "cli/commands/commands.h"
-#include "cli/sandbox/create_options.h"
+#include "cli/terminal/option_values.h"
 #include "cli/terminal/print.h"
+#include "protocol/api/projects.h"
 
 static const struct option_rule quota_options[] = {
     {"sandboxes", 0, "N", "sandboxes, in any state"},
@@ -13,10 +14,6 @@ static const struct option_rule quota_options[] = {
     {"disk", 0, "MIB", "the size of all disks, volumes, snapshots and templates"},
     {0},
 };
-
-/* In the order of their options. */
-static const char *const quotas[] = {"sandboxes", "memory_mib", "snapshots", "volume_mib",
-                                     "disk_mib"};
 
 static const struct option_rule token_options[] = {
     {"project", 0, "NAME", "the project that it acts in (default: default)"},
@@ -35,74 +32,83 @@ static int find_project(struct client *client, const char *name, char **ret, str
     return 0;
 }
 
-static int list_all(struct client *client, const char *path, json_t **ret, struct error *err)
+static int fetch_projects(struct client *client, struct arena *arena, struct project_view_list *ret,
+                          struct error *err)
 {
-    return client_open(client, START_IF_NEEDED, err) < 0 ? error_pass(err)
-                                                         : client_list(client, path, "", ret, err);
+    return client_list(client, "/v1/projects", "", arena, project_view_list_target(ret), err);
 }
 
+static int read_quota(const struct arguments *arguments, const char *option,
+                      struct optional_integer *quota, struct error *err)
+{
+    const char *text = option_value(arguments, option);
+
+    if (!text)
+        return 0;
+    quota->is_set = !text_equal(text, "none");
+    if (quota->is_set && !text_to_integer(text, 0, INT32_MAX, &quota->value))
+        return error_say(err, EINVAL, "--%s takes a whole number or none, not '%s'", option, text);
+    return 0;
+}
+
+/* A PUT replaces all quotas, so those that no option names are sent again as they are. */
 static int set_project(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *body = json_pack("{s{}}", "quotas");
-    auto_json json_t *projects = NULL;
+    auto_arena struct arena arena = {0};
     auto_free char *path = NULL;
-    json_t *limits = json_object_get(body, "quotas");
+    struct project_view_list projects = {0};
+    struct project_body body = {0};
+    struct quotas *quotas = &body.quotas.limits;
 
-    if (list_all(&client, "/v1/projects", &projects, err) < 0)
+    if (client_open(&client, START_IF_NEEDED, err) < 0 ||
+        fetch_projects(&client, &arena, &projects, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < json_array_size(projects); i++) {
-        if (text_equal(json_get_text(json_array_get(projects, i), "name", NULL),
-                       arguments->operands[0]))
-            json_object_update(limits, json_object_get(json_array_get(projects, i), "quotas"));
+    FOR_EACH (project, projects) {
+        if (text_equal(project->name, arguments->operands[0]))
+            *quotas = project->quotas;
     }
-    for (size_t i = 0; i < COUNT_OF(quotas); i++) {
-        const char *text = option_value(arguments, quota_options[i].name);
-        int64_t limit = -1;
-
-        if (text && !text_equal(text, "none") && !text_to_integer(text, 0, INT32_MAX, &limit))
-            return error_say(err, EINVAL, "--%s takes a whole number or none, not '%s'",
-                             quota_options[i].name, text);
-        if (text)
-            json_object_set_new(limits, quotas[i], limit < 0 ? json_null() : json_integer(limit));
-    }
+    if (read_quota(arguments, "sandboxes", &quotas->sandboxes, err) < 0 ||
+        read_quota(arguments, "memory", &quotas->memory_mib, err) < 0 ||
+        read_quota(arguments, "snapshots", &quotas->snapshots, err) < 0 ||
+        read_quota(arguments, "volumes", &quotas->volume_mib, err) < 0 ||
+        read_quota(arguments, "disk", &quotas->disk_mib, err) < 0)
+        return error_pass(err);
     (void)find_project(&client, arguments->operands[0], &path, err);
-    return client_call(&client, &(struct request){"PUT", path, body}, NULL, err);
+    return client_send(&client, &(struct request){"PUT", path, project_body_message(&body)}, err);
 }
 
-static char *format_use(const json_t *project, const char *quota)
+static const char *format_use(int64_t used, struct optional_integer quota, struct arena *arena)
 {
-    long long limit = json_get_integer(json_object_get(project, "quotas"), quota, -1);
-
-    return text_format(limit < 0 ? "%lld" : "%lld of %lld",
-                       (long long)json_get_integer(json_object_get(project, "usage"), quota, 0),
-                       limit);
+    return quota.is_set
+               ? arena_format(arena, "%lld of %lld", (long long)used, (long long)quota.value)
+               : arena_format(arena, "%lld", (long long)used);
 }
 
 static int list_projects(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *projects = NULL;
+    auto_arena struct arena arena = {0};
+    struct project_view_list projects = {0};
     struct table table = {0};
 
-    if (list_all(&client, "/v1/projects", &projects, err) < 0)
+    if (client_open(&client, START_IF_NEEDED, err) < 0)
         return error_pass(err);
-    if (option_given(arguments, "json")) {
-        print_json(projects);
-        return 0;
-    }
+    if (option_given(arguments, "json"))
+        return show_list(&client, "/v1/projects", "", err);
+    if (fetch_projects(&client, &arena, &projects, err) < 0)
+        return error_pass(err);
     table_row(&table, "PROJECT", "SANDBOXES", "MEMORY, MIB", "SNAPSHOTS", "VOLUMES, MIB",
               "DISK, MIB");
-    for (size_t i = 0; i < json_array_size(projects); i++) {
-        const json_t *project = json_array_get(projects, i);
-        auto_free char *sandboxes = format_use(project, quotas[0]),
-                       *memory = format_use(project, quotas[1]);
-        auto_free char *snapshots = format_use(project, quotas[2]),
-                       *volumes = format_use(project, quotas[3]),
-                       *disk = format_use(project, quotas[4]);
+    FOR_EACH (project, projects) {
+        const struct project_usage *usage = &project->usage;
+        const struct quotas *quotas = &project->quotas;
 
-        table_row(&table, json_get_text(project, "name", ""), sandboxes, memory, snapshots, volumes,
-                  disk);
+        table_row(&table, project->name, format_use(usage->sandboxes, quotas->sandboxes, &arena),
+                  format_use(usage->memory_mib, quotas->memory_mib, &arena),
+                  format_use(usage->snapshots, quotas->snapshots, &arena),
+                  format_use(usage->volume_mib, quotas->volume_mib, &arena),
+                  format_use(usage->disk_mib, quotas->disk_mib, &arena));
     }
     table_finish(&table);
     return 0;
@@ -115,53 +121,58 @@ static int remove_projects(const struct arguments *arguments, struct error *err)
 
 static int create_token(const struct arguments *arguments, struct error *err)
 {
-    const char *reference = option_value(arguments, "sandbox"),
-               *life = option_value(arguments, "expires");
-    auto_json json_t *body = json_pack("{sb}", "read_only", option_given(arguments, "read-only"));
+    const char *reference = option_value(arguments, "sandbox");
+    struct token_body body = {.read_only = option_given(arguments, "read-only")};
+    struct request request = {"POST", "/v1/tokens", token_body_message(&body)};
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *duration = NULL, *token = NULL;
+    auto_arena struct arena arena = {0};
     auto_free char *sandbox = NULL;
+    struct token_view token = {0};
 
-    if (add_option_text(arguments, "name", body, "name", err) < 0 ||
-        (life && parse_duration("--expires", life, &duration, err) < 0) ||
+    if (option_read_text(arguments, "name", &body.name, err) < 0 ||
+        option_read_duration(arguments, "expires", &body.expires_in_ms, err) < 0 ||
         client_open(&client, START_IF_NEEDED, err) < 0)
         return error_pass(err);
     client.project = option_value(arguments, "project");
     if (reference && sandbox_find(&client, reference, &sandbox, err) < 0)
         return error_pass(err);
-    json_object_update_new(body,
-                           json_pack("{sO* ss*}", "expires_in", duration, "sandbox_id", sandbox));
-    if (client_call(&client, &(struct request){"POST", "/v1/tokens", body}, &token, err) < 0)
+    body.sandbox_id = sandbox;
+    if (client_call(&client, &request, &arena, token_view_target(&token), err) < 0)
         return error_pass(err);
     if (option_given(arguments, "json"))
-        print_json(token);
+        print_whole(token.whole);
     else
-        print_line(json_get_text(token, "token", ""));
+        print_line(token.token ? token.token : "");
     return 0;
+}
+
+static int fetch_tokens(struct client *client, struct arena *arena, struct token_view_list *ret,
+                        struct error *err)
+{
+    return client_list(client, "/v1/tokens", "", arena, token_view_list_target(ret), err);
 }
 
 static int list_tokens(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *tokens = NULL;
+    auto_arena struct arena arena = {0};
+    struct token_view_list tokens = {0};
     struct table table = {0};
 
-    if (list_all(&client, "/v1/tokens", &tokens, err) < 0)
+    if (client_open(&client, START_IF_NEEDED, err) < 0)
         return error_pass(err);
-    if (option_given(arguments, "json")) {
-        print_json(tokens);
-        return 0;
-    }
+    if (option_given(arguments, "json"))
+        return show_list(&client, "/v1/tokens", "", err);
+    if (fetch_tokens(&client, &arena, &tokens, err) < 0)
+        return error_pass(err);
     table_row(&table, "ID", "NAME", "PROJECT", "SANDBOX", "ACCESS", "EXPIRES");
-    for (size_t i = 0; i < json_array_size(tokens); i++) {
-        const json_t *token = json_array_get(tokens, i);
-        const char *sandbox = json_get_text(token, "sandbox_id", NULL);
+    FOR_EACH (token, tokens) {
+        char time[TIMESTAMP_SIZE];
 
-        table_row(&table, short_id(json_get_text(token, "id", "")),
-                  json_get_text(token, "name", "-"), json_get_text(token, "project", ""),
-                  sandbox ? short_id(sandbox) : "all",
-                  json_get_flag(token, "read_only", false) ? "read-only" : "full",
-                  json_get_text(token, "expires_at", "never"));
+        table_row(&table, short_id(token->id), or_dash(token->name), token->project,
+                  token->sandbox_id ? short_id(token->sandbox_id) : "all",
+                  token->read_only ? "read-only" : "full",
+                  format_time(token->expires_at_ms, "never", time));
     }
     table_finish(&table);
     return 0;
@@ -169,20 +180,19 @@ static int list_tokens(const struct arguments *arguments, struct error *err)
 
 static int find_token(struct client *client, const char *reference, char **ret, struct error *err)
 {
-    auto_json json_t *tokens = NULL;
+    auto_arena struct arena arena = {0};
+    struct token_view_list tokens = {0};
     const char *found = NULL;
 
-    if (client_list(client, "/v1/tokens", "", &tokens, err) < 0)
+    if (fetch_tokens(client, &arena, &tokens, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < json_array_size(tokens); i++) {
-        const char *id = json_get_text(json_array_get(tokens, i), "id", "");
-
-        if (!text_equal(reference, id) && !text_equal(reference, short_id(id)) &&
-            !text_equal(reference, json_get_text(json_array_get(tokens, i), "name", NULL)))
+    FOR_EACH (token, tokens) {
+        if (!text_equal(reference, token->id) && !text_equal(reference, short_id(token->id)) &&
+            !text_equal(reference, token->name))
             continue;
         if (found)
             return error_say(err, EINVAL, "several tokens have that name; give an id");
-        found = id;
+        found = token->id;
     }
     if (!found)
         return error_say(err, ENOENT, "no token has that name or id; `berth token ls` lists them");

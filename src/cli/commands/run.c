@@ -1,19 +1,20 @@
 /* run and exec: the commands that start a program in a guest. */
 #include "cli/attach/attachment.h"
-#include "cli/client/sandboxes.h"
+#include "cli/client/processes.h"
+#include "cli/client/references.h"
 #include "cli/commands/commands.h"
 #include "cli/sandbox/cleanup.h"
+#include "cli/sandbox/create.h"
 #include "cli/sandbox/refusals.h"
+#include "cli/terminal/option_values.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
-#include "cli/terminal/terminal.h"
-#include "cli/workspace/workspace.h"
+#include "lib/base/utf8.h"
+#include "protocol/cli/lifecycles.h"
 
 #define EXIT_CODES_HELP                                                                            \
     "The exit code is the command's, or 124 if it timed out, 126 if it cannot be run,\n"           \
     "127 if it was not found, and 125 if berth failed or the VM ended before the command."
-
-#define ABANDONED_AFTER "1h"
 
 static const struct option_rule program_options[] = {
     {"tty", 't', NULL, "give the command a terminal; with no command, a shell"},
@@ -29,117 +30,86 @@ static const struct option_rule exec_options[] = {
     {0},
 };
 
-/* What is checked before anything is created. */
+/* The command to start. Its options are checked before anything is created. */
 struct launch {
-    json_t *request; /* the API's Cmd */
+    struct command_body body;
     struct attachment_plan plan;
 };
 
-#define auto_launch __attribute__((cleanup(launch_free)))
-
-static void launch_free(struct launch *launch)
+static int read_program(const char *const *words, bool is_terminal, struct arena *arena,
+                        struct text_list *into, struct error *err)
 {
-    json_decref(launch->request);
-}
-
-static int add_program(const char *const *words, bool is_terminal, json_t *request,
-                       struct error *err)
-{
-    /* A login shell would replace the template's PATH with that of /etc/profile. */
+    /* This is no login shell, which would replace the template's PATH with that of /etc/profile. */
     static const char *const shell[] = {"sh", "-c",
                                         "command -v bash >/dev/null && exec bash || exec sh", NULL};
-    auto_json json_t *argv = json_array();
 
     if (!*words && !is_terminal)
         return error_say(err, EINVAL, "no command was given; put one after --, or use -t");
     for (words = *words ? words : shell; *words; words++) {
-        if (json_array_append_new(argv, json_string(*words)) < 0)
+        if (!text_is_utf8(*words))
             return error_say(err, EINVAL, "the argument '%s' is not UTF-8", *words);
+        text_list_add(arena, into, *words);
     }
-    (void)json_object_set(request, "command", argv);
     return 0;
-}
-
-static int add_timeout(const char *text, json_t *request, struct error *err)
-{
-    json_t *duration = NULL;
-
-    if (parse_duration("--timeout", text, &duration, err) < 0)
-        return error_pass(err);
-    return json_object_set_new(request, "timeout", duration);
 }
 
 static int launch_prepare(const struct arguments *arguments, const char *const *program,
-                          struct launch *launch, struct error *err)
+                          struct arena *arena, struct launch *launch, struct error *err)
 {
-    const char *timeout = option_value(arguments, "timeout");
     bool is_terminal = option_given(arguments, "tty");
-    json_t *request = launch->request = json_object();
+    struct process_spec *spec = &launch->body.spec;
 
-    if (is_terminal) {
-        struct terminal_size size = terminal_size();
-        (void)json_object_set_new(request, "pty",
-                                  json_pack("{si si}", "cols", size.columns, "rows", size.rows));
-        (void)json_object_set_new(request, "env", json_pack("{ss}", "TERM", terminal_type()));
-    }
+    if (is_terminal)
+        attachment_add_terminal(spec, arena);
     if (attachment_plan(arguments, is_terminal, &launch->plan, err) < 0 ||
-        add_program(program, is_terminal, request, err) < 0 ||
-        add_option_text(arguments, "user", request, "user", err) < 0 ||
-        add_option_text(arguments, "workdir", request, "cwd", err) < 0 ||
-        add_environment(arguments, request, err) < 0 ||
-        (timeout && add_timeout(timeout, request, err) < 0))
+        read_program(program, is_terminal, arena, &spec->argv, err) < 0 ||
+        option_read_text(arguments, "user", &spec->user, err) < 0 ||
+        option_read_text(arguments, "workdir", &spec->cwd, err) < 0 ||
+        read_environment(arguments, arena, &spec->env, err) < 0 ||
+        option_read_duration(arguments, "timeout", &spec->timeout_ms, err) < 0)
         return error_pass(err);
-    (void)json_object_set_new(request, "stdin",
-                              json_boolean(is_terminal || launch->plan.forwards_stdin));
-    if (option_given(arguments, "detach"))
-        (void)json_object_set_new(request, "detach", json_true());
+    spec->has_stdin = is_terminal || launch->plan.forwards_stdin;
+    launch->body.detach = option_given(arguments, "detach");
     return 0;
-}
-
-static int launch_send(struct client *client, const char *sandbox, const struct launch *launch,
-                       json_t **ret_command, struct error *err)
-{
-    auto_free char *path = text_format("/v1/sandboxes/%s/commands", sandbox);
-
-    return client_call(client, &(struct request){"POST", path, launch->request}, ret_command, err);
 }
 
 static int exec(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_launch struct launch launch = {0};
-    auto_json json_t *command = NULL;
+    auto_arena struct arena arena = {0};
     auto_free char *sandbox = NULL;
+    struct launch launch = {0};
+    struct command_view command = {0};
 
-    if (launch_prepare(arguments, arguments->operands + 1, &launch, err) < 0 ||
+    if (launch_prepare(arguments, arguments->operands + 1, &arena, &launch, err) < 0 ||
         client_open(&client, START_IF_NEEDED, err) < 0 ||
         sandbox_find(&client, arguments->operands[0], &sandbox, err) < 0 ||
-        launch_send(&client, sandbox, &launch, &command, err) < 0)
+        process_start(&client, sandbox, &launch.body, &arena, &command, err) < 0)
         return error_pass(err);
-    if (option_given(arguments, "detach")) {
-        print_line(json_get_text(command, "process_id", ""));
+    if (launch.body.detach) {
+        print_line(command.process_id);
         return 0;
     }
     if (signals_catch(err) < 0)
         return error_pass(err);
-    return attachment_run(&client, command, &launch.plan, NULL, err);
+    return attachment_run(&client, &command, &launch.plan, NULL, err);
 }
 
-static int run_in(struct client *client, const char *sandbox, const struct arguments *arguments,
-                  const struct launch *launch, bool *ret_kept, struct error *err)
+static int run_in(struct client *client, const char *sandbox, const struct launch *launch,
+                  bool *ret_kept, struct error *err)
 {
-    auto_json json_t *command = NULL;
+    auto_arena struct arena arena = {0};
+    struct command_view command = {0};
 
-    if (launch_send(client, sandbox, launch, &command, err) < 0)
+    if (process_start(client, sandbox, &launch->body, &arena, &command, err) < 0)
         return error_pass(err);
-    if (!option_given(arguments, "detach"))
-        return attachment_run(client, command, &launch->plan, ret_kept, err);
+    if (!launch->body.detach)
+        return attachment_run(client, &command, &launch->plan, ret_kept, err);
     print_line(sandbox);
     *ret_kept = true;
     return 0;
 }
 
-/* The janitor cannot help if it dies with its whole machine, so the server keeps watch too. */
 static bool is_disposable(const struct arguments *arguments)
 {
     static const char *const reasons_to_keep[] = {"detach", "tty", "workspace", "idle-timeout",
@@ -155,37 +125,36 @@ static bool is_disposable(const struct arguments *arguments)
 static int run(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_launch struct launch launch = {0};
-    auto_json json_t *description = NULL;
-    auto_json json_t *handle = NULL;
+    auto_arena struct arena arena = {0};
+    struct launch launch = {0};
+    struct new_sandbox wanted = {0};
+    struct operation_handle handle = {0};
     bool kept = false;
 
-    if (launch_prepare(arguments, arguments->operands, &launch, err) < 0 ||
-        sandbox_describe(arguments, &description, err) < 0)
+    if (launch_prepare(arguments, arguments->operands, &arena, &launch, err) < 0 ||
+        sandbox_describe(arguments, &arena, &wanted, err) < 0)
         return error_pass(err);
+    /* The cleanup process cannot act if this whole machine dies, so the server gets a timer too. */
     if (is_disposable(arguments))
-        (void)json_object_set_new(description, "auto_lifecycle",
-                                  json_pack("{sb s[{ss ss ss}]}", "inheritable", false, "stages",
-                                            "condition_set", "access_idle", "at", ABANDONED_AFTER,
-                                            "action", "delete"));
+        wanted.body.settings.idle.auto_lifecycle = LIFECYCLE_DELETE_IF_ABANDONED;
     auto_fd int cleanup = cleanup_start(err);
     if (cleanup < 0 || signals_catch(err) < 0 || client_open(&client, START_IF_NEEDED, err) < 0 ||
-        sandbox_create(&client, description, &handle, err) < 0)
+        sandbox_create(&client, &wanted, &arena, &handle, err) < 0)
         return error_pass(err);
 
-    const char *sandbox = json_get_text(handle, "sandbox_id", "");
+    const char *sandbox = handle.sandbox_id;
     cleanup_arm(cleanup, sandbox);
-    int code = sandbox_prepare(&client, description, handle, arguments, err);
-    if (code == 0 && workspace_of(description)) {
+    int code = sandbox_prepare(&client, &wanted, &handle, arguments, err);
+    if (code == 0 && sandbox_has_workspace(&wanted)) {
         /* From here on it may hold the only copy of somebody's work. */
         cleanup_cancel(cleanup);
-        code = run_in(&client, sandbox, arguments, &launch, &kept, err);
+        code = run_in(&client, sandbox, &launch, &kept, err);
         print_notice("`berth pull %s` applies its changes here; it stays until `berth rm %s`",
                      short_id(sandbox), short_id(sandbox));
         return code;
     }
     if (code == 0)
-        code = run_in(&client, sandbox, arguments, &launch, &kept, err);
+        code = run_in(&client, sandbox, &launch, &kept, err);
     if (code > 0 && code < 128 && !kept)
         refusals_print(&client, sandbox);
     if (kept && !option_given(arguments, "detach"))

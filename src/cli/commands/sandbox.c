@@ -1,9 +1,13 @@
 /* Commands that make, show and change sandboxes. */
-#include "cli/client/sandboxes.h"
+#include "cli/client/references.h"
+#include "cli/client/show.h"
 #include "cli/commands/commands.h"
+#include "cli/sandbox/create.h"
+#include "cli/terminal/option_values.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 #include "cli/workspace/work.h"
+#include "protocol/cli/lifecycles.h"
 #include "protocol/reasons.h"
 
 static const struct option_rule list_options[] = {
@@ -35,27 +39,25 @@ static const struct option_rule stop_options[] = {
 
 static int print_sandbox(struct client *client, const char *id, struct error *err)
 {
-    auto_json json_t *sandbox = NULL;
+    auto_free char *path = text_format("/v1/sandboxes/%s", id);
 
-    if (client_get(client, &sandbox, err, "/v1/sandboxes/%s", id) < 0)
-        return error_pass(err);
-    print_json(sandbox);
-    return 0;
+    return show_reply(client, path, err);
 }
 
 static int create(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *description = NULL;
-    auto_json json_t *handle = NULL;
+    auto_arena struct arena arena = {0};
+    struct new_sandbox wanted = {0};
+    struct operation_handle handle = {0};
 
-    if (sandbox_describe(arguments, &description, err) < 0 || signals_catch(err) < 0 ||
+    if (sandbox_describe(arguments, &arena, &wanted, err) < 0 || signals_catch(err) < 0 ||
         client_open(&client, START_IF_NEEDED, err) < 0 ||
-        sandbox_create(&client, description, &handle, err) < 0)
+        sandbox_create(&client, &wanted, &arena, &handle, err) < 0)
         return error_pass(err);
 
-    const char *id = json_get_text(handle, "sandbox_id", "");
-    if (sandbox_prepare(&client, description, handle, arguments, err) < 0) {
+    const char *id = handle.sandbox_id;
+    if (sandbox_prepare(&client, &wanted, &handle, arguments, err) < 0) {
         (void)sandbox_discard(&client, id);
         return error_pass(err);
     }
@@ -65,29 +67,26 @@ static int create(const struct arguments *arguments, struct error *err)
     return 0;
 }
 
-static void add_row(struct table *table, const json_t *sandbox)
+static void add_row(struct table *table, const struct sandbox_view *sandbox)
 {
-    const json_t *resources = json_object_get(sandbox, "effective_resources");
-    const char *reason = json_get_text(sandbox, "state_reason", "");
-    auto_free char *state =
-        text_format(*reason ? "%s (%s)" : "%s", json_get_text(sandbox, "state", "-"), reason);
-    auto_free char *cpus = text_format("%d", (int)json_get_integer(resources, "vcpu", 0));
-    auto_free char *memory =
-        text_format("%d MiB", (int)json_get_integer(resources, "memory_mib", 0));
+    const struct sandbox_size *size = &sandbox->effective_resources.size;
+    const char *reason = sandbox->state_reason ? sandbox->state_reason : "";
+    auto_free char *state = text_format(*reason ? "%s (%s)" : "%s", sandbox->state, reason);
+    auto_free char *cpus = text_format("%d", (int)size->vcpus);
+    auto_free char *memory = text_format("%d MiB", (int)size->memory_mib);
     char age[AGE_SIZE];
 
-    table_row(table, short_id(json_get_text(sandbox, "id", "-")),
-              json_get_text(sandbox, "name", "-"), state, json_get_text(sandbox, "template", "-"),
-              cpus, memory, format_age(json_get_text(sandbox, "created_at", NULL), age));
+    table_row(table, short_id(sandbox->id), or_dash(sandbox->name), state,
+              or_dash(sandbox->template), cpus, memory, format_age(sandbox->created_at_ms, age));
 }
 
-static int list_filtered(struct client *client, const struct arguments *arguments, json_t **ret,
-                         struct error *err)
+static int list_filtered(struct client *client, const struct arguments *arguments,
+                         struct arena *arena, struct message ret, struct error *err)
 {
     auto_buffer struct buffer query = {0};
-    auto_json json_t *checked = json_object();
 
-    if (add_labels(arguments, checked, err) < 0)
+    /* This only checks the labels' form. The query has them as they were given. */
+    if (read_labels(arguments, arena, &(struct text_map){0}, err) < 0)
         return error_pass(err);
     for (const struct option_rule *rule = filter_options; rule->name; rule++) {
         size_t position = 0;
@@ -97,32 +96,32 @@ static int list_filtered(struct client *client, const struct arguments *argument
             buffer_printf(&query, "%s=%s&", rule->name, escaped);
         }
     }
-    if (client_list(client, "/v1/sandboxes", buffer_text(&query), ret, err) < 0)
-        return error_pass(err);
-    /* A server from before this member ignores the filters too, and all would be deleted. */
-    if (query.len && json_array_size(*ret) && !json_object_get(json_array_get(*ret, 0), "ends_at"))
-        return error_say(err, ENOTSUP, "the server is too old to filter; upgrade or restart it");
-    return 0;
+    return client_list(client, "/v1/sandboxes", buffer_text(&query), arena, ret, err);
 }
 
 static int list(const struct arguments *arguments, struct error *err)
 {
+    bool as_json = option_given(arguments, "json");
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *sandboxes = NULL;
+    auto_arena struct arena arena = {0};
+    struct sandbox_view_list sandboxes = {0};
+    struct opaque whole = {0};
     struct table table = {0};
 
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        list_filtered(&client, arguments, &sandboxes, err) < 0)
+        list_filtered(&client, arguments, &arena,
+                      as_json ? opaque_target(&whole) : sandbox_view_list_target(&sandboxes),
+                      err) < 0)
         return error_pass(err);
-    if (option_given(arguments, "json")) {
-        print_json(sandboxes);
+    if (as_json) {
+        print_whole(whole);
     } else if (option_given(arguments, "quiet")) {
-        for (size_t i = 0; i < json_array_size(sandboxes); i++)
-            print_line(json_get_text(json_array_get(sandboxes, i), "id", ""));
+        FOR_EACH (sandbox, sandboxes)
+            print_line(sandbox->id);
     } else {
         table_row(&table, "ID", "NAME", "STATE", "TEMPLATE", "CPUS", "MEMORY", "CREATED");
-        for (size_t i = 0; i < json_array_size(sandboxes); i++)
-            add_row(&table, json_array_get(sandboxes, i));
+        FOR_EACH (sandbox, sandboxes)
+            add_row(&table, sandbox);
         table_finish(&table);
     }
     return 0;
@@ -142,35 +141,43 @@ static int inspect(const struct arguments *arguments, struct error *err)
 static int show_stats(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *stats = NULL;
     auto_free char *id = NULL;
 
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        sandbox_find(&client, arguments->operands[0], &id, err) < 0 ||
-        client_get(&client, &stats, err, "/v1/sandboxes/%s/stats", id) < 0)
+        sandbox_find(&client, arguments->operands[0], &id, err) < 0)
         return error_pass(err);
-    print_json(stats);
-    return 0;
+
+    auto_free char *path = text_format("/v1/sandboxes/%s/stats", id);
+    return show_reply(&client, path, err);
+}
+
+static int remove_idle_timeout(struct client *client, const char *id, struct error *err)
+{
+    struct update_body body = {.auto_lifecycle = {"set", LIFECYCLE_NEVER_IDLE}};
+    auto_free char *path = text_format("/v1/sandboxes/%s", id);
+    auto_arena struct arena arena = {0};
+
+    return operate(client, "PATCH", path, update_body_message(&body), &arena,
+                   &(struct operation_handle){0}, err);
 }
 
 static int set_idle_timeout(const struct arguments *arguments, struct error *err)
 {
     bool never = text_equal(arguments->operands[1], "never");
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *duration = NULL;
     auto_free char *id = NULL;
+    struct timeout_body body = {0};
 
-    if ((!never && parse_duration("the timeout", arguments->operands[1], &duration, err) < 0) ||
+    if ((!never &&
+         parse_duration("the timeout", arguments->operands[1], &body.timeout_ms, err) < 0) ||
         client_open(&client, START_IF_NEEDED, err) < 0 ||
         sandbox_find(&client, arguments->operands[0], &id, err) < 0)
         return error_pass(err);
+    if (never)
+        return remove_idle_timeout(&client, id, err);
 
-    auto_free char *path = text_format("/v1/sandboxes/%s%s", id, never ? "" : ":set_timeout");
-    auto_json json_t *body =
-        never ? json_pack("{s{ss s{}}}", "auto_lifecycle", "mode", "set", "policy")
-              : json_pack("{sO}", "timeout", duration);
-    return never ? operate(&client, "PATCH", path, body, NULL, err)
-                 : client_call(&client, &(struct request){"POST", path, body}, NULL, err);
+    auto_free char *path = text_format("/v1/sandboxes/%s:set_timeout", id);
+    return client_send(&client, &(struct request){"POST", path, timeout_body_message(&body)}, err);
 }
 
 static int remove_one(struct client *client, const char *id, bool is_forced, struct error *err)
@@ -184,7 +191,7 @@ static int remove_one(struct client *client, const char *id, bool is_forced, str
 }
 
 /* A failure does not keep the others from their turn. No action means delete. */
-static int act_on_each(const struct arguments *arguments, const char *action, const json_t *body,
+static int act_on_each(const struct arguments *arguments, const char *action, struct message body,
                        struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
@@ -210,50 +217,53 @@ static int remove_each(const struct arguments *arguments, struct error *err)
 {
     bool filters = option_given(arguments, "label") || option_given(arguments, "state");
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *sandboxes = NULL;
+    auto_arena struct arena arena = {0};
+    struct sandbox_view_list sandboxes = {0};
 
     if (filters == (arguments->operand_count > 0))
         return error_say(err, EINVAL, "usage: berth rm ID..., or berth rm with --label or --state");
     if (!filters)
-        return act_on_each(arguments, NULL, NULL, err);
+        return act_on_each(arguments, NULL, NO_MESSAGE, err);
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        list_filtered(&client, arguments, &sandboxes, err) < 0)
+        list_filtered(&client, arguments, &arena, sandbox_view_list_target(&sandboxes), err) < 0)
         return error_pass(err);
 
-    auto_free const char **ids =
-        (const char **)alloc_zeroed((json_array_size(sandboxes) + 1) * sizeof(*ids));
-    for (size_t i = 0; i < json_array_size(sandboxes); i++)
-        ids[i] = json_get_text(json_array_get(sandboxes, i), "id", "");
-    return act_on_each(&(struct arguments){arguments->options, arguments->option_count, ids}, NULL,
-                       NULL, err);
+    struct text_list ids = {0};
+    FOR_EACH (sandbox, sandboxes)
+        LIST_ADD(&arena, &ids, sandbox->id);
+    LIST_ADD(&arena, &ids, NULL);
+    return act_on_each(&(struct arguments){arguments->options, arguments->option_count, ids.items},
+                       NULL, NO_MESSAGE, err);
 }
 
 static int pause_each(const struct arguments *arguments, struct error *err)
 {
-    return act_on_each(arguments, "pause", NULL, err);
+    return act_on_each(arguments, "pause", NO_MESSAGE, err);
 }
 
 static int suspend_each(const struct arguments *arguments, struct error *err)
 {
-    return act_on_each(arguments, "suspend", NULL, err);
+    return act_on_each(arguments, "suspend", NO_MESSAGE, err);
 }
 
 static int wake_each(const struct arguments *arguments, struct error *err)
 {
-    auto_json json_t *body = json_pack("{sb}", "cold", option_given(arguments, "cold"));
+    struct wake_body body = {.cold = option_given(arguments, "cold")};
 
-    return add_times(arguments, body, err) < 0 ? error_pass(err)
-                                               : act_on_each(arguments, "wake", body, err);
+    if (option_read_duration(arguments, "wait", &body.wait_for_room_ms, err) < 0)
+        return error_pass(err);
+    return act_on_each(arguments, "wake", wake_body_message(&body), err);
 }
 
 static int stop_each(const struct arguments *arguments, struct error *err)
 {
-    return act_on_each(arguments, option_given(arguments, "kill") ? "kill" : "stop", NULL, err);
+    return act_on_each(arguments, option_given(arguments, "kill") ? "kill" : "stop", NO_MESSAGE,
+                       err);
 }
 
 static int start_each(const struct arguments *arguments, struct error *err)
 {
-    return act_on_each(arguments, "start", NULL, err);
+    return act_on_each(arguments, "start", NO_MESSAGE, err);
 }
 
 #define EACH_SANDBOX .synopsis = "ID...", .min_operands = 1, .max_operands = ANY_NUMBER

@@ -1,8 +1,12 @@
 /* Secrets. A value comes from stdin or the environment, never from the command line. */
-#include "cli/client/sandboxes.h"
+#include "cli/client/references.h"
+#include "cli/client/show.h"
 #include "cli/commands/commands.h"
+#include "cli/terminal/option_values.h"
 #include "cli/terminal/print.h"
+#include "lib/base/utf8.h"
 #include "lib/policy/secrets.h"
+#include "protocol/api/secrets.h"
 
 #define BLANKS " \t\r\n"
 
@@ -38,8 +42,8 @@ static int find_collection(struct client *client, const struct arguments *argume
     return 0;
 }
 
-static int call_on_secret(const struct arguments *arguments, const char *method, const json_t *body,
-                          struct error *err)
+static int call_on_secret(const struct arguments *arguments, const char *method,
+                          struct message body, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
     auto_free char *collection = NULL;
@@ -47,8 +51,8 @@ static int call_on_secret(const struct arguments *arguments, const char *method,
     if (find_collection(&client, arguments, &collection, err) < 0)
         return error_pass(err);
     auto_free char *path = text_format("%s/%s", collection, arguments->operands[0]);
-    return client_call(&client, &(struct request){method, path, body, .time_limit_s = FOREVER},
-                       NULL, err);
+    return client_send(&client, &(struct request){method, path, body, .time_limit_s = FOREVER},
+                       err);
 }
 
 /* The word is not quoted: by mistake it may be NAME=VALUE. */
@@ -77,90 +81,93 @@ static int read_text(const char *variable, struct buffer *into, struct error *er
     return 0;
 }
 
-static int add_value(const struct arguments *arguments, json_t *body, struct error *err)
+static int read_key_pair(struct arena *arena, const struct aws_key_pair **ret, struct error *err)
+{
+    struct aws_key_pair *pair = ARENA_NEW(arena, struct aws_key_pair);
+    const char *token = getenv("AWS_SESSION_TOKEN");
+
+    *pair = (struct aws_key_pair){getenv("AWS_ACCESS_KEY_ID"), getenv("AWS_SECRET_ACCESS_KEY"),
+                                  token && *token ? token : NULL};
+    if (!pair->access_key_id || !pair->secret_access_key || !text_is_utf8(pair->access_key_id) ||
+        !text_is_utf8(pair->secret_access_key) || !text_is_utf8(token))
+        return error_say(err, EINVAL,
+                         "--aws needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to be set");
+    *ret = pair;
+    return 0;
+}
+
+static int read_value(const char *variable, struct arena *arena, const char **ret,
+                      struct error *err)
 {
     auto_buffer struct buffer text = {0};
 
-    if (option_given(arguments, "aws")) {
-        const char *token = getenv("AWS_SESSION_TOKEN");
-        json_t *pair = json_pack("{ss ss ss*}", "access_key_id", getenv("AWS_ACCESS_KEY_ID"),
-                                 "secret_access_key", getenv("AWS_SECRET_ACCESS_KEY"),
-                                 "session_token", token && *token ? token : NULL);
-        return json_object_set_new(body, "aws", pair) < 0
-                   ? error_say(err, EINVAL,
-                               "--aws needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to be set")
-                   : 0;
-    }
-    if (read_text(option_value(arguments, "from-env"), &text, err) < 0)
+    if (read_text(variable, &text, err) < 0)
         return error_pass(err);
 
-    const char *start = buffer_text(&text), *end = start + text.len;
-    start += text_starts_with(start, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    struct bytes unmarked = bytes_skip_byte_order_mark(bytes_of(buffer_text(&text), text.len));
+    const char *start = (const char *)unmarked.ptr, *end = start + unmarked.len;
     start += strspn(start, BLANKS);
     while (end > start && end[-1] && strchr(BLANKS, end[-1]))
         end--;
-    if (memchr(start, '\0', end - start) ||
-        json_object_set_new(body, "value", json_stringn(start, end - start)) < 0)
+    if (!utf8_is_valid(bytes_of(start, end - start)))
         return error_say(err, EINVAL, "the value must be UTF-8 text");
+    *ret = arena_text_of_bytes(arena, bytes_of(start, end - start));
     return 0;
 }
 
 static int set_secret(const struct arguments *arguments, struct error *err)
 {
-    static const char *const lists[][2] = {{"host", "hosts"},
-                                           {"method", "methods"},
-                                           {"path", "paths"},
-                                           {"header", "headers"},
-                                           {"query", "query_parameters"}};
-    const char *expiry = option_value(arguments, "expires");
-    auto_json json_t *body = json_object();
-    json_t *lifetime = NULL;
+    auto_arena struct arena arena = {0};
+    struct secret_body body = {0};
+    struct secret_spec *spec = &body.secret.spec;
+    struct secret_description *limits = &spec->description;
 
-    if (check_name(arguments->operands[0], err) < 0 ||
-        (expiry && parse_duration("--expires", expiry, &lifetime, err) < 0))
-        return error_pass(err);
-    (void)json_object_set_new(body, "expires_in", lifetime);
     if (option_given(arguments, "plain-http"))
-        json_object_set_new(body, "plain_http", json_true());
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        if (add_option_list(arguments, lists[i][0], body, lists[i][1], err) < 0)
-            return error_pass(err);
-    }
-    return add_value(arguments, body, err) < 0 ? error_pass(err)
-                                               : call_on_secret(arguments, "PUT", body, err);
+        limits->plain_http = some_flag(true);
+    if (check_name(arguments->operands[0], err) < 0 ||
+        option_read_duration(arguments, "expires", &body.expires_in_ms, err) < 0 ||
+        option_read_list(arguments, "host", &arena, &limits->hosts, err) < 0 ||
+        option_read_list(arguments, "method", &arena, &limits->methods, err) < 0 ||
+        option_read_list(arguments, "path", &arena, &limits->paths, err) < 0 ||
+        option_read_list(arguments, "header", &arena, &limits->headers, err) < 0 ||
+        option_read_list(arguments, "query", &arena, &limits->query_parameters, err) < 0 ||
+        (option_given(arguments, "aws")
+             ? read_key_pair(&arena, &spec->aws, err)
+             : read_value(option_value(arguments, "from-env"), &arena, &spec->value, err)) < 0)
+        return error_pass(err);
+    return call_on_secret(arguments, "PUT", secret_body_message(&body), err);
 }
 
 static int remove_secret(const struct arguments *arguments, struct error *err)
 {
     return check_name(arguments->operands[0], err) < 0
                ? error_pass(err)
-               : call_on_secret(arguments, "DELETE", NULL, err);
+               : call_on_secret(arguments, "DELETE", NO_MESSAGE, err);
 }
 
 static int list_secrets(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
     auto_free char *collection = NULL;
-    auto_json json_t *secrets = NULL;
+    auto_arena struct arena arena = {0};
+    struct secret_view_list secrets = {0};
     struct table table = {0};
-    const json_t *secret;
-    size_t i;
 
-    if (find_collection(&client, arguments, &collection, err) < 0 ||
-        client_list(&client, collection, "", &secrets, err) < 0)
+    if (find_collection(&client, arguments, &collection, err) < 0)
         return error_pass(err);
-    if (option_given(arguments, "json")) {
-        print_json(secrets);
-        return 0;
-    }
+    if (option_given(arguments, "json"))
+        return show_list(&client, collection, "", err);
+    if (client_list(&client, collection, "", &arena, secret_view_list_target(&secrets), err) < 0)
+        return error_pass(err);
     table_row(&table, "NAME", "KIND", "HOSTS", "EXPIRES", "SET");
-    json_array_foreach (secrets, i, secret) {
-        auto_free char *hosts = format_list(json_object_get(secret, "hosts"));
-        char age[AGE_SIZE];
+    FOR_EACH (view, secrets) {
+        const struct secret_description *secret = &view->secret;
+        auto_free char *hosts = format_list(secret->hosts);
+        char time[TIMESTAMP_SIZE], age[AGE_SIZE];
 
-        table_row(&table, json_get_text(secret, "name", "-"), json_get_text(secret, "kind", "-"),
-                  hosts, json_get_text(secret, "expires_at", "never"),
-                  format_age(json_get_text(secret, "updated_at", NULL), age));
+        table_row(&table, secret->name, secret->kind, hosts,
+                  format_time(secret->expires_at_ms, "never", time),
+                  format_age(secret->updated_at_ms, age));
     }
     table_finish(&table);
     return 0;

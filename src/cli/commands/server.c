@@ -9,6 +9,8 @@
 #include "cli/terminal/print.h"
 #include "lib/config/home.h"
 #include "lib/config/settings.h"
+#include "protocol/api/admin.h"
+#include "protocol/cli/version.h"
 
 #define EXIT_TIMEOUT_MS (60 * 1000)
 #define IN_SCOPE "BERTH_DOCTOR_IN_SCOPE"
@@ -112,14 +114,14 @@ static bool still_serving(struct client *client)
     if (client->home >= 0)
         return home_server_url(client->home, &url, &err) == 0;
     struct request probe = {"GET", "/healthz", .single_try = true};
-    return client_call(client, &probe, NULL, &err) == 0;
+    return client_send(client, &probe, &err) == 0;
 }
 
 static int shut_down(const struct arguments *arguments, struct error *err)
 {
-    auto_json json_t *body = json_pack("{sb}", "wake_later", option_given(arguments, "wake-later"));
-    struct request request = {"POST", "/v1/server:shutdown", body, .single_try = true,
-                              .time_limit_s = FOREVER};
+    struct shutdown_body body = {option_given(arguments, "wake-later")};
+    struct request request = {"POST", "/v1/server:shutdown", shutdown_body_message(&body),
+                              .single_try = true, .time_limit_s = FOREVER};
     auto_client struct client client = CLIENT_CLOSED;
     int result = client_open(&client, NEVER_START, err);
 
@@ -127,7 +129,7 @@ static int shut_down(const struct arguments *arguments, struct error *err)
         print_notice("no server is running");
         return 0;
     }
-    if (result < 0 || client_call(&client, &request, NULL, err) < 0)
+    if (result < 0 || client_send(&client, &request, err) < 0)
         return error_pass(err);
     for (int64_t deadline = deadline_after(EXIT_TIMEOUT_MS); still_serving(&client);) {
         if (!deadline_left(deadline))
@@ -140,7 +142,9 @@ static int shut_down(const struct arguments *arguments, struct error *err)
 static int print_environment(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *object = json_object(), *server = NULL;
+    auto_arena struct arena arena = {0};
+    struct server_view server = {.domain = "localhost"};
+    struct text_map all = {0};
 
     if (client_open(&client, START_IF_NEEDED, err) < 0)
         return error_pass(err);
@@ -149,13 +153,13 @@ static int print_environment(const struct arguments *arguments, struct error *er
     if (getenv("BERTH_PROJECT"))
         print_notice(
             "BERTH_PROJECT holds for berth alone; give other clients that project's token");
-    if (client_call(&client, &(struct request){"GET", "/v1/server", .single_try = true}, &server,
-                    err) < 0)
+    if (client_call(&client, &(struct request){"GET", "/v1/server", .single_try = true}, &arena,
+                    server_view_target(&server), err) < 0)
         print_notice("E2B_DOMAIN is a guess: %s", err->text);
 
     const char *host = strstr(client.url, "://") + strlen("://"), *port = strrchr(host, ':');
     auto_free char *domain =
-        text_format("%s%.*s", json_get_text(server, "domain", "localhost"),
+        text_format("%s%.*s", server.domain,
                     port && !strchr(port, ']') ? (int)strcspn(port, "/") : 0, port ? port : "");
     const char *variables[][2] = {
         {"BERTH_URL", client.url},          {"BERTH_TOKEN", client.token},
@@ -168,21 +172,21 @@ static int print_environment(const struct arguments *arguments, struct error *er
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         auto_buffer struct buffer value = {0};
         append_shell_word(&value, variables[i][1]);
-        (void)json_object_set_new(object, variables[i][0], json_string(variables[i][1]));
+        text_map_set(&arena, &all, variables[i][0], variables[i][1]);
         if (!option_given(arguments, "json"))
             printf("export %s=%s\n", variables[i][0], buffer_text(&value));
     }
     if (option_given(arguments, "json"))
-        print_json(object);
+        print_as_json(text_map_message(&all));
     return 0;
 }
 
 static int print_version(const struct arguments *arguments, struct error *err)
 {
-    auto_json json_t *version = json_pack("{ss}", "version", BERTH_VERSION);
+    struct version_view version = {BERTH_VERSION};
 
     if (option_given(arguments, "json"))
-        print_json(version);
+        print_as_json(version_view_message(&version));
     else
         print_line("berth " BERTH_VERSION);
     return 0;

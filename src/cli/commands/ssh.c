@@ -1,12 +1,13 @@
 /* ssh, ssh-config, and the proxy that both have ssh run. */
 #include <stdio.h>
 
-#include "cli/client/sandboxes.h"
+#include "cli/client/operations.h"
+#include "cli/client/references.h"
 #include "cli/commands/commands.h"
 #include "cli/ssh/server.h"
 #include "cli/terminal/print.h"
 #include "lib/config/home.h"
-#include "lib/image/catalog.h"
+#include "protocol/api/sandboxes.h"
 
 #define DOMAIN ".berth"
 #define TOKEN_LIMIT (4 * KIB)
@@ -56,16 +57,12 @@ static int append_proxy(struct buffer *line, struct error *err)
     return 0;
 }
 
-static void add_word(json_t *words, const char *word)
-{
-    json_array_append_new(words, json_string_nocheck(word));
-}
-
 static int log_in(const struct arguments *arguments, struct error *err)
 {
     const char *user = option_value(arguments, "user");
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *words = json_pack("[sss]", "ssh", "-l", SSH_DEFAULT_USER);
+    auto_arena struct arena arena = {0};
+    struct text_list words = TEXT_LIST("ssh", "-l", user ? user : SSH_DEFAULT_USER);
     auto_buffer struct buffer proxy = {0};
     auto_free char *id = NULL;
     size_t position = 0;
@@ -76,29 +73,23 @@ static int log_in(const struct arguments *arguments, struct error *err)
         append_proxy(&proxy, err) < 0)
         return error_pass(err);
     append_proxy_word(&proxy, id);
-    add_word(words, buffer_text(&proxy));
-    if (user)
-        json_array_set_new(words, 2, json_string_nocheck(user));
+    text_list_add(&arena, &words, buffer_text(&proxy));
     for (size_t i = 0; i < COUNT_OF(settings); i++)
-        json_array_append_new(words, json_sprintf("-o%s", settings[i]));
+        text_list_add(&arena, &words, arena_format(&arena, "-o%s", settings[i]));
     for (const char *forward; (forward = option_next(arguments, "forward", &position));) {
-        add_word(words, "-L");
-        add_word(words, forward);
+        text_list_add(&arena, &words, "-L");
+        text_list_add(&arena, &words, forward);
     }
     if (option_given(arguments, "tty"))
-        add_word(words, "-tt");
+        text_list_add(&arena, &words, "-tt");
     if (option_given(arguments, "no-command"))
-        add_word(words, "-N");
-    add_word(words, "--");
-    json_array_append_new(words, json_sprintf("%s" DOMAIN, short_id(id)));
+        text_list_add(&arena, &words, "-N");
+    text_list_add(&arena, &words, "--");
+    text_list_add(&arena, &words, arena_format(&arena, "%s" DOMAIN, short_id(id)));
     for (const char **word = arguments->operands + 1; *word; word++)
-        add_word(words, *word);
-
-    auto_free const char **argv =
-        (const char **)alloc_zeroed((json_array_size(words) + 1) * sizeof(*argv));
-    for (size_t i = 0; i < json_array_size(words); i++)
-        argv[i] = json_string_value(json_array_get(words, i));
-    (void)execvp("ssh", (char *const *)argv);
+        text_list_add(&arena, &words, *word);
+    LIST_ADD(&arena, &words, NULL);
+    (void)execvp("ssh", (char *const *)words.items);
     return error_say(err, ENOPKG, "cannot run ssh (%s); install openssh-client", strerror(errno));
 }
 
@@ -180,16 +171,17 @@ static int print_stanza(const struct arguments *arguments, struct error *err)
 
 static int wake_if_asleep(struct client *client, const char *id, struct error *err)
 {
-    auto_json json_t *sandbox = NULL;
+    auto_arena struct arena arena = {0};
+    struct sandbox_view sandbox = {0};
 
-    if (client_get(client, &sandbox, err, "/v1/sandboxes/%s", id) < 0)
+    if (client_get(client, &arena, sandbox_view_target(&sandbox), err, "/v1/sandboxes/%s", id) < 0)
         return error_pass(err);
 
-    const char *state = json_get_text(sandbox, "state", "");
+    const char *state = sandbox.state;
     if (text_starts_with(state, "stopp") || text_equal(state, "failed"))
         return error_say(err, EINVAL, "the sandbox is %s; `berth start` makes it run", state);
     return text_starts_with(state, "suspend") || text_starts_with(state, "paus")
-               ? sandbox_act(client, id, "wake", NULL, err)
+               ? sandbox_act(client, id, "wake", NO_MESSAGE, err)
                : 0;
 }
 

@@ -1,7 +1,12 @@
 /* Volumes, and df. */
-#include "cli/client/sandboxes.h"
+#include "cli/client/operations.h"
+#include "cli/client/references.h"
 #include "cli/commands/commands.h"
+#include "cli/terminal/option_values.h"
 #include "cli/terminal/print.h"
+#include "lib/base/utf8.h"
+#include "protocol/api/admin.h"
+#include "protocol/api/volumes.h"
 
 #define DEFAULT_VOLUME_MIB 10240
 
@@ -15,86 +20,87 @@ static const struct option_rule df_options[] = {
     {0},
 };
 
-/* These routes answer with the operation itself. */
-static int operate_on_volume(struct client *client, const struct request *request, json_t **ret,
-                             struct error *err)
+/* The routes of volumes answer with the operation itself, and not with a handle. */
+static int operate_on_volume(struct client *client, const struct request *request,
+                             struct arena *arena, struct operation_view *ret, struct error *err)
 {
-    if (client_call(client, request, ret, err) < 0)
+    if (client_call(client, request, arena, operation_view_target(ret), err) < 0)
         return error_pass(err);
-    auto_json json_t *handle =
-        json_pack("{sO* sO}", "operation_id", json_object_get(*ret, "id"), "operation", *ret);
-    return await_operation(client, handle, err);
+    return await_operation(client, &(struct operation_handle){ret->id, .operation = ret}, err);
 }
 
 static int create_volume(const struct arguments *arguments, struct error *err)
 {
-    const char *size = option_value(arguments, "size");
+    struct volume_body body = {.name = arguments->operands[0], .size_mib = DEFAULT_VOLUME_MIB};
+    struct request request = {"POST", "/v1/volumes", volume_body_message(&body)};
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *operation = NULL;
-    int64_t size_mib = DEFAULT_VOLUME_MIB;
+    auto_arena struct arena arena = {0};
+    struct operation_view operation = {0};
 
-    if (size && !text_to_integer(size, 1, INT32_MAX, &size_mib))
-        return error_say(err, EINVAL, "--size takes a whole number of MiB above 0, not '%s'", size);
-    auto_json json_t *body =
-        json_pack("{ss sI}", "name", arguments->operands[0], "size_mib", (json_int_t)size_mib);
-    if (!body)
+    if (option_read_count(arguments, "size", " of MiB", &body.size_mib, err) < 0)
+        return error_pass(err);
+    if (!text_is_utf8(body.name))
         return error_say(err, EINVAL, "a volume's name must be UTF-8");
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        operate_on_volume(&client, &(struct request){"POST", "/v1/volumes", body}, &operation,
-                          err) < 0)
+        operate_on_volume(&client, &request, &arena, &operation, err) < 0)
         return error_pass(err);
-    print_line(json_get_text(operation, "target_id", ""));
+    print_line(operation.target_id);
     return 0;
 }
 
-static int fetch_volumes(struct client *client, json_t *into, struct error *err)
+static int fetch_volumes(struct client *client, struct arena *arena, struct volume_view_list *into,
+                         struct error *err)
 {
-    auto_free char *after = NULL;
+    struct volume_view_page page = {0};
 
     do {
-        auto_json json_t *page = NULL;
-        if (client_get(client, &page, err, "/v1/volumes?limit=1000%s%s", after ? "&after=" : "",
+        auto_free char *after = page.next_after ? url_escaped(page.next_after) : NULL;
+
+        if (client_get(client, arena, volume_view_page_target(&page), err,
+                       "/v1/volumes?limit=1000%s%s", after ? "&after=" : "",
                        after ? after : "") < 0)
             return error_pass(err);
-        (void)json_array_extend(into, json_object_get(page, "volumes"));
-
-        const char *next = json_get_text(page, "next_after", NULL);
-        free(after);
-        after = next ? url_escaped(next) : NULL;
-    } while (after);
+        FOR_EACH (volume, page.volumes)
+            LIST_ADD(arena, into, *volume);
+    } while (page.next_after);
     return 0;
 }
 
-static void add_volume_row(struct table *table, const json_t *volume)
+static char *describe_use(const struct volume_view *volume)
 {
-    const json_t *mounts = json_object_get(volume, "mounts"), *first = json_array_get(mounts, 0);
-    auto_free char *use =
-        text_equal(json_get_text(first, "permissions", NULL), "read_write")
-            ? text_format("written by %s", short_id(json_get_text(first, "sandbox_id", "")))
-            : text_format("read by %zu", json_array_size(mounts));
-    char size[SIZE_TEXT_SIZE], age[AGE_SIZE];
-
-    table_row(table, short_id(json_get_text(volume, "id", "-")), json_get_text(volume, "name", "-"),
-              format_size(json_get_integer(volume, "size_mib", 0) * MIB, size),
-              first ? use : json_get_text(volume, "state", "-"),
-              format_age(json_get_text(volume, "created_at", NULL), age));
+    if (!volume->mounts.count)
+        return text_copy(volume->state);
+    if (text_equal(volume->mounts.items[0].permissions, mount_permissions(false)))
+        return text_format("written by %s", short_id(volume->mounts.items[0].sandbox_id));
+    return text_format("read by %zu", volume->mounts.count);
 }
 
 static int list_volumes(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *volumes = json_array();
+    auto_arena struct arena arena = {0};
+    struct volume_view_list volumes = {0};
+    struct opaque_list whole = {0};
     struct table table = {0};
 
-    if (client_open(&client, START_IF_NEEDED, err) < 0 || fetch_volumes(&client, volumes, err) < 0)
+    if (client_open(&client, START_IF_NEEDED, err) < 0 ||
+        fetch_volumes(&client, &arena, &volumes, err) < 0)
         return error_pass(err);
     if (option_given(arguments, "json")) {
-        print_json(volumes);
+        FOR_EACH (volume, volumes)
+            LIST_ADD(&arena, &whole, volume->whole);
+        print_as_json(opaque_list_message(&whole));
         return 0;
     }
     table_row(&table, "ID", "NAME", "SIZE", "STATE", "CREATED");
-    for (size_t i = 0; i < json_array_size(volumes); i++)
-        add_volume_row(&table, json_array_get(volumes, i));
+    FOR_EACH (volume, volumes) {
+        auto_free char *use = describe_use(volume);
+        char size[SIZE_TEXT_SIZE], age[AGE_SIZE];
+
+        table_row(&table, short_id(volume->id), or_dash(volume->name),
+                  format_size(volume->size_mib * MIB, size), use,
+                  format_age(volume->created_at_ms, age));
+    }
     table_finish(&table);
     return 0;
 }
@@ -102,9 +108,10 @@ static int list_volumes(const struct arguments *arguments, struct error *err)
 static int remove_volume(struct client *client, const char *id, struct error *err)
 {
     auto_free char *path = text_format("/v1/volumes/%s", id);
-    auto_json json_t *operation = NULL;
+    auto_arena struct arena arena = {0};
 
-    return operate_on_volume(client, &(struct request){"DELETE", path}, &operation, err);
+    return operate_on_volume(client, &(struct request){"DELETE", path}, &arena,
+                             &(struct operation_view){0}, err);
 }
 
 static int remove_volumes(const struct arguments *arguments, struct error *err)
@@ -112,55 +119,51 @@ static int remove_volumes(const struct arguments *arguments, struct error *err)
     return remove_all(arguments->operands, volume_find, remove_volume, err);
 }
 
-static void print_storage(const json_t *storage)
+static void print_storage(const struct storage_view *storage)
 {
-    const json_t *filesystem = json_object_get(storage, "filesystem"), *item;
+    const struct filesystem_view *filesystem = &storage->filesystem;
     char first[SIZE_TEXT_SIZE], second[SIZE_TEXT_SIZE];
     struct table table = {0};
-    size_t i;
 
     table_row(&table, "KIND", "ID", "NAME", "SIZE", "UNSHARED");
-    json_array_foreach (json_object_get(storage, "items"), i, item) {
-        const char *kind = json_get_text(item, "kind", "-"), *id = json_get_text(item, "id", "-");
-        bool is_name = text_equal(kind, "template") || text_equal(kind, "kernel");
+    FOR_EACH (item, storage->items) {
+        bool id_is_name = text_equal(item->kind, "template") || text_equal(item->kind, "kernel");
 
-        table_row(&table, kind, is_name ? "-" : short_id(id),
-                  is_name ? id : json_get_text(item, "name", "-"),
-                  format_size(json_get_integer(item, "bytes", 0), first),
-                  format_size(json_get_integer(item, "exclusive_bytes", 0), second));
+        table_row(&table, item->kind, id_is_name ? "-" : short_id(item->id),
+                  id_is_name ? item->id : or_dash(item->name), format_size(item->bytes, first),
+                  format_size(item->exclusive_bytes, second));
     }
     table_finish(&table);
 
     auto_free char *total =
-        text_format("%s of %s free, on %s %s reflinks",
-                    format_size(json_get_integer(filesystem, "free_bytes", 0), first),
-                    format_size(json_get_integer(filesystem, "total_bytes", 0), second),
-                    json_get_text(filesystem, "type", ""),
-                    json_get_flag(filesystem, "reflinks", false) ? "with" : "without");
+        text_format("%s of %s free, on %s %s reflinks", format_size(filesystem->free_bytes, first),
+                    format_size(filesystem->total_bytes, second), filesystem->type,
+                    filesystem->reflinks ? "with" : "without");
     print_line("");
     print_line(total);
 }
 
 static int show_storage(const struct arguments *arguments, struct error *err)
 {
+    struct request collect = {"POST", "/v1/storage:collect", .time_limit_s = FOREVER};
+    bool collects = option_given(arguments, "collect");
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *collected = NULL;
-    auto_json json_t *storage = NULL;
+    auto_arena struct arena arena = {0};
+    struct freed_view collected = {0};
+    struct storage_view storage = {0};
     char size[SIZE_TEXT_SIZE];
 
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        (option_given(arguments, "collect") &&
-         client_call(&client,
-                     &(struct request){"POST", "/v1/storage:collect", .time_limit_s = FOREVER},
-                     &collected, err) < 0) ||
-        client_get(&client, &storage, err, "/v1/storage") < 0)
+        (collects &&
+         client_call(&client, &collect, &arena, freed_view_target(&collected), err) < 0) ||
+        client_get(&client, &arena, storage_view_target(&storage), err, "/v1/storage") < 0)
         return error_pass(err);
-    if (collected)
-        print_notice("freed %s", format_size(json_get_integer(collected, "freed_bytes", 0), size));
+    if (collects)
+        print_notice("freed %s", format_size(collected.freed_bytes, size));
     if (option_given(arguments, "json"))
-        print_json(storage);
+        print_whole(storage.whole);
     else
-        print_storage(storage);
+        print_storage(&storage);
     return 0;
 }
 

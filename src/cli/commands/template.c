@@ -2,50 +2,50 @@
 #include <stdio.h>
 
 #include "cli/client/references.h"
+#include "cli/client/show.h"
 #include "cli/commands/commands.h"
 #include "cli/sandbox/create_options.h"
 #include "cli/template/jobs.h"
 #include "cli/template/local_image.h"
+#include "cli/terminal/option_values.h"
 #include "cli/terminal/print.h"
 #include "cli/transfer/tar.h"
+#include "lib/base/utf8.h"
 #include "lib/dockerfile/dockerfile.h"
 #include "lib/dockerfile/ignore.h"
-#include "server/builder/context.h"
+#include "protocol/api/admin.h"
 
 #define SHOWN_DIGEST_LENGTH ((int)sizeof("sha256:") - 1 + 12)
 
-static void add_rows(struct table *table, const json_t *template)
+static void add_rows(struct table *table, const struct template_view *template)
 {
-    const json_t *variants = json_object_get(template, "variants");
-
-    for (size_t i = 0; i < json_array_size(variants); i++) {
-        const json_t *variant = json_array_get(variants, i);
-        auto_free char *digest =
-            text_format("%.*s", SHOWN_DIGEST_LENGTH, json_get_text(variant, "content_hash", "-"));
-        auto_free char *size = text_format(
-            "%lld MiB", (long long)(json_get_integer(variant, "artifact_size_bytes", 0) / MIB));
+    FOR_EACH (variant, template->variants) {
+        auto_free char *digest = text_format("%.*s", SHOWN_DIGEST_LENGTH, variant->content_hash);
+        auto_free char *size =
+            text_format("%lld MiB", (long long)(variant->artifact_size_bytes / MIB));
         char age[AGE_SIZE];
-        table_row(table, json_get_text(variant, "reference", "-"), digest, size,
-                  format_age(json_get_text(variant, "built_at", NULL), age));
+
+        table_row(table, variant->reference, digest, size, format_age(variant->built_at_ms, age));
     }
 }
 
 static int list(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *templates = NULL;
+    auto_arena struct arena arena = {0};
+    struct template_view_list templates = {0};
     struct table table = {0};
 
-    if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        client_list(&client, "/v1/templates", "", &templates, err) < 0)
+    if (client_open(&client, START_IF_NEEDED, err) < 0)
         return error_pass(err);
-    if (option_given(arguments, "json")) {
-        print_json(templates);
-        return 0;
-    }
+    if (option_given(arguments, "json"))
+        return show_list(&client, "/v1/templates", "", err);
+    if (client_list(&client, "/v1/templates", "", &arena, template_view_list_target(&templates),
+                    err) < 0)
+        return error_pass(err);
     table_row(&table, "TEMPLATE", "DIGEST", "SIZE", "BUILT");
-    for (size_t i = 0; i < json_array_size(templates); i++)
-        add_rows(&table, json_array_get(templates, i));
+    FOR_EACH (template, templates)
+        add_rows(&table, template);
     table_finish(&table);
     return 0;
 }
@@ -78,30 +78,27 @@ static const struct option_rule build_options[] = {
     {0},
 };
 
-static int describe(const struct arguments *arguments, const char *name, json_t *options,
-                    struct error *err)
+static int read_job_options(const struct arguments *arguments, const char *name,
+                            struct job_options *job, struct error *err)
 {
-    const char *timeout = option_value(arguments, "ready-timeout");
-    json_t *duration = NULL;
-
-    if (json_object_set_new(options, "name", json_string(name)) < 0)
+    job->name = name;
+    job->insecure = option_given(arguments, "insecure");
+    job->pull = option_given(arguments, "pull");
+    if (!text_is_utf8(name))
         return error_say(err, EINVAL, "a template's name must be UTF-8");
-    if (add_option_text(arguments, "start", options, "start", err) < 0 ||
-        add_option_text(arguments, "ready", options, "ready", err) < 0 ||
-        add_resources(arguments, options, err) < 0 ||
-        (timeout && parse_duration("--ready-timeout", timeout, &duration, err) < 0))
+    if (option_read_text(arguments, "start", &job->start, err) < 0 ||
+        option_read_text(arguments, "ready", &job->ready, err) < 0 ||
+        read_size(arguments, &job->resources.size, err) < 0)
         return error_pass(err);
-    return json_object_update_new(options,
-                                  json_pack("{so* sb}", "ready_timeout", duration, "insecure",
-                                            option_given(arguments, "insecure")));
+    return option_read_duration(arguments, "ready-timeout", &job->ready_timeout_ms, err);
 }
 
-static int print_variant(const struct arguments *arguments, const json_t *variant)
+static int print_variant(const struct arguments *arguments, const struct variant_view *variant)
 {
     if (option_given(arguments, "json"))
-        print_json(variant);
+        print_whole(variant->whole);
     else
-        print_line(json_get_text(variant, "reference", ""));
+        print_line(variant->reference);
     return 0;
 }
 
@@ -136,20 +133,18 @@ static char *local_path(const char *source, const char **ret_choice)
 static int import(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *options = json_object();
-    auto_json json_t *variant = NULL;
+    auto_arena struct arena arena = {0};
     const char *choice;
     auto_free char *path = local_path(arguments->operands[1], &choice);
+    struct import_body body = {.image = path ? NULL : arguments->operands[1]};
+    struct variant_view variant = {0};
 
-    if (!path)
-        json_object_set_new(options, "image",
-                            json_from_bytes(bytes_of_text(arguments->operands[1])));
-    if (describe(arguments, arguments->operands[0], options, err) < 0 ||
+    if (read_job_options(arguments, arguments->operands[0], &body.job, err) < 0 ||
         client_open(&client, START_IF_NEEDED, err) < 0 ||
-        (path && local_image_send(&client, path, choice, options, err) < 0) ||
-        job_import(&client, options, &variant, err) < 0)
+        (path && local_image_send(&client, path, choice, &arena, &body, err) < 0) ||
+        job_import(&client, body, &arena, &variant, err) < 0)
         return error_pass(err);
-    return print_variant(arguments, variant);
+    return print_variant(arguments, &variant);
 }
 
 /* The real path, to free; or NULL. */
@@ -189,7 +184,8 @@ static int pack_context(const char *given, const char *folder_path, struct error
     if (patterns.len && memchr(patterns.ptr, '\0', patterns.len))
         return error_say(err, EINVAL, ".dockerignore holds a NUL; save it as UTF-8, not UTF-16");
 
-    auto_json json_t *ignored = ignore_parse(buffer_bytes(&patterns));
+    auto_arena struct arena arena = {0};
+    struct text_list ignored = ignore_parse_typed(buffer_bytes(&patterns), &arena);
     auto_fd int files =
         open(scratch && *scratch ? scratch : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (files < 0)
@@ -201,40 +197,39 @@ static int pack_context(const char *given, const char *folder_path, struct error
 static int build(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *variant = NULL;
-    auto_json json_t *options =
-        json_pack("{ss sb sb}", "dockerfile", CONTEXT_HIDDEN_DOCKERFILE, "no_cache",
-                  option_given(arguments, "no-cache"), "pull", option_given(arguments, "pull"));
+    auto_arena struct arena arena = {0};
+    struct build_options options = {.dockerfile = CONTEXT_HIDDEN_DOCKERFILE,
+                                    .no_cache = option_given(arguments, "no-cache")};
+    struct variant_view variant = {0};
 
-    if (describe(arguments, arguments->operands[0], options, err) < 0 ||
-        add_option_text(arguments, "target", options, "target", err) < 0 ||
-        add_variables(arguments, "build-arg", options, "build_args", err) < 0 ||
-        add_option_list(arguments, "secret", options, "secrets", err) < 0 ||
-        add_policy(arguments, options, err) < 0)
+    if (read_job_options(arguments, arguments->operands[0], &options.job, err) < 0 ||
+        option_read_text(arguments, "target", &options.target, err) < 0 ||
+        option_read_variables(arguments, "build-arg", &arena, &options.build_args, err) < 0 ||
+        option_read_list(arguments, "secret", &arena, &options.secrets, err) < 0 ||
+        read_policy(arguments, &arena, &options.network_policy, err) < 0)
         return error_pass(err);
 
     auto_fd int files = pack_context(option_value(arguments, "file"), arguments->operands[1], err);
     if (files < 0 || client_open(&client, START_IF_NEEDED, err) < 0 ||
-        job_build(&client, options, files, &variant, err) < 0)
+        job_build(&client, options, files, &arena, &variant, err) < 0)
         return error_pass(err);
-    return print_variant(arguments, variant);
+    return print_variant(arguments, &variant);
 }
 
 static int tag(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *variant = NULL;
-    auto_json json_t *options =
-        json_pack("{so}", "source", json_from_bytes(bytes_of_text(arguments->operands[0])));
+    auto_arena struct arena arena = {0};
+    struct tag_body body = {.source = arguments->operands[0]};
+    struct request request = {"POST", "/v1/templates:tag", tag_body_message(&body),
+                              .time_limit_s = FOREVER};
+    struct variant_view variant = {0};
 
-    if (describe(arguments, arguments->operands[1], options, err) < 0 ||
+    if (read_job_options(arguments, arguments->operands[1], &body.job, err) < 0 ||
         client_open(&client, START_IF_NEEDED, err) < 0 ||
-        client_call(
-            &client,
-            &(struct request){"POST", "/v1/templates:tag", options, .time_limit_s = FOREVER},
-            &variant, err) < 0)
+        client_call(&client, &request, &arena, variant_view_target(&variant), err) < 0)
         return error_pass(err);
-    return print_variant(arguments, variant);
+    return print_variant(arguments, &variant);
 }
 
 static int find_path(struct client *client, const char *reference, char **ret, struct error *err)
@@ -256,13 +251,15 @@ static int remove_templates(const struct arguments *arguments, struct error *err
 static int prune(const struct arguments *arguments, struct error *err)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    auto_json json_t *result = NULL;
+    auto_arena struct arena arena = {0};
+    struct freed_view result = {0};
     char size[SIZE_TEXT_SIZE];
 
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        client_call(&client, &(struct request){"POST", "/v1/templates:prune"}, &result, err) < 0)
+        client_call(&client, &(struct request){"POST", "/v1/templates:prune"}, &arena,
+                    freed_view_target(&result), err) < 0)
         return error_pass(err);
-    print_notice("freed %s", format_size(json_get_integer(result, "freed_bytes", 0), size));
+    print_notice("freed %s", format_size(result.freed_bytes, size));
     return 0;
 }
 

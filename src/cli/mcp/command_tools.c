@@ -1,11 +1,10 @@
-/* Tools that run commands and read their output. */
+#include "cli/mcp/command_tools.h"
+
 #include <inttypes.h>
 
+#include "cli/client/processes.h"
 #include "cli/client/replies.h"
-#include "cli/client/sandboxes.h"
-#include "cli/mcp/tools.h"
 #include "cli/terminal/signals.h"
-#include "lib/base/base64.h"
 #include "lib/base/clock.h"
 
 #define DEFAULT_WAIT_SECONDS 50
@@ -23,40 +22,43 @@ struct reading {
     bool has_gap;
 };
 
+static int take_event(void *context, struct server_event event, struct error *err)
+{
+    struct reading *reading = context;
+    auto_arena struct arena arena = {0};
+    struct stream_frame frame = {0};
+
+    if (event_to_frame(event, &arena, &frame, err) < 0)
+        return error_pass(err);
+    reading->has_gap |= frame.type == STREAM_RESYNC_REQUIRED;
+    if (!frame.data.len)
+        return 0;
+    buffer_append(&reading->tail, frame.data);
+    if (reading->tail.len > TAIL_SIZE)
+        buffer_drop_front(&reading->tail, reading->tail.len - TAIL_SIZE);
+    return page_take(&reading->page, frame.data, err);
+}
+
 static int take_events(void *context, struct bytes piece, struct error *err)
 {
     struct reading *reading = context;
-    int taken;
 
-    buffer_append(&reading->unread, piece);
-    struct bytes rest = buffer_bytes(&reading->unread);
-    for (json_t *frame; (taken = event_take(&rest, &frame, err)) > 0; json_decref(frame)) {
-        auto_buffer struct buffer data = {0};
-
-        reading->has_gap |= text_equal(json_get_text(frame, "type", ""), "resync_required");
-        if (!base64_decode(bytes_of_text(json_get_text(frame, "data_base64", "")), &data) ||
-            !data.len)
-            continue;
-        (void)page_take(&reading->page, buffer_bytes(&data), err);
-        buffer_append(&reading->tail, buffer_bytes(&data));
-        if (reading->tail.len > TAIL_SIZE)
-            buffer_drop_front(&reading->tail, reading->tail.len - TAIL_SIZE);
-    }
-    buffer_drop_front(&reading->unread, reading->unread.len - rest.len);
-    return taken;
+    return events_feed(&reading->unread, piece, take_event, reading, err);
 }
 
-static int await_end(struct tool_call *call, const char *path, json_t **ret, struct error *err)
+/* Polls until the process has ended or the call's wait is over. Each poll empties the arena. */
+static int await_end(struct tool_call *call, const char *path, struct arena *arena,
+                     struct process_view *ret, struct error *err)
 {
-    int64_t seconds = json_get_integer(call->arguments, "wait", DEFAULT_WAIT_SECONDS);
+    int64_t seconds = integer_or(call->arguments.wait, DEFAULT_WAIT_SECONDS);
     int64_t deadline = deadline_after((int)min_size(seconds, MAX_WAIT_SECONDS) * 1000);
 
     for (int pause = 5;; pause = (int)min_size(pause + pause / 2, LONGEST_PAUSE_MS)) {
-        if (client_get(call->client, ret, err, "%s", path) < 0)
+        arena_free(arena);
+        if (client_get(call->client, arena, process_view_target(ret), err, "%s", path) < 0)
             return error_pass(err);
-        if (process_has_ended(*ret) || !deadline_left(deadline))
+        if (process_has_ended(ret) || !deadline_left(deadline))
             return 0;
-        json_decref(take_pointer(*ret));
         if (signals_sleep(pause, err) < 0)
             return error_pass(err);
     }
@@ -65,36 +67,38 @@ static int await_end(struct tool_call *call, const char *path, json_t **ret, str
 static int report(struct tool_call *call, const char *process_id, struct error *err)
 {
     auto_free char *escaped = url_escaped(process_id);
-    auto_free char *path = text_format("/v1/sandboxes/%s/processes/%s", call->sandbox, escaped);
+    auto_free char *path =
+        text_format("/v1/sandboxes/%s/processes/%s", call->arguments.sandbox, escaped);
     auto_free char *events = text_format("%s/events?follow=false", path);
-    struct reading reading = {.page = {json_get_integer(call->arguments, "offset", 0)}};
+    struct reading reading = {.page = page_for(call)};
     struct request request = {"GET",
                               events,
                               .header = "Accept: text/event-stream",
                               .single_try = true,
                               .write_reply = take_events,
                               .context = &reading};
-    auto_json json_t *process = NULL;
+    auto_arena struct arena arena = {0};
+    struct process_view process = {0};
 
-    if (await_end(call, path, &process, err) < 0)
+    if (await_end(call, path, &arena, &process, err) < 0)
         return error_pass(err);
 
-    int result = client_call(call->client, &request, NULL, err);
+    int result = client_send(call->client, &request, err);
     bool shows_tail = !reading.page.offset && reading.page.total > MCP_TEXT_LIMIT + TAIL_SIZE;
-    call->has_failed = process_exit_is_unknown(process);
+    call->has_failed = process_exit_is_unknown(&process);
     if (call->has_failed)
         buffer_printf(&call->text,
                       "Process %s has no exit code: its VM ended first, as in a rollback. It may "
                       "have done only a part of its work.\n",
                       process_id);
-    else if (process_has_ended(process))
+    else if (process_has_ended(&process))
         buffer_printf(&call->text, "Process %s exited with code %" PRId64 ".\n", process_id,
-                      json_get_integer(process, "exit_code", -1));
+                      integer_or(process.exit_code, -1));
     else
         buffer_printf(&call->text,
                       "Process %s is still running, as pid %" PRId64
                       ". Call `output` to wait for more.\n",
-                      process_id, json_get_integer(process, "pid", 0));
+                      process_id, process.pid);
     if (reading.has_gap)
         buffer_printf(&call->text, "[Part of the output was not kept.]\n");
     page_finish(&reading.page, call, "output");
@@ -107,52 +111,27 @@ static int report(struct tool_call *call, const char *process_id, struct error *
     return result;
 }
 
-static int run(struct tool_call *call, struct error *err)
+int tool_run(struct tool_call *call, struct error *err)
 {
-    json_t *body = json_pack("{s[ssss] ss* sb}", "command", "/bin/sh", "-c", SHELL_CHOICE,
-                             json_get_text(call->arguments, "command", ""), "cwd",
-                             json_get_text(call->arguments, "cwd", NULL), "detach", true);
-    auto_json json_t *command = NULL;
+    struct command_body body = {
+        {.argv = TEXT_LIST("/bin/sh", "-c", SHELL_CHOICE, call->arguments.command),
+         .cwd = call->arguments.cwd},
+        .detach = true};
+    struct command_view command = {0};
 
-    if (tool_post(call, "/commands", body, &command, err) < 0)
+    if (process_start(call->client, call->arguments.sandbox, &body, call->arena, &command, err) < 0)
         return error_pass(err);
-
-    const char *process = json_get_text(command, "process_id", "");
-    return report(call, process, err) < 0
-               ? error_wrap(err, "it was started as %s, so call `output`, not `run`", process)
-               : 0;
+    if (report(call, command.process_id, err) < 0)
+        return error_wrap(err, "it was started as %s, so call `output`, not `run`",
+                          command.process_id);
+    return 0;
 }
 
-static int output(struct tool_call *call, struct error *err)
+int tool_output(struct tool_call *call, struct error *err)
 {
-    const char *process = json_get_text(call->arguments, "process", "");
+    const char *process = call->arguments.process;
 
     if (!*process || *process == '.')
         return error_say(err, EINVAL, "`process` must be an id that `run` gave");
     return report(call, process, err);
 }
-
-#define WAIT_PARAMETER                                                                             \
-    {"wait", COUNT, "Seconds to wait for the end: 50 by default, 3600 at most, 0 for a server.",   \
-     true}
-
-const struct tool mcp_command_tools[] = {
-    {"run",
-     run,
-     "Run a shell command in a sandbox, and return its exit code and its stdout and stderr "
-     "together. Each call has a new shell, with no stdin. A command that outlasts the wait goes on "
-     "in the background.",
-     {SANDBOX_PARAMETER,
-      {"command", TEXT, "A bash command line or script."},
-      {"cwd", TEXT, "The folder to run in.", true},
-      WAIT_PARAMETER}},
-    {"output",
-     output,
-     "Wait for a command that `run` started, or read more of its output.",
-     {SANDBOX_PARAMETER,
-      {"process", TEXT, "The id that `run` gave."},
-      OFFSET_PARAMETER,
-      WAIT_PARAMETER},
-     true},
-    {0},
-};

@@ -1,20 +1,16 @@
-/* Tools for a sandbox's files. */
+#include "cli/mcp/file_tools.h"
+
 #include <inttypes.h>
 
-#include "cli/mcp/tools.h"
 #include "lib/base/base64.h"
 #include "lib/base/thread.h"
+#include "protocol/api/files.h"
 
 /* Of an image, and of a file to edit. */
 #define WHOLE_LIMIT (3 * MIB)
 
 /* Calls come side by side, and two edits of one file must both count. */
 static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER;
-
-static const char *path_of(const struct tool_call *call)
-{
-    return json_get_text(call->arguments, "path", "");
-}
 
 static int take_bounded(void *context, struct bytes piece, struct error *err)
 {
@@ -29,13 +25,16 @@ static int take_bounded(void *context, struct bytes piece, struct error *err)
 static int read_part(struct tool_call *call, int64_t offset, int64_t length, struct buffer *into,
                      struct error *err)
 {
-    auto_free char *path = text_format("/v1/sandboxes/%s/files:read", call->sandbox);
-    auto_json json_t *body = json_pack("{ss sI sI}", "path", path_of(call), "offset",
-                                       (json_int_t)offset, "length", (json_int_t)length);
-    struct request request = {
-        "POST", path, body, .single_try = true, .write_reply = take_bounded, .context = into};
+    auto_free char *path = text_format("/v1/sandboxes/%s/files:read", call->arguments.sandbox);
+    struct read_body body = {{.path = call->arguments.path}, .offset = offset, .length = length};
+    struct request request = {"POST",
+                              path,
+                              read_body_message(&body),
+                              .single_try = true,
+                              .write_reply = take_bounded,
+                              .context = into};
 
-    return client_call(call->client, &request, NULL, err);
+    return client_send(call->client, &request, err);
 }
 
 static const char *image_type(struct bytes start)
@@ -56,19 +55,21 @@ static const char *image_type(struct bytes start)
     return NULL;
 }
 
-static json_t *encoded(struct bytes content)
+static struct mcp_content image_content(const char *type, struct bytes image, struct arena *arena)
 {
     auto_buffer struct buffer text = {0};
 
-    base64_encode(content, &text);
-    return json_string(buffer_text(&text));
+    base64_encode(image, &text);
+    return (struct mcp_content){"image", .mime_type = type,
+                                .data_base64 = arena_text(arena, buffer_text(&text))};
 }
 
-static int read_file(struct tool_call *call, struct error *err)
+int tool_read(struct tool_call *call, struct error *err)
 {
-    int64_t offset = json_get_integer(call->arguments, "offset", 0);
+    int64_t offset = integer_or(call->arguments.offset, 0);
     auto_buffer struct buffer content = {0};
-    auto_json json_t *status = NULL;
+    struct path_body file = {.path = call->arguments.path};
+    struct stat_view status = {0};
 
     if (read_part(call, offset, MCP_TEXT_LIMIT, &content, err) < 0)
         return error_pass(err);
@@ -77,20 +78,19 @@ static int read_file(struct tool_call *call, struct error *err)
     if (type) {
         if (read_part(call, (int64_t)content.len, WHOLE_LIMIT, &content, err) < 0)
             return error_pass(err);
-        call->image = json_pack("{ss ss so}", "type", "image", "mimeType", type, "data",
-                                encoded(buffer_bytes(&content)));
+        call->image = image_content(type, buffer_bytes(&content), call->arena);
         return 0;
     }
     if (memchr(buffer_text(&content), 0, content.len))
         return error_say(err, EINVAL,
                          "the file is neither text nor an image; use `run` to inspect it");
-    if (tool_post(call, "/files:stat", json_pack("{ss}", "path", path_of(call)), &status, err) < 0)
+    if (tool_post(call, "/files:stat", path_body_message(&file), stat_view_target(&status), err) <
+        0)
         return error_pass(err);
     if (!content.len)
         buffer_printf(&call->text, "[There is nothing to read here.]");
 
-    const json_t *entry = json_object_get(status, "entry");
-    struct page page = {offset, json_get_integer(entry ? entry : status, "size_bytes", 0), content};
+    struct page page = {offset, status.entry.size_bytes, content};
     content = (struct buffer){0};
     page_finish(&page, call, "read");
     return 0;
@@ -98,21 +98,23 @@ static int read_file(struct tool_call *call, struct error *err)
 
 static int store(struct tool_call *call, struct bytes content, struct error *err)
 {
-    return tool_post(call, "/files:write",
-                     json_pack("{ss so sb}", "path", path_of(call), "data_base64", encoded(content),
-                               "parents", true),
-                     NULL, err);
+    /* Bytes with no pointer would count as missing, and not as empty. */
+    struct write_body body = {
+        .entry = {call->arguments.path, content.len ? content : bytes_of_text("")},
+        .parents = true};
+
+    return tool_post(call, "/files:write", write_body_message(&body), NO_MESSAGE, err);
 }
 
-static int write_file(struct tool_call *call, struct error *err)
+int tool_write(struct tool_call *call, struct error *err)
 {
     scoped_lock(&changing);
-    return store(call, bytes_of_text(json_get_text(call->arguments, "content", "")), err);
+    return store(call, bytes_of_text(call->arguments.content), err);
 }
 
-static int edit_file(struct tool_call *call, struct error *err)
+int tool_edit(struct tool_call *call, struct error *err)
 {
-    struct bytes old = bytes_of_text(json_get_text(call->arguments, "old", ""));
+    struct bytes old = bytes_of_text(call->arguments.old);
     auto_buffer struct buffer content = {0}, edited = {0};
 
     scoped_lock(&changing);
@@ -129,59 +131,26 @@ static int edit_file(struct tool_call *call, struct error *err)
         return error_say(err, EINVAL,
                          "`old` is in the file more than once; add the lines around it");
     buffer_append(&edited, bytes_of(start, found - start));
-    buffer_append(&edited, bytes_of_text(json_get_text(call->arguments, "new", "")));
+    buffer_append(&edited, bytes_of_text(call->arguments.new));
     buffer_append(&edited, bytes_of(found + old.len, end - found - old.len));
     return store(call, buffer_bytes(&edited), err);
 }
 
-static int list_folder(struct tool_call *call, struct error *err)
+int tool_list(struct tool_call *call, struct error *err)
 {
-    json_t *body = json_pack("{ss sI}", "path", path_of(call), "depth",
-                             (json_int_t)json_get_integer(call->arguments, "depth", 1));
+    struct list_body body = {{.path = call->arguments.path}, integer_or(call->arguments.depth, 1)};
     auto_buffer struct buffer lines = {0};
-    auto_json json_t *listing = NULL;
-    json_t *entry;
-    size_t i;
+    struct listing_view listing = {0};
 
-    if (tool_post(call, "/files:list", body, &listing, err) < 0)
+    if (tool_post(call, "/files:list", list_body_message(&body), listing_view_target(&listing),
+                  err) < 0)
         return error_pass(err);
-    json_array_foreach (json_object_get(listing, "entries"), i, entry)
-        buffer_printf(&lines, "%s\t%s\t%" PRId64 "\n", json_get_text(entry, "path", ""),
-                      json_get_text(entry, "file_type", ""),
-                      json_get_integer(entry, "size_bytes", 0));
-    if (json_get_flag(listing, "truncated", false))
+    FOR_EACH (entry, listing.entries)
+        buffer_printf(&lines, "%s\t%s\t%" PRId64 "\n", entry->path, entry->file_type,
+                      entry->size_bytes);
+    if (listing.truncated)
         buffer_printf(&lines, "[There are more; list a smaller folder, or `run` find.]\n");
     reply_paged(call, lines.len ? buffer_bytes(&lines) : bytes_of_text("The folder is empty."),
                 "list");
     return 0;
 }
-
-#define PATH_PARAMETER {"path", TEXT, "An absolute path in the sandbox."}
-
-const struct tool mcp_file_tools[] = {
-    {"read",
-     read_file,
-     "Read a file in a sandbox. A PNG, JPEG, GIF or WebP comes back as an image.",
-     {SANDBOX_PARAMETER, PATH_PARAMETER, OFFSET_PARAMETER},
-     true},
-    {"write",
-     write_file,
-     "Create or replace a text file in a sandbox, with any missing folders.",
-     {SANDBOX_PARAMETER, PATH_PARAMETER, {"content", TEXT, "All of the file."}}},
-    {"edit",
-     edit_file,
-     "Replace one piece of text in a sandbox's file.",
-     {SANDBOX_PARAMETER,
-      PATH_PARAMETER,
-      {"old", TEXT, "Exact text that is in the file once."},
-      {"new", TEXT, "What takes its place."}}},
-    {"list",
-     list_folder,
-     "List a folder in a sandbox: each entry's path, type and size in bytes.",
-     {SANDBOX_PARAMETER,
-      PATH_PARAMETER,
-      {"depth", COUNT, "How many levels; 1 by default.", true},
-      OFFSET_PARAMETER},
-     true},
-    {0},
-};

@@ -13,20 +13,31 @@ struct endpoint {
     char *authorization;
 };
 
-static void send_reply(struct http_exchange *exchange, int status, json_t *taken)
+static void send_reply(struct http_exchange *exchange, int status, const struct mcp_reply *reply)
 {
-    auto_json json_t *reply = taken;
     auto_buffer struct buffer text = {0};
 
-    if (reply)
-        json_append_to(&text, reply);
-    http_reply(exchange, reply ? status : 202, reply ? "application/json" : NULL,
-               buffer_bytes(&text));
+    mcp_reply_encode(reply, &text);
+    http_reply(exchange, status, "application/json", buffer_bytes(&text));
 }
 
 static void refuse(void *context, struct http_exchange *exchange, int status, const char *why)
 {
-    send_reply(exchange, status, mcp_failure(NULL, RPC_INVALID_REQUEST, why));
+    auto_arena struct arena arena = {0};
+
+    send_reply(exchange, status,
+               mcp_failure((struct opaque){0}, JSON_RPC_INVALID_REQUEST, why, &arena));
+}
+
+static void answer(struct mcp_session *session, struct http_exchange *exchange, struct bytes body)
+{
+    auto_arena struct arena arena = {0};
+    const struct mcp_reply *reply = mcp_answer(session, body, &arena);
+
+    if (reply)
+        send_reply(exchange, mcp_reply_has_id(reply) ? 200 : 400, reply);
+    else
+        http_reply(exchange, 202, NULL, (struct bytes){0});
 }
 
 /* The token also keeps out a web page that has rebound its name to loopback. */
@@ -51,8 +62,7 @@ static void handle(void *context, struct http_exchange *exchange)
     } else if (http_read_whole_body(exchange, MCP_MESSAGE_LIMIT, &body, &err) < 0) {
         refuse(NULL, exchange, err.code == EFBIG ? 413 : 400, err.text);
     } else {
-        json_t *reply = mcp_answer(endpoint->session, buffer_bytes(&body));
-        send_reply(exchange, json_is_null(json_object_get(reply, "id")) ? 400 : 200, reply);
+        answer(endpoint->session, exchange, buffer_bytes(&body));
     }
 }
 

@@ -1,12 +1,22 @@
 #include "cli/mcp/server.h"
 
-#include "cli/mcp/tools.h"
+#include "cli/mcp/command_tools.h"
+#include "cli/mcp/file_tools.h"
+#include "cli/mcp/sandbox_tools.h"
+#include "lib/base/utf8.h"
 
 #define NEWEST_VERSION "2025-11-25"
-#define COUNT_LIMIT ((int64_t)1 << 53)
 
-static const struct tool *const tool_sets[] = {mcp_sandbox_tools, mcp_command_tools,
-                                               mcp_file_tools};
+/* protocol/cli/mcp_tools.c has each tool's name, description and parameters. */
+static tool_runner *const runners[MCP_TOOL_COUNT] = {
+    [MCP_TOOL_CREATE] = tool_create,     [MCP_TOOL_DELETE] = tool_delete,
+    [MCP_TOOL_SNAPSHOT] = tool_snapshot, [MCP_TOOL_FORK] = tool_fork,
+    [MCP_TOOL_ROLLBACK] = tool_rollback, [MCP_TOOL_DIFF] = tool_diff,
+    [MCP_TOOL_PORT_URL] = tool_port_url, [MCP_TOOL_NETWORK_LOG] = tool_network_log,
+    [MCP_TOOL_RUN] = tool_run,           [MCP_TOOL_OUTPUT] = tool_output,
+    [MCP_TOOL_READ] = tool_read,         [MCP_TOOL_WRITE] = tool_write,
+    [MCP_TOOL_EDIT] = tool_edit,         [MCP_TOOL_LIST] = tool_list,
+};
 
 bool mcp_speaks(const char *version)
 {
@@ -14,143 +24,118 @@ bool mcp_speaks(const char *version)
            text_equal(version, "2025-03-26") || text_equal(version, "2024-11-05");
 }
 
-json_t *mcp_failure(json_t *id, int code, const char *why)
+static struct mcp_reply *reply_to(struct opaque id, struct arena *arena)
 {
-    return json_pack("{ss sO? s{si so}}", "jsonrpc", "2.0", "id", id, "error", "code", code,
-                     "message", json_from_bytes(bytes_of_text(why)));
+    struct mcp_reply *reply = ARENA_NEW(arena, struct mcp_reply);
+
+    *reply = (struct mcp_reply){JSON_RPC_VERSION, id};
+    return reply;
 }
 
-static json_t *describe(const struct tool *tool)
+const struct mcp_reply *mcp_failure(struct opaque id, int code, const char *why,
+                                    struct arena *arena)
 {
-    json_t *properties = json_object(), *required = json_array();
+    struct mcp_reply *reply = reply_to(id, arena);
+    struct mcp_error *error = ARENA_NEW(arena, struct mcp_error);
 
-    for (const struct parameter *at = tool->parameters; at->name; at++) {
-        json_object_set_new(properties, at->name,
-                            json_pack("{ss ss}", "type", at->kind == COUNT ? "integer" : "string",
-                                      "description", at->description));
-        if (!at->is_optional)
-            json_array_append_new(required, json_string(at->name));
-    }
-    return json_pack("{ss ss s{ss so so sb} s{sb}}", "name", tool->name, "description",
-                     tool->description, "inputSchema", "type", "object", "properties", properties,
-                     "required", required, "additionalProperties", false, "annotations",
-                     "readOnlyHint", tool->only_reads);
+    *error = (struct mcp_error){code, arena_text(arena, why)};
+    reply->error = error;
+    return reply;
 }
 
-static json_t *list_tools(void)
-{
-    json_t *tools = json_array();
-
-    for (size_t i = 0; i < COUNT_OF(tool_sets); i++)
-        for (const struct tool *tool = tool_sets[i]; tool->name; tool++)
-            json_array_append_new(tools, describe(tool));
-    return json_pack("{so}", "tools", tools);
-}
-
-static const struct tool *find_tool(const char *name)
-{
-    for (size_t i = 0; i < COUNT_OF(tool_sets); i++)
-        for (const struct tool *tool = tool_sets[i]; tool->name; tool++)
-            if (text_equal(tool->name, name))
-                return tool;
-    return NULL;
-}
-
-static int check_value(struct mcp_session *session, const struct parameter *parameter,
-                       const json_t *value, struct error *err)
-{
-    if (!value || json_is_null(value))
-        return parameter->is_optional ? 0
-                                      : error_say(err, EINVAL, "`%s` is missing. %s",
-                                                  parameter->name, parameter->description);
-    if (parameter->kind == COUNT)
-        return json_is_integer(value) && json_integer_value(value) >= 0 &&
-                       json_integer_value(value) < COUNT_LIMIT
-                   ? 0
-                   : error_say(err, EINVAL, "`%s` must be a whole number from 0", parameter->name);
-    if (!json_is_string(value))
-        return error_say(err, EINVAL, "`%s` must be a string", parameter->name);
-    if (parameter->kind == OWNED && !mcp_owns(session, json_string_value(value)))
-        return error_say(err, ENOENT,
-                         "`%s` is nothing that these tools made, or it was deleted. Pass a whole "
-                         "id from `create`, `fork` or `snapshot`.",
-                         parameter->name);
-    return 0;
-}
-
-static int check_arguments(struct mcp_session *session, const struct tool *tool, json_t *arguments,
+static int check_arguments(struct mcp_session *session, const struct mcp_request *request,
                            struct error *err)
 {
-    auto_json json_t *unknown = json_copy(arguments);
+    for (const struct mcp_parameter *at = request->tool->parameters; at->name; at++) {
+        const char *id = at->kind == MCP_OWNED ? mcp_text_argument(&request->arguments, at) : NULL;
 
-    for (const struct parameter *at = tool->parameters; at->name; at++) {
-        if (check_value(session, at, json_object_get(arguments, at->name), err) < 0)
-            return error_pass(err);
-        json_object_del(unknown, at->name);
+        if (id && !mcp_owns(session, id))
+            return error_say(
+                err, ENOENT,
+                "`%s` is nothing that these tools made, or it was deleted. Pass a whole "
+                "id from `create`, `fork` or `snapshot`.",
+                at->name);
     }
-    if (json_object_size(unknown))
-        return error_say(err, EINVAL, "`%s` takes no `%.64s`", tool->name,
-                         json_object_iter_key(json_object_iter(unknown)));
-    return 0;
+    return request->argument_fault ? error_say(err, EINVAL, "%s", request->argument_fault) : 0;
 }
 
-static json_t *call_tool(struct mcp_session *session, const struct tool *tool, json_t *arguments)
+/* A command's output may hold any byte, even a NUL. */
+static struct mcp_content text_content(struct bytes text, struct arena *arena)
+{
+    auto_buffer struct buffer valid = {0};
+
+    utf8_append_repaired(&valid, text);
+    return (struct mcp_content){"text", arena_text(arena, buffer_text(&valid))};
+}
+
+static struct mcp_result call_tool(struct mcp_session *session, const struct mcp_request *request,
+                                   struct arena *arena)
 {
     auto_client struct client client = CLIENT_CLOSED;
-    struct tool_call call = {session, &client, arguments,
-                             json_get_text(arguments, "sandbox", NULL)};
+    struct tool_call call = {session, &client, arena, request->arguments};
     struct error err;
 
-    bool failed = check_arguments(session, tool, arguments, &err) < 0 ||
-                  client_open(&client, START_IF_NEEDED, &err) < 0 || tool->run(&call, &err) < 0;
+    bool failed = check_arguments(session, request, &err) < 0 ||
+                  client_open(&client, START_IF_NEEDED, &err) < 0 ||
+                  runners[request->tool - mcp_tools](&call, &err) < 0;
     struct bytes text = failed          ? bytes_of_text(err.text)
                         : call.text.len ? buffer_bytes(&call.text)
                                         : bytes_of_text("Done.");
-    json_t *content = call.image
-                          ? call.image
-                          : json_pack("{ss so}", "type", "text", "text", json_from_bytes(text));
+    struct mcp_result result = {.is_error = some_flag(failed || call.has_failed)};
 
+    LIST_ADD(arena, &result.content, call.image.type ? call.image : text_content(text, arena));
     buffer_free(&call.text);
-    return json_pack("{s[o] sb}", "content", content, "isError", failed || call.has_failed);
+    return result;
 }
 
-static json_t *introduce(const char *wanted)
+static struct mcp_result initialize(const char *wanted_version)
 {
-    return json_pack("{ss s{s{}} s{ss ss} ss}", "protocolVersion",
-                     mcp_speaks(wanted) ? wanted : NEWEST_VERSION, "capabilities", "tools",
-                     "serverInfo", "name", "berth", "version", BERTH_VERSION, "instructions",
-                     "Call `create` once, and pass its id to the other tools. Files and processes "
-                     "last from call to call.");
+    static const struct mcp_capabilities capabilities = {0};
+    static const struct mcp_server_info server = {"berth", BERTH_VERSION};
+
+    return (struct mcp_result){
+        .version = mcp_speaks(wanted_version) ? wanted_version : NEWEST_VERSION,
+        .capabilities = &capabilities,
+        .server = &server,
+        .instructions =
+            "Call `create` once, and pass its id to the other tools. Files and processes "
+            "last from call to call."};
 }
 
-json_t *mcp_answer(struct mcp_session *session, struct bytes message)
+const struct mcp_reply *mcp_answer(struct mcp_session *session, struct bytes message,
+                                   struct arena *arena)
 {
-    auto_json json_t *request = NULL;
-    json_t *result = NULL;
+    struct mcp_result *result = ARENA_NEW(arena, struct mcp_result);
+    struct mcp_request request = {0};
     struct error err;
 
-    if (json_parse(message, &request, &err) < 0)
-        return mcp_failure(NULL, RPC_PARSE_ERROR, err.text);
-    if (!text_equal(json_get_text(request, "jsonrpc", NULL), "2.0"))
-        return mcp_failure(NULL, RPC_INVALID_REQUEST, "send one JSON-RPC 2.0 object at a time");
-
-    json_t *id = json_object_get(request, "id"), *parameters = json_object_get(request, "params");
-    const char *method = json_get_text(request, "method", NULL);
-    if (!id || !method)
+    if (mcp_request_parse(message, arena, &request, &err) < 0)
+        return mcp_failure((struct opaque){0},
+                           err.code == EBADMSG ? JSON_RPC_PARSE_ERROR : JSON_RPC_INVALID_REQUEST,
+                           err.text, arena);
+    switch (request.method) {
+    case MCP_NO_REPLY:
         return NULL;
-    if (text_equal(method, "initialize")) {
-        result = introduce(json_get_text(parameters, "protocolVersion", NULL));
-    } else if (text_equal(method, "ping")) {
-        result = json_object();
-    } else if (text_equal(method, "tools/list")) {
-        result = list_tools();
-    } else if (text_equal(method, "tools/call")) {
-        const struct tool *tool = find_tool(json_get_text(parameters, "name", NULL));
-        if (!tool)
-            return mcp_failure(id, RPC_INVALID_PARAMETERS, "there is no such tool; see tools/list");
-        result = call_tool(session, tool, json_object_get(parameters, "arguments"));
-    } else {
-        return mcp_failure(id, RPC_NO_METHOD, "this server has tools, and nothing else");
+    case MCP_UNKNOWN_METHOD:
+        return mcp_failure(request.id, JSON_RPC_NO_METHOD,
+                           "this server has tools, and nothing else", arena);
+    case MCP_PING:
+        break;
+    case MCP_INITIALIZE:
+        *result = initialize(request.version);
+        break;
+    case MCP_LIST_TOOLS:
+        result->tools = mcp_list_tools(arena);
+        break;
+    case MCP_CALL_TOOL:
+        if (!request.tool)
+            return mcp_failure(request.id, JSON_RPC_INVALID_PARAMETERS,
+                               "there is no such tool; see tools/list", arena);
+        *result = call_tool(session, &request, arena);
+        break;
     }
-    return json_pack("{ss sO so}", "jsonrpc", "2.0", "id", id, "result", result);
+
+    struct mcp_reply *reply = reply_to(request.id, arena);
+    reply->result = result;
+    return reply;
 }

@@ -1,18 +1,15 @@
-/* The Model Context Protocol's JSON-RPC, on any transport. */
+/* Answers the messages of the Model Context Protocol, on any transport. */
 #pragma once
 
 #include "cli/mcp/session.h"
+#include "protocol/cli/mcp.h"
 
 #define MCP_MESSAGE_LIMIT (8 * MIB)
 
-/* The reply, or NULL if the message needs none. Many threads may call it at once. */
-json_t *mcp_answer(struct mcp_session *session, struct bytes message);
-json_t *mcp_failure(json_t *id, int code, const char *why);
+/* Returns the reply, which is in the arena, or NULL if the message needs none. Many threads may
+ * call this at once. */
+const struct mcp_reply *mcp_answer(struct mcp_session *session, struct bytes message,
+                                   struct arena *arena);
+const struct mcp_reply *mcp_failure(struct opaque id, int code, const char *why,
+                                    struct arena *arena);
 bool mcp_speaks(const char *version);
-
-enum {
-    RPC_PARSE_ERROR = -32700,
-    RPC_INVALID_REQUEST = -32600,
-    RPC_NO_METHOD = -32601,
-    RPC_INVALID_PARAMETERS = -32602,
-};

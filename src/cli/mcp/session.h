@@ -4,26 +4,28 @@
 #include <pthread.h>
 
 #include "cli/client/client.h"
-#include "cli/terminal/arguments.h"
+#include "cli/sandbox/create_options.h"
+#include "lib/base/hash_map.h"
 
 #define MCP_OWNED_LIMIT 256
 
 struct mcp_session {
     const struct arguments *arguments;
-    json_t *description; /* of each new sandbox */
+    struct arena arena;
+    struct new_sandbox new_sandbox; /* what each call of `create` makes */
     pthread_mutex_t mutex;
-    json_t *owned; /* its keys are ids of sandboxes and snapshots */
+    struct hash_map owned; /* the set of the ids of its sandboxes and snapshots */
 };
 
 void mcp_own(struct mcp_session *session, const char *id);
-void mcp_disown(struct mcp_session *session, const char *id);
 bool mcp_owns(struct mcp_session *session, const char *id);
+/* Fails if the session already owns as much as it may. */
 int mcp_check_room(struct mcp_session *session, struct error *err);
 int mcp_delete(struct mcp_session *session, struct client *client, const char *id,
                struct error *err);
-/* The same, but it returns 1 for a sandbox with work that was never pulled, and only suspends it.
+/* As mcp_delete, but a sandbox with work that was never pulled is only suspended. Returns 1 then.
  */
 int mcp_delete_or_suspend(struct mcp_session *session, struct client *client, const char *id,
                           struct error *err);
-/* Retires them all, and reports each failure itself. */
+/* Does that to all that the session owns, and reports each failure itself. */
 void mcp_delete_all(struct mcp_session *session, struct client *client);

@@ -21,25 +21,33 @@ struct queued_message {
     struct buffer text;
 };
 
-static void send_reply(json_t *taken)
+static void send_reply(const struct mcp_reply *reply)
 {
-    auto_json json_t *reply = taken;
     auto_buffer struct buffer line = {0};
 
     if (!reply)
         return;
-    json_append_to(&line, reply);
+    mcp_reply_encode(reply, &line);
     buffer_append(&line, bytes_of_text("\n"));
     scoped_lock(&output_mutex);
     /* A client that has left also ends the input. */
     (void)!io_write_all(STDOUT_FILENO, buffer_bytes(&line), FOREVER);
 }
 
+static void refuse(struct opaque id, const char *why)
+{
+    auto_arena struct arena arena = {0};
+
+    send_reply(mcp_failure(id, JSON_RPC_INVALID_REQUEST, why, &arena));
+}
+
 static void *answer(void *argument)
 {
     auto_free struct queued_message *message = argument;
+    struct arena arena = {0};
 
-    send_reply(mcp_answer(message->session, buffer_bytes(&message->text)));
+    send_reply(mcp_answer(message->session, buffer_bytes(&message->text), &arena));
+    arena_free(&arena);
     buffer_free(&message->text);
     calls--;
     return NULL;
@@ -48,12 +56,11 @@ static void *answer(void *argument)
 static void dispatch(struct mcp_session *session, struct bytes line)
 {
     if (calls >= MCP_CALLS_AT_ONCE) {
-        auto_json json_t *request = json_loadb((const char *)line.ptr, line.len, 0, NULL);
-        json_t *id = json_object_get(request, "id");
+        auto_arena struct arena arena = {0};
+        struct opaque id = mcp_request_id(line, &arena);
 
-        send_reply(id ? mcp_failure(id, RPC_INVALID_REQUEST,
-                                    "32 calls are in progress; wait for one to end")
-                      : NULL);
+        if (id.json)
+            refuse(id, "32 calls are in progress; wait for one to end");
         return;
     }
 
@@ -96,7 +103,7 @@ int mcp_serve_stdio(struct mcp_session *session, struct error *err)
         }
         if (input.len > MCP_MESSAGE_LIMIT) {
             if (!is_skipping)
-                send_reply(mcp_failure(NULL, RPC_INVALID_REQUEST, "a message is at most 8 MiB"));
+                refuse((struct opaque){0}, "a message is at most 8 MiB");
             is_skipping = true;
             input.len = 0;
         }

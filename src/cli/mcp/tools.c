@@ -2,6 +2,11 @@
 
 #include <inttypes.h>
 
+struct page page_for(const struct tool_call *call)
+{
+    return (struct page){integer_or(call->arguments.offset, 0)};
+}
+
 int page_take(void *page, struct bytes piece, struct error *err)
 {
     struct page *into = page;
@@ -39,17 +44,16 @@ void page_finish(struct page *page, struct tool_call *call, const char *tool)
 
 void reply_paged(struct tool_call *call, struct bytes text, const char *tool)
 {
-    struct page page = {json_get_integer(call->arguments, "offset", 0)};
+    struct page page = page_for(call);
 
     (void)page_take(&page, text, NULL);
     page_finish(&page, call, tool);
 }
 
-int tool_post(struct tool_call *call, const char *below, json_t *body, json_t **ret,
+int tool_post(struct tool_call *call, const char *suffix, struct message body, struct message ret,
               struct error *err)
 {
-    auto_json json_t *taken = body;
-    auto_free char *path = text_format("/v1/sandboxes/%s%s", call->sandbox, below);
+    auto_free char *path = text_format("/v1/sandboxes/%s%s", call->arguments.sandbox, suffix);
 
-    return client_call(call->client, &(struct request){"POST", path, taken}, ret, err);
+    return client_call(call->client, &(struct request){"POST", path, body}, call->arena, ret, err);
 }

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "cli/client/sandboxes.h"
+#include "cli/client/operations.h"
 
 #define CANCEL_MARK '!'
 #define INPUT_LIMIT 256

@@ -1,9 +1,14 @@
 #include "cli/sandbox/create_options.h"
 
 #include "cli/sandbox/text_files.h"
-#include "cli/workspace/workspace.h"
-#include "lib/base/uuid.h"
+#include "cli/terminal/option_values.h"
+#include "cli/workspace/selection.h"
+#include "lib/base/utf8.h"
 #include "lib/policy/policy.h"
+#include "protocol/cli/lifecycles.h"
+#include "protocol/cli/replies.h"
+#include "protocol/cli/workspace.h"
+#include "protocol/images/names.h"
 
 const struct option_rule create_options[] = {
     {"template", 0, "NAME", "what to start from (default: base)"},
@@ -31,15 +36,8 @@ const struct option_rule create_options[] = {
     {0},
 };
 
-/* The member of that name, made of empty if it is missing. */
-static json_t *member(json_t *object, const char *key, json_t *(*empty)(void))
-{
-    if (!json_object_get(object, key))
-        (void)json_object_set_new(object, key, empty());
-    return json_object_get(object, key);
-}
-
-int add_environment(const struct arguments *arguments, json_t *object, struct error *err)
+int read_environment(const struct arguments *arguments, struct arena *arena, struct text_map *into,
+                     struct error *err)
 {
     size_t position = 0;
 
@@ -47,121 +45,74 @@ int add_environment(const struct arguments *arguments, json_t *object, struct er
         auto_buffer struct buffer text = {0};
 
         if (read_text_file(file, &text, err) < 0 ||
-            env_file_parse(buffer_bytes(&text), member(object, "env", json_object), err) < 0)
+            env_file_parse(buffer_bytes(&text), arena, into, err) < 0)
             return error_wrap(err, "--env-file %s", file);
     }
-    return add_variables(arguments, "env", object, "env", err);
+    return option_read_variables(arguments, "env", arena, into, err);
 }
 
-int add_variables(const struct arguments *arguments, const char *option, json_t *object,
-                  const char *key, struct error *err)
+int read_size(const struct arguments *arguments, struct sandbox_size *ret, struct error *err)
 {
-    size_t position = 0;
-
-    for (const char *pair; (pair = option_next(arguments, option, &position));) {
-        size_t length = strcspn(pair, "=");
-        auto_free char *name = bytes_to_text(bytes_of(pair, length));
-        const char *value = pair[length] ? pair + length + 1 : getenv(name);
-        if (!length)
-            return error_say(err, EINVAL, "--%s takes KEY=VALUE, and the key is missing", option);
-        if (!value)
-            return error_say(err, EINVAL, "--%s %s has no =VALUE, and is not set here", option,
-                             name);
-        if (json_object_set_new(member(object, key, json_object), name, json_string(value)) < 0)
-            return error_say(err, EINVAL, "--%s %s is not UTF-8", option, name);
-    }
-    return 0;
+    if (option_read_count(arguments, "cpus", "", &ret->vcpus, err) < 0 ||
+        option_read_count(arguments, "memory", " of MiB", &ret->memory_mib, err) < 0)
+        return error_pass(err);
+    return option_read_count(arguments, "disk", " of MiB", &ret->disk_mib, err);
 }
 
-int add_option_text(const struct arguments *arguments, const char *option, json_t *object,
-                    const char *key, struct error *err)
-{
-    const char *value = option_value(arguments, option);
-
-    if (value && json_object_set_new(object, key, json_string(value)) < 0)
-        return error_say(err, EINVAL, "--%s is not UTF-8", option);
-    return 0;
-}
-
-int add_option_list(const struct arguments *arguments, const char *option, json_t *object,
-                    const char *key, struct error *err)
-{
-    size_t position = 0;
-
-    for (const char *text; (text = option_next(arguments, option, &position));) {
-        if (json_array_append_new(member(object, key, json_array), json_string(text)) < 0)
-            return error_say(err, EINVAL, "--%s is not UTF-8", option);
-    }
-    return 0;
-}
-
-int add_resources(const struct arguments *arguments, json_t *description, struct error *err)
-{
-    static const char *const fields[][2] = {
-        {"cpus", "vcpu"}, {"memory", "memory_mib"}, {"disk", "disk_mib"}};
-
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        const char *text = option_value(arguments, fields[i][0]);
-        int64_t amount;
-        if (!text)
-            continue;
-        if (!text_to_integer(text, 1, INT32_MAX, &amount))
-            return error_say(err, EINVAL, "--%s takes a whole number%s above 0, not '%s'",
-                             fields[i][0], i ? " of MiB" : "", text);
-        (void)json_object_set_new(member(description, "resources", json_object), fields[i][1],
-                                  json_integer(amount));
-    }
-    return 0;
-}
-
-int add_labels(const struct arguments *arguments, json_t *object, struct error *err)
+int read_labels(const struct arguments *arguments, struct arena *arena, struct text_map *into,
+                struct error *err)
 {
     size_t position = 0;
 
     for (const char *pair; (pair = option_next(arguments, "label", &position));)
         if (!strchr(pair, '='))
             return error_say(err, EINVAL, "--label takes KEY=VALUE, not '%s'", pair);
-    return add_variables(arguments, "label", object, "metadata", err);
+    return option_read_variables(arguments, "label", arena, into, err);
 }
 
-static int add_destinations(const struct arguments *arguments, const char *verdict, json_t *egress,
-                            struct error *err)
+static int read_destinations(const struct arguments *arguments, const char *option,
+                             struct arena *arena, struct policy_destination_list *into,
+                             struct error *err)
 {
     size_t position = 0;
 
-    for (const char *text; (text = option_next(arguments, verdict, &position));) {
-        json_t *destination = NULL;
-        if (policy_parse_destination(text, &destination, err) < 0)
-            return error_wrap(err, "--%s", verdict);
-        (void)json_array_append_new(member(egress, verdict, json_array), destination);
+    for (const char *text; (text = option_next(arguments, option, &position));) {
+        if (policy_parse_destination_typed(text, arena, LIST_ADD(arena, into, {0}), err) < 0)
+            return error_wrap(err, "--%s", option);
     }
     return 0;
 }
 
-int add_policy(const struct arguments *arguments, json_t *description, struct error *err)
+static int read_policy_file(const char *path, struct arena *arena, struct network_policy *ret,
+                            struct error *err)
 {
-    auto_json json_t *egress = json_pack("{ss}", "default_action", "deny");
+    auto_buffer struct buffer text = {0};
+    struct rule_list rules = {0};
 
-    if (add_destinations(arguments, "allow", egress, err) < 0 ||
-        add_destinations(arguments, "deny", egress, err) < 0)
+    if (read_text_file(path, &text, err) < 0 ||
+        object_or_list_decode(buffer_bytes(&text), arena, network_policy_target(ret), err) < 0 ||
+        policy_compile_typed(ret, arena, &rules, err) < 0)
+        return error_wrap(err, "--policy %s", path);
+    return 0;
+}
+
+int read_policy(const struct arguments *arguments, struct arena *arena, struct opaque *ret,
+                struct error *err)
+{
+    const char *file = option_value(arguments, "policy");
+    struct network_policy policy = CLOSED_POLICY;
+
+    if (read_destinations(arguments, "allow", arena, &policy.egress.allow, err) < 0 ||
+        read_destinations(arguments, "deny", arena, &policy.egress.deny, err) < 0)
         return error_pass(err);
 
-    const char *file = option_value(arguments, "policy");
-    if (file && json_object_size(egress) > 1)
+    bool has_destinations = policy.egress.allow.count || policy.egress.deny.count;
+    if (file && has_destinations)
         return error_say(err, EINVAL, "give --policy, or --allow and --deny, but not both");
-    if (file) {
-        auto_buffer struct buffer text = {0};
-        auto_json json_t *policy = NULL, *rules = NULL;
-
-        if (read_text_file(file, &text, err) < 0 ||
-            json_parse(buffer_bytes(&text), &policy, err) < 0 ||
-            policy_compile(policy, &rules, err) < 0)
-            return error_wrap(err, "--policy %s", file);
-        return json_object_set(description, "network_policy", policy);
-    }
-    if (json_object_size(egress) > 1)
-        (void)json_object_set_new(description, "network_policy",
-                                  json_pack("{ss sO}", "version", "v1", "egress", egress));
+    if (file && read_policy_file(file, arena, &policy, err) < 0)
+        return error_pass(err);
+    if (file || has_destinations)
+        ret->json = message_text(network_policy_message(&policy), arena);
     return 0;
 }
 
@@ -190,119 +141,99 @@ static int check_copies(const struct arguments *arguments, struct error *err)
     return 0;
 }
 
-int parse_duration(const char *what, const char *text, json_t **ret, struct error *err)
+static int read_idle_policy(const struct arguments *arguments, struct create_body *body,
+                            struct error *err)
 {
-    const char *unit = text + strspn(text, "0123456789.");
-    char *end = NULL;
-
-    if (strtod(text, &end) <= 0 || end != unit || (*unit && (unit[1] || !strchr("smhd", *unit))))
-        return error_say(err, EINVAL, "%s takes a time such as 30s, 5m, 1.5h or 2d, not '%s'", what,
-                         text);
-    *ret = json_sprintf("%s%s", text, *unit ? "" : "s");
-    return 0;
-}
-
-int add_times(const struct arguments *arguments, json_t *description, struct error *err)
-{
-    static const char *const fields[][2] = {{"--max-lifetime", "max_lifetime"},
-                                            {"--wait", "wait_for_room"}};
-
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        const char *text = option_value(arguments, fields[i][0] + strlen("--"));
-        json_t *duration = NULL;
-
-        if (text && parse_duration(fields[i][0], text, &duration, err) < 0)
-            return error_pass(err);
-        (void)json_object_set_new(description, fields[i][1], duration);
-    }
-    return 0;
-}
-
-static int add_idle_policy(const struct arguments *arguments, json_t *description,
-                           struct error *err)
-{
-    const char *timeout = option_value(arguments, "idle-timeout");
+    bool is_never = text_equal(option_value(arguments, "idle-timeout"), "never");
     const char *action = option_value(arguments, "idle-action");
-    json_t *duration = NULL;
 
-    if (action && (text_equal(timeout, "never") ||
-                   (!text_equal(action, "suspend") && !text_equal(action, "delete"))))
+    if (action && (is_never || (!text_equal(action, "suspend") && !text_equal(action, "delete"))))
         return error_say(err, EINVAL,
                          "--idle-action is suspend or delete, and needs a timeout that ends");
-    if (text_equal(timeout, "never"))
-        return json_object_set_new(description, "auto_lifecycle", json_object());
-    if (timeout && parse_duration("--idle-timeout", timeout, &duration, err) < 0)
-        return error_pass(err);
-    return json_object_update_new(
-        description, json_pack("{so* ss*}", "idle_timeout", duration, "idle_action", action));
+    if (is_never) {
+        body->settings.idle.auto_lifecycle = LIFECYCLE_NEVER_IDLE;
+        return 0;
+    }
+    body->idle_action = action;
+    return option_read_duration(arguments, "idle-timeout", &body->settings.idle.timeout_ms, err);
 }
 
-/* volume_id holds a name until sandbox_create has looked it up. */
-static int add_volumes(const struct arguments *arguments, json_t *description, struct error *err)
+static int read_volumes(const struct arguments *arguments, struct arena *arena,
+                        struct new_sandbox *sandbox, struct error *err)
 {
     size_t position = 0;
 
     for (const char *text; (text = option_next(arguments, "volume", &position));) {
-        const char *path = strstr(text, ":/");
-        const char *mode = path ? strrchr(path, ':') : NULL;
-        bool has_mode = text_equal(mode, ":ro") || text_equal(mode, ":rw");
-        json_t *mount =
-            !path || path == text
-                ? NULL
-                : json_pack("{ss% ss% ss}", "volume_id", text, (size_t)(path - text), "mount",
-                            path + 1, has_mode ? (size_t)(mode - path - 1) : strlen(path + 1),
-                            "permissions", text_equal(mode, ":ro") ? "read_only" : "read_write");
-        if (json_array_append_new(member(description, "volume_mounts", json_array), mount) < 0)
+        const char *colon = strstr(text, ":/");
+
+        if (!colon || colon == text || !text_is_utf8(text))
             return error_say(err, EINVAL, "--volume takes NAME:/PATH or NAME:/PATH:ro, not '%s'",
                              text);
+
+        const char *path = colon + 1, *mode = strrchr(colon, ':');
+        bool is_read_only = text_equal(mode, ":ro");
+        size_t length =
+            is_read_only || text_equal(mode, ":rw") ? (size_t)(mode - path) : strlen(path);
+        LIST_ADD(arena, &sandbox->volume_names,
+                 arena_text_of_bytes(arena, bytes_of(text, colon - text)));
+        LIST_ADD(arena, &sandbox->body.settings.volumes,
+                 {.mount = arena_text_of_bytes(arena, bytes_of(path, length)),
+                  .read_only = is_read_only});
     }
     return 0;
 }
 
-static int add_workspace(const struct arguments *arguments, json_t *description, struct error *err)
+static int read_workspace(const struct arguments *arguments, struct arena *arena,
+                          struct text_map *env, struct text_map *labels, struct error *err)
 {
     const char *folder = option_value(arguments, "workspace");
-    auto_json json_t *patterns = json_array();
+    struct text_list patterns = {0};
 
-    if (patterns_add(arguments, patterns, err) < 0)
+    if (patterns_add(arguments, arena, &patterns, err) < 0)
         return error_pass(err);
     if (!folder)
-        return json_array_size(patterns)
+        return patterns.count
                    ? error_say(err, EINVAL, "--include and --exclude go with --workspace")
                    : 0;
     auto_fd int readable = folder_open(AT_FDCWD, folder, err);
     if (readable < 0)
         return error_wrap(err, "--workspace");
-    /* git refuses a repository of another account's, and commands may run as any. */
-    (void)json_object_update_missing_new(
-        member(description, "env", json_object),
-        json_pack("{ss}", "GIT_CONFIG_PARAMETERS", "'safe.directory=*'"));
-    return json_object_set_new(member(description, "metadata", json_object), WORKSPACE_KEY,
-                               json_string(uuid_new().text));
+    /* git refuses a repository that another account owns, and commands may run as any account. */
+    if (!text_map_get(*env, "GIT_CONFIG_PARAMETERS"))
+        text_map_set(arena, env, "GIT_CONFIG_PARAMETERS", "'safe.directory=*'");
+    text_map_set(arena, labels, WORKSPACE_KEY, uuid_new().text);
+    return 0;
 }
 
-int sandbox_describe(const struct arguments *arguments, json_t **ret, struct error *err)
+int sandbox_describe(const struct arguments *arguments, struct arena *arena,
+                     struct new_sandbox *ret, struct error *err)
 {
     const char *template = option_value(arguments, "template");
-    const char *name = option_value(arguments, "name");
-    auto_json json_t *description =
-        json_pack("{ss sb}", "template", template ? template : "base", "unique_name", true);
+    struct new_sandbox sandbox = {.body = {.template = template ? template : DEFAULT_TEMPLATE,
+                                           .name = option_value(arguments, "name"),
+                                           .unique_name = true}};
+    struct create_body *body = &sandbox.body;
+    struct sandbox_settings *settings = &body->settings;
+    struct text_map labels = {0};
 
-    if (!description || (name && json_object_set_new(description, "name", json_string(name)) < 0))
+    if (!text_is_utf8(template) || !text_is_utf8(body->name))
         return error_say(err, EINVAL, "--template and --name must be UTF-8");
     if (template && option_given(arguments, "image"))
         return error_say(err, EINVAL, "give --template or --image, not both");
-    if (add_option_text(arguments, "image", description, "image", err) < 0 ||
-        add_resources(arguments, description, err) < 0 ||
-        add_environment(arguments, description, err) < 0 ||
-        add_labels(arguments, description, err) < 0 ||
-        add_policy(arguments, description, err) < 0 || check_copies(arguments, err) < 0 ||
-        add_idle_policy(arguments, description, err) < 0 ||
-        add_times(arguments, description, err) < 0 ||
-        add_volumes(arguments, description, err) < 0 ||
-        add_option_list(arguments, "secret", description, "secrets", err) < 0 ||
-        add_workspace(arguments, description, err) < 0)
+    if (option_read_text(arguments, "image", &sandbox.image, err) < 0 ||
+        read_size(arguments, &body->resources.size, err) < 0 ||
+        read_environment(arguments, arena, &body->env, err) < 0 ||
+        read_labels(arguments, arena, &labels, err) < 0 ||
+        read_policy(arguments, arena, &settings->policy, err) < 0 ||
+        check_copies(arguments, err) < 0 || read_idle_policy(arguments, body, err) < 0 ||
+        option_read_duration(arguments, "max-lifetime", &settings->lifetime_ms, err) < 0 ||
+        option_read_duration(arguments, "wait", &body->wait_for_room_ms, err) < 0 ||
+        read_volumes(arguments, arena, &sandbox, err) < 0 ||
+        option_read_list(arguments, "secret", arena, &settings->secrets, err) < 0 ||
+        read_workspace(arguments, arena, &body->env, &labels, err) < 0)
         return error_pass(err);
-    *ret = take_pointer(description);
+    if (labels.count)
+        settings->metadata.json = message_text(text_map_message(&labels), arena);
+    *ret = sandbox;
     return 0;
 }

@@ -1,36 +1,39 @@
-/* From options to the API's description of a sandbox. Nothing here calls the server. */
+/* Turns the options that describe a sandbox into the API's request. Nothing here calls the server.
+ */
 #pragma once
 
 #include "cli/terminal/arguments.h"
-#include "protocol/codec/json.h"
+#include "protocol/api/sandboxes.h"
 
 #define LIFETIME_OPTION {"max-lifetime", 0, "DURATION", "delete it after so long, whatever it does"}
 #define ROOM_OPTION {"wait", 0, "DURATION", "if the host is full, stand in line for so long"}
 
 extern const struct option_rule create_options[];
 
-/* Checks create_options, and makes the API's Create of them. */
-int sandbox_describe(const struct arguments *arguments, json_t **ret, struct error *err);
-/* Adds each --env to the object's "env". */
-int add_environment(const struct arguments *arguments, json_t *object, struct error *err);
-int add_variables(const struct arguments *arguments, const char *option, json_t *object,
-                  const char *key, struct error *err);
-/* Adds each --label to its "metadata". */
-int add_labels(const struct arguments *arguments, json_t *object, struct error *err);
-/* Adds "resources" for --cpus, --memory and --disk. */
-int add_resources(const struct arguments *arguments, json_t *description, struct error *err);
-/* Adds what those of LIFETIME_OPTION and ROOM_OPTION that were given say. */
-int add_times(const struct arguments *arguments, json_t *description, struct error *err);
-/* Adds a "network_policy" if there is an --allow or a --deny. */
-int add_policy(const struct arguments *arguments, json_t *description, struct error *err);
+/* The request for a sandbox, and what the server must be asked about before that is complete. */
+struct new_sandbox {
+    struct create_body body;
+    const char *image;             /* to import, and to use as the template; or NULL */
+    struct text_list volume_names; /* one for each of the body's mounts, which have no id yet */
+};
 
-/* Gives the DST of a --copy, and its SRC for the caller to free. */
+/* Checks and reads all of create_options. */
+int sandbox_describe(const struct arguments *arguments, struct arena *arena,
+                     struct new_sandbox *ret, struct error *err);
+
+/* The rest reads those of the options that other commands have too. */
+
+/* Adds the variables of each --env-file, and then of each --env. */
+int read_environment(const struct arguments *arguments, struct arena *arena, struct text_map *into,
+                     struct error *err);
+/* Adds each --label. */
+int read_labels(const struct arguments *arguments, struct arena *arena, struct text_map *into,
+                struct error *err);
+/* Reads --cpus, --memory and --disk. */
+int read_size(const struct arguments *arguments, struct sandbox_size *ret, struct error *err);
+/* Reads --policy, or --allow and --deny. It leaves ret alone if none of them was given. */
+int read_policy(const struct arguments *arguments, struct arena *arena, struct opaque *ret,
+                struct error *err);
+
+/* Returns the DST of a --copy, and gives its SRC for the caller to free. */
 const char *split_copy(const char *pair, char **ret_source);
-/* As the API takes it. what names the option for an error. */
-int parse_duration(const char *what, const char *text, json_t **ret, struct error *err);
-/* Sets the member to the option's values, if it has any. */
-int add_option_list(const struct arguments *arguments, const char *option, json_t *object,
-                    const char *key, struct error *err);
-/* The same with its last value. */
-int add_option_text(const struct arguments *arguments, const char *option, json_t *object,
-                    const char *key, struct error *err);

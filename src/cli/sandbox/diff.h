@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/client/client.h"
+#include "protocol/api/snapshots.h"
 
 struct diff_query {
     const char *from; /* an id, "template", or NULL for the origin */
@@ -10,8 +11,9 @@ struct diff_query {
     const char *within; /* an absolute path */
 };
 
-/* Gives the API's changes as an array. */
-int diff_list(struct client *client, struct diff_query query, json_t **ret, struct error *err);
+/* Appends the changes to into. Only those that the server reported have the member `whole`. */
+int diff_list(struct client *client, struct diff_query query, struct arena *arena,
+              struct diff_view *into, struct error *err);
 int diff_write_patch(struct client *client, struct diff_query query,
                      int (*write)(void *context, struct bytes piece, struct error *err),
                      void *context, struct error *err);

@@ -1,10 +1,12 @@
+/* What a sandbox's network log says was refused. */
 #pragma once
 
 #include "cli/client/client.h"
+#include "protocol/policy/network_log.h"
 
-/* Of an entry in a network log. */
-bool is_refusal(const json_t *entry);
+bool is_refusal(const struct network_entry *entry);
 
-/* Names the first few destinations that a sandbox was refused, and places where a placeholder was
- * left, before its log goes with it. */
+/* Names the first few destinations that the sandbox was refused, and the places where a secret's
+ * placeholder was not replaced. `berth run` calls this before the log is deleted with the sandbox.
+ */
 void refusals_print(struct client *client, const char *sandbox);

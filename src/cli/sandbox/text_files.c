@@ -1,8 +1,9 @@
 #include "cli/sandbox/text_files.h"
 
-#include <ctype.h>
-
 #include "lib/base/file.h"
+#include "lib/base/hash_map.h"
+#include "lib/base/key_values.h"
+#include "lib/base/utf8.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
@@ -12,64 +13,48 @@ int read_text_file(const char *path, struct buffer *into, struct error *err)
         return error_pass(err);
     if (strlen(buffer_text(into)) < into->len)
         return error_say(err, EINVAL, "it is not UTF-8 text; save it as that");
-    if (text_starts_with(buffer_text(into), BYTE_ORDER_MARK))
-        buffer_drop_front(into, strlen(BYTE_ORDER_MARK));
+    buffer_drop_front(into, into->len - bytes_skip_byte_order_mark(buffer_bytes(into)).len);
     return 0;
 }
 
-static char *trimmed(char *text)
+static const char *without_export(const char *key)
 {
-    size_t length = strlen(text);
-
-    while (length && isspace((unsigned char)text[length - 1]))
-        text[--length] = '\0';
-    return text + strspn(text, " \t");
+    if (!text_starts_with(key, "export "))
+        return key;
+    key += strlen("export ");
+    return key + strspn(key, " \t");
 }
 
-static int parse_line(char *line, json_t *into, struct error *err)
+static int check_pair(const char *name, const struct key_value *pair, struct error *err)
 {
-    char *value = line + (text_starts_with(line, "export ") ? strlen("export ") : 0);
-    char *name = trimmed(strsep(&value, "="));
-
-    if (!value || !*name || name[strspn(name, NAME_CHARACTERS)])
+    if (!pair->value || !*name || name[strspn(name, NAME_CHARACTERS)])
         return error_say(err, EINVAL, "write KEY=VALUE, where KEY has letters, digits and _");
-
-    char *start = value + strspn(value, " \t"), *rest = value;
-    bool is_quoted = *start == '"' || *start == '\'';
-    if (is_quoted) {
-        rest = strchr(start + 1, *start);
-        if (!rest)
-            return error_say(err, EINVAL, "the value must end with its quote, on the same line");
-        *rest++ = '\0';
-    }
-    for (char *at = rest; (at = strchr(at, '#')); at++) {
-        if (at > rest && isblank((unsigned char)at[-1])) {
-            *at = '\0';
-            break;
-        }
-    }
-    if (is_quoted && *trimmed(rest))
+    if (pair->fault == QUOTE_IS_NOT_CLOSED)
+        return error_say(err, EINVAL, "the value must end with its quote, on the same line");
+    if (pair->fault == TEXT_FOLLOWS_QUOTE)
         return error_say(err, EINVAL,
                          "text follows the closing quote; use the other kind of quote");
-    if (json_object_set_new(into, name, json_string(is_quoted ? start + 1 : trimmed(value))) < 0)
+    if (!text_is_utf8(pair->value))
         return error_say(err, EINVAL, "it is not UTF-8; save the file as that");
     return 0;
 }
 
-int env_file_parse(struct bytes text, json_t *into, struct error *err)
+int env_file_parse(struct bytes text, struct arena *arena, struct text_map *into, struct error *err)
 {
-    auto_free char *copy = bytes_to_text(text);
-    int number = 1;
+    auto_key_value_reader struct key_value_reader reader = key_value_reader_new(text);
+    auto_hash_map struct hash_map values = {0}; /* text_map_set is too slow for a large file */
+    auto_arena struct arena scratch = {0};
+    struct text_map found = {0};
 
-    for (char *line = copy; *line; number++) {
-        char *end = line + strcspn(line, "\r\n"),
-             *next = end + (text_starts_with(end, "\r\n") ? 2 : *end != '\0');
+    for (struct key_value pair; key_value_next(&reader, &pair);) {
+        const char *name = without_export(pair.key);
 
-        *end = '\0';
-        line = trimmed(line);
-        if (*line && *line != '#' && parse_line(line, into, err) < 0)
-            return error_wrap(err, "line %d", number);
-        line = next;
+        if (check_pair(name, &pair, err) < 0)
+            return error_wrap(err, "line %d", pair.line);
+        (void)hash_map_set(&values, name, (void *)pair.value);
     }
+    HASH_MAP_FOR_EACH (entry, &values)
+        LIST_ADD(&scratch, &found, {entry->key, entry->value});
+    text_map_merge(arena, into, found);
     return 0;
 }

@@ -1,10 +1,12 @@
-/* Small files that people write. */
+/* Reads the small files that people write for an option. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "lib/base/error.h"
+#include "lib/base/text_list.h"
 
-/* Up to 1 MiB of UTF-8, without a byte order mark. */
+/* Reads up to 1 MiB of text, and drops a byte order mark. */
 int read_text_file(const char *path, struct buffer *into, struct error *err);
-/* Lines of [export] KEY=VALUE, where one pair of quotes around the value is dropped and nothing is
- * expanded. An error names the line, but never a value. */
-int env_file_parse(struct bytes text, json_t *into, struct error *err);
+/* Adds the variable of each line "[export] KEY=VALUE", as lib/base/key_values.h reads it. An error
+ * names the line, but never shows a value. */
+int env_file_parse(struct bytes text, struct arena *arena, struct text_map *into,
+                   struct error *err);

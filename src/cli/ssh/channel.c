@@ -9,6 +9,9 @@
 #include <utmp.h>
 
 #include "cli/ssh/child.h"
+#include "lib/base/error.h"
+#include "lib/base/io.h"
+#include "lib/base/utf8.h"
 
 #define PIECE_SIZE (64 * KIB)
 #define VARIABLE_LIMIT 128
@@ -18,6 +21,7 @@ struct channel {
     ssh_channel ssh;
     struct ssh_channel_callbacks_struct callbacks;
     struct ssh_job job;
+    struct arena arena; /* holds the job's variables */
     struct winsize size;
 
     bool has_started;
@@ -107,9 +111,11 @@ static int on_variable(ssh_session session, ssh_channel ssh, const char *name, c
 
     /* ssh sends this machine's locale unasked, which the image is unlikely to have. */
     if (text_equal(name, "LANG") || text_starts_with(name, "LC_") ||
-        json_object_size(channel->job.variables) == VARIABLE_LIMIT)
+        channel->job.variables.count == VARIABLE_LIMIT || !text_is_utf8(name) ||
+        !text_is_utf8(value))
         return REFUSED;
-    return json_object_set_new(channel->job.variables, name, json_string(value)) < 0 ? REFUSED : 0;
+    text_map_set(&channel->arena, &channel->job.variables, name, value);
+    return 0;
 }
 
 static int on_terminal(ssh_session session, ssh_channel ssh, const char *type, int columns,
@@ -167,7 +173,6 @@ static struct channel *channel_new(ssh_channel ssh, struct ssh_job job)
                                 .code = EXIT_SSH_FAILURE,
                                 .stream = -1,
                                 .errors = -1};
-    channel->job.variables = json_object();
     ssh_callbacks_init(&channel->callbacks);
     (void)ssh_set_channel_callbacks(ssh, &channel->callbacks);
     return channel;
@@ -207,7 +212,7 @@ void channel_free(struct channel *channel)
     free(channel->job.user);
     free(channel->job.command);
     free(channel->job.terminal_type);
-    json_decref(channel->job.variables);
+    arena_free(&channel->arena);
     free(channel);
 }
 

@@ -8,7 +8,7 @@
 #include <libssh/server.h>
 #include <poll.h>
 
-#include "protocol/codec/json.h"
+#include "lib/base/memory.h"
 
 #define CHANNEL_WATCHED 4
 

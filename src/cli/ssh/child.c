@@ -1,11 +1,12 @@
 #include "cli/ssh/child.h"
 
 #include "cli/attach/attachment.h"
+#include "cli/client/processes.h"
 #include "cli/client/tunnel.h"
 #include "cli/ssh/host_programs.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
-#include "cli/terminal/terminal.h"
+#include "lib/base/utf8.h"
 
 /* The script comes in a variable, which keeps it out of `berth ps`. It starts no login shell, which
  * would replace the template's PATH. */
@@ -15,58 +16,59 @@
 
 static int carry_port(struct client *client, const struct ssh_job *job, struct error *err)
 {
-    auto_json json_t *session = NULL;
+    auto_arena struct arena arena = {0};
+    struct session_view session = {0};
 
-    if (port_session_open(client, job->sandbox, job->port, "tcp", &session, err) < 0)
+    if (port_session_open(client, job->sandbox, job->port, "tcp", &arena, &session, err) < 0)
         return error_pass(err);
     (void)io_set_nonblocking(STDIN_FILENO);
-    return tunnel_carry(client, json_object_get(session, "attach"), STDIN_FILENO, err);
+    return tunnel_carry(client, &session.attach, STDIN_FILENO, err);
 }
 
-static int describe_command(struct client *client, const struct ssh_job *job, json_t **ret,
-                            struct error *err)
+static struct process_spec describe_command(const struct ssh_job *job, bool uses_host_program,
+                                            struct arena *arena)
 {
-    int uses_host_program =
-        job->command ? host_program_provide(client, job->sandbox, job->command, err) : 0;
-    struct terminal_size size = terminal_size();
+    static const char *const words[] = {"sh", "-c", ("eval \"$" SCRIPT_VARIABLE "\""), "ssh"};
+    struct process_spec spec = {.user = job->user, .has_stdin = true};
 
-    if (uses_host_program < 0)
-        return uses_host_program;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        text_list_add(arena, &spec.argv, words[i]);
+    if (job->command) {
+        text_list_add(arena, &spec.argv, "-c");
+        text_list_add(arena, &spec.argv, job->command);
+    }
+    /* scp turns ~/ into a relative path, so the SFTP server must start in the home. */
+    if (text_equal(job->command, SFTP_COMMAND))
+        spec.cwd = "~";
+
+    text_map_merge(arena, &spec.env, job->variables);
     if (job->has_terminal) {
         (void)setenv("TERM", job->terminal_type, true);
-        (void)json_object_set_new(job->variables, "TERM", json_string(terminal_type()));
+        attachment_add_terminal(&spec, arena);
     }
-    (void)json_object_set_new(
-        job->variables, SCRIPT_VARIABLE,
-        json_sprintf(SCRIPT, uses_host_program ? HOST_PROGRAMS_ON_PATH ";" : ""));
-    /* scp turns ~/ into a relative path, so that must start at the home. */
-    *ret = json_pack(
-        "{s[ssss s* s*] sO ss* ss* sb so*}", "command", "sh", "-c", "eval \"$" SCRIPT_VARIABLE "\"",
-        "ssh", job->command ? "-c" : NULL, job->command, "env", job->variables, "user", job->user,
-        "cwd", text_equal(job->command, SFTP_COMMAND) ? "~" : NULL, "stdin", true, "pty",
-        job->has_terminal ? json_pack("{si si}", "cols", size.columns, "rows", size.rows) : NULL);
-    return 0;
-}
-
-static bool is_utf8(const char *text)
-{
-    auto_json json_t *string = json_string(text ? text : "");
-
-    return string != NULL;
+    text_map_set(arena, &spec.env, SCRIPT_VARIABLE,
+                 arena_format(arena, SCRIPT, uses_host_program ? HOST_PROGRAMS_ON_PATH ";" : ""));
+    return spec;
 }
 
 static int run_command(struct client *client, const struct ssh_job *job, struct error *err)
 {
-    auto_free char *path = text_format("/v1/sandboxes/%s/commands", job->sandbox);
-    auto_json json_t *request = NULL, *command = NULL;
+    auto_arena struct arena arena = {0};
+    struct command_view command = {0};
 
-    if (!is_utf8(job->command) || !is_utf8(job->user))
+    if (!text_is_utf8(job->command) || !text_is_utf8(job->user))
         return error_say(err, EINVAL, "a command and a user must be UTF-8");
-    if (describe_command(client, job, &request, err) < 0 ||
-        client_call(client, &(struct request){"POST", path, request}, &command, err) < 0 ||
+
+    int uses_host_program =
+        job->command ? host_program_provide(client, job->sandbox, job->command, err) : 0;
+    if (uses_host_program < 0)
+        return uses_host_program;
+
+    struct command_body body = {describe_command(job, uses_host_program, &arena)};
+    if (process_start(client, job->sandbox, &body, &arena, &command, err) < 0 ||
         signals_catch(err) < 0)
         return error_pass(err);
-    return attachment_run(client, command,
+    return attachment_run(client, &command,
                           &(struct attachment_plan){true, job->has_terminal, .only_hangs_up = true},
                           NULL, err);
 }

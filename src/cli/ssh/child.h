@@ -1,7 +1,7 @@
 /* What a channel's child process does, on its standard streams. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "lib/base/text_list.h"
 
 #define SFTP_COMMAND "berth-sftp-server"
 #define EXIT_SSH_FAILURE 255
@@ -11,7 +11,7 @@ struct ssh_job {
     char *user;    /* or NULL */
     int port;      /* to carry stdin's bytes to; 0 for a session */
     char *command; /* NULL for a shell */
-    json_t *variables;
+    struct text_map variables;
     bool has_terminal;
     char *terminal_type;
 };

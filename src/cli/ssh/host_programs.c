@@ -6,7 +6,6 @@
 #include "cli/workspace/table.h"
 #include "lib/base/copy.h"
 #include "lib/base/program.h"
-#include "lib/image/catalog.h"
 #include "lib/vmm/engine_files.h"
 
 #define LOADER "ld-linux-x86-64.so.2"
@@ -40,48 +39,54 @@ static int guest_has(struct client *client, const char *sandbox, const char *nam
                      struct error *err)
 {
     auto_free char *path = text_format("/v1/sandboxes/%s/commands", sandbox);
-    auto_json json_t *body = json_pack("{s[ssss]}", "command", "sh", "-c",
-                                       HOST_PROGRAMS_ON_PATH "; command -v \"$0\"", name);
+    struct command_body body = {
+        {.argv = TEXT_LIST("sh", "-c", (HOST_PROGRAMS_ON_PATH "; command -v \"$0\""), name)}};
     auto_buffer struct buffer events = {0};
     struct request request = {"POST",
                               path,
-                              body,
+                              command_body_message(&body),
                               "Accept: text/event-stream",
                               .write_reply = collect,
                               .context = &events};
     int64_t code = -1;
 
-    if (client_call(client, &request, NULL, err) < 0)
+    if (client_send(client, &request, err) < 0)
         return error_pass(err);
     for (struct bytes rest = buffer_bytes(&events);;) {
-        auto_json json_t *frame = NULL;
-        int more = event_take(&rest, &frame, err);
+        auto_arena struct arena arena = {0};
+        struct stream_frame frame = {0};
+        struct server_event event;
+        int more = event_take(&rest, &event, err);
 
         if (more <= 0)
             return more < 0 ? more : code == 0;
-        code = json_get_integer(frame, "exit_code", code);
+        if (event_to_frame(event, &arena, &frame, err) < 0)
+            return error_pass(err);
+        code = integer_or(frame.exit_code, code);
     }
 }
 
 /* Clients with other libraries must not overwrite these, so the folder is named after them. */
 static int gather(const char *program, int dir, char ret_name[DIGEST_SIZE], struct error *err)
 {
-    auto_json json_t *files = json_pack("{ss}", "program", program);
+    auto_arena struct arena arena = {0};
     auto_free char *shim = NULL;
+    struct text_map files = {0};
 
+    text_map_set(&arena, &files, "program", program);
     if (program_find_own(SHIM, &shim, err) < 0 ||
-        engine_files_add_libraries(files, program, err) < 0)
+        engine_files_add_libraries_typed(&arena, &files, program, err) < 0)
         return error_pass(err);
-    json_object_set_new(files, SHIM, json_string(shim));
-    for (void *at = json_object_iter(files); at; at = json_object_iter_next(files, at)) {
-        const char *source = json_string_value(json_object_iter_value(at));
+    text_map_set(&arena, &files, SHIM, shim);
+    FOR_EACH (file, files) {
+        const char *source = file->value;
         bool is_program = text_equal(source, program);
         auto_fd int fd = open(source, O_RDONLY | O_CLOEXEC);
 
         if (fd < 0)
             return error_set(err, errno, "read %s", source);
-        auto_fd int copy = file_clone(
-            fd, dir, path_last_name(is_program ? program : json_object_iter_key(at)), 0755, err);
+        auto_fd int copy =
+            file_clone(fd, dir, path_last_name(is_program ? program : file->key), 0755, err);
         if (copy < 0)
             return error_pass(err);
         if (fchmod(copy, 0755) < 0 ||

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "cli/ssh/channel.h"
+#include "lib/base/io.h"
 #include "lib/base/thread.h"
 
 #define CHANNEL_LIMIT 256

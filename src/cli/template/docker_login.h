@@ -1,7 +1,8 @@
-/* The credentials that `docker login` has stored. */
+/* Finds the credentials that `docker login` has stored. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "protocol/images/job_options.h"
 
-/* {username, password} or {identity_token} for the registry, or NULL if there is none. */
-int docker_login_find(const char *host, json_t **ret, struct error *err);
+/* Returns 1 with the credential for the registry, or 0 if there is none. */
+int docker_login_find(const char *host, struct arena *arena, struct registry_credential *ret,
+                      struct error *err);

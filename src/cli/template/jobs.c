@@ -8,9 +8,11 @@
 #include "protocol/reasons.h"
 
 struct follower {
-    int files; /* first, for read_descriptor */
-    struct buffer unparsed;
-    json_t *last; /* the event that ends it */
+    int files; /* This comes first, because read_descriptor gets the same context. */
+    struct arena *arena;
+    struct buffer unread;
+    bool has_ended;
+    struct job_event last; /* the event that ended the job */
 };
 
 ssize_t read_descriptor(void *context, void *into, size_t size, struct error *err)
@@ -20,95 +22,116 @@ ssize_t read_descriptor(void *context, void *into, size_t size, struct error *er
     return count < 0 ? error_set(err, errno, "read what is to be sent") : count;
 }
 
+static int take_event(void *context, struct server_event given, struct error *err)
+{
+    struct follower *follower = context;
+    auto_arena struct arena arena = {0};
+    struct job_event event = {0};
+
+    if (event_decode(given, &arena, job_event_target(&event), err) < 0)
+        return error_pass(err);
+    if (event.type == JOB_EVENT_PROGRESS) {
+        auto_free char *line = text_sanitized(event.message ? event.message : "");
+        fprintf(stderr, "%s\n", line);
+    } else if (event.type == JOB_EVENT_OUTPUT) {
+        if (event.data.len)
+            (void)fwrite(event.data.ptr, 1, event.data.len, stderr);
+    } else if (!follower->has_ended) {
+        follower->has_ended = true;
+        follower->last = event;
+        arena_take(follower->arena, &arena);
+    }
+    return 0;
+}
+
 static int follow(void *context, struct bytes piece, struct error *err)
 {
     struct follower *follower = context;
 
-    buffer_append(&follower->unparsed, piece);
-    struct bytes rest = buffer_bytes(&follower->unparsed);
-    for (;;) {
-        auto_buffer struct buffer output = {0};
-        auto_json json_t *event = NULL;
-        int got = event_take(&rest, &event, err);
-        const char *type = json_get_text(event, "type", "");
-
-        if (got <= 0) {
-            buffer_drop_front(&follower->unparsed, follower->unparsed.len - rest.len);
-            return got;
-        }
-        if (text_equal(type, "progress")) {
-            auto_free char *line = text_sanitized(json_get_text(event, "message", ""));
-            fprintf(stderr, "%s\n", line);
-        } else if (text_equal(type, "output")) {
-            if (base64_decode(bytes_of_text(json_get_text(event, "data_base64", "")), &output))
-                (void)fwrite(buffer_text(&output), 1, output.len, stderr);
-        } else if (!follower->last) {
-            follower->last = take_pointer(event);
-        }
-    }
+    return events_feed(&follower->unread, piece, take_event, follower, err);
 }
 
-static int try_job(struct client *client, const json_t *options, int files, json_t **ret,
-                   struct error *err)
+/* An import sends its options as the body. A build's body is its files, so it uses a header. */
+static int try_job(struct client *client, struct message options, int files, struct arena *arena,
+                   struct variant_view *ret, struct error *err)
 {
-    auto_free char *text = json_dumps(options, JSON_COMPACT | JSON_ENSURE_ASCII);
-    auto_free char *header = text_format("X-Berth-Options: %s", text);
-    struct follower follower = {files};
-    struct request request = {"POST",
-                              "/v1/templates:import",
-                              options,
-                              .single_try = true,
-                              .write_reply = follow,
+    auto_buffer struct buffer header = {0};
+    struct follower follower = {files, arena};
+    const struct job_event *last = &follower.last;
+    struct request request = {"POST", .single_try = true, .write_reply = follow,
                               .context = &follower};
 
-    if (files >= 0) {
+    if (files < 0) {
+        request.path = "/v1/templates:import";
+        request.body = options;
+    } else {
         (void)lseek(files, 0, SEEK_SET);
+        buffer_printf(&header, "X-Berth-Options: ");
+        message_encode(options, ENCODE_ASCII, &header);
         request.path = "/v1/templates:build";
-        request.body = NULL;
-        request.header = header;
+        request.header = buffer_text(&header);
         request.read_body = read_descriptor;
     }
-    int result = client_call(client, &request, NULL, err);
-    auto_json json_t *last = follower.last;
-    buffer_free(&follower.unparsed);
+
+    int result = client_send(client, &request, err);
+    buffer_free(&follower.unread);
     if (result < 0)
         return error_pass(err);
-    if (!json_object_get(last, "template"))
-        return refusal_to_error(0, last, err);
-    *ret = json_incref(json_object_get(last, "template"));
+    if (!last->template)
+        return stream_error(last->code, last->message, last->retryable, last->details, err);
+    *ret = *last->template;
     return 0;
 }
 
-int job_build(struct client *client, json_t *options, int files, json_t **ret, struct error *err)
+/* err has a job's failure. If a registry refused the job and the user has a login for it that was
+ * not tried yet, this adds the login and returns 0. */
+static int add_login(struct registry_logins *logins, struct arena *arena, struct error *err)
 {
-    json_t *credentials = json_object();
+    const char *end = strstr(err->text, ": ");
+    struct registry_login login = {
+        arena_text_of_bytes(arena, bytes_of(err->text, end ? end - err->text : 0))};
+    struct error refusal = *err;
 
-    json_object_set_new(options, "registry_credentials", credentials);
-    /* The server is waited for first, since a job is never repeated blindly. */
-    if (client_get(client, NULL, err, "/v1/server") < 0)
+    if (!error_is(err, REASON_REGISTRY_UNAUTHORIZED))
         return error_pass(err);
-    while (try_job(client, options, files, ret, err) < 0) {
-        const char *end = strstr(err->text, ": ");
-        auto_free char *host = bytes_to_text(bytes_of(err->text, end ? end - err->text : 0));
-        json_t *credential = NULL;
-        struct error refusal = *err;
-
-        /* A guest's command that was not found is a failed build. */
-        if (text_starts_with(err->reason, "command_not_"))
-            *err->reason = '\0';
-        if (!error_is(err, REASON_REGISTRY_UNAUTHORIZED) || json_object_get(credentials, host) ||
-            docker_login_find(host, &credential, err) < 0)
+    FOR_EACH (tried, *logins) {
+        if (text_equal(tried->host, login.host))
             return error_pass(err);
-        if (!credential) {
-            *err = refusal;
-            return error_pass(err);
-        }
-        json_object_set_new(credentials, host, credential);
     }
+
+    int found = docker_login_find(login.host, arena, &login.credential, err);
+    if (found == 0)
+        *err = refusal;
+    if (found <= 0)
+        return error_pass(err);
+    LIST_ADD(arena, logins, login);
     return 0;
 }
 
-int job_import(struct client *client, json_t *options, json_t **ret, struct error *err)
+/* job points into options, so each try sends the logins that are known by then. */
+static int run_job(struct client *client, struct message options, struct job_options *job,
+                   int files, struct arena *arena, struct variant_view *ret, struct error *err)
 {
-    return job_build(client, options, -1, ret, err);
+    if (client_await_server(client, err) < 0)
+        return error_pass(err);
+    do {
+        if (try_job(client, options, files, arena, ret, err) == 0)
+            return 0;
+        /* With these reasons berth would exit with 126 or 127, but it is the build that failed. */
+        if (error_is(err, REASON_COMMAND_NOT_FOUND) || error_is(err, REASON_COMMAND_NOT_EXECUTABLE))
+            *err->reason = '\0';
+    } while (add_login(&job->registry_credentials, arena, err) == 0);
+    return error_pass(err);
+}
+
+int job_build(struct client *client, struct build_options options, int files, struct arena *arena,
+              struct variant_view *ret, struct error *err)
+{
+    return run_job(client, build_options_message(&options), &options.job, files, arena, ret, err);
+}
+
+int job_import(struct client *client, struct import_body body, struct arena *arena,
+               struct variant_view *ret, struct error *err)
+{
+    return run_job(client, import_body_message(&body), &body.job, -1, arena, ret, err);
 }

@@ -9,6 +9,7 @@
 #include "cli/template/jobs.h"
 #include "lib/dockerfile/ignore.h"
 #include "lib/registry/manifest.h"
+#include "protocol/cli/docker.h"
 
 #define READ_SIZE (256 * KIB)
 #define LINK_FOLLOW_LIMIT 4
@@ -115,14 +116,16 @@ static int read_whole(const char *path, const char *name, struct buffer *into, s
                      : 0;
 }
 
-static int read_document(const char *path, const char *name, json_t **ret, struct error *err)
+static int read_document(const char *path, const char *name, struct arena *arena,
+                         struct message ret, struct error *err)
 {
     auto_buffer struct buffer text = {0};
     auto_free char *digits = bytes_to_text(bytes_of(basename(name), strcspn(basename(name), ".")));
 
     if (read_whole(path, name, &text, err) < 0)
         return error_pass(err);
-    return document_parse(buffer_bytes(&text), digest_is_valid(digits) ? digits : "", ret, err);
+    return image_document_decode(buffer_bytes(&text), digest_is_valid(digits) ? digits : "", arena,
+                                 ret, err);
 }
 
 static int read_blob(void *path, const char *digest, bool is_manifest, struct buffer *into,
@@ -152,155 +155,168 @@ static bool is_saved_image(const char *path)
     return false;
 }
 
-/* The names that an entry of index.json or manifest.json goes by, each with a space before it. */
-static void append_names(const json_t *image, struct buffer *names)
-{
-    const json_t *notes = json_object_get(image, "annotations"),
-                 *tags = json_object_get(image, "RepoTags");
-    const char *noted[] = {json_get_text(notes, "org.opencontainers.image.ref.name", NULL),
-                           json_get_text(notes, "io.containerd.image.name", NULL)};
+/* Chooses among the entries of an index.json or a manifest.json, which it is shown from the last to
+ * the first. Starts as {choice}. */
+struct chooser {
+    const char *choice;      /* or NULL */
+    struct buffer all_names; /* each between two spaces */
+    size_t distinct;         /* how many entries have names that no other has */
+    size_t matching;
+};
 
-    for (size_t i = 0; i < COUNT_OF(noted) + json_array_size(tags); i++) {
-        const char *name = i < COUNT_OF(noted)
-                               ? noted[i]
-                               : json_string_value(json_array_get(tags, i - COUNT_OF(noted)));
-        if (name)
-            buffer_printf(names, " %.200s ", name);
-    }
+static void chooser_free(struct chooser *chooser)
+{
+    buffer_free(&chooser->all_names);
 }
 
-/* Leaves in the array only the image that is meant. */
-static int choose_image(json_t *images, const char *choice, struct error *err)
+/* Returns whether the entry with these names may be the one that is meant. A name may be NULL. */
+static bool chooser_consider(struct chooser *chooser, struct text_list names)
 {
-    auto_free char *wanted = text_format(" %s ", choice ? choice : "");
-    auto_buffer struct buffer all = {0};
-    size_t named = 0;
+    auto_free char *wanted = text_format(" %s ", chooser->choice ? chooser->choice : "");
+    auto_buffer struct buffer own = {0};
 
-    for (size_t i = json_array_size(images); i--;) {
-        auto_buffer struct buffer names = {0};
-
-        append_names(json_array_get(images, i), &names);
-        named += !strstr(buffer_text(&all), buffer_text(&names));
-        buffer_append(&all, buffer_bytes(&names));
-        if (choice && !strstr(buffer_text(&names), wanted))
-            json_array_remove(images, i);
+    FOR_EACH (name, names) {
+        if (*name)
+            buffer_printf(&own, " %.200s ", *name);
     }
-    if (!json_array_size(images) || (!choice && named > 1))
+    chooser->distinct += !strstr(buffer_text(&chooser->all_names), buffer_text(&own));
+    buffer_append(&chooser->all_names, buffer_bytes(&own));
+
+    bool matches = !chooser->choice || strstr(buffer_text(&own), wanted);
+    chooser->matching += matches;
+    return matches;
+}
+
+static int chooser_finish(const struct chooser *chooser, struct error *err)
+{
+    if (!chooser->matching || (!chooser->choice && chooser->distinct > 1))
         return error_say(err, EINVAL, "write PATH:NAME, with one of the names of its images:%.500s",
-                         buffer_text(&all));
+                         buffer_text(&chooser->all_names));
     return 0;
 }
 
-/* Gives {config, layers: [{file, digest?}]}. */
-static int describe_layout(const char *path, json_t *index, const char *choice, json_t **ret,
-                           struct error *err)
-{
-    json_t *layer;
-    size_t i;
+struct local_image {
+    struct oci_image image;
+    struct text_list files; /* the name of each layer's file */
+};
 
-    if (choose_image(json_object_get(index, "manifests"), choice, err) < 0 ||
-        manifest_resolve(index, read_blob, (void *)path, ret, err) < 0)
+/* Several entries of an index may have the chosen name, one for each platform. */
+static int read_layout(const char *path, struct oci_manifest index, const char *choice,
+                       struct arena *arena, struct local_image *ret, struct error *err)
+{
+    __attribute__((cleanup(chooser_free))) struct chooser chooser = {choice};
+    struct oci_descriptor *entries = index.manifests.items;
+    size_t first_kept = index.manifests.count;
+
+    for (size_t i = index.manifests.count; i--;) {
+        if (chooser_consider(&chooser,
+                             TEXT_LIST(entries[i].reference_name, entries[i].containerd_name)))
+            entries[--first_kept] = entries[i];
+    }
+    if (chooser_finish(&chooser, err) < 0)
         return error_pass(err);
-    json_array_foreach (json_object_get(*ret, "layers"), i, layer)
-        json_object_set_new(layer, "file",
-                            json_sprintf("blobs/sha256/%s", json_get_text(layer, "digest", "")));
+    index.manifests = (struct oci_descriptor_list){entries + first_kept, chooser.matching};
+    if (manifest_resolve_typed(&index, read_blob, (void *)path, arena, &ret->image, err) < 0)
+        return error_pass(err);
+    FOR_EACH (layer, ret->image.layers)
+        LIST_ADD(arena, &ret->files, arena_format(arena, "blobs/sha256/%s", layer->digest.hex));
     return 0;
 }
 
-static int describe_saved(const char *path, const char *choice, json_t **ret, struct error *err)
+static int read_saved(const char *path, const char *choice, struct arena *arena,
+                      struct local_image *ret, struct error *err)
 {
-    auto_json json_t *images = NULL;
-    auto_json json_t *config = NULL;
-    auto_json json_t *layers = json_array();
-    json_t *file;
-    size_t i;
+    __attribute__((cleanup(chooser_free))) struct chooser chooser = {choice};
+    struct docker_saved_images saved = {0};
+    struct docker_saved_image chosen = {.config = ""};
 
-    if (read_document(path, "manifest.json", &images, err) < 0)
+    if (read_document(path, "manifest.json", arena, docker_saved_images_target(&saved), err) < 0)
         return err->code == ENOENT
                    ? error_say(
                          err, ENOENT,
                          "%s has neither index.json nor manifest.json; give a root as a tarball",
                          path)
                    : error_pass(err);
-    if (choose_image(images, choice, err) < 0 ||
-        read_document(path, json_get_text(json_array_get(images, 0), "Config", ""), &config, err) <
-            0)
+    for (size_t i = saved.images.count; i--;) {
+        if (chooser_consider(&chooser, saved.images.items[i].tags))
+            chosen = saved.images.items[i];
+    }
+    if (chooser_finish(&chooser, err) < 0 ||
+        read_document(path, chosen.config, arena, oci_config_target(&ret->image.config), err) < 0)
         return error_pass(err);
-    json_array_foreach (json_object_get(json_array_get(images, 0), "Layers"), i, file)
-        json_array_append_new(layers, json_pack("{sO}", "file", file));
-    if (config_match_layers(config, layers, err) < 0)
+    ret->files = chosen.layers;
+    while (ret->image.layers.count < ret->files.count)
+        LIST_ADD(arena, &ret->image.layers, {0});
+    return config_match_layers_typed(&ret->image.config, &ret->image.layers, err);
+}
+
+/* digest is what the server must find the layer to have, or "". */
+static int upload(struct client *client, struct member *member, const char *digest,
+                  struct arena *arena, struct text_list *digests, struct error *err)
+{
+    auto_free char *path = text_format("/v1/layers%s%s", *digest ? "?digest=sha256:" : "", digest);
+    struct request request = {"POST", path, .single_try = true, .read_body = member_read,
+                              .context = member};
+    struct layer_view stored = {0};
+
+    if (client_call(client, &request, arena, layer_view_target(&stored), err) < 0)
         return error_pass(err);
-    *ret = json_pack("{sO sO}", "config", config, "layers", layers);
+    LIST_ADD(arena, digests, stored.digest);
     return 0;
 }
 
-static int upload(struct client *client, struct member *member, const char *digest, json_t *digests,
-                  struct error *err)
+static int send_layer(struct client *client, const char *path, const struct local_image *local,
+                      size_t index, struct arena *arena, struct text_list *digests,
+                      struct error *err)
 {
-    auto_free char *path =
-        text_format("/v1/layers%s%s", digest ? "?digest=sha256:" : "", digest ? digest : "");
-    auto_json json_t *stored = NULL;
-
-    if (client_call(client,
-                    &(struct request){"POST", path, .single_try = true, .read_body = member_read,
-                                      .context = member},
-                    &stored, err) < 0)
-        return error_pass(err);
-    return json_array_append_new(digests, json_string(json_get_text(stored, "digest", "")));
-}
-
-static int send_layer(struct client *client, const char *path, const json_t *layers, size_t index,
-                      json_t *digests, struct error *err)
-{
-    const json_t *layer = json_array_get(layers, index);
-    const char *digest = json_get_text(layer, "digest", NULL);
-    /* Docker saves its layers uncompressed. */
-    const char *likely = digest ? digest : json_get_text(layer, "diff_id", "");
+    const struct image_layer *layer = &local->image.layers.items[index];
+    /* Docker saves its layers uncompressed, so their digest is likely to be their diff_id. */
+    const char *likely = *layer->digest.hex ? layer->digest.hex : layer->diff_id.hex;
     auto_member struct member member = {-1};
-    auto_json json_t *answer = NULL;
+    struct layer_found_view answer = {0};
 
-    if (client_get(client, &answer, err, "/v1/layers/%s", likely) < 0)
+    if (client_get(client, arena, layer_found_view_target(&answer), err, "/v1/layers/%s", likely) <
+        0)
         return error_pass(err);
-
-    bool is_there = json_get_flag(answer, "found", false);
-    fprintf(stderr, "Layer %zu of %zu: %s\n", index + 1, json_array_size(layers),
-            is_there ? "here already" : "sending");
-    if (is_there)
-        return json_array_append_new(digests, json_sprintf("sha256:%s", likely));
-    if (member_open(path, json_get_text(layer, "file", ""), &member, err) < 0)
+    fprintf(stderr, "Layer %zu of %zu: %s\n", index + 1, local->files.count,
+            answer.found ? "here already" : "sending");
+    if (answer.found) {
+        LIST_ADD(arena, digests, arena_format(arena, "sha256:%s", likely));
+        return 0;
+    }
+    if (member_open(path, local->files.items[index], &member, err) < 0)
         return error_pass(err);
-    return upload(client, &member, digest, digests, err);
+    return upload(client, &member, layer->digest.hex, arena, digests, err);
 }
 
-int local_image_send(struct client *client, const char *path, const char *choice, json_t *options,
-                     struct error *err)
+int local_image_send(struct client *client, const char *path, const char *choice,
+                     struct arena *arena, struct import_body *body, struct error *err)
 {
     auto_member struct member whole = {text_equal(path, "-") ? dup(STDIN_FILENO)
                                                              : open(path, O_RDONLY | O_CLOEXEC)};
-    auto_json json_t *index = NULL;
-    auto_json json_t *image = NULL;
-    json_t *digests = json_array();
+    struct local_image *local = ARENA_NEW(arena, struct local_image);
+    struct oci_manifest index = {0};
     struct stat status;
 
-    json_object_set_new(options, "layers", digests);
+    /* An image may have no layer, and the server must still get the list. */
+    body->layers = (struct text_list){arena_alloc(arena, 0)};
     if (whole.fd < 0 || fstat(whole.fd, &status) < 0)
         return error_set(err, errno, "open %s", path);
     if (!S_ISDIR(status.st_mode) &&
         (text_equal(path, "-") || !S_ISREG(status.st_mode) || !is_saved_image(path)))
-        return client_get(client, NULL, err, "/v1/server") < 0
+        return client_await_server(client, err) < 0
                    ? error_pass(err)
-                   : upload(client, &whole, NULL, digests, err);
+                   : upload(client, &whole, "", arena, &body->layers, err);
 
-    int found = read_document(path, "index.json", &index, err);
+    int found = read_document(path, "index.json", arena, oci_manifest_target(&index), err);
     if ((found < 0 && found != -ENOENT) ||
-        (index ? describe_layout(path, index, choice, &image, err)
-               : describe_saved(path, choice, &image, err)) < 0)
+        (found == 0 ? read_layout(path, index, choice, arena, local, err)
+                    : read_saved(path, choice, arena, local, err)) < 0)
         return error_pass(err);
-
-    const json_t *layers = json_object_get(image, "layers");
-    for (size_t i = 0; i < json_array_size(layers); i++) {
-        if (send_layer(client, path, layers, i, digests, err) < 0)
+    for (size_t i = 0; i < local->files.count; i++) {
+        if (send_layer(client, path, local, i, arena, &body->layers, err) < 0)
             return error_pass(err);
     }
-    return json_object_set(options, "config", json_object_get(image, "config"));
+    body->config = &local->image.config;
+    return 0;
 }

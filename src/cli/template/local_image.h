@@ -3,8 +3,9 @@
 #pragma once
 
 #include "cli/client/client.h"
+#include "protocol/api/templates.h"
 
-/* Sends the layers that the server lacks, and sets "layers" and "config" in an import's options.
- * choice names one of several images, or is NULL. */
-int local_image_send(struct client *client, const char *path, const char *choice, json_t *options,
-                     struct error *err);
+/* Sends the layers that the server lacks, and sets the import's layers and config. choice names one
+ * of several images, or is NULL. */
+int local_image_send(struct client *client, const char *path, const char *choice,
+                     struct arena *arena, struct import_body *body, struct error *err);

@@ -2,8 +2,8 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <time.h>
 
+#include "lib/base/utf8.h"
 #include "protocol/reasons.h"
 
 /* The length of the character at the front of valid UTF-8 if a terminal may act on it, else 0. */
@@ -23,8 +23,11 @@ static size_t control_length(const uint8_t *at)
 
 char *text_sanitized(const char *text)
 {
-    auto_json json_t *valid = json_from_bytes(bytes_of_text(text));
-    char *copy = text_copy(json_string_value(valid));
+    auto_buffer struct buffer valid = {0};
+
+    utf8_append_repaired(&valid, bytes_of_text(text));
+
+    char *copy = text_copy(buffer_text(&valid));
     char *out = copy;
 
     for (const char *in = copy; *in;) {
@@ -118,12 +121,6 @@ int print_patch_piece(void *line, struct bytes piece, struct error *err)
     return (isatty(STDOUT_FILENO) ? write_sanitized : write_raw)(line, piece, err);
 }
 
-void print_json(const json_t *value)
-{
-    (void)json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
-    putchar('\n');
-}
-
 void print_as_json(struct message message)
 {
     auto_buffer struct buffer text = {0};
@@ -184,20 +181,27 @@ const char *format_size(int64_t bytes, char ret[SIZE_TEXT_SIZE])
     return ret;
 }
 
-const char *format_age(const char *timestamp, char ret[AGE_SIZE])
+const char *format_time(int64_t wall_ms, const char *if_unset, char ret[TIMESTAMP_SIZE])
+{
+    if (!wall_ms)
+        return if_unset;
+    clock_format(wall_ms, ret);
+    return ret;
+}
+
+const char *format_age(int64_t wall_ms, char ret[AGE_SIZE])
 {
     static const struct {
         long long seconds;
         char letter;
     } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
-    struct tm parts = {0};
     size_t unit = 0;
 
-    if (!timestamp || !strptime(timestamp, "%Y-%m-%dT%H:%M:%S", &parts)) {
+    if (!wall_ms) {
         text_set(ret, AGE_SIZE, "-");
         return ret;
     }
-    long long age = clock_wall_ms() / 1000 - timegm(&parts);
+    long long age = clock_wall_ms() / 1000 - wall_ms / 1000;
     while (unit + 1 < COUNT_OF(units) && age < 2 * units[unit].seconds)
         unit++;
     (void)snprintf(ret, AGE_SIZE, "%lld%c ago", age < 0 ? 0 : age / units[unit].seconds,
@@ -205,13 +209,11 @@ const char *format_age(const char *timestamp, char ret[AGE_SIZE])
     return ret;
 }
 
-char *format_list(const json_t *texts)
+char *format_list(struct text_list texts)
 {
     auto_buffer struct buffer joined = {0};
 
-    for (size_t i = 0; i < json_array_size(texts); i++) {
-        const char *text = json_string_value(json_array_get(texts, i));
-        buffer_printf(&joined, "%s%s", i ? "," : "", text ? text : "");
-    }
+    for (size_t i = 0; i < texts.count; i++)
+        buffer_printf(&joined, "%s%s", i ? "," : "", texts.items[i]);
     return text_copy(buffer_text(&joined));
 }

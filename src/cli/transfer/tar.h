@@ -1,7 +1,8 @@
 /* Folders as tar streams. The first name in each entry's path stands for the folder itself. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "lib/base/file.h"
+#include "lib/base/text_list.h"
 
 #define TAR_DEPTH_LIMIT 256
 
@@ -9,7 +10,7 @@
  * failure out is only good for closing. */
 int tar_pack(int folder, bool with_own_entry, int out, struct error *err);
 /* The same for a build, less what the patterns exclude, and with the Dockerfile at that path. */
-int tar_pack_context(int folder, const json_t *ignored, const char *dockerfile, int out,
+int tar_pack_context(int folder, struct text_list ignored, const char *dockerfile, int out,
                      struct error *err);
 
 /* The archive is hostile. Nothing is written outside the folder or through a link; owners, special

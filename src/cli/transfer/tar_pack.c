@@ -5,14 +5,14 @@
 #include "cli/terminal/print.h"
 #include "cli/transfer/tar.h"
 #include "lib/dockerfile/ignore.h"
-#include "server/builder/context.h"
+#include "protocol/images/job_options.h"
 
 #define PIECE_SIZE (256 * KIB)
 
 struct packer {
     struct archive *archive;
     uint8_t *piece;
-    const json_t *ignored; /* patterns, or NULL */
+    struct text_list ignored; /* the patterns of a .dockerignore */
 };
 
 static int write_failed(const struct packer *packer, const char *path, struct error *err)
@@ -72,8 +72,8 @@ static int pack_entry(struct packer *packer, int folder, const char *name, const
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return error_set(err, errno, "read %s", path);
 
-    bool is_ignored = ignore_excludes(packer->ignored, path + strlen("./"));
-    if (is_ignored && !(S_ISDIR(status.st_mode) && ignore_has_exceptions(packer->ignored)))
+    bool is_ignored = ignore_excludes_typed(packer->ignored, path + strlen("./"));
+    if (is_ignored && !(S_ISDIR(status.st_mode) && ignore_has_exceptions_typed(packer->ignored)))
         return 0;
     if (S_ISREG(status.st_mode))
         return pack_file(packer, folder, name, path, err);
@@ -136,7 +136,7 @@ static int pack_all(struct packer *packer, int folder, bool with_own_entry, cons
     return 0;
 }
 
-static int pack(int folder, bool with_own_entry, const json_t *ignored, const char *dockerfile,
+static int pack(int folder, bool with_own_entry, struct text_list ignored, const char *dockerfile,
                 int out, struct error *err)
 {
     auto_free uint8_t *piece = alloc_zeroed(PIECE_SIZE);
@@ -154,10 +154,10 @@ static int pack(int folder, bool with_own_entry, const json_t *ignored, const ch
 
 int tar_pack(int folder, bool with_own_entry, int out, struct error *err)
 {
-    return pack(folder, with_own_entry, NULL, NULL, out, err);
+    return pack(folder, with_own_entry, (struct text_list){0}, NULL, out, err);
 }
 
-int tar_pack_context(int folder, const json_t *ignored, const char *dockerfile, int out,
+int tar_pack_context(int folder, struct text_list ignored, const char *dockerfile, int out,
                      struct error *err)
 {
     return pack(folder, false, ignored, dockerfile, out, err);

@@ -8,6 +8,8 @@
 #include "cli/terminal/signals.h"
 #include "cli/transfer/tar.h"
 #include "lib/base/thread.h"
+#include "lib/base/utf8.h"
+#include "protocol/api/files.h"
 #include "protocol/reasons.h"
 
 #define PIPE_SIZE ((int)MIB)
@@ -140,7 +142,7 @@ static int call(struct client *client, bool uploads, const char *route,
                               .write_reply = uploads ? NULL : write_reply,
                               .context = stream};
 
-    return client_call(client, &request, NULL, err);
+    return client_send(client, &request, err);
 }
 
 static int call_with_archive(struct client *client, const struct guest_path *where,
@@ -158,19 +160,16 @@ static int call_with_archive(struct client *client, const struct guest_path *whe
 }
 
 static int stat_once(struct client *client, const struct guest_path *where, const char *path,
-                     json_t **ret, struct error *err)
+                     struct arena *arena, struct stat_view *ret, struct error *err)
 {
     auto_free char *route =
         text_format("%s/%s/files:stat", collection_of(where->sandbox), where->sandbox);
-    auto_json json_t *body = json_pack("{ss}", "path", path);
-    auto_json json_t *reply = NULL;
+    struct path_body body = {.path = path, .user = where->user};
 
-    if (!body || (where->user && json_object_set_new(body, "user", json_string(where->user)) < 0))
+    if (!text_is_utf8(path) || !text_is_utf8(where->user))
         return error_say(err, EINVAL, "a path or a user in a sandbox must be UTF-8");
-    if (client_call(client, &(struct request){"POST", route, body}, &reply, err) < 0)
-        return error_pass(err);
-    *ret = json_incref(json_object_get(reply, "entry"));
-    return 0;
+    return client_call(client, &(struct request){"POST", route, path_body_message(&body)}, arena,
+                       stat_view_target(ret), err);
 }
 
 struct guest_entry {
@@ -192,19 +191,19 @@ static int stat_in_guest(struct client *client, const struct guest_path *where,
     auto_free char *path = text_copy(where->path);
 
     for (int links = 0; links < LINK_LIMIT; links++) {
-        auto_json json_t *entry = NULL;
-        if (stat_once(client, where, path, &entry, err) < 0)
-            return error_pass(err);
+        auto_arena struct arena arena = {0};
+        struct stat_view status = {0};
+        const struct file_view *entry = &status.entry;
 
-        const char *type = json_get_text(entry, "file_type", NULL);
-        if (!text_equal(type, "symlink")) {
-            ret->is_folder = text_equal(type, "directory");
-            ret->mode = json_get_integer(entry, "mode", 0666) & FULL_PERMISSIONS;
+        if (stat_once(client, where, path, &arena, &status, err) < 0)
+            return error_pass(err);
+        if (!text_equal(entry->file_type, "symlink")) {
+            ret->is_folder = text_equal(entry->file_type, "directory");
+            ret->mode = entry->mode & FULL_PERMISSIONS;
             return 0;
         }
-        auto_free char *link = take_pointer(path);
-        path = link_destination(json_get_text(entry, "path", link),
-                                json_get_text(entry, "symlink_target", ""));
+        free(path);
+        path = link_destination(entry->path, entry->symlink_target ? entry->symlink_target : "");
     }
     return error_set(err, ELOOP, "%s", where->path);
 }

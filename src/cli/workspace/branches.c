@@ -1,29 +1,45 @@
-/* Puts a sandbox's commits on berth's branches, and moves no other. */
-#include "cli/client/sandboxes.h"
+#include "cli/workspace/branches.h"
+
+#include "cli/client/references.h"
 #include "cli/terminal/print.h"
-#include "cli/workspace/commits.h"
 
 #define RECORD "commits.json"
-#define RECORD_FORMAT 1
 #define HEADS "refs/heads/"
 
-int commits_read_record(const struct workspace *workspace, json_t **ret, struct error *err)
+int branches_read_record(const struct workspace *workspace, struct arena *arena,
+                         struct commits_record *ret, struct error *err)
 {
-    int result = json_read_file(workspace->dir, RECORD, RECORD_FORMAT, ret, err);
+    *ret = (struct commits_record){0};
 
-    if (result != -ENOENT)
-        return result;
-    *ret = json_pack("{si s{} s{}}", "format", RECORD_FORMAT, "pulled", "branches");
-    return 0;
+    int result = document_read(workspace->dir, RECORD, arena, commits_record_target(ret), err);
+    return result == -ENOENT ? 0 : result;
 }
 
-char *commits_key(const struct workspace *workspace, const struct commits *commits,
-                  const char *name)
+bool branches_have_received(const struct commits_record *record, const char *commit)
+{
+    FOR_EACH (pulled, record->pulled) {
+        if (text_equal(pulled->id, commit))
+            return true;
+    }
+    return false;
+}
+
+static char *branch_key(const struct workspace *workspace, const struct commits *commits,
+                        const char *name)
 {
     auto_free char *key =
-        text_format("%s:%s:%s", workspace->sandbox_id, commits->repository->place, name);
+        text_format("%s:%s:%s", workspace->sandbox.id, commits->repository->place, name);
 
     return url_escaped(key);
+}
+
+const char *branches_last_tip(const struct commits_record *record,
+                              const struct workspace *workspace, const struct commits *commits,
+                              const char *name)
+{
+    auto_free char *key = branch_key(workspace, commits, name);
+
+    return text_map_get(record->branches, key);
 }
 
 /* Returns whether it could. A branch stays where it is if it is checked out, or if it has commits
@@ -64,7 +80,7 @@ static int try_move(const struct repository *repository, const char *branch, con
 static int move(const struct workspace *workspace, const struct commits *commits, const char *name,
                 const char *tip, const char *last, struct error *err)
 {
-    const char *sandbox = workspace_sandbox_name(workspace), *id = short_id(workspace->sandbox_id);
+    const char *sandbox = workspace_sandbox_name(workspace), *id = short_id(workspace->sandbox.id);
     const char *place = commits->repository->place;
     auto_free char *longer = text_format("%s-%s", sandbox, id);
     auto_free char *unique = text_format("%s-%.12s", id, tip);
@@ -94,38 +110,39 @@ static int move(const struct workspace *workspace, const struct commits *commits
     return error_say(err, EEXIST, "no branch under berth/ is free for the sandbox's commits");
 }
 
-static int receive(struct workspace *workspace, const struct commits *commits, json_t *record,
-                   struct error *err)
+static int receive(struct workspace *workspace, const struct commits *commits, struct arena *arena,
+                   struct commits_record *record, struct error *err)
 {
     auto_free char *pack = text_format("%s/new.pack", commits->scratch);
     struct git_call git = {commits->repository->path, .input_file = pack};
-    json_t *branches = json_object_get(record, "branches"), *tips = commits->tips;
 
     if ((commits->changes_ignore_files &&
          ignore_rules_retain(&workspace->folder, commits->repository, err) < 0) ||
         (commits->has_pack && git_run(git, err, "index-pack", "--stdin") < 0))
         return error_pass(err);
-    for (void *at = json_object_iter(tips); at; at = json_object_iter_next(tips, at)) {
-        const char *name = json_object_iter_key(at);
-        const char *tip = json_string_value(json_object_iter_value(at));
-        auto_free char *key = commits_key(workspace, commits, name);
+    FOR_EACH (tip, commits->tips) {
+        auto_free char *key = branch_key(workspace, commits, tip->key);
 
-        if (move(workspace, commits, name, tip, json_get_text(branches, key, NULL), err) < 0)
+        if (move(workspace, commits, tip->key, tip->value, text_map_get(record->branches, key),
+                 err) < 0)
             return error_pass(err);
-        json_object_set_new(branches, key, json_string(tip));
-        json_object_set_new(json_object_get(record, "pulled"), tip, json_true());
+        text_map_set(arena, &record->branches, key, tip->value);
+        if (!branches_have_received(record, tip->value))
+            LIST_ADD(arena, &record->pulled, {tip->value, true});
     }
-    return json_write_file(workspace->dir, RECORD, record, SURVIVES_POWER_CUT, err);
+    return document_write(workspace->dir, RECORD, commits_record_message(record),
+                          SURVIVES_POWER_CUT, err);
 }
 
-int commits_receive(struct workspace *workspace, const struct commits *list, struct error *err)
+int branches_receive(struct workspace *workspace, const struct commits *list, struct error *err)
 {
-    auto_json json_t *record = NULL;
+    auto_arena struct arena arena = {0};
+    struct commits_record record;
 
-    if (commits_read_record(workspace, &record, err) < 0)
+    if (branches_read_record(workspace, &arena, &record, err) < 0)
         return error_pass(err);
     for (; list; list = list->next) {
-        if (json_object_size(list->tips) && receive(workspace, list, record, err) < 0)
+        if (list->tips.count && receive(workspace, list, &arena, &record, err) < 0)
             return error_wrap(err, "add the sandbox's commits to %s", list->repository->path);
     }
     return 0;

@@ -10,8 +10,8 @@ static bool is_submodule(const char *entry)
 }
 
 /* Of several entries for one path, the one that would replace the most is kept. */
-static int list_paths(struct git_call git, const char *const *words, json_t *into,
-                      struct error *err)
+static int list_paths(struct git_call git, const char *const *words, struct arena *arena,
+                      struct hash_map *into, struct error *err)
 {
     auto_buffer struct buffer output = {0};
     size_t position = 0;
@@ -24,26 +24,26 @@ static int list_paths(struct git_call git, const char *const *words, json_t *int
         char mode[8], id[65];
 
         if (!path || sscanf(change, "%*s %7s %*s %64s", mode, id) != 2 ||
-            json_object_size(into) >= WORKSPACE_ENTRY_LIMIT || !workspace_path_is_plain(path))
+            into->count >= WORKSPACE_ENTRY_LIMIT || !workspace_path_is_plain(path))
             return error_refuse(err, EFBIG, REASON_GIT_FAILED,
                                 "they change over %d paths, or one that is too long",
                                 WORKSPACE_ENTRY_LIMIT);
 
-        const char *known = json_string_value(json_object_get(into, path));
+        const char *known = hash_map_get(into, path);
         bool is_deleted = *mode == '0';
         if (!known || (!is_deleted && (!*known || is_submodule(known))))
-            json_object_set_new_nocheck(
-                into, path, is_deleted ? json_string("") : json_sprintf("%s %s", mode, id));
+            (void)hash_map_set(into, path,
+                               is_deleted ? "" : arena_format(arena, "%s %s", mode, id));
     }
     return 0;
 }
 
 #define DIFF_TREE "diff-tree", "-r", "-z", "--ignore-submodules=none"
 
-int commit_paths_between(struct git_call git, const char *from, const char *to, json_t *into,
-                         struct error *err)
+int commit_paths_between(struct git_call git, const char *from, const char *to, struct arena *arena,
+                         struct hash_map *into, struct error *err)
 {
-    return list_paths(git, (const char *[]){DIFF_TREE, from, to, NULL}, into, err);
+    return list_paths(git, (const char *[]){DIFF_TREE, from, to, NULL}, arena, into, err);
 }
 
 struct search {
@@ -105,26 +105,26 @@ int commit_paths_check(struct workspace *workspace, struct commits *commits, str
 {
     struct search search = {workspace, commits->repository};
     const char *head = commits->repository->head;
-    auto_json json_t *paths = json_object();
+    auto_hash_map struct hash_map paths = {0};
+    auto_arena struct arena arena = {0};
     struct git_call each = commits->checked;
-    json_t *tips = commits->tips;
 
     each.input = new;
     if (list_paths(each,
                    (const char *[]){DIFF_TREE, "--stdin", "-m", "--root", "--no-commit-id", NULL},
-                   paths, err) < 0)
+                   &arena, &paths, err) < 0)
         return error_pass(err);
-    for (void *at = json_object_iter(tips); at && head; at = json_object_iter_next(tips, at)) {
-        const char *tip = json_string_value(json_object_iter_value(at));
+    for (size_t i = 0; head && i < commits->tips.count; i++) {
+        const char *tip = commits->tips.items[i].value;
         auto_free char *base = NULL;
 
         if (git_ask(commits->checked, &base, err, "merge-base", head, tip) < 0 ||
-            commit_paths_between(commits->checked, base ? base : head, tip, paths, err) < 0)
+            commit_paths_between(commits->checked, base ? base : head, tip, &arena, &paths, err) <
+                0)
             return error_pass(err);
     }
-    for (void *at = json_object_iter(paths); at; at = json_object_iter_next(paths, at)) {
-        const char *path = json_object_iter_key(at);
-        const char *entry = json_string_value(json_object_iter_value(at));
+    HASH_MAP_FOR_EACH (changed, &paths) {
+        const char *path = changed->key, *entry = changed->value;
 
         commits->changes_ignore_files |= ignore_rules_are_in(commits->repository, path);
         if (*entry && check_path(&search, path, entry, err) < 0)

@@ -3,10 +3,10 @@
 
 #include "cli/workspace/commits.h"
 
-/* Adds the paths in which two commits differ to an object, as its keys. Each has the "MODE OID" of
- * the later, or "" for none. */
-int commit_paths_between(struct git_call git, const char *from, const char *to, json_t *into,
-                         struct error *err);
+/* Adds each path in which two commits differ. Its value is the "MODE OID" that it has in the later
+ * one, or "" if it is deleted there. */
+int commit_paths_between(struct git_call git, const char *from, const char *to, struct arena *arena,
+                         struct hash_map *into, struct error *err);
 
 /* new has the commits, one on each line. Sets changes_ignore_files. Fails with the reason
  * git_failed if a merge or a checkout would overwrite an ignored file, which git does without a

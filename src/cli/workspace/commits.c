@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include "cli/terminal/print.h"
+#include "cli/workspace/branches.h"
 #include "cli/workspace/commit_paths.h"
 #include "cli/workspace/export.h"
 #include "protocol/reasons.h"
@@ -24,8 +25,8 @@ void commits_free(struct commits **list)
         free(commits->variables[0]);
         free(commits->ahead);
         free(commits->merged);
-        json_decref(commits->tips);
-        json_decref(commits->waiting);
+        hash_map_free(&commits->waiting);
+        arena_free(&commits->arena);
     }
 }
 
@@ -50,11 +51,16 @@ static bool is_reference(const char *name)
            text_equal(name, "refs/stash") || text_starts_with(name, "refs/heads/");
 }
 
-static const json_t *sent_tips_of(const struct workspace *workspace, const char *place)
+/* NULL if that repository was not sent. */
+static const struct text_list *sent_tips_of(const struct workspace *workspace, const char *place)
 {
     auto_free char *key = url_escaped(place);
 
-    return json_object_get(workspace->sent_tips, key);
+    FOR_EACH (sent, workspace->sent_tips) {
+        if (text_equal(sent->escaped_place, key))
+            return &sent->commits;
+    }
+    return NULL;
 }
 
 /* The folder whose repository lies at this path. git may have moved a submodule's into its
@@ -97,19 +103,15 @@ static int add_repository(struct workspace *workspace, const char *git, struct c
     for (const struct commits *other = *list; other; other = other->next)
         repository = other->repository == repository ? NULL : repository;
     if (!repository || repository->is_broken || *repository->inner ||
-        (workspace->sent_tips && !sent_tips_of(workspace, place))) {
+        (workspace->sent_tips.items && !sent_tips_of(workspace, place))) {
         rows_add(unplaceable, path_table_get(&workspace->folder.table, git_folder));
         return 0;
     }
 
     struct commits *commits = alloc_zeroed(sizeof(*commits));
     *commits = (struct commits){
-        *list,
-        repository,
-        .prefix_length = strlen(git),
-        .scratch = text_format("%s/%s", workspace->folder.scratch_path, uuid_new().text),
-        .tips = json_object(),
-        .waiting = json_object()};
+        *list, repository, .prefix_length = strlen(git),
+        .scratch = text_format("%s/%s", workspace->folder.scratch_path, uuid_new().text)};
     commits->variables[0] = text_format("GIT_OBJECT_DIRECTORY=%s/checked", commits->scratch);
     commits->checked =
         (struct git_call){repository->path, .variables = (const char *const *)commits->variables,
@@ -130,7 +132,7 @@ int commits_find(struct workspace *workspace, struct commits **ret, struct rows 
                  struct rows *unplaceable, struct error *err)
 {
     const struct rows *all = &workspace->folder.table.all;
-    auto_json json_t *seen = json_object();
+    auto_hash_map struct hash_map seen = {0};
 
     for (size_t i = 0; i < all->count; i++) {
         const char *path = all->items[i]->path;
@@ -138,10 +140,9 @@ int commits_find(struct workspace *workspace, struct commits **ret, struct rows 
         auto_free char *git = length ? bytes_to_text(bytes_of(path, length)) : NULL;
 
         if (!git || !version_is_file(&all->items[i]->guest.version) || !is_object(path + length) ||
-            json_object_get(seen, git) ||
-            !(text_starts_with(git, ".git/") || strstr(git, "/.git/")))
+            hash_map_has(&seen, git) || !(text_starts_with(git, ".git/") || strstr(git, "/.git/")))
             continue;
-        json_object_set_new_nocheck(seen, git, json_true());
+        (void)hash_map_set(&seen, git, NULL);
         if (add_repository(workspace, git, ret, unplaceable, err) < 0)
             return error_pass(err);
     }
@@ -190,18 +191,16 @@ static int copy_guests(struct folder *folder, const struct commits *commits, str
 static bool was_sent(const struct workspace *workspace, const struct commits *commits,
                      const char *tip)
 {
-    const json_t *tips = sent_tips_of(workspace, commits->repository->place);
+    const struct text_list *tips = sent_tips_of(workspace, commits->repository->place);
 
-    for (size_t i = 0; i < json_array_size(tips); i++) {
-        if (text_equal(json_string_value(json_array_get(tips, i)), tip))
-            return true;
-    }
-    return false;
+    return tips && text_list_has(*tips, tip);
 }
 
-/* Gives {NAME: OID} for HEAD and for each branch that HEAD does not contain. */
+/* Lists the new commit of HEAD, under the name "", and of each branch that HEAD does not contain.
+ */
 static int list_tips(const struct workspace *workspace, const struct commits *commits,
-                     struct git_call git, json_t *into, struct error *err)
+                     struct git_call git, struct arena *arena, struct text_map *into,
+                     struct error *err)
 {
     auto_buffer struct buffer listed = {0};
     auto_free char *head = NULL;
@@ -210,7 +209,7 @@ static int list_tips(const struct workspace *workspace, const struct commits *co
     if (git_ask(git, &head, err, "rev-parse", "--verify", "-q", "HEAD") < 0)
         return error_pass(err);
     if (head && !was_sent(workspace, commits, head))
-        json_object_set_new(into, "", json_string(head));
+        text_map_set(arena, into, "", head);
 
     auto_free char *filter =
         head ? text_format("--no-merged=%s", head) : text_copy("--sort=refname");
@@ -224,8 +223,8 @@ static int list_tips(const struct workspace *workspace, const struct commits *co
         if (!name || was_sent(workspace, commits, tip))
             continue;
         name += strlen(text_starts_with(name, "refs/heads/") ? "refs/heads/" : "refs/");
-        json_object_set_new_nocheck(into, name, json_string(tip));
-        if (json_object_size(into) > BRANCH_LIMIT)
+        text_map_set(arena, into, name, tip);
+        if (into->count > BRANCH_LIMIT)
             return error_refuse(err, EFBIG, REASON_GIT_FAILED, "it has over %d new branches",
                                 BRANCH_LIMIT);
     }
@@ -233,8 +232,8 @@ static int list_tips(const struct workspace *workspace, const struct commits *co
 }
 
 /* As rev-list takes it: the tips, without all that the user's references lead to. */
-static int list_range(const struct repository *repository, json_t *tips, struct buffer *into,
-                      struct error *err)
+static int list_range(const struct repository *repository, struct text_map tips,
+                      struct buffer *into, struct error *err)
 {
     struct git_call git = {repository->path, .output = into};
 
@@ -243,8 +242,8 @@ static int list_range(const struct repository *repository, json_t *tips, struct 
         return error_pass(err);
     if (repository->head)
         buffer_printf(into, "^%s\n", repository->head);
-    for (void *at = json_object_iter(tips); at; at = json_object_iter_next(tips, at))
-        buffer_printf(into, "%s\n", json_string_value(json_object_iter_value(at)));
+    FOR_EACH (tip, tips)
+        buffer_printf(into, "%s\n", tip->value);
     return 0;
 }
 
@@ -272,15 +271,15 @@ static int pack_and_check(struct commits *commits, struct git_call guests, struc
 
 /* git merges only into files that are unchanged or, in a fast-forward, staged as it wants them. */
 static int relate(struct commits *commits, struct git_call git, const char *tip,
-                  const json_t *record, struct error *err)
+                  const struct commits_record *record, struct error *err)
 {
     const char *head = commits->repository->head;
-    auto_json json_t *theirs = json_object(), *different = json_object();
+    auto_hash_map struct hash_map theirs = {0}, different = {0};
     auto_free char *base = NULL;
 
     if (head && git_ask(git, &base, err, "merge-base", head, tip) < 0)
         return error_pass(err);
-    if (base && json_object_get(json_object_get(record, "pulled"), base))
+    if (base && branches_have_received(record, base))
         commits->merged = text_copy(base);
     if (text_equal(base, tip) || (head && !base))
         return 0;
@@ -288,14 +287,14 @@ static int relate(struct commits *commits, struct git_call git, const char *tip,
         commits->ahead = text_copy(tip);
         return 0;
     }
-    if (commit_paths_between(git, base, tip, theirs, err) < 0 ||
-        commit_paths_between(git, head, tip, different, err) < 0)
+    if (commit_paths_between(git, base, tip, &commits->arena, &theirs, err) < 0 ||
+        commit_paths_between(git, head, tip, &commits->arena, &different, err) < 0)
         return error_pass(err);
-    for (void *at = json_object_iter(theirs); at; at = json_object_iter_next(theirs, at)) {
-        auto_free char *path = repository_outer_path(commits->repository, json_object_iter_key(at));
+    HASH_MAP_FOR_EACH (changed, &theirs) {
+        auto_free char *path = repository_outer_path(commits->repository, changed->key);
 
-        if (json_object_get(different, json_object_iter_key(at)))
-            json_object_set_nocheck(commits->waiting, path, json_object_iter_value(at));
+        if (hash_map_has(&different, changed->key))
+            (void)hash_map_set(&commits->waiting, path, changed->value);
     }
     return 0;
 }
@@ -303,71 +302,69 @@ static int relate(struct commits *commits, struct git_call git, const char *tip,
 /* Returns whether the tip is on a branch here, or is about to be. One that came before and is on
  * none now was deleted by the user. */
 static bool sort_tip(const struct workspace *workspace, struct commits *commits, const char *name,
-                     const char *tip, bool is_new, const json_t *record)
+                     const char *tip, bool is_new, const struct commits_record *record)
 {
-    auto_free char *key = commits_key(workspace, commits, name);
-    bool was_pulled = json_object_get(json_object_get(record, "pulled"), tip) != NULL;
+    bool was_pulled = branches_have_received(record, tip);
 
-    if (text_equal(json_get_text(json_object_get(record, "branches"), key, NULL), tip))
+    if (text_equal(branches_last_tip(record, workspace, commits, name), tip))
         return !is_new;
     if (!is_new && !(was_pulled && !*name))
         return false;
     commits->has_unpulled |= !was_pulled;
-    json_object_set_new_nocheck(commits->tips, name, json_string(tip));
+    text_map_set(&commits->arena, &commits->tips, name, tip);
     return true;
 }
 
-static int examine(struct workspace *workspace, struct commits *commits, const json_t *record,
-                   struct error *err)
+static int examine(struct workspace *workspace, struct commits *commits,
+                   const struct commits_record *record, struct error *err)
 {
     auto_free char *git_dir = text_format("%s/guests.git", commits->scratch);
     struct git_call guests = {git_dir, git_dir, true};
     auto_buffer struct buffer range = {0}, new = {0};
-    auto_json json_t *tips = json_object();
+    struct text_map tips = {0};
 
     for (size_t i = 0; i < commits->files.count; i++)
         commits->checked.cpu_limit_s += (int)(commits->files.items[i]->guest.version.size / MIB);
     guests.cpu_limit_s = commits->checked.cpu_limit_s;
     if (copy_guests(&workspace->folder, commits, guests, err) < 0 ||
-        list_tips(workspace, commits, guests, tips, err) < 0)
+        list_tips(workspace, commits, guests, &commits->arena, &tips, err) < 0)
         return error_pass(err);
-    if (!json_object_size(tips))
+    if (!tips.count)
         return 0;
     if (list_range(commits->repository, tips, &range, err) < 0)
         return error_pass(err);
     guests.input = buffer_bytes(&range);
     if (pack_and_check(commits, guests, &new, err) < 0)
         return error_pass(err);
-    for (void *at = json_object_iter(tips); at; at = json_object_iter_next(tips, at)) {
-        const char *name = json_object_iter_key(at);
-        const char *tip = json_string_value(json_object_iter_value(at));
+    FOR_EACH (named, tips) {
+        const char *name = named->key, *tip = named->value;
 
         if (sort_tip(workspace, commits, name, tip, strstr(buffer_text(&new), tip), record) &&
             !*name && relate(commits, commits->checked, tip, record, err) < 0)
             return error_pass(err);
     }
-    return json_object_size(commits->tips)
-               ? commit_paths_check(workspace, commits, buffer_bytes(&new), err)
-               : 0;
+    return commits->tips.count ? commit_paths_check(workspace, commits, buffer_bytes(&new), err)
+                               : 0;
 }
 
 int commits_examine(struct workspace *workspace, struct commits *list, struct error *err)
 {
-    auto_json json_t *record = NULL;
+    auto_arena struct arena arena = {0};
+    struct commits_record record;
 
-    if (commits_read_record(workspace, &record, err) < 0)
+    if (branches_read_record(workspace, &arena, &record, err) < 0)
         return error_pass(err);
     selection_obey_guest(&workspace->selection, false);
     for (struct commits *commits = list; commits; commits = commits->next) {
-        if (examine(workspace, commits, record, err) == 0)
+        if (examine(workspace, commits, &record, err) == 0)
             continue;
         if (!error_is(err, REASON_GIT_FAILED))
             return error_pass(err);
         print_notice("the sandbox's commits in %s are refused: %s", commits->repository->path,
                      err->text);
         commits->has_failed = true;
-        json_object_clear(commits->tips);
-        json_object_clear(commits->waiting);
+        commits->tips.count = 0;
+        hash_map_free(&commits->waiting);
         free(take_pointer(commits->ahead));
     }
     return 0;
@@ -375,7 +372,7 @@ int commits_examine(struct workspace *workspace, struct commits *list, struct er
 
 static const struct commits *find_commits_of(const struct commits *list, const char *path)
 {
-    while (list && !json_object_get(list->waiting, path))
+    while (list && !hash_map_has(&list->waiting, path))
         list = list->next;
     return list;
 }
@@ -388,8 +385,7 @@ bool commits_bring(const struct commits *list, const char *path)
 bool commits_bring_whole(const struct commits *list, const struct row *row, int objects)
 {
     list = find_commits_of(list, row->path);
-    return list && repository_entry_is(list->repository,
-                                       json_string_value(json_object_get(list->waiting, row->path)),
+    return list && repository_entry_is(list->repository, hash_map_get(&list->waiting, row->path),
                                        objects, &row->guest.version);
 }
 

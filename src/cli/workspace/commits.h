@@ -1,11 +1,7 @@
 /* The commits that a sandbox has made in one of the folder's repositories.
  *
  * No git runs in the guest. Its objects and references, and nothing else, are copied into a scratch
- * repository. What is new is packed from there, and git checks that pack before it is used.
- *
- *   commits.json   {format, pulled: {OID: true}, branches: {KEY: OID}}
- *
- * has the commits that have come back, and for each sandbox, repository and name the latest. */
+ * repository. What is new is packed from there, and git checks that pack before it is used. */
 #pragma once
 
 #include "cli/workspace/workspace.h"
@@ -21,14 +17,15 @@ struct commits {
     char *variables[2];
     bool has_failed;
 
-    json_t *tips; /* {NAME: OID} of what needs a branch here; "" is HEAD */
+    struct arena arena;   /* holds the values of tips and waiting */
+    struct text_map tips; /* the commit of each name that needs a branch here; "" is HEAD */
     bool has_pack;
     bool has_unpulled;
     bool changes_ignore_files;
 
-    char *ahead;     /* the guest's HEAD, if a merge of it would be a fast-forward */
-    json_t *waiting; /* otherwise the paths that a merge would change, as keys */
-    char *merged;    /* a commit of the guest's that the user has merged; or NULL */
+    char *ahead;             /* the guest's HEAD, if a merge of it would be a fast-forward */
+    struct hash_map waiting; /* otherwise the "MODE OID" of each path that a merge would change */
+    char *merged;            /* a commit of the guest's that the user has merged; or NULL */
 };
 
 void commits_free(struct commits **list);
@@ -46,13 +43,3 @@ bool commits_bring_whole(const struct commits *list, const struct row *row, int 
 /* 1 with the file as it is in the guest's commit that the user has merged, or 0. */
 int commits_find_merged(struct workspace *workspace, const struct commits *list, const char *path,
                         struct version *ret, struct error *err);
-
-/* Adds the objects to the user's repositories, and moves berth's branches. */
-int commits_receive(struct workspace *workspace, const struct commits *list, struct error *err);
-
-/* The rest is shared by this module's files. */
-
-int commits_read_record(const struct workspace *workspace, json_t **ret, struct error *err);
-/* The caller frees it. */
-char *commits_key(const struct workspace *workspace, const struct commits *commits,
-                  const char *name);

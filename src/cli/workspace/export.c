@@ -53,8 +53,8 @@ static int copy_settings(const struct repository *repository, struct git_call co
 }
 
 /* The stash is left out, since it may hold ignored files. */
-static int copy_references(const struct repository *repository, struct git_call copy, json_t *tips,
-                           struct error *err)
+static int copy_references(const struct repository *repository, struct git_call copy,
+                           struct arena *arena, struct text_list *tips, struct error *err)
 {
     auto_buffer struct buffer listed = {0}, orders = {0};
     struct git_call git = {repository->path, .output = &listed};
@@ -68,10 +68,10 @@ static int copy_references(const struct repository *repository, struct git_call 
         if (*line)
             buffer_printf(&orders, "create %s\n", line);
         if (text_starts_with(line, "refs/heads/"))
-            json_array_append_new(tips, json_string(strrchr(line, ' ') + 1));
+            text_list_add(arena, tips, strrchr(line, ' ') + 1);
     }
     if (repository->head)
-        json_array_append_new(tips, json_string(repository->head));
+        text_list_add(arena, tips, repository->head);
     copy.input = buffer_bytes(&orders);
     if (git_run(copy, err, "update-ref", "--stdin") < 0 ||
         git_run(copy, err, "pack-refs", "--all") < 0)
@@ -150,7 +150,8 @@ static int copy_own_ignore_rules(const struct repository *repository, int dir, s
 }
 
 int export_repository(struct folder *folder, struct repository *repository, const char *path,
-                      struct bytes skipped, json_t *tips, struct error *err)
+                      struct bytes skipped, struct arena *arena, struct text_list *tips,
+                      struct error *err)
 {
     auto_free char *git_dir = text_format("%s/%s", folder->scratch_path, path);
     auto_free char *work_tree = text_copy(git_dir);
@@ -160,7 +161,7 @@ int export_repository(struct folder *folder, struct repository *repository, cons
         return error_pass(err);
 
     auto_fd int dir = folder_open(folder->scratch, path, err);
-    if (dir < 0 || copy_references(repository, copy, tips, err) < 0 ||
+    if (dir < 0 || copy_references(repository, copy, arena, tips, err) < 0 ||
         copy_settings(repository, copy, err) < 0 ||
         copy_index(repository, copy, skipped, err) < 0 || copy_objects(copy, dir, err) < 0 ||
         copy_own_ignore_rules(repository, dir, err) < 0)

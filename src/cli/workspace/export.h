@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/workspace/repository.h"
+#include "lib/base/text_list.h"
 
 #define SENT_PACK "pack-sent"
 
@@ -9,7 +10,8 @@
  * the tracked paths that are not sent, each ended by a NUL. Appends the branches' commits to tips.
  */
 int export_repository(struct folder *folder, struct repository *repository, const char *path,
-                      struct bytes skipped, json_t *tips, struct error *err);
+                      struct bytes skipped, struct arena *arena, struct text_list *tips,
+                      struct error *err);
 
 /* NULL if it cannot be made safe. The caller frees it. */
 char *url_without_credentials(const char *url);

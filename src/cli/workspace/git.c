@@ -1,13 +1,15 @@
 #include "cli/workspace/git.h"
 
 #include <signal.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "cli/terminal/signals.h"
+#include "lib/base/program.h"
+#include "lib/base/spawning.h"
+#include "lib/base/text_list.h"
 #include "protocol/reasons.h"
 
 #define OUTPUT_LIMIT (512 * MIB)
@@ -16,15 +18,10 @@
 #define READ_SIZE (64 * KIB)
 #define EXIT_FATAL 128
 
-static void add_word(struct buffer *list, const char *word)
-{
-    buffer_append(list, bytes_of((const void *)&word, sizeof(word)));
-}
-
-static void add_words(struct buffer *list, const char *const *words)
+static void add_words(struct arena *arena, struct text_list *list, const char *const *words)
 {
     while (words && *words)
-        add_word(list, *words++);
+        LIST_ADD(arena, list, *words++);
 }
 
 /* The others could point git at another repository, as they do when a hook runs berth. */
@@ -36,44 +33,47 @@ static bool is_passed_on(const char *variable, bool is_scratch)
            (!text_starts_with(variable, "GIT_") || text_starts_with(variable, "GIT_EXEC_PATH="));
 }
 
-static int spawn(const struct git_call *call, const char *const *words, const int streams[3],
-                 pid_t *ret, struct error *err)
+static const char *const *make_environment(const struct git_call *call, struct arena *arena)
 {
-    auto_free char *git_dir =
-        text_format("GIT_DIR=%s", call->git_dir ? call->git_dir : "/dev/null");
-    auto_buffer struct buffer argv = {0}, env = {0};
-    posix_spawn_file_actions_t actions;
+    struct text_list env = {0};
 
-    add_words(&argv,
-              (const char *[]){"git", "-C", call->folder, "-c", "core.hooksPath=/dev/null", "-c",
-                               "core.fsmonitor=", "-c", "safe.bareRepository=explicit", NULL});
-    add_words(&argv, words);
-    add_word(&argv, NULL);
-    add_words(&env,
+    add_words(arena, &env,
               (const char *[]){"LC_ALL=C", "GIT_NO_REPLACE_OBJECTS=1", "GIT_OPTIONAL_LOCKS=0",
                                "GIT_FLUSH=1", "GIT_ALLOW_PROTOCOL=", "GIT_NO_LAZY_FETCH=1", NULL});
-    add_words(&env, call->variables);
+    add_words(arena, &env, call->variables);
     if (call->git_dir || call->is_scratch)
-        add_word(&env, git_dir);
+        LIST_ADD(arena, &env,
+                 arena_format(arena, "GIT_DIR=%s", call->git_dir ? call->git_dir : "/dev/null"));
     if (call->is_scratch)
-        add_words(&env,
+        add_words(arena, &env,
                   (const char *[]){"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", NULL});
     for (char **variable = environ; *variable; variable++) {
         if (is_passed_on(*variable, call->is_scratch))
-            add_word(&env, *variable);
+            LIST_ADD(arena, &env, *variable);
     }
-    add_word(&env, NULL);
+    LIST_ADD(arena, &env, NULL);
+    return env.items;
+}
 
-    posix_spawn_file_actions_init(&actions);
-    for (int fd = 0; fd < 3; fd++)
-        posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
-    int failure =
-        posix_spawnp(ret, "git", &actions, NULL, (char *const *)argv.ptr, (char *const *)env.ptr);
-    posix_spawn_file_actions_destroy(&actions);
-    if (failure == ENOENT)
+static int spawn(const struct git_call *call, const char *const *words, const int streams[3],
+                 pid_t *ret, struct error *err)
+{
+    auto_free char *program = program_find("git");
+    auto_arena struct arena arena = {0};
+    struct text_list argv =
+        TEXT_LIST("git", "-C", call->folder, "-c", "core.hooksPath=/dev/null", "-c",
+                  "core.fsmonitor=", "-c", "safe.bareRepository=explicit");
+
+    if (!program)
         return error_say(err, ENOPKG, "this needs git on this machine; install it");
-    if (failure)
-        return error_set(err, failure, "run git");
+    add_words(&arena, &argv, words);
+    LIST_ADD(&arena, &argv, NULL);
+
+    pid_t child = spawn_program(&(struct spawn_plan){
+        program, argv.items, make_environment(call, &arena), .fds = streams, .fd_count = 3});
+    if (child < 0)
+        return error_set(err, child, "run git");
+    *ret = child;
     if (call->cpu_limit_s) {
         (void)prlimit(*ret, RLIMIT_CPU, &(struct rlimit){call->cpu_limit_s, call->cpu_limit_s},
                       NULL);
@@ -222,7 +222,7 @@ void git_session_close(struct git_session *session)
 {
     close_fd(&session->socket);
     close_fd(&session->errors);
-    while (session->pid > 0 && waitpid(session->pid, NULL, 0) < 0 && errno == EINTR)
-        continue;
+    if (session->pid > 0)
+        (void)spawn_wait(session->pid);
     session->pid = 0;
 }

@@ -2,7 +2,7 @@
  * use only commands that apply no filter either. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "lib/base/file.h"
 
 struct git_call {
     const char *folder;           /* where it runs */

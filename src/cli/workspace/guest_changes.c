@@ -14,18 +14,16 @@ void guest_changes_free(struct guest_changes *work)
     rows_free(&work->left_out);
     rows_free(&work->unplaceable);
     rows_free(&work->staged_apart);
-    json_decref(work->overwritten);
+    hash_map_free(&work->overwritten);
 }
 
 bool guest_changes_cover(const struct guest_changes *work, const char *path)
 {
-    json_t *paths = (json_t *)work->paths;
-
-    for (void *at = json_object_iter(paths); at; at = json_object_iter_next(paths, at)) {
-        if (path_is_within(path, json_object_iter_key(at)))
+    FOR_EACH (named, work->paths) {
+        if (path_is_within(path, named->key))
             return true;
     }
-    return !paths;
+    return !work->paths.count;
 }
 
 static bool is_folder(const struct row *row, bool of_guest)
@@ -159,8 +157,9 @@ static int scan(struct guest_changes *work, struct error *err)
 static bool needs_reading(const struct guest_changes *work, const struct row *row)
 {
     const struct version *version = &row->guest.version;
-    bool may_be_copied = work->workspace->stores_large &&
-                         (work->brings_again || work->paths || !version_equal(version, &row->base));
+    bool may_be_copied =
+        work->workspace->stores_large &&
+        (work->brings_again || work->paths.count || !version_equal(version, &row->base));
 
     if (!version_has_content(version) || work->reads_all || version_is_unread(version))
         return version_has_content(version);
@@ -223,7 +222,7 @@ int guest_changes_gather(struct guest_changes *work, struct error *err)
     }
     if (choose(work, &work->changed, err) < 0)
         return error_pass(err);
-    if (!work->paths)
+    if (!work->paths.count)
         skipped_save(workspace, &work->left_out, true);
     if (obey_guests_rules(work, err) < 0)
         return error_pass(err);

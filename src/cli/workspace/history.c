@@ -1,242 +1,161 @@
 #include "cli/workspace/history.h"
 
 #include "cli/workspace/bases.h"
+#include "protocol/api/snapshots.h"
 
-#define SYNC_FORMAT 1
-
-static int read_sync(const struct workspace *workspace, const char *id, json_t **ret,
-                     struct error *err)
-{
-    struct uuid parsed;
-
-    if (!uuid_parse(id, &parsed))
-        return error_say(err, ENOENT, "a sync's id is malformed");
-
-    auto_free char *path = text_format(SYNCS_FOLDER "/%s.json", parsed.text);
-    if (json_read_file(workspace->dir, path, SYNC_FORMAT, ret, err) < 0)
-        return error_pass(err);
-    return json_object_set_new(*ret, "id", json_string(parsed.text));
-}
-
-/* The sync and its ancestors, the oldest first. */
-static int read_line(const struct workspace *workspace, const char *id, json_t **ret,
-                     struct error *err)
-{
-    auto_json json_t *line = json_array();
-
-    for (json_t *sync = NULL; id; id = json_get_text(sync, "parent", NULL)) {
-        if (read_sync(workspace, id, &sync, err) < 0)
-            return error_pass(err);
-        json_array_insert_new(line, 0, sync);
-    }
-    *ret = take_pointer(line);
-    return 0;
-}
-
-static bool is_pull(const json_t *sync)
-{
-    return text_equal(json_get_text(sync, "kind", NULL), "pull");
-}
-
-static int read_changes(const struct workspace *workspace, const json_t *sync, struct buffer *ret,
-                        struct error *err)
-{
-    auto_free char *path =
-        text_format(SYNCS_FOLDER "/%s.changes", json_get_text(sync, "changes", ""));
-    int result = listing_read(workspace->dir, path, ret, err);
-
-    return result == -ENOENT && is_pull(sync) ? 0 : result;
-}
-
-static int replay(struct workspace *workspace, const json_t *sync, enum replaying how,
+static int replay(struct workspace *workspace, const struct sync *sync, enum replaying how,
                   struct error *err)
 {
     auto_buffer struct buffer changes = {0};
-    const char *branch = json_get_text(sync, "branch", NULL);
     struct entry entry;
 
-    if (read_changes(workspace, sync, &changes, err) < 0)
+    if (sync_read_changes(workspace->dir, sync, &changes, err) < 0)
         return error_pass(err);
     for (struct bytes rest = buffer_bytes(&changes); listing_next(&rest, &entry) > 0;) {
         if (base_replay(&workspace->folder, &entry, how, err) < 0)
             return error_pass(err);
     }
-    if (branch) {
+    if (sync->record.escaped_branch) {
         free(workspace->branch);
-        workspace->branch = url_unescaped(branch);
+        workspace->branch = url_unescaped(sync->record.escaped_branch);
     }
     return 0;
 }
 
 /* A sibling's pull counts only for as long as the pull that replaced it does. */
-static bool has_lapsed(const struct workspace *workspace, const json_t *sync)
+static bool has_lapsed(const struct workspace *workspace, const struct sync *sync)
 {
-    const char *replacer = json_get_text(sync, "replaced_by", NULL);
-    auto_free char *path = replacer ? text_format(SYNCS_FOLDER "/%s.changes", replacer) : NULL;
-
-    return path && !file_exists(workspace->dir, path);
+    return *sync->record.replaced_by.text &&
+           !sync_has_changes(workspace->dir, sync->record.replaced_by);
 }
 
-/* Counts the pulls among these that are not counted yet. */
-static int adopt(struct workspace *workspace, const json_t *syncs, json_t *counted,
+/* Replays the pulls among these syncs whose changes are not in the set `counted` yet. */
+static int adopt(struct workspace *workspace, struct sync_list syncs, struct hash_map *counted,
                  enum replaying how, struct error *err)
 {
-    for (size_t i = 0; i < json_array_size(syncs); i++) {
-        json_t *sync = json_array_get(syncs, i);
-        const char *changes = json_get_text(sync, "changes", "");
-
-        if (!is_pull(sync) || json_object_get(counted, changes) || has_lapsed(workspace, sync))
+    FOR_EACH (sync, syncs) {
+        if (sync->record.kind != SYNC_PULL || has_lapsed(workspace, sync) ||
+            !hash_map_set(counted, sync->record.changes.text, NULL))
             continue;
         if (replay(workspace, sync, how, err) < 0)
             return error_pass(err);
-        json_object_set_new(counted, changes, json_true());
-        if (how == REPLAY_REPLACED)
-            json_object_set_new(sync, "replaced_by", json_null());
-        json_array_append(workspace->unwritten, sync);
+        sync->is_being_replaced = how == REPLAY_REPLACED;
+        LIST_ADD(&workspace->arena, &workspace->unwritten, *sync);
     }
     return 0;
 }
 
-static int replay_line(struct workspace *workspace, const json_t *line, json_t *counted,
+static int replay_line(struct workspace *workspace, struct sync_list line, struct hash_map *counted,
                        struct error *err)
 {
-    for (size_t i = 0; i < json_array_size(line); i++) {
-        const json_t *sync = json_array_get(line, i);
-        const char *changes = json_get_text(sync, "changes", "");
-        bool is_copy = !text_equal(changes, json_get_text(sync, "id", NULL));
+    FOR_EACH (sync, line) {
+        bool is_copy = !text_equal(sync->record.changes.text, sync->id.text);
+        enum replaying how = sync->record.kind == SYNC_PUSH ? REPLAY_PUSH
+                             : is_copy                      ? REPLAY_ADOPTED
+                                                            : REPLAY_PULL;
 
         if (has_lapsed(workspace, sync))
             continue;
-        json_object_set_new(counted, changes, json_true());
-        if (replay(workspace, sync,
-                   !is_pull(sync) ? REPLAY_PUSH
-                   : is_copy      ? REPLAY_ADOPTED
-                                  : REPLAY_PULL,
-                   err) < 0)
+        (void)hash_map_set(counted, sync->record.changes.text, NULL);
+        if (replay(workspace, sync, how, err) < 0)
             return error_pass(err);
     }
     return 0;
 }
 
-static int read_last_pull(const struct workspace *workspace, const char *sandbox_id, json_t **ret,
-                          struct error *err)
+/* A pull from a sandbox that was not running could not set its mark, so a later fork of it holds
+ * an older mark. This finds such pulls from before the fork. */
+static int read_parents_unmarked(struct workspace *workspace, struct sync_list *into,
+                                 struct error *err)
 {
-    auto_free char *escaped = url_escaped(sandbox_id);
-    auto_free char *path = text_format("sandboxes/%s.json", escaped);
-    auto_json json_t *state = NULL;
-
-    if (json_read_file(workspace->dir, path, SYNC_FORMAT, &state, err) < 0 && err->code != ENOENT)
-        return error_pass(err);
-    return read_line(workspace, json_get_text(state, "last_pull", NULL), ret, err);
-}
-
-/* A parent that was not running could not be marked, so its fork holds an older mark. */
-static int read_parents_unmarked(const struct workspace *workspace, json_t *into, struct error *err)
-{
-    const char *parent = json_get_text(workspace->sandbox, "origin_sandbox_id", NULL);
-    const char *origin = json_get_text(workspace->sandbox, "origin_snapshot_id", NULL);
-    auto_json json_t *line = NULL, *snapshot = NULL;
-    int64_t forked_at_ms = 0;
+    const char *parent = workspace->sandbox.origin_sandbox_id;
+    const char *origin = workspace->sandbox.origin_snapshot_id;
+    struct snapshot_view snapshot = {0};
+    struct sync_list line = {0};
 
     if (!parent || !origin)
         return 0;
-    if (read_last_pull(workspace, parent, &line, err) < 0)
+    if (syncs_read_last_pull(workspace->dir, parent, &workspace->arena, &line, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < json_array_size(line); i++) {
-        json_t *sync = json_array_get(line, i);
-
-        if (!json_get_flag(sync, "unmarked", false))
+    FOR_EACH (sync, line) {
+        if (!flag_or(sync->record.unmarked, false))
             continue;
-        if (!snapshot &&
-            client_get(workspace->client, &snapshot, err, "/v1/snapshots/%s", origin) < 0)
+        if (!snapshot.id &&
+            client_get(workspace->client, &workspace->arena, snapshot_view_target(&snapshot), err,
+                       "/v1/snapshots/%s", origin) < 0)
             return err->code == ENOENT ? 0 : error_pass(err);
-        if (clock_parse(json_get_text(snapshot, "created_at", ""), &forked_at_ms) &&
-            json_get_integer(sync, "at_ms", 0) <= forked_at_ms)
-            json_array_append(into, sync);
+        if (sync->record.at_ms <= snapshot.created_at_ms)
+            LIST_ADD(&workspace->arena, into, *sync);
     }
     return 0;
 }
 
-static int is_sync_file(const struct dirent *entry)
+static bool load_stamps_of(struct workspace *workspace, const char *sandbox_id)
 {
-    return strlen(entry->d_name) > UUID_LENGTH && text_equal(entry->d_name + UUID_LENGTH, ".json");
+    auto_free char *path = text_format("sandboxes/%s.stamps", sandbox_id);
+
+    return stamps_load(workspace->dir, path, &workspace->folder.table, true);
 }
 
-/* Ids sort by age. */
-static int read_all(const struct workspace *workspace, json_t *into, struct error *err)
-{
-    struct dirent **names = NULL;
-    int count = scandirat(workspace->dir, SYNCS_FOLDER, &names, is_sync_file, alphasort);
-    int result = count < 0 ? error_set(err, errno, "list the earlier pulls") : 0;
-
-    for (int i = 0; i < count; i++) {
-        json_t *sync = NULL;
-
-        names[i]->d_name[UUID_LENGTH] = '\0';
-        if (result == 0 && (result = read_sync(workspace, names[i]->d_name, &sync, err)) == 0)
-            json_array_append_new(into, sync);
-        free(names[i]);
-    }
-    free((void *)names);
-    return result;
-}
-
+/* A fork that has no stamps of its own yet takes those of the sandbox that its last sync was for.
+ */
 static void load_stamps(struct workspace *workspace)
 {
-    const char *sources[] = {workspace->sandbox_id,
-                             json_get_text(workspace->last_sync, "sandbox", "")};
+    const struct sync *last = workspace->last_sync;
 
-    for (size_t i = 0; i < COUNT_OF(sources); i++) {
-        auto_free char *path = text_format("sandboxes/%s.stamps", sources[i]);
-
-        if (stamps_load(workspace->dir, path, &workspace->folder.table, true))
-            return;
-    }
+    if (!load_stamps_of(workspace, workspace->sandbox.id) && last && last->record.sandbox)
+        (void)load_stamps_of(workspace, last->record.sandbox);
 }
 
-/* A workspace from the earlier format has a first sync of its own id, and guests with no mark. */
-static int read_marked_line(struct workspace *workspace, json_t **ret, struct error *err)
+/* Reads the syncs up to the guest's mark. The guests of a migrated workspace have no mark, and its
+ * first sync has the workspace's own id. */
+static int read_marked_line(struct workspace *workspace, struct sync_list *ret, struct error *err)
 {
-    auto_free char *id = text_copy(*workspace->mark ? workspace->mark : workspace->id.text);
-    char *question_mark = strchr(id, '?');
+    const char *mark = *workspace->mark ? workspace->mark : workspace->id.text;
+    size_t length = strcspn(mark, "?");
+    auto_free char *text = bytes_to_text(bytes_of(mark, length));
+    struct uuid id;
+    int result = uuid_parse(text, &id)
+                     ? syncs_read_line(workspace->dir, id, &workspace->arena, ret, err)
+                     : -ENOENT;
 
-    if (question_mark)
-        *question_mark = '\0';
-    int result = read_line(workspace, id, ret, err);
     if (result == -ENOENT && !*workspace->mark)
-        return read_line(workspace, NULL, ret, err);
+        return 0;
     if (result == -ENOENT)
         return error_say(err, EINVAL,
                          "this BERTH_HOME has no record of the sandbox's last push or pull; work "
                          "from where that was made, or use `berth cp`");
-    if (result < 0 || !question_mark)
+    if (result < 0 || !mark[length])
         return result;
 
-    size_t last = json_array_size(*ret) - 1;
-    workspace->cut_push = last ? json_incref(json_array_get(*ret, last)) : NULL;
-    return json_array_remove(*ret, last);
+    /* The last sync is a push that was cut short. If it is the first one too, it is made again. */
+    ret->count--;
+    workspace->cut_push = ret->count ? &ret->items[ret->count] : NULL;
+    return 0;
 }
 
 int history_load(struct workspace *workspace, enum history_scope scope, struct error *err)
 {
-    auto_json json_t *line = NULL, *later = NULL;
-    auto_json json_t *counted = json_object(), *others = json_array();
+    auto_hash_map struct hash_map counted = {0};
+    struct sync_list line = {0}, later = {0}, others = {0};
+    struct arena *arena = &workspace->arena;
 
-    workspace->unwritten = json_array();
     if (read_marked_line(workspace, &line, err) < 0)
         return error_pass(err);
-    workspace->last_sync = json_incref(json_array_get(line, json_array_size(line) - 1));
-    workspace->sent_tips = json_incref(json_object_get(json_array_get(line, 0), "tips"));
+    if (line.count) {
+        workspace->last_sync = &line.items[line.count - 1];
+        workspace->sent_tips = line.items[0].record.tips;
+    }
     load_stamps(workspace);
     if (!workspace->last_sync)
         return 0;
-    if (replay_line(workspace, line, counted, err) < 0 ||
-        read_last_pull(workspace, workspace->sandbox_id, &later, err) < 0 ||
-        (!json_array_size(later) && read_parents_unmarked(workspace, later, err) < 0) ||
-        adopt(workspace, later, counted, REPLAY_ADOPTED, err) < 0 ||
-        (scope == HISTORY_WITH_SIBLINGS && read_all(workspace, others, err) < 0))
+    if (replay_line(workspace, line, &counted, err) < 0 ||
+        syncs_read_last_pull(workspace->dir, workspace->sandbox.id, arena, &later, err) < 0 ||
+        (!later.count && read_parents_unmarked(workspace, &later, err) < 0) ||
+        adopt(workspace, later, &counted, REPLAY_ADOPTED, err) < 0 ||
+        (scope == HISTORY_WITH_SIBLINGS && syncs_read_all(workspace->dir, arena, &others, err) < 0))
         return error_pass(err);
-    return adopt(workspace, others, counted, REPLAY_REPLACED, err);
+    return adopt(workspace, others, &counted, REPLAY_REPLACED, err);
 }
 
 int history_require(const struct workspace *workspace, struct error *err)
@@ -254,7 +173,8 @@ int history_list_unconfirmed(struct workspace *workspace, struct rows *ret, stru
     auto_buffer struct buffer changes = {0};
     struct entry entry;
 
-    if (workspace->cut_push && read_changes(workspace, workspace->cut_push, &changes, err) < 0)
+    if (workspace->cut_push &&
+        sync_read_changes(workspace->dir, workspace->cut_push, &changes, err) < 0)
         return error_pass(err);
     for (struct bytes rest = buffer_bytes(&changes); listing_next(&rest, &entry) > 0;)
         rows_add(ret, path_table_get(&workspace->folder.table, entry.path));
@@ -269,7 +189,7 @@ int history_confirm_push(struct workspace *workspace, struct error *err)
 
     if (!workspace->cut_push)
         return 0;
-    if (read_changes(workspace, workspace->cut_push, &changes, err) < 0)
+    if (sync_read_changes(workspace->dir, workspace->cut_push, &changes, err) < 0)
         return error_pass(err);
     for (struct bytes rest = buffer_bytes(&changes); listing_next(&rest, &entry) > 0;) {
         struct row *row = path_table_get(&workspace->folder.table, entry.path);
@@ -284,9 +204,10 @@ int history_confirm_push(struct workspace *workspace, struct error *err)
             return error_pass(err);
         listing_append(&settled, &entry);
     }
-    json_object_set_new(workspace->cut_push, "changes", json_string(id.text));
-    json_array_append_new(workspace->unwritten, take_pointer(workspace->cut_push));
-    return history_write_changes(workspace->dir, id.text, buffer_bytes(&settled), err);
+    workspace->cut_push->record.changes = id;
+    LIST_ADD(&workspace->arena, &workspace->unwritten, *workspace->cut_push);
+    workspace->cut_push = NULL;
+    return sync_write_changes(workspace->dir, id, buffer_bytes(&settled), err);
 }
 
 int history_check_branch(struct workspace *workspace, bool accepts, struct error *err)
@@ -294,49 +215,21 @@ int history_check_branch(struct workspace *workspace, bool accepts, struct error
     return repositories_check_branch(&workspace->repositories, workspace->branch, accepts, err);
 }
 
-int history_write_sync(int dir, const char *sync, json_t *document, struct error *err)
-{
-    auto_free char *name = text_format("%s.json", sync);
-    auto_fd int syncs = folder_make(dir, SYNCS_FOLDER, 0700, err);
-
-    json_object_set_new(document, "format", json_integer(SYNC_FORMAT));
-    return syncs < 0 ? syncs : json_write_file(syncs, name, document, SURVIVES_POWER_CUT, err);
-}
-
-int history_write_changes(int dir, const char *sync, struct bytes changes, struct error *err)
-{
-    auto_free char *name = text_format("%s.changes", sync);
-    auto_fd int syncs = folder_make(dir, SYNCS_FOLDER, 0700, err);
-
-    return syncs < 0 ? syncs : file_replace(syncs, name, changes, 0600, SURVIVES_POWER_CUT, err);
-}
-
-int history_set_last_pull(int dir, const char *sandbox_id, const char *sync, struct error *err)
-{
-    auto_free char *name = text_format("%s.json", sandbox_id);
-    auto_json json_t *state = json_pack("{si ss}", "format", SYNC_FORMAT, "last_pull", sync);
-    auto_fd int sandboxes = folder_make(dir, "sandboxes", 0700, err);
-
-    return sandboxes < 0 ? sandboxes
-                         : json_write_file(sandboxes, name, state, SURVIVES_POWER_CUT, err);
-}
-
-static int append_sync(struct workspace *workspace, json_t *sync, const struct uuid *id,
+/* Writes the record as a child of the last sync. */
+static int append_sync(struct workspace *workspace, struct uuid id, struct sync_record record,
                        struct error *err)
 {
-    json_object_del(sync, "id");
-    json_object_del(sync, "parent");
-    if (workspace->last_sync)
-        json_object_set(sync, "parent", json_object_get(workspace->last_sync, "id"));
-    if (history_write_sync(workspace->dir, id->text, sync, err) < 0)
+    struct sync *sync = ARENA_NEW(&workspace->arena, struct sync);
+
+    record.parent = workspace->last_sync ? workspace->last_sync->id : (struct uuid){0};
+    *sync = (struct sync){id, record};
+    if (sync_write(workspace->dir, sync, err) < 0)
         return error_pass(err);
-    json_object_set_new(sync, "id", json_string(id->text));
-    json_decref(workspace->last_sync);
-    workspace->last_sync = json_incref(sync);
+    workspace->last_sync = sync;
     return 0;
 }
 
-int history_add(struct workspace *workspace, const char *kind, json_t *extra, struct uuid *ret,
+int history_add(struct workspace *workspace, struct sync_record record, struct uuid *ret,
                 struct error *err)
 {
     const char *branch = NULL;
@@ -344,31 +237,17 @@ int history_add(struct workspace *workspace, const char *kind, json_t *extra, st
     if (repositories_find_branch(&workspace->repositories, &branch, err) < 0)
         return error_pass(err);
     *ret = uuid_new();
-    for (size_t i = 0; i < json_array_size(workspace->unwritten); i++) {
-        json_t *earlier = json_array_get(workspace->unwritten, i);
-        struct uuid copy = uuid_new();
-
-        if (json_is_null(json_object_get(earlier, "replaced_by")))
-            json_object_set_new(earlier, "replaced_by", json_string(ret->text));
-        if (append_sync(workspace, earlier, &copy, err) < 0)
+    FOR_EACH (earlier, workspace->unwritten) {
+        if (earlier->is_being_replaced)
+            earlier->record.replaced_by = *ret;
+        if (append_sync(workspace, uuid_new(), earlier->record, err) < 0)
             return error_pass(err);
     }
-    json_array_clear(workspace->unwritten);
+    workspace->unwritten.count = 0;
 
-    auto_json json_t *sync = json_pack(
-        "{ss ss ss so* sI}", "kind", kind, "changes", ret->text, "sandbox", workspace->sandbox_id,
-        "branch", branch ? path_to_json(branch) : NULL, "at_ms", (json_int_t)clock_wall_ms());
-    if (extra)
-        json_object_update(sync, extra);
-    return append_sync(workspace, sync, ret, err);
-}
-
-int history_revoke(int records, const char *workspace_id, const char *sync, struct error *err)
-{
-    auto_free char *syncs = text_format("%s/" SYNCS_FOLDER, workspace_id);
-    auto_free char *path = text_format("%s/%s.changes", syncs, sync);
-
-    if (unlinkat(records, path, 0) < 0)
-        return errno == ENOENT ? 0 : error_set(err, errno, "remove %s", path);
-    return file_sync(records, syncs, err);
+    record.changes = *ret;
+    record.sandbox = workspace->sandbox.id;
+    record.escaped_branch = branch ? arena_url_escaped(&workspace->arena, branch) : NULL;
+    record.at_ms = clock_wall_ms();
+    return append_sync(workspace, *ret, record, err);
 }

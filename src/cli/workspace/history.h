@@ -1,46 +1,37 @@
-/* The pushes and pulls of a workspace, from which a sandbox's base is worked out.
+/* Works out each path's base, which is the version that the changes of both sides are measured
+ * from, by replaying the pushes and pulls that a sandbox has seen.
  *
- *   syncs/SYNC.json      {format, parent?, kind, changes, sandbox, branch?, at_ms, unmarked?,
- *                         tips?, replaced_by?}
- *   syncs/SYNC.changes   a listing of each base that it moved, from old to new
+ * Syncs form a tree. A guest holds the id of its latest sync as its mark, so a fork starts from its
+ * parent's sync, and a rollback returns to an earlier one. A mark that ends in "?" names a push
+ * that has begun and not ended.
  *
- * Syncs form a tree. A guest holds the id of its latest one as its mark, so a fork starts from its
- * parent's, and a rollback returns to an earlier one. A mark that ends in "?" is of a push that has
- * begun and not ended.
- *
- * The folder keeps what was pulled after the mark, so those pulls count as well, and the next sync
- * gets copies of them for parents. A copy names the original's file in `changes`. A pull whose file
- * is missing has not ended, or was undone, and counts for nothing. */
+ * The folder keeps what was pulled after the mark, so those pulls count as well. The next sync gets
+ * copies of them as its ancestors, and a copy shares its original's file of changes. A pull whose
+ * file of changes is missing has not ended, or was undone, and counts for nothing. */
 #pragma once
 
 #include "cli/workspace/workspace.h"
 
-#define SYNCS_FOLDER "syncs"
-
 enum history_scope {
     HISTORY_OWN,
-    HISTORY_WITH_SIBLINGS, /* what was pulled from any other sandbox counts as rolled back here */
+    HISTORY_WITH_SIBLINGS, /* pulls from other sandboxes count too, as work that this one undid */
 };
 
-/* Sets the rows' bases by workspace->mark, and loads the guest's stamps. last_sync stays NULL if
- * the first copy has not ended. */
+/* Sets the rows' bases according to workspace->mark, and loads the guest's stamps.
+ * workspace->last_sync stays NULL if the first push has not ended. */
 int history_load(struct workspace *workspace, enum history_scope scope, struct error *err);
-/* Fails, with the way out, in that case. */
+/* Fails, and tells the user what to do, if the first push has not ended. */
 int history_require(const struct workspace *workspace, struct error *err);
 
-/* After a push that was cut short: the rows whose content in the guest tells how far it came, and
- * then, once that is known, the conclusion. */
+/* After a push that was cut short, only the guest's files show how far it came. The first function
+ * lists their rows. Once those have been read, the second moves the bases of those that arrived. */
 int history_list_unconfirmed(struct workspace *workspace, struct rows *ret, struct error *err);
 int history_confirm_push(struct workspace *workspace, struct error *err);
 
-/* As repositories_check_branch, against the branch of the last sync. */
+/* Calls repositories_check_branch with the branch of the last sync. */
 int history_check_branch(struct workspace *workspace, bool accepts, struct error *err);
 
-/* Writes a sync, all but its changes, and gives its id. extra has further members, or is NULL. */
-int history_add(struct workspace *workspace, const char *kind, json_t *extra, struct uuid *ret,
+/* Writes a new sync without its changes, and gives its id. The caller sets the record's kind and
+ * the members that only that kind has. */
+int history_add(struct workspace *workspace, struct sync_record record, struct uuid *ret,
                 struct error *err);
-int history_write_changes(int dir, const char *sync, struct bytes changes, struct error *err);
-int history_write_sync(int dir, const char *sync, json_t *document, struct error *err);
-int history_set_last_pull(int dir, const char *sandbox_id, const char *sync, struct error *err);
-/* Makes a pull count for nothing. */
-int history_revoke(int records, const char *workspace_id, const char *sync, struct error *err);

@@ -49,7 +49,7 @@ static int visit(void *context, const char *path, int parent, const struct stat 
     if (path_is_reserved(path_last_name(path)))
         return 0;
 
-    bool asks_first = !row->base.kind || (is_folder && json_array_size(scan->workspace->patterns));
+    bool asks_first = !row->base.kind || (is_folder && scan->workspace->patterns.count);
     int is_left_out = asks_first ? leave_out(scan, row, is_folder, err) : 0;
     if (is_left_out)
         return is_left_out < 0 ? is_left_out : 0;
@@ -120,10 +120,9 @@ void watch_start(struct watch *watch, const struct host_scan *scan)
 {
     watch_free(watch);
     watch->path = text_copy(scan->workspace->folder.path);
-    watch->left_out = json_object();
     memcpy(watch->fingerprint, scan->fingerprint, DIGEST_SIZE);
     for (size_t i = 0; i < scan->left_out.count; i++)
-        json_object_set_new_nocheck(watch->left_out, scan->left_out.items[i]->path, json_true());
+        (void)hash_map_set(&watch->left_out, scan->left_out.items[i]->path, NULL);
 }
 
 static int visit_watched(void *context, const char *path, int parent, const struct stat *status,
@@ -131,7 +130,7 @@ static int visit_watched(void *context, const char *path, int parent, const stru
 {
     struct watch *watch = context;
 
-    if (path_is_reserved(path_last_name(path)) || json_object_get(watch->left_out, path))
+    if (path_is_reserved(path_last_name(path)) || hash_map_has(&watch->left_out, path))
         return 0;
     add_to_fingerprint(watch->digester, path, status);
     return 1;
@@ -162,5 +161,5 @@ int watch_await(struct watch *watch, struct error *err)
 void watch_free(struct watch *watch)
 {
     free(take_pointer(watch->path));
-    json_decref(take_pointer(watch->left_out));
+    hash_map_free(&watch->left_out);
 }

@@ -23,7 +23,7 @@ void host_scan_free(struct host_scan *scan);
  */
 struct watch {
     char *path;
-    json_t *left_out;
+    struct hash_map left_out; /* a set of paths */
     char fingerprint[DIGEST_SIZE];
     struct digester *digester;
 };

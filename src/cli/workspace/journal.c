@@ -2,11 +2,9 @@
 
 #include "cli/terminal/print.h"
 #include "cli/workspace/apply.h"
-#include "cli/workspace/history.h"
 #include "cli/workspace/listing.h"
 #include "cli/workspace/staging.h"
 
-#define JOURNAL_FORMAT 1
 #define JOURNAL_FILE "pull.json"
 
 static char *path_in(int64_t number, const char *name)
@@ -14,18 +12,14 @@ static char *path_in(int64_t number, const char *name)
     return text_format(PULLS_FOLDER "/%lld/%s", (long long)number, name);
 }
 
-static int64_t number_of(const json_t *journal)
+static int set_state(const struct folder *folder, struct pull_journal *journal,
+                     enum pull_state state, struct error *err)
 {
-    return json_get_integer(journal, "number", 0);
-}
+    auto_free char *path = path_in(journal->number, JOURNAL_FILE);
 
-static int set_state(const struct folder *folder, json_t *journal, const char *state,
-                     struct error *err)
-{
-    auto_free char *path = path_in(number_of(journal), JOURNAL_FILE);
-
-    json_object_set_new(journal, "state", json_string(state));
-    return json_write_file(folder->state, path, journal, SURVIVES_POWER_CUT, err);
+    journal->state = state;
+    return document_write(folder->state, path, pull_journal_message(journal), SURVIVES_POWER_CUT,
+                          err);
 }
 
 static void find_numbers(const struct folder *folder, int64_t *ret_first, int64_t *ret_last)
@@ -43,50 +37,55 @@ static void find_numbers(const struct folder *folder, int64_t *ret_first, int64_
     }
 }
 
-int journal_list(const struct folder *folder, json_t **ret, struct error *err)
+int journal_list(const struct folder *folder, struct arena *arena, struct pull_journal_list *ret,
+                 struct error *err)
 {
-    auto_json json_t *journals = json_array();
     int64_t number, last;
 
+    *ret = (struct pull_journal_list){0};
     for (find_numbers(folder, &number, &last); number <= last; number++) {
         auto_free char *path = path_in(number, JOURNAL_FILE);
         auto_buffer struct buffer text = {0};
-        auto_json json_t *journal = NULL;
+        auto_arena struct arena own = {0};
+        struct pull_journal journal = {0};
+        int found = file_read(folder->state, path, GIB, &text, err);
 
-        if (file_read(folder->state, path, GIB, &text, err) == -ENOENT)
+        if (found == -ENOENT)
             continue;
-        if (!text.ptr || json_parse(buffer_bytes(&text), &journal, err) < 0)
+        if (found < 0)
             return error_wrap(err, "%s", path);
-        if (json_get_integer(journal, "format", 0) > JOURNAL_FORMAT)
-            return error_say(err, EPROTONOSUPPORT, "a newer berth has pulled here; upgrade berth");
-        if (!text_equal(json_get_text(journal, "state", NULL), "undone"))
-            json_array_append(journals, journal);
+        if (pull_journal_parse(buffer_bytes(&text), path, &own, &journal, err) < 0)
+            return error_pass(err);
+        if (journal.state != PULL_UNDONE) {
+            arena_take(arena, &own);
+            LIST_ADD(arena, ret, journal);
+        }
     }
-    *ret = take_pointer(journals);
     return 0;
 }
 
-json_t *journal_find_unfinished(const json_t *journals)
+struct pull_journal *journal_find_unfinished(struct pull_journal_list journals)
 {
-    for (size_t i = json_array_size(journals); i--;) {
-        if (text_equal(json_get_text(json_array_get(journals, i), "state", NULL), "begun"))
-            return json_array_get(journals, i);
+    for (size_t i = journals.count; i--;) {
+        if (journals.items[i].state == PULL_BEGUN)
+            return &journals.items[i];
     }
     return NULL;
 }
 
-int journal_list_overwritten(const struct workspace *workspace, json_t *into, struct error *err)
+int journal_list_overwritten(const struct workspace *workspace, struct hash_map *into,
+                             struct error *err)
 {
     const struct folder *folder = &workspace->folder;
-    auto_json json_t *journals = NULL;
+    auto_arena struct arena arena = {0};
+    struct pull_journal_list journals;
     struct entry entry;
 
-    if (journal_list(folder, &journals, err) < 0)
+    if (journal_list(folder, &arena, &journals, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < json_array_size(journals); i++) {
-        const json_t *journal = json_array_get(journals, i);
-        bool is_own = text_equal(json_get_text(journal, "sandbox", NULL), workspace->sandbox_id);
-        auto_free char *path = path_in(number_of(journal), JOURNAL_STEPS);
+    FOR_EACH (journal, journals) {
+        bool is_own = text_equal(journal->sandbox, workspace->sandbox.id);
+        auto_free char *path = path_in(journal->number, JOURNAL_STEPS);
         auto_buffer struct buffer steps = {0};
 
         if (listing_read(folder->state, path, &steps, err) < 0)
@@ -94,10 +93,10 @@ int journal_list_overwritten(const struct workspace *workspace, json_t *into, st
         for (struct bytes rest = buffer_bytes(&steps); listing_next(&rest, &entry) > 0;) {
             const struct row *row = path_table_find(&folder->table, entry.path);
 
-            if (row && row->was_pulled)
-                json_object_set_new_nocheck(
-                    into, entry.path,
-                    json_boolean(!is_own && !version_equal(&entry.new, &row->base)));
+            if (row && row->was_pulled && !is_own && !version_equal(&entry.new, &row->base))
+                (void)hash_map_set(into, entry.path, NULL);
+            else
+                (void)hash_map_remove(into, entry.path);
         }
     }
     return 0;
@@ -114,11 +113,11 @@ static int keep_old(struct folder *folder, const struct step *step, const char *
     return objects_link(folder->objects, step->target.digest, kept, step->row->path, err);
 }
 
-static int write_journal(struct folder *folder, const struct plan *plan, json_t *journal,
-                         struct error *err)
+static int write_journal(struct folder *folder, const struct plan *plan,
+                         struct pull_journal *journal, struct error *err)
 {
-    auto_free char *path = path_in(number_of(journal), "");
-    auto_free char *kept_path = path_in(number_of(journal), "kept");
+    auto_free char *path = path_in(journal->number, "");
+    auto_free char *kept_path = path_in(journal->number, "kept");
     auto_buffer struct buffer steps = {0};
     auto_fd int dir = folder_make(folder->state, path, 0700, err);
 
@@ -138,7 +137,7 @@ static int write_journal(struct folder *folder, const struct plan *plan, json_t 
         return error_pass(err);
     if (syncfs(dir) < 0)
         return error_set(err, errno, "keep the files that the pull would replace");
-    return set_state(folder, journal, "begun", err);
+    return set_state(folder, journal, PULL_BEGUN, err);
 }
 
 static bool changes_folder(const struct plan *plan)
@@ -150,29 +149,31 @@ static bool changes_folder(const struct plan *plan)
     return false;
 }
 
-int journal_apply(struct workspace *workspace, const struct plan *plan, json_t *staged,
-                  const char *sync, struct error *err)
+int journal_apply(struct workspace *workspace, const struct plan *plan, struct staged_list staged,
+                  struct uuid sync, struct error *err)
 {
     struct folder *folder = &workspace->folder;
     auto_buffer struct buffer changes = {0};
     int64_t first, last;
 
     plan_list_changes(plan, &changes);
-    if (!changes_folder(plan) && !json_array_size(staged))
-        return history_write_changes(workspace->dir, sync, buffer_bytes(&changes), err);
+    if (!changes_folder(plan) && !staged.count)
+        return sync_write_changes(workspace->dir, sync, buffer_bytes(&changes), err);
 
     find_numbers(folder, &first, &last);
-    auto_json json_t *journal = json_pack(
-        "{si sI ss ss ss ss sO}", "format", JOURNAL_FORMAT, "number", (json_int_t)last + 1,
-        "workspace", workspace->id.text, "sync", sync, "sandbox", workspace->sandbox_id, "name",
-        workspace_sandbox_name(workspace), "staged", staged);
-    json_object_set(journal, "branch", json_object_get(workspace->last_sync, "branch"));
-    if (write_journal(folder, plan, journal, err) < 0)
+    struct pull_journal journal = {.number = last + 1,
+                                   .workspace = workspace->id,
+                                   .sync = sync,
+                                   .sandbox = workspace->sandbox.id,
+                                   .name = workspace_sandbox_name(workspace),
+                                   .staged = staged,
+                                   .escaped_branch = workspace->last_sync->record.escaped_branch};
+    if (write_journal(folder, plan, &journal, err) < 0)
         return error_wrap(err, "nothing was applied");
     if (staging_apply(&workspace->repositories, staged, err) < 0 || plan_apply(plan, err) < 0 ||
-        history_write_changes(workspace->dir, sync, buffer_bytes(&changes), err) < 0)
+        sync_write_changes(workspace->dir, sync, buffer_bytes(&changes), err) < 0)
         return error_wrap(err, "only a part was applied; pull again, or use `berth pull --undo`");
-    return set_state(folder, journal, "done", err);
+    return set_state(folder, &journal, PULL_DONE, err);
 }
 
 static void remove_draft(const struct folder *folder, const char *path)
@@ -184,10 +185,10 @@ static void remove_draft(const struct folder *folder, const char *path)
         (void)unlinkat(parent, PULL_DRAFT, 0);
 }
 
-static int plan_undo(struct plan *plan, const json_t *journal, struct error *err)
+static int plan_undo(struct plan *plan, const struct pull_journal *journal, struct error *err)
 {
     struct folder *folder = plan->folder;
-    auto_free char *path = path_in(number_of(journal), JOURNAL_STEPS);
+    auto_free char *path = path_in(journal->number, JOURNAL_STEPS);
     auto_buffer struct buffer steps = {0};
     struct entry entry;
 
@@ -206,9 +207,10 @@ static int plan_undo(struct plan *plan, const json_t *journal, struct error *err
 }
 
 /* The sandbox that the files came from may be gone by now. */
-static int keep_undone(const struct plan *plan, const json_t *journal, struct error *err)
+static int keep_undone(const struct plan *plan, const struct pull_journal *journal,
+                       struct error *err)
 {
-    auto_free char *kept_path = path_in(number_of(journal), "undone");
+    auto_free char *kept_path = path_in(journal->number, "undone");
 
     for (size_t i = 0; i < plan->count; i++) {
         if (plan->steps[i].outcome == OUTCOME_APPLY &&
@@ -220,19 +222,21 @@ static int keep_undone(const struct plan *plan, const json_t *journal, struct er
                : 0;
 }
 
-static void point_to_kept(const struct folder *folder, const json_t *journal, const char *opening)
+static void point_to_kept(const struct folder *folder, const struct pull_journal *journal,
+                          const char *opening)
 {
-    auto_free char *inner = path_in(number_of(journal), "");
+    auto_free char *inner = path_in(journal->number, "");
     auto_free char *link = text_format("/proc/self/fd/%d/%s", folder->state, inner);
     auto_free char *path = realpath(link, NULL);
 
     print_notice("%s; what the pull replaced is in %s/kept", opening, path ? path : inner);
 }
 
-int journal_undo(struct folder *folder, json_t *journal, struct conflict_policy on_conflict,
-                 bool only_shows, bool is_quiet, struct error *err)
+int journal_undo(struct folder *folder, struct pull_journal *journal,
+                 struct conflict_policy on_conflict, bool only_shows, bool is_quiet,
+                 struct error *err)
 {
-    bool is_unfinished = text_equal(json_get_text(journal, "state", NULL), "begun");
+    bool is_unfinished = journal->state == PULL_BEGUN;
     auto_plan struct plan plan = {folder, .on_conflict = on_conflict, "before the pull"};
     __attribute__((cleanup(repositories_free))) struct repositories repositories = {folder};
 
@@ -251,12 +255,10 @@ int journal_undo(struct folder *folder, json_t *journal, struct conflict_policy 
         return 0;
     if (keep_undone(&plan, journal, err) < 0)
         return error_wrap(err, "nothing was undone");
-    if (set_state(folder, journal, "begun", err) < 0 ||
-        history_revoke(folder->records, json_get_text(journal, "workspace", ""),
-                       json_get_text(journal, "sync", ""), err) < 0 ||
-        plan_apply(&plan, err) < 0 ||
-        staging_undo(&repositories, json_object_get(journal, "staged"), err) < 0 ||
-        set_state(folder, journal, "undone", err) < 0)
+    if (set_state(folder, journal, PULL_BEGUN, err) < 0 ||
+        sync_revoke(folder->records, journal->workspace, journal->sync, err) < 0 ||
+        plan_apply(&plan, err) < 0 || staging_undo(&repositories, journal->staged, err) < 0 ||
+        set_state(folder, journal, PULL_UNDONE, err) < 0)
         return error_wrap(err, "only a part was undone; `berth pull --undo` goes on");
     if (plan_count(&plan, OUTCOME_DECLINED))
         point_to_kept(folder, journal, "files that were edited after the pull stay as they are");

@@ -4,8 +4,10 @@
 
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
+#include "cli/workspace/branches.h"
 #include "cli/workspace/journal.h"
 #include "cli/workspace/patches.h"
+#include "cli/workspace/pull_plan.h"
 #include "cli/workspace/remote.h"
 #include "cli/workspace/staging.h"
 #include "lib/dockerfile/ignore.h"
@@ -24,7 +26,8 @@ const struct option_rule pull_options[] = {
 };
 
 /* A relative path starts at the current folder, if that lies in the working one. */
-static int resolve_path(const char *top, const char *given, json_t *into, struct error *err)
+static int resolve_path(const char *top, const char *given, struct arena *arena,
+                        struct text_map *into, struct error *err)
 {
     auto_free char *here = realpath(".", NULL);
     auto_free char *joined = text_format("%s/%s",
@@ -39,31 +42,33 @@ static int resolve_path(const char *top, const char *given, json_t *into, struct
         return error_say(err, EINVAL, "%s lies outside the working folder, %s", given, top);
 
     const char *inner = simple + strlen(start);
-    return json_object_set_new_nocheck(into, inner + (*inner == '/'), json_string_nocheck(given));
+    text_map_set(arena, into, inner + (*inner == '/'), given);
+    return 0;
 }
 
 static int check_paths_exist(const struct guest_changes *work, struct error *err)
 {
-    json_t *paths = (json_t *)work->paths;
-
-    for (void *at = json_object_iter(paths); at; at = json_object_iter_next(paths, at)) {
-        const char *path = json_object_iter_key(at);
+    FOR_EACH (named, work->paths) {
+        const char *path = named->key;
         const struct row *row = path_table_find(&work->workspace->folder.table, path);
 
         if (*path && !(row && (row->guest.version.kind || row->base.kind || row->was_pulled)))
-            return error_say(err, ENOENT, "the sandbox has no %s to pull",
-                             json_string_value(json_object_iter_value(at)));
+            return error_say(err, ENOENT, "the sandbox has no %s to pull", named->value);
     }
     return 0;
 }
 
-/* It is undone first, so that the next pull starts from a folder that its records describe. */
-static int clear_unfinished(struct folder *folder, json_t **journals, struct error *err)
+/* Lists the journals. A pull that was cut short is undone first, so that the next one starts from a
+ * folder that the records describe. */
+static int clear_unfinished(struct folder *folder, struct arena *arena,
+                            struct pull_journal_list *journals, struct error *err)
 {
-    for (json_t *unfinished;; json_decref(take_pointer(*journals))) {
-        if (journal_list(folder, journals, err) < 0)
+    for (;;) {
+        if (journal_list(folder, arena, journals, err) < 0)
             return error_pass(err);
-        if (!(unfinished = journal_find_unfinished(*journals)))
+
+        struct pull_journal *unfinished = journal_find_unfinished(*journals);
+        if (!unfinished)
             return 0;
         print_notice("an earlier pull was cut short, and is taken back first");
         if (journal_undo(folder, unfinished, (struct conflict_policy){0}, false, true, err) < 0)
@@ -156,30 +161,30 @@ static int retain_ignore_rules(struct guest_changes *work, struct error *err)
     return 0;
 }
 
-static bool needs_sync(const struct guest_changes *work, const json_t *staged)
+static bool needs_sync(const struct guest_changes *work, struct staged_list staged)
 {
     const struct workspace *workspace = work->workspace;
     auto_buffer struct buffer changes = {0};
 
     plan_list_changes(&work->plan, &changes);
-    return changes.len || json_array_size(staged) || plan_count(&work->plan, OUTCOME_APPLY) ||
-           (json_array_size(workspace->unwritten) && !workspace->from_disk);
+    return changes.len || staged.count || plan_count(&work->plan, OUTCOME_APPLY) ||
+           (workspace->unwritten.count && !workspace->from_disk);
 }
 
-static int carry_out(struct guest_changes *work, json_t *staged, bool changes_branch,
+static int carry_out(struct guest_changes *work, struct staged_list staged, bool changes_branch,
                      struct error *err)
 {
     struct workspace *workspace = work->workspace;
-    auto_json json_t *extra = json_pack("{sb}", "unmarked", workspace->from_disk);
+    struct sync_record record = {SYNC_PULL, .unmarked = some_flag(workspace->from_disk)};
     struct uuid sync;
 
-    if (retain_ignore_rules(work, err) < 0 || commits_receive(workspace, work->commits, err) < 0)
+    if (retain_ignore_rules(work, err) < 0 || branches_receive(workspace, work->commits, err) < 0)
         return error_pass(err);
     if (!changes_branch && !needs_sync(work, staged))
         return 0;
-    if (history_add(workspace, "pull", extra, &sync, err) < 0 ||
-        history_set_last_pull(workspace->dir, workspace->sandbox_id, sync.text, err) < 0 ||
-        journal_apply(workspace, &work->plan, staged, sync.text, err) < 0)
+    if (history_add(workspace, record, &sync, err) < 0 ||
+        sync_set_last_pull(workspace->dir, workspace->sandbox.id, sync, err) < 0 ||
+        journal_apply(workspace, &work->plan, staged, sync, err) < 0)
         return error_pass(err);
     if (!workspace->from_disk && remote_set_mark(workspace, sync.text, err) < 0)
         print_notice(
@@ -222,29 +227,30 @@ int workspace_pull(struct workspace *workspace, const struct arguments *argument
 {
     bool shows_patch = option_given(arguments, "patch"),
          only_shows = option_given(arguments, "dry-run");
-    auto_json json_t *named = *paths ? json_object() : NULL, *journals = NULL,
-                     *staged = json_array();
+    struct arena *arena = &workspace->arena;
+    struct pull_journal_list journals = {0};
+    struct staged_list staged = {0};
     auto_guest_changes struct guest_changes work = {
-        workspace, option_given(arguments, "instead") ? HISTORY_WITH_SIBLINGS : HISTORY_OWN, named,
+        workspace, option_given(arguments, "instead") ? HISTORY_WITH_SIBLINGS : HISTORY_OWN,
         .brings_again = option_given(arguments, "again"),
         .deletes = option_given(arguments, "delete")};
     struct folder *folder = &workspace->folder;
     bool may_apply = !only_shows && (!shows_patch || isatty(STDIN_FILENO));
 
-    if (named && work.scope == HISTORY_WITH_SIBLINGS)
+    if (*paths && work.scope == HISTORY_WITH_SIBLINGS)
         return error_say(err, EINVAL, "--instead replaces whole pulls, so it takes no paths");
     workspace->stores_large = may_apply;
     for (; *paths; paths++) {
-        if (resolve_path(folder->path, *paths, named, err) < 0)
+        if (resolve_path(folder->path, *paths, arena, &work.paths, err) < 0)
             return error_pass(err);
     }
-    workspace->selection.weak_patterns = json_array_size(workspace->patterns);
+    workspace->selection.weak_patterns = workspace->patterns.count;
     if (conflict_policy_parse(arguments, &work.on_conflict, err) < 0 ||
         folder_require(folder, err) < 0 ||
         workspace_add_patterns(workspace, arguments, false, err) < 0 ||
-        (may_apply ? clear_unfinished(folder, &journals, err)
-                   : journal_list(folder, &journals, err)) < 0 ||
-        find_changes(&work, err) < 0 || staging_plan(&work, journals, staged, err) < 0)
+        (may_apply ? clear_unfinished(folder, arena, &journals, err)
+                   : journal_list(folder, arena, &journals, err)) < 0 ||
+        find_changes(&work, err) < 0 || staging_plan(&work, journals, &staged, err) < 0)
         return error_pass(err);
 
     int changes_branch =
@@ -295,7 +301,8 @@ int workspace_undo(const char *path, const char *sandbox_id, const struct argume
                    struct error *err)
 {
     auto_folder struct folder folder = FOLDER_CLOSED;
-    auto_json json_t *journals = NULL;
+    auto_arena struct arena arena = {0};
+    struct pull_journal_list journals = {0};
     auto_free char *found = NULL;
     bool only_shows = option_given(arguments, "dry-run");
     struct conflict_policy on_conflict;
@@ -311,28 +318,26 @@ int workspace_undo(const char *path, const char *sandbox_id, const struct argume
     if (conflict_policy_parse(arguments, &on_conflict, err) < 0 ||
         (!path && find_pulled_folder(&found, err) < 0) ||
         folder_attach(&folder, path ? path : found, FOLDER_EXCLUSIVE, err) < 0 ||
-        journal_list(&folder, &journals, err) < 0)
+        journal_list(&folder, &arena, &journals, err) < 0)
         return error_pass(err);
 
-    json_t *journal = journal_find_unfinished(journals);
-    for (size_t i = json_array_size(journals); !journal && i--;) {
-        json_t *candidate = json_array_get(journals, i);
-
-        if (!sandbox_id || text_equal(json_get_text(candidate, "sandbox", NULL), sandbox_id))
-            journal = candidate;
+    struct pull_journal *journal = journal_find_unfinished(journals);
+    for (size_t i = journals.count; !journal && i--;) {
+        if (!sandbox_id || text_equal(journals.items[i].sandbox, sandbox_id))
+            journal = &journals.items[i];
     }
     if (!journal)
         return error_say(err, ENOENT, "no pull%s into %s is left to undo",
                          sandbox_id ? " from that sandbox" : "", folder.path);
 
     __attribute__((cleanup(repositories_free))) struct repositories repositories = {&folder};
-    auto_free char *branch = path_from_json(journal, "branch");
+    auto_free char *branch = url_unescaped(journal->escaped_branch ? journal->escaped_branch : "");
     if (repositories_check_branch(&repositories, branch, option_given(arguments, "this-branch"),
                                   err) < 0)
         return error_pass(err);
 
     int code = journal_undo(&folder, journal, on_conflict, only_shows, false, err);
     if (code == 0 && !only_shows)
-        print_notice("the pull from %s is undone", json_get_text(journal, "name", ""));
+        print_notice("the pull from %s is undone", journal->name);
     return code;
 }

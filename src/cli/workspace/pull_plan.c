@@ -1,5 +1,4 @@
-/* What a pull makes of each change. */
-#include "cli/workspace/guest_changes.h"
+#include "cli/workspace/pull_plan.h"
 
 #include "cli/workspace/journal.h"
 
@@ -36,19 +35,18 @@ static int was_only_edited(struct guest_changes *work, const struct step *step, 
 {
     if (step->row->sent.kind || !version_has_content(&step->target) || step->row->was_declined)
         return false;
-    if (!work->overwritten) {
-        work->overwritten = json_object();
-        if (journal_list_overwritten(work->workspace, work->overwritten, err) < 0)
-            return error_pass(err);
-    }
-    return !json_is_true(json_object_get(work->overwritten, step->row->path));
+    if (!work->knows_overwritten &&
+        journal_list_overwritten(work->workspace, &work->overwritten, err) < 0)
+        return error_pass(err);
+    work->knows_overwritten = true;
+    return !hash_map_has(&work->overwritten, step->row->path);
 }
 
 static int plan_row(struct guest_changes *work, struct row *row, struct error *err)
 {
     struct plan *plan = &work->plan;
     struct plan plain = {plan->folder, .other_label = plan->other_label};
-    bool is_named = json_object_get(work->paths, row->path) != NULL;
+    bool is_named = text_map_get(work->paths, row->path) != NULL;
     bool brings_again = work->brings_again || is_named;
     bool is_old = version_equal(&row->guest.version, &row->base);
     struct step step = {row, row->was_pulled && (is_old || brings_again) ? row->sent : row->base,

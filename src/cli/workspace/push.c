@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "cli/terminal/print.h"
+#include "cli/workspace/expiry.h"
 #include "cli/workspace/export.h"
 #include "cli/workspace/guest_changes.h"
 #include "cli/workspace/host_scan.h"
@@ -28,8 +29,7 @@ struct push {
     struct host_scan scan;
     struct plan plan;
     struct buffer puts;
-    json_t *texts; /* owns the paths of the puts that have no row */
-    json_t *tips;
+    struct repository_tips_list tips;
     int64_t history_bytes;
 };
 
@@ -40,8 +40,6 @@ static void push_free(struct push *push)
     plan_free(&push->plan);
     host_scan_free(&push->scan);
     buffer_free(&push->puts);
-    json_decref(push->texts);
-    json_decref(push->tips);
 }
 
 static void add_with_folders(struct path_table *table, struct row *row, struct rows *into)
@@ -133,18 +131,10 @@ static int add_steps(struct push *push, struct error *err)
     return 0;
 }
 
-static const char *own_text(struct push *push, const char *text)
-{
-    json_t *copy = json_string_nocheck(text);
-
-    json_array_append_new(push->texts, copy);
-    return json_string_value(copy);
-}
-
 static void add_exported(struct push *push, const char *path, const struct stat *status)
 {
     bool is_folder = S_ISDIR(status->st_mode);
-    const char *file = own_text(push, path);
+    const char *file = arena_text(&push->workspace->arena, path);
     struct put put = {{RECORD_PUT, file + strlen(EXPORTS "/"),
                        is_folder ? S_IFDIR | 0755 : S_IFREG | 0644, is_folder ? 0 : status->st_size,
                        .changed_ns = WORKSPACE_ANY_TIME},
@@ -164,8 +154,7 @@ static int visit_exported(void *push, const char *path, int parent, const struct
 static int list_unsent(struct push *push, struct repository *repository, struct buffer *into,
                        struct error *err)
 {
-    ssize_t count =
-        json_array_size(push->workspace->patterns) ? repository_read_index(repository, err) : 0;
+    ssize_t count = push->workspace->patterns.count ? repository_read_index(repository, err) : 0;
 
     for (ssize_t i = 0; i < count; i++) {
         struct index_entry entry = repository_index_at(repository, i);
@@ -188,20 +177,22 @@ static int add_history(struct push *push, const struct row *git, struct error *e
     struct workspace *workspace = push->workspace;
     const struct row *parent = path_table_parent(&workspace->folder.table, git);
     auto_free char *path = text_format(EXPORTS "/%s", git->path);
-    auto_free char *key = url_escaped(parent ? parent->path : "");
+    const char *place = parent ? parent->path : "";
+    struct arena *arena = &workspace->arena;
     auto_buffer struct buffer unsent = {0};
     struct repository *repository = NULL;
 
     if (selection_excludes(&workspace->selection, git->path))
         return 0;
-    if (repository_at(&workspace->repositories, parent ? parent->path : "", &repository, err) < 0)
+    if (repository_at(&workspace->repositories, place, &repository, err) < 0)
         return error_pass(err);
     if (!repository || repository->is_broken)
         return 0;
-    json_object_set_new(push->tips, key, json_array());
+
+    struct repository_tips *tips = LIST_ADD(arena, &push->tips, {arena_url_escaped(arena, place)});
     if (list_unsent(push, repository, &unsent, err) < 0 ||
-        export_repository(&workspace->folder, repository, path, buffer_bytes(&unsent),
-                          json_object_get(push->tips, key), err) < 0)
+        export_repository(&workspace->folder, repository, path, buffer_bytes(&unsent), arena,
+                          &tips->commits, err) < 0)
         return error_pass(err);
     add_exported(push, path, &(struct stat){.st_mode = S_IFDIR});
     return folder_walk(workspace->folder.scratch, path, visit_exported, push, err);
@@ -235,11 +226,12 @@ static int send_all(struct push *push, bool changes_branch, struct error *err)
     struct uuid sync;
 
     plan_list_changes(&push->plan, &changes);
-    if (!push->is_first && !changes.len && !changes_branch &&
-        !json_array_size(workspace->unwritten))
+    if (!push->is_first && !changes.len && !changes_branch && !workspace->unwritten.count)
         return 0;
-    push->texts = json_array();
-    push->tips = push->is_first ? json_object() : NULL;
+    /* An empty list records that no repository was sent, and a missing one that this is not known.
+     */
+    if (push->is_first)
+        push->tips.items = arena_alloc(&workspace->arena, 0);
     if (add_steps(push, err) < 0)
         return error_pass(err);
     for (size_t i = 0; push->is_first && i < push->scan.repositories.count; i++) {
@@ -247,11 +239,11 @@ static int send_all(struct push *push, bool changes_branch, struct error *err)
             return error_pass(err);
     }
 
-    auto_json json_t *extra = json_pack("{sO*}", "tips", push->tips);
     (void)buffer_reserve(&push->puts, 0);
     struct put *puts = (struct put *)push->puts.ptr;
-    if (history_add(workspace, "push", extra, &sync, err) < 0 ||
-        history_write_changes(workspace->dir, sync.text, buffer_bytes(&changes), err) < 0 ||
+    if (history_add(workspace, (struct sync_record){SYNC_PUSH, .tips = push->tips}, &sync, err) <
+            0 ||
+        sync_write_changes(workspace->dir, sync, buffer_bytes(&changes), err) < 0 ||
         remote_write(workspace, sync.text, puts, push->puts.len / sizeof(*puts), err) < 0)
         return error_pass(err);
     return report_refusals(puts, push->puts.len / sizeof(*puts), err);
@@ -293,7 +285,7 @@ static void report_first(struct push *push)
     skipped_save(push->workspace, &push->scan.left_out, false);
 }
 
-int workspace_send(struct client *client, const char *id, const char *sandbox_id,
+int workspace_send(struct client *client, struct uuid id, const char *sandbox_id,
                    const struct arguments *arguments, struct error *err)
 {
     auto_workspace struct workspace workspace = WORKSPACE_CLOSED;
@@ -316,11 +308,12 @@ int workspace_send(struct client *client, const char *id, const char *sandbox_id
 
 static int load_base(struct workspace *workspace, struct error *err)
 {
-    auto_json json_t *journals = NULL;
+    auto_arena struct arena arena = {0};
+    struct pull_journal_list journals = {0};
     auto_rows struct rows unconfirmed = {0};
 
     if (folder_require(&workspace->folder, err) < 0 ||
-        journal_list(&workspace->folder, &journals, err) < 0)
+        journal_list(&workspace->folder, &arena, &journals, err) < 0)
         return error_pass(err);
     if (journal_find_unfinished(journals))
         return error_say(err, EBUSY,

@@ -6,7 +6,7 @@
 extern const struct option_rule push_options[];
 
 /* For a sandbox that has just been made. */
-int workspace_send(struct client *client, const char *id, const char *sandbox_id,
+int workspace_send(struct client *client, struct uuid id, const char *sandbox_id,
                    const struct arguments *arguments, struct error *err);
 
 /* `berth push`. Returns the exit code. */

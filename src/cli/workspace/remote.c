@@ -128,7 +128,7 @@ static int exchange(struct body *body, struct reply *reply, struct error *err)
     struct workspace *workspace = body->workspace;
     auto_free char *user = url_escaped(workspace->user ? workspace->user : "");
     auto_free char *path =
-        text_format("/v1/sandboxes/%s/workspace?from_disk=%s%s%s", workspace->sandbox_id,
+        text_format("/v1/sandboxes/%s/workspace?from_disk=%s%s%s", workspace->sandbox.id,
                     workspace->from_disk ? "true" : "false", *user ? "&user=" : "", user);
     struct request request = {"POST",
                               path,
@@ -145,7 +145,7 @@ static int exchange(struct body *body, struct reply *reply, struct error *err)
         return error_say(err, EINVAL,
                          "a volume in " WORKSPACE_PATH " can be read only while the sandbox runs; "
                          "start it");
-    if (client_call(workspace->client, &request, NULL, err) < 0)
+    if (client_send(workspace->client, &request, err) < 0)
         return error_pass(err);
     return reply_finish(reply, err);
 }

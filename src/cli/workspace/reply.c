@@ -1,8 +1,8 @@
-/* Reads a guest's reply into the table. */
+#include "cli/workspace/reply.h"
+
 #include <limits.h>
 
 #include "cli/terminal/print.h"
-#include "cli/workspace/remote.h"
 
 #define PATH_BYTES_LIMIT (256 * MIB)
 #define MARK_LIMIT 64
@@ -46,8 +46,8 @@ static int begin_content(struct reply *reply, const struct record *record, struc
 {
     struct workspace *workspace = reply->workspace;
     struct row *row = reply->rows[reply->taken];
-    int64_t disk_mib = json_get_integer(json_object_get(workspace->sandbox, "effective_resources"),
-                                        "disk_mib", DISK_MAX_MIB);
+    int64_t known_mib = workspace->sandbox.effective_resources.size.disk_mib;
+    int64_t disk_mib = known_mib ? known_mib : DISK_MAX_MIB;
 
     if (!reply->expects_content || reply->read.is_current ||
         !(S_ISREG(record->mode) ||

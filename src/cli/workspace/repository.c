@@ -149,17 +149,13 @@ static int discover(struct repositories *all, const char *place, struct error *e
 int repository_at(struct repositories *all, const char *place, struct repository **ret,
                   struct error *err)
 {
-    if (!all->places)
-        all->places = json_object();
-    if (!json_object_get(all->places, place)) {
+    if (!hash_map_has(&all->by_place, place)) {
         int found = discover(all, place, err);
         if (found < 0)
             return found;
-        json_object_set_new_nocheck(all->places, place, json_boolean(found));
+        (void)hash_map_set(&all->by_place, place, found ? all->first : NULL);
     }
-    *ret = json_get_flag(all->places, place, false) ? all->first : NULL;
-    while (*ret && !text_equal((*ret)->place, place))
-        *ret = (*ret)->next;
+    *ret = hash_map_get(&all->by_place, place);
     return 0;
 }
 
@@ -231,7 +227,7 @@ void repositories_free(struct repositories *all)
         buffer_free(&repository->index_lines);
         all->first = repository->next;
     }
-    json_decref(take_pointer(all->places));
+    hash_map_free(&all->by_place);
 }
 
 char *repository_path(const struct repository *repository, const char *path)

@@ -27,7 +27,7 @@ struct repository {
 /* Starts as {folder}. */
 struct repositories {
     struct folder *folder;
-    json_t *places; /* for each folder that was looked at, whether it is one */
+    struct hash_map by_place; /* for each folder that was looked at, its repository or NULL */
     struct repository *first;
 };
 

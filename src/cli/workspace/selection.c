@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "lib/base/utf8.h"
 #include "lib/dockerfile/ignore.h"
 
 struct rules_of_repository {
@@ -11,7 +12,8 @@ struct rules_of_repository {
     struct ignore_rules *rules;
 };
 
-int patterns_add(const struct arguments *arguments, json_t *patterns, struct error *err)
+int patterns_add(const struct arguments *arguments, struct arena *arena, struct text_list *patterns,
+                 struct error *err)
 {
     for (size_t i = 0; i < arguments->option_count; i++) {
         const char *name = arguments->options[i].rule->name, *text = arguments->options[i].value;
@@ -21,13 +23,14 @@ int patterns_add(const struct arguments *arguments, json_t *patterns, struct err
         auto_free char *simple = path_simplified(text);
         const char *slash = strchr(text, '/');
         bool is_anchored = slash && slash[1];
-        if (!*simple || strstr(text, "../") ||
-            json_array_append_new(patterns, json_sprintf("%c%s%s", *name == 'i' ? '+' : '-',
-                                                         is_anchored ? "" : "**/", simple)) < 0)
+        if (!*simple || strstr(text, "../") || !text_is_utf8(simple))
             return error_say(err, EINVAL,
                              "--%s takes a pattern in UTF-8 for paths within the folder, such as "
                              ".env, '*.log' or data/large; not '%s'",
                              name, text);
+        LIST_ADD(arena, patterns,
+                 arena_format(arena, "%c%s%s", *name == 'i' ? '+' : '-', is_anchored ? "" : "**/",
+                              simple));
     }
     return 0;
 }
@@ -63,8 +66,8 @@ static enum choice apply_patterns(const struct selection *selection, const char 
 {
     bool may_hold_included = false;
 
-    for (size_t i = json_array_size(selection->patterns); i--;) {
-        const char *pattern = json_string_value(json_array_get(selection->patterns, i));
+    for (size_t i = selection->patterns->count; i--;) {
+        const char *pattern = selection->patterns->items[i];
         bool includes = *pattern++ == '+';
 
         if (includes &&
@@ -159,6 +162,7 @@ static void find_home(struct selection *selection)
     auto_free char *home = realpath(link, NULL);
     const char *top = text_equal(folder->path, "/") ? "" : folder->path;
 
+    selection->has_looked_for_home = true;
     if (home && path_is_within(home, top))
         selection->home = text_copy(home + strlen(top) + (home[strlen(top)] == '/'));
 }
@@ -166,15 +170,14 @@ static void find_home(struct selection *selection)
 int selection_leaves_out(struct selection *selection, const char *path, bool is_folder,
                          struct error *err)
 {
+    static enum ignoring verdicts[] = {NOT_IGNORED, IGNORED, IGNORED_EARLIER};
     const char *slash = strrchr(path, '/');
+    const enum ignoring *known = is_folder ? hash_map_get(&selection->folders, path) : NULL;
 
-    if (!selection->folders) {
-        selection->folders = json_object();
-        if (!selection->home)
-            find_home(selection);
-    }
-    if (is_folder && json_object_get(selection->folders, path))
-        return (int)json_get_integer(selection->folders, path, 0);
+    if (known)
+        return *known;
+    if (!selection->has_looked_for_home)
+        find_home(selection);
     if (path_is_reserved(path) || (selection->home && path_is_within(path, selection->home)))
         return IGNORED;
 
@@ -187,14 +190,14 @@ int selection_leaves_out(struct selection *selection, const char *path, bool is_
                                         : IGNORED;
     }
     if (is_folder && verdict >= 0)
-        json_object_set_new_nocheck(selection->folders, path, json_integer(verdict));
+        (void)hash_map_set(&selection->folders, path, &verdicts[verdict]);
     return verdict;
 }
 
 void selection_obey_guest(struct selection *selection, bool obeys)
 {
     if (selection->obeys_guest != obeys)
-        json_decref(take_pointer(selection->folders));
+        hash_map_free(&selection->folders);
     selection->obeys_guest = obeys;
 }
 
@@ -206,6 +209,6 @@ void selection_free(struct selection *selection)
         ignore_rules_close(known->rules);
         selection->rules = known->next;
     }
-    json_decref(take_pointer(selection->folders));
+    hash_map_free(&selection->folders);
     free(take_pointer(selection->home));
 }

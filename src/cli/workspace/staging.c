@@ -2,80 +2,94 @@
 
 #include "cli/terminal/print.h"
 
-/* Gives {PATH: [OLD, NEW]} from the output of `git diff-tree -z`. A conflict has no NEW. */
-static json_t *parse_differences(struct buffer *output)
+/* How a path differs between two trees, or between a tree and the index. Each side is "MODE OID",
+ * or
+ * "" for no entry. new is NULL for a path with a conflict. */
+struct difference {
+    const char *old, *new;
+};
+
+static const char *describe_side(const char *mode, const char *id, struct arena *arena)
 {
-    json_t *differences = json_object();
+    return *mode == '0' ? "" : arena_format(arena, "%s %s", mode, id);
+}
+
+/* Maps each path in the output of `git diff-tree -z` to its struct difference. */
+static void parse_differences(struct buffer *output, struct arena *arena, struct hash_map *into)
+{
     size_t position = 0;
 
     for (char *rest; (rest = git_next_field(output, &position, '\0'));) {
         const char *path = git_next_field(output, &position, '\0');
-        const char *modes[] = {strsep(&rest, " ") + 1, strsep(&rest, " ")};
-        const char *ids[] = {strsep(&rest, " "), strsep(&rest, " ")};
-        json_t *pair = json_array();
+        const char *old_mode = strsep(&rest, " ") + 1, *new_mode = strsep(&rest, " ");
+        const char *old_id = strsep(&rest, " "), *new_id = strsep(&rest, " ");
+        struct difference *difference = ARENA_NEW(arena, struct difference);
 
-        for (size_t i = 0; rest && i < (*rest == 'U' ? 1 : 2); i++)
-            json_array_append_new(pair, *modes[i] == '0' ? json_string("")
-                                                         : json_sprintf("%s %s", modes[i], ids[i]));
-        json_object_set_new_nocheck(differences, path ? path : "", pair);
+        if (rest)
+            difference->old = describe_side(old_mode, old_id, arena);
+        if (rest && *rest != 'U')
+            difference->new = describe_side(new_mode, new_id, arena);
+        (void)hash_map_set(into, path ? path : "", difference);
     }
-    return differences;
 }
 
-static const char *side_of(const json_t *pair, size_t index)
+static bool is_of(const struct staged_entry *entry, const struct repository *repository)
 {
-    return json_string_value(json_array_get(pair, index));
-}
-
-static void add_entry(json_t *into, const struct repository *repository, const char *path,
-                      const char *old, const char *new)
-{
-    if (old && new && !text_equal(old, new))
-        json_array_append_new(into, json_pack("{so ss so ss ss}", "place",
-                                              path_to_json(repository->place), "head",
-                                              repository->head ? repository->head : "", "path",
-                                              path_to_json(path), "old", old, "new", new));
-}
-
-static bool is_of(const json_t *entry, const struct repository *repository)
-{
-    auto_free char *place = path_from_json(entry, "place");
+    auto_free char *place = url_unescaped(entry->escaped_place);
 
     return text_equal(place, repository->place) &&
-           text_equal(json_get_text(entry, "head", NULL), repository->head ? repository->head : "");
+           text_equal(entry->head, repository->head ? repository->head : "");
 }
 
-/* The state of one repository's index. The first two are as parse_differences gives them. */
+/* The state of one repository's index. */
 struct staging {
     struct guest_changes *work;
     const struct repository *repository;
-    json_t *staged;    /* from HEAD to the index */
-    json_t *committed; /* from HEAD to the sandbox's commit */
-    json_t *own;       /* the paths whose entries an earlier pull has staged, as keys */
-    json_t *into;
+    struct staged_list *into;
+    struct arena arena;        /* holds the differences */
+    struct hash_map staged;    /* the differences from HEAD to the index */
+    struct hash_map committed; /* those from HEAD to the sandbox's commit */
+    struct hash_map own;       /* the set of paths that are staged as an earlier pull left them */
 };
 
-static void take_back_stale_entries(struct staging *staging, const json_t *journal)
+static void staging_free(struct staging *staging)
+{
+    arena_free(&staging->arena);
+    hash_map_free(&staging->staged);
+    hash_map_free(&staging->committed);
+    hash_map_free(&staging->own);
+}
+
+static void add_entry(struct staging *staging, const char *path, const char *old, const char *new)
+{
+    const struct repository *repository = staging->repository;
+    struct arena *arena = &staging->work->workspace->arena;
+
+    if (old && new && !text_equal(old, new))
+        LIST_ADD(arena, staging->into,
+                 {arena_url_escaped(arena, repository->place),
+                  arena_text(arena, repository->head ? repository->head : ""),
+                  arena_url_escaped(arena, path), arena_text(arena, old), arena_text(arena, new)});
+}
+
+static void take_back_stale_entries(struct staging *staging, const struct pull_journal *journal)
 {
     const struct workspace *workspace = staging->work->workspace;
-    const json_t *entries = json_object_get(journal, "staged");
-    bool is_same = text_equal(json_get_text(journal, "sandbox", NULL), workspace->sandbox_id);
+    bool is_same = text_equal(journal->sandbox, workspace->sandbox.id);
 
-    for (size_t i = 0; i < json_array_size(entries); i++) {
-        const json_t *entry = json_array_get(entries, i);
-        auto_free char *path = path_from_json(entry, "path");
+    FOR_EACH (entry, journal->staged) {
+        auto_free char *path = url_unescaped(entry->escaped_path);
         auto_free char *outer = repository_outer_path(staging->repository, path);
         const struct row *row = path_table_find(&workspace->folder.table, outer);
-        const json_t *now = json_object_get(staging->staged, path);
+        const struct difference *now = hash_map_get(&staging->staged, path);
 
-        if (!is_of(entry, staging->repository) ||
-            !text_equal(side_of(now, 1), json_get_text(entry, "new", NULL)))
+        if (!is_of(entry, staging->repository) || !now || !text_equal(now->new, entry->new))
             continue;
-        json_object_set_new_nocheck(staging->own, path, json_true());
-        if (!json_object_get(staging->committed, path) && (is_same || (row && row->is_replaced)) &&
+        (void)hash_map_set(&staging->own, path, NULL);
+        if (!hash_map_has(&staging->committed, path) && (is_same || (row && row->is_replaced)) &&
             guest_changes_cover(staging->work, outer)) {
-            add_entry(staging->into, staging->repository, path, side_of(now, 1), side_of(now, 0));
-            json_object_del(staging->staged, path);
+            add_entry(staging, path, now->new, now->old);
+            (void)hash_map_remove(&staging->staged, path);
         }
     }
 }
@@ -85,32 +99,31 @@ static int may_replace(struct staging *staging, const char *path, const char *ne
                        struct error *err)
 {
     struct folder *folder = &staging->work->workspace->folder;
-    const json_t *now = json_object_get(staging->staged, path);
+    const struct difference *now = hash_map_get(&staging->staged, path);
 
-    if (!now || json_object_get(staging->own, path))
+    if (!now || hash_map_has(&staging->own, path))
         return true;
     if (folder_look(folder, row, err) < 0 || folder_store(folder, row, STORE_IF_SMALL, err) < 0)
         return error_pass(err);
-    return *new && side_of(now, 1) &&
-           repository_entry_is(staging->repository, side_of(now, 1), folder->objects,
-                               &row->host.version);
+    return *new && now->new &&
+           repository_entry_is(staging->repository, now->new, folder->objects, &row->host.version);
 }
 
 /* An ignored file must not become tracked, which would have it sent. */
-static int stage_committed(struct staging *staging, const char *path, const json_t *pair,
-                           struct error *err)
+static int stage_committed(struct staging *staging, const char *path,
+                           const struct difference *committed, struct error *err)
 {
     struct guest_changes *work = staging->work;
     struct folder *folder = &work->workspace->folder;
     auto_free char *outer = repository_outer_path(staging->repository, path);
-    const json_t *now = json_object_get(staging->staged, path);
-    const char *old = now ? side_of(now, 1) : side_of(pair, 0), *new = side_of(pair, 1);
+    const struct difference *now = hash_map_get(&staging->staged, path);
+    const char *old = now ? now->new : committed->old, *new = committed->new;
 
     if (!new || text_equal(old, new) || !workspace_path_is_plain(outer) ||
         !guest_changes_cover(work, outer))
         return 0;
 
-    bool is_submodule = text_starts_with(*new ? new : side_of(pair, 0), SUBMODULE_MODE);
+    bool is_submodule = text_starts_with(*new ? new : committed->old, SUBMODULE_MODE);
     struct row *row = path_table_get(&folder->table, outer);
     int is_left_out = selection_leaves_out(&work->workspace->selection, outer, is_submodule, err);
     if (is_left_out)
@@ -121,20 +134,18 @@ static int stage_committed(struct staging *staging, const char *path, const json
         print_notice("%s stays as you have staged it, so git will not merge over it", outer);
     if (is_free <= 0)
         return is_free;
-    add_entry(staging->into, staging->repository, path, old, new);
+    add_entry(staging, path, old, new);
     if (!is_submodule && row->guest.version.size <= MERGE_LIMIT &&
         !repository_entry_is(staging->repository, new, folder->objects, &row->guest.version))
         rows_add(&work->staged_apart, row);
     return 0;
 }
 
-static bool has_staged(const json_t *journals, const struct repository *repository)
+static bool has_staged(struct pull_journal_list journals, const struct repository *repository)
 {
-    for (size_t i = 0; i < json_array_size(journals); i++) {
-        const json_t *entries = json_object_get(json_array_get(journals, i), "staged");
-
-        for (size_t j = 0; j < json_array_size(entries); j++) {
-            if (is_of(json_array_get(entries, j), repository))
+    FOR_EACH (journal, journals) {
+        FOR_EACH (entry, journal->staged) {
+            if (is_of(entry, repository))
                 return true;
         }
     }
@@ -143,9 +154,10 @@ static bool has_staged(const json_t *journals, const struct repository *reposito
 
 /* commits is NULL if the sandbox has none. */
 static int plan_repository(struct guest_changes *work, const struct repository *repository,
-                           const struct commits *commits, const json_t *journals, json_t *into,
-                           struct error *err)
+                           const struct commits *commits, struct pull_journal_list journals,
+                           struct staged_list *into, struct error *err)
 {
+    __attribute__((cleanup(staging_free))) struct staging staging = {work, repository, into};
     auto_buffer struct buffer output = {0};
     struct git_call git = commits ? commits->checked : repository->git;
     auto_free char *head = repository->head ? text_copy(repository->head) : NULL;
@@ -154,27 +166,25 @@ static int plan_repository(struct guest_changes *work, const struct repository *
     if ((!head && git_ask(git, &head, err, "hash-object", "-t", "tree", "--stdin") < 0) ||
         git_run(git, err, "diff-index", "--cached", "-z", "--ignore-submodules=none", head) < 0)
         return error_pass(err);
-    auto_json json_t *staged = parse_differences(&output);
+    parse_differences(&output, &staging.arena, &staging.staged);
 
     output.len = 0;
     if (commits && git_run(git, err, "diff-tree", "-r", "-z", "--ignore-submodules=none", head,
                            commits->ahead) < 0)
         return error_pass(err);
-    auto_json json_t *committed = parse_differences(&output), *own = json_object();
-    struct staging staging = {work, repository, staged, committed, own, into};
+    parse_differences(&output, &staging.arena, &staging.committed);
 
-    for (size_t i = 0; i < json_array_size(journals); i++)
-        take_back_stale_entries(&staging, json_array_get(journals, i));
-    for (void *at = json_object_iter(committed); at; at = json_object_iter_next(committed, at)) {
-        if (stage_committed(&staging, json_object_iter_key(at), json_object_iter_value(at), err) <
-            0)
+    FOR_EACH (journal, journals)
+        take_back_stale_entries(&staging, journal);
+    HASH_MAP_FOR_EACH (changed, &staging.committed) {
+        if (stage_committed(&staging, changed->key, changed->value, err) < 0)
             return error_pass(err);
     }
     return 0;
 }
 
-int staging_plan(struct guest_changes *work, const json_t *journals, json_t *into,
-                 struct error *err)
+int staging_plan(struct guest_changes *work, struct pull_journal_list journals,
+                 struct staged_list *into, struct error *err)
 {
     for (const struct repository *repository = work->workspace->repositories.first; repository;
          repository = repository->next) {
@@ -216,16 +226,14 @@ static int update_index(const struct repository *repository, struct bytes entrie
     return git_run(git, err, "update-index", "-z", "--index-info");
 }
 
-static int change_index(struct repository *repository, const json_t *staged, bool undoes,
+static int change_index(struct repository *repository, struct staged_list staged, bool undoes,
                         struct error *err)
 {
     auto_buffer struct buffer entries = {0};
 
-    for (size_t i = 0; i < json_array_size(staged); i++) {
-        const json_t *entry = json_array_get(staged, i);
-        const char *from = json_get_text(entry, undoes ? "new" : "old", "");
-        const char *to = json_get_text(entry, undoes ? "old" : "new", "");
-        auto_free char *path = path_from_json(entry, "path");
+    FOR_EACH (entry, staged) {
+        const char *from = undoes ? entry->new : entry->old, *to = undoes ? entry->old : entry->new;
+        auto_free char *path = url_unescaped(entry->escaped_path);
         auto_free char *now = NULL;
 
         if (!is_of(entry, repository))
@@ -240,16 +248,15 @@ static int change_index(struct repository *repository, const json_t *staged, boo
     return entries.len ? update_index(repository, buffer_bytes(&entries), err) : 0;
 }
 
-static int change_indexes(struct repositories *repositories, const json_t *staged, bool undoes,
+static int change_indexes(struct repositories *repositories, struct staged_list staged, bool undoes,
                           struct error *err)
 {
-    for (size_t i = 0; i < json_array_size(staged); i++) {
-        const json_t *entry = json_array_get(staged, i);
-        auto_free char *place = path_from_json(entry, "place");
+    for (size_t i = 0; i < staged.count; i++) {
+        auto_free char *place = url_unescaped(staged.items[i].escaped_place);
         struct repository *repository = NULL;
 
-        if (i && json_equal(json_object_get(entry, "place"),
-                            json_object_get(json_array_get(staged, i - 1), "place")))
+        /* The entries of one repository lie together, and change_index takes them all. */
+        if (i && text_equal(staged.items[i].escaped_place, staged.items[i - 1].escaped_place))
             continue;
         if (repository_at(repositories, place, &repository, err) < 0 ||
             (repository && !repository->is_broken &&
@@ -259,12 +266,12 @@ static int change_indexes(struct repositories *repositories, const json_t *stage
     return 0;
 }
 
-int staging_apply(struct repositories *repositories, const json_t *staged, struct error *err)
+int staging_apply(struct repositories *repositories, struct staged_list staged, struct error *err)
 {
     return change_indexes(repositories, staged, false, err);
 }
 
-int staging_undo(struct repositories *repositories, const json_t *staged, struct error *err)
+int staging_undo(struct repositories *repositories, struct staged_list staged, struct error *err)
 {
     return change_indexes(repositories, staged, true, err);
 }

@@ -1,15 +1,15 @@
-/* A pull puts the files of a sandbox's commits in the work tree. git would refuse to merge those
- * commits over them, unless they are in the index too. So a pull stages them.
+/* Stages the files of a sandbox's commits in the user's repositories.
  *
- * What it stages is an array of {place, head, path, old, new}. The last two are "MODE OID", or ""
- * for no entry. */
+ * A pull puts those files in the work tree. git would refuse to merge the commits over them, unless
+ * the index has them too. */
 #pragma once
 
 #include "cli/workspace/guest_changes.h"
 
-/* journals has the earlier pulls, whose entries are taken back when they no longer hold. */
-int staging_plan(struct guest_changes *work, const json_t *journals, json_t *into,
-                 struct error *err);
-int staging_apply(struct repositories *repositories, const json_t *staged, struct error *err);
-/* Leaves what has been committed or staged since. */
-int staging_undo(struct repositories *repositories, const json_t *staged, struct error *err);
+/* Lists the changes to the indexes, in the workspace's arena. journals has the earlier pulls, whose
+ * entries are taken back if the sandbox's commits no longer have them. */
+int staging_plan(struct guest_changes *work, struct pull_journal_list journals,
+                 struct staged_list *into, struct error *err);
+int staging_apply(struct repositories *repositories, struct staged_list staged, struct error *err);
+/* Leaves alone what the user has committed or staged since. */
+int staging_undo(struct repositories *repositories, struct staged_list staged, struct error *err);

@@ -18,9 +18,7 @@ void rows_free(struct rows *rows)
 
 struct row *path_table_find(const struct path_table *table, const char *path)
 {
-    const json_t *number = json_object_get(table->index, path);
-
-    return number ? table->all.items[json_integer_value(number)] : NULL;
+    return hash_map_get(&table->by_path, path);
 }
 
 struct row *path_table_get(struct path_table *table, const char *path)
@@ -29,11 +27,9 @@ struct row *path_table_get(struct path_table *table, const char *path)
 
     if (row)
         return row;
-    if (!table->index)
-        table->index = json_object();
     row = alloc_zeroed(sizeof(*row));
     row->path = text_copy(path);
-    json_object_set_new_nocheck(table->index, path, json_integer((json_int_t)table->all.count));
+    (void)hash_map_set(&table->by_path, path, row);
     rows_add(&table->all, row);
     return row;
 }
@@ -53,7 +49,7 @@ void path_table_free(struct path_table *table)
         free(table->all.items[i]);
     }
     rows_free(&table->all);
-    json_decref(take_pointer(table->index));
+    hash_map_free(&table->by_path);
 }
 
 bool version_equal(const struct version *a, const struct version *b)

@@ -2,7 +2,9 @@
  * last agreed. */
 #pragma once
 
-#include "lib/image/catalog.h"
+#include "lib/base/digest.h"
+#include "lib/base/file.h"
+#include "lib/base/hash_map.h"
 #include "protocol/link/workspace_ops.h"
 
 /* The name under which a pull writes a file until it is whole. */
@@ -65,7 +67,7 @@ void rows_free(struct rows *rows);
 /* Starts as {0}. A row never moves. */
 struct path_table {
     struct rows all;
-    json_t *index;
+    struct hash_map by_path;
 };
 
 struct row *path_table_find(const struct path_table *table, const char *path);

@@ -2,7 +2,7 @@
 
 #include <sys/file.h>
 
-#include "cli/workspace/guest_changes.h"
+#include "cli/workspace/pull_plan.h"
 #include "lib/dockerfile/ignore.h"
 #include "protocol/reasons.h"
 
@@ -17,7 +17,7 @@ static int describe_unpulled(struct workspace *workspace, struct buffer *into, s
     auto_rows struct rows rows = {0};
 
     workspace->time_limit_s = ANSWER_TIME_LIMIT_S;
-    workspace->selection.weak_patterns = json_array_size(workspace->patterns);
+    workspace->selection.weak_patterns = workspace->patterns.count;
     if (guest_changes_gather(&work, err) < 0 || pull_plan_make(&work, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < work.plan.count; i++) {
@@ -49,11 +49,11 @@ static int check(struct client *client, const char *sandbox_id, struct buffer *u
 
     workspace.folder.lock_timeout_ms = LOCK_TIME_LIMIT_MS;
     int result = workspace_open(&workspace, client, sandbox_id, err);
-    const char *state = json_get_text(workspace.sandbox, "state", "");
+    const char *state = workspace.sandbox.state;
 
-    if (!workspace.sandbox)
+    if (!workspace.sandbox.id)
         return result;
-    if (!workspace_of(workspace.sandbox) || text_equal(state, "creating") ||
+    if (!workspace_of(&workspace.sandbox.settings, NULL) || text_equal(state, "creating") ||
         text_starts_with(state, "delet"))
         return 0;
     *ret_was_live = result == 0 && !workspace.from_disk;
@@ -71,12 +71,14 @@ static int check(struct client *client, const char *sandbox_id, struct buffer *u
 
 static bool has_failed(struct client *client, const char *sandbox_id)
 {
-    auto_json json_t *sandbox = NULL;
+    auto_arena struct arena arena = {0};
+    struct sandbox_view sandbox = {0};
     struct error ignored;
 
     clock_sleep_ms(REPORT_WAIT_MS);
-    return client_get(client, &sandbox, &ignored, "/v1/sandboxes/%s", sandbox_id) == 0 &&
-           text_equal(json_get_text(sandbox, "state", NULL), "failed");
+    return client_get(client, &arena, sandbox_view_target(&sandbox), &ignored, "/v1/sandboxes/%s",
+                      sandbox_id) == 0 &&
+           text_equal(sandbox.state, "failed");
 }
 
 /* A guest that hangs is ended when it does not answer after the copy of its disk. The next copy
@@ -100,22 +102,22 @@ static int compare_paths(const void *a, const void *b)
     return strcmp((*(struct row *const *)a)->path, (*(struct row *const *)b)->path);
 }
 
-static json_t *describe_change(const char *path, const struct version *old, const struct side *new)
+static struct change_view describe_change(const char *path, const struct version *old,
+                                          const struct side *new)
 {
     const struct version *shown = new->version.kind ? &new->version : old;
     mode_t usual = shown->kind == KIND_FILE ? 0644 : shown->kind == KIND_LINK ? 0777 : 0755;
 
-    return json_pack("{so ss ss sI si}", "path", json_from_bytes(bytes_of_text(path)), "change",
-                     !old->kind          ? "added"
-                     : new->version.kind ? "changed"
-                                         : "deleted",
-                     "file_type",
-                     shown->kind == KIND_FOLDER ? "directory"
-                     : shown->kind == KIND_LINK ? "symlink"
-                                                : "file",
-                     "size_bytes",
-                     (json_int_t)(version_has_content(shown) && shown->size > 0 ? shown->size : 0),
-                     "mode", (int)(new->mode ? new->mode & 07777 : usual));
+    return (struct change_view){.path = path,
+                                .change = !old->kind          ? "added"
+                                          : new->version.kind ? "changed"
+                                                              : "deleted",
+                                .file_type = shown->kind == KIND_FOLDER ? "directory"
+                                             : shown->kind == KIND_LINK ? "symlink"
+                                                                        : "file",
+                                .size_bytes =
+                                    version_has_content(shown) && shown->size > 0 ? shown->size : 0,
+                                .mode = new->mode ? new->mode & 07777 : usual};
 }
 
 /* The folder itself may still have a version that was never stored. */
@@ -127,18 +129,17 @@ static int store_if_here(struct folder *folder, struct row *row, const struct ve
     return folder_look(folder, row, err);
 }
 
-int workspace_diff(struct workspace *workspace, const char *within, json_t *changes,
-                   patch_writer *write, void *context, struct error *err)
+int workspace_diff(struct workspace *workspace, const char *within, struct diff_sink sink,
+                   struct error *err)
 {
     auto_free char *simple = path_simplified(within);
     const char *inner = *simple ? simple + strlen(&WORKSPACE_PATH[1]) : "";
-    auto_json json_t *paths = *inner ? json_object() : NULL;
-    auto_guest_changes struct guest_changes work = {workspace, .paths = paths, .reads_all = true};
+    auto_guest_changes struct guest_changes work = {workspace, .reads_all = true};
 
     workspace->from_disk = true;
-    workspace->selection.weak_patterns = json_array_size(workspace->patterns);
-    if (paths)
-        json_object_set_new_nocheck(paths, inner + 1, json_true());
+    workspace->selection.weak_patterns = workspace->patterns.count;
+    if (*inner)
+        text_map_set(&workspace->arena, &work.paths, inner + 1, within);
     if (guest_changes_gather(&work, err) < 0)
         return error_pass(err);
     /* Whoever reads the patch may take long. */
@@ -152,11 +153,12 @@ int workspace_diff(struct workspace *workspace, const char *within, json_t *chan
 
         if (version_equal(old, &row->guest.version) || !guest_changes_cover(&work, row->path))
             continue;
-        if (changes)
-            json_array_append_new(changes, describe_change(path, old, &row->guest));
+        if (sink.list)
+            LIST_ADD(sink.arena, &sink.list->changes,
+                     describe_change(arena_text(sink.arena, path), old, &row->guest));
         else if (store_if_here(&workspace->folder, row, old, err) < 0 ||
-                 patch_write(&workspace->folder, path, old, &row->guest.version, write, context,
-                             err) < 0)
+                 patch_write(&workspace->folder, path, old, &row->guest.version, sink.write,
+                             sink.context, err) < 0)
             return error_pass(err);
     }
     return 0;

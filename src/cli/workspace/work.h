@@ -3,12 +3,20 @@
 
 #include "cli/workspace/patches.h"
 #include "cli/workspace/workspace.h"
+#include "protocol/api/snapshots.h"
 
 /* Fails with the reason unpulled_work if the sandbox has work that a pull would bring, or if that
  * cannot be found out. It takes a bounded time, and wakes nothing. */
 int workspace_check_pulled(struct client *client, const char *sandbox_id, struct error *err);
 
-/* How the files differ from what was sent, by a copy of the disk. within is absolute. Appends the
- * API's changes to an array, or writes a patch if that is NULL. */
-int workspace_diff(struct workspace *workspace, const char *within, json_t *changes,
-                   patch_writer *write, void *context, struct error *err);
+/* Where a diff goes: as changes into list and its arena, or as a patch to write if list is NULL. */
+struct diff_sink {
+    struct diff_view *list;
+    struct arena *arena;
+    patch_writer *write;
+    void *context;
+};
+
+/* Compares the files on a copy of the sandbox's disk with what was sent. within is absolute. */
+int workspace_diff(struct workspace *workspace, const char *within, struct diff_sink sink,
+                   struct error *err);

@@ -1,27 +1,22 @@
 #include "cli/workspace/workspace.h"
 
-#include "cli/client/sandboxes.h"
+#include "cli/client/references.h"
 #include "cli/workspace/listing.h"
+#include "cli/workspace/migration.h"
 #include "protocol/reasons.h"
 
-char *path_from_json(const json_t *object, const char *key)
+bool workspace_of(const struct sandbox_settings *settings, struct uuid *ret)
 {
-    return url_unescaped(json_get_text(object, key, ""));
-}
+    auto_arena struct arena arena = {0};
+    struct workspace_label label = {0};
+    struct error ignored;
 
-json_t *path_to_json(const char *path)
-{
-    auto_free char *escaped = url_escaped(path);
-
-    return json_string(escaped);
-}
-
-const char *workspace_of(const json_t *sandbox)
-{
-    const char *id = json_get_text(json_object_get(sandbox, "metadata"), WORKSPACE_KEY, NULL);
-    struct uuid parsed;
-
-    return uuid_parse(id, &parsed) ? id : NULL;
+    if (settings->metadata.json)
+        (void)workspace_label_decode(bytes_of_text(settings->metadata.json), &arena, &label,
+                                     &ignored);
+    if (ret)
+        *ret = label.id;
+    return *label.id.text;
 }
 
 /* A local server's port can change, so it goes by no name. */
@@ -38,66 +33,68 @@ static const char *project_name(void)
 }
 
 /* A list of sandboxes shows one project's, which the variable or the token chooses. */
-static json_t *describe_account(const struct client *client)
+static const char *describe_account(const struct client *client, struct arena *arena)
 {
     char digest[DIGEST_SIZE];
 
     digest_of(bytes_of_text(client->token), digest);
-    return json_sprintf("%s/%.8s", project_name(), digest);
+    return arena_format(arena, "%s/%.8s", project_name(), digest);
 }
 
-bool workspace_is_of_server(const json_t *record, const struct client *client)
+bool workspace_is_of_server(const struct workspace_record *record, const struct client *client)
 {
-    auto_json json_t *account = describe_account(client);
-    const json_t *recorded = json_object_get(record, "account");
+    auto_arena struct arena arena = {0};
 
-    return text_equal(json_get_text(record, "server", NULL), server_name(client)) &&
-           (!recorded || json_equal(recorded, account));
+    return text_equal(record->server, server_name(client)) &&
+           (!record->account || text_equal(record->account, describe_account(client, &arena)));
 }
 
-int workspace_read_record(int records, const char *id, json_t **ret, struct error *err)
+int workspace_read_record(int records, struct uuid id, struct arena *arena,
+                          struct workspace_record *ret, struct error *err)
 {
-    auto_fd int dir = folder_open(records, id, err);
+    auto_fd int dir = folder_open(records, id.text, err);
 
     if (dir < 0 || (!file_exists(dir, WORKSPACE_RECORD) && workspace_migrate(dir, id, err) < 0))
         return error_pass(err);
-    return json_read_file(dir, WORKSPACE_RECORD, WORKSPACE_FORMAT, ret, err);
+    return document_read(dir, WORKSPACE_RECORD, arena, workspace_record_target(ret), err);
 }
 
-static int attach(struct workspace *workspace, struct client *client, const char *id,
-                  enum folder_use use, struct error *err)
+static int attach(struct workspace *workspace, struct client *client, enum folder_use use,
+                  struct error *err)
 {
-    auto_free char *path = path_from_json(workspace->record, "folder");
+    auto_free char *path = url_unescaped(workspace->record.escaped_folder);
 
     workspace->client = client;
-    workspace->sandbox_id = json_get_text(workspace->sandbox, "id", "");
-    text_set(workspace->id.text, sizeof(workspace->id.text), id);
-    if (strchr(workspace->sandbox_id, '/'))
+    if (strchr(workspace->sandbox.id, '/'))
         return error_say(err, EPROTO, "the server gave a malformed id");
     if (folder_attach(&workspace->folder, path, use, err) < 0 ||
-        (workspace->dir = folder_make(workspace->folder.records, id, 0700, err)) < 0)
+        (workspace->dir = folder_make(workspace->folder.records, workspace->id.text, 0700, err)) <
+            0)
         return error_pass(err);
+    /* The folder's time says when the workspace was last used. */
     (void)futimens(workspace->dir, NULL);
-    workspace->patterns = json_deep_copy(json_object_get(workspace->record, "patterns"));
+    workspace->patterns = workspace->record.patterns;
     workspace->repositories = (struct repositories){&workspace->folder};
-    workspace->selection = (struct selection){&workspace->repositories, workspace->patterns};
+    workspace->selection = (struct selection){&workspace->repositories, &workspace->patterns};
     return 0;
 }
 
-int workspace_create(struct workspace *workspace, struct client *client, const char *id,
+int workspace_create(struct workspace *workspace, struct client *client, struct uuid id,
                      const char *sandbox_id, const struct arguments *arguments, struct error *err)
 {
     const char *given = option_value(arguments, "workspace");
     auto_free char *path = realpath(given, NULL);
+    struct arena *arena = &workspace->arena;
 
     if (!path)
         return error_set(err, errno, "find %s", given);
-    workspace->sandbox = json_pack("{ss}", "id", sandbox_id);
+    workspace->id = id;
+    workspace->sandbox.id = arena_text(arena, sandbox_id);
     workspace->user = option_value(arguments, "user");
-    workspace->record =
-        json_pack("{si so ss so* s[]}", "format", WORKSPACE_FORMAT, "folder", path_to_json(path),
-                  "server", server_name(client), "account", describe_account(client), "patterns");
-    if (attach(workspace, client, id, FOLDER_SHARED, err) < 0)
+    workspace->record = (struct workspace_record){arena_url_escaped(arena, path),
+                                                  arena_text(arena, server_name(client)),
+                                                  describe_account(client, arena)};
+    if (attach(workspace, client, FOLDER_SHARED, err) < 0)
         return error_pass(err);
     return workspace_add_patterns(workspace, arguments, true, err);
 }
@@ -105,29 +102,31 @@ int workspace_create(struct workspace *workspace, struct client *client, const c
 int workspace_open(struct workspace *workspace, struct client *client, const char *sandbox_id,
                    struct error *err)
 {
-    if (client_get(client, &workspace->sandbox, err, "/v1/sandboxes/%s", sandbox_id) < 0)
+    if (client_get(client, &workspace->arena, sandbox_view_target(&workspace->sandbox), err,
+                   "/v1/sandboxes/%s", sandbox_id) < 0)
         return error_pass(err);
-
-    const char *id = workspace_of(workspace->sandbox);
-    if (!id)
+    if (!workspace_of(&workspace->sandbox.settings, &workspace->id))
         return error_refuse(err, EINVAL, REASON_NO_WORKSPACE,
                             "this sandbox was not made with --workspace; use `berth cp`");
+
     auto_fd int records = folder_open_records(err);
-    int found = records < 0 ? records : workspace_read_record(records, id, &workspace->record, err);
+    int found = records < 0 ? records
+                            : workspace_read_record(records, workspace->id, &workspace->arena,
+                                                    &workspace->record, err);
     if (found == -ENOENT)
         return error_refuse(err, EINVAL, REASON_NO_RECORD,
                             "this BERTH_HOME has no record of what was copied in; work from where "
                             "the sandbox was made, or use `berth cp`");
     if (found < 0)
         return found;
-    workspace->from_disk = !text_equal(json_get_text(workspace->sandbox, "state", ""), "running");
-    return attach(workspace, client, id, FOLDER_EXCLUSIVE, err);
+    workspace->from_disk = !text_equal(workspace->sandbox.state, "running");
+    return attach(workspace, client, FOLDER_EXCLUSIVE, err);
 }
 
 void workspace_close(struct workspace *workspace)
 {
     if (workspace->has_read_guest) {
-        auto_free char *path = text_format("sandboxes/%s.stamps", workspace->sandbox_id);
+        auto_free char *path = text_format("sandboxes/%s.stamps", workspace->sandbox.id);
 
         (void)mkdirat(workspace->dir, "sandboxes", 0700);
         stamps_save(workspace->dir, path, &workspace->folder.table, true);
@@ -139,11 +138,7 @@ void workspace_close(struct workspace *workspace)
     repositories_free(&workspace->repositories);
     folder_close(&workspace->folder);
     close_fd(&workspace->dir);
-    json_t *documents[] = {workspace->sandbox,   workspace->record,    workspace->patterns,
-                           workspace->last_sync, workspace->unwritten, workspace->cut_push,
-                           workspace->sent_tips};
-    for (size_t i = 0; i < COUNT_OF(documents); i++)
-        json_decref(documents[i]);
+    arena_free(&workspace->arena);
     free(workspace->mark);
     free(workspace->branch);
 }
@@ -151,24 +146,22 @@ void workspace_close(struct workspace *workspace)
 int workspace_add_patterns(struct workspace *workspace, const struct arguments *arguments,
                            bool for_good, struct error *err)
 {
-    size_t before = json_array_size(workspace->patterns);
+    size_t before = workspace->patterns.count;
 
-    if (patterns_add(arguments, workspace->patterns, err) < 0)
+    if (patterns_add(arguments, &workspace->arena, &workspace->patterns, err) < 0)
         return error_pass(err);
-    if (!for_good || (before == json_array_size(workspace->patterns) &&
-                      file_exists(workspace->dir, WORKSPACE_RECORD)))
+    if (!for_good ||
+        (before == workspace->patterns.count && file_exists(workspace->dir, WORKSPACE_RECORD)))
         return 0;
-    json_object_set(workspace->record, "patterns", workspace->patterns);
-    return json_write_file(workspace->dir, WORKSPACE_RECORD, workspace->record, SURVIVES_POWER_CUT,
-                           err);
+    workspace->record.patterns = workspace->patterns;
+    return document_write(workspace->dir, WORKSPACE_RECORD,
+                          workspace_record_message(&workspace->record), SURVIVES_POWER_CUT, err);
 }
 
 bool workspace_has_volume(const struct workspace *workspace)
 {
-    const json_t *mounts = json_object_get(workspace->sandbox, "volume_mounts");
-
-    for (size_t i = 0; i < json_array_size(mounts); i++) {
-        if (path_is_within(json_get_text(json_array_get(mounts, i), "mount", ""), WORKSPACE_PATH))
+    FOR_EACH (volume, workspace->sandbox.settings.volumes) {
+        if (path_is_within(volume->mount, WORKSPACE_PATH))
             return true;
     }
     return false;
@@ -176,29 +169,31 @@ bool workspace_has_volume(const struct workspace *workspace)
 
 const char *workspace_sandbox_name(const struct workspace *workspace)
 {
-    return json_get_text(workspace->sandbox, "name", short_id(workspace->sandbox_id));
+    return workspace->sandbox.name ? workspace->sandbox.name : short_id(workspace->sandbox.id);
 }
 
 int workspace_find_sandbox(struct client *client, char **ret_id, struct error *err)
 {
     auto_free char *here = realpath(".", NULL);
-    auto_json json_t *sandboxes = NULL;
+    auto_arena struct arena arena = {0};
     auto_fd int records = folder_open_records(err);
+    struct sandbox_view_list sandboxes = {0};
     const char *found = NULL;
     size_t count = 0;
 
-    if (records < 0 || client_list(client, "/v1/sandboxes", "", &sandboxes, err) < 0)
+    if (records < 0 || client_list(client, "/v1/sandboxes", "", &arena,
+                                   sandbox_view_list_target(&sandboxes), err) < 0)
         return error_pass(err);
-    for (size_t i = 0; here && i < json_array_size(sandboxes); i++) {
-        const json_t *sandbox = json_array_get(sandboxes, i);
-        auto_json json_t *record = NULL;
+    FOR_EACH (sandbox, sandboxes) {
+        struct workspace_record record = {0};
+        struct uuid id;
 
-        if (!workspace_of(sandbox) ||
-            workspace_read_record(records, workspace_of(sandbox), &record, err) < 0)
+        if (!here || !workspace_of(&sandbox->settings, &id) ||
+            workspace_read_record(records, id, &arena, &record, err) < 0)
             continue;
-        auto_free char *folder = path_from_json(record, "folder");
+        auto_free char *folder = url_unescaped(record.escaped_folder);
         if (*folder && path_is_within(here, folder)) {
-            found = json_get_text(sandbox, "id", "");
+            found = sandbox->id;
             count++;
         }
     }

@@ -1,93 +1,86 @@
-/* A host's folder that sandboxes work on. A sandbox and its forks share a workspace, whose id is in
- * their metadata. All that is known about it stays on the client, out of the guests' reach:
+/* A workspace ties a folder on this host to the sandbox that was made from it, and to that
+ * sandbox's forks. They all have its id in their metadata. Everything that is known about it stays
+ * in the client's home, out of the guests' reach:
  *
- *   workspaces/ID/workspace.json   {format, folder, server, account, patterns}
- *   workspaces/ID/syncs/           see history.h
- *   workspaces/ID/sandboxes/       for each: SANDBOX.json, {format, last_pull}; SANDBOX.stamps
- *   workspaces/ID/commits.json     see commits.h
+ *   workspaces/ID/workspace.json   struct workspace_record
+ *   workspaces/ID/syncs/           see syncs.h
+ *   workspaces/ID/sandboxes/       for each sandbox: SANDBOX.json, a struct sandbox_syncs, and
+ *                                  SANDBOX.stamps, a listing
+ *   workspaces/ID/commits.json     see branches.h
  *   workspaces/ID/skipped          the folders that the guest need not list, each ended by a NUL
  *
- * Paths in JSON are percent-encoded. */
+ * protocol/cli/workspace.h has the structs of these documents. */
 #pragma once
 
 #include "cli/client/client.h"
 #include "cli/workspace/selection.h"
-#include "lib/base/uuid.h"
-
-#define WORKSPACE_KEY "berth.workspace"
-#define WORKSPACE_RECORD "workspace.json"
-#define WORKSPACE_FORMAT 2
+#include "cli/workspace/syncs.h"
+#include "protocol/api/sandboxes.h"
 
 /* Starts as WORKSPACE_CLOSED. */
 struct workspace {
     struct client *client;
-    json_t *sandbox; /* the API's view; a new one has only its id */
-    const char *sandbox_id;
+    struct arena arena;          /* lasts until the workspace is closed */
+    struct sandbox_view sandbox; /* for a sandbox that is being made, only the id is set */
     struct uuid id;
     int dir;
-    json_t *record;
-    json_t *patterns;
+    struct workspace_record record;
+    struct text_list patterns; /* the record's, and then those of this run */
     struct folder folder;
     struct repositories repositories;
     struct selection selection;
 
-    /* See remote.h. */
+    /* How the guest is asked, and what it has said; see remote.h. */
     const char *user;
     bool from_disk;
-    bool is_pushing;   /* so only the sandbox itself will do */
-    bool stores_large; /* contents, until it is closed */
-    struct rows large;
+    bool is_pushing;   /* a copy of the disk cannot stand in for the sandbox */
+    bool stores_large; /* large contents are stored too, until the workspace is closed */
+    struct rows large; /* the rows of those contents */
     int64_t bytes_read;
     int time_limit_s;
     char *mark;
     int64_t booted_ns;
     bool has_read_guest;
 
-    /* See history.h. */
-    json_t *last_sync;
-    json_t *unwritten;
-    json_t *cut_push;
-    json_t *sent_tips;
+    /* What history_load has found; see history.h. */
+    const struct sync *last_sync; /* NULL until the first push has ended */
+    struct sync_list unwritten;   /* pulls that count, of which the next sync gets copies */
+    struct sync *cut_push;        /* a push that began and did not end, or NULL */
+    struct repository_tips_list sent_tips; /* its items are NULL if they were not recorded */
     char *branch;
 };
 
 #define WORKSPACE_CLOSED {.dir = -1, .folder = FOLDER_CLOSED}
 #define auto_workspace __attribute__((cleanup(workspace_close)))
 
-/* The id in a sandbox or its description, or NULL. */
-const char *workspace_of(const json_t *sandbox);
+/* Returns whether a sandbox with these settings has a workspace, and gives its id. ret may be NULL.
+ */
+bool workspace_of(const struct sandbox_settings *settings, struct uuid *ret);
 
-/* For a sandbox that is being made. */
-int workspace_create(struct workspace *workspace, struct client *client, const char *id,
+/* Records a new workspace for a sandbox that is being made. */
+int workspace_create(struct workspace *workspace, struct client *client, struct uuid id,
                      const char *sandbox_id, const struct arguments *arguments, struct error *err);
-/* Fails with the reason no_workspace if the sandbox has no working folder. */
+/* Fails with REASON_NO_WORKSPACE if the sandbox has no working folder. */
 int workspace_open(struct workspace *workspace, struct client *client, const char *sandbox_id,
                    struct error *err);
-/* Saves the stamps if need be. */
+/* Also saves the guest's stamps, if any file was read. */
 void workspace_close(struct workspace *workspace);
 
-/* Adds the patterns of the options, for this run or from now on. */
+/* Adds the patterns of --include and --exclude, for this run or for good. */
 int workspace_add_patterns(struct workspace *workspace, const struct arguments *arguments,
                            bool for_good, struct error *err);
 
-/* A copy of the disk lacks what is in such a volume. */
+/* Whether a volume is mounted in the working folder. A copy of the disk lacks the volume's files.
+ */
 bool workspace_has_volume(const struct workspace *workspace);
-/* What the user calls the sandbox. */
+/* Returns the sandbox's name, or else its short id. */
 const char *workspace_sandbox_name(const struct workspace *workspace);
 
-/* The one sandbox that was made from the current folder, or from one above it. */
+/* Finds the one sandbox that was made from the current folder, or from a folder above it. */
 int workspace_find_sandbox(struct client *client, char **ret_id, struct error *err);
 
-/* Reads workspace.json, and first makes it if the workspace has the earlier format. */
-int workspace_read_record(int records, const char *id, json_t **ret, struct error *err);
+/* Reads workspace.json. A workspace of format 1 is migrated first. */
+int workspace_read_record(int records, struct uuid id, struct arena *arena,
+                          struct workspace_record *ret, struct error *err);
 /* Whether the record is of this client's server and project. */
-bool workspace_is_of_server(const json_t *record, const struct client *client);
-
-/* Forgets the workspaces that have had no sandbox and no use for 30 days. */
-void workspaces_expire(struct client *client);
-/* Converts a workspace from format 1. */
-int workspace_migrate(int dir, const char *id, struct error *err);
-
-/* These undo and make the encoding of paths in JSON. The caller frees the first's result. */
-char *path_from_json(const json_t *object, const char *key);
-json_t *path_to_json(const char *path);
+bool workspace_is_of_server(const struct workspace_record *record, const struct client *client);

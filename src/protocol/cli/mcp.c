@@ -37,6 +37,11 @@ SCHEMA(mcp_error, FIELDS(FIELD(code), FIELD(message)));
 SCHEMA(mcp_reply, FIELDS(FIELD(jsonrpc), FIELD(id, NULLABLE), POINTER(result, mcp_result, OPTIONAL),
                          POINTER(error, mcp_error, OPTIONAL)));
 
+bool mcp_reply_has_id(const struct mcp_reply *reply)
+{
+    return reply->id.json && !text_equal(reply->id.json, "null");
+}
+
 struct mcp_tool_listing mcp_list_tools(struct arena *arena)
 {
     struct mcp_tool_listing listing = {0};

@@ -116,6 +116,9 @@ struct mcp_reply {
     const struct mcp_error *error;
 };
 
+/* False if the reply's id is null, so that the client cannot tell which request it answers. */
+bool mcp_reply_has_id(const struct mcp_reply *reply);
+
 MESSAGE(mcp_property);
 MESSAGE(mcp_named_property);
 MESSAGE(mcp_input_schema);

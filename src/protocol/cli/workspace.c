@@ -6,6 +6,8 @@ static const char *const sync_kinds[] = {[SYNC_PUSH] = "push", [SYNC_PULL] = "pu
 static const char *const pull_states[] = {
     [PULL_BEGUN] = "begun", [PULL_DONE] = "done", [PULL_UNDONE] = "undone", NULL};
 
+SCHEMA(workspace_label, FIELDS(FIELD(id, LENIENT, .key = WORKSPACE_KEY)));
+
 SCHEMA(workspace_record,
        FIELDS(FIELD(escaped_folder, REQUIRED, .key = "folder"), FIELD(server, REQUIRED),
               FIELD(account, OPTIONAL), FIELD(patterns)),

@@ -7,6 +7,14 @@
 
 #include "protocol/codec/codec.h"
 
+/* The label by which a sandbox, and each of its forks, names its workspace. */
+#define WORKSPACE_KEY "berth.workspace"
+
+/* The one member of a sandbox's metadata that the CLI reads. It is empty if there is none. */
+struct workspace_label {
+    struct uuid id;
+};
+
 /* workspace.json */
 struct workspace_record {
     const char *escaped_folder;
@@ -101,6 +109,7 @@ struct inventory_record {
     struct text_map inventory; /* for each escaped path, its kind's letter and then any digest */
 };
 
+MESSAGE(workspace_label);
 MESSAGE(workspace_record);
 MESSAGE(repository_tips);
 MESSAGE(sync_record);

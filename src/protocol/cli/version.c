@@ -1,0 +1,5 @@
+#include "protocol/cli/version.h"
+
+#include "protocol/codec/schema.h"
+
+SCHEMA(version_view, FIELDS(FIELD(version)));
