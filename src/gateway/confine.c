@@ -71,6 +71,10 @@ static const struct syscall_rule rules[] = {
     REFUSE(newfstatat, EACCES),
     REFUSE(sysinfo, EACCES),
     REFUSE(uname, EACCES),
+#if WITH_SANITIZER
+    /* The leak check would need this, but a gateway ends with _exit(). */
+    REFUSE(ptrace, EPERM),
+#endif
 };
 
 int confine_system_calls(struct error *err)

@@ -298,18 +298,17 @@ enum way_to_aim {
     WAY_COUNT,
 };
 
-static void aim(int fd, enum way_to_aim way, struct sockaddr_in *to)
+static ssize_t aim(int fd, enum way_to_aim way, struct sockaddr_in *to)
 {
     struct mmsghdr message = {{to, sizeof(*to), &(struct iovec){"x", 1}, 1}};
 
     if (way == BY_CONNECT)
-        (void)connect(fd, (struct sockaddr *)to, sizeof(*to));
-    else if (way == BY_SENDTO)
-        (void)sendto(fd, "x", 1, MSG_FASTOPEN, (struct sockaddr *)to, sizeof(*to));
-    else if (way == BY_SENDMSG)
-        (void)sendmsg(fd, &message.msg_hdr, MSG_FASTOPEN);
-    else
-        (void)sendmmsg(fd, &message, 1, MSG_FASTOPEN);
+        return connect(fd, (struct sockaddr *)to, sizeof(*to));
+    if (way == BY_SENDTO)
+        return sendto(fd, "x", 1, MSG_FASTOPEN, (struct sockaddr *)to, sizeof(*to));
+    if (way == BY_SENDMSG)
+        return sendmsg(fd, &message.msg_hdr, MSG_FASTOPEN);
+    return sendmmsg(fd, &message, 1, MSG_FASTOPEN);
 }
 
 /* Hands a child a TCP socket that has lost its peer, and says whether it reached a new one. */
@@ -328,7 +327,7 @@ static bool reaches_a_new_peer(enum way_to_aim way, bool is_confined)
         (void)signal(SIGSYS, SIG_DFL);
         if (is_confined && confine_system_calls(&err) < 0)
             _exit(2);
-        aim(handed, way, &second);
+        (void)aim(handed, way, &second);
         syscall(SYS_exit_group, 0);
     }
 

@@ -87,11 +87,12 @@ static bool open_segment(struct network_log *network_log, int64_t segment)
 static bool resume(struct network_log *network_log)
 {
     auto_dir DIR *listing = folder_list(network_log->dir, NETWORK_LOG_FOLDER);
-    int64_t newest = network_log_newest_segment(listing ? dirfd(listing) : -1);
+    int folder = listing ? dirfd(listing) : -1;
+    int64_t newest = network_log_newest_segment(folder);
 
     for (const char *name; (name = folder_next(listing));) {
         if (text_equal(strrchr(name, '.'), ".draft"))
-            (void)unlinkat(dirfd(listing), name, 0);
+            (void)unlinkat(folder, name, 0);
     }
     (void)mkdirat(network_log->dir, NETWORK_LOG_FOLDER, 0700);
     return open_segment(network_log, newest ? newest : 1);
