@@ -8,13 +8,13 @@
 
 #define GREETING_VERSION 1
 
-void line_close(struct line *line)
+void node_connection_close(struct node_connection *connection)
 {
-    SSL_free(take_pointer(line->session));
-    close_fd(&line->fd);
+    SSL_free(take_pointer(connection->session));
+    close_fd(&connection->fd);
 }
 
-/* An idle line to a peer that is cut off ends after 10 s. line_relay sees to a busy one. */
+/* An idle line to a peer that is cut off ends after 10 s. node_connection_relay sees to a busy one. */
 static int tune(int fd)
 {
     static const int options[][3] = {
@@ -31,17 +31,17 @@ static int tune(int fd)
 }
 
 /* After a step of TLS that did not succeed: waits until it is worth repeating, or says why not. */
-static int wait_to_repeat(struct line *line, int result, int64_t deadline, struct error *err)
+static int wait_to_repeat(struct node_connection *connection, int result, int64_t deadline, struct error *err)
 {
     int system_code = errno;
-    int cause = SSL_get_error(line->session, result);
-    long verdict = SSL_get_verify_result(line->session);
+    int cause = SSL_get_error(connection->session, result);
+    long verdict = SSL_get_verify_result(connection->session);
     unsigned long failure = ERR_peek_error();
     const char *reason = ERR_reason_error_string(failure);
 
     ERR_clear_error();
     if (cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE)
-        return io_wait(line->fd, cause == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, deadline) < 0
+        return io_wait(connection->fd, cause == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, deadline) < 0
                    ? error_say(err, ETIMEDOUT, "it does not answer")
                    : 0;
     if (verdict != X509_V_OK)
@@ -55,43 +55,43 @@ static int wait_to_repeat(struct line *line, int result, int64_t deadline, struc
                                                                : "it hung up");
 }
 
-int line_shake_hands(struct line *line, SSL_CTX *context, int64_t deadline, struct error *err)
+int node_connection_handshake(struct node_connection *connection, SSL_CTX *context, int64_t deadline, struct error *err)
 {
-    int result = tune(line->fd);
+    int result = tune(connection->fd);
 
     if (result < 0)
         return error_set(err, result, "set up a socket");
-    line->session = SSL_new(context);
-    if (!line->session || !SSL_set_fd(line->session, line->fd))
+    connection->session = SSL_new(context);
+    if (!connection->session || !SSL_set_fd(connection->session, connection->fd))
         return error_say(err, ENOMEM, "OpenSSL cannot start a session");
     ERR_clear_error();
-    while ((result = (SSL_is_server(line->session) ? SSL_accept : SSL_connect)(line->session)) !=
+    while ((result = (SSL_is_server(connection->session) ? SSL_accept : SSL_connect)(connection->session)) !=
            1) {
-        if (wait_to_repeat(line, result, deadline, err) < 0)
+        if (wait_to_repeat(connection, result, deadline, err) < 0)
             return error_pass(err);
     }
     return 0;
 }
 
-int line_send_greeting(struct line *line, int64_t deadline, struct error *err)
+int node_connection_send_greeting(struct node_connection *connection, int64_t deadline, struct error *err)
 {
     static const uint8_t version = GREETING_VERSION;
 
     ERR_clear_error();
-    for (int result; (result = SSL_write(line->session, &version, 1)) != 1;) {
-        if (wait_to_repeat(line, result, deadline, err) < 0)
+    for (int result; (result = SSL_write(connection->session, &version, 1)) != 1;) {
+        if (wait_to_repeat(connection, result, deadline, err) < 0)
             return error_pass(err);
     }
     return 0;
 }
 
-int line_await_greeting(struct line *line, int64_t deadline, struct error *err)
+int node_connection_await_greeting(struct node_connection *connection, int64_t deadline, struct error *err)
 {
     uint8_t version = 0;
 
     ERR_clear_error();
-    for (int result; (result = SSL_read(line->session, &version, 1)) != 1;) {
-        if (wait_to_repeat(line, result, deadline, err) < 0)
+    for (int result; (result = SSL_read(connection->session, &version, 1)) != 1;) {
+        if (wait_to_repeat(connection, result, deadline, err) < 0)
             return error_pass(err);
     }
     if (version != GREETING_VERSION)

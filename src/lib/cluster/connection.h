@@ -10,20 +10,20 @@
 #include "lib/base/error.h"
 #include "lib/base/io.h"
 
-struct line {
+struct node_connection {
     int fd;
     SSL *session;
 };
 
-#define LINE_CLOSED ((struct line){.fd = -1})
-#define auto_line __attribute__((cleanup(line_close)))
+#define NODE_CONNECTION_CLOSED ((struct node_connection){.fd = -1})
+#define auto_node_connection __attribute__((cleanup(node_connection_close)))
 
-void line_close(struct line *line);
+void node_connection_close(struct node_connection *connection);
 
 /* On the non-blocking TCP socket in line->fd, as the side that the context is for. */
-int line_shake_hands(struct line *line, SSL_CTX *context, int64_t deadline, struct error *err);
-int line_send_greeting(struct line *line, int64_t deadline, struct error *err);
-int line_await_greeting(struct line *line, int64_t deadline, struct error *err);
+int node_connection_handshake(struct node_connection *connection, SSL_CTX *context, int64_t deadline, struct error *err);
+int node_connection_send_greeting(struct node_connection *connection, int64_t deadline, struct error *err);
+int node_connection_await_greeting(struct node_connection *connection, int64_t deadline, struct error *err);
 
 /* Carries bytes between the line and a Unix socket until one of them is done. */
-void line_relay(struct line *line, int local);
+void node_connection_relay(struct node_connection *connection, int local);

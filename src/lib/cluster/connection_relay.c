@@ -22,18 +22,18 @@ struct way {
 };
 
 struct relay {
-    struct line *line;
+    struct node_connection *connection;
     int local;
     struct way out, in;
     bool local_hung_up, peer_hung_up, is_broken;
-    short local_wants, line_wants; /* poll events */
+    short local_wants, remote_wants; /* poll events */
 };
 
 static void note_stall(struct relay *relay, int cause)
 {
     ERR_clear_error();
     if (cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE)
-        relay->line_wants |= cause == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
+        relay->remote_wants |= cause == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
     else
         relay->is_broken = true;
 }
@@ -41,7 +41,7 @@ static void note_stall(struct relay *relay, int cause)
 /* These two give false when they have to wait. */
 static bool move_out(struct relay *relay)
 {
-    SSL *session = relay->line->session;
+    SSL *session = relay->connection->session;
     struct way *way = &relay->out;
 
     if (way->is_done)
@@ -72,7 +72,7 @@ static bool move_out(struct relay *relay)
 /* What the local side no longer takes is dropped, so that the peer gets to see the hang-up. */
 static bool move_in(struct relay *relay)
 {
-    SSL *session = relay->line->session;
+    SSL *session = relay->connection->session;
     struct way *way = &relay->in;
 
     if (way->is_done)
@@ -123,10 +123,10 @@ static bool is_cut_off(int fd)
 
 static void wait_for_either(struct relay *relay)
 {
-    int fd = relay->line->fd;
+    int fd = relay->connection->fd;
     struct pollfd watched[] = {
         {relay->local_hung_up ? -1 : relay->local, relay->local_wants},
-        {relay->peer_hung_up ? -1 : fd, (short)(relay->line_wants | POLLRDHUP)},
+        {relay->peer_hung_up ? -1 : fd, (short)(relay->remote_wants | POLLRDHUP)},
     };
 
     if (poll(watched, COUNT_OF(watched), has_unsent(fd) ? SILENCE_CHECK_MS : FOREVER) == 0)
@@ -137,16 +137,16 @@ static void wait_for_either(struct relay *relay)
     relay->out.is_done |= relay->peer_hung_up;
 }
 
-void line_relay(struct line *line, int local)
+void node_connection_relay(struct node_connection *connection, int local)
 {
     auto_free struct relay *relay = alloc_zeroed(sizeof(*relay));
     bool has_hung_up = false;
 
-    relay->line = line;
+    relay->connection = connection;
     relay->local = local;
     ERR_clear_error();
     while (!relay->is_broken) {
-        relay->local_wants = relay->line_wants = 0;
+        relay->local_wants = relay->remote_wants = 0;
         bool moved = move_out(relay);
         if (move_in(relay) || moved)
             continue;
@@ -155,11 +155,11 @@ void line_relay(struct line *line, int local)
         if (relay->in.is_done && relay->out.is_done)
             return;
         if (relay->local_hung_up && relay->out.is_done && !has_hung_up)
-            has_hung_up = shutdown(line->fd, SHUT_WR) == 0;
+            has_hung_up = shutdown(connection->fd, SHUT_WR) == 0;
         if (!relay->is_broken)
             wait_for_either(relay);
     }
     /* Nothing of a call that has failed is to arrive later. */
-    (void)setsockopt(line->fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0},
+    (void)setsockopt(connection->fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0},
                      sizeof(struct linger));
 }

@@ -11,4 +11,4 @@ cluster_dep = declare_dependency(
   link_with: static_library('cluster', cluster_sources, dependencies: cluster_needs),
   dependencies: cluster_needs)
 
-unit_tests += {'dialler': [cluster_dep]}
+unit_tests += {'node_connector': [cluster_dep]}

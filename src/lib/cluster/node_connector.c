@@ -16,14 +16,14 @@
 /* Leaves time for a new line after a spare that has died in silence. */
 #define SPARE_TIMEOUT_MS 1000
 /* A handshake takes milliseconds of CPU at both ends, so it lets the call at hand finish first. */
-#define RESTOCK_DELAY_MS 25
+#define REFILL_DELAY_MS 25
 #define SPARES_FOR_EACH 4
 
 /* The spare lines to one node. */
-struct stock {
+struct spare_pool {
     union socket_address address; /* first, as it is the key */
-    struct node_node_connector *node_connector;
-    struct line spares[SPARES_FOR_EACH];
+    struct node_node_connector *connector;
+    struct node_connection spares[SPARES_FOR_EACH];
     int count;
     int under_way;
     int goal;       /* for their sum; it rises whenever a call finds none */
@@ -34,25 +34,25 @@ struct node_node_connector {
     SSL_CTX *context;
     pthread_mutex_t lock;
     pthread_cond_t handshake_ended;
-    void *stocks; /* a tree of search.h */
+    void *pools; /* a tree of search.h */
     int under_way;
 };
 
-static int dial(SSL_CTX *context, const union socket_address *address, int64_t deadline,
-                struct line *line, struct error *err)
+static int connect_to(SSL_CTX *context, const union socket_address *address, int64_t deadline,
+                struct node_connection *connection, struct error *err)
 {
     int failure = 0;
     socklen_t size = sizeof(failure);
 
-    line->fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (line->fd < 0 ||
-        (connect(line->fd, &address->any, sizeof(*address)) < 0 && errno != EINPROGRESS))
+    connection->fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (connection->fd < 0 ||
+        (connect(connection->fd, &address->any, sizeof(*address)) < 0 && errno != EINPROGRESS))
         return error_say(err, errno, "%s", strerror(errno));
-    if (io_wait(line->fd, POLLOUT, deadline) < 0)
+    if (io_wait(connection->fd, POLLOUT, deadline) < 0)
         return error_say(err, ETIMEDOUT, "it does not answer");
-    if (getsockopt(line->fd, SOL_SOCKET, SO_ERROR, &failure, &size) == 0 && failure)
+    if (getsockopt(connection->fd, SOL_SOCKET, SO_ERROR, &failure, &size) == 0 && failure)
         return error_say(err, failure, "%s", strerror(failure));
-    return line_shake_hands(line, context, deadline, err);
+    return node_connection_handshake(connection, context, deadline, err);
 }
 
 static int by_address(const void *a, const void *b)
@@ -61,134 +61,134 @@ static int by_address(const void *a, const void *b)
 }
 
 /* These two need the dialler's lock. */
-static struct stock *find_stock(struct node_node_connector *node_connector,
+static struct spare_pool *find_pool(struct node_node_connector *connector,
                                 const union socket_address *address)
 {
-    struct stock **found = (struct stock **)tfind(address, &node_connector->stocks, by_address);
+    struct spare_pool **found = (struct spare_pool **)tfind(address, &connector->pools, by_address);
 
     return found ? *found : NULL;
 }
 
-static void close_stock(void *argument)
+static void close_pool(void *argument)
 {
-    struct stock *stock = argument;
+    struct spare_pool *pool = argument;
 
-    while (stock->count)
-        line_close(&stock->spares[--stock->count]);
-    stock->is_closed = true;
-    if (!stock->under_way)
-        free(stock);
+    while (pool->count)
+        node_connection_close(&pool->spares[--pool->count]);
+    pool->is_closed = true;
+    if (!pool->under_way)
+        free(pool);
 }
 
 static void *add_spare(void *argument)
 {
-    struct stock *stock = argument;
-    struct node_node_connector *node_connector = stock->node_connector;
-    struct line line = LINE_CLOSED;
+    struct spare_pool *pool = argument;
+    struct node_node_connector *connector = pool->connector;
+    struct node_connection connection = NODE_CONNECTION_CLOSED;
     struct error ignored;
 
-    clock_sleep_ms(RESTOCK_DELAY_MS);
-    int result = dial(node_connector->context, &stock->address, deadline_after(CONNECT_TIMEOUT_MS),
-                      &line, &ignored);
-    scoped_lock(&node_connector->lock);
+    clock_sleep_ms(REFILL_DELAY_MS);
+    int result = connect_to(connector->context, &pool->address, deadline_after(CONNECT_TIMEOUT_MS),
+                      &connection, &ignored);
+    scoped_lock(&connector->lock);
 
     if (result < 0)
-        line_close(&line);
+        node_connection_close(&connection);
     else
-        stock->spares[stock->count++] = line;
-    stock->under_way--;
-    if (stock->is_closed)
-        close_stock(stock);
-    node_connector->under_way--;
-    pthread_cond_broadcast(&node_connector->handshake_ended);
+        pool->spares[pool->count++] = connection;
+    pool->under_way--;
+    if (pool->is_closed)
+        close_pool(pool);
+    connector->under_way--;
+    pthread_cond_broadcast(&connector->handshake_ended);
     return NULL;
 }
 
-static void restock(struct node_node_connector *node_connector, const union socket_address *address)
+static void refill_pool(struct node_node_connector *connector, const union socket_address *address)
 {
-    scoped_lock(&node_connector->lock);
-    struct stock *stock = find_stock(node_connector, address);
+    scoped_lock(&connector->lock);
+    struct spare_pool *pool = find_pool(connector, address);
 
-    while (stock && stock->count + stock->under_way < stock->goal &&
-           thread_start(add_spare, stock, NULL) == 0) {
-        stock->under_way++;
-        node_connector->under_way++;
+    while (pool && pool->count + pool->under_way < pool->goal &&
+           thread_start(add_spare, pool, NULL) == 0) {
+        pool->under_way++;
+        connector->under_way++;
     }
 }
 
-static bool take_spare(struct node_node_connector *node_connector,
-                       const union socket_address *address, struct line *ret)
+static bool take_spare(struct node_node_connector *connector,
+                       const union socket_address *address, struct node_connection *ret)
 {
-    scoped_lock(&node_connector->lock);
-    struct stock *stock = find_stock(node_connector, address);
+    scoped_lock(&connector->lock);
+    struct spare_pool *pool = find_pool(connector, address);
 
-    if (stock && stock->count) {
-        *ret = stock->spares[--stock->count];
+    if (pool && pool->count) {
+        *ret = pool->spares[--pool->count];
         return true;
     }
-    if (stock && stock->goal < SPARES_FOR_EACH)
-        stock->goal++;
+    if (pool && pool->goal < SPARES_FOR_EACH)
+        pool->goal++;
     return false;
 }
 
-static int greet(struct line *line, int64_t deadline, struct error *err)
+static int greet(struct node_connection *connection, int64_t deadline, struct error *err)
 {
     /* If the gate has refused the certificate and left, its reason is there to be read. */
-    (void)line_send_greeting(line, deadline, err);
-    return line_await_greeting(line, deadline, err);
+    (void)node_connection_send_greeting(connection, deadline, err);
+    return node_connection_await_greeting(connection, deadline, err);
 }
 
-static int open_line(struct node_node_connector *node_connector,
-                     const union socket_address *address, struct line *line, struct error *err)
+static int open_connection(struct node_node_connector *connector,
+                     const union socket_address *address, struct node_connection *connection, struct error *err)
 {
     int64_t deadline = deadline_after(CONNECT_TIMEOUT_MS);
     int64_t spares_deadline = deadline_after(SPARE_TIMEOUT_MS);
 
-    while (deadline_left(spares_deadline) && take_spare(node_connector, address, line)) {
-        if (greet(line, spares_deadline, err) == 0)
+    while (deadline_left(spares_deadline) && take_spare(connector, address, connection)) {
+        if (greet(connection, spares_deadline, err) == 0)
             return 0;
-        line_close(line);
+        node_connection_close(connection);
     }
-    if (dial(node_connector->context, address, deadline, line, err) < 0)
+    if (connect_to(connector->context, address, deadline, connection, err) < 0)
         return error_pass(err);
-    return greet(line, deadline, err);
+    return greet(connection, deadline, err);
 }
 
-struct passage {
-    struct line line;
+struct relayed_call {
+    struct node_connection connection;
     int local;
 };
 
-static void passage_free(struct passage *passage)
+static void relayed_call_free(struct relayed_call *relayed_call)
 {
-    close_fd(&passage->local);
-    line_close(&passage->line);
-    free(passage);
+    close_fd(&relayed_call->local);
+    node_connection_close(&relayed_call->connection);
+    free(relayed_call);
 }
 
 static void *relay(void *argument)
 {
-    struct passage *passage = argument;
+    struct relayed_call *relayed_call = argument;
 
-    line_relay(&passage->line, passage->local);
-    passage_free(passage);
+    node_connection_relay(&relayed_call->connection, relayed_call->local);
+    relayed_call_free(relayed_call);
     return NULL;
 }
 
-static int start_relay(struct passage *passage, struct error *err)
+static int start_relay(struct relayed_call *relayed_call, struct error *err)
 {
     int ends[2];
 
     if (unix_pair(ends, err) < 0)
         return error_pass(err);
     auto_fd int callers_end = ends[0];
-    passage->local = ends[1];
+    relayed_call->local = ends[1];
 
-    int result = thread_start(relay, passage, NULL);
+    int result = thread_start(relay, relayed_call, NULL);
     return result < 0 ? error_set(err, result, "start a thread") : take_fd(&callers_end);
 }
 
-int node_node_connector_connect(struct node_node_connector *node_connector, const char *address,
+int node_node_connector_connect(struct node_node_connector *connector, const char *address,
                                 struct error *err)
 {
     union socket_address parsed;
@@ -196,63 +196,63 @@ int node_node_connector_connect(struct node_node_connector *node_connector, cons
     if (!listen_parse(address, &parsed))
         return error_say(err, EINVAL, "a node's address is IP:PORT, not \"%.64s\"", address);
 
-    struct passage *passage = alloc_zeroed(sizeof(*passage));
-    *passage = (struct passage){LINE_CLOSED, -1};
-    int fd = open_line(node_connector, &parsed, &passage->line, err) < 0
+    struct relayed_call *relayed_call = alloc_zeroed(sizeof(*relayed_call));
+    *relayed_call = (struct relayed_call){NODE_CONNECTION_CLOSED, -1};
+    int fd = open_connection(connector, &parsed, &relayed_call->connection, err) < 0
                  ? error_refuse(err, EHOSTUNREACH, REASON_NODE_UNREACHABLE,
                                 "cannot reach the node at %s: %s", address, err->text)
-                 : start_relay(passage, err);
+                 : start_relay(relayed_call, err);
     if (fd < 0)
-        passage_free(passage);
+        relayed_call_free(relayed_call);
     else
-        restock(node_connector, &parsed);
+        refill_pool(connector, &parsed);
     return fd;
 }
 
-void node_node_connector_keep_spares(struct node_node_connector *node_connector,
+void node_node_connector_keep_spares(struct node_node_connector *connector,
                                      const char *address, bool keeps)
 {
     union socket_address parsed;
 
     if (!listen_parse(address, &parsed))
         return;
-    pthread_mutex_lock(&node_connector->lock);
-    struct stock *stock = find_stock(node_connector, &parsed);
-    if (stock && !keeps) {
-        (void)tdelete(stock, &node_connector->stocks, by_address);
-        close_stock(stock);
-    } else if (!stock && keeps) {
-        stock = alloc_zeroed(sizeof(*stock));
-        *stock = (struct stock){parsed, node_connector, .goal = 1};
-        if (!tsearch(stock, &node_connector->stocks, by_address))
-            free(stock);
+    pthread_mutex_lock(&connector->lock);
+    struct spare_pool *pool = find_pool(connector, &parsed);
+    if (pool && !keeps) {
+        (void)tdelete(pool, &connector->pools, by_address);
+        close_pool(pool);
+    } else if (!pool && keeps) {
+        pool = alloc_zeroed(sizeof(*pool));
+        *pool = (struct spare_pool){parsed, connector, .goal = 1};
+        if (!tsearch(pool, &connector->pools, by_address))
+            free(pool);
     }
-    pthread_mutex_unlock(&node_connector->lock);
-    restock(node_connector, &parsed);
+    pthread_mutex_unlock(&connector->lock);
+    refill_pool(connector, &parsed);
 }
 
 int node_node_connector_new(struct bytes ca, struct bytes chain, struct bytes key,
                             struct node_node_connector **ret, struct error *err)
 {
-    auto_free struct node_node_connector *node_connector = alloc_zeroed(sizeof(*node_connector));
+    auto_free struct node_node_connector *connector = alloc_zeroed(sizeof(*connector));
 
-    if (trust_new(ROLE_SERVER, ca, chain, key, &node_connector->context, err) < 0)
+    if (trust_new(ROLE_SERVER, ca, chain, key, &connector->context, err) < 0)
         return error_pass(err);
-    pthread_mutex_init(&node_connector->lock, NULL);
-    condition_init(&node_connector->handshake_ended);
-    *ret = take_pointer(node_connector);
+    pthread_mutex_init(&connector->lock, NULL);
+    condition_init(&connector->handshake_ended);
+    *ret = take_pointer(connector);
     return 0;
 }
 
-void node_node_connector_free(struct node_node_connector *node_connector)
+void node_node_connector_free(struct node_node_connector *connector)
 {
-    if (!node_connector)
+    if (!connector)
         return;
-    pthread_mutex_lock(&node_connector->lock);
-    tdestroy(node_connector->stocks, close_stock);
-    while (node_connector->under_way)
-        condition_wait(&node_connector->handshake_ended, &node_connector->lock, FOREVER);
-    pthread_mutex_unlock(&node_connector->lock);
-    SSL_CTX_free(node_connector->context);
-    free(node_connector);
+    pthread_mutex_lock(&connector->lock);
+    tdestroy(connector->pools, close_pool);
+    while (connector->under_way)
+        condition_wait(&connector->handshake_ended, &connector->lock, FOREVER);
+    pthread_mutex_unlock(&connector->lock);
+    SSL_CTX_free(connector->context);
+    free(connector);
 }

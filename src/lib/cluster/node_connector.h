@@ -12,10 +12,10 @@ int node_node_connector_new(struct bytes ca, struct bytes chain, struct bytes ke
 /* address is IPV4:PORT or [IPV6]:PORT. Returns a socket for one call, which protocol/channel.h
  * takes as it does a Unix socket. Within 3 s it fails with EHOSTUNREACH and the reason
  * "node_unreachable"; the node has then seen no call. */
-int node_node_connector_connect(struct node_node_connector *node_connector, const char *address,
+int node_node_connector_connect(struct node_node_connector *connector, const char *address,
                                 struct error *err);
 /* Begins or ends keeping lines to that node ready, so that a call to it needs no handshake. */
-void node_node_connector_keep_spares(struct node_node_connector *node_connector,
+void node_node_connector_keep_spares(struct node_node_connector *connector,
                                      const char *address, bool keeps);
 /* Takes NULL. Sockets that were handed out stay open. */
-void node_node_connector_free(struct node_node_connector *node_connector);
+void node_node_connector_free(struct node_node_connector *connector);

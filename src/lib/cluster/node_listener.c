@@ -32,13 +32,13 @@ static void warn_of_refusal(const char *cause)
 
 static void serve(int fd)
 {
-    auto_line struct line line = {fd};
+    auto_node_connection struct node_connection connection = {fd};
     struct error err;
 
     /* Only a server gets past the handshake, and keepalive ends the spares of one that is gone. */
-    if (line_shake_hands(&line, node_listener.context, deadline_after(HANDSHAKE_TIMEOUT_MS), &err) <
+    if (node_connection_handshake(&connection, node_listener.context, deadline_after(HANDSHAKE_TIMEOUT_MS), &err) <
             0 ||
-        line_await_greeting(&line, FOREVER, &err) < 0) {
+        node_connection_await_greeting(&connection, FOREVER, &err) < 0) {
         /* Probes and unused spares just hang up. */
         if (err.code != ECONNRESET)
             warn_of_refusal(err.text);
@@ -48,8 +48,8 @@ static void serve(int fd)
     auto_fd int node = unix_connect(node_listener.socket_dir, "node.sock", &err);
     if (node < 0)
         warn_of_refusal(err.text);
-    else if (line_send_greeting(&line, deadline_after(HANDSHAKE_TIMEOUT_MS), &err) == 0)
-        line_relay(&line, node);
+    else if (node_connection_send_greeting(&connection, deadline_after(HANDSHAKE_TIMEOUT_MS), &err) == 0)
+        node_connection_relay(&connection, node);
 }
 
 static void *serve_and_leave(void *argument)

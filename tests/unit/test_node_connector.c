@@ -18,10 +18,10 @@
 
 static struct scratch scratch;
 static struct error err;
-static struct node_node_connector *node_connector;
+static struct node_node_connector *connector;
 static char *address;
-static int listener, node_listener;
-static pid_t node_listener;
+static int listener, node_socket;
+static pid_t listener_pid;
 
 static void read_keys(const char *ca, const char *name, struct cluster_keys *into)
 {
@@ -33,14 +33,14 @@ static void read_keys(const char *ca, const char *name, struct cluster_keys *int
     assert_ok(file_read(scratch.dir, key, MIB, &into->key, &err));
 }
 
-static int use_node_connector(const char *ca, const char *name)
+static int use_connector(const char *ca, const char *name)
 {
     auto_cluster_keys struct cluster_keys keys = {0};
 
-    node_node_connector_free(take_pointer(node_connector));
+    node_node_connector_free(take_pointer(connector));
     read_keys(ca, name, &keys);
     return node_node_connector_new(buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
-                                   buffer_bytes(&keys.key), &node_connector, &err);
+                                   buffer_bytes(&keys.key), &connector, &err);
 }
 
 static void start_node_listener(void)
@@ -51,17 +51,17 @@ static void start_node_listener(void)
     read_keys("ca.pem", "node", &keys);
     assert_ok(trust_new(ROLE_NODE, buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
                         buffer_bytes(&keys.key), &context, &err));
-    node_listener = fork();
-    if (node_listener == 0)
+    listener_pid = fork();
+    if (listener_pid == 0)
         node_listener_run(listener, scratch.dir, context);
-    assert_true(node_listener > 0);
+    assert_true(listener_pid > 0);
     SSL_CTX_free(context);
 }
 
 static void stop_node_listener(void)
 {
-    assert_true(kill(node_listener, SIGKILL) == 0 &&
-                waitpid(node_listener, NULL, 0) == node_listener);
+    assert_true(kill(listener_pid, SIGKILL) == 0 &&
+                waitpid(listener_pid, NULL, 0) == listener_pid);
 }
 
 static int set_up(void **state)
@@ -73,21 +73,21 @@ static int set_up(void **state)
     auto_fd int other = folder_make(scratch.dir, "other", 0700, &err);
     assert_ok(cluster_keys_make(scratch.dir, &err));
     assert_ok(cluster_keys_make(other, &err));
-    assert_ok(node_listener = unix_listen(scratch.dir, "node.sock", &err));
+    assert_ok(node_socket = unix_listen(scratch.dir, "node.sock", &err));
     listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
     assert_true(listen_parse("127.0.0.1:0", &bound) && bind(listener, &bound.any, size) == 0 &&
                 listen(listener, 64) == 0 && getsockname(listener, &bound.any, &size) == 0);
     address = text_format("127.0.0.1:%d", listen_port(&bound));
     start_node_listener();
-    return use_node_connector("ca.pem", "server");
+    return use_connector("ca.pem", "server");
 }
 
 static int tear_down(void **state)
 {
     stop_node_listener();
     close_fd(&listener);
-    node_node_connector_free(take_pointer(node_connector));
-    close_fd(&node_listener);
+    node_node_connector_free(take_pointer(connector));
+    close_fd(&node_socket);
     free(address);
     scratch_remove(&scratch);
     return 0;
@@ -109,8 +109,8 @@ static struct ends open_call(void)
 {
     struct ends ends;
 
-    assert_ok(ends.caller = node_node_connector_connect(node_connector, address, &err));
-    ends.node = unix_accept(node_listener, PATIENCE_MS);
+    assert_ok(ends.caller = node_node_connector_connect(connector, address, &err));
+    ends.node = unix_accept(node_socket, PATIENCE_MS);
     assert_true(ends.node >= 0);
     return ends;
 }
@@ -203,7 +203,7 @@ static void a_reader_may_hold_back_for_longer_than_a_cut_takes_to_show(void **st
 
 static void spares_need_no_new_connection_and_stale_ones_fail_no_call(void **state)
 {
-    node_node_connector_keep_spares(node_connector, address, true);
+    node_node_connector_keep_spares(connector, address, true);
     auto_ends struct ends first = open_call();
 
     /* Forking is safe once the spares' threads are at rest. */
@@ -222,24 +222,24 @@ static void spares_need_no_new_connection_and_stale_ones_fail_no_call(void **sta
 
 static void assert_unreachable(const char *cause)
 {
-    assert_int_equal(node_node_connector_connect(node_connector, address, &err), -EHOSTUNREACH);
+    assert_int_equal(node_node_connector_connect(connector, address, &err), -EHOSTUNREACH);
     assert_string_equal(err.reason, "node_unreachable");
     assert_string_equal(strstr(err.text, cause) ? cause : err.text, cause);
-    assert_int_equal(unix_accept(node_listener, 0), -ETIMEDOUT);
+    assert_int_equal(unix_accept(node_socket, 0), -ETIMEDOUT);
 }
 
 static void each_side_refuses_another_cluster(void **state)
 {
-    assert_ok(use_node_connector("other/ca.pem", "server"));
+    assert_ok(use_connector("other/ca.pem", "server"));
     assert_unreachable("its certificate is refused");
-    assert_ok(use_node_connector("ca.pem", "other/server"));
+    assert_ok(use_connector("ca.pem", "other/server"));
     assert_unreachable("unknown ca");
-    assert_int_equal(use_node_connector("ca.pem", "node"), -EINVAL);
+    assert_int_equal(use_connector("ca.pem", "node"), -EINVAL);
 }
 
 static void a_first_call_finds_a_spare(void **state)
 {
-    node_node_connector_keep_spares(node_connector, address, true);
+    node_node_connector_keep_spares(connector, address, true);
     clock_sleep_ms(1000);
     assert_int_equal(shutdown(listener, SHUT_RD), 0);
     auto_ends struct ends ends = open_call();
@@ -249,9 +249,9 @@ static void a_first_call_finds_a_spare(void **state)
 static void spares_end_with_their_stock_even_while_they_are_under_way(void **state)
 {
     for (int wait_ms = 0; wait_ms <= 1000; wait_ms += 1000) {
-        node_node_connector_keep_spares(node_connector, address, true);
+        node_node_connector_keep_spares(connector, address, true);
         clock_sleep_ms(wait_ms);
-        node_node_connector_keep_spares(node_connector, address, false);
+        node_node_connector_keep_spares(connector, address, false);
     }
     assert_int_equal(shutdown(listener, SHUT_RD), 0);
     assert_unreachable("Connection refused");
@@ -259,7 +259,7 @@ static void spares_end_with_their_stock_even_while_they_are_under_way(void **sta
 
 static void a_silent_node_is_given_up(void **state)
 {
-    assert_int_equal(kill(node_listener, SIGSTOP), 0);
+    assert_int_equal(kill(listener_pid, SIGSTOP), 0);
     assert_unreachable("does not answer");
 }
 
