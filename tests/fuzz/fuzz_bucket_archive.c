@@ -1,4 +1,4 @@
-/* The stream inside a parcel. */
+/* The stream inside a bundle. */
 #include "node/bucket/archive.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

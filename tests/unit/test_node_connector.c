@@ -1,4 +1,4 @@
-/* A real gate on loopback, with the test in the place of both control and the node. */
+/* A real node listener on loopback, with the test in the place of both control and the node. */
 #include <openssl/ssl.h>
 #include <poll.h>
 #include <signal.h>
@@ -60,8 +60,7 @@ static void start_node_listener(void)
 
 static void stop_node_listener(void)
 {
-    assert_true(kill(listener_pid, SIGKILL) == 0 &&
-                waitpid(listener_pid, NULL, 0) == listener_pid);
+    assert_true(kill(listener_pid, SIGKILL) == 0 && waitpid(listener_pid, NULL, 0) == listener_pid);
 }
 
 static int set_up(void **state)
@@ -246,7 +245,7 @@ static void a_first_call_finds_a_spare(void **state)
     assert_passes(ends.node, ends.caller);
 }
 
-static void spares_end_with_their_stock_even_while_they_are_under_way(void **state)
+static void spares_end_with_their_pool_even_while_they_are_under_way(void **state)
 {
     for (int wait_ms = 0; wait_ms <= 1000; wait_ms += 1000) {
         node_node_connector_keep_spares(connector, address, true);
@@ -275,7 +274,7 @@ int main(void)
         node_connector_test(a_reader_may_hold_back_for_longer_than_a_cut_takes_to_show),
         node_connector_test(a_silent_node_is_given_up),
         node_connector_test(a_first_call_finds_a_spare),
-        node_connector_test(spares_end_with_their_stock_even_while_they_are_under_way),
+        node_connector_test(spares_end_with_their_pool_even_while_they_are_under_way),
         node_connector_test(spares_need_no_new_connection_and_stale_ones_fail_no_call),
     };
 

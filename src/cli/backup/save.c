@@ -27,7 +27,8 @@ static bool has_object(const struct saving *saving, const char *sum, off_t size)
     return fstatat(saving->objects, sum, &status, 0) == 0 && status.st_size == size;
 }
 
-/* A backup that took over a damaged object would succeed, and then not restore. */
+/* An object is checked before it is reused. Otherwise a damaged one would give a backup that
+ * succeeds and cannot be restored. */
 static bool is_whole(const struct saving *saving, const char *sum)
 {
     auto_fd int object = openat(saving->objects, sum, O_RDONLY | O_NONBLOCK | O_CLOEXEC);

@@ -17,7 +17,8 @@
 #define LOG_ROTATION_SIZE (16 * MIB)
 #define QUOTED_LOG 700
 
-/* The server leaves our working folder, so that it keeps nothing from being unmounted. */
+/* The server runs in "/", so that it keeps no filesystem from being unmounted. So it needs the
+ * absolute path of its home. */
 static int make_home_absolute(struct error *err)
 {
     auto_free char *path = home_path();
@@ -114,7 +115,8 @@ static int start_alone(int home, int64_t deadline, char **ret_url, struct error 
 
     if (!result)
         (void)spawn_wait(server);
-    /* Ours may have lost to one started by hand, which serves as well. */
+    /* A server that was started by hand may have claimed the home first, and will do as well as
+     * ours. */
     if (home_server_url(home, ret_url, err) < 0)
         return quote_last_line(log, log_start, err);
     if (result)

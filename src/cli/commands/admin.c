@@ -1,4 +1,4 @@
-/* Commands that keep a home safe and sound. */
+/* Commands that back up, restore and check a home. */
 #include <inttypes.h>
 #include <sys/file.h>
 
@@ -72,7 +72,7 @@ static int back_up(const struct arguments *arguments, struct error *err)
     return result;
 }
 
-/* Any command leaves the first two in a new home. */
+/* FORMAT and token do not count, since any command creates them in a new home. */
 static int check_is_empty(int home, const char *path, struct error *err)
 {
     auto_dir DIR *listing = folder_list(home, ".");

@@ -91,7 +91,8 @@ static int setup(const struct arguments *arguments, struct error *err)
     return setup_run(home, &config, &options, err);
 }
 
-/* It runs in a scope where a server that the CLI starts would, so that it finds the same limits. */
+/* Where the CLI would start a server in a systemd scope, doctor runs itself again in such a scope,
+ * so that it finds the same limits. */
 static int doctor(const struct arguments *arguments, struct error *err)
 {
     const char *argv[SCOPE_WORDS + 4] = {0};

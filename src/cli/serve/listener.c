@@ -20,7 +20,8 @@ static int listen_once(const union socket_address *address)
     return take_fd(&fd);
 }
 
-/* A dying server may give up the home an instant before its port. */
+/* Binding is retried, since a server that is ending may release the home an instant before its
+ * port. */
 static int listen_on(union socket_address address, int port)
 {
     listen_set_port(&address, port);

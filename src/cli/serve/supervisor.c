@@ -12,7 +12,7 @@
 #include "lib/config/home.h"
 #include "lib/vmm/vmm.h"
 
-/* A child that dies sooner than this after its start waits longer each time. */
+/* If a child dies sooner than this after its start, the delay before its restart grows. */
 #define STEADY_MS 2000
 #define FIRST_DELAY_MS 50
 #define LONGEST_DELAY_MS 5000

@@ -29,7 +29,7 @@ static int parse_size(const char *text, int64_t *ret, struct error *err)
     return *ret < LEAST_BYTES ? error_say(err, EINVAL, "--btrfs must be at least 2G") : 0;
 }
 
-/* All of it is taken now: btrfs turns read-only if the disk under it fills. */
+/* The whole image is allocated at once, since btrfs turns read-only if the disk under it fills. */
 static int reserve(int home, const char *image, int64_t bytes, struct error *err)
 {
     auto_fd int fd = openat(home, image, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);

@@ -53,7 +53,8 @@ static int download(const char *url, struct buffer *into, struct error *err)
                : error_say(err, EIO, "%s", *detail ? detail : curl_easy_strerror(code));
 }
 
-/* With no digest given, the checksum file that each release has beside its archive names one. */
+/* If no digest is given, it comes from the checksum file that each release has beside its archive.
+ */
 static int verify(const char *url, struct bytes content, const char *expected, struct error *err)
 {
     auto_free char *checksum_url = text_format("%s.sha256.txt", url);

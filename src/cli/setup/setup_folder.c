@@ -28,10 +28,10 @@ int setup_folder_open(int home, const char *mirror, struct setup_folder *ret, st
     return ret->work < 0 ? error_pass(err) : 0;
 }
 
-void setup_folder_close(struct setup_folder *shop)
+void setup_folder_close(struct setup_folder *folder)
 {
-    close_fd(&shop->work);
-    close_fd(&shop->lock);
+    close_fd(&folder->work);
+    close_fd(&folder->lock);
 }
 
 static bool make_mounts_private(void)
@@ -72,8 +72,8 @@ static char **step_environment(const char *mirror)
 }
 
 /* The script is PID 1 of a namespace that ends when berth does, and holds the lock until then, so
- * nothing of a cut-off run is at work beside the next. Returns only if it fails. */
-static void become_step(const struct setup_folder *shop, const char *script, const char *step)
+ * no process of an interrupted run is left when the next run starts. Returns only if it fails. */
+static void become_step(const struct setup_folder *folder, const char *script, const char *step)
 {
     const char *const as_root[] = {"unshare", "--pid", "--kill-child", script, step, NULL};
     const char *const as_user[] = {"unshare", "--map-root-user", "--map-auto", "--mount",
@@ -83,13 +83,14 @@ static void become_step(const struct setup_folder *shop, const char *script, con
     bool root = geteuid() == 0;
 
     (void)signal(SIGPIPE, SIG_DFL);
-    if (program && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && fcntl(shop->lock, F_SETFD, 0) == 0 &&
-        dup2(STDERR_FILENO, STDOUT_FILENO) >= 0 && fchdir(shop->work) == 0 &&
+    if (program && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && fcntl(folder->lock, F_SETFD, 0) == 0 &&
+        dup2(STDERR_FILENO, STDOUT_FILENO) >= 0 && fchdir(folder->work) == 0 &&
         (!root || make_mounts_private()))
-        execve(program, (char *const *)(root ? as_root : as_user), step_environment(shop->mirror));
+        execve(program, (char *const *)(root ? as_root : as_user),
+               step_environment(folder->mirror));
 }
 
-static int run_step(const struct setup_folder *shop, const char *step, struct error *err)
+static int run_step(const struct setup_folder *folder, const char *step, struct error *err)
 {
     auto_free char *script = NULL;
     int status;
@@ -99,7 +100,7 @@ static int run_step(const struct setup_folder *shop, const char *step, struct er
 
     pid_t child = fork();
     if (child == 0) {
-        become_step(shop, script, step);
+        become_step(folder, script, step);
         perror("berth: enter private namespaces with unshare");
         _exit(1);
     }
@@ -114,16 +115,16 @@ static int run_step(const struct setup_folder *shop, const char *step, struct er
     return 0;
 }
 
-int setup_folder_make(struct setup_folder *shop, const char *step, const char *product,
+int setup_folder_make(struct setup_folder *folder, const char *step, const char *product,
                       struct error *err)
 {
-    return file_exists(shop->work, product) ? 0 : run_step(shop, step, err);
+    return file_exists(folder->work, product) ? 0 : run_step(folder, step, err);
 }
 
-int setup_folder_clear(struct setup_folder *shop, struct error *err)
+int setup_folder_clear(struct setup_folder *folder, struct error *err)
 {
-    if (tree_remove(shop->home, "setup", err) == 0)
+    if (tree_remove(folder->home, "setup", err) == 0)
         return 0;
-    return run_step(shop, "clean", err) < 0 ? error_pass(err)
-                                            : tree_remove(shop->home, "setup", err);
+    return run_step(folder, "clean", err) < 0 ? error_pass(err)
+                                              : tree_remove(folder->home, "setup", err);
 }

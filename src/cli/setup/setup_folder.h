@@ -16,8 +16,8 @@ struct setup_folder {
 /* Waits for any other setup of this home. ret can be closed after a failure too. */
 int setup_folder_open(int home, const char *mirror, struct setup_folder *ret, struct error *err);
 /* Runs a step of the script, unless an earlier run left its product. */
-int setup_folder_make(struct setup_folder *shop, const char *step, const char *product,
+int setup_folder_make(struct setup_folder *folder, const char *step, const char *product,
                       struct error *err);
 /* Removes the folder and all in it. */
-int setup_folder_clear(struct setup_folder *shop, struct error *err);
-void setup_folder_close(struct setup_folder *shop);
+int setup_folder_clear(struct setup_folder *folder, struct error *err);
+void setup_folder_close(struct setup_folder *folder);

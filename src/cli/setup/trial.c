@@ -13,8 +13,9 @@ static int try_vmm(int home, const struct config *config, const struct vmm_build
                     (struct task_resources){.home = &home}, err);
 }
 
-/* err holds the failure of a Firecracker. The next choice may be one that was installed earlier.
- * If QEMU fails too, the fault lies elsewhere, and nothing stays set aside. */
+/* Sets aside the Firecracker whose failure err holds, and tries the next choice: a Firecracker that
+ * was installed earlier, or QEMU. If QEMU fails too, the fault lies elsewhere, and nothing stays
+ * set aside. */
 static int fall_back(int home, int node_dir, const struct config *config,
                      const struct vmm_build *failed, struct error *err)
 {

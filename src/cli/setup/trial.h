@@ -1,4 +1,4 @@
-/* The last step of setup: running a VM, and settling by that which VMM the host uses. */
+/* The last step of setup runs a VM. Its outcome settles which VMM the host uses. */
 #pragma once
 
 #include "lib/config/config.h"

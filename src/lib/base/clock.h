@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Timeouts are milliseconds; this one never ends. */
+/* Timeouts are in milliseconds. FOREVER is the one that never ends. */
 #define FOREVER (-1)
 
 int64_t clock_wall_ms(void);

@@ -18,7 +18,7 @@ int file_read(int dir, const char *path, size_t limit, struct buffer *into, stru
 /* Readers see the old content or the new, never a part. */
 int file_replace(int dir, const char *path, struct bytes content, mode_t mode,
                  enum durability durability, struct error *err);
-/* One write to a file that exists, as /proc and cgroups want it. */
+/* Writes the text to an existing file in one call, as /proc and cgroups require. */
 int file_poke(int dir, const char *path, const char *text, struct error *err);
 /* Works on folders too. */
 int file_sync(int dir, const char *path, struct error *err);

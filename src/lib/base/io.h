@@ -32,9 +32,9 @@ must_check int io_read_exactly(int fd, void *into, size_t count, int timeout_ms)
 /* Appends all input up to its end. -EFBIG past limit. */
 must_check int io_read_to_end(int fd, size_t limit, struct buffer *into);
 must_check int io_write_all(int fd, struct bytes bytes, int timeout_ms);
-/* Uses up the vector. */
+/* It changes the parts as it writes them. */
 must_check int io_write_vector(int fd, struct iovec *parts, int count, int timeout_ms);
-/* To a file, and leaves its position alone. */
+/* Writes to a file, and leaves the file's position alone. */
 must_check int io_write_at(int fd, struct bytes bytes, off_t offset);
 int io_set_nonblocking(int fd);
 void random_fill(void *into, size_t count);

@@ -5,7 +5,7 @@
 #define REQUEST_ID_LIMIT 128
 
 void log_set_name(const char *program);
-/* What this thread logs from now on is on behalf of that request, or with "" of none. */
+/* Marks what this thread logs from now on with the id of a request. "" removes the mark. */
 void log_set_request(const char *id);
 const char *log_request(void);
 
@@ -19,7 +19,8 @@ struct log_message {
     const char *time, *program, *level, *request, *message;
 };
 
-/* In place of plain text. It gives the line without its end, for the caller to free. */
+/* Replaces the plain format. The function returns the line without its newline, and the caller
+ * frees it. */
 void log_set_format(char *(*format)(const struct log_message *entry));
-/* One such, which is in json.c since the guest's agent has no JSON. */
+/* The JSON format. It is defined in protocol/codec, since the guest's agent has no JSON library. */
 char *log_as_json(const struct log_message *entry);

@@ -33,7 +33,7 @@ static inline size_t min_size(size_t a, size_t b)
     return a < b ? a : b;
 }
 
-/* NULL equals nothing. */
+/* False if either is NULL. */
 bool text_equal(const char *a, const char *b);
 
 static inline bool text_starts_with(const char *text, const char *prefix)

@@ -3,8 +3,8 @@
 
 #include "lib/base/file.h"
 
-/* The path of berth-keeper, berth-gateway or berth-agent: beside this program, in its build tree,
- * or where it was installed. The caller frees it. */
+/* Finds one of berth's own programs, such as berth-keeper: beside this program, in its build tree,
+ * or where it was installed. The caller frees the path. */
 int program_find_own(const char *name, char **ret, struct error *err);
 
 /* A program on PATH or in the sbin folders, or NULL. The caller frees it. */

@@ -14,7 +14,8 @@ void node_connection_close(struct node_connection *connection)
     close_fd(&connection->fd);
 }
 
-/* An idle line to a peer that is cut off ends after 10 s. node_connection_relay sees to a busy one. */
+/* Keepalive ends an idle connection 10 s after its peer is cut off. node_connection_relay detects
+ * the same on a busy one. */
 static int tune(int fd)
 {
     static const int options[][3] = {
@@ -31,7 +32,8 @@ static int tune(int fd)
 }
 
 /* After a step of TLS that did not succeed: waits until it is worth repeating, or says why not. */
-static int wait_to_repeat(struct node_connection *connection, int result, int64_t deadline, struct error *err)
+static int wait_to_repeat(struct node_connection *connection, int result, int64_t deadline,
+                          struct error *err)
 {
     int system_code = errno;
     int cause = SSL_get_error(connection->session, result);
@@ -41,7 +43,8 @@ static int wait_to_repeat(struct node_connection *connection, int result, int64_
 
     ERR_clear_error();
     if (cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE)
-        return io_wait(connection->fd, cause == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, deadline) < 0
+        return io_wait(connection->fd, cause == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, deadline) <
+                       0
                    ? error_say(err, ETIMEDOUT, "it does not answer")
                    : 0;
     if (verdict != X509_V_OK)
@@ -55,7 +58,8 @@ static int wait_to_repeat(struct node_connection *connection, int result, int64_
                                                                : "it hung up");
 }
 
-int node_connection_handshake(struct node_connection *connection, SSL_CTX *context, int64_t deadline, struct error *err)
+int node_connection_handshake(struct node_connection *connection, SSL_CTX *context,
+                              int64_t deadline, struct error *err)
 {
     int result = tune(connection->fd);
 
@@ -65,15 +69,16 @@ int node_connection_handshake(struct node_connection *connection, SSL_CTX *conte
     if (!connection->session || !SSL_set_fd(connection->session, connection->fd))
         return error_say(err, ENOMEM, "OpenSSL cannot start a session");
     ERR_clear_error();
-    while ((result = (SSL_is_server(connection->session) ? SSL_accept : SSL_connect)(connection->session)) !=
-           1) {
+    while ((result = (SSL_is_server(connection->session) ? SSL_accept : SSL_connect)(
+                connection->session)) != 1) {
         if (wait_to_repeat(connection, result, deadline, err) < 0)
             return error_pass(err);
     }
     return 0;
 }
 
-int node_connection_send_greeting(struct node_connection *connection, int64_t deadline, struct error *err)
+int node_connection_send_greeting(struct node_connection *connection, int64_t deadline,
+                                  struct error *err)
 {
     static const uint8_t version = GREETING_VERSION;
 
@@ -85,7 +90,8 @@ int node_connection_send_greeting(struct node_connection *connection, int64_t de
     return 0;
 }
 
-int node_connection_await_greeting(struct node_connection *connection, int64_t deadline, struct error *err)
+int node_connection_await_greeting(struct node_connection *connection, int64_t deadline,
+                                   struct error *err)
 {
     uint8_t version = 0;
 

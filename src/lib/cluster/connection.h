@@ -1,7 +1,7 @@
-/* One TLS connection between a server and a node's gate, for one call.
+/* One TLS connection between a server and a node's listener, for one call.
  *
  * After the handshake it may wait as a spare. To begin the call, the server sends a byte, and the
- * gate sends it back once it has reached the node. From then on it stands for a Unix socket:
+ * listener sends it back once it has reached the node. From then on it stands for a Unix socket:
  * close_notify is a half-close, and the end of the TCP stream is a hang-up. */
 #pragma once
 
@@ -20,10 +20,14 @@ struct node_connection {
 
 void node_connection_close(struct node_connection *connection);
 
-/* On the non-blocking TCP socket in line->fd, as the side that the context is for. */
-int node_connection_handshake(struct node_connection *connection, SSL_CTX *context, int64_t deadline, struct error *err);
-int node_connection_send_greeting(struct node_connection *connection, int64_t deadline, struct error *err);
-int node_connection_await_greeting(struct node_connection *connection, int64_t deadline, struct error *err);
+/* Runs the handshake on the non-blocking TCP socket in connection->fd, as client or server
+ * according to the context. */
+int node_connection_handshake(struct node_connection *connection, SSL_CTX *context,
+                              int64_t deadline, struct error *err);
+int node_connection_send_greeting(struct node_connection *connection, int64_t deadline,
+                                  struct error *err);
+int node_connection_await_greeting(struct node_connection *connection, int64_t deadline,
+                                   struct error *err);
 
-/* Carries bytes between the line and a Unix socket until one of them is done. */
+/* Carries bytes between the connection and a Unix socket until one of them is done. */
 void node_connection_relay(struct node_connection *connection, int local);

@@ -38,7 +38,7 @@ static void note_stall(struct relay *relay, int cause)
         relay->is_broken = true;
 }
 
-/* These two give false when they have to wait. */
+/* These two return false when they have to wait. */
 static bool move_out(struct relay *relay)
 {
     SSL *session = relay->connection->session;
@@ -109,8 +109,9 @@ static bool has_unsent(int fd)
     return ioctl(fd, TIOCOUTQ, &count) == 0 && count > 0;
 }
 
-/* Keepalive rests while anything is unsent. TCP_USER_TIMEOUT would cover that, but it also ends a
- * line whose peer is well and only holds its input back, as a slow reader of output does. */
+/* Keepalive sends no probe while anything is unsent. TCP_USER_TIMEOUT would cover that, but it also
+ * ends a connection whose peer is healthy and merely not reading, as a slow reader of output does.
+ */
 static bool is_cut_off(int fd)
 {
     struct tcp_info info = {0};
@@ -151,7 +152,8 @@ void node_connection_relay(struct node_connection *connection, int local)
         if (move_in(relay) || moved)
             continue;
 
-        /* Closing with input unread would reset the line, and lose what is still on its way. */
+        /* Closing with input unread would reset the connection, and lose what is still on its way.
+         */
         if (relay->in.is_done && relay->out.is_done)
             return;
         if (relay->local_hung_up && relay->out.is_done && !has_hung_up)
@@ -159,7 +161,7 @@ void node_connection_relay(struct node_connection *connection, int local)
         if (!relay->is_broken)
             wait_for_either(relay);
     }
-    /* Nothing of a call that has failed is to arrive later. */
+    /* A reset drops what is unsent, so that no part of a failed call arrives later. */
     (void)setsockopt(connection->fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0},
                      sizeof(struct linger));
 }

@@ -5,7 +5,7 @@
 
 #include "lib/config/config.h"
 
-/* PEM. Starts as {0}. */
+/* Each member is PEM text. It starts as {0}. */
 struct cluster_keys {
     struct buffer ca, chain, key;
 };

@@ -1,4 +1,5 @@
-/* A thread shakes hands for each spare line, and one relays for each line in use. */
+/* Each spare connection is opened by a thread of its own, and each connection in use has a thread
+ * that relays its bytes. */
 #include "lib/cluster/node_connector.h"
 
 #include <openssl/ssl.h>
@@ -13,20 +14,21 @@
 #include "protocol/reasons.h"
 
 #define CONNECT_TIMEOUT_MS 3000
-/* Leaves time for a new line after a spare that has died in silence. */
+/* This leaves time for a new connection, if a spare one turns out to be dead. */
 #define SPARE_TIMEOUT_MS 1000
-/* A handshake takes milliseconds of CPU at both ends, so it lets the call at hand finish first. */
+/* A handshake takes milliseconds of CPU at both ends, so it waits for the present call to finish.
+ */
 #define REFILL_DELAY_MS 25
 #define SPARES_FOR_EACH 4
 
-/* The spare lines to one node. */
+/* The spare connections to one node. */
 struct spare_pool {
     union socket_address address; /* first, as it is the key */
     struct node_node_connector *connector;
     struct node_connection spares[SPARES_FOR_EACH];
     int count;
     int under_way;
-    int goal;       /* for their sum; it rises whenever a call finds none */
+    int goal;       /* for count + under_way; it rises whenever a call finds no spare */
     bool is_closed; /* the last handshake under way frees it */
 };
 
@@ -39,7 +41,7 @@ struct node_node_connector {
 };
 
 static int connect_to(SSL_CTX *context, const union socket_address *address, int64_t deadline,
-                struct node_connection *connection, struct error *err)
+                      struct node_connection *connection, struct error *err)
 {
     int failure = 0;
     socklen_t size = sizeof(failure);
@@ -60,9 +62,9 @@ static int by_address(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct sockaddr_in6));
 }
 
-/* These two need the dialler's lock. */
+/* The caller of these two holds the connector's lock. */
 static struct spare_pool *find_pool(struct node_node_connector *connector,
-                                const union socket_address *address)
+                                    const union socket_address *address)
 {
     struct spare_pool **found = (struct spare_pool **)tfind(address, &connector->pools, by_address);
 
@@ -89,7 +91,7 @@ static void *add_spare(void *argument)
 
     clock_sleep_ms(REFILL_DELAY_MS);
     int result = connect_to(connector->context, &pool->address, deadline_after(CONNECT_TIMEOUT_MS),
-                      &connection, &ignored);
+                            &connection, &ignored);
     scoped_lock(&connector->lock);
 
     if (result < 0)
@@ -116,8 +118,8 @@ static void refill_pool(struct node_node_connector *connector, const union socke
     }
 }
 
-static bool take_spare(struct node_node_connector *connector,
-                       const union socket_address *address, struct node_connection *ret)
+static bool take_spare(struct node_node_connector *connector, const union socket_address *address,
+                       struct node_connection *ret)
 {
     scoped_lock(&connector->lock);
     struct spare_pool *pool = find_pool(connector, address);
@@ -133,13 +135,15 @@ static bool take_spare(struct node_node_connector *connector,
 
 static int greet(struct node_connection *connection, int64_t deadline, struct error *err)
 {
-    /* If the gate has refused the certificate and left, its reason is there to be read. */
+    /* A failure to send is ignored: if the node listener has refused the certificate and hung up,
+     * reading gives its reason. */
     (void)node_connection_send_greeting(connection, deadline, err);
     return node_connection_await_greeting(connection, deadline, err);
 }
 
 static int open_connection(struct node_node_connector *connector,
-                     const union socket_address *address, struct node_connection *connection, struct error *err)
+                           const union socket_address *address, struct node_connection *connection,
+                           struct error *err)
 {
     int64_t deadline = deadline_after(CONNECT_TIMEOUT_MS);
     int64_t spares_deadline = deadline_after(SPARE_TIMEOUT_MS);
@@ -209,8 +213,8 @@ int node_node_connector_connect(struct node_node_connector *connector, const cha
     return fd;
 }
 
-void node_node_connector_keep_spares(struct node_node_connector *connector,
-                                     const char *address, bool keeps)
+void node_node_connector_keep_spares(struct node_node_connector *connector, const char *address,
+                                     bool keeps)
 {
     union socket_address parsed;
 

@@ -19,7 +19,7 @@ static struct {
     _Atomic int64_t quiet_until;
 } node_listener;
 
-/* Anyone who can reach the port can cause these, so they are rationed. */
+/* Anyone who can reach the port can cause these, so at most one is logged in each interval. */
 static void warn_of_refusal(const char *cause)
 {
     int64_t quiet_until = node_listener.quiet_until;
@@ -35,9 +35,10 @@ static void serve(int fd)
     auto_node_connection struct node_connection connection = {fd};
     struct error err;
 
-    /* Only a server gets past the handshake, and keepalive ends the spares of one that is gone. */
-    if (node_connection_handshake(&connection, node_listener.context, deadline_after(HANDSHAKE_TIMEOUT_MS), &err) <
-            0 ||
+    /* The greeting needs no timeout: only a server gets past the handshake, and keepalive ends the
+     * spare connections of a server that is gone. */
+    if (node_connection_handshake(&connection, node_listener.context,
+                                  deadline_after(HANDSHAKE_TIMEOUT_MS), &err) < 0 ||
         node_connection_await_greeting(&connection, FOREVER, &err) < 0) {
         /* Probes and unused spares just hang up. */
         if (err.code != ECONNRESET)
@@ -48,7 +49,8 @@ static void serve(int fd)
     auto_fd int node = unix_connect(node_listener.socket_dir, "node.sock", &err);
     if (node < 0)
         warn_of_refusal(err.text);
-    else if (node_connection_send_greeting(&connection, deadline_after(HANDSHAKE_TIMEOUT_MS), &err) == 0)
+    else if (node_connection_send_greeting(&connection, deadline_after(HANDSHAKE_TIMEOUT_MS),
+                                           &err) == 0)
         node_connection_relay(&connection, node);
 }
 

@@ -1,4 +1,4 @@
-/* A node's way in: it takes the servers' TLS connections, and relays each to the node's socket. */
+/* The node listener takes the servers' TLS connections, and relays each to the node's socket. */
 #pragma once
 
 #include <openssl/types.h>

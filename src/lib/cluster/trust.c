@@ -6,7 +6,7 @@
 
 #include "lib/http/tls.h"
 
-/* A certificate that names no use has all of them. */
+/* A certificate that names no use is valid for all, so this demands exactly one. */
 static bool is_for(X509 *certificate, enum cluster_role role)
 {
     return (X509_get_extended_key_usage(certificate) & (XKU_SSL_CLIENT | XKU_SSL_SERVER)) ==
@@ -24,7 +24,7 @@ static int check_peer(int is_sound, X509_STORE_CTX *check)
     return false;
 }
 
-/* Several, while one replaces another. */
+/* The file may hold several CAs while one is being replaced by another. */
 static bool use_authorities(SSL_CTX *context, struct bytes pem)
 {
     BIO *input = BIO_new_mem_buf(pem.ptr, (int)pem.len);
@@ -68,7 +68,7 @@ int trust_new(enum cluster_role role, struct bytes ca, struct bytes chain, struc
     SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, check_peer);
     SSL_CTX_set_num_tickets(context, 0);
-    /* Nor is the CA sent along, since parsing it would slow each handshake. */
+    /* The CA's certificate is not sent along, since parsing it would slow each handshake. */
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN | SSL_MODE_ENABLE_PARTIAL_WRITE |
                                   SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
     *ret = context;

@@ -1,5 +1,6 @@
-/* Who may call whom. A peer is known by the cluster's CA and its certificate's one use, never by a
- * host name, so a node's key cannot be used to call another node. */
+/* Decides which part of a cluster may call which. A peer is known by the cluster's CA and its
+ * certificate's one use, never by a host name, so a node's key cannot be used to call another node.
+ */
 #pragma once
 
 #include <openssl/types.h>
@@ -12,6 +13,6 @@ enum cluster_role {
     ROLE_NODE,   /* answers, with serverAuth */
 };
 
-/* From PEM. The chain's first certificate must be for this role. */
+/* Makes a TLS context from PEM text. The chain's first certificate must be for this role. */
 int trust_new(enum cluster_role role, struct bytes ca, struct bytes chain, struct bytes key,
               SSL_CTX **ret, struct error *err);

@@ -8,8 +8,8 @@
 
 /* Whether the home has the image, and it is not mounted. */
 bool btrfs_awaits_mount(int home);
-/* Does nothing unless that is so. */
+/* Mounts the image on node/, if the home has one that is not mounted. */
 int btrfs_mount_home(int home, struct error *err);
 
-/* Both names are in the home. */
+/* Mounts an image on a folder. Both paths are relative to the home. */
 int btrfs_mount(int home, const char *image, const char *folder, struct error *err);

@@ -74,7 +74,8 @@ char *home_path(void)
     return text_format("%s/.local/share/berth", home);
 }
 
-/* Of several first runs at once, one writes the file and all read the same. */
+/* If several processes set up a new home at once, only one creates the file, and all read that one.
+ */
 static int create_once(int home, const char *name, const char *text, struct error *err)
 {
     auto_free char *draft = text_format("%s.%s", name, uuid_short(uuid_new().text));

@@ -3,10 +3,10 @@
 
 #include "lib/base/error.h"
 
-/* Where the server leaves a backup's content: in node/, and in control/. */
+/* The server stages a backup's content under these names, in node/ and in control/. */
 #define STAGED_FOLDER "staged"
 #define STAGED_DATABASE "staged.db"
-/* In the home; held while those two are in use. */
+/* This file in the home is locked while the staged copies are in use. */
 #define BACKUP_LOCK "backup.lock"
 
 /* BERTH_HOME; else for root the system service's, if that is installed; else berth under
@@ -34,7 +34,7 @@ int home_token(int home, char **ret, struct error *err);
 int home_server_url(int home, char **ret, struct error *err);
 
 /* Waits briefly for a server that is on its way out. The home is this server's for as long as any
- * process holds the descriptor that comes back. EBUSY, with the reason "already_serving". */
+ * process holds the descriptor that comes back. EBUSY, with REASON_ALREADY_SERVING. */
 int home_claim(int home, struct error *err);
 
 /* What berth node announces before its address. */

@@ -14,10 +14,11 @@ struct http_connection {
     struct transport transport;
     struct buffer input;
     struct bytes unread;        /* within input */
-    _Atomic bool *is_protected; /* the server's; or NULL */
+    _Atomic bool *is_protected; /* the server's flag for http_protect, or NULL */
 };
 
-/* Reads more, once all of unread is used. A count, 0 at the end, or a negative errno. */
+/* Reads more input, once all of unread is used. Returns a count, 0 at the end, or a negative errno.
+ */
 ssize_t http_connection_fill(struct http_connection *connection, int64_t deadline);
 /* Lets the client read the last reply: closing on unread input would reset the connection. */
 void http_connection_linger(struct http_connection *connection);
@@ -64,11 +65,11 @@ void http_exchange_end(struct http_exchange *exchange);
 int http_read_body(struct http_exchange *exchange, struct bytes *ret, struct error *err);
 /* The same, but ETIMEDOUT if none is here yet. */
 int http_poll_body(struct http_exchange *exchange, struct bytes *ret, struct error *err);
-/* EFBIG past the limit, before any of it is read if the head gives it away. */
+/* Fails with EFBIG past the limit. If the head names such a length, nothing is read. */
 int http_read_whole_body(struct http_exchange *exchange, size_t limit, struct buffer *into,
                          struct error *err);
 
-/* A poll on it shows POLLRDHUP once the client has left. */
+/* A poll on the client's socket shows POLLRDHUP once the client has left. */
 static inline int http_client_fd(const struct http_exchange *exchange)
 {
     return exchange->connection->transport.fd;
@@ -85,7 +86,7 @@ static inline void http_protect(struct http_exchange *exchange)
 /* From any thread: resets the connection, and drops what is unread or unsent. */
 void http_abort(const struct http_exchange *exchange);
 
-/* For the reply to come. Control characters in the value are replaced. */
+/* Adds a field to the reply that has yet to begin. Control characters in the value are replaced. */
 void http_add_field(struct http_exchange *exchange, const char *name, const char *value);
 
 /* A whole reply, in one write. It may come before the request's body was read. A NULL type goes

@@ -9,7 +9,7 @@ struct http_message_field {
 };
 
 struct http_message {
-    char *method; /* these three of a request */
+    char *method; /* only a request has these three */
     char *target;
     char *authority; /* of HTTP/2; HTTP/1 has it in Host */
     int status;
@@ -24,7 +24,7 @@ void http_message_add(struct http_message *message, struct bytes name, struct by
 const char *http_message_get(const struct http_message *message, const char *name);
 size_t http_message_count(const struct http_message *message, const char *name);
 void http_message_remove(struct http_message *message, const char *name);
-/* In place of all of that name. */
+/* Replaces every field of that name. */
 void http_message_set(struct http_message *message, const char *name, const char *value);
 
 /* Escapes all but letters, digits, "-._~" and the characters in keep. */

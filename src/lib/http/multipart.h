@@ -1,11 +1,11 @@
-/* multipart/form-data, in pieces. It does no I/O. */
+/* Parses multipart/form-data that comes in pieces. It does no I/O. */
 #pragma once
 
 #include "lib/base/bytes.h"
 #include "lib/base/error.h"
 
-/* Starts with the callbacks and their context set, and the rest zero. A callback's failure is the
- * parser's. */
+/* Starts with the callbacks and their context set, and the rest zero. If a callback fails, the
+ * parser fails with its error. */
 struct multipart {
     /* filename is NULL if the part has none. */
     int (*begin)(void *context, const char *name, const char *filename, struct error *err);
@@ -26,6 +26,6 @@ struct multipart {
 #define auto_multipart __attribute__((cleanup(multipart_free)))
 void multipart_free(struct multipart *parser);
 
-/* Its own faults have the reason "bad_request". Empty input is the end. */
+/* Malformed input is refused with REASON_BAD_REQUEST. Feeding empty input marks the end. */
 int multipart_begin(struct multipart *parser, const char *content_type, struct error *err);
 int multipart_feed(struct multipart *parser, struct bytes input, struct error *err);

@@ -1,10 +1,10 @@
-/* One HTTP/1 request or response, from bytes to a head and a body. It does no I/O. */
+/* Parses one HTTP/1 request or response into a head and a body. It does no I/O. */
 #pragma once
 
 #include "lib/base/bytes.h"
 #include "lib/base/error.h"
 
-/* Also binds trailers, and whatever stands between two chunks. */
+/* The limit also applies to trailers, and to whatever stands between two chunks. */
 #define HTTP_HEAD_LIMIT (64 * KIB)
 #define HTTP_FIELD_LIMIT 128
 

@@ -59,7 +59,7 @@ static void compose_request(struct proxy *proxy)
                                              : "Connection: close\r\n\r\n");
 }
 
-/* These steps give 1 if they moved anything. */
+/* Each of these steps returns 1 if it moved any bytes. */
 static int read_request(struct proxy *proxy, struct error *err)
 {
     bool is_chunked = proxy->exchange->head->body_length < 0;

@@ -17,6 +17,6 @@ struct proxy_plan {
 /* Whether a field belongs to one hop or to framing, and so is never passed on. */
 bool proxy_is_hop_field(const struct http_head *head, const char *name);
 
-/* A fault of the server's has the reason "bad_gateway". */
+/* A fault of the server is reported with REASON_BAD_GATEWAY. */
 int proxy_exchange(struct http_exchange *exchange, int server, const struct proxy_plan *plan,
                    struct error *err);

@@ -39,7 +39,8 @@ static bool advance(struct direction *way)
     return true;
 }
 
-/* An end that has hung up is left out while what it sent waits for the other. */
+/* An end that has hung up is not polled while its last bytes wait for the other end, or poll would
+ * return at once. */
 static struct pollfd watch(const struct direction *out, const struct direction *in)
 {
     short events = (short)((!out->has_ended && !out->pending.len ? POLLIN : 0) |

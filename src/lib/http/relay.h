@@ -1,11 +1,11 @@
-/* Bytes both ways between two transports, each direction ending on its own. */
+/* Carries bytes both ways between two transports. Each direction ends on its own. */
 #pragma once
 
 #include "lib/http/transport.h"
 
 struct relay_end {
     struct transport *transport;
-    struct bytes unread; /* that came from it already */
+    struct bytes unread; /* what was already read from it, and is sent first */
 };
 
 /* Returns when both directions have ended, or either end is gone. */

@@ -29,7 +29,7 @@ struct server {
     bool stopping;
 };
 
-/* False if the client must go. */
+/* Returns false if the client's connection is to be closed. */
 static bool set_waiting(struct client *client, bool waiting)
 {
     struct server *server = client->server;
@@ -177,7 +177,7 @@ static void *run_client(void *argument)
     return NULL;
 }
 
-/* NULL if every place is busy. */
+/* Returns NULL if the server is full and no connection can be closed to make room. */
 static struct client *admit(struct server *server, int fd)
 {
     scoped_lock(&server->lock);
@@ -280,7 +280,8 @@ int http_serve(const struct http_service *service, int listener, int stop_fd, in
         if (poll(watched, COUNT_OF(watched), FOREVER) > 0 && !watched[0].revents)
             accept_client(server, listener);
 
-    /* Threads that are left still use the server, and the last of them cannot know it is last. */
+    /* Threads that are left still use the server, and none of them can tell that it is the last, so
+     * the server is then not freed. */
     if (!dismiss_and_wait(server, false, grace_ms) && !dismiss_and_wait(server, true, grace_ms))
         return error_say(err, EBUSY, "some requests were still being handled"); // NOLINT(*Malloc)
     free(server);

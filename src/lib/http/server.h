@@ -8,14 +8,14 @@ struct http_service {
     void *context;
     /* Must reply. */
     void (*handle)(void *context, struct http_exchange *exchange);
-    /* Words the reply to a request that was not understood, or that found no room. The exchange's
+    /* Writes the reply to a request that was not understood, or that found no room. The exchange's
      * head and target may be empty. */
     void (*refuse)(void *context, struct http_exchange *exchange, int status, const char *why);
     /* At the cap, the connection that has waited longest for a request makes room. */
     size_t connection_limit;
-    /* For a whole head, counted from the end of the last reply. */
+    /* The time allowed for a whole head, counted from the end of the last reply. */
     int head_timeout_ms;
-    /* Or NULL. With it, only a client on loopback may leave TLS out. */
+    /* If this is not NULL, only a client on loopback may connect without TLS. */
     SSL_CTX *tls;
 };
 

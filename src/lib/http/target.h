@@ -18,6 +18,6 @@ const char *http_query_next(const struct http_target *target, size_t *position,
                             const char **ret_value);
 /* The first parameter of that name, or NULL. */
 const char *http_query(const struct http_target *target, const char *name);
-/* The same after so many others of that name. */
+/* The same, but it first skips that many parameters of that name. */
 const char *http_query_at(const struct http_target *target, const char *name, size_t skipped);
 size_t http_query_count(const struct http_target *target, const char *name);

@@ -78,7 +78,8 @@ static ssize_t tls_read(struct transport *transport, void *into, size_t size)
     return outcome(transport->state, SSL_read(transport->state, into, (int)min_size(size, MIB)));
 }
 
-/* The parts share a record. A retry gathers the same bytes first, as OpenSSL requires. */
+/* The parts are gathered into one TLS record. A retry gathers the same bytes first, as OpenSSL
+ * requires. */
 static ssize_t tls_write(struct transport *transport, const struct iovec *parts, int count)
 {
     uint8_t record[SSL3_RT_MAX_PLAIN_LENGTH];

@@ -19,6 +19,7 @@ struct transport transport_of_socket(int fd);
 
 /* Waits for some input. 0 at its end. */
 ssize_t transport_read(struct transport *transport, void *into, size_t size, int64_t deadline);
-/* Uses up the vector. The timeout is for a peer that takes nothing, not for the whole. */
+/* It changes the parts as it writes them. The timeout limits each wait for the peer, not the whole
+ * write. */
 must_check int transport_write(struct transport *transport, struct iovec *parts, int count,
                                int stall_timeout_ms);

@@ -22,8 +22,9 @@ int websocket_accept(struct http_exchange *exchange, const char *subprotocol, si
 /* Sends what is queued and a close frame, and frees the socket. */
 void websocket_close(struct websocket *socket, enum websocket_status status);
 
-/* 1 with the next message in place of the buffer's content, 0 if none is here yet, or a negative
- * errno once the client has closed, left or broken the protocol. Call it until 0 before polling. */
+/* Returns 1 with the next message in place of the buffer's content, 0 if none is here yet, or a
+ * negative errno once the client has closed, left or broken the protocol. Call it until 0 before
+ * polling. */
 int websocket_receive(struct websocket *socket, struct buffer *message);
 
 void websocket_queue_text(struct websocket *socket, struct bytes text);

@@ -44,7 +44,8 @@ typedef int archive_sink(void *context, struct bytes bytes, struct error *err);
 int archive_pack(const struct archive_source *source, archive_sink *sink, void *context,
                  struct error *err);
 
-/* No less than the size of what archive_pack gives, even after a compression that gains nothing. */
+/* An upper bound on the size of what archive_pack writes, even after a compression that gains
+ * nothing. */
 int64_t archive_size_limit(const struct archive_source *source);
 
 /* Starts as {0}. No I/O. */
@@ -54,7 +55,8 @@ struct archive_reader {
     bool has_ended;
 };
 
-/* 1 with a record that fits what came before, 0 if the input holds no whole one, or -EBADMSG. */
+/* Returns 1 with a record that fits what came before, 0 if the input holds no whole one, or
+ * -EBADMSG. */
 int archive_take(struct archive_reader *reader, struct bytes *in, struct archive_record *ret);
 
 /* Makes the archive's top as name in dir, which nothing else writes to. */
@@ -69,7 +71,7 @@ struct unpacker {
 
 /* EBADMSG if the stream is malformed. */
 int unpacker_feed(struct unpacker *unpacker, struct bytes bytes, struct error *err);
-/* Makes it all durable. */
+/* Checks that the stream has ended, and syncs what was written. */
 int unpacker_finish(struct unpacker *unpacker, struct error *err);
 void unpacker_free(struct unpacker *unpacker);
 #define auto_unpacker __attribute__((cleanup(unpacker_free)))

@@ -89,7 +89,7 @@ int archive_pack(const struct archive_source *source, archive_sink *sink, void *
     return emit(&packing, (struct archive_record){ARCHIVE_END, .payload = bytes_of_text("")});
 }
 
-/* Holes count, since a filesystem that compresses gives no true count of blocks. */
+/* Files count with their holes, since a filesystem that compresses reports too few blocks. */
 static int64_t measure(int dir, const char *name)
 {
     int64_t size = ARCHIVE_HEAD_SIZE + ARCHIVE_PATH_LIMIT;

@@ -1,8 +1,8 @@
 /* An S3 client. Keys are relative to the configured prefix. A request is repeated while that may
- * help; what fails in the end is EAGAIN with the reason "bucket_unavailable".
+ * help; what fails in the end is EAGAIN with REASON_BUCKET_UNAVAILABLE.
  *
  * All content is encrypted as node/bucket/cipher.h says. An object that is not, or that has been
- * changed, is refused with the reason "bucket_damaged". */
+ * changed, is refused with REASON_BUCKET_DAMAGED. */
 #pragma once
 
 #include "lib/config/config.h"
@@ -28,7 +28,7 @@ struct visit {
     void *context;
 };
 
-/* ECANCELED, with the reason "canceled", if it is. */
+/* Fails with ECANCELED and REASON_CANCELED if the work has been canceled. */
 int visit_check(const struct visit *visit, struct error *err);
 
 int bucket_put(const struct visit *visit, const char *key, struct bytes content, struct error *err);
@@ -76,7 +76,7 @@ int bucket_get_plain_json(const struct visit *visit, const char *key, int newest
 int bucket_put_plain_json(const struct visit *visit, const char *key, const json_t *value,
                           bool replaces, struct error *err);
 
-/* EBADMSG with the reason "bucket_damaged". */
+/* EBADMSG with REASON_BUCKET_DAMAGED. */
 int bucket_refuse_damaged(const char *key, const char *how, struct error *err);
 
 /* [{key, size, etag, age_ms}]. Ages are by the bucket's own clock. */
@@ -117,6 +117,6 @@ struct upload {
 
 int upload_write(struct upload *upload, struct bytes bytes, struct error *err);
 int upload_finish(struct upload *upload, struct error *err);
-/* Aborts one that was not finished. */
+/* Aborts the upload if it was not finished. */
 void upload_free(struct upload *upload);
 #define auto_upload __attribute__((cleanup(upload_free)))

@@ -39,5 +39,5 @@ int cipher_decrypt(struct cipher *cipher, struct bytes piece, bool is_last, stru
                    struct error *err);
 
 int64_t cipher_object_size(int64_t content_size);
-/* Whether an object that starts so claims to be encrypted. */
+/* Whether an object that starts with these bytes claims to be encrypted. */
 bool cipher_has_magic(struct bytes start);

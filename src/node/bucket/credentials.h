@@ -4,7 +4,8 @@
 #include "lib/base/thread.h"
 #include "lib/policy/secrets.h"
 
-/* A pair has value, aws_key_id and aws_session_token. No error quotes its input. */
+/* The bucket's key pair is a struct secret with value, aws_key_id and aws_session_token. No error
+ * quotes it. */
 
 struct credentials {
     const char *path;

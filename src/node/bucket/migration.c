@@ -103,7 +103,7 @@ static int encrypt_bundle(struct migration *migration, const struct bundle_copy 
     return encrypt_document(migration, head_object, err);
 }
 
-/* Damage to one object holds up no other, so that one run names them all. */
+/* A damaged object is logged and skipped, so that one run names all of them. */
 static int note_outcome(struct migration *migration, int result, struct error *err)
 {
     if (result != -EBADMSG)

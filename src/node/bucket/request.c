@@ -250,8 +250,9 @@ static const char *header_of(CURL *curl, const char *name)
                                                                                    : "";
 }
 
-/* An error's own message is left out, as it can quote the request. */
-static int judge(const struct attempt *attempt, bool *ret_may_pass, struct error *err)
+/* Turns the reply into a result. The server's own message is left out of an error, since it can
+ * quote the request. */
+static int judge(const struct attempt *attempt, bool *ret_may_retry, struct error *err)
 {
     struct request *request = attempt->request;
     long status = attempt->status;
@@ -277,12 +278,12 @@ static int judge(const struct attempt *attempt, bool *ret_may_pass, struct error
             ? "; check its credentials and their permissions, bucket-region and this host's clock"
             : "");
     /* A long request can fail after its 200. */
-    *ret_may_pass = status / 100 == 2 || status >= 500 || status == 408 || status == 409 ||
-                    status == 429 || text_equal(code, "RequestTimeout");
+    *ret_may_retry = status / 100 == 2 || status >= 500 || status == 408 || status == 409 ||
+                     status == 429 || text_equal(code, "RequestTimeout");
     return bucket_refuse_unavailable(attempt->visit->bucket, why, err);
 }
 
-static int send_once(const struct visit *visit, struct request *request, bool *ret_may_pass,
+static int send_once(const struct visit *visit, struct request *request, bool *ret_may_retry,
                      struct error *err)
 {
     struct bucket *bucket = visit->bucket;
@@ -310,16 +311,17 @@ static int send_once(const struct visit *visit, struct request *request, bool *r
     curl_slist_free_all(headers);
 
     if (outcome == CURLE_OK)
-        return judge(&attempt, ret_may_pass, err);
+        return judge(&attempt, ret_may_retry, err);
     if (visit_check(visit, err) < 0)
         return error_pass(err);
     if (outcome == CURLE_WRITE_ERROR && request->limit && attempt.status / 100 == 2)
         return bucket_refuse_damaged(request->key, "it is too long", err);
-    *ret_may_pass = outcome != CURLE_PEER_FAILED_VERIFICATION;
+    *ret_may_retry = outcome != CURLE_PEER_FAILED_VERIFICATION;
     return bucket_refuse_unavailable(bucket, curl_easy_strerror(outcome), err);
 }
 
-/* Between half and all of the time, so that nodes do not come back in step. */
+/* Waits for a random time between half of longest_ms and all of it, so that nodes do not retry in
+ * step. */
 static void back_off(const struct visit *visit, int longest_ms)
 {
     uint16_t chance;
@@ -337,13 +339,13 @@ int request_send(const struct visit *visit, struct request *request, struct erro
 
     for (int attempt = 1;; attempt++) {
         uint64_t version = credentials_refresh(credentials);
-        bool may_pass = false;
+        bool may_retry = false;
 
-        if (send_once(visit, request, &may_pass, err) >= 0)
+        if (send_once(visit, request, &may_retry, err) >= 0)
             return 0;
-        /* They may have been rotated while the request was on its way. */
-        may_pass |= err->code == EAGAIN && credentials_refresh(credentials) != version;
-        if (!may_pass || visit->is_hurried || attempt == ATTEMPTS || !deadline_left(deadline))
+        /* The credentials may have been rotated while the request was on its way. */
+        may_retry |= err->code == EAGAIN && credentials_refresh(credentials) != version;
+        if (!may_retry || visit->is_hurried || attempt == ATTEMPTS || !deadline_left(deadline))
             return error_pass(err);
         back_off(visit, FIRST_PAUSE_MS << (attempt - 1));
     }

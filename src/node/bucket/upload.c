@@ -29,7 +29,7 @@ static int refuse_dropped(const struct upload *upload, struct error *err)
     return bucket_refuse_unavailable(upload->visit->bucket, "it has dropped the upload", err);
 }
 
-/* Sends so many of the bytes that wait. */
+/* Sends the first size bytes of upload->part as the next part. */
 static int send_part(struct upload *upload, size_t size, struct error *err)
 {
     auto_buffer struct buffer query = {0};
@@ -74,7 +74,8 @@ int upload_write(struct upload *upload, struct bytes bytes, struct error *err)
     return 0;
 }
 
-/* A server no longer knows an upload that an earlier attempt completed, whose answer was lost. */
+/* If an earlier attempt completed the upload and its answer was lost, the server no longer knows
+ * the upload. The object itself then shows that it was completed. */
 static int check_completed(const struct upload *upload, struct error *err)
 {
     auto_arena struct arena arena = {0};
