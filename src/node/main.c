@@ -4,7 +4,6 @@
 #include "lib/task/task.h"
 #include "lib/vmm/vmm.h"
 #include "node/node.h"
-#include "protocol/codec/schema.h"
 
 static int serve(const struct task *task, struct error *err)
 {
@@ -31,8 +30,7 @@ static int run(const struct task *task, struct error *err)
     case TASK_CLUSTER_NODE:
         return serve(task, err);
     case TASK_TRY_VMM:
-        return node_try(task->home, &task->config, message_to_json(vmm_build_message(request->vmm)),
-                        err);
+        return node_try(task->home, &task->config, request->vmm, err);
     case TASK_CHECK_BUCKET:
         return node_bucket_is_set_up(&task->config, err);
     case TASK_PUBLISH:

@@ -1,6 +1,5 @@
-/* The node's start, and its loop: a thread for each call. */
+/* The node's start, and the tasks that it does without serving. */
 #include "node/node.h"
-#include "node/remote/remote.h"
 
 #include <signal.h>
 #include <sys/file.h>
@@ -9,73 +8,31 @@
 #include "lib/base/program.h"
 #include "node/admin/identity.h"
 #include "node/admin/staging.h"
-#include "node/calls.h"
+#include "node/dispatch.h"
 #include "node/pool/boot_snapshot.h"
 #include "node/pool/machine.h"
-#include "node/pool/pins.h"
 #include "node/pool/pool.h"
 #include "node/pool/pressure.h"
 #include "node/pool/vmm_choice.h"
 #include "node/remote/bucket_mark.h"
-#include "node/remote/mirror.h"
 #include "node/remote/orphans.h"
 #include "node/remote/publish.h"
-#include "node/request_check.h"
+#include "node/remote/remote.h"
 #include "node/sandbox/node_lease.h"
 #include "node/sandbox/sealer.h"
 #include "node/sandbox/settle.h"
+#include "protocol/bucket/any_document.h"
 
 static struct node the_node;
 
 static void serve_request(struct call *call)
 {
-    json_t *request = call->request;
-    static const struct {
-        const struct call_handler *calls;
-        enum pin_scope_kind pins;
-    } tables[] = {
-        {create_calls},
-        {lifecycle_calls},
-        {snapshot_calls},
-        {query_calls},
-        {volume_calls},
-        {diff_calls},
-        {storage_calls},
-        {collect_calls},
-        {egress_calls},
-        {template_calls, PINS_OF_JOB_CALL},
-        {build_vm_calls, PINS_OF_JOB_CALL},
-        {cache_calls, PINS_OF_JOB},
-        {staging_calls},
-        {inspection_calls},
-        {publish_calls},
-        {remote_collect_calls},
-        {remote_sandbox_calls},
-        {remote_snapshot_calls},
-        {file_watcher_calls},
-        {orphan_calls},
-    };
-    static const struct call_handler forwarded = {CALL_UNKNOWN, forward_call};
-    const struct call_handler *handler = NULL;
-    struct pin_scope pins;
-    struct error err;
-    size_t table = 0;
-
-    if (request_check(request, &err) < 0 || node_lease_admit(request, &err) < 0) {
-        channel_fail(call->fd, &err);
-        return;
-    }
-    remote_notice_call(&the_node, request);
-    while (table < COUNT_OF(tables) && !(handler = call_find(tables[table].calls, call)))
-        table++;
-    pins_begin(&pins, handler ? tables[table].pins : PINS_OF_CALL,
-               json_get_text(request, "project", DEFAULT_PROJECT));
-    (void)call_serve(handler ? handler : &forwarded, &the_node, call);
-    pins_end();
+    dispatch_call(&the_node, call);
 }
 
 static int open_node(int home, const struct config *config, struct node *node, struct error *err)
 {
+    static struct arena forever;
     static bool is_open;
 
     if (is_open)
@@ -89,7 +46,8 @@ static int open_node(int home, const struct config *config, struct node *node, s
         node->pool_dir < 0 ? -1 : folder_make(node->dir, SANDBOXES_FOLDER, 0700, err);
     if (node->sandboxes_dir < 0 || program_find_own("berth-keeper", &node->keeper_program, err) < 0)
         return error_pass(err);
-    if (config_compile_ceiling(config, &node->ceiling, err) < 0 || remote_open(node, err) < 0)
+    if (config_compile_ceiling_typed(config, &forever, &node->ceiling, err) < 0 ||
+        remote_open(node, err) < 0)
         return error_pass(err);
     if (pipe2(node->life_pipe, O_CLOEXEC) < 0)
         return error_set(err, errno, "create a pipe");
@@ -97,9 +55,11 @@ static int open_node(int home, const struct config *config, struct node *node, s
     return 0;
 }
 
-int node_try(int home, const struct config *config, const json_t *engine, struct error *err)
+int node_try(int home, const struct config *config, const struct vmm_build *vmm, struct error *err)
 {
-    auto_json json_t *machine = NULL;
+    auto_arena struct arena arena = {0};
+    struct vm_start start = {0};
+    struct spare_vm vm = NO_SPARE_VM;
 
     if (open_node(home, config, &the_node, err) < 0)
         return error_pass(err);
@@ -107,35 +67,36 @@ int node_try(int home, const struct config *config, const json_t *engine, struct
     /* What is tried here is the home's own kernel and template, not the bucket's. */
     struct node alone = the_node;
     alone.bucket = NULL;
-    alone.trial_vmm = engine;
-    struct spare_vm spare_vm;
-    if (machine_default(&alone, &machine, err) < 0 || spare_vm_make(&alone, &spare_vm, err) < 0)
+    alone.trial_vmm = vmm;
+    if (machine_default(&alone, &arena, &start.machine, err) < 0 ||
+        spare_vm_make(&alone, &vm, err) < 0)
         return error_pass(err);
 
-    /* A VM that belongs to no sandbox runs a command as it starts. */
-    auto_json json_t *arguments = json_pack("{s:O}", "machine", machine);
-    int result = boot_snapshot_restore(&alone, DEFAULT_PROJECT, &spare_vm, arguments, NULL, err);
-    spare_vm_discard(&alone, &spare_vm);
+    /* A spare VM runs a command as it starts, so a restore is the whole trial. */
+    int result = boot_snapshot_restore(DEFAULT_PROJECT, &vm, &start, NULL, err);
+    spare_vm_discard(&vm);
     return result;
 }
 
 int node_bucket_is_set_up(const struct config *config, struct error *err)
 {
-    static const char *const keys[] = {CATALOG_PREFIX KERNEL_ENTRY, CATALOG_PREFIX BASE_ENTRY};
-    auto_json json_t *mark = NULL;
+    static const char *const keys[] = {CATALOG_PREFIX KERNEL_ENTRY,
+                                       CATALOG_PREFIX DEFAULT_TEMPLATE_ENTRY};
+    auto_arena struct arena arena = {0};
+    struct bucket_mark mark = {0};
 
-    /* It stays open, since credentials can be taken from the environment only once. */
+    /* The bucket stays open, since credentials can be taken from the environment only once. */
     the_node = (struct node){config, .dir = -1};
     if (remote_open(&the_node, err) < 0)
         return error_pass(err);
 
     struct visit visit = {the_node.bucket};
-    if (bucket_mark_join(&the_node, &visit, &mark, err) < 0)
+    if (bucket_mark_join(&the_node, &visit, &arena, &mark, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        auto_json json_t *entry = NULL;
+        struct any_document entry = {0};
 
-        if (bucket_get_json(&visit, keys[i], ENTRY_FORMAT, &entry, err) < 0)
+        if (bucket_get_document(&visit, keys[i], NULL, any_document_target(&entry), err) < 0)
             return err->code == ENOENT ? 0 : error_pass(err);
     }
     return 1;

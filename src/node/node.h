@@ -10,9 +10,9 @@
 int node_run(int home, const struct config *config, bool is_leased, int listener, int ready_fd,
              struct error *err);
 
-/* Makes the default template's boot snapshot for that engine, so that the first create is quick,
+/* Makes the default template's boot snapshot for that VMM, so that the first create is quick,
  * and runs a command in a VM restored from it. A server may be running. */
-int node_try(int home, const struct config *config, const json_t *engine, struct error *err);
+int node_try(int home, const struct config *config, const struct vmm_build *vmm, struct error *err);
 
 /* Gives the bucket what this home has. A server may be running. The process must have no other
  * threads. */

@@ -114,6 +114,7 @@ int call_take(int fd, struct call *ret, struct error *err)
             CHANNEL_VERSION);
     log_set_request(head.request_id);
     call.id = call_id_of(head.call);
+    call.name = head.call;
     *ret = call;
     call = (struct call){0};
     return 0;
@@ -121,7 +122,8 @@ int call_take(int fd, struct call *ret, struct error *err)
 
 struct call call_of_rpc(int fd, struct rpc rpc)
 {
-    return (struct call){.fd = fd, .id = rpc.id, .request = request_of(rpc)};
+    return (struct call){
+        .fd = fd, .id = rpc.id, .name = call_name(rpc.id), .request = request_of(rpc)};
 }
 
 void call_free(struct call *call)
@@ -134,6 +136,11 @@ void call_free(struct call *call)
 int call_decode(struct call *call, struct message ret, struct error *err)
 {
     return message_from_json(call->request, &call->arena, ret, err);
+}
+
+void call_amend(struct call *call, struct message fields)
+{
+    add_fields(call->request, fields);
 }
 
 int call_forward(const struct call *call, int fd, struct message extra, struct error *err)
@@ -175,7 +182,7 @@ int call_serve(const struct call_handler *handler, void *context, struct call *c
                          : error_say(&err, ENOSYS,
                                      "the call %s is unknown here; a sandbox started by an older "
                                      "berth learns it on suspend and wake",
-                                     json_get_text(call->request, "call", "(unnamed)"));
+                                     call->name);
 
     if (result >= 0 && !call->replied)
         result = call_reply(call, &err);

@@ -16,10 +16,14 @@ enum call_id {
 };
 
 enum call_flag {
-    TO_NODE = 1,       /* control asks, and the node answers */
-    TO_KEEPER = 2,     /* control asks, and the node hands the connection to the keeper */
-    FROM_NODE = 4,     /* the node asks a keeper */
-    WORKS_OFFLINE = 8, /* it needs no guest, so the node answers for a sandbox with no keeper */
+    TO_NODE = 1,         /* control asks, and the node answers */
+    TO_KEEPER = 2,       /* control asks, and the node hands the connection to the keeper */
+    FROM_NODE = 4,       /* the node asks a keeper */
+    WORKS_OFFLINE = 8,   /* it needs no guest, so the node answers for a sandbox with no keeper */
+    NEEDS_LEASE = 16,    /* it runs a VM, so a cluster's node refuses it while it has no lease */
+    CANCELS_UPLOAD = 32, /* it does not wait for an upload of its sandbox to the bucket */
+    HOLDS_JOB = 64,      /* it lasts as long as an import or a build */
+    PART_OF_JOB = 128,   /* what it pins stays pinned until its project's present jobs end */
 };
 
 /* The name that is spoken and stored. */
@@ -58,6 +62,7 @@ int rpc_call(int fd, struct rpc rpc, int timeout_ms, struct error *err);
 struct call {
     int fd; /* borrowed */
     enum call_id id;
+    const char *name;   /* as it was spoken, even if the id is CALL_UNKNOWN */
     struct arena arena; /* freed when the call ends */
     bool replied;
     struct json_t *request, *result; /* only protocol/ looks into these */
@@ -73,6 +78,8 @@ void call_free(struct call *call);
 
 /* Decodes the request into the call's arena. Several structs may each take their fields from it. */
 int call_decode(struct call *call, struct message ret, struct error *err);
+/* Lays more fields over the request, for a call that is then forwarded. */
+void call_amend(struct call *call, struct message fields);
 /* Sends the request to another callee as it came, with the fields of extra laid over it. */
 int call_forward(const struct call *call, int fd, struct message extra, struct error *err);
 

@@ -63,10 +63,10 @@ static int pause_vm(void *context, struct call *call, struct error *err)
         return 0;
     /* A paused guest cannot sync, and may be suspended or stopped next. */
     if (guest_sync(keeper, false, err) < 0 ||
-        file_replace(keeper->dir, SANDBOX_PAUSED, bytes_of_text(""), 0600, SURVIVES_CRASH, err) < 0)
+        file_replace(keeper->dir, PAUSED_MARK, bytes_of_text(""), 0600, SURVIVES_CRASH, err) < 0)
         return error_pass(err);
     if (guest_freeze(keeper, err) < 0) {
-        (void)unlinkat(keeper->dir, SANDBOX_PAUSED, 0);
+        (void)unlinkat(keeper->dir, PAUSED_MARK, 0);
         return error_pass(err);
     }
     keeper->is_fenced = false;
@@ -80,7 +80,7 @@ static int resume_vm(void *context, struct call *call, struct error *err)
 
     if (keeper->state != KEEPER_PAUSED)
         return 0;
-    if (fence_admit(err) < 0 || tree_remove(keeper->dir, SANDBOX_PAUSED, err) < 0 ||
+    if (fence_admit(err) < 0 || tree_remove(keeper->dir, PAUSED_MARK, err) < 0 ||
         guest_thaw_or_fail(keeper, err) < 0)
         return error_pass(err);
     keeper_set_state(keeper, KEEPER_RUNNING);

@@ -7,6 +7,7 @@
 #include "lib/base/copy.h"
 #include "lib/base/log.h"
 #include "lib/snapshot/snapshot.h"
+#include "protocol/codec/schema.h"
 
 /* More than the step of any filesystem's clock. */
 #define BACKDATE_S 2
@@ -34,12 +35,15 @@ static int write_marks(int draft, json_t *marks, struct error *err)
 int saved_write(struct keeper *keeper, json_t *marks, struct error *err)
 {
     auto_fd int draft = snapshot_draft(keeper->dir, SANDBOX_DRAFT, err);
+    auto_arena struct arena arena = {0};
+    struct machine machine = {0};
     struct error ignored;
 
-    if (draft >= 0 && saved_write_draft(keeper, draft, -1, err) == 0 &&
-        write_marks(draft, marks, err) == 0 && file_sync(keeper->dir, SANDBOX_DISK, err) == 0 &&
-        snapshot_commit(keeper->dir, SANDBOX_DRAFT, keeper->machine, keeper->dir, SANDBOX_SAVED,
-                        err) == 0)
+    if (draft >= 0 &&
+        message_from_json(keeper->machine, &arena, machine_target(&machine), err) == 0 &&
+        saved_write_draft(keeper, draft, -1, err) == 0 && write_marks(draft, marks, err) == 0 &&
+        file_sync(keeper->dir, SANDBOX_DISK, err) == 0 &&
+        snapshot_commit(keeper->dir, SANDBOX_DRAFT, &machine, keeper->dir, SANDBOX_SAVED, err) == 0)
         return 0;
     (void)tree_remove(keeper->dir, SANDBOX_SAVED, &ignored);
     return error_pass(err);

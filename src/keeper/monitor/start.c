@@ -165,7 +165,7 @@ static int start(struct keeper *keeper, struct vmm_spec *spec, const json_t *req
         (!identity && !json_get_flag(request, "helper", false) && guest_warm_up(keeper, err) < 0))
         return error_pass(err);
 
-    bool paused = adopt && file_exists(keeper->dir, SANDBOX_PAUSED);
+    bool paused = adopt && file_exists(keeper->dir, PAUSED_MARK);
     if (paused && guest_freeze(keeper, err) < 0)
         return error_pass(err);
     int result = thread_start(keeper_watch_vm, keeper, NULL);

@@ -6,22 +6,32 @@
 
 #define SEAL "seal.json"
 #define INHERITED_SEAL "seal-of-source.json"
-#define SHARED_FILE "memory"
-#define SEAL_FORMAT 1
 
-static json_t *stamp_of(int folder, const char *name)
+const char *snapshot_part_name(enum snapshot_part part)
+{
+    static const char *const names[SNAPSHOT_PART_COUNT] = {
+        [SNAPSHOT_PART_MEMORY] = "memory",
+        [SNAPSHOT_PART_STATE] = "state",
+        [SNAPSHOT_PART_NAMES] = "names",
+        [SNAPSHOT_PART_DISK] = "disk",
+    };
+
+    return names[part];
+}
+
+struct file_stamp file_stamp_of(int dir, const char *path)
 {
     struct stat status;
 
-    if (fstatat(folder, name, &status, 0) < 0)
-        return NULL;
-    return json_pack("{s:I, s:I}", "inode", (json_int_t)status.st_ino, "written_ns",
-                     (json_int_t)status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec);
+    if (fstatat(dir, path, &status, 0) < 0)
+        return (struct file_stamp){0};
+    return (struct file_stamp){(int64_t)status.st_ino,
+                               status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec};
 }
 
-void seal_add_stamp(int folder, const char *name, json_t *stamps)
+static bool is_stamped(const struct snapshot_stamps *stamps, enum snapshot_part part)
 {
-    json_object_set_new(stamps, name, stamp_of(folder, name));
+    return !file_stamp_equal(stamps->of[part], (struct file_stamp){0});
 }
 
 /* Blocks of zeros do not count, so the sum is the same however a copy places its holes. */
@@ -60,64 +70,75 @@ int seal_inherit(int source, int draft, struct error *err)
                : 0;
 }
 
-/* Reading a shared file again would take any decay since its first seal for the truth. */
-static int64_t sum_to_seal(int folder, const char *name, struct error *err)
+/* A shared memory file keeps its first checksum. Summing it again would bless any decay since. */
+static int64_t sum_to_seal(int folder, enum snapshot_part part, struct error *err)
 {
-    auto_json json_t *inherited = NULL;
+    struct snapshot_seal inherited = {0};
 
-    if (!text_equal(name, SHARED_FILE) || !file_exists(folder, INHERITED_SEAL))
-        return sum_of(folder, name, err);
-    if (json_read_file(folder, INHERITED_SEAL, SEAL_FORMAT, &inherited, err) < 0)
+    if (part != SNAPSHOT_PART_MEMORY || !file_exists(folder, INHERITED_SEAL))
+        return sum_of(folder, snapshot_part_name(part), err);
+    if (document_read(folder, INHERITED_SEAL, NULL, snapshot_seal_target(&inherited), err) < 0)
         return error_pass(err);
-    return json_get_integer(json_object_get(inherited, "sums"), name, 0);
+    return integer_or(inherited.sums.of[part], 0);
 }
 
-int seal_write(int folder, const json_t *stamps, struct error *err)
+int seal_write(int folder, const struct snapshot_stamps *stamps, struct error *err)
 {
-    auto_json json_t *seal = json_pack("{s:i, s:{}}", "format", SEAL_FORMAT, "sums");
-    const char *name;
-    json_t *stamp;
+    struct snapshot_seal seal = {0};
 
-    json_object_foreach ((json_t *)stamps, name, stamp) {
-        int64_t sum = sum_to_seal(folder, name, err);
+    for (enum snapshot_part part = 0; part < SNAPSHOT_PART_COUNT; part++) {
+        if (!is_stamped(stamps, part))
+            continue;
+        int64_t sum = sum_to_seal(folder, part, err);
         if (sum < 0)
             return error_pass(err);
-        json_object_set_new(json_object_get(seal, "sums"), name, json_integer(sum));
+        seal.sums.of[part] = some_integer(sum);
     }
-    /* A write during the reading must not become part of the truth. */
+    /* A file that was written while it was summed must not be sealed. */
     if (seal_check(folder, stamps, err) < 0)
         return error_pass(err);
-    return json_write_file(folder, SEAL, seal, SURVIVES_POWER_CUT, err);
+    return document_write(folder, SEAL, snapshot_seal_message(&seal), SURVIVES_POWER_CUT, err);
 }
 
 /* 1 if the file is as it was, 0 if not. */
-static int is_unchanged(int folder, const char *name, const json_t *stamp, struct error *err)
+static int is_unchanged(int folder, enum snapshot_part part, struct file_stamp stamp,
+                        bool trusts_stamp, struct error *err)
 {
-    auto_json json_t *found = stamp_of(folder, name);
-    auto_json json_t *seal = NULL;
+    struct file_stamp found = file_stamp_of(folder, snapshot_part_name(part));
+    bool has_same_stamp = file_stamp_equal(found, stamp);
+    struct snapshot_seal seal = {0};
 
-    if (json_equal(found, stamp))
+    if (has_same_stamp && trusts_stamp)
         return 1;
     if (!seal_exists(folder))
-        return !json_equal(json_object_get(found, "inode"), json_object_get(stamp, "inode"));
-    if (json_read_file(folder, SEAL, SEAL_FORMAT, &seal, err) < 0)
+        return has_same_stamp || found.inode != stamp.inode;
+    if (document_read(folder, SEAL, NULL, snapshot_seal_target(&seal), err) < 0)
         return error_pass(err);
-    int64_t sum = sum_of(folder, name, err);
-    return sum < 0 ? error_pass(err)
-                   : sum == json_get_integer(json_object_get(seal, "sums"), name, -1);
+    int64_t sum = sum_of(folder, snapshot_part_name(part), err);
+    return sum < 0 ? error_pass(err) : sum == integer_or(seal.sums.of[part], -1);
 }
 
-int seal_check(int folder, const json_t *stamps, struct error *err)
+static int check_files(int folder, const struct snapshot_stamps *stamps, bool trusts_stamps,
+                       struct error *err)
 {
-    const char *name;
-    json_t *stamp;
-
-    json_object_foreach ((json_t *)stamps, name, stamp) {
-        int unchanged = is_unchanged(folder, name, stamp, err);
+    for (enum snapshot_part part = 0; part < SNAPSHOT_PART_COUNT; part++) {
+        if (!is_stamped(stamps, part))
+            continue;
+        int unchanged = is_unchanged(folder, part, stamps->of[part], trusts_stamps, err);
         if (unchanged < 0)
             return error_pass(err);
         if (!unchanged)
-            return error_say(err, EBADMSG, "its file \"%s\" has changed", name);
+            return error_say(err, EBADMSG, "its file \"%s\" has changed", snapshot_part_name(part));
     }
     return 0;
+}
+
+int seal_check(int folder, const struct snapshot_stamps *stamps, struct error *err)
+{
+    return check_files(folder, stamps, true, err);
+}
+
+int seal_check_in_full(int folder, const struct snapshot_stamps *stamps, struct error *err)
+{
+    return check_files(folder, stamps, false, err);
 }

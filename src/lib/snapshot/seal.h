@@ -1,18 +1,27 @@
 /* Tells whether a snapshot's large files have changed, mostly without reading them.
  *
- * A stamp is a file's inode and time of last write. The seal holds checksums, which settle the
- * matter when a stamp differs, as it does after the home was copied. */
+ * The manifest has each such file's stamp: its inode and the time of its last write. The seal has
+ * checksums, which decide when a stamp differs, as it does after the home was copied. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "protocol/node/snapshot.h"
 
-/* stamps is {NAME: {inode, written_ns}}. */
-void seal_add_stamp(int folder, const char *name, json_t *stamps);
+/* The file's name in a snapshot's folder. */
+const char *snapshot_part_name(enum snapshot_part part);
+
+struct file_stamp file_stamp_of(int dir, const char *path);
+
+static inline bool file_stamp_equal(struct file_stamp a, struct file_stamp b)
+{
+    return a.inode == b.inode && a.written_ns == b.written_ns;
+}
 
 bool seal_exists(int folder);
-/* For a draft that shares the memory file of another snapshot. */
+/* Gives a draft the seal of the snapshot whose memory file it shares. */
 int seal_inherit(int source, int draft, struct error *err);
-int seal_write(int folder, const json_t *stamps, struct error *err);
+int seal_write(int folder, const struct snapshot_stamps *stamps, struct error *err);
 
-/* EBADMSG if a file has changed. A copy with no seal has to be trusted. */
-int seal_check(int folder, const json_t *stamps, struct error *err);
+/* Both fail with EBADMSG if a stamped file has changed. The first reads only files whose stamps
+ * differ, and the second reads all. A copy that has no seal has to be trusted. */
+int seal_check(int folder, const struct snapshot_stamps *stamps, struct error *err);
+int seal_check_in_full(int folder, const struct snapshot_stamps *stamps, struct error *err);

@@ -4,18 +4,16 @@
  *   state          the VMM's device state
  *   names          the gateway's table of synthetic addresses
  *   disk           the writable disk; a suspended sandbox keeps its own beside the folder instead
- *   manifest.json  {format, created_at_ms, machine, files: {NAME: {size, crc32?}}, stamps}
- *   seal.json      {format, sums: {NAME: N}}: checksums of the large files, added soon after
- *   seal-of-source.json   that of the snapshot whose memory it shares, if any
- *   damaged        empty; there while the last full check has failed
+ *   manifest.json  a struct snapshot_manifest, whose machine says what the snapshot needs to run
+ *   seal.json      a struct snapshot_seal: checksums of the large files, added soon after
+ *   seal-of-source.json   the seal of the snapshot whose memory this one shares, if any
+ *   damaged        empty; it exists if the last full check has failed
  *
- * machine pins what the snapshot needs to run: {engine, vcpus, memory_mib, disk_mib, kernel,
- * initramfs, modules, template}. Small files are checked by CRC. Reading all of a large one would
- * cost more than restoring it, so it is checked by its size and its stamp, and against the seal
- * only if the stamp has changed. */
+ * Small files are checked by CRC. Reading all of a large one would cost more than restoring it, so
+ * it is checked by its size and its stamp, and against the seal only if the stamp has changed. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "protocol/node/snapshot.h"
 
 #define SNAPSHOT_MANIFEST "manifest.json"
 #define SNAPSHOT_DISK "disk"
@@ -24,24 +22,27 @@
 int snapshot_draft(int dir, const char *draft, struct error *err);
 
 /* Adds the manifest, syncs everything, and gives the folder its final name. */
-int snapshot_commit(int dir, const char *draft, const json_t *machine, int to_dir, const char *name,
-                    struct error *err);
+int snapshot_commit(int dir, const char *draft, const struct machine *machine, int to_dir,
+                    const char *name, struct error *err);
 
 /* Checks the files and gives the manifest. The reasons are "snapshot_not_found" and
  * "snapshot_damaged". */
-int snapshot_check(int dir, const char *path, json_t **ret, struct error *err);
+int snapshot_check(int dir, const char *path, struct arena *arena, struct snapshot_manifest *ret,
+                   struct error *err);
 
 /* The same, but it reads all that has a seal. After a failure, snapshot_check refuses the snapshot
  * until this has passed again. */
-int snapshot_verify(int dir, const char *path, json_t **ret, struct error *err);
+int snapshot_verify(int dir, const char *path, struct arena *arena, struct snapshot_manifest *ret,
+                    struct error *err);
 
-/* Without any check, for saving what can be saved of a damaged one. */
-int snapshot_read_manifest(int dir, const char *path, json_t **ret, struct error *err);
+/* Reads the manifest without checking the files, to rescue something from a damaged snapshot. */
+int snapshot_read_manifest(int dir, const char *path, struct arena *arena,
+                           struct snapshot_manifest *ret, struct error *err);
 
 /* Adds the seal, unless it is there. Reads all of its data. */
 int snapshot_seal(int dir, const char *path, struct error *err);
 
-/* For a copy that was checked in another way: makes its files' stamps the true ones. */
+/* Puts the files' present stamps in the manifest of a copy that was checked in another way. */
 int snapshot_restamp(int dir, const char *path, struct error *err);
 
 /* Fills a draft with a snapshot's files: a copy of the disk and the names, and links to the rest,

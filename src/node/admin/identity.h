@@ -1,3 +1,4 @@
+/* The id of a node. */
 #pragma once
 
 #include "lib/base/error.h"

@@ -1,31 +1,39 @@
-/* Calls that find out what is wrong: node.check and sandbox.logs. */
-#include <sys/stat.h>
-
+/* Calls that find out what is wrong or what has happened: node.check, sandbox.logs and network.log.
+ */
+#include "lib/base/utf8.h"
+#include "lib/image/assets.h"
 #include "lib/image/catalog.h"
+#include "lib/network_log/network_log.h"
 #include "lib/snapshot/snapshot.h"
 #include "lib/vmm/jail.h"
-#include "node/calls.h"
-#include "node/pool/boot_snapshot.h"
+#include "node/build/build_vm.h"
+#include "node/folders.h"
+#include "node/handlers.h"
 #include "node/sandbox/sandbox.h"
-#include "node/sandbox/volumes.h"
-#include "protocol/keeper/folder.h"
+#include "protocol/guest_calls/target.h"
+#include "protocol/policy/network_log.h"
 
 #define TAIL_LIMIT (64 * KIB)
 
-static void report(json_t *findings, const char *path, const char *problem, bool repaired)
+struct findings {
+    struct arena *arena;
+    struct node_finding_list list;
+};
+
+static void report(struct findings *findings, const char *path, const char *problem, bool repaired)
 {
-    json_array_append_new(findings,
-                          json_pack("{so so sb}", "path", json_sprintf("node/%s", path), "problem",
-                                    json_from_bytes(bytes_of_text(problem)), "repaired", repaired));
+    LIST_ADD(findings->arena, &findings->list,
+             {arena_format(findings->arena, "node/%s", path), arena_text(findings->arena, problem),
+              repaired});
 }
 
-static void check_assets(const struct node *node, json_t *findings)
+static void check_assets(const struct node *node, struct findings *findings)
 {
-    auto_dir DIR *listing = folder_list(node->dir, "assets");
+    auto_dir DIR *listing = folder_list(node->dir, ASSETS_FOLDER);
     char digest[DIGEST_SIZE];
 
     for (const char *name; (name = folder_next(listing));) {
-        auto_free char *path = text_format("assets/%s", name);
+        auto_free char *path = text_format(ASSETS_FOLDER "/%s", name);
         auto_fd int fd = digest_is_valid(name) ? openat(node->dir, path, O_RDONLY | O_CLOEXEC) : -1;
 
         if (digest_is_valid(name) && (fd >= 0 || errno != ENOENT) &&
@@ -35,127 +43,157 @@ static void check_assets(const struct node *node, json_t *findings)
     }
 }
 
-static const char *missing_asset(const struct node *node, const json_t *machine)
+static int check_has_assets(const struct node *node, const struct machine *machine,
+                            struct error *err)
 {
-    const json_t *template = json_object_get(machine, "template");
-    const char *needs[] = {
-        json_get_text(machine, "kernel", NULL), json_get_text(machine, "initramfs", NULL),
-        json_get_text(template, "image", NULL), json_get_text(template, "under", NULL)};
+    const struct digest *needs[] = {&machine->kernel, &machine->initramfs,
+                                    &machine->template.images.image,
+                                    &machine->template.images.under};
 
-    for (size_t i = 0; i < COUNT_OF(needs); i++)
-        if (needs[i] && !asset_exists(node->dir, needs[i]))
-            return needs[i];
-    return NULL;
+    for (size_t i = 0; i < COUNT_OF(needs); i++) {
+        if (*needs[i]->hex && !asset_exists(node->dir, needs[i]->hex))
+            return error_say(err, ENOENT, "it needs node/assets/%s, which is missing",
+                             needs[i]->hex);
+    }
+    return 0;
 }
 
-/* What can be made again may be removed. */
+/* may_remove is for snapshots that can be made again. */
 static void check_snapshots(const struct node *node, const char *folder, const char *inner,
-                            bool may_remove, json_t *findings)
+                            bool may_remove, struct findings *findings)
 {
     auto_dir DIR *listing = folder_list(node->dir, folder);
     struct error err, ignored;
 
     for (const char *name; (name = folder_next(listing));) {
-        auto_free char *path = text_format("%s/%s%s", folder, name, inner);
-        auto_json json_t *manifest = NULL;
-        int result = snapshot_verify(node->dir, path, &manifest, &err);
-        const char *lost = missing_asset(node, json_object_get(manifest, "machine"));
+        auto_arena struct arena arena = {0};
+        const char *path = arena_format(&arena, "%s/%s%s", folder, name, inner);
+        struct snapshot_manifest manifest = {0};
 
-        if (lost)
-            result = error_say(&err, ENOENT, "it needs node/assets/%s, which is missing", lost);
-        if (result < 0 && file_exists(node->dir, path))
+        if ((snapshot_verify(node->dir, path, &arena, &manifest, &err) < 0 ||
+             check_has_assets(node, &manifest.machine, &err) < 0) &&
+            file_exists(node->dir, path))
             report(findings, path, err.text,
                    may_remove && tree_remove(node->dir, path, &ignored) == 0);
     }
 }
 
-static void report_missing(const struct node *node, const char *path, const json_t *machine,
-                           json_t *findings)
+static void check_templates(const struct node *node, struct findings *findings)
 {
-    const char *lost = missing_asset(node, machine);
-    auto_free char *problem =
-        lost ? text_format("it needs node/assets/%s, which is missing", lost) : NULL;
-
-    if (problem)
-        report(findings, path, problem, false);
-}
-
-static void check_images(const struct node *node, json_t *findings)
-{
-    auto_dir DIR *projects = folder_list(node->dir, "templates");
-    auto_dir DIR *sandboxes = folder_list(node->dir, SANDBOXES_FOLDER);
+    auto_dir DIR *projects = folder_list(node->dir, TEMPLATES_FOLDER);
     struct error err;
 
     for (const char *project; (project = folder_next(projects));) {
-        auto_free char *path = text_format("templates/%s", project);
-        auto_json json_t *templates = NULL;
+        auto_arena struct arena arena = {0};
+        const char *path = arena_format(&arena, TEMPLATES_FOLDER "/%s", project);
+        struct template_list templates = {0};
 
-        if (catalog_templates(node->dir, project, &templates, &err) < 0)
+        if (catalog_templates_typed(node->dir, project, &arena, &templates, &err) < 0)
             report(findings, path, err.text, false);
-        for (size_t i = 0; i < json_array_size(templates); i++) {
-            auto_json json_t *machine = json_pack("{sO}", "template", json_array_get(templates, i));
-            auto_free char *own =
-                text_format("%s/%s", path, json_get_text(json_array_get(templates, i), "name", ""));
-
-            report_missing(node, own, machine, findings);
+        FOR_EACH (template, templates) {
+            if (check_has_assets(node, &(struct machine){.template = *template}, &err) < 0)
+                report(findings, arena_format(&arena, "%s/%s", path, template->name), err.text,
+                       false);
         }
     }
-    for (const char *id; (id = folder_next(sandboxes));) {
-        auto_free char *path = text_format(SANDBOXES_FOLDER "/%s/" SANDBOX_RECORD, id);
-        auto_json json_t *record = NULL;
+}
 
-        if (json_read_file(node->dir, path, RECORD_FORMAT, &record, &err) < 0 && err.code != ENOENT)
+static void check_records(const struct node *node, struct findings *findings)
+{
+    auto_dir DIR *sandboxes = folder_list(node->dir, SANDBOXES_FOLDER);
+    struct error err;
+
+    for (const char *id; (id = folder_next(sandboxes));) {
+        auto_arena struct arena arena = {0};
+        const char *path = arena_format(&arena, SANDBOXES_FOLDER "/%s/" SANDBOX_RECORD, id);
+        struct sandbox_document record = {0};
+        int result = document_read(node->dir, path, &arena, sandbox_document_target(&record), &err);
+
+        if (result != -ENOENT && (result < 0 || check_has_assets(node, &record.machine, &err) < 0))
             report(findings, path, err.text, false);
-        report_missing(node, path, json_object_get(record, "machine"), findings);
     }
 }
 
 static int check(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    json_t *findings = json_array();
+    struct node_check_request request = {0};
+    struct findings findings = {&call->arena};
 
-    check_assets(node, findings);
-    check_images(node, findings);
-    check_snapshots(node, BOOT_SNAPSHOTS_FOLDER, "", json_get_flag(call->request, "repair", false),
-                    findings);
-    check_snapshots(node, SNAPSHOTS_FOLDER, "", false, findings);
-    check_snapshots(node, SANDBOXES_FOLDER, "/" SANDBOX_SAVED, false, findings);
-    call->result = json_pack("{so so so so}", "findings", findings, SANDBOXES_FOLDER,
-                             folder_ids(node, SANDBOXES_FOLDER), SNAPSHOTS_FOLDER,
-                             folder_ids(node, SNAPSHOTS_FOLDER), VOLUMES_FOLDER,
-                             folder_ids(node, VOLUMES_FOLDER));
+    if (call_decode(call, node_check_request_target(&request), err) < 0)
+        return error_pass(err);
+    check_assets(node, &findings);
+    check_templates(node, &findings);
+    check_records(node, &findings);
+    check_snapshots(node, BOOT_SNAPSHOTS_FOLDER, "", request.repair, &findings);
+    check_snapshots(node, SNAPSHOTS_FOLDER, "", false, &findings);
+    check_snapshots(node, SANDBOXES_FOLDER, "/" SANDBOX_SAVED, false, &findings);
+
+    struct node_check_reply reply = {findings.list,
+                                     folder_ids(node, SANDBOXES_FOLDER, &call->arena),
+                                     folder_ids(node, SNAPSHOTS_FOLDER, &call->arena),
+                                     folder_ids(node, VOLUMES_FOLDER, &call->arena)};
+    call_set_result(call, node_check_reply_message(&reply));
     return 0;
 }
 
-static json_t *tail_of(int dir, const char *path)
+static const char *tail_of(int dir, const char *path, struct arena *arena)
 {
     auto_fd int fd = openat(dir, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    auto_free uint8_t *text = alloc_zeroed(TAIL_LIMIT);
+    auto_free uint8_t *raw = alloc_zeroed(TAIL_LIMIT);
+    auto_buffer struct buffer text = {0};
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
-        return json_string("");
+        return "";
 
     ssize_t count =
-        pread(fd, text, TAIL_LIMIT, status.st_size > TAIL_LIMIT ? status.st_size - TAIL_LIMIT : 0);
-    return json_from_bytes(bytes_of(text, count < 0 ? 0 : count));
+        pread(fd, raw, TAIL_LIMIT, status.st_size > TAIL_LIMIT ? status.st_size - TAIL_LIMIT : 0);
+    utf8_append_repaired(&text, bytes_of(raw, count < 0 ? 0 : count));
+    return arena_text_of_bytes(arena, buffer_bytes(&text));
 }
 
-/* It takes no lock, since the sandbox that needs it most is the one that hangs. */
+/* This does not hold the sandbox, since the logs are most needed when it hangs. */
 static int read_logs(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    struct uuid id;
+    struct sandbox_ref request = {0};
 
-    if (request_id(call->request, "sandbox", &id, err) < 0)
+    if (call_decode(call, sandbox_ref_target(&request), err) < 0)
         return error_pass(err);
 
-    auto_fd int dir = openat(node->sandboxes_dir, id.text, O_PATH | O_CLOEXEC);
-    call->result = json_pack("{so so}", "console", tail_of(dir, VM_FOLDER "/console.log"), "host",
-                             tail_of(dir, KEEPER_LOG));
+    auto_fd int dir = openat(node->sandboxes_dir, request.sandbox.text, O_PATH | O_CLOEXEC);
+    struct sandbox_logs logs = {tail_of(dir, VM_FOLDER "/console.log", &call->arena),
+                                tail_of(dir, KEEPER_LOG, &call->arena)};
+    call_set_result(call, sandbox_logs_message(&logs));
+    return 0;
+}
+
+static int read_network_log(void *context, struct call *call, struct error *err)
+{
+    const struct node *node = context;
+    struct call_target target = {0};
+    struct network_log_request request = {0};
+    struct network_log_page page = {0};
+
+    if (call_decode(call, call_target_target(&target), err) < 0 ||
+        call_decode(call, network_log_request_target(&request), err) < 0 ||
+        (!*target.build_vm.text && require_id(&target.sandbox, "sandbox", err) < 0))
+        return error_pass(err);
+
+    /* A sandbox that is still being made has no folder, and an empty log. */
+    auto_fd int dir = *target.build_vm.text
+                          ? build_vm_folder(node, &target.build_vm, err)
+                          : folder_open(node->sandboxes_dir, target.sandbox.text, err);
+    if (dir >= 0)
+        page.entries = network_log_read_typed(dir, request.after, request.limit, &call->arena);
+    call_set_result(call, network_log_page_message(&page));
     return 0;
 }
 
 const struct call_handler inspection_calls[] = {
-    {CALL_NODE_CHECK, check}, {CALL_SANDBOX_LOGS, read_logs}, {0}};
+    {CALL_NODE_CHECK, check},
+    {CALL_SANDBOX_LOGS, read_logs},
+    {CALL_NETWORK_LOG, read_network_log},
+    {0},
+};

@@ -3,122 +3,144 @@
 #include <poll.h>
 
 #include "lib/vmm/protections.h"
-#include "node/calls.h"
-#include "node/pool/capacity.h"
+#include "node/folders.h"
+#include "node/handlers.h"
 #include "node/pool/pool.h"
 #include "node/pool/vmm_choice.h"
 #include "node/remote/heartbeat.h"
 #include "node/remote/remote.h"
+#include "node/sandbox/lifecycle.h"
 #include "node/sandbox/node_lease.h"
+#include "protocol/eviction.h"
 
 #define LEAVE_GLANCE_MS 20
 #define HANG_UP_CHECK_MS 10000
 
-static json_t *describe(const struct node *node)
+static struct node_info describe(const struct node *node, struct arena *arena)
 {
-    auto_json json_t *engine = vmm_choice_current(node);
-    json_t *info = json_pack("{s:s, s:s, s:s, s:i, s:I}", "vmm", json_get_text(engine, "vmm", ""),
-                             "accel", json_get_text(engine, "accel", ""), "vmm_version",
-                             json_get_text(engine, "version", ""), "pool_ready", pool_ready_count(),
-                             "pool_size", (json_int_t)node->config->pool);
+    struct vmm_build *vmm = ARENA_NEW(arena, struct vmm_build);
     char host[HOST_NAME_MAX + 1] = "";
 
+    *vmm = vmm_choice_current(node);
     (void)gethostname(host, sizeof(host) - 1);
-    json_object_set_new(info, "node", json_string(node->id.text));
-    json_object_set_new(info, "run", json_string(node->run.text));
-    json_object_set_new(
-        info, "name",
-        json_from_bytes(bytes_of_text(node->config->node_name ? node->config->node_name : host)));
-    capacity_describe(node, info);
-    node_lease_describe(info);
-    remote_describe(node, engine, info);
+
+    struct node_info info = {
+        .vmm = vmm->vmm,
+        .accel = vmm->accel,
+        .vmm_version = vmm->version,
+        .pool_ready = pool_ready_count(),
+        .pool_size = node->config->pool,
+        .node = node->id,
+        .run = node->run,
+        .name = arena_text(arena, node->config->node_name ? node->config->node_name : host),
+        .capacity = capacity_describe(node, arena),
+    };
+    node_lease_describe(&info);
+    remote_describe(node, vmm, arena, &info);
     return info;
 }
 
 static int report_info(void *node, struct call *call, struct error *err)
 {
-    call->result = describe(node);
+    struct node_info info = describe(node, &call->arena);
+
+    call_set_result(call, node_info_message(&info));
     return 0;
 }
 
-/* For berth doctor, which has another cgroup and perhaps other rights than the server. */
+/* berth doctor asks this, since it has another cgroup and perhaps other rights than the server. */
 static int report_runtime(void *node, struct call *call, struct error *err)
 {
-    call->result =
-        json_pack("{so so}", "engine", vmm_choice_current(node), "protections", vmm_protections());
+    struct node_runtime runtime = {vmm_choice_current(node), vmm_try_protections(&call->arena)};
+
+    call_set_result(call, node_runtime_message(&runtime));
     return 0;
+}
+
+static int take_grant(const struct node *node, const struct lease_grant *grant, int fd,
+                      struct error *err)
+{
+    auto_arena struct arena arena = {0};
+
+    if (node_lease_extend(grant, err) < 0)
+        return error_pass(err);
+
+    struct node_info info = describe(node, &arena);
+    info.heartbeat = some_integer(heartbeat_raise(node, grant->heartbeat));
+    if (grant->store_every_ms.is_set)
+        heartbeat_store_later(node, grant->store_every_ms.value);
+    return channel_send_reply(fd, node_info_message(&info), err);
 }
 
 /* Further grants follow on the same connection, and each is answered like the first. */
-static int take_leases(void *node, struct call *call, struct error *err)
+static int take_grants(void *node, struct call *call, struct error *err)
 {
-    auto_json json_t *grant = json_incref(call->request);
+    auto_arena struct arena arena = {0};
+    struct lease_grant grant = {0};
 
+    if (call_decode(call, lease_grant_target(&grant), err) < 0)
+        return error_pass(err);
     call->replied = true;
     do {
-        auto_json json_t *info = node_lease_extend(grant, err) < 0 ? NULL : describe(node);
-
-        if (!info)
+        if (take_grant(node, &grant, call->fd, err) < 0)
             return error_pass(err);
-        json_object_set_new(
-            info, "heartbeat",
-            json_integer(heartbeat_raise(node, json_get_integer(grant, "heartbeat", 0))));
-        if (json_object_get(grant, "store_every_ms"))
-            heartbeat_store_later(node, json_get_integer(grant, "store_every_ms", 0));
-        if (channel_reply(call->fd, info, err) < 0)
-            return error_pass(err);
-        json_decref(take_pointer(grant));
-    } while (channel_receive_json(call->fd, &grant, FOREVER, err) >= 0);
+        arena_free(&arena);
+    } while (channel_receive_message(call->fd, &arena, lease_grant_target(&grant), FOREVER, err) >=
+             0);
     return 0;
 }
 
-static int watch_sandboxes(void *context, struct call *call, struct error *err)
+static int watch_sandboxes(void *node, struct call *call, struct error *err)
 {
+    auto_arena struct arena arena = {0};
     int64_t revision = 0;
+    struct watch_reply reply = {sandbox_changes_since(&revision, 0, &arena)};
 
-    call->result = json_pack("{s:o}", "sandboxes", sandbox_changes_since(&revision, 0));
-    remote_add_stored_keys(context, json_object_get(call->result, "sandboxes"));
-    if (call_reply(call, err) < 0)
+    remote_add_stored_keys(node, reply.sandboxes, &arena);
+    call->replied = true;
+    if (channel_send_reply(call->fd, watch_reply_message(&reply), err) < 0)
         return error_pass(err);
     while (io_wait(call->fd, POLLIN, deadline_after(0)) == -ETIMEDOUT) {
-        auto_json json_t *changes = sandbox_changes_since(&revision, HANG_UP_CHECK_MS);
-        for (size_t i = 0; i < json_array_size(changes); i++) {
-            if (channel_send_json(call->fd, json_array_get(changes, i), FOREVER, err) < 0)
+        arena_free(&arena);
+
+        struct sandbox_report_list changes =
+            sandbox_changes_since(&revision, HANG_UP_CHECK_MS, &arena);
+        FOR_EACH (report, changes) {
+            if (channel_send_message(call->fd, sandbox_report_message(report), FOREVER, err) < 0)
                 return error_pass(err);
         }
     }
     return 0;
 }
 
-static int drain(void *context, struct call *call, struct error *err)
+static int drain(void *node, struct call *call, struct error *err)
 {
-    pool_drain(context);
+    pool_drain();
     return 0;
 }
 
 /* One that fails does not keep the others from being saved. */
 static int suspend_all(struct node *node, struct error *err)
 {
-    auto_json json_t *live = sandbox_live_ids();
+    auto_arena struct arena arena = {0};
+    struct uuid_list live = sandbox_live_ids(&arena);
     int result = 0;
-    struct uuid id;
 
-    for (size_t i = 0; i < json_array_size(live); i++) {
+    FOR_EACH (id, live) {
         struct error failure;
 
-        if (uuid_parse(json_string_value(json_array_get(live, i)), &id) &&
-            sandbox_evict(node, &id, EVICTED_BY_SHUTDOWN, &failure) < 0) {
+        if (sandbox_evict(node, id, EVICTED_BY_SHUTDOWN, &failure) < 0) {
             *err = failure;
-            result = error_wrap(err, "suspend sandbox %s", id.text);
+            result = error_wrap(err, "suspend sandbox %s", id->text);
         }
     }
     return result;
 }
 
-/* It goes round again for VMs that were still starting. */
+/* The loop repeats until VMs that were still starting have been suspended too. */
 static int leave(void *node, struct call *call, struct error *err)
 {
-    pool_drain(node);
+    pool_drain();
     for (; capacity_close(); clock_sleep_ms(LEAVE_GLANCE_MS)) {
         if (suspend_all(node, err) < 0)
             return error_pass(err);
@@ -126,22 +148,11 @@ static int leave(void *node, struct call *call, struct error *err)
     return 0;
 }
 
-json_t *folder_ids(const struct node *node, const char *folder)
-{
-    auto_dir DIR *listing = folder_list(node->dir, folder);
-    json_t *ids = json_array();
-    struct uuid id;
-
-    for (const char *name; (name = folder_next(listing));) {
-        if (uuid_parse(name, &id))
-            json_array_append_new(ids, json_string(id.text));
-    }
-    return ids;
-}
-
 static int list_snapshots(void *node, struct call *call, struct error *err)
 {
-    call->result = json_pack("{s:o}", "snapshots", folder_ids(node, SNAPSHOTS_FOLDER));
+    struct snapshot_ids reply = {folder_ids(node, SNAPSHOTS_FOLDER, &call->arena)};
+
+    call_set_result(call, snapshot_ids_message(&reply));
     return 0;
 }
 
@@ -149,7 +160,7 @@ const struct call_handler query_calls[] = {
     {CALL_NODE_INFO, report_info},
     {CALL_NODE_RUNTIME, report_runtime},
     {CALL_NODE_WATCH, watch_sandboxes},
-    {CALL_NODE_LEASE, take_leases},
+    {CALL_NODE_LEASE, take_grants},
     {CALL_NODE_DRAIN, drain},
     {CALL_NODE_LEAVE, leave},
     {CALL_SNAPSHOT_LIST, list_snapshots},

@@ -1,21 +1,17 @@
-/* node.stage: fills STAGED_FOLDER with a copy of the node's folder in which every VM is suspended.
- */
 #include "node/admin/staging.h"
 
 #include <poll.h>
 #include <stdio.h>
 #include <sys/file.h>
 
+#include "lib/base/hash_map.h"
 #include "lib/base/tree.h"
 #include "lib/config/home.h"
 #include "lib/snapshot/snapshot.h"
-#include "node/calls.h"
-#include "node/sandbox/keeper_client.h"
+#include "node/folders.h"
+#include "node/handlers.h"
 #include "node/sandbox/settle.h"
 #include "node/sandbox/vault.h"
-#include "node/sandbox/volumes.h"
-#include "protocol/keeper/folder.h"
-#include "protocol/reasons.h"
 
 #define PROBE_MS 10000
 
@@ -24,39 +20,41 @@ static struct {
     pthread_rwlock_t copying; /* shared by each copy; held alone to end a backup */
     int folder;
 
-    pthread_mutex_t lock; /* for the rest */
-    json_t *unsaved; /* a set of paths in the node's folder, or NULL while there is no backup */
+    pthread_mutex_t lock;    /* for the rest */
+    struct hash_map unsaved; /* the paths in the node's folder that a backup has yet to copy */
     struct error failure;
 } backup = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_RWLOCK_INITIALIZER, -1, PTHREAD_MUTEX_INITIALIZER};
 
 static bool is_unsaved(const char *path)
 {
     scoped_lock(&backup.lock);
-    return json_object_get(backup.unsaved, path) && !backup.failure.code;
+    return hash_map_has(&backup.unsaved, path) && !backup.failure.code;
 }
 
 static void note_outcome(const char *path, int result, const struct error *err)
 {
     scoped_lock(&backup.lock);
 
-    if (json_object_del(backup.unsaved, path) == 0 && result < 0 && !backup.failure.code)
+    if (hash_map_has(&backup.unsaved, path) && result < 0 && !backup.failure.code)
         backup.failure = *err;
+    (void)hash_map_remove(&backup.unsaved, path);
 }
 
-/* What must be of the same instant as the memory: [[FROM, NAME IN THE DRAFT, PLACE]]. */
-static json_t *companions_of(const struct sandbox *sandbox)
+/* The folders that must show the same instant as the guest's memory. */
+static struct snapshot_companion_list companions_of(struct sandbox *sandbox)
 {
-    const json_t *volumes = json_object_get(sandbox_machine(sandbox), "volumes");
-    json_t *list = json_pack("[[sso]]", "processes", "processes",
-                             json_sprintf(SANDBOXES_FOLDER "/%s/processes", sandbox->id.text));
+    struct arena *arena = &sandbox->arena;
+    struct snapshot_companion_list list = {0};
 
-    for (size_t i = 0; i < json_array_size(volumes); i++) {
-        const json_t *volume = json_array_get(volumes, i);
-        const char *id = json_get_text(volume, "volume", "");
+    LIST_ADD(arena, &list,
+             {"processes", "processes",
+              arena_format(arena, SANDBOXES_FOLDER "/%s/processes", sandbox->id.text)});
+    FOR_EACH (volume, sandbox->record->machine.volumes) {
+        const char *place = arena_format(arena, VOLUMES_FOLDER "/%s", volume->volume.text);
 
-        if (!json_get_flag(volume, "read_only", false))
-            json_array_append_new(list, json_pack("[s+so]", "../../" VOLUMES_FOLDER "/", id, id,
-                                                  json_sprintf(VOLUMES_FOLDER "/%s", id)));
+        if (!volume->read_only)
+            LIST_ADD(arena, &list,
+                     {arena_format(arena, "../../%s", place), volume->volume.text, place});
     }
     return list;
 }
@@ -72,14 +70,12 @@ static int move(int from_dir, const char *from, int to_dir, const char *to, stru
 
 static int stage_vm(struct sandbox *sandbox, int stage, int folder, struct error *err)
 {
-    auto_json json_t *arguments = json_pack("{so}", "companions", companions_of(sandbox));
-    json_t *companion;
-    size_t i;
+    struct vm_snapshot request = {companions_of(sandbox)};
 
-    /* The delete of a sandbox that hangs waits for this, so it must be found out quickly. */
-    if (keeper_call_within(sandbox->dir, "vm.status", NULL, NULL, PROBE_MS, err) < 0)
+    /* A delete waits for this copy, so a keeper that hangs must be found out quickly. */
+    if (keeper_call_within(sandbox->dir, rpc_vm_status(NULL, NULL, NULL), PROBE_MS, err) < 0)
         return error_pass(err);
-    if (keeper_call(sandbox->dir, "vm.snapshot", arguments, NULL, err) < 0) {
+    if (keeper_call(sandbox->dir, rpc_vm_snapshot(&request, NULL, NULL), err) < 0) {
         sandbox_settle(sandbox);
         return error_pass(err);
     }
@@ -87,11 +83,11 @@ static int stage_vm(struct sandbox *sandbox, int stage, int folder, struct error
     auto_fd int draft = folder_open(sandbox->dir, SANDBOX_DRAFT, err);
     if (draft < 0 || move(draft, SNAPSHOT_DISK, folder, SANDBOX_DISK, err) < 0)
         return error_pass(err);
-    json_array_foreach (json_object_get(arguments, "companions"), i, companion)
-        if (move(draft, json_string_value(json_array_get(companion, 1)), stage,
-                 json_string_value(json_array_get(companion, 2)), err) < 0)
+    FOR_EACH (companion, request.companions) {
+        if (move(draft, companion->name, stage, companion->place, err) < 0)
             return error_pass(err);
-    return snapshot_commit(sandbox->dir, SANDBOX_DRAFT, sandbox_machine(sandbox), folder,
+    }
+    return snapshot_commit(sandbox->dir, SANDBOX_DRAFT, &sandbox->record->machine, folder,
                            SANDBOX_SAVED, err);
 }
 
@@ -106,15 +102,11 @@ static int copy_each(int from, int to, const char *const *names, struct error *e
 static int stage_files(struct sandbox *sandbox, int stage, int folder, struct error *err)
 {
     static const char *const names[] = {SANDBOX_DISK, SANDBOX_SAVED, SANDBOX_ENDED, NULL};
-    auto_json json_t *companions = companions_of(sandbox);
+    struct snapshot_companion_list companions = companions_of(sandbox);
 
-    for (size_t i = 0; i < json_array_size(companions); i++) {
-        const json_t *companion = json_array_get(companions, i);
-        const char *place = json_string_value(json_array_get(companion, 2));
-
-        if (tree_remove(stage, place, err) < 0 ||
-            tree_copy(sandbox->dir, json_string_value(json_array_get(companion, 0)), stage, place,
-                      false, err) < 0)
+    FOR_EACH (companion, companions) {
+        if (tree_remove(stage, companion->place, err) < 0 ||
+            tree_copy(sandbox->dir, companion->path, stage, companion->place, false, err) < 0)
             return error_pass(err);
     }
     return copy_each(sandbox->dir, folder, names, err);
@@ -122,10 +114,10 @@ static int stage_files(struct sandbox *sandbox, int stage, int folder, struct er
 
 static int stage_sandbox(struct sandbox *sandbox, const char *path, struct error *err)
 {
-    static const char *const always[] = {SANDBOX_RECORD, "names", "network-log", NULL};
+    static const char *const always[] = {SANDBOX_RECORD, NETWORK_NAMES_FILE, "network-log", NULL};
 
     /* A delete that began before the backup removes the record without holding the sandbox. */
-    if (sandbox->state == STATE_ABSENT || !file_exists(sandbox->dir, SANDBOX_RECORD))
+    if (!sandbox_exists(sandbox) || !file_exists(sandbox->dir, SANDBOX_RECORD))
         return 0;
 
     auto_fd int folder = folder_make(backup.folder, path, 0700, err);
@@ -172,7 +164,8 @@ void staging_save_before_delete(const struct node *node, const struct uuid *id, 
             &err);
 }
 
-/* A writer's volume has been copied with its sandbox. A snapshot's files never change. */
+/* A volume that has a writer was copied with that sandbox. A snapshot's files never change, so they
+ * are linked. */
 static int stage_folder(const struct node *node, const char *path, struct error *err)
 {
     return file_exists(backup.folder, path)
@@ -197,10 +190,10 @@ int folder_lock_for_change(const struct node *node, const char *path, struct err
     return take_fd(&folder);
 }
 
-/* Assets and engines never change either. This adds those that the backup lacks so far. */
+/* Assets and VMM builds never change either. This links those that the backup lacks so far. */
 static int link_shared_files(const struct node *node, int stage, struct error *err)
 {
-    static const char *const folders[] = {"assets", "engines"};
+    static const char *const folders[] = {ASSETS_FOLDER, VMM_BUILDS_FOLDER};
 
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         auto_dir DIR *listing = folder_list(node->dir, folders[i]);
@@ -217,37 +210,37 @@ static int link_shared_files(const struct node *node, int stage, struct error *e
     return 0;
 }
 
-/* Takes the ids. */
-static void add_paths(json_t *paths, const char *folder, json_t *ids)
+static void add_unsaved(const char *folder, struct uuid_list ids, struct arena *arena,
+                        struct text_list *paths)
 {
-    for (size_t i = 0; i < json_array_size(ids); i++) {
-        auto_free char *path =
-            text_format("%s/%s", folder, json_string_value(json_array_get(ids, i)));
+    FOR_EACH (id, ids) {
+        const char *path = arena_format(arena, "%s/%s", folder, id->text);
 
-        json_object_set(paths, path, json_true());
+        LIST_ADD(arena, paths, path);
+        (void)hash_map_set(&backup.unsaved, path, NULL);
     }
-    json_decref(ids);
 }
 
 /* Sets the moment that the backup shows, and gives the paths to save, in their order. */
-static int begin(const struct node *node, json_t *paths, struct error *err)
+static int begin(const struct node *node, struct arena *arena, struct text_list *paths,
+                 struct error *err)
 {
-    static const char *const small[] = {"templates",    "kernel.json",      "firecracker.json",
-                                        VAULT_KEY_FILE, AUTHORITIES_FOLDER, NULL};
+    static const char *const small[] = {TEMPLATES_FOLDER, "kernel.json",      "firecracker.json",
+                                        VAULT_KEY_FILE,   AUTHORITIES_FOLDER, NULL};
     auto_fd int stage = snapshot_draft(node->dir, STAGED_FOLDER, err);
     auto_fd int volumes = stage < 0 ? stage : folder_make(stage, VOLUMES_FOLDER, 0700, err);
 
-    /* A template can be deleted, with its image, or added while the documents are copied. */
+    /* Assets are linked both before and after the documents are copied, since a template may be
+     * deleted or added meanwhile. */
     if (volumes < 0 || link_shared_files(node, stage, err) < 0 ||
         copy_each(node->dir, stage, small, err) < 0 || link_shared_files(node, stage, err) < 0)
         return error_pass(err);
 
     scoped_lock(&backup.lock);
-    add_paths(paths, SANDBOXES_FOLDER, sandbox_all_ids());
-    add_paths(paths, VOLUMES_FOLDER, folder_ids(node, VOLUMES_FOLDER));
-    add_paths(paths, SNAPSHOTS_FOLDER, folder_ids(node, SNAPSHOTS_FOLDER));
+    add_unsaved(SANDBOXES_FOLDER, sandbox_all_ids(arena), arena, paths);
+    add_unsaved(VOLUMES_FOLDER, folder_ids(node, VOLUMES_FOLDER, arena), arena, paths);
+    add_unsaved(SNAPSHOTS_FOLDER, folder_ids(node, SNAPSHOTS_FOLDER, arena), arena, paths);
     backup.folder = take_fd(&stage);
-    backup.unsaved = json_copy(paths);
     backup.failure = (struct error){0};
     return 0;
 }
@@ -267,20 +260,18 @@ static int save_one(const struct node *node, const char *path, struct error *err
     return folder < 0 && folder != -ENOENT ? folder : 0;
 }
 
-static int save_all(const struct node *node, json_t *paths, struct call *call, struct error *err)
+static int save_all(const struct node *node, struct text_list paths, struct call *call,
+                    struct error *err)
 {
-    const char *path;
-    json_t *unused;
-
     if (call_reply(call, err) < 0)
         return error_pass(err);
-    json_object_foreach (paths, path, unused) {
+    FOR_EACH (path, paths) {
         if (io_wait(call->fd, POLLIN, deadline_after(0)) != -ETIMEDOUT)
             return error_say(err, ECANCELED, "the caller has left");
-        if (is_unsaved(path) && save_one(node, path, err) < 0)
+        if (is_unsaved(*path) && save_one(node, *path, err) < 0)
             return error_pass(err);
     }
-    /* A create that was under way may have needed a new one. */
+    /* A create that was under way may have added an asset. */
     return link_shared_files(node, backup.folder, err);
 }
 
@@ -294,7 +285,7 @@ static int end(int result, struct error *err)
 
     pthread_rwlock_wrlock(&backup.copying);
     scoped_lock(&backup.lock);
-    json_decref(take_pointer(backup.unsaved));
+    hash_map_free(&backup.unsaved);
     close_fd(&backup.folder);
     pthread_rwlock_unlock(&backup.copying);
     *err = backup.failure;
@@ -304,19 +295,19 @@ static int end(int result, struct error *err)
 static int stage_all(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    auto_json json_t *paths = json_object();
+    struct text_list paths = {0};
 
     if (pthread_mutex_trylock(&backup.one_at_a_time) != 0)
         return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "an earlier backup is still ending; try again");
 
-    int result = begin(node, paths, err);
+    int result = begin(node, &call->arena, &paths, err);
     if (result >= 0)
         result = end(save_all(node, paths, call, err), err);
     if (result < 0)
         (void)tree_remove(node->dir, STAGED_FOLDER, &(struct error){0});
     pthread_mutex_unlock(&backup.one_at_a_time);
-    return result < 0 ? result : channel_reply(call->fd, NULL, err);
+    return result < 0 ? result : channel_send_reply(call->fd, NO_MESSAGE, err);
 }
 
 void staging_clear(const struct node *node)

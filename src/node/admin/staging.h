@@ -1,11 +1,12 @@
-/* A backup shows the node as it was at one moment, and yet holds up no work but that on what it is
- * copying: whoever is about to change something that the backup still needs copies it first. */
+/* node.stage fills STAGED_FOLDER with a copy of the node's folder in which every VM is suspended.
+ *
+ * The copy shows the node as it was at one moment, and yet other work goes on meanwhile. For that,
+ * whoever is about to change something that the backup has not copied yet copies it first. */
 #pragma once
 
 #include "node/sandbox/sandbox.h"
 
-/* Before a change to a sandbox that the caller holds. A failure is the backup's, not the caller's.
- */
+/* Call this before changing a sandbox that you hold. A failure fails the backup, not the caller. */
 void staging_save_sandbox(struct sandbox *sandbox);
 /* The same before a delete, which waits only so long for a sandbox that another call holds. */
 void staging_save_before_delete(const struct node *node, const struct uuid *id, int patience_ms);

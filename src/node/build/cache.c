@@ -1,20 +1,20 @@
 #include "node/build/cache.h"
-#include "node/remote/remote.h"
 
 #include <poll.h>
 #include <stdio.h>
 #include <sys/queue.h>
 
 #include "lib/base/share.h"
-#include "lib/base/thread.h"
-#include "node/calls.h"
-#include "node/pool/spare_vm.h"
-#include "protocol/reasons.h"
+#include "node/admin/collect.h"
+#include "node/folders.h"
+#include "node/handlers.h"
+#include "node/remote/remote_catalog.h"
+#include "protocol/images/cache_calls.h"
 
 #define PIECE_SIZE (256 * KIB)
 #define JOB_LIMIT 16
 #define FRAME_TIMEOUT_MS (15 * 60 * 1000)
-/* A client sends an image's layers before the job that uses them begins. */
+/* How long an entry is safe from eviction, since a client sends layers before their job begins. */
 #define GRACE_S 600
 
 struct job {
@@ -27,11 +27,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static TAILQ_HEAD(, job) jobs = TAILQ_HEAD_INITIALIZER(jobs);
 static int job_count;
 
-int cache_path(const json_t *request, const char *kind, const char *digest, char **ret,
+int cache_path(const char *project, const char *kind, const char *digest, char **ret,
                struct error *err)
 {
-    const char *project = json_get_text(request, "project", "");
-
     if (catalog_check_name("project", project, err) < 0)
         return error_pass(err);
     if (!digest_is_valid(digest))
@@ -82,38 +80,42 @@ int cache_receive(const struct node *node, int connection, int file, char digest
     return result < 0 || more < 0 ? error_pass(err) : 0;
 }
 
-static int receive_layer(const struct node *node, struct call *call, int dir, struct error *err)
+static int receive_layer(const struct node *node, const struct cache_request *request,
+                         struct call *call, int dir, struct error *err)
 {
-    const char *wanted = json_get_text(call->request, "layer", NULL);
+    const char *wanted = request->layer;
     auto_fd int file = openat(dir, "layer", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     auto_free char *path = NULL;
-    char digest[DIGEST_SIZE];
+    struct stored_layer stored = {0};
+    char *digest = stored.layer.hex;
 
     if (file < 0)
         return error_set(err, errno, "store a layer");
-    if ((wanted && cache_path(call->request, "layer", wanted, &path, err) < 0) ||
+    if ((wanted && cache_path(request->project, CACHED_LAYER, wanted, &path, err) < 0) ||
         call_reply(call, err) < 0 || cache_receive(node, call->fd, file, digest, err) < 0 ||
-        (!wanted && cache_path(call->request, "layer", digest, &path, err) < 0))
+        (!wanted && cache_path(request->project, CACHED_LAYER, digest, &path, err) < 0))
         return error_pass(err);
     if (wanted && !text_equal(digest, wanted))
         return error_refuse(err, EINVAL, REASON_BAD_IMAGE,
                             "the layer sha256:%s arrived with the digest sha256:%s; it is damaged "
                             "at its source",
                             wanted, digest);
-
-    auto_json json_t *result = json_pack("{ss}", "layer", digest);
-    return cache_adopt(node, dir, "layer", path, err) < 0 ? error_pass(err)
-                                                          : channel_reply(call->fd, result, err);
+    return cache_adopt(node, dir, "layer", path, err) < 0
+               ? error_pass(err)
+               : channel_send_reply(call->fd, stored_layer_message(&stored), err);
 }
 
 static int find(void *node, struct call *call, struct error *err)
 {
-    const char *kind = json_object_get(call->request, "step") ? "step" : "layer";
+    struct cache_request request = {0};
     auto_free char *path = NULL;
 
-    if (cache_path(call->request, kind, json_get_text(call->request, kind, NULL), &path, err) < 0)
+    if (call_decode(call, cache_request_target(&request), err) < 0 ||
+        cache_path(request.project, request.step ? CACHED_STEP : CACHED_LAYER,
+                   request.step ? request.step : request.layer, &path, err) < 0)
         return error_pass(err);
-    call->result = json_pack("{sb}", "found", cache_touch(node, path));
+    call_set_result(call,
+                    cache_presence_message(&(struct cache_presence){cache_touch(node, path)}));
     return 0;
 }
 
@@ -122,10 +124,11 @@ static int get_layer(void *context, struct call *call, struct error *err)
     const struct node *node = context;
     auto_free uint8_t *piece = alloc_zeroed(PIECE_SIZE);
     auto_free char *path = NULL;
+    struct cache_request request = {0};
     ssize_t got;
 
-    if (cache_path(call->request, "layer", json_get_text(call->request, "layer", NULL), &path,
-                   err) < 0)
+    if (call_decode(call, cache_request_target(&request), err) < 0 ||
+        cache_path(request.project, CACHED_LAYER, request.layer, &path, err) < 0)
         return error_pass(err);
 
     auto_fd int file = openat(node->dir, path, O_RDONLY | O_CLOEXEC);
@@ -205,26 +208,26 @@ static struct trimmed trim(const struct node *node, int64_t room, int grace_s)
     return trimmed;
 }
 
-/* A slot's folder is cleared after a crash, so no half layer stays. */
 static int put_layer(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    struct spare_vm spare_vm;
+    auto_work_folder struct work_folder folder = {0};
+    struct cache_request request = {0};
 
+    if (call_decode(call, cache_request_target(&request), err) < 0)
+        return error_pass(err);
     if (trim(node, node->config->cache_mib * MIB, GRACE_S).kept >
         (node->config->cache_mib + node->config->max_image_mib) * MIB)
         return error_refuse(err, EAGAIN, REASON_NO_CAPACITY,
                             "recent layers fill the cache; try again later, or raise cache");
-    if (spare_vm_make(node, &spare_vm, err) < 0)
+    if (work_folder_make(node, &folder, err) < 0)
         return error_pass(err);
-    int result = receive_layer(node, call, spare_vm.dir, err);
-    spare_vm_discard(node, &spare_vm);
-    return result;
+    return receive_layer(node, &request, call, folder.dir, err);
 }
 
 static int clear(void *node, struct call *call, struct error *err)
 {
-    call->result = json_pack("{sI}", "freed_bytes", (json_int_t)trim(node, 0, 0).freed);
+    call_set_result(call, cache_cleared_message(&(struct cache_cleared){trim(node, 0, 0).freed}));
     return 0;
 }
 
@@ -238,15 +241,17 @@ static int jobs_of(const char *project)
     return count;
 }
 
-/* Nothing of a project may pass to a later one of its name. */
+/* A later project of the same name must get neither this one's cache nor its authority. */
 static int forget_project(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    const char *project = json_get_text(call->request, "project", "");
-    auto_free char *folder = text_format(CACHE_FOLDER "/%s", project);
+    struct cache_owner request = {0};
 
-    if (catalog_check_name("project", project, err) < 0)
+    if (call_decode(call, cache_owner_target(&request), err) < 0)
         return error_pass(err);
+
+    const char *project = request.project;
+    auto_free char *folder = text_format(CACHE_FOLDER "/%s", project);
     scoped_lock(&lock);
     if (jobs_of(project))
         return error_refuse(err, EBUSY, REASON_WRONG_STATE,
@@ -255,7 +260,7 @@ static int forget_project(void *context, struct call *call, struct error *err)
                                                    : remote_forget_authority(node, project, err);
 }
 
-static bool enlist(struct job *job)
+static bool add_job(struct job *job)
 {
     scoped_lock(&lock);
     if (!share_admits(jobs_of(job->project), job_count, JOB_LIMIT))
@@ -265,7 +270,7 @@ static bool enlist(struct job *job)
     return true;
 }
 
-static void discharge(struct job *job)
+static void remove_job(struct job *job)
 {
     scoped_lock(&lock);
     job_count--;
@@ -276,9 +281,13 @@ static void discharge(struct job *job)
 static int hold(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    struct job job = {time(NULL), json_get_text(call->request, "project", "")};
+    struct cache_owner request = {0};
 
-    if (!enlist(&job))
+    if (call_decode(call, cache_owner_target(&request), err) < 0)
+        return error_pass(err);
+
+    struct job job = {time(NULL), request.project};
+    if (!add_job(&job))
         return error_refuse(
             err, EAGAIN, REASON_TOO_MANY,
             "the project has its share of the %d imports and builds that run at once; try again",
@@ -286,7 +295,7 @@ static int hold(void *context, struct call *call, struct error *err)
     int result = call_reply(call, err);
     if (result >= 0)
         (void)io_wait(call->fd, POLLIN, FOREVER);
-    discharge(&job);
+    remove_job(&job);
     (void)trim(node, node->config->cache_mib * MIB, GRACE_S);
     collect_now(node);
     return result;

@@ -1,19 +1,24 @@
-/* What imports and builds can use again: cache/PROJECT/layer-DIGEST, as it was fetched, and
- * cache/PROJECT/step-KEY, a build's disk after a step. Any of it can go at any time that no job
- * holds it. A project sees only its own, so that knowing a digest gives nobody a private layer. */
+/* The cache holds what imports and builds can use again:
+ *
+ *   cache/PROJECT/layer-DIGEST  a layer, as it was fetched
+ *   cache/PROJECT/step-KEY      a build's disk after a step
+ *
+ * Anything may be evicted unless a running job has used it. A project sees only its own entries, so
+ * that knowing a digest gives nobody a private layer. */
 #pragma once
 
-#include "lib/image/catalog.h"
 #include "node/state.h"
 
 #define CACHE_FOLDER "cache"
+#define CACHED_LAYER "layer"
+#define CACHED_STEP "step"
 
-/* Its path in the node's folder, for the caller to free. kind is "layer" or "step". */
-int cache_path(const json_t *request, const char *kind, const char *digest, char **ret,
+/* An entry's path in the node's folder, for the caller to free. kind is one of the two above. */
+int cache_path(const char *project, const char *kind, const char *digest, char **ret,
                struct error *err);
-/* Whether it is there. That counts as a use. */
+/* Whether the entry exists. Asking counts as a use. */
 bool cache_touch(const struct node *node, const char *path);
-/* Moves a file of the node's filesystem in, durably. */
+/* Moves a file of the node's filesystem into the cache, durably. */
 int cache_adopt(const struct node *node, int dir, const char *name, const char *path,
                 struct error *err);
 

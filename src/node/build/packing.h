@@ -1,15 +1,23 @@
-/* Images from layers, by way of berth-packer. */
+/* Turns layers into images, by way of berth-packer. */
 #pragma once
 
-#include "lib/image/catalog.h"
 #include "node/state.h"
+#include "protocol/images/template.h"
 
-/* layers is [{path, diff_id?}], with paths in the node's folder, and under_count is as in
- * protocol/packer.h. The image becomes an asset. */
-int pack_image(const struct node *node, const json_t *layers, int under_count,
-               char ret[DIGEST_SIZE], struct error *err);
+struct layer_file {
+    const char *path;      /* in the node's folder */
+    struct digest diff_id; /* of its tar archive, or empty */
+};
 
-/* Sets the template's image, and where it can share one with the project's other templates also its
- * under. Its layers are the diff_id of each, if all have one. */
-int pack_template(const struct node *node, const char *project, const json_t *layers,
-                  json_t *template, struct error *err);
+struct layer_files {
+    LIST_MEMBERS(struct layer_file);
+};
+
+/* The image becomes an asset. under_count is as in protocol/packer.h. */
+int pack_image(const struct node *node, struct layer_files layers, int under_count,
+               struct digest *ret, struct error *err);
+
+/* Gives a template that has only its images, of which the lower may be shared with the project's
+ * other templates. It lists its layers too, if each has a diff_id. */
+int pack_template(const struct node *node, const char *project, struct layer_files layers,
+                  struct arena *arena, struct template *ret, struct error *err);

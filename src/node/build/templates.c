@@ -1,110 +1,116 @@
 /* The calls that read and change the catalog. */
 #include <poll.h>
 
+#include "node/admin/collect.h"
 #include "node/build/cache.h"
 #include "node/build/packing.h"
-#include "node/calls.h"
+#include "node/handlers.h"
 #include "node/pool/boot_snapshot.h"
 #include "node/pool/capacity.h"
 #include "node/pool/machine.h"
 #include "node/pool/pins.h"
-#include "node/remote/remote.h"
-#include "protocol/reasons.h"
+#include "node/remote/remote_catalog.h"
+#include "protocol/images/template_calls.h"
 
-static const char *project_of(const struct call *call)
+static int list_templates(void *node, struct call *call, struct error *err)
 {
-    return json_get_text(call->request, "project", DEFAULT_PROJECT);
-}
+    struct project_request request = {0};
+    struct template_listing reply = {0};
 
-static int list_templates(void *context, struct call *call, struct error *err)
-{
-    const struct node *node = context;
-    json_t *templates = NULL;
-
-    if (remote_list_templates(node, project_of(call), &templates, err) < 0)
+    if (call_decode(call, project_request_target(&request), err) < 0 ||
+        remote_list_templates(node, request.project, &call->arena, &reply.templates, err) < 0)
         return error_pass(err);
-    call->result = json_pack("{s:o}", "templates", templates);
+    call_set_result(call, template_listing_message(&reply));
     return 0;
 }
 
-static int find_template(void *context, struct call *call, struct error *err)
+static int find_template(void *node, struct call *call, struct error *err)
 {
-    const struct node *node = context;
+    struct template_find_request request = {0};
+    struct template template = {0};
 
-    if (remote_find_template(node, project_of(call), json_get_text(call->request, "reference", ""),
-                             json_get_flag(call->request, "fresh", false) ? 0 : TEMPLATE_AGE_MS,
-                             &call->result, err) < 0)
+    if (call_decode(call, template_find_request_target(&request), err) < 0 ||
+        remote_find_template(node, request.project, request.reference,
+                             request.fresh ? 0 : TEMPLATE_AGE_MS, &call->arena, &template, err) < 0)
         return error_pass(err);
-    pins_add(call->result);
+    pins_add_template(&template);
+    call_set_result(call, template_message(&template));
     return 0;
 }
 
 static int pack(void *node, struct call *call, struct error *err)
 {
-    auto_json json_t *images = json_object();
-    json_t *layers = json_object_get(call->request, "layers"), *layer;
-    size_t index;
+    struct template_pack_request request = {0};
+    struct layer_files files = {0};
+    struct template template = {0};
 
-    json_array_foreach (layers, index, layer) {
-        const char *digest = json_get_text(layer, "digest", NULL);
+    if (call_decode(call, template_pack_request_target(&request), err) < 0)
+        return error_pass(err);
+    FOR_EACH (layer, request.layers) {
         auto_free char *path = NULL;
 
-        if (cache_path(call->request, "layer", digest, &path, err) < 0)
+        if (cache_path(request.project, CACHED_LAYER, layer->digest.hex, &path, err) < 0)
             return error_pass(err);
         if (!cache_touch(node, path))
             return error_refuse(err, EINVAL, REASON_BAD_VALUE,
-                                "layers has sha256:%s; send that first", digest);
-        json_object_set_new(layer, "path", json_string(path));
+                                "layers has sha256:%s; send that first", layer->digest.hex);
+        LIST_ADD(&call->arena, &files, {arena_text(&call->arena, path), layer->diff_id});
     }
-    if (pack_template(node, project_of(call), layers, images, err) < 0)
+    if (pack_template(node, request.project, files, &call->arena, &template, err) < 0)
         return error_pass(err);
-    call->result = take_pointer(images);
+    call_set_result(call, template_message(&template));
     return 0;
 }
 
-/* One whose start command fails never appears. */
-static int add_template(void *context, struct call *call, struct error *err)
+/* Makes the template's boot snapshot, for which its start command must become ready. */
+static int try_start(const struct node *node, const char *project, const struct template *template,
+                     struct error *err)
 {
-    const struct node *node = context;
-    json_t *template = json_object_get(call->request, "template");
-    auto_json json_t *machine = NULL;
+    auto_arena struct arena arena = {0};
+    struct capacity_share share = {0};
+    struct machine machine = {0};
 
-    (void)json_object_del(template, "created_at_ms");
-    pins_add(template);
-    if (remote_complete_template(node, project_of(call), template, err) < 0)
+    if (machine_compose(node, project, template, template->resources, &arena, &machine, err) < 0 ||
+        capacity_admit(node, &share, &machine, err) < 0)
         return error_pass(err);
-    if (json_object_get(template, "start")) {
-        if (machine_compose(node, project_of(call), template,
-                            json_object_get(template, "resources"), &machine, err) < 0)
-            return error_pass(err);
-        struct boot_snapshot boot_snapshot = boot_snapshot_for(project_of(call), machine);
-        struct sandbox stand_in = {.node = context};
-        bool failed = capacity_admit(&stand_in, machine, err) < 0 ||
-                      boot_snapshot_ensure(node, &boot_snapshot, machine, err) < 0;
+    int result = boot_snapshot_ensure(node, project, &machine, err);
+    capacity_release(&share);
+    return result;
+}
 
-        capacity_release(&stand_in);
-        if (failed)
-            return error_pass(err);
-    }
+/* A template whose start command fails is never added. */
+static int add_template(void *node, struct call *call, struct error *err)
+{
+    struct template_add_request request = {0};
+    struct template *template = &request.template;
+
+    if (call_decode(call, template_add_request_target(&request), err) < 0)
+        return error_pass(err);
+    template->created_at_ms = 0;
+    pins_add_template(template);
+    if (remote_complete_template(node, request.project, template, &call->arena, err) < 0 ||
+        (template->start && try_start(node, request.project, template, err) < 0))
+        return error_pass(err);
     if (io_wait(call->fd, POLLIN, deadline_after(0)) != -ETIMEDOUT)
         return error_say(err, ECANCELED, "the caller has left");
-    if (remote_add_template(node, project_of(call), template, err) < 0)
+    if (remote_add_template(node, request.project, template, &call->arena, err) < 0)
         return error_pass(err);
-    call->result = json_incref(template);
+    call_set_result(call, template_message(template));
     return 0;
 }
 
-static int delete_template(void *context, struct call *call, struct error *err)
+static int delete_template(void *node, struct call *call, struct error *err)
 {
-    const struct node *node = context;
-    const char *name = json_get_text(call->request, "name", "");
-    const char *tag = json_get_text(call->request, "tag", NULL);
+    struct template_delete_request request = {0};
 
-    if (text_equal(project_of(call), DEFAULT_PROJECT) && text_equal(name, DEFAULT_TEMPLATE) &&
-        (!tag || text_equal(tag, DEFAULT_TAG)))
+    if (call_decode(call, template_delete_request_target(&request), err) < 0)
+        return error_pass(err);
+    if (text_equal(request.project, DEFAULT_PROJECT) &&
+        text_equal(request.name, DEFAULT_TEMPLATE) &&
+        (!request.tag || text_equal(request.tag, DEFAULT_TAG)))
         return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "berth itself needs base:latest; it can be replaced, but not deleted");
-    if (remote_remove_template(node, project_of(call), name, tag, err) < 0)
+    if (remote_remove_template(node, request.project, request.name, request.tag, err) < 0)
         return error_pass(err);
     collect_now(node);
     return 0;

@@ -4,22 +4,21 @@
 
 #include "lib/base/log.h"
 #include "lib/base/share.h"
-#include "lib/base/unix_socket.h"
+#include "lib/image/disk.h"
 #include "lib/snapshot/snapshot.h"
 #include "node/pool/pins.h"
 #include "node/pool/startup.h"
-#include "protocol/reasons.h"
 
 #define BOOT_SNAPSHOTS_KEPT 16
-/* Each takes a core for seconds, and many would starve the sandboxes. One project's share is 2. */
+/* A boot takes a core for seconds, so many would starve the sandboxes. One project may run 2. */
 #define BOOTS_AT_ONCE 3
-/* If a base that is newer than this does not load, another boot would not help. */
+/* If a boot snapshot that is newer than this does not load, another boot would not help. */
 #define REMAKE_AFTER_MS (10 * 60 * 1000)
 
-/* A base that is being made. */
+/* A boot snapshot that is being made. */
 struct making {
     const struct boot_snapshot *boot_snapshot;
-    bool is_booting; /* as against running the template's commands */
+    bool is_booting; /* false once it runs the template's commands */
     LIST_ENTRY(making) link;
 };
 
@@ -44,7 +43,7 @@ static bool may_boot(const struct boot_snapshot *boot_snapshot)
     return share_admits(own, total, BOOTS_AT_ONCE);
 }
 
-/* Waits for a turn to boot, and for another making of the same base to end. */
+/* Waits for a turn to boot, and until no other thread is making the same boot snapshot. */
 static void begin_making(struct making *making, const struct boot_snapshot *boot_snapshot)
 {
     scoped_lock(&lock);
@@ -70,58 +69,70 @@ static void end_making(struct making *making)
     pthread_cond_broadcast(&changed);
 }
 
-struct boot_snapshot boot_snapshot_for(const char *project, const json_t *machine)
+static struct machine without_volumes(const struct machine *machine)
 {
-    auto_free char *canonical = json_dumps(machine, JSON_COMPACT | JSON_SORT_KEYS);
-    auto_free char *key = text_format("%s\n%s", project, canonical);
-    char digest[DIGEST_SIZE];
-    struct boot_snapshot boot_snapshot = {.project = project};
+    struct machine bare = *machine;
 
-    digest_of(bytes_of_text(key), digest);
+    bare.volumes = (struct machine_volume_list){0};
+    return bare;
+}
+
+struct boot_snapshot boot_snapshot_for(const char *project, const struct machine *machine)
+{
+    struct boot_snapshot boot_snapshot = {.project = project};
+    struct machine bare = without_volumes(machine);
+    auto_buffer struct buffer key = {0};
+    char digest[DIGEST_SIZE];
+
+    buffer_printf(&key, "%s\n", project);
+    message_encode(machine_message(&bare), ENCODE_CANONICAL, &key);
+    digest_of(buffer_bytes(&key), digest);
     (void)snprintf(boot_snapshot.path, sizeof(boot_snapshot.path), BOOT_SNAPSHOTS_FOLDER "/%s",
                    digest);
     pins_add_name(digest);
     return boot_snapshot;
 }
 
-/* When the base was made, which tells it from a later one; 0 if it is missing or damaged. */
+/* An edition is the time at which a boot snapshot was made, which tells it from a later one at the
+ * same path. It is 0 if the snapshot is missing or damaged. Asking counts as a use. */
 static int64_t edition_of(const struct node *node, const struct boot_snapshot *boot_snapshot)
 {
-    auto_json json_t *manifest = NULL;
+    auto_arena struct arena arena = {0};
+    struct snapshot_manifest manifest = {0};
     struct error err;
 
-    if (snapshot_check(node->dir, boot_snapshot->path, &manifest, &err) < 0)
+    if (snapshot_check(node->dir, boot_snapshot->path, &arena, &manifest, &err) < 0)
         return 0;
     (void)utimensat(node->dir, boot_snapshot->path, NULL, 0);
-    return json_get_integer(manifest, "created_at_ms", 0);
+    return manifest.created_at_ms;
 }
 
-static int boot_and_save(const struct node *node, struct spare_vm *spare_vm, struct making *making,
-                         json_t *machine, int64_t replaced, struct error *err)
+static int boot_and_save(const struct node *node, struct spare_vm *vm, struct making *making,
+                         const struct machine *machine, int64_t replaced, struct error *err)
 {
     const struct boot_snapshot *boot_snapshot = making->boot_snapshot;
-    auto_json json_t *arguments = json_pack("{s:O}", "machine", machine);
     auto_fd int boot_snapshots = folder_make(node->dir, BOOT_SNAPSHOTS_FOLDER, 0700, err);
+    struct vm_start start = {without_volumes(machine)};
+    int dir = vm->folder.dir;
 
-    if (boot_snapshots < 0 || disk_format(spare_vm->dir, SANDBOX_DISK,
-                                          json_get_integer(machine, "disk_mib", 0), 0, err) < 0)
+    if (boot_snapshots < 0 || disk_format(dir, SANDBOX_DISK, machine->size.disk_mib, 0, err) < 0)
         return error_pass(err);
-    spare_vm->keeper = keeper_start(node, spare_vm->dir, arguments, err);
-    if (spare_vm->keeper < 0)
+    vm->keeper = keeper_start(node, dir, &start, err);
+    if (vm->keeper < 0)
         return error_pass(err);
     end_turn(making);
-    startup_warm_up(spare_vm->dir);
-    if (startup_run(spare_vm->dir, json_object_get(machine, "template"), true, err) < 0 ||
-        keeper_call(spare_vm->dir, "vm.snapshot", NULL, NULL, err) < 0)
+    startup_warm_up(dir);
+    if (startup_run(dir, &machine->template, true, err) < 0 ||
+        keeper_call(dir, rpc_vm_snapshot(NULL, NULL, NULL), err) < 0)
         return error_pass(err);
-    keeper_dismiss(spare_vm->dir, &spare_vm->keeper);
+    keeper_dismiss(dir, &vm->keeper);
 
-    /* berth setup may have made the same base meanwhile, and be restoring it. */
+    /* berth setup may have made the same one meanwhile, and be restoring it. */
     int64_t found = edition_of(node, boot_snapshot);
     if (found && found != replaced)
         return 0;
     if ((snapshot_remove(node->dir, boot_snapshot->path, err) < 0 ||
-         snapshot_commit(spare_vm->dir, SANDBOX_DRAFT, machine, boot_snapshots,
+         snapshot_commit(dir, SANDBOX_DRAFT, &start.machine, boot_snapshots,
                          strchr(boot_snapshot->path, '/') + 1, err) < 0) &&
         err->code != ENOTEMPTY)
         return error_pass(err);
@@ -150,31 +161,29 @@ static void evict_least_recently_used(const struct node *node)
         log_warning("%s", err.text);
 }
 
-static int boot(const struct node *node, struct making *making, json_t *machine, int64_t replaced,
-                struct error *err)
+static int boot(const struct node *node, struct making *making, const struct machine *machine,
+                int64_t replaced, struct error *err)
 {
-    struct spare_vm spare_vm;
+    struct spare_vm vm;
 
-    const char *template = json_get_text(json_object_get(machine, "template"), "name", "");
+    const char *template = machine->template.name;
     log_info("booting template %s once for %d CPUs, %d MiB of memory and %d MiB of disk", template,
-             (int)json_get_integer(machine, "vcpus", 0),
-             (int)json_get_integer(machine, "memory_mib", 0),
-             (int)json_get_integer(machine, "disk_mib", 0));
+             (int)machine->size.vcpus, (int)machine->size.memory_mib, (int)machine->size.disk_mib);
     if (first_boot_ms == INT64_MAX)
         first_boot_ms = clock_wall_ms();
-    if (spare_vm_make(node, &spare_vm, err) < 0)
+    if (spare_vm_make(node, &vm, err) < 0)
         return error_pass(err);
-    int result = boot_and_save(node, &spare_vm, making, machine, replaced, err);
-    spare_vm_discard(node, &spare_vm);
+    int result = boot_and_save(node, &vm, making, machine, replaced, err);
+    spare_vm_discard(&vm);
     if (result < 0)
         return error_wrap(err, "boot template %s", template);
     evict_least_recently_used(node);
     return 0;
 }
 
-/* Boots unless another call has made a base meanwhile, in place of that edition. */
+/* Makes a boot snapshot in place of that edition, unless another call has done so meanwhile. */
 static int replace(const struct node *node, const struct boot_snapshot *boot_snapshot,
-                   json_t *machine, int64_t edition, struct error *err)
+                   const struct machine *machine, int64_t edition, struct error *err)
 {
     struct making making;
 
@@ -188,13 +197,16 @@ static int replace(const struct node *node, const struct boot_snapshot *boot_sna
     return result;
 }
 
-int boot_snapshot_ensure(const struct node *node, const struct boot_snapshot *boot_snapshot,
-                         json_t *machine, struct error *err)
+int boot_snapshot_ensure(const struct node *node, const char *project,
+                         const struct machine *machine, struct error *err)
 {
-    return edition_of(node, boot_snapshot) ? 0 : replace(node, boot_snapshot, machine, 0, err);
+    struct boot_snapshot boot_snapshot = boot_snapshot_for(project, machine);
+
+    return edition_of(node, &boot_snapshot) ? 0 : replace(node, &boot_snapshot, machine, 0, err);
 }
 
-/* After a restore of that edition has failed. One that is gone was being replaced meanwhile. */
+/* Whether to try again after a restore of that edition has failed. If the edition is gone, it was
+ * being replaced during the restore. */
 static bool needs_another(const struct node *node, const struct boot_snapshot *boot_snapshot,
                           int64_t edition, const struct error *err)
 {
@@ -206,36 +218,32 @@ static bool needs_another(const struct node *node, const struct boot_snapshot *b
 }
 
 /* The disk and the memory are opened one after the other, and must be of one edition. */
-static int restore_edition(const struct node *node, const struct boot_snapshot *boot_snapshot,
-                           int64_t edition, struct spare_vm *spare_vm, json_t *arguments,
-                           const json_t *record, struct error *err)
+static int restore_edition(const struct boot_snapshot *boot_snapshot, int64_t edition,
+                           struct spare_vm *vm, const struct vm_start *request,
+                           const struct sandbox_document *record, struct error *err)
 {
-    if (spare_vm_restore(node, spare_vm, boot_snapshot->path, arguments, record, err) < 0)
+    if (spare_vm_restore(vm, boot_snapshot->path, request, record, err) < 0)
         return error_pass(err);
 
-    int64_t found = edition_of(node, boot_snapshot);
+    int64_t found = edition_of(vm->folder.node, boot_snapshot);
     if (!found || found == edition)
         return 0;
-    keeper_dismiss(spare_vm->dir, &spare_vm->keeper);
+    keeper_dismiss(vm->folder.dir, &vm->keeper);
     return error_say(err, EAGAIN, "the boot snapshot was replaced meanwhile; try again");
 }
 
-int boot_snapshot_restore(const struct node *node, const char *project, struct spare_vm *spare_vm,
-                          json_t *arguments, const json_t *record, struct error *err)
+int boot_snapshot_restore(const char *project, struct spare_vm *vm, const struct vm_start *request,
+                          const struct sandbox_document *record, struct error *err)
 {
-    auto_json json_t *machine = json_copy(json_object_get(arguments, "machine"));
-
-    (void)json_object_del(machine, "volumes");
-    struct boot_snapshot boot_snapshot = boot_snapshot_for(project, machine);
+    const struct node *node = vm->folder.node;
+    struct boot_snapshot boot_snapshot = boot_snapshot_for(project, &request->machine);
     int64_t edition = edition_of(node, &boot_snapshot);
 
-    if (edition &&
-        restore_edition(node, &boot_snapshot, edition, spare_vm, arguments, record, err) == 0)
+    if (edition && restore_edition(&boot_snapshot, edition, vm, request, record, err) == 0)
         return 0;
-    if ((edition &&
-         (spare_vm->keeper >= 0 || !needs_another(node, &boot_snapshot, edition, err))) ||
-        replace(node, &boot_snapshot, machine, edition, err) < 0)
+    if ((edition && (vm->keeper >= 0 || !needs_another(node, &boot_snapshot, edition, err))) ||
+        replace(node, &boot_snapshot, &request->machine, edition, err) < 0)
         return error_pass(err);
-    return restore_edition(node, &boot_snapshot, edition_of(node, &boot_snapshot), spare_vm,
-                           arguments, record, err);
+    return restore_edition(&boot_snapshot, edition_of(node, &boot_snapshot), vm, request, record,
+                           err);
 }

@@ -1,8 +1,7 @@
-/* A base is the snapshot of a machine that has just booted. Each is made on first use, and the
- * least recently used go when there are too many. */
+/* A boot snapshot is the snapshot of a machine that has just booted. Each is made on first use, and
+ * the least recently used are removed when there are too many. */
 #pragma once
 
-#include "lib/image/catalog.h"
 #include "node/pool/spare_vm.h"
 
 struct boot_snapshot {
@@ -10,14 +9,15 @@ struct boot_snapshot {
     const char *project;                                        /* borrowed */
 };
 
-/* Where the base for this project and machine is, or would be. */
-struct boot_snapshot boot_snapshot_for(const char *project, const json_t *machine);
+/* Says where the boot snapshot of this project and machine is or would be, and pins it. The
+ * machine's volumes play no part, since they are attached at a restore. */
+struct boot_snapshot boot_snapshot_for(const char *project, const struct machine *machine);
 
-/* Boots the machine if the base is missing or damaged. */
-int boot_snapshot_ensure(const struct node *node, const struct boot_snapshot *boot_snapshot,
-                         json_t *machine, struct error *err);
+/* Boots the machine if its boot snapshot is missing or damaged. */
+int boot_snapshot_ensure(const struct node *node, const char *project,
+                         const struct machine *machine, struct error *err);
 
-/* As spare_vm_restore, from the base of the machine in arguments. A base that is missing, or that
- * no longer loads, as after an upgrade of the host's kernel, is made first. */
-int boot_snapshot_restore(const struct node *node, const char *project, struct spare_vm *spare_vm,
-                          json_t *arguments, const json_t *record, struct error *err);
+/* As spare_vm_restore, from the boot snapshot of the request's machine. One that is missing is made
+ * first, and so is one that no longer loads, as after an upgrade of the host's kernel. */
+int boot_snapshot_restore(const char *project, struct spare_vm *vm, const struct vm_start *request,
+                          const struct sandbox_document *record, struct error *err);

@@ -3,7 +3,6 @@
 #include <sys/statvfs.h>
 
 #include "lib/vmm/host_memory.h"
-#include "protocol/reasons.h"
 
 /* What a VM takes before its guest has written anything. */
 #define START_BYTES (64 * MIB)
@@ -15,8 +14,8 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int live_count;
-static int starting_count; /* admitted, and not in the last measurement yet */
-static int started_count;  /* the part of those that the next measurement will cover */
+static int starting_count; /* VMs that were admitted after the last measurement */
+static int started_count;  /* those of them that now run, which the next one will cover */
 static int64_t promised_mib;
 static bool is_leaving;
 static struct headroom headroom = {0, INT64_MAX};
@@ -48,14 +47,14 @@ bool capacity_is_ample(void)
     return room_bytes() >= headroom.reserve_bytes;
 }
 
-static void count_in(struct sandbox *sandbox, int64_t memory_mib, bool is_starting)
+static void count_in(struct capacity_share *share, int64_t memory_mib, bool is_starting)
 {
-    live_count += (memory_mib > 0) - (sandbox->admitted_mib > 0);
-    promised_mib += memory_mib - sandbox->admitted_mib;
-    starting_count += is_starting && !sandbox->is_starting;
-    started_count += !is_starting && sandbox->is_starting;
-    sandbox->admitted_mib = memory_mib;
-    sandbox->is_starting = is_starting;
+    live_count += (memory_mib > 0) - (share->memory_mib > 0);
+    promised_mib += memory_mib - share->memory_mib;
+    starting_count += is_starting && !share->is_starting;
+    started_count += !is_starting && share->is_starting;
+    share->memory_mib = memory_mib;
+    share->is_starting = is_starting;
 }
 
 struct headroom capacity_measure_disk(const struct node *node)
@@ -85,7 +84,7 @@ static int check_disk(const struct node *node, struct error *err)
     return 0;
 }
 
-/* Under the lock. */
+/* The caller holds the lock. */
 static int check_host(struct error *err)
 {
     if (is_leaving)
@@ -106,29 +105,30 @@ int capacity_check_host(struct error *err)
     return check_host(err);
 }
 
-int capacity_admit(struct sandbox *sandbox, const json_t *machine, struct error *err)
+int capacity_admit(const struct node *node, struct capacity_share *share,
+                   const struct machine *machine, struct error *err)
 {
-    const struct config *config = sandbox->node->config;
-    int64_t wanted_mib = json_get_integer(machine, "memory_mib", 0);
+    const struct config *config = node->config;
+    int64_t wanted_mib = machine->size.memory_mib;
     int64_t limit_mib = config_memory_limit_mib(config);
 
-    if (check_disk(sandbox->node, err) < 0)
+    if (check_disk(node, err) < 0)
         return error_pass(err);
 
     scoped_lock(&lock);
-    if (!sandbox->admitted_mib && live_count >= config->max_sandboxes)
+    if (!share->memory_mib && live_count >= config->max_sandboxes)
         return error_refuse(err, EAGAIN, REASON_NO_CAPACITY,
                             "%d sandboxes are live, which is the limit; suspend or delete one, or "
                             "raise max-sandboxes",
                             live_count);
-    if (promised_mib - sandbox->admitted_mib + wanted_mib > limit_mib)
+    if (promised_mib - share->memory_mib + wanted_mib > limit_mib)
         return error_refuse(err, EAGAIN, REASON_NO_CAPACITY,
                             "live sandboxes have %lld of the %lld MiB of memory allowed, and this "
                             "one needs %lld; suspend or delete one, or raise max-memory",
                             (long long)promised_mib, (long long)limit_mib, (long long)wanted_mib);
-    if (!sandbox->admitted_mib && check_host(err) < 0)
+    if (!share->memory_mib && check_host(err) < 0)
         return error_pass(err);
-    count_in(sandbox, wanted_mib, true);
+    count_in(share, wanted_mib, true);
     return 0;
 }
 
@@ -139,18 +139,19 @@ int capacity_close(void)
     return live_count;
 }
 
-void capacity_count(struct sandbox *sandbox, const json_t *machine)
+void capacity_count(struct capacity_share *share, const struct machine *machine)
 {
     scoped_lock(&lock);
-    count_in(sandbox, json_get_integer(machine, "memory_mib", 0), false);
+    count_in(share, machine->size.memory_mib, false);
 }
 
-void capacity_release(struct sandbox *sandbox)
+void capacity_release(struct capacity_share *share)
 {
-    capacity_count(sandbox, NULL);
+    scoped_lock(&lock);
+    count_in(share, 0, false);
 }
 
-void capacity_describe(const struct node *node, json_t *info)
+struct node_capacity capacity_describe(const struct node *node, struct arena *arena)
 {
     const struct config *config = node->config;
     struct error shortage;
@@ -158,10 +159,14 @@ void capacity_describe(const struct node *node, json_t *info)
 
     scoped_lock(&lock);
     is_short = is_short || check_host(&shortage) < 0;
-    json_object_update_new(
-        info, json_pack("{si sI sI sI sI sb sb ss*}", "live_sandboxes", live_count, "max_sandboxes",
-                        (json_int_t)config->max_sandboxes, "promised_mib", (json_int_t)promised_mib,
-                        "max_memory_mib", (json_int_t)config_memory_limit_mib(config), "room_mib",
-                        (json_int_t)(headroom.room_bytes / MIB), "ample", is_ample && !is_short,
-                        "leaving", is_leaving, "shortage", is_short ? shortage.text : NULL));
+    return (struct node_capacity){
+        .live_sandboxes = live_count,
+        .max_sandboxes = config->max_sandboxes,
+        .promised_mib = promised_mib,
+        .max_memory_mib = config_memory_limit_mib(config),
+        .room_mib = headroom.room_bytes / MIB,
+        .ample = is_ample && !is_short,
+        .leaving = is_leaving,
+        .shortage = is_short ? arena_text(arena, shortage.text) : NULL,
+    };
 }

@@ -1,15 +1,19 @@
-/* A machine is all that a VM is made of; lib/snapshot/snapshot.h lists its keys. */
+/* Puts together the machines of new VMs, and checks those of saved ones. */
 #pragma once
 
 #include "node/state.h"
+#include "protocol/node/machine.h"
 
-/* This node's engine, kernel and agent, with the template and the three sizes in wanted. */
-int machine_compose(const struct node *node, const char *project, const json_t *template,
-                    const json_t *wanted, json_t **ret, struct error *err);
+/* Combines this node's VMM, kernel and agent with a template, which the machine borrows and which
+ * may be NULL. The node's settings supply what size leaves out. All that it needs is pinned. */
+int machine_compose(const struct node *node, const char *project, const struct template *template,
+                    struct sandbox_size size, struct arena *arena, struct machine *ret,
+                    struct error *err);
 
 /* The default template in the default size. */
-int machine_default(const struct node *node, json_t **ret, struct error *err);
+int machine_default(const struct node *node, struct arena *arena, struct machine *ret,
+                    struct error *err);
 
-/* Refuses, with the reason "wrong_host", saved memory that cannot go on here. Otherwise the
- * machine then says which CPU flags its guest may see from now on. */
-int machine_fit_to_host(const struct node *node, json_t *machine, struct error *err);
+/* Refuses, with REASON_WRONG_HOST, a machine whose saved memory cannot run on this host. Otherwise
+ * it updates the machine with the CPU flags that its guest may see from now on. */
+int machine_fit_to_host(const struct node *node, struct machine *machine, struct error *err);

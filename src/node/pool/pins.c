@@ -1,15 +1,12 @@
 #include "node/pool/pins.h"
 
 #include "lib/base/thread.h"
-#include "lib/base/uuid.h"
-#include "node/calls.h"
-
-#define LONGEST_NAME 255
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t removal_ended = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, pin_scope) scopes;
-static json_t *seen; /* since the collection began, or NULL */
+static bool is_collecting;
+static struct hash_map seen; /* all that was pinned since the collection began */
 static const char *being_removed;
 static _Thread_local struct pin_scope *own;
 
@@ -17,7 +14,7 @@ void pins_begin(struct pin_scope *scope, enum pin_scope_kind kind, const char *p
 {
     scoped_lock(&lock);
 
-    *scope = (struct pin_scope){kind, project, json_object()};
+    *scope = (struct pin_scope){kind, project};
     LIST_INSERT_HEAD(&scopes, scope, link);
     own = scope;
 }
@@ -29,7 +26,7 @@ void pins_end(void)
     if (!own)
         return;
     LIST_REMOVE(own, link);
-    json_decref(own->names);
+    hash_map_free(&own->names);
     own = NULL;
 }
 
@@ -37,53 +34,66 @@ void pins_add_name(const char *name)
 {
     struct pin_scope *scope;
 
-    if (!own || strlen(name) <= UUID_LENGTH || strlen(name) > LONGEST_NAME)
+    if (!own || !*name)
         return;
 
     scoped_lock(&lock);
-    json_object_set(own->names, name, json_true());
-    (void)json_object_set(seen, name, json_true());
+    (void)hash_map_set(&own->names, name, NULL);
+    if (is_collecting)
+        (void)hash_map_set(&seen, name, NULL);
     for (scope = own->kind == PINS_OF_JOB_CALL ? LIST_FIRST(&scopes) : NULL; scope;
          scope = LIST_NEXT(scope, link)) {
         if (scope->kind == PINS_OF_JOB && text_equal(scope->project, own->project))
-            json_object_set(scope->names, name, json_true());
+            (void)hash_map_set(&scope->names, name, NULL);
     }
     while (text_equal(being_removed, name))
         pthread_cond_wait(&removal_ended, &lock);
 }
 
-void pins_add(const json_t *document)
+void pins_add_template(const struct template *template)
 {
-    auto_json json_t *names = json_object();
-    const char *name;
-    json_t *unused;
+    auto_arena struct arena arena = {0};
+    struct digest_list assets = {0};
 
-    collect_add_strings((json_t *)document, names);
-    json_object_foreach (names, name, unused)
-        pins_add_name(name);
+    template_assets(template, &arena, &assets);
+    FOR_EACH (asset, assets)
+        pins_add_name(asset->hex);
+}
+
+void pins_add_machine(const struct machine *machine)
+{
+    auto_arena struct arena arena = {0};
+    struct digest_list assets = {0};
+
+    pins_add_name(machine->vmm.files);
+    machine_assets(machine, &arena, &assets);
+    FOR_EACH (asset, assets)
+        pins_add_name(asset->hex);
 }
 
 void pins_begin_collection(void)
 {
-    const struct pin_scope *scope;
-
     scoped_lock(&lock);
-    seen = json_object();
-    LIST_FOREACH(scope, &scopes, link)
-    json_object_update(seen, scope->names);
+
+    is_collecting = true;
+    for (struct pin_scope *scope = LIST_FIRST(&scopes); scope; scope = LIST_NEXT(scope, link)) {
+        HASH_MAP_FOR_EACH (name, &scope->names)
+            (void)hash_map_set(&seen, name->key, NULL);
+    }
 }
 
 void pins_end_collection(void)
 {
     scoped_lock(&lock);
-    json_decref(take_pointer(seen));
+    is_collecting = false;
+    hash_map_free(&seen);
 }
 
 bool pins_begin_removal(const char *name)
 {
     scoped_lock(&lock);
 
-    being_removed = json_object_get(seen, name) ? NULL : name;
+    being_removed = hash_map_has(&seen, name) ? NULL : name;
     return being_removed;
 }
 

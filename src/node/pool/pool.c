@@ -12,7 +12,7 @@
 #define REFILL_DELAY_MS 50
 
 struct member {
-    struct spare_vm spare_vm;
+    struct spare_vm vm;
     struct boot_snapshot boot_snapshot;
     TAILQ_ENTRY(member) link;
 };
@@ -30,10 +30,11 @@ static struct {
 static bool serves(const struct member *member, const struct boot_snapshot *boot_snapshot)
 {
     return boot_snapshot && text_equal(member->boot_snapshot.path, boot_snapshot->path) &&
-           !keeper_has_exited(member->spare_vm.keeper);
+           !keeper_has_exited(member->vm.keeper);
 }
 
-/* Takes the oldest member that serves this base, or else the oldest that does not. */
+/* Takes the oldest member that is alive and of this boot snapshot, or without serving the oldest
+ * other one. */
 static bool take_member(const struct boot_snapshot *boot_snapshot, bool serving,
                         struct spare_vm *ret)
 {
@@ -44,7 +45,7 @@ static bool take_member(const struct boot_snapshot *boot_snapshot, bool serving,
         if (serves(member, boot_snapshot) == serving) {
             TAILQ_REMOVE(&pool.members, member, link);
             pool.count--;
-            *ret = member->spare_vm;
+            *ret = member->vm;
             free(member);
             return true;
         }
@@ -57,23 +58,23 @@ bool pool_take(const struct boot_snapshot *boot_snapshot, struct spare_vm *ret)
     return take_member(boot_snapshot, true, ret);
 }
 
-static void discard_all_but(const struct node *node, const struct boot_snapshot *boot_snapshot)
+static void discard_all_but(const struct boot_snapshot *boot_snapshot)
 {
-    for (struct spare_vm spare_vm; take_member(boot_snapshot, false, &spare_vm);)
-        spare_vm_discard(node, &spare_vm);
+    for (struct spare_vm vm; take_member(boot_snapshot, false, &vm);)
+        spare_vm_discard(&vm);
 }
 
 static int add_member(const struct node *node, const struct boot_snapshot *boot_snapshot,
-                      json_t *machine, struct error *err)
+                      const struct machine *machine, struct error *err)
 {
-    auto_json json_t *arguments = json_pack("{s:O}", "machine", machine);
+    struct vm_start start = {*machine};
     auto_free struct member *member = alloc_zeroed(sizeof(*member));
 
     member->boot_snapshot = *boot_snapshot;
-    if (spare_vm_make(node, &member->spare_vm, err) < 0)
+    if (spare_vm_make(node, &member->vm, err) < 0)
         return error_pass(err);
-    if (boot_snapshot_restore(node, DEFAULT_PROJECT, &member->spare_vm, arguments, NULL, err) < 0) {
-        spare_vm_discard(node, &member->spare_vm);
+    if (boot_snapshot_restore(DEFAULT_PROJECT, &member->vm, &start, NULL, err) < 0) {
+        spare_vm_discard(&member->vm);
         return error_pass(err);
     }
 
@@ -92,14 +93,15 @@ static bool has_room(const struct node *node)
 
 static int fill(const struct node *node, struct error *err)
 {
-    auto_json json_t *machine = NULL;
+    auto_arena struct arena arena = {0};
+    struct machine machine = {0};
 
-    if (machine_default(node, &machine, err) < 0)
+    if (machine_default(node, &arena, &machine, err) < 0)
         return error_pass(err);
-    struct boot_snapshot boot_snapshot = boot_snapshot_for(DEFAULT_PROJECT, machine);
-    discard_all_but(node, &boot_snapshot);
+    struct boot_snapshot boot_snapshot = boot_snapshot_for(DEFAULT_PROJECT, &machine);
+    discard_all_but(&boot_snapshot);
     while (has_room(node)) {
-        if (add_member(node, &boot_snapshot, machine, err) < 0)
+        if (add_member(node, &boot_snapshot, &machine, err) < 0)
             return error_pass(err);
     }
     return 0;
@@ -152,17 +154,17 @@ void pool_refill(void)
     pthread_cond_broadcast(&pool.changed);
 }
 
-bool pool_shed(const struct node *node)
+bool pool_shed(void)
 {
-    struct spare_vm spare_vm;
+    struct spare_vm vm;
 
-    if (!take_member(NULL, false, &spare_vm))
+    if (!take_member(NULL, false, &vm))
         return false;
-    spare_vm_discard(node, &spare_vm);
+    spare_vm_discard(&vm);
     return true;
 }
 
-void pool_drain(const struct node *node)
+void pool_drain(void)
 {
     pthread_mutex_lock(&pool.lock);
     pool.draining = true;
@@ -170,7 +172,7 @@ void pool_drain(const struct node *node)
     while (pool.filling)
         condition_wait(&pool.changed, &pool.lock, FOREVER);
     pthread_mutex_unlock(&pool.lock);
-    discard_all_but(node, NULL);
+    discard_all_but(NULL);
 }
 
 int pool_ready_count(void)

@@ -1,4 +1,4 @@
-/* Running VMs of the default machine, warmed and waiting for a sandbox. */
+/* The warm pool: spare VMs of the default machine, which run and wait for a sandbox. */
 #pragma once
 
 #include "node/pool/boot_snapshot.h"
@@ -6,14 +6,14 @@
 /* Starts the thread that keeps the pool full. */
 int pool_start(const struct node *node, struct error *err);
 
-/* False if no VM of this base is waiting. */
+/* False if no VM of this boot snapshot is waiting. */
 bool pool_take(const struct boot_snapshot *boot_snapshot, struct spare_vm *ret);
 /* Called once a create is done, so that the refill does not compete with it. */
 void pool_refill(void);
 
-/* Ends one waiting VM, for its memory. False if there is none. */
-bool pool_shed(const struct node *node);
+/* Ends one waiting VM, to free its memory. False if there is none. */
+bool pool_shed(void);
 /* Ends the waiting VMs, and makes no more. */
-void pool_drain(const struct node *node);
+void pool_drain(void);
 
 int pool_ready_count(void);

@@ -1,12 +1,13 @@
-/* What runs in a guest that has just booted. dir is its keeper's folder. */
+/* The commands that run in a guest that has just booted. dir is its keeper's folder. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "protocol/images/template.h"
 
-/* Starts the template's command, if it has one. With awaits, also waits until that is ready; a
- * failure then has the reason "start_failed". */
-int startup_run(int dir, const json_t *template, bool awaits, struct error *err);
+/* Starts the template's command, if it has one. With awaits, it also waits until that is ready. A
+ * failure has REASON_START_FAILED. */
+int startup_run(int dir, const struct template *template, bool awaits, struct error *err);
 
-/* What this touches is in the page cache of every sandbox, shared and already read. An image with
- * no shell makes a colder base, and nothing worse. */
+/* Runs common programs, so that the boot snapshot has their files in its page cache, where all its
+ * sandboxes share them. In an image with no shell this fails, which only makes first commands
+ * slower. */
 void startup_warm_up(int dir);

@@ -3,12 +3,9 @@
 #include <stdio.h>
 #include <sys/queue.h>
 
-#include "lib/image/catalog.h"
 #include "node/bucket/entry.h"
-#include "node/calls.h"
+#include "node/folders.h"
 #include "node/pool/pins.h"
-#include "node/pool/spare_vm.h"
-#include "protocol/reasons.h"
 
 #define CANCEL_CHECK_MS 100
 
@@ -24,12 +21,11 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_cond_t turn_ended;
 static LIST_HEAD(, turn) turns;
-static json_t *uses; /* {DIGEST or an engine's name: steady time} */
+static struct hash_map uses; /* from a name to the steady time of its last use, an int64_t */
 
 static void prepare(void)
 {
     condition_init(&turn_ended);
-    uses = json_object();
 }
 
 static void let_go(struct turn *turn)
@@ -96,40 +92,49 @@ int asset_sync_take_turn(const struct node *node, const struct visit *visit, con
     return result;
 }
 
-json_t *asset_sync_pins_of(const struct node *node, const json_t *document)
+static void add_pin(const struct node *node, const char *pin, struct arena *arena,
+                    struct text_list *pins)
 {
-    static const char *const folders[] = {"assets", "engines"};
-    auto_json json_t *words = json_object();
-    json_t *pins = json_array(), *unused;
-    const char *word;
+    if (entry_is_pin(pin) && !text_list_has(*pins, pin) && file_exists(node->dir, pin))
+        text_list_add(arena, pins, pin);
+}
 
-    collect_add_strings((json_t *)document, words);
-    json_object_foreach (words, word, unused) {
-        for (size_t i = 0; i < COUNT_OF(folders); i++) {
-            auto_free char *name = text_format("%s/%s", folders[i], word);
+struct text_list asset_sync_pins_of(const struct node *node, const struct machine *one,
+                                    const struct machine *other, struct arena *arena)
+{
+    const struct machine *machines[] = {one, other};
+    struct text_list pins = entry_pins_of_assets((struct digest_list){0}, arena);
 
-            if (entry_is_pin(name) && file_exists(node->dir, name))
-                json_array_append_new(pins, json_string(name));
-        }
+    for (size_t i = 0; i < COUNT_OF(machines); i++) {
+        struct digest_list assets = {0};
+
+        if (!machines[i])
+            continue;
+        add_pin(node, arena_format(arena, VMM_BUILDS_FOLDER "/%s", machines[i]->vmm.files), arena,
+                &pins);
+        machine_assets(machines[i], arena, &assets);
+        FOR_EACH (asset, assets)
+            add_pin(node, arena_format(arena, ASSETS_FOLDER "/%s", asset->hex), arena, &pins);
     }
     return pins;
 }
 
-/* 1 if the bucket has a copy that stays, 0 if not. */
+/* 1 if the bucket has a lasting copy, 0 if not. */
 static int is_stored(const struct visit *visit, const char *name, struct error *err)
 {
-    auto_json json_t *copy = NULL;
+    auto_arena struct arena arena = {0};
+    struct bundle_copy copy = {0};
 
-    if (parcel_find(visit, name, &copy, err) < 0)
+    if (bundle_find(visit, name, &arena, &copy, err) < 0)
         return err->code == ENOENT ? 0 : error_pass(err);
-    return !parcel_is_doomed(copy);
+    return !bundle_is_doomed(&copy);
 }
 
 static int check_asset(int dir, const char *path, const char *name, struct error *err)
 {
     char digest[DIGEST_SIZE];
 
-    if (!text_starts_with(name, "assets/"))
+    if (!text_starts_with(name, ASSETS_FOLDER "/"))
         return 0;
 
     auto_fd int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
@@ -145,26 +150,26 @@ static int upload(const struct node *node, const struct visit *visit, const char
                   struct error *err)
 {
     struct archive_source source = {node->dir, name};
-    auto_free char *key = parcel_new_key(name);
-    auto_json json_t *head = NULL;
+    auto_free char *key = bundle_new_key(name);
+    struct bundle_head head = {0};
     int stored = is_stored(visit, name, err);
 
-    /* Every node would count on a damaged one. */
+    /* A damaged asset must not be uploaded, since every other node would then rely on it. */
     if (stored || check_asset(node->dir, name, name, err) < 0)
         return stored > 0 ? 0 : error_pass(err);
-    if (parcel_upload(visit, key, &source, NULL, &head, err) < 0 ||
-        parcel_commit(visit, key, head, err) < 0) {
-        parcel_abandon(visit, key);
+    if (bundle_upload(visit, key, &source, NO_PINS, &head, err) < 0 ||
+        bundle_commit(visit, key, &head, err) < 0) {
+        bundle_abandon(visit, key);
         return error_pass(err);
     }
     return 0;
 }
 
-int asset_sync_store(const struct node *node, const struct visit *visit, const json_t *pins,
+int asset_sync_store(const struct node *node, const struct visit *visit, struct text_list pins,
                      struct error *err)
 {
-    for (size_t i = 0; i < json_array_size(pins); i++) {
-        const char *name = json_string_value(json_array_get(pins, i));
+    FOR_EACH (pin, pins) {
+        const char *name = *pin;
         int stored = is_stored(visit, name, err);
 
         if (stored < 0 || (!stored && asset_sync_take_turn(node, visit, name, upload, err) < 0))
@@ -178,20 +183,20 @@ static int download_into(const struct node *node, const struct visit *visit, con
 {
     auto_free char *parent = bytes_to_text(bytes_of(name, strcspn(name, "/")));
     auto_fd int folder = folder_make(node->dir, parent, 0700, err);
-    auto_json json_t *copy = NULL, *head = NULL;
+    auto_arena struct arena arena = {0};
+    struct bundle_copy copy = {0};
+    struct bundle_head head = {0};
 
     if (folder < 0)
         return error_pass(err);
-    if (parcel_find(visit, name, &copy, err) < 0 ||
-        parcel_read_head(visit, json_get_text(copy, "key", ""), &head, err) < 0)
+    if (bundle_find(visit, name, &arena, &copy, err) < 0 ||
+        bundle_read_head(visit, copy.key, &arena, &head, err) < 0)
         return err->code == ENOENT ? bucket_refuse_damaged(name, "it is missing", err)
                                    : error_pass(err);
-
-    const char *key = json_get_text(copy, "key", "");
-    if (parcel_download(visit, key, head, scratch, DOWNLOAD_NAME, err) < 0)
+    if (bundle_download(visit, copy.key, &head, scratch, DOWNLOAD_NAME, err) < 0)
         return error_pass(err);
     if (check_asset(scratch, DOWNLOAD_NAME, name, err) < 0)
-        return bucket_refuse_damaged(key, "it is not what its name says", err);
+        return bucket_refuse_damaged(copy.key, "it is not what its name says", err);
     if (renameat2(scratch, DOWNLOAD_NAME, node->dir, name, RENAME_NOREPLACE) < 0 && errno != EEXIST)
         return error_set(err, errno, "store %s", name);
     return file_sync(folder, ".", err);
@@ -200,29 +205,32 @@ static int download_into(const struct node *node, const struct visit *visit, con
 static int download(const struct node *node, const struct visit *visit, const char *name,
                     struct error *err)
 {
-    struct spare_vm scratch;
+    auto_work_folder struct work_folder scratch = {0};
 
     if (file_exists(node->dir, name))
         return 0;
-    if (spare_vm_make(node, &scratch, err) < 0)
+    if (work_folder_make(node, &scratch, err) < 0)
         return error_pass(err);
-    int result = download_into(node, visit, name, scratch.dir, err);
-    spare_vm_discard(node, &scratch);
-    return result;
+    return download_into(node, visit, name, scratch.dir, err);
 }
 
-static void note_use(const char *word)
+static void note_use(const char *name)
 {
-    pthread_once(&once, prepare);
     scoped_lock(&lock);
-    json_object_set_new(uses, word, json_integer(clock_steady_ms()));
+    int64_t *used_at_ms = hash_map_get(&uses, name);
+
+    if (!used_at_ms) {
+        used_at_ms = alloc_zeroed(sizeof(*used_at_ms));
+        (void)hash_map_set(&uses, name, used_at_ms);
+    }
+    *used_at_ms = clock_steady_ms();
 }
 
-int asset_sync_fetch(const struct node *node, const struct visit *visit, const json_t *pins,
+int asset_sync_fetch(const struct node *node, const struct visit *visit, struct text_list pins,
                      struct error *err)
 {
-    for (size_t i = 0; i < json_array_size(pins); i++) {
-        const char *name = json_string_value(json_array_get(pins, i));
+    FOR_EACH (pin, pins) {
+        const char *name = *pin;
 
         if (!entry_is_pin(name))
             return error_refuse(err, EBADMSG, REASON_BUCKET_DAMAGED,
@@ -236,43 +244,28 @@ int asset_sync_fetch(const struct node *node, const struct visit *visit, const j
     return 0;
 }
 
-bool asset_sync_has(const struct node *node, const json_t *entry)
+void asset_sync_note_use(const char *template_digest, struct digest_list assets)
 {
-    auto_json json_t *pins = entry_pins(entry);
-
-    for (size_t i = 0; i < json_array_size(pins); i++) {
-        if (!file_exists(node->dir, json_string_value(json_array_get(pins, i))))
-            return false;
-    }
-    return true;
-}
-
-void asset_sync_note_use(const json_t *entry)
-{
-    auto_json json_t *pins = entry_pins(entry);
-
-    /* A template's digest keeps its bases. */
-    if (json_get_text(entry, "digest", NULL))
-        note_use(json_get_text(entry, "digest", ""));
-    for (size_t i = 0; i < json_array_size(pins); i++)
-        note_use(strchr(json_string_value(json_array_get(pins, i)), '/') + 1);
+    if (template_digest && *template_digest)
+        note_use(template_digest);
+    FOR_EACH (asset, assets)
+        note_use(asset->hex);
 }
 
 void asset_sync_forget_unused(int64_t unused_ms)
 {
-    const char *word;
-    json_t *used;
-    void *next;
-
     scoped_lock(&lock);
-    json_object_foreach_safe (uses, next, word, used) {
-        if (clock_steady_ms() - json_integer_value(used) >= unused_ms)
-            json_object_del(uses, word);
+
+    HASH_MAP_FOR_EACH (use, &uses) {
+        if (clock_steady_ms() - *(int64_t *)use->value >= unused_ms)
+            free(hash_map_remove(&uses, use->key));
     }
 }
 
-void asset_sync_add_used(json_t *set)
+void asset_sync_add_used(struct hash_map *set)
 {
     scoped_lock(&lock);
-    (void)json_object_update(set, uses);
+
+    HASH_MAP_FOR_EACH (use, &uses)
+        (void)hash_map_set(set, use->key, NULL);
 }

@@ -1,42 +1,35 @@
-/* Assets and engines, between the node's folder and the bucket. pins are as in node/bucket/entry.h.
- */
+/* Copies assets and VMM builds between the node's folder and the bucket. Each is named by a pin,
+ * such as assets/DIGEST, which is both its bundle's name and its path in the node's folder. */
 #pragma once
 
-#include "node/bucket/parcel.h"
+#include "node/bucket/bundle.h"
 #include "node/state.h"
+#include "protocol/node/machine.h"
 
-/* What is downloaded has this name in a scratch folder, until it is whole. */
+/* A download has this name in a work folder until it is whole. */
 #define DOWNLOAD_NAME "content"
 
-/* What a call needs to work on the bucket; it is canceled when the caller, if any, leaves. The
- * reason for a failure is "no_bucket". */
-int remote_visit(const struct node *node, struct call *call, struct visit *ret, struct error *err);
-/* Makes DOWNLOAD_NAME in scratch from a sandbox's state, and fetches what that pins. */
-int remote_download_sandbox(const struct node *node, const struct visit *visit, const char *key,
-                            int scratch, struct error *err);
-/* As remote_need_snapshot, for work that can be canceled. */
-int remote_fetch_snapshot(const struct node *node, const struct visit *visit, const char *path,
-                          struct error *err);
-
-/* Runs work on a name while no other thread does. Those who waited share its failure, or else run
- * it in turn, so it must see quickly that it is done. */
+/* Runs work on a name while no other thread does. If it fails, those who waited get its error.
+ * Otherwise each of them runs it in turn, so it must see quickly that nothing is left to do. */
 typedef int asset_sync_work(const struct node *node, const struct visit *visit, const char *name,
                             struct error *err);
 int asset_sync_take_turn(const struct node *node, const struct visit *visit, const char *name,
                          asset_sync_work *work, struct error *err);
 
-/* What the strings of a document name on this node. */
-json_t *asset_sync_pins_of(const struct node *node, const json_t *document);
+/* The pins of what two machines need and the node has. Either machine may be NULL. */
+struct text_list asset_sync_pins_of(const struct node *node, const struct machine *one,
+                                    const struct machine *other, struct arena *arena);
 
-/* Uploads those of which the bucket has no copy that stays. */
-int asset_sync_store(const struct node *node, const struct visit *visit, const json_t *pins,
+/* Uploads those of which the bucket has no lasting copy. */
+int asset_sync_store(const struct node *node, const struct visit *visit, struct text_list pins,
                      struct error *err);
 /* Downloads those that the node lacks. */
-int asset_sync_fetch(const struct node *node, const struct visit *visit, const json_t *pins,
+int asset_sync_fetch(const struct node *node, const struct visit *visit, struct text_list pins,
                      struct error *err);
 
-/* These take a kernel or a template. What was used stays until asset_sync_forget_unused. */
-bool asset_sync_has(const struct node *node, const json_t *entry);
-void asset_sync_note_use(const json_t *entry);
+/* Keeps assets from the collector until asset_sync_forget_unused finds them unused. A template's
+ * digest, which may be NULL, keeps its boot snapshots in the same way. */
+void asset_sync_note_use(const char *template_digest, struct digest_list assets);
 void asset_sync_forget_unused(int64_t unused_ms);
-void asset_sync_add_used(json_t *set);
+/* Adds the names of all that is kept in this way. */
+void asset_sync_add_used(struct hash_map *set);

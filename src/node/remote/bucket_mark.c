@@ -3,10 +3,8 @@
 #include "node/bucket/migration.h"
 #include "node/remote/mirror.h"
 #include "node/sandbox/vault.h"
-#include "protocol/reasons.h"
 
 #define MARK "bucket.json"
-#define MARK_FORMAT 2
 /* No project has such a name. */
 #define PROOF_OWNER "/bucket"
 #define ORIGIN MIRROR_FOLDER "/origin.json"
@@ -17,75 +15,73 @@ struct proof {
     bool is_encrypted;
 };
 
-static int open_proof(const struct node *node, const json_t *mark, struct proof *ret,
+static int open_proof(const struct node *node, const struct bucket_mark *mark, struct proof *ret,
                       struct error *err)
 {
-    const char *sealed = json_get_text(mark, "proof", "");
-    auto_json json_t *opened = NULL;
+    auto_arena struct arena arena = {0};
+    struct bucket_proof opened = {0};
 
-    if (vault_unseal(node, PROOF_OWNER, sealed, &opened, err) < 0)
+    if (vault_unseal(node, PROOF_OWNER, mark->proof, &arena, bucket_proof_target(&opened), err) < 0)
         return error_say(err, EKEYREJECTED,
                          "secret-key %s is not the key that the bucket was begun with; give every "
                          "node the same file",
                          node->config->secret_key);
-    text_set(ret->id, sizeof(ret->id), json_get_text(opened, "id", sealed));
-    ret->is_encrypted = json_object_get(opened, "id") && !json_get_flag(opened, "migrating", false);
-    return 0;
-}
-
-static int seal_proof(const struct node *node, const struct proof *proof, json_t **ret_mark,
-                      struct error *err)
-{
-    auto_json json_t *opened =
-        json_pack("{ss sb}", "id", proof->id, "migrating", !proof->is_encrypted);
-    json_t *sealed = NULL;
-
-    if (vault_seal(node, PROOF_OWNER, opened, &sealed, err) < 0)
-        return error_pass(err);
-    *ret_mark = json_pack("{si so}", "format", MARK_FORMAT, "proof", sealed);
+    text_set(ret->id, sizeof(ret->id), opened.id ? opened.id : mark->proof);
+    ret->is_encrypted = opened.id && !opened.migrating;
     return 0;
 }
 
 static int write_mark(const struct node *node, const struct visit *visit, const struct proof *proof,
-                      bool replaces, struct error *err)
+                      enum bucket_writing writing, struct error *err)
 {
-    auto_json json_t *mark = NULL;
+    auto_arena struct arena arena = {0};
+    struct bucket_proof opened = {proof->id, !proof->is_encrypted};
+    struct bucket_mark mark = {BUCKET_MARK_FORMAT};
 
-    if (seal_proof(node, proof, &mark, err) < 0)
+    if (vault_seal(node, PROOF_OWNER, bucket_proof_message(&opened), &arena, &mark.proof, err) < 0)
         return error_pass(err);
-    return bucket_put_plain_json(visit, MARK, mark, replaces, err);
+    return bucket_put_plain_document(visit, MARK, bucket_mark_message(&mark), writing, err);
 }
 
-/* Gives the mark that stands, which may be another node's. */
-static int read_or_begin(const struct node *node, const struct visit *visit, json_t **ret,
-                         struct error *err)
+static int read_mark(const struct visit *visit, struct arena *arena, struct bucket_mark *ret,
+                     struct error *err)
+{
+    return bucket_get_plain_document(visit, MARK, arena, bucket_mark_target(ret), err);
+}
+
+/* If two nodes begin a bucket at once, both get the mark that was written first. */
+static int read_or_begin(const struct node *node, const struct visit *visit, struct arena *arena,
+                         struct bucket_mark *ret, struct error *err)
 {
     struct proof proof = {.is_encrypted = true};
-    int result = bucket_get_plain_json(visit, MARK, MARK_FORMAT, ret, err);
+    int result = read_mark(visit, arena, ret, err);
 
     if (result != -ENOENT)
         return result;
     text_set(proof.id, sizeof(proof.id), uuid_new().text);
-    if (write_mark(node, visit, &proof, false, err) < 0 && err->code != EEXIST)
+    if (write_mark(node, visit, &proof, BUCKET_CREATE, err) < 0 && err->code != EEXIST)
         return error_pass(err);
-    return bucket_get_plain_json(visit, MARK, MARK_FORMAT, ret, err);
+    return read_mark(visit, arena, ret, err);
 }
 
 /* Leaves the proof empty if the home has no mark that the secret key opens. True if the mark came
  * from the URL that is set now. */
 static bool read_origin(const struct node *node, struct proof *ret)
 {
-    auto_json json_t *origin = NULL;
+    auto_arena struct arena arena = {0};
+    struct bucket_mark origin = {0};
     struct error ignored;
 
     *ret = (struct proof){0};
-    return json_read_file(node->dir, ORIGIN, MARK_FORMAT, &origin, &ignored) >= 0 &&
-           open_proof(node, origin, ret, &ignored) >= 0 &&
-           json_equal(json_object_get(origin, "bucket"), node->config->bucket);
+    return document_read(node->dir, ORIGIN, &arena, bucket_mark_target(&origin), &ignored) >= 0 &&
+           open_proof(node, &origin, ret, &ignored) >= 0 &&
+           message_equal(bucket_url_message(origin.bucket),
+                         bucket_url_message(node->config->bucket_url));
 }
 
-/* A migration vouches for whatever it finds. So whoever can write to the bucket might put an old
- * mark back, with objects of their own, in the hope that the operator migrates it again. */
+/* A migration encrypts whatever it finds, which is trusted from then on. So whoever can write to
+ * the bucket might put an old mark back, with objects of their own, in the hope that the operator
+ * migrates it again. */
 static int check_not_reverted(const struct node *node, const struct proof *found, struct error *err)
 {
     struct proof known;
@@ -99,13 +95,14 @@ static int check_not_reverted(const struct node *node, const struct proof *found
                         "delete that object, which the node writes again");
 }
 
-int bucket_mark_join(const struct node *node, const struct visit *visit, json_t **ret_mark,
-                     struct error *err)
+int bucket_mark_join(const struct node *node, const struct visit *visit, struct arena *arena,
+                     struct bucket_mark *ret, struct error *err)
 {
-    auto_json json_t *mark = NULL;
+    struct bucket_mark mark = {0};
     struct proof proof;
 
-    if (read_or_begin(node, visit, &mark, err) < 0 || open_proof(node, mark, &proof, err) < 0 ||
+    if (read_or_begin(node, visit, arena, &mark, err) < 0 ||
+        open_proof(node, &mark, &proof, err) < 0 ||
         (!proof.is_encrypted && check_not_reverted(node, &proof, err) < 0))
         return error_pass(err);
     if (!proof.is_encrypted)
@@ -115,28 +112,29 @@ int bucket_mark_join(const struct node *node, const struct visit *visit, json_t 
             "encrypt-bucket` in the home of one that has used the bucket, and then "
             "start them. If that has been done, do not repeat it: somebody has put an older " MARK
             " back");
-    if (bucket_put_plain_json(visit, MARK, mark, false, err) >= 0)
+    if (bucket_put_plain_document(visit, MARK, bucket_mark_message(&mark), BUCKET_CREATE, err) >= 0)
         return error_say(err, ENOTSUP,
                          "the bucket's server ignores If-None-Match on a PUT, so nodes could not "
                          "agree on a certificate authority; upgrade it");
     if (err->code != EEXIST)
         return error_pass(err);
-    *ret_mark = take_pointer(mark);
+    *ret = mark;
     return 0;
 }
 
-int bucket_mark_remember(const struct node *node, json_t *mark, struct error *err)
+int bucket_mark_remember(const struct node *node, struct bucket_mark mark, struct error *err)
 {
     auto_fd int folder = folder_make(node->dir, MIRROR_FOLDER, 0700, err);
-    auto_json json_t *before = NULL;
+    auto_arena struct arena arena = {0};
+    struct bucket_mark before = {0};
 
-    if (folder < 0 ||
-        json_read_file(node->dir, ORIGIN, MARK_FORMAT, &before, err) == -EPROTONOSUPPORT)
+    if (folder < 0 || document_read(node->dir, ORIGIN, &arena, bucket_mark_target(&before), err) ==
+                          -EPROTONOSUPPORT)
         return error_pass(err);
-    json_object_set(mark, "bucket", node->config->bucket);
-    return json_equal(mark, before)
-               ? 0
-               : json_write_file(node->dir, ORIGIN, mark, SURVIVES_POWER_CUT, err);
+    mark.bucket = node->config->bucket_url;
+    if (message_equal(bucket_mark_message(&mark), bucket_mark_message(&before)))
+        return 0;
+    return document_write(node->dir, ORIGIN, bucket_mark_message(&mark), SURVIVES_POWER_CUT, err);
 }
 
 char *bucket_mark_recall(const struct node *node)
@@ -167,28 +165,29 @@ static int migrate(const struct node *node, struct proof *proof, struct error *e
 
     /* From here on, nodes of the release that wrote format 1 do not start either. */
     proof->is_encrypted = false;
-    if (write_mark(node, &visit, proof, true, err) < 0)
+    if (write_mark(node, &visit, proof, BUCKET_REPLACE, err) < 0)
         return error_pass(err);
 
     int count = migration_encrypt_all(&visit, err);
     proof->is_encrypted = true;
-    return count < 0 || write_mark(node, &visit, proof, true, err) < 0 ? error_pass(err) : count;
+    return count < 0 || write_mark(node, &visit, proof, BUCKET_REPLACE, err) < 0 ? error_pass(err)
+                                                                                 : count;
 }
 
 int bucket_mark_migrate(const struct node *node, bool trusts_bucket, struct error *err)
 {
     struct visit visit = {node->bucket};
-    auto_json json_t *found = NULL, *joined = NULL;
+    auto_arena struct arena arena = {0};
+    struct bucket_mark found = {0}, joined = {0};
     struct proof proof;
     int count = 0;
 
-    if (bucket_get_plain_json(&visit, MARK, MARK_FORMAT, &found, err) < 0 ||
-        open_proof(node, found, &proof, err) < 0 ||
+    if (read_mark(&visit, &arena, &found, err) < 0 || open_proof(node, &found, &proof, err) < 0 ||
         (!proof.is_encrypted && !trusts_bucket && check_may_migrate(node, &proof, err) < 0))
         return error_pass(err);
     if (!proof.is_encrypted || trusts_bucket)
         count = migrate(node, &proof, err);
-    if (count < 0 || bucket_mark_join(node, &visit, &joined, err) < 0 ||
+    if (count < 0 || bucket_mark_join(node, &visit, &arena, &joined, err) < 0 ||
         bucket_mark_remember(node, joined, err) < 0)
         return error_pass(err);
     return count;

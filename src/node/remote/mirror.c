@@ -3,9 +3,10 @@
 #include <libgen.h>
 #include <stdatomic.h>
 
+#include "lib/base/hash_map.h"
 #include "lib/base/log.h"
 #include "node/sandbox/vault.h"
-#include "protocol/reasons.h"
+#include "protocol/node/documents.h"
 
 #define NS_PER_MS 1000000
 #define HURRIED_WAIT_S 2
@@ -13,39 +14,85 @@
 #define REST_MS 2000
 #define DEEPEST_PATH 4
 
+struct mirrored_file {
+    const char *etag;              /* NULL if it is not known */
+    struct mirror_summary summary; /* its path is NULL for an authority or an unreadable file */
+    struct arena arena;
+};
+
 static struct {
-    pthread_mutex_t refreshing;
-    _Atomic int64_t as_of_ns; /* when the last good refresh began; 0 for never */
-    json_t *etags;            /* {PATH: ETAG} of each file in the folder */
+    pthread_mutex_t refreshing; /* for all that follows, up to the next lock */
+    _Atomic int64_t as_of_ns;   /* when the last good refresh began; 0 for never */
+    struct hash_map files;      /* from a path to its struct mirrored_file */
     int64_t rest_until;
     struct error failure;
     bool failed_in_a_hurry;
 
-    /* These two are replaced, never changed. */
+    /* A refresh replaces these at its end, while it holds both locks. */
     pthread_mutex_t lock;
-    json_t *entries;
-    json_t *faults; /* {PATH: TEXT} */
+    struct mirror_summaries summaries;
+    struct arena summaries_arena;
+    struct text_map faults; /* from a path to the reason why its object could not be read */
+    struct arena faults_arena;
 } mirror = {.refreshing = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
 
-static void take_stock(int dir, const char *folder, int depth)
+static struct mirror_summary copy_summary(const struct mirror_summary *summary, struct arena *arena)
+{
+    return (struct mirror_summary){arena_text(arena, summary->path),
+                                   arena_text(arena, summary->digest),
+                                   digest_list_clone(&summary->assets, arena)};
+}
+
+/* entry is NULL if the file cannot be read. */
+static struct mirrored_file *note_file(const char *path, const struct catalog_entry *entry)
+{
+    struct mirrored_file *file = hash_map_get(&mirror.files, path);
+
+    if (!file) {
+        file = alloc_zeroed(sizeof(*file));
+        (void)hash_map_set(&mirror.files, path, file);
+    }
+    arena_free(&file->arena);
+    *file = (struct mirrored_file){0};
+    if (entry && entry_kind_of(path) != ENTRY_AUTHORITY)
+        file->summary = (struct mirror_summary){arena_text(&file->arena, path),
+                                                arena_text(&file->arena, entry->template.digest),
+                                                catalog_entry_assets(entry, &file->arena)};
+    return file;
+}
+
+static void publish_summaries(void)
+{
+    struct arena *arena = &mirror.summaries_arena;
+
+    scoped_lock(&mirror.lock);
+    arena_free(arena);
+    mirror.summaries = (struct mirror_summaries){0};
+    HASH_MAP_FOR_EACH (place, &mirror.files) {
+        const struct mirrored_file *file = place->value;
+
+        if (file->summary.path)
+            LIST_ADD(arena, &mirror.summaries, copy_summary(&file->summary, arena));
+    }
+}
+
+static void note_files_under(int dir, const char *folder, int depth)
 {
     auto_dir DIR *listing = folder_list(dir, *folder ? folder : ".");
     struct error ignored;
 
     for (const char *name; (name = folder_next(listing));) {
-        auto_free char *path = text_format("%s%s%s", folder, *folder ? "/" : "", name);
-        enum entry_kind kind = entry_kind_of(path);
-        json_t *document = NULL;
+        auto_arena struct arena arena = {0};
+        struct catalog_entry entry = {
+            arena_format(&arena, "%s%s%s", folder, *folder ? "/" : "", name)};
+        const char *path = entry.path;
 
-        if (kind == ENTRY_UNKNOWN) {
-            if (depth < DEEPEST_PATH)
-                take_stock(dir, path, depth + 1);
-            continue;
+        if (entry_kind_of(path) != ENTRY_UNKNOWN) {
+            int result = document_read(dir, path, &arena, catalog_entry_target(&entry), &ignored);
+            (void)note_file(path, result < 0 ? NULL : &entry);
+        } else if (depth < DEEPEST_PATH) {
+            note_files_under(dir, path, depth + 1);
         }
-        json_object_set(mirror.etags, path, json_null());
-        if (kind != ENTRY_AUTHORITY &&
-            json_read_file(dir, path, ENTRY_FORMAT, &document, &ignored) >= 0)
-            json_object_set_new(mirror.entries, path, document);
     }
 }
 
@@ -57,131 +104,152 @@ int mirror_open(const struct node *node, struct error *err)
         return error_pass(err);
     if (symlinkat("../assets", dir, "assets") < 0 && errno != EEXIST)
         return error_set(err, errno, "create " MIRROR_FOLDER "/assets");
-    mirror.etags = json_object();
-    mirror.entries = json_object();
-    take_stock(dir, "", 1);
+    note_files_under(dir, "", 1);
+    publish_summaries();
     return take_fd(&dir);
 }
 
-/* The path stands in for a project, so neither a secret nor another's authority can pose as it. */
-int mirror_seal_authority(const struct node *node, const char *path, const json_t *authority,
-                          json_t **ret, struct error *err)
+/* An authority is sealed with its path as the owner. So neither a secret nor the authority of
+ * another project can be passed off as it. */
+int mirror_put(const struct node *node, const struct visit *visit,
+               const struct catalog_entry *entry, enum bucket_writing writing, struct error *err)
 {
-    json_t *sealed = NULL;
+    auto_arena struct arena arena = {0};
+    const char *key = arena_format(&arena, CATALOG_PREFIX "%s", entry->path);
+    struct sealed_authority sealed = {0};
 
-    if (vault_seal(node, path, authority, &sealed, err) < 0)
+    if (entry_kind_of(entry->path) != ENTRY_AUTHORITY)
+        return bucket_put_document(visit, key, catalog_entry_message(entry), writing, err);
+    if (vault_seal(node, entry->path, catalog_entry_message(entry), &arena, &sealed.sealed, err) <
+        0)
         return error_pass(err);
-    *ret = json_pack("{si so}", "format", ENTRY_FORMAT, "sealed", sealed);
-    return 0;
+    return bucket_put_document(visit, key, sealed_authority_message(&sealed), writing, err);
 }
 
-int mirror_get(const struct node *node, const struct visit *visit, const char *path, json_t **ret,
-               struct error *err)
+int mirror_get(const struct node *node, const struct visit *visit, const char *path,
+               struct arena *arena, struct catalog_entry *ret, struct error *err)
 {
     auto_free char *key = text_format(CATALOG_PREFIX "%s", path);
-    auto_json json_t *document = NULL;
+    enum entry_kind kind = entry_kind_of(path);
+    struct catalog_entry entry = {path};
+    struct sealed_authority sealed = {0};
 
-    if (bucket_get_json(visit, key, ENTRY_FORMAT, &document, err) < 0)
+    if (bucket_get_document(visit, key, arena,
+                            kind == ENTRY_AUTHORITY ? sealed_authority_target(&sealed)
+                                                    : catalog_entry_target(&entry),
+                            err) < 0)
         return error_pass(err);
-    if (!entry_is_valid(path, document))
+    if (kind == ENTRY_AUTHORITY) {
+        if (vault_unseal(node, path, sealed.sealed, arena, catalog_entry_target(&entry), err) < 0)
+            return bucket_refuse_damaged(key, "the secret key does not open it", err);
+    } else if (kind != ENTRY_KERNEL && !entry_template_is_valid(&entry.template)) {
         return bucket_refuse_damaged(key, "it is malformed", err);
-    if (entry_kind_of(path) != ENTRY_AUTHORITY)
-        *ret = take_pointer(document);
-    else if (vault_unseal(node, path, json_get_text(document, "sealed", ""), ret, err) < 0)
-        return bucket_refuse_damaged(key, "the secret key does not open it", err);
+    }
+    *ret = entry;
     return 0;
 }
 
-static int copy_entry(const struct node *node, const struct visit *visit, const char *path,
-                      json_t *entries, struct error *err)
+static int write_if_changed(const struct node *node, const struct catalog_entry *entry,
+                            struct error *err)
 {
-    auto_json json_t *document = NULL;
-    auto_free char *parent = text_copy(path);
+    auto_arena struct arena arena = {0};
+    struct catalog_entry before = {entry->path};
 
-    if (mirror_get(node, visit, path, &document, err) < 0)
-        return error_pass(err);
-    if (json_equal(document, json_object_get(entries, path)))
+    if (document_read(node->catalog, entry->path, &arena, catalog_entry_target(&before), err) >=
+            0 &&
+        message_equal(catalog_entry_message(&before), catalog_entry_message(entry)))
         return 0;
 
-    auto_fd int folder = folder_make(node->catalog, dirname(parent), 0700, err);
-    if (folder < 0 || json_write_file(node->catalog, path, document, SURVIVES_POWER_CUT, err) < 0)
+    auto_fd int folder =
+        folder_make(node->catalog, dirname(arena_text(&arena, entry->path)), 0700, err);
+    if (folder < 0)
         return error_pass(err);
-    return entry_kind_of(path) == ENTRY_AUTHORITY ? 0 : json_object_set(entries, path, document);
+    return document_write(node->catalog, entry->path, catalog_entry_message(entry),
+                          SURVIVES_POWER_CUT, err);
 }
 
-static void drop_all_but(const struct node *node, const json_t *present, json_t *entries)
+static int copy_object(const struct node *node, const struct visit *visit, const char *path,
+                       const char *etag, struct error *err)
 {
-    const char *path;
-    json_t *etag;
-    void *next;
+    struct mirrored_file *file = hash_map_get(&mirror.files, path);
+    auto_arena struct arena arena = {0};
+    struct catalog_entry entry = {0};
 
-    json_object_foreach_safe (mirror.etags, next, path, etag) {
-        if (json_object_get(present, path))
+    if (file && text_equal(file->etag, etag))
+        return 0;
+    if (mirror_get(node, visit, path, &arena, &entry, err) < 0 ||
+        write_if_changed(node, &entry, err) < 0)
+        return error_pass(err);
+    file = note_file(path, &entry);
+    file->etag = arena_text(&file->arena, etag);
+    return 0;
+}
+
+static void drop_all_but(const struct node *node, const struct hash_map *present)
+{
+    HASH_MAP_FOR_EACH (place, &mirror.files) {
+        if (hash_map_has(present, place->key))
             continue;
 
-        auto_free char *parent = text_copy(path);
+        auto_free char *path = text_copy(place->key);
+        auto_free struct mirrored_file *file = hash_map_remove(&mirror.files, path);
+        arena_free(&file->arena);
         (void)unlinkat(node->catalog, path, 0);
-        /* An empty folder of a project's own would hide the default template. */
-        (void)unlinkat(node->catalog, dirname(parent), AT_REMOVEDIR);
-        (void)json_object_del(entries, path);
-        (void)json_object_del(mirror.etags, path);
+        /* A project's empty folder for a template would hide the default project's template. */
+        (void)unlinkat(node->catalog, dirname(path), AT_REMOVEDIR);
     }
 }
 
-static int copy_changes(const struct node *node, const struct visit *visit, json_t *entries,
-                        json_t *faults, struct error *err)
+static int copy_changes(const struct node *node, const struct visit *visit,
+                        struct arena *faults_arena, struct text_map *faults, struct error *err)
 {
-    auto_json json_t *objects = NULL, *present = json_object();
-    json_t *object;
-    size_t i;
+    auto_arena struct arena arena = {0};
+    auto_hash_map struct hash_map present = {0};
+    struct bucket_listing objects = {0};
 
-    if (bucket_list(visit, CATALOG_PREFIX, &objects, err) < 0)
+    if (bucket_list_objects(visit, CATALOG_PREFIX, &arena, &objects, err) < 0)
         return error_pass(err);
-    json_array_foreach (objects, i, object) {
-        const char *path = json_get_text(object, "key", "") + strlen(CATALOG_PREFIX);
-        json_t *etag = json_object_get(object, "etag");
+    FOR_EACH (object, objects) {
+        const char *path = object->key + strlen(CATALOG_PREFIX);
 
         if (entry_kind_of(path) == ENTRY_UNKNOWN)
             continue;
-        int result = json_equal(etag, json_object_get(mirror.etags, path))
-                         ? 0
-                         : copy_entry(node, visit, path, entries, err);
+        int result = copy_object(node, visit, path, object->etag, err);
         if (result == -ENOENT)
             continue;
-        json_object_set(present, path, json_true());
-        if (result >= 0) {
-            json_object_set(mirror.etags, path, etag ? etag : json_null());
-        } else if (result == -EBADMSG || result == -EPROTONOSUPPORT) {
-            if (!json_object_get(mirror.faults, path))
+        (void)hash_map_set(&present, path, NULL);
+        if (result == -EBADMSG || result == -EPROTONOSUPPORT) {
+            if (!text_map_get(mirror.faults, path))
                 log_warning("%s", err->text);
-            json_object_set_new(faults, path, json_string(err->text));
-        } else {
+            text_map_set(faults_arena, faults, path, err->text);
+        } else if (result < 0) {
             return result;
         }
     }
-    drop_all_but(node, present, entries);
+    drop_all_but(node, &present);
     return 0;
 }
 
 static int refresh(const struct node *node, bool is_hurried, struct error *err)
 {
     struct visit visit = {node->bucket, is_hurried};
-    auto_json json_t *faults = json_object();
-    json_t *entries = json_copy(mirror.entries);
+    auto_arena struct arena arena = {0};
+    struct text_map faults = {0};
     int64_t began_ns = clock_steady_ns();
-    int result = copy_changes(node, &visit, entries, faults, err);
+    int result = copy_changes(node, &visit, &arena, &faults, err);
 
-    scoped_lock(&mirror.lock);
-    json_decref(mirror.entries);
-    mirror.entries = entries;
+    publish_summaries();
     if (result < 0) {
         mirror.failure = *err;
         mirror.failed_in_a_hurry = is_hurried;
         mirror.rest_until = deadline_after(REST_MS);
         return result;
     }
-    json_decref(mirror.faults);
-    mirror.faults = take_pointer(faults);
+
+    scoped_lock(&mirror.lock);
+    arena_free(&mirror.faults_arena);
+    arena_take(&mirror.faults_arena, &arena);
+    mirror.faults = faults;
     mirror.rest_until = 0;
     mirror.as_of_ns = began_ns;
     return 0;
@@ -206,7 +274,7 @@ int mirror_refresh(const struct node *node, int max_age_ms, bool is_hurried, str
     else if (pthread_mutex_timedlock(&mirror.refreshing, &until) != 0)
         return error_refuse(err, EAGAIN, REASON_BUCKET_UNAVAILABLE, "the bucket is slow to answer");
 
-    /* Those who queued behind a failure share it, and do not each wait for their own. */
+    /* Callers that waited for a refresh which failed get its error, and do not each try again. */
     bool has_just_failed = is_hurried
                                ? mirror.rest_until > asked
                                : !mirror.failed_in_a_hurry && mirror.rest_until - REST_MS > asked;
@@ -222,19 +290,21 @@ int mirror_refresh(const struct node *node, int max_age_ms, bool is_hurried, str
 
 int mirror_check(const char *prefix, struct error *err)
 {
-    const char *path;
-    json_t *text;
-
     scoped_lock(&mirror.lock);
-    json_object_foreach (mirror.faults, path, text) {
-        if (text_starts_with(path, prefix))
-            return error_refuse(err, EBADMSG, REASON_BUCKET_DAMAGED, "%s", json_string_value(text));
+
+    FOR_EACH (fault, mirror.faults) {
+        if (text_starts_with(fault->key, prefix))
+            return error_refuse(err, EBADMSG, REASON_BUCKET_DAMAGED, "%s", fault->value);
     }
     return 0;
 }
 
-json_t *mirror_entries(void)
+struct mirror_summaries mirror_summarize(struct arena *arena)
 {
+    struct mirror_summaries copy = {0};
+
     scoped_lock(&mirror.lock);
-    return json_incref(mirror.entries);
+    FOR_EACH (summary, mirror.summaries)
+        LIST_ADD(arena, &copy, copy_summary(summary, arena));
+    return copy;
 }

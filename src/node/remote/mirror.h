@@ -1,9 +1,9 @@
 /* The node's copy of the bucket's catalog. It is laid out as lib/image/catalog.h says, so the same
- * code reads both. Its authorities are unsealed. */
+ * code reads a home's own catalog and this one. Authorities lie unsealed in it. */
 #pragma once
 
 #include "node/bucket/bucket.h"
-#include "node/bucket/entry.h"
+#include "node/remote/catalog_entry.h"
 #include "node/state.h"
 
 #define MIRROR_FOLDER "mirror"
@@ -11,18 +11,29 @@
 /* Returns the folder's descriptor. */
 int mirror_open(const struct node *node, struct error *err);
 
-/* Makes the copy no older than that. A hurried caller waits only briefly for a bucket that is away.
- * An object that cannot be read keeps its earlier copy, and holds up no other. */
+/* Updates the copy unless it is newer than max_age_ms. A hurried caller waits only briefly for a
+ * bucket that is away. An object that cannot be read keeps its earlier copy, and holds up no other.
+ */
 int mirror_refresh(const struct node *node, int max_age_ms, bool is_hurried, struct error *err);
-/* Fails if the last refresh could not read an object whose path starts so. */
+/* Fails if the last refresh could not read an object whose path has this prefix. */
 int mirror_check(const char *prefix, struct error *err);
 
-/* {PATH: DOCUMENT} of the kernel and the templates, which must not be changed. */
-json_t *mirror_entries(void);
+/* What the kernel or one template needs. */
+struct mirror_summary {
+    const char *path;
+    const char *digest; /* of a template; NULL for the kernel */
+    struct digest_list assets;
+};
 
-/* An authority as the bucket holds it at this path, and back. */
-int mirror_seal_authority(const struct node *node, const char *path, const json_t *authority,
-                          json_t **ret, struct error *err);
-/* Reads and checks an object of the catalog, and unseals it if need be. */
-int mirror_get(const struct node *node, const struct visit *visit, const char *path, json_t **ret,
-               struct error *err);
+struct mirror_summaries {
+    LIST_MEMBERS(struct mirror_summary);
+};
+
+/* As of the end of the last refresh. */
+struct mirror_summaries mirror_summarize(struct arena *arena);
+
+/* These two work on the bucket itself, where an authority is sealed. Reading checks the entry. */
+int mirror_get(const struct node *node, const struct visit *visit, const char *path,
+               struct arena *arena, struct catalog_entry *ret, struct error *err);
+int mirror_put(const struct node *node, const struct visit *visit,
+               const struct catalog_entry *entry, enum bucket_writing writing, struct error *err);

@@ -1,136 +1,133 @@
 /* The calls by which control finds, restores and deletes what its database does not name. */
 #include "lib/snapshot/snapshot.h"
-#include "lib/vmm/vmm.h"
-#include "node/calls.h"
-#include "node/pool/spare_vm.h"
+#include "node/folders.h"
+#include "node/handlers.h"
 #include "node/remote/asset_sync.h"
 #include "node/remote/orphans.h"
+#include "node/remote/remote_sandboxes.h"
+#include "node/remote/remote_snapshots.h"
 #include "node/remote/stored_copy.h"
-#include "protocol/reasons.h"
+#include "node/remote/visit.h"
+#include "protocol/node/remote_calls.h"
 
 static int discard_sandbox(void *node, struct call *call, struct error *err)
 {
+    struct lifecycle_request request = {0};
     struct visit unused;
-    struct uuid id;
 
     if (remote_visit(node, call, &unused, err) < 0 ||
-        request_id(call->request, "sandbox", &id, err) < 0)
+        call_decode(call, lifecycle_request_target(&request), err) < 0)
         return error_pass(err);
 
     /* Control may have brought the sandbox back here since it decided that this copy must go. */
-    auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, &id);
-    auto_json json_t *status = sandbox_status(sandbox);
-    if (status && !json_equal(json_object_get(status, "revision"),
-                              json_object_get(call->request, "if_revision")))
-        return error_refuse(err, EBUSY, REASON_WRONG_STATE, "the sandbox has changed since");
+    auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, &request.sandbox);
+    if (sandbox_check_revision(sandbox, request.if_revision, err) < 0)
+        return error_pass(err);
     return orphans_discard(sandbox, err);
 }
 
 static int take_inventory(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    auto_json json_t *ids = folder_ids(node, SANDBOXES_FOLDER);
-    json_t *sandboxes = json_object();
+    struct arena *arena = &call->arena;
+    struct uuid_list ids = folder_ids(node, SANDBOXES_FOLDER, arena);
+    struct node_inventory inventory = {0};
 
-    for (size_t i = 0; i < json_array_size(ids); i++) {
-        const char *id = json_string_value(json_array_get(ids, i));
-        auto_fd int dir = folder_open(node->sandboxes_dir, id, err);
-        auto_free char *key = stored_copy_key(dir, false);
+    FOR_EACH (id, ids) {
+        auto_fd int dir = folder_open(node->sandboxes_dir, id->text, err);
 
-        json_object_set_new(sandboxes, id, json_string(key));
+        LIST_ADD(arena, &inventory.sandboxes, {*id, stored_copy_key(dir, false, arena)});
     }
-    call->result = json_pack("{so so so so}", "sandboxes", sandboxes, "snapshots",
-                             folder_ids(node, SNAPSHOTS_FOLDER), "volumes",
-                             folder_ids(node, VOLUMES_FOLDER), "orphans", orphans_list(node));
+    inventory.snapshots = folder_ids(node, SNAPSHOTS_FOLDER, arena);
+    inventory.volumes = folder_ids(node, VOLUMES_FOLDER, arena);
+    inventory.orphans = orphans_list(node, arena);
+    call_set_result(call, node_inventory_message(&inventory));
     return 0;
 }
 
-static int describe_folder(int dir, json_t *status, json_t **ret, struct error *err)
+static int describe_folder(int dir, const struct sandbox_report *report, struct call *call,
+                           struct error *err)
 {
-    auto_json json_t *record = NULL, *manifest = NULL;
+    struct sandbox_document record = {0};
+    struct snapshot_manifest manifest = {0};
 
-    if (json_read_file(dir, SANDBOX_RECORD, RECORD_FORMAT, &record, err) < 0)
+    if (sandbox_read_record(dir, &call->arena, &record, err) < 0)
         return error_pass(err);
-    /* One whose memory is damaged can still be woken cold. */
-    (void)snapshot_check(dir, SANDBOX_SAVED, &manifest, err);
 
-    const json_t *engine = json_object_get(json_object_get(manifest, "machine"), "engine");
-    *ret = json_pack("{sO* sO* sO* sO* sO so*}", "project", json_object_get(record, "project"),
-                     "machine", json_object_get(record, "machine"), "env",
-                     json_object_get(json_object_get(record, "identity"), "env"), "secrets",
-                     json_object_get(record, "secrets"), "status", status, "host_class",
-                     engine ? vmm_host_class(engine) : NULL);
+    struct orphan_description description = {record.project, &record.machine, record.identity.env,
+                                             record.secrets, report};
+    /* Damaged memory is no failure, since the sandbox can still be woken cold. */
+    if (snapshot_check(dir, SANDBOX_SAVED, &call->arena, &manifest, err) >= 0)
+        description.host_class = vmm_build_host_class(&manifest.machine.vmm, &call->arena);
+    call_set_result(call, orphan_description_message(&description));
     return 0;
 }
 
-static int describe_sandbox(const struct node *node, struct call *call, struct error *err)
+static int describe_sandbox(const struct node *node, const struct uuid *id, struct call *call,
+                            struct error *err)
 {
     auto_sandbox struct sandbox *sandbox = NULL;
 
-    if (sandbox_acquire_existing(node, call->request, &sandbox, err) < 0)
+    if (sandbox_acquire_existing(node, id, &sandbox, err) < 0)
         return error_pass(err);
-
-    auto_json json_t *status = sandbox_status(sandbox);
-    return describe_folder(sandbox->dir, status, &call->result, err);
-}
-
-static int describe_download(int scratch, json_t **ret, struct error *err)
-{
-    auto_fd int dir = folder_open(scratch, DOWNLOAD_NAME, err);
-    auto_json json_t *status =
-        json_pack("{ss}", "state",
-                  state_word(file_exists(dir, SANDBOX_SAVED) ? STATE_SUSPENDED : STATE_STOPPED));
-
-    return dir < 0 ? dir : describe_folder(dir, status, ret, err);
+    return describe_folder(sandbox->dir, &sandbox->report, call, err);
 }
 
 /* The download also shows that the state is whole, before a sandbox is made to depend on it. */
-static int describe_parcel(const struct node *node, const struct visit *visit, const char *key,
-                           json_t **ret, struct error *err)
+static int describe_bundle(const struct node *node, const struct visit *visit, const char *key,
+                           struct call *call, struct error *err)
 {
-    struct spare_vm scratch = NO_SPARE_VM;
-    int result = orphans_upload(node, visit, key, err) < 0 ||
-                         spare_vm_make(node, &scratch, err) < 0 ||
-                         remote_download_sandbox(node, visit, key, scratch.dir, err) < 0
-                     ? error_pass(err)
-                     : describe_download(scratch.dir, ret, err);
+    auto_work_folder struct work_folder scratch = {0};
 
-    spare_vm_discard(node, &scratch);
-    return result;
+    if (orphans_upload(node, visit, key, err) < 0 || work_folder_make(node, &scratch, err) < 0 ||
+        remote_download_sandbox(node, visit, key, scratch.dir, err) < 0)
+        return error_pass(err);
+
+    auto_fd int dir = folder_open(scratch.dir, DOWNLOAD_NAME, err);
+    if (dir < 0)
+        return dir;
+
+    struct sandbox_report report = {.state = file_exists(dir, SANDBOX_SAVED) ? SANDBOX_SUSPENDED
+                                                                             : SANDBOX_STOPPED};
+    return describe_folder(dir, &report, call, err);
 }
 
-static int describe_snapshot(const struct node *node, const struct visit *visit, const char *id,
-                             json_t **ret, struct error *err)
+static int describe_snapshot(const struct node *node, const struct visit *visit,
+                             const struct uuid *id, struct call *call, struct error *err)
 {
-    auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id);
-    auto_json json_t *manifest = NULL;
+    auto_free char *path = snapshot_path_of(id);
+    struct snapshot_manifest manifest = {0};
 
     if (remote_fetch_snapshot(node, visit, path, err) < 0 ||
-        snapshot_check(node->dir, path, &manifest, err) < 0)
+        snapshot_check(node->dir, path, &call->arena, &manifest, err) < 0)
         return error_pass(err);
-    *ret = json_pack("{sO* sI}", "machine", json_object_get(manifest, "machine"), "size_bytes",
-                     (json_int_t)snapshot_size(node->dir, path));
+
+    struct orphan_description description = {.machine = &manifest.machine,
+                                             .size_bytes = snapshot_size(node->dir, path)};
+    call_set_result(call, orphan_description_message(&description));
     return 0;
 }
 
-static int describe_volume(const struct node *node, const char *id, json_t **ret, struct error *err)
+static int describe_volume(const struct node *node, const struct uuid *id, struct call *call,
+                           struct error *err)
 {
-    auto_free char *disk = text_format(VOLUMES_FOLDER "/%s/disk", id);
+    auto_free char *disk = text_format(VOLUMES_FOLDER "/%s/disk", id->text);
     struct stat status;
 
     if (fstatat(node->dir, disk, &status, 0) < 0)
         return error_set(err, errno, "find %s", disk);
-    *ret = json_pack("{sI}", "size_bytes", (json_int_t)status.st_size);
+
+    struct orphan_description description = {.size_bytes = status.st_size};
+    call_set_result(call, orphan_description_message(&description));
     return 0;
 }
 
-static int request_key(const json_t *request, const char **ret, struct error *err)
+static int check_key(const char *key, struct error *err)
 {
-    *ret = json_get_text(request, "key", "");
-    if (!parcel_is_key(*ret) ||
-        !(text_starts_with(*ret, SANDBOXES_FOLDER "/") ||
-          text_starts_with(*ret, SNAPSHOTS_FOLDER "/")) ||
-        strlen(strchr(*ret, '/')) != (size_t)2 * (1 + UUID_LENGTH))
+    if (!key || !bundle_is_key(key) ||
+        !(text_starts_with(key, SANDBOXES_FOLDER "/") ||
+          text_starts_with(key, SNAPSHOTS_FOLDER "/")) ||
+        strlen(strchr(key, '/')) != (size_t)2 * (1 + UUID_LENGTH))
         return error_say(err, EINVAL,
                          "the call needs the key of a sandbox's or a snapshot's parcel");
     return 0;
@@ -138,37 +135,38 @@ static int request_key(const json_t *request, const char **ret, struct error *er
 
 static int describe(void *node, struct call *call, struct error *err)
 {
+    struct orphan_ref request = {0};
     struct visit visit;
-    const char *key;
-    struct uuid id;
 
-    if (remote_visit(node, call, &visit, err) < 0)
+    if (remote_visit(node, call, &visit, err) < 0 ||
+        call_decode(call, orphan_ref_target(&request), err) < 0)
         return error_pass(err);
-    if (json_object_get(call->request, "sandbox"))
-        return describe_sandbox(node, call, err);
-    if (uuid_parse(json_get_text(call->request, "snapshot", NULL), &id))
-        return describe_snapshot(node, &visit, id.text, &call->result, err);
-    if (uuid_parse(json_get_text(call->request, "volume", NULL), &id))
-        return describe_volume(node, id.text, &call->result, err);
-    if (request_key(call->request, &key, err) < 0)
+    if (*request.sandbox.text)
+        return describe_sandbox(node, &request.sandbox, call, err);
+    if (*request.snapshot.text)
+        return describe_snapshot(node, &visit, &request.snapshot, call, err);
+    if (*request.volume.text)
+        return describe_volume(node, &request.volume, call, err);
+    if (check_key(request.key, err) < 0)
         return error_pass(err);
-    return describe_parcel(node, &visit, key, &call->result, err);
+    return describe_bundle(node, &visit, request.key, call, err);
 }
 
-static int delete_parcel(void *node, struct call *call, struct error *err)
+static int delete_bundle(void *node, struct call *call, struct error *err)
 {
+    struct orphan_ref request = {0};
     struct visit visit;
-    const char *key;
 
-    if (remote_visit(node, call, &visit, err) < 0 || request_key(call->request, &key, err) < 0)
+    if (remote_visit(node, call, &visit, err) < 0 ||
+        call_decode(call, orphan_ref_target(&request), err) < 0 || check_key(request.key, err) < 0)
         return error_pass(err);
-    return orphans_delete(node, &visit, key, err);
+    return orphans_delete(node, &visit, request.key, err);
 }
 
 const struct call_handler orphan_calls[] = {
     {CALL_SANDBOX_DISCARD, discard_sandbox},
     {CALL_NODE_INVENTORY, take_inventory},
     {CALL_ORPHAN_DESCRIBE, describe},
-    {CALL_ORPHAN_DELETE, delete_parcel},
+    {CALL_ORPHAN_DELETE, delete_bundle},
     {0},
 };

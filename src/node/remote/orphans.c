@@ -4,8 +4,6 @@
 
 #include "lib/base/log.h"
 #include "lib/snapshot/snapshot.h"
-#include "node/calls.h"
-#include "node/pool/capacity.h"
 #include "node/pool/pins.h"
 #include "node/remote/asset_sync.h"
 #include "node/remote/stored_copy.h"
@@ -19,52 +17,65 @@ static bool is_uploading;
 static char *path_of(const char *key)
 {
     return text_format(ORPHANS_FOLDER "/%.*s.%s", UUID_LENGTH, strchr(key, '/') + 1,
-                       parcel_id(key));
+                       bundle_id(key));
 }
 
-json_t *orphans_list(const struct node *node)
+struct text_list orphans_list(const struct node *node, struct arena *arena)
 {
     auto_dir DIR *listing = folder_list(node->dir, ORPHANS_FOLDER);
-    json_t *keys = json_array();
+    struct text_list keys = {0};
 
     for (const char *name; (name = folder_next(listing));) {
         size_t length = strcspn(name, ".");
         auto_free char *key = text_format(SANDBOXES_FOLDER "/%.*s/%s", (int)length, name,
                                           name + length + (name[length] != '\0'));
 
-        if (length == UUID_LENGTH && parcel_is_key(key))
-            json_array_append_new(keys, json_string(key));
+        if (length == UUID_LENGTH && bundle_is_key(key))
+            text_list_add(arena, &keys, key);
     }
     return keys;
 }
 
-/* A damaged document pins nothing, but the rest of the folder is still worth keeping. */
-static json_t *machines_of(const struct node *node, const char *path)
+/* The two machines in a sandbox's folder. Each is NULL if its document is missing or damaged, and
+ * the rest of the folder is then still worth keeping. */
+struct folder_machines {
+    const struct machine *of_record, *of_memory;
+};
+
+static const struct machine *read_machine(const struct node *node, const char *folder,
+                                          const char *name, struct arena *arena)
 {
-    static const char *const names[] = {SANDBOX_RECORD, SANDBOX_SAVED "/" SNAPSHOT_MANIFEST};
-    json_t *machines = json_object();
+    struct any_machine_document *document = ARENA_NEW(arena, struct any_machine_document);
+    const char *path = arena_format(arena, "%s/%s", folder, name);
     struct error ignored;
 
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        auto_free char *file = text_format("%s/%s", path, names[i]);
-        auto_json json_t *document = NULL;
-
-        if (json_read_file(node->dir, file, INT32_MAX, &document, &ignored) >= 0)
-            (void)json_object_set(machines, names[i], json_object_get(document, "machine"));
-    }
-    return machines;
+    if (document_read(node->dir, path, arena, any_machine_document_target(document), &ignored) < 0)
+        return NULL;
+    return &document->machine;
 }
 
-/* Gives the folder a new key. */
+static struct folder_machines machines_of(const struct node *node, const char *path,
+                                          struct arena *arena)
+{
+    return (struct folder_machines){
+        read_machine(node, path, SANDBOX_RECORD, arena),
+        read_machine(node, path, SANDBOX_SAVED "/" SNAPSHOT_MANIFEST, arena)};
+}
+
+/* Moves the folder at path to ORPHANS_FOLDER, under a new key for the bundle of that name. */
 static int move_in(const struct node *node, const char *path, const char *name, struct error *err)
 {
     auto_fd int orphans = folder_make(node->dir, ORPHANS_FOLDER, 0700, err);
-    auto_free char *key = parcel_new_key(name);
+    auto_free char *key = bundle_new_key(name);
     auto_free char *place = path_of(key);
-    auto_json json_t *machines = machines_of(node, path);
+    auto_arena struct arena arena = {0};
+    struct folder_machines machines = machines_of(node, path, &arena);
 
     /* A collection that is under way may see the folder in neither place. */
-    pins_add(machines);
+    if (machines.of_record)
+        pins_add_machine(machines.of_record);
+    if (machines.of_memory)
+        pins_add_machine(machines.of_memory);
     if (orphans < 0 || file_sync(node->dir, ".", err) < 0)
         return error_pass(err);
     if (renameat(node->dir, path, node->dir, place) < 0)
@@ -72,30 +83,33 @@ static int move_in(const struct node *node, const char *path, const char *name, 
     return 0;
 }
 
-/* By way of pool/, which is cleared at a start, so that no half folder is ever uploaded. */
+/* The folder is first moved to pool/, so that a crash leaves no half orphan to be uploaded. */
 static int remove_folder(const struct node *node, const char *key, struct error *err)
 {
     auto_free char *path = path_of(key);
 
-    if (renameat(node->dir, path, node->pool_dir, parcel_id(key)) < 0)
+    if (renameat(node->dir, path, node->pool_dir, bundle_id(key)) < 0)
         return errno == ENOENT ? 0 : error_set(err, errno, "remove %s", path);
     if (file_sync(node->dir, ORPHANS_FOLDER, err) < 0)
         return error_pass(err);
-    return tree_remove(node->pool_dir, parcel_id(key), err);
+    return tree_remove(node->pool_dir, bundle_id(key), err);
 }
 
-static int write_parcel(const struct node *node, const struct visit *visit, const char *key,
+static int write_bundle(const struct node *node, const struct visit *visit, const char *key,
                         const char *path, struct error *err)
 {
     struct archive_source source = {node->dir, path, stored_copy_leaves_out};
-    auto_json json_t *machines = machines_of(node, path), *head = NULL;
-    auto_json json_t *pins = asset_sync_pins_of(node, machines);
+    auto_arena struct arena arena = {0};
+    struct folder_machines machines = machines_of(node, path, &arena);
+    struct text_list pins =
+        asset_sync_pins_of(node, machines.of_record, machines.of_memory, &arena);
+    struct bundle_head head = {0};
 
-    if (parcel_pin(visit, key, pins, err) >= 0 && asset_sync_store(node, visit, pins, err) >= 0 &&
-        parcel_upload(visit, key, &source, pins, &head, err) >= 0 &&
-        parcel_commit(visit, key, head, err) >= 0)
+    if (bundle_pin(visit, key, pins, err) >= 0 && asset_sync_store(node, visit, pins, err) >= 0 &&
+        bundle_upload(visit, key, &source, pins, &head, err) >= 0 &&
+        bundle_commit(visit, key, &head, err) >= 0)
         return 0;
-    parcel_abandon(visit, key);
+    bundle_abandon(visit, key);
     return error_pass(err);
 }
 
@@ -103,18 +117,19 @@ static int upload(const struct node *node, const struct visit *visit, const char
                   struct error *err)
 {
     auto_free char *path = path_of(key);
-    auto_json json_t *copies = NULL;
+    auto_arena struct arena arena = {0};
+    struct bundle_copy_list copies = {0};
 
     if (!file_exists(node->dir, path))
         return 0;
-    if (parcel_survey(visit, key, &copies, err) < 0)
+    if (bundle_survey(visit, key, &arena, &copies, err) < 0)
         return error_pass(err);
 
     /* A collection may remove what an earlier attempt left, so that key cannot be used again. */
-    const json_t *earlier = json_object_get(copies, key);
-    if (earlier && (!parcel_is_whole(earlier) || parcel_is_doomed(earlier)))
-        return move_in(node, path, json_get_text(earlier, "name", ""), err);
-    if (!earlier && write_parcel(node, visit, key, path, err) < 0)
+    const struct bundle_copy *earlier = bundle_copy_of(copies, key);
+    if (earlier && (!bundle_is_whole(earlier) || bundle_is_doomed(earlier)))
+        return move_in(node, path, earlier->name, err);
+    if (!earlier && write_bundle(node, visit, key, path, err) < 0)
         return error_pass(err);
     return remove_folder(node, key, err);
 }
@@ -128,7 +143,7 @@ int orphans_upload(const struct node *node, const struct visit *visit, const cha
 static int delete_everywhere(const struct node *node, const struct visit *visit, const char *key,
                              struct error *err)
 {
-    return remove_folder(node, key, err) < 0 ? error_pass(err) : parcel_delete(visit, key, err);
+    return remove_folder(node, key, err) < 0 ? error_pass(err) : bundle_delete(visit, key, err);
 }
 
 int orphans_delete(const struct node *node, const struct visit *visit, const char *key,
@@ -138,12 +153,12 @@ int orphans_delete(const struct node *node, const struct visit *visit, const cha
 }
 
 /* An empty list ends the thread. */
-static json_t *list_work(const struct node *node)
+static struct text_list list_work(const struct node *node, struct arena *arena)
 {
     scoped_lock(&lock);
-    json_t *keys = orphans_list(node);
+    struct text_list keys = orphans_list(node, arena);
 
-    is_uploading = json_array_size(keys) > 0;
+    is_uploading = keys.count > 0;
     return keys;
 }
 
@@ -155,16 +170,16 @@ static void *upload_all(void *argument)
     struct error err;
 
     for (;;) {
-        auto_json json_t *keys = list_work(node);
+        auto_arena struct arena arena = {0};
+        struct text_list keys = list_work(node, &arena);
         struct pin_scope pins;
         bool failed = false;
 
-        if (!json_array_size(keys))
+        if (!keys.count)
             return NULL;
         pins_begin(&pins, PINS_OF_CALL, NULL);
-        for (size_t i = 0; i < json_array_size(keys); i++)
-            failed |=
-                orphans_upload(node, &visit, json_string_value(json_array_get(keys, i)), &err) < 0;
+        FOR_EACH (key, keys)
+            failed |= orphans_upload(node, &visit, *key, &err) < 0;
         pins_end();
         if (failed && !has_complained)
             log_warning("an orphan stays on this node for now: %s", err.text);
@@ -184,7 +199,8 @@ void orphans_upload_later(const struct node *node)
 
 static bool has_only_copy(const struct sandbox *sandbox)
 {
-    auto_free char *key = stored_copy_key(sandbox->dir, true);
+    auto_arena struct arena arena = {0};
+    const char *key = stored_copy_key(sandbox->dir, true, &arena);
 
     return file_exists(sandbox->dir, SANDBOX_RECORD) && (sandbox_is_live(sandbox) || !*key);
 }
@@ -196,7 +212,7 @@ static void save_and_end_vm(struct sandbox *sandbox)
 
     if (!sandbox_is_live(sandbox))
         return;
-    if (keeper_call(sandbox->dir, "vm.suspend", NULL, NULL, &err) < 0) {
+    if (keeper_call(sandbox->dir, rpc_vm_suspend(NULL, NULL, NULL), &err) < 0) {
         log_warning("sandbox %s keeps its disk, but loses its memory: %s", sandbox->id.text,
                     err.text);
         keeper_dismiss(sandbox->dir, &sandbox->keeper);
@@ -220,10 +236,10 @@ int orphans_discard(struct sandbox *sandbox, struct error *err)
     }
     if (sandbox->dir >= 0)
         keeper_dismiss(sandbox->dir, &sandbox->keeper);
-    capacity_release(sandbox);
-    sandbox_publish(sandbox, STATE_ABSENT, "", "");
+    capacity_release(&sandbox->share);
+    sandbox_publish(sandbox, SANDBOX_DELETED, "", "");
     close_fd(&sandbox->dir);
-    json_decref(take_pointer(sandbox->record));
+    sandbox->record = NULL;
     if (!is_kept)
         return tree_remove(node->dir, name, err);
     log_warning("this node had the only copy of a state of sandbox %s, which is kept as an orphan; "

@@ -1,74 +1,80 @@
-/* Templates, the kernel and authorities: read from the mirror, and changed in the bucket. */
+#include "node/remote/remote_catalog.h"
+
 #include "lib/authority/authority.h"
 #include "lib/image/catalog.h"
 #include "node/remote/asset_sync.h"
 #include "node/remote/mirror.h"
 #include "node/remote/publish.h"
-#include "node/remote/remote.h"
 #include "node/sandbox/vault.h"
-#include "protocol/reasons.h"
 
 int remote_find_template(const struct node *node, const char *project, const char *reference,
-                         int max_age_ms, json_t **ret, struct error *err)
+                         int max_age_ms, struct arena *arena, struct template *ret,
+                         struct error *err)
 {
     struct error ignored;
 
     if (node->bucket)
         (void)mirror_refresh(node, max_age_ms, true, &ignored);
-    int result = catalog_find_template(node->catalog, project, reference, ret, err);
+    int result = catalog_find_template_typed(node->catalog, project, reference, arena, ret, err);
     if (result != -ENOENT || !node->bucket)
         return result;
 
     if (mirror_refresh(node, 0, false, err) < 0)
         return error_pass(err);
-    result = catalog_find_template(node->catalog, project, reference, ret, err);
-    auto_free char *folder =
-        text_format("templates/%s/%.*s/", project, (int)strcspn(reference, ":@"), reference);
+    result = catalog_find_template_typed(node->catalog, project, reference, arena, ret, err);
+    auto_free char *folder = text_format(TEMPLATES_FOLDER "/%s/%.*s/", project,
+                                         (int)strcspn(reference, ":@"), reference);
     return result == -ENOENT && mirror_check(folder, err) < 0 ? error_pass(err) : result;
 }
 
-int remote_list_templates(const struct node *node, const char *project, json_t **ret,
-                          struct error *err)
+int remote_list_templates(const struct node *node, const char *project, struct arena *arena,
+                          struct template_list *ret, struct error *err)
 {
     struct error ignored;
 
     if (node->bucket)
         (void)mirror_refresh(node, 0, true, &ignored);
-    return catalog_templates(node->catalog, project, ret, err);
+    return catalog_templates_typed(node->catalog, project, arena, ret, err);
 }
 
-static int fetch_assets(const struct node *node, const json_t *entry, struct error *err)
+/* Each of the kernel and the template may be NULL. */
+static int fetch_assets(const struct node *node, const struct guest_kernel *kernel,
+                        const struct template *template, struct error *err)
 {
     struct visit visit = {node->bucket};
-    auto_json json_t *pins = entry_pins(entry);
+    auto_arena struct arena arena = {0};
+    struct digest_list assets = {0};
 
-    asset_sync_note_use(entry);
-    return asset_sync_fetch(node, &visit, pins, err);
+    if (kernel)
+        guest_kernel_assets(kernel, &arena, &assets);
+    template_assets(template, &arena, &assets);
+    asset_sync_note_use(template ? template->digest : NULL, assets);
+    return asset_sync_fetch(node, &visit, entry_pins_of_assets(assets, &arena), err);
 }
 
-int remote_complete_template(const struct node *node, const char *project, json_t *template,
-                             struct error *err)
+int remote_complete_template(const struct node *node, const char *project,
+                             struct template *template, struct arena *arena, struct error *err)
 {
-    /* It may lie over another template's image. */
+    /* The template may lie over another one's image, which this node may lack. */
     if (node->bucket &&
-        (mirror_refresh(node, 0, false, err) < 0 || fetch_assets(node, template, err) < 0))
+        (mirror_refresh(node, 0, false, err) < 0 || fetch_assets(node, NULL, template, err) < 0))
         return error_pass(err);
-    return catalog_complete_template(node->catalog, project, template, err);
+    return catalog_complete_template_typed(node->catalog, project, template, arena, err);
 }
 
-int remote_add_template(const struct node *node, const char *project, json_t *template,
-                        struct error *err)
+int remote_add_template(const struct node *node, const char *project, struct template *template,
+                        struct arena *arena, struct error *err)
 {
     struct visit visit = {node->bucket};
 
     if (!node->bucket)
-        return catalog_add_template(node->dir, project, template, err);
+        return catalog_add_template_typed(node->dir, project, template, arena, err);
 
-    auto_free char *path =
-        text_format("templates/%s/%s/%s.json", project, json_get_text(template, "name", ""),
-                    json_get_text(template, "tag", ""));
-    asset_sync_note_use(template);
-    if (publish_entry(node, &visit, path, template, true, err) < 0)
+    struct catalog_entry entry = {arena_format(arena, TEMPLATES_FOLDER "/%s/%s/%s.json", project,
+                                               template->name, template->tag),
+                                  .template = *template};
+    asset_sync_note_use(template->digest, catalog_entry_assets(&entry, arena));
+    if (publish_entry(node, &visit, &entry, BUCKET_REPLACE, err) < 0)
         return error_pass(err);
     return mirror_refresh(node, 0, false, err);
 }
@@ -77,26 +83,26 @@ int remote_remove_template(const struct node *node, const char *project, const c
                            const char *tag, struct error *err)
 {
     struct visit visit = {node->bucket};
-    auto_json json_t *objects = NULL;
+    auto_arena struct arena arena = {0};
+    struct bucket_listing objects = {0};
     bool was_there = false;
 
     if (!node->bucket)
         return catalog_remove_template(node->dir, project, name, tag, err);
 
-    auto_free char *folder = text_format(CATALOG_PREFIX "templates/%s/%s/", project, name);
-    auto_free char *only = tag ? text_format("%s%s.json", folder, tag) : NULL;
+    const char *folder =
+        arena_format(&arena, CATALOG_PREFIX TEMPLATES_FOLDER "/%s/%s/", project, name);
+    const char *only = tag ? arena_format(&arena, "%s%s.json", folder, tag) : NULL;
     if (catalog_check_name("project", project, err) < 0 ||
         catalog_check_name("name", name, err) < 0 ||
         (tag && catalog_check_name("tag", tag, err) < 0) ||
-        bucket_list(&visit, folder, &objects, err) < 0)
+        bucket_list_objects(&visit, folder, &arena, &objects, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < json_array_size(objects); i++) {
-        const char *key = json_get_text(json_array_get(objects, i), "key", "");
-
-        if (entry_kind_of(key + strlen(CATALOG_PREFIX)) == ENTRY_UNKNOWN ||
-            (only && !text_equal(key, only)))
+    FOR_EACH (object, objects) {
+        if (entry_kind_of(object->key + strlen(CATALOG_PREFIX)) == ENTRY_UNKNOWN ||
+            (only && !text_equal(object->key, only)))
             continue;
-        if (bucket_delete(&visit, key, err) < 0)
+        if (bucket_delete(&visit, object->key, err) < 0)
             return error_pass(err);
         was_there = true;
     }
@@ -116,99 +122,109 @@ static int look_for(const struct node *node, const char *path, struct error *err
     return mirror_refresh(node, 0, false, err) < 0 ? error_pass(err) : mirror_check(path, err);
 }
 
-int remote_kernel(const struct node *node, const json_t *template, json_t **ret, struct error *err)
+int remote_kernel(const struct node *node, const struct template *template, struct arena *arena,
+                  struct guest_kernel *ret, struct error *err)
 {
-    auto_json json_t *kernel = NULL;
-
     if (!node->bucket)
-        return catalog_kernel(node->dir, ret, err);
-    if (look_for(node, KERNEL_ENTRY, err) < 0 || catalog_kernel(node->catalog, &kernel, err) < 0 ||
-        fetch_assets(node, kernel, err) < 0 || fetch_assets(node, template, err) < 0)
+        return catalog_kernel_typed(node->dir, arena, ret, err);
+    if (look_for(node, KERNEL_ENTRY, err) < 0 ||
+        catalog_kernel_typed(node->catalog, arena, ret, err) < 0)
         return error_pass(err);
-    *ret = take_pointer(kernel);
-    return 0;
+    return fetch_assets(node, ret, template, err);
 }
 
-static char *authority_entry(const char *project, char ret_file[DIGEST_SIZE])
+static char *authority_entry(struct digest file)
 {
-    digest_of(bytes_of_text(project), ret_file);
-    return text_format(AUTHORITIES_FOLDER "/%s.json", ret_file);
+    return text_format(AUTHORITIES_FOLDER "/%s.json", file.hex);
 }
 
-/* The first node to offer one wins. This home's own comes first, as its sandboxes trust that. */
-static int offer_authority(const struct node *node, const char *path, const char *file,
+/* The first node to offer an authority wins. If this home has one from before it had a bucket, it
+ * offers that one, since its sandboxes trust it. */
+static int offer_authority(const struct node *node, const char *path, struct digest file,
                            struct error *err)
 {
-    auto_free char *own = text_format(AUTHORITIES_FOLDER "/%s", file);
+    auto_arena struct arena arena = {0};
+    const char *own = arena_format(&arena, AUTHORITIES_FOLDER "/%s", file.hex);
+    struct catalog_entry entry = {path};
     struct visit visit = {node->bucket};
-    auto_json json_t *authority = NULL;
 
-    if (json_read_file(node->dir, own, AUTHORITY_FORMAT, &authority, err) < 0 &&
-        (err->code != ENOENT || authority_new(&authority, err) < 0))
+    if (document_read(node->dir, own, &arena, authority_target(&entry.authority), err) < 0 &&
+        (err->code != ENOENT || authority_new_typed(&arena, &entry.authority, err) < 0))
         return error_pass(err);
-    if (publish_entry(node, &visit, path, authority, false, err) < 0 && err->code != EEXIST)
+    if (publish_entry(node, &visit, &entry, BUCKET_CREATE, err) < 0 && err->code != EEXIST)
         return error_pass(err);
     return look_for(node, path, err);
 }
 
-int remote_authority(const struct node *node, const char *project, json_t **ret, struct error *err)
+static int mirrored_authority(const struct node *node, struct digest file, struct arena *arena,
+                              struct authority *ret, struct error *err)
 {
-    auto_json json_t *authority = NULL;
-    char file[DIGEST_SIZE];
+    auto_free char *path = authority_entry(file);
 
-    if (!node->bucket)
-        return vault_authority(node, project, ret, err);
-
-    auto_free char *path = authority_entry(project, file);
     if (look_for(node, path, err) < 0 ||
-        (!file_exists(node->catalog, path) && offer_authority(node, path, file, err) < 0) ||
-        json_read_file(node->catalog, path, AUTHORITY_FORMAT, &authority, err) < 0)
+        (!file_exists(node->catalog, path) && offer_authority(node, path, file, err) < 0))
         return error_pass(err);
-    *ret = vault_public_part(file, authority);
+    return document_read(node->catalog, path, arena, authority_target(ret), err);
+}
+
+int remote_authority(const struct node *node, const char *project, struct arena *arena,
+                     struct public_authority *ret, struct error *err)
+{
+    auto_arena struct arena own = {0};
+    struct digest file = vault_authority_file(project);
+    struct authority whole = {0};
+
+    if ((node->bucket ? mirrored_authority(node, file, &own, &whole, err)
+                      : vault_authority(node, project, &own, &whole, err)) < 0)
+        return error_pass(err);
+    *ret = (struct public_authority){file, arena_text(arena, whole.certificate),
+                                     arena_text(arena, whole.hash)};
     return 0;
 }
 
 int remote_forget_authority(const struct node *node, const char *project, struct error *err)
 {
     struct visit visit = {node->bucket};
-    char file[DIGEST_SIZE];
 
     if (vault_forget_authority(node, project, err) < 0)
         return error_pass(err);
     if (!node->bucket)
         return 0;
 
-    auto_free char *path = authority_entry(project, file);
+    auto_free char *path = authority_entry(vault_authority_file(project));
     auto_free char *key = text_format(CATALOG_PREFIX "%s", path);
     return bucket_delete(&visit, key, err) < 0 ? error_pass(err)
                                                : mirror_refresh(node, 0, false, err);
 }
 
-char *remote_authority_path(const struct node *node, const json_t *authority)
+const char *remote_authority_path(const struct node *node, const struct public_authority *authority,
+                                  struct arena *arena)
 {
-    const char *file = json_get_text(authority, "file", "");
-
     if (node->bucket) {
-        auto_free char *path = text_format(AUTHORITIES_FOLDER "/%s.json", file);
-        auto_json json_t *shared = NULL;
+        auto_free char *path = authority_entry(authority->file);
+        auto_arena struct arena own = {0};
+        struct authority mirrored = {0};
         struct error ignored;
 
-        /* A guest from before the node had a bucket may trust the home's own. */
-        if (json_read_file(node->catalog, path, AUTHORITY_FORMAT, &shared, &ignored) >= 0 &&
-            json_equal(json_object_get(shared, "certificate"),
-                       json_object_get(authority, "certificate")))
-            return text_format("../../" MIRROR_FOLDER "/%s", path);
+        /* A guest from before the node had a bucket may trust the home's own authority instead. */
+        if (document_read(node->catalog, path, &own, authority_target(&mirrored), &ignored) >= 0 &&
+            text_equal(mirrored.certificate, authority->certificate))
+            return arena_format(arena, "../../" MIRROR_FOLDER "/%s", path);
     }
-    return text_format("../../" AUTHORITIES_FOLDER "/%s", file);
+    return arena_format(arena, "../../" AUTHORITIES_FOLDER "/%s", authority->file.hex);
 }
 
-void remote_add_cached(const struct node *node, json_t *set)
+void remote_add_cached(const struct node *node, struct hash_map *set)
 {
     if (!node->bucket)
         return;
 
-    /* The pool and helpers need it at any time. */
-    auto_json json_t *entries = mirror_entries();
-    asset_sync_note_use(json_object_get(entries, BASE_ENTRY));
+    /* The warm pool and helper VMs may need the default template at any time. */
+    auto_arena struct arena arena = {0};
+    struct mirror_summaries summaries = mirror_summarize(&arena);
+    FOR_EACH (summary, summaries) {
+        if (text_equal(summary->path, DEFAULT_TEMPLATE_ENTRY))
+            asset_sync_note_use(summary->digest, summary->assets);
+    }
     asset_sync_add_used(set);
 }

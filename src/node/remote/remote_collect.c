@@ -1,10 +1,12 @@
-/* bucket.collect and bucket.list_unnamed. node/bucket/parcel.h says why a collection is safe beside
- * uploads, and beside itself. */
+/* bucket.collect and bucket.list_unnamed. node/bucket/bundle.h says why a collection is safe while
+ * uploads or other collections run. */
 #include "lib/base/log.h"
-#include "lib/base/uuid.h"
-#include "node/calls.h"
-#include "node/remote/asset_sync.h"
+#include "node/bucket/bundle.h"
+#include "node/folders.h"
+#include "node/handlers.h"
 #include "node/remote/mirror.h"
+#include "node/remote/visit.h"
+#include "protocol/node/remote_calls.h"
 
 #define RETIREMENT_MS (3600 * 1000)
 
@@ -12,114 +14,128 @@ struct collection {
     const struct node *node;
     struct visit visit;
     int64_t older_than_ms;
-    json_t *listed; /* a set of keys and of snapshots' names */
-    json_t *gone;   /* the only whole copies that may go; NULL for all that are unlisted */
-    json_t *spared; /* the keys of those that stay for that reason alone */
+    const struct hash_map *named; /* the keys and the snapshots' names that control listed */
+    const struct hash_map *gone;  /* the only whole copies that may go; NULL for all unnamed ones */
+    struct hash_map *spared;      /* the keys that stay only because they are not among the gone */
     int64_t freed;
 };
 
-/* Adds the copies that may go to {KEY: COPY}. */
-typedef int garbage_finder(struct collection *collection, json_t *garbage, struct error *err);
+/* The copies that may go. */
+struct garbage {
+    struct hash_map copies; /* from a key to its struct bundle_copy */
+    struct arena arena;
+};
 
-static bool is_safe(const json_t *copy)
+static void garbage_free(struct garbage *garbage)
 {
-    return parcel_is_whole(copy) && !parcel_is_doomed(copy);
+    hash_map_free(&garbage->copies);
+    arena_free(&garbage->arena);
 }
 
-/* Of a name that is needed, the newest safe copy stays, or else every whole one. Any other whole
- * copy stays until it is among the gone. */
-static int add_unneeded(struct collection *collection, const char *prefix, const json_t *needed,
-                        const json_t *gone, json_t *garbage, struct error *err)
+typedef int garbage_finder(struct collection *collection, struct garbage *garbage,
+                           struct error *err);
+
+/* Maps each name to the key of its newest copy that is whole and not doomed. */
+static void find_lasting(struct bundle_copy_list copies, struct hash_map *newest)
 {
-    auto_json json_t *copies = NULL, *best = json_object();
-    const char *key;
-    json_t *copy;
+    FOR_EACH (copy, copies) {
+        const char *rival = hash_map_get(newest, copy->name);
 
-    if (parcel_survey(&collection->visit, prefix, &copies, err) < 0)
-        return error_pass(err);
-    json_object_foreach (copies, key, copy) {
-        const char *name = json_get_text(copy, "name", "");
-
-        if (is_safe(copy) && strcmp(key, json_get_text(best, name, "")) > 0)
-            json_object_set_new(best, name, json_string(key));
+        if (bundle_is_whole(copy) && !bundle_is_doomed(copy) &&
+            (!rival || strcmp(copy->key, rival) > 0))
+            (void)hash_map_set(newest, copy->name, (void *)copy->key);
     }
-    json_object_foreach (copies, key, copy) {
-        const char *name = json_get_text(copy, "name", "");
-        bool is_last = parcel_is_whole(copy) && text_equal(json_get_text(best, name, key), key);
+}
 
-        if (json_object_get(needed, key) || (is_last && json_object_get(needed, name)) ||
-            json_get_integer(copy, "age_ms", 0) < collection->older_than_ms)
+/* If a name is needed, its newest lasting copy stays, or else all its whole copies. A whole copy of
+ * any other name stays until it is among the gone. */
+static int add_unneeded(struct collection *collection, const char *prefix,
+                        const struct hash_map *needed, const struct hash_map *gone,
+                        struct garbage *garbage, struct error *err)
+{
+    auto_hash_map struct hash_map newest = {0};
+    struct bundle_copy_list copies = {0};
+
+    if (bundle_survey(&collection->visit, prefix, &garbage->arena, &copies, err) < 0)
+        return error_pass(err);
+    find_lasting(copies, &newest);
+    FOR_EACH (copy, copies) {
+        const char *lasting = hash_map_get(&newest, copy->name);
+        bool is_best = bundle_is_whole(copy) && (!lasting || text_equal(lasting, copy->key));
+        bool is_name_needed = hash_map_has(needed, copy->name);
+
+        if (hash_map_has(needed, copy->key) || (is_best && is_name_needed) ||
+            copy->age_ms < collection->older_than_ms)
             continue;
-        if (gone && parcel_is_whole(copy) && !json_object_get(needed, name) &&
-            !json_object_get(gone, key))
-            json_object_set(collection->spared, key, json_true());
+        if (gone && bundle_is_whole(copy) && !is_name_needed && !hash_map_has(gone, copy->key))
+            (void)hash_map_set(collection->spared, copy->key, NULL);
         else
-            json_object_set(garbage, key, copy);
+            (void)hash_map_set(&garbage->copies, copy->key, copy);
     }
     return 0;
 }
 
-static int find_unlisted(struct collection *collection, json_t *garbage, struct error *err)
+static int find_unnamed(struct collection *collection, struct garbage *garbage, struct error *err)
 {
-    if (add_unneeded(collection, SANDBOXES_FOLDER "/", collection->listed, collection->gone,
-                     garbage, err) < 0)
+    if (add_unneeded(collection, SANDBOXES_FOLDER "/", collection->named, collection->gone, garbage,
+                     err) < 0)
         return error_pass(err);
-    return add_unneeded(collection, SNAPSHOTS_FOLDER "/", collection->listed, collection->gone,
+    return add_unneeded(collection, SNAPSHOTS_FOLDER "/", collection->named, collection->gone,
                         garbage, err);
 }
 
-static int add_pins_under(const struct visit *visit, const char *prefix, json_t *pinned,
+static int add_pins_under(const struct visit *visit, const char *prefix, struct hash_map *pinned,
                           struct error *err)
 {
-    auto_json json_t *copies = NULL;
+    auto_arena struct arena arena = {0};
+    struct bundle_copy_list copies = {0};
 
-    if (parcel_survey(visit, prefix, &copies, err) < 0)
+    if (bundle_survey(visit, prefix, &arena, &copies, err) < 0)
         return error_pass(err);
-    return parcel_add_pins(visit, copies, pinned, err);
+    return bundle_add_pins(visit, copies, pinned, err);
 }
 
-static int find_unpinned(struct collection *collection, json_t *garbage, struct error *err)
+static int find_unpinned(struct collection *collection, struct garbage *garbage, struct error *err)
 {
-    auto_json json_t *pinned = json_object();
-    const char *path;
-    json_t *entry;
+    auto_hash_map struct hash_map pinned = {0};
+    auto_arena struct arena arena = {0};
 
-    /* What cannot be read may need anything. */
-    if (add_pins_under(&collection->visit, SANDBOXES_FOLDER "/", pinned, err) < 0 ||
-        add_pins_under(&collection->visit, SNAPSHOTS_FOLDER "/", pinned, err) < 0 ||
+    /* An object that cannot be read may need any asset. */
+    if (add_pins_under(&collection->visit, SANDBOXES_FOLDER "/", &pinned, err) < 0 ||
+        add_pins_under(&collection->visit, SNAPSHOTS_FOLDER "/", &pinned, err) < 0 ||
         mirror_refresh(collection->node, 0, false, err) < 0 || mirror_check("", err) < 0)
         return error_wrap(err, "no image was collected");
 
-    auto_json json_t *entries = mirror_entries();
-    json_object_foreach (entries, path, entry) {
-        auto_json json_t *pins = entry_pins(entry);
+    struct mirror_summaries summaries = mirror_summarize(&arena);
+    FOR_EACH (summary, summaries) {
+        struct text_list pins = entry_pins_of_assets(summary->assets, &arena);
 
-        for (size_t i = 0; i < json_array_size(pins); i++)
-            json_object_set(pinned, json_string_value(json_array_get(pins, i)), json_true());
+        FOR_EACH (pin, pins)
+            (void)hash_map_set(&pinned, *pin, NULL);
     }
-    if (add_unneeded(collection, "assets/", pinned, NULL, garbage, err) < 0)
+    if (add_unneeded(collection, ASSETS_FOLDER "/", &pinned, NULL, garbage, err) < 0)
         return error_pass(err);
-    return add_unneeded(collection, "engines/", pinned, NULL, garbage, err);
+    return add_unneeded(collection, VMM_BUILDS_FOLDER "/", &pinned, NULL, garbage, err);
 }
 
+/* Dooms what is garbage, and then removes those copies that a second search finds again. */
 static int sweep(struct collection *collection, garbage_finder *find, struct error *err)
 {
-    auto_json json_t *marked = json_object(), *confirmed = json_object();
-    const char *key;
-    json_t *copy;
+    __attribute__((cleanup(garbage_free))) struct garbage doomed = {0}, confirmed = {0};
 
-    if (find(collection, marked, err) < 0)
+    if (find(collection, &doomed, err) < 0)
         return error_pass(err);
-    json_object_foreach (marked, key, copy) {
-        if (parcel_doom(&collection->visit, copy, err) < 0)
+    HASH_MAP_FOR_EACH (copy, &doomed.copies) {
+        if (bundle_doom(&collection->visit, copy->value, err) < 0)
             return error_pass(err);
     }
-    if (json_object_size(marked) && find(collection, confirmed, err) < 0)
+    if (doomed.copies.count && find(collection, &confirmed, err) < 0)
         return error_pass(err);
-    json_object_foreach (confirmed, key, copy) {
-        int64_t freed =
-            json_object_get(marked, key) ? parcel_remove(&collection->visit, copy, err) : 0;
+    HASH_MAP_FOR_EACH (copy, &confirmed.copies) {
+        if (!hash_map_has(&doomed.copies, copy->key))
+            continue;
 
+        int64_t freed = bundle_remove(&collection->visit, copy->value, err);
         if (freed < 0)
             return error_pass(err);
         collection->freed += freed;
@@ -129,95 +145,92 @@ static int sweep(struct collection *collection, garbage_finder *find, struct err
 
 static int expire_releases(struct collection *collection, struct error *err)
 {
-    auto_json json_t *objects = NULL;
-    json_t *object;
-    size_t i;
+    auto_arena struct arena arena = {0};
+    struct bucket_listing objects = {0};
 
-    if (bucket_list(&collection->visit, CATALOG_PREFIX, &objects, err) < 0)
+    if (bucket_list_objects(&collection->visit, CATALOG_PREFIX, &arena, &objects, err) < 0)
         return error_pass(err);
-    json_array_foreach (objects, i, object) {
-        const char *key = json_get_text(object, "key", "");
-
-        if (entry_kind_of(key + strlen(CATALOG_PREFIX)) == ENTRY_RETIRED &&
-            json_get_integer(object, "age_ms", 0) > RETIREMENT_MS &&
-            bucket_delete(&collection->visit, key, err) < 0)
+    FOR_EACH (object, objects) {
+        if (entry_kind_of(object->key + strlen(CATALOG_PREFIX)) == ENTRY_RETIRED &&
+            integer_or(object->age_ms, 0) > RETIREMENT_MS &&
+            bucket_delete(&collection->visit, object->key, err) < 0)
             return error_pass(err);
     }
     return 0;
 }
 
-/* A list that is missing or misspelt must not be taken for an empty one. */
-static bool read_lists(const json_t *request, json_t *listed)
+/* A misspelt key is refused, since the copy that it meant would be taken for garbage. */
+static int add_named(const struct named_parcels *named, struct hash_map *set, struct error *err)
 {
-    const json_t *keys = json_object_get(request, "keys");
-    const json_t *snapshots = json_object_get(request, "snapshots");
-    struct uuid id;
-
-    for (size_t i = 0; i < json_array_size(keys); i++) {
-        const char *key = json_string_value(json_array_get(keys, i));
-
-        if (!key || !parcel_is_key(key))
-            return false;
-        json_object_set(listed, key, json_true());
+    FOR_EACH (key, named->keys) {
+        if (!bundle_is_key(*key))
+            return error_say(err, EINVAL, "the call needs lists of keys and of snapshots");
+        (void)hash_map_set(set, *key, NULL);
     }
-    for (size_t i = 0; i < json_array_size(snapshots); i++) {
-        if (!uuid_parse(json_string_value(json_array_get(snapshots, i)), &id))
-            return false;
+    FOR_EACH (snapshot, named->snapshots) {
+        auto_free char *name = snapshot_path_of(snapshot);
 
-        auto_free char *name = text_format(SNAPSHOTS_FOLDER "/%s", id.text);
-        json_object_set(listed, name, json_true());
+        (void)hash_map_set(set, name, NULL);
     }
-    return json_is_array(keys) && json_is_array(snapshots);
+    return 0;
 }
 
 static int collect(void *node, struct call *call, struct error *err)
 {
-    auto_json json_t *listed = json_object(), *spared = json_object();
-    struct collection collection = {
-        node, .older_than_ms = json_get_integer(call->request, "older_than_ms", -1),
-        .listed = listed, .gone = json_object_get(call->request, "gone"), .spared = spared};
+    auto_hash_map struct hash_map named = {0}, gone = {0}, spared = {0};
+    struct collection collection = {node, .named = &named, .spared = &spared};
+    struct bucket_collect_request request = {0};
 
-    if (remote_visit(node, call, &collection.visit, err) < 0)
+    if (remote_visit(node, call, &collection.visit, err) < 0 ||
+        call_decode(call, bucket_collect_request_target(&request), err) < 0 ||
+        add_named(&request.named, &named, err) < 0)
         return error_pass(err);
-    if (collection.older_than_ms < 0 || !read_lists(call->request, listed))
-        return error_say(err, EINVAL,
-                         "the call needs older_than_ms, and lists of keys and of snapshots");
+    collection.older_than_ms = request.older_than_ms;
+    if (request.gone) {
+        FOR_EACH (key, request.gone->keys)
+            (void)hash_map_set(&gone, *key, NULL);
+        collection.gone = &gone;
+    }
+
     /* Some credentials may not list uploads, and the rest does not depend on this. */
-    if (parcel_abort_uploads(&collection.visit, collection.older_than_ms, err) < 0)
+    if (bundle_abort_uploads(&collection.visit, collection.older_than_ms, err) < 0)
         log_warning("unfinished uploads stay in the bucket: %s", err->text);
-    if (expire_releases(&collection, err) < 0 || sweep(&collection, find_unlisted, err) < 0 ||
+    if (expire_releases(&collection, err) < 0 || sweep(&collection, find_unnamed, err) < 0 ||
         sweep(&collection, find_unpinned, err) < 0)
         return error_pass(err);
-    call->result =
-        json_pack("{sI sO}", "freed_bytes", (json_int_t)collection.freed, "spared", spared);
+
+    struct bucket_collect_reply reply = {collection.freed};
+    HASH_MAP_FOR_EACH (copy, &spared)
+        text_list_add(&call->arena, &reply.spared.keys, copy->key);
+    call_set_result(call, bucket_collect_reply_message(&reply));
     return 0;
 }
 
 static int list_unnamed(void *node, struct call *call, struct error *err)
 {
     static const char *const folders[] = {SANDBOXES_FOLDER "/", SNAPSHOTS_FOLDER "/"};
-    auto_json json_t *listed = json_object(), *sizes = json_object();
+    auto_hash_map struct hash_map named = {0};
+    struct named_parcels request = {0};
+    struct unnamed_parcels reply = {0};
     struct visit visit;
-    const char *key;
-    json_t *copy;
 
-    if (remote_visit(node, call, &visit, err) < 0)
+    if (remote_visit(node, call, &visit, err) < 0 ||
+        call_decode(call, named_parcels_target(&request), err) < 0 ||
+        add_named(&request, &named, err) < 0)
         return error_pass(err);
-    if (!read_lists(call->request, listed))
-        return error_say(err, EINVAL, "the call needs lists of keys and of snapshots");
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        auto_json json_t *copies = NULL;
+        struct bundle_copy_list copies = {0};
 
-        if (parcel_survey(&visit, folders[i], &copies, err) < 0)
+        if (bundle_survey(&visit, folders[i], &call->arena, &copies, err) < 0)
             return error_pass(err);
-        json_object_foreach (copies, key, copy) {
-            if (parcel_is_whole(copy) && !json_object_get(listed, key) &&
-                !json_object_get(listed, json_get_text(copy, "name", "")))
-                json_object_set_new(sizes, key,
-                                    json_integer(parcel_object_size(copy, PARCEL_DATA)));
+        FOR_EACH (copy, copies) {
+            if (bundle_is_whole(copy) && !hash_map_has(&named, copy->key) &&
+                !hash_map_has(&named, copy->name))
+                LIST_ADD(&call->arena, &reply.parcels,
+                         {copy->key, bundle_object_size(copy, BUNDLE_DATA)});
         }
     }
-    call->result = json_pack("{sO}", "parcels", sizes);
+    call_set_result(call, unnamed_parcels_message(&reply));
     return 0;
 }
 

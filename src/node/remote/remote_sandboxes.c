@@ -1,18 +1,21 @@
-/* sandbox.store and sandbox.fetch. */
+#include "node/remote/remote_sandboxes.h"
+
 #include <stdatomic.h>
 #include <stdio.h>
 
 #include "lib/snapshot/snapshot.h"
-#include "lib/vmm/vmm.h"
-#include "node/calls.h"
-#include "node/pool/spare_vm.h"
+#include "node/folders.h"
+#include "node/handlers.h"
 #include "node/remote/asset_sync.h"
 #include "node/remote/mirror.h"
 #include "node/remote/orphans.h"
-#include "node/remote/remote.h"
+#include "node/remote/remote_catalog.h"
+#include "node/remote/remote_snapshots.h"
 #include "node/remote/stored_copy.h"
+#include "node/remote/visit.h"
 #include "node/sandbox/settle.h"
-#include "protocol/reasons.h"
+#include "node/sandbox/snapshots.h"
+#include "protocol/node/remote_calls.h"
 
 struct transfer {
     struct uuid sandbox;
@@ -35,9 +38,12 @@ static bool is_canceled(void *context)
 static int transfer_begin(const struct node *node, struct call *call, struct transfer *transfer,
                           struct error *err)
 {
+    struct sandbox_ref request = {0};
+
     if (remote_visit(node, call, &transfer->of_call, err) < 0 ||
-        request_id(call->request, "sandbox", &transfer->sandbox, err) < 0)
+        call_decode(call, sandbox_ref_target(&request), err) < 0)
         return error_pass(err);
+    transfer->sandbox = request.sandbox;
     transfer->visit = (struct visit){node->bucket, .is_canceled = is_canceled, .context = transfer};
     scoped_lock(&lock);
     LIST_INSERT_HEAD(&transfers, transfer, link);
@@ -50,85 +56,75 @@ static void transfer_end(struct transfer *transfer)
     LIST_REMOVE(transfer, link);
 }
 
-void remote_notice_call(const struct node *node, const json_t *request)
+void remote_cancel_transfers(const struct node *node, struct call *call)
 {
-    static const char *const changes[] = {"sandbox.delete", "sandbox.wake",     "sandbox.start",
-                                          "sandbox.stop",   "sandbox.rollback", "sandbox.create",
-                                          "sandbox.fetch",  "sandbox.discard"};
-    const char *name = node->bucket ? json_get_text(request, "call", NULL) : NULL;
-    struct transfer *transfer;
-    struct uuid id;
-    size_t i = 0;
+    struct sandbox_ref request = {0};
+    struct error ignored;
 
-    while (name && i < COUNT_OF(changes) && !text_equal(name, changes[i]))
-        i++;
-    if (!name || i == COUNT_OF(changes) ||
-        !uuid_parse(json_get_text(request, "sandbox", NULL), &id))
+    if (!node->bucket || !call_has(call->id, CANCELS_UPLOAD) ||
+        call_decode(call, sandbox_ref_target(&request), &ignored) < 0)
         return;
+
     scoped_lock(&lock);
-    LIST_FOREACH(transfer, &transfers, link)
-    {
-        if (text_equal(transfer->sandbox.text, id.text) &&
-            (transfer->is_upload || text_equal(name, "sandbox.delete")))
-            transfer->is_canceled = true;
+    for (struct transfer *one = LIST_FIRST(&transfers); one; one = LIST_NEXT(one, link)) {
+        if (text_equal(one->sandbox.text, request.sandbox.text) &&
+            (one->is_upload || call->id == CALL_SANDBOX_DELETE))
+            one->is_canceled = true;
     }
 }
 
-static bool is_stored_as(const struct sandbox *sandbox, const char *key)
+static bool is_stored_as(struct sandbox *sandbox, const char *key)
 {
-    auto_free char *noted = stored_copy_key(sandbox->dir, true);
-
-    return sandbox->state != STATE_ABSENT && !sandbox_is_live(sandbox) &&
-           file_exists(sandbox->dir, SANDBOX_RECORD) && text_equal(noted, key);
+    return sandbox_exists(sandbox) && !sandbox_is_live(sandbox) &&
+           file_exists(sandbox->dir, SANDBOX_RECORD) &&
+           text_equal(stored_copy_key(sandbox->dir, true, &sandbox->arena), key);
 }
 
-static int64_t revision_of(struct sandbox *sandbox)
-{
-    auto_json json_t *status = sandbox_status(sandbox);
+/* What an upload needs to know of its sandbox, which it holds only while it finds this out. */
+struct upload_plan {
+    const char *project;
+    struct text_list pins;
+    struct sandbox_store_reply reply;
+};
 
-    return json_get_integer(status, "revision", 0);
-}
-
-/* Gives {revision, project, previous, pins, host_class?}. */
-static int size_up(const struct node *node, const json_t *request, json_t **ret, struct error *err)
+static int plan_upload(const struct node *node, const struct uuid *id, struct arena *arena,
+                       struct upload_plan *ret, struct error *err)
 {
     auto_sandbox struct sandbox *sandbox = NULL;
-    auto_json json_t *manifest = NULL;
+    struct snapshot_manifest manifest = {0};
 
-    if (sandbox_acquire_existing(node, request, &sandbox, err) < 0)
+    if (sandbox_acquire_existing(node, id, &sandbox, err) < 0)
         return error_pass(err);
-    if (json_array_size(json_object_get(sandbox_machine(sandbox), "volumes")))
+    if (sandbox->record->machine.volumes.count)
         return error_refuse(err, EBUSY, REASON_PINNED,
                             "a sandbox with volumes stays on the node that has them");
     if (sandbox_is_live(sandbox))
         return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "cannot store a sandbox that is %s; suspend or stop it first",
-                            state_word(sandbox->state));
-    if (file_exists(sandbox->dir, SANDBOX_SAVED) &&
-        snapshot_check(sandbox->dir, SANDBOX_SAVED, &manifest, err) < 0)
-        return error_pass(err);
+                            sandbox_state_name(sandbox->state));
 
-    json_t *saved = json_object_get(manifest, "machine");
-    auto_json json_t *machines =
-        json_pack("{sO* sO*}", "record", sandbox_machine(sandbox), "saved", saved);
-    auto_free char *previous = stored_copy_key(sandbox->dir, false);
-    *ret = json_pack("{sI ss ss so so*}", "revision", (json_int_t)revision_of(sandbox), "previous",
-                     previous, "project", json_get_text(sandbox->record, "project", ""), "pins",
-                     asset_sync_pins_of(node, machines), "host_class",
-                     saved ? vmm_host_class(json_object_get(saved, "engine")) : NULL);
+    const struct machine *saved =
+        file_exists(sandbox->dir, SANDBOX_SAVED) ? &manifest.machine : NULL;
+    if (saved && snapshot_check(sandbox->dir, SANDBOX_SAVED, arena, &manifest, err) < 0)
+        return error_pass(err);
+    *ret = (struct upload_plan){
+        arena_text(arena, sandbox->record->project),
+        asset_sync_pins_of(node, &sandbox->record->machine, saved, arena),
+        {.previous = stored_copy_key(sandbox->dir, false, arena),
+         .revision = sandbox->report.revision,
+         .host_class = saved ? vmm_build_host_class(&saved->vmm, arena) : NULL}};
     return 0;
 }
 
-/* The upload reads the folder without holding the sandbox, so only this vouches for what it read.
- */
-static int check_unchanged(const struct node *node, struct transfer *transfer, const json_t *plan,
+/* The upload reads the folder without holding the sandbox, so only this check shows that it read
+ * one state. If stored_as is not NULL, that key is noted under the same hold. */
+static int check_unchanged(const struct node *node, struct transfer *transfer, int64_t revision,
                            const char *stored_as, struct error *err)
 {
     if (!transfer->is_canceled || stored_as) {
         auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, &transfer->sandbox);
 
-        if (revision_of(sandbox) == json_get_integer(plan, "revision", -1) &&
-            !transfer->is_canceled) {
+        if (sandbox->report.revision == revision && !transfer->is_canceled) {
             if (stored_as)
                 stored_copy_note(sandbox->dir, stored_as);
             return 0;
@@ -138,44 +134,46 @@ static int check_unchanged(const struct node *node, struct transfer *transfer, c
                         "the upload was canceled by another call on the sandbox");
 }
 
-static int upload(const struct node *node, struct transfer *transfer, const json_t *plan,
-                  const char *key, json_t **ret_head, struct error *err)
+static int upload(const struct node *node, struct transfer *transfer,
+                  const struct upload_plan *plan, const char *key, struct bundle_head *ret,
+                  struct error *err)
 {
     struct archive_source source = {node->sandboxes_dir, transfer->sandbox.text,
                                     stored_copy_leaves_out};
     const struct visit *visit = &transfer->visit;
-    const json_t *pins = json_object_get(plan, "pins");
-    auto_json json_t *authority = NULL;
+    auto_arena struct arena arena = {0};
+    struct public_authority authority = {0};
 
-    bool failed = remote_authority(node, json_get_text(plan, "project", ""), &authority, err) < 0 ||
-                  parcel_pin(visit, key, pins, err) < 0 ||
-                  asset_sync_store(node, visit, pins, err) < 0 ||
-                  parcel_upload(visit, key, &source, pins, ret_head, err) < 0;
-    if (check_unchanged(node, transfer, plan, NULL, err) < 0 || failed)
+    /* Asking for the authority puts it in the bucket, where the next node will need it. */
+    bool failed = remote_authority(node, plan->project, &arena, &authority, err) < 0 ||
+                  bundle_pin(visit, key, plan->pins, err) < 0 ||
+                  asset_sync_store(node, visit, plan->pins, err) < 0 ||
+                  bundle_upload(visit, key, &source, plan->pins, ret, err) < 0;
+    if (check_unchanged(node, transfer, plan->reply.revision, NULL, err) < 0 || failed)
         return error_pass(err);
-    return parcel_commit(visit, key, *ret_head, err);
+    return bundle_commit(visit, key, ret, err);
 }
 
 static int store(const struct node *node, struct transfer *transfer, struct call *call,
                  struct error *err)
 {
     auto_free char *name = text_format(SANDBOXES_FOLDER "/%s", transfer->sandbox.text);
-    auto_free char *key = parcel_new_key(name);
-    auto_json json_t *plan = NULL, *head = NULL;
+    auto_free char *key = bundle_new_key(name);
+    struct upload_plan plan = {0};
+    struct bundle_head head = {0};
 
-    if (size_up(node, call->request, &plan, err) < 0)
+    if (plan_upload(node, &transfer->sandbox, &call->arena, &plan, err) < 0)
         return error_pass(err);
-    if (upload(node, transfer, plan, key, &head, err) < 0 ||
-        check_unchanged(node, transfer, plan, key, err) < 0) {
-        /* Nobody has heard of the key, so even a whole copy can go. */
-        (void)parcel_delete(&(struct visit){node->bucket, .is_hurried = true}, key,
+    if (upload(node, transfer, &plan, key, &head, err) < 0 ||
+        check_unchanged(node, transfer, plan.reply.revision, key, err) < 0) {
+        /* Nobody has been told the key, so even a whole copy can go. */
+        (void)bundle_delete(&(struct visit){node->bucket, .is_hurried = true}, key,
                             &(struct error){0});
         return error_pass(err);
     }
-    call->result = json_pack(
-        "{ss sO sO sO sO*}", "key", key, "bytes", json_object_get(head, "bytes"), "previous",
-        json_object_get(plan, "previous"), "revision", json_object_get(plan, "revision"),
-        "host_class", json_object_get(plan, "host_class"));
+    plan.reply.key = key;
+    plan.reply.bytes = head.bytes;
+    call_set_result(call, sandbox_store_reply_message(&plan.reply));
     return 0;
 }
 
@@ -193,18 +191,20 @@ static int store_sandbox(void *node, struct call *call, struct error *err)
 int remote_download_sandbox(const struct node *node, const struct visit *visit, const char *key,
                             int scratch, struct error *err)
 {
-    auto_json json_t *head = NULL, *record = NULL;
+    auto_arena struct arena arena = {0};
+    struct bundle_head head = {0};
+    struct sandbox_document record = {0};
 
-    if (parcel_read_head(visit, key, &head, err) < 0)
+    if (bundle_read_head(visit, key, &arena, &head, err) < 0)
         return err->code == ENOENT
                    ? error_refuse(err, ENOENT, REASON_STATE_NOT_FOUND, "the bucket has no %s", key)
                    : error_pass(err);
-    /* The mirror gets the authority that its guest trusts. */
+    /* The refresh brings the authority that the sandbox's guest trusts. */
     if (mirror_refresh(node, 0, false, err) < 0 ||
-        parcel_download(visit, key, head, scratch, DOWNLOAD_NAME, err) < 0 ||
-        json_read_file(scratch, DOWNLOAD_NAME "/" SANDBOX_RECORD, RECORD_FORMAT, &record, err) <
-            0 ||
-        asset_sync_fetch(node, visit, json_object_get(head, "pins"), err) < 0)
+        bundle_download(visit, key, &head, scratch, DOWNLOAD_NAME, err) < 0 ||
+        document_read(scratch, DOWNLOAD_NAME "/" SANDBOX_RECORD, &arena,
+                      sandbox_document_target(&record), err) < 0 ||
+        asset_sync_fetch(node, visit, head.pins, err) < 0)
         return error_pass(err);
     return file_exists(scratch, DOWNLOAD_NAME "/" SANDBOX_SAVED)
                ? snapshot_restamp(scratch, DOWNLOAD_NAME "/" SANDBOX_SAVED, err)
@@ -212,23 +212,24 @@ int remote_download_sandbox(const struct node *node, const struct visit *visit, 
 }
 
 static int make_from_snapshot(const struct node *node, const struct visit *visit,
-                              const json_t *request, const char *path, int scratch,
+                              const struct create_request *request, const char *path, int scratch,
                               struct error *err)
 {
     auto_fd int dir = folder_make(scratch, DOWNLOAD_NAME, 0700, err);
-    struct sandbox stand_in = {.node = node, .dir = dir};
-    auto_json json_t *manifest = NULL;
+    auto_arena struct arena arena = {0};
+    struct snapshot_manifest manifest = {0};
 
     if (dir < 0 || remote_fetch_snapshot(node, visit, path, err) < 0 ||
-        snapshot_install_as_saved(&stand_in, path, err) < 0 ||
-        snapshot_check(dir, SANDBOX_SAVED, &manifest, err) < 0)
+        snapshot_install_as_saved(node, dir, path, err) < 0 ||
+        snapshot_check(dir, SANDBOX_SAVED, &arena, &manifest, err) < 0)
         return error_pass(err);
 
-    auto_json json_t *record = sandbox_new_record(request, json_object_get(manifest, "machine"));
-    return json_write_file(dir, SANDBOX_RECORD, record, SURVIVES_POWER_CUT, err);
+    struct sandbox_document record = sandbox_new_record(request, &manifest.machine);
+    return document_write(dir, SANDBOX_RECORD, sandbox_document_message(&record),
+                          SURVIVES_POWER_CUT, err);
 }
 
-/* As a delete and then a create: at any instant the folder is the old one, the new one or none. */
+/* At any instant the sandbox has its old folder, its new one or none, and never a mixture. */
 static int replace(struct sandbox *sandbox, int scratch, struct error *err)
 {
     int sandboxes = sandbox->node->sandboxes_dir;
@@ -244,17 +245,15 @@ static int replace(struct sandbox *sandbox, int scratch, struct error *err)
     return file_sync(sandboxes, ".", err);
 }
 
-/* Gives the parcel's key, or the snapshot's path. */
-static int source_of(const json_t *request, const struct uuid *sandbox, char **ret,
-                     struct error *err)
+/* Gives the bundle's key, or the snapshot's path. */
+static int source_of(const struct create_request *request, char **ret, struct error *err)
 {
-    auto_free char *own = text_format(SANDBOXES_FOLDER "/%s/", sandbox->text);
-    const char *key = json_get_text(request, "key", NULL);
-    struct uuid snapshot;
+    auto_free char *own = text_format(SANDBOXES_FOLDER "/%s/", request->lifecycle.sandbox.text);
+    const char *key = request->key;
 
-    if (!key && uuid_parse(json_get_text(request, "snapshot", NULL), &snapshot))
-        *ret = text_format(SNAPSHOTS_FOLDER "/%s", snapshot.text);
-    else if (key && parcel_is_key(key) && text_starts_with(key, own))
+    if (!key && *request->lifecycle.snapshot.text)
+        *ret = snapshot_path_of(&request->lifecycle.snapshot);
+    else if (key && bundle_is_key(key) && text_starts_with(key, own))
         *ret = text_copy(key);
     else
         return error_say(err, EINVAL,
@@ -263,38 +262,39 @@ static int source_of(const json_t *request, const struct uuid *sandbox, char **r
 }
 
 static int fetch(const struct node *node, struct transfer *transfer, struct call *call,
-                 struct spare_vm *scratch, struct error *err)
+                 struct work_folder *scratch, struct error *err)
 {
+    struct create_request request = {0};
     auto_free char *source = NULL;
 
-    if (source_of(call->request, &transfer->sandbox, &source, err) < 0)
+    if (call_decode(call, create_request_target(&request), err) < 0 ||
+        source_of(&request, &source, err) < 0)
         return error_pass(err);
 
     auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, &transfer->sandbox);
     if (!is_stored_as(sandbox, source)) {
-        if (spare_vm_make(node, scratch, err) < 0 ||
-            (parcel_is_key(source)
+        if (work_folder_make(node, scratch, err) < 0 ||
+            (bundle_is_key(source)
                  ? remote_download_sandbox(node, &transfer->visit, source, scratch->dir, err)
-                 : make_from_snapshot(node, &transfer->visit, call->request, source, scratch->dir,
+                 : make_from_snapshot(node, &transfer->visit, &request, source, scratch->dir,
                                       err)) < 0 ||
             visit_check(&transfer->visit, err) < 0 || replace(sandbox, scratch->dir, err) < 0)
             return error_pass(err);
         stored_copy_note(sandbox->dir, source);
     }
-    call->result = sandbox_status(sandbox);
+    call_set_result(call, sandbox_report_message(&sandbox->report));
     return 0;
 }
 
 static int fetch_sandbox(void *node, struct call *call, struct error *err)
 {
     struct transfer transfer = {0};
-    struct spare_vm scratch = NO_SPARE_VM;
+    auto_work_folder struct work_folder scratch = {0};
 
     if (transfer_begin(node, call, &transfer, err) < 0)
         return error_pass(err);
     int result = fetch(node, &transfer, call, &scratch, err);
     transfer_end(&transfer);
-    spare_vm_discard(node, &scratch);
     return result;
 }
 

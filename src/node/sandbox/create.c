@@ -4,165 +4,160 @@
 #include "lib/base/log.h"
 #include "lib/snapshot/snapshot.h"
 #include "node/admin/staging.h"
-#include "node/calls.h"
-#include "node/pool/capacity.h"
+#include "node/handlers.h"
 #include "node/pool/machine.h"
 #include "node/pool/pins.h"
 #include "node/pool/pool.h"
-#include "node/remote/remote.h"
+#include "node/remote/remote_catalog.h"
+#include "node/remote/remote_snapshots.h"
+#include "node/sandbox/lifecycle.h"
 #include "node/sandbox/settle.h"
 #include "node/sandbox/volumes.h"
-#include "protocol/reasons.h"
 
 #define FLUSH_TIMEOUT_MS 30000
 /* How long a delete lets a backup copy its sandbox. */
 #define BACKUP_PATIENCE_MS (10 * 60 * 1000)
 #define FORCED_BACKUP_PATIENCE_MS 60000
 
-json_t *sandbox_new_record(const json_t *request, json_t *machine)
+/* Gives the sandbox its record, and returns the request that starts or claims its VM. */
+static struct vm_start set_record(struct sandbox *sandbox, const struct create_request *request,
+                                  const struct machine *machine, enum guest_history history)
 {
-    return json_pack("{s:i, s:s, s:O, s:{s:s, s:O*}, s:O*, s:O*}", "format", RECORD_FORMAT,
-                     "project", json_get_text(request, "project", DEFAULT_PROJECT), "machine",
-                     machine, "identity", "hostname", json_get_text(request, "hostname", "berth"),
-                     "env", json_object_get(request, "env"), "rules",
-                     json_object_get(request, "rules"), "secrets",
-                     json_object_get(request, "secrets"));
+    sandbox->record = ARENA_NEW(&sandbox->arena, struct sandbox_document);
+    *sandbox->record = sandbox_new_record(request, machine);
+    return sandbox_start_request(sandbox->node, sandbox->record, history, &sandbox->arena);
 }
 
-static bool claim_from_pool(const struct node *node, const struct boot_snapshot *boot_snapshot,
-                            json_t *arguments, const json_t *record, struct spare_vm *ret)
+static bool claim_from_pool(const struct sandbox_document *record, const struct vm_start *start,
+                            struct spare_vm *ret)
 {
+    struct boot_snapshot boot_snapshot = boot_snapshot_for(record->project, &record->machine);
     struct error err = {0};
 
-    while (err.code != ENOSPC && pool_take(boot_snapshot, ret)) {
-        if (spare_vm_claim(ret, arguments, record, &err) >= 0)
+    while (err.code != ENOSPC && pool_take(&boot_snapshot, ret)) {
+        if (spare_vm_claim(ret, start, record, &err) >= 0)
             return true;
         log_warning("a warm VM was of no use: %s", err.text);
-        spare_vm_discard(node, ret);
+        spare_vm_discard(ret);
     }
     return false;
 }
 
-static int start_from_template(struct sandbox *sandbox, const json_t *request, struct spare_vm *ret,
-                               struct error *err)
+static int start_from_template(struct sandbox *sandbox, const struct create_request *request,
+                               struct spare_vm *ret, struct error *err)
 {
     const struct node *node = sandbox->node;
-    const char *project = json_get_text(request, "project", DEFAULT_PROJECT);
-    const char *reference = json_get_text(request, "template", "");
-    auto_json json_t *template = NULL;
-    auto_json json_t *machine = NULL;
+    const char *project = request->project;
+    const char *reference = request->template ? request->template : "";
+    int max_age_ms = strchr(reference, '@') ? FOREVER : TEMPLATE_AGE_MS;
+    struct arena *arena = &sandbox->arena;
+    struct template template = {0};
+    struct machine machine = {0};
 
-    if (remote_find_template(node, project, reference,
-                             strchr(reference, '@') ? FOREVER : TEMPLATE_AGE_MS, &template,
-                             err) < 0 ||
-        machine_compose(node, project, template, request, &machine, err) < 0 ||
-        capacity_admit(sandbox, machine, err) < 0)
+    if (remote_find_template(node, project, reference, max_age_ms, arena, &template, err) < 0 ||
+        machine_compose(node, project, &template, request->size, arena, &machine, err) < 0 ||
+        capacity_admit(node, &sandbox->share, &machine, err) < 0)
         return error_pass(err);
 
-    /* Volumes go into the base's empty drives, which rules out a VM that is running already. */
-    const json_t *volumes = json_object_get(request, "volumes");
-    struct boot_snapshot boot_snapshot = boot_snapshot_for(project, machine);
-    if (json_array_size(volumes) && (boot_snapshot_ensure(node, &boot_snapshot, machine, err) < 0 ||
-                                     volumes_attach(node, project, volumes, machine, err) < 0))
+    /* Volumes are put in the empty drives during a restore, so a warm VM cannot take any. */
+    bool has_volumes = request->volumes.count;
+    if (has_volumes &&
+        (boot_snapshot_ensure(node, project, &machine, err) < 0 ||
+         volumes_attach(node, project, request->volumes, arena, &machine.volumes, err) < 0))
         return error_pass(err);
 
-    sandbox->record = sandbox_new_record(request, machine);
-    auto_json json_t *arguments = sandbox_start_arguments(node, sandbox->record, "fresh");
-    if (!json_array_size(volumes) &&
-        claim_from_pool(node, &boot_snapshot, arguments, sandbox->record, ret))
+    struct vm_start start = set_record(sandbox, request, &machine, HISTORY_FRESH);
+    if (!has_volumes && claim_from_pool(sandbox->record, &start, ret))
         return 0;
     if (spare_vm_make(node, ret, err) < 0)
         return error_pass(err);
-    return boot_snapshot_restore(node, project, ret, arguments, sandbox->record, err);
+    return boot_snapshot_restore(project, ret, &start, sandbox->record, err);
 }
 
-static int start_from_snapshot(struct sandbox *sandbox, const json_t *request, struct spare_vm *ret,
-                               struct error *err)
+static int start_from_snapshot(struct sandbox *sandbox, const struct create_request *request,
+                               struct spare_vm *ret, struct error *err)
 {
-    auto_json json_t *manifest = NULL;
-    struct uuid id;
+    const struct node *node = sandbox->node;
+    auto_free char *path = snapshot_path_of(&request->lifecycle.snapshot);
+    struct snapshot_manifest manifest = {0};
 
-    if (request_id(request, "snapshot", &id, err) < 0)
+    if (remote_need_snapshot(node, path, err) < 0 ||
+        snapshot_check(node->dir, path, &sandbox->arena, &manifest, err) < 0)
         return error_pass(err);
-    auto_free char *path = text_format(SNAPSHOTS_FOLDER "/%s", id.text);
-    if (remote_need_snapshot(sandbox->node, path, err) < 0 ||
-        snapshot_check(sandbox->node->dir, path, &manifest, err) < 0)
-        return error_pass(err);
-    pins_add(manifest);
-    if (machine_fit_to_host(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
-        volumes_check_unchanged(sandbox->node, json_object_get(manifest, "machine"), err) < 0 ||
-        capacity_admit(sandbox, json_object_get(manifest, "machine"), err) < 0)
+    pins_add_machine(&manifest.machine);
+    if (machine_fit_to_host(node, &manifest.machine, err) < 0 ||
+        volumes_check_unchanged(node, &manifest.machine, err) < 0 ||
+        capacity_admit(node, &sandbox->share, &manifest.machine, err) < 0)
         return error_pass(err);
 
-    sandbox->record = sandbox_new_record(request, json_object_get(manifest, "machine"));
-    auto_json json_t *arguments =
-        sandbox_start_arguments(sandbox->node, sandbox->record, "branched");
-    if (spare_vm_make(sandbox->node, ret, err) < 0)
+    struct vm_start start = set_record(sandbox, request, &manifest.machine, HISTORY_BRANCHED);
+    if (spare_vm_make(node, ret, err) < 0)
         return error_pass(err);
-    return spare_vm_restore(sandbox->node, ret, path, arguments, sandbox->record, err);
+    return spare_vm_restore(ret, path, &start, sandbox->record, err);
 }
 
-/* The rename is the one step that makes a slot a sandbox. */
-static int commit(struct sandbox *sandbox, struct spare_vm *spare_vm, struct error *err)
+/* The rename is the one step that makes a spare VM a sandbox. */
+static int commit(struct sandbox *sandbox, struct spare_vm *vm, struct error *err)
 {
     const struct node *node = sandbox->node;
     struct error ignored;
 
-    if (renameat(node->pool_dir, spare_vm->name.text, node->sandboxes_dir, sandbox->id.text) < 0)
+    if (renameat(node->pool_dir, vm->folder.name.text, node->sandboxes_dir, sandbox->id.text) < 0)
         return error_set(err, errno, "create the sandbox's folder");
     if (file_sync(node->sandboxes_dir, ".", err) < 0) {
-        keeper_dismiss(spare_vm->dir, &spare_vm->keeper);
+        keeper_dismiss(vm->folder.dir, &vm->keeper);
         (void)tree_remove(node->sandboxes_dir, sandbox->id.text, &ignored);
         return error_pass(err);
     }
     close_fd(&sandbox->dir);
-    sandbox->dir = take_fd(&spare_vm->dir);
-    sandbox_go_live(sandbox, take_fd(&spare_vm->keeper), STATE_RUNNING);
+    sandbox->dir = vm->folder.dir;
+    sandbox_go_live(sandbox, vm->keeper, SANDBOX_RUNNING);
+    *vm = NO_SPARE_VM;
     return 0;
 }
 
-static int create_sandbox(void *context, struct call *call, struct error *err)
+static int create_sandbox(void *node, struct call *call, struct error *err)
 {
-    struct spare_vm spare_vm = NO_SPARE_VM;
-    struct uuid id;
+    struct create_request request = {0};
+    struct spare_vm vm = NO_SPARE_VM;
 
-    if (request_id(call->request, "sandbox", &id, err) < 0)
+    if (call_decode(call, create_request_target(&request), err) < 0)
         return error_pass(err);
-    auto_sandbox struct sandbox *sandbox = sandbox_acquire(context, &id);
-    if (sandbox->state != STATE_ABSENT) {
+    auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, &request.lifecycle.sandbox);
+    if (sandbox_exists(sandbox)) {
         if (sandbox_load_record(sandbox, err) < 0 || sandbox_run(sandbox, err) < 0)
             return error_pass(err);
-        call->result = sandbox_status(sandbox);
+        call_set_result(call, sandbox_report_message(&sandbox->report));
         return 0;
     }
 
-    bool is_fork = json_object_get(call->request, "snapshot") != NULL;
-    if ((is_fork ? start_from_snapshot : start_from_template)(sandbox, call->request, &spare_vm,
-                                                              err) < 0 ||
-        commit(sandbox, &spare_vm, err) < 0) {
-        spare_vm_discard(context, &spare_vm);
-        capacity_release(sandbox);
+    bool is_fork = *request.lifecycle.snapshot.text;
+    if ((is_fork ? start_from_snapshot : start_from_template)(sandbox, &request, &vm, err) < 0 ||
+        commit(sandbox, &vm, err) < 0) {
+        spare_vm_discard(&vm);
+        capacity_release(&sandbox->share);
         return error_pass(err);
     }
-    call->result = sandbox_status(sandbox);
+    call_set_result(call, sandbox_report_message(&sandbox->report));
     int result = call_reply(call, err);
     pool_refill();
     return result;
 }
 
-/* What a guest wrote to a volume outlives it, so it gets the chance to sync. */
+/* A volume outlives its sandbox, so the guest gets the chance to sync what it wrote there. */
 static void flush_volumes(const struct node *node, const struct uuid *id)
 {
-    auto_json json_t *record = NULL;
+    auto_arena struct arena arena = {0};
+    struct sandbox_document record = {0};
     struct error ignored;
     auto_fd int dir = folder_open(node->sandboxes_dir, id->text, &ignored);
 
-    if (dir >= 0 && json_read_file(dir, SANDBOX_RECORD, RECORD_FORMAT, &record, &ignored) == 0 &&
-        machine_has_writable_volume(json_object_get(record, "machine")))
-        (void)keeper_call_within(dir, "vm.stop", NULL, NULL, FLUSH_TIMEOUT_MS, &ignored);
+    if (dir >= 0 && sandbox_read_record(dir, &arena, &record, &ignored) == 0 &&
+        machine_has_writable_volume(&record.machine))
+        (void)keeper_call_within(dir, rpc_vm_stop(NULL, NULL, NULL), FLUSH_TIMEOUT_MS, &ignored);
 }
 
-/* Without its record the sandbox is gone, even if the node dies next. Nothing needs room. */
+/* Without its record the sandbox is gone, even if the node dies next. This works on a full disk. */
 static int remove_record(const struct node *node, const struct uuid *id, struct error *err)
 {
     auto_free char *record = text_format("%s/" SANDBOX_RECORD, id->text);
@@ -172,40 +167,39 @@ static int remove_record(const struct node *node, const struct uuid *id, struct 
 
 /* Control may have brought the sandbox back here since it decided that this copy is a leftover, so
  * the check and the removal happen under one hold. */
-static int remove_record_at(const struct node *node, const struct uuid *id, const json_t *revision,
-                            struct error *err)
+static int remove_record_at(const struct node *node, const struct uuid *id,
+                            struct optional_integer revision, struct error *err)
 {
     auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, id);
-    auto_json json_t *status = sandbox_status(sandbox);
 
-    if (status && !json_equal(json_object_get(status, "revision"), revision))
-        return error_refuse(err, EBUSY, REASON_WRONG_STATE, "the sandbox has changed since");
-    return remove_record(node, id, err);
+    return sandbox_check_revision(sandbox, revision, err) < 0 ? error_pass(err)
+                                                              : remove_record(node, id, err);
 }
 
 static int delete_sandbox(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    struct uuid id;
+    struct lifecycle_request request = {0};
 
-    if (request_id(call->request, "sandbox", &id, err) < 0)
+    if (call_decode(call, lifecycle_request_target(&request), err) < 0)
         return error_pass(err);
 
-    const json_t *revision = json_object_get(call->request, "if_revision");
-    bool is_forced = json_get_flag(call->request, "force", false);
+    struct uuid id = request.sandbox;
+    struct optional_integer revision = request.if_revision;
     staging_save_before_delete(node, &id,
-                               is_forced ? FORCED_BACKUP_PATIENCE_MS : BACKUP_PATIENCE_MS);
-    if (!is_forced && !revision)
+                               request.force ? FORCED_BACKUP_PATIENCE_MS : BACKUP_PATIENCE_MS);
+    if (!request.force && !revision.is_set)
         flush_volumes(node, &id);
-    if ((revision ? remove_record_at(node, &id, revision, err) : remove_record(node, &id, err)) < 0)
+    if ((revision.is_set ? remove_record_at(node, &id, revision, err)
+                         : remove_record(node, &id, err)) < 0)
         return error_pass(err);
-    if (is_forced)
+    if (request.force)
         sandbox_kill_keeper(node, &id);
     auto_sandbox struct sandbox *sandbox = sandbox_seize(node, &id);
     if (sandbox->dir >= 0)
         keeper_dismiss(sandbox->dir, &sandbox->keeper);
-    capacity_release(sandbox);
-    sandbox_publish(sandbox, STATE_ABSENT, "", "");
+    capacity_release(&sandbox->share);
+    sandbox_publish(sandbox, SANDBOX_DELETED, "", "");
     return tree_remove(node->sandboxes_dir, id.text, err);
 }
 

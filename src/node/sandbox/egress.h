@@ -2,7 +2,10 @@
 #pragma once
 
 #include "node/state.h"
+#include "protocol/keeper/calls.h"
+#include "protocol/node/documents.h"
 
-/* Adds {policy, operator} for the sandbox that the record describes. A secret that does not open is
- * logged and left out. */
-void egress_add_policy(const struct node *node, const json_t *record, json_t *arguments);
+/* The record's rules and its unsealed secrets, with the operator's settings. A secret that cannot
+ * be unsealed is logged and left out. The result borrows from the record. */
+struct vm_policy egress_policy(const struct node *node, const struct sandbox_document *record,
+                               struct arena *arena);

@@ -1,11 +1,13 @@
-/* Holds a file.watch for a client that polls, so that any server can take the next poll. */
+/* A file watcher is a file.watch that the node holds open for a client that polls. So any replica
+ * can serve the next poll. */
 #include <poll.h>
 
 #include "lib/base/share.h"
-#include "lib/base/thread.h"
 #include "lib/base/unix_socket.h"
-#include "node/calls.h"
-#include "protocol/reasons.h"
+#include "node/handlers.h"
+#include "node/sandbox/forward.h"
+#include "node/sandbox/sandbox.h"
+#include "protocol/guest_calls/file.h"
 
 #define WATCHER_LIMIT 1024
 #define PROJECT_NAME_SIZE 64
@@ -13,10 +15,10 @@
 #define CHANGES_IN_REPLY 10000
 #define OPEN_TIMEOUT_MS (10 * 60 * 1000)
 #define FRAME_TIMEOUT_MS 5000
-/* For changes that a call has just made, which may still be on their way. */
+/* How long a poll waits for changes that a call has just made, which may still be on their way. */
 #define SETTLE_MS 50
 
-/* Its changes wait in the connection, and beyond that in the guest. */
+/* Between polls its changes wait in the connection, and once that is full in the guest. */
 struct file_watcher {
     struct uuid id; /* empty for a free place */
     struct uuid sandbox;
@@ -35,7 +37,7 @@ static void end_watcher(struct file_watcher *watcher)
     *watcher = (struct file_watcher){0};
 }
 
-/* One that was only out for a poll needs no share. */
+/* Puts a watcher in the table. Only a new one is checked against its project's share. */
 static bool keep(struct file_watcher watcher, bool is_new)
 {
     struct file_watcher *vacant = NULL;
@@ -58,39 +60,49 @@ static bool keep(struct file_watcher watcher, bool is_new)
 
 static int open_watcher(void *node, struct call *call, struct error *err)
 {
-    auto_json json_t *request = json_copy(call->request);
-    struct file_watcher watcher = {uuid_new()};
+    struct call_target target = {0};
+    struct file_arguments arguments = {0};
     int ends[2];
 
-    if (request_id(request, "sandbox", &watcher.sandbox, err) < 0 || unix_pair(ends, err) < 0)
+    if (call_decode(call, call_target_target(&target), err) < 0 ||
+        call_decode(call, file_arguments_target(&arguments), err) < 0 ||
+        require_id(&target.sandbox, "sandbox", err) < 0 || unix_pair(ends, err) < 0)
         return error_pass(err);
-    auto_fd int fd = watcher.fd = ends[0];
 
-    json_object_set_new(request, "call", json_string("file.watch"));
-    int result = forward_call(node, &(struct call){.fd = ends[1], .request = request}, err);
+    auto_fd int fd = ends[0];
+    struct rpc rpc = rpc_with(rpc_file_watch(&arguments, NULL, NULL), call_target_message(&target));
+    auto_call struct call watch = call_of_rpc(ends[1], rpc);
+    int result = forward_call(node, &watch, err);
     close_fd(&ends[1]);
-    if (result < 0 || channel_await(fd, NULL, OPEN_TIMEOUT_MS, err) < 0)
+    if (result < 0 || rpc_await(fd, rpc, OPEN_TIMEOUT_MS, err) < 0)
         return error_pass(err);
-    watcher.used_at_ms = clock_wall_ms();
-    text_set(watcher.project, sizeof(watcher.project), json_get_text(request, "project", ""));
+
+    struct file_watcher watcher = {uuid_new(), target.sandbox, .fd = fd,
+                                   .used_at_ms = clock_wall_ms()};
+    text_set(watcher.project, sizeof(watcher.project), target.project ? target.project : "");
     if (!keep(watcher, true))
         return error_refuse(err, EAGAIN, REASON_TOO_MANY,
                             "the project has its share of the host's %d watchers; stop some",
                             WATCHER_LIMIT);
     (void)take_fd(&fd);
-    call->result = json_pack("{ss}", "watcher", watcher.id.text);
+    call_set_result(call, watcher_ref_message(&(struct watcher_ref){watcher.id.text}));
     return 0;
 }
 
 /* Takes it out of the table, so that nobody else reads it meanwhile. */
-static int take_watcher(const json_t *request, struct file_watcher *ret, struct error *err)
+static int take_watcher(struct call *call, struct file_watcher *ret, struct error *err)
 {
-    scoped_lock(&lock);
+    struct call_target target = {0};
+    struct watcher_ref request = {0};
 
+    if (call_decode(call, call_target_target(&target), err) < 0 ||
+        call_decode(call, watcher_ref_target(&request), err) < 0)
+        return error_pass(err);
+
+    scoped_lock(&lock);
     for (struct file_watcher *place = watchers; place < watchers + WATCHER_LIMIT; place++) {
-        if (*place->id.text &&
-            text_equal(place->sandbox.text, json_get_text(request, "sandbox", NULL)) &&
-            text_equal(place->id.text, json_get_text(request, "watcher", NULL))) {
+        if (*place->id.text && text_equal(place->sandbox.text, target.sandbox.text) &&
+            text_equal(place->id.text, request.watcher)) {
             *ret = *place;
             *place = (struct file_watcher){0};
             return 0;
@@ -115,24 +127,24 @@ static int pass_changes(int from, int to, struct error *err)
 
 static int poll_watcher(void *node, struct call *call, struct error *err)
 {
-    auto_json json_t *end = json_object();
     struct file_watcher watcher;
 
-    if (take_watcher(call->request, &watcher, err) < 0)
+    if (take_watcher(call, &watcher, err) < 0)
         return error_pass(err);
 
     bool failed = call_reply(call, err) < 0 || pass_changes(watcher.fd, call->fd, err) < 0;
     watcher.used_at_ms = clock_wall_ms();
     if (failed || !keep(watcher, false))
         close_fd(&watcher.fd);
-    return failed ? error_pass(err) : channel_send_json(call->fd, end, FRAME_TIMEOUT_MS, err);
+    return failed ? error_pass(err)
+                  : channel_send_message(call->fd, NO_MESSAGE, FRAME_TIMEOUT_MS, err);
 }
 
 static int close_watcher(void *node, struct call *call, struct error *err)
 {
     struct file_watcher watcher;
 
-    if (take_watcher(call->request, &watcher, err) < 0)
+    if (take_watcher(call, &watcher, err) < 0)
         return error_pass(err);
     end_watcher(&watcher);
     return 0;

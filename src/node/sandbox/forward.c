@@ -1,27 +1,26 @@
-/* Calls that a sandbox's keeper serves. */
+#include "node/sandbox/forward.h"
+
 #include "lib/output/offline.h"
-#include "node/calls.h"
+#include "node/build/build_vm.h"
+#include "node/sandbox/diff.h"
 #include "node/sandbox/settle.h"
 #include "protocol/condition.h"
-#include "protocol/reasons.h"
+#include "protocol/guest_calls/process.h"
 
 static int hand_over(int dir, struct call *call, struct error *err)
 {
-    auto_fd int connection = keeper_hand_over(dir, call->fd, call->request, err);
+    auto_fd int served = keeper_hand_over(dir, call, err);
 
-    if (connection < 0)
-        return error_pass(err);
-    call->replied = true;
-    return 0;
+    return served < 0 ? served : 0;
 }
 
 /* Hands the call over, or else gives the folder of a sandbox that has no keeper. */
-static int hand_over_once_settled(const struct node *node, struct call *call, int *ret_dir,
-                                  struct error *err)
+static int hand_over_once_settled(const struct node *node, const struct uuid *id, struct call *call,
+                                  int *ret_dir, struct error *err)
 {
     auto_sandbox struct sandbox *sandbox = NULL;
 
-    if (sandbox_acquire_existing(node, call->request, &sandbox, err) < 0)
+    if (sandbox_acquire_existing(node, id, &sandbox, err) < 0)
         return error_pass(err);
     if (sandbox_is_live(sandbox) && hand_over(sandbox->dir, call, err) >= 0)
         return 0;
@@ -35,36 +34,43 @@ static int hand_over_once_settled(const struct node *node, struct call *call, in
     return 0;
 }
 
+static int serve_offline(int dir, struct call *call, struct error *err)
+{
+    const struct call_handler *handler =
+        call_has(call->id, WORKS_OFFLINE) ? call_find(offline_process_calls, call) : NULL;
+    struct process_read_request read = {0};
+
+    if (call->id == CALL_PROCESS_READ &&
+        call_decode(call, process_read_request_target(&read), err) < 0)
+        return error_pass(err);
+    if (!handler || read.start)
+        return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING, "the sandbox is not running");
+    return handler->run(&dir, call, err);
+}
+
 int forward_call(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    const char *name = json_get_text(call->request, "call", "");
+    struct call_target target = {0};
     auto_fd int offline_dir = -1;
-    struct uuid id;
 
-    if (!call_has(call->id, TO_KEEPER))
-        return error_say(err, ENOSYS, "the node has no call %s; upgrade berth on it", name);
-    if (json_object_get(call->request, "snapshot") ||
-        json_get_flag(call->request, "from_disk", false))
-        return diff_serve_file_call(node, call, err);
-    if (json_object_get(call->request, "bench")) {
-        auto_fd int build_vm = build_vm_folder(node, call->request, err);
+    if (call_decode(call, call_target_target(&target), err) < 0)
+        return error_pass(err);
+    if (*target.snapshot.text || target.from_disk)
+        return diff_serve_file_call(node, &target, call, err);
+    if (*target.build_vm.text) {
+        auto_fd int build_vm = build_vm_folder(node, &target.build_vm, err);
         return build_vm < 0 ? build_vm : hand_over(build_vm, call, err);
     }
-    if (request_id(call->request, "sandbox", &id, err) < 0)
+    if (require_id(&target.sandbox, "sandbox", err) < 0)
         return error_pass(err);
 
-    /* First without the sandbox's lock, so that a snapshot being synced holds up no command. */
-    auto_fd int dir = folder_open(node->sandboxes_dir, id.text, err);
+    /* The first try does not hold the sandbox, so a snapshot that is being synced delays no
+     * command. */
+    auto_fd int dir = folder_open(node->sandboxes_dir, target.sandbox.text, err);
     if (dir >= 0 && hand_over(dir, call, err) >= 0)
         return 0;
-    if (hand_over_once_settled(node, call, &offline_dir, err) < 0)
+    if (hand_over_once_settled(node, &target.sandbox, call, &offline_dir, err) < 0)
         return error_pass(err);
-    if (call->replied)
-        return 0;
-
-    const struct call_handler *offline = call_find(offline_process_calls, call);
-    if (!offline || json_object_get(call->request, "start"))
-        return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING, "the sandbox is not running");
-    return offline->run(&offline_dir, call, err);
+    return call->replied ? 0 : serve_offline(offline_dir, call, err);
 }

@@ -3,7 +3,6 @@
 #include "lib/base/share.h"
 #include "node/pool/boot_snapshot.h"
 #include "node/pool/machine.h"
-#include "protocol/reasons.h"
 
 #define HELPER_LIMIT 8
 #define TURN_TIMEOUT_MS 60000
@@ -51,43 +50,40 @@ static int await_turn(struct helper_vm *helper, struct error *err)
 int helper_vm_open(const struct node *node, const char *project, struct helper_vm *ret,
                    struct error *err)
 {
-    *ret = (struct helper_vm){.project = project, .spare_vm = NO_SPARE_VM};
-    if (await_turn(ret, err) < 0)
+    *ret = (struct helper_vm){project, NO_SPARE_VM};
+    if (await_turn(ret, err) < 0) {
+        ret->project = NULL;
         return error_pass(err);
-    ret->node = node;
-    ret->drives = json_array();
-    return spare_vm_make(node, &ret->spare_vm, err);
+    }
+    return spare_vm_make(node, &ret->vm, err);
 }
 
 void helper_vm_attach(struct helper_vm *helper, int volume_slot, const char *file)
 {
     helper->filled_slots |= 1 << volume_slot;
-    json_array_append_new(helper->drives,
-                          json_pack("{s:i, s:s}", "slot", volume_slot, "file", file));
+    LIST_ADD(&helper->arena, &helper->drives,
+             {.slot = volume_slot, .file = arena_text(&helper->arena, file)});
 }
 
 int helper_vm_start(struct helper_vm *helper, struct error *err)
 {
-    auto_json json_t *machine = NULL;
+    struct vm_start start = {.helper = true};
 
-    if (machine_default(helper->node, &machine, err) < 0)
+    if (machine_default(helper->vm.folder.node, &helper->arena, &start.machine, err) < 0)
         return error_pass(err);
-
-    json_object_set(machine, "volumes", helper->drives);
-    auto_json json_t *arguments = json_pack("{s:O, s:b}", "machine", machine, "helper", true);
-    return boot_snapshot_restore(helper->node, DEFAULT_PROJECT, &helper->spare_vm, arguments, NULL,
-                                 err);
+    start.machine.volumes = helper->drives;
+    return boot_snapshot_restore(DEFAULT_PROJECT, &helper->vm, &start, NULL, err);
 }
 
 void helper_vm_close(struct helper_vm *helper)
 {
-    if (!helper->node)
+    if (!helper->project)
         return;
-    spare_vm_discard(helper->node, &helper->spare_vm);
-    json_decref(helper->drives);
-    helper->node = NULL;
+    spare_vm_discard(&helper->vm);
+    arena_free(&helper->arena);
 
     scoped_lock(&lock);
     LIST_REMOVE(helper, link);
+    helper->project = NULL;
     pthread_cond_broadcast(&one_left);
 }

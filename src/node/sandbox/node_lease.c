@@ -2,9 +2,8 @@
 
 #include "node/sandbox/keeper_client.h"
 #include "protocol/lease.h"
-#include "protocol/reasons.h"
 
-/* A lease cannot be taken back, so one from the wrong clock must not be taken. */
+/* A lease cannot be shortened, so one that was computed from the wrong clock must be refused. */
 #define LONGEST_LEASE_MS ((int64_t)3600 * 1000)
 
 static struct lease_file file = {.fd = -1};
@@ -43,40 +42,39 @@ int node_lease_start(const struct node *node, bool is_leased, struct error *err)
     return 0;
 }
 
-int node_lease_admit(const json_t *request, struct error *err)
+int node_lease_admit(struct call *call, struct optional_integer valid_until_ms, struct error *err)
 {
-    static const char *const running[] = {"sandbox.create", "sandbox.start", "sandbox.wake",
-                                          "bench.open"};
-    const char *call = json_get_text(request, "call", "");
+    struct lifecycle_request rollback = {0};
 
-    if (json_get_integer(request, "valid_until_ms", INT64_MAX) <= clock_boot_ms())
+    if (integer_or(valid_until_ms, INT64_MAX) <= clock_boot_ms())
         return error_refuse(err, EAGAIN, REASON_FENCED,
                             "the call came after its server's own lease had run out");
-    if (file.fd < 0 || clock_boot_ms() < until_ms)
+    if (file.fd < 0 || clock_boot_ms() < until_ms || !call_has(call->id, NEEDS_LEASE))
         return 0;
-    bool runs = text_equal(call, "sandbox.rollback") && json_get_flag(request, "run", true);
-    for (size_t i = 0; i < COUNT_OF(running); i++)
-        runs |= text_equal(call, running[i]);
-    return runs ? error_fenced(err) : 0;
+    /* A rollback that leaves its sandbox suspended runs no VM. */
+    if (call->id == CALL_SANDBOX_ROLLBACK &&
+        call_decode(call, lifecycle_request_target(&rollback), err) < 0)
+        return error_pass(err);
+    return flag_or(rollback.run, true) ? error_fenced(err) : 0;
 }
 
-void node_lease_describe(json_t *into)
+void node_lease_describe(struct node_info *info)
 {
-    json_object_set_new(into, "clock_ms", json_integer(clock_boot_ms()));
+    info->clock_ms = clock_boot_ms();
     if (file.fd < 0)
         return;
-    json_object_set_new(into, "boot", json_string(file.boot.text));
-    json_object_set_new(into, "until_ms", json_integer(until_ms));
+    info->boot = file.boot;
+    info->until_ms = some_integer(until_ms);
 }
 
-int node_lease_extend(const json_t *grant, struct error *err)
+int node_lease_extend(const struct lease_grant *grant, struct error *err)
 {
-    int64_t wanted = json_get_integer(grant, "until_ms", 0);
+    int64_t wanted = grant->until_ms;
     scoped_lock(&renewal_lock);
 
     if (file.fd < 0)
         return error_say(err, EINVAL, "only berth node takes a lease");
-    if (!text_equal(json_get_text(grant, "boot", file.boot.text), file.boot.text) ||
+    if ((grant->boot && !text_equal(grant->boot, file.boot.text)) ||
         wanted > clock_boot_ms() + LONGEST_LEASE_MS)
         return error_refuse(err, EINVAL, REASON_WRONG_CLOCK,
                             "a lease lasts at most an hour, by the clock of this boot; read "

@@ -3,9 +3,8 @@
 #include <search.h>
 
 #include "node/pool/pins.h"
-#include "protocol/reasons.h"
 
-/* Each start of the node begins a run of revisions above all earlier ones. */
+/* The upper bits of a revision are a generation, which rises at each start of the node. */
 #define GENERATION_FILE "generation.json"
 #define GENERATION_SHIFT 30
 #define SEIZE_PATIENCE_MS 2000
@@ -21,20 +20,20 @@ static struct {
 
 int sandbox_table_start(const struct node *node, struct error *err)
 {
-    auto_json json_t *stored = NULL;
+    struct node_generation stored = {0};
     struct error ignored;
 
-    /* The clock stands in for the file on a full disk, and the file for a clock set back. */
-    if (json_read_file(node->dir, GENERATION_FILE, 1, &stored, err) == -EPROTONOSUPPORT)
+    /* The generation follows both the file and the clock, since a full disk may keep the file from
+     * being written, and the clock may be set back. */
+    if (document_read(node->dir, GENERATION_FILE, NULL, node_generation_target(&stored), err) ==
+        -EPROTONOSUPPORT)
         return error_pass(err);
-    int64_t generation = json_get_integer(stored, "generation", 0) + 1;
-    if (generation < clock_wall_ms() / 1000)
-        generation = clock_wall_ms() / 1000;
-    auto_json json_t *next =
-        json_pack("{s:i, s:I}", "format", 1, "generation", (json_int_t)generation);
-    (void)json_write_file(node->dir, GENERATION_FILE, next, SURVIVES_POWER_CUT, &ignored);
+    if (++stored.generation < clock_wall_ms() / 1000)
+        stored.generation = clock_wall_ms() / 1000;
+    (void)document_write(node->dir, GENERATION_FILE, node_generation_message(&stored),
+                         SURVIVES_POWER_CUT, &ignored);
 
-    table.revision = generation << GENERATION_SHIFT;
+    table.revision = stored.generation << GENERATION_SHIFT;
     condition_init(&table.changed);
     return 0;
 }
@@ -53,8 +52,12 @@ static struct sandbox *find_or_add(const struct node *node, const struct uuid *i
 
     if (!sandbox) {
         sandbox = alloc_zeroed(sizeof(*sandbox));
-        *sandbox = (struct sandbox){
-            .id = *id, .node = node, .busy = PTHREAD_MUTEX_INITIALIZER, .dir = -1, .keeper = -1};
+        *sandbox = (struct sandbox){.id = *id,
+                                    .node = node,
+                                    .busy = PTHREAD_MUTEX_INITIALIZER,
+                                    .dir = -1,
+                                    .keeper = -1,
+                                    .state = SANDBOX_DELETED};
         if (!tsearch(sandbox, &table.by_id, compare_ids))
             abort();
     }
@@ -90,7 +93,7 @@ static void drop_user(struct sandbox *sandbox)
 {
     scoped_lock(&table.lock);
 
-    if (--sandbox->users == 0 && !sandbox->status) {
+    if (--sandbox->users == 0 && !sandbox_exists(sandbox)) {
         tdelete(sandbox, &table.by_id, compare_ids);
         free(sandbox);
     }
@@ -125,89 +128,102 @@ void sandbox_release(struct sandbox **held)
     if (!sandbox)
         return;
     close_fd(&sandbox->dir);
-    json_decref(take_pointer(sandbox->record));
+    sandbox->record = NULL;
+    arena_free(&sandbox->arena);
     pthread_mutex_unlock(&sandbox->busy);
     drop_user(sandbox);
 }
 
-int request_id(const json_t *request, const char *key, struct uuid *ret, struct error *err)
+int require_id(const struct uuid *id, const char *member, struct error *err)
 {
-    if (!uuid_parse(json_get_text(request, key, NULL), ret))
-        return error_say(err, EINVAL, "the call needs a UUID in \"%s\"", key);
-    return 0;
+    return *id->text ? 0 : error_say(err, EINVAL, "the call needs a UUID in \"%s\"", member);
+}
+
+struct sandbox_document sandbox_new_record(const struct create_request *request,
+                                           const struct machine *machine)
+{
+    return (struct sandbox_document){request->project, *machine, request->identity,
+                                     request->lifecycle.rules, request->lifecycle.secrets};
+}
+
+int sandbox_read_record(int dir, struct arena *arena, struct sandbox_document *ret,
+                        struct error *err)
+{
+    return document_read(dir, SANDBOX_RECORD, arena, sandbox_document_target(ret), err);
 }
 
 int sandbox_load_record(struct sandbox *sandbox, struct error *err)
 {
     if (sandbox->record)
         return 0;
-    if (json_read_file(sandbox->dir, SANDBOX_RECORD, RECORD_FORMAT, &sandbox->record, err) < 0)
+
+    struct sandbox_document *record = ARENA_NEW(&sandbox->arena, struct sandbox_document);
+    if (sandbox_read_record(sandbox->dir, &sandbox->arena, record, err) < 0)
         return error_pass(err);
-    pins_add(sandbox_machine(sandbox));
+    sandbox->record = record;
+    pins_add_machine(&record->machine);
     return 0;
 }
 
 int sandbox_save_record(struct sandbox *sandbox, struct error *err)
 {
-    return json_write_file(sandbox->dir, SANDBOX_RECORD, sandbox->record, SURVIVES_POWER_CUT, err);
+    return document_write(sandbox->dir, SANDBOX_RECORD, sandbox_document_message(sandbox->record),
+                          SURVIVES_POWER_CUT, err);
 }
 
-int sandbox_acquire_existing(const struct node *node, const json_t *request, struct sandbox **ret,
+int sandbox_acquire_existing(const struct node *node, const struct uuid *id, struct sandbox **ret,
                              struct error *err)
 {
-    struct uuid id;
-
-    if (request_id(request, "sandbox", &id, err) < 0)
+    if (require_id(id, "sandbox", err) < 0)
         return error_pass(err);
-    auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, &id);
-    if (sandbox->state == STATE_ABSENT)
+
+    auto_sandbox struct sandbox *sandbox = sandbox_acquire(node, id);
+    if (!sandbox_exists(sandbox))
         return error_refuse(err, ENOENT, REASON_SANDBOX_NOT_FOUND, "sandbox %s is not on this host",
-                            id.text);
+                            id->text);
     if (sandbox_load_record(sandbox, err) < 0)
-        return error_wrap(err, "sandbox %s", id.text);
+        return error_wrap(err, "sandbox %s", id->text);
     *ret = take_pointer(sandbox);
     return 0;
-}
-
-const char *state_word(enum sandbox_state state)
-{
-    static const char *const names[] = {"absent",    "running", "paused",
-                                        "suspended", "stopped", "failed"};
-
-    return names[state];
 }
 
 void sandbox_publish(struct sandbox *sandbox, enum sandbox_state state, const char *reason,
                      const char *message)
 {
-    const json_t *engine = json_object_get(sandbox_machine(sandbox), "engine");
+    struct sandbox_report report = {sandbox->id, state, reason, message};
 
-    sandbox->state = state;
+    if (sandbox->record) {
+        report.vmm = sandbox->record->machine.vmm.vmm;
+        report.accel = sandbox->record->machine.vmm.accel;
+    }
+
     scoped_lock(&table.lock);
-    if (sandbox->status)
+    if (sandbox_exists(sandbox))
         TAILQ_REMOVE(&table.by_revision, sandbox, by_revision);
-    json_decref(take_pointer(sandbox->status));
-    if (state == STATE_ABSENT)
+    arena_free(&sandbox->report_arena);
+    sandbox->report = (struct sandbox_report){0};
+    sandbox->state = state;
+    if (!sandbox_exists(sandbox))
         return;
-    sandbox->status = json_pack(
-        "{s:s, s:s, s:s, s:o, s:I, s:s, s:s}", "sandbox", sandbox->id.text, "state",
-        state_word(state), "reason", reason, "message", json_from_bytes(bytes_of_text(message)),
-        "revision", (json_int_t)++table.revision, "vmm", json_get_text(engine, "vmm", ""), "accel",
-        json_get_text(engine, "accel", ""));
+    report.revision = ++table.revision;
+    sandbox->report = sandbox_report_clone(&report, &sandbox->report_arena);
     TAILQ_INSERT_TAIL(&table.by_revision, sandbox, by_revision);
     pthread_cond_broadcast(&table.changed);
 }
 
-json_t *sandbox_status(struct sandbox *sandbox)
+int sandbox_check_revision(const struct sandbox *sandbox, struct optional_integer revision,
+                           struct error *err)
 {
-    scoped_lock(&table.lock);
-    return json_deep_copy(sandbox->status);
+    if (sandbox_exists(sandbox) && sandbox->report.revision != integer_or(revision, 0))
+        return error_refuse(err, EBUSY, REASON_WRONG_STATE, "the sandbox has changed since");
+    return 0;
 }
 
-json_t *sandbox_changes_since(int64_t *revision, int timeout_ms)
+struct sandbox_report_list sandbox_changes_since(int64_t *revision, int timeout_ms,
+                                                 struct arena *arena)
 {
     int64_t deadline = deadline_after(timeout_ms);
-    json_t *changes = json_array();
+    struct sandbox_report_list changes = {0};
     struct sandbox *first = NULL;
     struct sandbox *sandbox;
 
@@ -215,42 +231,47 @@ json_t *sandbox_changes_since(int64_t *revision, int timeout_ms)
     while (table.revision == *revision && condition_wait(&table.changed, &table.lock, deadline))
         continue;
     TAILQ_FOREACH_REVERSE (sandbox, &table.by_revision, revision_order, by_revision) {
-        if (json_get_integer(sandbox->status, "revision", 0) <= *revision)
+        if (sandbox->report.revision <= *revision)
             break;
         first = sandbox;
     }
     for (sandbox = first; sandbox; sandbox = TAILQ_NEXT(sandbox, by_revision))
-        json_array_append_new(changes, json_deep_copy(sandbox->status));
+        LIST_ADD(arena, &changes, sandbox_report_clone(&sandbox->report, arena));
     *revision = table.revision;
     return changes;
 }
 
-json_t *sandbox_live_ids(void)
+struct uuid_list sandbox_live_ids(struct arena *arena)
 {
-    json_t *ids = json_array();
+    struct uuid_list ids = {0};
     struct sandbox *sandbox;
 
     scoped_lock(&table.lock);
     TAILQ_FOREACH (sandbox, &table.by_revision, by_revision) {
-        const char *state = json_get_text(sandbox->status, "state", NULL);
-
-        if (text_equal(state, "running") || text_equal(state, "paused"))
-            json_array_append_new(ids, json_string(sandbox->id.text));
+        if (sandbox_is_live(sandbox))
+            LIST_ADD(arena, &ids, sandbox->id);
     }
     return ids;
 }
 
-static void add_id(const void *place, VISIT visit, void *ids)
+struct id_walk {
+    struct arena *arena;
+    struct uuid_list ids;
+};
+
+static void add_id(const void *place, VISIT visit, void *context)
 {
+    struct id_walk *walk = context;
+
     if (visit == postorder || visit == leaf)
-        json_array_append_new(ids, json_string((*(struct sandbox *const *)place)->id.text));
+        LIST_ADD(walk->arena, &walk->ids, (*(struct sandbox *const *)place)->id);
 }
 
-json_t *sandbox_all_ids(void)
+struct uuid_list sandbox_all_ids(struct arena *arena)
 {
-    json_t *ids = json_array();
+    struct id_walk walk = {arena};
 
     scoped_lock(&table.lock);
-    twalk_r(table.by_id, add_id, ids);
-    return ids;
+    twalk_r(table.by_id, add_id, &walk);
+    return walk.ids;
 }

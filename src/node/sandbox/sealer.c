@@ -2,26 +2,24 @@
 
 #include <sys/resource.h>
 
+#include "lib/base/hash_map.h"
 #include "lib/base/log.h"
-#include "lib/base/thread.h"
 #include "lib/snapshot/snapshot.h"
 #include "protocol/keeper/folder.h"
 
-/* The forks that follow many a snapshot should have the disk to themselves. */
+/* A snapshot is often taken for a fork, which should not have to share the disk with this. */
 #define DELAY_MS 2000
 #define LOWEST_PRIORITY 19
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t added = PTHREAD_COND_INITIALIZER;
-static json_t *due; /* a set of paths, or NULL */
+static struct hash_map due; /* a set of paths */
 
 void sealer_add(const char *path)
 {
     scoped_lock(&lock);
 
-    if (!due)
-        due = json_object();
-    json_object_set(due, path, json_true());
+    (void)hash_map_set(&due, path, NULL);
     pthread_cond_signal(&added);
 }
 
@@ -41,28 +39,31 @@ void sealer_add_all(const struct node *node)
     add_each(node, SANDBOXES_FOLDER, "/" SANDBOX_SAVED);
 }
 
-static json_t *await_due(void)
+static struct hash_map await_due(void)
 {
     scoped_lock(&lock);
 
-    while (!due)
+    while (!due.count)
         pthread_cond_wait(&added, &lock);
-    return take_pointer(due);
+
+    struct hash_map taken = due;
+    due = (struct hash_map){0};
+    return taken;
 }
 
 static void *seal_forever(void *argument)
 {
     const struct node *node = argument;
-    const char *path;
-    json_t *unused;
     struct error err;
 
     (void)setpriority(PRIO_PROCESS, gettid(), LOWEST_PRIORITY);
     for (;;) {
-        auto_json json_t *paths = await_due();
+        auto_hash_map struct hash_map paths = await_due();
 
         clock_sleep_ms(DELAY_MS);
-        json_object_foreach (paths, path, unused) {
+        HASH_MAP_FOR_EACH (entry, &paths) {
+            const char *path = entry->key;
+
             /* One that was woken or deleted meanwhile is no failure. */
             if (snapshot_seal(node->dir, path, &err) < 0 && file_exists(node->dir, path))
                 log_warning("add the checksums of %s: %s", path, err.text);

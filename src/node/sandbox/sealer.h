@@ -7,5 +7,5 @@
 int sealer_start(const struct node *node, struct error *err);
 /* path is a snapshot's, in the node's folder. */
 void sealer_add(const char *path);
-/* Every snapshot and every sandbox's saved state. */
+/* Adds every snapshot, and every sandbox's saved state. */
 void sealer_add_all(const struct node *node);

@@ -7,15 +7,14 @@
 #include "lib/output/offline.h"
 #include "lib/snapshot/snapshot.h"
 #include "lib/vmm/vmm.h"
-#include "node/pool/capacity.h"
 #include "node/pool/spare_vm.h"
 #include "node/sandbox/egress.h"
 #include "node/sandbox/sealer.h"
 #include "protocol/condition.h"
 #include "protocol/eviction.h"
-#include "protocol/reasons.h"
+#include "protocol/keeper/ended.h"
 
-/* A guest that kills each keeper it gets is given up. */
+/* A VM whose keepers keep dying is given up after so many adoptions within the period. */
 #define ADOPTION_LIMIT 20
 #define ADOPTION_PERIOD_MS 10000
 #define SETTLING_THREADS 16
@@ -29,35 +28,40 @@ struct keeper_watch {
 
 static void publish_live(struct sandbox *sandbox, enum sandbox_state state)
 {
-    const char *message = state == STATE_RUNNING ? condition_message(sandbox->condition) : NULL;
+    const char *message = state == SANDBOX_RUNNING ? condition_message(sandbox->condition) : NULL;
 
     sandbox_publish(sandbox, state, message ? sandbox->condition : "", message ? message : "");
 }
 
-static void take_condition(const struct keeper_watch *watch, const json_t *news)
+static void take_condition(const struct keeper_watch *watch, const char *condition)
 {
     auto_sandbox struct sandbox *sandbox = sandbox_acquire(watch->node, &watch->id);
     struct error ignored;
 
     if (keeper_has_exited(watch->keeper) || sandbox_load_record(sandbox, &ignored) < 0)
         return;
-    text_set(sandbox->condition, sizeof(sandbox->condition), json_get_text(news, "condition", ""));
-    if (sandbox->state == STATE_RUNNING)
-        publish_live(sandbox, STATE_RUNNING);
+    text_set(sandbox->condition, sizeof(sandbox->condition), condition);
+    if (sandbox->state == SANDBOX_RUNNING)
+        publish_live(sandbox, SANDBOX_RUNNING);
 }
 
 static void follow_conditions(const struct keeper_watch *watch)
 {
     struct error ignored;
     auto_fd int dir = folder_open(watch->node->sandboxes_dir, watch->id.text, &ignored);
-    auto_json json_t *settings = json_pack(
-        "{sI}", "disk_reserve_bytes", (json_int_t)capacity_measure_disk(watch->node).reserve_bytes);
-    auto_fd int call = dir < 0 ? dir : keeper_ask(dir, "vm.watch", settings, &ignored);
+    struct vm_watch request = {some_integer(capacity_measure_disk(watch->node).reserve_bytes)};
+    auto_fd int connection =
+        dir < 0 ? dir : keeper_ask(dir, rpc_vm_watch(&request, NULL, NULL), &ignored);
 
     close_fd(&dir);
-    for (json_t *news; call >= 0 && channel_await(call, &news, FOREVER, &ignored) >= 0;) {
-        take_condition(watch, news);
-        json_decref(news);
+    while (connection >= 0) {
+        auto_arena struct arena arena = {0};
+        struct vm_condition news = {0};
+
+        if (channel_await_reply(connection, &arena, vm_condition_target(&news), FOREVER, &ignored) <
+            0)
+            return;
+        take_condition(watch, news.condition);
     }
 }
 
@@ -91,42 +95,40 @@ void sandbox_go_live(struct sandbox *sandbox, int keeper, enum sandbox_state sta
             free(watch);
         }
     }
-    capacity_count(sandbox, sandbox_machine(sandbox));
+    capacity_count(&sandbox->share, &sandbox->record->machine);
     publish_live(sandbox, state);
 }
 
-json_t *sandbox_start_arguments(const struct node *node, const json_t *record, const char *history)
+struct vm_start sandbox_start_request(const struct node *node,
+                                      const struct sandbox_document *record,
+                                      enum guest_history history, struct arena *arena)
 {
-    json_t *arguments =
-        json_pack("{s:O*, s:O*, s:s}", "machine", json_object_get(record, "machine"), "identity",
-                  json_object_get(record, "identity"), "history", history);
-
-    egress_add_policy(node, record, arguments);
-    return arguments;
+    return (struct vm_start){record->machine, &record->identity, history,
+                             egress_policy(node, record, arena)};
 }
 
 int sandbox_enforce_policy(struct sandbox *sandbox, struct error *err)
 {
-    auto_json json_t *arguments = json_object();
+    auto_arena struct arena arena = {0};
+    struct vm_policy policy = egress_policy(sandbox->node, sandbox->record, &arena);
 
-    egress_add_policy(sandbox->node, sandbox->record, arguments);
-    return keeper_call(sandbox->dir, "vm.set_policy", arguments, NULL, err);
+    return keeper_call(sandbox->dir, rpc_vm_set_policy(&policy, NULL, NULL), err);
 }
 
-/* True if the sandbox has a keeper, from this node or an earlier one, whose VM is its own. */
+/* True if the sandbox has a keeper, from this node or an earlier one, and a VM that is not stale.
+ */
 static bool settle_with_keeper(struct sandbox *sandbox)
 {
-    auto_json json_t *status = NULL;
+    struct vm_status status = {0};
     struct error err;
     int keeper = sandbox->keeper >= 0 ? sandbox->keeper : keeper_find(sandbox->dir);
 
     if (keeper < 0)
         return false;
     /* The answer waits for any lifecycle call that the keeper is still in. */
-    bool answered = keeper_call(sandbox->dir, "vm.status", NULL, &status, &err) >= 0;
+    bool answered = keeper_call(sandbox->dir, rpc_vm_status(NULL, NULL, &status), &err) >= 0;
     if (answered && !file_exists(sandbox->dir, SANDBOX_SAVED)) {
-        sandbox_go_live(sandbox, keeper,
-                        json_get_flag(status, "paused", false) ? STATE_PAUSED : STATE_RUNNING);
+        sandbox_go_live(sandbox, keeper, status.paused ? SANDBOX_PAUSED : SANDBOX_RUNNING);
         return true;
     }
     sandbox->keeper = -1;
@@ -165,8 +167,8 @@ static void *settle_once_there_is_room(void *argument)
     return NULL;
 }
 
-/* A new keeper needs room for its own files, and must let the guest run to meet it. Until
- * then nothing guards the guest, so its VMM is stopped. */
+/* On a full disk, adoption waits: a new keeper needs room for its own files, and must let the guest
+ * run in order to connect to it. No keeper guards the guest meanwhile, so its VMM is stopped. */
 static bool put_off_adoption(struct sandbox *sandbox)
 {
     struct error gone;
@@ -184,26 +186,28 @@ static bool put_off_adoption(struct sandbox *sandbox)
     }
     sandbox->awaits_adoption = true;
     text_set(sandbox->condition, sizeof(sandbox->condition), CONDITION_DISK_FULL);
-    capacity_count(sandbox, sandbox_machine(sandbox));
-    publish_live(sandbox, file_exists(sandbox->dir, SANDBOX_PAUSED) ? STATE_PAUSED : STATE_RUNNING);
+    capacity_count(&sandbox->share, &sandbox->record->machine);
+    publish_live(sandbox,
+                 file_exists(sandbox->dir, PAUSED_MARK) ? SANDBOX_PAUSED : SANDBOX_RUNNING);
     return true;
 }
 
 /* True if the VM outlived its keeper, and has a new one. */
 static bool settle_by_adoption(struct sandbox *sandbox)
 {
-    auto_json json_t *arguments =
-        sandbox_start_arguments(sandbox->node, sandbox->record, "continued");
+    auto_arena struct arena arena = {0};
+    struct vm_start request =
+        sandbox_start_request(sandbox->node, sandbox->record, HISTORY_CONTINUED, &arena);
     struct error err;
 
-    json_object_set_new(arguments, "adopt", json_true());
+    request.adopt = true;
     while (may_adopt(sandbox)) {
-        int keeper = keeper_start(sandbox->node, sandbox->dir, arguments, &err);
+        int keeper = keeper_start(sandbox->node, sandbox->dir, &request, &err);
         if (keeper >= 0) {
             log_info("sandbox %s has a new keeper", sandbox->id.text);
             sandbox_go_live(sandbox, keeper,
-                            file_exists(sandbox->dir, SANDBOX_PAUSED) ? STATE_PAUSED
-                                                                      : STATE_RUNNING);
+                            file_exists(sandbox->dir, PAUSED_MARK) ? SANDBOX_PAUSED
+                                                                   : SANDBOX_RUNNING);
             return true;
         }
         if (!error_is(&err, REASON_DISCONNECTED)) {
@@ -231,38 +235,36 @@ static void publish_suspended(struct sandbox *sandbox)
     sealer_add(path);
     (void)file_read(sandbox->dir, SANDBOX_SAVED "/" EVICTED_MARK, KIB, &reason, &ignored);
     const char *message = eviction_message(buffer_text(&reason));
-    sandbox_publish(sandbox, STATE_SUSPENDED, message ? buffer_text(&reason) : "",
+    sandbox_publish(sandbox, SANDBOX_SUSPENDED, message ? buffer_text(&reason) : "",
                     message ? message : "");
 }
 
 static void settle_without_vm(struct sandbox *sandbox)
 {
-    static const char *const leftovers[] = {SANDBOX_DRAFT, SANDBOX_SPENT, SANDBOX_PAUSED,
+    static const char *const leftovers[] = {SANDBOX_DRAFT, SANDBOX_SPENT, PAUSED_MARK,
                                             KEEPER_SOCKET, KEEPER_LOCK};
-    auto_json json_t *ended = NULL;
+    auto_arena struct arena arena = {0};
+    struct sandbox_end end = {ENDED_STOPPED, REASON_VM_LOST,
+                              "the VM was lost, as when the host restarts; the disk is kept"};
     struct error err;
 
     vmm_sweep(sandbox->dir);
-    capacity_release(sandbox);
+    capacity_release(&sandbox->share);
     for (size_t i = 0; i < COUNT_OF(leftovers); i++)
         (void)tree_remove(sandbox->dir, leftovers[i], &err);
 
     if (file_exists(sandbox->dir, SANDBOX_SAVED)) {
         if (settle_suspended(sandbox, &err) < 0)
-            sandbox_publish(sandbox, STATE_FAILED, "host_fault", err.text);
+            sandbox_publish(sandbox, SANDBOX_FAILED, REASON_HOST_FAULT, err.text);
         else
             publish_suspended(sandbox);
         return;
     }
     if (output_end_all(sandbox->dir, &err) < 0)
         log_warning("sandbox %s: %s", sandbox->id.text, err.text);
-    (void)json_read_file(sandbox->dir, SANDBOX_ENDED, ENDED_FORMAT, &ended, &err);
-    sandbox_publish(sandbox,
-                    text_equal(json_get_text(ended, "state", ""), "failed") ? STATE_FAILED
-                                                                            : STATE_STOPPED,
-                    json_get_text(ended, "reason", "vm_lost"),
-                    json_get_text(ended, "message",
-                                  "the VM was lost, as when the host restarts; the disk is kept"));
+    (void)sandbox_end_read(sandbox->dir, &arena, &end, &err);
+    sandbox_publish(sandbox, text_equal(end.state, ENDED_FAILED) ? SANDBOX_FAILED : SANDBOX_STOPPED,
+                    end.reason, end.message);
 }
 
 void sandbox_settle(struct sandbox *sandbox)
@@ -270,7 +272,7 @@ void sandbox_settle(struct sandbox *sandbox)
     struct error err;
 
     if (sandbox_load_record(sandbox, &err) < 0) {
-        sandbox_publish(sandbox, STATE_FAILED, "host_fault", err.text);
+        sandbox_publish(sandbox, SANDBOX_FAILED, REASON_HOST_FAULT, err.text);
         return;
     }
     if (settle_with_keeper(sandbox))

@@ -1,5 +1,5 @@
-/* Makes a sandbox's status true, from its folder and its processes. Every lifecycle step ends
- * here, as do a keeper's death and the node's start, so recovery is the everyday path. */
+/* Works out a sandbox's state from its folder and its processes. Every lifecycle step ends here, as
+ * do a keeper's death and the node's start, so recovery uses the same code as everyday work. */
 #pragma once
 
 #include "node/sandbox/sandbox.h"
@@ -12,8 +12,10 @@ void sandbox_settle(struct sandbox *sandbox);
 /* Takes a keeper whose VM is live, and settles the sandbox again when it exits. */
 void sandbox_go_live(struct sandbox *sandbox, int keeper, enum sandbox_state state);
 
-/* The arguments of vm.start for this sandbox. */
-json_t *sandbox_start_arguments(const struct node *node, const json_t *record, const char *history);
+/* The request that starts or claims a VM for this record, from which it borrows. */
+struct vm_start sandbox_start_request(const struct node *node,
+                                      const struct sandbox_document *record,
+                                      enum guest_history history, struct arena *arena);
 
 /* At the node's start: clears what is half made, and settles every sandbox. */
 void settle_all(const struct node *node);

@@ -6,9 +6,8 @@
 #include "lib/authority/authority.h"
 #include "lib/base/base64.h"
 #include "lib/base/uuid.h"
-#include "lib/image/catalog.h"
+#include "protocol/node/documents.h"
 
-#define KEY_FORMAT 1
 #define SEALED_FORMAT 1
 #define KEY_SIZE 32
 #define KEY_FILE_LIMIT (4 * KIB)
@@ -16,49 +15,47 @@
 #define TAG_SIZE 16
 #define HEAD_SIZE (1 + NONCE_SIZE)
 
-/* berth setup may be making the same file, and the first must stay. */
-static int read_or_make(int dir, const char *name, int format,
-                        int (*make)(json_t **ret, struct error *err), json_t **ret,
-                        struct error *err)
+/* berth setup may be making the same file at the same time, and the first one made must stay. */
+static int write_unless_there(int dir, const char *name, struct message document, struct error *err)
 {
-    if (!file_exists(dir, name)) {
-        auto_free char *draft = text_format("%s.%s", name, uuid_new().text);
-        auto_json json_t *made = NULL;
+    auto_free char *draft = text_format("%s.%s", name, uuid_new().text);
 
-        if (make(&made, err) < 0 || json_write_file(dir, draft, made, SURVIVES_POWER_CUT, err) < 0)
-            return error_pass(err);
-        if (renameat2(dir, draft, dir, name, RENAME_NOREPLACE) < 0)
-            (void)unlinkat(dir, draft, 0);
-        if (file_sync(dir, ".", err) < 0)
-            return error_pass(err);
-    }
-    return json_read_file(dir, name, format, ret, err);
+    if (document_write(dir, draft, document, SURVIVES_POWER_CUT, err) < 0)
+        return error_pass(err);
+    if (renameat2(dir, draft, dir, name, RENAME_NOREPLACE) < 0)
+        (void)unlinkat(dir, draft, 0);
+    return file_sync(dir, ".", err);
 }
 
-static int key_new(json_t **ret, struct error *err)
+static int make_key(const struct node *node, struct error *err)
 {
     auto_buffer struct buffer text = {0};
     uint8_t key[KEY_SIZE];
 
     random_fill(key, sizeof(key));
     base64_encode(bytes_of(key, sizeof(key)), &text);
-    *ret = json_pack("{si ss}", "format", KEY_FORMAT, "key", buffer_text(&text));
-    return 0;
+
+    struct secret_key_document document = {buffer_text(&text)};
+    return write_unless_there(node->dir, VAULT_KEY_FILE, secret_key_document_message(&document),
+                              err);
 }
 
-/* A key's file is JSON, or from an operator also bare base64. */
+/* A key's file is JSON. One from an operator may also be bare base64. */
 static int read_key(int dir, const char *path, struct buffer *key, struct error *err)
 {
     auto_buffer struct buffer text = {0};
-    auto_json json_t *stored = NULL;
+    auto_arena struct arena arena = {0};
 
     if (file_read(dir, path, KEY_FILE_LIMIT, &text, err) < 0)
         return error_pass(err);
 
-    const char *encoded = buffer_text(&text);
-    if (*encoded == '{' && json_read_file(dir, path, KEY_FORMAT, &stored, err) == -EPROTONOSUPPORT)
+    struct secret_key_document stored = {buffer_text(&text)};
+    if (*stored.key == '{' &&
+        document_decode(buffer_bytes(&text), path, &arena, secret_key_document_target(&stored),
+                        err) == -EPROTONOSUPPORT)
         return error_pass(err);
-    encoded = json_get_text(stored, "key", encoded);
+
+    const char *encoded = stored.key;
     if (base64_decode(bytes_of(encoded, strcspn(encoded, " \r\n")), key) && key->len == KEY_SIZE)
         return 0;
     if (dir == AT_FDCWD)
@@ -73,12 +70,9 @@ static int read_key(int dir, const char *path, struct buffer *key, struct error 
 
 static int load_key(const struct node *node, bool may_make, struct buffer *key, struct error *err)
 {
-    auto_json json_t *stored = NULL;
-
     if (node->config->secret_key)
         return read_key(AT_FDCWD, node->config->secret_key, key, err);
-    if (may_make && !file_exists(node->dir, VAULT_KEY_FILE) &&
-        read_or_make(node->dir, VAULT_KEY_FILE, KEY_FORMAT, key_new, &stored, err) < 0)
+    if (may_make && !file_exists(node->dir, VAULT_KEY_FILE) && make_key(node, err) < 0)
         return error_pass(err);
     return read_key(node->dir, VAULT_KEY_FILE, key, err);
 }
@@ -101,7 +95,7 @@ bool vault_has_one_key(const struct node *node)
 }
 
 /* Works in place on a whole sealed message, and sets or checks its tag. */
-static int run_cipher(const struct node *node, const char *project, bool seals,
+static int run_cipher(const struct node *node, const char *owner, bool seals,
                       struct buffer *message, struct error *err)
 {
     auto_buffer struct buffer key = {0};
@@ -115,7 +109,7 @@ static int run_cipher(const struct node *node, const char *project, bool seals,
     bool done =
         cipher &&
         EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, key.ptr, message->ptr + 1, seals) &&
-        EVP_CipherUpdate(cipher, NULL, &length, (const uint8_t *)project, (int)strlen(project)) &&
+        EVP_CipherUpdate(cipher, NULL, &length, (const uint8_t *)owner, (int)strlen(owner)) &&
         EVP_CipherUpdate(cipher, body, &length, body, (int)(tag - body)) &&
         (seals || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, TAG_SIZE, tag)) &&
         EVP_CipherFinal_ex(cipher, tag, &length) &&
@@ -124,8 +118,8 @@ static int run_cipher(const struct node *node, const char *project, bool seals,
     return done ? 0 : error_say(err, EBADMSG, "it does not fit " VAULT_KEY_FILE);
 }
 
-int vault_seal(const struct node *node, const char *project, const json_t *secret, json_t **ret,
-               struct error *err)
+int vault_seal(const struct node *node, const char *owner, struct message secret,
+               struct arena *arena, const char **ret, struct error *err)
 {
     auto_buffer struct buffer message = {0};
     auto_buffer struct buffer text = {0};
@@ -133,55 +127,54 @@ int vault_seal(const struct node *node, const char *project, const json_t *secre
 
     random_fill(head + 1, NONCE_SIZE);
     buffer_append(&message, bytes_of(head, sizeof(head)));
-    json_append_to(&message, secret);
+    message_encode(secret, ENCODE_COMPACT, &message);
     buffer_append(&message, bytes_of(tag, sizeof(tag)));
-    if (run_cipher(node, project, true, &message, err) < 0)
+    if (run_cipher(node, owner, true, &message, err) < 0)
         return error_pass(err);
     base64_encode(buffer_bytes(&message), &text);
-    *ret = json_string(buffer_text(&text));
+    *ret = arena_text_of_bytes(arena, buffer_bytes(&text));
     return 0;
 }
 
-int vault_unseal(const struct node *node, const char *project, const char *sealed, json_t **ret,
-                 struct error *err)
+int vault_unseal(const struct node *node, const char *owner, const char *sealed,
+                 struct arena *arena, struct message ret, struct error *err)
 {
     auto_buffer struct buffer message = {0};
 
     if (!base64_decode(bytes_of_text(sealed), &message) || message.len < HEAD_SIZE + TAG_SIZE ||
         message.ptr[0] != SEALED_FORMAT)
         return error_say(err, EBADMSG, "it is damaged, or from a newer berth");
-    if (run_cipher(node, project, false, &message, err) < 0)
+    if (run_cipher(node, owner, false, &message, err) < 0)
         return error_pass(err);
-    return json_parse(bytes_of(message.ptr + HEAD_SIZE, message.len - HEAD_SIZE - TAG_SIZE), ret,
-                      err);
+    return message_decode(bytes_of(message.ptr + HEAD_SIZE, message.len - HEAD_SIZE - TAG_SIZE),
+                          arena, ret, err);
 }
 
-json_t *vault_public_part(const char *file, const json_t *authority)
+struct digest vault_authority_file(const char *project)
 {
-    return json_pack("{ss sO* sO*}", "file", file, "certificate",
-                     json_object_get(authority, "certificate"), "hash",
-                     json_object_get(authority, "hash"));
+    struct digest file;
+
+    digest_of(bytes_of_text(project), file.hex);
+    return file;
 }
 
-int vault_authority(const struct node *node, const char *project, json_t **ret, struct error *err)
+int vault_authority(const struct node *node, const char *project, struct arena *arena,
+                    struct authority *ret, struct error *err)
 {
     auto_fd int folder = folder_make(node->dir, AUTHORITIES_FOLDER, 0700, err);
-    auto_json json_t *authority = NULL;
-    char digest[DIGEST_SIZE];
+    struct digest file = vault_authority_file(project);
+    struct authority made = {0};
 
-    digest_of(bytes_of_text(project), digest);
-    if (folder < 0 ||
-        read_or_make(folder, digest, AUTHORITY_FORMAT, authority_new, &authority, err) < 0)
+    if (folder < 0 || (!file_exists(folder, file.hex) &&
+                       (authority_new_typed(arena, &made, err) < 0 ||
+                        write_unless_there(folder, file.hex, authority_message(&made), err) < 0)))
         return error_pass(err);
-    *ret = vault_public_part(digest, authority);
-    return 0;
+    return document_read(folder, file.hex, arena, authority_target(ret), err);
 }
 
 int vault_forget_authority(const struct node *node, const char *project, struct error *err)
 {
-    char digest[DIGEST_SIZE];
+    auto_free char *path = text_format(AUTHORITIES_FOLDER "/%s", vault_authority_file(project).hex);
 
-    digest_of(bytes_of_text(project), digest);
-    auto_free char *path = text_format(AUTHORITIES_FOLDER "/%s", digest);
     return tree_remove(node->dir, path, err);
 }

@@ -1,10 +1,12 @@
 /* The node's keys: one that seals secrets, and an authority for each project.
  *
  * A sealed secret is base64 of a format byte, a nonce, AES-256-GCM of the secret's JSON and the
- * tag. Its hosts are sealed with its value, and the project is authenticated too. */
+ * tag. Its hosts are sealed with its value, and its owner is authenticated too. */
 #pragma once
 
 #include "node/state.h"
+#include "protocol/node/machine.h"
+#include "protocol/policy/authority.h"
 
 #define VAULT_KEY_FILE "secret.key"
 #define AUTHORITIES_FOLDER "authorities"
@@ -14,12 +16,15 @@ int vault_read_key(const struct node *node, struct buffer *key, struct error *er
 /* False if the home has a key of its own, and the setting secret-key names another. */
 bool vault_has_one_key(const struct node *node);
 
-int vault_seal(const struct node *node, const char *project, const json_t *secret, json_t **ret,
-               struct error *err);
-int vault_unseal(const struct node *node, const char *project, const char *sealed, json_t **ret,
-                 struct error *err);
+/* owner is the secret's project, or for anything else a text that no project can be named. */
+int vault_seal(const struct node *node, const char *owner, struct message secret,
+               struct arena *arena, const char **ret, struct error *err);
+int vault_unseal(const struct node *node, const char *owner, const char *sealed,
+                 struct arena *arena, struct message ret, struct error *err);
 
-/* The public part, {file, certificate, hash}, of an authority that is made on first use. */
-int vault_authority(const struct node *node, const char *project, json_t **ret, struct error *err);
-json_t *vault_public_part(const char *file, const json_t *authority);
+/* The name under which a project's authority is kept. */
+struct digest vault_authority_file(const char *project);
+/* A project's authority is made on first use. */
+int vault_authority(const struct node *node, const char *project, struct arena *arena,
+                    struct authority *ret, struct error *err);
 int vault_forget_authority(const struct node *node, const char *project, struct error *err);

@@ -1,17 +1,17 @@
 #include "node/sandbox/volumes.h"
 
-#include "lib/image/catalog.h"
+#include "lib/image/disk.h"
 #include "node/admin/staging.h"
-#include "node/calls.h"
+#include "node/handlers.h"
 #include "node/sandbox/helper_vm.h"
+#include "protocol/guest_calls/diff.h"
 #include "protocol/link/guest_machine.h"
-#include "protocol/reasons.h"
+#include "protocol/node/sandbox_calls.h"
 
-#define VOLUME_FORMAT 1
 #define VOLUME_RECORD "volume.json"
 #define VOLUME_DISK "disk"
 
-/* A new volume is this account's, so that it is of use without root. */
+/* This account owns a new volume's top folder, so that a guest can use it without root. */
 #define FIRST_USER 1000
 
 static char *volume_file(const char *id, const char *name)
@@ -24,7 +24,7 @@ static int not_found(const char *id, struct error *err)
     return error_refuse(err, ENOENT, REASON_VOLUME_NOT_FOUND, "volume %s is not on this host", id);
 }
 
-/* Held for every change to a volume's files. */
+/* The lock is held for every change to a volume's files. */
 static int lock_volume(const struct node *node, const char *id, struct error *err)
 {
     auto_free char *path = text_format(VOLUMES_FOLDER "/%s", id);
@@ -33,22 +33,22 @@ static int lock_volume(const struct node *node, const char *id, struct error *er
     return folder == -ENOENT ? not_found(id, err) : folder;
 }
 
-static int load_record(const struct node *node, const char *id, json_t **ret, struct error *err)
+static int load_record(const struct node *node, const char *id, struct volume_document *ret,
+                       struct error *err)
 {
     auto_free char *path = volume_file(id, VOLUME_RECORD);
-    int result = json_read_file(node->dir, path, VOLUME_FORMAT, ret, err);
+    int result = document_read(node->dir, path, NULL, volume_document_target(ret), err);
 
     return result == -ENOENT ? not_found(id, err) : result;
 }
 
-static int save_record(const struct node *node, const char *id, int64_t writers, int64_t replayed,
-                       struct error *err)
+static int save_record(const struct node *node, const char *id,
+                       const struct volume_document *record, struct error *err)
 {
     auto_free char *path = volume_file(id, VOLUME_RECORD);
-    auto_json json_t *record = json_pack("{s:i, s:I, s:I}", "format", VOLUME_FORMAT, "writers",
-                                         (json_int_t)writers, "replayed", (json_int_t)replayed);
 
-    return json_write_file(node->dir, path, record, SURVIVES_POWER_CUT, err);
+    return document_write(node->dir, path, volume_document_message(record), SURVIVES_POWER_CUT,
+                          err);
 }
 
 /* A writer's VM ends without unmounting, and a reader cannot replay the journal that it leaves. */
@@ -62,86 +62,76 @@ static int replay_journal(const struct node *node, const char *project, const ch
     helper_vm_attach(&helper, 0, file);
     if (helper_vm_start(&helper, err) < 0)
         return error_pass(err);
-    if (keeper_call(helper.spare_vm.dir, "review.replay", NULL, NULL, err) < 0)
+    if (keeper_call(helper.vm.folder.dir, rpc_helper_replay(NULL, NULL, NULL), err) < 0)
         return error_refuse(err, EBADMSG, REASON_VOLUME_DAMAGED, "a volume is damaged: %s",
                             err->text);
     return 0;
 }
 
-static int attach_one(const struct node *node, const char *project, const json_t *wanted, int slot,
-                      json_t *volumes, struct error *err)
+static int attach_one(const struct node *node, const char *project, struct machine_volume *volume,
+                      struct error *err)
 {
-    bool read_only = slot >= GUEST_WRITABLE_SLOTS;
-    auto_json json_t *record = NULL;
-    struct uuid id;
+    const char *id = volume->volume.text;
+    struct volume_document record = {0};
+    auto_fd int locked = lock_volume(node, id, err);
 
-    if (request_id(wanted, "volume", &id, err) < 0)
+    if (locked < 0 || load_record(node, id, &record, err) < 0)
         return error_pass(err);
-    auto_fd int locked = lock_volume(node, id.text, err);
-    if (locked < 0 || load_record(node, id.text, &record, err) < 0)
-        return error_pass(err);
-
-    auto_free char *file = text_format("../../" VOLUMES_FOLDER "/%s/" VOLUME_DISK, id.text);
-    int64_t writers = json_get_integer(record, "writers", 0) + !read_only;
-    int64_t replayed = json_get_integer(record, "replayed", 0);
-    if (read_only && replayed != writers && replay_journal(node, project, file, err) < 0)
-        return error_pass(err);
-    if (replayed != writers &&
-        save_record(node, id.text, writers, read_only ? writers : replayed, err) < 0)
-        return error_pass(err);
-    json_array_append_new(volumes,
-                          json_pack("{s:s, s:i, s:s, s:s, s:b, s:I}", "volume", id.text, "slot",
-                                    slot, "file", file, "mount", json_get_text(wanted, "mount", ""),
-                                    "read_only", read_only, "writers", (json_int_t)writers));
-    return 0;
+    record.writers += !volume->read_only;
+    volume->writers = record.writers;
+    if (record.replayed == record.writers)
+        return 0;
+    if (volume->read_only) {
+        if (replay_journal(node, project, volume->file, err) < 0)
+            return error_pass(err);
+        record.replayed = record.writers;
+    }
+    return save_record(node, id, &record, err);
 }
 
-int volumes_attach(const struct node *node, const char *project, const json_t *wanted,
-                   json_t *machine, struct error *err)
+int volumes_attach(const struct node *node, const char *project, struct volume_mount_list wanted,
+                   struct arena *arena, struct machine_volume_list *ret, struct error *err)
 {
-    auto_json json_t *volumes = json_array();
+    struct machine_volume_list volumes = {0};
     int next_slots[] = {0, GUEST_WRITABLE_SLOTS};
 
-    for (size_t i = 0; i < json_array_size(wanted); i++) {
-        const json_t *volume = json_array_get(wanted, i);
-        bool read_only = json_get_flag(volume, "read_only", false);
-        int slot = next_slots[read_only]++;
+    FOR_EACH (mount, wanted) {
+        struct machine_volume volume = {
+            mount->volume, next_slots[mount->read_only]++,
+            arena_format(arena, "../../" VOLUMES_FOLDER "/%s/" VOLUME_DISK, mount->volume.text),
+            arena_text(arena, mount->mount), mount->read_only};
 
-        if (slot == (read_only ? GUEST_VOLUME_SLOTS : GUEST_WRITABLE_SLOTS))
+        if (volume.slot == (volume.read_only ? GUEST_VOLUME_SLOTS : GUEST_WRITABLE_SLOTS))
             return error_say(err, EINVAL, "a sandbox has no room for so many volumes");
-        if (attach_one(node, project, volume, slot, volumes, err) < 0)
+        if (attach_one(node, project, &volume, err) < 0)
             return error_pass(err);
+        LIST_ADD(arena, &volumes, volume);
     }
-    if (json_array_size(volumes))
-        json_object_set(machine, "volumes", volumes);
+    *ret = volumes;
     return 0;
 }
 
-int volumes_check_unchanged(const struct node *node, const json_t *machine, struct error *err)
+int volumes_check_unchanged(const struct node *node, const struct machine *machine,
+                            struct error *err)
 {
-    const json_t *volumes = json_object_get(machine, "volumes");
+    FOR_EACH (volume, machine->volumes) {
+        struct volume_document record = {0};
 
-    for (size_t i = 0; i < json_array_size(volumes); i++) {
-        const json_t *volume = json_array_get(volumes, i);
-        auto_json json_t *record = NULL;
-
-        if (load_record(node, json_get_text(volume, "volume", ""), &record, err) < 0)
+        if (load_record(node, volume->volume.text, &record, err) < 0)
             return error_pass(err);
-        if (!json_equal(json_object_get(record, "writers"), json_object_get(volume, "writers")))
+        if (record.writers != volume->writers)
             return error_refuse(err, EBUSY, REASON_VOLUME_CHANGED,
                                 "the volume at %s has had a writer since the snapshot was taken; "
                                 "`berth cp` can still read the snapshot's own files",
-                                json_get_text(volume, "mount", ""));
+                                volume->mount ? volume->mount : "");
     }
     return 0;
 }
 
-bool machine_has_writable_volume(const json_t *machine)
+bool machine_has_writable_volume(const struct machine *machine)
 {
-    const json_t *volumes = json_object_get(machine, "volumes");
-
-    for (size_t i = 0; i < json_array_size(volumes); i++) {
-        if (!json_get_flag(json_array_get(volumes, i), "read_only", false))
+    FOR_EACH (volume, machine->volumes) {
+        if (!volume->read_only)
             return true;
     }
     return false;
@@ -150,20 +140,19 @@ bool machine_has_writable_volume(const json_t *machine)
 static int create_volume(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    struct uuid id;
+    struct volume_create_request request = {0};
 
-    if (request_id(call->request, "volume", &id, err) < 0)
+    if (call_decode(call, volume_create_request_target(&request), err) < 0)
         return error_pass(err);
-    auto_free char *path = volume_file(id.text, ".");
+    auto_free char *path = volume_file(request.volume.text, ".");
 
     auto_fd int made = folder_make(node->dir, path, 0700, err);
-    auto_fd int folder = made < 0 ? made : lock_volume(node, id.text, err);
+    auto_fd int folder = made < 0 ? made : lock_volume(node, request.volume.text, err);
     if (folder >= 0 && file_exists(folder, VOLUME_RECORD))
         return 0;
-    if (folder < 0 ||
-        disk_format(folder, VOLUME_DISK, json_get_integer(call->request, "size_mib", 0), FIRST_USER,
-                    err) < 0 ||
-        file_sync(folder, VOLUME_DISK, err) < 0 || save_record(node, id.text, 0, 0, err) < 0)
+    if (folder < 0 || disk_format(folder, VOLUME_DISK, request.size_mib, FIRST_USER, err) < 0 ||
+        file_sync(folder, VOLUME_DISK, err) < 0 ||
+        save_record(node, request.volume.text, &(struct volume_document){0}, err) < 0)
         return error_pass(err);
     return file_sync(node->dir, VOLUMES_FOLDER, err);
 }
@@ -171,13 +160,13 @@ static int create_volume(void *context, struct call *call, struct error *err)
 static int delete_volume(void *context, struct call *call, struct error *err)
 {
     const struct node *node = context;
-    struct uuid id;
+    struct volume_ref request = {0};
 
-    if (request_id(call->request, "volume", &id, err) < 0)
+    if (call_decode(call, volume_ref_target(&request), err) < 0)
         return error_pass(err);
-    auto_free char *path = text_format(VOLUMES_FOLDER "/%s", id.text);
+    auto_free char *path = text_format(VOLUMES_FOLDER "/%s", request.volume.text);
 
-    auto_fd int locked = lock_volume(node, id.text, err);
+    auto_fd int locked = lock_volume(node, request.volume.text, err);
     if (locked < 0)
         return err->code == ENOENT ? 0 : error_pass(err);
     return tree_remove(node->dir, path, err) < 0 ? error_pass(err)

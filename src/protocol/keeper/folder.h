@@ -24,7 +24,7 @@
 /* A snapshot being written. */
 #define SANDBOX_DRAFT "draft"
 /* Present while the guest is meant to be paused, as against paused for a save. */
-#define SANDBOX_PAUSED "paused"
+#define PAUSED_MARK "paused"
 /* {format, state, reason, message}: why there is no VM. Without it, the VM was lost. */
 #define SANDBOX_ENDED "ended.json"
 #define ENDED_FORMAT 1

@@ -8,6 +8,8 @@ SCHEMA(sandbox_document,
               FIELD(rollback, OPTIONAL)),
        .format = 1);
 
+SCHEMA(any_machine_document, FIELDS(OBJECT(machine, machine, REQUIRED)), .format = INT32_MAX);
+
 SCHEMA(volume_document, FIELDS(FIELD(writers), FIELD(replayed)), .format = 1);
 SCHEMA(node_identity, FIELDS(FIELD(node, LENIENT)), .format = 1);
 SCHEMA(node_generation, FIELDS(FIELD(generation)), .format = 1);
@@ -22,3 +24,8 @@ SCHEMA(sandbox_stamps,
 
 SCHEMA(stored_sandbox_note, FIELDS(FIELD(key), OBJECT(stamps, sandbox_stamps, REQUIRED)),
        .format = 1);
+
+SCHEMA(bucket_mark, FIELDS(FIELD(format), FIELD(proof), POINTER(bucket, bucket_url, OPTIONAL)),
+       .format = BUCKET_MARK_FORMAT);
+SCHEMA(bucket_proof, FIELDS(FIELD(id, OPTIONAL), FIELD(migrating)));
+SCHEMA(sealed_authority, FIELDS(FIELD(sealed, REQUIRED)), .format = 1);

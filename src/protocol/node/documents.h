@@ -2,6 +2,7 @@
  * snapshot.h, and the catalog's in protocol/images/. */
 #pragma once
 
+#include "protocol/config/bucket_url.h"
 #include "protocol/node/snapshot.h"
 #include "protocol/policy/rules.h"
 #include "protocol/policy/secret.h"
@@ -14,6 +15,11 @@ struct sandbox_document {
     struct rule_list rules;
     struct sealed_secret_list secrets;
     const char *rollback; /* the operation of the last one, or NULL */
+};
+
+/* The machine of a sandbox's record or of a manifest, in any format and whatever else it has. */
+struct any_machine_document {
+    struct machine machine;
 };
 
 /* volumes/UUID/volume.json */
@@ -58,7 +64,28 @@ struct stored_sandbox_note {
     struct sandbox_stamps stamps;
 };
 
+/* bucket.json in the bucket, and mirror/origin.json; see node/remote/bucket_mark.h. */
+struct bucket_mark {
+    int format;
+    const char *proof;               /* a sealed struct bucket_proof */
+    const struct bucket_url *bucket; /* only in origin.json */
+};
+
+#define BUCKET_MARK_FORMAT 2
+
+/* In a mark of format 1 this is empty, and the sealed text itself serves as the id. */
+struct bucket_proof {
+    const char *id;
+    bool migrating;
+};
+
+/* catalog/authorities/DIGEST.json in the bucket. */
+struct sealed_authority {
+    const char *sealed;
+};
+
 MESSAGE(sandbox_document);
+MESSAGE(any_machine_document);
 MESSAGE(volume_document);
 MESSAGE(node_identity);
 MESSAGE(node_generation);
@@ -67,3 +94,6 @@ MESSAGE(secret_key_document);
 MESSAGE(stored_snapshot_note);
 MESSAGE(sandbox_stamps);
 MESSAGE(stored_sandbox_note);
+MESSAGE(bucket_mark);
+MESSAGE(bucket_proof);
+MESSAGE(sealed_authority);

@@ -23,3 +23,11 @@ SCHEMA(machine,
 SCHEMA(guest_identity, FIELDS(FIELD(hostname, OPTIONAL, .least = 1, .most = LONGEST_HOSTNAME,
                                     .fallback_text = "berth"),
                               FIELD(env, OPTIONAL)));
+
+void machine_assets(const struct machine *machine, struct arena *arena, struct digest_list *into)
+{
+    LIST_ADD(arena, into, machine->kernel);
+    LIST_ADD(arena, into, machine->initramfs);
+    LIST_ADD(arena, into, machine->modules);
+    template_assets(&machine->template, arena, into);
+}

@@ -63,3 +63,6 @@ MESSAGE(volume_mount);
 MESSAGE(machine_volume);
 MESSAGE(machine);
 MESSAGE(guest_identity);
+
+/* Appends the assets that the machine needs. Beside them it needs its VMM build's files. */
+void machine_assets(const struct machine *machine, struct arena *arena, struct digest_list *into);
