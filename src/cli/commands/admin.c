@@ -159,7 +159,7 @@ static int check_config(const struct arguments *arguments, struct error *err)
     const char *file = arguments->operands[0];
     auto_config struct config config = {0};
     auto_buffer struct buffer text = {0};
-    auto_json json_t *ceiling = NULL;
+    struct rule_list ceiling = {0};
     auto_fd int home = file ? -1 : home_open(err);
 
     if (file) {
@@ -171,7 +171,7 @@ static int check_config(const struct arguments *arguments, struct error *err)
     } else if (home < 0 || config_load(home, &config, err) < 0) {
         return error_pass(err);
     }
-    if (config_compile_ceiling(&config, &ceiling, err) < 0)
+    if (config_compile_ceiling_typed(&config, &config.arena, &ceiling, err) < 0)
         return error_pass(err);
     print_notice("the settings are valid");
     return 0;

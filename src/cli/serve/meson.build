@@ -2,7 +2,6 @@ serve_sources = files(
   'listener.c',
   'server.c',
   'supervisor.c',
-  'untyped.c',
 )
 serve_needs = [cluster_dep, task_dep, vmm_dep]
 serve_dep = declare_dependency(
