@@ -40,11 +40,11 @@ int server_filter_calls(struct error *err)
         ALLOW(open), ALLOW(openat), ALLOW(openat2), ALLOW(stat), ALLOW(lstat), ALLOW(fstat),
         ALLOW(newfstatat), ALLOW(statx), ALLOW(statfs), ALLOW(fstatfs), ALLOW(access),
         ALLOW(faccessat), ALLOW(faccessat2), ALLOW(readlink), ALLOW(readlinkat), ALLOW(getcwd),
-        ALLOW(getdents64), ALLOW(mkdir), ALLOW(mkdirat), ALLOW(rmdir), ALLOW(unlink),
-        ALLOW(unlinkat), ALLOW(rename), ALLOW(renameat), ALLOW(renameat2), ALLOW(linkat),
+        ALLOW(getdents), ALLOW(getdents64), ALLOW(mkdir), ALLOW(mkdirat), ALLOW(rmdir),
+        ALLOW(unlink), ALLOW(unlinkat), ALLOW(rename), ALLOW(renameat), ALLOW(renameat2),
         ALLOW(fchmod), ALLOW(fchmodat), ALLOW(utimensat), ALLOW(umask), ALLOW(flock),
         ALLOW(ftruncate), ALLOW(fallocate), ALLOW(fadvise64), ALLOW(fsync), ALLOW(fdatasync),
-        ALLOW(sync_file_range),
+        ALLOW(sync_file_range), ALLOW(linkat),
 
         /* Sockets. The resolver binds a netlink socket, to learn the host's addresses. */
         ALLOW_IF(socket, ARG_IS(0, AF_UNIX)), ALLOW_IF(socket, ARG_IS(0, AF_INET)),
