@@ -61,26 +61,8 @@ int bucket_put_plain_document(const struct visit *visit, const char *key, struct
 int bucket_decode(const char *key, struct bytes text, struct arena *arena, struct message ret,
                   struct error *err);
 
-/* Documents carry "format", and one newer than newest_format is refused. */
-int bucket_get_json(const struct visit *visit, const char *key, int newest_format, json_t **ret,
-                    struct error *err);
-int bucket_put_json(const struct visit *visit, const char *key, const json_t *value,
-                    struct error *err);
-/* EEXIST if the key is taken, which may be by an earlier attempt of this very call. */
-int bucket_put_new_json(const struct visit *visit, const char *key, const json_t *value,
-                        struct error *err);
-
-/* For the one document that is not encrypted, since it says whether the others are. */
-int bucket_get_plain_json(const struct visit *visit, const char *key, int newest_format,
-                          json_t **ret, struct error *err);
-int bucket_put_plain_json(const struct visit *visit, const char *key, const json_t *value,
-                          bool replaces, struct error *err);
-
 /* EBADMSG with REASON_BUCKET_DAMAGED. */
 int bucket_refuse_damaged(const char *key, const char *how, struct error *err);
-
-/* [{key, size, etag, age_ms}]. Ages are by the bucket's own clock. */
-int bucket_list(const struct visit *visit, const char *prefix, json_t **ret, struct error *err);
 
 /* An object, or an unfinished multipart upload. */
 struct bucket_object {

@@ -1,13 +1,10 @@
 #include "node/bucket/entry.h"
 
-#include "lib/image/catalog.h"
-
-#define SCHEME "sha256:"
 #define ENGINE_NAME_LIMIT 64
 
 static bool is_release(const char *text)
 {
-    return text_starts_with(text, SCHEME) && digest_is_valid(text + strlen(SCHEME));
+    return text_starts_with(text, DIGEST_SCHEME) && digest_is_valid(text + strlen(DIGEST_SCHEME));
 }
 
 static bool is_name(const char *text)
@@ -36,30 +33,6 @@ enum entry_kind entry_kind_of(const char *path)
     return is_name(rest) ? ENTRY_TEMPLATE : ENTRY_UNKNOWN;
 }
 
-static bool has_asset(const json_t *document, const char *key)
-{
-    return digest_is_valid(json_get_text(document, key, NULL));
-}
-
-bool entry_is_valid(const char *path, const json_t *document)
-{
-    switch (entry_kind_of(path)) {
-    case ENTRY_KERNEL:
-        return has_asset(document, "kernel") && has_asset(document, "boot_modules") &&
-               has_asset(document, "modules");
-    case ENTRY_AUTHORITY:
-        return json_get_text(document, "sealed", NULL) != NULL;
-    case ENTRY_TEMPLATE:
-    case ENTRY_RETIRED:
-        return is_name(json_get_text(document, "name", NULL)) &&
-               is_name(json_get_text(document, "tag", NULL)) &&
-               is_release(json_get_text(document, "digest", "")) && has_asset(document, "image") &&
-               (!json_object_get(document, "under") || has_asset(document, "under"));
-    default:
-        return false;
-    }
-}
-
 bool entry_is_pin(const char *name)
 {
     if (name && text_starts_with(name, "assets/"))
@@ -70,19 +43,6 @@ bool entry_is_pin(const char *name)
     const char *engine = name + strlen("engines/");
     size_t length = strspn(engine, "abcdefghijklmnopqrstuvwxyz0123456789-");
     return length && length <= ENGINE_NAME_LIMIT && !engine[length];
-}
-
-json_t *entry_pins(const json_t *document)
-{
-    static const char *const keys[] = {"kernel", "boot_modules", "modules", "image", "under"};
-    json_t *pins = json_array();
-
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        if (has_asset(document, keys[i]))
-            json_array_append_new(pins,
-                                  json_sprintf("assets/%s", json_get_text(document, keys[i], "")));
-    }
-    return pins;
 }
 
 bool entry_template_is_valid(const struct template *template)

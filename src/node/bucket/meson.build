@@ -9,9 +9,7 @@ bucket_sources = files(
   'entry.c',
   'migration.c',
   'objects.c',
-  'parcel.c',
   'request.c',
-  'survey.c',
   'upload.c',
 )
 bucket_needs = [config_dep, image_dep, sigv4_dep, registry_dep, libcurl, dependency('expat'),
