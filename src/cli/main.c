@@ -9,7 +9,7 @@
 
 #define HELP_COLUMN 28
 
-/* A name of two words comes before the name that it begins with. */
+/* The help lists the commands in this order, with one heading for each run of equal titles. */
 static const struct {
     const char *title;
     const struct command *commands;
@@ -80,7 +80,8 @@ static const struct command *command_named(const char *name)
     return NULL;
 }
 
-/* Moves words past the command's name. A name of two words goes before its first alone. */
+/* Finds the command and moves words past its name. A name of two words wins over its first word
+ * alone. */
 static const struct command *find_command(const char *const **words)
 {
     const char *first = text_equal(**words, "--version") ? "version" : **words;
@@ -99,7 +100,7 @@ static bool is_help(const char *word)
     return text_equal(word, "help") || text_equal(word, "--help") || text_equal(word, "-h");
 }
 
-/* The word may still be the first of a name of two, as "template" is. */
+/* If the word begins names of two words, as "template" does, this lists those commands. */
 static int explain_unknown(const char *word, bool wants_help)
 {
     auto_free char *prefix = text_format("%s ", word);

@@ -14,7 +14,8 @@
 
 #define HEARTBEAT_MS (20 * 1000)
 #define HELD_KEY_MS 1000
-/* Long enough for a program to notice the first size before it gets the second. */
+/* To force a redraw, berth sends two sizes. This is long enough for a program to notice the
+ * first. */
 #define REDRAW_MS 250
 #define STOP_GRACE_S 10
 
@@ -35,10 +36,10 @@ struct attachment {
     struct retry retry;
 
     struct websocket_client *socket;
-    bool is_attached; /* on this connection */
+    bool is_attached; /* the server has confirmed the present connection */
     bool was_attached;
     bool detached;
-    int stop_signal; /* the first that asked berth to stop */
+    int stop_signal; /* the first signal that asked berth to stop */
 
     /* Deadlines, or FOREVER. */
     int64_t heartbeat_at;
@@ -89,7 +90,7 @@ static void send_size(struct attachment *attachment, int more_rows)
     websocket_client_send(attachment->socket, &frame);
 }
 
-/* Over HTTP, since the socket may be full of stdin that the command does not read. */
+/* Signals go over HTTP, since the socket may be full of stdin that the command does not read. */
 static int forward_signal(struct attachment *attachment, int number, struct error *err)
 {
     struct error failure;
@@ -97,7 +98,7 @@ static int forward_signal(struct attachment *attachment, int number, struct erro
     if (process_signal(attachment->client, attachment->sandbox, attachment->process, number,
                        &failure) == 0)
         return 0;
-    /* A paused sandbox, say, takes no signal, and must not hold berth with it. */
+    /* If the signal cannot be delivered, as to a paused sandbox, berth itself must still stop. */
     if (signal_asks_to_stop(number) && failure.code != ENOENT)
         return error_say(err, EINTR, "interrupted");
     return 0;
@@ -181,7 +182,8 @@ static int read_stdin(struct attachment *attachment, struct error *err)
     return 0;
 }
 
-/* True, once, when the deadline has passed. Until then it shortens the timeout. */
+/* Returns true once when the deadline has passed. Until then it shortens the timeout to the
+ * deadline. */
 static bool is_due(int64_t *deadline, int *timeout_ms)
 {
     int left = deadline_left(*deadline);
@@ -193,7 +195,7 @@ static bool is_due(int64_t *deadline, int *timeout_ms)
     return left == 0;
 }
 
-/* Returns how long there is nothing more to send. */
+/* Returns the milliseconds until the next frame is due. */
 static int send_what_is_due(struct attachment *attachment)
 {
     int timeout_ms = HEARTBEAT_MS;
@@ -247,7 +249,8 @@ static int serve_connection(struct attachment *attachment, struct error *err)
             return error_pass(err);
         bool waits = websocket_client_watch(attachment->socket, &watched[2]);
         (void)poll(watched, COUNT_OF(watched), waits ? timeout_ms : 0);
-        /* A connection that breaks at once, each time, must still run out of tries. */
+        /* The retries start afresh only once a connection has lasted. One that always breaks at
+         * once must run out of them. */
         if (attached && !deadline_left(steady_at))
             attachment->retry = (struct retry){0};
 
@@ -309,7 +312,7 @@ static bool is_taken(const struct error *err)
 
 static int connect_until_done(struct attachment *attachment, struct error *err)
 {
-    /* One who has just detached needs a moment to be noticed. */
+    /* The server needs a moment to notice that another client has just detached. */
     int64_t taken_until = deadline_after(2000);
 
     while (connect_once(attachment, err) < 0) {
@@ -324,7 +327,7 @@ static int connect_until_done(struct attachment *attachment, struct error *err)
     return 0;
 }
 
-/* Nobody is left to wait for the command, so it ends as a local one would. */
+/* berth is ending before the command, so it ends the command as a shell would end a local one. */
 static void abandon(struct attachment *attachment)
 {
     auto_free char *path =
@@ -340,7 +343,7 @@ static void abandon(struct attachment *attachment)
     (void)client_send(attachment->client, &request, &ignored);
 }
 
-/* A stop can break the stream before the command's end is in it. */
+/* When a sandbox is stopped, the stream can break before it has carried the command's exit. */
 static bool has_lost_its_vm(struct attachment *attachment, const struct error *failure)
 {
     auto_arena struct arena arena = {0};

@@ -9,7 +9,8 @@
 #include "cli/terminal/terminal.h"
 #include "protocol/reasons.h"
 
-/* Blocking here is the back-pressure: nothing more is read from the server meanwhile. */
+/* This blocks while the reader is slow. Nothing is read from the server meanwhile, which slows the
+ * command down in turn. */
 static int write_fully(struct playback *playback, int fd, struct bytes rest, struct error *err)
 {
     while (rest.len) {

@@ -18,7 +18,7 @@
 #define CONNECT_TIMEOUT_S 15L
 #define CALL_TIMEOUT_S 120L
 #define RETRY_LIMIT_MS (120 * 1000)
-/* Whoever runs a server by hand, or its service manager, gets this long to start it again. */
+/* A server that this process did not start gets this long to be restarted by its owner. */
 #define RESTART_GRACE_MS 5000
 #define LONGEST_PAUSE_MS 500
 
@@ -63,7 +63,7 @@ static int find_local_server(struct client *client, bool start, struct error *er
         return error_say(err, EINVAL,
                          "this home is a cluster's node, which has no API; set BERTH_URL and "
                          "BERTH_TOKEN to the cluster's");
-    /* It holds the home's lock, so it is at worst still starting. */
+    /* A server holds the home's lock, so at worst it is still starting. */
     client->reached = true;
     return 0;
 }
@@ -170,7 +170,8 @@ int client_retry(struct client *client, struct retry *retry, struct error *err)
 
     if (!(away || err->code == EAGAIN) || !client->reached)
         return error_pass(err);
-    /* A sandbox can wait for room for long, and giving up might delete it. */
+    /* A sandbox can wait long for room on the host. That time does not count, since giving up might
+     * delete it. */
     if (!retry->since || error_is(err, REASON_NOT_READY))
         retry->since = clock_steady_ms();
     int64_t waited = clock_steady_ms() - retry->since;

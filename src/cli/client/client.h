@@ -1,9 +1,9 @@
-/* Calls to the HTTP API.
+/* Makes requests to the server's HTTP API.
  *
- * A refusal's reason is the API's `reason` detail, or else its `code`. Its errno is EAGAIN if the
- * server calls it retryable, ENOENT for a 404, EACCES for a 401, and else EINVAL. A call that got
- * no whole answer fails with ECONNREFUSED or ECONNRESET, and one cut short by a signal with EINTR.
- */
+ * When the server refuses a request, the error's reason is the reply's detail `reason`, or else its
+ * `code`. The errno is EAGAIN if the server calls the error retryable, ENOENT for a 404, EACCES for
+ * a 401, and otherwise EINVAL. A request that got no whole answer fails with ECONNREFUSED or
+ * ECONNRESET, and one that a signal cut short with EINTR. */
 #pragma once
 
 #include <curl/curl.h>
@@ -14,12 +14,12 @@ struct client {
     CURL *curl;
     char *url; /* with no slash at its end */
     char *token;
-    const char *project; /* for the operator to act in, in place of BERTH_PROJECT; borrowed */
+    const char *project; /* overrides BERTH_PROJECT; borrowed */
     int home;            /* -1 when BERTH_URL names the server */
-    bool may_start;      /* a local server */
-    bool started;        /* this process started it */
+    bool may_start;      /* it may start a local server */
+    bool started;        /* it has started one */
     bool has_shown_notice;
-    bool reached; /* it has answered before, so it is worth waiting for */
+    bool reached; /* the server has answered before, so it is worth waiting for */
 };
 
 enum client_mode {
@@ -37,14 +37,14 @@ struct request {
     const char *method;
     const char *path;
     struct message body; /* or NO_MESSAGE */
-    const char *header;  /* one more */
+    const char *header;  /* an extra header line, or NULL */
     bool single_try;
-    bool ignores_signals; /* while in flight: the answer names something to clean up */
+    bool ignores_signals; /* the reply names something that the caller must clean up */
     int time_limit_s;     /* FOREVER, or 0 for two minutes unless a body is streamed */
 
-    /* A streamed body. Gives a count, 0 at the end, or a failure. */
+    /* If set, this streams the request's body. It returns a count, 0 at the end, or an error. */
     ssize_t (*read_body)(void *context, void *into, size_t size, struct error *err);
-    /* Takes the body of a success in place of ret. */
+    /* If set, this gets the body of a successful reply piece by piece. */
     int (*write_reply)(void *context, struct bytes piece, struct error *err);
     void *context;
 };
@@ -72,13 +72,13 @@ struct retry {
     int pause_ms;
 };
 
-/* After the failure in err: waits and returns 0 if another try makes sense, with a local server
- * found or started again. Otherwise it fails. */
+/* Decides whether the failure in err is worth another try. If so it waits, finds or starts a local
+ * server again if need be, and returns 0. Otherwise it fails. */
 int client_retry(struct client *client, struct retry *retry, struct error *err);
 
-/* For a connection that is not the client's own: where it goes and by what route. */
+/* Sets the URL, proxy and TLS options on a handle other than the client's own. */
 void client_configure(const struct client *client, CURL *curl, const char *path);
-/* Makes such a connection, for curl_easy_send and curl_easy_recv. */
+/* Connects such a handle, for use with curl_easy_send and curl_easy_recv. */
 int client_connect(const struct client *client, CURL *curl, curl_socket_t *ret, struct error *err);
 int client_transport_error(const struct client *client, CURLcode code, struct error *err);
 

@@ -56,7 +56,8 @@ static void curl_free_at_exit(CURL **curl)
     curl_easy_cleanup(*curl);
 }
 
-/* Gives the length of the reply's head, which is the start of answer. */
+/* Asks the server to turn the connection into a tunnel. Returns the length of the reply's head,
+ * with which answer begins. */
 static int upgrade(const struct client *client, struct transport *server,
                    const struct attach_view *attach, struct buffer *answer, struct error *err)
 {

@@ -1,5 +1,5 @@
-/* A WebSocket that carries JSON frames and never blocks once open. Debian 12's libcurl has none,
- * so it makes the connection and wslay does the framing. */
+/* A WebSocket for a process's frames, which never blocks once it is open. Debian 12's libcurl has
+ * no WebSocket support, so libcurl only makes the connection and wslay does the framing. */
 #pragma once
 
 #include <poll.h>
@@ -16,7 +16,7 @@ struct received_frames {
 /* Fails as client_call does. last_event_id is negative for none. */
 int websocket_client_open(struct client *client, const char *path, const char *token,
                           int64_t last_event_id, struct websocket_client **ret, struct error *err);
-/* Takes NULL. */
+/* socket may be NULL. */
 void websocket_client_close(struct websocket_client *socket);
 
 /* Only queues the frame. The next exchange sends it. */
@@ -27,5 +27,6 @@ bool websocket_client_has_unsent(const struct websocket_client *socket);
  * them even if the call then fails with ECONNRESET. */
 int websocket_client_exchange(struct websocket_client *socket, struct arena *arena,
                               struct received_frames *into, struct error *err);
-/* What to wait for before the next exchange. False if there is no need to wait. */
+/* Gives the poll() events to wait for before the next exchange. Returns false if there is no need
+ * to wait. */
 bool websocket_client_watch(const struct websocket_client *socket, struct pollfd *ret);

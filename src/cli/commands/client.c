@@ -1,4 +1,4 @@
-/* Commands that let a model or a browser in. */
+/* berth mcp and berth console. */
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -49,7 +49,7 @@ static int serve_mcp_over_http(struct mcp_session *session, const char *address,
 
 static int serve_mcp(const struct arguments *arguments, struct error *err)
 {
-    /* A call may outlast this function. */
+    /* The session is static, because a tool's thread may outlast this function. */
     static struct mcp_session session = {.mutex = PTHREAD_MUTEX_INITIALIZER};
     const char *address = option_value(arguments, "listen");
     auto_client struct client client = CLIENT_CLOSED;
@@ -70,7 +70,8 @@ static int serve_mcp(const struct arguments *arguments, struct error *err)
     return result;
 }
 
-/* Other users can read a command line, so the browser is given a private file that leads on. */
+/* The URL holds the token, and other users can read a command line. So the browser gets a private
+ * file that redirects to the URL. */
 static int open_in_browser(const char *url, struct error *err)
 {
     auto_scratch char *folder = NULL;

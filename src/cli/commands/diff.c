@@ -1,4 +1,4 @@
-/* tree and diff. */
+/* berth tree and berth diff. */
 #include "cli/sandbox/diff.h"
 #include "cli/client/references.h"
 #include "cli/commands/commands.h"

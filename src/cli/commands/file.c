@@ -1,3 +1,4 @@
+/* berth cp. */
 #include "cli/client/references.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/signals.h"
@@ -8,7 +9,7 @@ static const struct option_rule copy_options[] = {
     {0},
 };
 
-/* The colon of ID:PATH, or NULL for a path on this host. */
+/* Returns the colon of ID:PATH, or NULL for a path on this host. */
 static const char *find_colon(const char *operand)
 {
     const char *colon = operand + strcspn(operand, ":/");

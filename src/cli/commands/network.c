@@ -14,7 +14,7 @@
 #include "protocol/reasons.h"
 #include "protocol/store/policy_tag.h"
 
-/* How often an edit is made again when another has overtaken it. */
+/* An edit is tried this often, if other clients keep changing the policy meanwhile. */
 #define EDIT_ATTEMPTS 20
 
 static const struct option_rule log_options[] = {
@@ -199,7 +199,8 @@ static int deny(const struct arguments *arguments, struct error *err)
     return edit_policy(arguments, RULE_DENY, err);
 }
 
-/* What the entry shows to be needed, or NULL. A secret opens its own hosts. */
+/* Returns the destination that the entry shows to be needed, or NULL. A secret's hosts need none,
+ * since the secret opens them. */
 static char *need_of(const struct network_entry *entry, bool refused_too)
 {
     const char *rule = entry->rule ? entry->rule : "";
@@ -210,7 +211,8 @@ static char *need_of(const struct network_entry *entry, bool refused_too)
         return refused_too && entry->wanted ? text_copy(entry->wanted) : NULL;
     if (!text_equal(entry->verdict, "allowed") || text_starts_with(rule, "secret "))
         return NULL;
-    /* A rule with methods or a path is narrower than the place. */
+    /* A rule with methods or a path allows less than its whole host and port, so it is kept as it
+     * is. */
     if (text_starts_with(rule, "allow ") &&
         (strchr(rule + strlen("allow "), ' ') || strchr(rule, '/')))
         return text_copy(rule + strlen("allow "));

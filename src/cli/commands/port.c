@@ -68,7 +68,7 @@ static int show_port(const struct arguments *arguments, struct error *err)
 static atomic_int connection_count;
 
 struct connection {
-    struct client server; /* where it is, and no more */
+    struct client server; /* only its URL and its home are set */
     struct attach_view attach;
     struct arena arena;
     int socket;

@@ -1,4 +1,4 @@
-/* run and exec: the commands that start a program in a guest. */
+/* berth run and berth exec, which start a program in a guest. */
 #include "cli/attach/attachment.h"
 #include "cli/client/processes.h"
 #include "cli/client/references.h"
@@ -146,7 +146,8 @@ static int run(const struct arguments *arguments, struct error *err)
     cleanup_arm(cleanup, sandbox);
     int code = sandbox_prepare(&client, &wanted, &handle, arguments, err);
     if (code == 0 && sandbox_has_workspace(&wanted)) {
-        /* From here on it may hold the only copy of somebody's work. */
+        /* From here on the sandbox may hold the only copy of somebody's work, so it is never
+         * deleted. */
         cleanup_cancel(cleanup);
         code = run_in(&client, sandbox, &launch, &kept, err);
         print_notice("`berth pull %s` applies its changes here; it stays until `berth rm %s`",

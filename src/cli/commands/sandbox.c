@@ -190,7 +190,7 @@ static int remove_one(struct client *client, const char *id, bool is_forced, str
     return sandbox_delete(client, id, is_forced, err);
 }
 
-/* A failure does not keep the others from their turn. No action means delete. */
+/* Reports a failure and goes on with the next sandbox. A NULL action deletes them. */
 static int act_on_each(const struct arguments *arguments, const char *action, struct message body,
                        struct error *err)
 {

@@ -28,7 +28,7 @@ static const struct option_rule set_options[] = {
     {0},
 };
 
-/* Opens the client too. */
+/* Opens the client, and gives the path of the project's secrets or of one sandbox's. */
 static int find_collection(struct client *client, const struct arguments *arguments, char **ret,
                            struct error *err)
 {
@@ -55,7 +55,7 @@ static int call_on_secret(const struct arguments *arguments, const char *method,
                        err);
 }
 
-/* The word is not quoted: by mistake it may be NAME=VALUE. */
+/* The error does not quote the name, since the user may have written NAME=VALUE by mistake. */
 static int check_name(const char *name, struct error *err)
 {
     return secret_is_name(name) ? 0

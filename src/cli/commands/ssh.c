@@ -1,4 +1,4 @@
-/* ssh, ssh-config, and the proxy that both have ssh run. */
+/* berth ssh and berth ssh-config, and berth ssh-proxy, which both make ssh run. */
 #include <stdio.h>
 
 #include "cli/client/operations.h"
@@ -35,7 +35,7 @@ static const struct option_rule proxy_options[] = {
     {0},
 };
 
-/* ssh replaces what follows a percent sign, and then gives the line to a shell. */
+/* ssh expands percent signs in its ProxyCommand, and then gives the line to a shell. */
 static void append_proxy_word(struct buffer *line, const char *word)
 {
     auto_buffer struct buffer quoted = {0};
@@ -93,7 +93,7 @@ static int log_in(const struct arguments *arguments, struct error *err)
     return error_say(err, ENOPKG, "cannot run ssh (%s); install openssh-client", strerror(errno));
 }
 
-/* The caller frees it. */
+/* Returns the real path of berth's home, for the caller to free. */
 static char *find_home(struct error *err)
 {
     auto_fd int home = home_open(err);
@@ -105,8 +105,8 @@ static char *find_home(struct error *err)
     return path;
 }
 
-/* An editor that a desktop starts has none of the shell's variables, and the stanza may be shared.
- */
+/* The token goes in a file. An editor that a desktop starts has none of the shell's variables, and
+ * the stanza itself may be shared with others. */
 static int append_token_file(struct buffer *line, const char *token, struct error *err)
 {
     auto_free char *home = find_home(err);
@@ -127,7 +127,8 @@ static int append_token_file(struct buffer *line, const char *token, struct erro
     return 0;
 }
 
-/* Whatever variables ssh is started with, its token must go to this server alone. */
+/* The stanza sets every variable that chooses a server, so that the token goes to no other,
+ * whatever variables ssh is started with. */
 static int append_variables(struct buffer *line, struct error *err)
 {
     static const char *const names[] = {"BERTH_URL", "BERTH_PROJECT", "SSL_CERT_FILE"};

@@ -1,4 +1,4 @@
-/* Volumes, and df. */
+/* berth volume and berth df. */
 #include "cli/client/operations.h"
 #include "cli/client/references.h"
 #include "cli/commands/commands.h"

@@ -102,7 +102,8 @@ static int print_variant(const struct arguments *arguments, const struct variant
     return 0;
 }
 
-/* NULL if the source names no path. Otherwise the path, to free, and which image in it. */
+/* If the source names a path, this returns the path for the caller to free, and gives the name of
+ * the image that is chosen in it. Otherwise it returns NULL. */
 static char *local_path(const char *source, const char **ret_choice)
 {
     static const char *const schemes[] = {"oci:", "oci-archive:", "docker-archive:"};
@@ -115,7 +116,7 @@ static char *local_path(const char *source, const char **ret_choice)
         }
     }
     *ret_choice = NULL;
-    /* A plain word is an image's name, though a folder here may have it too. */
+    /* A plain word is always an image's name, even if a folder here has that name too. */
     if (!must_be && !strpbrk(source, "./"))
         return NULL;
     if (file_exists(AT_FDCWD, source))
@@ -147,7 +148,7 @@ static int import(const struct arguments *arguments, struct error *err)
     return print_variant(arguments, &variant);
 }
 
-/* The real path, to free; or NULL. */
+/* Returns the real path for the caller to free, or NULL. */
 static char *find_dockerfile(const char *given, const char *folder)
 {
     static const char *const names[] = {"Dockerfile", "dockerfile", "Containerfile"};
@@ -160,7 +161,7 @@ static char *find_dockerfile(const char *given, const char *folder)
     return found;
 }
 
-/* Returns a nameless file that holds the archive. */
+/* Packs the build's context, and returns a descriptor of the archive. */
 static int pack_context(const char *given, const char *folder_path, struct error *err)
 {
     const char *scratch = getenv("TMPDIR");
@@ -180,7 +181,7 @@ static int pack_context(const char *given, const char *folder_path, struct error
                   DOCKERFILE_LIMIT, &patterns, err) < 0 &&
         err->code != ENOENT)
         return error_pass(err);
-    /* Read as bytes it would exclude nothing, and what it should hide would be sent. */
+    /* A file in UTF-16 would exclude nothing, so the files that it should hide would be sent. */
     if (patterns.len && memchr(patterns.ptr, '\0', patterns.len))
         return error_say(err, EINVAL, ".dockerignore holds a NUL; save it as UTF-8, not UTF-16");
 

@@ -1,12 +1,12 @@
-/* pull and push. */
+/* berth pull and berth push. */
 #include "cli/client/references.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/signals.h"
 #include "cli/workspace/pull.h"
 #include "cli/workspace/push.h"
 
-/* Returns how many operands name the sandbox. One that names none, and looks like a path, is one.
- */
+/* Returns 1 if the operand names a sandbox. If there is no operand, or it only looks like a path,
+ * this finds the current folder's sandbox and returns 0. */
 static int find_sandbox(struct client *client, const char *operand, bool takes_paths, char **ret,
                         struct error *err)
 {

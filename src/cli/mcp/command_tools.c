@@ -12,7 +12,7 @@
 #define TAIL_SIZE (2 * KIB)
 #define LONGEST_PAUSE_MS 200
 
-/* Bash if the image has it. */
+/* The command runs in bash if the image has that, and otherwise in sh. */
 #define SHELL_CHOICE "[ -x /bin/bash ] && exec /bin/bash -c \"$0\"; exec /bin/sh -c \"$0\""
 
 struct reading {

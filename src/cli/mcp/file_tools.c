@@ -6,10 +6,10 @@
 #include "lib/base/thread.h"
 #include "protocol/api/files.h"
 
-/* Of an image, and of a file to edit. */
+/* The size limit of an image, and of a file to edit. */
 #define WHOLE_LIMIT (3 * MIB)
 
-/* Calls come side by side, and two edits of one file must both count. */
+/* Calls run in parallel, and of two edits to one file neither may be lost. */
 static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER;
 
 static int take_bounded(void *context, struct bytes piece, struct error *err)

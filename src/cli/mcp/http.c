@@ -68,7 +68,7 @@ static void handle(void *context, struct http_exchange *exchange)
 
 int mcp_serve_http(struct mcp_session *session, int listener, const char *token, struct error *err)
 {
-    /* A handler may outlast the grace. */
+    /* These are static, because a handler may still run after GRACE_MS. */
     static struct endpoint endpoint;
     static const struct http_service service = {&endpoint, handle, refuse, MCP_CALLS_AT_ONCE,
                                                 HEAD_TIMEOUT_MS};

@@ -56,7 +56,7 @@ int mcp_delete_or_suspend(struct mcp_session *session, struct client *client, co
         workspace_check_pulled(client, id, err) == 0 || err->code == ENOENT)
         return mcp_delete(session, client, id, err);
     print_notice("%s stays until `berth rm`: %s", short_id(id), err->text);
-    /* One that is stopped has nothing to suspend. */
+    /* This fails for a stopped sandbox, which has nothing to suspend. */
     (void)sandbox_act(client, id, "suspend", NO_MESSAGE, &ignored);
     disown(session, id);
     return 1;

@@ -10,7 +10,7 @@
 #include "lib/base/thread.h"
 
 #define READ_SIZE (64 * KIB)
-/* For calls under way to end, so that what they make is deleted too. */
+/* Calls in progress get this long to end, so that what they make is deleted too. */
 #define GRACE_MS 1500
 
 static pthread_mutex_t output_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -30,7 +30,7 @@ static void send_reply(const struct mcp_reply *reply)
     mcp_reply_encode(reply, &line);
     buffer_append(&line, bytes_of_text("\n"));
     scoped_lock(&output_mutex);
-    /* A client that has left also ends the input. */
+    /* A failed write needs no handling, since a client that has left also ends the input. */
     (void)!io_write_all(STDOUT_FILENO, buffer_bytes(&line), FOREVER);
 }
 
@@ -109,7 +109,7 @@ int mcp_serve_stdio(struct mcp_session *session, struct error *err)
         }
     }
     await_calls(GRACE_MS);
-    /* This ends all but those that are about to learn the id of what they made. */
+    /* The signal ends every call but a create that is waiting for its sandbox's id. */
     if (calls && raise(SIGTERM) == 0)
         await_calls(2 * GRACE_MS);
     return 0;

@@ -1,4 +1,5 @@
-/* Each serves until its input ends or a signal comes. signals_catch must have run. */
+/* The two transports of MCP. Each serves until its input ends or a signal comes. The caller must
+ * have called signals_catch. */
 #pragma once
 
 #include "cli/mcp/session.h"
@@ -6,5 +7,5 @@
 #define MCP_CALLS_AT_ONCE 32
 
 int mcp_serve_stdio(struct mcp_session *session, struct error *err);
-/* Streamable HTTP at /mcp, for clients that bring the token. */
+/* Serves streamable HTTP at /mcp, to clients that send the token. */
 int mcp_serve_http(struct mcp_session *session, int listener, const char *token, struct error *err);

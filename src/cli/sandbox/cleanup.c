@@ -16,7 +16,8 @@ static void serve(int input)
 
     if (nowhere < 0)
         return;
-    /* A signal to the parent's group must miss us, and its pipes must close when it ends. */
+    /* A signal to the parent's process group must not reach this child, and the child must not hold
+     * the parent's pipes open. */
     (void)setsid();
     (void)dup2(input, STDIN_FILENO);
     (void)dup2(nowhere, STDOUT_FILENO);

@@ -29,7 +29,9 @@ static int ask_server(struct client *client, struct diff_query query, const char
     return 0;
 }
 
-/* A fork is compared with its origin, which has the folder. Only git's own files are left out. */
+/* The server compares everything but a working folder, which this host compares with what it sent.
+ * A fork's origin has the folder already, so there the server does it all and leaves out only
+ * .git. */
 static int compare(struct client *client, struct diff_query query, struct diff_sink sink,
                    struct error *err)
 {

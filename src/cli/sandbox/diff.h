@@ -1,5 +1,5 @@
-/* How two sandboxes or snapshots differ. For a sandbox that was made with a working folder, that
- * folder is compared with what was sent, and not with the template. */
+/* Finds how two sandboxes or snapshots differ. For a sandbox that was made with a working folder,
+ * that folder is compared with what was sent, and not with the template. */
 #pragma once
 
 #include "cli/client/client.h"

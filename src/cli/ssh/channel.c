@@ -25,17 +25,17 @@ struct channel {
     struct winsize size;
 
     bool has_started;
-    int child;  /* a pidfd, until it has ended */
-    int code;   /* then its exit code */
-    int stream; /* its stdin and stdout */
+    int child;  /* a pidfd, or -1 once the child has ended */
+    int code;   /* the child's exit code */
+    int stream; /* the child's stdin and stdout */
     int errors;
     bool input_has_ended, output_has_ended;
     bool is_closed; /* by the client */
     bool has_ended;
-    struct buffer input; /* that the child has yet to take */
+    struct buffer input; /* what the child has not taken yet */
 };
 
-/* The first two ends are this side's, and the others the child's. */
+/* Gives this side's stream and stderr, and then the child's two. */
 static bool open_streams(const struct channel *channel, int ends[4])
 {
     struct termios raw = {.c_cflag = CREAD | B38400};
@@ -55,7 +55,8 @@ static bool open_streams(const struct channel *channel, int ends[4])
     return true;
 }
 
-/* The closing of its terminal tells the child that the client has gone, or else a signal does. */
+/* The child learns that the client has gone when its terminal closes, or by SIGHUP if it has
+ * none. */
 static void become_child(const struct channel *channel, int stream, int errors)
 {
     if (channel->job.has_terminal) {
@@ -216,8 +217,9 @@ void channel_free(struct channel *channel)
     free(channel);
 }
 
-/* Reading is what lets the client send more, so it waits until the child has taken the last. It
- * then takes all, since libssh 0.10 opens the window whatever it still holds. */
+/* Reading from the channel lets the client send more, so this reads only once the child has taken
+ * all earlier input. It then reads everything, since libssh 0.10 reopens the window however much it
+ * still holds. */
 static bool move_input(struct channel *channel)
 {
     struct buffer *input = &channel->input;
@@ -245,7 +247,7 @@ static bool move_input(struct channel *channel)
     return true;
 }
 
-/* 1 if something moved, 0 if nothing can yet, and -1 at the end. */
+/* Returns 1 if something moved, 0 if nothing can yet, and -1 at the end of the output. */
 static int move_output(struct channel *channel, int fd)
 {
     uint8_t piece[PIECE_SIZE];
@@ -272,7 +274,8 @@ static void reap(struct channel *channel)
     close_fd(&channel->child);
 }
 
-/* A port still gets what the client sent before it closed. The child is awaited in any case. */
+/* Runs after the client has closed the channel. A port still gets what the client sent before that.
+ * In any case the channel ends only when its child has. */
 static bool wind_down(struct channel *channel)
 {
     bool has_moved = channel->job.port && channel->stream >= 0 && move_input(channel);
@@ -284,7 +287,8 @@ static bool wind_down(struct channel *channel)
     return has_moved;
 }
 
-/* A client that shares its connection closes a session at its EOF, so the exit code goes first. */
+/* The exit code is sent before any EOF, because a client that shares its connection closes a
+ * session at the EOF. */
 bool channel_move(struct channel *channel)
 {
     if (channel->is_closed)

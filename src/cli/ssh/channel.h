@@ -1,8 +1,8 @@
 /* One SSH channel. A child process does its work, much as `berth exec` or `berth forward` would,
- * and this moves the bytes between the two. */
+ * and this module moves the bytes between the channel and the child. */
 #pragma once
 
-/* Despite its name, this leaves out the old names, which clash with ours. */
+/* Despite its name, this macro hides libssh's legacy names, which clash with berth's. */
 #define LIBSSH_LEGACY_0_4
 #include <libssh/callbacks.h>
 #include <libssh/server.h>
@@ -17,10 +17,10 @@ struct channel;
 /* user may be NULL. */
 struct channel *channel_of_session(ssh_channel ssh, const char *sandbox, const char *user);
 struct channel *channel_of_port(ssh_channel ssh, const char *sandbox, int port);
-/* Takes NULL. A command that still runs gets SIGHUP. */
+/* channel may be NULL. A command that still runs gets SIGHUP. */
 void channel_free(struct channel *channel);
 
-/* Moves what it can without waiting, and returns whether there was anything. */
+/* Moves bytes without waiting, and returns whether anything moved. */
 bool channel_move(struct channel *channel);
 bool channel_has_ended(const struct channel *channel);
 void channel_watch(const struct channel *channel, struct pollfd ret[CHANNEL_WATCHED]);

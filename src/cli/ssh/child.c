@@ -8,8 +8,8 @@
 #include "cli/terminal/signals.h"
 #include "lib/base/utf8.h"
 
-/* The script comes in a variable, which keeps it out of `berth ps`. It starts no login shell, which
- * would replace the template's PATH. */
+/* The script is passed in a variable, which keeps it out of `berth ps`. It starts no login shell,
+ * since that would replace the template's PATH. */
 #define SCRIPT_VARIABLE "SSH_"
 #define SCRIPT                                                                                     \
     "unset " SCRIPT_VARIABLE "; %s command -v bash >/dev/null && exec bash \"$@\"; exec sh \"$@\""

@@ -9,7 +9,7 @@
 struct ssh_job {
     const char *sandbox;
     char *user;    /* or NULL */
-    int port;      /* to carry stdin's bytes to; 0 for a session */
+    int port;      /* the port to connect stdin and stdout to, or 0 for a session */
     char *command; /* NULL for a shell */
     struct text_map variables;
     bool has_terminal;

@@ -66,7 +66,8 @@ static int guest_has(struct client *client, const char *sandbox, const char *nam
     }
 }
 
-/* Clients with other libraries must not overwrite these, so the folder is named after them. */
+/* Copies the program and its libraries into dir. It gives the digest of libc as the name for their
+ * folder in the guest, so that a client with other libraries does not overwrite them. */
 static int gather(const char *program, int dir, char ret_name[DIGEST_SIZE], struct error *err)
 {
     auto_arena struct arena arena = {0};
@@ -97,7 +98,7 @@ static int gather(const char *program, int dir, char ret_name[DIGEST_SIZE], stru
     return 0;
 }
 
-/* The script goes last, since it is what says that the program is there. */
+/* The script is sent last, since its presence means that the program is complete. */
 static int send_script(struct client *client, const char *sandbox, const char *scratch,
                        const char *name, const char *text, struct error *err)
 {

@@ -58,7 +58,8 @@ static ssh_channel open_session(ssh_session session, void *context)
     return channel;
 }
 
-/* Returns 1 for libssh's own answer, which refuses all else: agents, X11 and remote forwards. */
+/* Accepts forwards to the sandbox's loopback. For any other message it returns 1, so that libssh
+ * refuses it: agents, X11 and remote forwards. */
 static int open_forward(ssh_session session, ssh_message message, void *context)
 {
     struct server *server = context;
@@ -111,7 +112,7 @@ static int join_standard_streams(struct error *err)
     return result < 0 ? error_set(err, result, "start a thread") : ends[0];
 }
 
-/* The key proves nothing on a local pipe, so each connection has a new one. */
+/* A host key proves nothing on a local pipe, so each connection gets a new one. */
 static int shake_hands(ssh_session session, struct error *err)
 {
     ssh_bind bind = ssh_bind_new();
@@ -136,8 +137,8 @@ static int shake_hands(ssh_session session, struct error *err)
     return 0;
 }
 
-/* Any call of libssh may take packets in. So the loop sleeps only after a turn in which none came,
- * and nothing moved. */
+/* Any call of libssh may read packets. So the loop sleeps only after a turn in which no packet came
+ * and no bytes moved. */
 static void serve_connection(struct server *server, ssh_session session, ssh_event event)
 {
     struct ssh_counter_struct packets = {0};

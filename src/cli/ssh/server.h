@@ -5,7 +5,7 @@
 
 #include "lib/base/error.h"
 
-/* The user's name that stands for the sandbox's own. */
+/* This login name stands for the sandbox's default user. */
 #define SSH_DEFAULT_USER "berth"
 
 /* Serves stdin and stdout until the client leaves. Whoever started this process has the token, so

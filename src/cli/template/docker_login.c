@@ -60,8 +60,8 @@ static int from_helper(const char *name, const char *host, struct arena *arena,
     if (!path)
         return error_say(err, ENOENT, "Docker's config.json names %s, which is not on PATH",
                          program);
-    /* A helper fails when it has nothing. What it says may hold the secret, so it is never shown.
-     */
+    /* A helper fails when it has no credential. Its output may hold the secret, so that is never
+     * shown. */
     if (program_ask((const char *[]){path, "get", NULL},
                     text_equal(host, DOCKER_HUB) ? DOCKER_HUB_KEY : host, &said, &ignored) < 0 ||
         docker_helper_answer_decode(buffer_bytes(&said), arena, &answer, &ignored) < 0)

@@ -14,7 +14,7 @@
 #define READ_SIZE (256 * KIB)
 #define LINK_FOLLOW_LIMIT 4
 
-/* One file of the image: in a folder, or where the archive stands. */
+/* One open file of the image: a descriptor in a folder, or the current entry of an archive. */
 struct member {
     int fd;
     struct archive *archive;
@@ -46,7 +46,7 @@ static bool open_archive(const char *path, struct member *member)
     return archive_read_open_filename(member->archive, path, READ_SIZE) == ARCHIVE_OK;
 }
 
-/* The next entry's simplified name, or NULL. */
+/* Returns the next entry's simplified name, or NULL at the end. */
 static char *next_name(struct member *member, struct archive_entry **ret)
 {
     int result = archive_read_next_header(member->archive, ret);
@@ -136,7 +136,8 @@ static int read_blob(void *path, const char *digest, bool is_manifest, struct bu
     return read_whole(path, name, into, err);
 }
 
-/* An archive is a root's as soon as it has a name that no saved image has. */
+/* Tells a saved image from a tarball of a root filesystem, by the first name that only one of them
+ * would have. */
 static bool is_saved_image(const char *path)
 {
     auto_member struct member member = {-1};

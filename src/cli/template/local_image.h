@@ -1,5 +1,5 @@
-/* An image on this host: an OCI layout or what `docker save` writes, as a folder or an archive, or
- * else a tarball of a root. */
+/* Reads an image on this host. That is an OCI layout or what `docker save` writes, as a folder or
+ * an archive, or else a tarball of a root filesystem. */
 #pragma once
 
 #include "cli/client/client.h"

@@ -42,7 +42,8 @@ struct command {
     const struct option_rule *options[3];
     size_t min_operands;
     size_t max_operands;
-    /* Counting from 1, the operand that names a guest's program: no option of ours follows it. */
+    /* The position, from 1, of the operand that names a guest's program. No option of berth's
+     * follows it. */
     size_t program_operand;
     /* Returns the exit code, or fails. */
     int (*run)(const struct arguments *arguments, struct error *err);
@@ -55,9 +56,9 @@ int arguments_parse(const struct command *command, const char *const *words, str
                     struct error *err);
 void arguments_free(struct arguments *arguments);
 
-/* The last value given, "" for a switch, or NULL. */
+/* Returns the last value given, "" for a switch, or NULL. */
 const char *option_value(const struct arguments *arguments, const char *name);
-/* Each value in turn, then NULL. position starts at 0. */
+/* Returns each value in turn, and then NULL. position starts at 0. */
 const char *option_next(const struct arguments *arguments, const char *name, size_t *position);
 
 static inline bool option_given(const struct arguments *arguments, const char *name)

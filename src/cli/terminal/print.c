@@ -6,7 +6,8 @@
 #include "lib/base/utf8.h"
 #include "protocol/reasons.h"
 
-/* The length of the character at the front of valid UTF-8 if a terminal may act on it, else 0. */
+/* If the valid UTF-8 begins with a character that a terminal may act on, this returns its length.
+ * Otherwise it returns 0. */
 static size_t control_length(const uint8_t *at)
 {
     if (at[0] < ' ' || at[0] == 0x7f)
@@ -79,7 +80,7 @@ void print_change(const char *change, const char *path)
     print_line(line);
 }
 
-/* Of a patch, on a terminal. */
+/* On a terminal, a longer line of a patch is broken. */
 #define LINE_LIMIT MIB
 
 static int write_raw(void *context, struct bytes piece, struct error *err)
@@ -102,7 +103,7 @@ static void print_sanitized(struct buffer *line)
     line->len = 0;
 }
 
-/* A patch for a terminal must not be able to hide its own lines. */
+/* On a terminal a patch is sanitized, so that it cannot hide its own lines. */
 static int write_sanitized(void *context, struct bytes piece, struct error *err)
 {
     struct buffer *line = context;

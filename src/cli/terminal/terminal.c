@@ -15,7 +15,7 @@ static struct {
     bool changed;
 } modes[] = {{1049}, {1047}, {47}, {1}, {25, true}, {1000}, {1002}, {1003}, {1004}, {1006}, {2004}};
 
-/* Where the output is within ESC [ ? NUMBER ; NUMBER h, which may come in pieces. */
+/* The parser's state within ESC [ ? NUMBER ; NUMBER h, since a sequence may come in pieces. */
 static struct {
     size_t matched;
     int numbers[8];

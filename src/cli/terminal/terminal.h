@@ -1,4 +1,4 @@
-/* The user's terminal, while a command in a guest has it. */
+/* Sets up the user's terminal for a command in a guest, and restores it afterwards. */
 #pragma once
 
 #include "lib/base/bytes.h"
@@ -8,16 +8,16 @@ struct terminal_size {
     int rows;
 };
 
-/* 80 by 24 if there is no terminal. */
+/* Returns 80 by 24 if there is no terminal. */
 struct terminal_size terminal_size(void);
-/* A TERM that describes it, and that any guest knows. */
+/* Returns a TERM that describes the terminal, and that any guest knows. */
 const char *terminal_type(void);
 
 /* Does nothing unless stdin is a terminal. */
 void terminal_make_raw(void);
 /* Lets Ctrl-C reach berth itself, until terminal_make_raw is called again. */
 void terminal_allow_interrupt(void);
-/* Follows the modes that the guest's output sets. */
+/* Notes the terminal modes that the guest's output sets. */
 void terminal_observe(struct bytes output);
 /* Undoes raw mode, and the modes that the guest has left set. */
 void terminal_restore(void);

@@ -1,4 +1,5 @@
-/* Folders as tar streams. The first name in each entry's path stands for the folder itself. */
+/* Packs and unpacks folders as tar streams. The first name in each entry's path stands for the
+ * folder itself. */
 #pragma once
 
 #include "lib/base/file.h"
@@ -9,7 +10,8 @@
 /* Writes what the folder holds to out, beneath ".". Links are stored, never followed. After a
  * failure out is only good for closing. */
 int tar_pack(int folder, bool with_own_entry, int out, struct error *err);
-/* The same for a build, less what the patterns exclude, and with the Dockerfile at that path. */
+/* Packs a build's context. It leaves out what the patterns exclude, and adds the Dockerfile from
+ * its path. */
 int tar_pack_context(int folder, struct text_list ignored, const char *dockerfile, int out,
                      struct error *err);
 
@@ -17,7 +19,7 @@ int tar_pack_context(int folder, struct text_list ignored, const char *dockerfil
  * files and mode bits beyond 0777 are dropped; a file replaces the old one only when whole. */
 int tar_unpack(int in, int folder, struct error *err);
 
-/* A file that takes its name only when all of it has been written. Starts as DRAFT_NONE. */
+/* A file that gets its real name only when all of it has been written. Starts as DRAFT_NONE. */
 struct draft {
     int folder; /* borrowed */
     int fd;

@@ -143,7 +143,8 @@ static int pack(int folder, bool with_own_entry, struct text_list ignored, const
     struct packer packer = {archive_write_new(), piece, ignored};
     int result = pack_all(&packer, folder, with_own_entry, dockerfile, out, err);
 
-    /* Closing pads a half-written file with zeros, which must not pass for its content. */
+    /* libarchive pads a half-written file with zeros as it closes. Those must not pass for the
+     * file's content, so after a failure they go nowhere. */
     if (result < 0) {
         auto_fd int nowhere = open("/dev/null", O_RDONLY | O_CLOEXEC);
         (void)dup3(nowhere, out, O_CLOEXEC);

@@ -9,7 +9,7 @@
 
 #define PIECE_SIZE (256 * KIB)
 
-/* Where an entry goes. No name means the destination itself. */
+/* Where an entry goes. A NULL name means the destination itself. */
 struct place {
     int folder;
     char *name;
@@ -44,7 +44,8 @@ int draft_commit(struct draft *draft, const char *name, struct error *err)
     return 0;
 }
 
-/* Also after a commit: a rename onto another link to the same file leaves both. */
+/* This is needed after a commit too, because a rename onto another link to the same file leaves
+ * both names. */
 void draft_discard(struct draft *draft)
 {
     close_fd(&draft->fd);

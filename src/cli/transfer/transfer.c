@@ -17,7 +17,7 @@
 #define SIGNAL_CHECK_MS 100
 #define FULL_PERMISSIONS 0777
 
-/* libcurl and libarchive each want to drive, so the archive gets a thread and a pipe. */
+/* libcurl and libarchive each run a loop of their own, so the archive gets a thread and a pipe. */
 struct archiver {
     pthread_t thread;
     bool is_running;
@@ -103,7 +103,8 @@ static ssize_t read_body(void *context, void *into, size_t size, struct error *e
         if (await_stream(stream, POLLIN, err) < 0)
             return error_pass(err);
     }
-    /* The body of a failed archive is cut off, never ended. */
+    /* If packing failed, the request is aborted, so that the server does not take the archive for
+     * complete. */
     return count == 0 && stream->archiver ? archiver_finish(stream->archiver, err) : count;
 }
 
@@ -115,7 +116,7 @@ static int write_reply(void *context, struct bytes rest, struct error *err)
         ssize_t count = write(stream->fd, rest.ptr, rest.len);
         if (count >= 0)
             rest = bytes_of(rest.ptr + count, rest.len - count);
-        else if (errno == EPIPE && stream->archiver) /* It failed, or only padding is left. */
+        else if (errno == EPIPE && stream->archiver) /* The unpacker has ended. */
             return archiver_finish(stream->archiver, err);
         else if (errno == EPIPE)
             return error_refuse(err, EPIPE, REASON_STDOUT_CLOSED, "nothing reads the output");
@@ -184,7 +185,7 @@ static char *link_destination(const char *link, const char *target)
     return *target == '/' ? text_copy(target) : text_format("%s/%s", dirname(copy), target);
 }
 
-/* A link counts as what it leads to. */
+/* A link counts as the file or folder that it leads to. */
 static int stat_in_guest(struct client *client, const struct guest_path *where,
                          struct guest_entry *ret, struct error *err)
 {
@@ -208,7 +209,8 @@ static int stat_in_guest(struct client *client, const struct guest_path *where,
     return error_set(err, ELOOP, "%s", where->path);
 }
 
-/* The source's name comes from the user, never from the guest. "DIR/." means what DIR holds. */
+/* Returns the path that the source gets inside a folder. The name comes from the user, never from
+ * the guest. "DIR/." stands for what DIR holds. */
 static char *name_within(const char *folder, const char *source)
 {
     auto_free char *copy = text_copy(source);
@@ -295,8 +297,8 @@ static int download_file(struct client *client, const struct guest_path *source,
     return draft_commit(&draft, basename(for_name), err);
 }
 
-/* Such as /dev/null or a pipe, which must not be replaced by a file. Any link outside /dev is
- * replaced and not followed, since an earlier download may have left it. */
+/* Whether the path is such as /dev/null or a pipe, which must not be replaced by a file. Any link
+ * outside /dev is replaced and not followed, since an earlier download may have left it. */
 static bool is_stream(const char *path)
 {
     struct stat status;

@@ -1,3 +1,4 @@
+/* Writes a plan's results into the working folder. */
 #pragma once
 
 #include "cli/workspace/plan.h"

@@ -7,7 +7,8 @@
 
 #define NO_RESULT "conflict"
 
-/* Every run replays the same merges, so each result is noted in a link among the objects. */
+/* Every run replays the same merges, so each result is cached as a symbolic link among the objects.
+ * This returns that link's name. */
 static char *name_of_merge(const struct version *from, const struct version *to,
                            const struct version *onto)
 {
@@ -19,7 +20,8 @@ static char *name_of_merge(const struct version *from, const struct version *to,
     return text_format("merge-%s", digest);
 }
 
-/* Makes the change between two versions to a third. Returns whether that was possible. */
+/* Applies the change from one version to another onto a third. Returns whether that was
+ * possible. */
 static int carry(struct folder *folder, const struct version *from, const struct version *to,
                  struct version *onto, struct error *err)
 {
@@ -54,9 +56,9 @@ static int carry(struct folder *folder, const struct version *from, const struct
     return result == MERGE_CLEAN;
 }
 
-/* The user's edit is no part of the sandbox's work, so what was sent gets it too. The base is not
- * as the push found it if an earlier pull has been undone, and then it must stay without that pull.
- */
+/* A pushed edit is the user's and not the sandbox's work, so it is applied to row->sent as well.
+ * The edit is merged into the base and does not replace it, because an earlier pull may have been
+ * undone since the push, and the base must then stay without that pull. */
 static int replay_push(struct folder *folder, struct row *row, const struct entry *entry,
                        struct error *err)
 {

@@ -42,8 +42,8 @@ const char *branches_last_tip(const struct commits_record *record,
     return text_map_get(record->branches, key);
 }
 
-/* Returns whether it could. A branch stays where it is if it is checked out, or if it has commits
- * that neither the new tip nor this sandbox's last one has. */
+/* Moves the branch to the tip, and returns whether it could. A branch stays where it is if it is
+ * checked out, or if it has commits that neither the new tip nor this sandbox's last one has. */
 static int try_move(const struct repository *repository, const char *branch, const char *tip,
                     const char *last, struct error *err)
 {
@@ -87,7 +87,8 @@ static int move(const struct workspace *workspace, const struct commits *commits
     const char *const choices[] = {sandbox, longer, id, unique};
     auto_free char *in_the_way = NULL;
 
-    /* git has no branch below another. */
+    /* git cannot make berth/NAME if there is a branch called berth, so the name is berth-NAME
+     * then. */
     if (git_ask(commits->repository->git, &in_the_way, err, "rev-parse", "--verify", "-q",
                 HEADS "berth") < 0)
         return error_pass(err);

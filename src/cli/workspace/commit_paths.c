@@ -51,7 +51,8 @@ struct search {
     struct repository *repository;
 };
 
-/* git itself refuses to overwrite any other file that it could not restore. */
+/* Only ignored files need this check. git itself refuses to overwrite any other file that it could
+ * not restore. */
 static int refuse_ignored(void *context, const char *path, int parent, const struct stat *status,
                           struct error *err)
 {
@@ -74,7 +75,8 @@ static int refuse_ignored(void *context, const char *path, int parent, const str
     return 1;
 }
 
-/* A commit's file takes the place of what is at its path, and of a file on the way there. */
+/* A commit's file replaces whatever is at its path, and any file where it needs a folder. This
+ * checks all of those. */
 static int check_path(struct search *search, const char *path, const char *entry, struct error *err)
 {
     int top = search->workspace->folder.top;
@@ -99,7 +101,8 @@ static int check_path(struct search *search, const char *path, const char *entry
     }
 }
 
-/* Any of the commits may be checked out, and one may stand on another branch, with other files. */
+/* The user may check out any of the commits, so each one's paths count. A tip may also be based on
+ * another branch, so its differences from HEAD count too. */
 int commit_paths_check(struct workspace *workspace, struct commits *commits, struct bytes new,
                        struct error *err)
 {

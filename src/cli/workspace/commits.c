@@ -10,7 +10,8 @@
 #include "protocol/reasons.h"
 
 #define BRANCH_LIMIT 100
-/* Of each git that reads the guest's objects. It gets a second more for each MiB of them. */
+/* The CPU time of each git that reads the guest's objects. It gets a second more for each MiB of
+ * them. */
 #define CPU_LIMIT_S 30
 #define MODULES ".git/modules/"
 
@@ -63,8 +64,8 @@ static const struct text_list *sent_tips_of(const struct workspace *workspace, c
     return NULL;
 }
 
-/* The folder whose repository lies at this path. git may have moved a submodule's into its
- * parent's. */
+/* Returns the folder whose repository lies at this path. git may have moved a submodule's
+ * repository into its parent's .git/modules/. */
 static char *place_of(const char *git)
 {
     auto_buffer struct buffer place = {0};
@@ -77,7 +78,7 @@ static char *place_of(const char *git)
     return bytes_to_text(bytes_of(place.ptr, place.len - (place.len > 0)));
 }
 
-/* A file of a repository, and how much of its path names that. */
+/* Returns the length of the path before its last step that begins with name, or 0. */
 static size_t find_prefix(const char *path, const char *name)
 {
     const char *found = NULL;
@@ -155,7 +156,7 @@ int commits_find(struct workspace *workspace, struct commits **ret, struct rows 
     return 0;
 }
 
-/* The guest's own index of a pack could say anything, so git makes another. */
+/* The guest's own index of a pack cannot be trusted, so git makes a new one. */
 static int add_pack(struct folder *folder, struct git_call git, int dir, const char *digest,
                     struct error *err)
 {
@@ -231,7 +232,8 @@ static int list_tips(const struct workspace *workspace, const struct commits *co
     return 0;
 }
 
-/* As rev-list takes it: the tips, without all that the user's references lead to. */
+/* Lists the range of new commits as rev-list takes it: the tips, without all that the user's
+ * references lead to. */
 static int list_range(const struct repository *repository, struct text_map tips,
                       struct buffer *into, struct error *err)
 {
@@ -247,7 +249,8 @@ static int list_range(const struct repository *repository, struct text_map tips,
     return 0;
 }
 
-/* Leaves the pack in the scratch folder, and its objects where `checked` finds them. */
+/* Packs the new commits and has git check the pack. The pack stays in the scratch folder, and its
+ * objects where commits->checked finds them. */
 static int pack_and_check(struct commits *commits, struct git_call guests, struct buffer *ret_new,
                           struct error *err)
 {
@@ -269,7 +272,9 @@ static int pack_and_check(struct commits *commits, struct git_call guests, struc
     return 0;
 }
 
-/* git merges only into files that are unchanged or, in a fast-forward, staged as it wants them. */
+/* Finds how the guest's HEAD relates to the user's, and sets ahead, waiting and merged. This
+ * matters because git merges only into files that are unchanged or, in a fast-forward, staged as it
+ * wants them. */
 static int relate(struct commits *commits, struct git_call git, const char *tip,
                   const struct commits_record *record, struct error *err)
 {
@@ -299,8 +304,8 @@ static int relate(struct commits *commits, struct git_call git, const char *tip,
     return 0;
 }
 
-/* Returns whether the tip is on a branch here, or is about to be. One that came before and is on
- * none now was deleted by the user. */
+/* Adds the tip to commits->tips if it needs a branch. Returns whether it is on a branch here, or is
+ * about to be. A tip that came back before and is on no branch now was deleted by the user. */
 static bool sort_tip(const struct workspace *workspace, struct commits *commits, const char *name,
                      const char *tip, bool is_new, const struct commits_record *record)
 {

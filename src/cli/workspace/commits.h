@@ -10,7 +10,7 @@ struct commits {
     struct commits *next;
     struct repository *repository;
     struct rows files;    /* of the guest's .git */
-    size_t prefix_length; /* of their paths, up to the names within that */
+    size_t prefix_length; /* of the part of their paths that names the .git */
     char *scratch;
     /* Runs git in the user's repository, with the new objects beside its own. */
     struct git_call checked;
@@ -30,16 +30,19 @@ struct commits {
 
 void commits_free(struct commits **list);
 
-/* After a scan: finds the repositories, and adds the files that must be read to unread.
- * stranded gets each .git with commits that no repository here could take. */
+/* After a scan, this finds the guest's repositories and adds the files that must be read to unread.
+ * unplaceable gets each .git with commits that no repository here could take. */
 int commits_find(struct workspace *workspace, struct commits **ret, struct rows *unread,
                  struct rows *unplaceable, struct error *err);
-/* Changes nothing of the user's. Commits that do not pass are reported, and set has_failed. */
+/* Finds and checks the new commits, and changes nothing of the user's. Commits that fail the checks
+ * are reported, and set has_failed. */
 int commits_examine(struct workspace *workspace, struct commits *list, struct error *err);
 
+/* Whether a merge of the sandbox's commits would change the path. */
 bool commits_bring(const struct commits *list, const char *path);
-/* The same, if the guest has not edited the file since. */
+/* Whether a merge would bring the file as the guest has it now, with no later edit. */
 bool commits_bring_whole(const struct commits *list, const struct row *row, int objects);
-/* 1 with the file as it is in the guest's commit that the user has merged, or 0. */
+/* If the user has merged one of the guest's commits, this gives the file as that commit has it and
+ * returns 1. Otherwise it returns 0. */
 int commits_find_merged(struct workspace *workspace, const struct commits *list, const char *path,
                         struct version *ret, struct error *err);

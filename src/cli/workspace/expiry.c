@@ -3,7 +3,8 @@
 #include "cli/workspace/journal.h"
 #include "cli/workspace/listing.h"
 
-/* A snapshot can bring a workspace back after its last sandbox has gone. */
+/* A workspace is kept this long after its last use, because a fork of a snapshot can bring it back
+ * after its last sandbox has gone. */
 #define UNUSED_KEPT_S (30 * 24 * 3600)
 
 static bool is_old(int dir, const char *name)

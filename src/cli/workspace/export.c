@@ -104,8 +104,8 @@ static int copy_index(struct repository *repository, struct git_call copy, struc
     return absent.len ? git_run(copy, err, "update-index", "-z", "--skip-worktree", "--stdin") : 0;
 }
 
-/* A pack that is kept is never repacked in the guest, so it never has to come back. One of a
- * partial clone must say that objects are missing from it. */
+/* A pack with a .keep file is never repacked in the guest, so it never has to come back. The pack
+ * of a partial clone also needs a .promisor file, which says that objects are missing from it. */
 static int copy_objects(struct git_call copy, int dir, struct error *err)
 {
     auto_free char *stem = text_format("%s/objects/pack/" SENT_PACK, copy.git_dir);

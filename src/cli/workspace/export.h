@@ -1,3 +1,4 @@
+/* Makes the copy of a repository that a sandbox gets. */
 #pragma once
 
 #include "cli/workspace/repository.h"
@@ -13,5 +14,6 @@ int export_repository(struct folder *folder, struct repository *repository, cons
                       struct bytes skipped, struct arena *arena, struct text_list *tips,
                       struct error *err);
 
-/* NULL if it cannot be made safe. The caller frees it. */
+/* Returns the URL without any credential, for the caller to free, or NULL if it cannot be made
+ * safe. */
 char *url_without_credentials(const char *url);

@@ -13,7 +13,8 @@
 #define LOCK_RETRY_MS 20
 #define LOCK_NOTICE_MS 2000
 #define SECOND_NS 1000000000LL
-/* More than a step of any filesystem's clock. */
+/* A file that changed this recently may change again without a new stamp. This is more than one
+ * tick of any filesystem's clock. */
 #define VOLATILE_NS (3 * SECOND_NS)
 
 int folder_open_records(struct error *err)

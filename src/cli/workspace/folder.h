@@ -23,13 +23,13 @@ struct folder {
     int state;
     int objects;
     int scratch;
-    /* For other programs. */
+    /* Paths by which git and diff reach those two folders. */
     char *objects_path;
     char *scratch_path;
     struct path_table table;
-    int lock_timeout_ms; /* for the lock, if it is set before folder_attach */
+    int lock_timeout_ms; /* for the lock; if it is 0, folder_attach waits for ever */
     bool has_stamps;
-    bool has_read; /* so its stamps are worth saving */
+    bool has_read; /* a file was read, so the stamps are worth saving */
 };
 
 #define FOLDER_CLOSED {.top = -1, .records = -1, .state = -1, .objects = -1, .scratch = -1}
@@ -37,17 +37,17 @@ struct folder {
 
 /* Returns a descriptor of the home's workspaces/. */
 int folder_open_records(struct error *err);
-/* The path of its state within that. The caller frees it. */
+/* Returns the path of a folder's state within workspaces/, for the caller to free. */
 char *folder_state_name(const char *path);
 
 /* path is absolute, with no link in it. Waits for other processes that use the folder. */
 int folder_attach(struct folder *folder, const char *path, enum folder_use use, struct error *err);
-/* Saves the stamps if need be. */
+/* Also saves the stamps, if any file was read. */
 void folder_close(struct folder *folder);
 void folder_load_stamps(struct folder *folder);
 int folder_require(const struct folder *folder, struct error *err);
 
-/* Each makes row->host current, digest and all. None follows a link. */
+/* These two make row->host current, with its digest. Neither follows a link. */
 int folder_look(struct folder *folder, struct row *row, struct error *err);
 int folder_observe(struct folder *folder, struct row *row, int parent, const struct stat *status,
                    struct error *err);

@@ -24,7 +24,7 @@ static void add_words(struct arena *arena, struct text_list *list, const char *c
         LIST_ADD(arena, list, *words++);
 }
 
-/* The others could point git at another repository, as they do when a hook runs berth. */
+/* Git's other variables could point it at another repository, as they do when a hook runs berth. */
 static bool is_passed_on(const char *variable, bool is_scratch)
 {
     if (text_starts_with(variable, "GIT_CONFIG_"))
@@ -97,7 +97,7 @@ static int report(int errors, struct error *err)
     return error_refuse(err, EIO, REASON_GIT_FAILED, "git says: %s", text);
 }
 
-/* 1 if there may be more. */
+/* Returns 1 if there may be more, and 0 at the end. */
 static int read_some(int fd, struct buffer *into, struct error *err)
 {
     ssize_t count = read(fd, buffer_reserve(into, READ_SIZE), READ_SIZE);

@@ -61,7 +61,7 @@ void skipped_save(const struct workspace *workspace, const struct rows *left_out
                        &ignored);
 }
 
-/* The rules may have changed since the list was written. */
+/* Each folder is checked again, since the rules may have changed since the list was written. */
 static int load_skipped(struct workspace *workspace, struct buffer *into, struct error *err)
 {
     auto_buffer struct buffer folders = {0};
@@ -80,7 +80,8 @@ static int load_skipped(struct workspace *workspace, struct buffer *into, struct
     return 0;
 }
 
-/* Keeps the rows that are to be copied. Of the others, it lists those whose parent is. */
+/* Keeps only the rows that are to be copied. Of the others, it adds to left_out those whose parent
+ * folder is copied. */
 static int choose(struct guest_changes *work, struct rows *rows, struct error *err)
 {
     struct workspace *workspace = work->workspace;
@@ -107,7 +108,8 @@ static int choose(struct guest_changes *work, struct rows *rows, struct error *e
     return 0;
 }
 
-/* Too long a listing still shows folders that are ignored, and the next one leaves those out. */
+/* A listing that was cut at its limit still shows some ignored folders, which the next scan can
+ * skip. */
 static int skip_more(struct guest_changes *work, struct buffer *skipped, struct error *err)
 {
     const struct rows *all = &work->workspace->folder.table.all;
@@ -181,7 +183,8 @@ static int confirm_cut_push(struct workspace *workspace, struct error *err)
                                                     : history_confirm_push(workspace, err);
 }
 
-/* What a sandbox has newly ignored, such as its node_modules, is no work either. */
+/* What the sandbox's own .gitignore files newly ignore, such as its node_modules, is not pulled
+ * either. */
 static int obey_guests_rules(struct guest_changes *work, struct error *err)
 {
     auto_rows struct rows unread = {0};

@@ -195,7 +195,8 @@ int history_confirm_push(struct workspace *workspace, struct error *err)
         struct row *row = path_table_get(&workspace->folder.table, entry.path);
         const struct version *found = &row->guest.version;
 
-        /* A lost VM leaves a file empty that it had not synced. That is nobody's work. */
+        /* A VM that is lost leaves a file empty if it had not synced it. That must not count as the
+         * sandbox's work. */
         if (version_is_file(found) && !found->size && entry.written.size)
             entry.new = *found;
         else if (!version_equal(found, &entry.written))

@@ -4,12 +4,13 @@
 #include "cli/terminal/signals.h"
 
 #define SHORTEST_PAUSE_MS 200
-/* So that watching takes at most a tenth of a CPU. */
+/* The pause grows by this much for each millisecond of a scan, so that watching takes at most a
+ * tenth of a CPU. */
 #define PAUSE_FOR_EACH_MS 10
 #define SETTLED_S 3
 
-/* A second write within one tick changes no time. So a file counts as changed once more, when it
- * has settled. */
+/* A second write within one tick of the clock leaves a file's times as they were. So the
+ * fingerprint changes once more when the file has been left alone for SETTLED_S. */
 static void add_to_fingerprint(struct digester *digester, const char *path,
                                const struct stat *status)
 {
@@ -83,7 +84,7 @@ static int find_deleted(struct host_scan *scan, struct error *err)
         if (row->host.is_current)
             continue;
         if (!row->base.kind) {
-            /* Its stamp is of no more use. */
+            /* The file is gone, so its stamp need not be saved. */
             row->host.is_volatile = true;
             continue;
         }
@@ -151,7 +152,7 @@ int watch_await(struct watch *watch, struct error *err)
         int result = top < 0 ? top : folder_walk(top, "", visit_watched, watch, err);
         digester_end(watch->digester, found);
         spent_ms = clock_steady_ms() - start;
-        /* The push finds out whether that is in a folder which is ignored. */
+        /* The walk may have failed in a folder that is ignored. The push will find that out. */
         if (result < 0)
             return signals_check(err);
     } while (text_equal(found, watch->fingerprint));

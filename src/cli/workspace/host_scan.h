@@ -19,8 +19,8 @@ struct host_scan {
 int host_scan_run(struct host_scan *scan, struct error *err);
 void host_scan_free(struct host_scan *scan);
 
-/* What tells `berth push --watch` of a change, with no need of git or the sandbox. Starts as {0}.
- */
+/* Tells `berth push --watch` of a change in the folder, without asking git or the sandbox. Starts
+ * as {0}. */
 struct watch {
     char *path;
     struct hash_map left_out; /* a set of paths */

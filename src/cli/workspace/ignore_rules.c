@@ -9,7 +9,7 @@
 
 #define IGNORE_FILE ".gitignore"
 #define EXCLUDES_COPY "berth-excludes"
-/* The rule's file, its line and its pattern, and the path. */
+/* git check-ignore answers with the rule's file, its line and its pattern, and the path. */
 #define ANSWER_FIELDS 4
 /* A pattern from a sandbox can be slow to match. */
 #define SESSION_CPU_LIMIT_S 120
@@ -37,7 +37,8 @@ bool ignore_rules_are_in(const struct repository *repository, const char *path)
     return path_is_ignore_file(path) || text_equal(absolute, repository->excludes);
 }
 
-/* In the repository they move with it, and hold for each worktree and each home. */
+/* Returns where the copies of earlier rules are kept. That is in the repository, so that they move
+ * with it and hold for each worktree and each of berth's homes. */
 static char *copies_of(const struct folder *folder, const struct repository *repository)
 {
     char digest[DIGEST_SIZE];
@@ -59,7 +60,7 @@ static const struct version *version_in_guest(const struct ignore_rules *rules, 
                : NULL;
 }
 
-/* git takes no link for an ignore file. */
+/* git does not read an ignore file that is a link. */
 static bool is_no_file(int result)
 {
     return result == -ENOENT || result == -ENOTDIR || result == -ELOOP || result == -EISDIR;
@@ -146,7 +147,8 @@ void ignore_rules_close(struct ignore_rules *rules)
     }
 }
 
-/* A rule can be for folders alone, so the scratch tree must have the path as what it is. */
+/* A rule can apply to folders alone, so the path must be a folder in the scratch tree exactly if it
+ * really is one. */
 static int prepare_tree(struct ignore_rules *rules, const char *path, bool is_folder,
                         struct error *err)
 {
@@ -166,7 +168,7 @@ static int prepare_tree(struct ignore_rules *rules, const char *path, bool is_fo
 int ignore_rules_judge(struct ignore_rules *rules, const char *path, bool is_folder,
                        struct error *err)
 {
-    /* A name that began with a colon would be taken for an instruction. */
+    /* git would take a name that begins with a colon for pathspec magic. */
     auto_free char *question = text_format("./%s", path);
     auto_buffer struct buffer answer = {0};
 
@@ -212,7 +214,7 @@ static int copy_rules(const struct repository *repository, int draft, struct buf
         repository->excludes ? open(repository->excludes, O_RDONLY | O_CLOEXEC) : -1;
     size_t position = 0;
 
-    /* An ignore file that ignores itself is one too. */
+    /* This also lists a .gitignore that ignores itself. */
     if (top < 0 || git_run(git, err, "--work-tree=.", "ls-files", "-z", "--cached", "--others",
                            "--exclude-standard", "--exclude=!" IGNORE_FILE, "--",
                            ":(glob)**/" IGNORE_FILE) < 0)

@@ -20,16 +20,17 @@ struct ignore_rules;
  * earlier rules count. */
 int ignore_rules_open(struct folder *folder, const struct repository *repository, bool of_guest,
                       struct ignore_rules **ret, struct error *err);
-/* Takes NULL. */
+/* rules may be NULL. */
 void ignore_rules_close(struct ignore_rules *rules);
-/* Takes a path in the repository. Returns an enum ignoring. */
+/* The path is one within the repository. Returns an enum ignoring. */
 int ignore_rules_judge(struct ignore_rules *rules, const char *path, bool is_folder,
                        struct error *err);
 
-/* Makes the copy of the present rules, durably. */
+/* Makes the copy of the present rules, and syncs it to disk. */
 int ignore_rules_retain(struct folder *folder, const struct repository *repository,
                         struct error *err);
 
 bool path_is_ignore_file(const char *path);
-/* The same for a path in the repository, which may also be the user's file for all of them. */
+/* Whether a path in the repository is a .gitignore, or the user's ignore file for all
+ * repositories. */
 bool ignore_rules_are_in(const struct repository *repository, const char *path);

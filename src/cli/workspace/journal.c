@@ -206,7 +206,8 @@ static int plan_undo(struct plan *plan, const struct pull_journal *journal, stru
     return plan_complete(plan, false, err);
 }
 
-/* The sandbox that the files came from may be gone by now. */
+/* Keeps the files that the undo replaces, since the sandbox that they came from may be gone by
+ * now. */
 static int keep_undone(const struct plan *plan, const struct pull_journal *journal,
                        struct error *err)
 {

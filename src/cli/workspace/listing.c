@@ -90,7 +90,8 @@ bool stamps_load(int dir, const char *path, struct path_table *table, bool of_gu
         struct row *row = path_table_get(table, entry.path);
         struct side *side = of_guest ? &row->guest : &row->host;
 
-        /* A look that came first has left the content unread. */
+        /* If the path was looked at before this, the stored digest holds only if the stamp is the
+         * same. */
         if (!side->is_current)
             *side = (struct side){entry.new, entry.stamp};
         else if (side->version.kind == entry.new.kind && stamp_equal(&side->stamp, &entry.stamp))

@@ -1,4 +1,4 @@
-/* The client's files that say something about each of many paths. An entry is
+/* A listing is a file of the client's with an entry for each of many paths. An entry is
  *
  *   the path and a NUL; three versions; a stamp of three 64-bit numbers; a 32-bit mode
  *
@@ -16,12 +16,12 @@ struct entry {
 };
 
 void listing_append(struct buffer *listing, const struct entry *entry);
-/* 1 with the next entry, whose path is borrowed; 0 at the end; or -EBADMSG. */
+/* Returns 1 with the next entry, whose path is borrowed, 0 at the end, or -EBADMSG. */
 int listing_next(struct bytes *rest, struct entry *ret);
 /* Reads a file, and checks all its entries. */
 int listing_read(int dir, const char *path, struct buffer *ret, struct error *err);
 
-/* The stamps and digests of one side, which spare the next run from reading unchanged files. A file
- * that is missing or damaged only costs that time. */
+/* These load and save the stamps and digests of one side, which spare the next run from reading
+ * unchanged files. If the listing is missing or damaged, only that time is lost. */
 bool stamps_load(int dir, const char *path, struct path_table *table, bool of_guest);
 void stamps_save(int dir, const char *path, const struct path_table *table, bool of_guest);

@@ -12,7 +12,7 @@ static bool is_stored_text(const struct folder *folder, const struct version *ve
            !memchr(buffer_text(&content), '\0', content.len);
 }
 
-/* The text is whichever side's has changed, if only one has. */
+/* If only one side has changed the text, this returns that side. Otherwise it returns NULL. */
 static const struct version *only_change(const struct version *base, const struct version *host,
                                          const struct version *other)
 {

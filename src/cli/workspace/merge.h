@@ -1,4 +1,4 @@
-/* Merges two texts that come from a third, with git's own merge of lines. */
+/* Merges two texts that were both made from a third, with git's own merge of lines. */
 #pragma once
 
 #include "cli/workspace/folder.h"

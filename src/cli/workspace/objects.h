@@ -1,5 +1,5 @@
-/* Contents of files and targets of links, each in a file that is named by its SHA-256. Nothing here
- * syncs, so what is read is checked. */
+/* Stores the contents of files and the targets of links, each in a file that is named by its
+ * SHA-256. Nothing here syncs to disk, so whatever is read is checked against its name. */
 #pragma once
 
 #include "cli/workspace/table.h"
@@ -39,7 +39,7 @@ int objects_add_file(int objects, int fd, enum storing storing, struct version *
                      struct error *err);
 
 bool objects_has(int objects, const struct version *version);
-/* Unless a pull has kept it. */
+/* Removes the object, unless a pull's journal has another link to it. */
 void objects_drop(int objects, const struct version *version);
 /* Returns a descriptor. An object that is damaged is removed, and counts as missing: ENOENT. */
 int objects_open(int objects, const struct version *version, struct error *err);

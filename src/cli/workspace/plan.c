@@ -30,7 +30,8 @@ static int find_target(struct plan *plan, struct row *row, struct version *ret, 
     return 0;
 }
 
-/* Folders come and go with their files, so having one or none is no edit. */
+/* Folders come and go with their files, so the difference between a folder and nothing is no
+ * edit. */
 static bool is_fileless(const struct version *version)
 {
     return version->kind == KIND_NONE || version->kind == KIND_FOLDER;
@@ -156,7 +157,8 @@ static int refuse_leftover(void *context, const char *path, int parent, const st
                : error_say(err, ENOTEMPTY, "%s stays", path);
 }
 
-/* 1 if the row will be a folder, which may take a step. */
+/* Returns 1 if the row will be a folder on the target's side. It adds a step to make one if need
+ * be. */
 static int provide_folder(struct plan *plan, struct row *row, struct error *err)
 {
     struct version folder = {KIND_FOLDER}, target = {0};
@@ -188,7 +190,8 @@ int plan_complete(struct plan *plan, bool spares_folders, struct error *err)
 
         if (step.outcome != OUTCOME_APPLY || step.result.kind == KIND_NONE)
             continue;
-        /* The guest finds that out by itself. */
+        /* A file may replace a folder only if the plan empties that. In a push, the guest checks
+         * this itself. */
         if (!plan->is_push && step.target.kind == KIND_FOLDER &&
             folder_walk(plan->folder->top, step.row->path, refuse_leftover, plan, err) < 0) {
             if (err->code != ENOTEMPTY)

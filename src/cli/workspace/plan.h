@@ -1,5 +1,5 @@
-/* What becomes of each path when one side's changes are carried to the other. A pull, a push and an
- * undo all plan in this way. */
+/* A plan says what becomes of each path when one side's changes are carried to the other. A pull, a
+ * push and an undo each make one. */
 #pragma once
 
 #include "cli/terminal/arguments.h"
@@ -44,7 +44,7 @@ struct conflict_policy {
 int conflict_policy_parse(const struct arguments *arguments, struct conflict_policy *ret,
                           struct error *err);
 
-/* Starts as {0} but for its first members. */
+/* The caller sets the first four members, and the others start as zero. */
 struct plan {
     struct folder *folder;
     bool is_push; /* else the target is the host */
@@ -60,9 +60,9 @@ void plan_free(struct plan *plan);
 
 /* Fills in the step's target, result and outcome. */
 int plan_decide(struct plan *plan, struct step *step, struct error *err);
-/* Makes the step a conflict, unless the settling says otherwise. */
+/* Makes the step a conflict, unless the conflict policy settles it. */
 void plan_dispute(const struct plan *plan, struct step *step, const char *cause);
-/* The pointer lasts until the next is added. */
+/* The pointer holds until the next step is added. */
 struct step *plan_add(struct plan *plan, const struct step *step);
 struct step *plan_step_of(const struct plan *plan, const struct row *row);
 
@@ -72,8 +72,9 @@ int plan_complete(struct plan *plan, bool spares_folders, struct error *err);
 
 /* Counts the steps with this outcome that are not about a folder. */
 size_t plan_count(const struct plan *plan, enum outcome outcome);
-/* A line for each on stdout, and the causes of conflicts on stderr. With only_exceptions, stdout is
- * left alone, and stderr gets the lines of the steps that are not applied. */
+/* Prints a line for each step on stdout, and the causes of conflicts on stderr. With
+ * only_exceptions, stdout is left alone, and stderr gets the lines of the steps that are not
+ * applied. */
 void plan_print(const struct plan *plan, bool only_exceptions);
-/* The listing of the bases that move. */
+/* Appends a listing of the bases that the plan moves. */
 void plan_list_changes(const struct plan *plan, struct buffer *into);

@@ -13,7 +13,8 @@ static bool may_be_cut(const struct guest_changes *work, const struct step *step
            step->row->guest.stamp.changed_ns < work->workspace->booted_ns;
 }
 
-/* Once the user has merged a commit of the sandbox's, both sides come from that. */
+/* Once the user has merged a commit of the sandbox's, that commit is a better base for both
+ * sides. */
 static int decide_from_merged(struct guest_changes *work, struct step *step, struct error *err)
 {
     struct plan plain = {work->plan.folder, .other_label = work->plan.other_label};
@@ -75,7 +76,7 @@ static int plan_row(struct guest_changes *work, struct row *row, struct error *e
     } else if (step.outcome == OUTCOME_CONFLICT && plan_decide(plan, &step, err) < 0) {
         return error_pass(err);
     }
-    /* It is made if something in it is copied. */
+    /* A new folder with files in it is made only if one of them is copied. */
     if (step.outcome == OUTCOME_APPLY && step.target.kind == KIND_NONE && row->guest.has_children)
         step.outcome = OUTCOME_NOTHING;
     (void)plan_add(plan, &step);

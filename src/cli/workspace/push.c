@@ -10,7 +10,7 @@
 #include "cli/workspace/journal.h"
 #include "cli/workspace/remote.h"
 
-/* In the scratch folder. */
+/* The folder, within the scratch folder, in which each .git to send is made. */
 #define EXPORTS "exports"
 
 const struct option_rule push_options[] = {
@@ -326,7 +326,7 @@ static int load_base(struct workspace *workspace, struct error *err)
     return history_confirm_push(workspace, err);
 }
 
-/* Only the first round of a watch takes the options that are for one push. */
+/* Under --watch, only the first round takes the options that are meant for one push. */
 static int push_once(struct client *client, const char *sandbox_id,
                      const struct arguments *arguments, struct watch *watch, struct error *err)
 {
@@ -381,7 +381,8 @@ int workspace_push(struct client *client, const char *sandbox_id, const struct a
         if (!option_given(arguments, "watch") || !watch.path ||
             (code < 0 && code != -ESTALE && code != -ECONNRESET && code != -ECONNREFUSED))
             return code;
-        /* What was in the way may pass with no further edit here. */
+        /* The cause of the failure may pass with no further edit here, so the push is tried again
+         * anyway. */
         if (code < 0)
             *watch.fingerprint = '\0';
         if (watch_await(&watch, err) < 0)

@@ -5,7 +5,7 @@
 
 extern const struct option_rule push_options[];
 
-/* For a sandbox that has just been made. */
+/* Makes the first push, to a sandbox that has just been made. */
 int workspace_send(struct client *client, struct uuid id, const char *sandbox_id,
                    const struct arguments *arguments, struct error *err);
 

@@ -4,7 +4,7 @@
 #include "protocol/reasons.h"
 
 #define READ_ATTEMPTS 3
-/* Of one request's questions. */
+/* The most bytes of questions, and the most puts, that one request has. */
 #define BATCH_SIZE (WORKSPACE_BACKLOG_LIMIT / 2)
 #define BATCH_COUNT 500000
 #define DISK_TIME_LIMIT_S 120
@@ -18,7 +18,7 @@ struct body {
     size_t count;
     const char *last_mark;
 
-    /* The content of puts[-1]. */
+    /* The content that is being sent, which is that of puts[-1]. */
     int fd;
     int64_t left;
     struct digester *digester;
@@ -65,7 +65,8 @@ static int queue_next(struct body *body, struct error *err)
     return body->fd < 0 ? error_pass(err) : 0;
 }
 
-/* The guest puts a file in place with its last byte, so that is sent only if the rest was right. */
+/* The guest puts a file in place when its last byte comes. So the last piece is sent only if the
+ * whole content had the expected digest. */
 static ssize_t read_content(struct body *body, uint8_t *into, size_t size, struct error *err)
 {
     const struct put *put = body->puts - 1;

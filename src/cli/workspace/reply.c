@@ -31,7 +31,7 @@ static int take_listed(struct reply *reply, const struct record *record, struct 
     if (!workspace_path_is_plain(record->path) || !record->mode)
         return malformed(err);
 
-    /* With each folder before its content, nothing can lie below a link. */
+    /* Each folder must be listed before what it holds, so that nothing can lie below a link. */
     struct row *row = path_table_get(table, record->path), *parent = path_table_parent(table, row);
     if (row->guest.is_current ||
         (parent && (!parent->guest.is_current || parent->guest.version.kind != KIND_FOLDER)))

@@ -29,7 +29,7 @@ struct reply {
     int64_t bytes; /* of paths, so far */
     bool has_ended;
     struct object_writer writer;
-    struct side read; /* the latest content's, or none */
+    struct side read; /* what the latest content was found to be, or zero */
 };
 
 #define auto_reply __attribute__((cleanup(reply_free)))

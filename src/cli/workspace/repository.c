@@ -58,7 +58,8 @@ static int find_excludes(struct repository *repository, struct error *err)
     return 0;
 }
 
-/* Without this, what it ignores would be sent. */
+/* An empty repository stands in for a broken one. Without it, the files that the broken one ignores
+ * would be sent. */
 static int stand_in_for(struct repository *repository, const struct folder *folder,
                         struct error *err)
 {
@@ -110,7 +111,8 @@ static int add(struct repositories *all, const char *path, const char *place, st
     return examine(repository, all->folder, err) < 0 ? error_pass(err) : 1;
 }
 
-/* A repository further up that ignores the whole folder, as one of a home may, has no say in it. */
+/* Looks for a repository above the folder. One that ignores the whole folder, as a repository of a
+ * user's home may, does not count. */
 static int add_one_above(struct repositories *all, struct error *err)
 {
     auto_free char *steps = text_copy(all->folder->path);
@@ -266,7 +268,7 @@ struct index_entry repository_index_at(const struct repository *repository, size
     return (struct index_entry){*line, bytes_of(line + 2, tab - line - 2), tab + 1};
 }
 
-/* The first entry that does not sort before the path. Its path is "" if there is none. */
+/* Gives the first entry that does not sort before the path. Its path is "" if there is none. */
 static int seek(struct repository *repository, const char *path, struct index_entry *ret,
                 struct error *err)
 {

@@ -1,4 +1,4 @@
-/* The user's git repositories that a working folder lies in or holds. */
+/* Finds and reads the user's git repositories that a working folder lies in or holds. */
 #pragma once
 
 #include "cli/workspace/folder.h"
@@ -9,10 +9,11 @@
 struct repository {
     struct repository *next;
     char *path;  /* of its work tree */
-    char *place; /* where the working folder has it: "" for the top, or for one above that */
-    char *inner; /* from such a one down to the working folder, with a slash at the end; or "" */
+    char *place; /* its path in the working folder; "" if it is at the top or above it */
+    char *inner; /* from one above down to the working folder, ending in a slash; or "" */
     struct git_call git;
-    /* git cannot open it, so git_dir is an empty one, and only its ignore files count. */
+    /* git cannot open the repository. git_dir is then an empty one, and only the ignore files
+     * count. */
     bool is_broken;
     char *git_dir, *common_dir, *object_format;
     char *head;     /* NULL before the first commit */
@@ -31,20 +32,21 @@ struct repositories {
     struct repository *first;
 };
 
-/* The innermost one that holds the path, or NULL. */
+/* Gives the innermost repository that holds the path, or NULL. */
 int repository_of(struct repositories *all, const char *path, struct repository **ret,
                   struct error *err);
-/* The one whose work tree is this folder, or NULL. For "" it may also lie above. */
+/* Gives the repository whose work tree is this folder, or NULL. For "" it may also lie above. */
 int repository_at(struct repositories *all, const char *place, struct repository **ret,
                   struct error *err);
-/* That of the folder's own repository, or its commit if HEAD is detached; or NULL. */
+/* Gives the branch of the folder's own repository, its commit if HEAD is detached, or NULL. */
 int repositories_find_branch(struct repositories *all, const char **ret, struct error *err);
-/* Fails if it is another than expected, unless that is accepted. Then it returns 1. */
+/* Fails if the branch is not the expected one. With accepts, it returns 1 in place of failing. */
 int repositories_check_branch(struct repositories *all, const char *expected, bool accepts,
                               struct error *err);
 void repositories_free(struct repositories *all);
 
-/* From a path in the working folder to one in the repository, and back. The caller frees it. */
+/* These turn a path in the working folder into one in the repository, and back. The caller frees
+ * the result. */
 char *repository_path(const struct repository *repository, const char *path);
 char *repository_outer_path(const struct repository *repository, const char *path);
 
@@ -54,11 +56,11 @@ struct index_entry {
     const char *path;
 };
 
-/* The number of entries. */
+/* Reads the index once, and returns the number of its entries. */
 ssize_t repository_read_index(struct repository *repository, struct error *err);
 struct index_entry repository_index_at(const struct repository *repository, size_t number);
-/* These take a path in the repository. The first gives "MODE OID", or NULL. The second returns
- * whether the index has it as such a file, or as a folder. */
+/* These two take a path in the repository. The first gives its "MODE OID", or NULL. The second
+ * returns whether the index has the path as a file, or with is_folder as a folder. */
 int repository_find_staged(struct repository *repository, const char *path, char **ret,
                            struct error *err);
 int repository_tracks(struct repository *repository, const char *path, bool is_folder,
@@ -67,9 +69,9 @@ int repository_tracks(struct repository *repository, const char *path, bool is_f
 bool repository_entry_is(const struct repository *repository, const char *entry, int objects,
                          const struct version *version);
 
-/* Makes an empty repository at an absolute path. With a model, it has that one's kind of hash, its
- * cut in the history, and its objects to borrow. */
+/* Makes an empty repository at an absolute path. With a model, it gets the model's kind of hash and
+ * its shallow boundary, and borrows its objects. */
 int repository_make(const char *git_dir, const struct repository *model, struct error *err);
-/* The same objects for a folder of objects alone. */
+/* Lets a bare folder of objects borrow the repository's objects. */
 int repository_add_alternate(const struct repository *repository, const char *objects,
                              struct error *err);

@@ -105,7 +105,7 @@ static int ask_rules(struct selection *selection, const struct repository *repos
     return ignore_rules_judge(known->rules, path, is_folder, err);
 }
 
-/* Such a folder has settings and hooks, whatever its name. */
+/* A bare repository has settings and hooks, whatever its name, so it is left out like a .git. */
 static bool is_git_dir(const struct folder *folder, const char *path)
 {
     static const char *const marks[] = {"HEAD", "objects", "refs"};
@@ -136,7 +136,8 @@ static int ask_repository(struct selection *selection, struct repository *reposi
     return is_tracked < 0 ? is_tracked : is_tracked ? NOT_IGNORED : verdict;
 }
 
-/* To git, a .git that it cannot open is none, and the rules from further out go on. */
+/* git does not count a .git that it cannot open, so the rules of repositories further out apply in
+ * there too. */
 static int ask_git(struct selection *selection, const char *path, bool is_folder, struct error *err)
 {
     struct repository *repository = NULL;
@@ -154,7 +155,8 @@ static int ask_git(struct selection *selection, const char *path, bool is_folder
     return verdict;
 }
 
-/* The home holds the server's token, and these very records. */
+/* berth's home is never copied, since it holds the server's token and the workspace's own
+ * records. */
 static void find_home(struct selection *selection)
 {
     const struct folder *folder = selection->repositories->folder;

@@ -1,7 +1,7 @@
-/* Which paths of a working folder are copied.
+/* Decides which paths of a working folder are copied.
  *
  * A pattern is "+" for --include or "-" for --exclude, and then a text that is matched as a line of
- * .gitignore is. The last one that matches a path decides. Without one, git does. */
+ * .gitignore is. The last pattern that matches a path decides. If none does, git decides. */
 #pragma once
 
 #include "cli/terminal/arguments.h"
@@ -12,18 +12,18 @@
     {"include", 0, "PATTERN", "copy these files of the working folder, even if git ignores them"}, \
         {"exclude", 0, "PATTERN", "leave these out; both are repeatable"}
 
-/* Appends those of the options to an array. */
+/* Appends the patterns of --include and --exclude. */
 int patterns_add(const struct arguments *arguments, struct arena *arena, struct text_list *patterns,
                  struct error *err);
 
 struct rules_of_repository;
 
-/* Starts as {0} but for its first members, which are borrowed. */
+/* The caller sets the first two members, which are borrowed. The others start as zero. */
 struct selection {
     struct repositories *repositories;
     const struct text_list *patterns;
-    /* An --include among so many of the first ones does not outrank git. A pull has those of the
-     * sandbox there, so that an ignored file which was sent does not come back unasked. */
+    /* Among this many of the first patterns, an --include does not outrank git. A pull counts the
+     * stored patterns here, so that an ignored file which was sent does not come back unasked. */
     size_t weak_patterns;
     bool obeys_guest; /* a new path must also pass the guest's ignore files */
 
@@ -36,8 +36,8 @@ struct selection {
 /* Returns an enum ignoring. A folder is not left out if something in it may be copied. */
 int selection_leaves_out(struct selection *selection, const char *path, bool is_folder,
                          struct error *err);
-/* By the patterns alone. */
+/* Whether the patterns alone exclude the path. */
 bool selection_excludes(const struct selection *selection, const char *path);
-/* Once the guest's ignore files have been read. */
+/* Sets obeys_guest. The guest's ignore files must have been read first. */
 void selection_obey_guest(struct selection *selection, bool obeys);
 void selection_free(struct selection *selection);

@@ -94,7 +94,8 @@ static void take_back_stale_entries(struct staging *staging, const struct pull_j
     }
 }
 
-/* What the user has staged stays, unless the folder has the same and keeps the file. */
+/* What the user has staged stays, unless the work tree has the same content and the commit does not
+ * delete the file. */
 static int may_replace(struct staging *staging, const char *path, const char *new, struct row *row,
                        struct error *err)
 {
@@ -109,7 +110,7 @@ static int may_replace(struct staging *staging, const char *path, const char *ne
            repository_entry_is(staging->repository, now->new, folder->objects, &row->host.version);
 }
 
-/* An ignored file must not become tracked, which would have it sent. */
+/* An ignored file is not staged, since it would then be tracked and a push would send it. */
 static int stage_committed(struct staging *staging, const char *path,
                            const struct difference *committed, struct error *err)
 {
@@ -202,8 +203,8 @@ int staging_plan(struct guest_changes *work, struct pull_journal_list journals,
     return 0;
 }
 
-/* git reads the files that are as new as the index when it writes that. A .gitattributes from the
- * sandbox could then have it run one of the user's filters. */
+/* The user's filters are turned off. As git writes the index, it reads the files that are as new as
+ * the index, and a .gitattributes from the sandbox could make it run a filter on them. */
 static int update_index(const struct repository *repository, struct bytes entries,
                         struct error *err)
 {

@@ -26,7 +26,7 @@ struct version {
     int64_t size;
 };
 
-/* While these stay the same, so does a file's content. */
+/* A file's content is taken to be unchanged while these stay the same. */
 struct stamp {
     int64_t size, modified_ns, changed_ns;
 };
@@ -35,7 +35,7 @@ struct side {
     struct version version;
     struct stamp stamp;
     mode_t mode;
-    bool is_current;  /* else the rest is as an earlier run left it */
+    bool is_current;  /* if false, the rest is as an earlier run left it */
     bool is_volatile; /* the stamp is too new to be relied on later */
     bool has_children;
 };
@@ -43,7 +43,7 @@ struct side {
 struct row {
     char *path;
     struct version base; /* what the changes of both sides are measured from */
-    /* If the base came from a pull, what it was before the sandbox's work. */
+    /* If the base came from a pull, sent is what it was before the sandbox's work. */
     bool was_pulled;
     struct version sent;
     bool was_declined; /* that pull kept the user's file at a conflict */
@@ -73,7 +73,7 @@ struct path_table {
 struct row *path_table_find(const struct path_table *table, const char *path);
 /* Adds the row if it is missing. */
 struct row *path_table_get(struct path_table *table, const char *path);
-/* NULL for a path at the top. */
+/* Returns NULL for a path at the top of the folder. */
 struct row *path_table_parent(struct path_table *table, const struct row *row);
 void path_table_free(struct path_table *table);
 
@@ -96,13 +96,13 @@ static inline bool version_is_unread(const struct version *version)
 bool version_equal(const struct version *a, const struct version *b);
 
 bool stamp_equal(const struct stamp *a, const struct stamp *b);
-/* Takes what a look at the path has found, with a mode of 0 for nothing. The digest stays if the
- * stamp does. */
+/* Records what stat() has found, with a mode of 0 for a missing path. The digest is kept if the
+ * stamp is unchanged. */
 void side_observe(struct side *side, mode_t mode, struct stamp stamp);
 
 const char *path_last_name(const char *path);
 /* Whether path is top or lies in it. Everything lies in "". */
 bool path_is_within(const char *path, const char *top);
-/* Whether a step is .git, as any filesystem may take the name, or is PULL_DRAFT. Such a path is
- * never copied. */
+/* Whether a step of the path is PULL_DRAFT, or any spelling that some filesystem takes for .git.
+ * Such a path is never copied. */
 bool path_is_reserved(const char *path);

@@ -8,7 +8,7 @@
 
 #define ANSWER_TIME_LIMIT_S 15
 #define LOCK_TIME_LIMIT_MS 60000
-/* For the server to hear from its node. */
+/* The server gets this long to hear from its node that a sandbox has failed. */
 #define REPORT_WAIT_MS 1000
 
 static int describe_unpulled(struct workspace *workspace, struct buffer *into, struct error *err)
@@ -26,7 +26,7 @@ static int describe_unpulled(struct workspace *workspace, struct buffer *into, s
         if ((step->outcome == OUTCOME_APPLY || step->outcome == OUTCOME_CONFLICT) &&
             (version_has_content(&step->source) || version_has_content(&step->target)))
             rows_add(&rows, step->row);
-        /* What is committed is on the branch, but later edits are not. */
+        /* Committed work is safe on its branch, but later edits to the same file are not. */
         if (step->outcome == OUTCOME_WAITING && version_has_content(&step->source) &&
             !commits_bring_whole(work.commits, step->row, workspace->folder.objects))
             rows_add(&rows, step->row);
@@ -59,7 +59,7 @@ static int check(struct client *client, const char *sandbox_id, struct buffer *u
     *ret_was_live = result == 0 && !workspace.from_disk;
     if (result == 0)
         result = describe_unpulled(&workspace, unpulled, err);
-    /* Its node has never had it. */
+    /* A sandbox that its node has never had holds no work. */
     if (result >= 0 || error_is(err, REASON_SANDBOX_NOT_FOUND))
         return 0;
     return err->code == EINTR ? result
@@ -81,8 +81,8 @@ static bool has_failed(struct client *client, const char *sandbox_id)
            text_equal(sandbox.state, "failed");
 }
 
-/* A guest that hangs is ended when it does not answer after the copy of its disk. The next copy
- * then needs nothing of it. */
+/* A guest that still does not answer after its disk was copied is ended, and the check fails. A
+ * second check then works, since it needs nothing of the guest. */
 int workspace_check_pulled(struct client *client, const char *sandbox_id, struct error *err)
 {
     auto_buffer struct buffer unpulled = {0};
@@ -120,7 +120,7 @@ static struct change_view describe_change(const char *path, const struct version
                                 .mode = new->mode ? new->mode & 07777 : usual};
 }
 
-/* The folder itself may still have a version that was never stored. */
+/* If the version was never stored, the working folder may still have it, and looking stores it. */
 static int store_if_here(struct folder *folder, struct row *row, const struct version *version,
                          struct error *err)
 {
@@ -142,7 +142,7 @@ int workspace_diff(struct workspace *workspace, const char *within, struct diff_
         text_map_set(&workspace->arena, &work.paths, inner + 1, within);
     if (guest_changes_gather(&work, err) < 0)
         return error_pass(err);
-    /* Whoever reads the patch may take long. */
+    /* The lock is released, since whoever reads the patch may take long. */
     (void)flock(workspace->folder.state, LOCK_UN);
     if (work.changed.count)
         qsort((void *)work.changed.items, work.changed.count, sizeof(struct row *), compare_paths);

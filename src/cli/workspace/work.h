@@ -1,12 +1,13 @@
-/* A sandbox's work in its working folder, for the commands that only look at it. */
+/* Looks at a sandbox's work in its working folder without pulling it, for `berth rm` and `berth
+ * diff`. */
 #pragma once
 
 #include "cli/workspace/patches.h"
 #include "cli/workspace/workspace.h"
 #include "protocol/api/snapshots.h"
 
-/* Fails with the reason unpulled_work if the sandbox has work that a pull would bring, or if that
- * cannot be found out. It takes a bounded time, and wakes nothing. */
+/* Fails with REASON_UNPULLED_WORK if the sandbox has work that a pull would bring, or if that
+ * cannot be found out. It takes a bounded time, and does not wake the sandbox. */
 int workspace_check_pulled(struct client *client, const char *sandbox_id, struct error *err);
 
 /* Where a diff goes: as changes into list and its arena, or as a patch to write if list is NULL. */

@@ -19,7 +19,7 @@ bool workspace_of(const struct sandbox_settings *settings, struct uuid *ret)
     return *label.id.text;
 }
 
-/* A local server's port can change, so it goes by no name. */
+/* A local server's port can change, so it is recorded as "" and not by its URL. */
 static const char *server_name(const struct client *client)
 {
     return client->home < 0 ? client->url : "";
@@ -32,7 +32,8 @@ static const char *project_name(void)
     return project ? project : "";
 }
 
-/* A list of sandboxes shows one project's, which the variable or the token chooses. */
+/* A list of sandboxes shows only one project's, which BERTH_PROJECT or the token chooses. Expiry
+ * must not judge another project's workspace by it. */
 static const char *describe_account(const struct client *client, struct arena *arena)
 {
     char digest[DIGEST_SIZE];
