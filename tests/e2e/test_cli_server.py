@@ -1,5 +1,6 @@
 """The berth program and a server that starts, dies and shuts down under it."""
 
+import http.server
 import json
 import socket
 import threading
@@ -100,3 +101,26 @@ def test_console_keeps_the_token_off_the_command_line(server, tmp_path):
     url = server.berth("console", "--print").stdout.strip()
     assert url == f"{server.url}/console/#token={server.token}" and url in page
     assert given.endswith(".html 600") and server.token not in given
+
+
+def test_json_shows_every_page_with_the_members_of_a_newer_server(server):
+    sandboxes = [{"future": {"é": [1.5, None]}, "id": f"sbx_{n}", "state": "novel"} for n in (1, 2)]
+
+    class Newer(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            is_second = "cursor=next" in self.path
+            page = {"data": [sandboxes[is_second]], "next_cursor": None if is_second else "next"}
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(page).encode())
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Newer) as newer:
+        threading.Thread(target=newer.serve_forever, daemon=True).start()
+        env = {"BERTH_URL": f"http://127.0.0.1:{newer.server_port}"}
+        try:
+            shown = server.berth("ls", "--json", env=env).stdout
+            table = server.berth("ls", env=env).stdout
+        finally:
+            newer.shutdown()
+    assert json.dumps(json.loads(shown)) == json.dumps(sandboxes)
+    assert [row.split()[2] for row in table.splitlines()] == ["STATE", "novel", "novel"]

@@ -4,8 +4,11 @@
 
 #include "cli/attach/input.h"
 #include "cli/client/replies.h"
+#include "cli/mcp/server.h"
+#include "cli/sandbox/text_files.h"
 #include "cli/terminal/arguments.h"
 #include "cli/terminal/detach_keys.h"
+#include "cli/terminal/option_values.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/signals.h"
 
@@ -140,6 +143,65 @@ static void test_frames_that_come_with_a_handshake_are_not_part_of_it(void **sta
                      -EPROTO);
 }
 
+static void durations_become_milliseconds(void **state)
+{
+    static const struct {
+        const char *text;
+        int64_t milliseconds;
+    } cases[] = {
+        {"30", 30000}, {"0.0001s", 1}, {"1.1m", 66000}, {".5h", 1800000}, {"2d", 172800000}};
+    int64_t found = 0;
+    struct error err;
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(parse_duration("it", cases[i].text, &found, &err), 0);
+        assert_int_equal(found, cases[i].milliseconds);
+    }
+    assert_int_equal(parse_duration("it", "99999999999999999999d", &found, &err), 0);
+    assert_true(found > 0);
+    assert_int_equal(parse_duration("it", "0", &found, &err), -EINVAL);
+    assert_int_equal(parse_duration("it", "5ms", &found, &err), -EINVAL);
+}
+
+static void a_variable_that_a_file_repeats_is_set_once(void **state)
+{
+    auto_arena struct arena arena = {0};
+    struct text_map env = {0};
+    struct error err;
+
+    assert_int_equal(env_file_parse(bytes_of_text("A=1\nB=2\nexport  A='3'\n"), &arena, &env, &err),
+                     0);
+    assert_string_equal(message_text(text_map_message(&env), &arena), "{\"A\":\"3\",\"B\":\"2\"}");
+    assert_int_equal(env.count, 2);
+}
+
+static void a_tool_names_its_first_wrong_argument(void **state)
+{
+    static const char *const cases[][2] = {
+        {"{}", "`sandbox` is missing"},
+        {"{\"sandbox\":\"other\",\"command\":1}", "`sandbox` is nothing that these tools made"},
+        {"{\"sandbox\":\"own\",\"command\":1}", "`command` must be a string"},
+        {"{\"sandbox\":\"own\",\"command\":\"\",\"wait\":-1}", "`wait` must be a whole number"},
+        {"{\"sandbox\":\"own\",\"command\":\"\",\"path\":\"\"}", "`run` takes no `path`"}};
+    struct mcp_session session = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+    auto_arena struct arena arena = {0};
+
+    mcp_own(&session, "own");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *request =
+            arena_format(&arena,
+                         "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"tools/call\","
+                         "\"params\":{\"name\":\"run\",\"arguments\":%s}}",
+                         cases[i][0]);
+        const struct mcp_result *result =
+            mcp_answer(&session, bytes_of_text(request), &arena)->result;
+
+        assert_true(flag_or(result->is_error, false));
+        assert_true(text_starts_with(result->content.items[0].text, cases[i][1]));
+    }
+    hash_map_free(&session.owned);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -152,6 +214,9 @@ int main(void)
         cmocka_unit_test(events_parse_however_they_are_cut),
         cmocka_unit_test(a_refused_handshake_gives_the_servers_reason),
         cmocka_unit_test(signals_go_by_name_or_number),
+        cmocka_unit_test(durations_become_milliseconds),
+        cmocka_unit_test(a_variable_that_a_file_repeats_is_set_once),
+        cmocka_unit_test(a_tool_names_its_first_wrong_argument),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
