@@ -10,7 +10,8 @@ from harness import BERTH, Api, Namespace, Process, scaled, wait_until
 from harness.cluster_node import make_certificates
 from harness.pgbouncer import PGBOUNCER, start_pgbouncer
 from harness.pgbouncer import PORT as POOLER_PORT
-from harness.postgres import Postgres
+from harness.postgres import NOBODY, Postgres
+from harness.sites import Authority
 
 pytestmark = pytest.mark.slow
 
@@ -28,11 +29,11 @@ def postgres():
 class Replica:
     """It has no node, which its projects do not need."""
 
-    def __init__(self, folder, postgres, *ports):
+    def __init__(self, folder, postgres, *ports, host="127.0.0.1", query=""):
         home, certificates = folder / "home", make_certificates(folder / "certificates")
-        hosts = ",".join(f"127.0.0.1:{port}" for port in ports)
+        hosts = ",".join(f"{host}:{port}" for port in ports)
         flags = {"listen": "127.0.0.1:7420", "node": "127.0.0.1:7421"}
-        flags["database"] = f"postgresql://berth@{hosts}/postgres"
+        flags["database"] = f"postgresql://berth@{hosts}/postgres{query}"
         for key, name in {"ca": "ca.pem", "cert": "server.pem", "key": "server.key"}.items():
             flags[f"cluster-{key}"] = certificates / name
         self.log = folder / "log"
@@ -86,6 +87,26 @@ def test_a_pooler_in_session_mode_serves(postgres, tmp_path):
     pooler(postgres, pool_mode="session", server_login_retry="1")
     replica = Replica(tmp_path, postgres, POOLER_PORT)
     wait_until(lambda: replica.writes("made"), "a write")
+    postgres.restart(crash=True)
+    wait_until(lambda: replica.reads("made"), "a read")
+
+
+def test_a_replica_finds_its_database_by_name_and_speaks_tls(postgres, tmp_path):
+    """All of that happens without root, and under the API's seccomp filter."""
+    authority = Authority(postgres.folder)
+    certificate = authority.issue("localhost")
+    key = certificate.with_suffix(".key")
+    os.chown(key, NOBODY, NOBODY)
+    postgres.folder.chmod(0o711)
+    authority.certificate.chmod(0o644)
+    for name, value in {"ssl": "on", "ssl_cert_file": certificate, "ssl_key_file": key}.items():
+        postgres.sql(f"ALTER SYSTEM SET {name} = '{value}'")
+    postgres.restart()
+
+    query = f"?sslmode=verify-full&sslrootcert={authority.certificate}"
+    replica = Replica(tmp_path, postgres, postgres.port, host="localhost", query=query)
+    wait_until(lambda: replica.writes("made"), "a write")
+    assert postgres.sql("SELECT DISTINCT ssl FROM pg_stat_ssl") == "t"
     postgres.restart(crash=True)
     wait_until(lambda: replica.reads("made"), "a read")
 
