@@ -159,12 +159,12 @@ static int expire_releases(struct collection *collection, struct error *err)
     return 0;
 }
 
-/* A misspelt key is refused, since the copy that it meant would be taken for garbage. */
-static int add_named(const struct named_parcels *named, struct hash_map *set, struct error *err)
+/* False if a key is misspelt, since the copy that it meant would be taken for garbage. */
+static bool add_named(const struct named_parcels *named, struct hash_map *set)
 {
     FOR_EACH (key, named->keys) {
         if (!bundle_is_key(*key))
-            return error_say(err, EINVAL, "the call needs lists of keys and of snapshots");
+            return false;
         (void)hash_map_set(set, *key, NULL);
     }
     FOR_EACH (snapshot, named->snapshots) {
@@ -172,7 +172,7 @@ static int add_named(const struct named_parcels *named, struct hash_map *set, st
 
         (void)hash_map_set(set, name, NULL);
     }
-    return 0;
+    return true;
 }
 
 static int collect(void *node, struct call *call, struct error *err)
@@ -181,10 +181,10 @@ static int collect(void *node, struct call *call, struct error *err)
     struct collection collection = {node, .named = &named, .spared = &spared};
     struct bucket_collect_request request = {0};
 
-    if (remote_visit(node, call, &collection.visit, err) < 0 ||
-        call_decode(call, bucket_collect_request_target(&request), err) < 0 ||
-        add_named(&request.named, &named, err) < 0)
-        return error_pass(err);
+    if (remote_visit(node, call, &collection.visit, err) < 0)
+ return error_pass(err);
+ if (call_decode(call, bucket_collect_request_target(&request), err) < 0 || !add_named(&request.named, &named))
+ return error_say(err, EINVAL, "the call needs older_than_ms, and lists of keys and of snapshots");
     collection.older_than_ms = request.older_than_ms;
     if (request.gone) {
         FOR_EACH (key, request.gone->keys)
@@ -214,10 +214,10 @@ static int list_unnamed(void *node, struct call *call, struct error *err)
     struct unnamed_parcels reply = {0};
     struct visit visit;
 
-    if (remote_visit(node, call, &visit, err) < 0 ||
-        call_decode(call, named_parcels_target(&request), err) < 0 ||
-        add_named(&request, &named, err) < 0)
-        return error_pass(err);
+    if (remote_visit(node, call, &visit, err) < 0)
+ return error_pass(err);
+ if (call_decode(call, named_parcels_target(&request), err) < 0 || !add_named(&request, &named))
+ return error_say(err, EINVAL, "the call needs lists of keys and of snapshots");
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         struct bundle_copy_list copies = {0};
 
