@@ -1,4 +1,5 @@
-/* What can be wrong with a sandbox that still runs. Each is a state's reason while it lasts. */
+/* What can be wrong with a sandbox that still runs. While one lasts, it is the reason in
+ * the sandbox's report. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -7,7 +8,7 @@
 #define CONDITION_DISK_FULL "host_disk_full"
 #define CONDITION_FILESYSTEM_FAILED "filesystem_failed"
 
-/* What the agent writes to the console for the second of those. */
+/* What the agent writes to the console when a filesystem has failed. */
 #define FILESYSTEM_FAILURE_NOTICE "a filesystem has failed"
 
 /* The reason as a sentence, or NULL if it is none of these. */

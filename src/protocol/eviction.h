@@ -1,4 +1,5 @@
-/* The reasons for which a sandbox is put away against its owner's wish. Control wakes it again. */
+/* The reasons for which a sandbox is suspended though its owner did not ask. Control wakes it
+ * again later. */
 #pragma once
 
 #include "lib/base/memory.h"
@@ -6,7 +7,7 @@
 #define EVICTED_BY_PRESSURE "memory_pressure"
 #define EVICTED_BY_SHUTDOWN "host_shutdown"
 #define EVICTED_BY_DRAIN "node_drain"
-/* The cause of that wake. */
+/* The cause that control gives for that wake. */
 #define CAUSE_RETURN "return"
 
 /* The reason as a sentence, or NULL if it is none of these. */

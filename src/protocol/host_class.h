@@ -8,8 +8,8 @@
 
 #include "lib/base/memory.h"
 
-/* A node fetches the build that the memory needs. Every node can run QEMU, but one that has chosen
- * it may be unable to run Firecracker. */
+/* The VMM's version plays no part, since a node fetches the build that the memory needs. Every node
+ * can run QEMU, but one that has chosen QEMU may be unable to run Firecracker. */
 bool host_class_fits(const char *needed, const char *offered);
 
 /* Takes the next word from a list of features, and 0 once there is none. */
