@@ -62,3 +62,4 @@ node_dep = declare_dependency(
   dependencies: node_needs)
 
 programs += {'berth-node': [files('main.c'), [node_dep, task_dep]]}
+unit_tests += {'node': [node_dep]}
