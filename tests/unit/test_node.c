@@ -115,12 +115,14 @@ static int remove_home(void **state)
 static void put_file(struct home *home, const char *path, const char *text)
 {
     const char *slash = strrchr(path, '/');
-    const char *folder = slash ? arena_text_of_bytes(&home->arena, bytes_of(path, slash - path)) : ".";
+    const char *folder =
+        slash ? arena_text_of_bytes(&home->arena, bytes_of(path, slash - path)) : ".";
     struct error err;
     auto_fd int made = folder_make(home->scratch.dir, folder, 0700, &err);
 
     assert_true(made >= 0);
-    assert_int_equal(file_replace(home->scratch.dir, path, bytes_of_text(text), 0600, SURVIVES_CRASH, &err), 0);
+    assert_int_equal(
+        file_replace(home->scratch.dir, path, bytes_of_text(text), 0600, SURVIVES_CRASH, &err), 0);
 }
 
 /* Each of these makes something that nothing else names, and returns its name. */
@@ -142,11 +144,12 @@ static const char *new_template(struct home *home)
 
 static const char *machine_with(struct home *home, const char *template)
 {
-    return arena_format(&home->arena,
-                        "{\"engine\":{\"files\":\"%s\",\"vmm\":\"qemu\",\"accel\":\"tcg\"},\"vcpus\":1,"
-                        "\"kernel\":\"%s\",\"initramfs\":\"%s\",\"modules\":\"%s\",\"template\":%s}",
-                        new_in(home, "engines"), new_in(home, "assets"), new_in(home, "assets"),
-                        new_in(home, "assets"), template);
+    return arena_format(
+        &home->arena,
+        "{\"engine\":{\"files\":\"%s\",\"vmm\":\"qemu\",\"accel\":\"tcg\"},\"vcpus\":1,"
+        "\"kernel\":\"%s\",\"initramfs\":\"%s\",\"modules\":\"%s\",\"template\":%s}",
+        new_in(home, "engines"), new_in(home, "assets"), new_in(home, "assets"),
+        new_in(home, "assets"), template);
 }
 
 /* It passes for a sandbox's record and for a manifest. */
@@ -159,8 +162,10 @@ static const char *document_with(struct home *home, int format, const char *mach
 }
 
 static const char *const machine_documents[] = {
-    "snapshots/" ID "/manifest.json",          "sandboxes/" ID "/sandbox.json",
-    "sandboxes/" ID "/saved/manifest.json",    "orphans/" ID "." ID "/sandbox.json",
+    "snapshots/" ID "/manifest.json",
+    "sandboxes/" ID "/sandbox.json",
+    "sandboxes/" ID "/saved/manifest.json",
+    "orphans/" ID "." ID "/sandbox.json",
     "orphans/" ID "." ID "/saved/manifest.json",
 };
 
@@ -173,7 +178,8 @@ static const char *const template_documents[] = {
 static void fill_home(struct home *home)
 {
     for (size_t i = 0; i < COUNT_OF(machine_documents); i++)
-        put_file(home, machine_documents[i], document_with(home, 1, machine_with(home, new_template(home))));
+        put_file(home, machine_documents[i],
+                 document_with(home, 1, machine_with(home, new_template(home))));
     for (size_t i = 0; i < COUNT_OF(template_documents); i++)
         put_file(home, template_documents[i], new_template(home));
     put_file(home, "kernel.json",
@@ -187,7 +193,8 @@ static void fill_home(struct home *home)
 }
 
 /* current is the machine of a new VM, or NULL. */
-static int find_garbage(struct home *home, const char *current, struct text_list *ret, struct error *err)
+static int find_garbage(struct home *home, const char *current, struct text_list *ret,
+                        struct error *err)
 {
     auto_hash_map struct hash_map needed = {0};
     struct machine machine = {0};
@@ -265,7 +272,8 @@ static void a_boot_snapshot_stays_while_a_new_sandbox_could_use_it(void **state)
     put_file(home, "sandboxes/" ID "/sandbox.json", document_with(home, 1, outdated));
     assert_int_equal(find_garbage(home, current, &garbage, &err), 0);
     assert_int_equal(garbage.count, 2);
-    assert_true(text_list_has(garbage, "bases/outdated") && text_list_has(garbage, "bases/damaged"));
+    assert_true(text_list_has(garbage, "bases/outdated") &&
+                text_list_has(garbage, "bases/damaged"));
 
     assert_int_equal(unlinkat(home->scratch.dir, template_documents[0], 0), 0);
     assert_int_equal(find_garbage(home, current, &garbage, &err), 0);
@@ -284,7 +292,8 @@ static void the_node_serves_exactly_the_calls_that_are_marked_as_its_own(void **
 static struct error refusal_of(const char *name, const char *members)
 {
     struct config config = {0};
-    struct node node = {&config, .home = -1, .dir = -1, .sandboxes_dir = -1, .pool_dir = -1, .catalog = -1};
+    struct node node = {&config,        .home = -1,   .dir = -1, .sandboxes_dir = -1,
+                        .pool_dir = -1, .catalog = -1};
     auto_free char *request = text_format("{\"call\":\"%s\",\"version\":1,%s}", name, members);
     auto_call struct call call = {0};
     struct error err = {0};

@@ -160,7 +160,7 @@ static int expire_releases(struct collection *collection, struct error *err)
 }
 
 /* False if a key is misspelt, since the copy that it meant would be taken for garbage. */
-static bool add_named(const struct named_parcels *named, struct hash_map *set)
+static bool add_named(const struct named_bundles *named, struct hash_map *set)
 {
     FOR_EACH (key, named->keys) {
         if (!bundle_is_key(*key))
@@ -182,9 +182,11 @@ static int collect(void *node, struct call *call, struct error *err)
     struct bucket_collect_request request = {0};
 
     if (remote_visit(node, call, &collection.visit, err) < 0)
- return error_pass(err);
- if (call_decode(call, bucket_collect_request_target(&request), err) < 0 || !add_named(&request.named, &named))
- return error_say(err, EINVAL, "the call needs older_than_ms, and lists of keys and of snapshots");
+        return error_pass(err);
+    if (call_decode(call, bucket_collect_request_target(&request), err) < 0 ||
+        !add_named(&request.named, &named))
+        return error_say(err, EINVAL,
+                         "the call needs older_than_ms, and lists of keys and of snapshots");
     collection.older_than_ms = request.older_than_ms;
     if (request.gone) {
         FOR_EACH (key, request.gone->keys)
@@ -210,14 +212,14 @@ static int list_unnamed(void *node, struct call *call, struct error *err)
 {
     static const char *const folders[] = {SANDBOXES_FOLDER "/", SNAPSHOTS_FOLDER "/"};
     auto_hash_map struct hash_map named = {0};
-    struct named_parcels request = {0};
-    struct unnamed_parcels reply = {0};
+    struct named_bundles request = {0};
+    struct unnamed_bundles reply = {0};
     struct visit visit;
 
     if (remote_visit(node, call, &visit, err) < 0)
- return error_pass(err);
- if (call_decode(call, named_parcels_target(&request), err) < 0 || !add_named(&request, &named))
- return error_say(err, EINVAL, "the call needs lists of keys and of snapshots");
+        return error_pass(err);
+    if (call_decode(call, named_bundles_target(&request), err) < 0 || !add_named(&request, &named))
+        return error_say(err, EINVAL, "the call needs lists of keys and of snapshots");
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         struct bundle_copy_list copies = {0};
 
@@ -226,11 +228,11 @@ static int list_unnamed(void *node, struct call *call, struct error *err)
         FOR_EACH (copy, copies) {
             if (bundle_is_whole(copy) && !hash_map_has(&named, copy->key) &&
                 !hash_map_has(&named, copy->name))
-                LIST_ADD(&call->arena, &reply.parcels,
+                LIST_ADD(&call->arena, &reply.bundles,
                          {copy->key, bundle_object_size(copy, BUNDLE_DATA)});
         }
     }
-    call_set_result(call, unnamed_parcels_message(&reply));
+    call_set_result(call, unnamed_bundles_message(&reply));
     return 0;
 }
 

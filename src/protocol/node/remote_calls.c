@@ -32,15 +32,15 @@ static int decode_key_set(const json_t *in, struct arena *arena, void *ret, stru
 CUSTOM_SCHEMA(key_set, .encode = encode_key_set, .decode = decode_key_set);
 
 /* A list that is missing or misspelt must not be taken for an empty one. */
-SCHEMA(named_parcels, FIELDS(FIELD(keys, REQUIRED), FIELD(snapshots, REQUIRED)));
+SCHEMA(named_bundles, FIELDS(FIELD(keys, REQUIRED), FIELD(snapshots, REQUIRED)));
 
 SCHEMA(bucket_collect_request,
-       FIELDS(EMBED(named, named_parcels), FIELD(older_than_ms, REQUIRED, .most = INT64_MAX),
+       FIELDS(EMBED(named, named_bundles), FIELD(older_than_ms, REQUIRED, .most = INT64_MAX),
               POINTER(gone, key_set, OPTIONAL)));
 SCHEMA(bucket_collect_reply, FIELDS(FIELD(freed_bytes), OBJECT(spared, key_set)));
 
-SCHEMA(parcel_size, FIELDS(FIELD(key), FIELD(bytes)));
-SCHEMA(unnamed_parcels, FIELDS(MAP(parcels, parcel_size)));
+SCHEMA(bundle_size, FIELDS(FIELD(key), FIELD(bytes)));
+SCHEMA(unnamed_bundles, FIELDS(MAP(bundles, bundle_size, .key = "parcels")));
 
 SCHEMA(inventory_sandbox, FIELDS(FIELD(id, REQUIRED), FIELD(key)));
 SCHEMA(node_inventory,

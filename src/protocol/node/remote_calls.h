@@ -1,5 +1,5 @@
 /* Calls to a node that has a bucket. A key names one upload of a sandbox's state or of a snapshot,
- * as node/bucket/parcel.h describes. */
+ * as node/bucket/bundle.h describes. */
 #pragma once
 
 #include "protocol/node/sandbox_calls.h"
@@ -23,32 +23,32 @@ struct key_set {
 };
 
 /* All that control's database names in the bucket. */
-struct named_parcels {
+struct named_bundles {
     struct text_list keys;
     struct uuid_list snapshots;
 };
 
 struct bucket_collect_request {
-    struct named_parcels named;
+    struct named_bundles named;
     int64_t older_than_ms;
-    /* The only whole parcels that may go. If this is NULL, all that are not named may. */
+    /* The only whole bundles that may go. If this is NULL, all that are not named may. */
     const struct key_set *gone;
 };
 
 struct bucket_collect_reply {
     int64_t freed_bytes;
-    struct key_set spared; /* the parcels that stay only because they are not among the gone */
+    struct key_set spared; /* the bundles that stay only because they are not among the gone */
 };
 
-struct parcel_size {
+struct bundle_size {
     const char *key;
     int64_t bytes;
 };
 
-struct unnamed_parcels {
+struct unnamed_bundles {
     struct {
-        LIST_MEMBERS(struct parcel_size);
-    } parcels;
+        LIST_MEMBERS(struct bundle_size);
+    } bundles;
 };
 
 struct inventory_sandbox {
@@ -71,7 +71,7 @@ struct orphan_ref {
 };
 
 /* What control needs for a row. A snapshot has only machine and size_bytes, and a volume only
- * size_bytes. The status of a parcel has only its state. */
+ * size_bytes. The status of a bundle has only its state. */
 struct orphan_description {
     const char *project;
     const struct machine *machine;
@@ -89,11 +89,11 @@ struct publish_reply {
 MESSAGE(sandbox_store_reply);
 MESSAGE(snapshot_store_reply);
 MESSAGE(key_set);
-MESSAGE(named_parcels);
+MESSAGE(named_bundles);
 MESSAGE(bucket_collect_request);
 MESSAGE(bucket_collect_reply);
-MESSAGE(parcel_size);
-MESSAGE(unnamed_parcels);
+MESSAGE(bundle_size);
+MESSAGE(unnamed_bundles);
 MESSAGE(inventory_sandbox);
 MESSAGE(node_inventory);
 MESSAGE(orphan_ref);
@@ -105,7 +105,7 @@ CALL_TYPES(SANDBOX_FETCH, sandbox_fetch, create_request, sandbox_report);
 CALL_TYPES(SANDBOX_DISCARD, sandbox_discard, lifecycle_request, empty);
 CALL_TYPES(SNAPSHOT_STORE, snapshot_store, snapshot_ref, snapshot_store_reply);
 CALL_TYPES(BUCKET_COLLECT, bucket_collect, bucket_collect_request, bucket_collect_reply);
-CALL_TYPES(BUCKET_LIST_UNNAMED, bucket_list_unnamed, named_parcels, unnamed_parcels);
+CALL_TYPES(BUCKET_LIST_UNNAMED, bucket_list_unnamed, named_bundles, unnamed_bundles);
 CALL_TYPES(NODE_INVENTORY, node_inventory, empty, node_inventory);
 CALL_TYPES(NODE_PUBLISH, node_publish, empty, publish_reply);
 CALL_TYPES(ORPHAN_DESCRIBE, orphan_describe, orphan_ref, orphan_description);
