@@ -9,13 +9,25 @@
 /* Each level takes a stack frame and two descriptors. */
 #define DEPTH_LIMIT 128
 
+static int refuse_special(const char *name, struct error *err)
+{
+    return error_say(err, EINVAL, "%s is neither a file nor a folder; put the real one there",
+                     name);
+}
+
+/* A confined process may write to the folder, and so may have replaced the file since the caller
+ * looked. This and link_or_copy therefore check again what they really got. */
 static int copy_file(int from_dir, const char *from, int to_dir, const char *to,
                      const struct stat *status, struct error *err)
 {
-    auto_fd int source = openat(from_dir, from, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    auto_fd int source =
+        openat(from_dir, from, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    struct stat opened;
 
     if (source < 0)
         return errno == ENOENT ? 0 : error_set(err, errno, "open %s", from);
+    if (fstat(source, &opened) < 0 || !S_ISREG(opened.st_mode))
+        return refuse_special(from, err);
 
     auto_fd int copy = file_clone(source, to_dir, to, 0600, err);
     if (copy < 0)
@@ -26,6 +38,19 @@ static int copy_file(int from_dir, const char *from, int to_dir, const char *to,
     return 0;
 }
 
+static int link_or_copy(int from_dir, const char *from, int to_dir, const char *to,
+                        const struct stat *status, struct error *err)
+{
+    struct stat linked;
+
+    if (linkat(from_dir, from, to_dir, to, 0) < 0)
+        return copy_file(from_dir, from, to_dir, to, status, err);
+    if (fstatat(to_dir, to, &linked, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(linked.st_mode))
+        return 0;
+    (void)unlinkat(to_dir, to, 0);
+    return refuse_special(from, err);
+}
+
 static int copy_at_depth(int depth, int from_dir, const char *from, int to_dir, const char *to,
                          bool links_all, struct error *err)
 {
@@ -34,13 +59,11 @@ static int copy_at_depth(int depth, int from_dir, const char *from, int to_dir, 
     if (fstatat(from_dir, from, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : error_set(err, errno, "find %s", from);
     if (S_ISREG(status.st_mode))
-        return (links_all || !(status.st_mode & S_IWUSR)) &&
-                       linkat(from_dir, from, to_dir, to, 0) == 0
-                   ? 0
+        return links_all || !(status.st_mode & S_IWUSR)
+                   ? link_or_copy(from_dir, from, to_dir, to, &status, err)
                    : copy_file(from_dir, from, to_dir, to, &status, err);
     if (!S_ISDIR(status.st_mode))
-        return error_say(err, EINVAL, "%s is neither a file nor a folder; put the real one there",
-                         from);
+        return refuse_special(from, err);
     if (depth == DEPTH_LIMIT)
         return error_say(err, ELOOP, "%s lies more than %d folders deep", from, DEPTH_LIMIT);
 

@@ -31,11 +31,14 @@ static int emit_blocks(void *packing, int64_t offset, struct bytes run)
 
 static int pack_file(struct packing *packing, int dir, const char *name, const char *path)
 {
-    auto_fd int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    auto_fd int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
         return errno == ENOENT && *path ? 0 : error_set(packing->err, errno, "open %s", name);
+    /* A confined process may have put something else there since pack_entry looked. */
+    if (!S_ISREG(status.st_mode))
+        return 0;
 
     int64_t written_ns = status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
     int result = emit(packing, (struct archive_record){ARCHIVE_FILE, status.st_mode, status.st_size,
@@ -89,8 +92,9 @@ int archive_pack(const struct archive_source *source, archive_sink *sink, void *
     return emit(&packing, (struct archive_record){ARCHIVE_END, .payload = bytes_of_text("")});
 }
 
-/* Files count with their holes, since a filesystem that compresses reports too few blocks. */
-static int64_t measure(int dir, const char *name)
+/* Files count with their holes, since a filesystem that compresses reports too few blocks. The walk
+ * ends where archive_pack would refuse the path, which bounds its depth. */
+static int64_t measure(int dir, const char *name, size_t path_length)
 {
     int64_t size = ARCHIVE_HEAD_SIZE + ARCHIVE_PATH_LIMIT;
     auto_dir DIR *listing = folder_list(dir, name);
@@ -98,14 +102,15 @@ static int64_t measure(int dir, const char *name)
 
     if (!listing && fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
         size += (int64_t)min_size(status.st_size, ARCHIVE_FILE_LIMIT);
-    for (const char *inner; listing && (inner = folder_next(listing));)
-        size += measure(dirfd(listing), inner);
+    for (const char *inner;
+         listing && path_length <= ARCHIVE_PATH_LIMIT && (inner = folder_next(listing));)
+        size += measure(dirfd(listing), inner, path_length + 1 + strlen(inner));
     return size;
 }
 
 int64_t archive_size_limit(const struct archive_source *source)
 {
-    int64_t size = measure(source->dir, source->path);
+    int64_t size = measure(source->dir, source->path, 0);
 
     /* The heads of block records and zstd's framing each add under 1%. */
     return size + size / 16;
