@@ -77,7 +77,9 @@ static int read_destinations(const struct arguments *arguments, const char *opti
     size_t position = 0;
 
     for (const char *text; (text = option_next(arguments, option, &position));) {
-        if (policy_parse_destination_typed(text, arena, LIST_ADD(arena, into, {0}), err) < 0)
+        struct policy_destination *destination = LIST_ADD(arena, into, {0});
+
+        if (policy_parse_destination_typed(text, arena, destination, err) < 0)
             return error_wrap(err, "--%s", option);
     }
     return 0;
