@@ -7,7 +7,10 @@
 
 #include "lib/base/thread.h"
 #include "lib/base/unix_socket.h"
-#include "protocol/codec/untyped_call.h"
+#include "protocol/call.h"
+#include "protocol/codec/json.h"
+
+#define ANY_DIGEST "0000000000000000000000000000000000000000000000000000000000000000"
 
 static struct scripted_node {
     pthread_mutex_t lock;
@@ -29,11 +32,13 @@ static void node_set_status(const char *id, const char *state, const char *reaso
     scoped_lock(&node.lock);
     json_t *status = json_pack("{s:s, s:s, s:s, s:I, s:s}", "sandbox", id, "state", state, "reason",
                                reason, "revision", (json_int_t)++node.revision, "vmm", "scripted");
+    auto_buffer struct buffer text = {0};
     struct error ignored;
 
     json_object_set_new(node.sandboxes, id, status);
+    json_append_to(&text, status);
     if (node.watcher >= 0)
-        (void)channel_send_json(node.watcher, status, FOREVER, &ignored);
+        (void)channel_send(node.watcher, FRAME_JSON, buffer_bytes(&text), FOREVER, &ignored);
 }
 
 static int node_change_state(const char *name, struct call *call, struct error *err)
@@ -79,7 +84,8 @@ static int node_answer(void *context, struct call *call, struct error *err)
                             text_starts_with(reference, "base:") ? "template_release_not_found"
                                                                  : "template_not_found",
                             "no such template");
-    call->result = json_pack("{s:s, s:s, s:[]}", "name", "base", "digest", "sha256:0", "sandboxes");
+    call->result = json_pack("{s:s, s:s, s:s, s:[]}", "name", "base", "digest",
+                             "sha256:" ANY_DIGEST, "image", ANY_DIGEST, "sandboxes");
     if (text_equal(name, "node.watch")) {
         close_fd(&node.watcher);
         node.watcher = dup(call->fd);

@@ -3,11 +3,19 @@
 #pragma once
 
 #include "scratch_folder.h"
+#include "server/store/operations.h"
 #include "server/store/postgres.h"
+#include "server/store/receipts.h"
+#include "server/store/sandboxes.h"
+#include "server/store/sessions.h"
+#include "server/store/settings.h"
+#include "server/store/snapshots.h"
+#include "server/store/volumes.h"
 
 static struct scratch scratch;
 static struct store *store;
 static struct error err;
+static struct arena arena; /* emptied after each test */
 
 #define assert_ok(call) assert_string_equal((call) < 0 ? err.text : "", "")
 #define count_rows(table) sql_query(store, "SELECT 1 FROM " table, NO_VALUES, NULL, NULL, &err)
@@ -50,20 +58,27 @@ static inline int set_up(void **state)
 static inline int tear_down(void **state)
 {
     store_close(take_pointer(store));
+    arena_free(&arena);
     scratch_remove(&scratch);
     return 0;
 }
 
-static inline struct uuid add_sandbox(const char *project, const char *name, json_t *metadata)
+static inline void add_record(const struct sandbox_record *sandbox)
+{
+    assert_ok(store_add_sandbox(store, sandbox, (struct text_map){0}, (struct rule_list){0}, &err));
+}
+
+/* name and metadata may be NULL. */
+static inline struct uuid add_sandbox(const char *project, const char *name, const char *metadata)
 {
     struct sandbox_record sandbox = {.id = uuid_new(),
-                                     .name = (char *)name,
+                                     .name = name,
                                      .template = "base",
                                      .template_digest = "sha256:00",
                                      .effective = {1, 512, 1024},
-                                     .metadata = metadata};
+                                     .settings.metadata = {metadata}};
 
     text_set(sandbox.project, sizeof(sandbox.project), project);
-    assert_ok(store_add_sandbox(store, &sandbox, NULL, NULL, &err));
+    add_record(&sandbox);
     return sandbox.id;
 }

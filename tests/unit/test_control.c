@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+#include "protocol/guest_calls/file.h"
 #include "scratch_folder.h"
 #include "scripted_node.h"
 #include "server/control/control.h"
@@ -13,7 +14,7 @@
 #define RACERS 8
 
 static const struct caller me = {"default"};
-static const struct sandbox_request plain = {"base"};
+static const struct sandbox_request_typed plain = {"base"};
 static struct scratch scratch;
 static struct control *control;
 static struct error err;
@@ -79,7 +80,7 @@ static struct operation_record create(int wait_ms)
     struct uuid unique = uuid_new();
 
     key.key = unique.text;
-    assert_ok(control_create(control, &me, &plain, &key, wait_ms, &operation, &err));
+    assert_ok(control_create_typed(control, &me, &plain, &key, wait_ms, &operation, &err));
     return operation;
 }
 
@@ -114,13 +115,14 @@ static void expect_state(struct uuid id, enum sandbox_state state, const char *r
 
 static void expect_events(struct operation_record operation, const char *types)
 {
-    auto_json json_t *events = NULL;
+    auto_arena struct arena arena = {0};
+    struct operation_event_list events = {0};
     auto_buffer struct buffer seen = {0};
 
-    assert_ok(control_operation_events(control, &me, operation.id.text, 0, 0, &events, &err));
-    for (size_t i = 0; i < json_array_size(events); i++)
-        buffer_printf(&seen, i ? " %s" : "%s",
-                      json_get_text(json_array_get(events, i), "type", ""));
+    assert_ok(control_operation_events_typed(control, &me, operation.id.text, 0, 0, &arena, &events,
+                                             &err));
+    for (size_t i = 0; i < events.count; i++)
+        buffer_printf(&seen, i ? " %s" : "%s", events.items[i].type);
     assert_string_equal(buffer_text(&seen), types);
 }
 
@@ -135,13 +137,13 @@ static size_t count_matching(const char *ref)
 static int command(struct uuid sandbox, const char *key, bool detach, struct session_record *ret,
                    struct attach_token *ret_token)
 {
-    auto_json json_t *start = json_pack("{s:[s]}", "argv", "true");
+    struct process_spec start = {TEXT_LIST("true")};
     struct idempotency idempotency = keyed(key, "");
 
     session_record_free(ret);
-    return control_create_command(control, &me,
-                                  &(struct command_request){sandbox.text, start, detach},
-                                  key ? &idempotency : NULL, ret, ret_token, &err);
+    return control_create_command_typed(
+        control, &me, &(struct command_request_typed){sandbox.text, start, detach},
+        key ? &idempotency : NULL, ret, ret_token, &err);
 }
 
 static int attach(const char *id, const char *token)
@@ -151,7 +153,7 @@ static int attach(const char *id, const char *token)
 
     if (control_open_session(control, id, token, &session, &caller, &err) < 0)
         return error_pass(&err);
-    auto_fd int fd = control_attach(control, &caller, &session, -1, NULL, &err);
+    auto_fd int fd = control_attach_typed(control, &caller, &session, -1, NULL, NULL, &err);
     return fd;
 }
 
@@ -186,8 +188,9 @@ static void a_caller_sees_its_own_project_only(void **state)
                    "operation_not_found");
     assert_refused(control_act(control, &other, &removal, NULL, 0, &operation, &err),
                    "sandbox_not_found");
-    assert_refused(control_call(control, &other, removal.sandbox, "file.stat", NULL, NULL, &err),
-                   "sandbox_not_found");
+    assert_refused(
+        control_call_typed(control, &other, removal.sandbox, rpc_file_stat(NULL, NULL, NULL), &err),
+        "sandbox_not_found");
 
     auto_free char *prefix = text_format("%.4s", uuid_short(removal.sandbox));
     assert_int_equal(count_matching(prefix) + count_matching(removal.sandbox), 2);
@@ -201,8 +204,8 @@ static void refused_creates_leave_nothing(void **state)
     struct operation_record operation;
 
 #define try_create(...)                                                                            \
-    control_create(control, &me, &(struct sandbox_request){__VA_ARGS__}, &key, PATIENCE_MS,        \
-                   &operation, &err)
+    control_create_typed(control, &me, &(struct sandbox_request_typed){__VA_ARGS__}, &key,         \
+                         PATIENCE_MS, &operation, &err)
     assert_refused(try_create("nothing"), "template_not_found");
     assert_refused(try_create("base", .size.vcpus = 33), "bad_size");
     assert_refused(try_create("base", .size.memory_mib = 4097), "no_capacity");
@@ -229,24 +232,27 @@ static void a_failed_create_is_cleaned_up_and_explained(void **state)
     assert_int_equal(act(operation.sandbox, OPERATION_DELETE, PATIENCE_MS).result, SANDBOX_DELETED);
 }
 
-static int count_once(void *count, json_t **ret, struct error *failure)
+/* Its result says how often it has run. */
+static int count_once(void *result, struct error *failure)
 {
+    static _Atomic int count;
+
     clock_sleep_ms(20); /* so that the others arrive meanwhile */
-    *ret = json_pack("{s:i}", "count", ++*(_Atomic int *)count);
+    ((struct snapshot_size *)result)->size_bytes = ++count;
     return 0;
 }
 
 static void *repeat_requests(void *ret)
 {
-    static _Atomic int count;
     struct idempotency create_key = keyed("create", "body");
     struct idempotency write_key = keyed("write", "body");
-    auto_json json_t *result = NULL;
+    struct snapshot_size result = {0};
     struct error failure;
 
-    if (control_once(control, &me, &write_key, count_once, &count, &result, &failure) == 0 &&
-        json_get_integer(result, "count", 0) == 1)
-        (void)control_create(control, &me, &plain, &create_key, PATIENCE_MS, ret, &failure);
+    if (control_once_typed(control, &me, &write_key, count_once, &result, NULL,
+                           snapshot_size_target(&result), &failure) == 0 &&
+        result.size_bytes == 1)
+        (void)control_create_typed(control, &me, &plain, &create_key, PATIENCE_MS, ret, &failure);
     return NULL;
 }
 
@@ -265,7 +271,7 @@ static void concurrent_repeats_take_effect_once(void **state)
         assert_string_equal(operations[i].id.text, operations[0].id.text);
     }
     assert_int_equal(node_count("sandbox.create", NULL), 1);
-    assert_refused(control_create(control, &me, &plain, &changed, 0, operations, &err),
+    assert_refused(control_create_typed(control, &me, &plain, &changed, 0, operations, &err),
                    "idempotency_conflict");
 }
 
@@ -410,7 +416,7 @@ static void shutdown_suspends_all_or_says_which_it_could_not(void **state)
     assert_ok(control_shutdown(control, false, &err));
     expect_state(operation.sandbox, SANDBOX_SUSPENDED, "shutdown");
     expect_state(late, SANDBOX_SUSPENDED, "shutdown");
-    assert_refused(control_create(control, &me, &plain, NULL, 0, &operation, &err),
+    assert_refused(control_create_typed(control, &me, &plain, NULL, 0, &operation, &err),
                    "shutting_down");
 }
 
@@ -426,7 +432,7 @@ static void a_full_disk_loses_nothing_and_still_deletes(void **state)
     struct uuid doomed = create(PATIENCE_MS).sandbox;
 
     scratch_fill(&scratch);
-    assert_refused(control_create(control, &me, &plain, NULL, 0, &operation, &err),
+    assert_refused(control_create_typed(control, &me, &plain, NULL, 0, &operation, &err),
                    "host_disk_full");
     assert_int_equal(act(doomed, OPERATION_DELETE, PATIENCE_MS).state, OPERATION_SUCCEEDED);
 

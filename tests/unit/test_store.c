@@ -26,14 +26,15 @@ static size_t count_listed(struct list_filter filter)
 static void text_stays_text(void **state)
 {
     const char *name = "'); DROP TABLE sandboxes; -- %_ $1 \xe2\x82\xac";
-    auto_json json_t *metadata = json_pack("{s:s, s:I}", name, name, "n", (json_int_t)INT64_MAX);
+    const char *metadata =
+        arena_format(&arena, "{\"%s\":\"%s\",\"n\":9223372036854775807}", name, name);
     struct uuid id = add_sandbox("p", name, metadata);
     auto_sandbox_record struct sandbox_record sandbox = {0};
 
     assert_int_equal(store_get_sandbox(store, "other", id.text, &sandbox, &err), 0);
     assert_int_equal(store_get_sandbox(store, "p", id.text, &sandbox, &err), 1);
     assert_string_equal(sandbox.name, name);
-    assert_true(json_equal(sandbox.metadata, metadata));
+    assert_string_equal(sandbox.settings.metadata.json, metadata);
     assert_int_equal(count_listed((struct list_filter){"p", .name = name}), 1);
     assert_int_equal(count_listed((struct list_filter){"p", .name = "%"}), 0);
 }
@@ -63,7 +64,7 @@ static void pages_go_newest_first_and_skip_the_deleted(void **state)
 static void a_page_of_large_sandboxes_ends_early(void **state)
 {
     auto_free char *value = memset(alloc_zeroed(MIB + 1), 'x', MIB);
-    auto_json json_t *metadata = json_pack("{s:s}", "key", value);
+    const char *metadata = arena_format(&arena, "{\"key\":\"%s\"}", value);
 
     for (int i = 0; i < 10; i++)
         add_sandbox("p", NULL, metadata);
@@ -162,11 +163,12 @@ static void it_opens_under_a_long_path_that_is_closed_to_it(void **state)
 
 static struct uuid add_session(const struct uuid *sandbox, int64_t token_lifetime_ms)
 {
-    auto_session_record struct session_record session = {
-        .id = uuid_new(),
-        .sandbox = *sandbox,
-        .start = json_pack("{s:s}", "env", "a-secret-value"),
-        .expires_at_ms = clock_wall_ms() + DAY_MS};
+    struct process_spec start = {TEXT_LIST("true"),
+                                 {&(struct text_pair){"KEY", "a-secret-value"}, 1}};
+    struct session_record session = {.id = uuid_new(),
+                                     .sandbox = *sandbox,
+                                     .start = &start,
+                                     .expires_at_ms = clock_wall_ms() + DAY_MS};
 
     session.process = session.id;
     assert_ok(store_add_session(store, &session, &err));
@@ -193,7 +195,7 @@ static void what_has_expired_is_collected(void **state)
     struct uuid kept = add_sandbox("p", NULL, NULL);
     struct uuid gone = add_sandbox("p", NULL, NULL);
     struct uuid started = add_session(&kept, -1);
-    auto_json json_t *result = json_object();
+    struct message result = empty_message(&(struct empty){0});
 
     assert_ok(store_mark_started(store, started.text, &err));
     add_session(&kept, -1);
@@ -315,7 +317,7 @@ static void ten_thousand_sandboxes_cost_what_one_thousand_do(void **state)
 static void a_long_log_starts_over(void **state)
 {
     auto_free char *value = memset(alloc_zeroed(10 * MIB + 1), 'x', 10 * MIB);
-    auto_json json_t *metadata = json_pack("{s:s}", "key", value);
+    const char *metadata = arena_format(&arena, "{\"key\":\"%s\"}", value);
     int64_t deadline = deadline_after(30000);
 
     add_sandbox("p", NULL, metadata);

@@ -214,10 +214,8 @@ static void a_commit_with_no_answer_fails_and_is_not_repeated(void **state)
 
 static int stall(struct store *in, void *other, struct error *failure)
 {
-    auto_json json_t *quotas = json_object();
-
     add_sandbox("p", NULL, NULL);
-    assert_ok(store_put_project(other, "p", quotas, &err));
+    assert_ok(store_put_project(other, "p", &(struct quotas){0}, &err));
     return 0;
 }
 
@@ -236,7 +234,9 @@ static void a_home_is_copied_whole_or_not_at_all(void **state)
 {
     static const char later[] = "CREATE TABLE later (a BIGINT, b TEXT)";
     auto_free char *value = memset(alloc_zeroed(MIB + 1), '"', MIB);
-    auto_json json_t *metadata = json_pack("{s:s}", "\xe2\x82\xac", value);
+    const char *metadata = message_text(
+        text_map_message(&(struct text_map){&(struct text_pair){"\xe2\x82\xac", value}, 1}),
+        &arena);
     auto_sandbox_record struct sandbox_record read = {0};
     struct operation_record operation = {uuid_new()};
     struct store *shared = store;
@@ -261,17 +261,17 @@ static void a_home_is_copied_whole_or_not_at_all(void **state)
     assert_int_equal(count_rows("operation_events"), 1);
     assert_int_equal(count_rows("later WHERE a = 9223372036854775807 AND b = ''"), 1);
     assert_int_equal(store_get_sandbox(store, "p", id.text, &read, &err), 1);
-    assert_true(!read.name && json_equal(read.metadata, metadata));
+    assert_true(!read.name && text_equal(read.settings.metadata.json, metadata));
 }
 
 static void check_finds_faults_and_backup_names_pg_dump(void **state)
 {
-    auto_json json_t *faults = NULL;
+    struct text_list faults = {0};
 
     run_aside("ALTER TABLE ports ADD CONSTRAINT doubtful CHECK (port > 0) NOT VALID");
-    assert_ok(store_verify(store, &faults, &err));
-    assert_string_equal(json_string_value(json_array_get(faults, 0)),
-                        "the constraint doubtful is not validated");
+    assert_ok(store_verify(store, &arena, &faults, &err));
+    assert_true(faults.count);
+    assert_string_equal(faults.items[0], "the constraint doubtful is not validated");
     assert_int_equal(store_stage(store, "copy", &err), -EOPNOTSUPP);
     assert_non_null(strstr(err.text, "pg_dump"));
 }

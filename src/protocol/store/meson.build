@@ -8,4 +8,5 @@ protocol_sources += files(
   'receipt.c',
   'sandbox_settings.c',
   'states.c',
+  'table_rows.c',
 )

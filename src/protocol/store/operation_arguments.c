@@ -2,6 +2,8 @@
 
 #include "protocol/codec/schema.h"
 
+const struct stored_rule no_rules[1];
+
 /* An optional field that lies in a member of the struct. */
 #define INNER(member, name) FIELD(member.name, OPTIONAL, .key = #name)
 

@@ -8,6 +8,10 @@
 /* The store puts this member in with SQL; see store_mark_operations_stale. */
 #define STALE_ARGUMENT "is_stale"
 
+/* A closed network. A node takes a list that is unset to mean that the rules stay as they are. */
+#define NO_RULES ((struct rule_list){(struct stored_rule *)no_rules})
+extern const struct stored_rule no_rules[1];
+
 struct operation_arguments {
     /* What the node is sent; all but a create send only its lifecycle. The sandbox, the operation
      * and the secrets are not stored, and are filled in for each attempt. lifecycle.cause is set if

@@ -15,7 +15,7 @@
  *   bad_value              EINVAL     the text starts with the field's name
  *   name_taken             EEXIST     of a snapshot in its sandbox, or of a volume
  *   over_quota             EDQUOT     a limit that waiting does not lift
- *   volume_in_use          EBUSY      it has a holder that rules this out
+ *   volume_in_use          EBUSY      a sandbox has it mounted in a way that rules this out
  *   writable_volume        EBUSY      no snapshot, fork or rollback while one is mounted
  *   snapshot_mismatch      EINVAL     another template, size or volumes; a failed precondition
  *   snapshot_failed        EBADMSG    it was never taken; a failed precondition
@@ -26,7 +26,7 @@
  *   canceled               ECANCELED  a delete overtook the operation
  *   not_ready              EAGAIN     the sandbox, snapshot or volume is still being made
  *   no_capacity            EAGAIN     too many VMs, or too little memory
- *   too_many               EAGAIN     a limit on operations, processes, streams or reviews
+ *   too_many               EAGAIN     a limit on operations, processes, streams or diffs
  *   node_unavailable, store_unavailable, bucket_unavailable, fenced
  *                          EAGAIN
  *   node_lost              EBUSY      only a node that was given up has the sandbox
@@ -43,14 +43,15 @@
 
 struct node_node_connector;
 
-/* Opens the database of a cluster, if the settings name one, and follows its nodes through the
- * dialler, which it then owns. Otherwise the dialler is NULL: it opens berth.db in control_dir and
- * starts to follow the node at node.sock in socket_dir, which need not be up yet. It copies what it
- * needs, the descriptors included. */
+/* With a connector, which it then owns, control is a replica of a cluster: it opens the database
+ * that the settings name, and reaches the nodes through the connector. With NULL it serves a lone
+ * host: it opens berth.db in control_dir and follows the node at node.sock in socket_dir, which
+ * need not be up yet. It copies what it needs, the descriptors included. */
 int control_open(int control_dir, int socket_dir, const char *operator_token,
                  const struct config *config, struct node_node_connector *node_connector,
                  struct control **ret, struct error *err);
-/* No call may be in progress. Unfinished operations go on at the next open. Takes NULL. */
+/* No call may be in progress. Unfinished operations go on at the next open. control may be
+ * NULL. */
 void control_close(struct control *control);
 
 /* Refuses new work, empties the pool and suspends every live sandbox. The caller then exits. If a

@@ -1,5 +1,5 @@
-/* Builds that a client prepares and follows over several calls. A build is
- * {id, project, name, status, worker, failure?, plan}, and goes an hour after its last change. */
+/* Builds that a client prepares and follows over several calls. A build is forgotten an hour after
+ * its last change. */
 #pragma once
 
 #include "protocol/store/build_plan.h"
@@ -21,19 +21,19 @@ struct build_record {
     struct build_plan plan;
 };
 
-/* Adds it, or changes it. */
-int store_put_build(struct store *store, const json_t *build, struct error *err);
-/* 1 with the one of that id, or for a NULL id the newest that waits under the name. A NULL project
- * is any. */
+/* Adds the build, or changes it. */
+int store_put_build(struct store *store, const struct build_record *build, struct error *err);
+/* 1 with the build of that id, or for a NULL id with the newest that waits under the name. A NULL
+ * project stands for any. */
 int store_find_build(struct store *store, const char *project, const char *id, const char *name,
-                     json_t **ret, struct error *err);
+                     struct arena *arena, struct build_record *ret, struct error *err);
 int store_count_builds(struct store *store, const char *project, struct error *err);
-/* Of those that do not run. Gives how many builds are left. */
+/* Spares the builds that are running. Returns how many builds are left. */
 int store_forget_builds(struct store *store, const char *project, int64_t changed_before_ms,
                         struct error *err);
 
 /* last is the number of the last of these lines, counted from 1. */
-int store_add_build_lines(struct store *store, const char *id, int64_t last, const json_t *lines,
-                          struct error *err);
+int store_add_build_lines(struct store *store, const char *id, int64_t last,
+                          struct build_line_list lines, struct error *err);
 int store_list_build_lines(struct store *store, const char *id, int64_t skipped, size_t limit,
-                           json_t **ret, struct error *err);
+                           struct arena *arena, struct build_line_list *ret, struct error *err);

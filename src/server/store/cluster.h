@@ -3,18 +3,18 @@
  * unchanged. */
 #pragma once
 
-#include "protocol/store/operation_arguments.h"
+#include "protocol/node/remote_calls.h"
 #include "server/store/store.h"
 
 #define COPY_KEY_SIZE 160
-/* With an id, the key of a sandbox that is to go on from a snapshot. */
+/* A sandbox that is to go on from a snapshot has this and the snapshot's id as its copy's key. */
 #define SNAPSHOT_KEY_PREFIX "snapshot:"
 
 enum node_status {
     NODE_READY,
     NODE_SILENT,    /* a replica cannot reach it, so none renews its lease */
     NODE_LOST,      /* its lease has surely run out, and its sandboxes may go elsewhere */
-    NODE_RETURNING, /* it is being rid of those that did */
+    NODE_RETURNING, /* it is back, and the sandboxes that went elsewhere are being removed */
 };
 
 const char *node_status_name(enum node_status status);
@@ -26,7 +26,7 @@ struct node_row {
     int64_t turn; /* rises with each change of status */
     bool draining;
     int64_t changed_at_ms;
-    int64_t old_lease_ms; /* the longest that it may hold from replicas that are gone */
+    int64_t old_lease_ms; /* the longest lease that it may hold from replicas that are gone */
 };
 
 /* What the database has on a node. */
@@ -38,31 +38,49 @@ struct node_holdings {
     int64_t volumes;
 };
 
-/* An array by id, for the caller to free. Returns the count. With an id, only that one. */
-int store_list_nodes(struct store *store, const char *id, struct node_row **ret, struct error *err);
-/* Adds it as returning, or only notes its name and what is left of its lease. */
+struct node_row_list {
+    LIST_MEMBERS(struct node_row);
+};
+
+/* In the order of their ids. */
+int store_list_nodes(struct store *store, struct arena *arena, struct node_row_list *ret,
+                     struct error *err);
+int store_get_node(struct store *store, const char *id, struct node_row *ret, struct error *err);
+/* Adds a new node as returning. Of a known one it notes the name and what is left of its lease. */
 int store_add_node(struct store *store, const char *id, const char *name, int64_t lease_ms,
                    struct error *err);
-/* 1 if the node was still in that turn, and so has changed. */
+/* Changes the node's status and returns 1, unless its turn has changed since the row was read. */
 int store_turn_node(struct store *store, const struct node_row *node, enum node_status status,
                     struct error *err);
 int store_put_draining(struct store *store, const char *id, bool draining, struct error *err);
 int store_remove_node(struct store *store, const char *id, struct error *err);
 
-/* {ID: {beat, lease_ms}} */
-int store_list_replicas(struct store *store, json_t **ret, struct error *err);
+struct replica_row {
+    struct uuid id;
+    int64_t beat;     /* the replica raises it for as long as it lives */
+    int64_t lease_ms; /* the length of the leases that it gives to nodes */
+};
+
+struct replica_row_list {
+    LIST_MEMBERS(struct replica_row);
+};
+
+/* In the order of their ids. */
+int store_list_replicas(struct store *store, struct arena *arena, struct replica_row_list *ret,
+                        struct error *err);
 int store_add_replica(struct store *store, const char *id, int64_t lease_ms, struct error *err);
-/* These two give 0 if it has no row. */
+/* These two return 0 if the replica has no row. */
 int store_beat(struct store *store, const char *id, struct error *err);
 int store_has_replica(struct store *store, const char *id, struct error *err);
-/* Unless it has beaten since. Each node is taken to hold a lease of its. */
+/* Removes the replica unless its beat has changed. Each node is taken to hold a lease from it. */
 int store_remove_replica(struct store *store, const char *id, int64_t beat, struct error *err);
 
 /* The heartbeat counts the beats of all replicas, so only a database that has gone back in time has
  * a lower one than was seen before. */
 int store_get_heartbeat(struct store *store, int64_t *ret, struct error *err);
 int store_put_heartbeat(struct store *store, int64_t beats, struct error *err);
-/* Makes every idle policy and lease suspend where it would delete. Gives the number changed. */
+/* Makes every idle policy and time limit suspend where it would delete. Gives the number changed.
+ */
 int store_soften_idle_policies(struct store *store, struct error *err);
 /* Sets STALE_ARGUMENT in the unfinished operations that could destroy later work if they were done
  * a second time. */
@@ -85,29 +103,38 @@ int store_add_replaced_copy(struct store *store, const char *sandbox, const char
                             struct error *err);
 int store_is_copy_obsolete(struct store *store, const char *sandbox, const char *key,
                            struct error *err);
-/* Once the bucket has removed it. */
+/* Forgets a replaced copy, once the bucket has removed it. */
 int store_remove_replaced_copy(struct store *store, const char *sandbox, const char *key,
                                struct error *err);
 int store_put_snapshot_copy(struct store *store, const char *snapshot, const char *host_class,
                             struct error *err);
-/* In the transaction that finishes it. */
+/* In the transaction that finishes the snapshot. */
 int store_put_snapshot_node(struct store *store, const char *snapshot, const char *node,
                             struct error *err);
 /* 1 with the sandbox's newest snapshot that is in the bucket. */
 int store_find_copied_snapshot(struct store *store, const char *sandbox, struct uuid *ret,
                                struct error *err);
-/* [{kind, id, node}] of what ready nodes alone have and could copy; kind is sandbox or snapshot. */
-int store_list_uncopied(struct store *store, size_t limit, json_t **ret, struct error *err);
-/* {keys, snapshots}: all that the bucket must keep. */
-int store_list_copies(struct store *store, json_t **ret, struct error *err);
 
-/* {ID: REVISION} of the sandboxes that the node should have. */
-int store_survey_node(struct store *store, const char *node, json_t **ret, struct error *err);
-/* {sandboxes, unsafe, pinned, volumes}: unsafe counts the sandboxes and snapshots that only the
- * node has, less failed sandboxes and the pinned ones, which have volumes. */
-int store_measure_node(struct store *store, const char *node, json_t **ret, struct error *err);
-/* Gives the node all that has none, as when a home moves into a cluster. */
+/* A sandbox's state or a snapshot that only its node has. */
+struct uncopied {
+    bool is_snapshot;
+    struct uuid id, node;
+};
+
+struct uncopied_list {
+    LIST_MEMBERS(struct uncopied);
+};
+
+/* Those that a ready node could copy to the bucket now, oldest first. */
+int store_list_uncopied(struct store *store, size_t limit, struct arena *arena,
+                        struct uncopied_list *ret, struct error *err);
+/* All that the bucket must keep. */
+int store_list_copies(struct store *store, struct arena *arena, struct named_bundles *ret,
+                      struct error *err);
+
+int store_measure_node(struct store *store, const char *node, struct node_holdings *ret,
+                       struct error *err);
+/* Gives the node everything that has no node yet, as when a home moves into a cluster. */
 int store_assign_all(struct store *store, const char *node, struct error *err);
-/* 1 if any project has it. */
+/* 1 if any project has the volume. */
 int store_has_volume(struct store *store, const char *id, struct error *err);
-int store_count_waiting(struct store *store, struct error *err);

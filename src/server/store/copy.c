@@ -1,4 +1,5 @@
-/* Moves a home's rows from SQLite to PostgreSQL, a batch of JSON objects at a time. */
+/* Moves a home's rows from SQLite to PostgreSQL, a batch at a time. */
+#include "protocol/store/table_rows.h"
 #include "server/store/cluster.h"
 #include "server/store/driver.h"
 
@@ -9,8 +10,10 @@ struct copy {
     struct store *to;
     const char *node;
     const char *table;
-    json_t *columns;
-    json_t *batch;
+    struct text_list columns;
+    struct arena arena; /* for the names of tables and columns */
+    struct table_rows batch;
+    struct arena batch_arena;
     int64_t batch_size;
     int result;
     struct error *err;
@@ -28,10 +31,12 @@ static int write_batch(struct copy *copy)
         text_format("INSERT INTO \"%s\" SELECT * FROM"
                     " json_populate_recordset(CAST(NULL AS \"%s\"), CAST($1 AS JSON))",
                     copy->table, copy->table);
-    int result =
-        run_once(copy->to, (struct query){statement, VALUES(JSON(copy->batch))}, copy->err);
+    int result = run_once(copy->to,
+                          (struct query){statement, VALUES(JSON(table_rows_message(&copy->batch)))},
+                          copy->err);
 
-    json_array_clear(copy->batch);
+    arena_free(&copy->batch_arena);
+    copy->batch = (struct table_rows){0};
     copy->batch_size = 0;
     return result;
 }
@@ -39,16 +44,15 @@ static int write_batch(struct copy *copy)
 static bool add_row(struct row *row, void *context)
 {
     struct copy *copy = context;
-    json_t *object = json_object();
+    struct text_map *values = LIST_ADD(&copy->batch_arena, &copy->batch, {0});
 
-    for (size_t i = 0; i < json_array_size(copy->columns); i++) {
-        const char *column = json_string_value(json_array_get(copy->columns, i));
+    FOR_EACH (column, copy->columns) {
+        const char *value = row_text_copy(row, &copy->batch_arena);
 
-        row_text_to(row, object, column);
-        copy->batch_size +=
-            (int64_t)(strlen(column) + json_string_length(json_object_get(object, column)));
+        if (value)
+            LIST_ADD(&copy->batch_arena, values, {*column, value});
+        copy->batch_size += (int64_t)(strlen(*column) + (value ? strlen(value) : 0));
     }
-    json_array_append_new(copy->batch, object);
     if (copy->batch_size >= BATCH_SIZE)
         copy->result = write_batch(copy);
     return copy->result >= 0;
@@ -62,30 +66,29 @@ static int copy_table(struct copy *copy, struct error *err)
 
     if (found > 0)
         return error_say(err, ENOTEMPTY, "the PostgreSQL database is in use; give an empty one");
-    json_decref(take_pointer(copy->columns));
     if (found < 0 ||
         sql_list(copy->from, "SELECT name FROM pragma_table_info($1) ORDER BY cid",
-                 VALUES(TEXT(copy->table)), &copy->columns, err) < 0 ||
+                 VALUES(TEXT(copy->table)), &copy->arena, &copy->columns, err) < 0 ||
         run_once(copy->from, (struct query){all_rows, NO_VALUES, add_row, copy}, err) < 0 ||
         copy->result < 0)
         return error_pass(err);
     return write_batch(copy);
 }
 
-/* In the order of their making, so a table follows those that it refers to. Opening the two stores
- * has given them the same migrations. */
+/* Tables go in the order in which they were made, so each follows those that it refers to. Opening
+ * the two stores has given them the same migrations. */
 static int copy_tables(struct store *to, void *context, struct error *err)
 {
     struct copy *copy = context;
-    auto_json json_t *tables = NULL;
+    struct text_list tables = {0};
 
     if (sql_list(copy->from,
                  "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> 'migrations'"
                  " AND name NOT GLOB 'sqlite_*' ORDER BY rowid",
-                 NO_VALUES, &tables, err) < 0)
+                 NO_VALUES, &copy->arena, &tables, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < json_array_size(tables); i++) {
-        copy->table = json_string_value(json_array_get(tables, i));
+    FOR_EACH (table, tables) {
+        copy->table = *table;
         if (copy_table(copy, err) < 0)
             return error_wrap(err, "copy the table %s", copy->table);
     }
@@ -105,10 +108,10 @@ int store_copy(struct store *from, struct store *to, const char *node, struct er
     if (store_is_shared(from) || !store_is_shared(to))
         return error_say(err, EINVAL, "a store is copied only from SQLite to PostgreSQL");
 
-    struct copy copy = {from, to, node, .batch = json_array(), .err = err};
+    struct copy copy = {from, to, node, .err = err};
     int result = store_transact(from, 0, hold_source, &copy, err);
 
-    json_decref(copy.columns);
-    json_decref(copy.batch);
+    arena_free(&copy.arena);
+    arena_free(&copy.batch_arena);
     return result;
 }

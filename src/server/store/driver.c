@@ -10,22 +10,6 @@ int64_t row_integer(struct row *row)
     return row->integer(row, row->column++);
 }
 
-char *row_text_copy(struct row *row)
-{
-    const char *text = row_text(row);
-
-    return text ? text_copy(text) : NULL;
-}
-
-json_t *row_json(struct row *row)
-{
-    const char *text = row_text(row);
-    json_t *value = text ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL;
-
-    row_expect(row, value || !text);
-    return value;
-}
-
 void row_text_into(struct row *row, char *buffer, size_t size)
 {
     const char *text = row_text(row);
@@ -87,9 +71,9 @@ int store_stage(struct store *store, const char *name, struct error *err)
     return store->driver->stage(store, name, err);
 }
 
-int store_verify(struct store *store, json_t **ret, struct error *err)
+int store_verify(struct store *store, struct arena *arena, struct text_list *ret, struct error *err)
 {
-    return store->driver->verify(store, ret, err);
+    return store->driver->verify(store, arena, ret, err);
 }
 
 void store_close(struct store *store)

@@ -1,15 +1,15 @@
-/* What a database engine provides. engine.c builds sql.h and the rest of store.h on it. */
+/* What a database driver provides. driver.c builds sql.h and the rest of store.h on it. */
 #pragma once
 
 #include "server/store/admin.h"
 #include "server/store/sql.h"
 
-/* The first member of each engine's own state. */
+/* The first member of each driver's own state. */
 struct store {
     const struct driver *driver;
 };
 
-/* The first member of each engine's own row. */
+/* The first member of each driver's own row. */
 struct row {
     const char *(*text)(const struct row *row, int column);
     int64_t (*integer)(const struct row *row, int column);
@@ -33,12 +33,13 @@ struct driver {
                     struct error *err);
     void (*sync)(struct store *store);
     int (*stage)(struct store *store, const char *name, struct error *err);
-    int (*verify)(struct store *store, json_t **ret, struct error *err);
+    int (*verify)(struct store *store, struct arena *arena, struct text_list *ret,
+                  struct error *err);
     void (*close)(struct store *store);
     /* Gives a row if the table $1 exists. */
     const char *find_table;
 
-    /* Only an engine that replicas share has these. */
+    /* Only an driver that replicas share has these. */
     const char *read_clock;
     void (*announce)(struct store *store, const char *message);
     int (*listen)(struct store *store, store_hearer hear, void *context, struct error *err);

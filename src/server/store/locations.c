@@ -85,21 +85,21 @@ int store_find_copied_snapshot(struct store *store, const char *sandbox, struct 
                      VALUES(TEXT(sandbox)), read_id, ret, err);
 }
 
-static bool add_uncopied(struct row *row, void *list)
+static void add_uncopied(struct row *row, struct arena *arena, void *list)
 {
-    json_t *item = json_object();
+    struct uncopied *item = LIST_ADD(arena, (struct uncopied_list *)list, {0});
 
-    row_text_to(row, item, "kind");
-    row_text_to(row, item, "id");
-    row_text_to(row, item, "node");
-    json_array_append_new(list, item);
-    return true;
+    item->is_snapshot = text_equal(row_text(row), "snapshot");
+    row_id(row, &item->id);
+    row_id(row, &item->node);
 }
 
 #define ON_READY_NODE " AND node IN (SELECT id FROM nodes WHERE status = 'ready')"
 
-int store_list_uncopied(struct store *store, size_t limit, json_t **ret, struct error *err)
+int store_list_uncopied(struct store *store, size_t limit, struct arena *arena,
+                        struct uncopied_list *ret, struct error *err)
 {
+    *ret = (struct uncopied_list){0};
     return sql_gather(store,
                       "SELECT 'sandbox', id, node, updated_at FROM sandboxes"
                       " WHERE node <> '' AND custody = 0 AND volumes IS NULL"
@@ -107,69 +107,46 @@ int store_list_uncopied(struct store *store, size_t limit, json_t **ret, struct 
                       " UNION ALL SELECT 'snapshot', id, node, created_at FROM snapshots"
                       " WHERE node <> '' AND copied_at = 0 AND has_files = 1"
                       " AND state = 'ready'" ON_READY_NODE " ORDER BY 4 LIMIT $1",
-                      VALUES(INTEGER((int64_t)limit)), add_uncopied, ret, err);
+                      VALUES(INTEGER((int64_t)limit)), add_uncopied, arena, ret, err);
 }
 
-int store_list_copies(struct store *store, json_t **ret, struct error *err)
+int store_list_copies(struct store *store, struct arena *arena, struct named_bundles *ret,
+                      struct error *err)
 {
-    auto_json json_t *keys = NULL, *snapshots = NULL;
-
     if (sql_list(store,
                  "SELECT copy_key FROM sandboxes WHERE copy_key <> '' AND deleted_at IS NULL"
                  " AND copy_key NOT LIKE '" SNAPSHOT_KEY_PREFIX "%'",
-                 NO_VALUES, &keys, err) < 0 ||
-        sql_list(store, "SELECT id FROM snapshots WHERE has_files = 1", NO_VALUES, &snapshots,
-                 err) < 0)
+                 NO_VALUES, arena, &ret->keys, err) < 0)
         return error_pass(err);
-    *ret = json_pack("{sO sO}", "keys", keys, "snapshots", snapshots);
-    return 0;
-}
-
-static bool add_revision(struct row *row, void *revisions)
-{
-    row_integer_to(row, revisions, row_text(row));
-    return true;
+    return sql_list_ids(store, "SELECT id FROM snapshots WHERE has_files = 1", NO_VALUES, arena,
+                        &ret->snapshots, err);
 }
 
 #define OF_NODE " FROM sandboxes WHERE node <> '' AND deleted_at IS NULL AND node = $1"
 
-int store_survey_node(struct store *store, const char *node, json_t **ret, struct error *err)
+static bool read_holdings(struct row *row, void *context)
 {
-    auto_json json_t *revisions = json_object();
+    struct node_holdings *holdings = context;
 
-    if (sql_query(store,
-                  "SELECT id, revision" OF_NODE " AND observed <> 'creating' AND custody < 2",
-                  VALUES(TEXT(node)), add_revision, revisions, err) < 0)
-        return error_pass(err);
-    *ret = take_pointer(revisions);
-    return 0;
-}
-
-static bool read_measures(struct row *row, void *measures)
-{
-    row_integer_to(row, measures, "sandboxes");
-    row_integer_to(row, measures, "unsafe");
-    row_integer_to(row, measures, "pinned");
-    row_integer_to(row, measures, "volumes");
+    holdings->sandboxes = row_integer(row);
+    holdings->unsafe = row_integer(row);
+    holdings->pinned = row_integer(row);
+    holdings->volumes = row_integer(row);
     return false;
 }
 
-int store_measure_node(struct store *store, const char *node, json_t **ret, struct error *err)
+int store_measure_node(struct store *store, const char *node, struct node_holdings *ret,
+                       struct error *err)
 {
-    auto_json json_t *measures = json_object();
-
-    if (sql_query(store,
-                  "SELECT (SELECT COUNT(*)" OF_NODE "),"
-                  " (SELECT COUNT(*)" OF_NODE " AND custody = 0 AND volumes IS NULL"
-                  " AND state <> 'failed')"
-                  " + (SELECT COUNT(*) FROM snapshots WHERE node <> '' AND copied_at = 0"
-                  "    AND has_files = 1 AND node = $1 AND state = 'ready'),"
-                  " (SELECT COUNT(*)" OF_NODE " AND volumes IS NOT NULL),"
-                  " (SELECT COUNT(*) FROM volumes WHERE node = $1)",
-                  VALUES(TEXT(node)), read_measures, measures, err) < 0)
-        return error_pass(err);
-    *ret = take_pointer(measures);
-    return 0;
+    return sql_query(store,
+                     "SELECT (SELECT COUNT(*)" OF_NODE "),"
+                     " (SELECT COUNT(*)" OF_NODE " AND custody = 0 AND volumes IS NULL"
+                     " AND state <> 'failed')"
+                     " + (SELECT COUNT(*) FROM snapshots WHERE node <> '' AND copied_at = 0"
+                     "    AND has_files = 1 AND node = $1 AND state = 'ready'),"
+                     " (SELECT COUNT(*)" OF_NODE " AND volumes IS NOT NULL),"
+                     " (SELECT COUNT(*) FROM volumes WHERE node = $1)",
+                     VALUES(TEXT(node)), read_holdings, ret, err);
 }
 
 int store_assign_all(struct store *store, const char *node, struct error *err)
@@ -189,10 +166,4 @@ int store_has_volume(struct store *store, const char *id, struct error *err)
 {
     return sql_query(store, "SELECT 1 FROM volumes WHERE id = $1", VALUES(TEXT(id)), NULL, NULL,
                      err);
-}
-
-int store_count_waiting(struct store *store, struct error *err)
-{
-    return sql_query(store, "SELECT 1 FROM operations WHERE waits = 1 AND completed_at IS NULL",
-                     NO_VALUES, NULL, NULL, err);
 }

@@ -23,6 +23,7 @@ store_sources = files(
   'secrets.c',
   'sessions.c',
   'settings.c',
+  'settings_columns.c',
   'snapshots.c',
   'sqlite_admin.c',
   'sqlite_maintenance.c',

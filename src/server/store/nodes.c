@@ -1,4 +1,5 @@
 /* The nodes and the replicas of a cluster. */
+#include "protocol/store/operation_arguments.h"
 #include "server/store/cluster.h"
 #include "server/store/sql.h"
 
@@ -9,17 +10,10 @@ const char *node_status_name(enum node_status status)
     return statuses[status];
 }
 
-struct node_rows {
-    struct node_row *items;
-    size_t count;
-};
-
-static bool add_node(struct row *row, void *context)
+static void read_node(struct row *row, struct arena *arena, void *into)
 {
-    struct node_rows *rows = context;
+    struct node_row *node = into;
 
-    rows->items = alloc_resize(rows->items, rows->count + 1, sizeof(*rows->items));
-    struct node_row *node = &rows->items[rows->count++];
     row_id(row, &node->id);
     row_text_into(row, node->name, sizeof(node->name));
 
@@ -32,22 +26,26 @@ static bool add_node(struct row *row, void *context)
     node->draining = row_integer(row);
     node->changed_at_ms = row_integer(row);
     node->old_lease_ms = row_integer(row);
-    return true;
+}
+
+static void add_node(struct row *row, struct arena *arena, void *list)
+{
+    read_node(row, arena, LIST_ADD(arena, (struct node_row_list *)list, {0}));
 }
 
 #define SELECT_NODE "SELECT id, name, status, turn, draining, changed_at, old_lease FROM nodes"
 
-int store_list_nodes(struct store *store, const char *id, struct node_row **ret, struct error *err)
+int store_list_nodes(struct store *store, struct arena *arena, struct node_row_list *ret,
+                     struct error *err)
 {
-    struct node_rows rows = {0};
-    int count = sql_query(store, id ? SELECT_NODE " WHERE id = $1" : SELECT_NODE " ORDER BY id",
-                          VALUES(TEXT(id)), add_node, &rows, err);
+    *ret = (struct node_row_list){0};
+    return sql_gather(store, SELECT_NODE " ORDER BY id", NO_VALUES, add_node, arena, ret, err);
+}
 
-    if (count < 0)
-        free(rows.items);
-    else
-        *ret = rows.items;
-    return count;
+int store_get_node(struct store *store, const char *id, struct node_row *ret, struct error *err)
+{
+    return sql_find(store, SELECT_NODE " WHERE id = $1", VALUES(TEXT(id)), read_node, NULL, ret,
+                    err);
 }
 
 int store_add_node(struct store *store, const char *id, const char *name, int64_t lease_ms,
@@ -85,25 +83,21 @@ int store_remove_node(struct store *store, const char *id, struct error *err)
     return sql_change(store, "DELETE FROM nodes WHERE id = $1", VALUES(TEXT(id)), err);
 }
 
-static bool add_replica(struct row *row, void *replicas)
+static void add_replica(struct row *row, struct arena *arena, void *list)
 {
-    json_t *replica = json_object();
+    struct replica_row *replica = LIST_ADD(arena, (struct replica_row_list *)list, {0});
 
-    json_object_set_new(replicas, row_text(row), replica);
-    row_integer_to(row, replica, "beat");
-    row_integer_to(row, replica, "lease_ms");
-    return true;
+    row_text_into(row, replica->id.text, sizeof(replica->id.text));
+    replica->beat = row_integer(row);
+    replica->lease_ms = row_integer(row);
 }
 
-int store_list_replicas(struct store *store, json_t **ret, struct error *err)
+int store_list_replicas(struct store *store, struct arena *arena, struct replica_row_list *ret,
+                        struct error *err)
 {
-    auto_json json_t *replicas = json_object();
-
-    if (sql_query(store, "SELECT id, beat, lease FROM replicas ORDER BY id", NO_VALUES, add_replica,
-                  replicas, err) < 0)
-        return error_pass(err);
-    *ret = take_pointer(replicas);
-    return 0;
+    *ret = (struct replica_row_list){0};
+    return sql_gather(store, "SELECT id, beat, lease FROM replicas ORDER BY id", NO_VALUES,
+                      add_replica, arena, ret, err);
 }
 
 int store_add_replica(struct store *store, const char *id, int64_t lease_ms, struct error *err)
@@ -164,7 +158,7 @@ int store_soften_idle_policies(struct store *store, struct error *err)
                       VALUES(TEXT("\"action\":\"delete\""), TEXT("\"action\":\"suspend\"")), err);
 }
 
-/* The arguments are an object, or nothing. */
+/* The column arguments holds a JSON object, or null. The mark becomes its first member. */
 int store_mark_operations_stale(struct store *store, struct error *err)
 {
     return sql_change(

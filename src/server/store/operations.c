@@ -1,3 +1,5 @@
+#include "server/store/operations.h"
+
 #include "server/store/sql.h"
 
 static int add_event(struct store *store, const struct operation_record *operation,
@@ -17,7 +19,7 @@ static int add_event(struct store *store, const struct operation_record *operati
 }
 
 int store_add_operation(struct store *store, const struct operation_record *operation,
-                        const json_t *arguments, struct error *err)
+                        const struct operation_arguments *arguments, struct error *err)
 {
     if (sql_change(store,
                    "INSERT INTO operations (id, project, sandbox, kind, state, arguments,"
@@ -27,8 +29,8 @@ int store_add_operation(struct store *store, const struct operation_record *oper
                    "  WHERE sandbox = $3 AND completed_at IS NULL))",
                    VALUES(TEXT(operation->id.text), TEXT(operation->project),
                           TEXT(operation->sandbox.text), TEXT(operation_kind_name(operation->kind)),
-                          JSON(arguments), INTEGER(operation->created_at_ms),
-                          TEXT(operation->snapshot.text)),
+                          JSON(operation_arguments_message(arguments)),
+                          INTEGER(operation->created_at_ms), TEXT(operation->snapshot.text)),
                    err) < 0)
         return error_pass(err);
     return add_event(store, operation, "created", err);
@@ -56,10 +58,10 @@ int store_put_operation(struct store *store, const struct operation_record *oper
 
 struct operation_lookup {
     struct operation_record *operation;
-    json_t **arguments;
+    struct operation_arguments *arguments; /* or NULL */
 };
 
-static bool read_operation(struct row *row, void *context)
+static void read_operation(struct row *row, struct arena *arena, void *context)
 {
     const struct operation_lookup *lookup = context;
     struct operation_record *operation = lookup->operation;
@@ -80,21 +82,27 @@ static bool read_operation(struct row *row, void *context)
     operation->completed_at_ms = row_integer(row);
     operation->updated_at_ms = row_integer(row);
     row_id(row, &operation->snapshot);
-    if (lookup->arguments)
-        *lookup->arguments = row_json(row);
-    return false;
+    if (lookup->arguments &&
+        !row_message(row, arena, operation_arguments_target(lookup->arguments)))
+        *lookup->arguments = (struct operation_arguments){0};
+}
+
+int store_get_operation_and_arguments(struct store *store, const char *id, struct arena *arena,
+                                      struct operation_record *ret,
+                                      struct operation_arguments *ret_arguments, struct error *err)
+{
+    return sql_find(store,
+                    "SELECT id, sandbox, project, kind, state, result, failure_code,"
+                    " failure_reason, failure_text, created_at, started_at, completed_at,"
+                    " updated_at, snapshot, arguments FROM operations WHERE id = $1",
+                    VALUES(TEXT(id)), read_operation, arena,
+                    &(struct operation_lookup){ret, ret_arguments}, err);
 }
 
 int store_get_operation(struct store *store, const char *id, struct operation_record *ret,
-                        json_t **ret_arguments, struct error *err)
+                        struct error *err)
 {
-    struct operation_lookup lookup = {ret, ret_arguments};
-
-    return sql_query(store,
-                     "SELECT id, sandbox, project, kind, state, result, failure_code,"
-                     " failure_reason, failure_text, created_at, started_at, completed_at,"
-                     " updated_at, snapshot, arguments FROM operations WHERE id = $1",
-                     VALUES(TEXT(id)), read_operation, &lookup, err);
+    return store_get_operation_and_arguments(store, id, NULL, ret, NULL, err);
 }
 
 static bool add_to_backlog(struct row *row, void *context)
@@ -114,10 +122,13 @@ static bool add_to_backlog(struct row *row, void *context)
         return true;
 
     int64_t asked_at_ms = row_integer(row);
-    auto_json json_t *arguments = row_json(row);
+    auto_arena struct arena arena = {0};
+    struct operation_arguments arguments = {0};
+
+    (void)row_message(row, &arena, operation_arguments_target(&arguments));
     if (!backlog->delete_asked_at_ms)
         backlog->delete_asked_at_ms = asked_at_ms;
-    backlog->delete_is_forced |= json_get_flag(arguments, "force", false);
+    backlog->delete_is_forced |= arguments.request.lifecycle.force;
     return true;
 }
 
@@ -156,70 +167,69 @@ int store_get_first_waiting(struct store *store, struct uuid *ret_operation,
                      err);
 }
 
-static bool add_event_to(struct row *row, void *events)
+int store_count_waiting(struct store *store, struct error *err)
 {
-    json_t *event = json_pack("{s:I}", "sequence", (json_int_t)row_integer(row));
-
-    row_text_to(row, event, "operation");
-    row_text_to(row, event, "kind");
-    row_text_to(row, event, "type");
-    row_text_to(row, event, "state");
-    json_object_set_new(event, "created_at_ms", json_integer(row_integer(row)));
-    json_array_append_new(events, event);
-    return true;
+    return sql_query(store, "SELECT 1 FROM operations WHERE waits = 1 AND completed_at IS NULL",
+                     NO_VALUES, NULL, NULL, err);
 }
 
-static int list_events(struct store *store, const char *statement, const char *id, int64_t after,
-                       json_t **ret, struct error *err)
+static void add_event_to(struct row *row, struct arena *arena, void *list)
 {
-    auto_json json_t *events = json_array();
+    struct operation_event *event = LIST_ADD(arena, (struct operation_event_list *)list, {0});
 
-    if (sql_query(store, statement, VALUES(TEXT(id), INTEGER(after)), add_event_to, events, err) <
-        0)
-        return error_pass(err);
-    *ret = take_pointer(events);
-    return 0;
+    event->sequence = row_integer(row);
+    row_id(row, &event->operation);
+    row_expect(row, operation_kind_parse(row_text(row), &event->kind));
+    event->type = row_text_copy(row, arena);
+    event->state = row_text_copy(row, arena);
+    event->created_at_ms = row_integer(row);
 }
 
 #define EVENT_COLUMNS                                                                              \
     " operation, kind, type, e.state, e.created_at"                                                \
     " FROM operation_events e JOIN operations ON id = operation"
 
-int store_list_events(struct store *store, const char *operation, int64_t after, json_t **ret,
-                      struct error *err)
+int store_list_events(struct store *store, const char *operation, int64_t after,
+                      struct arena *arena, struct operation_event_list *ret, struct error *err)
 {
-    return list_events(store,
-                       "SELECT sequence," EVENT_COLUMNS
-                       " WHERE operation = $1 AND sequence > $2 ORDER BY sequence",
-                       operation, after, ret, err);
+    *ret = (struct operation_event_list){0};
+    return sql_gather(store,
+                      "SELECT sequence," EVENT_COLUMNS
+                      " WHERE operation = $1 AND sequence > $2 ORDER BY sequence",
+                      VALUES(TEXT(operation), INTEGER(after)), add_event_to, arena, ret, err);
 }
 
-int store_list_sandbox_events(struct store *store, const char *sandbox, int64_t after, json_t **ret,
+int store_list_sandbox_events(struct store *store, const char *sandbox, int64_t after,
+                              struct arena *arena, struct operation_event_list *ret,
                               struct error *err)
 {
-    return list_events(store,
-                       "SELECT position," EVENT_COLUMNS
-                       " WHERE e.sandbox = $1 AND position > $2 ORDER BY position LIMIT 1000",
-                       sandbox, after, ret, err);
+    *ret = (struct operation_event_list){0};
+    return sql_gather(store,
+                      "SELECT position," EVENT_COLUMNS
+                      " WHERE e.sandbox = $1 AND position > $2 ORDER BY position LIMIT 1000",
+                      VALUES(TEXT(sandbox), INTEGER(after)), add_event_to, arena, ret, err);
 }
 
-int store_list_awaiting(struct store *store, const char *snapshot, json_t **ret, struct error *err)
+int store_list_awaiting(struct store *store, const char *snapshot, struct arena *arena,
+                        struct uuid_list *ret, struct error *err)
 {
-    return sql_list(store,
-                    "SELECT sandbox FROM operations WHERE snapshot = $1 AND completed_at IS NULL",
-                    VALUES(TEXT(snapshot)), ret, err);
+    return sql_list_ids(
+        store, "SELECT sandbox FROM operations WHERE snapshot = $1 AND completed_at IS NULL",
+        VALUES(TEXT(snapshot)), arena, ret, err);
 }
 
 #define VOLUME_WORK                                                                                \
     " FROM operations WHERE completed_at IS NULL AND kind IN ('create_volume', 'delete_volume')"
 
-int store_list_volume_work(struct store *store, const char *volume, json_t **ret, struct error *err)
+int store_list_volume_work(struct store *store, const char *volume, struct arena *arena,
+                           struct uuid_list *ret, struct error *err)
 {
-    return sql_list(store, "SELECT id" VOLUME_WORK " AND sandbox = $1 ORDER BY place",
-                    VALUES(TEXT(volume)), ret, err);
+    return sql_list_ids(store, "SELECT id" VOLUME_WORK " AND sandbox = $1 ORDER BY place",
+                        VALUES(TEXT(volume)), arena, ret, err);
 }
 
-int store_list_volumes_with_work(struct store *store, json_t **ret, struct error *err)
+int store_list_volumes_with_work(struct store *store, struct arena *arena, struct uuid_list *ret,
+                                 struct error *err)
 {
-    return sql_list(store, "SELECT DISTINCT sandbox" VOLUME_WORK, NO_VALUES, ret, err);
+    return sql_list_ids(store, "SELECT DISTINCT sandbox" VOLUME_WORK, NO_VALUES, arena, ret, err);
 }

@@ -15,24 +15,37 @@ int store_put_port(struct store *store, const char *project, const char *sandbox
         err);
 }
 
-static bool read_port(struct row *row, void *ports)
+static void read_port(struct row *row, struct arena *arena, void *into)
 {
-    json_t *port = json_object();
+    struct port_record *port = into;
 
-    row_integer_to(row, port, "port");
-    row_text_to(row, port, "access");
-    row_text_to(row, port, "host");
-    row_integer_to(row, port, "created_at_ms");
-    row_integer_to(row, port, "updated_at_ms");
-    return json_array_append_new(ports, port) == 0;
+    port->setting.port = (int)row_integer(row);
+    port->setting.access = row_text_copy(row, arena);
+    port->setting.host = row_text_copy(row, arena);
+    port->created_at_ms = row_integer(row);
+    port->updated_at_ms = row_integer(row);
 }
 
-int store_list_ports(struct store *store, const char *sandbox, int port, json_t **ret,
-                     struct error *err)
+static void add_port(struct row *row, struct arena *arena, void *list)
 {
-    return sql_gather(
-        store,
-        "SELECT port, access, host, created_at, updated_at FROM ports WHERE sandbox = $1"
-        " AND (port = $2 OR port = 0 OR $2 < 0) ORDER BY port DESC",
-        VALUES(TEXT(sandbox), INTEGER(port)), read_port, ret, err);
+    read_port(row, arena, LIST_ADD(arena, (struct port_list *)list, {0}));
+}
+
+#define SELECT_PORTS                                                                               \
+    "SELECT port, access, host, created_at, updated_at FROM ports WHERE sandbox = $1"
+
+int store_list_ports(struct store *store, const char *sandbox, struct arena *arena,
+                     struct port_list *ret, struct error *err)
+{
+    *ret = (struct port_list){0};
+    return sql_gather(store, SELECT_PORTS " ORDER BY port DESC", VALUES(TEXT(sandbox)), add_port,
+                      arena, ret, err);
+}
+
+int store_find_port(struct store *store, const char *sandbox, int port, struct arena *arena,
+                    struct port_record *ret, struct error *err)
+{
+    *ret = (struct port_record){0};
+    return sql_find(store, SELECT_PORTS " AND (port = $2 OR port = 0) ORDER BY port DESC",
+                    VALUES(TEXT(sandbox), INTEGER(port)), read_port, arena, ret, err);
 }

@@ -1,10 +1,15 @@
-/* Who may reach a sandbox's ports. A port's access is "private", "public" or "closed". */
+/* Who may reach a sandbox's ports. */
 #pragma once
 
 #include "server/store/store.h"
 
 /* Stands for every port that has no setting of its own. */
 #define ANY_PORT 0
+
+/* The values of access. */
+#define PORT_PRIVATE "private"
+#define PORT_PUBLIC "public"
+#define PORT_CLOSED "closed"
 
 struct port_setting {
     int port;
@@ -23,7 +28,9 @@ struct port_list {
 
 int store_put_port(struct store *store, const char *project, const char *sandbox,
                    const struct port_setting *setting, struct error *err);
-/* [{port, access, host?, created_at_ms, updated_at_ms}], highest first: all of them if port is
- * negative, else those that bear on it. */
-int store_list_ports(struct store *store, const char *sandbox, int port, json_t **ret,
-                     struct error *err);
+/* The highest port comes first. */
+int store_list_ports(struct store *store, const char *sandbox, struct arena *arena,
+                     struct port_list *ret, struct error *err);
+/* 1 with the port's own setting, or else with that of ANY_PORT. With neither, ret is zero. */
+int store_find_port(struct store *store, const char *sandbox, int port, struct arena *arena,
+                    struct port_record *ret, struct error *err);

@@ -1,4 +1,4 @@
-/* The PostgreSQL engine's own state.
+/* The PostgreSQL driver's own state.
  *
  * Every write, alone or in a transaction, first takes one advisory lock, so writers of all replicas
  * take turns as they do on SQLite. A replica therefore needs only one connection for writing.
@@ -77,7 +77,8 @@ int postgres_transact(struct store *base, int flags, transaction_body body, void
                       struct error *err);
 void postgres_sync(struct store *base);
 int postgres_stage(struct store *base, const char *name, struct error *err);
-int postgres_verify(struct store *base, json_t **ret, struct error *err);
+int postgres_verify(struct store *base, struct arena *arena, struct text_list *ret,
+                    struct error *err);
 
 /* Announcements, on a connection and a thread of their own. */
 int notifier_start(struct postgres *store, struct error *err);

@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include "lib/base/utf8.h"
 #include "protocol/reasons.h"
 #include "server/store/postgres.h"
 
@@ -164,32 +165,22 @@ int connection_ensure(struct connection *connection, const char *url, struct err
     return connect_to(connection, url, err);
 }
 
-static bool is_ascii(const char *text)
-{
-    while (*text && !(*text & 0x80))
-        text++;
-    return !*text;
-}
-
 /* PostgreSQL refuses text that is not UTF-8, such as a message that was cut short. */
 static void append_value(struct buffer *texts, const struct sql_value *value)
 {
-    if (value->type == SQL_INTEGER) {
+    if (value->type == SQL_INTEGER)
         buffer_printf(texts, "%lld", (long long)value->integer);
-    } else if (value->type == SQL_JSON) {
-        json_append_to(texts, value->json);
-    } else if (is_ascii(value->text)) {
-        buffer_append(texts, bytes_of_text(value->text));
-    } else {
-        auto_json json_t *mended = json_from_bytes(bytes_of_text(value->text));
-        buffer_append(texts, bytes_of_text(json_string_value(mended)));
-    }
+    else if (value->type == SQL_JSON)
+        message_encode(value->message, ENCODE_COMPACT, texts);
+    else
+        utf8_append_repaired(texts, bytes_of_text(value->text));
     buffer_append_integer(texts, 1, 0);
 }
 
 static bool is_null(const struct sql_value *value)
 {
-    return (value->type == SQL_TEXT && !value->text) || (value->type == SQL_JSON && !value->json);
+    return (value->type == SQL_TEXT && !value->text) ||
+           (value->type == SQL_JSON && !value->message.value);
 }
 
 /* What is to come back for each message that was sent. */

@@ -15,7 +15,8 @@ struct notifier {
     int wake_fd;
 
     pthread_mutex_t lock;
-    json_t *queue;
+    struct text_list queue;
+    struct arena queue_arena;
     bool has_dropped;
     store_hearer hear;
     void *context;
@@ -27,8 +28,8 @@ void notifier_announce(struct store *base, const char *message)
     struct notifier *notifier = postgres_of(base)->notifier;
     scoped_lock(&notifier->lock);
 
-    if (json_array_size(notifier->queue) < QUEUE_LIMIT && strlen(message) < ANNOUNCEMENT_SIZE)
-        json_array_append_new(notifier->queue, json_from_bytes(bytes_of_text(message)));
+    if (notifier->queue.count < QUEUE_LIMIT && strlen(message) < ANNOUNCEMENT_SIZE)
+        text_list_add(&notifier->queue_arena, &notifier->queue, message);
     else
         notifier->has_dropped = true;
     (void)eventfd_write(notifier->wake_fd, 1);
@@ -64,28 +65,30 @@ static int subscribe(struct notifier *notifier, struct error *err)
     return error_pass(err);
 }
 
-static json_t *take_queue(struct notifier *notifier)
+static struct text_list take_queue(struct notifier *notifier, struct arena *arena)
 {
     scoped_lock(&notifier->lock);
-    json_t *messages = notifier->queue;
+    struct text_list messages = notifier->queue;
 
+    arena_take(arena, &notifier->queue_arena);
     if (notifier->has_dropped)
-        json_array_append_new(messages, json_string(""));
+        text_list_add(arena, &messages, "");
     notifier->has_dropped = false;
-    notifier->queue = json_array();
+    notifier->queue = (struct text_list){0};
     return messages;
 }
 
 static void send_queue(struct notifier *notifier)
 {
-    auto_json json_t *messages = take_queue(notifier);
+    auto_arena struct arena arena = {0};
+    struct text_list messages = take_queue(notifier, &arena);
     struct query query = {
         "SELECT pg_notify('berth', value), set_config('synchronous_commit', 'off', true)"
         " FROM json_array_elements_text(CAST($1 AS JSON))",
-        VALUES(JSON(messages))};
+        VALUES(JSON(text_list_message(&messages)))};
     struct error ignored;
 
-    if (json_array_size(messages) == 0 ||
+    if (messages.count == 0 ||
         connection_run(&notifier->connection, &query, 1, NULL, &ignored) == 0)
         return;
     connection_close(&notifier->connection);
@@ -146,7 +149,7 @@ static void notifier_free(struct notifier *notifier)
 {
     connection_close(&notifier->connection);
     close_fd(&notifier->wake_fd);
-    json_decref(notifier->queue);
+    arena_free(&notifier->queue_arena);
     free(notifier);
 }
 
@@ -155,7 +158,6 @@ int notifier_start(struct postgres *store, struct error *err)
     struct notifier *notifier = alloc_zeroed(sizeof(*notifier));
 
     notifier->url = store->url;
-    notifier->queue = json_array();
     pthread_mutex_init(&notifier->lock, NULL);
     /* The first turn takes what arrived with the answer to LISTEN. */
     notifier->wake_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);

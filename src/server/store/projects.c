@@ -9,31 +9,43 @@
     " FROM sessions WHERE token IN ($1, '') AND project IN (SELECT project FROM tokens WHERE id "  \
     "= $1)"
 
-int store_put_project(struct store *store, const char *name, const json_t *quotas,
+int store_put_project(struct store *store, const char *name, const struct quotas *quotas,
                       struct error *err)
 {
     return sql_change(store,
                       "INSERT INTO projects (name, quotas, created_at) VALUES ($1, $2, $3)"
                       " ON CONFLICT (name) DO UPDATE SET quotas = $2",
-                      VALUES(TEXT(name), JSON(quotas), INTEGER(clock_wall_ms())), err);
+                      VALUES(TEXT(name), JSON(quotas_message(quotas)), INTEGER(clock_wall_ms())),
+                      err);
 }
 
-static bool read_project(struct row *row, void *projects)
+static void read_project(struct row *row, struct arena *arena, void *into)
 {
-    json_t *project = json_object();
+    struct project_record *project = into;
 
-    row_text_to(row, project, "name");
-    json_object_set_new(project, "quotas", row_json(row));
-    row_integer_to(row, project, "created_at_ms");
-    return json_array_append_new(projects, project) == 0;
+    *project = (struct project_record){0};
+    row_text_into(row, project->name, sizeof(project->name));
+    (void)row_message(row, arena, quotas_target(&project->quotas));
 }
 
-int store_list_projects(struct store *store, const char *name, json_t **ret, struct error *err)
+static void add_project(struct row *row, struct arena *arena, void *list)
 {
-    return sql_gather(store,
-                      name ? "SELECT name, quotas, created_at FROM projects WHERE name = $1"
-                           : "SELECT name, quotas, created_at FROM projects ORDER BY name",
-                      VALUES(TEXT(name)), read_project, ret, err);
+    read_project(row, arena, LIST_ADD(arena, (struct project_list *)list, {0}));
+}
+
+int store_get_project(struct store *store, const char *name, struct project_record *ret,
+                      struct error *err)
+{
+    return sql_find(store, "SELECT name, quotas FROM projects WHERE name = $1", VALUES(TEXT(name)),
+                    read_project, NULL, ret, err);
+}
+
+int store_list_projects(struct store *store, struct arena *arena, struct project_list *ret,
+                        struct error *err)
+{
+    *ret = (struct project_list){0};
+    return sql_gather(store, "SELECT name, quotas FROM projects ORDER BY name", NO_VALUES,
+                      add_project, arena, ret, err);
 }
 
 int store_remove_project(struct store *store, const char *name, struct error *err)
@@ -56,35 +68,33 @@ int store_remove_project(struct store *store, const char *name, struct error *er
     return result;
 }
 
-static bool read_measures(struct row *row, void *measures)
+static bool read_usage(struct row *row, void *context)
 {
-    row_integer_to(row, measures, "sandboxes");
-    row_integer_to(row, measures, "memory_mib");
-    row_integer_to(row, measures, "snapshots");
-    row_integer_to(row, measures, "volume_mib");
-    row_integer_to(row, measures, "disk_mib");
+    struct project_usage *usage = context;
+
+    usage->sandboxes = row_integer(row);
+    usage->memory_mib = row_integer(row);
+    usage->snapshots = row_integer(row);
+    usage->volume_mib = row_integer(row);
+    usage->disk_mib = row_integer(row);
     return false;
 }
 
-int store_measure_project(struct store *store, const char *name, json_t **ret, struct error *err)
+int store_measure_project(struct store *store, const char *name, struct project_usage *ret,
+                          struct error *err)
 {
-    auto_json json_t *measures = json_object();
-
-    if (sql_query(store,
-                  "SELECT COUNT(*), COALESCE(SUM(memory_mib), 0),"
-                  " (SELECT COUNT(*) FROM snapshots WHERE project = $1 AND deleted_at IS NULL"
-                  "  AND kind = 'manual'),"
-                  " (SELECT COALESCE(SUM(size_mib), 0) FROM volumes WHERE project = $1),"
-                  " COALESCE(SUM(disk_mib), 0)"
-                  " + (SELECT COALESCE(SUM(size_mib), 0) FROM volumes WHERE project = $1)"
-                  " + (SELECT COALESCE(SUM((size_bytes + 1048575) / 1048576), 0) FROM snapshots"
-                  "  WHERE project = $1 AND has_files = 1)"
-                  " + (SELECT COALESCE(SUM(template_mib), 0) FROM projects WHERE name = $1)"
-                  " FROM sandboxes WHERE project = $1 AND deleted_at IS NULL",
-                  VALUES(TEXT(name)), read_measures, measures, err) < 0)
-        return error_pass(err);
-    *ret = take_pointer(measures);
-    return 0;
+    return sql_query(store,
+                     "SELECT COUNT(*), COALESCE(SUM(memory_mib), 0),"
+                     " (SELECT COUNT(*) FROM snapshots WHERE project = $1 AND deleted_at IS NULL"
+                     "  AND kind = 'manual'),"
+                     " (SELECT COALESCE(SUM(size_mib), 0) FROM volumes WHERE project = $1),"
+                     " COALESCE(SUM(disk_mib), 0)"
+                     " + (SELECT COALESCE(SUM(size_mib), 0) FROM volumes WHERE project = $1)"
+                     " + (SELECT COALESCE(SUM((size_bytes + 1048575) / 1048576), 0) FROM snapshots"
+                     "  WHERE project = $1 AND has_files = 1)"
+                     " + (SELECT COALESCE(SUM(template_mib), 0) FROM projects WHERE name = $1)"
+                     " FROM sandboxes WHERE project = $1 AND deleted_at IS NULL",
+                     VALUES(TEXT(name)), read_usage, ret, err);
 }
 
 int store_put_template_usage(struct store *store, const char *name, int64_t mib, struct error *err)
@@ -94,46 +104,56 @@ int store_put_template_usage(struct store *store, const char *name, int64_t mib,
         VALUES(TEXT(name), INTEGER(mib)), err);
 }
 
-int store_add_api_token(struct store *store, const char *hash, const json_t *token,
+int store_add_api_token(struct store *store, const char *hash, const struct api_token *token,
                         struct error *err)
 {
     return sql_change(store,
                       "INSERT INTO tokens (hash, id, project, name, sandbox, read_only, created_at,"
-                      " expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-                      VALUES(TEXT(hash), TEXT(json_get_text(token, "id", NULL)),
-                             TEXT(json_get_text(token, "project", NULL)),
-                             TEXT(json_get_text(token, "name", NULL)),
-                             TEXT(json_get_text(token, "sandbox", NULL)),
-                             INTEGER(json_get_flag(token, "read_only", false)),
-                             INTEGER(json_get_integer(token, "created_at_ms", 0)),
-                             INTEGER(json_get_integer(token, "expires_at_ms", 0))),
+                      " expires_at) VALUES ($1, $2, $3, $4, NULLIF($5, ''), $6, $7, $8)",
+                      VALUES(TEXT(hash), TEXT(token->id.text), TEXT(token->project),
+                             TEXT(token->name), TEXT(token->sandbox.text),
+                             INTEGER(token->read_only), INTEGER(token->created_at_ms),
+                             INTEGER(token->expires_at_ms)),
                       err);
 }
 
-static bool read_token(struct row *row, void *tokens)
+static void read_token(struct row *row, struct arena *arena, void *into)
 {
-    json_t *token = json_object();
+    struct api_token *token = into;
 
-    row_text_to(row, token, "id");
-    row_text_to(row, token, "project");
-    row_text_to(row, token, "name");
-    row_text_to(row, token, "sandbox");
-    json_object_set_new(token, "read_only", json_boolean(row_integer(row)));
-    row_integer_to(row, token, "created_at_ms");
-    row_integer_to(row, token, "expires_at_ms");
-    return json_array_append_new(tokens, token) == 0;
+    row_text_into(row, token->id.text, sizeof(token->id.text));
+    row_text_into(row, token->project, sizeof(token->project));
+    token->name = row_text_copy(row, arena);
+    row_id(row, &token->sandbox);
+    token->read_only = row_integer(row);
+    token->created_at_ms = row_integer(row);
+    token->expires_at_ms = row_integer(row);
 }
 
-int store_list_api_tokens(struct store *store, const char *hash, json_t **ret, struct error *err)
+static void add_token(struct row *row, struct arena *arena, void *list)
 {
-    return sql_gather(store, hash ? SELECT_TOKENS " WHERE hash = $1" : SELECT_TOKENS " ORDER BY id",
-                      VALUES(TEXT(hash)), read_token, ret, err);
+    read_token(row, arena, LIST_ADD(arena, (struct api_token_list *)list, {0}));
 }
 
-int store_get_api_token(struct store *store, const char *id, json_t **ret, struct error *err)
+int store_list_api_tokens(struct store *store, struct arena *arena, struct api_token_list *ret,
+                          struct error *err)
 {
-    return sql_gather(store, SELECT_TOKENS " WHERE id = $1", VALUES(TEXT(id)), read_token, ret,
-                      err);
+    *ret = (struct api_token_list){0};
+    return sql_gather(store, SELECT_TOKENS " ORDER BY id", NO_VALUES, add_token, arena, ret, err);
+}
+
+int store_get_api_token(struct store *store, const char *id, struct arena *arena,
+                        struct api_token *ret, struct error *err)
+{
+    return sql_find(store, SELECT_TOKENS " WHERE id = $1", VALUES(TEXT(id)), read_token, arena, ret,
+                    err);
+}
+
+int store_find_api_token(struct store *store, const char *hash, struct arena *arena,
+                         struct api_token *ret, struct error *err)
+{
+    return sql_find(store, SELECT_TOKENS " WHERE hash = $1", VALUES(TEXT(hash)), read_token, arena,
+                    ret, err);
 }
 
 int store_remove_api_token(struct store *store, const char *id, struct error *err)

@@ -28,25 +28,29 @@ struct api_token_list {
     LIST_MEMBERS(struct api_token);
 };
 
-/* quotas is {sandboxes?, memory_mib?, snapshots?, volume_mib?, disk_mib?}. */
-int store_put_project(struct store *store, const char *name, const json_t *quotas,
+int store_put_project(struct store *store, const char *name, const struct quotas *quotas,
                       struct error *err);
-/* [{name, quotas, created_at_ms}] by name: all of them, or the one. */
-int store_list_projects(struct store *store, const char *name, json_t **ret, struct error *err);
-/* With its tokens, sessions, secrets and references. */
+int store_get_project(struct store *store, const char *name, struct project_record *ret,
+                      struct error *err);
+/* By name. */
+int store_list_projects(struct store *store, struct arena *arena, struct project_list *ret,
+                        struct error *err);
+/* Also removes its tokens, sessions, secrets and references. */
 int store_remove_project(struct store *store, const char *name, struct error *err);
-/* What the project has, under the names of its quotas. */
-int store_measure_project(struct store *store, const char *name, json_t **ret, struct error *err);
-/* Templates are the node's, so the room that they take is noted here for the disk's quota. */
+int store_measure_project(struct store *store, const char *name, struct project_usage *ret,
+                          struct error *err);
+/* The nodes keep the templates, so the space that they take is noted here for the disk's quota. */
 int store_put_template_usage(struct store *store, const char *name, int64_t mib, struct error *err);
 
-/* A token is {id, project, name?, sandbox?, read_only, created_at_ms, expires_at_ms}. An expiry of
- * 0 is never. */
-int store_add_api_token(struct store *store, const char *hash, const json_t *token,
+int store_add_api_token(struct store *store, const char *hash, const struct api_token *token,
                         struct error *err);
-/* Oldest first: all of them, or the one with this hash. */
-int store_list_api_tokens(struct store *store, const char *hash, json_t **ret, struct error *err);
-/* A list of that one, or of none. */
-int store_get_api_token(struct store *store, const char *id, json_t **ret, struct error *err);
-/* With its sessions. */
+/* Oldest first. */
+int store_list_api_tokens(struct store *store, struct arena *arena, struct api_token_list *ret,
+                          struct error *err);
+int store_get_api_token(struct store *store, const char *id, struct arena *arena,
+                        struct api_token *ret, struct error *err);
+/* By the hash of its secret. */
+int store_find_api_token(struct store *store, const char *hash, struct arena *arena,
+                         struct api_token *ret, struct error *err);
+/* Also removes its sessions. */
 int store_remove_api_token(struct store *store, const char *id, struct error *err);

@@ -1,32 +1,33 @@
+#include "server/store/receipts.h"
+
 #include "server/store/sql.h"
 
 struct receipt_lookup {
     struct receipt *receipt;
-    json_t **result;
+    struct opaque *result;
 };
 
-static bool read_receipt(struct row *row, void *context)
+static void read_receipt(struct row *row, struct arena *arena, void *context)
 {
     const struct receipt_lookup *lookup = context;
 
     row_text_into(row, lookup->receipt->request, sizeof(lookup->receipt->request));
-    *lookup->result = row_json(row);
-    return false;
+    lookup->result->json = row_text_copy(row, arena);
 }
 
-int store_get_receipt(struct store *store, struct receipt *receipt, json_t **ret_result,
-                      struct error *err)
+int store_get_receipt(struct store *store, struct receipt *receipt, struct arena *arena,
+                      struct opaque *ret_result, struct error *err)
 {
     struct receipt_lookup lookup = {receipt, ret_result};
 
-    return sql_query(store,
-                     "SELECT request_hash, result FROM receipts"
-                     " WHERE project = $1 AND key_hash = $2 AND expires_at > $3",
-                     VALUES(TEXT(receipt->project), TEXT(receipt->key), INTEGER(clock_wall_ms())),
-                     read_receipt, &lookup, err);
+    return sql_find(store,
+                    "SELECT request_hash, result FROM receipts"
+                    " WHERE project = $1 AND key_hash = $2 AND expires_at > $3",
+                    VALUES(TEXT(receipt->project), TEXT(receipt->key), INTEGER(clock_wall_ms())),
+                    read_receipt, arena, &lookup, err);
 }
 
-int store_put_receipt(struct store *store, const struct receipt *receipt, const json_t *result,
+int store_put_receipt(struct store *store, const struct receipt *receipt, struct message result,
                       int64_t expires_at_ms, struct error *err)
 {
     /* An expired receipt may not have been collected yet. */

@@ -2,10 +2,7 @@
 
 void sandbox_record_free(struct sandbox_record *sandbox)
 {
-    free(sandbox->name);
-    free(sandbox->message);
-    free(sandbox->template);
-    free(sandbox->template_digest);
+    arena_free(&sandbox->arena);
     json_decref(sandbox->metadata);
     json_decref(sandbox->policy);
     json_decref(sandbox->volumes);
@@ -25,10 +22,7 @@ void sandbox_page_free(struct sandbox_page *page)
 
 void snapshot_record_free(struct snapshot_record *snapshot)
 {
-    free(snapshot->name);
-    free(snapshot->failure);
-    free(snapshot->template);
-    free(snapshot->template_digest);
+    arena_free(&snapshot->arena);
     *snapshot = (struct snapshot_record){0};
 }
 
@@ -42,7 +36,7 @@ void snapshot_page_free(struct snapshot_page *page)
 
 void volume_record_free(struct volume_record *volume)
 {
-    free(volume->name);
+    arena_free(&volume->arena);
     json_decref(volume->holders);
     *volume = (struct volume_record){0};
 }
@@ -57,6 +51,6 @@ void volume_page_free(struct volume_page *page)
 
 void session_record_free(struct session_record *session)
 {
-    json_decref(session->start);
+    arena_free(&session->arena);
     *session = (struct session_record){0};
 }

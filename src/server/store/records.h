@@ -13,6 +13,15 @@
 #define WORD_SIZE 48
 #define CLASS_SIZE 256
 
+/* For an id that is known to be a bare UUID, or empty. */
+static inline struct uuid id_of_text(const char *text)
+{
+    struct uuid id = {0};
+
+    (void)text_set(id.text, sizeof(id.text), text);
+    return id;
+}
+
 /* Where a sandbox's present state is. The column sandboxes.custody holds these numbers. */
 enum state_location {
     LOCATION_NODE,
@@ -23,12 +32,12 @@ enum state_location {
 struct sandbox_record {
     struct uuid id;
     char project[PROJECT_SIZE];
-    char *name; /* or NULL */
+    const char *name; /* or NULL */
     enum sandbox_state state;
     char reason[WORD_SIZE]; /* empty unless something other than a call brought the state about */
-    char *message;          /* the same for people, or NULL */
-    char *template;         /* as it was asked for */
-    char *template_digest;
+    const char *message;    /* the same for people, or NULL */
+    const char *template;   /* as it was asked for */
+    const char *template_digest;
     struct sandbox_size requested;
     struct sandbox_size effective;
     char vmm[WORD_SIZE];
@@ -40,7 +49,7 @@ struct sandbox_record {
     struct uuid origin;
     struct uuid origin_sandbox;
     int64_t active_at_ms[ACTIVITY_COUNT];
-    struct uuid node; /* empty in direct mode */
+    struct uuid node; /* empty on a lone host */
     enum state_location location;
     int64_t copied_at_ms; /* when a state of it last went into the bucket */
     int64_t created_at_ms;
@@ -92,14 +101,14 @@ struct snapshot_record {
     struct uuid sandbox; /* which may have been deleted */
     struct uuid origin;  /* that sandbox's, or empty */
     char project[PROJECT_SIZE];
-    char *name; /* or NULL */
+    const char *name; /* or NULL */
     enum snapshot_kind kind;
     enum snapshot_state state;
-    char *failure; /* why it failed, or NULL */
-    bool deleted;  /* never in what control returns */
+    const char *failure; /* why it failed, or NULL */
+    bool deleted;        /* never in what control returns */
     int64_t size_bytes;
-    char *template;
-    char *template_digest;
+    const char *template;
+    const char *template_digest;
     struct sandbox_size requested;
     struct sandbox_size effective;
     int64_t created_at_ms;
@@ -129,7 +138,7 @@ struct volume_holder_list {
 struct volume_record {
     struct uuid id;
     char project[PROJECT_SIZE];
-    char *name; /* or NULL */
+    const char *name; /* or NULL */
     enum volume_state state;
     int64_t size_mib;
     struct uuid node;
@@ -158,7 +167,7 @@ struct session_record {
     bool pty;
     bool has_stdin;
     bool started;
-    json_t *start;
+    const struct process_spec *start; /* NULL once the process has started */
     int64_t created_at_ms;
     int64_t expires_at_ms;
     struct uuid token; /* the API token that made it, as in a struct credential */

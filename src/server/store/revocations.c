@@ -20,7 +20,7 @@ int store_note_revocation(struct store *store, const char *subject, struct error
 
 struct reading {
     int64_t known, first, last;
-    json_t *subjects;
+    struct hash_map *subjects;
 };
 
 static bool add_subject(struct row *row, void *context)
@@ -30,13 +30,13 @@ static bool add_subject(struct row *row, void *context)
     reading->last = row_integer(row);
     reading->first = reading->first ? reading->first : reading->last;
     if (reading->last > reading->known)
-        json_object_set(reading->subjects, row_text(row), json_true());
+        (void)hash_map_set(reading->subjects, row_text(row), NULL);
     return true;
 }
 
 /* The row that was read last is read again. It is missing if the log has moved past it, or if the
  * database has gone back in time. */
-int store_read_revocations(struct store *store, int64_t *position, json_t *subjects,
+int store_read_revocations(struct store *store, int64_t *position, struct hash_map *subjects,
                            struct error *err)
 {
     struct reading reading = {*position, .subjects = subjects};

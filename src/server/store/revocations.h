@@ -3,6 +3,7 @@
  * changed, or the name of a project. */
 #pragma once
 
+#include "lib/base/hash_map.h"
 #include "server/store/store.h"
 
 /* In the transaction that takes the right away. */
@@ -10,5 +11,5 @@ int store_note_revocation(struct store *store, const char *subject, struct error
 
 /* Adds the subjects that follow *position to the set, and moves that on. It starts at 0. Gives 1 if
  * the log no longer reaches back so far, so that anything may have been revoked. */
-int store_read_revocations(struct store *store, int64_t *position, json_t *subjects,
+int store_read_revocations(struct store *store, int64_t *position, struct hash_map *subjects,
                            struct error *err);

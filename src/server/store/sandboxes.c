@@ -1,5 +1,8 @@
+#include "server/store/sandboxes.h"
+
+#include "protocol/codec/schema.h"
 #include "protocol/eviction.h"
-#include "server/store/sql.h"
+#include "server/store/settings_columns.h"
 #include "server/store/state_changes.h"
 
 #define PAGE_SIZE_LIMIT (8 * MIB)
@@ -9,84 +12,99 @@
 #define SELECT_SANDBOX                                                                             \
     "SELECT id, project, name, state, reason, message, template, template_digest,"                 \
     " requested_vcpus, requested_memory_mib, requested_disk_mib, vcpus, memory_mib, disk_mib,"     \
-    " vmm, accel, metadata, policy, created_at, updated_at, volumes, schedule, idle, secrets,"     \
-    " accessed_at, command_at, guest_at, lifetime, NULLIF(node, ''), custody, copied_at,"          \
-    " origin,"                                                                                     \
+    " vmm, accel, @names, schedule, created_at, updated_at, accessed_at, command_at, guest_at,"    \
+    " NULLIF(node, ''), custody, copied_at, origin,"                                               \
     " (SELECT sandbox FROM snapshots WHERE snapshots.id = origin),"                                \
     " COALESCE(LENGTH(metadata), 0) + COALESCE(LENGTH(policy), 0) FROM sandboxes"
 
 int store_add_sandbox(struct store *store, const struct sandbox_record *sandbox,
-                      const json_t *rules, const json_t *env, struct error *err)
+                      struct text_map env, struct rule_list rules, struct error *err)
 {
-    int64_t ends_at_ms = sandbox->lifetime_ms ? sandbox->created_at_ms + sandbox->lifetime_ms : 0;
-    int result = sql_change(
-        store,
+    static struct settings_statement insert = {
         "INSERT INTO sandboxes (id, project, short_id, name, template, template_digest,"
         " requested_vcpus, requested_memory_mib, requested_disk_mib, vcpus, memory_mib, disk_mib,"
-        " metadata, policy, rules, created_at, updated_at, accessed_at, command_at, guest_at,"
-        " env, volumes, idle, origin, secrets, lifetime, ends_at, node,"
-        " state, desired, observed, activity, holds_vm)"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $16,"
-        " $16, $16, $16, $17, $18, $19, NULLIF($20, ''), $21, NULLIF($22, 0), NULLIF($23, 0), $24,"
-        " 'creating', 'running', 'creating', 'create', 1)",
+        " created_at, updated_at, accessed_at, command_at, guest_at, env, rules, origin, ends_at,"
+        " node, state, desired, observed, activity, holds_vm, @names)"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $13, $13, $13, $13, $14,"
+        " $15, NULLIF($16, ''), NULLIF($17, 0), $18, 'creating', 'running', 'creating', 'create', "
+        "1,"
+        " @values)",
+        .first_value = 19};
+    int64_t lifetime_ms = sandbox->settings.lifetime_ms;
+    auto_arena struct arena arena = {0};
+    struct sql_values values = settings_values(
         VALUES(TEXT(sandbox->id.text), TEXT(sandbox->project), TEXT(uuid_short(sandbox->id.text)),
                TEXT(sandbox->name), TEXT(sandbox->template), TEXT(sandbox->template_digest),
                INTEGER(sandbox->requested.vcpus), INTEGER(sandbox->requested.memory_mib),
                INTEGER(sandbox->requested.disk_mib), INTEGER(sandbox->effective.vcpus),
                INTEGER(sandbox->effective.memory_mib), INTEGER(sandbox->effective.disk_mib),
-               JSON(sandbox->metadata), JSON(sandbox->policy), JSON(rules),
-               INTEGER(sandbox->created_at_ms), JSON(env), JSON(sandbox->volumes),
-               JSON(sandbox->idle), TEXT(sandbox->origin.text), JSON(sandbox->secrets),
-               INTEGER(sandbox->lifetime_ms), INTEGER(ends_at_ms), TEXT(sandbox->node.text)),
-        err);
+               INTEGER(sandbox->created_at_ms), JSON(text_map_message(env.items ? &env : NULL)),
+               JSON(rule_list_message(rules.items ? &rules : NULL)), TEXT(sandbox->origin.text),
+               INTEGER(lifetime_ms ? sandbox->created_at_ms + lifetime_ms : 0),
+               TEXT(sandbox->node.text)),
+        &sandbox->settings, &arena);
 
-    return result < 0 ? result : store_note_creation(store, sandbox, err);
+    if (sql_change(store, settings_statement_text(&insert), values, err) < 0)
+        return error_pass(err);
+    return store_note_creation(store, sandbox, err);
+}
+
+static void fill_untyped(struct sandbox_record *sandbox)
+{
+    auto_json json_t *all = message_to_json(sandbox_settings_message(&sandbox->settings));
+
+    sandbox->metadata = json_incref(json_object_get(all, "metadata"));
+    sandbox->policy = json_incref(json_object_get(all, "policy"));
+    sandbox->volumes = json_incref(json_object_get(all, "volumes"));
+    sandbox->secrets = json_incref(json_object_get(all, "secrets"));
+    sandbox->idle = json_incref(json_object_get(all, "idle"));
+    sandbox->lifetime_ms = sandbox->settings.lifetime_ms;
+    if (sandbox->snapshot_schedule.interval_ms)
+        sandbox->schedule = message_to_json(snapshot_schedule_message(&sandbox->snapshot_schedule));
 }
 
 static bool read_sandbox(struct row *row, void *context)
 {
     struct sandbox_record *sandbox = context;
+    struct arena *arena = &sandbox->arena;
 
     row_expect(row, uuid_parse(row_text(row), &sandbox->id));
     row_text_into(row, sandbox->project, sizeof(sandbox->project));
-    sandbox->name = row_text_copy(row);
+    sandbox->name = row_text_copy(row, arena);
     row_expect(row, sandbox_state_parse(row_text(row), &sandbox->state));
     row_text_into(row, sandbox->reason, sizeof(sandbox->reason));
-    sandbox->message = row_text_copy(row);
-    sandbox->template = row_text_copy(row);
-    sandbox->template_digest = row_text_copy(row);
+    sandbox->message = row_text_copy(row, arena);
+    sandbox->template = row_text_copy(row, arena);
+    sandbox->template_digest = row_text_copy(row, arena);
     row_size(row, &sandbox->requested);
     row_size(row, &sandbox->effective);
     row_text_into(row, sandbox->vmm, sizeof(sandbox->vmm));
     row_text_into(row, sandbox->accel, sizeof(sandbox->accel));
-    sandbox->metadata = row_json(row);
-    if (!sandbox->metadata)
-        sandbox->metadata = json_object();
-    sandbox->policy = row_json(row);
+    row_settings(row, arena, &sandbox->settings);
+    if (!sandbox->settings.metadata.json)
+        sandbox->settings.metadata.json = "{}";
+    (void)row_message(row, arena, snapshot_schedule_target(&sandbox->snapshot_schedule));
     sandbox->created_at_ms = row_integer(row);
     sandbox->updated_at_ms = row_integer(row);
-    sandbox->volumes = row_json(row);
-    sandbox->schedule = row_json(row);
-    sandbox->idle = row_json(row);
-    sandbox->secrets = row_json(row);
     for (size_t i = 0; i < ACTIVITY_COUNT; i++)
         sandbox->active_at_ms[i] = row_integer(row);
-    sandbox->lifetime_ms = row_integer(row);
     row_id(row, &sandbox->node);
     sandbox->location = (enum state_location)row_integer(row);
     sandbox->copied_at_ms = row_integer(row);
     row_id(row, &sandbox->origin);
     row_id(row, &sandbox->origin_sandbox);
+    fill_untyped(sandbox);
     return false;
 }
 
 int store_get_sandbox(struct store *store, const char *project, const char *id,
                       struct sandbox_record *ret, struct error *err)
 {
+    static struct settings_statement select = {
+        SELECT_SANDBOX " WHERE id = $1 AND project = $2 AND deleted_at IS NULL"};
     struct sandbox_record sandbox = {0};
-    int found =
-        sql_query(store, SELECT_SANDBOX " WHERE id = $1 AND project = $2 AND deleted_at IS NULL",
-                  VALUES(TEXT(id), TEXT(project)), read_sandbox, &sandbox, err);
+    int found = sql_query(store, settings_statement_text(&select), VALUES(TEXT(id), TEXT(project)),
+                          read_sandbox, &sandbox, err);
 
     if (found > 0)
         *ret = sandbox;
@@ -119,20 +137,21 @@ static bool add_to_page(struct row *row, void *context)
 int store_list_sandboxes(struct store *store, const struct list_filter *filter,
                          struct sandbox_page *ret, struct error *err)
 {
-    static const char all[] = SELECT_SANDBOX
-        " WHERE project = $1 AND deleted_at IS NULL AND id < $2 ORDER BY id DESC LIMIT $3";
+    static struct settings_statement all = {
+        SELECT_SANDBOX
+        " WHERE project = $1 AND deleted_at IS NULL AND id < $2 ORDER BY id DESC LIMIT $3"};
     /* The project is tested inside only, which keeps the planner from walking all of it. */
-    static const char matching[] =
+    static struct settings_statement matching = {
         SELECT_SANDBOX " WHERE id IN ("
                        "  SELECT id FROM sandboxes WHERE project = $1 AND name = $4"
                        "  UNION ALL SELECT id FROM sandboxes WHERE project = $1 AND id = $5"
                        "  UNION ALL SELECT id FROM sandboxes WHERE project = $1"
                        "   AND short_id >= $6 AND short_id < $6 || '" PAST_ANY_ID "')"
-                       " AND deleted_at IS NULL AND id < $2 ORDER BY id DESC LIMIT $3";
+                       " AND deleted_at IS NULL AND id < $2 ORDER BY id DESC LIMIT $3"};
     struct listing listing = {.limit = filter->limit};
 
-    if (sql_query(store, filter->name ? matching : all, FILTER_VALUES(filter), add_to_page,
-                  &listing, err) < 0) {
+    if (sql_query(store, settings_statement_text(filter->name ? &matching : &all),
+                  FILTER_VALUES(filter), add_to_page, &listing, err) < 0) {
         sandbox_page_free(&listing.page);
         return error_pass(err);
     }
@@ -175,13 +194,13 @@ int store_get_sandbox_status(struct store *store, const char *id, struct sandbox
 
 static int strip_deleted(struct store *store, const char *id, struct error *err)
 {
-    if (sql_change(store,
-                   "UPDATE sandboxes SET deleted_at = updated_at, name = NULL, metadata = NULL,"
-                   " policy = NULL, rules = NULL, env = NULL, idle = NULL, volumes = NULL,"
-                   " schedule = NULL, secrets = NULL, idle_due_at = NULL, snapshot_due_at = NULL, "
-                   "ends_at = NULL "
-                   "WHERE id = $1",
-                   VALUES(TEXT(id)), err) < 0 ||
+    static struct settings_statement strip = {
+        "UPDATE sandboxes SET deleted_at = updated_at, name = NULL, @nulls, rules = NULL, env = "
+        "NULL,"
+        " schedule = NULL, idle_due_at = NULL, snapshot_due_at = NULL, ends_at = NULL WHERE id = "
+        "$1"};
+
+    if (sql_change(store, settings_statement_text(&strip), VALUES(TEXT(id)), err) < 0 ||
         sql_change(store, "DELETE FROM secrets WHERE sandbox = $1", VALUES(TEXT(id)), err) < 0 ||
         sql_change(store, "DELETE FROM ports WHERE sandbox = $1", VALUES(TEXT(id)), err) < 0 ||
         sql_change(store,
@@ -234,36 +253,44 @@ int store_get_usage(struct store *store, struct usage *ret, struct error *err)
                      NO_VALUES, read_usage, ret, err);
 }
 
-static bool add_revision(struct row *row, void *revisions)
+static void add_owner(struct row *row, struct arena *arena, void *list)
 {
-    const char *id = row_text(row);
+    struct sandbox_owner *owner = LIST_ADD(arena, (struct sandbox_owner_list *)list, {0});
 
-    json_object_set_new(revisions, id, json_integer(row_integer(row)));
-    return true;
+    row_id(row, &owner->sandbox);
+    row_text_into(row, owner->project, sizeof(owner->project));
 }
 
-static bool add_owner(struct row *row, void *owners)
+int store_list_owners(struct store *store, const char *id, struct arena *arena,
+                      struct sandbox_owner_list *ret, struct error *err)
 {
-    const char *id = row_text(row);
-
-    json_object_set_new(owners, id, json_string(row_text(row)));
-    return true;
+    *ret = (struct sandbox_owner_list){0};
+    return sql_gather(store,
+                      id ? "SELECT id, project FROM sandboxes WHERE id = $1"
+                         : "SELECT id, project FROM sandboxes WHERE holds_vm = 1",
+                      VALUES(TEXT(id)), add_owner, arena, ret, err);
 }
 
-int store_list_owners(struct store *store, const char *id, json_t **ret, struct error *err)
+static void add_revision(struct row *row, struct arena *arena, void *list)
 {
-    auto_json json_t *owners = json_object();
+    struct sandbox_revision *item = LIST_ADD(arena, (struct sandbox_revision_list *)list, {0});
 
-    if (sql_query(store,
-                  id ? "SELECT id, project FROM sandboxes WHERE id = $1"
-                     : "SELECT id, project FROM sandboxes WHERE holds_vm = 1",
-                  VALUES(TEXT(id)), add_owner, owners, err) < 0)
-        return error_pass(err);
-    *ret = take_pointer(owners);
-    return 0;
+    row_id(row, &item->id);
+    item->revision = row_integer(row);
 }
 
-int store_survey(struct store *store, enum sandbox_set set, json_t **ret, struct error *err)
+int store_survey_node(struct store *store, const char *node, struct arena *arena,
+                      struct sandbox_revision_list *ret, struct error *err)
+{
+    *ret = (struct sandbox_revision_list){0};
+    return sql_gather(store,
+                      "SELECT id, revision FROM sandboxes WHERE node <> '' AND deleted_at IS NULL"
+                      " AND node = $1 AND observed <> 'creating' AND custody < 2",
+                      VALUES(TEXT(node)), add_revision, arena, ret, err);
+}
+
+int store_survey(struct store *store, enum sandbox_set set, struct arena *arena,
+                 struct sandbox_revision_list *ret, struct error *err)
 {
     static const char *const statements[] = {
         [SANDBOXES_CREATED] = "SELECT id, revision FROM sandboxes"
@@ -288,11 +315,8 @@ int store_survey(struct store *store, enum sandbox_set set, json_t **ret, struct
             "', '" EVICTED_BY_DRAIN "')"
             " AND state IN ('suspended', 'paused') ORDER BY updated_at",
     };
-    auto_json json_t *revisions = json_object();
 
-    if (sql_query(store, statements[set], VALUES(INTEGER(clock_wall_ms())), add_revision, revisions,
-                  err) < 0)
-        return error_pass(err);
-    *ret = take_pointer(revisions);
-    return 0;
+    *ret = (struct sandbox_revision_list){0};
+    return sql_gather(store, statements[set], VALUES(INTEGER(clock_wall_ms())), add_revision, arena,
+                      ret, err);
 }

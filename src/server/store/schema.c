@@ -1,4 +1,5 @@
-/* The tables. A migration that has been released never changes: add another to the list. */
+/* The tables. A migration that has been released never changes: add another to the list. A column
+ * that holds JSON has its struct in protocol/store. */
 #include "server/store/sql.h"
 
 static const char first_tables[] =
@@ -48,7 +49,7 @@ static const char first_tables[] =
     "  created_at BIGINT NOT NULL, PRIMARY KEY (operation, sequence));"
     "CREATE INDEX operation_events_by_sandbox ON operation_events (sandbox, position);"
 
-    /* Its sandbox's row outlasts it, and has its template and size. */
+    /* A snapshot has its template and size from its sandbox's row, which outlasts it. */
     "CREATE TABLE snapshots ("
     "  id TEXT PRIMARY KEY, project TEXT NOT NULL, short_id TEXT NOT NULL, name TEXT,"
     "  sandbox TEXT NOT NULL, kind TEXT NOT NULL, state TEXT NOT NULL, failure TEXT,"
@@ -69,7 +70,7 @@ static const char first_tables[] =
     "  read_only BIGINT NOT NULL, PRIMARY KEY (volume, sandbox));"
     "CREATE INDEX mounts_by_sandbox ON mounts (sandbox);"
 
-    /* sandbox is empty for a project's. Only the node can open sealed. */
+    /* sandbox is empty for a project's secret. Only a node can open sealed. */
     "CREATE TABLE secrets ("
     "  project TEXT NOT NULL, sandbox TEXT NOT NULL, name TEXT NOT NULL, sealed TEXT NOT NULL,"
     "  description TEXT NOT NULL, PRIMARY KEY (sandbox, project, name));"
@@ -118,8 +119,8 @@ static const char project_tables[] =
     "  sandbox TEXT, read_only BIGINT NOT NULL, created_at BIGINT NOT NULL,"
     "  expires_at BIGINT NOT NULL);";
 
-/* An operation waits while it stands in line for room. A change's sequence is at least its time in
- * microseconds, so that it still rises after old ones were collected. */
+/* waits is 1 while an operation is in the capacity queue. A change's sequence is at least its time
+ * in microseconds, so that it still rises after old ones were collected. */
 static const char maintenance_tables[] =
     "ALTER TABLE sandboxes ADD COLUMN lifetime BIGINT;"
     "ALTER TABLE sandboxes ADD COLUMN ends_at BIGINT;"
@@ -133,7 +134,7 @@ static const char maintenance_tables[] =
     "  sequence BIGINT PRIMARY KEY, project TEXT NOT NULL, sandbox TEXT NOT NULL, name TEXT,"
     "  state TEXT NOT NULL, reason TEXT NOT NULL, message TEXT, created_at BIGINT NOT NULL);";
 
-/* In direct mode these tables are empty, and each node is ''. server/store/cluster.h explains the
+/* On a lone host these tables are empty, and each node is ''. server/store/cluster.h explains the
  * rest. */
 static const char cluster_tables[] =
     "CREATE TABLE nodes ("

@@ -7,13 +7,14 @@
     "SELECT name, sealed, description FROM secrets WHERE project = $1 AND sandbox = $2"
 
 int store_put_secret(struct store *store, const struct secret_key *key, const char *sealed,
-                     const json_t *description, struct error *err)
+                     const struct secret_description *description, struct error *err)
 {
-    return sql_change(store,
-                      "INSERT INTO secrets (project, sandbox, name, sealed, description)"
-                      " VALUES ($1, $2, $3, $4, $5) ON CONFLICT (sandbox, project, name)"
-                      " DO UPDATE SET sealed = $4, description = $5",
-                      VALUES(KEY_VALUES(key), TEXT(sealed), JSON(description)), err);
+    return sql_change(
+        store,
+        "INSERT INTO secrets (project, sandbox, name, sealed, description)"
+        " VALUES ($1, $2, $3, $4, $5) ON CONFLICT (sandbox, project, name)"
+        " DO UPDATE SET sealed = $4, description = $5",
+        VALUES(KEY_VALUES(key), TEXT(sealed), JSON(secret_description_message(description))), err);
 }
 
 int store_remove_secret(struct store *store, const struct secret_key *key, struct error *err)
@@ -23,37 +24,47 @@ int store_remove_secret(struct store *store, const struct secret_key *key, struc
                       VALUES(KEY_VALUES(key)), err);
 }
 
-static bool add_secret(struct row *row, void *secrets)
+static void read_secret(struct row *row, struct arena *arena, void *into)
 {
-    json_t *secret = json_object();
+    struct stored_secret *secret = into;
 
-    row_text_to(row, secret, "name");
-    row_text_to(row, secret, "sealed");
-    (void)json_object_set_new(secret, "description", row_json(row));
-    json_object_set_new(secrets, json_get_text(secret, "name", ""), secret);
-    return true;
+    secret->name = row_text_copy(row, arena);
+    secret->sealed = row_text_copy(row, arena);
+    row_expect(row, row_message(row, arena, secret_description_target(&secret->description)));
 }
 
-int store_read_secrets(struct store *store, const struct secret_key *key, json_t *into,
-                       struct error *err)
+static void add_secret(struct row *row, struct arena *arena, void *list)
 {
-    return sql_query(store,
-                     key->name ? SELECT_SECRETS " AND name = $3" : SELECT_SECRETS " ORDER BY name",
-                     VALUES(KEY_VALUES(key)), add_secret, into, err);
+    read_secret(row, arena, LIST_ADD(arena, (struct stored_secret_list *)list, {0}));
+}
+
+int store_get_secret(struct store *store, const struct secret_key *key, struct arena *arena,
+                     struct stored_secret *ret, struct error *err)
+{
+    return sql_find(store, SELECT_SECRETS " AND name = $3", VALUES(KEY_VALUES(key)), read_secret,
+                    arena, ret, err);
+}
+
+int store_list_secrets(struct store *store, const char *project, const char *sandbox,
+                       struct arena *arena, struct stored_secret_list *ret, struct error *err)
+{
+    *ret = (struct stored_secret_list){0};
+    return sql_gather(store, SELECT_SECRETS " ORDER BY name", VALUES(TEXT(project), TEXT(sandbox)),
+                      add_secret, arena, ret, err);
 }
 
 /* The pattern has quotes, so that it matches a whole string of the JSON. */
-int store_list_mentioning(struct store *store, const char *project, const char *word, json_t **ret,
-                          struct error *err)
+int store_list_mentioning(struct store *store, const char *project, const char *word,
+                          struct arena *arena, struct uuid_list *ret, struct error *err)
 {
     auto_free char *pattern = text_format("%%\"%s\"%%", word);
 
-    return sql_list(
+    return sql_list_ids(
         store,
         "SELECT id FROM sandboxes WHERE project = $1 AND deleted_at IS NULL"
         " AND (secrets LIKE $2 OR rules LIKE $2 OR EXISTS (SELECT 1 FROM operations"
         "  WHERE sandbox = sandboxes.id AND completed_at IS NULL AND arguments LIKE $2))",
-        VALUES(TEXT(project), TEXT(pattern)), ret, err);
+        VALUES(TEXT(project), TEXT(pattern)), arena, ret, err);
 }
 
 int store_add_reference(struct store *store, const char *project, const char *id,
@@ -65,23 +76,23 @@ int store_add_reference(struct store *store, const char *project, const char *id
                       VALUES(TEXT(project), TEXT(id), TEXT(request), TEXT(secret)), err);
 }
 
-static bool read_reference(struct row *row, void *context)
+static void read_reference(struct row *row, struct arena *arena, void *into)
 {
-    json_t *reference = *(json_t **)context = json_object();
+    struct credential_reference *reference = into;
 
-    row_text_to(row, reference, "id");
-    row_text_to(row, reference, "secret");
-    return false;
+    row_text_into(row, reference->id.text, sizeof(reference->id.text));
+    reference->secret = row_text_copy(row, arena);
 }
 
 int store_find_reference(struct store *store, const char *project, const char *id,
-                         const char *request, json_t **ret, struct error *err)
+                         const char *request, struct arena *arena, struct credential_reference *ret,
+                         struct error *err)
 {
-    return sql_query(store,
-                     "SELECT id, secret FROM credential_references"
-                     " WHERE project = $1 AND (id = $2 OR request = $3)",
-                     VALUES(TEXT(project), TEXT(id), TEXT(request)), read_reference, (void *)ret,
-                     err);
+    return sql_find(store,
+                    "SELECT id, secret FROM credential_references"
+                    " WHERE project = $1 AND (id = $2 OR request = $3)",
+                    VALUES(TEXT(project), TEXT(id), TEXT(request)), read_reference, arena, ret,
+                    err);
 }
 
 int store_remove_reference(struct store *store, const char *project, const char *id,

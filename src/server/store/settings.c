@@ -1,53 +1,70 @@
-/* The parts of a sandbox's row that its owner sets, and the times at which control acts on them. */
-#include "server/store/sql.h"
+#include "server/store/settings.h"
+
+#include "server/store/settings_columns.h"
 
 #define ACCESS_GRAIN_MS 1000
 
-static bool read_inherited(struct row *row, void *inherited)
+static void read_inherited(struct row *row, struct arena *arena, void *into)
 {
-    static const char *const keys[] = {"env",  "rules",   "policy",  "metadata",
-                                       "idle", "volumes", "secrets", "lifetime"};
+    struct inherited_settings *inherited = into;
 
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        (void)json_object_set_new(inherited, keys[i], row_json(row));
-    return false;
+    (void)row_message(row, arena, text_map_target(&inherited->env));
+    (void)row_message(row, arena, rule_list_target(&inherited->rules));
+    row_settings(row, arena, &inherited->settings);
 }
 
-int store_get_inherited(struct store *store, const char *id, json_t **ret, struct error *err)
+int store_get_inherited(struct store *store, const char *id, struct arena *arena,
+                        struct inherited_settings *ret, struct error *err)
 {
-    auto_json json_t *inherited = json_object();
-    int found = sql_query(store,
-                          "SELECT env, rules, policy, metadata, idle, volumes, secrets, lifetime"
-                          " FROM sandboxes"
-                          " WHERE id = $1",
-                          VALUES(TEXT(id)), read_inherited, inherited, err);
+    static struct settings_statement select = {
+        "SELECT env, rules, @names FROM sandboxes WHERE id = $1"};
 
-    if (found >= 0)
-        *ret = take_pointer(inherited);
-    return found;
+    *ret = (struct inherited_settings){0};
+    return sql_find(store, settings_statement_text(&select), VALUES(TEXT(id)), read_inherited,
+                    arena, ret, err);
 }
 
-#define SETTING(name)                                                                              \
-    {name, "UPDATE sandboxes SET " name " = $2, updated_at = $3"                                   \
-           " WHERE id = $1 AND deleted_at IS NULL"}
+#define UPDATE_SANDBOX(columns)                                                                    \
+    "UPDATE sandboxes SET updated_at = $2, " columns " WHERE id = $1 AND deleted_at IS NULL"
 
-int store_change_sandbox(struct store *store, const char *id, const json_t *changes,
+static int update_settings(struct store *store, const char *id,
+                           const struct sandbox_settings *settings, struct error *err)
+{
+    static struct settings_statement update = {UPDATE_SANDBOX("@updates"), .first_value = 3};
+    auto_arena struct arena arena = {0};
+    struct sql_values values =
+        settings_values(VALUES(TEXT(id), INTEGER(clock_wall_ms())), settings, &arena);
+
+    for (size_t i = update.first_value - 1; i < values.count; i++) {
+        if (values.items[i].text)
+            return sql_change(store, settings_statement_text(&update), values, err);
+    }
+    return 0;
+}
+
+int store_change_sandbox(struct store *store, const char *id, const struct sandbox_changes *changes,
                          struct error *err)
 {
-    static const struct {
-        const char *key;
-        const char *statement;
-    } settings[] = {SETTING("metadata"), SETTING("policy"), SETTING("rules"), SETTING("idle"),
-                    SETTING("schedule")};
+    const struct snapshot_schedule *schedule =
+        changes->schedule.interval_ms ? &changes->schedule : NULL;
+    struct sandbox_settings others = changes->settings;
+    int64_t now = clock_wall_ms();
 
-    for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        const json_t *value = json_object_get(changes, settings[i].key);
-        if (value && sql_change(store, settings[i].statement,
-                                VALUES(TEXT(id), JSON(json_is_null(value) ? NULL : value),
-                                       INTEGER(clock_wall_ms())),
-                                err) < 0)
-            return error_pass(err);
-    }
+    /* A policy changes only together with its rules. */
+    others.policy = (struct opaque){0};
+    if (update_settings(store, id, &others, err) < 0)
+        return error_pass(err);
+    if (changes->sets_policy &&
+        sql_change(store, UPDATE_SANDBOX("policy = $3, rules = $4"),
+                   VALUES(TEXT(id), INTEGER(now), TEXT(changes->settings.policy.json),
+                          JSON(rule_list_message(&changes->rules))),
+                   err) < 0)
+        return error_pass(err);
+    if (changes->sets_schedule &&
+        sql_change(store, UPDATE_SANDBOX("schedule = $3"),
+                   VALUES(TEXT(id), INTEGER(now), JSON(snapshot_schedule_message(schedule))),
+                   err) < 0)
+        return error_pass(err);
     return 0;
 }
 

@@ -1,4 +1,7 @@
+#include "server/store/snapshots.h"
+
 #include "server/store/cluster.h"
+#include "server/store/settings.h"
 #include "server/store/sql.h"
 
 #define SNAPSHOT_COLUMNS                                                                           \
@@ -11,9 +14,10 @@
 int store_add_snapshot(struct store *store, const struct snapshot_record *snapshot,
                        struct error *err)
 {
-    auto_json json_t *inherited = NULL;
+    auto_arena struct arena arena = {0};
+    struct inherited_settings inherited = {0};
 
-    if (store_get_inherited(store, snapshot->sandbox.text, &inherited, err) < 0)
+    if (store_get_inherited(store, snapshot->sandbox.text, &arena, &inherited, err) < 0)
         return error_pass(err);
     return sql_change(store,
                       "INSERT INTO snapshots (id, project, short_id, name, sandbox, kind, state,"
@@ -21,7 +25,8 @@ int store_add_snapshot(struct store *store, const struct snapshot_record *snapsh
                       VALUES(TEXT(snapshot->id.text), TEXT(snapshot->project),
                              TEXT(uuid_short(snapshot->id.text)), TEXT(snapshot->name),
                              TEXT(snapshot->sandbox.text), TEXT(snapshot_kind_name(snapshot->kind)),
-                             INTEGER(snapshot->created_at_ms), JSON(inherited)),
+                             INTEGER(snapshot->created_at_ms),
+                             JSON(inherited_settings_message(&inherited))),
                       err);
 }
 
@@ -29,16 +34,16 @@ static void read_snapshot(struct row *row, struct snapshot_record *snapshot)
 {
     row_id(row, &snapshot->id);
     row_text_into(row, snapshot->project, sizeof(snapshot->project));
-    snapshot->name = row_text_copy(row);
+    snapshot->name = row_text_copy(row, &snapshot->arena);
     row_id(row, &snapshot->sandbox);
     row_id(row, &snapshot->origin);
     row_expect(row, snapshot_kind_parse(row_text(row), &snapshot->kind));
     row_expect(row, snapshot_state_parse(row_text(row), &snapshot->state));
-    snapshot->failure = row_text_copy(row);
+    snapshot->failure = row_text_copy(row, &snapshot->arena);
     snapshot->deleted = row_integer(row) != 0;
     snapshot->size_bytes = row_integer(row);
-    snapshot->template = row_text_copy(row);
-    snapshot->template_digest = row_text_copy(row);
+    snapshot->template = row_text_copy(row, &snapshot->arena);
+    snapshot->template_digest = row_text_copy(row, &snapshot->arena);
     row_size(row, &snapshot->requested);
     row_size(row, &snapshot->effective);
     snapshot->created_at_ms = row_integer(row);
@@ -49,7 +54,7 @@ static void read_snapshot(struct row *row, struct snapshot_record *snapshot)
 
 struct lookup {
     struct snapshot_record *snapshot;
-    json_t **inherited;
+    struct inherited_settings *inherited; /* or NULL */
 };
 
 static bool read_lookup(struct row *row, void *context)
@@ -57,13 +62,14 @@ static bool read_lookup(struct row *row, void *context)
     const struct lookup *lookup = context;
 
     read_snapshot(row, lookup->snapshot);
-    if (lookup->inherited)
-        *lookup->inherited = row_json(row);
+    if (lookup->inherited &&
+        !row_message(row, &lookup->snapshot->arena, inherited_settings_target(lookup->inherited)))
+        *lookup->inherited = (struct inherited_settings){0};
     return false;
 }
 
 int store_get_snapshot(struct store *store, const char *id, struct snapshot_record *ret,
-                       json_t **ret_inherited, struct error *err)
+                       struct inherited_settings *ret_inherited, struct error *err)
 {
     return sql_query(store, SNAPSHOT_COLUMNS ", s.heritage" SNAPSHOT_TABLES " WHERE s.id = $1",
                      VALUES(TEXT(id)), read_lookup, &(struct lookup){ret, ret_inherited}, err);
@@ -127,22 +133,24 @@ int store_delete_snapshot(struct store *store, const char *id, struct error *err
 }
 
 struct retention {
-    json_t *expired;
+    struct uuid_list expired;
+    /* The rest is about the rows of one sandbox. */
     struct uuid sandbox;
     int64_t seen;
     bool has_stored;
 };
 
-/* Rows come by sandbox, newest first. The newest in the bucket is all that would outlast the node.
- */
-static bool apply_retention(struct row *row, void *context)
+/* Rows come by sandbox, newest first. A sandbox's newest snapshot in the bucket is always kept,
+ * since it is all that would outlast the node. */
+static void apply_retention(struct row *row, struct arena *arena, void *context)
 {
     struct retention *retention = context;
+    struct snapshot_schedule schedule = {.keep = INT64_MAX};
     struct uuid id, sandbox;
 
     row_id(row, &id);
     row_id(row, &sandbox);
-    auto_json json_t *schedule = row_json(row);
+    (void)row_message(row, arena, snapshot_schedule_target(&schedule));
     bool is_stored = row_integer(row);
     bool is_origin = row_integer(row);
 
@@ -151,10 +159,8 @@ static bool apply_retention(struct row *row, void *context)
 
     bool is_safest = is_stored && !retention->has_stored;
     retention->has_stored |= is_stored;
-    if (++retention->seen > json_get_integer(schedule, "keep", INT64_MAX) && !is_origin &&
-        !is_safest)
-        json_array_append_new(retention->expired, json_string(id.text));
-    return true;
+    if (++retention->seen > schedule.keep && !is_origin && !is_safest)
+        LIST_ADD(arena, &retention->expired, id);
 }
 
 #define IS_ORIGIN(snapshot)                                                                        \
@@ -162,31 +168,33 @@ static bool apply_retention(struct row *row, void *context)
 
 static int delete_expired(struct store *store, struct error *err)
 {
-    auto_json json_t *expired = json_array();
+    auto_arena struct arena arena = {0};
+    struct retention retention = {0};
 
-    if (sql_query(store,
-                  "SELECT s.id, s.sandbox, b.schedule, s.copied_at," IS_ORIGIN("s.id")
-                      SNAPSHOT_TABLES
-                  " WHERE s.has_files = 1 AND s.kind = 'periodic' AND s.state = 'ready'"
-                  " AND s.deleted_at IS NULL ORDER BY s.sandbox, s.id DESC",
-                  NO_VALUES, apply_retention, &(struct retention){expired}, err) < 0)
+    if (sql_gather(store,
+                   "SELECT s.id, s.sandbox, b.schedule, s.copied_at," IS_ORIGIN("s.id")
+                       SNAPSHOT_TABLES
+                   " WHERE s.has_files = 1 AND s.kind = 'periodic' AND s.state = 'ready'"
+                   " AND s.deleted_at IS NULL ORDER BY s.sandbox, s.id DESC",
+                   NO_VALUES, apply_retention, &arena, &retention, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < json_array_size(expired); i++) {
-        if (store_delete_snapshot(store, json_string_value(json_array_get(expired, i)), err) < 0)
+    FOR_EACH (id, retention.expired) {
+        if (store_delete_snapshot(store, id->text, err) < 0)
             return error_pass(err);
     }
     return 0;
 }
 
-int store_retire_snapshots(struct store *store, json_t **ret, struct error *err)
+int store_retire_snapshots(struct store *store, struct arena *arena, struct uuid_list *ret,
+                           struct error *err)
 {
     static const char delete_unneeded[] = DELETE_SNAPSHOTS
         " has_files = 1 AND kind IN ('fork', 'periodic') AND deleted_at IS NULL"
         " AND state <> 'creating' AND (state = 'failed' OR (NOT" IS_ORIGIN(
             "snapshots.id") "  AND (kind = 'fork' OR EXISTS (SELECT 1 FROM sandboxes"
                             "   WHERE id = snapshots.sandbox AND deleted_at IS NOT NULL))))";
-    /* The node may still be writing one whose operation was canceled, until its sandbox is gone.
-     * And one may be all that is left of a sandbox, until a node has fetched it. */
+    /* The node may still be writing a snapshot whose operation was canceled, until its sandbox is
+     * gone. And a snapshot may be all that is left of a sandbox, until a node has fetched it. */
     static const char list_free[] =
         "SELECT id FROM snapshots WHERE has_files = 1"
         " AND (deleted_at IS NOT NULL OR state = 'failed')"
@@ -199,7 +207,7 @@ int store_retire_snapshots(struct store *store, json_t **ret, struct error *err)
     if (delete_expired(store, err) < 0 ||
         sql_change(store, delete_unneeded, VALUES(INTEGER(clock_wall_ms())), err) < 0)
         return error_pass(err);
-    return sql_list(store, list_free, NO_VALUES, ret, err);
+    return sql_list_ids(store, list_free, NO_VALUES, arena, ret, err);
 }
 
 int store_note_files_gone(struct store *store, const char *snapshot, struct error *err)
@@ -214,34 +222,31 @@ int store_are_files_gone(struct store *store, const char *snapshot, struct error
                      VALUES(TEXT(snapshot)), NULL, NULL, err);
 }
 
-static bool add_relative(struct row *row, void *family)
+static void add_relative(struct row *row, struct arena *arena, void *list)
 {
-    static const char *const texts[] = {"id", "type", "name", "kind", "state", "parent"};
-    json_t *relative = json_object();
+    struct relative *relative = LIST_ADD(arena, (struct relative_list *)list, {0});
 
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        row_text_to(row, relative, texts[i]);
-    json_object_set_new(relative, "deleted", json_boolean(row_integer(row) != 0));
-    json_object_set_new(relative, "created_at_ms", json_integer(row_integer(row)));
-    json_array_append_new(family, relative);
-    return true;
+    row_id(row, &relative->id);
+    relative->is_snapshot = text_equal(row_text(row), "snapshot");
+    relative->name = row_text_copy(row, arena);
+    relative->kind = row_text_copy(row, arena);
+    relative->state = row_text_copy(row, arena);
+    row_id(row, &relative->parent);
+    relative->deleted = row_integer(row) != 0;
+    relative->created_at_ms = row_integer(row);
 }
 
-int store_list_family(struct store *store, const char *project, int64_t limit, json_t **ret,
-                      struct error *err)
+int store_list_family(struct store *store, const char *project, int64_t limit, struct arena *arena,
+                      struct relative_list *ret, struct error *err)
 {
-    auto_json json_t *family = json_array();
-
-    if (sql_query(store,
-                  "SELECT id, 'sandbox', name, NULL, state, origin, deleted_at, created_at"
-                  " FROM sandboxes WHERE project = $1 AND (deleted_at IS NULL"
-                  "  OR EXISTS (SELECT 1 FROM snapshots WHERE sandbox = sandboxes.id))"
-                  " UNION ALL SELECT id, 'snapshot', name, kind, state, sandbox, deleted_at,"
-                  "  created_at FROM snapshots WHERE project = $1 AND (deleted_at IS NULL"
-                  "  OR EXISTS (SELECT 1 FROM sandboxes WHERE origin = snapshots.id))"
-                  " ORDER BY 1 LIMIT $2",
-                  VALUES(TEXT(project), INTEGER(limit)), add_relative, family, err) < 0)
-        return error_pass(err);
-    *ret = take_pointer(family);
-    return 0;
+    *ret = (struct relative_list){0};
+    return sql_gather(store,
+                      "SELECT id, 'sandbox', name, NULL, state, origin, deleted_at, created_at"
+                      " FROM sandboxes WHERE project = $1 AND (deleted_at IS NULL"
+                      "  OR EXISTS (SELECT 1 FROM snapshots WHERE sandbox = sandboxes.id))"
+                      " UNION ALL SELECT id, 'snapshot', name, kind, state, sandbox, deleted_at,"
+                      "  created_at FROM snapshots WHERE project = $1 AND (deleted_at IS NULL"
+                      "  OR EXISTS (SELECT 1 FROM sandboxes WHERE origin = snapshots.id))"
+                      " ORDER BY 1 LIMIT $2",
+                      VALUES(TEXT(project), INTEGER(limit)), add_relative, arena, ret, err);
 }

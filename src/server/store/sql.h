@@ -1,4 +1,4 @@
-/* All that the store's queries need of a database engine. Statements keep to the SQL that SQLite
+/* All that the store's queries need of a database driver. Statements keep to the SQL that SQLite
  * and PostgreSQL share, with parameters from $1. Their text must be a constant: its address names
  * the prepared statement. */
 #pragma once
@@ -12,9 +12,9 @@ struct sql_value {
         SQL_JSON
     } type;
     union {
-        const char *text; /* NULL is SQL's null, as for json */
+        const char *text; /* NULL is SQL's null */
         int64_t integer;
-        const json_t *json;
+        struct message message; /* stored as JSON; one whose value is NULL is SQL's null */
     };
 };
 
@@ -25,7 +25,7 @@ struct sql_values {
 
 #define TEXT(value) ((struct sql_value){SQL_TEXT, .text = (value)})
 #define INTEGER(value) ((struct sql_value){SQL_INTEGER, .integer = (value)})
-#define JSON(value) ((struct sql_value){SQL_JSON, .json = (value)})
+#define JSON(value) ((struct sql_value){SQL_JSON, .message = (value)})
 #define VALUES(...)                                                                                \
     ((struct sql_values){(struct sql_value[]){__VA_ARGS__},                                        \
                          COUNT_OF(((struct sql_value[]){__VA_ARGS__}))})
@@ -37,19 +37,17 @@ struct row;
 /* Borrowed until the reader returns; NULL for null. */
 const char *row_text(struct row *row);
 int64_t row_integer(struct row *row);
-/* The caller frees these two; NULL for null. */
-char *row_text_copy(struct row *row);
-json_t *row_json(struct row *row);
+/* NULL for null. */
+const char *row_text_copy(struct row *row, struct arena *arena);
+/* Decodes JSON. For null it returns false, and leaves ret alone. */
+bool row_message(struct row *row, struct arena *arena, struct message ret);
 void row_text_into(struct row *row, char *buffer, size_t size);
-/* Fails the query, unless the row's content is sound. */
+/* Unless sound is true, the query fails and says that the row is damaged. */
 void row_expect(struct row *row, bool sound);
 
 /* Leaves ret empty for null. */
 void row_id(struct row *row, struct uuid *ret);
 void row_size(struct row *row, struct sandbox_size *ret);
-/* Sets the member, unless the column is null. */
-void row_text_to(struct row *row, json_t *object, const char *key);
-void row_integer_to(struct row *row, json_t *object, const char *key);
 
 /* Sorts after every id and every hex digit. */
 #define PAST_ANY_ID "g"
@@ -70,12 +68,19 @@ typedef bool (*row_reader)(struct row *row, void *context);
 /* The number of rows read. */
 int sql_query(struct store *store, const char *statement, struct sql_values values,
               row_reader reader, void *context, struct error *err);
-/* The reader appends to a new array. */
+/* Reads a row into a struct, or appends it to a list. */
+typedef void (*record_reader)(struct row *row, struct arena *arena, void *into);
+
+/* These two hand the reader the first row, and every row. They return the number of rows read. */
+int sql_find(struct store *store, const char *statement, struct sql_values values,
+             record_reader reader, struct arena *arena, void *into, struct error *err);
 int sql_gather(struct store *store, const char *statement, struct sql_values values,
-               row_reader reader, json_t **ret, struct error *err);
-/* The first column of each row, as an array of strings. */
-int sql_list(struct store *store, const char *statement, struct sql_values values, json_t **ret,
-             struct error *err);
+               record_reader reader, struct arena *arena, void *into, struct error *err);
+/* These two give the first column of each row. */
+int sql_list(struct store *store, const char *statement, struct sql_values values,
+             struct arena *arena, struct text_list *ret, struct error *err);
+int sql_list_ids(struct store *store, const char *statement, struct sql_values values,
+                 struct arena *arena, struct uuid_list *ret, struct error *err);
 /* The number of rows changed. */
 int sql_change(struct store *store, const char *statement, struct sql_values values,
                struct error *err);

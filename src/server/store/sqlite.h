@@ -1,4 +1,4 @@
-/* The SQLite engine's own state.
+/* The SQLite driver's own state.
  *
  * One connection does all reads and writes, under a lock, and never flushes a commit. store_sync
  * flushes the write-ahead log outside that lock, and a thread with a second connection moves the
@@ -55,7 +55,8 @@ int sqlite_transact(struct store *base, int flags, transaction_body body, void *
                     struct error *err);
 void sqlite_sync(struct store *base);
 int sqlite_stage(struct store *base, const char *name, struct error *err);
-int sqlite_verify(struct store *base, json_t **ret, struct error *err);
+int sqlite_verify(struct store *base, struct arena *arena, struct text_list *ret,
+                  struct error *err);
 
 /* Turns the connection's last failure into an error. */
 int sqlite_error(sqlite3 *connection, struct error *err);

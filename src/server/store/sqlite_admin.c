@@ -22,14 +22,21 @@ int sqlite_stage(struct store *base, const char *name, struct error *err)
                                                                  : 0;
 }
 
-static int add_fault(void *faults, int count, char **values, char **names)
+struct faults {
+    struct arena *arena;
+    struct text_list *list;
+};
+
+static int add_fault(void *context, int count, char **values, char **names)
 {
+    const struct faults *faults = context;
+
     if (values[0] && !text_equal(values[0], "ok"))
-        json_array_append_new(faults, json_from_bytes(bytes_of_text(values[0])));
+        text_list_add(faults->arena, faults->list, values[0]);
     return 0;
 }
 
-int sqlite_verify(struct store *base, json_t **ret, struct error *err)
+int sqlite_verify(struct store *base, struct arena *arena, struct text_list *ret, struct error *err)
 {
     struct sqlite *store = sqlite_of(base);
     static const char checks[] = "PRAGMA temp_store = MEMORY; PRAGMA integrity_check;"
@@ -39,8 +46,8 @@ int sqlite_verify(struct store *base, json_t **ret, struct error *err)
 
     if (open_connection(store->dir, &connection, err) < 0)
         return error_pass(err);
-    *ret = json_array();
-    if (sqlite3_exec(connection, checks, add_fault, *ret, NULL))
-        json_array_append_new(*ret, json_string(sqlite3_errmsg(connection)));
+    *ret = (struct text_list){0};
+    if (sqlite3_exec(connection, checks, add_fault, &(struct faults){arena, ret}, NULL))
+        text_list_add(arena, ret, sqlite3_errmsg(connection));
     return 0;
 }

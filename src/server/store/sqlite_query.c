@@ -60,9 +60,9 @@ static int bind_value(sqlite3_stmt *statement, int slot, const struct sql_value 
         return sqlite3_bind_int64(statement, slot, value->integer);
     if (value->type == SQL_TEXT)
         return sqlite3_bind_text(statement, slot, value->text, -1, SQLITE_STATIC);
-    if (!value->json)
+    if (!value->message.value)
         return sqlite3_bind_null(statement, slot);
-    json_append_to(&text, value->json);
+    message_encode(value->message, ENCODE_COMPACT, &text);
     return sqlite3_bind_text(statement, slot, buffer_text(&text), -1, SQLITE_TRANSIENT);
 }
 

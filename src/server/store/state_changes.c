@@ -30,29 +30,29 @@ int store_note_creation(struct store *store, const struct sandbox_record *sandbo
     return note(store, &(struct sandbox_status){sandbox->id, .state = SANDBOX_CREATING}, true, err);
 }
 
-static bool add_change(struct row *row, void *changes)
+static void add_change(struct row *row, struct arena *arena, void *list)
 {
-    json_t *change = json_object();
+    struct state_change *change = LIST_ADD(arena, (struct state_change_list *)list, {0});
 
-    row_integer_to(row, change, "sequence");
-    row_text_to(row, change, "sandbox");
-    row_text_to(row, change, "name");
-    row_text_to(row, change, "state");
-    row_text_to(row, change, "reason");
-    row_text_to(row, change, "message");
-    row_integer_to(row, change, "created_at_ms");
-    json_array_append_new(changes, change);
-    return true;
+    change->sequence = row_integer(row);
+    row_id(row, &change->sandbox);
+    change->name = row_text_copy(row, arena);
+    row_expect(row, sandbox_state_parse(row_text(row), &change->state));
+    change->reason = row_text_copy(row, arena);
+    change->message = row_text_copy(row, arena);
+    change->created_at_ms = row_integer(row);
 }
 
 int store_list_state_changes(struct store *store, const char *project, const char *sandbox,
-                             int64_t after, size_t limit, json_t **ret, struct error *err)
+                             int64_t after, size_t limit, struct arena *arena,
+                             struct state_change_list *ret, struct error *err)
 {
+    *ret = (struct state_change_list){0};
     return sql_gather(store,
                       "SELECT sequence, sandbox, name, state, reason, message, created_at"
                       " FROM state_changes WHERE sequence > $2 AND project = $1"
                       " AND (sandbox = $3 OR $3 = '') ORDER BY sequence LIMIT $4",
                       VALUES(TEXT(project), INTEGER(after), TEXT(sandbox ? sandbox : ""),
                              INTEGER((int64_t)limit)),
-                      add_change, ret, err);
+                      add_change, arena, ret, err);
 }

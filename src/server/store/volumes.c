@@ -1,3 +1,5 @@
+#include "server/store/volumes.h"
+
 #include "server/store/sql.h"
 
 #define SELECT_VOLUME                                                                              \
@@ -22,7 +24,7 @@ static bool read_volume(struct row *row, void *context)
 
     row_id(row, &volume->id);
     row_text_into(row, volume->project, sizeof(volume->project));
-    volume->name = row_text_copy(row);
+    volume->name = row_text_copy(row, &volume->arena);
     row_expect(row, volume_state_parse(row_text(row), &volume->state));
     volume->size_mib = row_integer(row);
     volume->created_at_ms = row_integer(row);
@@ -31,24 +33,27 @@ static bool read_volume(struct row *row, void *context)
     return false;
 }
 
-static bool add_holder(struct row *row, void *holders)
+static void add_holder(struct row *row, struct arena *arena, void *list)
 {
-    json_t *holder = json_object();
+    struct volume_holder *holder = LIST_ADD(arena, (struct volume_holder_list *)list, {0});
 
-    row_text_to(row, holder, "sandbox");
-    row_text_to(row, holder, "mount");
-    json_object_set_new(holder, "read_only", json_boolean(row_integer(row)));
-    json_array_append_new(holders, holder);
-    return true;
+    row_id(row, &holder->sandbox);
+    holder->mount = row_text_copy(row, arena);
+    holder->read_only = row_integer(row);
 }
 
 static int add_holders(struct store *store, struct volume_record *volume, struct error *err)
 {
-    volume->holders = json_array();
-    int count = sql_query(
+    volume->holders_typed = (struct volume_holder_list){0};
+    int count = sql_gather(
         store, "SELECT sandbox, mount, read_only FROM mounts WHERE volume = $1 ORDER BY sandbox",
-        VALUES(TEXT(volume->id.text)), add_holder, volume->holders, err);
+        VALUES(TEXT(volume->id.text)), add_holder, &volume->arena, &volume->holders_typed, err);
 
+    volume->holders = json_array();
+    FOR_EACH (holder, volume->holders_typed)
+        json_array_append_new(volume->holders,
+                              json_pack("{ss ss sb}", "sandbox", holder->sandbox.text, "mount",
+                                        holder->mount, "read_only", holder->read_only));
     if (count > 0)
         volume->state = VOLUME_ATTACHED;
     return count;
@@ -102,14 +107,13 @@ int store_remove_volume(struct store *store, const char *id, struct error *err)
     return sql_change(store, "DELETE FROM volumes WHERE id = $1", VALUES(TEXT(id)), err);
 }
 
-int store_add_mount(struct store *store, const struct sandbox_record *sandbox, const json_t *mount,
-                    struct error *err)
+int store_add_mount(struct store *store, const struct sandbox_record *sandbox,
+                    const struct volume_mount *mount, struct error *err)
 {
     return sql_change(store,
                       "INSERT INTO mounts (volume, sandbox, project, mount, read_only)"
                       " VALUES ($1, $2, $3, $4, $5)",
-                      VALUES(TEXT(json_get_text(mount, "volume", "")), TEXT(sandbox->id.text),
-                             TEXT(sandbox->project), TEXT(json_get_text(mount, "mount", "")),
-                             INTEGER(json_get_flag(mount, "read_only", false))),
+                      VALUES(TEXT(mount->volume.text), TEXT(sandbox->id.text),
+                             TEXT(sandbox->project), TEXT(mount->mount), INTEGER(mount->read_only)),
                       err);
 }

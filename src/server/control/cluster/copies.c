@@ -1,12 +1,12 @@
-/* Keeps the bucket up with the nodes: whatever stands still is copied there, a few at a time, and
- * what nothing needs any more is removed. */
+#include "server/control/cluster/copies.h"
+
 #include <poll.h>
 
 #include "lib/base/log.h"
-#include "protocol/codec/untyped_call.h"
-#include "server/control/nodes/node_links.h"
-#include "server/control/operations/admission.h"
-#include "server/control/records/sandbox_status.h"
+#include "server/control/cluster/cluster.h"
+#include "server/control/cluster/placement.h"
+#include "server/control/nodes/node_client.h"
+#include "server/store/snapshots.h"
 
 #define CONCURRENT_COPIES 8
 #define RETRY_DELAY_MS 2000
@@ -16,8 +16,10 @@
 
 struct upload {
     struct control *control;
-    json_t *item; /* {kind, id, node} */
-    json_t *result;
+    struct uncopied item;
+    /* The node's reply is one of these two. */
+    struct sandbox_store_reply sandbox;
+    struct snapshot_store_reply snapshot;
 };
 
 int copies_replace(struct store *store, const char *sandbox, const struct bucket_copy *copy,
@@ -37,24 +39,23 @@ int copies_replace(struct store *store, const char *sandbox, const struct bucket
 static int write_sandbox_copy(struct store *store, void *context, struct error *err)
 {
     const struct upload *upload = context;
-    const char *id = json_get_text(upload->item, "id", "");
+    const struct sandbox_store_reply *stored = &upload->sandbox;
+    const char *id = upload->item.id.text;
     struct bucket_copy copy = {.at_ms = clock_wall_ms()};
     struct sandbox_status status = {0};
 
     if (store_get_sandbox_status(store, id, &status, err) < 0)
         return error_pass(err);
-    if (status.observed == SANDBOX_DELETED ||
-        !text_equal(status.node.text, json_get_text(upload->item, "node", NULL)))
+    if (status.observed == SANDBOX_DELETED || !text_equal(status.node.text, upload->item.node.text))
         return 0;
-    if (store_add_replaced_copy(store, id, json_get_text(upload->result, "previous", ""), err) < 0)
+    if (store_add_replaced_copy(store, id, stored->previous, err) < 0)
         return error_pass(err);
     if (status.busy || status.location != LOCATION_NODE || status.holds_vm ||
-        status.revision != json_get_integer(upload->result, "revision", -1))
+        status.revision != stored->revision)
         return 0;
     text_set(copy.host_class, sizeof(copy.host_class),
-             json_get_text(upload->result, "host_class", ""));
-    if (!text_set(copy.key, sizeof(copy.key), json_get_text(upload->result, "key", "")) ||
-        !*copy.key)
+             stored->host_class ? stored->host_class : "");
+    if (!text_set(copy.key, sizeof(copy.key), stored->key) || !*copy.key)
         return error_say(err, EPROTO, "the node gave no usable key");
     status.location = LOCATION_BOTH;
     return copies_replace(store, id, &copy, err) < 0
@@ -65,33 +66,31 @@ static int write_sandbox_copy(struct store *store, void *context, struct error *
 static int write_snapshot_copy(struct store *store, void *context, struct error *err)
 {
     const struct upload *upload = context;
+    const char *host_class = upload->snapshot.host_class;
 
-    return store_put_snapshot_copy(store, json_get_text(upload->item, "id", ""),
-                                   json_get_text(upload->result, "host_class", ""), err);
+    return store_put_snapshot_copy(store, upload->item.id.text, host_class ? host_class : "", err);
 }
 
-static int copy_now(struct control *control, json_t *item, struct error *err)
+static int copy_now(struct control *control, struct uncopied item, struct error *err)
 {
-    const char *kind = json_get_text(item, "kind", "");
-    auto_json json_t *arguments = json_pack("{sO sO}", "node", json_object_get(item, "node"), kind,
-                                            json_object_get(item, "id"));
-    auto_free char *call = text_format("%s.store", kind);
-    auto_json json_t *result = NULL;
-    auto_fd int fd = node_client_connect(control, arguments, err);
+    auto_arena struct arena arena = {0};
+    struct upload upload = {control, item};
+    struct sandbox_ref sandbox = {item.id};
+    struct snapshot_ref snapshot = {item.id};
+    struct rpc rpc = item.is_snapshot ? rpc_snapshot_store(&snapshot, &arena, &upload.snapshot)
+                                      : rpc_sandbox_store(&sandbox, &arena, &upload.sandbox);
+    auto_fd int fd = node_client_connect(control, item.node.text, err);
     struct pollfd watch[] = {{fd, POLLIN}, {control->closing_fd, POLLIN}};
 
-    if (fd < 0 || channel_request(fd, call, arguments, err) < 0)
+    if (fd < 0 || rpc_send(fd, rpc, err) < 0)
         return error_pass(err);
     (void)poll(watch, COUNT_OF(watch), COPY_TIMEOUT_MS);
-    if (channel_await(fd, &result, watch[0].revents ? NODE_GRACE_MS : 0, err) < 0)
+    if (rpc_await(fd, rpc, watch[0].revents ? NODE_GRACE_MS : 0, err) < 0 ||
+        commit_durably(control, item.is_snapshot ? write_snapshot_copy : write_sandbox_copy,
+                       &upload, err) < 0)
         return error_pass(err);
-
-    bool is_snapshot = text_equal(kind, "snapshot");
-    if (commit_durably(control, is_snapshot ? write_snapshot_copy : write_sandbox_copy,
-                       &(struct upload){control, item, result}, err) < 0)
-        return error_pass(err);
-    /* An expired one may have been kept until now. */
-    if (is_snapshot)
+    /* An expired snapshot may have been kept only because it was the newest in the bucket. */
+    if (item.is_snapshot)
         control->needs_cleanup = true;
     return 0;
 }
@@ -105,73 +104,88 @@ int copies_ensure_snapshot(struct control *control, const char *id, const char *
         return error_pass(err);
     if (snapshot.copied_at_ms || text_equal(snapshot.node.text, node))
         return 0;
+    return copy_now(control, (struct uncopied){true, id_of_text(id), snapshot.node}, err);
+}
 
-    auto_json json_t *item =
-        json_pack("{ss ss ss}", "kind", "snapshot", "id", id, "node", snapshot.node.text);
-    return copy_now(control, item, err);
+/* Keeps copies_start from taking the id up before the deadline. This needs the cluster's lock. */
+static void hold_back(struct cluster *cluster, const char *id, int64_t deadline)
+{
+    int64_t *value = alloc_zeroed(sizeof(*value));
+
+    *value = deadline;
+    free(hash_map_get(&cluster->copying, id));
+    (void)hash_map_set(&cluster->copying, id, value);
 }
 
 static void *copy_in_background(void *argument)
 {
     static _Atomic int64_t quiet_until;
     auto_free struct upload *upload = argument;
-    auto_json json_t *item = upload->item;
-    struct control *control = upload->control;
-    const char *id = json_get_text(item, "id", "");
+    struct cluster *cluster = upload->control->cluster;
+    const struct uncopied *item = &upload->item;
     struct error err;
-    bool failed = copy_now(control, item, &err) < 0;
+    bool failed = copy_now(upload->control, *item, &err) < 0;
 
     if (failed && err.code != ECANCELED && !error_is(&err, REASON_WRONG_STATE) &&
         !deadline_left(quiet_until)) {
-        log_warning("copy %s %s to the bucket: %s", json_get_text(item, "kind", ""), id, err.text);
+        log_warning("copy %s %s to the bucket: %s", item->is_snapshot ? "snapshot" : "sandbox",
+                    item->id.text, err.text);
         quiet_until = deadline_after(COMPLAINT_INTERVAL_MS);
     }
 
-    scoped_lock(&control->lock);
-    json_object_set_new(control->copying, id,
-                        json_integer(deadline_after(failed ? RETRY_DELAY_MS : 0)));
-    control->copy_count--;
-    pthread_cond_broadcast(&control->changed);
+    scoped_lock(&cluster->lock);
+    hold_back(cluster, item->id.text, deadline_after(failed ? RETRY_DELAY_MS : 0));
+    cluster->copy_count--;
+    pthread_cond_broadcast(&cluster->copy_ended);
     return NULL;
+}
+
+static size_t count_held_back(struct cluster *cluster)
+{
+    scoped_lock(&cluster->lock);
+
+    HASH_MAP_FOR_EACH (entry, &cluster->copying) {
+        if (!deadline_left(*(const int64_t *)entry->value))
+            free(hash_map_remove(&cluster->copying, entry->key));
+    }
+    return cluster->copying.count;
 }
 
 int copies_start(struct control *control, struct error *err)
 {
-    auto_json json_t *items = NULL;
-    const char *id;
-    json_t *value;
-    void *next;
-    size_t i;
+    struct cluster *cluster = control->cluster;
+    auto_arena struct arena arena = {0};
+    struct uncopied_list items = {0};
 
-    pthread_mutex_lock(&control->lock);
-    json_object_foreach_safe (control->copying, next, id, value) {
-        if (!deadline_left(json_integer_value(value)))
-            json_object_del(control->copying, id);
-    }
-    size_t passed_over = json_object_size(control->copying);
-    pthread_mutex_unlock(&control->lock);
-
-    if (store_list_uncopied(control->store, passed_over + CONCURRENT_COPIES, &items, err) < 0)
+    if (store_list_uncopied(control->store, count_held_back(cluster) + CONCURRENT_COPIES, &arena,
+                            &items, err) < 0)
         return error_pass(err);
 
-    scoped_lock(&control->lock);
-    json_array_foreach (items, i, value) {
-        id = json_get_text(value, "id", "");
-        if (control->copy_count == CONCURRENT_COPIES || json_object_get(control->copying, id))
+    scoped_lock(&cluster->lock);
+    FOR_EACH (item, items) {
+        if (cluster->copy_count == CONCURRENT_COPIES ||
+            hash_map_has(&cluster->copying, item->id.text))
             continue;
 
         struct upload *upload = alloc_zeroed(sizeof(*upload));
-        *upload = (struct upload){control, json_deep_copy(value)};
+        *upload = (struct upload){control, *item};
         int result = thread_start(copy_in_background, upload, NULL);
         if (result < 0) {
-            json_decref(upload->item);
             free(upload);
             return error_set(err, result, "start a thread");
         }
-        json_object_set_new(control->copying, id, json_integer(FOREVER));
-        control->copy_count++;
+        hold_back(cluster, item->id.text, FOREVER);
+        cluster->copy_count++;
     }
     return 0;
+}
+
+void copies_await_all(struct cluster *cluster)
+{
+    scoped_lock(&cluster->lock);
+
+    while (cluster->copy_count)
+        condition_wait(&cluster->copy_ended, &cluster->lock, FOREVER);
 }
 
 bool copies_owner_of(const char *key, struct uuid *ret)
@@ -183,8 +197,8 @@ bool copies_owner_of(const char *key, struct uuid *ret)
     return uuid_parse(owner, ret) && uuid_parse(end + 1, &(struct uuid){0});
 }
 
-/* 1 if the database says that the parcel has been deleted or replaced. One that it does not know is
- * an orphan. */
+/* 1 if the database says that the bundle has been deleted or replaced. One that it does not know
+ * is an orphan. */
 static int is_gone(struct store *store, const char *key, struct error *err)
 {
     struct uuid owner;
@@ -196,53 +210,53 @@ static int is_gone(struct store *store, const char *key, struct error *err)
                : store_is_copy_obsolete(store, owner.text, key, err);
 }
 
-static int write_removals(struct store *store, void *gone, struct error *err)
+static int write_removals(struct store *store, void *context, struct error *err)
 {
+    const struct key_set *gone = context;
     struct uuid owner;
-    const char *key;
-    json_t *unused;
 
-    json_object_foreach (gone, key, unused) {
-        if (copies_owner_of(key, &owner) &&
-            store_remove_replaced_copy(store, owner.text, key, err) < 0)
+    FOR_EACH (key, gone->keys) {
+        if (copies_owner_of(*key, &owner) &&
+            store_remove_replaced_copy(store, owner.text, *key, err) < 0)
             return error_pass(err);
     }
     return 0;
 }
 
-static int collect_once(struct control *control, json_t *gone, json_t **ret, struct error *err)
+static int collect_once(struct control *control, const struct key_set *gone, struct arena *arena,
+                        struct bucket_collect_reply *ret, struct error *err)
 {
-    auto_json json_t *arguments = NULL;
+    struct bucket_collect_request request = {.older_than_ms = GARBAGE_AGE_MS, .gone = gone};
+    struct uuid node = {0};
 
-    if (store_list_copies(control->store, &arguments, err) < 0)
+    if (store_list_copies(control->store, arena, &request.named, err) < 0 ||
+        placement_home_of(control, "", &node, err) < 0)
         return error_pass(err);
-    json_object_set_new(arguments, "older_than_ms", json_integer(GARBAGE_AGE_MS));
-    json_object_set(arguments, "gone", gone);
-    return node_client_slow_call(control, "bucket.collect", arguments, ret, err);
+    return node_client_call(control, node.text, rpc_bucket_collect(&request, arena, ret),
+                            SLOW_CALL_TIMEOUT_MS, err);
 }
 
-int copies_collect(struct control *control, json_t **ret, struct error *err)
+/* The first call removes no whole bundle, and lists those that the database does not name. The
+ * second removes the ones among them that the database knows to be gone. */
+int copies_collect(struct control *control, int64_t *ret_freed_bytes, struct error *err)
 {
-    auto_json json_t *gone = json_object(), *first = NULL, *second = NULL;
-    const char *key;
-    json_t *unused;
+    auto_arena struct arena arena = {0};
+    struct bucket_collect_reply first = {0}, second = {0};
+    struct key_set gone = {0};
 
-    if (collect_once(control, gone, &first, err) < 0)
+    if (collect_once(control, &gone, &arena, &first, err) < 0)
         return error_pass(err);
-    json_object_foreach (json_object_get(first, "spared"), key, unused) {
-        int found = is_gone(control->store, key, err);
+    FOR_EACH (key, first.spared.keys) {
+        int found = is_gone(control->store, *key, err);
 
         if (found < 0)
             return found;
         if (found)
-            json_object_set(gone, key, json_true());
+            LIST_ADD(&arena, &gone.keys, *key);
     }
-    if (json_object_size(gone) &&
-        (collect_once(control, gone, &second, err) < 0 ||
-         store_transact(control->store, 0, write_removals, gone, err) < 0))
+    if (gone.keys.count && (collect_once(control, &gone, &arena, &second, err) < 0 ||
+                            store_transact(control->store, 0, write_removals, &gone, err) < 0))
         return error_pass(err);
-    *ret = json_pack("{sI}", "freed_bytes",
-                     (json_int_t)(json_get_integer(first, "freed_bytes", 0) +
-                                  json_get_integer(second, "freed_bytes", 0)));
+    *ret_freed_bytes = first.freed_bytes + second.freed_bytes;
     return 0;
 }

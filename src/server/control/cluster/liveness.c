@@ -1,57 +1,55 @@
-/* Who is alive in a cluster, and the leases that follow from it.
- *
- * A node's lease runs for node-lease from a look at the database that showed it ready. So once a
- * replica has seen it silent for that long, on its own clock, the node's VMs are frozen. A replica
- * counts its beats in a row, and is given up in the same way. No two clocks are ever compared. */
-#include <netdb.h>
+#include "server/control/cluster/liveness.h"
+
 #include <poll.h>
 
 #include "lib/base/log.h"
-#include "server/control/internal.h"
-#include "server/control/nodes/node_links.h"
+#include "server/control/cluster/lost_nodes.h"
 
 #define LOOKS_IN_A_LEASE 30
+/* A replica is given up after this part of a lease. */
 #define REPLICA_LEASE_SHARE 3
-/* For keepers to notice, and clocks to drift. */
+/* Time for keepers to notice the end of a lease, and for clocks to drift. */
 #define FENCE_MARGIN_MS 2000
-#define DISCOVERY_INTERVAL_MS 2000
 #define COMPLAINT_INTERVAL_MS 60000
 
-struct uuid liveness_self(struct control *control, int64_t *ret_until)
+struct uuid liveness_self(struct cluster *cluster, int64_t *ret_until)
 {
-    scoped_lock(&control->lock);
+    scoped_lock(&cluster->lock);
 
     if (ret_until)
-        *ret_until = control->self_until;
-    return control->self;
+        *ret_until = cluster->self_until;
+    return cluster->self;
 }
 
-bool liveness_is_leader(struct control *control)
+bool liveness_is_leader(struct cluster *cluster)
 {
-    scoped_lock(&control->lock);
-    return !control->node_connector || (control->leads && deadline_left(control->self_until));
+    scoped_lock(&cluster->lock);
+    return cluster->leads && deadline_left(cluster->self_until);
 }
 
-int liveness_check_database(struct control *control, struct store *store, struct error *err)
+int liveness_check_database(const struct cluster *cluster, struct store *store, struct error *err)
 {
-    int64_t seen = control->heartbeat, found = 0;
+    int64_t seen = cluster->heartbeat, found = 0;
 
-    if (control->node_connector && store_get_heartbeat(store, &found, err) < 0)
+    if (store_get_heartbeat(store, &found, err) < 0)
         return error_pass(err);
     return found < seen ? error_say(err, ECANCELED, "the database has gone back in time") : 0;
 }
 
-/* For how long this replica has seen the same count under that key. */
-static int64_t time_unchanged(json_t *before, json_t *now, const char *key, int64_t count)
-{
-    const json_t *seen = json_object_get(before, key);
-    int64_t since = json_get_integer(seen, "count", -1) == count
-                        ? json_get_integer(seen, "since", 0)
-                        : clock_steady_ms();
+struct sighting {
+    int64_t count, since;
+};
 
-    json_object_set_new(
-        now, key, json_pack("{sI sI}", "count", (json_int_t)count, "since", (json_int_t)since));
-    return clock_steady_ms() - since;
+/* For how long this replica has seen the same count for that id. It notes the count in seen. */
+static int64_t time_unchanged(const struct cluster *cluster, struct sightings *seen, const char *id,
+                              int64_t count)
+{
+    const struct sighting *before = hash_map_get(&cluster->sightings.by_id, id);
+    struct sighting *now = ARENA_NEW(&seen->arena, struct sighting);
+
+    *now = before && before->count == count ? *before : (struct sighting){count, clock_steady_ms()};
+    (void)hash_map_set(&seen->by_id, id, now);
+    return clock_steady_ms() - now->since;
 }
 
 /* 1 if the database has a lower heartbeat than was seen before. It has then missed activity and
@@ -90,7 +88,8 @@ struct beat {
 static int write_beat(struct store *store, void *context, struct error *err)
 {
     struct beat *beat = context;
-    /* It stands still while no node is up, or it could catch up before any has been compared. */
+    /* The heartbeat stands still while no node is up. Otherwise that of an older database could
+     * catch up before it has been compared with any node's. */
     int is_older =
         raise_heartbeat(store, beat->heartbeat_seen, beat->has_nodes, &beat->heartbeat, err);
 
@@ -107,26 +106,20 @@ static int write_beat(struct store *store, void *context, struct error *err)
     return store_add_replica(store, beat->self.text, beat->lease_ms, err);
 }
 
-/* One that reaches no node lets the others give it up, or it would keep work from them. */
+/* A replica that reaches no node lets the others give it up, or it would keep work from them. */
 static bool is_stranded(struct control *control)
 {
-    scoped_lock(&control->lock);
+    struct node_links *links = control->nodes;
+    scoped_lock(&links->lock);
 
-    return !json_object_size(control->up_node_links) &&
-           clock_steady_ms() - control->node_due > control->lease_ms;
-}
-
-static struct beat plan_beat(struct control *control)
-{
-    scoped_lock(&control->lock);
-
-    return (struct beat){control->self, control->lease_ms, control->heartbeat,
-                         json_object_size(control->up_node_links) > 0};
+    return !links->up.count && clock_steady_ms() - links->due > control->cluster->lease_ms;
 }
 
 static int renew_self(struct control *control, struct error *err)
 {
-    struct beat beat = plan_beat(control);
+    struct cluster *cluster = control->cluster;
+    struct beat beat = {liveness_self(cluster, NULL), cluster->lease_ms, cluster->heartbeat,
+                        node_links_any_up(control)};
     int64_t began = clock_steady_ms();
 
     if (is_stranded(control))
@@ -134,79 +127,71 @@ static int renew_self(struct control *control, struct error *err)
     if (commit_durably(control, write_beat, &beat, err) < 0)
         return error_pass(err);
 
-    scoped_lock(&control->lock);
-    if (beat.is_new && *control->self.text)
+    scoped_lock(&cluster->lock);
+    if (beat.is_new && *cluster->self.text)
         log_warning("the other replicas had given this one up; it begins anew");
-    control->self = beat.self;
-    control->heartbeat = beat.heartbeat;
-    control->rewinds += beat.is_rewound;
-    control->self_until = began + control->lease_ms / REPLICA_LEASE_SHARE;
+    cluster->self = beat.self;
+    cluster->heartbeat = beat.heartbeat;
+    cluster->rewinds += beat.is_rewound;
+    cluster->self_until = began + cluster->lease_ms / REPLICA_LEASE_SHARE;
     return 0;
 }
 
-struct parting {
-    const char *id;
-    int64_t beat;
-};
-
-static int write_parting(struct store *store, void *context, struct error *err)
+static int write_removal(struct store *store, void *context, struct error *err)
 {
-    const struct parting *parting = context;
+    const struct replica_row *replica = context;
 
-    return store_remove_replica(store, parting->id, parting->beat, err);
+    return store_remove_replica(store, replica->id.text, replica->beat, err);
 }
 
-static int check_replicas(struct control *control, json_t *seen, struct error *err)
+static int check_replicas(struct control *control, struct sightings *seen, struct error *err)
 {
-    auto_json json_t *replicas = NULL;
-    const char *id;
-    json_t *replica;
+    struct cluster *cluster = control->cluster;
+    auto_arena struct arena arena = {0};
+    struct replica_row_list replicas = {0};
 
-    if (store_list_replicas(control->store, &replicas, err) < 0)
+    if (store_list_replicas(control->store, &arena, &replicas, err) < 0)
         return error_pass(err);
-    json_object_foreach (replicas, id, replica) {
-        struct parting parting = {id, json_get_integer(replica, "beat", 0)};
-        int64_t lease_ms = json_get_integer(replica, "lease_ms", 0);
-
-        if (lease_ms > control->longest_lease_ms)
-            control->longest_lease_ms = lease_ms;
-        if (time_unchanged(control->sightings, seen, id, parting.beat) <
-            lease_ms / REPLICA_LEASE_SHARE + FENCE_MARGIN_MS)
+    FOR_EACH (replica, replicas) {
+        if (replica->lease_ms > cluster->longest_lease_ms)
+            cluster->longest_lease_ms = replica->lease_ms;
+        if (time_unchanged(cluster, seen, replica->id.text, replica->beat) <
+            replica->lease_ms / REPLICA_LEASE_SHARE + FENCE_MARGIN_MS)
             continue;
-        log_warning("replica %s is gone; its operations are taken over", id);
-        if (commit_durably(control, write_parting, &parting, err) < 0)
+        log_warning("replica %s is gone; its operations are taken over", replica->id.text);
+        if (commit_durably(control, write_removal, replica, err) < 0)
             return error_pass(err);
         control->needs_cleanup = true;
     }
 
-    scoped_lock(&control->lock);
-    control->leads =
-        text_equal(json_object_iter_key(json_object_iter(replicas)), control->self.text);
+    /* The oldest replica leads. */
+    scoped_lock(&cluster->lock);
+    cluster->leads = replicas.count && text_equal(replicas.items[0].id.text, cluster->self.text);
     return 0;
 }
 
-struct turn {
+struct status_change {
     const struct node_row *node;
     enum node_status status;
 };
 
-static int write_turn(struct store *store, void *context, struct error *err)
+static int write_status(struct store *store, void *context, struct error *err)
 {
-    const struct turn *turn = context;
-    int changed = store_turn_node(store, turn->node, turn->status, err);
+    const struct status_change *change = context;
+    int changed = store_turn_node(store, change->node, change->status, err);
 
-    return changed > 0 && turn->status == NODE_LOST &&
-                   lost_node_fail_sandboxes(store, turn->node->id.text, err) < 0
+    return changed > 0 && change->status == NODE_LOST &&
+                   lost_node_fail_sandboxes(store, change->node->id.text, err) < 0
                ? error_pass(err)
                : changed;
 }
 
-/* 1 if nobody else had changed the node's status meanwhile. */
-static int turn_to(struct control *control, const struct node_row *node, enum node_status status,
-                   struct error *err)
+/* Returns 0, and changes nothing, if another replica has changed the node's status meanwhile. */
+static int change_status(struct control *control, const struct node_row *node,
+                         enum node_status status, struct error *err)
 {
     int changed = store_transact(control->store, TRANSACTION_DURABLE | TRANSACTION_ESSENTIAL,
-                                 write_turn, &(struct turn){node, status}, err);
+                                 write_status, &(struct status_change){node, status}, err);
 
     store_sync(control->store);
     if (changed > 0)
@@ -214,157 +199,112 @@ static int turn_to(struct control *control, const struct node_row *node, enum no
     return changed;
 }
 
-/* A node gets a while in each status, so that one replica which cannot reach it does not starve it
+/* A node stays in each status for a while. So one replica that cannot reach it does not starve it
  * of the leases that the others give. */
-static int check_node(struct control *control, const struct node_row *node, json_t *seen,
+static int check_node(struct control *control, const struct node_row *node, struct sightings *seen,
                       struct error *err)
 {
+    const struct cluster *cluster = control->cluster;
     bool is_heard = node_link_is_up(control, node->id.text);
 
     if (node->status == NODE_LOST || (is_heard && node->status == NODE_READY))
         return 0;
 
-    int64_t waited = time_unchanged(control->sightings, seen, node->id.text, node->turn);
-    if (node->status == NODE_READY && waited >= control->lease_ms / REPLICA_LEASE_SHARE)
-        return turn_to(control, node, NODE_SILENT, err);
-    if (!is_heard && waited >= control->longest_lease_ms + FENCE_MARGIN_MS &&
+    int64_t waited = time_unchanged(cluster, seen, node->id.text, node->turn);
+    if (node->status == NODE_READY && waited >= cluster->lease_ms / REPLICA_LEASE_SHARE)
+        return change_status(control, node, NODE_SILENT, err);
+    if (!is_heard && waited >= cluster->longest_lease_ms + FENCE_MARGIN_MS &&
         waited >= node->old_lease_ms + FENCE_MARGIN_MS)
-        return turn_to(control, node, NODE_LOST, err);
+        return change_status(control, node, NODE_LOST, err);
+    return 0;
+}
+
+static int check_all(struct control *control, struct sightings *seen, struct error *err)
+{
+    struct node_links *links = control->nodes;
+    auto_arena struct arena arena = {0};
+    struct node_row_list nodes = {0};
+    int64_t began = clock_steady_ms();
+
+    if (renew_self(control, err) < 0 || check_replicas(control, seen, err) < 0 ||
+        store_list_nodes(control->store, &arena, &nodes, err) < 0)
+        return error_pass(err);
+    FOR_EACH (node, nodes) {
+        if (check_node(control, node, seen, err) < 0)
+            return error_pass(err);
+    }
+
+    scoped_lock(&links->lock);
+    arena_free(&links->rows_arena);
+    arena_take(&links->rows_arena, &arena);
+    links->rows = nodes;
+    links->rows_read_at = began;
     return 0;
 }
 
 int liveness_look(struct control *control, struct error *err)
 {
-    auto_json json_t *seen = json_object();
-    auto_free struct node_row *nodes = NULL;
-    int64_t began = clock_steady_ms();
-    int count = 0;
-    int result = renew_self(control, err) < 0 || check_replicas(control, seen, err) < 0 ||
-                         (count = store_list_nodes(control->store, NULL, &nodes, err)) < 0
-                     ? error_pass(err)
-                     : 0;
+    struct sightings seen = {0};
+    int result = check_all(control, &seen, err);
 
-    for (int i = 0; result >= 0 && i < count; i++)
-        result = check_node(control, &nodes[i], seen, err);
-
-    /* After a failure the counting starts again: others could not reach the database either. */
-    json_decref(control->sightings);
-    control->sightings = result < 0 ? NULL : take_pointer(seen);
+    /* After a failure the counting starts again, since the others may not have reached the database
+     * either. */
     if (result < 0)
-        return result;
-
-    scoped_lock(&control->lock);
-    free(control->liveness);
-    control->liveness = take_pointer(nodes);
-    control->liveness_count = count;
-    control->liveness_at = began;
-    return 0;
-}
-
-static void add_addresses(const char *name, json_t *addresses, bool *failed)
-{
-    const char *colon = strrchr(name, ':');
-    size_t bracket = *name == '[';
-    auto_free char *host = bytes_to_text(bytes_of(name + bracket, colon - name - 2 * bracket));
-    struct addrinfo *found = NULL;
-    int result =
-        getaddrinfo(host, colon + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-
-    *failed |= result != 0 && result != EAI_NONAME;
-    for (const struct addrinfo *entry = found; entry; entry = entry->ai_next) {
-        char number[INET6_ADDRSTRLEN];
-
-        if (getnameinfo(entry->ai_addr, entry->ai_addrlen, number, sizeof(number), NULL, 0,
-                        NI_NUMERICHOST) != 0)
-            continue;
-        auto_free char *address =
-            text_format(entry->ai_family == AF_INET6 ? "[%s]%s" : "%s%s", number, colon);
-        json_object_set_new(addresses, address, json_true());
-    }
-    if (found)
-        freeaddrinfo(found);
-}
-
-/* On a thread of its own, since a slow resolver must not cost this replica its lease. */
-static void *discover(void *argument)
-{
-    struct control *control = argument;
-    auto_json json_t *addresses = json_object();
-    struct error err;
-
-    do {
-        auto_json json_t *fresh = json_object();
-        bool failed = false;
-
-        for (size_t i = 0; i < json_array_size(control->node_names); i++)
-            add_addresses(json_string_value(json_array_get(control->node_names, i)), fresh,
-                          &failed);
-        if (!failed)
-            json_object_clear(addresses);
-        json_object_update(addresses, fresh);
-        if (node_links_watch(control, addresses, &err) < 0)
-            log_warning("watch the nodes: %s", err.text);
-    } while (io_wait(control->closing_fd, POLLIN, deadline_after(DISCOVERY_INTERVAL_MS)) ==
-             -ETIMEDOUT);
-    return NULL;
+        sightings_free(&seen);
+    sightings_free(&control->cluster->sightings);
+    control->cluster->sightings = seen;
+    return result;
 }
 
 void *liveness_run(void *argument)
 {
     struct control *control = argument;
+    int interval_ms = (int)(control->cluster->lease_ms / LOOKS_IN_A_LEASE);
     int64_t quiet_until = 0;
-    pthread_t discoverer;
     struct error err;
 
-    if (thread_start(discover, control, &discoverer) < 0)
-        _exit(EXIT_FAILURE);
-    while (io_wait(control->closing_fd, POLLIN,
-                   deadline_after((int)(control->lease_ms / LOOKS_IN_A_LEASE))) == -ETIMEDOUT) {
+    while (io_wait(control->closing_fd, POLLIN, deadline_after(interval_ms)) == -ETIMEDOUT) {
         if (liveness_look(control, &err) < 0 && !deadline_left(quiet_until)) {
             log_warning("no lease can be renewed: %s", err.text);
             quiet_until = deadline_after(COMPLAINT_INTERVAL_MS);
         }
     }
-    pthread_join(discoverer, NULL);
     return NULL;
 }
 
 static int read_node(struct store *store, const char *id, struct node_row *ret, struct error *err)
 {
-    auto_free struct node_row *found = NULL;
-    int count = store_list_nodes(store, id, &found, err);
+    int found = store_get_node(store, id, ret, err);
 
-    if (count <= 0)
-        return count < 0 ? count : error_say(err, ESTALE, "the node has been forgotten");
-    *ret = *found;
-    return 0;
+    if (found == 0)
+        return error_say(err, ESTALE, "the node has been forgotten");
+    return found < 0 ? found : 0;
 }
 
 struct greeting {
-    const json_t *info;
+    const struct node_info *info;
     struct node_row *node;
 };
 
 static int write_greeting(struct store *store, void *context, struct error *err)
 {
     const struct greeting *greeting = context;
-    const char *id = json_get_text(greeting->info, "node", "");
-    int64_t until = json_get_integer(greeting->info, "until_ms", 0);
-    int64_t now = json_get_integer(greeting->info, "clock_ms", 0);
+    const struct node_info *info = greeting->info;
+    int64_t until = integer_or(info->until_ms, 0);
+    int64_t lease_left_ms =
+        info->clock_ms > 0 && until > info->clock_ms ? until - info->clock_ms : 0;
     int64_t heartbeat;
 
-    if (raise_heartbeat(store, json_get_integer(greeting->info, "heartbeat", 0), 0, &heartbeat,
-                        err) < 0 ||
-        store_add_node(store, id, json_get_text(greeting->info, "name", ""),
-                       now > 0 && until > now ? until - now : 0, err) < 0 ||
-        read_node(store, id, greeting->node, err) < 0 ||
+    if (raise_heartbeat(store, integer_or(info->heartbeat, 0), 0, &heartbeat, err) < 0 ||
+        store_add_node(store, info->node.text, info->name, lease_left_ms, err) < 0 ||
+        read_node(store, info->node.text, greeting->node, err) < 0 ||
         (greeting->node->status == NODE_LOST &&
          store_turn_node(store, greeting->node, NODE_RETURNING, err) < 0))
         return error_pass(err);
-    return read_node(store, id, greeting->node, err);
+    return read_node(store, info->node.text, greeting->node, err);
 }
 
-int liveness_greet(struct control *control, const json_t *info, struct node_row *ret,
+int liveness_greet(struct control *control, const struct node_info *info, struct node_row *ret,
                    struct error *err)
 {
     return commit_durably(control, write_greeting, &(struct greeting){info, ret}, err);
@@ -372,18 +312,18 @@ int liveness_greet(struct control *control, const json_t *info, struct node_row 
 
 int liveness_admit(struct control *control, const struct node_row *greeted, struct error *err)
 {
-    return greeted->status == NODE_READY ? 0 : turn_to(control, greeted, NODE_READY, err);
+    return greeted->status == NODE_READY ? 0 : change_status(control, greeted, NODE_READY, err);
 }
 
 int liveness_grant(struct control *control, const char *node, int64_t *ret_until, struct error *err)
 {
     struct node_row row = {.status = NODE_SILENT};
 
-    pthread_mutex_lock(&control->lock);
-    const struct node_row *known = liveness_find(control, node);
-    int64_t seen_at = control->liveness_at;
+    pthread_mutex_lock(&control->nodes->lock);
+    const struct node_row *known = node_row_find(control->nodes, node);
+    int64_t seen_at = control->nodes->rows_read_at;
     row = known ? *known : row;
-    pthread_mutex_unlock(&control->lock);
+    pthread_mutex_unlock(&control->nodes->lock);
 
     *ret_until = 0;
     if (row.status != NODE_READY) {
@@ -393,7 +333,7 @@ int liveness_grant(struct control *control, const char *node, int64_t *ret_until
     }
     if (row.status == NODE_LOST || row.status == NODE_RETURNING)
         return error_say(err, ESTALE, "the node was given up as lost");
-    if (row.status == NODE_READY || turn_to(control, &row, NODE_READY, err) > 0)
-        *ret_until = seen_at + control->lease_ms;
+    if (row.status == NODE_READY || change_status(control, &row, NODE_READY, err) > 0)
+        *ret_until = seen_at + control->cluster->lease_ms;
     return 0;
 }

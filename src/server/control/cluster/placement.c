@@ -1,90 +1,85 @@
-/* Which node a call goes to, and which gets a new sandbox. */
+#include "server/control/cluster/placement.h"
+
 #include "protocol/host_class.h"
 #include "protocol/reasons.h"
-#include "server/control/internal.h"
-#include "server/control/nodes/node_links.h"
+#include "server/control/nodes/node_client.h"
+#include "server/store/volumes.h"
 
 /* So many nodes with room are compared, however many there are. */
 #define CANDIDATES 8
 /* Any node that takes newcomers outweighs any that does not. */
 #define OPEN_WEIGHT (1ULL << 63)
-#define RELOCATION_TIMEOUT_MS 120000
 
-/* What looks at a member needs control's lock. */
-static bool takes_newcomers(const struct control *control, const struct node_link *node_link)
+/* Every function here that looks at a link needs the lock of struct node_links. */
+static bool takes_newcomers(const struct control *control, const struct node_link *link)
 {
-    const struct node_row *row = liveness_find(control, node_link->id.text);
+    const struct node_row *row = node_row_find(control->nodes, link->id.text);
 
-    return node_link->up && !(row && row->draining) &&
-           !json_get_flag(node_link->info, "leaving", false);
+    return link->up && !(row && row->draining) && !link->info.capacity.leaving;
 }
 
-static int64_t limit_in(const json_t *info, const char *key)
+static int64_t at_least_one(int64_t limit)
 {
-    int64_t limit = json_get_integer(info, key, 0);
-
     return limit > 0 ? limit : 1;
 }
 
-static int64_t load_permille(const struct node_link *node_link, int64_t memory_mib)
+/* How full the node would be with one more such sandbox. */
+static int64_t load_permille(const struct node_link *link, int64_t memory_mib)
 {
-    const json_t *info = node_link->info;
-    int64_t more = node_link->newcomers + 1;
-    int64_t by_count = 1000 * (json_get_integer(info, "live_sandboxes", 0) + more) /
-                       limit_in(info, "max_sandboxes");
-    int64_t by_memory = 1000 * (json_get_integer(info, "promised_mib", 0) + more * memory_mib) /
-                        limit_in(info, "max_memory_mib");
+    const struct node_capacity *capacity = &link->info.capacity;
+    int64_t more = link->newcomers + 1;
+    int64_t by_count =
+        1000 * (capacity->live_sandboxes + more) / at_least_one(capacity->max_sandboxes);
+    int64_t by_memory = 1000 * (capacity->promised_mib + more * memory_mib) /
+                        at_least_one(capacity->max_memory_mib);
 
     return by_count > by_memory ? by_count : by_memory;
 }
 
-static bool has_room(const struct node_link *node_link, int64_t memory_mib)
+static bool has_room(const struct node_link *link, int64_t memory_mib)
 {
-    const json_t *info = node_link->info;
-    int64_t more = node_link->newcomers + 1;
+    const struct node_capacity *capacity = &link->info.capacity;
+    int64_t more = link->newcomers + 1;
 
-    return !json_object_get(info, "shortage") &&
-           json_get_integer(info, "live_sandboxes", 0) + more <= limit_in(info, "max_sandboxes") &&
-           json_get_integer(info, "promised_mib", 0) + more * memory_mib <=
-               limit_in(info, "max_memory_mib");
+    return !capacity->shortage &&
+           capacity->live_sandboxes + more <= at_least_one(capacity->max_sandboxes) &&
+           capacity->promised_mib + more * memory_mib <= at_least_one(capacity->max_memory_mib);
 }
 
-static bool has_template(const struct node_link *node_link, const char *digest)
+/* Lower is better. A node that has the template's images is preferred until it is a quarter fuller.
+ */
+static int64_t cost_of(const struct node_link *link, const struct need *need)
 {
-    const json_t *templates = json_object_get(node_link->info, "templates");
+    bool is_warm = link->info.pool_ready > link->newcomers;
 
-    for (size_t i = 0; i < json_array_size(templates); i++) {
-        if (text_equal(json_string_value(json_array_get(templates, i)), digest))
-            return true;
-    }
-    return false;
+    return load_permille(link, need->memory_mib) +
+           (text_list_has(link->info.templates, need->template_digest) ? 0 : 250) +
+           (is_warm ? 0 : 50);
 }
 
-/* Lower is better. A node that has the images is preferred until it is a quarter fuller. */
-static int64_t cost_of(const struct node_link *node_link, const struct need *need)
-{
-    bool is_warm = json_get_integer(node_link->info, "pool_ready", 0) > node_link->newcomers;
-
-    return load_permille(node_link, need->memory_mib) +
-           (has_template(node_link, need->template_digest) ? 0 : 250) + (is_warm ? 0 : 50);
-}
-
-static bool is_eligible(const struct control *control, const struct node_link *node_link,
+static bool is_eligible(const struct control *control, const struct node_link *link,
                         const struct need *need)
 {
     if (need->only)
-        return node_link->up && text_equal(node_link->id.text, need->only);
-    return takes_newcomers(control, node_link) &&
+        return link->up && text_equal(link->id.text, need->only);
+    return takes_newcomers(control, link) &&
            (!need->host_class || !*need->host_class ||
-            host_class_fits(need->host_class, json_get_text(node_link->info, "host_class", "")));
+            host_class_fits(need->host_class, link->info.host_class ? link->info.host_class : ""));
 }
 
-/* False if none has room by what it last said; full then lists some that are eligible. */
-static bool pick(struct control *control, const struct need *need, struct uuid *ret, json_t *full)
+/* Some of the nodes that are eligible, but have no room by what they last said. */
+struct full_nodes {
+    struct uuid ids[CANDIDATES];
+    size_t count;
+};
+
+/* False if no node has room. */
+static bool pick(struct control *control, const struct need *need, struct uuid *ret,
+                 struct full_nodes *full)
 {
-    scoped_lock(&control->lock);
+    scoped_lock(&control->nodes->lock);
     const char *first = need->only ? need->only : need->preferred;
-    struct node_link *best = first ? node_link_find(control, first) : NULL;
+    struct node_link *best = first ? node_link_find(control->nodes, first) : NULL;
     size_t start = arc4random();
     size_t compared = 0;
 
@@ -93,19 +88,19 @@ static bool pick(struct control *control, const struct need *need, struct uuid *
         compared = CANDIDATES;
     else
         best = NULL;
-    for (size_t i = 0; i < control->node_link_count && compared < CANDIDATES; i++) {
-        struct node_link *node_link = control->node_links[(start + i) % control->node_link_count];
+    for (size_t i = 0; i < control->nodes->count && compared < CANDIDATES; i++) {
+        struct node_link *link = control->nodes->items[(start + i) % control->nodes->count];
 
-        if (!is_eligible(control, node_link, need))
+        if (!is_eligible(control, link, need))
             continue;
-        if (need->runs && !has_room(node_link, need->memory_mib)) {
-            if (json_array_size(full) < CANDIDATES)
-                json_array_append_new(full, json_string(node_link->id.text));
+        if (need->runs && !has_room(link, need->memory_mib)) {
+            if (full->count < CANDIDATES)
+                full->ids[full->count++] = link->id;
             continue;
         }
         compared++;
-        if (!best || cost_of(node_link, need) < cost_of(best, need))
-            best = node_link;
+        if (!best || cost_of(link, need) < cost_of(best, need))
+            best = link;
     }
     if (!best)
         return false;
@@ -117,39 +112,41 @@ static bool pick(struct control *control, const struct need *need, struct uuid *
 int placement_choose(struct control *control, const struct need *need, struct uuid *ret,
                      struct error *err)
 {
-    auto_json json_t *full = json_array();
+    auto_arena struct arena arena = {0};
+    struct full_nodes full = {0};
 
     node_client_await(control);
-    if (pick(control, need, ret, full))
+    if (pick(control, need, ret, &full))
         return 0;
-    if (!json_array_size(full))
+    if (!full.count)
         return error_refuse(
             err, EAGAIN, REASON_NO_CAPACITY, "%s; see `berth node ls`",
             need->only ? "the node that it needs does not answer"
             : need->host_class && *need->host_class
                 ? "no node that takes sandboxes has a CPU and VMM that fit its memory"
                 : "no node takes sandboxes");
-    for (size_t i = 0; i < json_array_size(full); i++)
-        (void)node_link_refresh(control, json_string_value(json_array_get(full, i)), err);
-    if (pick(control, need, ret, full))
+    for (size_t i = 0; i < full.count; i++)
+        (void)node_client_refresh(control, full.ids[i].text, err);
+    if (pick(control, need, ret, &full))
         return 0;
 
-    auto_json json_t *info = node_link_info(control, json_string_value(json_array_get(full, 0)));
+    const struct node_info *info = node_link_info(control, full.ids[0].text, &arena);
     return error_refuse(err, EAGAIN, REASON_NO_CAPACITY, "no node has room for %lld MiB: %s",
                         (long long)need->memory_mib,
-                        json_get_text(info, "shortage",
-                                      "ask for less, delete or suspend a sandbox, add a node, or "
-                                      "raise max-sandboxes or max-memory"));
+                        info && info->capacity.shortage
+                            ? info->capacity.shortage
+                            : "ask for less, delete or suspend a sandbox, add a node, or "
+                              "raise max-sandboxes or max-memory");
 }
 
 static int find_node_of_volumes(struct control *control, const struct sandbox_record *sandbox,
                                 struct uuid *ret, struct error *err)
 {
-    for (size_t i = 0; i < json_array_size(sandbox->volumes); i++) {
-        const char *id = json_get_text(json_array_get(sandbox->volumes, i), "volume", "");
+    FOR_EACH (mount, sandbox->settings.volumes) {
         auto_volume_record struct volume_record volume = {0};
 
-        if (store_get_volume(control->store, sandbox->project, id, &volume, err) < 0)
+        if (store_get_volume(control->store, sandbox->project, mount->volume.text, &volume, err) <
+            0)
             return error_pass(err);
         if (*ret->text && *volume.node.text && !text_equal(ret->text, volume.node.text))
             return error_refuse(err, EINVAL, REASON_BAD_VALUE,
@@ -184,25 +181,13 @@ int placement_for_sandbox(struct control *control, const struct sandbox_record *
     return result;
 }
 
-int placement_check_host(struct control *control, struct error *err)
-{
-    auto_json json_t *before = node_link_info(control, "");
-
-    if (!json_object_get(before, "shortage") || node_link_refresh(control, "", err) < 0)
-        return 0;
-
-    auto_json json_t *info = node_link_info(control, "");
-    const char *shortage = json_get_text(info, "shortage", NULL);
-    return shortage ? error_refuse(err, EAGAIN, REASON_NO_CAPACITY, "%s", shortage) : 0;
-}
-
 bool placement_has_room(struct control *control, int64_t memory_mib)
 {
-    scoped_lock(&control->lock);
+    scoped_lock(&control->nodes->lock);
 
-    for (size_t i = 0; i < control->node_link_count; i++) {
-        if (takes_newcomers(control, control->node_links[i]) &&
-            has_room(control->node_links[i], memory_mib))
+    for (size_t i = 0; i < control->nodes->count; i++) {
+        if (takes_newcomers(control, control->nodes->items[i]) &&
+            has_room(control->nodes->items[i], memory_mib))
             return true;
     }
     return false;
@@ -210,103 +195,37 @@ bool placement_has_room(struct control *control, int64_t memory_mib)
 
 bool placement_is_open(struct control *control, const char *node)
 {
-    scoped_lock(&control->lock);
-    const struct node_link *node_link = node_link_find(control, node);
+    scoped_lock(&control->nodes->lock);
+    const struct node_link *link = node_link_find(control->nodes, node);
 
-    return node_link && takes_newcomers(control, node_link);
+    return link && takes_newcomers(control, link);
 }
 
-/* Each replica gives a project the same node, so that a build and its cache stay together. */
+/* This is rendezvous hashing: the node with the highest FNV-1a hash of project and id wins. */
 int placement_home_of(struct control *control, const char *project, struct uuid *ret,
                       struct error *err)
 {
     uint64_t best = 0;
 
     node_client_await(control);
-    scoped_lock(&control->lock);
-    for (size_t i = 0; i < control->node_link_count; i++) {
-        const struct node_link *node_link = control->node_links[i];
+    scoped_lock(&control->nodes->lock);
+    for (size_t i = 0; i < control->nodes->count; i++) {
+        const struct node_link *link = control->nodes->items[i];
         uint64_t weight = 14695981039346656037ULL;
 
         for (const char *at = project; *at; at++)
             weight = (weight ^ (unsigned char)*at) * 1099511628211ULL;
-        for (const char *at = node_link->id.text; *at; at++)
+        for (const char *at = link->id.text; *at; at++)
             weight = (weight ^ (unsigned char)*at) * 1099511628211ULL;
         weight = weight >> 2 | 1;
-        if ((weight | OPEN_WEIGHT) > best && takes_newcomers(control, node_link))
+        if ((weight | OPEN_WEIGHT) > best && takes_newcomers(control, link))
             weight |= OPEN_WEIGHT;
-        if (node_link->up && weight > best) {
+        if (link->up && weight > best) {
             best = weight;
-            *ret = node_link->id;
+            *ret = link->id;
         }
     }
     return best ? 0
                 : error_refuse(err, EAGAIN, REASON_NODE_UNAVAILABLE,
                                "no node answers; try again, or see `berth node ls`");
-}
-
-/* An operation that changes nothing still makes a node fetch the sandbox. */
-static int relocate(struct control *control, struct sandbox_status *status, struct error *err)
-{
-    struct action_request request = {
-        status->id.text, status->observed == SANDBOX_STOPPED ? OPERATION_STOP : OPERATION_SUSPEND,
-        .cause = CAUSE_RELOCATION};
-    struct operation_record operation;
-    struct caller owner;
-
-    if (find_owner(control->store, status->id.text, &owner, err) < 0 ||
-        control_act(control, &owner, &request, NULL, RELOCATION_TIMEOUT_MS, &operation, err) < 0)
-        return error_pass(err);
-    if (operation.failure.code) {
-        *err = operation.failure;
-        return error_pass(err);
-    }
-    return store_get_sandbox_status(control->store, request.sandbox, status, err);
-}
-
-static int route_sandbox(struct control *control, const char *id, struct uuid *ret,
-                         struct error *err)
-{
-    struct sandbox_status status = {0};
-
-    if (store_get_sandbox_status(control->store, id, &status, err) < 0)
-        return error_pass(err);
-    if ((status.location == LOCATION_BUCKET ||
-         (status.location == LOCATION_BOTH && !node_link_is_up(control, status.node.text))) &&
-        relocate(control, &status, err) < 0)
-        return error_pass(err);
-    if (text_equal(status.reason, REASON_NODE_LOST))
-        return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING, "%s", status.message);
-    if (!*status.node.text)
-        return error_refuse(err, ENOENT, REASON_SANDBOX_NOT_FOUND, "sandbox %s is on no node", id);
-    *ret = status.node;
-    return 0;
-}
-
-static int route_snapshot(struct control *control, const char *id, struct uuid *ret,
-                          struct error *err)
-{
-    auto_snapshot_record struct snapshot_record snapshot = {0};
-
-    if (store_get_snapshot(control->store, id, &snapshot, NULL, err) < 0)
-        return error_pass(err);
-    *ret = snapshot.node;
-    return snapshot.copied_at_ms && !node_link_is_up(control, ret->text)
-               ? placement_home_of(control, snapshot.project, ret, err)
-               : 0;
-}
-
-int placement_route(struct control *control, const json_t *arguments, struct uuid *ret,
-                    struct error *err)
-{
-    const char *sandbox = json_get_text(arguments, "sandbox", NULL);
-    const char *snapshot = json_get_text(arguments, "snapshot", NULL);
-
-    if (uuid_parse(json_get_text(arguments, "node", NULL), ret))
-        return 0;
-    if (sandbox)
-        return route_sandbox(control, sandbox, ret, err);
-    if (snapshot)
-        return route_snapshot(control, snapshot, ret, err);
-    return placement_home_of(control, json_get_text(arguments, "project", ""), ret, err);
 }

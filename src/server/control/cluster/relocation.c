@@ -2,29 +2,28 @@
 
 #include "lib/base/log.h"
 #include "protocol/reasons.h"
-#include "server/control/nodes/node_links.h"
+#include "server/control/cluster/copies.h"
+#include "server/control/cluster/liveness.h"
+#include "server/control/cluster/lost_nodes.h"
+#include "server/control/cluster/placement.h"
+#include "server/control/nodes/node_client.h"
 #include "server/control/records/sandbox_status.h"
-#include "server/control/watch/reports.h"
+#include "server/control/records/sealed_secrets.h"
+#include "server/store/settings.h"
+#include "server/store/snapshots.h"
 
-/* Of an operation, for a node that this replica cannot reach and that others keep alive. */
+/* How long an operation waits for a node that this replica cannot reach and others keep alive. */
 #define REACH_PATIENCE_MS (5 * 60 * 1000)
 
-/* Changes a sandbox's whereabouts, if its job is still this replica's. */
+/* A change of a sandbox's node and location, which is made only if its job is still this replica's.
+ */
 struct move {
     const struct job *job;
     struct uuid node;
     enum state_location location;
-    const struct bucket_copy *fallback; /* an older state, in place of that on a lost node */
-    const json_t *report;               /* of the node that has fetched it */
+    const struct bucket_copy *fallback;  /* an older state, in place of that on a lost node */
+    const struct sandbox_report *report; /* of the node that has fetched it */
 };
-
-int lost_node_check(struct store *store, const char *node, struct error *err)
-{
-    auto_free struct node_row *row = NULL;
-    int found = store_list_nodes(store, node, &row, err);
-
-    return found < 0 ? found : !found || row->status == NODE_LOST;
-}
 
 static int fall_back(struct store *store, struct sandbox_status *status,
                      const struct bucket_copy *copy, struct error *err)
@@ -40,7 +39,7 @@ static int fall_back(struct store *store, struct sandbox_status *status,
     return copies_replace(store, status->id.text, copy, err);
 }
 
-/* Nothing holds a snapshot that the operation does not name, until the move is committed. */
+/* Until the move is committed, a snapshot that the operation does not name can be deleted. */
 static int check_fallback(struct store *store, const struct move *move, struct error *err)
 {
     const char *key = move->fallback->key;
@@ -90,7 +89,7 @@ static int move_to(struct control *control, struct job *job, struct move move, s
     return result;
 }
 
-/* A failure to find a node is the job's, and one of the store is not. */
+/* A failure to find a node fails the job, but a failure of the store does not. */
 static int failed(struct error *err)
 {
     return error_is(err, REASON_STORE_UNAVAILABLE) ? error_pass(err) : RELOCATION_FAILED;
@@ -125,21 +124,39 @@ static int place_new(struct control *control, struct job *job, struct error *err
                                                                        : RELOCATION_CALL;
 }
 
+static void prepare_fetch(struct job *job, const struct bucket_copy *copy,
+                          const struct inherited_settings *inherited)
+{
+    struct create_request *fetch = ARENA_NEW(&job->fetch_arena, struct create_request);
+
+    *fetch = (struct create_request){
+        .project = job->operation.project,
+        .identity = {uuid_short(job->operation.sandbox.text), inherited->env}};
+    /* No rules are a closed network, and must replace any that the copy has. */
+    fetch->lifecycle.rules = inherited->rules.items ? inherited->rules : NO_RULES;
+    if (text_starts_with(copy->key, SNAPSHOT_KEY_PREFIX))
+        fetch->lifecycle.snapshot = id_of_text(copy->key + strlen(SNAPSHOT_KEY_PREFIX));
+    else
+        fetch->key = arena_text(&job->fetch_arena, copy->key);
+    job->fetch = fetch;
+}
+
 static int plan_fetch(struct control *control, struct job *job, const struct sandbox_status *status,
                       struct error *err)
 {
     enum operation_kind kind = job->operation.kind;
     auto_sandbox_record struct sandbox_record sandbox = {0};
-    auto_json json_t *inherited = NULL;
+    struct inherited_settings inherited = {0};
     struct bucket_copy copy;
     struct uuid node;
 
     if (read_sandbox(control, job, &sandbox, err) < 0 ||
         store_get_copy(control->store, status->id.text, &copy, err) < 0 ||
-        store_get_inherited(control->store, status->id.text, &inherited, err) < 0)
+        store_get_inherited(control->store, status->id.text, &job->fetch_arena, &inherited, err) <
+            0)
         return error_pass(err);
 
-    bool drops_memory = json_get_flag(job->arguments, "cold", false) ||
+    bool drops_memory = job->arguments.request.lifecycle.cold ||
                         (operation_moves(kind) && operation_goal(kind) == SANDBOX_STOPPED);
     struct need need = {sandbox.effective.memory_mib, sandbox.template_digest,
                         drops_memory ? NULL : copy.host_class, status->node.text,
@@ -155,98 +172,23 @@ static int plan_fetch(struct control *control, struct job *job, const struct san
         job->source_revision = status->revision;
     }
 
-    bool is_snapshot = text_starts_with(copy.key, SNAPSHOT_KEY_PREFIX);
-    /* No rules are a closed network, and must replace any that the copy has. */
-    if (!json_object_get(inherited, "rules"))
-        json_object_set_new(inherited, "rules", json_array());
-    json_decref(job->fetch);
-    job->fetch =
-        json_pack("{ss ss ss sO* sO*}", is_snapshot ? "snapshot" : "key",
-                  copy.key + (is_snapshot ? strlen(SNAPSHOT_KEY_PREFIX) : 0), "project",
-                  sandbox.project, "hostname", uuid_short(sandbox.id.text), "env",
-                  json_object_get(inherited, "env"), "rules", json_object_get(inherited, "rules"));
+    prepare_fetch(job, &copy, &inherited);
     return RELOCATION_FETCH;
-}
-
-/* The newer of its last state in the bucket and its last snapshot there; or the one named. */
-static int find_fallback(struct store *store, const char *sandbox, const char *wanted,
-                         struct bucket_copy *ret, struct error *err)
-{
-    auto_snapshot_record struct snapshot_record snapshot = {0};
-    auto_json json_t *inherited = NULL;
-    struct uuid newest = {0};
-
-    if (store_get_inherited(store, sandbox, &inherited, err) < 0 ||
-        store_get_copy(store, sandbox, ret, err) < 0 ||
-        store_find_copied_snapshot(store, sandbox, &newest, err) < 0 ||
-        store_get_snapshot(store, *wanted ? wanted : newest.text, &snapshot, NULL, err) < 0)
-        return error_pass(err);
-    if (json_object_get(inherited, "volumes") || (*wanted && !snapshot.copied_at_ms))
-        return 0;
-    /* That of an earlier recovery may have been deleted since. */
-    if (text_starts_with(ret->key, SNAPSHOT_KEY_PREFIX))
-        *ret = (struct bucket_copy){0};
-    if (snapshot.copied_at_ms && (*wanted || snapshot.created_at_ms > ret->at_ms)) {
-        auto_free char *key = text_format(SNAPSHOT_KEY_PREFIX "%s", snapshot.id.text);
-
-        text_set(ret->key, sizeof(ret->key), key);
-        text_set(ret->host_class, sizeof(ret->host_class), snapshot.host_class);
-        ret->at_ms = snapshot.created_at_ms;
-    }
-    return *ret->key != '\0';
-}
-
-static int fail_sandbox(struct store *store, const char *sandbox, struct error *err)
-{
-    struct sandbox_status status;
-    struct bucket_copy copy;
-    char time[TIMESTAMP_SIZE];
-    int found = store_get_sandbox_status(store, sandbox, &status, err) < 0
-                    ? error_pass(err)
-                    : find_fallback(store, sandbox, "", &copy, err);
-
-    if (found < 0 || status.location != LOCATION_NODE || status.revision == INT64_MAX)
-        return found;
-    clock_format(copy.at_ms, time);
-
-    auto_free char *message = text_format(
-        found ? "its node is lost; it goes on if that returns, or `berth start` takes it "
-                "back to its state of %s"
-              : "its node is lost, and it has volumes or no state in the bucket; it goes on if the "
-                "node returns",
-        time);
-    status.observed = SANDBOX_FAILED;
-    status.revision = 0;
-    sandbox_status_explain(&status, REASON_NODE_LOST, message);
-    return sandbox_status_save(store, &status, err);
-}
-
-int lost_node_fail_sandboxes(struct store *store, const char *node, struct error *err)
-{
-    auto_json json_t *sandboxes = NULL;
-    const char *sandbox;
-    json_t *revision;
-
-    if (store_survey_node(store, node, &sandboxes, err) < 0)
-        return error_pass(err);
-    json_object_foreach (sandboxes, sandbox, revision) {
-        if (fail_sandbox(store, sandbox, err) < 0)
-            return error_pass(err);
-    }
-    return 0;
 }
 
 static int plan_without_node(struct control *control, struct job *job, enum operation_kind kind,
                              const struct sandbox_status *status, struct error *err)
 {
-    bool recovers = json_get_flag(job->arguments, "recover", false) || kind == OPERATION_ROLLBACK;
+    bool recovers = flag_or(job->arguments.recover, false) || kind == OPERATION_ROLLBACK;
     int lost = lost_node_check(control->store, status->node.text, err);
     struct bucket_copy copy = {0};
 
     /* An update may be a secret's revocation, which nothing else would deliver. */
     if (lost == 0 && kind != OPERATION_CREATE && kind != OPERATION_UPDATE &&
-        clock_wall_ms() - job->operation.started_at_ms > REACH_PATIENCE_MS + 2 * control->lease_ms)
-        return give_up("node_unavailable", "its node cannot be reached from this replica", err);
+        clock_wall_ms() - job->operation.started_at_ms >
+            REACH_PATIENCE_MS + 2 * control->cluster->lease_ms)
+        return give_up(REASON_NODE_UNAVAILABLE, "its node cannot be reached from this replica",
+                       err);
     if (lost <= 0)
         return lost < 0 ? lost : RELOCATION_WAIT;
     job->leaves_lost_node = true;
@@ -255,8 +197,8 @@ static int plan_without_node(struct control *control, struct job *job, enum oper
                : kind == OPERATION_DELETE                       ? RELOCATION_DONE
                                                                 : place_new(control, job, err);
 
-    int found = recovers ? find_fallback(control->store, status->id.text,
-                                         job->operation.snapshot.text, &copy, err)
+    int found = recovers ? lost_node_find_fallback(control->store, status->id.text,
+                                                   job->operation.snapshot.text, &copy, err)
                          : 0;
     if (found == 0) {
         job->leaves_lost_node = false;
@@ -282,9 +224,9 @@ static int await_snapshot(struct control *control, const struct job *job, struct
     if (snapshot.copied_at_ms || text_equal(snapshot.node.text, job->node.text))
         return RELOCATION_CALL;
     return node_link_is_up(control, snapshot.node.text)
-               ? give_up("bucket_unavailable", "the snapshot is not in the bucket yet", err)
-               : give_up("node_unavailable", "only a node that does not answer has the snapshot",
-                         err);
+               ? give_up(REASON_BUCKET_UNAVAILABLE, "the snapshot is not in the bucket yet", err)
+               : give_up(REASON_NODE_UNAVAILABLE,
+                         "only a node that does not answer has the snapshot", err);
 }
 
 static bool changes_state(const struct job *job, const struct sandbox_status *status)
@@ -301,7 +243,7 @@ static int plan_from_copy(struct control *control, struct job *job, enum operati
     bool is_there =
         status->location == LOCATION_BOTH && node_link_is_up(control, status->node.text);
 
-    /* A fetch brings the rules of its own time. */
+    /* These need no node, since a later fetch gets the rules and secrets as they are by then. */
     if ((kind == OPERATION_DELETE || kind == OPERATION_UPDATE) && !is_there)
         return move_to(control, job, (struct move){.location = LOCATION_BUCKET}, err) < 0
                    ? error_pass(err)
@@ -330,15 +272,16 @@ int relocation_plan(struct control *control, struct job *job, enum operation_kin
     struct sandbox_status status;
     int relocation = RELOCATION_CALL;
 
-    json_decref(take_pointer(job->fetch));
+    job->fetch = NULL;
+    arena_free(&job->fetch_arena);
     job->had_copy = false;
-    if (!text_equal(liveness_self(control, NULL).text, job->worker.text))
+    if (!text_equal(liveness_self(control->cluster, NULL).text, job->worker.text))
         return error_say(err, ESTALE, "this replica has begun anew");
     if (operation_log_check_owner(control->store, job, &status, err) < 0)
         return error_pass(err);
     job->node = status.node;
 
-    if (text_equal(json_get_text(job->arguments, "cause", NULL), CAUSE_RELOCATION) &&
+    if (text_equal(job_cause(job), CAUSE_RELOCATION) &&
         (status.location == LOCATION_NODE || changes_state(job, &status) ||
          (status.location == LOCATION_BOTH && node_link_is_up(control, job->node.text))))
         return RELOCATION_DONE;
@@ -355,24 +298,38 @@ int relocation_plan(struct control *control, struct job *job, enum operation_kin
                : relocation;
 }
 
-int relocation_arrive(struct control *control, struct job *job, const json_t *report,
-                      json_t *secrets, struct error *err)
+int relocation_discard(struct control *control, const char *node, const struct uuid *sandbox,
+                       int64_t revision, struct error *err)
 {
-    auto_json json_t *policy =
-        json_pack("{ss ss sO* sO}", "node", job->node.text, "sandbox", job->operation.sandbox.text,
-                  "rules", json_object_get(job->fetch, "rules"), "secrets", secrets);
-    /* A snapshot can be deleted, so it does not count as the sandbox's own copy. */
-    enum state_location location =
-        json_object_get(job->fetch, "key") ? LOCATION_BOTH : LOCATION_NODE;
+    struct lifecycle_request request = {*sandbox, .if_revision = some_integer(revision)};
 
-    relocation_stamp(control, job, policy);
-    if (node_client_call(control, "sandbox.set_policy", policy, NULL, err) < 0 ||
+    return node_client_call(control, node, rpc_sandbox_discard(&request, NULL, NULL),
+                            QUICK_CALL_TIMEOUT_MS, err);
+}
+
+int relocation_arrive(struct control *control, struct job *job, const struct sandbox_report *report,
+                      struct error *err)
+{
+    const struct operation_record *operation = &job->operation;
+    struct lifecycle_request policy = {operation->sandbox, .rules = job->fetch->lifecycle.rules};
+    /* A snapshot can be deleted, so it does not count as the sandbox's own copy. */
+    enum state_location location = job->fetch->key ? LOCATION_BOTH : LOCATION_NODE;
+    auto_arena struct arena arena = {0};
+
+    if (secrets_for_sandbox(control->store, operation->project, operation->sandbox.text,
+                            policy.rules, &arena, &policy.secrets, err) < 0)
+        return error_pass(err);
+
+    struct call_scope scope = relocation_scope(control, job);
+    struct rpc rpc =
+        rpc_with(rpc_sandbox_set_policy(&policy, NULL, NULL), call_scope_message(&scope));
+    if (node_client_call(control, job->node.text, rpc, QUICK_CALL_TIMEOUT_MS, err) < 0 ||
         move_to(control, job, (struct move){NULL, job->node, location, .report = report}, err) < 0)
         return error_pass(err);
     job->has_arrived = true;
     if (!text_equal(job->source.text, job->node.text) && node_link_is_up(control, job->source.text))
-        (void)reports_remove_leftover(control, job->source.text, job->operation.sandbox.text,
-                                      job->source_revision, err);
+        (void)relocation_discard(control, job->source.text, &operation->sandbox,
+                                 job->source_revision, err);
     job->source = (struct uuid){0};
     return 0;
 }
@@ -404,11 +361,11 @@ int relocation_retreat(struct control *control, struct job *job, struct error *e
 bool relocation_turn_back(struct control *control, struct job *job)
 {
     enum operation_kind kind = job->operation.kind;
-    bool is_unchanged = job->had_copy && kind != OPERATION_ROLLBACK &&
-                        !json_get_flag(job->arguments, "cold", false);
+    bool is_unchanged =
+        job->had_copy && kind != OPERATION_ROLLBACK && !job->arguments.request.lifecycle.cold;
     struct error ignored;
 
-    (void)node_link_refresh(control, job->node.text, &ignored);
+    (void)node_client_refresh(control, job->node.text, &ignored);
     job->has_arrived = false;
     if (kind == OPERATION_CREATE)
         return move_to(control, job, (struct move){0}, &ignored) == 0;
@@ -416,16 +373,14 @@ bool relocation_turn_back(struct control *control, struct job *job)
            move_to(control, job, (struct move){NULL, job->node, LOCATION_BOTH}, &ignored) == 0;
 }
 
-void relocation_stamp(struct control *control, const struct job *job, json_t *arguments)
+struct call_scope relocation_scope(struct control *control, const struct job *job)
 {
     int64_t until;
-    bool is_current = text_equal(liveness_self(control, &until).text, job->worker.text);
+    bool is_current = text_equal(liveness_self(control->cluster, &until).text, job->worker.text);
 
-    scoped_lock(&control->lock);
-    const struct node_link *node_link = node_link_find(control, job->node.text);
-    json_object_set_new(arguments, "valid_until_ms",
-                        json_integer(node_link && is_current
-                                         ? json_get_integer(node_link->info, "clock_ms", 0) +
-                                               until - node_link->heard_at
-                                         : 0));
+    scoped_lock(&control->nodes->lock);
+    const struct node_link *link = node_link_find(control->nodes, job->node.text);
+    return (struct call_scope){
+        .valid_until_ms =
+            some_integer(link && is_current ? link->info.clock_ms + until - link->heard_at : 0)};
 }

@@ -1,15 +1,14 @@
-/* Waiting for a sandbox or its operations to change. */
-#include "server/control/internal.h"
+#include "server/control/core/changes.h"
 
-/* Word from another replica can get lost. */
-#define CLUSTER_GLANCE_MS 1000
+/* An announcement from another replica can get lost, so waiters look again this often. */
+#define CLUSTER_RECHECK_MS 1000
 
-struct stripe *stripe_of(struct control *control, const char *sandbox)
+struct stripe *stripe_of(struct control *control, const char *id)
 {
     unsigned hash = 0;
 
-    while (*sandbox)
-        hash = hash * 31 + (unsigned char)*sandbox++;
+    while (*id)
+        hash = hash * 31 + (unsigned char)*id++;
     return &control->stripes[hash % STRIPE_COUNT];
 }
 
@@ -21,22 +20,18 @@ static void wake_waiters(struct stripe *stripe)
     pthread_cond_broadcast(&stripe->changed);
 }
 
-void change_announce(struct control *control, const char *sandbox)
+void change_announce(struct control *control, const char *id)
 {
-    wake_waiters(stripe_of(control, sandbox));
-    store_announce(control->store, sandbox);
+    wake_waiters(stripe_of(control, id));
+    store_announce(control->store, id);
 }
 
-void change_hear(void *context, const char *sandbox)
+void change_wake(struct control *control, const char *id)
 {
-    struct control *control = context;
-
-    for (size_t i = 0; !sandbox && i < STRIPE_COUNT; i++)
+    for (size_t i = 0; !id && i < STRIPE_COUNT; i++)
         wake_waiters(&control->stripes[i]);
-    if (sandbox) {
-        wake_waiters(stripe_of(control, sandbox));
-        runner_nudge(control, sandbox);
-    }
+    if (id)
+        wake_waiters(stripe_of(control, id));
 }
 
 static uint64_t count_changes(struct stripe *stripe)
@@ -54,10 +49,10 @@ static void wait_for_change(struct stripe *stripe, uint64_t seen, int64_t deadli
         continue;
 }
 
-int change_await(struct control *control, const char *sandbox, int64_t deadline, change_check check,
+int change_await(struct control *control, const char *id, int64_t deadline, change_check check,
                  void *context, struct error *err)
 {
-    struct stripe *stripe = stripe_of(control, sandbox);
+    struct stripe *stripe = stripe_of(control, id);
 
     for (;;) {
         uint64_t seen = count_changes(stripe);
@@ -65,9 +60,9 @@ int change_await(struct control *control, const char *sandbox, int64_t deadline,
 
         if (result != 0 || deadline_left(deadline) == 0)
             return result;
-        bool is_long = deadline == FOREVER || deadline_left(deadline) > CLUSTER_GLANCE_MS;
+        bool is_long = deadline == FOREVER || deadline_left(deadline) > CLUSTER_RECHECK_MS;
         wait_for_change(stripe, seen,
-                        control->node_connector && is_long ? deadline_after(CLUSTER_GLANCE_MS)
-                                                           : deadline);
+                        control->cluster && is_long ? deadline_after(CLUSTER_RECHECK_MS)
+                                                    : deadline);
     }
 }

@@ -1,124 +1,145 @@
-/* Calls to a node on behalf of a request, bridging the moments in which it restarts. */
+#include "server/control/nodes/node_client.h"
+
 #include "lib/base/unix_socket.h"
 #include "lib/cluster/node_connector.h"
-#include "protocol/codec/untyped_call.h"
-#include "server/control/internal.h"
-#include "server/control/nodes/node_links.h"
 
-#define QUICK_CALL_TIMEOUT_MS 30000
+#define REFRESH_TIMEOUT_MS 2000
 
 void node_client_await(struct control *control)
 {
-    scoped_lock(&control->lock);
+    struct node_links *links = control->nodes;
+    scoped_lock(&links->lock);
 
-    while (!json_object_size(control->up_node_links) &&
-           condition_wait(&control->changed, &control->lock, control->node_due))
+    while (!links->up.count && condition_wait(&links->changed, &links->lock, links->due))
         continue;
 }
 
 int node_client_dial_address(struct control *control, const char *address, struct error *err)
 {
-    return control->node_connector
-               ? node_node_connector_connect(control->node_connector, address, err)
-               : unix_connect(control->socket_dir, NODE_SOCKET, err);
+    const struct node_links *links = control->nodes;
+
+    return links->connector ? node_node_connector_connect(links->connector, address, err)
+                            : unix_connect(links->socket_dir, NODE_SOCKET, err);
 }
 
 int node_client_dial(struct control *control, const char *node, struct error *err)
 {
     char address[ADDRESS_SIZE] = "";
 
-    if (control->node_connector && !node_link_next_address(control, node, address))
+    if (!control->cluster)
+        return node_client_dial_address(control, address, err);
+    if (!node_link_next_address(control, node, address))
         return error_say(err, EHOSTUNREACH, "it does not answer");
 
-    /* The watcher takes longer to notice that an address has failed. */
+    /* The link's own thread takes longer to notice that an address has failed. */
     int fd = node_client_dial_address(control, address, err);
-    if (fd < 0 && control->node_connector && node_link_next_address(control, node, address))
+    if (fd < 0 && node_link_next_address(control, node, address))
         return node_client_dial_address(control, address, err);
     return fd;
 }
 
-/* The watcher may not have noticed the loss yet. */
-static void await_arrival(struct control *control, const char *node, uint64_t arrivals)
+static uint64_t count_arrivals(struct node_links *links)
 {
-    scoped_lock(&control->lock);
-    const struct node_row *row = liveness_find(control, node);
-    bool is_awaited = node_link_find(control, node) || (row && row->status != NODE_LOST);
-    int64_t deadline = is_awaited ? deadline_after(NODE_GRACE_MS) : row ? 0 : control->node_due;
+    scoped_lock(&links->lock);
+    return links->arrivals;
+}
 
-    while ((control->node_arrivals == arrivals || !node_link_find(control, node)) &&
-           condition_wait(&control->changed, &control->lock, deadline))
+/* The node may still count as up, if its link's thread has yet to notice that it is gone. So this
+ * waits for a node to come up anew. */
+static void await_arrival(struct node_links *links, const char *node, uint64_t arrivals)
+{
+    scoped_lock(&links->lock);
+    const struct node_row *row = node_row_find(links, node);
+    bool is_awaited = node_link_find(links, node) || (row && row->status != NODE_LOST);
+    int64_t deadline = is_awaited ? deadline_after(NODE_GRACE_MS) : row ? 0 : links->due;
+
+    while ((links->arrivals == arrivals || !node_link_find(links, node)) &&
+           condition_wait(&links->changed, &links->lock, deadline))
         continue;
 }
 
-int node_client_connect(struct control *control, const json_t *arguments, struct error *err)
+int node_client_connect(struct control *control, const char *node, struct error *err)
 {
-    struct uuid node = {0};
+    uint64_t arrivals = count_arrivals(control->nodes);
+    int fd = node_client_dial(control, node, err);
 
-    if (control->node_connector && placement_route(control, arguments, &node, err) < 0)
-        return error_pass(err);
-    pthread_mutex_lock(&control->lock);
-    uint64_t arrivals = control->node_arrivals;
-    pthread_mutex_unlock(&control->lock);
-
-    int fd = node_client_dial(control, node.text, err);
     if (fd >= 0)
         return fd;
-    await_arrival(control, node.text, arrivals);
-    fd = node_client_dial(control, node.text, err);
+    await_arrival(control->nodes, node, arrivals);
+    fd = node_client_dial(control, node, err);
     if (fd < 0)
         return error_refuse(
             err, EAGAIN, REASON_NODE_UNAVAILABLE,
             "the node%s%s cannot be reached (%s); try again, or see the server's log",
-            *node.text ? " " : "", node.text, strerror(err->code));
+            *node ? " " : "", node, strerror(err->code));
     return fd;
 }
 
-int node_client_stream(struct control *control, const char *call, json_t *arguments, int timeout_ms,
-                       json_t **ret, struct error *err)
+int node_client_stream(struct control *control, const char *node, struct rpc rpc, int timeout_ms,
+                       struct error *err)
 {
-    auto_fd int fd = node_client_connect(control, arguments, err);
+    auto_fd int fd = node_client_connect(control, node, err);
 
-    if (fd < 0 || channel_call(fd, call, arguments, ret, timeout_ms, err) < 0)
+    if (fd < 0 || rpc_call(fd, rpc, timeout_ms, err) < 0)
         return error_pass(err);
     return take_fd(&fd);
 }
 
-int node_client_call(struct control *control, const char *call, json_t *arguments, json_t **ret,
+int node_client_call(struct control *control, const char *node, struct rpc rpc, int timeout_ms,
                      struct error *err)
 {
-    auto_fd int fd = node_client_stream(control, call, arguments, QUICK_CALL_TIMEOUT_MS, ret, err);
+    auto_fd int fd = node_client_stream(control, node, rpc, timeout_ms, err);
 
     return fd < 0 ? fd : 0;
 }
 
-int node_client_slow_call(struct control *control, const char *call, json_t *arguments,
-                          json_t **ret, struct error *err)
+int node_client_call_if_up(struct control *control, const char *node, struct rpc rpc,
+                           int timeout_ms, struct error *err)
 {
-    auto_fd int fd = node_client_stream(control, call, arguments, SLOW_CALL_TIMEOUT_MS, ret, err);
-
-    return fd < 0 ? fd : 0;
+    if (node_client_call(control, node, rpc, timeout_ms, err) == 0)
+        return 1;
+    return control->cluster && error_is(err, REASON_NODE_UNAVAILABLE) ? 0 : error_pass(err);
 }
 
-int node_client_call_all(struct control *control, const char *call, const json_t *arguments,
-                         int timeout_ms, json_t **ret, struct error *err)
+int node_client_call_all(struct control *control, struct rpc rpc, struct error *err)
 {
-    auto_json json_t *nodes =
-        control->node_connector ? node_links_list(control) : json_pack("[s]", "");
-    auto_json json_t *results = json_object();
-    json_t *node;
-    size_t i;
+    auto_arena struct arena arena = {0};
+    struct uuid_list nodes = node_links_list(control, &arena);
 
-    json_array_foreach (nodes, i, node) {
-        auto_json json_t *request = json_pack("{sO}", "node", node);
-        json_t *result = NULL;
-
-        json_object_update_missing(request, (json_t *)arguments);
-        auto_fd int fd = node_client_stream(control, call, request, timeout_ms, &result, err);
-        if (fd < 0 && !(control->node_connector && error_is(err, REASON_NODE_UNAVAILABLE)))
-            return fd;
-        (void)json_object_set_new(results, json_string_value(node), result);
+    FOR_EACH (node, nodes) {
+        if (node_client_call_if_up(control, node->text, rpc, SLOW_CALL_TIMEOUT_MS, err) < 0)
+            return error_pass(err);
     }
-    if (ret)
-        *ret = take_pointer(results);
     return 0;
+}
+
+int node_client_refresh(struct control *control, const char *node, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct node_info info = {0};
+
+    if (node_client_call(control, node, rpc_node_info(NULL, &arena, &info), REFRESH_TIMEOUT_MS,
+                         err) < 0)
+        return error_pass(err);
+    node_links_note_info(control, node, &info);
+    return 0;
+}
+
+static const char *last_shortage(struct control *control, struct arena *arena)
+{
+    const struct node_info *info = node_link_info(control, "", arena);
+
+    return info ? info->capacity.shortage : NULL;
+}
+
+/* The node is asked only if its last word was a shortage, so the usual create needs no call. */
+int node_client_check_shortage(struct control *control, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+
+    if (!last_shortage(control, &arena) || node_client_refresh(control, "", err) < 0)
+        return 0;
+
+    const char *shortage = last_shortage(control, &arena);
+    return shortage ? error_refuse(err, EAGAIN, REASON_NO_CAPACITY, "%s", shortage) : 0;
 }

@@ -1,165 +1,141 @@
 #include "server/control/nodes/node_links.h"
 
 #include "lib/cluster/node_connector.h"
-#include "server/control/internal.h"
 
-#define REFRESH_TIMEOUT_MS 2000
-
-static void node_link_free(struct node_link *node_link)
+struct node_links *node_links_new(struct node_node_connector *connector)
 {
-    json_decref(node_link->info);
-    json_decref(node_link->reserves);
-    free(node_link);
+    struct node_links *links = alloc_zeroed(sizeof(*links));
+
+    links->socket_dir = -1;
+    links->connector = connector;
+    links->due = deadline_after(NODE_GRACE_MS);
+    pthread_mutex_init(&links->lock, NULL);
+    condition_init(&links->changed);
+    return links;
 }
 
-int node_links_watch(struct control *control, const json_t *addresses, struct error *err)
+void node_link_free(struct node_link *link)
 {
-    auto_json json_t *missing = json_copy((json_t *)addresses);
-    const char *address;
-    json_t *value;
-    size_t kept = 0;
-
-    scoped_lock(&control->lock);
-    for (size_t i = 0; i < control->node_link_count; i++) {
-        struct node_link *node_link = control->node_links[i];
-
-        if (node_link->ended) {
-            pthread_join(node_link->watcher, NULL);
-            node_link_free(node_link);
-            continue;
-        }
-        node_link->unwanted = json_object_del(missing, node_link->address) < 0;
-        control->node_links[kept++] = node_link;
-    }
-    control->node_link_count = kept;
-
-    json_object_foreach (missing, address, value) {
-        struct node_link *node_link = alloc_zeroed(sizeof(*node_link));
-
-        node_link->control = control;
-        node_link->reserves = json_object();
-        text_set(node_link->address, sizeof(node_link->address), address);
-        int result = thread_start(node_watch_run, node_link, &node_link->watcher);
-        if (result < 0) {
-            node_link_free(node_link);
-            return error_set(err, result, "start a thread");
-        }
-        control->node_links = (struct node_link **)alloc_resize((void *)control->node_links,
-                                                                control->node_link_count + 1,
-                                                                sizeof(*control->node_links));
-        control->node_links[control->node_link_count++] = node_link;
-    }
-    return 0;
+    arena_free(&link->info_arena);
+    free(link);
 }
 
-void node_links_stop(struct control *control)
+void node_links_free(struct node_links *links)
 {
-    for (size_t i = 0; i < control->node_link_count; i++)
-        pthread_join(control->node_links[i]->watcher, NULL);
+    for (size_t i = 0; i < links->count; i++)
+        node_link_free(links->items[i]);
+    free((void *)links->items);
+    hash_map_free(&links->up);
+    hash_map_free(&links->unknown_sandboxes);
+    arena_free(&links->rows_arena);
+    node_node_connector_free(links->connector);
+    close_fd(&links->socket_dir);
+    free(links);
 }
 
-void node_links_free(struct control *control)
+static void note_info(struct node_link *link, const struct node_info *info)
 {
-    for (size_t i = 0; i < control->node_link_count; i++)
-        node_link_free(control->node_links[i]);
-    free((void *)control->node_links);
+    arena_free(&link->info_arena);
+    link->info = node_info_clone(info, &link->info_arena);
+    link->heard_at = clock_steady_ms();
+    link->newcomers = 0;
 }
 
-static void note_info(struct node_link *node_link, json_t *info)
+void node_link_note_info(struct node_link *link, const struct node_info *info)
 {
-    json_decref(node_link->info);
-    node_link->info = json_incref(info);
-    node_link->heard_at = clock_steady_ms();
-    node_link->newcomers = 0;
+    scoped_lock(&link->control->nodes->lock);
+
+    note_info(link, info);
 }
 
-void node_link_note_info(struct node_link *node_link, json_t *info)
+void node_links_note_info(struct control *control, const char *node, const struct node_info *info)
 {
-    scoped_lock(&node_link->control->lock);
+    scoped_lock(&control->nodes->lock);
+    struct node_link *link = node_link_find(control->nodes, node);
 
-    note_info(node_link, info);
+    if (link)
+        note_info(link, info);
 }
 
-bool node_link_claim_id(struct node_link *node_link, const struct uuid *id, json_t *info)
+bool node_link_claim_id(struct node_link *link, const struct node_info *info)
 {
-    struct control *control = node_link->control;
-    scoped_lock(&control->lock);
+    struct node_links *links = link->control->nodes;
+    scoped_lock(&links->lock);
 
-    for (size_t i = 0; i < control->node_link_count; i++) {
-        const struct node_link *other = control->node_links[i];
+    for (size_t i = 0; i < links->count; i++) {
+        const struct node_link *other = links->items[i];
 
-        /* One node may have several addresses. */
-        if (other->holds_id && text_equal(other->id.text, id->text) &&
-            !text_equal(json_get_text(other->info, "run", ""), json_get_text(info, "run", "")))
+        /* One node may have several addresses, at which it gives the same run. */
+        if (other->holds_id && text_equal(other->id.text, info->node.text) &&
+            !text_equal(other->info.run.text, info->run.text))
             return false;
     }
-    note_info(node_link, info);
-    node_link->id = *id;
-    node_link->holds_id = true;
+    note_info(link, info);
+    link->id = info->node;
+    link->holds_id = true;
     return true;
 }
 
-void node_link_release_id(struct node_link *node_link)
+void node_link_release_id(struct node_link *link)
 {
-    scoped_lock(&node_link->control->lock);
-    node_link->holds_id = false;
+    scoped_lock(&link->control->nodes->lock);
+    link->holds_id = false;
 }
 
-struct node_link *node_link_find(const struct control *control, const char *node)
+struct node_link *node_link_find(const struct node_links *links, const char *node)
 {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the index is a JSON object. */
-    return (struct node_link *)(intptr_t)json_get_integer(control->up_node_links, node, 0);
+    return hash_map_get(&links->up, node);
 }
 
-/* Calls go to one address of a node, and only that one counts as up. Needs control's lock. */
-static void choose_address(struct control *control, const char *node,
+/* Calls go to one address of a node, and only that link counts as up. This needs the lock. */
+static void choose_address(struct node_links *links, const char *node,
                            const struct node_link *avoided)
 {
-    struct node_link *chosen = node_link_find(control, node);
+    struct node_link *chosen = node_link_find(links, node);
 
     if (chosen)
         chosen->up = false;
     if (chosen && !chosen->is_followed)
         chosen = NULL;
-    for (size_t i = 0; i < control->node_link_count && (!chosen || chosen == avoided); i++) {
-        if (control->node_links[i]->is_followed &&
-            text_equal(control->node_links[i]->id.text, node))
-            chosen = control->node_links[i];
+    for (size_t i = 0; i < links->count && (!chosen || chosen == avoided); i++) {
+        if (links->items[i]->is_followed && text_equal(links->items[i]->id.text, node))
+            chosen = links->items[i];
     }
     if (chosen) {
         chosen->up = true;
-        json_object_set_new(control->up_node_links, node, json_integer((intptr_t)chosen));
+        (void)hash_map_set(&links->up, node, chosen);
     } else {
-        json_object_del(control->up_node_links, node);
+        (void)hash_map_remove(&links->up, node);
     }
 }
 
-void node_link_set_up(struct node_link *node_link, bool up)
+void node_link_set_up(struct node_link *link, bool up)
 {
-    struct control *control = node_link->control;
+    struct node_links *links = link->control->nodes;
 
-    if (control->node_connector)
-        node_node_connector_keep_spares(control->node_connector, node_link->address, up);
+    if (links->connector)
+        node_node_connector_keep_spares(links->connector, link->address, up);
 
-    scoped_lock(&control->lock);
-    node_link->is_followed = up;
-    choose_address(control, node_link->id.text, NULL);
-    control->node_arrivals += up;
-    control->node_due = deadline_after(NODE_GRACE_MS);
-    pthread_cond_broadcast(&control->changed);
+    scoped_lock(&links->lock);
+    link->is_followed = up;
+    choose_address(links, link->id.text, NULL);
+    links->arrivals += up;
+    links->due = deadline_after(NODE_GRACE_MS);
+    pthread_cond_broadcast(&links->changed);
 }
 
 bool node_link_next_address(struct control *control, const char *node, char address[ADDRESS_SIZE])
 {
-    scoped_lock(&control->lock);
-    const struct node_link *node_link = node_link_find(control, node);
+    struct node_links *links = control->nodes;
+    scoped_lock(&links->lock);
+    const struct node_link *link = node_link_find(links, node);
 
-    if (node_link && text_equal(node_link->address, address)) {
-        choose_address(control, node, node_link);
-        node_link = node_link_find(control, node);
+    if (link && text_equal(link->address, address)) {
+        choose_address(links, node, link);
+        link = node_link_find(links, node);
     }
-    return node_link && !text_equal(node_link->address, address) &&
-           text_set(address, ADDRESS_SIZE, node_link->address);
+    return link && !text_equal(link->address, address) &&
+           text_set(address, ADDRESS_SIZE, link->address);
 }
 
 static int by_id(const void *id, const void *row)
@@ -167,50 +143,49 @@ static int by_id(const void *id, const void *row)
     return strcmp(id, ((const struct node_row *)row)->id.text);
 }
 
-const struct node_row *liveness_find(const struct control *control, const char *node)
+const struct node_row *node_row_find(const struct node_links *links, const char *node)
 {
-    return control->liveness_count ? bsearch(node, control->liveness, control->liveness_count,
-                                             sizeof(*control->liveness), by_id)
-                                   : NULL;
+    if (!links->rows.count)
+        return NULL;
+    return bsearch(node, links->rows.items, links->rows.count, sizeof(*links->rows.items), by_id);
 }
 
 bool node_link_is_up(struct control *control, const char *node)
 {
-    scoped_lock(&control->lock);
-    return node_link_find(control, node);
+    scoped_lock(&control->nodes->lock);
+    return node_link_find(control->nodes, node);
 }
 
-json_t *node_links_list(struct control *control)
+bool node_links_any_up(struct control *control)
 {
-    json_t *ids = json_array(), *value;
-    const char *id;
+    scoped_lock(&control->nodes->lock);
+    return control->nodes->up.count;
+}
 
-    scoped_lock(&control->lock);
-    json_object_foreach (control->up_node_links, id, value)
-        json_array_append_new(ids, json_string(id));
+struct uuid_list node_links_list(struct control *control, struct arena *arena)
+{
+    struct uuid_list ids = {0};
+
+    if (!control->cluster) {
+        LIST_ADD(arena, &ids, {""});
+        return ids;
+    }
+    scoped_lock(&control->nodes->lock);
+    HASH_MAP_FOR_EACH (entry, &control->nodes->up)
+        LIST_ADD(arena, &ids, id_of_text(entry->key));
     return ids;
 }
 
-json_t *node_link_info(struct control *control, const char *node)
+const struct node_info *node_link_info(struct control *control, const char *node,
+                                       struct arena *arena)
 {
-    scoped_lock(&control->lock);
-    const struct node_link *node_link = node_link_find(control, node);
+    scoped_lock(&control->nodes->lock);
+    const struct node_link *link = node_link_find(control->nodes, node);
 
-    return node_link ? json_deep_copy(node_link->info) : NULL;
-}
+    if (!link)
+        return NULL;
 
-int node_link_refresh(struct control *control, const char *node, struct error *err)
-{
-    auto_json json_t *arguments = json_pack("{ss}", "node", node), *info = NULL;
-    auto_fd int fd =
-        node_client_stream(control, "node.info", arguments, REFRESH_TIMEOUT_MS, &info, err);
-
-    if (fd < 0)
-        return fd;
-
-    scoped_lock(&control->lock);
-    struct node_link *node_link = node_link_find(control, node);
-    if (node_link)
-        note_info(node_link, info);
-    return 0;
+    struct node_info *copy = ARENA_NEW(arena, struct node_info);
+    *copy = node_info_clone(&link->info, arena);
+    return copy;
 }

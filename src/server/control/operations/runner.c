@@ -1,11 +1,12 @@
-/* A lane does one sandbox's operations, in order, and exists only while there are any.
- *
- * It is a state machine whose every wait has a deadline. That lets the thread of a request drive
- * it, with no hand-off, and leave it to a thread of its own only if the node takes longer than the
+/* A runner is a state machine whose every wait has a deadline. So the thread of a request can drive
+ * it, with no hand-off, and leaves it to a thread of its own only if the node takes longer than the
  * request will wait. */
+#include "server/control/operations/runner.h"
+
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "server/control/core/changes.h"
 #include "server/control/operations/runner_steps.h"
 
 static int64_t earlier(int64_t a, int64_t b)
@@ -16,7 +17,7 @@ static int64_t earlier(int64_t a, int64_t b)
 enum wait_result {
     WAIT_READY,
     WAIT_AGAIN,
-    WAIT_OUT_OF_TIME, /* the driving thread's, not the lane's */
+    WAIT_OUT_OF_TIME, /* the deadline of the driving thread has passed */
 };
 
 static enum wait_result wait_for_turn(struct runner *runner, int64_t deadline)
@@ -44,7 +45,7 @@ static enum wait_result wait_for_turn(struct runner *runner, int64_t deadline)
     return deadline_left(deadline) == 0 ? WAIT_OUT_OF_TIME : WAIT_AGAIN;
 }
 
-/* Frees the lane, unless work may have come since its last look. */
+/* Frees the runner, unless work may have come since its last look. */
 static bool retire(struct runner *runner)
 {
     struct stripe *stripe = stripe_of(runner->control, runner->sandbox.text);
@@ -67,7 +68,15 @@ static bool retire(struct runner *runner)
     return true;
 }
 
-/* True if the lane is gone, false if the deadline came first. */
+/* Has the runners of other sandboxes look again, if this one's last step has cleared their way. */
+static void start_unblocked(struct runner *runner)
+{
+    FOR_EACH (sandbox, runner->unblocked)
+        runner_work(runner->control, sandbox->text, deadline_after(0));
+    runner->unblocked = (struct uuid_list){0};
+}
+
+/* True if the runner is gone, false if the deadline came first. */
 static bool drive(struct runner *runner, int64_t deadline, bool one_job)
 {
     while (!runner->control->closing) {
@@ -79,7 +88,10 @@ static bool drive(struct runner *runner, int64_t deadline, bool one_job)
             continue;
         if (one_job && runner->phase == PHASE_RECORD)
             deadline = deadline_after(0);
-        if (!runner_step(runner) && retire(runner))
+
+        bool has_work = runner_step(runner);
+        start_unblocked(runner);
+        if (!has_work && retire(runner))
             return true;
     }
     return retire(runner);
@@ -92,7 +104,7 @@ static void *drive_to_end(void *runner)
     return NULL;
 }
 
-/* Under the stripe's lock. */
+/* False if the sandbox has no runner. This needs the stripe's lock. */
 static bool tell_news(const struct stripe *stripe, const char *sandbox)
 {
     for (struct runner *runner = stripe->runners; runner; runner = runner->next) {
@@ -105,15 +117,20 @@ static bool tell_news(const struct stripe *stripe, const char *sandbox)
     return false;
 }
 
-void runner_nudge(struct control *control, const char *sandbox)
+void runner_hear_change(void *context, const char *sandbox)
 {
+    struct control *control = context;
+
+    change_wake(control, sandbox);
+    if (!sandbox)
+        return;
+
     struct stripe *stripe = stripe_of(control, sandbox);
     scoped_lock(&stripe->lock);
-
     (void)tell_news(stripe, sandbox);
 }
 
-/* NULL if the sandbox has a lane already, which is told to look at the store again. */
+/* NULL if the sandbox has a runner already, which is told to look at the store again. */
 static struct runner *open_runner(struct control *control, const char *sandbox)
 {
     struct stripe *stripe = stripe_of(control, sandbox);
@@ -126,7 +143,7 @@ static struct runner *open_runner(struct control *control, const char *sandbox)
     runner->control = control;
     text_set(runner->request, sizeof(runner->request), log_request());
     text_set(runner->sandbox.text, sizeof(runner->sandbox.text), sandbox);
-    /* Without one the lane still works, but a delete cannot overtake the job at hand. */
+    /* Without one the runner still works, but a delete cannot overtake the job at hand. */
     runner->news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     runner->connection = -1;
     runner->overtaken_at = FOREVER;
@@ -145,14 +162,13 @@ void runner_work(struct control *control, const char *sandbox, int64_t deadline)
 
 int runner_resume_all(struct control *control, enum sandbox_set set, struct error *err)
 {
-    auto_json json_t *unsettled = NULL;
-    const char *sandbox;
-    json_t *revision;
+    auto_arena struct arena arena = {0};
+    struct sandbox_revision_list sandboxes = {0};
 
-    if (store_survey(control->store, set, &unsettled, err) < 0)
+    if (store_survey(control->store, set, &arena, &sandboxes, err) < 0)
         return error_pass(err);
-    json_object_foreach (unsettled, sandbox, revision)
-        runner_work(control, sandbox, deadline_after(0));
+    FOR_EACH (sandbox, sandboxes)
+        runner_work(control, sandbox->id.text, deadline_after(0));
     return 0;
 }
 

@@ -1,17 +1,24 @@
 #include "server/control/operations/runner_steps.h"
 
-#include "protocol/codec/untyped_call.h"
-#include "server/control/nodes/node_links.h"
+#include "server/control/cluster/liveness.h"
+#include "server/control/cluster/relocation.h"
+#include "server/control/core/changes.h"
+#include "server/control/nodes/node_client.h"
+#include "server/control/operations/capacity_queue.h"
+#include "server/control/records/lookup.h"
+#include "server/control/records/quotas.h"
 #include "server/control/records/sandbox_status.h"
+#include "server/control/records/sealed_secrets.h"
+#include "server/store/snapshots.h"
 
 /* How long a delete waits for the operations ahead of it. */
 #define DELETE_PATIENCE_MS 5000
 #define OPERATION_TIMEOUT_MS (15 * 60 * 1000)
 #define REPLY_TIMEOUT_MS 30000
-/* The watcher cuts this short when the node is back. */
+/* A node that comes back cuts this short. */
 #define RETRY_DELAY_MS 500
 #define BUCKET_PATIENCE_MS 120000
-#define BACKUP_GLANCE_MS 50
+#define BACKUP_RETRY_MS 50
 /* An operation that brings the node down is not repeated for ever. */
 #define MAX_LOST_REPLIES 8
 /* How many nodes are tried that turn out to be full. */
@@ -23,11 +30,11 @@ static bool is_cleaning_up(const struct runner *runner)
     return runner->job.operation.failure.code != 0;
 }
 
-/* It was unfinished in a database's backup, so it may have been done long ago. Such a create may
- * find a sandbox that has been in use since, and is never undone. */
+/* The job was unfinished in a backup of the database, so it may have been done long ago. Such a
+ * create may find a sandbox that has been in use since, so it is never undone. */
 static bool is_stale(const struct runner *runner)
 {
-    return json_get_flag(runner->job.arguments, STALE_ARGUMENT, false);
+    return runner->job.arguments.is_stale;
 }
 
 static void enter(struct runner *runner, enum phase phase, int delay_ms)
@@ -50,15 +57,15 @@ static void retry_store(struct runner *runner, const struct error *err)
     enter(runner, runner->phase, RETRY_DELAY_MS);
 }
 
-/* A wake that stands in line gives way to a stop, say, and one of control's own to anything. */
+/* Whether a job in the capacity queue yields to the operations behind it. A create yields only to a
+ * delete. A client's wake yields to a stop, say, and one that control began yields to anything. */
 static bool gives_way(const struct runner *runner, const struct backlog *backlog)
 {
     if (!runner->is_in_line || runner->phase != PHASE_SEND || backlog->count < 2)
         return false;
     if (runner->job.operation.kind == OPERATION_CREATE)
         return backlog->delete_asked_at_ms;
-    return json_object_get(runner->job.arguments, "cause") ||
-           operation_goal(backlog->last_kind) != SANDBOX_RUNNING;
+    return job_cause(&runner->job) || operation_goal(backlog->last_kind) != SANDBOX_RUNNING;
 }
 
 void runner_look_behind(struct runner *runner)
@@ -67,7 +74,7 @@ void runner_look_behind(struct runner *runner)
     struct backlog backlog;
     struct error ignored;
 
-    if (json_get_flag(runner->job.arguments, "force", false) ||
+    if (runner->job.arguments.request.lifecycle.force ||
         store_get_backlog(runner->control->store, runner->sandbox.text, &backlog, &ignored) < 0)
         return;
 
@@ -82,15 +89,16 @@ void runner_look_behind(struct runner *runner)
 static bool claim(struct runner *runner)
 {
     struct control *control = runner->control;
+    struct uuid worker =
+        control->cluster ? liveness_self(control->cluster, NULL) : (struct uuid){0};
     struct error err;
 
     if (pthread_rwlock_tryrdlock(&control->backup_lock) != 0) {
-        enter(runner, PHASE_CLAIM, BACKUP_GLANCE_MS);
+        enter(runner, PHASE_CLAIM, BACKUP_RETRY_MS);
         return true;
     }
-    int found =
-        operation_log_claim(control->store, runner->sandbox.text, liveness_self(control, NULL),
-                            !control->shutting_down, &runner->job, &err);
+    int found = operation_log_claim(control->store, runner->sandbox.text, worker,
+                                    !control->shutting_down, &runner->job, &err);
     pthread_rwlock_unlock(&control->backup_lock);
 
     if (found < 0)
@@ -103,7 +111,8 @@ static bool claim(struct runner *runner)
     runner->is_in_line = runner->lets_pass = false;
     runner->overtaken_at = FOREVER;
     runner_look_behind(runner);
-    /* The node must never do what a power cut could make control forget. */
+    /* The operation must be on disk first, or a power cut could make control forget what the node
+     * has done. */
     store_sync(control->store);
     enter(runner, PHASE_SEND, 0);
     return true;
@@ -112,7 +121,7 @@ static bool claim(struct runner *runner)
 static bool may_wait(const struct runner *runner)
 {
     return !is_cleaning_up(runner) &&
-           capacity_queue_may_wait(runner->control, runner->job.arguments);
+           capacity_queue_may_wait(runner->control, &runner->job.arguments);
 }
 
 static void wait_in_line(struct runner *runner)
@@ -144,7 +153,8 @@ static void fail(struct runner *runner, const struct error *failure)
     }
     if (error_is(failure, REASON_NO_CAPACITY) && may_wait(runner)) {
         wait_in_line(runner);
-        capacity_queue_update_place(runner->control, operation, &runner->lets_pass);
+        if (runner->control->cluster)
+            capacity_queue_update_place(runner->control, operation, &runner->lets_pass);
         return;
     }
     if (error_is(failure, REASON_DISCONNECTED) && ++runner->lost_replies < MAX_LOST_REPLIES) {
@@ -154,7 +164,8 @@ static void fail(struct runner *runner, const struct error *failure)
         enter(runner, PHASE_SEND, RETRY_DELAY_MS);
         return;
     }
-    /* It is enforced already, and a restart would undo it until the node has stored it too. */
+    /* The node enforces the update already, but a restart would undo it until the node has stored
+     * it. */
     if (operation->kind == OPERATION_UPDATE && failure->code == ENOSPC) {
         retry_store(runner, failure);
         enter(runner, PHASE_SEND, RETRY_DELAY_MS);
@@ -195,25 +206,11 @@ static bool has_its_snapshot(struct runner *runner)
     return false;
 }
 
-/* Read now and not when the operation was queued, so that a revoked one never comes back. */
-static int add_secrets(struct runner *runner, json_t *arguments, struct error *err)
-{
-    json_t *secrets = NULL;
-
-    if (secrets_for_node(runner->control->store, &runner->job.operation,
-                         json_object_get(arguments, "rules"), &secrets, err) < 0)
-        return error_pass(err);
-    json_object_set_new(arguments, "secrets", secrets);
-    return 0;
-}
-
-/* False if there is no call to make now. */
+/* In a cluster: finds the job its node. False if there is no call to make now. */
 static bool has_its_node(struct runner *runner, enum operation_kind kind)
 {
     struct error err;
-    int relocation = runner->control->node_connector
-                         ? relocation_plan(runner->control, &runner->job, kind, &err)
-                         : RELOCATION_CALL;
+    int relocation = relocation_plan(runner->control, &runner->job, kind, &err);
 
     if (relocation < 0)
         retry_store(runner, &err);
@@ -227,13 +224,14 @@ static bool has_its_node(struct runner *runner, enum operation_kind kind)
     return relocation == RELOCATION_CALL || relocation == RELOCATION_FETCH;
 }
 
-/* A snapshot's size is known only once it is taken, so those that wait in line count as nothing. */
+/* A snapshot's size is known only once it is taken. So the quota is checked when its turn comes,
+ * and refuses it only if nothing at all is left. */
 static bool fits_quota(struct runner *runner)
 {
     struct error err;
 
-    if (quota_check(runner->control->store, runner->job.operation.project, "disk_mib", 1, &err) >=
-        0)
+    if (quota_check(runner->control->store, runner->job.operation.project,
+                    (struct project_usage){.disk_mib = 1}, &err) >= 0)
         return true;
     if (err.code == EDQUOT)
         fail(runner, &err);
@@ -242,19 +240,82 @@ static bool fits_quota(struct runner *runner)
     return false;
 }
 
+/* The call that does an operation of this kind, or the fetch that must come before it. */
+static struct rpc rpc_of(struct job *job, enum operation_kind kind,
+                         const struct create_request *request)
+{
+    const struct lifecycle_request *lifecycle = &request->lifecycle;
+    struct sandbox_report *report = &job->report;
+    struct arena *arena = &job->arena;
+
+    if (job->fetch)
+        return rpc_sandbox_fetch(request, &job->fetch_arena, report);
+    switch (kind) {
+    case OPERATION_CREATE:
+        return rpc_sandbox_create(request, arena, report);
+    case OPERATION_PAUSE:
+        return rpc_sandbox_pause(lifecycle, arena, report);
+    case OPERATION_SUSPEND:
+        return rpc_sandbox_suspend(lifecycle, arena, report);
+    case OPERATION_RESUME:
+    case OPERATION_WAKE:
+    case OPERATION_RESTORE:
+        return rpc_sandbox_wake(lifecycle, arena, report);
+    case OPERATION_STOP:
+    case OPERATION_KILL:
+        return rpc_sandbox_stop(lifecycle, arena, report);
+    case OPERATION_START:
+        return rpc_sandbox_start(lifecycle, arena, report);
+    case OPERATION_DELETE:
+        return rpc_sandbox_delete(lifecycle, NULL, NULL);
+    case OPERATION_ROLLBACK:
+        return rpc_sandbox_rollback(lifecycle, arena, report);
+    case OPERATION_SNAPSHOT:
+        return rpc_snapshot_create(lifecycle, arena, &job->snapshot);
+    default: /* an update; the other kinds never reach a node from here */
+        return rpc_sandbox_set_policy(lifecycle, arena, report);
+    }
+}
+
+static void send_call(struct runner *runner, enum operation_kind kind)
+{
+    struct control *control = runner->control;
+    struct job *job = &runner->job;
+    auto_arena struct arena arena = {0};
+    struct create_request request = {0};
+    struct lifecycle_request *lifecycle = &request.lifecycle;
+    struct call_scope scope = {0};
+    struct error err;
+
+    if (!is_cleaning_up(runner))
+        request = job->fetch ? *job->fetch : job->arguments.request;
+    lifecycle->sandbox = runner->sandbox;
+    lifecycle->operation = job->operation.id.text;
+    /* Secrets are read now and not when the operation was queued, so a revoked one never returns.
+     */
+    if (kind != OPERATION_DELETE &&
+        secrets_for_sandbox(control->store, job->operation.project, runner->sandbox.text,
+                            lifecycle->rules, &arena, &lifecycle->secrets, &err) < 0) {
+        retry_store(runner, &err);
+        return;
+    }
+    if (control->cluster)
+        scope = relocation_scope(control, job);
+
+    struct rpc rpc = rpc_with(rpc_of(job, kind, &request), call_scope_message(&scope));
+    runner->reply = rpc.reply;
+    runner->connection = node_client_dial(control, job->node.text, &err);
+    if (runner->connection < 0)
+        enter(runner, PHASE_SEND, RETRY_DELAY_MS);
+    else if (rpc_send(runner->connection, rpc, &err) < 0)
+        fail(runner, &err);
+    else
+        enter(runner, PHASE_AWAIT, OPERATION_TIMEOUT_MS);
+}
+
 static void send_request(struct runner *runner)
 {
-    static const char *const calls[] = {
-        [OPERATION_CREATE] = "sandbox.create",     [OPERATION_PAUSE] = "sandbox.pause",
-        [OPERATION_RESUME] = "sandbox.wake",       [OPERATION_SUSPEND] = "sandbox.suspend",
-        [OPERATION_WAKE] = "sandbox.wake",         [OPERATION_STOP] = "sandbox.stop",
-        [OPERATION_KILL] = "sandbox.stop",         [OPERATION_START] = "sandbox.start",
-        [OPERATION_DELETE] = "sandbox.delete",     [OPERATION_RESTORE] = "sandbox.wake",
-        [OPERATION_ROLLBACK] = "sandbox.rollback", [OPERATION_SNAPSHOT] = "snapshot.create",
-        [OPERATION_UPDATE] = "sandbox.set_policy",
-    };
-    auto_json json_t *arguments = json_pack("{s:s, s:s}", "sandbox", runner->sandbox.text,
-                                            "operation", runner->job.operation.id.text);
+    const struct operation_arguments *arguments = &runner->job.arguments;
     enum operation_kind kind =
         is_cleaning_up(runner) ? OPERATION_DELETE : runner->job.operation.kind;
     struct error err;
@@ -267,8 +328,7 @@ static void send_request(struct runner *runner)
         return;
     }
     /* Of a sandbox's settings, only its rules concern the node. */
-    if (json_object_get(runner->job.arguments, "changes") &&
-        !json_object_get(runner->job.arguments, "rules")) {
+    if (arguments->changes && !arguments->request.lifecycle.rules.items) {
         enter(runner, PHASE_RECORD, 0);
         return;
     }
@@ -278,99 +338,89 @@ static void send_request(struct runner *runner)
         wait_in_line(runner);
         return;
     }
-    if ((kind == OPERATION_SNAPSHOT && !fits_quota(runner)) || !has_its_node(runner, kind))
+    if (kind == OPERATION_SNAPSHOT && !fits_quota(runner))
         return;
-    if (!is_cleaning_up(runner))
-        json_object_update_missing(arguments,
-                                   runner->job.fetch ? runner->job.fetch : runner->job.arguments);
-    if (kind != OPERATION_DELETE && add_secrets(runner, arguments, &err) < 0) {
-        retry_store(runner, &err);
-        return;
-    }
-    if (runner->control->node_connector)
-        relocation_stamp(runner->control, &runner->job, arguments);
-    runner->connection = node_client_dial(runner->control, runner->job.node.text, &err);
-    if (runner->connection < 0)
-        enter(runner, PHASE_SEND, RETRY_DELAY_MS);
-    else if (channel_request(runner->connection, runner->job.fetch ? "sandbox.fetch" : calls[kind],
-                             arguments, &err) < 0)
-        fail(runner, &err);
-    else
-        enter(runner, PHASE_AWAIT, OPERATION_TIMEOUT_MS);
+    if (!runner->control->cluster || has_its_node(runner, kind))
+        send_call(runner, kind);
 }
 
-static void arrive(struct runner *runner, const json_t *status)
+/* In a cluster: undoes a move to the node that has refused the job. True if another node is to be
+ * tried. */
+static bool tries_another_node(struct runner *runner, const struct error *refusal)
 {
-    auto_json json_t *arguments =
-        json_pack("{sO*}", "rules", json_object_get(runner->job.fetch, "rules"));
+    struct error ignored; /* record tries again */
+
+    (void)relocation_retreat(runner->control, &runner->job, &ignored);
+    return error_is(refusal, REASON_NO_CAPACITY) &&
+           relocation_turn_back(runner->control, &runner->job) && ++runner->refusals < MAX_REFUSALS;
+}
+
+/* After a fetch, the job's own call is still to be sent. */
+static void arrive(struct runner *runner)
+{
+    struct sandbox_report report = runner->job.report;
     struct error err;
 
+    runner->job.report = (struct sandbox_report){0};
     enter(runner, PHASE_SEND, 0);
-    if (add_secrets(runner, arguments, &err) < 0 ||
-        relocation_arrive(runner->control, &runner->job, status,
-                          json_object_get(arguments, "secrets"), &err) < 0)
+    if (relocation_arrive(runner->control, &runner->job, &report, &err) < 0)
         retry_store(runner, &err);
 }
 
 static void take_reply(struct runner *runner)
 {
-    auto_json json_t *status = NULL;
-    struct error err;
+    struct job *job = &runner->job;
     int timeout_ms = deadline_left(runner->not_before) ? REPLY_TIMEOUT_MS : 0;
+    struct error err;
 
-    if (channel_await(runner->connection, &status, timeout_ms, &err) < 0) {
-        struct error ignored; /* record tries again */
-
-        (void)relocation_retreat(runner->control, &runner->job, &ignored);
-        if (runner->control->node_connector && error_is(&err, REASON_NO_CAPACITY) &&
-            relocation_turn_back(runner->control, &runner->job) &&
-            ++runner->refusals < MAX_REFUSALS)
+    if (channel_await_reply(runner->connection, job->fetch ? &job->fetch_arena : &job->arena,
+                            runner->reply, timeout_ms, &err) < 0) {
+        if (runner->control->cluster && tries_another_node(runner, &err))
             enter(runner, PHASE_SEND, 0);
         else
             fail(runner, &err);
-        return;
+    } else if (job->fetch) {
+        arrive(runner);
+    } else {
+        job->cleaned_up |= is_cleaning_up(runner);
+        enter(runner, PHASE_RECORD, 0);
     }
-    if (runner->job.fetch) {
-        arrive(runner, status);
-        return;
-    }
-    if (is_cleaning_up(runner))
-        runner->job.cleaned_up = true;
-    else
-        runner->job.status = take_pointer(status);
-    enter(runner, PHASE_RECORD, 0);
 }
 
-/* Those that miss this look again after RETRY_DELAY_MS. */
-static void release_forks(struct control *control, const char *snapshot)
+/* Forks wait for their snapshot, and the first in the capacity queue waits for room. One that is
+ * missed here looks again after RETRY_DELAY_MS. */
+static void note_unblocked(struct runner *runner)
 {
-    auto_json json_t *children = NULL;
+    const struct operation_record *operation = &runner->job.operation;
+    struct arena *arena = &runner->job.arena;
+    struct uuid first;
     struct error ignored;
 
-    (void)store_list_awaiting(control->store, snapshot, &children, &ignored);
-    for (size_t i = 0; i < json_array_size(children); i++)
-        runner_work(control, json_string_value(json_array_get(children, i)), deadline_after(0));
+    if (operation->kind == OPERATION_SNAPSHOT)
+        (void)store_list_awaiting(runner->control->store, operation->snapshot.text, arena,
+                                  &runner->unblocked, &ignored);
+    if ((runner->is_in_line ||
+         (operation_moves(operation->kind) && operation->kind != OPERATION_CREATE)) &&
+        capacity_queue_first_sandbox(runner->control, &first))
+        LIST_ADD(arena, &runner->unblocked, first);
 }
 
 static void record(struct runner *runner)
 {
     const struct operation_record *operation = &runner->job.operation;
+    struct control *control = runner->control;
     struct error err;
 
-    if (relocation_retreat(runner->control, &runner->job, &err) < 0 ||
-        operation_log_end(runner->control->store, &runner->job, &err) < 0) {
+    if ((control->cluster && relocation_retreat(control, &runner->job, &err) < 0) ||
+        operation_log_end(control->store, &runner->job, &err) < 0) {
         retry_store(runner, &err);
         return;
     }
-    change_announce(runner->control, runner->sandbox.text);
-    if (operation->kind == OPERATION_SNAPSHOT)
-        release_forks(runner->control, operation->snapshot.text);
+    change_announce(control, runner->sandbox.text);
     if (*operation->snapshot.text || operation->kind == OPERATION_DELETE ||
         operation->kind == OPERATION_ENABLE_SNAPSHOTS)
-        runner->control->needs_cleanup = true;
-    if (runner->is_in_line ||
-        (operation_moves(operation->kind) && operation->kind != OPERATION_CREATE))
-        capacity_queue_call_next(runner->control);
+        control->needs_cleanup = true;
+    note_unblocked(runner);
     enter(runner, PHASE_CLAIM, 0);
 }
 

@@ -1,26 +1,27 @@
 #include "server/control/records/operation_log.h"
 
 #include "protocol/reasons.h"
-#include "server/control/internal.h"
 #include "server/control/records/sandbox_status.h"
 #include "server/store/cluster.h"
+#include "server/store/settings.h"
+#include "server/store/snapshots.h"
 
 void job_free(struct job *job)
 {
-    json_decref(job->arguments);
-    json_decref(job->status);
-    json_decref(job->fetch);
+    arena_free(&job->arena);
+    arena_free(&job->fetch_arena);
     *job = (struct job){0};
 }
 
 int operation_log_add(struct store *store, const struct sandbox_status *status,
-                      enum operation_kind kind, const json_t *arguments,
+                      enum operation_kind kind, const struct operation_arguments *arguments,
                       struct operation_record *ret, struct error *err)
 {
     *ret = (struct operation_record){.id = uuid_new(), .sandbox = status->id, .kind = kind};
     ret->created_at_ms = ret->updated_at_ms = clock_wall_ms();
     text_set(ret->project, sizeof(ret->project), status->project);
-    (void)uuid_parse(json_get_text(arguments, "snapshot", NULL), &ret->snapshot);
+    if (arguments)
+        ret->snapshot = arguments->request.lifecycle.snapshot;
     return store_add_operation(store, ret, arguments, err);
 }
 
@@ -69,11 +70,11 @@ static int claim_next(struct store *store, void *context, struct error *err)
         return error_pass(err);
 
     if (backlog.count) {
-        found =
-            store_get_operation(store, backlog.first.text, &job->operation, &job->arguments, err);
+        found = store_get_operation_and_arguments(store, backlog.first.text, &job->arena,
+                                                  &job->operation, &job->arguments, err);
     } else if (claim->may_restart && sandbox_status_needs_restart(&status)) {
-        job->arguments = json_pack("{s:s}", "cause", REASON_VM_LOST);
-        found = operation_log_add(store, &status, OPERATION_START, job->arguments, &job->operation,
+        job->arguments.request.lifecycle.cause = REASON_VM_LOST;
+        found = operation_log_add(store, &status, OPERATION_START, &job->arguments, &job->operation,
                                   err);
     } else {
         return 0;
@@ -127,7 +128,7 @@ int operation_log_requeue(struct store *store, struct job *job, struct error *er
 
 static bool is_restart(const struct job *job)
 {
-    return text_equal(json_get_text(job->arguments, "cause", NULL), REASON_VM_LOST);
+    return text_equal(job_cause(job), REASON_VM_LOST);
 }
 
 static void aim_at(struct sandbox_status *status, enum sandbox_state state)
@@ -136,7 +137,7 @@ static void aim_at(struct sandbox_status *status, enum sandbox_state state)
         status->desired = state;
 }
 
-/* Of an operation that control began by itself; NULL if the cause explains no state. */
+/* The state_message after an operation that control began by itself, or NULL if it leaves none. */
 static const char *message_of(const char *cause)
 {
     static const char *const messages[][2] = {
@@ -165,39 +166,41 @@ int operation_log_explain_early(struct store *store, struct sandbox_status *stat
                                 struct error *err)
 {
     struct operation_record operation = {0};
-    auto_json json_t *arguments = NULL;
+    struct operation_arguments arguments = {0};
+    auto_arena struct arena arena = {0};
     struct backlog backlog;
 
     if (store_get_backlog(store, status->id.text, &backlog, err) < 0 ||
-        (backlog.count &&
-         store_get_operation(store, backlog.first.text, &operation, &arguments, err) < 0))
+        (backlog.count && store_get_operation_and_arguments(store, backlog.first.text, &arena,
+                                                            &operation, &arguments, err) < 0))
         return error_pass(err);
-    explain_cause(status, operation.kind, json_get_text(arguments, "cause", NULL));
+    explain_cause(status, operation.kind, arguments.request.lifecycle.cause);
     return 0;
 }
 
 static void apply_success(struct sandbox_status *status, const struct job *job)
 {
-    const char *cause = json_get_text(job->arguments, "cause", NULL);
+    const char *cause = job_cause(job);
     enum operation_kind kind = job->operation.kind;
 
     if (kind == OPERATION_DELETE) {
         status->observed = SANDBOX_DELETED;
         sandbox_status_explain(status, "", "");
     } else {
-        sandbox_status_observe(status, job->status);
+        sandbox_status_observe(status, &job->report);
     }
     if (!operation_moves(kind) || eviction_message(cause) || text_equal(cause, CAUSE_RELOCATION))
         return;
 
-    bool runs = json_get_flag(job->arguments, "run", true);
+    bool runs = flag_or(job->arguments.request.lifecycle.run, true);
     aim_at(status, runs ? operation_goal(kind) : SANDBOX_SUSPENDED);
     if (status->desired != SANDBOX_RUNNING && eviction_message(status->reason))
         sandbox_status_explain(status, "", "");
     explain_cause(status, kind, cause);
 }
 
-/* The request was at fault or came at a bad time, so there is nothing to look into. */
+/* Whether the request was at fault or came at a bad time. Such a create leaves no failed sandbox,
+ * since there is nothing to look into. */
 static bool is_refusal(const struct error *failure)
 {
     return error_is(failure, REASON_NO_CAPACITY) || error_is(failure, REASON_NOT_SET_UP) ||
@@ -232,10 +235,10 @@ static void apply_failure(struct sandbox_status *status, const struct job *job,
                            status->message);
     } else if (sandbox_status_is_evicted(status) && job->operation.kind == OPERATION_WAKE &&
                failure->code != EAGAIN && failure->code != ECANCELED) {
-        /* Or it would be woken, and fail, for ever. */
+        /* With this reason it no longer counts as evicted, or it would be woken for ever. */
         sandbox_status_explain(status, "wake_failed", failure->text);
     } else if (is_restart(job) && !text_equal(failure->reason, REASON_NODE_LOST)) {
-        /* Once is enough: it stays stopped until somebody starts it. */
+        /* A restart is tried only once. The sandbox stays stopped until somebody starts it. */
         aim_at(status, SANDBOX_STOPPED);
         (void)error_wrap(failure, "its VM was lost, and it did not start from its disk");
         sandbox_status_explain(status, REASON_VM_LOST, failure->text);
@@ -247,25 +250,24 @@ static int write_effects(struct store *store, const struct job *job, const struc
                          struct error *err)
 {
     const char *sandbox = job->operation.sandbox.text;
-    const json_t *changes = failure->code ? NULL : json_object_get(job->arguments, "changes");
-    const json_t *schedule = json_object_get(changes, "schedule");
+    const struct sandbox_changes *changes = failure->code ? NULL : job->arguments.changes;
     int64_t now = clock_wall_ms();
-    /* What control does by itself is nobody's activity, but time away does not count as idle. */
-    const char *cause = json_get_text(job->arguments, "cause", NULL);
+    /* An operation that control began by itself is not activity. The wake after an eviction is, so
+     * that the time for which the sandbox was evicted does not count as idle. */
+    const char *cause = job_cause(job);
     int64_t active = cause && !text_equal(cause, CAUSE_RETURN) ? 0 : now;
 
     if (job->operation.kind == OPERATION_SNAPSHOT &&
-        store_finish_snapshot(store, job->operation.snapshot.text,
-                              json_get_integer(job->status, "size_bytes", 0),
+        store_finish_snapshot(store, job->operation.snapshot.text, job->snapshot.size_bytes,
                               failure->code ? failure->text : NULL, err) < 0)
         return error_pass(err);
     if (job->operation.kind == OPERATION_SNAPSHOT && *job->node.text &&
         store_put_snapshot_node(store, job->operation.snapshot.text, job->node.text, err) < 0)
         return error_pass(err);
-    if (store_change_sandbox(store, sandbox, changes, err) < 0 ||
-        (schedule &&
-         store_put_snapshot_due(store, sandbox, now + json_get_integer(schedule, "interval_ms", 0),
-                                err) < 0))
+    if (changes && store_change_sandbox(store, sandbox, changes, err) < 0)
+        return error_pass(err);
+    if (changes && changes->sets_schedule &&
+        store_put_snapshot_due(store, sandbox, now + changes->schedule.interval_ms, err) < 0)
         return error_pass(err);
     return store_put_activity(store, sandbox, (int64_t[ACTIVITY_COUNT]){active, active, active},
                               now, err);
@@ -300,7 +302,8 @@ int operation_log_write_end(struct store *store, void *context, struct error *er
 
 int operation_log_end(struct store *store, struct job *job, struct error *err)
 {
-    /* In a cluster the node may be gone before a lost end could be repeated. */
+    /* If the end were lost, the operation would be repeated. In a cluster its node may be gone by
+     * then, so there the end is durable. */
     int flags = TRANSACTION_ESSENTIAL | (*job->worker.text ? TRANSACTION_DURABLE : 0);
 
     return store_transact(store, flags, operation_log_write_end, job, err);

@@ -17,7 +17,7 @@ enum sandbox_state operation_goal(enum operation_kind kind)
     return goals[kind];
 }
 
-static bool is_live(enum sandbox_state state)
+bool state_is_live(enum sandbox_state state)
 {
     return state == SANDBOX_RUNNING || state == SANDBOX_PAUSED;
 }
@@ -35,7 +35,7 @@ static enum sandbox_state transition(enum operation_kind kind, enum sandbox_stat
         return from;
     if (goal == SANDBOX_PAUSED && from == SANDBOX_RUNNING)
         return SANDBOX_PAUSING;
-    if (goal == SANDBOX_SUSPENDED && is_live(from))
+    if (goal == SANDBOX_SUSPENDED && state_is_live(from))
         return SANDBOX_SUSPENDING;
     if (goal == SANDBOX_STOPPED)
         return SANDBOX_STOPPING;
@@ -58,7 +58,7 @@ static enum sandbox_state shown_state(const struct sandbox_status *status)
 int sandbox_status_save(struct store *store, struct sandbox_status *status, struct error *err)
 {
     status->state = shown_state(status);
-    status->holds_vm = is_live(status->observed) || status->observed == SANDBOX_CREATING ||
+    status->holds_vm = state_is_live(status->observed) || status->observed == SANDBOX_CREATING ||
                        status->state == SANDBOX_STARTING || status->state == SANDBOX_RESTORING;
     return store_put_sandbox_status(store, status, err);
 }
@@ -71,33 +71,30 @@ void sandbox_status_explain(struct sandbox_status *status, const char *reason, c
 
 static bool node_can_report(enum sandbox_state state)
 {
-    return is_live(state) || state == SANDBOX_SUSPENDED || state == SANDBOX_STOPPED ||
+    return state_is_live(state) || state == SANDBOX_SUSPENDED || state == SANDBOX_STOPPED ||
            state == SANDBOX_FAILED;
 }
 
-bool sandbox_status_observe(struct sandbox_status *status, const json_t *report)
+bool sandbox_status_observe(struct sandbox_status *status, const struct sandbox_report *report)
 {
-    int64_t revision = json_get_integer(report, "revision", 0);
-    const char *reason = json_get_text(report, "reason", "");
-    enum sandbox_state state;
-
-    if (status->observed == SANDBOX_DELETED || revision <= status->revision ||
-        !sandbox_state_parse(json_get_text(report, "state", NULL), &state) ||
-        !node_can_report(state))
+    if (status->observed == SANDBOX_DELETED || report->revision <= status->revision ||
+        !node_can_report(report->state))
         return false;
 
-    /* The node does not know why a sandbox was restarted, so its silence erases nothing. */
-    bool goes_on = text_equal(status->reason, REASON_RECOVERED) && state == SANDBOX_RUNNING;
-    if ((state != status->observed && !goes_on) || *reason || condition_message(status->reason))
-        sandbox_status_explain(status, reason, json_get_text(report, "message", ""));
-    status->observed = state;
-    status->revision = revision;
-    text_set(status->vmm, sizeof(status->vmm), json_get_text(report, "vmm", ""));
-    text_set(status->accel, sizeof(status->accel), json_get_text(report, "accel", ""));
+    /* A node does not know that a sandbox was recovered, so a report without a reason keeps that.
+     */
+    bool goes_on = text_equal(status->reason, REASON_RECOVERED) && report->state == SANDBOX_RUNNING;
+    if ((report->state != status->observed && !goes_on) || *report->reason ||
+        condition_message(status->reason))
+        sandbox_status_explain(status, report->reason, report->message);
+    status->observed = report->state;
+    status->revision = report->revision;
+    text_set(status->vmm, sizeof(status->vmm), report->vmm);
+    text_set(status->accel, sizeof(status->accel), report->accel);
     return true;
 }
 
-void sandbox_status_arrive(struct sandbox_status *status, const json_t *report)
+void sandbox_status_arrive(struct sandbox_status *status, const struct sandbox_report *report)
 {
     struct sandbox_status before = *status;
 
@@ -110,7 +107,7 @@ void sandbox_status_lose(struct sandbox_status *status)
 {
     if (status->observed == SANDBOX_DELETED)
         return;
-    /* A create that failed has the better explanation. */
+    /* INT64_MAX marks a sandbox that is lost already. A failed create has a better explanation. */
     if (status->revision != INT64_MAX)
         sandbox_status_explain(
             status, "sandbox_lost",

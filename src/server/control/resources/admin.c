@@ -1,8 +1,8 @@
 #include "server/control/resources/admin.h"
 
 #include "lib/config/home.h"
-#include "protocol/codec/untyped_call.h"
-#include "server/control/internal.h"
+#include "server/control/operations/routing.h"
+#include "server/control/records/lookup.h"
 #include "server/control/resources/orphans.h"
 #include "server/store/admin.h"
 
@@ -11,96 +11,113 @@
  * first answered, since it then keeps them from changing what it has yet to copy. */
 int control_stage_backup(struct control *control, struct error *err)
 {
+    struct rpc rpc = rpc_node_stage(NULL, NULL, NULL);
+
     node_client_await(control);
     pthread_rwlock_wrlock(&control->backup_lock);
+    /* A cluster's store refuses, so only a lone host's node is ever called. */
     int result = store_stage(control->store, STAGED_DATABASE, err);
-    auto_fd int fd =
-        result < 0 ? result : node_client_stream(control, "node.stage", NULL, FOREVER, NULL, err);
+    auto_fd int fd = result < 0 ? result : node_client_stream(control, "", rpc, FOREVER, err);
     pthread_rwlock_unlock(&control->backup_lock);
-    return fd < 0 ? fd : channel_await(fd, NULL, FOREVER, err);
+    return fd < 0 ? fd : rpc_await(fd, rpc, FOREVER, err);
 }
 
-static void report(json_t *findings, json_t *path, const char *problem)
+static void add_finding(struct arena *arena, struct node_finding_list *findings, const char *path,
+                        const char *problem)
 {
-    json_array_append_new(
-        findings, json_pack("{so ss sb}", "path", path, "problem", problem, "repaired", false));
+    LIST_ADD(arena, findings, {path, arena_text(arena, problem)});
 }
 
-static json_t *as_set(const json_t *texts, const char *prefix, json_t *set)
+static void add_orphans(struct control *control, struct arena *arena,
+                        struct node_finding_list *findings)
 {
-    for (size_t i = 0; i < json_array_size(texts); i++) {
-        auto_free char *key =
-            text_format("%s%s", prefix, json_string_value(json_array_get(texts, i)));
-        json_object_set_new(set, key, json_true());
-    }
-    return set;
-}
-
-static void report_orphans(struct control *control, json_t *findings)
-{
-    auto_json json_t *orphans = NULL;
+    struct orphan_list orphans = {0};
     struct error err;
-    json_t *orphan;
-    size_t i;
 
-    if (control_list_orphans(control, &orphans, &err) < 0)
-        report(findings, json_string("orphans"), err.text);
-    json_array_foreach (orphans, i, orphan)
-        report(findings, json_sprintf("orphans/%s", json_get_text(orphan, "id", "")),
-               "the database does not name it; see `berth orphan ls`");
+    if (control_list_orphans_typed(control, arena, &orphans, &err) < 0)
+        add_finding(arena, findings, "orphans", err.text);
+    FOR_EACH (orphan, orphans)
+        add_finding(arena, findings, arena_format(arena, "orphans/%s", orphan->id.text),
+                    "the database does not name it; see `berth orphan ls`");
 }
 
-int control_check(struct control *control, bool repairs, json_t **ret, struct error *err)
+static void strike_off(struct hash_map *paths, const char *folder, struct uuid_list ids)
 {
-    auto_json json_t *request = json_pack("{sb}", "repair", repairs);
-    auto_json json_t *faults = NULL, *before = NULL, *after = NULL, *nodes = NULL;
-
-    if (store_verify(control->store, &faults, err) < 0)
-        return error_pass(err);
-    node_client_await(control);
-    /* Only what was to be there both before and after the node looked is missing. */
-    bool is_sound = !json_array_size(faults);
-    if ((is_sound && store_list_stored(control->store, &before, err) < 0) ||
-        node_client_call_all(control, "node.check", request, FOREVER, &nodes, err) < 0 ||
-        (is_sound && store_list_stored(control->store, &after, err) < 0))
-        return error_pass(err);
-
-    auto_json json_t *expected = as_set(before, "", json_object()), *found = json_object();
-    json_t *findings = json_array(), *node;
-    const char *id;
-    json_object_foreach (nodes, id, node) {
-        json_array_extend(findings, json_object_get(node, "findings"));
-        as_set(json_object_get(node, "sandboxes"), "sandboxes/", found);
-        as_set(json_object_get(node, "snapshots"), "snapshots/", found);
-        as_set(json_object_get(node, "volumes"), "volumes/", found);
+    FOR_EACH (id, ids) {
+        auto_free char *path = text_format("%s/%s", folder, id->text);
+        (void)hash_map_remove(paths, path);
     }
-    for (size_t i = 0; i < json_array_size(faults); i++)
-        report(findings, json_string("control/berth.db"),
-               json_string_value(json_array_get(faults, i)));
-    for (size_t i = 0; i < json_array_size(after); i++) {
-        const char *path = json_string_value(json_array_get(after, i));
+}
 
-        if (json_object_get(expected, path) && !json_object_get(found, path))
-            report(findings, json_sprintf("node/%s", path),
-                   "the database has it, but its files are missing");
+/* Adds each node's findings, and strikes what it has off the set of missing paths. */
+static int check_nodes(struct control *control, bool repairs, struct hash_map *missing,
+                       struct arena *arena, struct node_finding_list *findings, struct error *err)
+{
+    struct uuid_list nodes = node_links_list(control, arena);
+    struct node_check_request request = {repairs};
+
+    FOR_EACH (node, nodes) {
+        struct node_check_reply reply = {0};
+
+        if (node_client_call_if_up(control, node->text, rpc_node_check(&request, arena, &reply),
+                                   FOREVER, err) < 0)
+            return error_pass(err);
+        FOR_EACH (finding, reply.findings)
+            LIST_ADD(arena, findings, *finding);
+        strike_off(missing, "sandboxes", reply.sandboxes);
+        strike_off(missing, "snapshots", reply.snapshots);
+        strike_off(missing, "volumes", reply.volumes);
     }
-    report_orphans(control, findings);
-    *ret = findings;
     return 0;
 }
 
-int control_count_states(struct control *control, json_t **ret, struct error *err)
+int control_check_typed(struct control *control, bool repairs, struct arena *arena,
+                        struct node_finding_list *ret, struct error *err)
+{
+    struct text_list faults = {0}, before = {0}, after = {0};
+    auto_hash_map struct hash_map missing = {0};
+
+    *ret = (struct node_finding_list){0};
+    if (store_verify(control->store, arena, &faults, err) < 0)
+        return error_pass(err);
+    node_client_await(control);
+
+    /* Files count as missing only if the database had them both before and after the nodes looked.
+     * A damaged database is not asked. */
+    if (!faults.count && store_list_stored(control->store, arena, &before, err) < 0)
+        return error_pass(err);
+    FOR_EACH (path, before)
+        (void)hash_map_set(&missing, *path, NULL);
+    if (check_nodes(control, repairs, &missing, arena, ret, err) < 0 ||
+        (!faults.count && store_list_stored(control->store, arena, &after, err) < 0))
+        return error_pass(err);
+
+    FOR_EACH (fault, faults)
+        add_finding(arena, ret, "control/berth.db", *fault);
+    FOR_EACH (path, after) {
+        if (hash_map_has(&missing, *path))
+            add_finding(arena, ret, arena_format(arena, "node/%s", *path),
+                        "the database has it, but its files are missing");
+    }
+    add_orphans(control, arena, ret);
+    return 0;
+}
+
+int control_count_states_typed(struct control *control, int64_t ret[SANDBOX_STATE_COUNT],
+                               struct error *err)
 {
     return store_count_states(control->store, ret, err);
 }
 
-int control_system_logs(struct control *control, const struct caller *caller, const char *sandbox,
-                        json_t **ret, struct error *err)
+int control_system_logs_typed(struct control *control, const struct caller *caller,
+                              const char *sandbox, struct arena *arena, struct sandbox_logs *ret,
+                              struct error *err)
 {
-    auto_json json_t *request = json_pack("{ss}", "sandbox", sandbox);
+    struct sandbox_ref request = {id_of_text(sandbox)};
     struct sandbox_status status;
 
     if (find_sandbox_status(control->store, caller, sandbox, &status, err) < 0)
         return error_pass(err);
-    return node_client_call(control, "sandbox.logs", request, ret, err);
+    return call_about_sandbox(control, sandbox, rpc_sandbox_logs(&request, arena, ret),
+                              QUICK_CALL_TIMEOUT_MS, err);
 }

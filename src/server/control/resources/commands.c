@@ -1,22 +1,28 @@
-/* Only a revocation is flushed to disk: a power cut ends every process anyway. */
+/* Of all that is written here, only a revocation is flushed to disk, since a power cut ends every
+ * process anyway. */
 #include "server/control/resources/commands.h"
 
 #include <stdio.h>
 
 #include "lib/base/log.h"
-#include "protocol/reasons.h"
-#include "server/control/internal.h"
+#include "server/control/core/receipts.h"
+#include "server/control/nodes/node_client.h"
+#include "server/control/operations/idle_actions.h"
+#include "server/control/records/lookup.h"
+#include "server/control/records/readiness.h"
 #include "server/control/resources/access.h"
 #include "server/store/revocations.h"
+#include "server/store/sessions.h"
+#include "server/store/settings.h"
 
 #define TOKEN_LIFETIME_MS ((int64_t)5 * 60 * 1000)
 #define SESSION_LIFETIME_MS ((int64_t)24 * 3600 * 1000)
 
-/* A session on its way to a client, with a new token. */
+/* A session that is about to be given to a client, with a new token. */
 struct grant {
     const struct control *control;
     const struct caller *caller;
-    const struct command_request *command;
+    const struct command_request_typed *command;
     struct receipt receipt;
     const struct port_request *port;
     struct session_record session;
@@ -38,8 +44,8 @@ static int64_t end_of_life(const struct caller *caller, int64_t wanted_ms)
     return latest && latest < wanted_ms ? latest : wanted_ms;
 }
 
-/* The operator's token has no row whose removal would end what it began. So its attach tokens are
- * stored with a mark that changes when it does. */
+/* The operator's token has no row whose removal would end its sessions. So the attach tokens that
+ * it fetches are stored with a mark, which changes when the operator's token changes. */
 static struct uuid operators_mark(const struct control *control)
 {
     char code[DERIVED_TOKEN_SIZE];
@@ -107,22 +113,26 @@ static int write_repeat(struct store *store, struct grant *grant, const char *id
 static int write_command(struct store *store, void *context, struct error *err)
 {
     struct grant *grant = context;
-    const struct command_request *command = grant->command;
+    const struct command_request_typed *command = grant->command;
     struct session_record *session = &grant->session;
     struct uuid first;
     int repeat = receipt_recall(store, &grant->receipt, &first, err);
 
     if (repeat != 0)
         return repeat < 0 ? repeat : write_repeat(store, grant, first.text, err);
-    if (sandbox_status_check_running(store, grant->caller, command->sandbox, err) < 0 ||
+    if (readiness_check(store, grant->caller, command->sandbox, err) < 0 ||
         store_note_access(store, grant->caller->project, command->sandbox, err) < 0)
         return error_pass(err);
 
+    session_record_free(session);
     *session = new_session(grant->caller, command->sandbox);
     session->process = session->id;
-    session->pty = json_is_object(json_object_get(command->start, "pty"));
-    session->has_stdin = session->pty || json_get_flag(command->start, "stdin", false);
-    session->start = json_incref(command->start);
+    session->pty = command->start.pty;
+    session->has_stdin = session->pty || command->start.has_stdin;
+
+    struct process_spec *start = ARENA_NEW(&session->arena, struct process_spec);
+    *start = process_spec_clone(&command->start, &session->arena);
+    session->start = start;
     if (write_session(store, grant, err) < 0)
         return error_pass(err);
     return receipt_keep(store, &grant->receipt, &session->id, err);
@@ -132,11 +142,11 @@ static void note_started(struct control *control, struct session_record *session
 {
     struct error err;
 
-    /* Harmless if it fails: the keeper starts each process id once. */
+    /* A failure is harmless, since the keeper starts each process id only once. */
     if (store_mark_started(control->store, session->id.text, &err) < 0)
         log_warning("record the start of process %s: %s", session->process.text, err.text);
     session->started = true;
-    json_decref(take_pointer(session->start));
+    session->start = NULL;
 }
 
 static int erase_command(struct store *store, void *context, struct error *err)
@@ -151,16 +161,16 @@ static int erase_command(struct store *store, void *context, struct error *err)
 static int start_detached(struct control *control, struct grant *grant, struct error *err)
 {
     struct session_record *session = &grant->session;
-    auto_json json_t *arguments = json_pack("{s:s}", "process", session->process.text);
+    struct process_start_request request = {session->process.text, *session->start};
     struct error ignored;
 
-    json_object_update_missing(arguments, session->start);
-    if (control_call(control, grant->caller, session->sandbox.text, "process.start", arguments,
-                     NULL, err) == 0) {
+    if (control_call_typed(control, grant->caller, session->sandbox.text,
+                           rpc_process_start(&request, NULL, NULL), err) == 0) {
         note_started(control, session);
         return 0;
     }
-    /* If it may have started after all, a repeat must find the same process id. */
+    /* After any other error the command may have started, and a repeat must find the same process
+     * id. So the session stays. */
     if (err->code == ENOENT || err->code == EACCES || err->code == EINVAL)
         (void)store_transact(control->store, 0, erase_command, grant, &ignored);
     return error_pass(err);
@@ -174,10 +184,10 @@ static void hand_over(struct grant *grant, struct session_record *ret,
     grant->session = (struct session_record){0};
 }
 
-int control_create_command(struct control *control, const struct caller *caller,
-                           const struct command_request *request,
-                           const struct idempotency *idempotency, struct session_record *ret,
-                           struct attach_token *ret_token, struct error *err)
+int control_create_command_typed(struct control *control, const struct caller *caller,
+                                 const struct command_request_typed *request,
+                                 const struct idempotency *idempotency, struct session_record *ret,
+                                 struct attach_token *ret_token, struct error *err)
 {
     auto_grant struct grant grant = {control, caller, request, receipt_for(caller, idempotency)};
 
@@ -200,14 +210,16 @@ int control_create_session(struct control *control, const struct caller *caller,
                            const char *sandbox, const char *process, struct session_record *ret,
                            struct attach_token *ret_token, struct error *err)
 {
-    auto_json json_t *arguments = json_pack("{s:s}", "process", process);
-    auto_json json_t *found = NULL;
+    auto_arena struct arena arena = {0};
+    struct process_info found = {0};
     auto_grant struct grant grant = {control, caller, .session = new_session(caller, sandbox)};
 
-    if (control_call(control, caller, sandbox, "process.get", arguments, &found, err) < 0)
+    if (control_call_typed(control, caller, sandbox,
+                           rpc_process_get(&(struct process_ref){process}, &arena, &found),
+                           err) < 0)
         return error_pass(err);
     text_set(grant.session.process.text, sizeof(grant.session.process.text), process);
-    grant.session.pty = json_get_flag(found, "pty", false);
+    grant.session.pty = found.pty;
     grant.session.has_stdin = grant.session.started = true;
     if (store_transact(control->store, 0, write_session, &grant, err) < 0)
         return error_pass(err);
@@ -252,16 +264,16 @@ int control_create_port_session(struct control *control, const struct caller *ca
     return 0;
 }
 
-int control_list_sessions(struct control *control, const struct caller *caller, const char *sandbox,
-                          const struct list_query *query, bool of_ports, json_t **ret,
-                          struct error *err)
+int control_list_sessions_typed(struct control *control, const struct caller *caller,
+                                const char *sandbox, const struct list_query *query, bool of_ports,
+                                struct arena *arena, struct uuid_list *ret, struct error *err)
 {
     struct sandbox_status status;
 
     if (find_sandbox_status(control->store, caller, sandbox, &status, err) < 0)
         return error_pass(err);
-    return store_list_sessions(control->store, sandbox, query->after, of_ports, query->limit, ret,
-                               err);
+    return store_list_sessions(control->store, sandbox, query->after, of_ports, query->limit, arena,
+                               ret, err);
 }
 
 int control_get_session(struct control *control, const struct caller *caller, const char *sandbox,
@@ -323,20 +335,19 @@ int control_open_session(struct control *control, const char *id, const char *to
     return 0;
 }
 
-int control_attach(struct control *control, const struct caller *caller,
-                   struct session_record *session, int64_t after, json_t **ret_process,
-                   struct error *err)
+int control_attach_typed(struct control *control, const struct caller *caller,
+                         struct session_record *session, int64_t after, struct arena *arena,
+                         struct process_info *ret, struct error *err)
 {
-    auto_json json_t *arguments = json_pack("{s:s, s:b, s:O*}", "process", session->process.text,
-                                            "follow", true, "start", session->start);
+    struct process_read_request request = {session->process.text, .follow = true,
+                                           .after = after > 0 ? after : 0, .start = session->start};
 
     if (session->port)
         return error_refuse(err, EINVAL, REASON_BAD_REQUEST,
                             "this session is for a port, not a command");
-    if (after >= 0)
-        json_object_set_new(arguments, "after", json_integer(after));
-    int fd = control_stream(control, caller, session->sandbox.text, "process.read", arguments,
-                            ret_process, err);
+
+    int fd = control_stream_typed(control, caller, session->sandbox.text,
+                                  rpc_process_read(&request, arena, ret), err);
     if (fd >= 0 && !session->started)
         note_started(control, session);
     return fd;

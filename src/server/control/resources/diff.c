@@ -1,119 +1,123 @@
 #include "server/control/resources/diff.h"
 
-#include "protocol/reasons.h"
-#include "server/control/internal.h"
+#include "protocol/guest_calls/diff.h"
+#include "server/control/cluster/copies.h"
+#include "server/control/operations/routing.h"
+#include "server/control/records/lookup.h"
+#include "server/store/snapshots.h"
 
-/* The first reply waits for a helper's turn, and for copies of the disks. */
+/* The first reply waits for a helper VM's turn, and for copies of the disks. */
 #define HELPER_TIMEOUT_MS (10 * 60 * 1000)
 
-static json_t *parent_of(const json_t *by_id, const json_t *relative)
+/* Notes in roots, for the relative and each of its ancestors, the oldest of them. */
+static void trace(const struct hash_map *by_id, struct relative *relative, struct hash_map *roots)
 {
-    return json_object_get(by_id, json_get_text(relative, "parent", ""));
-}
-
-/* Notes in roots, for the relative and each of its ancestors, the id of the oldest. */
-static void trace(const json_t *by_id, json_t *relative, json_t *roots)
-{
-    auto_json json_t *line = json_array();
-    json_t *root = NULL;
+    struct relative *root = relative;
 
     /* The bound ends a cycle, which only a damaged database can hold. */
-    for (; relative && json_array_size(line) <= json_object_size(by_id);
-         relative = parent_of(by_id, relative)) {
-        json_t *id = json_object_get(relative, "id");
-        json_t *known = json_object_get(roots, json_string_value(id));
-
-        root = known ? known : id;
-        if (known)
-            break;
-        json_array_append(line, id);
-    }
-    for (size_t i = 0; i < json_array_size(line); i++)
-        json_object_set(roots, json_string_value(json_array_get(line, i)), root);
+    for (size_t steps = 0; steps < by_id->count && !hash_map_has(roots, root->id.text) &&
+                           hash_map_has(by_id, root->parent.text);
+         steps++)
+        root = hash_map_get(by_id, root->parent.text);
+    if (hash_map_has(roots, root->id.text))
+        root = hash_map_get(roots, root->id.text);
+    for (; relative && !hash_map_has(roots, relative->id.text);
+         relative = hash_map_get(by_id, relative->parent.text))
+        (void)hash_map_set(roots, relative->id.text, root);
 }
 
-int control_tree(struct control *control, const struct caller *caller, const char *of, json_t **ret,
-                 struct error *err)
+int control_tree_typed(struct control *control, const struct caller *caller, const char *of,
+                       struct arena *arena, struct relative_list *ret, struct error *err)
 {
-    auto_json json_t *family = NULL;
-    auto_json json_t *by_id = json_object();
-    auto_json json_t *roots = json_object();
-    json_t *relative;
-    size_t i;
+    auto_hash_map struct hash_map by_id = {0};
+    auto_hash_map struct hash_map roots = {0};
+    struct relative_list family = {0};
 
-    if (store_list_family(control->store, caller->project, TREE_MAX_NODES + 1, &family, err) < 0)
+    if (store_list_family(control->store, caller->project, TREE_MAX_NODES + 1, arena, &family,
+                          err) < 0)
         return error_pass(err);
-    if (json_array_size(family) > TREE_MAX_NODES)
+    if (family.count > TREE_MAX_NODES)
         return error_refuse(err, EDQUOT, REASON_OVER_QUOTA,
                             "a tree holds at most %d sandboxes and snapshots; list them instead",
                             TREE_MAX_NODES);
-    json_array_foreach (family, i, relative)
-        json_object_set(by_id, json_get_text(relative, "id", ""), relative);
-    json_array_foreach (family, i, relative) {
-        if (!json_get_flag(relative, "deleted", false))
-            trace(by_id, relative, roots);
+    FOR_EACH (relative, family)
+        (void)hash_map_set(&by_id, relative->id.text, relative);
+    FOR_EACH (relative, family) {
+        if (!relative->deleted)
+            trace(&by_id, relative, &roots);
     }
 
-    const json_t *wanted = of ? json_object_get(roots, of) : NULL;
+    const struct relative *wanted = hash_map_get(&roots, of);
     if (of && !wanted)
         return error_refuse(err, ENOENT, REASON_SANDBOX_NOT_FOUND,
                             "there is no sandbox or snapshot %s", of);
-    *ret = json_array();
-    json_array_foreach (family, i, relative) {
-        const json_t *root = json_object_get(roots, json_get_text(relative, "id", ""));
-        if (!parent_of(by_id, relative))
-            json_object_del(relative, "parent");
-        if (root && (!wanted || json_equal(root, wanted)))
-            json_array_append(*ret, relative);
+    *ret = (struct relative_list){0};
+    FOR_EACH (relative, family) {
+        const struct relative *root = hash_map_get(&roots, relative->id.text);
+
+        if (!hash_map_has(&by_id, relative->parent.text))
+            relative->parent = (struct uuid){0};
+        if (root && (!wanted || root == wanted))
+            LIST_ADD(arena, ret, *relative);
     }
     return 0;
 }
 
 /* Gives the side as the node takes it, and its origin. */
 static int resolve_side(struct store *store, const struct caller *caller, struct diff_side side,
-                        json_t **ret, struct uuid *ret_origin, struct error *err)
+                        struct diff_disk *ret, struct uuid *ret_origin, struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
     auto_snapshot_record struct snapshot_record snapshot = {0};
 
     if (side.type == SIDE_TEMPLATE) {
-        *ret = json_pack("{s:b}", "template", true);
+        *ret = (struct diff_disk){.is_template = true};
     } else if (side.type == SIDE_SANDBOX) {
         if (find_sandbox(store, caller, side.id, &sandbox, err) < 0)
             return error_pass(err);
         if (sandbox.state == SANDBOX_CREATING)
             return error_refuse(err, EAGAIN, REASON_NOT_READY,
                                 "the sandbox is still being made; try again");
-        *ret = json_pack("{s:s}", "sandbox", side.id);
+        *ret = (struct diff_disk){.sandbox = sandbox.id};
         *ret_origin = sandbox.origin;
     } else {
         if (find_snapshot(store, caller, side.id, &snapshot, NULL, err) < 0 ||
             require_ready(&snapshot, err) < 0)
             return error_pass(err);
-        *ret = json_pack("{s:s}", "snapshot", side.id);
+        *ret = (struct diff_disk){.snapshot = snapshot.id};
         *ret_origin = snapshot.origin;
     }
     return 0;
 }
 
-/* Names the node in arguments: a sandbox's, since a snapshot can come to it. */
-static int bring_together(struct control *control, const json_t *from, const json_t *to,
-                          json_t *arguments, struct error *err)
+static int route_to_disk(struct control *control, const struct diff_disk *disk, struct uuid *ret,
+                         struct error *err)
 {
-    bool from_leads = json_object_get(from, "sandbox") && !json_object_get(to, "sandbox");
-    const json_t *follower = from_leads ? to : from;
-    const char *snapshot = json_get_text(follower, "snapshot", NULL);
-    struct uuid node, other;
+    if (*disk->sandbox.text)
+        return route_to_sandbox(control, disk->sandbox.text, ret, err);
+    if (*disk->snapshot.text)
+        return route_to_snapshot(control, disk->snapshot.text, ret, err);
+    return route_to_project(control, "", ret, err);
+}
 
-    if (placement_route(control, from_leads ? from : to, &node, err) < 0 ||
-        (snapshot && copies_ensure_snapshot(control, snapshot, node.text, err) < 0))
+/* Gives a cluster's node that can read both sides. That is a sandbox's node if there is one, since
+ * a snapshot can come to any node through the bucket. */
+static int bring_together(struct control *control, const struct diff_arguments *diff,
+                          struct uuid *ret, struct error *err)
+{
+    bool from_leads = *diff->from.sandbox.text && !*diff->to.sandbox.text;
+    const struct diff_disk *follower = from_leads ? &diff->to : &diff->from;
+    struct uuid other;
+
+    if (route_to_disk(control, from_leads ? &diff->from : &diff->to, ret, err) < 0 ||
+        (*follower->snapshot.text &&
+         copies_ensure_snapshot(control, follower->snapshot.text, ret->text, err) < 0))
         return error_pass(err);
-    json_object_set_new(arguments, "node", json_string(node.text));
-    if (!json_object_get(follower, "sandbox"))
+    if (!*follower->sandbox.text)
         return 0;
-    if (placement_route(control, follower, &other, err) < 0)
+    if (route_to_disk(control, follower, &other, err) < 0)
         return error_pass(err);
-    return text_equal(node.text, other.text)
+    return text_equal(ret->text, other.text)
                ? 0
                : error_refuse(err, EBUSY, REASON_WRONG_STATE,
                               "the sandboxes are on different nodes; compare a snapshot of one");
@@ -122,40 +126,41 @@ static int bring_together(struct control *control, const json_t *from, const jso
 int control_diff(struct control *control, const struct caller *caller,
                  const struct diff_request *request, struct error *err)
 {
-    auto_json json_t *from = NULL;
-    auto_json json_t *to = NULL;
+    struct diff_arguments diff = {caller->project, .path = request->path,
+                                  .exclude = request->exclude, .patch = request->patch};
     struct diff_side old = request->from;
-    struct uuid origin = {0}, unused;
+    struct uuid origin = {0}, unused, node = {0};
 
     node_client_await(control);
-    if (resolve_side(control->store, caller, request->to, &to, &origin, err) < 0)
+    if (resolve_side(control->store, caller, request->to, &diff.to, &origin, err) < 0)
         return error_pass(err);
     if (old.type == SIDE_ORIGIN)
         old = (struct diff_side){*origin.text ? SIDE_SNAPSHOT : SIDE_TEMPLATE, origin.text};
-    if (resolve_side(control->store, caller, old, &from, &unused, err) < 0)
+    if (resolve_side(control->store, caller, old, &diff.from, &unused, err) < 0)
         return request->from.type != SIDE_ORIGIN
                    ? error_pass(err)
                    : error_wrap(err, "its origin is gone; name another side, or the template");
-
-    auto_json json_t *arguments = json_pack(
-        "{s:s, s:O, s:O, s:s*, s:s*, s:b}", "project", caller->project, "from", from, "to", to,
-        "path", request->path, "exclude", request->exclude, "patch", request->patch);
-    if (control->node_connector && bring_together(control, from, to, arguments, err) < 0)
+    if (control->cluster && bring_together(control, &diff, &node, err) < 0)
         return error_pass(err);
-    return node_client_stream(control, "review.diff", arguments, HELPER_TIMEOUT_MS, NULL, err);
+    return node_client_stream(control, node.text, rpc_diff(&diff, NULL, NULL), HELPER_TIMEOUT_MS,
+                              err);
 }
 
-int control_disk_stream(struct control *control, const struct caller *caller, struct diff_side side,
-                        const char *call, json_t *arguments, json_t **ret, struct error *err)
+int control_disk_stream_typed(struct control *control, const struct caller *caller,
+                              struct diff_side side, struct rpc rpc, struct error *err)
 {
-    auto_json json_t *request = NULL;
-    struct uuid origin;
+    struct diff_disk disk = {0};
+    struct uuid origin, node;
 
     node_client_await(control);
-    if (resolve_side(control->store, caller, side, &request, &origin, err) < 0)
+    if (resolve_side(control->store, caller, side, &disk, &origin, err) < 0 ||
+        route_to_disk(control, &disk, &node, err) < 0)
         return error_pass(err);
-    json_object_update_new(request,
-                           json_pack("{sb ss}", "from_disk", true, "project", caller->project));
-    json_object_update_missing(request, arguments);
-    return node_client_stream(control, call, request, HELPER_TIMEOUT_MS, ret, err);
+
+    struct call_target target = {.sandbox = disk.sandbox,
+                                 .snapshot = disk.snapshot,
+                                 .from_disk = true,
+                                 .project = caller->project};
+    return node_client_stream(control, node.text, rpc_with(rpc, call_target_message(&target)),
+                              HELPER_TIMEOUT_MS, err);
 }

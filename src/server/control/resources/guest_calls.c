@@ -1,46 +1,20 @@
-/* Process and file calls: whether a sandbox can take one, and making it. */
-#include "protocol/reasons.h"
-#include "server/control/internal.h"
+#include "server/control/resources/guest_calls.h"
+
+#include "server/control/core/changes.h"
+#include "server/control/operations/eviction.h"
+#include "server/control/operations/idle_actions.h"
+#include "server/control/operations/routing.h"
+#include "server/control/records/lookup.h"
+#include "server/control/records/readiness.h"
 #include "server/control/records/sandbox_status.h"
 #include "server/control/resources/access.h"
-#include "server/control/resources/commands.h"
+#include "server/store/settings.h"
 
-/* For the watcher to hear what the node has just told a caller. */
+/* How long the store may lag behind what the node has just told a caller. */
 #define REPORT_TIMEOUT_MS 2000
 #define WAY_UP_TIMEOUT_MS 120000
 /* Removing a large tree is one reply, so this is generous. */
 #define REPLY_TIMEOUT_MS (10 * 60 * 1000)
-
-static int not_running(enum sandbox_state state, struct error *err)
-{
-    const char *way_out = "";
-
-    if (state == SANDBOX_STOPPED || state == SANDBOX_STOPPING)
-        way_out = "; start it first";
-    else if (state != SANDBOX_FAILED && state != SANDBOX_DELETING)
-        way_out = "; wake it first";
-    return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING, "the sandbox is %s%s",
-                        sandbox_state_name(state), way_out);
-}
-
-int sandbox_status_check_running(struct store *store, const struct caller *caller,
-                                 const char *sandbox, struct error *err)
-{
-    struct sandbox_status status;
-    struct backlog backlog;
-
-    /* In this order, an operation that ends in between is not missed. */
-    if (store_get_backlog(store, sandbox, &backlog, err) < 0 ||
-        find_sandbox_status(store, caller, sandbox, &status, err) < 0)
-        return error_pass(err);
-    if (status.state == SANDBOX_RUNNING)
-        return 1;
-    if (status.state == SANDBOX_CREATING || status.state == SANDBOX_STARTING ||
-        sandbox_status_needs_restart(&status) || sandbox_status_is_evicted(&status) ||
-        (backlog.moves && operation_goal(backlog.last_kind) == SANDBOX_RUNNING))
-        return 0;
-    return not_running(status.state, err);
-}
 
 static int check_not_running(struct control *control, void *sandbox, struct error *err)
 {
@@ -57,10 +31,10 @@ bool control_await_return(struct control *control, const struct caller *caller, 
 
     return change_await(control, id, deadline_after(REPORT_TIMEOUT_MS), check_not_running,
                         (void *)id, &ignored) > 0 &&
-           sandbox_status_check_running(control->store, caller, id, &ignored) >= 0;
+           readiness_check(control->store, caller, id, &ignored) >= 0;
 }
 
-struct target {
+struct wait {
     const struct caller *caller;
     const char *sandbox;
     bool follows;
@@ -68,12 +42,11 @@ struct target {
 
 static int check_guest(struct control *control, void *context, struct error *err)
 {
-    const struct target *target = context;
-    int running =
-        sandbox_status_check_running(control->store, target->caller, target->sandbox, err);
+    const struct wait *wait = context;
+    int running = readiness_check(control->store, wait->caller, wait->sandbox, err);
 
-    if (running == 0 && eviction_is_pending(control, target->sandbox) &&
-        eviction_wake(control, target->sandbox, err) < 0)
+    if (running == 0 && eviction_is_pending(control, wait->sandbox) &&
+        eviction_wake(control, wait->sandbox, err) < 0)
         return error_pass(err);
     return running;
 }
@@ -81,12 +54,11 @@ static int check_guest(struct control *control, void *context, struct error *err
 /* A process's record and output can be read in any state. */
 static int check_records(struct control *control, void *context, struct error *err)
 {
-    const struct target *target = context;
+    const struct wait *wait = context;
     struct sandbox_status status;
 
-    if (!target->follows && eviction_is_pending(control, target->sandbox))
-        return find_sandbox_status(control->store, target->caller, target->sandbox, &status, err) <
-                       0
+    if (!wait->follows && eviction_is_pending(control, wait->sandbox))
+        return find_sandbox_status(control->store, wait->caller, wait->sandbox, &status, err) < 0
                    ? error_pass(err)
                    : 1;
 
@@ -94,25 +66,38 @@ static int check_records(struct control *control, void *context, struct error *e
     return running < 0 && error_is(err, REASON_SANDBOX_NOT_RUNNING) ? 1 : running;
 }
 
-static bool tends_watcher(const char *call)
+/* Polling or closing a file watcher does not count as an access. */
+static bool tends_file_watcher(struct rpc rpc)
 {
-    return text_equal(call, "watcher.poll") || text_equal(call, "watcher.close");
+    return rpc.id == CALL_WATCHER_POLL || rpc.id == CALL_WATCHER_CLOSE;
 }
 
-static bool needs_guest(const char *call, const json_t *arguments)
+/* NULL for any other call than process.read. */
+static const struct process_read_request *read_request_of(struct rpc rpc)
 {
-    return json_object_get(arguments, "start") ||
-           !(text_equal(call, "process.list") || text_equal(call, "process.get") ||
-             text_equal(call, "process.read") || tends_watcher(call));
+    return rpc.request.schema == process_read_request_schema() ? rpc.request.value : NULL;
+}
+
+static bool starts_command(struct rpc rpc)
+{
+    const struct process_read_request *read = read_request_of(rpc);
+
+    return rpc.id == CALL_PROCESS_START || (read && read->start);
+}
+
+static bool needs_guest(struct rpc rpc)
+{
+    return starts_command(rpc) || !(call_has(rpc.id, WORKS_OFFLINE) || tends_file_watcher(rpc));
 }
 
 static int try_call(struct control *control, const struct caller *caller, const char *sandbox,
-                    const char *call, json_t *arguments, json_t **ret, struct error *err)
+                    struct rpc rpc, struct error *err)
 {
-    struct target target = {caller, sandbox, json_get_flag(arguments, "follow", false)};
-    int ready =
-        change_await(control, sandbox, deadline_after(WAY_UP_TIMEOUT_MS),
-                     needs_guest(call, arguments) ? check_guest : check_records, &target, err);
+    const struct process_read_request *read = read_request_of(rpc);
+    struct wait wait = {caller, sandbox, read && read->follow};
+    int ready = change_await(control, sandbox, deadline_after(WAY_UP_TIMEOUT_MS),
+                             needs_guest(rpc) ? check_guest : check_records, &wait, err);
+
     if (ready < 0)
         return ready;
     if (!ready)
@@ -124,53 +109,54 @@ static int try_call(struct control *control, const struct caller *caller, const 
     if (control_check_credential(control, &credential, err) < 0)
         return error_pass(err);
 
-    auto_json json_t *request =
-        json_pack("{ss ss}", "sandbox", sandbox, "project", caller->project);
-    json_object_update_missing(request, arguments);
-    int fd = node_client_stream(control, call, request, REPLY_TIMEOUT_MS, ret, err);
+    int fd = stream_from_sandbox(control, caller->project, sandbox, rpc, REPLY_TIMEOUT_MS, err);
+    struct sandbox_status status;
+    struct error ignored;
 
-    /* A sandbox that has failed may be unknown to the node, but not to its owner. */
+    /* The node may not know a sandbox that has failed, but its owner is still told its state. */
     if (fd < 0 && error_is(err, REASON_SANDBOX_NOT_FOUND) &&
-        control_state_of(control, caller, sandbox) == SANDBOX_FAILED)
-        return not_running(SANDBOX_FAILED, err);
+        find_sandbox_status(control->store, caller, sandbox, &status, &ignored) >= 0 &&
+        status.state == SANDBOX_FAILED)
+        return refuse_not_running(SANDBOX_FAILED, err);
     return fd;
 }
 
-int control_stream(struct control *control, const struct caller *caller, const char *sandbox,
-                   const char *call, json_t *arguments, json_t **ret, struct error *err)
+int control_stream_typed(struct control *control, const struct caller *caller, const char *sandbox,
+                         struct rpc rpc, struct error *err)
 {
-    bool starts = json_object_get(arguments, "start") || text_equal(call, "process.start");
     struct error ignored;
 
     node_client_await(control);
-    if (!tends_watcher(call))
+    if (!tends_file_watcher(rpc))
         (void)store_note_access(control->store, caller->project, sandbox, &ignored);
-    int fd = try_call(control, caller, sandbox, call, arguments, ret, err);
-    if (fd < 0 && error_is(err, REASON_SANDBOX_NOT_RUNNING) && needs_guest(call, arguments) &&
-        (idle_wake(control, caller, sandbox, starts) ||
+
+    int fd = try_call(control, caller, sandbox, rpc, err);
+    if (fd < 0 && error_is(err, REASON_SANDBOX_NOT_RUNNING) && needs_guest(rpc) &&
+        (idle_wake(control, caller, sandbox, starts_command(rpc)) ||
          control_await_return(control, caller, sandbox)))
-        return try_call(control, caller, sandbox, call, arguments, ret, err);
+        return try_call(control, caller, sandbox, rpc, err);
     return fd;
 }
 
-int control_stats(struct control *control, const struct caller *caller, const char *sandbox,
-                  json_t **ret, struct error *err)
+int control_call_typed(struct control *control, const struct caller *caller, const char *sandbox,
+                       struct rpc rpc, struct error *err)
 {
-    auto_json json_t *request = json_pack("{s:s, s:b}", "sandbox", sandbox, "guest", true);
+    auto_fd int fd = control_stream_typed(control, caller, sandbox, rpc, err);
+
+    return fd < 0 ? fd : 0;
+}
+
+int control_stats_typed(struct control *control, const struct caller *caller, const char *sandbox,
+                        struct sandbox_stats *ret, struct error *err)
+{
+    struct stats_request request = {.guest = true};
     struct sandbox_status status;
 
     node_client_await(control);
     if (find_sandbox_status(control->store, caller, sandbox, &status, err) < 0)
         return error_pass(err);
-    if (status.observed != SANDBOX_RUNNING && status.observed != SANDBOX_PAUSED)
-        return not_running(status.state, err);
-    return node_client_call(control, "sandbox.stats", request, ret, err);
-}
-
-int control_call(struct control *control, const struct caller *caller, const char *sandbox,
-                 const char *call, json_t *arguments, json_t **ret, struct error *err)
-{
-    auto_fd int fd = control_stream(control, caller, sandbox, call, arguments, ret, err);
-
-    return fd < 0 ? fd : 0;
+    if (!state_is_live(status.observed))
+        return refuse_not_running(status.state, err);
+    return call_about_sandbox(control, sandbox, rpc_sandbox_stats(&request, NULL, ret),
+                              QUICK_CALL_TIMEOUT_MS, err);
 }

@@ -1,14 +1,14 @@
-/* Applying idle policies and time limits; protocol/store/idle_policy.h has the policy itself. */
+/* Changing a sandbox's timeout or time limit; protocol/store/idle_policy.h says what those are. */
 #pragma once
 
-#include "server/control/core/caller.h"
+#include "protocol/api/limits.h"
+#include "server/control/core/idempotency.h"
+#include "server/control/records/idle_rules.h"
 
-#define IDLE_MIN_MS 1000
-#define IDLE_MAX_MS ((int64_t)3650 * 24 * 3600 * 1000)
-#define IDLE_MAX_STAGES 100
-
-/* When the sandbox's time limit, or else its timeout, is due; 0 if neither is. */
-int64_t idle_expiry(const struct sandbox_record *sandbox);
+/* Replaces the idle policy with this timeout, counted from now. The idle action is kept. */
+int control_set_timeout(struct control *control, const struct caller *caller, const char *sandbox,
+                        int64_t timeout_ms, const struct idempotency *idempotency,
+                        struct sandbox_record *ret, struct error *err);
 
 /* Gives the sandbox a time limit of this length from now. One that had none is deleted at its end.
  * With only_extends, a limit is never shortened and none is begun. */

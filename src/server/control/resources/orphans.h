@@ -21,7 +21,7 @@ struct orphan {
     enum orphan_kind kind;
     int64_t created_at_ms;
     struct uuid node;      /* that has it, or empty */
-    struct text_list keys; /* of its archives in the bucket */
+    struct text_list keys; /* of its bundles in the bucket */
     struct optional_integer size_bytes;
     struct uuid sandbox;        /* of a sandbox or a state */
     const char *project, *name; /* of that sandbox if the database knows it; else NULL */

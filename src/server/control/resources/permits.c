@@ -1,16 +1,18 @@
 #include "server/control/resources/permits.h"
 
 #include "protocol/reasons.h"
-#include "server/control/internal.h"
+#include "server/control/core/state.h"
 #include "server/control/resources/access.h"
 #include "server/store/ports.h"
 #include "server/store/revocations.h"
+#include "server/store/sessions.h"
 
 static int check_session(struct control *control, const struct permit *permit, struct error *err)
 {
     auto_session_record struct session_record session = {0};
 
-    /* A session's end is only the end of attaching, and its row then goes without a revocation. */
+    /* An expired session takes no new attachments, but those that it has go on. Its row then goes
+     * without a revocation. */
     if (!*permit->session.text || clock_wall_ms() >= permit->session_ends_at_ms)
         return 0;
 
@@ -21,15 +23,15 @@ static int check_session(struct control *control, const struct permit *permit, s
 
 static int check_port(struct control *control, const struct permit *permit, struct error *err)
 {
-    auto_json json_t *settings = NULL;
+    auto_arena struct arena arena = {0};
+    struct port_record port = {0};
 
     if (!permit->port)
         return 0;
-    if (store_list_ports(control->store, permit->sandbox.text, permit->port, &settings, err) < 0)
+    if (store_find_port(control->store, permit->sandbox.text, permit->port, &arena, &port, err) < 0)
         return error_pass(err);
-
-    const char *access = json_get_text(json_array_get(settings, 0), "access", NULL);
-    if (text_equal(access, "closed") || (permit->is_anonymous && text_equal(access, "private")))
+    if (text_equal(port.setting.access, PORT_CLOSED) ||
+        (permit->is_anonymous && text_equal(port.setting.access, PORT_PRIVATE)))
         return error_refuse(err, EACCES, REASON_PORT_CLOSED, "port %d is no longer open",
                             permit->port);
     return 0;
@@ -46,18 +48,19 @@ int control_check_permit(struct control *control, const struct permit *permit, s
                                                    : check_port(control, permit, err);
 }
 
-int control_read_revocations(struct control *control, int64_t *position, json_t *subjects,
-                             struct error *err)
+int control_read_revocations_typed(struct control *control, int64_t *position,
+                                   struct hash_map *subjects, struct error *err)
 {
     return store_read_revocations(control->store, position, subjects, err);
 }
 
-bool permit_is_touched(const struct permit *permit, const json_t *subjects)
+bool permit_is_touched_typed(const struct permit *permit, const struct hash_map *subjects)
 {
     const char *token = permit->credential.token.text;
 
-    return json_object_get(subjects, token) || json_object_get(subjects, permit->session.text) ||
-           json_object_get(subjects, permit->project) ||
-           (permit->port && json_object_get(subjects, permit->sandbox.text)) ||
-           (*permit->session.text && !*token && json_object_size(subjects));
+    /* A session from before sessions named their token ends with any revocation in its project. */
+    return hash_map_has(subjects, token) || hash_map_has(subjects, permit->session.text) ||
+           hash_map_has(subjects, permit->project) ||
+           (permit->port && hash_map_has(subjects, permit->sandbox.text)) ||
+           (*permit->session.text && !*token && subjects->count);
 }

@@ -1,8 +1,9 @@
 #include "server/control/resources/ports.h"
 
-#include "protocol/reasons.h"
-#include "server/control/internal.h"
-#include "server/control/resources/commands.h"
+#include "protocol/guest_calls/port.h"
+#include "server/control/core/state.h"
+#include "server/control/records/lookup.h"
+#include "server/control/resources/guest_calls.h"
 #include "server/store/revocations.h"
 
 struct port_change {
@@ -14,74 +15,74 @@ struct port_change {
 static int write_port(struct store *store, void *context, struct error *err)
 {
     const struct port_change *change = context;
-    auto_json json_t *ports = NULL;
+    auto_arena struct arena arena = {0};
+    struct port_list ports = {0};
     struct sandbox_status status;
 
     if (find_sandbox_status(store, change->caller, change->sandbox, &status, err) < 0 ||
         store_put_port(store, change->caller->project, change->sandbox, change->setting, err) < 0 ||
-        store_list_ports(store, change->sandbox, -1, &ports, err) < 0)
+        store_list_ports(store, change->sandbox, &arena, &ports, err) < 0)
         return error_pass(err);
-    if (json_array_size(ports) > PORT_SETTING_LIMIT)
+    if (ports.count > PORT_SETTING_LIMIT)
         return error_refuse(err, EDQUOT, REASON_OVER_QUOTA,
                             "a sandbox has settings for at most %d ports", PORT_SETTING_LIMIT);
-    return text_equal(change->setting->access, "public")
+    return text_equal(change->setting->access, PORT_PUBLIC)
                ? 0
                : store_note_revocation(store, change->sandbox, err);
 }
 
-int control_set_port(struct control *control, const struct caller *caller, const char *sandbox,
-                     const struct port_setting *setting, json_t **ret, struct error *err)
+int control_set_port_typed(struct control *control, const struct caller *caller,
+                           const char *sandbox, const struct port_setting *setting,
+                           struct arena *arena, struct port_record *ret, struct error *err)
 {
-    struct port_change change = {caller, sandbox, setting};
-    auto_json json_t *ports = NULL;
-
-    if (commit_durably(control, write_port, &change, err) < 0)
+    if (commit_durably(control, write_port, &(struct port_change){caller, sandbox, setting}, err) <
+            0 ||
+        (ret && store_find_port(control->store, sandbox, setting->port, arena, ret, err) < 0))
         return error_pass(err);
-    if (!ret)
-        return 0;
-    if (store_list_ports(control->store, sandbox, setting->port, &ports, err) < 0)
-        return error_pass(err);
-    *ret = json_incref(json_array_get(ports, 0));
     return 0;
 }
 
-int control_list_ports(struct control *control, const struct caller *caller, const char *sandbox,
-                       json_t **ret, struct error *err)
+int control_list_ports_typed(struct control *control, const struct caller *caller,
+                             const char *sandbox, struct arena *arena, struct port_list *ret,
+                             struct error *err)
 {
     struct sandbox_status status;
 
     if (find_sandbox_status(control->store, caller, sandbox, &status, err) < 0)
         return error_pass(err);
-    return store_list_ports(control->store, sandbox, -1, ret, err);
+    return store_list_ports(control->store, sandbox, arena, ret, err);
 }
 
-int control_find_port(struct control *control, const char *sandbox, int port, json_t **ret,
-                      struct caller *ret_owner, struct error *err)
+int control_find_port_typed(struct control *control, const char *sandbox, int port,
+                            struct arena *arena, struct port_setting *ret, struct caller *ret_owner,
+                            struct error *err)
 {
-    auto_json json_t *ports = NULL;
+    struct port_record found = {0};
     struct sandbox_status status;
 
     if (find_owner(control->store, sandbox, ret_owner, err) < 0 ||
         find_sandbox_status(control->store, ret_owner, sandbox, &status, err) < 0 ||
-        store_list_ports(control->store, sandbox, port, &ports, err) < 0)
+        store_find_port(control->store, sandbox, port, arena, &found, err) < 0)
         return error_pass(err);
-    text_set(ret_owner->sandbox.text, sizeof(ret_owner->sandbox.text), sandbox);
-    *ret = json_incref(json_array_get(ports, 0));
+    ret_owner->sandbox = status.id;
+    *ret = found.setting;
     return 0;
 }
 
 int control_connect_port(struct control *control, const struct caller *caller, const char *sandbox,
                          int port, struct error *err)
 {
-    auto_json json_t *arguments = json_pack("{s:i}", "port", port);
-    auto_json json_t *ports = NULL;
+    auto_arena struct arena arena = {0};
+    struct port_connect_request request = {port};
+    struct port_record found = {0};
     struct sandbox_status status;
 
     if (find_sandbox_status(control->store, caller, sandbox, &status, err) < 0 ||
-        store_list_ports(control->store, sandbox, port, &ports, err) < 0)
+        store_find_port(control->store, sandbox, port, &arena, &found, err) < 0)
         return error_pass(err);
-    if (text_equal(json_get_text(json_array_get(ports, 0), "access", NULL), "closed"))
+    if (text_equal(found.setting.access, PORT_CLOSED))
         return error_refuse(err, EACCES, REASON_PORT_CLOSED, "port %d was closed; open it first",
                             port);
-    return control_stream(control, caller, sandbox, "port.connect", arguments, NULL, err);
+    return control_stream_typed(control, caller, sandbox, rpc_port_connect(&request, NULL, NULL),
+                                err);
 }

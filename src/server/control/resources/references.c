@@ -1,7 +1,8 @@
 /* Credential references: the ids by which a policy's credential rules name secrets. */
-#include "protocol/reasons.h"
-#include "server/control/operations/admission.h"
 #include "server/control/resources/secrets.h"
+
+#include "server/control/core/state.h"
+#include "server/control/records/sealed_secrets.h"
 #include "server/store/secrets.h"
 
 struct reference {
@@ -14,21 +15,22 @@ struct reference {
 static int write_reference(struct store *store, void *context, struct error *err)
 {
     struct reference *reference = context;
-    auto_json json_t *names = json_pack("[s]", reference->secret);
-    auto_json json_t *earlier = NULL;
+    auto_arena struct arena arena = {0};
+    struct credential_reference earlier = {0};
+    int found = store_find_reference(store, reference->project, NULL, reference->request, &arena,
+                                     &earlier, err);
 
-    if (store_find_reference(store, reference->project, NULL, reference->request, &earlier, err) <
-        0)
-        return error_pass(err);
-    if (!earlier)
-        return secrets_require(store, reference->project, names, err) < 0
+    if (found < 0)
+        return found;
+    if (!found)
+        return secrets_require(store, reference->project, TEXT_LIST(reference->secret), err) < 0
                    ? error_pass(err)
                    : store_add_reference(store, reference->project, reference->id.text,
                                          reference->request, reference->secret, err);
-    if (!text_equal(json_get_text(earlier, "secret", ""), reference->secret) ||
-        !uuid_parse(json_get_text(earlier, "id", NULL), &reference->id))
+    if (!text_equal(earlier.secret, reference->secret))
         return error_refuse(err, EEXIST, REASON_IDEMPOTENCY_CONFLICT,
                             "this request_id was used for another secret; send a new one");
+    reference->id = earlier.id;
     return 0;
 }
 
@@ -47,14 +49,16 @@ int control_add_reference(struct control *control, const struct caller *caller, 
 static int erase_reference(struct store *store, void *context, struct error *err)
 {
     const struct reference *reference = context;
-    auto_json json_t *users = NULL;
+    auto_arena struct arena arena = {0};
+    struct uuid_list users = {0};
 
-    if (store_list_mentioning(store, reference->project, reference->id.text, &users, err) < 0)
+    if (store_list_mentioning(store, reference->project, reference->id.text, &arena, &users, err) <
+        0)
         return error_pass(err);
-    if (json_array_size(users))
+    if (users.count)
         return error_refuse(err, EBUSY, REASON_REFERENCE_IN_USE,
                             "the policy of sandbox %s uses this reference; change that first",
-                            uuid_short(json_string_value(json_array_get(users, 0))));
+                            uuid_short(users.items[0].text));
 
     int removed = store_remove_reference(store, reference->project, reference->id.text, err);
     return removed ? removed
@@ -65,32 +69,7 @@ static int erase_reference(struct store *store, void *context, struct error *err
 int control_delete_reference(struct control *control, const struct caller *caller, const char *id,
                              struct error *err)
 {
-    struct reference reference = {caller->project};
+    struct reference reference = {caller->project, .id = id_of_text(id)};
 
-    text_set(reference.id.text, sizeof(reference.id.text), id);
-    if (store_transact(control->store, TRANSACTION_DURABLE | TRANSACTION_ESSENTIAL, erase_reference,
-                       &reference, err) < 0)
-        return error_pass(err);
-    store_sync(control->store);
-    return 0;
-}
-
-int references_bind(struct store *store, const char *project, json_t *rules, struct error *err)
-{
-    json_t *rule;
-    size_t i;
-
-    json_array_foreach (rules, i, rule) {
-        const char *id = json_get_text(rule, "reference", NULL);
-        auto_json json_t *reference = NULL;
-
-        if (id && store_find_reference(store, project, id, NULL, &reference, err) < 0)
-            return error_pass(err);
-        if (id && !reference)
-            return error_refuse(
-                err, EINVAL, REASON_BAD_VALUE,
-                "network_policy names the credential reference %s, which does not exist", id);
-        (void)json_object_set(rule, "secret", json_object_get(reference, "secret"));
-    }
-    return 0;
+    return commit_durably(control, erase_reference, &reference, err) < 0 ? error_pass(err) : 0;
 }

@@ -1,16 +1,13 @@
 /* Sandboxes, and the operations that change them. One sandbox's operations run in order. */
 #pragma once
 
+#include "protocol/api/limits.h"
 #include "protocol/store/policy_tag.h"
 #include "server/control/core/idempotency.h"
 #include "server/control/operations/await.h"
 #include "server/control/resources/guest_calls.h"
 #include "server/control/resources/idle.h"
 #include "server/store/ports.h"
-
-#define SANDBOX_MAX_VCPUS 32
-#define SANDBOX_MIN_MEMORY_MIB 128
-#define SANDBOX_MAX_MEMORY_MIB 65536
 
 /* All but the template may be unset. */
 struct sandbox_request_typed {
@@ -39,8 +36,7 @@ struct action_request {
     bool cold;                /* of a wake: boot from the disk alone */
     bool force;               /* of a delete: wait for nothing */
     int64_t room_wait_ms;
-    bool may_recover;  /* of a start: from an older state, if its node is lost */
-    const char *cause; /* if control acts by itself */
+    bool may_recover; /* of a start: from an older state, if its node is lost */
 };
 
 /* Whether the action applies is judged when its turn comes: if not, the operation fails. */
@@ -59,11 +55,6 @@ int control_update_typed(struct control *control, const struct caller *caller,
                          const struct update_request_typed *request,
                          const struct idempotency *idempotency, int wait_ms,
                          struct operation_record *ret, struct error *err);
-
-/* Replaces the idle policy with this timeout, counted from now. The idle action is kept. */
-int control_set_timeout(struct control *control, const struct caller *caller, const char *sandbox,
-                        int64_t timeout_ms, const struct idempotency *idempotency,
-                        struct sandbox_record *ret, struct error *err);
 
 /* An operation's events whose sequences are above after; they count from 1. Waits up to wait_ms for
  * there to be one, unless the operation has ended. */

@@ -4,13 +4,9 @@
 
 #include "server/control/resources/sandboxes.h"
 
-#define SNAPSHOT_MAX_NAME 256
-#define SNAPSHOT_MAX_COUNT 1000 /* manual ones, of one sandbox */
 #define SCHEDULE_DEFAULT_INTERVAL_MS ((int64_t)5 * 60 * 1000)
 #define SCHEDULE_MIN_INTERVAL_MS 1000
 #define SCHEDULE_DEFAULT_KEEP 5
-#define SCHEDULE_MAX_KEEP 100
-#define FORK_MAX_COUNT 100
 
 /* name may be NULL. The new snapshot's id is ret->snapshot. */
 int control_snapshot(struct control *control, const struct caller *caller, const char *sandbox,

@@ -1,13 +1,17 @@
 #include "server/control/resources/storage.h"
 
-#include "protocol/reasons.h"
-#include "server/control/internal.h"
+#include "protocol/images/cache_calls.h"
+#include "server/control/cluster/copies.h"
+#include "server/control/nodes/node_client.h"
+#include "server/control/operations/snapshot_work.h"
+#include "server/store/snapshots.h"
+#include "server/store/volumes.h"
 
 /* 1 if the caller may see the item, which then has its name. */
-static int label_item(struct store *store, const struct caller *caller, json_t *item,
-                      struct error *err)
+static int name_item(struct store *store, const struct caller *caller, struct stored_item *item,
+                     struct arena *arena, struct error *err)
 {
-    const char *kind = json_get_text(item, "kind", ""), *id = json_get_text(item, "id", "");
+    const char *kind = item->usage.kind, *id = item->usage.id;
     auto_sandbox_record struct sandbox_record sandbox = {0};
     auto_snapshot_record struct snapshot_record snapshot = {0};
     auto_volume_record struct volume_record volume = {0};
@@ -21,113 +25,123 @@ static int label_item(struct store *store, const struct caller *caller, json_t *
              (found = store_get_snapshot(store, id, &snapshot, NULL, err)) > 0)
         found = text_equal(snapshot.project, caller->project);
 
-    const char *name = sandbox.name ? sandbox.name : snapshot.name ? snapshot.name : volume.name;
-    if (name)
-        json_object_set_new(item, "name", json_string(name));
+    item->name = arena_text(arena, sandbox.name    ? sandbox.name
+                                   : snapshot.name ? snapshot.name
+                                                   : volume.name);
     return found;
 }
 
-static int64_t sum_of(json_t *results, const char *member, const char *key)
+static int add_node(struct store *store, const struct caller *caller, const struct uuid *node,
+                    const struct node_storage *storage, struct arena *arena,
+                    struct storage_summary *summary, struct error *err)
 {
-    int64_t total = 0;
-    const char *node;
-    json_t *result;
+    if (summary->filesystem.type) {
+        summary->filesystem.total_bytes += storage->filesystem.total_bytes;
+        summary->filesystem.free_bytes += storage->filesystem.free_bytes;
+    } else {
+        summary->filesystem = storage->filesystem;
+    }
+    FOR_EACH (usage, storage->items) {
+        struct stored_item item = {*usage, .node = *node};
+        int visible = name_item(store, caller, &item, arena, err);
 
-    json_object_foreach (results, node, result)
-        total += json_get_integer(member ? json_object_get(result, member) : result, key, 0);
-    return total;
+        if (visible < 0)
+            return visible;
+        if (visible)
+            LIST_ADD(arena, &summary->items, item);
+    }
+    return 0;
 }
 
-int control_storage(struct control *control, const struct caller *caller, json_t **ret,
-                    struct error *err)
+int control_storage_typed(struct control *control, const struct caller *caller, struct arena *arena,
+                          struct storage_summary *ret, struct error *err)
 {
-    auto_json json_t *request = json_pack("{s:s}", "project", caller->project);
-    auto_json json_t *results = NULL;
-    auto_json json_t *shown = json_array();
-    json_t *storage, *item;
-    const char *node;
-    size_t i;
+    struct node_storage_request request = {caller->project};
+    struct uuid_list nodes = node_links_list(control, arena);
 
-    if (node_client_call_all(control, "node.storage", request, SLOW_CALL_TIMEOUT_MS, &results,
-                             err) < 0)
-        return error_pass(err);
-    json_object_foreach (results, node, storage) {
-        json_array_foreach (json_object_get(storage, "items"), i, item) {
-            int visible = label_item(control->store, caller, item, err);
-            if (visible < 0)
-                return visible;
-            if (*node)
-                json_object_set_new(item, "node_id", json_string(node));
-            if (visible)
-                json_array_append(shown, item);
-        }
+    *ret = (struct storage_summary){0};
+    FOR_EACH (node, nodes) {
+        struct node_storage storage = {0};
+        int answered =
+            node_client_call_if_up(control, node->text, rpc_node_storage(&request, arena, &storage),
+                                   SLOW_CALL_TIMEOUT_MS, err);
+
+        if (answered < 0 ||
+            (answered && add_node(control->store, caller, node, &storage, arena, ret, err) < 0))
+            return error_pass(err);
     }
-    storage = json_object_iter_value(json_object_iter(results));
-    if (!storage)
+    if (!ret->filesystem.type)
         return error_refuse(err, EAGAIN, REASON_NODE_UNAVAILABLE, "no node answers; try again");
-    json_object_update_new(json_object_get(storage, "filesystem"),
-                           json_pack("{sI sI}", "total_bytes",
-                                     (json_int_t)sum_of(results, "filesystem", "total_bytes"),
-                                     "free_bytes",
-                                     (json_int_t)sum_of(results, "filesystem", "free_bytes")));
-    json_object_set(storage, "items", shown);
-    *ret = json_incref(storage);
     return 0;
 }
 
-/* A node may have been away when a snapshot was deleted. One that the database does not know at all
- * is left alone, since the database may be an older one. */
-static int remove_deleted_snapshots(struct control *control, struct error *err)
+/* A node may have been away when a snapshot was deleted. A snapshot that the database does not know
+ * at all is left alone, since the database may be an older one. */
+static int remove_deleted_snapshots(struct control *control, const char *node, struct error *err)
 {
-    auto_json json_t *lists = NULL;
-    const char *node;
-    json_t *list, *id;
-    size_t i;
+    auto_arena struct arena arena = {0};
+    struct snapshot_ids present = {0};
 
-    if (node_client_call_all(control, "snapshot.list", NULL, SLOW_CALL_TIMEOUT_MS, &lists, err) < 0)
+    if (node_client_call_if_up(control, node, rpc_snapshot_list(NULL, &arena, &present),
+                               SLOW_CALL_TIMEOUT_MS, err) < 0)
         return error_pass(err);
-    json_object_foreach (lists, node, list) {
-        json_array_foreach (json_object_get(list, "snapshots"), i, id) {
-            auto_json json_t *request = json_pack("{ss sO}", "node", node, "snapshot", id);
-            int gone = store_are_files_gone(control->store, json_string_value(id), err);
+    FOR_EACH (id, present.snapshots) {
+        struct snapshot_ref snapshot = {*id};
+        int gone = store_are_files_gone(control->store, id->text, err);
 
-            if (gone < 0 ||
-                (gone && node_client_slow_call(control, "snapshot.delete", request, NULL, err) < 0))
-                return error_pass(err);
-        }
+        if (gone < 0 ||
+            (gone && node_client_call(control, node, rpc_snapshot_delete(&snapshot, NULL, NULL),
+                                      SLOW_CALL_TIMEOUT_MS, err) < 0))
+            return error_pass(err);
     }
     return 0;
 }
 
-static int free_everywhere(struct control *control, const char *call, const json_t *already,
-                           json_t **ret, struct error *err)
+/* Makes the call to each node, and adds up the member of its reply that freed points to. */
+static int free_everywhere(struct control *control, struct rpc rpc, const int64_t *freed,
+                           int64_t *total, struct error *err)
 {
-    auto_json json_t *results = NULL;
+    auto_arena struct arena arena = {0};
+    struct uuid_list nodes = node_links_list(control, &arena);
 
-    if (node_client_call_all(control, call, NULL, SLOW_CALL_TIMEOUT_MS, &results, err) < 0)
-        return error_pass(err);
-    *ret = json_pack("{sI}", "freed_bytes",
-                     (json_int_t)(sum_of(results, NULL, "freed_bytes") +
-                                  json_get_integer(already, "freed_bytes", 0)));
+    FOR_EACH (node, nodes) {
+        int answered = node_client_call_if_up(control, node->text, rpc, SLOW_CALL_TIMEOUT_MS, err);
+
+        if (answered < 0)
+            return answered;
+        *total += answered ? *freed : 0;
+    }
     return 0;
 }
 
-int control_collect(struct control *control, json_t **ret, struct error *err)
+int control_collect_typed(struct control *control, int64_t *ret_freed_bytes, struct error *err)
 {
-    auto_json json_t *of_bucket = NULL;
+    auto_arena struct arena arena = {0};
+    struct node_collect_reply reply = {0};
+    struct rpc collect = rpc_node_collect(NULL, NULL, &reply);
 
-    if (snapshots_tidy(control, err) < 0 || remove_deleted_snapshots(control, err) < 0)
+    *ret_freed_bytes = 0;
+    if (snapshot_work_retire(control, err) < 0)
         return error_pass(err);
-    /* A fault of the bucket must not let the nodes' disks fill up. */
-    if (control->node_connector && copies_collect(control, &of_bucket, err) < 0) {
-        (void)node_client_call_all(control, "node.collect", NULL, SLOW_CALL_TIMEOUT_MS, NULL,
-                                   &(struct error){0});
+
+    struct uuid_list nodes = node_links_list(control, &arena);
+    FOR_EACH (node, nodes) {
+        if (remove_deleted_snapshots(control, node->text, err) < 0)
+            return error_pass(err);
+    }
+    /* The nodes collect even after a fault of the bucket, or their disks would fill up. */
+    if (control->cluster && copies_collect(control, ret_freed_bytes, err) < 0) {
+        (void)node_client_call_all(control, collect, &(struct error){0});
         return error_pass(err);
     }
-    return free_everywhere(control, "node.collect", of_bucket, ret, err);
+    return free_everywhere(control, collect, &reply.freed_bytes, ret_freed_bytes, err);
 }
 
-int control_clear_cache(struct control *control, json_t **ret, struct error *err)
+int control_clear_cache_typed(struct control *control, int64_t *ret_freed_bytes, struct error *err)
 {
-    return free_everywhere(control, "cache.clear", NULL, ret, err);
+    struct cache_cleared reply = {0};
+
+    *ret_freed_bytes = 0;
+    return free_everywhere(control, rpc_cache_clear(NULL, NULL, &reply), &reply.freed_bytes,
+                           ret_freed_bytes, err);
 }

@@ -1,54 +1,54 @@
 #include "server/control/resources/templates.h"
 
 #include "lib/base/log.h"
-#include "lib/image/catalog.h"
-#include "protocol/codec/untyped_call.h"
-#include "server/control/internal.h"
+#include "protocol/images/template_calls.h"
+#include "server/control/operations/routing.h"
+#include "server/control/records/quotas.h"
+#include "server/control/records/sealed_secrets.h"
 #include "server/store/projects.h"
 
-int control_list_templates(struct control *control, const struct caller *caller, json_t **ret,
-                           struct error *err)
+int control_list_templates_typed(struct control *control, const struct caller *caller,
+                                 struct arena *arena, struct template_list *ret, struct error *err)
 {
-    auto_json json_t *arguments = json_pack("{s:s}", "project", caller->project);
-    auto_json json_t *result = NULL;
+    struct project_request request = {caller->project};
+    struct template_listing listing = {0};
 
-    if (node_client_call(control, "template.list", arguments, &result, err) < 0)
+    if (call_for_project(control, caller->project, rpc_template_list(&request, arena, &listing),
+                         QUICK_CALL_TIMEOUT_MS, err) < 0)
         return error_pass(err);
-    json_t *templates = json_object_get(result, "templates");
-    if (!json_is_array(templates))
-        return error_say(err, EPROTO, "the node's list of templates is malformed");
-    *ret = json_incref(templates);
+    *ret = listing.templates;
     return 0;
 }
 
-int control_find_template(struct control *control, const struct caller *caller,
-                          const char *reference, json_t **ret, struct error *err)
+int control_find_template_typed(struct control *control, const struct caller *caller,
+                                const char *reference, struct arena *arena, struct template *ret,
+                                struct error *err)
 {
-    auto_json json_t *arguments = json_pack("{s:s, s:o}", "project", caller->project, "reference",
-                                            json_from_bytes(bytes_of_text(reference)));
+    struct template_find_request request = {caller->project, reference};
 
-    return node_client_call(control, "template.find", arguments, ret, err);
+    return call_for_project(control, caller->project, rpc_template_find(&request, arena, ret),
+                            QUICK_CALL_TIMEOUT_MS, err);
 }
 
-/* Tags of one image count once, and the base that all projects have counts for none. */
+/* Tags of one image count once, and the base that all projects have counts for none of them. */
 static int measure(struct control *control, const char *project, struct error *err)
 {
-    auto_json json_t *templates = NULL, *common = NULL, *counted = json_object();
+    auto_arena struct arena arena = {0};
+    auto_hash_map struct hash_map counted = {0};
+    struct template_list templates = {0};
+    struct template common = {0};
     struct caller member = {0};
     int64_t bytes = 0;
 
     text_set(member.project, sizeof(member.project), project);
-    if (control_list_templates(control, &member, &templates, err) < 0 ||
-        control_find_template(control, &(struct caller){DEFAULT_PROJECT}, DEFAULT_TEMPLATE, &common,
-                              err) < 0)
+    if (control_list_templates_typed(control, &member, &arena, &templates, err) < 0 ||
+        control_find_template_typed(control, &(struct caller){DEFAULT_PROJECT}, DEFAULT_TEMPLATE,
+                                    &arena, &common, err) < 0)
         return error_pass(err);
-    json_object_set(counted, json_get_text(common, "image", ""), json_true());
-    for (size_t i = 0; i < json_array_size(templates); i++) {
-        const json_t *template = json_array_get(templates, i);
-        const char *image = json_get_text(template, "image", "");
-
-        bytes += json_object_get(counted, image) ? 0 : json_get_integer(template, "size_bytes", 0);
-        json_object_set(counted, image, json_true());
+    (void)hash_map_set(&counted, common.images.image.hex, NULL);
+    FOR_EACH (template, templates) {
+        if (hash_map_set(&counted, template->images.image.hex, NULL))
+            bytes += template->size_bytes;
     }
     return store_put_template_usage(control->store, project, (bytes + MIB - 1) / MIB, err);
 }
@@ -64,7 +64,7 @@ void control_measure_templates(struct control *control, const char *project)
 int control_check_room_for_template(struct control *control, const struct caller *caller,
                                     struct error *err)
 {
-    return quota_check(control->store, caller->project, "disk_mib", 1, err);
+    return quota_check(control->store, caller->project, (struct project_usage){.disk_mib = 1}, err);
 }
 
 int control_check_template_change(const struct caller *caller, const char *name, struct error *err)
@@ -82,32 +82,38 @@ int control_check_template_change(const struct caller *caller, const char *name,
 int control_delete_template(struct control *control, const struct caller *caller, const char *name,
                             const char *tag, struct error *err)
 {
-    auto_json json_t *arguments = json_pack("{s:s, s:o, s:o*}", "project", caller->project, "name",
-                                            json_from_bytes(bytes_of_text(name)), "tag",
-                                            tag ? json_from_bytes(bytes_of_text(tag)) : NULL);
+    struct template_delete_request request = {caller->project, name, tag};
 
     if (control_check_template_change(caller, name, err) < 0 ||
-        node_client_slow_call(control, "template.delete", arguments, NULL, err) < 0)
+        call_for_project(control, caller->project, rpc_template_delete(&request, NULL, NULL),
+                         SLOW_CALL_TIMEOUT_MS, err) < 0)
         return error_pass(err);
     control_measure_templates(control, caller->project);
     return 0;
 }
 
-int control_send_for_template(struct control *control, const struct caller *caller,
-                              const char *call, const json_t *arguments, struct error *err)
+int control_secrets_for_build(struct control *control, const struct caller *caller,
+                              struct text_list names, struct rule_list *rules, struct arena *arena,
+                              struct sealed_secret_list *ret, struct error *err)
 {
-    auto_json json_t *request = json_pack("{s:s}", "project", caller->project);
-    json_t *secrets = NULL;
-
-    if (json_object_get(arguments, "secrets") &&
-        secrets_for_build(control->store, caller->project, arguments, &secrets, err) < 0)
+    if (secrets_require(control->store, caller->project, names, err) < 0 ||
+        references_bind(control->store, caller->project, rules, arena, err) < 0)
         return error_pass(err);
-    (void)json_object_set_new(request, "secrets", secrets);
-    json_object_update_missing(request, (json_t *)arguments);
+    return secrets_for_build(control->store, caller->project, names, *rules, arena, ret, err);
+}
 
-    auto_fd int fd = node_client_connect(control, request, err);
+int control_send_for_template_typed(struct control *control, const struct caller *caller,
+                                    struct rpc rpc, struct error *err)
+{
+    struct call_scope scope = {caller->project};
+    struct uuid node;
+
+    if (route_to_project(control, caller->project, &node, err) < 0)
+        return error_pass(err);
+
+    auto_fd int fd = node_client_connect(control, node.text, err);
     if (fd < 0 || refuse_during_shutdown(control, err) < 0 ||
-        channel_request(fd, call, request, err) < 0)
+        rpc_send(fd, rpc_with(rpc, call_scope_message(&scope)), err) < 0)
         return error_pass(err);
     return take_fd(&fd);
 }

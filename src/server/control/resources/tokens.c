@@ -1,24 +1,28 @@
+/* API tokens, and the tokens that are derived from the operator's. */
+#include "server/control/resources/access.h"
+
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 
-#include "lib/image/catalog.h"
+#include "protocol/images/names.h"
 #include "protocol/reasons.h"
-#include "server/control/internal.h"
-#include "server/control/resources/access.h"
+#include "server/control/core/state.h"
+#include "server/control/records/lookup.h"
+#include "server/control/records/quotas.h"
 #include "server/store/revocations.h"
 
 /* E2B's SDKs take only this prefix and hex digits. */
 #define TOKEN_PREFIX "e2b_"
 #define TOKEN_BYTES 20
 
-static int read_credential(const json_t *token, struct credential *ret, struct error *err)
+static int read_credential(const struct api_token *token, struct credential *ret, struct error *err)
 {
-    int64_t expiry = json_get_integer(token, "expires_at_ms", 0);
+    int64_t expiry = token->expires_at_ms;
 
     if (expiry && expiry <= clock_wall_ms())
         return error_refuse(err, EACCES, REASON_UNAUTHORIZED,
                             "the token has expired; ask for a new one");
-    text_set(ret->token.text, sizeof(ret->token.text), json_get_text(token, "id", ""));
+    ret->token = token->id;
     if (expiry && (!ret->expires_at_ms || expiry < ret->expires_at_ms))
         ret->expires_at_ms = expiry;
     return 0;
@@ -27,22 +31,26 @@ static int read_credential(const json_t *token, struct credential *ret, struct e
 int control_check_credential(struct control *control, struct credential *credential,
                              struct error *err)
 {
-    auto_json json_t *tokens = NULL;
+    auto_arena struct arena arena = {0};
+    struct api_token stored = {0};
 
     if (!credential_is_revocable(credential))
         return 0;
-    if (store_get_api_token(control->store, credential->token.text, &tokens, err) < 0)
-        return error_pass(err);
-    if (!json_array_size(tokens))
+
+    int found = store_get_api_token(control->store, credential->token.text, &arena, &stored, err);
+    if (found < 0)
+        return found;
+    if (!found)
         return error_refuse(err, EACCES, REASON_UNAUTHORIZED,
                             "the token was revoked; ask for a new one");
-    return read_credential(json_array_get(tokens, 0), credential, err);
+    return read_credential(&stored, credential, err);
 }
 
 int control_authenticate(struct control *control, const char *token, struct caller *ret,
                          struct error *err)
 {
-    auto_json json_t *tokens = NULL;
+    auto_arena struct arena arena = {0};
+    struct api_token stored = {0};
     char hash[HASH_SIZE];
 
     if (!token || !*token)
@@ -54,20 +62,19 @@ int control_authenticate(struct control *control, const char *token, struct call
                                .credential.token = {OPERATOR_TOKEN_ID}};
         return 0;
     }
-    if (store_list_api_tokens(control->store, hash, &tokens, err) < 0)
-        return error_pass(err);
 
-    const json_t *found = json_array_get(tokens, 0);
     struct credential credential = {0};
+    int found = store_find_api_token(control->store, hash, &arena, &stored, err);
+    if (found < 0)
+        return found;
     if (!found)
         return error_refuse(err, EACCES, REASON_UNAUTHORIZED,
                             "the token is not valid here; berth env prints the right one");
-    if (read_credential(found, &credential, err) < 0)
+    if (read_credential(&stored, &credential, err) < 0)
         return error_pass(err);
-    *ret = (struct caller){.is_read_only = json_get_flag(found, "read_only", true),
-                           .credential = credential};
-    text_set(ret->project, sizeof(ret->project), json_get_text(found, "project", ""));
-    text_set(ret->sandbox.text, sizeof(ret->sandbox.text), json_get_text(found, "sandbox", ""));
+    *ret = (struct caller){
+        .is_read_only = stored.read_only, .sandbox = stored.sandbox, .credential = credential};
+    text_set(ret->project, sizeof(ret->project), stored.project);
     return 0;
 }
 
@@ -112,48 +119,52 @@ int control_open_derived_token(struct control *control, const char *purpose, con
     return control_check_credential(control, ret_issuer, err);
 }
 
-int control_list_live(struct control *control, const char *sandbox, json_t **ret, struct error *err)
+int control_list_live_typed(struct control *control, const char *sandbox, struct arena *arena,
+                            struct sandbox_owner_list *ret, struct error *err)
 {
-    return store_list_owners(control->store, sandbox, ret, err);
+    return store_list_owners(control->store, sandbox, arena, ret, err);
 }
 
 struct grant {
     const struct caller *caller;
-    const json_t *token;
+    const struct api_token *token;
     char hash[HASH_SIZE];
 };
 
 static int write_token(struct store *store, void *context, struct error *err)
 {
     const struct grant *grant = context;
-    const char *sandbox = json_get_text(grant->token, "sandbox", NULL);
+    const char *sandbox = grant->token->sandbox.text;
     struct sandbox_status status;
 
     if (require_project(store, grant->caller->project, err) < 0 ||
-        (sandbox && find_sandbox_status(store, grant->caller, sandbox, &status, err) < 0))
+        (*sandbox && find_sandbox_status(store, grant->caller, sandbox, &status, err) < 0))
         return error_pass(err);
     return store_add_api_token(store, grant->hash, grant->token, err);
 }
 
-int control_add_token(struct control *control, const struct caller *caller, json_t *token,
-                      struct error *err)
+int control_add_token_typed(struct control *control, const struct caller *caller,
+                            struct api_token *token, char ret_secret[API_TOKEN_SIZE],
+                            struct error *err)
 {
-    char secret[sizeof(TOKEN_PREFIX) + 2 * (size_t)TOKEN_BYTES] = TOKEN_PREFIX;
     struct grant grant = {caller, token};
     uint8_t random[TOKEN_BYTES];
 
+    _Static_assert(API_TOKEN_SIZE == sizeof(TOKEN_PREFIX) + 2 * sizeof(random), "a token must fit");
     random_fill(random, sizeof(random));
-    bytes_to_hex(bytes_of(random, sizeof(random)), secret + strlen(TOKEN_PREFIX));
-    digest_of(bytes_of_text(secret), grant.hash);
-    json_object_update_new(token, json_pack("{ss ss sI ss}", "id", uuid_new().text, "project",
-                                            caller->project, "created_at_ms",
-                                            (json_int_t)clock_wall_ms(), "secret", secret));
+    text_set(ret_secret, API_TOKEN_SIZE, TOKEN_PREFIX);
+    bytes_to_hex(bytes_of(random, sizeof(random)), ret_secret + strlen(TOKEN_PREFIX));
+    digest_of(bytes_of_text(ret_secret), grant.hash);
+    token->id = uuid_new();
+    token->created_at_ms = clock_wall_ms();
+    text_set(token->project, sizeof(token->project), caller->project);
     return commit_durably(control, write_token, &grant, err);
 }
 
-int control_list_tokens(struct control *control, json_t **ret, struct error *err)
+int control_list_tokens_typed(struct control *control, struct arena *arena,
+                              struct api_token_list *ret, struct error *err)
 {
-    return store_list_api_tokens(control->store, NULL, ret, err);
+    return store_list_api_tokens(control->store, arena, ret, err);
 }
 
 static int erase_token(struct store *store, void *id, struct error *err)

@@ -3,10 +3,8 @@
  * node is away; the volume's id is ret->volume. */
 #pragma once
 
+#include "protocol/api/limits.h"
 #include "server/control/core/idempotency.h"
-
-#define VOLUME_MAX_NAME 256
-#define VOLUME_MAX_MOUNTS 4 /* writable ones in a sandbox, and as many read-only */
 
 /* name may be NULL. If the operation fails, there is no volume. */
 int control_create_volume(struct control *control, const struct caller *caller, const char *name,

@@ -1,29 +1,31 @@
 #include "server/control/watch/reports.h"
 
 #include "lib/base/log.h"
-#include "protocol/codec/untyped_call.h"
-#include "server/control/internal.h"
+#include "server/control/core/changes.h"
+#include "server/control/nodes/node_client.h"
+#include "server/control/operations/runner.h"
 #include "server/control/records/operation_log.h"
 #include "server/control/records/sandbox_status.h"
+#include "server/control/records/sealed_secrets.h"
 
-#define CALL_TIMEOUT_MS 30000
-
+/* What one node says about one sandbox. */
 struct observation {
-    const char *node;
+    const char *node; /* empty on a lone host */
     const char *sandbox;
-    const json_t *report; /* NULL if the node does not have the sandbox */
-    /* For the full list: the row's revision before the list was asked for. If it is still that,
-     * the list is the later word, even from a node whose revisions were set back. */
-    const json_t *revision_before;
+    const struct sandbox_report *report; /* NULL if the node does not have the sandbox */
+    /* For the full list: the row's revision from before the list was asked for, or NULL. If the row
+     * still has that, the list is newer, even from a node whose revisions were set back. */
+    const int64_t *revision_before;
 };
 
+/* What an observation means, and so what is left to do after its transaction. */
 enum finding {
     FINDING_NONE,
     FINDING_CHANGE,
-    FINDING_WORK,
-    FINDING_STRAY,
-    FINDING_DELETED,  /* a copy of a sandbox that has been deleted */
-    FINDING_LEFTOVER, /* one of a sandbox that the database has elsewhere */
+    FINDING_WORK,     /* the sandbox has an operation to do */
+    FINDING_UNKNOWN,  /* the database does not know the sandbox */
+    FINDING_DELETED,  /* the node has a copy of a sandbox that has been deleted */
+    FINDING_LEFTOVER, /* or of a sandbox that the database has elsewhere */
     FINDING_RESERVE,  /* the same, but the node that it has gone to has yet to fetch it */
 };
 
@@ -41,36 +43,28 @@ static int queue_leftover_delete(struct store *store, const struct sandbox_statu
     return FINDING_WORK;
 }
 
-static bool says_the_same(const struct sandbox_status *status, const json_t *report)
+static bool says_the_same(const struct sandbox_status *status, const struct sandbox_report *report)
 {
-    return json_get_integer(report, "revision", 0) == status->revision &&
-           text_equal(json_get_text(report, "state", NULL), sandbox_state_name(status->observed));
+    return report->revision == status->revision && report->state == status->observed;
 }
 
-static bool has_vm(const json_t *report)
-{
-    const char *state = json_get_text(report, "state", NULL);
-
-    return text_equal(state, "running") || text_equal(state, "paused");
-}
-
-/* 1 or 0. Under an older database, the copy may hold a later state than the one to be fetched. */
+/* 1 if the node's copy is a reserve. It is none if it holds another state than the one that is to
+ * be fetched, as it may under an older database. */
 static int is_reserve(struct store *store, const struct sandbox_status *status,
                       const struct observation *observation, struct error *err)
 {
-    const char *stored_as = json_get_text(observation->report, "stored_as", NULL);
     struct bucket_copy copy;
 
-    if (!observation->report || has_vm(observation->report) ||
+    if (!observation->report || state_is_live(observation->report->state) ||
         status->location != LOCATION_BUCKET || !*status->node.text ||
         text_equal(status->node.text, observation->node))
         return 0;
     if (store_get_copy(store, status->id.text, &copy, err) < 0)
         return error_pass(err);
-    return !stored_as || text_equal(stored_as, copy.key);
+    return !observation->report->stored_as || text_equal(observation->report->stored_as, copy.key);
 }
 
-/* Of a node on which the database does not have the sandbox. */
+/* For a report from a node on which the database does not have the sandbox. */
 static int judge_other_copy(struct store *store, const struct sandbox_status *status,
                             const struct observation *observation, struct error *err)
 {
@@ -83,18 +77,19 @@ static int judge_other_copy(struct store *store, const struct sandbox_status *st
     return status->observed == SANDBOX_DELETED ? FINDING_DELETED : FINDING_LEFTOVER;
 }
 
-/* Only a database that has gone back in time has missed that a sandbox ran after it was stored. */
-static int review_location(struct store *store, struct sandbox_status *status, const json_t *report,
-                           struct error *err)
+/* A database that has gone back in time may have missed that a sandbox ran after it was copied to
+ * the bucket. Then only the node has the present state. */
+static int review_location(struct store *store, struct sandbox_status *status,
+                           const struct sandbox_report *report, struct error *err)
 {
-    const char *stored_as = json_get_text(report, "stored_as", NULL);
+    const char *stored_as = report->stored_as;
     struct bucket_copy copy;
 
     if (status->location != LOCATION_BOTH)
         return 0;
     if (store_get_copy(store, status->id.text, &copy, err) < 0)
         return error_pass(err);
-    if (has_vm(report) || (stored_as && !text_equal(stored_as, copy.key)))
+    if (state_is_live(report->state) || (stored_as && !text_equal(stored_as, copy.key)))
         status->location = LOCATION_NODE;
     return 0;
 }
@@ -116,7 +111,7 @@ static int write_report(struct store *store, void *context, struct error *err)
     int found = store_get_sandbox_status(store, observation->sandbox, &status, err);
 
     if (found <= 0)
-        return found < 0 ? found : observation->report ? FINDING_STRAY : FINDING_NONE;
+        return found < 0 ? found : observation->report ? FINDING_UNKNOWN : FINDING_NONE;
     if (*observation->node &&
         (status.observed == SANDBOX_DELETED || !text_equal(status.node.text, observation->node)))
         return judge_other_copy(store, &status, observation, err);
@@ -126,8 +121,8 @@ static int write_report(struct store *store, void *context, struct error *err)
         return observation->report ? queue_leftover_delete(store, &status, err) : FINDING_NONE;
 
     bool was_lost = text_equal(status.reason, REASON_NODE_LOST);
-    bool unchanged = observation->revision_before &&
-                     json_integer_value(observation->revision_before) == status.revision;
+    bool unchanged =
+        observation->revision_before && *observation->revision_before == status.revision;
     if (observation->report) {
         if (unchanged && !says_the_same(&status, observation->report))
             status.revision = -1;
@@ -146,24 +141,26 @@ static int write_report(struct store *store, void *context, struct error *err)
             lose(&status, observation);
     }
 
-    /* In case renew_secrets could not store them, or a later change overtook it. */
-    auto_json json_t *cause = was_lost ? json_pack("{ss}", "cause", REASON_NODE_LOST) : NULL;
+    /* A sandbox whose node was lost gets its secrets again, in case renew_secrets could not store
+     * them or a later change overtook it. */
+    struct operation_arguments arguments = {.request.lifecycle.cause = REASON_NODE_LOST};
     struct operation_record update;
     if (sandbox_status_save(store, &status, err) < 0 ||
-        (was_lost && operation_log_add(store, &status, OPERATION_UPDATE, cause, &update, err) < 0))
+        (was_lost &&
+         operation_log_add(store, &status, OPERATION_UPDATE, &arguments, &update, err) < 0))
         return error_pass(err);
     return was_lost || sandbox_status_needs_restart(&status) ? FINDING_WORK : FINDING_CHANGE;
 }
 
 /* A row is on disk before the node hears of its sandbox, and stays after the delete. So a sandbox
  * with no row at all means that the database is new, or older than the node's files. */
-static void note_stray(struct control *control, const char *sandbox)
+static void note_unknown(struct control *control, const char *sandbox)
 {
-    scoped_lock(&control->lock);
+    scoped_lock(&control->nodes->lock);
 
-    if (json_object_get(control->unknown_sandboxes, sandbox))
+    if (!hash_map_set(&control->nodes->unknown_sandboxes, sandbox, NULL))
         return;
-    if (control->node_connector)
+    if (control->cluster)
         log_warning(
             "the database does not know sandbox %s, so it is left alone; see `berth orphan ls`",
             sandbox);
@@ -171,160 +168,176 @@ static void note_stray(struct control *control, const char *sandbox)
         log_warning("the database does not know sandbox %s, so it is left alone; restore "
                     "control/berth.db, or shut down and remove node/sandboxes/%s",
                     sandbox, sandbox);
-    json_object_set_new(control->unknown_sandboxes, sandbox, json_true());
 }
 
-/* For a node that may not be up yet. Takes the arguments. */
-static int call_node_link(const struct node_link *node_link, const char *call, json_t *arguments,
-                          struct error *err)
+/* Calls the node at the link's own address, since the link may not be up yet. */
+static int call_link(const struct node_link *link, struct rpc rpc, struct error *err)
 {
-    auto_json json_t *request = arguments;
-    auto_fd int fd = node_client_dial_address(node_link->control, node_link->address, err);
+    auto_fd int fd = node_client_dial_address(link->control, link->address, err);
 
-    return fd < 0 ? fd : channel_call(fd, call, request, NULL, CALL_TIMEOUT_MS, err);
+    return fd < 0 ? fd : rpc_call(fd, rpc, QUICK_CALL_TIMEOUT_MS, err);
 }
 
-/* A secret may have been revoked while the node was lost, so this comes before its lease. */
-static int renew_secrets(const struct node_link *node_link, const struct sandbox_status *status,
+/* A secret may have been revoked while the node was lost, so this comes before the node's lease. */
+static int renew_secrets(const struct node_link *link, const struct sandbox_status *status,
                          struct error *err)
 {
-    struct operation_record update = {.sandbox = status->id, .kind = OPERATION_UPDATE};
-    json_t *secrets = NULL;
+    auto_arena struct arena arena = {0};
+    struct lifecycle_request request = {status->id};
 
-    text_set(update.project, sizeof(update.project), status->project);
-    if (secrets_for_node(node_link->control->store, &update, NULL, &secrets, err) < 0)
+    if (secrets_for_sandbox(link->control->store, status->project, status->id.text, request.rules,
+                            &arena, &request.secrets, err) < 0)
         return error_pass(err);
-    return call_node_link(node_link, "sandbox.set_policy",
-                          json_pack("{ss so}", "sandbox", status->id.text, "secrets", secrets),
-                          err);
+    return call_link(link, rpc_sandbox_set_policy(&request, NULL, NULL), err);
 }
 
-int reports_remove_leftover(struct control *control, const char *node, const char *sandbox,
-                            int64_t revision, struct error *err)
-{
-    auto_json json_t *arguments = json_pack("{ss ss sI}", "node", node, "sandbox", sandbox,
-                                            "if_revision", (json_int_t)revision);
-
-    return node_client_call(control, "sandbox.discard", arguments, NULL, err);
-}
-
-/* Most reports say what an operation has recorded, or a create is about to, and need no turn at
- * writing. */
-static bool is_old_news(const struct sandbox_status *status, const json_t *report)
+/* Most reports say what an operation has recorded, or what a create is about to record. They need
+ * no turn at the lock that all replicas' writers share. */
+static bool is_old_news(const struct sandbox_status *status, const struct sandbox_report *report)
 {
     return status->observed != SANDBOX_DELETED &&
            (says_the_same(status, report) ||
             (status->busy && status->observed == SANDBOX_CREATING &&
-             text_equal(json_get_text(report, "state", NULL), "running")));
+             report->state == SANDBOX_RUNNING));
 }
 
-static int weigh_report(const struct node_link *node_link, struct observation *observation,
-                        struct error *err)
+/* Returns a finding. */
+static int record_in_cluster(const struct node_link *link, struct observation *observation,
+                             struct error *err)
 {
-    struct control *control = node_link->control;
+    const struct sandbox_report *report = observation->report;
+    struct store *store = link->control->store;
     struct sandbox_status status = {0};
 
-    if (!control->node_connector)
-        return store_transact(control->store, TRANSACTION_ESSENTIAL, write_report, observation,
-                              err);
-    if (store_get_sandbox_status(control->store, observation->sandbox, &status, err) < 0)
+    if (store_get_sandbox_status(store, observation->sandbox, &status, err) < 0)
         return error_pass(err);
 
-    int reserve = is_reserve(control->store, &status, observation, err);
+    int reserve = is_reserve(store, &status, observation, err);
     if (reserve != 0)
         return reserve < 0 ? reserve : FINDING_RESERVE;
-    if (observation->report && text_equal(status.node.text, observation->node)) {
-        if (is_old_news(&status, observation->report))
+    if (report && text_equal(status.node.text, observation->node)) {
+        if (is_old_news(&status, report))
             return FINDING_NONE;
-        /* On a full disk they are enforced all the same. */
-        if (text_equal(status.reason, REASON_NODE_LOST) && has_vm(observation->report) &&
-            renew_secrets(node_link, &status, err) < 0 && err->code != ENOSPC)
+        /* A node with a full disk enforces the secrets, though it cannot store them. */
+        if (text_equal(status.reason, REASON_NODE_LOST) && state_is_live(report->state) &&
+            renew_secrets(link, &status, err) < 0 && err->code != ENOSPC)
             return error_pass(err);
     }
-    /* The node outlasts a crash of the database, and does not say it again. */
-    return store_transact(control->store, TRANSACTION_DURABLE, write_report, observation, err);
+    /* This is durable because the node outlasts a crash of the database, and does not repeat it. */
+    return store_transact(store, TRANSACTION_DURABLE, write_report, observation, err);
 }
 
-static int take_report(const struct node_link *node_link, struct observation *observation,
-                       struct error *err)
-{
-    struct control *control = node_link->control;
-    json_t *revision = json_object_get(observation->report, "revision");
-    int finding = weigh_report(node_link, observation, err);
+struct reserve {
+    struct sandbox_report report;
+    struct arena arena;
+};
 
-    if (finding == FINDING_RESERVE)
-        json_object_set_new(node_link->reserves, observation->sandbox,
-                            json_deep_copy(observation->report));
-    else if (finding >= 0)
-        json_object_del(node_link->reserves, observation->sandbox);
-    if (finding == FINDING_STRAY)
-        note_stray(control, observation->sandbox);
-    /* It may be the twin of one that was deleted long ago, so it gets no lease to run on. */
-    if (finding == FINDING_STRAY && control->node_connector &&
-        text_equal(json_get_text(observation->report, "state", NULL), "running"))
-        return call_node_link(node_link, "sandbox.suspend",
-                              json_pack("{ss}", "sandbox", observation->sandbox), err);
-    if (finding == FINDING_LEFTOVER)
-        return call_node_link(
-            node_link, "sandbox.discard",
-            json_pack("{ss sO*}", "sandbox", observation->sandbox, "if_revision", revision), err);
-    if (finding == FINDING_DELETED)
-        return call_node_link(node_link, "sandbox.delete",
-                              json_pack("{ss sO* sb}", "sandbox", observation->sandbox,
-                                        "if_revision", revision, "force", true),
-                              err);
-    if (finding == FINDING_WORK)
-        runner_work(control, observation->sandbox, deadline_after(0));
-    if (finding == FINDING_WORK || finding == FINDING_CHANGE)
-        change_announce(control, observation->sandbox);
-    return finding < 0 ? finding : 0;
+static void reserve_free(struct reserve *reserve)
+{
+    if (reserve)
+        arena_free(&reserve->arena);
+    free(reserve);
 }
 
-int reports_take_status(const struct node_link *node_link, const json_t *report, json_t *expected,
-                        struct error *err)
+void report_source_free(struct report_source *source)
 {
-    struct uuid id;
+    HASH_MAP_FOR_EACH (entry, &source->reserves)
+        reserve_free(entry->value);
+    hash_map_free(&source->reserves);
+}
 
-    if (!uuid_parse(json_get_text(report, "sandbox", NULL), &id))
+/* Deals with a cluster's node's copy of a sandbox that does not belong there. */
+static int handle_copy(struct report_source *source, const struct sandbox_report *report,
+                       int finding, struct error *err)
+{
+    struct lifecycle_request request = {report->sandbox};
+
+    if (finding == FINDING_RESERVE) {
+        struct reserve *reserve = alloc_zeroed(sizeof(*reserve));
+
+        reserve->report = sandbox_report_clone(report, &reserve->arena);
+        (void)hash_map_set(&source->reserves, report->sandbox.text, reserve);
         return 0;
+    }
+    /* An unknown sandbox may be the twin of one that was deleted long ago, so it must not run. */
+    if (finding == FINDING_UNKNOWN && report->state == SANDBOX_RUNNING)
+        return call_link(source->link, rpc_sandbox_suspend(&request, NULL, NULL), err);
 
-    struct observation observation = {node_link->id.text, id.text, report,
-                                      json_object_get(expected, id.text)};
-    int result = take_report(node_link, &observation, err);
-    json_object_del(expected, id.text);
-    return result;
+    request.if_revision = some_integer(report->revision);
+    if (finding == FINDING_LEFTOVER)
+        return call_link(source->link, rpc_sandbox_discard(&request, NULL, NULL), err);
+    request.force = true;
+    if (finding == FINDING_DELETED)
+        return call_link(source->link, rpc_sandbox_delete(&request, NULL, NULL), err);
+    return 0;
 }
 
-int reports_take_list(const struct node_link *node_link, const json_t *statuses, json_t *expected,
-                      struct error *err)
+static int observe(struct report_source *source, struct observation observation, struct error *err)
 {
-    const char *sandbox;
-    json_t *value;
-    size_t i;
+    struct control *control = source->link->control;
+    int finding = control->cluster ? record_in_cluster(source->link, &observation, err)
+                                   : store_transact(control->store, TRANSACTION_ESSENTIAL,
+                                                    write_report, &observation, err);
 
-    json_object_clear(node_link->reserves);
-    if (!json_is_array(statuses))
-        return error_say(err, EPROTO, "the node's list of sandboxes is malformed");
-    json_array_foreach (statuses, i, value) {
-        if (reports_take_status(node_link, value, expected, err) < 0)
+    if (finding < 0)
+        return finding;
+    if (finding == FINDING_UNKNOWN)
+        note_unknown(control, observation.sandbox);
+    if (finding == FINDING_WORK)
+        runner_work(control, observation.sandbox, deadline_after(0));
+    if (finding == FINDING_WORK || finding == FINDING_CHANGE)
+        change_announce(control, observation.sandbox);
+    if (!control->cluster)
+        return 0;
+    reserve_free(hash_map_remove(&source->reserves, observation.sandbox));
+    return observation.report ? handle_copy(source, observation.report, finding, err) : 0;
+}
+
+static int take_report(struct report_source *source, const struct sandbox_report *report,
+                       const int64_t *revision_before, struct error *err)
+{
+    struct observation observation = {source->link->id.text, report->sandbox.text, report,
+                                      revision_before};
+
+    return *report->sandbox.text ? observe(source, observation, err) : 0;
+}
+
+int reports_take(struct report_source *source, const struct sandbox_report *report,
+                 struct error *err)
+{
+    return take_report(source, report, NULL, err);
+}
+
+int reports_take_list(struct report_source *source, struct sandbox_report_list reports,
+                      struct sandbox_revision_list expected, struct error *err)
+{
+    auto_hash_map struct hash_map missing = {0};
+
+    FOR_EACH (sandbox, expected)
+        (void)hash_map_set(&missing, sandbox->id.text, &sandbox->revision);
+    FOR_EACH (report, reports) {
+        if (take_report(source, report, hash_map_remove(&missing, report->sandbox.text), err) < 0)
             return error_pass(err);
     }
-    json_object_foreach (expected, sandbox, value) {
-        if (take_report(node_link, &(struct observation){node_link->id.text, sandbox, NULL, value},
-                        err) < 0)
+    HASH_MAP_FOR_EACH (entry, &missing) {
+        if (observe(source,
+                    (struct observation){source->link->id.text, entry->key, NULL, entry->value},
+                    err) < 0)
             return error_pass(err);
     }
     return 0;
 }
 
-int reports_check_reserves(const struct node_link *node_link, struct error *err)
+/* Each report is taken again, which puts back those that are still reserves. */
+int reports_check_reserves(struct report_source *source, struct error *err)
 {
-    auto_json json_t *reserves = json_copy(node_link->reserves);
-    const char *sandbox;
-    json_t *report;
+    auto_report_source struct report_source before = *source;
 
-    json_object_foreach (reserves, sandbox, report) {
-        if (reports_take_status(node_link, report, NULL, err) < 0 && err->code != EBUSY)
+    source->reserves = (struct hash_map){0};
+    HASH_MAP_FOR_EACH (entry, &before.reserves) {
+        const struct reserve *reserve = entry->value;
+
+        if (reports_take(source, &reserve->report, err) < 0 && err->code != EBUSY)
             return error_pass(err);
     }
     return 0;

@@ -1,10 +1,20 @@
-/* What control does by the clock: idle policies, lifetimes, periodic snapshots, the wakes of
- * displaced sandboxes, and collection. */
+#include "server/control/watch/scheduler.h"
+
 #include <poll.h>
 
 #include "lib/base/log.h"
-#include "server/control/internal.h"
-#include "server/control/nodes/node_links.h"
+#include "server/control/cluster/copies.h"
+#include "server/control/cluster/liveness.h"
+#include "server/control/nodes/node_client.h"
+#include "server/control/operations/admission.h"
+#include "server/control/operations/drain.h"
+#include "server/control/operations/eviction.h"
+#include "server/control/operations/idle_actions.h"
+#include "server/control/operations/runner.h"
+#include "server/control/operations/snapshot_work.h"
+#include "server/control/operations/volume_work.h"
+#include "server/control/records/lookup.h"
+#include "server/control/resources/server_info.h"
 #include "server/control/resources/storage.h"
 
 #define TICK_MS 250
@@ -18,16 +28,16 @@ typedef int sandbox_task(struct control *control, const char *sandbox, struct er
 static int run_for_each(struct control *control, enum sandbox_set set, sandbox_task *task,
                         struct error *err)
 {
-    auto_json json_t *due = NULL;
-    const char *sandbox;
-    json_t *revision;
+    auto_arena struct arena arena = {0};
+    struct sandbox_revision_list due = {0};
     struct error failure;
-    int result = store_survey(control->store, set, &due, err);
+    int result = store_survey(control->store, set, &arena, &due, err);
 
-    json_object_foreach (due, sandbox, revision) {
-        if (!control->closing && task(control, sandbox, &failure) < 0 && failure.code != ENOENT) {
+    FOR_EACH (sandbox, due) {
+        if (!control->closing && task(control, sandbox->id.text, &failure) < 0 &&
+            failure.code != ENOENT) {
             *err = failure;
-            result = error_wrap(err, "sandbox %s", sandbox);
+            result = error_wrap(err, "sandbox %s", sandbox->id.text);
         }
     }
     return result;
@@ -35,65 +45,82 @@ static int run_for_each(struct control *control, enum sandbox_set set, sandbox_t
 
 static int end_life(struct control *control, const char *sandbox, struct error *err)
 {
-    struct action_request request = {sandbox, OPERATION_DELETE, .cause = "lifetime"};
     struct caller owner;
+    struct admission admission = {control, &owner, .sandbox = sandbox, .kind = OPERATION_DELETE,
+                                  .arguments = arguments_with_cause("lifetime")};
 
     if (find_owner(control->store, sandbox, &owner, err) < 0)
         return error_pass(err);
-    return control_act(control, &owner, &request, NULL, 0, NULL, err);
+    return admit_action(&admission, 0, NULL, err);
 }
 
-static int tidy(struct control *control, struct error *err)
+static int clean_up(struct control *control, struct error *err)
 {
     if (!control->needs_cleanup)
         return 0;
     control->needs_cleanup = false;
-    if (volumes_work(control, err) >= 0 && snapshots_tidy(control, err) >= 0)
+    if (volume_work_do_all(control, err) >= 0 && snapshot_work_retire(control, err) >= 0)
         return 0;
     control->needs_cleanup = true;
     return error_pass(err);
 }
 
-/* Operations whose replica has gone, and in direct mode the host's room. */
-static int look_around(struct control *control, struct error *err)
+/* A lone host's node is asked how much room it has. A cluster's nodes say that with each lease, and
+ * there this takes up the operations whose replica has gone, and moves sandboxes off draining
+ * nodes.
+ */
+static int slow_tick(struct control *control, struct error *err)
 {
-    if (!control->node_connector)
-        return node_link_refresh(control, "", err);
-    if (runner_resume_all(control, SANDBOXES_WITH_WORK, err) < 0 || volumes_work(control, err) < 0)
+    if (!control->cluster)
+        return node_client_refresh(control, "", err);
+    if (runner_resume_all(control, SANDBOXES_WITH_WORK, err) < 0 ||
+        volume_work_do_all(control, err) < 0)
         return error_pass(err);
-    return nodes_drain(control, err);
+    return drain_nodes(control, err);
+}
+
+struct timers {
+    int64_t slow_tick_at, collect_at;
+    int64_t evicted_woken_at;
+};
+
+/* False if a task has failed; the others have run all the same. */
+static bool run_due_tasks(struct control *control, struct timers *timers, struct error *err)
+{
+    bool failed = run_for_each(control, SANDBOXES_IDLE_DUE, idle_check_sandbox, err) < 0;
+
+    failed |= run_for_each(control, SANDBOXES_SNAPSHOT_DUE, snapshot_work_take_periodic, err) < 0;
+    failed |= run_for_each(control, SANDBOXES_OUTLIVED, end_life, err) < 0;
+    failed |= eviction_wake_all(control, &timers->evicted_woken_at, err) < 0;
+    failed |= control->cluster && copies_start(control, err) < 0;
+    if (deadline_left(timers->slow_tick_at) == 0) {
+        failed |= slow_tick(control, err) < 0;
+        timers->slow_tick_at = deadline_after(SLOW_TICK_MS);
+    }
+    if (deadline_left(timers->collect_at) == 0) {
+        failed |= control_collect_typed(control, &(int64_t){0}, err) < 0;
+        timers->collect_at = deadline_after(COLLECT_INTERVAL_MS);
+    }
+    return !failed;
 }
 
 void *scheduler_run(void *argument)
 {
     struct control *control = argument;
-    int64_t collect_at = deadline_after(COLLECT_INTERVAL_MS);
-    int64_t look_at = 0, quiet_until = 0;
+    struct cluster *cluster = control->cluster;
+    struct timers timers = {.collect_at = deadline_after(COLLECT_INTERVAL_MS)};
+    int64_t quiet_until = 0;
 
     while (io_wait(control->closing_fd, POLLIN, deadline_after(TICK_MS)) == -ETIMEDOUT) {
         struct error err;
 
         if (control_ready(control, &err) < 0 ||
-            liveness_check_database(control, control->store, &err) < 0)
+            (cluster && liveness_check_database(cluster, control->store, &err) < 0))
             continue;
-        bool failed = tidy(control, &err) < 0, leads = liveness_is_leader(control);
-        if (leads) {
-            failed |= run_for_each(control, SANDBOXES_IDLE_DUE, idle_check_sandbox, &err) < 0;
-            failed |=
-                run_for_each(control, SANDBOXES_SNAPSHOT_DUE, snapshots_take_periodic, &err) < 0;
-            failed |= run_for_each(control, SANDBOXES_OUTLIVED, end_life, &err) < 0;
-            failed |= eviction_wake_all(control, &err) < 0;
-            failed |= control->node_connector && copies_start(control, &err) < 0;
-        }
-        if (leads && deadline_left(look_at) == 0) {
-            failed |= look_around(control, &err) < 0;
-            look_at = deadline_after(SLOW_TICK_MS);
-        }
-        if (leads && deadline_left(collect_at) == 0) {
-            auto_json json_t *result = NULL;
-            failed |= control_collect(control, &result, &err) < 0;
-            collect_at = deadline_after(COLLECT_INTERVAL_MS);
-        }
+
+        bool failed = clean_up(control, &err) < 0;
+        if (!cluster || liveness_is_leader(cluster))
+            failed |= !run_due_tasks(control, &timers, &err);
         if (failed && deadline_left(quiet_until) == 0) {
             log_warning("upkeep: %s", err.text);
             quiet_until = deadline_after(COMPLAINT_INTERVAL_MS);
