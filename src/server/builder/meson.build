@@ -5,8 +5,8 @@ builder_sources = files(
   'copy.c',
   'import.c',
   'job.c',
+  'publish.c',
   'run.c',
-  'settings.c',
 )
 builder_needs = [control_dep, dockerfile_dep, registry_dep, tar_dep]
 builder_dep = declare_dependency(
