@@ -19,7 +19,7 @@ fuzz_targets += {'messages': [golden_dep]}
 
 foreach name, dependencies : unit_tests
   test(name, executable('test_' + name, 'unit' / 'test_' + name + '.c',
-    dependencies: [cmocka, dependencies]), timeout: 120)
+    dependencies: [cmocka, dependencies]), timeout: 120, workdir: meson.current_source_dir())
 endforeach
 
 if get_option('fuzz')

@@ -5,17 +5,20 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     auto_free char *text = bytes_to_text(bytes_of(data, size));
-    auto_json json_t *variables = json_pack("{ss ss}", "A", "a.b c", "B", "");
-    auto_json json_t *patterns = ignore_parse(bytes_of(data, size));
-    auto_json json_t *words = words_split(text, '\\');
-    auto_json json_t *parsed = NULL;
+    auto_arena struct arena arena = {0};
+    auto_variables struct variables variables = {0};
+    struct text_list patterns = ignore_parse_typed(bytes_of(data, size), &arena);
+    struct dockerfile parsed = {0};
     auto_free char *expanded = NULL;
     auto_free char *path = path_simplified(text);
     struct error err;
 
-    (void)dockerfile_parse(bytes_of(data, size), &parsed, &err);
-    (void)word_expand(text, &(struct expansion){variables, '\\', size % 2}, &expanded, &err);
-    (void)ignore_excludes(patterns, "a/b.c/d");
+    variables_set(&variables, "A", "a.b c");
+    variables_set(&variables, "B", "");
+    (void)words_split(text, '\\', &arena);
+    (void)dockerfile_parse(bytes_of(data, size), &arena, &parsed, &err);
+    (void)word_expand(text, &(struct expansion){&variables, NULL, '\\', size % 2}, &expanded, &err);
+    (void)ignore_excludes_typed(patterns, "a/b.c/d");
     if (*path == '/' || strstr(path, "/../") || text_starts_with(path, "../"))
         abort();
     return 0;

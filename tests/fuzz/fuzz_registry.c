@@ -13,8 +13,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     auto_free char *text = bytes_to_text(bytes_of(data, size));
     auto_free char *realm = challenge_parameter(text, "realm");
-    auto_json json_t *layers = json_pack("[{}]");
-    auto_json json_t *document = NULL, *image = NULL;
+    auto_arena struct arena arena = {0};
+    struct image_layer_list layers = {&(struct image_layer){0}, 1};
+    struct oci_manifest manifest = {0};
+    struct oci_image image = {0};
     struct reference reference;
     struct error err;
 
@@ -25,10 +27,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (catalog_check_name("name", name, &err) < 0 || strstr(reference.repository, "/."))
             abort();
     }
-    if (document_parse(bytes_of(data, size), "", &document, &err) == 0) {
-        (void)manifest_resolve(document, read_again, text, &image, &err);
-        (void)config_match_layers(document, layers, &err);
-        json_decref(config_settings(document));
+    if (image_document_decode(bytes_of(data, size), "", &arena, oci_manifest_target(&manifest), &err) == 0)
+        (void)manifest_resolve_typed(&manifest, read_again, text, &arena, &image, &err);
+    if (image_document_decode(bytes_of(data, size), "", &arena, oci_config_target(&image.config), &err) == 0) {
+        (void)config_match_layers_typed(&image.config, &layers, &err);
+        config_apply_settings(&image.config, &arena, &(struct template){0});
     }
     return 0;
 }

@@ -1,7 +1,10 @@
 /* Dockerfiles, their words, and .dockerignore. */
 #include "lib/dockerfile/dockerfile.h"
 #include "lib/dockerfile/ignore.h"
+#include "protocol/codec/codec.h"
 #include "unit.h"
+
+#define UTF8_MARK "\xef\xbb\xbf"
 
 static void test_words_expand_as_in_docker(void **state)
 {
@@ -12,10 +15,15 @@ static void test_words_expand_as_in_docker(void **state)
         {"5$ $NONE.", "5$ ."},
     };
     static const char *const faulty[] = {"\"open", "${A", "${A/b/c}", "${NONE:?needed}"};
-    auto_json json_t *variables = json_pack("{ss ss ss}", "A", "a b", "EMPTY", "", "V", "1.2.3");
-    struct expansion how = {variables, '\\'};
+    auto_variables struct variables variables = {0}, defaults = {0};
+    struct expansion how = {&variables, &defaults, '\\'};
     struct error err;
 
+    variables_set(&variables, "A", "replaced");
+    variables_set(&variables, "A", "a b");
+    variables_set(&variables, "EMPTY", "");
+    variables_set(&defaults, "A", "outranked");
+    variables_set(&defaults, "V", "1.2.3");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         auto_free char *word = NULL;
         assert_int_equal(word_expand(cases[i][0], &how, &word, &err), 0);
@@ -25,33 +33,54 @@ static void test_words_expand_as_in_docker(void **state)
         assert_int_equal(word_expand(faulty[i], &how, &(char *){NULL}, &err), -EINVAL);
 }
 
+static void assert_same(const struct dockerfile *one, const struct dockerfile *other)
+{
+    assert_int_equal(one->escape, other->escape);
+    assert_int_equal(one->instructions.count, other->instructions.count);
+    for (size_t i = 0; i < one->instructions.count; i++) {
+        const struct instruction *a = &one->instructions.items[i], *b = &other->instructions.items[i];
+
+        assert_int_equal(a->line, b->line);
+        assert_string_equal(a->keyword, b->keyword);
+        assert_string_equal(a->text, b->text);
+        assert_true(message_equal(text_map_message(&a->flags), text_map_message(&b->flags)));
+        assert_true(message_equal(text_list_message(&a->list), text_list_message(&b->list)));
+        assert_int_equal(a->heredocs.count, b->heredocs.count);
+        for (size_t j = 0; j < a->heredocs.count; j++) {
+            assert_string_equal(a->heredocs.items[j].name, b->heredocs.items[j].name);
+            assert_string_equal(a->heredocs.items[j].content, b->heredocs.items[j].content);
+            assert_int_equal(a->heredocs.items[j].expands, b->heredocs.items[j].expands);
+        }
+    }
+}
+
 static void test_line_ends_and_a_mark_change_nothing(void **state)
 {
     static const char text[] = "# escape=`\nfrom base\n\nRUN --mount=type=cache,target=/c a `\n"
                                "# between\n\n  b <<-'E'\n\t$x\n\tE\nCOPY [\"a b\", \"c\"]\n";
     auto_buffer struct buffer saved = {0};
-    auto_json json_t *plain = NULL, *windows = NULL, *old_mac = NULL;
+    auto_arena struct arena arena = {0};
+    struct dockerfile plain = {0}, windows = {0}, old_mac = {0};
     struct error err;
 
-    buffer_printf(&saved, BYTE_ORDER_MARK);
+    buffer_printf(&saved, UTF8_MARK);
     for (const char *at = text; *at; at++)
         buffer_printf(&saved, "%s%c", *at == '\n' ? "\r" : "", *at);
-    assert_int_equal(dockerfile_parse(bytes_of_text(text), &plain, &err), 0);
-    assert_int_equal(dockerfile_parse(buffer_bytes(&saved), &windows, &err), 0);
-    assert_true(json_equal(plain, windows));
+    assert_int_equal(dockerfile_parse(bytes_of_text(text), &arena, &plain, &err), 0);
+    assert_int_equal(dockerfile_parse(buffer_bytes(&saved), &arena, &windows, &err), 0);
+    assert_same(&plain, &windows);
 
     saved.len = 0;
     for (const char *at = text; *at; at++)
         buffer_printf(&saved, "%c", *at == '\n' ? '\r' : *at);
-    assert_int_equal(dockerfile_parse(buffer_bytes(&saved), &old_mac, &err), 0);
-    assert_true(json_equal(plain, old_mac));
+    assert_int_equal(dockerfile_parse(buffer_bytes(&saved), &arena, &old_mac, &err), 0);
+    assert_same(&plain, &old_mac);
 
-    const json_t *run = json_array_get(json_object_get(plain, "instructions"), 1);
-    const json_t *heredoc = json_array_get(json_object_get(run, "heredocs"), 0);
-    assert_int_equal(json_get_integer(run, "line", 0), 4);
-    assert_string_equal(json_get_text(run, "text", ""), "a   b <<-'E'");
-    assert_string_equal(json_get_text(heredoc, "content", ""), "$x\n");
-    assert_false(json_get_flag(heredoc, "expands", true));
+    const struct instruction *run = &plain.instructions.items[1];
+    assert_int_equal(run->line, 4);
+    assert_string_equal(run->text, "a   b <<-'E'");
+    assert_string_equal(run->heredocs.items[0].content, "$x\n");
+    assert_false(run->heredocs.items[0].expands);
 }
 
 static void test_a_refusal_names_its_line(void **state)
@@ -64,10 +93,11 @@ static void test_a_refusal_names_its_line(void **state)
         {"FROM a\nCOPY", "line 2: COPY needs"},
         {"# nothing", "no FROM"},
     };
+    auto_arena struct arena arena = {0};
     struct error err;
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_int_equal(dockerfile_parse(bytes_of_text(cases[i][0]), &(json_t *){NULL}, &err),
+        assert_int_equal(dockerfile_parse(bytes_of_text(cases[i][0]), &arena, &(struct dockerfile){0}, &err),
                          -EINVAL);
         assert_non_null(strstr(err.text, cases[i][1]));
     }
@@ -80,14 +110,15 @@ static void test_ignored_paths(void **state)
                                            "build/out"};
     static const char *const kept[] = {"src/a.log", "docs/keep.md", ".github", "src/build",
                                        "#comment"};
-    auto_json json_t *patterns = ignore_parse(bytes_of_text(
-        BYTE_ORDER_MARK ".git\r\n#comment\r\n*.log "
-                        "\r\n\r\n**/node_modules\r./docs/\n!docs/keep.md\n**.pyc\n/build/**"));
+    auto_arena struct arena arena = {0};
+    struct text_list patterns = ignore_parse_typed(bytes_of_text(
+        UTF8_MARK ".git\r\n#comment\r\n*.log "
+                        "\r\n\r\n**/node_modules\r./docs/\n!docs/keep.md\n**.pyc\n/build/**"), &arena);
 
     for (size_t i = 0; i < COUNT_OF(excluded); i++)
-        assert_true(ignore_excludes(patterns, excluded[i]));
+        assert_true(ignore_excludes_typed(patterns, excluded[i]));
     for (size_t i = 0; i < COUNT_OF(kept); i++)
-        assert_false(ignore_excludes(patterns, kept[i]));
+        assert_false(ignore_excludes_typed(patterns, kept[i]));
 }
 
 int main(void)

@@ -6,6 +6,8 @@
 #include "lib/base/program.h"
 #include "lib/image/catalog.h"
 #include "lib/image/kernel.h"
+#include "lib/image/assets.h"
+#include "lib/image/disk.h"
 
 static const char elf[] = "\177ELF\2\1\1\0\0\0\0\0\0\0\0\0\2\0\x3e\0"
                           "Linux version %s Linux version 6.12.1-test (someone)";
@@ -16,39 +18,40 @@ static int node_dir;
 static void add_template(const char *name, const char *tag, const char *alias)
 {
     auto_free char *content = text_format("%s %s", name, tag);
-    char image[DIGEST_SIZE];
+    auto_arena struct arena arena = {0};
+    struct template template = {name, tag, {&alias, alias != NULL}};
 
-    assert_int_equal(asset_store(node_dir, bytes_of_text(content), image, &err), 0);
-    auto_json json_t *template =
-        json_pack("{ss ss s[s*] ss}", "name", name, "tag", tag, "aliases", alias, "image", image);
-    assert_int_equal(catalog_add_template(node_dir, "p", template, &err), 0);
+    assert_int_equal(asset_store(node_dir, bytes_of_text(content), template.images.image.hex, &err), 0);
+    assert_int_equal(catalog_add_template_typed(node_dir, "p", &template, &arena, &err), 0);
 }
 
 /* outcome is "NAME:TAG", or the reason for a refusal. */
 static void assert_finds(const char *reference, const char *outcome)
 {
-    auto_json json_t *found = NULL;
+    auto_arena struct arena arena = {0};
+    struct template found = {0};
 
-    if (catalog_find_template(node_dir, "p", reference, &found, &err) < 0) {
+    if (catalog_find_template_typed(node_dir, "p", reference, &arena, &found, &err) < 0) {
         assert_string_equal(err.reason, outcome);
         return;
     }
     auto_free char *text =
-        text_format("%s:%s", json_get_text(found, "name", ""), json_get_text(found, "tag", ""));
+        text_format("%s:%s", found.name, found.tag);
     assert_string_equal(text, outcome);
 }
 
 static void templates_are_found_by_name_alias_tag_and_digest(void **state)
 {
-    auto_json json_t *all = NULL;
+    auto_arena struct arena arena = {0};
+    struct template_list all = {0};
 
     assert_finds("base", "template_not_found");
     add_template("node", "latest", "base");
     add_template("base", "old", NULL);
     add_template("base", "latest", "seed");
-    assert_int_equal(catalog_templates(node_dir, "p", &all, &err), 0);
+    assert_int_equal(catalog_templates_typed(node_dir, "p", &arena, &all, &err), 0);
     auto_free char *pinned =
-        text_format("seed@%.15s", json_get_text(json_array_get(all, 1), "digest", ""));
+        text_format("seed@%.15s", all.items[1].digest);
 
     assert_finds("base", "base:latest");
     assert_finds("seed:old", "base:old");
@@ -57,14 +60,35 @@ static void templates_are_found_by_name_alias_tag_and_digest(void **state)
     assert_finds("base@sha256:", "template_release_not_found");
     assert_finds("../p/base", "template_not_found");
     assert_finds("", "template_not_found");
-    assert_int_equal(catalog_templates(node_dir, "..", &all, &err), -EINVAL);
+    assert_int_equal(catalog_templates_typed(node_dir, "..", &arena, &all, &err), -EINVAL);
+}
+
+/* The golden copies are templates that the first release stored, each with the digest it gave. */
+static void digests_are_those_of_the_first_release(void **state)
+{
+    auto_buffer struct buffer text = {0};
+    auto_arena struct arena arena = {0};
+    int checked = 0;
+
+    assert_int_equal(file_read(AT_FDCWD, "golden/images/template.jsonl", MIB, &text, &err), 0);
+    for (char *rest = (char *)text.ptr, *line; (line = strsep(&rest, "\n")) && *line;) {
+        struct template template = {0};
+
+        assert_int_equal(template_decode(bytes_of_text(line), &arena, &template, &err), 0);
+        if (!*template.digest)
+            continue;
+        assert_string_equal(template_compute_digest(&template, &arena), template.digest);
+        checked++;
+    }
+    assert_true(checked >= 6);
 }
 
 static void a_missing_kernel_means_not_set_up(void **state)
 {
-    auto_json json_t *kernel = NULL;
+    auto_arena struct arena arena = {0};
+    struct guest_kernel kernel = {0};
 
-    assert_int_equal(catalog_kernel(node_dir, &kernel, &err), -ENOPKG);
+    assert_int_equal(catalog_kernel_typed(node_dir, &arena, &kernel, &err), -ENOPKG);
     assert_string_equal(err.reason, "not_set_up");
 }
 
@@ -143,6 +167,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(templates_are_found_by_name_alias_tag_and_digest),
+        cmocka_unit_test(digests_are_those_of_the_first_release),
         cmocka_unit_test(a_missing_kernel_means_not_set_up),
         cmocka_unit_test(a_file_is_stored_under_its_sha256),
         cmocka_unit_test(a_bzimage_is_unpacked_unless_it_is_cut),

@@ -1,32 +1,40 @@
-/* Dockerfiles and their words. No I/O. Faults have the reason "bad_dockerfile". */
+/* Parses a Dockerfile into its instructions. This does no I/O. */
 #pragma once
 
-#include "protocol/codec/json.h"
-#include "protocol/reasons.h"
+#include "lib/dockerfile/words.h"
 
 #define DOCKERFILE_LIMIT MIB
 #define INSTRUCTION_LIMIT 2000
 #define STAGE_LIMIT 64
-#define WORD_LIMIT (256 * KIB)
 
-#define bad_dockerfile(err, ...) error_refuse(err, EINVAL, REASON_BAD_DOCKERFILE, __VA_ARGS__)
-
-/* Gives {escape, instructions: [{line, keyword, flags: {NAME: [VALUE]}, text, list?, heredocs}]}.
- * keyword is in upper case, text is what follows the flags, and list is that as an array of strings
- * if it is one. A heredoc is {name, content, expands}. An error names its line. */
-int dockerfile_parse(struct bytes text, json_t **ret, struct error *err);
-
-/* Splits at spaces that are not quoted, and changes nothing else. */
-json_t *words_split(const char *text, char escape);
-
-struct expansion {
-    const json_t *variables;
-    char escape;
-    bool keeps_quotes; /* as in a heredoc */
+struct heredoc {
+    const char *name, *content;
+    bool expands; /* its name was not quoted */
 };
 
-/* Replaces variables and removes quotes. The caller frees the result. */
-int word_expand(const char *word, const struct expansion *how, char **ret, struct error *err);
+struct heredoc_list {
+    LIST_MEMBERS(struct heredoc);
+};
 
-/* The name in a word such as <<-"EOF", for the caller to free; or NULL if it opens no heredoc. */
-char *heredoc_name(const char *word);
+/* All its text is UTF-8. */
+struct instruction {
+    int line;
+    const char *keyword;   /* in upper case */
+    struct text_map flags; /* in their order; a name may come more than once */
+    const char *text;      /* what follows the flags */
+    struct text_list list; /* the text as a JSON array of strings; its items are NULL if it is none */
+    struct heredoc_list heredocs;
+};
+
+struct instruction_list {
+    LIST_MEMBERS(struct instruction);
+};
+
+struct dockerfile {
+    char escape;
+    struct instruction_list instructions;
+};
+
+/* A fault has REASON_BAD_DOCKERFILE, and its text names the line. */
+int dockerfile_parse(struct bytes text, struct arena *arena, struct dockerfile *ret,
+                     struct error *err);

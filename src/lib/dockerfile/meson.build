@@ -2,6 +2,7 @@ dockerfile_sources = files(
   'ignore.c',
   'parse.c',
   'untyped.c',
+  'variables.c',
   'words.c',
 )
 dockerfile_needs = [protocol_dep]

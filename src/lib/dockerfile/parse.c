@@ -1,9 +1,11 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "lib/base/utf8.h"
 #include "lib/dockerfile/dockerfile.h"
+#include "protocol/codec/codec.h"
 
-/* Each with the flags that it takes. */
+/* Each keyword, and the flags that it takes with a space around each. */
 static const char *const keywords[][2] = {
     {"FROM", " platform "},
     {"RUN", " mount network "},
@@ -29,6 +31,7 @@ struct reader {
     int line;
     char escape;
     const char *line_end;
+    struct arena *arena; /* for the result */
 };
 
 static char *next_line(struct reader *reader)
@@ -54,7 +57,7 @@ static char *trim_end(char *text)
     return text;
 }
 
-/* "# escape=`" and its kin count only before anything else. */
+/* A directive, such as "# escape=`", counts only at the top of the file. */
 static int read_directives(struct reader *reader, struct error *err)
 {
     while (reader->rest && *reader->rest == '#') {
@@ -92,47 +95,34 @@ static int read_logical_line(struct reader *reader, struct buffer *into)
     return first;
 }
 
-static int read_flags(char **text, const char *keyword, const char *known, char escape,
-                      json_t *flags, struct error *err)
+static int read_flags(struct reader *reader, char **text, const char *known,
+                      struct instruction *instruction, struct error *err)
 {
-    auto_json json_t *words = words_split(*text, escape);
+    auto_arena struct arena scratch = {0};
+    struct text_list words = words_split(*text, reader->escape, &scratch);
 
-    for (size_t i = 0; text_starts_with(*text, "--"); i++) {
-        const char *word = json_string_value(json_array_get(words, i)),
-                   *equals = strchrnul(word, '=');
+    for (size_t i = 0; i < words.count && text_starts_with(*text, "--"); i++) {
+        const char *word = words.items[i], *equals = strchrnul(word, '=');
         auto_free char *name = bytes_to_text(bytes_of(word + 2, equals - word - 2));
         auto_free char *spaced = text_format(" %s ", name);
 
         if (!known || !strstr(known, spaced) || strchr(name, ' '))
-            return bad_dockerfile(err, "%s --%.64s is not supported", keyword, name);
-        if (!json_object_get(flags, name))
-            json_object_set_new(flags, name, json_array());
-        json_array_append_new(json_object_get(flags, name),
-                              json_string(*equals ? equals + 1 : "true"));
+            return bad_dockerfile(err, "%s --%.64s is not supported", instruction->keyword, name);
+        LIST_ADD(reader->arena, &instruction->flags,
+                 {arena_text(reader->arena, name),
+                  *equals ? arena_text(reader->arena, equals + 1) : "true"});
         *text = skip_spaces(*text + strlen(word));
     }
     return 0;
 }
 
-/* NULL unless the text is an array of strings. */
-static json_t *read_list(const char *text)
+static int read_heredocs(struct reader *reader, struct instruction *instruction, struct error *err)
 {
-    auto_json json_t *list = *text == '[' ? json_loads(text, 0, NULL) : NULL;
+    auto_arena struct arena scratch = {0};
+    struct text_list words = words_split(instruction->text, reader->escape, &scratch);
 
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        if (!json_is_string(json_array_get(list, i)))
-            return NULL;
-    }
-    return take_pointer(list);
-}
-
-static int read_heredocs(struct reader *reader, const char *text, json_t *heredocs,
-                         struct error *err)
-{
-    auto_json json_t *words = words_split(text, reader->escape);
-
-    for (size_t i = 0; i < json_array_size(words); i++) {
-        const char *word = json_string_value(json_array_get(words, i)), *line;
+    for (size_t i = 0; i < words.count; i++) {
+        const char *word = words.items[i], *line;
         auto_free char *name = heredoc_name(word);
         auto_buffer struct buffer content = {0};
 
@@ -146,14 +136,14 @@ static int read_heredocs(struct reader *reader, const char *text, json_t *heredo
         }
         if (!line)
             return bad_dockerfile(err, "no line %.64s ends the heredoc", name);
-        json_array_append_new(heredocs,
-                              json_pack("{ss ss sb}", "name", name, "content",
-                                        buffer_text(&content), "expands", !strpbrk(word, "'\"")));
+        LIST_ADD(reader->arena, &instruction->heredocs,
+                 {arena_text(reader->arena, name), arena_text(reader->arena, buffer_text(&content)),
+                  .expands = !strpbrk(word, "'\"")});
     }
     return 0;
 }
 
-static int read_instruction(struct reader *reader, char *text, json_t *instruction,
+static int read_instruction(struct reader *reader, char *text, struct instruction *instruction,
                             struct error *err)
 {
     size_t length = strcspn(text = skip_spaces(text), " \t"), kind = 0;
@@ -165,51 +155,52 @@ static int read_instruction(struct reader *reader, char *text, json_t *instructi
         return bad_dockerfile(err, "%.*s is not a supported instruction", (int)min_size(length, 64),
                               text);
 
-    const char *keyword = keywords[kind][0];
-    json_t *flags = json_object(), *heredocs = json_array();
-    json_object_update_new(instruction, json_pack("{ss so so}", "keyword", keyword, "flags", flags,
-                                                  "heredocs", heredocs));
+    const char *keyword = instruction->keyword = keywords[kind][0];
     text = trim_end(skip_spaces(text + length));
     if (!text_equal(keyword, "CMD") && !text_equal(keyword, "ENTRYPOINT") &&
-        read_flags(&text, keyword, keywords[kind][1], reader->escape, flags, err) < 0)
+        read_flags(reader, &text, keywords[kind][1], instruction, err) < 0)
         return error_pass(err);
     if (!*text)
         return bad_dockerfile(err, "%s needs an argument", keyword);
 
-    json_t *list = read_list(text);
-    json_object_update_new(instruction, json_pack("{ss so*}", "text", text, "list", list));
-    if (!list &&
+    /* Text that is no JSON array of strings is left to the shell. */
+    struct error ignored;
+    instruction->text = arena_text(reader->arena, text);
+    if (*text == '[')
+        (void)text_list_decode(bytes_of_text(text), reader->arena, &instruction->list, &ignored);
+    if (!instruction->list.items &&
         (text_equal(keyword, "RUN") || text_equal(keyword, "COPY") || text_equal(keyword, "ADD")))
-        return read_heredocs(reader, text, heredocs, err);
+        return read_heredocs(reader, instruction, err);
     return 0;
 }
 
-static int check_place(const json_t *instructions, const char *keyword, int *stages,
+/* number counts from 1. */
+static int check_place(size_t number, const char *keyword, int *stages,
                        struct error *err)
 {
     *stages += text_equal(keyword, "FROM");
     if (!*stages && !text_equal(keyword, "ARG"))
         return bad_dockerfile(err, "only ARG may come before the first FROM");
-    if (*stages > STAGE_LIMIT || json_array_size(instructions) > INSTRUCTION_LIMIT)
+    if (*stages > STAGE_LIMIT || number > INSTRUCTION_LIMIT)
         return bad_dockerfile(err, "a Dockerfile has at most %d stages and %d instructions",
                               STAGE_LIMIT, INSTRUCTION_LIMIT);
     return 0;
 }
 
-int dockerfile_parse(struct bytes text, json_t **ret, struct error *err)
+int dockerfile_parse(struct bytes text, struct arena *arena, struct dockerfile *ret, struct error *err)
 {
     if (text.len > DOCKERFILE_LIMIT)
         return bad_dockerfile(err, "a Dockerfile has at most %d bytes", (int)DOCKERFILE_LIMIT);
     if (text.len && memchr(text.ptr, '\0', text.len))
         return bad_dockerfile(err, "the Dockerfile holds a NUL; save it as UTF-8, not UTF-16");
 
-    /* A comment in another encoding does no harm. */
-    auto_json json_t *unicode = json_from_bytes(text);
-    auto_free char *copy = text_copy(json_string_value(unicode));
-    auto_json json_t *instructions = json_array();
-    struct reader reader = {
-        copy + (text_starts_with(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0), 0, '\\',
-        strchr(copy, '\n') ? "\n" : "\r"};
+    /* Text that is not UTF-8 is repaired and not refused, since it is mostly in a comment. */
+    auto_buffer struct buffer repaired = {0};
+    utf8_append_repaired(&repaired, bytes_skip_byte_order_mark(text));
+
+    struct reader reader = {(char *)repaired.ptr, 0, '\\',
+                            strchr(buffer_text(&repaired), '\n') ? "\n" : "\r", arena};
+    struct instruction_list instructions = {0};
     int stages = 0;
 
     if (read_directives(&reader, err) < 0)
@@ -221,14 +212,13 @@ int dockerfile_parse(struct bytes text, json_t **ret, struct error *err)
         if (!line)
             break;
         auto_free char *logical = text_copy(buffer_text(&joined));
-        json_t *instruction = json_pack("{si}", "line", line);
-        json_array_append_new(instructions, instruction);
+        struct instruction *instruction = LIST_ADD(arena, &instructions, {line});
         if (read_instruction(&reader, logical, instruction, err) < 0 ||
-            check_place(instructions, json_get_text(instruction, "keyword", ""), &stages, err) < 0)
+            check_place(instructions.count, instruction->keyword, &stages, err) < 0)
             return error_wrap(err, "line %d", line);
     }
     if (!stages)
         return bad_dockerfile(err, "the Dockerfile has no FROM");
-    *ret = json_pack("{si sO}", "escape", reader.escape, "instructions", instructions);
+    *ret = (struct dockerfile){reader.escape, instructions};
     return 0;
 }

@@ -1,16 +1,16 @@
+#include "lib/dockerfile/words.h"
+
 #include <ctype.h>
 #include <fnmatch.h>
 
-#include "lib/dockerfile/dockerfile.h"
-
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 #define NESTING_LIMIT 16
-/* Each length is tried against the pattern. */
+/* A longer value is not trimmed, because each of its lengths is tried against the pattern. */
 #define TRIMMED_LIMIT 4096
 
-json_t *words_split(const char *text, char escape)
+struct text_list words_split(const char *text, char escape, struct arena *arena)
 {
-    json_t *words = json_array();
+    struct text_list words = {0};
 
     while (*(text += strspn(text, " \t"))) {
         const char *start = text;
@@ -21,7 +21,7 @@ json_t *words_split(const char *text, char escape)
             else if (quote ? *text == quote : *text == '"' || *text == '\'')
                 quote = (char)(quote ? 0 : *text);
         }
-        json_array_append_new(words, json_from_bytes(bytes_of(start, text - start)));
+        LIST_ADD(arena, &words, arena_text_of_bytes(arena, bytes_of(start, text - start)));
     }
     return words;
 }
@@ -98,8 +98,10 @@ static int scan_variable(struct scanner *scanner, struct buffer *out, struct err
     bool is_braced = *scanner->at == '{';
     size_t length = strspn(scanner->at += is_braced, NAME_CHARACTERS);
     auto_free char *name = bytes_to_text(bytes_of(scanner->at, length));
-    const char *value = json_get_text(scanner->how->variables, name, NULL);
+    const char *value = variables_get(scanner->how->variables, name);
 
+    if (!value)
+        value = variables_get(scanner->how->defaults, name);
     scanner->at += length;
     if (is_braced && (!length || *scanner->at != '}'))
         return scan_modifier(scanner, name, value, out, err);
@@ -108,7 +110,7 @@ static int scan_variable(struct scanner *scanner, struct buffer *out, struct err
     return 0;
 }
 
-/* Up to and past stop, which is a quote, a brace or the end. */
+/* Expands up to stop, which is a quote, a brace or the end of the text, and skips that. */
 static int scan(struct scanner *scanner, char stop, struct buffer *out, struct error *err)
 {
     const struct expansion *how = scanner->how;

@@ -86,7 +86,7 @@ static int on_progress(void *context, curl_off_t due, curl_off_t got, curl_off_t
     return download->failed;
 }
 
-/* libcurl keeps the authorization from any other host that a redirect names. */
+/* libcurl does not send the authorization on to another host that a redirect names. */
 static CURLcode attempt(struct download *download, const char *url, const char *authorization,
                         const char *form)
 {
@@ -141,16 +141,17 @@ static int refuse_access(const struct registry *registry, struct error *err)
                         registry->credential ? "other credentials" : "credentials");
 }
 
-/* NULL with no password. */
-static char *basic_authorization(const json_t *credential)
+/* NULL if there is no password. */
+static char *basic_authorization(const struct registry_credential *credential)
 {
-    auto_free char *pair = text_format("%s:%s", json_get_text(credential, "username", ""),
-                                       json_get_text(credential, "password", ""));
-    auto_buffer struct buffer encoded = {0};
+    if (!credential || !credential->password)
+        return NULL;
 
+    auto_free char *pair = text_format("%s:%s", credential->username ? credential->username : "",
+                                       credential->password);
+    auto_buffer struct buffer encoded = {0};
     base64_encode(bytes_of_text(pair), &encoded);
-    return json_object_get(credential, "password") ? text_format("Basic %s", buffer_text(&encoded))
-                                                   : NULL;
+    return text_format("Basic %s", buffer_text(&encoded));
 }
 
 static void add_parameter(struct buffer *query, const char *name, const char *value)
@@ -162,16 +163,18 @@ static void add_parameter(struct buffer *query, const char *name, const char *va
     curl_free(escaped);
 }
 
-/* A token service that fails for now leaves the authorization as it was. */
+/* If the token service has a passing fault, this succeeds and leaves the authorization as it was,
+ * so that the caller tries again. */
 static int fetch_token(struct registry *registry, const char *challenge, struct error *err)
 {
     auto_free char *realm = challenge_parameter(challenge, "realm");
     auto_free char *service = challenge_parameter(challenge, "service");
     auto_free char *scope = text_format("repository:%s:pull", registry->reference.repository);
     auto_free char *basic = basic_authorization(registry->credential);
-    const char *identity = json_get_text(registry->credential, "identity_token", NULL);
+    const char *identity = registry->credential ? registry->credential->identity_token : NULL;
     auto_buffer struct buffer query = {0}, text = {0};
-    auto_json json_t *answer = NULL;
+    auto_arena struct arena arena = {0};
+    struct registry_token answer = {0};
     struct download download = {registry, append_piece, &text, MIB, .err = err};
 
     if (!realm)
@@ -191,11 +194,11 @@ static int fetch_token(struct registry *registry, const char *challenge, struct 
         return error_pass(err);
     if (download.status / 100 == 4 && download.status != 429)
         return refuse_access(registry, err);
-    if (json_parse(buffer_bytes(&text), &answer, err) < 0)
+    if (registry_token_decode(buffer_bytes(&text), &arena, &answer, err) < 0)
         return 0;
 
-    const char *token = json_get_text(answer, "token", json_get_text(answer, "access_token", ""));
-    if (!*token || strpbrk(token, "\r\n"))
+    const char *token = answer.token ? answer.token : answer.access_token;
+    if (!token || !*token || strpbrk(token, "\r\n"))
         return refuse_access(registry, err);
     free(registry->authorization);
     registry->authorization = text_format("Bearer %s", token);
@@ -206,7 +209,8 @@ static int authenticate(struct registry *registry, struct error *err)
 {
     struct curl_header *header = NULL;
 
-    /* A host that a redirect led to has no say in where the credentials go. */
+    /* Only the first response's challenge counts: a host that a redirect led to must not decide
+     * where the credentials go. */
     if (curl_easy_header(registry->curl, "WWW-Authenticate", 0, CURLH_HEADER, 0, &header) !=
         CURLHE_OK)
         return refuse_access(registry, err);
@@ -282,7 +286,7 @@ static int fetch(struct download *download, const char *kind, const char *name, 
                 return error_pass(download->err);
             continue;
         }
-        /* A long download may be cut often, and still get somewhere. */
+        /* A long download may be cut often, so an attempt that made progress is no failure. */
         failures = download->taken - before > 16 * MIB ? 0 : failures + 1;
         if (failures == ATTEMPTS || (status / 100 == 4 && status != 429 && status != 408) ||
             code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CONNECT_ERROR)

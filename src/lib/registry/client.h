@@ -1,18 +1,19 @@
 /* Reads one repository of a registry, with tokens, redirects and retries.
  *
- * The reasons are "registry_unauthorized", whose text starts with the host and a colon,
- * "image_not_found" and "registry_failed". */
+ * A failure has REASON_IMAGE_NOT_FOUND, REASON_REGISTRY_FAILED or REASON_REGISTRY_UNAUTHORIZED. The
+ * text of the last starts with the host and a colon. */
 #pragma once
 
 #include "lib/registry/reference.h"
 #include "lib/registry/route.h"
+#include "protocol/images/job_options.h"
 
-/* Starts with the first group set, and the rest zero. */
+/* The caller sets the first group of members, and leaves the rest zero. */
 struct registry {
     struct reference reference;
     const struct registry_route *route;
-    const json_t *credential; /* {username, password} or {identity_token}; or NULL */
-    bool allows_http;         /* as is always so for a host on loopback */
+    const struct registry_credential *credential; /* or NULL */
+    bool allows_http;         /* a host on loopback may use plain HTTP anyway */
     /* Called at least once a second. A failure ends the transfer. */
     int (*pulse)(void *context, struct error *err);
     void *context;

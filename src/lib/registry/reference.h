@@ -3,6 +3,7 @@
 
 #include "lib/base/digest.h"
 #include "protocol/images/names.h"
+#include "lib/base/error.h"
 
 #define DOCKER_HUB "docker.io"
 
@@ -14,7 +15,7 @@ struct reference {
 };
 
 int reference_parse(const char *text, struct reference *ret, struct error *err);
-/* With nothing left out. The caller frees these two. */
+/* The reference in full. The caller frees the result of this and of the next. */
 char *reference_format(const struct reference *reference);
 /* NAME:TAG of the template that holds the image unless it is given a name. */
 char *reference_template(const struct reference *reference);

@@ -8,14 +8,12 @@
 #include "lib/policy/guard.h"
 #include "lib/upstream/upstream.h"
 
-static bool is_pinned(const json_t *resolve, const struct address *address)
+static bool is_pinned(struct text_map resolve, const struct address *address)
 {
-    const char *name;
-    const json_t *text;
     struct address pinned;
 
-    json_object_foreach ((json_t *)resolve, name, text) {
-        if (address_parse(json_string_value(text), &pinned) &&
+    FOR_EACH (pin, resolve) {
+        if (address_parse(pin->value, &pinned) &&
             !memcmp(&pinned, address, sizeof(pinned)))
             return true;
     }
@@ -33,7 +31,7 @@ static bool is_permitted(const struct registry_route *route, const struct sockad
 
     bool is_own = upstream_is_own(&address);
     return (!is_own && address_is_public(&address)) || is_pinned(route->resolve, &address) ||
-           guard_is_opened(route->open_ranges, &address, is_own);
+           guard_is_opened_typed(route->open_ranges, &address, is_own);
 }
 
 static curl_socket_t open_guarded(void *route, curlsocktype purpose, struct curl_sockaddr *peer)
@@ -55,12 +53,11 @@ CURLcode route_trust_more(CURL *curl, void *context, void *pem)
     return CURLE_OK;
 }
 
-static void use_proxy(const json_t *proxy, const char *exempt, CURL *curl)
+static void use_proxy(const struct upstream_proxy *proxy, const char *exempt, CURL *curl)
 {
-    const char *host = json_get_text(proxy, "host", ""),
-               *basic = json_get_text(proxy, "authorization", NULL);
-    auto_free char *url = text_format(strchr(host, ':') ? "http://[%s]:%d" : "http://%s:%d", host,
-                                      (int)json_get_integer(proxy, "port", 0));
+    const char *basic = proxy->authorization;
+    auto_free char *url = text_format(strchr(proxy->host, ':') ? "http://[%s]:%d" : "http://%s:%d",
+                                      proxy->host, proxy->port);
     auto_buffer struct buffer pair = {0};
 
     curl_easy_setopt(curl, CURLOPT_PROXY, url);
@@ -77,13 +74,12 @@ struct curl_slist *route_apply(const struct registry_route *route, CURL *curl)
 {
     auto_buffer struct buffer exempt = {0};
     struct curl_slist *pins = NULL;
-    const char *name;
-    const json_t *value;
 
-    /* Behind a proxy the guard sees no address, so all goes there but for the operator's pins. */
+    /* With a proxy, open_guarded sees no address. So a guarded route bypasses the proxy only for the
+     * names that the operator has pinned. */
     buffer_printf(&exempt, "%s", route->is_guarded ? "" : "localhost,127.0.0.1,::1");
-    json_object_foreach ((json_t *)route->resolve, name, value) {
-        const char *address = json_string_value(value);
+    FOR_EACH (pair, route->resolve) {
+        const char *name = pair->key, *address = pair->value;
         auto_free char *pin =
             text_format(strchr(address, ':') ? "%s::[%s]:" : "%s::%s:", name, address);
 

@@ -3,14 +3,15 @@
 
 #include <curl/curl.h>
 
-#include "protocol/codec/json.h"
+#include "protocol/policy/sandbox_policy.h"
 
 struct registry_route {
-    const json_t *resolve;     /* {NAME: ADDRESS} */
-    const json_t *open_ranges; /* [CIDR] */
-    const json_t *proxy;       /* or NULL */
-    const char *authorities;   /* more to trust, as PEM */
-    /* Keep to what a sandbox could be allowed: a reference may name any host, as may a redirect. */
+    struct text_map resolve;            /* from a name to the address that it is pinned to */
+    struct text_list open_ranges;       /* CIDR ranges that count as public */
+    const struct upstream_proxy *proxy; /* or NULL */
+    const char *authorities;            /* more certificates to trust, as PEM */
+    /* Connect only where a sandbox could be allowed to. An image's reference may name any host, and
+     * so may a redirect. */
     bool is_guarded;
 };
 

@@ -6,6 +6,7 @@ protocol_sources += files(
   'names.c',
   'oci.c',
   'size.c',
+  'step_key.c',
   'template.c',
   'template_calls.c',
 )

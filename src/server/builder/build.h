@@ -1,20 +1,26 @@
 /* A template from a Dockerfile. Its commands run in VMs of their own, under a network policy. */
 #pragma once
 
+#include "protocol/policy/rules.h"
 #include "server/builder/context.h"
 #include "server/builder/job.h"
 
-/* All but the first two may be NULL or false. */
+/* All but the first two may be zero. */
 struct build_request {
     const struct context *context;
     struct bytes dockerfile;
-    const char *target;      /* a stage's name; by default the last */
-    const json_t *arguments; /* {NAME: VALUE}, for ARG */
-    const json_t *rules;     /* NULL is closed */
-    const json_t *secrets;   /* names */
+    const char *target;              /* a stage's name; by default the last */
+    struct text_map arguments_typed; /* for ARG */
+    struct rule_list rules_typed;    /* without any, the network is closed */
+    struct text_list secrets_typed;  /* names */
     bool skips_cache;
+    const json_t *arguments, *rules, *secrets; /* UNTYPED */
 };
 
 /* Needs a job that has begun. */
+int build_template_typed(const struct job *job, const struct build_request *request,
+                         struct arena *arena, struct template *ret, struct error *err);
+
+/* UNTYPED */
 int build_template(const struct job *job, const struct build_request *request, json_t **ret,
                    struct error *err);

@@ -1,7 +1,9 @@
-/* A stage's VM, and the cache of its steps. */
-#include "protocol/codec/untyped_call.h"
+#include "server/builder/build_vm.h"
+
 #include "protocol/guest_calls/output_event.h"
-#include "server/builder/stage.h"
+#include "protocol/images/build_vm_calls.h"
+#include "protocol/images/cache_calls.h"
+#include "protocol/policy/network_log.h"
 
 #define FRAME_TIMEOUT_MS 60000
 #define LOG_PAGE 1000
@@ -10,125 +12,123 @@
 static int open_build_vm(struct stage *stage, struct error *err)
 {
     const struct build *build = stage->build;
-    auto_json json_t *opened = NULL;
+    const struct job *job = build->job;
+    auto_arena struct arena arena = {0};
+    struct build_vm_open_request request = {.project = job->caller->project,
+                                            .images = stage->images,
+                                            .resources = build->vm_size,
+                                            .step = stage->key,
+                                            .rules = build->request->rules_typed};
+    struct build_vm_opened opened = {0};
 
-    stage->build_vm = job_stream(
-        build->job, "bench.open",
-        json_pack("{so sO ss* sO* so}", "images", template_images(stage->template), "resources",
-                  build->resources, "step", *stage->key ? stage->key : NULL, "rules",
-                  build->request->rules, "secrets",
-                  build->request->secrets ? json_incref((json_t *)build->request->secrets)
-                                          : json_array()),
-        &opened, err);
+    if (control_secrets_for_build(job->control, job->caller, build->request->secrets_typed,
+                                  &request.rules, &arena, &request.secrets, err) < 0)
+        return error_pass(err);
+    stage->build_vm = job_stream_typed(job, rpc_build_vm_open(&request, NULL, &opened), err);
     if (stage->build_vm < 0)
         return error_pass(err);
-    return uuid_parse(json_get_text(opened, "bench", NULL), &stage->build_vm_id)
-               ? 0
-               : error_say(err, EPROTO, "the node's answer names no VM");
+    stage->build_vm_id = opened.build_vm;
+    return 0;
 }
 
-int build_vm_stream(struct stage *stage, const char *call, json_t *arguments, json_t **ret,
-                    struct error *err)
+int build_vm_stream(struct stage *stage, struct rpc rpc, struct error *err)
 {
-    if (stage->build_vm < 0 && open_build_vm(stage, err) < 0) {
-        json_decref(arguments);
+    const struct job *job = stage->build->job;
+
+    if (stage->build_vm < 0 && open_build_vm(stage, err) < 0)
         return error_pass(err);
-    }
-    (void)json_object_set_new(arguments, "bench", json_string(stage->build_vm_id.text));
-    return job_stream(stage->build->job, call, arguments, ret, err);
+
+    struct call_target target = {.build_vm = stage->build_vm_id, .project = job->caller->project};
+    return job_stream_typed(job, rpc_with(rpc, call_target_message(&target)), err);
 }
 
-int build_vm_call(struct stage *stage, const char *call, json_t *arguments, json_t **ret,
-                  struct error *err)
+int build_vm_call(struct stage *stage, struct rpc rpc, struct error *err)
 {
-    auto_fd int fd = build_vm_stream(stage, call, arguments, ret, err);
+    auto_fd int fd = build_vm_stream(stage, rpc, err);
 
     return fd < 0 ? fd : 0;
 }
 
-int stage_step(struct stage *stage, json_t *description, step_action act, void *context,
-               struct error *err)
+int stage_step(struct stage *stage, const struct step_inputs *step, step_action act,
+               const void *context, struct error *err)
 {
     const struct build *build = stage->build;
-    auto_json json_t *lineage =
-        json_pack("[s o O o?]", stage->key, template_images(stage->template),
-                  json_object_get(build->resources, "disk_mib"), description);
-    auto_free char *text = json_dumps(lineage, JSON_COMPACT | JSON_SORT_KEYS);
-    auto_json json_t *cached = NULL;
-    char key[DIGEST_SIZE];
+    struct build_vm_keep_request keep = {build->job->caller->project};
+    struct cache_request find = {keep.project, .step = keep.step.hex};
+    struct cache_presence cached = {0};
 
-    if (!description || !text)
+    if (!step_key(&stage->key, &stage->images, build->vm_size.disk_mib, step, &keep.step))
         return bad_dockerfile(err, "a word is not UTF-8");
-    digest_of(bytes_of_text(text), key);
-    /* Once a step has run, what the cache has for a later one came from another run of it. */
+    /* Once a step has run, the cache is not asked again: what it has for a later step was made on
+     * top of another run of this one. */
     if (stage->build_vm < 0 && !build->request->skips_cache &&
-        job_call(build->job, "cache.find", json_pack("{ss}", "step", key), &cached, err) < 0)
+        job_call_typed(build->job, rpc_cache_find(&find, NULL, &cached), err) < 0)
         return error_pass(err);
-    if (json_get_flag(cached, "found", false)
-            ? job_say(build->job, err, "  cached") < 0
-            : act(stage, context, err) < 0 ||
-                  build_vm_call(stage, "bench.keep", json_pack("{ss}", "step", key), NULL, err) < 0)
+    if (cached.found ? job_say(build->job, err, "  cached") < 0
+                     : act(stage, context, err) < 0 ||
+                           build_vm_call(stage, rpc_build_vm_keep(&keep, NULL, NULL), err) < 0)
         return error_pass(err);
-    memcpy(stage->key, key, sizeof(key));
+    stage->key = keep.step;
     return 0;
 }
 
-/* A failed download seldom says that the policy, or a placeholder that was left, is why. */
+static bool is_worth_telling(struct hash_map *told, const char *text)
+{
+    return told->count < REFUSALS_SHOWN && hash_map_set(told, text, NULL);
+}
+
+/* A command whose download failed seldom says that the cause was the network policy, or a secret's
+ * placeholder that the gateway did not replace. So this reports both from the network log. */
 static void tell_refusals(struct stage *stage)
 {
-    auto_json json_t *told = json_object();
-    auto_json json_t *log = NULL;
+    const struct job *job = stage->build->job;
+    auto_arena struct arena arena = {0};
+    auto_hash_map struct hash_map told = {0};
+    struct network_log_request request = {.limit = LOG_PAGE};
+    struct network_log_page log = {0};
     struct error ignored;
-    const json_t *entry;
-    size_t index;
 
-    (void)build_vm_call(stage, "network.log", json_pack("{si si}", "after", 0, "limit", LOG_PAGE),
-                        &log, &ignored);
-    json_array_foreach (json_object_get(log, "entries"), index, entry) {
-        const char *host = json_get_text(entry, "host", "");
-        const char *hint = json_get_text(entry, "hint", NULL);
+    (void)build_vm_call(stage, rpc_network_log(&request, &arena, &log), &ignored);
+    FOR_EACH (entry, log.entries) {
+        const char *host = entry->host ? entry->host : "";
 
-        if (hint && !json_object_get(told, hint) && json_object_size(told) < REFUSALS_SHOWN &&
-            json_object_set(told, hint, json_true()) == 0)
-            (void)job_say(stage->build->job, &ignored, "In a request to %s, %s", host, hint);
-        if (text_equal(json_get_text(entry, "verdict", ""), "refused") &&
-            !json_object_get(told, host) && json_object_size(told) < REFUSALS_SHOWN &&
-            json_object_set(told, host, json_true()) == 0)
-            (void)job_say(stage->build->job, &ignored, "The network policy refused %s; see --allow",
-                          host);
+        if (entry->hint && is_worth_telling(&told, entry->hint))
+            (void)job_say(job, &ignored, "In a request to %s, %s", host, entry->hint);
+        if (text_equal(entry->verdict, "refused") && is_worth_telling(&told, host))
+            (void)job_say(job, &ignored, "The network policy refused %s; see --allow", host);
     }
 }
 
-int build_vm_run(struct stage *stage, json_t *start, struct error *err)
+int build_vm_run(struct stage *stage, const struct process_spec *command, struct error *err)
 {
     const struct job *job = stage->build->job;
+    struct uuid id = uuid_new();
+    struct process_read_request request = {id.text, .follow = true, .start = command};
+    auto_fd int fd = build_vm_stream(stage, rpc_process_read(&request, NULL, NULL), err);
     auto_buffer struct buffer frame = {0};
-    int64_t code = -1;
-    auto_fd int fd = build_vm_stream(
-        stage, "process.read",
-        json_pack("{ss sb so}", "process", uuid_new().text, "follow", true, "start", start), NULL,
-        err);
+    int code = -1;
 
     for (int type = 0; type != FRAME_END;) {
-        auto_json json_t *message = NULL;
-        struct output_event event;
+        auto_arena struct arena arena = {0};
+        struct process_event event = {0};
+        struct output_event output;
 
         if (fd < 0 || job_await(job, fd, err) < 0 ||
             (type = channel_receive(fd, &frame, FRAME_TIMEOUT_MS, err)) < 0 ||
-            (type == FRAME_DATA && output_event_decode(buffer_bytes(&frame), &event) &&
-             job->report(job->context, NEWS_OUTPUT, event.data, err) < 0) ||
-            (type == FRAME_JSON && json_parse(buffer_bytes(&frame), &message, err) < 0))
+            (type == FRAME_DATA && output_event_decode(buffer_bytes(&frame), &output) &&
+             job->report(job->context, NEWS_OUTPUT, output.data, err) < 0) ||
+            (type == FRAME_JSON &&
+             process_event_decode(buffer_bytes(&frame), &arena, &event, err) < 0))
             return error_pass(err);
-
-        const json_t *exit = json_object_get(message, "exit");
-        code = json_get_integer(exit, "code", code);
-        if (code && json_get_flag(exit, "out_of_memory", false))
+        if (!event.exit)
+            continue;
+        code = event.exit->code;
+        if (code && event.exit->out_of_memory)
             return error_refuse(err, ENOMEM, REASON_BUILD_FAILED,
                                 "the command ran out of memory; see --memory");
     }
     if (code == 0)
         return 0;
     tell_refusals(stage);
-    return error_refuse(err, EINVAL, REASON_BUILD_FAILED, "the command exited with %lld",
-                        (long long)code);
+    return error_refuse(err, EINVAL, REASON_BUILD_FAILED, "the command exited with %d", code);
 }

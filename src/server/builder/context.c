@@ -2,8 +2,8 @@
 
 #include <fnmatch.h>
 
-#include "lib/dockerfile/dockerfile.h"
 #include "lib/dockerfile/ignore.h"
+#include "protocol/reasons.h"
 
 #define PIECE_SIZE (256 * KIB)
 #define LINK_FOLLOW_LIMIT 16
@@ -74,12 +74,12 @@ int context_open(int fd, struct context *context, struct error *err)
     int result = index_files(context, &reader, err);
     tar_reader_free(&reader);
     if (result < 0) {
-        text_set(err->reason, sizeof(err->reason), err->code == EINVAL ? "bad_request" : "");
+        error_set_reason(err, err->code == EINVAL ? REASON_BAD_REQUEST : "");
         return error_wrap(err, "the build's files must be a plain tar archive");
     }
     if (context->count)
         qsort(context->files, context->count, sizeof(*context->files), compare_files);
-    /* A copy may take one name of a file and not the other. */
+    /* A hard link becomes a file, since a COPY may take it without the name that it links to. */
     for (struct context_file *file = context->files; file < context->files + context->count;
          file++) {
         const struct context_file *twin =
@@ -164,7 +164,8 @@ int context_append_to(const struct context *context, const char *folder, int arc
     return 0;
 }
 
-/* The length of the path's first steps if the pattern matches those, or else -1. */
+/* If the pattern matches the path or a folder above it, this gives the length of what it matches.
+ * Otherwise it gives -1. */
 static ssize_t matched_length(const char *pattern, const char *path)
 {
     const char *end = *pattern ? strchrnul(path, '/') : path;
@@ -178,7 +179,7 @@ static ssize_t matched_length(const char *pattern, const char *path)
                : -1;
 }
 
-/* A match that is a link stands for what it leads to. */
+/* If a pattern matches a link, what the link leads to is visited under the link's name. */
 static int visit_target(const struct context *context, const struct context_file *link,
                         const char *name, context_visitor visit, void *visitor, struct error *err)
 {

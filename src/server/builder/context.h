@@ -7,13 +7,13 @@
 #define CONTEXT_ENTRY_LIMIT 1000000
 
 struct context_file {
-    struct tar_entry entry; /* it owns the strings */
+    struct tar_entry entry; /* the context owns its strings */
     int64_t offset;         /* of its content */
 };
 
 struct context {
     int fd;
-    struct context_file *files; /* by path */
+    struct context_file *files; /* sorted by path */
     size_t count;
 };
 
@@ -23,7 +23,7 @@ struct context {
 int context_open(int fd, struct context *context, struct error *err);
 void context_free(struct context *context);
 
-/* Appends its files to an archive that is being written, in a folder. */
+/* Appends the context's files, inside a folder, to an archive that is being written. */
 int context_append_to(const struct context *context, const char *folder, int archive,
                       struct error *err);
 
@@ -34,8 +34,8 @@ typedef int (*piece_taker)(void *taker, struct bytes piece, struct error *err);
 int context_read(const struct context *context, const struct context_file *file, piece_taker take,
                  void *taker, struct error *err);
 
-/* Visits each match of the pattern and all that it holds, and gives the count. A name starts with
- * the match's last step; path is the whole one, as the pattern found it. */
+/* Visits each match of the pattern and all that the match holds, and returns the count. For the
+ * pattern "a/b", the file a/b/c has the name "b/c" and the path "a/b/c". */
 typedef int (*context_visitor)(void *visitor, const struct context_file *file, const char *name,
                                const char *path, struct error *err);
 int context_visit(const struct context *context, const char *pattern, context_visitor visit,

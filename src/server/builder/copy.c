@@ -1,12 +1,11 @@
-/* COPY and ADD: files from the context, from text or from another stage, as one tar stream. */
+#include "server/builder/copy.h"
+
 #include "lib/dockerfile/ignore.h"
-#include "protocol/codec/untyped_call.h"
-#include "protocol/link/build_ops.h"
-#include "server/builder/stage.h"
+#include "protocol/guest_calls/file.h"
+#include "server/builder/build_vm.h"
 
 #define BATCH_SIZE (128 * KIB)
 #define FRAME_TIMEOUT_MS 60000
-#define ADDED_ARCHIVE BUILD_SCRATCH "/archive"
 
 struct copier {
     struct stage *stage;
@@ -14,9 +13,10 @@ struct copier {
     bool is_into_folder;
     int upload;
     struct buffer out;
-    struct digester *digester; /* in place of the upload */
+    struct digester *digester; /* if set, the stream is hashed and not sent */
 };
 
+/* Adds to the stream. A piece whose pointer is NULL flushes it. */
 static int emit(void *context, struct bytes piece, struct error *err)
 {
     struct copier *copier = context;
@@ -38,14 +38,15 @@ static int flush(struct copier *copier, struct error *err)
     return emit(copier, bytes_of(NULL, 0), err);
 }
 
-/* name starts with that of the match. A folder's content is copied, and not the folder. */
+/* The first step of name is what the source's pattern matched. If that is a folder, its content is
+ * copied, and not the folder itself. */
 static char *destination_of(const struct copier *copier, const char *name, bool is_folder)
 {
     const char *rest = strchr(name, '/');
 
-    if (copier->plan->keeps_parents || (!rest && !is_folder && copier->is_into_folder))
-        return text_format("%s/%s", copier->plan->destination, name);
-    return text_format("%s%s", copier->plan->destination, rest ? rest : "");
+    if (copier->plan->spec.keeps_parents || (!rest && !is_folder && copier->is_into_folder))
+        return text_format("%s/%s", copier->plan->spec.destination, name);
+    return text_format("%s%s", copier->plan->spec.destination, rest ? rest : "");
 }
 
 static int emit_header(struct copier *copier, struct tar_entry entry, const char *name,
@@ -57,7 +58,7 @@ static int emit_header(struct copier *copier, struct tar_entry entry, const char
 
     entry.path = path;
     entry.target = twin ? twin : entry.target;
-    entry.mode = copier->plan->mode < 0 ? entry.mode : copier->plan->mode;
+    entry.mode = copier->plan->spec.mode < 0 ? entry.mode : copier->plan->spec.mode;
     /* As in Docker, a file that was only touched is no change. */
     entry.modified_s = copier->digester ? 0 : entry.modified_s;
     tar_append_header(&copier->out, &entry);
@@ -68,7 +69,7 @@ static bool is_excluded(const struct copier *copier, const char *name)
 {
     const char *rest = strchr(name, '/');
 
-    return ignore_excludes(copier->plan->excludes, rest ? rest + 1 : name);
+    return ignore_excludes_typed(copier->plan->spec.excludes, rest ? rest + 1 : name);
 }
 
 static int emit_context_file(void *context, const struct context_file *file, const char *name,
@@ -78,20 +79,20 @@ static int emit_context_file(void *context, const struct context_file *file, con
 
     if (is_excluded(copier, name) || file->entry.type == TAR_HARD_LINK)
         return 0;
-    if (emit_header(copier, file->entry, copier->plan->keeps_parents ? path : name, err) < 0 ||
+    if (emit_header(copier, file->entry, copier->plan->spec.keeps_parents ? path : name, err) < 0 ||
         context_read(copier->stage->build->request->context, file, emit, copier, err) < 0)
         return error_pass(err);
     tar_append_padding(&copier->out, file->entry.size);
     return 0;
 }
 
-static int emit_text(struct copier *copier, const json_t *text, struct error *err)
+static int emit_text(struct copier *copier, const struct copy_source *text, struct error *err)
 {
-    struct bytes content = bytes_of_text(json_get_text(text, "content", ""));
+    struct bytes content = bytes_of_text(text->content);
     struct tar_entry entry = {
         TAR_FILE, "", "", 0644, .size = (int64_t)content.len, .modified_s = clock_wall_ms() / 1000};
 
-    if (emit_header(copier, entry, json_get_text(text, "name", ""), err) < 0 ||
+    if (emit_header(copier, entry, text->name, err) < 0 ||
         emit(copier, content, err) < 0)
         return error_pass(err);
     tar_append_padding(&copier->out, entry.size);
@@ -138,9 +139,10 @@ static int emit_archive(struct copier *copier, struct tar_reader *reader, struct
 
 static int emit_from_stage(struct copier *copier, const char *pattern, struct error *err)
 {
-    auto_free char *path = path_simplified(pattern);
-    auto_fd int fd = build_vm_stream(copier->plan->from, "file.export",
-                                     json_pack("{ss+}", "path", "/", path), NULL, err);
+    auto_free char *clean = path_simplified(pattern);
+    auto_free char *path = text_format("/%s", clean);
+    struct file_arguments request = {path};
+    auto_fd int fd = build_vm_stream(copier->plan->from, rpc_file_export(&request, NULL, NULL), err);
     struct download download = {copier->stage->build->job, fd};
     struct tar_reader reader = {download_more, &download};
     int found = fd < 0 ? fd : emit_archive(copier, &reader, err);
@@ -154,9 +156,8 @@ static int emit_sources(struct copier *copier, struct error *err)
 {
     const struct copy_plan *plan = copier->plan;
 
-    for (size_t i = 0; i < json_array_size(plan->sources); i++) {
-        const json_t *source = json_array_get(plan->sources, i);
-        const char *pattern = json_string_value(source);
+    FOR_EACH (source, plan->spec.sources) {
+        const char *pattern = source->pattern;
         int found = !pattern     ? emit_text(copier, source, err)
                     : plan->from ? emit_from_stage(copier, pattern, err)
                                  : context_visit(copier->stage->build->request->context, pattern,
@@ -171,63 +172,58 @@ static int emit_sources(struct copier *copier, struct error *err)
     return flush(copier, err);
 }
 
-int copy_describe(struct stage *stage, const struct copy_plan *plan, json_t **ret,
+int copy_describe(struct stage *stage, const struct copy_plan *plan, struct copy_inputs *ret,
                   struct error *err)
 {
-    struct copier copier = {stage, plan, .digester = digester_new()};
-    int result = plan->from ? 0 : emit_sources(&copier, err);
-    char content[DIGEST_SIZE];
+    if (plan->from) {
+        *ret = (struct copy_inputs){&plan->spec, plan->from->key, &plan->from->images};
+        return 0;
+    }
 
-    digester_end(copier.digester, content);
+    struct copier copier = {stage, plan, .digester = digester_new()};
+    int result = emit_sources(&copier, err);
+    *ret = (struct copy_inputs){&plan->spec};
+    digester_end(copier.digester, ret->origin.hex);
     buffer_free(&copier.out);
-    if (result < 0)
-        return error_pass(err);
-    *ret = json_pack("[s o? O O? s b s? I b]", plan->from ? plan->from->key : content,
-                     plan->from ? template_images(plan->from->template) : NULL, plan->sources,
-                     plan->excludes, plan->destination, plan->is_into_folder, plan->owner,
-                     (json_int_t)plan->mode, plan->keeps_parents);
-    return 0;
+    return result;
 }
 
+/* A link counts if it leads to a folder. */
 static bool is_folder(struct stage *stage, const char *path)
 {
-    auto_json json_t *found = NULL;
+    auto_arena struct arena arena = {0};
+    struct file_arguments stat = {path}, list = {path, .depth = some_integer(1)};
+    struct file_entry_reply found = {0};
     struct error ignored;
 
-    (void)build_vm_call(stage, "file.stat", json_pack("{ss}", "path", path), &found, &ignored);
-    const char *type = json_get_text(json_object_get(found, "entry"), "type", "");
-    return text_equal(type, "directory") ||
-           (text_equal(type, "symlink") &&
-            build_vm_call(stage, "file.list", json_pack("{ss si}", "path", path, "depth", 1), NULL,
-                          &ignored) >= 0);
+    (void)build_vm_call(stage, rpc_file_stat(&stat, &arena, &found), &ignored);
+    return found.entry.type == FILE_TYPE_DIRECTORY ||
+           (found.entry.type == FILE_TYPE_SYMLINK &&
+            build_vm_call(stage, rpc_file_list(&list, NULL, NULL), &ignored) >= 0);
 }
 
 static int begin_upload(struct stage *stage, const char *owner, struct error *err)
 {
-    /* A lone number is the group's too. */
+    /* As in Docker, an owner that is just a number is also the group. */
     bool is_number = owner && !owner[strspn(owner, "0123456789")];
+    auto_free char *both = is_number ? text_format("%s:%s", owner, owner) : NULL;
+    struct file_arguments request = {"/", .owner = both ? both : owner, .keep_owners = true};
 
-    return build_vm_stream(stage, "file.unpack",
-                           json_pack("{ss sb so*}", "path", "/", "keep_owners", true, "owner",
-                                     owner ? json_sprintf("%s%s%s", owner, is_number ? ":" : "",
-                                                          is_number ? owner : "")
-                                           : NULL),
-                           NULL, err);
+    return build_vm_stream(stage, rpc_file_unpack(&request, NULL, NULL), err);
 }
 
-int copy_perform(struct stage *stage, void *context, struct error *err)
+int copy_perform(struct stage *stage, const struct copy_plan *plan, struct error *err)
 {
-    const struct copy_plan *plan = context;
-    auto_fd int upload = begin_upload(stage, plan->owner, err);
+    auto_fd int upload = begin_upload(stage, plan->spec.owner, err);
 
     if (upload < 0)
         return error_pass(err);
 
     struct copier copier = {stage, plan,
-                            plan->is_into_folder || is_folder(stage, plan->destination), upload};
+                            plan->spec.is_into_folder || is_folder(stage, plan->spec.destination), upload};
     int result = emit_sources(&copier, err);
     buffer_free(&copier.out);
-    return result < 0 ? error_pass(err) : job_finish(stage->build->job, upload, NULL, err);
+    return result < 0 ? error_pass(err) : job_finish_typed(stage->build->job, upload, NO_MESSAGE, err);
 }
 
 int copy_make_folder(struct stage *stage, const char *path, const char *owner, int64_t mode,
@@ -241,7 +237,7 @@ int copy_make_folder(struct stage *stage, const char *path, const char *owner, i
     tar_append_end(&archive);
     if (upload < 0 || job_send(stage->build->job, upload, buffer_bytes(&archive), err) < 0)
         return error_pass(err);
-    return job_finish(stage->build->job, upload, NULL, err);
+    return job_finish_typed(stage->build->job, upload, NO_MESSAGE, err);
 }
 
 int copy_parse_mode(const char *text, int64_t *ret, struct error *err)
@@ -252,140 +248,4 @@ int copy_parse_mode(const char *text, int64_t *ret, struct error *err)
     if (!*text || text[strspn(text, "01234567")] || *ret > 07777)
         return bad_dockerfile(err, "a mode must be octal, such as 755, not %.32s", text);
     return 0;
-}
-
-static bool names_archive(const char *path)
-{
-    static const char *const endings[] = {".tar",    ".tgz",     ".txz",    ".tbz2",
-                                          ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst"};
-
-    for (size_t i = 0; path && i < COUNT_OF(endings); i++) {
-        if (strlen(path) > strlen(endings[i]) &&
-            text_equal(path + strlen(path) - strlen(endings[i]), endings[i]))
-            return true;
-    }
-    return false;
-}
-
-/* The image's own tar unpacks it, so the host parses nothing compressed. */
-static int add_archive(struct stage *stage, const struct copy_plan *plan, json_t *source,
-                       struct error *err)
-{
-    /* BusyBox's must be told of the compression. */
-    static const char script[] =
-        "for each in \"$0\"/*; do case $each in *gz) z=z;; *bz2) z=j;; *xz) z=J;; *) z=;; esac;"
-        " tar -xp${z}f \"$each\" -C \"$1\" || exit; done; rm -r \"$0\"";
-    auto_json json_t *sources = json_pack("[O]", source);
-
-    if (copy_perform(stage,
-                     &(struct copy_plan){.sources = sources,
-                                         .destination = ADDED_ARCHIVE,
-                                         .is_into_folder = true,
-                                         .mode = -1},
-                     err) < 0 ||
-        copy_make_folder(stage, plan->destination, plan->owner, 0755, err) < 0 ||
-        build_vm_run(stage,
-                     json_pack("{s[sssss]}", "argv", "/bin/sh", "-c", script, ADDED_ARCHIVE,
-                               plan->destination),
-                     err) < 0)
-        return error_wrap(err, "unpack %.200s with the image's sh and tar",
-                          json_string_value(source));
-    return 0;
-}
-
-static int add_perform(struct stage *stage, void *context, struct error *err)
-{
-    const struct copy_plan *plan = context;
-
-    for (size_t i = 0; i < json_array_size(plan->sources); i++) {
-        json_t *source = json_array_get(plan->sources, i);
-        auto_json json_t *sources = json_pack("[O]", source);
-        struct copy_plan one = *plan;
-
-        one.sources = sources;
-        if ((names_archive(json_string_value(source)) ? add_archive(stage, plan, source, err)
-                                                      : copy_perform(stage, &one, err)) < 0)
-            return error_pass(err);
-    }
-    return 0;
-}
-
-static int read_text(struct stage *stage, const json_t *heredoc, json_t *words, struct error *err)
-{
-    auto_json json_t *variables = stage_variables(stage);
-    const char *content = json_get_text(heredoc, "content", "");
-    auto_free char *expanded = NULL;
-
-    if (json_get_flag(heredoc, "expands", false) &&
-        word_expand(content, &(struct expansion){variables, '\\', true}, &expanded, err) < 0)
-        return error_pass(err);
-    return json_array_append_new(
-        words, json_pack("{sO so}", "name", json_object_get(heredoc, "name"), "content",
-                         json_from_bytes(bytes_of_text(expanded ? expanded : content))));
-}
-
-static int read_words(struct stage *stage, const json_t *instruction, json_t *words,
-                      struct error *err)
-{
-    json_t *list = json_object_get(instruction, "list");
-    auto_json json_t *given =
-        list ? json_incref(list)
-             : words_split(json_get_text(instruction, "text", ""), stage->build->escape);
-
-    for (size_t i = 0, texts = 0; i < json_array_size(given); i++) {
-        const char *word = json_string_value(json_array_get(given, i));
-        auto_free char *heredoc = list ? NULL : heredoc_name(word);
-        auto_free char *expanded = NULL;
-
-        if (heredoc ? read_text(stage,
-                                json_array_get(json_object_get(instruction, "heredocs"), texts++),
-                                words, err) < 0
-                    : stage_expand(stage, word, &expanded, err) < 0)
-            return error_pass(err);
-        if (expanded && (strstr(expanded, "://") || text_starts_with(expanded, "git@")))
-            return bad_dockerfile(err, "a URL as a source is not supported; fetch it in a RUN");
-        if (expanded)
-            json_array_append_new(words, json_from_bytes(bytes_of_text(expanded)));
-    }
-    if (json_array_size(words) < 2 ||
-        !json_is_string(json_array_get(words, json_array_size(words) - 1)))
-        return bad_dockerfile(err, "give one or more sources, and a destination");
-    return 0;
-}
-
-int stage_copy(struct stage *stage, const json_t *instruction, struct error *err)
-{
-    bool adds = text_equal(json_get_text(instruction, "keyword", ""), "ADD");
-    auto_json json_t *words = json_array();
-    auto_free char *from = NULL, *owner = NULL, *mode = NULL, *parents = NULL;
-    struct copy_plan plan = {.sources = words,
-                             .mode = -1,
-                             .excludes =
-                                 json_object_get(json_object_get(instruction, "flags"), "exclude")};
-    json_t *description = NULL;
-
-    if (read_words(stage, instruction, words, err) < 0 ||
-        stage_flag(stage, instruction, "from", 0, &from, err) < 0 ||
-        stage_flag(stage, instruction, "chown", 0, &owner, err) < 0 ||
-        stage_flag(stage, instruction, "chmod", 0, &mode, err) < 0 ||
-        stage_flag(stage, instruction, "parents", 0, &parents, err) < 0 ||
-        copy_parse_mode(mode, &plan.mode, err) < 0)
-        return error_pass(err);
-    plan.keeps_parents = text_equal(parents, "true");
-    if (from && plan.keeps_parents)
-        return bad_dockerfile(err, "COPY --parents with --from is not supported");
-    if (from && stage_find_source(stage, from, &plan.from, err) < 0)
-        return error_pass(err);
-
-    const char *last = json_string_value(json_array_get(words, json_array_size(words) - 1));
-    const char *last_step = strrchr(last, '/') ? strrchr(last, '/') + 1 : last;
-    auto_free char *destination = stage_path(stage, last);
-    plan.destination = destination;
-    plan.owner = owner;
-    plan.is_into_folder = !*last_step || text_equal(last_step, ".") || json_array_size(words) > 2;
-    json_array_remove(words, json_array_size(words) - 1);
-    if (copy_describe(stage, &plan, &description, err) < 0)
-        return error_pass(err);
-    return stage_step(stage, json_pack("[b o]", adds, description),
-                      adds ? add_perform : copy_perform, &plan, err);
 }

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "protocol/codec/untyped_call.h"
+#include "protocol/images/cache_calls.h"
 #include "server/control/resources/access.h"
 
 #define PULSE_MS 1000
@@ -13,8 +13,18 @@
 /* A job keeps what it uses from being collected, so it must end. */
 #define JOB_LIMIT_HOURS 6
 
-/* Of the job on this thread. */
+/* These belong to the job that runs on this thread. */
 static _Thread_local int64_t job_deadline = FOREVER, next_token_check;
+
+int job_check_name(const char *name, struct error *err)
+{
+    auto_free char *copy = text_copy(name);
+    char *tag = copy;
+
+    if (catalog_check_name("name", strsep(&tag, ":"), err) < 0)
+        return error_pass(err);
+    return tag ? catalog_check_name("tag", tag, err) : 0;
+}
 
 int job_begin(const struct job *job, struct error *err)
 {
@@ -24,7 +34,7 @@ int job_begin(const struct job *job, struct error *err)
     if (control_check_room_for_template(job->control, job->caller, err) < 0)
         return error_pass(err);
     job_deadline = deadline_after(JOB_LIMIT_HOURS * 3600 * 1000);
-    return job_stream(job, "cache.hold", json_object(), NULL, err);
+    return job_stream_typed(job, rpc_cache_hold(&(struct cache_owner){job->caller->project}, NULL, NULL), err);
 }
 
 int job_say(const struct job *job, struct error *err, const char *format, ...)
@@ -38,7 +48,7 @@ int job_say(const struct job *job, struct error *err, const char *format, ...)
     return job->report(job->context, NEWS_PROGRESS, bytes_of_text(line), err);
 }
 
-/* A job may have no connection that a revocation could cut. */
+/* Revoking a token cuts its connections, but a job in the background has none. So a job checks. */
 static int check_token(const struct job *job, struct error *err)
 {
     struct credential credential = job->caller->credential;
@@ -65,30 +75,18 @@ int job_await(const struct job *job, int fd, struct error *err)
                         "an import or a build may take at most %d hours", JOB_LIMIT_HOURS);
 }
 
-static int await_reply(const struct job *job, int fd, json_t **ret, struct error *err)
+int job_stream_typed(const struct job *job, struct rpc rpc, struct error *err)
 {
-    return job_await(job, fd, err) < 0 ? error_pass(err)
-                                       : channel_await(fd, ret, FRAME_TIMEOUT_MS, err);
-}
+    auto_fd int fd = control_send_for_template_typed(job->control, job->caller, rpc, err);
 
-int job_stream(const struct job *job, const char *call, json_t *arguments, json_t **ret,
-               struct error *err)
-{
-    auto_json json_t *owned = arguments;
-
-    if (!owned)
-        return error_refuse(err, EINVAL, REASON_BAD_VALUE, "path and every name must be UTF-8");
-
-    auto_fd int fd = control_send_for_template(job->control, job->caller, call, owned, err);
-    if (fd < 0 || await_reply(job, fd, ret, err) < 0)
+    if (fd < 0 || job_await(job, fd, err) < 0 || rpc_await(fd, rpc, FRAME_TIMEOUT_MS, err) < 0)
         return error_pass(err);
     return take_fd(&fd);
 }
 
-int job_call(const struct job *job, const char *call, json_t *arguments, json_t **ret,
-             struct error *err)
+int job_call_typed(const struct job *job, struct rpc rpc, struct error *err)
 {
-    auto_fd int fd = job_stream(job, call, arguments, ret, err);
+    auto_fd int fd = job_stream_typed(job, rpc, err);
 
     return fd < 0 ? fd : 0;
 }
@@ -105,9 +103,10 @@ int job_send(const struct job *job, int fd, struct bytes data, struct error *err
     return 0;
 }
 
-int job_finish(const struct job *job, int fd, json_t **ret, struct error *err)
+int job_finish_typed(const struct job *job, int fd, struct message ret, struct error *err)
 {
-    if (channel_upload(fd, FRAME_END, bytes_of(NULL, 0), FRAME_TIMEOUT_MS, err) < 0)
+    if (channel_upload(fd, FRAME_END, bytes_of(NULL, 0), FRAME_TIMEOUT_MS, err) < 0 ||
+        job_await(job, fd, err) < 0)
         return error_pass(err);
-    return await_reply(job, fd, ret, err);
+    return channel_await_reply(fd, NULL, ret, FRAME_TIMEOUT_MS, err);
 }

@@ -1,13 +1,15 @@
-/* An import or a build. It runs on its caller's thread, and ends without a trace if that fails. */
+/* A job is one import or one build. It runs on its caller's thread, and leaves nothing behind if it
+ * fails. These functions report its progress and make its calls to the node. */
 #pragma once
 
 #include "lib/config/config.h"
-#include "lib/registry/route.h"
-#include "protocol/images/template.h"
+#include "protocol/call.h"
+#include "protocol/codec/json.h"
+#include "protocol/images/job_options.h"
 #include "server/control/resources/templates.h"
 
 enum job_news {
-    NEWS_PULSE, /* nothing; it comes about once a second */
+    NEWS_PULSE, /* there is no news; this comes about once a second */
     NEWS_PROGRESS,
     NEWS_OUTPUT, /* of a command */
 };
@@ -16,41 +18,45 @@ struct job {
     struct control *control;
     const struct caller *caller;
     const struct config *config;
-    const char *authorities; /* more to trust, as PEM */
-    /* A failure ends the job. */
+    const char *authorities; /* more certificates to trust, as PEM */
+    /* If this fails, the job ends. */
     int (*report)(void *context, enum job_news news, struct bytes text, struct error *err);
     void *context;
 
-    const char *name; /* NAME or NAME:TAG */
-    /* {start?, ready?, timeout_ms?, vcpus?, memory_mib?, disk_mib?}. The first two are argvs, and
-     * an empty start means none. They outrank the image's labels. */
-    json_t *wishes;
-    const json_t *credentials; /* {HOST: CREDENTIAL}, as in lib/registry/client.h */
+    const char *name;                    /* of the new template: NAME or NAME:TAG */
+    struct template_wishes wishes_typed; /* they outrank the image's labels */
+    struct registry_logins credentials_typed;
     bool allows_http;
-    bool pulls; /* an image again, though it has been imported */
+    bool pulls; /* import an image even if it has been imported before */
+    json_t *wishes; /* UNTYPED */
+    const json_t *credentials; /* UNTYPED */
 };
 
-/* Returns a descriptor. While it is open, nothing that the job makes or finds is removed. */
+/* Checks NAME or NAME:TAG. */
+int job_check_name(const char *name, struct error *err);
+
+/* Returns a descriptor. While it is open, the node removes nothing that the job makes or finds. */
 int job_begin(const struct job *job, struct error *err);
 __attribute__((format(printf, 3, 4))) int job_say(const struct job *job, struct error *err,
                                                   const char *format, ...);
 /* Waits for something to read, as long as the job may take. */
 int job_await(const struct job *job, int fd, struct error *err);
 
-/* Both take the reference to the arguments, and ret may be NULL. The first returns the connection.
- */
+/* Both make a call for the caller's project, which they add to the request, and wait for its reply.
+ * The first returns the connection. */
+int job_stream_typed(const struct job *job, struct rpc rpc, struct error *err);
+int job_call_typed(const struct job *job, struct rpc rpc, struct error *err);
+/* Sends data on such a connection. */
+int job_send(const struct job *job, int fd, struct bytes data, struct error *err);
+/* Sends the end of the data, and waits for the last reply, which can have no text or list. */
+int job_finish_typed(const struct job *job, int fd, struct message ret, struct error *err);
+
+/* UNTYPED */
 int job_stream(const struct job *job, const char *call, json_t *arguments, json_t **ret,
                struct error *err);
 int job_call(const struct job *job, const char *call, json_t *arguments, json_t **ret,
              struct error *err);
-/* Sends data on such a connection. The second sends its end, and gives the last reply. */
-int job_send(const struct job *job, int fd, struct bytes data, struct error *err);
 int job_finish(const struct job *job, int fd, json_t **ret, struct error *err);
-
-/* Gives a template that has its images and settings the job's name and wishes, tries its start
- * command, and adds it. labels is {NAME: VALUE} or NULL. */
 int job_publish(const struct job *job, json_t *template, const json_t *labels, json_t **ret,
                 struct error *err);
-/* A command for a shell, or a JSON array, as an argv. */
 json_t *argv_of_text(const char *text);
-int job_check_name(const char *name, struct error *err);

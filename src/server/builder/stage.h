@@ -1,91 +1,63 @@
-/* What the parts of a build share.
+/* The state of a build and of its stages.
  *
  * A stage is a template's images and a disk over them. Each step that changes files has a key,
- * which covers all that led to it, and the disk is cached under that key. So a VM, its bench, is
- * only booted for the first step that the cache lacks. */
+ * which covers all that led to it, and the node caches the disk under that key. So a stage boots
+ * its build VM only for the first step that the cache lacks. */
 #pragma once
 
 #include "lib/dockerfile/dockerfile.h"
-#include "lib/image/catalog.h"
 #include "server/builder/build.h"
 
 struct stage {
     struct build *build;
-    const json_t *from; /* its instruction */
-    size_t first;       /* the index of that */
-    char *name;         /* or NULL */
+    const struct instruction *from; /* NULL if the stage stands for an image in a --from */
+    const char *name;               /* or NULL */
     bool is_done;
 
-    json_t *template; /* as it stands: the images it began with, and its settings */
-    json_t *arguments, *labels, *shell;
+    /* These come from the template that the stage began with. */
+    struct template_images images;
+    const struct start_command *start;
+    struct sandbox_size resources;
     bool is_from_scratch;
-    char key[DIGEST_SIZE]; /* of its last step, or empty */
 
-    int build_vm; /* a connection that holds the VM, or -1 */
+    /* Instructions change these. */
+    struct variables env, arguments, labels;
+    char *user, *workdir; /* owned; or NULL */
+    struct text_list shell;
+    struct digest key; /* of its last step, or empty */
+
+    int build_vm; /* a connection that keeps the VM alive, or -1 */
     struct uuid build_vm_id;
 };
 
 struct build {
     const struct job *job;
     const struct build_request *request;
-    const json_t *instructions;
-    char escape;
-    json_t *arguments;                    /* from before the first FROM */
-    json_t *resources;                    /* of a bench */
-    struct stage stages[2 * STAGE_LIMIT]; /* then those that stand for an image in a --from */
+    struct arena arena; /* for what lasts as long as the build */
+    struct dockerfile dockerfile;
+    struct sandbox_size vm_size;
+    struct stage preamble; /* holds the arguments from before the first FROM */
+    /* First come the declared stages, and then those that stand for an image in a --from. */
+    struct stage stages[2 * STAGE_LIMIT];
     size_t stage_count, declared_count;
 };
 
-/* build.c */
+void stage_free(struct stage *stage);
+/* Starts the stage where another one ended. */
+void stage_inherit(struct stage *stage, const struct stage *parent);
 
-/* The stage or image that a --from names, built if it has not been. */
-int stage_find_source(struct stage *stage, const char *name, struct stage **ret, struct error *err);
-/* The stage's arguments and, outranking them, its environment. */
-json_t *stage_variables(const struct stage *stage);
-/* The caller frees the results. A flag that is missing gives NULL. */
+/* How the stage expands words: its environment outranks its arguments. */
+struct expansion stage_expansion(const struct stage *stage);
+/* The caller frees the result. */
 int stage_expand(const struct stage *stage, const char *word, char **ret, struct error *err);
-int stage_flag(const struct stage *stage, const json_t *instruction, const char *name, size_t index,
-               char **ret, struct error *err);
-/* From the working folder, if the path is relative. */
-char *stage_path(const struct stage *stage, const char *path);
+/* The same with a result in the arena. If word is NULL, so is the result. */
+int stage_expand_into(const struct stage *stage, const char *word, struct arena *arena,
+                      const char **ret, struct error *err);
+/* The first value of an instruction's flag, expanded; or NULL. */
+int stage_flag(const struct stage *stage, const struct instruction *instruction, const char *name,
+               struct arena *arena, const char **ret, struct error *err);
+/* The absolute form of a path, which may be relative to the stage's working folder. */
+const char *stage_path(const struct stage *stage, const char *path, struct arena *arena);
 
-/* bench.c */
-
-/* Does the step, unless the cache has its result. description, which it takes, is all that decides
- * that besides the steps before. */
-typedef int (*step_action)(struct stage *stage, void *context, struct error *err);
-int stage_step(struct stage *stage, json_t *description, step_action act, void *context,
-               struct error *err);
-/* As job_stream and job_call, on the stage's bench, which they boot if need be. */
-int build_vm_stream(struct stage *stage, const char *call, json_t *arguments, json_t **ret,
-                    struct error *err);
-int build_vm_call(struct stage *stage, const char *call, json_t *arguments, json_t **ret,
-                  struct error *err);
-/* Takes the arguments of process.start. An exit code other than 0 is an error. */
-int build_vm_run(struct stage *stage, json_t *start, struct error *err);
-
-/* copy.c */
-
-/* What is NULL, 0 or false asks for nothing. */
-struct copy_plan {
-    struct stage *from; /* NULL for the context */
-    json_t *sources;    /* patterns, or {name, content} for text */
-    json_t *excludes;
-    const char *destination; /* absolute */
-    bool is_into_folder;
-    const char *owner;
-    int64_t mode; /* negative keeps each file's */
-    bool keeps_parents;
-};
-
-/* All that decides the copy's result. */
-int copy_describe(struct stage *stage, const struct copy_plan *plan, json_t **ret,
-                  struct error *err);
-int copy_perform(struct stage *stage, void *plan, struct error *err);
-int copy_make_folder(struct stage *stage, const char *path, const char *owner, int64_t mode,
-                     struct error *err);
-int copy_parse_mode(const char *text, int64_t *ret, struct error *err);
-
-/* These carry out an instruction; the first both COPY and ADD. */
-int stage_copy(struct stage *stage, const json_t *instruction, struct error *err);
-int stage_run(struct stage *stage, const json_t *instruction, struct error *err);
+/* A copy in which U+FFFD stands for what is not UTF-8. */
+const char *word_repaired(const char *word, struct arena *arena);
