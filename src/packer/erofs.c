@@ -45,7 +45,7 @@ struct writer {
     struct tree *tree;
     struct inode **inodes; /* in the order of their places */
     size_t count;
-    uint64_t end; /* of the inodes so far, in bytes */
+    uint64_t end; /* where the inodes so far end, in bytes */
     struct buffer table;
 };
 
@@ -278,7 +278,7 @@ static void writer_free(struct writer *writer)
 
 int erofs_finish(struct tree *tree, struct error *err)
 {
-    /* Programs take the inode number 0 for a deleted file. */
+    /* The first inode does not get the number 0, which programs take to mean a deleted file. */
     __attribute__((cleanup(writer_free))) struct writer writer = {tree, .end = SLOT_SIZE * 2};
 
     if (place_all(&writer, err) < 0)

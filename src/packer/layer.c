@@ -12,13 +12,13 @@
 #define WHITEOUT ".wh."
 #define OPAQUE_MARK WHITEOUT WHITEOUT ".opq"
 
-/* Two readers, so that the tar can be hashed between them. */
+/* One reader decompresses and another parses, so that the tar can be hashed between them. */
 struct layer {
     struct tree *tree;
     struct archive *compressed, *tar;
     EVP_MD_CTX *hash;
     uint8_t *piece;
-    int64_t bytes_left; /* of the tar, which holds more than content */
+    int64_t bytes_left; /* a limit for the whole tar, with its headers */
     bool is_empty;
     bool is_too_large;
 };
@@ -65,7 +65,7 @@ static int refuse_archive(const struct layer *layer, struct error *err)
                      cause ? cause : "it ends early");
 }
 
-/* Without "." and "..", and with no slash in front. NULL if it climbs out of the root. */
+/* The path without "." and "..", and with no slash in front. NULL if it climbs out of the root. */
 static char *clean_path(const char *path)
 {
     auto_free char *clean = alloc_zeroed(strlen(path) + 2);
@@ -136,7 +136,8 @@ static int take_attributes(struct archive_entry *header, struct inode *inode, st
     inode->attributes.len = 0;
     for ((void)archive_entry_xattr_reset(header);
          archive_entry_xattr_next(header, &name, &value, &size) == ARCHIVE_OK;) {
-        /* The first would steer the guest's overlay, and the second is its builder's host's. */
+        /* An overlay's attributes would steer the guest's own overlay, and a security label belongs to
+         * the host on which the image was built. */
         if (!text_starts_with(name, "trusted.overlay.") && !text_equal(name, "security.selinux") &&
             erofs_add_attribute(&inode->attributes, name, bytes_of(value, size), err) < 0)
             return error_pass(err);
@@ -305,7 +306,7 @@ int layer_apply(struct tree *tree, int fd, const char *diff_id, struct error *er
 
     if (open_layer(&layer, fd, err) < 0)
         return error_pass(err);
-    /* The warning is of a name that is not ASCII, which then comes as the bytes that it is. */
+    /* libarchive warns of a name that is not ASCII, and then gives its bytes unchanged. */
     while ((result = archive_read_next_header(layer.tar, &header)) == ARCHIVE_OK ||
            result == ARCHIVE_WARN) {
         const char *path = archive_entry_pathname(header);

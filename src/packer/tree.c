@@ -48,7 +48,7 @@ void tree_free(struct tree *tree)
     inode_release(tree, tree->root);
 }
 
-/* Of the first entry that is not before the name. */
+/* The index of the first entry that does not sort before the name. */
 static size_t position_of(const struct inode *folder, const char *name)
 {
     size_t low = 0, high = folder->entry_count;
@@ -129,7 +129,7 @@ void folder_clear(struct tree *tree, struct inode *folder)
 {
     struct error ignored;
 
-    /* Each name gets a whiteout, which needs no new entry and so cannot fail but by the count. */
+    /* Each name gets a whiteout. That needs no new entry, so only the limit on entries can fail it. */
     for (size_t i = 0; i < folder->entry_count; i++)
         (void)folder_remove(tree, folder, folder->entries[i].name, &ignored);
 }

@@ -1,4 +1,4 @@
-/* The files of an image, in memory, while their content is in the image already. */
+/* The tree of an image's files, in memory. Their content is written to the image as it arrives. */
 #pragma once
 
 #include <sys/stat.h>
@@ -61,7 +61,7 @@ static inline bool tree_is_under(const struct tree *tree, int layer)
 }
 
 struct inode *inode_new(mode_t mode);
-/* Drops one link. Takes NULL. */
+/* Drops one link. The inode may be NULL. */
 void inode_release(struct tree *tree, struct inode *inode);
 
 /* NULL if there is none. */
@@ -69,11 +69,11 @@ struct entry *folder_find(const struct inode *folder, const char *name);
 /* Takes the inode's link, also if it fails, and replaces what had that name. */
 int folder_put(struct tree *tree, struct inode *folder, const char *name, struct inode *inode,
                struct error *err);
-/* These two spare what the layer being applied has put there. */
+/* These two remove entries, except those that the layer being applied has put there. */
 int folder_remove(struct tree *tree, struct inode *folder, const char *name, struct error *err);
 void folder_clear(struct tree *tree, struct inode *folder);
 
-/* The folder at the path, as a process would find it whose root this tree is. With makes, what is
- * missing is made; otherwise that gives NULL. */
+/* Finds the folder at the path, following links as if this tree were the root. With makes, missing
+ * folders are made. Without it, a missing one gives NULL. */
 int tree_find_folder(struct tree *tree, const char *path, bool makes, struct inode **ret,
                      struct error *err);
