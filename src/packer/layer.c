@@ -136,8 +136,8 @@ static int take_attributes(struct archive_entry *header, struct inode *inode, st
     inode->attributes.len = 0;
     for ((void)archive_entry_xattr_reset(header);
          archive_entry_xattr_next(header, &name, &value, &size) == ARCHIVE_OK;) {
-        /* An overlay's attributes would steer the guest's own overlay, and a security label belongs to
-         * the host on which the image was built. */
+        /* An overlay's attributes would steer the guest's own overlay, and a security label belongs
+         * to the host on which the image was built. */
         if (!text_starts_with(name, "trusted.overlay.") && !text_equal(name, "security.selinux") &&
             erofs_add_attribute(&inode->attributes, name, bytes_of(value, size), err) < 0)
             return error_pass(err);

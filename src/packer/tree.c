@@ -129,7 +129,8 @@ void folder_clear(struct tree *tree, struct inode *folder)
 {
     struct error ignored;
 
-    /* Each name gets a whiteout. That needs no new entry, so only the limit on entries can fail it. */
+    /* Each name gets a whiteout. That needs no new entry, so only the limit on entries can fail it.
+     */
     for (size_t i = 0; i < folder->entry_count; i++)
         (void)folder_remove(tree, folder, folder->entries[i].name, &ignored);
 }

@@ -32,7 +32,8 @@ static json_t *answer(const struct call *call)
     json_t *template = json_object_get(call->request, "template");
 
     if (call->id == (has_cache ? CALL_CACHE_FIND : CALL_BUILD_VM_KEEP))
-        buffer_printf(&keys, "%s%.8s", keys.len ? " " : "", json_get_text(call->request, "step", ""));
+        buffer_printf(&keys, "%s%.8s", keys.len ? " " : "",
+                      json_get_text(call->request, "step", ""));
     switch (call->id) {
     case CALL_CACHE_FIND:
         return json_pack("{sb}", "found", has_cache);
@@ -85,7 +86,8 @@ static void *serve(void *descriptor)
 
 /* These take the place of control's functions. */
 
-int control_send_for_template_typed(struct control *control, const struct caller *caller, struct rpc rpc, struct error *failure)
+int control_send_for_template_typed(struct control *control, const struct caller *caller,
+                                    struct rpc rpc, struct error *failure)
 {
     pthread_t thread;
     int ends[2];
@@ -162,11 +164,11 @@ static int build(const char *dockerfile)
     auto_context struct context context = {0};
     auto_arena struct arena arena = {0};
     struct template made = {0};
-    struct job job = {.caller = &(struct caller){"p"},
-                      .config = &config,
-                      .report = ignore_news,
-                      .name = "new:1"};
-    struct build_request request = {&context, bytes_of_text(dockerfile), .arguments_typed = {&(struct text_pair){"GIVEN", "g"}, 1}, .secrets_typed = TEXT_LIST("KEY")};
+    struct job job = {
+        .caller = &(struct caller){"p"}, .config = &config, .report = ignore_news, .name = "new:1"};
+    struct build_request request = {&context, bytes_of_text(dockerfile),
+                                    .arguments_typed = {&(struct text_pair){"GIVEN", "g"}, 1},
+                                    .secrets_typed = TEXT_LIST("KEY")};
 
     buffer_free(&keys);
     buffer_free(&added);
@@ -189,7 +191,11 @@ static void settings_alone_need_no_step(void **state)
 {
     assert_builds("ARG A=1 B\nFROM base\nARG A B GIVEN=no\nENV X=$A$B$GIVEN LANG=C\nENV Y y  z\n"
                   "USER \"\"\nLABEL berth.memory=512 berth.ready=\nCMD x",
-                  "", "{\"env\":{\"LANG\":\"C\",\"PATH\":\"" PATH "\",\"X\":\"1g\",\"Y\":\"y  z\"},\"image\":\"" BASE_IMAGE "\",\"name\":\"new\",\"resources\":{\"memory_mib\":512,\"vcpus\":2},\"start\":{\"argv\":[\"serve\"],\"timeout_ms\":5000},\"tag\":\"1\",\"user\":\"\"}");
+                  "",
+                  "{\"env\":{\"LANG\":\"C\",\"PATH\":\"" PATH
+                  "\",\"X\":\"1g\",\"Y\":\"y  z\"},\"image\":\"" BASE_IMAGE
+                  "\",\"name\":\"new\",\"resources\":{\"memory_mib\":512,\"vcpus\":2},\"start\":{"
+                  "\"argv\":[\"serve\"],\"timeout_ms\":5000},\"tag\":\"1\",\"user\":\"\"}");
 }
 
 static void commands_keep_their_keys(void **state)
@@ -198,7 +204,11 @@ static void commands_keep_their_keys(void **state)
                   "SHELL [\"bash\", \"-c\"]\nRUN [\"a\", \"b\"]\nRUN []\nRUN <<E\n#!/bin/sh\nx\nE\n"
                   "RUN <<E\nx\nE\nRUN cat <<A <<B\na\nA\nb\nB\n"
                   "LABEL berth.start='[\"go\"]' berth.ready-timeout=7",
-                  "1fd7a763 c6b2d6ad 8ff26edf 609d2882 b5d220ba a706c5ac 55bba620", "{\"env\":{\"LANG\":\"C.UTF-8\",\"PATH\":\"" PATH "\"},\"image\":\"" NEW_IMAGE "\",\"name\":\"new\",\"resources\":{\"vcpus\":2},\"start\":{\"argv\":[\"go\"],\"timeout_ms\":7000},\"tag\":\"1\",\"under\":\"" BASE_IMAGE "\",\"user\":\"app\",\"workdir\":\"/srv\"}");
+                  "1fd7a763 c6b2d6ad 8ff26edf 609d2882 b5d220ba a706c5ac 55bba620",
+                  "{\"env\":{\"LANG\":\"C.UTF-8\",\"PATH\":\"" PATH "\"},\"image\":\"" NEW_IMAGE
+                  "\",\"name\":\"new\",\"resources\":{\"vcpus\":2},\"start\":{\"argv\":[\"go\"],"
+                  "\"timeout_ms\":7000},\"tag\":\"1\",\"under\":\"" BASE_IMAGE
+                  "\",\"user\":\"app\",\"workdir\":\"/srv\"}");
 }
 
 static void copies_keep_their_keys(void **state)
@@ -207,18 +217,24 @@ static void copies_keep_their_keys(void **state)
                   "COPY --chown=1 --chmod=600 --exclude=*.md --exclude=x src /s\n"
                   "COPY --parents [\"src/*\", \"a.txt\", \"p\"]\nADD app.tar.gz a.txt /opt/\n"
                   "COPY <<A <<'B' t/\n$PATH\nA\n$PATH\nB",
-                  "3dd1617b 3b1da645 d603a37a 11a49b9a 23726f77 f7214954", "{\"env\":{\"PATH\":\"" PATH "\"},\"image\":\"" NEW_IMAGE "\",\"name\":\"new\",\"tag\":\"1\",\"workdir\":\"/w\"}");
+                  "3dd1617b 3b1da645 d603a37a 11a49b9a 23726f77 f7214954",
+                  "{\"env\":{\"PATH\":\"" PATH "\"},\"image\":\"" NEW_IMAGE
+                  "\",\"name\":\"new\",\"tag\":\"1\",\"workdir\":\"/w\"}");
 }
 
 static void stages_and_mounts_keep_their_keys(void **state)
 {
-    assert_builds("FROM base AS one\nARG A=1\nLABEL berth.start=\nRUN a\nFROM one\n"
-                  "COPY --from=one /out /in\nCOPY --from=other /out /\n"
-                  "RUN --mount=type=cache,dst=/c,uid=5,dst=/d --mount=type=tmpfs,target=t "
-                  "--mount=src=src,target=/b,ro --mount=from=0,target=/f,mode=700 b\n"
-                  "RUN --mount=type=secret,id=KEY --mount=type=secret,id=KEY,env=V "
-                  "--mount=type=secret,id=NONE --mount=type=secret,target=/x/KEY,env=A c",
-                  "df0062e8 b9d00fb8 df13452f fafa5cd9 c6c8e60c", "{\"env\":{\"LANG\":\"C.UTF-8\",\"PATH\":\"" PATH "\"},\"image\":\"" NEW_IMAGE "\",\"name\":\"new\",\"resources\":{\"vcpus\":2},\"tag\":\"1\",\"under\":\"" BASE_IMAGE "\",\"user\":\"root\"}");
+    assert_builds(
+        "FROM base AS one\nARG A=1\nLABEL berth.start=\nRUN a\nFROM one\n"
+        "COPY --from=one /out /in\nCOPY --from=other /out /\n"
+        "RUN --mount=type=cache,dst=/c,uid=5,dst=/d --mount=type=tmpfs,target=t "
+        "--mount=src=src,target=/b,ro --mount=from=0,target=/f,mode=700 b\n"
+        "RUN --mount=type=secret,id=KEY --mount=type=secret,id=KEY,env=V "
+        "--mount=type=secret,id=NONE --mount=type=secret,target=/x/KEY,env=A c",
+        "df0062e8 b9d00fb8 df13452f fafa5cd9 c6c8e60c",
+        "{\"env\":{\"LANG\":\"C.UTF-8\",\"PATH\":\"" PATH "\"},\"image\":\"" NEW_IMAGE
+        "\",\"name\":\"new\",\"resources\":{\"vcpus\":2},\"tag\":\"1\",\"under\":\"" BASE_IMAGE
+        "\",\"user\":\"root\"}");
 }
 
 static void faults_are_refused_in_the_same_words(void **state)
@@ -233,10 +249,12 @@ static void faults_are_refused_in_the_same_words(void **state)
         {"FROM base\nSHELL []", "line 2: SHELL takes"},
         {"FROM base\nLABEL berth.cpus=0", "the label berth.cpus must be from 1"},
         {"FROM scratch\nLABEL berth.ready=x", "ready needs a start command"},
-        {"FROM base\nENV A=" REPEAT_64("12345678") "\nENV A=" REPEAT_8("$A") "\nENV A=" REPEAT_8("$A")
-         "\nENV A=" REPEAT_8("$A") "\nENV B=$A", "line 6: the values have over"},
-        {"FROM base\nENV A=" REPEAT_64("12345678") "\nENV A=" REPEAT_8("$A") "\nENV A=" REPEAT_8("$A")
-         "\nENV A=" REPEAT_8("$A"), "a template's settings have at most"},
+        {"FROM base\nENV A=" REPEAT_64("12345678") "\nENV A=" REPEAT_8("$A") "\nENV A=" REPEAT_8(
+             "$A") "\nENV A=" REPEAT_8("$A") "\nENV B=$A",
+         "line 6: the values have over"},
+        {"FROM base\nENV A=" REPEAT_64("12345678") "\nENV A=" REPEAT_8("$A") "\nENV A=" REPEAT_8(
+             "$A") "\nENV A=" REPEAT_8("$A"),
+         "a template's settings have at most"},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -38,7 +38,8 @@ static void assert_same(const struct dockerfile *one, const struct dockerfile *o
     assert_int_equal(one->escape, other->escape);
     assert_int_equal(one->instructions.count, other->instructions.count);
     for (size_t i = 0; i < one->instructions.count; i++) {
-        const struct instruction *a = &one->instructions.items[i], *b = &other->instructions.items[i];
+        const struct instruction *a = &one->instructions.items[i],
+                                 *b = &other->instructions.items[i];
 
         assert_int_equal(a->line, b->line);
         assert_string_equal(a->keyword, b->keyword);
@@ -97,8 +98,9 @@ static void test_a_refusal_names_its_line(void **state)
     struct error err;
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_int_equal(dockerfile_parse(bytes_of_text(cases[i][0]), &arena, &(struct dockerfile){0}, &err),
-                         -EINVAL);
+        assert_int_equal(
+            dockerfile_parse(bytes_of_text(cases[i][0]), &arena, &(struct dockerfile){0}, &err),
+            -EINVAL);
         assert_non_null(strstr(err.text, cases[i][1]));
     }
 }
@@ -111,9 +113,11 @@ static void test_ignored_paths(void **state)
     static const char *const kept[] = {"src/a.log", "docs/keep.md", ".github", "src/build",
                                        "#comment"};
     auto_arena struct arena arena = {0};
-    struct text_list patterns = ignore_parse_typed(bytes_of_text(
-        UTF8_MARK ".git\r\n#comment\r\n*.log "
-                        "\r\n\r\n**/node_modules\r./docs/\n!docs/keep.md\n**.pyc\n/build/**"), &arena);
+    struct text_list patterns = ignore_parse_typed(
+        bytes_of_text(UTF8_MARK
+                      ".git\r\n#comment\r\n*.log "
+                      "\r\n\r\n**/node_modules\r./docs/\n!docs/keep.md\n**.pyc\n/build/**"),
+        &arena);
 
     for (size_t i = 0; i < COUNT_OF(excluded); i++)
         assert_true(ignore_excludes_typed(patterns, excluded[i]));

@@ -4,10 +4,10 @@
 #include <archive_entry.h>
 
 #include "lib/base/program.h"
-#include "lib/image/catalog.h"
-#include "lib/image/kernel.h"
 #include "lib/image/assets.h"
+#include "lib/image/catalog.h"
 #include "lib/image/disk.h"
+#include "lib/image/kernel.h"
 
 static const char elf[] = "\177ELF\2\1\1\0\0\0\0\0\0\0\0\0\2\0\x3e\0"
                           "Linux version %s Linux version 6.12.1-test (someone)";
@@ -21,7 +21,8 @@ static void add_template(const char *name, const char *tag, const char *alias)
     auto_arena struct arena arena = {0};
     struct template template = {name, tag, {&alias, alias != NULL}};
 
-    assert_int_equal(asset_store(node_dir, bytes_of_text(content), template.images.image.hex, &err), 0);
+    assert_int_equal(asset_store(node_dir, bytes_of_text(content), template.images.image.hex, &err),
+                     0);
     assert_int_equal(catalog_add_template_typed(node_dir, "p", &template, &arena, &err), 0);
 }
 
@@ -35,8 +36,7 @@ static void assert_finds(const char *reference, const char *outcome)
         assert_string_equal(err.reason, outcome);
         return;
     }
-    auto_free char *text =
-        text_format("%s:%s", found.name, found.tag);
+    auto_free char *text = text_format("%s:%s", found.name, found.tag);
     assert_string_equal(text, outcome);
 }
 
@@ -50,8 +50,7 @@ static void templates_are_found_by_name_alias_tag_and_digest(void **state)
     add_template("base", "old", NULL);
     add_template("base", "latest", "seed");
     assert_int_equal(catalog_templates_typed(node_dir, "p", &arena, &all, &err), 0);
-    auto_free char *pinned =
-        text_format("seed@%.15s", all.items[1].digest);
+    auto_free char *pinned = text_format("seed@%.15s", all.items[1].digest);
 
     assert_finds("base", "base:latest");
     assert_finds("seed:old", "base:old");

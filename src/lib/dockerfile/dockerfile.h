@@ -22,7 +22,8 @@ struct instruction {
     const char *keyword;   /* in upper case */
     struct text_map flags; /* in their order; a name may come more than once */
     const char *text;      /* what follows the flags */
-    struct text_list list; /* the text as a JSON array of strings; its items are NULL if it is none */
+    struct text_list
+        list; /* the text as a JSON array of strings; its items are NULL if it is none */
     struct heredoc_list heredocs;
 };
 

@@ -59,7 +59,8 @@ static bool step_matches(const char *pattern, const char *path)
 
 bool ignore_matches(const char *pattern, const char *path)
 {
-    /* After a mismatch it is enough to go back to the last "**", so the time is at most quadratic. */
+    /* After a mismatch it is enough to go back to the last "**", so the time is at most quadratic.
+     */
     const char *after_stars = NULL, *skipped_to = NULL;
 
     while (*pattern) {

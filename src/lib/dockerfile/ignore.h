@@ -2,7 +2,6 @@
 #pragma once
 
 #include "lib/base/text_list.h"
-#include "protocol/codec/json.h"
 
 /* A pattern that takes files back in starts with "!". */
 struct text_list ignore_parse_typed(struct bytes text, struct arena *arena);
@@ -15,8 +14,3 @@ bool ignore_has_exceptions_typed(struct text_list patterns);
 
 /* With "." and ".." resolved as if at a root, and no slash at either end. The caller frees it. */
 char *path_simplified(const char *path);
-
-/* UNTYPED */
-json_t *ignore_parse(struct bytes text);
-bool ignore_excludes(const json_t *patterns, const char *path);
-bool ignore_has_exceptions(const json_t *patterns);

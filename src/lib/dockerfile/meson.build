@@ -1,7 +1,6 @@
 dockerfile_sources = files(
   'ignore.c',
   'parse.c',
-  'untyped.c',
   'variables.c',
   'words.c',
 )

@@ -175,8 +175,7 @@ static int read_instruction(struct reader *reader, char *text, struct instructio
 }
 
 /* number counts from 1. */
-static int check_place(size_t number, const char *keyword, int *stages,
-                       struct error *err)
+static int check_place(size_t number, const char *keyword, int *stages, struct error *err)
 {
     *stages += text_equal(keyword, "FROM");
     if (!*stages && !text_equal(keyword, "ARG"))
@@ -187,7 +186,8 @@ static int check_place(size_t number, const char *keyword, int *stages,
     return 0;
 }
 
-int dockerfile_parse(struct bytes text, struct arena *arena, struct dockerfile *ret, struct error *err)
+int dockerfile_parse(struct bytes text, struct arena *arena, struct dockerfile *ret,
+                     struct error *err)
 {
     if (text.len > DOCKERFILE_LIMIT)
         return bad_dockerfile(err, "a Dockerfile has at most %d bytes", (int)DOCKERFILE_LIMIT);

@@ -13,7 +13,7 @@ struct registry {
     struct reference reference;
     const struct registry_route *route;
     const struct registry_credential *credential; /* or NULL */
-    bool allows_http;         /* a host on loopback may use plain HTTP anyway */
+    bool allows_http;                             /* a host on loopback may use plain HTTP anyway */
     /* Called at least once a second. A failure ends the transfer. */
     int (*pulse)(void *context, struct error *err);
     void *context;

@@ -2,7 +2,6 @@
  * own. A fault has REASON_BAD_IMAGE. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "protocol/images/oci.h"
 #include "protocol/images/template_calls.h"
 
@@ -27,10 +26,3 @@ int config_match_layers_typed(const struct oci_config *config, struct image_laye
 /* Sets the template's env, user and workdir. The template borrows from the config. */
 void config_apply_settings(const struct oci_config *config, struct arena *arena,
                            struct template *template);
-
-/* UNTYPED */
-int document_parse(struct bytes text, const char *digest, json_t **ret, struct error *err);
-int manifest_resolve(json_t *top, document_reader read, void *context, json_t **ret,
-                     struct error *err);
-int config_match_layers(const json_t *config, json_t *layers, struct error *err);
-json_t *config_settings(const json_t *config);

@@ -3,9 +3,8 @@ registry_sources = files(
   'manifest.c',
   'reference.c',
   'route.c',
-  'untyped.c',
 )
-registry_needs = [image_dep, http_dep, upstream_dep, libcurl]
+registry_needs = [protocol_dep, http_dep, upstream_dep, libcurl]
 registry_dep = declare_dependency(
   link_with: static_library('registry', registry_sources, dependencies: registry_needs),
   dependencies: registry_needs)

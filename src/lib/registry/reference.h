@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/base/digest.h"
-#include "protocol/images/names.h"
 #include "lib/base/error.h"
+#include "protocol/images/names.h"
 
 #define DOCKER_HUB "docker.io"
 

@@ -13,8 +13,7 @@ static bool is_pinned(struct text_map resolve, const struct address *address)
     struct address pinned;
 
     FOR_EACH (pin, resolve) {
-        if (address_parse(pin->value, &pinned) &&
-            !memcmp(&pinned, address, sizeof(pinned)))
+        if (address_parse(pin->value, &pinned) && !memcmp(&pinned, address, sizeof(pinned)))
             return true;
     }
     return false;
@@ -75,8 +74,8 @@ struct curl_slist *route_apply(const struct registry_route *route, CURL *curl)
     auto_buffer struct buffer exempt = {0};
     struct curl_slist *pins = NULL;
 
-    /* With a proxy, open_guarded sees no address. So a guarded route bypasses the proxy only for the
-     * names that the operator has pinned. */
+    /* With a proxy, open_guarded sees no address. So a guarded route bypasses the proxy only for
+     * the names that the operator has pinned. */
     buffer_printf(&exempt, "%s", route->is_guarded ? "" : "localhost,127.0.0.1,::1");
     FOR_EACH (pair, route->resolve) {
         const char *name = pair->key, *address = pair->value;

@@ -73,30 +73,21 @@ SCHEMA(envd_selector, FIELDS(OBJECT(process, envd_pid, LENIENT)));
 
 SCHEMA(envd_signal_body, FIELDS(FIELD(signal, LENIENT)));
 
-SCHEMA(envd_output, FIELDS(
-    FIELD(from_stdout, OPTIONAL, .key = "stdout"),
-    FIELD(from_stderr, OPTIONAL, .key = "stderr"),
-    FIELD(from_pty, OPTIONAL, .key = "pty")));
+SCHEMA(envd_output, FIELDS(FIELD(from_stdout, OPTIONAL, .key = "stdout"),
+                           FIELD(from_stderr, OPTIONAL, .key = "stderr"),
+                           FIELD(from_pty, OPTIONAL, .key = "pty")));
 
-SCHEMA(envd_process_end, FIELDS(
-    FIELD(exit_code, .key = "exitCode"),
-    FIELD(exited),
-    FIELD(status),
-    FIELD(error, OPTIONAL)));
+SCHEMA(envd_process_end, FIELDS(FIELD(exit_code, .key = "exitCode"), FIELD(exited), FIELD(status),
+                                FIELD(error, OPTIONAL)));
 
-SCHEMA(envd_process_event, FIELDS(
-    POINTER(start, envd_pid, OPTIONAL),
-    POINTER(data, envd_output, OPTIONAL),
-    POINTER(end, envd_process_end, OPTIONAL),
-    POINTER(keepalive, empty, OPTIONAL)));
+SCHEMA(envd_process_event,
+       FIELDS(POINTER(start, envd_pid, OPTIONAL), POINTER(data, envd_output, OPTIONAL),
+              POINTER(end, envd_process_end, OPTIONAL), POINTER(keepalive, empty, OPTIONAL)));
 
 SCHEMA(envd_process_frame, FIELDS(OBJECT(event, envd_process_event)));
 
-SCHEMA(envd_process_config, FIELDS(
-    FIELD(command, OPTIONAL, .key = "cmd"),
-    FIELD(args),
-    FIELD(env, .key = "envs"),
-    FIELD(cwd, OPTIONAL)));
+SCHEMA(envd_process_config, FIELDS(FIELD(command, OPTIONAL, .key = "cmd"), FIELD(args),
+                                   FIELD(env, .key = "envs"), FIELD(cwd, OPTIONAL)));
 
 SCHEMA(envd_process_view, FIELDS(FIELD(pid), OBJECT(config, envd_process_config)));
 

@@ -49,11 +49,9 @@ static int read_egress(const json_t *in, struct arena *arena, void *ret, struct 
 
 CUSTOM_SCHEMA(e2b_egress, .decode = read_egress);
 
-SCHEMA(e2b_network_view, FIELDS(
-    FIELD(allowed, .key = "allowOut"),
-    FIELD(denied, .key = "denyOut"),
-    FIELD(is_public, .key = "allowPublicTraffic"),
-    FIELD(masked_host, OPTIONAL, .key = "maskRequestHost")));
+SCHEMA(e2b_network_view, FIELDS(FIELD(allowed, .key = "allowOut"), FIELD(denied, .key = "denyOut"),
+                                FIELD(is_public, .key = "allowPublicTraffic"),
+                                FIELD(masked_host, OPTIONAL, .key = "maskRequestHost")));
 
 struct opaque e2b_policy_text(const struct network_policy *policy, struct arena *arena)
 {

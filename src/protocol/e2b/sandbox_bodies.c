@@ -6,13 +6,12 @@
 #define LONGEST_TIMEOUT_S (IDLE_MAX_MS / 1000)
 #define MASKED_HOST_LIMIT 256
 
-#define TIMEOUT_FIELD(...) FIELD(timeout_s, __VA_ARGS__, .key = "timeout", .most = LONGEST_TIMEOUT_S)
+#define TIMEOUT_FIELD(...)                                                                         \
+    FIELD(timeout_s, __VA_ARGS__, .key = "timeout", .most = LONGEST_TIMEOUT_S)
 
-SCHEMA(e2b_mount, FIELDS(
-    FIELD(name, .least = 1, .most = VOLUME_MAX_NAME),
-    FIELD(path, .least = 1, .most = PATH_LIMIT),
-    REQUIRE("name"),
-    REQUIRE("path")));
+SCHEMA(e2b_mount,
+       FIELDS(FIELD(name, .least = 1, .most = VOLUME_MAX_NAME),
+              FIELD(path, .least = 1, .most = PATH_LIMIT), REQUIRE("name"), REQUIRE("path")));
 
 static void read_end_of_time(struct input *input, struct e2b_create_body *body)
 {
@@ -65,17 +64,15 @@ static int read_create(const json_t *in, struct arena *arena, void *ret, struct 
 
 CUSTOM_SCHEMA(e2b_create_body, .decode = read_create);
 
-SCHEMA(e2b_connect_body, FIELDS(
-    TIMEOUT_FIELD(.fallback = E2B_DEFAULT_TIMEOUT_S),
-    FIELD(memory, .fallback = true),
-    FIELD(auto_pause, OPTIONAL, .key = "autoPause")));
+SCHEMA(e2b_connect_body,
+       FIELDS(TIMEOUT_FIELD(.fallback = E2B_DEFAULT_TIMEOUT_S), FIELD(memory, .fallback = true),
+              FIELD(auto_pause, OPTIONAL, .key = "autoPause")));
 
 SCHEMA(e2b_timeout_body, FIELDS(TIMEOUT_FIELD(REQUIRED)));
 
 SCHEMA(e2b_pause_body, FIELDS(FIELD(memory, .fallback = true)));
 
-SCHEMA(e2b_fork_body, FIELDS(
-    TIMEOUT_FIELD(.fallback = E2B_DEFAULT_TIMEOUT_S),
-    FIELD(count, .least = 1, .most = FORK_MAX_COUNT, .fallback = 1)));
+SCHEMA(e2b_fork_body, FIELDS(TIMEOUT_FIELD(.fallback = E2B_DEFAULT_TIMEOUT_S),
+                             FIELD(count, .least = 1, .most = FORK_MAX_COUNT, .fallback = 1)));
 
 SCHEMA(e2b_snapshot_body, FIELDS(FIELD(name, OPTIONAL, .least = 1, .most = SNAPSHOT_MAX_NAME)));

@@ -6,34 +6,25 @@
 #define TAG_LIMIT 64
 #define COMMAND_LIMIT (64 * KIB)
 
-SCHEMA(e2b_template_view, FIELDS(
-    FIELD(template_id, .key = "templateID"),
-    FIELD(build_id, .key = "buildID"),
-    FIELD(vcpus, .key = "cpuCount"),
-    FIELD(memory_mib, .key = "memoryMB"),
-    FIELD(disk_mib, .key = "diskSizeMB"),
-    FIELD(is_public, .key = "public"),
-    FIELD(aliases),
-    FIELD(names),
-    TIME_FIELD(created_at_ms, "createdAt", 0),
-    TIME_FIELD(updated_at_ms, "updatedAt", 0),
-    FIELD(created_by, NULLABLE, .key = "createdBy"),
-    FIELD(last_spawned_at, NULLABLE, .key = "lastSpawnedAt"),
-    FIELD(spawn_count, .key = "spawnCount"),
-    FIELD(build_count, .key = "buildCount"),
-    FIELD(envd_version, .key = "envdVersion"),
-    FIELD(build_status, .key = "buildStatus")));
+SCHEMA(e2b_template_view,
+       FIELDS(FIELD(template_id, .key = "templateID"), FIELD(build_id, .key = "buildID"),
+              FIELD(vcpus, .key = "cpuCount"), FIELD(memory_mib, .key = "memoryMB"),
+              FIELD(disk_mib, .key = "diskSizeMB"), FIELD(is_public, .key = "public"),
+              FIELD(aliases), FIELD(names), TIME_FIELD(created_at_ms, "createdAt", 0),
+              TIME_FIELD(updated_at_ms, "updatedAt", 0),
+              FIELD(created_by, NULLABLE, .key = "createdBy"),
+              FIELD(last_spawned_at, NULLABLE, .key = "lastSpawnedAt"),
+              FIELD(spawn_count, .key = "spawnCount"), FIELD(build_count, .key = "buildCount"),
+              FIELD(envd_version, .key = "envdVersion"),
+              FIELD(build_status, .key = "buildStatus")));
 
 BARE_LIST_SCHEMA(e2b_template_list, e2b_template_view);
 
-SCHEMA(e2b_alias_view, FIELDS(
-    FIELD(template_id, .key = "templateID"),
-    FIELD(is_public, .key = "public")));
+SCHEMA(e2b_alias_view,
+       FIELDS(FIELD(template_id, .key = "templateID"), FIELD(is_public, .key = "public")));
 
-SCHEMA(e2b_tag_view, FIELDS(
-    FIELD(tag),
-    FIELD(build_id, .key = "buildID"),
-    TIME_FIELD(created_at_ms, "createdAt", 0)));
+SCHEMA(e2b_tag_view, FIELDS(FIELD(tag), FIELD(build_id, .key = "buildID"),
+                            TIME_FIELD(created_at_ms, "createdAt", 0)));
 
 BARE_LIST_SCHEMA(e2b_tag_list, e2b_tag_view);
 
@@ -49,18 +40,14 @@ static void read_tags(struct input *input, const struct field *field, void *memb
     }
 }
 
-SCHEMA(e2b_add_tags_body, FIELDS(
-    FIELD(target, .least = 1, .most = KIB),
-    FIELD(tags, .read = read_tags),
-    REQUIRE("target"),
-    REQUIRE("tags")));
+SCHEMA(e2b_add_tags_body,
+       FIELDS(FIELD(target, .least = 1, .most = KIB), FIELD(tags, .read = read_tags),
+              REQUIRE("target"), REQUIRE("tags")));
 
 SCHEMA(e2b_tags_added, FIELDS(FIELD(build_id, .key = "buildID"), FIELD(tags)));
 
-SCHEMA(e2b_delete_tags_body, FIELDS(
-    FIELD(name, .least = 1, .most = KIB),
-    FIELD(tags, .read = read_tags),
-    REQUIRE("name")));
+SCHEMA(e2b_delete_tags_body, FIELDS(FIELD(name, .least = 1, .most = KIB),
+                                    FIELD(tags, .read = read_tags), REQUIRE("name")));
 
 /* Older SDKs call the name an alias. */
 static void read_name_or_alias(struct input *input, const struct field *field, void *member)
@@ -70,19 +57,16 @@ static void read_name_or_alias(struct input *input, const struct field *field, v
     *(const char **)member = arena_text(input->arena, input_text(input, key, 1, KIB));
 }
 
-SCHEMA(e2b_build_body, FIELDS(
-    FIELD(name, OPTIONAL, .read = read_name_or_alias),
-    FIELD(tags, OPTIONAL, .read = read_tags),
-    FIELD(vcpus, OPTIONAL, .key = "cpuCount", .least = 1, .most = SANDBOX_MAX_VCPUS),
-    FIELD(memory_mib, OPTIONAL, .key = "memoryMB", .least = SANDBOX_MIN_MEMORY_MIB, .most = SANDBOX_MAX_MEMORY_MIB)));
+SCHEMA(e2b_build_body,
+       FIELDS(FIELD(name, OPTIONAL, .read = read_name_or_alias),
+              FIELD(tags, OPTIONAL, .read = read_tags),
+              FIELD(vcpus, OPTIONAL, .key = "cpuCount", .least = 1, .most = SANDBOX_MAX_VCPUS),
+              FIELD(memory_mib, OPTIONAL, .key = "memoryMB", .least = SANDBOX_MIN_MEMORY_MIB,
+                    .most = SANDBOX_MAX_MEMORY_MIB)));
 
-SCHEMA(e2b_build_requested, FIELDS(
-    FIELD(template_id, .key = "templateID"),
-    FIELD(build_id, .key = "buildID"),
-    FIELD(is_public, .key = "public"),
-    FIELD(names),
-    FIELD(tags),
-    FIELD(aliases)));
+SCHEMA(e2b_build_requested,
+       FIELDS(FIELD(template_id, .key = "templateID"), FIELD(build_id, .key = "buildID"),
+              FIELD(is_public, .key = "public"), FIELD(names), FIELD(tags), FIELD(aliases)));
 
 SCHEMA(e2b_upload_offer, FIELDS(FIELD(is_present, .key = "present"), FIELD(url)));
 
@@ -125,10 +109,7 @@ CUSTOM_SCHEMA(e2b_recipe, .decode = read_recipe);
 
 SCHEMA(e2b_build_failure, FIELDS(FIELD(message)));
 
-SCHEMA(e2b_build_progress, FIELDS(
-    FIELD(template_id, .key = "templateID"),
-    FIELD(build_id, .key = "buildID"),
-    FIELD(status),
-    FIELD(logs),
-    OBJECT(entries, build_line_list, .key = "logEntries"),
-    POINTER(reason, e2b_build_failure, OPTIONAL)));
+SCHEMA(e2b_build_progress,
+       FIELDS(FIELD(template_id, .key = "templateID"), FIELD(build_id, .key = "buildID"),
+              FIELD(status), FIELD(logs), OBJECT(entries, build_line_list, .key = "logEntries"),
+              POINTER(reason, e2b_build_failure, OPTIONAL)));

@@ -191,7 +191,8 @@ static int build_stage(struct stage *stage, struct error *err)
     while (!stage->is_done) {
         /* The fault of a stage that this one needs has its own line already. The text of a
          * registry's refusal must start with the host, which clients look for. */
-        if (job_say(build->job, err, "[line %d] %s %s", next->line, next->keyword, next->text) < 0 ||
+        if (job_say(build->job, err, "[line %d] %s %s", next->line, next->keyword, next->text) <
+                0 ||
             carry_out(stage, next, err) < 0)
             return text_starts_with(err->text, "line ") ||
                            error_is(err, REASON_REGISTRY_UNAUTHORIZED)
@@ -255,9 +256,12 @@ static int64_t at_least(int64_t wished, int64_t least)
 static void build_init(struct build *build)
 {
     static const struct text_pair predefined[] = {
-        {"TARGETPLATFORM", "linux/amd64"}, {"TARGETOS", "linux"},
-        {"TARGETARCH", "amd64"},           {"TARGETVARIANT", ""},
-        {"BUILDPLATFORM", "linux/amd64"},  {"BUILDOS", "linux"},
+        {"TARGETPLATFORM", "linux/amd64"},
+        {"TARGETOS", "linux"},
+        {"TARGETARCH", "amd64"},
+        {"TARGETVARIANT", ""},
+        {"BUILDPLATFORM", "linux/amd64"},
+        {"BUILDOS", "linux"},
         {"BUILDARCH", "amd64"},
     };
     const struct config *config = build->job->config;

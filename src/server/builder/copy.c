@@ -92,8 +92,7 @@ static int emit_text(struct copier *copier, const struct copy_source *text, stru
     struct tar_entry entry = {
         TAR_FILE, "", "", 0644, .size = (int64_t)content.len, .modified_s = clock_wall_ms() / 1000};
 
-    if (emit_header(copier, entry, text->name, err) < 0 ||
-        emit(copier, content, err) < 0)
+    if (emit_header(copier, entry, text->name, err) < 0 || emit(copier, content, err) < 0)
         return error_pass(err);
     tar_append_padding(&copier->out, entry.size);
     return 1;
@@ -142,7 +141,8 @@ static int emit_from_stage(struct copier *copier, const char *pattern, struct er
     auto_free char *clean = path_simplified(pattern);
     auto_free char *path = text_format("/%s", clean);
     struct file_arguments request = {path};
-    auto_fd int fd = build_vm_stream(copier->plan->from, rpc_file_export(&request, NULL, NULL), err);
+    auto_fd int fd =
+        build_vm_stream(copier->plan->from, rpc_file_export(&request, NULL, NULL), err);
     struct download download = {copier->stage->build->job, fd};
     struct tar_reader reader = {download_more, &download};
     int found = fd < 0 ? fd : emit_archive(copier, &reader, err);
@@ -219,11 +219,12 @@ int copy_perform(struct stage *stage, const struct copy_plan *plan, struct error
     if (upload < 0)
         return error_pass(err);
 
-    struct copier copier = {stage, plan,
-                            plan->spec.is_into_folder || is_folder(stage, plan->spec.destination), upload};
+    struct copier copier = {
+        stage, plan, plan->spec.is_into_folder || is_folder(stage, plan->spec.destination), upload};
     int result = emit_sources(&copier, err);
     buffer_free(&copier.out);
-    return result < 0 ? error_pass(err) : job_finish_typed(stage->build->job, upload, NO_MESSAGE, err);
+    return result < 0 ? error_pass(err)
+                      : job_finish_typed(stage->build->job, upload, NO_MESSAGE, err);
 }
 
 int copy_make_folder(struct stage *stage, const char *path, const char *owner, int64_t mode,

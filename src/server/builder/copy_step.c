@@ -48,8 +48,9 @@ static int read_words(const struct stage *stage, const struct instruction *instr
     FOR_EACH (word, given) {
         auto_free char *name = heredocs < instruction->heredocs.count ? heredoc_name(*word) : NULL;
 
-        if ((name ? read_heredoc(stage, &instruction->heredocs.items[heredocs++], arena, &words, err)
-                  : read_path(stage, *word, arena, &words, err)) < 0)
+        if ((name
+                 ? read_heredoc(stage, &instruction->heredocs.items[heredocs++], arena, &words, err)
+                 : read_path(stage, *word, arena, &words, err)) < 0)
             return error_pass(err);
     }
 
@@ -109,8 +110,8 @@ static int add_archive(struct stage *stage, const struct copy_spec *spec, struct
     static const char script[] =
         "for each in \"$0\"/*; do case $each in *gz) z=z;; *bz2) z=j;; *xz) z=J;; *) z=;; esac;"
         " tar -xp${z}f \"$each\" -C \"$1\" || exit; done; rm -r \"$0\"";
-    struct copy_plan archive = {{spec->sources, .destination = ADDED_ARCHIVE,
-                                 .is_into_folder = true, .mode = -1}};
+    struct copy_plan archive = {
+        {spec->sources, .destination = ADDED_ARCHIVE, .is_into_folder = true, .mode = -1}};
     struct process_spec unpack = {
         TEXT_LIST("/bin/sh", "-c", script, ADDED_ARCHIVE, spec->destination)};
 

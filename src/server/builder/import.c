@@ -54,7 +54,8 @@ static int fetch_layer(const struct job *job, struct registry *registry,
     if (cached.found)
         return 0;
 
-    auto_fd int node = said < 0 ? said : job_stream_typed(job, rpc_cache_put(&request, NULL, NULL), err);
+    auto_fd int node =
+        said < 0 ? said : job_stream_typed(job, rpc_cache_put(&request, NULL, NULL), err);
     struct layer_download download = {job, node, index + 1, layer->size,
                                       .next_report = deadline_after(PROGRESS_INTERVAL_MS)};
     if (node < 0 || registry_read_blob(registry, layer->digest.hex, layer->size, pass_to_node,

@@ -34,7 +34,8 @@ int job_begin(const struct job *job, struct error *err)
     if (control_check_room_for_template(job->control, job->caller, err) < 0)
         return error_pass(err);
     job_deadline = deadline_after(JOB_LIMIT_HOURS * 3600 * 1000);
-    return job_stream_typed(job, rpc_cache_hold(&(struct cache_owner){job->caller->project}, NULL, NULL), err);
+    return job_stream_typed(
+        job, rpc_cache_hold(&(struct cache_owner){job->caller->project}, NULL, NULL), err);
 }
 
 int job_say(const struct job *job, struct error *err, const char *format, ...)

@@ -27,8 +27,8 @@ struct job {
     struct template_wishes wishes_typed; /* they outrank the image's labels */
     struct registry_logins credentials_typed;
     bool allows_http;
-    bool pulls; /* import an image even if it has been imported before */
-    json_t *wishes; /* UNTYPED */
+    bool pulls;                /* import an image even if it has been imported before */
+    json_t *wishes;            /* UNTYPED */
     const json_t *credentials; /* UNTYPED */
 };
 

@@ -73,7 +73,8 @@ int stage_set_pairs(struct stage *stage, const struct instruction *instruction, 
             is_argument ? text_map_get(build->request->arguments_typed, pair->key) : NULL;
 
         if (!value)
-            value = pair->value ? pair->value : variables_get(&build->preamble.arguments, pair->key);
+            value =
+                pair->value ? pair->value : variables_get(&build->preamble.arguments, pair->key);
         if (value)
             variables_set(into, pair->key, value);
     }

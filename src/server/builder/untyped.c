@@ -30,7 +30,8 @@ static int give(int result, const struct template *template, json_t **ret)
     return result;
 }
 
-int job_stream(const struct job *job, const char *call, json_t *arguments, json_t **ret, struct error *err)
+int job_stream(const struct job *job, const char *call, json_t *arguments, json_t **ret,
+               struct error *err)
 {
     auto_json json_t *owned = arguments;
     auto_fd int fd = control_send_for_template(job->control, job->caller, call, owned, err);
@@ -40,7 +41,8 @@ int job_stream(const struct job *job, const char *call, json_t *arguments, json_
     return take_fd(&fd);
 }
 
-int job_call(const struct job *job, const char *call, json_t *arguments, json_t **ret, struct error *err)
+int job_call(const struct job *job, const char *call, json_t *arguments, json_t **ret,
+             struct error *err)
 {
     auto_fd int fd = job_stream(job, call, arguments, ret, err);
 
@@ -49,7 +51,8 @@ int job_call(const struct job *job, const char *call, json_t *arguments, json_t 
 
 int job_finish(const struct job *job, int fd, json_t **ret, struct error *err)
 {
-    if (channel_upload(fd, FRAME_END, bytes_of(NULL, 0), 300000, err) < 0 || job_await(job, fd, err) < 0)
+    if (channel_upload(fd, FRAME_END, bytes_of(NULL, 0), 300000, err) < 0 ||
+        job_await(job, fd, err) < 0)
         return error_pass(err);
     return channel_await(fd, ret, 300000, err);
 }
@@ -62,14 +65,16 @@ json_t *argv_of_text(const char *text)
     return message_to_json(text_list_message(&argv));
 }
 
-int job_publish(const struct job *job, json_t *template, const json_t *labels, json_t **ret, struct error *err)
+int job_publish(const struct job *job, json_t *template, const json_t *labels, json_t **ret,
+                struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct job typed = typed_job(job, &arena);
     struct template draft = {0}, made = {0};
 
     take(template, &arena, template_target(&draft));
-    return give(job_publish_typed(&typed, &draft, (struct text_map){0}, &arena, &made, err), &made, ret);
+    return give(job_publish_typed(&typed, &draft, (struct text_map){0}, &arena, &made, err), &made,
+                ret);
 }
 
 int import_image(const struct job *job, const char *image, json_t **ret, struct error *err)
@@ -81,7 +86,8 @@ int import_image(const struct job *job, const char *image, json_t **ret, struct 
     return give(import_image_typed(&typed, image, &arena, &made, err), &made, ret);
 }
 
-int import_layers(const struct job *job, const json_t *digests, const json_t *config, json_t **ret, struct error *err)
+int import_layers(const struct job *job, const json_t *digests, const json_t *config, json_t **ret,
+                  struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct job typed = typed_job(job, &arena);
@@ -91,10 +97,12 @@ int import_layers(const struct job *job, const json_t *digests, const json_t *co
 
     take(digests, &arena, digest_list_target(&layers));
     take(config, &arena, oci_config_target(&settings));
-    return give(import_layers_typed(&typed, layers, config ? &settings : NULL, &arena, &made, err), &made, ret);
+    return give(import_layers_typed(&typed, layers, config ? &settings : NULL, &arena, &made, err),
+                &made, ret);
 }
 
-int build_template(const struct job *job, const struct build_request *request, json_t **ret, struct error *err)
+int build_template(const struct job *job, const struct build_request *request, json_t **ret,
+                   struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct job typed = typed_job(job, &arena);
