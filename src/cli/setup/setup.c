@@ -8,6 +8,7 @@
 #include "cli/setup/setup_folder.h"
 #include "cli/setup/trial.h"
 #include "lib/config/btrfs.h"
+#include "lib/image/assets.h"
 #include "lib/image/catalog.h"
 #include "lib/image/initramfs.h"
 #include "lib/image/kernel.h"

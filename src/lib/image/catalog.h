@@ -9,10 +9,6 @@
  * caller's arena. */
 #pragma once
 
-#include "lib/image/assets.h"
-#include "lib/image/disk.h"
-#include "lib/image/initramfs.h"
-#include "protocol/codec/json.h"
 #include "protocol/images/kernel.h"
 #include "protocol/images/template.h"
 
@@ -44,21 +40,3 @@ int catalog_templates_typed(int node_dir, const char *project, struct arena *are
  * with REASON_TEMPLATE_NOT_FOUND or REASON_TEMPLATE_RELEASE_NOT_FOUND. */
 int catalog_find_template_typed(int node_dir, const char *project, const char *reference,
                                 struct arena *arena, struct template *ret, struct error *err);
-
-/* UNTYPED */
-int catalog_set_kernel(int node_dir, json_t *kernel, struct error *err);
-int catalog_add_template(int node_dir, const char *project, json_t *template, struct error *err);
-int catalog_complete_template(int node_dir, const char *project, json_t *template,
-                              struct error *err);
-int catalog_check_images(const json_t *template, struct error *err);
-static inline json_t *template_images(const json_t *template)
-{
-    return json_pack("{sO* sO*}", "image", json_object_get(template, "image"), "under",
-                     json_object_get(template, "under"));
-}
-int catalog_kernel(int node_dir, json_t **ret, struct error *err);
-int catalog_templates(int node_dir, const char *project, json_t **ret, struct error *err);
-int catalog_find_template(int node_dir, const char *project, const char *reference, json_t **ret,
-                          struct error *err);
-int catalog_make_initramfs(int node_dir, const json_t *kernel, char ret[DIGEST_SIZE],
-                           struct error *err);

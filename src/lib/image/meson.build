@@ -4,7 +4,6 @@ image_sources = files(
   'disk.c',
   'initramfs.c',
   'kernel.c',
-  'untyped.c',
 )
 image_needs = [protocol_dep, libarchive]
 image_dep = declare_dependency(
