@@ -1,38 +1,61 @@
 /* JSON from clients: request bodies and WebSocket frames. Random bytes seldom name a field, so the
  * input is also tried as the value of each. */
+#include "protocol/api/admin.h"
+#include "protocol/api/files.h"
+#include "protocol/api/frames.h"
 #include "protocol/api/input_json.h"
+#include "protocol/api/near_misses.h"
+#include "protocol/api/ports.h"
+#include "protocol/api/projects.h"
+#include "protocol/api/sandboxes.h"
+#include "protocol/api/secrets.h"
+#include "protocol/api/snapshots.h"
+#include "protocol/api/templates.h"
+#include "protocol/api/volumes.h"
 #include "server/api/e2b/options.h"
-#include "server/api/native/bodies.h"
-#include "server/api/native/client_frame.h"
-#include "server/api/native/near_misses.h"
+#include "server/api/native/openapi.h"
 
 static const char *const fields[] = {
     "template",     "runtime",        "name",    "env",         "metadata",
     "resources",    "network_policy", "command", "cwd",         "pty",
     "timeout",      "type",           "token",   "data_base64", "auto_lifecycle",
-    "idle_timeout", "volume_mounts",  "count",   "network",
+    "idle_timeout", "volume_mounts",  "count",   "network",     "entries",
+    "layers",       "start",          "secrets", "quotas",      "registry_credentials",
 };
 
-static void parse(const json_t *body)
-{
-    auto_client_frame struct client_frame frame = {0};
-    auto_buffer struct buffer text = {0};
-    auto_json json_t *start = NULL;
-    struct sandbox_request create;
-    struct error err;
-    bool detach;
+static const struct schema *(*const schemas[])(void) = {
+    create_body_schema,      fork_body_schema,         update_body_schema,     wake_body_schema,
+    timeout_body_schema,     allow_body_schema,        checkpoint_body_schema, schedule_body_schema,
+    rollback_body_schema,    volume_body_schema,       command_body_schema,    signal_body_schema,
+    client_frame_schema,     path_body_schema,         list_body_schema,       read_body_schema,
+    mkdir_body_schema,       remove_body_schema,       rename_body_schema,     write_body_schema,
+    write_batch_body_schema, port_session_body_schema, exposure_body_schema,   project_body_schema,
+    token_body_schema,       shutdown_body_schema,     check_body_schema,      secret_body_schema,
+    reference_body_schema,   import_body_schema,       build_options_schema,   tag_body_schema,
+};
 
-    auto_json json_t *made = json_array();
+static void parse(json_t *tree)
+{
+    static struct openapi openapi;
+    struct named_parts parts = {.body = {tree}};
     struct http_target no_query = {0};
-    (void)native_refuse_near_misses("POST", "/v1/sandboxes", NULL, &no_query, body, &err);
-    (void)e2b_check_options(&(struct route){.handle = e2b_create}, &no_query, body, &err);
-    (void)native_parse_create(body, made, &create, &err);
-    (void)native_parse_update(body, made, &(struct update_request){0}, &err);
-    (void)native_parse_fork(body, made, &(struct fork_request){0}, &err);
-    if (native_parse_command(body, &start, &detach, &err) == 0 && !start)
-        abort();
-    json_append_to(&text, body);
-    (void)client_frame_parse(buffer_bytes(&text), &frame, &err);
+    struct error err;
+
+    if (!openapi.tree)
+        openapi = openapi_parse(openapi_document);
+    (void)refuse_near_misses(openapi, "POST", "/v1/sandboxes", &parts, &err);
+    (void)e2b_check_options(&(struct route){.handle = e2b_create}, &no_query, tree, &err);
+    for (size_t i = 0; i < COUNT_OF(schemas); i++) {
+        auto_arena struct arena arena = {0};
+        struct message body = {schemas[i](), arena_alloc(&arena, schemas[i]()->size)};
+
+        if (client_body_read(parts.body, &arena, body, &err) < 0)
+            continue;
+        (void)message_size(body);
+        if (schemas[i] == command_body_schema &&
+            !((struct command_body *)body.value)->spec.argv.count)
+            abort();
+    }
 }
 
 static void parse_in_each_field(json_t *value)

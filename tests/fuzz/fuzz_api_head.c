@@ -1,7 +1,7 @@
 /* What the API reads from a request's target and headers. The input stands for each of them. */
+#include "server/api/native/attach_token.h"
 #include "server/api/native/dialect.h"
 #include "server/api/native/frames.h"
-#include "server/api/native/ids.h"
 #include "server/api/native/paging.h"
 #include "server/api/query.h"
 
@@ -58,7 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     read_target(text);
     read_headers(text);
-    if (native_parse_id(bytes_of(data, size), SANDBOX_PREFIX, &id) &&
+    if (prefixed_id_parse(bytes_of(data, size), SANDBOX_PREFIX, &id) &&
         strlen(id.text) != UUID_LENGTH)
         abort();
     return 0;

@@ -1,8 +1,8 @@
 #include "unit.h"
 
 #include "lib/base/base64.h"
+#include "protocol/api/frames.h"
 #include "protocol/api/input_json.h"
-#include "server/api/native/client_frame.h"
 #include "server/api/router.h"
 
 static struct error err;
@@ -100,9 +100,11 @@ static void test_a_bad_frame_names_its_field(void **state)
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        auto_client_frame struct client_frame frame = {0};
+        auto_arena struct arena arena = {0};
+        struct client_frame frame = {0};
 
-        assert_true(client_frame_parse(bytes_of_text(cases[i][0]), &frame, &err) < 0);
+        assert_true(client_text_read(bytes_of_text(cases[i][0]), &arena,
+                                     client_frame_target(&frame), &err) < 0);
         assert_true(text_starts_with(err.text, cases[i][1]));
     }
 }

@@ -13,6 +13,7 @@ protocol_sources += files(
   'input_maps.c',
   'lifecycle.c',
   'monitoring.c',
+  'near_misses.c',
   'operations.c',
   'page.c',
   'ports.c',

@@ -38,7 +38,7 @@ struct active_requests {
     pthread_mutex_t lock; /* for the rest, and for each request */
     LIST_HEAD(, active_request) list;
     int64_t total;
-    json_t *counts; /* by project, and by token */
+    struct hash_map counts; /* an int64_t for each project and each token that has a request */
 };
 
 /* All who come with no token count as one more token of the project. The operator's sessions count
@@ -49,14 +49,23 @@ static char *token_key(const struct permit *permit)
                        credential_is_revocable(&permit->credential) ? "" : permit->session.text);
 }
 
-static void add_to_count(json_t *counts, const char *key, int change)
+static int64_t count_of(const struct hash_map *counts, const char *key)
 {
-    int64_t count = json_get_integer(counts, key, 0) + change;
+    const int64_t *count = hash_map_get(counts, key);
 
-    if (count)
-        json_object_set_new(counts, key, json_integer(count));
-    else
-        json_object_del(counts, key);
+    return count ? *count : 0;
+}
+
+static void add_to_count(struct hash_map *counts, const char *key, int change)
+{
+    int64_t *count = hash_map_get(counts, key);
+
+    if (!count) {
+        count = alloc_zeroed(sizeof(*count));
+        (void)hash_map_set(counts, key, count);
+    }
+    if ((*count += change) == 0)
+        free(hash_map_remove(counts, key));
 }
 
 static void count(struct active_requests *active, const struct permit *permit, int change)
@@ -66,8 +75,8 @@ static void count(struct active_requests *active, const struct permit *permit, i
     active->total += change;
     if (permit->is_operator)
         return;
-    add_to_count(active->counts, permit->project, change);
-    add_to_count(active->counts, key, change);
+    add_to_count(&active->counts, permit->project, change);
+    add_to_count(&active->counts, key, change);
 }
 
 /* A token's requests count twice, so that it leaves room for the project's other tokens. */
@@ -79,8 +88,7 @@ static bool has_room(const struct active_requests *active, const struct api_requ
     if (permit->is_operator)
         return (request->route && request->route->rights & FOR_OPERATOR) ||
                active->total < active->limit - active->limit / RESERVED_PART;
-    return share_admits(json_get_integer(active->counts, permit->project, 0) +
-                            json_get_integer(active->counts, key, 0),
+    return share_admits(count_of(&active->counts, permit->project) + count_of(&active->counts, key),
                         active->total, active->limit - active->limit / OPERATOR_PART);
 }
 
@@ -182,14 +190,14 @@ static void cut_revocable(struct active_requests *active)
     LIST_FOREACH(entry, &active->list, link)
     {
         if (credential_is_revocable(&entry->permit.credential))
-            cut(entry, "store_unavailable");
+            cut(entry, REASON_STORE_UNAVAILABLE);
     }
 }
 
 /* Fills the buffer with pointers to those that the database must be asked about, each with a
  * reference. A request is always asked about once, since its token may have been revoked between
  * the check at its start and its being added. */
-static void pick_doubtful(struct active_requests *active, const json_t *subjects, bool all,
+static void pick_doubtful(struct active_requests *active, const struct hash_map *subjects, bool all,
                           struct buffer *doubtful)
 {
     struct active_request *entry;
@@ -201,9 +209,9 @@ static void pick_doubtful(struct active_requests *active, const json_t *subjects
 
         /* There can be thousands of these, and a token that is named there is gone for certain. */
         if (credential_is_revocable(&permit->credential) &&
-            json_object_get(subjects, permit->credential.token.text))
+            hash_map_has(subjects, permit->credential.token.text))
             cut(entry, "revoked");
-        entry->is_checked &= !all && !permit_is_touched(permit, subjects);
+        entry->is_checked &= !all && !permit_is_touched_typed(permit, subjects);
         if (entry->is_checked || entry->cut_reason || !can_end(permit))
             continue;
         entry->references++;
@@ -211,7 +219,7 @@ static void pick_doubtful(struct active_requests *active, const json_t *subjects
     }
 }
 
-static void check_doubtful(struct api_server *server, const json_t *subjects, bool all)
+static void check_doubtful(struct api_server *server, const struct hash_map *subjects, bool all)
 {
     struct active_requests *active = server->active;
     auto_buffer struct buffer doubtful = {0};
@@ -229,7 +237,7 @@ static void check_doubtful(struct api_server *server, const json_t *subjects, bo
 
         scoped_lock(&active->lock);
         if (result == -EACCES)
-            cut(entry, error_is(&err, REASON_PORT_CLOSED) ? "port_closed" : "revoked");
+            cut(entry, error_is(&err, REASON_PORT_CLOSED) ? REASON_PORT_CLOSED : "revoked");
         entry->is_checked = store_answers;
         release(entry);
     }
@@ -238,7 +246,7 @@ static void check_doubtful(struct api_server *server, const json_t *subjects, bo
 void active_requests_review(struct api_server *server)
 {
     struct active_requests *active = server->active;
-    auto_json json_t *subjects = json_object();
+    auto_hash_map struct hash_map subjects = {0};
     struct error err;
 
     scoped_lock(&active->reviewing);
@@ -248,10 +256,11 @@ void active_requests_review(struct api_server *server)
     }
 
     int64_t asked_at = clock_steady_ms();
-    int has_gap = control_read_revocations(server->control, &active->position, subjects, &err);
+    int has_gap =
+        control_read_revocations_typed(server->control, &active->position, &subjects, &err);
     if (has_gap >= 0) {
         active->blind_since_ms = 0;
-        check_doubtful(server, subjects, has_gap);
+        check_doubtful(server, &subjects, has_gap);
         return;
     }
     active->blind_since_ms = active->blind_since_ms ? active->blind_since_ms : asked_at;
@@ -273,7 +282,7 @@ int active_requests_start(struct api_server *server, size_t limit, struct error 
     struct active_requests *active = server->active = alloc_zeroed(sizeof(*active));
 
     *active = (struct active_requests){(int64_t)limit, .reviewing = PTHREAD_MUTEX_INITIALIZER,
-                                       .lock = PTHREAD_MUTEX_INITIALIZER, .counts = json_object()};
+                                       .lock = PTHREAD_MUTEX_INITIALIZER};
     int result = thread_start(review_until_stop, server, &active->reviewer);
     return result < 0 ? error_set(err, result, "start a thread") : 0;
 }
@@ -282,6 +291,6 @@ void active_requests_stop(struct api_server *server)
 {
     (void)eventfd_write(server->stop_fd, 1);
     pthread_join(server->active->reviewer, NULL);
-    json_decref(server->active->counts);
+    hash_map_free(&server->active->counts);
     free(take_pointer(server->active));
 }

@@ -11,6 +11,7 @@
 #include "server/api/e2b/dialect.h"
 #include "server/api/ingress.h"
 #include "server/api/native/dialect.h"
+#include "server/control/control.h"
 
 #define CONNECTION_LIMIT 8192
 /* An attach holds the client's socket, and two to the keeper. */
@@ -51,10 +52,10 @@ static void handle(void *server, struct http_exchange *exchange)
 
 static void refuse(void *server, struct http_exchange *exchange, int status, const char *why)
 {
-    const char *reason = status == 503   ? "overloaded"
-                         : status == 431 ? "head_too_large"
-                         : status == 408 ? "request_timeout"
-                                         : "bad_request";
+    const char *reason = status == 503   ? REASON_OVERLOADED
+                         : status == 431 ? REASON_HEAD_TOO_LARGE
+                         : status == 408 ? REASON_REQUEST_TIMEOUT
+                                         : REASON_BAD_REQUEST;
     struct api_request request;
     struct error failure;
 

@@ -5,6 +5,7 @@
 #include "lib/base/io.h"
 #include "lib/base/log.h"
 #include "lib/base/thread.h"
+#include "protocol/api/audit.h"
 #include "server/api/router.h"
 
 #define FILE_LIMIT (32 * MIB)
@@ -49,17 +50,19 @@ static void write_line(const struct api_request *request, const char *cut_reason
                                                         : request->path;
     int port = request->session.port ? request->session.port : route ? 0 : request->port;
     auto_buffer struct buffer line = {0};
-    char now[TIMESTAMP_SIZE];
+    auto_free char *shown_path = bytes_to_text(bytes_of(path, strnlen(path, SHOWN_PATH_LIMIT)));
+    struct audit_line entry = {.time_ms = clock_wall_ms(),
+                               .request_id = request->id,
+                               .project = caller->project,
+                               .token = token,
+                               .method = route ? route->method : "*",
+                               .path = shown_path,
+                               .sandbox = sandbox,
+                               .port = port,
+                               .status = request->http->status,
+                               .cut = cut_reason};
 
-    clock_format(clock_wall_ms(), now);
-    auto_json json_t *entry =
-        json_pack("{si ss ss ss* ss* ss so ss* so* si ss*}", "format", 1, "time", now, "request_id",
-                  request->id, "project", *caller->project ? caller->project : NULL, "token",
-                  *token ? token : NULL, "method", route ? route->method : "*", "path",
-                  json_from_bytes(bytes_of(path, strnlen(path, SHOWN_PATH_LIMIT))), "sandbox",
-                  *sandbox ? sandbox : NULL, "port", port ? json_integer(port) : NULL, "status",
-                  request->http->status, "cut", cut_reason);
-    json_append_to(&line, entry);
+    audit_line_encode(&entry, &line);
     buffer_append(&line, bytes_of_text("\n"));
     bool is_member = request->http->status != 401 && (request->authorized || *token);
     append(is_member ? &members : &strangers, request->server->options->control_dir,

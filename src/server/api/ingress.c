@@ -3,7 +3,8 @@
 
 #include <strings.h>
 
-#include "protocol/api/input_json.h"
+#include "protocol/api/body.h"
+#include "protocol/api/errors.h"
 #include "protocol/reasons.h"
 #include "server/api/active_requests.h"
 #include "server/api/ingress_fields.h"
@@ -73,13 +74,14 @@ static bool opens_port(struct api_request *request, const char *token)
     struct caller caller;
     struct error ignored;
 
-    if (!token || !text_starts_with(token, PORT_TOKEN_PREFIX) ||
-        control_open_session(request->control, NULL, token + strlen(PORT_TOKEN_PREFIX), &session,
+    if (!token || !text_starts_with(token, ATTACH_TOKEN_PREFIX) ||
+        control_open_session(request->control, NULL, token + strlen(ATTACH_TOKEN_PREFIX), &session,
                              &caller, &ignored) < 0 ||
         session.port != request->port || !text_equal(session.sandbox.text, request->sandbox.text))
         return false;
-    /* A port's session owns nothing that must be freed. */
+    session_record_free(&request->session);
     request->session = session;
+    session = (struct session_record){0};
     request->caller.credential = caller.credential;
     return true;
 }
@@ -134,7 +136,7 @@ static bool has_token_in_head(struct api_request *request)
         (!needs_envd_token(request) &&
          has_e2b_token(request, TRAFFIC_PURPOSE, TRAFFIC_TOKEN_FIELD)))
         return true;
-    return offer && opens_port(request, strstr(offer, PORT_TOKEN_PREFIX));
+    return offer && opens_port(request, strstr(offer, ATTACH_TOKEN_PREFIX));
 }
 
 /* To a browser all ports under one domain are one site, so it sends the cookie along with what
@@ -208,18 +210,17 @@ static bool redirects_with_cookie(struct api_request *request, const char *token
 }
 
 /* Each sandbox that E2B's API makes has one setting for all of its ports. */
-static bool is_e2b_style(const json_t *setting)
+static bool is_e2b_style(const struct port_setting *setting)
 {
-    return json_get_integer(setting, "port", -1) == ANY_PORT;
+    return setting->access && setting->port == ANY_PORT;
 }
 
-static int serve(struct api_request *request, const json_t *setting, struct error *err)
+static int serve(struct api_request *request, const struct port_setting *setting, struct error *err)
 {
     const char *token = http_query(&request->http->target, PORT_TOKEN_PARAMETER);
     auto_free char *target = target_without_token(request->http->head->target);
     enum ingress_origin origin = read_host(request) ? ORIGIN_OF_PORT : ORIGIN_OF_API;
-    bool is_public = text_equal(json_get_text(setting, "access", NULL), "public") &&
-                     request->port != INTERPRETER_PORT;
+    bool is_public = text_equal(setting->access, "public") && request->port != INTERPRETER_PORT;
 
     if (*target != '/')
         return error_refuse(err, EINVAL, REASON_BAD_REQUEST, "the request's target must be a path");
@@ -230,36 +231,36 @@ static int serve(struct api_request *request, const json_t *setting, struct erro
     request->authorized = has_token_in_url || has_token_in_head(request) || has_cookie(request);
     if (!request->authorized && !is_public)
         return error_refuse(
-            err, EACCES, is_e2b_style(setting) ? "forbidden" : "unauthorized",
+            err, EACCES, is_e2b_style(setting) ? REASON_FORBIDDEN : REASON_UNAUTHORIZED,
             "this port is private; `berth port ID PORT` prints a URL that opens it");
     if (active_requests_add(request, request->port, err) < 0)
         return error_pass(err);
-    return ingress_forward(request, target, origin, json_get_text(setting, "host", NULL), err);
+    return ingress_forward(request, target, origin, setting->host, err);
 }
 
 void ingress_report_gone(struct api_request *request, const struct error *failure)
 {
     bool is_port = error_is(failure, REASON_PORT_UNREACHABLE);
+    struct uuid sandbox = uuid_plain(request->sandbox.text);
+    struct port_error_view view = {502, sandbox.text,
+                                   is_port ? "The sandbox is running but the port is not open"
+                                           : "The sandbox was not found"};
 
-    (void)reply_json(request, 502,
-                     json_pack("{si ss ss}", "code", 502, "sandboxId",
-                               uuid_plain(request->sandbox.text).text, "message",
-                               is_port ? "The sandbox is running but the port is not open"
-                                       : "The sandbox was not found"));
+    (void)reply_message(request, 502, port_error_view_message(&view));
 }
 
 void ingress_serve(struct api_request *request, const struct dialect *dialect)
 {
-    auto_json json_t *setting = NULL;
+    struct port_setting setting = {0};
     struct error err = {0};
 
-    if ((control_find_port(request->control, request->sandbox.text, request->port, &setting,
-                           &request->caller, &err) >= 0 &&
-         serve(request, setting, &err) >= 0) ||
+    if ((control_find_port_typed(request->control, request->sandbox.text, request->port,
+                                 &request->arena, &setting, &request->caller, &err) >= 0 &&
+         serve(request, &setting, &err) >= 0) ||
         request->http->reply_stage != REPLY_NONE)
         return;
     if (error_is(&err, REASON_SANDBOX_NOT_FOUND) ||
-        (is_e2b_style(setting) &&
+        (is_e2b_style(&setting) &&
          (error_is(&err, REASON_SANDBOX_NOT_RUNNING) || error_is(&err, REASON_PORT_UNREACHABLE))))
         ingress_report_gone(request, &err);
     else

@@ -1,9 +1,9 @@
 /* HTTP from clients to servers in a sandbox. No token of berth's goes with it. */
 #pragma once
 
+#include "protocol/api/ids.h"
 #include "server/api/router.h"
 
-#define PORT_TOKEN_PREFIX "dpt_"
 #define PORT_TOKEN_PARAMETER "berth_token"
 
 /* E2B's ports, its two tokens for a sandbox, and the purposes from which those are derived. */

@@ -23,8 +23,8 @@ static bool holds_port_token(struct bytes text)
 {
     auto_free char *copy = bytes_to_text(text);
 
-    for (const char *at = copy; (at = strstr(at, PORT_TOKEN_PREFIX));) {
-        at += strlen(PORT_TOKEN_PREFIX);
+    for (const char *at = copy; (at = strstr(at, ATTACH_TOKEN_PREFIX));) {
+        at += strlen(ATTACH_TOKEN_PREFIX);
         if (strspn(at, "0123456789abcdef") >= ATTACH_TOKEN_SIZE - 1)
             return true;
     }

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "server/control/resources/admin.h"
+#include "server/control/resources/server_info.h"
 
 #define STATUS_LIMIT 600
 
@@ -57,32 +58,39 @@ static void write_requests(struct buffer *into)
                   count, (double)total_ns / 1e9, count);
 }
 
+/* A state that sandboxes only pass through is listed while one is in it. */
+static void write_states(const int64_t counts[SANDBOX_STATE_COUNT], struct buffer *into)
+{
+    introduce(into, "sandboxes", "gauge", "Sandboxes of all projects, by state.");
+    for (enum sandbox_state state = 0; state < SANDBOX_STATE_COUNT; state++) {
+        if (counts[state] || state == SANDBOX_RUNNING || state == SANDBOX_PAUSED ||
+            state == SANDBOX_SUSPENDED || state == SANDBOX_STOPPED || state == SANDBOX_FAILED)
+            buffer_printf(into, "berth_sandboxes{state=\"%s\"} %" PRId64 "\n",
+                          sandbox_state_name(state), counts[state]);
+    }
+}
+
 int metrics_write(struct control *control, struct buffer *into, struct error *err)
 {
-    auto_json json_t *states = json_pack("{si si si si si}", "running", 0, "paused", 0, "suspended",
-                                         0, "stopped", 0, "failed", 0);
-    auto_json json_t *counts = NULL, *node = NULL;
-    const char *state;
-    json_t *count;
+    int64_t counts[SANDBOX_STATE_COUNT] = {0};
+    auto_arena struct arena arena = {0};
+    struct node_info node = {0};
 
-    if (control_count_states(control, &counts, err) < 0)
+    if (control_count_states_typed(control, counts, err) < 0)
         return error_pass(err);
-    json_object_update(states, counts);
-    introduce(into, "sandboxes", "gauge", "Sandboxes of all projects, by state.");
-    json_object_foreach (states, state, count)
-        buffer_printf(into, "berth_sandboxes{state=\"%s\"} %" PRId64 "\n", state,
-                      (int64_t)json_integer_value(count));
+    write_states(counts, into);
 
-    bool is_up = control_ready(control, err) == 0 && control_server_info(control, &node, err) == 0;
+    bool is_up = control_ready(control, err) == 0 &&
+                 control_server_info_typed(control, &arena, &node, err) == 0;
     write_gauge(into, "ready", "1 if the server accepts work.", is_up);
     if (is_up) {
         write_gauge(into, "live_vms", "VMs that count against max-sandboxes.",
-                    json_get_integer(node, "live_sandboxes", 0));
-        write_gauge(into, "pool_ready", "Warm sandboxes.", json_get_integer(node, "pool_ready", 0));
+                    node.capacity.live_sandboxes);
+        write_gauge(into, "pool_ready", "Warm sandboxes.", node.pool_ready);
         write_gauge(into, "memory_promised_bytes", "Memory that counts against max-memory.",
-                    json_get_integer(node, "promised_mib", 0) * MIB);
+                    node.capacity.promised_mib * MIB);
         write_gauge(into, "memory_room_bytes", "Real memory that is free beyond the reserve.",
-                    json_get_integer(node, "room_mib", 0) * MIB);
+                    node.capacity.room_mib * MIB);
     }
     write_requests(into);
     return 0;

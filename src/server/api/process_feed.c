@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "protocol/codec/untyped_call.h"
+#include "protocol/codec/schema.h"
 
 #define FRAME_TIMEOUT_MS (60 * 1000)
 /* A connection that fails sooner than this after a reconnect shows that the sandbox is down. */
@@ -18,19 +18,24 @@ int process_feed_attach(struct process_feed *feed, struct control *control,
                                   .sandbox = session->sandbox,
                                   .process_id = session->process,
                                   .follow = true};
-    feed->fd = control_attach(control, caller, session, after, &feed->process, err);
+    feed->fd = control_attach_typed(control, caller, session, after, &feed->process_arena,
+                                    &feed->process_typed, err);
     return feed->fd < 0 ? error_pass(err) : 0;
 }
 
-static int connect_feed(struct process_feed *feed, json_t **ret_process, struct error *err)
+/* start and ret_process may be NULL. */
+static int connect_feed(struct process_feed *feed, const struct process_spec *start,
+                        struct process_info *ret_process, struct error *err)
 {
-    auto_json json_t *arguments =
-        json_pack("{s:s, s:b}", "process", feed->process_id.text, "follow", feed->follow);
+    struct process_read_request reading = {feed->process_id.text, feed->follow,
+                                           feed->last_id == FEED_FROM_START ? 0 : feed->last_id,
+                                           start};
 
-    if (feed->last_id != FEED_FROM_START)
-        json_object_set_new(arguments, "after", json_integer(feed->last_id));
-    feed->fd = control_stream(feed->control, &feed->caller, feed->sandbox.text, "process.read",
-                              arguments, ret_process, err);
+    feed->fd =
+        control_stream_typed(feed->control, &feed->caller, feed->sandbox.text,
+                             rpc_process_read(&reading, &feed->process_arena, ret_process), err);
+    if (ret_process)
+        feed->process = message_to_json(process_info_message(ret_process));
     return feed->fd < 0 ? error_pass(err) : 0;
 }
 
@@ -44,12 +49,24 @@ int process_feed_open(struct process_feed *feed, struct control *control,
                                   .sandbox = sandbox,
                                   .process_id = process,
                                   .follow = follow};
-    return connect_feed(feed, &feed->process, err);
+    return connect_feed(feed, NULL, &feed->process_typed, err);
 }
 
 int process_feed_start(struct process_feed *feed, struct control *control,
                        const struct caller *caller, struct uuid sandbox, const json_t *start,
                        struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct process_spec spec = {0};
+
+    if (message_from_json(start, &arena, process_spec_target(&spec), err) < 0)
+        return error_pass(err);
+    return process_feed_start_typed(feed, control, caller, sandbox, &spec, err);
+}
+
+int process_feed_start_typed(struct process_feed *feed, struct control *control,
+                             const struct caller *caller, struct uuid sandbox,
+                             const struct process_spec *start, struct error *err)
 {
     *feed = (struct process_feed){.last_id = FEED_FROM_START,
                                   .control = control,
@@ -57,12 +74,7 @@ int process_feed_start(struct process_feed *feed, struct control *control,
                                   .sandbox = sandbox,
                                   .process_id = uuid_new(),
                                   .follow = true};
-
-    auto_json json_t *arguments = json_pack("{s:s, s:b, s:O}", "process", feed->process_id.text,
-                                            "follow", true, "start", start);
-    feed->fd = control_stream(control, caller, sandbox.text, "process.read", arguments,
-                              &feed->process, err);
-    return feed->fd < 0 ? error_pass(err) : 0;
+    return connect_feed(feed, start, &feed->process_typed, err);
 }
 
 void process_feed_close(struct process_feed *feed)
@@ -71,6 +83,8 @@ void process_feed_close(struct process_feed *feed)
     json_decref(feed->process);
     json_decref(feed->event);
     buffer_free(&feed->frame);
+    arena_free(&feed->process_arena);
+    arena_free(&feed->event_arena);
     *feed = (struct process_feed)PROCESS_FEED_CLOSED;
 }
 
@@ -81,17 +95,18 @@ bool process_feed_ready(const struct process_feed *feed)
 
 static int read_event(struct process_feed *feed, struct error *err)
 {
-    json_decref(take_pointer(feed->event));
-    if (json_parse(buffer_bytes(&feed->frame), &feed->event, err) < 0 ||
-        (json_object_get(feed->event, "error") && channel_unwrap(feed->event, NULL, err) < 0))
+    arena_free(&feed->event_arena);
+    feed->event_typed = (struct process_event){0};
+    if (channel_decode_message(buffer_bytes(&feed->frame), &feed->event_arena,
+                               process_event_target(&feed->event_typed), err) < 0)
         return error_pass(err);
-
-    const char *name = json_get_text(feed->event, "event", "");
-    if (text_equal(name, "resync")) {
-        feed->last_id = json_get_integer(feed->event, "id", feed->last_id);
+    json_decref(feed->event);
+    feed->event = message_to_json(process_event_message(&feed->event_typed));
+    if (feed->event_typed.event == PROCESS_EVENT_RESYNC) {
+        feed->last_id = feed->event_typed.id;
         return FEED_RESYNC;
     }
-    return text_equal(name, "exit") ? FEED_EXIT : FEED_NOTHING;
+    return feed->event_typed.event == PROCESS_EVENT_EXIT ? FEED_EXIT : FEED_NOTHING;
 }
 
 static int read_item(struct process_feed *feed, struct error *err)
@@ -128,5 +143,5 @@ int process_feed_next(struct process_feed *feed, struct error *err)
         return item;
     feed->reconnected_at_ms = now;
     close_fd(&feed->fd);
-    return connect_feed(feed, NULL, err) < 0 ? error_pass(err) : FEED_NOTHING;
+    return connect_feed(feed, NULL, NULL, err) < 0 ? error_pass(err) : FEED_NOTHING;
 }

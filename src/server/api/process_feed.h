@@ -5,11 +5,9 @@
 #include "server/control/resources/commands.h"
 
 #define FEED_FROM_START (-1)
-/* Event ids must fit a JavaScript number. */
-#define FEED_ID_LIMIT ((INT64_C(1) << 53) - 1)
 
 enum feed_item {
-    FEED_NOTHING, /* poll again: the descriptor may have changed */
+    FEED_NOTHING, /* poll again, and note that the descriptor may have changed */
     FEED_OUTPUT,
     FEED_RESYNC,
     FEED_EXIT,
@@ -18,10 +16,11 @@ enum feed_item {
 
 struct process_feed {
     int fd;
-    json_t *process; /* as it stood when the feed was opened */
+    struct process_info process_typed; /* as it stood when the feed was opened */
     int64_t last_id;
-    struct output_event output; /* of FEED_OUTPUT */
-    json_t *event;              /* of FEED_RESYNC and FEED_EXIT */
+    struct output_event output;       /* of FEED_OUTPUT */
+    struct process_event event_typed; /* of FEED_RESYNC and FEED_EXIT */
+    json_t *process, *event;
 
     struct control *control;
     struct caller caller;
@@ -30,6 +29,7 @@ struct process_feed {
     bool follow;
     int64_t reconnected_at_ms;
     struct buffer frame;
+    struct arena process_arena, event_arena;
 };
 
 #define auto_process_feed __attribute__((cleanup(process_feed_close)))
@@ -39,11 +39,14 @@ struct process_feed {
 int process_feed_attach(struct process_feed *feed, struct control *control,
                         const struct caller *caller, struct session_record *session, int64_t after,
                         struct error *err);
-/* Starts a command that needs no session. start is the arguments of process.start. */
+/* Starts a command that needs no session. */
+int process_feed_start_typed(struct process_feed *feed, struct control *control,
+                             const struct caller *caller, struct uuid sandbox,
+                             const struct process_spec *start, struct error *err);
 int process_feed_start(struct process_feed *feed, struct control *control,
                        const struct caller *caller, struct uuid sandbox, const json_t *start,
                        struct error *err);
-/* Only reads. */
+/* Reads a process that exists. */
 int process_feed_open(struct process_feed *feed, struct control *control,
                       const struct caller *caller, struct uuid sandbox, struct uuid process,
                       int64_t after, bool follow, struct error *err);
@@ -52,7 +55,7 @@ void process_feed_close(struct process_feed *feed);
 /* Whether the process had ended before the feed was opened. */
 static inline bool process_feed_had_ended(const struct process_feed *feed)
 {
-    return json_is_object(json_object_get(feed->process, "exit"));
+    return feed->process_typed.exit != NULL;
 }
 
 bool process_feed_ready(const struct process_feed *feed);

@@ -1,7 +1,6 @@
 #include "server/api/process_stdin.h"
 
-#include "protocol/api/input_json.h"
-#include "protocol/codec/untyped_call.h"
+#include "protocol/api/body.h"
 
 #define UNSENT_LIMIT (2 * MIB)
 #define UNANSWERED_LIMIT 4096
@@ -14,17 +13,18 @@
 int process_stdin_open(struct process_stdin *input, const struct process_feed *feed,
                        struct error *err)
 {
-    auto_json json_t *arguments = json_pack("{s:s}", "process", feed->process_id.text);
-    auto_json json_t *reply = NULL;
+    struct process_ref process = {feed->process_id.text};
+    struct stdin_receipt receipt = {0};
     int64_t deadline = deadline_after(TAKEOVER_TIMEOUT_MS);
 
-    while ((input->fd = control_stream(feed->control, &feed->caller, feed->sandbox.text,
-                                       "process.write", arguments, &reply, err)) < 0) {
+    while ((input->fd = control_stream_typed(feed->control, &feed->caller, feed->sandbox.text,
+                                             rpc_process_write(&process, NULL, &receipt), err)) <
+           0) {
         if (!error_is(err, REASON_ALREADY_ATTACHED) || !deadline_left(deadline))
             return error_pass(err);
         clock_sleep_ms(TAKEOVER_STEP_MS);
     }
-    input->accepted = input->next_offset = json_get_integer(reply, "stdin_offset", 0);
+    input->accepted = input->next_offset = receipt.stdin_offset;
     return 0;
 }
 
@@ -83,7 +83,7 @@ struct pollfd process_stdin_watch(const struct process_stdin *input)
 
 int process_stdin_advance(struct process_stdin *input, struct error *err)
 {
-    auto_json json_t *answer = NULL;
+    struct stdin_receipt receipt = {0};
 
     /* A failed write needs no handling: the read below then tells why. */
     ssize_t put = input->unsent.len ? write(input->fd, input->unsent.ptr, input->unsent.len) : 0;
@@ -91,12 +91,12 @@ int process_stdin_advance(struct process_stdin *input, struct error *err)
 
     if (io_wait(input->fd, POLLIN, 0) < 0)
         return 0;
-    if (channel_receive_json(input->fd, &answer, ANSWER_TIMEOUT_MS, err) < 0 ||
-        (json_object_get(answer, "error") && channel_unwrap(answer, NULL, err) < 0)) {
+    if (channel_receive_message(input->fd, NULL, stdin_receipt_target(&receipt), ANSWER_TIMEOUT_MS,
+                                err) < 0) {
         close_fd(&input->fd);
         return error_pass(err);
     }
-    input->accepted = json_get_integer(answer, "stdin_offset", input->accepted);
+    input->accepted = receipt.stdin_offset;
     if (!input->unanswered)
         return 0;
     input->unanswered--;

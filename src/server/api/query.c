@@ -2,7 +2,8 @@
 
 #include <strings.h>
 
-#include "protocol/api/input_json.h"
+#include "lib/base/utf8.h"
+#include "protocol/api/body.h"
 
 int query_text(const struct http_target *target, const char *name, const char **ret,
                struct error *err)
@@ -11,6 +12,14 @@ int query_text(const struct http_target *target, const char *name, const char **
         return bad_value(err, name, "must be given only once");
     *ret = http_query(target, name);
     return 0;
+}
+
+int query_utf8(const struct http_target *target, const char *name, const char **ret,
+               struct error *err)
+{
+    if (query_text(target, name, ret, err) < 0)
+        return error_pass(err);
+    return text_is_utf8(*ret) ? 0 : bad_value(err, name, "must be UTF-8");
 }
 
 int query_flag(const struct http_target *target, const char *name, bool *flag, struct error *err)

@@ -1,35 +1,40 @@
-/* Routes for whoever runs the server. */
-#include "server/control/resources/admin.h"
-
-#include "protocol/api/input_json.h"
+/* Backups, checks, logs and metrics, for whoever runs the server. */
+#include "protocol/api/admin.h"
 #include "server/api/metrics.h"
 #include "server/api/native/handlers.h"
+#include "server/api/native/replies.h"
+#include "server/control/resources/admin.h"
 
 int native_stage_backup(struct api_request *request, struct error *err)
 {
-    return control_stage_backup(request->control, err) < 0 ? error_pass(err)
-                                                           : native_health(request, err);
+    return control_stage_backup(request->control, err) < 0 ? error_pass(err) : reply_ok(request);
 }
 
 int native_check(struct api_request *request, struct error *err)
 {
-    struct input input = input_of(request->body, err);
-    bool repairs = input_flag(&input, "repair", false);
-    json_t *findings = NULL;
+    struct node_finding_list findings = {0};
+    struct check_body body = {0};
+    struct check_view view = {0};
 
-    if (input_result(&input) < 0 || control_check(request->control, repairs, &findings, err) < 0)
+    if (request_decode(request, check_body_target(&body), err) < 0 ||
+        control_check_typed(request->control, body.repair, &request->arena, &findings, err) < 0)
         return error_pass(err);
-    return reply_json(request, 200, json_pack("{so}", "findings", findings));
+    FOR_EACH (finding, findings)
+        LIST_ADD(&request->arena, &view.findings,
+                 {finding->path, finding->problem, finding->repaired});
+    return reply_message(request, 200, check_view_message(&view));
 }
 
 int native_system_logs(struct api_request *request, struct error *err)
 {
-    json_t *logs = NULL;
+    struct sandbox_logs logs = {0};
 
-    if (control_system_logs(request->control, &request->caller, request->sandbox.text, &logs, err) <
-        0)
+    if (control_system_logs_typed(request->control, &request->caller, request->sandbox.text,
+                                  &request->arena, &logs, err) < 0)
         return error_pass(err);
-    return reply_json(request, 200, logs);
+
+    struct system_logs_view view = {logs.console, logs.host};
+    return reply_message(request, 200, system_logs_view_message(&view));
 }
 
 int native_metrics(struct api_request *request, struct error *err)

@@ -1,12 +1,10 @@
 /* A process's output and input over a WebSocket. One thread polls all three connections and waits
  * on none of them, so input still arrives while output is held up, and the other way round. */
-#include "protocol/api/input_json.h"
 #include "protocol/reasons.h"
-#include "server/api/native/client_frame.h"
+#include "server/api/native/attach_token.h"
 #include "server/api/native/errors.h"
 #include "server/api/native/frames.h"
 #include "server/api/native/handlers.h"
-#include "server/api/native/ids.h"
 #include "server/api/process_stdin.h"
 
 #define FIRST_FRAME_TIMEOUT_MS 5000
@@ -78,7 +76,8 @@ static int await_message(struct attachment *attachment, int timeout_ms, struct e
 static int identify(struct attachment *attachment, struct error *err)
 {
     struct api_request *request = attachment->request;
-    auto_client_frame struct client_frame frame = {0};
+    auto_arena struct arena arena = {0};
+    struct client_frame frame = {0};
 
     request->server->unidentified++;
     int result = await_message(attachment, FIRST_FRAME_TIMEOUT_MS, err);
@@ -89,13 +88,13 @@ static int identify(struct attachment *attachment, struct error *err)
         return error_refuse(err, EINVAL, REASON_BAD_REQUEST,
                             "the first frame must be an attach of at most %d bytes",
                             FIRST_FRAME_LIMIT);
-    if (client_frame_parse(buffer_bytes(&attachment->message), &frame, err) < 0)
+    if (client_text_read(buffer_bytes(&attachment->message), &arena, client_frame_target(&frame),
+                         err) < 0)
         return error_pass(err);
     if (frame.type != CLIENT_ATTACH)
         return bad_value(err, "type", "must be attach in the first frame, with the token");
-    if (frame.last_event_id != NOT_GIVEN)
-        attachment->after = frame.last_event_id;
-    if (router_authorize(request, native_bare_token(buffer_text(&frame.data)), err) < 0)
+    attachment->after = integer_or(frame.last_event_id, attachment->after);
+    if (router_authorize(request, native_bare_token(frame.token ? frame.token : ""), err) < 0)
         return error_pass(err);
     if (request->session.port)
         return native_tunnel(request, attachment->sink.socket, err) < 0 ? error_pass(err)
@@ -105,26 +104,27 @@ static int identify(struct attachment *attachment, struct error *err)
 
 static void acknowledge(struct attachment *attachment, struct promise promise)
 {
-    frames_add(&attachment->sink,
-               json_pack("{s:s, s:I, s:o*}", "type",
-                         promise.is_input ? "input_accepted" : "control_accepted", "seq",
-                         (json_int_t)(promise.seq == NOT_GIVEN ? 0 : promise.seq), "stdin_offset",
-                         promise.is_input ? json_integer(attachment->input.accepted) : NULL));
+    struct stream_frame frame = {STREAM_CONTROL_ACCEPTED, .seq = some_integer(promise.seq)};
+
+    if (promise.is_input) {
+        frame.type = STREAM_INPUT_ACCEPTED;
+        frame.stdin_offset = some_integer(attachment->input.accepted);
+    }
+    frames_add(&attachment->sink, &frame);
 }
 
 static int take_input(struct attachment *attachment, const struct client_frame *frame,
                       struct error *err)
 {
     struct process_stdin *input = &attachment->input;
-    struct promise promise = {frame->seq, frame->type == CLIENT_INPUT};
+    struct promise promise = {integer_or(frame->seq, 0), frame->type == CLIENT_INPUT};
 
     if (process_feed_had_ended(&attachment->feed))
         return GOING_ON;
     if (!promise.is_input)
         process_stdin_queue_end(input);
-    else if (process_stdin_queue(input,
-                                 frame->offset == NOT_GIVEN ? input->next_offset : frame->offset,
-                                 buffer_bytes(&frame->data), err) < 0)
+    else if (process_stdin_queue(input, integer_or(frame->offset, input->next_offset), frame->data,
+                                 err) < 0)
         return error_pass(err);
     buffer_append(&attachment->promises, bytes_of(&promise, sizeof(promise)));
     return GOING_ON;
@@ -135,30 +135,32 @@ static void take_control(struct attachment *attachment, const struct client_fram
 {
     struct api_request *request = attachment->request;
     bool is_signal = frame->type == CLIENT_SIGNAL;
-    auto_json json_t *arguments =
-        is_signal ? json_pack("{s:i}", "signal", (int)frame->signal)
-                  : json_pack("{s:i, s:i}", "cols", (int)frame->cols, "rows", (int)frame->rows);
-    bool applies = is_signal || (request->session.pty && frame->cols && frame->rows);
+    const char *process = request->session.process.text;
+    struct process_signal_request signalling = {process, frame->signal.value};
+    struct process_resize_request resizing = {process, {frame->cols.value, frame->rows.value}};
+    struct rpc rpc = is_signal ? rpc_process_signal(&signalling, NULL, NULL)
+                               : rpc_process_resize(&resizing, NULL, NULL);
+    bool applies = is_signal || (request->session.pty && resizing.size.cols && resizing.size.rows);
     struct error failure;
 
-    json_object_set_new(arguments, "process", json_string(request->session.process.text));
-    if (applies && control_call(request->control, &request->caller, request->session.sandbox.text,
-                                is_signal ? "process.signal" : "process.resize", arguments, NULL,
-                                &failure) < 0)
+    if (applies && control_call_typed(request->control, &request->caller,
+                                      request->session.sandbox.text, rpc, &failure) < 0)
         frames_add_error(&attachment->sink, &failure);
-    else if (is_signal || frame->seq != NOT_GIVEN)
-        acknowledge(attachment, (struct promise){frame->seq});
+    else if (is_signal || frame->seq.is_set)
+        acknowledge(attachment, (struct promise){integer_or(frame->seq, 0)});
 }
 
 static int take_frame(struct attachment *attachment, struct error *err)
 {
-    auto_client_frame struct client_frame frame = {0};
+    auto_arena struct arena arena = {0};
+    struct client_frame frame = {0};
 
-    if (client_frame_parse(buffer_bytes(&attachment->message), &frame, err) < 0)
+    if (client_text_read(buffer_bytes(&attachment->message), &arena, client_frame_target(&frame),
+                         err) < 0)
         return error_pass(err);
     switch (frame.type) {
     case CLIENT_ATTACH:
-        if (frame.last_event_id != NOT_GIVEN && frame.last_event_id != attachment->after)
+        if (integer_or(frame.last_event_id, attachment->after) != attachment->after)
             return bad_value(err, "last_event_id",
                              "came too late; with the token in a header, send Last-Event-ID");
         break;
@@ -170,7 +172,7 @@ static int take_frame(struct attachment *attachment, struct error *err)
         take_control(attachment, &frame);
         break;
     case CLIENT_HEARTBEAT:
-        acknowledge(attachment, (struct promise){frame.seq});
+        acknowledge(attachment, (struct promise){integer_or(frame.seq, 0)});
         break;
     case CLIENT_CLOSE:
         return CLIENT_CLOSED;

@@ -1,13 +1,12 @@
-/* The family tree, and differences. */
-#include "server/control/resources/diff.h"
-
-#include "protocol/api/input_json.h"
-#include "protocol/codec/untyped_call.h"
+/* The family tree of sandboxes and snapshots, and the differences between two of them. */
+#include "protocol/guest_calls/diff.h"
+#include "lib/base/utf8.h"
+#include "protocol/api/ids.h"
+#include "protocol/api/snapshots.h"
 #include "server/api/file_transfer.h"
 #include "server/api/native/handlers.h"
-#include "server/api/native/ids.h"
-#include "server/api/native/views.h"
 #include "server/api/query.h"
+#include "server/control/resources/diff.h"
 
 /* Large files that turn out to be equal give no frame for a long time. */
 #define FRAME_TIMEOUT_MS (30 * 60 * 1000)
@@ -17,7 +16,7 @@ struct side {
     struct uuid id;
 };
 
-/* A missing one is the origin. */
+/* A side that the query does not name is the origin. */
 static int read_side(const struct http_target *target, const char *name, struct side *ret,
                      struct error *err)
 {
@@ -28,9 +27,9 @@ static int read_side(const struct http_target *target, const char *name, struct 
         return error_pass(err);
     if (!text)
         return 0;
-    if (native_parse_id(bytes_of_text(text), SANDBOX_PREFIX, &ret->id))
+    if (prefixed_id_parse(bytes_of_text(text), SANDBOX_PREFIX, &ret->id))
         ret->side.type = SIDE_SANDBOX;
-    else if (native_parse_id(bytes_of_text(text), SNAPSHOT_PREFIX, &ret->id))
+    else if (prefixed_id_parse(bytes_of_text(text), SNAPSHOT_PREFIX, &ret->id))
         ret->side.type = SIDE_SNAPSHOT;
     else if (text_equal(text, "template") && text_equal(name, "from"))
         ret->side.type = SIDE_TEMPLATE;
@@ -39,65 +38,60 @@ static int read_side(const struct http_target *target, const char *name, struct 
     return 0;
 }
 
-static json_t *view_relative(const json_t *relative)
+static struct relative_view view_relative(const struct relative *relative, struct arena *arena)
 {
-    const char *type = json_get_text(relative, "type", "");
-    const char *parent = json_get_text(relative, "parent", NULL);
-    bool is_sandbox = text_equal(type, "sandbox");
+    bool is_snapshot = relative->is_snapshot;
 
-    return json_pack(
-        "{s:o, s:s, s:O?, s:O?, s:s, s:o?, s:o}", "id",
-        native_id(is_sandbox ? SANDBOX_PREFIX : SNAPSHOT_PREFIX, json_get_text(relative, "id", "")),
-        "type", type, "name", json_object_get(relative, "name"), "retention_tier",
-        json_object_get(relative, "kind"), "state",
-        json_get_flag(relative, "deleted", false) ? "deleted"
-                                                  : json_get_text(relative, "state", ""),
-        "parent_id",
-        parent ? native_id(is_sandbox ? SNAPSHOT_PREFIX : SANDBOX_PREFIX, parent) : NULL,
-        "created_at", view_time(json_get_integer(relative, "created_at_ms", 0)));
+    return (struct relative_view){
+        .id = prefixed_id(arena, is_snapshot ? SNAPSHOT_PREFIX : SANDBOX_PREFIX, relative->id.text),
+        .type = is_snapshot ? "snapshot" : "sandbox",
+        .name = relative->name,
+        .retention_tier = relative->kind,
+        .state = relative->deleted ? "deleted" : relative->state,
+        .parent_id = prefixed_id(arena, is_snapshot ? SANDBOX_PREFIX : SNAPSHOT_PREFIX,
+                                 relative->parent.text),
+        .created_at_ms = relative->created_at_ms,
+    };
 }
 
 int native_tree(struct api_request *request, struct error *err)
 {
-    auto_json json_t *family = NULL;
+    struct relative_list family = {0};
+    struct tree_view view = {0};
     struct side of;
 
     if (read_side(&request->http->target, "of", &of, err) < 0 ||
-        control_tree(request->control, &request->caller, *of.id.text ? of.id.text : NULL, &family,
-                     err) < 0)
+        control_tree_typed(request->control, &request->caller, *of.id.text ? of.id.text : NULL,
+                           &request->arena, &family, err) < 0)
         return error_pass(err);
-
-    json_t *nodes = json_array();
-    for (size_t i = 0; i < json_array_size(family); i++)
-        json_array_append_new(nodes, view_relative(json_array_get(family, i)));
-    return reply_json(request, 200, json_pack("{s:o}", "nodes", nodes));
+    FOR_EACH (relative, family)
+        LIST_ADD(&request->arena, &view.nodes, view_relative(relative, &request->arena));
+    return reply_message(request, 200, tree_view_message(&view));
 }
 
 /* 1 with the next batch, or 0 at the end. */
-static int receive_changes(int fd, json_t **ret, struct error *err)
+static int receive_changes(int fd, struct arena *arena, struct diff_batch *ret, struct error *err)
 {
     auto_buffer struct buffer frame = {0};
-    auto_json json_t *message = NULL;
     int type = channel_receive(fd, &frame, FRAME_TIMEOUT_MS, err);
 
     if (type < 0 || type == FRAME_END)
         return type < 0 ? type : 0;
-    if (json_parse(buffer_bytes(&frame), &message, err) < 0 ||
-        (json_object_get(message, "error") && channel_unwrap(message, NULL, err) < 0))
+    if (channel_decode_message(buffer_bytes(&frame), arena, diff_batch_target(ret), err) < 0)
         return error_pass(err);
-    *ret = json_incref(json_object_get(message, "changes"));
     return 1;
 }
 
-/* One JSON document, sent as it is found, so that its size needs no limit. */
+/* Sends a struct diff_view as its changes are found, so that its size needs no limit. */
 static int relay_changes(struct api_request *request, int fd, struct error *err)
 {
     struct buffer *out = &request->http->output;
     const char *separator = "";
 
     for (bool begun = false;; begun = true) {
-        auto_json json_t *changes = NULL;
-        int more = receive_changes(fd, &changes, err);
+        auto_arena struct arena arena = {0};
+        struct diff_batch batch = {0};
+        int more = receive_changes(fd, &arena, &batch, err);
 
         if (more < 0)
             return more;
@@ -105,15 +99,13 @@ static int relay_changes(struct api_request *request, int fd, struct error *err)
             http_stream_begin(request->http, 200, "application/json", HTTP_UNKNOWN_LENGTH);
             buffer_printf(out, "{\"changes\":[");
         }
-        for (size_t i = 0; i < json_array_size(changes); i++, separator = ",") {
-            const json_t *change = json_array_get(changes, i);
-            auto_json json_t *view =
-                json_pack("{s:O, s:O, s:O, s:O, s:O}", "path", json_object_get(change, "path"),
-                          "change", json_object_get(change, "change"), "file_type",
-                          json_object_get(change, "type"), "size_bytes",
-                          json_object_get(change, "size"), "mode", json_object_get(change, "mode"));
+        FOR_EACH (change, batch.changes) {
+            struct change_view view = {change->path, diff_change_names[change->change],
+                                       file_type_names[change->type], change->size, change->mode};
+
             buffer_printf(out, "%s\n", separator);
-            json_append_to(out, view);
+            change_view_encode(&view, out);
+            separator = ",";
         }
         if (!more) {
             buffer_printf(out, "]}\n");
@@ -132,9 +124,8 @@ static int read_path(const struct http_target *target, const char *name, const c
     if (!*ret)
         return 0;
 
-    auto_json json_t *utf8 = json_string(*ret);
     auto_free char *closed = text_format("%s/", *ret);
-    if (!utf8 || **ret != '/' || strlen(*ret) >= PATH_LIMIT || strstr(closed, "/../"))
+    if (!text_is_utf8(*ret) || **ret != '/' || strlen(*ret) >= PATH_LIMIT || strstr(closed, "/../"))
         return bad_value(err, name, "must be absolute, UTF-8 and under %d bytes, with no ..",
                          PATH_LIMIT);
     return 0;

@@ -1,11 +1,9 @@
 #include "server/api/native/errors.h"
 
 #include "lib/base/log.h"
+#include "protocol/api/ids.h"
 #include "protocol/reasons.h"
-#include "server/api/native/ids.h"
 #include "server/control/resources/sandboxes.h"
-
-#define RETRY true
 
 /* The guest chose this errno, so no value of it is the server's fault. */
 static struct native_error classify_guest_path(int code)
@@ -43,65 +41,48 @@ struct native_error native_classify(const struct error *failure)
     if (error_is(failure, REASON_GUEST_PATH))
         return classify_guest_path(failure->code);
     if (failure->code == ENOSPC || failure->code == EDQUOT)
-        return (struct native_error){503, "capacity_unavailable", RETRY};
+        return (struct native_error){503, "capacity_unavailable", .retryable = true};
     if (failure->code == ETIMEDOUT || failure->code == ECONNRESET)
-        return (struct native_error){503, "service_unavailable", RETRY};
+        return (struct native_error){503, "service_unavailable", .retryable = true};
     return (struct native_error){500, "internal"};
 }
 
-static void add_way_to_wake(struct api_request *request, json_t *details)
+static void add_way_to_wake(const struct api_request *request, struct error_details *details,
+                            struct arena *arena)
 {
     const char *id =
         request->sandbox.text[0] ? request->sandbox.text : request->session.sandbox.text;
     enum sandbox_state state = control_state_of(request->control, &request->caller, id);
     bool is_stopped = state == SANDBOX_STOPPED || state == SANDBOX_STOPPING;
 
-    json_object_set_new(details, "state", json_string(sandbox_state_name(state)));
+    details->state = sandbox_state_name(state);
     if (state != SANDBOX_FAILED && state != SANDBOX_DELETING && state != SANDBOX_DELETED)
-        json_object_set_new(details, "wake",
-                            json_sprintf("POST /v1/sandboxes/" SANDBOX_PREFIX "%s:%s", id,
-                                         is_stopped ? "start" : "wake"));
+        details->wake = arena_format(arena, "POST /v1/sandboxes/" SANDBOX_PREFIX "%s:%s", id,
+                                     is_stopped ? "start" : "wake");
 }
 
-json_t *native_error_details(struct api_request *request, const struct error *failure)
+struct error_details native_error_details(const struct api_request *request,
+                                          const struct error *failure, struct arena *arena)
 {
-    const char *reason = failure->reason;
-    json_t *details = json_object();
+    struct error_details details = {0};
 
-    if (text_equal(reason, "bad_value") || text_equal(reason, "wrong_shape"))
-        json_object_set_new(details, "field",
-                            json_from_bytes(bytes_of(failure->text, strcspn(failure->text, " :"))));
-    else if (text_equal(reason, "guest_path"))
-        json_object_set_new(details, "resource", json_string("path"));
-    else if (*reason)
-        json_object_set_new(details, "reason", json_from_bytes(bytes_of_text(reason)));
-    if (text_equal(reason, "sandbox_not_running"))
-        add_way_to_wake(request, details);
+    if (error_is(failure, REASON_BAD_VALUE) || error_is(failure, REASON_WRONG_SHAPE))
+        details.field =
+            arena_text_of_bytes(arena, bytes_of(failure->text, strcspn(failure->text, " :")));
+    else if (error_is(failure, REASON_GUEST_PATH))
+        details.resource = "path";
+    else if (*failure->reason)
+        details.reason = failure->reason;
+    if (error_is(failure, REASON_SANDBOX_NOT_RUNNING))
+        add_way_to_wake(request, &details, arena);
     return details;
 }
 
-static json_t *flat_shape(const struct api_request *request, struct native_error meaning,
-                          json_t *message, json_t *details)
+static const char *nested_code(const struct error *failure, struct native_error meaning)
 {
-    json_t *pairs = json_array(), *value;
-    const char *key;
-
-    json_object_foreach (details, key, value)
-        json_array_append_new(pairs, json_pack("{s:s, s:O}", "key", key, "value", value));
-    return json_pack("{s:s, s:O, s:s, s:b, s:o}", "code", meaning.code, "message", message,
-                     "request_id", request->id, "retryable", meaning.retryable, "details", pairs);
-}
-
-static json_t *nested_shape(const struct error *failure, struct native_error meaning,
-                            json_t *message, json_t *details)
-{
-    const char *code = error_is(failure, REASON_NOT_READY) ? "not_ready"
-                       : meaning.status == 503             ? "service_unavailable"
-                                                           : meaning.code;
-
-    return json_pack("{s:{s:s, s:O, s:b, s:O*}}", "error", "code", code, "message", message,
-                     "retryable", meaning.retryable, "details",
-                     json_object_size(details) ? details : NULL);
+    if (error_is(failure, REASON_NOT_READY))
+        return "not_ready";
+    return meaning.status == 503 ? "service_unavailable" : meaning.code;
 }
 
 static bool is_unknown_action(const struct api_request *request, const struct error *failure)
@@ -122,8 +103,10 @@ void native_report(struct api_request *request, const struct error *failure)
     }
 
     struct native_error meaning = native_classify(failure);
-    auto_json json_t *message = json_from_bytes(bytes_of_text(failure->text));
-    auto_json json_t *details = native_error_details(request, failure);
+    struct error_details details = native_error_details(request, failure, &request->arena);
+    struct error_view flat = {meaning.code, failure->text, request->id, meaning.retryable, details};
+    struct nested_error_view nested = {
+        {nested_code(failure, meaning), failure->text, meaning.retryable, details}};
 
     if (meaning.status == 500)
         log_error("%s", failure->text);
@@ -131,8 +114,8 @@ void native_report(struct api_request *request, const struct error *failure)
         http_add_field(request->http, "WWW-Authenticate", "Bearer");
     if (meaning.status == 429 || meaning.status == 503)
         http_add_field(request->http, "Retry-After", "2");
-    (void)reply_json(request, meaning.status,
-                     text_starts_with(request->path, "/v1/sessions/")
-                         ? nested_shape(failure, meaning, message, details)
-                         : flat_shape(request, meaning, message, details));
+    (void)reply_message(request, meaning.status,
+                        text_starts_with(request->path, "/v1/sessions/")
+                            ? nested_error_view_message(&nested)
+                            : error_view_message(&flat));
 }

@@ -1,6 +1,7 @@
-/* berth's errors in SPACE's words. */
+/* Turns berth's errors into the statuses, codes and details of the SPACE API. */
 #pragma once
 
+#include "protocol/api/errors.h"
 #include "server/api/request.h"
 
 struct native_error {
@@ -10,7 +11,8 @@ struct native_error {
 };
 
 struct native_error native_classify(const struct error *failure);
-/* An object of strings, in the order in which clients expect them. */
-json_t *native_error_details(struct api_request *request, const struct error *failure);
+/* They borrow from the failure and from the arena. */
+struct error_details native_error_details(const struct api_request *request,
+                                          const struct error *failure, struct arena *arena);
 /* Replies in the flat shape, or in the nested one under /v1/sessions. */
 void native_report(struct api_request *request, const struct error *failure);

@@ -1,8 +1,6 @@
-/* A process's output as server-sent events. */
 #include "server/api/native/events.h"
 
 #include "lib/http/sse.h"
-#include "protocol/api/input_json.h"
 #include "server/api/native/frames.h"
 #include "server/api/native/handlers.h"
 #include "server/api/process_stdin.h"
@@ -35,7 +33,7 @@ static int follow_feed(struct frame_sink *sink, struct process_feed *feed, struc
 }
 
 static int stream(struct api_request *request, const char *session, struct process_feed *feed,
-                  json_t *command, struct error *err)
+                  const struct command_view *command, struct error *err)
 {
     struct frame_sink sink = {request};
 
@@ -43,7 +41,7 @@ static int stream(struct api_request *request, const char *session, struct proce
     request->http->stall_timeout_ms = FOREVER;
     sse_begin(request->http, command ? 201 : 200);
     if (command)
-        frames_add(&sink, json_pack("{s:s, s:O}", "type", "command", "command", command));
+        frames_add(&sink, &(struct stream_frame){STREAM_COMMAND, command});
     frames_add_greeting(&sink, session, feed, -1);
 
     int ended = follow_feed(&sink, feed, err);
@@ -68,7 +66,7 @@ static int close_stdin(const struct process_feed *feed, struct error *err)
 }
 
 int native_stream_session(struct api_request *request, struct session_record *session,
-                          json_t *command, struct error *err)
+                          const struct command_view *command, struct error *err)
 {
     auto_process_feed struct process_feed feed = PROCESS_FEED_CLOSED;
     int64_t after;

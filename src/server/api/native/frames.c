@@ -1,30 +1,28 @@
 #include "server/api/native/frames.h"
 
-#include "lib/base/base64.h"
 #include "lib/base/log.h"
 #include "lib/http/sse.h"
-#include "protocol/api/input_json.h"
+#include "protocol/api/ids.h"
 #include "protocol/reasons.h"
 #include "server/api/native/errors.h"
-#include "server/api/native/ids.h"
 
 int frames_last_event_id(const struct api_request *request, int64_t *ret, struct error *err)
 {
     const char *text = http_field(request->http->head, "Last-Event-ID");
 
     *ret = FEED_FROM_START;
-    if (text && *text && !text_to_integer(text, 0, FEED_ID_LIMIT, ret))
+    if (text && *text && !text_to_integer(text, 0, EVENT_ID_LIMIT, ret))
         return bad_value(err, "Last-Event-ID", "must be the id of an event: a whole number");
     return 0;
 }
 
-/* Where the frame's JSON goes. */
-static struct buffer *open_frame(struct frame_sink *sink, const char *type, int64_t id)
+/* Returns the buffer that the frame's JSON goes into. */
+static struct buffer *open_frame(struct frame_sink *sink, enum stream_frame_type type, int64_t id)
 {
     sink->message.len = 0;
     if (sink->socket)
         return &sink->message;
-    sse_open_record(sink->request->http, type, id);
+    sse_open_record(sink->request->http, stream_frame_type_name(type), id);
     return &sink->request->http->output;
 }
 
@@ -36,58 +34,65 @@ static void close_frame(struct frame_sink *sink)
         sse_close_record(sink->request->http);
 }
 
-void frames_add(struct frame_sink *sink, json_t *frame)
+void frames_add(struct frame_sink *sink, const struct stream_frame *frame)
 {
-    json_append_to(open_frame(sink, json_get_text(frame, "type", ""),
-                              json_get_integer(frame, "id", SSE_NO_ID)),
-                   frame);
+    stream_frame_encode(frame, open_frame(sink, frame->type, integer_or(frame->id, SSE_NO_ID)));
     close_frame(sink);
-    json_decref(frame);
 }
 
 void frames_add_greeting(struct frame_sink *sink, const char *session,
                          const struct process_feed *feed, int64_t stdin_offset)
 {
-    frames_add(sink, json_pack("{s:s, s:o, s:i, s:s, s:o*}", "type", "attached", "session_id",
-                               native_id(PROCESS_PREFIX, session), "route_generation", 1,
-                               "current_node_id", "local", "stdin_offset",
-                               stdin_offset < 0 ? NULL : json_integer(stdin_offset)));
-    frames_add(sink, json_pack("{s:s, s:o, s:O?}", "type", "process_started", "process_id",
-                               native_id(PROCESS_PREFIX, feed->process_id.text), "pid",
-                               json_object_get(feed->process, "pid")));
+    auto_arena struct arena arena = {0};
+    struct stream_frame attached = {
+        .type = STREAM_ATTACHED,
+        .session_id = prefixed_id(&arena, PROCESS_PREFIX, session),
+        .route_generation = 1,
+        .current_node_id = "local",
+        .stdin_offset = {.is_set = stdin_offset >= 0, .value = stdin_offset},
+    };
+    struct stream_frame started = {
+        .type = STREAM_PROCESS_STARTED,
+        .process_id = prefixed_id(&arena, PROCESS_PREFIX, feed->process_id.text),
+        .pid = some_integer(feed->process_typed.pid),
+    };
+
+    frames_add(sink, &attached);
+    frames_add(sink, &started);
 }
 
-/* The hot path: base64 needs no escaping, so it goes straight into place. */
 static void add_output(struct frame_sink *sink, const struct output_event *event)
 {
-    const char *type = event->stream == OUTPUT_STDERR ? "stderr" : "stdout";
-    struct buffer *text = open_frame(sink, type, (int64_t)event->id);
+    enum stream_frame_type type = event->stream == OUTPUT_STDERR ? STREAM_STDERR : STREAM_STDOUT;
 
-    buffer_printf(text, "{\"type\":\"%s\",\"id\":%llu,\"seq\":%llu,\"data_base64\":\"", type,
-                  (unsigned long long)event->id, (unsigned long long)event->seq);
-    base64_encode(event->data, text);
-    buffer_append(text, bytes_of_text("\"}"));
+    stream_frame_encode_output(type, event->id, event->seq, event->data,
+                               open_frame(sink, type, (int64_t)event->id));
     close_frame(sink);
 }
 
 static void add_resync(struct frame_sink *sink, const struct process_feed *feed)
 {
-    frames_add(sink, json_pack("{s:s, s:I, s:s}", "type", "resync_required", "id",
-                               (json_int_t)feed->last_id, "reason",
-                               json_get_text(feed->event, "reason", "cursor_out_of_window")));
+    const char *reason = feed->event_typed.reason;
+
+    frames_add(sink,
+               &(struct stream_frame){STREAM_RESYNC_REQUIRED, .id = some_integer(feed->last_id),
+                                      .reason = reason ? reason : "cursor_out_of_window"});
 }
 
 static void add_exit(struct frame_sink *sink, const struct process_feed *feed)
 {
-    const json_t *ending = json_object_get(feed->event, "exit");
+    const struct process_exit *ending = feed->event_typed.exit;
+    auto_arena struct arena arena = {0};
+    struct stream_frame frame = {
+        .type = STREAM_PROCESS_EXITED,
+        .process_id = prefixed_id(&arena, PROCESS_PREFIX, feed->process_id.text),
+        .exit_code = some_integer(ending->code),
+        .status = exit_kind_name(ending->status),
+        .output_truncated = some_flag(flag_or(feed->event_typed.output_truncated, false)),
+        .out_of_memory = some_flag(ending->out_of_memory),
+    };
 
-    frames_add(sink,
-               json_pack("{s:s, s:o, s:I, s:s, s:b, s:b}", "type", "process_exited", "process_id",
-                         native_id(PROCESS_PREFIX, feed->process_id.text), "exit_code",
-                         (json_int_t)json_get_integer(ending, "code", 1), "status",
-                         json_get_text(ending, "status", "unknown"), "output_truncated",
-                         json_get_flag(feed->event, "output_truncated", false), "out_of_memory",
-                         json_get_flag(ending, "out_of_memory", false)));
+    frames_add(sink, &frame);
 }
 
 static size_t queued_bytes(const struct frame_sink *sink)
@@ -116,14 +121,12 @@ int frames_relay(struct frame_sink *sink, struct process_feed *feed, struct erro
 
 static const char *stream_code(const struct error *failure, struct native_error meaning)
 {
-    const char *reason = failure->reason;
-
-    if (text_equal(reason, "unauthorized"))
+    if (error_is(failure, REASON_UNAUTHORIZED))
         return "invalid_token";
-    if (text_equal(reason, "already_attached"))
+    if (error_is(failure, REASON_ALREADY_ATTACHED))
         return "session_already_attached";
-    if (text_equal(reason, "bad_request") || text_equal(reason, "bad_value") ||
-        text_equal(reason, "wrong_shape"))
+    if (error_is(failure, REASON_BAD_REQUEST) || error_is(failure, REASON_BAD_VALUE) ||
+        error_is(failure, REASON_WRONG_SHAPE))
         return "attach_frame_invalid";
     return meaning.status < 409 ? meaning.code : "backend_stream_error";
 }
@@ -131,20 +134,22 @@ static const char *stream_code(const struct error *failure, struct native_error 
 void frames_add_error(struct frame_sink *sink, const struct error *failure)
 {
     struct native_error meaning = native_classify(failure);
-    /* The stream can be taken up again by event id, once the sandbox is back. */
+    /* Once the sandbox runs again, the client can resume the stream by the last event's id. */
     bool retryable = meaning.retryable || error_is(failure, REASON_SANDBOX_NOT_RUNNING);
+    auto_arena struct arena arena = {0};
+    struct error_details details = native_error_details(sink->request, failure, &arena);
 
     if (meaning.status == 500)
         log_error("%s", failure->text);
-    frames_add(sink, json_pack("{s:s, s:s, s:o, s:b, s:o}", "type", "error", "code",
-                               stream_code(failure, meaning), "message",
-                               json_from_bytes(bytes_of_text(failure->text)), "retryable",
-                               retryable, "details", native_error_details(sink->request, failure)));
+    frames_add(sink,
+               &(struct stream_frame){STREAM_ERROR, .code = stream_code(failure, meaning),
+                                      .message = failure->text, .retryable = some_flag(retryable),
+                                      .details = &details});
 }
 
 void frames_add_closed(struct frame_sink *sink, const char *reason)
 {
-    frames_add(sink, json_pack("{s:s, s:s}", "type", "closed", "reason", reason));
+    frames_add(sink, &(struct stream_frame){STREAM_CLOSED, .reason = reason});
 }
 
 int frames_refuse_shutdown(struct error *err)

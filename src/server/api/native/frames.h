@@ -1,8 +1,9 @@
-/* The frames of a process's stream, the same over SSE and WebSocket. They are queued: the caller
- * flushes. */
+/* Sends the frames of a process's stream over SSE or a WebSocket. These functions only queue them,
+ * and the caller flushes. */
 #pragma once
 
 #include "lib/http/websocket.h"
+#include "protocol/api/frames.h"
 #include "server/api/process_feed.h"
 #include "server/api/request.h"
 
@@ -19,9 +20,8 @@ struct frame_sink {
 /* FEED_FROM_START without the header. */
 int frames_last_event_id(const struct api_request *request, int64_t *ret, struct error *err);
 
-/* Takes the frame. */
-void frames_add(struct frame_sink *sink, json_t *frame);
-/* attached and process_started. A negative stdin_offset is left out. */
+void frames_add(struct frame_sink *sink, const struct stream_frame *frame);
+/* Adds the frames attached and process_started. A negative stdin_offset is left out. */
 void frames_add_greeting(struct frame_sink *sink, const char *session,
                          const struct process_feed *feed, int64_t stdin_offset);
 /* Adds a batch of what the feed, which must be readable, has ready. 1 once it has ended, else 0. */

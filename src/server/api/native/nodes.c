@@ -1,51 +1,64 @@
 /* The nodes of a cluster. */
 #include "server/control/resources/nodes.h"
-
+#include "protocol/api/admin.h"
 #include "server/api/native/handlers.h"
-#include "server/api/native/views.h"
+#include "server/api/native/replies.h"
 
-static void view_node(json_t *node)
+static struct node_view view_node(const struct node_summary *node)
 {
-    static const char *const shown[] = {
-        "vmm",        "accel",        "host_class",     "live_sandboxes",
-        "pool_ready", "promised_mib", "max_memory_mib", "room_mib"};
-    auto_json json_t *info = json_incref(json_object_get(node, "info"));
+    const struct node_info *info = node->info;
+    struct node_view view = {
+        .sandboxes = node->holdings.sandboxes,
+        .unsafe = node->holdings.unsafe,
+        .pinned = node->holdings.pinned,
+        .volumes = node->holdings.volumes,
+        .id = node->row.id.text,
+        .name = node->row.name,
+        .status = node_status_name(node->row.status),
+        .draining = node->row.draining,
+        .status_since_ms = node->row.changed_at_ms,
+    };
 
-    for (size_t i = 0; i < COUNT_OF(shown); i++) {
-        json_t *value = json_object_get(info, shown[i]);
-        json_object_set(node, shown[i], value ? value : json_null());
-    }
-    json_object_set_new(node, "status_since",
-                        view_time(json_get_integer(node, "changed_at_ms", 0)));
-    (void)json_object_del(node, "changed_at_ms");
-    (void)json_object_del(node, "info");
+    if (!info)
+        return view;
+    view.vmm = info->vmm;
+    view.accel = info->accel;
+    view.host_class = info->host_class;
+    view.live_sandboxes = some_integer(info->capacity.live_sandboxes);
+    view.pool_ready = some_integer(info->pool_ready);
+    view.promised_mib = some_integer(info->capacity.promised_mib);
+    view.max_memory_mib = some_integer(info->capacity.max_memory_mib);
+    view.room_mib = some_integer(info->capacity.room_mib);
+    return view;
 }
 
+/* Replies with the node that the path names, or else with all. */
 int native_list_nodes(struct api_request *request, struct error *err)
 {
     const char *id = *request->object.text ? request->object.text : NULL;
-    auto_json json_t *nodes = NULL;
+    struct node_summary_list nodes = {0};
+    struct node_view_page view = {0};
 
-    if (control_list_nodes(request->control, id, &nodes, err) < 0)
+    if (control_list_nodes_typed(request->control, id, &request->arena, &nodes, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < json_array_size(nodes); i++)
-        view_node(json_array_get(nodes, i));
-    return reply_json(request, 200,
-                      id ? json_incref(json_array_get(nodes, 0))
-                         : json_pack("{sO sn}", "data", nodes, "next_cursor"));
+    FOR_EACH (node, nodes)
+        LIST_ADD(&request->arena, &view.data, view_node(node));
+    return reply_message(request, 200,
+                         id ? node_view_message(view.data.items) : node_view_page_message(&view));
 }
 
+/* The route's variant says whether the node begins to drain, or stops. */
 int native_drain_node(struct api_request *request, struct error *err)
 {
-    return control_drain_node(request->control, request->object.text, request->route->variant,
-                              err) < 0
-               ? error_pass(err)
-               : native_list_nodes(request, err);
+    if (control_drain_node(request->control, request->object.text, request->route->variant, err) <
+        0)
+        return error_pass(err);
+    return native_list_nodes(request, err);
 }
 
 int native_forget_node(struct api_request *request, struct error *err)
 {
-    return control_forget_node(request->control, request->object.text, err) < 0
-               ? error_pass(err)
-               : native_health(request, err);
+    if (control_forget_node(request->control, request->object.text, err) < 0)
+        return error_pass(err);
+    return reply_ok(request);
 }

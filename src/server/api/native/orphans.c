@@ -1,44 +1,46 @@
 /* What a cluster holds and its database does not name. */
 #include "server/control/resources/orphans.h"
-
+#include "protocol/api/admin.h"
+#include "protocol/api/ids.h"
 #include "server/api/native/handlers.h"
-#include "server/api/native/ids.h"
-#include "server/api/native/views.h"
+#include "server/api/native/replies.h"
 
-static json_t *view_orphan(const json_t *orphan)
+static struct orphan_view view_orphan(const struct orphan *orphan, struct arena *arena)
 {
-    const char *sandbox = json_get_text(orphan, "sandbox", NULL);
-
-    return json_pack("{sO sO so? sO? sO? sO? sO? so}", "id", json_object_get(orphan, "id"), "kind",
-                     json_object_get(orphan, "kind"), "sandbox_id",
-                     sandbox ? native_id(SANDBOX_PREFIX, sandbox) : NULL, "project",
-                     json_object_get(orphan, "project"), "name", json_object_get(orphan, "name"),
-                     "node_id", json_object_get(orphan, "node"), "size_bytes",
-                     json_object_get(orphan, "size_bytes"), "created_at",
-                     view_time(json_get_integer(orphan, "created_at_ms", 0)));
+    return (struct orphan_view){
+        .id = orphan->id.text,
+        .kind = orphan_kind_name(orphan->kind),
+        .sandbox_id = prefixed_id(arena, SANDBOX_PREFIX, orphan->sandbox.text),
+        .project = orphan->project,
+        .name = orphan->name,
+        .node_id = orphan->node.text,
+        .size_bytes = orphan->size_bytes,
+        .created_at_ms = orphan->created_at_ms,
+    };
 }
 
 int native_list_orphans(struct api_request *request, struct error *err)
 {
-    auto_json json_t *orphans = NULL;
+    struct orphan_view_page view = {0};
+    struct orphan_list orphans = {0};
 
-    if (control_list_orphans(request->control, &orphans, err) < 0)
+    if (control_list_orphans_typed(request->control, &request->arena, &orphans, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < json_array_size(orphans); i++)
-        json_array_set_new(orphans, i, view_orphan(json_array_get(orphans, i)));
-    return reply_json(request, 200, json_pack("{sO sn}", "data", orphans, "next_cursor"));
+    FOR_EACH (orphan, orphans)
+        LIST_ADD(&request->arena, &view.data, view_orphan(orphan, &request->arena));
+    return reply_message(request, 200, orphan_view_page_message(&view));
 }
 
 int native_restore_orphan(struct api_request *request, struct error *err)
 {
-    return control_restore_orphan(request->control, &request->caller, request->object.text, err) < 0
-               ? error_pass(err)
-               : native_health(request, err);
+    if (control_restore_orphan(request->control, &request->caller, request->object.text, err) < 0)
+        return error_pass(err);
+    return reply_ok(request);
 }
 
 int native_delete_orphan(struct api_request *request, struct error *err)
 {
-    return control_delete_orphan(request->control, request->object.text, err) < 0
-               ? error_pass(err)
-               : native_health(request, err);
+    if (control_delete_orphan(request->control, request->object.text, err) < 0)
+        return error_pass(err);
+    return reply_ok(request);
 }

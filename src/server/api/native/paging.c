@@ -1,6 +1,6 @@
 #include "server/api/native/paging.h"
 
-#include "protocol/api/input_json.h"
+#include "protocol/api/body.h"
 #include "server/api/query.h"
 
 #define DEFAULT_PAGE_SIZE 100
@@ -34,10 +34,7 @@ bool page_position_is_uuid(const char *text)
     return uuid_parse(text, &id) && text_equal(text, id.text);
 }
 
-int page_reply(struct api_request *request, const struct page_request *page, json_t *items,
-               const char *last)
+const char *page_cursor(const struct page_request *page, const char *last, struct arena *arena)
 {
-    return reply_json(request, 200,
-                      json_pack("{s:o, s:o?}", "data", items, "next_cursor",
-                                last ? json_sprintf("pc1_%s.%s", page->list, last) : NULL));
+    return last ? arena_format(arena, "pc1_%s.%s", page->list, last) : NULL;
 }

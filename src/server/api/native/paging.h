@@ -1,8 +1,9 @@
-/* "?limit&cursor" in, {data, next_cursor} out. A cursor is "pc1_", the list's name, a dot and the
- * position of the last item: a UUID, or a name in hex. */
+/* Reads a list's parameters limit and cursor. A cursor is "pc1_", the list's name, a dot and the
+ * position of the last item shown: a UUID, a number, or a name in hex. */
 #pragma once
 
-#include "server/api/request.h"
+#include "lib/base/arena.h"
+#include "lib/http/target.h"
 
 struct page_request {
     const char *list;
@@ -15,6 +16,5 @@ int page_parse(const struct http_target *target, const char *list,
                bool (*is_position)(const char *text), struct page_request *ret, struct error *err);
 bool page_position_is_uuid(const char *text);
 
-/* Takes the items. last is the position of the last of them, or NULL if no page follows. */
-int page_reply(struct api_request *request, const struct page_request *page, json_t *items,
-               const char *last);
+/* The cursor of the page after the item at this position. NULL gives NULL. */
+const char *page_cursor(const struct page_request *page, const char *last, struct arena *arena);

@@ -1,14 +1,13 @@
 /* Sessions, the ports that some of them lead to, and who may reach those. */
-#include "server/control/resources/ports.h"
-
-#include "protocol/api/input_json.h"
-#include "protocol/reasons.h"
+#include "protocol/api/ports.h"
+#include "protocol/api/ids.h"
 #include "server/api/active_requests.h"
+#include "server/api/ingress.h"
 #include "server/api/native/handlers.h"
-#include "server/api/native/ids.h"
 #include "server/api/native/paging.h"
 #include "server/api/native/views.h"
 #include "server/api/query.h"
+#include "server/control/resources/ports.h"
 
 static const char *kind_of(const struct session_record *session)
 {
@@ -17,65 +16,55 @@ static const char *kind_of(const struct session_record *session)
                                                   : "port";
 }
 
-static json_t *view_session(const struct session_record *session, const char *state)
+static struct session_view view_session(const struct session_record *session, struct arena *arena)
 {
     const char *prefix = !session->port                         ? PROCESS_PREFIX
                          : text_equal(session->protocol, "cdp") ? CDP_SESSION_PREFIX
                                                                 : PORT_SESSION_PREFIX;
+    struct session_view view = {
+        .id = prefixed_id(arena, prefix, session->id.text),
+        .sandbox_id = prefixed_id(arena, SANDBOX_PREFIX, session->sandbox.text),
+        .kind = kind_of(session),
+        .state = session->start ? "pending" : "open",
+        .target_port = session->port,
+        .target_protocol = session->port ? arena_text(arena, session->protocol) : NULL,
+        .created_at_ms = session->created_at_ms,
+        .updated_at_ms = session->created_at_ms,
+        .expires_at_ms = session->expires_at_ms,
+    };
 
-    return json_pack(
-        "{so so ss ss si sn s[s+] so ss? sn sn so so so}", "id",
-        native_id(prefix, session->id.text), "sandbox_id",
-        native_id(SANDBOX_PREFIX, session->sandbox.text), "kind", kind_of(session), "state",
-        state            ? state
-        : session->start ? "pending"
-                         : "open",
-        "reconnect_count", 0, "last_reconnect_reason", "scopes", kind_of(session), ":connect",
-        "target_port", session->port ? json_integer(session->port) : json_null(), "target_protocol",
-        session->port ? session->protocol : NULL, "target_path", "attach", "created_at",
-        view_time(session->created_at_ms), "updated_at", view_time(session->created_at_ms),
-        "expires_at", view_time(session->expires_at_ms));
+    LIST_ADD(arena, &view.scopes, arena_format(arena, "%s:connect", view.kind));
+    return view;
 }
 
-static json_t *view_attach(const struct api_request *request, const char *id,
-                           const struct session_record *session, const struct attach_token *token)
-{
-    auto_free char *origin = ingress_url(request, session->sandbox.text, session->port);
-    bool is_tcp = text_equal(session->protocol, "tcp");
-
-    return json_pack("{so sn so so s[sss] so}", "url",
-                     json_sprintf("/v1/sessions/%s/%s", id, is_tcp ? "attach" : "proxy"),
-                     "events_url", "token", native_id(ATTACH_TOKEN_PREFIX, token->text),
-                     "expires_at", view_time(token->expires_at_ms), "token_transport",
-                     "first_frame", "sec_websocket_protocol", "authorization_header", "host_url",
-                     json_sprintf("%s/?" PORT_TOKEN_PARAMETER "=" ATTACH_TOKEN_PREFIX "%s", origin,
-                                  token->text));
-}
-
+/* The route's variant says whether the session is for the DevTools protocol. */
 int native_create_port_session(struct api_request *request, struct error *err)
 {
-    struct input input = input_of(request->body, err);
-    struct port_request wanted = {
-        request->sandbox.text, (int)input_integer(&input, "port", 1, UINT16_MAX, 0),
-        input_text(&input, "protocol", 0, SIZE_MAX), input_duration(&input, "expires_in")};
     auto_session_record struct session_record session = {0};
     bool is_cdp = request->route->variant;
+    struct port_session_body body = {0};
     struct attach_token token;
 
-    input_require(&input, "port");
-    input_require(&input, "protocol");
-    if (is_cdp ? !text_equal(wanted.protocol, "cdp")
-               : !text_equal(wanted.protocol, "http") && !text_equal(wanted.protocol, "tcp"))
-        input_reject_shape(&input, "protocol", is_cdp ? "cdp" : "http or tcp");
-    if (input_result(&input) < 0 ||
-        control_create_port_session(request->control, &request->caller, &wanted,
+    if (request_decode(request, port_session_body_target(&body), err) < 0)
+        return error_pass(err);
+    if (is_cdp ? !text_equal(body.protocol, "cdp")
+               : !text_equal(body.protocol, "http") && !text_equal(body.protocol, "tcp"))
+        return wrong_shape(err, "protocol", is_cdp ? "cdp" : "http or tcp");
+
+    struct port_request wanted = {request->sandbox.text, body.port, body.protocol,
+                                  body.expires_in_ms};
+    if (control_create_port_session(request->control, &request->caller, &wanted,
                                     &request->idempotency, &session, &token, err) < 0)
         return error_pass(err);
 
-    json_t *view = view_session(&session, NULL);
-    json_object_set_new(view, "attach",
-                        view_attach(request, json_get_text(view, "id", ""), &session, &token));
-    return reply_json(request, 201, view);
+    auto_free char *origin = ingress_url(request, session.sandbox.text, session.port);
+    struct session_view view = view_session(&session, &request->arena);
+    view.attach = view_attach(&token, &request->arena);
+    view.attach.url = arena_format(&request->arena, "/v1/sessions/%s/%s", view.id,
+                                   text_equal(session.protocol, "tcp") ? "attach" : "proxy");
+    view.attach.host_url =
+        arena_format(&request->arena, "%s/?" PORT_TOKEN_PARAMETER "=%s", origin, view.attach.token);
+    return reply_message(request, 201, session_view_message(&view));
 }
 
 static int check_kind(const char *kind, struct error *err)
@@ -89,31 +78,32 @@ static int check_kind(const char *kind, struct error *err)
 int native_list_sessions(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
-    auto_json json_t *ids = NULL;
+    struct session_view_page view = {0};
+    struct uuid_list ids = {0};
     struct page_request page;
     const char *kind, *last = NULL;
 
     if (page_parse(target, "sessions", page_position_is_uuid, &page, err) < 0 ||
         query_text(target, "kind", &kind, err) < 0 || check_kind(kind, err) < 0 ||
-        control_list_sessions(request->control, &request->caller, request->sandbox.text,
-                              &(struct list_query){.after = page.after, .limit = page.limit},
-                              text_equal(kind, "port") || text_equal(kind, "protocol"), &ids,
-                              err) < 0)
+        control_list_sessions_typed(request->control, &request->caller, request->sandbox.text,
+                                    &(struct list_query){.after = page.after, .limit = page.limit},
+                                    text_equal(kind, "port") || text_equal(kind, "protocol"),
+                                    &request->arena, &ids, err) < 0)
         return error_pass(err);
-
-    json_t *items = json_array();
-    for (size_t i = 0; i < json_array_size(ids); i++) {
+    FOR_EACH (id, ids) {
         auto_session_record struct session_record session = {0};
 
-        last = json_string_value(json_array_get(ids, i));
-        if (control_get_session(request->control, &request->caller, request->sandbox.text, last,
+        last = id->text;
+        if (control_get_session(request->control, &request->caller, request->sandbox.text, id->text,
                                 &session, err) >= 0 &&
             (!kind || text_equal(kind, kind_of(&session))))
-            json_array_append_new(items, view_session(&session, NULL));
+            LIST_ADD(&request->arena, &view.data, view_session(&session, &request->arena));
     }
-    return page_reply(request, &page, items, json_array_size(ids) == page.limit ? last : NULL);
+    view.next_cursor = page_cursor(&page, ids.count == page.limit ? last : NULL, &request->arena);
+    return reply_message(request, 200, session_view_page_message(&view));
 }
 
+/* The route's variant says whether the session is also revoked. */
 int native_get_session(struct api_request *request, struct error *err)
 {
     auto_session_record struct session_record session = {0};
@@ -123,63 +113,69 @@ int native_get_session(struct api_request *request, struct error *err)
                             request->object.text, &session, err) < 0 ||
         (revokes && control_revoke_session(request->control, &session, err) < 0))
         return error_pass(err);
-    if (revokes)
+
+    struct session_view view = view_session(&session, &request->arena);
+    if (revokes) {
         active_requests_review(request->server);
-    return reply_json(request, 200, view_session(&session, revokes ? "revoked" : NULL));
+        view.state = "revoked";
+    }
+    return reply_message(request, 200, session_view_message(&view));
 }
 
-static json_t *view_exposure(const struct api_request *request, const json_t *setting)
+static struct exposure_view view_exposure(struct api_request *request,
+                                          const struct port_record *record)
 {
-    const char *access = json_get_text(setting, "access", "");
-    int port = (int)json_get_integer(setting, "port", 0);
-    auto_free char *url = ingress_url(request, request->sandbox.text, port);
+    const struct port_setting *setting = &record->setting;
+    auto_free char *url = ingress_url(request, request->sandbox.text, setting->port);
 
-    return json_pack("{si ss ss ss ss sn ss? so so}", "port", port, "protocol", "tcp", "visibility",
-                     text_equal(access, "public") ? "public" : "private", "desired_state",
-                     text_equal(access, "closed") ? "closed" : "open", "apply_state", "applied",
-                     "last_error", "url", port == ANY_PORT ? NULL : url, "created_at",
-                     view_time(json_get_integer(setting, "created_at_ms", 0)), "updated_at",
-                     view_time(json_get_integer(setting, "updated_at_ms", 0)));
+    return (struct exposure_view){
+        .port = setting->port,
+        .protocol = "tcp",
+        .visibility = text_equal(setting->access, "public") ? "public" : "private",
+        .desired_state = text_equal(setting->access, "closed") ? "closed" : "open",
+        .apply_state = "applied",
+        .url = setting->port == ANY_PORT ? NULL : arena_text(&request->arena, url),
+        .created_at_ms = record->created_at_ms,
+        .updated_at_ms = record->updated_at_ms,
+    };
 }
 
 int native_list_ports(struct api_request *request, struct error *err)
 {
-    auto_json json_t *settings = NULL;
+    struct exposures_reply reply = {0};
+    struct port_list ports = {0};
 
-    if (control_list_ports(request->control, &request->caller, request->sandbox.text, &settings,
-                           err) < 0)
+    if (control_list_ports_typed(request->control, &request->caller, request->sandbox.text,
+                                 &request->arena, &ports, err) < 0)
         return error_pass(err);
-
-    json_t *exposures = json_array();
-    for (size_t i = json_array_size(settings); i--;)
-        json_array_append_new(exposures, view_exposure(request, json_array_get(settings, i)));
-    return reply_json(request, 200, json_pack("{so}", "exposures", exposures));
+    for (size_t i = ports.count; i--;)
+        LIST_ADD(&request->arena, &reply.exposures, view_exposure(request, &ports.items[i]));
+    return reply_message(request, 200, exposures_reply_message(&reply));
 }
 
+/* The route's variant says whether the port is opened or closed. */
 int native_set_port(struct api_request *request, struct error *err)
 {
-    struct input input = input_of(request->body, err);
-    const char *visibility = input_text(&input, "visibility", 0, SIZE_MAX);
-    const char *protocol = input_text(&input, "protocol", 0, SIZE_MAX);
     auto_free char *number = bytes_to_text(request->parameters[1]);
-    auto_json json_t *setting = NULL;
+    struct port_record record = {0};
+    struct exposure_body body = {0};
     int64_t port;
 
     if (!text_to_integer(number, ANY_PORT, UINT16_MAX, &port))
         return bad_value(err, "port", "must be from 1 to 65535, or 0 for all others");
-    if (visibility && !text_equal(visibility, "private") && !text_equal(visibility, "public"))
-        input_reject_shape(&input, "visibility", "private or public");
-    if (protocol && !text_equal(protocol, "tcp"))
-        input_reject_shape(&input, "protocol", "tcp");
-    if (input_result(&input) < 0 ||
-        control_set_port(request->control, &request->caller, request->sandbox.text,
-                         &(struct port_setting){(int)port, !request->route->variant ? "closed"
-                                                           : visibility             ? visibility
-                                                                                    : "private"},
-                         &setting, err) < 0)
+    if (request_decode(request, exposure_body_target(&body), err) < 0)
+        return error_pass(err);
+
+    struct port_setting setting = {(int)port, "closed"};
+    if (request->route->variant)
+        setting.access = body.visibility ? body.visibility : "private";
+    if (control_set_port_typed(request->control, &request->caller, request->sandbox.text, &setting,
+                               &request->arena, &record, err) < 0)
         return error_pass(err);
     active_requests_review(request->server);
-    return reply_json(request, 200, json_pack("{so}", "exposure", view_exposure(request, setting)));
+
+    struct exposure_reply reply = {view_exposure(request, &record)};
+    return reply_message(request, 200, exposure_reply_message(&reply));
 }
 
 int native_proxy(struct api_request *request, struct error *err)

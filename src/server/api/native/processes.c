@@ -1,35 +1,78 @@
+/* Commands, and the processes that they become. */
 #include <signal.h>
 
 #include "lib/http/sse.h"
-#include "protocol/api/input_json.h"
-#include "server/api/native/bodies.h"
+#include "protocol/api/ids.h"
 #include "server/api/native/events.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/paging.h"
+#include "server/api/native/replies.h"
 #include "server/api/native/views.h"
 #include "server/api/query.h"
+
+static struct command_view view_command(const struct session_record *session,
+                                        const struct attach_token *token, struct arena *arena)
+{
+    struct command_view view = {
+        .session_id = prefixed_id(arena, PROCESS_PREFIX, session->id.text),
+        .process_id = prefixed_id(arena, PROCESS_PREFIX, session->process.text),
+        .sandbox_id = prefixed_id(arena, SANDBOX_PREFIX, session->sandbox.text),
+        .state = "pending",
+        .attach = view_attach(token, arena),
+        .created_at_ms = session->created_at_ms,
+        .updated_at_ms = session->created_at_ms,
+        .expires_at_ms = session->expires_at_ms,
+    };
+
+    view.attach.url = arena_format(arena, "/v1/sessions/%s/attach", view.session_id);
+    view.attach.events_url = arena_format(arena, "/v1/sessions/%s/events", view.session_id);
+    return view;
+}
+
+static struct process_view view_process(const struct process_info *process, struct arena *arena)
+{
+    struct process_view view = {
+        .process_id = prefixed_id(arena, PROCESS_PREFIX, process->id.text),
+        .pid = process->pid,
+        .command = process->argv,
+        .cwd = process->cwd,
+        .user = process->user,
+        .pty = process->pty,
+        .started_at_ms = process->started_at_ms,
+    };
+
+    if (!process->exit)
+        return view;
+    view.state = "exited";
+    view.exit_code = some_integer(process->exit->code);
+    view.exit_status = exit_kind_name(process->exit->status);
+    view.signal = process->exit->signal;
+    view.out_of_memory = some_flag(process->exit->out_of_memory);
+    view.ended_at_ms = process->exit->ended_at_ms;
+    return view;
+}
 
 int native_create_command(struct api_request *request, struct error *err)
 {
     bool wants_stream = http_field_has(request->http->head, "Accept", SSE_MEDIA_TYPE);
     auto_session_record struct session_record session = {0};
-    auto_json json_t *start = NULL;
+    struct command_body body = {0};
     struct attach_token token;
-    bool detach;
 
-    if (native_parse_command(request->body, &start, &detach, err) < 0)
+    if (request_decode(request, command_body_target(&body), err) < 0)
         return error_pass(err);
-    if (wants_stream && json_object_get(start, "pty"))
+    if (wants_stream && body.spec.pty)
         return bad_value(err, "pty", "needs a WebSocket; ask for JSON, then open attach.url");
 
-    struct command_request command = {request->sandbox.text, start, detach};
-    if (control_create_command(request->control, &request->caller, &command, &request->idempotency,
-                               &session, &token, err) < 0)
+    struct command_request_typed command = {request->sandbox.text, body.spec, body.detach};
+    if (control_create_command_typed(request->control, &request->caller, &command,
+                                     &request->idempotency, &session, &token, err) < 0)
         return error_pass(err);
-    auto_json json_t *view = view_command(&session, &token);
+
+    struct command_view view = view_command(&session, &token, &request->arena);
     if (wants_stream)
-        return native_stream_session(request, &session, view, err);
-    return reply_json(request, 201, take_pointer(view));
+        return native_stream_session(request, &session, &view, err);
+    return reply_message(request, 201, command_view_message(&view));
 }
 
 int native_create_session(struct api_request *request, struct error *err)
@@ -40,7 +83,9 @@ int native_create_session(struct api_request *request, struct error *err)
     if (control_create_session(request->control, &request->caller, request->sandbox.text,
                                request->object.text, &session, &token, err) < 0)
         return error_pass(err);
-    return reply_json(request, 201, view_command(&session, &token));
+
+    struct command_view view = view_command(&session, &token, &request->arena);
+    return reply_message(request, 201, command_view_message(&view));
 }
 
 int native_list_processes(struct api_request *request, struct error *err)
@@ -55,43 +100,44 @@ int native_list_processes(struct api_request *request, struct error *err)
     if (state && !text_equal(state, "all") && !text_equal(state, "running"))
         return bad_value(err, "state", "must be running or all");
 
-    auto_json json_t *arguments = json_pack("{s:b, s:s*, s:i}", "all", text_equal(state, "all"),
-                                            "after", page.after, "limit", (int)page.limit);
-    auto_json json_t *found = NULL;
-    if (control_call(request->control, &request->caller, request->sandbox.text, "process.list",
-                     arguments, &found, err) < 0)
+    struct process_list_request wanted = {text_equal(state, "all"), page.after,
+                                          (int64_t)page.limit};
+    struct process_page found = {0};
+    if (control_call_typed(request->control, &request->caller, request->sandbox.text,
+                           rpc_process_list(&wanted, &request->arena, &found), err) < 0)
         return error_pass(err);
 
-    json_t *items = json_array(), *process;
+    struct process_view_page view = {0};
     const char *last = NULL;
-    size_t index;
-    json_array_foreach (json_object_get(found, "processes"), index, process) {
-        json_array_append_new(items, view_process(process));
-        last = json_get_text(process, "process", NULL);
+    FOR_EACH (process, found.processes) {
+        LIST_ADD(&request->arena, &view.data, view_process(process, &request->arena));
+        last = process->id.text;
     }
-    return page_reply(request, &page, items, json_get_flag(found, "more", false) ? last : NULL);
+    view.next_cursor = page_cursor(&page, found.more ? last : NULL, &request->arena);
+    return reply_message(request, 200, process_view_page_message(&view));
 }
 
 int native_get_process(struct api_request *request, struct error *err)
 {
-    auto_json json_t *arguments = json_pack("{s:s}", "process", request->object.text);
-    auto_json json_t *process = NULL;
+    struct process_ref wanted = {request->object.text};
+    struct process_info process = {0};
 
-    if (control_call(request->control, &request->caller, request->sandbox.text, "process.get",
-                     arguments, &process, err) < 0)
+    if (control_call_typed(request->control, &request->caller, request->sandbox.text,
+                           rpc_process_get(&wanted, &request->arena, &process), err) < 0)
         return error_pass(err);
-    return reply_json(request, 200, view_process(process));
+
+    struct process_view view = view_process(&process, &request->arena);
+    return reply_message(request, 200, process_view_message(&view));
 }
 
 static int send_signal(struct api_request *request, int number, struct error *err)
 {
-    auto_json json_t *arguments =
-        json_pack("{s:s, s:i}", "process", request->object.text, "signal", number);
+    struct process_signal_request wanted = {request->object.text, number};
 
-    if (control_call(request->control, &request->caller, request->sandbox.text, "process.signal",
-                     arguments, NULL, err) < 0)
+    if (control_call_typed(request->control, &request->caller, request->sandbox.text,
+                           rpc_process_signal(&wanted, NULL, NULL), err) < 0)
         return error_pass(err);
-    return reply_json(request, 200, json_pack("{s:b}", "ok", true));
+    return reply_ok(request);
 }
 
 int native_kill(struct api_request *request, struct error *err)
@@ -101,9 +147,9 @@ int native_kill(struct api_request *request, struct error *err)
 
 int native_signal(struct api_request *request, struct error *err)
 {
-    struct input input = input_of(request->body, err);
-    int64_t number = input_integer(&input, "signal", 1, SIGNAL_LIMIT, 0);
+    struct signal_body body = {0};
 
-    input_require(&input, "signal");
-    return input_result(&input) < 0 ? error_pass(err) : send_signal(request, (int)number, err);
+    if (request_decode(request, signal_body_target(&body), err) < 0)
+        return error_pass(err);
+    return send_signal(request, body.signal, err);
 }

@@ -1,10 +1,11 @@
-#include "protocol/api/input_json.h"
+#include "lib/base/thread.h"
+#include "protocol/api/near_misses.h"
 #include "server/api/ingress_fields.h"
+#include "server/api/native/attach_token.h"
 #include "server/api/native/dialect.h"
 #include "server/api/native/errors.h"
 #include "server/api/native/handlers.h"
-#include "server/api/native/ids.h"
-#include "server/api/native/near_misses.h"
+#include "server/api/native/openapi.h"
 
 #define BODY_LIMIT (2 * MIB)
 /* Room for the base64 of the largest write and of the largest batch. */
@@ -166,8 +167,8 @@ static const struct route routes[] = {
 static bool read_port_session(struct api_request *request, const char *name, struct bytes value)
 {
     return text_starts_with(name, "session_id") &&
-           (native_parse_id(value, PORT_SESSION_PREFIX, &request->object) ||
-            native_parse_id(value, CDP_SESSION_PREFIX, &request->object));
+           (prefixed_id_parse(value, PORT_SESSION_PREFIX, &request->object) ||
+            prefixed_id_parse(value, CDP_SESSION_PREFIX, &request->object));
 }
 
 static int read_ids(struct api_request *request, struct error *err)
@@ -194,7 +195,7 @@ static int read_ids(struct api_request *request, struct error *err)
         at++;
         for (size_t i = 0; i < COUNT_OF(kinds); i++)
             if (text_starts_with(at, kinds[i].name) && !read_port_session(request, at, *value) &&
-                !native_parse_id(*value, kinds[i].prefix, kinds[i].into))
+                !prefixed_id_parse(*value, kinds[i].prefix, kinds[i].into))
                 return bad_value(err, kinds[i].name, "must be %s%sa UUID", kinds[i].prefix,
                                  *kinds[i].prefix ? " and " : "");
     }
@@ -237,14 +238,36 @@ static int read_body(struct api_request *request, unsigned needs, struct error *
     return needs & ~KEY ? request_read_json(request, limit, needs & OPTIONAL_BODY, err) : 0;
 }
 
+static struct openapi openapi;
+
+static void parse_openapi(void)
+{
+    openapi = openapi_parse(openapi_document);
+}
+
+static int check_spelling(struct api_request *request, struct error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const struct http_head *head = request->http->head;
+    struct named_parts parts = {.body = request->body_typed};
+    size_t position = 0;
+
+    pthread_once(&once, parse_openapi);
+    for (const char *name, *value;
+         (name = http_query_next(&request->http->target, &position, &value));)
+        LIST_ADD(&request->arena, &parts.parameters, name);
+    for (size_t i = 0; i < head->field_count; i++)
+        LIST_ADD(&request->arena, &parts.headers, {head->fields[i].name, head->fields[i].value});
+    return refuse_near_misses(openapi, request->route->method, request->route->pattern, &parts,
+                              err);
+}
+
 static int prepare(struct api_request *request, struct error *err)
 {
     unsigned needs = request->route->needs;
 
     if (read_ids(request, err) < 0 || read_body(request, needs, err) < 0 ||
-        native_refuse_near_misses(request->route->method, request->route->pattern,
-                                  request->http->head, &request->http->target, request->body,
-                                  err) < 0)
+        check_spelling(request, err) < 0)
         return error_pass(err);
     if (needs & KEY)
         return request_take_key(request, http_field(request->http->head, "Idempotency-Key"), err);

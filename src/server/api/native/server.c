@@ -1,16 +1,16 @@
-/* The server itself, and its templates. */
+/* The server's health, its description and its shutdown. */
 #include <sys/eventfd.h>
 
-#include "protocol/api/input_json.h"
-#include "protocol/reasons.h"
+#include "protocol/api/admin.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/openapi.h"
-#include "server/api/native/paging.h"
-#include "server/api/native/views.h"
+#include "server/api/native/replies.h"
+#include "server/control/control.h"
+#include "server/control/resources/server_info.h"
 
 int native_health(struct api_request *request, struct error *err)
 {
-    return reply_json(request, 200, json_pack("{s:b}", "ok", true));
+    return reply_ok(request);
 }
 
 int native_readiness(struct api_request *request, struct error *err)
@@ -19,7 +19,7 @@ int native_readiness(struct api_request *request, struct error *err)
         error_set_reason(err, REASON_NOT_READY);
         return error_pass(err);
     }
-    return native_health(request, err);
+    return reply_ok(request);
 }
 
 int native_openapi(struct api_request *request, struct error *err)
@@ -30,25 +30,39 @@ int native_openapi(struct api_request *request, struct error *err)
 
 int native_server_info(struct api_request *request, struct error *err)
 {
-    json_t *info = NULL;
+    struct node_info info = {0};
 
-    if (control_server_info(request->control, &info, err) < 0)
+    if (control_server_info_typed(request->control, &request->arena, &info, err) < 0)
         return error_pass(err);
-    json_object_update_new(info,
-                           json_pack("{ss ss}", "domain", request->server->options->config->domain,
-                                     "project", request->caller.project));
-    return reply_json(request, 200, info);
+
+    struct server_view view = {
+        .vmm = info.vmm,
+        .accel = info.accel,
+        .vmm_version = info.vmm_version,
+        .pool_ready = info.pool_ready,
+        .pool_size = info.pool_size,
+        .run = info.run.text,
+        .live_sandboxes = info.capacity.live_sandboxes,
+        .max_sandboxes = info.capacity.max_sandboxes,
+        .promised_mib = info.capacity.promised_mib,
+        .max_memory_mib = info.capacity.max_memory_mib,
+        .room_mib = info.capacity.room_mib,
+        .version = BERTH_VERSION,
+        .domain = request->server->options->config->domain,
+        .project = request->caller.project,
+    };
+    return reply_message(request, 200, server_view_message(&view));
 }
 
 int native_shutdown(struct api_request *request, struct error *err)
 {
-    struct input input = input_of(request->body, err);
-    bool wakes_later = input_flag(&input, "wake_later", false);
+    struct shutdown_body body = {0};
 
-    if (input_result(&input) < 0 || control_shutdown(request->control, wakes_later, err) < 0)
+    if (request_decode(request, shutdown_body_target(&body), err) < 0 ||
+        control_shutdown(request->control, body.wake_later, err) < 0)
         return error_pass(err);
     request->http->keep_alive = false;
-    (void)native_health(request, err);
+    (void)reply_ok(request);
     if (eventfd_write(request->server->stop_fd, 1) < 0)
         return error_set(err, errno, "stop the server");
     return 0;

@@ -1,28 +1,49 @@
-#include "protocol/api/input_json.h"
-#include "protocol/reasons.h"
-#include "server/api/native/bodies.h"
+/* Snapshots, and the rollbacks and forks that start from them. */
+#include "protocol/api/snapshots.h"
+#include "protocol/api/ids.h"
 #include "server/api/native/handlers.h"
-#include "server/api/native/ids.h"
 #include "server/api/native/paging.h"
+#include "server/api/native/replies.h"
+#include "server/api/native/rules.h"
 #include "server/api/native/views.h"
 #include "server/api/query.h"
+#include "server/control/resources/snapshots.h"
 
 static const char *sandbox_in_path(const struct api_request *request)
 {
     return *request->sandbox.text ? request->sandbox.text : NULL;
 }
 
+static struct snapshot_view view_snapshot(const struct snapshot_record *snapshot,
+                                          struct arena *arena)
+{
+    return (struct snapshot_view){
+        .id = prefixed_id(arena, SNAPSHOT_PREFIX, snapshot->id.text),
+        .sandbox_id = prefixed_id(arena, SANDBOX_PREFIX, snapshot->sandbox.text),
+        .snapshot_type = "full",
+        .state = snapshot_state_name(snapshot->state),
+        .label = snapshot->name,
+        .retention_tier = snapshot_kind_name(snapshot->kind),
+        .size_bytes = snapshot->size_bytes,
+        .resources = {snapshot->effective},
+        .template = snapshot->template,
+        .template_digest = snapshot->template_digest,
+        .stored_in = snapshot->copied_at_ms ? "bucket" : "node",
+        .failure_reason = snapshot->failure,
+        .created_at_ms = snapshot->created_at_ms,
+    };
+}
+
 int native_checkpoint(struct api_request *request, struct error *err)
 {
-    struct input input = input_of(request->body, err);
-    const char *name = input_text(&input, "name", 1, SNAPSHOT_MAX_NAME);
     struct operation_record operation = {0};
+    struct checkpoint_body body = {0};
 
-    if (input_result(&input) < 0 ||
-        control_snapshot(request->control, &request->caller, request->sandbox.text, name,
+    if (request_decode(request, checkpoint_body_target(&body), err) < 0 ||
+        control_snapshot(request->control, &request->caller, request->sandbox.text, body.name,
                          &request->idempotency, request_wait_ms(request), &operation, err) < 0)
         return error_pass(err);
-    return reply_json(request, 202, view_handle(&operation));
+    return reply_handle(request, &operation);
 }
 
 static int schedule(struct api_request *request, const struct snapshot_schedule *wanted,
@@ -34,16 +55,16 @@ static int schedule(struct api_request *request, const struct snapshot_schedule 
                                    wanted, &request->idempotency, request_wait_ms(request),
                                    &operation, err) < 0)
         return error_pass(err);
-    return reply_json(request, 202, view_handle(&operation));
+    return reply_handle(request, &operation);
 }
 
 int native_enable_snapshots(struct api_request *request, struct error *err)
 {
-    struct input input = input_of(request->body, err);
-    struct snapshot_schedule wanted = {input_duration(&input, "interval"),
-                                       input_integer(&input, "keep", 1, SCHEDULE_MAX_KEEP, 0)};
+    struct schedule_body body = {0};
 
-    return input_result(&input) < 0 ? error_pass(err) : schedule(request, &wanted, err);
+    if (request_decode(request, schedule_body_target(&body), err) < 0)
+        return error_pass(err);
+    return schedule(request, &(struct snapshot_schedule){body.interval_ms, body.keep}, err);
 }
 
 int native_disable_snapshots(struct api_request *request, struct error *err)
@@ -53,38 +74,48 @@ int native_disable_snapshots(struct api_request *request, struct error *err)
 
 int native_rollback(struct api_request *request, struct error *err)
 {
-    struct input input = input_of(request->body, err);
-    struct rollback_request rollback = {request->sandbox.text,
-                                        input_text(&input, "snapshot_name", 1, SNAPSHOT_MAX_NAME),
-                                        !input_flag(&input, "auto_restart", true)};
     struct operation_record operation = {0};
+    struct rollback_body body = {0};
 
-    input_require(&input, "snapshot_name");
-    if (input_result(&input) < 0 ||
-        control_rollback(request->control, &request->caller, &rollback, &request->idempotency,
+    if (request_decode(request, rollback_body_target(&body), err) < 0)
+        return error_pass(err);
+
+    struct rollback_request rollback = {request->sandbox.text, body.snapshot_name,
+                                        .stay_suspended = !flag_or(body.auto_restart, true)};
+    if (control_rollback(request->control, &request->caller, &rollback, &request->idempotency,
                          request_wait_ms(request), &operation, err) < 0)
         return error_pass(err);
-    return reply_json(request, 202, view_handle(&operation));
+    return reply_handle(request, &operation);
 }
 
 int native_fork(struct api_request *request, struct error *err)
 {
-    struct fork_request fork = {sandbox_in_path(request), request->object.text};
-    auto_json json_t *made = json_array();
     auto_fork_result struct fork_result result = {0};
+    struct fork_body body = {0};
 
-    if (native_parse_fork(request->body, made, &fork, err) < 0 ||
-        control_fork(request->control, &request->caller, &fork, &request->idempotency,
-                     request_wait_ms(request), &result, err) < 0)
+    if (request_decode(request, fork_body_target(&body), err) < 0)
         return error_pass(err);
 
-    json_t *children = json_array();
+    struct fork_request_typed fork = {.sandbox = sandbox_in_path(request),
+                                      .snapshot = request->object.text,
+                                      .count = body.count,
+                                      .name = body.name,
+                                      .env = body.env,
+                                      .settings = body.settings,
+                                      .sets_policy =
+                                          body.network_closed || body.settings.policy.json,
+                                      .room_wait_ms = body.wait_for_room_ms,
+                                      .needs_unique_name = body.unique_name};
+    if (native_compile_policy(body.settings.policy, &request->arena, &fork.rules, err) < 0 ||
+        control_fork_typed(request->control, &request->caller, &fork, &request->idempotency,
+                           request_wait_ms(request), &result, err) < 0)
+        return error_pass(err);
+
+    struct fork_view view = {prefixed_id(&request->arena, SNAPSHOT_PREFIX, result.snapshot.text)};
     for (size_t i = 0; i < result.count; i++)
-        json_array_append_new(children, view_handle(&result.children[i]));
-    return reply_json(request, 202,
-                      json_pack("{s:o, s:o}", "snapshot_id",
-                                native_id(SNAPSHOT_PREFIX, result.snapshot.text), "children",
-                                children));
+        LIST_ADD(&request->arena, &view.children,
+                 view_handle(&result.children[i], &request->arena));
+    return reply_message(request, 202, fork_view_message(&view));
 }
 
 int native_list_snapshots(struct api_request *request, struct error *err)
@@ -100,11 +131,13 @@ int native_list_snapshots(struct api_request *request, struct error *err)
                                &(struct list_query){page.after, ref, page.limit}, &found, err) < 0)
         return error_pass(err);
 
-    json_t *items = json_array();
-    for (size_t i = 0; i < found.count; i++)
-        json_array_append_new(items, view_snapshot(&found.items[i]));
-    return page_reply(request, &page, items,
-                      found.more ? found.items[found.count - 1].id.text : NULL);
+    struct snapshot_view_page view = {0};
+    FOR_EACH (snapshot, found)
+        LIST_ADD(&request->arena, &view.data, view_snapshot(snapshot, &request->arena));
+    if (found.more)
+        view.next_cursor =
+            page_cursor(&page, found.items[found.count - 1].id.text, &request->arena);
+    return reply_message(request, 200, snapshot_view_page_message(&view));
 }
 
 int native_get_snapshot(struct api_request *request, struct error *err)
@@ -117,7 +150,9 @@ int native_get_snapshot(struct api_request *request, struct error *err)
     if (sandbox_in_path(request) && !text_equal(snapshot.sandbox.text, request->sandbox.text))
         return error_refuse(err, ENOENT, REASON_SNAPSHOT_NOT_FOUND,
                             "the snapshot is of another sandbox");
-    return reply_json(request, 200, view_snapshot(&snapshot));
+
+    struct snapshot_view view = view_snapshot(&snapshot, &request->arena);
+    return reply_message(request, 200, snapshot_view_message(&view));
 }
 
 int native_delete_snapshot(struct api_request *request, struct error *err)
@@ -125,5 +160,5 @@ int native_delete_snapshot(struct api_request *request, struct error *err)
     if (control_delete_snapshot(request->control, &request->caller, request->object.text,
                                 &request->idempotency, err) < 0)
         return error_pass(err);
-    return reply_json(request, 200, json_pack("{s:b}", "ok", true));
+    return reply_ok(request);
 }

@@ -1,33 +1,46 @@
-/* Volumes, and the host's disk. */
+/* Volumes, and the hosts' disks. */
 #include "server/control/resources/storage.h"
-
-#include "lib/image/catalog.h"
-#include "protocol/api/input_json.h"
+#include "protocol/api/admin.h"
+#include "protocol/api/ids.h"
+#include "protocol/api/volumes.h"
 #include "server/api/native/handlers.h"
-#include "server/api/native/ids.h"
 #include "server/api/native/paging.h"
-#include "server/api/native/views.h"
+#include "server/api/native/replies.h"
 #include "server/api/query.h"
 #include "server/control/resources/volumes.h"
 
+static struct volume_view view_volume(const struct volume_record *volume, struct arena *arena)
+{
+    struct volume_view view = {
+        .id = volume->id.text,
+        .name = volume->name,
+        .type = "ebs",
+        .state = volume_state_name(volume->state),
+        .size_gib = (volume->size_mib + KIB - 1) / KIB,
+        .size_mib = volume->size_mib,
+        .node_id = volume->node.text,
+        .created_at_ms = volume->created_at_ms,
+        .updated_at_ms = volume->updated_at_ms,
+    };
+
+    FOR_EACH (holder, volume->holders_typed)
+        LIST_ADD(arena, &view.mounts,
+                 {prefixed_id(arena, SANDBOX_PREFIX, holder->sandbox.text), holder->mount,
+                  mount_permissions(holder->read_only)});
+    return view;
+}
+
 int native_create_volume(struct api_request *request, struct error *err)
 {
-    struct input input = input_of(request->body, err);
-    const char *name = input_text(&input, "name", 1, VOLUME_MAX_NAME);
-    const char *type = input_text(&input, "type", 0, SIZE_MAX);
-    int64_t gib = input_integer(&input, "size_gib", 1, DISK_MAX_MIB / KIB, 0);
-    int64_t mib = input_integer(&input, "size_mib", DISK_MIN_MIB, DISK_MAX_MIB, 0);
     struct operation_record operation = {0};
+    struct volume_body body = {0};
 
-    if (type && !text_equal(type, "ebs"))
-        input_reject_shape(&input, "type", "\"ebs\", which here means a block device on the host");
-    if (!gib == !mib)
-        input_reject_shape(&input, "size_gib", "given, or else size_mib, but not both");
-    if (input_result(&input) < 0 ||
-        control_create_volume(request->control, &request->caller, name, mib + gib * KIB,
-                              &request->idempotency, &operation, err) < 0)
+    if (request_decode(request, volume_body_target(&body), err) < 0 ||
+        control_create_volume(request->control, &request->caller, body.name,
+                              body.size_mib + body.size_gib * KIB, &request->idempotency,
+                              &operation, err) < 0)
         return error_pass(err);
-    return reply_json(request, 202, view_operation(&operation));
+    return reply_operation(request, 202, &operation);
 }
 
 /* SPACE pages this one list in a way of its own. */
@@ -48,12 +61,11 @@ int native_list_volumes(struct api_request *request, struct error *err)
     if (control_list_volumes(request->control, &request->caller, &query, &found, err) < 0)
         return error_pass(err);
 
-    json_t *items = json_array();
-    for (size_t i = 0; i < found.count; i++)
-        json_array_append_new(items, view_volume(&found.items[i]));
-    return reply_json(request, 200,
-                      json_pack("{s:o, s:s?}", "volumes", items, "next_after",
-                                found.more ? found.items[found.count - 1].id.text : NULL));
+    struct volume_view_page view = {.next_after =
+                                        found.more ? found.items[found.count - 1].id.text : NULL};
+    FOR_EACH (volume, found)
+        LIST_ADD(&request->arena, &view.volumes, view_volume(volume, &request->arena));
+    return reply_message(request, 200, volume_view_page_message(&view));
 }
 
 int native_get_volume(struct api_request *request, struct error *err)
@@ -63,7 +75,9 @@ int native_get_volume(struct api_request *request, struct error *err)
     if (control_get_volume(request->control, &request->caller, request->object.text, &volume, err) <
         0)
         return error_pass(err);
-    return reply_json(request, 200, view_volume(&volume));
+
+    struct volume_view view = view_volume(&volume, &request->arena);
+    return reply_message(request, 200, volume_view_message(&view));
 }
 
 int native_delete_volume(struct api_request *request, struct error *err)
@@ -73,30 +87,41 @@ int native_delete_volume(struct api_request *request, struct error *err)
     if (control_delete_volume(request->control, &request->caller, request->object.text,
                               &request->idempotency, &operation, err) < 0)
         return error_pass(err);
-    return reply_json(request, 202, view_operation(&operation));
+    return reply_operation(request, 202, &operation);
+}
+
+static struct storage_item_view view_item(const struct stored_item *item, struct arena *arena)
+{
+    const struct node_storage_item *usage = &item->usage;
+    const char *prefix = text_equal(usage->kind, "sandbox")    ? SANDBOX_PREFIX
+                         : text_equal(usage->kind, "snapshot") ? SNAPSHOT_PREFIX
+                                                               : "";
+
+    return (struct storage_item_view){usage->kind,  prefixed_id(arena, prefix, usage->id),
+                                      usage->bytes, usage->exclusive_bytes,
+                                      item->name,   item->node.text};
 }
 
 int native_storage(struct api_request *request, struct error *err)
 {
-    json_t *storage = NULL, *item;
-    size_t index;
+    struct storage_summary storage = {0};
+    const struct node_filesystem *disk = &storage.filesystem;
 
-    if (control_storage(request->control, &request->caller, &storage, err) < 0)
+    if (control_storage_typed(request->control, &request->caller, &request->arena, &storage, err) <
+        0)
         return error_pass(err);
-    json_array_foreach (json_object_get(storage, "items"), index, item) {
-        const char *kind = json_get_text(item, "kind", "");
-        const char *prefix = text_equal(kind, "sandbox")    ? SANDBOX_PREFIX
-                             : text_equal(kind, "snapshot") ? SNAPSHOT_PREFIX
-                                                            : "";
-        json_object_set_new(item, "id", native_id(prefix, json_get_text(item, "id", "")));
-    }
-    return reply_json(request, 200, storage);
+
+    struct storage_view view = {{disk->type, disk->reflinks, disk->total_bytes, disk->free_bytes}};
+    FOR_EACH (item, storage.items)
+        LIST_ADD(&request->arena, &view.items, view_item(item, &request->arena));
+    return reply_message(request, 200, storage_view_message(&view));
 }
 
 int native_collect(struct api_request *request, struct error *err)
 {
-    json_t *result = NULL;
+    struct freed_view view = {0};
 
-    return control_collect(request->control, &result, err) < 0 ? error_pass(err)
-                                                               : reply_json(request, 200, result);
+    if (control_collect_typed(request->control, &view.freed_bytes, err) < 0)
+        return error_pass(err);
+    return reply_message(request, 200, freed_view_message(&view));
 }

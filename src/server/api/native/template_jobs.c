@@ -1,119 +1,135 @@
-/* Imports and builds. Their replies are streams of events, and one ends with its connection. */
-#include "lib/base/base64.h"
+/* Imports, builds and the cache of layers. An import or a build replies with a stream of events,
+ * and ends if its connection does. */
+#include "lib/base/utf8.h"
 #include "lib/dockerfile/dockerfile.h"
 #include "lib/http/sse.h"
-#include "lib/registry/manifest.h"
-#include "protocol/api/input_json.h"
-#include "protocol/packer.h"
+#include "protocol/api/admin.h"
+#include "protocol/images/cache_calls.h"
 #include "server/api/jobs.h"
-#include "server/api/native/bodies.h"
 #include "server/api/native/errors.h"
 #include "server/api/native/handlers.h"
+#include "server/api/native/rules.h"
 #include "server/api/native/views.h"
+#include "server/builder/build.h"
 #include "server/builder/import.h"
+#include "server/builder/publish.h"
 #include "server/control/resources/storage.h"
 
 #define HEARTBEAT_MS 15000
 #define OPTIONS_FIELD "X-Berth-Options"
 
-struct newsfeed {
+struct event_stream {
     struct api_request *request;
-    struct job silent; /* whose report watches the client */
+    struct job plain; /* the job as it was, whose report checks that the client is still there */
     int64_t next_heartbeat;
 };
 
-/* Takes the event. */
-static int send_event(struct http_exchange *http, json_t *event, struct error *err)
+static int send_event(struct http_exchange *http, const struct job_event *event, struct error *err)
 {
-    sse_open_record(http, json_get_text(event, "type", ""), SSE_NO_ID);
-    json_append_to(&http->output, event);
+    sse_open_record(http, job_event_type_name(event->type), SSE_NO_ID);
+    job_event_encode(event, &http->output);
     sse_close_record(http);
-    json_decref(event);
     return http_stream_flush(http, bytes_of(NULL, 0), err);
 }
 
 static int report(void *context, enum job_news news, struct bytes text, struct error *err)
 {
-    struct newsfeed *feed = context;
-    struct http_exchange *http = feed->request->http;
-    auto_buffer struct buffer encoded = {0};
+    struct event_stream *stream = context;
+    struct http_exchange *http = stream->request->http;
 
-    if (news == NEWS_PROGRESS)
+    if (news == NEWS_PROGRESS) {
+        auto_buffer struct buffer message = {0};
+
+        utf8_append_repaired(&message, text);
         return send_event(
-            http, json_pack("{ss so}", "type", "progress", "message", json_from_bytes(text)), err);
-    if (news == NEWS_OUTPUT) {
-        base64_encode(text, &encoded);
-        return send_event(
-            http, json_pack("{ss ss}", "type", "output", "data_base64", buffer_text(&encoded)),
-            err);
+            http, &(struct job_event){JOB_EVENT_PROGRESS, .message = buffer_text(&message)}, err);
     }
-    if (deadline_left(feed->next_heartbeat))
-        return feed->silent.report(feed->silent.context, news, text, err);
-    feed->next_heartbeat = deadline_after(HEARTBEAT_MS);
+    if (news == NEWS_OUTPUT)
+        return send_event(
+            http,
+            &(struct job_event){JOB_EVENT_OUTPUT, .data = text.len ? text : bytes_of_text("")},
+            err);
+    if (deadline_left(stream->next_heartbeat))
+        return stream->plain.report(stream->plain.context, news, text, err);
+    stream->next_heartbeat = deadline_after(HEARTBEAT_MS);
     sse_add_heartbeat(http);
     return http_stream_flush(http, bytes_of(NULL, 0), err);
 }
 
-static void begin_feed(struct api_request *request, struct job *job, struct newsfeed *feed)
+static void begin_stream(struct api_request *request, struct job *job, struct event_stream *stream)
 {
-    *feed = (struct newsfeed){request, *job, deadline_after(HEARTBEAT_MS)};
+    *stream = (struct event_stream){request, *job, deadline_after(HEARTBEAT_MS)};
     job->report = report;
-    job->context = feed;
+    job->context = stream;
     sse_begin(request->http, 200);
 }
 
-/* template is NULL after a failure, which err then holds. */
-static int end_feed(struct api_request *request, const json_t *template, struct error *err)
+static int send_template(struct api_request *request, const struct template *template,
+                         struct error *err)
 {
-    json_t *event =
-        template ? json_pack("{ss so}", "type", "done", "template", view_variant(template))
-                 : json_pack("{ss ss so sb so}", "type", "error", "code", native_classify(err).code,
-                             "message", json_from_bytes(bytes_of_text(err->text)), "retryable",
-                             false, "details", native_error_details(request, err));
+    struct variant_view variant = view_variant(template, &request->arena);
 
-    return send_event(request->http, event, err) < 0 ? error_pass(err)
-                                                     : http_stream_end(request->http, err);
+    return send_event(request->http, &(struct job_event){JOB_EVENT_DONE, .template = &variant},
+                      err);
 }
 
-static json_t *read_layers(struct input *input)
+static int send_failure(struct api_request *request, struct error *err)
 {
-    json_t *given = input_array(input, "layers", 0, LAYER_LIMIT), *digests = json_array();
+    struct error_details details = native_error_details(request, err, &request->arena);
+    struct job_event event = {JOB_EVENT_ERROR, native_classify(err).code, err->text,
+                              .retryable = some_flag(false), .details = &details};
 
-    for (size_t i = 0; i < json_array_size(given); i++) {
-        const char *digits = digest_digits(json_string_value(json_array_get(given, i)));
+    return send_event(request->http, &event, err);
+}
 
-        if (json_array_append_new(digests, json_string(digits)) < 0)
-            input_reject_shape(input, "layers", "an array of sha256:HEX");
-    }
-    return digests;
+/* result is the job's. If that is a failure, err holds it. */
+static int end_stream(struct api_request *request, int result, const struct template *template,
+                      struct error *err)
+{
+    if ((result < 0 ? send_failure(request, err) : send_template(request, template, err)) < 0)
+        return error_pass(err);
+    return http_stream_end(request->http, err);
+}
+
+static struct job job_with(struct api_request *request, const struct job_options *options)
+{
+    struct job job = job_for(request);
+
+    job.name = options->name;
+    job.credentials_typed = options->registry_credentials;
+    job.allows_http = options->insecure;
+    job.pulls = options->pull;
+    job.wishes_typed = (struct template_wishes){.timeout_ms = options->ready_timeout_ms,
+                                                .size = options->resources.size};
+    if (options->start)
+        job.wishes_typed.start = argv_of_text_typed(options->start, &request->arena);
+    if (options->ready)
+        job.wishes_typed.ready = argv_of_text_typed(options->ready, &request->arena);
+    return job;
 }
 
 int native_import(struct api_request *request, struct error *err)
 {
-    auto_json json_t *made = json_array();
-    auto_json json_t *template = NULL;
-    struct job job = job_for(request);
-    struct newsfeed feed;
+    struct digest_list layers = {0};
+    struct template template = {0};
+    struct import_body body = {0};
+    struct event_stream stream;
 
-    if (native_parse_job(request->body, made, &job, err) < 0)
+    if (request_decode(request, import_body_target(&body), err) < 0)
         return error_pass(err);
+    FOR_EACH (layer, body.layers)
+        (void)digest_parse(digest_digits(*layer), LIST_ADD(&request->arena, &layers, {0}));
 
-    struct input input = input_of(request->body, err);
-    const char *image = input_text(&input, "image", 1, KIB);
-    const json_t *config = input_object(&input, "config");
-    auto_json json_t *digests = read_layers(&input);
-    if (!image == !input_has(&input, "layers"))
-        input_reject(&input, "image", "or layers must be given, and not both");
-    if (!image || json_object_size(job.wishes))
-        input_require(&input, "name");
-
-    auto_fd int hold = input_result(&input) < 0 ? -1 : job_begin(&job, err);
+    struct job job = job_with(request, &body.job);
+    auto_fd int hold = job_begin(&job, err);
     if (hold < 0)
         return error_pass(err);
-    begin_feed(request, &job, &feed);
-    (void)(image ? import_image(&job, image, &template, err)
-                 : import_layers(&job, digests, config, &template, err));
-    return end_feed(request, template, err);
+    begin_stream(request, &job, &stream);
+
+    int result = body.image ? import_image_typed(&job, body.image, &request->arena, &template, err)
+                            : import_layers_typed(&job, layers, body.config, &request->arena,
+                                                  &template, err);
+    return end_stream(request, result, &template, err);
 }
 
 static int append_piece(void *buffer, struct bytes piece, struct error *err)
@@ -135,96 +151,103 @@ static int read_dockerfile(const struct context *context, const char *path, stru
 
 int native_build(struct api_request *request, struct error *err)
 {
-    const char *options = http_field(request->http->head, OPTIONS_FIELD);
-    auto_json json_t *made = json_array();
-    auto_json json_t *template = NULL;
+    const char *header = http_field(request->http->head, OPTIONS_FIELD);
     auto_context struct context context = {0};
     auto_buffer struct buffer dockerfile = {0};
-    struct build_request wanted = {&context};
-    struct job job = job_for(request);
-    struct newsfeed feed;
+    struct build_options options = {0};
+    struct template template = {0};
+    struct event_stream stream;
 
-    if (!options)
+    if (!header)
         return bad_value(err, OPTIONS_FIELD, "is a header that this call needs: JSON with a name");
-    if (input_parse(bytes_of_text(options), &request->body, err) < 0 ||
-        native_parse_job(request->body, made, &job, err) < 0 ||
-        native_parse_build(request->body, made, &wanted, err) < 0)
+    if (client_text_read(bytes_of_text(header), &request->arena, build_options_target(&options),
+                         err) < 0)
         return error_pass(err);
 
+    struct build_request wanted = {.context = &context,
+                                   .target = options.target,
+                                   .arguments_typed = options.build_args,
+                                   .secrets_typed = options.secrets,
+                                   .skips_cache = options.no_cache};
+    if (native_compile_policy(options.network_policy, &request->arena, &wanted.rules_typed, err) <
+        0)
+        return error_pass(err);
+
+    struct job job = job_with(request, &options.job);
     auto_fd int hold = job_begin(&job, err);
     auto_fd int files = hold < 0 ? hold : request_spool_body(request, true, err);
     if (files < 0 || context_open(files, &context, err) < 0 ||
-        read_dockerfile(&context, json_get_text(request->body, "dockerfile", "Dockerfile"),
+        read_dockerfile(&context, options.dockerfile ? options.dockerfile : "Dockerfile",
                         &dockerfile, err) < 0)
         return error_pass(err);
     wanted.dockerfile = buffer_bytes(&dockerfile);
-    begin_feed(request, &job, &feed);
-    (void)build_template(&job, &wanted, &template, err);
-    return end_feed(request, template, err);
+    begin_stream(request, &job, &stream);
+
+    int result = build_template_typed(&job, &wanted, &request->arena, &template, err);
+    return end_stream(request, result, &template, err);
 }
 
 int native_tag(struct api_request *request, struct error *err)
 {
-    auto_json json_t *made = json_array();
-    auto_json json_t *source = NULL;
-    auto_json json_t *template = NULL;
-    struct job job = job_for(request);
+    struct template source = {0}, template = {0};
+    struct tag_body body = {0};
 
-    if (native_parse_job(request->body, made, &job, err) < 0)
+    if (request_decode(request, tag_body_target(&body), err) < 0)
         return error_pass(err);
 
-    struct input input = input_of(request->body, err);
-    const char *reference = input_text(&input, "source", 1, KIB);
-    input_require(&input, "source");
-    input_require(&input, "name");
-
-    auto_fd int hold = input_result(&input) < 0 ? -1 : job_begin(&job, err);
+    struct job job = job_with(request, &body.job);
+    auto_fd int hold = job_begin(&job, err);
     if (hold < 0 ||
-        control_find_template(request->control, &request->caller, reference, &source, err) < 0 ||
-        job_publish(&job, source, NULL, &template, err) < 0)
+        control_find_template_typed(request->control, &request->caller, body.source,
+                                    &request->arena, &source, err) < 0 ||
+        job_publish_typed(&job, &source, (struct text_map){0}, &request->arena, &template, err) < 0)
         return error_pass(err);
-    return reply_json(request, 200, view_variant(template));
+
+    struct variant_view view = view_variant(&template, &request->arena);
+    return reply_message(request, 200, variant_view_message(&view));
 }
 
 int native_prune(struct api_request *request, struct error *err)
 {
-    json_t *result = NULL;
+    struct freed_view view = {0};
 
-    if (control_clear_cache(request->control, &result, err) < 0)
+    if (control_clear_cache_typed(request->control, &view.freed_bytes, err) < 0)
         return error_pass(err);
-    return reply_json(request, 200, result);
+    return reply_message(request, 200, freed_view_message(&view));
 }
 
 int native_find_layer(struct api_request *request, struct error *err)
 {
+    struct cache_request wanted = {
+        .layer = arena_text_of_bytes(&request->arena, request->parameters[0])};
+    struct cache_presence presence = {0};
     struct job job = job_for(request);
-    json_t *result = NULL;
 
-    if (job_call(&job, "cache.find",
-                 json_pack("{so}", "layer", json_from_bytes(request->parameters[0])), &result,
-                 err) < 0)
+    if (job_call_typed(&job, rpc_cache_find(&wanted, NULL, &presence), err) < 0)
         return error_pass(err);
-    return reply_json(request, 200, result);
+    return reply_message(request, 200,
+                         layer_found_view_message(&(struct layer_found_view){presence.found}));
 }
 
 int native_put_layer(struct api_request *request, struct error *err)
 {
     const char *claimed = http_query(&request->http->target, "digest");
-    auto_json json_t *result = NULL;
+    struct cache_request wanted = {.layer = digest_digits(claimed)};
     struct job job = job_for(request);
+    struct stored_layer stored = {0};
 
-    if (claimed && !digest_digits(claimed))
+    if (claimed && !wanted.layer)
         return bad_value(err, "digest", "must be sha256:HEX");
 
-    auto_fd int node = job_stream(&job, "cache.put",
-                                  json_pack("{ss*}", "layer", digest_digits(claimed)), NULL, err);
+    auto_fd int node = job_stream_typed(&job, rpc_cache_put(&wanted, NULL, NULL), err);
     for (struct bytes piece = {.len = 1}; piece.len;) {
         if (node < 0 || request_read_piece(request, &piece, err) < 0 ||
             job_send(&job, node, piece, err) < 0)
             return error_pass(err);
     }
-    if (job_finish(&job, node, &result, err) < 0)
+    if (job_finish_typed(&job, node, stored_layer_target(&stored), err) < 0)
         return error_pass(err);
-    return reply_json(request, 201,
-                      json_pack("{ss+}", "digest", "sha256:", json_get_text(result, "layer", "")));
+
+    struct layer_view view = {arena_format(&request->arena, DIGEST_SCHEME "%s", stored.layer.hex)};
+    return reply_message(request, 201, layer_view_message(&view));
 }

@@ -1,52 +1,29 @@
 /* The catalog of templates. */
 #include "server/control/resources/templates.h"
-
-#include "protocol/api/input_json.h"
-#include "protocol/reasons.h"
 #include "server/api/native/handlers.h"
 #include "server/api/native/paging.h"
+#include "server/api/native/replies.h"
 #include "server/api/native/views.h"
 #include "server/api/query.h"
 
-json_t *view_variant(const json_t *release)
+/* The catalog has a template for each tag, where SPACE has one for each name. */
+static struct template_view view_template(struct template_list releases, const char *name,
+                                          struct arena *arena)
 {
-    const json_t *resources = json_object_get(release, "resources");
-    const json_t *start = json_object_get(release, "start");
+    struct template_view view = {.name = name, .created_at_ms = INT64_MAX};
 
-    return json_pack("{so ss sn ss so sI sO? s{sO? sO? sO?} sO? sO?}", "reference",
-                     json_sprintf("%s:%s", json_get_text(release, "name", ""),
-                                  json_get_text(release, "tag", "")),
-                     "content_hash", json_get_text(release, "digest", ""), "runtime", "arch",
-                     "x86_64", "built_at", view_time(json_get_integer(release, "created_at_ms", 0)),
-                     "artifact_size_bytes", (json_int_t)json_get_integer(release, "size_bytes", 0),
-                     "source", json_object_get(release, "source"), "resources", "vcpu",
-                     json_object_get(resources, "vcpus"), "memory_mib",
-                     json_object_get(resources, "memory_mib"), "disk_mib",
-                     json_object_get(resources, "disk_mib"), "start",
-                     json_object_get(start, "argv"), "ready", json_object_get(start, "ready"));
-}
-
-/* The catalog has a document for each tag; SPACE has one for each name. */
-static json_t *view_template(const json_t *releases, const char *name)
-{
-    json_t *variants = json_array(), *aliases = json_array(), *release;
-    int64_t oldest = INT64_MAX, newest = 0;
-    size_t index;
-
-    json_array_foreach (releases, index, release) {
-        int64_t created = json_get_integer(release, "created_at_ms", 0);
-
-        if (!text_equal(json_get_text(release, "name", NULL), name))
+    FOR_EACH (release, releases) {
+        if (!text_equal(release->name, name))
             continue;
-        json_array_append_new(variants, view_variant(release));
-        if (!json_array_size(aliases))
-            (void)json_array_extend(aliases, json_object_get(release, "aliases"));
-        oldest = created < oldest ? created : oldest;
-        newest = created > newest ? created : newest;
+        LIST_ADD(arena, &view.variants, view_variant(release, arena));
+        if (!view.aliases.count)
+            view.aliases = release->aliases;
+        if (release->created_at_ms < view.created_at_ms)
+            view.created_at_ms = release->created_at_ms;
+        if (release->created_at_ms > view.updated_at_ms)
+            view.updated_at_ms = release->created_at_ms;
     }
-    return json_pack("{s:s, s:o, s:n, s:o, s:o, s:o}", "name", name, "aliases", aliases,
-                     "description", "created_at", view_time(oldest), "updated_at",
-                     view_time(newest), "variants", variants);
+    return view;
 }
 
 static bool is_hex(const char *text)
@@ -54,9 +31,9 @@ static bool is_hex(const char *text)
     return *text && strlen(text) <= 512 && !text[strspn(text, DIGITS "abcdef")];
 }
 
-static char *position_of(const char *name)
+static const char *position_of(const char *name, struct arena *arena)
 {
-    char *position = alloc_zeroed(2 * strlen(name) + 1);
+    char *position = arena_alloc(arena, 2 * strlen(name) + 1);
 
     bytes_to_hex(bytes_of_text(name), position);
     return position;
@@ -64,55 +41,47 @@ static char *position_of(const char *name)
 
 int native_list_templates(struct api_request *request, struct error *err)
 {
-    auto_json json_t *releases = NULL;
+    struct template_list releases = {0};
+    struct template_view_page view = {0};
     struct page_request page;
 
     if (page_parse(&request->http->target, "templates", is_hex, &page, err) < 0 ||
-        control_list_templates(request->control, &request->caller, &releases, err) < 0)
+        control_list_templates_typed(request->control, &request->caller, &request->arena, &releases,
+                                     err) < 0)
         return error_pass(err);
 
-    auto_free char *last = text_copy(page.after ? page.after : "");
-    json_t *items = json_array(), *release;
-    size_t index;
-    json_array_foreach (releases, index, release) {
-        const char *name = json_get_text(release, "name", "");
-        auto_free char *position = position_of(name);
+    const char *last = page.after ? page.after : "";
+    FOR_EACH (release, releases) {
+        const char *position = position_of(release->name, &request->arena);
 
         if (strcmp(position, last) <= 0)
             continue;
-        if (json_array_size(items) == page.limit)
-            return page_reply(request, &page, items, last);
-        json_array_append_new(items, view_template(releases, name));
-        free(last);
-        last = take_pointer(position);
+        if (view.data.count == page.limit) {
+            view.next_cursor = page_cursor(&page, last, &request->arena);
+            break;
+        }
+        LIST_ADD(&request->arena, &view.data,
+                 view_template(releases, release->name, &request->arena));
+        last = position;
     }
-    return page_reply(request, &page, items, NULL);
-}
-
-static bool goes_by(const json_t *release, const char *name)
-{
-    json_t *alias;
-    size_t index;
-
-    json_array_foreach (json_object_get(release, "aliases"), index, alias)
-        if (text_equal(json_string_value(alias), name))
-            return true;
-    return text_equal(json_get_text(release, "name", NULL), name);
+    return reply_message(request, 200, template_view_page_message(&view));
 }
 
 int native_get_template(struct api_request *request, struct error *err)
 {
     auto_free char *name = bytes_to_text(request->parameters[0]);
-    auto_json json_t *releases = NULL;
-    json_t *release;
-    size_t index;
+    struct template_list releases = {0};
 
-    if (control_list_templates(request->control, &request->caller, &releases, err) < 0)
+    if (control_list_templates_typed(request->control, &request->caller, &request->arena, &releases,
+                                     err) < 0)
         return error_pass(err);
-    json_array_foreach (releases, index, release)
-        if (goes_by(release, name))
-            return reply_json(request, 200,
-                              view_template(releases, json_get_text(release, "name", "")));
+    FOR_EACH (release, releases) {
+        if (text_equal(release->name, name) || text_list_has(release->aliases, name)) {
+            struct template_view view = view_template(releases, release->name, &request->arena);
+
+            return reply_message(request, 200, template_view_message(&view));
+        }
+    }
     return error_refuse(err, ENOENT, REASON_TEMPLATE_NOT_FOUND,
                         "no template is named %.255s; GET /v1/templates lists them", name);
 }
@@ -125,5 +94,5 @@ int native_delete_template(struct api_request *request, struct error *err)
     if (query_text(&request->http->target, "tag", &tag, err) < 0 ||
         control_delete_template(request->control, &request->caller, name, tag, err) < 0)
         return error_pass(err);
-    return reply_json(request, 200, json_pack("{s:b}", "ok", true));
+    return reply_ok(request);
 }

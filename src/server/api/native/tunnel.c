@@ -3,8 +3,8 @@
 
 #include "lib/http/relay.h"
 #include "protocol/reasons.h"
+#include "server/api/native/attach_token.h"
 #include "server/api/native/handlers.h"
-#include "server/api/native/ids.h"
 #include "server/control/resources/ports.h"
 
 #define PIECE_SIZE (64 * KIB)

@@ -1,18 +1,22 @@
-/* Records and the node's documents, as SPACE's clients expect them. */
+/* The views of records that several routes show. A view borrows from its record and from the arena.
+ */
 #pragma once
 
+#include "protocol/api/operations.h"
+#include "protocol/api/processes.h"
+#include "protocol/api/sandboxes.h"
+#include "protocol/api/templates.h"
 #include "server/control/resources/commands.h"
 
-/* 0 is null. */
-json_t *view_time(int64_t wall_ms);
+struct sandbox_view view_sandbox(const struct sandbox_record *sandbox, struct arena *arena);
+struct variant_view view_variant(const struct template *template, struct arena *arena);
 
-json_t *view_sandbox(const struct sandbox_record *sandbox);
-json_t *view_snapshot(const struct snapshot_record *snapshot);
-json_t *view_variant(const json_t *release);
-json_t *view_volume(const struct volume_record *volume);
-json_t *view_operation_kind(enum operation_kind kind);
-json_t *view_operation(const struct operation_record *operation);
-json_t *view_handle(const struct operation_record *operation);
-json_t *view_command(const struct session_record *session, const struct attach_token *token);
-json_t *view_process(const json_t *process);
-json_t *view_file_entry(const json_t *entry);
+const char *view_operation_kind(enum operation_kind kind, struct arena *arena);
+struct operation_view view_operation(const struct operation_record *operation, struct arena *arena);
+struct operation_handle view_handle(const struct operation_record *operation, struct arena *arena);
+
+/* The caller adds the URLs. */
+struct attach_view view_attach(const struct attach_token *token, struct arena *arena);
+
+/* Until its last caller has gone. 0 is null. */
+json_t *view_time(int64_t wall_ms);

@@ -1,16 +1,4 @@
-#include "server/api/native/ids.h"
-
-json_t *native_id(const char *prefix, const char *uuid)
-{
-    return json_sprintf("%s%s", prefix, uuid);
-}
-
-bool native_parse_id(struct bytes text, const char *prefix, struct uuid *ret)
-{
-    auto_free char *id = bytes_to_text(text);
-
-    return text_starts_with(id, prefix) && uuid_parse(id + strlen(prefix), ret);
-}
+#include "server/api/native/attach_token.h"
 
 const char *native_bare_token(const char *token)
 {

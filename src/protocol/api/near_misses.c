@@ -1,35 +1,32 @@
-#include "server/api/native/near_misses.h"
+#include "protocol/api/near_misses.h"
 
 #include <ctype.h>
+#include <strings.h>
 
-#include "lib/base/thread.h"
 #include "protocol/api/input_json.h"
 #include "protocol/api/spelling.h"
-#include "protocol/reasons.h"
-#include "server/api/native/openapi.h"
 
-/* Each is compared with all the real names, which takes time. */
+/* Each unknown name is compared with all the real ones, which takes time. */
 #define UNKNOWN_LIMIT 1000
 
-static json_t *document;
-
 struct search {
+    json_t *document;
     struct buffer path; /* of the object that is being read, such as "volume_mounts[0]." */
     size_t unknown_count;
     struct error *err;
 };
 
-static void load_document(void)
+struct openapi openapi_parse(const char *text)
 {
-    document = json_loads(openapi_document, 0, NULL);
+    return (struct openapi){json_loads(text, 0, NULL)};
 }
 
-static json_t *resolve(json_t *node)
+static json_t *resolve(const struct search *search, json_t *node)
 {
     for (const char *reference; (reference = json_get_text(node, "$ref", NULL));) {
         auto_free char *steps = text_copy(reference + strlen("#/"));
 
-        node = document;
+        node = search->document;
         for (char *rest = steps, *step; (step = strsep(&rest, "/"));)
             node = json_object_get(node, step);
     }
@@ -59,7 +56,7 @@ static const char *find_closest(const char *name, json_t *known, enum resemblanc
     return closest;
 }
 
-/* It may also belong one level down, in a group of optional settings such as resources. */
+/* The name may also belong one level down, in a group of optional settings such as resources. */
 static int check_unknown(struct search *search, const char *name, json_t *known, const char *what)
 {
     const char *path = buffer_text(&search->path), *group = "", *key;
@@ -72,9 +69,10 @@ static int check_unknown(struct search *search, const char *name, json_t *known,
 
     const char *meant = find_closest(name, known, RESEMBLES_PART);
     json_object_foreach (known, key, schema) {
-        if (meant || json_object_get(resolve(schema), "required"))
+        if (meant || json_object_get(resolve(search, schema), "required"))
             continue;
-        meant = find_closest(name, json_object_get(resolve(schema), "properties"), RESEMBLES_STEM);
+        meant = find_closest(name, json_object_get(resolve(search, schema), "properties"),
+                             RESEMBLES_STEM);
         group = key;
     }
     if (!meant)
@@ -87,9 +85,9 @@ static int check_unknown(struct search *search, const char *name, json_t *known,
 /* The schemas have no cycle, so they bound the depth. */
 static int check_value(struct search *search, json_t *value, json_t *schema)
 {
-    json_t *resolved = resolve(schema), *member;
+    json_t *resolved = resolve(search, schema), *member;
     json_t *properties = json_object_get(resolved, "properties");
-    json_t *items = resolve(json_object_get(resolved, "items"));
+    json_t *items = resolve(search, json_object_get(resolved, "items"));
     json_t *others = json_object_get(resolved, "additionalProperties");
     size_t length = search->path.len, index;
     const char *key;
@@ -119,12 +117,20 @@ static int check_value(struct search *search, json_t *value, json_t *schema)
     return 0;
 }
 
-/* The handler reports a header that is no JSON. */
-static int check_header(struct search *search, const struct http_head *head, json_t *parameter)
+static const char *find_header(const struct named_parts *request, const char *name)
+{
+    FOR_EACH (header, request->headers) {
+        if (strcasecmp(header->key, name) == 0)
+            return header->value;
+    }
+    return NULL;
+}
+
+/* A header that is no JSON is left for the route's handler to report. */
+static int check_header(struct search *search, const struct named_parts *request, json_t *parameter)
 {
     json_t *schema = json_schema_of(parameter);
-    const char *text =
-        schema && head ? http_field(head, json_get_text(parameter, "name", "")) : NULL;
+    const char *text = schema ? find_header(request, json_get_text(parameter, "name", "")) : NULL;
     auto_json json_t *value = NULL;
     struct error ignored;
 
@@ -133,46 +139,43 @@ static int check_header(struct search *search, const struct http_head *head, jso
                : 0;
 }
 
-static int check_parameters(struct search *search, const struct http_head *head,
-                            const struct http_target *target, const json_t *parameters)
+static int check_parameters(struct search *search, const struct named_parts *request,
+                            const json_t *parameters)
 {
     auto_json json_t *known = json_object();
-    size_t position = 0;
 
     for (size_t i = 0; i < json_array_size(parameters); i++) {
-        json_t *parameter = resolve(json_array_get(parameters, i));
+        json_t *parameter = resolve(search, json_array_get(parameters, i));
 
         if (text_equal(json_get_text(parameter, "in", NULL), "query"))
             json_object_set_new(known, json_get_text(parameter, "name", ""), json_null());
-        else if (check_header(search, head, parameter) < 0)
+        else if (check_header(search, request, parameter) < 0)
             return error_pass(search->err);
     }
     /* A route with no parameters may be a proxy, whose query is the guest's. */
-    for (const char *name, *value;
-         json_object_size(known) && (name = http_query_next(target, &position, &value));) {
-        if (!json_object_get(known, name) && check_unknown(search, name, known, "parameter") < 0)
+    if (!json_object_size(known))
+        return 0;
+    FOR_EACH (name, request->parameters) {
+        if (!json_object_get(known, *name) && check_unknown(search, *name, known, "parameter") < 0)
             return error_pass(search->err);
     }
     return 0;
 }
 
-int native_refuse_near_misses(const char *method, const char *pattern, const struct http_head *head,
-                              const struct http_target *target, const json_t *body,
-                              struct error *err)
+int refuse_near_misses(struct openapi openapi, const char *method, const char *pattern,
+                       const struct named_parts *request, struct error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     auto_free char *verb = text_copy(method);
-    struct search search = {.err = err};
+    struct search search = {openapi.tree, .err = err};
 
-    pthread_once(&once, load_document);
     for (char *at = verb; *at; at++)
         *at = (char)tolower((unsigned char)*at);
 
     json_t *operation =
-        json_object_get(json_object_get(json_object_get(document, "paths"), pattern), verb);
-    int result = check_parameters(&search, head, target, json_object_get(operation, "parameters"));
+        json_object_get(json_object_get(json_object_get(openapi.tree, "paths"), pattern), verb);
+    int result = check_parameters(&search, request, json_object_get(operation, "parameters"));
     if (result == 0)
-        result = check_value(&search, (json_t *)body,
+        result = check_value(&search, request->body.tree,
                              json_schema_of(json_object_get(operation, "requestBody")));
     buffer_free(&search.path);
     return result;
