@@ -14,7 +14,7 @@ static void read_target(const char *text)
     bool flag;
 
     if (http_target_parse(text, &target, &err) == 0) {
-        for (const struct route *route = native_dialect.routes; route->method; route++)
+        FOR_EACH_ROUTE (route, &native_dialect)
             (void)route_matches(route->pattern, buffer_text(&target.path), parameters);
         if (page_parse(&target, "list", page_position_is_uuid, &page, &err) == 0 &&
             (page.limit < 1 || page.limit > 1000))
@@ -40,7 +40,7 @@ static void read_headers(const char *text)
     int64_t after;
 
     request_begin(&request, &server, &http);
-    request.route = native_dialect.routes;
+    request.route = native_dialect.tables[0];
     if (request_wait_ms(&request) < 0)
         abort();
     (void)request_bearer(&request);

@@ -5,6 +5,7 @@
 
 #include "server/api/native/dialect.h"
 #include "server/api/native/openapi.h"
+#include "server/api/native/routes.h"
 
 static json_t *document;
 
@@ -66,7 +67,7 @@ static void agree(const struct route *route, const char *subject, bool in_table,
 
 static void test_each_route_is_described_as_it_is_served(void **state)
 {
-    for (const struct route *route = native_dialect.routes; route->method; route++) {
+    FOR_EACH_ROUTE (route, &native_dialect) {
         const json_t *operation = operation_of(route);
         const json_t *body = json_object_get(operation, "requestBody");
         const json_t *security = json_object_get(operation, "security");
@@ -93,7 +94,7 @@ static void test_nothing_else_is_described(void **state)
     const char *path, *method;
     json_t *item, *operation;
 
-    while (native_dialect.routes[routes].method)
+    FOR_EACH_ROUTE (route, &native_dialect)
         routes++;
     json_object_foreach (follow("#/paths"), path, item) {
         json_object_foreach (item, method, operation) {

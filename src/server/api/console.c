@@ -39,4 +39,4 @@ static const struct route routes[] = {
     {NULL},
 };
 
-const struct dialect console_dialect = {.routes = routes, .report = native_report};
+const struct dialect console_dialect = {.tables = ROUTE_TABLES(routes), .report = native_report};

@@ -41,7 +41,7 @@ static int find_route(const struct dialect *dialect, struct api_request *request
 
     if (dialect->alias && text_starts_with(request->path, dialect->alias))
         request->path += strlen(dialect->alias);
-    for (const struct route *route = dialect->routes; route->method; route++) {
+    FOR_EACH_ROUTE (route, dialect) {
         if (!route_matches(route->pattern, request->path, request->parameters))
             continue;
         if (takes_method(route, method)) {
@@ -61,11 +61,12 @@ static int find_route(const struct dialect *dialect, struct api_request *request
 bool dialect_has_path(const struct dialect *dialect, const char *path)
 {
     struct bytes parameters[ROUTE_PARAMETER_LIMIT];
-    const struct route *route = dialect->routes;
 
-    while (route->method && !route_matches(route->pattern, path, parameters))
-        route++;
-    return route->method;
+    FOR_EACH_ROUTE (route, dialect) {
+        if (route_matches(route->pattern, path, parameters))
+            return true;
+    }
+    return false;
 }
 
 static int check_api_token(struct api_request *request, const char *token, struct error *err)

@@ -34,8 +34,8 @@ struct route {
 };
 
 struct dialect {
-    const struct route *routes; /* ends with a NULL method */
-    const char *alias;          /* a prefix that any path may carry */
+    const struct route *const *tables; /* see ROUTE_TABLES */
+    const char *alias;                 /* a prefix that any path may carry */
     /* Finds the token for the route's kind of access, NULL if none came. For an attach token it
      * also sets request->object to the session. The token lives in the buffer or the request. */
     int (*find_token)(struct api_request *request, struct buffer *storage, const char **ret,
@@ -46,6 +46,14 @@ struct dialect {
     /* For ACCESS_DERIVED: sets the request's caller, or fails. */
     int (*check_derived)(struct api_request *request, struct error *err);
 };
+
+/* Each table is an array of routes that ends with a NULL method. The first match wins. */
+#define ROUTE_TABLES(...) ((const struct route *const[]){__VA_ARGS__, NULL})
+
+/* Declares route as each of the dialect's routes in turn. The body may not use break. */
+#define FOR_EACH_ROUTE(route, dialect)                                                             \
+    for (const struct route *const *table_ = (dialect)->tables; *table_; table_++)                 \
+        for (const struct route *route = *table_; route->method; route++)
 
 /* All that the server speaks. It ends with NULL. */
 extern const struct dialect *const api_dialects[];

@@ -6,7 +6,7 @@
 int main(void)
 {
     for (const struct dialect *const *dialect = api_dialects; *dialect; dialect++)
-        for (const struct route *route = (*dialect)->routes; route->method; route++)
+        FOR_EACH_ROUTE (route, *dialect)
             printf("%s %s\n", route->method, route->pattern);
     return 0;
 }

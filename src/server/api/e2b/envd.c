@@ -307,7 +307,7 @@ char *envd_user(const struct api_request *request)
 }
 
 const struct dialect envd_dialect = {
-    .routes = routes,
+    .tables = ROUTE_TABLES(routes),
     .prepare = prepare,
     .report = report,
     .check_derived = check_derived,

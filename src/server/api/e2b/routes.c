@@ -184,7 +184,7 @@ static int prepare(struct api_request *request, struct error *err)
 }
 
 const struct dialect e2b_dialect = {
-    .routes = routes,
+    .tables = ROUTE_TABLES(routes),
     .find_token = find_token,
     .prepare = prepare,
     .report = e2b_report,

@@ -4,7 +4,8 @@
 #include "server/api/native/attach_token.h"
 #include "server/api/native/errors.h"
 #include "server/api/native/frames.h"
-#include "server/api/native/handlers.h"
+#include "server/api/native/routes.h"
+#include "server/api/native/tunnel.h"
 #include "server/api/process_stdin.h"
 
 #define FIRST_FRAME_TIMEOUT_MS 5000
@@ -301,7 +302,7 @@ static int upgrade(struct attachment *attachment, struct error *err)
                             CLIENT_FRAME_LIMIT, &attachment->sink.socket, err);
 }
 
-int native_attach(struct api_request *request, struct error *err)
+static int native_attach(struct api_request *request, struct error *err)
 {
     struct attachment attachment = {.request = request,
                                     .sink = {request},
@@ -333,3 +334,8 @@ int native_attach(struct api_request *request, struct error *err)
     buffer_free(&attachment.promises);
     return result;
 }
+
+const struct route native_attach_routes[] = {
+    {"GET", SESSION "/attach", native_attach, .access = ACCESS_ATTACH_TOKEN_OR_LATER},
+    {NULL},
+};

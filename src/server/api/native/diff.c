@@ -4,7 +4,7 @@
 #include "protocol/api/ids.h"
 #include "protocol/api/snapshots.h"
 #include "server/api/file_transfer.h"
-#include "server/api/native/handlers.h"
+#include "server/api/native/routes.h"
 #include "server/api/query.h"
 #include "server/control/resources/diff.h"
 
@@ -54,7 +54,7 @@ static struct relative_view view_relative(const struct relative *relative, struc
     };
 }
 
-int native_tree(struct api_request *request, struct error *err)
+static int native_tree(struct api_request *request, struct error *err)
 {
     struct relative_list family = {0};
     struct tree_view view = {0};
@@ -131,7 +131,7 @@ static int read_path(const struct http_target *target, const char *name, const c
     return 0;
 }
 
-int native_diff(struct api_request *request, struct error *err)
+static int native_diff(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     struct diff_request diff = {0};
@@ -153,3 +153,9 @@ int native_diff(struct api_request *request, struct error *err)
     return diff.patch ? file_relay(request, fd, "application/octet-stream", err)
                       : relay_changes(request, fd, err);
 }
+
+const struct route native_diff_routes[] = {
+    {"GET", "/v1/tree", native_tree},
+    {"GET", "/v1/diff", native_diff},
+    {NULL},
+};

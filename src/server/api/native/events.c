@@ -2,7 +2,7 @@
 
 #include "lib/http/sse.h"
 #include "server/api/native/frames.h"
-#include "server/api/native/handlers.h"
+#include "server/api/native/routes.h"
 #include "server/api/process_stdin.h"
 #include "server/api/query.h"
 
@@ -82,12 +82,12 @@ int native_stream_session(struct api_request *request, struct session_record *se
     return stream(request, session->id.text, &feed, command, err);
 }
 
-int native_session_events(struct api_request *request, struct error *err)
+static int native_session_events(struct api_request *request, struct error *err)
 {
     return native_stream_session(request, &request->session, NULL, err);
 }
 
-int native_process_events(struct api_request *request, struct error *err)
+static int native_process_events(struct api_request *request, struct error *err)
 {
     auto_process_feed struct process_feed feed = PROCESS_FEED_CLOSED;
     bool follow = true;
@@ -100,3 +100,9 @@ int native_process_events(struct api_request *request, struct error *err)
         return error_pass(err);
     return stream(request, request->object.text, &feed, NULL, err);
 }
+
+const struct route native_event_routes[] = {
+    {"GET", PROCESS "/events", native_process_events, .rights = FOR_SANDBOX},
+    {"GET", SESSION "/events", native_session_events, .access = ACCESS_ATTACH_TOKEN},
+    {NULL},
+};

@@ -2,11 +2,17 @@
 #include "protocol/api/files.h"
 #include "protocol/api/page.h"
 #include "server/api/file_transfer.h"
-#include "server/api/native/handlers.h"
+#include "server/api/native/routes.h"
 #include "server/api/query.h"
 
 #define DEPTH_LIMIT 512
 #define OCTET_STREAM "application/octet-stream"
+
+/* The variant of an upload's or a download's route. */
+enum transfer_kind {
+    TRANSFER_CONTENT,
+    TRANSFER_ARCHIVE
+};
 
 static struct file_arguments arguments_of(const struct path_body *file)
 {
@@ -34,7 +40,7 @@ static struct written_view view_totals(const struct file_totals *totals)
     return (struct written_view){totals->files_written, some_integer(totals->bytes_written)};
 }
 
-int native_stat(struct api_request *request, struct error *err)
+static int native_stat(struct api_request *request, struct error *err)
 {
     struct file_entry_reply found = {0};
     struct path_body body = {0};
@@ -50,7 +56,7 @@ int native_stat(struct api_request *request, struct error *err)
     return reply_message(request, 200, stat_view_message(&view));
 }
 
-int native_list_files(struct api_request *request, struct error *err)
+static int native_list_files(struct api_request *request, struct error *err)
 {
     struct file_listing found = {0};
     struct list_body body = {0};
@@ -69,7 +75,7 @@ int native_list_files(struct api_request *request, struct error *err)
     return reply_message(request, 200, listing_view_message(&view));
 }
 
-int native_read(struct api_request *request, struct error *err)
+static int native_read(struct api_request *request, struct error *err)
 {
     struct read_body body = {0};
 
@@ -113,7 +119,7 @@ static int call_once(struct api_request *request, struct rpc rpc, struct error *
                       ok_view_target(&view), err);
 }
 
-int native_mkdir(struct api_request *request, struct error *err)
+static int native_mkdir(struct api_request *request, struct error *err)
 {
     struct mkdir_body body = {0};
 
@@ -125,7 +131,7 @@ int native_mkdir(struct api_request *request, struct error *err)
     return call_once(request, rpc_file_mkdir(&arguments, NULL, NULL), err);
 }
 
-int native_remove(struct api_request *request, struct error *err)
+static int native_remove(struct api_request *request, struct error *err)
 {
     struct remove_body body = {0};
 
@@ -137,7 +143,7 @@ int native_remove(struct api_request *request, struct error *err)
     return call_once(request, rpc_file_remove(&arguments, NULL, NULL), err);
 }
 
-int native_rename(struct api_request *request, struct error *err)
+static int native_rename(struct api_request *request, struct error *err)
 {
     struct rename_body body = {0};
 
@@ -177,7 +183,7 @@ static int apply_write(void *context, struct error *err)
     return 0;
 }
 
-int native_write(struct api_request *request, struct error *err)
+static int native_write(struct api_request *request, struct error *err)
 {
     struct write_body body = {0};
 
@@ -203,7 +209,7 @@ static int apply_batch(void *context, struct error *err)
     return file_end_batch(writes->request, 0, err);
 }
 
-int native_write_batch(struct api_request *request, struct error *err)
+static int native_write_batch(struct api_request *request, struct error *err)
 {
     struct write_batch_body body = {0};
 
@@ -215,7 +221,7 @@ int native_write_batch(struct api_request *request, struct error *err)
     return reply_once(request, apply_batch, &writes, written_view_target(&writes.view), err);
 }
 
-int native_watch_changes(struct api_request *request, struct error *err)
+static int native_watch_changes(struct api_request *request, struct error *err)
 {
     return error_refuse(err, ENOTSUP, REASON_NOT_SUPPORTED,
                         "file change monitoring is not supported by this server; compare "
@@ -269,7 +275,7 @@ static int explain_failed_create(struct error *err)
     return error_pass(err);
 }
 
-int native_upload(struct api_request *request, struct error *err)
+static int native_upload(struct api_request *request, struct error *err)
 {
     const char *condition = http_field(request->http->head, "If-None-Match");
     bool is_archive = request->route->variant == TRANSFER_ARCHIVE;
@@ -292,7 +298,7 @@ int native_upload(struct api_request *request, struct error *err)
     return reply_message(request, 200, written_view_message(&view));
 }
 
-int native_download(struct api_request *request, struct error *err)
+static int native_download(struct api_request *request, struct error *err)
 {
     struct file_arguments arguments = {0};
 
@@ -304,7 +310,7 @@ int native_download(struct api_request *request, struct error *err)
     return file_download_typed(request, rpc_file_read(&arguments, NULL, NULL), OCTET_STREAM, err);
 }
 
-int native_exchange_workspace(struct api_request *request, struct error *err)
+static int native_exchange_workspace(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     struct file_arguments arguments = {0};
@@ -331,3 +337,32 @@ int native_exchange_workspace(struct api_request *request, struct error *err)
                      "an older berth runs this sandbox; upgrade its node, then stop and start it")
                : error_pass(err);
 }
+
+const struct route native_file_routes[] = {
+    {"POST", SNAPSHOT "/files:stat", native_stat, BODY, .rights = ONLY_READS},
+    {"POST", SNAPSHOT "/files:list", native_list_files, BODY, .rights = ONLY_READS},
+    {"GET", SNAPSHOT "/files/content", native_download, .variant = TRANSFER_CONTENT},
+    {"GET", SNAPSHOT "/files/archive", native_download, .variant = TRANSFER_ARCHIVE},
+    {"POST", SANDBOX "/files:stat", native_stat, BODY, .rights = FOR_SANDBOX | ONLY_READS},
+    {"POST", SANDBOX "/files:list", native_list_files, BODY, .rights = FOR_SANDBOX | ONLY_READS},
+    {"POST", SANDBOX "/files:read", native_read, BODY, .rights = FOR_SANDBOX | ONLY_READS},
+    {"POST", SANDBOX "/files:write", native_write, KEY | WRITE_BODY, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/files:write_batch", native_write_batch, KEY | BATCH_BODY,
+     .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/files:mkdir", native_mkdir, KEY | BODY, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/files:remove", native_remove, KEY | BODY, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/files:rename", native_rename, KEY | BODY, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/files:changes_enable", native_watch_changes},
+    {"POST", SANDBOX "/files:changes_disable", native_watch_changes},
+    {"POST", SANDBOX "/files:modified", native_watch_changes},
+    {"PUT", SANDBOX "/files/content", native_upload, .variant = TRANSFER_CONTENT,
+     .rights = FOR_SANDBOX},
+    {"GET", SANDBOX "/files/content", native_download, .variant = TRANSFER_CONTENT,
+     .rights = FOR_SANDBOX},
+    {"PUT", SANDBOX "/files/archive", native_upload, .variant = TRANSFER_ARCHIVE,
+     .rights = FOR_SANDBOX},
+    {"GET", SANDBOX "/files/archive", native_download, .variant = TRANSFER_ARCHIVE,
+     .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/workspace", native_exchange_workspace, .rights = FOR_SANDBOX | FOR_READERS},
+    {NULL},
+};

@@ -5,8 +5,8 @@
 #include "protocol/api/ids.h"
 #include "protocol/api/monitoring.h"
 #include "server/api/native/frames.h"
-#include "server/api/native/handlers.h"
 #include "server/api/native/paging.h"
+#include "server/api/native/routes.h"
 #include "server/api/native/views.h"
 #include "server/api/query.h"
 #include "server/control/resources/sandboxes.h"
@@ -78,7 +78,7 @@ static int fetch_events(struct api_request *request, int64_t after, int wait_ms,
     return ret->count || !operation_has_ended(&operation);
 }
 
-int native_lifecycle_events(struct api_request *request, struct error *err)
+static int native_lifecycle_events(struct api_request *request, struct error *err)
 {
     int64_t after, heartbeat_at = deadline_after(HEARTBEAT_MS);
 
@@ -114,7 +114,7 @@ static bool is_sequence(const char *text)
     return text_to_integer(text, 0, INT32_MAX, &number);
 }
 
-int native_operation_events(struct api_request *request, struct error *err)
+static int native_operation_events(struct api_request *request, struct error *err)
 {
     struct operation_event_view_page view = {0};
     struct operation_event_list events = {0};
@@ -166,7 +166,7 @@ static int fetch_stats(struct api_request *request, struct arena *arena, struct 
     return 0;
 }
 
-int native_stats(struct api_request *request, struct error *err)
+static int native_stats(struct api_request *request, struct error *err)
 {
     struct stats_view view = {0};
 
@@ -176,7 +176,7 @@ int native_stats(struct api_request *request, struct error *err)
 }
 
 /* The stream ends when the sandbox no longer has a VM. */
-int native_metrics_stream(struct api_request *request, struct error *err)
+static int native_metrics_stream(struct api_request *request, struct error *err)
 {
     for (bool begun = false;; begun = true) {
         auto_arena struct arena arena = {0};
@@ -288,7 +288,7 @@ static int fetch_network_log(struct api_request *request, int64_t after, size_t 
     return 0;
 }
 
-int native_network_log(struct api_request *request, struct error *err)
+static int native_network_log(struct api_request *request, struct error *err)
 {
     return serve_log(request, &(struct log_source){"network", fetch_network_log}, 0, err);
 }
@@ -319,7 +319,7 @@ static int fetch_states(struct api_request *request, int64_t after, size_t limit
     return 0;
 }
 
-int native_state_events(struct api_request *request, struct error *err)
+static int native_state_events(struct api_request *request, struct error *err)
 {
     const char *sandbox, *since;
     int64_t since_ms = 0;
@@ -335,3 +335,13 @@ int native_state_events(struct api_request *request, struct error *err)
     return serve_log(request, &(struct log_source){"state", fetch_states}, since_ms * 1000 - 1,
                      err);
 }
+
+const struct route native_monitoring_routes[] = {
+    {"GET", "/v1/operations/{operation_id}/events", native_operation_events, .rights = FOR_SANDBOX},
+    {"GET", SANDBOX "/lifecycle-events", native_lifecycle_events},
+    {"GET", "/v1/events", native_state_events},
+    {"GET", SANDBOX "/stats", native_stats, .rights = FOR_SANDBOX},
+    {"GET", SANDBOX "/metrics-stream", native_metrics_stream, .rights = FOR_SANDBOX},
+    {"GET", SANDBOX "/network-log", native_network_log, .rights = FOR_SANDBOX},
+    {NULL},
+};

@@ -1,8 +1,8 @@
 /* The nodes of a cluster. */
 #include "server/control/resources/nodes.h"
 #include "protocol/api/admin.h"
-#include "server/api/native/handlers.h"
 #include "server/api/native/replies.h"
+#include "server/api/native/routes.h"
 
 static struct node_view view_node(const struct node_summary *node)
 {
@@ -33,7 +33,7 @@ static struct node_view view_node(const struct node_summary *node)
 }
 
 /* Replies with the node that the path names, or else with all. */
-int native_list_nodes(struct api_request *request, struct error *err)
+static int native_list_nodes(struct api_request *request, struct error *err)
 {
     const char *id = *request->object.text ? request->object.text : NULL;
     struct node_summary_list nodes = {0};
@@ -48,7 +48,7 @@ int native_list_nodes(struct api_request *request, struct error *err)
 }
 
 /* The route's variant says whether the node begins to drain, or stops. */
-int native_drain_node(struct api_request *request, struct error *err)
+static int native_drain_node(struct api_request *request, struct error *err)
 {
     if (control_drain_node(request->control, request->object.text, request->route->variant, err) <
         0)
@@ -56,9 +56,18 @@ int native_drain_node(struct api_request *request, struct error *err)
     return native_list_nodes(request, err);
 }
 
-int native_forget_node(struct api_request *request, struct error *err)
+static int native_forget_node(struct api_request *request, struct error *err)
 {
     if (control_forget_node(request->control, request->object.text, err) < 0)
         return error_pass(err);
     return reply_ok(request);
 }
+
+const struct route native_node_routes[] = {
+    {"GET", "/v1/nodes", native_list_nodes, .rights = FOR_OPERATOR},
+    {"GET", NODE, native_list_nodes, .rights = FOR_OPERATOR},
+    {"POST", NODE ":drain", native_drain_node, .variant = true, .rights = FOR_OPERATOR},
+    {"POST", NODE ":resume", native_drain_node, .rights = FOR_OPERATOR},
+    {"DELETE", NODE, native_forget_node, .rights = FOR_OPERATOR},
+    {NULL},
+};

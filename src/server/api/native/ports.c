@@ -3,8 +3,8 @@
 #include "protocol/api/ids.h"
 #include "server/api/active_requests.h"
 #include "server/api/ingress.h"
-#include "server/api/native/handlers.h"
 #include "server/api/native/paging.h"
+#include "server/api/native/routes.h"
 #include "server/api/native/views.h"
 #include "server/api/query.h"
 #include "server/control/resources/ports.h"
@@ -38,7 +38,7 @@ static struct session_view view_session(const struct session_record *session, st
 }
 
 /* The route's variant says whether the session is for the DevTools protocol. */
-int native_create_port_session(struct api_request *request, struct error *err)
+static int native_create_port_session(struct api_request *request, struct error *err)
 {
     auto_session_record struct session_record session = {0};
     bool is_cdp = request->route->variant;
@@ -75,7 +75,7 @@ static int check_kind(const char *kind, struct error *err)
     return bad_value(err, "kind", "must be process, terminal, port or protocol");
 }
 
-int native_list_sessions(struct api_request *request, struct error *err)
+static int native_list_sessions(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     struct session_view_page view = {0};
@@ -104,7 +104,7 @@ int native_list_sessions(struct api_request *request, struct error *err)
 }
 
 /* The route's variant says whether the session is also revoked. */
-int native_get_session(struct api_request *request, struct error *err)
+static int native_get_session(struct api_request *request, struct error *err)
 {
     auto_session_record struct session_record session = {0};
     bool revokes = request->route->variant;
@@ -140,7 +140,7 @@ static struct exposure_view view_exposure(struct api_request *request,
     };
 }
 
-int native_list_ports(struct api_request *request, struct error *err)
+static int native_list_ports(struct api_request *request, struct error *err)
 {
     struct exposures_reply reply = {0};
     struct port_list ports = {0};
@@ -154,7 +154,7 @@ int native_list_ports(struct api_request *request, struct error *err)
 }
 
 /* The route's variant says whether the port is opened or closed. */
-int native_set_port(struct api_request *request, struct error *err)
+static int native_set_port(struct api_request *request, struct error *err)
 {
     auto_free char *number = bytes_to_text(request->parameters[1]);
     struct port_record record = {0};
@@ -178,7 +178,7 @@ int native_set_port(struct api_request *request, struct error *err)
     return reply_message(request, 200, exposure_reply_message(&reply));
 }
 
-int native_proxy(struct api_request *request, struct error *err)
+static int native_proxy(struct api_request *request, struct error *err)
 {
     const char *rest = strstr(request->http->head->target, "/proxy");
 
@@ -192,3 +192,19 @@ int native_proxy(struct api_request *request, struct error *err)
     request->port = request->session.port;
     return ingress_forward(request, target, ORIGIN_OF_API, NULL, err);
 }
+
+const struct route native_port_routes[] = {
+    {"POST", SANDBOX "/port-sessions", native_create_port_session, KEY | BODY,
+     .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/protocol-sessions", native_create_port_session, KEY | BODY, .variant = true,
+     .rights = FOR_SANDBOX},
+    {"GET", SANDBOX "/sessions", native_list_sessions},
+    {"GET", SANDBOX "/sessions/{session_id}", native_get_session},
+    {"DELETE", SANDBOX "/sessions/{session_id}", native_get_session, .variant = true},
+    {"GET", SANDBOX "/ports", native_list_ports},
+    {"POST", SANDBOX "/ports/{port}/open", native_set_port, KEY | OPTIONAL_BODY, .variant = true},
+    {"POST", SANDBOX "/ports/{port}/close", native_set_port, KEY},
+    {"*", SESSION "/proxy", native_proxy, .access = ACCESS_ATTACH_TOKEN},
+    {"*", SESSION "/proxy/{rest}", native_proxy, .access = ACCESS_ATTACH_TOKEN},
+    {NULL},
+};

@@ -2,8 +2,8 @@
  * would hold a hash of the value. Each request can safely be repeated without one. */
 #include "lib/policy/secrets.h"
 #include "protocol/api/secrets.h"
-#include "server/api/native/handlers.h"
 #include "server/api/native/replies.h"
+#include "server/api/native/routes.h"
 #include "server/control/resources/secrets.h"
 
 static struct secret_view view_secret(const struct secret_description *secret, struct arena *arena)
@@ -24,7 +24,7 @@ static int read_name(struct api_request *request, const char **ret, struct error
     return 0;
 }
 
-int native_put_secret(struct api_request *request, struct error *err)
+static int native_put_secret(struct api_request *request, struct error *err)
 {
     struct secret_description stored = {0};
     struct secret_body body = {0};
@@ -43,7 +43,7 @@ int native_put_secret(struct api_request *request, struct error *err)
     return reply_message(request, 200, secret_view_message(&view));
 }
 
-int native_list_secrets(struct api_request *request, struct error *err)
+static int native_list_secrets(struct api_request *request, struct error *err)
 {
     struct secret_description_list secrets = {0};
     struct secret_view_page view = {0};
@@ -56,7 +56,7 @@ int native_list_secrets(struct api_request *request, struct error *err)
     return reply_message(request, 200, secret_view_page_message(&view));
 }
 
-int native_delete_secret(struct api_request *request, struct error *err)
+static int native_delete_secret(struct api_request *request, struct error *err)
 {
     const char *name;
 
@@ -67,7 +67,7 @@ int native_delete_secret(struct api_request *request, struct error *err)
     return reply_ok(request);
 }
 
-int native_create_reference(struct api_request *request, struct error *err)
+static int native_create_reference(struct api_request *request, struct error *err)
 {
     struct reference_body body = {0};
     struct reference_view view = {0};
@@ -79,10 +79,22 @@ int native_create_reference(struct api_request *request, struct error *err)
     return reply_message(request, 201, reference_view_message(&view));
 }
 
-int native_delete_reference(struct api_request *request, struct error *err)
+static int native_delete_reference(struct api_request *request, struct error *err)
 {
     if (control_delete_reference(request->control, &request->caller, request->object.text, err) < 0)
         return error_pass(err);
     http_reply(request->http, 204, NULL, bytes_of(NULL, 0));
     return 0;
 }
+
+const struct route native_secret_routes[] = {
+    {"GET", "/v1/secrets", native_list_secrets},
+    {"PUT", "/v1/secrets/{name}", native_put_secret, BODY},
+    {"DELETE", "/v1/secrets/{name}", native_delete_secret},
+    {"GET", SANDBOX "/secrets", native_list_secrets},
+    {"PUT", SANDBOX "/secrets/{name}", native_put_secret, BODY},
+    {"DELETE", SANDBOX "/secrets/{name}", native_delete_secret},
+    {"POST", "/v1/credential-references", native_create_reference, BODY},
+    {"DELETE", "/v1/credential-references/{reference_id}", native_delete_reference},
+    {NULL},
+};

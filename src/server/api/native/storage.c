@@ -3,9 +3,9 @@
 #include "protocol/api/admin.h"
 #include "protocol/api/ids.h"
 #include "protocol/api/volumes.h"
-#include "server/api/native/handlers.h"
 #include "server/api/native/paging.h"
 #include "server/api/native/replies.h"
+#include "server/api/native/routes.h"
 #include "server/api/query.h"
 #include "server/control/resources/volumes.h"
 
@@ -30,7 +30,7 @@ static struct volume_view view_volume(const struct volume_record *volume, struct
     return view;
 }
 
-int native_create_volume(struct api_request *request, struct error *err)
+static int native_create_volume(struct api_request *request, struct error *err)
 {
     struct operation_record operation = {0};
     struct volume_body body = {0};
@@ -44,7 +44,7 @@ int native_create_volume(struct api_request *request, struct error *err)
 }
 
 /* SPACE pages this one list in a way of its own. */
-int native_list_volumes(struct api_request *request, struct error *err)
+static int native_list_volumes(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     auto_volume_page struct volume_page found = {0};
@@ -68,7 +68,7 @@ int native_list_volumes(struct api_request *request, struct error *err)
     return reply_message(request, 200, volume_view_page_message(&view));
 }
 
-int native_get_volume(struct api_request *request, struct error *err)
+static int native_get_volume(struct api_request *request, struct error *err)
 {
     auto_volume_record struct volume_record volume = {0};
 
@@ -80,7 +80,7 @@ int native_get_volume(struct api_request *request, struct error *err)
     return reply_message(request, 200, volume_view_message(&view));
 }
 
-int native_delete_volume(struct api_request *request, struct error *err)
+static int native_delete_volume(struct api_request *request, struct error *err)
 {
     struct operation_record operation = {0};
 
@@ -102,7 +102,7 @@ static struct storage_item_view view_item(const struct stored_item *item, struct
                                       item->name,   item->node.text};
 }
 
-int native_storage(struct api_request *request, struct error *err)
+static int native_storage(struct api_request *request, struct error *err)
 {
     struct storage_summary storage = {0};
     const struct node_filesystem *disk = &storage.filesystem;
@@ -117,7 +117,7 @@ int native_storage(struct api_request *request, struct error *err)
     return reply_message(request, 200, storage_view_message(&view));
 }
 
-int native_collect(struct api_request *request, struct error *err)
+static int native_collect(struct api_request *request, struct error *err)
 {
     struct freed_view view = {0};
 
@@ -125,3 +125,13 @@ int native_collect(struct api_request *request, struct error *err)
         return error_pass(err);
     return reply_message(request, 200, freed_view_message(&view));
 }
+
+const struct route native_storage_routes[] = {
+    {"POST", "/v1/volumes", native_create_volume, KEY | BODY},
+    {"GET", "/v1/volumes", native_list_volumes},
+    {"GET", VOLUME, native_get_volume},
+    {"DELETE", VOLUME, native_delete_volume, KEY},
+    {"GET", "/v1/storage", native_storage, .rights = FOR_OPERATOR},
+    {"POST", "/v1/storage:collect", native_collect, .rights = FOR_OPERATOR},
+    {NULL},
+};

@@ -1,8 +1,8 @@
 /* The catalog of templates. */
 #include "server/control/resources/templates.h"
-#include "server/api/native/handlers.h"
 #include "server/api/native/paging.h"
 #include "server/api/native/replies.h"
+#include "server/api/native/routes.h"
 #include "server/api/native/views.h"
 #include "server/api/query.h"
 
@@ -39,7 +39,7 @@ static const char *position_of(const char *name, struct arena *arena)
     return position;
 }
 
-int native_list_templates(struct api_request *request, struct error *err)
+static int native_list_templates(struct api_request *request, struct error *err)
 {
     struct template_list releases = {0};
     struct template_view_page view = {0};
@@ -67,7 +67,7 @@ int native_list_templates(struct api_request *request, struct error *err)
     return reply_message(request, 200, template_view_page_message(&view));
 }
 
-int native_get_template(struct api_request *request, struct error *err)
+static int native_get_template(struct api_request *request, struct error *err)
 {
     auto_free char *name = bytes_to_text(request->parameters[0]);
     struct template_list releases = {0};
@@ -86,7 +86,7 @@ int native_get_template(struct api_request *request, struct error *err)
                         "no template is named %.255s; GET /v1/templates lists them", name);
 }
 
-int native_delete_template(struct api_request *request, struct error *err)
+static int native_delete_template(struct api_request *request, struct error *err)
 {
     auto_free char *name = bytes_to_text(request->parameters[0]);
     const char *tag;
@@ -96,3 +96,10 @@ int native_delete_template(struct api_request *request, struct error *err)
         return error_pass(err);
     return reply_ok(request);
 }
+
+const struct route native_template_routes[] = {
+    {"GET", "/v1/templates", native_list_templates},
+    {"GET", "/v1/templates/{name}", native_get_template},
+    {"DELETE", "/v1/templates/{name}", native_delete_template},
+    {NULL},
+};

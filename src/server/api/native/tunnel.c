@@ -1,10 +1,10 @@
-/* Plain TCP to a session's port: as binary WebSocket messages, or after "Upgrade: tcp" as it is. */
+#include "server/api/native/tunnel.h"
+
 #include <poll.h>
 
 #include "lib/http/relay.h"
 #include "protocol/reasons.h"
 #include "server/api/native/attach_token.h"
-#include "server/api/native/handlers.h"
 #include "server/control/resources/ports.h"
 
 #define PIECE_SIZE (64 * KIB)
