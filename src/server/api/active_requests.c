@@ -10,9 +10,9 @@
 #include "server/api/router.h"
 #include "server/control/resources/permits.h"
 
-#define REVIEW_INTERVAL_MS 200
+#define RECHECK_INTERVAL_MS 200
 /* A replica that cannot read the database cannot know of a revocation. */
-#define BLIND_PATIENCE_MS 5000
+#define STORE_OUTAGE_LIMIT_MS 5000
 /* Of all connections, only the operator's token gets the last eighth. The last 32nd is for the
  * routes that need that token, and for health checks. */
 #define OPERATOR_PART 8
@@ -29,11 +29,11 @@ struct active_request {
 
 struct active_requests {
     int64_t limit;
-    pthread_t reviewer;
+    pthread_t recheck_thread;
 
-    pthread_mutex_t reviewing; /* for the next two */
+    pthread_mutex_t recheck_lock; /* for the next two */
     int64_t position;
-    int64_t blind_since_ms;
+    int64_t store_down_since_ms;
 
     pthread_mutex_t lock; /* for the rest, and for each request */
     LIST_HEAD(, active_request) list;
@@ -197,8 +197,8 @@ static void cut_revocable(struct active_requests *active)
 /* Fills the buffer with pointers to those that the database must be asked about, each with a
  * reference. A request is always asked about once, since its token may have been revoked between
  * the check at its start and its being added. */
-static void pick_doubtful(struct active_requests *active, const struct hash_map *subjects, bool all,
-                          struct buffer *doubtful)
+static void pick_unchecked(struct active_requests *active, const struct hash_map *subjects,
+                           bool all, struct buffer *unchecked)
 {
     struct active_request *entry;
 
@@ -215,22 +215,22 @@ static void pick_doubtful(struct active_requests *active, const struct hash_map 
         if (entry->is_checked || entry->cut_reason || !can_end(permit))
             continue;
         entry->references++;
-        buffer_append(doubtful, bytes_of(&entry, sizeof(struct active_request *)));
+        buffer_append(unchecked, bytes_of(&entry, sizeof(struct active_request *)));
     }
 }
 
-static void check_doubtful(struct api_server *server, const struct hash_map *subjects, bool all)
+static void check_permits(struct api_server *server, const struct hash_map *subjects, bool all)
 {
     struct active_requests *active = server->active;
-    auto_buffer struct buffer doubtful = {0};
+    auto_buffer struct buffer unchecked = {0};
     bool store_answers = true;
     struct error err;
 
-    pick_doubtful(active, subjects, all, &doubtful);
-    for (size_t at = 0; at < doubtful.len; at += sizeof(struct active_request *)) {
+    pick_unchecked(active, subjects, all, &unchecked);
+    for (size_t at = 0; at < unchecked.len; at += sizeof(struct active_request *)) {
         struct active_request *entry;
 
-        memcpy(&entry, doubtful.ptr + at, sizeof(struct active_request *));
+        memcpy(&entry, unchecked.ptr + at, sizeof(struct active_request *));
         int result =
             store_answers ? control_check_permit(server->control, &entry->permit, &err) : -EAGAIN;
         store_answers = result >= 0 || result == -EACCES;
@@ -243,15 +243,15 @@ static void check_doubtful(struct api_server *server, const struct hash_map *sub
     }
 }
 
-void active_requests_review(struct api_server *server)
+void active_requests_recheck(struct api_server *server)
 {
     struct active_requests *active = server->active;
     auto_hash_map struct hash_map subjects = {0};
     struct error err;
 
-    scoped_lock(&active->reviewing);
+    scoped_lock(&active->recheck_lock);
     if (!cut_expired(active)) {
-        active->blind_since_ms = 0;
+        active->store_down_since_ms = 0;
         return;
     }
 
@@ -259,21 +259,22 @@ void active_requests_review(struct api_server *server)
     int has_gap =
         control_read_revocations_typed(server->control, &active->position, &subjects, &err);
     if (has_gap >= 0) {
-        active->blind_since_ms = 0;
-        check_doubtful(server, &subjects, has_gap);
+        active->store_down_since_ms = 0;
+        check_permits(server, &subjects, has_gap);
         return;
     }
-    active->blind_since_ms = active->blind_since_ms ? active->blind_since_ms : asked_at;
-    if (clock_steady_ms() - active->blind_since_ms > BLIND_PATIENCE_MS)
+    active->store_down_since_ms =
+        active->store_down_since_ms ? active->store_down_since_ms : asked_at;
+    if (clock_steady_ms() - active->store_down_since_ms > STORE_OUTAGE_LIMIT_MS)
         cut_revocable(active);
 }
 
-static void *review_until_stop(void *argument)
+static void *recheck_until_stop(void *argument)
 {
     struct api_server *server = argument;
 
-    while (io_wait(server->stop_fd, POLLIN, deadline_after(REVIEW_INTERVAL_MS)) == -ETIMEDOUT)
-        active_requests_review(server);
+    while (io_wait(server->stop_fd, POLLIN, deadline_after(RECHECK_INTERVAL_MS)) == -ETIMEDOUT)
+        active_requests_recheck(server);
     return NULL;
 }
 
@@ -281,16 +282,16 @@ int active_requests_start(struct api_server *server, size_t limit, struct error 
 {
     struct active_requests *active = server->active = alloc_zeroed(sizeof(*active));
 
-    *active = (struct active_requests){(int64_t)limit, .reviewing = PTHREAD_MUTEX_INITIALIZER,
+    *active = (struct active_requests){(int64_t)limit, .recheck_lock = PTHREAD_MUTEX_INITIALIZER,
                                        .lock = PTHREAD_MUTEX_INITIALIZER};
-    int result = thread_start(review_until_stop, server, &active->reviewer);
+    int result = thread_start(recheck_until_stop, server, &active->recheck_thread);
     return result < 0 ? error_set(err, result, "start a thread") : 0;
 }
 
 void active_requests_stop(struct api_server *server)
 {
     (void)eventfd_write(server->stop_fd, 1);
-    pthread_join(server->active->reviewer, NULL);
+    pthread_join(server->active->recheck_thread, NULL);
     hash_map_free(&server->active->counts);
     free(take_pointer(server->active));
 }

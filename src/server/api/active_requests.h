@@ -16,4 +16,4 @@ const char *active_requests_remove(struct api_request *request);
 
 /* After this replica has revoked something: cuts off what rested on it, before returning. Other
  * replicas do so within a quarter of a second. */
-void active_requests_review(struct api_server *server);
+void active_requests_recheck(struct api_server *server);

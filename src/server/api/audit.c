@@ -12,29 +12,30 @@
 #define SHOWN_PATH_LIMIT 256
 
 /* Strangers have a file of their own, so that they cannot push out what members did. */
-struct ledger {
+struct audit_file {
     const char *name, *older;
     int fd;
     bool has_complained;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ledger members = {"audit.log", "audit.log.1", -1},
-                     strangers = {"refused.log", "refused.log.1", -1};
+static struct audit_file authorized_log = {"audit.log", "audit.log.1", -1},
+                         refused_log = {"refused.log", "refused.log.1", -1};
 
-static void append(struct ledger *ledger, int dir, struct bytes line)
+static void append(struct audit_file *audit_file, int dir, struct bytes line)
 {
     scoped_lock(&lock);
-    if (ledger->fd >= 0 && lseek(ledger->fd, 0, SEEK_END) > FILE_LIMIT &&
-        renameat(dir, ledger->name, dir, ledger->older) == 0)
-        close_fd(&ledger->fd);
-    if (ledger->fd < 0)
-        ledger->fd = openat(dir, ledger->name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (audit_file->fd >= 0 && lseek(audit_file->fd, 0, SEEK_END) > FILE_LIMIT &&
+        renameat(dir, audit_file->name, dir, audit_file->older) == 0)
+        close_fd(&audit_file->fd);
+    if (audit_file->fd < 0)
+        audit_file->fd =
+            openat(dir, audit_file->name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 
-    bool failed = io_write_all(ledger->fd, line, 0) < 0;
-    if (failed && !ledger->has_complained)
-        log_error("%s cannot be written, so requests go unrecorded", ledger->name);
-    ledger->has_complained = failed;
+    bool failed = io_write_all(audit_file->fd, line, 0) < 0;
+    if (failed && !audit_file->has_complained)
+        log_error("%s cannot be written, so requests go unrecorded", audit_file->name);
+    audit_file->has_complained = failed;
 }
 
 static void write_line(const struct api_request *request, const char *cut_reason)
@@ -64,8 +65,8 @@ static void write_line(const struct api_request *request, const char *cut_reason
 
     audit_line_encode(&entry, &line);
     buffer_append(&line, bytes_of_text("\n"));
-    bool is_member = request->http->status != 401 && (request->authorized || *token);
-    append(is_member ? &members : &strangers, request->server->options->control_dir,
+    bool is_authorized = request->http->status != 401 && (request->authorized || *token);
+    append(is_authorized ? &authorized_log : &refused_log, request->server->options->control_dir,
            buffer_bytes(&line));
 }
 

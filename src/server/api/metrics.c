@@ -26,14 +26,14 @@ void metrics_count(const struct api_request *request, int64_t began_ns)
     total_ns += taken_ns;
 }
 
-static void introduce(struct buffer *into, const char *name, const char *type, const char *help)
+static void write_heading(struct buffer *into, const char *name, const char *type, const char *help)
 {
     buffer_printf(into, "# HELP berth_%s %s\n# TYPE berth_%s %s\n", name, help, name, type);
 }
 
 static void write_gauge(struct buffer *into, const char *name, const char *help, int64_t value)
 {
-    introduce(into, name, "gauge", help);
+    write_heading(into, name, "gauge", help);
     buffer_printf(into, "berth_%s %" PRId64 "\n", name, value);
 }
 
@@ -41,13 +41,13 @@ static void write_requests(struct buffer *into)
 {
     int64_t count = 0;
 
-    introduce(into, "requests_total", "counter", "Requests to the API, by the reply's status.");
+    write_heading(into, "requests_total", "counter", "Requests to the API, by the reply's status.");
     for (int status = 0; status < STATUS_LIMIT; status++)
         if (by_status[status])
             buffer_printf(into, "berth_requests_total{status=\"%d\"} %" PRId64 "\n", status,
                           (int64_t)by_status[status]);
-    introduce(into, "reply_seconds", "histogram",
-              "From a request's head to the start of its reply.");
+    write_heading(into, "reply_seconds", "histogram",
+                  "From a request's head to the start of its reply.");
     for (size_t i = 0; i < COUNT_OF(bounds); i++)
         buffer_printf(into, "berth_reply_seconds_bucket{le=\"%g\"} %" PRId64 "\n", bounds[i],
                       count += by_time[i]);
@@ -61,7 +61,7 @@ static void write_requests(struct buffer *into)
 /* A state that sandboxes only pass through is listed while one is in it. */
 static void write_states(const int64_t counts[SANDBOX_STATE_COUNT], struct buffer *into)
 {
-    introduce(into, "sandboxes", "gauge", "Sandboxes of all projects, by state.");
+    write_heading(into, "sandboxes", "gauge", "Sandboxes of all projects, by state.");
     for (enum sandbox_state state = 0; state < SANDBOX_STATE_COUNT; state++) {
         if (counts[state] || state == SANDBOX_RUNNING || state == SANDBOX_PAUSED ||
             state == SANDBOX_SUSPENDED || state == SANDBOX_STOPPED || state == SANDBOX_FAILED)

@@ -5,12 +5,12 @@
 #include "server/api/native/routes.h"
 #include "server/control/resources/admin.h"
 
-static int native_stage_backup(struct api_request *request, struct error *err)
+static int stage_backup(struct api_request *request, struct error *err)
 {
     return control_stage_backup(request->control, err) < 0 ? error_pass(err) : reply_ok(request);
 }
 
-static int native_check(struct api_request *request, struct error *err)
+static int check_server(struct api_request *request, struct error *err)
 {
     struct node_finding_list findings = {0};
     struct check_body body = {0};
@@ -25,7 +25,7 @@ static int native_check(struct api_request *request, struct error *err)
     return reply_message(request, 200, check_view_message(&view));
 }
 
-static int native_system_logs(struct api_request *request, struct error *err)
+static int get_system_logs(struct api_request *request, struct error *err)
 {
     struct sandbox_logs logs = {0};
 
@@ -37,7 +37,7 @@ static int native_system_logs(struct api_request *request, struct error *err)
     return reply_message(request, 200, system_logs_view_message(&view));
 }
 
-static int native_metrics(struct api_request *request, struct error *err)
+static int get_metrics(struct api_request *request, struct error *err)
 {
     auto_buffer struct buffer text = {0};
 
@@ -48,9 +48,9 @@ static int native_metrics(struct api_request *request, struct error *err)
 }
 
 const struct route native_admin_routes[] = {
-    {"POST", "/v1/server:stage_backup", native_stage_backup, .rights = FOR_OPERATOR},
-    {"POST", "/v1/server:check", native_check, OPTIONAL_BODY, .rights = FOR_OPERATOR},
-    {"GET", "/metrics", native_metrics, .rights = FOR_OPERATOR},
-    {"GET", SANDBOX "/system-logs", native_system_logs, .rights = FOR_OPERATOR},
+    {"POST", "/v1/server:stage_backup", stage_backup, .rights = FOR_OPERATOR},
+    {"POST", "/v1/server:check", check_server, OPTIONAL_BODY, .rights = FOR_OPERATOR},
+    {"GET", "/metrics", get_metrics, .rights = FOR_OPERATOR},
+    {"GET", SANDBOX "/system-logs", get_system_logs, .rights = FOR_OPERATOR},
     {NULL},
 };

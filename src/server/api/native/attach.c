@@ -26,7 +26,7 @@ enum progress {
 };
 
 /* A frame that is acknowledged once the guest has it. */
-struct promise {
+struct pending_ack {
     int64_t seq;
     bool is_input;
 };
@@ -38,7 +38,7 @@ struct attachment {
     struct process_stdin input;
     int64_t after;
     struct buffer message;
-    struct buffer promises;
+    struct buffer pending_acks;
     struct error writer_failure;
     int64_t writer_deadline; /* FOREVER unless input is stranded */
     int64_t next_ping;
@@ -103,11 +103,11 @@ static int identify(struct attachment *attachment, struct error *err)
     return connect_process(attachment, err);
 }
 
-static void acknowledge(struct attachment *attachment, struct promise promise)
+static void acknowledge(struct attachment *attachment, struct pending_ack ack)
 {
-    struct stream_frame frame = {STREAM_CONTROL_ACCEPTED, .seq = some_integer(promise.seq)};
+    struct stream_frame frame = {STREAM_CONTROL_ACCEPTED, .seq = some_integer(ack.seq)};
 
-    if (promise.is_input) {
+    if (ack.is_input) {
         frame.type = STREAM_INPUT_ACCEPTED;
         frame.stdin_offset = some_integer(attachment->input.accepted);
     }
@@ -118,16 +118,16 @@ static int take_input(struct attachment *attachment, const struct client_frame *
                       struct error *err)
 {
     struct process_stdin *input = &attachment->input;
-    struct promise promise = {integer_or(frame->seq, 0), frame->type == CLIENT_INPUT};
+    struct pending_ack ack = {integer_or(frame->seq, 0), frame->type == CLIENT_INPUT};
 
     if (process_feed_had_ended(&attachment->feed))
         return GOING_ON;
-    if (!promise.is_input)
+    if (!ack.is_input)
         process_stdin_queue_end(input);
     else if (process_stdin_queue(input, integer_or(frame->offset, input->next_offset), frame->data,
                                  err) < 0)
         return error_pass(err);
-    buffer_append(&attachment->promises, bytes_of(&promise, sizeof(promise)));
+    buffer_append(&attachment->pending_acks, bytes_of(&ack, sizeof(ack)));
     return GOING_ON;
 }
 
@@ -148,7 +148,7 @@ static void take_control(struct attachment *attachment, const struct client_fram
                                       request->session.sandbox.text, rpc, &failure) < 0)
         frames_add_error(&attachment->sink, &failure);
     else if (is_signal || frame->seq.is_set)
-        acknowledge(attachment, (struct promise){integer_or(frame->seq, 0)});
+        acknowledge(attachment, (struct pending_ack){integer_or(frame->seq, 0)});
 }
 
 static int take_frame(struct attachment *attachment, struct error *err)
@@ -173,7 +173,7 @@ static int take_frame(struct attachment *attachment, struct error *err)
         take_control(attachment, &frame);
         break;
     case CLIENT_HEARTBEAT:
-        acknowledge(attachment, (struct promise){integer_or(frame.seq, 0)});
+        acknowledge(attachment, (struct pending_ack){integer_or(frame.seq, 0)});
         break;
     case CLIENT_CLOSE:
         return CLIENT_CLOSED;
@@ -200,12 +200,12 @@ static int take_frames(struct attachment *attachment, bool *ret_more, struct err
 static void advance_input(struct attachment *attachment)
 {
     struct process_stdin *input = &attachment->input;
-    struct promise promise;
+    struct pending_ack ack;
 
     while (input->fd >= 0 && process_stdin_advance(input, &attachment->writer_failure) > 0) {
-        memcpy(&promise, attachment->promises.ptr, sizeof(promise));
-        buffer_drop_front(&attachment->promises, sizeof(promise));
-        acknowledge(attachment, promise);
+        memcpy(&ack, attachment->pending_acks.ptr, sizeof(ack));
+        buffer_drop_front(&attachment->pending_acks, sizeof(ack));
+        acknowledge(attachment, ack);
     }
     if (input->fd < 0 && input->unanswered && attachment->writer_deadline == FOREVER)
         attachment->writer_deadline = deadline_after(WRITER_LOSS_GRACE_MS);
@@ -237,7 +237,7 @@ static int await_and_relay(struct attachment *attachment, bool more_frames, stru
     return ended > 0 ? PROCESS_ENDED : ended;
 }
 
-static int converse(struct attachment *attachment, struct error *err)
+static int relay_until_end(struct attachment *attachment, struct error *err)
 {
     struct websocket *socket = attachment->sink.socket;
     bool more_frames;
@@ -264,8 +264,8 @@ static int converse(struct attachment *attachment, struct error *err)
     return progress;
 }
 
-static enum websocket_status say_goodbye(struct attachment *attachment, int progress,
-                                         const struct error *failure)
+static enum websocket_status add_last_frames(struct attachment *attachment, int progress,
+                                             const struct error *failure)
 {
     if (progress >= 0) {
         frames_add_closed(&attachment->sink,
@@ -302,7 +302,7 @@ static int upgrade(struct attachment *attachment, struct error *err)
                             CLIENT_FRAME_LIMIT, &attachment->sink.socket, err);
 }
 
-static int native_attach(struct api_request *request, struct error *err)
+static int attach_to_session(struct api_request *request, struct error *err)
 {
     struct attachment attachment = {.request = request,
                                     .sink = {request},
@@ -318,11 +318,11 @@ static int native_attach(struct api_request *request, struct error *err)
     if (result >= 0) {
         int progress = request->authorized ? GOING_ON : identify(&attachment, err);
         if (progress == GOING_ON)
-            progress = converse(&attachment, err);
+            progress = relay_until_end(&attachment, err);
         if (progress == CLIENT_CLOSED)
             process_stdin_deliver(&attachment.input);
         if (progress != TUNNEL_ENDED)
-            status = say_goodbye(&attachment, progress, err);
+            status = add_last_frames(&attachment, progress, err);
     }
     /* The keeper goes first, so a client that has seen the end finds the writer's place free. */
     process_stdin_hang_up(&attachment.input);
@@ -331,11 +331,11 @@ static int native_attach(struct api_request *request, struct error *err)
         websocket_close(attachment.sink.socket, status);
     buffer_free(&attachment.sink.message);
     buffer_free(&attachment.message);
-    buffer_free(&attachment.promises);
+    buffer_free(&attachment.pending_acks);
     return result;
 }
 
 const struct route native_attach_routes[] = {
-    {"GET", SESSION "/attach", native_attach, .access = ACCESS_ATTACH_TOKEN_OR_LATER},
+    {"GET", SESSION "/attach", attach_to_session, .access = ACCESS_ATTACH_TOKEN_OR_LATER},
     {NULL},
 };

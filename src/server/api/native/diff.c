@@ -54,7 +54,7 @@ static struct relative_view view_relative(const struct relative *relative, struc
     };
 }
 
-static int native_tree(struct api_request *request, struct error *err)
+static int get_tree(struct api_request *request, struct error *err)
 {
     struct relative_list family = {0};
     struct tree_view view = {0};
@@ -131,7 +131,7 @@ static int read_path(const struct http_target *target, const char *name, const c
     return 0;
 }
 
-static int native_diff(struct api_request *request, struct error *err)
+static int get_diff(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     struct diff_request diff = {0};
@@ -155,7 +155,7 @@ static int native_diff(struct api_request *request, struct error *err)
 }
 
 const struct route native_diff_routes[] = {
-    {"GET", "/v1/tree", native_tree},
-    {"GET", "/v1/diff", native_diff},
+    {"GET", "/v1/tree", get_tree},
+    {"GET", "/v1/diff", get_diff},
     {NULL},
 };

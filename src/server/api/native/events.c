@@ -82,12 +82,12 @@ int native_stream_session(struct api_request *request, struct session_record *se
     return stream(request, session->id.text, &feed, command, err);
 }
 
-static int native_session_events(struct api_request *request, struct error *err)
+static int stream_session_events(struct api_request *request, struct error *err)
 {
     return native_stream_session(request, &request->session, NULL, err);
 }
 
-static int native_process_events(struct api_request *request, struct error *err)
+static int stream_process_events(struct api_request *request, struct error *err)
 {
     auto_process_feed struct process_feed feed = PROCESS_FEED_CLOSED;
     bool follow = true;
@@ -102,7 +102,7 @@ static int native_process_events(struct api_request *request, struct error *err)
 }
 
 const struct route native_event_routes[] = {
-    {"GET", PROCESS "/events", native_process_events, .rights = FOR_SANDBOX},
-    {"GET", SESSION "/events", native_session_events, .access = ACCESS_ATTACH_TOKEN},
+    {"GET", PROCESS "/events", stream_process_events, .rights = FOR_SANDBOX},
+    {"GET", SESSION "/events", stream_session_events, .access = ACCESS_ATTACH_TOKEN},
     {NULL},
 };

@@ -40,7 +40,7 @@ static struct written_view view_totals(const struct file_totals *totals)
     return (struct written_view){totals->files_written, some_integer(totals->bytes_written)};
 }
 
-static int native_stat(struct api_request *request, struct error *err)
+static int stat_file(struct api_request *request, struct error *err)
 {
     struct file_entry_reply found = {0};
     struct path_body body = {0};
@@ -56,7 +56,7 @@ static int native_stat(struct api_request *request, struct error *err)
     return reply_message(request, 200, stat_view_message(&view));
 }
 
-static int native_list_files(struct api_request *request, struct error *err)
+static int list_files(struct api_request *request, struct error *err)
 {
     struct file_listing found = {0};
     struct list_body body = {0};
@@ -75,7 +75,7 @@ static int native_list_files(struct api_request *request, struct error *err)
     return reply_message(request, 200, listing_view_message(&view));
 }
 
-static int native_read(struct api_request *request, struct error *err)
+static int read_file_part(struct api_request *request, struct error *err)
 {
     struct read_body body = {0};
 
@@ -119,7 +119,7 @@ static int call_once(struct api_request *request, struct rpc rpc, struct error *
                       ok_view_target(&view), err);
 }
 
-static int native_mkdir(struct api_request *request, struct error *err)
+static int make_folder(struct api_request *request, struct error *err)
 {
     struct mkdir_body body = {0};
 
@@ -131,7 +131,7 @@ static int native_mkdir(struct api_request *request, struct error *err)
     return call_once(request, rpc_file_mkdir(&arguments, NULL, NULL), err);
 }
 
-static int native_remove(struct api_request *request, struct error *err)
+static int remove_file(struct api_request *request, struct error *err)
 {
     struct remove_body body = {0};
 
@@ -143,7 +143,7 @@ static int native_remove(struct api_request *request, struct error *err)
     return call_once(request, rpc_file_remove(&arguments, NULL, NULL), err);
 }
 
-static int native_rename(struct api_request *request, struct error *err)
+static int rename_file(struct api_request *request, struct error *err)
 {
     struct rename_body body = {0};
 
@@ -183,7 +183,7 @@ static int apply_write(void *context, struct error *err)
     return 0;
 }
 
-static int native_write(struct api_request *request, struct error *err)
+static int write_file(struct api_request *request, struct error *err)
 {
     struct write_body body = {0};
 
@@ -209,7 +209,7 @@ static int apply_batch(void *context, struct error *err)
     return file_end_batch(writes->request, 0, err);
 }
 
-static int native_write_batch(struct api_request *request, struct error *err)
+static int write_batch(struct api_request *request, struct error *err)
 {
     struct write_batch_body body = {0};
 
@@ -221,7 +221,7 @@ static int native_write_batch(struct api_request *request, struct error *err)
     return reply_once(request, apply_batch, &writes, written_view_target(&writes.view), err);
 }
 
-static int native_watch_changes(struct api_request *request, struct error *err)
+static int watch_changes(struct api_request *request, struct error *err)
 {
     return error_refuse(err, ENOTSUP, REASON_NOT_SUPPORTED,
                         "file change monitoring is not supported by this server; compare "
@@ -275,7 +275,7 @@ static int explain_failed_create(struct error *err)
     return error_pass(err);
 }
 
-static int native_upload(struct api_request *request, struct error *err)
+static int upload(struct api_request *request, struct error *err)
 {
     const char *condition = http_field(request->http->head, "If-None-Match");
     bool is_archive = request->route->variant == TRANSFER_ARCHIVE;
@@ -298,7 +298,7 @@ static int native_upload(struct api_request *request, struct error *err)
     return reply_message(request, 200, written_view_message(&view));
 }
 
-static int native_download(struct api_request *request, struct error *err)
+static int download(struct api_request *request, struct error *err)
 {
     struct file_arguments arguments = {0};
 
@@ -310,7 +310,7 @@ static int native_download(struct api_request *request, struct error *err)
     return file_download_typed(request, rpc_file_read(&arguments, NULL, NULL), OCTET_STREAM, err);
 }
 
-static int native_exchange_workspace(struct api_request *request, struct error *err)
+static int exchange_workspace(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     struct file_arguments arguments = {0};
@@ -339,30 +339,25 @@ static int native_exchange_workspace(struct api_request *request, struct error *
 }
 
 const struct route native_file_routes[] = {
-    {"POST", SNAPSHOT "/files:stat", native_stat, BODY, .rights = ONLY_READS},
-    {"POST", SNAPSHOT "/files:list", native_list_files, BODY, .rights = ONLY_READS},
-    {"GET", SNAPSHOT "/files/content", native_download, .variant = TRANSFER_CONTENT},
-    {"GET", SNAPSHOT "/files/archive", native_download, .variant = TRANSFER_ARCHIVE},
-    {"POST", SANDBOX "/files:stat", native_stat, BODY, .rights = FOR_SANDBOX | ONLY_READS},
-    {"POST", SANDBOX "/files:list", native_list_files, BODY, .rights = FOR_SANDBOX | ONLY_READS},
-    {"POST", SANDBOX "/files:read", native_read, BODY, .rights = FOR_SANDBOX | ONLY_READS},
-    {"POST", SANDBOX "/files:write", native_write, KEY | WRITE_BODY, .rights = FOR_SANDBOX},
-    {"POST", SANDBOX "/files:write_batch", native_write_batch, KEY | BATCH_BODY,
-     .rights = FOR_SANDBOX},
-    {"POST", SANDBOX "/files:mkdir", native_mkdir, KEY | BODY, .rights = FOR_SANDBOX},
-    {"POST", SANDBOX "/files:remove", native_remove, KEY | BODY, .rights = FOR_SANDBOX},
-    {"POST", SANDBOX "/files:rename", native_rename, KEY | BODY, .rights = FOR_SANDBOX},
-    {"POST", SANDBOX "/files:changes_enable", native_watch_changes},
-    {"POST", SANDBOX "/files:changes_disable", native_watch_changes},
-    {"POST", SANDBOX "/files:modified", native_watch_changes},
-    {"PUT", SANDBOX "/files/content", native_upload, .variant = TRANSFER_CONTENT,
-     .rights = FOR_SANDBOX},
-    {"GET", SANDBOX "/files/content", native_download, .variant = TRANSFER_CONTENT,
-     .rights = FOR_SANDBOX},
-    {"PUT", SANDBOX "/files/archive", native_upload, .variant = TRANSFER_ARCHIVE,
-     .rights = FOR_SANDBOX},
-    {"GET", SANDBOX "/files/archive", native_download, .variant = TRANSFER_ARCHIVE,
-     .rights = FOR_SANDBOX},
-    {"POST", SANDBOX "/workspace", native_exchange_workspace, .rights = FOR_SANDBOX | FOR_READERS},
+    {"POST", SNAPSHOT "/files:stat", stat_file, BODY, .rights = ONLY_READS},
+    {"POST", SNAPSHOT "/files:list", list_files, BODY, .rights = ONLY_READS},
+    {"GET", SNAPSHOT "/files/content", download, .variant = TRANSFER_CONTENT},
+    {"GET", SNAPSHOT "/files/archive", download, .variant = TRANSFER_ARCHIVE},
+    {"POST", SANDBOX "/files:stat", stat_file, BODY, .rights = FOR_SANDBOX | ONLY_READS},
+    {"POST", SANDBOX "/files:list", list_files, BODY, .rights = FOR_SANDBOX | ONLY_READS},
+    {"POST", SANDBOX "/files:read", read_file_part, BODY, .rights = FOR_SANDBOX | ONLY_READS},
+    {"POST", SANDBOX "/files:write", write_file, KEY | WRITE_BODY, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/files:write_batch", write_batch, KEY | BATCH_BODY, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/files:mkdir", make_folder, KEY | BODY, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/files:remove", remove_file, KEY | BODY, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/files:rename", rename_file, KEY | BODY, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/files:changes_enable", watch_changes},
+    {"POST", SANDBOX "/files:changes_disable", watch_changes},
+    {"POST", SANDBOX "/files:modified", watch_changes},
+    {"PUT", SANDBOX "/files/content", upload, .variant = TRANSFER_CONTENT, .rights = FOR_SANDBOX},
+    {"GET", SANDBOX "/files/content", download, .variant = TRANSFER_CONTENT, .rights = FOR_SANDBOX},
+    {"PUT", SANDBOX "/files/archive", upload, .variant = TRANSFER_ARCHIVE, .rights = FOR_SANDBOX},
+    {"GET", SANDBOX "/files/archive", download, .variant = TRANSFER_ARCHIVE, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/workspace", exchange_workspace, .rights = FOR_SANDBOX | FOR_READERS},
     {NULL},
 };

@@ -78,7 +78,7 @@ static int fetch_events(struct api_request *request, int64_t after, int wait_ms,
     return ret->count || !operation_has_ended(&operation);
 }
 
-static int native_lifecycle_events(struct api_request *request, struct error *err)
+static int stream_lifecycle_events(struct api_request *request, struct error *err)
 {
     int64_t after, heartbeat_at = deadline_after(HEARTBEAT_MS);
 
@@ -114,14 +114,14 @@ static bool is_sequence(const char *text)
     return text_to_integer(text, 0, INT32_MAX, &number);
 }
 
-static int native_operation_events(struct api_request *request, struct error *err)
+static int get_operation_events(struct api_request *request, struct error *err)
 {
     struct operation_event_view_page view = {0};
     struct operation_event_list events = {0};
     struct page_request page;
 
     if (http_field_has(request->http->head, "Accept", SSE_MEDIA_TYPE))
-        return native_lifecycle_events(request, err);
+        return stream_lifecycle_events(request, err);
     if (page_parse(&request->http->target, "events", is_sequence, &page, err) < 0)
         return error_pass(err);
 
@@ -166,7 +166,7 @@ static int fetch_stats(struct api_request *request, struct arena *arena, struct 
     return 0;
 }
 
-static int native_stats(struct api_request *request, struct error *err)
+static int get_stats(struct api_request *request, struct error *err)
 {
     struct stats_view view = {0};
 
@@ -176,7 +176,7 @@ static int native_stats(struct api_request *request, struct error *err)
 }
 
 /* The stream ends when the sandbox no longer has a VM. */
-static int native_metrics_stream(struct api_request *request, struct error *err)
+static int stream_metrics(struct api_request *request, struct error *err)
 {
     for (bool begun = false;; begun = true) {
         auto_arena struct arena arena = {0};
@@ -288,7 +288,7 @@ static int fetch_network_log(struct api_request *request, int64_t after, size_t 
     return 0;
 }
 
-static int native_network_log(struct api_request *request, struct error *err)
+static int get_network_log(struct api_request *request, struct error *err)
 {
     return serve_log(request, &(struct log_source){"network", fetch_network_log}, 0, err);
 }
@@ -319,7 +319,7 @@ static int fetch_states(struct api_request *request, int64_t after, size_t limit
     return 0;
 }
 
-static int native_state_events(struct api_request *request, struct error *err)
+static int get_state_events(struct api_request *request, struct error *err)
 {
     const char *sandbox, *since;
     int64_t since_ms = 0;
@@ -337,11 +337,11 @@ static int native_state_events(struct api_request *request, struct error *err)
 }
 
 const struct route native_monitoring_routes[] = {
-    {"GET", "/v1/operations/{operation_id}/events", native_operation_events, .rights = FOR_SANDBOX},
-    {"GET", SANDBOX "/lifecycle-events", native_lifecycle_events},
-    {"GET", "/v1/events", native_state_events},
-    {"GET", SANDBOX "/stats", native_stats, .rights = FOR_SANDBOX},
-    {"GET", SANDBOX "/metrics-stream", native_metrics_stream, .rights = FOR_SANDBOX},
-    {"GET", SANDBOX "/network-log", native_network_log, .rights = FOR_SANDBOX},
+    {"GET", "/v1/operations/{operation_id}/events", get_operation_events, .rights = FOR_SANDBOX},
+    {"GET", SANDBOX "/lifecycle-events", stream_lifecycle_events},
+    {"GET", "/v1/events", get_state_events},
+    {"GET", SANDBOX "/stats", get_stats, .rights = FOR_SANDBOX},
+    {"GET", SANDBOX "/metrics-stream", stream_metrics, .rights = FOR_SANDBOX},
+    {"GET", SANDBOX "/network-log", get_network_log, .rights = FOR_SANDBOX},
     {NULL},
 };

@@ -33,7 +33,7 @@ static struct node_view view_node(const struct node_summary *node)
 }
 
 /* Replies with the node that the path names, or else with all. */
-static int native_list_nodes(struct api_request *request, struct error *err)
+static int list_nodes(struct api_request *request, struct error *err)
 {
     const char *id = *request->object.text ? request->object.text : NULL;
     struct node_summary_list nodes = {0};
@@ -48,15 +48,15 @@ static int native_list_nodes(struct api_request *request, struct error *err)
 }
 
 /* The route's variant says whether the node begins to drain, or stops. */
-static int native_drain_node(struct api_request *request, struct error *err)
+static int drain_node(struct api_request *request, struct error *err)
 {
     if (control_drain_node(request->control, request->object.text, request->route->variant, err) <
         0)
         return error_pass(err);
-    return native_list_nodes(request, err);
+    return list_nodes(request, err);
 }
 
-static int native_forget_node(struct api_request *request, struct error *err)
+static int forget_node(struct api_request *request, struct error *err)
 {
     if (control_forget_node(request->control, request->object.text, err) < 0)
         return error_pass(err);
@@ -64,10 +64,10 @@ static int native_forget_node(struct api_request *request, struct error *err)
 }
 
 const struct route native_node_routes[] = {
-    {"GET", "/v1/nodes", native_list_nodes, .rights = FOR_OPERATOR},
-    {"GET", NODE, native_list_nodes, .rights = FOR_OPERATOR},
-    {"POST", NODE ":drain", native_drain_node, .variant = true, .rights = FOR_OPERATOR},
-    {"POST", NODE ":resume", native_drain_node, .rights = FOR_OPERATOR},
-    {"DELETE", NODE, native_forget_node, .rights = FOR_OPERATOR},
+    {"GET", "/v1/nodes", list_nodes, .rights = FOR_OPERATOR},
+    {"GET", NODE, list_nodes, .rights = FOR_OPERATOR},
+    {"POST", NODE ":drain", drain_node, .variant = true, .rights = FOR_OPERATOR},
+    {"POST", NODE ":resume", drain_node, .rights = FOR_OPERATOR},
+    {"DELETE", NODE, forget_node, .rights = FOR_OPERATOR},
     {NULL},
 };

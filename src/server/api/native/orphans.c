@@ -19,7 +19,7 @@ static struct orphan_view view_orphan(const struct orphan *orphan, struct arena 
     };
 }
 
-static int native_list_orphans(struct api_request *request, struct error *err)
+static int list_orphans(struct api_request *request, struct error *err)
 {
     struct orphan_view_page view = {0};
     struct orphan_list orphans = {0};
@@ -31,14 +31,14 @@ static int native_list_orphans(struct api_request *request, struct error *err)
     return reply_message(request, 200, orphan_view_page_message(&view));
 }
 
-static int native_restore_orphan(struct api_request *request, struct error *err)
+static int restore_orphan(struct api_request *request, struct error *err)
 {
     if (control_restore_orphan(request->control, &request->caller, request->object.text, err) < 0)
         return error_pass(err);
     return reply_ok(request);
 }
 
-static int native_delete_orphan(struct api_request *request, struct error *err)
+static int delete_orphan(struct api_request *request, struct error *err)
 {
     if (control_delete_orphan(request->control, request->object.text, err) < 0)
         return error_pass(err);
@@ -46,8 +46,8 @@ static int native_delete_orphan(struct api_request *request, struct error *err)
 }
 
 const struct route native_orphan_routes[] = {
-    {"GET", "/v1/orphans", native_list_orphans, .rights = FOR_OPERATOR},
-    {"POST", "/v1/orphans/{orphan_id}:restore", native_restore_orphan, .rights = FOR_OPERATOR},
-    {"DELETE", "/v1/orphans/{orphan_id}", native_delete_orphan, .rights = FOR_OPERATOR},
+    {"GET", "/v1/orphans", list_orphans, .rights = FOR_OPERATOR},
+    {"POST", "/v1/orphans/{orphan_id}:restore", restore_orphan, .rights = FOR_OPERATOR},
+    {"DELETE", "/v1/orphans/{orphan_id}", delete_orphan, .rights = FOR_OPERATOR},
     {NULL},
 };

@@ -38,7 +38,7 @@ static struct session_view view_session(const struct session_record *session, st
 }
 
 /* The route's variant says whether the session is for the DevTools protocol. */
-static int native_create_port_session(struct api_request *request, struct error *err)
+static int create_port_session(struct api_request *request, struct error *err)
 {
     auto_session_record struct session_record session = {0};
     bool is_cdp = request->route->variant;
@@ -75,7 +75,7 @@ static int check_kind(const char *kind, struct error *err)
     return bad_value(err, "kind", "must be process, terminal, port or protocol");
 }
 
-static int native_list_sessions(struct api_request *request, struct error *err)
+static int list_sessions(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     struct session_view_page view = {0};
@@ -104,7 +104,7 @@ static int native_list_sessions(struct api_request *request, struct error *err)
 }
 
 /* The route's variant says whether the session is also revoked. */
-static int native_get_session(struct api_request *request, struct error *err)
+static int get_session(struct api_request *request, struct error *err)
 {
     auto_session_record struct session_record session = {0};
     bool revokes = request->route->variant;
@@ -116,7 +116,7 @@ static int native_get_session(struct api_request *request, struct error *err)
 
     struct session_view view = view_session(&session, &request->arena);
     if (revokes) {
-        active_requests_review(request->server);
+        active_requests_recheck(request->server);
         view.state = "revoked";
     }
     return reply_message(request, 200, session_view_message(&view));
@@ -140,7 +140,7 @@ static struct exposure_view view_exposure(struct api_request *request,
     };
 }
 
-static int native_list_ports(struct api_request *request, struct error *err)
+static int list_ports(struct api_request *request, struct error *err)
 {
     struct exposures_reply reply = {0};
     struct port_list ports = {0};
@@ -154,7 +154,7 @@ static int native_list_ports(struct api_request *request, struct error *err)
 }
 
 /* The route's variant says whether the port is opened or closed. */
-static int native_set_port(struct api_request *request, struct error *err)
+static int set_port(struct api_request *request, struct error *err)
 {
     auto_free char *number = bytes_to_text(request->parameters[1]);
     struct port_record record = {0};
@@ -172,13 +172,13 @@ static int native_set_port(struct api_request *request, struct error *err)
     if (control_set_port_typed(request->control, &request->caller, request->sandbox.text, &setting,
                                &request->arena, &record, err) < 0)
         return error_pass(err);
-    active_requests_review(request->server);
+    active_requests_recheck(request->server);
 
     struct exposure_reply reply = {view_exposure(request, &record)};
     return reply_message(request, 200, exposure_reply_message(&reply));
 }
 
-static int native_proxy(struct api_request *request, struct error *err)
+static int proxy_to_port(struct api_request *request, struct error *err)
 {
     const char *rest = strstr(request->http->head->target, "/proxy");
 
@@ -194,17 +194,16 @@ static int native_proxy(struct api_request *request, struct error *err)
 }
 
 const struct route native_port_routes[] = {
-    {"POST", SANDBOX "/port-sessions", native_create_port_session, KEY | BODY,
+    {"POST", SANDBOX "/port-sessions", create_port_session, KEY | BODY, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/protocol-sessions", create_port_session, KEY | BODY, .variant = true,
      .rights = FOR_SANDBOX},
-    {"POST", SANDBOX "/protocol-sessions", native_create_port_session, KEY | BODY, .variant = true,
-     .rights = FOR_SANDBOX},
-    {"GET", SANDBOX "/sessions", native_list_sessions},
-    {"GET", SANDBOX "/sessions/{session_id}", native_get_session},
-    {"DELETE", SANDBOX "/sessions/{session_id}", native_get_session, .variant = true},
-    {"GET", SANDBOX "/ports", native_list_ports},
-    {"POST", SANDBOX "/ports/{port}/open", native_set_port, KEY | OPTIONAL_BODY, .variant = true},
-    {"POST", SANDBOX "/ports/{port}/close", native_set_port, KEY},
-    {"*", SESSION "/proxy", native_proxy, .access = ACCESS_ATTACH_TOKEN},
-    {"*", SESSION "/proxy/{rest}", native_proxy, .access = ACCESS_ATTACH_TOKEN},
+    {"GET", SANDBOX "/sessions", list_sessions},
+    {"GET", SANDBOX "/sessions/{session_id}", get_session},
+    {"DELETE", SANDBOX "/sessions/{session_id}", get_session, .variant = true},
+    {"GET", SANDBOX "/ports", list_ports},
+    {"POST", SANDBOX "/ports/{port}/open", set_port, KEY | OPTIONAL_BODY, .variant = true},
+    {"POST", SANDBOX "/ports/{port}/close", set_port, KEY},
+    {"*", SESSION "/proxy", proxy_to_port, .access = ACCESS_ATTACH_TOKEN},
+    {"*", SESSION "/proxy/{rest}", proxy_to_port, .access = ACCESS_ATTACH_TOKEN},
     {NULL},
 };

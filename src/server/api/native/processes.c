@@ -52,7 +52,7 @@ static struct process_view view_process(const struct process_info *process, stru
     return view;
 }
 
-static int native_create_command(struct api_request *request, struct error *err)
+static int create_command(struct api_request *request, struct error *err)
 {
     bool wants_stream = http_field_has(request->http->head, "Accept", SSE_MEDIA_TYPE);
     auto_session_record struct session_record session = {0};
@@ -75,7 +75,7 @@ static int native_create_command(struct api_request *request, struct error *err)
     return reply_message(request, 201, command_view_message(&view));
 }
 
-static int native_create_session(struct api_request *request, struct error *err)
+static int create_session(struct api_request *request, struct error *err)
 {
     auto_session_record struct session_record session = {0};
     struct attach_token token;
@@ -88,7 +88,7 @@ static int native_create_session(struct api_request *request, struct error *err)
     return reply_message(request, 201, command_view_message(&view));
 }
 
-static int native_list_processes(struct api_request *request, struct error *err)
+static int list_processes(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     struct page_request page;
@@ -117,7 +117,7 @@ static int native_list_processes(struct api_request *request, struct error *err)
     return reply_message(request, 200, process_view_page_message(&view));
 }
 
-static int native_get_process(struct api_request *request, struct error *err)
+static int get_process(struct api_request *request, struct error *err)
 {
     struct process_ref wanted = {request->object.text};
     struct process_info process = {0};
@@ -140,12 +140,12 @@ static int send_signal(struct api_request *request, int number, struct error *er
     return reply_ok(request);
 }
 
-static int native_kill(struct api_request *request, struct error *err)
+static int kill_process(struct api_request *request, struct error *err)
 {
     return send_signal(request, SIGKILL, err);
 }
 
-static int native_signal(struct api_request *request, struct error *err)
+static int signal_process(struct api_request *request, struct error *err)
 {
     struct signal_body body = {0};
 
@@ -155,11 +155,11 @@ static int native_signal(struct api_request *request, struct error *err)
 }
 
 const struct route native_process_routes[] = {
-    {"POST", SANDBOX "/commands", native_create_command, KEY | BODY, .rights = FOR_SANDBOX},
-    {"GET", SANDBOX "/processes", native_list_processes, .rights = FOR_SANDBOX},
-    {"GET", PROCESS, native_get_process, .rights = FOR_SANDBOX},
-    {"POST", PROCESS ":kill", native_kill, .rights = FOR_SANDBOX},
-    {"POST", PROCESS ":signal", native_signal, BODY, .rights = FOR_SANDBOX},
-    {"POST", PROCESS ":attach", native_create_session, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/commands", create_command, KEY | BODY, .rights = FOR_SANDBOX},
+    {"GET", SANDBOX "/processes", list_processes, .rights = FOR_SANDBOX},
+    {"GET", PROCESS, get_process, .rights = FOR_SANDBOX},
+    {"POST", PROCESS ":kill", kill_process, .rights = FOR_SANDBOX},
+    {"POST", PROCESS ":signal", signal_process, BODY, .rights = FOR_SANDBOX},
+    {"POST", PROCESS ":attach", create_session, .rights = FOR_SANDBOX},
     {NULL},
 };

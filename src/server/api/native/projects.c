@@ -5,7 +5,7 @@
 #include "server/api/native/replies.h"
 #include "server/api/native/routes.h"
 
-static int native_list_projects(struct api_request *request, struct error *err)
+static int list_projects(struct api_request *request, struct error *err)
 {
     struct project_view_page view = {0};
     struct project_list projects = {0};
@@ -17,7 +17,7 @@ static int native_list_projects(struct api_request *request, struct error *err)
     return reply_message(request, 200, project_view_page_message(&view));
 }
 
-static int native_put_project(struct api_request *request, struct error *err)
+static int put_project(struct api_request *request, struct error *err)
 {
     auto_free char *name = bytes_to_text(request->parameters[0]);
     struct project_body body = {0};
@@ -28,13 +28,13 @@ static int native_put_project(struct api_request *request, struct error *err)
     return reply_ok(request);
 }
 
-static int native_delete_project(struct api_request *request, struct error *err)
+static int delete_project(struct api_request *request, struct error *err)
 {
     auto_free char *name = bytes_to_text(request->parameters[0]);
 
     if (control_delete_project(request->control, name, err) < 0)
         return error_pass(err);
-    active_requests_review(request->server);
+    active_requests_recheck(request->server);
     return reply_ok(request);
 }
 
@@ -51,7 +51,7 @@ static struct token_view view_token(const struct api_token *token, struct arena 
     };
 }
 
-static int native_create_token(struct api_request *request, struct error *err)
+static int create_token(struct api_request *request, struct error *err)
 {
     struct token_body body = {0};
     char secret[API_TOKEN_SIZE];
@@ -72,7 +72,7 @@ static int native_create_token(struct api_request *request, struct error *err)
     return reply_message(request, 201, token_view_message(&view));
 }
 
-static int native_list_tokens(struct api_request *request, struct error *err)
+static int list_tokens(struct api_request *request, struct error *err)
 {
     struct api_token_list tokens = {0};
     struct token_view_page view = {0};
@@ -84,20 +84,20 @@ static int native_list_tokens(struct api_request *request, struct error *err)
     return reply_message(request, 200, token_view_page_message(&view));
 }
 
-static int native_revoke_token(struct api_request *request, struct error *err)
+static int revoke_token(struct api_request *request, struct error *err)
 {
     if (control_revoke_token(request->control, request->object.text, err) < 0)
         return error_pass(err);
-    active_requests_review(request->server);
+    active_requests_recheck(request->server);
     return reply_ok(request);
 }
 
 const struct route native_project_routes[] = {
-    {"GET", "/v1/projects", native_list_projects, .rights = FOR_OPERATOR},
-    {"PUT", "/v1/projects/{name}", native_put_project, OPTIONAL_BODY, .rights = FOR_OPERATOR},
-    {"DELETE", "/v1/projects/{name}", native_delete_project, .rights = FOR_OPERATOR},
-    {"POST", "/v1/tokens", native_create_token, OPTIONAL_BODY, .rights = FOR_OPERATOR},
-    {"GET", "/v1/tokens", native_list_tokens, .rights = FOR_OPERATOR},
-    {"DELETE", "/v1/tokens/{token_id}", native_revoke_token, .rights = FOR_OPERATOR},
+    {"GET", "/v1/projects", list_projects, .rights = FOR_OPERATOR},
+    {"PUT", "/v1/projects/{name}", put_project, OPTIONAL_BODY, .rights = FOR_OPERATOR},
+    {"DELETE", "/v1/projects/{name}", delete_project, .rights = FOR_OPERATOR},
+    {"POST", "/v1/tokens", create_token, OPTIONAL_BODY, .rights = FOR_OPERATOR},
+    {"GET", "/v1/tokens", list_tokens, .rights = FOR_OPERATOR},
+    {"DELETE", "/v1/tokens/{token_id}", revoke_token, .rights = FOR_OPERATOR},
     {NULL},
 };

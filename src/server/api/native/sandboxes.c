@@ -25,7 +25,7 @@ static int blame_field(struct error *err)
     return error_wrap(err, "%s", field);
 }
 
-static int native_create(struct api_request *request, struct error *err)
+static int create_sandbox(struct api_request *request, struct error *err)
 {
     struct operation_record operation = {0};
     struct create_body body = {0};
@@ -49,7 +49,7 @@ static int native_create(struct api_request *request, struct error *err)
 }
 
 /* The route's variant is an enum operation_kind. Only a wake has a body. */
-static int native_act(struct api_request *request, struct error *err)
+static int act_on_sandbox(struct api_request *request, struct error *err)
 {
     struct operation_record operation = {0};
     struct wake_body body = {0};
@@ -70,7 +70,7 @@ static int native_act(struct api_request *request, struct error *err)
     return reply_handle(request, &operation);
 }
 
-static int native_update(struct api_request *request, struct error *err)
+static int update_sandbox(struct api_request *request, struct error *err)
 {
     struct update_request_typed update = {
         request->sandbox.text, .expected_tag = http_field(request->http->head, "If-Match")};
@@ -91,7 +91,7 @@ static int native_update(struct api_request *request, struct error *err)
     return reply_handle(request, &operation);
 }
 
-static int native_set_timeout(struct api_request *request, struct error *err)
+static int set_timeout(struct api_request *request, struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
     struct timeout_body body = {0};
@@ -106,7 +106,7 @@ static int native_set_timeout(struct api_request *request, struct error *err)
     return reply_message(request, 200, timeout_view_message(&view));
 }
 
-static int native_get_policy(struct api_request *request, struct error *err)
+static int get_policy(struct api_request *request, struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
 
@@ -136,7 +136,7 @@ static int add_to_policy(struct opaque present, const char *text, struct arena *
     return policy_compile_typed(&policy, arena, &ret->rules, err);
 }
 
-static int native_allow(struct api_request *request, struct error *err)
+static int allow_destination(struct api_request *request, struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
     struct operation_record operation = {0};
@@ -159,7 +159,7 @@ static int native_allow(struct api_request *request, struct error *err)
     return reply_handle(request, &operation);
 }
 
-static int native_get_operation(struct api_request *request, struct error *err)
+static int get_operation(struct api_request *request, struct error *err)
 {
     struct operation_record operation = {0};
 
@@ -169,7 +169,7 @@ static int native_get_operation(struct api_request *request, struct error *err)
     return reply_operation(request, 200, &operation);
 }
 
-static int native_get(struct api_request *request, struct error *err)
+static int get_sandbox(struct api_request *request, struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
 
@@ -201,7 +201,7 @@ static int read_filters(const struct http_target *target, struct arena *arena,
     return 0;
 }
 
-static int native_list(struct api_request *request, struct error *err)
+static int list_sandboxes(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     auto_sandbox_page struct sandbox_page found = {0};
@@ -226,25 +226,28 @@ static int native_list(struct api_request *request, struct error *err)
 }
 
 const struct route native_sandbox_routes[] = {
-    {"POST", "/v1/sandboxes", native_create, KEY | BODY},
-    {"GET", "/v1/sandboxes", native_list, .rights = FOR_SANDBOX},
-    {"GET", SANDBOX, native_get, .rights = FOR_SANDBOX},
-    {"DELETE", SANDBOX, native_act, KEY, .variant = OPERATION_DELETE},
-    {"POST", SANDBOX ":pause", native_act, KEY, .variant = OPERATION_PAUSE, .rights = FOR_SANDBOX},
-    {"POST", SANDBOX ":resume", native_act, KEY, .variant = OPERATION_RESUME,
+    {"POST", "/v1/sandboxes", create_sandbox, KEY | BODY},
+    {"GET", "/v1/sandboxes", list_sandboxes, .rights = FOR_SANDBOX},
+    {"GET", SANDBOX, get_sandbox, .rights = FOR_SANDBOX},
+    {"DELETE", SANDBOX, act_on_sandbox, KEY, .variant = OPERATION_DELETE},
+    {"POST", SANDBOX ":pause", act_on_sandbox, KEY, .variant = OPERATION_PAUSE,
      .rights = FOR_SANDBOX},
-    {"POST", SANDBOX ":suspend", native_act, KEY, .variant = OPERATION_SUSPEND,
+    {"POST", SANDBOX ":resume", act_on_sandbox, KEY, .variant = OPERATION_RESUME,
      .rights = FOR_SANDBOX},
-    {"POST", SANDBOX ":wake", native_act, KEY | LOOSE_BODY, .variant = OPERATION_WAKE,
+    {"POST", SANDBOX ":suspend", act_on_sandbox, KEY, .variant = OPERATION_SUSPEND,
      .rights = FOR_SANDBOX},
-    {"POST", SANDBOX ":stop", native_act, KEY, .variant = OPERATION_STOP, .rights = FOR_SANDBOX},
-    {"POST", SANDBOX ":start", native_act, KEY, .variant = OPERATION_START, .rights = FOR_SANDBOX},
-    {"POST", SANDBOX ":kill", native_act, KEY, .variant = OPERATION_KILL},
-    {"POST", SANDBOX ":restore", native_act, KEY, .variant = OPERATION_RESTORE},
-    {"PATCH", SANDBOX, native_update, KEY | BODY},
-    {"POST", SANDBOX ":set_timeout", native_set_timeout, KEY | BODY},
-    {"GET", SANDBOX "/network-policy", native_get_policy, .rights = FOR_SANDBOX},
-    {"POST", SANDBOX "/network-policy:allow", native_allow, BODY},
-    {"GET", "/v1/operations/{operation_id}", native_get_operation, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX ":wake", act_on_sandbox, KEY | LOOSE_BODY, .variant = OPERATION_WAKE,
+     .rights = FOR_SANDBOX},
+    {"POST", SANDBOX ":stop", act_on_sandbox, KEY, .variant = OPERATION_STOP,
+     .rights = FOR_SANDBOX},
+    {"POST", SANDBOX ":start", act_on_sandbox, KEY, .variant = OPERATION_START,
+     .rights = FOR_SANDBOX},
+    {"POST", SANDBOX ":kill", act_on_sandbox, KEY, .variant = OPERATION_KILL},
+    {"POST", SANDBOX ":restore", act_on_sandbox, KEY, .variant = OPERATION_RESTORE},
+    {"PATCH", SANDBOX, update_sandbox, KEY | BODY},
+    {"POST", SANDBOX ":set_timeout", set_timeout, KEY | BODY},
+    {"GET", SANDBOX "/network-policy", get_policy, .rights = FOR_SANDBOX},
+    {"POST", SANDBOX "/network-policy:allow", allow_destination, BODY},
+    {"GET", "/v1/operations/{operation_id}", get_operation, .rights = FOR_SANDBOX},
     {NULL},
 };

@@ -24,7 +24,7 @@ static int read_name(struct api_request *request, const char **ret, struct error
     return 0;
 }
 
-static int native_put_secret(struct api_request *request, struct error *err)
+static int put_secret(struct api_request *request, struct error *err)
 {
     struct secret_description stored = {0};
     struct secret_body body = {0};
@@ -43,7 +43,7 @@ static int native_put_secret(struct api_request *request, struct error *err)
     return reply_message(request, 200, secret_view_message(&view));
 }
 
-static int native_list_secrets(struct api_request *request, struct error *err)
+static int list_secrets(struct api_request *request, struct error *err)
 {
     struct secret_description_list secrets = {0};
     struct secret_view_page view = {0};
@@ -56,7 +56,7 @@ static int native_list_secrets(struct api_request *request, struct error *err)
     return reply_message(request, 200, secret_view_page_message(&view));
 }
 
-static int native_delete_secret(struct api_request *request, struct error *err)
+static int delete_secret(struct api_request *request, struct error *err)
 {
     const char *name;
 
@@ -67,7 +67,7 @@ static int native_delete_secret(struct api_request *request, struct error *err)
     return reply_ok(request);
 }
 
-static int native_create_reference(struct api_request *request, struct error *err)
+static int create_reference(struct api_request *request, struct error *err)
 {
     struct reference_body body = {0};
     struct reference_view view = {0};
@@ -79,7 +79,7 @@ static int native_create_reference(struct api_request *request, struct error *er
     return reply_message(request, 201, reference_view_message(&view));
 }
 
-static int native_delete_reference(struct api_request *request, struct error *err)
+static int delete_reference(struct api_request *request, struct error *err)
 {
     if (control_delete_reference(request->control, &request->caller, request->object.text, err) < 0)
         return error_pass(err);
@@ -88,13 +88,13 @@ static int native_delete_reference(struct api_request *request, struct error *er
 }
 
 const struct route native_secret_routes[] = {
-    {"GET", "/v1/secrets", native_list_secrets},
-    {"PUT", "/v1/secrets/{name}", native_put_secret, BODY},
-    {"DELETE", "/v1/secrets/{name}", native_delete_secret},
-    {"GET", SANDBOX "/secrets", native_list_secrets},
-    {"PUT", SANDBOX "/secrets/{name}", native_put_secret, BODY},
-    {"DELETE", SANDBOX "/secrets/{name}", native_delete_secret},
-    {"POST", "/v1/credential-references", native_create_reference, BODY},
-    {"DELETE", "/v1/credential-references/{reference_id}", native_delete_reference},
+    {"GET", "/v1/secrets", list_secrets},
+    {"PUT", "/v1/secrets/{name}", put_secret, BODY},
+    {"DELETE", "/v1/secrets/{name}", delete_secret},
+    {"GET", SANDBOX "/secrets", list_secrets},
+    {"PUT", SANDBOX "/secrets/{name}", put_secret, BODY},
+    {"DELETE", SANDBOX "/secrets/{name}", delete_secret},
+    {"POST", "/v1/credential-references", create_reference, BODY},
+    {"DELETE", "/v1/credential-references/{reference_id}", delete_reference},
     {NULL},
 };

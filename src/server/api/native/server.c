@@ -8,12 +8,12 @@
 #include "server/control/control.h"
 #include "server/control/resources/server_info.h"
 
-static int native_health(struct api_request *request, struct error *err)
+static int get_health(struct api_request *request, struct error *err)
 {
     return reply_ok(request);
 }
 
-static int native_readiness(struct api_request *request, struct error *err)
+static int get_readiness(struct api_request *request, struct error *err)
 {
     if (control_ready(request->control, err) < 0) {
         error_set_reason(err, REASON_NOT_READY);
@@ -22,13 +22,13 @@ static int native_readiness(struct api_request *request, struct error *err)
     return reply_ok(request);
 }
 
-static int native_openapi(struct api_request *request, struct error *err)
+static int get_openapi(struct api_request *request, struct error *err)
 {
     http_reply(request->http, 200, "application/json", bytes_of_text(openapi_document));
     return 0;
 }
 
-static int native_server_info(struct api_request *request, struct error *err)
+static int get_server_info(struct api_request *request, struct error *err)
 {
     struct node_info info = {0};
 
@@ -54,7 +54,7 @@ static int native_server_info(struct api_request *request, struct error *err)
     return reply_message(request, 200, server_view_message(&view));
 }
 
-static int native_shutdown(struct api_request *request, struct error *err)
+static int shut_down(struct api_request *request, struct error *err)
 {
     struct shutdown_body body = {0};
 
@@ -69,11 +69,11 @@ static int native_shutdown(struct api_request *request, struct error *err)
 }
 
 const struct route native_server_routes[] = {
-    {"GET", "/healthz", native_health, .access = ACCESS_PUBLIC},
-    {"GET", "/readyz", native_readiness, .access = ACCESS_PUBLIC},
-    {"GET", "/openapi.json", native_openapi, .access = ACCESS_PUBLIC},
-    {"GET", "/openapi-m1.json", native_openapi, .access = ACCESS_PUBLIC},
-    {"GET", "/v1/server", native_server_info, .rights = FOR_SANDBOX},
-    {"POST", "/v1/server:shutdown", native_shutdown, OPTIONAL_BODY, .rights = FOR_OPERATOR},
+    {"GET", "/healthz", get_health, .access = ACCESS_PUBLIC},
+    {"GET", "/readyz", get_readiness, .access = ACCESS_PUBLIC},
+    {"GET", "/openapi.json", get_openapi, .access = ACCESS_PUBLIC},
+    {"GET", "/openapi-m1.json", get_openapi, .access = ACCESS_PUBLIC},
+    {"GET", "/v1/server", get_server_info, .rights = FOR_SANDBOX},
+    {"POST", "/v1/server:shutdown", shut_down, OPTIONAL_BODY, .rights = FOR_OPERATOR},
     {NULL},
 };

@@ -34,7 +34,7 @@ static struct snapshot_view view_snapshot(const struct snapshot_record *snapshot
     };
 }
 
-static int native_checkpoint(struct api_request *request, struct error *err)
+static int take_snapshot(struct api_request *request, struct error *err)
 {
     struct operation_record operation = {0};
     struct checkpoint_body body = {0};
@@ -58,7 +58,7 @@ static int schedule(struct api_request *request, const struct snapshot_schedule 
     return reply_handle(request, &operation);
 }
 
-static int native_enable_snapshots(struct api_request *request, struct error *err)
+static int enable_snapshots(struct api_request *request, struct error *err)
 {
     struct schedule_body body = {0};
 
@@ -67,12 +67,12 @@ static int native_enable_snapshots(struct api_request *request, struct error *er
     return schedule(request, &(struct snapshot_schedule){body.interval_ms, body.keep}, err);
 }
 
-static int native_disable_snapshots(struct api_request *request, struct error *err)
+static int disable_snapshots(struct api_request *request, struct error *err)
 {
     return schedule(request, NULL, err);
 }
 
-static int native_rollback(struct api_request *request, struct error *err)
+static int roll_back(struct api_request *request, struct error *err)
 {
     struct operation_record operation = {0};
     struct rollback_body body = {0};
@@ -88,7 +88,7 @@ static int native_rollback(struct api_request *request, struct error *err)
     return reply_handle(request, &operation);
 }
 
-static int native_fork(struct api_request *request, struct error *err)
+static int fork_source(struct api_request *request, struct error *err)
 {
     auto_fork_result struct fork_result result = {0};
     struct fork_body body = {0};
@@ -118,7 +118,7 @@ static int native_fork(struct api_request *request, struct error *err)
     return reply_message(request, 202, fork_view_message(&view));
 }
 
-static int native_list_snapshots(struct api_request *request, struct error *err)
+static int list_snapshots(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     auto_snapshot_page struct snapshot_page found = {0};
@@ -140,7 +140,7 @@ static int native_list_snapshots(struct api_request *request, struct error *err)
     return reply_message(request, 200, snapshot_view_page_message(&view));
 }
 
-static int native_get_snapshot(struct api_request *request, struct error *err)
+static int get_snapshot(struct api_request *request, struct error *err)
 {
     auto_snapshot_record struct snapshot_record snapshot = {0};
 
@@ -155,7 +155,7 @@ static int native_get_snapshot(struct api_request *request, struct error *err)
     return reply_message(request, 200, snapshot_view_message(&view));
 }
 
-static int native_delete_snapshot(struct api_request *request, struct error *err)
+static int delete_snapshot(struct api_request *request, struct error *err)
 {
     if (control_delete_snapshot(request->control, &request->caller, request->object.text,
                                 &request->idempotency, err) < 0)
@@ -164,16 +164,16 @@ static int native_delete_snapshot(struct api_request *request, struct error *err
 }
 
 const struct route native_snapshot_routes[] = {
-    {"POST", SANDBOX ":checkpoint", native_checkpoint, KEY | LOOSE_BODY},
-    {"POST", SANDBOX ":enable_snapshots", native_enable_snapshots, KEY | LOOSE_BODY},
-    {"POST", SANDBOX ":disable_snapshots", native_disable_snapshots, KEY},
-    {"POST", SANDBOX ":rollback", native_rollback, KEY | BODY},
-    {"POST", SANDBOX ":fork", native_fork, KEY | OPTIONAL_BODY},
-    {"GET", SANDBOX "/snapshots", native_list_snapshots},
-    {"GET", SANDBOX "/snapshots/{snapshot_id}", native_get_snapshot},
-    {"GET", "/v1/snapshots", native_list_snapshots},
-    {"GET", SNAPSHOT, native_get_snapshot},
-    {"DELETE", SNAPSHOT, native_delete_snapshot, KEY},
-    {"POST", SNAPSHOT ":fork", native_fork, KEY | OPTIONAL_BODY},
+    {"POST", SANDBOX ":checkpoint", take_snapshot, KEY | LOOSE_BODY},
+    {"POST", SANDBOX ":enable_snapshots", enable_snapshots, KEY | LOOSE_BODY},
+    {"POST", SANDBOX ":disable_snapshots", disable_snapshots, KEY},
+    {"POST", SANDBOX ":rollback", roll_back, KEY | BODY},
+    {"POST", SANDBOX ":fork", fork_source, KEY | OPTIONAL_BODY},
+    {"GET", SANDBOX "/snapshots", list_snapshots},
+    {"GET", SANDBOX "/snapshots/{snapshot_id}", get_snapshot},
+    {"GET", "/v1/snapshots", list_snapshots},
+    {"GET", SNAPSHOT, get_snapshot},
+    {"DELETE", SNAPSHOT, delete_snapshot, KEY},
+    {"POST", SNAPSHOT ":fork", fork_source, KEY | OPTIONAL_BODY},
     {NULL},
 };

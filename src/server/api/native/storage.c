@@ -30,7 +30,7 @@ static struct volume_view view_volume(const struct volume_record *volume, struct
     return view;
 }
 
-static int native_create_volume(struct api_request *request, struct error *err)
+static int create_volume(struct api_request *request, struct error *err)
 {
     struct operation_record operation = {0};
     struct volume_body body = {0};
@@ -44,7 +44,7 @@ static int native_create_volume(struct api_request *request, struct error *err)
 }
 
 /* SPACE pages this one list in a way of its own. */
-static int native_list_volumes(struct api_request *request, struct error *err)
+static int list_volumes(struct api_request *request, struct error *err)
 {
     const struct http_target *target = &request->http->target;
     auto_volume_page struct volume_page found = {0};
@@ -68,7 +68,7 @@ static int native_list_volumes(struct api_request *request, struct error *err)
     return reply_message(request, 200, volume_view_page_message(&view));
 }
 
-static int native_get_volume(struct api_request *request, struct error *err)
+static int get_volume(struct api_request *request, struct error *err)
 {
     auto_volume_record struct volume_record volume = {0};
 
@@ -80,7 +80,7 @@ static int native_get_volume(struct api_request *request, struct error *err)
     return reply_message(request, 200, volume_view_message(&view));
 }
 
-static int native_delete_volume(struct api_request *request, struct error *err)
+static int delete_volume(struct api_request *request, struct error *err)
 {
     struct operation_record operation = {0};
 
@@ -102,7 +102,7 @@ static struct storage_item_view view_item(const struct stored_item *item, struct
                                       item->name,   item->node.text};
 }
 
-static int native_storage(struct api_request *request, struct error *err)
+static int get_storage(struct api_request *request, struct error *err)
 {
     struct storage_summary storage = {0};
     const struct node_filesystem *disk = &storage.filesystem;
@@ -117,7 +117,7 @@ static int native_storage(struct api_request *request, struct error *err)
     return reply_message(request, 200, storage_view_message(&view));
 }
 
-static int native_collect(struct api_request *request, struct error *err)
+static int collect_garbage(struct api_request *request, struct error *err)
 {
     struct freed_view view = {0};
 
@@ -127,11 +127,11 @@ static int native_collect(struct api_request *request, struct error *err)
 }
 
 const struct route native_storage_routes[] = {
-    {"POST", "/v1/volumes", native_create_volume, KEY | BODY},
-    {"GET", "/v1/volumes", native_list_volumes},
-    {"GET", VOLUME, native_get_volume},
-    {"DELETE", VOLUME, native_delete_volume, KEY},
-    {"GET", "/v1/storage", native_storage, .rights = FOR_OPERATOR},
-    {"POST", "/v1/storage:collect", native_collect, .rights = FOR_OPERATOR},
+    {"POST", "/v1/volumes", create_volume, KEY | BODY},
+    {"GET", "/v1/volumes", list_volumes},
+    {"GET", VOLUME, get_volume},
+    {"DELETE", VOLUME, delete_volume, KEY},
+    {"GET", "/v1/storage", get_storage, .rights = FOR_OPERATOR},
+    {"POST", "/v1/storage:collect", collect_garbage, .rights = FOR_OPERATOR},
     {NULL},
 };

@@ -108,7 +108,7 @@ static struct job job_with(struct api_request *request, const struct job_options
     return job;
 }
 
-static int native_import(struct api_request *request, struct error *err)
+static int import_template(struct api_request *request, struct error *err)
 {
     struct digest_list layers = {0};
     struct template template = {0};
@@ -149,7 +149,7 @@ static int read_dockerfile(const struct context *context, const char *path, stru
     return context_read(context, file, append_piece, into, err);
 }
 
-static int native_build(struct api_request *request, struct error *err)
+static int build_from_dockerfile(struct api_request *request, struct error *err)
 {
     const char *header = http_field(request->http->head, OPTIONS_FIELD);
     auto_context struct context context = {0};
@@ -187,7 +187,7 @@ static int native_build(struct api_request *request, struct error *err)
     return end_stream(request, result, &template, err);
 }
 
-static int native_tag(struct api_request *request, struct error *err)
+static int tag_template(struct api_request *request, struct error *err)
 {
     struct template source = {0}, template = {0};
     struct tag_body body = {0};
@@ -207,7 +207,7 @@ static int native_tag(struct api_request *request, struct error *err)
     return reply_message(request, 200, variant_view_message(&view));
 }
 
-static int native_prune(struct api_request *request, struct error *err)
+static int prune_cache(struct api_request *request, struct error *err)
 {
     struct freed_view view = {0};
 
@@ -216,7 +216,7 @@ static int native_prune(struct api_request *request, struct error *err)
     return reply_message(request, 200, freed_view_message(&view));
 }
 
-static int native_find_layer(struct api_request *request, struct error *err)
+static int find_layer(struct api_request *request, struct error *err)
 {
     struct cache_request wanted = {
         .layer = arena_text_of_bytes(&request->arena, request->parameters[0])};
@@ -229,7 +229,7 @@ static int native_find_layer(struct api_request *request, struct error *err)
                          layer_found_view_message(&(struct layer_found_view){presence.found}));
 }
 
-static int native_put_layer(struct api_request *request, struct error *err)
+static int put_layer(struct api_request *request, struct error *err)
 {
     const char *claimed = http_query(&request->http->target, "digest");
     struct cache_request wanted = {.layer = digest_digits(claimed)};
@@ -253,11 +253,11 @@ static int native_put_layer(struct api_request *request, struct error *err)
 }
 
 const struct route native_template_job_routes[] = {
-    {"POST", "/v1/templates:import", native_import, BATCH_BODY},
-    {"POST", "/v1/templates:build", native_build},
-    {"POST", "/v1/templates:tag", native_tag, BODY},
-    {"POST", "/v1/templates:prune", native_prune, .rights = FOR_OPERATOR},
-    {"GET", "/v1/layers/{digest}", native_find_layer},
-    {"POST", "/v1/layers", native_put_layer},
+    {"POST", "/v1/templates:import", import_template, BATCH_BODY},
+    {"POST", "/v1/templates:build", build_from_dockerfile},
+    {"POST", "/v1/templates:tag", tag_template, BODY},
+    {"POST", "/v1/templates:prune", prune_cache, .rights = FOR_OPERATOR},
+    {"GET", "/v1/layers/{digest}", find_layer},
+    {"POST", "/v1/layers", put_layer},
     {NULL},
 };

@@ -39,7 +39,7 @@ static const char *position_of(const char *name, struct arena *arena)
     return position;
 }
 
-static int native_list_templates(struct api_request *request, struct error *err)
+static int list_templates(struct api_request *request, struct error *err)
 {
     struct template_list releases = {0};
     struct template_view_page view = {0};
@@ -67,7 +67,7 @@ static int native_list_templates(struct api_request *request, struct error *err)
     return reply_message(request, 200, template_view_page_message(&view));
 }
 
-static int native_get_template(struct api_request *request, struct error *err)
+static int get_template(struct api_request *request, struct error *err)
 {
     auto_free char *name = bytes_to_text(request->parameters[0]);
     struct template_list releases = {0};
@@ -86,7 +86,7 @@ static int native_get_template(struct api_request *request, struct error *err)
                         "no template is named %.255s; GET /v1/templates lists them", name);
 }
 
-static int native_delete_template(struct api_request *request, struct error *err)
+static int delete_template(struct api_request *request, struct error *err)
 {
     auto_free char *name = bytes_to_text(request->parameters[0]);
     const char *tag;
@@ -98,8 +98,8 @@ static int native_delete_template(struct api_request *request, struct error *err
 }
 
 const struct route native_template_routes[] = {
-    {"GET", "/v1/templates", native_list_templates},
-    {"GET", "/v1/templates/{name}", native_get_template},
-    {"DELETE", "/v1/templates/{name}", native_delete_template},
+    {"GET", "/v1/templates", list_templates},
+    {"GET", "/v1/templates/{name}", get_template},
+    {"DELETE", "/v1/templates/{name}", delete_template},
     {NULL},
 };
