@@ -11,7 +11,8 @@
 #include "server/control/resources/permits.h"
 
 #define RECHECK_INTERVAL_MS 200
-/* A replica that cannot read the database cannot know of a revocation. */
+/* A replica that cannot read the database does not learn of revocations. After so long, it cuts off
+ * every request whose token can be revoked. */
 #define STORE_OUTAGE_LIMIT_MS 5000
 /* Of all connections, only the operator's token gets the last eighth. The last 32nd is for the
  * routes that need that token, and for health checks. */
@@ -41,8 +42,9 @@ struct active_requests {
     struct hash_map counts; /* an int64_t for each project and each token that has a request */
 };
 
-/* All who come with no token count as one more token of the project. The operator's sessions count
- * each as one, since they are handed to strangers. The caller frees it. */
+/* The key under which a request counts against its token's share; the caller frees it. Requests
+ * with no token share one key in each project. Each of the operator's sessions has a key of its
+ * own, since those are handed to other people. */
 static char *token_key(const struct permit *permit)
 {
     return text_format("%s/%s/%s", permit->project, permit->credential.token.text,
@@ -149,7 +151,7 @@ const char *active_requests_remove(struct api_request *request)
     return reason;
 }
 
-/* Under the lock. */
+/* The caller holds the lock. */
 static void cut(struct active_request *entry, const char *reason)
 {
     if (!entry->http || entry->cut_reason)
@@ -163,7 +165,7 @@ static bool can_end(const struct permit *permit)
     return credential_is_revocable(&permit->credential) || *permit->session.text || permit->port;
 }
 
-/* Gives whether any request is left that a revocation could end. */
+/* Returns whether any request is left that a revocation could end. */
 static bool cut_expired(struct active_requests *active)
 {
     int64_t now = clock_wall_ms();
@@ -194,9 +196,9 @@ static void cut_revocable(struct active_requests *active)
     }
 }
 
-/* Fills the buffer with pointers to those that the database must be asked about, each with a
- * reference. A request is always asked about once, since its token may have been revoked between
- * the check at its start and its being added. */
+/* Fills the buffer with pointers to the requests whose permits must be checked in the database, and
+ * takes a reference to each. Every request is checked at least once, since its token may have been
+ * revoked after it was authorised and before it was added here. */
 static void pick_unchecked(struct active_requests *active, const struct hash_map *subjects,
                            bool all, struct buffer *unchecked)
 {
@@ -207,7 +209,8 @@ static void pick_unchecked(struct active_requests *active, const struct hash_map
     {
         const struct permit *permit = &entry->permit;
 
-        /* There can be thousands of these, and a token that is named there is gone for certain. */
+        /* A token that is among the subjects is certainly revoked. Its requests, which may be
+         * thousands, are cut off without a query each. */
         if (credential_is_revocable(&permit->credential) &&
             hash_map_has(subjects, permit->credential.token.text))
             cut(entry, "revoked");

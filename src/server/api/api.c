@@ -22,7 +22,7 @@
 const struct dialect *const api_dialects[] = {&e2b_dialect, &envd_dialect, &console_dialect,
                                               &native_dialect, NULL};
 
-/* The last one also words the refusal of a path that none has. */
+/* The last dialect gets every path that no other has, and so words the refusal of unknown ones. */
 static const struct dialect *dialect_of(const char *path)
 {
     const struct dialect *const *dialect = api_dialects;
@@ -65,7 +65,7 @@ static void refuse(void *server, struct http_exchange *exchange, int status, con
     request_end(&request);
 }
 
-/* Takes every descriptor that the process may have, and admits what they can serve. */
+/* Raises the limit on descriptors as far as it goes, and returns how many connections fit in it. */
 static size_t claim_connections(void)
 {
     struct rlimit files = {0};
@@ -97,7 +97,8 @@ int api_run(const struct api_options *options, struct error *err)
 
     int result = http_serve(&service, options->listener, stop_fd, SHUTDOWN_GRACE_MS, err);
     if (result == -EBUSY) {
-        /* They use control and this frame. Every intent is on disk, so leaving is safe. */
+        /* Threads that still serve requests use control and this stack frame, so neither can be
+         * freed. Every accepted request is on disk, so exiting loses nothing. */
         log_warning("exiting at once: %s", err->text);
         _exit(0);
     }

@@ -11,7 +11,8 @@
 #define FILE_LIMIT (32 * MIB)
 #define SHOWN_PATH_LIMIT 256
 
-/* Strangers have a file of their own, so that they cannot push out what members did. */
+/* Requests without a valid token have a file of their own, so that a flood of them cannot push
+ * the others out of the log. */
 struct audit_file {
     const char *name, *older;
     int fd;

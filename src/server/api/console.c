@@ -3,7 +3,7 @@
 #include "protocol/reasons.h"
 #include "server/api/native/errors.h"
 
-/* xterm.js writes style elements. */
+/* Inline styles are allowed because xterm.js writes style elements. */
 #define POLICY                                                                                     \
     "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; connect-src 'self';" \
     " img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"

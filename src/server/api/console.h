@@ -10,6 +10,6 @@ struct console_file {
     size_t size;
 };
 
-/* Made by console/embed.py. It ends with a NULL name. */
+/* Made by console/pack.py. It ends with a NULL name. */
 extern const struct console_file console_files[];
 extern const struct dialect console_dialect;

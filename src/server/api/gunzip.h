@@ -1,4 +1,4 @@
-/* gzip, undone in pieces. */
+/* Decompresses gzip piece by piece. */
 #pragma once
 
 #include <zlib.h>
@@ -16,7 +16,8 @@ struct gunzip {
 #define auto_gunzip __attribute__((cleanup(gunzip_free)))
 void gunzip_free(struct gunzip *gunzip);
 
-/* Hands on what the input expands to. Empty input is its end, and a failure if that came early. */
+/* Passes what the input expands to on to take. Empty input marks the end, which is an error if the
+ * stream is not whole. */
 int gunzip_feed(struct gunzip *gunzip, struct bytes input,
                 int (*take)(void *context, struct bytes piece, struct error *err), void *context,
                 struct error *err);

@@ -67,7 +67,8 @@ char *ingress_url(const struct api_request *request, const char *sandbox, int po
                        domain);
 }
 
-/* Each check that passes leaves in the request what it passed by. */
+/* If this or one of the next two checks passes, it records the token's credential in the request.
+ */
 static bool opens_port(struct api_request *request, const char *token)
 {
     auto_session_record struct session_record session = {0};
@@ -112,8 +113,8 @@ static bool has_e2b_token(struct api_request *request, const char *purpose, cons
     return true;
 }
 
-/* Otherwise whoever has the URL of a public preview could run code. The SDKs send that token with
- * all but their calls about contexts, which carry the traffic token. */
+/* The code interpreter needs the envd token, or else whoever has the URL of a public preview could
+ * run code. The exception is the SDKs' calls about contexts, which carry only the traffic token. */
 static bool needs_envd_token(const struct api_request *request)
 {
     const char *target = request->http->head->target;
@@ -139,8 +140,8 @@ static bool has_token_in_head(struct api_request *request)
     return offer && opens_port(request, strstr(offer, ATTACH_TOKEN_PREFIX));
 }
 
-/* To a browser all ports under one domain are one site, so it sends the cookie along with what
- * another sandbox's page asks for. Only following a link may do that. */
+/* To a browser, all ports under one domain are one site. So it sends the cookie even with requests
+ * that another sandbox's page makes. Of those, only following a link may use the cookie. */
 static bool is_from_another_page(const struct api_request *request)
 {
     const struct http_head *head = request->http->head;
@@ -160,7 +161,7 @@ static bool has_cookie(struct api_request *request)
 
     if (is_from_another_page(request))
         return false;
-    /* Another port's page can plant one of the same name. */
+    /* Another port's page can plant a cookie of the same name, so several are tried. */
     for (const char *at = cookies; at && tries-- && (at = strstr(at, INGRESS_COOKIE "="));) {
         at += strlen(INGRESS_COOKIE "=");
         auto_free char *token = bytes_to_text(bytes_of(at, strcspn(at, "; ")));

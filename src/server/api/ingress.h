@@ -1,4 +1,4 @@
-/* HTTP from clients to servers in a sandbox. No token of berth's goes with it. */
+/* Passes HTTP from clients to servers in a sandbox, and removes berth's own tokens on the way. */
 #pragma once
 
 #include "protocol/api/ids.h"
@@ -20,7 +20,7 @@ bool ingress_claims(struct api_request *request);
 /* Authorises and serves such a request. The dialect words its errors. */
 void ingress_serve(struct api_request *request, const struct dialect *dialect);
 
-/* What E2B's SDKs take to mean that the sandbox is gone or paused. */
+/* Sends the reply that E2B's SDKs take to mean that the sandbox is gone or paused. */
 void ingress_report_gone(struct api_request *request, const struct error *failure);
 
 /* The domain, with the port by which this client came. The caller frees it. */
@@ -30,7 +30,7 @@ char *ingress_url(const struct api_request *request, const char *sandbox, int po
 
 enum ingress_origin {
     ORIGIN_OF_PORT,
-    ORIGIN_OF_API, /* so the reply must get no power over its origin */
+    ORIGIN_OF_API, /* so the guest's reply must not act on the API's origin */
 };
 
 /* Passes an authorised request on to its sandbox and port. mask is a port's setting "host", or

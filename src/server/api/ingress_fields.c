@@ -1,4 +1,4 @@
-/* What passes between a client and a guest's server, and what is held back. */
+/* Decides which header fields pass between a client and a guest's server. */
 #include "server/api/ingress_fields.h"
 
 #include <strings.h>
@@ -9,7 +9,7 @@
 #include "server/control/resources/ports.h"
 
 #define SUBPROTOCOLS "Sec-WebSocket-Protocol"
-/* Without allow-same-origin, so the page has an origin that equals no other. */
+/* This lacks allow-same-origin, so the page gets an origin that equals no other. */
 #define OPAQUE_ORIGIN "sandbox allow-scripts allow-forms allow-popups allow-modals allow-downloads"
 
 static bool is_among(const char *name, const char *const *names)
@@ -42,7 +42,8 @@ char *ingress_token_subprotocol(const struct http_head *head)
     return NULL;
 }
 
-/* The guest's own credentials use the same fields, and must pass. */
+/* Credentials for the guest's own server come in the same fields, and must pass. So a field is held
+ * back only if its token is valid here. */
 static bool holds_api_token(struct api_request *request, const struct http_field *field)
 {
     const char *space = strrchr(field->value, ' ');
@@ -115,7 +116,8 @@ static void add_request_fields(struct api_request *request, enum ingress_origin 
     }
 }
 
-/* Of a reply in the API's origin, these would act on that origin or its host. */
+/* If a guest's reply comes from the API's origin, these fields would act on that origin or its
+ * host. */
 static bool has_power_over_origin(const char *name)
 {
     static const char *const names[] = {"Set-Cookie",

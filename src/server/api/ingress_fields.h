@@ -1,4 +1,4 @@
-/* Where a request to a port can hold a token of berth's. */
+/* The places in which a request to a port can carry one of berth's tokens. */
 #pragma once
 
 #include "lib/http/parser.h"

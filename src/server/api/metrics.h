@@ -3,6 +3,6 @@
 
 #include "server/api/request.h"
 
-/* Of a request that has been answered. */
+/* Counts a request that has been answered. */
 void metrics_count(const struct api_request *request, int64_t began_ns);
 int metrics_write(struct control *control, struct buffer *into, struct error *err);

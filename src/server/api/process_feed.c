@@ -5,7 +5,7 @@
 #include "protocol/codec/schema.h"
 
 #define FRAME_TIMEOUT_MS (60 * 1000)
-/* A connection that fails sooner than this after a reconnect shows that the sandbox is down. */
+/* If a connection fails sooner than this after a reconnect, the sandbox is taken to be down. */
 #define RECONNECT_PAUSE_MS 1000
 
 int process_feed_attach(struct process_feed *feed, struct control *control,
@@ -136,7 +136,8 @@ int process_feed_next(struct process_feed *feed, struct error *err)
         !(error_is(err, REASON_DISCONNECTED) || error_is(err, REASON_SANDBOX_NOT_RUNNING)))
         return item;
 
-    /* The log outlives the keeper: it may hold more output, and the exit that a stop caused. */
+    /* The output log outlives the keeper. It may hold more output, and the exit that a stop caused.
+     */
     int64_t now = clock_steady_ms();
     if (feed->reconnected_at_ms && now - feed->reconnected_at_ms < RECONNECT_PAUSE_MS &&
         !control_await_return(feed->control, &feed->caller, feed->sandbox.text))

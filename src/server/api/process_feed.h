@@ -59,6 +59,6 @@ static inline bool process_feed_had_ended(const struct process_feed *feed)
 }
 
 bool process_feed_ready(const struct process_feed *feed);
-/* The next item, once the descriptor is readable. After an error, a new feed from last_id misses
- * nothing. */
+/* Returns the next enum feed_item; the descriptor must be readable. After an error, a new feed that
+ * starts at last_id misses nothing. */
 int process_feed_next(struct process_feed *feed, struct error *err);

@@ -44,7 +44,7 @@ void process_stdin_hang_up(struct process_stdin *input)
     buffer_free(&input->unsent);
 }
 
-/* channel_send would block, so the frame is laid out here. */
+/* channel_send could block, so the frame is written into the queue here. */
 static void queue_frame_header(struct process_stdin *input, enum frame_type type, size_t length)
 {
     buffer_append_integer(&input->unsent, 1, type);

@@ -1,5 +1,5 @@
-/* The one writer of a process's stdin. Nothing here waits for the process to read, since it may in
- * turn be waiting for its output to be read by the same thread. */
+/* Writes a process's stdin, which has one writer at a time. Nothing here waits for the process to
+ * read, since the process may be waiting for this same thread to read its output. */
 #pragma once
 
 #include <poll.h>
@@ -17,12 +17,12 @@ struct process_stdin {
 #define auto_process_stdin __attribute__((cleanup(process_stdin_hang_up)))
 #define PROCESS_STDIN_CLOSED {.fd = -1}
 
-/* For the feed's process. */
+/* Becomes the writer of the feed's process. */
 int process_stdin_open(struct process_stdin *input, const struct process_feed *feed,
                        struct error *err);
 /* Gives what is queued a moment to arrive, before a hang-up. */
 void process_stdin_deliver(struct process_stdin *input);
-/* The process's stdin stays open. */
+/* Closes the connection. The process's stdin stays open. */
 void process_stdin_hang_up(struct process_stdin *input);
 
 /* Bytes before next_offset are a resend, and are dropped. An offset beyond it is a bad_value. */

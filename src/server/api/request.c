@@ -151,7 +151,8 @@ int request_take_key(struct api_request *request, const char *key, struct error 
     return take_key(request, key, ids, err);
 }
 
-/* The body may hold a secret. With the key in its stored hash, no guess at that can be tested. */
+/* The body may hold a secret. The key is hashed along with it, so that whoever reads the stored
+ * hash cannot test guesses at the secret. */
 int request_take_optional_key(struct api_request *request, const char *key, struct error *err)
 {
     if (!key)

@@ -32,7 +32,7 @@ struct api_request {
     const struct route *route;
     struct bytes parameters[ROUTE_PARAMETER_LIMIT];
 
-    /* Set by the authorisation check; the session only for an attach token. */
+    /* The router sets these. It sets the session only for an attach token. */
     bool authorized;
     struct caller caller;
     struct session_record session;
@@ -61,8 +61,8 @@ const char *request_scheme(const struct api_request *request);
 /* The token of "Authorization: Bearer", or NULL. */
 const char *request_bearer(const struct api_request *request);
 
-/* Errors of the client's making have the reasons body_too_large, not_json, request_timeout and
- * bad_request. */
+/* These three blame the client with the reasons body_too_large, not_json, request_timeout and
+ * bad_request. The first gives the next piece of the body, which is empty at its end. */
 int request_read_piece(struct api_request *request, struct bytes *ret, struct error *err);
 /* Sets request->body to an object. If it is optional, no body at all is an empty object. */
 int request_read_json(struct api_request *request, size_t limit, bool optional, struct error *err);
@@ -74,7 +74,7 @@ int request_decode(struct api_request *request, struct message ret, struct error
 
 /* Checks the key and fills request->idempotency from the route, the ids and the body. */
 int request_take_key(struct api_request *request, const char *key, struct error *err);
-/* The same from the whole target, unless the key is NULL. */
+/* The same, from the whole target in place of the ids. A NULL key means that there is none. */
 int request_take_optional_key(struct api_request *request, const char *key, struct error *err);
 
 /* How long "Prefer: wait" asks the server to hold the reply; 0 without it. */

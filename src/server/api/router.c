@@ -29,7 +29,8 @@ bool route_matches(const char *pattern, const char *path, struct bytes ret[ROUTE
 
 static bool takes_method(const struct route *route, const char *method)
 {
-    /* Health checkers use HEAD. Elsewhere a GET may start a process or never end. */
+    /* Health checkers use HEAD. Other routes refuse it, since their GET may start a process or
+     * never end. */
     return text_equal(route->method, method) || text_equal(route->method, "*") ||
            (route->access == ACCESS_PUBLIC && text_equal(method, "HEAD"));
 }
@@ -92,7 +93,7 @@ static int check_api_token(struct api_request *request, const char *token, struc
 static int admit(struct api_request *request, struct error *err)
 {
     request->authorized = true;
-    /* A WebSocket that sends its token as a frame has had its reply. */
+    /* A WebSocket that sends its token as a frame was answered before it could be audited. */
     if (request->http->status)
         audit_record(request);
     return active_requests_add(request, request->session.port, err);
@@ -158,7 +159,7 @@ void router_dispatch(const struct dialect *dialect, struct api_request *request)
     request->http->on_reply = NULL;
     metrics_count(request, began_ns);
     audit_record(request);
-    /* The pattern, since a path can hold what a guest's page put there. */
+    /* The log shows the pattern and not the path, which may hold text from a guest's web page. */
     if (text_equal(request->server->options->config->log_requests, "yes") && request->route)
         log_info("%s %s: %d in %.1f ms", request->route->method, request->route->pattern,
                  request->http->status, (double)(clock_steady_ns() - began_ns) / 1e6);

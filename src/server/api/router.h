@@ -1,25 +1,25 @@
-/* From a request to its handler, by way of the one authorisation check. */
+/* Finds the route of a request, checks that its token may use it, and runs its handler. */
 #pragma once
 
 #include "server/api/request.h"
 
-/* A route that says nothing needs the API token. */
+/* The kind of token that a route needs. The default is the API token. */
 enum access {
     ACCESS_API_TOKEN,
     ACCESS_ATTACH_TOKEN,
-    /* Without a token the handler still runs, and must get one for router_authorize. */
+    /* Without a token the handler still runs. It must then get one and call router_authorize. */
     ACCESS_ATTACH_TOKEN_OR_LATER,
     ACCESS_PUBLIC,
     ACCESS_DERIVED, /* a token for one object, which the dialect checks */
 };
 
-/* Of a route that takes the API token. One that says nothing is for a whole project's token, and
- * changes something unless its method is GET. */
+/* Which API tokens may use a route. With no flag, the route needs a token for a whole project, and
+ * refuses a read-only one unless its method is GET. */
 enum rights {
-    FOR_SANDBOX = 1 << 0, /* also a token for the sandbox that it names */
+    FOR_SANDBOX = 1 << 0, /* a token for the sandbox in the path will do too */
     FOR_OPERATOR = 1 << 1,
-    ONLY_READS = 1 << 2,
-    FOR_READERS = 1 << 3, /* also a read-only token, which the handler must keep from changes */
+    ONLY_READS = 1 << 2,  /* it changes nothing, whatever its method */
+    FOR_READERS = 1 << 3, /* a read-only token gets in, and the handler must restrict it */
 };
 
 struct route {
@@ -55,7 +55,7 @@ struct dialect {
     for (const struct route *const *table_ = (dialect)->tables; *table_; table_++)                 \
         for (const struct route *route = *table_; route->method; route++)
 
-/* All that the server speaks. It ends with NULL. */
+/* All dialects that the server speaks, and then NULL. */
 extern const struct dialect *const api_dialects[];
 
 /* The router's own errors have the reasons no_route and wrong_method. */

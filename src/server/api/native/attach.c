@@ -11,10 +11,12 @@
 #define FIRST_FRAME_TIMEOUT_MS 5000
 /* Parsed JSON can take 50 times the room of its text, and this frame comes from anybody. */
 #define FIRST_FRAME_LIMIT 4096
-/* Each may make the server hold a whole frame, before it has shown a token. */
+/* The most sockets that may be waiting to send their token. Each can make the server hold a frame.
+ */
 #define UNIDENTIFIED_LIMIT 128
 #define FRAMES_PER_TURN 64
-/* The feed's account of what became of the process is better than the writer's, so it gets time. */
+/* When the connection for input fails, the feed gets this long to report what became of the
+ * process, since it can say more. */
 #define WRITER_LOSS_GRACE_MS 1000
 
 /* What a step of the loop gives, besides an error. */
@@ -40,7 +42,7 @@ struct attachment {
     struct buffer message;
     struct buffer pending_acks;
     struct error writer_failure;
-    int64_t writer_deadline; /* FOREVER unless input is stranded */
+    int64_t writer_deadline; /* FOREVER unless the writer failed with input unanswered */
     int64_t next_ping;
 };
 
@@ -131,7 +133,8 @@ static int take_input(struct attachment *attachment, const struct client_frame *
     return GOING_ON;
 }
 
-/* A failure here harms neither stream, so it is reported and the socket stays open. */
+/* A signal or a resize that fails harms neither stream, so it is reported and the socket stays
+ * open. */
 static void take_control(struct attachment *attachment, const struct client_frame *frame)
 {
     struct api_request *request = attachment->request;
@@ -324,7 +327,8 @@ static int attach_to_session(struct api_request *request, struct error *err)
         if (progress != TUNNEL_ENDED)
             status = add_last_frames(&attachment, progress, err);
     }
-    /* The keeper goes first, so a client that has seen the end finds the writer's place free. */
+    /* The keeper's connections close first, so that a client that has seen the end can attach again
+     * and become the writer. */
     process_stdin_hang_up(&attachment.input);
     process_feed_close(&attachment.feed);
     if (attachment.sink.socket)

@@ -64,7 +64,7 @@ static int find_token(struct api_request *request, struct buffer *storage, const
     }
     if (read_ids(request, err) < 0)
         return error_pass(err);
-    /* Behind the proxy, the query is the guest's. */
+    /* The query of a request to the proxy belongs to the guest's server. */
     bool owns_query = !text_equal(request->route->method, "*");
     if ((owns_query && (http_query(target, "token") || http_query(target, "access_token"))) ||
         strstr(request->http->head->target, ATTACH_TOKEN_PREFIX))

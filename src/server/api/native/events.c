@@ -37,7 +37,8 @@ static int stream(struct api_request *request, const char *session, struct proce
 {
     struct frame_sink sink = {request};
 
-    /* A reader may pause for as long as it likes: the process waits, and TCP finds a dead peer. */
+    /* A client may stop reading for as long as it likes. The process then waits, and TCP detects a
+     * dead peer. */
     request->http->stall_timeout_ms = FOREVER;
     sse_begin(request->http, command ? 201 : 200);
     if (command)
@@ -53,7 +54,7 @@ static int stream(struct api_request *request, const char *session, struct proce
     return http_stream_end(request->http, err);
 }
 
-/* This transport has no way in, so a process that reads would wait for ever. */
+/* Server-sent events carry no input, so a process that reads its stdin would wait for ever. */
 static int close_stdin(const struct process_feed *feed, struct error *err)
 {
     auto_process_stdin struct process_stdin input = PROCESS_STDIN_CLOSED;
