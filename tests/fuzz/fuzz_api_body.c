@@ -12,7 +12,6 @@
 #include "protocol/api/snapshots.h"
 #include "protocol/api/templates.h"
 #include "protocol/api/volumes.h"
-#include "server/api/e2b/options.h"
 #include "server/api/native/openapi.h"
 
 static const char *const fields[] = {
@@ -38,13 +37,11 @@ static void parse(json_t *tree)
 {
     static struct openapi openapi;
     struct named_parts parts = {.body = {tree}};
-    struct http_target no_query = {0};
     struct error err;
 
     if (!openapi.tree)
         openapi = openapi_parse(openapi_document);
     (void)refuse_near_misses(openapi, "POST", "/v1/sandboxes", &parts, &err);
-    (void)e2b_check_options(&(struct route){.handle = e2b_create}, &no_query, tree, &err);
     for (size_t i = 0; i < COUNT_OF(schemas); i++) {
         auto_arena struct arena arena = {0};
         struct message body = {schemas[i](), arena_alloc(&arena, schemas[i]()->size)};
