@@ -30,7 +30,7 @@ static int load_tls(const struct config *config, SSL_CTX **ret, struct error *er
                            ret, err);
 }
 
-static int load_node_connector(const struct config *config, struct node_node_connector **ret,
+static int load_node_connector(const struct config *config, struct node_connector **ret,
                                struct error *err)
 {
     auto_cluster_keys struct cluster_keys keys = {0};
@@ -41,7 +41,7 @@ static int load_node_connector(const struct config *config, struct node_node_con
         return 0;
     if (cluster_keys_read(config, &keys, err) < 0)
         return error_pass(err);
-    return node_node_connector_new(buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
+    return node_connector_new(buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
                                    buffer_bytes(&keys.key), ret, err);
 }
 

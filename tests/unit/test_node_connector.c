@@ -18,7 +18,7 @@
 
 static struct scratch scratch;
 static struct error err;
-static struct node_node_connector *connector;
+static struct node_connector *connector;
 static char *address;
 static int listener, node_socket;
 static pid_t listener_pid;
@@ -37,9 +37,9 @@ static int use_connector(const char *ca, const char *name)
 {
     auto_cluster_keys struct cluster_keys keys = {0};
 
-    node_node_connector_free(take_pointer(connector));
+    node_connector_free(take_pointer(connector));
     read_keys(ca, name, &keys);
-    return node_node_connector_new(buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
+    return node_connector_new(buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
                                    buffer_bytes(&keys.key), &connector, &err);
 }
 
@@ -85,7 +85,7 @@ static int tear_down(void **state)
 {
     stop_node_listener();
     close_fd(&listener);
-    node_node_connector_free(take_pointer(connector));
+    node_connector_free(take_pointer(connector));
     close_fd(&node_socket);
     free(address);
     scratch_remove(&scratch);
@@ -108,7 +108,7 @@ static struct ends open_call(void)
 {
     struct ends ends;
 
-    assert_ok(ends.caller = node_node_connector_connect(connector, address, &err));
+    assert_ok(ends.caller = node_connector_connect(connector, address, &err));
     ends.node = unix_accept(node_socket, PATIENCE_MS);
     assert_true(ends.node >= 0);
     return ends;
@@ -202,7 +202,7 @@ static void a_reader_may_hold_back_for_longer_than_a_cut_takes_to_show(void **st
 
 static void spares_need_no_new_connection_and_stale_ones_fail_no_call(void **state)
 {
-    node_node_connector_keep_spares(connector, address, true);
+    node_connector_keep_spares(connector, address, true);
     auto_ends struct ends first = open_call();
 
     /* Forking is safe once the spares' threads are at rest. */
@@ -221,7 +221,7 @@ static void spares_need_no_new_connection_and_stale_ones_fail_no_call(void **sta
 
 static void assert_unreachable(const char *cause)
 {
-    assert_int_equal(node_node_connector_connect(connector, address, &err), -EHOSTUNREACH);
+    assert_int_equal(node_connector_connect(connector, address, &err), -EHOSTUNREACH);
     assert_string_equal(err.reason, "node_unreachable");
     assert_string_equal(strstr(err.text, cause) ? cause : err.text, cause);
     assert_int_equal(unix_accept(node_socket, 0), -ETIMEDOUT);
@@ -238,7 +238,7 @@ static void each_side_refuses_another_cluster(void **state)
 
 static void a_first_call_finds_a_spare(void **state)
 {
-    node_node_connector_keep_spares(connector, address, true);
+    node_connector_keep_spares(connector, address, true);
     clock_sleep_ms(1000);
     assert_int_equal(shutdown(listener, SHUT_RD), 0);
     auto_ends struct ends ends = open_call();
@@ -248,9 +248,9 @@ static void a_first_call_finds_a_spare(void **state)
 static void spares_end_with_their_pool_even_while_they_are_under_way(void **state)
 {
     for (int wait_ms = 0; wait_ms <= 1000; wait_ms += 1000) {
-        node_node_connector_keep_spares(connector, address, true);
+        node_connector_keep_spares(connector, address, true);
         clock_sleep_ms(wait_ms);
-        node_node_connector_keep_spares(connector, address, false);
+        node_connector_keep_spares(connector, address, false);
     }
     assert_int_equal(shutdown(listener, SHUT_RD), 0);
     assert_unreachable("Connection refused");

@@ -24,7 +24,7 @@
 /* The spare connections to one node. */
 struct spare_pool {
     union socket_address address; /* first, as it is the key */
-    struct node_node_connector *connector;
+    struct node_connector *connector;
     struct node_connection spares[SPARES_FOR_EACH];
     int count;
     int under_way;
@@ -32,7 +32,7 @@ struct spare_pool {
     bool is_closed; /* the last handshake under way frees it */
 };
 
-struct node_node_connector {
+struct node_connector {
     SSL_CTX *context;
     pthread_mutex_t lock;
     pthread_cond_t handshake_ended;
@@ -63,7 +63,7 @@ static int by_address(const void *a, const void *b)
 }
 
 /* The caller of these two holds the connector's lock. */
-static struct spare_pool *find_pool(struct node_node_connector *connector,
+static struct spare_pool *find_pool(struct node_connector *connector,
                                     const union socket_address *address)
 {
     struct spare_pool **found = (struct spare_pool **)tfind(address, &connector->pools, by_address);
@@ -85,7 +85,7 @@ static void close_pool(void *argument)
 static void *add_spare(void *argument)
 {
     struct spare_pool *pool = argument;
-    struct node_node_connector *connector = pool->connector;
+    struct node_connector *connector = pool->connector;
     struct node_connection connection = NODE_CONNECTION_CLOSED;
     struct error ignored;
 
@@ -106,7 +106,7 @@ static void *add_spare(void *argument)
     return NULL;
 }
 
-static void refill_pool(struct node_node_connector *connector, const union socket_address *address)
+static void refill_pool(struct node_connector *connector, const union socket_address *address)
 {
     scoped_lock(&connector->lock);
     struct spare_pool *pool = find_pool(connector, address);
@@ -118,7 +118,7 @@ static void refill_pool(struct node_node_connector *connector, const union socke
     }
 }
 
-static bool take_spare(struct node_node_connector *connector, const union socket_address *address,
+static bool take_spare(struct node_connector *connector, const union socket_address *address,
                        struct node_connection *ret)
 {
     scoped_lock(&connector->lock);
@@ -141,7 +141,7 @@ static int greet(struct node_connection *connection, int64_t deadline, struct er
     return node_connection_await_greeting(connection, deadline, err);
 }
 
-static int open_connection(struct node_node_connector *connector,
+static int open_connection(struct node_connector *connector,
                            const union socket_address *address, struct node_connection *connection,
                            struct error *err)
 {
@@ -192,7 +192,7 @@ static int start_relay(struct relayed_call *relayed_call, struct error *err)
     return result < 0 ? error_set(err, result, "start a thread") : take_fd(&callers_end);
 }
 
-int node_node_connector_connect(struct node_node_connector *connector, const char *address,
+int node_connector_connect(struct node_connector *connector, const char *address,
                                 struct error *err)
 {
     union socket_address parsed;
@@ -213,7 +213,7 @@ int node_node_connector_connect(struct node_node_connector *connector, const cha
     return fd;
 }
 
-void node_node_connector_keep_spares(struct node_node_connector *connector, const char *address,
+void node_connector_keep_spares(struct node_connector *connector, const char *address,
                                      bool keeps)
 {
     union socket_address parsed;
@@ -235,10 +235,10 @@ void node_node_connector_keep_spares(struct node_node_connector *connector, cons
     refill_pool(connector, &parsed);
 }
 
-int node_node_connector_new(struct bytes ca, struct bytes chain, struct bytes key,
-                            struct node_node_connector **ret, struct error *err)
+int node_connector_new(struct bytes ca, struct bytes chain, struct bytes key,
+                            struct node_connector **ret, struct error *err)
 {
-    auto_free struct node_node_connector *connector = alloc_zeroed(sizeof(*connector));
+    auto_free struct node_connector *connector = alloc_zeroed(sizeof(*connector));
 
     if (trust_new(ROLE_SERVER, ca, chain, key, &connector->context, err) < 0)
         return error_pass(err);
@@ -248,7 +248,7 @@ int node_node_connector_new(struct bytes ca, struct bytes chain, struct bytes ke
     return 0;
 }
 
-void node_node_connector_free(struct node_node_connector *connector)
+void node_connector_free(struct node_connector *connector)
 {
     if (!connector)
         return;

@@ -13,7 +13,7 @@ struct api_options {
     const struct config *config;
     SSL_CTX *tls;                               /* or NULL */
     const char *upstream_ca;                    /* PEM, or empty */
-    struct node_node_connector *node_connector; /* in a cluster; api_run takes it over */
+    struct node_connector *node_connector; /* in a cluster; api_run takes it over */
 };
 
 /* Opens control and serves. Returns 0 after POST /v1/server:shutdown has been answered. */

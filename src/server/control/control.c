@@ -11,7 +11,7 @@
 #include "server/control/watch/scheduler.h"
 
 static struct control *control_new(const char *operator_token, const struct config *config,
-                                   struct node_node_connector *connector)
+                                   struct node_connector *connector)
 {
     struct control *control = alloc_zeroed(sizeof(*control));
 
@@ -75,7 +75,7 @@ static int join_cluster(struct control *control, const char *database, struct er
 }
 
 int control_open(int control_dir, int socket_dir, const char *operator_token,
-                 const struct config *config, struct node_node_connector *node_connector,
+                 const struct config *config, struct node_connector *node_connector,
                  struct control **ret, struct error *err)
 {
     struct control *control = control_new(operator_token, config, node_connector);

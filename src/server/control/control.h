@@ -41,14 +41,14 @@
 #include "server/control/core/caller.h"
 #include "server/control/resources/server_info.h"
 
-struct node_node_connector;
+struct node_connector;
 
 /* With a connector, which it then owns, control is a replica of a cluster: it opens the database
  * that the settings name, and reaches the nodes through the connector. With NULL it serves a lone
  * host: it opens berth.db in control_dir and follows the node at node.sock in socket_dir, which
  * need not be up yet. It copies what it needs, the descriptors included. */
 int control_open(int control_dir, int socket_dir, const char *operator_token,
-                 const struct config *config, struct node_node_connector *node_connector,
+                 const struct config *config, struct node_connector *node_connector,
                  struct control **ret, struct error *err);
 /* No call may be in progress. Unfinished operations go on at the next open. control may be
  * NULL. */

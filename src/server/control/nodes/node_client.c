@@ -18,7 +18,7 @@ int node_client_dial_address(struct control *control, const char *address, struc
 {
     const struct node_links *links = control->nodes;
 
-    return links->connector ? node_node_connector_connect(links->connector, address, err)
+    return links->connector ? node_connector_connect(links->connector, address, err)
                             : unix_connect(links->socket_dir, NODE_SOCKET, err);
 }
 

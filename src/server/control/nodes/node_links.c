@@ -2,7 +2,7 @@
 
 #include "lib/cluster/node_connector.h"
 
-struct node_links *node_links_new(struct node_node_connector *connector)
+struct node_links *node_links_new(struct node_connector *connector)
 {
     struct node_links *links = alloc_zeroed(sizeof(*links));
 
@@ -28,7 +28,7 @@ void node_links_free(struct node_links *links)
     hash_map_free(&links->up);
     hash_map_free(&links->unknown_sandboxes);
     arena_free(&links->rows_arena);
-    node_node_connector_free(links->connector);
+    node_connector_free(links->connector);
     close_fd(&links->socket_dir);
     free(links);
 }
@@ -114,7 +114,7 @@ void node_link_set_up(struct node_link *link, bool up)
     struct node_links *links = link->control->nodes;
 
     if (links->connector)
-        node_node_connector_keep_spares(links->connector, link->address, up);
+        node_connector_keep_spares(links->connector, link->address, up);
 
     scoped_lock(&links->lock);
     link->is_followed = up;

@@ -32,7 +32,7 @@ struct node_link {
 struct node_links {
     /* A lone host has the folder of the node's socket, and a cluster has the connector. */
     int socket_dir;
-    struct node_node_connector *connector;
+    struct node_connector *connector;
 
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t changed;
@@ -50,7 +50,7 @@ struct node_links {
 };
 
 /* Takes the connector, which may be NULL. */
-struct node_links *node_links_new(struct node_node_connector *connector);
+struct node_links *node_links_new(struct node_connector *connector);
 /* No link's thread may be running. */
 void node_links_free(struct node_links *links);
 void node_link_free(struct node_link *link);
