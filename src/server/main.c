@@ -42,7 +42,7 @@ static int load_node_connector(const struct config *config, struct node_connecto
     if (cluster_keys_read(config, &keys, err) < 0)
         return error_pass(err);
     return node_connector_new(buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
-                                   buffer_bytes(&keys.key), ret, err);
+                              buffer_bytes(&keys.key), ret, err);
 }
 
 static int serve_api(const struct task *task, struct error *err)

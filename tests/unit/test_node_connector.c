@@ -40,7 +40,7 @@ static int use_connector(const char *ca, const char *name)
     node_connector_free(take_pointer(connector));
     read_keys(ca, name, &keys);
     return node_connector_new(buffer_bytes(&keys.ca), buffer_bytes(&keys.chain),
-                                   buffer_bytes(&keys.key), &connector, &err);
+                              buffer_bytes(&keys.key), &connector, &err);
 }
 
 static void start_node_listener(void)

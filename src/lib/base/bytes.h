@@ -3,8 +3,6 @@
 
 #include "lib/base/memory.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 struct bytes {
     const uint8_t *ptr;
     size_t len;

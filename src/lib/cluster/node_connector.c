@@ -141,9 +141,8 @@ static int greet(struct node_connection *connection, int64_t deadline, struct er
     return node_connection_await_greeting(connection, deadline, err);
 }
 
-static int open_connection(struct node_connector *connector,
-                           const union socket_address *address, struct node_connection *connection,
-                           struct error *err)
+static int open_connection(struct node_connector *connector, const union socket_address *address,
+                           struct node_connection *connection, struct error *err)
 {
     int64_t deadline = deadline_after(CONNECT_TIMEOUT_MS);
     int64_t spares_deadline = deadline_after(SPARE_TIMEOUT_MS);
@@ -192,8 +191,7 @@ static int start_relay(struct relayed_call *relayed_call, struct error *err)
     return result < 0 ? error_set(err, result, "start a thread") : take_fd(&callers_end);
 }
 
-int node_connector_connect(struct node_connector *connector, const char *address,
-                                struct error *err)
+int node_connector_connect(struct node_connector *connector, const char *address, struct error *err)
 {
     union socket_address parsed;
 
@@ -213,8 +211,7 @@ int node_connector_connect(struct node_connector *connector, const char *address
     return fd;
 }
 
-void node_connector_keep_spares(struct node_connector *connector, const char *address,
-                                     bool keeps)
+void node_connector_keep_spares(struct node_connector *connector, const char *address, bool keeps)
 {
     union socket_address parsed;
 
@@ -236,7 +233,7 @@ void node_connector_keep_spares(struct node_connector *connector, const char *ad
 }
 
 int node_connector_new(struct bytes ca, struct bytes chain, struct bytes key,
-                            struct node_connector **ret, struct error *err)
+                       struct node_connector **ret, struct error *err)
 {
     auto_free struct node_connector *connector = alloc_zeroed(sizeof(*connector));
 

@@ -11,7 +11,6 @@
 #include "lib/config/proxy_url.h"
 #include "lib/config/settings.h"
 #include "lib/policy/policy.h"
-#include "protocol/codec/schema.h"
 #include "protocol/images/size.h"
 
 #define DEFAULT_OVERCOMMIT 4
@@ -317,40 +316,6 @@ static bool names_a_file(const struct setting *setting)
     return setting->read == set_file || setting->read == set_ca_file;
 }
 
-static void untyped_clear(struct config *config)
-{
-    json_decref(take_pointer(config->resolve));
-    json_decref(take_pointer(config->open_ranges));
-    json_decref(take_pointer(config->upstream_proxy));
-    json_decref(take_pointer(config->bucket));
-    json_decref(take_pointer(config->nodes));
-}
-
-static int untyped_update(struct config *config)
-{
-    untyped_clear(config);
-    config->upstream_ca = config->network.upstream_ca;
-    config->resolve = message_to_json(text_map_message(&config->network.resolve));
-    config->open_ranges = message_to_json(text_list_message(&config->network.open_ranges));
-    config->nodes = message_to_json(text_list_message(&config->node_addresses));
-    if (config->network.proxy)
-        config->upstream_proxy = message_to_json(upstream_proxy_message(config->network.proxy));
-    if (config->bucket_url)
-        config->bucket = message_to_json(bucket_url_message(config->bucket_url));
-    return 0;
-}
-
-int config_compile_ceiling(const struct config *config, json_t **ret, struct error *err)
-{
-    auto_arena struct arena arena = {0};
-    struct rule_list rules = {0};
-
-    if (config_compile_ceiling_typed(config, &arena, &rules, err) < 0)
-        return error_pass(err);
-    *ret = message_to_json(rule_list_message(&rules));
-    return 0;
-}
-
 int config_set(struct config *config, const char *key, const char *value, struct error *err)
 {
     auto_free char *name = lower_case(key);
@@ -368,7 +333,7 @@ int config_set(struct config *config, const char *key, const char *value, struct
     LIST_ADD(&config->arena, &config->given,
              {setting->name,
               names_a_file(setting) ? *(const char **)member : arena_text(&config->arena, value)});
-    return untyped_update(config);
+    return 0;
 }
 
 void config_export(const struct config *config, struct buffer *into)
@@ -403,7 +368,7 @@ int config_import(struct config *config, struct bytes exported, struct error *er
         else if (setting->read(setting, &config->arena, member, value, err) < 0)
             return error_pass(err);
     }
-    return untyped_update(config);
+    return 0;
 }
 
 struct config config_defaults(void)
@@ -417,13 +382,11 @@ struct config config_defaults(void)
                                              setting->preset, &err) < 0)
             abort();
     }
-    untyped_update(&config);
     return config;
 }
 
 void config_free(struct config *config)
 {
-    untyped_clear(config);
     arena_free(&config->arena);
     *config = (struct config){0};
 }

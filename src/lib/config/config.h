@@ -2,7 +2,6 @@
 #pragma once
 
 #include "lib/vmm/vmm.h"
-#include "protocol/codec/json.h"
 #include "protocol/config/bucket_url.h"
 #include "protocol/policy/network_policy.h"
 #include "protocol/policy/sandbox_policy.h"
@@ -56,10 +55,6 @@ struct config {
         LIST_MEMBERS(struct text_pair);
     } given;
     struct arena arena;
-
-    /* Copies for code that still holds JSON. */
-    const char *upstream_ca;
-    json_t *resolve, *open_ranges, *upstream_proxy, *bucket, *nodes;
 };
 
 /* The defaults, then berth.conf if there is one. Errors name the line. */
@@ -90,6 +85,5 @@ int64_t config_memory_limit_mib(const struct config *config);
 struct engine_wish config_engine_wish(const struct config *config);
 
 /* The rules above every sandbox's. */
-int config_compile_ceiling(const struct config *config, json_t **ret, struct error *err);
 int config_compile_ceiling_typed(const struct config *config, struct arena *arena,
                                  struct rule_list *ret, struct error *err);

@@ -11,8 +11,8 @@ struct api_options {
     int node_socket_dir; /* holds node.sock */
     const char *token;   /* the operator's */
     const struct config *config;
-    SSL_CTX *tls;                               /* or NULL */
-    const char *upstream_ca;                    /* PEM, or empty */
+    SSL_CTX *tls;                          /* or NULL */
+    const char *upstream_ca;               /* PEM, or empty */
     struct node_connector *node_connector; /* in a cluster; api_run takes it over */
 };
 
