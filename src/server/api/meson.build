@@ -29,11 +29,16 @@ api_sources = files(
   'console.c',
   'e2b/build_run.c',
   'e2b/builds.c',
+  'e2b/connect.c',
   'e2b/envd.c',
+  'e2b/envd_access.c',
   'e2b/envd_files.c',
   'e2b/envd_filesystem.c',
+  'e2b/envd_guest.c',
   'e2b/envd_processes.c',
   'e2b/envd_watch.c',
+  'e2b/handler.c',
+  'e2b/lifecycle.c',
   'e2b/logs.c',
   'e2b/network.c',
   'e2b/options.c',
@@ -92,3 +97,5 @@ api_dep = declare_dependency(
 
 unit_tests += {'api': [api_dep], 'openapi': [api_dep]}
 fuzz_targets += {'api_body': [api_dep], 'api_head': [api_dep]}
+
+fuzz_targets += {'e2b': [api_dep]}

@@ -2,11 +2,12 @@
 
 #include "lib/base/log.h"
 #include "lib/base/thread.h"
+#include "lib/base/utf8.h"
 #include "lib/registry/reference.h"
-#include "protocol/codec/untyped_call.h"
-#include "server/api/e2b/shared.h"
+#include "protocol/images/cache_calls.h"
+#include "server/api/e2b/recipe.h"
+#include "server/api/e2b/templates.h"
 #include "server/api/jobs.h"
-#include "server/api/native/views.h"
 #include "server/builder/build.h"
 #include "server/control/resources/builds.h"
 
@@ -14,7 +15,8 @@
 #define LOG_BYTE_LIMIT (4 * MIB)
 #define LINE_LIMIT 4096
 #define BATCH_MS 500
-/* A record that stands still for an hour is forgotten. */
+/* Control forgets a build whose record has not changed for an hour, so a silent one is written
+ * this often. */
 #define SIGN_OF_LIFE_MS 60000
 #define RETRY_MS 1000
 #define FRAME_TIMEOUT_MS 60000
@@ -23,12 +25,14 @@ struct run {
     const struct api_options *options;
     struct caller caller;
     struct job job;
-    json_t *build;
-    json_t *recipe; /* never stored, as it may hold a registry's password */
-    json_t *unwritten;
+    struct arena arena; /* has the build and the recipe */
+    struct build_record build;
+    struct e2b_recipe recipe;
+    struct build_line_list unwritten;
+    struct arena unwritten_arena;
     int64_t line_count, byte_count;
     int64_t written_at;
-    struct buffer line;
+    struct buffer line; /* output that has no line break yet */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -54,21 +58,28 @@ static void count_runs(int more)
 static int write_down(struct run *run, struct error *err)
 {
     run->written_at = clock_steady_ms();
-    if (control_report_build(run->job.control, run->build, run->line_count, run->unwritten, err) <
-        0)
+    if (control_report_build_typed(run->job.control, &run->build, run->line_count, run->unwritten,
+                                   err) < 0)
         return error_pass(err);
-    return json_array_clear(run->unwritten);
+    run->unwritten = (struct build_line_list){0};
+    arena_free(&run->unwritten_arena);
+    return 0;
 }
 
 static void add_line(struct run *run, struct bytes text)
 {
+    struct arena *arena = &run->unwritten_arena;
+    auto_buffer struct buffer message = {0};
+    char timestamp[TIMESTAMP_SIZE];
+
     if (run->line_count == LOG_LIMIT || run->byte_count > LOG_BYTE_LIMIT)
         return;
     run->line_count++;
     run->byte_count += (int64_t)text.len;
-    json_array_append_new(run->unwritten,
-                          json_pack("{so ss so}", "timestamp", view_time(clock_wall_ms()), "level",
-                                    "info", "message", json_from_bytes(text)));
+    clock_format(clock_wall_ms(), timestamp);
+    utf8_append_repaired(&message, text);
+    LIST_ADD(arena, &run->unwritten,
+             {arena_text(arena, timestamp), "info", arena_text(arena, buffer_text(&message))});
 }
 
 static int report(void *context, enum job_news news, struct bytes text, struct error *err)
@@ -78,7 +89,7 @@ static int report(void *context, enum job_news news, struct bytes text, struct e
 
     if (closing)
         return error_refuse(err, ESHUTDOWN, REASON_SHUTTING_DOWN, "the server is shutting down");
-    if (!control_runs_build(run->job.control, run->build))
+    if (!control_runs_build_typed(run->job.control, &run->build))
         return error_say(err, ESTALE, "the server that ran it was given up; build again");
     if (news == NEWS_PROGRESS)
         add_line(run, text);
@@ -90,43 +101,60 @@ static int report(void *context, enum job_news news, struct bytes text, struct e
             run->line.len = 0;
         }
     }
-    if (clock_steady_ms() - run->written_at >=
-        (json_array_size(run->unwritten) ? BATCH_MS : SIGN_OF_LIFE_MS))
+    if (clock_steady_ms() - run->written_at >= (run->unwritten.count ? BATCH_MS : SIGN_OF_LIFE_MS))
         (void)write_down(run, &ignored);
     return 0;
 }
 
-static json_t *credentials_of(const json_t *recipe)
+static struct registry_logins logins_of(const struct e2b_recipe *recipe, struct arena *arena)
 {
-    json_t *registry = json_object_get(recipe, "fromImageRegistry");
+    struct registry_logins logins = {0};
     struct reference reference;
     struct error ignored;
 
-    return registry && reference_parse(json_get_text(recipe, "fromImage", ""), &reference,
-                                       &ignored) == 0
-               ? json_pack("{sO}", reference.host, registry)
-               : NULL;
+    if (recipe->credential && recipe->from_image &&
+        reference_parse(recipe->from_image, &reference, &ignored) == 0)
+        LIST_ADD(arena, &logins, {arena_text(arena, reference.host), *recipe->credential});
+    return logins;
 }
 
-static bool forces(const json_t *recipe)
+/* Unset if there is no command. */
+static struct text_list in_bash(const char *command, struct arena *arena)
 {
-    const json_t *steps = json_object_get(recipe, "steps");
-    bool forced = json_get_flag(recipe, "force", false);
+    if (!command || !*command)
+        return (struct text_list){0};
+    return text_list_clone(&TEXT_LIST("/bin/bash", "-c", command), arena);
+}
 
-    for (size_t i = 0; i < json_array_size(steps); i++)
-        forced |= json_get_flag(json_array_get(steps, i), "force", false);
+static struct template_wishes wishes_of(struct run *run)
+{
+    struct template_wishes wishes = {
+        in_bash(run->recipe.start_command, &run->arena),
+        in_bash(run->recipe.ready_command, &run->arena),
+        .size = {run->build.plan.size.vcpus, run->build.plan.size.memory_mib}};
+
+    /* E2B allows a ready command alone, and berth does not. */
+    if (wishes.ready.count && !wishes.start.count)
+        wishes.start = in_bash("true", &run->arena);
+    return wishes;
+}
+
+static bool skips_cache(const struct e2b_recipe *recipe)
+{
+    bool forced = recipe->force;
+
+    FOR_EACH (step, recipe->steps)
+        forced |= step->force;
     return forced;
 }
 
-static int append_upload(const struct run *run, const char *hash, const json_t *upload, int files,
+static int append_upload(const struct run *run, const struct build_upload *upload, int files,
                          struct error *err)
 {
+    struct cache_request get = {run->caller.project, upload->files.layer.hex};
     auto_fd int copy = make_scratch_file(run->options, err);
     auto_fd int node =
-        copy < 0
-            ? copy
-            : job_stream(&run->job, "cache.get",
-                         json_pack("{sO}", "layer", json_object_get(upload, "layer")), NULL, err);
+        copy < 0 ? copy : job_stream_typed(&run->job, rpc_cache_get(&get, NULL, NULL), err);
     auto_context struct context context = {0};
     auto_buffer struct buffer piece = {0};
     int more = node;
@@ -139,21 +167,19 @@ static int append_upload(const struct run *run, const char *hash, const json_t *
     }
     if (more < 0 || context_open(copy, &context, err) < 0)
         return error_pass(err);
-    return context_append_to(&context, hash, files, err);
+    return context_append_to(&context, upload->hash, files, err);
 }
 
 /* Returns an archive with a folder for each upload. */
-static int gather_files(const struct run *run, json_t *uploads, struct error *err)
+static int gather_files(const struct run *run, struct error *err)
 {
     auto_fd int files = make_scratch_file(run->options, err);
     auto_buffer struct buffer end = {0};
-    const char *hash;
-    json_t *upload;
 
     if (files < 0)
         return error_pass(err);
-    json_object_foreach (uploads, hash, upload) {
-        if (append_upload(run, hash, upload, files, err) < 0)
+    FOR_EACH (upload, run->build.plan.uploads) {
+        if (append_upload(run, upload, files, err) < 0)
             return error_pass(err);
     }
     tar_append_end(&end);
@@ -164,50 +190,54 @@ static int gather_files(const struct run *run, json_t *uploads, struct error *er
 
 static int carry_out(struct run *run, struct error *err)
 {
-    json_t *plan = json_object_get(run->build, "plan");
-    auto_json json_t *tags = json_copy(json_object_get(plan, "tags"));
-    auto_free char *tagged = text_format("%s:%s", json_get_text(run->build, "name", ""),
-                                         json_string_value(json_array_get(tags, 0)));
-    auto_free char *name = e2b_template_reference(tagged);
-    auto_json json_t *open = json_pack("[{ss ss}]", "action", "allow", "to", "*");
-    auto_json json_t *credentials = credentials_of(run->recipe), *template = NULL;
+    struct arena *arena = &run->arena;
+    struct text_list tags = run->build.plan.tags;
     auto_buffer struct buffer dockerfile = {0};
     auto_context struct context context = {0};
+    struct template template = {0};
     struct job job = run->job;
 
-    job.name = name;
-    job.credentials = credentials;
-    job.pulls = json_get_flag(run->recipe, "force", false);
+    if (!tags.count)
+        return error_say(err, EBADMSG, "the build's record has no tag");
+    job.name =
+        e2b_template_reference(arena_format(arena, "%s:%s", run->build.name, tags.items[0]), arena);
+    job.wishes_typed = wishes_of(run);
+    job.credentials_typed = logins_of(&run->recipe, arena);
+    job.pulls = run->recipe.force;
 
     auto_fd int hold = job_begin(&job, err);
-    auto_fd int files = hold < 0 ? hold : gather_files(run, json_object_get(plan, "uploads"), err);
+    auto_fd int files = hold < 0 ? hold : gather_files(run, err);
     if (files < 0 || context_open(files, &context, err) < 0 ||
-        e2b_write_dockerfile(run->recipe, &dockerfile, err) < 0 ||
-        build_template(&job,
-                       &(struct build_request){&context, buffer_bytes(&dockerfile), .rules = open,
-                                               .skips_cache = forces(run->recipe)},
-                       &template, err) < 0)
+        e2b_write_dockerfile(&run->recipe, &dockerfile, err) < 0)
         return error_pass(err);
-    json_array_remove(tags, 0);
-    return e2b_tag(job, template, tags, err);
+
+    struct stored_rule allow_all = {RULE_ALLOW, "*"};
+    struct build_request request = {&context, buffer_bytes(&dockerfile),
+                                    .rules_typed = {&allow_all, 1},
+                                    .skips_cache = skips_cache(&run->recipe)};
+    if (build_template_typed(&job, &request, arena, &template, err) < 0)
+        return error_pass(err);
+    return e2b_tag(job, &template, (struct text_list){tags.items + 1, tags.count - 1}, err);
 }
 
-/* failure may be NULL. Frees the run. */
+/* Records the build's end and frees the run. failure is NULL after a success. */
 static void finish(struct run *run, const struct error *failure)
 {
+    auto_buffer struct buffer cause = {0};
     struct error err;
 
-    json_object_update_new(
-        run->build, json_pack("{ss so*}", "status", failure ? "error" : "ready", "failure",
-                              failure ? json_from_bytes(bytes_of_text(failure->text)) : NULL));
+    run->build.status = failure ? BUILD_ERROR : BUILD_READY;
+    if (failure) {
+        utf8_append_repaired(&cause, bytes_of_text(failure->text));
+        run->build.failure = buffer_text(&cause);
+    }
     for (int tries = 0; write_down(run, &err) < 0 && !closing; tries++) {
         if (!tries)
             log_warning("record the end of a build: %s", err.text);
         clock_sleep_ms(RETRY_MS);
     }
-    json_t *owned[] = {run->build, run->recipe, run->unwritten, run->job.wishes};
-    for (size_t i = 0; i < COUNT_OF(owned); i++)
-        json_decref(owned[i]);
+    arena_free(&run->arena);
+    arena_free(&run->unwritten_arena);
     buffer_free(&run->line);
     free(run);
     count_runs(-1);
@@ -221,21 +251,17 @@ static void *run_to_end(void *run)
     return NULL;
 }
 
-int build_run_start(struct api_request *request, json_t *build, json_t *start, json_t *ready,
-                    struct error *err)
+int build_run_start(struct api_request *request, const struct build_record *build,
+                    const struct e2b_recipe *recipe, struct arena *arena, struct error *err)
 {
     struct run *run = alloc_zeroed(sizeof(*run));
-    const json_t *plan = json_object_get(build, "plan");
 
-    *run = (struct run){
-        request->server->options,      request->caller, job_for(request), json_deep_copy(build),
-        json_deep_copy(request->body), json_array()};
+    *run = (struct run){request->server->options, request->caller, job_for(request),
+                        .build = *build, .recipe = *recipe};
+    arena_take(&run->arena, arena);
     run->job.caller = &run->caller;
     run->job.report = report;
     run->job.context = run;
-    run->job.wishes =
-        json_pack("{so* so*}", "start", json_deep_copy(start), "ready", json_deep_copy(ready));
-    json_object_update_new(run->job.wishes, json_deep_copy(json_object_get(plan, "size")));
     count_runs(1);
 
     int result = thread_start(run_to_end, run, NULL);

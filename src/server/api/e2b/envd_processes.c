@@ -1,161 +1,148 @@
-/* Commands and terminals. E2B knows them by their pids. */
+#include "server/api/e2b/envd_processes.h"
+
 #include <poll.h>
 #include <signal.h>
 
 #include "lib/base/base64.h"
-#include "protocol/reasons.h"
-#include "server/api/e2b/envd.h"
+#include "protocol/e2b/envd_processes.h"
+#include "protocol/e2b/loose_body.h"
+#include "server/api/e2b/connect.h"
+#include "server/api/e2b/envd_guest.h"
 #include "server/api/process_stdin.h"
-#include "server/control/resources/idle.h"
+#include "server/control/resources/guest_calls.h"
 
-#define ARGUMENT_LIMIT 4096
-#define INPUT_LIMIT (16 * MIB)
 #define INPUT_PIECE (256 * KIB)
 #define PAGE_LIMIT 1000
 #define DEATH_TIMEOUT_MS 2000
 #define TURN_TIMEOUT_MS 30000
 
-static json_t *view_end(const json_t *exit)
+static int send_event(struct api_request *request, struct envd_process_event event,
+                      struct error *err)
 {
-    int code = (int)json_get_integer(exit, "code", 1),
-        number = (int)json_get_integer(exit, "signal", 0);
-    auto_free char *status = !number ? text_format("exit status %d", code)
-                                     : text_format("signal: %s", strsignal(number));
+    struct envd_process_frame frame = {event};
 
-    if (number)
-        status[strlen("signal: ")] |= 'a' - 'A';
-    return json_pack("{s{s{si sb ss ss*}}}", "event", "end", "exitCode", number ? -1 : code,
-                     "exited", !number, "status", status, "error", code ? status : NULL);
+    return connect_send(request, envd_process_frame_message(&frame), err);
 }
 
-static json_t *view_output(const struct process_feed *feed)
+/* The status is worded as Go words it, since envd is written in that. */
+static int send_end(struct api_request *request, const struct process_exit *exit, struct error *err)
+{
+    auto_free char *status = exit->signal ? text_format("signal: %s", strsignal(exit->signal))
+                                          : text_format("exit status %d", exit->code);
+    struct envd_process_end end = {exit->signal ? -1 : exit->code, !exit->signal, status,
+                                   exit->code ? status : NULL};
+
+    if (exit->signal)
+        status[strlen("signal: ")] |= 'a' - 'A';
+    return send_event(request, (struct envd_process_event){.end = &end}, err);
+}
+
+static int send_output(struct api_request *request, const struct process_feed *feed,
+                       struct error *err)
 {
     auto_buffer struct buffer encoded = {0};
-    const json_t *pty = json_object_get(feed->process, "pty");
+    struct envd_output output = {0};
 
     base64_encode(feed->output.data, &encoded);
-    return json_pack("{s{s{ss}}}", "event", "data",
-                     json_is_true(pty) || json_is_object(pty) ? "pty"
-                     : feed->output.stream == OUTPUT_STDERR   ? "stderr"
-                                                              : "stdout",
-                     buffer_text(&encoded));
+    if (feed->process_typed.pty)
+        output.from_pty = buffer_text(&encoded);
+    else if (feed->output.stream == OUTPUT_STDERR)
+        output.from_stderr = buffer_text(&encoded);
+    else
+        output.from_stdout = buffer_text(&encoded);
+    return send_event(request, (struct envd_process_event){.data = &output}, err);
 }
 
 static int follow(struct api_request *request, struct process_feed *feed, struct error *err)
 {
-    auto_json json_t *keepalive = json_pack("{s{s{}}}", "event", "keepalive");
+    const struct envd_process_frame keepalive = {.event.keepalive = &(struct empty){0}};
+    struct envd_pid started = {feed->process_typed.pid};
     struct error failure;
     int item = FEED_NOTHING;
 
-    if (connect_send(
-            request,
-            json_pack("{s{s{sO}}}", "event", "start", "pid", json_object_get(feed->process, "pid")),
-            err) < 0)
+    if (send_event(request, (struct envd_process_event){.start = &started}, err) < 0)
         return 0;
     while (item != FEED_EXIT) {
-        if (!connect_await(request, feed->fd, keepalive, err))
+        if (!connect_await(request, feed->fd, envd_process_frame_message(&keepalive), err))
             return 0;
         if ((item = process_feed_next(feed, &failure)) < 0)
             return connect_end(request, &failure, err);
-        if (item == FEED_OUTPUT && connect_send(request, view_output(feed), err) < 0)
+        if (item == FEED_OUTPUT && send_output(request, feed, err) < 0)
             return 0;
     }
 
-    const json_t *exit = json_object_get(feed->event, "exit");
-    const char *status = json_get_text(exit, "status", "");
-    if (text_equal(status, "unknown"))
+    const struct process_exit *exit = feed->event_typed.exit;
+    /* The guest's memory was lost. The stream is cut, as it is for a sandbox that is gone. */
+    if (exit->status == EXIT_KIND_UNKNOWN)
         return 0;
-    if (text_equal(status, "timed_out")) {
+    if (exit->status == EXIT_KIND_TIMED_OUT) {
         (void)error_refuse(&failure, ETIMEDOUT, REASON_TIMED_OUT,
                            "the command was killed at its timeout");
         return connect_end(request, &failure, err);
     }
-    return connect_send(request, view_end(exit), err) < 0 ? 0 : connect_end(request, NULL, err);
-}
-
-static json_t *read_size(struct input *outer)
-{
-    struct input pty = input_within(outer, "pty", input_object(outer, "pty"));
-    struct input size = input_within(&pty, "size", input_object(&pty, "size"));
-
-    return pty.object
-               ? json_pack("{sI sI}", "cols",
-                           (json_int_t)input_integer(&size, "cols", 1, UINT16_MAX, 80), "rows",
-                           (json_int_t)input_integer(&size, "rows", 1, UINT16_MAX, 24))
-               : NULL;
+    return send_end(request, exit, err) < 0 ? 0 : connect_end(request, NULL, err);
 }
 
 int envd_start(struct api_request *request, struct error *err)
 {
-    struct input outer = input_of(request->body, err);
-    struct input input = input_within(&outer, "process", input_object(&outer, "process"));
     const char *deadline = http_field(request->http->head, "Connect-Timeout-Ms");
-    const char *cwd = input_text(&input, "cwd", 0, PATH_LIMIT);
-    auto_json json_t *argv = json_pack("[s*]", input_text(&input, "cmd", 1, PATH_LIMIT));
-    auto_json json_t *env =
-        json_pack("{ss}", "E2B_SANDBOX_ID", uuid_plain(request->sandbox.text).text);
-    auto_free char *user = envd_user(request);
     auto_process_feed struct process_feed feed = PROCESS_FEED_CLOSED;
-    int64_t timeout_ms = 0;
+    struct envd_start_body body = {0};
 
-    input_require(&outer, "process");
-    input_require(&input, "cmd");
-    (void)json_array_extend(argv, input_array(&input, "args", 0, ARGUMENT_LIMIT));
-    (void)json_object_update(env, input_env(&input, "envs", false));
-    for (size_t i = 0; i < json_array_size(argv); i++) {
-        if (!json_is_string(json_array_get(argv, i)))
-            input_reject_shape(&input, "args", "an array of strings");
-    }
-    if (deadline && !text_to_integer(deadline, 0, IDLE_MAX_MS, &timeout_ms))
-        input_reject(&outer, "Connect-Timeout-Ms", "must be a number");
-    cwd = cwd && *cwd == '~' ? cwd + 1 + (cwd[1] == '/') : cwd;
+    if (request_decode(request, envd_start_body_target(&body), err) < 0)
+        return error_pass(err);
 
-    auto_json json_t *start =
-        json_pack("{sO sO ss* so so* sb so*}", "argv", argv, "env", env, "cwd",
-                  cwd && *cwd ? cwd : NULL, "user", json_from_bytes(bytes_of_text(user)),
-                  "timeout_ms", timeout_ms ? json_integer(timeout_ms) : NULL, "stdin",
-                  input_flag(&outer, "stdin", true), "pty", read_size(&outer));
-    if (input_result(&outer) < 0 || process_feed_start(&feed, request->control, &request->caller,
-                                                       request->sandbox, start, err) < 0)
+    struct process_spec spec = body.spec;
+    if (deadline && !text_to_integer(deadline, 0, IDLE_MAX_MS, &spec.timeout_ms))
+        return bad_value(err, "Connect-Timeout-Ms", "must be a number");
+    /* The guest takes a relative folder from the user's home. */
+    if (spec.cwd && *spec.cwd == '~')
+        spec.cwd += spec.cwd[1] == '/' ? 2 : 1;
+    if (spec.cwd && !*spec.cwd)
+        spec.cwd = NULL;
+    spec.user = envd_user(request);
+    spec.env = (struct text_map){0};
+    text_map_set(&request->arena, &spec.env, "E2B_SANDBOX_ID",
+                 uuid_plain(request->sandbox.text).text);
+    text_map_merge(&request->arena, &spec.env, body.spec.env);
+    if (process_feed_start_typed(&feed, request->control, &request->caller, request->sandbox, &spec,
+                                 err) < 0)
         return error_pass(err);
     return follow(request, &feed, err);
 }
 
-static int list_page(struct api_request *request, bool ended_too, const char *after, json_t **ret,
-                     struct error *err)
+static int call_guest(struct api_request *request, struct rpc rpc, struct error *err)
 {
-    auto_json json_t *arguments =
-        json_pack("{sb ss* si}", "all", ended_too, "after", after, "limit", PAGE_LIMIT);
-
-    return control_call(request->control, &request->caller, request->sandbox.text, "process.list",
-                        arguments, ret, err);
+    return control_call_typed(request->control, &request->caller, request->sandbox.text, rpc, err);
 }
 
-/* The newest with the request's pid. */
+/* Finds the newest process that has the pid in the request's body. */
 static int find_process(struct api_request *request, bool ended_too, struct uuid *ret,
                         struct error *err)
 {
-    int64_t pid = json_get_integer(json_object_get(request->body, "process"), "pid", -1);
+    struct envd_selector wanted = {0};
     struct uuid last = {0};
 
+    loose_body_read(request->body_typed, &request->arena, envd_selector_target(&wanted));
     *ret = last;
     for (bool more = true; more;) {
-        auto_json json_t *page = NULL;
-        const json_t *process;
-        size_t index;
+        auto_arena struct arena arena = {0};
+        struct process_list_request list = {ended_too, *last.text ? last.text : NULL, PAGE_LIMIT};
+        struct process_page page = {0};
 
-        if (list_page(request, ended_too, *last.text ? last.text : NULL, &page, err) < 0)
+        if (call_guest(request, rpc_process_list(&list, &arena, &page), err) < 0)
             return error_pass(err);
-        json_array_foreach (json_object_get(page, "processes"), index, process) {
-            if (uuid_parse(json_get_text(process, "process", NULL), &last) &&
-                json_get_integer(process, "pid", 0) == pid)
+        FOR_EACH (process, page.processes) {
+            last = process->id;
+            if (process->pid == wanted.process.pid)
                 *ret = last;
         }
-        more = json_get_flag(page, "more", false);
+        more = page.more;
     }
-    return *ret->text ? 0
-                      : error_refuse(err, ENOENT, REASON_PROCESS_NOT_FOUND,
-                                     "process with pid %lld not found", (long long)pid);
+    return *ret->text
+               ? 0
+               : error_refuse(err, ENOENT, REASON_PROCESS_NOT_FOUND,
+                              "process with pid %lld not found", (long long)wanted.process.pid);
 }
 
 int envd_connect(struct api_request *request, struct error *err)
@@ -178,26 +165,22 @@ int envd_connect(struct api_request *request, struct error *err)
 
 int envd_list_processes(struct api_request *request, struct error *err)
 {
-    auto_json json_t *page = NULL;
-    const json_t *process;
-    size_t index;
+    struct process_list_request list = {.limit = PAGE_LIMIT};
+    struct process_page page = {0};
+    struct envd_process_list views = {0};
 
-    if (list_page(request, false, NULL, &page, err) < 0)
+    if (call_guest(request, rpc_process_list(&list, &request->arena, &page), err) < 0)
         return error_pass(err);
+    FOR_EACH (process, page.processes) {
+        struct envd_process_config config = {.cwd = process->cwd};
 
-    json_t *views = json_array();
-    json_array_foreach (json_object_get(page, "processes"), index, process) {
-        const json_t *argv = json_object_get(process, "argv");
-        json_t *rest = json_array();
-
-        for (size_t i = 1; i < json_array_size(argv); i++)
-            json_array_append(rest, json_array_get(argv, i));
-        json_array_append_new(views, json_pack("{sO s{sO* so s{} sO*}}", "pid",
-                                               json_object_get(process, "pid"), "config", "cmd",
-                                               json_array_get(argv, 0), "args", rest, "envs", "cwd",
-                                               json_object_get(process, "cwd")));
+        if (process->argv.count) {
+            config.command = process->argv.items[0];
+            config.args = (struct text_list){process->argv.items + 1, process->argv.count - 1};
+        }
+        LIST_ADD(&request->arena, &views.processes, {process->pid, config});
     }
-    return reply_json(request, 200, json_pack("{so}", "processes", views));
+    return reply_message(request, 200, envd_process_list_message(&views));
 }
 
 /* Waits until the guest has all that was queued, for as long as the client does. */
@@ -218,22 +201,21 @@ static int deliver(struct api_request *request, struct process_stdin *input, str
 
 int envd_send_input(struct api_request *request, struct error *err)
 {
-    struct input outer = input_of(request->body, err);
-    struct input given = input_within(&outer, "input", input_object(&outer, "input"));
+    struct envd_input_body body = {0};
     struct process_feed target = {
         .control = request->control, .caller = request->caller, .sandbox = request->sandbox};
     auto_process_stdin struct process_stdin input = PROCESS_STDIN_CLOSED;
-    auto_buffer struct buffer data = {0};
     int64_t deadline = deadline_after(TURN_TIMEOUT_MS);
 
-    input_base64(&given, input_has(&given, "pty") ? "pty" : "stdin", INPUT_LIMIT, &data);
-    if (input_result(&outer) < 0 || find_process(request, false, &target.process_id, err) < 0)
+    if (request_decode(request, envd_input_body_target(&body), err) < 0 ||
+        find_process(request, false, &target.process_id, err) < 0)
         return error_pass(err);
+    /* A process has one writer at a time, so concurrent requests take turns. */
     while (process_stdin_open(&input, &target, err) < 0) {
         if (!error_is(err, REASON_ALREADY_ATTACHED) || !deadline_left(deadline))
             return error_pass(err);
     }
-    for (struct bytes rest = buffer_bytes(&data), piece;
+    for (struct bytes rest = body.data, piece;
          rest.len && bytes_take(&rest, min_size(rest.len, INPUT_PIECE), &piece);) {
         if (process_stdin_queue(&input, input.next_offset, piece, err) < 0 ||
             deliver(request, &input, err) < 0)
@@ -241,52 +223,46 @@ int envd_send_input(struct api_request *request, struct error *err)
     }
     if (request->route->variant)
         process_stdin_queue_end(&input);
-    return deliver(request, &input, err) < 0 ? error_pass(err)
-                                             : reply_json(request, 200, json_object());
-}
-
-/* Takes the arguments. */
-static int call_process(struct api_request *request, const char *call, json_t *more,
-                        struct error *err)
-{
-    auto_json json_t *arguments = more;
-    struct uuid process;
-
-    if (find_process(request, false, &process, err) < 0)
-        return error_pass(err);
-    json_object_set_new(arguments, "process", json_string(process.text));
-    return control_call(request->control, &request->caller, request->sandbox.text, call, arguments,
-                        NULL, err);
+    return deliver(request, &input, err) < 0
+               ? error_pass(err)
+               : reply_message(request, 200, empty_message(&(struct empty){0}));
 }
 
 int envd_signal(struct api_request *request, struct error *err)
 {
-    const char *name = json_get_text(request->body, "signal", "");
-    int number = text_equal(name, "SIGNAL_SIGKILL")   ? SIGKILL
-                 : text_equal(name, "SIGNAL_SIGTERM") ? SIGTERM
-                                                      : 0;
+    struct envd_signal_body body = {0};
     struct uuid process;
 
-    if (!number)
+    loose_body_read(request->body_typed, &request->arena, envd_signal_body_target(&body));
+
+    struct process_signal_request wanted = {process.text,
+                                            text_equal(body.signal, "SIGNAL_SIGKILL")   ? SIGKILL
+                                            : text_equal(body.signal, "SIGNAL_SIGTERM") ? SIGTERM
+                                                                                        : 0};
+    if (!wanted.signal)
         return bad_value(err, "signal", "must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
-    if (call_process(request, "process.signal", json_pack("{si}", "signal", number), err) < 0)
+    if (find_process(request, false, &process, err) < 0 ||
+        call_guest(request, rpc_process_signal(&wanted, NULL, NULL), err) < 0)
         return error_pass(err);
-    /* Clients expect it to be gone by their next call. */
+    /* Clients expect a killed process to be gone by their next call. */
     for (int64_t deadline = deadline_after(DEATH_TIMEOUT_MS);
-         number == SIGKILL && deadline_left(deadline) &&
+         wanted.signal == SIGKILL && deadline_left(deadline) &&
          find_process(request, false, &process, err) >= 0;)
         clock_sleep_ms(5);
-    return reply_json(request, 200, json_object());
+    return reply_message(request, 200, empty_message(&(struct empty){0}));
 }
 
 int envd_resize(struct api_request *request, struct error *err)
 {
-    struct input input = input_of(request->body, err);
-    auto_json json_t *size = read_size(&input);
+    struct envd_resize_body body = {0};
+    struct uuid process;
 
-    input_require(&input, "pty");
-    if (input_result(&input) < 0 ||
-        call_process(request, "process.resize", take_pointer(size), err) < 0)
+    if (request_decode(request, envd_resize_body_target(&body), err) < 0 ||
+        find_process(request, false, &process, err) < 0)
         return error_pass(err);
-    return reply_json(request, 200, json_object());
+
+    struct process_resize_request wanted = {process.text, body.size};
+    if (call_guest(request, rpc_process_resize(&wanted, NULL, NULL), err) < 0)
+        return error_pass(err);
+    return reply_message(request, 200, empty_message(&(struct empty){0}));
 }

@@ -1,64 +1,67 @@
-/* Changes in a folder: as a stream, or held by the node for a client that polls. */
-#include "protocol/codec/untyped_call.h"
-#include "server/api/e2b/envd.h"
+#include "server/api/e2b/envd_watch.h"
+
+#include "protocol/e2b/loose_body.h"
+#include "server/api/e2b/connect.h"
+#include "server/api/e2b/envd_guest.h"
 #include "server/api/file_transfer.h"
 
 #define FRAME_TIMEOUT_MS 5000
 
-static int open_watch(struct api_request *request, const char *call, json_t **ret,
-                      struct error *err)
+static struct file_arguments watch_arguments(struct api_request *request)
 {
-    auto_json json_t *arguments =
-        envd_file_arguments(request, json_get_text(request->body, "path", NULL));
+    struct envd_path_body body = {0};
 
-    json_object_update_new(arguments,
-                           json_pack("{sb sb}", "recursive",
-                                     json_get_flag(request->body, "recursive", false), "detailed",
-                                     json_get_flag(request->body, "includeEntry", false)));
-    return file_call_open(request, call, arguments, ret, err);
+    loose_body_read(request->body_typed, &request->arena, envd_path_body_target(&body));
+
+    struct file_arguments arguments = envd_file_arguments(request, body.path);
+    arguments.recursive = body.recursive;
+    arguments.detailed = body.include_entry;
+    return arguments;
 }
 
-/* 0 at the end of a poll. */
-static int receive_event(int fd, json_t **ret, struct error *err)
+/* Returns 1 with an event, or 0 at the end of a poll. */
+static int receive_event(int fd, struct arena *arena, struct envd_file_event *ret,
+                         struct error *err)
 {
-    static const char *const types[][2] = {{"created", "CREATE"},
-                                           {"modified", "WRITE"},
-                                           {"removed", "REMOVE"},
-                                           {"renamed", "RENAME"},
-                                           {"chmod", "CHMOD"}};
-    auto_json json_t *change = NULL;
-    size_t index = 0;
+    static const char *const types[] = {[FILE_EVENT_CREATED] = "EVENT_TYPE_CREATE",
+                                        [FILE_EVENT_MODIFIED] = "EVENT_TYPE_WRITE",
+                                        [FILE_EVENT_REMOVED] = "EVENT_TYPE_REMOVE",
+                                        [FILE_EVENT_RENAMED] = "EVENT_TYPE_RENAME",
+                                        [FILE_EVENT_CHMOD] = "EVENT_TYPE_CHMOD"};
+    struct file_event change = {0};
+    struct envd_entry *entry = NULL;
 
-    if (channel_receive_json(fd, &change, FRAME_TIMEOUT_MS, err) < 0 ||
-        (json_object_get(change, "error") && channel_unwrap(change, NULL, err) < 0))
+    if (channel_receive_message(fd, arena, file_event_target(&change), FRAME_TIMEOUT_MS, err) < 0)
         return error_pass(err);
-    if (!json_object_size(change))
+    if (change.kind == FILE_EVENT_NONE)
         return 0;
-    while (index + 1 < COUNT_OF(types) &&
-           !text_equal(json_get_text(change, "kind", NULL), types[index][0]))
-        index++;
-
-    const json_t *entry = json_object_get(change, "entry");
-    *ret =
-        json_pack("{ss ss+ so*}", "name", json_get_text(change, "path", ""), "type", "EVENT_TYPE_",
-                  types[index][1], "entry", entry ? envd_view_entry(entry) : NULL);
+    if (change.entry) {
+        entry = ARENA_NEW(arena, struct envd_entry);
+        *entry = envd_view_entry(change.entry, arena);
+    }
+    *ret = (struct envd_file_event){change.path, types[change.kind], entry};
     return 1;
 }
 
 int envd_watch(struct api_request *request, struct error *err)
 {
-    auto_json json_t *keepalive = json_pack("{s{}}", "keepalive");
-    auto_fd int fd = open_watch(request, "file.watch", NULL, err);
+    const struct empty nothing = {0};
+    const struct envd_watch_frame start = {.start = &nothing}, keepalive = {.keepalive = &nothing};
+    struct file_arguments arguments = watch_arguments(request);
+    auto_fd int fd = file_call_open_typed(request, rpc_file_watch(&arguments, NULL, NULL), err);
     struct error failure;
 
-    if (fd < 0 || connect_send(request, json_pack("{s{}}", "start"), err) < 0)
+    if (fd < 0 || connect_send(request, envd_watch_frame_message(&start), err) < 0)
         return error_pass(err);
-    while (connect_await(request, fd, keepalive, err)) {
-        json_t *event = NULL;
+    while (connect_await(request, fd, envd_watch_frame_message(&keepalive), err)) {
+        auto_arena struct arena arena = {0};
+        struct envd_file_event event = {0};
+        struct envd_watch_frame frame = {.filesystem = &event};
+        int count = receive_event(fd, &arena, &event, &failure);
 
-        if (receive_event(fd, &event, &failure) < 0)
+        if (count < 0)
             return connect_end(request, &failure, err);
-        if (connect_send(request, json_pack("{so}", "filesystem", event), err) < 0)
+        if (count && connect_send(request, envd_watch_frame_message(&frame), err) < 0)
             break;
     }
     return 0;
@@ -66,28 +69,36 @@ int envd_watch(struct api_request *request, struct error *err)
 
 int envd_create_watcher(struct api_request *request, struct error *err)
 {
-    auto_json json_t *result = NULL;
-    auto_fd int fd = open_watch(request, "watcher.open", &result, err);
+    struct file_arguments arguments = watch_arguments(request);
+    struct watcher_ref opened = {0};
 
-    if (fd < 0)
+    if (file_call(request, rpc_watcher_open(&arguments, &request->arena, &opened), err) < 0)
         return error_pass(err);
-    return reply_json(request, 200,
-                      json_pack("{ss}", "watcherId", json_get_text(result, "watcher", "")));
+    return reply_message(request, 200,
+                         envd_watcher_message(&(struct envd_watcher){opened.watcher}));
 }
 
 int envd_poll_watcher(struct api_request *request, struct error *err)
 {
-    auto_json json_t *arguments =
-        json_pack("{ss}", "watcher", json_get_text(request->body, "watcherId", ""));
-    auto_json json_t *events = json_array();
-    bool removes = request->route->variant;
-    auto_fd int fd =
-        file_call_open(request, removes ? "watcher.close" : "watcher.poll", arguments, NULL, err);
-    int more = fd < 0 ? fd : !removes;
+    struct arena *arena = &request->arena;
+    struct envd_watcher body = {0};
+    struct envd_watcher_events reply = {0};
 
-    for (json_t *event; more > 0 && (more = receive_event(fd, &event, err)) > 0;)
-        json_array_append_new(events, event);
-    if (more < 0 && !json_array_size(events))
+    loose_body_read(request->body_typed, arena, envd_watcher_target(&body));
+
+    struct watcher_ref watcher = {body.watcher_id};
+    if (request->route->variant)
+        return file_call(request, rpc_watcher_close(&watcher, NULL, NULL), err) < 0
+                   ? error_pass(err)
+                   : reply_message(request, 200, empty_message(&(struct empty){0}));
+
+    auto_fd int fd = file_call_open_typed(request, rpc_watcher_poll(&watcher, NULL, NULL), err);
+    int more = fd < 0 ? fd : 1;
+    for (struct envd_file_event event = {0};
+         more > 0 && (more = receive_event(fd, arena, &event, err)) > 0;)
+        LIST_ADD(arena, &reply.events, event);
+    /* The events that came before a failure are given, since the node has let go of them. */
+    if (more < 0 && !reply.events.count)
         return error_pass(err);
-    return reply_json(request, 200, json_pack("{sO*}", "events", removes ? NULL : events));
+    return reply_message(request, 200, envd_watcher_events_message(&reply));
 }

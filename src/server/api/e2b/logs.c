@@ -1,6 +1,7 @@
-/* A sandbox's logs, which in berth are the events of its lifecycle. */
-#include "server/api/e2b/shared.h"
-#include "server/api/native/views.h"
+#include "server/api/e2b/logs.h"
+
+#include "protocol/e2b/sandbox_views.h"
+#include "server/control/resources/sandboxes.h"
 
 #define DEFAULT_LIMIT 1000
 
@@ -38,32 +39,31 @@ static int read_filter(const struct http_target *target, const char *from_name, 
 int e2b_logs(struct api_request *request, struct error *err)
 {
     bool is_v2 = request->route->variant;
-    auto_json json_t *events = NULL;
-    auto_json json_t *lines = json_array(), *entries = json_array();
+    struct arena *arena = &request->arena;
+    struct operation_event_list events = {0};
+    struct e2b_logs_v1 logs = {0};
     struct filter filter = {0};
 
     if (read_filter(&request->http->target, is_v2 ? "cursor" : "start", &filter, err) < 0 ||
-        control_lifecycle_events(request->control, &request->caller, request->sandbox.text, 0, 0,
-                                 &events, err) < 0)
+        control_lifecycle_events_typed(request->control, &request->caller, request->sandbox.text, 0,
+                                       0, arena, &events, err) < 0)
         return error_pass(err);
-
-    size_t count = json_array_size(events);
-    for (size_t i = 0; i < count && json_array_size(lines) < (size_t)filter.limit; i++) {
-        const json_t *event = json_array_get(events, filter.is_backward ? count - 1 - i : i);
-        const char *type = json_get_text(event, "type", "");
-        int64_t at = json_get_integer(event, "created_at_ms", 0);
-        auto_free char *line = text_format("%s %s", json_get_text(event, "kind", ""), type);
-        bool is_error = text_equal(type, "failed");
+    for (size_t i = 0; i < events.count && logs.lines.count < (size_t)filter.limit; i++) {
+        const struct operation_event *event =
+            &events.items[filter.is_backward ? events.count - 1 - i : i];
+        int64_t at = event->created_at_ms;
+        const char *line =
+            arena_format(arena, "%s %s", operation_kind_name(event->kind), event->type);
+        bool is_error = text_equal(event->type, "failed");
 
         if ((filter.is_backward ? at > filter.from_ms : at < filter.from_ms) ||
             (filter.only_errors && !is_error) || (filter.search && !strstr(line, filter.search)))
             continue;
-        json_array_append_new(lines,
-                              json_pack("{so ss}", "timestamp", view_time(at), "line", line));
-        json_array_append_new(entries,
-                              json_pack("{so ss ss s{}}", "timestamp", view_time(at), "message",
-                                        line, "level", is_error ? "error" : "info", "fields"));
+        LIST_ADD(arena, &logs.lines, {at, line});
+        LIST_ADD(arena, &logs.entries, {at, line, is_error ? "error" : "info"});
     }
-    return reply_json(request, 200,
-                      json_pack("{sO sO}", "logs", is_v2 ? entries : lines, "logEntries", entries));
+
+    struct e2b_logs_v2 newer = {logs.entries, logs.entries};
+    return reply_message(request, 200,
+                         is_v2 ? e2b_logs_v2_message(&newer) : e2b_logs_v1_message(&logs));
 }

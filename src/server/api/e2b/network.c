@@ -1,66 +1,70 @@
-/* E2B's network settings as a policy. There an allow beats any deny, so a deny that one covers is
- * left out. The value of a header is sealed, since it is often a credential. */
+#include "server/api/e2b/network.h"
+
 #include <strings.h>
 
 #include "lib/policy/address.h"
 #include "lib/policy/policy.h"
 #include "lib/policy/secrets.h"
-#include "server/api/e2b/shared.h"
+#include "protocol/e2b/secrets.h"
+#include "server/api/e2b/secrets.h"
 #include "server/control/resources/secrets.h"
 
 #define EVERYTHING "0.0.0.0/0"
 #define HEADER_VALUE_LIMIT 2048
 
-static bool is_allowed_whole(const json_t *allowed, const struct range *denied)
+static bool is_allowed_whole(struct text_list allowed, const struct range *denied)
 {
     struct range range;
 
-    for (size_t i = 0; i < json_array_size(allowed); i++) {
-        if (range_parse(json_string_value(json_array_get(allowed, i)), &range) &&
-            range.prefix <= denied->prefix && range_contains(&range, &denied->first))
+    FOR_EACH (text, allowed) {
+        if (range_parse(*text, &range) && range.prefix <= denied->prefix &&
+            range_contains(&range, &denied->first))
             return true;
     }
     return false;
 }
 
-static int read_egress(struct input *network, bool is_open, json_t *egress, struct error *err)
+/* In E2B an allow beats any deny, so a deny that an allow covers is left out. */
+static int translate_egress(const struct e2b_egress *egress, struct arena *arena,
+                            struct network_policy *policy, struct error *err)
 {
-    json_t *allowed = input_array(network, "allowOut", 0, POLICY_DESTINATION_LIMIT);
-    json_t *denied = input_array(network, "denyOut", 0, POLICY_DESTINATION_LIMIT);
-    bool opens_all = false, has_names = false;
+    /* The stored policy has both lists, even if they are empty. */
+    struct policy_destination_list allow = {arena_alloc(arena, 0)}, deny = allow;
+    bool is_open = egress->has_internet, opens_all = false, has_names = false;
     struct error fault;
     struct range range;
 
-    for (size_t i = 0; i < json_array_size(allowed); i++) {
-        const char *text = json_string_value(json_array_get(allowed, i));
-        json_t *destination = NULL;
-
-        if (!text || policy_parse_destination(text, &destination, &fault) < 0)
+    FOR_EACH (text, egress->allowed) {
+        if (policy_parse_destination_typed(*text, arena, LIST_ADD(arena, &allow, {0}), &fault) < 0)
             return bad_value(err, "allowOut", "must list addresses, ranges and domains");
-        json_array_append_new(json_object_get(egress, "allow"), destination);
-        opens_all |= text_equal(text, EVERYTHING);
-        has_names |= !range_parse(text, &range);
+        opens_all |= text_equal(*text, EVERYTHING);
+        has_names |= !range_parse(*text, &range);
     }
-    for (size_t i = 0; i < json_array_size(denied); i++) {
-        const char *text = json_string_value(json_array_get(denied, i));
+    FOR_EACH (text, egress->denied) {
+        bool is_range = strchr(*text, '/') != NULL;
 
-        if (!text || !range_parse(text, &range))
+        if (!range_parse(*text, &range))
             return bad_value(err, "denyOut", "must list addresses and ranges");
-        is_open &= !text_equal(text, EVERYTHING);
-        if (!is_allowed_whole(allowed, &range))
-            json_array_append_new(json_object_get(egress, "deny"),
-                                  json_pack("{ss}", strchr(text, '/') ? "cidr" : "ip", text));
+        is_open &= !text_equal(*text, EVERYTHING);
+        if (!is_allowed_whole(egress->allowed, &range))
+            LIST_ADD(arena, &deny,
+                     {.ip = is_range ? NULL : *text, .cidr = is_range ? *text : NULL});
     }
     if (has_names && is_open)
         return bad_value(err, "allowOut", "has domains, so denyOut must have " EVERYTHING);
-    /* A denied range would also stop the allowed names that resolve into it. */
+    /* A closed policy needs no denies, and a denied range would stop the allowed names that resolve
+     * into it. */
     if (!is_open)
-        json_array_clear(json_object_get(egress, "deny"));
-    return json_object_set_new(egress, "default_action",
-                               json_string(is_open || opens_all ? "allow" : "deny"));
+        deny.count = 0;
+    policy->egress.default_action = is_open || opens_all ? "allow" : "deny";
+    policy->egress.allow = allow;
+    policy->egress.deny = deny;
+    return 0;
 }
 
-static int translate_quotes(const char *value, struct buffer *into, json_t *uses, struct error *err)
+/* Respells E2B's quotes of secrets as berth's, and adds each secret's name to uses. */
+static int translate_quotes(const char *value, struct buffer *into, struct arena *arena,
+                            struct text_list *uses, struct error *err)
 {
     for (const char *mark; (mark = strstr(value, "${e2b."));) {
         const char *name = mark + strlen(E2B_SECRET_MARK), *end = strchr(mark, '}');
@@ -68,95 +72,89 @@ static int translate_quotes(const char *value, struct buffer *into, json_t *uses
         if (!text_starts_with(mark, E2B_SECRET_MARK) || !end)
             return bad_value(err, "rules", "may only quote " E2B_SECRET_MARK "NAME}");
 
-        auto_free char *stored = e2b_secret_name(bytes_of(name, end - name));
+        const char *stored = e2b_secret_name(bytes_of(name, end - name), arena);
         buffer_printf(into, "%.*s" QUOTE_MARK "%s}", (int)(mark - value), value, stored);
-        json_array_append_new(uses, json_string(stored));
+        LIST_ADD(arena, uses, stored);
         value = end + 1;
     }
     buffer_printf(into, "%s", value);
     return 0;
 }
 
-static int bind_header(struct api_request *request, const char *host, const char *header,
-                       const char *value, json_t *bindings, struct error *err)
+/* A header's value is often a credential, so it is sealed unless it is too short to be a secret. */
+static int bind_header(struct api_request *request, const char *host, struct text_pair header,
+                       struct header_binding_list *bindings, struct error *err)
 {
-    auto_free char *name = text_format("HEADER_%s", uuid_short(uuid_new().text));
+    struct arena *arena = &request->arena;
     auto_buffer struct buffer translated = {0};
-    auto_json json_t *uses = json_array(), *sealed = NULL;
 
-    if (!value || strlen(value) > HEADER_VALUE_LIMIT)
+    if (!header.value || strlen(header.value) > HEADER_VALUE_LIMIT)
         return bad_value(err, "rules", "must give each header a string of up to %d bytes",
                          HEADER_VALUE_LIMIT);
-    if (strlen(value) < SECRET_VALUE_MIN)
-        return json_array_append_new(bindings,
-                                     json_pack("{ss ss}", "header_name", header, "value", value));
-    if (translate_quotes(value, &translated, uses, err) < 0)
+    if (strlen(header.value) < SECRET_VALUE_MIN) {
+        LIST_ADD(arena, bindings, {header.key, .value = header.value});
+        return 0;
+    }
+
+    struct rule_secret *sealed = ARENA_NEW(arena, struct rule_secret);
+    sealed->name = arena_format(arena, "HEADER_%s", uuid_short(uuid_new().text));
+    sealed->uses.items = arena_alloc(arena, 0);
+    if (translate_quotes(header.value, &translated, arena, &sealed->uses, err) < 0)
         return error_pass(err);
 
-    auto_json json_t *secret =
-        json_pack("{ss ss s[s]}", "name", name, "value", buffer_text(&translated), "hosts", host);
-    if (control_seal(request->control, &request->caller, secret, &sealed, err) < 0)
+    struct secret_spec secret = {buffer_text(&translated),
+                                 .description = {sealed->name, TEXT_LIST(host)}};
+    if (control_seal_typed(request->control, &request->caller, &secret, arena, &sealed->sealed,
+                           err) < 0)
         return error_pass(err);
-    json_object_update_new(sealed, json_pack("{ss sO}", "name", name, "uses", uses));
-    return json_array_append_new(bindings,
-                                 json_pack("{ss sO}", "header_name", header, "sealed", sealed));
+    LIST_ADD(arena, bindings, {header.key, .sealed = sealed});
+    return 0;
 }
 
-/* An exact host comes first, then the longest wildcard. */
+/* Rules are sorted by falling rank: exact hosts come first, and then the longest wildcard. */
 static size_t rank_of(const char *host)
 {
     return *host == '*' ? strlen(host) : SIZE_MAX;
 }
 
-static json_t *headers_at(const json_t *transforms, size_t index)
+/* room is how many more headers the policy may set. */
+static int add_rule(struct api_request *request, const struct e2b_host_rule *given,
+                    struct credential_rule_list *rules, size_t *room, struct error *err)
 {
-    return json_object_get(json_object_get(json_array_get(transforms, index), "transform"),
-                           "headers");
-}
+    static const char *methods[] = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"};
+    const char *host = given->host;
+    struct credential_rule rule = {host, .methods = {methods, COUNT_OF(methods)}};
 
-static json_t *read_transforms(struct input *network)
-{
-    json_t *by_host = input_object(network, "rules"), *listed;
-    const char *host;
-
-    if (json_object_size(by_host) > POLICY_BINDING_LIMIT)
-        input_reject(network, "rules", "may name at most %d hosts", POLICY_BINDING_LIMIT);
-    json_object_foreach (by_host, host, listed) {
-        if (!json_is_array(listed) || json_array_size(listed) > POLICY_BINDING_LIMIT)
-            input_reject(network, "rules", "must give each host a list of up to %d rules",
-                         POLICY_BINDING_LIMIT);
-        for (size_t i = 0; i < json_array_size(listed); i++) {
-            struct input rule = input_within(network, "rules", json_array_get(listed, i));
-            struct input transform =
-                input_within(&rule, "transform", input_object(&rule, "transform"));
-
-            (void)input_object(&transform, "headers");
-        }
+    FOR_EACH (header, given->headers) {
+        if (!(*room)--)
+            return bad_value(err, "rules", "may set at most %d headers", POLICY_BINDING_LIMIT);
+        if (bind_header(request, host, *header, &rule.bindings, err) < 0)
+            return error_pass(err);
     }
-    return by_host;
-}
+    if (!rule.bindings.count)
+        return 0;
+    if (*host == '*')
+        rule.destination.wildcard_host = host;
+    else
+        rule.destination.exact_host = host;
 
-static const json_t *bindings_of(const json_t *rules, const char *host)
-{
-    for (size_t i = 0; i < json_array_size(rules); i++) {
-        if (text_equal(json_get_text(json_array_get(rules, i), "rule_id", NULL), host))
-            return json_object_get(json_array_get(rules, i), "credential_header_bindings");
-    }
-    return NULL;
+    struct credential_rule *place = LIST_ADD(&request->arena, rules, rule);
+    for (; place > rules->items && rank_of(place[-1].rule_id) < rank_of(host); place--)
+        *place = place[-1];
+    *place = rule;
+    return 0;
 }
 
 /* The first header that wide sets and narrow does not, or NULL. */
-static const char *find_extra_header(const json_t *wide, const json_t *narrow)
+static const char *find_extra_header(struct text_map wide, struct text_map narrow)
 {
-    for (size_t i = 0; i < json_array_size(wide); i++) {
-        const char *header = json_get_text(json_array_get(wide, i), "header_name", "");
-        size_t j = 0;
+    FOR_EACH (header, wide) {
+        bool is_shared = false;
 
-        while (j < json_array_size(narrow) &&
-               strcasecmp(json_get_text(json_array_get(narrow, j), "header_name", ""), header) != 0)
-            j++;
-        if (j == json_array_size(narrow))
-            return header;
+        FOR_EACH (other, narrow)
+            is_shared |= strcasecmp(other->key, header->key) == 0;
+        if (!is_shared)
+            return header->key;
     }
     return NULL;
 }
@@ -169,105 +167,74 @@ static bool is_beneath(const char *host, const char *wildcard)
 
 /* In E2B only the narrowest rule applies. In a policy it is the narrowest for each header, which
  * would send a wildcard's credential to a host that was meant to go without. */
-static int refuse_merging(json_t *by_host, const json_t *rules, struct error *err)
+static int refuse_merging(const struct e2b_egress *egress, struct error *err)
 {
-    const char *wide, *narrow;
-    json_t *listed;
-
-    json_object_foreach (by_host, wide, listed) {
-        json_object_foreach (by_host, narrow, listed) {
-            const char *header =
-                is_beneath(narrow, wide)
-                    ? find_extra_header(bindings_of(rules, wide), bindings_of(rules, narrow))
-                    : NULL;
+    FOR_EACH (wide, egress->rules) {
+        FOR_EACH (narrow, egress->rules) {
+            const char *header = is_beneath(narrow->host, wide->host)
+                                     ? find_extra_header(wide->headers, narrow->headers)
+                                     : NULL;
 
             if (header)
                 return bad_value(err, "rules",
                                  "would send the header %.128s of %.128s to %.128s too; set it "
                                  "there as well, or name each host in place of the wildcard",
-                                 header, wide, narrow);
+                                 header, wide->host, narrow->host);
         }
     }
     return 0;
 }
 
-static int add_rule(struct api_request *request, const char *host, const json_t *transforms,
-                    json_t *rules, size_t *room, struct error *err)
+int e2b_compile_network(struct api_request *request, const struct e2b_egress *egress,
+                        struct opaque *ret_policy, struct rule_list *ret_rules, struct error *err)
 {
-    auto_json json_t *bindings = json_array();
-    const char *header;
-    json_t *value;
-    size_t place = 0;
-
-    for (size_t i = 0; i < json_array_size(transforms); i++) {
-        json_object_foreach (headers_at(transforms, i), header, value) {
-            if (!(*room)--)
-                return bad_value(err, "rules", "may set at most %d headers", POLICY_BINDING_LIMIT);
-            if (bind_header(request, host, header, json_string_value(value), bindings, err) < 0)
-                return error_pass(err);
-        }
-    }
-    while (place < json_array_size(rules) &&
-           rank_of(json_get_text(json_array_get(rules, place), "rule_id", "")) >= rank_of(host))
-        place++;
-    if (json_array_size(bindings))
-        json_array_insert_new(rules, place,
-                              json_pack("{ss s{ss} sO s[sssssss]}", "rule_id", host, "destination",
-                                        *host == '*' ? "wildcard_host" : "exact_host", host,
-                                        "credential_header_bindings", bindings,
-                                        "supported_http_methods", "GET", "HEAD", "POST", "PUT",
-                                        "PATCH", "DELETE", "OPTIONS"));
-    return 0;
-}
-
-int e2b_read_network(struct api_request *request, struct input *network, bool has_internet,
-                     json_t **ret_policy, json_t **ret_rules, struct error *err)
-{
-    auto_json json_t *policy = json_pack("{ss s{s[] s[]} s{sb}}", "version", "v1", "egress",
-                                         "allow", "deny", "limits", "quiet_refusals", true);
-    auto_json json_t *rules = json_array();
-    json_t *transforms = read_transforms(network), *listed;
+    struct network_policy policy = {
+        .version = "v1", .limits.quiet_refusals = some_flag(true), .has_limits = true};
     size_t room = POLICY_BINDING_LIMIT;
     struct error fault;
-    const char *host;
 
-    if (input_result(network) < 0 ||
-        read_egress(network, has_internet, json_object_get(policy, "egress"), err) < 0 ||
-        input_result(network) < 0)
+    if (translate_egress(egress, &request->arena, &policy, err) < 0)
         return error_pass(err);
-    json_object_foreach (transforms, host, listed) {
-        if (add_rule(request, host, listed, rules, &room, err) < 0)
+    FOR_EACH (rule, egress->rules) {
+        if (add_rule(request, rule, &policy.credential_rules, &room, err) < 0)
             return error_pass(err);
     }
-    if (refuse_merging(transforms, rules, err) < 0)
+    if (refuse_merging(egress, err) < 0)
         return error_pass(err);
-    if (json_array_size(rules))
-        json_object_update_new(policy, json_pack("{ss sO}", "tls_interception", "on",
-                                                 "network_credential_rules", rules));
-    if (policy_compile(policy, ret_rules, &fault) < 0)
+    if (policy.credential_rules.count)
+        policy.tls_interception = "on";
+    if (policy_compile_typed(&policy, &request->arena, ret_rules, &fault) < 0)
         return bad_value(err, "network", "is of no use: %s", fault.text);
-    *ret_policy = take_pointer(policy);
+    *ret_policy = e2b_policy_text(&policy, &request->arena);
     return 0;
 }
 
-static json_t *view_destinations(const json_t *list)
+/* E2B has no word for a profile, so one is left out. */
+static struct text_list view_destinations(struct policy_destination_list list, struct arena *arena)
 {
-    static const char *const kinds[] = {"ip", "cidr", "domain", "wildcard_domain"};
-    json_t *texts = json_array();
+    struct text_list texts = {0};
 
-    for (size_t i = 0; i < json_array_size(list) * COUNT_OF(kinds); i++)
-        (void)json_array_append(texts, json_object_get(json_array_get(list, i / COUNT_OF(kinds)),
-                                                       kinds[i % COUNT_OF(kinds)]));
+    FOR_EACH (to, list) {
+        const char *const spellings[] = {to->ip, to->cidr, to->domain, to->wildcard_domain};
+
+        for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+            if (spellings[i])
+                LIST_ADD(arena, &texts, spellings[i]);
+        }
+    }
     return texts;
 }
 
-json_t *e2b_view_network(const json_t *policy)
+bool e2b_view_egress(struct opaque stored, struct arena *arena, struct e2b_network_view *view)
 {
-    const json_t *egress = json_object_get(policy, "egress");
-    json_t *denied = view_destinations(json_object_get(egress, "deny"));
+    const struct network_policy *policy = network_policy_of(stored, arena);
+    bool is_open = policy && text_equal(policy->egress.default_action, "allow");
 
-    if (!text_equal(json_get_text(egress, "default_action", NULL), "allow"))
-        json_array_append_new(denied, json_string(EVERYTHING));
-    return json_pack("{so so}", "allowOut", view_destinations(json_object_get(egress, "allow")),
-                     "denyOut", denied);
+    if (policy) {
+        view->allowed = view_destinations(policy->egress.allow, arena);
+        view->denied = view_destinations(policy->egress.deny, arena);
+    }
+    if (!is_open)
+        LIST_ADD(arena, &view->denied, EVERYTHING);
+    return is_open;
 }

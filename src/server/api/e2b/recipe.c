@@ -1,17 +1,17 @@
-/* From the steps of an E2B build to a Dockerfile. */
-#include "lib/image/catalog.h"
-#include "server/api/e2b/shared.h"
+#include "server/api/e2b/recipe.h"
+
+#include "protocol/api/body.h"
+#include "server/api/e2b/templates.h"
 
 /* E2B gives every image an account "user" that may use sudo. */
 #define ADD_ACCOUNT                                                                                \
     "id user >/dev/null 2>&1 || useradd -m -s /bin/bash user || adduser -D user;"                  \
     " mkdir -p /etc/sudoers.d && echo 'user ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/user"
 
-static const char *argument(const json_t *step, size_t index)
+/* "" for one that is missing. */
+static const char *argument(const struct e2b_step *step, size_t index)
 {
-    const char *text = json_string_value(json_array_get(json_object_get(step, "args"), index));
-
-    return text ? text : "";
+    return index < step->args.count ? step->args.items[index] : "";
 }
 
 /* Puts a backslash before each of the special characters. The caller frees it. */
@@ -32,46 +32,46 @@ static void add_quoted(struct buffer *into, const char *before, const char *text
     buffer_printf(into, "%s\"%s\"", before, inner);
 }
 
-static void add_list(struct buffer *into, json_t *list)
+static void add_list(struct buffer *into, struct text_list list)
 {
     buffer_printf(into, " ");
-    json_append_to(into, list);
-    json_decref(list);
+    text_list_encode(&list, into);
 }
 
 static void add_user(struct buffer *into, const char *user)
 {
-    /* Spelled as a number, root is not taken for the lack of a choice. */
+    /* In a template whose user is "root", E2B's commands run as "user", as if none were chosen. So
+     * a choice of root is spelled as its number. */
     add_quoted(into, "\nUSER ", text_equal(user, "root") ? "0" : user, "\\\"$");
 }
 
-static void add_run(struct buffer *into, const json_t *step, const char *user)
+static void add_run(struct buffer *into, const struct e2b_step *step, const char *user)
 {
     if (*argument(step, 1))
         add_user(into, argument(step, 1));
     buffer_printf(into, "\nRUN");
-    add_list(into, json_pack("[sss]", "/bin/bash", "-c", argument(step, 0)));
+    add_list(into, TEXT_LIST("/bin/bash", "-c", argument(step, 0)));
     if (*argument(step, 1))
         add_user(into, user);
 }
 
-static void add_copy(struct buffer *into, const json_t *step, const char *user)
+static void add_copy(struct buffer *into, const struct e2b_step *step, const char *user)
 {
-    auto_free char *path =
-        text_format("%s/%s", json_get_text(step, "filesHash", ""), argument(step, 0));
+    auto_free char *path = text_format("%s/%s", step->files_hash, argument(step, 0));
     auto_free char *source = escaped(path, "\\\"'$"),
                    *destination = escaped(argument(step, 1), "\\\"'$");
 
     add_quoted(into, "\nCOPY --chown=", *argument(step, 2) ? argument(step, 2) : user, "\\\"$");
     if (*argument(step, 3))
         add_quoted(into, " --chmod=", argument(step, 3), "\\\"$");
-    add_list(into, json_pack("[ss]", source, destination));
+    add_list(into, TEXT_LIST(source, destination));
 }
 
-static int add_step(struct buffer *into, const json_t *step, const char **user, struct error *err)
+static int add_step(struct buffer *into, const struct e2b_step *step, const char **user,
+                    struct error *err)
 {
-    const char *type = json_get_text(step, "type", "");
-    size_t count = json_array_size(json_object_get(step, "args"));
+    const char *type = step->type;
+    size_t count = step->args.count;
 
     for (size_t i = text_equal(type, "RUN"); i < count; i++) {
         if (strpbrk(argument(step, i), "\r\n"))
@@ -96,24 +96,23 @@ static int add_step(struct buffer *into, const json_t *step, const char **user, 
     return 0;
 }
 
-int e2b_write_dockerfile(const json_t *body, struct buffer *into, struct error *err)
+int e2b_write_dockerfile(const struct e2b_recipe *recipe, struct buffer *into, struct error *err)
 {
-    const char *template = json_get_text(body, "fromTemplate", NULL), *user = "user";
-    const char *image = json_get_text(body, "fromImage", "e2bdev/base");
-    auto_free char *from =
-        template ? e2b_template_reference(template)
-                 : text_copy(text_starts_with(image, "e2bdev/base") ? DEFAULT_TEMPLATE : image);
-    const json_t *steps = json_object_get(body, "steps");
+    auto_arena struct arena arena = {0};
+    const char *template = recipe->from_template, *image = recipe->from_image, *user = "user";
+    const char *from = template ? e2b_template_reference(template, &arena)
+                       : !image || text_starts_with(image, "e2bdev/base") ? DEFAULT_TEMPLATE
+                                                                          : image;
 
-    if (template && json_get_text(body, "fromImage", NULL))
+    if (template && image)
         return bad_value(err, "fromImage", "does not go with fromTemplate; give one of them");
     if (!*from || from[strspn(from, LETTERS_AND_DIGITS "._-/:@[]")])
         return bad_value(err, "fromImage", "must name an image or a template");
     buffer_printf(into, "FROM %s\nUSER root\nRUN " ADD_ACCOUNT "\nUSER user", from);
     if (!template)
         buffer_printf(into, "\nWORKDIR /home/user");
-    for (size_t i = 0; i < json_array_size(steps); i++) {
-        if (add_step(into, json_array_get(steps, i), &user, err) < 0)
+    FOR_EACH (step, recipe->steps) {
+        if (add_step(into, step, &user, err) < 0)
             return error_pass(err);
     }
     return 0;

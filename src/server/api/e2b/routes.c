@@ -1,15 +1,26 @@
-#include "lib/base/log.h"
-#include "protocol/reasons.h"
+/* The routes of E2B's REST API. */
+#include "server/api/e2b/builds.h"
+#include "server/api/e2b/dialect.h"
+#include "server/api/e2b/logs.h"
 #include "server/api/e2b/options.h"
-#include "server/api/e2b/shared.h"
-#include "server/api/native/errors.h"
-#include "server/api/query.h"
-#include "server/control/resources/builds.h"
+#include "server/api/e2b/sandboxes.h"
+#include "server/api/e2b/secrets.h"
+#include "server/api/e2b/snapshots.h"
+#include "server/api/e2b/templates.h"
+#include "server/api/e2b/views.h"
+#include "server/api/e2b/volume_content.h"
+#include "server/api/e2b/volumes.h"
 
 #define BODY_LIMIT (2 * MIB)
 #define SANDBOX "/sandboxes/{sandboxID}"
 #define TEMPLATE "/templates/{templateID}"
 #define CONTENT "/volumecontent/{volumeID}"
+
+/* The flags of a route. */
+enum e2b_needs {
+    JSON_BODY = 1,
+    OPTIONAL_KEY = 2, /* its handler honours an Idempotency-Key */
+};
 
 static const struct route routes[] = {
     {"POST", "/sandboxes", e2b_create, JSON_BODY | OPTIONAL_KEY, .variant = 15},
@@ -63,82 +74,6 @@ static const struct route routes[] = {
     {NULL},
 };
 
-int e2b_status(const struct error *failure)
-{
-    int status = native_classify(failure).status;
-
-    /* The SDKs repeat a 503 by themselves, even of a create. */
-    return error_is(failure, REASON_NO_CAPACITY)                             ? 429
-           : error_is(failure, REASON_TEMPLATE_RELEASE_NOT_FOUND)            ? 404
-           : error_is(failure, REASON_GUEST_PATH) && failure->code == ENOSPC ? 507
-           : status == 412 || status == 415 || status == 422                 ? 400
-                                                                             : status;
-}
-
-void e2b_report(struct api_request *request, const struct error *failure)
-{
-    int status = e2b_status(failure);
-
-    if (status == 500)
-        log_error("%s", failure->text);
-    (void)reply_json(request, status,
-                     json_pack("{si so}", "code", status, "message",
-                               json_from_bytes(bytes_of_text(failure->text))));
-}
-
-int e2b_no_content(struct api_request *request)
-{
-    http_reply(request->http, 204, NULL, bytes_of(NULL, 0));
-    return 0;
-}
-
-const struct idempotency *e2b_idempotency(const struct api_request *request)
-{
-    return request->idempotency.key ? &request->idempotency : NULL;
-}
-
-int e2b_reply_once(struct api_request *request, int status, once_action action, struct error *err)
-{
-    json_t *result = NULL;
-
-    if (control_once(request->control, &request->caller, e2b_idempotency(request), action, request,
-                     &result, err) < 0)
-        return error_pass(err);
-    return reply_json(request, status, result);
-}
-
-char *e2b_parameter(const struct api_request *request, size_t index)
-{
-    char *text = bytes_to_text(request->parameters[index]);
-
-    for (char *at = text; (at = strcasestr(at, "%2F"));) {
-        *at++ = '/';
-        memmove(at, at + 2, strlen(at + 2) + 1);
-    }
-    return text;
-}
-
-int e2b_require_success(const struct operation_record *operation, struct error *err)
-{
-    if (operation->state == OPERATION_SUCCEEDED)
-        return 0;
-    if (!operation_has_ended(operation))
-        return error_refuse(err, EAGAIN, REASON_REQUEST_TIMEOUT, "it is still in progress");
-    *err = operation->failure;
-    return error_pass(err);
-}
-
-int e2b_page_limit(const struct api_request *request, size_t *ret, struct error *err)
-{
-    const char *text = http_query(&request->http->target, "limit");
-    int64_t limit = E2B_PAGE_LIMIT;
-
-    if (text && !text_to_integer(text, 1, INT64_MAX, &limit))
-        return bad_value(err, "limit", "must be 1 or more");
-    *ret = min_size(limit, E2B_PAGE_LIMIT);
-    return 0;
-}
-
 static int find_token(struct api_request *request, struct buffer *storage, const char **ret,
                       struct error *err)
 {
@@ -150,20 +85,8 @@ static int find_token(struct api_request *request, struct buffer *storage, const
 
 static int check_derived(struct api_request *request, struct error *err)
 {
-    auto_free char *id = e2b_parameter(request, 0);
-    struct caller *caller = &request->caller;
-    auto_json json_t *build = NULL;
-
-    if (request->route->handle == e2b_volume_content)
-        return e2b_check_volume_token(request, err);
-    /* The SDKs upload with no header of theirs. */
-    if (control_open_derived_token(request->control, "upload", id,
-                                   http_query(&request->http->target, "signature"),
-                                   &caller->credential, err) < 0 ||
-        control_find_build(request->control, NULL, id, NULL, &build, err) < 0)
-        return error_pass(err);
-    text_set(caller->project, sizeof(caller->project), json_get_text(build, "project", ""));
-    return 0;
+    return request->route->handle == e2b_volume_content ? e2b_check_volume_token(request, err)
+                                                        : e2b_check_upload_token(request, err);
 }
 
 static int prepare(struct api_request *request, struct error *err)
@@ -180,7 +103,7 @@ static int prepare(struct api_request *request, struct error *err)
         request_take_optional_key(request, http_field(request->http->head, "Idempotency-Key"),
                                   err) < 0)
         return error_pass(err);
-    return e2b_check_options(request->route, &request->http->target, request->body, err);
+    return e2b_check_options(request->route, &request->http->target, request->body_typed, err);
 }
 
 const struct dialect e2b_dialect = {

@@ -1,21 +1,20 @@
-/* E2B's secrets have no hosts: only a network rule that quotes one sends it anywhere. What else
- * E2B says of one is kept in its description, under "e2b". */
+#include "server/api/e2b/secrets.h"
+
 #include <ctype.h>
 
-#include "lib/image/catalog.h"
 #include "lib/policy/secrets.h"
-#include "protocol/reasons.h"
-#include "server/api/e2b/shared.h"
-#include "server/api/native/views.h"
+#include "protocol/e2b/secrets.h"
 #include "server/api/query.h"
 #include "server/control/resources/secrets.h"
 
-#define NAME_LIMIT 128
+#define READABLE_LIMIT (E2B_SECRET_NAME_LIMIT / 2)
 
-char *e2b_secret_name(struct bytes name)
+/* A name that had to be changed or cut gets a part of its digest, so that two stay apart. */
+const char *e2b_secret_name(struct bytes name, struct arena *arena)
 {
-    char *stored = text_format("E2B_%.*s", (int)min_size(name.len, NAME_LIMIT / 2), name.ptr);
-    bool is_changed = name.len > NAME_LIMIT / 2;
+    char *stored =
+        arena_format(arena, "E2B_%.*s", (int)min_size(name.len, READABLE_LIMIT), name.ptr);
+    bool is_changed = name.len > READABLE_LIMIT;
     char digest[DIGEST_SIZE];
 
     for (char *at = stored; *at; at++) {
@@ -25,137 +24,135 @@ char *e2b_secret_name(struct bytes name)
     if (!is_changed)
         return stored;
     digest_of(name, digest);
-
-    auto_free char *readable = stored;
-    return text_format("%s_%.16s", readable, digest);
+    return arena_format(arena, "%s_%.16s", stored, digest);
 }
 
-static json_t *view_secret(const json_t *description)
+static struct e2b_secret_view view_secret(const struct secret_description *secret,
+                                          struct arena *arena)
 {
-    const json_t *own = json_object_get(description, "e2b");
+    const struct secret_e2b_details *own = secret->e2b;
 
-    return json_pack("{sO ss++ sO sO sO so so}", "secretID", json_object_get(description, "name"),
-                     "placeholder", E2B_SECRET_MARK, json_get_text(own, "name", ""), "}", "name",
-                     json_object_get(own, "name"), "currentVersion",
-                     json_object_get(own, "version"), "metadata", json_object_get(own, "metadata"),
-                     "createdAt", view_time(json_get_integer(own, "created_at_ms", 0)), "updatedAt",
-                     view_time(json_get_integer(description, "updated_at_ms", 0)));
+    return (struct e2b_secret_view){.secret_id = secret->name,
+                                    .placeholder =
+                                        arena_format(arena, E2B_SECRET_MARK "%s}", own->name),
+                                    .name = own->name,
+                                    .version = own->version,
+                                    .metadata = own->metadata,
+                                    .created_at_ms = own->created_at_ms,
+                                    .updated_at_ms = secret->updated_at_ms};
 }
 
-/* By its name or its id. */
-static int find_secret(struct api_request *request, const char *reference, json_t **ret,
-                       struct error *err)
+/* reference is a name or an id. NULL after a failure, which is ENOENT if there is no such secret.
+ */
+static const struct secret_description *find_secret(struct api_request *request,
+                                                    const char *reference, struct error *err)
 {
-    auto_json json_t *all = NULL;
-    json_t *description;
-    size_t index;
+    struct secret_description_list all = {0};
 
-    if (control_list_secrets(request->control, &request->caller, "", &all, err) < 0)
-        return error_pass(err);
-    json_array_foreach (all, index, description) {
-        const char *name = json_get_text(json_object_get(description, "e2b"), "name", NULL);
-
-        if (name && (text_equal(name, reference) ||
-                     text_equal(json_get_text(description, "name", NULL), reference))) {
-            *ret = json_incref(description);
-            return 0;
-        }
+    if (control_list_secrets_typed(request->control, &request->caller, "", &request->arena, &all,
+                                   err) < 0)
+        return NULL;
+    FOR_EACH (secret, all) {
+        if (secret->e2b &&
+            (text_equal(secret->e2b->name, reference) || text_equal(secret->name, reference)))
+            return secret;
     }
-    return error_refuse(err, ENOENT, REASON_SECRET_NOT_FOUND, "there is no such secret");
+    (void)error_refuse(err, ENOENT, REASON_SECRET_NOT_FOUND, "there is no such secret");
+    return NULL;
 }
 
-static int put_secret(void *context, json_t **ret, struct error *err)
+static int put_secret(struct api_request *request, void *result, struct error *err)
 {
-    struct api_request *request = context;
-    struct input input = input_of(request->body, err);
+    struct arena *arena = &request->arena;
     bool updates = request->route->variant;
-    const char *value = input_text(&input, "value", 0, SIZE_MAX);
-    const char *given = input_text(&input, "name", 1, NAME_LIMIT);
-    json_t *metadata = input_metadata(&input);
-    auto_free char *reference = updates ? e2b_parameter(request, 0) : text_copy(given ? given : "");
-    auto_json json_t *earlier = NULL, *made = NULL;
+    struct e2b_secret_body body = {0};
 
-    input_require(&input, "value");
-    if (!updates)
-        input_require(&input, "name");
-    if (input_result(&input) < 0 ||
-        (find_secret(request, reference, &earlier, err) < 0 && (updates || err->code != ENOENT)))
+    if (request_decode(request, e2b_secret_body_target(&body), err) < 0)
+        return error_pass(err);
+    if (!updates && !body.name)
+        return wrong_shape(err, "name", "given");
+
+    const struct secret_description *earlier =
+        find_secret(request, updates ? e2b_parameter(request, 0) : body.name, err);
+    if (!earlier && (updates || err->code != ENOENT))
         return error_pass(err);
     if (earlier && !updates)
         return error_refuse(err, EEXIST, REASON_NAME_TAKEN,
                             "there is a secret of that name already");
 
-    json_t *own = earlier ? json_copy(json_object_get(earlier, "e2b"))
-                          : json_pack("{ss s{} sI}", "name", given, "metadata", "created_at_ms",
-                                      (json_int_t)clock_wall_ms());
-    (void)json_object_set(own, "metadata", metadata);
-    json_object_set_new(own, "version", json_integer(json_get_integer(own, "version", 0) + 1));
+    struct secret_e2b_details own = {body.name, {"{}"}, .created_at_ms = clock_wall_ms()};
+    if (earlier)
+        own = *earlier->e2b;
+    if (body.metadata.json)
+        own.metadata = body.metadata;
+    own.version++;
 
-    auto_free char *name = e2b_secret_name(bytes_of_text(json_get_text(own, "name", "")));
-    auto_json json_t *secret = json_pack("{ss ss s[s] so}", "name", name, "value", value, "hosts",
-                                         QUOTABLE_HOST, "e2b", own);
-    if (control_put_secret(request->control, &request->caller, "", secret, &made, err) < 0)
+    struct secret_spec secret = {body.value,
+                                 .description = {e2b_secret_name(bytes_of_text(own.name), arena),
+                                                 TEXT_LIST(QUOTABLE_HOST), .e2b = &own}};
+    struct secret_description made = {0};
+    if (control_put_secret_typed(request->control, &request->caller, "", &secret, arena, &made,
+                                 err) < 0)
         return error_pass(err);
-    *ret = view_secret(made);
+    *(struct e2b_secret_view *)result = view_secret(&made, arena);
     return 0;
 }
 
 int e2b_put_secret(struct api_request *request, struct error *err)
 {
-    return e2b_reply_once(request, request->route->variant ? 200 : 201, put_secret, err);
+    struct e2b_secret_view view = {0};
+
+    return e2b_reply_once(request, request->route->variant ? 200 : 201, put_secret,
+                          e2b_secret_view_target(&view), err);
 }
 
 int e2b_get_secret(struct api_request *request, struct error *err)
 {
-    auto_free char *reference = e2b_parameter(request, 0);
-    auto_json json_t *found = NULL;
     bool has_placeholder = true;
 
-    if (query_flag(&request->http->target, "includePlaceholder", &has_placeholder, err) < 0 ||
-        find_secret(request, reference, &found, err) < 0)
+    if (query_flag(&request->http->target, "includePlaceholder", &has_placeholder, err) < 0)
         return error_pass(err);
 
-    json_t *view = view_secret(found);
+    const struct secret_description *found = find_secret(request, e2b_parameter(request, 0), err);
+    if (!found)
+        return error_pass(err);
+
+    struct e2b_secret_view view = view_secret(found, &request->arena);
     if (!has_placeholder)
-        (void)json_object_del(view, "placeholder");
-    return reply_json(request, 200, view);
+        view.placeholder = NULL;
+    return reply_message(request, 200, e2b_secret_view_message(&view));
 }
 
 int e2b_list_secrets(struct api_request *request, struct error *err)
 {
     const char *after = http_query(&request->http->target, "nextToken"), *last = NULL;
-    auto_json json_t *all = NULL;
+    struct arena *arena = &request->arena;
+    struct secret_description_list all = {0};
+    struct e2b_secret_list views = {0};
     size_t limit = 0;
 
     if (e2b_page_limit(request, &limit, err) < 0 ||
-        control_list_secrets(request->control, &request->caller, "", &all, err) < 0)
+        control_list_secrets_typed(request->control, &request->caller, "", arena, &all, err) < 0)
         return error_pass(err);
-
-    json_t *views = json_array();
-    for (size_t i = 0; i < json_array_size(all); i++) {
-        const json_t *description = json_array_get(all, i);
-        const char *name = json_get_text(description, "name", "");
-
-        if (!json_object_get(description, "e2b") || (after && strcmp(name, after) <= 0))
+    FOR_EACH (secret, all) {
+        if (!secret->e2b || (after && strcmp(secret->name, after) <= 0))
             continue;
-        if (last && json_array_size(views) == limit) {
+        if (last && views.count == limit) {
             http_add_field(request->http, "X-Next-Token", last);
             break;
         }
-        json_array_append_new(views, view_secret(description));
-        last = name;
+        LIST_ADD(arena, &views, view_secret(secret, arena));
+        last = secret->name;
     }
-    return reply_json(request, 200, views);
+    return reply_message(request, 200, e2b_secret_list_message(&views));
 }
 
 int e2b_delete_secret(struct api_request *request, struct error *err)
 {
-    auto_free char *reference = e2b_parameter(request, 0);
-    auto_json json_t *found = NULL;
+    const struct secret_description *found = find_secret(request, e2b_parameter(request, 0), err);
 
-    if (find_secret(request, reference, &found, err) < 0 ||
-        control_delete_secret(request->control, &request->caller, "",
-                              json_get_text(found, "name", ""), err) < 0)
+    if (!found ||
+        control_delete_secret(request->control, &request->caller, "", found->name, err) < 0)
         return error_pass(err);
     return e2b_no_content(request);
 }

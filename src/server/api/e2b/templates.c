@@ -1,135 +1,126 @@
-/* Templates and their tags. A template's id is its name, and E2B's tag "default" is "latest". */
-#include "lib/image/catalog.h"
-#include "protocol/reasons.h"
-#include "server/api/e2b/shared.h"
-#include "server/api/jobs.h"
-#include "server/api/native/views.h"
-#include "server/control/resources/snapshots.h"
+#include "server/api/e2b/templates.h"
 
-#define E2B_DEFAULT_TAG "default"
-#define TAG_LIMIT 64
+#include "protocol/e2b/sandbox_views.h"
+#include "protocol/e2b/templates.h"
+#include "server/api/e2b/snapshots.h"
+#include "server/api/jobs.h"
+#include "server/builder/publish.h"
+#include "server/control/resources/snapshots.h"
 
 static const char *own_tag(const char *tag)
 {
     return text_equal(tag, E2B_DEFAULT_TAG) ? DEFAULT_TAG : tag;
 }
 
-char *e2b_template_reference(const char *text)
+char *e2b_template_reference(const char *text, struct arena *arena)
 {
-    /* What stands before a slash is a team's name. */
     const char *name = strrchr(text, '/') ? strrchr(text, '/') + 1 : text,
                *colon = strchr(name, ':');
 
-    return colon ? text_format("%.*s:%s", (int)(colon - name), name, own_tag(colon + 1))
-                 : text_copy(name);
+    return colon ? arena_format(arena, "%.*s:%s", (int)(colon - name), name, own_tag(colon + 1))
+                 : arena_format(arena, "%s", name);
 }
 
 /* The SDKs want a UUID, so the digest's first digits are spelled as one. */
-static json_t *build_id(const json_t *template)
+static struct uuid build_id(const struct template *template)
 {
-    auto_free char *digits =
-        text_format("%.32s", strchrnul(json_get_text(template, "digest", ":"), ':') + 1);
+    const char *colon = strchr(template->digest, ':');
+    auto_free char *digits = text_format("%.32s", colon ? colon + 1 : "");
     struct uuid id = {0};
 
     (void)uuid_parse_plain(digits, &id);
-    return json_string(id.text);
+    return id;
 }
 
 int e2b_list_templates(struct api_request *request, struct error *err)
 {
     const struct config *config = request->server->options->config;
-    auto_json json_t *templates = NULL;
+    struct sandbox_size usual = {config->cpus, config->memory_mib, config->disk_mib};
+    struct template_list templates = {0};
+    struct e2b_template_list views = {0};
     const char *last = NULL;
-    json_t *template;
-    size_t index;
 
-    if (control_list_templates(request->control, &request->caller, &templates, err) < 0)
+    if (control_list_templates_typed(request->control, &request->caller, &request->arena,
+                                     &templates, err) < 0)
         return error_pass(err);
+    /* A name's first release stands for all. */
+    FOR_EACH (template, templates) {
+        struct sandbox_size size = sandbox_size_or(template->resources, usual);
 
-    json_t *views = json_array();
-    json_array_foreach (templates, index, template) {
-        const char *name = json_get_text(template, "name", "");
-        const json_t *size = json_object_get(template, "resources");
-        auto_json json_t *built = view_time(json_get_integer(template, "created_at_ms", 0));
-
-        if (!text_equal(name, last))
-            json_array_append_new(
-                views,
-                json_pack("{ss so sI sI sI sb s[s] s[s] sO sO sn sn si si ss ss}", "templateID",
-                          name, "buildID", build_id(template), "cpuCount",
-                          (json_int_t)json_get_integer(size, "vcpus", config->cpus), "memoryMB",
-                          (json_int_t)json_get_integer(size, "memory_mib", config->memory_mib),
-                          "diskSizeMB",
-                          (json_int_t)json_get_integer(size, "disk_mib", config->disk_mib),
-                          "public", false, "aliases", name, "names", name, "createdAt", built,
-                          "updatedAt", built, "createdBy", "lastSpawnedAt", "spawnCount", 0,
-                          "buildCount", 1, "envdVersion", ENVD_VERSION, "buildStatus", "ready"));
-        last = name;
+        if (text_equal(template->name, last))
+            continue;
+        last = template->name;
+        LIST_ADD(&request->arena, &views,
+                 {.template_id = template->name,
+                  .build_id = build_id(template),
+                  .vcpus = size.vcpus,
+                  .memory_mib = size.memory_mib,
+                  .disk_mib = size.disk_mib,
+                  .aliases = {&template->name, 1},
+                  .names = {&template->name, 1},
+                  .created_at_ms = template->created_at_ms,
+                  .updated_at_ms = template->created_at_ms,
+                  .build_count = 1,
+                  .envd_version = ENVD_VERSION,
+                  .build_status = "ready"});
     }
-    return reply_json(request, 200, views);
+    return reply_message(request, 200, e2b_template_list_message(&views));
 }
 
-/* The releases of the template that the path names. */
-static int find_releases(struct api_request *request, json_t **ret, struct error *err)
+/* Adds the releases of the template that the path names, and gives its name. NULL after a failure.
+ */
+static const char *find_releases(struct api_request *request, struct template_list *into,
+                                 struct error *err)
 {
-    auto_free char *given = e2b_parameter(request, 0), *name = e2b_template_reference(given);
-    auto_json json_t *templates = NULL;
+    char *name = e2b_template_reference(e2b_parameter(request, 0), &request->arena);
+    struct template_list all = {0};
 
-    if (control_list_templates(request->control, &request->caller, &templates, err) < 0)
-        return error_pass(err);
+    if (control_list_templates_typed(request->control, &request->caller, &request->arena, &all,
+                                     err) < 0)
+        return NULL;
     name[strcspn(name, ":")] = '\0';
-    for (size_t i = json_array_size(templates); i--;) {
-        if (!text_equal(json_get_text(json_array_get(templates, i), "name", NULL), name))
-            json_array_remove(templates, i);
+    FOR_EACH (template, all) {
+        if (text_equal(template->name, name))
+            LIST_ADD(&request->arena, into, *template);
     }
-    if (!json_array_size(templates))
-        return error_refuse(err, ENOENT, REASON_TEMPLATE_NOT_FOUND, "there is no template %.128s",
-                            name);
-    *ret = take_pointer(templates);
-    return 0;
+    if (into->count)
+        return name;
+    (void)error_refuse(err, ENOENT, REASON_TEMPLATE_NOT_FOUND, "there is no template %.128s", name);
+    return NULL;
 }
 
 int e2b_find_alias(struct api_request *request, struct error *err)
 {
-    auto_json json_t *releases = NULL;
+    struct template_list releases = {0};
+    struct e2b_alias_view view = {find_releases(request, &releases, err)};
 
-    if (find_releases(request, &releases, err) < 0)
+    if (!view.template_id)
         return error_pass(err);
-    return reply_json(request, 200,
-                      json_pack("{sO sb}", "templateID",
-                                json_object_get(json_array_get(releases, 0), "name"), "public",
-                                false));
+    return reply_message(request, 200, e2b_alias_view_message(&view));
 }
 
 int e2b_list_tags(struct api_request *request, struct error *err)
 {
-    auto_json json_t *releases = NULL;
+    struct template_list releases = {0};
+    struct e2b_tag_list views = {0};
 
-    if (find_releases(request, &releases, err) < 0)
+    if (!find_releases(request, &releases, err))
         return error_pass(err);
-
-    json_t *views = json_array();
-    for (size_t i = 0; i < json_array_size(releases); i++) {
-        const json_t *release = json_array_get(releases, i);
-        const char *tag = json_get_text(release, "tag", "");
-
-        json_array_append_new(views,
-                              json_pack("{ss so so}", "tag",
-                                        text_equal(tag, DEFAULT_TAG) ? E2B_DEFAULT_TAG : tag,
-                                        "buildID", build_id(release), "createdAt",
-                                        view_time(json_get_integer(release, "created_at_ms", 0))));
-    }
-    return reply_json(request, 200, views);
+    FOR_EACH (release, releases)
+        LIST_ADD(&request->arena, &views,
+                 {text_equal(release->tag, DEFAULT_TAG) ? E2B_DEFAULT_TAG : release->tag,
+                  build_id(release), release->created_at_ms});
+    return reply_message(request, 200, e2b_tag_list_message(&views));
 }
 
 int e2b_delete_template(struct api_request *request, struct error *err)
 {
-    auto_free char *given = e2b_parameter(request, 0), *name = e2b_template_reference(given);
+    const char *given = e2b_parameter(request, 0);
+    char *tag = e2b_template_reference(given, &request->arena);
+    const char *name = strsep(&tag, ":");
     struct uuid snapshot;
     int found = e2b_find_snapshot(request, given, &snapshot, err);
 
-    char *tag = name;
-    (void)strsep(&tag, ":");
     if (found < 0 ||
         (found
              ? control_delete_snapshot(request->control, &request->caller, snapshot.text, NULL, err)
@@ -138,73 +129,59 @@ int e2b_delete_template(struct api_request *request, struct error *err)
     return e2b_no_content(request);
 }
 
-json_t *e2b_read_tags(struct input *input)
+int e2b_tag(struct job job, const struct template *template, struct text_list tags,
+            struct error *err)
 {
-    json_t *tags = input_array(input, "tags", 0, TAG_LIMIT);
-
-    for (size_t i = 0; i < json_array_size(tags); i++) {
-        const char *tag = json_string_value(json_array_get(tags, i));
-
-        if (!tag || catalog_check_name("tag", tag, &(struct error){0}) < 0)
-            input_reject_shape(input, "tags", "an array of names of letters, digits and ._-");
-    }
-    return tags;
-}
-
-int e2b_tag(struct job job, const json_t *template, const json_t *tags, struct error *err)
-{
-    job.wishes = NULL;
-    for (size_t i = 0; i < json_array_size(tags); i++) {
-        auto_free char *name = text_format("%s:%s", json_get_text(template, "name", ""),
-                                           own_tag(json_string_value(json_array_get(tags, i))));
-        auto_json json_t *copy = json_deep_copy(template);
+    job.wishes_typed = (struct template_wishes){0};
+    FOR_EACH (tag, tags) {
+        auto_free char *name = text_format("%s:%s", template->name, own_tag(*tag));
 
         job.name = name;
-        if (job_publish(&job, copy, NULL, NULL, err) < 0)
+        if (job_publish_typed(&job, template, (struct text_map){0}, NULL, NULL, err) < 0)
             return error_pass(err);
     }
     return 0;
 }
 
-static int add_tags(void *context, json_t **ret, struct error *err)
+static int add_tags(struct api_request *request, void *result, struct error *err)
 {
-    struct api_request *request = context;
-    struct input input = input_of(request->body, err);
-    const char *target = input_text(&input, "target", 1, KIB);
-    auto_free char *reference = e2b_template_reference(target ? target : "");
-    json_t *tags = e2b_read_tags(&input);
-    auto_json json_t *template = NULL;
+    struct arena *arena = &request->arena;
+    struct e2b_add_tags_body body = {0};
+    struct template template = {0};
     struct job job = job_for(request);
 
-    input_require(&input, "target");
-    input_require(&input, "tags");
-    auto_fd int hold = input_result(&input) < 0 ? -1 : job_begin(&job, err);
-    if (hold < 0 ||
-        control_find_template(request->control, &request->caller, reference, &template, err) < 0 ||
-        e2b_tag(job, template, tags, err) < 0)
+    if (request_decode(request, e2b_add_tags_body_target(&body), err) < 0)
         return error_pass(err);
-    *ret = json_pack("{so sO}", "buildID", build_id(template), "tags", tags);
+
+    auto_fd int hold = job_begin(&job, err);
+    if (hold < 0 ||
+        control_find_template_typed(request->control, &request->caller,
+                                    e2b_template_reference(body.target, arena), arena, &template,
+                                    err) < 0 ||
+        e2b_tag(job, &template, body.tags, err) < 0)
+        return error_pass(err);
+    *(struct e2b_tags_added *)result = (struct e2b_tags_added){build_id(&template), body.tags};
     return 0;
 }
 
 int e2b_add_tags(struct api_request *request, struct error *err)
 {
-    return e2b_reply_once(request, 201, add_tags, err);
+    struct e2b_tags_added added = {0};
+
+    return e2b_reply_once(request, 201, add_tags, e2b_tags_added_target(&added), err);
 }
 
 int e2b_delete_tags(struct api_request *request, struct error *err)
 {
-    struct input input = input_of(request->body, err);
-    const char *given = input_text(&input, "name", 1, KIB);
-    auto_free char *name = e2b_template_reference(given ? given : "");
-    json_t *tags = e2b_read_tags(&input);
+    struct e2b_delete_tags_body body = {0};
 
-    input_require(&input, "name");
-    if (input_result(&input) < 0)
+    if (request_decode(request, e2b_delete_tags_body_target(&body), err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < json_array_size(tags); i++) {
-        if (control_delete_template(request->control, &request->caller, name,
-                                    own_tag(json_string_value(json_array_get(tags, i))), err) < 0)
+
+    const char *name = e2b_template_reference(body.name, &request->arena);
+    FOR_EACH (tag, body.tags) {
+        if (control_delete_template(request->control, &request->caller, name, own_tag(*tag), err) <
+            0)
             return error_pass(err);
     }
     return e2b_no_content(request);

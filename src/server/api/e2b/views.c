@@ -1,132 +1,127 @@
-/* Sandboxes, as E2B's clients expect to see them. */
+#include "server/api/e2b/views.h"
+
 #include <curl/curl.h>
 
-#include "protocol/reasons.h"
-#include "server/api/e2b/shared.h"
+#include "server/api/e2b/lifecycle.h"
+#include "server/api/e2b/network.h"
 #include "server/api/ingress.h"
-#include "server/api/native/views.h"
+#include "server/control/resources/guest_calls.h"
 #include "server/control/resources/idle.h"
+#include "server/control/resources/ports.h"
+#include "server/control/resources/sandboxes.h"
 #include "server/control/resources/volumes.h"
 
 #define SCAN_PAGE 1000
 #define CPU_SAMPLE_MS 100
-/* How far from now a range of times may end and still get the one sample that there is. */
+/* berth keeps no history of metrics. A range of times gets one fresh sample if it comes this close
+ * to the present. */
 #define SAMPLE_SLACK_S 5
 
-static json_t *view_identity(struct api_request *request, const struct sandbox_record *sandbox)
+static struct e2b_sandbox_identity view_identity(struct api_request *request,
+                                                 const struct sandbox_record *sandbox)
 {
-    int name_length = (int)strcspn(sandbox->template, ":@");
+    struct arena *arena = &request->arena;
     auto_free char *domain = ingress_domain(request);
+    const char *template =
+        arena_text_of_bytes(arena, bytes_of(sandbox->template, strcspn(sandbox->template, ":@")));
 
-    return json_pack("{ss ss% ss% ss ss ss}", "sandboxID", uuid_plain(sandbox->id.text).text,
-                     "templateID", sandbox->template, (size_t)name_length, "alias",
-                     sandbox->template, (size_t)name_length, "clientID", "berth", "envdVersion",
-                     ENVD_VERSION, "domain", domain);
+    return (struct e2b_sandbox_identity){.sandbox_id =
+                                             arena_text(arena, uuid_plain(sandbox->id.text).text),
+                                         .template_id = template,
+                                         .alias = template,
+                                         .client_id = "berth",
+                                         .envd_version = ENVD_VERSION,
+                                         .domain = arena_text(arena, domain)};
 }
 
-/* These tokens can do anything in the sandbox, so a read-only caller gets none. */
-static void add_tokens(struct api_request *request, const char *id, json_t *view)
+static const char *derive_token(struct api_request *request, const char *purpose, const char *id)
 {
-    char envd[DERIVED_TOKEN_SIZE], traffic[DERIVED_TOKEN_SIZE];
+    char *token = arena_alloc(&request->arena, DERIVED_TOKEN_SIZE);
 
-    control_derive_token(request->control, &request->caller.credential, ENVD_PURPOSE, id, envd);
-    control_derive_token(request->control, &request->caller.credential, TRAFFIC_PURPOSE, id,
-                         traffic);
-    if (!request->caller.is_read_only && !*request->caller.sandbox.text)
-        json_object_update_new(
-            view, json_pack("{ss ss}", "envdAccessToken", envd, "trafficAccessToken", traffic));
+    control_derive_token(request->control, &request->caller.credential, purpose, id, token);
+    return token;
 }
 
-int e2b_view_sandbox(struct api_request *request, const char *id, json_t **ret, struct error *err)
+/* These tokens can do anything in the sandbox, so a caller with fewer rights gets none. */
+static struct e2b_access_tokens view_tokens(struct api_request *request, const char *id)
+{
+    if (request->caller.is_read_only || *request->caller.sandbox.text)
+        return (struct e2b_access_tokens){0};
+    return (struct e2b_access_tokens){derive_token(request, ENVD_PURPOSE, id),
+                                      derive_token(request, TRAFFIC_PURPOSE, id)};
+}
+
+int e2b_view_access(struct api_request *request, const char *id, struct e2b_sandbox_access *ret,
+                    struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
 
     if (control_get(request->control, &request->caller, id, &sandbox, err) < 0)
         return error_pass(err);
-    *ret = view_identity(request, &sandbox);
-    add_tokens(request, id, *ret);
+    *ret = (struct e2b_sandbox_access){view_identity(request, &sandbox), view_tokens(request, id)};
     return 0;
 }
 
-/* berth's metadata can also hold numbers and booleans. */
-static json_t *view_metadata(json_t *metadata)
+static struct e2b_mount_list view_mounts(struct api_request *request,
+                                         struct volume_mount_list mounts)
 {
-    json_t *view = json_object(), *value;
-    const char *key;
-
-    json_object_foreach (metadata, key, value) {
-        auto_free char *text = json_is_string(value) ? NULL : json_dumps(value, JSON_ENCODE_ANY);
-        json_object_set_new(view, key, text ? json_string(text) : json_incref(value));
-    }
-    return view;
-}
-
-static json_t *view_mounts(struct api_request *request, const json_t *mounts)
-{
-    json_t *view = json_array();
+    struct arena *arena = &request->arena;
+    struct e2b_mount_list view = {0};
     struct error ignored;
 
-    for (size_t i = 0; i < json_array_size(mounts); i++) {
-        const char *id = json_get_text(json_array_get(mounts, i), "volume", "");
+    FOR_EACH (mount, mounts) {
+        const char *id = mount->volume.text;
         auto_volume_record struct volume_record volume = {0};
 
         (void)control_get_volume(request->control, &request->caller, id, &volume, &ignored);
-        json_array_append_new(view,
-                              json_pack("{ss ss}", "name", volume.name ? volume.name : id, "path",
-                                        json_get_text(json_array_get(mounts, i), "mount", "")));
+        LIST_ADD(
+            arena, &view,
+            {arena_text(arena, volume.name ? volume.name : id), arena_text(arena, mount->mount)});
     }
     return view;
 }
 
-static json_t *view_listed(struct api_request *request, const struct sandbox_record *sandbox)
+/* The result borrows nothing from the record. */
+static struct e2b_sandbox_summary view_summary(struct api_request *request,
+                                               const struct sandbox_record *sandbox)
 {
-    json_t *view = view_identity(request, sandbox);
-    int64_t end = json_get_integer(json_object_get(sandbox->idle, "lease"), "ends_at_ms",
-                                   idle_expiry(sandbox));
+    int64_t end_ms = idle_expiry(sandbox);
 
-    json_object_update_new(
-        view,
-        json_pack("{so so sI sI sI ss so so sn sn}", "startedAt", view_time(sandbox->created_at_ms),
-                  "endAt", view_time(end ? end : sandbox->created_at_ms + IDLE_MAX_MS), "cpuCount",
-                  (json_int_t)sandbox->effective.vcpus, "memoryMB",
-                  (json_int_t)sandbox->effective.memory_mib, "diskSizeMB",
-                  (json_int_t)sandbox->effective.disk_mib, "state",
-                  e2b_is_running(sandbox->state) ? "running" : "paused", "metadata",
-                  view_metadata(sandbox->metadata), "volumeMounts",
-                  view_mounts(request, sandbox->volumes), "pausedRetentionSeconds", "expiresAt"));
-    return view;
+    return (struct e2b_sandbox_summary){
+        .identity = view_identity(request, sandbox),
+        .started_at_ms = sandbox->created_at_ms,
+        .end_at_ms = end_ms ? end_ms : sandbox->created_at_ms + IDLE_MAX_MS,
+        .vcpus = sandbox->effective.vcpus,
+        .memory_mib = sandbox->effective.memory_mib,
+        .disk_mib = sandbox->effective.disk_mib,
+        .state = e2b_is_running(sandbox->state) ? "running" : "paused",
+        .metadata = e2b_metadata_of(sandbox->settings.metadata, &request->arena),
+        .mounts = view_mounts(request, sandbox->settings.volumes)};
 }
 
 int e2b_get(struct api_request *request, struct error *err)
 {
     auto_sandbox_record struct sandbox_record sandbox = {0};
-    auto_json json_t *ports = NULL;
+    struct port_setting ports = {0};
     struct caller owner;
 
     if (control_get(request->control, &request->caller, request->sandbox.text, &sandbox, err) < 0 ||
-        control_find_port(request->control, sandbox.id.text, ANY_PORT, &ports, &owner, err) < 0)
+        control_find_port_typed(request->control, sandbox.id.text, ANY_PORT, &request->arena,
+                                &ports, &owner, err) < 0)
         return error_pass(err);
 
-    const char *at_end = json_get_text(json_object_get(sandbox.idle, "lease"), "action",
-                                       idle_deletes(sandbox.idle) ? "delete" : "suspend");
-    json_t *view = view_listed(request, &sandbox), *network = e2b_view_network(sandbox.policy);
-    json_object_update_new(network,
-                           json_pack("{sb sO*}", "allowPublicTraffic",
-                                     text_equal(json_get_text(ports, "access", NULL), "public"),
-                                     "maskRequestHost", json_object_get(ports, "host")));
-    json_object_update_new(
-        view, json_pack("{sb so s{sb ss}}", "allowInternetAccess",
-                        text_equal(json_get_text(json_object_get(sandbox.policy, "egress"),
-                                                 "default_action", NULL),
-                                   "allow"),
-                        "network", network, "lifecycle", "autoResume",
-                        json_get_flag(sandbox.idle, "wakes_on_access", false), "onTimeout",
-                        text_equal(at_end, "delete") ? "kill" : "pause"));
-    add_tokens(request, sandbox.id.text, view);
-    return reply_json(request, 200, view);
+    struct e2b_sandbox_detail view = {
+        .summary = view_summary(request, &sandbox),
+        .network = {.is_public = text_equal(ports.access, "public"), .masked_host = ports.host},
+        .lifecycle = {flag_or(sandbox.settings.idle.wakes_on_access, false),
+                      e2b_deletes_at_timeout(&sandbox) ? "kill" : "pause"},
+        .tokens = view_tokens(request, sandbox.id.text)};
+    view.has_internet = e2b_view_egress(sandbox.settings.policy, &request->arena, &view.network);
+    return reply_message(request, 200, e2b_sandbox_detail_message(&view));
 }
 
-/* The SDKs encode each side twice more than the query does. The caller frees it. */
+/* The SDKs percent-encode the keys and values of a metadata filter twice, beyond the encoding of
+ * the query itself. The caller frees the result. */
 static char *decode_twice(const char *text)
 {
     char *spaced = text_copy(text);
@@ -143,15 +138,17 @@ static char *decode_twice(const char *text)
     return spaced;
 }
 
-static bool has_metadata(const json_t *metadata, const char *filter)
+static bool has_metadata(const struct sandbox_record *sandbox, const char *filter)
 {
-    auto_free char *pairs = text_copy(filter ? filter : "");
+    auto_arena struct arena arena = {0};
+    struct text_map metadata = e2b_metadata_of(sandbox->settings.metadata, &arena);
+    char *pairs = arena_text(&arena, filter);
 
     for (char *rest = pairs, *pair; (pair = strsep(&rest, "&")) && *pair;) {
         auto_free char *key = decode_twice(strsep(&pair, "="));
         auto_free char *value = decode_twice(pair ? pair : "");
 
-        if (!text_equal(json_get_text(metadata, key, NULL), value))
+        if (!text_equal(text_map_get(metadata, key), value))
             return false;
     }
     return true;
@@ -163,20 +160,20 @@ static bool is_wanted(struct api_request *request, const struct sandbox_record *
     const struct http_target *target = &request->http->target;
     const char *states = request->route->variant ? "running" : http_query(target, "state");
     const char *template = http_query(target, "template");
-    auto_json json_t *metadata = view_metadata(sandbox->metadata);
+    const char *metadata = http_query(target, "metadata");
 
     return sandbox->state != SANDBOX_DELETING && sandbox->created_at_ms >= started_after &&
            (!states || http_query_count(target, "state") > 1 ||
             strstr(states, e2b_is_running(sandbox->state) ? "running" : "paused")) &&
            (!template || (text_starts_with(sandbox->template, template) &&
                           strchr(":@", sandbox->template[strlen(template)]))) &&
-           has_metadata(metadata, http_query(target, "metadata"));
+           (!metadata || has_metadata(sandbox, metadata));
 }
 
 /* Appends the ids of those that match, newest first, until there are enough or stop_at is reached.
  */
 static int scan(struct api_request *request, const char *start_after, const char *stop_at,
-                size_t enough, json_t *ids, struct error *err)
+                size_t enough, struct uuid_list *ids, struct error *err)
 {
     const char *since = http_query(&request->http->target, "startedAfter");
     struct uuid last = {0};
@@ -194,10 +191,10 @@ static int scan(struct api_request *request, const char *start_after, const char
             return error_pass(err);
         for (size_t i = 0; i < page.count; i++) {
             last = page.items[i].id;
-            if (json_array_size(ids) == enough || (stop_at && strcmp(last.text, stop_at) <= 0))
+            if (ids->count == enough || (stop_at && strcmp(last.text, stop_at) <= 0))
                 return 0;
             if (is_wanted(request, &page.items[i], started_after))
-                json_array_append_new(ids, json_string(last.text));
+                LIST_ADD(&request->arena, ids, last);
         }
         more = page.more;
     }
@@ -208,7 +205,7 @@ int e2b_list(struct api_request *request, struct error *err)
 {
     const char *token = http_query(&request->http->target, "nextToken");
     bool ascends = text_equal(http_query(&request->http->target, "order"), "asc");
-    auto_json json_t *ids = json_array();
+    struct uuid_list ids = {0};
     struct uuid cursor;
     size_t limit = 0;
 
@@ -217,21 +214,21 @@ int e2b_list(struct api_request *request, struct error *err)
     token = token ? cursor.text : NULL;
     if (e2b_page_limit(request, &limit, err) < 0 ||
         scan(request, ascends ? NULL : token, ascends ? token : NULL,
-             ascends ? SIZE_MAX : limit + 1, ids, err) < 0)
+             ascends ? SIZE_MAX : limit + 1, &ids, err) < 0)
         return error_pass(err);
 
-    size_t count = json_array_size(ids);
-    json_t *views = json_array();
+    size_t count = ids.count;
+    struct e2b_sandbox_list views = {0};
     for (size_t i = 0; i < min_size(count, limit); i++) {
-        const char *id = json_string_value(json_array_get(ids, ascends ? count - 1 - i : i));
+        const char *id = ids.items[ascends ? count - 1 - i : i].text;
         auto_sandbox_record struct sandbox_record sandbox = {0};
 
         if (control_get(request->control, &request->caller, id, &sandbox, err) >= 0)
-            json_array_append_new(views, view_listed(request, &sandbox));
+            LIST_ADD(&request->arena, &views, view_summary(request, &sandbox));
         if (i + 1 == limit && count > limit)
             http_add_field(request->http, "X-Next-Token", id);
     }
-    return reply_json(request, 200, views);
+    return reply_message(request, 200, e2b_sandbox_list_message(&views));
 }
 
 static bool covers_now(const struct http_target *target, int64_t now_s)
@@ -244,31 +241,32 @@ static bool covers_now(const struct http_target *target, int64_t now_s)
 
 int e2b_metrics(struct api_request *request, struct error *err)
 {
-    auto_json json_t *before = NULL, *stats = NULL;
+    const char *id = request->sandbox.text;
+    struct sandbox_stats before = {0}, after = {0};
+    struct e2b_metrics_samples samples = {0};
     int64_t began = clock_wall_ms();
+    int result = control_stats_typed(request->control, &request->caller, id, &before, err);
 
-    if (control_stats(request->control, &request->caller, request->sandbox.text, &before, err) < 0)
-        return error_is(err, REASON_SANDBOX_NOT_RUNNING) ? reply_json(request, 200, json_array())
-                                                         : error_pass(err);
-    if (!covers_now(&request->http->target, began / 1000))
-        return reply_json(request, 200, json_array());
+    if (result < 0 && !error_is(err, REASON_SANDBOX_NOT_RUNNING))
+        return error_pass(err);
+    if (result < 0 || !covers_now(&request->http->target, began / 1000))
+        return reply_message(request, 200, e2b_metrics_samples_message(&samples));
     clock_sleep_ms(CPU_SAMPLE_MS);
-    if (control_stats(request->control, &request->caller, request->sandbox.text, &stats, err) < 0)
+    if (control_stats_typed(request->control, &request->caller, id, &after, err) < 0)
         return error_pass(err);
 
-    int64_t now = clock_wall_ms(), cpus = json_get_integer(stats, "vcpus", 1);
-    double percent =
-        (double)(json_get_integer(stats, "cpu_usec", 0) - json_get_integer(before, "cpu_usec", 0)) /
-        (double)(10 * (now - began + 1) * cpus);
-    static const char *const amounts[][2] = {
-        {"memUsed", "guest_memory_bytes"}, {"memTotal", "memory_max_bytes"},
-        {"memCache", "guest_cache_bytes"}, {"diskUsed", "disk_bytes"},
-        {"diskTotal", "disk_max_bytes"},   {"cpuCount", "vcpus"}};
-    json_t *sample =
-        json_pack("{so sI sf}", "timestamp", view_time(now), "timestampUnix",
-                  (json_int_t)(now / 1000), "cpuUsedPct", percent < 100 ? percent : 100);
-    for (size_t i = 0; i < COUNT_OF(amounts); i++)
-        json_object_set_new(sample, amounts[i][0],
-                            json_integer(json_get_integer(stats, amounts[i][1], 0)));
-    return reply_json(request, 200, json_pack("[o]", sample));
+    int64_t now = clock_wall_ms();
+    double percent = (double)(after.cpu_usec - before.cpu_usec) /
+                     (double)(10 * (now - began + 1) * (after.vcpus ? after.vcpus : 1));
+    LIST_ADD(&request->arena, &samples,
+             {.time_ms = now,
+              .time_s = now / 1000,
+              .cpu_percent = percent < 100 ? percent : 100,
+              .memory_used = integer_or(after.guest.guest_memory_bytes, 0),
+              .memory_total = after.memory_max_bytes,
+              .memory_cache = integer_or(after.guest.guest_cache_bytes, 0),
+              .disk_used = integer_or(after.guest.disk_bytes, 0),
+              .disk_total = integer_or(after.guest.disk_max_bytes, 0),
+              .vcpus = after.vcpus});
+    return reply_message(request, 200, e2b_metrics_samples_message(&samples));
 }

@@ -1,76 +1,65 @@
-/* A volume's files. Only a guest reads a filesystem, so the work is done in the sandbox that has
- * the volume, or else in one that is made for the request. */
-#include <search.h>
+#include "server/api/e2b/volume_content.h"
 
-#include "lib/base/thread.h"
+#include "lib/base/key_lock.h"
 #include "lib/dockerfile/ignore.h"
-#include "lib/image/catalog.h"
-#include "protocol/reasons.h"
-#include "server/api/e2b/shared.h"
+#include "protocol/e2b/loose_body.h"
+#include "protocol/e2b/volumes.h"
+#include "protocol/images/names.h"
+#include "server/api/e2b/lifecycle.h"
 #include "server/api/file_transfer.h"
-#include "server/api/native/views.h"
 #include "server/api/query.h"
-#include "server/control/resources/idle.h"
+#include "server/control/resources/sandboxes.h"
 #include "server/control/resources/volumes.h"
 
 #define OWN_MOUNT "/volume"
-/* Should the server die in mid-request, this ends the sandbox. */
-#define OWN_LEASE_MS (3600 * 1000)
+/* If the server dies during the request, this limit ends the sandbox that was made for it. */
+#define OWN_TIME_LIMIT_MS (3600 * 1000)
+#define DEPTH_LIMIT 512
 
+/* The reply is kept here until the sandbox that was made for the request is gone. */
 struct visit {
     struct api_request *request;
-    const char *mount; /* the root of every path, so that no link leads out of the volume */
-    char *path;
-    json_t *reply;
+    /* The root of each call is the volume's mount point, so that no link leads out of it. */
+    struct file_arguments arguments;
     int status;
+    struct e2b_volume_entry entry;
+    struct e2b_volume_entries entries; /* the reply to VOLUME_LIST */
 };
 
-static json_t *view_entry(const json_t *entry)
+static struct e2b_volume_entry view_entry(const struct file_entry *entry)
 {
-    const char *path = json_get_text(entry, "path", ""), *type = json_get_text(entry, "type", "");
-    auto_json json_t *time = view_time(json_get_integer(entry, "modified_at_ms", 0));
-
-    return json_pack("{sO ss ss sO sO sO sO sO sO sO sO*}", "name", json_object_get(entry, "name"),
-                     "type", text_equal(type, "other") ? "unknown" : type, "path", path, "size",
-                     json_object_get(entry, "size"), "mode", json_object_get(entry, "mode"), "uid",
-                     json_object_get(entry, "uid"), "gid", json_object_get(entry, "gid"), "atime",
-                     time, "mtime", time, "ctime", time, "target",
-                     json_object_get(entry, "target"));
-}
-
-/* Takes the arguments, and adds the path. */
-static json_t *arguments_of(const struct visit *visit, json_t *more)
-{
-    json_object_update_new(more, json_pack("{so ss ss}", "path",
-                                           json_from_bytes(bytes_of_text(visit->path)), "user",
-                                           "root", "root", visit->mount));
-    return more;
-}
-
-static int call_guest(const struct visit *visit, const char *call, json_t *more, json_t **ret,
-                      struct error *err)
-{
-    auto_json json_t *arguments = arguments_of(visit, more);
-    auto_fd int fd = file_call_open(visit->request, call, arguments, ret, err);
-
-    return fd < 0 ? fd : 0;
+    return (struct e2b_volume_entry){
+        .name = entry->name,
+        .type = entry->type == FILE_TYPE_OTHER ? "unknown" : file_type_names[entry->type],
+        .path = entry->path,
+        .size = entry->size,
+        .mode = entry->mode,
+        .uid = entry->uid,
+        .gid = entry->gid,
+        .accessed_at_ms = entry->modified_at_ms,
+        .modified_at_ms = entry->modified_at_ms,
+        .changed_at_ms = entry->modified_at_ms,
+        .target = entry->target};
 }
 
 static int describe(struct visit *visit, struct error *err)
 {
-    auto_json json_t *found = NULL;
+    struct api_request *request = visit->request;
+    struct file_entry_reply found = {0};
 
-    if (call_guest(visit, "file.stat", json_object(), &found, err) < 0)
+    if (file_call(request, rpc_file_stat(&visit->arguments, &request->arena, &found), err) < 0)
         return error_pass(err);
-    json_decref(visit->reply);
-    visit->reply = view_entry(json_object_get(found, "entry"));
+    visit->entry = view_entry(&found.entry);
     return 0;
 }
 
-/* An agent that does not know this call would also ignore the root. */
+/* Makes a change of nothing. An agent that does not know that call would also ignore the root. */
 static int require_confinement(const struct visit *visit, struct error *err)
 {
-    if (call_guest(visit, "file.change", json_pack("{sb}", "batched", true), NULL, err) >= 0)
+    struct file_arguments nothing = visit->arguments;
+
+    nothing.batched = true;
+    if (file_call(visit->request, rpc_file_change(&nothing, NULL, NULL), err) >= 0)
         return 0;
     return err->code == ENOSYS
                ? error_refuse(
@@ -79,71 +68,68 @@ static int require_confinement(const struct visit *visit, struct error *err)
                : error_pass(err);
 }
 
-/* From the body, or else the query; -1 if neither has it. */
-static int64_t setting_of(const struct api_request *request, const char *name)
+/* The query outranks the body. A value that is malformed or negative counts as not given. */
+static struct optional_integer setting_of(const struct api_request *request, const char *name,
+                                          int64_t in_body)
 {
     const char *text = http_query(&request->http->target, name);
-    int64_t value = json_get_integer(request->body, name, -1);
+    int64_t value = in_body;
+    bool is_sound = !text || text_to_integer(text, 0, UINT32_MAX, &value);
 
-    return text && !text_to_integer(text, 0, UINT32_MAX, &value) ? -1 : value;
+    return (struct optional_integer){is_sound && value >= 0, value};
 }
 
 static int apply_settings(struct visit *visit, struct error *err)
 {
-    static const char *const names[] = {"uid", "gid", "mode"};
-    auto_json json_t *settings = json_object();
+    struct api_request *request = visit->request;
+    struct file_arguments change = visit->arguments;
+    struct e2b_file_settings body = {0};
 
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        int64_t value = setting_of(visit->request, names[i]);
-
-        if (value >= 0)
-            json_object_set_new(settings, names[i], json_integer(value));
-    }
-    if (json_object_size(settings) &&
-        call_guest(visit, "file.change", json_incref(settings), NULL, err) < 0)
+    loose_body_read(request->body_typed, &request->arena, e2b_file_settings_target(&body));
+    change.uid = setting_of(request, "uid", body.uid);
+    change.gid = setting_of(request, "gid", body.gid);
+    change.mode = setting_of(request, "mode", body.mode);
+    if ((change.uid.is_set || change.gid.is_set || change.mode.is_set) &&
+        file_call(request, rpc_file_change(&change, NULL, NULL), err) < 0)
         return error_pass(err);
     return describe(visit, err);
 }
 
 static int list(struct visit *visit, struct error *err)
 {
-    int64_t depth = setting_of(visit->request, "depth");
-    auto_json json_t *found = NULL;
+    struct api_request *request = visit->request;
+    int64_t depth = integer_or(setting_of(request, "depth", -1), 0);
+    struct file_arguments arguments = visit->arguments;
+    struct file_listing found = {0};
 
-    if (call_guest(visit, "file.list",
-                   json_pack("{sI}", "depth", (json_int_t)(depth > 0 ? min_size(depth, 512) : 1)),
-                   &found, err) < 0)
+    arguments.depth = some_integer(depth > 0 ? (int64_t)min_size(depth, DEPTH_LIMIT) : 1);
+    if (file_call(request, rpc_file_list(&arguments, &request->arena, &found), err) < 0)
         return error_pass(err);
-    if (json_get_flag(found, "truncated", false))
+    if (found.truncated)
         return bad_value(err, "depth", "gives more entries than one reply holds");
-
-    const json_t *entries = json_object_get(found, "entries");
-    visit->reply = json_array();
-    for (size_t i = 0; i < json_array_size(entries); i++) {
-        json_t *view = view_entry(json_array_get(entries, i));
-
-        if (text_equal(json_get_text(view, "path", NULL), "/lost+found"))
-            json_decref(view);
-        else
-            json_array_append_new(visit->reply, view);
+    FOR_EACH (entry, found.entries) {
+        if (!text_equal(entry->path, "/lost+found"))
+            LIST_ADD(&request->arena, &visit->entries, view_entry(entry));
     }
     return 0;
 }
 
 static int make(struct visit *visit, bool is_folder, struct error *err)
 {
+    struct api_request *request = visit->request;
+    struct file_arguments arguments = visit->arguments;
     bool forces = false;
 
-    if (query_flag(&visit->request->http->target, "force", &forces, err) < 0)
+    if (query_flag(&request->http->target, "force", &forces, err) < 0)
         return error_pass(err);
     if (!forces && describe(visit, err) >= 0)
         return error_refuse(err, EEXIST, REASON_NAME_TAKEN,
                             "it exists already; give force to go on");
-
-    auto_json json_t *arguments = arguments_of(visit, json_pack("{sb}", "parents", forces));
+    arguments.parents = forces;
     visit->status = 201;
-    if ((is_folder ? call_guest(visit, "file.mkdir", json_incref(arguments), NULL, err)
-                   : file_upload(visit->request, "file.write", arguments, NULL, err)) < 0)
+    if ((is_folder
+             ? file_call(request, rpc_file_mkdir(&arguments, NULL, NULL), err)
+             : file_upload_typed(request, rpc_file_write(&arguments, NULL, NULL), NULL, err)) < 0)
         return error_pass(err);
     return apply_settings(visit, err);
 }
@@ -151,13 +137,13 @@ static int make(struct visit *visit, bool is_folder, struct error *err)
 static int perform(struct visit *visit, struct error *err)
 {
     enum volume_action action = visit->request->route->variant;
-    auto_json json_t *arguments = arguments_of(visit, json_object());
+    struct file_arguments arguments = visit->arguments;
 
     if (require_confinement(visit, err) < 0)
         return error_pass(err);
     if (action == VOLUME_READ)
-        return file_download(visit->request, "file.read", arguments, "application/octet-stream",
-                             err);
+        return file_download_typed(visit->request, rpc_file_read(&arguments, NULL, NULL),
+                                   "application/octet-stream", err);
     if (action == VOLUME_LIST)
         return list(visit, err);
     if (action == VOLUME_WRITE || action == VOLUME_MKDIR)
@@ -167,83 +153,62 @@ static int perform(struct visit *visit, struct error *err)
     if (action != VOLUME_REMOVE)
         return action == VOLUME_CHANGE ? apply_settings(visit, err) : 0;
     visit->status = 204;
-    return call_guest(visit, "file.remove", json_pack("{sb}", "recursive", true), NULL, err);
+    arguments.recursive = true;
+    return file_call(visit->request, rpc_file_remove(&arguments, NULL, NULL), err);
 }
 
 static int make_own_sandbox(struct api_request *request, struct error *err)
 {
-    auto_json json_t *mounts = json_pack("[{ss ss sb}]", "volume", request->object.text, "mount",
-                                         OWN_MOUNT, "read_only", false);
-    auto_json json_t *idle = idle_from_lease(OWN_LEASE_MS, OPERATION_DELETE, false);
+    struct volume_mount mount = {.volume = request->object, .mount = OWN_MOUNT};
+    struct sandbox_request_typed wanted = {
+        .template = DEFAULT_TEMPLATE,
+        .settings = {.idle = idle_policy_of_time_limit(OWN_TIME_LIMIT_MS, OPERATION_DELETE, false),
+                     .volumes = {&mount, 1}}};
     struct operation_record operation = {0};
 
-    if (control_create(request->control, &request->caller,
-                       &(struct sandbox_request){DEFAULT_TEMPLATE, .idle = idle, .volumes = mounts},
-                       NULL, E2B_WAIT_MS, &operation, err) < 0)
+    if (control_create_typed(request->control, &request->caller, &wanted, NULL, E2B_WAIT_MS,
+                             &operation, err) < 0)
         return error_pass(err);
     request->sandbox = operation.sandbox;
     return e2b_require_success(&operation, err);
 }
 
-/* One request at a time for each volume, so that none finds another's sandbox going. */
-static pthread_mutex_t turns_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t turn_ended = PTHREAD_COND_INITIALIZER;
-static void *busy_volumes; /* a tree of ids */
-
-static int compare_ids(const void *one, const void *other)
-{
-    return strcmp(one, other);
-}
-
-static const char *await_turn(const char *volume)
-{
-    scoped_lock(&turns_lock);
-
-    while (tfind(volume, &busy_volumes, compare_ids))
-        pthread_cond_wait(&turn_ended, &turns_lock);
-    if (!tsearch(volume, &busy_volumes, compare_ids))
-        abort();
-    return volume;
-}
-
-static void end_turn(const char **volume)
-{
-    scoped_lock(&turns_lock);
-    tdelete(*volume, &busy_volumes, compare_ids);
-    pthread_cond_broadcast(&turn_ended);
-}
-
-#define auto_turn __attribute__((cleanup(end_turn), unused))
-
 int e2b_volume_content(struct api_request *request, struct error *err)
 {
+    /* Requests on one volume take turns, so that none uses a sandbox which another is deleting. */
+    static struct key_locks turns = KEY_LOCKS_INITIALIZER;
+    enum volume_action action = request->route->variant;
     const char *given = http_query(&request->http->target, "path");
     auto_free char *clean = path_simplified(given ? given : "");
     auto_volume_record struct volume_record volume = {0};
     struct error ignored;
 
-    if (request->route->variant == VOLUME_REMOVE && !clean[strspn(clean, "/.")])
+    if (action == VOLUME_REMOVE && !clean[strspn(clean, "/.")])
         return bad_value(err, "path", "must name something in the volume, not all of it");
-    auto_turn const char *turn = await_turn(request->object.text);
+    auto_key_lock struct key_lock turn = key_lock_take(&turns, request->object.text);
     if (control_get_volume(request->control, &request->caller, request->object.text, &volume, err) <
         0)
         return error_pass(err);
 
-    const json_t *holder = json_array_get(volume.holders, 0);
-    const char *mount = json_get_text(holder, "mount", OWN_MOUNT);
-    auto_free char *path = text_format("/%s", clean);
-    struct visit visit = {request, mount, path, .status = 200};
-    int result = uuid_parse(json_get_text(holder, "sandbox", NULL), &request->sandbox)
-                     ? 0
-                     : make_own_sandbox(request, err);
+    const struct volume_holder *holder =
+        volume.holders_typed.count ? volume.holders_typed.items : NULL;
+    struct visit visit = {request,
+                          {.path = arena_format(&request->arena, "/%s", clean),
+                           .user = "root",
+                           .root = holder ? holder->mount : OWN_MOUNT},
+                          .status = 200};
+    if (holder)
+        request->sandbox = holder->sandbox;
 
+    int result = holder ? 0 : make_own_sandbox(request, err);
     result = result < 0 ? result : perform(&visit, err);
     if (!holder && *request->sandbox.text)
         (void)e2b_act(request, request->sandbox.text, OPERATION_DELETE, false, &ignored);
-
-    auto_json json_t *reply = visit.reply;
     if (result < 0 || request->http->reply_stage != REPLY_NONE)
         return result;
-    return visit.status == 204 ? e2b_no_content(request)
-                               : reply_json(request, visit.status, take_pointer(reply));
+    if (visit.status == 204)
+        return e2b_no_content(request);
+    return reply_message(request, visit.status,
+                         action == VOLUME_LIST ? e2b_volume_entries_message(&visit.entries)
+                                               : e2b_volume_entry_message(&visit.entry));
 }

@@ -1,30 +1,36 @@
-/* Volumes. A volume's token names its project, since nothing else in such a request does. */
+#include "server/api/e2b/volumes.h"
+
+#include "protocol/e2b/volumes.h"
 #include "server/control/resources/volumes.h"
 
-#include "protocol/reasons.h"
-#include "server/api/e2b/shared.h"
-
-/* E2B's have no size. The file is sparse. */
+#define VOLUME_PURPOSE "volume"
+/* E2B's volumes have no size, so each gets this one. Its file is sparse. */
 #define VOLUME_MIB (16 * KIB)
 
-static json_t *view_volume_info(struct api_request *request, const char *id, const char *name,
-                                bool with_token)
+/* name may be NULL. */
+static struct e2b_volume_view view_volume(const char *id, const char *name, struct arena *arena)
 {
-    auto_free char *subject = text_format("%s %s", request->caller.project, id);
+    return (struct e2b_volume_view){arena_text(arena, uuid_plain(id).text),
+                                    arena_text(arena, name ? name : id)};
+}
+
+static int reply_with_token(struct api_request *request, int status, const char *id,
+                            const char *name)
+{
+    const struct caller *caller = &request->caller;
+    struct e2b_volume_view view = view_volume(id, name, &request->arena);
+    auto_free char *subject = text_format("%s %s", caller->project, id);
     char code[DERIVED_TOKEN_SIZE];
 
-    control_derive_token(request->control, &request->caller.credential, VOLUME_PURPOSE, subject,
-                         code);
-    return json_pack(
-        "{ss ss so*}", "volumeID", uuid_plain(id).text, "name", name ? name : id, "token",
-        !with_token                    ? NULL
-        : request->caller.is_read_only ? json_string("")
-                                       : json_sprintf("%s.%s", code, request->caller.project));
+    control_derive_token(request->control, &caller->credential, VOLUME_PURPOSE, subject, code);
+    view.token =
+        caller->is_read_only ? "" : arena_format(&request->arena, "%s.%s", code, caller->project);
+    return reply_message(request, status, e2b_volume_view_message(&view));
 }
 
 int e2b_check_volume_token(struct api_request *request, struct error *err)
 {
-    auto_free char *id = e2b_parameter(request, 0);
+    const char *id = e2b_parameter(request, 0);
     auto_free char *token = text_copy(request_bearer(request) ? request_bearer(request) : "");
     char *project = token;
     const char *code = strsep(&project, ".");
@@ -40,44 +46,36 @@ int e2b_check_volume_token(struct api_request *request, struct error *err)
     return 0;
 }
 
-int e2b_read_mounts(struct api_request *request, struct input *outer, json_t *mounts,
-                    struct error *err)
+int e2b_resolve_mounts(struct api_request *request, struct e2b_mount_list mounts,
+                       struct volume_mount_list *ret, struct error *err)
 {
-    json_t *given = input_array(outer, "volumeMounts", 0, VOLUME_MAX_MOUNTS);
+    struct volume_mount_list resolved = {arena_alloc(&request->arena, 0)};
 
-    for (size_t i = 0; i < json_array_size(given); i++) {
-        struct input input = input_within(outer, "volumeMounts", json_array_get(given, i));
-        struct list_query query = {.ref = input_text(&input, "name", 1, VOLUME_MAX_NAME),
-                                   .limit = 1};
-        const char *path = input_text(&input, "path", 1, PATH_LIMIT);
+    FOR_EACH (mount, mounts) {
+        struct list_query query = {.ref = mount->name, .limit = 1};
         auto_volume_page struct volume_page page = {0};
 
-        input_require(&input, "name");
-        input_require(&input, "path");
-        if (input_result(&input) < 0 ||
-            control_list_volumes(request->control, &request->caller, &query, &page, err) < 0)
+        if (control_list_volumes(request->control, &request->caller, &query, &page, err) < 0)
             return error_pass(err);
         if (!page.count)
             return bad_value(err, "volumeMounts", "names %.128s, which is no volume", query.ref);
-        json_array_append_new(mounts, json_pack("{ss ss sb}", "volume", page.items[0].id.text,
-                                                "mount", path, "read_only", false));
+        LIST_ADD(&request->arena, &resolved, {.volume = page.items[0].id, .mount = mount->path});
     }
-    return input_result(outer);
+    *ret = resolved;
+    return 0;
 }
 
 int e2b_create_volume(struct api_request *request, struct error *err)
 {
-    struct input input = input_of(request->body, err);
-    const char *name = input_text(&input, "name", 1, VOLUME_MAX_NAME);
+    struct e2b_volume_body body = {0};
     struct operation_record operation = {0};
 
-    input_require(&input, "name");
-    if (input_result(&input) < 0 ||
-        control_create_volume(request->control, &request->caller, name, VOLUME_MIB, NULL,
+    if (request_decode(request, e2b_volume_body_target(&body), err) < 0 ||
+        control_create_volume(request->control, &request->caller, body.name, VOLUME_MIB, NULL,
                               &operation, err) < 0 ||
         e2b_require_success(&operation, err) < 0)
         return error_pass(err);
-    return reply_json(request, 201, view_volume_info(request, operation.volume.text, name, true));
+    return reply_with_token(request, 201, operation.volume.text, body.name);
 }
 
 int e2b_get_volume(struct api_request *request, struct error *err)
@@ -87,12 +85,12 @@ int e2b_get_volume(struct api_request *request, struct error *err)
     if (control_get_volume(request->control, &request->caller, request->object.text, &volume, err) <
         0)
         return error_pass(err);
-    return reply_json(request, 200, view_volume_info(request, volume.id.text, volume.name, true));
+    return reply_with_token(request, 200, volume.id.text, volume.name);
 }
 
 int e2b_list_volumes(struct api_request *request, struct error *err)
 {
-    auto_json json_t *views = json_array();
+    struct e2b_volume_list views = {0};
     struct uuid last = {0};
 
     for (bool more = true; more;) {
@@ -104,12 +102,12 @@ int e2b_list_volumes(struct api_request *request, struct error *err)
             return error_pass(err);
         for (size_t i = 0; i < page.count; i++) {
             last = page.items[i].id;
-            json_array_append_new(views,
-                                  view_volume_info(request, last.text, page.items[i].name, false));
+            LIST_ADD(&request->arena, &views,
+                     view_volume(last.text, page.items[i].name, &request->arena));
         }
         more = page.more;
     }
-    return reply_json(request, 200, take_pointer(views));
+    return reply_message(request, 200, e2b_volume_list_message(&views));
 }
 
 int e2b_delete_volume(struct api_request *request, struct error *err)
