@@ -14,13 +14,8 @@ struct build_request {
     struct rule_list rules_typed;    /* without any, the network is closed */
     struct text_list secrets_typed;  /* names */
     bool skips_cache;
-    const json_t *arguments, *rules, *secrets; /* UNTYPED */
 };
 
 /* Needs a job that has begun. */
 int build_template_typed(const struct job *job, const struct build_request *request,
                          struct arena *arena, struct template *ret, struct error *err);
-
-/* UNTYPED */
-int build_template(const struct job *job, const struct build_request *request, json_t **ret,
-                   struct error *err);

@@ -11,8 +11,3 @@ int import_image_typed(const struct job *job, const char *image, struct arena *a
 int import_layers_typed(const struct job *job, struct digest_list digests,
                         const struct oci_config *config, struct arena *arena, struct template *ret,
                         struct error *err);
-
-/* UNTYPED */
-int import_image(const struct job *job, const char *image, json_t **ret, struct error *err);
-int import_layers(const struct job *job, const json_t *digests, const json_t *config, json_t **ret,
-                  struct error *err);

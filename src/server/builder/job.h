@@ -4,7 +4,6 @@
 
 #include "lib/config/config.h"
 #include "protocol/call.h"
-#include "protocol/codec/json.h"
 #include "protocol/images/job_options.h"
 #include "server/control/resources/templates.h"
 
@@ -27,9 +26,7 @@ struct job {
     struct template_wishes wishes_typed; /* they outrank the image's labels */
     struct registry_logins credentials_typed;
     bool allows_http;
-    bool pulls;                /* import an image even if it has been imported before */
-    json_t *wishes;            /* UNTYPED */
-    const json_t *credentials; /* UNTYPED */
+    bool pulls; /* import an image even if it has been imported before */
 };
 
 /* Checks NAME or NAME:TAG. */
@@ -50,13 +47,3 @@ int job_call_typed(const struct job *job, struct rpc rpc, struct error *err);
 int job_send(const struct job *job, int fd, struct bytes data, struct error *err);
 /* Sends the end of the data, and waits for the last reply, which can have no text or list. */
 int job_finish_typed(const struct job *job, int fd, struct message ret, struct error *err);
-
-/* UNTYPED */
-int job_stream(const struct job *job, const char *call, json_t *arguments, json_t **ret,
-               struct error *err);
-int job_call(const struct job *job, const char *call, json_t *arguments, json_t **ret,
-             struct error *err);
-int job_finish(const struct job *job, int fd, json_t **ret, struct error *err);
-int job_publish(const struct job *job, json_t *template, const json_t *labels, json_t **ret,
-                struct error *err);
-json_t *argv_of_text(const char *text);

@@ -10,7 +10,6 @@ builder_sources = files(
   'run.c',
   'settings.c',
   'stage.c',
-  'untyped.c',
 )
 builder_needs = [control_dep, dockerfile_dep, registry_dep, tar_dep]
 builder_dep = declare_dependency(
