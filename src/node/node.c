@@ -90,13 +90,13 @@ int node_bucket_is_set_up(const struct config *config, struct error *err)
     if (remote_open(&the_node, err) < 0)
         return error_pass(err);
 
-    struct visit visit = {the_node.bucket};
-    if (bucket_mark_join(&the_node, &visit, &arena, &mark, err) < 0)
+    struct bucket_session session = {the_node.bucket};
+    if (bucket_mark_join(&the_node, &session, &arena, &mark, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         struct any_document entry = {0};
 
-        if (bucket_get_document(&visit, keys[i], NULL, any_document_target(&entry), err) < 0)
+        if (bucket_get_document(&session, keys[i], NULL, any_document_target(&entry), err) < 0)
             return err->code == ENOENT ? 0 : error_pass(err);
     }
     return 1;

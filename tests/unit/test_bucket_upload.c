@@ -11,10 +11,11 @@ static struct {
     int count;
 } parts;
 
-int take_request(const struct visit *visit, struct request *request,
+int take_request(const struct bucket_session *session, struct request *request,
                  struct error *unused) __asm__("__wrap_request_send");
 
-int take_request(const struct visit *visit, struct request *request, struct error *unused)
+int take_request(const struct bucket_session *session, struct request *request,
+                 struct error *unused)
 {
     request->answer = EMPTY_ANSWER;
     if (text_equal(request->method, "PUT")) {
@@ -31,8 +32,8 @@ int take_request(const struct visit *visit, struct request *request, struct erro
 static void send_zeros(int64_t size_limit, int64_t size)
 {
     static const uint8_t zeros[MIB];
-    struct visit visit = {bucket};
-    auto_upload struct upload upload = {&visit, "key", size_limit};
+    struct bucket_session session = {bucket};
+    auto_upload struct upload upload = {&session, "key", size_limit};
 
     parts.count = 0;
     for (int64_t sent = 0; sent < size; sent += MIB)

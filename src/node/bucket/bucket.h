@@ -21,7 +21,7 @@ void bucket_close(struct bucket **bucket);
 #define auto_bucket __attribute__((cleanup(bucket_close)))
 
 /* One piece of work on a bucket. Any number can go on at once. */
-struct visit {
+struct bucket_session {
     struct bucket *bucket;
     bool is_hurried; /* one short attempt at each request, for a caller that can do without */
     bool (*is_canceled)(void *context); /* may be NULL */
@@ -29,17 +29,19 @@ struct visit {
 };
 
 /* Fails with ECANCELED and REASON_CANCELED if the work has been canceled. */
-int visit_check(const struct visit *visit, struct error *err);
+int bucket_session_check(const struct bucket_session *session, struct error *err);
 
-int bucket_put(const struct visit *visit, const char *key, struct bytes content, struct error *err);
+int bucket_put(const struct bucket_session *session, const char *key, struct bytes content,
+               struct error *err);
 /* Replaces the buffer's content. ENOENT if there is no such object. */
-int bucket_get(const struct visit *visit, const char *key, struct buffer *into, struct error *err);
+int bucket_get(const struct bucket_session *session, const char *key, struct buffer *into,
+               struct error *err);
 /* Passes on, piece by piece, content that must have this size. */
 typedef int bucket_sink(void *context, struct bytes piece, struct error *err);
-int bucket_stream(const struct visit *visit, const char *key, int64_t size, bucket_sink *sink,
-                  void *context, struct error *err);
+int bucket_stream(const struct bucket_session *session, const char *key, int64_t size,
+                  bucket_sink *sink, void *context, struct error *err);
 /* A missing object is no error. */
-int bucket_delete(const struct visit *visit, const char *key, struct error *err);
+int bucket_delete(const struct bucket_session *session, const char *key, struct error *err);
 
 enum bucket_writing {
     BUCKET_REPLACE,
@@ -48,15 +50,16 @@ enum bucket_writing {
 
 /* A document of a newer format is refused with EPROTONOSUPPORT, and one that does not decode as
  * damaged. */
-int bucket_get_document(const struct visit *visit, const char *key, struct arena *arena,
+int bucket_get_document(const struct bucket_session *session, const char *key, struct arena *arena,
                         struct message ret, struct error *err);
-int bucket_put_document(const struct visit *visit, const char *key, struct message document,
-                        enum bucket_writing writing, struct error *err);
+int bucket_put_document(const struct bucket_session *session, const char *key,
+                        struct message document, enum bucket_writing writing, struct error *err);
 /* For the one document that is not encrypted, since it says whether the others are. */
-int bucket_get_plain_document(const struct visit *visit, const char *key, struct arena *arena,
-                              struct message ret, struct error *err);
-int bucket_put_plain_document(const struct visit *visit, const char *key, struct message document,
-                              enum bucket_writing writing, struct error *err);
+int bucket_get_plain_document(const struct bucket_session *session, const char *key,
+                              struct arena *arena, struct message ret, struct error *err);
+int bucket_put_plain_document(const struct bucket_session *session, const char *key,
+                              struct message document, enum bucket_writing writing,
+                              struct error *err);
 /* Decodes the content of the object key, and refuses it as bucket_get_document would. */
 int bucket_decode(const char *key, struct bytes text, struct arena *arena, struct message ret,
                   struct error *err);
@@ -76,17 +79,17 @@ struct bucket_listing {
     LIST_MEMBERS(struct bucket_object);
 };
 
-int bucket_list_objects(const struct visit *visit, const char *prefix, struct arena *arena,
+int bucket_list_objects(const struct bucket_session *session, const char *prefix,
+                        struct arena *arena, struct bucket_listing *ret, struct error *err);
+int bucket_list_uploads(const struct bucket_session *session, struct arena *arena,
                         struct bucket_listing *ret, struct error *err);
-int bucket_list_uploads(const struct visit *visit, struct arena *arena, struct bucket_listing *ret,
-                        struct error *err);
-int bucket_abort_upload(const struct visit *visit, const char *key, const char *upload,
+int bucket_abort_upload(const struct bucket_session *session, const char *key, const char *upload,
                         struct error *err);
 
 /* An object of unknown length. It starts as {visit, key, size_limit}, and goes in parts if it is
  * long. */
 struct upload {
-    const struct visit *visit;
+    const struct bucket_session *session;
     const char *key;
     int64_t size_limit; /* of the content; the size of the parts follows from it */
     struct cipher cipher;

@@ -25,13 +25,14 @@ static char *describe_pins(struct text_list pins, struct buffer *text)
     return text_format(BUNDLE_PINS "%s", digest);
 }
 
-int bundle_pin(const struct visit *visit, const char *key, struct text_list pins, struct error *err)
+int bundle_pin(const struct bucket_session *session, const char *key, struct text_list pins,
+               struct error *err)
 {
     auto_buffer struct buffer text = {0};
     auto_free char *suffix = describe_pins(pins, &text);
     auto_free char *object = text_format("%s%s", key, suffix);
 
-    return bucket_put(visit, object, buffer_bytes(&text), err);
+    return bucket_put(session, object, buffer_bytes(&text), err);
 }
 
 struct sending {
@@ -68,17 +69,18 @@ static int send_bytes(void *context, struct bytes bytes, struct error *err)
     struct sending *sending = context;
 
     /* Requests notice a cancellation too, but they are far apart if the data compresses well. */
-    if (bytes.len == PIECE_SIZE && visit_check(sending->upload->visit, err) < 0)
+    if (bytes.len == PIECE_SIZE && bucket_session_check(sending->upload->session, err) < 0)
         return error_pass(err);
     return compress(sending, bytes, ZSTD_e_continue, err);
 }
 
-int bundle_upload(const struct visit *visit, const char *key, const struct archive_source *source,
-                  struct text_list pins, struct bundle_head *ret, struct error *err)
+int bundle_upload(const struct bucket_session *session, const char *key,
+                  const struct archive_source *source, struct text_list pins,
+                  struct bundle_head *ret, struct error *err)
 {
     auto_free char *object = text_format("%s" BUNDLE_DATA, key);
     auto_free uint8_t *piece = alloc_zeroed(PIECE_SIZE);
-    auto_upload struct upload upload = {visit, object, archive_size_limit(source)};
+    auto_upload struct upload upload = {session, object, archive_size_limit(source)};
     struct sending sending = {&upload, ZSTD_createCCtx(), digester_new(), piece};
     struct digest digest;
 
@@ -96,8 +98,8 @@ int bundle_upload(const struct visit *visit, const char *key, const struct archi
     return 0;
 }
 
-int bundle_commit(const struct visit *visit, const char *key, const struct bundle_head *head,
-                  struct error *err)
+int bundle_commit(const struct bucket_session *session, const char *key,
+                  const struct bundle_head *head, struct error *err)
 {
     auto_free char *object = text_format("%s" BUNDLE_HEAD, key);
     auto_buffer struct buffer text = {0};
@@ -105,8 +107,8 @@ int bundle_commit(const struct visit *visit, const char *key, const struct bundl
     auto_arena struct arena arena = {0};
     struct bundle_copy_list copies = {0};
 
-    if (bucket_put_document(visit, object, bundle_head_message(head), BUCKET_REPLACE, err) < 0 ||
-        bundle_survey(visit, key, &arena, &copies, err) < 0)
+    if (bucket_put_document(session, object, bundle_head_message(head), BUCKET_REPLACE, err) < 0 ||
+        bundle_survey(session, key, &arena, &copies, err) < 0)
         return error_pass(err);
 
     const struct bundle_copy *copy = bundle_copy_of(copies, key);
@@ -114,16 +116,16 @@ int bundle_commit(const struct visit *visit, const char *key, const struct bundl
         bundle_object_size(copy, BUNDLE_DATA) != cipher_object_size(head->bytes) ||
         (pins_suffix && bundle_object_size(copy, pins_suffix) < 0))
         return bucket_refuse_unavailable(
-            visit->bucket, "a collection took the upload for an abandoned one; try again", err);
+            session->bucket, "a collection took the upload for an abandoned one; try again", err);
     return 0;
 }
 
-int bundle_read_head(const struct visit *visit, const char *key, struct arena *arena,
+int bundle_read_head(const struct bucket_session *session, const char *key, struct arena *arena,
                      struct bundle_head *ret, struct error *err)
 {
     auto_free char *object = text_format("%s" BUNDLE_HEAD, key);
 
-    return bucket_get_document(visit, object, arena, bundle_head_target(ret), err);
+    return bucket_get_document(session, object, arena, bundle_head_target(ret), err);
 }
 
 struct receiving {
@@ -154,8 +156,8 @@ static int expand(void *context, struct bytes bytes, struct error *err)
     return 0;
 }
 
-int bundle_download(const struct visit *visit, const char *key, const struct bundle_head *head,
-                    int dir, const char *name, struct error *err)
+int bundle_download(const struct bucket_session *session, const char *key,
+                    const struct bundle_head *head, int dir, const char *name, struct error *err)
 {
     auto_free char *object = text_format("%s" BUNDLE_DATA, key);
     auto_unpacker struct unpacker unpacker = {dir, name, .file = -1};
@@ -166,7 +168,7 @@ int bundle_download(const struct visit *visit, const char *key, const struct bun
     if (!receiving.expander)
         abort();
     ZSTD_DCtx_setParameter(receiving.expander, ZSTD_d_windowLogMax, WINDOW_LOG_LIMIT);
-    int result = bucket_stream(visit, object, head->bytes, expand, &receiving, err);
+    int result = bucket_stream(session, object, head->bytes, expand, &receiving, err);
     if (result == -ENOENT)
         result = error_say(err, EBADMSG, "it is missing");
     ZSTD_freeDCtx(receiving.expander);

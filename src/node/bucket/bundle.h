@@ -58,32 +58,33 @@ static inline const char *bundle_id(const char *key)
 
 /* The first step for a bundle that needs others. From then on, those that bundle_find shows as not
  * doomed stay for as long as this one does. */
-int bundle_pin(const struct visit *visit, const char *key, struct text_list pins,
+int bundle_pin(const struct bucket_session *session, const char *key, struct text_list pins,
                struct error *err);
 /* Writes the data, and gives the head that will commit it, which borrows the pins. They must be the
  * same that bundle_pin was given, or NO_PINS. */
-int bundle_upload(const struct visit *visit, const char *key, const struct archive_source *source,
-                  struct text_list pins, struct bundle_head *ret, struct error *err);
-int bundle_commit(const struct visit *visit, const char *key, const struct bundle_head *head,
-                  struct error *err);
+int bundle_upload(const struct bucket_session *session, const char *key,
+                  const struct archive_source *source, struct text_list pins,
+                  struct bundle_head *ret, struct error *err);
+int bundle_commit(const struct bucket_session *session, const char *key,
+                  const struct bundle_head *head, struct error *err);
 /* Removes what it can of a copy whose upload failed. */
-void bundle_abandon(const struct visit *visit, const char *key);
+void bundle_abandon(const struct bucket_session *session, const char *key);
 /* Removes a copy, whole or not. A missing one is no error. */
-int bundle_delete(const struct visit *visit, const char *key, struct error *err);
+int bundle_delete(const struct bucket_session *session, const char *key, struct error *err);
 
 /* The newest whole copy of name, and by preference one that is not doomed. ENOENT if there is none.
  */
-int bundle_find(const struct visit *visit, const char *name, struct arena *arena,
+int bundle_find(const struct bucket_session *session, const char *name, struct arena *arena,
                 struct bundle_copy *ret, struct error *err);
 /* ENOENT if there is no such copy. */
-int bundle_read_head(const struct visit *visit, const char *key, struct arena *arena,
+int bundle_read_head(const struct bucket_session *session, const char *key, struct arena *arena,
                      struct bundle_head *ret, struct error *err);
 /* Makes name in dir, durably. The caller renames it, or after a failure removes it. */
-int bundle_download(const struct visit *visit, const char *key, const struct bundle_head *head,
-                    int dir, const char *name, struct error *err);
+int bundle_download(const struct bucket_session *session, const char *key,
+                    const struct bundle_head *head, int dir, const char *name, struct error *err);
 
 /* The copies under a prefix. */
-int bundle_survey(const struct visit *visit, const char *prefix, struct arena *arena,
+int bundle_survey(const struct bucket_session *session, const char *prefix, struct arena *arena,
                   struct bundle_copy_list *ret, struct error *err);
 /* The same from a listing. Objects that belong to no bundle are left out. */
 struct bundle_copy_list bundle_group(struct bucket_listing objects, struct arena *arena);
@@ -104,11 +105,14 @@ static inline bool bundle_is_doomed(const struct bundle_copy *copy)
 }
 
 /* Aborts the unfinished uploads of bundles' data that are at least so old. */
-int bundle_abort_uploads(const struct visit *visit, int64_t older_than_ms, struct error *err);
+int bundle_abort_uploads(const struct bucket_session *session, int64_t older_than_ms,
+                         struct error *err);
 
 /* Adds the names that the copies pin to the set. */
-int bundle_add_pins(const struct visit *visit, struct bundle_copy_list copies, struct hash_map *set,
-                    struct error *err);
-int bundle_doom(const struct visit *visit, const struct bundle_copy *copy, struct error *err);
+int bundle_add_pins(const struct bucket_session *session, struct bundle_copy_list copies,
+                    struct hash_map *set, struct error *err);
+int bundle_doom(const struct bucket_session *session, const struct bundle_copy *copy,
+                struct error *err);
 /* Returns the number of bytes freed. */
-int64_t bundle_remove(const struct visit *visit, const struct bundle_copy *copy, struct error *err);
+int64_t bundle_remove(const struct bucket_session *session, const struct bundle_copy *copy,
+                      struct error *err);

@@ -62,13 +62,13 @@ struct bundle_copy_list bundle_group(struct bucket_listing objects, struct arena
     return copies;
 }
 
-int bundle_survey(const struct visit *visit, const char *prefix, struct arena *arena,
+int bundle_survey(const struct bucket_session *session, const char *prefix, struct arena *arena,
                   struct bundle_copy_list *ret, struct error *err)
 {
     auto_arena struct arena scratch = {0};
     struct bucket_listing objects = {0};
 
-    if (bucket_list_objects(visit, prefix, &scratch, &objects, err) < 0)
+    if (bucket_list_objects(session, prefix, &scratch, &objects, err) < 0)
         return error_pass(err);
     *ret = bundle_group(objects, arena);
     return 0;
@@ -99,14 +99,14 @@ static bool is_better(const struct bundle_copy *copy, const struct bundle_copy *
     return strcmp(copy->key, best->key) > 0;
 }
 
-int bundle_find(const struct visit *visit, const char *name, struct arena *arena,
+int bundle_find(const struct bucket_session *session, const char *name, struct arena *arena,
                 struct bundle_copy *ret, struct error *err)
 {
     auto_free char *prefix = text_format("%s/", name);
     struct bundle_copy_list copies = {0};
     const struct bundle_copy *best = NULL;
 
-    if (bundle_survey(visit, prefix, arena, &copies, err) < 0)
+    if (bundle_survey(session, prefix, arena, &copies, err) < 0)
         return error_pass(err);
     FOR_EACH (copy, copies) {
         if (bundle_is_whole(copy) && is_better(copy, best))
@@ -119,7 +119,7 @@ int bundle_find(const struct visit *visit, const char *name, struct arena *arena
 }
 
 /* The suffix is added to the set too, so that no list is read twice. */
-static int add_list(const struct visit *visit, const char *key, const char *suffix,
+static int add_list(const struct bucket_session *session, const char *key, const char *suffix,
                     struct hash_map *set, struct error *err)
 {
     auto_free char *object = text_format("%s%s", key, suffix);
@@ -128,7 +128,7 @@ static int add_list(const struct visit *visit, const char *key, const char *suff
     struct bundle_pins list = {0};
     char digest[DIGEST_SIZE];
 
-    if (bucket_get(visit, object, &text, err) < 0)
+    if (bucket_get(session, object, &text, err) < 0)
         return err->code == ENOENT ? 0 : error_pass(err);
     digest_of(buffer_bytes(&text), digest);
     if (!text_equal(digest, suffix + strlen(BUNDLE_PINS)))
@@ -141,28 +141,30 @@ static int add_list(const struct visit *visit, const char *key, const char *suff
     return 0;
 }
 
-int bundle_add_pins(const struct visit *visit, struct bundle_copy_list copies, struct hash_map *set,
-                    struct error *err)
+int bundle_add_pins(const struct bucket_session *session, struct bundle_copy_list copies,
+                    struct hash_map *set, struct error *err)
 {
     FOR_EACH (copy, copies) {
         FOR_EACH (object, copy->objects) {
             if (text_starts_with(object->suffix, BUNDLE_PINS) &&
                 !hash_map_has(set, object->suffix) &&
-                add_list(visit, copy->key, object->suffix, set, err) < 0)
+                add_list(session, copy->key, object->suffix, set, err) < 0)
                 return error_pass(err);
         }
     }
     return 0;
 }
 
-int bundle_doom(const struct visit *visit, const struct bundle_copy *copy, struct error *err)
+int bundle_doom(const struct bucket_session *session, const struct bundle_copy *copy,
+                struct error *err)
 {
     auto_free char *object = text_format("%s" BUNDLE_DOOMED, copy->key);
 
-    return bundle_is_doomed(copy) ? 0 : bucket_put(visit, object, bytes_of("", 0), err);
+    return bundle_is_doomed(copy) ? 0 : bucket_put(session, object, bytes_of("", 0), err);
 }
 
-int64_t bundle_remove(const struct visit *visit, const struct bundle_copy *copy, struct error *err)
+int64_t bundle_remove(const struct bucket_session *session, const struct bundle_copy *copy,
+                      struct error *err)
 {
     /* In this order, a copy that is partly removed never looks whole and lasting. */
     static const char *const order[] = {BUNDLE_HEAD, BUNDLE_DATA, BUNDLE_PINS, BUNDLE_DOOMED};
@@ -174,7 +176,7 @@ int64_t bundle_remove(const struct visit *visit, const struct bundle_copy *copy,
 
             if (!text_starts_with(object->suffix, order[i]))
                 continue;
-            if (bucket_delete(visit, key, err) < 0)
+            if (bucket_delete(session, key, err) < 0)
                 return error_pass(err);
             freed += object->size;
         }
@@ -182,9 +184,9 @@ int64_t bundle_remove(const struct visit *visit, const struct bundle_copy *copy,
     return freed;
 }
 
-void bundle_abandon(const struct visit *visit, const char *key)
+void bundle_abandon(const struct bucket_session *session, const char *key)
 {
-    struct visit brief = {visit->bucket, .is_hurried = true};
+    struct bucket_session brief = {session->bucket, .is_hurried = true};
     auto_arena struct arena arena = {0};
     struct bundle_copy_list copies = {0};
     struct error ignored;
@@ -198,16 +200,16 @@ void bundle_abandon(const struct visit *visit, const char *key)
         (void)bundle_remove(&brief, copy, &ignored);
 }
 
-int bundle_delete(const struct visit *visit, const char *key, struct error *err)
+int bundle_delete(const struct bucket_session *session, const char *key, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct bundle_copy_list copies = {0};
 
-    if (bundle_survey(visit, key, &arena, &copies, err) < 0)
+    if (bundle_survey(session, key, &arena, &copies, err) < 0)
         return error_pass(err);
 
     const struct bundle_copy *copy = bundle_copy_of(copies, key);
-    return copy && bundle_remove(visit, copy, err) < 0 ? error_pass(err) : 0;
+    return copy && bundle_remove(session, copy, err) < 0 ? error_pass(err) : 0;
 }
 
 /* Not every server says when an upload began, but the copy's id holds that time too. */
@@ -218,12 +220,13 @@ static int64_t age_of_id(const char *key)
     return made_ms < clock_wall_ms() ? clock_wall_ms() - made_ms : 0;
 }
 
-int bundle_abort_uploads(const struct visit *visit, int64_t older_than_ms, struct error *err)
+int bundle_abort_uploads(const struct bucket_session *session, int64_t older_than_ms,
+                         struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct bucket_listing uploads = {0};
 
-    if (bucket_list_uploads(visit, &arena, &uploads, err) < 0)
+    if (bucket_list_uploads(session, &arena, &uploads, err) < 0)
         return error_pass(err);
     FOR_EACH (upload, uploads) {
         auto_free char *key = bytes_to_text(bytes_of(upload->key, strcspn(upload->key, ".")));
@@ -231,7 +234,7 @@ int bundle_abort_uploads(const struct visit *visit, int64_t older_than_ms, struc
         if (upload->upload_id && *upload->upload_id && bundle_is_key(key) &&
             text_equal(upload->key + strlen(key), BUNDLE_DATA) &&
             integer_or(upload->age_ms, age_of_id(key)) >= older_than_ms &&
-            bucket_abort_upload(visit, upload->key, upload->upload_id, err) < 0)
+            bucket_abort_upload(session, upload->key, upload->upload_id, err) < 0)
             return error_pass(err);
     }
     return 0;

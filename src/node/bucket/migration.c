@@ -9,7 +9,7 @@
 #define PROGRESS_INTERVAL_MS 10000
 
 struct migration {
-    const struct visit *visit;
+    const struct bucket_session *session;
     int encrypted;
     int damaged;
 };
@@ -17,7 +17,7 @@ struct migration {
 static int read_document(const struct migration *migration, const char *object, struct buffer *into,
                          struct error *err)
 {
-    return request_get(migration->visit, object, cipher_object_size(BUCKET_DOCUMENT_LIMIT), into,
+    return request_get(migration->session, object, cipher_object_size(BUCKET_DOCUMENT_LIMIT), into,
                        err);
 }
 
@@ -29,7 +29,7 @@ static int encrypt_document(struct migration *migration, const char *object, str
         return error_pass(err);
     if (cipher_has_magic(buffer_bytes(&content)))
         return 0;
-    if (bucket_put(migration->visit, object, buffer_bytes(&content), err) < 0)
+    if (bucket_put(migration->session, object, buffer_bytes(&content), err) < 0)
         return error_pass(err);
     migration->encrypted++;
     return 0;
@@ -54,14 +54,14 @@ static int encrypt_data(struct migration *migration, const struct bundle_copy *c
 {
     auto_free char *object = text_format("%s" BUNDLE_DATA, copy->key);
     int64_t size = head->bytes;
-    auto_upload struct upload upload = {migration->visit, object, size};
+    auto_upload struct upload upload = {migration->session, object, size};
     char digest[DIGEST_SIZE];
 
     if (bundle_object_size(copy, BUNDLE_DATA) == cipher_object_size(size))
         return 0;
 
     struct copying copying = {&upload, digester_new()};
-    int result = request_stream(migration->visit, object, size, copy_piece, &copying, err);
+    int result = request_stream(migration->session, object, size, copy_piece, &copying, err);
     digester_end(copying.digester, digest);
     if (result < 0)
         return result;
@@ -84,7 +84,7 @@ static int encrypt_bundle(struct migration *migration, const struct bundle_copy 
 
     /* Nothing can use an upload that was cut off, but its data may be readable. */
     if (!bundle_is_whole(copy))
-        return bundle_remove(migration->visit, copy, err) < 0 ? error_pass(err) : 0;
+        return bundle_remove(migration->session, copy, err) < 0 ? error_pass(err) : 0;
     if (read_document(migration, head_object, &text, err) < 0)
         return error_pass(err);
     if (cipher_has_magic(buffer_bytes(&text)))
@@ -120,7 +120,7 @@ static int encrypt_bundles(struct migration *migration, const char *prefix, stru
     struct bundle_copy_list copies = {0};
     size_t done = 0;
 
-    if (bundle_survey(migration->visit, prefix, &arena, &copies, err) < 0)
+    if (bundle_survey(migration->session, prefix, &arena, &copies, err) < 0)
         return error_pass(err);
     FOR_EACH (copy, copies) {
         if (note_outcome(migration, encrypt_bundle(migration, copy, err), err) < 0)
@@ -139,7 +139,7 @@ static int encrypt_catalog(struct migration *migration, struct error *err)
     auto_arena struct arena arena = {0};
     struct bucket_listing objects = {0};
 
-    if (bucket_list_objects(migration->visit, CATALOG_PREFIX, &arena, &objects, err) < 0)
+    if (bucket_list_objects(migration->session, CATALOG_PREFIX, &arena, &objects, err) < 0)
         return error_pass(err);
     FOR_EACH (object, objects) {
         const char *key = object->key;
@@ -151,12 +151,12 @@ static int encrypt_catalog(struct migration *migration, struct error *err)
     return 0;
 }
 
-int migration_encrypt_all(const struct visit *visit, struct error *err)
+int migration_encrypt_all(const struct bucket_session *session, struct error *err)
 {
     static const char *const folders[] = {"assets/", "engines/", "snapshots/", "sandboxes/"};
-    struct migration migration = {visit};
+    struct migration migration = {session};
 
-    if (bundle_abort_uploads(visit, 0, err) < 0)
+    if (bundle_abort_uploads(session, 0, err) < 0)
         log_warning("unfinished uploads stay in the bucket, unencrypted: %s", err->text);
     if (encrypt_catalog(&migration, err) < 0)
         return error_pass(err);

@@ -6,4 +6,4 @@
 
 /* No node may use the bucket meanwhile. Each object is replaced in one step by the same content
  * encrypted, so the work can be cut off and repeated. Gives the number of objects encrypted. */
-int migration_encrypt_all(const struct visit *visit, struct error *err);
+int migration_encrypt_all(const struct bucket_session *session, struct error *err);

@@ -7,51 +7,52 @@
 #define RANGE_SIZE (8 * MIB)
 #define IF_NEW "If-None-Match: *"
 
-static int put(const struct visit *visit, const char *key, const char *header, struct bytes body,
-               struct error *err)
+static int put(const struct bucket_session *session, const char *key, const char *header,
+               struct bytes body, struct error *err)
 {
     auto_request struct request request = {"PUT", key, .header = header, .body = body};
 
-    return request_send(visit, &request, err);
+    return request_send(session, &request, err);
 }
 
-static int put_encrypted(const struct visit *visit, const char *key, const char *header,
+static int put_encrypted(const struct bucket_session *session, const char *key, const char *header,
                          struct bytes content, struct error *err)
 {
-    auto_cipher struct cipher cipher = bucket_cipher(visit->bucket, key);
+    auto_cipher struct cipher cipher = bucket_cipher(session->bucket, key);
     auto_buffer struct buffer object = {0};
 
     if (content.len > BUCKET_DOCUMENT_LIMIT)
         return error_say(err, EFBIG, "%s is over %d MiB", key, (int)(BUCKET_DOCUMENT_LIMIT / MIB));
     cipher_encrypt(&cipher, content, true, &object);
-    return put(visit, key, header, buffer_bytes(&object), err);
+    return put(session, key, header, buffer_bytes(&object), err);
 }
 
-int bucket_put(const struct visit *visit, const char *key, struct bytes content, struct error *err)
+int bucket_put(const struct bucket_session *session, const char *key, struct bytes content,
+               struct error *err)
 {
-    return put_encrypted(visit, key, NULL, content, err);
+    return put_encrypted(session, key, NULL, content, err);
 }
 
-static int get(const struct visit *visit, const char *key, const char *header, size_t limit,
-               struct buffer *into, struct error *err)
+static int get(const struct bucket_session *session, const char *key, const char *header,
+               size_t limit, struct buffer *into, struct error *err)
 {
     auto_request struct request request = {"GET", key, .header = header, .limit = limit,
                                            .content = *into};
-    int result = request_send(visit, &request, err);
+    int result = request_send(session, &request, err);
 
     *into = request.content;
     request.content = (struct buffer){0};
     return result;
 }
 
-int request_get(const struct visit *visit, const char *key, size_t limit, struct buffer *into,
-                struct error *err)
+int request_get(const struct bucket_session *session, const char *key, size_t limit,
+                struct buffer *into, struct error *err)
 {
-    return get(visit, key, NULL, limit, into, err);
+    return get(session, key, NULL, limit, into, err);
 }
 
-int request_stream(const struct visit *visit, const char *key, int64_t size, bucket_sink *sink,
-                   void *context, struct error *err)
+int request_stream(const struct bucket_session *session, const char *key, int64_t size,
+                   bucket_sink *sink, void *context, struct error *err)
 {
     auto_buffer struct buffer range = {0};
 
@@ -62,7 +63,7 @@ int request_stream(const struct visit *visit, const char *key, int64_t size, buc
         end = offset + (int64_t)length;
         auto_free char *header = text_format("Range: bytes=%lld-%lld", (long long)offset,
                                              (long long)(end == size ? end : end - 1));
-        if (get(visit, key, header, length, &range, err) < 0)
+        if (get(session, key, header, length, &range, err) < 0)
             return error_pass(err);
         if (range.len != length)
             return bucket_refuse_damaged(key, "it is too short", err);
@@ -83,12 +84,13 @@ static int decrypt(struct cipher *cipher, struct bytes piece, bool is_last, stru
     return 0;
 }
 
-int bucket_get(const struct visit *visit, const char *key, struct buffer *into, struct error *err)
+int bucket_get(const struct bucket_session *session, const char *key, struct buffer *into,
+               struct error *err)
 {
-    auto_cipher struct cipher cipher = bucket_cipher(visit->bucket, key);
+    auto_cipher struct cipher cipher = bucket_cipher(session->bucket, key);
     auto_buffer struct buffer object = {0};
 
-    if (request_get(visit, key, cipher_object_size(BUCKET_DOCUMENT_LIMIT), &object, err) < 0)
+    if (request_get(session, key, cipher_object_size(BUCKET_DOCUMENT_LIMIT), &object, err) < 0)
         return error_pass(err);
     return decrypt(&cipher, buffer_bytes(&object), true, into, err);
 }
@@ -111,20 +113,20 @@ static int decrypt_range(void *context, struct bytes range, struct error *err)
     return decryption->sink(decryption->context, buffer_bytes(decryption->content), err);
 }
 
-int bucket_stream(const struct visit *visit, const char *key, int64_t size, bucket_sink *sink,
-                  void *context, struct error *err)
+int bucket_stream(const struct bucket_session *session, const char *key, int64_t size,
+                  bucket_sink *sink, void *context, struct error *err)
 {
-    auto_cipher struct cipher cipher = bucket_cipher(visit->bucket, key);
+    auto_cipher struct cipher cipher = bucket_cipher(session->bucket, key);
     auto_buffer struct buffer content = {0};
     struct decryption decryption = {&cipher, &content, cipher_object_size(size), sink, context};
 
-    return request_stream(visit, key, decryption.bytes_left, decrypt_range, &decryption, err);
+    return request_stream(session, key, decryption.bytes_left, decrypt_range, &decryption, err);
 }
 
-int bucket_delete(const struct visit *visit, const char *key, struct error *err)
+int bucket_delete(const struct bucket_session *session, const char *key, struct error *err)
 {
     auto_request struct request request = {"DELETE", key};
-    int result = request_send(visit, &request, err);
+    int result = request_send(session, &request, err);
 
     return result == -ENOENT ? 0 : result;
 }
@@ -144,43 +146,44 @@ int bucket_decode(const char *key, struct bytes text, struct arena *arena, struc
         key, is_document ? "it is malformed" : "it is no document of berth's", err);
 }
 
-int bucket_get_document(const struct visit *visit, const char *key, struct arena *arena,
+int bucket_get_document(const struct bucket_session *session, const char *key, struct arena *arena,
                         struct message ret, struct error *err)
 {
     auto_buffer struct buffer text = {0};
 
-    if (bucket_get(visit, key, &text, err) < 0)
+    if (bucket_get(session, key, &text, err) < 0)
         return error_pass(err);
     return bucket_decode(key, buffer_bytes(&text), arena, ret, err);
 }
 
-int bucket_get_plain_document(const struct visit *visit, const char *key, struct arena *arena,
-                              struct message ret, struct error *err)
+int bucket_get_plain_document(const struct bucket_session *session, const char *key,
+                              struct arena *arena, struct message ret, struct error *err)
 {
     auto_buffer struct buffer text = {0};
 
-    if (request_get(visit, key, BUCKET_DOCUMENT_LIMIT, &text, err) < 0)
+    if (request_get(session, key, BUCKET_DOCUMENT_LIMIT, &text, err) < 0)
         return error_pass(err);
     return bucket_decode(key, buffer_bytes(&text), arena, ret, err);
 }
 
-int bucket_put_document(const struct visit *visit, const char *key, struct message document,
-                        enum bucket_writing writing, struct error *err)
+int bucket_put_document(const struct bucket_session *session, const char *key,
+                        struct message document, enum bucket_writing writing, struct error *err)
 {
     auto_buffer struct buffer text = {0};
 
     message_encode(document, ENCODE_COMPACT, &text);
-    return put_encrypted(visit, key, writing == BUCKET_CREATE ? IF_NEW : NULL, buffer_bytes(&text),
-                         err);
+    return put_encrypted(session, key, writing == BUCKET_CREATE ? IF_NEW : NULL,
+                         buffer_bytes(&text), err);
 }
 
-int bucket_put_plain_document(const struct visit *visit, const char *key, struct message document,
-                              enum bucket_writing writing, struct error *err)
+int bucket_put_plain_document(const struct bucket_session *session, const char *key,
+                              struct message document, enum bucket_writing writing,
+                              struct error *err)
 {
     auto_buffer struct buffer text = {0};
 
     message_encode(document, ENCODE_COMPACT, &text);
-    return put(visit, key, writing == BUCKET_CREATE ? IF_NEW : NULL, buffer_bytes(&text), err);
+    return put(session, key, writing == BUCKET_CREATE ? IF_NEW : NULL, buffer_bytes(&text), err);
 }
 
 static void add_entries(const struct request *page, const char *own, const char *wanted,
@@ -220,11 +223,11 @@ static void describe_page(bool of_uploads, const char *prefix, const struct answ
     }
 }
 
-static int list_all(const struct visit *visit, bool of_uploads, const char *prefix,
+static int list_all(const struct bucket_session *session, bool of_uploads, const char *prefix,
                     struct arena *arena, struct bucket_listing *ret, struct error *err)
 {
     const char *root = of_uploads ? "ListMultipartUploadsResult" : "ListBucketResult";
-    const char *own = bucket_prefix(visit->bucket);
+    const char *own = bucket_prefix(session->bucket);
     auto_free char *wanted = text_format("%s%s", own, prefix);
     auto_buffer struct buffer query = {0};
     struct bucket_listing listing = {0};
@@ -233,7 +236,7 @@ static int list_all(const struct visit *visit, bool of_uploads, const char *pref
     for (int pages = 0; pages < PAGE_LIMIT && listing.count <= LIST_LIMIT; pages++) {
         auto_request struct request page = {"GET", NULL, buffer_text(&query), .root = root};
 
-        if (request_send(visit, &page, err) < 0)
+        if (request_send(session, &page, err) < 0)
             return error_pass(err);
         add_entries(&page, own, wanted, arena, &listing);
         if (!text_equal(page.answer.is_truncated, "true")) {
@@ -246,14 +249,14 @@ static int list_all(const struct visit *visit, bool of_uploads, const char *pref
                      LIST_LIMIT, PAGE_LIMIT, wanted);
 }
 
-int bucket_list_objects(const struct visit *visit, const char *prefix, struct arena *arena,
-                        struct bucket_listing *ret, struct error *err)
+int bucket_list_objects(const struct bucket_session *session, const char *prefix,
+                        struct arena *arena, struct bucket_listing *ret, struct error *err)
 {
-    return list_all(visit, false, prefix, arena, ret, err);
+    return list_all(session, false, prefix, arena, ret, err);
 }
 
-int bucket_list_uploads(const struct visit *visit, struct arena *arena, struct bucket_listing *ret,
-                        struct error *err)
+int bucket_list_uploads(const struct bucket_session *session, struct arena *arena,
+                        struct bucket_listing *ret, struct error *err)
 {
-    return list_all(visit, true, "", arena, ret, err);
+    return list_all(session, true, "", arena, ret, err);
 }

@@ -94,9 +94,9 @@ int bucket_refuse_damaged(const char *key, const char *how, struct error *err)
                         "the bucket's object %s is damaged: %s", key, how);
 }
 
-int visit_check(const struct visit *visit, struct error *err)
+int bucket_session_check(const struct bucket_session *session, struct error *err)
 {
-    if (visit->is_canceled && visit->is_canceled(visit->context))
+    if (session->is_canceled && session->is_canceled(session->context))
         return error_refuse(err, ECANCELED, REASON_CANCELED, "the transfer was canceled");
     return 0;
 }
@@ -174,7 +174,7 @@ static int sign(struct bucket *bucket, const struct request *request, const char
 }
 
 struct attempt {
-    const struct visit *visit;
+    const struct bucket_session *session;
     struct request *request;
     CURL *curl;
     long status;
@@ -196,7 +196,7 @@ static size_t on_content(char *data, size_t size, size_t count, void *context)
 static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
                        curl_off_t sent)
 {
-    return visit_check(((struct attempt *)context)->visit, &(struct error){0}) < 0;
+    return bucket_session_check(((struct attempt *)context)->session, &(struct error){0}) < 0;
 }
 
 static int on_socket(void *context, curl_socket_t fd, curlsocktype purpose)
@@ -207,7 +207,7 @@ static int on_socket(void *context, curl_socket_t fd, curlsocktype purpose)
 static void set_options(struct attempt *attempt, const char *url, struct curl_slist *headers)
 {
     const struct request *request = attempt->request;
-    const struct buffer *authorities = &attempt->visit->bucket->authorities;
+    const struct buffer *authorities = &attempt->session->bucket->authorities;
     CURL *curl = attempt->curl;
 
     curl_easy_setopt(curl, CURLOPT_URL, url);
@@ -224,7 +224,7 @@ static void set_options(struct attempt *attempt, const char *url, struct curl_sl
     }
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS,
-                     attempt->visit->is_hurried ? HURRIED_TIMEOUT_MS : REQUEST_TIMEOUT_MS);
+                     attempt->session->is_hurried ? HURRIED_TIMEOUT_MS : REQUEST_TIMEOUT_MS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, request->is_slow ? 0L : STALL_S);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -280,19 +280,19 @@ static int judge(const struct attempt *attempt, bool *ret_may_retry, struct erro
     /* A long request can fail after its 200. */
     *ret_may_retry = status / 100 == 2 || status >= 500 || status == 408 || status == 409 ||
                      status == 429 || text_equal(code, "RequestTimeout");
-    return bucket_refuse_unavailable(attempt->visit->bucket, why, err);
+    return bucket_refuse_unavailable(attempt->session->bucket, why, err);
 }
 
-static int send_once(const struct visit *visit, struct request *request, bool *ret_may_retry,
-                     struct error *err)
+static int send_once(const struct bucket_session *session, struct request *request,
+                     bool *ret_may_retry, struct error *err)
 {
-    struct bucket *bucket = visit->bucket;
+    struct bucket *bucket = session->bucket;
     auto_free char *target = target_of(bucket, request);
     auto_free char *url =
         text_format("%s://%s%s", bucket->url->scheme, bucket->url->authority, target);
     struct curl_slist *headers = NULL;
 
-    if (visit_check(visit, err) < 0 || sign(bucket, request, target, &headers, err) < 0)
+    if (bucket_session_check(session, err) < 0 || sign(bucket, request, target, &headers, err) < 0)
         return error_pass(err);
     headers = curl_slist_append(headers, "Expect:");
     if (request->header)
@@ -300,7 +300,7 @@ static int send_once(const struct visit *visit, struct request *request, bool *r
     request->content.len = 0;
     arena_free(&request->arena);
 
-    struct attempt attempt = {visit, request, take_handle(bucket)};
+    struct attempt attempt = {session, request, take_handle(bucket)};
     set_options(&attempt, url, headers);
     CURLcode outcome = curl_easy_perform(attempt.curl);
     curl_easy_getinfo(attempt.curl, CURLINFO_RESPONSE_CODE, &attempt.status);
@@ -312,7 +312,7 @@ static int send_once(const struct visit *visit, struct request *request, bool *r
 
     if (outcome == CURLE_OK)
         return judge(&attempt, ret_may_retry, err);
-    if (visit_check(visit, err) < 0)
+    if (bucket_session_check(session, err) < 0)
         return error_pass(err);
     if (outcome == CURLE_WRITE_ERROR && request->limit && attempt.status / 100 == 2)
         return bucket_refuse_damaged(request->key, "it is too long", err);
@@ -322,32 +322,32 @@ static int send_once(const struct visit *visit, struct request *request, bool *r
 
 /* Waits for a random time between half of longest_ms and all of it, so that nodes do not retry in
  * step. */
-static void back_off(const struct visit *visit, int longest_ms)
+static void back_off(const struct bucket_session *session, int longest_ms)
 {
     uint16_t chance;
 
     random_fill(&chance, sizeof(chance));
     int64_t until = deadline_after(longest_ms - chance % (longest_ms / 2));
-    while (deadline_left(until) && visit_check(visit, &(struct error){0}) == 0)
+    while (deadline_left(until) && bucket_session_check(session, &(struct error){0}) == 0)
         clock_sleep_ms(CANCEL_CHECK_MS);
 }
 
-int request_send(const struct visit *visit, struct request *request, struct error *err)
+int request_send(const struct bucket_session *session, struct request *request, struct error *err)
 {
-    struct credentials *credentials = &visit->bucket->credentials;
+    struct credentials *credentials = &session->bucket->credentials;
     int64_t deadline = deadline_after(request->is_slow ? REQUEST_TIMEOUT_MS : PATIENCE_MS);
 
     for (int attempt = 1;; attempt++) {
         uint64_t version = credentials_refresh(credentials);
         bool may_retry = false;
 
-        if (send_once(visit, request, &may_retry, err) >= 0)
+        if (send_once(session, request, &may_retry, err) >= 0)
             return 0;
         /* The credentials may have been rotated while the request was on its way. */
         may_retry |= err->code == EAGAIN && credentials_refresh(credentials) != version;
-        if (!may_retry || visit->is_hurried || attempt == ATTEMPTS || !deadline_left(deadline))
+        if (!may_retry || session->is_hurried || attempt == ATTEMPTS || !deadline_left(deadline))
             return error_pass(err);
-        back_off(visit, FIRST_PAUSE_MS << (attempt - 1));
+        back_off(session, FIRST_PAUSE_MS << (attempt - 1));
     }
 }
 

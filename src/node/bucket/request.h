@@ -25,7 +25,7 @@ struct request {
 
 /* ENOENT for a missing object or upload, EEXIST for a failed condition, and EBADMSG for content
  * past the limit. */
-int request_send(const struct visit *visit, struct request *request, struct error *err);
+int request_send(const struct bucket_session *session, struct request *request, struct error *err);
 void request_free(struct request *request);
 #define auto_request __attribute__((cleanup(request_free)))
 
@@ -33,10 +33,10 @@ void request_free(struct request *request);
 void query_add(struct buffer *query, const char *name, const char *value);
 
 /* These two give an object's bytes as the bucket has them, without decrypting. */
-int request_get(const struct visit *visit, const char *key, size_t limit, struct buffer *into,
-                struct error *err);
-int request_stream(const struct visit *visit, const char *key, int64_t size, bucket_sink *sink,
-                   void *context, struct error *err);
+int request_get(const struct bucket_session *session, const char *key, size_t limit,
+                struct buffer *into, struct error *err);
+int request_stream(const struct bucket_session *session, const char *key, int64_t size,
+                   bucket_sink *sink, void *context, struct error *err);
 
 struct cipher bucket_cipher(const struct bucket *bucket, const char *key);
 const char *bucket_prefix(const struct bucket *bucket);

@@ -17,7 +17,7 @@ static int begin(struct upload *upload, struct error *err)
     auto_request struct request request = {"POST", upload->key,
                                            "uploads=", .root = "InitiateMultipartUploadResult"};
 
-    if (request_send(upload->visit, &request, err) < 0)
+    if (request_send(upload->session, &request, err) < 0)
         return error_pass(err);
     upload->id = text_copy(request.answer.upload_id);
     buffer_printf(&upload->receipts, "<CompleteMultipartUpload>");
@@ -26,7 +26,7 @@ static int begin(struct upload *upload, struct error *err)
 
 static int refuse_dropped(const struct upload *upload, struct error *err)
 {
-    return bucket_refuse_unavailable(upload->visit->bucket, "it has dropped the upload", err);
+    return bucket_refuse_unavailable(upload->session->bucket, "it has dropped the upload", err);
 }
 
 /* Sends the first size bytes of upload->part as the next part. */
@@ -41,10 +41,10 @@ static int send_part(struct upload *upload, size_t size, struct error *err)
 
     auto_request struct request request = {"PUT", upload->key, buffer_text(&query),
                                            .body = bytes_of(upload->part.ptr, size)};
-    if (request_send(upload->visit, &request, err) < 0)
+    if (request_send(upload->session, &request, err) < 0)
         return err->code == ENOENT ? refuse_dropped(upload, err) : error_pass(err);
     if (!*request.etag || strpbrk(request.etag, "<&"))
-        return bucket_refuse_unavailable(upload->visit->bucket, "it gave a part no usable ETag",
+        return bucket_refuse_unavailable(upload->session->bucket, "it gave a part no usable ETag",
                                          err);
     buffer_printf(&upload->receipts, "<Part><PartNumber>%d</PartNumber><ETag>%s</ETag></Part>",
                   upload->part_count, request.etag);
@@ -59,7 +59,7 @@ static int add(struct upload *upload, struct bytes piece, bool is_last, struct e
     size_t part_size = part_size_of(upload);
 
     if (!upload->cipher.name)
-        upload->cipher = bucket_cipher(upload->visit->bucket, upload->key);
+        upload->cipher = bucket_cipher(upload->session->bucket, upload->key);
     cipher_encrypt(&upload->cipher, piece, is_last, &upload->part);
     return upload->part.len > part_size ? send_part(upload, part_size, err) : 0;
 }
@@ -81,7 +81,7 @@ static int check_completed(const struct upload *upload, struct error *err)
     auto_arena struct arena arena = {0};
     struct bucket_listing objects = {0};
 
-    if (bucket_list_objects(upload->visit, upload->key, &arena, &objects, err) < 0)
+    if (bucket_list_objects(upload->session, upload->key, &arena, &objects, err) < 0)
         return error_pass(err);
     return objects.count && text_equal(objects.items[0].key, upload->key) &&
                    objects.items[0].size == upload->bytes_sent
@@ -93,7 +93,7 @@ static int put_whole(const struct upload *upload, struct error *err)
 {
     auto_request struct request request = {"PUT", upload->key, .body = buffer_bytes(&upload->part)};
 
-    return request_send(upload->visit, &request, err);
+    return request_send(upload->session, &request, err);
 }
 
 int upload_finish(struct upload *upload, struct error *err)
@@ -115,27 +115,27 @@ int upload_finish(struct upload *upload, struct error *err)
                                            .body = buffer_bytes(&upload->receipts),
                                            .root = "CompleteMultipartUploadResult",
                                            .is_slow = true};
-    if (request_send(upload->visit, &request, err) < 0 &&
+    if (request_send(upload->session, &request, err) < 0 &&
         (err->code != ENOENT || check_completed(upload, err) < 0))
         return error_pass(err);
     free(take_pointer(upload->id));
     return 0;
 }
 
-int bucket_abort_upload(const struct visit *visit, const char *key, const char *upload,
+int bucket_abort_upload(const struct bucket_session *session, const char *key, const char *upload,
                         struct error *err)
 {
     auto_buffer struct buffer query = {0};
 
     query_add(&query, "uploadId", upload);
     auto_request struct request request = {"DELETE", key, buffer_text(&query)};
-    int result = request_send(visit, &request, err);
+    int result = request_send(session, &request, err);
     return result == -ENOENT ? 0 : result;
 }
 
 void upload_free(struct upload *upload)
 {
-    struct visit brief = {upload->visit->bucket, .is_hurried = true};
+    struct bucket_session brief = {upload->session->bucket, .is_hurried = true};
     struct error ignored;
 
     if (upload->id)

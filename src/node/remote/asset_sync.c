@@ -48,7 +48,8 @@ static struct turn *find_turn(const char *name)
     return turn;
 }
 
-static struct turn *await_turn(const struct visit *visit, const char *name, struct error *err)
+static struct turn *await_turn(const struct bucket_session *session, const char *name,
+                               struct error *err)
 {
     struct turn *turn;
 
@@ -56,7 +57,7 @@ static struct turn *await_turn(const struct visit *visit, const char *name, stru
     scoped_lock(&lock);
     while ((turn = find_turn(name))) {
         turn->holders++;
-        while (!turn->is_over && visit_check(visit, err) == 0)
+        while (!turn->is_over && bucket_session_check(session, err) == 0)
             condition_wait(&turn_ended, &lock, deadline_after(CANCEL_CHECK_MS));
 
         bool gives_up = !turn->is_over || turn->has_failed;
@@ -72,14 +73,14 @@ static struct turn *await_turn(const struct visit *visit, const char *name, stru
     return turn;
 }
 
-int asset_sync_take_turn(const struct node *node, const struct visit *visit, const char *name,
-                         asset_sync_work *work, struct error *err)
+int asset_sync_take_turn(const struct node *node, const struct bucket_session *session,
+                         const char *name, asset_sync_work *work, struct error *err)
 {
-    struct turn *turn = await_turn(visit, name, err);
+    struct turn *turn = await_turn(session, name, err);
 
     if (!turn)
         return error_pass(err);
-    int result = work(node, visit, name, err);
+    int result = work(node, session, name, err);
 
     scoped_lock(&lock);
     turn->is_over = true;
@@ -120,12 +121,12 @@ struct text_list asset_sync_pins_of(const struct node *node, const struct machin
 }
 
 /* 1 if the bucket has a lasting copy, 0 if not. */
-static int is_stored(const struct visit *visit, const char *name, struct error *err)
+static int is_stored(const struct bucket_session *session, const char *name, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct bundle_copy copy = {0};
 
-    if (bundle_find(visit, name, &arena, &copy, err) < 0)
+    if (bundle_find(session, name, &arena, &copy, err) < 0)
         return err->code == ENOENT ? 0 : error_pass(err);
     return !bundle_is_doomed(&copy);
 }
@@ -146,40 +147,40 @@ static int check_asset(int dir, const char *path, const char *name, struct error
                : error_say(err, EBADMSG, "node/%s is damaged; run berth check", name);
 }
 
-static int upload(const struct node *node, const struct visit *visit, const char *name,
+static int upload(const struct node *node, const struct bucket_session *session, const char *name,
                   struct error *err)
 {
     struct archive_source source = {node->dir, name};
     auto_free char *key = bundle_new_key(name);
     struct bundle_head head = {0};
-    int stored = is_stored(visit, name, err);
+    int stored = is_stored(session, name, err);
 
     /* A damaged asset must not be uploaded, since every other node would then rely on it. */
     if (stored || check_asset(node->dir, name, name, err) < 0)
         return stored > 0 ? 0 : error_pass(err);
-    if (bundle_upload(visit, key, &source, NO_PINS, &head, err) < 0 ||
-        bundle_commit(visit, key, &head, err) < 0) {
-        bundle_abandon(visit, key);
+    if (bundle_upload(session, key, &source, NO_PINS, &head, err) < 0 ||
+        bundle_commit(session, key, &head, err) < 0) {
+        bundle_abandon(session, key);
         return error_pass(err);
     }
     return 0;
 }
 
-int asset_sync_store(const struct node *node, const struct visit *visit, struct text_list pins,
-                     struct error *err)
+int asset_sync_store(const struct node *node, const struct bucket_session *session,
+                     struct text_list pins, struct error *err)
 {
     FOR_EACH (pin, pins) {
         const char *name = *pin;
-        int stored = is_stored(visit, name, err);
+        int stored = is_stored(session, name, err);
 
-        if (stored < 0 || (!stored && asset_sync_take_turn(node, visit, name, upload, err) < 0))
+        if (stored < 0 || (!stored && asset_sync_take_turn(node, session, name, upload, err) < 0))
             return error_pass(err);
     }
     return 0;
 }
 
-static int download_into(const struct node *node, const struct visit *visit, const char *name,
-                         int scratch, struct error *err)
+static int download_into(const struct node *node, const struct bucket_session *session,
+                         const char *name, int scratch, struct error *err)
 {
     auto_free char *parent = bytes_to_text(bytes_of(name, strcspn(name, "/")));
     auto_fd int folder = folder_make(node->dir, parent, 0700, err);
@@ -189,11 +190,11 @@ static int download_into(const struct node *node, const struct visit *visit, con
 
     if (folder < 0)
         return error_pass(err);
-    if (bundle_find(visit, name, &arena, &copy, err) < 0 ||
-        bundle_read_head(visit, copy.key, &arena, &head, err) < 0)
+    if (bundle_find(session, name, &arena, &copy, err) < 0 ||
+        bundle_read_head(session, copy.key, &arena, &head, err) < 0)
         return err->code == ENOENT ? bucket_refuse_damaged(name, "it is missing", err)
                                    : error_pass(err);
-    if (bundle_download(visit, copy.key, &head, scratch, DOWNLOAD_NAME, err) < 0)
+    if (bundle_download(session, copy.key, &head, scratch, DOWNLOAD_NAME, err) < 0)
         return error_pass(err);
     if (check_asset(scratch, DOWNLOAD_NAME, name, err) < 0)
         return bucket_refuse_damaged(copy.key, "it is not what its name says", err);
@@ -202,7 +203,7 @@ static int download_into(const struct node *node, const struct visit *visit, con
     return file_sync(folder, ".", err);
 }
 
-static int download(const struct node *node, const struct visit *visit, const char *name,
+static int download(const struct node *node, const struct bucket_session *session, const char *name,
                     struct error *err)
 {
     auto_work_folder struct work_folder scratch = {0};
@@ -211,7 +212,7 @@ static int download(const struct node *node, const struct visit *visit, const ch
         return 0;
     if (work_folder_make(node, &scratch, err) < 0)
         return error_pass(err);
-    return download_into(node, visit, name, scratch.dir, err);
+    return download_into(node, session, name, scratch.dir, err);
 }
 
 static void note_use(const char *name)
@@ -226,8 +227,8 @@ static void note_use(const char *name)
     *used_at_ms = clock_steady_ms();
 }
 
-int asset_sync_fetch(const struct node *node, const struct visit *visit, struct text_list pins,
-                     struct error *err)
+int asset_sync_fetch(const struct node *node, const struct bucket_session *session,
+                     struct text_list pins, struct error *err)
 {
     FOR_EACH (pin, pins) {
         const char *name = *pin;
@@ -238,7 +239,7 @@ int asset_sync_fetch(const struct node *node, const struct visit *visit, struct 
         note_use(strchr(name, '/') + 1);
         pins_add_name(strchr(name, '/') + 1);
         if (!file_exists(node->dir, name) &&
-            asset_sync_take_turn(node, visit, name, download, err) < 0)
+            asset_sync_take_turn(node, session, name, download, err) < 0)
             return error_pass(err);
     }
     return 0;

@@ -11,21 +11,21 @@
 
 /* Runs work on a name while no other thread does. If it fails, those who waited get its error.
  * Otherwise each of them runs it in turn, so it must see quickly that nothing is left to do. */
-typedef int asset_sync_work(const struct node *node, const struct visit *visit, const char *name,
-                            struct error *err);
-int asset_sync_take_turn(const struct node *node, const struct visit *visit, const char *name,
-                         asset_sync_work *work, struct error *err);
+typedef int asset_sync_work(const struct node *node, const struct bucket_session *session,
+                            const char *name, struct error *err);
+int asset_sync_take_turn(const struct node *node, const struct bucket_session *session,
+                         const char *name, asset_sync_work *work, struct error *err);
 
 /* The pins of what two machines need and the node has. Either machine may be NULL. */
 struct text_list asset_sync_pins_of(const struct node *node, const struct machine *one,
                                     const struct machine *other, struct arena *arena);
 
 /* Uploads those of which the bucket has no lasting copy. */
-int asset_sync_store(const struct node *node, const struct visit *visit, struct text_list pins,
-                     struct error *err);
+int asset_sync_store(const struct node *node, const struct bucket_session *session,
+                     struct text_list pins, struct error *err);
 /* Downloads those that the node lacks. */
-int asset_sync_fetch(const struct node *node, const struct visit *visit, struct text_list pins,
-                     struct error *err);
+int asset_sync_fetch(const struct node *node, const struct bucket_session *session,
+                     struct text_list pins, struct error *err);
 
 /* Keeps assets from the collector until asset_sync_forget_unused finds them unused. A template's
  * digest, which may be NULL, keeps its boot snapshots in the same way. */

@@ -31,8 +31,8 @@ static int open_proof(const struct node *node, const struct bucket_mark *mark, s
     return 0;
 }
 
-static int write_mark(const struct node *node, const struct visit *visit, const struct proof *proof,
-                      enum bucket_writing writing, struct error *err)
+static int write_mark(const struct node *node, const struct bucket_session *session,
+                      const struct proof *proof, enum bucket_writing writing, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct bucket_proof opened = {proof->id, !proof->is_encrypted};
@@ -40,28 +40,28 @@ static int write_mark(const struct node *node, const struct visit *visit, const 
 
     if (vault_seal(node, PROOF_OWNER, bucket_proof_message(&opened), &arena, &mark.proof, err) < 0)
         return error_pass(err);
-    return bucket_put_plain_document(visit, MARK, bucket_mark_message(&mark), writing, err);
+    return bucket_put_plain_document(session, MARK, bucket_mark_message(&mark), writing, err);
 }
 
-static int read_mark(const struct visit *visit, struct arena *arena, struct bucket_mark *ret,
-                     struct error *err)
+static int read_mark(const struct bucket_session *session, struct arena *arena,
+                     struct bucket_mark *ret, struct error *err)
 {
-    return bucket_get_plain_document(visit, MARK, arena, bucket_mark_target(ret), err);
+    return bucket_get_plain_document(session, MARK, arena, bucket_mark_target(ret), err);
 }
 
 /* If two nodes begin a bucket at once, both get the mark that was written first. */
-static int read_or_begin(const struct node *node, const struct visit *visit, struct arena *arena,
-                         struct bucket_mark *ret, struct error *err)
+static int read_or_begin(const struct node *node, const struct bucket_session *session,
+                         struct arena *arena, struct bucket_mark *ret, struct error *err)
 {
     struct proof proof = {.is_encrypted = true};
-    int result = read_mark(visit, arena, ret, err);
+    int result = read_mark(session, arena, ret, err);
 
     if (result != -ENOENT)
         return result;
     text_set(proof.id, sizeof(proof.id), uuid_new().text);
-    if (write_mark(node, visit, &proof, BUCKET_CREATE, err) < 0 && err->code != EEXIST)
+    if (write_mark(node, session, &proof, BUCKET_CREATE, err) < 0 && err->code != EEXIST)
         return error_pass(err);
-    return read_mark(visit, arena, ret, err);
+    return read_mark(session, arena, ret, err);
 }
 
 /* Leaves the proof empty if the home has no mark that the secret key opens. True if the mark came
@@ -95,13 +95,13 @@ static int check_not_reverted(const struct node *node, const struct proof *found
                         "delete that object, which the node writes again");
 }
 
-int bucket_mark_join(const struct node *node, const struct visit *visit, struct arena *arena,
-                     struct bucket_mark *ret, struct error *err)
+int bucket_mark_join(const struct node *node, const struct bucket_session *session,
+                     struct arena *arena, struct bucket_mark *ret, struct error *err)
 {
     struct bucket_mark mark = {0};
     struct proof proof;
 
-    if (read_or_begin(node, visit, arena, &mark, err) < 0 ||
+    if (read_or_begin(node, session, arena, &mark, err) < 0 ||
         open_proof(node, &mark, &proof, err) < 0 ||
         (!proof.is_encrypted && check_not_reverted(node, &proof, err) < 0))
         return error_pass(err);
@@ -112,7 +112,8 @@ int bucket_mark_join(const struct node *node, const struct visit *visit, struct 
             "encrypt-bucket` in the home of one that has used the bucket, and then "
             "start them. If that has been done, do not repeat it: somebody has put an older " MARK
             " back");
-    if (bucket_put_plain_document(visit, MARK, bucket_mark_message(&mark), BUCKET_CREATE, err) >= 0)
+    if (bucket_put_plain_document(session, MARK, bucket_mark_message(&mark), BUCKET_CREATE, err) >=
+        0)
         return error_say(err, ENOTSUP,
                          "the bucket's server ignores If-None-Match on a PUT, so nodes could not "
                          "agree on a certificate authority; upgrade it");
@@ -161,33 +162,33 @@ static int check_may_migrate(const struct node *node, const struct proof *found,
 
 static int migrate(const struct node *node, struct proof *proof, struct error *err)
 {
-    struct visit visit = {node->bucket};
+    struct bucket_session session = {node->bucket};
 
     /* From here on, nodes of the release that wrote format 1 do not start either. */
     proof->is_encrypted = false;
-    if (write_mark(node, &visit, proof, BUCKET_REPLACE, err) < 0)
+    if (write_mark(node, &session, proof, BUCKET_REPLACE, err) < 0)
         return error_pass(err);
 
-    int count = migration_encrypt_all(&visit, err);
+    int count = migration_encrypt_all(&session, err);
     proof->is_encrypted = true;
-    return count < 0 || write_mark(node, &visit, proof, BUCKET_REPLACE, err) < 0 ? error_pass(err)
-                                                                                 : count;
+    return count < 0 || write_mark(node, &session, proof, BUCKET_REPLACE, err) < 0 ? error_pass(err)
+                                                                                   : count;
 }
 
 int bucket_mark_migrate(const struct node *node, bool trusts_bucket, struct error *err)
 {
-    struct visit visit = {node->bucket};
+    struct bucket_session session = {node->bucket};
     auto_arena struct arena arena = {0};
     struct bucket_mark found = {0}, joined = {0};
     struct proof proof;
     int count = 0;
 
-    if (read_mark(&visit, &arena, &found, err) < 0 || open_proof(node, &found, &proof, err) < 0 ||
+    if (read_mark(&session, &arena, &found, err) < 0 || open_proof(node, &found, &proof, err) < 0 ||
         (!proof.is_encrypted && !trusts_bucket && check_may_migrate(node, &proof, err) < 0))
         return error_pass(err);
     if (!proof.is_encrypted || trusts_bucket)
         count = migrate(node, &proof, err);
-    if (count < 0 || bucket_mark_join(node, &visit, &arena, &joined, err) < 0 ||
+    if (count < 0 || bucket_mark_join(node, &session, &arena, &joined, err) < 0 ||
         bucket_mark_remember(node, joined, err) < 0)
         return error_pass(err);
     return count;

@@ -10,8 +10,8 @@
 
 /* Accepts only an encrypted bucket that was begun with the secret key. A bucket that has no
  * mark is begun now. */
-int bucket_mark_join(const struct node *node, const struct visit *visit, struct arena *arena,
-                     struct bucket_mark *ret, struct error *err);
+int bucket_mark_join(const struct node *node, const struct bucket_session *session,
+                     struct arena *arena, struct bucket_mark *ret, struct error *err);
 
 /* Saves the mark in the home. */
 int bucket_mark_remember(const struct node *node, struct bucket_mark mark, struct error *err);

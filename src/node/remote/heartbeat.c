@@ -37,8 +37,9 @@ static void *store(void *argument)
     struct node_heartbeat heartbeat = {heartbeat_raise(node, 0)};
     struct error ignored;
 
-    (void)bucket_put_document(&(struct visit){node->bucket, .is_hurried = true}, HEARTBEAT_FILE,
-                              node_heartbeat_message(&heartbeat), BUCKET_REPLACE, &ignored);
+    (void)bucket_put_document(&(struct bucket_session){node->bucket, .is_hurried = true},
+                              HEARTBEAT_FILE, node_heartbeat_message(&heartbeat), BUCKET_REPLACE,
+                              &ignored);
     stored_at_ms = clock_steady_ms();
     is_storing = false;
     return NULL;
@@ -51,11 +52,12 @@ void heartbeat_store_later(const struct node *node, int64_t interval_ms)
         is_storing = false;
 }
 
-int heartbeat_fetch(const struct node *node, const struct visit *visit, struct error *err)
+int heartbeat_fetch(const struct node *node, const struct bucket_session *session,
+                    struct error *err)
 {
     struct node_heartbeat stored = {0};
 
-    if (bucket_get_document(visit, HEARTBEAT_FILE, NULL, node_heartbeat_target(&stored), err) < 0)
+    if (bucket_get_document(session, HEARTBEAT_FILE, NULL, node_heartbeat_target(&stored), err) < 0)
         return err->code == ENOENT ? 0 : error_pass(err);
     (void)heartbeat_raise(node, stored.beats);
     return 0;

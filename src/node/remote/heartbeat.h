@@ -12,4 +12,5 @@ int64_t heartbeat_raise(const struct node *node, int64_t beats);
 /* The bucket has a copy, for a cluster whose nodes are all new. Storing never waits, and does
  * nothing if the copy was stored within the interval. */
 void heartbeat_store_later(const struct node *node, int64_t interval_ms);
-int heartbeat_fetch(const struct node *node, const struct visit *visit, struct error *err);
+int heartbeat_fetch(const struct node *node, const struct bucket_session *session,
+                    struct error *err);

@@ -111,7 +111,7 @@ int mirror_open(const struct node *node, struct error *err)
 
 /* An authority is sealed with its path as the owner. So neither a secret nor the authority of
  * another project can be passed off as it. */
-int mirror_put(const struct node *node, const struct visit *visit,
+int mirror_put(const struct node *node, const struct bucket_session *session,
                const struct catalog_entry *entry, enum bucket_writing writing, struct error *err)
 {
     auto_arena struct arena arena = {0};
@@ -119,14 +119,14 @@ int mirror_put(const struct node *node, const struct visit *visit,
     struct sealed_authority sealed = {0};
 
     if (entry_kind_of(entry->path) != ENTRY_AUTHORITY)
-        return bucket_put_document(visit, key, catalog_entry_message(entry), writing, err);
+        return bucket_put_document(session, key, catalog_entry_message(entry), writing, err);
     if (vault_seal(node, entry->path, catalog_entry_message(entry), &arena, &sealed.sealed, err) <
         0)
         return error_pass(err);
-    return bucket_put_document(visit, key, sealed_authority_message(&sealed), writing, err);
+    return bucket_put_document(session, key, sealed_authority_message(&sealed), writing, err);
 }
 
-int mirror_get(const struct node *node, const struct visit *visit, const char *path,
+int mirror_get(const struct node *node, const struct bucket_session *session, const char *path,
                struct arena *arena, struct catalog_entry *ret, struct error *err)
 {
     auto_free char *key = text_format(CATALOG_PREFIX "%s", path);
@@ -134,7 +134,7 @@ int mirror_get(const struct node *node, const struct visit *visit, const char *p
     struct catalog_entry entry = {path};
     struct sealed_authority sealed = {0};
 
-    if (bucket_get_document(visit, key, arena,
+    if (bucket_get_document(session, key, arena,
                             kind == ENTRY_AUTHORITY ? sealed_authority_target(&sealed)
                                                     : catalog_entry_target(&entry),
                             err) < 0)
@@ -168,8 +168,8 @@ static int write_if_changed(const struct node *node, const struct catalog_entry 
                           SURVIVES_POWER_CUT, err);
 }
 
-static int copy_object(const struct node *node, const struct visit *visit, const char *path,
-                       const char *etag, struct error *err)
+static int copy_object(const struct node *node, const struct bucket_session *session,
+                       const char *path, const char *etag, struct error *err)
 {
     struct mirrored_file *file = hash_map_get(&mirror.files, path);
     auto_arena struct arena arena = {0};
@@ -177,7 +177,7 @@ static int copy_object(const struct node *node, const struct visit *visit, const
 
     if (file && text_equal(file->etag, etag))
         return 0;
-    if (mirror_get(node, visit, path, &arena, &entry, err) < 0 ||
+    if (mirror_get(node, session, path, &arena, &entry, err) < 0 ||
         write_if_changed(node, &entry, err) < 0)
         return error_pass(err);
     file = note_file(path, &entry);
@@ -200,21 +200,21 @@ static void drop_all_but(const struct node *node, const struct hash_map *present
     }
 }
 
-static int copy_changes(const struct node *node, const struct visit *visit,
+static int copy_changes(const struct node *node, const struct bucket_session *session,
                         struct arena *faults_arena, struct text_map *faults, struct error *err)
 {
     auto_arena struct arena arena = {0};
     auto_hash_map struct hash_map present = {0};
     struct bucket_listing objects = {0};
 
-    if (bucket_list_objects(visit, CATALOG_PREFIX, &arena, &objects, err) < 0)
+    if (bucket_list_objects(session, CATALOG_PREFIX, &arena, &objects, err) < 0)
         return error_pass(err);
     FOR_EACH (object, objects) {
         const char *path = object->key + strlen(CATALOG_PREFIX);
 
         if (entry_kind_of(path) == ENTRY_UNKNOWN)
             continue;
-        int result = copy_object(node, visit, path, object->etag, err);
+        int result = copy_object(node, session, path, object->etag, err);
         if (result == -ENOENT)
             continue;
         (void)hash_map_set(&present, path, NULL);
@@ -232,11 +232,11 @@ static int copy_changes(const struct node *node, const struct visit *visit,
 
 static int refresh(const struct node *node, bool is_hurried, struct error *err)
 {
-    struct visit visit = {node->bucket, is_hurried};
+    struct bucket_session session = {node->bucket, is_hurried};
     auto_arena struct arena arena = {0};
     struct text_map faults = {0};
     int64_t began_ns = clock_steady_ns();
-    int result = copy_changes(node, &visit, &arena, &faults, err);
+    int result = copy_changes(node, &session, &arena, &faults, err);
 
     publish_summaries();
     if (result < 0) {

@@ -33,7 +33,7 @@ struct mirror_summaries {
 struct mirror_summaries mirror_summarize(struct arena *arena);
 
 /* These two work on the bucket itself, where an authority is sealed. Reading checks the entry. */
-int mirror_get(const struct node *node, const struct visit *visit, const char *path,
+int mirror_get(const struct node *node, const struct bucket_session *session, const char *path,
                struct arena *arena, struct catalog_entry *ret, struct error *err);
-int mirror_put(const struct node *node, const struct visit *visit,
+int mirror_put(const struct node *node, const struct bucket_session *session,
                const struct catalog_entry *entry, enum bucket_writing writing, struct error *err);

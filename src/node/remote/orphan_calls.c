@@ -6,16 +6,16 @@
 #include "node/remote/orphans.h"
 #include "node/remote/remote_sandboxes.h"
 #include "node/remote/remote_snapshots.h"
+#include "node/remote/session.h"
 #include "node/remote/stored_copy.h"
-#include "node/remote/visit.h"
 #include "protocol/node/remote_calls.h"
 
 static int discard_sandbox(void *node, struct call *call, struct error *err)
 {
     struct lifecycle_request request = {0};
-    struct visit unused;
+    struct bucket_session unused;
 
-    if (remote_visit(node, call, &unused, err) < 0 ||
+    if (remote_session_of(node, call, &unused, err) < 0 ||
         call_decode(call, lifecycle_request_target(&request), err) < 0)
         return error_pass(err);
 
@@ -74,13 +74,13 @@ static int describe_sandbox(const struct node *node, const struct uuid *id, stru
 }
 
 /* The download also shows that the state is whole, before a sandbox is made to depend on it. */
-static int describe_bundle(const struct node *node, const struct visit *visit, const char *key,
-                           struct call *call, struct error *err)
+static int describe_bundle(const struct node *node, const struct bucket_session *session,
+                           const char *key, struct call *call, struct error *err)
 {
     auto_work_folder struct work_folder scratch = {0};
 
-    if (orphans_upload(node, visit, key, err) < 0 || work_folder_make(node, &scratch, err) < 0 ||
-        remote_download_sandbox(node, visit, key, scratch.dir, err) < 0)
+    if (orphans_upload(node, session, key, err) < 0 || work_folder_make(node, &scratch, err) < 0 ||
+        remote_download_sandbox(node, session, key, scratch.dir, err) < 0)
         return error_pass(err);
 
     auto_fd int dir = folder_open(scratch.dir, DOWNLOAD_NAME, err);
@@ -92,13 +92,13 @@ static int describe_bundle(const struct node *node, const struct visit *visit, c
     return describe_folder(dir, &report, call, err);
 }
 
-static int describe_snapshot(const struct node *node, const struct visit *visit,
+static int describe_snapshot(const struct node *node, const struct bucket_session *session,
                              const struct uuid *id, struct call *call, struct error *err)
 {
     auto_free char *path = snapshot_path_of(id);
     struct snapshot_manifest manifest = {0};
 
-    if (remote_fetch_snapshot(node, visit, path, err) < 0 ||
+    if (remote_fetch_snapshot(node, session, path, err) < 0 ||
         snapshot_check(node->dir, path, &call->arena, &manifest, err) < 0)
         return error_pass(err);
 
@@ -136,31 +136,31 @@ static int check_key(const char *key, struct error *err)
 static int describe(void *node, struct call *call, struct error *err)
 {
     struct orphan_ref request = {0};
-    struct visit visit;
+    struct bucket_session session;
 
-    if (remote_visit(node, call, &visit, err) < 0 ||
+    if (remote_session_of(node, call, &session, err) < 0 ||
         call_decode(call, orphan_ref_target(&request), err) < 0)
         return error_pass(err);
     if (*request.sandbox.text)
         return describe_sandbox(node, &request.sandbox, call, err);
     if (*request.snapshot.text)
-        return describe_snapshot(node, &visit, &request.snapshot, call, err);
+        return describe_snapshot(node, &session, &request.snapshot, call, err);
     if (*request.volume.text)
         return describe_volume(node, &request.volume, call, err);
     if (check_key(request.key, err) < 0)
         return error_pass(err);
-    return describe_bundle(node, &visit, request.key, call, err);
+    return describe_bundle(node, &session, request.key, call, err);
 }
 
 static int delete_bundle(void *node, struct call *call, struct error *err)
 {
     struct orphan_ref request = {0};
-    struct visit visit;
+    struct bucket_session session;
 
-    if (remote_visit(node, call, &visit, err) < 0 ||
+    if (remote_session_of(node, call, &session, err) < 0 ||
         call_decode(call, orphan_ref_target(&request), err) < 0 || check_key(request.key, err) < 0)
         return error_pass(err);
-    return orphans_delete(node, &visit, request.key, err);
+    return orphans_delete(node, &session, request.key, err);
 }
 
 const struct call_handler orphan_calls[] = {

@@ -95,8 +95,8 @@ static int remove_folder(const struct node *node, const char *key, struct error 
     return tree_remove(node->pool_dir, bundle_id(key), err);
 }
 
-static int write_bundle(const struct node *node, const struct visit *visit, const char *key,
-                        const char *path, struct error *err)
+static int write_bundle(const struct node *node, const struct bucket_session *session,
+                        const char *key, const char *path, struct error *err)
 {
     struct archive_source source = {node->dir, path, stored_copy_leaves_out};
     auto_arena struct arena arena = {0};
@@ -105,15 +105,16 @@ static int write_bundle(const struct node *node, const struct visit *visit, cons
         asset_sync_pins_of(node, machines.of_record, machines.of_memory, &arena);
     struct bundle_head head = {0};
 
-    if (bundle_pin(visit, key, pins, err) >= 0 && asset_sync_store(node, visit, pins, err) >= 0 &&
-        bundle_upload(visit, key, &source, pins, &head, err) >= 0 &&
-        bundle_commit(visit, key, &head, err) >= 0)
+    if (bundle_pin(session, key, pins, err) >= 0 &&
+        asset_sync_store(node, session, pins, err) >= 0 &&
+        bundle_upload(session, key, &source, pins, &head, err) >= 0 &&
+        bundle_commit(session, key, &head, err) >= 0)
         return 0;
-    bundle_abandon(visit, key);
+    bundle_abandon(session, key);
     return error_pass(err);
 }
 
-static int upload(const struct node *node, const struct visit *visit, const char *key,
+static int upload(const struct node *node, const struct bucket_session *session, const char *key,
                   struct error *err)
 {
     auto_free char *path = path_of(key);
@@ -122,34 +123,34 @@ static int upload(const struct node *node, const struct visit *visit, const char
 
     if (!file_exists(node->dir, path))
         return 0;
-    if (bundle_survey(visit, key, &arena, &copies, err) < 0)
+    if (bundle_survey(session, key, &arena, &copies, err) < 0)
         return error_pass(err);
 
     /* A collection may remove what an earlier attempt left, so that key cannot be used again. */
     const struct bundle_copy *earlier = bundle_copy_of(copies, key);
     if (earlier && (!bundle_is_whole(earlier) || bundle_is_doomed(earlier)))
         return move_in(node, path, earlier->name, err);
-    if (!earlier && write_bundle(node, visit, key, path, err) < 0)
+    if (!earlier && write_bundle(node, session, key, path, err) < 0)
         return error_pass(err);
     return remove_folder(node, key, err);
 }
 
-int orphans_upload(const struct node *node, const struct visit *visit, const char *key,
+int orphans_upload(const struct node *node, const struct bucket_session *session, const char *key,
                    struct error *err)
 {
-    return asset_sync_take_turn(node, visit, key, upload, err);
+    return asset_sync_take_turn(node, session, key, upload, err);
 }
 
-static int delete_everywhere(const struct node *node, const struct visit *visit, const char *key,
-                             struct error *err)
+static int delete_everywhere(const struct node *node, const struct bucket_session *session,
+                             const char *key, struct error *err)
 {
-    return remove_folder(node, key, err) < 0 ? error_pass(err) : bundle_delete(visit, key, err);
+    return remove_folder(node, key, err) < 0 ? error_pass(err) : bundle_delete(session, key, err);
 }
 
-int orphans_delete(const struct node *node, const struct visit *visit, const char *key,
+int orphans_delete(const struct node *node, const struct bucket_session *session, const char *key,
                    struct error *err)
 {
-    return asset_sync_take_turn(node, visit, key, delete_everywhere, err);
+    return asset_sync_take_turn(node, session, key, delete_everywhere, err);
 }
 
 /* An empty list ends the thread. */
@@ -165,7 +166,7 @@ static struct text_list list_work(const struct node *node, struct arena *arena)
 static void *upload_all(void *argument)
 {
     const struct node *node = argument;
-    struct visit visit = {node->bucket};
+    struct bucket_session session = {node->bucket};
     bool has_complained = false;
     struct error err;
 
@@ -179,7 +180,7 @@ static void *upload_all(void *argument)
             return NULL;
         pins_begin(&pins, PINS_OF_CALL, NULL);
         FOR_EACH (key, keys)
-            failed |= orphans_upload(node, &visit, *key, &err) < 0;
+            failed |= orphans_upload(node, &session, *key, &err) < 0;
         pins_end();
         if (failed && !has_complained)
             log_warning("an orphan stays on this node for now: %s", err.text);

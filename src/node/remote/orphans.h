@@ -16,8 +16,8 @@ struct text_list orphans_list(const struct node *node, struct arena *arena);
 /* Starts a thread that uploads them, and that tries again until none is left. */
 void orphans_upload_later(const struct node *node);
 /* Uploads one now, if the node has it. */
-int orphans_upload(const struct node *node, const struct visit *visit, const char *key,
+int orphans_upload(const struct node *node, const struct bucket_session *session, const char *key,
                    struct error *err);
 /* Removes any bundle from the bucket, and the folder if the node has one of that key. */
-int orphans_delete(const struct node *node, const struct visit *visit, const char *key,
+int orphans_delete(const struct node *node, const struct bucket_session *session, const char *key,
                    struct error *err);

@@ -8,7 +8,7 @@
 #include "node/state.h"
 
 /* Uploads the entry's assets, and then its document. */
-int publish_entry(const struct node *node, const struct visit *visit,
+int publish_entry(const struct node *node, const struct bucket_session *session,
                   const struct catalog_entry *entry, enum bucket_writing writing,
                   struct error *err);
 

@@ -29,12 +29,12 @@ int remote_open(struct node *node, struct error *err)
 
 static int catch_up(const struct node *node, bool is_known, struct error *err)
 {
-    struct visit visit = {node->bucket, .is_hurried = is_known};
+    struct bucket_session session = {node->bucket, .is_hurried = is_known};
     auto_arena struct arena arena = {0};
     struct bucket_mark mark = {0};
 
-    if (bucket_mark_join(node, &visit, &arena, &mark, err) < 0 || publish_first(node, err) < 0 ||
-        mirror_refresh(node, 0, false, err) < 0 || heartbeat_fetch(node, &visit, err) < 0)
+    if (bucket_mark_join(node, &session, &arena, &mark, err) < 0 || publish_first(node, err) < 0 ||
+        mirror_refresh(node, 0, false, err) < 0 || heartbeat_fetch(node, &session, err) < 0)
         return error_pass(err);
     return bucket_mark_remember(node, mark, err);
 }

@@ -41,7 +41,7 @@ int remote_list_templates(const struct node *node, const char *project, struct a
 static int fetch_assets(const struct node *node, const struct guest_kernel *kernel,
                         const struct template *template, struct error *err)
 {
-    struct visit visit = {node->bucket};
+    struct bucket_session session = {node->bucket};
     auto_arena struct arena arena = {0};
     struct digest_list assets = {0};
 
@@ -49,7 +49,7 @@ static int fetch_assets(const struct node *node, const struct guest_kernel *kern
         guest_kernel_assets(kernel, &arena, &assets);
     template_assets(template, &arena, &assets);
     asset_sync_note_use(template ? template->digest : NULL, assets);
-    return asset_sync_fetch(node, &visit, entry_pins_of_assets(assets, &arena), err);
+    return asset_sync_fetch(node, &session, entry_pins_of_assets(assets, &arena), err);
 }
 
 int remote_complete_template(const struct node *node, const char *project,
@@ -65,7 +65,7 @@ int remote_complete_template(const struct node *node, const char *project,
 int remote_add_template(const struct node *node, const char *project, struct template *template,
                         struct arena *arena, struct error *err)
 {
-    struct visit visit = {node->bucket};
+    struct bucket_session session = {node->bucket};
 
     if (!node->bucket)
         return catalog_add_template_typed(node->dir, project, template, arena, err);
@@ -74,7 +74,7 @@ int remote_add_template(const struct node *node, const char *project, struct tem
                                                template->name, template->tag),
                                   .template = *template};
     asset_sync_note_use(template->digest, catalog_entry_assets(&entry, arena));
-    if (publish_entry(node, &visit, &entry, BUCKET_REPLACE, err) < 0)
+    if (publish_entry(node, &session, &entry, BUCKET_REPLACE, err) < 0)
         return error_pass(err);
     return mirror_refresh(node, 0, false, err);
 }
@@ -82,7 +82,7 @@ int remote_add_template(const struct node *node, const char *project, struct tem
 int remote_remove_template(const struct node *node, const char *project, const char *name,
                            const char *tag, struct error *err)
 {
-    struct visit visit = {node->bucket};
+    struct bucket_session session = {node->bucket};
     auto_arena struct arena arena = {0};
     struct bucket_listing objects = {0};
     bool was_there = false;
@@ -96,13 +96,13 @@ int remote_remove_template(const struct node *node, const char *project, const c
     if (catalog_check_name("project", project, err) < 0 ||
         catalog_check_name("name", name, err) < 0 ||
         (tag && catalog_check_name("tag", tag, err) < 0) ||
-        bucket_list_objects(&visit, folder, &arena, &objects, err) < 0)
+        bucket_list_objects(&session, folder, &arena, &objects, err) < 0)
         return error_pass(err);
     FOR_EACH (object, objects) {
         if (entry_kind_of(object->key + strlen(CATALOG_PREFIX)) == ENTRY_UNKNOWN ||
             (only && !text_equal(object->key, only)))
             continue;
-        if (bucket_delete(&visit, object->key, err) < 0)
+        if (bucket_delete(&session, object->key, err) < 0)
             return error_pass(err);
         was_there = true;
     }
@@ -146,12 +146,12 @@ static int offer_authority(const struct node *node, const char *path, struct dig
     auto_arena struct arena arena = {0};
     const char *own = arena_format(&arena, AUTHORITIES_FOLDER "/%s", file.hex);
     struct catalog_entry entry = {path};
-    struct visit visit = {node->bucket};
+    struct bucket_session session = {node->bucket};
 
     if (document_read(node->dir, own, &arena, authority_target(&entry.authority), err) < 0 &&
         (err->code != ENOENT || authority_new_typed(&arena, &entry.authority, err) < 0))
         return error_pass(err);
-    if (publish_entry(node, &visit, &entry, BUCKET_CREATE, err) < 0 && err->code != EEXIST)
+    if (publish_entry(node, &session, &entry, BUCKET_CREATE, err) < 0 && err->code != EEXIST)
         return error_pass(err);
     return look_for(node, path, err);
 }
@@ -184,7 +184,7 @@ int remote_authority(const struct node *node, const char *project, struct arena 
 
 int remote_forget_authority(const struct node *node, const char *project, struct error *err)
 {
-    struct visit visit = {node->bucket};
+    struct bucket_session session = {node->bucket};
 
     if (vault_forget_authority(node, project, err) < 0)
         return error_pass(err);
@@ -193,8 +193,8 @@ int remote_forget_authority(const struct node *node, const char *project, struct
 
     auto_free char *path = authority_entry(vault_authority_file(project));
     auto_free char *key = text_format(CATALOG_PREFIX "%s", path);
-    return bucket_delete(&visit, key, err) < 0 ? error_pass(err)
-                                               : mirror_refresh(node, 0, false, err);
+    return bucket_delete(&session, key, err) < 0 ? error_pass(err)
+                                                 : mirror_refresh(node, 0, false, err);
 }
 
 const char *remote_authority_path(const struct node *node, const struct public_authority *authority,

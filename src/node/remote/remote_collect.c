@@ -5,14 +5,14 @@
 #include "node/folders.h"
 #include "node/handlers.h"
 #include "node/remote/mirror.h"
-#include "node/remote/visit.h"
+#include "node/remote/session.h"
 #include "protocol/node/remote_calls.h"
 
 #define RETIREMENT_MS (3600 * 1000)
 
 struct collection {
     const struct node *node;
-    struct visit visit;
+    struct bucket_session session;
     int64_t older_than_ms;
     const struct hash_map *named; /* the keys and the snapshots' names that control listed */
     const struct hash_map *gone;  /* the only whole copies that may go; NULL for all unnamed ones */
@@ -56,7 +56,7 @@ static int add_unneeded(struct collection *collection, const char *prefix,
     auto_hash_map struct hash_map newest = {0};
     struct bundle_copy_list copies = {0};
 
-    if (bundle_survey(&collection->visit, prefix, &garbage->arena, &copies, err) < 0)
+    if (bundle_survey(&collection->session, prefix, &garbage->arena, &copies, err) < 0)
         return error_pass(err);
     find_lasting(copies, &newest);
     FOR_EACH (copy, copies) {
@@ -84,15 +84,15 @@ static int find_unnamed(struct collection *collection, struct garbage *garbage, 
                         garbage, err);
 }
 
-static int add_pins_under(const struct visit *visit, const char *prefix, struct hash_map *pinned,
-                          struct error *err)
+static int add_pins_under(const struct bucket_session *session, const char *prefix,
+                          struct hash_map *pinned, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct bundle_copy_list copies = {0};
 
-    if (bundle_survey(visit, prefix, &arena, &copies, err) < 0)
+    if (bundle_survey(session, prefix, &arena, &copies, err) < 0)
         return error_pass(err);
-    return bundle_add_pins(visit, copies, pinned, err);
+    return bundle_add_pins(session, copies, pinned, err);
 }
 
 static int find_unpinned(struct collection *collection, struct garbage *garbage, struct error *err)
@@ -101,8 +101,8 @@ static int find_unpinned(struct collection *collection, struct garbage *garbage,
     auto_arena struct arena arena = {0};
 
     /* An object that cannot be read may need any asset. */
-    if (add_pins_under(&collection->visit, SANDBOXES_FOLDER "/", &pinned, err) < 0 ||
-        add_pins_under(&collection->visit, SNAPSHOTS_FOLDER "/", &pinned, err) < 0 ||
+    if (add_pins_under(&collection->session, SANDBOXES_FOLDER "/", &pinned, err) < 0 ||
+        add_pins_under(&collection->session, SNAPSHOTS_FOLDER "/", &pinned, err) < 0 ||
         mirror_refresh(collection->node, 0, false, err) < 0 || mirror_check("", err) < 0)
         return error_wrap(err, "no image was collected");
 
@@ -126,7 +126,7 @@ static int sweep(struct collection *collection, garbage_finder *find, struct err
     if (find(collection, &doomed, err) < 0)
         return error_pass(err);
     HASH_MAP_FOR_EACH (copy, &doomed.copies) {
-        if (bundle_doom(&collection->visit, copy->value, err) < 0)
+        if (bundle_doom(&collection->session, copy->value, err) < 0)
             return error_pass(err);
     }
     if (doomed.copies.count && find(collection, &confirmed, err) < 0)
@@ -135,7 +135,7 @@ static int sweep(struct collection *collection, garbage_finder *find, struct err
         if (!hash_map_has(&doomed.copies, copy->key))
             continue;
 
-        int64_t freed = bundle_remove(&collection->visit, copy->value, err);
+        int64_t freed = bundle_remove(&collection->session, copy->value, err);
         if (freed < 0)
             return error_pass(err);
         collection->freed += freed;
@@ -148,12 +148,12 @@ static int expire_releases(struct collection *collection, struct error *err)
     auto_arena struct arena arena = {0};
     struct bucket_listing objects = {0};
 
-    if (bucket_list_objects(&collection->visit, CATALOG_PREFIX, &arena, &objects, err) < 0)
+    if (bucket_list_objects(&collection->session, CATALOG_PREFIX, &arena, &objects, err) < 0)
         return error_pass(err);
     FOR_EACH (object, objects) {
         if (entry_kind_of(object->key + strlen(CATALOG_PREFIX)) == ENTRY_RETIRED &&
             integer_or(object->age_ms, 0) > RETIREMENT_MS &&
-            bucket_delete(&collection->visit, object->key, err) < 0)
+            bucket_delete(&collection->session, object->key, err) < 0)
             return error_pass(err);
     }
     return 0;
@@ -181,7 +181,7 @@ static int collect(void *node, struct call *call, struct error *err)
     struct collection collection = {node, .named = &named, .spared = &spared};
     struct bucket_collect_request request = {0};
 
-    if (remote_visit(node, call, &collection.visit, err) < 0)
+    if (remote_session_of(node, call, &collection.session, err) < 0)
         return error_pass(err);
     if (call_decode(call, bucket_collect_request_target(&request), err) < 0 ||
         !add_named(&request.named, &named))
@@ -195,7 +195,7 @@ static int collect(void *node, struct call *call, struct error *err)
     }
 
     /* Some credentials may not list uploads, and the rest does not depend on this. */
-    if (bundle_abort_uploads(&collection.visit, collection.older_than_ms, err) < 0)
+    if (bundle_abort_uploads(&collection.session, collection.older_than_ms, err) < 0)
         log_warning("unfinished uploads stay in the bucket: %s", err->text);
     if (expire_releases(&collection, err) < 0 || sweep(&collection, find_unnamed, err) < 0 ||
         sweep(&collection, find_unpinned, err) < 0)
@@ -214,16 +214,16 @@ static int list_unnamed(void *node, struct call *call, struct error *err)
     auto_hash_map struct hash_map named = {0};
     struct named_bundles request = {0};
     struct unnamed_bundles reply = {0};
-    struct visit visit;
+    struct bucket_session session;
 
-    if (remote_visit(node, call, &visit, err) < 0)
+    if (remote_session_of(node, call, &session, err) < 0)
         return error_pass(err);
     if (call_decode(call, named_bundles_target(&request), err) < 0 || !add_named(&request, &named))
         return error_say(err, EINVAL, "the call needs lists of keys and of snapshots");
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         struct bundle_copy_list copies = {0};
 
-        if (bundle_survey(&visit, folders[i], &call->arena, &copies, err) < 0)
+        if (bundle_survey(&session, folders[i], &call->arena, &copies, err) < 0)
             return error_pass(err);
         FOR_EACH (copy, copies) {
             if (bundle_is_whole(copy) && !hash_map_has(&named, copy->key) &&

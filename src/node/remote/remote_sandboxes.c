@@ -11,8 +11,8 @@
 #include "node/remote/orphans.h"
 #include "node/remote/remote_catalog.h"
 #include "node/remote/remote_snapshots.h"
+#include "node/remote/session.h"
 #include "node/remote/stored_copy.h"
-#include "node/remote/visit.h"
 #include "node/sandbox/settle.h"
 #include "node/sandbox/snapshots.h"
 #include "protocol/node/remote_calls.h"
@@ -21,7 +21,7 @@ struct transfer {
     struct uuid sandbox;
     bool is_upload;
     atomic_bool is_canceled;
-    struct visit of_call, visit;
+    struct bucket_session of_call, session;
     LIST_ENTRY(transfer) link;
 };
 
@@ -32,7 +32,8 @@ static bool is_canceled(void *context)
 {
     struct transfer *transfer = context;
 
-    return transfer->is_canceled || visit_check(&transfer->of_call, &(struct error){0}) < 0;
+    return transfer->is_canceled ||
+           bucket_session_check(&transfer->of_call, &(struct error){0}) < 0;
 }
 
 static int transfer_begin(const struct node *node, struct call *call, struct transfer *transfer,
@@ -40,11 +41,12 @@ static int transfer_begin(const struct node *node, struct call *call, struct tra
 {
     struct sandbox_ref request = {0};
 
-    if (remote_visit(node, call, &transfer->of_call, err) < 0 ||
+    if (remote_session_of(node, call, &transfer->of_call, err) < 0 ||
         call_decode(call, sandbox_ref_target(&request), err) < 0)
         return error_pass(err);
     transfer->sandbox = request.sandbox;
-    transfer->visit = (struct visit){node->bucket, .is_canceled = is_canceled, .context = transfer};
+    transfer->session =
+        (struct bucket_session){node->bucket, .is_canceled = is_canceled, .context = transfer};
     scoped_lock(&lock);
     LIST_INSERT_HEAD(&transfers, transfer, link);
     return 0;
@@ -140,18 +142,18 @@ static int upload(const struct node *node, struct transfer *transfer,
 {
     struct archive_source source = {node->sandboxes_dir, transfer->sandbox.text,
                                     stored_copy_leaves_out};
-    const struct visit *visit = &transfer->visit;
+    const struct bucket_session *session = &transfer->session;
     auto_arena struct arena arena = {0};
     struct public_authority authority = {0};
 
     /* Asking for the authority puts it in the bucket, where the next node will need it. */
     bool failed = remote_authority(node, plan->project, &arena, &authority, err) < 0 ||
-                  bundle_pin(visit, key, plan->pins, err) < 0 ||
-                  asset_sync_store(node, visit, plan->pins, err) < 0 ||
-                  bundle_upload(visit, key, &source, plan->pins, ret, err) < 0;
+                  bundle_pin(session, key, plan->pins, err) < 0 ||
+                  asset_sync_store(node, session, plan->pins, err) < 0 ||
+                  bundle_upload(session, key, &source, plan->pins, ret, err) < 0;
     if (check_unchanged(node, transfer, plan->reply.revision, NULL, err) < 0 || failed)
         return error_pass(err);
-    return bundle_commit(visit, key, ret, err);
+    return bundle_commit(session, key, ret, err);
 }
 
 static int store(const struct node *node, struct transfer *transfer, struct call *call,
@@ -167,7 +169,7 @@ static int store(const struct node *node, struct transfer *transfer, struct call
     if (upload(node, transfer, &plan, key, &head, err) < 0 ||
         check_unchanged(node, transfer, plan.reply.revision, key, err) < 0) {
         /* Nobody has been told the key, so even a whole copy can go. */
-        (void)bundle_delete(&(struct visit){node->bucket, .is_hurried = true}, key,
+        (void)bundle_delete(&(struct bucket_session){node->bucket, .is_hurried = true}, key,
                             &(struct error){0});
         return error_pass(err);
     }
@@ -188,30 +190,30 @@ static int store_sandbox(void *node, struct call *call, struct error *err)
     return result;
 }
 
-int remote_download_sandbox(const struct node *node, const struct visit *visit, const char *key,
-                            int scratch, struct error *err)
+int remote_download_sandbox(const struct node *node, const struct bucket_session *session,
+                            const char *key, int scratch, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct bundle_head head = {0};
     struct sandbox_document record = {0};
 
-    if (bundle_read_head(visit, key, &arena, &head, err) < 0)
+    if (bundle_read_head(session, key, &arena, &head, err) < 0)
         return err->code == ENOENT
                    ? error_refuse(err, ENOENT, REASON_STATE_NOT_FOUND, "the bucket has no %s", key)
                    : error_pass(err);
     /* The refresh brings the authority that the sandbox's guest trusts. */
     if (mirror_refresh(node, 0, false, err) < 0 ||
-        bundle_download(visit, key, &head, scratch, DOWNLOAD_NAME, err) < 0 ||
+        bundle_download(session, key, &head, scratch, DOWNLOAD_NAME, err) < 0 ||
         document_read(scratch, DOWNLOAD_NAME "/" SANDBOX_RECORD, &arena,
                       sandbox_document_target(&record), err) < 0 ||
-        asset_sync_fetch(node, visit, head.pins, err) < 0)
+        asset_sync_fetch(node, session, head.pins, err) < 0)
         return error_pass(err);
     return file_exists(scratch, DOWNLOAD_NAME "/" SANDBOX_SAVED)
                ? snapshot_restamp(scratch, DOWNLOAD_NAME "/" SANDBOX_SAVED, err)
                : 0;
 }
 
-static int make_from_snapshot(const struct node *node, const struct visit *visit,
+static int make_from_snapshot(const struct node *node, const struct bucket_session *session,
                               const struct create_request *request, const char *path, int scratch,
                               struct error *err)
 {
@@ -219,7 +221,7 @@ static int make_from_snapshot(const struct node *node, const struct visit *visit
     auto_arena struct arena arena = {0};
     struct snapshot_manifest manifest = {0};
 
-    if (dir < 0 || remote_fetch_snapshot(node, visit, path, err) < 0 ||
+    if (dir < 0 || remote_fetch_snapshot(node, session, path, err) < 0 ||
         snapshot_install_as_saved(node, dir, path, err) < 0 ||
         snapshot_check(dir, SANDBOX_SAVED, &arena, &manifest, err) < 0)
         return error_pass(err);
@@ -275,10 +277,11 @@ static int fetch(const struct node *node, struct transfer *transfer, struct call
     if (!is_stored_as(sandbox, source)) {
         if (work_folder_make(node, scratch, err) < 0 ||
             (bundle_is_key(source)
-                 ? remote_download_sandbox(node, &transfer->visit, source, scratch->dir, err)
-                 : make_from_snapshot(node, &transfer->visit, &request, source, scratch->dir,
+                 ? remote_download_sandbox(node, &transfer->session, source, scratch->dir, err)
+                 : make_from_snapshot(node, &transfer->session, &request, source, scratch->dir,
                                       err)) < 0 ||
-            visit_check(&transfer->visit, err) < 0 || replace(sandbox, scratch->dir, err) < 0)
+            bucket_session_check(&transfer->session, err) < 0 ||
+            replace(sandbox, scratch->dir, err) < 0)
             return error_pass(err);
         stored_copy_note(sandbox->dir, source);
     }

@@ -9,5 +9,5 @@
 void remote_cancel_transfers(const struct node *node, struct call *call);
 
 /* Downloads a sandbox's folder as DOWNLOAD_NAME in scratch, and fetches what it pins. */
-int remote_download_sandbox(const struct node *node, const struct visit *visit, const char *key,
-                            int scratch, struct error *err);
+int remote_download_sandbox(const struct node *node, const struct bucket_session *session,
+                            const char *key, int scratch, struct error *err);

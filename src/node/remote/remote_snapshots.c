@@ -8,7 +8,7 @@
 #include "node/handlers.h"
 #include "node/remote/asset_sync.h"
 #include "node/remote/mirror.h"
-#include "node/remote/visit.h"
+#include "node/remote/session.h"
 #include "protocol/node/documents.h"
 #include "protocol/node/remote_calls.h"
 
@@ -36,8 +36,8 @@ static bool note_use(const struct node *node, const char *path)
     return file_exists(node->dir, path);
 }
 
-static int download_into(const struct node *node, const struct visit *visit, const char *path,
-                         int scratch, struct error *err)
+static int download_into(const struct node *node, const struct bucket_session *session,
+                         const char *path, int scratch, struct error *err)
 {
     auto_fd int snapshots = folder_make(node->dir, SNAPSHOTS_FOLDER, 0700, err);
     auto_arena struct arena arena = {0};
@@ -46,8 +46,8 @@ static int download_into(const struct node *node, const struct visit *visit, con
 
     if (snapshots < 0)
         return error_pass(err);
-    if (bundle_find(visit, path, &arena, &copy, err) < 0 ||
-        bundle_read_head(visit, copy.key, &arena, &head, err) < 0)
+    if (bundle_find(session, path, &arena, &copy, err) < 0 ||
+        bundle_read_head(session, copy.key, &arena, &head, err) < 0)
         return err->code != ENOENT
                    ? error_pass(err)
                    : error_refuse(err, ENOENT, REASON_SNAPSHOT_NOT_FOUND,
@@ -55,8 +55,8 @@ static int download_into(const struct node *node, const struct visit *visit, con
                                   strchr(path, '/') + 1);
     /* The refresh brings the authority that the snapshot's guest trusts. */
     if (mirror_refresh(node, 0, false, err) < 0 ||
-        bundle_download(visit, copy.key, &head, scratch, DOWNLOAD_NAME, err) < 0 ||
-        asset_sync_fetch(node, visit, head.pins, err) < 0 ||
+        bundle_download(session, copy.key, &head, scratch, DOWNLOAD_NAME, err) < 0 ||
+        asset_sync_fetch(node, session, head.pins, err) < 0 ||
         snapshot_restamp(scratch, DOWNLOAD_NAME, err) < 0 ||
         mark_stored(node, scratch, DOWNLOAD_NAME, err) < 0)
         return error_pass(err);
@@ -65,7 +65,7 @@ static int download_into(const struct node *node, const struct visit *visit, con
     return file_sync(snapshots, ".", err);
 }
 
-static int download(const struct node *node, const struct visit *visit, const char *path,
+static int download(const struct node *node, const struct bucket_session *session, const char *path,
                     struct error *err)
 {
     auto_work_folder struct work_folder scratch = {0};
@@ -74,20 +74,20 @@ static int download(const struct node *node, const struct visit *visit, const ch
         return 0;
     if (work_folder_make(node, &scratch, err) < 0)
         return error_pass(err);
-    return download_into(node, visit, path, scratch.dir, err);
+    return download_into(node, session, path, scratch.dir, err);
 }
 
-int remote_fetch_snapshot(const struct node *node, const struct visit *visit, const char *path,
-                          struct error *err)
+int remote_fetch_snapshot(const struct node *node, const struct bucket_session *session,
+                          const char *path, struct error *err)
 {
-    return note_use(node, path) ? 0 : asset_sync_take_turn(node, visit, path, download, err);
+    return note_use(node, path) ? 0 : asset_sync_take_turn(node, session, path, download, err);
 }
 
 int remote_need_snapshot(const struct node *node, const char *path, struct error *err)
 {
-    struct visit visit = {node->bucket};
+    struct bucket_session session = {node->bucket};
 
-    return node->bucket ? remote_fetch_snapshot(node, &visit, path, err) : 0;
+    return node->bucket ? remote_fetch_snapshot(node, &session, path, err) : 0;
 }
 
 static bool is_left_out(const char *path)
@@ -95,40 +95,40 @@ static bool is_left_out(const char *path)
     return text_equal(path, "/" STORED) || text_equal(strrchr(path, '.'), ".draft");
 }
 
-static int upload_as(const struct node *node, const struct visit *visit, const char *path,
-                     const char *key, struct error *err)
+static int upload_as(const struct node *node, const struct bucket_session *session,
+                     const char *path, const char *key, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct snapshot_manifest manifest = {0}, again = {0};
     struct archive_source source = {node->dir, path, is_left_out};
     struct bundle_head head = {0};
 
-    if (download(node, visit, path, err) < 0 ||
+    if (download(node, session, path, err) < 0 ||
         snapshot_check(node->dir, path, &arena, &manifest, err) < 0)
         return error_pass(err);
 
     struct text_list pins = asset_sync_pins_of(node, &manifest.machine, NULL, &arena);
     /* A removal starts with the manifest, so the second check shows that no file was missed. */
-    if (bundle_pin(visit, key, pins, err) < 0 || asset_sync_store(node, visit, pins, err) < 0 ||
-        bundle_upload(visit, key, &source, pins, &head, err) < 0 ||
+    if (bundle_pin(session, key, pins, err) < 0 || asset_sync_store(node, session, pins, err) < 0 ||
+        bundle_upload(session, key, &source, pins, &head, err) < 0 ||
         snapshot_check(node->dir, path, &arena, &again, err) < 0)
         return error_pass(err);
     head.host_class = vmm_build_host_class(&manifest.machine.vmm, &arena);
-    return bundle_commit(visit, key, &head, err);
+    return bundle_commit(session, key, &head, err);
 }
 
-static int upload(const struct node *node, const struct visit *visit, const char *path,
+static int upload(const struct node *node, const struct bucket_session *session, const char *path,
                   struct error *err)
 {
     auto_free char *key = bundle_new_key(path);
     auto_arena struct arena arena = {0};
     struct bundle_copy copy = {0};
 
-    if (bundle_find(visit, path, &arena, &copy, err) < 0 && err->code != ENOENT)
+    if (bundle_find(session, path, &arena, &copy, err) < 0 && err->code != ENOENT)
         return error_pass(err);
-    if ((copy.key && !bundle_is_doomed(&copy)) || upload_as(node, visit, path, key, err) >= 0)
+    if ((copy.key && !bundle_is_doomed(&copy)) || upload_as(node, session, path, key, err) >= 0)
         return 0;
-    bundle_abandon(visit, key);
+    bundle_abandon(session, key);
     return error_pass(err);
 }
 
@@ -139,17 +139,17 @@ static int store_snapshot(void *context, struct call *call, struct error *err)
     struct bundle_copy copy = {0};
     struct bundle_head head = {0};
     struct error ignored;
-    struct visit visit;
+    struct bucket_session session;
     struct snapshot_ref request = {0};
 
-    if (remote_visit(node, call, &visit, err) < 0 ||
+    if (remote_session_of(node, call, &session, err) < 0 ||
         call_decode(call, snapshot_ref_target(&request), err) < 0)
         return error_pass(err);
 
     auto_free char *path = snapshot_path_of(&request.snapshot);
-    if (asset_sync_take_turn(node, &visit, path, upload, err) < 0 ||
-        bundle_find(&visit, path, &arena, &copy, err) < 0 ||
-        bundle_read_head(&visit, copy.key, &arena, &head, err) < 0)
+    if (asset_sync_take_turn(node, &session, path, upload, err) < 0 ||
+        bundle_find(&session, path, &arena, &copy, err) < 0 ||
+        bundle_read_head(&session, copy.key, &arena, &head, err) < 0)
         return error_pass(err);
     /* If this fails, the only harm is that the snapshot is never evicted. */
     (void)mark_stored(node, node->dir, path, &ignored);

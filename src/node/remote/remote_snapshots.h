@@ -7,8 +7,8 @@
 /* Fetches the snapshot at this path in the node's folder, with all that it pins, unless the node
  * has it. The first does nothing on a node with no bucket. The second can be canceled. */
 int remote_need_snapshot(const struct node *node, const char *path, struct error *err);
-int remote_fetch_snapshot(const struct node *node, const struct visit *visit, const char *path,
-                          struct error *err);
+int remote_fetch_snapshot(const struct node *node, const struct bucket_session *session,
+                          const char *path, struct error *err);
 
 /* Removes the stored snapshots that have been unused for that long, and leaves such assets to the
  * collector. */

@@ -6,4 +6,5 @@
 
 /* The work is canceled when the caller hangs up; call may be NULL. A node that has no bucket fails
  * with REASON_NO_BUCKET. */
-int remote_visit(const struct node *node, struct call *call, struct visit *ret, struct error *err);
+int remote_session_of(const struct node *node, struct call *call, struct bucket_session *ret,
+                      struct error *err);
