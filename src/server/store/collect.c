@@ -27,7 +27,8 @@ static const char *const sweeps[] = {
     " (SELECT sequence FROM state_changes WHERE sequence <= CAST($2 AS BIGINT) * 1000 ORDER BY "
     "sequence LIMIT $3)",
 
-    /* These two stay for as long as anything descends from them. */
+    /* The rows of deleted snapshots and sandboxes stay for as long as anything descends from them.
+     */
     "DELETE FROM snapshots WHERE id IN (SELECT id FROM snapshots WHERE deleted_at <= $2"
     " AND has_files = 0 AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE origin = snapshots.id)"
     " LIMIT $3)",

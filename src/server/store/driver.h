@@ -39,7 +39,7 @@ struct driver {
     /* Gives a row if the table $1 exists. */
     const char *find_table;
 
-    /* Only an driver that replicas share has these. */
+    /* Only a driver whose database replicas can share has these. */
     const char *read_clock;
     void (*announce)(struct store *store, const char *message);
     int (*listen)(struct store *store, store_hearer hear, void *context, struct error *err);

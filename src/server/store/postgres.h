@@ -60,11 +60,12 @@ static inline void result_free(PGresult **result)
 
 /* Opens the connection, unless it is open and the server has not hung up. */
 int connection_ensure(struct connection *connection, const char *url, struct error *err);
-/* Opens one that changes no setting of its session, since that may be shared with others. */
+/* Opens a connection without changing any setting, since a pooler may share its session with
+ * others. */
 int connection_open_bare(struct connection *connection, const char *url, struct error *err);
 void connection_close(struct connection *connection);
 /* Runs up to four queries in one round trip, and gives the last one's result if ret is not NULL.
- * Outside a transaction they make one. A connection that breaks is closed. */
+ * Outside a transaction the queries are atomic together. A connection that breaks is closed. */
 int connection_run(struct connection *connection, const struct query *queries, size_t count,
                    PGresult **ret, struct error *err);
 int connection_script(struct connection *connection, const char *statements, int timeout_ms,

@@ -24,8 +24,8 @@ static int read_table(struct connection *connection, const char *url, const char
     return 0;
 }
 
-/* PostgreSQL enforces the constraints itself, so this looks for those that it has given up on, and
- * reads every row. */
+/* PostgreSQL enforces the constraints itself. So this looks only for indexes and constraints that
+ * it has marked as invalid, and reads every row to find damaged pages. */
 int postgres_verify(struct store *base, struct arena *arena, struct text_list *ret,
                     struct error *err)
 {

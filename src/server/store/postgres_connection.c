@@ -11,8 +11,9 @@
 #define BIGINT_OID 20
 #define TEXT_OID 25
 
-/* A replica that stalls in a transaction loses the writers' lock before the others give up on it.
- * Plans are made once, and use the indexes even if they are made while the tables are empty. */
+/* With these timeouts, a replica that stalls in a transaction loses the writers' lock before the
+ * other replicas tire of waiting for it. Query plans are made once, and use the indexes even if
+ * they are made while the tables are empty. */
 static const char settings[] =
     "SET default_transaction_isolation = 'read committed';"
     "SET idle_in_transaction_session_timeout = '5s';"
@@ -46,7 +47,8 @@ static int broken(struct connection *connection, struct error *err)
 /* Only the main message is passed on, since the details may quote a row. */
 static int explain(struct connection *connection, const PGresult *result, struct error *err)
 {
-    /* Connections, rollbacks, resources, shutdowns, and lock and idle timeouts. */
+    /* The SQLSTATEs of faults that pass: connections, rollbacks, resources, shutdowns, and lock and
+     * idle timeouts. */
     static const char *const passing[] = {"08", "40", "53", "57", "55P03", "25P03"};
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     const char *text = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
@@ -129,7 +131,7 @@ static void ignore_notice(void *context, const char *message)
 
 int connection_open_bare(struct connection *connection, const char *url, struct error *err)
 {
-    /* The URL overrides what comes before it. */
+    /* The URL is passed as dbname, and overrides the keys that come before that. */
     static const char *const keys[] = {
         "connect_timeout",     "tcp_user_timeout",          "keepalives_idle",
         "keepalives_interval", "fallback_application_name", "dbname",
@@ -157,7 +159,7 @@ static int connect_to(struct connection *connection, const char *url, struct err
 
 int connection_ensure(struct connection *connection, const char *url, struct error *err)
 {
-    /* A server speaks unasked only to say goodbye. */
+    /* An idle connection becomes readable only when the server is closing it. */
     if (connection->raw &&
         poll(&(struct pollfd){PQsocket(connection->raw), POLLIN | POLLRDHUP}, 1, 0) == 0)
         return 0;
@@ -249,7 +251,8 @@ static int receive(struct connection *connection, const struct expected *expecte
             return check_primary(connection, outcome, err);
         if (PQresultStatus(result) == PGRES_FATAL_ERROR && outcome == 0)
             outcome = explain(connection, result, err);
-        /* Names are given in order, so those that were not prepared are the last ones. */
+        /* Statements are named in order, so those that failed to be prepared are the last in the
+         * list. */
         if (received < expected->count && expected->prepares[received] && outcome < 0)
             connection->prepared_count--;
         received++;

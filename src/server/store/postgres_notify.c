@@ -1,5 +1,6 @@
-/* Announcements between replicas. One connection both sends and listens, so a replica knows its own
- * by their sender. An empty one says that its sender has dropped some. */
+/* Announcements between replicas, by NOTIFY and LISTEN. One connection both sends and listens, so a
+ * replica recognises its own announcements by their sender. An empty announcement says that its
+ * sender has dropped some. */
 #include <poll.h>
 #include <sys/eventfd.h>
 
@@ -159,7 +160,8 @@ int notifier_start(struct postgres *store, struct error *err)
 
     notifier->url = store->url;
     pthread_mutex_init(&notifier->lock, NULL);
-    /* The first turn takes what arrived with the answer to LISTEN. */
+    /* The count starts at 1, so that the thread at once reads what came with the answer to LISTEN.
+     */
     notifier->wake_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
 
     int result =

@@ -95,8 +95,9 @@ static int read_session(struct connection *connection, struct error *err)
     return (int)session;
 }
 
-/* Each connection asks twice in a row, and then the other. A pooler that reuses its last session
- * gives both the same one, and a pooler that takes its sessions in turn gives each several. */
+/* Detects a pooler that shares sessions. Each of the two connections asks for its session's id
+ * twice in a row, and then the other does. A pooler that reuses its last session gives both the
+ * same id, and a pooler that takes its sessions in turn gives each several. */
 static int compare_sessions(struct connection pair[2], struct error *err)
 {
     int sessions[2] = {0};

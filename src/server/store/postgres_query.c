@@ -67,7 +67,8 @@ static int read_rows(const PGresult *result, const struct query *query, struct e
     return more < 0 ? more : count;
 }
 
-/* The lowest that is free, so that a quiet replica keeps few connections. */
+/* Takes the free reader with the lowest index, so that a quiet replica keeps few connections open.
+ */
 static int take_reader(struct postgres *store, struct error *err)
 {
     int64_t deadline = deadline_after(ANSWER_TIMEOUT_MS);
@@ -252,8 +253,9 @@ int postgres_transact(struct store *base, int flags, transaction_body body, void
     return result;
 }
 
-/* Durable commits are on disk already. This flushes the others, of any replica, that the caller may
- * have seen: a commit that has logged something waits for all of the log before it. */
+/* Durable commits are on disk already. This flushes the other commits, of any replica, that the
+ * caller may have seen. It writes an empty message to PostgreSQL's log, since that commit waits for
+ * all of the log before it. */
 void postgres_sync(struct store *base)
 {
     static const struct query flush = {

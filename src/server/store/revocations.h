@@ -9,7 +9,7 @@
 /* In the transaction that takes the right away. */
 int store_note_revocation(struct store *store, const char *subject, struct error *err);
 
-/* Adds the subjects that follow *position to the set, and moves that on. It starts at 0. Gives 1 if
- * the log no longer reaches back so far, so that anything may have been revoked. */
+/* Adds the subjects that follow *position to the set, and moves the position on, which starts at 0.
+ * Returns 1 if the log no longer reaches back so far, so that anything may have been revoked. */
 int store_read_revocations(struct store *store, int64_t *position, struct hash_map *subjects,
                            struct error *err);

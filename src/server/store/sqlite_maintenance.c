@@ -7,7 +7,7 @@
 #define LONG_LOG_PAGES 2000
 #define RESERVE_NAME "reserve"
 #define RESERVE_SIZE (16 * MIB)
-/* Small, since running guests race for whatever is released. */
+/* The reserve is released in small pieces, since running guests race for whatever space is free. */
 #define RESERVE_PIECE (256 * KIB)
 
 bool reserve_release(int dir)
@@ -20,7 +20,7 @@ bool reserve_release(int dir)
     return ftruncate(fd, status.st_size > RESERVE_PIECE ? status.st_size - RESERVE_PIECE : 0) == 0;
 }
 
-/* Takes what there is room for. */
+/* Grows the reserve back, as far as the disk has room. */
 static void reserve_fill(struct sqlite *store)
 {
     scoped_lock(&store->lock);

@@ -85,7 +85,7 @@ int open_connection(int dir, sqlite3 **connection, struct error *err)
     return 0;
 }
 
-/* SQLite would make it readable by all, and gives its other files the same mode. */
+/* SQLite would make the database readable by all. It gives its other files the database's mode. */
 static int make_private_file(int dir, struct error *err)
 {
     auto_fd int fd = openat(dir, DATABASE_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

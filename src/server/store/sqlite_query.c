@@ -178,7 +178,8 @@ void sqlite_sync(struct store *base)
 {
     struct sqlite *store = sqlite_of(base);
 
-    /* Under the lock, so that a commit which the caller could have seen is counted. */
+    /* The count is read under the lock, so that it includes any commit which the caller has seen.
+     */
     pthread_mutex_lock(&store->lock);
     uint64_t needed = store->durable_commits;
     pthread_mutex_unlock(&store->lock);

@@ -81,8 +81,7 @@ int write_new_sandbox(struct store *store, const struct new_sandbox *sandbox,
         mounts_hold(store, record, err) < 0)
         return error_pass(err);
 
-    /* The node is told that there are no variables or rules, so a fork keeps none of its origin's.
-     */
+    /* A create always has env and rules, even if they are empty. */
     struct operation_arguments arguments = {
         .request = {
             .lifecycle = {.rules = rules.items ? rules : NO_RULES, .snapshot = record->origin},

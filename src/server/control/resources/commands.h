@@ -18,8 +18,8 @@ struct command_request_typed {
     bool detach; /* start it now; a failure to start is then this call's error */
 };
 
-/* Runs nothing: the first control_attach does. A sandbox that is on its way up accepts commands.
- * A repeat gives the same session with a new token. */
+/* Unless the command is detached, it starts only at the first control_attach. A sandbox that is on
+ * its way up accepts commands. A repeat gives the same session with a new token. */
 int control_create_command_typed(struct control *control, const struct caller *caller,
                                  const struct command_request_typed *request,
                                  const struct idempotency *idempotency, struct session_record *ret,

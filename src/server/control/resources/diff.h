@@ -1,5 +1,5 @@
-/* Looking at branches: the family tree, differences, and a snapshot's files. None of it wakes a
- * sandbox. */
+/* The family tree of sandboxes and snapshots, the differences between their disks, and the files on
+ * those disks. None of this wakes a sandbox. */
 #pragma once
 
 #include "protocol/call.h"

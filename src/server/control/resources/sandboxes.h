@@ -22,9 +22,10 @@ struct sandbox_request_typed {
     bool needs_unique_name;
 };
 
-/* These two return once the intent is on disk and then either the operation has ended or wait_ms
- * has passed; *ret is the operation as it then stands. Passing the wait here is faster than
- * control_get_operation afterwards. A repeat gives the first request's operation. */
+/* This and each call below that gives an operation returns once the operation is on disk and has
+ * either ended or taken wait_ms. *ret is the operation as it then stands. Passing the wait here is
+ * faster than calling control_get_operation afterwards. A repeat gives the first request's
+ * operation. */
 int control_create_typed(struct control *control, const struct caller *caller,
                          const struct sandbox_request_typed *request,
                          const struct idempotency *idempotency, int wait_ms,

@@ -1,6 +1,6 @@
-/* Volumes: disks that outlive sandboxes. One has a writer, or any number of readers, each from its
- * create to its delete. Calls that give an operation do its work before they return, unless the
- * node is away; the volume's id is ret->volume. */
+/* Volumes are disks that outlive sandboxes. A volume has one writer or any number of readers, and
+ * each such sandbox holds it from the sandbox's create to its delete. Calls that give an operation
+ * do its work before they return, unless the node is away. The volume's id is ret->volume. */
 #pragma once
 
 #include "protocol/api/limits.h"
