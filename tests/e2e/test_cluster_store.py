@@ -36,26 +36,36 @@ def run_suite(postgres, name):
 
 
 def shared_statements():
-    """The constants in the compiled queries, but for those of one engine."""
+    """The constants in the compiled queries, but for those of one driver."""
     for path in (BUILD / "src/server/store/libstore.a.p").glob("*.o"):
         if not path.name.startswith(("sqlite_", "postgres_", "copy.")):
             pattern = rb"((?:SELECT|INSERT|UPDATE|DELETE FROM|WITH) [ -~]+)\0"
             yield from (found.decode() for found in re.findall(pattern, path.read_bytes()))
 
 
+def was_run(statement, seen):
+    """A mark such as @names stands for the columns of a sandbox's settings."""
+    pattern = ".+".join(re.escape(part) for part in re.split(r"@[a-z]+", statement))
+    return any(re.fullmatch(pattern, each) for each in seen)
+
+
 def test_cluster_store_runs_every_statement_on_postgresql():
     logging = {"log_statement": "all", "log_parameter_max_length": "0"}
     with contextlib.closing(Postgres(**logging)) as postgres:
         postgres.start()
-        run_suite(postgres, "test_store")
-        run_suite(postgres, "test_store_queries")
+        for suite in ("", "_sandboxes", "_projects", "_nodes"):
+            run_suite(postgres, f"test_store{suite}")
         seen = set(re.findall(r"execute s\d+: (.*)", postgres.log.read_text()))
         migrations = "".join(re.findall(r"statement: (.*)", postgres.log.read_text()))
     statements = set(shared_statements())
     assert len(statements) > 80
     # A migration runs as one script, and the search finds its tail if it changes rows.
-    unseen = {each for each in statements - seen if not (each.endswith(";") and each in migrations)}
-    assert not unseen, f"add to test_store_queries.c: {unseen}"
+    unseen = {
+        each
+        for each in statements
+        if not was_run(each, seen) and not (each.endswith(";") and each in migrations)
+    }
+    assert not unseen, f"add to tests/unit/test_store_*.c: {unseen}"
 
 
 def test_cluster_store_is_shared_and_outlives_faults():

@@ -82,3 +82,23 @@ static inline struct uuid add_sandbox(const char *project, const char *name, con
     add_record(&sandbox);
     return sandbox.id;
 }
+
+/* Gives the list that the call puts into `got`, which must have so many items. */
+#define listed(type, length, call)                                                                 \
+    ({                                                                                             \
+        struct type got = {0};                                                                     \
+        assert_ok(call);                                                                           \
+        assert_int_equal(got.count, length);                                                       \
+        got.items;                                                                                 \
+    })
+#define assert_lists_none(type, call) (void)listed(type, 0, call)
+#define assert_lists_id(call, id) assert_string_equal(listed(uuid_list, 1, call)->text, (id).text)
+
+/* The set has that sandbox alone, at revision 0; or with NULL none. */
+static inline void assert_set(enum sandbox_set set, const struct uuid *id)
+{
+    struct sandbox_revision *found =
+        listed(sandbox_revision_list, id != NULL, store_survey(store, set, &arena, &got, &err));
+
+    assert_true(!id || (text_equal(found->id.text, id->text) && found->revision == 0));
+}

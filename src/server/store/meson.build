@@ -37,5 +37,6 @@ store_dep = declare_dependency(
   link_with: static_library('store', store_sources, dependencies: store_needs),
   dependencies: store_needs)
 
-unit_tests += {'store': [store_dep], 'store_queries': [store_dep]}
+unit_tests += {'store': [store_dep], 'store_nodes': [store_dep], 'store_projects': [store_dep],
+  'store_sandboxes': [store_dep], 'stored_forms': [protocol_dep]}
 fuzz_targets += {'database_url': [store_dep]}
