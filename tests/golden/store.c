@@ -5,6 +5,7 @@
 #include "protocol/store/operation_arguments.h"
 #include "protocol/store/quotas.h"
 #include "protocol/store/receipt.h"
+#include "protocol/store/table_rows.h"
 
 const struct golden store_goldens[] = {
     GOLDEN("store/build_lines", build_line_list, SAME_BYTES),
@@ -17,6 +18,7 @@ const struct golden store_goldens[] = {
     GOLDEN("store/quotas", quotas, SAME_BYTES),
     GOLDEN("store/session_start", process_spec, SAME_MEANING),
     GOLDEN("store/snapshot_schedule", snapshot_schedule, SAME_BYTES),
+    GOLDEN("store/table_rows", table_rows, SAME_BYTES),
     GOLDEN("store/volume_arguments", operation_arguments, SAME_MEANING),
     {0},
 };

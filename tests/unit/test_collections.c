@@ -1,4 +1,5 @@
 #include "lib/base/hash_map.h"
+#include "lib/base/key_lock.h"
 #include "lib/base/text_list.h"
 #include "unit.h"
 
@@ -58,12 +59,31 @@ static void a_hash_map_keeps_its_order_through_growth_and_removal(void **state)
     assert_int_equal(next, 1001);
 }
 
+static void a_key_is_held_by_one_at_a_time(void **state)
+{
+    struct key_locks locks = KEY_LOCKS_INITIALIZER;
+    struct key_lock first = key_lock_take(&locks, "a"), other = key_lock_try(&locks, "b");
+    struct key_lock refused = key_lock_try(&locks, "a");
+
+    assert_true(other.locks && !refused.locks);
+    key_lock_release(&refused);
+    assert_null(key_lock_try(&locks, "a").locks);
+    key_lock_release(&first);
+    first = key_lock_try(&locks, "a");
+    assert_non_null(first.locks);
+    key_lock_release(&first);
+    key_lock_release(&other);
+    assert_int_equal(locks.held.count, 0);
+    key_locks_free(&locks);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_list_that_borrows_its_items_is_copied_as_it_grows),
         cmocka_unit_test(a_text_map_keeps_the_place_of_each_key),
         cmocka_unit_test(a_hash_map_keeps_its_order_through_growth_and_removal),
+        cmocka_unit_test(a_key_is_held_by_one_at_a_time),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,7 @@
 #include "scratch_folder.h"
 #include "scripted_node.h"
 #include "server/control/control.h"
+#include "server/control/core/receipts.h"
 #include "server/control/resources/access.h"
 #include "server/control/resources/commands.h"
 #include "server/control/resources/sandboxes.h"
@@ -256,6 +257,18 @@ static void *repeat_requests(void *ret)
     return NULL;
 }
 
+/* A request that a released version answered must still be recognised when it is repeated. */
+static void a_receipt_has_the_hashes_that_it_always_had(void **state)
+{
+    struct idempotency key = keyed("key", "body");
+    struct receipt receipt = receipt_for(&me, &key);
+
+    assert_string_equal(receipt.key,
+                        "03a5340ee5430379c41972cca651254a28d6ffd97921b1a27fcc81043d032f2e");
+    assert_string_equal(receipt.request,
+                        "230d8358dc8e8890b4c58deeb62912ee2f20357ae92a5cc861b98e68fe31acb5");
+}
+
 static void concurrent_repeats_take_effect_once(void **state)
 {
     struct operation_record operations[RACERS] = {0};
@@ -453,6 +466,7 @@ int main(void)
         control_test(a_caller_sees_its_own_project_only),
         control_test(refused_creates_leave_nothing),
         control_test(a_failed_create_is_cleaned_up_and_explained),
+        cmocka_unit_test(a_receipt_has_the_hashes_that_it_always_had),
         control_test(concurrent_repeats_take_effect_once),
         control_test(a_stuck_operation_stalls_no_other_sandbox_and_yields_to_a_delete),
         control_test(unfinished_operations_are_repeated_in_order),
