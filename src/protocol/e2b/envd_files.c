@@ -1,7 +1,7 @@
 #include "protocol/e2b/envd_files.h"
 
 #include "protocol/api/fields_json.h"
-#include "protocol/e2b/list_schema.h"
+#include "protocol/e2b/lists_json.h"
 
 SCHEMA(envd_path_body, FIELDS(FIELD(path, OPTIONAL | LENIENT), FIELD(depth, OPTIONAL | LENIENT),
                               FIELD(recursive, OPTIONAL | LENIENT),

@@ -1,7 +1,7 @@
 #include "protocol/e2b/sandbox_views.h"
 
 #include "protocol/api/fields_json.h"
-#include "protocol/e2b/list_schema.h"
+#include "protocol/e2b/lists_json.h"
 
 SCHEMA(e2b_sandbox_identity,
        FIELDS(FIELD(sandbox_id, .key = "sandboxID"), FIELD(template_id, .key = "templateID"),

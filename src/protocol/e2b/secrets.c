@@ -1,7 +1,7 @@
 #include "protocol/e2b/secrets.h"
 
 #include "protocol/api/fields_json.h"
-#include "protocol/e2b/list_schema.h"
+#include "protocol/e2b/lists_json.h"
 
 SCHEMA(e2b_secret_body,
        FIELDS(FIELD(value), FIELD(name, OPTIONAL, .least = 1, .most = E2B_SECRET_NAME_LIMIT),

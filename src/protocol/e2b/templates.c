@@ -1,7 +1,7 @@
 #include "protocol/e2b/templates.h"
 
 #include "protocol/api/fields_json.h"
-#include "protocol/e2b/list_schema.h"
+#include "protocol/e2b/lists_json.h"
 
 #define TAG_LIMIT 64
 #define COMMAND_LIMIT (64 * KIB)

@@ -1,7 +1,7 @@
 #include "protocol/e2b/volumes.h"
 
 #include "protocol/api/fields_json.h"
-#include "protocol/e2b/list_schema.h"
+#include "protocol/e2b/lists_json.h"
 
 SCHEMA(e2b_volume_body, FIELDS(FIELD(name, REQUIRED, .least = 1, .most = VOLUME_MAX_NAME)));
 

@@ -1,6 +1,6 @@
 #include "protocol/images/build_vm_calls.h"
 
-#include "protocol/images/project_field.h"
+#include "protocol/images/project_json.h"
 
 SCHEMA(build_vm_open_request,
        FIELDS(FIELD(project), OBJECT(secrets, sealed_secret_list),

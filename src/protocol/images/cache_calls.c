@@ -1,6 +1,6 @@
 #include "protocol/images/cache_calls.h"
 
-#include "protocol/images/project_field.h"
+#include "protocol/images/project_json.h"
 
 static int check_cache_request(void *value, struct arena *arena, struct error *err)
 {

@@ -1,6 +1,6 @@
 #include "protocol/images/template_calls.h"
 
-#include "protocol/images/project_field.h"
+#include "protocol/images/project_json.h"
 
 SCHEMA(project_request, FIELDS(PROJECT_FIELD), CHECKS_PROJECT(project_request));
 

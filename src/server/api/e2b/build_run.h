@@ -3,7 +3,7 @@
 
 #include "protocol/e2b/templates.h"
 #include "server/api/request.h"
-#include "server/store/builds.h"
+#include "server/control/resources/builds.h"
 
 /* For a build that control has given to this server. The build and the recipe are in the arena,
  * which this takes. */
