@@ -9,16 +9,17 @@
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
-#include "keeper/monitor/network/network.h"
 #include "lib/base/copy.h"
 #include "lib/base/uuid.h"
+#include "lib/netns/namespace.h"
 #include "lib/vmm/cpu.h"
 #include "lib/vmm/memory_image.h"
 #include "protocol/link/fields.h"
 #include "protocol/link/file_ops.h"
 #include "protocol/link/process_ops.h"
+#include "protocol/node/snapshot.h"
 
-struct error err;
+struct error last_error;
 pid_t vmm_pid;
 static const struct bare_vmm *vmm;
 static struct link *guest;
@@ -27,30 +28,30 @@ int must(int result, const char *what)
 {
     if (result >= 0)
         return result;
-    (void)fprintf(stderr, "bare: %s: %s\n", what, err.code ? err.text : strerror(errno));
+    (void)fprintf(stderr, "bare: %s: %s\n", what,
+                  last_error.code ? last_error.text : strerror(errno));
     if (vmm_pid > 0)
         (void)kill(vmm_pid, SIGKILL);
     _exit(1);
 }
 
-char *asset_path(const char *base, const json_t *owner, const char *key)
+char *asset_path(const char *base, const struct digest *asset)
 {
-    return text_format("%s/../../assets/%s", base, json_get_text(owner, key, ""));
+    return text_format("%s/../../assets/%s", base, asset->hex);
 }
 
-char *engine_path(const char *base, const json_t *machine, const char *name)
+char *engine_path(const char *base, const struct machine *machine, const char *name)
 {
-    return text_format("%s/../../engines/%s/root/%s", base,
-                       json_get_text(json_object_get(machine, "engine"), "files", ""), name);
+    return text_format("%s/../../engines/%s/root/%s", base, machine->vmm.files, name);
 }
 
-static void prepare(const char *base, const json_t *machine)
+static void prepare(const char *base, const struct machine *machine)
 {
-    auto_fd int dir = must(folder_open(AT_FDCWD, base, &err), base);
+    auto_fd int dir = must(folder_open(AT_FDCWD, base, &last_error), base);
     struct namespaces namespaces;
 
-    must(file_copy(dir, "disk", AT_FDCWD, "disk", &err), "disk");
-    must(network_make_namespaces(&namespaces, &err), "namespace");
+    must(file_copy(dir, "disk", AT_FDCWD, "disk", &last_error), "disk");
+    must(network_make_namespaces(&namespaces, &last_error), "namespace");
     must(namespaces.user < 0 ? 0 : setns(namespaces.user, CLONE_NEWUSER), "user namespace");
     must(setns(namespaces.net, CLONE_NEWNET), "network namespace");
     vmm->prepare(base, machine);
@@ -59,21 +60,21 @@ static void prepare(const char *base, const json_t *machine)
 /* A guest that has just resumed may reset a pipe that was opened a moment too soon. */
 static void greet(int pipe)
 {
-    while (link_connect(guest, pipe, TIMEOUT_MS, &err) < 0) {
-        must(vmm->reopen_link && err.code == ECONNRESET ? 0 : -1, "greet the agent");
+    while (link_connect(guest, pipe, TIMEOUT_MS, &last_error) < 0) {
+        must(vmm->reopen_link && last_error.code == ECONNRESET ? 0 : -1, "greet the agent");
         pipe = vmm->reopen_link();
     }
-    must(link_call(guest, LINK_PING, bytes_of_text(""), NULL, TIMEOUT_MS, &err), "ping");
+    must(link_call(guest, LINK_PING, bytes_of_text(""), NULL, TIMEOUT_MS, &last_error), "ping");
 }
 
 static int receive(struct stream *stream, struct buffer *message)
 {
-    return must(stream_receive(stream, message, TIMEOUT_MS, &err), "receive");
+    return must(stream_receive(stream, message, TIMEOUT_MS, &last_error), "receive");
 }
 
 static void send_message(struct stream *stream, enum message_type type, struct bytes payload)
 {
-    must(stream_send(stream, type, payload, TIMEOUT_MS, &err), "send");
+    must(stream_send(stream, type, payload, TIMEOUT_MS, &last_error), "send");
 }
 
 /* The arguments are separated by tabs. Output is acknowledged and dropped. */
@@ -86,7 +87,7 @@ static void run_command(char *arguments)
     fields_add_text(&request, PROCESS_ID, uuid_new().text);
     while (arguments)
         fields_add_text(&request, PROCESS_ARGUMENT, strsep(&arguments, "\t"));
-    must(link_open(guest, LINK_PROCESS_RUN, buffer_bytes(&request), &stream, &err), "run");
+    must(link_open(guest, LINK_PROCESS_RUN, buffer_bytes(&request), &stream, &last_error), "run");
     receive(stream, &message);
     while (receive(stream, &message) == MESSAGE_DATA) {
         offset += (int64_t)message.len - 1;
@@ -97,7 +98,7 @@ static void run_command(char *arguments)
         }
     }
     if (fields_integer(buffer_bytes(&message), PROCESS_EXIT_CODE, -1) != 0)
-        must(error_say(&err, EIO, "it failed"), "the command");
+        must(error_say(&last_error, EIO, "it failed"), "the command");
     send_message(stream, MESSAGE_END, bytes_of_text(""));
 }
 
@@ -107,7 +108,7 @@ static struct stream *open_file_stream(uint16_t operation, const char *path, str
     struct stream *stream = NULL;
 
     fields_add_text(&request, FILE_PATH, path);
-    must(link_open(guest, operation, buffer_bytes(&request), &stream, &err), path);
+    must(link_open(guest, operation, buffer_bytes(&request), &stream, &last_error), path);
     receive(stream, reply);
     return stream;
 }
@@ -139,7 +140,7 @@ static void unpack(const char *archive, const char *path)
     auto_buffer struct buffer content = {0}, message = {0};
     auto_stream struct stream *stream = open_file_stream(LINK_FILE_UNPACK, path, &message);
 
-    must(file_read(AT_FDCWD, archive, GIB, &content, &err), archive);
+    must(file_read(AT_FDCWD, archive, GIB, &content, &last_error), archive);
     for (struct bytes rest = buffer_bytes(&content), piece;
          rest.len && bytes_take(&rest, min_size(rest.len, LINK_CHUNK), &piece);)
         send_message(stream, MESSAGE_DATA, piece);
@@ -152,18 +153,18 @@ static void save_changes(const char *base, int64_t memory_mib, const char *path)
 {
     auto_free char *mapped = text_format("%s/memory", base + 1);
     auto_free char *state = text_format("%s/state", path);
-    auto_fd int folder = must(folder_open(AT_FDCWD, path, &err), path);
+    auto_fd int folder = must(folder_open(AT_FDCWD, path, &last_error), path);
     auto_fd int pidfd = must(pidfd_open(vmm_pid, 0), "pidfd");
 
     vmm->pause_and_save_state(state);
     auto_fd int image = must(memory_image_save(&(struct jail){vmm_pid, pidfd}, mapped,
-                                               memory_mib * MIB, folder, "memory", &err),
+                                               memory_mib * MIB, folder, "memory", &last_error),
                              "save the memory");
-    must(file_copy(AT_FDCWD, "disk", folder, "disk", &err), "save the disk");
+    must(file_copy(AT_FDCWD, "disk", folder, "disk", &last_error), "save the disk");
     vmm->resume();
 }
 
-static void obey(const char *order, char *rest, const char *base, const json_t *machine)
+static void obey(const char *order, char *rest, const char *base, const struct machine *machine)
 {
     if (text_equal(order, "restore"))
         greet(vmm->restore());
@@ -179,9 +180,9 @@ static void obey(const char *order, char *rest, const char *base, const json_t *
     } else if (text_equal(order, "save-all"))
         vmm->save_all();
     else if (text_equal(order, "save-changes"))
-        save_changes(base, json_get_integer(machine, "memory_mib", 0), rest);
+        save_changes(base, machine->size.memory_mib, rest);
     else
-        must(error_say(&err, EINVAL, "no such order"), order);
+        must(error_say(&last_error, EINVAL, "no such order"), order);
 }
 
 int main(int argc, char **argv)
@@ -191,15 +192,16 @@ int main(int argc, char **argv)
         return 2;
     }
     auto_free char *manifest_path = text_format("%s/manifest.json", argv[1]);
-    auto_json json_t *manifest = NULL;
+    auto_arena struct arena arena = {0};
+    struct snapshot_manifest manifest = {0};
 
     (void)signal(SIGPIPE, SIG_IGN);
-    must(json_read_file(AT_FDCWD, manifest_path, 1, &manifest, &err), "manifest");
-    const json_t *machine = json_object_get(manifest, "machine");
-    json_t *engine = json_object_get(machine, "engine");
-    must(cpu_fit_to_host(engine, &err), "KVM");
-    vmm = text_equal(json_get_text(engine, "vmm", ""), bare_firecracker.name) ? &bare_firecracker
-                                                                              : &bare_qemu;
+    must(document_read(AT_FDCWD, manifest_path, &arena, snapshot_manifest_target(&manifest),
+                       &last_error),
+         "manifest");
+    struct machine *machine = &manifest.machine;
+    must(cpu_fit_to_host_typed(&machine->vmm, &last_error), "KVM");
+    vmm = text_equal(machine->vmm.vmm, bare_firecracker.name) ? &bare_firecracker : &bare_qemu;
     prepare(argv[1], machine);
     guest = link_new_host();
 

@@ -1,7 +1,7 @@
 /* What bare.c asks of each VMM. Any failure ends the program. */
 #pragma once
 
-#include "lib/vmm/vmm.h"
+#include "lib/vmm/machine_files.h"
 #include "protocol/link/link.h"
 
 #define TIMEOUT_MS 600000
@@ -9,7 +9,7 @@
 struct bare_vmm {
     const char *name;
     /* Off the clock, in the tap's namespace, with the disk in the working folder. */
-    void (*prepare)(const char *base, const json_t *machine);
+    void (*prepare)(const char *base, const struct machine *machine);
     /* Starts the VMM and lets the guest run. Gives the pipe to its agent. */
     int (*restore)(void);
     /* The VMM's own snapshot, with all of the memory. */
@@ -22,11 +22,11 @@ struct bare_vmm {
 };
 
 extern const struct bare_vmm bare_firecracker, bare_qemu;
-extern struct error err;
+extern struct error last_error;
 extern pid_t vmm_pid;
 
 /* Gives the result, unless it is negative. */
 int must(int result, const char *what);
 /* The caller frees these. */
-char *asset_path(const char *base, const json_t *owner, const char *key);
-char *engine_path(const char *base, const json_t *machine, const char *name);
+char *asset_path(const char *base, const struct digest *asset);
+char *engine_path(const char *base, const struct machine *machine, const char *name);

@@ -15,14 +15,14 @@ static void link_to(char *source, const char *name)
     free(source);
 }
 
-static void prepare(const char *base, const json_t *machine)
+static void prepare(const char *base, const struct machine *machine)
 {
     program = engine_path(base, machine, FIRECRACKER_PROGRAM);
     must(mkdir(FIRECRACKER_RUN, 0700), FIRECRACKER_RUN);
     link_to(text_format("%s/memory", base), FIRECRACKER_MEMORY);
     link_to(text_format("%s/state", base), FIRECRACKER_STATE);
-    link_to(asset_path(base, json_object_get(machine, "template"), "image"), FIRECRACKER_IMAGE);
-    link_to(asset_path(base, machine, "modules"), FIRECRACKER_MODULES);
+    link_to(asset_path(base, &machine->template.images.image), FIRECRACKER_IMAGE);
+    link_to(asset_path(base, &machine->modules), FIRECRACKER_MODULES);
     for (int slot = 0; slot < GUEST_VOLUME_SLOTS; slot++) {
         auto_free char *name = text_format(FIRECRACKER_VOLUME "%d", slot);
         must(mknod(name, S_IFREG | 0600, 0), name);
@@ -31,10 +31,11 @@ static void prepare(const char *base, const json_t *machine)
 
 static int try_link(void)
 {
-    auto_fd int fd = unix_connect(AT_FDCWD, FIRECRACKER_RUN "/" FIRECRACKER_LINK_SOCKET, &err);
+    auto_fd int fd =
+        unix_connect(AT_FDCWD, FIRECRACKER_RUN "/" FIRECRACKER_LINK_SOCKET, &last_error);
 
     return firecracker_connect_port(must(fd, "link"), GUEST_LINK_VSOCK_PORT,
-                                    deadline_after(TIMEOUT_MS), &err) < 0
+                                    deadline_after(TIMEOUT_MS), &last_error) < 0
                ? -1
                : take_fd(&fd);
 }
@@ -53,7 +54,7 @@ static int keep_trying(int (*attempt)(void), const char *what)
 
 static int try_api(void)
 {
-    return unix_connect(AT_FDCWD, API_SOCKET, &err);
+    return unix_connect(AT_FDCWD, API_SOCKET, &last_error);
 }
 
 static int open_link(void)
@@ -63,6 +64,9 @@ static int open_link(void)
 
 static int restore(void)
 {
+    struct firecracker_snapshot_load snapshot = {
+        FIRECRACKER_STATE, {"File", FIRECRACKER_MEMORY}, .resume_vm = true};
+
     vmm_pid = must(fork(), "fork");
     if (vmm_pid == 0) {
         must(dup2(must(open("/dev/null", O_RDWR), "null"), STDIN_FILENO), "dup");
@@ -71,26 +75,26 @@ static int restore(void)
     }
     api = keep_trying(try_api, "API");
     must(firecracker_call(api, "PUT", "/snapshot/load",
-                          json_pack("{ss s{ss ss} sb}", "snapshot_path", FIRECRACKER_STATE,
-                                    "mem_backend", "backend_type", "File", "backend_path",
-                                    FIRECRACKER_MEMORY, "resume_vm", true),
-                          NULL, &err),
+                          firecracker_snapshot_load_message(&snapshot), NULL, &last_error),
          "load");
     return open_link();
 }
 
 static void set_state(const char *state)
 {
-    must(firecracker_call(api, "PATCH", "/vm", json_pack("{ss}", "state", state), NULL, &err),
+    must(firecracker_call(api, "PATCH", "/vm",
+                          firecracker_vm_message(&(struct firecracker_vm){state}), NULL,
+                          &last_error),
          state);
 }
 
 static int pause_and_save(const char *state, const char *memory)
 {
+    struct firecracker_snapshot_create snapshot = {NULL, state, memory};
+
     set_state("Paused");
     return firecracker_call(api, "PUT", "/snapshot/create",
-                            json_pack("{ss ss}", "snapshot_path", state, "mem_file_path", memory),
-                            NULL, &err);
+                            firecracker_snapshot_create_message(&snapshot), NULL, &last_error);
 }
 
 static void resume(void)

@@ -1,2 +1,2 @@
 executable('bare', 'bare.c', 'bare_firecracker.c', 'bare_qemu.c',
-  dependencies: [vmm_dep, network_dep])
+  dependencies: [worker_dep, netns_dep])

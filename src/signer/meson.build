@@ -1,1 +1,1 @@
-programs += {'berth-signer': [files('main.c'), authority_dep]}
+programs += {'berth-signer': [files('main.c'), [authority_dep, launch_dep]]}

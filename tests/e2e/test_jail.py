@@ -42,7 +42,7 @@ def cgroup_limits(folder):
     limits = {}
     for controller, names in files.items():
         place = record(folder, "cgroup").get(controller)
-        path = place and Path(place["path"], names[place["unified"]])
+        path = place and Path(place["path"], "vmm", names[place["unified"]])
         if not path or not path.exists():
             assert not cgroup.parent()
             pytest.skip(f"this host gives berth no {controller} cgroup")
@@ -220,7 +220,7 @@ def test_berth_works_without_root(make_server):
         pytest.skip("the build folder is closed to other users")
     programs = server.scratch / "programs"
     programs.mkdir()
-    for program in [BERTH, *BUILD.glob("src/*/berth-*")]:
+    for program in [BERTH, *BUILD.glob("berth-*")]:
         if program.is_file():
             shutil.copy(program, programs)
     # The home's files are links to the prepared home's, whose owner must not change.

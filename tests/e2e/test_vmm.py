@@ -113,7 +113,7 @@ def test_a_guest_that_has_used_all_its_memory_is_saved_under_its_limit(tidy, ori
     sandbox = create(api, origin, resources={"memory_mib": 256})
     if not cgroup.parent():
         pytest.skip(f"limiting a VMM's memory: {cgroup.WHY_NOT}")
-    limited = Path(record(tidy.folder(sandbox), "cgroup")["memory"]["path"])
+    limited = Path(record(tidy.folder(sandbox), "cgroup")["memory"]["path"], "vmm")
     assert (limited / "cgroup.procs").read_text().split() == [proc_of(tidy.folder(sandbox)).name]
     # The file stays in memory, and the disk's cache takes the rest.
     fill = "yes $$ | head -c {}M >{}"

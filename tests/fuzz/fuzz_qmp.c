@@ -5,7 +5,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct qmp qmp = {.fd = memfd_create("monitor", 0), .last_id = 1};
-    auto_json json_t *result = NULL;
+    struct qmp_details result;
     struct error err;
 
     if (pwrite(qmp.fd, data, size, 0) < 0)

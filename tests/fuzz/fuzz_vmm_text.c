@@ -30,6 +30,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     (void)qemu_check_version(text, &version, &err);
     (void)engine_files_add_listed(&arena, &content, text, &err);
-    json_decref(cgroup_plan_from(text, "vm"));
+    (void)cgroup_plan_from(text, "vm", &arena);
     return 0;
 }

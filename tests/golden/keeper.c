@@ -3,7 +3,10 @@
 #include "protocol/keeper/ended.h"
 #include "protocol/keeper/stats.h"
 #include "protocol/vmm/engine_sources.h"
+#include "protocol/vmm/firecracker.h"
+#include "protocol/vmm/jail_records.h"
 #include "protocol/vmm/protection.h"
+#include "protocol/vmm/qmp.h"
 #include "protocol/vmm/vmm_build.h"
 
 const struct golden keeper_goldens[] = {
@@ -28,5 +31,20 @@ const struct golden keeper_goldens[] = {
     GOLDEN("keeper/vm_suspend", vm_suspend, SAME_MEANING),
     GOLDEN("keeper/vm_stop", vm_stop, SAME_BYTES),
     GOLDEN("keeper/hand_over", hand_over, SAME_BYTES),
+    GOLDEN("keeper/qmp_command", qmp_command, SAME_BYTES),
+    GOLDEN("keeper/qmp_message", qmp_message, DECODES),
+    GOLDEN("keeper/cgroup_plan", cgroup_plan, SAME_BYTES),
+    GOLDEN("keeper/jail_process", jail_process, SAME_BYTES),
+    GOLDEN("keeper/firecracker_drive", firecracker_drive, SAME_BYTES),
+    GOLDEN("keeper/firecracker_interface", firecracker_interface, SAME_BYTES),
+    GOLDEN("keeper/firecracker_vsock", firecracker_vsock, SAME_BYTES),
+    GOLDEN("keeper/firecracker_machine_config", firecracker_machine_config, SAME_BYTES),
+    GOLDEN("keeper/firecracker_boot_source", firecracker_boot_source, SAME_BYTES),
+    GOLDEN("keeper/firecracker_action", firecracker_action, SAME_BYTES),
+    GOLDEN("keeper/firecracker_snapshot_load", firecracker_snapshot_load, SAME_BYTES),
+    GOLDEN("keeper/firecracker_snapshot_create", firecracker_snapshot_create, SAME_BYTES),
+    GOLDEN("keeper/firecracker_vm", firecracker_vm, SAME_BYTES),
+    GOLDEN("keeper/firecracker_cpu_config", firecracker_cpu_config, SAME_BYTES),
+    GOLDEN("keeper/firecracker_answer", firecracker_answer, DECODES),
     {0},
 };

@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include <linux/audit.h>
+#include <linux/filter.h>
 #include <linux/seccomp.h>
 
 #include "keeper/monitor/vmm/firecracker_run.h"

@@ -20,6 +20,7 @@
 #include "keeper/monitor/network/network.h"
 #include "lib/base/program.h"
 #include "lib/base/thread.h"
+#include "lib/netns/namespace.h"
 #include "lib/network_log/network_log.h"
 #include "protocol/gateway/packets.h"
 #include "protocol/link/guest_machine.h"
@@ -31,6 +32,7 @@
 #define ALLOW_ALL "[{\"action\": \"allow\", \"to\": \"*\"}]"
 #define SETTINGS "{\"resolve\": {\"server.test\": \"127.0.0.1\"}}"
 
+static const struct cgroup_entry no_cgroup = CGROUP_ENTRY_NONE;
 static struct error err;
 static struct {
     char path[32];
@@ -136,12 +138,22 @@ static void make_host(void)
     succeed(listen(rig.server, 16));
 }
 
-static int set_policy(const char *text)
+static struct vm_policy policy_of(const char *rules, struct arena *arena)
 {
-    auto_json json_t *policy = json_pack("{so}", "rules", json_loads(text, 0, NULL));
-    auto_json json_t *settings = json_loads(SETTINGS, 0, NULL);
+    const char *text =
+        arena_format(arena, "{\"policy\": {\"rules\": %s}, \"operator\": " SETTINGS "}", rules);
+    struct vm_policy policy = {0};
 
-    return network_set_policy(rig.network, policy, settings, &err);
+    succeed(vm_policy_decode(bytes_of_text(text), arena, &policy, &err));
+    return policy;
+}
+
+static int set_policy(const char *rules)
+{
+    auto_arena struct arena arena = {0};
+    struct vm_policy policy = policy_of(rules, &arena);
+
+    return network_set_policy(rig.network, &policy, &err);
 }
 
 static void start(const char *rules)
@@ -150,7 +162,7 @@ static void start(const char *rules)
 
     make_host();
     succeed(network_make_namespaces(&namespaces, &err));
-    succeed(network_start(rig.dir, namespaces, &rig.network, &err));
+    succeed(network_start(rig.dir, namespaces, &no_cgroup, &rig.network, &err));
     plug_in_guest(namespaces.net);
     if (rules)
         succeed(set_policy(rules));
@@ -238,11 +250,12 @@ static void reset(int *fd)
     close_fd(fd);
 }
 
-static int64_t counter(const char *name)
+static struct network_counters counters(void)
 {
-    auto_json json_t *counters = network_counters(rig.network);
+    struct network_counters now = {0};
 
-    return json_get_integer(counters, name, -1);
+    succeed(network_count(rig.network, &now, &err));
+    return now;
 }
 
 static void test_closed_until_a_policy_is_set(void **state)
@@ -250,7 +263,7 @@ static void test_closed_until_a_policy_is_set(void **state)
     start(NULL);
     auto_fd int refused = dial(SOCK_STREAM, look_up(SOCK_DGRAM), SERVER_PORT);
     assert_int_equal(ending(refused), -ECONNRESET);
-    assert_int_equal(counter("total_connections"), 0);
+    assert_int_equal(counters().total_connections, 0);
     succeed(set_policy(ALLOW_SERVER));
     CONNECT(client, server);
     assert_int_equal(look_up(SOCK_DGRAM), inet_addr("198.18.0.1"));
@@ -289,9 +302,9 @@ static void test_half_close_and_bulk(void **state)
     }
     assert_memory_equal(sent, heard, sizeof(sent));
     assert_int_equal(ending(client), 0);
-    assert_int_equal(counter("total_connections"), 1);
-    assert_in_range(counter("rx_bytes"), sizeof(sent), sizeof(sent) + 64);
-    assert_in_range(counter("tx_bytes"), 10, 11);
+    assert_int_equal(counters().total_connections, 1);
+    assert_in_range(counters().rx_bytes, sizeof(sent), sizeof(sent) + 64);
+    assert_in_range(counters().tx_bytes, 10, 11);
 }
 
 static void test_resets_are_passed_on(void **state)
@@ -318,7 +331,7 @@ static void test_a_new_policy_cuts_only_what_it_forbids(void **state)
     assert_int_equal(set_policy("[{\"action\": \"allow\", \"to\": \"*\", \"new\": 1}]"), -EINVAL);
     pass(client, server, "still here\n");
     succeed(set_policy("[]"));
-    assert_int_equal(counter("active_connections"), 0);
+    assert_int_equal(counters().active_connections, 0);
     assert_int_equal(ending(client), -ECONNRESET);
     assert_int_equal(ending(server), -ECONNRESET);
 }
@@ -337,13 +350,13 @@ static void test_a_later_request_for_another_host_never_arrives(void **state)
 
 static struct dialler *open_dialler(void)
 {
-    auto_json json_t *policy = json_pack("{so}", "rules", json_loads(ALLOW_ALL, 0, NULL));
-    auto_json json_t *settings = json_loads(SETTINGS, 0, NULL);
+    auto_arena struct arena arena = {0};
+    struct vm_policy policy = policy_of(ALLOW_ALL, &arena);
     struct dialler *dialler = dialler_new();
     struct access access;
 
-    succeed(access_load(policy, &access, &err));
-    dialler_set_policy(dialler, access, settings);
+    succeed(access_load_typed(policy.policy, &access, &err));
+    dialler_set_policy(dialler, access, policy.operator_settings);
     return dialler;
 }
 
@@ -356,12 +369,13 @@ static void test_the_keeper_trusts_no_gateway(void **state)
 
     struct dialler *dialler = open_dialler();
     for (size_t i = 0; i < COUNT_OF(hosts); i++) {
-        auto_json json_t *answer = NULL;
+        auto_arena struct arena arena = {0};
+        struct gateway_packet answer = {0};
         auto_fd int upstream = -1;
         int ends[2];
         succeed(packet_pair(ends));
         dialler_dial(dialler, hosts[i], SERVER_PORT, READING_NONE, ends[1]);
-        succeed(packet_receive(ends[0], &answer, &upstream, PATIENCE_MS));
+        succeed(packet_receive_typed(ends[0], &arena, &answer, &upstream, PATIENCE_MS));
         assert_int_equal(upstream >= 0, text_equal(hosts[i], "server.test"));
         close(ends[0]);
         if (upstream >= 0) {
@@ -381,20 +395,23 @@ static void test_connections_are_capped(void **state)
     struct dialler *dialler = open_dialler();
     succeed(listen(rig.server, 2 * GATEWAY_CONNECTION_LIMIT));
     for (size_t i = 0; i < COUNT_OF(tickets); i++) {
-        auto_json json_t *answer = NULL;
+        auto_arena struct arena arena = {0};
+        struct gateway_packet answer = {0};
         int ends[2];
         succeed(packet_pair(ends));
         dialler_dial(dialler, "server.test", SERVER_PORT, READING_NONE, ends[1]);
         tickets[i] = ends[0];
-        succeed(packet_receive(tickets[i], &answer, NULL, PATIENCE_MS));
-        assert_true(packet_is(answer, i < GATEWAY_CONNECTION_LIMIT ? "connected" : "refused"));
+        succeed(packet_receive_typed(tickets[i], &arena, &answer, NULL, PATIENCE_MS));
+        assert_int_equal(answer.type,
+                         i < GATEWAY_CONNECTION_LIMIT ? PACKET_CONNECTED : PACKET_REFUSED);
     }
     dialler_free(dialler);
     for (size_t i = 0; i < COUNT_OF(tickets); i++)
         close(tickets[i]);
 }
 
-/* /dev/net/tun may be root's alone, so this keeper makes a node in a mount namespace of its own. */
+/* /dev/net/tun may be root's alone, so this keeper makes a node in a mount namespace of its own.
+ * The dialler can mount its folder only if that was opened in the same namespace. */
 static void keep_as_nobody(int report)
 {
     auto_free char *gateway = NULL;
@@ -403,13 +420,15 @@ static void keep_as_nobody(int report)
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
         mount("tun", "/dev/net", "tmpfs", 0, NULL) < 0 ||
         mknod("/dev/net/tun", S_IFCHR, makedev(10, 200)) < 0 || chmod("/dev/net/tun", 0666) < 0 ||
+        (rig.dir = folder_open(AT_FDCWD, rig.path, &err)) < 0 ||
         fchown(rig.dir, NOBODY, NOBODY) < 0 || setgid(NOBODY) < 0 || setuid(NOBODY) < 0 ||
         prctl(PR_SET_DUMPABLE, 1) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         _exit(1);
     if (program_find_own("berth-gateway", &gateway, &err) == 0 &&
         (network_make_namespaces(&namespaces, &err) < 0 || namespaces.user < 0 ||
-         network_start(rig.dir, namespaces, &rig.network, &err) < 0 ||
-         set_policy(ALLOW_SERVER) < 0)) {
+         network_start(rig.dir, namespaces, &no_cgroup, &rig.network, &err) < 0 ||
+         set_policy(ALLOW_SERVER) < 0 ||
+         network_count(rig.network, &(struct network_counters){0}, &err) < 0)) {
         print_error("%s\n", err.text);
         _exit(1);
     }
@@ -444,8 +463,8 @@ static void test_without_root(void **state)
     assert_int_equal(ending(client), -ECONNRESET);
 
     /* A new keeper adopts the namespace, and the name keeps its address. */
-    succeed(
-        network_start(rig.dir, (struct namespaces){take_fd(&namespace), -1}, &rig.network, &err));
+    succeed(network_start(rig.dir, (struct namespaces){take_fd(&namespace), -1}, &no_cgroup,
+                          &rig.network, &err));
     succeed(set_policy(ALLOW_SERVER));
     auto_fd int again = dial(SOCK_STREAM, inet_addr("198.18.0.1"), SERVER_PORT);
     auto_fd int accepted = accept_one();
@@ -463,25 +482,31 @@ static void test_the_log_is_bounded_and_keeps_the_newest(void **state)
     for (int i = 0; i < total;) {
         struct network_log *network_log = network_log_new(dir);
         do {
-            auto_json json_t *entry =
-                json_pack("{ss si ss}", "why", long_text, "sent", i, "stray", "x");
-            network_log_add(network_log, entry);
+            auto_arena struct arena arena = {0};
+            struct network_entry entry = {0};
+            const char *text = arena_format(
+                &arena, "{\"why\": \"%s\", \"sent\": %d, \"stray\": \"x\"}", long_text, i);
+
+            succeed(network_entry_decode(bytes_of_text(text), &arena, &entry, &err));
+            network_log_add_typed(network_log, &entry);
         } while (++i % 1000);
         network_log_free(network_log);
     }
     for (size_t got = 1; got;) {
-        auto_json json_t *entries = network_log_read(dir, after, 777);
-        json_t *entry;
-        json_array_foreach (entries, got, entry) {
-            if (last < 0 && json_object_get(entry, "dropped")) {
-                last = json_get_integer(entry, "dropped", 0) - 1;
+        auto_arena struct arena arena = {0};
+        struct network_entry_list entries = network_log_read_typed(dir, after, 777, &arena);
+
+        got = entries.count;
+        FOR_EACH (entry, entries) {
+            if (last < 0 && entry->dropped) {
+                last = entry->dropped - 1;
                 continue;
             }
-            assert_true(last < 0 || json_get_integer(entry, "sent", 0) == last + 1);
-            assert_int_equal(strlen(json_get_text(entry, "why", "")), NETWORK_LOG_TEXT_LIMIT);
-            assert_null(json_object_get(entry, "stray"));
-            last = json_get_integer(entry, "sent", 0);
-            after = json_get_integer(entry, "id", 0);
+            assert_true(last < 0 || entry->sent.value == last + 1);
+            assert_int_equal(strlen(entry->why), NETWORK_LOG_TEXT_LIMIT);
+            assert_null(strstr(message_text(network_entry_message(entry), &arena), "stray"));
+            last = entry->sent.value;
+            after = entry->id;
             count++;
         }
     }

@@ -10,6 +10,7 @@
 #include "lib/vmm/engine_files.h"
 #include "lib/vmm/memory_image.h"
 #include "lib/vmm/qemu_engine.h"
+#include "protocol/codec/json.h"
 #include "protocol/host_class.h"
 
 #define PLAIN_CPU "model\t\t: 1\nflags\t\t: fpu svm_lock xvmx sse2\nvmx flags\t: vmx ept\n"
@@ -176,7 +177,10 @@ static void test_firecracker_hides_flags_only_in_leaves_that_kvm_has(void **stat
     leaves->entries[0] = (struct kvm_cpuid_entry2){.function = 1};
     leaves->entries[1] = (struct kvm_cpuid_entry2){.function = 7, .index = 1, .flags = 1};
     leaves->entries[2] = (struct kvm_cpuid_entry2){.function = 0xd, .flags = 1};
-    auto_json json_t *made = cpu_firecracker_template_for(leaves);
+    auto_arena struct arena arena = {0};
+    struct firecracker_cpu_config config = cpu_firecracker_config_for(leaves, &arena);
+    auto_json json_t *made =
+        json_loads(message_text(firecracker_cpu_config_message(&config), &arena), 0, NULL);
     auto_json json_t *wanted =
         json_pack("{s[{ss ss si s[{ss ss}]} {ss ss si s[{ss ss}]} {ss ss si s[{ss ss}]}]}",
                   "cpuid_modifiers", "leaf", "0x1", "subleaf", "0x0", "flags", 0, "modifiers",
@@ -198,10 +202,10 @@ static void test_a_panic_is_quoted_from_its_cause(void **state)
 
 static void test_the_monitor_skips_stale_replies_and_bounds_messages(void **state)
 {
-    const char *script = "{\"id\":6,\"return\":1}\r\n{\"event\":\"STOP\"}\r\n"
-                         "{\"id\":7,\"return\":2}\r\n";
+    const char *script = "{\"id\":6,\"return\":{\"status\":\"1\"}}\r\n{\"event\":\"STOP\"}\r\n"
+                         "{\"id\":7,\"return\":{\"status\":\"2\"}}\r\n";
     auto_free uint8_t *endless = alloc_zeroed(100 * KIB);
-    auto_json json_t *result = NULL;
+    struct qmp_details result = {0};
     int ends[2];
 
     assert_int_equal(unix_pair(ends, &err), 0);
@@ -209,7 +213,7 @@ static void test_the_monitor_skips_stale_replies_and_bounds_messages(void **stat
     struct qmp qmp = {.fd = ends[0], .last_id = 7};
     assert_int_equal(io_write_all(qemu, bytes_of_text(script), 0), 0);
     assert_int_equal(qmp_await(&qmp, &result, &err), 0);
-    assert_int_equal(json_integer_value(result), 2);
+    assert_string_equal(result.status, "2");
 
     assert_int_equal(io_write_all(qemu, bytes_of(endless, 100 * KIB), 0), 0);
     assert_int_equal(qmp_await(&qmp, NULL, &err), -EPROTO);

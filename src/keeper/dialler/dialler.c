@@ -15,7 +15,7 @@ struct dial {
     char host[NAME_SIZE];
     bool is_name;
     int port;
-    enum reading reading;   /* that the gateway does */
+    enum reading reading;   /* how much of the traffic the gateway reads */
     struct address address; /* the literal, or once connected the one that answered */
     bool has_address;       /* false if only the proxy can resolve the name */
     bool is_own;
@@ -27,7 +27,8 @@ struct dialler {
     pthread_mutex_t lock;
     bool abandoned; /* the last dial frees it */
     struct access access;
-    json_t *settings;
+    struct operator_settings settings;
+    struct arena settings_arena;
     LIST_HEAD(, dial) dials;
     int dial_count;
     struct traffic ended_traffic;
@@ -50,7 +51,7 @@ static void unlock_and_collect(struct dialler *dialler)
     pthread_mutex_unlock(&dialler->lock);
     if (!unused)
         return;
-    json_decref(dialler->settings);
+    arena_free(&dialler->settings_arena);
     pthread_mutex_destroy(&dialler->lock);
     free(dialler);
 }
@@ -67,8 +68,8 @@ static int check_locked(const struct dial *dial, const struct address *address, 
     const struct dialler *dialler = dial->dialler;
 
     if (address)
-        return guard_check(&dialler->access, dialler->settings, target_at(dial, address), is_own,
-                           err);
+        return guard_check_typed(&dialler->access, &dialler->settings, target_at(dial, address),
+                                 is_own, err);
 
     struct verdict verdict = access_judge(&dialler->access, target_at(dial, NULL));
     return verdict.allowed ? 0 : error_say(err, EACCES, "%s", verdict.why);
@@ -86,11 +87,9 @@ static int check_again_locked(const struct dial *dial, struct error *err)
     return 0;
 }
 
-static void tell(int reply_socket, const char *type, const char *why)
+static void tell(int reply_socket, enum packet_type type, const char *why)
 {
-    (void)packet_send(
-        reply_socket,
-        json_pack("{ss so}", "type", type, "why", json_from_bytes(bytes_of_text(why))), -1, 0);
+    (void)packet_send_typed(reply_socket, &(struct gateway_packet){type, {.why = why}}, -1, 0);
 }
 
 static void add_traffic(struct traffic *total, int socket)
@@ -126,7 +125,7 @@ static int find_addresses(struct dial *dial, struct addresses *ret, struct error
         scoped_lock(&dialler->lock);
         if (check_locked(dial, NULL, false, err) < 0)
             return error_pass(err);
-        if (guard_resolve(dialler->settings, dial->host, &ret->list[0]))
+        if (guard_resolve_typed(&dialler->settings, dial->host, &ret->list[0]))
             return 0;
     }
     return upstream_resolve(dial->host, ret, err);
@@ -147,20 +146,26 @@ static int drop_forbidden(struct dial *dial, struct addresses *addresses, struct
     return kept ? 0 : error_pass(err);
 }
 
-static json_t *proxy_for(struct dial *dial)
+/* A copy, since a new policy may come meanwhile; or NULL. */
+static const struct upstream_proxy *proxy_for(struct dial *dial, struct arena *arena)
 {
     struct address pinned;
 
     scoped_lock(&dial->dialler->lock);
-    if (guard_resolve(dial->dialler->settings, dial->host, &pinned))
+    const struct operator_settings *settings = &dial->dialler->settings;
+    if (!settings->proxy || guard_resolve_typed(settings, dial->host, &pinned))
         return NULL;
-    return json_deep_copy(json_object_get(dial->dialler->settings, "proxy"));
+
+    struct upstream_proxy *copy = ARENA_NEW(arena, struct upstream_proxy);
+    *copy = upstream_proxy_clone(settings->proxy, arena);
+    return copy;
 }
 
 /* The proxy takes public addresses, and names that the host cannot resolve. */
 static int connect_upstream(struct dial *dial, struct error *err)
 {
-    auto_json json_t *proxy = proxy_for(dial);
+    auto_arena struct arena arena = {0};
+    const struct upstream_proxy *proxy = proxy_for(dial, &arena);
     struct addresses addresses;
     size_t winner = 0;
 
@@ -190,7 +195,8 @@ static int connect_and_hand_over(struct dial *dial, struct error *err)
     scoped_lock(&dial->dialler->lock);
     if (check_again_locked(dial, err) < 0)
         return error_pass(err);
-    if (packet_send(dial->reply_socket, json_pack("{ss}", "type", "connected"), upstream, 0) < 0)
+    if (packet_send_typed(dial->reply_socket, &(struct gateway_packet){PACKET_CONNECTED}, upstream,
+                          0) < 0)
         return error_say(err, ECANCELED, "it was given up");
     dial->upstream = take_fd(&upstream);
     dial->dialler->connected_count++;
@@ -213,18 +219,19 @@ static void forget(struct dial *dial, bool is_clean)
 static void *run_dial(void *argument)
 {
     struct dial *dial = argument;
-    auto_json json_t *last_word = NULL;
+    auto_arena struct arena arena = {0};
+    struct gateway_packet last_word = {0};
     struct error err;
 
     if (connect_and_hand_over(dial, &err) == 0)
-        (void)packet_receive(dial->reply_socket, &last_word, NULL, FOREVER);
+        (void)packet_receive_typed(dial->reply_socket, &arena, &last_word, NULL, FOREVER);
     else
         tell(dial->reply_socket,
-             err.code == EACCES   ? "refused"
-             : err.code == ESTALE ? "outdated"
-                                  : "unreachable",
+             err.code == EACCES   ? PACKET_REFUSED
+             : err.code == ESTALE ? PACKET_OUTDATED
+                                  : PACKET_UNREACHABLE,
              err.text);
-    forget(dial, packet_is(last_word, "finished"));
+    forget(dial, last_word.type == PACKET_FINISHED);
     return NULL;
 }
 
@@ -259,11 +266,11 @@ void dialler_dial(struct dialler *dialler, const char *host, int port, enum read
                           .reply_socket = reply_socket,
                           .upstream = -1};
     if (enrol(dial, host, &err) < 0) {
-        tell(reply_socket, "refused", err.text);
+        tell(reply_socket, PACKET_REFUSED, err.text);
         close_fd(&dial->reply_socket);
         free(dial);
     } else if (thread_start(run_dial, dial, NULL) < 0) {
-        tell(reply_socket, "unreachable", "the host is out of threads");
+        tell(reply_socket, PACKET_UNREACHABLE, "the host is out of threads");
         forget(dial, false);
     }
 }
@@ -274,23 +281,24 @@ static void cut_if_forbidden_locked(struct dial *dial, const struct access *earl
     struct error why;
 
     if (check_again_locked(dial, &why) < 0)
-        tell(dial->reply_socket, "cut", why.text);
+        tell(dial->reply_socket, PACKET_CUT, why.text);
     else if (access_narrows(earlier, &dial->dialler->access, target))
-        tell(dial->reply_socket, "cut", "its rules or secrets have changed");
+        tell(dial->reply_socket, PACKET_CUT, "its rules or secrets have changed");
     else
         return;
     end_locked(dial, false);
 }
 
-void dialler_set_policy(struct dialler *dialler, struct access access, const json_t *settings)
+void dialler_set_policy(struct dialler *dialler, struct access access,
+                        const struct operator_settings *settings)
 {
     struct dial *dial;
 
     scoped_lock(&dialler->lock);
     auto_access struct access earlier = dialler->access;
-    json_decref(dialler->settings);
+    arena_free(&dialler->settings_arena);
     dialler->access = access;
-    dialler->settings = json_deep_copy(settings);
+    dialler->settings = operator_settings_clone(settings, &dialler->settings_arena);
     LIST_FOREACH(dial, &dialler->dials, siblings)
     {
         if (dial->upstream >= 0)
@@ -298,7 +306,7 @@ void dialler_set_policy(struct dialler *dialler, struct access access, const jso
     }
 }
 
-json_t *dialler_counters(struct dialler *dialler)
+struct network_counters dialler_counters(struct dialler *dialler)
 {
     struct dial *dial;
     int active = 0;
@@ -312,9 +320,8 @@ json_t *dialler_counters(struct dialler *dialler)
             active++;
         }
     }
-    return json_pack("{sIsIsisI}", "tx_bytes", (json_int_t)traffic.sent, "rx_bytes",
-                     (json_int_t)traffic.received, "active_connections", active,
-                     "total_connections", (json_int_t)dialler->connected_count);
+    return (struct network_counters){traffic.sent, traffic.received, active,
+                                     dialler->connected_count};
 }
 
 void dialler_free(struct dialler *dialler)

@@ -9,8 +9,8 @@
 
 int guest_connect(struct keeper *keeper, int timeout_ms, struct error *err);
 
-/* Sets the clock and reseeds; and sets identity, {hostname, env}, if it is not NULL. */
-int guest_prepare(struct keeper *keeper, const json_t *identity, struct error *err);
+/* Sets the clock and reseeds; and sets the identity, if it is not NULL. */
+int guest_prepare(struct keeper *keeper, const struct guest_identity *identity, struct error *err);
 
 /* After a boot: installs the authority that the machine names. */
 int guest_trust(struct keeper *keeper, struct error *err);
@@ -19,10 +19,9 @@ int guest_trust(struct keeper *keeper, struct error *err);
  * host's disk is full, since the guest then holds data that it can still write later. */
 int guest_sync(struct keeper *keeper, bool for_stop, struct error *err);
 
-/* Stop and start the guest's CPUs, and mend the link where that cuts it. Without a lease, or room
- * on the host's disk, a thaw is put off until there is. */
-int guest_freeze(struct keeper *keeper, struct error *err);
-/* A failure ends the keeper, since a guest that cannot go on must not be shown as running. */
+/* Starts the CPUs of a frozen guest, and mends the link where the freeze cut it. Without a lease,
+ * or room on the host's disk, that is put off until there is. A failure ends the keeper, since a
+ * guest that cannot go on must not be shown as running. */
 int guest_thaw_or_fail(struct keeper *keeper, struct error *err);
 
 /* Takes a guest that nobody uses yet through a command, to warm the paths that one needs. */

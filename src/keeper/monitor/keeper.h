@@ -1,10 +1,13 @@
-/* The keeper owns one VM, its network, the link to its guest and its output logs. */
+/* A keeper owns one VM, its network, the link to its guest and its logs. It is three processes. The
+ * monitor, in this folder, has berth's privileges and makes every decision. It leaves all that the
+ * guest, the VMM, the gateway or a resolver may say to the worker and the dialler, which have none.
+ *
+ * This file has the monitor's state. */
 #pragma once
 
 #include "keeper/monitor/network/network.h"
-#include "keeper/worker/processes.h"
+#include "keeper/monitor/vmm/vmm.h"
 #include "lib/base/thread.h"
-#include "lib/vmm/vmm.h"
 #include "protocol/keeper/folder.h"
 
 enum keeper_state {
@@ -18,32 +21,33 @@ enum keeper_state {
 struct guest_activity {
     int64_t sampled_at_ms;
     int64_t cpu_usec;
-    int64_t network_use;
+    uint64_t network_use;
     int64_t last_ms;
 };
 
 struct keeper {
     int dir;
-    struct link *link;
+
+    /* These do not change once the VM has started. */
+    struct arena arena;
+    struct machine machine;
+    struct sandbox_cgroup cgroup;
+    struct worker *worker;
 
     /* Held through each lifecycle call. The rest is written only under it. */
     pthread_mutex_t lifecycle;
-    json_t *machine;
-    json_t *identity;     /* the last that the guest was given */
-    json_t *placeholders; /* the variables that stand for its secrets */
+    struct guest_identity identity; /* the last that the guest was given */
+    struct arena identity_arena;
+    struct text_map placeholders; /* the variables that stand for the guest's secrets */
+    struct arena placeholders_arena;
     bool placeholders_are_new;
     struct vmm *vmm;
     struct network *network;
-    struct processes *processes;
     _Atomic bool claimed;
     _Atomic bool is_fenced;      /* running, but with its CPUs stopped for want of a lease */
     _Atomic bool waits_for_disk; /* the same, for want of room on the host */
     _Atomic int64_t disk_reserve_bytes;
     struct guest_activity activity;
-
-    /* Process and file calls. */
-    _Atomic int open_calls;
-    _Atomic int64_t last_call_ms;
 
     /* Held briefly, so that other calls can read the state during a lifecycle call. */
     pthread_mutex_t state_lock;
@@ -65,19 +69,5 @@ int keeper_report_conditions(void *context, struct call *call, struct error *err
 /* Waits out KEEPER_STARTING. */
 enum keeper_state keeper_await_state(struct keeper *keeper);
 
-/* With the lifecycle lock held: frees the VM and the network and closes the logs. The process
- * exits next. */
-void keeper_end(struct keeper *keeper);
-/* Writes SANDBOX_ENDED. */
-void keeper_record_end(struct keeper *keeper, const char *state, const char *reason,
-                       const char *message);
-
-/* A thread that ends the keeper when its VM exits, or its guest halts or breaks the protocol. */
-void *keeper_watch_vm(void *keeper);
-
-/* The context is the keeper, and the lifecycle lock is held. */
-int keeper_start_vm(void *context, struct call *call, struct error *err);
-/* From a request's {policy, operator}. The guest learns of new placeholders at its next prepare. */
-int keeper_apply_policy(struct keeper *keeper, const json_t *request, struct error *err);
-int keeper_report_stats(void *context, struct call *call, struct error *err);
-extern const struct call_handler lifecycle_calls[];
+/* With the lifecycle lock held. The guest learns of new placeholders at its next prepare. */
+int keeper_apply_policy(struct keeper *keeper, const struct vm_policy *policy, struct error *err);

@@ -1,27 +1,35 @@
-/* The calls that change a started VM's state. */
+#include "keeper/monitor/lifecycle.h"
+
 #include "keeper/monitor/disk_guard.h"
+#include "keeper/monitor/ending.h"
 #include "keeper/monitor/fence.h"
+#include "keeper/monitor/freeze.h"
 #include "keeper/monitor/guest.h"
 #include "keeper/monitor/saved.h"
+#include "keeper/monitor/stats.h"
 #include "lib/base/copy.h"
 #include "lib/base/log.h"
 #include "lib/base/tree.h"
 #include "lib/snapshot/snapshot.h"
+#include "protocol/condition.h"
 #include "protocol/reasons.h"
 
 static int report_status(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
 
-    call->result = json_pack("{s:b}", "paused", keeper->state == KEEPER_PAUSED);
+    call_set_result(call, vm_status_message(&(struct vm_status){keeper->state == KEEPER_PAUSED}));
     return 0;
 }
 
 static int set_policy(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
+    struct vm_policy request = {0};
 
-    if (keeper_apply_policy(keeper, call->request, err) < 0)
+    if (call_decode(call, vm_policy_target(&request), err) < 0)
+        return error_pass(err);
+    if (keeper_apply_policy(keeper, &request, err) < 0)
         return error_pass(err);
     /* The policy holds even if the guest does not answer. */
     if (keeper->placeholders_are_new && keeper->state == KEEPER_RUNNING &&
@@ -34,20 +42,23 @@ static int set_policy(void *context, struct call *call, struct error *err)
 static int claim(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
+    struct vm_start request = {0};
 
+    if (call_decode(call, vm_start_target(&request), err) < 0)
+        return error_pass(err);
     if (keeper->claimed)
         return error_refuse(err, EBUSY, REASON_WRONG_STATE, "this VM already belongs to a sandbox");
     if (keeper->waits_for_disk)
         return error_disk_full(err);
     keeper->claimed = true;
-    if (fence_admit(err) < 0 || link_trouble(keeper->link, err) < 0 ||
-        keeper_apply_policy(keeper, call->request, err) < 0)
+    if (fence_admit(err) < 0 || worker_check_link(keeper->worker, err) < 0 ||
+        keeper_apply_policy(keeper, &request.network, err) < 0)
         return error_pass(err);
     keeper_set_state(keeper, KEEPER_STARTING);
     (void)call_reply(call, err);
-    if (guest_prepare(keeper, json_object_get(call->request, "identity"), err) < 0) {
+    if (guest_prepare(keeper, request.identity, err) < 0) {
         /* The sandbox has done nothing yet, so a boot from its disk loses nothing. */
-        keeper_record_end(keeper, "stopped", "vm_lost", err->text);
+        keeper_record_end(keeper, ENDED_STOPPED, REASON_VM_LOST, err->text);
         keeper_end(keeper);
         return error_pass(err);
     }
@@ -87,11 +98,11 @@ static int resume_vm(void *context, struct call *call, struct error *err)
     return 0;
 }
 
-static int freeze_for_save(struct keeper *keeper, const json_t *request, struct error *err)
+static int freeze_for_save(struct keeper *keeper, bool hurries, struct error *err)
 {
     if (keeper->state == KEEPER_PAUSED)
         return 0;
-    if (!json_get_flag(request, "hurry", false) && guest_sync(keeper, false, err) < 0)
+    if (!hurries && guest_sync(keeper, false, err) < 0)
         return error_pass(err);
     return guest_freeze(keeper, err);
 }
@@ -112,12 +123,16 @@ static int go_on_after_save(struct keeper *keeper, int result, struct error *err
 static int snapshot_vm(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
-    auto_fd int draft = snapshot_draft(keeper->dir, SANDBOX_DRAFT, err);
+    struct vm_snapshot request = {0};
 
+    if (call_decode(call, vm_snapshot_target(&request), err) < 0)
+        return error_pass(err);
+
+    auto_fd int draft = snapshot_draft(keeper->dir, SANDBOX_DRAFT, err);
     if (draft < 0)
         return error_pass(err);
     auto_fd int ahead = disk_guard_save_ahead(keeper, draft);
-    if (freeze_for_save(keeper, call->request, err) < 0) {
+    if (freeze_for_save(keeper, false, err) < 0) {
         (void)tree_remove(keeper->dir, SANDBOX_DRAFT, &(struct error){0});
         return error_pass(err);
     }
@@ -125,15 +140,11 @@ static int snapshot_vm(void *context, struct call *call, struct error *err)
     if (result >= 0)
         result =
             file_copy(keeper->dir, SANDBOX_DISK, keeper->dir, SANDBOX_DRAFT "/" SNAPSHOT_DISK, err);
+    FOR_EACH (companion, request.companions) {
+        const char *to = arena_format(&call->arena, SANDBOX_DRAFT "/%s", companion->name);
 
-    const json_t *companions = json_object_get(call->request, "companions");
-    for (size_t i = 0; result >= 0 && i < json_array_size(companions); i++) {
-        const json_t *names = json_array_get(companions, i);
-        auto_free char *to =
-            text_format(SANDBOX_DRAFT "/%s", json_string_value(json_array_get(names, 1)));
-
-        result = tree_copy(keeper->dir, json_string_value(json_array_get(names, 0)), keeper->dir,
-                           to, false, err);
+        if (result >= 0)
+            result = tree_copy(keeper->dir, companion->path, keeper->dir, to, false, err);
     }
     return go_on_after_save(keeper, result, err);
 }
@@ -142,10 +153,12 @@ static int snapshot_vm(void *context, struct call *call, struct error *err)
 static int copy_disk(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
+    struct vm_copy_disk request = {0};
 
-    if ((json_get_flag(call->request, "end_processes", false) &&
-         guest_sync(keeper, true, err) < 0) ||
-        freeze_for_save(keeper, call->request, err) < 0)
+    if (call_decode(call, vm_copy_disk_target(&request), err) < 0)
+        return error_pass(err);
+    if ((request.end_processes && guest_sync(keeper, true, err) < 0) ||
+        freeze_for_save(keeper, false, err) < 0)
         return error_pass(err);
     auto_fd int draft = snapshot_draft(keeper->dir, SANDBOX_DRAFT, err);
     return go_on_after_save(
@@ -156,13 +169,14 @@ static int copy_disk(void *context, struct call *call, struct error *err)
 static int suspend_vm(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
-    auto_json json_t *marks =
-        json_pack("{ss*}", EVICTED_MARK, json_get_text(call->request, "displaced", NULL));
+    struct vm_suspend request = {0};
 
-    /* What a guest that waits for room has yet to write is saved with its memory. */
-    if (freeze_for_save(keeper, call->request, err) < 0 && !keeper->waits_for_disk)
+    if (call_decode(call, vm_suspend_target(&request), err) < 0)
         return error_pass(err);
-    if (saved_write(keeper, marks, err) < 0)
+    /* What a guest that waits for room has yet to write is saved with its memory. */
+    if (freeze_for_save(keeper, request.hurry, err) < 0 && !keeper->waits_for_disk)
+        return error_pass(err);
+    if (saved_write(keeper, (struct saved_marks){request.evicted}, err) < 0)
         return go_on_after_save(keeper, error_pass(err), err);
     keeper_end(keeper);
     return 0;
@@ -171,9 +185,11 @@ static int suspend_vm(void *context, struct call *call, struct error *err)
 static int stop_vm(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
+    struct vm_stop request = {0};
 
-    if (keeper->state == KEEPER_RUNNING && !json_get_flag(call->request, "kill", false) &&
-        guest_sync(keeper, true, err) < 0)
+    if (call_decode(call, vm_stop_target(&request), err) < 0)
+        return error_pass(err);
+    if (keeper->state == KEEPER_RUNNING && !request.kill && guest_sync(keeper, true, err) < 0)
         return error_wrap(err, "a stop would lose what the guest has yet to write, so make room or "
                                "add --kill");
     keeper_end(keeper);

@@ -1,120 +1,87 @@
-/* berth-keeper: serves each call from the node on a thread of its own. */
+/* berth-keeper, the monitor. Its main thread starts the VM and then only stays alive, since the
+ * worker, the dialler and in a cluster the VMM die with the thread that started them. Every other
+ * call from the node is served on a thread of its own. */
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 
-#include "keeper/monitor/disk_guard.h"
+#include "keeper/monitor/ending.h"
 #include "keeper/monitor/fence.h"
-#include "keeper/monitor/keeper.h"
-#include "keeper/worker/diff.h"
-#include "keeper/worker/files.h"
-#include "keeper/worker/ports.h"
+#include "keeper/monitor/guest_calls.h"
+#include "keeper/monitor/lease_follower.h"
+#include "keeper/monitor/lifecycle.h"
+#include "keeper/monitor/start.h"
 #include "lib/base/log.h"
 #include "lib/base/unix_socket.h"
-#include "protocol/reasons.h"
 
 #define HANDOVER_TIMEOUT_MS 10000
-#define GUEST_CALL_LIMIT 1024
-/* A disk is often full only until a copy that does not fit has failed. */
-#define DISK_PATIENCE_MS 5000
+
+struct call_list {
+    LIST_MEMBERS(struct call *);
+};
 
 static struct keeper the_keeper = {
+    .cgroup = SANDBOX_CGROUP_NONE,
     .lifecycle = PTHREAD_MUTEX_INITIALIZER,
     .state_lock = PTHREAD_MUTEX_INITIALIZER,
     .condition = "",
 };
+/* Those that came before vm.start, as they may while a sandbox gets a new keeper. */
+static struct call_list early_calls;
 
 static void serve_lifecycle_call(struct keeper *keeper, const struct call_handler *handler,
                                  struct call *call)
 {
     scoped_lock(&keeper->lifecycle);
     (void)call_serve(handler, keeper, call);
-    /* Exiting with the lock held, so that nothing finds the VM gone. */
     if (keeper->state == KEEPER_ENDING)
-        exit(EXIT_SUCCESS);
+        keeper_exit(keeper);
 }
 
-static bool only_reads_logs(const struct call_handler *handler, const struct call *call)
+static int refuse_second_vm(void *keeper, struct call *call, struct error *err)
 {
-    return call_has(handler->id, WORKS_OFFLINE) && !json_object_get(call->request, "start");
-}
-
-static const struct call_handler *find_link_call(const struct keeper *keeper,
-                                                 const struct call *call)
-{
-    const struct call_handler *handler = keeper->claimed ? NULL : call_find(review_calls, call);
-
-    handler = handler ? handler : call_find(port_calls, call);
-    return handler ? handler : call_find(file_calls, call);
-}
-
-static int admit_to_guest(const struct keeper *keeper, enum keeper_state state, struct error *err)
-{
-    if (state != KEEPER_RUNNING)
-        return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING, "the sandbox is not running");
-    if (fence_admit(err) < 0)
-        return error_pass(err);
-    fence_await_thaw();
-    for (int64_t deadline = deadline_after(DISK_PATIENCE_MS); keeper->waits_for_disk;
-         clock_sleep_ms(DISK_GLANCE_MS)) {
-        if (!deadline_left(deadline))
-            return error_disk_full(err);
-    }
-    return 0;
-}
-
-static void serve_guest_call(struct keeper *keeper, enum keeper_state state, struct call *call)
-{
-    const struct call_handler *process_call = call_find(process_calls, call);
-    bool reads_logs = keeper->processes && process_call && only_reads_logs(process_call, call);
-    struct error err = {0};
-
-    if (++keeper->open_calls > GUEST_CALL_LIMIT)
-        (void)error_refuse(&err, EAGAIN, REASON_TOO_MANY,
-                           "the sandbox has %d streams and calls open; close some",
-                           GUEST_CALL_LIMIT);
-    else if (!reads_logs)
-        (void)admit_to_guest(keeper, state, &err);
-
-    if (err.code)
-        channel_fail(call->fd, &err);
-    else if (process_call)
-        (void)call_serve(process_call, keeper->processes, call);
-    else
-        (void)call_serve(find_link_call(keeper, call), keeper->link, call);
-    keeper->last_call_ms = clock_wall_ms();
-    keeper->open_calls--;
+    return error_refuse(err, EBUSY, REASON_WRONG_STATE, "this keeper already has a VM");
 }
 
 static void serve_request(struct call *call)
 {
-    static const struct call_handler first_call[] = {{CALL_VM_START, keeper_start_vm}, {0}};
-    static const struct call_handler watch[] = {{CALL_VM_WATCH, keeper_report_conditions}, {0}};
+    static const struct call_handler lockless_calls[] = {
+        {CALL_VM_WATCH, keeper_report_conditions}, {CALL_VM_START, refuse_second_vm}, {0}};
     struct keeper *keeper = &the_keeper;
+    struct hand_over mark = {0};
+    int connection = call->fd;
     auto_fd int caller = -1;
+    struct error ignored;
 
-    if (json_get_flag(call->request, "handed_over", false)) {
-        caller = unix_receive_fd(call->fd, HANDOVER_TIMEOUT_MS);
+    if (call_decode(call, hand_over_target(&mark), &ignored) == 0 && mark.handed_over) {
+        caller = unix_receive_fd(connection, HANDOVER_TIMEOUT_MS);
         if (caller < 0)
             return;
         call->fd = caller;
     }
-    if (call_find(first_call, call)) {
-        serve_lifecycle_call(keeper, first_call, call);
-        /* Nothing would enforce the lease on a VM with no keeper, so it ends with this thread. */
-        while (fence_is_in_use())
-            (void)pause();
-        return;
-    }
 
     enum keeper_state state = keeper_await_state(keeper);
-    const struct call_handler *handler = call_find(lifecycle_calls, call);
-    if (handler)
-        serve_lifecycle_call(keeper, handler, call);
-    else if (call_find(watch, call))
-        (void)call_serve(watch, keeper, call);
+    if (call_find(lifecycle_calls, call))
+        serve_lifecycle_call(keeper, call_find(lifecycle_calls, call), call);
+    else if (call_find(lockless_calls, call))
+        (void)call_serve(call_find(lockless_calls, call), keeper, call);
     else
-        serve_guest_call(keeper, state, call);
+        guest_call_pass_on(keeper, state, call, connection);
+}
+
+static void *serve_early_call(void *argument)
+{
+    auto_free struct call *call = argument;
+    auto_fd int connection = call->fd;
+
+    serve_request(call);
+    call_free(call);
+    return NULL;
+}
+
+static void *serve_later_calls(void *unused)
+{
+    call_serve_forever(KEEPER_LISTENER_FD, serve_request);
 }
 
 static void *end_with_node_unless_claimed(void *argument)
@@ -126,7 +93,60 @@ static void *end_with_node_unless_claimed(void *argument)
     if (keeper->claimed)
         return NULL;
     keeper_end(keeper);
-    exit(EXIT_SUCCESS);
+    keeper_exit(keeper);
+}
+
+static int start_threads(struct keeper *keeper, struct error *err)
+{
+    if (fence_start(keeper, err) < 0 || lease_follower_start(keeper, err) < 0)
+        return error_pass(err);
+
+    int result = thread_start(end_with_node_unless_claimed, keeper, NULL);
+    FOR_EACH (call, early_calls)
+        result = result < 0 ? result : thread_start(serve_early_call, *call, NULL);
+    if (result == 0)
+        result = thread_start(serve_later_calls, NULL, NULL);
+    return result < 0 ? error_set(err, result, "start a thread") : 0;
+}
+
+static int start(void *context, struct call *call, struct error *err)
+{
+    struct keeper *keeper = context;
+    struct vm_start request = {0};
+
+    if (call_decode(call, vm_start_target(&request), err) < 0 ||
+        keeper_prepare(keeper, &request, err) < 0 || start_threads(keeper, err) < 0 ||
+        keeper_start_vm(keeper, &request, err) < 0) {
+        keeper_end(keeper);
+        return error_pass(err);
+    }
+    return 0;
+}
+
+/* Serves vm.start, and sets aside what comes before it. False if the node is gone first. */
+static bool serve_first_call(struct keeper *keeper)
+{
+    struct pollfd watches[] = {{KEEPER_LISTENER_FD, POLLIN}, {KEEPER_NODE_FD, POLLIN}};
+
+    while (poll(watches, COUNT_OF(watches), FOREVER) < 0 || watches[0].revents) {
+        auto_fd int connection = unix_accept(KEEPER_LISTENER_FD, 0);
+        auto_free struct call *call = alloc_zeroed(sizeof(*call));
+        struct error err;
+
+        if (connection < 0)
+            continue;
+        if (call_take(connection, call, &err) < 0) {
+            channel_fail(connection, &err);
+        } else if (call->id == CALL_VM_START) {
+            serve_lifecycle_call(keeper, &(struct call_handler){CALL_VM_START, start}, call);
+            call_free(call);
+            return true;
+        } else {
+            take_fd(&connection);
+            LIST_ADD(&keeper->arena, &early_calls, take_pointer(call));
+        }
+    }
+    return false;
 }
 
 static int set_up(struct keeper *keeper, struct error *err)
@@ -143,22 +163,26 @@ static int set_up(struct keeper *keeper, struct error *err)
         return error_set(err, errno, "write " KEEPER_LOCK);
 
     condition_init(&keeper->state_changed);
-    keeper->link = link_new_host();
     keeper->dir = folder_open(AT_FDCWD, ".", err);
-    if (keeper->dir < 0 || fence_start(keeper, err) < 0)
-        return error_pass(err);
-    int result = thread_start(end_with_node_unless_claimed, keeper, NULL);
-    return result < 0 ? error_set(err, result, "start a thread") : 0;
+    return keeper->dir < 0 ? error_pass(err) : 0;
 }
 
 int main(void)
 {
+    struct keeper *keeper = &the_keeper;
     struct error err;
 
     log_set_name("keeper");
-    if (set_up(&the_keeper, &err) < 0) {
+    if (set_up(keeper, &err) < 0) {
         log_error("%s", err.text);
         return EXIT_FAILURE;
     }
-    call_serve_forever(KEEPER_LISTENER_FD, serve_request);
+    if (!serve_first_call(keeper))
+        return EXIT_SUCCESS;
+    log_set_request("");
+    /* Only now, so that the start does not wait for it. */
+    if (cgroup_join_unified(&keeper->cgroup.parts[CGROUP_MONITOR], &err) < 0)
+        log_warning("this keeper stays outside its sandbox's cgroup: %s", err.text);
+    for (;;)
+        (void)pause();
 }

@@ -7,8 +7,13 @@
 /* With the guest paused: fills a snapshot's draft with all but the disk. */
 int saved_write_draft(struct keeper *keeper, int draft, int ahead, struct error *err);
 
-/* With the guest paused: makes SANDBOX_SAVED. marks has a string for each further file in it. */
-int saved_write(struct keeper *keeper, json_t *marks, struct error *err);
+/* The content of the further files in a saved state. NULL leaves one out. */
+struct saved_marks {
+    const char *evicted, *rolled_back;
+};
+
+/* With the guest paused: makes SANDBOX_SAVED. */
+int saved_write(struct keeper *keeper, struct saved_marks marks, struct error *err);
 
 struct wake {
     bool has_spent;
@@ -16,9 +21,10 @@ struct wake {
 };
 
 /* Before the guest runs again, since it will then write to its drives. */
-int saved_spend(struct keeper *keeper, const struct vmm_spec *spec, struct wake *ret,
+int saved_spend(struct keeper *keeper, const struct machine_files *files, struct wake *ret,
                 struct error *err);
 
 /* After a wake has failed: leaves the sandbox suspended, if that can be done. The keeper ends
  * next. */
-void saved_recover(struct keeper *keeper, const struct vmm_spec *spec, const struct wake *wake);
+void saved_recover(struct keeper *keeper, const struct machine_files *files,
+                   const struct wake *wake);

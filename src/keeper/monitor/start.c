@@ -1,125 +1,70 @@
-/* vm.start, a keeper's first call: boot, restore or adopt a VM, and meet its guest. */
-#include <stdio.h>
+#include "keeper/monitor/start.h"
 
 #include "keeper/monitor/disk_guard.h"
 #include "keeper/monitor/fence.h"
+#include "keeper/monitor/freeze.h"
 #include "keeper/monitor/guest.h"
 #include "keeper/monitor/saved.h"
-#include "lib/policy/secrets.h"
-#include "protocol/reasons.h"
+#include "keeper/monitor/vm_watch.h"
+#include "lib/netns/namespace.h"
 
-#define ASSET_PATH_SIZE 96
+/* The worker lists the guest's commands, and may have to tell it of each that has ended. */
+#define TAKE_OVER_TIMEOUT_MS 120000
 
-struct asset_paths {
-    char kernel[ASSET_PATH_SIZE];
-    char initramfs[ASSET_PATH_SIZE];
-    char image[ASSET_PATH_SIZE];
-    char under[ASSET_PATH_SIZE];
-    char modules[ASSET_PATH_SIZE];
-};
-
-static const char *asset_path(char ret[ASSET_PATH_SIZE], const json_t *owner, const char *key)
+int keeper_prepare(struct keeper *keeper, const struct vm_start *request, struct error *err)
 {
-    (void)snprintf(ret, ASSET_PATH_SIZE, "../../assets/%s", json_get_text(owner, key, ""));
-    return ret;
+    struct cgroup_limits limits = vmm_limits_for(&request->machine);
+    struct sandbox_cgroup *cgroup = &keeper->cgroup;
+
+    keeper->machine = machine_clone(&request->machine, &keeper->arena);
+    keeper->claimed = request->identity != NULL;
+    keeper->disk_reserve_bytes = request->disk_reserve_bytes;
+    if ((request->adopt ? jail_reopen : jail_prepare)(keeper->dir, &limits, cgroup, err) < 0)
+        return error_wrap(err, "%s the VM",
+                          request->adopt     ? "adopt"
+                          : request->restore ? "restore"
+                                             : "boot");
+    if (cgroup_join(&cgroup->parts[CGROUP_MONITOR]) < 0)
+        return error_set(err, errno, "join the sandbox's cgroup");
+    return worker_start(keeper->dir, &cgroup->parts[CGROUP_CONFINED], &keeper->worker, err);
 }
 
-static struct vmm_spec describe_vm(const struct keeper *keeper, struct asset_paths *paths)
+static int start_network(struct keeper *keeper, struct namespaces namespaces,
+                         const struct vm_start *request, struct error *err)
 {
-    const json_t *machine = keeper->machine;
-    const json_t *template = json_object_get(machine, "template");
-    const json_t *volumes = json_object_get(machine, "volumes");
-
-    struct vmm_spec spec = {
-        .dir = keeper->dir,
-        .engine = json_object_get(machine, "engine"),
-        .vcpus = (int)json_get_integer(machine, "vcpus", 0),
-        .memory_mib = (int)json_get_integer(machine, "memory_mib", 0),
-        .kernel = asset_path(paths->kernel, machine, "kernel"),
-        .initramfs = asset_path(paths->initramfs, machine, "initramfs"),
-        .modules = asset_path(paths->modules, machine, "modules"),
-        .image = asset_path(paths->image, template, "image"),
-        .under =
-            json_object_get(template, "under") ? asset_path(paths->under, template, "under") : NULL,
-        .disk = SANDBOX_DISK,
-        .ends_with_thread = fence_is_in_use(),
-    };
-    for (size_t i = 0; i < json_array_size(volumes); i++) {
-        const json_t *volume = json_array_get(volumes, i);
-        int64_t slot = json_get_integer(volume, "slot", -1);
-        if (slot >= 0 && slot < GUEST_VOLUME_SLOTS)
-            spec.volumes[slot] = json_get_text(volume, "file", NULL);
-    }
-    return spec;
-}
-
-static json_t *placeholders_of(const json_t *secrets)
-{
-    json_t *variables = json_object();
-
-    for (size_t i = 0; i < json_array_size(secrets); i++) {
-        const json_t *secret = json_array_get(secrets, i);
-        if (json_get_flag(secret, "attached", true))
-            secret_add_variables(variables, json_get_text(secret, "name", ""),
-                                 json_is_object(json_object_get(secret, "aws")));
-    }
-    return variables;
-}
-
-int keeper_apply_policy(struct keeper *keeper, const json_t *request, struct error *err)
-{
-    const json_t *policy = json_object_get(request, "policy");
-
-    if (!policy)
-        return 0;
-    if (network_set_policy(keeper->network, policy, json_object_get(request, "operator"), err) < 0)
+    if (network_start(keeper->dir, namespaces, &keeper->cgroup.parts[CGROUP_CONFINED],
+                      &keeper->network, err) < 0)
         return error_pass(err);
-
-    auto_json json_t *earlier = keeper->placeholders;
-    keeper->placeholders = placeholders_of(json_object_get(policy, "secrets"));
-    keeper->placeholders_are_new |= !json_equal(earlier, keeper->placeholders);
-    return 0;
+    return keeper_apply_policy(keeper, &request->network, err);
 }
 
-static int apply_rates(struct keeper *keeper, const json_t *request, struct error *err)
-{
-    const json_t *rates = json_object_get(request, "rates");
-
-    return vmm_limit(keeper->vmm,
-                     &(struct vmm_rates){json_get_integer(rates, "disk_bytes", 0),
-                                         json_get_integer(rates, "disk_operations", 0),
-                                         json_get_integer(rates, "network_bytes", 0)},
-                     err);
-}
-
-static int start_new(struct keeper *keeper, struct vmm_spec *spec, const json_t *request,
+static int start_new(struct keeper *keeper, struct vmm_spec *spec, const struct vm_start *request,
                      struct wake *wake, struct error *err)
 {
-    const char *snapshot = json_get_text(request, "restore", NULL);
-
     /* The policy comes first, since a restored guest's processes connect as soon as they run. */
     if (network_make_namespaces(&spec->namespaces, err) < 0 ||
-        network_start(keeper->dir, spec->namespaces, &keeper->network, err) < 0 ||
-        keeper_apply_policy(keeper, request, err) < 0)
+        start_network(keeper, spec->namespaces, request, err) < 0)
         return error_pass(err);
-    if (!snapshot) {
+    if (!request->restore) {
         if (fence_admit(err) < 0 || vmm_boot(spec, &keeper->vmm, err) < 0 || fence_guard(err) < 0 ||
-            apply_rates(keeper, request, err) < 0 ||
+            vmm_limit(keeper->vmm, &request->rates, err) < 0 ||
             guest_connect(keeper, GUEST_BOOT_TIMEOUT_MS, err) < 0)
             return error_pass(err);
         return guest_trust(keeper, err);
     }
-    if (vmm_restore(spec, snapshot, &keeper->vmm, err) < 0 ||
-        apply_rates(keeper, request, err) < 0 || fence_admit(err) < 0 || fence_guard(err) < 0 ||
-        (text_equal(snapshot, SANDBOX_SAVED) && saved_spend(keeper, spec, wake, err) < 0) ||
+    if (vmm_restore(spec, request->restore, &keeper->vmm, err) < 0 ||
+        vmm_limit(keeper->vmm, &request->rates, err) < 0 || fence_admit(err) < 0 ||
+        fence_guard(err) < 0 ||
+        (text_equal(request->restore, SANDBOX_SAVED) &&
+         saved_spend(keeper, &spec->files, wake, err) < 0) ||
         vmm_resume(keeper->vmm, err) < 0)
         return error_pass(err);
     return guest_connect(keeper, GUEST_ANSWER_TIMEOUT_MS, err);
 }
 
 /* A paused guest must run for a moment to meet its new keeper. */
-static int start_adopted(struct keeper *keeper, struct vmm_spec *spec, const json_t *request,
-                         struct error *err)
+static int start_adopted(struct keeper *keeper, const struct vmm_spec *spec,
+                         const struct vm_start *request, struct error *err)
 {
     struct namespaces namespaces;
     bool paused = false;
@@ -127,45 +72,37 @@ static int start_adopted(struct keeper *keeper, struct vmm_spec *spec, const jso
     if (fence_is_in_use())
         return error_say(err, ESRCH, "on a cluster's node, a VM ends with its keeper");
     if (vmm_adopt(spec, &keeper->vmm, &namespaces, &paused, err) < 0 ||
-        network_start(keeper->dir, namespaces, &keeper->network, err) < 0 ||
-        keeper_apply_policy(keeper, request, err) < 0 ||
+        start_network(keeper, namespaces, request, err) < 0 ||
         (paused && vmm_resume(keeper->vmm, err) < 0))
         return error_pass(err);
     return guest_connect(keeper, GUEST_ANSWER_TIMEOUT_MS, err);
 }
 
-static enum guest_history history_of(const json_t *request)
+static enum guest_history history_of(const struct vm_start *request)
 {
-    const char *word = json_get_text(request, "history", "fresh");
-    const json_t *template = json_object_get(json_object_get(request, "machine"), "template");
-
-    /* Such a base holds a command that is running, as a fork's source may. */
-    if (text_equal(word, "fresh") && json_object_get(request, "restore") &&
-        json_object_get(template, "start"))
-        return HISTORY_BRANCHED;
-    return text_equal(word, "continued")  ? HISTORY_CONTINUED
-           : text_equal(word, "branched") ? HISTORY_BRANCHED
-                                          : HISTORY_FRESH;
+    if (request->history > HISTORY_FRESH)
+        return request->history;
+    /* The boot snapshot of such a template holds a running command, as a fork's source may. */
+    return request->restore && request->machine.template.start ? HISTORY_BRANCHED : HISTORY_FRESH;
 }
 
-static int start(struct keeper *keeper, struct vmm_spec *spec, const json_t *request,
+static int start(struct keeper *keeper, struct vmm_spec *spec, const struct vm_start *request,
                  struct wake *wake, struct error *err)
 {
-    const json_t *identity = json_object_get(request, "identity");
-    const json_t *output = json_object_get(request, "output");
-    struct output_limits limits = {json_get_integer(output, "process_bytes", 0),
-                                   json_get_integer(output, "sandbox_bytes", 0)};
-    bool adopt = json_get_flag(request, "adopt", false);
+    struct keeper_command take_over = {COMMAND_START_PROCESSES, .timeout_ms = TAKE_OVER_TIMEOUT_MS,
+                                       .history = history_of(request), .output = request->output};
+    struct network_counters unused;
 
-    if ((adopt ? start_adopted(keeper, spec, request, err)
-               : start_new(keeper, spec, request, wake, err)) < 0 ||
-        (identity && guest_prepare(keeper, identity, err) < 0) ||
-        processes_start(keeper->dir, keeper->link, history_of(request), limits, &keeper->processes,
-                        err) < 0 ||
-        (!identity && !json_get_flag(request, "helper", false) && guest_warm_up(keeper, err) < 0))
+    /* Counting shows that the dialler has started, which nothing has waited for. */
+    if ((request->adopt ? start_adopted(keeper, spec, request, err)
+                        : start_new(keeper, spec, request, wake, err)) < 0 ||
+        (request->identity && guest_prepare(keeper, request->identity, err) < 0) ||
+        worker_do(keeper->worker, take_over, err) < 0 ||
+        network_count(keeper->network, &unused, err) < 0 ||
+        (!request->identity && !request->helper && guest_warm_up(keeper, err) < 0))
         return error_pass(err);
 
-    bool paused = adopt && file_exists(keeper->dir, PAUSED_MARK);
+    bool paused = request->adopt && file_exists(keeper->dir, PAUSED_MARK);
     if (paused && guest_freeze(keeper, err) < 0)
         return error_pass(err);
     int result = thread_start(keeper_watch_vm, keeper, NULL);
@@ -177,22 +114,21 @@ static int start(struct keeper *keeper, struct vmm_spec *spec, const json_t *req
     return 0;
 }
 
-int keeper_start_vm(void *context, struct call *call, struct error *err)
+int keeper_start_vm(struct keeper *keeper, const struct vm_start *request, struct error *err)
 {
-    struct keeper *keeper = context;
-
-    if (keeper->machine)
-        return error_refuse(err, EBUSY, REASON_WRONG_STATE, "this keeper already has a VM");
-    keeper->machine = json_incref(json_object_get(call->request, "machine"));
-    keeper->claimed = json_object_get(call->request, "identity") != NULL;
-    keeper->disk_reserve_bytes = json_get_integer(call->request, "disk_reserve_bytes", 0);
-
-    struct asset_paths paths;
-    struct vmm_spec spec = describe_vm(keeper, &paths);
     struct wake wake = {0};
-    if (start(keeper, &spec, call->request, &wake, err) < 0) {
-        saved_recover(keeper, &spec, &wake);
-        keeper_end(keeper);
+    struct vmm_spec spec = {
+        .dir = keeper->dir,
+        .machine = &keeper->machine,
+        .files = machine_files_of(&keeper->machine, &keeper->arena),
+        .worker = keeper->worker,
+        .cgroup = &keeper->cgroup.parts[CGROUP_VMM],
+        /* Nothing would enforce the lease on a VM with no keeper. */
+        .ends_with_thread = fence_is_in_use(),
+    };
+
+    if (start(keeper, &spec, request, &wake, err) < 0) {
+        saved_recover(keeper, &spec.files, &wake);
         return error_pass(err);
     }
     return 0;

@@ -1,7 +1,7 @@
-/* sandbox.stats: what the VM uses, and when it was last at work. */
+#include "keeper/monitor/stats.h"
+
 #include "keeper/monitor/keeper.h"
-#include "protocol/link/fields.h"
-#include "protocol/link/system_ops.h"
+#include "lib/vmm/vmm.h"
 
 #define BUSY_CPU_PERCENT 5
 /* Over less time than this, a single timer tick could pass for work. */
@@ -9,12 +9,12 @@
 #define USAGE_TIMEOUT_MS 1000
 
 static void sample_activity(struct guest_activity *activity, int64_t cpu_usec,
-                            const json_t *network)
+                            const struct network_counters *network)
 {
     int64_t elapsed_ms = clock_steady_ms() - activity->sampled_at_ms;
-    int64_t network_use = json_get_integer(network, "tx_bytes", 0) +
-                          json_get_integer(network, "rx_bytes", 0) +
-                          json_get_integer(network, "total_connections", 0);
+    /* The dialler's numbers may be anything, so the sum must be allowed to wrap. */
+    uint64_t network_use = (uint64_t)network->tx_bytes + (uint64_t)network->rx_bytes +
+                           (uint64_t)network->total_connections;
 
     if (elapsed_ms < SHORTEST_SAMPLE_MS)
         return;
@@ -26,49 +26,56 @@ static void sample_activity(struct guest_activity *activity, int64_t cpu_usec,
         (struct guest_activity){clock_steady_ms(), cpu_usec, network_use, activity->last_ms};
 }
 
-static void put_number(json_t *object, const char *key, int64_t value)
+static struct guest_usage ask_guest(struct keeper *keeper)
 {
-    json_object_set_new(object, key, json_integer(value < 0 ? 0 : value));
-}
-
-static void add_guest_usage(struct keeper *keeper, json_t *stats)
-{
-    auto_buffer struct buffer reply = {0};
+    struct keeper_command command = {COMMAND_REPORT_GUEST_USAGE, .timeout_ms = USAGE_TIMEOUT_MS};
+    struct keeper_reply reply;
+    const struct keeper_result *usage = &reply.result;
     struct error ignored;
 
     if (keeper->state != KEEPER_RUNNING || keeper->waits_for_disk ||
-        link_call(keeper->link, LINK_USAGE, bytes_of(NULL, 0), &reply, USAGE_TIMEOUT_MS, &ignored) <
-            0)
-        return;
-    struct bytes usage = buffer_bytes(&reply);
-    put_number(stats, "pids_current", fields_integer(usage, USAGE_TASKS, 0));
-    put_number(stats, "pids_max", fields_integer(usage, USAGE_TASK_LIMIT, 0));
-    put_number(stats, "guest_memory_bytes", fields_integer(usage, USAGE_MEMORY_BYTES, 0));
-    put_number(stats, "guest_cache_bytes", fields_integer(usage, USAGE_CACHE_BYTES, 0));
-    put_number(stats, "disk_bytes", fields_integer(usage, USAGE_DISK_BYTES, 0));
-    put_number(stats, "disk_max_bytes", fields_integer(usage, USAGE_DISK_LIMIT, 0));
+        child_call(keeper->worker->child, command, NO_FDS, &reply, &ignored) < 0)
+        return (struct guest_usage){0};
+    return (struct guest_usage){
+        .pids_current = some_integer(usage->tasks),
+        .pids_max = some_integer(usage->task_limit),
+        .guest_memory_bytes = some_integer(usage->memory_bytes),
+        .guest_cache_bytes = some_integer(usage->cache_bytes),
+        .disk_bytes = some_integer(usage->disk_bytes),
+        .disk_max_bytes = some_integer(usage->disk_limit),
+    };
 }
 
 int keeper_report_stats(void *context, struct call *call, struct error *err)
 {
     struct keeper *keeper = context;
+    struct stats_request request = {0};
+    struct network_counters network;
+    struct keeper_reply activity;
     struct vmm_usage usage;
 
-    if (vmm_usage(keeper->vmm, &usage, err) < 0)
+    if (call_decode(call, stats_request_target(&request), err) < 0 ||
+        vmm_measure(vmm_process(keeper->vmm), &usage, err) < 0 ||
+        network_count(keeper->network, &network, err) < 0 ||
+        child_call(keeper->worker->child, (struct keeper_command){COMMAND_REPORT_ACTIVITY}, NO_FDS,
+                   &activity, err) < 0)
         return error_pass(err);
+    sample_activity(&keeper->activity, usage.cpu_usec, &network);
 
-    json_t *stats = call->result = json_pack("{s:o}", "network", network_counters(keeper->network));
-    sample_activity(&keeper->activity, usage.cpu_usec, json_object_get(stats, "network"));
-    put_number(stats, "vcpus", json_get_integer(keeper->machine, "vcpus", 0));
-    put_number(stats, "memory_max_bytes", json_get_integer(keeper->machine, "memory_mib", 0) * MIB);
-    put_number(stats, "cpu_usec", usage.cpu_usec);
-    put_number(stats, "memory_bytes", usage.memory_bytes);
-    put_number(stats, "running_commands", processes_running(keeper->processes));
-    put_number(stats, "last_command_activity_ms", processes_last_activity(keeper->processes));
-    put_number(stats, "open_calls", keeper->open_calls);
-    put_number(stats, "last_call_ms", keeper->last_call_ms);
-    put_number(stats, "last_guest_activity_ms", keeper->activity.last_ms);
-    if (json_get_flag(call->request, "guest", false))
-        add_guest_usage(keeper, stats);
+    struct sandbox_stats stats = {
+        .network = network,
+        .vcpus = keeper->machine.size.vcpus,
+        .memory_max_bytes = keeper->machine.size.memory_mib * MIB,
+        .cpu_usec = usage.cpu_usec,
+        .memory_bytes = usage.memory_bytes < 0 ? 0 : usage.memory_bytes,
+        .running_commands = activity.result.running_commands,
+        .last_command_activity_ms = activity.result.last_command_activity_ms,
+        .open_calls = activity.result.open_calls,
+        .last_call_ms = activity.result.last_call_ms,
+        .last_guest_activity_ms = keeper->activity.last_ms,
+    };
+    if (request.guest)
+        stats.guest = ask_guest(keeper);
+    call_set_result(call, sandbox_stats_message(&stats));
     return 0;
 }

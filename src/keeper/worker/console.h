@@ -1,5 +1,5 @@
-/* What a VMM and its guest's console print, kept in a bounded log in VM_FOLDER. It passes through a
- * named pipe, so a later keeper can take over; while there is none, output waits in the pipe. */
+/* Reads what a VMM and its guest's console print, keeps it in a bounded log, and tells the monitor
+ * of a halt or a failed filesystem. The monitor opens the log's files on request. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -7,17 +7,10 @@
 
 struct console;
 
-int console_start(int dir, struct console **ret, struct error *err);
-/* As vmm_halt_fd. */
-int console_halt_fd(const struct console *console);
-/* As vmm_filesystem_has_failed. */
-bool console_has_shown_failure(const struct console *console);
-/* An end to give to the VMM. access is O_WRONLY or O_RDWR. */
-int console_open_writer(int dir, int access, struct error *err);
+/* Borrows the pipe. The console lasts as long as the process. */
+int console_start(int pipe, struct console **ret, struct error *err);
 /* Appends the end of the log as one printable line of at most limit bytes. */
 void console_tail(struct console *console, size_t limit, struct buffer *into);
-/* Takes NULL. */
-void console_stop(struct console *console);
 
 /* The part of console_tail that picks from a log and cleans it. */
 void console_summarize(struct bytes log, size_t limit, struct buffer *into);

@@ -9,5 +9,3 @@ extern const struct call_handler helper_calls[];
 /* Reads one of the guest's messages of a diff. False if it is malformed or empty. */
 must_check bool diff_decode_changes(struct bytes fields, struct arena *arena,
                                     struct diff_batch *ret);
-
-#define review_calls helper_calls

@@ -2,12 +2,12 @@
  * Firecracker over, so replies are bounded in size and time. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "protocol/vmm/firecracker.h"
 
-/* Takes the body, which may be NULL, as may ret. A refusal is EIO with Firecracker's own words,
- * and a closed connection ECONNRESET. */
-int firecracker_call(int fd, const char *method, const char *path, json_t *body, json_t **ret,
-                     struct error *err);
+/* The body may be NO_MESSAGE, and ret NULL; ret gets only the state. A refusal is EIO with
+ * Firecracker's own words, and a closed connection ECONNRESET. */
+int firecracker_call(int fd, const char *method, const char *path, struct message body,
+                     struct firecracker_answer *ret, struct error *err);
 
 /* Joins a new connection to the vsock device's socket with a port of the guest. ECONNRESET if
  * nothing listens there yet. */
@@ -20,6 +20,3 @@ struct firecracker_reply {
 
 /* 1 if input holds a whole reply, 0 if more must come, or -EPROTO. */
 int firecracker_parse_reply(struct bytes input, struct firecracker_reply *ret);
-
-/* Sleeps before another try at one of Firecracker's sockets, longer each time. Starts from 0. */
-void firecracker_back_off(long *pause_us);

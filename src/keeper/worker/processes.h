@@ -1,7 +1,7 @@
 /* The keeper's side of the guest's commands: it logs their output and serves the process calls. */
 #pragma once
 
-#include "protocol/codec/untyped_call.h"
+#include "protocol/call.h"
 #include "protocol/keeper/calls.h"
 #include "protocol/link/link.h"
 

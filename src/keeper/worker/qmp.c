@@ -4,10 +4,8 @@
 
 #define MESSAGE_LIMIT (64 * KIB)
 #define READ_SIZE (4 * KIB)
-/* A pause waits for the guest's writes to reach the host's disk. */
-#define TIMEOUT_MS 120000
 #define EVENTS_AT_ONCE 64
-/* For the rest of one that has begun to arrive. */
+/* How long to wait for the rest of an event that has begun to arrive. */
 #define EVENT_TIMEOUT_MS 5
 
 static int read_more(struct qmp *qmp, int64_t deadline, struct error *err)
@@ -15,7 +13,7 @@ static int read_more(struct qmp *qmp, int64_t deadline, struct error *err)
     if (qmp->input.len > MESSAGE_LIMIT)
         return error_say(err, EPROTO, "QEMU sent a message of over %d bytes", (int)MESSAGE_LIMIT);
     if (deadline_left(deadline) == 0 || io_wait(qmp->fd, POLLIN, deadline) < 0)
-        return error_say(err, ETIMEDOUT, "QEMU did not answer in %d s", TIMEOUT_MS / 1000);
+        return error_say(err, ETIMEDOUT, "QEMU did not answer in %d s", QMP_TIMEOUT_MS / 1000);
 
     ssize_t got = read(qmp->fd, buffer_reserve(&qmp->input, READ_SIZE), READ_SIZE);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
@@ -31,7 +29,8 @@ static const uint8_t *find_line_end(const struct qmp *qmp)
     return qmp->input.len ? memchr(qmp->input.ptr, '\n', qmp->input.len) : NULL;
 }
 
-static int next_message(struct qmp *qmp, int64_t deadline, json_t **ret, struct error *err)
+static int next_message(struct qmp *qmp, int64_t deadline, struct arena *arena,
+                        struct qmp_message *ret, struct error *err)
 {
     const uint8_t *end;
 
@@ -40,16 +39,14 @@ static int next_message(struct qmp *qmp, int64_t deadline, json_t **ret, struct 
             return error_pass(err);
     }
     size_t length = end - qmp->input.ptr + 1;
-    int result = json_parse(bytes_of(qmp->input.ptr, length), ret, err);
+    int result = qmp_message_decode(bytes_of(qmp->input.ptr, length), arena, ret, err);
     buffer_drop_front(&qmp->input, length);
     if (result < 0)
         return error_wrap(err, "QEMU's monitor");
 
-    if (text_equal(json_get_text(*ret, "event", ""), "MIGRATION") &&
-        text_equal(json_get_text(json_object_get(*ret, "data"), "status", ""), "completed"))
+    if (text_equal(ret->event, "MIGRATION") && text_equal(ret->data.status, "completed"))
         qmp->loaded = true;
-    if (text_equal(json_get_text(*ret, "event", ""), "BLOCK_IO_ERROR") &&
-        text_equal(json_get_text(json_object_get(*ret, "data"), "action", ""), "stop"))
+    if (text_equal(ret->event, "BLOCK_IO_ERROR") && text_equal(ret->data.action, "stop"))
         qmp->stalled = true;
     return 0;
 }
@@ -59,36 +56,36 @@ void qmp_take_events(struct qmp *qmp)
     struct error ignored;
 
     for (int i = 0; i < EVENTS_AT_ONCE; i++) {
-        auto_json json_t *message = NULL;
+        auto_arena struct arena arena = {0};
+        struct qmp_message message = {0};
 
         if ((!find_line_end(qmp) && io_wait(qmp->fd, POLLIN, deadline_after(0)) < 0) ||
-            next_message(qmp, deadline_after(EVENT_TIMEOUT_MS), &message, &ignored) < 0)
+            next_message(qmp, deadline_after(EVENT_TIMEOUT_MS), &arena, &message, &ignored) < 0)
             return;
     }
 }
 
 /* Reads one message: 1 if it was the awaited reply, 0 if another. */
-static int take_reply(struct qmp *qmp, int64_t deadline, json_t **ret, struct error *err)
+static int take_reply(struct qmp *qmp, int64_t deadline, struct qmp_details *ret, struct error *err)
 {
-    auto_json json_t *message = NULL;
+    auto_arena struct arena arena = {0};
+    struct qmp_message message = {0};
 
-    if (next_message(qmp, deadline, &message, err) < 0)
+    if (next_message(qmp, deadline, &arena, &message, err) < 0)
         return error_pass(err);
-    if (json_get_integer(message, "id", -1) != qmp->last_id)
+    if (integer_or(message.id, -1) != qmp->last_id)
         return 0;
-
-    json_t *result = json_object_get(message, "return");
-    if (!result)
+    if (!message.result)
         return error_say(err, EIO, "QEMU refused: %.200s",
-                         json_get_text(json_object_get(message, "error"), "desc", "no reason"));
+                         message.error.desc ? message.error.desc : "no reason");
     if (ret)
-        *ret = json_incref(result);
+        *ret = *message.result;
     return 1;
 }
 
-int qmp_await(struct qmp *qmp, json_t **ret, struct error *err)
+int qmp_await(struct qmp *qmp, struct qmp_details *ret, struct error *err)
 {
-    int64_t deadline = deadline_after(TIMEOUT_MS);
+    int64_t deadline = deadline_after(QMP_TIMEOUT_MS);
     int result = 0;
 
     while (result == 0)
@@ -98,7 +95,7 @@ int qmp_await(struct qmp *qmp, json_t **ret, struct error *err)
 
 int qmp_await_or_readable(struct qmp *qmp, int fd, struct error *err)
 {
-    int64_t deadline = deadline_after(TIMEOUT_MS);
+    int64_t deadline = deadline_after(QMP_TIMEOUT_MS);
     int result = 0;
 
     while (result == 0) {
@@ -114,7 +111,7 @@ int qmp_await_or_readable(struct qmp *qmp, int fd, struct error *err)
 
 int qmp_await_loaded(struct qmp *qmp, struct error *err)
 {
-    int64_t deadline = deadline_after(TIMEOUT_MS);
+    int64_t deadline = deadline_after(QMP_TIMEOUT_MS);
 
     while (!qmp->loaded) {
         if (take_reply(qmp, deadline, NULL, err) < 0)
@@ -123,32 +120,32 @@ int qmp_await_loaded(struct qmp *qmp, struct error *err)
     return 0;
 }
 
-int qmp_send(struct qmp *qmp, const char *command, json_t *arguments, struct error *err)
+int qmp_send(struct qmp *qmp, const char *command, const struct qmp_arguments *arguments,
+             struct error *err)
 {
-    auto_json json_t *request = json_pack("{s:s, s:I, s:o*}", "execute", command, "id",
-                                          (json_int_t)++qmp->last_id, "arguments", arguments);
     auto_buffer struct buffer text = {0};
 
-    json_append_to(&text, request);
-    int result = io_write_all(qmp->fd, buffer_bytes(&text), TIMEOUT_MS);
+    qmp_command_encode(&(struct qmp_command){command, ++qmp->last_id, arguments}, &text);
+    int result = io_write_all(qmp->fd, buffer_bytes(&text), QMP_TIMEOUT_MS);
     if (result == -EPIPE || result == -ECONNRESET)
         return error_say(err, ECONNRESET, "QEMU exited");
     return result < 0 ? error_set(err, result, "write to QEMU") : 0;
 }
 
-int qmp_call(struct qmp *qmp, const char *command, json_t *arguments, json_t **ret,
-             struct error *err)
+int qmp_call(struct qmp *qmp, const char *command, const struct qmp_arguments *arguments,
+             struct qmp_details *ret, struct error *err)
 {
     return qmp_send(qmp, command, arguments, err) < 0 ? error_pass(err) : qmp_await(qmp, ret, err);
 }
 
 int qmp_open(struct qmp *qmp, int fd, struct error *err)
 {
-    auto_json json_t *greeting = NULL;
+    auto_arena struct arena arena = {0};
+    struct qmp_message greeting = {0};
 
     /* A reply meant for an earlier keeper can still arrive, so ids never start over. */
     *qmp = (struct qmp){.fd = fd, .last_id = clock_steady_ns()};
-    if (next_message(qmp, deadline_after(TIMEOUT_MS), &greeting, err) < 0)
+    if (next_message(qmp, deadline_after(QMP_TIMEOUT_MS), &arena, &greeting, err) < 0)
         return error_pass(err);
     return qmp_call(qmp, "qmp_capabilities", NULL, NULL, err);
 }

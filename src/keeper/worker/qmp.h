@@ -2,26 +2,27 @@
  * and time. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "protocol/vmm/qmp.h"
 
 struct qmp {
     int fd;
     struct buffer input;
     int64_t last_id;
     bool loaded;  /* an event has said that the incoming state is in place */
-    bool stalled; /* one has said that a failed write has stopped the guest */
+    bool stalled; /* an event has said that a failed write has stopped the guest */
 };
 
 /* Takes a connection, and returns once QEMU accepts commands on it. */
 int qmp_open(struct qmp *qmp, int fd, struct error *err);
 void qmp_close(struct qmp *qmp);
 
-/* These two take the arguments, which may be NULL, as may ret. */
-int qmp_call(struct qmp *qmp, const char *command, json_t *arguments, json_t **ret,
+/* arguments and ret may be NULL. */
+int qmp_call(struct qmp *qmp, const char *command, const struct qmp_arguments *arguments,
+             struct qmp_details *ret, struct error *err);
+int qmp_send(struct qmp *qmp, const char *command, const struct qmp_arguments *arguments,
              struct error *err);
-int qmp_send(struct qmp *qmp, const char *command, json_t *arguments, struct error *err);
-/* The reply to the last command sent. Replies to earlier ones are dropped. */
-int qmp_await(struct qmp *qmp, json_t **ret, struct error *err);
+/* Waits for the reply to the last command sent. Replies to earlier ones are dropped. */
+int qmp_await(struct qmp *qmp, struct qmp_details *ret, struct error *err);
 /* Waits for that reply, or until fd is readable, which gives 1. */
 int qmp_await_or_readable(struct qmp *qmp, int fd, struct error *err);
 int qmp_await_loaded(struct qmp *qmp, struct error *err);

@@ -20,6 +20,7 @@ base_sources = files(
   'key_lock.c',
   'key_values.c',
   'program.c',
+  'seqpacket.c',
   'sparse.c',
   'spawning.c',
   'text_list.c',

@@ -1,5 +1,6 @@
 #include "lib/upstream/proxy.h"
 
+#include "lib/http/reply_head.h"
 #include "lib/upstream/upstream.h"
 
 #define HEAD_LIMIT (16 * KIB)
@@ -18,33 +19,32 @@ static int await_consent(int socket, struct error *err)
         buffer_append(&head, bytes_of(&byte, 1));
     }
 
-    const char *text = buffer_text(&head);
-    long status =
-        text_starts_with(text, "HTTP/1.") ? strtol(text + strcspn(text, " "), NULL, 10) : 0;
+    struct bytes input = buffer_bytes(&head);
+    struct reply_head reply = {0};
+    int status = reply_head_take(&input, &reply) > 0 ? reply.status : 0;
     return status >= 200 && status < 300
                ? 0
-               : error_say(err, EPROTO, "the upstream proxy answered %ld", status);
+               : error_say(err, EPROTO, "the upstream proxy answered %d", status);
 }
 
-int proxy_connect(const json_t *proxy, const char *host, int port, int cancel, struct error *err)
+int proxy_connect(const struct upstream_proxy *proxy, const char *host, int port, int cancel,
+                  struct error *err)
 {
-    const char *authorization = json_get_text(proxy, "authorization", NULL);
     auto_free char *target =
         strchr(host, ':') ? text_format("[%s]:%d", host, port) : text_format("%s:%d", host, port);
     auto_buffer struct buffer request = {0};
     struct addresses addresses;
     size_t winner;
 
-    if (upstream_resolve(json_get_text(proxy, "host", ""), &addresses, err) < 0)
+    if (upstream_resolve(proxy->host, &addresses, err) < 0)
         return error_wrap(err, "the upstream proxy");
-    auto_fd int socket =
-        upstream_connect(&addresses, (int)json_get_integer(proxy, "port", 0), cancel, &winner, err);
+    auto_fd int socket = upstream_connect(&addresses, proxy->port, cancel, &winner, err);
     if (socket < 0)
         return error_wrap(err, "the upstream proxy");
 
     buffer_printf(&request, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target, target);
-    if (authorization)
-        buffer_printf(&request, "Proxy-Authorization: %s\r\n", authorization);
+    if (proxy->authorization)
+        buffer_printf(&request, "Proxy-Authorization: %s\r\n", proxy->authorization);
     buffer_printf(&request, "\r\n");
     if (io_write_all(socket, buffer_bytes(&request), UPSTREAM_TIMEOUT_MS) < 0)
         return error_say(err, EPROTO, "the upstream proxy hung up");

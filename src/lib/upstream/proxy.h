@@ -1,7 +1,8 @@
-/* Connections through the operator's HTTP proxy, {host, port, authorization?}. */
+/* Connections through the operator's HTTP proxy. */
 #pragma once
 
-#include "protocol/codec/json.h"
+#include "protocol/policy/sandbox_policy.h"
 
 /* A socket that the proxy has joined to host and port. Gives up when cancel becomes readable. */
-int proxy_connect(const json_t *proxy, const char *host, int port, int cancel, struct error *err);
+int proxy_connect(const struct upstream_proxy *proxy, const char *host, int port, int cancel,
+                  struct error *err);

@@ -4,14 +4,25 @@
 
 #include "lib/base/log.h"
 #include "lib/base/uuid.h"
-#include "lib/vmm/vmm.h"
 
 /* On v2, where berth's own processes live. The VMs' cgroups are its siblings. */
 #define LEAF "berth-server"
 #define CPU_PERIOD_USEC 100000
 #define REMOVE_TIMEOUT_MS 2000
 
+/* The gateway may take 1 GiB, and it, the worker and the dialler have a thread or two for each of
+ * up to 1,024 connections. */
+#define CONFINED_MEMORY (2 * GIB)
+#define CONFINED_THREADS 8192
+/* The files of a save count as the monitor's while they are in the page cache. The kernel slows a
+ * writer down well before a fifth of its cgroup's memory is dirty, which would lengthen the guest's
+ * pause. */
+#define MONITOR_MEMORY_FACTOR 8
+#define MONITOR_CPU_PERCENT 100
+#define MONITOR_THREADS 4096
+
 static const char *const controller_names[CONTROLLER_COUNT] = {"memory", "cpu", "pids"};
+static const char *const part_names[CGROUP_PART_COUNT] = {"vmm", "confined", "monitor"};
 
 static bool list_has(const char *list, const char *separators, const char *word)
 {
@@ -73,28 +84,41 @@ static char *read_text(int dir, const char *path)
     return text_copy(file_read(dir, path, MIB, &text, &ignored) < 0 ? "" : buffer_text(&text));
 }
 
-json_t *cgroup_plan_from(const char *membership, const char *name)
+static struct cgroup_place find_place(const char *membership, enum controller controller,
+                                      const char *name, struct arena *arena)
 {
-    json_t *plan = json_pack("{s:i}", "format", 1);
+    auto_free char *legacy = legacy_parent(membership, controller_names[controller]);
+    auto_free char *unified = legacy ? NULL : unified_parent(membership);
 
-    for (int i = 0; i < CONTROLLER_COUNT; i++) {
-        auto_free char *legacy = legacy_parent(membership, controller_names[i]);
-        auto_free char *unified = legacy ? NULL : unified_parent(membership);
-        if (!legacy && !unified)
-            continue;
-        auto_free char *path = text_format("%s/%s", legacy ? legacy : unified, name);
-        json_object_set_new(plan, controller_names[i],
-                            json_pack("{s:s, s:b}", "path", path, "unified", !legacy));
-    }
-    return plan;
+    if (!legacy && !unified)
+        return (struct cgroup_place){0};
+    return (struct cgroup_place){arena_format(arena, "%s/%s", legacy ? legacy : unified, name),
+                                 !legacy};
 }
 
-json_t *cgroup_plan(void)
+struct cgroup_plan cgroup_plan_from(const char *membership, const char *name, struct arena *arena)
+{
+    return (struct cgroup_plan){find_place(membership, CONTROLLER_MEMORY, name, arena),
+                                find_place(membership, CONTROLLER_CPU, name, arena),
+                                find_place(membership, CONTROLLER_PIDS, name, arena)};
+}
+
+struct cgroup_plan cgroup_plan_new(struct arena *arena)
 {
     auto_free char *membership = read_text(AT_FDCWD, "/proc/self/cgroup");
     auto_free char *name = text_format("berth-vm-%s", uuid_short(uuid_new().text));
 
-    return cgroup_plan_from(membership, name);
+    return cgroup_plan_from(membership, name, arena);
+}
+
+/* NULL if the plan has no such place, or names one that is no cgroup. */
+static const struct cgroup_place *place_of(const struct cgroup_plan *plan,
+                                           enum controller controller)
+{
+    const struct cgroup_place *place =
+        (const struct cgroup_place *[]){&plan->memory, &plan->cpu, &plan->pids}[controller];
+
+    return place->path && text_starts_with(place->path, CGROUP_MOUNT "/") ? place : NULL;
 }
 
 static int set_number(int group, const char *file, int64_t value, struct error *err)
@@ -106,13 +130,17 @@ static int set_number(int group, const char *file, int64_t value, struct error *
 
 static int limit_memory(int group, bool unified, int64_t bytes, struct error *err)
 {
+    const char *memory = unified ? "memory.max" : "memory.limit_in_bytes";
+    const char *swap = unified ? "memory.swap.max" : "memory.memsw.limit_in_bytes";
     struct error no_swap_accounting;
+    int result = set_number(group, memory, bytes, err);
 
-    if (set_number(group, unified ? "memory.max" : "memory.limit_in_bytes", bytes, err) < 0)
-        return error_pass(err);
-    (void)set_number(group, unified ? "memory.swap.max" : "memory.memsw.limit_in_bytes", bytes,
-                     &no_swap_accounting);
-    return 0;
+    /* On v1 the second limit covers both, so it must rise first in a cgroup that had lower ones. */
+    if (result == -EINVAL && set_number(group, swap, bytes, &no_swap_accounting) == 0)
+        return set_number(group, memory, bytes, err);
+    if (result == 0)
+        (void)set_number(group, swap, bytes, &no_swap_accounting);
+    return result;
 }
 
 static int limit_cpu(int group, bool unified, int percent, struct error *err)
@@ -139,36 +167,78 @@ static bool is_withheld(int code)
     return code == EACCES || code == EPERM || code == EROFS || code == ENOENT;
 }
 
-static int create_one(const json_t *place, enum controller controller,
-                      const struct cgroup_limits *limits, struct cgroup_entry *entry,
-                      struct error *err)
+static struct cgroup_limits confined_limits(const struct cgroup_limits *vmm)
 {
-    const char *path = json_get_text(place, "path", "");
-    bool unified = json_get_flag(place, "unified", false);
+    return (struct cgroup_limits){CONFINED_MEMORY, vmm->cpu_percent, CONFINED_THREADS};
+}
 
-    if (mkdir(path, 0755) < 0 && errno != EEXIST)
+static struct cgroup_limits total_limits(const struct cgroup_limits *vmm)
+{
+    struct cgroup_limits confined = confined_limits(vmm);
+
+    return (struct cgroup_limits){
+        (1 + MONITOR_MEMORY_FACTOR) * vmm->memory_bytes + confined.memory_bytes,
+        vmm->cpu_percent + confined.cpu_percent + MONITOR_CPU_PERCENT,
+        vmm->threads + confined.threads + MONITOR_THREADS,
+    };
+}
+
+static int make_group(int dir, const char *path, struct error *err)
+{
+    if (mkdirat(dir, path, 0755) < 0 && errno != EEXIST)
         return error_set(err, errno, "create cgroup %s", path);
-    auto_fd int group = folder_open(AT_FDCWD, path, err);
-    if (group < 0 || limit(group, controller, unified, limits, err) < 0)
-        return error_pass(err);
+    return folder_open(dir, path, err);
+}
 
-    if (!unified) {
-        entry->tasks[controller] = openat(group, "tasks", O_WRONLY | O_CLOEXEC);
-        if (entry->tasks[controller] < 0)
-            return error_set(err, errno, "open cgroup %s", path);
-    } else if (entry->unified < 0) {
-        entry->unified = take_fd(&group);
+/* On v2 the entry may take the descriptor of the part. */
+static int open_entry(int *part, enum controller controller, bool unified,
+                      struct cgroup_entry *entry, struct error *err)
+{
+    if (unified) {
+        if (entry->unified < 0)
+            entry->unified = take_fd(part);
+        return 0;
     }
-    entry->limited[controller] = true;
+    entry->tasks[controller] = openat(*part, "tasks", O_WRONLY | O_CLOEXEC);
+    return entry->tasks[controller] < 0 ? error_set(err, errno, "open a cgroup") : 0;
+}
+
+/* The VMM's part is first, so the top has no process by the time that v2 must find it empty. */
+static int create_one(const struct cgroup_place *place, enum controller controller,
+                      const struct cgroup_limits *vmm_limits, pid_t running_vmm,
+                      struct sandbox_cgroup *cgroup, struct error *err)
+{
+    struct cgroup_limits total = total_limits(vmm_limits), confined = confined_limits(vmm_limits);
+    const struct cgroup_limits *limits[CGROUP_PART_COUNT] = {
+        [CGROUP_VMM] = vmm_limits, [CGROUP_CONFINED] = &confined};
+    auto_free char *enabling = text_format("+%s", controller_names[controller]);
+    auto_fd int top = make_group(AT_FDCWD, place->path, err);
+
+    if (top < 0 || limit(top, controller, place->unified, &total, err) < 0)
+        return error_pass(err);
+    for (enum cgroup_part i = 0; i < CGROUP_PART_COUNT; i++) {
+        auto_fd int part = make_group(top, part_names[i], err);
+
+        if (part < 0 ||
+            (i == CGROUP_VMM && running_vmm &&
+             set_number(part, "cgroup.procs", running_vmm, err) < 0) ||
+            (i == CGROUP_VMM && place->unified &&
+             file_poke(top, "cgroup.subtree_control", enabling, err) < 0) ||
+            (limits[i] && limit(part, controller, place->unified, limits[i], err) < 0) ||
+            open_entry(&part, controller, place->unified, &cgroup->parts[i], err) < 0)
+            return error_pass(err);
+    }
+    cgroup->limited[controller] = true;
     return 0;
 }
 
-int cgroup_create(const json_t *plan, const struct cgroup_limits *limits,
-                  struct cgroup_entry *entry, struct error *err)
+int cgroup_create(const struct cgroup_plan *plan, const struct cgroup_limits *vmm_limits,
+                  pid_t running_vmm, struct sandbox_cgroup *into, struct error *err)
 {
-    for (int i = 0; i < CONTROLLER_COUNT; i++) {
-        const json_t *place = json_object_get(plan, controller_names[i]);
-        if (place && create_one(place, i, limits, entry, err) < 0 && !is_withheld(err->code))
+    for (enum controller i = 0; i < CONTROLLER_COUNT; i++) {
+        const struct cgroup_place *place = place_of(plan, i);
+        if (place && create_one(place, i, vmm_limits, running_vmm, into, err) < 0 &&
+            !is_withheld(err->code))
             return error_wrap(err, "limit the VM's %s", controller_names[i]);
     }
     return 0;
@@ -183,29 +253,63 @@ int cgroup_join(const struct cgroup_entry *entry)
     return 0;
 }
 
-void cgroup_entry_close(struct cgroup_entry *entry)
+int cgroup_join_unified(const struct cgroup_entry *entry, struct error *err)
 {
-    close_fd(&entry->unified);
-    for (int i = 0; i < CONTROLLER_COUNT; i++)
-        close_fd(&entry->tasks[i]);
+    return entry->unified < 0 ? 0 : file_poke(entry->unified, "cgroup.procs", "0", err);
 }
 
-void cgroup_remove(const json_t *plan)
+int cgroup_leave(const struct cgroup_plan *plan, struct error *err)
+{
+    for (enum controller i = 0; i < CONTROLLER_COUNT; i++) {
+        const struct cgroup_place *place = place_of(plan, i);
+        auto_fd int top = place ? folder_open(AT_FDCWD, place->path, err) : -1;
+
+        if (top < 0 || !file_exists(top, part_names[CGROUP_MONITOR]))
+            continue;
+        if (file_poke(top,
+                      file_exists(top, "../" LEAF) ? "../" LEAF "/cgroup.procs" : "../cgroup.procs",
+                      "0", err) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
+void sandbox_cgroup_close(struct sandbox_cgroup *cgroup)
+{
+    for (struct cgroup_entry *entry = cgroup->parts; entry < cgroup->parts + CGROUP_PART_COUNT;
+         entry++) {
+        close_fd(&entry->unified);
+        for (int i = 0; i < CONTROLLER_COUNT; i++)
+            close_fd(&entry->tasks[i]);
+    }
+    memset(cgroup->limited, 0, sizeof(cgroup->limited));
+}
+
+/* A process leaves its cgroup a moment after its exit is announced. */
+static void remove_group(const char *path, int64_t deadline)
+{
+    while (rmdir(path) < 0 && errno == EBUSY) {
+        if (deadline_left(deadline) == 0) {
+            log_warning("cgroup %s is still in use and stays behind", path);
+            return;
+        }
+        clock_sleep_ms(1);
+    }
+}
+
+void cgroup_remove(const struct cgroup_plan *plan)
 {
     int64_t deadline = deadline_after(REMOVE_TIMEOUT_MS);
 
-    for (int i = 0; i < CONTROLLER_COUNT; i++) {
-        const char *path = json_get_text(json_object_get(plan, controller_names[i]), "path", "");
-        if (!text_starts_with(path, CGROUP_MOUNT "/"))
+    for (enum controller i = 0; i < CONTROLLER_COUNT; i++) {
+        const struct cgroup_place *place = place_of(plan, i);
+        if (!place)
             continue;
-        /* A process leaves its cgroup a moment after its exit is announced. */
-        while (rmdir(path) < 0 && errno == EBUSY) {
-            if (deadline_left(deadline) == 0) {
-                log_warning("cgroup %s is still in use and stays behind", path);
-                break;
-            }
-            clock_sleep_ms(1);
+        for (int part = 0; part < CGROUP_PART_COUNT; part++) {
+            auto_free char *path = text_format("%s/%s", place->path, part_names[part]);
+            remove_group(path, deadline);
         }
+        remove_group(place->path, deadline);
     }
 }
 

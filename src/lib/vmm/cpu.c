@@ -2,7 +2,6 @@
 
 #include <sys/ioctl.h>
 
-#include "keeper/monitor/vmm/driver.h"
 #include "lib/vmm/accel.h"
 #include "protocol/host_class.h"
 #include "protocol/reasons.h"
@@ -170,41 +169,44 @@ int cpu_fit_to_host_typed(struct vmm_build *build, struct error *err)
     return 0;
 }
 
-/* A character for each bit, from the highest: "0" clears it and "x" leaves it. */
-static json_t *clearing_bitmap(uint32_t hidden)
+static const char *clearing_bitmap(uint32_t hidden, struct arena *arena)
 {
     char bits[33] = "";
 
     for (int bit = 0; bit < 32; bit++)
         bits[31 - bit] = hidden & BIT(bit) ? '0' : 'x';
-    return json_sprintf("0b%s", bits);
+    return arena_format(arena, "0b%s", bits);
 }
 
-json_t *cpu_firecracker_template_for(const struct kvm_cpuid2 *leaves)
+struct firecracker_cpu_config cpu_firecracker_config_for(const struct kvm_cpuid2 *leaves,
+                                                         struct arena *arena)
 {
-    json_t *changes = json_array();
+    struct firecracker_cpu_config config = {0};
 
     for (const struct feature_word *word = words; word < words + COUNT_OF(words); word++) {
         /* Firecracker refuses a leaf that KVM lacks, and takes the leaf's flags from here. */
         const struct kvm_cpuid_entry2 *leaf = find_leaf(leaves, word);
-        if (leaf && word->hidden)
-            json_array_append_new(changes, json_pack("{so so si s[{ss so}]}", "leaf",
-                                                     json_sprintf("%#x", word->leaf), "subleaf",
-                                                     json_sprintf("0x%x", word->subleaf), "flags",
-                                                     (int)leaf->flags, "modifiers", "register",
-                                                     register_names[word->place], "bitmap",
-                                                     clearing_bitmap(word->hidden)));
+        if (!leaf || !word->hidden)
+            continue;
+
+        struct firecracker_leaf_change change = {arena_format(arena, "%#x", word->leaf),
+                                                 arena_format(arena, "0x%x", word->subleaf),
+                                                 leaf->flags};
+        LIST_ADD(arena, &change.modifiers,
+                 {register_names[word->place], clearing_bitmap(word->hidden, arena)});
+        LIST_ADD(arena, &config.cpuid_modifiers, change);
     }
-    return json_pack("{so}", "cpuid_modifiers", changes);
+    return config;
 }
 
-int cpu_firecracker_template(json_t **ret, struct error *err)
+int cpu_firecracker_config(struct arena *arena, struct firecracker_cpu_config *ret,
+                           struct error *err)
 {
     auto_free struct kvm_cpuid2 *leaves = NULL;
 
     if (ask_kvm(&leaves, err) < 0)
         return error_pass(err);
-    *ret = cpu_firecracker_template_for(leaves);
+    *ret = cpu_firecracker_config_for(leaves, arena);
     return 0;
 }
 

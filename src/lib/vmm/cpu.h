@@ -6,6 +6,7 @@
 #include <linux/kvm.h>
 
 #include "protocol/codec/json.h"
+#include "protocol/vmm/firecracker.h"
 #include "protocol/vmm/vmm_build.h"
 
 /* The same choice in the words of QEMU's -cpu. */
@@ -23,9 +24,11 @@ int cpu_fit_to_host(json_t *engine, struct error *err);
 int cpu_compare(const struct vmm_build *build, const struct vmm_build *host, struct error *err);
 
 /* The body of Firecracker's /cpu-config that hides those flags. */
-int cpu_firecracker_template(json_t **ret, struct error *err);
+int cpu_firecracker_config(struct arena *arena, struct firecracker_cpu_config *ret,
+                           struct error *err);
 /* The same for what KVM says that it supports. */
-json_t *cpu_firecracker_template_for(const struct kvm_cpuid2 *leaves);
+struct firecracker_cpu_config cpu_firecracker_config_for(const struct kvm_cpuid2 *leaves,
+                                                         struct arena *arena);
 
 /* On AMD, KVM gives every guest four counters that no flag announces, unless its module forbids. */
 bool cpu_counters_stay_reachable(void);

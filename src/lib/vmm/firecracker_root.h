@@ -23,3 +23,9 @@
 
 /* Changes whenever the devices that a boot sets up do. */
 #define FIRECRACKER_DEVICES_VERSION 1
+
+/* Firecracker gives no sign when it, or its guest, has made a socket. This sleeps before another
+ * try at one, longer each time. *pause_us starts as 0. */
+void firecracker_back_off(long *pause_us);
+/* The path of the file of a drive, which is numbered as in protocol/link/guest_machine.h. */
+const char *firecracker_drive_file(int drive);

@@ -56,13 +56,13 @@ struct host_memory host_memory_measure(void)
     struct host_memory memory = {physical, number_in(info, "MemAvailable:", physical / KIB) * KIB};
 
     /* The limits that count are those above where a VM's cgroup would be. */
-    auto_json json_t *plan = cgroup_plan();
-    const json_t *place = json_object_get(plan, "memory");
-    auto_free char *group = text_copy(json_get_text(place, "path", ""));
+    auto_arena struct arena arena = {0};
+    struct cgroup_place place = cgroup_plan_new(&arena).memory;
+    char *group = arena_text(&arena, place.path ? place.path : "");
     for (char *slash;
          (slash = strrchr(group, '/')) && slash - group >= (int)strlen(CGROUP_MOUNT);) {
         *slash = '\0';
-        apply_limit(group, json_get_flag(place, "unified", false), &memory, physical);
+        apply_limit(group, place.unified, &memory, physical);
     }
     return memory;
 }

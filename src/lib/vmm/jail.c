@@ -1,6 +1,6 @@
 /* A jail leaves two records in VM_FOLDER, each written before what it describes can outlive the
  * caller: the cgroup's names before it is made, and the process's identity while that process still
- * waits for leave to go on. Neither needs a sync, since a power cut ends both. */
+ * waits for permission to go on. Neither needs a sync, since a power cut ends both. */
 #include "lib/vmm/jail.h"
 
 #include <poll.h>
@@ -11,25 +11,36 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "lib/base/log.h"
 #include "lib/vmm/jail_steps.h"
 
 #define CGROUP_RECORD VM_FOLDER "/cgroup.json"
 #define PROCESS_RECORD VM_FOLDER "/process.json"
-#define RECORD_FORMAT 1
 #define START_TIMEOUT_MS 60000
 #define START_TIME_FIELD 22
 
 /* Puts the descriptors at 0 and up, and marks all others to close on exec. */
-static const char *arrange_fds(int *fds, int count, int *parent)
+static const char *arrange_fds(int *fds, int count)
 {
-    *parent = fcntl(*parent, F_DUPFD_CLOEXEC, count);
-    for (int i = 0; i < count; i++)
-        fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, count);
     for (int i = 0; i < count; i++) {
-        if (dup2(fds[i], i) < 0)
+        if (fds[i] >= 0 && (fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, count)) < 0)
+            return "pass descriptors";
+    }
+    for (int i = 0; i < count; i++) {
+        if (fds[i] < 0)
+            (void)close(i);
+        else if (dup2(fds[i], i) < 0)
             return "pass descriptors";
     }
     return close_range(count, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ? "close descriptors" : NULL;
+}
+
+static void unblock_signals(void)
+{
+    sigset_t none;
+
+    sigemptyset(&none);
+    (void)sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
 /* After the change of user, which would undo it. The socket tells if the parent is gone already. */
@@ -40,19 +51,19 @@ static const char *tie_to_parent(int parent)
     return NULL;
 }
 
-static const char *become_vmm(const struct jail_plan *plan, const struct cgroup_entry *cgroup,
-                              int *parent)
+static const char *become_vmm(const struct jail_plan *plan, int *parent)
 {
     int fds[JAIL_FIRST_FD + JAIL_MOST_FDS + 1] = {open("/dev/null", O_RDONLY | O_CLOEXEC),
                                                   plan->output, plan->output};
     int count = JAIL_FIRST_FD;
     const char *failed = NULL;
-    sigset_t no_signals;
     uid_t id;
 
+    if (fds[0] < 0)
+        return "open /dev/null";
     for (int i = 0; i < plan->fd_count; i++)
         fds[count++] = plan->fds[i];
-    if (cgroup_join(cgroup) < 0)
+    if (cgroup_join(plan->cgroup) < 0)
         return "join the cgroup";
     if (setns(plan->namespaces.net, CLONE_NEWNET) < 0)
         return "join the network namespace";
@@ -62,10 +73,10 @@ static const char *become_vmm(const struct jail_plan *plan, const struct cgroup_
     if (io_read_exactly(*parent, &id, sizeof(id), FOREVER) < 0)
         return "hear from the keeper";
 
-    sigemptyset(&no_signals);
-    (void)sigprocmask(SIG_SETMASK, &no_signals, NULL);
+    unblock_signals();
+    *parent = fcntl(*parent, F_DUPFD_CLOEXEC, count);
     if ((!plan->open_tap && (failed = jail_hand_over_tap(id))) ||
-        (failed = jail_enter_root(plan, id)) || (failed = arrange_fds(fds, count, parent)) ||
+        (failed = jail_enter_root(plan, id)) || (failed = arrange_fds(fds, count)) ||
         (failed = jail_limit_resources(plan)) || (failed = jail_drop_privileges(id)) ||
         (plan->ends_with_thread && (failed = tie_to_parent(*parent))) ||
         (plan->filter && (failed = jail_install_filter(plan->filter))))
@@ -95,14 +106,14 @@ static char *birth_of(pid_t pid)
 static int release_child(int dir, pid_t pid, int child, struct error *err)
 {
     auto_free char *birth = birth_of(pid);
-    auto_json json_t *record =
-        json_pack("{s:i, s:i, s:s}", "format", RECORD_FORMAT, "pid", pid, "birth", birth);
+    struct jail_process record = {pid};
     uid_t id = JAIL_ID_BASE + pid;
     struct jail_failure failure;
 
-    if (!record)
+    if (!birth)
         return error_say(err, ESRCH, "the VMM is not in /proc; mount this pid namespace's own");
-    if (json_write_file(dir, PROCESS_RECORD, record, SURVIVES_CRASH, err) < 0)
+    text_set(record.birth, sizeof(record.birth), birth);
+    if (document_write(dir, PROCESS_RECORD, jail_process_message(&record), SURVIVES_CRASH, err) < 0)
         return error_pass(err);
     /* If the child has failed already, its reason is waiting. */
     (void)send(child, &id, sizeof(id), MSG_NOSIGNAL);
@@ -113,8 +124,7 @@ static int release_child(int dir, pid_t pid, int child, struct error *err)
     return 0;
 }
 
-static int spawn(const struct jail_plan *plan, const struct cgroup_entry *cgroup, struct jail *ret,
-                 struct error *err)
+static int spawn(const struct jail_plan *plan, struct jail *ret, struct error *err)
 {
     int ends[2];
 
@@ -123,12 +133,12 @@ static int spawn(const struct jail_plan *plan, const struct cgroup_entry *cgroup
     auto_fd int child = ends[0];
     auto_fd int parent = ends[1];
 
-    struct jail jail = {.pid = jail_fork(plan->namespaces.user, cgroup->unified)};
+    struct jail jail = {.pid = jail_fork(plan->namespaces.user, plan->cgroup->unified)};
     if (jail.pid < 0)
         return error_set(err, errno, "create a process in a pid namespace");
     if (jail.pid == 0) {
         close_fd(&child);
-        const char *step = become_vmm(plan, cgroup, &parent);
+        const char *step = become_vmm(plan, &parent);
         jail_report_and_exit(parent, step);
     }
     close_fd(&parent);
@@ -150,33 +160,103 @@ static int spawn(const struct jail_plan *plan, const struct cgroup_entry *cgroup
 
 int jail_start(const struct jail_plan *plan, struct jail *ret, struct error *err)
 {
-    auto_json json_t *cgroup = cgroup_plan();
-    auto_cgroup_entry struct cgroup_entry entry = CGROUP_ENTRY_NONE;
-
     if (plan->fd_count > JAIL_MOST_FDS)
         return error_say(err, EINVAL, "a jail takes at most %d descriptors", JAIL_MOST_FDS);
-    if (json_write_file(plan->dir, CGROUP_RECORD, cgroup, SURVIVES_CRASH, err) < 0 ||
-        cgroup_create(cgroup, &plan->limits, &entry, err) < 0 || spawn(plan, &entry, ret, err) < 0)
+    return spawn(plan, ret, err) < 0 ? error_wrap(err, "jail the VMM") : 0;
+}
+
+/* posix_spawn cannot start a process in a cgroup, and moving one there afterwards is slow. */
+int jail_start_own(const char *program, const char *const *argv, int dir, const int *fds,
+                   int fd_count, const struct cgroup_entry *cgroup, struct jail *ret,
+                   struct error *err)
+{
+    int passed[JAIL_MOST_FDS];
+
+    if (fd_count > JAIL_MOST_FDS)
+        return error_say(err, EINVAL, "a jail takes at most %d descriptors", JAIL_MOST_FDS);
+    memcpy(passed, fds, fd_count * sizeof(*fds));
+
+    pid_t pid = jail_clone(0, cgroup->unified);
+    if (pid < 0)
+        return error_set(err, errno, "start %s", program);
+    if (pid == 0) {
+        unblock_signals();
+        if (cgroup_join(cgroup) == 0 && fchdir(dir) == 0 && !arrange_fds(passed, fd_count))
+            execve(program, (char *const *)argv, (char *const[]){NULL});
+        jail_exit(JAIL_EXEC_FAILED);
+    }
+
+    int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (pidfd < 0) {
+        (void)error_set(err, errno, "watch %s", program);
+        (void)kill(pid, SIGKILL);
+        (void)waitpid(pid, NULL, 0);
+        return error_pass(err);
+    }
+    *ret = (struct jail){pid, pidfd};
+    return 0;
+}
+
+int jail_prepare(int dir, const struct cgroup_limits *vmm_limits, struct sandbox_cgroup *into,
+                 struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct cgroup_plan plan = cgroup_plan_new(&arena);
+
+    if (file_exists(dir, VM_FOLDER))
+        jail_sweep(dir);
+    if (mkdirat(dir, VM_FOLDER, 0700) < 0)
+        return error_set(err, errno, "create folder " VM_FOLDER);
+    if (document_write(dir, CGROUP_RECORD, cgroup_plan_message(&plan), SURVIVES_CRASH, err) < 0 ||
+        cgroup_create(&plan, vmm_limits, 0, into, err) < 0)
         return error_wrap(err, "jail the VMM");
+    return 0;
+}
+
+static int read_cgroup_plan(int dir, struct arena *arena, struct cgroup_plan *ret,
+                            struct error *err)
+{
+    return document_read(dir, CGROUP_RECORD, arena, cgroup_plan_target(ret), err);
+}
+
+/* The caller's own move shows whether it may start processes in that cgroup: the server may have
+ * been in another one when the VMM started. */
+int jail_reopen(int dir, const struct cgroup_limits *vmm_limits, struct sandbox_cgroup *into,
+                struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct cgroup_plan plan = {0};
+    struct jail jail;
+
+    if (jail_find(dir, &jail, err) < 0)
+        return error_pass(err);
+    if (read_cgroup_plan(dir, &arena, &plan, err) < 0 ||
+        cgroup_create(&plan, vmm_limits, jail.pid, into, err) < 0 ||
+        cgroup_join_unified(&into->parts[CGROUP_MONITOR], err) < 0) {
+        log_warning("this keeper stays outside its sandbox's cgroup: %s", err->text);
+        sandbox_cgroup_close(into);
+    }
+    close_fd(&jail.pidfd);
     return 0;
 }
 
 /* A record that is missing, or that a power cut emptied, names no process. */
 int jail_find(int dir, struct jail *ret, struct error *err)
 {
-    auto_json json_t *record = NULL;
+    auto_arena struct arena arena = {0};
+    struct jail_process record = {0};
 
-    if (json_read_file(dir, PROCESS_RECORD, RECORD_FORMAT, &record, err) < 0 &&
+    if (document_read(dir, PROCESS_RECORD, &arena, jail_process_target(&record), err) < 0 &&
         err->code != ENOENT && err->code != EBADMSG)
         return error_pass(err);
 
-    struct jail jail = {.pid = (pid_t)json_get_integer(record, "pid", 0)};
+    struct jail jail = {.pid = record.pid};
     auto_fd int pidfd = jail.pidfd = (int)syscall(SYS_pidfd_open, jail.pid, 0);
     if (pidfd < 0 && errno != ESRCH && errno != EINVAL && errno != ENOENT)
         return error_set(err, errno, "find the VMM");
 
     auto_free char *birth = pidfd < 0 ? NULL : birth_of(jail.pid);
-    if (!text_equal(birth, json_get_text(record, "birth", NULL)) || jail_has_exited(&jail, 0))
+    if (!text_equal(birth, record.birth) || jail_has_exited(&jail, 0))
         return error_say(err, ESRCH, "the VMM is gone");
     *ret = (struct jail){jail.pid, take_fd(&pidfd)};
     return 0;
@@ -239,13 +319,24 @@ void jail_kill(struct jail *jail)
 
 void jail_sweep(int dir)
 {
-    auto_json json_t *cgroup = NULL;
+    auto_arena struct arena arena = {0};
+    struct cgroup_plan plan = {0};
     struct error ignored;
     struct jail jail;
 
     if (jail_find(dir, &jail, &ignored) == 0)
         jail_kill(&jail);
-    if (json_read_file(dir, CGROUP_RECORD, RECORD_FORMAT, &cgroup, &ignored) == 0)
-        cgroup_remove(cgroup);
+    if (read_cgroup_plan(dir, &arena, &plan, &ignored) == 0)
+        cgroup_remove(&plan);
     (void)tree_remove(dir, VM_FOLDER, &ignored);
+}
+
+void jail_leave_and_sweep(int dir)
+{
+    auto_arena struct arena arena = {0};
+    struct cgroup_plan plan = {0};
+    struct error ignored;
+
+    if (read_cgroup_plan(dir, &arena, &plan, &ignored) < 0 || cgroup_leave(&plan, &ignored) == 0)
+        jail_sweep(dir);
 }

@@ -14,10 +14,18 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "lib/launch/syscall_filter.h"
 #include "protocol/link/guest_machine.h"
 
 #define MOST_OPEN_FILES 1024
 #define HOST_NAME "vmm"
+
+/* The sanitizers' hooks in _exit expect the parent's threads and an open system. */
+void jail_exit(int status)
+{
+    for (;;)
+        syscall(SYS_exit_group, status);
+}
 
 void jail_report_and_exit(int parent, const char *step)
 {
@@ -25,9 +33,7 @@ void jail_report_and_exit(int parent, const char *step)
 
     text_set(failure.step, sizeof(failure.step), step ? step : "");
     (void)!write(parent, &failure, sizeof(failure));
-    /* Not _exit, whose sanitizer hooks expect the parent's threads and an open system. */
-    for (;;)
-        syscall(SYS_exit_group, 1);
+    jail_exit(1);
 }
 
 pid_t jail_clone(uint64_t flags, int cgroup)
@@ -94,6 +100,14 @@ static int make_mounts_private(void)
     return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL);
 }
 
+const char *jail_make_mounts_private(void)
+{
+    if (make_mounts_private() < 0 &&
+        (errno != EINVAL || leave_chroot() < 0 || make_mounts_private() < 0))
+        return "make mounts private";
+    return NULL;
+}
+
 const char *jail_enter_namespaces(int dir)
 {
     /* Only the working folder is carried into the new mount namespace: a descriptor from the old
@@ -102,9 +116,10 @@ const char *jail_enter_namespaces(int dir)
         return "enter the VM's folder";
     if (unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
         return "create namespaces";
-    if (make_mounts_private() < 0 &&
-        (errno != EINVAL || leave_chroot() < 0 || make_mounts_private() < 0))
-        return "make mounts private";
+
+    const char *failed = jail_make_mounts_private();
+    if (failed)
+        return failed;
     if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0 || setsid() < 0)
         return "leave the host's name and session";
     return NULL;
@@ -208,6 +223,11 @@ static int switch_root(void)
     return chroot(".");
 }
 
+const char *jail_switch_root(void)
+{
+    return switch_root() < 0 || chdir("/") < 0 ? "change the root" : NULL;
+}
+
 const char *jail_enter_root(const struct jail_plan *plan, uid_t id)
 {
     auto_fd int root =
@@ -222,7 +242,7 @@ const char *jail_enter_root(const struct jail_plan *plan, uid_t id)
     }
     if (fchdir(root) < 0 || (plan->devices && add_devices(plan->devices, id) < 0))
         return "create device nodes";
-    return switch_root() < 0 || chdir("/") < 0 ? "change the root" : NULL;
+    return jail_switch_root();
 }
 
 static int lower_limit(int resource, rlim_t most)
@@ -239,7 +259,7 @@ const char *jail_limit_resources(const struct jail_plan *plan)
 {
     if (lower_limit(RLIMIT_NOFILE, MOST_OPEN_FILES) < 0 || lower_limit(RLIMIT_CORE, 0) < 0 ||
         lower_limit(RLIMIT_MEMLOCK, 0) < 0 || lower_limit(RLIMIT_FSIZE, plan->largest_file) < 0 ||
-        lower_limit(RLIMIT_NPROC, plan->limits.threads) < 0)
+        lower_limit(RLIMIT_NPROC, plan->most_threads) < 0)
         return "set resource limits";
     return NULL;
 }
@@ -270,9 +290,11 @@ const char *jail_drop_privileges(uid_t id)
     return NULL;
 }
 
-const char *jail_install_filter(const struct sock_fprog *filter)
+const char *jail_install_filter(const struct syscall_program *filter)
 {
-    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, filter) < 0
+    struct sock_fprog code = {filter->length, (struct sock_filter *)filter->code};
+
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &code) < 0
                ? "install the seccomp filter"
                : NULL;
 }

@@ -6,9 +6,9 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "lib/vmm/jail.h"
 #include "lib/vmm/jail_steps.h"
 #include "lib/vmm/qemu_filter.h"
-#include "lib/vmm/vmm.h"
 
 #define USER_NAMESPACE_ADVICE "run berth as root, or let this user create user namespaces"
 
@@ -63,10 +63,14 @@ static const char *try_own_user(const void *unused)
 
 static const char *try_seccomp(const void *unused)
 {
+    struct syscall_program filter;
+    struct error err;
+
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return "give up new privileges";
 
-    const char *failed = jail_install_filter(&qemu_filter);
+    const char *failed = qemu_filter_compile(&filter, &err) < 0 ? "compile the seccomp filter"
+                                                                : jail_install_filter(&filter);
     if (failed || socket(AF_UNIX, SOCK_STREAM, 0) < 0)
         return failed;
     errno = ENOTSUP;
@@ -116,18 +120,19 @@ static void report_cgroups(struct arena *arena, struct protection_list *list)
         {"thread_limit", "a cgroup caps each VMM's threads"},
     };
     const struct cgroup_limits limits = {.memory_bytes = GIB, .cpu_percent = 100, .threads = 8};
-    auto_cgroup_entry struct cgroup_entry entry = CGROUP_ENTRY_NONE;
+    auto_sandbox_cgroup struct sandbox_cgroup cgroup = SANDBOX_CGROUP_NONE;
+    const struct cgroup_entry *entry = &cgroup.parts[CGROUP_VMM];
     struct error err;
 
     bool prepared = vmm_prepare_host(&err) == 0;
-    auto_json json_t *plan = cgroup_plan();
-    bool joined = prepared && cgroup_create(plan, &limits, &entry, &err) == 0 &&
-                  run_trial(try_joining, &entry, entry.unified, &err) == 0;
-    cgroup_remove(plan);
+    struct cgroup_plan plan = cgroup_plan_new(arena);
+    bool joined = prepared && cgroup_create(&plan, &limits, 0, &cgroup, &err) == 0 &&
+                  run_trial(try_joining, entry, entry->unified, &err) == 0;
+    cgroup_remove(&plan);
     if (joined)
         (void)error_say(&err, EACCES, "berth may not use this cgroup controller");
     for (int i = 0; i < CONTROLLER_COUNT; i++)
-        report(arena, list, names[i][0], names[i][1], joined && entry.limited[i] ? NULL : &err,
+        report(arena, list, names[i][0], names[i][1], joined && cgroup.limited[i] ? NULL : &err,
                prepared ? "run berth as root, or in a cgroup v2 that is delegated to it"
                         : vmm_cgroup_advice());
 }

@@ -2,8 +2,6 @@
 
 #include <x86intrin.h>
 
-#include "keeper/monitor/vmm/driver.h"
-
 /* The guest finds the 24 buses from the highest number down. */
 #define FIRST_BUS 23
 /* The network's and the link's, which follow the volumes'. */
@@ -62,23 +60,25 @@ static long long measure_tsc_khz(void)
     return (long long)((double)(end.ticks - start.ticks) * 1e6 / (double)(end.ns - start.ns));
 }
 
-static void add_machine(struct qemu_command *command, const struct vmm_spec *spec)
+static void add_machine(struct qemu_command *command, const struct machine *machine)
 {
+    int vcpus = (int)machine->size.vcpus, memory_mib = (int)machine->size.memory_mib;
+
     /* With the PIC, a stray interrupt kills some boots. */
     add_option(command, "-machine",
                "microvm,acpi=on,ioapic2=on,pic=off,pit=on,rtc=on,pcie=off,usb=off,isa-serial=on,"
                "memory-backend=ram,mem-merge=off,dump-guest-core=off");
-    if (engine_uses_kvm(spec->engine))
+    if (vmm_build_uses_kvm(&machine->vmm))
         add_option(command, "-accel", "kvm,kernel-irqchip=split");
     else
         add_option(command, "-accel", "tcg,thread=multi,tb-size=%d", QEMU_CODE_CACHE_MIB);
-    add_option(command, "-cpu", "%s", json_get_text(spec->engine, "cpu", ""));
-    add_option(command, "-smp", "%d,sockets=1,cores=%d,threads=1", spec->vcpus, spec->vcpus);
-    add_option(command, "-m", "%dM", spec->memory_mib);
+    add_option(command, "-cpu", "%s", machine->vmm.cpu);
+    add_option(command, "-smp", "%d,sockets=1,cores=%d,threads=1", vcpus, vcpus);
+    add_option(command, "-m", "%dM", memory_mib);
     add_option(command, "-object",
                "memory-backend-file,id=ram,size=%dM,mem-path=" QEMU_MEMORY
                ",share=off,readonly=on,rom=off",
-               spec->memory_mib);
+               memory_mib);
     /* Under the default firmware, an ELF kernel's initramfs lands on the ACPI tables. */
     add_option(command, "-L", QEMU_FIRMWARE);
     add_option(command, "-bios", "qboot.rom");
@@ -105,21 +105,21 @@ static void add_file(struct qemu_command *command, int drive, int fd, bool writa
                drive, fd, writable ? "discard=unmap" : "read-only=on");
 }
 
-static void add_drives(struct qemu_command *command, const struct vmm_spec *spec)
+static void add_drives(struct qemu_command *command, const struct machine_files *files)
 {
     add_file(command, DRIVE_IMAGE, QEMU_FD_IMAGE, false);
     add_file(command, DRIVE_DISK, QEMU_FD_DISK, true);
     add_file(command, DRIVE_MODULES, QEMU_FD_MODULES, false);
     for (int slot = 0; slot < GUEST_VOLUME_SLOTS; slot++) {
         int drive = DRIVE_FIRST_VOLUME + slot;
-        if (spec->volumes[slot])
+        if (files->volumes[slot])
             add_file(command, drive, QEMU_FD_FIRST_VOLUME + slot, slot < GUEST_WRITABLE_SLOTS);
         else
             add_option(command, "-blockdev", "driver=null-co,node-name=drive%d,size=0", drive);
     }
-    if (spec->under)
+    if (files->under)
         add_file(command, DRIVE_UNDER, QEMU_FD_UNDER, false);
-    for (int drive = 0; drive < DRIVE_UNDER + (spec->under != NULL); drive++) {
+    for (int drive = 0; drive < DRIVE_UNDER + (files->under != NULL); drive++) {
         add_option(command, "-device",
                    "virtio-blk-device,id=blk%d,bus=virtio-mmio-bus.%d,drive=drive%d,"
                    "write-cache=on,werror=enospc,rerror=report",
@@ -148,11 +148,11 @@ static void add_streams(struct qemu_command *command)
     add_option(command, "-mon", "chardev=monitor,mode=control");
 }
 
-static void add_kernel(struct qemu_command *command, const struct vmm_spec *spec)
+static void add_kernel(struct qemu_command *command, const struct machine *machine)
 {
     add_option(command, "-kernel", QEMU_KERNEL);
     add_option(command, "-initrd", QEMU_INITRAMFS);
-    if (engine_uses_kvm(spec->engine))
+    if (vmm_build_uses_kvm(&machine->vmm))
         add_option(command, "-append", KERNEL_ARGUMENTS);
     else
         add_option(command, "-append",
@@ -172,17 +172,18 @@ static void add_incoming(struct qemu_command *command)
     add_option(command, "-global", "migration.announce-rounds=0");
 }
 
-void qemu_command_build(const struct vmm_spec *spec, bool boot, struct qemu_command *ret)
+void qemu_command_build(const struct machine *machine, const struct machine_files *files, bool boot,
+                        struct qemu_command *ret)
 {
     *ret = (struct qemu_command){0};
     add(ret, "/" QEMU_PROGRAM, NULL);
     add_descriptor(ret, QEMU_FD_CONSOLE);
     add_descriptor(ret, QEMU_FD_STATE);
-    add_machine(ret, spec);
-    add_drives(ret, spec);
+    add_machine(ret, machine);
+    add_drives(ret, files);
     add_streams(ret);
     if (boot)
-        add_kernel(ret, spec);
+        add_kernel(ret, machine);
     else
         add_incoming(ret);
 }

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "lib/vmm/jail.h"
-#include "lib/vmm/vmm.h"
+#include "lib/vmm/machine_files.h"
 
-/* An engine records this. Other devices need another number, and the old ones must stay on offer
+/* A VMM build records this. Other devices need another number, and the old ones must stay on offer
  * for the snapshots that have them. */
 #define QEMU_DEVICES_VERSION 1
 
-/* Paths in the engine's root, which is QEMU's working folder. */
+/* Paths in the jail's root, which is QEMU's working folder. */
 #define QEMU_PROGRAM "usr/bin/qemu-system-x86_64"
 #define QEMU_FIRMWARE "firmware"
 #define QEMU_MEMORY "vm/memory"
@@ -46,7 +46,7 @@ struct qemu_command {
 
 #define auto_qemu_command __attribute__((cleanup(qemu_command_free)))
 
-/* Reads the spec's engine, sizes and volumes. Without boot, QEMU waits, paused, for a state to
- * load. */
-void qemu_command_build(const struct vmm_spec *spec, bool boot, struct qemu_command *ret);
+/* Without boot, QEMU waits, paused, for a state to load. */
+void qemu_command_build(const struct machine *machine, const struct machine_files *files, bool boot,
+                        struct qemu_command *ret);
 void qemu_command_free(struct qemu_command *command);

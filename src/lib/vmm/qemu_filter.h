@@ -1,6 +1,6 @@
+/* The system calls that QEMU may make. */
 #pragma once
 
-#include <linux/filter.h>
+#include "lib/launch/syscall_filter.h"
 
-/* The system calls that QEMU may make, from its exec on. */
-extern const struct sock_fprog qemu_filter;
+int qemu_filter_compile(struct syscall_program *ret, struct error *err);

@@ -1,5 +1,6 @@
 protocol_sources += files(
   'calls.c',
+  'children.c',
   'ended.c',
   'stats.c',
 )

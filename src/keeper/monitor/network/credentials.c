@@ -1,43 +1,34 @@
 #include "keeper/monitor/network/credentials.h"
 
 #include "lib/base/program.h"
-#include "lib/policy/hosts.h"
-#include "protocol/gateway/packets.h"
+#include "lib/base/seqpacket.h"
+#include "lib/vmm/jail.h"
 
 #define ROOTS_LIMIT (8 * MIB)
+#define SIGNER_TIMEOUT_MS 30000
 
-static void answer(int reply_socket, struct buffer *pem, const struct error *failure)
+int credentials_sign(int dir, const struct cgroup_entry *cgroup, const char *authority,
+                     const char *host, int *ret_file, struct error *err)
 {
-    if (failure)
-        (void)packet_send(reply_socket,
-                          json_pack("{ss so}", "type", "refused", "why",
-                                    json_from_bytes(bytes_of_text(failure->text))),
-                          -1, 0);
-    else
-        (void)packet_send_file(reply_socket, json_pack("{ss}", "type", "pem"), buffer_bytes(pem));
-}
+    auto_free char *program = NULL;
+    struct jail signer;
 
-static int sign(int dir, const char *authority, const char *host, struct buffer *pem,
-                struct error *err)
-{
-    auto_free char *signer = NULL;
-    char name[NAME_SIZE];
-    struct address address;
-
-    if (!address_parse(host, &address) && !name_parse(bytes_of_text(host), name))
-        return error_say(err, EINVAL, "a certificate is for a host name or an address");
-    if (program_find_own("berth-signer", &signer, err) < 0)
+    if (program_find_own("berth-signer", &program, err) < 0)
         return error_pass(err);
-    return program_run(dir, (const char *[]){signer, authority, host, NULL}, pem, err);
-}
+    int output = *ret_file = memory_file_new(bytes_of_text(""));
+    if (output < 0)
+        return error_set(err, output, "create a file for the signer");
 
-void credentials_send_leaf(int dir, const json_t *settings, const char *host, int reply_socket)
-{
-    auto_buffer struct buffer pem = {0};
-    struct error err;
+    const int fds[] = {output, output, output};
+    if (jail_start_own(program, (const char *[]){"berth-signer", authority, host, NULL}, dir, fds,
+                       COUNT_OF(fds), cgroup, &signer, err) < 0)
+        return error_pass(err);
 
-    answer(reply_socket, &pem,
-           sign(dir, json_get_text(settings, "authority", ""), host, &pem, &err) < 0 ? &err : NULL);
+    bool has_signed = jail_has_exited(&signer, SIGNER_TIMEOUT_MS) && jail_exited_cleanly(&signer);
+    jail_kill(&signer);
+    if (lseek(output, 0, SEEK_SET) < 0)
+        return error_set(err, errno, "rewind the signer's file");
+    return has_signed ? 0 : error_say(err, EIO, "berth-signer failed");
 }
 
 static int read_roots(const char *extra, struct buffer *pem, struct error *err)
@@ -54,11 +45,12 @@ static int read_roots(const char *extra, struct buffer *pem, struct error *err)
     return extra ? file_read(AT_FDCWD, extra, ROOTS_LIMIT, pem, err) : 0;
 }
 
-void credentials_send_roots(const json_t *settings, int reply_socket)
+int credentials_read_roots(const char *extra, int *ret_file, struct error *err)
 {
     auto_buffer struct buffer pem = {0};
-    struct error err;
 
-    answer(reply_socket, &pem,
-           read_roots(json_get_text(settings, "upstream_ca", NULL), &pem, &err) < 0 ? &err : NULL);
+    if (read_roots(extra, &pem, err) < 0)
+        return error_pass(err);
+    *ret_file = memory_file_new(buffer_bytes(&pem));
+    return *ret_file < 0 ? error_set(err, *ret_file, "pass on the roots") : 0;
 }

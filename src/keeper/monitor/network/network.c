@@ -1,56 +1,52 @@
-/* One thread starts the gateway, takes its requests, and starts another when it dies. */
+/* One thread starts the gateway, and another in its place when it dies. The monitor and the dialler
+ * share one end of its control socket: the monitor writes policies to it, the dialler reads the
+ * gateway's packets from it, and either shuts it down to have the gateway killed. */
 #include "keeper/monitor/network/network.h"
 
-#include <signal.h>
-#include <sys/resource.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "keeper/dialler/dialler.h"
+#include "keeper/monitor/child.h"
 #include "keeper/monitor/network/credentials.h"
 #include "keeper/monitor/network/launch.h"
 #include "lib/base/log.h"
 #include "lib/base/program.h"
 #include "lib/base/thread.h"
-#include "lib/network_log/network_log.h"
-#include "lib/network_log/open_requests.h"
-#include "lib/policy/rules.h"
+#include "lib/policy/access.h"
 #include "protocol/gateway/packets.h"
 
 #define FIRST_RESTART_DELAY_MS 50
 #define LAST_RESTART_DELAY_MS 5000
-#define LOG_RETRY_MS 1000
-/* A gateway needs seven for each connection, and the keeper two. */
-#define DESCRIPTORS_WANTED ((rlim_t)16 * GATEWAY_CONNECTION_LIMIT)
+#define EXIT_GRACE_MS 10
 
 struct network {
     struct launch launch;
-    struct dialler *dialler;
-    struct network_log *network_log;
-    struct open_requests *open_requests; /* only the supervisor uses them */
-    _Atomic int64_t denied_count;
+    struct child *dialler;
     pthread_t supervisor;
 
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; /* never held while waiting for another process */
     pthread_cond_t wish_changed;
     bool stopping;
     bool is_held;
     int control;          /* -1 between gateways */
     struct buffer policy; /* as the gateway reads it */
-    json_t *settings;
+    bool has_policy;
+    struct operator_settings settings;
+    struct arena settings_arena;
 };
 
 static int send_policy_locked(struct network *network)
 {
-    return packet_send_file(network->control, json_pack("{ss}", "type", "policy"),
-                            buffer_bytes(&network->policy));
+    return packet_send_file_typed(network->control, &(struct gateway_packet){PACKET_POLICY},
+                                  buffer_bytes(&network->policy));
 }
 
 /* The gateway's end of a new control socket, with the policy waiting in it. */
 static int open_control(struct network *network, struct error *err)
 {
     int ends[2];
-    int result = packet_pair(ends);
+    int result = seqpacket_pair(ends);
 
     if (result < 0)
         return error_set(err, result, "create the gateway's socket");
@@ -62,74 +58,63 @@ static int open_control(struct network *network, struct error *err)
     return result < 0 ? error_set(err, result, "send the policy") : take_fd(&gateways_end);
 }
 
-static void send_credentials(struct network *network, const json_t *request, int reply_socket)
+static struct operator_settings copy_settings(struct network *network, struct arena *arena)
 {
-    pthread_mutex_lock(&network->lock);
-    auto_json json_t *settings = json_deep_copy(network->settings);
-    pthread_mutex_unlock(&network->lock);
+    scoped_lock(&network->lock);
+    return operator_settings_clone(&network->settings, arena);
+}
 
-    if (packet_is(request, "sign"))
-        credentials_send_leaf(network->launch.dir, settings, json_get_text(request, "host", ""),
-                              reply_socket);
+/* The authority is the one that the node named for this sandbox, whatever the dialler asks. */
+static int serve_request(void *context, const struct keeper_request *request, int *ret_fd,
+                         struct error *err)
+{
+    struct network *network = context;
+    auto_arena struct arena arena = {0};
+    struct operator_settings settings = copy_settings(network, &arena);
+
+    if (request->kind == REQUEST_ROOTS)
+        return credentials_read_roots(settings.upstream_ca, ret_fd, err);
+    return credentials_sign(network->launch.dir, network->launch.cgroup,
+                            settings.authority ? settings.authority : "", request->host, ret_fd,
+                            err);
+}
+
+static void explain_end(const struct jail *gateway, struct error *ret)
+{
+    siginfo_t end = {0};
+
+    if (jail_has_exited(gateway, EXIT_GRACE_MS) &&
+        waitid(P_PIDFD, gateway->pidfd, &end, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+        end.si_code != CLD_EXITED)
+        (void)error_say(ret, ECONNRESET, "it died of signal %d", end.si_status);
     else
-        credentials_send_roots(settings, reply_socket);
+        (void)error_say(ret, ECONNRESET, "it ended");
 }
 
-static void take_report(struct network *network, const json_t *entry)
+static bool is_wanted(struct network *network)
 {
-    network->denied_count += text_equal(json_get_text(entry, "kind", ""), "connection") &&
-                             text_equal(json_get_text(entry, "verdict", ""), "refused");
-    network_log_add(network->network_log, entry);
-    open_requests_remove(network->open_requests, entry);
+    scoped_lock(&network->lock);
+    return !network->stopping && !network->is_held;
 }
 
-static int take_request(struct network *network, struct error *err)
-{
-    auto_json json_t *message = NULL;
-    auto_fd int fd = -1;
-    int result = packet_receive(network->control, &message, &fd,
-                                network_log_flush(network->network_log) ? FOREVER : LOG_RETRY_MS);
-    const char *host = json_get_text(message, "host", "");
-    const char *why = json_get_text(message, "why", "");
-    int port = port_from_json(json_object_get(message, "port"));
-
-    if (result == -ETIMEDOUT)
-        return 0;
-    if (result < 0)
-        return error_say(err, result, "%s", result == -EBADMSG ? "it sent garbage" : "it ended");
-    if (packet_is(message, "failed"))
-        return error_say(err, EIO, "%s", why);
-    if (packet_is(message, "report"))
-        take_report(network, message);
-    else if (packet_is(message, "begin"))
-        open_requests_add(network->open_requests, message);
-    else if (packet_is(message, "dial") && fd >= 0)
-        dialler_dial(network->dialler, host, port,
-                     (enum reading)json_get_integer(message, "reading", READING_NONE),
-                     take_fd(&fd));
-    else if ((packet_is(message, "sign") || packet_is(message, "roots")) && fd >= 0)
-        send_credentials(network, message, fd);
-    return 0;
-}
-
-/* Returns when the gateway is gone, with the cause in err. */
+/* Returns when the gateway is gone, with the cause in err. Only this thread changes control. */
 static void run_gateway(struct network *network, struct error *err)
 {
     auto_fd int gateways_end = open_control(network, err);
-    pid_t gateway;
-    int status = 0;
+    struct jail gateway;
 
-    if (gateways_end < 0 || launch_gateway(&network->launch, gateways_end, &gateway, err) < 0)
+    if (gateways_end < 0 ||
+        child_send(network->dialler, (struct keeper_command){COMMAND_SERVE_GATEWAY},
+                   FD_LIST(network->control), err) < 0 ||
+        launch_gateway(&network->launch, gateways_end, &gateway, err) < 0)
         return;
     close_fd(&gateways_end);
-    while (take_request(network, err) == 0)
-        continue;
-    (void)kill(gateway, SIGKILL);
-    while (waitpid(gateway, &status, 0) < 0 && errno == EINTR)
-        continue;
-    open_requests_cut_all(network->open_requests);
-    if (err->code == ECONNRESET && WIFSIGNALED(status))
-        (void)error_say(err, ECONNRESET, "it died of signal %d", WTERMSIG(status));
+    (void)io_wait(network->control, POLLRDHUP, FOREVER);
+    if (is_wanted(network))
+        explain_end(&gateway, err);
+    else
+        (void)error_say(err, ECANCELED, "it was ended");
+    jail_kill(&gateway);
 }
 
 /* False if the network is stopping. */
@@ -167,16 +152,6 @@ static void *supervise(void *argument)
     return NULL;
 }
 
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < DESCRIPTORS_WANTED) {
-        limit.rlim_cur = min_size(limit.rlim_max, DESCRIPTORS_WANTED);
-        (void)setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 /* Finds now whatever would keep every gateway from starting. */
 static int prepare_launch(struct launch *launch, int dir, struct error *err)
 {
@@ -187,16 +162,16 @@ static int prepare_launch(struct launch *launch, int dir, struct error *err)
     launch->dir = folder_open(dir, ".", err);
     if (launch->dir < 0 || program_find_own("berth-gateway", &launch->program, err) < 0)
         return error_pass(err);
-    raise_descriptor_limit();
     return listeners_open(launch->namespaces, &launch->listeners, err);
 }
 
 static void network_free(struct network *network)
 {
-    dialler_free(network->dialler);
-    open_requests_free(network->open_requests);
-    network_log_free(network->network_log);
-    json_decref(network->settings);
+    if (network->dialler) {
+        child_stop(network->dialler, child_dismiss(network->dialler));
+        child_free(network->dialler);
+    }
+    arena_free(&network->settings_arena);
     close_fd(&network->launch.listeners.tcp);
     close_fd(&network->launch.listeners.dns);
     close_fd(&network->launch.namespaces.net);
@@ -209,20 +184,23 @@ static void network_free(struct network *network)
     free(network);
 }
 
-int network_start(int dir, struct namespaces namespaces, struct network **ret, struct error *err)
+int network_start(int dir, struct namespaces namespaces, const struct cgroup_entry *cgroup,
+                  struct network **ret, struct error *err)
 {
     struct network *network = alloc_zeroed(sizeof(*network));
+    struct child_plan dialler = {"berth-dialler", CHILD_DIALLER, dir, cgroup, -1,
+                                 serve_request,   network};
 
-    network->launch = (struct launch){.dir = -1, .namespaces = namespaces, .listeners = {-1, -1}};
-    network->dialler = dialler_new();
-    network->network_log = network_log_new(dir);
-    network->open_requests = open_requests_new(dir, network->network_log);
+    network->launch = (struct launch){
+        .dir = -1, .cgroup = cgroup, .namespaces = namespaces, .listeners = {-1, -1}};
     network->control = -1;
     pthread_mutex_init(&network->lock, NULL);
     condition_init(&network->wish_changed);
-    buffer_printf(&network->policy, "{}");
+    sandbox_policy_encode(&(struct sandbox_policy){0}, &network->policy);
 
     int result = prepare_launch(&network->launch, dir, err);
+    if (result == 0)
+        result = child_start(&dialler, &network->dialler, err);
     if (result == 0 && thread_start(supervise, network, &network->supervisor) < 0)
         result = error_set(err, EAGAIN, "start the network's thread");
     if (result < 0) {
@@ -233,25 +211,44 @@ int network_start(int dir, struct namespaces namespaces, struct network **ret, s
     return 0;
 }
 
-int network_set_policy(struct network *network, const json_t *policy, const json_t *settings,
-                       struct error *err)
+/* True if there was a policy before. */
+static bool tell_gateway(struct network *network, const struct vm_policy *given)
 {
-    struct access access;
-
-    if (access_load(policy, &access, err) < 0)
-        return error_pass(err);
-
     scoped_lock(&network->lock);
-    json_decref(network->settings);
-    network->settings = json_deep_copy(settings);
+    bool had_policy = network->has_policy;
+
+    network->has_policy = true;
+    arena_free(&network->settings_arena);
+    network->settings = operator_settings_clone(given->operator_settings, &network->settings_arena);
     buffer_free(&network->policy);
-    json_append_to(&network->policy, policy);
-    /* A gateway that does not take it is replaced by one that starts with it. It goes first, so
-     * that a dial which the dialler finds outdated starts afresh under it. */
+    sandbox_policy_encode(given->policy, &network->policy);
+    /* A gateway that does not take it is replaced by one that starts with it. */
     if (network->control >= 0 && send_policy_locked(network) < 0)
         (void)shutdown(network->control, SHUT_RDWR);
-    dialler_set_policy(network->dialler, access, settings);
-    return 0;
+    return had_policy;
+}
+
+int network_set_policy(struct network *network, const struct vm_policy *policy, struct error *err)
+{
+    static const struct operator_settings no_settings;
+    struct vm_policy given = {policy->policy,
+                              policy->operator_settings ? policy->operator_settings : &no_settings};
+    struct keeper_command command = {COMMAND_SET_POLICY};
+    auto_access struct access checked = {0};
+    auto_buffer struct buffer text = {0};
+
+    if (access_load_typed(given.policy, &checked, err) < 0)
+        return error_pass(err);
+    vm_policy_encode(&given, &text);
+    auto_fd int file = memory_file_new(buffer_bytes(&text));
+    if (file < 0)
+        return error_set(err, file, "pass on the policy");
+
+    /* The gateway goes first, so that a dial which the dialler finds outdated starts afresh under
+     * the new policy. A first policy has no connection to cut, so a create need not wait for it. */
+    return tell_gateway(network, &given)
+               ? child_call(network->dialler, command, FD_LIST(file), NULL, err)
+               : child_send(network->dialler, command, FD_LIST(file), err);
 }
 
 void network_hold(struct network *network, bool holds)
@@ -264,14 +261,20 @@ void network_hold(struct network *network, bool holds)
     pthread_cond_signal(&network->wish_changed);
 }
 
-json_t *network_counters(struct network *network)
+int network_count(struct network *network, struct network_counters *ret, struct error *err)
 {
-    json_t *counters = dialler_counters(network->dialler);
+    struct keeper_reply reply;
+    const struct keeper_result *traffic = &reply.result;
+
+    if (child_call(network->dialler, (struct keeper_command){COMMAND_REPORT_TRAFFIC}, NO_FDS,
+                   &reply, err) < 0)
+        return error_pass(err);
 
     scoped_lock(&network->lock);
-    json_object_set_new(counters, "denied_connections", json_integer(network->denied_count));
-    json_object_set_new(counters, "gateway_up", json_boolean(network->control >= 0));
-    return counters;
+    *ret = (struct network_counters){traffic->tx_bytes,           traffic->rx_bytes,
+                                     traffic->active_connections, traffic->total_connections,
+                                     traffic->denied_connections, network->control >= 0};
+    return 0;
 }
 
 void network_stop(struct network *network)

@@ -1,29 +1,28 @@
-/* The keeper's side of a sandbox's network: the namespace, the gateway process (started again if
- * it dies) and the dialler that checks each destination once more. Thread-safe.
- *
- * The table of synthetic addresses is the append-only file "names" in dir. Snapshots copy it. */
+/* The monitor's side of a sandbox's network. It starts the dialler, and a gateway whenever there is
+ * none, and gives both the policy. It reads no byte from the gateway. Thread-safe. */
 #pragma once
 
 #include "lib/base/namespaces.h"
-#include "lib/netns/namespace.h"
-#include "protocol/codec/json.h"
+#include "lib/vmm/cgroup.h"
+#include "protocol/keeper/calls.h"
+#include "protocol/keeper/stats.h"
 
 struct network;
 
-/* Takes the namespaces, new or adopted, even if it fails. The network is closed until a policy is
- * set. */
-int network_start(int dir, struct namespaces namespaces, struct network **ret, struct error *err);
+/* Takes the namespaces, new or adopted, even if it fails, and borrows the cgroup. The network is
+ * closed until a policy is set. The dialler dies with the calling thread. */
+int network_start(int dir, struct namespaces namespaces, const struct cgroup_entry *cgroup,
+                  struct network **ret, struct error *err);
 
-/* Returns once it is enforced. A bad one leaves the old in force. policy is the gateway's, as in
- * protocol/gateway/packets.h; settings are the operator's, as in docs/protocols.md. */
-int network_set_policy(struct network *network, const json_t *policy, const json_t *settings,
-                       struct error *err);
+/* Returns once the policy is enforced. A bad one leaves the old in force. */
+int network_set_policy(struct network *network, const struct vm_policy *policy, struct error *err);
 
-/* Ends the gateway and its connections, and starts no other until it is called with false. */
+/* Ends the gateway and its connections, and starts no other until it is called with false. It waits
+ * for nothing. */
 void network_hold(struct network *network, bool holds);
 
-/* {tx_bytes, rx_bytes, active_connections, total_connections, denied_connections, gateway_up} */
-json_t *network_counters(struct network *network);
+/* It fails if the dialler could not start. */
+int network_count(struct network *network, struct network_counters *ret, struct error *err);
 
-/* Ends the gateway and its connections. Takes NULL. */
+/* Ends the gateway, the dialler and all connections. Takes NULL. */
 void network_stop(struct network *network);

@@ -10,7 +10,6 @@
 #include <stdio.h>
 
 #include "keeper/monitor/vmm/firecracker_run.h"
-#include "keeper/worker/firecracker_api.h"
 #include "lib/base/copy.h"
 
 /* Present while Firecracker's image and its log of changed pages add up to the guest's memory. It
@@ -18,11 +17,6 @@
 #define IMAGE_IS_TRACKED VM_FOLDER "/image-is-tracked"
 #define IMAGE_IS_IN_DOUBT VM_FOLDER "/image-is-in-doubt"
 #define STATE_LIMIT (16 * MIB)
-#define NO_SUCH_PATH "/none/memory"
-/* Parts of Firecracker's messages. */
-#define MEMORY_DID_NOT_OPEN "Cannot perform open on the memory backing file"
-#define MEMORY_DID_NOT_SYNC "Cannot perform sync_all on the memory backing file"
-#define NO_SPACE "(os error 28)"
 
 int firecracker_save_prepare_boot(struct vmm *vmm, struct error *err)
 {
@@ -41,22 +35,11 @@ static int was_restored(struct vmm *vmm, struct error *err)
                                       : status.st_size > 0;
 }
 
-static int create_snapshot(int api, const char *type, const char *memory, struct error *err)
+/* Firecracker's devices stand still for as long as the guest is paused. */
+static int save_mapped_memory(struct vmm *vmm, int folder, int ahead, struct error *err)
 {
-    return firecracker_call(api, "PUT", "/snapshot/create",
-                            json_pack("{s:s, s:s, s:s}", "snapshot_type", type, "snapshot_path",
-                                      FIRECRACKER_RUN "/" FIRECRACKER_NEW_STATE, "mem_file_path",
-                                      memory),
-                            NULL, err);
-}
-
-/* Firecracker has written and synced the state by the time that it fails to open the memory file.
- * Its devices stand still for as long as the guest is paused. */
-static int save_mapped_memory(struct vmm *vmm, int api, int folder, int ahead, struct error *err)
-{
-    if (create_snapshot(api, "Full", NO_SUCH_PATH, err) == 0)
-        return error_say(err, EPROTO, "Firecracker claims to have written " NO_SUCH_PATH);
-    if (!strstr(err->text, MEMORY_DID_NOT_OPEN))
+    if (driver_command(vmm, (struct keeper_command){COMMAND_VMM_SAVE_DEVICES}, NO_FDS, NULL, err) <
+        0)
         return error_pass(err);
     return driver_finish_memory(vmm, folder, ahead, err);
 }
@@ -70,7 +53,7 @@ static void list_holes(struct vmm *vmm, struct buffer *into)
 {
     struct error missing;
     auto_fd int image = firecracker_run_open(vmm->dir, FIRECRACKER_NEW_MEMORY, O_RDONLY, &missing);
-    struct hole hole = {0, vmm->memory_mib * MIB};
+    struct hole hole = {0, vmm->memory_bytes};
     const off_t size = hole.end;
 
     if (image == -ENOENT)
@@ -100,7 +83,7 @@ static void punch_holes(struct vmm *vmm, const struct buffer *holes)
 /* Firecracker keeps its log of changed pages when it finds no room for them. That matters, since a
  * save of every page would need far more room than the one that failed. The holes that it filled
  * meanwhile are made again, so that other sandboxes get that room back. */
-static int update_image(struct vmm *vmm, int api, struct error *err)
+static int update_image(struct vmm *vmm, struct error *err)
 {
     bool was_tracked = renameat(vmm->dir, IMAGE_IS_TRACKED, vmm->dir, IMAGE_IS_IN_DOUBT) == 0;
     auto_buffer struct buffer holes = {0};
@@ -108,11 +91,11 @@ static int update_image(struct vmm *vmm, int api, struct error *err)
     if (!was_tracked && errno != ENOENT)
         return error_set(err, errno, "rename " IMAGE_IS_TRACKED);
     list_holes(vmm, &holes);
-    int result = create_snapshot(api, was_tracked ? "Diff" : "Full",
-                                 FIRECRACKER_RUN "/" FIRECRACKER_NEW_MEMORY, err);
 
-    if (result < 0 &&
-        (!was_tracked || !strstr(err->text, NO_SPACE) || strstr(err->text, MEMORY_DID_NOT_SYNC))) {
+    struct keeper_command save = {COMMAND_VMM_SAVE_MEMORY, .only_changes = was_tracked};
+    struct keeper_reply reply;
+    int result = driver_command(vmm, save, NO_FDS, &reply, err);
+    if (result < 0 && !(was_tracked && reply.result.knows_changes)) {
         firecracker_run_remove(vmm->dir, FIRECRACKER_NEW_MEMORY);
         return result;
     }
@@ -123,16 +106,16 @@ static int update_image(struct vmm *vmm, int api, struct error *err)
 }
 
 /* A copy, since Firecracker can still write to its own. */
-static int save_anonymous_memory(struct vmm *vmm, int api, int folder, struct error *err)
+static int save_anonymous_memory(struct vmm *vmm, int folder, struct error *err)
 {
     struct stat status;
 
-    if (update_image(vmm, api, err) < 0)
+    if (update_image(vmm, err) < 0)
         return error_pass(err);
     auto_fd int image = firecracker_run_open(vmm->dir, FIRECRACKER_NEW_MEMORY, O_RDONLY, err);
     if (image < 0)
         return error_pass(err);
-    if (fstat(image, &status) < 0 || status.st_size != vmm->memory_mib * MIB)
+    if (fstat(image, &status) < 0 || status.st_size != vmm->memory_bytes)
         return error_say(err, EPROTO, "Firecracker wrote a memory file of the wrong size");
 
     auto_fd int copy = file_clone(image, folder, "memory", 0444, err);
@@ -157,14 +140,13 @@ int firecracker_save_ahead(struct vmm *vmm, int folder, struct error *err)
     return was_restored(vmm, err) > 0 ? driver_copy_memory(vmm, folder, err) : -1;
 }
 
-int firecracker_save(struct vmm *vmm, int api, int folder, int ahead, struct error *err)
+int firecracker_save(struct vmm *vmm, int folder, int ahead, struct error *err)
 {
     int restored = was_restored(vmm, err);
 
     firecracker_run_remove(vmm->dir, FIRECRACKER_NEW_STATE);
-    if (restored < 0 || (restored ? save_mapped_memory(vmm, api, folder, ahead, err)
-                                  : save_anonymous_memory(vmm, api, folder, err)) < 0)
-        return strstr(err->text, NO_SPACE) ? error_set(err, ENOSPC, "write the guest's memory")
-                                           : error_pass(err);
+    if (restored < 0 || (restored ? save_mapped_memory(vmm, folder, ahead, err)
+                                  : save_anonymous_memory(vmm, folder, err)) < 0)
+        return error_pass(err);
     return keep_state(vmm, folder, err);
 }

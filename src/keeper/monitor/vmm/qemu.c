@@ -1,16 +1,16 @@
-/* The QEMU driver. Guest memory is always a private mapping of a read-only file: a snapshot's, or
- * at a boot a blank one. Saving is therefore the same for both. */
+/* The monitor's half of the QEMU driver. Guest memory is always a private mapping of a read-only
+ * file: a snapshot's, or at a boot a blank one. Saving is therefore the same for both. */
+#include "keeper/monitor/vmm/qemu.h"
+
 #include <poll.h>
 
-#include "keeper/monitor/vmm/driver.h"
-#include "keeper/worker/console.h"
-#include "keeper/worker/qmp.h"
 #include "lib/base/unix_socket.h"
 #include "lib/vmm/qemu_command.h"
 #include "lib/vmm/qemu_filter.h"
-#include "protocol/reasons.h"
+#include "protocol/keeper/folder.h"
+#include "protocol/vmm/qmp.h"
 
-#define MONITOR_SOCKET VM_FOLDER "/monitor.sock"
+#define QMP_SOCKET VM_FOLDER "/monitor.sock"
 #define LINK_SOCKET VM_FOLDER "/link.sock"
 #define STATE_PIPE VM_FOLDER "/state.pipe"
 #define BLANK_MEMORY VM_FOLDER "/blank"
@@ -18,11 +18,6 @@
 #define OVERHEAD_MIB 192
 #define STATE_LIMIT (16 * MIB)
 #define SMALLEST_PIPE 4096
-
-struct qemu {
-    struct qmp monitor;
-    int first_link;
-};
 
 struct descriptors {
     int fds[QEMU_FD_TAP];
@@ -34,19 +29,6 @@ static void descriptors_close(struct descriptors *descriptors)
         close_fd(&descriptors->fds[i]);
 }
 
-static struct qmp *monitor_of(struct vmm *vmm)
-{
-    return &((struct qemu *)vmm->state)->monitor;
-}
-
-static struct qemu *attach_state(struct vmm *vmm)
-{
-    struct qemu *qemu = vmm->state = alloc_zeroed(sizeof(*qemu));
-
-    qemu->monitor.fd = qemu->first_link = -1;
-    return qemu;
-}
-
 static int open_file(int dir, const char *path, int access, struct error *err)
 {
     int fd = openat(dir, path, access | O_CLOEXEC);
@@ -54,21 +36,21 @@ static int open_file(int dir, const char *path, int access, struct error *err)
     return fd < 0 ? error_set(err, errno, "open %s", path) : fd;
 }
 
-static int open_descriptors(int dir, const struct vmm_spec *spec, const char *state, int *fds,
+static int open_descriptors(int dir, const struct machine_files *files, const char *state, int *fds,
                             struct error *err)
 {
-    if ((fds[QEMU_FD_IMAGE] = open_file(dir, spec->image, O_RDONLY, err)) < 0 ||
-        (fds[QEMU_FD_DISK] = open_file(dir, spec->disk, O_RDWR, err)) < 0 ||
-        (fds[QEMU_FD_MODULES] = open_file(dir, spec->modules, O_RDONLY, err)) < 0 ||
+    if ((fds[QEMU_FD_IMAGE] = open_file(dir, files->image, O_RDONLY, err)) < 0 ||
+        (fds[QEMU_FD_DISK] = open_file(dir, SANDBOX_DISK, O_RDWR, err)) < 0 ||
+        (fds[QEMU_FD_MODULES] = open_file(dir, files->modules, O_RDONLY, err)) < 0 ||
         (fds[QEMU_FD_UNDER] =
-             open_file(dir, spec->under ? spec->under : "/dev/null", O_RDONLY, err)) < 0 ||
+             open_file(dir, files->under ? files->under : "/dev/null", O_RDONLY, err)) < 0 ||
         (fds[QEMU_FD_CONSOLE] = console_open_writer(dir, O_WRONLY, err)) < 0 ||
         (fds[QEMU_FD_STATE] = open_file(dir, state ? state : "/dev/null", O_RDONLY, err)) < 0 ||
-        (fds[QEMU_FD_MONITOR] = unix_listen(dir, MONITOR_SOCKET, err)) < 0 ||
+        (fds[QEMU_FD_MONITOR] = unix_listen(dir, QMP_SOCKET, err)) < 0 ||
         (fds[QEMU_FD_LINK] = unix_listen(dir, LINK_SOCKET, err)) < 0)
         return error_pass(err);
     for (int slot = 0; slot < GUEST_VOLUME_SLOTS; slot++) {
-        const char *volume = spec->volumes[slot];
+        const char *volume = files->volumes[slot];
         int access = volume && slot < GUEST_WRITABLE_SLOTS ? O_RDWR : O_RDONLY;
         fds[QEMU_FD_FIRST_VOLUME + slot] =
             open_file(dir, volume ? volume : "/dev/null", access, err);
@@ -84,21 +66,23 @@ static int spawn(struct vmm *vmm, const struct vmm_spec *spec, const char *memor
 {
     __attribute__((cleanup(descriptors_close))) struct descriptors passed;
     auto_qemu_command struct qemu_command command = {0};
-    bool kvm = engine_uses_kvm(spec->engine);
+    bool kvm = vmm_build_uses_kvm(&spec->machine->vmm);
+    struct syscall_program filter;
     const struct jail_mount mounts[] = {
         {memory, QEMU_MEMORY},
         {STATE_PIPE, QEMU_STATE_PIPE, .writable = true},
-        {state ? NULL : spec->kernel, QEMU_KERNEL},
-        {spec->initramfs, QEMU_INITRAMFS},
+        {state ? NULL : spec->files.kernel, QEMU_KERNEL},
+        {spec->files.initramfs, QEMU_INITRAMFS},
         {NULL},
     };
 
     memset(&passed, -1, sizeof(passed));
-    if (json_get_integer(spec->engine, "devices", 0) != QEMU_DEVICES_VERSION)
+    if (spec->machine->vmm.devices != QEMU_DEVICES_VERSION)
         return error_say(err, EPROTONOSUPPORT, "a newer berth made this VM; upgrade berth");
-    if (open_descriptors(vmm->dir, spec, state, passed.fds, err) < 0)
+    if (open_descriptors(vmm->dir, &spec->files, state, passed.fds, err) < 0 ||
+        qemu_filter_compile(&filter, err) < 0)
         return error_pass(err);
-    qemu_command_build(spec, !state, &command);
+    qemu_command_build(spec->machine, &spec->files, !state, &command);
 
     struct jail_plan plan = {
         .argv = (const char *const *)command.argv,
@@ -107,9 +91,9 @@ static int spawn(struct vmm *vmm, const struct vmm_spec *spec, const char *memor
         .fds = passed.fds,
         .fd_count = COUNT_OF(passed.fds),
         .open_tap = true,
-        .filter = &qemu_filter,
+        .filter = &filter,
     };
-    return driver_launch(vmm, spec, plan, OVERHEAD_MIB + (kvm ? 0 : QEMU_CODE_CACHE_MIB), err);
+    return driver_launch(vmm, spec, plan, err);
 }
 
 static int connect_to(struct vmm *vmm, const char *socket, struct error *err)
@@ -119,30 +103,30 @@ static int connect_to(struct vmm *vmm, const char *socket, struct error *err)
     return fd == -ECONNREFUSED ? error_say(err, ECONNRESET, "QEMU exited") : fd;
 }
 
-static int open_monitor(struct vmm *vmm, struct error *err)
+static int open_qmp(struct vmm *vmm, struct error *err)
 {
-    int fd = connect_to(vmm, MONITOR_SOCKET, err);
+    auto_fd int fd = connect_to(vmm, QMP_SOCKET, err);
 
-    return fd < 0 ? fd : qmp_open(monitor_of(vmm), fd, err);
+    return fd < 0 ? fd
+                  : driver_command(vmm, (struct keeper_command){COMMAND_ATTACH_QEMU}, FD_LIST(fd),
+                                   NULL, err);
 }
 
 /* The link is connected before the guest runs, so a restored guest never sees it drop. */
 static int start(struct vmm *vmm, const struct vmm_spec *spec, const char *memory,
                  const char *state, struct error *err)
 {
-    struct qemu *qemu = attach_state(vmm);
-
     if (spawn(vmm, spec, memory, state, err) < 0 ||
-        (qemu->first_link = connect_to(vmm, LINK_SOCKET, err)) < 0)
+        (vmm->first_link = connect_to(vmm, LINK_SOCKET, err)) < 0)
         return error_pass(err);
-    return open_monitor(vmm, err);
+    return open_qmp(vmm, err);
 }
 
 static int qemu_boot(struct vmm *vmm, const struct vmm_spec *spec, struct error *err)
 {
     auto_fd int blank = openat(vmm->dir, BLANK_MEMORY, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
 
-    if (blank < 0 || fchmod(blank, 0444) < 0 || ftruncate(blank, spec->memory_mib * MIB) < 0)
+    if (blank < 0 || fchmod(blank, 0444) < 0 || ftruncate(blank, vmm->memory_bytes) < 0)
         return error_set(err, errno, "create " BLANK_MEMORY);
     close_fd(&blank);
     return start(vmm, spec, BLANK_MEMORY, NULL, err);
@@ -156,12 +140,10 @@ static int qemu_restore(struct vmm *vmm, const struct vmm_spec *spec, const char
 
     if (start(vmm, spec, memory, state, err) < 0)
         return error_pass(err);
-    if (qmp_send(monitor_of(vmm), "migrate-incoming", json_pack("{s:s}", "uri", QEMU_STATE_URI),
-                 err) == 0 &&
-        qmp_await_loaded(monitor_of(vmm), err) == 0)
-        return 0;
-    if (err->code != ECONNRESET)
-        return error_pass(err);
+
+    int result = driver_command(vmm, (struct keeper_command){COMMAND_VMM_LOAD}, NO_FDS, NULL, err);
+    if (result != -EBADMSG)
+        return result;
     return error_refuse(err, EBADMSG, REASON_SNAPSHOT_DAMAGED, "QEMU could not load %s", state);
 }
 
@@ -170,49 +152,18 @@ static int open_state_pipe(struct vmm *vmm, struct error *err)
     return open_file(vmm->dir, STATE_PIPE, O_RDONLY | O_NONBLOCK, err);
 }
 
-static int qemu_adopt(struct vmm *vmm, bool *ret_paused, struct error *err)
+static int qemu_attach(struct vmm *vmm, struct error *err)
 {
-    auto_json json_t *status = NULL;
-
     /* If the last keeper died in a save, QEMU may still be waiting for the pipe to open. */
     int reader = open_state_pipe(vmm, err);
-    close_fd(&reader);
 
-    attach_state(vmm);
-    if (open_monitor(vmm, err) < 0 ||
-        qmp_call(monitor_of(vmm), "query-status", NULL, &status, err) < 0)
-        return error_pass(err);
-    if (text_equal(json_get_text(status, "status", ""), "inmigrate"))
-        return error_say(err, ESRCH, "its restore was cut short");
-    *ret_paused = !json_get_flag(status, "running", false);
-    return 0;
+    close_fd(&reader);
+    return open_qmp(vmm, err);
 }
 
 static int qemu_open_link(struct vmm *vmm, int timeout_ms, struct error *err)
 {
-    struct qemu *qemu = vmm->state;
-
-    return qemu->first_link >= 0 ? take_fd(&qemu->first_link) : connect_to(vmm, LINK_SOCKET, err);
-}
-
-/* QEMU finishes and flushes every drive's requests as it stops. */
-static int qemu_pause(struct vmm *vmm, struct error *err)
-{
-    return qmp_call(monitor_of(vmm), "stop", NULL, NULL, err);
-}
-
-static int qemu_resume(struct vmm *vmm, struct error *err)
-{
-    /* Events from before now are about writes that this repeats. */
-    qmp_take_events(monitor_of(vmm));
-    monitor_of(vmm)->stalled = false;
-    return qmp_call(monitor_of(vmm), "cont", NULL, NULL, err);
-}
-
-static bool qemu_has_stalled(struct vmm *vmm)
-{
-    qmp_take_events(monitor_of(vmm));
-    return monitor_of(vmm)->stalled;
+    return connect_to(vmm, LINK_SOCKET, err);
 }
 
 /* False once the pipe has no writer. */
@@ -226,18 +177,32 @@ static bool drain(int reader, struct buffer *into)
     return got != 0;
 }
 
-/* Up to QEMU's reply, and not the pipe's end: after a save that failed, it never closes the pipe.
- */
-static int read_state(struct qmp *monitor, int reader, struct buffer *into, struct error *err)
+/* Waits until the pipe is readable, which gives 1, or until the worker has QEMU's reply. */
+static int await_state(struct vmm *vmm, int saving, int reader, struct error *err)
+{
+    struct pollfd watched[] = {{reader, POLLIN}, {saving, POLLIN}};
+    int64_t deadline = deadline_after(QMP_TIMEOUT_MS);
+
+    while (poll(watched, COUNT_OF(watched), deadline_left(deadline)) <= 0) {
+        if (!deadline_left(deadline))
+            return error_say(err, ETIMEDOUT, "QEMU did not answer in %d s", QMP_TIMEOUT_MS / 1000);
+    }
+    return watched[0].revents ? 1 : child_await(vmm->worker->child, saving, 0, NULL, err);
+}
+
+/* Reads up to QEMU's reply, and not to the pipe's end: after a save that failed, QEMU never closes
+ * the pipe. The bytes are only stored. */
+static int read_state(struct vmm *vmm, int saving, int reader, struct buffer *into,
+                      struct error *err)
 {
     int writing = 1;
 
     while (drain(reader, into) && writing > 0) {
         if (into->len > STATE_LIMIT)
             return error_say(err, EPROTO, "QEMU's device state does not end");
-        writing = qmp_await_or_readable(monitor, reader, err);
+        writing = await_state(vmm, saving, reader, err);
     }
-    return writing > 0 ? qmp_await(monitor, NULL, err) : writing;
+    return writing > 0 ? await_state(vmm, saving, -1, err) : writing;
 }
 
 /* Even with the guest paused, QEMU moves the link's bytes into guest memory and advances its
@@ -245,7 +210,6 @@ static int read_state(struct qmp *monitor, int reader, struct buffer *into, stru
  * too small for it, and memory is copied while QEMU's main loop is stuck in that write. */
 static int qemu_save(struct vmm *vmm, int folder, int ahead, struct error *err)
 {
-    struct qmp *monitor = monitor_of(vmm);
     auto_buffer struct buffer state = {0};
     auto_fd int reader = open_state_pipe(vmm, err);
 
@@ -256,11 +220,10 @@ static int qemu_save(struct vmm *vmm, int folder, int ahead, struct error *err)
     state.len = 0;
     if (fcntl(reader, F_SETPIPE_SZ, SMALLEST_PIPE) < 0)
         return error_set(err, errno, "shrink " STATE_PIPE);
-    /* Despite its name, this needs no Xen. It is the one command that leaves memory out. */
-    if (qmp_send(monitor, "xen-save-devices-state",
-                 json_pack("{s:s, s:b}", "filename", QEMU_STATE_PIPE, "live", false), err) < 0)
-        return error_pass(err);
-    int writing = qmp_await_or_readable(monitor, reader, err);
+
+    auto_fd int saving = child_begin(
+        vmm->worker->child, (struct keeper_command){COMMAND_VMM_SAVE_DEVICES}, NO_FDS, err);
+    int writing = saving < 0 ? saving : await_state(vmm, saving, reader, err);
     if (writing <= 0)
         return writing < 0 ? writing : error_say(err, EPROTO, "QEMU wrote no device state");
 
@@ -268,50 +231,25 @@ static int qemu_save(struct vmm *vmm, int folder, int ahead, struct error *err)
     /* QEMU is let go even after a failure, so that the guest can resume. */
     struct error later;
     struct error *report = copied < 0 ? &later : err;
-    if (read_state(monitor, reader, &state, report) < 0 || copied < 0)
+    if (read_state(vmm, saving, reader, &state, report) < 0 || copied < 0)
         return error_pass(err);
     if (state.len <= SMALLEST_PIPE)
         return error_say(err, EPROTO, "QEMU's device state is too short to be whole");
     return file_replace(folder, "state", buffer_bytes(&state), 0444, SURVIVES_CRASH, err);
 }
 
-static int qemu_limit(struct vmm *vmm, const struct vmm_rates *rates, struct error *err)
-{
-    _Static_assert(DRIVE_DISK == 1, "the disk's id is spelled out below");
-
-    /* QEMU's snapshots hold no limits. */
-    if (!rates->disk_bytes && !rates->disk_operations)
-        return 0;
-    return qmp_call(monitor_of(vmm), "block_set_io_throttle",
-                    json_pack("{s:s, s:I, s:I, s:i, s:i, s:i, s:i}", "id", "blk1", "bps",
-                              (json_int_t)rates->disk_bytes, "iops",
-                              (json_int_t)rates->disk_operations, "bps_rd", 0, "bps_wr", 0,
-                              "iops_rd", 0, "iops_wr", 0),
-                    NULL, err);
-}
-
-static void qemu_release(struct vmm *vmm)
-{
-    auto_free struct qemu *qemu = take_pointer(vmm->state);
-
-    if (!qemu)
-        return;
-    qmp_close(&qemu->monitor);
-    close_fd(&qemu->first_link);
-}
-
 const struct vmm_driver qemu_driver = {
-    .name = "qemu",
+    .name = VMM_QEMU,
     .memory_file = QEMU_MEMORY,
+    .can_stall = true,
+    /* A command may wait for a greeting or an event as well as for its reply. */
+    .timeout_ms = 2 * QMP_TIMEOUT_MS,
+    .overhead_mib = OVERHEAD_MIB,
+    .emulated_overhead_mib = OVERHEAD_MIB + QEMU_CODE_CACHE_MIB,
     .boot = qemu_boot,
     .restore = qemu_restore,
-    .adopt = qemu_adopt,
+    .attach = qemu_attach,
     .open_link = qemu_open_link,
-    .pause = qemu_pause,
-    .resume = qemu_resume,
-    .has_stalled = qemu_has_stalled,
     .save_ahead = driver_copy_memory,
     .save = qemu_save,
-    .limit = qemu_limit,
-    .release = qemu_release,
 };

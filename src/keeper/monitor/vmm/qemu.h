@@ -1,0 +1,5 @@
+#pragma once
+
+#include "keeper/monitor/vmm/driver.h"
+
+extern const struct vmm_driver qemu_driver;
