@@ -86,7 +86,7 @@ int bucket_list_uploads(const struct bucket_session *session, struct arena *aren
 int bucket_abort_upload(const struct bucket_session *session, const char *key, const char *upload,
                         struct error *err);
 
-/* An object of unknown length. It starts as {visit, key, size_limit}, and goes in parts if it is
+/* An object of unknown length. It starts as {session, key, size_limit}, and goes in parts if it is
  * long. */
 struct upload {
     const struct bucket_session *session;
