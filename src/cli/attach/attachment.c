@@ -51,13 +51,13 @@ int attachment_plan(const struct arguments *arguments, bool is_terminal,
                     struct attachment_plan *ret, struct error *err)
 {
     const char *keys = option_value(arguments, "detach-keys");
-    bool is_typed = is_terminal && isatty(STDIN_FILENO);
+    bool has_keyboard = is_terminal && isatty(STDIN_FILENO);
 
-    *ret =
-        (struct attachment_plan){is_typed || option_given(arguments, "interactive"), is_terminal};
+    *ret = (struct attachment_plan){has_keyboard || option_given(arguments, "interactive"),
+                                    is_terminal};
     if (detach_keys_parse(keys ? keys : DEFAULT_DETACH_KEYS, &ret->detach_keys, err) < 0)
         return error_pass(err);
-    if (!is_typed)
+    if (!has_keyboard)
         ret->detach_keys.count = 0;
     return 0;
 }
