@@ -58,15 +58,29 @@ static void write_requests(struct buffer *into)
                   count, (double)total_ns / 1e9, count);
 }
 
-/* A state that sandboxes only pass through is listed while one is in it. */
+static bool is_lasting(enum sandbox_state state)
+{
+    return state == SANDBOX_RUNNING || state == SANDBOX_PAUSED || state == SANDBOX_SUSPENDED ||
+           state == SANDBOX_STOPPED || state == SANDBOX_FAILED;
+}
+
+static void write_state(struct buffer *into, enum sandbox_state state, int64_t count)
+{
+    buffer_printf(into, "berth_sandboxes{state=\"%s\"} %" PRId64 "\n", sandbox_state_name(state),
+                  count);
+}
+
+/* The lasting states are always listed. Any other follows them while a sandbox is in it. */
 static void write_states(const int64_t counts[SANDBOX_STATE_COUNT], struct buffer *into)
 {
     write_heading(into, "sandboxes", "gauge", "Sandboxes of all projects, by state.");
     for (enum sandbox_state state = 0; state < SANDBOX_STATE_COUNT; state++) {
-        if (counts[state] || state == SANDBOX_RUNNING || state == SANDBOX_PAUSED ||
-            state == SANDBOX_SUSPENDED || state == SANDBOX_STOPPED || state == SANDBOX_FAILED)
-            buffer_printf(into, "berth_sandboxes{state=\"%s\"} %" PRId64 "\n",
-                          sandbox_state_name(state), counts[state]);
+        if (is_lasting(state))
+            write_state(into, state, counts[state]);
+    }
+    for (enum sandbox_state state = 0; state < SANDBOX_STATE_COUNT; state++) {
+        if (!is_lasting(state) && counts[state])
+            write_state(into, state, counts[state]);
     }
 }
 
