@@ -33,7 +33,8 @@ static const struct schema *(*const schemas[])(void) = {
     reference_body_schema,   import_body_schema,       build_options_schema,   tag_body_schema,
 };
 
-static void parse(json_t *tree)
+/* With a field's name, only the bodies that have this field are read. */
+static void parse(json_t *tree, const char *field)
 {
     static struct openapi openapi;
     struct named_parts parts = {.body = {tree}};
@@ -43,6 +44,9 @@ static void parse(json_t *tree)
         openapi = openapi_parse(openapi_document);
     (void)refuse_near_misses(openapi, "POST", "/v1/sandboxes", &parts, &err);
     for (size_t i = 0; i < COUNT_OF(schemas); i++) {
+        if (field && !schema_find_field(schemas[i](), field))
+            continue;
+
         auto_arena struct arena arena = {0};
         struct message body = {schemas[i](), arena_alloc(&arena, schemas[i]()->size)};
 
@@ -62,7 +66,7 @@ static void parse_in_each_field(json_t *value)
             json_pack("{s:s, s:[s], s:s}", "template", "base", "command", "true", "type", "input");
 
         json_object_set(body, fields[i], value);
-        parse(body);
+        parse(body, fields[i]);
     }
 }
 
@@ -75,7 +79,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error err;
 
     if (input_parse(bytes_of(data, size), &body, &err) == 0)
-        parse(body);
+        parse(body, NULL);
     parse_in_each_field(string);
     parse_in_each_field(value);
     return 0;

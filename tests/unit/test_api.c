@@ -70,7 +70,7 @@ static void test_durations(void **state)
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         auto_json json_t *object = json_pack("{s:s}", "timeout", cases[i].text);
-        struct input input = input_of(object, &err);
+        struct input input = input_open(object, NULL, &err);
 
         assert_int_equal(input_duration(&input, "timeout"), cases[i].milliseconds);
         assert_int_equal(input_result(&input) < 0, !cases[i].milliseconds);

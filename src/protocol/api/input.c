@@ -29,11 +29,6 @@ struct input input_open(const json_t *object, struct arena *arena, struct error 
     return (struct input){.object = object, .err = err, .arena = arena};
 }
 
-struct input input_of(const json_t *object, struct error *err)
-{
-    return input_open(object, NULL, err);
-}
-
 struct input input_within(struct input *outer, const char *key, const json_t *object)
 {
     struct input inner = {.object = object, .err = outer->err, .arena = outer->arena};
@@ -149,24 +144,17 @@ int64_t input_duration(struct input *input, const char *key)
     return milliseconds;
 }
 
-void input_base64(struct input *input, const char *key, size_t max_bytes, struct buffer *into)
-{
-    const char *text = input_text(input, key, 0, SIZE_MAX);
-    size_t start = into->len;
-
-    if (text && !base64_decode(bytes_of_text(text), into))
-        input_reject(input, key, "must be standard base64, padded and without spaces");
-    else if (into->len - start > max_bytes)
-        input_reject(input, key, "must decode to at most %zu bytes", max_bytes);
-}
-
 struct bytes input_bytes(struct input *input, const char *key, size_t max_bytes)
 {
+    const char *text = input_text(input, key, 0, SIZE_MAX);
     auto_buffer struct buffer data = {0};
 
-    input_base64(input, key, max_bytes, &data);
-    if (!input_has(input, key))
+    if (!text)
         return (struct bytes){0};
+    if (!base64_decode(bytes_of_text(text), &data))
+        input_reject(input, key, "must be standard base64, padded and without spaces");
+    else if (data.len > max_bytes)
+        input_reject(input, key, "must decode to at most %zu bytes", max_bytes);
     return bytes_of(arena_text_of_bytes(input->arena, buffer_bytes(&data)), data.len);
 }
 

@@ -17,9 +17,7 @@ struct input {
 int input_parse(struct bytes text, json_t **ret, struct error *err);
 
 struct input input_open(const json_t *object, struct arena *arena, struct error *err);
-/* With no arena, so nothing can be kept. */
-struct input input_of(const json_t *object, struct error *err);
-/* An object that is, or is within, this member. */
+/* For an object that is the member with this key, or an item of it. Faults are named after it. */
 struct input input_within(struct input *outer, const char *key, const json_t *object);
 /* 0, or the first fault. */
 must_check int input_result(const struct input *input);
@@ -40,9 +38,7 @@ int64_t input_integer(struct input *input, const char *key, int64_t min, int64_t
 bool input_flag(struct input *input, const char *key, bool fallback);
 /* A positive duration such as "30s", "1.5m" or "2d", in milliseconds; 0 if missing. */
 int64_t input_duration(struct input *input, const char *key);
-/* Appends what the member decodes to. */
-void input_base64(struct input *input, const char *key, size_t max_bytes, struct buffer *into);
-/* The same in the arena. */
+/* What a member in base64 decodes to, in the arena. */
 struct bytes input_bytes(struct input *input, const char *key, size_t max_bytes);
 
 /* Members that map names to values, with the limits that every dialect shares. */

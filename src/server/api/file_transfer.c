@@ -1,6 +1,5 @@
 #include "server/api/file_transfer.h"
 
-#include "protocol/codec/untyped_call.h"
 #include "server/control/resources/diff.h"
 
 #define GUEST_TIMEOUT_MS (300 * 1000)
@@ -139,58 +138,4 @@ int file_upload_bytes(struct api_request *request, const struct file_arguments *
     if (fd < 0 || file_send_data(fd, content, err) < 0)
         return error_pass(err);
     return file_finish_upload_typed(fd, ret, err);
-}
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-static int open_on_disk(struct api_request *request, const char *call, json_t *arguments,
-                        json_t **ret, struct error *err)
-{
-    struct diff_side side = *request->sandbox.text
-                                ? (struct diff_side){SIDE_SANDBOX, request->sandbox.text}
-                                : (struct diff_side){SIDE_SNAPSHOT, request->object.text};
-    auto_json json_t *result = NULL;
-    int fd = control_disk_stream(request->control, &request->caller, side, call, arguments, &result,
-                                 err);
-    const char *notice = json_get_text(result, "notice", NULL);
-
-    if (notice)
-        http_add_field(request->http, "X-Berth-Notice", notice);
-    if (ret)
-        *ret = take_pointer(result);
-    return fd;
-}
-
-int file_call_open(struct api_request *request, const char *call, json_t *arguments, json_t **ret,
-                   struct error *err)
-{
-    if (!*request->sandbox.text || json_get_flag(arguments, "from_disk", false))
-        return open_on_disk(request, call, arguments, ret, err);
-    return control_stream(request->control, &request->caller, request->sandbox.text, call,
-                          arguments, ret, err);
-}
-
-int file_download(struct api_request *request, const char *call, json_t *arguments,
-                  const char *media_type, struct error *err)
-{
-    auto_fd int fd = file_call_open(request, call, arguments, NULL, err);
-
-    return fd < 0 ? fd : file_relay(request, fd, media_type, err);
-}
-
-int file_finish_upload(int fd, json_t **ret, struct error *err)
-{
-    if (channel_upload(fd, FRAME_END, (struct bytes){0}, GUEST_TIMEOUT_MS, err) < 0)
-        return error_pass(err);
-    return channel_await(fd, ret, GUEST_TIMEOUT_MS, err);
-}
-
-int file_upload(struct api_request *request, const char *call, json_t *arguments, json_t **ret,
-                struct error *err)
-{
-    auto_fd int fd = file_call_open(request, call, arguments, NULL, err);
-
-    if (fd < 0 || send_body(request, fd, err) < 0)
-        return error_pass(err);
-    return file_finish_upload(fd, ret, err);
 }

@@ -34,13 +34,3 @@ int file_exchange(struct api_request *request, int fd, const char *media_type, s
 /* Makes all writes that were marked as batched durable, even if a later one has failed. result is
  * the batch's, and is passed on unless it is a success and the sync fails. */
 int file_end_batch(struct api_request *request, int result, struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int file_call_open(struct api_request *request, const char *call, json_t *arguments, json_t **ret,
-                   struct error *err);
-int file_download(struct api_request *request, const char *call, json_t *arguments,
-                  const char *media_type, struct error *err);
-int file_finish_upload(int fd, json_t **ret, struct error *err);
-int file_upload(struct api_request *request, const char *call, json_t *arguments, json_t **ret,
-                struct error *err);

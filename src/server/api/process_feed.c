@@ -2,8 +2,6 @@
 
 #include <poll.h>
 
-#include "protocol/codec/schema.h"
-
 #define FRAME_TIMEOUT_MS (60 * 1000)
 /* If a connection fails sooner than this after a reconnect, the sandbox is taken to be down. */
 #define RECONNECT_PAUSE_MS 1000
@@ -34,8 +32,6 @@ static int connect_feed(struct process_feed *feed, const struct process_spec *st
     feed->fd =
         control_stream_typed(feed->control, &feed->caller, feed->sandbox.text,
                              rpc_process_read(&reading, &feed->process_arena, ret_process), err);
-    if (ret_process)
-        feed->process = message_to_json(process_info_message(ret_process));
     return feed->fd < 0 ? error_pass(err) : 0;
 }
 
@@ -50,18 +46,6 @@ int process_feed_open(struct process_feed *feed, struct control *control,
                                   .process_id = process,
                                   .follow = follow};
     return connect_feed(feed, NULL, &feed->process_typed, err);
-}
-
-int process_feed_start(struct process_feed *feed, struct control *control,
-                       const struct caller *caller, struct uuid sandbox, const json_t *start,
-                       struct error *err)
-{
-    auto_arena struct arena arena = {0};
-    struct process_spec spec = {0};
-
-    if (message_from_json(start, &arena, process_spec_target(&spec), err) < 0)
-        return error_pass(err);
-    return process_feed_start_typed(feed, control, caller, sandbox, &spec, err);
 }
 
 int process_feed_start_typed(struct process_feed *feed, struct control *control,
@@ -80,8 +64,6 @@ int process_feed_start_typed(struct process_feed *feed, struct control *control,
 void process_feed_close(struct process_feed *feed)
 {
     close_fd(&feed->fd);
-    json_decref(feed->process);
-    json_decref(feed->event);
     buffer_free(&feed->frame);
     arena_free(&feed->process_arena);
     arena_free(&feed->event_arena);
@@ -100,8 +82,6 @@ static int read_event(struct process_feed *feed, struct error *err)
     if (channel_decode_message(buffer_bytes(&feed->frame), &feed->event_arena,
                                process_event_target(&feed->event_typed), err) < 0)
         return error_pass(err);
-    json_decref(feed->event);
-    feed->event = message_to_json(process_event_message(&feed->event_typed));
     if (feed->event_typed.event == PROCESS_EVENT_RESYNC) {
         feed->last_id = feed->event_typed.id;
         return FEED_RESYNC;

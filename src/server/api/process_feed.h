@@ -20,7 +20,6 @@ struct process_feed {
     int64_t last_id;
     struct output_event output;       /* of FEED_OUTPUT */
     struct process_event event_typed; /* of FEED_RESYNC and FEED_EXIT */
-    json_t *process, *event;
 
     struct control *control;
     struct caller caller;
@@ -43,9 +42,6 @@ int process_feed_attach(struct process_feed *feed, struct control *control,
 int process_feed_start_typed(struct process_feed *feed, struct control *control,
                              const struct caller *caller, struct uuid sandbox,
                              const struct process_spec *start, struct error *err);
-int process_feed_start(struct process_feed *feed, struct control *control,
-                       const struct caller *caller, struct uuid sandbox, const json_t *start,
-                       struct error *err);
 /* Reads a process that exists. */
 int process_feed_open(struct process_feed *feed, struct control *control,
                       const struct caller *caller, struct uuid sandbox, struct uuid process,

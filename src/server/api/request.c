@@ -187,14 +187,3 @@ int reply_message(struct api_request *request, int status, struct message body)
     http_reply(request->http, status, "application/json", buffer_bytes(&text));
     return 0;
 }
-
-int reply_json(struct api_request *request, int status, json_t *body)
-{
-    auto_buffer struct buffer text = {0};
-
-    json_append_to(&text, body);
-    json_decref(body);
-    buffer_append(&text, bytes_of_text("\n"));
-    http_reply(request->http, status, "application/json", buffer_bytes(&text));
-    return 0;
-}

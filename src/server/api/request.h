@@ -43,10 +43,7 @@ struct api_request {
     struct uuid sandbox;
     struct uuid object; /* any other id in the path */
     int port;           /* of a request to a port's host name */
-    union {
-        json_t *body;
-        struct client_body body_typed;
-    };
+    struct client_body body_typed;
     struct idempotency idempotency;
     struct buffer idempotency_text; /* what the above points into */
 };
@@ -82,5 +79,3 @@ int request_wait_ms(const struct api_request *request);
 
 /* Returns 0, so that a handler can end with it. */
 int reply_message(struct api_request *request, int status, struct message body);
-/* Takes the reference. Returns 0, so that a handler can end with it. */
-int reply_json(struct api_request *request, int status, json_t *body);

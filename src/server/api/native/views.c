@@ -4,14 +4,6 @@
 #include "server/api/native/errors.h"
 #include "server/control/resources/idle.h"
 
-json_t *view_time(int64_t wall_ms)
-{
-    char text[TIMESTAMP_SIZE];
-
-    clock_format(wall_ms, text);
-    return wall_ms ? json_string(text) : json_null();
-}
-
 static struct condition_view view_condition(const char *type, const struct sandbox_record *sandbox)
 {
     return (struct condition_view){.condition_type = type,

@@ -17,6 +17,3 @@ struct operation_handle view_handle(const struct operation_record *operation, st
 
 /* The caller adds the URLs. */
 struct attach_view view_attach(const struct attach_token *token, struct arena *arena);
-
-/* Until its last caller has gone. 0 is null. */
-json_t *view_time(int64_t wall_ms);
