@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import scaled, wait_until
+from harness import Process, scaled, wait_until
 from harness.namespace import inside
 from harness.settings import BUILD
 
@@ -92,17 +92,13 @@ def test_a_nodes_listener_has_no_privilege(make_server):
     node = server.spawn("node", *flags, "--cluster-key", keys / "node.key", local=True, text=True)
     assert node.stdout.readline(), node.stderr.read()
 
-    def listener():
-        found = (p for p in server.processes() if p.name == "berth-gate")
-        return next((p for p in found if status_of(Path(f"/proc/{p.pid}"))["Uid"][0] != "0"), None)
-
-    process = wait_until(listener, "the node's listener")
     # The listener closes this connection, which shows that it has installed its filter and serves.
     with socket.create_connection(("127.0.0.1", server.port), scaled(10)) as connection:
         connection.sendall(b"x" * 5)
         while connection.recv(100):
             pass
-    assert_confined(process, node)
+    [listener] = [p for p in Process.of(node.pid).children() if p.name == "berth-gate"]
+    assert_confined(listener, node)
     node.terminate()
     assert node.wait(scaled(10)) == 0
 
@@ -119,7 +115,7 @@ def test_only_the_server_links_a_database(server):
 
 
 def test_a_restarted_child_keeps_its_release_and_its_settings(make_server):
-    """An upgrade replaces the programs, and an operator may edit berth.conf, under a live server."""
+    """An upgrade replaces the programs under a live server, and an operator edits berth.conf."""
     server = make_server(start=False)
     programs = server.scratch / "programs"
     programs.mkdir()
