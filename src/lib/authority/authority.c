@@ -153,25 +153,3 @@ int authority_sign_role_typed(const struct authority *authority, const char *nam
         return error_say(err, EIO, "OpenSSL cannot make a certificate for %s", name);
     return 0;
 }
-
-#include "protocol/codec/schema.h"
-
-int authority_new(json_t **ret, struct error *err)
-{
-    auto_arena struct arena arena = {0};
-    struct authority made = {0};
-
-    if (authority_new_typed(&arena, &made, err) < 0)
-        return error_pass(err);
-    *ret = message_to_json(authority_message(&made));
-    return 0;
-}
-
-int authority_sign_role(const json_t *authority, const char *name, const char *usage,
-                        struct buffer *key, struct buffer *certificate, struct error *err)
-{
-    return authority_sign_role_typed(
-        &(struct authority){json_get_text(authority, "key", ""),
-                            json_get_text(authority, "certificate", "")},
-        name, usage, key, certificate, err);
-}

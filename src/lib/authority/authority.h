@@ -2,7 +2,6 @@
  * cluster's. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "protocol/policy/authority.h"
 
 int authority_new_typed(struct arena *arena, struct authority *ret, struct error *err);
@@ -13,8 +12,3 @@ int authority_sign(const struct authority *authority, const char *host, struct b
 int authority_sign_role_typed(const struct authority *authority, const char *name,
                               const char *usage, struct buffer *key, struct buffer *certificate,
                               struct error *err);
-
-/* Wrappers for callers that still hold JSON. */
-int authority_new(json_t **ret, struct error *err);
-int authority_sign_role(const json_t *authority, const char *name, const char *usage,
-                        struct buffer *key, struct buffer *certificate, struct error *err);

@@ -4,7 +4,6 @@ network_log_sources = files(
   'open_requests.c',
   'page.c',
   'segments.c',
-  'untyped.c',
 )
 network_log_needs = [protocol_dep]
 network_log_dep = declare_dependency(

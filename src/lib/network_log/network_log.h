@@ -6,7 +6,6 @@
 #pragma once
 
 #include "lib/network_log/segments.h"
-#include "protocol/codec/json.h"
 
 #define NETWORK_LOG_TEXT_LIMIT 1024
 
@@ -26,7 +25,3 @@ bool network_log_flush(struct network_log *network_log);
  * the log's folder. The page ends early if it would not fit in a reply. */
 struct network_entry_list network_log_read_typed(int dir, int64_t after, size_t limit,
                                                  struct arena *arena);
-
-/* Wrappers for callers that still hold JSON. */
-void network_log_add(struct network_log *network_log, const json_t *entry);
-json_t *network_log_read(int dir, int64_t after, size_t limit);

@@ -21,7 +21,3 @@ void open_requests_add_typed(struct open_requests *requests, const struct gatewa
 void open_requests_remove_typed(struct open_requests *requests,
                                 const struct gateway_packet *report);
 void open_requests_cut_all(struct open_requests *requests);
-
-/* Wrappers for callers that still hold JSON. */
-void open_requests_add(struct open_requests *requests, json_t *entry);
-void open_requests_remove(struct open_requests *requests, const json_t *entry);

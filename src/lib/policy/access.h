@@ -76,6 +76,3 @@ struct injection {
 /* Gives the count. A secret that is missing, expired or not bound to the request sets nothing. */
 size_t access_injections(const struct access *access, struct target request, bool is_tls,
                          struct injection ret[INJECTION_LIMIT]);
-
-/* A wrapper for callers that still hold JSON. */
-int access_load(const json_t *policy, struct access *ret, struct error *err);

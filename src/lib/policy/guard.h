@@ -15,9 +15,3 @@ bool guard_is_opened_typed(struct text_list ranges, const struct address *addres
  * do not. is_own says whether the address is one of the host's. */
 int guard_check_typed(const struct access *access, const struct operator_settings *settings,
                       struct target target, bool is_own, struct error *err);
-
-/* Wrappers for callers that still hold JSON. */
-bool guard_resolve(const json_t *settings, const char *name, struct address *ret);
-bool guard_is_opened(const json_t *ranges, const struct address *address, bool is_own);
-int guard_check(const struct access *access, const json_t *settings, struct target target,
-                bool is_own, struct error *err);

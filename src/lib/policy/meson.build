@@ -14,7 +14,6 @@ policy_sources = files(
   'secret_places.c',
   'secrets.c',
   'text.c',
-  'untyped.c',
 )
 policy_needs = [protocol_dep]
 policy_dep = declare_dependency(

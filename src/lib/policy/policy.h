@@ -2,7 +2,6 @@
  * protocol/policy/ has the shapes of both. */
 #pragma once
 
-#include "lib/policy/untyped.h"
 #include "protocol/policy/network_policy.h"
 
 #define POLICY_DENIED_PORT_LIMIT 64

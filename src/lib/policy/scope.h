@@ -4,7 +4,6 @@
 #include "lib/base/text_list.h"
 #include "lib/policy/hosts.h"
 #include "lib/policy/path.h"
-#include "lib/policy/untyped.h"
 
 #define SCOPE_TEXT_SIZE 1024
 

@@ -101,34 +101,3 @@ int packet_receive_typed(int socket, struct arena *arena, struct gateway_packet 
         *ret_fd = take_fd(&fd);
     return 0;
 }
-
-int packet_send(int socket, json_t *message, int fd, int timeout_ms)
-{
-    auto_json json_t *owned = message;
-    auto_arena struct arena arena = {0};
-    struct gateway_packet packet = {0};
-
-    (void)message_from_json(owned, &arena, gateway_packet_target(&packet), &(struct error){0});
-    return packet_send_typed(socket, &packet, fd, timeout_ms);
-}
-
-int packet_send_file(int socket, json_t *message, struct bytes content)
-{
-    auto_json json_t *owned = message;
-    auto_arena struct arena arena = {0};
-    struct gateway_packet packet = {0};
-
-    (void)message_from_json(owned, &arena, gateway_packet_target(&packet), &(struct error){0});
-    return packet_send_file_typed(socket, &packet, content);
-}
-
-int packet_receive(int socket, json_t **ret, int *ret_fd, int timeout_ms)
-{
-    auto_arena struct arena arena = {0};
-    struct gateway_packet packet = {0};
-    int result = packet_receive_typed(socket, &arena, &packet, ret_fd, timeout_ms);
-
-    if (result == 0)
-        *ret = message_to_json(gateway_packet_message(&packet));
-    return result;
-}

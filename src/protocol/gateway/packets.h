@@ -7,7 +7,6 @@
  * 0. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "protocol/policy/network_log.h"
 
 #define GATEWAY_PROTOCOL "1"
@@ -82,13 +81,3 @@ int packet_send_file_typed(int socket, const struct gateway_packet *message, str
 /* -ECONNRESET once the peer is gone. *ret_fd is -1 if none came; with NULL it is dropped. */
 int packet_receive_typed(int socket, struct arena *arena, struct gateway_packet *ret, int *ret_fd,
                          int timeout_ms);
-
-/* Wrappers for callers that still hold JSON. */
-int packet_send(int socket, json_t *message, int fd, int timeout_ms);
-int packet_send_file(int socket, json_t *message, struct bytes content);
-int packet_receive(int socket, json_t **ret, int *ret_fd, int timeout_ms);
-
-static inline bool packet_is(const json_t *message, const char *type)
-{
-    return text_equal(json_get_text(message, "type", ""), type);
-}
