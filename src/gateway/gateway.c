@@ -44,7 +44,7 @@ int gateway_ask(struct gateway *gateway, const struct gateway_packet *request, s
                 struct gateway_packet *ret, int *ret_fd, struct error *err)
 {
     int ends[2];
-    int result = packet_pair(ends);
+    int result = seqpacket_pair(ends);
 
     if (result < 0)
         return error_set(err, result, "ask the keeper");

@@ -373,7 +373,7 @@ static void test_the_keeper_trusts_no_gateway(void **state)
         struct gateway_packet answer = {0};
         auto_fd int upstream = -1;
         int ends[2];
-        succeed(packet_pair(ends));
+        succeed(seqpacket_pair(ends));
         dialler_dial(dialler, hosts[i], SERVER_PORT, READING_NONE, ends[1]);
         succeed(packet_receive_typed(ends[0], &arena, &answer, &upstream, PATIENCE_MS));
         assert_int_equal(upstream >= 0, text_equal(hosts[i], "server.test"));
@@ -398,7 +398,7 @@ static void test_connections_are_capped(void **state)
         auto_arena struct arena arena = {0};
         struct gateway_packet answer = {0};
         int ends[2];
-        succeed(packet_pair(ends));
+        succeed(seqpacket_pair(ends));
         dialler_dial(dialler, "server.test", SERVER_PORT, READING_NONE, ends[1]);
         tickets[i] = ends[0];
         succeed(packet_receive_typed(tickets[i], &arena, &answer, NULL, PATIENCE_MS));

@@ -58,8 +58,8 @@ int seqpacket_send(int socket, struct bytes packet, struct fd_list fds, int time
     return 0;
 }
 
-ssize_t seqpacket_receive(int socket, void *into, size_t size, size_t most_fds,
-                          struct fd_list *ret_fds, int timeout_ms)
+static ssize_t receive(int socket, void *into, size_t size, size_t most_fds, int fatal_flags,
+                       struct fd_list *ret_fds, int timeout_ms)
 {
     int64_t deadline = deadline_after(timeout_ms);
     struct iovec part = {into, size};
@@ -88,12 +88,28 @@ ssize_t seqpacket_receive(int socket, void *into, size_t size, size_t most_fds,
     }
     if (got == 0)
         return -ECONNRESET;
-    if (message.msg_flags & (MSG_TRUNC | MSG_CTRUNC))
+    if (message.msg_flags & fatal_flags)
         return -EBADMSG;
     if (ret_fds) {
         *ret_fds = fds;
         fds.count = 0;
     }
+    return got;
+}
+
+ssize_t seqpacket_receive(int socket, void *into, size_t size, size_t most_fds,
+                          struct fd_list *ret_fds, int timeout_ms)
+{
+    return receive(socket, into, size, most_fds, MSG_TRUNC | MSG_CTRUNC, ret_fds, timeout_ms);
+}
+
+ssize_t seqpacket_receive_optional_fd(int socket, void *into, size_t size, int *ret_fd,
+                                      int timeout_ms)
+{
+    struct fd_list fds = {0};
+    ssize_t got = receive(socket, into, size, 1, MSG_TRUNC, &fds, timeout_ms);
+
+    *ret_fd = fds.count ? fds.fds[0] : -1;
     return got;
 }
 

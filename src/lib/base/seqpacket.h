@@ -25,6 +25,10 @@ must_check int seqpacket_send(int socket, struct bytes packet, struct fd_list fd
  */
 ssize_t seqpacket_receive(int socket, void *into, size_t size, size_t most_fds,
                           struct fd_list *ret_fds, int timeout_ms);
+/* The same with at most one descriptor. *ret_fd is -1 if none came, or if this process is at its
+ * limit of descriptors. The packet is delivered either way. */
+ssize_t seqpacket_receive_optional_fd(int socket, void *into, size_t size, int *ret_fd,
+                                      int timeout_ms);
 
 /* A file in memory, for content that is too large for a packet. Its offset is 0. */
 int memory_file_new(struct bytes content);

@@ -7,6 +7,7 @@
  * 0. */
 #pragma once
 
+#include "lib/base/seqpacket.h"
 #include "protocol/policy/network_log.h"
 
 #define GATEWAY_PROTOCOL "1"
@@ -72,9 +73,7 @@ MESSAGE(gateway_packet);
 /* Opens whatever the codec needs from the filesystem, before a process is confined. */
 void packets_prepare(void);
 
-/* These give 0 or a negative errno. */
-int packet_pair(int ret[2]);
-/* fd may be -1. */
+/* These give 0 or a negative errno. fd may be -1. */
 int packet_send_typed(int socket, const struct gateway_packet *message, int fd, int timeout_ms);
 /* The same, with the content in a memory file and no wait. */
 int packet_send_file_typed(int socket, const struct gateway_packet *message, struct bytes content);
