@@ -9,14 +9,14 @@ import termios
 import pytest
 from harness import BERTH, wait_until
 
+pytestmark = pytest.mark.threads
+
 pexpect = pytest.importorskip("pexpect")
 pyte = pytest.importorskip("pyte")
 
 DETACH = "\x10\x11"
 FULL_SCREEN_PROGRAM = """
 import curses
-
-pytestmark = pytest.mark.threads
 
 def main(screen):
     typed, paints = "", 0
