@@ -35,7 +35,9 @@ static int translate_egress(const struct e2b_egress *egress, struct arena *arena
     struct range range;
 
     FOR_EACH (text, egress->allowed) {
-        if (policy_parse_destination_typed(*text, arena, LIST_ADD(arena, &allow, {0}), &fault) < 0)
+        struct policy_destination *destination = LIST_ADD(arena, &allow, {0});
+
+        if (policy_parse_destination_typed(*text, arena, destination, &fault) < 0)
             return bad_value(err, "allowOut", "must list addresses, ranges and domains");
         opens_all |= text_equal(*text, EVERYTHING);
         has_names |= !range_parse(*text, &range);
