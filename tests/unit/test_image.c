@@ -8,6 +8,8 @@
 #include "lib/image/catalog.h"
 #include "lib/image/disk.h"
 #include "lib/image/kernel.h"
+#include "protocol/images/build_vm_calls.h"
+#include "protocol/images/cache_calls.h"
 
 static const char elf[] = "\177ELF\2\1\1\0\0\0\0\0\0\0\0\0\2\0\x3e\0"
                           "Linux version %s Linux version 6.12.1-test (someone)";
@@ -80,6 +82,46 @@ static void digests_are_those_of_the_first_release(void **state)
         checked++;
     }
     assert_true(checked >= 6);
+}
+
+#define IMAGE "\"image\":\"1111111111111111111111111111111111111111111111111111111111111111\""
+
+static void requests_that_could_name_another_path_or_a_bad_size_are_refused(void **state)
+{
+    struct template_add_request add;
+    struct build_vm_open_request open;
+    struct cache_request cache;
+    const struct {
+        struct message target;
+        const char *text, *complaint;
+    } cases[] = {
+        {template_add_request_target(&add), "{\"project\":\"..\",\"template\":{" IMAGE "}}",
+         "project must be"},
+        {template_add_request_target(&add), "{\"template\":{}}", "template.image is missing"},
+        {template_add_request_target(&add), "{\"template\":{" IMAGE ",\"under\":\"../a\"}}",
+         "template.under is not"},
+        {template_add_request_target(&add), "{\"template\":{" IMAGE ",\"digest\":\"../a\"}}",
+         "digest is not"},
+        {template_add_request_target(&add),
+         "{\"template\":{" IMAGE ",\"start\":{\"timeout_ms\":1800001}}}",
+         "template.start.timeout_ms must"},
+        {template_add_request_target(&add),
+         "{\"template\":{" IMAGE ",\"resources\":{\"vcpus\":0}}}", "template.resources.vcpus must"},
+        {build_vm_open_request_target(&open), "{\"images\":{" IMAGE "}}", "project must be"},
+        {build_vm_open_request_target(&open),
+         "{\"project\":\"p\",\"images\":{" IMAGE "},\"step\":\"../a\"}", "step is not"},
+        {cache_request_target(&cache), "{\"project\":\"p\",\"layer\":\"../a\"}",
+         "digest must be 64"},
+    };
+    auto_arena struct arena arena = {0};
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(
+            message_decode(bytes_of_text(cases[i].text), &arena, cases[i].target, &err), -EINVAL);
+        assert_string_equal(err.reason, "bad_value");
+        if (!text_starts_with(err.text, cases[i].complaint))
+            fail_msg("case %zu: %s", i, err.text);
+    }
 }
 
 static void a_missing_kernel_means_not_set_up(void **state)
@@ -167,6 +209,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(templates_are_found_by_name_alias_tag_and_digest),
         cmocka_unit_test(digests_are_those_of_the_first_release),
+        cmocka_unit_test(requests_that_could_name_another_path_or_a_bad_size_are_refused),
         cmocka_unit_test(a_missing_kernel_means_not_set_up),
         cmocka_unit_test(a_file_is_stored_under_its_sha256),
         cmocka_unit_test(a_bzimage_is_unpacked_unless_it_is_cut),
