@@ -57,7 +57,6 @@ control_sources = files(
   'resources/tokens.c',
   'resources/volumes.c',
   'shutdown.c',
-  'untyped.c',
   'watch/discovery.c',
   'watch/node_lease.c',
   'watch/node_watch.c',

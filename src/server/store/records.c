@@ -3,12 +3,6 @@
 void sandbox_record_free(struct sandbox_record *sandbox)
 {
     arena_free(&sandbox->arena);
-    json_decref(sandbox->metadata);
-    json_decref(sandbox->policy);
-    json_decref(sandbox->volumes);
-    json_decref(sandbox->secrets);
-    json_decref(sandbox->schedule);
-    json_decref(sandbox->idle);
     *sandbox = (struct sandbox_record){0};
 }
 
@@ -37,7 +31,6 @@ void snapshot_page_free(struct snapshot_page *page)
 void volume_record_free(struct volume_record *volume)
 {
     arena_free(&volume->arena);
-    json_decref(volume->holders);
     *volume = (struct volume_record){0};
 }
 

@@ -4,7 +4,6 @@
 #pragma once
 
 #include "lib/base/uuid.h"
-#include "protocol/codec/json.h"
 #include "protocol/guest_calls/process.h"
 #include "protocol/images/size.h"
 #include "protocol/store/sandbox_settings.h"
@@ -55,10 +54,6 @@ struct sandbox_record {
     int64_t created_at_ms;
     int64_t updated_at_ms;
     struct arena arena;
-
-    /* The same as JSON trees, until their last reader has gone. */
-    json_t *metadata, *policy, *volumes, *secrets, *schedule, *idle;
-    int64_t lifetime_ms;
 };
 
 struct sandbox_page {
@@ -146,7 +141,6 @@ struct volume_record {
     int64_t created_at_ms;
     int64_t updated_at_ms;
     struct arena arena;
-    json_t *holders;
 };
 
 struct volume_page {

@@ -1,6 +1,5 @@
 #include "server/store/sandboxes.h"
 
-#include "protocol/codec/schema.h"
 #include "protocol/eviction.h"
 #include "server/store/settings_columns.h"
 #include "server/store/state_changes.h"
@@ -49,20 +48,6 @@ int store_add_sandbox(struct store *store, const struct sandbox_record *sandbox,
     return store_note_creation(store, sandbox, err);
 }
 
-static void fill_untyped(struct sandbox_record *sandbox)
-{
-    auto_json json_t *all = message_to_json(sandbox_settings_message(&sandbox->settings));
-
-    sandbox->metadata = json_incref(json_object_get(all, "metadata"));
-    sandbox->policy = json_incref(json_object_get(all, "policy"));
-    sandbox->volumes = json_incref(json_object_get(all, "volumes"));
-    sandbox->secrets = json_incref(json_object_get(all, "secrets"));
-    sandbox->idle = json_incref(json_object_get(all, "idle"));
-    sandbox->lifetime_ms = sandbox->settings.lifetime_ms;
-    if (sandbox->snapshot_schedule.interval_ms)
-        sandbox->schedule = message_to_json(snapshot_schedule_message(&sandbox->snapshot_schedule));
-}
-
 static bool read_sandbox(struct row *row, void *context)
 {
     struct sandbox_record *sandbox = context;
@@ -93,7 +78,6 @@ static bool read_sandbox(struct row *row, void *context)
     sandbox->copied_at_ms = row_integer(row);
     row_id(row, &sandbox->origin);
     row_id(row, &sandbox->origin_sandbox);
-    fill_untyped(sandbox);
     return false;
 }
 

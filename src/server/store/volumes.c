@@ -49,11 +49,6 @@ static int add_holders(struct store *store, struct volume_record *volume, struct
         store, "SELECT sandbox, mount, read_only FROM mounts WHERE volume = $1 ORDER BY sandbox",
         VALUES(TEXT(volume->id.text)), add_holder, &volume->arena, &volume->holders_typed, err);
 
-    volume->holders = json_array();
-    FOR_EACH (holder, volume->holders_typed)
-        json_array_append_new(volume->holders,
-                              json_pack("{ss ss sb}", "sandbox", holder->sandbox.text, "mount",
-                                        holder->mount, "read_only", holder->read_only));
     if (count > 0)
         volume->state = VOLUME_ATTACHED;
     return count;

@@ -38,5 +38,4 @@ struct list_query {
     /* These filter sandboxes only. */
     const char *state;            /* or NULL */
     struct text_map labels_typed; /* the metadata must have them all */
-    json_t *labels;
 };

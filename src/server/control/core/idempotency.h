@@ -20,10 +20,3 @@ int control_once_typed(struct control *control, const struct caller *caller,
                        const struct idempotency *idempotency, once_action_typed action,
                        void *context, struct arena *arena, struct message result,
                        struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-typedef int (*once_action)(void *context, json_t **ret, struct error *err);
-int control_once(struct control *control, const struct caller *caller,
-                 const struct idempotency *idempotency, once_action action, void *context,
-                 json_t **ret, struct error *err);

@@ -55,14 +55,3 @@ int control_add_token_typed(struct control *control, const struct caller *caller
 int control_list_tokens_typed(struct control *control, struct arena *arena,
                               struct api_token_list *ret, struct error *err);
 int control_revoke_token(struct control *control, const char *id, struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int control_list_live(struct control *control, const char *sandbox, json_t **ret,
-                      struct error *err);
-int control_put_project(struct control *control, const char *name, const json_t *quotas,
-                        struct error *err);
-int control_list_projects(struct control *control, json_t **ret, struct error *err);
-int control_add_token(struct control *control, const struct caller *caller, json_t *token,
-                      struct error *err);
-int control_list_tokens(struct control *control, json_t **ret, struct error *err);

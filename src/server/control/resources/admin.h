@@ -16,10 +16,3 @@ int control_count_states_typed(struct control *control, int64_t ret[SANDBOX_STAT
 int control_system_logs_typed(struct control *control, const struct caller *caller,
                               const char *sandbox, struct arena *arena, struct sandbox_logs *ret,
                               struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int control_check(struct control *control, bool repairs, json_t **ret, struct error *err);
-int control_count_states(struct control *control, json_t **ret, struct error *err);
-int control_system_logs(struct control *control, const struct caller *caller, const char *sandbox,
-                        json_t **ret, struct error *err);

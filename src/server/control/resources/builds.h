@@ -26,18 +26,3 @@ int control_report_build_typed(struct control *control, const struct build_recor
 int control_list_build_lines_typed(struct control *control, const char *id, int64_t skipped,
                                    size_t limit, struct arena *arena, struct build_line_list *ret,
                                    struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int control_add_build(struct control *control, json_t *build, struct error *err);
-int control_find_build(struct control *control, const char *project, const char *id,
-                       const char *name, json_t **ret, struct error *err);
-int control_add_upload(struct control *control, const char *id, const char *hash, json_t *upload,
-                       int64_t byte_limit, struct error *err);
-int control_start_build(struct control *control, const char *project, const char *id, json_t **ret,
-                        struct error *err);
-bool control_runs_build(struct control *control, const json_t *build);
-int control_report_build(struct control *control, const json_t *build, int64_t last_line,
-                         const json_t *lines, struct error *err);
-int control_list_build_lines(struct control *control, const char *id, int64_t skipped, size_t limit,
-                             json_t **ret, struct error *err);

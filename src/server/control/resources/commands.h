@@ -62,21 +62,3 @@ int control_open_session(struct control *control, const char *id, const char *to
 int control_attach_typed(struct control *control, const struct caller *caller,
                          struct session_record *session, int64_t after, struct arena *arena,
                          struct process_info *ret, struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-struct command_request {
-    const char *sandbox;
-    json_t *start;
-    bool detach;
-};
-int control_create_command(struct control *control, const struct caller *caller,
-                           const struct command_request *request,
-                           const struct idempotency *idempotency, struct session_record *ret,
-                           struct attach_token *ret_token, struct error *err);
-int control_list_sessions(struct control *control, const struct caller *caller, const char *sandbox,
-                          const struct list_query *query, bool of_ports, json_t **ret,
-                          struct error *err);
-int control_attach(struct control *control, const struct caller *caller,
-                   struct session_record *session, int64_t after, json_t **ret_process,
-                   struct error *err);

@@ -37,10 +37,3 @@ int control_diff(struct control *control, const struct caller *caller,
 /* As control_stream, for a file call that reads a copy of the side's disk. */
 int control_disk_stream_typed(struct control *control, const struct caller *caller,
                               struct diff_side side, struct rpc rpc, struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int control_tree(struct control *control, const struct caller *caller, const char *of, json_t **ret,
-                 struct error *err);
-int control_disk_stream(struct control *control, const struct caller *caller, struct diff_side side,
-                        const char *call, json_t *arguments, json_t **ret, struct error *err);

@@ -20,10 +20,3 @@ bool control_await_return(struct control *control, const struct caller *caller, 
 /* Of a running or paused sandbox. This neither wakes it nor keeps it awake. */
 int control_stats_typed(struct control *control, const struct caller *caller, const char *sandbox,
                         struct sandbox_stats *ret, struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int control_call(struct control *control, const struct caller *caller, const char *sandbox,
-                 const char *call, json_t *arguments, json_t **ret, struct error *err);
-int control_stream(struct control *control, const struct caller *caller, const char *sandbox,
-                   const char *call, json_t *arguments, json_t **ret, struct error *err);

@@ -15,11 +15,3 @@ int control_set_timeout(struct control *control, const struct caller *caller, co
 int control_set_time_limit(struct control *control, const struct caller *caller,
                            const char *sandbox, int64_t length_ms, bool only_extends,
                            struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-json_t *idle_from_timeout(int64_t timeout_ms, bool deletes);
-bool idle_deletes(const json_t *idle);
-json_t *idle_from_lease(int64_t length_ms, enum operation_kind action, bool wakes_on_access);
-int control_set_lease(struct control *control, const struct caller *caller, const char *sandbox,
-                      int64_t length_ms, bool only_extends, struct error *err);

@@ -22,7 +22,3 @@ int control_list_nodes_typed(struct control *control, const char *id, struct are
 int control_drain_node(struct control *control, const char *id, bool draining, struct error *err);
 /* Refuses a node that is not lost. */
 int control_forget_node(struct control *control, const char *id, struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int control_list_nodes(struct control *control, const char *id, json_t **ret, struct error *err);

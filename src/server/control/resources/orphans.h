@@ -43,8 +43,3 @@ int control_delete_orphan(struct control *control, const char *id, struct error 
  * not know gets a row: a volume in the caller's project, and the others in their own. */
 int control_restore_orphan(struct control *control, const struct caller *caller, const char *id,
                            struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int control_list_orphans(struct control *control, json_t **ret, struct error *err);
-int control_find_orphan(struct control *control, const char *id, json_t **ret, struct error *err);

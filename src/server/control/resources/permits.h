@@ -25,9 +25,3 @@ int control_read_revocations_typed(struct control *control, int64_t *position,
                                    struct hash_map *subjects, struct error *err);
 /* Whether a revocation of one of these subjects may have ended the permit. */
 bool permit_is_touched_typed(const struct permit *permit, const struct hash_map *subjects);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int control_read_revocations(struct control *control, int64_t *position, json_t *subjects,
-                             struct error *err);
-bool permit_is_touched(const struct permit *permit, const json_t *subjects);

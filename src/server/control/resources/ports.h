@@ -25,12 +25,3 @@ int control_find_port_typed(struct control *control, const char *sandbox, int po
  * "port_closed" and "port_unreachable". */
 int control_connect_port(struct control *control, const struct caller *caller, const char *sandbox,
                          int port, struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int control_set_port(struct control *control, const struct caller *caller, const char *sandbox,
-                     const struct port_setting *setting, json_t **ret, struct error *err);
-int control_list_ports(struct control *control, const struct caller *caller, const char *sandbox,
-                       json_t **ret, struct error *err);
-int control_find_port(struct control *control, const char *sandbox, int port, json_t **ret,
-                      struct caller *ret_owner, struct error *err);

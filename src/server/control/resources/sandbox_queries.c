@@ -1,7 +1,6 @@
 /* Reading sandboxes and their history. */
 #include "server/control/resources/sandboxes.h"
 
-#include "protocol/codec/schema.h"
 #include "server/control/core/changes.h"
 #include "server/control/nodes/node_client.h"
 #include "server/control/records/lookup.h"
@@ -26,23 +25,12 @@ enum sandbox_state control_state_of(struct control *control, const struct caller
     return status.state;
 }
 
-static bool has_untyped_labels(const struct sandbox_settings *settings, const json_t *labels)
-{
-    auto_arena struct arena arena = {0};
-    struct text_map typed = {0};
-
-    if (labels)
-        (void)message_from_json(labels, &arena, text_map_target(&typed), &(struct error){0});
-    return sandbox_settings_have_labels(settings, typed);
-}
-
 static bool fits(const struct sandbox_record *sandbox, const struct caller *caller,
                  const struct list_query *query)
 {
     return caller_reaches(caller, sandbox->id.text) &&
            (!query->state || text_equal(query->state, sandbox_state_name(sandbox->state))) &&
-           sandbox_settings_have_labels(&sandbox->settings, query->labels_typed) &&
-           has_untyped_labels(&sandbox->settings, query->labels);
+           sandbox_settings_have_labels(&sandbox->settings, query->labels_typed);
 }
 
 int control_list(struct control *control, const struct caller *caller,

@@ -36,14 +36,3 @@ int control_delete_reference(struct control *control, const struct caller *calle
 int control_network_log_typed(struct control *control, const struct caller *caller,
                               const char *sandbox, int64_t after, size_t limit, struct arena *arena,
                               struct network_entry_list *ret, struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int control_put_secret(struct control *control, const struct caller *caller, const char *sandbox,
-                       const json_t *secret, json_t **ret_description, struct error *err);
-int control_seal(struct control *control, const struct caller *caller, const json_t *secret,
-                 json_t **ret, struct error *err);
-int control_list_secrets(struct control *control, const struct caller *caller, const char *sandbox,
-                         json_t **ret, struct error *err);
-int control_network_log(struct control *control, const struct caller *caller, const char *sandbox,
-                        int64_t after, size_t limit, json_t **ret, struct error *err);

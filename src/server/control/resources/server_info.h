@@ -10,7 +10,3 @@ int control_ready(struct control *control, struct error *err);
  * the rest is of the first one. */
 int control_server_info_typed(struct control *control, struct arena *arena, struct node_info *ret,
                               struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int control_server_info(struct control *control, json_t **ret, struct error *err);

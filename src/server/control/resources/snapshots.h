@@ -73,25 +73,3 @@ int control_fork_typed(struct control *control, const struct caller *caller,
                        const struct fork_request_typed *request,
                        const struct idempotency *idempotency, int wait_ms, struct fork_result *ret,
                        struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-struct fork_request {
-    const char *sandbox;
-    const char *snapshot;
-    int64_t count;
-    const char *name;
-    json_t *env;
-    json_t *metadata;
-    bool sets_policy;
-    json_t *policy;
-    json_t *rules;
-    json_t *idle;
-    const json_t *ports;
-    int64_t lifetime_ms;
-    int64_t room_wait_ms;
-    bool needs_unique_name;
-};
-int control_fork(struct control *control, const struct caller *caller,
-                 const struct fork_request *request, const struct idempotency *idempotency,
-                 int wait_ms, struct fork_result *ret, struct error *err);

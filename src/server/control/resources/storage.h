@@ -24,10 +24,3 @@ int control_storage_typed(struct control *control, const struct caller *caller, 
 int control_collect_typed(struct control *control, int64_t *ret_freed_bytes, struct error *err);
 /* Drops the layers and build steps that no job holds. */
 int control_clear_cache_typed(struct control *control, int64_t *ret_freed_bytes, struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int control_storage(struct control *control, const struct caller *caller, json_t **ret,
-                    struct error *err);
-int control_collect(struct control *control, json_t **ret, struct error *err);
-int control_clear_cache(struct control *control, json_t **ret, struct error *err);

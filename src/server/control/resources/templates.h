@@ -34,12 +34,3 @@ void control_measure_templates(struct control *control, const char *project);
 /* An image's size is not known beforehand, so this refuses only once the quota is used up. */
 int control_check_room_for_template(struct control *control, const struct caller *caller,
                                     struct error *err);
-
-/* The forms with JSON trees, until their last caller has gone. */
-
-int control_list_templates(struct control *control, const struct caller *caller, json_t **ret,
-                           struct error *err);
-int control_find_template(struct control *control, const struct caller *caller,
-                          const char *reference, json_t **ret, struct error *err);
-int control_send_for_template(struct control *control, const struct caller *caller,
-                              const char *call, const json_t *arguments, struct error *err);
