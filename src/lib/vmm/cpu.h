@@ -5,7 +5,6 @@
 
 #include <linux/kvm.h>
 
-#include "protocol/codec/json.h"
 #include "protocol/vmm/firecracker.h"
 #include "protocol/vmm/vmm_build.h"
 
@@ -19,7 +18,6 @@ int cpu_describe(struct vmm_build *build, struct error *err);
  * show them. Firecracker restores a guest's flags, but QEMU shows it this host's, so a build of
  * QEMU takes those on. */
 int cpu_fit_to_host_typed(struct vmm_build *build, struct error *err);
-int cpu_fit_to_host(json_t *engine, struct error *err);
 /* Only the check, against the two members that cpu_describe has set in host. */
 int cpu_compare(const struct vmm_build *build, const struct vmm_build *host, struct error *err);
 

@@ -6,7 +6,6 @@
  * The stamps of the sources make it cheap to see that the installation has not changed. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "protocol/vmm/vmm_build.h"
 
 #define ENGINES_FOLDER "engines"
@@ -19,7 +18,6 @@
 /* Adds a dynamically linked program's loader and libraries. */
 int engine_files_add_libraries_typed(struct arena *arena, struct text_map *content,
                                      const char *program, struct error *err);
-int engine_files_add_libraries(json_t *content, const char *program, struct error *err);
 /* The same from the loader's listing. */
 int engine_files_add_listed(struct arena *arena, struct text_map *content, const char *listing,
                             struct error *err);

@@ -1,7 +1,6 @@
 /* Choosing, checking and keeping Firecracker binaries. All of this needs a host with KVM. */
 #pragma once
 
-#include "protocol/codec/json.h"
 #include "protocol/vmm/vmm_build.h"
 
 #define FIRECRACKER_INSTALLED "firecracker.json"
@@ -32,17 +31,6 @@ int firecracker_accept_typed(int node_dir, const struct firecracker_binary *bina
 int firecracker_set_aside_typed(int node_dir, const char *files, const char *why,
                                 struct error *err);
 int firecracker_forget_failure_typed(int node_dir, const char *files, struct error *err);
-
-/* UNTYPED */
-int firecracker_examine(int node_dir, const char *program, bool allow_unfiltered, json_t **ret,
-                        struct error *err);
-int firecracker_find_on_path(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err);
-int firecracker_find(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err);
-int firecracker_engine_of(const json_t *build, json_t **ret, struct error *err);
-int firecracker_engine(int node_dir, bool allow_unfiltered, json_t **ret, struct error *err);
-int firecracker_accept(int node_dir, const json_t *build, struct error *err);
-int firecracker_set_aside(int node_dir, const json_t *build, const char *why, struct error *err);
-int firecracker_forget_failure(int node_dir, const json_t *build, struct error *err);
 
 /* As vmm_installation_stamp. */
 char *firecracker_stamp(int node_dir);

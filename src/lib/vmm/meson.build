@@ -15,7 +15,6 @@ vmm_sources = files(
   'qemu_command.c',
   'qemu_engine.c',
   'qemu_filter.c',
-  'untyped.c',
   'vmm.c',
 )
 vmm_needs = [protocol_dep, launch_dep]

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "lib/vmm/jail.h"
-#include "protocol/codec/json.h"
 #include "protocol/link/guest_machine.h"
 #include "protocol/vmm/vmm_build.h"
 
@@ -18,16 +17,9 @@ struct engine_wish {
  * Firecracker that is missing or cannot be used. */
 int vmm_choose_build(int node_dir, const struct engine_wish *wish, struct vmm_build *ret,
                      struct error *err);
-int vmm_choose_engine(int node_dir, const struct engine_wish *wish, json_t **ret,
-                      struct error *err);
 
 /* Changes whenever Firecracker is installed, replaced or set aside. The caller frees it. */
 char *vmm_installation_stamp(int node_dir);
-
-/* {vmm, accel, cpu, devices}: the kind of host that the engine is for. The second gives that and
- * the CPU's flags as a string of protocol/host_class.h. */
-json_t *vmm_host(const json_t *engine);
-json_t *vmm_host_class(const json_t *engine);
 
 struct vmm_usage {
     int64_t cpu_usec;

@@ -2,8 +2,6 @@
  * tell a new node or a new keeper what is true. */
 #pragma once
 
-#include "protocol/codec/json.h"
-
 #define KEEPER_SOCKET "keeper.sock"
 #define KEEPER_LOG "keeper.log"
 /* Locked for as long as a keeper lives; holds its pid. */
@@ -25,21 +23,10 @@
 #define SANDBOX_DRAFT "draft"
 /* Present while the guest is meant to be paused, as against paused for a save. */
 #define PAUSED_MARK "paused"
-/* {format, state, reason, message}: why there is no VM. Without it, the VM was lost. */
+/* Why there is no VM; see protocol/keeper/ended.h. */
 #define SANDBOX_ENDED "ended.json"
-#define ENDED_FORMAT 1
 
-static inline int record_end(int dir, const char *state, const char *reason, const char *message,
-                             struct error *err)
-{
-    auto_json json_t *ended =
-        json_pack("{s:i, s:s, s:s, s:o}", "format", ENDED_FORMAT, "state", state, "reason", reason,
-                  "message", json_from_bytes(bytes_of_text(message)));
-
-    return json_write_file(dir, SANDBOX_ENDED, ended, SURVIVES_POWER_CUT, err);
-}
-
-/* The free room that a guest needs to go on after a full disk, by the node's reserve. */
+/* The free room that a guest needs to go on after a full disk, given the node's reserve. */
 #define DISK_ROOM_TO_GO_ON(reserve) ((reserve) / 4 * 3)
 
 /* The descriptors that a keeper starts with. */
