@@ -34,6 +34,8 @@ executable('test_store_cluster', 'unit/test_store_cluster.c', dependencies: [cmo
 
 executable('list_routes', 'e2e/programs/list_routes.c', dependencies: api_dep)
 
+executable('probe_keeper', 'e2e/programs/probe_keeper.c', dependencies: [worker_dep, dialler_dep])
+
 # It runs in guests whose image has no C library.
 if not get_option('fuzz')
   executable('list_tree', 'e2e/programs/list_tree.c', link_args: '-static',
