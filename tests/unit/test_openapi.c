@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 
+#include "protocol/codec/json.h"
 #include "server/api/native/dialect.h"
 #include "server/api/native/openapi.h"
 #include "server/api/native/routes.h"
