@@ -155,3 +155,10 @@ def test_rm_deletes_nothing_by_a_filter_that_an_older_server_ignores(server):
         finally:
             older.shutdown()
     assert len(deleted) == 1
+
+
+def test_a_duration_that_the_api_cannot_read_is_refused(server):
+    for duration in (".5h", "5.s", "9999999999d"):
+        refused = server.berth("token", "create", "--expires", duration, check=False)
+        assert "expires_in must be a positive duration" in refused.stderr
+        server.berth("events", "--since", duration)

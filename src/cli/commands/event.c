@@ -45,12 +45,13 @@ static int print_streamed(void *arguments, struct server_event given, struct err
 
 static int parse_since(const char *text, char ret[TIMESTAMP_SIZE], struct error *err)
 {
-    int64_t since_ms, ago_ms = 0;
+    int64_t since_ms;
+    double ago_ms = 0;
 
     if (!clock_parse(text, &since_ms)) {
-        if (parse_duration("--since", text, &ago_ms, err) < 0)
+        if (parse_time_span("--since", text, &ago_ms, err) < 0)
             return error_pass(err);
-        since_ms = ago_ms < clock_wall_ms() ? clock_wall_ms() - ago_ms : 0;
+        since_ms = ago_ms < (double)clock_wall_ms() ? clock_wall_ms() - (int64_t)ago_ms : 0;
     }
     clock_format(since_ms, ret);
     return 0;

@@ -2,10 +2,9 @@
 
 #include "lib/base/utf8.h"
 #include "protocol/api/duration.h"
-#include "protocol/api/limits.h"
 
-/* The most that the API's nine digits can say. */
-#define LONGEST_DURATION_MS (999999999 * DAY_MS)
+/* The server refuses this as it refuses any duration that it cannot read. */
+#define UNREADABLE_DURATION_MS (-1000)
 
 static int check_utf8(const char *option, const char *value, struct error *err)
 {
@@ -77,7 +76,7 @@ int option_read_duration(const struct arguments *arguments, const char *option, 
     return text ? parse_duration(what, text, ret_ms, err) : 0;
 }
 
-int parse_duration(const char *what, const char *text, int64_t *ret_ms, struct error *err)
+int parse_time_span(const char *what, const char *text, double *ret_ms, struct error *err)
 {
     static const char units[] = "smhd";
     static const double unit_ms[] = {1e3, 60e3, 3600e3, 86400e3};
@@ -88,16 +87,20 @@ int parse_duration(const char *what, const char *text, int64_t *ret_ms, struct e
     if (amount <= 0 || end != unit || (*unit && (unit[1] || !strchr(units, *unit))))
         return error_say(err, EINVAL, "%s takes a time such as 30s, 5m, 1.5h or 2d, not '%s'", what,
                          text);
+    *ret_ms = amount * unit_ms[*unit ? strchr(units, *unit) - units : 0];
+    return 0;
+}
 
-    auto_free char *spelled = text_format("%s%s", text, *unit ? "" : "s");
-    *ret_ms = duration_parse(spelled);
-    if (*ret_ms)
-        return 0;
+int parse_duration(const char *what, const char *text, int64_t *ret_ms, struct error *err)
+{
+    double rough_ms;
 
-    /* The API's own reader is exact, but takes neither ".5h" nor more than nine digits. */
-    amount *= unit_ms[*unit ? strchr(units, *unit) - units : 0];
-    *ret_ms = amount < 1                             ? 1
-              : amount < (double)LONGEST_DURATION_MS ? (int64_t)amount
-                                                     : LONGEST_DURATION_MS;
+    if (parse_time_span(what, text, &rough_ms, err) < 0)
+        return error_pass(err);
+
+    /* The API's reader is exact, and takes neither ".5h" nor more than nine digits. */
+    auto_free char *spelled = text_format("%s%s", text, strpbrk(text, "smhd") ? "" : "s");
+    int64_t exact_ms = duration_parse(spelled);
+    *ret_ms = exact_ms ? exact_ms : UNREADABLE_DURATION_MS;
     return 0;
 }
