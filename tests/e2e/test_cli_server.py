@@ -162,3 +162,8 @@ def test_a_duration_that_the_api_cannot_read_is_refused(server):
         refused = server.berth("token", "create", "--expires", duration, check=False)
         assert "expires_in must be a positive duration" in refused.stderr
         server.berth("events", "--since", duration)
+
+
+def test_the_browser_is_looked_for_only_on_path(server, tmp_path):
+    refused = server.berth("console", env={"BROWSER": "true", "PATH": str(tmp_path)}, check=False)
+    assert "cannot run true" in refused.stderr

@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include "cli/workspace/export.h"
+#include "cli/workspace/git.h"
 #include "cli/workspace/reply.h"
 
 static void test_every_spelling_of_git_is_reserved(void **state)
@@ -85,6 +86,20 @@ static void test_a_guest_sends_no_more_than_was_asked_and_than_its_disk_holds(vo
     assert_int_equal(take(RECORDS({RECORD_CONTENT, NULL, S_IFLNK, MIB}), false), -EPROTO);
 }
 
+static void test_git_is_looked_for_only_on_path(void **state)
+{
+    auto_free char *path = text_copy(getenv("PATH"));
+    struct git_call git = {"/", .is_scratch = true};
+    struct error err;
+
+    assert_int_equal(setenv("PATH", "/nonexistent", true), 0);
+
+    int result = git_run(git, &err, "version");
+    assert_int_equal(setenv("PATH", path, true), 0);
+    assert_int_equal(result, -ENOPKG);
+    assert_int_equal(git_run(git, &err, "version"), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -92,6 +107,7 @@ int main(void)
         cmocka_unit_test(test_a_url_loses_its_credentials),
         cmocka_unit_test(test_a_forged_listing_is_refused),
         cmocka_unit_test(test_a_guest_sends_no_more_than_was_asked_and_than_its_disk_holds),
+        cmocka_unit_test(test_git_is_looked_for_only_on_path),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

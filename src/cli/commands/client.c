@@ -1,4 +1,5 @@
 /* berth mcp and berth console. */
+#include <spawn.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -11,8 +12,6 @@
 #include "cli/transfer/transfer.h"
 #include "lib/base/file.h"
 #include "lib/base/io.h"
-#include "lib/base/program.h"
-#include "lib/base/spawning.h"
 
 #define SHORTEST_TOKEN 16
 #define BROWSER_START_MS (10 * 1000)
@@ -76,6 +75,7 @@ static int open_in_browser(const char *url, struct error *err)
 {
     auto_scratch char *folder = NULL;
     const char *browser = getenv("BROWSER");
+    pid_t child;
 
     if (signals_catch(err) < 0 || scratch_make(&folder, err) < 0)
         return error_pass(err);
@@ -86,15 +86,13 @@ static int open_in_browser(const char *url, struct error *err)
     if (file < 0 || io_write_all(file, bytes_of_text(page), 0) < 0)
         return error_set(err, errno, "write %s", path);
 
-    const char *name = browser && *browser ? browser : "xdg-open";
-    auto_free char *program = strchr(name, '/') ? text_copy(name) : program_find(name);
-    struct spawn_plan plan = {program, (const char *[]){name, path, NULL},
-                              SPAWN_FDS(STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO)};
-    pid_t child = program ? spawn_program(&plan) : -ENOENT;
-    if (child < 0)
-        return error_say(err, -child,
+    /* The browser is the user's choice, so only PATH is searched, as a shell would search it. */
+    char *words[] = {(char *)(browser && *browser ? browser : "xdg-open"), path, NULL};
+    int failure = posix_spawnp(&child, words[0], NULL, NULL, words, environ);
+    if (failure)
+        return error_say(err, failure,
                          "cannot run %s; set BROWSER, or open the URL from `berth console --print`",
-                         name);
+                         words[0]);
     (void)signals_sleep(BROWSER_START_MS, err);
     return 0;
 }

@@ -1,13 +1,13 @@
 #include "cli/workspace/git.h"
 
 #include <signal.h>
+#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "cli/terminal/signals.h"
-#include "lib/base/program.h"
 #include "lib/base/spawning.h"
 #include "lib/base/text_list.h"
 #include "protocol/reasons.h"
@@ -55,25 +55,29 @@ static const char *const *make_environment(const struct git_call *call, struct a
     return env.items;
 }
 
+/* This must run the git that the user's shell runs, and program_find would look in other folders. */
 static int spawn(const struct git_call *call, const char *const *words, const int streams[3],
                  pid_t *ret, struct error *err)
 {
-    auto_free char *program = program_find("git");
+    posix_spawn_file_actions_t actions;
     auto_arena struct arena arena = {0};
     struct text_list argv =
         TEXT_LIST("git", "-C", call->folder, "-c", "core.hooksPath=/dev/null", "-c",
                   "core.fsmonitor=", "-c", "safe.bareRepository=explicit");
 
-    if (!program)
-        return error_say(err, ENOPKG, "this needs git on this machine; install it");
     add_words(&arena, &argv, words);
     LIST_ADD(&arena, &argv, NULL);
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = 0; fd < 3; fd++)
+        posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
 
-    pid_t child = spawn_program(&(struct spawn_plan){
-        program, argv.items, make_environment(call, &arena), .fds = streams, .fd_count = 3});
-    if (child < 0)
-        return error_set(err, child, "run git");
-    *ret = child;
+    int failure = posix_spawnp(ret, "git", &actions, NULL, (char *const *)argv.items,
+                               (char *const *)make_environment(call, &arena));
+    posix_spawn_file_actions_destroy(&actions);
+    if (failure == ENOENT)
+        return error_say(err, ENOPKG, "this needs git on this machine; install it");
+    if (failure)
+        return error_set(err, failure, "run git");
     if (call->cpu_limit_s) {
         (void)prlimit(*ret, RLIMIT_CPU, &(struct rlimit){call->cpu_limit_s, call->cpu_limit_s},
                       NULL);
