@@ -3,8 +3,7 @@
 #include "cli/terminal/print.h"
 
 /* How a path differs between two trees, or between a tree and the index. Each side is "MODE OID",
- * or
- * "" for no entry. new is NULL for a path with a conflict. */
+ * or "" for no entry. new is NULL for a path with a conflict. */
 struct difference {
     const char *old, *new;
 };
