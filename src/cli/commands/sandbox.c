@@ -100,7 +100,8 @@ static int list_filtered(struct client *client, const struct arguments *argument
     if (client_list(client, "/v1/sandboxes", buffer_text(&query), arena,
                     sandbox_view_list_target(ret), err) < 0)
         return error_pass(err);
-    /* A server that ignores the filters lists every sandbox, and `berth rm` would delete them all. */
+    /* A server that ignores the filters lists every sandbox, and `berth rm` would delete them all.
+     */
     if (query.len && ret->count && !server_can_filter(&ret->items[0]))
         return error_say(err, ENOTSUP, "the server is too old to filter; upgrade or restart it");
     return 0;

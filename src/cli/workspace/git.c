@@ -55,7 +55,8 @@ static const char *const *make_environment(const struct git_call *call, struct a
     return env.items;
 }
 
-/* This must run the git that the user's shell runs, and program_find would look in other folders. */
+/* This must run the git that the user's shell runs, and program_find would look in other folders.
+ */
 static int spawn(const struct git_call *call, const char *const *words, const int streams[3],
                  pid_t *ret, struct error *err)
 {
