@@ -1,5 +1,5 @@
 #include "keeper/worker/firecracker_api.h"
-#include "lib/vmm/firecracker_engine.h"
+#include "lib/vmm/firecracker_build.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

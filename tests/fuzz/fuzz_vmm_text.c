@@ -3,7 +3,7 @@
 #include "lib/vmm/cgroup.h"
 #include "lib/vmm/engine_files.h"
 #include "lib/vmm/memory_image.h"
-#include "lib/vmm/qemu_engine.h"
+#include "lib/vmm/qemu_build.h"
 #include "protocol/host_class.h"
 
 #define SUMMARY_LIMIT 40

@@ -7,7 +7,7 @@
 #include "keeper/monitor/vmm/firecracker_run.h"
 #include "keeper/worker/firecracker_api.h"
 #include "lib/base/unix_socket.h"
-#include "lib/vmm/firecracker_engine.h"
+#include "lib/vmm/firecracker_build.h"
 
 static void only_known_versions_pass(void **state)
 {

@@ -9,7 +9,7 @@
 #include "lib/vmm/cpu.h"
 #include "lib/vmm/engine_files.h"
 #include "lib/vmm/memory_image.h"
-#include "lib/vmm/qemu_engine.h"
+#include "lib/vmm/qemu_build.h"
 #include "protocol/codec/json.h"
 #include "protocol/host_class.h"
 

@@ -2,7 +2,7 @@
 
 #include "lib/base/unix_socket.h"
 #include "lib/vmm/cpu.h"
-#include "lib/vmm/firecracker_engine.h"
+#include "lib/vmm/firecracker_build.h"
 #include "lib/vmm/protections.h"
 #include "lib/vmm/vmm.h"
 
@@ -50,7 +50,7 @@ static void check_acceleration(struct findings *findings, const struct vmm_build
 static void judge_vmm(struct findings *findings, int node_dir, const struct config *config,
                       const struct node_runtime *server)
 {
-    struct engine_wish wish = config_engine_wish(config);
+    struct vmm_preference wish = config_vmm_preference(config);
     struct vmm_build chosen = {0}, firecracker = {0};
     struct error err;
 

@@ -9,7 +9,7 @@
 #include "cli/setup/firecracker_release.h"
 #include "lib/image/catalog.h"
 #include "lib/vmm/accel.h"
-#include "lib/vmm/firecracker_engine.h"
+#include "lib/vmm/firecracker_build.h"
 
 #define BINARY_IN_RELEASE "release-v*-x86_64/firecracker-v*-x86_64"
 #define DOWNLOAD_LIMIT (256 * MIB)
@@ -111,8 +111,8 @@ static int examine(int node_dir, struct bytes content, const struct config *conf
         file_replace(node_dir, DRAFT, is_binary ? content : buffer_bytes(&binary), 0700,
                      SURVIVES_CRASH, err) < 0)
         return error_pass(err);
-    int result = firecracker_examine_typed(node_dir, draft,
-                                           config_engine_wish(config).allow_unfiltered, ret, err);
+    int result = firecracker_examine_typed(
+        node_dir, draft, config_vmm_preference(config).allow_unfiltered, ret, err);
     (void)unlinkat(node_dir, DRAFT, 0);
     return result;
 }
@@ -154,7 +154,7 @@ int setup_firecracker(int node_dir, const struct config *config,
                       struct error *err)
 {
     struct vmm_build build = {0};
-    bool allow_unfiltered = config_engine_wish(config).allow_unfiltered;
+    bool allow_unfiltered = config_vmm_preference(config).allow_unfiltered;
     bool ruled_out = text_equal(config->vmm, "qemu") || text_equal(config->accel, "tcg");
 
     if (options->firecracker_sha256 && !options->firecracker)

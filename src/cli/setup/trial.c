@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "lib/task/task.h"
-#include "lib/vmm/firecracker_engine.h"
+#include "lib/vmm/firecracker_build.h"
 #include "lib/vmm/vmm.h"
 
 static int try_vmm(int home, const struct config *config, const struct vmm_build *build,
@@ -19,7 +19,7 @@ static int try_vmm(int home, const struct config *config, const struct vmm_build
 static int fall_back(int home, int node_dir, const struct config *config,
                      const struct vmm_build *failed, struct error *err)
 {
-    struct engine_wish wish = config_engine_wish(config);
+    struct vmm_preference wish = config_vmm_preference(config);
     struct vmm_build build = {0};
     struct error next;
 
@@ -43,7 +43,7 @@ static int fall_back(int home, int node_dir, const struct config *config,
 int trial_run(int home, int node_dir, const struct config *config,
               const struct firecracker_binary *firecracker, struct error *err)
 {
-    struct engine_wish wish = config_engine_wish(config);
+    struct vmm_preference wish = config_vmm_preference(config);
     struct vmm_build build = {0};
 
     if ((firecracker ? firecracker_build_of(firecracker, &build, err)

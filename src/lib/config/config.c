@@ -404,10 +404,10 @@ int64_t config_memory_limit_mib(const struct config *config)
     return DEFAULT_OVERCOMMIT * ((int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / MIB);
 }
 
-struct engine_wish config_engine_wish(const struct config *config)
+struct vmm_preference config_vmm_preference(const struct config *config)
 {
-    return (struct engine_wish){config->vmm, config->accel,
-                                text_equal(config->unfiltered_firecracker, "allow")};
+    return (struct vmm_preference){config->vmm, config->accel,
+                                   text_equal(config->unfiltered_firecracker, "allow")};
 }
 
 int config_compile_ceiling_typed(const struct config *config, struct arena *arena,

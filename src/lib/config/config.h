@@ -82,7 +82,7 @@ void config_apply_log_format(const struct config *config);
 int64_t config_memory_limit_mib(const struct config *config);
 
 /* Borrows from config. */
-struct engine_wish config_engine_wish(const struct config *config);
+struct vmm_preference config_vmm_preference(const struct config *config);
 
 /* The rules above every sandbox's. */
 int config_compile_ceiling_typed(const struct config *config, struct arena *arena,

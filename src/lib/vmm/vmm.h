@@ -7,7 +7,7 @@
 #include "protocol/vmm/vmm_build.h"
 
 /* The operator's words, "auto" included. */
-struct engine_wish {
+struct vmm_preference {
     const char *vmm;
     const char *accel;
     bool allow_unfiltered; /* a Firecracker whose seccomp filter is empty */
@@ -15,7 +15,7 @@ struct engine_wish {
 
 /* Chooses the VMM for new VMs, and never by booting one. Where vmm is "auto", QEMU stands in for a
  * Firecracker that is missing or cannot be used. */
-int vmm_choose_build(int node_dir, const struct engine_wish *wish, struct vmm_build *ret,
+int vmm_choose_build(int node_dir, const struct vmm_preference *preference, struct vmm_build *ret,
                      struct error *err);
 
 /* Changes whenever Firecracker is installed, replaced or set aside. The caller frees it. */

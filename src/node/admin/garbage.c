@@ -1,7 +1,7 @@
 #include "node/admin/garbage.h"
 
 #include "lib/snapshot/snapshot.h"
-#include "lib/vmm/firecracker_engine.h"
+#include "lib/vmm/firecracker_build.h"
 #include "node/remote/catalog_entry.h"
 #include "node/state.h"
 #include "protocol/keeper/folder.h"

@@ -9,7 +9,7 @@ static char *chosen_at; /* the installation's stamp at the last choice */
 
 static int choose_if_changed(const struct node *node, struct error *err)
 {
-    struct engine_wish wish = config_engine_wish(node->config);
+    struct vmm_preference wish = config_vmm_preference(node->config);
     auto_free char *stamp = vmm_installation_stamp(node->dir);
     struct vmm_build chosen = {0};
 

@@ -26,7 +26,7 @@ struct network {
     pthread_t supervisor;
 
     pthread_mutex_t lock; /* never held while waiting for another process */
-    pthread_cond_t wish_changed;
+    pthread_cond_t orders_changed;
     bool stopping;
     bool is_held;
     int control;          /* -1 between gateways */
@@ -128,10 +128,10 @@ static bool pause_before_restart(struct network *network, int delay_ms, const st
         deadline = deadline_after(0);
     else if (!network->stopping)
         log_warning("network: starting the gateway again: %s", cause->text);
-    while (!network->stopping && condition_wait(&network->wish_changed, &network->lock, deadline))
+    while (!network->stopping && condition_wait(&network->orders_changed, &network->lock, deadline))
         continue;
     while (!network->stopping && network->is_held)
-        condition_wait(&network->wish_changed, &network->lock, FOREVER);
+        condition_wait(&network->orders_changed, &network->lock, FOREVER);
     return !network->stopping;
 }
 
@@ -179,7 +179,7 @@ static void network_free(struct network *network)
     close_fd(&network->launch.dir);
     free(network->launch.program);
     buffer_free(&network->policy);
-    pthread_cond_destroy(&network->wish_changed);
+    pthread_cond_destroy(&network->orders_changed);
     pthread_mutex_destroy(&network->lock);
     free(network);
 }
@@ -195,7 +195,7 @@ int network_start(int dir, struct namespaces namespaces, const struct cgroup_ent
         .dir = -1, .cgroup = cgroup, .namespaces = namespaces, .listeners = {-1, -1}};
     network->control = -1;
     pthread_mutex_init(&network->lock, NULL);
-    condition_init(&network->wish_changed);
+    condition_init(&network->orders_changed);
     sandbox_policy_encode(&(struct sandbox_policy){0}, &network->policy);
 
     int result = prepare_launch(&network->launch, dir, err);
@@ -258,7 +258,7 @@ void network_hold(struct network *network, bool holds)
     network->is_held = holds;
     if (holds && network->control >= 0)
         (void)shutdown(network->control, SHUT_RDWR);
-    pthread_cond_signal(&network->wish_changed);
+    pthread_cond_signal(&network->orders_changed);
 }
 
 int network_count(struct network *network, struct network_counters *ret, struct error *err)
@@ -285,7 +285,7 @@ void network_stop(struct network *network)
     network->stopping = true;
     if (network->control >= 0)
         (void)shutdown(network->control, SHUT_RDWR);
-    pthread_cond_signal(&network->wish_changed);
+    pthread_cond_signal(&network->orders_changed);
     pthread_mutex_unlock(&network->lock);
     pthread_join(network->supervisor, NULL);
     network_free(network);

@@ -1,4 +1,4 @@
-#include "lib/vmm/firecracker_engine.h"
+#include "lib/vmm/firecracker_build.h"
 
 #include <linux/audit.h>
 #include <linux/filter.h>

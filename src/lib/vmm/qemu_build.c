@@ -1,4 +1,4 @@
-#include "lib/vmm/qemu_engine.h"
+#include "lib/vmm/qemu_build.h"
 
 #include <libgen.h>
 
@@ -95,7 +95,7 @@ static int copy_installation(int node_dir, const char *program, struct vmm_build
     return engine_files_store(node_dir, RECIPE, version, content, ret, err);
 }
 
-int qemu_engine(int node_dir, bool kvm, struct vmm_build *ret, struct error *err)
+int qemu_choose_build(int node_dir, bool kvm, struct vmm_build *ret, struct error *err)
 {
     auto_free char *found = program_find(PROGRAM);
     auto_free char *program = found ? realpath(found, NULL) : NULL;
