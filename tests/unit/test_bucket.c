@@ -164,6 +164,21 @@ static void settings_are_read_or_refused(void **state)
     credentials_free(&pair);
 }
 
+static void credentials_lose_every_outer_quote_and_have_no_trailing_comments(void **state)
+{
+    const char *text = "# aws_access_key_id = old\n\"aws_access_key_id\" = ' id\n"
+                       "aws_secret_access_key = #key\"\n";
+    const char *commented = "aws_access_key_id = id # mine\naws_secret_access_key = key\n";
+    struct secret pair = {0};
+
+    assert_int_equal(credentials_parse(bytes_of_text(text), &pair, &err), 0);
+    assert_string_equal(pair.aws_key_id, "id");
+    assert_string_equal(pair.value, "#key");
+    credentials_free(&pair);
+    assert_int_equal(credentials_parse(bytes_of_text(commented), &pair, &err), -EINVAL);
+    credentials_free(&pair);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -172,6 +187,7 @@ int main(void)
         cmocka_unit_test(answers_give_their_fields_and_items),
         cmocka_unit_test(objects_are_grouped_into_copies),
         cmocka_unit_test(settings_are_read_or_refused),
+        cmocka_unit_test(credentials_lose_every_outer_quote_and_have_no_trailing_comments),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

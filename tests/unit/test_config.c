@@ -43,6 +43,25 @@ static void a_file_reads_the_same_however_it_was_saved(void **state)
     }
 }
 
+static void quotes_that_begin_a_word_shield_a_comment_sign(void **state)
+{
+    static const char *const cases[][2] = {
+        {"node-name = rack \"a #1\" # left", "rack \"a #1\""},
+        {"node-name = x='a #1'", "x='a #1'"},
+        {"node-name = 'a' 'b #1'", "a' 'b #1"},
+        {"node-name = rack 'a #1", "rack 'a #1"},
+        {"node-name = 'b'c'", "b'c"},
+        {"node-name = it's #1", "it's"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        auto_config struct config config = config_defaults();
+
+        assert_int_equal(parse(&config, cases[i][0]), 0);
+        assert_string_equal(config.node_name, cases[i][1]);
+    }
+}
+
 static void a_mistake_names_its_line(void **state)
 {
     const char *const mistakes[] = {
@@ -187,6 +206,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_reads_the_same_however_it_was_saved),
+        cmocka_unit_test(quotes_that_begin_a_word_shield_a_comment_sign),
         cmocka_unit_test(a_mistake_names_its_line),
         cmocka_unit_test(a_mirror_with_a_password_is_refused_unquoted),
         cmocka_unit_test(list_keys_add_up),

@@ -23,14 +23,15 @@ static void each_form_of_a_line_gives_its_pair(void **state)
         {"a=\"b # c", {1, "a", "\"b # c", QUOTE_IS_NOT_CLOSED}},
         {"a=\"", {1, "a", "\"", QUOTE_IS_NOT_CLOSED}},
         {"a='b'c", {1, "a", "'b'c", TEXT_FOLLOWS_QUOTE}},
-        {"a='b'c'", {1, "a", "b'c", TEXT_FOLLOWS_QUOTE}},
+        {"a='b'c'", {1, "a", "'b'c'", TEXT_FOLLOWS_QUOTE}},
+        {"a=b 'c # d'", {1, "a", "b 'c"}},
         {"[a]", {1, "[a]"}},
         {"a # b=c", {1, "a"}},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         auto_key_value_reader struct key_value_reader reader =
-            key_value_reader_new(bytes_of_text(cases[i].text));
+            key_value_reader_new(bytes_of_text(cases[i].text), SYNTAX_OF_VARIABLES);
         struct key_value pair;
 
         assert_true(key_value_next(&reader, &pair));

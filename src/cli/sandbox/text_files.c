@@ -41,7 +41,8 @@ static int check_pair(const char *name, const struct key_value *pair, struct err
 
 int env_file_parse(struct bytes text, struct arena *arena, struct text_map *into, struct error *err)
 {
-    auto_key_value_reader struct key_value_reader reader = key_value_reader_new(text);
+    auto_key_value_reader struct key_value_reader reader =
+        key_value_reader_new(text, SYNTAX_OF_VARIABLES);
     auto_hash_map struct hash_map values = {0}; /* text_map_set is too slow for a large file */
     auto_arena struct arena scratch = {0};
     struct text_map found = {0};

@@ -2,11 +2,11 @@
 
 #include <ctype.h>
 
-struct key_value_reader key_value_reader_new(struct bytes text)
+struct key_value_reader key_value_reader_new(struct bytes text, enum key_value_syntax syntax)
 {
     char *copy = bytes_to_text(bytes_skip_byte_order_mark(text));
 
-    return (struct key_value_reader){copy, copy};
+    return (struct key_value_reader){copy, copy, syntax};
 }
 
 void key_value_reader_free(struct key_value_reader *reader)
@@ -33,6 +33,46 @@ static char *trim(char *text)
     return text + strspn(text, " \t");
 }
 
+static bool is_quote(char character)
+{
+    return character == '"' || character == '\'';
+}
+
+static void cut_comment_outside_quotes(char *line)
+{
+    char quote = 0;
+
+    for (char *at = line; *at; at++) {
+        bool begins_word = at == line || isspace((unsigned char)at[-1]);
+
+        if (*at == quote) {
+            quote = 0;
+        } else if (!quote && is_quote(*at) && (begins_word || at[-1] == '=')) {
+            quote = *at;
+        } else if (!quote && *at == '#' && begins_word) {
+            *at = '\0';
+            return;
+        }
+    }
+}
+
+static char *unquote(char *value)
+{
+    size_t length = strlen(value);
+
+    if (length < 2 || !is_quote(value[0]) || value[length - 1] != value[0])
+        return value;
+    value[length - 1] = '\0';
+    return value + 1;
+}
+
+static void read_setting(char *line, struct key_value *pair)
+{
+    cut_comment_outside_quotes(line);
+    pair->key = trim(strsep(&line, "="));
+    pair->value = line ? unquote(trim(line)) : NULL;
+}
+
 /* Cuts the text at a # that follows a blank. True if there was one. */
 static bool cut_comment(char *text)
 {
@@ -45,45 +85,57 @@ static bool cut_comment(char *text)
     return false;
 }
 
-static void read_value(char *text, struct key_value *pair)
+static void read_variable(char *line, struct key_value *pair)
 {
-    char *start = text + strspn(text, " \t");
-    char quote = *start;
+    char *key = strsep(&line, "=");
+    bool is_in_comment = cut_comment(key);
 
-    if (quote != '"' && quote != '\'') {
-        (void)cut_comment(text);
-        pair->value = trim(text);
+    pair->key = trim(key);
+    if (!line || is_in_comment)
         return;
-    }
 
-    char *closing = strchr(start + 1, quote);
-    if (closing)
-        (void)cut_comment(closing);
+    char *start = line + strspn(line, " \t");
+    char *end = is_quote(*start) ? strchr(start + 1, *start) : line;
+    if (end)
+        (void)cut_comment(end);
 
-    char *last = start + strlen(trim(start)) - 1;
-    pair->fault = !closing         ? QUOTE_IS_NOT_CLOSED
-                  : last > closing ? TEXT_FOLLOWS_QUOTE
-                                   : QUOTING_IS_SOUND;
-    if (closing && *last == quote) {
-        *last = '\0';
-        start++;
-    }
-    pair->value = start;
+    char *value = trim(line);
+    if (is_quote(*value) && (!end || end[1]))
+        pair->fault = end ? TEXT_FOLLOWS_QUOTE : QUOTE_IS_NOT_CLOSED;
+    pair->value = pair->fault ? value : unquote(value);
+}
+
+char *key_value_trim_quotes(char *text)
+{
+    static const char dropped[] = " \t\r\n\"'";
+
+    text += strspn(text, dropped);
+    for (size_t length = strlen(text); length && strchr(dropped, text[length - 1]);)
+        text[--length] = '\0';
+    return text;
+}
+
+static void read_credential(char *line, struct key_value *pair)
+{
+    pair->key = key_value_trim_quotes(strsep(&line, "="));
+    pair->value = line ? key_value_trim_quotes(line) : NULL;
 }
 
 bool key_value_next(struct key_value_reader *reader, struct key_value *ret)
 {
     while (*reader->rest) {
-        char *value = trim(take_line(reader));
+        char *line = take_line(reader);
+        const char *first = line + strspn(line, " \t\v\f");
 
-        if (!*value || *value == '#')
+        if (!*first || *first == '#')
             continue;
-
-        char *key = strsep(&value, "=");
-        bool is_in_comment = cut_comment(key);
-        *ret = (struct key_value){reader->line, trim(key)};
-        if (value && !is_in_comment)
-            read_value(value, ret);
+        *ret = (struct key_value){reader->line};
+        if (reader->syntax == SYNTAX_OF_SETTINGS)
+            read_setting(line, ret);
+        else if (reader->syntax == SYNTAX_OF_VARIABLES)
+            read_variable(line, ret);
+        else
+            read_credential(line, ret);
         return true;
     }
     return false;

@@ -9,7 +9,8 @@
 
 int config_parse(struct config *config, struct bytes text, struct error *err)
 {
-    auto_key_value_reader struct key_value_reader reader = key_value_reader_new(text);
+    auto_key_value_reader struct key_value_reader reader =
+        key_value_reader_new(text, SYNTAX_OF_SETTINGS);
 
     if (text.len && memchr(text.ptr, '\0', text.len))
         return error_say(err, EINVAL, CONFIG_FILE " is not UTF-8 text; save it as UTF-8");

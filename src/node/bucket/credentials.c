@@ -4,7 +4,6 @@
 #include "lib/base/log.h"
 #include "lib/config/bucket_url.h"
 
-#define BLANKS " \t\r\n\"'"
 #define FILE_LIMIT (4 * MIB)
 
 static const char *const names[] = BUCKET_VARIABLES;
@@ -30,14 +29,6 @@ static int check(struct secret *pair, struct error *err)
     return 0;
 }
 
-static char *trim(char *text)
-{
-    text += strspn(text, BLANKS);
-    for (size_t length = strlen(text); length && strchr(BLANKS, text[length - 1]);)
-        text[--length] = '\0';
-    return text;
-}
-
 static void take(struct secret *pair, size_t index, const char *value)
 {
     if (value && *value && !*field_of(pair, index))
@@ -46,7 +37,8 @@ static void take(struct secret *pair, size_t index, const char *value)
 
 int credentials_parse(struct bytes text, struct secret *pair, struct error *err)
 {
-    auto_key_value_reader struct key_value_reader reader = key_value_reader_new(text);
+    auto_key_value_reader struct key_value_reader reader =
+        key_value_reader_new(text, SYNTAX_OF_CREDENTIALS);
 
     for (struct key_value line; key_value_next(&reader, &line);) {
         if (*line.key == '[' && pair->aws_key_id)
@@ -75,7 +67,7 @@ static int read_folder(int folder, struct secret *pair, struct error *err)
             return error_pass(err);
 
         auto_free char *value = text_copy(buffer_text(&text));
-        take(pair, i, trim(value));
+        take(pair, i, key_value_trim_quotes(value));
     }
     return check(pair, err);
 }
