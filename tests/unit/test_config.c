@@ -62,6 +62,18 @@ static void quotes_that_begin_a_word_shield_a_comment_sign(void **state)
     }
 }
 
+static void a_no_break_space_is_refused_outside_comments(void **state)
+{
+    const char *const lines[] = {"node-name =\u00a0x", "secret-key = /key\u00a0", "\u00a0"};
+    auto_config struct config config = config_defaults();
+
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        assert_int_equal(parse(&config, lines[i]), -EINVAL);
+        assert_mentions(err.text, "line 1: it has a no-break space");
+    }
+    assert_int_equal(parse(&config, "#\u00a0x\npool = 1 # x\u00a0y"), 0);
+}
+
 static void a_mistake_names_its_line(void **state)
 {
     const char *const mistakes[] = {
@@ -207,6 +219,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_reads_the_same_however_it_was_saved),
         cmocka_unit_test(quotes_that_begin_a_word_shield_a_comment_sign),
+        cmocka_unit_test(a_no_break_space_is_refused_outside_comments),
         cmocka_unit_test(a_mistake_names_its_line),
         cmocka_unit_test(a_mirror_with_a_password_is_refused_unquoted),
         cmocka_unit_test(list_keys_add_up),

@@ -6,6 +6,18 @@
 
 #define CONFIG_FILE "berth.conf"
 #define CONFIG_LIMIT MIB
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+static int set_pair(struct config *config, const struct key_value *pair, struct error *err)
+{
+    /* Text pasted from a web page has them, and one would become an unseen part of a name or a
+     * path. */
+    if (strstr(pair->key, NO_BREAK_SPACE) || (pair->value && strstr(pair->value, NO_BREAK_SPACE)))
+        return error_say(err, EINVAL, "it has a no-break space; type a plain one in its place");
+    if (!pair->value)
+        return error_say(err, EINVAL, "expected KEY = VALUE, such as pool = 2");
+    return config_set(config, pair->key, pair->value, err);
+}
 
 int config_parse(struct config *config, struct bytes text, struct error *err)
 {
@@ -15,9 +27,7 @@ int config_parse(struct config *config, struct bytes text, struct error *err)
     if (text.len && memchr(text.ptr, '\0', text.len))
         return error_say(err, EINVAL, CONFIG_FILE " is not UTF-8 text; save it as UTF-8");
     for (struct key_value pair; key_value_next(&reader, &pair);) {
-        int result = pair.value ? config_set(config, pair.key, pair.value, err)
-                                : error_say(err, EINVAL, "expected KEY = VALUE, such as pool = 2");
-        if (result < 0)
+        if (set_pair(config, &pair, err) < 0)
             return error_wrap(err, CONFIG_FILE " line %d", pair.line);
     }
     return 0;
