@@ -1,5 +1,6 @@
 /* berth-server: the API of berth serve, and the only program that opens a database. It reads its
  * keys, gives up root and installs its seccomp filter before it opens one or hears from a client.
+ * The one exception is the connection of copy_database.
  * lib/task/task.h says how it is started. */
 #include <openssl/ssl.h>
 
@@ -69,7 +70,9 @@ static int serve_api(const struct task *task, struct error *err)
     return result;
 }
 
-/* It runs as the owner of the database's folder: the API's account, or the operator's own. */
+/* It connects to PostgreSQL as the operator, whose ~/.pgpass, client key or Unix account the URL
+ * may rely on. The copy then uses those connections. The API can write the SQLite file, so that is
+ * opened only as the owner of its folder: the API's account, or the operator's own. */
 static int copy_database(const struct task *task, struct error *err)
 {
     struct store *from = NULL, *to = NULL;
@@ -77,12 +80,12 @@ static int copy_database(const struct task *task, struct error *err)
 
     if (fstat(task->control_dir, &folder) < 0)
         return error_set(err, errno, "find the owner of control/");
-    if (task_drop_privileges(task, folder.st_uid ? folder.st_uid : API_ACCOUNT, err) < 0 ||
-        server_filter_calls(err) < 0)
-        return error_pass(err);
 
-    int result = store_open(task->control_dir, &from, err) < 0 ||
-                         store_open_postgres(task->config.database, &to, err) < 0 ||
+    uid_t owner = folder.st_uid ? folder.st_uid : API_ACCOUNT;
+    int result = store_open_postgres(task->config.database, &to, err) < 0 ||
+                         task_drop_privileges(task, owner, err) < 0 ||
+                         server_filter_calls(err) < 0 ||
+                         store_open(task->control_dir, &from, err) < 0 ||
                          store_copy(from, to, task->request.node.text, err) < 0
                      ? error_pass(err)
                      : 0;

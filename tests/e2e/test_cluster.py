@@ -192,7 +192,12 @@ def test_a_home_moves_into_a_cluster(make_server, make_cluster):
     # The usual prefix has images from earlier tests, which another key has encrypted.
     key.append(("bucket", cluster.services.bucket.settings("moved-in")["bucket"]))
     shutil.copy(first.home / "node/secret.key", key[0][1])
-    first.configure([*cluster.node_settings, *key, ("database", cluster.database)])
+    # The API's account cannot read this file.
+    password, passfile = urlsplit(cluster.database).password, cluster.scratch / "pgpass"
+    passfile.touch(0o600)
+    passfile.write_text(f"*:*:*:*:{password}\n")
+    database = cluster.database.replace(f":{password}@", "@") + f"?passfile={passfile}"
+    first.configure([*cluster.node_settings, *key, ("database", database)])
     second.configure([*cluster.node_settings, *key])
     first.start()
     wait_until(first.has_started)

@@ -45,8 +45,8 @@ static int copy_database(int home, const struct config *config, struct uuid node
 
     if (folder < 0)
         return error_pass(err);
-    /* The copy is made without root, and the folder of a restored home may still be root's. */
-    if (fstat(folder, &status) == 0 && status.st_uid == 0 &&
+    /* The copy is made without root, and a restored folder or database may still be root's. */
+    if (fstat(folder, &status) == 0 && (status.st_uid == 0 || status.st_uid == API_ACCOUNT) &&
         api_account_give_folder(folder, err) < 0)
         return error_pass(err);
     return task_run(SERVER_PROGRAM, config, (struct task_request){TASK_COPY_DATABASE, .node = node},

@@ -1,4 +1,6 @@
-/* How a program gives up what it was started with. Call these before any thread has started. */
+/* How a program gives up what it was started with. Call these before any thread has started: a
+ * running thread follows a change of user, but keeps its bounding set and lacks no_new_privs until
+ * syscall_filter_install. */
 #pragma once
 
 #include <sys/types.h>
