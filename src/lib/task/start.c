@@ -88,6 +88,9 @@ bool task_read_report(const struct task_process *process, int status, const char
 
     if (read(process->report, ret, sizeof(*ret)) == sizeof(*ret) &&
         (ret->result < 0 || status <= 0)) {
+        /* The child may have less privilege than its caller, so nothing here is taken on trust. */
+        if (error->code <= 0)
+            error->code = EIO;
         error->reason[sizeof(error->reason) - 1] = '\0';
         error->text[sizeof(error->text) - 1] = '\0';
         return true;
