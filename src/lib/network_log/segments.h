@@ -11,8 +11,9 @@
  * The empty file "unfinished" is there from a keeper's first entry until all are on the disk. The
  * keeper holds a lock on it, so one with no lock means that entries may have been lost.
  *
- * The keeper's worker, which writes the folder, may have been taken over by its guest, and the node
- * reads it as root. So a link, a special file or a file that is too large counts as missing. */
+ * The keeper's dialler, which writes the folder, may have been taken over through its gateway, and
+ * the node reads it as root. So a link, a special file or a file that is too large counts as
+ * missing. */
 #pragma once
 
 #include "protocol/policy/network_log.h"

@@ -1,6 +1,7 @@
 /* How a keeper and its gateway talk: one message in each packet of a SOCK_SEQPACKET socket, with at
  * most one descriptor. An old keeper may start a newer gateway, so it passes GATEWAY_PROTOCOL as
  * the one argument, and both ends ignore types and fields that they do not know.
+ * The keeper's monitor sends PACKET_POLICY. Its dialler sends and reads all the others.
  *
  * A request that needs an answer carries a reply socket: one end of a new socket pair. Content that
  * may not fit in a packet comes as a memory file, which is read from its offset, and that must be
