@@ -3,7 +3,8 @@
  *
  * Among the allows and denies with no methods or path, the first match wins, and no match denies.
  * Rules gain fields but never change their meaning. A rule with an unknown field is carried along
- * unchanged and refused by whoever must enforce it, since that field might narrow an allow. */
+ * unchanged and refused by whoever must enforce it, since that field might narrow an allow. A
+ * limit is the exception: its unknown fields are dropped. */
 #pragma once
 
 #include "protocol/codec/codec.h"
