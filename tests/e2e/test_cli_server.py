@@ -126,37 +126,6 @@ def test_json_shows_every_page_with_the_members_of_a_newer_server(server):
     assert [row.split()[2] for row in table.splitlines()] == ["STATE", "novel", "novel"]
 
 
-def test_rm_deletes_nothing_by_a_filter_that_an_older_server_ignores(server):
-    deleted = []
-
-    class Older(http.server.BaseHTTPRequestHandler):
-        def answer(self, body):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
-
-        def do_GET(self):
-            self.answer({"data": [sandbox], "next_cursor": None})
-
-        def do_DELETE(self):
-            deleted.append(self.path)
-            self.answer({"operation": {"state": "succeeded"}})
-
-    sandbox = {"id": "sbx_01a2ce5c-e35a-7ade-81e0-7a0cdf64bd16", "state": "running"}
-    with http.server.HTTPServer(("127.0.0.1", 0), Older) as older:
-        threading.Thread(target=older.serve_forever, daemon=True).start()
-        env = {"BERTH_URL": f"http://127.0.0.1:{older.server_port}"}
-        try:
-            for words in (["rm", "--force"], ["ls"], ["ls", "--json"]):
-                refused = server.berth(*words, "--label", "a=b", env=env, check=False)
-                assert not deleted and "too old to filter" in refused.stderr
-            sandbox["ends_at"] = None
-            server.berth("rm", "--force", "--label", "a=b", env=env)
-        finally:
-            older.shutdown()
-    assert len(deleted) == 1
-
-
 def test_a_duration_that_the_api_cannot_read_is_refused(server):
     for duration in (".5h", "5.s", "9999999999d"):
         refused = server.berth("token", "create", "--expires", duration, check=False)

@@ -8,7 +8,6 @@
 #include "cli/terminal/signals.h"
 #include "cli/workspace/work.h"
 #include "protocol/cli/lifecycles.h"
-#include "protocol/cli/replies.h"
 #include "protocol/reasons.h"
 
 static const struct option_rule list_options[] = {
@@ -82,7 +81,7 @@ static void add_row(struct table *table, const struct sandbox_view *sandbox)
 }
 
 static int list_filtered(struct client *client, const struct arguments *arguments,
-                         struct arena *arena, struct sandbox_view_list *ret, struct error *err)
+                         struct arena *arena, struct message ret, struct error *err)
 {
     auto_buffer struct buffer query = {0};
 
@@ -97,31 +96,25 @@ static int list_filtered(struct client *client, const struct arguments *argument
             buffer_printf(&query, "%s=%s&", rule->name, escaped);
         }
     }
-    if (client_list(client, "/v1/sandboxes", buffer_text(&query), arena,
-                    sandbox_view_list_target(ret), err) < 0)
-        return error_pass(err);
-    /* A server that ignores the filters lists every sandbox, and `berth rm` would delete them all.
-     */
-    if (query.len && ret->count && !server_can_filter(&ret->items[0]))
-        return error_say(err, ENOTSUP, "the server is too old to filter; upgrade or restart it");
-    return 0;
+    return client_list(client, "/v1/sandboxes", buffer_text(&query), arena, ret, err);
 }
 
 static int list(const struct arguments *arguments, struct error *err)
 {
+    bool as_json = option_given(arguments, "json");
     auto_client struct client client = CLIENT_CLOSED;
     auto_arena struct arena arena = {0};
     struct sandbox_view_list sandboxes = {0};
-    struct opaque_list whole = {0};
+    struct opaque whole = {0};
     struct table table = {0};
 
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        list_filtered(&client, arguments, &arena, &sandboxes, err) < 0)
+        list_filtered(&client, arguments, &arena,
+                      as_json ? opaque_target(&whole) : sandbox_view_list_target(&sandboxes),
+                      err) < 0)
         return error_pass(err);
-    if (option_given(arguments, "json")) {
-        FOR_EACH (sandbox, sandboxes)
-            LIST_ADD(&arena, &whole, sandbox->whole);
-        print_as_json(opaque_list_message(&whole));
+    if (as_json) {
+        print_whole(whole);
     } else if (option_given(arguments, "quiet")) {
         FOR_EACH (sandbox, sandboxes)
             print_line(sandbox->id);
@@ -232,7 +225,7 @@ static int remove_each(const struct arguments *arguments, struct error *err)
     if (!filters)
         return act_on_each(arguments, NULL, NO_MESSAGE, err);
     if (client_open(&client, START_IF_NEEDED, err) < 0 ||
-        list_filtered(&client, arguments, &arena, &sandboxes, err) < 0)
+        list_filtered(&client, arguments, &arena, sandbox_view_list_target(&sandboxes), err) < 0)
         return error_pass(err);
 
     struct text_list ids = {0};

@@ -40,10 +40,3 @@ struct error_view error_reply_read(struct bytes body, struct arena *arena)
                                            .state = read_detail(details, "state", arena),
                                            .wake = read_detail(details, "wake", arena)}};
 }
-
-bool server_can_filter(const struct sandbox_view *sandbox)
-{
-    auto_json json_t *view = message_to_json(opaque_message(&sandbox->whole));
-
-    return json_object_get(view, "ends_at");
-}

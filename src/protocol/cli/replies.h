@@ -2,7 +2,6 @@
 #pragma once
 
 #include "protocol/api/errors.h"
-#include "protocol/api/sandboxes.h"
 
 /* As message_decode, but the text must be an object or a list. For a web page or a YAML file, the
  * error then says what was expected. */
@@ -12,7 +11,3 @@ int object_or_list_decode(struct bytes text, struct arena *arena, struct message
 /* Reads the body of an error reply, flat or nested, with its details in either form. The message is
  * NULL if the body has none, as when a proxy has answered. */
 struct error_view error_reply_read(struct bytes body, struct arena *arena);
-
-/* Whether the server that sent this view obeys the filters of a list of sandboxes. The filters came
- * in the same release as the member ends_at, which may be null. */
-bool server_can_filter(const struct sandbox_view *sandbox);
