@@ -129,7 +129,7 @@ def test_json_shows_every_page_with_the_members_of_a_newer_server(server):
 def test_a_duration_that_the_api_cannot_read_is_refused(server):
     for duration in (".5h", "5.s", "9999999999d"):
         refused = server.berth("token", "create", "--expires", duration, check=False)
-        assert "expires_in must be a positive duration" in refused.stderr
+        assert "--expires takes up to nine digits" in refused.stderr
         server.berth("events", "--since", duration)
 
 

@@ -157,8 +157,7 @@ static void durations_become_milliseconds(void **state)
         assert_int_equal(parse_duration("it", cases[i].text, &found, &err), 0);
         assert_int_equal(found, cases[i].milliseconds);
     }
-    assert_int_equal(parse_duration("it", "99999999999999999999d", &found, &err), 0);
-    assert_true(found < 0);
+    assert_int_equal(parse_duration("it", "99999999999999999999d", &found, &err), -EINVAL);
     assert_int_equal(parse_duration("it", "0", &found, &err), -EINVAL);
     assert_int_equal(parse_duration("it", "5ms", &found, &err), -EINVAL);
 }

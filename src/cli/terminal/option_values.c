@@ -3,9 +3,6 @@
 #include "lib/base/utf8.h"
 #include "protocol/api/duration.h"
 
-/* The server refuses this as it refuses any duration that it cannot read. */
-#define UNREADABLE_DURATION_MS (-1000)
-
 static int check_utf8(const char *option, const char *value, struct error *err)
 {
     return text_is_utf8(value) ? 0 : error_say(err, EINVAL, "--%s is not UTF-8", option);
@@ -101,6 +98,10 @@ int parse_duration(const char *what, const char *text, int64_t *ret_ms, struct e
     /* The API's reader is exact, and takes neither ".5h" nor more than nine digits. */
     auto_free char *spelled = text_format("%s%s", text, strpbrk(text, "smhd") ? "" : "s");
     int64_t exact_ms = duration_parse(spelled);
-    *ret_ms = exact_ms ? exact_ms : UNREADABLE_DURATION_MS;
+    if (!exact_ms)
+        return error_say(err, EINVAL,
+                         "%s takes up to nine digits, with no point at either end, not '%s'", what,
+                         text);
+    *ret_ms = exact_ms;
     return 0;
 }

@@ -22,6 +22,5 @@ int option_read_duration(const struct arguments *arguments, const char *option, 
 
 /* Reads a time such as 30s, 5m, 1.5h or 2d. A bare number is seconds. what names it in an error. */
 int parse_time_span(const char *what, const char *text, double *ret_ms, struct error *err);
-/* The same for a request. A time that the API does not take gives a negative number, so that the
- * server refuses it in its own words. */
+/* The same for a request, where only what the API takes will do. */
 int parse_duration(const char *what, const char *text, int64_t *ret_ms, struct error *err);
