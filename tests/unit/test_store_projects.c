@@ -1,5 +1,6 @@
 /* The queries on what else a project has, and migrations. Each gives the same on both drivers, and
  * tests/e2e/test_cluster_store.py fails if PostgreSQL has not seen one of them. */
+#include "protocol/store/columns.h"
 #include "server/store/builds.h"
 #include "server/store/cluster.h"
 #include "server/store/ports.h"
@@ -142,6 +143,20 @@ static void a_build_is_found_and_its_log_is_read_in_pages(void **state)
                       store_list_build_lines(store, id.text, 0, 4, &arena, &got, &err));
 }
 
+#define SETTINGS_OF_VERSION_8 6
+
+/* Later migrations add a column for each new field of struct sandbox_settings. */
+static void drop_later_settings(void)
+{
+    struct column columns[COLUMN_LIMIT];
+    size_t count = columns_of_schema(sandbox_settings_schema(), columns);
+
+    for (size_t i = SETTINGS_OF_VERSION_8; i < count; i++)
+        assert_ok(sql_script(
+            store, arena_format(&arena, "ALTER TABLE sandboxes DROP COLUMN %s", columns[i].name),
+            &err));
+}
+
 #define UNDO_VERSION_8                                                                             \
     "DROP TABLE revocations; DROP INDEX sessions_by_token;"                                        \
     "ALTER TABLE sessions DROP COLUMN token; ALTER TABLE attach_tokens DROP COLUMN token;"         \
@@ -181,6 +196,7 @@ static void a_session_of_version_7_opens_and_ends_with_any_token(void **state)
 
     assert_ok(store_add_session(store, &session, &err));
     assert_ok(store_add_api_token(store, "hash", &token, &err));
+    drop_later_settings();
     assert_ok(sql_script(store, UNDO_VERSION_8 "DELETE FROM migrations WHERE version > 7", &err));
     store_close(take_pointer(store));
 
@@ -210,6 +226,7 @@ static void rows_of_version_5_open_whole(void **state)
 
     assert_ok(store_add_node(store, node.text, "first", 9, &err));
     assert_ok(store_put_copy(store, id.text, &(struct bucket_copy){"sandboxes/b"}, &err));
+    drop_later_settings();
     assert_ok(sql_script(store,
                          "DROP TABLE build_logs; DROP TABLE builds; DROP INDEX sandboxes_unfetched;"
                          "ALTER TABLE nodes DROP COLUMN old_lease;" UNDO_VERSION_8

@@ -3,7 +3,8 @@
 #include "protocol/codec/schema.h"
 
 /* This is also the table of columns: each field's key names a column of the table sandboxes, as
- * protocol/store/columns.h says. Every field must be OPTIONAL or OMIT_EMPTY. */
+ * protocol/store/columns.h says. Every field must be OPTIONAL or OMIT_EMPTY, and a new one goes
+ * last. */
 SCHEMA(sandbox_settings,
        FIELDS(FIELD(policy, OPTIONAL), FIELD(metadata, OPTIONAL),
               OBJECT(idle, idle_policy, OPTIONAL), LIST(volumes, volume_mount, OMIT_EMPTY),
