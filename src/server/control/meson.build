@@ -63,7 +63,7 @@ control_sources = files(
   'watch/reports.c',
   'watch/scheduler.c',
 )
-control_needs = [cluster_dep, config_dep, image_dep, policy_dep, store_dep]
+control_needs = [cluster_dep, config_dep, policy_dep, store_dep]
 control_dep = declare_dependency(
   link_with: static_library('control', control_sources, dependencies: control_needs),
   dependencies: control_needs)

@@ -13,9 +13,10 @@ static int find_node(struct store *store, const char *id, struct node_row *ret, 
 int control_list_nodes_typed(struct control *control, const char *id, struct arena *arena,
                              struct node_summary_list *ret, struct error *err)
 {
-    struct node_row_list rows = {0};
+    struct node_row wanted = {0};
+    struct node_row_list rows = {&wanted, 1};
 
-    if ((id ? find_node(control->store, id, LIST_ADD(arena, &rows, {0}), err)
+    if ((id ? find_node(control->store, id, &wanted, err)
             : store_list_nodes(control->store, arena, &rows, err)) < 0)
         return error_pass(err);
     *ret = (struct node_summary_list){0};
