@@ -72,11 +72,9 @@ static void add_output(struct frame_sink *sink, const struct output_event *event
 
 static void add_resync(struct frame_sink *sink, const struct process_feed *feed)
 {
-    const char *reason = feed->event_typed.reason;
-
     frames_add(sink,
                &(struct stream_frame){STREAM_RESYNC_REQUIRED, .id = some_integer(feed->last_id),
-                                      .reason = reason ? reason : "cursor_out_of_window"});
+                                      .reason = feed->event_typed.reason});
 }
 
 static void add_exit(struct frame_sink *sink, const struct process_feed *feed)
