@@ -15,11 +15,12 @@
 #include "server/api/native/openapi.h"
 
 static const char *const fields[] = {
-    "template",     "runtime",        "name",    "env",         "metadata",
-    "resources",    "network_policy", "command", "cwd",         "pty",
-    "timeout",      "type",           "token",   "data_base64", "auto_lifecycle",
-    "idle_timeout", "volume_mounts",  "count",   "network",     "entries",
-    "layers",       "start",          "secrets", "quotas",      "registry_credentials",
+    "template",      "runtime",     "name",           "env",
+    "metadata",      "resources",   "network_policy", "command",
+    "cwd",           "pty",         "timeout",        "type",
+    "token",         "data_base64", "auto_lifecycle", "idle_timeout",
+    "volume_mounts", "count",       "entries",        "layers",
+    "start",         "secrets",     "quotas",         "registry_credentials",
 };
 
 static const struct schema *(*const schemas[])(void) = {
