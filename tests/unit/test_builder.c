@@ -264,6 +264,20 @@ static void faults_are_refused_in_the_same_words(void **state)
     }
 }
 
+/* Measuring all earlier pairs again for each new one takes minutes, and cannot be cancelled. */
+static void an_instruction_with_very_many_names_is_refused_quickly(void **state)
+{
+    auto_buffer struct buffer dockerfile = {0};
+    int64_t deadline = deadline_after(20000);
+
+    buffer_printf(&dockerfile, "FROM base\nARG");
+    for (int i = 0; i < 60000; i++)
+        buffer_printf(&dockerfile, " a%d", i);
+    assert_int_equal(build(buffer_text(&dockerfile)), -EINVAL);
+    assert_string_equal(err.text, "line 2: the values have over 524288 bytes");
+    assert_true(deadline_left(deadline));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -272,6 +286,7 @@ int main(void)
         cmocka_unit_test(copies_keep_their_keys),
         cmocka_unit_test(stages_and_mounts_keep_their_keys),
         cmocka_unit_test(faults_are_refused_in_the_same_words),
+        cmocka_unit_test(an_instruction_with_very_many_names_is_refused_quickly),
     };
 
     (void)signal(SIGPIPE, SIG_IGN);

@@ -6,19 +6,48 @@
 
 #define VARIABLES_LIMIT (512 * KIB)
 
-static int check_size(const struct variables *variables, struct error *err)
+/* The limit is on the pairs as a JSON object. */
+static size_t encoded_size(struct text_map pairs)
 {
-    auto_arena struct arena arena = {0};
-    struct text_map pairs = variables_list(variables, &arena);
+    return message_size(text_map_message(&pairs));
+}
 
-    if (message_size(text_map_message(&pairs)) > VARIABLES_LIMIT)
+static int check_size(size_t size, struct error *err)
+{
+    if (size > VARIABLES_LIMIT)
         return bad_dockerfile(err, "the values have over %d bytes", (int)VARIABLES_LIMIT);
     return 0;
 }
 
+/* What one pair adds to an object, with its comma or the closing brace. */
+static size_t size_of_pair(const char *name, const char *value)
+{
+    return encoded_size((struct text_map){&(struct text_pair){name, value}, 1}) - strlen("{");
+}
+
+/* The pairs of one instruction. Their size is kept up to date, since measuring all of them after
+ * each one would take quadratic time. */
+struct new_pairs {
+    struct variables variables;
+    size_t size;
+};
+
+static void new_pairs_free(struct new_pairs *pairs)
+{
+    variables_free(&pairs->variables);
+}
+
+static void add_pair(struct new_pairs *pairs, const char *name, const char *value)
+{
+    if (hash_map_has(&pairs->variables.values, name))
+        pairs->size -= size_of_pair(name, variables_get(&pairs->variables, name));
+    pairs->size += size_of_pair(name, value);
+    variables_set(&pairs->variables, name, value);
+}
+
 /* The word is NAME=VALUE. In an ARG it may be a name alone, which gets no value. */
 static int read_pair(const struct stage *stage, const char *word, bool is_argument,
-                     struct variables *pairs, struct error *err)
+                     struct new_pairs *pairs, struct error *err)
 {
     auto_arena struct arena arena = {0};
     auto_free char *name = NULL, *value = NULL;
@@ -30,8 +59,8 @@ static int read_pair(const struct stage *stage, const char *word, bool is_argume
     if (!*name || (!given && !is_argument))
         return bad_dockerfile(err, "write NAME=VALUE, with quotes around a value that has spaces");
     if (text_is_utf8(name))
-        variables_set(pairs, name, value ? word_repaired(value, &arena) : NULL);
-    return check_size(pairs, err);
+        add_pair(pairs, name, value ? word_repaired(value, &arena) : NULL);
+    return check_size(pairs->size, err);
 }
 
 /* ENV and LABEL also have an older form with one pair: a name, a space and all of the value. */
@@ -59,7 +88,7 @@ int stage_set_pairs(struct stage *stage, const struct instruction *instruction, 
                                                                        : &stage->labels;
     struct text_list words =
         split_pairs(instruction->text, is_argument, build->dockerfile.escape, arena);
-    auto_variables struct variables pairs = {0};
+    __attribute__((cleanup(new_pairs_free))) struct new_pairs pairs = {.size = strlen("{")};
 
     /* All values are expanded before any is set. */
     FOR_EACH (word, words) {
@@ -67,7 +96,7 @@ int stage_set_pairs(struct stage *stage, const struct instruction *instruction, 
             return error_pass(err);
     }
 
-    struct text_map listed = variables_list(&pairs, arena);
+    struct text_map listed = variables_list(&pairs.variables, arena);
     FOR_EACH (pair, listed) {
         const char *value =
             is_argument ? text_map_get(build->request->arguments_typed, pair->key) : NULL;
@@ -78,7 +107,7 @@ int stage_set_pairs(struct stage *stage, const struct instruction *instruction, 
         if (value)
             variables_set(into, pair->key, value);
     }
-    return check_size(into, err);
+    return check_size(encoded_size(variables_list(into, arena)), err);
 }
 
 static void replace_setting(char **setting, const char *word, struct arena *arena)
