@@ -10,12 +10,6 @@ SCHEMA(registry_login, FIELDS(FIELD(host), OBJECT(credential, registry_credentia
 
 WRAPPER_SCHEMA(registry_logins, FIELDS(FIELD_OF(items, SHAPE_MAP, registry_login_schema, NULL, 0)));
 
-bool template_wishes_are_empty(const struct template_wishes *wishes)
-{
-    return !wishes->start.items && !wishes->ready.items && !wishes->timeout_ms &&
-           !wishes->size.vcpus && !wishes->size.memory_mib && !wishes->size.disk_mib;
-}
-
 const struct registry_credential *registry_logins_find(struct registry_logins logins,
                                                        const char *host)
 {

@@ -34,8 +34,6 @@ MESSAGE(registry_credential);
 MESSAGE(registry_login);
 MESSAGE(registry_logins);
 
-bool template_wishes_are_empty(const struct template_wishes *wishes);
-
 /* NULL if there is none for this host. */
 const struct registry_credential *registry_logins_find(struct registry_logins logins,
                                                        const char *host);

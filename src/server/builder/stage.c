@@ -40,21 +40,16 @@ int stage_expand(const struct stage *stage, const char *word, char **ret, struct
     return word_expand(word, &how, ret, err);
 }
 
-int stage_expand_into(const struct stage *stage, const char *word, struct arena *arena,
-                      const char **ret, struct error *err)
+int stage_flag(const struct stage *stage, const struct instruction *instruction, const char *name,
+               struct arena *arena, const char **ret, struct error *err)
 {
+    const char *word = text_map_get(instruction->flags, name);
     auto_free char *expanded = NULL;
 
     if (word && stage_expand(stage, word, &expanded, err) < 0)
         return error_pass(err);
     *ret = arena_text(arena, expanded);
     return 0;
-}
-
-int stage_flag(const struct stage *stage, const struct instruction *instruction, const char *name,
-               struct arena *arena, const char **ret, struct error *err)
-{
-    return stage_expand_into(stage, text_map_get(instruction->flags, name), arena, ret, err);
 }
 
 const char *stage_path(const struct stage *stage, const char *path, struct arena *arena)

@@ -50,9 +50,6 @@ void stage_inherit(struct stage *stage, const struct stage *parent);
 struct expansion stage_expansion(const struct stage *stage);
 /* The caller frees the result. */
 int stage_expand(const struct stage *stage, const char *word, char **ret, struct error *err);
-/* The same with a result in the arena. If word is NULL, so is the result. */
-int stage_expand_into(const struct stage *stage, const char *word, struct arena *arena,
-                      const char **ret, struct error *err);
 /* The first value of an instruction's flag, expanded; or NULL. */
 int stage_flag(const struct stage *stage, const struct instruction *instruction, const char *name,
                struct arena *arena, const char **ret, struct error *err);
