@@ -24,16 +24,14 @@ static void a_text_map_keeps_the_place_of_each_key(void **state)
     struct text_map map = {0}, more = {0};
 
     text_map_set(&arena, &map, "b", "1");
-    text_map_set(&arena, &map, "gone", "2");
     text_map_set(&arena, &map, "a", "3");
     text_map_set(&arena, &more, "c", "4");
     text_map_set(&arena, &more, "b", "5");
-    text_map_remove(&map, "gone");
     text_map_merge(&arena, &map, more);
     FOR_EACH (pair, map)
         buffer_printf(&shown, "%s=%s ", pair->key, pair->value);
     assert_string_equal(buffer_text(&shown), "b=5 a=3 c=4 ");
-    assert_null(text_map_get(map, "gone"));
+    assert_null(text_map_get(map, "absent"));
 }
 
 static void a_hash_map_keeps_its_order_through_growth_and_removal(void **state)

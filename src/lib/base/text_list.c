@@ -58,11 +58,3 @@ void text_map_merge(struct arena *arena, struct text_map *into, struct text_map 
     }
     *into = merged;
 }
-
-void text_map_remove(struct text_map *map, const char *key)
-{
-    struct text_pair *pair = find_pair(*map, key);
-
-    if (pair)
-        memmove(pair, pair + 1, (map->items + --map->count - pair) * sizeof(*pair));
-}

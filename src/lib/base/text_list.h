@@ -29,4 +29,3 @@ const char *text_map_get(struct text_map map, const char *key);
 void text_map_set(struct arena *arena, struct text_map *map, const char *key, const char *value);
 /* Sets each of from's pairs, in time that is linear in the size of both. */
 void text_map_merge(struct arena *arena, struct text_map *into, struct text_map from);
-void text_map_remove(struct text_map *map, const char *key);
