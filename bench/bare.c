@@ -200,7 +200,7 @@ int main(int argc, char **argv)
                        &last_error),
          "manifest");
     struct machine *machine = &manifest.machine;
-    must(cpu_fit_to_host_typed(&machine->vmm, &last_error), "KVM");
+    must(cpu_fit_to_host(&machine->vmm, &last_error), "KVM");
     vmm = text_equal(machine->vmm.vmm, bare_firecracker.name) ? &bare_firecracker : &bare_qemu;
     prepare(argv[1], machine);
     guest = link_new_host();

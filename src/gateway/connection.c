@@ -222,10 +222,10 @@ static void finish(struct connection *connection, enum relay_end end, const stru
 
     if (end == RELAY_FINISHED) {
         allow_clean_close(connection->guest);
-        (void)packet_send_typed(connection->reply_socket, &(struct gateway_packet){PACKET_FINISHED},
-                                -1, 0);
+        (void)packet_send(connection->reply_socket, &(struct gateway_packet){PACKET_FINISHED}, -1,
+                          0);
     }
-    (void)packet_receive_typed(connection->reply_socket, &arena, &last, NULL, 0);
+    (void)packet_receive(connection->reply_socket, &arena, &last, NULL, 0);
 
     const char *why = end == RELAY_REFUSED ? err->text : last.entry.why;
     report(connection,

@@ -30,7 +30,7 @@ struct view *gateway_view(struct gateway *gateway)
         auto_arena struct arena arena = {0};
         struct gateway_packet packet = {0};
         auto_fd int fd = -1;
-        int result = packet_receive_typed(gateway->control, &arena, &packet, &fd, 0);
+        int result = packet_receive(gateway->control, &arena, &packet, &fd, 0);
         if (result == -ETIMEDOUT)
             return view_hold(gateway->view);
         if (result < 0)
@@ -50,18 +50,18 @@ int gateway_ask(struct gateway *gateway, const struct gateway_packet *request, s
         return error_set(err, result, "ask the keeper");
 
     auto_fd int reply_socket = ends[0];
-    result = packet_send_typed(gateway->control, request, ends[1], FOREVER);
+    result = packet_send(gateway->control, request, ends[1], FOREVER);
     close_fd(&ends[1]);
     if (result == 0)
-        result = packet_receive_typed(reply_socket, arena, ret, ret_fd, FOREVER);
+        result = packet_receive(reply_socket, arena, ret, ret_fd, FOREVER);
     return result < 0 ? error_set(err, result, "ask the keeper") : take_fd(&reply_socket);
 }
 
 /* This waits for a busy keeper, since a dropped entry would leave no trace in the log. */
 void gateway_report(struct gateway *gateway, const struct network_entry *entry, int64_t request)
 {
-    (void)packet_send_typed(gateway->control,
-                            &(struct gateway_packet){PACKET_REPORT, *entry, request}, -1, FOREVER);
+    (void)packet_send(gateway->control, &(struct gateway_packet){PACKET_REPORT, *entry, request},
+                      -1, FOREVER);
 }
 
 int gateway_announce(struct gateway *gateway, const struct network_entry *entry, int64_t request,
@@ -71,7 +71,7 @@ int gateway_announce(struct gateway *gateway, const struct network_entry *entry,
     struct gateway_packet begin = {PACKET_BEGIN, *entry, request}, answer = {0};
 
     if (!entry->secrets.count) {
-        (void)packet_send_typed(gateway->control, &begin, -1, FOREVER);
+        (void)packet_send(gateway->control, &begin, -1, FOREVER);
         return 0;
     }
 

@@ -83,7 +83,7 @@ int main(int argc, char **argv)
     if (confine_process(&err) == 0 && confine_system_calls(&err) == 0 &&
         load_names(&gateway, &err) == 0)
         (void)serve(&gateway, &err);
-    (void)packet_send_typed(GATEWAY_FD_CONTROL,
-                            &(struct gateway_packet){PACKET_FAILED, {.why = err.text}}, -1, 0);
+    (void)packet_send(GATEWAY_FD_CONTROL,
+                      &(struct gateway_packet){PACKET_FAILED, {.why = err.text}}, -1, 0);
     _exit(EXIT_FAILURE);
 }

@@ -21,7 +21,7 @@ struct view *view_new(const struct sandbox_policy *policy, const struct view *ea
 
     view->users = 1;
     text_set(view->sandbox, sizeof(view->sandbox), policy->sandbox ? policy->sandbox : "ID");
-    (void)access_load_typed(policy, &view->access, &ignored);
+    (void)access_load(policy, &view->access, &ignored);
     for (size_t i = 0; i < view->access.secrets.count; i++) {
         add_value(view, view->access.secrets.list[i].value);
         add_value(view, view->access.secrets.list[i].aws_key_id);

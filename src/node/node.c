@@ -46,7 +46,7 @@ static int open_node(int home, const struct config *config, struct node *node, s
         node->pool_dir < 0 ? -1 : folder_make(node->dir, SANDBOXES_FOLDER, 0700, err);
     if (node->sandboxes_dir < 0 || program_find_own("berth-keeper", &node->keeper_program, err) < 0)
         return error_pass(err);
-    if (config_compile_ceiling_typed(config, &forever, &node->ceiling, err) < 0 ||
+    if (config_compile_ceiling(config, &forever, &node->ceiling, err) < 0 ||
         remote_open(node, err) < 0)
         return error_pass(err);
     if (pipe2(node->life_pipe, O_CLOEXEC) < 0)

@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     auto_free char *text = bytes_to_text(bytes_of(data, size));
     auto_arena struct arena arena = {0};
     auto_variables struct variables variables = {0};
-    struct text_list patterns = ignore_parse_typed(bytes_of(data, size), &arena);
+    struct text_list patterns = ignore_parse(bytes_of(data, size), &arena);
     struct dockerfile parsed = {0};
     auto_free char *expanded = NULL;
     auto_free char *path = path_simplified(text);
@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     (void)words_split(text, '\\', &arena);
     (void)dockerfile_parse(bytes_of(data, size), &arena, &parsed, &err);
     (void)word_expand(text, &(struct expansion){&variables, NULL, '\\', size % 2}, &expanded, &err);
-    (void)ignore_excludes_typed(patterns, "a/b.c/d");
+    (void)ignore_excludes(patterns, "a/b.c/d");
     if (*path == '/' || strstr(path, "/../") || text_starts_with(path, "../"))
         abort();
     return 0;

@@ -18,13 +18,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (file_replace(dir, files[i], bytes_of(data, size), 0600, SURVIVES_CRASH, &err) < 0)
             abort();
     }
-    (void)network_log_read_typed(dir, 0, 100, &arena);
+    (void)network_log_read(dir, 0, 100, &arena);
     if (network_log_archive_segment(dir, 3, &err) < 0)
         abort();
 
     struct network_log *network_log = network_log_new(dir);
     open_requests_free(open_requests_new(dir, network_log));
     network_log_free(network_log);
-    (void)network_log_read_typed(dir, 1, 100, &arena);
+    (void)network_log_read(dir, 1, 100, &arena);
     return tree_remove(AT_FDCWD, path, &err) < 0 ? -1 : 0;
 }

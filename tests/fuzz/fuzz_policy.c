@@ -9,7 +9,7 @@ static bool compiles(const struct network_policy *policy)
     struct rule_list stored = {0};
     struct error err;
 
-    if (policy_compile_typed(policy, &arena, &stored, &err) < 0)
+    if (policy_compile(policy, &arena, &stored, &err) < 0)
         return false;
     if (rules_load(stored, &rules, &err) < 0)
         abort();
@@ -33,8 +33,7 @@ static void read_as_json(struct bytes text, struct arena *arena)
     struct error err;
 
     if (network_policy_decode(text, arena, &policy, &err) == 0 && compiles(&policy)) {
-        policy_amend_typed(&policy, RULE_DENY, &(struct policy_destination){.domain = "pypi.org"},
-                           arena);
+        policy_amend(&policy, RULE_DENY, &(struct policy_destination){.domain = "pypi.org"}, arena);
         (void)message_text(network_policy_message(&policy), arena);
     }
     if (policy_destination_decode(text, arena, &destination, &err) == 0)
@@ -43,7 +42,7 @@ static void read_as_json(struct bytes text, struct arena *arena)
         (void)rules_load(stored, &rules, &err);
     if (secret_input_decode(text, arena, &secret, &err) == 0) {
         secret.spec.description.name = "KEY";
-        (void)secret_check_typed(&secret.spec, &err);
+        (void)secret_check(&secret.spec, &err);
     }
 }
 
@@ -55,7 +54,7 @@ static void judge_path(struct bytes path)
 
     if (!access.rules.count) {
         struct stored_rule rule = {RULE_ALLOW, "a.test", .path = "/v1"};
-        if (access_load_typed(&(struct sandbox_policy){.rules = {&rule, 1}}, &access, &err) < 0)
+        if (access_load(&(struct sandbox_policy){.rules = {&rule, 1}}, &access, &err) < 0)
             abort();
     }
     if (access_judge(&access, (struct target){"a.test", NULL, 443, "GET", path}).allowed &&
@@ -74,10 +73,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_as_json(bytes_of(data, size), &arena);
     judge_path(bytes_of(data, size));
     /* An address cannot be denied by method or path. */
-    if (policy_parse_destination_typed(text, &arena, &destination, &err) == 0 &&
+    if (policy_parse_destination(text, &arena, &destination, &err) == 0 &&
         !compiles_with(&destination) && !destination.methods.count && !destination.path)
         abort();
-    (void)policy_add_resolve_typed(&arena, &settings.resolve, text, &err);
-    (void)policy_add_open_range_typed(&arena, &settings.open_ranges, text, &err);
+    (void)policy_add_resolve(&arena, &settings.resolve, text, &err);
+    (void)policy_add_open_range(&arena, &settings.open_ranges, text, &err);
     return 0;
 }

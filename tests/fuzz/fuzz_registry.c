@@ -29,10 +29,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     if (image_document_decode(bytes_of(data, size), "", &arena, oci_manifest_target(&manifest),
                               &err) == 0)
-        (void)manifest_resolve_typed(&manifest, read_again, text, &arena, &image, &err);
+        (void)manifest_resolve(&manifest, read_again, text, &arena, &image, &err);
     if (image_document_decode(bytes_of(data, size), "", &arena, oci_config_target(&image.config),
                               &err) == 0) {
-        (void)config_match_layers_typed(&image.config, &layers, &err);
+        (void)config_match_layers(&image.config, &layers, &err);
         config_apply_settings(&image.config, &arena, &(struct template){0});
     }
     return 0;

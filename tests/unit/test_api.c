@@ -175,7 +175,7 @@ static void test_a_request_has_the_fingerprint_that_it_had(void **state)
     struct api_request request = {.route = &(struct route){"PATCH", "/v1/sandboxes/{sandbox_id}"},
                                   .sandbox = {"01a2ce5c-e35a-7ade-81e0-7a0cdf64bd16"}};
 
-    assert_int_equal(client_body_parse(bytes_of_text(body), &request.body_typed, &err), 0);
+    assert_int_equal(client_body_parse(bytes_of_text(body), &request.body, &err), 0);
     assert_int_equal(request_take_key(&request, "key", &err), 0);
     assert_string_equal(request.idempotency.scope, "PATCH /v1/sandboxes/{sandbox_id}");
     assert_int_equal(request.idempotency.request.len, strlen(expected));

@@ -86,8 +86,8 @@ static void *serve(void *descriptor)
 
 /* These take the place of control's functions. */
 
-int control_send_for_template_typed(struct control *control, const struct caller *caller,
-                                    struct rpc rpc, struct error *failure)
+int control_send_for_template(struct control *control, const struct caller *caller, struct rpc rpc,
+                              struct error *failure)
 {
     pthread_t thread;
     int ends[2];
@@ -99,9 +99,9 @@ int control_send_for_template_typed(struct control *control, const struct caller
     return ends[0];
 }
 
-int control_find_template_typed(struct control *control, const struct caller *caller,
-                                const char *reference, struct arena *arena, struct template *ret,
-                                struct error *failure)
+int control_find_template(struct control *control, const struct caller *caller,
+                          const char *reference, struct arena *arena, struct template *ret,
+                          struct error *failure)
 {
     return template_decode(bytes_of_text(base), arena, ret, failure);
 }
@@ -167,13 +167,13 @@ static int build(const char *dockerfile)
     struct job job = {
         .caller = &(struct caller){"p"}, .config = &config, .report = ignore_news, .name = "new:1"};
     struct build_request request = {&context, bytes_of_text(dockerfile),
-                                    .arguments_typed = {&(struct text_pair){"GIVEN", "g"}, 1},
-                                    .secrets_typed = TEXT_LIST("KEY")};
+                                    .arguments = {&(struct text_pair){"GIVEN", "g"}, 1},
+                                    .secrets = TEXT_LIST("KEY")};
 
     buffer_free(&keys);
     buffer_free(&added);
     assert_int_equal(context_open(files, &context, &err), 0);
-    return build_template_typed(&job, &request, &arena, &made, &err);
+    return build_template(&job, &request, &arena, &made, &err);
 }
 
 static void assert_builds(const char *dockerfile, const char *step_keys, const char *template)

@@ -15,7 +15,7 @@
 #define RACERS 8
 
 static const struct caller me = {"default"};
-static const struct sandbox_request_typed plain = {"base"};
+static const struct sandbox_request plain = {"base"};
 static struct scratch scratch;
 static struct control *control;
 static struct error err;
@@ -81,7 +81,7 @@ static struct operation_record create(int wait_ms)
     struct uuid unique = uuid_new();
 
     key.key = unique.text;
-    assert_ok(control_create_typed(control, &me, &plain, &key, wait_ms, &operation, &err));
+    assert_ok(control_create(control, &me, &plain, &key, wait_ms, &operation, &err));
     return operation;
 }
 
@@ -120,8 +120,8 @@ static void expect_events(struct operation_record operation, const char *types)
     struct operation_event_list events = {0};
     auto_buffer struct buffer seen = {0};
 
-    assert_ok(control_operation_events_typed(control, &me, operation.id.text, 0, 0, &arena, &events,
-                                             &err));
+    assert_ok(
+        control_operation_events(control, &me, operation.id.text, 0, 0, &arena, &events, &err));
     for (size_t i = 0; i < events.count; i++)
         buffer_printf(&seen, i ? " %s" : "%s", events.items[i].type);
     assert_string_equal(buffer_text(&seen), types);
@@ -142,9 +142,9 @@ static int command(struct uuid sandbox, const char *key, bool detach, struct ses
     struct idempotency idempotency = keyed(key, "");
 
     session_record_free(ret);
-    return control_create_command_typed(
-        control, &me, &(struct command_request_typed){sandbox.text, start, detach},
-        key ? &idempotency : NULL, ret, ret_token, &err);
+    return control_create_command(control, &me,
+                                  &(struct command_request){sandbox.text, start, detach},
+                                  key ? &idempotency : NULL, ret, ret_token, &err);
 }
 
 static int attach(const char *id, const char *token)
@@ -154,7 +154,7 @@ static int attach(const char *id, const char *token)
 
     if (control_open_session(control, id, token, &session, &caller, &err) < 0)
         return error_pass(&err);
-    auto_fd int fd = control_attach_typed(control, &caller, &session, -1, NULL, NULL, &err);
+    auto_fd int fd = control_attach(control, &caller, &session, -1, NULL, NULL, &err);
     return fd;
 }
 
@@ -190,7 +190,7 @@ static void a_caller_sees_its_own_project_only(void **state)
     assert_refused(control_act(control, &other, &removal, NULL, 0, &operation, &err),
                    "sandbox_not_found");
     assert_refused(
-        control_call_typed(control, &other, removal.sandbox, rpc_file_stat(NULL, NULL, NULL), &err),
+        control_call(control, &other, removal.sandbox, rpc_file_stat(NULL, NULL, NULL), &err),
         "sandbox_not_found");
 
     auto_free char *prefix = text_format("%.4s", uuid_short(removal.sandbox));
@@ -205,8 +205,8 @@ static void refused_creates_leave_nothing(void **state)
     struct operation_record operation;
 
 #define try_create(...)                                                                            \
-    control_create_typed(control, &me, &(struct sandbox_request_typed){__VA_ARGS__}, &key,         \
-                         PATIENCE_MS, &operation, &err)
+    control_create(control, &me, &(struct sandbox_request){__VA_ARGS__}, &key, PATIENCE_MS,        \
+                   &operation, &err)
     assert_refused(try_create("nothing"), "template_not_found");
     assert_refused(try_create("base", .size.vcpus = 33), "bad_size");
     assert_refused(try_create("base", .size.memory_mib = 4097), "no_capacity");
@@ -250,10 +250,10 @@ static void *repeat_requests(void *ret)
     struct snapshot_size result = {0};
     struct error failure;
 
-    if (control_once_typed(control, &me, &write_key, count_once, &result, NULL,
-                           snapshot_size_target(&result), &failure) == 0 &&
+    if (control_once(control, &me, &write_key, count_once, &result, NULL,
+                     snapshot_size_target(&result), &failure) == 0 &&
         result.size_bytes == 1)
-        (void)control_create_typed(control, &me, &plain, &create_key, PATIENCE_MS, ret, &failure);
+        (void)control_create(control, &me, &plain, &create_key, PATIENCE_MS, ret, &failure);
     return NULL;
 }
 
@@ -284,7 +284,7 @@ static void concurrent_repeats_take_effect_once(void **state)
         assert_string_equal(operations[i].id.text, operations[0].id.text);
     }
     assert_int_equal(node_count("sandbox.create", NULL), 1);
-    assert_refused(control_create_typed(control, &me, &plain, &changed, 0, operations, &err),
+    assert_refused(control_create(control, &me, &plain, &changed, 0, operations, &err),
                    "idempotency_conflict");
 }
 
@@ -429,7 +429,7 @@ static void shutdown_suspends_all_or_says_which_it_could_not(void **state)
     assert_ok(control_shutdown(control, false, &err));
     expect_state(operation.sandbox, SANDBOX_SUSPENDED, "shutdown");
     expect_state(late, SANDBOX_SUSPENDED, "shutdown");
-    assert_refused(control_create_typed(control, &me, &plain, NULL, 0, &operation, &err),
+    assert_refused(control_create(control, &me, &plain, NULL, 0, &operation, &err),
                    "shutting_down");
 }
 
@@ -445,7 +445,7 @@ static void a_full_disk_loses_nothing_and_still_deletes(void **state)
     struct uuid doomed = create(PATIENCE_MS).sandbox;
 
     scratch_fill(&scratch);
-    assert_refused(control_create_typed(control, &me, &plain, NULL, 0, &operation, &err),
+    assert_refused(control_create(control, &me, &plain, NULL, 0, &operation, &err),
                    "host_disk_full");
     assert_int_equal(act(doomed, OPERATION_DELETE, PATIENCE_MS).state, OPERATION_SUCCEEDED);
 

@@ -113,16 +113,16 @@ static void test_ignored_paths(void **state)
     static const char *const kept[] = {"src/a.log", "docs/keep.md", ".github", "src/build",
                                        "#comment"};
     auto_arena struct arena arena = {0};
-    struct text_list patterns = ignore_parse_typed(
+    struct text_list patterns = ignore_parse(
         bytes_of_text(UTF8_MARK
                       ".git\r\n#comment\r\n*.log "
                       "\r\n\r\n**/node_modules\r./docs/\n!docs/keep.md\n**.pyc\n/build/**"),
         &arena);
 
     for (size_t i = 0; i < COUNT_OF(excluded); i++)
-        assert_true(ignore_excludes_typed(patterns, excluded[i]));
+        assert_true(ignore_excludes(patterns, excluded[i]));
     for (size_t i = 0; i < COUNT_OF(kept); i++)
-        assert_false(ignore_excludes_typed(patterns, kept[i]));
+        assert_false(ignore_excludes(patterns, kept[i]));
 }
 
 int main(void)

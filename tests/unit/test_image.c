@@ -25,7 +25,7 @@ static void add_template(const char *name, const char *tag, const char *alias)
 
     assert_int_equal(asset_store(node_dir, bytes_of_text(content), template.images.image.hex, &err),
                      0);
-    assert_int_equal(catalog_add_template_typed(node_dir, "p", &template, &arena, &err), 0);
+    assert_int_equal(catalog_add_template(node_dir, "p", &template, &arena, &err), 0);
 }
 
 /* outcome is "NAME:TAG", or the reason for a refusal. */
@@ -34,7 +34,7 @@ static void assert_finds(const char *reference, const char *outcome)
     auto_arena struct arena arena = {0};
     struct template found = {0};
 
-    if (catalog_find_template_typed(node_dir, "p", reference, &arena, &found, &err) < 0) {
+    if (catalog_find_template(node_dir, "p", reference, &arena, &found, &err) < 0) {
         assert_string_equal(err.reason, outcome);
         return;
     }
@@ -51,7 +51,7 @@ static void templates_are_found_by_name_alias_tag_and_digest(void **state)
     add_template("node", "latest", "base");
     add_template("base", "old", NULL);
     add_template("base", "latest", "seed");
-    assert_int_equal(catalog_templates_typed(node_dir, "p", &arena, &all, &err), 0);
+    assert_int_equal(catalog_templates(node_dir, "p", &arena, &all, &err), 0);
     auto_free char *pinned = text_format("seed@%.15s", all.items[1].digest);
 
     assert_finds("base", "base:latest");
@@ -61,7 +61,7 @@ static void templates_are_found_by_name_alias_tag_and_digest(void **state)
     assert_finds("base@sha256:", "template_release_not_found");
     assert_finds("../p/base", "template_not_found");
     assert_finds("", "template_not_found");
-    assert_int_equal(catalog_templates_typed(node_dir, "..", &arena, &all, &err), -EINVAL);
+    assert_int_equal(catalog_templates(node_dir, "..", &arena, &all, &err), -EINVAL);
 }
 
 /* The golden copies are templates that the first release stored, each with the digest it gave. */
@@ -129,7 +129,7 @@ static void a_missing_kernel_means_not_set_up(void **state)
     auto_arena struct arena arena = {0};
     struct guest_kernel kernel = {0};
 
-    assert_int_equal(catalog_kernel_typed(node_dir, &arena, &kernel, &err), -ENOPKG);
+    assert_int_equal(catalog_kernel(node_dir, &arena, &kernel, &err), -ENOPKG);
     assert_string_equal(err.reason, "not_set_up");
 }
 

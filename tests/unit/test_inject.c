@@ -39,7 +39,7 @@ static bool is_sent(const char *binding, const char *target, const char *header,
     const char *last = second ? second : given;
     http_message_add(&request, bytes_of_text(header), bytes_of_text(last));
     assert_int_equal(sandbox_policy_decode(bytes_of_text(text), &arena, &policy, &err), 0);
-    assert_int_equal(access_load_typed(&policy, &access, &err), 0);
+    assert_int_equal(access_load(&policy, &access, &err), 0);
     assert_int_equal(inject_secrets(&access, where, true, &request, &injected, &err), 0);
 
     bool is_changed = !text_equal(request.fields[request.count - 1].value, last) ||
@@ -126,7 +126,7 @@ static void test_a_gateway_that_has_no_defaults_is_given_them_as_names(void **st
     auto_secrets struct secrets current = {0}, earlier = {0};
     struct error err;
 
-    secrets_list_usual_headers_typed(&list, (struct rule_list){&rule, 1}, &arena);
+    secrets_list_usual_headers(&list, (struct rule_list){&rule, 1}, &arena);
     assert_int_equal(secrets_load(list, &current, &err), 0);
     assert_null(current.list->headers.items);
 

@@ -355,7 +355,7 @@ static struct dialler *open_dialler(void)
     struct dialler *dialler = dialler_new();
     struct access access;
 
-    succeed(access_load_typed(policy.policy, &access, &err));
+    succeed(access_load(policy.policy, &access, &err));
     dialler_set_policy(dialler, access, policy.operator_settings);
     return dialler;
 }
@@ -375,7 +375,7 @@ static void test_the_keeper_trusts_no_gateway(void **state)
         int ends[2];
         succeed(seqpacket_pair(ends));
         dialler_dial(dialler, hosts[i], SERVER_PORT, READING_NONE, ends[1]);
-        succeed(packet_receive_typed(ends[0], &arena, &answer, &upstream, PATIENCE_MS));
+        succeed(packet_receive(ends[0], &arena, &answer, &upstream, PATIENCE_MS));
         assert_int_equal(upstream >= 0, text_equal(hosts[i], "server.test"));
         close(ends[0]);
         if (upstream >= 0) {
@@ -401,7 +401,7 @@ static void test_connections_are_capped(void **state)
         succeed(seqpacket_pair(ends));
         dialler_dial(dialler, "server.test", SERVER_PORT, READING_NONE, ends[1]);
         tickets[i] = ends[0];
-        succeed(packet_receive_typed(tickets[i], &arena, &answer, NULL, PATIENCE_MS));
+        succeed(packet_receive(tickets[i], &arena, &answer, NULL, PATIENCE_MS));
         assert_int_equal(answer.type,
                          i < GATEWAY_CONNECTION_LIMIT ? PACKET_CONNECTED : PACKET_REFUSED);
     }
@@ -488,13 +488,13 @@ static void test_the_log_is_bounded_and_keeps_the_newest(void **state)
                 &arena, "{\"why\": \"%s\", \"sent\": %d, \"stray\": \"x\"}", long_text, i);
 
             succeed(network_entry_decode(bytes_of_text(text), &arena, &entry, &err));
-            network_log_add_typed(network_log, &entry);
+            network_log_add(network_log, &entry);
         } while (++i % 1000);
         network_log_free(network_log);
     }
     for (size_t got = 1; got;) {
         auto_arena struct arena arena = {0};
-        struct network_entry_list entries = network_log_read_typed(dir, after, 777, &arena);
+        struct network_entry_list entries = network_log_read(dir, after, 777, &arena);
 
         got = entries.count;
         FOR_EACH (entry, entries) {

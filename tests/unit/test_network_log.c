@@ -37,7 +37,7 @@ static void add_entry(struct network_entry entry)
 {
     if (!text_equal(entry.kind, "lookup"))
         entry.port = some_integer(443);
-    network_log_add_typed(network_log, &entry);
+    network_log_add(network_log, &entry);
     added++;
 }
 
@@ -70,7 +70,7 @@ static json_t *read_all(void)
 
     for (size_t index = 1; index;) {
         auto_arena struct arena arena = {0};
-        struct network_log_page read = {network_log_read_typed(scratch.dir, after, 777, &arena)};
+        struct network_log_page read = {network_log_read(scratch.dir, after, 777, &arena)};
         auto_json json_t *reply = message_to_json(network_log_page_message(&read));
         json_t *page = json_object_get(reply, "entries");
 

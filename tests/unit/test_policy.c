@@ -16,7 +16,7 @@ static struct policy_destination_list destinations(const char *words, struct are
 
     for (char *word = strtok_r(copy, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
         struct policy_destination destination = {0};
-        assert_int_equal(policy_parse_destination_typed(word, into, &destination, &err), 0);
+        assert_int_equal(policy_parse_destination(word, into, &destination, &err), 0);
         LIST_ADD(into, &list, destination);
     }
     return list;
@@ -30,7 +30,7 @@ static struct rules compile(const char *fallback, const char *allow, const char 
     struct rule_list stored = {0};
     struct rules rules = {0};
 
-    assert_int_equal(policy_compile_typed(&policy, &scratch, &stored, &err), 0);
+    assert_int_equal(policy_compile(&policy, &scratch, &stored, &err), 0);
     assert_int_equal(rules_load(stored, &rules, &err), 0);
     return rules;
 }
@@ -59,8 +59,8 @@ static bool reaches(const struct rules *rules, const char *settings_text, const 
     assert_int_equal(
         operator_settings_decode(bytes_of_text(settings_text), &arena, &settings, &err), 0);
     assert_true(address_parse(address_text, &address));
-    return guard_check_typed(&(struct access){*rules}, &settings,
-                             (struct target){name, &address, 443}, is_own, &err) == 0;
+    return guard_check(&(struct access){*rules}, &settings, (struct target){name, &address, 443},
+                       is_own, &err) == 0;
 }
 
 static void test_destinations_as_typed(void **state)
@@ -87,17 +87,16 @@ static void test_destinations_as_typed(void **state)
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct policy_destination destination = {0};
-        assert_int_equal(policy_parse_destination_typed(cases[i][0], &arena, &destination, &err),
-                         0);
+        assert_int_equal(policy_parse_destination(cases[i][0], &arena, &destination, &err), 0);
         assert_string_equal(message_text(policy_destination_message(&destination), &arena),
                             cases[i][1]);
     }
 
     struct policy_destination none = {0};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_int_equal(policy_parse_destination_typed(bad[i], &arena, &none, &err), -EINVAL);
-    assert_int_equal(
-        policy_parse_destination_typed("https://me:pw@pypi.org/x", &arena, &none, &err), -EINVAL);
+        assert_int_equal(policy_parse_destination(bad[i], &arena, &none, &err), -EINVAL);
+    assert_int_equal(policy_parse_destination("https://me:pw@pypi.org/x", &arena, &none, &err),
+                     -EINVAL);
     assert_string_equal(err.text, "a destination is a host, not a URL: write pypi.org");
 }
 
@@ -135,8 +134,7 @@ static void test_a_bad_policy_names_its_field(void **state)
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct rule_list rules = {0};
-        assert_int_equal(policy_compile_typed(policy_of(cases[i][0]), &arena, &rules, &err),
-                         -EINVAL);
+        assert_int_equal(policy_compile(policy_of(cases[i][0]), &arena, &rules, &err), -EINVAL);
         assert_non_null(strstr(err.text, cases[i][1]));
         assert_null(rules.items);
     }
@@ -149,7 +147,7 @@ static void test_an_amended_policy_keeps_its_spelling(void **state)
                   "'domain':'A.test','ip':null}],'default_action':'deny'}}");
 
     for (int i = 0; i < 2; i++)
-        policy_amend_typed(policy, RULE_ALLOW, destinations("b.test", &arena).items, &arena);
+        policy_amend(policy, RULE_ALLOW, destinations("b.test", &arena).items, &arena);
     assert_string_equal(
         message_text(network_policy_message(policy), &arena),
         quoted("{'limits':null,'egress':{'deny':[],'allow':[{'port':1,'domain':"
@@ -196,7 +194,7 @@ static void test_a_secret_of_the_wrong_shape_is_explained(void **state)
         assert_int_equal(
             secret_input_decode(bytes_of_text(quoted(cases[i][0])), &arena, &input, &err), 0);
         input.spec.description.name = "KEY";
-        assert_int_equal(secret_check_typed(&input.spec, &err), -EINVAL);
+        assert_int_equal(secret_check(&input.spec, &err), -EINVAL);
         assert_true(text_starts_with(err.text, cases[i][1]));
     }
 }
@@ -221,7 +219,7 @@ static void test_a_deny_takes_hosts_out_of_an_allowed_profile(void **state)
     struct network_policy expected = {.egress = {"deny", destinations("@npm pypi.org:443", &arena),
                                                  destinations("*.pythonhosted.org", &arena)}};
 
-    policy_amend_typed(&policy, RULE_DENY, expected.egress.deny.items, &arena);
+    policy_amend(&policy, RULE_DENY, expected.egress.deny.items, &arena);
     assert_true(message_equal(network_policy_message(&policy), network_policy_message(&expected)));
 }
 
@@ -273,17 +271,13 @@ static void test_the_operator_makes_exceptions(void **state)
     auto_rules struct rules all = compile("deny", "*", "");
     auto_rules struct rules named = compile("deny", "10.0.0.0/8 127.0.0.1", "");
 
-    assert_int_equal(
-        policy_add_resolve_typed(&arena, &settings.resolve, "A.Test. = 127.0.0.1", &err), 0);
-    assert_int_equal(policy_add_resolve_typed(&arena, &settings.resolve, "a.test", &err), -EINVAL);
-    assert_int_equal(policy_add_resolve_typed(&arena, &settings.resolve, "a.test=b.test", &err),
+    assert_int_equal(policy_add_resolve(&arena, &settings.resolve, "A.Test. = 127.0.0.1", &err), 0);
+    assert_int_equal(policy_add_resolve(&arena, &settings.resolve, "a.test", &err), -EINVAL);
+    assert_int_equal(policy_add_resolve(&arena, &settings.resolve, "a.test=b.test", &err), -EINVAL);
+    assert_int_equal(policy_add_open_range(&arena, &settings.open_ranges, "10.1.0.0/16", &err), 0);
+    assert_int_equal(policy_add_open_range(&arena, &settings.open_ranges, "10.2.0.1", &err), 0);
+    assert_int_equal(policy_add_open_range(&arena, &settings.open_ranges, "10.0.0.0/40", &err),
                      -EINVAL);
-    assert_int_equal(
-        policy_add_open_range_typed(&arena, &settings.open_ranges, "10.1.0.0/16", &err), 0);
-    assert_int_equal(policy_add_open_range_typed(&arena, &settings.open_ranges, "10.2.0.1", &err),
-                     0);
-    assert_int_equal(
-        policy_add_open_range_typed(&arena, &settings.open_ranges, "10.0.0.0/40", &err), -EINVAL);
 
     const char *text = message_text(operator_settings_message(&settings), &arena);
     assert_true(reaches(&all, text, "a.test", "127.0.0.1", true));

@@ -279,8 +279,8 @@ static void volumes_know_their_holders(void **state)
     assert_ok(store_put_volume_state(store, volume.id.text, VOLUME_AVAILABLE, &err));
     assert_ok(store_add_mount(store, &sandbox, &mount, &err));
     assert_int_equal(store_get_volume(store, "p", volume.id.text, &read, &err), 1);
-    assert_int_equal(read.holders_typed.count, 1);
-    assert_string_equal(read.holders_typed.items[0].mount, "/d");
+    assert_int_equal(read.holders.count, 1);
+    assert_string_equal(read.holders.items[0].mount, "/d");
     assert_ok(store_list_volumes(store, &(struct list_filter){"p", .limit = 5}, &page, &err));
     assert_int_equal(page.count, 1);
     assert_ok(store_measure_project(store, "p", &usage, &err));

@@ -12,9 +12,9 @@ static void a_policy_has_the_tag_that_it_always_had(void **state)
     struct opaque policy = {"{\"version\":\"v1\",\"egress\":{\"default_action\":\"deny\",\"allow\":"
                             "[{\"domain\":\"api.test\",\"port\":443}]}}"};
 
-    assert_string_equal(policy_tag_typed(policy, &arena),
+    assert_string_equal(policy_tag(policy, &arena),
                         "\"1b10024e59cbcd6044e8ea86b961011203eff5c4cf6c9d9ed4dc418b13837264\"");
-    assert_string_equal(policy_tag_typed((struct opaque){0}, &arena),
+    assert_string_equal(policy_tag((struct opaque){0}, &arena),
                         "\"e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855\"");
 }
 

@@ -171,7 +171,7 @@ static int check_config(const struct arguments *arguments, struct error *err)
     } else if (home < 0 || config_load(home, &config, err) < 0) {
         return error_pass(err);
     }
-    if (config_compile_ceiling_typed(&config, &config.arena, &ceiling, err) < 0)
+    if (config_compile_ceiling(&config, &config.arena, &ceiling, err) < 0)
         return error_pass(err);
     print_notice("the settings are valid");
     return 0;

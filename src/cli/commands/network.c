@@ -139,9 +139,9 @@ static int amend(struct network_policy *policy, enum rule_action action, const c
 {
     struct policy_destination destination = {0};
 
-    if (policy_parse_destination_typed(text, arena, &destination, err) < 0)
+    if (policy_parse_destination(text, arena, &destination, err) < 0)
         return error_pass(err);
-    policy_amend_typed(policy, action, &destination, arena);
+    policy_amend(policy, action, &destination, arena);
     return 0;
 }
 
@@ -165,9 +165,8 @@ static int try_edit(struct client *client, const char *path, enum rule_action ac
 
     struct update_body body = {
         .network_policy = {"set", {message_text(network_policy_message(&policy), &arena)}}};
-    struct request request = {
-        "PATCH", path, update_body_message(&body),
-        arena_format(&arena, "If-Match: %s", policy_tag_typed(present, &arena))};
+    struct request request = {"PATCH", path, update_body_message(&body),
+                              arena_format(&arena, "If-Match: %s", policy_tag(present, &arena))};
     if (client_call(client, &request, &arena, operation_handle_target(&handle), err) < 0)
         return error_pass(err);
     return await_operation(client, &handle, err);

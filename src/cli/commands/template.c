@@ -186,7 +186,7 @@ static int pack_context(const char *given, const char *folder_path, struct error
         return error_say(err, EINVAL, ".dockerignore holds a NUL; save it as UTF-8, not UTF-16");
 
     auto_arena struct arena arena = {0};
-    struct text_list ignored = ignore_parse_typed(buffer_bytes(&patterns), &arena);
+    struct text_list ignored = ignore_parse(buffer_bytes(&patterns), &arena);
     auto_fd int files =
         open(scratch && *scratch ? scratch : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (files < 0)

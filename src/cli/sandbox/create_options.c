@@ -79,7 +79,7 @@ static int read_destinations(const struct arguments *arguments, const char *opti
     for (const char *text; (text = option_next(arguments, option, &position));) {
         struct policy_destination *destination = LIST_ADD(arena, into, {0});
 
-        if (policy_parse_destination_typed(text, arena, destination, err) < 0)
+        if (policy_parse_destination(text, arena, destination, err) < 0)
             return error_wrap(err, "--%s", option);
     }
     return 0;
@@ -93,7 +93,7 @@ static int read_policy_file(const char *path, struct arena *arena, struct networ
 
     if (read_text_file(path, &text, err) < 0 ||
         object_or_list_decode(buffer_bytes(&text), arena, network_policy_target(ret), err) < 0 ||
-        policy_compile_typed(ret, arena, &rules, err) < 0)
+        policy_compile(ret, arena, &rules, err) < 0)
         return error_wrap(err, "--policy %s", path);
     return 0;
 }

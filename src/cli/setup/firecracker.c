@@ -111,8 +111,8 @@ static int examine(int node_dir, struct bytes content, const struct config *conf
         file_replace(node_dir, DRAFT, is_binary ? content : buffer_bytes(&binary), 0700,
                      SURVIVES_CRASH, err) < 0)
         return error_pass(err);
-    int result = firecracker_examine_typed(
-        node_dir, draft, config_vmm_preference(config).allow_unfiltered, ret, err);
+    int result = firecracker_examine(node_dir, draft,
+                                     config_vmm_preference(config).allow_unfiltered, ret, err);
     (void)unlinkat(node_dir, DRAFT, 0);
     return result;
 }
@@ -137,10 +137,10 @@ static int renew(int node_dir, bool allow_unfiltered, struct firecracker_binary 
 {
     struct firecracker_binary known = {0};
 
-    if (firecracker_find_typed(node_dir, allow_unfiltered, &known, err) < 0)
+    if (firecracker_find(node_dir, allow_unfiltered, &known, err) < 0)
         return error_pass(err);
     if (known.on_path) {
-        if (firecracker_find_on_path_typed(node_dir, allow_unfiltered, ret, err) == 0)
+        if (firecracker_find_on_path(node_dir, allow_unfiltered, ret, err) == 0)
             return 0;
         if (err->code != ENOPKG)
             fprintf(stderr, "%s\nThe earlier Firecracker stays in use\n", err->text);
@@ -177,7 +177,7 @@ int setup_firecracker(int node_dir, const struct config *config,
 
     /* Without the download, a binary that failed an earlier trial is tried again. */
     struct error ignored;
-    if (firecracker_find_typed(node_dir, allow_unfiltered, ret, &ignored) < 0 &&
+    if (firecracker_find(node_dir, allow_unfiltered, ret, &ignored) < 0 &&
         text_equal(config->vmm, "firecracker"))
         return error_pass(err);
     fprintf(stderr,

@@ -27,7 +27,7 @@ static bool has_kernel(int node_dir)
     struct guest_kernel kernel = {0};
     struct error ignored;
 
-    return catalog_kernel_typed(node_dir, &arena, &kernel, &ignored) == 0 &&
+    return catalog_kernel(node_dir, &arena, &kernel, &ignored) == 0 &&
            asset_exists(node_dir, kernel.kernel.hex) &&
            asset_exists(node_dir, kernel.boot_modules.hex) &&
            asset_exists(node_dir, kernel.modules.hex);
@@ -39,8 +39,8 @@ static bool has_template(int node_dir)
     struct template template = {0};
     struct error ignored;
 
-    return catalog_find_template_typed(node_dir, DEFAULT_PROJECT, DEFAULT_TEMPLATE, &arena,
-                                       &template, &ignored) == 0 &&
+    return catalog_find_template(node_dir, DEFAULT_PROJECT, DEFAULT_TEMPLATE, &arena, &template,
+                                 &ignored) == 0 &&
            asset_exists(node_dir, template.images.image.hex);
 }
 
@@ -71,7 +71,7 @@ static int publish_kernel(const struct setup_folder *folder, int node_dir, struc
         asset_store(node_dir, buffer_bytes(&cpio), kernel.boot_modules.hex, err) < 0 ||
         asset_store_file(node_dir, folder->work, modules_image, kernel.modules.hex, err) < 0)
         return error_pass(err);
-    return catalog_set_kernel_typed(node_dir, &kernel, err);
+    return catalog_set_kernel(node_dir, &kernel, err);
 }
 
 static int set_up_kernel(struct setup_folder *folder, int node_dir,
@@ -117,7 +117,7 @@ static int set_up_template(struct setup_folder *folder, int node_dir,
         setup_folder_make(folder, "template", "base.erofs", err) < 0 ||
         asset_store_file(node_dir, folder->work, "base.erofs", template.images.image.hex, err) < 0)
         return error_pass(err);
-    return catalog_add_template_typed(node_dir, DEFAULT_PROJECT, &template, &arena, err);
+    return catalog_add_template(node_dir, DEFAULT_PROJECT, &template, &arena, err);
 }
 
 /* A kernel that does not boot must not take the place of one that did. */
@@ -127,7 +127,7 @@ static void put_back_kernel(int node_dir, const struct guest_kernel *earlier)
 
     if (!earlier)
         (void)unlinkat(node_dir, "kernel.json", 0);
-    else if (catalog_set_kernel_typed(node_dir, earlier, &err) == 0)
+    else if (catalog_set_kernel(node_dir, earlier, &err) == 0)
         fputs("The earlier guest kernel stays in use\n", stderr);
 }
 
@@ -164,7 +164,7 @@ int setup_run(int home, const struct config *config, const struct setup_options 
         return error_pass(err);
 
     const struct guest_kernel *earlier =
-        catalog_kernel_typed(node_dir, &arena, &kernel, err) == 0 ? &kernel : NULL;
+        catalog_kernel(node_dir, &arena, &kernel, err) == 0 ? &kernel : NULL;
     if ((!earlier && err->code == EPROTONOSUPPORT) ||
         setup_firecracker(node_dir, config, options, &firecracker, err) < 0 ||
         set_up_kernel(&folder, node_dir, options, err) < 0 ||

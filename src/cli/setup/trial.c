@@ -24,7 +24,7 @@ static int fall_back(int home, int node_dir, const struct config *config,
     struct error next;
 
     fprintf(stderr, "Firecracker failed its trial: %s\n", err->text);
-    if (firecracker_set_aside_typed(node_dir, failed->files, err->text, &next) == 0 &&
+    if (firecracker_set_aside(node_dir, failed->files, err->text, &next) == 0 &&
         vmm_choose_build(node_dir, &wish, &build, &next) == 0) {
         if (try_vmm(home, config, &build, &next) == 0) {
             fprintf(stderr, "Sandboxes run on %s %s instead; `berth setup` tries again\n",
@@ -35,7 +35,7 @@ static int fall_back(int home, int node_dir, const struct config *config,
             fall_back(home, node_dir, config, &build, &next) == 0)
             return 0;
     }
-    (void)firecracker_forget_failure_typed(node_dir, failed->files, err);
+    (void)firecracker_forget_failure(node_dir, failed->files, err);
     *err = next;
     return error_pass(err);
 }
@@ -50,7 +50,7 @@ int trial_run(int home, int node_dir, const struct config *config,
                      : vmm_choose_build(node_dir, &wish, &build, err)) < 0)
         return error_pass(err);
     if (try_vmm(home, config, &build, err) == 0)
-        return firecracker ? firecracker_accept_typed(node_dir, firecracker, err) : 0;
+        return firecracker ? firecracker_accept(node_dir, firecracker, err) : 0;
     if (!text_equal(wish.vmm, "auto") || !text_equal(build.vmm, VMM_FIRECRACKER))
         return error_pass(err);
     return fall_back(home, node_dir, config, &build, err);

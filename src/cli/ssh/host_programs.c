@@ -76,7 +76,7 @@ static int gather(const char *program, int dir, char ret_name[DIGEST_SIZE], stru
 
     text_map_set(&arena, &files, "program", program);
     if (program_find_own(SHIM, &shim, err) < 0 ||
-        engine_files_add_libraries_typed(&arena, &files, program, err) < 0)
+        engine_files_add_libraries(&arena, &files, program, err) < 0)
         return error_pass(err);
     text_map_set(&arena, &files, SHIM, shim);
     FOR_EACH (file, files) {

@@ -217,7 +217,7 @@ static int read_layout(const char *path, struct oci_manifest index, const char *
     if (chooser_finish(&chooser, err) < 0)
         return error_pass(err);
     index.manifests = (struct oci_descriptor_list){entries + first_kept, chooser.matching};
-    if (manifest_resolve_typed(&index, read_blob, (void *)path, arena, &ret->image, err) < 0)
+    if (manifest_resolve(&index, read_blob, (void *)path, arena, &ret->image, err) < 0)
         return error_pass(err);
     FOR_EACH (layer, ret->image.layers)
         LIST_ADD(arena, &ret->files, arena_format(arena, "blobs/sha256/%s", layer->digest.hex));
@@ -248,7 +248,7 @@ static int read_saved(const char *path, const char *choice, struct arena *arena,
     ret->files = chosen.layers;
     while (ret->image.layers.count < ret->files.count)
         LIST_ADD(arena, &ret->image.layers, {0});
-    return config_match_layers_typed(&ret->image.config, &ret->image.layers, err);
+    return config_match_layers(&ret->image.config, &ret->image.layers, err);
 }
 
 /* digest is what the server must find the layer to have, or "". */

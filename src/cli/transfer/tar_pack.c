@@ -72,8 +72,8 @@ static int pack_entry(struct packer *packer, int folder, const char *name, const
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return error_set(err, errno, "read %s", path);
 
-    bool is_ignored = ignore_excludes_typed(packer->ignored, path + strlen("./"));
-    if (is_ignored && !(S_ISDIR(status.st_mode) && ignore_has_exceptions_typed(packer->ignored)))
+    bool is_ignored = ignore_excludes(packer->ignored, path + strlen("./"));
+    if (is_ignored && !(S_ISDIR(status.st_mode) && ignore_has_exceptions(packer->ignored)))
         return 0;
     if (S_ISREG(status.st_mode))
         return pack_file(packer, folder, name, path, err);

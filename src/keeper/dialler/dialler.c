@@ -68,8 +68,8 @@ static int check_locked(const struct dial *dial, const struct address *address, 
     const struct dialler *dialler = dial->dialler;
 
     if (address)
-        return guard_check_typed(&dialler->access, &dialler->settings, target_at(dial, address),
-                                 is_own, err);
+        return guard_check(&dialler->access, &dialler->settings, target_at(dial, address), is_own,
+                           err);
 
     struct verdict verdict = access_judge(&dialler->access, target_at(dial, NULL));
     return verdict.allowed ? 0 : error_say(err, EACCES, "%s", verdict.why);
@@ -89,7 +89,7 @@ static int check_again_locked(const struct dial *dial, struct error *err)
 
 static void tell(int reply_socket, enum packet_type type, const char *why)
 {
-    (void)packet_send_typed(reply_socket, &(struct gateway_packet){type, {.why = why}}, -1, 0);
+    (void)packet_send(reply_socket, &(struct gateway_packet){type, {.why = why}}, -1, 0);
 }
 
 static void add_traffic(struct traffic *total, int socket)
@@ -125,7 +125,7 @@ static int find_addresses(struct dial *dial, struct addresses *ret, struct error
         scoped_lock(&dialler->lock);
         if (check_locked(dial, NULL, false, err) < 0)
             return error_pass(err);
-        if (guard_resolve_typed(&dialler->settings, dial->host, &ret->list[0]))
+        if (guard_resolve(&dialler->settings, dial->host, &ret->list[0]))
             return 0;
     }
     return upstream_resolve(dial->host, ret, err);
@@ -153,7 +153,7 @@ static const struct upstream_proxy *proxy_for(struct dial *dial, struct arena *a
 
     scoped_lock(&dial->dialler->lock);
     const struct operator_settings *settings = &dial->dialler->settings;
-    if (!settings->proxy || guard_resolve_typed(settings, dial->host, &pinned))
+    if (!settings->proxy || guard_resolve(settings, dial->host, &pinned))
         return NULL;
 
     struct upstream_proxy *copy = ARENA_NEW(arena, struct upstream_proxy);
@@ -195,8 +195,8 @@ static int connect_and_hand_over(struct dial *dial, struct error *err)
     scoped_lock(&dial->dialler->lock);
     if (check_again_locked(dial, err) < 0)
         return error_pass(err);
-    if (packet_send_typed(dial->reply_socket, &(struct gateway_packet){PACKET_CONNECTED}, upstream,
-                          0) < 0)
+    if (packet_send(dial->reply_socket, &(struct gateway_packet){PACKET_CONNECTED}, upstream, 0) <
+        0)
         return error_say(err, ECANCELED, "it was given up");
     dial->upstream = take_fd(&upstream);
     dial->dialler->connected_count++;
@@ -224,7 +224,7 @@ static void *run_dial(void *argument)
     struct error err;
 
     if (connect_and_hand_over(dial, &err) == 0)
-        (void)packet_receive_typed(dial->reply_socket, &arena, &last_word, NULL, FOREVER);
+        (void)packet_receive(dial->reply_socket, &arena, &last_word, NULL, FOREVER);
     else
         tell(dial->reply_socket,
              err.code == EACCES   ? PACKET_REFUSED

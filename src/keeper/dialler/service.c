@@ -39,7 +39,7 @@ static int set_policy(const struct command *command, struct error *err)
         return error_pass(err);
     if (!given.policy || !given.operator_settings)
         return error_say(err, EINVAL, "a policy comes with the operator's settings");
-    if (access_load_typed(given.policy, &access, err) < 0)
+    if (access_load(given.policy, &access, err) < 0)
         return error_pass(err);
     dialler_set_policy(service.dialler, access, given.operator_settings);
     return 0;
@@ -129,18 +129,18 @@ static void send_pem(const struct gateway_packet *packet, int reply_socket)
     struct error err;
 
     if (ask_for_pem(packet, &file, &err) < 0)
-        (void)packet_send_typed(reply_socket,
-                                &(struct gateway_packet){PACKET_REFUSED, {.why = err.text}}, -1, 0);
+        (void)packet_send(reply_socket, &(struct gateway_packet){PACKET_REFUSED, {.why = err.text}},
+                          -1, 0);
     else
-        (void)packet_send_typed(reply_socket, &(struct gateway_packet){PACKET_PEM}, file, 0);
+        (void)packet_send(reply_socket, &(struct gateway_packet){PACKET_PEM}, file, 0);
 }
 
 static void take_report(const struct gateway_packet *report)
 {
     service.denied_count += text_equal(report->entry.kind, "connection") &&
                             text_equal(report->entry.verdict, "refused");
-    network_log_add_typed(service.network_log, &report->entry);
-    open_requests_remove_typed(service.open_requests, report);
+    network_log_add(service.network_log, &report->entry);
+    open_requests_remove(service.open_requests, report);
 }
 
 /* False once the gateway is of no more use. */
@@ -149,9 +149,8 @@ static bool take_packet(int control)
     auto_arena struct arena arena = {0};
     struct gateway_packet packet = {0};
     auto_fd int fd = -1;
-    int result =
-        packet_receive_typed(control, &arena, &packet, &fd,
-                             network_log_flush(service.network_log) ? FOREVER : LOG_RETRY_MS);
+    int result = packet_receive(control, &arena, &packet, &fd,
+                                network_log_flush(service.network_log) ? FOREVER : LOG_RETRY_MS);
 
     if (result == -EBADMSG)
         log_warning("network: the gateway sent garbage");
@@ -162,7 +161,7 @@ static bool take_packet(int control)
     else if (packet.type == PACKET_REPORT)
         take_report(&packet);
     else if (packet.type == PACKET_BEGIN)
-        open_requests_add_typed(service.open_requests, &packet);
+        open_requests_add(service.open_requests, &packet);
     else if (packet.type == PACKET_DIAL && fd >= 0)
         dial(&packet, take_fd(&fd));
     else if ((packet.type == PACKET_SIGN || packet.type == PACKET_ROOTS) && fd >= 0)

@@ -78,8 +78,8 @@ int keeper_apply_policy(struct keeper *keeper, const struct vm_policy *policy, s
         return error_pass(err);
     FOR_EACH (secret, policy->policy->secrets) {
         if (secret->attached)
-            secret_add_variables_typed(&arena, &placeholders, secret->spec.description.name,
-                                       secret->spec.aws);
+            secret_add_variables(&arena, &placeholders, secret->spec.description.name,
+                                 secret->spec.aws);
     }
     keeper->placeholders_are_new |= !has_same_variables(placeholders, keeper->placeholders);
     arena_free(&keeper->placeholders_arena);

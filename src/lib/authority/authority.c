@@ -84,7 +84,7 @@ static bool append_pem(EVP_PKEY *key, X509 *certificate, struct buffer *into)
     return written;
 }
 
-int authority_new_typed(struct arena *arena, struct authority *ret, struct error *err)
+int authority_new(struct arena *arena, struct authority *ret, struct error *err)
 {
     auto_free char *name = text_format("berth CA %s", uuid_new().text);
     auto_keypair struct keypair pair = {0};
@@ -139,9 +139,8 @@ int authority_sign(const struct authority *authority, const char *host, struct b
     return 0;
 }
 
-int authority_sign_role_typed(const struct authority *authority, const char *name,
-                              const char *usage, struct buffer *key, struct buffer *certificate,
-                              struct error *err)
+int authority_sign_role(const struct authority *authority, const char *name, const char *usage,
+                        struct buffer *key, struct buffer *certificate, struct error *err)
 {
     auto_keypair struct keypair issuer = {0};
     auto_keypair struct keypair leaf = {0};

@@ -44,11 +44,11 @@ int cluster_keys_make(int dir, struct error *err)
     auto_arena struct arena arena = {0};
     struct authority authority = {0};
 
-    if (authority_new_typed(&arena, &authority, err) < 0 ||
-        authority_sign_role_typed(&authority, "berth server", "clientAuth", &server.key,
-                                  &server.chain, err) < 0 ||
-        authority_sign_role_typed(&authority, "berth node", "serverAuth", &node.key, &node.chain,
-                                  err) < 0)
+    if (authority_new(&arena, &authority, err) < 0 ||
+        authority_sign_role(&authority, "berth server", "clientAuth", &server.key, &server.chain,
+                            err) < 0 ||
+        authority_sign_role(&authority, "berth node", "serverAuth", &node.key, &node.chain, err) <
+            0)
         return error_pass(err);
 
     const struct {

@@ -159,9 +159,8 @@ static int add_resolve(const struct setting *setting, struct arena *arena, void 
 
     if (names->count >= LIST_LIMIT)
         return refuse_long_list(setting, err);
-    return policy_add_resolve_typed(arena, names, value, err) < 0
-               ? error_wrap(err, "%s", setting->name)
-               : 0;
+    return policy_add_resolve(arena, names, value, err) < 0 ? error_wrap(err, "%s", setting->name)
+                                                            : 0;
 }
 
 static int add_range(const struct setting *setting, struct arena *arena, void *member,
@@ -171,7 +170,7 @@ static int add_range(const struct setting *setting, struct arena *arena, void *m
 
     if (ranges->count >= LIST_LIMIT)
         return refuse_long_list(setting, err);
-    return policy_add_open_range_typed(arena, ranges, value, err) < 0
+    return policy_add_open_range(arena, ranges, value, err) < 0
                ? error_wrap(err, "%s", setting->name)
                : 0;
 }
@@ -184,7 +183,7 @@ static int add_destination(const struct setting *setting, struct arena *arena, v
 
     if (list->count >= LIST_LIMIT)
         return refuse_long_list(setting, err);
-    if (policy_parse_destination_typed(arena_text(arena, value), arena, &destination, err) < 0)
+    if (policy_parse_destination(arena_text(arena, value), arena, &destination, err) < 0)
         return error_wrap(err, "%s", setting->name);
     LIST_ADD(arena, list, destination);
     return 0;
@@ -410,8 +409,8 @@ struct vmm_preference config_vmm_preference(const struct config *config)
                                    text_equal(config->unfiltered_firecracker, "allow")};
 }
 
-int config_compile_ceiling_typed(const struct config *config, struct arena *arena,
-                                 struct rule_list *ret, struct error *err)
+int config_compile_ceiling(const struct config *config, struct arena *arena, struct rule_list *ret,
+                           struct error *err)
 {
     struct network_policy policy = {
         .egress = {config->ceiling_allow.count ? "deny" : "allow", config->ceiling_allow,
@@ -420,5 +419,5 @@ int config_compile_ceiling_typed(const struct config *config, struct arena *aren
         .has_limits = true,
     };
 
-    return policy_compile_typed(&policy, arena, ret, err) < 0 ? error_wrap(err, "the ceiling") : 0;
+    return policy_compile(&policy, arena, ret, err) < 0 ? error_wrap(err, "the ceiling") : 0;
 }

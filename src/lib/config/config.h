@@ -85,5 +85,5 @@ int64_t config_memory_limit_mib(const struct config *config);
 struct vmm_preference config_vmm_preference(const struct config *config);
 
 /* The rules above every sandbox's. */
-int config_compile_ceiling_typed(const struct config *config, struct arena *arena,
-                                 struct rule_list *ret, struct error *err);
+int config_compile_ceiling(const struct config *config, struct arena *arena, struct rule_list *ret,
+                           struct error *err);

@@ -22,7 +22,7 @@ char *path_simplified(const char *path)
     return bytes_to_text(bytes_of(clean + 1, length ? length - 1 : 0));
 }
 
-struct text_list ignore_parse_typed(struct bytes text, struct arena *arena)
+struct text_list ignore_parse(struct bytes text, struct arena *arena)
 {
     auto_buffer struct buffer repaired = {0};
     struct text_list patterns = {0};
@@ -81,7 +81,7 @@ bool ignore_matches(const char *pattern, const char *path)
     return true;
 }
 
-bool ignore_excludes_typed(struct text_list patterns, const char *path)
+bool ignore_excludes(struct text_list patterns, const char *path)
 {
     for (size_t i = patterns.count; i--;) {
         const char *pattern = patterns.items[i];
@@ -92,7 +92,7 @@ bool ignore_excludes_typed(struct text_list patterns, const char *path)
     return false;
 }
 
-bool ignore_has_exceptions_typed(struct text_list patterns)
+bool ignore_has_exceptions(struct text_list patterns)
 {
     FOR_EACH (pattern, patterns) {
         if (**pattern == '!')

@@ -5,8 +5,7 @@
 #define KERNEL_DOCUMENT "kernel.json"
 #define RETIREMENT_S 3600
 
-int catalog_kernel_typed(int node_dir, struct arena *arena, struct guest_kernel *ret,
-                         struct error *err)
+int catalog_kernel(int node_dir, struct arena *arena, struct guest_kernel *ret, struct error *err)
 {
     int result = document_read(node_dir, KERNEL_DOCUMENT, arena, guest_kernel_target(ret), err);
 
@@ -16,7 +15,7 @@ int catalog_kernel_typed(int node_dir, struct arena *arena, struct guest_kernel 
     return result;
 }
 
-int catalog_set_kernel_typed(int node_dir, const struct guest_kernel *kernel, struct error *err)
+int catalog_set_kernel(int node_dir, const struct guest_kernel *kernel, struct error *err)
 {
     struct guest_kernel stored = *kernel;
 
@@ -36,8 +35,8 @@ static bool read_replaced(int node_dir, const char *project, const struct templa
     return document_read(node_dir, path, arena, template_target(ret), &ignored) >= 0;
 }
 
-int catalog_complete_template_typed(int node_dir, const char *project, struct template *template,
-                                    struct arena *arena, struct error *err)
+int catalog_complete_template(int node_dir, const char *project, struct template *template,
+                              struct arena *arena, struct error *err)
 {
     struct digest_list images = {0};
     struct template earlier = {0};
@@ -71,14 +70,14 @@ int catalog_complete_template_typed(int node_dir, const char *project, struct te
     return 0;
 }
 
-int catalog_add_template_typed(int node_dir, const char *project, struct template *template,
-                               struct arena *arena, struct error *err)
+int catalog_add_template(int node_dir, const char *project, struct template *template,
+                         struct arena *arena, struct error *err)
 {
     auto_free char *path = text_format("templates/%s/%s", project, template->name);
     auto_free char *file = text_format("%s.json", template->tag);
     struct template earlier = {0};
 
-    if (catalog_complete_template_typed(node_dir, project, template, arena, err) < 0)
+    if (catalog_complete_template(node_dir, project, template, arena, err) < 0)
         return error_pass(err);
     auto_fd int folder = folder_make(node_dir, path, 0700, err);
     if (folder < 0)
@@ -172,8 +171,8 @@ static int read_releases(int project_dir, const char *name, bool retired, struct
     return 0;
 }
 
-int catalog_templates_typed(int node_dir, const char *project, struct arena *arena,
-                            struct template_list *ret, struct error *err)
+int catalog_templates(int node_dir, const char *project, struct arena *arena,
+                      struct template_list *ret, struct error *err)
 {
     auto_free char *path = text_format("templates/%s", project);
     struct template_list templates = {0};
@@ -246,11 +245,11 @@ static int read_candidates(int node_dir, const char *project, const char *word, 
         (read_releases(node_dir, path, false, arena, into, err) < 0 ||
          (with_retired && read_releases(node_dir, path, true, arena, into, err) < 0)))
         return error_pass(err);
-    return into->count ? 0 : catalog_templates_typed(node_dir, project, arena, into, err);
+    return into->count ? 0 : catalog_templates(node_dir, project, arena, into, err);
 }
 
-int catalog_find_template_typed(int node_dir, const char *project, const char *reference,
-                                struct arena *arena, struct template *ret, struct error *err)
+int catalog_find_template(int node_dir, const char *project, const char *reference,
+                          struct arena *arena, struct template *ret, struct error *err)
 {
     const char *release = reference + strcspn(reference, ":@");
     auto_free char *word = bytes_to_text(bytes_of(reference, release - reference));

@@ -180,7 +180,7 @@ static struct network_entry bounded(const struct network_entry *given, struct ar
     return entry;
 }
 
-void network_log_add_typed(struct network_log *network_log, const struct network_entry *entry)
+void network_log_add(struct network_log *network_log, const struct network_entry *entry)
 {
     auto_arena struct arena arena = {0};
     auto_buffer struct buffer line = {0};

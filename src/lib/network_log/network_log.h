@@ -17,11 +17,11 @@ void network_log_free(struct network_log *network_log);
 /* Sets the time, and cuts each text to its limit. The members of a gap are ignored. On a full disk,
  * connections and requests that were not refused wait in memory, up to a limit, and the rest become
  * a gap. Thread-safe. */
-void network_log_add_typed(struct network_log *network_log, const struct network_entry *entry);
+void network_log_add(struct network_log *network_log, const struct network_entry *entry);
 /* Writes what waits for room on the disk. False if there is still no room. */
 bool network_log_flush(struct network_log *network_log);
 
 /* The oldest entries whose ids are above after. It needs no keeper, and trusts nothing that is in
  * the log's folder. The page ends early if it would not fit in a reply. */
-struct network_entry_list network_log_read_typed(int dir, int64_t after, size_t limit,
-                                                 struct arena *arena);
+struct network_entry_list network_log_read(int dir, int64_t after, size_t limit,
+                                           struct arena *arena);

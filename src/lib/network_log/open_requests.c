@@ -113,7 +113,7 @@ void open_requests_free(struct open_requests *requests)
     free(requests);
 }
 
-void open_requests_add_typed(struct open_requests *requests, const struct gateway_packet *begin)
+void open_requests_add(struct open_requests *requests, const struct gateway_packet *begin)
 {
     auto_free char *key = key_of(begin);
     auto_buffer struct buffer line = {0};
@@ -123,14 +123,14 @@ void open_requests_add_typed(struct open_requests *requests, const struct gatewa
         struct network_entry entry = begin->entry;
 
         entry.why = "logged as it began, since so many are open";
-        network_log_add_typed(requests->network_log, &entry);
+        network_log_add(requests->network_log, &entry);
         return;
     }
     remember(requests, key, buffer_bytes(&line));
     store_change(requests, &line);
 }
 
-void open_requests_remove_typed(struct open_requests *requests, const struct gateway_packet *report)
+void open_requests_remove(struct open_requests *requests, const struct gateway_packet *report)
 {
     auto_free char *key = key_of(report);
     auto_buffer struct buffer line = {0};
@@ -156,7 +156,7 @@ void open_requests_cut_all(struct open_requests *requests)
         (void)gateway_packet_decode(bytes_of_text(line->value), &arena, &begin, &ignored);
         begin.entry.verdict = "cut";
         begin.entry.why = "the gateway ended while it was open";
-        network_log_add_typed(requests->network_log, &begin.entry);
+        network_log_add(requests->network_log, &begin.entry);
     }
     forget_all(requests);
     close_fd(&requests->fd);

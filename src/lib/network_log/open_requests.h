@@ -17,7 +17,6 @@ struct open_requests;
 struct open_requests *open_requests_new(int dir, struct network_log *network_log);
 void open_requests_free(struct open_requests *requests);
 
-void open_requests_add_typed(struct open_requests *requests, const struct gateway_packet *begin);
-void open_requests_remove_typed(struct open_requests *requests,
-                                const struct gateway_packet *report);
+void open_requests_add(struct open_requests *requests, const struct gateway_packet *begin);
+void open_requests_remove(struct open_requests *requests, const struct gateway_packet *report);
 void open_requests_cut_all(struct open_requests *requests);

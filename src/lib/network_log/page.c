@@ -54,8 +54,8 @@ static void add_last_gap(int dir, int64_t after, struct page *page)
         LIST_ADD(page->arena, &page->entries, gap);
 }
 
-struct network_entry_list network_log_read_typed(int dir, int64_t after, size_t limit,
-                                                 struct arena *arena)
+struct network_entry_list network_log_read(int dir, int64_t after, size_t limit,
+                                           struct arena *arena)
 {
     struct page page = {arena, limit};
 

@@ -5,7 +5,7 @@
 #include "lib/policy/policy.h"
 #include "lib/policy/secret_places.h"
 
-int access_load_typed(const struct sandbox_policy *policy, struct access *ret, struct error *err)
+int access_load(const struct sandbox_policy *policy, struct access *ret, struct error *err)
 {
     struct access access = {.has_ceiling = policy->ceiling.items != NULL};
 

@@ -17,7 +17,7 @@ struct access {
 #define auto_access __attribute__((cleanup(access_free)))
 
 /* The result borrows nothing from the policy. */
-int access_load_typed(const struct sandbox_policy *policy, struct access *ret, struct error *err);
+int access_load(const struct sandbox_policy *policy, struct access *ret, struct error *err);
 void access_free(struct access *access);
 
 struct verdict {

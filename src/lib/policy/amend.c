@@ -44,8 +44,8 @@ static void remove_overruled(struct policy_destination_list *list,
     }
 }
 
-void policy_amend_typed(struct network_policy *policy, enum rule_action action,
-                        const struct policy_destination *destination, struct arena *arena)
+void policy_amend(struct network_policy *policy, enum rule_action action,
+                  const struct policy_destination *destination, struct arena *arena)
 {
     bool denies = action == RULE_DENY;
     struct policy_destination_list *list = denies ? &policy->egress.deny : &policy->egress.allow;

@@ -152,8 +152,8 @@ static struct stored_rule store_rule(const struct rules *rules, const struct rul
     return stored;
 }
 
-int policy_compile_typed(const struct network_policy *policy, struct arena *arena,
-                         struct rule_list *ret, struct error *err)
+int policy_compile(const struct network_policy *policy, struct arena *arena, struct rule_list *ret,
+                   struct error *err)
 {
     /* Its items are not NULL even if it stays empty, since no rules differs from no change. */
     struct rule_list stored = {arena_alloc(arena, 0)};

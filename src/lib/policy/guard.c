@@ -1,7 +1,6 @@
 #include "lib/policy/guard.h"
 
-bool guard_resolve_typed(const struct operator_settings *settings, const char *name,
-                         struct address *ret)
+bool guard_resolve(const struct operator_settings *settings, const char *name, struct address *ret)
 {
     const char *pinned = text_map_get(settings->resolve, name);
 
@@ -12,11 +11,11 @@ static bool is_pinned(const struct operator_settings *settings, struct target ta
 {
     struct address pinned;
 
-    return target.name && guard_resolve_typed(settings, target.name, &pinned) &&
+    return target.name && guard_resolve(settings, target.name, &pinned) &&
            memcmp(&pinned, target.address, sizeof(pinned)) == 0;
 }
 
-bool guard_is_opened_typed(struct text_list ranges, const struct address *address, bool is_own)
+bool guard_is_opened(struct text_list ranges, const struct address *address, bool is_own)
 {
     FOR_EACH (text, ranges) {
         struct range range;
@@ -27,8 +26,8 @@ bool guard_is_opened_typed(struct text_list ranges, const struct address *addres
     return false;
 }
 
-int guard_check_typed(const struct access *access, const struct operator_settings *settings,
-                      struct target target, bool is_own, struct error *err)
+int guard_check(const struct access *access, const struct operator_settings *settings,
+                struct target target, bool is_own, struct error *err)
 {
     struct verdict verdict = access_judge(access, target);
     char text[ADDRESS_TEXT_SIZE];
@@ -39,7 +38,7 @@ int guard_check_typed(const struct access *access, const struct operator_setting
         return 0;
 
     address_format(target.address, text);
-    if (!guard_is_opened_typed(settings->open_ranges, target.address, is_own))
+    if (!guard_is_opened(settings->open_ranges, target.address, is_own))
         return error_say(err, EACCES, "%s is %s, and the operator has not opened it", text,
                          is_own ? "the host's own address" : "not a public address");
     if (verdict.by_star)

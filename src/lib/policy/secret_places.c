@@ -100,8 +100,8 @@ static void add_header(struct arena *arena, struct text_list *headers, const cha
         text_list_add(arena, headers, name);
 }
 
-void secrets_list_usual_headers_typed(struct unsealed_secret_list *secrets, struct rule_list rules,
-                                      struct arena *arena)
+void secrets_list_usual_headers(struct unsealed_secret_list *secrets, struct rule_list rules,
+                                struct arena *arena)
 {
     FOR_EACH (secret, *secrets) {
         struct secret_description *description = &secret->spec.description;

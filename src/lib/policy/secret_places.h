@@ -21,5 +21,5 @@ bool secret_names_parameter(const struct secret *secret, const char *parameter);
  * a secret with no headers in any header. To restrict it, this gives each such secret the usual
  * headers and those that the rules set from it, and sets usual_headers. A current gateway sees that
  * flag and ignores the list. */
-void secrets_list_usual_headers_typed(struct unsealed_secret_list *secrets, struct rule_list rules,
-                                      struct arena *arena);
+void secrets_list_usual_headers(struct unsealed_secret_list *secrets, struct rule_list rules,
+                                struct arena *arena);

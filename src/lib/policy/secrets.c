@@ -20,8 +20,8 @@ void secret_placeholder(const char *name, char ret[PLACEHOLDER_SIZE])
     (void)snprintf(ret, PLACEHOLDER_SIZE, "berth-secret-%016llx", (unsigned long long)hash);
 }
 
-void secret_add_variables_typed(struct arena *arena, struct text_map *env, const char *name,
-                                bool is_key_pair)
+void secret_add_variables(struct arena *arena, struct text_map *env, const char *name,
+                          bool is_key_pair)
 {
     static const char *const pair_names[] = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"};
     char placeholder[PLACEHOLDER_SIZE];
@@ -109,7 +109,7 @@ static bool parse_host(const char *text, struct arena *arena, struct scope *ret)
     struct policy_destination destination = {0};
     struct error ignored;
 
-    return policy_parse_destination_typed(text, arena, &destination, &ignored) == 0 &&
+    return policy_parse_destination(text, arena, &destination, &ignored) == 0 &&
            destination_read(&destination, "", ret, &ignored) == 0 && !scope_is_for_requests(ret) &&
            ret->hosts.kind != HOSTS_ANY &&
            (ret->hosts.kind != HOSTS_RANGE || ret->hosts.range.prefix == 128);
@@ -213,7 +213,7 @@ int secrets_load(struct unsealed_secret_list list, struct secrets *ret, struct e
     return 0;
 }
 
-int secret_check_typed(const struct secret_spec *spec, struct error *err)
+int secret_check(const struct secret_spec *spec, struct error *err)
 {
     struct unsealed_secret secret = {*spec};
     auto_secrets struct secrets loaded = {0};

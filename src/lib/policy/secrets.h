@@ -53,7 +53,7 @@ struct secrets {
 
 /* These refuse with EINVAL, naming the field and quoting no value. The loaded secrets borrow
  * nothing from the list. */
-int secret_check_typed(const struct secret_spec *spec, struct error *err);
+int secret_check(const struct secret_spec *spec, struct error *err);
 int secrets_load(struct unsealed_secret_list list, struct secrets *ret, struct error *err);
 /* Wipes the values. */
 void secrets_free(struct secrets *secrets);
@@ -65,8 +65,8 @@ bool secret_has_expired(const struct secret *secret);
 void secret_placeholder(const char *name, char ret[PLACEHOLDER_SIZE]);
 /* Sets the guest's variables for a secret: its name, and for a key pair also AWS_ACCESS_KEY_ID and
  * AWS_SECRET_ACCESS_KEY unless they are set. */
-void secret_add_variables_typed(struct arena *arena, struct text_map *env, const char *name,
-                                bool is_key_pair);
+void secret_add_variables(struct arena *arena, struct text_map *env, const char *name,
+                          bool is_key_pair);
 
 /* Gives a description each member of the earlier one that it lacks. It borrows them. */
 void secret_inherit(struct secret_description *description,

@@ -110,8 +110,8 @@ static int parse_profile(char *name, struct arena *arena, struct policy_destinat
     return 0;
 }
 
-int policy_parse_destination_typed(const char *text, struct arena *arena,
-                                   struct policy_destination *ret, struct error *err)
+int policy_parse_destination(const char *text, struct arena *arena, struct policy_destination *ret,
+                             struct error *err)
 {
     auto_free char *copy = text_copy(text);
     char *host = trim(copy);
@@ -158,14 +158,14 @@ struct policy_destination_list destination_expand(const struct policy_destinatio
     for (char *rest = words, *word; (word = strsep(&rest, " "));) {
         struct policy_destination part = {0};
 
-        if (policy_parse_destination_typed(word, arena, &part, &ignored) == 0)
+        if (policy_parse_destination(word, arena, &part, &ignored) == 0)
             LIST_ADD(arena, &parts, part);
     }
     return parts;
 }
 
-int policy_add_resolve_typed(struct arena *arena, struct text_map *resolve, const char *text,
-                             struct error *err)
+int policy_add_resolve(struct arena *arena, struct text_map *resolve, const char *text,
+                       struct error *err)
 {
     auto_free char *copy = text_copy(text);
     char *value = copy;
@@ -184,8 +184,8 @@ int policy_add_resolve_typed(struct arena *arena, struct text_map *resolve, cons
     return 0;
 }
 
-int policy_add_open_range_typed(struct arena *arena, struct text_list *open_ranges,
-                                const char *text, struct error *err)
+int policy_add_open_range(struct arena *arena, struct text_list *open_ranges, const char *text,
+                          struct error *err)
 {
     auto_free char *copy = text_copy(text);
     char canonical[ADDRESS_TEXT_SIZE];

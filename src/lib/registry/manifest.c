@@ -56,8 +56,8 @@ static const struct oci_descriptor *choose_manifest(struct oci_descriptor_list m
     return chosen;
 }
 
-int manifest_resolve_typed(const struct oci_manifest *top, document_reader read, void *context,
-                           struct arena *arena, struct oci_image *ret, struct error *err)
+int manifest_resolve(const struct oci_manifest *top, document_reader read, void *context,
+                     struct arena *arena, struct oci_image *ret, struct error *err)
 {
     auto_arena struct arena manifests = {0};
     struct oci_manifest manifest = *top;
@@ -80,14 +80,14 @@ int manifest_resolve_typed(const struct oci_manifest *top, document_reader read,
             return bad_image(err, "layer %zu has no SHA-256 or no size", image.layers.count + 1);
         LIST_ADD(arena, &image.layers, layer);
     }
-    if (config_match_layers_typed(&image.config, &image.layers, err) < 0)
+    if (config_match_layers(&image.config, &image.layers, err) < 0)
         return error_pass(err);
     *ret = image;
     return 0;
 }
 
-int config_match_layers_typed(const struct oci_config *config, struct image_layer_list *layers,
-                              struct error *err)
+int config_match_layers(const struct oci_config *config, struct image_layer_list *layers,
+                        struct error *err)
 {
     if (!runs_here(&config->platform))
         return bad_image(err, "the image is for %.16s/%.16s, and berth runs linux/amd64",

@@ -17,12 +17,12 @@ struct oci_image {
 };
 
 /* Follows an index or a manifest to its image for linux/amd64. */
-int manifest_resolve_typed(const struct oci_manifest *top, document_reader read, void *context,
-                           struct arena *arena, struct oci_image *ret, struct error *err);
+int manifest_resolve(const struct oci_manifest *top, document_reader read, void *context,
+                     struct arena *arena, struct oci_image *ret, struct error *err);
 
 /* Refuses another system's image, and gives each of the layers its diff_id. */
-int config_match_layers_typed(const struct oci_config *config, struct image_layer_list *layers,
-                              struct error *err);
+int config_match_layers(const struct oci_config *config, struct image_layer_list *layers,
+                        struct error *err);
 /* Sets the template's env, user and workdir. The template borrows from the config. */
 void config_apply_settings(const struct oci_config *config, struct arena *arena,
                            struct template *template);

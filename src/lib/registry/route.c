@@ -30,7 +30,7 @@ static bool is_permitted(const struct registry_route *route, const struct sockad
 
     bool is_own = upstream_is_own(&address);
     return (!is_own && address_is_public(&address)) || is_pinned(route->resolve, &address) ||
-           guard_is_opened_typed(route->open_ranges, &address, is_own);
+           guard_is_opened(route->open_ranges, &address, is_own);
 }
 
 static curl_socket_t open_guarded(void *route, curlsocktype purpose, struct curl_sockaddr *peer)

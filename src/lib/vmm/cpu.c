@@ -153,7 +153,7 @@ int cpu_compare(const struct vmm_build *build, const struct vmm_build *host, str
     return 0;
 }
 
-int cpu_fit_to_host_typed(struct vmm_build *build, struct error *err)
+int cpu_fit_to_host(struct vmm_build *build, struct error *err)
 {
     struct vmm_build host = *build;
 

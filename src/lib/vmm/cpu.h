@@ -17,7 +17,7 @@ int cpu_describe(struct vmm_build *build, struct error *err);
 /* Refuses, with REASON_WRONG_HOST, a build whose guests may have seen a CPU that this host cannot
  * show them. Firecracker restores a guest's flags, but QEMU shows it this host's, so a build of
  * QEMU takes those on. */
-int cpu_fit_to_host_typed(struct vmm_build *build, struct error *err);
+int cpu_fit_to_host(struct vmm_build *build, struct error *err);
 /* Only the check, against the two members that cpu_describe has set in host. */
 int cpu_compare(const struct vmm_build *build, const struct vmm_build *host, struct error *err);
 

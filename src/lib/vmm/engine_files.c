@@ -50,8 +50,8 @@ int engine_files_add_listed(struct arena *arena, struct text_map *content, const
     return 0;
 }
 
-int engine_files_add_libraries_typed(struct arena *arena, struct text_map *content,
-                                     const char *program, struct error *err)
+int engine_files_add_libraries(struct arena *arena, struct text_map *content, const char *program,
+                               struct error *err)
 {
     auto_buffer struct buffer listing = {0};
 

@@ -16,8 +16,8 @@
  * empty file, and a path that ends in "/" a folder. Those two are for mounting on. */
 
 /* Adds a dynamically linked program's loader and libraries. */
-int engine_files_add_libraries_typed(struct arena *arena, struct text_map *content,
-                                     const char *program, struct error *err);
+int engine_files_add_libraries(struct arena *arena, struct text_map *content, const char *program,
+                               struct error *err);
 /* The same from the loader's listing. */
 int engine_files_add_listed(struct arena *arena, struct text_map *content, const char *listing,
                             struct error *err);

@@ -114,7 +114,7 @@ static int copy_binary(int node_dir, const char *program, struct bytes binary,
     text_map_set(&arena, &content, FIRECRACKER_PROGRAM, program);
     if (program_run(AT_FDCWD, (const char *[]){program, "--version", NULL}, &banner, err) < 0 ||
         firecracker_check_version(buffer_text(&banner), &version, err) < 0 ||
-        (is_dynamic && engine_files_add_libraries_typed(&arena, &content, program, err) < 0))
+        (is_dynamic && engine_files_add_libraries(&arena, &content, program, err) < 0))
         return refuse_binary(err);
     for (size_t i = 0; i < COUNT_OF(mount_points); i++)
         text_map_set(&arena, &content, mount_points[i], "");
@@ -123,8 +123,8 @@ static int copy_binary(int node_dir, const char *program, struct bytes binary,
     return engine_files_store(node_dir, RECIPE, version, content, ret, err);
 }
 
-int firecracker_examine_typed(int node_dir, const char *program, bool allow_unfiltered,
-                              struct firecracker_binary *ret, struct error *err)
+int firecracker_examine(int node_dir, const char *program, bool allow_unfiltered,
+                        struct firecracker_binary *ret, struct error *err)
 {
     auto_buffer struct buffer content = {0};
     struct vmm_build copy = {0};
@@ -146,15 +146,15 @@ int firecracker_examine_typed(int node_dir, const char *program, bool allow_unfi
     return 0;
 }
 
-int firecracker_find_on_path_typed(int node_dir, bool allow_unfiltered,
-                                   struct firecracker_binary *ret, struct error *err)
+int firecracker_find_on_path(int node_dir, bool allow_unfiltered, struct firecracker_binary *ret,
+                             struct error *err)
 {
     auto_free char *program = program_find(FIRECRACKER_PROGRAM);
 
     if (!program)
         return error_refuse(err, ENOPKG, REASON_NO_FIRECRACKER,
                             "Firecracker is not installed; `berth setup` downloads it");
-    if (firecracker_examine_typed(node_dir, program, allow_unfiltered, ret, err) < 0)
+    if (firecracker_examine(node_dir, program, allow_unfiltered, ret, err) < 0)
         return error_wrap(err, "%s", program);
     ret->on_path = true;
     return 0;
@@ -168,14 +168,14 @@ int firecracker_read_installed(int node_dir, struct firecracker_binary *ret, str
                          err);
 }
 
-int firecracker_find_typed(int node_dir, bool allow_unfiltered, struct firecracker_binary *ret,
-                           struct error *err)
+int firecracker_find(int node_dir, bool allow_unfiltered, struct firecracker_binary *ret,
+                     struct error *err)
 {
     struct firecracker_binary binary = {0};
     int result = firecracker_read_installed(node_dir, &binary, err);
 
     if (result == -ENOENT)
-        return firecracker_find_on_path_typed(node_dir, allow_unfiltered, ret, err);
+        return firecracker_find_on_path(node_dir, allow_unfiltered, ret, err);
     if (result < 0 || check_usable(&binary, allow_unfiltered, err) < 0)
         return error_pass(err);
     *ret = binary;
@@ -202,7 +202,7 @@ int firecracker_choose_build(int node_dir, bool allow_unfiltered, struct vmm_bui
     struct firecracker_binary binary = {0};
     auto_buffer struct buffer why = {0};
 
-    if (firecracker_find_typed(node_dir, allow_unfiltered, &binary, err) < 0)
+    if (firecracker_find(node_dir, allow_unfiltered, &binary, err) < 0)
         return error_pass(err);
     auto_free char *failure = text_format(FAILED "/%s", binary.files);
     if (file_read(node_dir, failure, sizeof(err->text), &why, err) == 0)
@@ -211,16 +211,15 @@ int firecracker_choose_build(int node_dir, bool allow_unfiltered, struct vmm_bui
     return firecracker_build_of(&binary, ret, err);
 }
 
-int firecracker_accept_typed(int node_dir, const struct firecracker_binary *binary,
-                             struct error *err)
+int firecracker_accept(int node_dir, const struct firecracker_binary *binary, struct error *err)
 {
     if (document_write(node_dir, FIRECRACKER_INSTALLED, firecracker_binary_message(binary),
                        SURVIVES_POWER_CUT, err) < 0)
         return error_pass(err);
-    return firecracker_forget_failure_typed(node_dir, binary->files, err);
+    return firecracker_forget_failure(node_dir, binary->files, err);
 }
 
-int firecracker_set_aside_typed(int node_dir, const char *files, const char *why, struct error *err)
+int firecracker_set_aside(int node_dir, const char *files, const char *why, struct error *err)
 {
     auto_fd int folder = folder_make(node_dir, FAILED, 0700, err);
 
@@ -229,7 +228,7 @@ int firecracker_set_aside_typed(int node_dir, const char *files, const char *why
     return file_replace(folder, files, bytes_of_text(why), 0600, SURVIVES_POWER_CUT, err);
 }
 
-int firecracker_forget_failure_typed(int node_dir, const char *files, struct error *err)
+int firecracker_forget_failure(int node_dir, const char *files, struct error *err)
 {
     auto_free char *failure = text_format(FAILED "/%s", files);
 

@@ -7,15 +7,15 @@
 
 /* Checks a binary and copies it into the node's folder. One that berth cannot use is refused with
  * REASON_NO_FIRECRACKER. */
-int firecracker_examine_typed(int node_dir, const char *program, bool allow_unfiltered,
-                              struct firecracker_binary *ret, struct error *err);
-int firecracker_find_on_path_typed(int node_dir, bool allow_unfiltered,
-                                   struct firecracker_binary *ret, struct error *err);
+int firecracker_examine(int node_dir, const char *program, bool allow_unfiltered,
+                        struct firecracker_binary *ret, struct error *err);
+int firecracker_find_on_path(int node_dir, bool allow_unfiltered, struct firecracker_binary *ret,
+                             struct error *err);
 /* Reads FIRECRACKER_INSTALLED, with no check. ENOENT if none is installed. */
 int firecracker_read_installed(int node_dir, struct firecracker_binary *ret, struct error *err);
 /* The installed binary, or else the one on PATH. */
-int firecracker_find_typed(int node_dir, bool allow_unfiltered, struct firecracker_binary *ret,
-                           struct error *err);
+int firecracker_find(int node_dir, bool allow_unfiltered, struct firecracker_binary *ret,
+                     struct error *err);
 
 int firecracker_build_of(const struct firecracker_binary *binary, struct vmm_build *ret,
                          struct error *err);
@@ -24,13 +24,11 @@ int firecracker_choose_build(int node_dir, bool allow_unfiltered, struct vmm_bui
                              struct error *err);
 
 /* Installs a binary that has passed its trial. */
-int firecracker_accept_typed(int node_dir, const struct firecracker_binary *binary,
-                             struct error *err);
+int firecracker_accept(int node_dir, const struct firecracker_binary *binary, struct error *err);
 /* Keeps a binary that has failed its trial from use, by a file in firecracker-failed/ that says
  * why. files is that member of the binary or of its build. */
-int firecracker_set_aside_typed(int node_dir, const char *files, const char *why,
-                                struct error *err);
-int firecracker_forget_failure_typed(int node_dir, const char *files, struct error *err);
+int firecracker_set_aside(int node_dir, const char *files, const char *why, struct error *err);
+int firecracker_forget_failure(int node_dir, const char *files, struct error *err);
 
 /* As vmm_installation_stamp. */
 char *firecracker_stamp(int node_dir);

@@ -83,7 +83,7 @@ static int copy_installation(int node_dir, const char *program, struct vmm_build
     if (program_run(AT_FDCWD, (const char *[]){program, "--version", NULL}, &banner, err) < 0 ||
         qemu_check_version(buffer_text(&banner), &version, err) < 0 ||
         program_run(AT_FDCWD, (const char *[]){program, "-L", "help", NULL}, &folders, err) < 0 ||
-        engine_files_add_libraries_typed(&arena, &content, program, err) < 0)
+        engine_files_add_libraries(&arena, &content, program, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < COUNT_OF(firmware); i++) {
         if (add_firmware(&arena, &content, buffer_text(&folders), firmware[i], err) < 0)

@@ -88,7 +88,7 @@ static void check_templates(const struct node *node, struct findings *findings)
         const char *path = arena_format(&arena, TEMPLATES_FOLDER "/%s", project);
         struct template_list templates = {0};
 
-        if (catalog_templates_typed(node->dir, project, &arena, &templates, &err) < 0)
+        if (catalog_templates(node->dir, project, &arena, &templates, &err) < 0)
             report(findings, path, err.text, false);
         FOR_EACH (template, templates) {
             if (check_has_assets(node, &(struct machine){.template = *template}, &err) < 0)
@@ -186,7 +186,7 @@ static int read_network_log(void *context, struct call *call, struct error *err)
                           ? build_vm_folder(node, &target.build_vm, err)
                           : folder_open(node->sandboxes_dir, target.sandbox.text, err);
     if (dir >= 0)
-        page.entries = network_log_read_typed(dir, request.after, request.limit, &call->arena);
+        page.entries = network_log_read(dir, request.after, request.limit, &call->arena);
     call_set_result(call, network_log_page_message(&page));
     return 0;
 }

@@ -44,7 +44,7 @@ static void label_assets(const struct node *node, const char *project, struct ar
     struct template_list templates = {0};
     struct error ignored;
 
-    if (catalog_kernel_typed(node->catalog, arena, &kernel, &ignored) >= 0) {
+    if (catalog_kernel(node->catalog, arena, &kernel, &ignored) >= 0) {
         const char *release = kernel.release;
 
         add_label(labels, &kernel.kernel, "kernel", arena_format(arena, "%s/kernel", release),
@@ -54,7 +54,7 @@ static void label_assets(const struct node *node, const char *project, struct ar
         add_label(labels, &kernel.modules, "kernel", arena_format(arena, "%s/modules", release),
                   arena);
     }
-    (void)catalog_templates_typed(node->catalog, project, arena, &templates, &ignored);
+    (void)catalog_templates(node->catalog, project, arena, &templates, &ignored);
     FOR_EACH (template, templates) {
         if (!hash_map_has(labels, template->images.under.hex))
             add_label(labels, &template->images.under, "template", "shared layers", arena);

@@ -185,7 +185,7 @@ int pack_template(const struct node *node, const char *project, struct layer_fil
     }
     if (!ids.count || ids.count < layers.count)
         return pack_over(node, layers, (struct overlap){0}, ret, err);
-    if (catalog_templates_typed(node->catalog, project, arena, &templates, err) < 0)
+    if (catalog_templates(node->catalog, project, arena, &templates, err) < 0)
         return error_pass(err);
 
     struct overlap overlap = find_overlap(templates, ids);

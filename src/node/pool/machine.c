@@ -70,7 +70,7 @@ int machine_default(const struct node *node, struct arena *arena, struct machine
 
 int machine_fit_to_host(const struct node *node, struct machine *machine, struct error *err)
 {
-    if (cpu_fit_to_host_typed(&machine->vmm, err) < 0)
+    if (cpu_fit_to_host(&machine->vmm, err) < 0)
         return error_pass(err);
     /* A lone host restores with the VMM that saved, even if its settings now choose another. */
     if (!node->bucket)

@@ -15,13 +15,13 @@ int remote_find_template(const struct node *node, const char *project, const cha
 
     if (node->bucket)
         (void)mirror_refresh(node, max_age_ms, true, &ignored);
-    int result = catalog_find_template_typed(node->catalog, project, reference, arena, ret, err);
+    int result = catalog_find_template(node->catalog, project, reference, arena, ret, err);
     if (result != -ENOENT || !node->bucket)
         return result;
 
     if (mirror_refresh(node, 0, false, err) < 0)
         return error_pass(err);
-    result = catalog_find_template_typed(node->catalog, project, reference, arena, ret, err);
+    result = catalog_find_template(node->catalog, project, reference, arena, ret, err);
     auto_free char *folder = text_format(TEMPLATES_FOLDER "/%s/%.*s/", project,
                                          (int)strcspn(reference, ":@"), reference);
     return result == -ENOENT && mirror_check(folder, err) < 0 ? error_pass(err) : result;
@@ -34,7 +34,7 @@ int remote_list_templates(const struct node *node, const char *project, struct a
 
     if (node->bucket)
         (void)mirror_refresh(node, 0, true, &ignored);
-    return catalog_templates_typed(node->catalog, project, arena, ret, err);
+    return catalog_templates(node->catalog, project, arena, ret, err);
 }
 
 /* Each of the kernel and the template may be NULL. */
@@ -59,7 +59,7 @@ int remote_complete_template(const struct node *node, const char *project,
     if (node->bucket &&
         (mirror_refresh(node, 0, false, err) < 0 || fetch_assets(node, NULL, template, err) < 0))
         return error_pass(err);
-    return catalog_complete_template_typed(node->catalog, project, template, arena, err);
+    return catalog_complete_template(node->catalog, project, template, arena, err);
 }
 
 int remote_add_template(const struct node *node, const char *project, struct template *template,
@@ -68,7 +68,7 @@ int remote_add_template(const struct node *node, const char *project, struct tem
     struct bucket_session session = {node->bucket};
 
     if (!node->bucket)
-        return catalog_add_template_typed(node->dir, project, template, arena, err);
+        return catalog_add_template(node->dir, project, template, arena, err);
 
     struct catalog_entry entry = {arena_format(arena, TEMPLATES_FOLDER "/%s/%s/%s.json", project,
                                                template->name, template->tag),
@@ -126,9 +126,8 @@ int remote_kernel(const struct node *node, const struct template *template, stru
                   struct guest_kernel *ret, struct error *err)
 {
     if (!node->bucket)
-        return catalog_kernel_typed(node->dir, arena, ret, err);
-    if (look_for(node, KERNEL_ENTRY, err) < 0 ||
-        catalog_kernel_typed(node->catalog, arena, ret, err) < 0)
+        return catalog_kernel(node->dir, arena, ret, err);
+    if (look_for(node, KERNEL_ENTRY, err) < 0 || catalog_kernel(node->catalog, arena, ret, err) < 0)
         return error_pass(err);
     return fetch_assets(node, ret, template, err);
 }
@@ -149,7 +148,7 @@ static int offer_authority(const struct node *node, const char *path, struct dig
     struct bucket_session session = {node->bucket};
 
     if (document_read(node->dir, own, &arena, authority_target(&entry.authority), err) < 0 &&
-        (err->code != ENOENT || authority_new_typed(&arena, &entry.authority, err) < 0))
+        (err->code != ENOENT || authority_new(&arena, &entry.authority, err) < 0))
         return error_pass(err);
     if (publish_entry(node, &session, &entry, BUCKET_CREATE, err) < 0 && err->code != EEXIST)
         return error_pass(err);

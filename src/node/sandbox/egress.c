@@ -68,7 +68,7 @@ unseal_all(const struct node *node, const struct sandbox_document *record, struc
         if (!secret.quotes || fill_quotes(&secret.spec, opened, arena))
             LIST_ADD(arena, &usable, secret);
     }
-    secrets_list_usual_headers_typed(&usable, record->rules, arena);
+    secrets_list_usual_headers(&usable, record->rules, arena);
     return usable;
 }
 

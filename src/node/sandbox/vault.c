@@ -166,7 +166,7 @@ int vault_authority(const struct node *node, const char *project, struct arena *
     struct authority made = {0};
 
     if (folder < 0 || (!file_exists(folder, file.hex) &&
-                       (authority_new_typed(arena, &made, err) < 0 ||
+                       (authority_new(arena, &made, err) < 0 ||
                         write_unless_there(folder, file.hex, authority_message(&made), err) < 0)))
         return error_pass(err);
     return document_read(folder, file.hex, arena, authority_target(ret), err);

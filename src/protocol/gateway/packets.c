@@ -16,7 +16,7 @@ void packets_prepare(void)
     json_object_seed(0);
 }
 
-int packet_send_typed(int socket, const struct gateway_packet *message, int fd, int timeout_ms)
+int packet_send(int socket, const struct gateway_packet *message, int fd, int timeout_ms)
 {
     auto_buffer struct buffer text = {0};
 
@@ -26,15 +26,15 @@ int packet_send_typed(int socket, const struct gateway_packet *message, int fd, 
     return seqpacket_send(socket, buffer_bytes(&text), fd < 0 ? NO_FDS : FD_LIST(fd), timeout_ms);
 }
 
-int packet_send_file_typed(int socket, const struct gateway_packet *message, struct bytes content)
+int packet_send_file(int socket, const struct gateway_packet *message, struct bytes content)
 {
     auto_fd int fd = memory_file_new(content);
 
-    return fd < 0 ? fd : packet_send_typed(socket, message, fd, 0);
+    return fd < 0 ? fd : packet_send(socket, message, fd, 0);
 }
 
-int packet_receive_typed(int socket, struct arena *arena, struct gateway_packet *ret, int *ret_fd,
-                         int timeout_ms)
+int packet_receive(int socket, struct arena *arena, struct gateway_packet *ret, int *ret_fd,
+                   int timeout_ms)
 {
     char text[GATEWAY_PACKET_LIMIT];
     auto_fd int fd = -1;

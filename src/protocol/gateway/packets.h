@@ -75,9 +75,9 @@ MESSAGE(gateway_packet);
 void packets_prepare(void);
 
 /* These give 0 or a negative errno. fd may be -1. */
-int packet_send_typed(int socket, const struct gateway_packet *message, int fd, int timeout_ms);
+int packet_send(int socket, const struct gateway_packet *message, int fd, int timeout_ms);
 /* The same, with the content in a memory file and no wait. */
-int packet_send_file_typed(int socket, const struct gateway_packet *message, struct bytes content);
+int packet_send_file(int socket, const struct gateway_packet *message, struct bytes content);
 /* -ECONNRESET once the peer is gone. *ret_fd is -1 if none came; with NULL it is dropped. */
-int packet_receive_typed(int socket, struct arena *arena, struct gateway_packet *ret, int *ret_fd,
-                         int timeout_ms);
+int packet_receive(int socket, struct arena *arena, struct gateway_packet *ret, int *ret_fd,
+                   int timeout_ms);

@@ -20,7 +20,7 @@ const struct registry_credential *registry_logins_find(struct registry_logins lo
     return NULL;
 }
 
-struct text_list argv_of_text_typed(const char *text, struct arena *arena)
+struct text_list argv_of_text(const char *text, struct arena *arena)
 {
     struct text_list argv = {arena_alloc(arena, 0)};
     struct error ignored;

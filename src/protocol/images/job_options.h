@@ -40,4 +40,4 @@ const struct registry_credential *registry_logins_find(struct registry_logins lo
 
 /* A command for a shell, or a JSON array of strings, as an argv. Its items are never NULL, and ""
  * gives an empty list. */
-struct text_list argv_of_text_typed(const char *text, struct arena *arena);
+struct text_list argv_of_text(const char *text, struct arena *arena);

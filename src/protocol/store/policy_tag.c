@@ -1,6 +1,6 @@
 #include "protocol/store/policy_tag.h"
 
-const char *policy_tag_typed(struct opaque policy, struct arena *arena)
+const char *policy_tag(struct opaque policy, struct arena *arena)
 {
     auto_buffer struct buffer text = {0};
     char digest[DIGEST_SIZE];

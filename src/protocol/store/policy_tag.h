@@ -4,4 +4,4 @@
 #include "protocol/codec/codec.h"
 
 /* A quoted digest of the policy as the client wrote it. The policy may be unset. */
-const char *policy_tag_typed(struct opaque policy, struct arena *arena);
+const char *policy_tag(struct opaque policy, struct arena *arena);

@@ -214,7 +214,7 @@ static void pick_unchecked(struct active_requests *active, const struct hash_map
         if (credential_is_revocable(&permit->credential) &&
             hash_map_has(subjects, permit->credential.token.text))
             cut(entry, "revoked");
-        entry->is_checked &= !all && !permit_is_touched_typed(permit, subjects);
+        entry->is_checked &= !all && !permit_is_touched(permit, subjects);
         if (entry->is_checked || entry->cut_reason || !can_end(permit))
             continue;
         entry->references++;
@@ -259,8 +259,7 @@ void active_requests_recheck(struct api_server *server)
     }
 
     int64_t asked_at = clock_steady_ms();
-    int has_gap =
-        control_read_revocations_typed(server->control, &active->position, &subjects, &err);
+    int has_gap = control_read_revocations(server->control, &active->position, &subjects, &err);
     if (has_gap >= 0) {
         active->store_down_since_ms = 0;
         check_permits(server, &subjects, has_gap);

@@ -19,8 +19,7 @@ int file_call_open_on_disk(struct api_request *request, struct rpc rpc, struct e
     as_text.reply = opaque_target(&reply);
     as_text.arena = &arena;
 
-    auto_fd int fd =
-        control_disk_stream_typed(request->control, &request->caller, side, as_text, err);
+    auto_fd int fd = control_disk_stream(request->control, &request->caller, side, as_text, err);
     if (fd < 0 || file_notice_decode(bytes_of_text(reply.json), &arena, &damage, err) < 0 ||
         channel_decode_message(bytes_of_text(reply.json), rpc.arena, rpc.reply, err) < 0)
         return error_pass(err);
@@ -29,17 +28,16 @@ int file_call_open_on_disk(struct api_request *request, struct rpc rpc, struct e
     return take_fd(&fd);
 }
 
-int file_call_open_typed(struct api_request *request, struct rpc rpc, struct error *err)
+int file_call_open(struct api_request *request, struct rpc rpc, struct error *err)
 {
     if (!*request->sandbox.text)
         return file_call_open_on_disk(request, rpc, err);
-    return control_stream_typed(request->control, &request->caller, request->sandbox.text, rpc,
-                                err);
+    return control_stream(request->control, &request->caller, request->sandbox.text, rpc, err);
 }
 
 int file_call(struct api_request *request, struct rpc rpc, struct error *err)
 {
-    auto_fd int fd = file_call_open_typed(request, rpc, err);
+    auto_fd int fd = file_call_open(request, rpc, err);
 
     return fd < 0 ? fd : 0;
 }
@@ -49,18 +47,18 @@ int file_end_batch(struct api_request *request, int result, struct error *err)
     struct error failure;
 
     /* A keeper of an earlier release has no such call, and syncs no other write either. */
-    if (control_call_typed(request->control, &request->caller, request->sandbox.text,
-                           rpc_file_sync(NULL, NULL, NULL), &failure) >= 0 ||
+    if (control_call(request->control, &request->caller, request->sandbox.text,
+                     rpc_file_sync(NULL, NULL, NULL), &failure) >= 0 ||
         failure.code == ENOSYS || result < 0)
         return result;
     *err = failure;
     return error_pass(err);
 }
 
-int file_download_typed(struct api_request *request, struct rpc rpc, const char *media_type,
-                        struct error *err)
+int file_download(struct api_request *request, struct rpc rpc, const char *media_type,
+                  struct error *err)
 {
-    auto_fd int fd = file_call_open_typed(request, rpc, err);
+    auto_fd int fd = file_call_open(request, rpc, err);
 
     return fd < 0 ? fd : file_relay(request, fd, media_type, err);
 }
@@ -94,7 +92,7 @@ int file_send_data(int fd, struct bytes data, struct error *err)
     return 0;
 }
 
-int file_finish_upload_typed(int fd, struct file_totals *ret, struct error *err)
+int file_finish_upload(int fd, struct file_totals *ret, struct error *err)
 {
     if (channel_upload(fd, FRAME_END, (struct bytes){0}, GUEST_TIMEOUT_MS, err) < 0)
         return error_pass(err);
@@ -112,14 +110,14 @@ static int send_body(struct api_request *request, int fd, struct error *err)
     return 0;
 }
 
-int file_upload_typed(struct api_request *request, struct rpc rpc, struct file_totals *ret,
-                      struct error *err)
+int file_upload(struct api_request *request, struct rpc rpc, struct file_totals *ret,
+                struct error *err)
 {
-    auto_fd int fd = file_call_open_typed(request, rpc, err);
+    auto_fd int fd = file_call_open(request, rpc, err);
 
     if (fd < 0 || send_body(request, fd, err) < 0)
         return error_pass(err);
-    return file_finish_upload_typed(fd, ret, err);
+    return file_finish_upload(fd, ret, err);
 }
 
 int file_exchange(struct api_request *request, int fd, const char *media_type, struct error *err)
@@ -133,9 +131,9 @@ int file_exchange(struct api_request *request, int fd, const char *media_type, s
 int file_upload_bytes(struct api_request *request, const struct file_arguments *arguments,
                       struct bytes content, struct file_totals *ret, struct error *err)
 {
-    auto_fd int fd = file_call_open_typed(request, rpc_file_write(arguments, NULL, NULL), err);
+    auto_fd int fd = file_call_open(request, rpc_file_write(arguments, NULL, NULL), err);
 
     if (fd < 0 || file_send_data(fd, content, err) < 0)
         return error_pass(err);
-    return file_finish_upload_typed(fd, ret, err);
+    return file_finish_upload(fd, ret, err);
 }

@@ -255,8 +255,8 @@ void ingress_serve(struct api_request *request, const struct dialect *dialect)
     struct port_setting setting = {0};
     struct error err = {0};
 
-    if ((control_find_port_typed(request->control, request->sandbox.text, request->port,
-                                 &request->arena, &setting, &request->caller, &err) >= 0 &&
+    if ((control_find_port(request->control, request->sandbox.text, request->port, &request->arena,
+                           &setting, &request->caller, &err) >= 0 &&
          serve(request, &setting, &err) >= 0) ||
         request->http->reply_stage != REPLY_NONE)
         return;

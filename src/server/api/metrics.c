@@ -90,12 +90,12 @@ int metrics_write(struct control *control, struct buffer *into, struct error *er
     auto_arena struct arena arena = {0};
     struct node_info node = {0};
 
-    if (control_count_states_typed(control, counts, err) < 0)
+    if (control_count_states(control, counts, err) < 0)
         return error_pass(err);
     write_states(counts, into);
 
-    bool is_up = control_ready(control, err) == 0 &&
-                 control_server_info_typed(control, &arena, &node, err) == 0;
+    bool is_up =
+        control_ready(control, err) == 0 && control_server_info(control, &arena, &node, err) == 0;
     write_gauge(into, "ready", "1 if the server accepts work.", is_up);
     if (is_up) {
         write_gauge(into, "live_vms", "VMs that count against max-sandboxes.",

@@ -16,8 +16,8 @@ int process_feed_attach(struct process_feed *feed, struct control *control,
                                   .sandbox = session->sandbox,
                                   .process_id = session->process,
                                   .follow = true};
-    feed->fd = control_attach_typed(control, caller, session, after, &feed->process_arena,
-                                    &feed->process_typed, err);
+    feed->fd =
+        control_attach(control, caller, session, after, &feed->process_arena, &feed->process, err);
     return feed->fd < 0 ? error_pass(err) : 0;
 }
 
@@ -29,9 +29,8 @@ static int connect_feed(struct process_feed *feed, const struct process_spec *st
                                            feed->last_id == FEED_FROM_START ? 0 : feed->last_id,
                                            start};
 
-    feed->fd =
-        control_stream_typed(feed->control, &feed->caller, feed->sandbox.text,
-                             rpc_process_read(&reading, &feed->process_arena, ret_process), err);
+    feed->fd = control_stream(feed->control, &feed->caller, feed->sandbox.text,
+                              rpc_process_read(&reading, &feed->process_arena, ret_process), err);
     return feed->fd < 0 ? error_pass(err) : 0;
 }
 
@@ -45,12 +44,12 @@ int process_feed_open(struct process_feed *feed, struct control *control,
                                   .sandbox = sandbox,
                                   .process_id = process,
                                   .follow = follow};
-    return connect_feed(feed, NULL, &feed->process_typed, err);
+    return connect_feed(feed, NULL, &feed->process, err);
 }
 
-int process_feed_start_typed(struct process_feed *feed, struct control *control,
-                             const struct caller *caller, struct uuid sandbox,
-                             const struct process_spec *start, struct error *err)
+int process_feed_start(struct process_feed *feed, struct control *control,
+                       const struct caller *caller, struct uuid sandbox,
+                       const struct process_spec *start, struct error *err)
 {
     *feed = (struct process_feed){.last_id = FEED_FROM_START,
                                   .control = control,
@@ -58,7 +57,7 @@ int process_feed_start_typed(struct process_feed *feed, struct control *control,
                                   .sandbox = sandbox,
                                   .process_id = uuid_new(),
                                   .follow = true};
-    return connect_feed(feed, start, &feed->process_typed, err);
+    return connect_feed(feed, start, &feed->process, err);
 }
 
 void process_feed_close(struct process_feed *feed)
@@ -78,15 +77,15 @@ bool process_feed_ready(const struct process_feed *feed)
 static int read_event(struct process_feed *feed, struct error *err)
 {
     arena_free(&feed->event_arena);
-    feed->event_typed = (struct process_event){0};
+    feed->event = (struct process_event){0};
     if (channel_decode_message(buffer_bytes(&feed->frame), &feed->event_arena,
-                               process_event_target(&feed->event_typed), err) < 0)
+                               process_event_target(&feed->event), err) < 0)
         return error_pass(err);
-    if (feed->event_typed.event == PROCESS_EVENT_RESYNC) {
-        feed->last_id = feed->event_typed.id;
+    if (feed->event.event == PROCESS_EVENT_RESYNC) {
+        feed->last_id = feed->event.id;
         return FEED_RESYNC;
     }
-    return feed->event_typed.event == PROCESS_EVENT_EXIT ? FEED_EXIT : FEED_NOTHING;
+    return feed->event.event == PROCESS_EVENT_EXIT ? FEED_EXIT : FEED_NOTHING;
 }
 
 static int read_item(struct process_feed *feed, struct error *err)

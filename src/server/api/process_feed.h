@@ -16,10 +16,10 @@ enum feed_item {
 
 struct process_feed {
     int fd;
-    struct process_info process_typed; /* as it stood when the feed was opened */
+    struct process_info process; /* as it stood when the feed was opened */
     int64_t last_id;
-    struct output_event output;       /* of FEED_OUTPUT */
-    struct process_event event_typed; /* of FEED_RESYNC and FEED_EXIT */
+    struct output_event output; /* of FEED_OUTPUT */
+    struct process_event event; /* of FEED_RESYNC and FEED_EXIT */
 
     struct control *control;
     struct caller caller;
@@ -39,9 +39,9 @@ int process_feed_attach(struct process_feed *feed, struct control *control,
                         const struct caller *caller, struct session_record *session, int64_t after,
                         struct error *err);
 /* Starts a command that needs no session. */
-int process_feed_start_typed(struct process_feed *feed, struct control *control,
-                             const struct caller *caller, struct uuid sandbox,
-                             const struct process_spec *start, struct error *err);
+int process_feed_start(struct process_feed *feed, struct control *control,
+                       const struct caller *caller, struct uuid sandbox,
+                       const struct process_spec *start, struct error *err);
 /* Reads a process that exists. */
 int process_feed_open(struct process_feed *feed, struct control *control,
                       const struct caller *caller, struct uuid sandbox, struct uuid process,
@@ -51,7 +51,7 @@ void process_feed_close(struct process_feed *feed);
 /* Whether the process had ended before the feed was opened. */
 static inline bool process_feed_had_ended(const struct process_feed *feed)
 {
-    return feed->process_typed.exit != NULL;
+    return feed->process.exit != NULL;
 }
 
 bool process_feed_ready(const struct process_feed *feed);

@@ -17,9 +17,8 @@ int process_stdin_open(struct process_stdin *input, const struct process_feed *f
     struct stdin_receipt receipt = {0};
     int64_t deadline = deadline_after(TAKEOVER_TIMEOUT_MS);
 
-    while ((input->fd = control_stream_typed(feed->control, &feed->caller, feed->sandbox.text,
-                                             rpc_process_write(&process, NULL, &receipt), err)) <
-           0) {
+    while ((input->fd = control_stream(feed->control, &feed->caller, feed->sandbox.text,
+                                       rpc_process_write(&process, NULL, &receipt), err)) < 0) {
         if (!error_is(err, REASON_ALREADY_ATTACHED) || !deadline_left(deadline))
             return error_pass(err);
         clock_sleep_ms(TAKEOVER_STEP_MS);

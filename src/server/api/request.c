@@ -38,7 +38,7 @@ void request_end(struct api_request *request)
 {
     log_set_request("");
     session_record_free(&request->session);
-    client_body_free(&request->body_typed);
+    client_body_free(&request->body);
     arena_free(&request->arena);
     buffer_free(&request->idempotency_text);
 }
@@ -83,13 +83,13 @@ int request_read_json(struct api_request *request, size_t limit, bool optional, 
     if (http_read_whole_body(request->http, limit, &text, err) < 0)
         return blame_client(err);
     if (optional && !text.len) {
-        request->body_typed = client_body_empty();
+        request->body = client_body_empty();
         return 0;
     }
     if (!http_field_has(head, "Content-Type", "application/json"))
         return error_refuse(err, EINVAL, REASON_NOT_JSON,
                             "send a JSON body with the header Content-Type: application/json");
-    if (client_body_parse(buffer_bytes(&text), &request->body_typed, err) < 0)
+    if (client_body_parse(buffer_bytes(&text), &request->body, err) < 0)
         return error_pass(err);
     return 0;
 }
@@ -101,14 +101,14 @@ int request_read_loose_json(struct api_request *request, size_t limit, struct er
 
     if (http_read_whole_body(request->http, limit, &text, err) < 0)
         return blame_client(err);
-    if (client_body_parse(buffer_bytes(&text), &request->body_typed, &ignored) < 0)
-        request->body_typed = client_body_empty();
+    if (client_body_parse(buffer_bytes(&text), &request->body, &ignored) < 0)
+        request->body = client_body_empty();
     return 0;
 }
 
 int request_decode(struct api_request *request, struct message ret, struct error *err)
 {
-    return client_body_read(request->body_typed, &request->arena, ret, err);
+    return client_body_read(request->body, &request->arena, ret, err);
 }
 
 static bool is_key(const char *key)
@@ -135,7 +135,7 @@ static int take_key(struct api_request *request, const char *key, const char *ta
     buffer_append_integer(text, 1, 0);
     size_t start = text->len;
     buffer_printf(text, "%s ", target);
-    client_body_append_canonical(request->body_typed, text);
+    client_body_append_canonical(request->body, text);
 
     request->idempotency =
         (struct idempotency){.scope = buffer_text(text),

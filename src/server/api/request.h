@@ -43,7 +43,7 @@ struct api_request {
     struct uuid sandbox;
     struct uuid object; /* any other id in the path */
     int port;           /* of a request to a port's host name */
-    struct client_body body_typed;
+    struct client_body body;
     struct idempotency idempotency;
     struct buffer idempotency_text; /* what the above points into */
 };

@@ -45,13 +45,13 @@ static int find_base(struct build *build, const char *name, struct template *ret
     struct template_pack_request no_layers = {unnamed.caller->project};
 
     unnamed.name = NULL;
-    unnamed.wishes_typed = (struct template_wishes){0};
+    unnamed.wishes = (struct template_wishes){0};
     if (text_equal(name, "scratch"))
-        return job_call_typed(&unnamed, rpc_template_pack(&no_layers, &build->arena, ret), err);
-    if (!strchr(name, '/') && control_find_template_typed(unnamed.control, unnamed.caller, name,
-                                                          &build->arena, ret, err) >= 0)
+        return job_call(&unnamed, rpc_template_pack(&no_layers, &build->arena, ret), err);
+    if (!strchr(name, '/') &&
+        control_find_template(unnamed.control, unnamed.caller, name, &build->arena, ret, err) >= 0)
         return 0;
-    return import_image_typed(&unnamed, name, &build->arena, ret, err);
+    return import_image(&unnamed, name, &build->arena, ret, err);
 }
 
 static int begin_from_image(struct stage *stage, const char *name, struct error *err)
@@ -265,7 +265,7 @@ static void build_init(struct build *build)
         {"BUILDARCH", "amd64"},
     };
     const struct config *config = build->job->config;
-    struct sandbox_size wished = build->job->wishes_typed.size;
+    struct sandbox_size wished = build->job->wishes.size;
 
     build->preamble = (struct stage){build, .build_vm = -1};
     for (size_t i = 0; i < COUNT_OF(predefined); i++)
@@ -275,8 +275,8 @@ static void build_init(struct build *build)
                                            at_least(wished.disk_mib, config->disk_mib)};
 }
 
-int build_template_typed(const struct job *job, const struct build_request *request,
-                         struct arena *arena, struct template *ret, struct error *err)
+int build_template(const struct job *job, const struct build_request *request, struct arena *arena,
+                   struct template *ret, struct error *err)
 {
     __attribute__((cleanup(build_free))) struct build build = {job, request};
 
@@ -303,6 +303,5 @@ int build_template_typed(const struct job *job, const struct build_request *requ
                              .workdir = last->workdir,
                              .start = last->start,
                              .resources = last->resources};
-    return job_publish_typed(job, &draft, variables_list(&last->labels, &build.arena), arena, ret,
-                             err);
+    return job_publish(job, &draft, variables_list(&last->labels, &build.arena), arena, ret, err);
 }

@@ -9,13 +9,13 @@
 struct build_request {
     const struct context *context;
     struct bytes dockerfile;
-    const char *target;              /* a stage's name; by default the last */
-    struct text_map arguments_typed; /* for ARG */
-    struct rule_list rules_typed;    /* without any, the network is closed */
-    struct text_list secrets_typed;  /* names */
+    const char *target;        /* a stage's name; by default the last */
+    struct text_map arguments; /* for ARG */
+    struct rule_list rules;    /* without any, the network is closed */
+    struct text_list secrets;  /* names */
     bool skips_cache;
 };
 
 /* Needs a job that has begun. */
-int build_template_typed(const struct job *job, const struct build_request *request,
-                         struct arena *arena, struct template *ret, struct error *err);
+int build_template(const struct job *job, const struct build_request *request, struct arena *arena,
+                   struct template *ret, struct error *err);

@@ -18,13 +18,13 @@ static int open_build_vm(struct stage *stage, struct error *err)
                                             .images = stage->images,
                                             .resources = build->vm_size,
                                             .step = stage->key,
-                                            .rules = build->request->rules_typed};
+                                            .rules = build->request->rules};
     struct build_vm_opened opened = {0};
 
-    if (control_secrets_for_build(job->control, job->caller, build->request->secrets_typed,
+    if (control_secrets_for_build(job->control, job->caller, build->request->secrets,
                                   &request.rules, &arena, &request.secrets, err) < 0)
         return error_pass(err);
-    stage->build_vm = job_stream_typed(job, rpc_build_vm_open(&request, NULL, &opened), err);
+    stage->build_vm = job_stream(job, rpc_build_vm_open(&request, NULL, &opened), err);
     if (stage->build_vm < 0)
         return error_pass(err);
     stage->build_vm_id = opened.build_vm;
@@ -39,7 +39,7 @@ int build_vm_stream(struct stage *stage, struct rpc rpc, struct error *err)
         return error_pass(err);
 
     struct call_target target = {.build_vm = stage->build_vm_id, .project = job->caller->project};
-    return job_stream_typed(job, rpc_with(rpc, call_target_message(&target)), err);
+    return job_stream(job, rpc_with(rpc, call_target_message(&target)), err);
 }
 
 int build_vm_call(struct stage *stage, struct rpc rpc, struct error *err)
@@ -62,7 +62,7 @@ int stage_step(struct stage *stage, const struct step_inputs *step, step_action 
     /* Once a step has run, the cache is not asked again: what it has for a later step was made on
      * top of another run of this one. */
     if (stage->build_vm < 0 && !build->request->skips_cache &&
-        job_call_typed(build->job, rpc_cache_find(&find, NULL, &cached), err) < 0)
+        job_call(build->job, rpc_cache_find(&find, NULL, &cached), err) < 0)
         return error_pass(err);
     if (cached.found ? job_say(build->job, err, "  cached") < 0
                      : act(stage, context, err) < 0 ||

@@ -69,7 +69,7 @@ static bool is_excluded(const struct copier *copier, const char *name)
 {
     const char *rest = strchr(name, '/');
 
-    return ignore_excludes_typed(copier->plan->spec.excludes, rest ? rest + 1 : name);
+    return ignore_excludes(copier->plan->spec.excludes, rest ? rest + 1 : name);
 }
 
 static int emit_context_file(void *context, const struct context_file *file, const char *name,
@@ -223,8 +223,7 @@ int copy_perform(struct stage *stage, const struct copy_plan *plan, struct error
         stage, plan, plan->spec.is_into_folder || is_folder(stage, plan->spec.destination), upload};
     int result = emit_sources(&copier, err);
     buffer_free(&copier.out);
-    return result < 0 ? error_pass(err)
-                      : job_finish_typed(stage->build->job, upload, NO_MESSAGE, err);
+    return result < 0 ? error_pass(err) : job_finish(stage->build->job, upload, NO_MESSAGE, err);
 }
 
 int copy_make_folder(struct stage *stage, const char *path, const char *owner, int64_t mode,
@@ -238,7 +237,7 @@ int copy_make_folder(struct stage *stage, const char *path, const char *owner, i
     tar_append_end(&archive);
     if (upload < 0 || job_send(stage->build->job, upload, buffer_bytes(&archive), err) < 0)
         return error_pass(err);
-    return job_finish_typed(stage->build->job, upload, NO_MESSAGE, err);
+    return job_finish(stage->build->job, upload, NO_MESSAGE, err);
 }
 
 int copy_parse_mode(const char *text, int64_t *ret, struct error *err)

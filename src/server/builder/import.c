@@ -46,7 +46,7 @@ static int fetch_layer(const struct job *job, struct registry *registry,
     if (layer->size > job->config->max_image_mib * MIB)
         return error_refuse(err, EFBIG, REASON_BAD_IMAGE,
                             "layer %zu is over this server's max-image", index + 1);
-    if (job_call_typed(job, rpc_cache_find(&request, NULL, &cached), err) < 0)
+    if (job_call(job, rpc_cache_find(&request, NULL, &cached), err) < 0)
         return error_pass(err);
 
     int said = job_say(job, err, "Layer %zu of %zu, %.1f MiB: %s", index + 1, layers.count,
@@ -54,14 +54,13 @@ static int fetch_layer(const struct job *job, struct registry *registry,
     if (cached.found)
         return 0;
 
-    auto_fd int node =
-        said < 0 ? said : job_stream_typed(job, rpc_cache_put(&request, NULL, NULL), err);
+    auto_fd int node = said < 0 ? said : job_stream(job, rpc_cache_put(&request, NULL, NULL), err);
     struct layer_download download = {job, node, index + 1, layer->size,
                                       .next_report = deadline_after(PROGRESS_INTERVAL_MS)};
     if (node < 0 || registry_read_blob(registry, layer->digest.hex, layer->size, pass_to_node,
                                        &download, err) < 0)
         return error_pass(err);
-    return job_finish_typed(job, node, NO_MESSAGE, err);
+    return job_finish(job, node, NO_MESSAGE, err);
 }
 
 /* source is the image's reference, or NULL. */
@@ -74,15 +73,15 @@ static int pack_and_publish(const struct job *job, const struct oci_image *image
     struct template draft = {0};
 
     if (job_say(job, err, "Packing the image") < 0 ||
-        job_call_typed(job, rpc_template_pack(&request, &scratch, &draft), err) < 0)
+        job_call(job, rpc_template_pack(&request, &scratch, &draft), err) < 0)
         return error_pass(err);
     config_apply_settings(&image->config, &scratch, &draft);
     draft.source = source;
-    return job_publish_typed(job, &draft, image->config.labels, arena, ret, err);
+    return job_publish(job, &draft, image->config.labels, arena, ret, err);
 }
 
-int import_image_typed(const struct job *job, const char *image, struct arena *arena,
-                       struct template *ret, struct error *err)
+int import_image(const struct job *job, const char *image, struct arena *arena,
+                 struct template *ret, struct error *err)
 {
     auto_arena struct arena scratch = {0};
     const struct operator_settings *network = &job->config->network;
@@ -96,21 +95,21 @@ int import_image_typed(const struct job *job, const char *image, struct arena *a
 
     if (reference_parse(image, &registry.reference, err) < 0)
         return error_pass(err);
-    registry.credential = registry_logins_find(job->credentials_typed, registry.reference.host);
+    registry.credential = registry_logins_find(job->credentials, registry.reference.host);
 
     auto_free char *own_name = reference_template(&registry.reference);
     auto_free char *source = reference_format(&registry.reference);
     struct job named = *job;
     named.name = job->name ? job->name : own_name;
     if (!job->name && !job->pulls &&
-        control_find_template_typed(job->control, job->caller, own_name, arena, ret, err) >= 0)
+        control_find_template(job->control, job->caller, own_name, arena, ret, err) >= 0)
         return 0;
 
     if (job_say(job, err, "Importing %s", source) < 0 ||
         registry_read_document(&registry, registry.reference.digest, true, &text, err) < 0 ||
         image_document_decode(buffer_bytes(&text), registry.reference.digest, &scratch,
                               oci_manifest_target(&top), err) < 0 ||
-        manifest_resolve_typed(&top, registry_read_document, &registry, &scratch, &found, err) < 0)
+        manifest_resolve(&top, registry_read_document, &registry, &scratch, &found, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < found.layers.count; i++) {
         if (fetch_layer(job, &registry, found.layers, i, err) < 0)
@@ -119,9 +118,9 @@ int import_image_typed(const struct job *job, const char *image, struct arena *a
     return pack_and_publish(&named, &found, source, arena, ret, err);
 }
 
-int import_layers_typed(const struct job *job, struct digest_list digests,
-                        const struct oci_config *config, struct arena *arena, struct template *ret,
-                        struct error *err)
+int import_layers(const struct job *job, struct digest_list digests,
+                  const struct oci_config *config, struct arena *arena, struct template *ret,
+                  struct error *err)
 {
     auto_arena struct arena scratch = {0};
     struct oci_image image = {0};
@@ -130,7 +129,7 @@ int import_layers_typed(const struct job *job, struct digest_list digests,
         image.config = *config;
     FOR_EACH (digest, digests)
         LIST_ADD(&scratch, &image.layers, {.digest = *digest});
-    if (config && config_match_layers_typed(config, &image.layers, err) < 0)
+    if (config && config_match_layers(config, &image.layers, err) < 0)
         return error_pass(err);
     return pack_and_publish(job, &image, NULL, arena, ret, err);
 }

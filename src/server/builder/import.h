@@ -5,9 +5,9 @@
 #include "server/builder/job.h"
 
 /* From a registry. A job with no name gets the image's own, and then reuses an earlier import. */
-int import_image_typed(const struct job *job, const char *image, struct arena *arena,
-                       struct template *ret, struct error *err);
+int import_image(const struct job *job, const char *image, struct arena *arena,
+                 struct template *ret, struct error *err);
 /* From layers that are in the cache already. config is the image's, or NULL for a plain root. */
-int import_layers_typed(const struct job *job, struct digest_list digests,
-                        const struct oci_config *config, struct arena *arena, struct template *ret,
-                        struct error *err);
+int import_layers(const struct job *job, struct digest_list digests,
+                  const struct oci_config *config, struct arena *arena, struct template *ret,
+                  struct error *err);

@@ -34,8 +34,8 @@ int job_begin(const struct job *job, struct error *err)
     if (control_check_room_for_template(job->control, job->caller, err) < 0)
         return error_pass(err);
     job_deadline = deadline_after(JOB_LIMIT_HOURS * 3600 * 1000);
-    return job_stream_typed(
-        job, rpc_cache_hold(&(struct cache_owner){job->caller->project}, NULL, NULL), err);
+    return job_stream(job, rpc_cache_hold(&(struct cache_owner){job->caller->project}, NULL, NULL),
+                      err);
 }
 
 int job_say(const struct job *job, struct error *err, const char *format, ...)
@@ -76,18 +76,18 @@ int job_await(const struct job *job, int fd, struct error *err)
                         "an import or a build may take at most %d hours", JOB_LIMIT_HOURS);
 }
 
-int job_stream_typed(const struct job *job, struct rpc rpc, struct error *err)
+int job_stream(const struct job *job, struct rpc rpc, struct error *err)
 {
-    auto_fd int fd = control_send_for_template_typed(job->control, job->caller, rpc, err);
+    auto_fd int fd = control_send_for_template(job->control, job->caller, rpc, err);
 
     if (fd < 0 || job_await(job, fd, err) < 0 || rpc_await(fd, rpc, FRAME_TIMEOUT_MS, err) < 0)
         return error_pass(err);
     return take_fd(&fd);
 }
 
-int job_call_typed(const struct job *job, struct rpc rpc, struct error *err)
+int job_call(const struct job *job, struct rpc rpc, struct error *err)
 {
-    auto_fd int fd = job_stream_typed(job, rpc, err);
+    auto_fd int fd = job_stream(job, rpc, err);
 
     return fd < 0 ? fd : 0;
 }
@@ -104,7 +104,7 @@ int job_send(const struct job *job, int fd, struct bytes data, struct error *err
     return 0;
 }
 
-int job_finish_typed(const struct job *job, int fd, struct message ret, struct error *err)
+int job_finish(const struct job *job, int fd, struct message ret, struct error *err)
 {
     if (channel_upload(fd, FRAME_END, bytes_of(NULL, 0), FRAME_TIMEOUT_MS, err) < 0 ||
         job_await(job, fd, err) < 0)

@@ -22,9 +22,9 @@ struct job {
     int (*report)(void *context, enum job_news news, struct bytes text, struct error *err);
     void *context;
 
-    const char *name;                    /* of the new template: NAME or NAME:TAG */
-    struct template_wishes wishes_typed; /* they outrank the image's labels */
-    struct registry_logins credentials_typed;
+    const char *name;              /* of the new template: NAME or NAME:TAG */
+    struct template_wishes wishes; /* they outrank the image's labels */
+    struct registry_logins credentials;
     bool allows_http;
     bool pulls; /* import an image even if it has been imported before */
 };
@@ -41,9 +41,9 @@ int job_await(const struct job *job, int fd, struct error *err);
 
 /* Both make a call for the caller's project, which they add to the request, and wait for its reply.
  * The first returns the connection. */
-int job_stream_typed(const struct job *job, struct rpc rpc, struct error *err);
-int job_call_typed(const struct job *job, struct rpc rpc, struct error *err);
+int job_stream(const struct job *job, struct rpc rpc, struct error *err);
+int job_call(const struct job *job, struct rpc rpc, struct error *err);
 /* Sends data on such a connection. */
 int job_send(const struct job *job, int fd, struct bytes data, struct error *err);
 /* Sends the end of the data, and waits for the last reply, which can have no text or list. */
-int job_finish_typed(const struct job *job, int fd, struct message ret, struct error *err);
+int job_finish(const struct job *job, int fd, struct message ret, struct error *err);

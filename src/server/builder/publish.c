@@ -24,9 +24,9 @@ static int read_labels(struct text_map labels, struct arena *arena, struct templ
     const char *ready = text_map_get(labels, "berth.ready");
 
     if (start)
-        wishes->start = argv_of_text_typed(start, arena);
+        wishes->start = argv_of_text(start, arena);
     if (ready)
-        wishes->ready = argv_of_text_typed(ready, arena);
+        wishes->ready = argv_of_text(ready, arena);
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         const char *text = text_map_get(labels, numbers[i].label);
         int64_t number = 0;
@@ -71,8 +71,8 @@ static int grant_wishes(struct template *template, struct template_wishes wishes
     return 0;
 }
 
-int job_publish_typed(const struct job *job, const struct template *draft, struct text_map labels,
-                      struct arena *arena, struct template *ret, struct error *err)
+int job_publish(const struct job *job, const struct template *draft, struct text_map labels,
+                struct arena *arena, struct template *ret, struct error *err)
 {
     auto_arena struct arena scratch = {0};
     struct template_add_request request = {job->caller->project, *draft};
@@ -82,7 +82,7 @@ int job_publish_typed(const struct job *job, const struct template *draft, struc
 
     if (control_check_template_change(job->caller, job->name, err) < 0 ||
         read_labels(labels, &scratch, &labeled, err) < 0 ||
-        grant_wishes(template, wishes_or(job->wishes_typed, labeled), &scratch, err) < 0)
+        grant_wishes(template, wishes_or(job->wishes, labeled), &scratch, err) < 0)
         return error_pass(err);
     template->aliases = (struct text_list){0};
     template->name = arena_text_of_bytes(&scratch, bytes_of(job->name, colon - job->name));
@@ -93,7 +93,7 @@ int job_publish_typed(const struct job *job, const struct template *draft, struc
     if (template->start &&
         job_say(job, err, "Booting it, and waiting for its start command to be ready") < 0)
         return error_pass(err);
-    if (job_call_typed(job, rpc_template_add(&request, arena, ret), err) < 0)
+    if (job_call(job, rpc_template_add(&request, arena, ret), err) < 0)
         return error_pass(err);
     control_measure_templates(job->control, job->caller->project);
     return 0;

@@ -53,7 +53,7 @@ static int plan_secret(struct planner *planner, struct run_mount *mount, struct 
     const char *id = option_or(mount, "id", target ? basename(target) : "");
     char placeholder[PLACEHOLDER_SIZE];
 
-    if (!text_list_has(planner->stage->build->request->secrets_typed, id))
+    if (!text_list_has(planner->stage->build->request->secrets, id))
         return text_equal(option_or(mount, "required", ""), "true")
                    ? bad_dockerfile(err, "the step needs --secret %.128s", id)
                    : 0;

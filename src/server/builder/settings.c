@@ -98,8 +98,7 @@ int stage_set_pairs(struct stage *stage, const struct instruction *instruction, 
 
     struct text_map listed = variables_list(&pairs.variables, arena);
     FOR_EACH (pair, listed) {
-        const char *value =
-            is_argument ? text_map_get(build->request->arguments_typed, pair->key) : NULL;
+        const char *value = is_argument ? text_map_get(build->request->arguments, pair->key) : NULL;
 
         if (!value)
             value =

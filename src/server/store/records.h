@@ -137,7 +137,7 @@ struct volume_record {
     enum volume_state state;
     int64_t size_mib;
     struct uuid node;
-    struct volume_holder_list holders_typed;
+    struct volume_holder_list holders;
     int64_t created_at_ms;
     int64_t updated_at_ms;
     struct arena arena;

@@ -44,10 +44,10 @@ static void add_holder(struct row *row, struct arena *arena, void *list)
 
 static int add_holders(struct store *store, struct volume_record *volume, struct error *err)
 {
-    volume->holders_typed = (struct volume_holder_list){0};
+    volume->holders = (struct volume_holder_list){0};
     int count = sql_gather(
         store, "SELECT sandbox, mount, read_only FROM mounts WHERE volume = $1 ORDER BY sandbox",
-        VALUES(TEXT(volume->id.text)), add_holder, &volume->arena, &volume->holders_typed, err);
+        VALUES(TEXT(volume->id.text)), add_holder, &volume->arena, &volume->holders, err);
 
     if (count > 0)
         volume->state = VOLUME_ATTACHED;

@@ -38,8 +38,8 @@ struct network {
 
 static int send_policy_locked(struct network *network)
 {
-    return packet_send_file_typed(network->control, &(struct gateway_packet){PACKET_POLICY},
-                                  buffer_bytes(&network->policy));
+    return packet_send_file(network->control, &(struct gateway_packet){PACKET_POLICY},
+                            buffer_bytes(&network->policy));
 }
 
 /* The gateway's end of a new control socket, with the policy waiting in it. */
@@ -237,7 +237,7 @@ int network_set_policy(struct network *network, const struct vm_policy *policy, 
     auto_access struct access checked = {0};
     auto_buffer struct buffer text = {0};
 
-    if (access_load_typed(given.policy, &checked, err) < 0)
+    if (access_load(given.policy, &checked, err) < 0)
         return error_pass(err);
     vm_policy_encode(&given, &text);
     auto_fd int file = memory_file_new(buffer_bytes(&text));

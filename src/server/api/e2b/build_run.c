@@ -58,8 +58,8 @@ static void count_runs(int more)
 static int write_down(struct run *run, struct error *err)
 {
     run->written_at = clock_steady_ms();
-    if (control_report_build_typed(run->job.control, &run->build, run->line_count, run->unwritten,
-                                   err) < 0)
+    if (control_report_build(run->job.control, &run->build, run->line_count, run->unwritten, err) <
+        0)
         return error_pass(err);
     run->unwritten = (struct build_line_list){0};
     arena_free(&run->unwritten_arena);
@@ -89,7 +89,7 @@ static int report(void *context, enum job_news news, struct bytes text, struct e
 
     if (closing)
         return error_refuse(err, ESHUTDOWN, REASON_SHUTTING_DOWN, "the server is shutting down");
-    if (!control_runs_build_typed(run->job.control, &run->build))
+    if (!control_runs_build(run->job.control, &run->build))
         return error_say(err, ESTALE, "the server that ran it was given up; build again");
     if (news == NEWS_PROGRESS)
         add_line(run, text);
@@ -154,7 +154,7 @@ static int append_upload(const struct run *run, const struct build_upload *uploa
     struct cache_request get = {run->caller.project, upload->files.layer.hex};
     auto_fd int copy = make_scratch_file(run->options, err);
     auto_fd int node =
-        copy < 0 ? copy : job_stream_typed(&run->job, rpc_cache_get(&get, NULL, NULL), err);
+        copy < 0 ? copy : job_stream(&run->job, rpc_cache_get(&get, NULL, NULL), err);
     auto_context struct context context = {0};
     auto_buffer struct buffer piece = {0};
     int more = node;
@@ -201,8 +201,8 @@ static int carry_out(struct run *run, struct error *err)
         return error_say(err, EBADMSG, "the build's record has no tag");
     job.name =
         e2b_template_reference(arena_format(arena, "%s:%s", run->build.name, tags.items[0]), arena);
-    job.wishes_typed = wishes_of(run);
-    job.credentials_typed = logins_of(&run->recipe, arena);
+    job.wishes = wishes_of(run);
+    job.credentials = logins_of(&run->recipe, arena);
     job.pulls = run->recipe.force;
 
     auto_fd int hold = job_begin(&job, err);
@@ -212,10 +212,9 @@ static int carry_out(struct run *run, struct error *err)
         return error_pass(err);
 
     struct stored_rule allow_all = {RULE_ALLOW, "*"};
-    struct build_request request = {&context, buffer_bytes(&dockerfile),
-                                    .rules_typed = {&allow_all, 1},
+    struct build_request request = {&context, buffer_bytes(&dockerfile), .rules = {&allow_all, 1},
                                     .skips_cache = skips_cache(&run->recipe)};
-    if (build_template_typed(&job, &request, arena, &template, err) < 0)
+    if (build_template(&job, &request, arena, &template, err) < 0)
         return error_pass(err);
     return e2b_tag(job, &template, (struct text_list){tags.items + 1, tags.count - 1}, err);
 }

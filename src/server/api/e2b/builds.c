@@ -37,7 +37,7 @@ static int request_build(struct api_request *request, void *result, struct error
     build.name = name;
     build.plan.size.vcpus = body.vcpus ? body.vcpus : request->server->options->config->cpus;
     build.plan.size.memory_mib = body.memory_mib ? body.memory_mib : DEFAULT_MEMORY_MIB;
-    if (control_add_build_typed(request->control, &build, err) < 0)
+    if (control_add_build(request->control, &build, err) < 0)
         return error_pass(err);
 
     struct text_list names = {0};
@@ -72,8 +72,8 @@ int e2b_offer_upload(struct api_request *request, struct error *err)
     if (request->caller.is_read_only)
         return error_refuse(err, EACCES, REASON_FORBIDDEN, "the token is read-only");
     if (check_hash(hash, err) < 0 || job_check_name(name, err) < 0 ||
-        control_find_build_typed(request->control, request->caller.project, NULL, name,
-                                 &request->arena, &build, err) < 0)
+        control_find_build(request->control, request->caller.project, NULL, name, &request->arena,
+                           &build, err) < 0)
         return error_pass(err);
     control_derive_token(request->control, &request->caller.credential, UPLOAD_PURPOSE,
                          build.id.text, signature);
@@ -95,8 +95,7 @@ int e2b_check_upload_token(struct api_request *request, struct error *err)
     if (control_open_derived_token(request->control, UPLOAD_PURPOSE, id,
                                    http_query(&request->http->target, "signature"),
                                    &caller->credential, err) < 0 ||
-        control_find_build_typed(request->control, NULL, id, NULL, &request->arena, &build, err) <
-            0)
+        control_find_build(request->control, NULL, id, NULL, &request->arena, &build, err) < 0)
         return error_pass(err);
     text_set(caller->project, sizeof(caller->project), build.project);
     return 0;
@@ -105,7 +104,7 @@ int e2b_check_upload_token(struct api_request *request, struct error *err)
 static int put_in_cache(const struct job *job, int file, struct build_files *ret, struct error *err)
 {
     struct cache_request put = {job->caller->project};
-    auto_fd int node = job_stream_typed(job, rpc_cache_put(&put, NULL, NULL), err);
+    auto_fd int node = job_stream(job, rpc_cache_put(&put, NULL, NULL), err);
     auto_free uint8_t *piece = alloc_zeroed(PIECE_SIZE);
     struct stored_layer stored = {0};
     off_t sent = 0;
@@ -116,7 +115,7 @@ static int put_in_cache(const struct job *job, int file, struct build_files *ret
         if (node < 0 || job_send(job, node, bytes_of(piece, got), err) < 0)
             return error_pass(err);
     }
-    if (job_finish_typed(job, node, stored_layer_target(&stored), err) < 0)
+    if (job_finish(job, node, stored_layer_target(&stored), err) < 0)
         return error_pass(err);
     *ret = (struct build_files){stored.layer, sent};
     return 0;
@@ -131,8 +130,7 @@ int e2b_upload(struct api_request *request, struct error *err)
     struct job job = job_for(request);
 
     if (check_hash(upload.hash, err) < 0 ||
-        control_find_build_typed(request->control, NULL, id, NULL, &request->arena, &build, err) <
-            0)
+        control_find_build(request->control, NULL, id, NULL, &request->arena, &build, err) < 0)
         return error_pass(err);
     if (!text_equal(build.status, BUILD_WAITING))
         return error_refuse(err, EBUSY, REASON_WRONG_STATE, "the build has started");
@@ -140,8 +138,7 @@ int e2b_upload(struct api_request *request, struct error *err)
     auto_fd int file = request_spool_body(request, true, err);
     if (file < 0 || context_open(file, &context, err) < 0 ||
         put_in_cache(&job, file, &upload.files, err) < 0 ||
-        control_add_upload_typed(request->control, id, &upload, job.config->max_image_mib * MIB,
-                                 err) < 0)
+        control_add_upload(request->control, id, &upload, job.config->max_image_mib * MIB, err) < 0)
         return error_pass(err);
     return reply_message(request, 200, empty_message(&(struct empty){0}));
 }
@@ -154,10 +151,10 @@ static int start_build(struct api_request *request, void *nothing, struct error 
     struct e2b_recipe recipe = {0};
     struct build_record build = {0};
 
-    if (client_body_read(request->body_typed, &arena, e2b_recipe_target(&recipe), err) < 0 ||
+    if (client_body_read(request->body, &arena, e2b_recipe_target(&recipe), err) < 0 ||
         e2b_write_dockerfile(&recipe, &trial, err) < 0 ||
-        control_start_build_typed(request->control, request->caller.project,
-                                  e2b_parameter(request, 1), &arena, &build, err) < 0)
+        control_start_build(request->control, request->caller.project, e2b_parameter(request, 1),
+                            &arena, &build, err) < 0)
         return error_pass(err);
     return build_run_start(request, &build, &recipe, &arena, err);
 }
@@ -181,10 +178,10 @@ int e2b_build_status(struct api_request *request, struct error *err)
     if (limit && !text_to_integer(limit, 0, INT32_MAX, &most))
         return bad_value(err, "limit", "must be a count of lines");
     /* The status is read before the lines, so that a build which has ended shows all of them. */
-    if (control_find_build_typed(request->control, request->caller.project, id, NULL,
-                                 &request->arena, &build, err) < 0 ||
-        control_list_build_lines_typed(request->control, id, skipped, min_size(most, LOG_PAGE),
-                                       &request->arena, &lines, err) < 0)
+    if (control_find_build(request->control, request->caller.project, id, NULL, &request->arena,
+                           &build, err) < 0 ||
+        control_list_build_lines(request->control, id, skipped, min_size(most, LOG_PAGE),
+                                 &request->arena, &lines, err) < 0)
         return error_pass(err);
 
     struct e2b_build_failure failure = {build.failure};

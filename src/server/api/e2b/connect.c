@@ -20,7 +20,7 @@ int connect_read_request(struct api_request *request, size_t limit, struct error
         !bytes_take(&rest, length, &message))
         return error_refuse(err, EINVAL, REASON_BAD_REQUEST,
                             "send one frame of JSON, uncompressed");
-    return client_body_parse(message, &request->body_typed, err);
+    return client_body_parse(message, &request->body, err);
 }
 
 bool connect_is_about_sandbox(const struct error *failure)

@@ -26,8 +26,8 @@ static int report_health(struct api_request *request, struct error *err)
     struct port_setting setting = {0};
     struct caller owner;
 
-    if (control_find_port_typed(request->control, request->sandbox.text, ANY_PORT, &request->arena,
-                                &setting, &owner, err) < 0)
+    if (control_find_port(request->control, request->sandbox.text, ANY_PORT, &request->arena,
+                          &setting, &owner, err) < 0)
         return error_pass(err);
     if (!e2b_is_running(control_state_of(request->control, &owner, request->sandbox.text)))
         return error_refuse(err, EBUSY, REASON_SANDBOX_NOT_RUNNING, "the sandbox is not running");

@@ -38,7 +38,7 @@ static int list_issuers(struct control *control, struct arena *arena, struct has
 {
     struct api_token_list tokens = {0};
 
-    if (control_list_tokens_typed(control, arena, &tokens, err) < 0)
+    if (control_list_tokens(control, arena, &tokens, err) < 0)
         return error_pass(err);
     FOR_EACH (token, tokens) {
         if (token->read_only || *token->sandbox.text)
@@ -79,9 +79,8 @@ static int search_for_signer(struct api_request *request, const char *signature,
     auto_hash_map struct hash_map issuers = {0};
     struct sandbox_owner_list candidates = {0};
 
-    if (control_list_live_typed(request->control,
-                                *request->sandbox.text ? request->sandbox.text : NULL, &arena,
-                                &candidates, err) < 0 ||
+    if (control_list_live(request->control, *request->sandbox.text ? request->sandbox.text : NULL,
+                          &arena, &candidates, err) < 0 ||
         list_issuers(request->control, &arena, &issuers, err) < 0)
         return error_pass(err);
     FOR_EACH (candidate, candidates) {
@@ -124,8 +123,8 @@ int envd_check_access(struct api_request *request, struct error *err)
                                    &request->caller.credential, err) < 0 &&
         (!signature || check_signature(request, signature, err) < 0))
         return error_pass(err);
-    if (control_find_port_typed(request->control, request->sandbox.text, ANY_PORT, &request->arena,
-                                &setting, &owner, err) < 0)
+    if (control_find_port(request->control, request->sandbox.text, ANY_PORT, &request->arena,
+                          &setting, &owner, err) < 0)
         return error_pass(err);
     owner.credential = request->caller.credential;
     request->caller = owner;

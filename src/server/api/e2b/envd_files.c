@@ -19,8 +19,8 @@ int envd_download(struct api_request *request, struct error *err)
     struct file_arguments arguments =
         envd_file_arguments(request, http_query(&request->http->target, "path"));
 
-    return file_download_typed(request, rpc_file_read(&arguments, NULL, NULL),
-                               "application/octet-stream", err);
+    return file_download(request, rpc_file_read(&arguments, NULL, NULL), "application/octet-stream",
+                         err);
 }
 
 struct upload {
@@ -79,7 +79,7 @@ static int begin_file(void *context, const char *name, const char *filename, str
      * one file more cheaply than a batch. */
     upload->arguments.batched = upload->written.count > 0;
     upload->fd =
-        file_call_open_typed(upload->request, rpc_file_write(&upload->arguments, NULL, NULL), err);
+        file_call_open(upload->request, rpc_file_write(&upload->arguments, NULL, NULL), err);
     return upload->fd < 0 ? error_pass(err) : 0;
 }
 
@@ -99,9 +99,9 @@ static int end_file(void *context, struct error *err)
 
     if (fd < 0)
         return 0;
-    if (file_finish_upload_typed(fd, NULL, err) < 0 ||
-        control_call_typed(request->control, &request->caller, request->sandbox.text,
-                           rpc_file_stat(&upload->arguments, &request->arena, &found), err) < 0)
+    if (file_finish_upload(fd, NULL, err) < 0 ||
+        control_call(request->control, &request->caller, request->sandbox.text,
+                     rpc_file_stat(&upload->arguments, &request->arena, &found), err) < 0)
         return error_pass(err);
     LIST_ADD(&request->arena, &upload->written,
              {found.entry.name, found.entry.path, "file",

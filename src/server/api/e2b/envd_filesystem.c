@@ -12,7 +12,7 @@ static struct envd_path_body read_body(struct api_request *request)
 {
     struct envd_path_body body = {0};
 
-    loose_body_read(request->body_typed, &request->arena, envd_path_body_target(&body));
+    loose_body_read(request->body, &request->arena, envd_path_body_target(&body));
     return body;
 }
 
@@ -67,7 +67,7 @@ int envd_move(struct api_request *request, struct error *err)
 {
     struct envd_move_body body = {0};
 
-    loose_body_read(request->body_typed, &request->arena, envd_move_body_target(&body));
+    loose_body_read(request->body, &request->arena, envd_move_body_target(&body));
 
     auto_free char *parent = text_copy(body.destination ? body.destination : "");
     struct file_arguments rename = envd_file_arguments(request, body.source);

@@ -44,7 +44,7 @@ static int send_output(struct api_request *request, const struct process_feed *f
     struct envd_output output = {0};
 
     base64_encode(feed->output.data, &encoded);
-    if (feed->process_typed.pty)
+    if (feed->process.pty)
         output.from_pty = buffer_text(&encoded);
     else if (feed->output.stream == OUTPUT_STDERR)
         output.from_stderr = buffer_text(&encoded);
@@ -56,7 +56,7 @@ static int send_output(struct api_request *request, const struct process_feed *f
 static int follow(struct api_request *request, struct process_feed *feed, struct error *err)
 {
     const struct envd_process_frame keepalive = {.event.keepalive = &(struct empty){0}};
-    struct envd_pid started = {feed->process_typed.pid};
+    struct envd_pid started = {feed->process.pid};
     struct error failure;
     int item = FEED_NOTHING;
 
@@ -71,7 +71,7 @@ static int follow(struct api_request *request, struct process_feed *feed, struct
             return 0;
     }
 
-    const struct process_exit *exit = feed->event_typed.exit;
+    const struct process_exit *exit = feed->event.exit;
     /* The guest's memory was lost. The stream is cut, as it is for a sandbox that is gone. */
     if (exit->status == EXIT_KIND_UNKNOWN)
         return 0;
@@ -105,15 +105,15 @@ int envd_start(struct api_request *request, struct error *err)
     text_map_set(&request->arena, &spec.env, "E2B_SANDBOX_ID",
                  uuid_plain(request->sandbox.text).text);
     text_map_merge(&request->arena, &spec.env, body.spec.env);
-    if (process_feed_start_typed(&feed, request->control, &request->caller, request->sandbox, &spec,
-                                 err) < 0)
+    if (process_feed_start(&feed, request->control, &request->caller, request->sandbox, &spec,
+                           err) < 0)
         return error_pass(err);
     return follow(request, &feed, err);
 }
 
 static int call_guest(struct api_request *request, struct rpc rpc, struct error *err)
 {
-    return control_call_typed(request->control, &request->caller, request->sandbox.text, rpc, err);
+    return control_call(request->control, &request->caller, request->sandbox.text, rpc, err);
 }
 
 /* Finds the newest process that has the pid in the request's body. */
@@ -123,7 +123,7 @@ static int find_process(struct api_request *request, bool ended_too, struct uuid
     struct envd_selector wanted = {0};
     struct uuid last = {0};
 
-    loose_body_read(request->body_typed, &request->arena, envd_selector_target(&wanted));
+    loose_body_read(request->body, &request->arena, envd_selector_target(&wanted));
     *ret = last;
     for (bool more = true; more;) {
         auto_arena struct arena arena = {0};
@@ -233,7 +233,7 @@ int envd_signal(struct api_request *request, struct error *err)
     struct envd_signal_body body = {0};
     struct uuid process;
 
-    loose_body_read(request->body_typed, &request->arena, envd_signal_body_target(&body));
+    loose_body_read(request->body, &request->arena, envd_signal_body_target(&body));
 
     struct process_signal_request wanted = {process.text,
                                             text_equal(body.signal, "SIGNAL_SIGKILL")   ? SIGKILL

@@ -11,7 +11,7 @@ static struct file_arguments watch_arguments(struct api_request *request)
 {
     struct envd_path_body body = {0};
 
-    loose_body_read(request->body_typed, &request->arena, envd_path_body_target(&body));
+    loose_body_read(request->body, &request->arena, envd_path_body_target(&body));
 
     struct file_arguments arguments = envd_file_arguments(request, body.path);
     arguments.recursive = body.recursive;
@@ -48,7 +48,7 @@ int envd_watch(struct api_request *request, struct error *err)
     const struct empty nothing = {0};
     const struct envd_watch_frame start = {.start = &nothing}, keepalive = {.keepalive = &nothing};
     struct file_arguments arguments = watch_arguments(request);
-    auto_fd int fd = file_call_open_typed(request, rpc_file_watch(&arguments, NULL, NULL), err);
+    auto_fd int fd = file_call_open(request, rpc_file_watch(&arguments, NULL, NULL), err);
     struct error failure;
 
     if (fd < 0 || connect_send(request, envd_watch_frame_message(&start), err) < 0)
@@ -84,7 +84,7 @@ int envd_poll_watcher(struct api_request *request, struct error *err)
     struct envd_watcher body = {0};
     struct envd_watcher_events reply = {0};
 
-    loose_body_read(request->body_typed, arena, envd_watcher_target(&body));
+    loose_body_read(request->body, arena, envd_watcher_target(&body));
 
     struct watcher_ref watcher = {body.watcher_id};
     if (request->route->variant)
@@ -92,7 +92,7 @@ int envd_poll_watcher(struct api_request *request, struct error *err)
                    ? error_pass(err)
                    : reply_message(request, 200, empty_message(&(struct empty){0}));
 
-    auto_fd int fd = file_call_open_typed(request, rpc_watcher_poll(&watcher, NULL, NULL), err);
+    auto_fd int fd = file_call_open(request, rpc_watcher_poll(&watcher, NULL, NULL), err);
     int more = fd < 0 ? fd : 1;
     for (struct envd_file_event event = {0};
          more > 0 && (more = receive_event(fd, arena, &event, err)) > 0;)

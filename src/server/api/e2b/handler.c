@@ -49,8 +49,8 @@ int e2b_reply_once(struct api_request *request, int status, e2b_once_action *act
 {
     struct once once = {request, action, result.value};
 
-    if (control_once_typed(request->control, &request->caller, e2b_idempotency(request), run_once,
-                           &once, &request->arena, result, err) < 0)
+    if (control_once(request->control, &request->caller, e2b_idempotency(request), run_once, &once,
+                     &request->arena, result, err) < 0)
         return error_pass(err);
     return reply_message(request, status, result);
 }

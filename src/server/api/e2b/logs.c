@@ -45,8 +45,8 @@ int e2b_logs(struct api_request *request, struct error *err)
     struct filter filter = {0};
 
     if (read_filter(&request->http->target, is_v2 ? "cursor" : "start", &filter, err) < 0 ||
-        control_lifecycle_events_typed(request->control, &request->caller, request->sandbox.text, 0,
-                                       0, arena, &events, err) < 0)
+        control_lifecycle_events(request->control, &request->caller, request->sandbox.text, 0, 0,
+                                 arena, &events, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < events.count && logs.lines.count < (size_t)filter.limit; i++) {
         const struct operation_event *event =

@@ -37,7 +37,7 @@ static int translate_egress(const struct e2b_egress *egress, struct arena *arena
     FOR_EACH (text, egress->allowed) {
         struct policy_destination *destination = LIST_ADD(arena, &allow, {0});
 
-        if (policy_parse_destination_typed(*text, arena, destination, &fault) < 0)
+        if (policy_parse_destination(*text, arena, destination, &fault) < 0)
             return bad_value(err, "allowOut", "must list addresses, ranges and domains");
         opens_all |= text_equal(*text, EVERYTHING);
         has_names |= !range_parse(*text, &range);
@@ -106,8 +106,7 @@ static int bind_header(struct api_request *request, const char *host, struct tex
 
     struct secret_spec secret = {buffer_text(&translated),
                                  .description = {sealed->name, TEXT_LIST(host)}};
-    if (control_seal_typed(request->control, &request->caller, &secret, arena, &sealed->sealed,
-                           err) < 0)
+    if (control_seal(request->control, &request->caller, &secret, arena, &sealed->sealed, err) < 0)
         return error_pass(err);
     LIST_ADD(arena, bindings, {header.key, .sealed = sealed});
     return 0;
@@ -205,7 +204,7 @@ int e2b_compile_network(struct api_request *request, const struct e2b_egress *eg
         return error_pass(err);
     if (policy.credential_rules.count)
         policy.tls_interception = "on";
-    if (policy_compile_typed(&policy, &request->arena, ret_rules, &fault) < 0)
+    if (policy_compile(&policy, &request->arena, ret_rules, &fault) < 0)
         return bad_value(err, "network", "is of no use: %s", fault.text);
     *ret_policy = e2b_policy_text(&policy, &request->arena);
     return 0;

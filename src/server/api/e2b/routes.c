@@ -103,7 +103,7 @@ static int prepare(struct api_request *request, struct error *err)
         request_take_optional_key(request, http_field(request->http->head, "Idempotency-Key"),
                                   err) < 0)
         return error_pass(err);
-    return e2b_check_options(request->route, &request->http->target, request->body_typed, err);
+    return e2b_check_options(request->route, &request->http->target, request->body, err);
 }
 
 const struct dialect e2b_dialect = {

@@ -41,18 +41,18 @@ static struct idle_policy idle_policy_of(const struct e2b_create_body *body, int
     return idle_policy_of_time_limit(timeout_ms, action, body->auto_resume);
 }
 
-static int create_from_snapshot(struct api_request *request,
-                                const struct sandbox_request_typed *wanted, const char *snapshot,
-                                struct operation_record *ret, struct error *err)
+static int create_from_snapshot(struct api_request *request, const struct sandbox_request *wanted,
+                                const char *snapshot, struct operation_record *ret,
+                                struct error *err)
 {
     auto_fork_result struct fork_result made = {0};
     struct port_record ports = {.setting = *wanted->ports};
-    struct fork_request_typed fork = {.snapshot = snapshot,
-                                      .env = wanted->env,
-                                      .settings = wanted->settings,
-                                      .sets_policy = true,
-                                      .rules = wanted->rules,
-                                      .ports = {&ports, 1}};
+    struct fork_request fork = {.snapshot = snapshot,
+                                .env = wanted->env,
+                                .settings = wanted->settings,
+                                .sets_policy = true,
+                                .rules = wanted->rules,
+                                .ports = {&ports, 1}};
     /* The key has been looked up as a create's already, and a fork's receipt has another form. So
      * the fork gets a scope of its own. */
     struct idempotency own = request->idempotency;
@@ -65,8 +65,8 @@ static int create_from_snapshot(struct api_request *request,
     /* A template has no metadata to pass on, so neither does a snapshot that stands for one. */
     if (!fork.settings.metadata.json)
         fork.settings.metadata.json = "{}";
-    if (control_fork_typed(request->control, &request->caller, &fork, own.key ? &own : NULL,
-                           E2B_WAIT_MS, &made, err) < 0)
+    if (control_fork(request->control, &request->caller, &fork, own.key ? &own : NULL, E2B_WAIT_MS,
+                     &made, err) < 0)
         return error_pass(err);
     *ret = made.children[0];
     return 0;
@@ -82,7 +82,7 @@ int e2b_create(struct api_request *request, struct error *err)
 
     int64_t timeout_ms = 1000 * integer_or(body.timeout_s, request->route->variant);
     struct port_setting ports = {ANY_PORT, body.is_public ? "public" : "private", body.masked_host};
-    struct sandbox_request_typed wanted = {
+    struct sandbox_request wanted = {
         .template = e2b_template_reference(body.template_id, arena),
         .size = body.size,
         .settings = {.metadata = body.metadata, .idle = idle_policy_of(&body, timeout_ms)},
@@ -99,8 +99,8 @@ int e2b_create(struct api_request *request, struct error *err)
     struct e2b_sandbox_access view = {0};
     struct uuid snapshot;
     struct error ignored;
-    int result = control_create_typed(request->control, &request->caller, &wanted,
-                                      e2b_idempotency(request), E2B_WAIT_MS, &operation, err);
+    int result = control_create(request->control, &request->caller, &wanted,
+                                e2b_idempotency(request), E2B_WAIT_MS, &operation, err);
     if (result < 0 && error_is(err, REASON_TEMPLATE_NOT_FOUND) &&
         e2b_find_snapshot(request, body.template_id, &snapshot, &ignored) > 0)
         result = create_from_snapshot(request, &wanted, snapshot.text, &operation, err);
@@ -186,7 +186,7 @@ settle_child(struct api_request *request, const struct operation_record *create,
 
 int e2b_fork(struct api_request *request, struct error *err)
 {
-    struct fork_request_typed fork = {request->sandbox.text};
+    struct fork_request fork = {request->sandbox.text};
     auto_sandbox_record struct sandbox_record source = {0};
     auto_fork_result struct fork_result made = {0};
     struct e2b_fork_body body = {0};
@@ -194,8 +194,8 @@ int e2b_fork(struct api_request *request, struct error *err)
 
     if (request_decode(request, e2b_fork_body_target(&body), err) < 0 ||
         control_get(request->control, &request->caller, fork.sandbox, &source, err) < 0 ||
-        control_list_ports_typed(request->control, &request->caller, fork.sandbox, &request->arena,
-                                 &fork.ports, err) < 0)
+        control_list_ports(request->control, &request->caller, fork.sandbox, &request->arena,
+                           &fork.ports, err) < 0)
         return error_pass(err);
 
     const struct idle_policy *idle = &source.settings.idle;
@@ -204,8 +204,8 @@ int e2b_fork(struct api_request *request, struct error *err)
     fork.settings.idle = idle_policy_of_time_limit(
         timeout_ms, idle->time_limit.ends_at_ms ? idle->time_limit.action : OPERATION_DELETE,
         flag_or(idle->wakes_on_access, false));
-    if (control_fork_typed(request->control, &request->caller, &fork, e2b_idempotency(request),
-                           E2B_WAIT_MS, &made, err) < 0)
+    if (control_fork(request->control, &request->caller, &fork, e2b_idempotency(request),
+                     E2B_WAIT_MS, &made, err) < 0)
         return error_pass(err);
     for (size_t i = 0; i < made.count; i++)
         LIST_ADD(&request->arena, &outcomes, settle_child(request, &made.children[i], timeout_ms));
@@ -214,15 +214,15 @@ int e2b_fork(struct api_request *request, struct error *err)
 
 int e2b_update_network(struct api_request *request, struct error *err)
 {
-    struct update_request_typed update = {request->sandbox.text, .changes.sets_policy = true};
+    struct update_request update = {request->sandbox.text, .changes.sets_policy = true};
     struct e2b_egress egress = {0};
     struct operation_record operation = {0};
 
     if (request_decode(request, e2b_egress_target(&egress), err) < 0 ||
         e2b_compile_network(request, &egress, &update.changes.settings.policy,
                             &update.changes.rules, err) < 0 ||
-        control_update_typed(request->control, &request->caller, &update, NULL, E2B_WAIT_MS,
-                             &operation, err) < 0 ||
+        control_update(request->control, &request->caller, &update, NULL, E2B_WAIT_MS, &operation,
+                       err) < 0 ||
         e2b_require_success(&operation, err) < 0)
         return error_pass(err);
     return e2b_no_content(request);

@@ -49,8 +49,8 @@ static const struct secret_description *find_secret(struct api_request *request,
 {
     struct secret_description_list all = {0};
 
-    if (control_list_secrets_typed(request->control, &request->caller, "", &request->arena, &all,
-                                   err) < 0)
+    if (control_list_secrets(request->control, &request->caller, "", &request->arena, &all, err) <
+        0)
         return NULL;
     FOR_EACH (secret, all) {
         if (secret->e2b &&
@@ -91,8 +91,7 @@ static int put_secret(struct api_request *request, void *result, struct error *e
                                  .description = {e2b_secret_name(bytes_of_text(own.name), arena),
                                                  TEXT_LIST(QUOTABLE_HOST), .e2b = &own}};
     struct secret_description made = {0};
-    if (control_put_secret_typed(request->control, &request->caller, "", &secret, arena, &made,
-                                 err) < 0)
+    if (control_put_secret(request->control, &request->caller, "", &secret, arena, &made, err) < 0)
         return error_pass(err);
     *(struct e2b_secret_view *)result = view_secret(&made, arena);
     return 0;
@@ -132,7 +131,7 @@ int e2b_list_secrets(struct api_request *request, struct error *err)
     size_t limit = 0;
 
     if (e2b_page_limit(request, &limit, err) < 0 ||
-        control_list_secrets_typed(request->control, &request->caller, "", arena, &all, err) < 0)
+        control_list_secrets(request->control, &request->caller, "", arena, &all, err) < 0)
         return error_pass(err);
     FOR_EACH (secret, all) {
         if (!secret->e2b || (after && strcmp(secret->name, after) <= 0))

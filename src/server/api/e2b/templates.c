@@ -40,8 +40,8 @@ int e2b_list_templates(struct api_request *request, struct error *err)
     struct e2b_template_list views = {0};
     const char *last = NULL;
 
-    if (control_list_templates_typed(request->control, &request->caller, &request->arena,
-                                     &templates, err) < 0)
+    if (control_list_templates(request->control, &request->caller, &request->arena, &templates,
+                               err) < 0)
         return error_pass(err);
     /* A name's first release stands for all. */
     FOR_EACH (template, templates) {
@@ -75,8 +75,7 @@ static const char *find_releases(struct api_request *request, struct template_li
     char *name = e2b_template_reference(e2b_parameter(request, 0), &request->arena);
     struct template_list all = {0};
 
-    if (control_list_templates_typed(request->control, &request->caller, &request->arena, &all,
-                                     err) < 0)
+    if (control_list_templates(request->control, &request->caller, &request->arena, &all, err) < 0)
         return NULL;
     name[strcspn(name, ":")] = '\0';
     FOR_EACH (template, all) {
@@ -132,12 +131,12 @@ int e2b_delete_template(struct api_request *request, struct error *err)
 int e2b_tag(struct job job, const struct template *template, struct text_list tags,
             struct error *err)
 {
-    job.wishes_typed = (struct template_wishes){0};
+    job.wishes = (struct template_wishes){0};
     FOR_EACH (tag, tags) {
         auto_free char *name = text_format("%s:%s", template->name, own_tag(*tag));
 
         job.name = name;
-        if (job_publish_typed(&job, template, (struct text_map){0}, NULL, NULL, err) < 0)
+        if (job_publish(&job, template, (struct text_map){0}, NULL, NULL, err) < 0)
             return error_pass(err);
     }
     return 0;
@@ -155,9 +154,9 @@ static int add_tags(struct api_request *request, void *result, struct error *err
 
     auto_fd int hold = job_begin(&job, err);
     if (hold < 0 ||
-        control_find_template_typed(request->control, &request->caller,
-                                    e2b_template_reference(body.target, arena), arena, &template,
-                                    err) < 0 ||
+        control_find_template(request->control, &request->caller,
+                              e2b_template_reference(body.target, arena), arena, &template,
+                              err) < 0 ||
         e2b_tag(job, &template, body.tags, err) < 0)
         return error_pass(err);
     *(struct e2b_tags_added *)result = (struct e2b_tags_added){build_id(&template), body.tags};

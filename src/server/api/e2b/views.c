@@ -106,8 +106,8 @@ int e2b_get(struct api_request *request, struct error *err)
     struct caller owner;
 
     if (control_get(request->control, &request->caller, request->sandbox.text, &sandbox, err) < 0 ||
-        control_find_port_typed(request->control, sandbox.id.text, ANY_PORT, &request->arena,
-                                &ports, &owner, err) < 0)
+        control_find_port(request->control, sandbox.id.text, ANY_PORT, &request->arena, &ports,
+                          &owner, err) < 0)
         return error_pass(err);
 
     struct e2b_sandbox_detail view = {
@@ -245,14 +245,14 @@ int e2b_metrics(struct api_request *request, struct error *err)
     struct sandbox_stats before = {0}, after = {0};
     struct e2b_metrics_samples samples = {0};
     int64_t began = clock_wall_ms();
-    int result = control_stats_typed(request->control, &request->caller, id, &before, err);
+    int result = control_stats(request->control, &request->caller, id, &before, err);
 
     if (result < 0 && !error_is(err, REASON_SANDBOX_NOT_RUNNING))
         return error_pass(err);
     if (result < 0 || !covers_now(&request->http->target, began / 1000))
         return reply_message(request, 200, e2b_metrics_samples_message(&samples));
     clock_sleep_ms(CPU_SAMPLE_MS);
-    if (control_stats_typed(request->control, &request->caller, id, &after, err) < 0)
+    if (control_stats(request->control, &request->caller, id, &after, err) < 0)
         return error_pass(err);
 
     int64_t now = clock_wall_ms();

@@ -85,7 +85,7 @@ static int apply_settings(struct visit *visit, struct error *err)
     struct file_arguments change = visit->arguments;
     struct e2b_file_settings body = {0};
 
-    loose_body_read(request->body_typed, &request->arena, e2b_file_settings_target(&body));
+    loose_body_read(request->body, &request->arena, e2b_file_settings_target(&body));
     change.uid = setting_of(request, "uid", body.uid);
     change.gid = setting_of(request, "gid", body.gid);
     change.mode = setting_of(request, "mode", body.mode);
@@ -127,9 +127,8 @@ static int make(struct visit *visit, bool is_folder, struct error *err)
                             "it exists already; give force to go on");
     arguments.parents = forces;
     visit->status = 201;
-    if ((is_folder
-             ? file_call(request, rpc_file_mkdir(&arguments, NULL, NULL), err)
-             : file_upload_typed(request, rpc_file_write(&arguments, NULL, NULL), NULL, err)) < 0)
+    if ((is_folder ? file_call(request, rpc_file_mkdir(&arguments, NULL, NULL), err)
+                   : file_upload(request, rpc_file_write(&arguments, NULL, NULL), NULL, err)) < 0)
         return error_pass(err);
     return apply_settings(visit, err);
 }
@@ -142,8 +141,8 @@ static int perform(struct visit *visit, struct error *err)
     if (require_confinement(visit, err) < 0)
         return error_pass(err);
     if (action == VOLUME_READ)
-        return file_download_typed(visit->request, rpc_file_read(&arguments, NULL, NULL),
-                                   "application/octet-stream", err);
+        return file_download(visit->request, rpc_file_read(&arguments, NULL, NULL),
+                             "application/octet-stream", err);
     if (action == VOLUME_LIST)
         return list(visit, err);
     if (action == VOLUME_WRITE || action == VOLUME_MKDIR)
@@ -160,14 +159,14 @@ static int perform(struct visit *visit, struct error *err)
 static int make_own_sandbox(struct api_request *request, struct error *err)
 {
     struct volume_mount mount = {.volume = request->object, .mount = OWN_MOUNT};
-    struct sandbox_request_typed wanted = {
+    struct sandbox_request wanted = {
         .template = DEFAULT_TEMPLATE,
         .settings = {.idle = idle_policy_of_time_limit(OWN_TIME_LIMIT_MS, OPERATION_DELETE, false),
                      .volumes = {&mount, 1}}};
     struct operation_record operation = {0};
 
-    if (control_create_typed(request->control, &request->caller, &wanted, NULL, E2B_WAIT_MS,
-                             &operation, err) < 0)
+    if (control_create(request->control, &request->caller, &wanted, NULL, E2B_WAIT_MS, &operation,
+                       err) < 0)
         return error_pass(err);
     request->sandbox = operation.sandbox;
     return e2b_require_success(&operation, err);
@@ -190,8 +189,7 @@ int e2b_volume_content(struct api_request *request, struct error *err)
         0)
         return error_pass(err);
 
-    const struct volume_holder *holder =
-        volume.holders_typed.count ? volume.holders_typed.items : NULL;
+    const struct volume_holder *holder = volume.holders.count ? volume.holders.items : NULL;
     struct visit visit = {request,
                           {.path = arena_format(&request->arena, "/%s", clean),
                            .user = "root",

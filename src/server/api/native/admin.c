@@ -17,7 +17,7 @@ static int check_server(struct api_request *request, struct error *err)
     struct check_view view = {0};
 
     if (request_decode(request, check_body_target(&body), err) < 0 ||
-        control_check_typed(request->control, body.repair, &request->arena, &findings, err) < 0)
+        control_check(request->control, body.repair, &request->arena, &findings, err) < 0)
         return error_pass(err);
     FOR_EACH (finding, findings)
         LIST_ADD(&request->arena, &view.findings,
@@ -29,8 +29,8 @@ static int get_system_logs(struct api_request *request, struct error *err)
 {
     struct sandbox_logs logs = {0};
 
-    if (control_system_logs_typed(request->control, &request->caller, request->sandbox.text,
-                                  &request->arena, &logs, err) < 0)
+    if (control_system_logs(request->control, &request->caller, request->sandbox.text,
+                            &request->arena, &logs, err) < 0)
         return error_pass(err);
 
     struct system_logs_view view = {logs.console, logs.host};

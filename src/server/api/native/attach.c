@@ -147,8 +147,8 @@ static void take_control(struct attachment *attachment, const struct client_fram
     bool applies = is_signal || (request->session.pty && resizing.size.cols && resizing.size.rows);
     struct error failure;
 
-    if (applies && control_call_typed(request->control, &request->caller,
-                                      request->session.sandbox.text, rpc, &failure) < 0)
+    if (applies && control_call(request->control, &request->caller, request->session.sandbox.text,
+                                rpc, &failure) < 0)
         frames_add_error(&attachment->sink, &failure);
     else if (is_signal || frame->seq.is_set)
         acknowledge(attachment, (struct pending_ack){integer_or(frame->seq, 0)});

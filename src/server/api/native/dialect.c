@@ -98,7 +98,7 @@ static int check_spelling(struct api_request *request, struct error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     const struct http_head *head = request->http->head;
-    struct named_parts parts = {.body = request->body_typed};
+    struct named_parts parts = {.body = request->body};
     size_t position = 0;
 
     pthread_once(&once, parse_openapi);

@@ -61,8 +61,8 @@ static int get_tree(struct api_request *request, struct error *err)
     struct side of;
 
     if (read_side(&request->http->target, "of", &of, err) < 0 ||
-        control_tree_typed(request->control, &request->caller, *of.id.text ? of.id.text : NULL,
-                           &request->arena, &family, err) < 0)
+        control_tree(request->control, &request->caller, *of.id.text ? of.id.text : NULL,
+                     &request->arena, &family, err) < 0)
         return error_pass(err);
     FOR_EACH (relative, family)
         LIST_ADD(&request->arena, &view.nodes, view_relative(relative, &request->arena));

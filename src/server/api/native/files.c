@@ -85,16 +85,16 @@ static int read_file_part(struct api_request *request, struct error *err)
     struct file_arguments arguments = arguments_of(&body.file);
     arguments.length = some_integer(body.length);
     arguments.offset = some_integer(body.offset);
-    return file_download_typed(request, rpc_file_read(&arguments, NULL, NULL), OCTET_STREAM, err);
+    return file_download(request, rpc_file_read(&arguments, NULL, NULL), OCTET_STREAM, err);
 }
 
 /* Runs the action at most once for the request's idempotency key. The action fills the view, which
  * is the reply to this request and to its repeats. */
-static int reply_once(struct api_request *request, once_action_typed action, void *context,
+static int reply_once(struct api_request *request, once_action action, void *context,
                       struct message view, struct error *err)
 {
-    if (control_once_typed(request->control, &request->caller, &request->idempotency, action,
-                           context, &request->arena, view, err) < 0)
+    if (control_once(request->control, &request->caller, &request->idempotency, action, context,
+                     &request->arena, view, err) < 0)
         return error_pass(err);
     return reply_message(request, 200, view);
 }
@@ -291,7 +291,7 @@ static int upload(struct api_request *request, struct error *err)
     struct rpc rpc = is_archive  ? rpc_file_unpack(&arguments, NULL, NULL)
                      : condition ? rpc_file_create(&arguments, NULL, NULL)
                                  : rpc_file_write(&arguments, NULL, NULL);
-    if (file_upload_typed(request, rpc, &totals, err) < 0)
+    if (file_upload(request, rpc, &totals, err) < 0)
         return condition ? explain_failed_create(err) : error_pass(err);
 
     struct written_view view = view_totals(&totals);
@@ -305,9 +305,9 @@ static int download(struct api_request *request, struct error *err)
     if (read_query(request, &arguments, err) < 0)
         return error_pass(err);
     if (request->route->variant == TRANSFER_ARCHIVE)
-        return file_download_typed(request, rpc_file_pack(&arguments, NULL, NULL),
-                                   "application/x-tar", err);
-    return file_download_typed(request, rpc_file_read(&arguments, NULL, NULL), OCTET_STREAM, err);
+        return file_download(request, rpc_file_pack(&arguments, NULL, NULL), "application/x-tar",
+                             err);
+    return file_download(request, rpc_file_read(&arguments, NULL, NULL), OCTET_STREAM, err);
 }
 
 static int exchange_workspace(struct api_request *request, struct error *err)
@@ -327,8 +327,8 @@ static int exchange_workspace(struct api_request *request, struct error *err)
                                       : "the token is read-only");
 
     struct rpc rpc = rpc_file_workspace(&arguments, NULL, NULL);
-    auto_fd int fd = from_disk ? file_call_open_on_disk(request, rpc, err)
-                               : file_call_open_typed(request, rpc, err);
+    auto_fd int fd =
+        from_disk ? file_call_open_on_disk(request, rpc, err) : file_call_open(request, rpc, err);
     if (fd >= 0 && file_exchange(request, fd, OCTET_STREAM, err) == 0)
         return 0;
     return err->code == ENOSYS

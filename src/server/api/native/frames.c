@@ -54,7 +54,7 @@ void frames_add_greeting(struct frame_sink *sink, const char *session,
     struct stream_frame started = {
         .type = STREAM_PROCESS_STARTED,
         .process_id = prefixed_id(&arena, PROCESS_PREFIX, feed->process_id.text),
-        .pid = some_integer(feed->process_typed.pid),
+        .pid = some_integer(feed->process.pid),
     };
 
     frames_add(sink, &attached);
@@ -74,19 +74,19 @@ static void add_resync(struct frame_sink *sink, const struct process_feed *feed)
 {
     frames_add(sink,
                &(struct stream_frame){STREAM_RESYNC_REQUIRED, .id = some_integer(feed->last_id),
-                                      .reason = feed->event_typed.reason});
+                                      .reason = feed->event.reason});
 }
 
 static void add_exit(struct frame_sink *sink, const struct process_feed *feed)
 {
-    const struct process_exit *ending = feed->event_typed.exit;
+    const struct process_exit *ending = feed->event.exit;
     auto_arena struct arena arena = {0};
     struct stream_frame frame = {
         .type = STREAM_PROCESS_EXITED,
         .process_id = prefixed_id(&arena, PROCESS_PREFIX, feed->process_id.text),
         .exit_code = some_integer(ending->code),
         .status = exit_kind_name(ending->status),
-        .output_truncated = some_flag(flag_or(feed->event_typed.output_truncated, false)),
+        .output_truncated = some_flag(flag_or(feed->event.output_truncated, false)),
         .out_of_memory = some_flag(ending->out_of_memory),
     };
 

@@ -65,15 +65,14 @@ static int fetch_events(struct api_request *request, int64_t after, int wait_ms,
     struct operation_record operation;
 
     if (*request->sandbox.text)
-        return control_lifecycle_events_typed(request->control, &request->caller,
-                                              request->sandbox.text, after, wait_ms, arena, ret,
-                                              err) < 0
+        return control_lifecycle_events(request->control, &request->caller, request->sandbox.text,
+                                        after, wait_ms, arena, ret, err) < 0
                    ? error_pass(err)
                    : 1;
     if (control_get_operation(request->control, &request->caller, request->object.text, 0,
                               &operation, err) < 0 ||
-        control_operation_events_typed(request->control, &request->caller, request->object.text,
-                                       after, wait_ms, arena, ret, err) < 0)
+        control_operation_events(request->control, &request->caller, request->object.text, after,
+                                 wait_ms, arena, ret, err) < 0)
         return error_pass(err);
     return ret->count || !operation_has_ended(&operation);
 }
@@ -142,8 +141,7 @@ static int fetch_stats(struct api_request *request, struct arena *arena, struct 
     struct sandbox_stats stats = {0};
     const struct network_counters *network = &stats.network;
 
-    if (control_stats_typed(request->control, &request->caller, request->sandbox.text, &stats,
-                            err) < 0)
+    if (control_stats(request->control, &request->caller, request->sandbox.text, &stats, err) < 0)
         return error_pass(err);
     *ret = (struct stats_view){
         .sandbox_id = prefixed_id(arena, SANDBOX_PREFIX, request->sandbox.text),
@@ -275,8 +273,8 @@ static int fetch_network_log(struct api_request *request, int64_t after, size_t 
 {
     struct network_entry_list entries = {0};
 
-    if (control_network_log_typed(request->control, &request->caller, request->sandbox.text, after,
-                                  limit, arena, &entries, err) < 0)
+    if (control_network_log(request->control, &request->caller, request->sandbox.text, after, limit,
+                            arena, &entries, err) < 0)
         return error_pass(err);
     FOR_EACH (entry, entries) {
         struct network_entry_view *view = ARENA_NEW(arena, struct network_entry_view);
@@ -299,8 +297,8 @@ static int fetch_states(struct api_request *request, int64_t after, size_t limit
     const char *sandbox = *request->sandbox.text ? request->sandbox.text : NULL;
     struct state_change_list changes = {0};
 
-    if (control_state_changes_typed(request->control, &request->caller, sandbox, after, limit,
-                                    arena, &changes, err) < 0)
+    if (control_state_changes(request->control, &request->caller, sandbox, after, limit, arena,
+                              &changes, err) < 0)
         return error_pass(err);
     FOR_EACH (change, changes) {
         struct state_change_view *view = ARENA_NEW(arena, struct state_change_view);

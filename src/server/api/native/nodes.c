@@ -39,7 +39,7 @@ static int list_nodes(struct api_request *request, struct error *err)
     struct node_summary_list nodes = {0};
     struct node_view_page view = {0};
 
-    if (control_list_nodes_typed(request->control, id, &request->arena, &nodes, err) < 0)
+    if (control_list_nodes(request->control, id, &request->arena, &nodes, err) < 0)
         return error_pass(err);
     FOR_EACH (node, nodes)
         LIST_ADD(&request->arena, &view.data, view_node(node));

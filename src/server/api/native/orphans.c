@@ -24,7 +24,7 @@ static int list_orphans(struct api_request *request, struct error *err)
     struct orphan_view_page view = {0};
     struct orphan_list orphans = {0};
 
-    if (control_list_orphans_typed(request->control, &request->arena, &orphans, err) < 0)
+    if (control_list_orphans(request->control, &request->arena, &orphans, err) < 0)
         return error_pass(err);
     FOR_EACH (orphan, orphans)
         LIST_ADD(&request->arena, &view.data, view_orphan(orphan, &request->arena));

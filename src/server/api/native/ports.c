@@ -85,10 +85,10 @@ static int list_sessions(struct api_request *request, struct error *err)
 
     if (page_parse(target, "sessions", page_position_is_uuid, &page, err) < 0 ||
         query_text(target, "kind", &kind, err) < 0 || check_kind(kind, err) < 0 ||
-        control_list_sessions_typed(request->control, &request->caller, request->sandbox.text,
-                                    &(struct list_query){.after = page.after, .limit = page.limit},
-                                    text_equal(kind, "port") || text_equal(kind, "protocol"),
-                                    &request->arena, &ids, err) < 0)
+        control_list_sessions(request->control, &request->caller, request->sandbox.text,
+                              &(struct list_query){.after = page.after, .limit = page.limit},
+                              text_equal(kind, "port") || text_equal(kind, "protocol"),
+                              &request->arena, &ids, err) < 0)
         return error_pass(err);
     FOR_EACH (id, ids) {
         auto_session_record struct session_record session = {0};
@@ -145,8 +145,8 @@ static int list_ports(struct api_request *request, struct error *err)
     struct exposures_reply reply = {0};
     struct port_list ports = {0};
 
-    if (control_list_ports_typed(request->control, &request->caller, request->sandbox.text,
-                                 &request->arena, &ports, err) < 0)
+    if (control_list_ports(request->control, &request->caller, request->sandbox.text,
+                           &request->arena, &ports, err) < 0)
         return error_pass(err);
     for (size_t i = ports.count; i--;)
         LIST_ADD(&request->arena, &reply.exposures, view_exposure(request, &ports.items[i]));
@@ -169,8 +169,8 @@ static int set_port(struct api_request *request, struct error *err)
     struct port_setting setting = {(int)port, "closed"};
     if (request->route->variant)
         setting.access = body.visibility ? body.visibility : "private";
-    if (control_set_port_typed(request->control, &request->caller, request->sandbox.text, &setting,
-                               &request->arena, &record, err) < 0)
+    if (control_set_port(request->control, &request->caller, request->sandbox.text, &setting,
+                         &request->arena, &record, err) < 0)
         return error_pass(err);
     active_requests_recheck(request->server);
 

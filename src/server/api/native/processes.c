@@ -64,9 +64,9 @@ static int create_command(struct api_request *request, struct error *err)
     if (wants_stream && body.spec.pty)
         return bad_value(err, "pty", "needs a WebSocket; ask for JSON, then open attach.url");
 
-    struct command_request_typed command = {request->sandbox.text, body.spec, body.detach};
-    if (control_create_command_typed(request->control, &request->caller, &command,
-                                     &request->idempotency, &session, &token, err) < 0)
+    struct command_request command = {request->sandbox.text, body.spec, body.detach};
+    if (control_create_command(request->control, &request->caller, &command, &request->idempotency,
+                               &session, &token, err) < 0)
         return error_pass(err);
 
     struct command_view view = view_command(&session, &token, &request->arena);
@@ -103,8 +103,8 @@ static int list_processes(struct api_request *request, struct error *err)
     struct process_list_request wanted = {text_equal(state, "all"), page.after,
                                           (int64_t)page.limit};
     struct process_page found = {0};
-    if (control_call_typed(request->control, &request->caller, request->sandbox.text,
-                           rpc_process_list(&wanted, &request->arena, &found), err) < 0)
+    if (control_call(request->control, &request->caller, request->sandbox.text,
+                     rpc_process_list(&wanted, &request->arena, &found), err) < 0)
         return error_pass(err);
 
     struct process_view_page view = {0};
@@ -122,8 +122,8 @@ static int get_process(struct api_request *request, struct error *err)
     struct process_ref wanted = {request->object.text};
     struct process_info process = {0};
 
-    if (control_call_typed(request->control, &request->caller, request->sandbox.text,
-                           rpc_process_get(&wanted, &request->arena, &process), err) < 0)
+    if (control_call(request->control, &request->caller, request->sandbox.text,
+                     rpc_process_get(&wanted, &request->arena, &process), err) < 0)
         return error_pass(err);
 
     struct process_view view = view_process(&process, &request->arena);
@@ -134,8 +134,8 @@ static int send_signal(struct api_request *request, int number, struct error *er
 {
     struct process_signal_request wanted = {request->object.text, number};
 
-    if (control_call_typed(request->control, &request->caller, request->sandbox.text,
-                           rpc_process_signal(&wanted, NULL, NULL), err) < 0)
+    if (control_call(request->control, &request->caller, request->sandbox.text,
+                     rpc_process_signal(&wanted, NULL, NULL), err) < 0)
         return error_pass(err);
     return reply_ok(request);
 }

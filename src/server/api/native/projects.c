@@ -10,7 +10,7 @@ static int list_projects(struct api_request *request, struct error *err)
     struct project_view_page view = {0};
     struct project_list projects = {0};
 
-    if (control_list_projects_typed(request->control, &request->arena, &projects, err) < 0)
+    if (control_list_projects(request->control, &request->arena, &projects, err) < 0)
         return error_pass(err);
     FOR_EACH (project, projects)
         LIST_ADD(&request->arena, &view.data, {project->name, project->quotas, project->usage});
@@ -23,7 +23,7 @@ static int put_project(struct api_request *request, struct error *err)
     struct project_body body = {0};
 
     if (request_decode(request, project_body_target(&body), err) < 0 ||
-        control_put_project_typed(request->control, name, &body.quotas.limits, err) < 0)
+        control_put_project(request->control, name, &body.quotas.limits, err) < 0)
         return error_pass(err);
     return reply_ok(request);
 }
@@ -64,7 +64,7 @@ static int create_token(struct api_request *request, struct error *err)
                               .read_only = body.read_only,
                               .expires_at_ms =
                                   body.expires_in_ms ? clock_wall_ms() + body.expires_in_ms : 0};
-    if (control_add_token_typed(request->control, &request->caller, &token, secret, err) < 0)
+    if (control_add_token(request->control, &request->caller, &token, secret, err) < 0)
         return error_pass(err);
 
     struct token_view view = view_token(&token, &request->arena);
@@ -77,7 +77,7 @@ static int list_tokens(struct api_request *request, struct error *err)
     struct api_token_list tokens = {0};
     struct token_view_page view = {0};
 
-    if (control_list_tokens_typed(request->control, &request->arena, &tokens, err) < 0)
+    if (control_list_tokens(request->control, &request->arena, &tokens, err) < 0)
         return error_pass(err);
     FOR_EACH (token, tokens)
         LIST_ADD(&request->arena, &view.data, view_token(token, &request->arena));

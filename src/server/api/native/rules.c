@@ -7,7 +7,7 @@ int native_compile_policy(struct opaque policy, struct arena *arena, struct rule
 {
     struct error refusal;
 
-    if (policy_compile_typed(network_policy_of(policy, arena), arena, ret, &refusal) >= 0)
+    if (policy_compile(network_policy_of(policy, arena), arena, ret, &refusal) >= 0)
         return 0;
     return error_refuse(
         err, EINVAL, REASON_BAD_VALUE, "%s%s",

@@ -33,17 +33,17 @@ static int create_sandbox(struct api_request *request, struct error *err)
     if (request_decode(request, create_body_target(&body), err) < 0)
         return error_pass(err);
 
-    struct sandbox_request_typed wanted = {.template = body.template,
-                                           .name = body.name,
-                                           .size = body.resources.size,
-                                           .env = body.env,
-                                           .settings = body.settings,
-                                           .room_wait_ms = body.wait_for_room_ms,
-                                           .needs_unique_name = body.unique_name};
+    struct sandbox_request wanted = {.template = body.template,
+                                     .name = body.name,
+                                     .size = body.resources.size,
+                                     .env = body.env,
+                                     .settings = body.settings,
+                                     .room_wait_ms = body.wait_for_room_ms,
+                                     .needs_unique_name = body.unique_name};
     if (native_compile_policy(body.settings.policy, &request->arena, &wanted.rules, err) < 0)
         return error_pass(err);
-    if (control_create_typed(request->control, &request->caller, &wanted, &request->idempotency,
-                             request_wait_ms(request), &operation, err) < 0)
+    if (control_create(request->control, &request->caller, &wanted, &request->idempotency,
+                       request_wait_ms(request), &operation, err) < 0)
         return blame_field(err);
     return reply_handle(request, &operation);
 }
@@ -72,8 +72,8 @@ static int act_on_sandbox(struct api_request *request, struct error *err)
 
 static int update_sandbox(struct api_request *request, struct error *err)
 {
-    struct update_request_typed update = {
-        request->sandbox.text, .expected_tag = http_field(request->http->head, "If-Match")};
+    struct update_request update = {request->sandbox.text,
+                                    .expected_tag = http_field(request->http->head, "If-Match")};
     struct sandbox_changes *changes = &update.changes;
     struct operation_record operation = {0};
     struct update_body body = {0};
@@ -85,8 +85,8 @@ static int update_sandbox(struct api_request *request, struct error *err)
     changes->sets_policy = body.network_policy.mode != NULL;
     if (native_compile_policy(changes->settings.policy, &request->arena, &changes->rules, err) <
             0 ||
-        control_update_typed(request->control, &request->caller, &update, &request->idempotency,
-                             request_wait_ms(request), &operation, err) < 0)
+        control_update(request->control, &request->caller, &update, &request->idempotency,
+                       request_wait_ms(request), &operation, err) < 0)
         return error_pass(err);
     return reply_handle(request, &operation);
 }
@@ -112,8 +112,7 @@ static int get_policy(struct api_request *request, struct error *err)
 
     if (control_get(request->control, &request->caller, request->sandbox.text, &sandbox, err) < 0)
         return error_pass(err);
-    http_add_field(request->http, "ETag",
-                   policy_tag_typed(sandbox.settings.policy, &request->arena));
+    http_add_field(request->http, "ETag", policy_tag(sandbox.settings.policy, &request->arena));
     if (!sandbox.settings.policy.json)
         return error_refuse(
             err, ENOENT, REASON_POLICY_NOT_FOUND,
@@ -128,12 +127,12 @@ static int add_to_policy(struct opaque present, const char *text, struct arena *
     struct network_policy policy = found ? *found : CLOSED_POLICY;
     struct policy_destination destination = {0};
 
-    if (policy_parse_destination_typed(text, arena, &destination, err) < 0)
+    if (policy_parse_destination(text, arena, &destination, err) < 0)
         return error_pass(err);
-    policy_amend_typed(&policy, RULE_ALLOW, &destination, arena);
+    policy_amend(&policy, RULE_ALLOW, &destination, arena);
     ret->sets_policy = true;
     ret->settings.policy.json = message_text(network_policy_message(&policy), arena);
-    return policy_compile_typed(&policy, arena, &ret->rules, err);
+    return policy_compile(&policy, arena, &ret->rules, err);
 }
 
 static int allow_destination(struct api_request *request, struct error *err)
@@ -147,14 +146,13 @@ static int allow_destination(struct api_request *request, struct error *err)
         control_get(request->control, &request->caller, request->sandbox.text, &sandbox, err) < 0)
         return error_pass(err);
 
-    struct update_request_typed update = {
-        sandbox.id.text,
-        .expected_tag = policy_tag_typed(sandbox.settings.policy, &request->arena)};
+    struct update_request update = {
+        sandbox.id.text, .expected_tag = policy_tag(sandbox.settings.policy, &request->arena)};
     if (add_to_policy(sandbox.settings.policy, body.destination, &request->arena, &update.changes,
                       &fault) < 0)
         return bad_value(err, "destination", "is of no use: %s", fault.text);
-    if (control_update_typed(request->control, &request->caller, &update, NULL,
-                             request_wait_ms(request), &operation, err) < 0)
+    if (control_update(request->control, &request->caller, &update, NULL, request_wait_ms(request),
+                       &operation, err) < 0)
         return error_pass(err);
     return reply_handle(request, &operation);
 }
@@ -195,7 +193,7 @@ static int read_filters(const struct http_target *target, struct arena *arena,
         if (!equals || i == LABEL_FILTER_LIMIT || !text_is_utf8(pair))
             return bad_value(err, "label", "must be KEY=VALUE in UTF-8, up to %d times",
                              LABEL_FILTER_LIMIT);
-        text_map_set(arena, &query->labels_typed,
+        text_map_set(arena, &query->labels,
                      arena_text_of_bytes(arena, bytes_of(pair, equals - pair)), equals + 1);
     }
     return 0;

@@ -35,8 +35,8 @@ static int put_secret(struct api_request *request, struct error *err)
         return error_pass(err);
     if (body.expires_in_ms)
         secret->description.expires_at_ms = clock_wall_ms() + body.expires_in_ms;
-    if (control_put_secret_typed(request->control, &request->caller, request->sandbox.text, secret,
-                                 &request->arena, &stored, err) < 0)
+    if (control_put_secret(request->control, &request->caller, request->sandbox.text, secret,
+                           &request->arena, &stored, err) < 0)
         return error_pass(err);
 
     struct secret_view view = view_secret(&stored, &request->arena);
@@ -48,8 +48,8 @@ static int list_secrets(struct api_request *request, struct error *err)
     struct secret_description_list secrets = {0};
     struct secret_view_page view = {0};
 
-    if (control_list_secrets_typed(request->control, &request->caller, request->sandbox.text,
-                                   &request->arena, &secrets, err) < 0)
+    if (control_list_secrets(request->control, &request->caller, request->sandbox.text,
+                             &request->arena, &secrets, err) < 0)
         return error_pass(err);
     FOR_EACH (secret, secrets)
         LIST_ADD(&request->arena, &view.data, view_secret(secret, &request->arena));

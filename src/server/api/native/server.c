@@ -32,7 +32,7 @@ static int get_server_info(struct api_request *request, struct error *err)
 {
     struct node_info info = {0};
 
-    if (control_server_info_typed(request->control, &request->arena, &info, err) < 0)
+    if (control_server_info(request->control, &request->arena, &info, err) < 0)
         return error_pass(err);
 
     struct server_view view = {

@@ -96,19 +96,18 @@ static int fork_source(struct api_request *request, struct error *err)
     if (request_decode(request, fork_body_target(&body), err) < 0)
         return error_pass(err);
 
-    struct fork_request_typed fork = {.sandbox = sandbox_in_path(request),
-                                      .snapshot = request->object.text,
-                                      .count = body.count,
-                                      .name = body.name,
-                                      .env = body.env,
-                                      .settings = body.settings,
-                                      .sets_policy =
-                                          body.network_closed || body.settings.policy.json,
-                                      .room_wait_ms = body.wait_for_room_ms,
-                                      .needs_unique_name = body.unique_name};
+    struct fork_request fork = {.sandbox = sandbox_in_path(request),
+                                .snapshot = request->object.text,
+                                .count = body.count,
+                                .name = body.name,
+                                .env = body.env,
+                                .settings = body.settings,
+                                .sets_policy = body.network_closed || body.settings.policy.json,
+                                .room_wait_ms = body.wait_for_room_ms,
+                                .needs_unique_name = body.unique_name};
     if (native_compile_policy(body.settings.policy, &request->arena, &fork.rules, err) < 0 ||
-        control_fork_typed(request->control, &request->caller, &fork, &request->idempotency,
-                           request_wait_ms(request), &result, err) < 0)
+        control_fork(request->control, &request->caller, &fork, &request->idempotency,
+                     request_wait_ms(request), &result, err) < 0)
         return error_pass(err);
 
     struct fork_view view = {prefixed_id(&request->arena, SNAPSHOT_PREFIX, result.snapshot.text)};

@@ -23,7 +23,7 @@ static struct volume_view view_volume(const struct volume_record *volume, struct
         .updated_at_ms = volume->updated_at_ms,
     };
 
-    FOR_EACH (holder, volume->holders_typed)
+    FOR_EACH (holder, volume->holders)
         LIST_ADD(arena, &view.mounts,
                  {prefixed_id(arena, SANDBOX_PREFIX, holder->sandbox.text), holder->mount,
                   mount_permissions(holder->read_only)});
@@ -107,8 +107,7 @@ static int get_storage(struct api_request *request, struct error *err)
     struct storage_summary storage = {0};
     const struct node_filesystem *disk = &storage.filesystem;
 
-    if (control_storage_typed(request->control, &request->caller, &request->arena, &storage, err) <
-        0)
+    if (control_storage(request->control, &request->caller, &request->arena, &storage, err) < 0)
         return error_pass(err);
 
     struct storage_view view = {{disk->type, disk->reflinks, disk->total_bytes, disk->free_bytes}};
@@ -121,7 +120,7 @@ static int collect_garbage(struct api_request *request, struct error *err)
 {
     struct freed_view view = {0};
 
-    if (control_collect_typed(request->control, &view.freed_bytes, err) < 0)
+    if (control_collect(request->control, &view.freed_bytes, err) < 0)
         return error_pass(err);
     return reply_message(request, 200, freed_view_message(&view));
 }

@@ -96,15 +96,15 @@ static struct job job_with(struct api_request *request, const struct job_options
     struct job job = job_for(request);
 
     job.name = options->name;
-    job.credentials_typed = options->registry_credentials;
+    job.credentials = options->registry_credentials;
     job.allows_http = options->insecure;
     job.pulls = options->pull;
-    job.wishes_typed = (struct template_wishes){.timeout_ms = options->ready_timeout_ms,
-                                                .size = options->resources.size};
+    job.wishes = (struct template_wishes){.timeout_ms = options->ready_timeout_ms,
+                                          .size = options->resources.size};
     if (options->start)
-        job.wishes_typed.start = argv_of_text_typed(options->start, &request->arena);
+        job.wishes.start = argv_of_text(options->start, &request->arena);
     if (options->ready)
-        job.wishes_typed.ready = argv_of_text_typed(options->ready, &request->arena);
+        job.wishes.ready = argv_of_text(options->ready, &request->arena);
     return job;
 }
 
@@ -126,9 +126,9 @@ static int import_template(struct api_request *request, struct error *err)
         return error_pass(err);
     begin_stream(request, &job, &stream);
 
-    int result = body.image ? import_image_typed(&job, body.image, &request->arena, &template, err)
-                            : import_layers_typed(&job, layers, body.config, &request->arena,
-                                                  &template, err);
+    int result = body.image
+                     ? import_image(&job, body.image, &request->arena, &template, err)
+                     : import_layers(&job, layers, body.config, &request->arena, &template, err);
     return end_stream(request, result, &template, err);
 }
 
@@ -166,11 +166,10 @@ static int build_from_dockerfile(struct api_request *request, struct error *err)
 
     struct build_request wanted = {.context = &context,
                                    .target = options.target,
-                                   .arguments_typed = options.build_args,
-                                   .secrets_typed = options.secrets,
+                                   .arguments = options.build_args,
+                                   .secrets = options.secrets,
                                    .skips_cache = options.no_cache};
-    if (native_compile_policy(options.network_policy, &request->arena, &wanted.rules_typed, err) <
-        0)
+    if (native_compile_policy(options.network_policy, &request->arena, &wanted.rules, err) < 0)
         return error_pass(err);
 
     struct job job = job_with(request, &options.job);
@@ -183,7 +182,7 @@ static int build_from_dockerfile(struct api_request *request, struct error *err)
     wanted.dockerfile = buffer_bytes(&dockerfile);
     begin_stream(request, &job, &stream);
 
-    int result = build_template_typed(&job, &wanted, &request->arena, &template, err);
+    int result = build_template(&job, &wanted, &request->arena, &template, err);
     return end_stream(request, result, &template, err);
 }
 
@@ -198,9 +197,9 @@ static int tag_template(struct api_request *request, struct error *err)
     struct job job = job_with(request, &body.job);
     auto_fd int hold = job_begin(&job, err);
     if (hold < 0 ||
-        control_find_template_typed(request->control, &request->caller, body.source,
-                                    &request->arena, &source, err) < 0 ||
-        job_publish_typed(&job, &source, (struct text_map){0}, &request->arena, &template, err) < 0)
+        control_find_template(request->control, &request->caller, body.source, &request->arena,
+                              &source, err) < 0 ||
+        job_publish(&job, &source, (struct text_map){0}, &request->arena, &template, err) < 0)
         return error_pass(err);
 
     struct variant_view view = view_variant(&template, &request->arena);
@@ -211,7 +210,7 @@ static int prune_cache(struct api_request *request, struct error *err)
 {
     struct freed_view view = {0};
 
-    if (control_clear_cache_typed(request->control, &view.freed_bytes, err) < 0)
+    if (control_clear_cache(request->control, &view.freed_bytes, err) < 0)
         return error_pass(err);
     return reply_message(request, 200, freed_view_message(&view));
 }
@@ -223,7 +222,7 @@ static int find_layer(struct api_request *request, struct error *err)
     struct cache_presence presence = {0};
     struct job job = job_for(request);
 
-    if (job_call_typed(&job, rpc_cache_find(&wanted, NULL, &presence), err) < 0)
+    if (job_call(&job, rpc_cache_find(&wanted, NULL, &presence), err) < 0)
         return error_pass(err);
     return reply_message(request, 200,
                          layer_found_view_message(&(struct layer_found_view){presence.found}));
@@ -239,13 +238,13 @@ static int put_layer(struct api_request *request, struct error *err)
     if (claimed && !wanted.layer)
         return bad_value(err, "digest", "must be sha256:HEX");
 
-    auto_fd int node = job_stream_typed(&job, rpc_cache_put(&wanted, NULL, NULL), err);
+    auto_fd int node = job_stream(&job, rpc_cache_put(&wanted, NULL, NULL), err);
     for (struct bytes piece = {.len = 1}; piece.len;) {
         if (node < 0 || request_read_piece(request, &piece, err) < 0 ||
             job_send(&job, node, piece, err) < 0)
             return error_pass(err);
     }
-    if (job_finish_typed(&job, node, stored_layer_target(&stored), err) < 0)
+    if (job_finish(&job, node, stored_layer_target(&stored), err) < 0)
         return error_pass(err);
 
     struct layer_view view = {arena_format(&request->arena, DIGEST_SCHEME "%s", stored.layer.hex)};

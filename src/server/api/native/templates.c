@@ -46,8 +46,8 @@ static int list_templates(struct api_request *request, struct error *err)
     struct page_request page;
 
     if (page_parse(&request->http->target, "templates", is_hex, &page, err) < 0 ||
-        control_list_templates_typed(request->control, &request->caller, &request->arena, &releases,
-                                     err) < 0)
+        control_list_templates(request->control, &request->caller, &request->arena, &releases,
+                               err) < 0)
         return error_pass(err);
 
     const char *last = page.after ? page.after : "";
@@ -72,8 +72,8 @@ static int get_template(struct api_request *request, struct error *err)
     auto_free char *name = bytes_to_text(request->parameters[0]);
     struct template_list releases = {0};
 
-    if (control_list_templates_typed(request->control, &request->caller, &request->arena, &releases,
-                                     err) < 0)
+    if (control_list_templates(request->control, &request->caller, &request->arena, &releases,
+                               err) < 0)
         return error_pass(err);
     FOR_EACH (release, releases) {
         if (text_equal(release->name, name) || text_list_has(release->aliases, name)) {

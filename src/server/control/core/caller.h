@@ -36,6 +36,6 @@ struct list_query {
     const char *ref;
     size_t limit;
     /* These filter sandboxes only. */
-    const char *state;            /* or NULL */
-    struct text_map labels_typed; /* the metadata must have them all */
+    const char *state;      /* or NULL */
+    struct text_map labels; /* the metadata must have them all */
 };

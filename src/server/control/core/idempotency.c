@@ -6,9 +6,9 @@
 
 #define ONCE_LIFETIME_MS ((int64_t)10 * 60 * 1000)
 
-int control_once_typed(struct control *control, const struct caller *caller,
-                       const struct idempotency *idempotency, once_action_typed action,
-                       void *context, struct arena *arena, struct message result, struct error *err)
+int control_once(struct control *control, const struct caller *caller,
+                 const struct idempotency *idempotency, once_action action, void *context,
+                 struct arena *arena, struct message result, struct error *err)
 {
     if (!idempotency)
         return action(context, err);

@@ -54,8 +54,7 @@ int mounts_check(struct volume_mount_list mounts, struct error *err)
 
 int volume_require_free(const struct volume_record *volume, bool to_read, struct error *err)
 {
-    const struct volume_holder *holder =
-        volume->holders_typed.count ? volume->holders_typed.items : NULL;
+    const struct volume_holder *holder = volume->holders.count ? volume->holders.items : NULL;
     const char *name = volume->name ? volume->name : volume->id.text;
 
     if (volume->state == VOLUME_PROVISIONING || volume->state == VOLUME_DELETING)

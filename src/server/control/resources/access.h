@@ -35,23 +35,22 @@ bool control_is_derived_token(const struct control *control, const char *purpose
 int control_open_derived_token(struct control *control, const char *purpose, const char *id,
                                const char *given, struct credential *ret_issuer, struct error *err);
 /* The sandboxes of all projects that have a VM; or with an id that one, in any state. */
-int control_list_live_typed(struct control *control, const char *sandbox, struct arena *arena,
-                            struct sandbox_owner_list *ret, struct error *err);
+int control_list_live(struct control *control, const char *sandbox, struct arena *arena,
+                      struct sandbox_owner_list *ret, struct error *err);
 
 /* Makes the project, or replaces its quotas. */
-int control_put_project_typed(struct control *control, const char *name,
-                              const struct quotas *quotas, struct error *err);
+int control_put_project(struct control *control, const char *name, const struct quotas *quotas,
+                        struct error *err);
 /* By name, each with its usage. The default project comes first until it has been given quotas. */
-int control_list_projects_typed(struct control *control, struct arena *arena,
-                                struct project_list *ret, struct error *err);
+int control_list_projects(struct control *control, struct arena *arena, struct project_list *ret,
+                          struct error *err);
 /* Refuses one that still has anything but tokens and secrets. */
 int control_delete_project(struct control *control, const char *name, struct error *err);
 
 /* Fills in the token's id, project and time of creation. The secret can never be read again. */
-int control_add_token_typed(struct control *control, const struct caller *caller,
-                            struct api_token *token, char ret_secret[API_TOKEN_SIZE],
-                            struct error *err);
+int control_add_token(struct control *control, const struct caller *caller, struct api_token *token,
+                      char ret_secret[API_TOKEN_SIZE], struct error *err);
 /* Of all projects, oldest first. */
-int control_list_tokens_typed(struct control *control, struct arena *arena,
-                              struct api_token_list *ret, struct error *err);
+int control_list_tokens(struct control *control, struct arena *arena, struct api_token_list *ret,
+                        struct error *err);
 int control_revoke_token(struct control *control, const char *id, struct error *err);

@@ -34,7 +34,7 @@ static void add_orphans(struct control *control, struct arena *arena,
     struct orphan_list orphans = {0};
     struct error err;
 
-    if (control_list_orphans_typed(control, arena, &orphans, &err) < 0)
+    if (control_list_orphans(control, arena, &orphans, &err) < 0)
         add_finding(arena, findings, "orphans", err.text);
     FOR_EACH (orphan, orphans)
         add_finding(arena, findings, arena_format(arena, "orphans/%s", orphan->id.text),
@@ -71,8 +71,8 @@ static int check_nodes(struct control *control, bool repairs, struct hash_map *m
     return 0;
 }
 
-int control_check_typed(struct control *control, bool repairs, struct arena *arena,
-                        struct node_finding_list *ret, struct error *err)
+int control_check(struct control *control, bool repairs, struct arena *arena,
+                  struct node_finding_list *ret, struct error *err)
 {
     struct text_list faults = {0}, before = {0}, after = {0};
     auto_hash_map struct hash_map missing = {0};
@@ -103,15 +103,14 @@ int control_check_typed(struct control *control, bool repairs, struct arena *are
     return 0;
 }
 
-int control_count_states_typed(struct control *control, int64_t ret[SANDBOX_STATE_COUNT],
-                               struct error *err)
+int control_count_states(struct control *control, int64_t ret[SANDBOX_STATE_COUNT],
+                         struct error *err)
 {
     return store_count_states(control->store, ret, err);
 }
 
-int control_system_logs_typed(struct control *control, const struct caller *caller,
-                              const char *sandbox, struct arena *arena, struct sandbox_logs *ret,
-                              struct error *err)
+int control_system_logs(struct control *control, const struct caller *caller, const char *sandbox,
+                        struct arena *arena, struct sandbox_logs *ret, struct error *err)
 {
     struct sandbox_ref request = {id_of_text(sandbox)};
     struct sandbox_status status;

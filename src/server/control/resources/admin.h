@@ -8,11 +8,10 @@
  * crash. Operations wait meanwhile; commands go on. */
 int control_stage_backup(struct control *control, struct error *err);
 /* A finding's path starts at the home. */
-int control_check_typed(struct control *control, bool repairs, struct arena *arena,
-                        struct node_finding_list *ret, struct error *err);
+int control_check(struct control *control, bool repairs, struct arena *arena,
+                  struct node_finding_list *ret, struct error *err);
 /* The sandboxes of all projects, indexed by their state. Deleted ones are not counted. */
-int control_count_states_typed(struct control *control, int64_t ret[SANDBOX_STATE_COUNT],
-                               struct error *err);
-int control_system_logs_typed(struct control *control, const struct caller *caller,
-                              const char *sandbox, struct arena *arena, struct sandbox_logs *ret,
-                              struct error *err);
+int control_count_states(struct control *control, int64_t ret[SANDBOX_STATE_COUNT],
+                         struct error *err);
+int control_system_logs(struct control *control, const struct caller *caller, const char *sandbox,
+                        struct arena *arena, struct sandbox_logs *ret, struct error *err);

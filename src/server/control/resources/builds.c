@@ -21,7 +21,7 @@ static int write_new(struct store *store, void *context, struct error *err)
     return count < 0 ? count : store_put_build(store, build, err);
 }
 
-int control_add_build_typed(struct control *control, struct build_record *build, struct error *err)
+int control_add_build(struct control *control, struct build_record *build, struct error *err)
 {
     build->id = uuid_new();
     build->status = BUILD_WAITING;
@@ -46,18 +46,18 @@ static struct uuid worker_of(struct control *control)
     return control->cluster ? liveness_self(control->cluster, NULL) : control->run;
 }
 
-bool control_runs_build_typed(struct control *control, const struct build_record *build)
+bool control_runs_build(struct control *control, const struct build_record *build)
 {
     return text_equal(build->worker.text, worker_of(control).text);
 }
 
-int control_find_build_typed(struct control *control, const char *project, const char *id,
-                             const char *name, struct arena *arena, struct build_record *ret,
-                             struct error *err)
+int control_find_build(struct control *control, const char *project, const char *id,
+                       const char *name, struct arena *arena, struct build_record *ret,
+                       struct error *err)
 {
     if (find_build(control->store, project, id, name, arena, ret, err) < 0)
         return error_pass(err);
-    if (!text_equal(ret->status, BUILD_RUNNING) || control_runs_build_typed(control, ret))
+    if (!text_equal(ret->status, BUILD_RUNNING) || control_runs_build(control, ret))
         return 0;
 
     int is_alive = store_has_replica(control->store, ret->worker.text, err);
@@ -111,9 +111,8 @@ static int write_upload(struct store *store, void *context, struct error *err)
     return store_put_build(store, change->build, err);
 }
 
-int control_add_upload_typed(struct control *control, const char *id,
-                             const struct build_upload *upload, int64_t byte_limit,
-                             struct error *err)
+int control_add_upload(struct control *control, const char *id, const struct build_upload *upload,
+                       int64_t byte_limit, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct build_record build = {0};
@@ -133,8 +132,8 @@ static int write_start(struct store *store, void *context, struct error *err)
     return store_put_build(store, change->build, err);
 }
 
-int control_start_build_typed(struct control *control, const char *project, const char *id,
-                              struct arena *arena, struct build_record *ret, struct error *err)
+int control_start_build(struct control *control, const char *project, const char *id,
+                        struct arena *arena, struct build_record *ret, struct error *err)
 {
     struct change change = {project, id, arena, ret, .worker = worker_of(control)};
 
@@ -159,17 +158,16 @@ static int write_progress(struct store *store, void *context, struct error *err)
                                  progress->lines, err);
 }
 
-int control_report_build_typed(struct control *control, const struct build_record *build,
-                               int64_t last_line, struct build_line_list lines, struct error *err)
+int control_report_build(struct control *control, const struct build_record *build,
+                         int64_t last_line, struct build_line_list lines, struct error *err)
 {
     return store_transact(control->store,
                           text_equal(build->status, BUILD_RUNNING) ? 0 : TRANSACTION_ESSENTIAL,
                           write_progress, &(struct build_progress){build, last_line, lines}, err);
 }
 
-int control_list_build_lines_typed(struct control *control, const char *id, int64_t skipped,
-                                   size_t limit, struct arena *arena, struct build_line_list *ret,
-                                   struct error *err)
+int control_list_build_lines(struct control *control, const char *id, int64_t skipped, size_t limit,
+                             struct arena *arena, struct build_line_list *ret, struct error *err)
 {
     return store_list_build_lines(control->store, id, skipped, limit, arena, ret, err);
 }

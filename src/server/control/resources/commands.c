@@ -22,7 +22,7 @@
 struct grant {
     const struct control *control;
     const struct caller *caller;
-    const struct command_request_typed *command;
+    const struct command_request *command;
     struct receipt receipt;
     const struct port_request *port;
     struct session_record session;
@@ -113,7 +113,7 @@ static int write_repeat(struct store *store, struct grant *grant, const char *id
 static int write_command(struct store *store, void *context, struct error *err)
 {
     struct grant *grant = context;
-    const struct command_request_typed *command = grant->command;
+    const struct command_request *command = grant->command;
     struct session_record *session = &grant->session;
     struct uuid first;
     int repeat = receipt_recall(store, &grant->receipt, &first, err);
@@ -164,8 +164,8 @@ static int start_detached(struct control *control, struct grant *grant, struct e
     struct process_start_request request = {session->process.text, *session->start};
     struct error ignored;
 
-    if (control_call_typed(control, grant->caller, session->sandbox.text,
-                           rpc_process_start(&request, NULL, NULL), err) == 0) {
+    if (control_call(control, grant->caller, session->sandbox.text,
+                     rpc_process_start(&request, NULL, NULL), err) == 0) {
         note_started(control, session);
         return 0;
     }
@@ -184,10 +184,10 @@ static void hand_over(struct grant *grant, struct session_record *ret,
     grant->session = (struct session_record){0};
 }
 
-int control_create_command_typed(struct control *control, const struct caller *caller,
-                                 const struct command_request_typed *request,
-                                 const struct idempotency *idempotency, struct session_record *ret,
-                                 struct attach_token *ret_token, struct error *err)
+int control_create_command(struct control *control, const struct caller *caller,
+                           const struct command_request *request,
+                           const struct idempotency *idempotency, struct session_record *ret,
+                           struct attach_token *ret_token, struct error *err)
 {
     auto_grant struct grant grant = {control, caller, request, receipt_for(caller, idempotency)};
 
@@ -214,9 +214,8 @@ int control_create_session(struct control *control, const struct caller *caller,
     struct process_info found = {0};
     auto_grant struct grant grant = {control, caller, .session = new_session(caller, sandbox)};
 
-    if (control_call_typed(control, caller, sandbox,
-                           rpc_process_get(&(struct process_ref){process}, &arena, &found),
-                           err) < 0)
+    if (control_call(control, caller, sandbox,
+                     rpc_process_get(&(struct process_ref){process}, &arena, &found), err) < 0)
         return error_pass(err);
     text_set(grant.session.process.text, sizeof(grant.session.process.text), process);
     grant.session.pty = found.pty;
@@ -264,9 +263,9 @@ int control_create_port_session(struct control *control, const struct caller *ca
     return 0;
 }
 
-int control_list_sessions_typed(struct control *control, const struct caller *caller,
-                                const char *sandbox, const struct list_query *query, bool of_ports,
-                                struct arena *arena, struct uuid_list *ret, struct error *err)
+int control_list_sessions(struct control *control, const struct caller *caller, const char *sandbox,
+                          const struct list_query *query, bool of_ports, struct arena *arena,
+                          struct uuid_list *ret, struct error *err)
 {
     struct sandbox_status status;
 
@@ -335,9 +334,9 @@ int control_open_session(struct control *control, const char *id, const char *to
     return 0;
 }
 
-int control_attach_typed(struct control *control, const struct caller *caller,
-                         struct session_record *session, int64_t after, struct arena *arena,
-                         struct process_info *ret, struct error *err)
+int control_attach(struct control *control, const struct caller *caller,
+                   struct session_record *session, int64_t after, struct arena *arena,
+                   struct process_info *ret, struct error *err)
 {
     struct process_read_request request = {session->process.text, .follow = true,
                                            .after = after > 0 ? after : 0, .start = session->start};
@@ -346,8 +345,8 @@ int control_attach_typed(struct control *control, const struct caller *caller,
         return error_refuse(err, EINVAL, REASON_BAD_REQUEST,
                             "this session is for a port, not a command");
 
-    int fd = control_stream_typed(control, caller, session->sandbox.text,
-                                  rpc_process_read(&request, arena, ret), err);
+    int fd = control_stream(control, caller, session->sandbox.text,
+                            rpc_process_read(&request, arena, ret), err);
     if (fd >= 0 && !session->started)
         note_started(control, session);
     return fd;

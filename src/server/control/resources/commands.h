@@ -12,7 +12,7 @@ struct attach_token {
     int64_t expires_at_ms;
 };
 
-struct command_request_typed {
+struct command_request {
     const char *sandbox;
     struct process_spec start;
     bool detach; /* start it now; a failure to start is then this call's error */
@@ -20,10 +20,10 @@ struct command_request_typed {
 
 /* Unless the command is detached, it starts only at the first control_attach. A sandbox that is on
  * its way up accepts commands. A repeat gives the same session with a new token. */
-int control_create_command_typed(struct control *control, const struct caller *caller,
-                                 const struct command_request_typed *request,
-                                 const struct idempotency *idempotency, struct session_record *ret,
-                                 struct attach_token *ret_token, struct error *err);
+int control_create_command(struct control *control, const struct caller *caller,
+                           const struct command_request *request,
+                           const struct idempotency *idempotency, struct session_record *ret,
+                           struct attach_token *ret_token, struct error *err);
 /* A new session for a process that exists. Its has_stdin is true. */
 int control_create_session(struct control *control, const struct caller *caller,
                            const char *sandbox, const char *process, struct session_record *ret,
@@ -42,9 +42,9 @@ int control_create_port_session(struct control *control, const struct caller *ca
                                 const struct idempotency *idempotency, struct session_record *ret,
                                 struct attach_token *ret_token, struct error *err);
 /* Ids, oldest first. */
-int control_list_sessions_typed(struct control *control, const struct caller *caller,
-                                const char *sandbox, const struct list_query *query, bool of_ports,
-                                struct arena *arena, struct uuid_list *ret, struct error *err);
+int control_list_sessions(struct control *control, const struct caller *caller, const char *sandbox,
+                          const struct list_query *query, bool of_ports, struct arena *arena,
+                          struct uuid_list *ret, struct error *err);
 int control_get_session(struct control *control, const struct caller *caller, const char *sandbox,
                         const char *id, struct session_record *ret, struct error *err);
 int control_revoke_session(struct control *control, const struct session_record *session,
@@ -59,6 +59,6 @@ int control_open_session(struct control *control, const char *id, const char *to
 /* Waits for a sandbox that is on its way up, starts the command if nothing has yet, and follows its
  * output from the event after this one (negative: from the start). Returns the connection, on
  * which process.read's events come next. */
-int control_attach_typed(struct control *control, const struct caller *caller,
-                         struct session_record *session, int64_t after, struct arena *arena,
-                         struct process_info *ret, struct error *err);
+int control_attach(struct control *control, const struct caller *caller,
+                   struct session_record *session, int64_t after, struct arena *arena,
+                   struct process_info *ret, struct error *err);

@@ -26,8 +26,8 @@ static void trace(const struct hash_map *by_id, struct relative *relative, struc
         (void)hash_map_set(roots, relative->id.text, root);
 }
 
-int control_tree_typed(struct control *control, const struct caller *caller, const char *of,
-                       struct arena *arena, struct relative_list *ret, struct error *err)
+int control_tree(struct control *control, const struct caller *caller, const char *of,
+                 struct arena *arena, struct relative_list *ret, struct error *err)
 {
     auto_hash_map struct hash_map by_id = {0};
     auto_hash_map struct hash_map roots = {0};
@@ -146,8 +146,8 @@ int control_diff(struct control *control, const struct caller *caller,
                               err);
 }
 
-int control_disk_stream_typed(struct control *control, const struct caller *caller,
-                              struct diff_side side, struct rpc rpc, struct error *err)
+int control_disk_stream(struct control *control, const struct caller *caller, struct diff_side side,
+                        struct rpc rpc, struct error *err)
 {
     struct diff_disk disk = {0};
     struct uuid origin, node;

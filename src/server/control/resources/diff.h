@@ -9,8 +9,8 @@
 
 /* Oldest first. A deleted one appears only if something living descends from it, and each parent is
  * in the list. of is a sandbox or a snapshot whose family is wanted, or NULL for all. */
-int control_tree_typed(struct control *control, const struct caller *caller, const char *of,
-                       struct arena *arena, struct relative_list *ret, struct error *err);
+int control_tree(struct control *control, const struct caller *caller, const char *of,
+                 struct arena *arena, struct relative_list *ret, struct error *err);
 
 struct diff_side {
     enum {
@@ -35,5 +35,5 @@ int control_diff(struct control *control, const struct caller *caller,
                  const struct diff_request *request, struct error *err);
 
 /* As control_stream, for a file call that reads a copy of the side's disk. */
-int control_disk_stream_typed(struct control *control, const struct caller *caller,
-                              struct diff_side side, struct rpc rpc, struct error *err);
+int control_disk_stream(struct control *control, const struct caller *caller, struct diff_side side,
+                        struct rpc rpc, struct error *err);

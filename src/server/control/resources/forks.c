@@ -12,7 +12,7 @@
 #define ENV_BYTES_LIMIT (128 * KIB)
 
 struct fork {
-    const struct fork_request_typed *request;
+    const struct fork_request *request;
     struct arena *arena;
     struct fork_receipt made;
 };
@@ -42,7 +42,7 @@ static int queue_snapshot(struct store *store, const struct admission *outer, co
 
 /* Lays what the request sets over what the snapshot has. */
 static int adjust_inherited(struct inherited_settings *inherited,
-                            const struct fork_request_typed *request, struct arena *arena,
+                            const struct fork_request *request, struct arena *arena,
                             struct error *err)
 {
     struct sandbox_settings *settings = &inherited->settings;
@@ -73,7 +73,7 @@ static int write_child(struct store *store, struct fork *fork,
                        const struct inherited_settings *inherited, const char *name,
                        struct error *err)
 {
-    const struct fork_request_typed *request = fork->request;
+    const struct fork_request *request = fork->request;
     struct new_sandbox child = {.record = {.id = uuid_new(),
                                            .name = name,
                                            .template = snapshot->template,
@@ -105,7 +105,7 @@ static int write_fork(struct store *store, void *context, struct error *err)
 {
     struct admission *admission = context;
     struct fork *fork = admission->context;
-    const struct fork_request_typed *request = fork->request;
+    const struct fork_request *request = fork->request;
     int64_t count = request->count ? request->count : 1;
     auto_snapshot_record struct snapshot_record snapshot = {0};
     struct inherited_settings inherited = {0};
@@ -144,10 +144,9 @@ static int read_children(struct control *control, const struct caller *caller, s
     return 0;
 }
 
-int control_fork_typed(struct control *control, const struct caller *caller,
-                       const struct fork_request_typed *request,
-                       const struct idempotency *idempotency, int wait_ms, struct fork_result *ret,
-                       struct error *err)
+int control_fork(struct control *control, const struct caller *caller,
+                 const struct fork_request *request, const struct idempotency *idempotency,
+                 int wait_ms, struct fork_result *ret, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct fork fork = {request, &arena};

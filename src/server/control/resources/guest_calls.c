@@ -121,8 +121,8 @@ static int try_call(struct control *control, const struct caller *caller, const 
     return fd;
 }
 
-int control_stream_typed(struct control *control, const struct caller *caller, const char *sandbox,
-                         struct rpc rpc, struct error *err)
+int control_stream(struct control *control, const struct caller *caller, const char *sandbox,
+                   struct rpc rpc, struct error *err)
 {
     struct error ignored;
 
@@ -138,16 +138,16 @@ int control_stream_typed(struct control *control, const struct caller *caller, c
     return fd;
 }
 
-int control_call_typed(struct control *control, const struct caller *caller, const char *sandbox,
-                       struct rpc rpc, struct error *err)
+int control_call(struct control *control, const struct caller *caller, const char *sandbox,
+                 struct rpc rpc, struct error *err)
 {
-    auto_fd int fd = control_stream_typed(control, caller, sandbox, rpc, err);
+    auto_fd int fd = control_stream(control, caller, sandbox, rpc, err);
 
     return fd < 0 ? fd : 0;
 }
 
-int control_stats_typed(struct control *control, const struct caller *caller, const char *sandbox,
-                        struct sandbox_stats *ret, struct error *err)
+int control_stats(struct control *control, const struct caller *caller, const char *sandbox,
+                  struct sandbox_stats *ret, struct error *err)
 {
     struct stats_request request = {.guest = true};
     struct sandbox_status status;

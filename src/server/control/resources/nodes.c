@@ -10,8 +10,8 @@ static int find_node(struct store *store, const char *id, struct node_row *ret, 
                  : error_refuse(err, ENOENT, REASON_NODE_NOT_FOUND, "there is no node %s", id);
 }
 
-int control_list_nodes_typed(struct control *control, const char *id, struct arena *arena,
-                             struct node_summary_list *ret, struct error *err)
+int control_list_nodes(struct control *control, const char *id, struct arena *arena,
+                       struct node_summary_list *ret, struct error *err)
 {
     struct node_row wanted = {0};
     struct node_row_list rows = {&wanted, 1};

@@ -16,8 +16,8 @@ struct node_summary_list {
 };
 
 /* All nodes, or with an id only that one. */
-int control_list_nodes_typed(struct control *control, const char *id, struct arena *arena,
-                             struct node_summary_list *ret, struct error *err);
+int control_list_nodes(struct control *control, const char *id, struct arena *arena,
+                       struct node_summary_list *ret, struct error *err);
 /* A draining node gets no new sandboxes, and its running ones move to other nodes. */
 int control_drain_node(struct control *control, const char *id, bool draining, struct error *err);
 /* Refuses a node that is not lost. */

@@ -226,7 +226,7 @@ int control_restore_orphan(struct control *control, const struct caller *caller,
     struct restoration restoration = {caller};
     const struct orphan *orphan = &restoration.orphan;
 
-    if (control_find_orphan_typed(control, id, &arena, &restoration.orphan, err) < 0)
+    if (control_find_orphan(control, id, &arena, &restoration.orphan, err) < 0)
         return error_pass(err);
     if (orphan->has_orphaned_sandbox)
         return error_refuse(err, EBUSY, REASON_WRONG_STATE,

@@ -192,8 +192,8 @@ static int newest_first(const void *a, const void *b)
     return strcmp(((const struct orphan *)b)->id.text, ((const struct orphan *)a)->id.text);
 }
 
-int control_list_orphans_typed(struct control *control, struct arena *arena,
-                               struct orphan_list *ret, struct error *err)
+int control_list_orphans(struct control *control, struct arena *arena, struct orphan_list *ret,
+                         struct error *err)
 {
     auto_search struct search search = {control->store, arena};
 
@@ -211,12 +211,12 @@ int control_list_orphans_typed(struct control *control, struct arena *arena,
     return 0;
 }
 
-int control_find_orphan_typed(struct control *control, const char *id, struct arena *arena,
-                              struct orphan *ret, struct error *err)
+int control_find_orphan(struct control *control, const char *id, struct arena *arena,
+                        struct orphan *ret, struct error *err)
 {
     struct orphan_list orphans = {0};
 
-    if (control_list_orphans_typed(control, arena, &orphans, err) < 0)
+    if (control_list_orphans(control, arena, &orphans, err) < 0)
         return error_pass(err);
     FOR_EACH (orphan, orphans) {
         if (text_equal(orphan->id.text, id)) {
@@ -248,7 +248,7 @@ int control_delete_orphan(struct control *control, const char *id, struct error 
     auto_arena struct arena arena = {0};
     struct orphan orphan = {0};
 
-    if (control_find_orphan_typed(control, id, &arena, &orphan, err) < 0)
+    if (control_find_orphan(control, id, &arena, &orphan, err) < 0)
         return error_pass(err);
     FOR_EACH (key, orphan.keys) {
         struct orphan_ref bundle = {*key};

@@ -33,10 +33,10 @@ struct orphan_list {
 };
 
 /* Newest first. A lone host has none. */
-int control_list_orphans_typed(struct control *control, struct arena *arena,
-                               struct orphan_list *ret, struct error *err);
-int control_find_orphan_typed(struct control *control, const char *id, struct arena *arena,
-                              struct orphan *ret, struct error *err);
+int control_list_orphans(struct control *control, struct arena *arena, struct orphan_list *ret,
+                         struct error *err);
+int control_find_orphan(struct control *control, const char *id, struct arena *arena,
+                        struct orphan *ret, struct error *err);
 int control_delete_orphan(struct control *control, const char *id, struct error *err);
 
 /* Makes a state its sandbox's present one, and the present one an orphan. What the database does

@@ -48,13 +48,13 @@ int control_check_permit(struct control *control, const struct permit *permit, s
                                                    : check_port(control, permit, err);
 }
 
-int control_read_revocations_typed(struct control *control, int64_t *position,
-                                   struct hash_map *subjects, struct error *err)
+int control_read_revocations(struct control *control, int64_t *position, struct hash_map *subjects,
+                             struct error *err)
 {
     return store_read_revocations(control->store, position, subjects, err);
 }
 
-bool permit_is_touched_typed(const struct permit *permit, const struct hash_map *subjects)
+bool permit_is_touched(const struct permit *permit, const struct hash_map *subjects)
 {
     const char *token = permit->credential.token.text;
 

@@ -21,7 +21,7 @@ struct permit {
 int control_check_permit(struct control *control, const struct permit *permit, struct error *err);
 
 /* As store_read_revocations. */
-int control_read_revocations_typed(struct control *control, int64_t *position,
-                                   struct hash_map *subjects, struct error *err);
+int control_read_revocations(struct control *control, int64_t *position, struct hash_map *subjects,
+                             struct error *err);
 /* Whether a revocation of one of these subjects may have ended the permit. */
-bool permit_is_touched_typed(const struct permit *permit, const struct hash_map *subjects);
+bool permit_is_touched(const struct permit *permit, const struct hash_map *subjects);

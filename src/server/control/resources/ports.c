@@ -31,9 +31,9 @@ static int write_port(struct store *store, void *context, struct error *err)
                : store_note_revocation(store, change->sandbox, err);
 }
 
-int control_set_port_typed(struct control *control, const struct caller *caller,
-                           const char *sandbox, const struct port_setting *setting,
-                           struct arena *arena, struct port_record *ret, struct error *err)
+int control_set_port(struct control *control, const struct caller *caller, const char *sandbox,
+                     const struct port_setting *setting, struct arena *arena,
+                     struct port_record *ret, struct error *err)
 {
     if (commit_durably(control, write_port, &(struct port_change){caller, sandbox, setting}, err) <
             0 ||
@@ -42,9 +42,8 @@ int control_set_port_typed(struct control *control, const struct caller *caller,
     return 0;
 }
 
-int control_list_ports_typed(struct control *control, const struct caller *caller,
-                             const char *sandbox, struct arena *arena, struct port_list *ret,
-                             struct error *err)
+int control_list_ports(struct control *control, const struct caller *caller, const char *sandbox,
+                       struct arena *arena, struct port_list *ret, struct error *err)
 {
     struct sandbox_status status;
 
@@ -53,9 +52,8 @@ int control_list_ports_typed(struct control *control, const struct caller *calle
     return store_list_ports(control->store, sandbox, arena, ret, err);
 }
 
-int control_find_port_typed(struct control *control, const char *sandbox, int port,
-                            struct arena *arena, struct port_setting *ret, struct caller *ret_owner,
-                            struct error *err)
+int control_find_port(struct control *control, const char *sandbox, int port, struct arena *arena,
+                      struct port_setting *ret, struct caller *ret_owner, struct error *err)
 {
     struct port_record found = {0};
     struct sandbox_status status;
@@ -83,6 +81,5 @@ int control_connect_port(struct control *control, const struct caller *caller, c
     if (text_equal(found.setting.access, PORT_CLOSED))
         return error_refuse(err, EACCES, REASON_PORT_CLOSED, "port %d was closed; open it first",
                             port);
-    return control_stream_typed(control, caller, sandbox, rpc_port_connect(&request, NULL, NULL),
-                                err);
+    return control_stream(control, caller, sandbox, rpc_port_connect(&request, NULL, NULL), err);
 }

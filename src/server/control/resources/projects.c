@@ -35,8 +35,8 @@ static int write_project(struct store *store, void *context, struct error *err)
     return store_put_project(store, project->name, project->quotas, err);
 }
 
-int control_put_project_typed(struct control *control, const char *name,
-                              const struct quotas *quotas, struct error *err)
+int control_put_project(struct control *control, const char *name, const struct quotas *quotas,
+                        struct error *err)
 {
     /* A project's name is also the name of a folder on each node. */
     if (!isalnum((unsigned char)*name) || strlen(name) >= PROJECT_SIZE ||
@@ -51,8 +51,8 @@ int control_put_project_typed(struct control *control, const char *name,
     return 0;
 }
 
-int control_list_projects_typed(struct control *control, struct arena *arena,
-                                struct project_list *ret, struct error *err)
+int control_list_projects(struct control *control, struct arena *arena, struct project_list *ret,
+                          struct error *err)
 {
     struct project_list stored = {0};
     bool has_default = false;
@@ -107,7 +107,7 @@ int control_delete_project(struct control *control, const char *name, struct err
         return error_refuse(err, EBUSY, REASON_WRONG_STATE,
                             "the default project cannot be deleted");
     if (control_enter_project(control, &member, name, err) < 0 ||
-        control_list_templates_typed(control, &member, &arena, &templates, err) < 0)
+        control_list_templates(control, &member, &arena, &templates, err) < 0)
         return error_pass(err);
     FOR_EACH (template, templates) {
         if (!text_equal(template->name, DEFAULT_TEMPLATE))

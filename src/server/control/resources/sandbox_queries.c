@@ -30,7 +30,7 @@ static bool fits(const struct sandbox_record *sandbox, const struct caller *call
 {
     return caller_reaches(caller, sandbox->id.text) &&
            (!query->state || text_equal(query->state, sandbox_state_name(sandbox->state))) &&
-           sandbox_settings_have_labels(&sandbox->settings, query->labels_typed);
+           sandbox_settings_have_labels(&sandbox->settings, query->labels);
 }
 
 int control_list(struct control *control, const struct caller *caller,
@@ -65,10 +65,9 @@ int control_list(struct control *control, const struct caller *caller,
     }
 }
 
-int control_state_changes_typed(struct control *control, const struct caller *caller,
-                                const char *sandbox, int64_t after, size_t limit,
-                                struct arena *arena, struct state_change_list *ret,
-                                struct error *err)
+int control_state_changes(struct control *control, const struct caller *caller, const char *sandbox,
+                          int64_t after, size_t limit, struct arena *arena,
+                          struct state_change_list *ret, struct error *err)
 {
     return store_list_state_changes(control->store, caller->project, sandbox, after, limit, arena,
                                     ret, err);
@@ -95,9 +94,9 @@ static int check_operation_events(struct control *control, void *context, struct
     return operation_has_ended(&operation) || wait->events->count;
 }
 
-int control_operation_events_typed(struct control *control, const struct caller *caller,
-                                   const char *id, int64_t after, int wait_ms, struct arena *arena,
-                                   struct operation_event_list *ret, struct error *err)
+int control_operation_events(struct control *control, const struct caller *caller, const char *id,
+                             int64_t after, int wait_ms, struct arena *arena,
+                             struct operation_event_list *ret, struct error *err)
 {
     struct event_wait wait = {caller, id, after, arena, ret};
     struct operation_record operation;
@@ -127,10 +126,9 @@ static int check_sandbox_events(struct control *control, void *context, struct e
     return wait->events->count > 0;
 }
 
-int control_lifecycle_events_typed(struct control *control, const struct caller *caller,
-                                   const char *sandbox, int64_t after, int wait_ms,
-                                   struct arena *arena, struct operation_event_list *ret,
-                                   struct error *err)
+int control_lifecycle_events(struct control *control, const struct caller *caller,
+                             const char *sandbox, int64_t after, int wait_ms, struct arena *arena,
+                             struct operation_event_list *ret, struct error *err)
 {
     struct event_wait wait = {caller, sandbox, after, arena, ret};
 

@@ -14,7 +14,7 @@
 #include "server/control/resources/templates.h"
 
 struct creation {
-    const struct sandbox_request_typed *request;
+    const struct sandbox_request *request;
     struct new_sandbox sandbox;
     struct error doomed; /* if it has a code, the create is accepted only to fail with this */
 };
@@ -23,7 +23,7 @@ static int write_create(struct store *store, void *context, struct error *err)
 {
     struct admission *admission = context;
     const struct creation *creation = admission->context;
-    const struct sandbox_request_typed *request = creation->request;
+    const struct sandbox_request *request = creation->request;
     const struct sandbox_record *record = &creation->sandbox.record;
     int repeat = admission_recall(store, admission, err);
 
@@ -69,15 +69,14 @@ static int check_size(const struct sandbox_size *size, struct error *err)
 static int plan_create(struct control *control, const struct caller *caller,
                        struct creation *creation, struct arena *arena, struct error *err)
 {
-    const struct sandbox_request_typed *request = creation->request;
+    const struct sandbox_request *request = creation->request;
     struct sandbox_record *record = &creation->sandbox.record;
     struct template template = {0};
 
     if (idle_validate(&request->settings.idle, err) < 0 ||
         mounts_check(request->settings.volumes, err) < 0)
         return error_pass(err);
-    if (control_find_template_typed(control, caller, request->template, arena, &template, err) <
-        0) {
+    if (control_find_template(control, caller, request->template, arena, &template, err) < 0) {
         if (!error_is(err, REASON_TEMPLATE_RELEASE_NOT_FOUND))
             return error_pass(err);
         creation->doomed = *err;
@@ -111,10 +110,9 @@ static int plan_create(struct control *control, const struct caller *caller,
                             : node_client_check_shortage(control, err);
 }
 
-int control_create_typed(struct control *control, const struct caller *caller,
-                         const struct sandbox_request_typed *request,
-                         const struct idempotency *idempotency, int wait_ms,
-                         struct operation_record *ret, struct error *err)
+int control_create(struct control *control, const struct caller *caller,
+                   const struct sandbox_request *request, const struct idempotency *idempotency,
+                   int wait_ms, struct operation_record *ret, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct creation creation = {request};
@@ -176,7 +174,7 @@ static int check_tag(struct store *store, const struct admission *admission, con
         return error_refuse(err, EAGAIN, REASON_OPERATION_PENDING,
                             "the sandbox has operations waiting; try again when they are done");
 
-    return text_equal(policy_tag_typed(sandbox.settings.policy, &sandbox.arena), expected)
+    return text_equal(policy_tag(sandbox.settings.policy, &sandbox.arena), expected)
                ? 0
                : error_refuse(err, EBUSY, REASON_POLICY_CHANGED,
                               "the policy has changed since it was read; read it again");
@@ -203,10 +201,9 @@ static int prepare_update(struct store *store, struct admission *admission, stru
     return 0;
 }
 
-int control_update_typed(struct control *control, const struct caller *caller,
-                         const struct update_request_typed *request,
-                         const struct idempotency *idempotency, int wait_ms,
-                         struct operation_record *ret, struct error *err)
+int control_update(struct control *control, const struct caller *caller,
+                   const struct update_request *request, const struct idempotency *idempotency,
+                   int wait_ms, struct operation_record *ret, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct update update = {request->expected_tag, request->changes, &arena};

@@ -130,15 +130,15 @@ static int apply_change(struct control *control, const struct caller *caller, st
     return deliver(control, caller, &change, err);
 }
 
-int control_seal_typed(struct control *control, const struct caller *caller,
-                       const struct secret_spec *secret, struct arena *arena,
-                       const char **ret_sealed, struct error *err)
+int control_seal(struct control *control, const struct caller *caller,
+                 const struct secret_spec *secret, struct arena *arena, const char **ret_sealed,
+                 struct error *err)
 {
     struct secret_seal_request request = {caller->project, *secret};
     struct secret_seal_reply reply = {0};
     struct error fault;
 
-    if (secret_check_typed(secret, &fault) < 0)
+    if (secret_check(secret, &fault) < 0)
         return error_refuse(err, EINVAL, REASON_BAD_VALUE, "%s", fault.text);
     if (call_for_project(control, caller->project, rpc_secret_seal(&request, arena, &reply),
                          QUICK_CALL_TIMEOUT_MS, err) < 0)
@@ -147,9 +147,9 @@ int control_seal_typed(struct control *control, const struct caller *caller,
     return 0;
 }
 
-int control_put_secret_typed(struct control *control, const struct caller *caller,
-                             const char *sandbox, const struct secret_spec *secret,
-                             struct arena *arena, struct secret_description *ret, struct error *err)
+int control_put_secret(struct control *control, const struct caller *caller, const char *sandbox,
+                       const struct secret_spec *secret, struct arena *arena,
+                       struct secret_description *ret, struct error *err)
 {
     struct secret_spec whole = *secret;
     struct change change = {{caller->project, sandbox, secret->description.name},
@@ -161,7 +161,7 @@ int control_put_secret_typed(struct control *control, const struct caller *calle
 
     if (found > 0)
         secret_inherit(&whole.description, &earlier.description);
-    if (found < 0 || control_seal_typed(control, caller, &whole, arena, &change.sealed, err) < 0)
+    if (found < 0 || control_seal(control, caller, &whole, arena, &change.sealed, err) < 0)
         return error_pass(err);
     whole.description.kind = secret->aws ? "aws" : "value";
     whole.description.updated_at_ms = clock_wall_ms();
@@ -177,9 +177,9 @@ int control_delete_secret(struct control *control, const struct caller *caller, 
     return apply_change(control, caller, (struct change){{caller->project, sandbox, name}}, err);
 }
 
-int control_list_secrets_typed(struct control *control, const struct caller *caller,
-                               const char *sandbox, struct arena *arena,
-                               struct secret_description_list *ret, struct error *err)
+int control_list_secrets(struct control *control, const struct caller *caller, const char *sandbox,
+                         struct arena *arena, struct secret_description_list *ret,
+                         struct error *err)
 {
     struct stored_secret_list stored = {0};
 
@@ -192,9 +192,9 @@ int control_list_secrets_typed(struct control *control, const struct caller *cal
     return 0;
 }
 
-int control_network_log_typed(struct control *control, const struct caller *caller,
-                              const char *sandbox, int64_t after, size_t limit, struct arena *arena,
-                              struct network_entry_list *ret, struct error *err)
+int control_network_log(struct control *control, const struct caller *caller, const char *sandbox,
+                        int64_t after, size_t limit, struct arena *arena,
+                        struct network_entry_list *ret, struct error *err)
 {
     struct network_log_request request = {after, (int64_t)limit};
     struct network_log_page page = {0};

@@ -49,8 +49,8 @@ static int sum_up_nodes(struct node_links *links, struct arena *arena, struct no
                                     "no node answers; try again, or see `berth node ls`");
 }
 
-int control_server_info_typed(struct control *control, struct arena *arena, struct node_info *ret,
-                              struct error *err)
+int control_server_info(struct control *control, struct arena *arena, struct node_info *ret,
+                        struct error *err)
 {
     node_client_await(control);
     if (control->cluster)

@@ -8,5 +8,5 @@
 int control_ready(struct control *control, struct error *err);
 /* What the node says. In a cluster the counts and sizes are sums over the nodes that are up, and
  * the rest is of the first one. */
-int control_server_info_typed(struct control *control, struct arena *arena, struct node_info *ret,
-                              struct error *err);
+int control_server_info(struct control *control, struct arena *arena, struct node_info *ret,
+                        struct error *err);

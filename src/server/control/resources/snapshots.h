@@ -43,7 +43,7 @@ int control_rollback(struct control *control, const struct caller *caller,
                      int wait_ms, struct operation_record *ret, struct error *err);
 
 /* What is unset is inherited. */
-struct fork_request_typed {
+struct fork_request {
     const char *sandbox; /* the source is one of these two */
     const char *snapshot;
     int64_t count;                    /* 0 means 1 */
@@ -69,7 +69,6 @@ struct fork_result {
 void fork_result_free(struct fork_result *result);
 
 /* wait_ms is for all the children together. */
-int control_fork_typed(struct control *control, const struct caller *caller,
-                       const struct fork_request_typed *request,
-                       const struct idempotency *idempotency, int wait_ms, struct fork_result *ret,
-                       struct error *err);
+int control_fork(struct control *control, const struct caller *caller,
+                 const struct fork_request *request, const struct idempotency *idempotency,
+                 int wait_ms, struct fork_result *ret, struct error *err);

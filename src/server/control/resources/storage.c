@@ -53,8 +53,8 @@ static int add_node(struct store *store, const struct caller *caller, const stru
     return 0;
 }
 
-int control_storage_typed(struct control *control, const struct caller *caller, struct arena *arena,
-                          struct storage_summary *ret, struct error *err)
+int control_storage(struct control *control, const struct caller *caller, struct arena *arena,
+                    struct storage_summary *ret, struct error *err)
 {
     struct node_storage_request request = {caller->project};
     struct uuid_list nodes = node_links_list(control, arena);
@@ -114,7 +114,7 @@ static int free_everywhere(struct control *control, struct rpc rpc, const int64_
     return 0;
 }
 
-int control_collect_typed(struct control *control, int64_t *ret_freed_bytes, struct error *err)
+int control_collect(struct control *control, int64_t *ret_freed_bytes, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct node_collect_reply reply = {0};
@@ -137,7 +137,7 @@ int control_collect_typed(struct control *control, int64_t *ret_freed_bytes, str
     return free_everywhere(control, collect, &reply.freed_bytes, ret_freed_bytes, err);
 }
 
-int control_clear_cache_typed(struct control *control, int64_t *ret_freed_bytes, struct error *err)
+int control_clear_cache(struct control *control, int64_t *ret_freed_bytes, struct error *err)
 {
     struct cache_cleared reply = {0};
 

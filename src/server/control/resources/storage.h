@@ -17,10 +17,10 @@ struct storage_summary {
     } items; /* without those of other projects */
 };
 
-int control_storage_typed(struct control *control, const struct caller *caller, struct arena *arena,
-                          struct storage_summary *ret, struct error *err);
+int control_storage(struct control *control, const struct caller *caller, struct arena *arena,
+                    struct storage_summary *ret, struct error *err);
 
 /* Does now what control does by itself every ten minutes. */
-int control_collect_typed(struct control *control, int64_t *ret_freed_bytes, struct error *err);
+int control_collect(struct control *control, int64_t *ret_freed_bytes, struct error *err);
 /* Drops the layers and build steps that no job holds. */
-int control_clear_cache_typed(struct control *control, int64_t *ret_freed_bytes, struct error *err);
+int control_clear_cache(struct control *control, int64_t *ret_freed_bytes, struct error *err);

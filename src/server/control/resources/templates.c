@@ -7,8 +7,8 @@
 #include "server/control/records/sealed_secrets.h"
 #include "server/store/projects.h"
 
-int control_list_templates_typed(struct control *control, const struct caller *caller,
-                                 struct arena *arena, struct template_list *ret, struct error *err)
+int control_list_templates(struct control *control, const struct caller *caller,
+                           struct arena *arena, struct template_list *ret, struct error *err)
 {
     struct project_request request = {caller->project};
     struct template_listing listing = {0};
@@ -20,9 +20,9 @@ int control_list_templates_typed(struct control *control, const struct caller *c
     return 0;
 }
 
-int control_find_template_typed(struct control *control, const struct caller *caller,
-                                const char *reference, struct arena *arena, struct template *ret,
-                                struct error *err)
+int control_find_template(struct control *control, const struct caller *caller,
+                          const char *reference, struct arena *arena, struct template *ret,
+                          struct error *err)
 {
     struct template_find_request request = {caller->project, reference};
 
@@ -41,9 +41,9 @@ static int measure(struct control *control, const char *project, struct error *e
     int64_t bytes = 0;
 
     text_set(member.project, sizeof(member.project), project);
-    if (control_list_templates_typed(control, &member, &arena, &templates, err) < 0 ||
-        control_find_template_typed(control, &(struct caller){DEFAULT_PROJECT}, DEFAULT_TEMPLATE,
-                                    &arena, &common, err) < 0)
+    if (control_list_templates(control, &member, &arena, &templates, err) < 0 ||
+        control_find_template(control, &(struct caller){DEFAULT_PROJECT}, DEFAULT_TEMPLATE, &arena,
+                              &common, err) < 0)
         return error_pass(err);
     (void)hash_map_set(&counted, common.images.image.hex, NULL);
     FOR_EACH (template, templates) {
@@ -102,8 +102,8 @@ int control_secrets_for_build(struct control *control, const struct caller *call
     return secrets_for_build(control->store, caller->project, names, *rules, arena, ret, err);
 }
 
-int control_send_for_template_typed(struct control *control, const struct caller *caller,
-                                    struct rpc rpc, struct error *err)
+int control_send_for_template(struct control *control, const struct caller *caller, struct rpc rpc,
+                              struct error *err)
 {
     struct call_scope scope = {caller->project};
     struct uuid node;

@@ -119,8 +119,8 @@ int control_open_derived_token(struct control *control, const char *purpose, con
     return control_check_credential(control, ret_issuer, err);
 }
 
-int control_list_live_typed(struct control *control, const char *sandbox, struct arena *arena,
-                            struct sandbox_owner_list *ret, struct error *err)
+int control_list_live(struct control *control, const char *sandbox, struct arena *arena,
+                      struct sandbox_owner_list *ret, struct error *err)
 {
     return store_list_owners(control->store, sandbox, arena, ret, err);
 }
@@ -143,9 +143,8 @@ static int write_token(struct store *store, void *context, struct error *err)
     return store_add_api_token(store, grant->hash, grant->token, err);
 }
 
-int control_add_token_typed(struct control *control, const struct caller *caller,
-                            struct api_token *token, char ret_secret[API_TOKEN_SIZE],
-                            struct error *err)
+int control_add_token(struct control *control, const struct caller *caller, struct api_token *token,
+                      char ret_secret[API_TOKEN_SIZE], struct error *err)
 {
     struct grant grant = {caller, token};
     uint8_t random[TOKEN_BYTES];
@@ -161,8 +160,8 @@ int control_add_token_typed(struct control *control, const struct caller *caller
     return commit_durably(control, write_token, &grant, err);
 }
 
-int control_list_tokens_typed(struct control *control, struct arena *arena,
-                              struct api_token_list *ret, struct error *err)
+int control_list_tokens(struct control *control, struct arena *arena, struct api_token_list *ret,
+                        struct error *err)
 {
     return store_list_api_tokens(control->store, arena, ret, err);
 }

@@ -98,7 +98,7 @@ static bool run_due_tasks(struct control *control, struct timers *timers, struct
         timers->slow_tick_at = deadline_after(SLOW_TICK_MS);
     }
     if (deadline_left(timers->collect_at) == 0) {
-        failed |= control_collect_typed(control, &(int64_t){0}, err) < 0;
+        failed |= control_collect(control, &(int64_t){0}, err) < 0;
         timers->collect_at = deadline_after(COLLECT_INTERVAL_MS);
     }
     return !failed;
