@@ -1,6 +1,7 @@
 """One short pass through a cluster, for every change. The other cluster tests are slow."""
 
 import pytest
+from harness.cluster import drain
 from harness.counting import await_stored
 
 
@@ -14,7 +15,7 @@ def test_a_sandbox_moves_between_nodes_with_its_memory_and_is_forked_there(make_
     await_stored(cluster, f"/v1/sandboxes/{box}")
     first = cluster.node_of(box)
 
-    cluster.berth("node", "drain", first.id)
+    drain(cluster, first)
     api.act(box, "wake")
     (child,) = api.fork(box)
     for each in box, child:
