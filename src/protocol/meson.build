@@ -18,7 +18,6 @@ protocol_sources = files(
   'codec/encode.c',
   'codec/json.c',
   'codec/schema.c',
-  'codec/untyped_call.c',
   'host_class.c',
   'lease.c',
   'link/link_host.c',

@@ -53,14 +53,14 @@ static void a_long_folder_holds_sockets_and_documents(void **state)
     auto_fd int listener = unix_listen(dir, "socket", &err);
     auto_fd int client = unix_connect(dir, "socket", &err);
     auto_fd int served = unix_accept(listener, 1000);
-    auto_json json_t *document = json_pack("{s:i}", "format", 2);
-    auto_json json_t *loaded = NULL;
+    auto_buffer struct buffer loaded = {0};
 
     assert_int_equal(unix_send_fd(client, dir, 1000), 0);
     auto_fd int passed = unix_receive_fd(served, 1000);
-    assert_int_equal(json_write_file(passed, "a.json", document, SURVIVES_POWER_CUT, &err), 0);
-    assert_int_equal(json_read_file(dir, "a.json", 1, &loaded, &err), -EPROTONOSUPPORT);
-    assert_int_equal(json_read_file(dir, "a.json", 2, &loaded, &err), 0);
+    assert_int_equal(
+        file_replace(passed, "a", bytes_of_text("kept"), 0600, SURVIVES_POWER_CUT, &err), 0);
+    assert_int_equal(file_read(dir, "a", KIB, &loaded, &err), 0);
+    assert_string_equal(buffer_text(&loaded), "kept");
     assert_int_equal(tree_remove(AT_FDCWD, top, &err), 0);
     assert_false(file_exists(AT_FDCWD, top));
 }

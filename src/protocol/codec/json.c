@@ -3,8 +3,6 @@
 #include "lib/base/log.h"
 #include "lib/base/utf8.h"
 
-#define DOCUMENT_LIMIT (16 * MIB)
-
 const char *json_get_text(const json_t *object, const char *key, const char *fallback)
 {
     const char *text = json_string_value(json_object_get(object, key));
@@ -76,37 +74,6 @@ void json_append_with(struct buffer *buffer, const json_t *value, size_t flags)
 void json_append_to(struct buffer *buffer, const json_t *value)
 {
     json_append_with(buffer, value, JSON_COMPACT);
-}
-
-int json_read_file(int dir, const char *path, int newest_format, json_t **ret, struct error *err)
-{
-    auto_buffer struct buffer text = {0};
-    auto_json json_t *value = NULL;
-
-    if (file_read(dir, path, DOCUMENT_LIMIT, &text, err) < 0)
-        return error_pass(err);
-    if (json_parse(buffer_bytes(&text), &value, err) < 0)
-        return error_wrap(err, "%s is damaged", path);
-
-    int64_t format = json_get_integer(value, "format", 0);
-    if (format < 1)
-        return error_say(err, EBADMSG, "%s is damaged: it names no format", path);
-    if (format > newest_format)
-        return error_say(err, EPROTONOSUPPORT,
-                         "%s has format %lld, and this berth reads up to %d; upgrade berth", path,
-                         (long long)format, newest_format);
-    *ret = take_pointer(value);
-    return 0;
-}
-
-int json_write_file(int dir, const char *path, const json_t *value, enum durability durability,
-                    struct error *err)
-{
-    auto_buffer struct buffer text = {0};
-
-    json_append_to(&text, value);
-    buffer_append(&text, bytes_of_text("\n"));
-    return file_replace(dir, path, buffer_bytes(&text), 0600, durability, err);
 }
 
 char *log_as_json(const struct log_message *entry)

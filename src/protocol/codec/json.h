@@ -27,8 +27,3 @@ int json_parse_any(struct bytes text, json_t **ret, struct error *err);
 /* Compact, or with jansson's flags. */
 void json_append_to(struct buffer *buffer, const json_t *value);
 void json_append_with(struct buffer *buffer, const json_t *value, size_t flags);
-
-/* Stored documents carry "format". One newer than newest_format is refused with EPROTONOSUPPORT. */
-int json_read_file(int dir, const char *path, int newest_format, json_t **ret, struct error *err);
-int json_write_file(int dir, const char *path, const json_t *value, enum durability durability,
-                    struct error *err);
