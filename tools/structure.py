@@ -54,7 +54,7 @@ def check_include(name: str, header: str, allowed: dict[str, list[str]]) -> str 
     program = Path(header).parts[0]
     if program not in ("lib", "protocol", Path(name).parts[0]):
         return f"only {program} itself may include {header}"
-    if own and wanted and wanted != own and not any(is_within(wanted, f) for f in allowed[own]):
+    if own and wanted and wanted != own and wanted not in allowed[own]:
         return f"{own} may not include from {wanted}; see tools/includes.txt"
     return None
 

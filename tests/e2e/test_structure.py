@@ -14,7 +14,7 @@ lib/http: lib/base
 protocol: lib/base
 node: lib/base protocol
     keeper  # which no entry can allow
-keeper: lib
+keeper: lib/http
 """
 HEADERS = ["lib/base/a.h", "lib/http/a.h", "keeper/a.h", "protocol/a.h", "protocol/a_json.h"]
 
