@@ -151,7 +151,8 @@ class Server:
 
     def processes(self) -> set[Process]:
         """Every live process of this home, even one that has lost its parent since last seen."""
-        self._seen = {process for process in self._seen if process.alive()}
+        # Each is read afresh, since one that was first seen before its exec has a new name.
+        self._seen = {now for seen in self._seen if (now := Process.of(seen.pid)) == seen}
         for home in self._homes():
             keep_logs(home, self._logs)
             self._seen |= processes_of(home)
