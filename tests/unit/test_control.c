@@ -5,11 +5,14 @@
 #include "protocol/guest_calls/file.h"
 #include "scratch_folder.h"
 #include "scripted_node.h"
+#include "server/control/cluster/lost_nodes.h"
 #include "server/control/control.h"
 #include "server/control/core/receipts.h"
+#include "server/control/core/state.h"
 #include "server/control/resources/access.h"
 #include "server/control/resources/commands.h"
 #include "server/control/resources/sandboxes.h"
+#include "server/store/sql.h"
 
 #define PATIENCE_MS 30000
 #define RACERS 8
@@ -322,6 +325,47 @@ static void unfinished_operations_are_repeated_in_order(void **state)
     expect_state(created.sandbox, SANDBOX_SUSPENDED, "");
 }
 
+static void an_unreadable_operation_holds_up_no_other_sandbox(void **state)
+{
+    struct uuid damaged = create(PATIENCE_MS).sandbox;
+    struct uuid sound = create(PATIENCE_MS).sandbox;
+
+    node_script("sandbox.pause", "stalled");
+    act(damaged, OPERATION_PAUSE, 0);
+    assert_true(node_await("sandbox.pause", 1));
+    assert_int_equal(sql_change(control->store,
+                                "UPDATE operations SET arguments = '{\"cold\":1}'"
+                                " WHERE completed_at IS NULL",
+                                NO_VALUES, &err),
+                     1);
+    control_close(take_pointer(control));
+    node_set_status(damaged.text, "paused", "");
+    node_set_status(sound.text, "suspended", "");
+    reopen();
+    expect_state(damaged, SANDBOX_PAUSED, "");
+    expect_state(sound, SANDBOX_SUSPENDED, "");
+}
+
+static void unreadable_settings_do_not_keep_a_node_from_being_given_up(void **state)
+{
+    struct uuid ids[] = {create(PATIENCE_MS).sandbox, create(PATIENCE_MS).sandbox};
+    struct uuid lost = uuid_new();
+    struct bucket_copy copy = {"sandboxes/a/b"};
+
+    assert_ok(store_assign_all(control->store, lost.text, &err));
+    assert_ok(sql_change(control->store, "UPDATE sandboxes SET idle = '[]' WHERE id = $1",
+                         VALUES(TEXT(ids[0].text)), &err));
+    assert_ok(lost_node_fail_sandboxes(control->store, lost.text, &err));
+    for (size_t i = 0; i < COUNT_OF(ids); i++)
+        assert_int_equal(control_state_of(control, &me, ids[i].text), SANDBOX_FAILED);
+
+    /* A sandbox with volumes cannot go on without its node, whatever the bucket has. */
+    assert_ok(store_put_copy(control->store, ids[0].text, &copy, &err));
+    assert_int_equal(lost_node_find_fallback(control->store, ids[0].text, "", &copy, &err), 1);
+    assert_ok(sql_change(control->store, "UPDATE sandboxes SET volumes = '[{}]'", NO_VALUES, &err));
+    assert_int_equal(lost_node_find_fallback(control->store, ids[0].text, "", &copy, &err), 0);
+}
+
 static void a_lost_vm_is_started_again_once(void **state)
 {
     struct uuid id = create(PATIENCE_MS).sandbox;
@@ -470,6 +514,8 @@ int main(void)
         control_test(concurrent_repeats_take_effect_once),
         control_test(a_stuck_operation_stalls_no_other_sandbox_and_yields_to_a_delete),
         control_test(unfinished_operations_are_repeated_in_order),
+        control_test(an_unreadable_operation_holds_up_no_other_sandbox),
+        control_test(unreadable_settings_do_not_keep_a_node_from_being_given_up),
         control_test(a_lost_vm_is_started_again_once),
         control_test(a_node_that_comes_back_is_reconciled),
         control_test(a_lost_database_deletes_nothing),

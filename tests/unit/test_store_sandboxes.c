@@ -204,6 +204,20 @@ static void snapshots_retire_unless_they_are_an_origin(void **state)
     assert_string_equal(family[1].parent.text, id.text);
 }
 
+static void an_unreadable_schedule_keeps_its_own_snapshots_and_no_others(void **state)
+{
+    struct uuid damaged = add_sandbox("p", NULL, NULL), sound = add_sandbox("p", NULL, NULL);
+    struct uuid old = add_snapshot(&sound, SNAPSHOT_PERIODIC);
+
+    add_snapshot(&sound, SNAPSHOT_PERIODIC);
+    add_snapshot(&damaged, SNAPSHOT_PERIODIC);
+    add_snapshot(&damaged, SNAPSHOT_PERIODIC);
+    change_sandbox(&sound, KEEP_ONE);
+    assert_ok(sql_change(store, "UPDATE sandboxes SET schedule = '{}' WHERE id = $1",
+                         VALUES(TEXT(damaged.text)), &err));
+    assert_lists_id(store_retire_snapshots(store, &arena, &got, &err), old);
+}
+
 static void the_newest_stored_snapshot_outlasts_its_turn(void **state)
 {
     struct uuid id = add_sandbox("p", NULL, NULL), snapshots[4];
@@ -299,6 +313,7 @@ int main(void)
         store_test(operations_keep_their_order_and_events),
         store_test(an_operation_that_is_marked_stale_keeps_its_arguments),
         store_test(snapshots_retire_unless_they_are_an_origin),
+        store_test(an_unreadable_schedule_keeps_its_own_snapshots_and_no_others),
         store_test(the_newest_stored_snapshot_outlasts_its_turn),
         store_test(a_deleted_snapshot_stays_until_the_sandbox_that_went_back_to_it_is_fetched),
         store_test(an_older_database_can_be_told_and_kept_from_deleting),

@@ -147,10 +147,14 @@ static void apply_retention(struct row *row, struct arena *arena, void *context)
     struct retention *retention = context;
     struct snapshot_schedule schedule = {.keep = INT64_MAX};
     struct uuid id, sandbox;
+    struct error ignored;
 
     row_id(row, &id);
     row_id(row, &sandbox);
-    (void)row_message(row, arena, snapshot_schedule_target(&schedule));
+    /* A schedule that does not decode keeps all its snapshots, and holds up no other sandbox's. */
+    const char *stored = row_text(row);
+    if (stored)
+        (void)snapshot_schedule_decode(bytes_of_text(stored), arena, &schedule, &ignored);
     bool is_stored = row_integer(row);
     bool is_origin = row_integer(row);
 

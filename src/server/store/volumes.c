@@ -112,3 +112,9 @@ int store_add_mount(struct store *store, const struct sandbox_record *sandbox,
                              TEXT(sandbox->project), TEXT(mount->mount), INTEGER(mount->read_only)),
                       err);
 }
+
+int store_has_mounts(struct store *store, const char *sandbox, struct error *err)
+{
+    return sql_query(store, "SELECT 1 FROM sandboxes WHERE id = $1 AND volumes IS NOT NULL",
+                     VALUES(TEXT(sandbox)), NULL, NULL, err);
+}

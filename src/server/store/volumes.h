@@ -14,3 +14,5 @@ int store_remove_volume(struct store *store, const char *id, struct error *err);
 /* The mount lasts until the sandbox is deleted. */
 int store_add_mount(struct store *store, const struct sandbox_record *sandbox,
                     const struct volume_mount *mount, struct error *err);
+/* 1 if the sandbox has volumes. It decodes nothing, so damaged settings cannot make it fail. */
+int store_has_mounts(struct store *store, const char *sandbox, struct error *err);

@@ -2,8 +2,9 @@
 
 #include "protocol/reasons.h"
 #include "server/control/records/sandbox_status.h"
-#include "server/store/settings.h"
+#include "server/store/sandboxes.h"
 #include "server/store/snapshots.h"
+#include "server/store/volumes.h"
 
 int lost_node_check(struct store *store, const char *node, struct error *err)
 {
@@ -17,16 +18,14 @@ int lost_node_find_fallback(struct store *store, const char *sandbox, const char
                             struct bucket_copy *ret, struct error *err)
 {
     auto_snapshot_record struct snapshot_record snapshot = {0};
-    auto_arena struct arena arena = {0};
-    struct inherited_settings inherited = {0};
     struct uuid newest = {0};
+    int has_mounts = store_has_mounts(store, sandbox, err);
 
-    if (store_get_inherited(store, sandbox, &arena, &inherited, err) < 0 ||
-        store_get_copy(store, sandbox, ret, err) < 0 ||
+    if (has_mounts < 0 || store_get_copy(store, sandbox, ret, err) < 0 ||
         store_find_copied_snapshot(store, sandbox, &newest, err) < 0 ||
         store_get_snapshot(store, *wanted ? wanted : newest.text, &snapshot, NULL, err) < 0)
         return error_pass(err);
-    if (inherited.settings.volumes.count || (*wanted && !snapshot.copied_at_ms))
+    if (has_mounts || (*wanted && !snapshot.copied_at_ms))
         return 0;
     /* The snapshot of an earlier recovery may have been deleted since. */
     if (text_starts_with(ret->key, SNAPSHOT_KEY_PREFIX))

@@ -170,10 +170,12 @@ int operation_log_explain_early(struct store *store, struct sandbox_status *stat
     auto_arena struct arena arena = {0};
     struct backlog backlog;
 
+    /* A damaged operation gives no reason. An error here would keep the node's other reports from
+     * being recorded, and so the node from coming up. */
     if (store_get_backlog(store, status->id.text, &backlog, err) < 0 ||
         (backlog.count && store_get_operation_and_arguments(store, backlog.first.text, &arena,
                                                             &operation, &arguments, err) < 0))
-        return error_pass(err);
+        return err->code == EBADMSG ? 0 : error_pass(err);
     explain_cause(status, operation.kind, arguments.request.lifecycle.cause);
     return 0;
 }
