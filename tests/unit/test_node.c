@@ -1,8 +1,11 @@
 #include <sys/socket.h>
+#include <sys/stat.h>
 
+#include "lib/config/home.h"
 #include "node/admin/garbage.h"
 #include "node/dispatch.h"
 #include "node/pool/boot_snapshot.h"
+#include "node/sandbox/settle.h"
 #include "protocol/codec/schema.h"
 #include "scratch_folder.h"
 
@@ -280,6 +283,65 @@ static void a_boot_snapshot_stays_while_a_new_sandbox_could_use_it(void **state)
     assert_true(text_list_has(garbage, "bases/current"));
 }
 
+/* Starts a node in the home, and has it copy the home as for a backup. */
+static void stage_home(struct home *home)
+{
+    int dir = home->scratch.dir, ends[2];
+    struct error err;
+    auto_fd int sandboxes = folder_open(dir, "sandboxes", &err);
+    struct node node = {&(struct config){0}, .dir = dir, .sandboxes_dir = sandboxes,
+                        .pool_dir = -1};
+
+    assert_int_equal(sandbox_table_start(&node, &err), 0);
+    settle_all(&node);
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
+    auto_fd int caller = ends[0], callee = ends[1];
+    auto_call struct call call = call_of_rpc(callee, rpc_node_stage(NULL, NULL, NULL));
+    dispatch_call(&node, &call);
+    for (int reply = 0; reply < 2; reply++) {
+        if (channel_await_reply(caller, NULL, NO_MESSAGE, 1000, &err) < 0)
+            fail_msg("%s", err.text);
+    }
+}
+
+static void a_backup_takes_from_the_logs_only_what_a_log_can_hold(void **state)
+{
+    static const struct {
+        const char *path;
+        mode_t mode;
+        bool is_kept;
+    } files[] = {
+        {"processes/ended/" ID "/start.json", 0600, true},
+        {"processes/ended/" ID "/too/deep", 0600},
+        {"processes/ended/not-utf-8-\xff", 0600},
+        {"processes/read-only", 0444},
+        {"network-log/1", 0600, true},
+        {"network-log/much/too/very/deep", 0600},
+        {"network-log/not-utf-8-\xff", 0600},
+        {"network-log/read-only", 0444},
+    };
+    struct home *home = *state;
+    int dir = home->scratch.dir;
+
+    put_file(home, "sandboxes/" ID "/sandbox.json",
+             document_with(home, 1, machine_with(home, new_template(home))));
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        const char *path = arena_format(&home->arena, "sandboxes/" ID "/%s", files[i].path);
+
+        put_file(home, path, "");
+        assert_int_equal(fchmodat(dir, path, files[i].mode, 0), 0);
+    }
+    stage_home(home);
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        const char *path = arena_format(&home->arena, "sandboxes/" ID "/%s", files[i].path);
+
+        assert_true(file_exists(dir, path));
+        if (file_exists(dir, arena_format(&home->arena, STAGED_FOLDER "/%s", path)) !=
+            files[i].is_kept)
+            fail_msg("the backup is wrong about %s", files[i].path);
+    }
+}
+
 static void the_node_serves_exactly_the_calls_that_are_marked_as_its_own(void **state)
 {
     for (enum call_id id = CALL_UNKNOWN; id < CALL_COUNT; id++) {
@@ -400,6 +462,7 @@ int main(void)
         IN_A_HOME(the_collector_spares_all_that_any_document_names),
         IN_A_HOME(a_document_that_does_not_decode_makes_the_collector_keep_everything),
         IN_A_HOME(a_boot_snapshot_stays_while_a_new_sandbox_could_use_it),
+        IN_A_HOME(a_backup_takes_from_the_logs_only_what_a_log_can_hold),
         cmocka_unit_test(the_node_serves_exactly_the_calls_that_are_marked_as_its_own),
         cmocka_unit_test(a_value_of_the_wrong_type_or_size_is_refused),
         cmocka_unit_test(no_call_takes_a_project_that_could_be_a_path),

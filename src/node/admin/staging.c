@@ -3,10 +3,14 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include "lib/base/hash_map.h"
 #include "lib/base/tree.h"
+#include "lib/base/utf8.h"
 #include "lib/config/home.h"
+#include "lib/network_log/segments.h"
+#include "lib/output/record.h"
 #include "lib/snapshot/snapshot.h"
 #include "node/folders.h"
 #include "node/handlers.h"
@@ -14,6 +18,8 @@
 #include "node/sandbox/vault.h"
 
 #define PROBE_MS 10000
+/* No file of a log lies deeper than processes/ended/ID/NAME. */
+#define LOG_DEPTH 3
 
 static struct {
     pthread_mutex_t one_at_a_time;
@@ -47,8 +53,8 @@ static struct snapshot_companion_list companions_of(struct sandbox *sandbox)
     struct snapshot_companion_list list = {0};
 
     LIST_ADD(arena, &list,
-             {"processes", "processes",
-              arena_format(arena, SANDBOXES_FOLDER "/%s/processes", sandbox->id.text)});
+             {RECORDS_FOLDER, RECORDS_FOLDER,
+              arena_format(arena, SANDBOXES_FOLDER "/%s/" RECORDS_FOLDER, sandbox->id.text)});
     FOR_EACH (volume, sandbox->record->machine.volumes) {
         const char *place = arena_format(arena, VOLUMES_FOLDER "/%s", volume->volume.text);
 
@@ -112,9 +118,30 @@ static int stage_files(struct sandbox *sandbox, int stage, int folder, struct er
     return copy_each(sandbox->dir, folder, names, err);
 }
 
+/* A confined process writes each log, and must not be able to spoil the whole host's backup. So the
+ * copy loses what no log has: a name that a backup cannot list, a path that may be too long to
+ * restore, and a read-only file, which a restore would link to any asset with the same content. */
+static int drop_strays(int dir, const char *log, int depth, struct error *err)
+{
+    auto_dir DIR *listing = folder_list(dir, log);
+    struct stat status;
+
+    for (const char *name; (name = folder_next(listing));) {
+        bool is_stray = !depth || !text_is_utf8(name) ||
+                        fstatat(dirfd(listing), name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+                        !(status.st_mode & S_IWUSR);
+
+        if ((is_stray ? tree_remove(dirfd(listing), name, err)
+                      : drop_strays(dirfd(listing), name, depth - 1, err)) < 0)
+            return error_pass(err);
+    }
+    return 0;
+}
+
 static int stage_sandbox(struct sandbox *sandbox, const char *path, struct error *err)
 {
-    static const char *const always[] = {SANDBOX_RECORD, NETWORK_NAMES_FILE, "network-log", NULL};
+    static const char *const always[] = {SANDBOX_RECORD, NETWORK_NAMES_FILE, NETWORK_LOG_FOLDER,
+                                         NULL};
 
     /* A delete that began before the backup removes the record without holding the sandbox. */
     if (!sandbox_exists(sandbox) || !file_exists(sandbox->dir, SANDBOX_RECORD))
@@ -124,7 +151,9 @@ static int stage_sandbox(struct sandbox *sandbox, const char *path, struct error
     if (folder >= 0 && sandbox_load_record(sandbox, err) == 0 &&
         copy_each(sandbox->dir, folder, always, err) == 0 &&
         (sandbox_is_live(sandbox) ? stage_vm : stage_files)(sandbox, backup.folder, folder, err) ==
-            0)
+            0 &&
+        drop_strays(folder, RECORDS_FOLDER, LOG_DEPTH, err) == 0 &&
+        drop_strays(folder, NETWORK_LOG_FOLDER, LOG_DEPTH, err) == 0)
         return 0;
     (void)tree_remove(sandbox->dir, SANDBOX_DRAFT, &(struct error){0});
     return file_exists(sandbox->dir, SANDBOX_RECORD)
