@@ -60,11 +60,19 @@ static void ten_thousand_parts_hold_the_largest_disk(void **state)
     scratch_remove(&scratch);
 }
 
+/* A sandbox's worker can make any number of files that are large and hold nothing. */
+static void holes_cannot_make_the_node_hold_a_whole_upload_in_memory(void **state)
+{
+    send_zeros(1000 * ARCHIVE_FILE_LIMIT, 300 * MIB);
+    assert_int_equal(parts.first, 256 * MIB);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_parts_of_a_long_upload_have_one_size),
         cmocka_unit_test(ten_thousand_parts_hold_the_largest_disk),
+        cmocka_unit_test(holes_cannot_make_the_node_hold_a_whole_upload_in_memory),
     };
     static const struct bucket_url url = {"http", "127.0.0.1", "bucket", ""};
     static const uint8_t cluster_key[CIPHER_KEY_SIZE];

@@ -2,6 +2,9 @@
 #include "node/bucket/request.h"
 
 #define SMALLEST_PART (8 * MIB)
+/* A part waits in memory, and a sandbox's worker can inflate size_limit with files of holes. This
+ * still allows an object of over 2 TiB. */
+#define LARGEST_PART (256 * MIB)
 #define PART_COUNT_LIMIT 10000
 
 /* Some servers, such as R2, want all parts but the last to be of one size. */
@@ -9,7 +12,7 @@ static size_t part_size_of(const struct upload *upload)
 {
     int64_t size = (cipher_object_size(upload->size_limit) / PART_COUNT_LIMIT / MIB + 1) * MIB;
 
-    return size > SMALLEST_PART ? size : SMALLEST_PART;
+    return size > SMALLEST_PART ? min_size(size, LARGEST_PART) : SMALLEST_PART;
 }
 
 static int begin(struct upload *upload, struct error *err)
