@@ -279,6 +279,18 @@ static void an_older_database_can_be_told_and_kept_from_deleting(void **state)
     assert_inherited(&id, IDLE_POLICY("suspend"));
 }
 
+static void a_sandbox_has_mounts_only_if_it_was_given_volumes(void **state)
+{
+    struct volume_mount mount = {uuid_new(), "/d"};
+    struct sandbox_record with = {uuid_new(), "p", .template = "", .template_digest = "",
+                                  .settings.volumes = {&mount, 1}};
+    struct uuid without = add_sandbox("p", NULL, NULL);
+
+    add_record(&with);
+    assert_int_equal(store_has_mounts(store, with.id.text, &err), 1);
+    assert_int_equal(store_has_mounts(store, without.text, &err), 0);
+}
+
 static void volumes_know_their_holders(void **state)
 {
     struct volume_record volume = {uuid_new(), "p", "data", .size_mib = 64};
@@ -317,6 +329,7 @@ int main(void)
         store_test(the_newest_stored_snapshot_outlasts_its_turn),
         store_test(a_deleted_snapshot_stays_until_the_sandbox_that_went_back_to_it_is_fetched),
         store_test(an_older_database_can_be_told_and_kept_from_deleting),
+        store_test(a_sandbox_has_mounts_only_if_it_was_given_volumes),
         store_test(volumes_know_their_holders),
     };
 
