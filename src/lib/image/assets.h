@@ -1,5 +1,5 @@
-/* Assets are the immutable files in assets/ of a node's folder: kernels, images and VMMs. Each has
- * mode 0444 and is named by its SHA-256. */
+/* Assets are the immutable files in assets/ of a node's folder: kernels, initramfs archives and
+ * images. Each has mode 0444 and is named by its SHA-256. */
 #pragma once
 
 #include "lib/base/digest.h"
