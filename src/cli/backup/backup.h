@@ -11,6 +11,7 @@
 #include "protocol/config/backup_list.h"
 
 #define BACKUP_HEAD "backup.json"
+#define BACKUP_LIST_LIMIT GIB
 
 /* A file or a folder, and its path in a home. */
 struct backup_source {

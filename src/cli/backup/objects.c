@@ -62,7 +62,7 @@ int backup_read_list(int backup, struct arena *arena, struct backup_list *ret, s
     auto_fd int fd = openat(backup, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     auto_buffer struct buffer text = {0};
     if (backup_pour(fd, -1, sum) < 0 || !text_equal(sum, name) || lseek(fd, 0, SEEK_SET) < 0 ||
-        io_read_to_end(fd, GIB, &text) < 0)
+        io_read_to_end(fd, BACKUP_LIST_LIMIT, &text) < 0)
         return error_say(err, EBADMSG, "%s, the backup's list of files, is missing or damaged",
                          path);
     int result = backup_list_decode(buffer_bytes(&text), arena, ret, err);

@@ -135,6 +135,20 @@ static int remove_unlisted(const struct saving *saving, const char *list_sum, st
     return 0;
 }
 
+/* The new backup replaces the earlier one, so it must be one that a restore accepts. */
+static int check_readable(struct bytes text, size_t count, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct backup_list list = {0};
+
+    if (text.len <= BACKUP_LIST_LIMIT && backup_list_decode(text, &arena, &list, err) >= 0)
+        return 0;
+    return error_say(err, E2BIG,
+                     "a list of these %zu files could not be restored; look in the home for a "
+                     "sandbox with very many, and delete it",
+                     count);
+}
+
 static int commit(struct saving *saving, int backup, struct error *err)
 {
     auto_fd int fd = memfd_create("list", MFD_CLOEXEC);
@@ -142,6 +156,9 @@ static int commit(struct saving *saving, int backup, struct error *err)
     struct backup_head head = {0};
 
     backup_list_encode(&saving->list, &text);
+    if (check_readable(buffer_bytes(&text), saving->list.entries.count, err) < 0)
+        return error_pass(err);
+
     int result = io_write_all(fd, buffer_bytes(&text), 0);
     if (result < 0 || (result = store(saving, fd, (off_t)text.len, head.list.hex)) < 0)
         return error_set(err, result, "write the list of files");
