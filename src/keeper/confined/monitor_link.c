@@ -1,7 +1,41 @@
 #include "keeper/confined/monitor_link.h"
 
+#include <poll.h>
+#include <sys/socket.h>
+
 #include "lib/base/log.h"
 #include "lib/base/thread.h"
+
+#define SPARE_COUNT 8
+
+/* A command that finds no room for its descriptors is dropped, and the monitor takes that for the
+ * child's end. So these are kept open, and closed just before a command comes in. Calls from
+ * clients do not get their room. */
+static struct {
+    pthread_mutex_t lock;
+    int fds[SPARE_COUNT];
+    size_t count;
+} spares = {PTHREAD_MUTEX_INITIALIZER};
+
+static void refill_spares_locked(void)
+{
+    while (spares.count < SPARE_COUNT &&
+           (spares.fds[spares.count] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) >= 0)
+        spares.count++;
+}
+
+static ssize_t take_waiting_command(struct command *ret)
+{
+    scoped_lock(&spares.lock);
+    ssize_t got = recv(CHILD_FD_COMMANDS, &ret->given, sizeof(ret->given), MSG_PEEK | MSG_DONTWAIT);
+
+    while (got > 0 && ret->given.kind != COMMAND_SERVE_CALL && spares.count)
+        close_fd(&spares.fds[--spares.count]);
+    got = seqpacket_receive(CHILD_FD_COMMANDS, &ret->given, sizeof(ret->given), SEQPACKET_FD_LIMIT,
+                            &ret->with, 0);
+    refill_spares_locked();
+    return got;
+}
 
 bool child_check_arguments(int argc, char **argv)
 {
@@ -16,11 +50,13 @@ bool command_receive(struct command *ret, int timeout_ms)
     *ret = (struct command){.reply_socket = -1};
 
     struct fd_list *with = &ret->with;
+    int64_t deadline = deadline_after(timeout_ms);
     ssize_t got = -EBADMSG;
-    /* With no descriptor left, a command is dropped, and whoever waits for it sees a hang-up. */
-    while (got == -EBADMSG)
-        got = seqpacket_receive(CHILD_FD_COMMANDS, &ret->given, sizeof(ret->given),
-                                SEQPACKET_FD_LIMIT, with, timeout_ms);
+    /* With no descriptor left, a client's call is dropped, and the client sees a hang-up. */
+    while (got == -EBADMSG) {
+        (void)io_wait(CHILD_FD_COMMANDS, POLLIN, deadline);
+        got = take_waiting_command(ret);
+    }
     if (got == -ETIMEDOUT)
         return false;
     if (got != sizeof(ret->given))
@@ -49,13 +85,15 @@ int command_read_file(const struct command *command, struct buffer *into, struct
 void command_finish(struct command *command, int result, const struct error *cause)
 {
     fd_list_close(&command->with);
-    if (command->reply_socket < 0)
-        return;
     keeper_reply_set(&command->reply, result, cause);
     /* The monitor may have stopped waiting. */
-    (void)!seqpacket_send(command->reply_socket, bytes_of(&command->reply, sizeof(command->reply)),
-                          NO_FDS, 0);
+    if (command->reply_socket >= 0)
+        (void)!seqpacket_send(command->reply_socket,
+                              bytes_of(&command->reply, sizeof(command->reply)), NO_FDS, 0);
+
+    scoped_lock(&spares.lock);
     close_fd(&command->reply_socket);
+    refill_spares_locked();
 }
 
 void command_fail_all(const struct error *cause)

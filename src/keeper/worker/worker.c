@@ -193,7 +193,8 @@ void worker_serve(int dir)
     for (;;) {
         struct command *command = alloc_zeroed(sizeof(*command));
 
-        (void)command_receive(command, FOREVER);
+        while (!command_receive(command, FOREVER))
+            continue;
         start_command(command);
     }
 }
