@@ -6,6 +6,7 @@
 #include "lib/vmm/jail_steps.h"
 
 #define ALWAYS (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+#define SETTINGS_FOLDER "etc/berth"
 
 /* Without root, a user namespace gives the right to mount. It maps only berth's own user. */
 static int enter_user_namespace(struct error *err)
@@ -22,19 +23,19 @@ static int enter_user_namespace(struct error *err)
     return file_poke(AT_FDCWD, "/proc/self/gid_map", groups, err);
 }
 
-/* The new root covers the working folder, through which the folder's entries stay within reach. */
-static int mount_empty_root(struct error *err)
+/* Returns a descriptor of the new mount. */
+static int mount_empty_folder(int dir, const char *path, uint64_t attributes, struct error *err)
 {
     auto_fd int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
 
     if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "mode", "0755", 0) < 0 ||
         fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-        return error_set(err, errno, "create an empty root");
+        return error_set(err, errno, "create an empty folder");
 
-    auto_fd int root = fsmount(context, FSMOUNT_CLOEXEC, ALWAYS | MOUNT_ATTR_NOEXEC);
-    if (root < 0 || move_mount(root, "", AT_FDCWD, ".", MOVE_MOUNT_F_EMPTY_PATH) < 0)
-        return error_set(err, errno, "mount an empty root");
-    return take_fd(&root);
+    auto_fd int empty = fsmount(context, FSMOUNT_CLOEXEC, ALWAYS | MOUNT_ATTR_NOEXEC | attributes);
+    if (empty < 0 || move_mount(empty, "", dir, path, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return error_set(err, errno, "mount an empty folder on %s", path);
+    return take_fd(&empty);
 }
 
 static int make_mount_point(int root, const char *path, bool is_folder, struct error *err)
@@ -87,6 +88,20 @@ static int share_path(int host_root, const char *path, int root, struct error *e
     return symlinkat(target, root, path) < 0 ? error_set(err, errno, "link %s", path) : 0;
 }
 
+/* The package's settings are there, and the docs have operators put berth's keys beside them. A key
+ * that every user may read must still be out of reach. */
+static int cover_settings(int root, struct error *err)
+{
+    struct stat status;
+
+    if (fstatat(root, SETTINGS_FOLDER, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        !S_ISDIR(status.st_mode))
+        return 0;
+
+    auto_fd int cover = mount_empty_folder(root, SETTINGS_FOLDER, MOUNT_ATTR_RDONLY, err);
+    return cover < 0 ? error_pass(err) : 0;
+}
+
 static int check_step(const char *failed, struct error *err)
 {
     return failed ? error_set(err, errno, "%s", failed) : 0;
@@ -106,13 +121,16 @@ int bare_root_enter(const char *own_folder, struct text_list shared, struct erro
     if (host_root < 0 || check_step(jail_make_mounts_private(), err) < 0)
         return error_pass(err);
 
-    auto_fd int root = mount_empty_root(err);
+    /* The new root covers the working folder, through which its entries stay within reach. */
+    auto_fd int root = mount_empty_folder(AT_FDCWD, ".", 0, err);
     if (root < 0 || add_mount(AT_FDCWD, own_folder, root, MOUNT_ATTR_NOEXEC, err) < 0)
         return error_pass(err);
     FOR_EACH (path, shared) {
         if (share_path(host_root, *path + 1, root, err) < 0)
             return error_pass(err);
     }
+    if (cover_settings(root, err) < 0)
+        return error_pass(err);
     if (mount_setattr(root, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) < 0 ||
         fchdir(root) < 0)
         return error_set(err, errno, "enter the empty root");
