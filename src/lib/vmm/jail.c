@@ -176,12 +176,14 @@ int jail_start_own(const char *program, const char *const *argv, int dir, const 
         return error_say(err, EINVAL, "a jail takes at most %d descriptors", JAIL_MOST_FDS);
     memcpy(passed, fds, fd_count * sizeof(*fds));
 
+    pid_t parent = getpid();
     pid_t pid = jail_clone(0, cgroup->unified);
     if (pid < 0)
         return error_set(err, errno, "start %s", program);
     if (pid == 0) {
         unblock_signals();
-        if (cgroup_join(cgroup) == 0 && fchdir(dir) == 0 && !arrange_fds(passed, fd_count))
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
+            cgroup_join(cgroup) == 0 && fchdir(dir) == 0 && !arrange_fds(passed, fd_count))
             execve(program, (char *const *)argv, (char *const[]){NULL});
         jail_exit(JAIL_EXEC_FAILED);
     }

@@ -27,8 +27,9 @@ int jail_reopen(int dir, const struct cgroup_limits *vmm_limits, struct sandbox_
 int jail_start(const struct jail_plan *plan, struct jail *ret, struct error *err);
 
 /* Starts one of berth's own programs in dir and in a cgroup, with no environment and with fds as
- * its descriptors from 0 up; -1 leaves a number closed. The program confines itself. This does not
- * wait for it: if it cannot be run, it exits with JAIL_EXEC_FAILED. */
+ * its descriptors from 0 up; -1 leaves a number closed. The program confines itself. Until it
+ * changes its user it dies with the calling thread, so it cannot act as root in a later keeper's
+ * folder. This does not wait for it: if it cannot be run, it exits with JAIL_EXEC_FAILED. */
 int jail_start_own(const char *program, const char *const *argv, int dir, const int *fds,
                    int fd_count, const struct cgroup_entry *cgroup, struct jail *ret,
                    struct error *err);
