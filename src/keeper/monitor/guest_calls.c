@@ -56,7 +56,7 @@ static int send_to_worker(struct keeper *keeper, const struct call *call, int co
 void guest_call_pass_on(struct keeper *keeper, enum keeper_state state, struct call *call,
                         int connection)
 {
-    bool needs_guest = !keeper->worker || !only_reads_logs(call);
+    bool needs_guest = !keeper->serves_logs || !only_reads_logs(call);
     struct error err;
 
     if ((needs_guest && admit_to_guest(keeper, state, &err) < 0) ||

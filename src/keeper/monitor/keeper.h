@@ -44,6 +44,7 @@ struct keeper {
     struct vmm *vmm;
     struct network *network;
     _Atomic bool claimed;
+    _Atomic bool serves_logs;    /* the worker has taken over the guest's commands */
     _Atomic bool is_fenced;      /* running, but with its CPUs stopped for want of a lease */
     _Atomic bool waits_for_disk; /* the same, for want of room on the host */
     _Atomic int64_t disk_reserve_bytes;

@@ -93,12 +93,15 @@ static int start(struct keeper *keeper, struct vmm_spec *spec, const struct vm_s
                                        .history = history_of(request), .output = request->output};
     struct network_counters unused;
 
-    /* Counting shows that the dialler has started, which nothing has waited for. */
     if ((request->adopt ? start_adopted(keeper, spec, request, err)
                         : start_new(keeper, spec, request, wake, err)) < 0 ||
         (request->identity && guest_prepare(keeper, request->identity, err) < 0) ||
-        worker_do(keeper->worker, take_over, err) < 0 ||
-        network_count(keeper->network, &unused, err) < 0 ||
+        worker_do(keeper->worker, take_over, err) < 0)
+        return error_pass(err);
+    keeper->serves_logs = true;
+
+    /* Counting shows that the dialler has started, which nothing has waited for. */
+    if (network_count(keeper->network, &unused, err) < 0 ||
         (!request->identity && !request->helper && guest_warm_up(keeper, err) < 0))
         return error_pass(err);
 
