@@ -243,6 +243,11 @@ def test_berth_works_without_root(make_server):
     assert set(status_of(proc)["Uid"]) == {str(NOBODY)}
 
     keeper = server.keeper(sandbox)
+    children = {child.name: Path(f"/proc/{child.pid}") for child in keeper.children()}
+    for child in (children["berth-worker"], children["berth-dialler"]):
+        status = status_of(child)
+        assert int(status["CapPrm"][0], 16) == 0 and status["Seccomp"] == ["2"]
+        assert not Path(f"{child}/root{server.home}").exists()
     keeper.kill()
     wait_until(lambda: server.keeper(sandbox) not in (None, keeper), "a new keeper")
     server.api.act(sandbox, "suspend")

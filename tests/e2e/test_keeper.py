@@ -6,14 +6,18 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from conftest import new_namespace
 from harness import BERTH, BUILD, VMM, Process, cgroup, wait_until
+from harness.api import collect
 from harness.cluster_node import ClusterNode, make_certificates
 from harness.namespace import inside
+from harness.node import Node, NodeError
 from harness.vm import record
 from test_cluster_node import (
     MARGIN,
@@ -34,6 +38,7 @@ VMM_NAME = {"qemu": "qemu-system-x86", "firecracker": "firecracker"}[VMM]
 PROBE = BUILD / "tests/probe_keeper"
 FOLDERS = {"worker": "processes", "dialler": "network-log"}
 # As in src/protocol/keeper/children.h.
+WORKER_ID_BASE = 0x72000000
 OPEN_CONSOLE_LOG, SIGN, ROOTS = 5, 7, 8
 KINDS = {"worker": range(1, 7), "dialler": (SIGN, ROOTS)}
 
@@ -215,6 +220,21 @@ def test_a_worker_that_is_taken_over_makes_no_connection(probed, listener):
         listener.accept()
 
 
+def test_a_dialler_cannot_open_a_key_that_is_readable_in_etc_berth(make_server, tmp_path):
+    (tmp_path / "berth").mkdir()
+    for name in ("berth/secret.key", "other"):
+        (tmp_path / name).write_text("readable")
+        (tmp_path / name).chmod(0o644)
+    for folder in (tmp_path, tmp_path / "berth"):
+        folder.chmod(0o755)
+    server = with_probes(make_server(isolated=True, start=False))
+    add_to_etc = f'mount -t overlay -o lowerdir={tmp_path}:/etc etc /etc && exec "$@"'
+    server.wrapper[:0] = ["unshare", "--mount", "sh", "-c", add_to_etc, "sh"]
+    folder = server.folder(server.start().api.create())
+    wanted = {"open /etc/other": 0, "open /etc/berth/secret.key": errno.ENOENT}
+    assert attempt(folder, "dialler", list(wanted)) == wanted
+
+
 def test_the_same_attempts_work_without_the_confinement(probed, listener):
     server, _, other = probed
     (server.home / "node/unconfined").touch()
@@ -260,18 +280,96 @@ def test_the_monitor_refuses_each_request_that_is_not_for_its_own_sandbox(probed
 @pytest.mark.parametrize("victim", ["berth-keeper", "berth-worker", "berth-dialler"])
 def test_killing_a_process_of_the_keeper_loses_nothing(server, api, sandbox, victim):
     api.output(sandbox, "echo kept > /dev/shm/mark")
-    command = api.command(sandbox, "echo before; sleep 999", detach=True)
+    script = "echo before; until [ -e /dev/shm/go ]; do sleep 0.1; done; echo after"
+    command = api.command(sandbox, script, detach=True)
     before = processes_of(server, sandbox)
     before[victim].kill()
     wait_until(lambda: server.keeper(sandbox) not in (None, before["berth-keeper"]), "a new keeper")
     assert api.output(sandbox, "cat /dev/shm/mark") == "kept\n"
     listed = api.get(f"/v1/sandboxes/{sandbox}/processes")["data"]
     assert [process["process_id"] for process in listed] == [command["process_id"]]
+    api.output(sandbox, "touch /dev/shm/go")
+    assert collect(api.events(command)).stdout == b"before\nafter\n"
 
     after = {**processes_of(server, sandbox), VMM_NAME: before[VMM_NAME]}
     assert [name for name, process in before.items() if process.alive()] == [VMM_NAME]
     assert set(after) == set(before)
     assert_counted(server.folder(sandbox), after)
+
+
+def test_a_worker_at_its_limit_of_descriptors_still_serves_its_monitor(server, api, sandbox):
+    process = api.command(sandbox, "echo some; sleep 999", detach=True)["process_id"]
+    before = processes_of(server, sandbox)
+    worker, target = before["berth-worker"].pid, server.folder(sandbox).name
+    reading = {"sandbox": target, "process": process.rpartition("_")[2], "follow": True}
+    node = Node(server.home)
+    wait_until(lambda: node.frames("process.read", **{**reading, "follow": False}), "the output")
+
+    with contextlib.ExitStack() as calls:
+        readers = []
+
+        def fill_gaps():
+            """Adds a reader. Gives the count of descriptors, once no lower number is free."""
+            readers.append(calls.enter_context(node.holding("process.read", **reading)))
+            time.sleep(0.2)
+            used = sorted(map(int, os.listdir(f"/proc/{worker}/fd")))
+            return used[-1] == len(used) - 1 and len(used)
+
+        limit = wait_until(fill_gaps, "the readers to take each free descriptor")
+        # Root may lack the capability to change the limit of another user's process.
+        as_worker = ["setpriv", "--clear-groups", f"--reuid={WORKER_ID_BASE + worker}"]
+        as_worker += [f"--regid={WORKER_ID_BASE + worker}"]
+        subprocess.run([*as_worker, "prlimit", f"--pid={worker}", f"--nofile={limit}:"], check=True)
+        for _ in range(10):
+            assert node.call("sandbox.stats", sandbox=target)["open_calls"] == len(readers)
+        api.act(sandbox, "pause")
+    assert server.keeper(sandbox) == before["berth-keeper"]
+
+
+@pytest.fixture
+def held_wake(make_server, tmp_path):
+    """A server, a sandbox that is waking, and its processes. The worker has stopped itself before
+    its first step."""
+    hold, worker = tmp_path / "hold", tmp_path / "worker"
+    stop_once = f"rm {hold} 2>/dev/null && kill -STOP $$"
+    worker.write_text(f'#!/bin/sh\n{stop_once}\nexec {BUILD}/berth-worker "$@"\n')
+    worker.chmod(0o755)
+    server = use_programs(make_server(start=False), {"berth-worker": worker}).start()
+    sandbox = server.api.create()
+    server.api.act(sandbox, "suspend")
+    hold.touch()
+    server.api.post(f"/v1/sandboxes/{sandbox}:wake")
+
+    def held():
+        monitor = server.keeper(sandbox)
+        found = {process.name: process for process in monitor.children()} if monitor else {}
+        has_both = {VMM_NAME, "berth-worker"} <= set(found)
+        return has_both and status_fields(found["berth-worker"])[0] == "T" and found
+
+    processes = wait_until(held, "the worker to stop")
+    yield server, sandbox, processes
+    processes["berth-worker"].kill()
+
+
+def test_a_worker_that_is_not_yet_confined_ends_with_its_monitor(held_wake):
+    """It would otherwise take the logs away from the next keeper's worker."""
+    server, sandbox, processes = held_wake
+    server.keeper(sandbox).kill()
+    wait_until(lambda: not processes["berth-worker"].alive(), "the worker to end", 10)
+
+
+def test_a_read_of_logs_that_waits_for_a_failing_wake_is_refused(held_wake):
+    server, sandbox, processes = held_wake
+    threads = Path(f"/proc/{server.keeper(sandbox).pid}/task")
+    before = len(os.listdir(threads))
+    with ThreadPoolExecutor() as pool:
+        target = server.folder(sandbox).name
+        listing = pool.submit(Node(server.home).call, "process.list", sandbox=target)
+        wait_until(lambda: len(os.listdir(threads)) > before, "the call to reach the keeper")
+        processes[VMM_NAME].kill()
+        processes["berth-worker"].kill(signal.SIGCONT)
+        with pytest.raises(NodeError, match="sandbox_not_running"):
+            listing.result()
 
 
 @pytest.mark.slow
