@@ -271,9 +271,12 @@ static int judge(const struct attempt *attempt, bool *ret_may_retry, struct erro
     if (status == 416 && request->key)
         return bucket_refuse_damaged(request->key, "it is too short", err);
 
+    char quoted[QUOTED_CODE + 1];
+    text_set(quoted, sizeof(quoted), code);
+    quoted[strspn(quoted, BUCKET_WORD_CHARACTERS)] = '\0';
+
     auto_free char *why = text_format(
-        "it answered %s with %ld %.*s%s", request->method, status,
-        (int)min_size(strspn(code, BUCKET_WORD_CHARACTERS), QUOTED_CODE), code,
+        "it answered %s with %ld %s%s", request->method, status, quoted,
         status == 403
             ? "; check its credentials and their permissions, bucket-region and this host's clock"
             : "");
