@@ -3,7 +3,8 @@
 
 # The packages that hold the libraries which this build links with.
 library_packages() {
-    readelf --dynamic build/berth build/berth-* 2>/dev/null |
+    find build -maxdepth 1 -type f -executable -name 'berth*' ! -name berth-setup -print0 |
+        xargs -0 readelf --dynamic |
         sed -n 's|.*(NEEDED).*\[\(.*\)\]|*/x86_64-linux-gnu/\1|p' | sort -u |
         xargs -d '\n' dpkg-query --search | cut -d : -f 1 | sort -u
 }
