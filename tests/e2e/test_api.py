@@ -257,3 +257,19 @@ def test_a_sandbox_that_is_not_running_says_how_to_wake_it(api, sandbox):
         ("state", "suspended"),
         ("wake", f"POST /v1/sandboxes/{sandbox}:wake"),
     ]
+
+
+def test_an_update_checks_a_policy_that_its_mode_leaves_unused(api, sandbox):
+    path = f"/v1/sandboxes/{sandbox}"
+
+    def inherit(setting, policy):
+        change = {"mode": "inherit_template_default", "policy": policy}
+        return api.request("PATCH", path, json={setting: change})
+
+    for setting in ("network_policy", "auto_lifecycle"):
+        assert inherit(setting, True).status_code == 422
+    assert inherit("network_policy", {"egress": {"default_action": "maybe"}}).status_code == 400
+    assert inherit("auto_lifecycle", {"stages": [{"action": "maybe"}]}).status_code == 422
+
+    api.wait(inherit("network_policy", {"egress": {"default_action": "allow"}}).json())
+    assert details(api.request("GET", f"{path}/network-policy"))["reason"] == "policy_not_found"

@@ -186,17 +186,16 @@ SCHEMA(fork_body, FIELDS(
     RULE(check_fork_network)));
 /* clang-format on */
 
-/* The mode decides whether the policy is looked at. */
+/* A policy must be valid even if the mode leaves it unused. */
 static void read_new_policy(struct input *input, const struct field *field, void *member)
 {
     const char *mode = json_get_text(input->object, "mode", NULL);
 
-    if (text_equal(mode, "set")) {
+    if (text_equal(mode, "set"))
         input_require(input, "policy");
-        input_read_plain(input, field, member);
-    } else if (input->object && !text_equal(mode, "inherit_template_default")) {
-        input_reject_shape(input, "mode", "set or inherit_template_default");
-    }
+    else if (input->object && !text_equal(mode, INHERIT_MODE))
+        input_reject_shape(input, "mode", "set or " INHERIT_MODE);
+    input_read_plain(input, field, member);
 }
 
 SCHEMA(setting_change,
@@ -215,7 +214,7 @@ static void derive_new_idle_policy(struct input *input, const struct field *fiel
     if (body->auto_lifecycle.policy.json)
         body->settings.idle =
             lifecycle_read(input, json_object_get(input_object(input, "auto_lifecycle"), "policy"));
-    else if (body->auto_lifecycle.mode)
+    if (text_equal(body->auto_lifecycle.mode, INHERIT_MODE))
         body->settings.idle = idle_policy_of_timeout(input->arena, 0, false);
 }
 

@@ -31,8 +31,10 @@ struct fork_body {
     int64_t wait_for_room_ms;
 };
 
+#define INHERIT_MODE "inherit_template_default"
+
 struct setting_change {
-    const char *mode;     /* "set" or "inherit_template_default"; NULL leaves the setting alone */
+    const char *mode;     /* "set" or INHERIT_MODE; NULL leaves the setting alone */
     struct opaque policy; /* to set */
 };
 

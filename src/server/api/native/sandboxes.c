@@ -81,7 +81,11 @@ static int update_sandbox(struct api_request *request, struct error *err)
     if (request_decode(request, update_body_target(&body), err) < 0)
         return error_pass(err);
     changes->settings = body.settings;
-    changes->settings.policy = body.network_policy.policy;
+    if (!text_equal(body.network_policy.mode, INHERIT_MODE))
+        changes->settings.policy = body.network_policy.policy;
+    else if (native_compile_policy(body.network_policy.policy, &request->arena,
+                                   &(struct rule_list){0}, err) < 0)
+        return error_pass(err);
     changes->sets_policy = body.network_policy.mode != NULL;
     if (native_compile_policy(changes->settings.policy, &request->arena, &changes->rules, err) <
             0 ||
