@@ -9,6 +9,7 @@ from harness import scaled
 
 SETTINGS = """
 headers = { Authorization = "Bearer ${BERTH_TOKEN}" }
+hooks = "hooks.py"
 seed = 1
 request-timeout = 120
 # Some streams last for as long as their sandbox.
@@ -24,6 +25,18 @@ not_a_server_error.expected-statuses = ["2xx", "4xx", "503"]
 # No schema can say which templates, users and paths exist.
 positive_data_acceptance.enabled = false
 """
+# Some bodies are ignored unless they are JSON objects, as SPACE's clients expect. The document can
+# say that only in words, and schemathesis takes it that bytes which are not JSON must be refused.
+HOOKS = """
+import schemathesis
+from schemathesis.core.failures import AcceptedNegativeData
+
+@schemathesis.hook
+def filter_failure(context, failure, case, response):
+    ignores = case.path.endswith((":wake", ":checkpoint", ":enable_snapshots"))
+    is_raw = isinstance(case.body, bytes)
+    return not (ignores and is_raw and isinstance(failure, AcceptedNegativeData))
+"""
 SHUTDOWN = "/v1/server:shutdown"
 # These would take the sandbox away from the routes that need it running.
 LIFECYCLE = r"/sbx_[0-9a-f-]+(:\w+)?$"
@@ -31,6 +44,7 @@ LIFECYCLE = r"/sbx_[0-9a-f-]+(:\w+)?$"
 
 def check(server, folder, document, *flags):
     (folder / "schemathesis.toml").write_text(SETTINGS)
+    (folder / "hooks.py").write_text(HOOKS)
     (folder / "openapi.json").write_text(json.dumps(document))
     command = [sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", "--url", server.url]
     env = {"BERTH_TOKEN": server.token, "NO_COLOR": "1", "COLUMNS": "200"}
