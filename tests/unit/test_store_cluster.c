@@ -273,6 +273,7 @@ static void check_finds_faults_and_backup_names_pg_dump(void **state)
     assert_true(faults.count);
     assert_string_equal(faults.items[0], "the constraint doubtful is not validated");
     assert_int_equal(store_stage(store, "copy", &err), -EOPNOTSUPP);
+    assert_true(error_is(&err, REASON_SHARED_DATABASE));
     assert_non_null(strstr(err.text, "pg_dump"));
 }
 

@@ -4,7 +4,8 @@
 
 int postgres_stage(struct store *base, const char *name, struct error *err)
 {
-    return error_say(err, EOPNOTSUPP, "the database is PostgreSQL; back it up with pg_dump");
+    return error_refuse(err, EOPNOTSUPP, REASON_SHARED_DATABASE,
+                        "the database is PostgreSQL; back it up with pg_dump");
 }
 
 /* Reading a whole table may take long, so it has a connection of its own. */
