@@ -13,8 +13,14 @@
 #define WITH_ADDRESS_SANITIZER 0
 #endif
 
+#if defined(__SANITIZE_THREAD__) || COMPILER_HAS(thread_sanitizer)
+#define WITH_THREAD_SANITIZER 1
+#else
+#define WITH_THREAD_SANITIZER 0
+#endif
+
 /* Both runtimes make system calls of their own, and map more memory than any limit would allow. */
-#if WITH_ADDRESS_SANITIZER || defined(__SANITIZE_THREAD__) || COMPILER_HAS(thread_sanitizer)
+#if WITH_ADDRESS_SANITIZER || WITH_THREAD_SANITIZER
 #define WITH_SANITIZER 1
 #else
 #define WITH_SANITIZER 0

@@ -5,8 +5,16 @@
 #include <sys/wait.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/sanitizer.h"
 
 #define STACK_SIZE (128 * KIB)
+
+/* ThreadSanitizer treats every clone as a fork, and so wrecks its own state in a child that shares
+ * the memory. It does not intercept glibc's other name for the function. */
+#if WITH_THREAD_SANITIZER
+int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
+#define clone __clone
+#endif
 
 struct namespace_child {
     const char *(*run)(void *);
