@@ -21,7 +21,6 @@
 #include "node/sandbox/node_lease.h"
 #include "node/sandbox/sealer.h"
 #include "node/sandbox/settle.h"
-#include "protocol/bucket/any_document.h"
 
 static struct node the_node;
 
@@ -80,8 +79,7 @@ int node_try(int home, const struct config *config, const struct vmm_build *vmm,
 
 int node_bucket_is_set_up(const struct config *config, struct error *err)
 {
-    static const char *const keys[] = {CATALOG_PREFIX KERNEL_ENTRY,
-                                       CATALOG_PREFIX DEFAULT_TEMPLATE_ENTRY};
+    static const char *const paths[] = {KERNEL_ENTRY, DEFAULT_TEMPLATE_ENTRY};
     auto_arena struct arena arena = {0};
     struct bucket_mark mark = {0};
 
@@ -93,10 +91,11 @@ int node_bucket_is_set_up(const struct config *config, struct error *err)
     struct bucket_session session = {the_node.bucket};
     if (bucket_mark_join(&the_node, &session, &arena, &mark, err) < 0)
         return error_pass(err);
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        struct any_document entry = {0};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        const char *key = arena_format(&arena, CATALOG_PREFIX "%s", paths[i]);
+        struct catalog_entry entry = {paths[i]};
 
-        if (bucket_get_document(&session, keys[i], NULL, any_document_target(&entry), err) < 0)
+        if (bucket_get_document(&session, key, &arena, catalog_entry_target(&entry), err) < 0)
             return err->code == ENOENT ? 0 : error_pass(err);
     }
     return 1;

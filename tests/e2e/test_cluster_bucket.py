@@ -453,3 +453,7 @@ def test_setup_gives_an_empty_bucket_its_kernel_and_base(cluster):
         own = json.loads((node.home / "node" / path).read_text())
         assert json.loads(cluster.bucket.read("other/", f"catalog/{path}")) == own
     assert cluster.bucket.keys(f"other/assets/{own['image']}/")
+
+    other = cluster.member(prefix="other", start=False)
+    done = other.server.berth("setup", "--unless-shared", local=True)
+    assert "The bucket has a guest kernel and the base template" in done.stderr
