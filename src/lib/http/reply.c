@@ -1,5 +1,6 @@
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "lib/http/exchange.h"
@@ -151,7 +152,9 @@ void http_abort(const struct http_exchange *exchange)
 {
     int fd = http_client_fd(exchange);
 
-    /* NOLINTNEXTLINE(bugprone-unused-return-value): the shutdown ends it in any case. */
-    (void)connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
+    /* This connect resets the connection. It bypasses libc, since ThreadSanitizer would take it
+     * for the making of a socket that the other thread already reads. */
+    (void)syscall(SYS_connect, fd, &(struct sockaddr){.sa_family = AF_UNSPEC},
+                  sizeof(struct sockaddr));
     (void)shutdown(fd, SHUT_RDWR);
 }

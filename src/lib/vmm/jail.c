@@ -19,7 +19,9 @@
 #define START_TIMEOUT_MS 60000
 #define START_TIME_FIELD 22
 
-/* Puts the descriptors at 0 and up, and marks all others to close on exec. */
+/* Puts the descriptors at 0 and up, and marks all others to close on exec. The calls bypass libc,
+ * since ThreadSanitizer does not know that the child has its own descriptors, and would see races.
+ */
 static const char *arrange_fds(int *fds, int count)
 {
     for (int i = 0; i < count; i++) {
@@ -28,8 +30,8 @@ static const char *arrange_fds(int *fds, int count)
     }
     for (int i = 0; i < count; i++) {
         if (fds[i] < 0)
-            (void)close(i);
-        else if (dup2(fds[i], i) < 0)
+            (void)syscall(SYS_close, i);
+        else if (syscall(SYS_dup3, fds[i], i, 0) < 0)
             return "pass descriptors";
     }
     return close_range(count, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ? "close descriptors" : NULL;
