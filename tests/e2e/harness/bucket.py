@@ -175,7 +175,10 @@ class Bucket:
     def turn_into_format_1(self, prefix: str, home: Path) -> None:
         """Takes the encryption off the objects, and gives them and a node's home the old mark."""
         for key in self.keys(prefix):
-            if key != f"{prefix}bucket.json":
+            if key == f"{prefix}heartbeat.json":
+                # No release that wrote format 1 had it.
+                assert self.request("DELETE", key).ok
+            elif key != f"{prefix}bucket.json":
                 assert self.request("PUT", key, self.read(prefix, key.removeprefix(prefix))).ok
         nonce = os.urandom(12)
         proof = b"\1" + nonce + AESGCM(self.cluster_key()).encrypt(nonce, b"{}", b"/bucket")
