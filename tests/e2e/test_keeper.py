@@ -220,12 +220,15 @@ def test_a_worker_that_is_taken_over_makes_no_connection(probed, listener):
         listener.accept()
 
 
-def test_a_dialler_cannot_open_a_key_that_is_readable_in_etc_berth(make_server, tmp_path):
-    (tmp_path / "berth").mkdir()
-    for name in ("berth/secret.key", "other"):
+@pytest.mark.parametrize("place", ["berth", "linked"])
+def test_a_dialler_cannot_open_a_key_that_is_readable_in_etc_berth(make_server, tmp_path, place):
+    (tmp_path / place).mkdir()
+    if place != "berth":
+        (tmp_path / "berth").symlink_to(f"/etc/{place}")
+    for name in (f"{place}/secret.key", "other"):
         (tmp_path / name).write_text("readable")
         (tmp_path / name).chmod(0o644)
-    for folder in (tmp_path, tmp_path / "berth"):
+    for folder in (tmp_path, tmp_path / place):
         folder.chmod(0o755)
     server = with_probes(make_server(isolated=True, start=False))
     add_to_etc = f'mount -t overlay -o lowerdir={tmp_path}:/etc etc /etc && exec "$@"'

@@ -1,7 +1,9 @@
 #include "keeper/confined/bare_root.h"
 
+#include <linux/openat2.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/syscall.h>
 
 #include "lib/vmm/jail_steps.h"
 
@@ -23,8 +25,8 @@ static int enter_user_namespace(struct error *err)
     return file_poke(AT_FDCWD, "/proc/self/gid_map", groups, err);
 }
 
-/* Returns a descriptor of the new mount. */
-static int mount_empty_folder(int dir, const char *path, uint64_t attributes, struct error *err)
+/* Mounts it on dir, and returns a descriptor of the new mount. */
+static int mount_empty_folder(int dir, uint64_t attributes, struct error *err)
 {
     auto_fd int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
 
@@ -33,8 +35,9 @@ static int mount_empty_folder(int dir, const char *path, uint64_t attributes, st
         return error_set(err, errno, "create an empty folder");
 
     auto_fd int empty = fsmount(context, FSMOUNT_CLOEXEC, ALWAYS | MOUNT_ATTR_NOEXEC | attributes);
-    if (empty < 0 || move_mount(empty, "", dir, path, MOVE_MOUNT_F_EMPTY_PATH) < 0)
-        return error_set(err, errno, "mount an empty folder on %s", path);
+    if (empty < 0 ||
+        move_mount(empty, "", dir, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+        return error_set(err, errno, "mount an empty folder");
     return take_fd(&empty);
 }
 
@@ -89,16 +92,22 @@ static int share_path(int host_root, const char *path, int root, struct error *e
 }
 
 /* The package's settings are there, and the docs have operators put berth's keys beside them. A key
- * that every user may read must still be out of reach. */
+ * that every user may read must still be out of reach, also if the folder is a link to another. */
 static int cover_settings(int root, struct error *err)
 {
-    struct stat status;
+    struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    auto_fd int folder = -1;
 
-    if (fstatat(root, SETTINGS_FOLDER, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-        !S_ISDIR(status.st_mode))
-        return 0;
+    /* Any mount on the host can interrupt the lookup of a link that has "..". */
+    do
+        folder = (int)syscall(SYS_openat2, root, SETTINGS_FOLDER, &how, sizeof(how));
+    while (folder < 0 && errno == EAGAIN);
+    if (folder < 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == EACCES
+                   ? 0
+                   : error_set(err, errno, "find /" SETTINGS_FOLDER);
 
-    auto_fd int cover = mount_empty_folder(root, SETTINGS_FOLDER, MOUNT_ATTR_RDONLY, err);
+    auto_fd int cover = mount_empty_folder(folder, MOUNT_ATTR_RDONLY, err);
     return cover < 0 ? error_pass(err) : 0;
 }
 
@@ -122,7 +131,7 @@ int bare_root_enter(const char *own_folder, struct text_list shared, struct erro
         return error_pass(err);
 
     /* The new root covers the working folder, through which its entries stay within reach. */
-    auto_fd int root = mount_empty_folder(AT_FDCWD, ".", 0, err);
+    auto_fd int root = mount_empty_folder(AT_FDCWD, 0, err);
     if (root < 0 || add_mount(AT_FDCWD, own_folder, root, MOUNT_ATTR_NOEXEC, err) < 0)
         return error_pass(err);
     FOR_EACH (path, shared) {
