@@ -29,6 +29,9 @@ static ssize_t take_waiting_command(struct command *ret)
     scoped_lock(&spares.lock);
     ssize_t got = recv(CHILD_FD_COMMANDS, &ret->given, sizeof(ret->given), MSG_PEEK | MSG_DONTWAIT);
 
+    /* A command that came just after this look would be received without the spares' room. */
+    if (got < 0 && errno == EAGAIN)
+        return -ETIMEDOUT;
     while (got > 0 && ret->given.kind != COMMAND_SERVE_CALL && spares.count)
         close_fd(&spares.fds[--spares.count]);
     got = seqpacket_receive(CHILD_FD_COMMANDS, &ret->given, sizeof(ret->given), SEQPACKET_FD_LIMIT,
