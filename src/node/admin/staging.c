@@ -118,9 +118,10 @@ static int stage_files(struct sandbox *sandbox, int stage, int folder, struct er
     return copy_each(sandbox->dir, folder, names, err);
 }
 
-/* A confined process writes each log, and must not be able to spoil the whole host's backup. So the
- * copy loses what no log has: a name that a backup cannot list, a path that may be too long to
- * restore, and a read-only file, which a restore would link to any asset with the same content. */
+/* A confined process writes each log, and must not leave the host with a backup that cannot be
+ * restored. So the copy loses what no log has: a name that a backup cannot list, a path that may be
+ * too long to restore, and a read-only file, which a restore would link to any asset with the same
+ * content. */
 static int drop_strays(int dir, const char *log, int depth, struct error *err)
 {
     auto_dir DIR *listing = folder_list(dir, log);
